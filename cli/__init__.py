@@ -1,0 +1,1 @@
+"""The `prmkb` command: parse, call the library, print."""

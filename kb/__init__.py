@@ -1,0 +1,1 @@
+"""A knowledge base for probabilistic relational models."""

@@ -1,0 +1,91 @@
+"""What prmkb says when its input is at fault: where, what, and how to fix it."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Place:
+    """A file, and a line of it (a row, in Parquet) where one applies."""
+
+    path: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.path if self.line is None else f"{self.path}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    place: Place | None = None
+    hint: str | None = None
+
+    def describe(self, severity: str) -> str:
+        where = f"{self.place}: " if self.place else ""
+        hint = f"\n  hint: {self.hint}" if self.hint else ""
+        return f"{where}{severity}: {self.message}{hint}"
+
+
+class PrmkbError(Exception):
+    """A fault in the input. `problems` holds all that were found together."""
+
+    def __init__(self, message: str, place: Place | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.problems = [Problem(message, place, hint)]
+
+    def __str__(self) -> str:
+        lines = [problem.describe("error") for problem in self.problems[:MOST_LISTED]]
+        if len(self.problems) > MOST_LISTED:
+            lines.append(f"... and more; these are the first {MOST_LISTED}")
+        return "\n".join(lines)
+
+
+class BusyError(PrmkbError):
+    """Another process holds the knowledge base."""
+
+
+class TooWideError(PrmkbError):
+    """An exact answer needs more memory than the limit allows."""
+
+
+class ImpossibleEvidenceError(PrmkbError):
+    """The findings together have probability zero."""
+
+
+class PrmkbWarning(UserWarning):
+    """Input that was accepted, but may not mean what its author intended."""
+
+
+def refuse(problems: Iterable[Problem]) -> None:
+    """Raise one error for all of `problems`, if there are any."""
+    found = list(dict.fromkeys(problems))
+    if found:
+        error = PrmkbError(found[0].message)
+        error.problems = found
+        raise error
+
+
+def warn(message: str, place: Place | None = None, hint: str | None = None) -> None:
+    warnings.warn(Problem(message, place, hint).describe("warning"), PrmkbWarning, stacklevel=2)
+
+
+def listing(names: Sequence[str], most: int = MOST_LISTED) -> str:
+    """Return 'a, b, c', cut short with the number left out."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def suggest(word: str, choices: Iterable[str], kind: str) -> str:
+    """Return a hint with the choices nearest to `word`. `kind` is their plural, such as 'states'."""
+    names = list(dict.fromkeys(choices))
+    if not names:
+        return f"there are no {kind}."
+    by_folded = {name.casefold(): name for name in names}
+    near = difflib.get_close_matches(word.casefold(), by_folded, n=3)
+    guess = f"did you mean {' or '.join(repr(by_folded[name]) for name in near)}? " if near else ""
+    return f"{guess}The {kind} are {listing(names)}."

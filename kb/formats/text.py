@@ -1,0 +1,34 @@
+"""Files as text, in whichever of the usual encodings they were saved."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+import charset_normalizer
+
+from prmkb.errors import Place, PrmkbError
+
+MOST_UNPACKED_BYTES = 1 << 30
+
+
+def read_text(path: Path) -> str:
+    """Return the file's text with `\\n` line ends, unpacked if its name ends in `.gz`."""
+    place = Place(str(path))
+    try:
+        data = _unpack(path) if path.suffix.lower() == ".gz" else path.read_bytes()
+    except (OSError, EOFError, zlib.error) as error:
+        raise PrmkbError(f"cannot read the file: {getattr(error, 'strerror', None) or error}", place) from None
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise PrmkbError("this is not a text file", place, "save it as UTF-8.")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _unpack(path: Path) -> bytes:
+    with gzip.open(path) as file:
+        data = file.read(MOST_UNPACKED_BYTES + 1)
+    if len(data) > MOST_UNPACKED_BYTES:
+        raise PrmkbError("the file unpacks to more than 1 GiB", Place(str(path)), "unpack it first.")
+    return data

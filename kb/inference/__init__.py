@@ -1,0 +1,1 @@
+"""Exact inference: factors, the round planner and the two engines."""

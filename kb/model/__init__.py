@@ -1,0 +1,1 @@
+"""Types, classes and tables as frozen records, and their checks. No SQL."""

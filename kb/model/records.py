@@ -1,0 +1,130 @@
+"""A model after reading: names resolved, inheritance flattened, everything checked.
+
+Every name of a type, class or interface is its full one. Each class lists all of its members,
+inherited ones included, so nothing downstream knows about overloading or imports.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prmkb.errors import Place
+
+Formula = str
+"""Arithmetic over a class's parameters, as postfix tokens joined by spaces: `1.0 $p -`."""
+
+Function = Literal["exists", "forall", "count", "sum", "min", "max", "median", "amplitude"]
+
+Columns = Mapping[str, NDArray[Any]]
+"""A table as equally long arrays. Text has dtype object."""
+
+
+@dataclass(frozen=True)
+class Type:
+    name: str
+    labels: tuple[str, ...]
+    kind: Literal["labels", "int", "real"] = "labels"
+    bounds: tuple[float, ...] = ()
+    """Of a `real` type: the sorted ends of its intervals, one more than there are labels."""
+    parent: str | None = None
+    parent_states: tuple[int, ...] = ()
+    """Of a subtype: for each label, the position of the parent's label that it stands for."""
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A parent or an aggregate's input: follow `slots`, then read `attribute` as a `type`."""
+
+    slots: tuple[str, ...]
+    attribute: str
+    type: str
+    """The type of the variable reached, or an ancestor of it."""
+
+    def __str__(self) -> str:
+        return ".".join((*self.slots, self.attribute))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A conditional probability table."""
+
+    parents: tuple[Chain, ...]
+    probs: NDArray[np.float64]
+    """P(state | parents) at the class's default parameters, one row per combination of parent states
+    (the last parent varies fastest) and one column per state. Rows sum to one."""
+    formulas: tuple[Formula, ...] = ()
+    """One per cell of `probs`, row by row, if any cell depends on a parameter; otherwise none."""
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """A deterministic function of the set of variables that `parents` reach, all read as one type."""
+
+    parents: tuple[Chain, ...]
+    function: Function
+    state: int | None = None
+    """The position of the input label that `exists`, `forall` and `count` look for."""
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    type: str
+    definitions: tuple[Table | Aggregate, ...]
+    """The first whose single chains can all be followed applies. None in an interface."""
+    place: Place
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    target: str
+    multiple: bool
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind: Literal["int", "real"]
+    default: float
+
+
+@dataclass(frozen=True)
+class Class:
+    """A class or an interface. Members are in order of declaration, inherited ones first."""
+
+    name: str
+    attributes: tuple[Attribute, ...]
+    slots: tuple[Slot, ...] = ()
+    parameters: tuple[Parameter, ...] = ()
+    interface: bool = False
+    parent: str | None = None
+    ancestors: tuple[str, ...] = ()
+    """Every class and interface that it extends or implements, directly or not."""
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """The instances that a model file declares, with arrays expanded: `ps[0]` is an id."""
+
+    name: str
+    path: str
+    instances: Columns
+    """(class, id, line), in order of declaration."""
+    links: Columns
+    """(class, id, slot, target_class, target_id, line)"""
+    parameters: Columns
+    """(class, id, name, value, line), where value is a float."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    types: Mapping[str, Type]
+    classes: Mapping[str, Class] = field(default_factory=dict)
+    system: System | None = None
+    """The system to load, if the file has one."""
+    plain_class: str | None = None
+    """The class that answers as a plain network while there are no instances."""

@@ -1,0 +1,1 @@
+"""The DuckDB side of a knowledge base: loading, grounding, evidence and pruning."""

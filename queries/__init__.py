@@ -1,0 +1,1 @@
+"""The statements that load, ground, prune and multiply, as SQL files."""
