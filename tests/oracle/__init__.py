@@ -1,0 +1,1 @@
+"""Small random relational models and their answers by brute force. Nothing here imports prmkb."""

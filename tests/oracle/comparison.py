@@ -1,0 +1,17 @@
+"""The ways of solving that must all agree, and how closely."""
+
+import pytest
+
+SOLVERS = [{"engine": engine} for engine in ("numpy", "sql")]
+
+each_solver = pytest.mark.parametrize("solver", SOLVERS, ids=lambda solver: "-".join(solver.values()))
+
+
+def cells(marginals):
+    """Return {(name, label): probability}."""
+    return {(name, label): prob for name in marginals for label, prob in marginals[name].items()}
+
+
+def close(expected):
+    """Compare probabilities within 1e-9, and logarithms within 1e-9 * max(1, |value|)."""
+    return pytest.approx(expected, rel=1e-9, abs=1e-9)

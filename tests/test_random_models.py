@@ -1,0 +1,88 @@
+"""Seeded random relational models against the enumeration of their joint distributions."""
+
+import math
+from contextlib import contextmanager
+
+import pytest
+
+import prmkb
+from tests.oracle.cases import random_case
+from tests.oracle.comparison import cells, close, each_solver
+from tests.oracle.writing import write_model
+
+SEEDS = range(60)
+IMPOSSIBLE_SEEDS = range(60, 72)
+
+# Stored evidence may be impossible, even where the findings given with a query put it right.
+pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
+
+
+@contextmanager
+def loaded(case, folder, shuffle=False):
+    write_model(case.model, folder, case.stored, shuffle)
+    with prmkb.open(None) as kb:
+        kb.load(folder)
+        if case.model.is_system and case.stored:
+            kb.observe(*(f"{name}={label}" for name, label in case.stored.items()))
+        yield kb
+
+
+@pytest.fixture(scope="module", params=SEEDS)
+def case(request):
+    return random_case(request.param)
+
+
+@pytest.fixture(scope="module")
+def kb(case, tmp_path_factory):
+    with loaded(case, tmp_path_factory.mktemp("model")) as kb:
+        yield kb
+
+
+@each_solver
+def test_all_marginals_and_the_probability_of_the_evidence(case, kb, solver):
+    result = kb.query(given=case.given, **solver)
+
+    assert cells(result) == close(cells(case.joint.marginals(case.findings)))
+    assert result.log_evidence == close(case.joint.log_probability(case.findings))
+    assert result.exact
+
+
+@each_solver
+@pytest.mark.parametrize("log_evidence", [False, True], ids=["marginals", "with-log-evidence"])
+def test_pruning_to_a_few_targets_changes_no_answer(case, kb, solver, log_evidence):
+    result = kb.query(*case.targets, given=case.given, log_evidence=log_evidence, **solver)
+
+    marginals = case.joint.marginals(case.findings)
+    assert cells(result) == close(cells({name: marginals[name] for name in case.targets}))
+    assert result.log_evidence == (close(case.joint.log_probability(case.findings)) if log_evidence else None)
+
+
+@each_solver
+def test_mpe_is_a_most_probable_world(case, kb, solver):
+    mpe = kb.mpe(given=case.given, **solver)
+
+    best = math.log(case.joint.weights(case.findings).max())
+    assert mpe.log_probability == close(best)
+    assert set(mpe.states) == set(case.joint.labels)
+    assert {name: mpe.states[name] for name in case.findings} == case.findings
+    assert case.joint.log_probability(mpe.states) == close(best)
+
+
+def test_the_order_of_rows_changes_no_answer(case, tmp_path):
+    with loaded(case, tmp_path, shuffle=True) as kb:
+        result = kb.query(given=case.given)
+
+    assert cells(result) == close(cells(case.joint.marginals(case.findings)))
+    assert result.log_evidence == close(case.joint.log_probability(case.findings))
+
+
+@each_solver
+@pytest.mark.parametrize("seed", IMPOSSIBLE_SEEDS)
+def test_impossible_evidence_is_an_error_whatever_is_asked(seed, solver, tmp_path):
+    case = random_case(seed, possible=False)
+    with loaded(case, tmp_path) as kb:
+        for targets in [[], *([target] for target in case.targets)]:
+            with pytest.raises(prmkb.ImpossibleEvidenceError):
+                kb.query(*targets, given=case.given, **solver)
+        with pytest.raises(prmkb.ImpossibleEvidenceError):
+            kb.mpe(given=case.given, **solver)
