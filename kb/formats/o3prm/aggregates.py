@@ -1,0 +1,70 @@
+"""Aggregates: their function, their inputs and the label that they look for."""
+
+from collections.abc import Mapping
+
+from prmkb.errors import Place, PrmkbError, listing, suggest, warn
+from prmkb.formats.o3prm import syntax
+from prmkb.formats.o3prm.problems import gather
+from prmkb.formats.o3prm.scope import Scope
+from prmkb.model.records import Aggregate, Attribute, Function, Type
+
+FUNCTIONS: Mapping[str, Function] = {
+    "exists": "exists",
+    "forall": "forall",
+    "or": "exists",
+    "and": "forall",
+    "count": "count",
+    "sum": "sum",
+    "min": "min",
+    "max": "max",
+    "median": "median",
+    "amplitude": "amplitude",
+}
+
+
+def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope) -> Aggregate:
+    types, place = scope.signatures.types, written.place
+    name = f"{scope.owner.name}.{attribute.name}"
+    if written.function.lower() not in FUNCTIONS:
+        hint = suggest(written.function, FUNCTIONS, "aggregate functions")
+        raise PrmkbError(f"there is no aggregate function {written.function!r}", place, hint)
+    function = FUNCTIONS[written.function.lower()]
+
+    inputs = tuple(dict.fromkeys(gather(lambda chain: scope.chain(chain, multiple=True), written.inputs)))
+    input_types = list(dict.fromkeys(chain.type for chain in inputs))
+    if len(input_types) > 1:
+        message = f"the inputs of {name} have different types: {listing(input_types)}"
+        raise PrmkbError(message, place, "cast them to one type, as in parts.(boolean)state.")
+
+    label = _label(written, name, input_types[0])
+    state = None if label is None else types.position(input_types[0], label, f"the input of {name}", place)
+    _warn_of_positions(function, types.records[attribute.type], name, place)
+    return Aggregate(inputs, function, state)
+
+
+def _label(written: syntax.Aggregate, name: str, input_type: str) -> str | None:
+    """Return the label that the function looks for, if it looks for one."""
+    function = written.function.lower()
+    takes_label = function in ("exists", "forall", "count")
+    if takes_label != (written.label is not None):
+        message = f"in {name}, {function} {'needs a' if takes_label else 'takes no'} label"
+        form = f"{function}(inputs, label)" if takes_label else f"{function}(inputs)"
+        raise PrmkbError(message, written.place, f"write {form}. Several inputs go in brackets: [a, b].")
+    if function not in ("or", "and"):
+        return written.label
+    if input_type != "boolean":
+        message = f"in {name}, {function} needs boolean inputs, not {input_type}"
+        hint = f"cast them, as in parts.(boolean)state, or use {FUNCTIONS[function]} with a label."
+        raise PrmkbError(message, written.place, hint)
+    return "true"
+
+
+def _warn_of_positions(function: Function, result: Type, name: str, place: Place) -> None:
+    """Warn where a result is stored by position, and so may land on a label that says something else."""
+    first, second = result.labels[:2]
+    if function in ("exists", "forall") and result.name != "boolean":
+        message = f"{name} is not boolean: false becomes {first!r} and true becomes {second!r}"
+        warn(message, place, "declare it boolean if that is not what you mean.")
+    elif function == "count" and result.kind == "int" and first != "0":
+        message = f"{name} counts by position: a count of 0 becomes {first}"
+        warn(message, place, "give it an int type that starts at 0.")

@@ -1,0 +1,30 @@
+"""Numbers where the grammar takes any label, so that a wrong one gets a precise message."""
+
+import math
+import re
+
+from prmkb.errors import Place, PrmkbError
+
+# Fifteen digits always survive being stored as a double.
+INTEGER = re.compile(r"[+-]?[0-9]{1,15}")
+
+
+def integer(text: str, role: str, place: Place) -> int:
+    if not INTEGER.fullmatch(text):
+        raise PrmkbError(
+            f"{role} must be an integer, not {text}", place, "write up to 15 digits and no point."
+        )
+    return int(text)
+
+
+def real(text: str, role: str, place: Place) -> float:
+    if text[0] not in "+-.0123456789" or not math.isfinite(value := float(text)):
+        raise PrmkbError(
+            f"{role} must be a finite number, not {text}", place, "write it like 2, 0.25 or 1e-5."
+        )
+    return value
+
+
+def parameter_value(text: str, name: str, kind: str, place: Place) -> float:
+    read = integer if kind == "int" else real
+    return float(read(text, f"parameter {name}", place))

@@ -1,0 +1,107 @@
+"""From the text of an O3PRM file to its syntax tree, with syntax errors in plain words."""
+
+import functools
+import re
+from pathlib import Path
+
+from lark import Lark, UnexpectedInput, UnexpectedToken
+from lark.exceptions import VisitError
+
+from prmkb.errors import Place, PrmkbError
+from prmkb.formats.o3prm import syntax
+from prmkb.formats.o3prm.builder import Builder
+from prmkb.formats.text import read_text
+
+STRING_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|//[^\n]*|/\*""")
+COMMENT_BRACKET = re.compile(r"/\*|\*/")
+WORD_OR_SIGN = re.compile(r"[\w.]{1,40}|\S")
+
+TERMINAL_WORDS = {
+    "ASSIGN": ["'='", "'+='"],
+    "CLASS": ["'class'", "'interface'"],
+    "KIND": ["'labels'", "'int'", "'real'"],
+    "LABEL": ["a label", "a number"],
+    "MULTIPLE": ["'[]'"],
+    "NAME": ["a name"],
+    "NUMBERS": ["a number"],
+    "PATH": ["a name"],
+    "STRING": ["a formula in quotes"],
+}
+HINTS = {
+    "import": "imports come before everything else in a file.",
+    "otherwise": "'otherwise' follows the '}' of a table, with no ';' between them.",
+    "package": "O3PRM has no package lines; a module is named by its path.",
+    "#": "comments start with // or /*.",
+}
+
+
+def parse(path: Path) -> syntax.File:
+    text = _blank_comments(read_text(path), str(path))
+    try:
+        file: syntax.File = Builder(str(path)).transform(_parser().parse(text))
+    except UnexpectedInput as error:
+        raise _syntax_error(error, text, str(path)) from None
+    except VisitError as error:
+        raise error.orig_exc from None
+    return file
+
+
+@functools.cache
+def _parser() -> Lark:
+    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr")
+
+
+def _blank_comments(text: str, path: str) -> str:
+    """Replace comments by blanks, keeping line ends. They nest, which no terminal can express."""
+    pieces = []
+    done = 0
+    while match := STRING_OR_COMMENT.search(text, done):
+        if match[0][0] != "/":
+            pieces.append(text[done : match.end()])
+            done = match.end()
+            continue
+        end = _comment_end(text, match.start(), path) if match[0] == "/*" else match.end()
+        pieces += [text[done : match.start()], " " + "\n" * text.count("\n", match.start(), end)]
+        done = end
+    return "".join(pieces) + text[done:]
+
+
+def _comment_end(text: str, start: int, path: str) -> int:
+    depth = 0
+    for bracket in COMMENT_BRACKET.finditer(text, start):
+        depth += 1 if bracket[0] == "/*" else -1
+        if depth == 0:
+            return bracket.end()
+    place = Place(path, text.count("\n", 0, start) + 1)
+    raise PrmkbError("this comment is never closed", place, "comments nest, so each /* needs its own */.")
+
+
+def _syntax_error(error: UnexpectedInput, text: str, path: str) -> PrmkbError:
+    at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+    offset = len(text) if at_end else error.pos_in_stream or 0
+    match = WORD_OR_SIGN.match(text, offset)
+    found = match[0] if match else ""
+    terminals = error.interactive_parser.accepts()  # type: ignore[no-untyped-call]
+    hint = HINTS.get(found)
+    if not found.isascii():
+        hint = "names are made of A-Z, a-z, digits and '_', and strings take straight quotes."
+
+    # What is missing at the end of a line belongs to that line, not to the next one with text.
+    previous = len(text[:offset].rstrip())
+    between_declarations = "$END" in terminals
+    if between_declarations:
+        terminals = {"_TYPE", "CLASS", "_SYSTEM"}
+    elif at_end or ("SEMICOLON" in terminals and not hint and "\n" in text[previous:offset]):
+        offset = previous
+        hint = "a ';' or a closing bracket may be missing here."
+
+    *others, last = sorted({words for terminal in terminals for words in _describe(terminal)})
+    expected = f"{', '.join(others)} or {last}" if others else last
+    message = f"expected {expected}, but found {repr(found) if found else 'the end of the file'}"
+    return PrmkbError(message, Place(path, text.count("\n", 0, offset) + 1), hint)
+
+
+def _describe(terminal: str) -> list[str]:
+    if terminal in TERMINAL_WORDS:
+        return TERMINAL_WORDS[terminal]
+    return [repr(_parser().get_terminal(terminal).pattern.value.removesuffix(r"\b"))]

@@ -1,0 +1,45 @@
+"""What the names in a table or an aggregate mean, seen from the class that wrote it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from prmkb.errors import Place, PrmkbError
+from prmkb.formats.o3prm import syntax
+from prmkb.formats.o3prm.signatures import Signature, Signatures
+from prmkb.model.records import Attribute, Chain, Formula, Parameter, Slot
+
+
+@dataclass(frozen=True)
+class Scope:
+    signatures: Signatures
+    owner: Signature
+
+    def chain(self, written: syntax.Chain, multiple: bool) -> Chain:
+        """Resolve a parent or an input. It may pass through multiple slots only if `multiple`."""
+        (*slots, name), cast, place = written
+        types = self.signatures.types
+        type_ = self._follow(slots, multiple, str(written), place).get(Attribute, name, place).type
+        if cast is not None:
+            lineage = types.lineage(type_)
+            type_ = types.names.resolve(cast, place)
+            if type_ not in lineage:
+                hint = f"a cast leads to the attribute's own type or an ancestor: {', '.join(lineage)}."
+                raise PrmkbError(f"cannot cast {name} from {lineage[0]} to {type_}", place, hint)
+        return Chain(tuple(slots), name, type_)
+
+    def parameter(self, path: str, place: Place) -> Formula:
+        """Return a reference to one of the class's parameters, or for `slot.p` the default of `p`."""
+        *slots, name = path.split(".")
+        parameter = self._follow(slots, True, path, place).get(Parameter, name, place)
+        return repr(parameter.default) if slots else f"${name}"
+
+    def _follow(self, slots: Sequence[str], multiple: bool, written: str, place: Place) -> Signature:
+        reached = self.owner
+        for name in slots:
+            slot = reached.get(Slot, name, place)
+            if slot.multiple and not multiple:
+                message = f"a table cannot depend on {written}, because {name} is a multiple slot"
+                hint = f"depend on an aggregate of it, such as: boolean any = exists({written}, LABEL);"
+                raise PrmkbError(message, place, hint)
+            reached = self.signatures.by_name[slot.target]
+        return reached

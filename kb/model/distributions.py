@@ -1,0 +1,49 @@
+"""The one check that rows of numbers are probability distributions."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prmkb.errors import Place, PrmkbError, listing, warn
+
+REFUSED_MISS = 0.01
+SILENT_MISS = 1e-6
+# In binary, 1 - 0.9 - 0.1 is just below 0, and three times 0.33 misses 1 by just over 0.01.
+ROUNDING = 1e-12
+
+
+def normalise(
+    values: NDArray[np.float64], describe: Callable[[int], tuple[str, Place]]
+) -> NDArray[np.float64]:
+    """Return `values`, of shape [rows, states], with each row divided by its sum.
+
+    A value outside [0, 1], or a sum that misses 1 by more than 0.01, is an error. Sums that miss by
+    more than 1e-6 give one warning. `describe(row)` names a row's distribution and gives its place.
+    """
+    in_range = (values >= -ROUNDING) & (values <= 1 + ROUNDING)
+    if not in_range.all():
+        row, state = np.argwhere(~in_range)[0].tolist()
+        name, place = describe(row)
+        raise _out_of_range(float(values[row, state]), name, place)
+
+    probs = np.maximum(values, 0.0)
+    totals = probs.sum(axis=1, keepdims=True)
+    misses = np.abs(totals - 1) - ROUNDING
+    if misses.max(initial=0) > SILENT_MISS:
+        row = int(misses.argmax())
+        name, place = describe(row)
+        message = f"the probabilities of {name} sum to {totals[row, 0]:.10g}, not 1"
+        if misses[row, 0] > REFUSED_MISS:
+            terms = listing([f"{prob:.10g}" for prob in probs[row]])
+            raise PrmkbError(message, place, f"they are {terms}.")
+        warn(message, place, "each distribution of this table was divided by its sum.")
+    probs /= totals
+    return probs
+
+
+def _out_of_range(value: float, name: str, place: Place) -> PrmkbError:
+    if np.isnan(value):
+        hint = "0/0, and the logarithm or root of a negative number, have no value."
+        return PrmkbError(f"a probability of {name} is not a number", place, hint)
+    return PrmkbError(f"a probability of {name} is {value:.15g}", place, "it must lie in [0, 1].")
