@@ -21,7 +21,7 @@ class Module:
 
 
 def load_modules(paths: Sequence[Path], classpath: Sequence[Path]) -> list[Module]:
-    """Parse each file once. An imported file has its module's name as a prefix, unless it is the only path."""
+    """Parse each file once. An imported file gets its module's prefix, unless it is the only path."""
     roots = list(dict.fromkeys([*classpath, *(path.parent for path in paths)]))
     given = {os.path.realpath(path): path for path in paths}
     modules = {key: Module(parse(path)) for key, path in given.items()}

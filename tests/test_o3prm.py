@@ -1,0 +1,274 @@
+"""What O3PRM files mean: the records that valid models give."""
+
+import json
+import math
+import re
+
+import numpy as np
+import pytest
+
+from prmkb.errors import PrmkbError, PrmkbWarning
+from prmkb.formats.models import read_model
+from prmkb.model.formulas import evaluate
+from prmkb.model.records import Aggregate, Chain, Slot
+from tests.conftest import ROOT, SHARED, needs_shared
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+COIN = "boolean x { [0.5, 0.5] };"
+RIPE = "type ripe extends boolean (soft: true, green: false, firm: true);"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        path = tmp_path / f"{name}.o3prm"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def read(write):
+    return lambda text, system=None: read_model([write("Main", text)], system)
+
+
+def definitions(model, name):
+    owner, _, attribute = name.rpartition(".")
+    return next(each for each in model.classes[owner].attributes if each.name == attribute).definitions
+
+
+def rows(columns, *names):
+    return list(zip(*(columns[name].tolist() for name in names), strict=True))
+
+
+def test_types(read):
+    types = read(f"""{RIPE} type n int(-1, +1); type r real(10.0, -0.0, .1); type l labels(1.50, 05, x);
+        class A {{ int(0, 1) 7 {{ [1, 0] }}; }}""").types
+    assert {name: type_.labels for name, type_ in types.items()} == {
+        "boolean": ("false", "true"),
+        "ripe": ("soft", "green", "firm"),
+        "n": ("-1", "0", "1"),
+        "r": ("[0;0.1[", "[0.1;10]"),
+        "l": ("1.50", "05", "x"),
+        "A.7": ("0", "1"),
+    }
+    assert (types["ripe"].parent, types["ripe"].parent_states) == ("boolean", (1, 0, 1))
+    assert (types["r"].kind, types["r"].bounds) == ("real", (0, 0.1, 10))
+
+
+def test_comments_nest_and_keywords_are_whole_words(read):
+    model = read("""/* a /* b */ it's */ class classy { // "
+        boolean integer { [1, /* 0.5,
+        */ 0] }; boolean otherwise dependson integer { *: 0, 1; }; }""")
+    attributes = model.classes["classy"].attributes
+    assert [(each.name, each.place.line) for each in attributes] == [("integer", 2), ("otherwise", 3)]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "[0.1, 0.2, 0.3, 0.4, 0.4, 0.3, 0.9, 0.8, 0.7, 0.6, 0.6, 0.7]",
+        """[.1, "1/5", 3e-1, 0.4, '0.4', 0.3, 0.9, 0.8, 0.7, 0.6, 0.6, 0.7]""",
+        "true, 3: 1, 0; *, *: .4, .6; false, 1: .1, .9; false, 2: .2, .8; *, 3: .3, .7;",
+    ],
+)
+def test_raw_tables_and_rules_give_the_same_rows(read, table):
+    model = read(f"class A {{ {COIN} int(1, 3) n {{ [1, 0, 0] }}; boolean y dependson x, n {{ {table} }}; }}")
+    [table] = definitions(model, "A.y")
+    assert table.probs[:, 0] == pytest.approx([0.1, 0.2, 0.3, 0.4, 0.4, 0.3])
+    assert table.formulas == ()
+
+
+@pytest.mark.parametrize(
+    ("formula", "value"),
+    [
+        ("1-0.75", 0.25),
+        ("1 - 0.5 - 0.25", 0.25),
+        ("p+1e-1*2", 0.45),
+        ("1/2/4", 0.125),
+        ("2^1^2/8", 0.25),
+        ("2^-2", 0.25),
+        ("1 + -(p^2)", 0.9375),
+        ("pow(p, 2) + sqrt(p)", 0.5625),
+        ("exp(-ln(2)) * log(2)", math.log(2) / 2),
+        ("other.other.p", 0.25),
+        pytest.param("(" * 2000 + "p" + ")" * 2000, 0.25, id="deep"),
+    ],
+)
+def test_formulas(read, formula, value):
+    model = read(
+        f'class A {{ A other; param real p default .25; boolean x {{ ["{formula}", "1-({formula})"] }}; }}'
+    )
+    [table] = definitions(model, "A.x")
+    assert table.probs[0, 0] == pytest.approx(value)
+    assert bool(table.formulas) == bool(re.search(r"(?<![.\w])p\b", formula))
+
+
+def test_a_sign_binds_tighter_than_a_power(read):
+    with pytest.warns(PrmkbWarning, match="applied before the power"):
+        model = read('class A { boolean x { ["-0.5^2", 0.75] }; }')
+    assert definitions(model, "A.x")[0].probs.tolist() == [[0.25, 0.75]]
+
+
+def test_inherited_tables_take_new_defaults_and_keep_their_parent_types(read):
+    model = read(f"""{RIPE}
+        class B extends A implements J {{ B next; param real p default 0.75; ripe x {{ [1, 0, 0] }}; }}
+        class A {{ {COIN} A next; param real p default 0.25;
+                   boolean y dependson x {{ false: 1, 0; true: "p", "1 - p"; }}; }}
+        interface I {{ boolean x; I next; }}
+        interface J extends I {{ ripe x; boolean y; }}""")
+    child = model.classes["B"]
+    assert (child.parent, child.ancestors, child.slots) == ("A", ("A", "J", "I"), (Slot("next", "B", False),))
+    assert [(each.name, each.type) for each in child.attributes] == [("x", "ripe"), ("y", "boolean")]
+    [table] = definitions(model, "B.y")
+    assert table.parents == (Chain((), "x", "boolean"),)
+    assert table.probs.tolist() == [[1, 0], [0.75, 0.25]]
+    assert evaluate(table.formulas, {"p": np.array([0.125])}).tolist() == [[1, 0, 0.125, 0.875]]
+    assert definitions(model, "A.y")[0].probs.tolist() == [[1, 0], [0.25, 0.75]]
+    assert definitions(model, "J.x") == ()
+
+
+def test_aggregates_and_casts(read):
+    model = read(f"""{RIPE} class A {{ A[] all; A one; ripe x {{ [1, 0, 0] }};
+        boolean a = OR([all.one.(boolean)x, (boolean)x]);
+        boolean b = count(all.x, firm); ripe c = max(x); }}""")
+    inputs = (Chain(("all", "one"), "x", "boolean"), Chain((), "x", "boolean"))
+    assert definitions(model, "A.a") == (Aggregate(inputs, "exists", 1),)
+    assert definitions(model, "A.b") == (Aggregate((Chain(("all",), "x", "ripe"),), "count", 2),)
+    assert definitions(model, "A.c") == (Aggregate((Chain((), "x", "ripe"),), "max"),)
+
+
+def test_otherwise_tables_keep_their_order(read):
+    model = read("""class A { A a; A b;
+        boolean x dependson a.x { *: 1, 0; } otherwise dependson b.x { *: 0, 1; }
+        otherwise { [.5, .5] }; }""")
+    tables = [
+        ([str(parent) for parent in table.parents], table.probs[0, 0]) for table in definitions(model, "A.x")
+    ]
+    assert tables == [(["a.x"], 1), (["b.x"], 0), ([], 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("type t a, b;", r"write: type t labels\(...\);"),
+        ("type t extends boolean a: true, b: false;", "deprecated"),
+        ("int (0, 1) t;", "deprecated"),
+        ("class A { };", "stray ';'"),
+        (f"{RIPE} class A {{ {COIN} ripe y = or(x); }}", "true becomes 'green'"),
+        (f"type n int(2, 4); class A {{ {COIN} n y = count(x, true); }}", "0 becomes 2"),
+        ("class A { boolean x { [1, 0] } otherwise { [0, 1] }; }", "never applies"),
+    ],
+)
+def test_doubtful_text_is_read_with_a_warning(read, text, warning):
+    with pytest.warns(PrmkbWarning, match=warning):
+        read(text)
+
+
+def test_a_system_is_expanded_to_sets_of_links(read):
+    system = read("""class A { param int n default 1; A one; A[] many; } class B extends A { }
+        system S { as.one = b;
+          A[2] as(n=3); B b; B[1] bs;
+          as.many = as; as[1].many += as[0];
+          b.many = bs; b.one = as[1]; }""").system
+    assert rows(system.instances, "class", "id") == [
+        ("A", "as[0]"),
+        ("A", "as[1]"),
+        ("B", "b"),
+        ("B", "bs[0]"),
+    ]
+    assert rows(system.parameters, "id", "name", "value", "line") == [
+        ("as[0]", "n", 3, 3),
+        ("as[1]", "n", 3, 3),
+    ]
+    assert rows(system.links, "class", "id", "slot", "target_class", "target_id", "line") == [
+        ("A", "as[0]", "one", "B", "b", 2),
+        ("A", "as[1]", "one", "B", "b", 2),
+        *(("A", f"as[{source}]", "many", "A", f"as[{target}]", 4) for source in (0, 1) for target in (0, 1)),
+        ("B", "b", "many", "B", "bs[0]", 5),
+        ("B", "b", "one", "A", "as[1]", 5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "system", "plain_class"),
+    [
+        ("class A { } system S { }", None, "S", None),
+        ("class A { } system S { } system Main { }", None, "Main", None),
+        ("class S { } system S { } system Main { }", "S", "S", None),
+        ("class A { } system S { }", "A", None, "A"),
+        ("class A { } class Main { }", None, None, "Main"),
+        ("class A { } interface Main { }", None, None, "A"),
+        ("class A { } class B { }", None, None, None),
+    ],
+)
+def test_choice_of_system_or_class(read, text, wanted, system, plain_class):
+    model = read(text, wanted)
+    assert (model.system and model.system.name, model.plain_class) == (system, plain_class)
+
+
+def test_an_unclear_choice_lists_the_names(read):
+    with pytest.raises(PrmkbError, match=r"several systems: North, South\n.*--system"):
+        read("system North { } system South { }")
+    with pytest.raises(PrmkbError, match="did you mean 'North'"):
+        read("system North { }", "Nort")
+
+
+def test_imports_may_be_circular_and_names_may_be_shortened(write):
+    write("lib/fruit/pear", "import Main; class Tree { Main.Farm farm; }")
+    write("lib/fruit/plum", "import fruit.pear; class Tree { }")
+    main = write("Main", "import fruit.plum; class Farm { pear.Tree a; fruit.plum.Tree b; }")
+    classes = read_model([main], classpath=[main.parent / "lib"]).classes
+    assert [slot.target for slot in classes["Farm"].slots] == ["fruit.pear.Tree", "fruit.plum.Tree"]
+    assert classes["fruit.pear.Tree"].slots[0].target == "Farm"
+
+    write("Main", "import fruit.plum; class Farm { Tree a; }")
+    with pytest.raises(PrmkbError, match=r"Tree is ambiguous\n.*fruit.pear.Tree, fruit.plum.Tree"):
+        read_model([main], classpath=[main.parent / "lib"])
+
+
+def test_several_files_are_one_model(write):
+    paths = [
+        write("a", "class A { }"),
+        write("b", "import a; class B { C c; }"),
+        write("c", "class C { A a; }"),
+    ]
+    assert list(read_model(paths).classes) == list(read_model(paths[::-1]).classes)[::-1] == ["a.A", "B", "C"]
+
+
+def test_long_chains_need_no_recursion(read):
+    attributes = "".join(f"boolean x{n} dependson x{n + 1} {{ *: 1, 0; }};" for n in range(1500))
+    classes = "".join(f"class C{n} extends C{n + 1} {{ }}" for n in range(999))
+    model = read(f"class A {{ {attributes} boolean x1500 {{ [1, 0] }}; }} {classes} class C999 {{ }}")
+    assert (len(model.classes["A"].attributes), len(model.classes["C0"].ancestors)) == (1501, 999)
+
+
+def test_documented_examples(read):
+    text = (ROOT / "docs/language.md").read_text(encoding="utf-8")
+    models = [read(example) for example in re.findall(r"```o3prm\n(.*?)```", text, re.DOTALL)]
+    [field] = [model for model in models if "Field" in model.classes]
+    assert definitions(field, "Field.muddy")[0].probs == pytest.approx(
+        definitions(field, "Field.boggy")[0].probs
+    )
+
+
+@needs_shared
+def test_corpus_models_have_the_reference_variables_and_labels(recwarn):
+    corpus = SHARED / "corpus/o3prm"
+    for case in json.loads((corpus / "cases.json").read_text()):
+        if case["evidence"]:
+            continue
+        model = read_model([corpus / case["file"]], case["system"], [corpus / case.get("classpath", "")])
+        owners = (
+            dict(rows(model.system.instances, "id", "class")) if model.system else {"": model.plain_class}
+        )
+        labels = {
+            f"{id_}.{attribute.name}".lstrip("."): model.types[attribute.type].labels
+            for id_, owner in owners.items()
+            for attribute in model.classes[owner].attributes
+        }
+        assert {name: tuple(states) for name, states in case["marginals"].items()}.items() <= labels.items()
+    assert all(re.search("deprecated|before the power", str(warning.message)) for warning in recwarn)
