@@ -17,7 +17,9 @@ def read_text(path: Path) -> str:
     try:
         data = _unpack(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     except (OSError, EOFError, zlib.error) as error:
-        raise PrmkbError(f"cannot read the file: {getattr(error, 'strerror', None) or error}", place) from None
+        raise PrmkbError(
+            f"cannot read the file: {getattr(error, 'strerror', None) or error}", place
+        ) from None
     match = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
     ).best()

@@ -1,0 +1,3 @@
+from prmkb.cli.main import main
+
+main()

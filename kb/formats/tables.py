@@ -1,0 +1,98 @@
+"""Users' tables, made ready for DuckDB to read without guessing: its sniffer can drop or change rows."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from prmkb.errors import Place, PrmkbError
+from prmkb.formats.text import read_text
+
+DELIMITERS = ",;\t|"
+MOST_TITLE_LINES = 50
+
+
+def is_table(path: Path) -> bool:
+    return path.name.lower().endswith((".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet"))
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+def table_name(path: Path) -> str:
+    """Return `Service.replicas` for `Service.replicas.csv`."""
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+@dataclass(frozen=True)
+class Delimited:
+    """The layout of a CSV or TSV file."""
+
+    path: Path
+    names: list[str]
+    delimiter: str
+    header_line: int
+
+    def line_of(self, row: int) -> int:
+        """Return the line on which a data row starts. Both count from one."""
+        starts = (line for line, cells in self._records() if cells or len(self.names) == 1)
+        return next(islice(starts, row - 1, None), self.header_line + row)
+
+    def fault(self) -> PrmkbError:
+        """Say what is wrong with a file that DuckDB could not split."""
+        for line, cells in self._records():
+            if cells and (len(cells) < len(self.names) or any(cells[len(self.names) :])):
+                return PrmkbError(
+                    f"the row has {len(cells)} cells, and the header has {len(self.names)}",
+                    Place(str(self.path), line),
+                    f"give each row every column, and put double quotes around a cell with {self.delimiter!r}.",
+                )
+        return PrmkbError(
+            "the file cannot be read as a table", Place(str(self.path)), "save it again as CSV."
+        )
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        lines = islice(io.StringIO(read_text(self.path)), self.header_line, None)
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        line = self.header_line + 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = self.header_line + reader.line_num + 1
+        except csv.Error:
+            hint = 'close the quote, and write a quote inside a cell twice: "5"" disk".'
+            raise PrmkbError(
+                "the row has a stray or unclosed quote", Place(str(self.path), line), hint
+            ) from None
+
+
+def clean_copy(path: Path, copy: Path, keys: set[str]) -> Delimited:
+    """Write the rows of `path` to `copy` as UTF-8, without the header, and return the layout.
+
+    The header is the first line that has one of `keys` as a cell, in any letter case. It fixes the delimiter.
+    """
+    *lines, _ = (text := read_text(path) + "\n").split("\n", MOST_TITLE_LINES)
+    keys = {key.casefold() for key in keys}
+    for number, line in enumerate(lines, 1):
+        splits = [(_cells(line, delimiter), delimiter) for delimiter in DELIMITERS]
+        splits = [split for split in splits if keys & {name.casefold() for name in split[0]}]
+        if splits:
+            names, delimiter = max(splits, key=lambda split: len(split[0]))
+            copy.write_text(text[sum(map(len, lines[:number])) + number : -1], encoding="utf-8", newline="")
+            return Delimited(path, names, delimiter, number)
+    raise no_key_column(Place(str(path), 1), keys)
+
+
+def no_key_column(place: Place, keys: set[str]) -> PrmkbError:
+    key = min(keys) if len(keys) == 1 else "any variable"
+    return PrmkbError(f"the table has no column named {key}", place, "start it with a row of column names.")
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    except csv.Error:
+        return []

@@ -1,0 +1,82 @@
+"""Every aggregate as a fold: inputs become vectors of whole numbers, which combine in any order."""
+
+import math
+from fractions import Fraction
+from itertools import pairwise
+
+import numpy as np
+
+from prmkb.arrays import Ints
+from prmkb.errors import PrmkbError
+from prmkb.model.records import Function, Type
+
+MOST_SCALED_VALUE = 2**38
+"""Leaves room in 64 bits for a sum over 16 million inputs."""
+
+
+class Fold:
+    """Running states are the rows of an array."""
+
+    def __init__(self, function: Function, state: int | None, inputs: Type, result: Type) -> None:
+        self.function, self.results = function, len(result.labels)
+        positions = np.arange(len(inputs.labels))
+        if function in ("exists", "forall", "count"):
+            self.values = ((positions == state) != (function == "forall")).astype(np.int64)
+            self.edges = np.arange(self.results - 1 if function == "count" else 1)
+        else:
+            self.values, self.edges = _scale(inputs, result)
+        column = self.values[:, None]
+        self.leaves: Ints = {
+            "min": -column,
+            "amplitude": np.hstack([column, -column]),
+            "median": (positions[:, None] <= positions[: -1 if function == "median" else 0]).astype(np.int64),
+        }.get(function, column)
+        """The running state of one input, by its state. For a median, how many are at most each state."""
+        self.operation = np.maximum if function in ("min", "max", "amplitude") else np.add
+        self.start: Ints = self.leaves.min(axis=0) * (self.operation is np.maximum)
+
+    def clip(self, states: Ints) -> Ints:
+        """Merge totals that are past the result's last value, if no later input can bring them back."""
+        if self.operation is np.maximum or self.function == "median":
+            return states
+        if self.values.min() >= 0:
+            return np.minimum(states, max(self.edges[-1] + 1, 0))
+        return np.maximum(states, min(self.edges[0], 0)) if self.values.max() <= 0 else states
+
+    def combine(self, left: Ints, right: Ints) -> Ints:
+        """Return the state for each pair of a row of `left` and one of `right`, the latter varying fastest."""
+        return self.clip(self.operation(left[:, None], right[None]).reshape(-1, left.shape[1]))
+
+    def finish(self, states: Ints, inputs: int) -> Ints:
+        """Return the position in the result type for each running state over this many inputs."""
+        if inputs == 0 and self.function in ("min", "max", "median"):
+            return np.full(len(states), self.results - 1 if self.function == "min" else 0)
+        if self.function == "median":
+            middles = (self.values[(states <= rank).sum(axis=1)] for rank in ((inputs - 1) // 2, inputs // 2))
+            value = sum(middles, np.zeros(1, np.int64)) // 2
+        else:
+            value = states.sum(axis=1) * (-1 if self.function == "min" else min(inputs, 1))
+        position = np.searchsorted(self.edges, value)
+        return 1 - position if self.function == "forall" else position
+
+
+def _scale(inputs: Type, result: Type) -> tuple[Ints, Ints]:
+    """Return the inputs' values as even whole numbers, and the largest that falls in each result but the last."""
+    numeric = inputs.kind != "labels" and result.kind != "labels"
+    values = _values(inputs, numeric)
+    scale = 2 * math.lcm(*(value.denominator for value in values))
+    if numeric and result.kind == "real":
+        edges = [math.ceil(Fraction(repr(bound)) * scale) - 1 for bound in result.bounds[1:-1]]
+    else:  # to the nearest, and halves go down
+        edges = [int(value * scale) + scale // 2 for value in _values(result, numeric)[:-1]]
+    if max(map(abs, values)) * scale > MOST_SCALED_VALUE:
+        message = f"the values of type {inputs.name} have too many digits to be aggregated exactly"
+        raise PrmkbError(message, hint="round its bounds to ten digits or fewer.")
+    edges = [max(-(2**62), min(edge, 2**62)) for edge in edges]
+    return np.array([int(value * scale) for value in values]), np.array(edges)
+
+
+def _values(kind: Type, numeric: bool) -> list[Fraction]:
+    if numeric and kind.kind == "real":
+        return [(low + high) / 2 for low, high in pairwise(Fraction(repr(bound)) for bound in kind.bounds)]
+    return [Fraction(int(label) if numeric else position) for position, label in enumerate(kind.labels)]

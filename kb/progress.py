@@ -1,0 +1,21 @@
+"""Progress on long work. The library only reports it; whoever listens decides how to show it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
+"""Called with the name of a stage, the steps done, and the steps in all."""
+
+
+def report(stage: str, done: int = 0, total: int = 1) -> None:
+    if (listen := listener.get()) is not None:
+        listen(stage, done, total)
+
+
+def track(steps: Sequence[Item], stage: str) -> Iterator[Item]:
+    for done, step in enumerate(steps):
+        report(stage, done, len(steps))
+        yield step

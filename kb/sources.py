@@ -1,0 +1,51 @@
+"""Sorting the paths of a load into models and tables."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from prmkb.errors import Place, PrmkbError
+from prmkb.formats.models import EXTENSIONS, is_model
+from prmkb.formats.tables import is_table, table_name
+from prmkb.store.staging import NamedTable
+
+_KINDS = f"a model ends in {', '.join(EXTENSIONS)}, and a table in .csv, .tsv or .parquet."
+
+
+@dataclass
+class Sources:
+    models: list[Path] = field(default_factory=list)
+    tables: list[NamedTable] = field(default_factory=list)
+
+    @staticmethod
+    def of(paths: Iterable[str | Path]) -> "Sources":
+        """A folder stands for the models and tables directly in it. A file named twice is read once."""
+        sources = Sources()
+        for given in paths:
+            path = Path(given)
+            if path.is_dir():
+                sources._add_folder(path)
+            elif table := NamedTable.parse(given):
+                sources.tables.append(table)
+            elif not path.exists():
+                raise PrmkbError("there is no such file or folder", Place(str(path)))
+            elif is_model(path):
+                sources.models.append(path)
+            else:
+                raise PrmkbError("this is neither a model nor a table", Place(str(path)), _KINDS)
+        return Sources(
+            list({path.resolve(): path for path in sources.models}.values()),
+            list({(table.name, table.path.resolve()): table for table in sources.tables}.values()),
+        )
+
+    def _add_folder(self, folder: Path) -> None:
+        try:
+            files = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
+        except OSError as error:
+            raise PrmkbError(f"cannot read the folder: {error.strerror}", Place(str(folder))) from None
+        models = [path for path in files if is_model(path) and path.is_file()]
+        tables = [NamedTable(table_name(path), path) for path in files if is_table(path)]
+        if not models and not tables:
+            raise PrmkbError("the folder holds no model and no table", Place(str(folder)), _KINDS)
+        self.models += models
+        self.tables += tables

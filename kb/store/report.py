@@ -1,0 +1,23 @@
+"""What a write did."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Changes:
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.changed or self.removed)
+
+
+@dataclass
+class Report:
+    model: Changes = Changes()
+    instances: Changes = Changes()
+    """An instance counts as changed when it moves to another class."""
+    links: Changes = Changes()
+    properties: Changes = Changes()
+    findings: Changes = Changes()

@@ -1,0 +1,3 @@
+-- Every stored finding.
+-- Returns: (variable, state, weight)
+SELECT variable, state, weight FROM finding;
