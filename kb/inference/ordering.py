@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from prmkb.arrays import NO_INTS, Bools, Floats, Ints, distinct, float_totals, offsets, ranges
+from prmkb.arrays import NO_INTS, Bools, Floats, Ints, distinct, float_totals, mix, offsets, ranges
 from prmkb.inference.factors import Scopes
 
 SMALL_BUCKET_BITS = 12.0
@@ -61,13 +61,13 @@ def best_order(sizes: Ints, scopes: Scopes, most_cells: float, kept: Bools | Non
     graph = _Graph.of(sizes, scopes, kept)
     best, spent = None, 0.0
     for seed, heuristic in enumerate(_heuristics()):
-        order = _search(graph, heuristic, np.random.default_rng(seed), most_cells)
+        order = _search(graph, heuristic, seed, most_cells)
         if best is None or (not order.complete, order.cells) < (not best.complete, best.cells):
             best = order
         spent += order.effort
         in_reach = best.complete and best.largest <= most_cells * 2**10
         budget = min(SEARCH_SHARE * best.cells, MOST_SEARCH_CELLS) if in_reach else 0.0
-        if spent > budget and (seed >= 2 or best.largest <= most_cells):
+        if spent >= budget and (seed >= 2 or best.largest <= most_cells):
             break
     assert best is not None
     return best
@@ -153,12 +153,12 @@ def _pairs(rows: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return np.repeat(rows, later), ranges(rows + 1, later)
 
 
-def _search(graph: _Graph, heuristic: Heuristic, rng: np.random.Generator, most_cells: float) -> Order:
+def _search(graph: _Graph, heuristic: Heuristic, seed: int, most_cells: float) -> Order:
     variables, tails, heads = [NO_INTS], [NO_INTS], [NO_INTS]
     cells, largest, widest, effort = 0.0, 0.0, NO_INTS, 0.0
     while graph.free.any() and (largest <= most_cells or len(graph.free) <= HOPELESS_VARIABLES):
         bits = graph.bucket_bits()
-        chosen, left, right, pairs = _choose(graph, bits, heuristic, rng)
+        chosen, left, right, pairs = _choose(graph, bits, heuristic, seed << 32 | len(variables))
         effort += CELLS_PER_PASS + CELLS_PER_EDGE * (len(graph.tails) + pairs)
         # Chosen neighbours add no fill and have one bucket between them; the lower number goes first.
         twins = chosen[graph.heads] & (graph.heads < graph.tails)
@@ -179,7 +179,7 @@ def _search(graph: _Graph, heuristic: Heuristic, rng: np.random.Generator, most_
 
 
 def _choose(
-    graph: _Graph, bits: Floats, heuristic: Heuristic, rng: np.random.Generator
+    graph: _Graph, bits: Floats, heuristic: Heuristic, seed: int
 ) -> tuple[Bools, Ints, Ints, int]:
     """Return the vertices to eliminate next, the edges that this adds, and the number of pairs read."""
     bits = np.where(graph.free, bits, np.inf)
@@ -197,7 +197,7 @@ def _choose(
         qualified = wider
         vertex, left, right, pairs = graph.fill(qualified)
     qualified[graph.heads[simplicial[graph.tails]]] = False
-    noise = rng.random(len(bits)) * heuristic.slack
+    noise = mix(graph.variables, np.full(len(bits), seed)) / 2.0**64 * heuristic.slack
     chosen = simplicial | graph.independent(qualified & ~simplicial, score + noise)
     added = chosen[vertex]
     return chosen, left[added], right[added], pairs
