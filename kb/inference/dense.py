@@ -162,7 +162,8 @@ def _contract(left: Floats, right: Floats, shape: Shape) -> Floats:
     shape = (max(len(left), len(right)), *shape)
     left = _sum_to(left, tuple(map(max, right.shape[1:], shape[1:])))
     right = _sum_to(right, tuple(map(max, left.shape[1:], shape[1:])))
-    batch, rows, inner, columns, absent = groups = [], [], [], [], []
+    groups: list[list[int]] = [[], [], [], [], []]
+    batch, rows, inner, columns, absent = groups
     for axis, (a, b, kept) in enumerate(zip(left.shape, right.shape, shape, strict=True)):
         both = batch if kept > 1 else inner
         (both if a > 1 and b > 1 else rows if a > 1 else columns if b > 1 else absent).append(axis)

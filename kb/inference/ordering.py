@@ -178,9 +178,7 @@ def _search(graph: _Graph, heuristic: Heuristic, seed: int, most_cells: float) -
     return Order(np.concatenate(variables), separators, cells, largest, widest, not graph.free.any(), effort)
 
 
-def _choose(
-    graph: _Graph, bits: Floats, heuristic: Heuristic, seed: int
-) -> tuple[Bools, Ints, Ints, int]:
+def _choose(graph: _Graph, bits: Floats, heuristic: Heuristic, seed: int) -> tuple[Bools, Ints, Ints, int]:
     """Return the vertices to eliminate next, the edges that this adds, and the number of pairs read."""
     bits = np.where(graph.free, bits, np.inf)
     seen = bits <= bits.min() + heuristic.window

@@ -42,9 +42,11 @@ class Chain:
     attribute: str
     type: str
     """The type of the variable reached, or an ancestor of it."""
+    previous: bool = False
+    """Whether it is read at the step before."""
 
     def __str__(self) -> str:
-        return ".".join((*self.slots, self.attribute))
+        return ".".join((*["prev"] * self.previous, *self.slots, self.attribute))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +71,47 @@ class Aggregate:
     """The position of the input label that `exists`, `forall` and `count` look for."""
 
 
+@dataclass(frozen=True, eq=False)
+class Noisy:
+    """A noisy-MAX: each input, and the leak, draws a state of the attribute, and the strongest wins.
+
+    The inputs of a parent are the set of variables that it reaches. A noisy-OR is the case of two states.
+    """
+
+    parents: tuple[Chain, ...]
+    probs: NDArray[np.float64]
+    """What is drawn: a row for each state of the first parent, then of the next, and last for the leak."""
+    formulas: tuple[Formula, ...] = ()
+    """As in `Table`."""
+    strongest_first: bool = False
+    """Whether the attribute's states run from the strongest to "no effect", instead of the other way."""
+
+
+Definition = Table | Aggregate | Noisy
+
+
 @dataclass(frozen=True)
 class Attribute:
     name: str
     type: str
-    definitions: tuple[Table | Aggregate, ...]
-    """The first whose single chains can all be followed applies. None in an interface."""
+    definitions: tuple[Definition, ...]
+    """The first whose single chains can all be followed applies. None in an interface, or where only
+    factors weigh the attribute."""
+    place: Place
+    initially: tuple[Table, ...] = ()
+    """If any, these stand in for `definitions` at an instance's first step. They read no earlier step."""
+    static: bool = False
+    """Whether it has one value for all time. This matters only in a temporal model."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parfactor:
+    """Undirected weights over local attributes and single chains. Without a needed slot it is left out."""
+
+    name: str
+    scope: tuple[Chain, ...]
+    weights: NDArray[np.float64]
+    """Finite and not negative; flat, with the last of `scope` varying fastest."""
     place: Place
 
 
@@ -83,6 +120,8 @@ class Slot:
     name: str
     target: str
     multiple: bool
+    inverse: str | None = None
+    """The slot of `target` from which this one is filled."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +143,7 @@ class Class:
     parent: str | None = None
     ancestors: tuple[str, ...] = ()
     """Every class and interface that it extends or implements, directly or not."""
+    factors: tuple[Parfactor, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,3 +168,11 @@ class Model:
     """The system to load, if the file has one."""
     plain_class: str | None = None
     """The class that answers as a plain network while there are no instances."""
+
+    @property
+    def temporal(self) -> bool:
+        """Whether anything is read at the step before."""
+        classes = self.classes.values()
+        scopes = [d.parents for cls in classes for a in cls.attributes for d in a.definitions]
+        scopes += [factor.scope for cls in classes for factor in cls.factors]
+        return any(chain.previous for scope in scopes for chain in scope)
