@@ -51,6 +51,16 @@ def distinct(values: Ints) -> Ints:
     return ordered[run_starts(ordered)]
 
 
+def places(ordered: Ints, numbers: Ints) -> Ints:
+    """Return where each of `numbers` is among distinct `ordered` ones, or -1."""
+    if not len(ordered):
+        return np.full(len(numbers), -1)
+    if int(ordered[-1]) - int(ordered[0]) == len(ordered) - 1 and ordered.dtype == np.int64:
+        return np.where((numbers >= ordered[0]) & (numbers <= ordered[-1]), numbers - ordered[0], -1)
+    found = np.searchsorted(ordered, numbers)
+    return np.where(ordered.take(found, mode="clip") == numbers, found, -1)
+
+
 def classify(keys: Ints | Hashes) -> tuple[Ints, Ints]:
     """Number the distinct keys in sorted order. Return each item's number, and each number's first item."""
     ordered = np.sort(keys)

@@ -4,7 +4,10 @@
 CREATE TABLE prmkb (
     format_version INTEGER NOT NULL,
     model_digest VARCHAR,  -- tells a changed model from the same one loaded again
-    plain_class VARCHAR    -- answers as a plain network while there are no instances
+    plain_class VARCHAR,   -- answers as a plain network while there are no instances
+    start BIGINT,          -- when step 0 begins, in seconds from 1970 in UTC, if steps have dates
+    step BIGINT,           -- the length of a step in seconds
+    spacing INTEGER        -- the number of steps between checkpoints
 );
 
 -- The model. Every class lists all its members, inherited ones included.
@@ -23,53 +26,115 @@ CREATE TABLE class (
 );
 -- Each class with itself, its superclasses and its interfaces.
 CREATE TABLE lineage (class VARCHAR, ancestor VARCHAR);
+-- An undirected factor is a hidden attribute with a single state, whose table holds the weights.
 CREATE TABLE attribute (
     attribute INTEGER, class VARCHAR, name VARCHAR, type VARCHAR,
-    position INTEGER  -- within the class
+    position INTEGER,  -- within the class
+    role VARCHAR,      -- 'directed'; 'free' if only factors weigh it; 'factor'
+    static BOOLEAN,    -- true of all in a model without time
+    declarer VARCHAR   -- the class from which it is inherited, or its own
 );
-CREATE TABLE slot (class VARCHAR, slot VARCHAR, target VARCHAR, multiple BOOLEAN);
+CREATE TABLE slot (class VARCHAR, slot VARCHAR, target VARCHAR, multiple BOOLEAN, inverse VARCHAR);
 CREATE TABLE parameter (class VARCHAR, name VARCHAR, kind VARCHAR, default_value DOUBLE);
 -- An attribute's tables, of which the first that can be grounded applies, or its aggregate.
 CREATE TABLE definition (
-    definition INTEGER, attribute INTEGER, rank INTEGER,
-    function VARCHAR, state INTEGER  -- of an aggregate, and the input state that it looks for
+    definition INTEGER, attribute INTEGER,
+    initial BOOLEAN,  -- whether it is for an instance's first step
+    rank INTEGER,
+    function VARCHAR, state INTEGER,  -- of an aggregate, and the input state that it looks for
+    digest VARCHAR                    -- of its types, parents and table as written
 );
 -- A definition's parents: follow `route`, which is slot names joined by dots, and read `name` as a `type`.
-CREATE TABLE chain (definition INTEGER, position INTEGER, route VARCHAR, name VARCHAR, type VARCHAR);
+CREATE TABLE chain (
+    chain INTEGER, definition INTEGER, position INTEGER, route VARCHAR, name VARCHAR, type VARCHAR,
+    previous BOOLEAN  -- whether it is read at the step before
+);
 -- Every cell of each table that depends on a parameter, in postfix form.
 CREATE TABLE formula (definition INTEGER, cell INTEGER, formula VARCHAR);
 
 -- A definition at one set of parameter values. At the defaults it has the number of the definition.
 CREATE TABLE cpt (cpt INTEGER, definition INTEGER, cells INTEGER);
 CREATE TABLE cpt_parameter (cpt INTEGER, name VARCHAR, value DOUBLE);
--- Cells are row-major over the parents and then the attribute's own state.
+-- Cells are row-major over the parents and then the attribute's own state. A noisy table has a row for each
+-- state of each parent in turn, and one for the leak.
 CREATE TABLE entry (cpt INTEGER, cell INTEGER, probability DOUBLE);
+-- Fitted tables. Each is copied into `entry` for as long as the model has a definition of that digest.
+CREATE TABLE learned (class VARCHAR, name VARCHAR, digest VARCHAR, cell INTEGER, probability DOUBLE);
 
 -- The users' data. An instance keeps its number for life.
 
 CREATE TABLE instance (
     instance BIGINT, class VARCHAR, id VARCHAR,
-    naming VARCHAR  -- 'table' for Server[7].state, 'system' for p1.state, 'plain' for a bare attribute
+    naming VARCHAR  -- 'table' for Server[7].state, 'system' for p1.state, 'plain' or 'lifted' for lung
 );
-CREATE TABLE link (instance BIGINT, slot VARCHAR, target BIGINT);
+CREATE TABLE link (
+    instance BIGINT, slot VARCHAR, target BIGINT,
+    derived BOOLEAN  -- whether it comes from a rule or an inverse
+);
 CREATE TABLE property (instance BIGINT, name VARCHAR, value VARCHAR);
--- One row for each state that a finding leaves possible, with its likelihood.
-CREATE TABLE finding (variable BIGINT, state INTEGER, weight DOUBLE);
+CREATE TABLE rule (class VARCHAR, slot VARCHAR, statement VARCHAR, origin VARCHAR);
+-- One row for each state that a finding leaves possible, with its likelihood. This table has the findings on
+-- static variables, under step -1. The others are in the tables of partition.sql.
+CREATE TABLE finding (step INTEGER, variable BIGINT, state INTEGER, weight DOUBLE);
+CREATE TABLE part (part INTEGER, first_step INTEGER, last_step INTEGER);
 
--- The ground network, derived from all of the above and stored in order of connected component.
+-- The ground network, or one step of it, derived from all of the above and stored by connected component.
 
 -- A ground variable's number is its instance's first_variable plus its attribute's position.
 CREATE TABLE placement (instance BIGINT, class VARCHAR, first_variable BIGINT, component BIGINT);
-CREATE TABLE variable (variable BIGINT, component BIGINT, instance BIGINT, attribute INTEGER, cpt INTEGER);
+CREATE TABLE variable (
+    variable BIGINT, component BIGINT, instance BIGINT, attribute INTEGER, cpt INTEGER,
+    first_cpt INTEGER,  -- for the instance's first step
+    population BIGINT   -- set where the instance is one of many alike that nothing reads, not even later
+);
 CREATE TABLE arc (
-    component BIGINT, child BIGINT, position INTEGER, parent BIGINT,
+    component BIGINT, child BIGINT, chain INTEGER, parent BIGINT,
     conversion INTEGER  -- -1 where the parent is read at its own type
 );
--- Findings that together have probability zero. Variable -1 marks a component too wide to check.
-CREATE TABLE conflict (component BIGINT, variable BIGINT);
+
+-- What is kept from earlier work. A write drops the rows that it makes stale.
+
+-- Components whose evidence is impossible or, if not `checked`, too wide to tell.
+CREATE TABLE conflict (component BIGINT, checked BOOLEAN);
+CREATE TABLE posterior (
+    class VARCHAR, instance VARCHAR, attribute VARCHAR, step INTEGER, state VARCHAR, probability DOUBLE,
+    exact BOOLEAN, saved_at TIMESTAMP, given VARCHAR[], stale BOOLEAN
+);
+CREATE TABLE pattern (
+    pattern INTEGER, classes VARCHAR[], edges VARCHAR[], boundary VARCHAR[], saving DOUBLE  -- per match
+);
+CREATE TABLE match (
+    match BIGINT, pattern INTEGER, position INTEGER, instance BIGINT,
+    digest UBIGINT  -- of the instance's tables, and of the arcs into and out of it
+);
+-- A shared table, under a hash of all that it was computed from. So it is never wrong, at worst unused.
+CREATE TABLE cached_factor (
+    key UBIGINT, class VARCHAR, pattern INTEGER,
+    kind VARCHAR,        -- 'boundary' for the factor left there, 'conditional' for P(inner | boundary)
+    sources UBIGINT[],   -- the digests of the tables of its class or pattern
+    log_values DOUBLE[]
+);
 
 -- Each instance under every class and interface by which it can be named.
 CREATE VIEW member AS SELECT ancestor, instance.* FROM instance JOIN lineage USING (class);
 
+-- The instances that do not exist at every step.
+CREATE VIEW life AS
+SELECT
+    instance, coalesce(max(try_cast(value AS INTEGER)) FILTER (name = 'first_step'), 0) AS first_step,
+    coalesce(max(try_cast(value AS INTEGER)) FILTER (name = 'last_step'), 1 << 30) AS last_step
+FROM property WHERE name IN ('first_step', 'last_step') GROUP BY instance;
+
+-- These three are written again, as unions, whenever a partition is added.
+CREATE VIEW all_finding AS FROM finding;
+CREATE VIEW all_message AS
+SELECT 0 AS step, 0.0::DOUBLE AS tame, 0::BIGINT AS component, 0::BIGINT AS factor, 0::BIGINT AS variable,
+    0::BIGINT AS shape, 0.0::DOUBLE AS log_scale
+WHERE false;
+CREATE VIEW all_shape AS
+SELECT 0 AS step, 0.0::DOUBLE AS tame, 0::BIGINT AS shape, 0 AS cell, 0.0::DOUBLE AS log_p WHERE false;
+
 CREATE MACRO instance_name(naming, class, id) AS
-    CASE naming WHEN 'table' THEN class || '[' || id || ']' WHEN 'system' THEN id ELSE class END;
+    CASE naming WHEN 'table' THEN class || '[' || id || ']' WHEN 'plain' THEN class ELSE id END;
+CREATE MACRO variable_name(naming, class, id, attribute) AS
+    CASE naming WHEN 'plain' THEN attribute WHEN 'lifted' THEN id ELSE instance_name(naming, class, id) || '.' || attribute END;

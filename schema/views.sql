@@ -23,12 +23,14 @@ SELECT
     a.type,
     (SELECT list(label ORDER BY state) FROM label WHERE label.type = a.type) AS states,
     (
-        SELECT coalesce(list(concat_ws('.', nullif(route, ''), chain.name) ORDER BY chain.position), [])
+        SELECT coalesce(list(concat_ws('.', CASE WHEN previous THEN 'prev' END, nullif(route, ''), chain.name) ORDER BY chain.position), [])
         FROM chain WHERE chain.definition = d.definition
     ) AS parents,
-    d.function AS aggregate
+    d.function AS aggregate,
+    NOT a.static AS temporal
 FROM attribute AS a
-LEFT JOIN definition AS d ON d.attribute = a.attribute AND d.rank = 0
+LEFT JOIN definition AS d ON d.attribute = a.attribute AND d.rank = 0 AND NOT d.initial
+WHERE a.role <> 'factor'
 ORDER BY a.attribute;
 COMMENT ON COLUMN attributes.class IS 'The class or interface that has it, declared or inherited';
 COMMENT ON COLUMN attributes.attribute IS 'The name of the attribute';
@@ -36,12 +38,19 @@ COMMENT ON COLUMN attributes.type IS 'The name of its type';
 COMMENT ON COLUMN attributes.states IS 'Its labels, in order';
 COMMENT ON COLUMN attributes.parents IS 'The slot chains that its first table or its aggregate reads';
 COMMENT ON COLUMN attributes.aggregate IS 'The function of an aggregate; NULL for an attribute with a table';
+COMMENT ON COLUMN attributes.temporal IS 'Whether it has a value at each time step';
 
-CREATE VIEW slots AS SELECT class, slot, target AS target_class, multiple FROM slot;
+CREATE VIEW slots AS
+SELECT slot.class, slot.slot, target AS target_class, multiple, inverse, filled.statement AS rule
+FROM slot
+LEFT JOIN (SELECT lineage.class, slot, statement FROM rule JOIN lineage ON ancestor = rule.class) AS filled
+    USING (class, slot);
 COMMENT ON COLUMN slots.class IS 'The class or interface that has it, declared or inherited';
 COMMENT ON COLUMN slots.slot IS 'The name of the reference slot';
 COMMENT ON COLUMN slots.target_class IS 'The class or interface that it points to';
 COMMENT ON COLUMN slots.multiple IS 'Whether it holds a set of instances';
+COMMENT ON COLUMN slots.inverse IS 'The slot of the target class from which it is filled, if any';
+COMMENT ON COLUMN slots.rule IS 'The SQL that fills it, if any';
 
 CREATE VIEW instances AS SELECT class, id FROM instance WHERE naming <> 'plain';
 COMMENT ON COLUMN instances.class IS 'The most specific class of the instance';
@@ -59,7 +68,7 @@ COMMENT ON COLUMN links.target_id IS 'The id of the instance in the slot';
 CREATE VIEW properties AS SELECT class, id, name, value FROM property JOIN instance USING (instance);
 COMMENT ON COLUMN properties.class IS 'The class of the instance';
 COMMENT ON COLUMN properties.id IS 'The id of the instance';
-COMMENT ON COLUMN properties.name IS 'A parameter set on it, or a column that the model does not know';
+COMMENT ON COLUMN properties.name IS 'A parameter set on it, first_step, last_step, or a column that the model does not know';
 COMMENT ON COLUMN properties.value IS 'The value, as text';
 
 CREATE VIEW cpt_entries AS
@@ -71,7 +80,8 @@ parent AS (
 setting AS (SELECT cpt, map(list(name ORDER BY name), list(value ORDER BY name)) AS parameters FROM cpt_parameter GROUP BY cpt),
 shape AS (
     SELECT
-        cpt, a.class, a.name, d.rank, own.labels, coalesce(parent.labels, []) AS parents, setting.parameters,
+        cpt, a.class, a.name, d.rank, d.initial, d.function IS NOT NULL AS noisy,
+        (a.declarer, a.name, d.digest) IN (SELECT class, name, digest FROM learned) AS learned, own.labels, coalesce(parent.labels, []) AS parents, setting.parameters,
         list_transform(parents, lambda _, k: list_reduce(
             list_transform(parents[k + 1:], lambda later: len(later)), lambda x, y: x * y, len(own.labels)
         )) AS strides
@@ -85,24 +95,36 @@ shape AS (
 SELECT
     class,
     name AS attribute,
-    list_transform(parents, lambda states, k: states[cell // strides[k] % len(states) + 1]) AS parent_states,
+    list_transform(parents, lambda states, k: CASE
+        WHEN NOT noisy THEN states[cell // strides[k] % len(states) + 1]
+        WHEN cell // len(labels) >= len(flatten(parents[:k - 1]))
+            THEN states[cell // len(labels) - len(flatten(parents[:k - 1])) + 1]
+    END) AS parent_states,
     labels[cell % len(labels) + 1] AS state,
     probability,
     rank AS otherwise,
-    parameters
+    parameters,
+    initial AS initially,
+    learned
 FROM entry JOIN shape USING (cpt)
 ORDER BY cpt, cell;
 COMMENT ON COLUMN cpt_entries.class IS 'The class whose table this is';
-COMMENT ON COLUMN cpt_entries.attribute IS 'The attribute whose table this is';
-COMMENT ON COLUMN cpt_entries.parent_states IS 'A label for each parent, in the order of dependson';
-COMMENT ON COLUMN cpt_entries.state IS 'A label of the attribute';
-COMMENT ON COLUMN cpt_entries.probability IS 'P(state | parent_states)';
+COMMENT ON COLUMN cpt_entries.attribute IS 'The attribute or undirected factor whose table this is';
+COMMENT ON COLUMN cpt_entries.parent_states IS 'A label for each parent, in the order of dependson. A row of a noisy table has one cause, or none for the leak';
+COMMENT ON COLUMN cpt_entries.state IS 'A label of the attribute; empty for a factor';
+COMMENT ON COLUMN cpt_entries.probability IS 'P(state | parent_states), or the weight of a factor';
 COMMENT ON COLUMN cpt_entries.otherwise IS '0 for the first table of the attribute, k for its kth otherwise table';
 COMMENT ON COLUMN cpt_entries.parameters IS 'The parameter values of this copy of the table; NULL at the defaults';
+COMMENT ON COLUMN cpt_entries.initially IS 'Whether this table is for the first step of an instance';
+COMMENT ON COLUMN cpt_entries.learned IS 'Whether this table comes from fit';
+
+-- The beginning of a step, where steps have dates.
+CREATE MACRO date_of(number) AS (SELECT make_timestamp((start + number * prmkb.step) * 1000000) FROM prmkb);
 
 CREATE VIEW evidence AS
-SELECT i.class, i.id AS instance, a.name AS attribute, label.label AS state, finding.weight AS likelihood
-FROM finding
+SELECT i.class, i.id AS instance, a.name AS attribute, nullif(f.step, -1) AS time, date_of(time) AS date,
+    label.label AS state, f.weight AS likelihood
+FROM all_finding AS f
 JOIN variable AS v USING (variable)
 JOIN instance AS i USING (instance)
 JOIN attribute AS a USING (attribute)
@@ -110,5 +132,103 @@ JOIN label USING (type, state);
 COMMENT ON COLUMN evidence.class IS 'The class of the observed instance';
 COMMENT ON COLUMN evidence.instance IS 'The id of the instance; empty in a flat network';
 COMMENT ON COLUMN evidence.attribute IS 'The observed attribute';
+COMMENT ON COLUMN evidence.time IS 'The step of the finding; NULL for a static attribute';
+COMMENT ON COLUMN evidence.date IS 'When that step begins, in UTC, if steps have dates';
 COMMENT ON COLUMN evidence.state IS 'The observed state, or one of several that the finding allows';
 COMMENT ON COLUMN evidence.likelihood IS 'The weight of that state: 1 unless the finding gave likelihoods';
+
+CREATE VIEW posteriors AS
+SELECT class, instance, attribute, step AS time, date_of(time) AS date, state, probability, exact, saved_at, given, stale
+FROM posterior;
+COMMENT ON COLUMN posteriors.class IS 'The class of the instance';
+COMMENT ON COLUMN posteriors.instance IS 'The id of the instance; empty in a flat network';
+COMMENT ON COLUMN posteriors.attribute IS 'The attribute asked for';
+COMMENT ON COLUMN posteriors.time IS 'The step; NULL for a static attribute';
+COMMENT ON COLUMN posteriors.date IS 'When that step begins, in UTC, if steps have dates';
+COMMENT ON COLUMN posteriors.state IS 'A label of the attribute';
+COMMENT ON COLUMN posteriors.probability IS 'P(state | evidence), as the last query --save found it';
+COMMENT ON COLUMN posteriors.exact IS 'False if an approximation was used';
+COMMENT ON COLUMN posteriors.saved_at IS 'When it was saved, in UTC';
+COMMENT ON COLUMN posteriors.given IS 'The findings that were given to that query alone';
+COMMENT ON COLUMN posteriors.stale IS 'Whether the model, the instances or the evidence have changed since';
+
+CREATE VIEW boundary_edges AS
+SELECT
+    i.class, i.id, t.class AS target_class, t.id AS target_id,
+    list_sort(list(DISTINCT concat_ws('.', CASE WHEN previous THEN 'prev' END, route, chain.name))) AS label
+FROM arc
+JOIN chain USING (chain)
+JOIN variable AS reader ON reader.variable = child
+JOIN variable AS read ON read.variable = parent
+JOIN instance AS i ON i.instance = reader.instance
+JOIN instance AS t ON t.instance = read.instance
+WHERE i.instance <> t.instance
+GROUP BY ALL;
+COMMENT ON COLUMN boundary_edges.class IS 'The class of the instance that reads another';
+COMMENT ON COLUMN boundary_edges.id IS 'The id of that instance';
+COMMENT ON COLUMN boundary_edges.target_class IS 'The class of the instance that it reads';
+COMMENT ON COLUMN boundary_edges.target_id IS 'The id of the instance that it reads';
+COMMENT ON COLUMN boundary_edges.label IS 'The attributes read, each with its slot chain';
+
+CREATE VIEW patterns AS
+SELECT pattern, classes, edges, boundary, matches, (matches * saving)::BIGINT AS saved_operations
+FROM pattern JOIN (SELECT pattern, count(DISTINCT match) AS matches FROM match GROUP BY pattern) USING (pattern)
+ORDER BY pattern;
+COMMENT ON COLUMN patterns.pattern IS 'The number of the pattern, from 1 for the one that saves most';
+COMMENT ON COLUMN patterns.classes IS 'The class of each instance of the pattern, by position';
+COMMENT ON COLUMN patterns.edges IS 'Which of its instances reads which, and through what';
+COMMENT ON COLUMN patterns.boundary IS 'Its attributes that instances outside a match read';
+COMMENT ON COLUMN patterns.matches IS 'The number of its chosen matches';
+COMMENT ON COLUMN patterns.saved_operations IS 'The estimated table cells that it saves a query for all marginals';
+
+CREATE VIEW pattern_matches AS SELECT pattern, match, position, class, id FROM match JOIN instance USING (instance);
+COMMENT ON COLUMN pattern_matches.pattern IS 'The number of the pattern';
+COMMENT ON COLUMN pattern_matches.match IS 'The number of the match; no two matches share an instance';
+COMMENT ON COLUMN pattern_matches.position IS 'The place of the instance in the pattern, from 1';
+COMMENT ON COLUMN pattern_matches.class IS 'The class of the instance';
+COMMENT ON COLUMN pattern_matches.id IS 'The id of the instance';
+
+CREATE VIEW cached_factors AS
+SELECT class, pattern, kind, len(log_values) AS cells, list_transform(log_values, lambda v: exp(v)) AS weights
+FROM cached_factor;
+COMMENT ON COLUMN cached_factors.class IS 'The class whose inner attributes were eliminated; NULL for a pattern';
+COMMENT ON COLUMN cached_factors.pattern IS 'The pattern whose inner attributes were eliminated; NULL for a class';
+COMMENT ON COLUMN cached_factors.kind IS 'boundary for the factor left there, conditional for P(inner | boundary)';
+COMMENT ON COLUMN cached_factors.cells IS 'The size of the table';
+COMMENT ON COLUMN cached_factors.weights IS 'Its values';
+
+CREATE VIEW partitions AS
+SELECT
+    first_step, last_step, date_of(first_step) AS first_date,
+    (SELECT count(DISTINCT (step, variable)) FROM all_finding WHERE step BETWEEN first_step AND last_step) AS findings,
+    (SELECT count(DISTINCT step) FROM all_message WHERE step BETWEEN first_step AND last_step) AS checkpoints
+FROM part ORDER BY part;
+COMMENT ON COLUMN partitions.first_step IS 'The first step whose findings and messages are in this partition';
+COMMENT ON COLUMN partitions.last_step IS 'The last such step';
+COMMENT ON COLUMN partitions.first_date IS 'When the first step begins, in UTC, if steps have dates';
+COMMENT ON COLUMN partitions.findings IS 'The number of findings in it';
+COMMENT ON COLUMN partitions.checkpoints IS 'The number of its steps that have stored messages';
+
+CREATE VIEW messages AS
+WITH weighed AS (
+    SELECT step, tame, shape, list(exp(log_p) ORDER BY cell) AS weights,
+        dense_rank() OVER (PARTITION BY step, tame ORDER BY shape) AS "group"
+    FROM all_shape GROUP BY step, tame, shape
+)
+SELECT
+    step AS time, date_of(time) AS date, "group",
+    list(variable_name(naming, i.class, id, name) ORDER BY variable) AS variables,
+    any_value(weights) AS weights, nullif(tame, 0) AS tame, tame = 0 AS exact
+FROM all_message AS m
+JOIN weighed USING (step, tame, shape)
+JOIN variable USING (variable)
+JOIN instance AS i USING (instance)
+JOIN attribute USING (attribute)
+GROUP BY step, m.tame, "group", m.component, factor;
+COMMENT ON COLUMN messages.time IS 'The step after which this factor of the forward message holds';
+COMMENT ON COLUMN messages.date IS 'When that step begins, in UTC, if steps have dates';
+COMMENT ON COLUMN messages."group" IS 'Factors of one step and group share one stored table';
+COMMENT ON COLUMN messages.variables IS 'The interface variables that the factor is over';
+COMMENT ON COLUMN messages.weights IS 'Its values, up to a constant; the last variable varies fastest';
+COMMENT ON COLUMN messages.tame IS 'The EPS of advance --tame; NULL for an exact message';
+COMMENT ON COLUMN messages.exact IS 'Whether no taming or projection went into it';

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -48,7 +48,7 @@ class Delimited:
                 return PrmkbError(
                     f"the row has {len(cells)} cells, and the header has {len(self.names)}",
                     Place(str(self.path), line),
-                    f"give each row every column, and put double quotes around a cell with {self.delimiter!r}.",
+                    f"give each row every column, and put a cell with {self.delimiter!r} in double quotes.",
                 )
         return PrmkbError(
             "the file cannot be read as a table", Place(str(self.path)), "save it again as CSV."
@@ -69,26 +69,24 @@ class Delimited:
             ) from None
 
 
-def clean_copy(path: Path, copy: Path, keys: set[str]) -> Delimited:
+def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimited:
     """Write the rows of `path` to `copy` as UTF-8, without the header, and return the layout.
 
-    The header is the first line that has one of `keys` as a cell, in any letter case. It fixes the delimiter.
+    The header is the first line with a cell that `is_key`, or else the first. It fixes the delimiter.
     """
     *lines, _ = (text := read_text(path) + "\n").split("\n", MOST_TITLE_LINES)
-    keys = {key.casefold() for key in keys}
-    for number, line in enumerate(lines, 1):
-        splits = [(_cells(line, delimiter), delimiter) for delimiter in DELIMITERS]
-        splits = [split for split in splits if keys & {name.casefold() for name in split[0]}]
-        if splits:
-            names, delimiter = max(splits, key=lambda split: len(split[0]))
-            copy.write_text(text[sum(map(len, lines[:number])) + number : -1], encoding="utf-8", newline="")
-            return Delimited(path, names, delimiter, number)
-    raise no_key_column(Place(str(path), 1), keys)
-
-
-def no_key_column(place: Place, keys: set[str]) -> PrmkbError:
-    key = min(keys) if len(keys) == 1 else "any variable"
-    return PrmkbError(f"the table has no column named {key}", place, "start it with a row of column names.")
+    splits = [
+        (number, _cells(line, delimiter), delimiter)
+        for number, line in enumerate(lines, 1)
+        for delimiter in DELIMITERS
+    ]
+    number, names, delimiter = min(
+        splits, key=lambda split: (not any(map(is_key, split[1])), not split[1], split[0], -len(split[1]))
+    )
+    if not names:
+        raise PrmkbError("the table is empty", Place(str(path)), "start it with a row of column names.")
+    copy.write_text(text[sum(map(len, lines[:number])) + number : -1], encoding="utf-8", newline="")
+    return Delimited(path, names, delimiter, number)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from prmkb.arrays import NO_INTS, Bools, Floats, Ints, classify, mix, owners, places_in_runs, run_starts
 from prmkb.inference.budget import Budget, OverBudget
-from prmkb.inference.factors import NO_SCOPES, Factors, Scopes
+from prmkb.inference.factors import NO_SCOPES, Factors, Scopes, log
 from prmkb.inference.ordering import best_order
 from prmkb.inference.tree import bucket_tree
 from prmkb.model.aggregates import Fold
@@ -49,7 +49,7 @@ class _Nodes:
 
 
 def decompose(
-    aggregates: Aggregates, rest: Factors, states: Ints, budget: Budget
+    aggregates: Aggregates, rest: Factors, states: Ints, budget: Budget, guided: bool
 ) -> tuple[Factors, Ints, Ints]:
     """Return the factors of the trees, the aggregate that owns each, and the one that owns each new variable.
 
@@ -60,7 +60,7 @@ def decompose(
     leaves = trees.leaves()
     constants = trees.constants(leaves[seen], states)
     nodes = leaves[~seen]
-    if np.bincount(nodes.aggregate).max(initial=0) > MOST_UNGUIDED_INPUTS:
+    if guided and np.bincount(nodes.aggregate).max(initial=0) > MOST_UNGUIDED_INPUTS:
         nodes = _combine_where_they_meet(trees, nodes, rest, budget)
     nodes, _ = trees.combine(nodes, nodes.aggregate, until=2)
     trees.finish(nodes, constants)
@@ -98,7 +98,7 @@ class _Trees:
         self._domains: list[tuple[int, Ints]] = []
         self._numbers: dict[tuple[int, bytes], int] = {}
         self._combined: dict[tuple[int, ...], tuple[int, int]] = {}
-        self._tables: list[tuple[Ints, int]] = []
+        self._tables: list[tuple[Ints | Floats, int]] = []
         self._cells = 0
         self._scopes, self._starts = [NO_SCOPES], [NO_INTS]
         self._factor_owners, self._variable_owners = [NO_INTS], [NO_INTS]
@@ -173,7 +173,10 @@ class _Trees:
         log_values: Floats = np.full(self._cells, -np.inf)
         start = 0
         for outcomes, states in self._tables:
-            log_values[start + np.arange(len(outcomes)) * states + outcomes] = 0.0
+            if outcomes.ndim == 1:
+                log_values[start + np.arange(len(outcomes)) * states + outcomes] = 0.0
+            else:
+                log_values[start : start + outcomes.size] = log(outcomes.ravel())
             start += len(outcomes) * states
         sizes, scopes = np.concatenate(self._sizes), Scopes.joined(self._scopes)
         factors = Factors.dense(sizes, log_values, scopes, np.concatenate(self._starts))
@@ -213,8 +216,8 @@ class _Trees:
             self._domains.append((fold, states))
         return number
 
-    def _table(self, outcomes: Ints, states: int) -> int:
-        """Promise a table with a one at each row's outcome, and return its start."""
+    def _table(self, outcomes: Ints | Floats, states: int) -> int:
+        """Promise a table from each row's outcome or distribution, and return its start."""
         self._tables.append((outcomes, states))
         self._cells += len(outcomes) * states
         return self._cells - len(outcomes) * states

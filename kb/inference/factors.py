@@ -9,10 +9,18 @@ from prmkb.arrays import (
     NO_INTS,
     Bools,
     Floats,
+    Hashes,
     Ints,
     classify,
     components,
+    float_totals,
+    mix,
+    mix_groups,
+    places_in_runs,
     offsets,
+    owners,
+    places,
+    ranges,
     row_major_strides,
     run_starts,
     totals,
@@ -50,11 +58,34 @@ class Scopes:
         number = np.cumsum(chosen) - 1
         return Scopes(int(chosen.sum()), number[self.owner[rows]], self.variable[rows])
 
+    def take(self, chosen: Ints) -> "Scopes":
+        """Return some scopes by number, in any order and any number of times."""
+        return Scopes(len(chosen), owners(self.lengths[chosen]), self.variable[self.rows(chosen)])
+
+    def rows(self, chosen: Ints) -> Ints:
+        lengths = self.lengths
+        return ranges(offsets(lengths)[chosen], lengths[chosen])
+
+    def where(self, rows: Bools) -> "Scopes":
+        return Scopes(self.count, self.owner[rows], self.variable[rows])
+
+    def renamed(self, variable: Ints) -> "Scopes":
+        return Scopes(self.count, self.owner, variable)
+
+    def followed_by(self, other: "Scopes") -> "Scopes":
+        """Extend each scope by the one of the same number in `other`."""
+        owner = np.concatenate([self.owner, other.owner])
+        order = np.argsort(owner, kind="stable")
+        return Scopes(self.count, owner[order], np.concatenate([self.variable, other.variable])[order])
+
+    def digests(self) -> Hashes:
+        return mix_groups(self.owner, mix(self.variable, places_in_runs(self.owner)), self.count)
+
     @staticmethod
     def joined(parts: Sequence["Scopes"]) -> "Scopes":
         firsts = offsets(np.array([part.count for part in parts]))
-        owners = [part.owner + first for part, first in zip(parts, firsts, strict=False)]
-        return Scopes(int(firsts[-1]), np.concatenate(owners), np.concatenate([p.variable for p in parts]))
+        owner = [part.owner + first for part, first in zip(parts, firsts, strict=False)]
+        return Scopes(int(firsts[-1]), np.concatenate(owner), np.concatenate([p.variable for p in parts]))
 
     def __add__(self, other: "Scopes") -> "Scopes":
         return Scopes.joined([self, other])
@@ -100,6 +131,9 @@ class Factors:
             np.concatenate([self.strides, other.strides]),
         )
 
+    def replaced(self, log_values: Floats) -> "Factors":
+        return replace(self, log_values=log_values)
+
     def select(self, chosen: Bools) -> "Factors":
         return replace(
             self,
@@ -107,6 +141,48 @@ class Factors:
             starts=self.starts[chosen],
             strides=self.strides[chosen[self.scopes.owner]],
         )
+
+    def take(self, chosen: Ints) -> "Factors":
+        strides = self.strides[self.scopes.rows(chosen)]
+        return replace(self, scopes=self.scopes.take(chosen), starts=self.starts[chosen], strides=strides)
+
+    def with_ones(self, scopes: Scopes) -> "Factors":
+        """Add factors that change nothing, so that a plan has a bucket with each of `scopes`."""
+        zeros = np.zeros(scopes.cells(self.sizes).max(initial=0))
+        return self + Factors.dense(self.sizes, zeros, scopes, np.zeros(scopes.count, np.int64))
+
+    def cells(self) -> Ints:
+        """Return where each cell of each factor is in the pool, row-major and joined."""
+        lengths, sizes = self.scopes.lengths, np.append(self.sizes[self.scopes.variable], 1)
+        firsts, strides = offsets(lengths), np.append(self.strides, 0)
+        factor, cell = np.arange(len(self)), self.starts.copy()
+        for from_end in range(lengths.max(initial=0), 0, -1):
+            axis = np.where(lengths >= from_end, firsts[1:] - from_end, -1)[factor]
+            states = sizes[axis]
+            factor, cell = np.repeat(factor, states), np.repeat(cell, states)
+            cell += ranges(0, states) * np.repeat(strides[axis], states)
+        return cell
+
+    def products(self, home: Ints, scopes: Scopes) -> Floats:
+        """Multiply each factor into its `home` among `scopes`, which has its variables. Return the tables."""
+        wide = scopes.take(home)
+        keys = self.scopes.owner << 32 | self.scopes.variable
+        order = np.argsort(keys, kind="stable")
+        strides = np.append(self.strides[order], 0)[places(keys[order], wide.owner << 32 | wide.variable)]
+        cells = scopes.cells(self.sizes)
+        values = self.log_values[replace(self, scopes=wide, strides=strides).cells()]
+        return float_totals(ranges(offsets(cells)[home], cells[home]), values, cells.sum())
+
+    def digests(self) -> Hashes:
+        """Hash each factor's shape and values. Each distinct view of the pool is read once."""
+        scopes, position = self.scopes, places_in_runs(self.scopes.owner)
+        axes = mix(self.strides << 32 | self.sizes[scopes.variable] << 8 | position)
+        view, first = classify(mix(self.starts, mix_groups(scopes.owner, axes, len(self))))
+        views = self.take(first)
+        cells = views.scopes.cells(self.sizes)
+        values = mix(ranges(0, cells), self.log_values[views.cells()].view(np.int64))
+        shapes = views.scopes.renamed(self.sizes[views.scopes.variable]).digests()
+        return mix(shapes, mix_groups(owners(cells), values, len(first)))[view]
 
     def given(self, states: Ints) -> "Factors":
         """Slice out each variable whose state is not -1. No value is copied: only starts move."""
@@ -143,3 +219,19 @@ def log(probs: Floats) -> Floats:
     """Return natural logs, with -inf for zero."""
     with np.errstate(divide="ignore"):
         return np.log(probs)
+
+
+def finite(peaks: Floats) -> Floats:
+    """Make maxima fit to be subtracted: shifting a table of zeros by its own would give -inf - -inf = NaN."""
+    return np.where(peaks == -np.inf, 0.0, peaks)
+
+
+def rescaled(log_tables: Floats, cells: Ints) -> tuple[Floats, Floats]:
+    """Take its maximum out of each of some joined tables. Return the tables and the maxima."""
+    peaks = np.maximum.reduceat(log_tables, offsets(cells)[:-1]) if len(cells) else np.zeros(0)
+    return log_tables - np.repeat(finite(peaks), cells), peaks
+
+
+def normalised(tables: Floats, cells: Ints) -> Floats:
+    """Divide each of some joined tables by its sum."""
+    return tables / np.repeat(np.add.reduceat(tables, offsets(cells)[:-1]), cells) if len(cells) else tables

@@ -8,13 +8,13 @@ from functools import reduce
 import numpy as np
 
 from prmkb.arrays import Bools, Floats, Ints, classify, mix, mix_groups, offsets, places_in_runs
-from prmkb.inference.aggregates import Aggregates, decompose
+from prmkb.inference.aggregates import decompose
 from prmkb.inference.budget import Budget, OverBudget
 from prmkb.inference.factors import Factors, Scopes, log
-from prmkb.model.aggregates import Fold
+from prmkb.inference.families import Families
 from prmkb.store.catalog import Catalog
 from prmkb.store.evidence import Findings
-from prmkb.store.pruning import Ground
+from prmkb.store.ground import Ground
 
 
 @dataclass(frozen=True)
@@ -28,58 +28,86 @@ class Network:
     variable_owner: Ints
     factor_owner: Ints
     """The ground variable on whose behalf each variable and each factor is there."""
+    origins: Ints
+    """For each of the first log values of the factors, its place in the ground's `tables.probs`."""
+
+    def beliefs(self, targets: Ints, unobserved: Floats) -> Floats:
+        """Return the marginals of `targets`, joined, from those of `probes(targets)`."""
+        sizes, states = self.factors.sizes[targets], self.states[targets]
+        beliefs = np.zeros(sizes.sum())
+        beliefs[np.repeat(states < 0, sizes)] = unobserved
+        beliefs[(offsets(sizes)[:-1] + states)[states >= 0]] = 1.0
+        return beliefs
+
+    def probes(self, targets: Ints) -> Scopes:
+        return Scopes.singletons(targets[self.states[targets] < 0])
 
     @contextmanager
-    def blaming_owners(self) -> Iterator[None]:
-        """Make a refusal name ground variables, not the inner nodes of their aggregates."""
+    def blaming(self, ground: Ground) -> Iterator[None]:
+        """Make a refusal name stored variables, by their keys."""
         try:
             yield
         except OverBudget as over:
-            raise OverBudget(over.cells, over.needed, self.variable_owner[over.variables]) from None
+            raise over.renamed(ground.variables.variable[self.variable_owner]) from None
 
 
-def build_network(ground: Ground, catalog: Catalog, budget: Budget) -> Network:
+def build_network(
+    ground: Ground,
+    catalog: Catalog,
+    budget: Budget,
+    maximise: bool = False,
+    unsliced: Bools | None = None,
+    guided: bool = True,
+) -> Network:
+    """A finding on an `unsliced` variable is a factor. Aggregates that are not `guided` ignore the width."""
     sizes = catalog.attribute_states[ground.variables.attribute]
     findings, hard = ground.findings, ground.findings.hard
     states = np.where(sizes == 1, 0, -1)
     states[findings.variable[hard]] = findings.state[hard]
+    if unsliced is not None:
+        states[unsliced] = -1
+    weighed = ((states[findings.variable] < 0) | (findings.weight != 1)) & (ground.table[findings.variable] >= 0)
 
-    aggregated = np.isin(ground.cpt, list(catalog.aggregates))
-    tabled = (ground.cpt >= 0) & ~aggregated
-    weights, weighed = _likelihoods(findings[~hard | (findings.weight != 1)], sizes)
-    factors = (_tables(ground, catalog, sizes, tabled) + weights).given(states).diagonal()
-    variable_owner, factor_owner = np.arange(len(sizes)), np.concatenate([np.flatnonzero(tabled), weighed])
-    if aggregated.any():
-        trees, owner, node_owner = decompose(
-            _aggregates(ground, catalog, aggregated), factors, states, budget
-        )
-        states = np.concatenate([states, np.where(trees.sizes[len(sizes) :] == 1, 0, -1)])
-        factors += trees.given(states)
-        variable_owner, factor_owner = np.append(variable_owner, node_owner), np.append(factor_owner, owner)
-    return Network(factors, states, variable_owner, factor_owner)
+    families = Families(ground, catalog, sizes, states, maximise)
+    sizes, states, owner = families.sizes, families.states, families.owner
+    tables, origins = _tables(families, ground.tables.probs, catalog)
+    likelihoods, observed = _likelihoods(findings[weighed], sizes)
+    factors = (tables + likelihoods).given(states).diagonal()
+    factor_owner = np.concatenate([owner[families.starts >= 0], observed])
+    if len(families.aggregates.variable):
+        try:
+            trees, tree_owner, node_owner = decompose(families.aggregates, factors, states, budget, guided)
+        except OverBudget as over:
+            raise over.renamed(ground.variables.variable[owner]) from None
+        fixed = (trees.sizes[len(sizes) :] == 1) & (unsliced is None)
+        states = np.concatenate([states, np.where(fixed, 0, -1)])
+        factors += trees.given(states).diagonal()
+        owner, factor_owner = np.append(owner, node_owner), np.append(factor_owner, tree_owner)
+    return Network(factors, states, owner, factor_owner, origins)
 
 
-def _tables(ground: Ground, catalog: Catalog, sizes: Ints, tabled: Bools) -> Factors:
+def _tables(families: Families, probs: Floats, catalog: Catalog) -> tuple[Factors, Ints]:
     """Return each CPT as a factor over the parents and then the variable."""
-    children, arcs = np.flatnonzero(tabled), tabled[ground.child]
-    owner = np.concatenate([(np.cumsum(tabled) - 1)[ground.child[arcs]], np.arange(len(children))])
+    tabled, arcs = families.starts >= 0, families.arcs
+    children = np.flatnonzero(tabled)
+    owner = np.concatenate([(np.cumsum(tabled) - 1)[arcs.child], np.arange(len(children))])
     order = np.argsort(owner, kind="stable")
-    scopes = Scopes(len(children), owner[order], np.concatenate([ground.parent[arcs], children])[order])
-    conversion = np.concatenate([ground.conversion[arcs], np.full(len(children), -1)])[order]
-    starts, probs = ground.starts[children], ground.probs
-    if (conversion >= 0).any():
-        starts, probs = _converted(scopes, conversion, sizes, starts, probs, catalog)
-    return Factors.dense(sizes, log(probs), scopes, starts)
+    scopes = Scopes(len(children), owner[order], np.concatenate([arcs.parent, children])[order])
+    starts, origins = families.starts[children], np.arange(len(probs))
+    if (arcs.conversion >= 0).any():
+        conversion = np.concatenate([arcs.conversion, np.full(len(children), -1)])[order]
+        starts, origins = _converted(scopes, conversion, families.sizes, starts, origins, catalog)
+    return Factors.dense(families.sizes, log(probs)[origins], scopes, starts), origins
 
 
 def _converted(
-    scopes: Scopes, conversion: Ints, sizes: Ints, starts: Ints, probs: Floats, catalog: Catalog
-) -> tuple[Ints, Floats]:
-    """Copy each table that reads a parent at an ancestor type, with a row for each of the parent's own states."""
+    scopes: Scopes, conversion: Ints, sizes: Ints, starts: Ints, origins: Ints, catalog: Catalog
+) -> tuple[Ints, Ints]:
+    """Copy each table that reads a parent at an ancestor type, with a row for each of the parent's states."""
     cast = np.unique(scopes.owner[conversion >= 0])
     axes = mix(places_in_runs(scopes.owner), conversion, sizes[scopes.variable])
     kind, first = classify(mix_groups(scopes.owner, axes, scopes.count)[cast])
-    rows, starts, tables = offsets(scopes.lengths), starts.copy(), [probs]
+    rows, starts, tables = offsets(scopes.lengths), starts.copy(), [origins]
     for number, factor in enumerate(cast[first]):
         ours = slice(rows[factor], rows[factor + 1])
         readings = [
@@ -92,7 +120,7 @@ def _converted(
         alike = cast[kind == number]
         originals, which = np.unique(starts[alike], return_inverse=True)
         starts[alike] = sum(map(len, tables)) + which * len(cells)
-        tables.append(probs[np.add.outer(originals, cells).ravel()])
+        tables.append(np.add.outer(originals, cells).ravel())
     return starts, np.concatenate(tables)
 
 
@@ -106,23 +134,3 @@ def _likelihoods(findings: Findings, sizes: Ints) -> tuple[Factors, Ints]:
     weights = np.zeros(starts[-1])
     weights[starts[kind[factor]] + findings.state] = findings.weight
     return Factors.dense(sizes, log(weights), Scopes.singletons(variables), starts[kind]), variables
-
-
-def _aggregates(ground: Ground, catalog: Catalog, aggregated: Bools) -> Aggregates:
-    variables, arcs = np.flatnonzero(aggregated), np.flatnonzero(aggregated[ground.child])
-    # The inputs are a set: a variable that two chains reach counts once.
-    arcs = arcs[classify(ground.child[arcs] << 32 | ground.parent[arcs])[1]]
-    fold, first = classify(ground.cpt[variables])
-    stored = [catalog.aggregates[cpt] for cpt in ground.cpt[variables[first]]]
-    return Aggregates(
-        variables,
-        fold,
-        [
-            Fold(a.function, a.state, catalog.types[a.input_type], catalog.types[a.result_type])
-            for a in stored
-        ],
-        np.searchsorted(variables, ground.child[arcs]),
-        ground.parent[arcs],
-        ground.conversion[arcs],
-        [states for states, _ in catalog.conversions],
-    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from prmkb.arrays import Floats, Ints, float_totals, offsets, ranges, run_starts
 from prmkb.inference.dense import DenseBuckets
-from prmkb.inference.factors import log
+from prmkb.inference.factors import finite, log
 from prmkb.inference.plan import TIE, Operands, Outcome, Plan
 from prmkb.progress import track
 
@@ -18,7 +18,7 @@ DENSE_STEP_TERMS = 1 << 21
 """A round is cut into steps of about this many terms, which keeps temporary arrays in the cache."""
 
 
-def run(plan: Plan, log_values: Floats, maximise: bool = False) -> Outcome:
+def run(plan: Plan, log_values: Floats, maximise: bool, root_beliefs: Floats | float) -> Outcome:
     """Run the forward pass, and the reverse pass if the plan has probes."""
     pool = np.empty(plan.message_starts[-1])
     pool[: len(log_values)] = log_values
@@ -35,20 +35,15 @@ def run(plan: Plan, log_values: Floats, maximise: bool = False) -> Outcome:
         starts = plan.message_starts[first : end + 1]
         messages = step.forward(pool)
         log_scales[first:end] = peaks = np.maximum.reduceat(messages, starts[:-1] - starts[0])
-        shifts = _finite(peaks) if len(peaks) == 1 else np.repeat(_finite(peaks), np.diff(starts))
+        shifts = finite(peaks) if len(peaks) == 1 else np.repeat(finite(peaks), np.diff(starts))
         np.subtract(messages, shifts, out=pool[starts[0] : starts[-1]])
 
     beliefs = np.zeros(plan.pool_cells)
     if len(plan.probes.bucket):
-        beliefs[plan.root_cells] = 1.0
+        beliefs[plan.root_cells] = root_beliefs
         for step in track(steps[::-1], "Distributing"):
-            step.backward(pool, _finite(log_scales[step.buckets.start : step.buckets.stop]), beliefs)
+            step.backward(pool, finite(log_scales[step.buckets.start : step.buckets.stop]), beliefs)
     return Outcome(log_scales, pool[plan.root_cells], beliefs[len(pool) :].copy())
-
-
-def _finite(peaks: Floats) -> Floats:
-    """Shifting an impossible table by its own peak would give -inf - -inf = NaN."""
-    return np.where(np.isneginf(peaks), 0.0, peaks)
 
 
 def _steps(plan: Plan) -> Iterator[range]:
@@ -86,7 +81,7 @@ class _SmallBuckets:
         np.maximum.at(peaks, kept, product)
         if self.maximise:
             return peaks
-        peaks = _finite(peaks)
+        peaks = finite(peaks)
         return log(float_totals(kept, np.exp(product - peaks[kept]), len(peaks))) + peaks
 
     def backward(self, pool: Floats, log_scales: Floats, beliefs: Floats) -> None:
@@ -95,7 +90,7 @@ class _SmallBuckets:
         product = float_totals(term, pool[cell], self.first_terms[-1])
         kept = self._kept_cells()
         product -= np.repeat(log_scales, np.diff(self.first_terms))
-        log_conditional = product - _finite(pool[self.sent])[kept]
+        log_conditional = product - finite(pool[self.sent])[kept]
         conditional = _first_best(log_conditional, kept) if self.maximise else np.exp(log_conditional)
         belief = conditional * beliefs[self.sent][kept]
         np.add.at(beliefs, cell, belief[term])

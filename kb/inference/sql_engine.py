@@ -10,7 +10,7 @@ from prmkb.store.database import Database
 STATEMENTS = ("infer/engine", "infer/forward", "infer/backward")
 
 
-def run(plan: Plan, log_values: Floats, maximise: bool = False) -> Outcome:
+def run(plan: Plan, log_values: Floats, maximise: bool, root_beliefs: Floats | float) -> Outcome:
     """Run the forward pass, and the reverse pass if the plan has probes."""
     reverse = len(plan.probes.bucket) > 0
     rounds = range(len(plan.rounds))
@@ -23,7 +23,7 @@ def run(plan: Plan, log_values: Floats, maximise: bool = False) -> Outcome:
             database.run("infer/forward", round=number, maximise=maximise, tie=TIE, reverse=reverse)
         if reverse:
             root_rounds = np.repeat(round_of[plan.roots], plan.message_cells[plan.roots])
-            database.insert("belief", round=root_rounds, cell=plan.root_cells, p=np.ones(len(root_rounds)))
+            database.insert("belief", round=root_rounds, cell=plan.root_cells, p=np.ones(len(root_rounds)) * root_beliefs)
             for number in track(rounds[::-1], "Distributing"):
                 database.run("infer/backward", round=number)
         rows = database.columns("infer/outcome")

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from prmkb.arrays import Ints
+from prmkb.arrays import Floats, Ints
 from prmkb.errors import PrmkbError
 from prmkb.model.records import Function, Type
 
@@ -44,10 +44,10 @@ class Fold:
         return np.maximum(states, min(self.edges[0], 0)) if self.values.max() <= 0 else states
 
     def combine(self, left: Ints, right: Ints) -> Ints:
-        """Return the state for each pair of a row of `left` and one of `right`, the latter varying fastest."""
+        """Return the state for each pair of a row of `left` and one of `right`, which varies fastest."""
         return self.clip(self.operation(left[:, None], right[None]).reshape(-1, left.shape[1]))
 
-    def finish(self, states: Ints, inputs: int) -> Ints:
+    def finish(self, states: Ints, inputs: int) -> Ints | Floats:
         """Return the position in the result type for each running state over this many inputs."""
         if inputs == 0 and self.function in ("min", "max", "median"):
             return np.full(len(states), self.results - 1 if self.function == "min" else 0)
@@ -60,8 +60,29 @@ class Fold:
         return 1 - position if self.function == "forall" else position
 
 
+class NoisyFold(Fold):
+    """A noisy-MAX whose running state is how many inputs draw from each distinct row of its table."""
+
+    def __init__(self, rows: Floats, strongest_first: bool) -> None:
+        self.function, self.results, self.operation = "count", rows.shape[1], np.add
+        self._direction = -1 if strongest_first else 1
+        at_most = np.cumsum(rows[:, :: self._direction], axis=1)
+        self._leak, acts = at_most[-1], at_most[:-1, 0] < 1
+        self._at_most, kind = np.unique(at_most[:-1], axis=0, return_inverse=True)
+        self.leaves = np.eye(len(self._at_most) + 1, dtype=np.int64)[kind] * acts[:, None]
+        self.start = np.zeros(self.leaves.shape[1], np.int64)
+
+    def clip(self, states: Ints) -> Ints:
+        return states
+
+    def finish(self, states: Ints, inputs: int) -> Floats:
+        """Return a distribution over the results for each running state."""
+        at_most = self._leak * np.prod(self._at_most ** states[:, :-1, None], axis=1)
+        return np.diff(at_most, prepend=0.0).clip(min=0)[:, :: self._direction]
+
+
 def _scale(inputs: Type, result: Type) -> tuple[Ints, Ints]:
-    """Return the inputs' values as even whole numbers, and the largest that falls in each result but the last."""
+    """Return the inputs' values as even whole numbers, and the largest in each result but the last."""
     numeric = inputs.kind != "labels" and result.kind != "labels"
     values = _values(inputs, numeric)
     scale = 2 * math.lcm(*(value.denominator for value in values))

@@ -1,6 +1,5 @@
-"""The model as tables: writing it, and reading back what loads and queries need of it."""
+"""What loads and queries need of the stored model."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,121 +8,74 @@ from typing import Any
 
 import numpy as np
 
-from prmkb.arrays import Ints, Texts, owners, ranges
+from prmkb.arrays import Bools, Ints, Texts, ranges
 from prmkb.errors import Place, PrmkbError, suggest
-from prmkb.model.records import Aggregate, Class, Function, Model, Table, Type
+from prmkb.model.records import Type
 from prmkb.model.types import ancestors
 from prmkb.store.database import Database
 
-MODEL_TABLES = (
-    *("value_type", "label", "conversion", "class", "lineage", "attribute", "slot", "parameter"),
-    *("definition", "chain", "formula", "cpt", "cpt_parameter", "entry"),
-)
-
-
-class ModelRows:
-    """A model as rows of the tables in `schema/tables.sql`."""
-
-    def __init__(self, model: Model) -> None:
-        self.rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        self.tables = [np.zeros(0)]
-        for kind in model.types.values():
-            self._add_type(model, kind)
-        for cls in model.classes.values():
-            self._add_class(model, cls)
-        plain = model.classes.get(model.plain_class or "")
-        self.plain_class = plain.name if plain and _stands_alone(plain) else None
-        self.probs = np.concatenate(self.tables)
-        content = repr((self.rows, self.plain_class)).encode() + self.probs.tobytes()
-        self.digest = hashlib.sha256(content).hexdigest()
-
-    def write(self, database: Database) -> None:
-        for table, rows in self.rows.items():
-            database.insert_rows(table, rows)
-        cells = np.array([cells for _, _, cells in self.rows["cpt"]], np.int64)
-        database.insert("entry", cpt=owners(cells), cell=ranges(0, cells), probability=self.probs)
-        database.execute(
-            "UPDATE prmkb SET model_digest = $digest, plain_class = $plain",
-            digest=self.digest,
-            plain=self.plain_class,
-        )
-
-    def _add_type(self, model: Model, kind: Type) -> None:
-        self.rows["value_type"].append((kind.name, kind.kind, kind.parent))
-        for state, label in enumerate(kind.labels):
-            parent_state = kind.parent_states[state] if kind.parent else None
-            bounds = map(float, kind.bounds[state : state + 2]) if kind.bounds else (None, None)
-            self.rows["label"].append((kind.name, state, label, parent_state, *bounds))
-        for ancestor, _ in ancestors(model.types, kind.name):
-            self._numbered("conversion", kind.name, ancestor)
-
-    def _add_class(self, model: Model, cls: Class) -> None:
-        family = cls
-        while family.parent:
-            family = model.classes[family.parent]
-        self.rows["class"].append((cls.name, cls.interface, cls.parent, family.name))
-        self.rows["lineage"] += [(cls.name, ancestor) for ancestor in (cls.name, *sorted(cls.ancestors))]
-        self.rows["slot"] += [(cls.name, slot.name, slot.target, slot.multiple) for slot in cls.slots]
-        self.rows["parameter"] += [(cls.name, p.name, p.kind, float(p.default)) for p in cls.parameters]
-        for position, attribute in enumerate(cls.attributes):
-            number = self._numbered("attribute", cls.name, attribute.name, attribute.type, position)
-            for rank, definition in enumerate(attribute.definitions):
-                self._add_definition(number, rank, definition)
-
-    def _add_definition(self, attribute: int, rank: int, definition: Table | Aggregate) -> None:
-        if isinstance(definition, Table):
-            number = self._numbered("definition", attribute, rank, None, None)
-            self._numbered("cpt", number, definition.probs.size)
-            self.tables.append(definition.probs.ravel())
-            self.rows["formula"] += [(number, *cell) for cell in enumerate(definition.formulas)]
-        else:
-            number = self._numbered("definition", attribute, rank, definition.function, definition.state)
-            self._numbered("cpt", number, 0)
-        for position, chain in enumerate(definition.parents):
-            self.rows["chain"].append((number, position, ".".join(chain.slots), chain.attribute, chain.type))
-
-    def _numbered(self, table: str, *cells: Any) -> int:
-        number = len(self.rows[table])
-        self.rows[table].append((number, *cells))
-        return number
-
-
-def _stands_alone(cls: Class) -> bool:
-    """Say whether an instance with no slot set can be grounded."""
-    return all(
-        any(isinstance(d, Aggregate) or not any(c.slots for c in d.parents) for d in attribute.definitions)
-        for attribute in cls.attributes
-    )
+LIFE = ("first_step", "last_step")
 
 
 @dataclass(frozen=True)
-class StoredAggregate:
-    function: Function
+class StoredFunction:
+    """An aggregate or a noisy table."""
+
+    function: Any
     state: int | None
     input_type: str
     result_type: str
 
+    @property
+    def noisy(self) -> bool:
+        return self.function.startswith("noisy")
+
 
 class Catalog:
-    """The names and types of the stored model. Attributes are arrays, indexed by their number."""
+    """The names and types of the stored model. Attributes and chains are arrays, indexed by their number."""
 
     def __init__(self, database: Database) -> None:
-        ((self.digest, self.plain_class, self.has_formulas, *parts),) = database.run("read_catalog")
-        types, labels, conversions, lineage, attributes, members, aggregates = (part or [] for part in parts)
-        labels_of = _grouped(labels)
+        head, types, labels, conversions, classes, lineage, attributes, slots, parameters, definitions, chains = (
+            database.run_each("read_catalog")
+        )
+        ((self.digest, self.plain_class, self.has_formulas),) = head
+        labels_of, interface = _grouped(sorted(labels)), dict(classes)
         self.types = {name: _type(name, kind, parent, labels_of[name]) for name, kind, parent in types}
-        self._conversions = conversions
-        self.subclasses = _grouped(lineage)
+        self._conversions = sorted(conversions)
+        self.subclasses = _grouped(sorted((ancestor, cls, interface[cls]) for cls, ancestor in lineage))
         """Each class or interface with its (class, interface) descendants, itself included."""
-        self.members = _grouped(members)
+        self.members = _grouped([(*row[:2], "slot") for row in slots] + [(*row, "parameter") for row in parameters])
         """Each class with the (name, role) of its slots and parameters."""
-        self.aggregates = {number: StoredAggregate(*rest) for number, *rest in aggregates}
-        """By the number of their CPT."""
-        columns = np.array(attributes, object).reshape(-1, 4).T
-        self.attribute_class: Texts = columns[1]
-        self.attribute_name: Texts = columns[2]
-        self.attribute_type: Texts = columns[3]
-        self.attribute_states: Ints = np.array([len(self.types[t].labels) for t in columns[3]], np.int64)
+        self.has_inverses = any(inverse for _, _, inverse in slots)
+
+        _, classes_, names, kinds, roles, static, declarers = np.array(sorted(attributes), object).reshape(-1, 7).T
+        self.attribute_class: Texts = classes_
+        self.attribute_name: Texts = names
+        self.attribute_type: Texts = kinds
+        self.attribute_declarer: Texts = declarers
+        self.attribute_states: Ints = np.array([len(self.types[kind].labels) for kind in kinds], np.int64)
+        self.attribute_static: Bools = static.astype(bool)
+        self.attribute_hidden: Bools = roles == "factor"
+        self.attribute_weighted: Bools = roles != "directed"
+        """Whether its table need not sum to one, so that it counts even without evidence below it."""
+        self.temporal = not self.attribute_static.all()
+
+        _, owner, routes, names, kinds, previous = np.array(sorted(chains), object).reshape(-1, 6).T
+        self.chain_definition: Ints = owner.astype(np.int64)
+        self.chain_route: Texts = routes
+        self.chain_name: Texts = names
+        self.chain_states: Ints = np.array([len(self.types[kind].labels) for kind in kinds], np.int64)
+        self.chain_previous: Bools = previous.astype(bool)
+        self.longest_route = max((route.count(".") + 1 for route in set(routes) if route), default=0)
+
+        self.definition_attribute = np.array([row[1] for row in sorted(definitions)], np.int64)
+        input_type = dict(zip(owner, kinds, strict=True))
+        self.functions = {
+            number: StoredFunction(function, state, input_type.get(number, ""), self.attribute_type[attribute])
+            for number, attribute, function, state in definitions
+            if function
+        }
+        """By the number of their definition."""
 
     @cached_property
     def conversions(self) -> list[tuple[Ints, int]]:
@@ -137,8 +89,8 @@ class Catalog:
     def attributes(self) -> dict[str, dict[str, int]]:
         """The number of each attribute, by class and name."""
         numbers: dict[str, dict[str, int]] = {name: {} for name in self.subclasses}
-        for number, (cls, name) in enumerate(zip(self.attribute_class, self.attribute_name, strict=True)):
-            numbers[cls][name] = number
+        for number in np.flatnonzero(~self.attribute_hidden).tolist():
+            numbers[self.attribute_class[number]][self.attribute_name[number]] = number
         return numbers
 
     @cached_property
@@ -152,9 +104,10 @@ class Catalog:
             for name in names
         }
         declarers = defaultdict(list)
-        for cls, name in zip(self.attribute_class, self.attribute_name, strict=True):
-            if (cls, name) not in inherited:
-                declarers[name].append(cls)
+        for cls, names in self.attributes.items():
+            for name in names:
+                if (cls, name) not in inherited:
+                    declarers[name].append(cls)
         return dict(declarers)
 
     @cached_property
@@ -172,13 +125,18 @@ class Catalog:
         return self.spellings[spelling]
 
     def roles(self, cls: str) -> dict[str, str]:
-        """Say of each member of a class or of its subclasses whether it is an attribute, slot or parameter."""
-        roles: dict[str, str] = {}
+        """Say what each column of a class or its subclasses is: attribute, slot, parameter or life."""
+        roles = dict.fromkeys(LIFE * self.temporal, "life")
         for subclass, _ in self.subclasses[cls]:
             roles |= dict.fromkeys(self.attributes[subclass], "attribute") | dict(
                 self.members.get(subclass, ())
             )
         return roles
+
+    def subject(self, attribute: int) -> str:
+        """Return `Server.state`, or `lung` in a plain network."""
+        cls, name = self.attribute_class[attribute], self.attribute_name[attribute]
+        return name if cls == self.plain_class else f"{cls}.{name}"
 
     def type_of(self, attribute: int) -> Type:
         return self.types[self.attribute_type[attribute]]

@@ -1,9 +1,11 @@
 """The one door to DuckDB: it runs the `.sql` files, binds values and moves whole columns."""
 
-import os
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 
 import prmkb.queries
 import prmkb.schema
+from prmkb.errors import Place, PrmkbError
 
 
 @cache
@@ -34,22 +37,40 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def _start() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            # DuckDB creates this folder only when it spills.
-            "temp_directory": str(Path(tempfile.gettempdir(), f"prmkb-{os.urandom(8).hex()}")),
-        }
-    )
+class Table(str):
+    """A parameter that is the name of a table."""
 
 
-@cache
-def _shared(process: int) -> duckdb.DuckDBPyConnection:
-    """Starting DuckDB takes several times as long as attaching a file, so each process does it once."""
-    return _start()
+class Runtime:
+    """One running DuckDB, with a scratch folder for what it reads, writes and spills."""
+
+    def __init__(self) -> None:
+        self.scratch = Path(tempfile.mkdtemp(prefix="prmkb-"))
+        weakref.finalize(self, shutil.rmtree, self.scratch, ignore_errors=True)
+        self.sealed = False
+        self.root = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "temp_directory": str(self.scratch / "spill"),
+            }
+        )
+
+    def seal(self) -> None:
+        """Shut off the network, and every file but the scratch folder and the databases attached now."""
+        if not self.sealed:
+            allowed = f"SET allowed_directories = [{literal(str(self.scratch))}]"
+            self.root.execute(f"{allowed}; SET enable_external_access = false")
+            self.sealed = True
+
+    def limit(self, memory: float) -> None:
+        """Spill to disk beyond this many bytes."""
+        self.root.execute(f"SET memory_limit = '{int(memory)}B'")
+
+
+_in_use: ContextVar[Runtime | None] = ContextVar("runtime", default=None)
+_spare = cache(Runtime)
 
 
 class Database:
@@ -58,10 +79,10 @@ class Database:
     A keyword argument is bound as `$name`, or, if it is a mapping of columns, is seen as a table.
     """
 
-    def __init__(self, private: bool = False) -> None:
-        """A `private` connection has DuckDB's settings to itself."""
-        self.connection = _start() if private else _shared(os.getpid()).cursor()
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+    def __init__(self, runtime: Runtime | None = None) -> None:
+        """By default, connect to the runtime of the knowledge base in use, and share its memory limit."""
+        self.runtime = runtime or _in_use.get() or _spare()
+        self.connection = self.runtime.root.cursor()
         self.connection.execute("SET enable_progress_bar = false")
 
     def __enter__(self) -> Self:
@@ -70,21 +91,27 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.connection.close()
 
-    def scratch(self) -> str:
-        """Return a folder that lasts as long as this object."""
-        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="prmkb-")
-        return self._scratch.name
+    @contextmanager
+    def in_use(self) -> Iterator[Self]:
+        token = _in_use.set(self.runtime)
+        try:
+            yield self
+        finally:
+            _in_use.reset(token)
 
-    def seal(self) -> None:
-        """Shut a private connection off from the network, and from every file outside its scratch folder."""
-        self.execute(
-            f"SET allowed_directories = [{literal(self.scratch())}];"
-            "SET enable_external_access = false; SET lock_configuration = true"
-        )
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """Give an empty folder that DuckDB may read and write."""
+        with tempfile.TemporaryDirectory(dir=self.runtime.scratch) as folder:
+            yield Path(folder)
 
     def run(self, name: str, /, **inputs: Any) -> list[tuple[Any, ...]]:
         """Run a file of statements, and return the rows of the last. For few rows."""
         return self.execute(statement(name), **inputs)
+
+    def run_each(self, name: str) -> list[list[tuple[Any, ...]]]:
+        """Run a file of small queries, and return the rows of each."""
+        return [self.execute(text) for text in statement(name).split(";\n")[:-1]]
 
     def count(self, name: str, /, **inputs: Any) -> int:
         """Run a file whose last statement writes, and return the number of rows that it wrote."""
@@ -103,6 +130,19 @@ class Database:
         """Run a statement too short or too variable for a file."""
         with self._executing(text, inputs):
             return self.connection.fetchall()
+
+    def describe(self, select: str, /, **inputs: Any) -> dict[str, str]:
+        """Return the type of each column of a query."""
+        with self._executing(f"FROM ({select}) LIMIT 0", inputs):
+            return {name: str(kind) for name, kind, *_ in self.connection.description}
+
+    def select_into(self, table: str, select: str, place: Place | None, hint: str) -> None:
+        """Run a user's SQL, which can only be one SELECT, and keep its rows as a temporary table."""
+        try:
+            self.execute("CREATE OR REPLACE TEMP TABLE $into AS FROM query($text)", into=Table(table), text=select)
+        except duckdb.Error as error:
+            cause = str(error).split("\n\nLINE")[0]
+            raise PrmkbError(f"the statement failed: {cause}", place, hint) from None
 
     def insert(self, table: str, /, **columns: NDArray[Any]) -> None:
         if len(next(iter(columns.values()))):
@@ -124,25 +164,30 @@ class Database:
         try:
             yield
         except BaseException:
-            self.execute("ROLLBACK")
+            with suppress(duckdb.Error):  # DuckDB may have ended the transaction itself
+                self.execute("ROLLBACK")
             raise
         self.execute("COMMIT" if keep else "ROLLBACK")
 
     @contextmanager
     def _executing(self, text: str, inputs: Mapping[str, Any]) -> Iterator[None]:
         tables = {name: value for name, value in inputs.items() if isinstance(value, Mapping)}
+        values = {name: value for name, value in inputs.items() if not isinstance(value, Mapping | Table)}
+        for name, value in inputs.items():
+            if isinstance(value, Table):
+                text = text.replace(f"${name}", quote(value))
         try:
             for name, columns in tables.items():
                 self.connection.register(name, {k: np.ascontiguousarray(v) for k, v in columns.items()})
-            self.connection.execute(text, {name: inputs[name] for name in inputs if name not in tables})
+            self.connection.execute(text, values)
             yield
         except RuntimeError as error:
             if "interrupted" in str(error):  # how DuckDB reports Ctrl-C
                 raise KeyboardInterrupt from None
             raise
-        except duckdb.FatalException:
-            _shared.cache_clear()
-            raise
+        except duckdb.OutOfMemoryException as error:
+            cause = str(error).splitlines()[0]
+            raise PrmkbError(cause, hint="raise --memory, or free some disk space for temporary files.") from None
         finally:
             for name in tables:
                 with suppress(duckdb.Error):  # an aborted transaction takes its views along

@@ -2,54 +2,127 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from prmkb.arrays import NO_INTS, Ints
 from prmkb.errors import Place, PrmkbError, Problem, refuse
 from prmkb.formats.text import read_text
-from prmkb.store import evidence
+from prmkb.store import statements
 from prmkb.store.catalog import Catalog
+from prmkb.store.clock import Clock
 from prmkb.store.database import Database
-from prmkb.store.evidence import Findings, Stated, Value
-from prmkb.store.names import resolve, unknown_name
-from prmkb.store.staging import NamedTable, Staging
+from prmkb.store.evidence import NO_FINDINGS, Findings
+from prmkb.store.inputs import NamedTable, is_frame
+from prmkb.store.names import find_variables, resolve, steps_named, unknown_name
+from prmkb.store.staging import Staging
+from prmkb.store.statements import Stated, Value
+from prmkb.store.steps import STATIC, at_step
 
 Finding = str | Path | Mapping[str, Any]
 """`TARGET=STATE`, `TARGET=a|b`, `TARGET~0.8,0.2`, a file, or a mapping from targets to a state, a set of
-states or a list of likelihoods."""
+states or a list of likelihoods, and from classes to tables."""
 
 
 class _Claim(NamedTuple):
     """A finding, with each way of cutting it into a name and a value: ids and labels may hold `=`."""
 
-    cuts: list[tuple[str, Value | None]]
+    cuts: Sequence[tuple[str, Value | None]]
     place: Place | None = None
 
 
-def read_findings(database: Database, catalog: Catalog, findings: Iterable[Finding]) -> Findings:
+def read_findings(
+    database: Database, catalog: Catalog, clock: Clock, findings: Iterable[Finding], select: str | None = None
+) -> Findings:
     claims: list[_Claim] = []
     tables: list[NamedTable] = []
     for finding in findings:
         if isinstance(finding, Mapping):
-            claims += [_Claim([(str(name), _value(value))]) for name, value in finding.items()]
+            for name, value in finding.items():
+                if is_frame(value) or isinstance(value, Path):
+                    tables.append(NamedTable(name, value))
+                else:
+                    claims.append(_Claim([(str(name), _value(value))]))
         elif table := NamedTable.parse(finding):
             tables.append(table)
-        elif str(finding).lower().endswith(".json") and (Path(finding).exists() or "=" not in str(finding)):
+        elif _is_file(finding, ".json"):
             claims += _read_json(Path(finding))
+        elif _is_file(finding, ".evid"):
+            from prmkb.formats.uai import read_evid
+
+            claims += [_Claim([pair], Place(str(finding))) for pair in read_evid(Path(finding))]
         else:
             claims.append(_typed(str(finding)))
-    sources = [_resolved(database, catalog, claims)] if claims else []
+    sources = []
+    if tables := reshaped(tables, select):
+        sources.append(statements.staged(_staged(database, catalog, clock, tables)))
+    if claims:
+        sources.append(_resolved(database, catalog, clock, claims))
+    return statements.settle(database, catalog, sources) if sources else NO_FINDINGS
+
+
+def reshaped(tables: list[NamedTable], select: str | None) -> list[NamedTable]:
+    if select is not None and len(tables) != 1:
+        raise PrmkbError(f"--select reshapes one table, and {len(tables)} are given", hint="give one at a time.")
+    return [replace(table, select=select) for table in tables]
+
+
+def read_retractions(database: Database, catalog: Catalog, clock: Clock, targets: Iterable[Finding]) -> Ints:
+    """Return the keys of the variables that names and tables stand for. No time means all steps."""
+    names: list[str] = []
+    tables: list[NamedTable] = []
+    for target in targets:
+        if isinstance(target, Mapping):
+            tables += [NamedTable.of(name, value) for name, value in target.items()]
+        elif (table := NamedTable.parse(target)) is None:
+            names.append(str(target))
+        elif (listed := _listed_targets(database, table)) is None:
+            tables.append(table)
+        else:
+            names += listed
+    variable, step = NO_INTS, NO_INTS
     if tables:
-        staging = Staging(database, catalog)
-        for table in tables:
-            staging.add_table(table, findings_only=True)
-        staging.finish()
-        staging.check("load/check_cells")
-        sources.append(evidence.staged(staging))
-    return evidence.settle(database, catalog, sources) if sources else evidence.NO_FINDINGS
+        _staged(database, catalog, clock, tables, ids_suffice=True)
+        variable, step = database.columns("load/retracted_cells").values()
+    if names:
+        found = find_variables(database, catalog, names)
+        static = catalog.attribute_static[found.variables.attribute]
+        variable = np.append(variable, found.variables.variable)
+        step = np.append(step, np.where(static, STATIC, steps_named(database, catalog, clock, names)[found.name]))
+    keys = at_step(variable, step)
+    if catalog.temporal and (step == STATIC).any():
+        always = database.columns("load/observed_steps", wanted={"variable": variable[step == STATIC]})
+        keys = np.append(keys, at_step(**always))
+    return keys
+
+
+def _listed_targets(database: Database, table: NamedTable) -> list[str] | None:
+    """Read a table with a column of names, as `check` writes it."""
+    with table.open(database, lambda name: name.casefold() in ("id", "target")) as rows:
+        names = [name.casefold() for name in rows.names]
+        if "id" in names or "target" not in names:
+            return None
+        cells = database.execute(f"SELECT c{names.index('target')} FROM ({rows.relation})")
+    return [name for (name,) in cells if name]
+
+
+def _is_file(finding: str | Path, ending: str) -> bool:
+    return str(finding).lower().endswith(ending) and (Path(finding).exists() or "=" not in str(finding))
+
+
+def _staged(
+    database: Database, catalog: Catalog, clock: Clock, tables: list[NamedTable], ids_suffice: bool = False
+) -> Staging:
+    staging = Staging(database, catalog)
+    for table in tables:
+        staging.add_table(table, findings_only=True, ids_suffice=ids_suffice)
+    staging.finish(clock)
+    staging.check("load/check_cells")
+    return staging
 
 
 def _typed(text: str) -> _Claim:
@@ -95,7 +168,7 @@ def _numbers(values: Iterable[Any]) -> tuple[float, ...] | None:
         return None
 
 
-def _resolved(database: Database, catalog: Catalog, claims: list[_Claim]) -> Stated:
+def _resolved(database: Database, catalog: Catalog, clock: Clock, claims: list[_Claim]) -> Stated:
     names = [name for claim in claims for name, _ in claim.cuts]
     values = [value for claim in claims for _, value in claim.cuts]
     resolved = resolve(database, catalog, names)
@@ -114,10 +187,8 @@ def _resolved(database: Database, catalog: Catalog, claims: list[_Claim]) -> Sta
                 Problem(f"the likelihoods of {names[fits[0]]} are not numbers", claim.place, hint)
             )
         elif len(problems) <= 10:
-            name = next(
-                (name for name, _ in claim.cuts if name.count("[") == name.count("]")), claim.cuts[0][0]
-            )
-            problems.append(unknown_name(database, catalog, name.strip(), claim.place))
+            meant = next((text for text, _ in claim.cuts if text.count("[") == text.count("]")), claim.cuts[0][0])
+            problems.append(unknown_name(database, catalog, meant.strip(), claim.place))
     refuse(problems)
     ours = chosen[resolved.name]
     name, variables = resolved.name[ours], resolved.variables[ours]
@@ -125,6 +196,7 @@ def _resolved(database: Database, catalog: Catalog, claims: list[_Claim]) -> Sta
     state = -1 - np.array([numbers[value or ""] for value in values])[name]
     return Stated(
         variables.variable,
+        steps_named(database, catalog, clock, np.where(chosen, np.array(names, object), "").tolist())[name],
         variables.attribute,
         state,
         list(numbers),

@@ -1,122 +1,177 @@
-"""Loading: merge a model and tables into what is stored, then ground the result."""
+"""Loading and removing: merge a change into what is stored, then ground what it affects."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from prmkb import progress
-from prmkb.arrays import NO_INTS
-from prmkb.errors import PrmkbError, Problem, refuse
+from prmkb.arrays import NO_INTS, Ints, distinct
+from prmkb.errors import MOST_LISTED, Place, PrmkbError, Problem, listing, refuse, warn
 from prmkb.model.records import Model
-from prmkb.store import evidence
-from prmkb.store.catalog import MODEL_TABLES, Catalog, ModelRows
+from prmkb.store import evidence, rules, statements, steps
+from prmkb.store.catalog import Catalog
+from prmkb.store.clock import Clock
 from prmkb.store.database import Database
+from prmkb.store.evidence import Findings
 from prmkb.store.grounding import ground
+from prmkb.store.inputs import NamedTable
+from prmkb.store.model_rows import MODEL_TABLES, ModelRows
+from prmkb.store.names import find_instances
 from prmkb.store.report import Changes, Report
-from prmkb.store.staging import NamedTable, Staging
+from prmkb.store.staging import Staging
 
-DATA_TABLES = ("instance", "link", "property", "finding", "placement", "variable", "arc", "conflict")
+DATA_TABLES = (
+    *("learned", "instance", "link", "property", "rule", "finding", "placement", "variable", "arc"),
+    *("conflict", "posterior", "pattern", "match", "cached_factor"),
+)
 PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""
 _MISFIT_HINT = "change or retract what is stored first, or start afresh with --replace."
 
 
 class Load:
-    """One load, inside the caller's transaction. It skips each stage that has nothing to do."""
+    """One change, inside the caller's transaction. It skips each stage that has nothing to do."""
 
-    def __init__(self, database: Database, model: Model | None, replace: bool = False) -> None:
+    def __init__(self, database: Database, model: Model | None = None, replace: bool = False) -> None:
         self.database, self.report = database, Report()
-        self.regrounded = False
+        self.touched: Ints = NO_INTS
+        """The components that were grounded again, under their old and new numbers."""
+        self.reobserved: Ints = NO_INTS
+        """The keys of the variables whose findings changed."""
         self._system = model.system if model else None
         self._staging: Staging | None = None
         self._displaced = False
+        database.run("load/changes")
         if replace:
             database.clear(*MODEL_TABLES, *DATA_TABLES)
-            database.execute("UPDATE prmkb SET model_digest = NULL")
-        ((digest, self._was_plain),) = database.execute(
-            f"SELECT model_digest, EXISTS (FROM instance WHERE instance = {PLAIN_INSTANCE}) FROM prmkb"
+            steps.clear(database)
+            database.execute("UPDATE prmkb SET model_digest = NULL, start = NULL, step = NULL, spacing = NULL")
+        ((digest, *clock, first),) = database.execute(
+            "SELECT model_digest, start, step, (SELECT min(instance) FROM instance) FROM prmkb"
         )
+        self.clock, self.was_empty, self._was_plain = Clock(*clock), first is None, first == PLAIN_INSTANCE
         if model is None and digest is None:
-            raise PrmkbError(
-                "there is no model", hint="load an .o3prm or .bif file with or before the tables."
-            )
+            raise PrmkbError("there is no model", hint="load a model file with or before the tables.")
         if model is not None and (rows := ModelRows(model)).digest != digest:
             if digest is not None:
                 self._displace(everything=True)
-                database.clear(*MODEL_TABLES)
-            rows.write(database)
+            rows.write(database, replacing=digest is not None)
             self.report.model = Changes(changed=1) if digest else Changes(added=1)
         self.catalog = Catalog(database)
 
-    def run(self, tables: Sequence[NamedTable]) -> Report:
-        stale = bool(self.report.model)
-        if tables or self._system or self._displaced:
-            self._staging = self._stage(tables)
-            stale |= self._merge(self._staging)
-        if stale:
-            self._settle_plain_network()
-            if self._displaced:
-                self._refuse_misfits(self.database.run("load/check_fit"))
-            ground(self.database, self.catalog, self._staging)
-            self.regrounded = True
-        findings = evidence.NO_FINDINGS
-        if self._staging and "attribute" in self._staging.roles:
-            progress.report("Reading findings")
-            findings = evidence.settle(self.database, self.catalog, [evidence.staged(self._staging)])
-        if self._displaced:
-            restated = {"variable": findings.variable}
-            self._refuse_misfits(self.database.run("load/restore_findings", restated=restated))
-        self.report.findings = evidence.store(self.database, findings, NO_INTS)
-        return self.report
+    def add(
+        self, tables: Sequence[NamedTable], rule_files: Sequence[tuple[str, Path]], sync: bool, lifted: bool
+    ) -> None:
+        if tables or rule_files or self._system or self._displaced:
+            self._staging = staging = Staging(self.database, self.catalog, sync)
+            if self._system:
+                staging.add_system(self._system, "lifted" if lifted else "system")
+            for table in progress.track(tables, "Reading tables"):
+                staging.add_table(table)
+            staging.finish(self.clock)
+            for name, path in rule_files:
+                self.report.rules += rules.store_rule(staging, name, path)
+            self._merge(staging)
+        self._finish()
 
-    def _stage(self, tables: Sequence[NamedTable]) -> Staging:
-        staging = Staging(self.database, self.catalog)
-        if self._system:
-            staging.add_system(self._system)
-        for table in progress.track(tables, "Reading tables"):
-            staging.add_table(table)
-        staging.finish()
-        return staging
+    def remove(self, names: Sequence[str], tables: Sequence[NamedTable]) -> None:
+        """Remove instances, given by name or as tables of ids, and rules."""
+        self._staging = staging = Staging(self.database, self.catalog)
+        for table in tables:
+            staging.add_ids(table)
+        staging.finish(self.clock)
+        staging.check("load/check_cells")
+        instances, others = find_instances(self.database, self.catalog, names)
+        for name in others:
+            self.report.rules += rules.remove_rule(staging, name)
+        self._remove(np.append(instances, self.database.columns("load/located")["instance"]))
+        self._finish()
 
-    def _merge(self, staging: Staging) -> bool:
-        """Write the staged instances, links and properties. Say whether the ground network is stale now."""
+    def _merge(self, staging: Staging) -> None:
+        """Write the staged instances, links and properties."""
         database, report = self.database, self.report
         progress.report("Checking rows")
         staging.check("load/check_declarations")
-        report.instances = Changes(
-            database.count("load/add_instances"), database.count("load/move_instances")
-        )
-        if report.instances.changed:
+        if staging.sync:
+            self._remove(database.columns("load/lacking")["instance"])
+        moved = 0 if self.was_empty else database.count("load/move_instances")
+        report.instances += Changes(database.count("load/add_instances"), moved)
+        if moved:
             self._displace(everything=False)
         staging.check("load/check_cells")
         if "slot" in staging.roles:
             progress.report("Linking")
             staging.check("load/check_links")
-            report.links = Changes(*database.run("load/write_links")[0])
-        parameters = 0
-        if "parameter" in staging.roles:
+            database.run("load/stated_links")
+            if self.catalog.temporal and (relinked := database.run("load/relinked_history")):
+                names = listing([name for (name,) in relinked])
+                warn(f"links hold for all steps, so earlier readings now go with the new links of {names}")
+            report.links += Changes(*database.run("load/write_links")[0])
+        if staging.roles & {"parameter", "life"}:
             staging.check("load/check_properties")
-            *changes, parameters = database.run("load/write_properties")[0]
-            report.properties = Changes(*changes)
-        return bool(report.instances or report.links or parameters)
+            report.properties += Changes(*database.run("load/write_properties")[0])
+
+    def _remove(self, instances: Ints) -> None:
+        if len(doomed := distinct(instances)):
+            self.report.findings += Changes(removed=self._drop_findings(doomed))
+            ((gone, links, properties),) = self.database.run("load/remove_instances", doomed={"instance": doomed})
+            self.report.instances += Changes(removed=gone)
+            self.report.links += Changes(removed=links)
+            self.report.properties += Changes(removed=properties)
+
+    def _finish(self) -> None:
+        database, report = self.database, self.report
+        if report:
+            self._settle_plain_network()
+            if self._displaced:
+                self._refuse([(*fault, _MISFIT_HINT) for fault in database.run("load/check_fit")])
+            if self._staging:
+                had_some = bool(report.rules or report.model.changed)
+                report.links += rules.derive_links(database, self.catalog, self._places_of, had_some)
+            everything = self.was_empty or self._was_plain or bool(report.model)
+            if everything or report.instances or database.execute("FROM dirty LIMIT 1"):
+                ground(database, self.catalog, everything, self._places_of)
+                self.touched = database.columns("load/touched")["component"]
+        findings = evidence.NO_FINDINGS
+        if self._staging and "attribute" in self._staging.roles:
+            progress.report("Reading findings")
+            findings = statements.settle(database, self.catalog, [statements.staged(self._staging)])
+        if self._displaced:
+            self._restore_findings(findings)
+        changes, self.reobserved = evidence.store(database, findings)
+        report.findings += changes
+        if self.catalog.temporal and len(self.touched):
+            self._refuse(database.run("load/check_lives"))
 
     def _settle_plain_network(self) -> None:
         """Keep the stand-in instance exactly while there is a plain class and no other instance."""
         if self._was_plain:
             self._displace(everything=True)
             self.database.execute(f"DELETE FROM instance WHERE instance = {PLAIN_INSTANCE}")
-        if self.catalog.plain_class:
-            self.database.execute(
-                f"INSERT INTO instance SELECT {PLAIN_INSTANCE}, $cls, '', 'plain' WHERE NOT EXISTS (FROM instance)",
-                cls=self.catalog.plain_class,
-            )
+        if self.catalog.plain_class and not self.database.execute("FROM instance LIMIT 1"):
+            self.database.insert_rows("instance", [(PLAIN_INSTANCE, self.catalog.plain_class, "", "plain")])
+            self._was_plain = True
 
     def _displace(self, everything: bool) -> None:
-        self.database.run("load/displace", all=everything)
+        self._drop_findings(self.database.columns("load/displace", all=everything)["instance"])
         self._displaced = True
 
-    def _refuse_misfits(self, faults: list[tuple[int, str]]) -> None:
-        if faults:
-            instances = np.array([instance for instance, _ in faults])
-            places = self._staging.places_of(instances) if self._staging else {}
-            refuse(Problem(message, places.get(instance), _MISFIT_HINT) for instance, message in faults)
+    def _drop_findings(self, instances: Ints) -> int:
+        keys = steps.at_step(**self.database.columns("load/instance_findings", wanted={"instance": instances}))
+        evidence.delete(self.database, np.sort(keys))
+        return len(keys)
+
+    def _restore_findings(self, restated: Findings) -> None:
+        variable, step, state, weight, instance, text = self.database.columns("load/restore_findings").values()
+        keys = steps.at_step(variable, step)
+        misfits = np.flatnonzero((state < 0) & ~np.isin(keys, restated.variable))[: MOST_LISTED + 1]
+        self._refuse([(instance[k], f"the stored finding {text[k]} no longer fits", _MISFIT_HINT) for k in misfits])
+        evidence.insert(self.database, Findings(keys, state, weight)[state >= 0].sorted())
+
+    def _places_of(self, instances: list[int]) -> dict[int, Place]:
+        return self._staging.places_of(instances) if self._staging else {}
+
+    def _refuse(self, faults: Sequence[tuple[int, str, str]]) -> None:
+        places = self._places_of([instance for instance, _, _ in faults]) if faults else {}
+        refuse(Problem(message, places.get(instance), hint) for instance, message, hint in faults)

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.arrays import Bools, Ints, Texts, classify
-from prmkb.errors import Place, Problem, suggest
+from prmkb.arrays import Bools, Ints
+from prmkb.errors import MOST_LISTED, Place, Problem, refuse, suggest
 from prmkb.store.catalog import Catalog
+from prmkb.store.clock import Clock
 from prmkb.store.database import Database
+from prmkb.store.steps import STATIC, step_of, variable_of
 
-FROM_TABLE, FROM_SYSTEM, PLAIN = range(3)
+LIFTED_ATTRIBUTE = "value"
 
 
 @dataclass(frozen=True)
@@ -30,44 +31,47 @@ class Variables:
         return Variables(self.variable[rows], self.attribute[rows], self.instance[rows], self.component[rows])
 
 
-@dataclass(frozen=True)
-class NamedVariables:
-    """Variables with all that it takes to name them once the file is closed."""
-
-    catalog: Catalog
-    attribute: Ints
-    instance: Ints
-    owner: Ints
-    """Each variable's row of `ids` and `namings`."""
-    ids: Texts
-    namings: Ints
-
-    @property
-    def sizes(self) -> Ints:
-        return self.catalog.attribute_states[self.attribute]
-
-    @cached_property
-    def names(self) -> list[str]:
-        classes = np.empty(len(self.ids), object)
-        classes[self.owner] = self.catalog.attribute_class[self.attribute]
-        prefixes = np.where(self.namings == FROM_TABLE, classes + "[" + self.ids + "].", self.ids + ".")
-        prefixes[self.namings == PLAIN] = ""
-        return list(prefixes[self.owner] + self.catalog.attribute_name[self.attribute])
+def locate(database: Database, keys: Ints) -> Variables:
+    found = Variables(**database.columns("locate_variables", wanted={"variable": variable_of(keys)}))
+    return found[np.searchsorted(found.variable, variable_of(keys))]
 
 
-def name_variables(database: Database, catalog: Catalog, variables: Variables) -> NamedVariables:
-    owner, first = classify(variables.instance)
-    rows = database.columns("instance_ids", wanted={"instance": variables.instance[first]})
-    return NamedVariables(catalog, variables.attribute, variables.instance, owner, rows["id"], rows["naming"])
+def describe_variables(database: Database, keys: Ints) -> tuple[Variables, list[str]]:
+    """Return whose some variables are, and their names as users type them."""
+    variables = locate(database, keys)
+    names = dict(database.run("variable_names", wanted={"variable": variables.variable}))
+    clock = Clock.stored(database)
+    return variables, [
+        names[variable] + ("" if step == STATIC else f"@{clock.text(step)}")
+        for variable, step in zip(variables.variable.tolist(), step_of(keys).tolist(), strict=True)
+    ]
 
 
-def locate(database: Database, numbers: Ints) -> Variables:
-    found = Variables(**database.columns("locate_variables", wanted={"variable": numbers}))
-    return found[np.searchsorted(found.variable, numbers)]
+def find_instances(database: Database, catalog: Catalog, names: Sequence[str]) -> tuple[Ints, list[str]]:
+    """Return the instances that some of `names` stand for, and the other names."""
+    readings = [(k, "", name) for k, name in enumerate(names)]
+    for k, name in enumerate(names):
+        if (indexed := _indexed(name)) and indexed[1] in catalog.spellings:
+            readings.append((k, catalog.spellings[indexed[1]], indexed[2]))
+    columns = dict(zip(("name", "class", "id"), np.array(readings, object).reshape(-1, 3).T, strict=True))
+    found = dict(database.run("load/find_instances", named=columns)) if names else {}
+    return np.array(list(found.values()), np.int64), [name for k, name in enumerate(names) if k not in found]
 
 
-def describe_variables(database: Database, catalog: Catalog, numbers: Ints) -> NamedVariables:
-    return name_variables(database, catalog, locate(database, numbers))
+def split_time(catalog: Catalog, name: str) -> tuple[str, str | None]:
+    """Cut `Machine[3].health@5` into the name and the time."""
+    stem, _, time = name.strip().rpartition("@")
+    if catalog.temporal and (stem in catalog.declarers or stem.rpartition(".")[2] in catalog.declarers):
+        return stem, time.strip()
+    return name.strip(), None
+
+
+def steps_named(database: Database, catalog: Catalog, clock: Clock, names: Sequence[str]) -> Ints:
+    """Return the step after each name's @, or STATIC."""
+    times = [split_time(catalog, name)[1] for name in names]
+    written = list(dict.fromkeys(time for time in times if time is not None))
+    step = dict(zip(written, clock.steps(database, written).tolist(), strict=True))
+    return np.array([STATIC if time is None else step[time] for time in times], np.int64)
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ class _Reading(NamedTuple):
 
 def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resolved:
     """Look up all names in one statement. Of the ways to read a name, the first that fits wins."""
-    readings = [(k, reading) for k, name in enumerate(names) for reading in _readings(catalog, name.strip())]
+    readings = [(k, reading) for k, name in enumerate(names) for reading in _readings(catalog, split_time(catalog, name)[0])]
     name = np.array([k for k, _ in readings], np.int64)
     cls, ids, attribute = np.array([reading for _, reading in readings], object).reshape(-1, 3).T
     whole = np.equal(ids, np.array(None)).astype(bool)
@@ -106,11 +110,20 @@ def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resol
     )
 
 
+def find_variables(database: Database, catalog: Catalog, names: Sequence[str]) -> Resolved:
+    """Resolve names, and refuse those that stand for nothing."""
+    resolved = resolve(database, catalog, names)
+    refuse(unknown_name(database, catalog, names[k]) for k in np.flatnonzero(~resolved.known)[: MOST_LISTED + 1])
+    return resolved
+
+
 def _readings(catalog: Catalog, name: str) -> Iterator[_Reading]:
     if len(owners := catalog.declarers.get(name, [])) == 1:
         yield _Reading(owners[0], None, name)
     elif name in catalog.attributes.get(catalog.plain_class, ()):
         yield _Reading(catalog.plain_class, "", name)
+    if LIFTED_ATTRIBUTE in catalog.declarers:
+        yield _Reading("lifted variable", name, LIFTED_ATTRIBUTE)
     owner, _, attribute = name.rpartition(".")
     if attribute in catalog.declarers:
         yield _Reading("", owner, attribute)
@@ -126,6 +139,9 @@ def _indexed(owner: str) -> re.Match[str] | None:
 
 def unknown_name(database: Database, catalog: Catalog, name: str, place: Place | None = None) -> Problem:
     """Say why `name` stands for nothing, and offer the nearest names."""
+    if "@" in name.rpartition(".")[2] and not catalog.temporal:
+        return Problem(f"there is no variable {name!r}", place, "the model has no time; leave out the @.")
+    name = split_time(catalog, name)[0]
     owner, _, attribute = name.rpartition(".")
     spelling, wanted = (indexed[1], indexed[2]) if (indexed := _indexed(owner)) else (owner, None)
     cls = catalog.spellings.get(spelling)
@@ -135,7 +151,9 @@ def unknown_name(database: Database, catalog: Catalog, name: str, place: Place |
     if not owner:
         prefix = {cls: "" if cls == catalog.plain_class else f"{cls}." for cls in catalog.attributes}
         known = [prefix[cls] + attribute for cls, names in catalog.attributes.items() for attribute in names]
-        return Problem(f"there is no variable {name!r}", place, suggest(name, known, "names"))
+        lifted = database.execute("SELECT id FROM instance WHERE naming = 'lifted'")
+        hint = suggest(name, [variable for (variable,) in lifted] or known, "names")
+        return Problem(f"there is no variable {name!r}", place, hint)
     near = database.run("nearest_instances", cls=cls or "", id=(wanted or "") if cls else owner)
     if near and near[0][0] == (wanted if cls else owner):
         cls = near[0][1]

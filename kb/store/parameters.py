@@ -18,28 +18,22 @@ PlacesOf = Callable[[list[int]], dict[int, Place]]
 _Settings = dict[tuple[str, str], tuple[Ints, Floats]]
 
 
-def own_tables(database: Database, catalog: Catalog, places_of: PlacesOf) -> dict[str, Ints]:
-    """Store the CPTs for parameters that are not the defaults. Return (instance, attribute, cpt) for them."""
+def give_own_tables(database: Database, catalog: Catalog, places_of: PlacesOf) -> None:
+    """Store the CPTs for parameters that are not the defaults, and make the variables use them."""
     parts: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    parts["uses"].append({"instance": NO_INTS, "attribute": NO_INTS, "cpt": NO_INTS})
-    if catalog.has_formulas:
-        cpt = database.count("ground/clear_own_tables")
-        settings: _Settings = {
-            (cls, name): (np.asarray(instances, np.int64), np.asarray(values))
-            for cls, name, instances, values in zip(
-                *database.columns("ground/parameters").values(), strict=True
-            )
-        }
-        for row in zip(*database.columns("ground/formulas").values(), strict=True):
-            cpt += _add_tables(parts, cpt, catalog, settings, places_of, *row)
-    tables = {
-        table: {name: np.concatenate([part[name] for part in chunks]) for name in chunks[0]}
-        for table, chunks in parts.items()
+    cpt = database.count("ground/clear_own_tables")
+    settings: _Settings = {
+        (cls, name): (np.asarray(instances, np.int64), np.asarray(values))
+        for cls, name, instances, values in zip(*database.columns("ground/parameters").values(), strict=True)
     }
-    uses = tables.pop("uses")
-    for table, columns in tables.items():
-        database.insert(table, **columns)
-    return uses
+    for row in zip(*database.columns("ground/formulas").values(), strict=True):
+        cpt += _add_tables(parts, cpt, catalog, settings, places_of, *row)
+    for table, chunks in parts.items():
+        columns = {name: np.concatenate([part[name] for part in chunks]) for name in chunks[0]}
+        if table == "uses":
+            database.run("ground/use_own_tables", own=columns)
+        else:
+            database.insert(table, **columns)
 
 
 def _add_tables(
@@ -50,15 +44,14 @@ def _add_tables(
     places_of: PlacesOf,
     definition: int,
     attribute: int,
-    rank: int,
     formulas: Any,
     defaults: dict[str, float],
-    fallen: Any,
+    candidates: Any,
 ) -> int:
     """Add the rows for one definition, and return the number of CPTs in them."""
     cls, names = catalog.attribute_class[attribute], parameters_of(formulas)
     instances, values = _values([settings.get((cls, name)) for name in names], [defaults[n] for n in names])
-    users = np.isin(instances, np.asarray(fallen, np.int64), invert=rank == 0)
+    users = np.isin(instances, np.asarray(candidates, np.int64))
     if not users.any():
         return 0
     sets, first, which = np.unique(values[users], axis=0, return_index=True, return_inverse=True)
@@ -80,7 +73,7 @@ def _add_tables(
     probs = normalise(cells.reshape(-1, states), describe)
     cpts, size = first_cpt + np.arange(len(sets)), len(formulas)
     parts["uses"].append(
-        {"instance": instances, "attribute": np.full_like(instances, attribute), "cpt": cpts[which]}
+        {"instance": instances, "definition": np.full_like(instances, definition), "cpt": cpts[which]}
     )
     parts["cpt"].append(
         {"cpt": cpts, "definition": np.full_like(cpts, definition), "cells": np.full_like(cpts, size)}

@@ -1,48 +1,37 @@
-"""The part of the ground network that a question needs, as arrays."""
+"""Reading the part of the ground network that a question needs."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.arrays import Floats, Ints, distinct, offsets
+from prmkb.arrays import Ints, distinct, offsets, places
+from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.evidence import Findings
+from prmkb.store.ground import Arcs, Ground, Tables
 from prmkb.store.names import Variables
 
-
-@dataclass(frozen=True)
-class Ground:
-    """Variables in order of their stored number. Arcs and findings name them by their place here."""
-
-    variables: Variables
-    cpt: Ints
-    """Each variable's table or aggregate, or -1 where its factor is not needed."""
-    child: Ints
-    parent: Ints
-    conversion: Ints
-    """Arcs are sorted by child, then by the parent's position in its table."""
-    starts: Ints
-    """Where each variable's table starts in `probs`."""
-    probs: Floats
-    findings: Findings
-
-    def places(self, numbers: Ints) -> Ints:
-        return _places(self.variables.variable, numbers)
+Columns = dict[str, NDArray[Any]]
 
 
-def everything(database: Database, findings: Findings) -> Ground:
-    return _assemble(
-        database, database.columns("infer/all_variables"), database.columns("infer/all_arcs"), findings
-    )
+def everything(database: Database, catalog: Catalog, components: Ints, findings: Findings) -> Ground:
+    """Return whole components."""
+    scope = {"component": components}
+    rows, arcs = (database.columns(name, scope=scope) for name in ("infer/variables", "infer/all_arcs"))
+    return assemble(database, catalog, rows, arcs, findings)
 
 
 def relevant(
-    database: Database, components: Ints, seeds: Ints, findings: Findings, targets: Ints | None
+    database: Database, catalog: Catalog, components: Ints, seeds: Ints, findings: Findings, targets: Ints | None
 ) -> Ground:
-    """Return `seeds` and their ancestors. With `targets`, drop what observed variables cut off from them."""
+    """Return `seeds`, undirected factors, and their ancestors.
+
+    With `targets`, drop what observed variables cut off from them.
+    """
     scope = {"component": components}
+    if catalog.attribute_weighted.any():
+        seeds = np.append(seeds, database.columns("infer/weighted", scope=scope)["variable"])
     rows = database.columns(
         "infer/relevant",
         scope=scope,
@@ -52,39 +41,33 @@ def relevant(
         cut=targets is not None,
     )
     arcs = database.columns("infer/arcs", scope=scope, child={"child": rows["variable"][rows["cpt"] >= 0]})
-    return _assemble(database, rows, arcs, findings.on(rows["variable"]))
+    return assemble(database, catalog, rows, arcs, findings)
 
 
-def _assemble(
-    database: Database, rows: dict[str, NDArray[Any]], arcs: dict[str, NDArray[Any]], findings: Findings
-) -> Ground:
+def assemble(database: Database, catalog: Catalog, rows: Columns, arcs: Columns, findings: Findings) -> Ground:
+    """Sort the rows of variables, in place, and fetch the tables of their columns `cpt` and `first_cpt`."""
     order = np.argsort(rows["variable"], kind="stable")
-    cpt = rows.pop("cpt")[order]
-    variables = Variables(**rows)[order]
-    child, parent = _places(variables.variable, arcs["child"]), _places(variables.variable, arcs["parent"])
-    order = np.argsort(child << 20 | arcs["position"], kind="stable")
-
-    used = distinct(cpt)
-    entries = database.columns("infer/entries", used={"cpt": used})
-    table = _places(used, entries["cpt"])
-    starts = offsets(np.bincount(table, minlength=len(used)))
-    probs = np.empty(starts[-1])
-    probs[starts[table] + entries["cell"]] = entries["probability"]
-
-    findings = Findings(_places(variables.variable, findings.variable), findings.state, findings.weight)
+    rows.update({name: column[order] for name, column in rows.items()})
+    variables = Variables(*(rows[name] for name in ("variable", "attribute", "instance", "component")))
+    child, parent = (places(variables.variable, arcs[end]) for end in ("child", "parent"))
+    order = np.argsort(child << 28 | arcs["chain"], kind="stable")
+    used = distinct(np.append(rows["cpt"], rows.get("first_cpt", -1)))
+    tables = _tables(database, catalog, used[used >= 0])
     return Ground(
         variables,
-        cpt,
-        child[order],
-        parent[order],
-        arcs["conversion"][order],
-        starts[_places(used, cpt)],
-        probs,
-        findings,
+        places(tables.cpt, rows["cpt"]),
+        Arcs(child, arcs["chain"], parent, arcs["conversion"])[order],
+        tables,
+        findings.moved(places(variables.variable, findings.variable)),
     )
 
 
-def _places(ordered: Ints, numbers: Ints) -> Ints:
-    if len(ordered) and ordered[-1] - ordered[0] == len(ordered) - 1:
-        return numbers - ordered[0]
-    return np.searchsorted(ordered, numbers)
+def _tables(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
+    entries = database.columns("infer/entries", used={"cpt": cpts})
+    table = places(cpts, entries["cpt"])
+    starts = offsets(np.bincount(table, minlength=len(cpts)))
+    probs = np.empty(starts[-1])
+    probs[starts[table] + entries["cell"]] = entries["probability"]
+    if not catalog.has_formulas:
+        return Tables(cpts, cpts, starts, probs)
+    return Tables(cpts, database.columns("infer/definitions", used={"cpt": cpts})["definition"], starts, probs)

@@ -1,6 +1,6 @@
 """What a write did."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,9 @@ class Changes:
     def __bool__(self) -> bool:
         return bool(self.added or self.changed or self.removed)
 
+    def __add__(self, other: "Changes") -> "Changes":
+        return Changes(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
 
 @dataclass
 class Report:
@@ -20,4 +23,8 @@ class Report:
     """An instance counts as changed when it moves to another class."""
     links: Changes = Changes()
     properties: Changes = Changes()
+    rules: Changes = Changes()
     findings: Changes = Changes()
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())

@@ -2,82 +2,102 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from prmkb.errors import Place, PrmkbError, Problem, listing, refuse, suggest, warn
-from prmkb.formats import tables
 from prmkb.model.records import Columns, System
 from prmkb.store.catalog import Catalog, closest_spelling
+from prmkb.store.clock import Clock
 from prmkb.store.database import Database
-from prmkb.store.inputs import Input, open_table
+from prmkb.store.inputs import Input, NamedTable
 
 
-@dataclass(frozen=True)
-class NamedTable:
-    """A table with what it holds: the instances of `Server`, or the links of `Service.replicas`."""
+class _Source(NamedTuple):
+    """A row of `source` in `queries/load/staging.sql`."""
 
-    name: str
-    path: Path
-
-    @staticmethod
-    def parse(text: str | Path) -> "NamedTable | None":
-        """Read `Server.csv` or `Server=PATH`. Return None for anything else."""
-        name, _, path = str(text).partition("=")
-        if path and not Path(text).exists():
-            return NamedTable(name, Path(path)) if tables.is_table(Path(path)) else None
-        return NamedTable(tables.table_name(Path(text)), Path(text)) if tables.is_table(Path(text)) else None
+    declares: bool
+    naming: str
+    subject: str | None = None
+    slot: str | None = None
+    has_class: bool = False
+    has_time: bool = False
+    whole: bool = False
 
 
 class Staging:
-    def __init__(self, database: Database, catalog: Catalog) -> None:
-        self.database, self.catalog = database, catalog
+    def __init__(self, database: Database, catalog: Catalog, sync: bool = False) -> None:
+        """With `sync`, each source is the whole truth for its class or slot."""
+        self.database, self.catalog, self.sync = database, catalog, sync
         self.roles: set[str] = set()
         """The kinds of member that some staged column names."""
         self._places: list[Callable[[int], Place]] = []
-        self._sources: list[tuple[int, bool, str]] = []
-        self._headers: list[tuple[int, int, str, bool]] = []
+        self._sources: list[_Source] = []
+        self._headers: list[tuple[int, int, str, str | None]] = []
+        database.run("load/cells")
         database.run("load/staging")
 
-    def add_table(self, table: NamedTable, findings_only: bool = False) -> None:
-        cls, slot = self._subject(table)
+    def add_table(self, table: NamedTable, findings_only: bool = False, ids_suffice: bool = False) -> None:
+        cls, slot = self.subject(table.name, table.place)
         roles = self.catalog.roles(cls)
-        with open_table(self.database, table.path, {"id"}) as rows:
-            names = _member_names(rows, roles)
-            _check_columns(names, rows.place(0), roles, slot, findings_only)
-            # An attribute that is really called `class` wins.
-            subclass = "class" if "class" in names and "class" not in roles else None
-            members = [name for name in names if name not in ("id", subclass, "")]
+        # A member that is really called `class` or `time` wins.
+        special = {"class", *["time"] * self.catalog.temporal} - set(roles)
+        with table.open(self.database, _is_id) as rows:
+            names = _member_names(rows, {*roles, *special})
+            members = [name for name in names if name not in ("id", "", *special)]
+            if members or not ids_suffice:
+                _check_columns(members, rows.place(0), roles, slot, findings_only)
             if findings_only or slot:
                 members = [name for name in members if name == slot or roles.get(name) == "attribute"]
-            source = self._add_source(rows.place, not findings_only and not slot, "table", members, roles)
             column = {name: f"c{k}" for k, name in enumerate(names)}
-            self.database.execute(
+            subclass, time = (column.get(name) if name in special else None for name in ("class", "time"))
+            if slot and time:
+                raise PrmkbError("links hold for all steps", rows.place(0), "delete the time column.")
+            whole = self.sync and not time
+            kind = _Source(not findings_only and not slot, "table", cls, slot, bool(subclass), bool(time), whole)
+            ((count,),) = self.database.execute(
                 f"""INSERT INTO staged
-                SELECT $source, row, $base, {column[subclass] if subclass else "NULL"}, {column["id"]},
+                SELECT $source, row, $base, {subclass or "NULL"}, {column["id"]}, {time or "NULL"},
                     [{", ".join(column[name] for name in members)}]
                 FROM ({rows.relation}) WHERE coalesce({", ".join(column.values())}) IS NOT NULL""",
-                source=source,
+                source=self._add_source(rows.place, kind, members, roles),
                 base=cls,
             )
             _check_unnamed(self.database, rows)
+        if whole and not count:
+            hint = "check the export, or use `remove` if that is meant."
+            raise PrmkbError("the table has no rows, so --sync would remove everything", table.place, hint)
 
-    def add_system(self, system: System) -> None:
+    def add_ids(self, table: NamedTable) -> None:
+        """Stage only the ids of a table."""
+        cls = self.catalog.find_class(table.name, table.place)
+        with table.open(self.database, _is_id) as rows:
+            column = _member_names(rows, set()).index("id")
+            self.database.execute(
+                f"""INSERT INTO staged (source, row, base, id)
+                SELECT $source, row, $base, c{column} FROM ({rows.relation}) WHERE c{column} IS NOT NULL""",
+                source=self._add_source(rows.place, _Source(False, "table"), [], {}),
+                base=cls,
+            )
+
+    def add_system(self, system: System, naming: str) -> None:
         instances, links, parameters = system.instances, system.links, system.parameters
-        self._add_columns(system.path, instances, True, np.full(len(instances["id"]), ""), instances["id"])
-        self._add_columns(
-            system.path, links, False, links["slot"], links["target_class"] + "[" + links["target_id"] + "]"
-        )
-        self._add_columns(system.path, parameters, False, parameters["name"], parameters["value"])
+        declaring, using = _Source(True, naming, whole=self.sync), _Source(False, naming)
+        targets = links["target_class"] + "[" + links["target_id"] + "]"
+        self._add_columns(system.path, instances, declaring, np.full(len(instances["id"]), ""), instances["id"])
+        self._add_columns(system.path, links, using, links["slot"], targets)
+        self._add_columns(system.path, parameters, using, parameters["name"], parameters["value"])
         self.roles |= {"slot", "parameter"}
 
-    def finish(self) -> None:
-        self.database.insert_rows("source", self._sources)
+    def finish(self, clock: Clock) -> None:
+        self.database.insert_rows("source", [(k, *source) for k, source in enumerate(self._sources)])
         self.database.insert_rows("header", self._headers)
         self.database.insert_rows("spelling", list(self.catalog.spellings.items()))
+        if "life" in self.roles or any(source.has_time for source in self._sources):
+            source, time, row = self.database.columns("load/times").values()
+            steps = clock.steps(self.database, time.tolist(), source, lambda k: self.place(source[k], row[k]))
+            self.database.insert("moment", source=source, time=time, step=steps)
 
     def check(self, name: str) -> None:
         """Run a file whose last statement lists faulty rows, and refuse them."""
@@ -99,59 +119,51 @@ class Staging:
         also = "" if other[0] is None else f" (also at {self.place(*other)})"
         return Problem(message + also, self.place(source, row), hint)
 
-    def _subject(self, table: NamedTable) -> tuple[str, str | None]:
-        """Return the class of a table, and its slot if it holds links."""
-        place = Place(str(table.path))
-        owner, _, slot = table.name.rpartition(".")
+    def subject(self, name: str, place: Place) -> tuple[str, str | None]:
+        """Return the class that `Server` or `Service.replicas` names, and the slot if there is one."""
+        owner, _, slot = name.rpartition(".")
         spellings = self.catalog.spellings
-        if closest_spelling(table.name, spellings) or not closest_spelling(owner, spellings):
-            return self.catalog.find_class(table.name, place), None
+        if closest_spelling(name, spellings) or not closest_spelling(owner, spellings):
+            return self.catalog.find_class(name, place), None
         cls = self.catalog.find_class(owner, place)
-        slots = [name for name, role in self.catalog.roles(cls).items() if role == "slot"]
+        slots = [member for member, role in self.catalog.roles(cls).items() if role == "slot"]
         if (found := closest_spelling(slot, slots)) is None:
             raise PrmkbError(f"{cls} has no slot {slot!r}", place, suggest(slot, slots, "slots"))
         return cls, found
 
     def _add_source(
-        self,
-        place: Callable[[int], Place],
-        declares: bool,
-        naming: str,
-        names: list[str],
-        roles: dict[str, str],
+        self, place: Callable[[int], Place], kind: _Source, names: list[str], roles: dict[str, str]
     ) -> int:
         source = len(self._places)
         self._places.append(place)
-        self._sources.append((source, declares, naming))
-        self._headers += [(source, position, name, name in roles) for position, name in enumerate(names, 1)]
+        self._sources.append(kind)
+        self._headers += [(source, position, name, roles.get(name)) for position, name in enumerate(names, 1)]
         self.roles |= {roles.get(name, "parameter") for name in names}
         return source
 
-    def _add_columns(self, path: str, rows: Columns, declares: bool, names: Any, values: Any) -> None:
+    def _add_columns(self, path: str, rows: Columns, source: _Source, names: Any, values: Any) -> None:
         """Stage rows of one cell each, as one source per name."""
         if not len(names):
             return
         kinds, kind = np.unique(names.astype(str), return_inverse=True)
         sources = [
-            self._add_source(
-                lambda row: Place(path, int(rows["line"][row])),
-                declares,
-                "system",
-                [name] if name else [],
-                {},
-            )
+            self._add_source(lambda row: Place(path, int(rows["line"][row])), source, [name] * bool(name), {})
             for name in kinds.tolist()
         ]
         columns = {"source": np.array(sources)[kind], "row": np.arange(len(kind)), "value": values}
         self.database.execute(
-            "INSERT INTO staged SELECT source, row, class, class, id, [value::VARCHAR] FROM new_rows",
+            "INSERT INTO staged SELECT source, row, class, class, id, NULL, [value::VARCHAR] FROM new_rows",
             new_rows=columns | {"class": rows["class"], "id": rows["id"]},
         )
 
 
-def _member_names(rows: Input, roles: dict[str, str]) -> list[str]:
+def _is_id(name: str) -> bool:
+    return name.casefold() == "id"
+
+
+def _member_names(rows: Input, members: set[str]) -> list[str]:
     """Return the column names as the model spells them."""
-    known = {*roles, "id", "class"}
+    known = {*members, "id"}
     names = [
         meant if (meant := closest_spelling(name, known)) and meant not in rows.names else name
         for name in rows.names
@@ -159,14 +171,14 @@ def _member_names(rows: Input, roles: dict[str, str]) -> list[str]:
     if repeated := [name for name, uses in Counter(names).items() if name and uses > 1]:
         raise PrmkbError(f"there are two columns named {repeated[0]!r}", rows.place(0), "keep one of them.")
     if "id" not in names:
-        raise tables.no_key_column(rows.place(0), {"id"})
+        hint = f"its columns are {listing(names)}. Rename one, or reshape the table with --select."
+        raise PrmkbError("the table has no column named id", rows.place(0), hint)
     return names
 
 
 def _check_columns(
-    names: list[str], place: Place, roles: dict[str, str], slot: str | None, findings_only: bool
+    others: list[str], place: Place, roles: dict[str, str], slot: str | None, findings_only: bool
 ) -> None:
-    others = [name for name in names if name not in ("id", "class", "")]
     if findings_only:
         attributes = [name for name, role in roles.items() if role == "attribute"]
         if not set(others) & set(attributes):

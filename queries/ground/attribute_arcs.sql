@@ -3,7 +3,7 @@
 -- Returns: (child, parent), as attribute numbers
 WITH RECURSIVE walk(child, route, name, depth, class) AS (
     SELECT attribute, route, chain.name, 1, class
-    FROM chain JOIN definition USING (definition) JOIN attribute USING (attribute)
+    FROM chain JOIN definition USING (definition) JOIN attribute USING (attribute) WHERE NOT previous
     UNION
     SELECT child, route, name, depth + 1, lineage.class
     FROM walk

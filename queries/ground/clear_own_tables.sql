@@ -1,5 +1,7 @@
 -- Drop the CPTs for parameter values other than the defaults.
 -- Returns: the number of CPTs left
+UPDATE variable SET cpt = own.definition FROM cpt AS own WHERE own.cpt = variable.cpt AND own.cpt <> own.definition;
+UPDATE variable SET first_cpt = own.definition FROM cpt AS own WHERE own.cpt = first_cpt AND own.cpt <> own.definition;
 DELETE FROM entry WHERE cpt IN (SELECT cpt FROM cpt_parameter);
 DELETE FROM cpt WHERE cpt <> definition;
 DELETE FROM cpt_parameter;

@@ -1,7 +1,6 @@
--- Follow every slot chain of the model from every instance, in one recursion over the links.
--- Reads:   chain, definition, attribute, instance, link
+-- Follow every slot chain of the model from every affected instance, in one recursion over the links.
+-- Reads:   chain, definition, attribute, affected, link
 -- Writes:  reach(instance, route, target), one row per instance that a route leads to
--- Returns: (instance, target), the same rows
 CREATE OR REPLACE TEMP TABLE reach AS
 WITH RECURSIVE route AS (
     SELECT DISTINCT class, route, split_part(route, '.', 1) AS slot
@@ -9,12 +8,10 @@ WITH RECURSIVE route AS (
     WHERE route <> ''
 ),
 walk(instance, route, depth, target) AS (
-    SELECT instance, route, 1, target FROM link JOIN instance USING (instance) JOIN route USING (class, slot)
+    SELECT instance, route, 1, target FROM link JOIN affected USING (instance) JOIN route USING (class, slot)
     UNION  -- chains are sets: an instance reached by two paths counts once
     SELECT walk.instance, route, depth + 1, link.target
     FROM walk JOIN link ON link.instance = walk.target AND link.slot = split_part(route, '.', depth + 1)
     WHERE split_part(route, '.', depth + 1) <> ''
 )
 SELECT instance, route, target FROM walk WHERE split_part(route, '.', depth + 1) = '';
-
-SELECT instance, target FROM reach;

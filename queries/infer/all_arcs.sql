@@ -1,3 +1,3 @@
--- Every arc of the ground network.
--- Returns: (child, position, parent, conversion)
-SELECT child, position, parent, conversion FROM arc;
+-- The arcs of the components in `scope(component)`.
+-- Returns: (child, chain, parent, conversion)
+SELECT child, chain, parent, conversion FROM arc SEMI JOIN scope USING (component);

@@ -1,10 +1,10 @@
 -- The findings in attribute cells.
 -- Reads:   cell, placement, attribute, label
--- Returns: (source, row, variable, attribute, state, text); where no label or interval matches, state is -1
+-- Returns: (source, row, variable, step, attribute, state, text); where no label or interval matches, state is -1
 WITH stated AS (
-    SELECT source, row, first_variable + position AS variable, attribute, type, value
+    SELECT source, row, first_variable + position AS variable, step, attribute, type, value
     FROM cell JOIN placement USING (instance, class) JOIN attribute USING (class, name)
-    WHERE value IS NOT NULL
+    WHERE value IS NOT NULL AND cell.role = 'attribute'
 ),
 scale AS (SELECT type, list(low ORDER BY state) AS lows, max(high) AS high FROM label WHERE low IS NOT NULL GROUP BY type),
 matched AS (
@@ -14,7 +14,7 @@ matched AS (
     LEFT JOIN scale ON scale.type = stated.type
 )
 SELECT
-    source, row, variable, attribute,
+    source, row, variable, step, attribute,
     coalesce(state, CASE WHEN number <= high THEN len(list_filter(lows, lambda low: low <= number)) - 1 END, -1) AS state,
     CASE WHEN matched.state IS NULL THEN value ELSE '' END AS text
 FROM matched;

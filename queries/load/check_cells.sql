@@ -1,19 +1,21 @@
 -- Give every staged cell its instance and its role, and find the faults.
--- Reads:   staged, header, member, attribute, slot, parameter
+-- Reads:   staged, header, moment, member, attribute, slot, parameter
 -- Writes:  located, one row per staged row; cell, one per cell
 -- Returns: (source, row, message, hint, other source, other row), one row per fault
 CREATE OR REPLACE TEMP TABLE located AS
-SELECT s.source, s.row, s.base, s.id, m.instance, m.class, s.cells
-FROM staged AS s LEFT JOIN member AS m ON m.ancestor = s.base AND m.id = s.id;
+SELECT s.source, s.row, s.base, s.id, m.instance, m.class, coalesce(moment.step, -1) AS step, s.cells
+FROM staged AS s
+LEFT JOIN member AS m ON m.ancestor = s.base AND m.id = s.id
+LEFT JOIN moment USING (source, time);
 
 CREATE OR REPLACE TEMP VIEW cell AS
 SELECT
-    source, row, instance, class, name, cells[position] AS value,
-    coalesce(role, CASE WHEN known THEN 'foreign' ELSE 'property' END) AS role
+    source, row, instance, class, step, name, cells[position] AS value,
+    coalesce(role, CASE WHEN meaning IS NULL THEN 'property' WHEN meaning = 'life' THEN 'life' ELSE 'foreign' END) AS role
 FROM located
 JOIN header USING (source)
 LEFT JOIN (
-    SELECT class, name, 'attribute' AS role FROM attribute
+    SELECT class, name, 'attribute' AS role FROM attribute WHERE attribute.role <> 'factor'
     UNION ALL SELECT class, slot, 'slot' FROM slot
     UNION ALL SELECT class, name, kind FROM parameter
 ) USING (class, name)

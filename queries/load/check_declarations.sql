@@ -4,10 +4,14 @@
 -- Returns: (source, row, message, hint, other source, other row), one row per fault
 CREATE OR REPLACE TEMP TABLE declared AS
 SELECT
-    s.source, s.row, s.base, s.class AS stated, s.id, source.naming, base.family,
+    s.source, s.row, s.base, s.class AS stated, s.id, source.naming, source.has_time, base.family,
     CASE WHEN s.class IS NULL THEN s.base ELSE spelling.class END AS class,
     old.instance, old.class AS old_class
-FROM staged AS s
+FROM (
+    SELECT source, row, base, class, id FROM staged SEMI JOIN (FROM source WHERE NOT has_time) USING (source)
+    UNION ALL  -- a table of readings has many rows for an instance
+    SELECT source, min(row), base, class, id FROM staged SEMI JOIN (FROM source WHERE has_time) USING (source) GROUP BY ALL
+) AS s
 JOIN source USING (source)
 JOIN class AS base ON base.class = s.base
 LEFT JOIN spelling ON spelling.spelling = s.class
@@ -17,7 +21,7 @@ WHERE source.declares;
 WITH fitting AS (SELECT l.* FROM lineage AS l JOIN class USING (class) WHERE NOT interface),
 repeated AS (
     SELECT *, lag((source, row, class)) OVER (PARTITION BY family, id ORDER BY source, row) AS earlier
-    FROM declared
+    FROM (FROM declared WHERE NOT has_time OR stated IS NOT NULL)
     SEMI JOIN (SELECT family, id FROM declared GROUP BY ALL HAVING count(*) > 1) USING (family, id)
 )
 SELECT source, row, 'the row has no id', 'fill in its id, or delete the row.', NULL, NULL
@@ -43,6 +47,6 @@ UNION ALL
 SELECT
     source, row, format('the knowledge base has an instance {} of the unrelated class {}', d.id, i.class),
     'rename the instance, or start afresh with --replace.', NULL, NULL
-FROM declared AS d JOIN instance AS i USING (naming, id) WHERE naming = 'system' AND d.instance IS NULL
+FROM declared AS d JOIN instance AS i USING (naming, id) WHERE naming <> 'table' AND d.instance IS NULL
 ORDER BY 1, 2
 LIMIT 11;

@@ -5,6 +5,7 @@ WITH named AS (SELECT *, instance_name(naming, class, id) AS name FROM instance)
 linked AS (
     SELECT i.instance, i.name, i.class, link.slot, link.target, slot.target AS wanted, slot.multiple
     FROM link JOIN named AS i USING (instance) LEFT JOIN slot USING (class, slot)
+    WHERE NOT derived
 )
 SELECT min(instance), format('the model has no class {}, of which {} instances are stored', class, count(*))
 FROM instance ANTI JOIN (FROM class WHERE NOT interface) USING (class) GROUP BY class
@@ -27,5 +28,8 @@ SELECT instance, format('the {} parameter {} of {} is stored as ''{}''', kind, p
 FROM property AS p JOIN named AS i USING (instance)
 JOIN parameter ON parameter.class = i.class AND parameter.name = p.name
 WHERE as_number(value) IS NULL OR (kind = 'int' AND as_number(value) % 1 <> 0)
+UNION ALL
+SELECT 0, format('the rule {} fills {}.{}, which the model no longer has', origin, class, slot)
+FROM rule ANTI JOIN slot USING (class, slot)
 ORDER BY 1, 2
 LIMIT 11;

@@ -1,5 +1,5 @@
 -- Collect the parameters and properties that cells set or clear, and find those given two values.
--- Reads:   cell
+-- Reads:   cell, moment
 -- Writes:  setting, one row per instance and name
 -- Returns: (source, row, message, hint, other source, other row), one row per fault
 CREATE OR REPLACE TEMP TABLE setting AS
@@ -7,12 +7,18 @@ SELECT
     instance, name, min(text) AS value, min(coalesce(text, '')) <> max(coalesce(text, '')) AS disputed,
     min((source, row)) AS first, max((source, row)) AS last
 FROM (
-    SELECT *, CASE role WHEN 'property' THEN value ELSE number_text(as_number(value)) END AS text
-    FROM cell WHERE role IN ('property', 'int', 'real')
+    SELECT
+        cell.*,
+        CASE role WHEN 'property' THEN value WHEN 'life' THEN moment.step::VARCHAR ELSE number_text(as_number(value)) END
+            AS text
+    FROM cell LEFT JOIN moment ON moment.source = cell.source AND moment.time = value
+    WHERE role IN ('property', 'life', 'int', 'real')
 )
 GROUP BY instance, name;
 
-SELECT last[1], last[2], format('{} is given two values', name), 'keep one of them.', first[1], first[2]
+SELECT
+    last[1], last[2], format('{} is given two values', name),
+    'keep one of them; only attributes can differ from row to row.', first[1], first[2]
 FROM setting WHERE disputed
 ORDER BY 1, 2
 LIMIT 11;

@@ -1,17 +1,12 @@
--- Put the carried findings on their variables' new numbers.
--- Reads:   carried, placement, attribute, label, restated (the variables that this write gives a new finding)
--- Returns: (instance, message), one row per finding that no longer fits
-CREATE OR REPLACE TEMP TABLE restored AS
-SELECT carried.*, first_variable + position AS variable, state
+-- The carried findings under their variables' new numbers.
+-- Reads:   carried, placement, attribute, label
+-- Returns: (variable, step, state, weight, instance, text); state is -1 where the finding no longer fits
+SELECT
+    coalesce(first_variable + position, 0) AS variable, step,
+    CASE WHEN state IS NULL OR role = 'factor' OR static <> (step < 0) THEN -1 ELSE state END AS fitted, weight, instance,
+    CASE WHEN fitted < 0 THEN format('{}.{}{}={}', owner, name, CASE WHEN step < 0 THEN '' ELSE '@' || step END, label)
+        ELSE '' END AS text
 FROM carried
 LEFT JOIN placement USING (instance)
 LEFT JOIN attribute USING (class, name)
 LEFT JOIN label USING (type, label);
-
-INSERT INTO finding SELECT variable, state, weight FROM restored WHERE state IS NOT NULL ORDER BY ALL;
-
-SELECT instance, format('the stored finding {}.{}={} no longer fits', owner, name, label)
-FROM restored ANTI JOIN restated USING (variable)
-WHERE state IS NULL
-ORDER BY ALL
-LIMIT 11;

@@ -1,0 +1,110 @@
+"""From step numbers and dates as people write them to steps, and back."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from prmkb.arrays import Ints
+from prmkb.errors import MOST_LISTED, Place, PrmkbError, Problem, refuse
+from prmkb.store.database import Database
+from prmkb.store.steps import MOST_STEPS
+
+DAY = 86_400
+_UNITS = {"s": 1, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
+
+
+@dataclass
+class Clock:
+    """Step k covers [start + k * step, start + (k + 1) * step), in seconds from 1970 in UTC."""
+
+    start: int | None = None
+    step: int | None = None
+
+    @staticmethod
+    def stored(database: Database) -> "Clock":
+        return Clock(*database.execute("SELECT start, step FROM prmkb")[0])
+
+    def set(self, database: Database, step: str | None, start: str | None) -> None:
+        """Take the options of a write. Each can be given again, but not changed."""
+        if step is not None:
+            length = re.fullmatch(r"\s*([1-9]\d{0,6})?\s*(s|min|h|d|w)\s*", step, re.IGNORECASE)
+            if not length:
+                raise PrmkbError(f"{step!r} is not the length of a step", hint="write 15min, 1h, 1d or 1w.")
+            self.step = _once("step", self.step, int(length[1] or 1) * _UNITS[length[2].lower()])
+        if start is not None:
+            read = _read(database, np.zeros(1, np.int64), [start])
+            if np.isnan(read["seconds"][0]) or self.step is None:
+                raise PrmkbError(f"cannot start at {start!r}", hint="give --step 1d --start 2026-01-31.")
+            self.start = _once("start", self.start, int(read["seconds"][0]))
+
+    def store(self, database: Database) -> None:
+        database.execute("UPDATE prmkb SET start = $start, step = $step", **vars(self))
+
+    def steps(
+        self,
+        database: Database,
+        texts: Sequence[str],
+        source: Ints | None = None,
+        place: Callable[[int], Place | None] = lambda _: None,
+    ) -> Ints:
+        """Return the step of each text. The first dates ever seen fix the start.
+
+        Whether the day or the month comes first is decided for each `source` as a whole.
+        """
+        if len(texts) < 100 and all(re.fullmatch(r"[0-9]{1,6}", text) for text in texts):
+            return np.array(list(map(int, texts)), np.int64)
+        read = _read(database, np.zeros(len(texts), np.int64) if source is None else source, texts)
+        steps, seconds = read["number"], read["seconds"]
+        dated = ~np.isnan(seconds)
+        if self.step is not None and dated.any():
+            if self.start is None:
+                self.start = int(seconds[dated].min() // DAY * DAY)
+            steps = np.where(dated, (seconds - self.start) // self.step, steps)
+        faulty = np.flatnonzero(~((steps >= 0) & (steps <= MOST_STEPS)))[: MOST_LISTED + 1]
+        refuse(
+            Problem(message, place(k), hint)
+            for k in faulty.tolist()
+            for message, hint in [self._fault(texts[k], steps[k], dated[k], read["ambiguous"][k])]
+        )
+        return steps.astype(np.int64)
+
+    @property
+    def pattern(self) -> str | None:
+        """How a step's beginning is written, or None if steps are numbers."""
+        if self.start is None or self.step is None:
+            return None
+        return "%Y-%m-%d" if self.start % DAY == self.step % DAY == 0 else "%Y-%m-%dT%H:%M:%S"
+
+    def text(self, step: int) -> str:
+        if self.start is None or self.step is None:
+            return str(step)
+        return datetime.fromtimestamp(self.start + step * self.step, UTC).strftime(self.pattern or "")
+
+    def _fault(self, text: str, step: float, dated: bool, ambiguous: bool) -> tuple[str, str]:
+        if ambiguous:
+            return f"the day and the month of {text!r} cannot be told apart", "write dates as 2026-01-31."
+        if dated and self.step is None:
+            return f"{text!r} is a date, but steps have no length", "give --step 1d to load or observe."
+        if np.isnan(step):
+            return f"{text!r} is not a time", "write a step number from 0, or a date such as 2026-01-31."
+        if step < 0 and dated:
+            return f"{text!r} is before the first step, {self.text(0)}", "load afresh with an earlier --start."
+        if step < 0:
+            return f"the time {text} is negative", "steps count from 0."
+        hint = "use longer steps." if dated else "if it is a Unix timestamp, write it as a date and give --step."
+        return f"the time {text} is past the limit of {MOST_STEPS:,} steps", hint
+
+
+def _read(database: Database, source: Ints, texts: Sequence[str]) -> dict[str, np.ndarray]:
+    columns = {"row": np.arange(len(texts)), "source": source, "text": np.array(texts, object)}
+    return database.columns("load/read_times", written=columns)
+
+
+def _once(option: str, stored: int | None, given: int) -> int:
+    if stored not in (None, given):
+        hint = f"leave out --{option}, or start afresh with `load --replace`."
+        raise PrmkbError(f"the knowledge base has another --{option} already", hint=hint)
+    return given

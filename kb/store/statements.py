@@ -1,0 +1,167 @@
+"""From what people state to one finding per variable."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from prmkb.arrays import NO_INTS, Bools, Ints, distinct, offsets, ranges, run_starts
+from prmkb.errors import MOST_LISTED, Place, Problem, refuse, suggest
+from prmkb.model.records import Type
+from prmkb.model.types import state_of
+from prmkb.store.catalog import Catalog
+from prmkb.store.database import Database
+from prmkb.store.evidence import Findings
+from prmkb.store.names import describe_variables
+from prmkb.store.staging import Staging
+from prmkb.store.steps import STATIC, at_step
+
+Value = str | tuple[float, ...] | frozenset[str]
+"""A state or `a|b`, likelihoods in state order, or a set of states."""
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What one source says, a row for each variable that it speaks of."""
+
+    variable: Ints
+    step: Ints
+    attribute: Ints
+    state: Ints
+    """The state where it is known already, and otherwise -1 - the row's place in `values`."""
+    values: Sequence[Value]
+    whole: Bools
+    """Whether it is said of a whole class, and so yields to what is said of the one variable."""
+    place: Callable[[int], Place | None]
+
+
+def staged(staging: Staging) -> Stated:
+    """Return what the attribute cells of the staged tables say."""
+    rows = staging.database.columns("load/cell_findings")
+    state, odd = rows["state"], rows["state"] < 0
+    texts, text = np.unique(rows["text"][odd].astype(np.dtypes.StringDType()), return_inverse=True)
+    state[odd] = -1 - text
+    source, row = rows["source"], rows["row"]
+
+    def place(k: int) -> Place:
+        return staging.place(int(source[k]), int(row[k]))
+
+    whole = np.zeros(len(row), bool)
+    return Stated(rows["variable"], rows["step"], rows["attribute"], state, texts.tolist(), whole, place)
+
+
+def settle(database: Database, catalog: Catalog, sources: Sequence[Stated]) -> Findings:
+    """Return one finding per variable. Unknown states and disagreements are refused."""
+    if catalog.temporal:
+        sources = [_in_time(database, catalog, source) for source in sources]
+    soft: dict[tuple[float, ...], int] = {}
+    outcome = np.concatenate([NO_INTS, *(_outcomes(catalog, source, soft) for source in sources)])
+    variable = np.concatenate([NO_INTS, *(source.variable for source in sources)])
+    whole = np.concatenate([np.zeros(0, bool), *(source.whole for source in sources)])
+    order = np.argsort(2 * variable + whole, kind="stable")
+    first = run_starts(variable[order])
+    winner = order[first][np.cumsum(first) - 1]
+    disputed = np.flatnonzero((outcome[order] != outcome[winner]) & (whole[order] == whole[winner]))
+    if len(disputed):
+        pairs = np.stack([order[disputed], winner[disputed]], axis=1)[: MOST_LISTED + 1]
+        _refuse_disputes(describe_variables(database, variable[pairs[:, 0]])[1], pairs, sources)
+    return expand(variable[order[first]], outcome[order[first]], list(soft))
+
+
+def alive(database: Database, variable: Ints, step: Ints) -> Bools:
+    """Mark the variables that exist at their steps."""
+    mortal, first, last = database.columns("lives", wanted={"variable": distinct(variable)}).values()
+    if not len(mortal):
+        return np.ones(len(variable), bool)
+    row = np.searchsorted(mortal, variable).clip(max=len(mortal) - 1)
+    return (mortal[row] != variable) | (step == STATIC) | ((first[row] <= step) & (step <= last[row]))
+
+
+def _in_time(database: Database, catalog: Catalog, source: Stated) -> Stated:
+    """Turn variables into keys. What is said of a whole class passes over instances outside their life."""
+    static = catalog.attribute_static[source.attribute]
+    step = np.where(static, STATIC, source.step)
+    hint = "add a time column to the table, or write the step as in Machine[3].health@5=worn."
+    refuse(
+        Problem(f"a finding on {catalog.subject(source.attribute[k])} needs a time", source.place(k), hint)
+        for k in np.flatnonzero(~static & (step == STATIC))[: MOST_LISTED + 1].tolist()
+    )
+    keys, exists = at_step(source.variable, step), alive(database, source.variable, step)
+    if len(dead := np.flatnonzero(~exists & ~source.whole)[: MOST_LISTED + 1]):
+        hint = "correct the time, or the instance's first_step or last_step."
+        refuse(
+            Problem(f"{name} is outside the life of its instance", source.place(k), hint)
+            for k, name in zip(dead.tolist(), describe_variables(database, keys[dead])[1], strict=True)
+        )
+    rows = np.flatnonzero(exists)
+    columns = {name: getattr(source, name)[rows] for name in ("step", "attribute", "state", "whole")}
+    return replace(source, variable=keys[rows], place=lambda k: source.place(rows[k]), **columns)
+
+
+def _outcomes(catalog: Catalog, source: Stated, soft: dict[tuple[float, ...], int]) -> Ints:
+    """Return each row's state, or -1 - the place of its likelihoods in `soft`, which this adds to."""
+    outcome, odd = source.state.copy(), np.flatnonzero(source.state < 0)
+    _, first, kind = np.unique(source.attribute[odd] << 32 | -source.state[odd], True, True)
+    meanings, faults = [], []
+    for row in odd[first]:
+        attribute = source.attribute[row]
+        value = source.values[-1 - source.state[row]]
+        meaning = meaning_of(catalog.type_of(attribute), value, catalog.subject(attribute))
+        if isinstance(meaning, Problem):
+            faults.append((row, meaning))
+            if len(faults) > MOST_LISTED:
+                break
+        else:
+            meanings.append(meaning if isinstance(meaning, int) else -1 - soft.setdefault(meaning, len(soft)))
+    problems = [Problem(problem.message, source.place(row), problem.hint) for row, problem in faults]
+    refuse(sorted(problems, key=lambda p: (p.place.path, p.place.line or 0) if p.place else ("", 0)))
+    outcome[odd] = np.array(meanings, np.int64)[kind]
+    return outcome
+
+
+def meaning_of(kind: Type, value: Value, subject: str) -> int | tuple[float, ...] | Problem:
+    """Return the one state that `value` allows, or its likelihoods, or what is wrong with it."""
+    if isinstance(value, tuple):
+        if len(value) != len(kind.labels):
+            message = f"{subject} has {len(kind.labels)} states, and {len(value)} likelihoods are given"
+            return Problem(message, hint=f"give one for each of {', '.join(islice(kind.labels, 20))}.")
+        if not all(0 <= weight < np.inf for weight in value) or not any(value):
+            return Problem(f"the likelihoods of {subject} must be finite, not negative, and not all zero")
+        return value.index(1) if sum(map(bool, value)) == 1 and 1 in value else value
+    if isinstance(value, str) and (state := state_of(kind, value)) is not None:
+        return state
+    states = set()
+    for text in value.split("|") if isinstance(value, str) else sorted(value):
+        if (state := state_of(kind, text.strip())) is None:
+            return Problem(f"{subject} has no state {text!r}", hint=suggest(text, kind.labels, "states"))
+        states.add(state)
+    return meaning_of(kind, tuple(float(state in states) for state in range(len(kind.labels))), subject)
+
+
+def _refuse_disputes(names: list[str], pairs: Ints, sources: Sequence[Stated]) -> None:
+    firsts = offsets(np.array([len(source.variable) for source in sources]))
+
+    def place(row: int) -> Place | None:
+        source = int(np.searchsorted(firsts, row, side="right")) - 1
+        return sources[source].place(row - firsts[source])
+
+    problems = []
+    for name, (row, other) in zip(names, pairs, strict=True):
+        also = f" (also at {place(other)})" if place(other) else ""
+        problems.append(Problem(f"{name} is given two different findings{also}", place(row), "keep one."))
+    refuse(problems)
+
+
+def expand(variable: Ints, outcome: Ints, soft: list[tuple[float, ...]]) -> Findings:
+    """Return findings from outcomes: a state, or -1 - a place in `soft`."""
+    lengths = np.array([1, *map(len, soft)])
+    weights = np.array([1.0, *(weight for likelihoods in soft for weight in likelihoods)])
+    which = np.maximum(-outcome, 0)
+    counts = lengths[which]
+    findings = Findings(
+        np.repeat(variable, counts),
+        ranges(np.maximum(outcome, 0), counts),
+        weights[ranges(offsets(lengths)[which], counts)],
+    )
+    return findings[findings.weight > 0]

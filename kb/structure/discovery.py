@@ -1,0 +1,133 @@
+"""Pattern discovery: Algorithm 5 of Torti, Gonzales and Wuillemin, on what class-level elimination leaves.
+
+Where the paper estimates a dynamic class from its compound, we appraise each embedding from its factors. So
+the boundary, the evidence and the sizes of slots all count, and the costs are those of real plans.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from prmkb import progress
+from prmkb.arrays import NO_INTS, Bools, Floats, Hashes, Ints, classify, distinct, float_totals, mix, mix_groups, offsets, places
+from prmkb.inference.factors import NO_SCOPES, Scopes
+from prmkb.store.database import Database
+from prmkb.structure import costs
+from prmkb.structure.appraisal import appraise
+from prmkb.structure.gspan import Node, Readings, SearchTree
+from prmkb.structure.packing import greedy, pack
+from prmkb.structure.pieces import Pieces
+from prmkb.structure.stages import Problem
+
+FREE_EMBEDDINGS = 20_000
+"""So many are appraised whatever they can save. Beyond them, and the first level, the search must pay."""
+MOST_EMBEDDINGS = 1_000_000
+MOST_PATTERNS = 2_000
+"""On each level."""
+PATIENCE = 2
+"""How many edges in a row may add nothing."""
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Sets of instances, by their position in the pattern."""
+
+    instances: Scopes
+    node: Ints
+    """Of the search tree."""
+    gain: Floats
+    relief: Floats
+
+    def __add__(self, other: "Matches") -> "Matches":
+        pairs = ((getattr(self, name), getattr(other, name)) for name in ("node", "gain", "relief"))
+        return Matches(self.instances + other.instances, *map(np.concatenate, pairs))
+
+    def select(self, chosen: Bools) -> "Matches":
+        return Matches(self.instances.select(chosen), self.node[chosen], self.gain[chosen], self.relief[chosen])
+
+
+NO_MATCHES = Matches(NO_SCOPES, NO_INTS, np.zeros(0), np.zeros(0))
+
+
+def savable(problem: Problem) -> float:
+    """Return the cost of the factors whose tables repeat, which is all that sharing could save."""
+    kind, _ = classify(problem.digests)
+    cells = problem.factors.scopes.cells(problem.factors.sizes)[np.bincount(kind)[kind] > 1]
+    return float(costs.TABLE_VISITS * cells.sum() + costs.VARIABLE * len(cells) / 2)
+
+
+def units_of(problem: Problem, instances: Scopes) -> Scopes:
+    """Return the factors of each of some sets of instances."""
+    order = np.argsort(problem.instance, kind="stable")
+    count = max(problem.instance.max(initial=0), instances.variable.max(initial=0)) + 1
+    factors = Scopes(count, problem.instance[order], order).take(instances.variable)
+    return Scopes(instances.count, instances.owner[factors.owner], factors.variable)
+
+
+def discover(problem: Problem, readings: Readings) -> Matches:
+    """Return matches that share no instance (Rule 1), chosen for the work that they save."""
+    found, seen, seen_gain = NO_MATCHES, np.zeros(0, np.uint64), np.zeros(0)
+    total, spent = savable(problem), 0
+    with Database() as database:
+        tree = SearchTree(database, readings)
+        idle, promise = {0: 0}, {0: 0.0}
+        nodes = _within(tree.seeds(), promise, MOST_EMBEDDINGS)
+        while nodes:
+            progress.report("Mining")
+            node, instances = tree.add(nodes)
+            spent += len(node)
+            sets = _set_digests(instances)
+            gain, level = _appraise(problem, node, instances, sets, ~np.isin(sets, seen))
+            found += level
+
+            # Section 5.2: alpha is what a node's embeddings lose against those of its parent.
+            grew = np.array([n.code[-1].target > n.code[-1].source for n in tree.nodes[1:]])[node - 1]
+            last = offsets(instances.lengths)[1:] - 1
+            before = sets - np.where(grew, mix(instances.variable[last]), 0).astype(np.uint64)
+            seen, first = np.unique(np.append(seen, sets), return_index=True)
+            seen_gain = np.append(seen_gain, gain)[first]
+            gain = seen_gain[places(seen, sets)]
+            alpha = float_totals(node, np.append(seen_gain, 0.0)[places(seen, before)] - gain, len(tree.nodes))
+            gains, parents = float_totals(node, gain, len(tree.nodes)), []
+            for k in range(len(tree.nodes) - len(nodes), len(tree.nodes)):
+                tolerance = 1e-9 * gains[k]
+                idle[k] = 0 if alpha[k] < -tolerance else idle[tree.nodes[k].parent] + 1
+                promise[k] = gains[k] / tree.nodes[k].embeddings
+                if alpha[k] <= tolerance and idle[k] <= PATIENCE:
+                    parents.append(k)
+
+            left = total - found.relief[greedy(found.instances.owner, found.instances.variable, found.gain)].sum()
+            allowed = min(max(FREE_EMBEDDINGS - spent, left / costs.EMBEDDING), MOST_EMBEDDINGS - spent)
+            worthwhile = parents and (spent < FREE_EMBEDDINGS or allowed > len(node) / 2)
+            nodes = _within(tree.children(parents), promise, allowed) if worthwhile else []
+    return found.select(pack(found.instances.owner, found.instances.variable, found.gain))
+
+
+def _within(nodes: list[Node], promise: dict[int, float], allowed: float) -> list[Node]:
+    """Take the most promising nodes whose embeddings fit the allowance."""
+    taken: list[Node] = []
+    for node in sorted(nodes, key=lambda node: (-promise[node.parent], -node.embeddings)):
+        if node.embeddings <= allowed and len(taken) < MOST_PATTERNS:
+            taken.append(node)
+            allowed -= node.embeddings
+    return taken
+
+
+def _set_digests(instances: Scopes) -> Hashes:
+    return mix_groups(instances.owner, mix(instances.variable), instances.count)
+
+
+def _appraise(problem: Problem, node: Ints, instances: Scopes, sets: Hashes, unseen: Bools) -> tuple[Floats, Matches]:
+    """Return each embedding's gain, and those that need all their instances for it. Each set counts once."""
+    new = np.sort(classify(sets)[1])
+    new = new[unseen[new]]
+    candidates = instances.take(new)
+    pieces = Pieces(problem.factors, problem.digests, units_of(problem, candidates))
+    appraisal = appraise(pieces, problem.asked)
+    gain, relief = (float_totals(pieces.unit, value[pieces.signature], len(new)) for value in (appraisal.gain, appraisal.relief))
+    members = pieces.members.where((appraisal.gain > 0)[pieces.signature][pieces.members.owner])
+    used = distinct(pieces.unit[members.owner] << 32 | problem.instance[members.variable]) >> 32
+    useful = np.bincount(used, minlength=len(new)) == candidates.lengths
+    gains = np.zeros(len(node))
+    gains[new] = gain
+    return gains, Matches(candidates, node[new], gain, relief).select(useful)

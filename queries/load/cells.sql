@@ -1,0 +1,14 @@
+-- How the cells of users' tables are read.
+
+-- A finite number, with a decimal point or comma. 1,250 could mean two things, so it is none.
+CREATE OR REPLACE TEMP MACRO as_number(text) AS
+    CASE WHEN regexp_full_match(text, '[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?')
+        AND NOT regexp_full_match(text, '[+-]?[1-9]\d{0,2},\d{3}')
+        AND isfinite(try_cast(replace(text, ',', '.') AS DOUBLE))
+    THEN replace(text, ',', '.')::DOUBLE END;
+-- A cell of a typed table as text: NaN is empty, and a whole number has no decimal part.
+CREATE OR REPLACE TEMP MACRO number_text(number) AS
+    CASE WHEN isnan(number::DOUBLE) THEN NULL
+        WHEN number = trunc(number) AND abs(number) < 1e38 THEN number::HUGEINT::VARCHAR
+        ELSE number::VARCHAR END;
+CREATE OR REPLACE TEMP MACRO tidy(text) AS nullif(trim(text, ' ' || chr(9) || chr(160)), '');

@@ -1,0 +1,36 @@
+-- What does not fit the instances' lives.
+-- Reads:   life, variable, arc, chain, definition, attribute, all_finding
+-- Returns: (instance, message, hint), one row per fault
+WITH named AS (SELECT instance, instance_name(naming, class, id) AS owner FROM instance),
+mortal AS MATERIALIZED (FROM variable JOIN life USING (instance) JOIN attribute USING (attribute) WHERE NOT static),
+reading AS (
+    SELECT
+        r.instance, route, mortal.instance AS target, mortal.first_step, mortal.last_step,
+        coalesce(own.first_step, 0) + (r.cpt <> r.first_cpt AND NOT initial)::INTEGER - previous::INTEGER AS first_read,
+        CASE WHEN initial THEN coalesce(own.first_step, 0) ELSE coalesce(own.last_step, 1 << 30) END - previous::INTEGER
+            AS last_read
+    FROM arc
+    JOIN mortal ON mortal.variable = parent
+    JOIN chain USING (chain)
+    JOIN definition ON definition.definition = chain.definition
+    JOIN variable AS r ON r.variable = child
+    LEFT JOIN life AS own ON own.instance = r.instance
+    WHERE function IS NULL AND route <> ''
+)
+SELECT instance, format('the last_step of {} is before its first_step', owner), 'correct one of them.'
+FROM life JOIN named USING (instance) WHERE last_step < first_step
+UNION
+SELECT
+    reading.instance,
+    format('{}.{} reads {} at step {}, outside its life', named.owner, route, t.owner,
+        CASE WHEN first_read < first_step THEN first_read ELSE last_step + 1 END),
+    'give the reader a first_step and a last_step within that life.'
+FROM reading JOIN named USING (instance) JOIN named AS t ON t.instance = target
+WHERE first_read <= last_read AND (first_read < first_step OR last_read > last_step)
+UNION
+SELECT
+    instance, format('the stored finding on {}.{}@{} is outside the life of its instance', owner, name, step),
+    'retract it first.'
+FROM all_finding JOIN mortal USING (variable) JOIN named USING (instance) WHERE step NOT BETWEEN first_step AND last_step
+ORDER BY 1, 2
+LIMIT 11;

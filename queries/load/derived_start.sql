@@ -1,0 +1,11 @@
+-- Derive the links of rules and inverses afresh. A rule reads these three views, whose `links` has only the
+-- links of tables and those derived so far.
+CREATE OR REPLACE TEMP TABLE derived_link (instance BIGINT, slot VARCHAR, target BIGINT);
+CREATE OR REPLACE TEMP VIEW known_link AS
+SELECT instance, slot, target FROM link WHERE NOT derived UNION ALL FROM derived_link;
+
+CREATE OR REPLACE TEMP VIEW instances AS SELECT class, id FROM instance WHERE naming <> 'plain';
+CREATE OR REPLACE TEMP VIEW links AS
+SELECT i.class, i.id, slot, t.class AS target_class, t.id AS target_id
+FROM known_link JOIN instance AS i USING (instance) JOIN instance AS t ON t.instance = target;
+CREATE OR REPLACE TEMP VIEW properties AS SELECT class, id, name, value FROM property JOIN instance USING (instance);

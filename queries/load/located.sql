@@ -1,0 +1,2 @@
+-- The instances that the staged rows name.
+SELECT instance FROM located;
