@@ -1,0 +1,1 @@
+"""Shared work: finding what repeats in a ground network, so that it is computed once."""
