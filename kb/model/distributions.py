@@ -1,4 +1,4 @@
-"""The one check that rows of numbers are probability distributions."""
+"""The checks that rows of numbers are probability distributions, or weights."""
 
 from collections.abc import Callable
 
@@ -47,3 +47,13 @@ def _out_of_range(value: float, name: str, place: Place) -> PrmkbError:
         hint = "0/0, and the logarithm or root of a negative number, have no value."
         return PrmkbError(f"a probability of {name} is not a number", place, hint)
     return PrmkbError(f"a probability of {name} is {value:.15g}", place, "it must lie in [0, 1].")
+
+
+def check_weights(weights: NDArray[np.float64], name: str, place: Place) -> None:
+    """Refuse the weights of a factor unless they are finite, not negative and not all zero."""
+    if faulty := weights[~(np.isfinite(weights) & (weights >= 0))][:1].tolist():
+        raise PrmkbError(
+            f"a weight of {name} is {faulty[0]:.15g}", place, "it must be finite, and 0 or more."
+        )
+    if not weights.any():
+        raise PrmkbError(f"all weights of {name} are 0", place, "that would make every state impossible.")

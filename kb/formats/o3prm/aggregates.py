@@ -26,7 +26,7 @@ def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope
     types, place = scope.signatures.types, written.place
     name = f"{scope.owner.name}.{attribute.name}"
     if written.function.lower() not in FUNCTIONS:
-        hint = suggest(written.function, FUNCTIONS, "aggregate functions")
+        hint = suggest(written.function, [*FUNCTIONS, "noisy_or", "noisy_max", "noisy_min"], "functions")
         raise PrmkbError(f"there is no aggregate function {written.function!r}", place, hint)
     function = FUNCTIONS[written.function.lower()]
 
@@ -38,7 +38,7 @@ def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope
 
     label = _label(written, name, input_types[0])
     state = None if label is None else types.position(input_types[0], label, f"the input of {name}", place)
-    _warn_of_positions(function, types.records[attribute.type], name, place)
+    warn_of_positions(function, types.records[attribute.type], name, place)
     return Aggregate(inputs, function, state)
 
 
@@ -59,7 +59,7 @@ def _label(written: syntax.Aggregate, name: str, input_type: str) -> str | None:
     return "true"
 
 
-def _warn_of_positions(function: Function, result: Type, name: str, place: Place) -> None:
+def warn_of_positions(function: Function, result: Type, name: str, place: Place) -> None:
     """Warn where a result is stored by position, and so may land on a label that says something else."""
     first, second = result.labels[:2]
     if function in ("exists", "forall") and result.name != "boolean":

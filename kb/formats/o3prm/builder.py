@@ -4,13 +4,14 @@ from lark import Token, Transformer, v_args
 
 from prmkb.errors import Place, PrmkbError, warn
 from prmkb.formats.o3prm import syntax
-from prmkb.formats.o3prm.numbers import integer
+from prmkb.formats.o3prm.numbers import integer, real
 
 Pairs = list[tuple[str, str]]
-Values = list[float | syntax.Quoted]
+Value = float | syntax.Quoted
+Values = list[Value]
 
 
-def _dotted(path: Token) -> str:
+def dotted(path: Token) -> str:
     return "".join(path.split())
 
 
@@ -32,7 +33,7 @@ class Builder(Transformer[Token, syntax.File]):
         return syntax.File(imports, [item for item in items if isinstance(item, syntax.Declaration)])
 
     def import_(self, module: Token) -> syntax.Import:
-        return syntax.Import(_dotted(module), self._place(module))
+        return syntax.Import(dotted(module), self._place(module))
 
     def stray(self, semicolon: Token) -> None:
         warn("a stray ';' was skipped", self._place(semicolon), "classes and systems end with a bare '}'.")
@@ -43,7 +44,7 @@ class Builder(Transformer[Token, syntax.File]):
         return syntax.Type(str(name), values, self._place(name))
 
     def subtype(self, name: Token, parent: Token, pairs: Pairs) -> syntax.Type:
-        return self.type_(name, syntax.Extension(_dotted(parent), pairs))
+        return self.type_(name, syntax.Extension(dotted(parent), pairs))
 
     def deprecated_labels(self, name: Token, labels: list[str]) -> syntax.Type:
         self._deprecate(name, "labels(...)")
@@ -79,15 +80,29 @@ class Builder(Transformer[Token, syntax.File]):
         paths: list[str] | None,
         *members: syntax.Member,
     ) -> syntax.Class:
-        extends = _dotted(parent) if parent else None
+        extends = dotted(parent) if parent else None
         interface = keyword == "interface"
         return syntax.Class(str(name), interface, extends, paths or [], list(members), self._place(name))
 
     def paths(self, *paths: Token) -> list[str]:
-        return list(map(_dotted, paths))
+        return list(map(dotted, paths))
 
-    def reference(self, target: Token, multiple: Token | None, name: Token) -> syntax.Reference:
-        return syntax.Reference(str(name), _dotted(target), multiple is not None, self._place(name))
+    def static(self, member: syntax.Variable | syntax.Reference) -> syntax.Variable:
+        if not isinstance(member, syntax.Reference):
+            return member._replace(static=True)
+        if member.multiple or member.inverse:
+            hint = "links hold for all steps; only an attribute is marked static."
+            raise PrmkbError(f"the slot {member.name} cannot be static", member.place, hint)
+        return syntax.Attribute(member.name, member.target, [], [], member.place, static=True)
+
+    def reference(
+        self, target: Token, multiple: Token | None, name: Token, inverse: Token | None
+    ) -> syntax.Reference:
+        source = str(inverse) if inverse else None
+        return syntax.Reference(str(name), dotted(target), multiple is not None, source, self._place(name))
+
+    def factor(self, name: Token, scope: list[syntax.Chain], body: syntax.Table) -> syntax.Factor:
+        return syntax.Factor(str(name), self.table(scope, body), self._place(name))
 
     def parameter(self, kind: Token, name: Token, default: Token) -> syntax.Parameter:
         if kind == "labels":
@@ -98,9 +113,18 @@ class Builder(Transformer[Token, syntax.File]):
             str(name), "int" if kind == "int" else "real", str(default), self._place(name)
         )
 
-    def attribute(self, type_: Token | syntax.Domain, name: Token, *tables: syntax.Table) -> syntax.Attribute:
-        written = _dotted(type_) if isinstance(type_, Token) else type_
-        return syntax.Attribute(str(name), written, list(tables), self._place(name))
+    def attribute(
+        self,
+        type_: Token | syntax.Domain,
+        name: Token,
+        tables: list[syntax.Table],
+        initially: list[syntax.Table] | None,
+    ) -> syntax.Attribute:
+        written = dotted(type_) if isinstance(type_, Token) else type_
+        return syntax.Attribute(str(name), written, tables, initially or [], self._place(name))
+
+    def bare_attribute(self, domain: syntax.Domain, name: Token) -> syntax.Attribute:
+        return self.attribute(domain, name, [], None)
 
     def aggregate(
         self,
@@ -112,27 +136,67 @@ class Builder(Transformer[Token, syntax.File]):
     ) -> syntax.Aggregate:
         chains = inputs if isinstance(inputs, list) else [inputs]
         sought = str(label) if label else None
-        return syntax.Aggregate(str(name), _dotted(type_), str(function), chains, sought, self._place(name))
+        return syntax.Aggregate(str(name), dotted(type_), str(function), chains, sought, self._place(name))
 
     def chains(self, *chains: syntax.Chain) -> list[syntax.Chain]:
         return list(chains)
 
     def chain(self, path: Token) -> syntax.Chain:
-        return syntax.Chain(_dotted(path).split("."), None, self._place(path))
+        return syntax.Chain(dotted(path).split("."), None, self._place(path))
 
     def cast(self, path: Token | None, type_: Token, name: Token) -> syntax.Chain:
-        slots = _dotted(path).split(".") if path else []
-        return syntax.Chain([*slots, str(name)], _dotted(type_), self._place(name))
+        slots = dotted(path).split(".") if path else []
+        return syntax.Chain([*slots, str(name)], dotted(type_), self._place(name))
+
+    # Noisy attributes
+
+    def noisy_or(
+        self, type_: Token, name: Token, _: Token, causes: list[syntax.Cause], leak: Value | None
+    ) -> syntax.NoisyOr:
+        return syntax.NoisyOr(str(name), dotted(type_), causes, leak or 0.0, self._place(name))
+
+    def causes(self, *causes: syntax.Cause) -> list[syntax.Cause]:
+        return list(causes)
+
+    def cause(self, chain: syntax.Chain, strength: Value) -> syntax.Cause:
+        return syntax.Cause(chain, strength)
+
+    def strength(self, token: Token) -> Value:
+        place = self._place(token)
+        if token.type == "STRING":
+            return syntax.Quoted(token[1:-1], place)
+        if token[0].isalpha():
+            raise PrmkbError(f"{token} is not a number", place, f'a formula goes in quotes: "{token}".')
+        if not 0 <= (value := real(token, "a strength or leak", place)) <= 1:
+            raise PrmkbError(f"a strength or leak is {token}", place, "it must lie in [0, 1].")
+        return value
+
+    def noisy_max(
+        self, type_: Token, name: Token, function: Token, effects: list[syntax.Table], leak: Values | None
+    ) -> syntax.NoisyMax:
+        strongest_first = function.lower() == "noisy_min"
+        return syntax.NoisyMax(
+            str(name), dotted(type_), effects, leak or [], strongest_first, self._place(name)
+        )
+
+    def effect(self, chain: syntax.Chain, body: syntax.Table) -> syntax.Table:
+        return self.table([chain], body)
 
     # Tables
 
-    def raw_table(self, parents: list[syntax.Chain] | None, brace: Token, values: Values) -> syntax.Table:
-        return syntax.Table(parents or [], values, [], self._place(brace))
+    def tables(self, *tables: syntax.Table) -> list[syntax.Table]:
+        return list(tables)
 
-    def rule_table(
-        self, parents: list[syntax.Chain] | None, brace: Token, *rules: syntax.Rule
-    ) -> syntax.Table:
-        return syntax.Table(parents or [], [], list(rules), self._place(brace))
+    effects = tables
+
+    def table(self, parents: list[syntax.Chain] | None, body: syntax.Table) -> syntax.Table:
+        return body._replace(parents=parents or [])
+
+    def raw_body(self, brace: Token, values: Values) -> syntax.Table:
+        return syntax.Table([], values, [], self._place(brace))
+
+    def rule_body(self, brace: Token, *rules: syntax.Rule) -> syntax.Table:
+        return syntax.Table([], [], list(rules), self._place(brace))
 
     def rule(self, labels: tuple[Token, ...], values: Values) -> syntax.Rule:
         return syntax.Rule(list(map(str, labels)), values, self._place(labels[0]))
@@ -159,7 +223,7 @@ class Builder(Transformer[Token, syntax.File]):
     ) -> syntax.Instance:
         place = self._place(name)
         count = integer(size, "the size of an array", place) if size else None
-        return syntax.Instance(str(name), _dotted(class_), count, pairs or [], place)
+        return syntax.Instance(str(name), dotted(class_), count, pairs or [], place)
 
     def arguments(self, *names_and_values: Token) -> Pairs:
         return _pairs(names_and_values)
@@ -174,7 +238,7 @@ class Builder(Transformer[Token, syntax.File]):
         target_index: Token | None,
     ) -> syntax.Assignment:
         place = self._place(path)
-        names = _dotted(path).split(".") + ([str(slot)] if slot else [])
+        names = dotted(path).split(".") + ([str(slot)] if slot else [])
         if len(names) != 2:
             message = f"cannot assign to {'.'.join(names)}"
             raise PrmkbError(message, place, "name an instance and one of its slots: pump.room = cellar;")

@@ -1,37 +1,45 @@
-"""Complete classes: each attribute with its own definitions, or with those that it inherits."""
+"""Complete classes: each attribute and factor as the class defines it, or as it inherits it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from prmkb.errors import warn
-from prmkb.formats.o3prm import syntax
+from prmkb.formats.o3prm import noisy, syntax
 from prmkb.formats.o3prm.aggregates import read_aggregate
+from prmkb.formats.o3prm.inverses import check_inverses
+from prmkb.formats.o3prm.layout import Layout
 from prmkb.formats.o3prm.parameters import Setting, evaluated_at
 from prmkb.formats.o3prm.problems import gather, parents_first
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.formats.o3prm.signatures import Signature, Signatures
-from prmkb.formats.o3prm.tables import TableReader
+from prmkb.formats.o3prm.tables import read_table, read_weights
+from prmkb.formats.o3prm.temporal import check_time
 from prmkb.model import limits
-from prmkb.model.records import Aggregate, Attribute, Class, Parameter, Slot, Table
+from prmkb.model.records import (
+    Attribute,
+    Class,
+    Definition,
+    Model,
+    Noisy,
+    Parameter,
+    Parfactor,
+    Slot,
+    Table,
+)
 
 
 def read_classes(signatures: Signatures) -> dict[str, Class]:
     """Return every class and interface, in order of declaration."""
     definer = Definer(signatures)
     owners = signatures.by_name.values()
-    own_attributes = gather(definer.define_all, owners)
+    gather(lambda owner: check_inverses(owner, signatures), owners)
     classes: dict[str, Class] = {}
-    for owner, own in zip(owners, own_attributes, strict=True):
-        attributes = _inherit(classes[owner.parent], owner, own) if owner.parent else own
-        _check_acyclic(owner, attributes)
-        classes[owner.name] = Class(
-            owner.name,
-            tuple(attributes.values()),
-            owner.all(Slot),
-            owner.all(Parameter),
-            owner.declaration.interface,
-            owner.parent,
-            owner.ancestors,
-        )
+    written: list[tuple[Attribute, Scope]] = []
+    for owner, members in zip(owners, gather(definer.define_all, owners), strict=True):
+        classes[owner.name] = _complete(owner, members, classes[owner.parent] if owner.parent else None)
+        written += [(each, Scope(signatures, owner)) for each in members if isinstance(each, Attribute)]
+    temporal = Model(signatures.types.records, classes).temporal
+    gather(lambda each: check_time(*each, temporal), written)
     return {name: classes[name] for name in signatures.names.declarations}
 
 
@@ -42,31 +50,76 @@ class Definer:
         self._signatures = signatures
         self._cells = 0
 
-    def define_all(self, owner: Signature) -> dict[str, Attribute]:
+    def define_all(self, owner: Signature) -> list[Attribute | Parfactor]:
         scope = Scope(self._signatures, owner)
         members = [
-            each for each in owner.declaration.members if isinstance(owner.members[each.name], Attribute)
+            each
+            for each in owner.declaration.members
+            if isinstance(owner.members[each.name], Attribute | syntax.Factor)
         ]
-        return {each.name: each for each in gather(lambda written: self._define(written, scope), members)}
+        return gather(lambda written: self._define(written, scope), members)
 
-    def _define(self, written: syntax.Member, scope: Scope) -> Attribute:
+    def _define(self, written: syntax.Member, scope: Scope) -> Attribute | Parfactor:
+        name = f"{scope.owner.name}.{written.name}"
+        if isinstance(written, syntax.Factor):
+            layout = self._counted(Layout(written.table, name, (), scope))
+            return Parfactor(written.name, layout.parents, read_weights(layout), written.place)
+
         attribute = scope.owner.get(Attribute, written.name, written.place)
+        result = self._signatures.types.records[attribute.type]
+        if isinstance(written, syntax.Attribute):
+            return replace(
+                attribute,
+                definitions=self._alternatives(written.tables, name, result.labels, scope),
+                initially=self._alternatives(written.initially, name, result.labels, scope),
+            )
         if isinstance(written, syntax.Aggregate):
             return replace(attribute, definitions=(read_aggregate(written, attribute, scope),))
-        if not isinstance(written, syntax.Attribute):
-            return attribute
-        tables = tuple(self._table(table, attribute, scope) for table in written.tables)
-        for table, following in zip(tables, written.tables[1:], strict=False):
-            if not any(parent.slots for parent in table.parents):
-                message = f"this 'otherwise' table of {scope.owner.name}.{attribute.name} never applies"
-                warn(message, following.place, "the table before it follows no slot that could be unset.")
-        return replace(attribute, definitions=tables)
+        if isinstance(written, syntax.NoisyOr):
+            written = noisy.as_noisy_max(written, result, scope)
+        if isinstance(written, syntax.NoisyMax):
+            tables = [
+                read_table(self._counted(Layout(table, name, result.labels, scope, multiple=True)))
+                for table in noisy.draws(written, result)
+            ]
+            return replace(attribute, definitions=(noisy.stack(tables, written, name),))
+        return attribute
 
-    def _table(self, written: syntax.Table, attribute: Attribute, scope: Scope) -> Table:
-        reader = TableReader(written, attribute, scope)
-        limits.CELLS.check(self._cells + reader.cells, f"with {reader.name}, the model", written.place)
-        self._cells += reader.cells
-        return reader.read()
+    def _alternatives(
+        self, written: Sequence[syntax.Table], name: str, states: Sequence[str], scope: Scope
+    ) -> tuple[Table, ...]:
+        tables = tuple(read_table(self._counted(Layout(table, name, states, scope))) for table in written)
+        for table, following in zip(tables, written[1:], strict=False):
+            if not any(parent.slots for parent in table.parents):
+                message = f"this 'otherwise' table of {name} never applies"
+                warn(message, following.place, "the table before it follows no slot that could be unset.")
+        return tables
+
+    def _counted(self, layout: Layout) -> Layout:
+        limits.CELLS.check(self._cells + layout.cells, f"with {layout.name}, the model", layout.written.place)
+        self._cells += layout.cells
+        return layout
+
+
+def _complete(owner: Signature, members: Sequence[Attribute | Parfactor], parent: Class | None) -> Class:
+    own = {each.name: each for each in members if isinstance(each, Attribute)}
+    attributes = _inherit(parent, owner, own) if parent else own
+    _check_acyclic(owner, attributes, {name: each.definitions for name, each in attributes.items()})
+    if first_step := {name: each.initially for name, each in attributes.items() if each.initially}:
+        later = {name: each.definitions for name, each in attributes.items()}
+        _check_acyclic(owner, attributes, {**later, **first_step})
+    inherited = parent.factors if parent else ()
+    factors = {each.name: each for each in (*inherited, *members) if isinstance(each, Parfactor)}
+    return Class(
+        owner.name,
+        tuple(attributes.values()),
+        owner.all(Slot),
+        owner.all(Parameter),
+        owner.declaration.interface,
+        owner.parent,
+        owner.ancestors,
+        tuple(factors.values()),
+    )
 
 
 def _inherit(parent: Class, owner: Signature, own: dict[str, Attribute]) -> dict[str, Attribute]:
@@ -80,22 +133,25 @@ def _inherit(parent: Class, owner: Signature, own: dict[str, Attribute]) -> dict
 
 
 def _at(attribute: Attribute, setting: Setting) -> Attribute:
-    definitions: list[Table | Aggregate] = [
-        evaluated_at(each, attribute.name, setting) if isinstance(each, Table) and each.formulas else each
+    definitions = tuple(
+        evaluated_at(each, attribute.name, setting) if isinstance(each, Table | Noisy) else each
         for each in attribute.definitions
-    ]
-    return replace(attribute, definitions=tuple(definitions))
+    )
+    initially = tuple(evaluated_at(each, attribute.name, setting) for each in attribute.initially)
+    return replace(attribute, definitions=definitions, initially=initially)
 
 
-def _check_acyclic(owner: Signature, attributes: dict[str, Attribute]) -> None:
+def _check_acyclic(
+    owner: Signature, attributes: Mapping[str, Attribute], definitions: Mapping[str, Sequence[Definition]]
+) -> None:
     # Whether an `otherwise` table closes a cycle depends on the instance, so grounding checks those.
     local_parents = {
         name: [
             parent.attribute
-            for first in attribute.definitions[:1]
+            for first in alternatives[:1]
             for parent in first.parents
-            if not parent.slots
+            if not parent.slots and not parent.previous
         ]
-        for name, attribute in attributes.items()
+        for name, alternatives in definitions.items()
     }
     parents_first(local_parents, f"the attributes of {owner.name}", lambda name: attributes[name].place)

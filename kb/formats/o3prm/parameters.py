@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from prmkb.errors import Place
 from prmkb.model.distributions import normalise
 from prmkb.model.formulas import evaluate, parameters_of
-from prmkb.model.records import Formula, Table
+from prmkb.model.records import Formula, Noisy, Table
+
+Stochastic = TypeVar("Stochastic", bound=Table | Noisy)
 
 CELLS_AT_ONCE = 1 << 22
 
@@ -23,12 +25,14 @@ class Setting(NamedTuple):
     place: Place
 
 
-def evaluated_at(table: Table, attribute: str, setting: Setting) -> Table:
-    """Return `table` with its probabilities computed anew."""
+def evaluated_at(table: Stochastic, attribute: str, setting: Setting) -> Stochastic:
+    """Return `table` with its probabilities computed anew, if they depend on parameters."""
+    if not table.formulas:
+        return table
     return replace(table, probs=_probs(table.formulas, table.probs.shape[1], attribute, [setting]))
 
 
-def check_settings(table: Table, attribute: str, settings: Sequence[Setting]) -> None:
+def check_settings(table: Table | Noisy, attribute: str, settings: Sequence[Setting]) -> None:
     """Refuse a setting under which `table` does not hold distributions."""
     states = table.probs.shape[1]
     rows = dict.fromkeys(table.formulas[at : at + states] for at in range(0, len(table.formulas), states))

@@ -1,10 +1,11 @@
-"""From the text of an O3PRM file to its syntax tree, with syntax errors in plain words."""
+"""From the text of an O3PRM or O3PRMR file to its syntax tree, with syntax errors in plain words."""
 
 import functools
 import re
 from pathlib import Path
+from typing import TypeVar
 
-from lark import Lark, UnexpectedInput, UnexpectedToken
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 from lark.exceptions import VisitError
 
 from prmkb.errors import Place, PrmkbError
@@ -12,8 +13,11 @@ from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.builder import Builder
 from prmkb.formats.text import read_text
 
+Result = TypeVar("Result")
+
 STRING_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|//[^\n]*|/\*""")
 COMMENT_BRACKET = re.compile(r"/\*|\*/")
+STRANDED = re.compile(r"\b(initially|otherwise)(\s+dependson)?$")
 WORD_OR_SIGN = re.compile(r"[\w.]{1,40}|\S")
 
 TERMINAL_WORDS = {
@@ -23,12 +27,20 @@ TERMINAL_WORDS = {
     "LABEL": ["a label", "a number"],
     "MULTIPLE": ["'[]'"],
     "NAME": ["a name"],
+    "NOISY_MAX": ["'noisy_max'", "'noisy_min'"],
+    "NOISY_OR": ["'noisy_or'"],
     "NUMBERS": ["a number"],
     "PATH": ["a name"],
     "STRING": ["a formula in quotes"],
+    "TARGET": ["a variable"],
+    "_ENGINE": ["'engine'"],
+    "_FACTOR": ["'factor'"],
+    "_STATIC": ["'static'"],
+    "_UNOBSERVE": ["'unobserve'"],
 }
 HINTS = {
     "import": "imports come before everything else in a file.",
+    "initially": "'initially' follows the '}' of an attribute's last table, with no ';' between them.",
     "otherwise": "'otherwise' follows the '}' of a table, with no ';' between them.",
     "package": "O3PRM has no package lines; a module is named by its path.",
     "#": "comments start with // or /*.",
@@ -36,19 +48,22 @@ HINTS = {
 
 
 def parse(path: Path) -> syntax.File:
+    return parse_with("grammar.lark", Builder(str(path)), path)
+
+
+def parse_with(grammar: str, builder: Transformer[Token, Result], path: Path) -> Result:
     text = _blank_comments(read_text(path), str(path))
     try:
-        file: syntax.File = Builder(str(path)).transform(_parser().parse(text))
+        return builder.transform(_parser(grammar).parse(text))
     except UnexpectedInput as error:
-        raise _syntax_error(error, text, str(path)) from None
+        raise _syntax_error(error, _parser(grammar), text, str(path)) from None
     except VisitError as error:
         raise error.orig_exc from None
-    return file
 
 
 @functools.cache
-def _parser() -> Lark:
-    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr")
+def _parser(grammar: str) -> Lark:
+    return Lark.open(grammar, rel_to=__file__, parser="lalr")
 
 
 def _blank_comments(text: str, path: str) -> str:
@@ -76,13 +91,15 @@ def _comment_end(text: str, start: int, path: str) -> int:
     raise PrmkbError("this comment is never closed", place, "comments nest, so each /* needs its own */.")
 
 
-def _syntax_error(error: UnexpectedInput, text: str, path: str) -> PrmkbError:
+def _syntax_error(error: UnexpectedInput, parser: Lark, text: str, path: str) -> PrmkbError:
     at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
     offset = len(text) if at_end else error.pos_in_stream or 0
     match = WORD_OR_SIGN.match(text, offset)
     found = match[0] if match else ""
     terminals = error.interactive_parser.accepts()  # type: ignore[no-untyped-call]
-    hint = HINTS.get(found)
+    # In `initially {`, a misplaced keyword has been taken for a type by the time that parsing fails.
+    stranded = STRANDED.search(text[:offset].rstrip()[-40:])
+    hint = HINTS.get(stranded[1] if stranded else found)
     if not found.isascii():
         hint = "names are made of A-Z, a-z, digits and '_', and strings take straight quotes."
 
@@ -90,18 +107,18 @@ def _syntax_error(error: UnexpectedInput, text: str, path: str) -> PrmkbError:
     previous = len(text[:offset].rstrip())
     between_declarations = "$END" in terminals
     if between_declarations:
-        terminals = {"_TYPE", "CLASS", "_SYSTEM"}
+        terminals &= {"_TYPE", "CLASS", "_SYSTEM", "_REQUEST"}
     elif at_end or ("SEMICOLON" in terminals and not hint and "\n" in text[previous:offset]):
         offset = previous
         hint = "a ';' or a closing bracket may be missing here."
 
-    *others, last = sorted({words for terminal in terminals for words in _describe(terminal)})
+    *others, last = sorted({words for terminal in terminals for words in _describe(terminal, parser)})
     expected = f"{', '.join(others)} or {last}" if others else last
     message = f"expected {expected}, but found {repr(found) if found else 'the end of the file'}"
     return PrmkbError(message, Place(path, text.count("\n", 0, offset) + 1), hint)
 
 
-def _describe(terminal: str) -> list[str]:
+def _describe(terminal: str, parser: Lark) -> list[str]:
     if terminal in TERMINAL_WORDS:
         return TERMINAL_WORDS[terminal]
-    return [repr(_parser().get_terminal(terminal).pattern.value.removesuffix(r"\b"))]
+    return [repr(parser.get_terminal(terminal).pattern.value.removesuffix(r"\b"))]

@@ -18,14 +18,24 @@ class Scope:
         """Resolve a parent or an input. It may pass through multiple slots only if `multiple`."""
         (*slots, name), cast, place = written
         types = self.signatures.types
-        type_ = self._follow(slots, multiple, str(written), place).get(Attribute, name, place).type
+        previous = slots[:1] == ["prev"] and not isinstance(self.owner.members.get("prev"), Slot)
+        slots = slots[previous:]
+        attribute = self._follow(slots, multiple, str(written), place).get(Attribute, name, place)
+        if previous and attribute.static:
+            hint = f"it has one value for all time; write {str(written).removeprefix('prev.')}."
+            raise PrmkbError(f"{written} reads the static attribute {name} at the step before", place, hint)
+        type_ = attribute.type
         if cast is not None:
             lineage = types.lineage(type_)
             type_ = types.names.resolve(cast, place)
             if type_ not in lineage:
                 hint = f"a cast leads to the attribute's own type or an ancestor: {', '.join(lineage)}."
                 raise PrmkbError(f"cannot cast {name} from {lineage[0]} to {type_}", place, hint)
-        return Chain(tuple(slots), name, type_)
+        return Chain(tuple(slots), name, type_, previous)
+
+    def reached(self, chain: Chain, place: Place) -> Attribute:
+        """Return the declaration of the attribute at the end of `chain`."""
+        return self._follow(chain.slots, True, str(chain), place).get(Attribute, chain.attribute, place)
 
     def parameter(self, path: str, place: Place) -> Formula:
         """Return a reference to one of the class's parameters, or for `slot.p` the default of `p`."""
@@ -36,10 +46,23 @@ class Scope:
     def _follow(self, slots: Sequence[str], multiple: bool, written: str, place: Place) -> Signature:
         reached = self.owner
         for name in slots:
+            if name == "prev" and not isinstance(reached.members.get(name), Slot):
+                raise _misplaced_prev(written, place)
             slot = reached.get(Slot, name, place)
             if slot.multiple and not multiple:
-                message = f"a table cannot depend on {written}, because {name} is a multiple slot"
-                hint = f"depend on an aggregate of it, such as: boolean any = exists({written}, LABEL);"
+                message = f"a table or factor cannot read {written}, because {name} is a multiple slot"
+                hint = f"read an aggregate of it, such as: boolean any = exists({written}, LABEL);"
                 raise PrmkbError(message, place, hint)
             reached = self.signatures.by_name[slot.target]
         return reached
+
+
+def _misplaced_prev(written: str, place: Place) -> PrmkbError:
+    if written.startswith("prev.prev."):
+        hint = (
+            "carry the value forward in an attribute of its own, and read prev.earlier: "
+            "boolean earlier dependson prev.x { false: 1, 0; true: 0, 1; } initially { [1, 0] };"
+        )
+        return PrmkbError(f"{written} goes back more than one step", place, hint)
+    hint = "it stands once, at the start of a chain that ends in an attribute: prev.town.epidemic."
+    return PrmkbError(f"'prev' is misplaced in {written}", place, hint)

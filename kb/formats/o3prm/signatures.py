@@ -17,7 +17,7 @@ from prmkb.formats.o3prm.types import Types
 from prmkb.model import limits
 from prmkb.model.records import Attribute, Parameter, Slot
 
-Member = Attribute | Slot | Parameter
+Member = Attribute | Slot | Parameter | syntax.Factor
 Kind = TypeVar("Kind", Attribute, Slot, Parameter)
 
 
@@ -28,7 +28,7 @@ class Signature:
     parent: str | None
     ancestors: tuple[str, ...]
     members: dict[str, Member] = field(default_factory=dict)
-    """Inherited ones first. The attributes have no definitions yet."""
+    """Inherited ones first. The attributes have no definitions yet, and the factors are as written."""
 
     def is_a(self, name: str) -> bool:
         return name == self.name or name in self.ancestors
@@ -106,52 +106,63 @@ class Signatures:
         name, place = written.name, written.place
         if isinstance(written, syntax.Reference):
             return self._reference(owner, written)
-        if owner.declaration.interface:
+        if owner.declaration.interface and not _is_declaration(written):
             message = f"interface {owner.name} cannot define {name}"
             raise PrmkbError(
                 message, place, "an interface lists only types and names: boolean on; Room room;"
             )
+        if isinstance(written, syntax.Factor):
+            return written
         if isinstance(written, syntax.Parameter):
             return Parameter(name, written.kind, parameter_value(written.default, name, written.kind, place))
         if isinstance(written.type, syntax.Domain):
-            return Attribute(
-                name, self.types.add_inline(f"{owner.name}.{name}", written.type, place), (), place
-            )
-        return Attribute(name, self.types.names.resolve(written.type, place), (), place)
+            type_ = self.types.add_inline(f"{owner.name}.{name}", written.type, place)
+        else:
+            type_ = self.types.names.resolve(written.type, place)
+        return Attribute(name, type_, (), place, static=written.static)
 
     def _reference(self, owner: Signature, written: syntax.Reference) -> Attribute | Slot:
-        name, target, multiple, place = written
+        name, target, multiple, inverse, place = written
         types, classes = self.types.names.matches(target), self.names.matches(target)
-        if owner.declaration.interface and not multiple:
-            # Where a type and a class share the name, the type is meant, unless only the class is exact.
-            if types and (types == [target] or classes != [target]):
+        if not multiple and not inverse:
+            # A name that both a type and a class have gives a slot. In an interface it gives an
+            # attribute, unless only the class matches exactly.
+            prefers_type = owner.declaration.interface and (types == [target] or classes != [target])
+            if types and (prefers_type or not classes):
                 return Attribute(name, self.types.names.resolve(target, place), (), place)
             if not classes:
                 known = [*self.types.names.declarations, *self.names.declarations]
                 hint = suggest(target, known, "types and classes")
                 raise PrmkbError(f"there is no type or class {target!r}", place, hint)
         if types and not classes:
-            fault = "is an array of a type" if multiple else "has no table"
+            fault = "is an array of a type" if multiple else "is an attribute, and cannot be an inverse"
             hint = "a slot refers to a class; an attribute is written like: boolean on { [0.1, 0.9] };"
             raise PrmkbError(f"{owner.name}.{name} {fault}", place, hint)
-        return Slot(name, self.names.resolve(target, place), multiple)
+        return Slot(name, self.names.resolve(target, place), multiple, inverse)
 
     def _fits(self, member: Member, required: Member) -> bool:
         """Return whether `member` can be used wherever `required` can."""
         match member, required:
-            case Attribute(type=own), Attribute(type=wanted):
-                return wanted in self.types.lineage(own)
-            case Slot(target=own, multiple=multiple), Slot(target=wanted, multiple=wanted_multiple):
-                return multiple == wanted_multiple and self.by_name[own].is_a(wanted)
+            case Attribute(type=own, static=static), Attribute(type=wanted, static=wanted_static):
+                return static == wanted_static and wanted in self.types.lineage(own)
+            case Slot() as slot, Slot(target=wanted, multiple=multiple, inverse=inverse):
+                filled_alike = inverse in (None, slot.inverse)
+                return slot.multiple == multiple and filled_alike and self.by_name[slot.target].is_a(wanted)
+            case syntax.Factor(), syntax.Factor():
+                return True
             case Parameter(kind=kind), Parameter(kind=wanted_kind):
                 return kind == wanted_kind
         return False
 
     def _check_overload(self, owner: Signature, member: Member, inherited: Member, place: Place) -> None:
         name = f"{owner.name}.{member.name}"
-        if not self._fits(member, inherited):
+        becomes_inverse = (
+            isinstance(member, Slot) and isinstance(inherited, Slot) and member.inverse != inherited.inverse
+        )
+        if becomes_inverse or not self._fits(member, inherited):
             message = f"{name} is {_describe(member)}, and cannot overload {_describe(inherited)}"
-            raise PrmkbError(message, place, "keep the inherited type, or narrow it to a subtype.")
+            hint = "keep the kind of member, and any 'static' or 'inverse'. Its type may narrow to a subtype."
+            raise PrmkbError(message, place, hint)
         if isinstance(member, Slot) and member == inherited:
             raise PrmkbError(
                 f"{name} repeats an inherited slot", place, "remove it, or narrow it to a subtype."
@@ -173,9 +184,15 @@ class Signatures:
                     raise PrmkbError(message, places.get(name, owner.declaration.place), hint)
 
 
+def _is_declaration(written: syntax.Member) -> bool:
+    """Return whether `written` gives only an attribute's name, a named type and perhaps `static`."""
+    return isinstance(written, syntax.Attribute) and isinstance(written.type, str) and not written.tables
+
+
 def _describe(member: Member) -> str:
     if isinstance(member, Attribute):
-        return f"an attribute of type {member.type}"
+        return f"{'a static' if member.static else 'an'} attribute of type {member.type}"
     if isinstance(member, Slot):
-        return f"a {'multiple' if member.multiple else 'single'} slot of {member.target}"
-    return f"a parameter of type {member.kind}"
+        inverse = f", the inverse of {member.inverse}" if member.inverse else ""
+        return f"a {'multiple' if member.multiple else 'single'} slot of {member.target}{inverse}"
+    return "a factor" if isinstance(member, syntax.Factor) else f"a parameter of type {member.kind}"

@@ -66,7 +66,9 @@ class Attribute(NamedTuple):
     name: str
     type: str | Domain
     tables: list[Table]
+    initially: list[Table]
     place: Place
+    static: bool = False
 
 
 class Aggregate(NamedTuple):
@@ -76,14 +78,50 @@ class Aggregate(NamedTuple):
     inputs: list[Chain]
     label: str | None
     place: Place
+    static: bool = False
+
+
+class Cause(NamedTuple):
+    """`chain: strength`"""
+
+    chain: Chain
+    strength: float | Quoted
+
+
+class NoisyOr(NamedTuple):
+    name: str
+    type: str
+    causes: list[Cause]
+    leak: float | Quoted
+    place: Place
+    static: bool = False
+
+
+class NoisyMax(NamedTuple):
+    """Each of `effects` has one parent. `leak` is empty if there is none."""
+
+    name: str
+    type: str
+    effects: list[Table]
+    leak: list[float | Quoted]
+    strongest_first: bool
+    place: Place
+    static: bool = False
+
+
+class Factor(NamedTuple):
+    name: str
+    table: Table
+    place: Place
 
 
 class Reference(NamedTuple):
-    """`Target name;`: a slot, or an interface's attribute if `Target` turns out to be a type."""
+    """`Target name;`: a slot, or an attribute without a table if `Target` turns out to be a type."""
 
     name: str
     target: str
     multiple: bool
+    inverse: str | None
     place: Place
 
 
@@ -94,7 +132,8 @@ class Parameter(NamedTuple):
     place: Place
 
 
-Member = Attribute | Aggregate | Reference | Parameter
+Variable = Attribute | Aggregate | NoisyOr | NoisyMax
+Member = Variable | Factor | Reference | Parameter
 
 
 class Class(NamedTuple):

@@ -10,7 +10,7 @@ from prmkb.formats.o3prm.parameters import Setting, check_settings
 from prmkb.formats.o3prm.problems import gather
 from prmkb.formats.o3prm.signatures import Signature, Signatures
 from prmkb.model import limits
-from prmkb.model.records import Class, Parameter, Slot, Table
+from prmkb.model.records import Aggregate, Class, Parameter, Slot
 
 
 class Group(NamedTuple):
@@ -68,6 +68,9 @@ class CheckedSystem:
         source, sources = self._select(written.source, place)
         target, targets = self._select(written.target, place)
         slot = source.owner.get(Slot, written.slot, place)
+        if slot.inverse:
+            message = f"{written.source}.{slot.name} is an inverse slot, and cannot be assigned"
+            raise PrmkbError(message, place, f"set {written.target}.{slot.inverse} instead.")
         if not target.owner.is_a(slot.target):
             message = (
                 f"{written.source}.{slot.name} cannot hold {written.target}, of class {target.owner.name}"
@@ -123,8 +126,8 @@ class CheckedSystem:
                 settings.setdefault(owner.name, []).append(Setting(name, defaults | arguments, place))
         for class_name, used in settings.items():
             for attribute in classes[class_name].attributes:
-                for definition in attribute.definitions:
-                    if isinstance(definition, Table) and definition.formulas:
+                for definition in (*attribute.definitions, *attribute.initially):
+                    if not isinstance(definition, Aggregate) and definition.formulas:
                         check_settings(definition, attribute.name, used)
 
 
