@@ -29,7 +29,7 @@ def load_modules(paths: Sequence[Path], classpath: Sequence[Path]) -> list[Modul
     main = queue[0] if len(queue) == 1 else None
     for importer in queue:
         for statement in importer.file.imports:
-            path = _find(statement, roots)
+            path = find_module(statement, roots)
             key = os.path.realpath(path)
             if key not in modules:
                 modules[key] = Module(parse(path))
@@ -41,7 +41,7 @@ def load_modules(paths: Sequence[Path], classpath: Sequence[Path]) -> list[Modul
     return queue
 
 
-def _find(statement: syntax.Import, roots: Sequence[Path]) -> Path:
+def find_module(statement: syntax.Import, roots: Sequence[Path]) -> Path:
     relative = Path(*statement.module.split(".")).with_suffix(".o3prm")
     for root in roots:
         with contextlib.suppress(OSError):
