@@ -1,22 +1,19 @@
 """The Bayesian Interchange Format, as bnlearn, aGrUM and JavaBayes write it. A network becomes one class."""
 
-import graphlib
-import itertools
-import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.errors import Place, PrmkbError, listing, suggest
+from prmkb.errors import Place, PrmkbError, listing
+from prmkb.formats.network import Family, Network, numbers
+from prmkb.formats.spelling import NOTE
 from prmkb.formats.text import read_text
-from prmkb.model import limits
 from prmkb.model.distributions import normalise
-from prmkb.model.records import Attribute, Chain, Class, Model, Table, Type
+from prmkb.model.records import Model, Table
 
 _QUOTED = r'"[^"\n]*"'
 _COMMENT = r"//[^\n]*|/\*(?s:.*?)\*/"
@@ -37,13 +34,6 @@ STATES = re.compile(rf"type\b{_GAP}discrete{_GAP}\[{_GAP}([0-9]{{1,18}}){_GAP}\]
 ENTRY = re.compile(rf"(?:(table|default)\b|\(({_until(')')})\))({_until(';{}(')})(?:;|(?=\}}))")
 ITEM = re.compile(r'"([^"\n]*)"|([^",\s](?:[^",]*[^",\s])?)')
 QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED})|{_COMMENT}")
-
-
-class Variable(NamedTuple):
-    name: str
-    type: Type
-    positions: dict[str, int]
-    place: Place
 
 
 class Scanner:
@@ -76,10 +66,8 @@ class Scanner:
 
 
 def read_bif(path: Path) -> Model:
-    scanner = Scanner(path)
+    scanner, network = Scanner(path), Network(path)
     name = ""
-    variables: dict[str, Variable] = {}
-    types: dict[tuple[str, ...], Type] = {}
     blocks = []
     for block in scanner.statements(BLOCK, "a network, variable or probability block", end=""):
         heading, place = _without_comments(block[2]).strip(), scanner.place(block)
@@ -87,19 +75,14 @@ def read_bif(path: Path) -> Model:
             entries = list(scanner.statements(ENTRY, "a row such as '(low, yes) 0.2, 0.8;', a table or '}'"))
             blocks.append((heading, entries, place))
         elif block[1] == "variable":
-            variable = _variable(scanner, heading.strip('"'), types, place)
-            if variables.setdefault(variable.name, variable) is not variable:
-                raise PrmkbError(f"variable {variable.name} is declared twice", place, "rename one of them.")
+            _declare(scanner, network, heading.strip('"'), place)
         else:
             name = heading.strip('"')
             list(scanner.statements(re.compile(_PROPERTY), "a property or '}'"))
-    if not variables:
-        raise PrmkbError("the file declares no variables", Place(str(path)))
-
-    if name in ("", "unknown"):
-        name = re.sub(r"(?i)(?<=.)\.bif(\.gz)?$", "", path.name)
-    network = Class(name, _attributes(variables, _tables(scanner, blocks, variables)))
-    return Model({type_.name: type_ for type_ in types.values()}, {name: network}, plain_class=name)
+    for heading, entries, place in blocks:
+        family = network.family(_names(heading, network, place), place)
+        network.define(family, Block(scanner, family).table(entries))
+    return network.model(name)
 
 
 def _without_comments(text: str) -> str:
@@ -113,70 +96,50 @@ def _labels(text: str, expected: int) -> list[str]:
     return text.split() if len(labels) == 1 < expected and '"' not in text else labels
 
 
-def _variable(scanner: Scanner, name: str, types: dict[tuple[str, ...], Type], place: Place) -> Variable:
-    """Read a variable's block. Its type is added to `types`, named for the first variable that has it."""
+def _declare(scanner: Scanner, network: Network, name: str, place: Place) -> None:
+    """Read the block of a variable."""
+    start = scanner.offset
     found = list(scanner.statements(STATES, f"'type discrete [ 2 ] {{ a, b }};' or '}}' in variable {name}"))
     if not name or len(found) != 1:
         hint = "write: variable rain { type discrete [ 2 ] { no, yes }; }"
         raise PrmkbError(f"variable {name!r} needs a name and exactly one type", place, hint)
     size = int(found[0][1])
-    labels = tuple(_labels(found[0][2], size))
-    positions = {label: position for position, label in enumerate(labels)}
-    if not 0 < size == len(labels) == len(positions):
-        message = f"variable {name} declares {size} states, but lists {len(positions)} different ones"
+    labels = _labels(found[0][2], size)
+    if size != len(labels):
+        message = f"variable {name} declares {size} states, but lists {len(labels)}"
         raise PrmkbError(message, scanner.place(found[0]), f"it lists: {listing(labels)}.")
-    return Variable(name, types.setdefault(labels, Type(f"{name}.states", labels)), positions, place)
+    network.declare(name, labels, place, dict(NOTE.findall(scanner.text, start, scanner.offset)))
 
 
-def _tables(
-    scanner: Scanner, blocks: list[tuple[str, list[re.Match[str]], Place]], variables: dict[str, Variable]
-) -> dict[str, Table]:
-    tables: dict[str, Table] = {}
-    cells = 0
-    for heading, entries, place in blocks:
-        child, *parents = family = _family(heading, variables, place)
-        if child.name in tables:
-            raise PrmkbError(f"{child.name} has a second probability block", place, "remove one of them.")
-        cells += math.prod(len(variable.positions) for variable in family)
-        limits.CELLS.check(cells, f"with {child.name}, the network", place)
-        chains = tuple(Chain((), parent.name, parent.type.name) for parent in parents)
-        tables[child.name] = Table(chains, Block(scanner, child, parents, place).probs(entries))
-    return tables
-
-
-def _family(heading: str, variables: dict[str, Variable], place: Place) -> list[Variable]:
+def _names(heading: str, network: Network, place: Place) -> list[str]:
     """Return the child and then the parents, from `( child | a, b )` or `( child a b )`."""
     names = []
     if heading.startswith("(") and heading.endswith(")"):
         for item in _labels(heading[1:-1].replace("|", ","), 1):
-            names += [item] if item in variables else item.split()
-    if not names or len(set(names)) < len(names):
-        hint = "name each variable once: probability ( child | parent1, parent2 )"
+            names += [item] if item in network.variables else item.split()
+    if not names:
+        hint = "write: probability ( child | parent1, parent2 )"
         raise PrmkbError(f"cannot read the heading {heading[:200]!r}", place, hint)
-    for name in names:
-        if name not in variables:
-            raise PrmkbError(f"there is no variable {name!r}", place, suggest(name, variables, "variables"))
-    return [variables[name] for name in names]
+    return names
 
 
 class Block:
     """Turns the entries of one probability block into a table."""
 
-    def __init__(self, scanner: Scanner, child: Variable, parents: Sequence[Variable], place: Place) -> None:
-        self.scanner, self.child, self.parents, self.place = scanner, child, parents, place
-        self.rows = math.prod(len(parent.positions) for parent in parents)
-        self.states = len(child.positions)
+    def __init__(self, scanner: Scanner, family: Family) -> None:
+        self.scanner, self.family = scanner, family
+        self.child, self.parents, self.rows = family.child, family.parents, family.rows
 
-    def probs(self, entries: list[re.Match[str]]) -> NDArray[np.float64]:
-        """Return P(child | parents), with one row per combination of parent states."""
+    def table(self, entries: list[re.Match[str]]) -> Table:
+        family, place = self.family, self.scanner.place
         if len(entries) == 1 and entries[0][1] == "table":
-            values = np.array(self._numbers(entries[0], self.states * self.rows))
+            values = family.values(_words(entries[0]), self.rows, place(entries[0]))
             # A flat table lets the child vary slowest.
-            values = values.reshape(self.states, self.rows).T.copy()
-            return normalise(values, lambda row: (self._name(row), self.scanner.place(entries[0])))
+            return family.table(values.reshape(self.child.size, self.rows).T.copy(), place(entries[0]))
         chosen = self._choose(entries)
-        values = np.array([self._numbers(entry, self.states) for entry in entries])[chosen]
-        return normalise(values, lambda row: (self._name(row), self.scanner.place(entries[chosen[row]])))
+        values = np.array([self._numbers(entry) for entry in entries])[chosen]
+        probs = normalise(values, lambda row: (family.row_name(row), place(entries[chosen[row]])))
+        return Table(family.chains, probs)
 
     def _choose(self, entries: list[re.Match[str]]) -> NDArray[np.int64]:
         """Return for each row the entry that fills it: the last that matches, or else the default."""
@@ -195,14 +158,15 @@ class Block:
             rows = self._rows(entry)
             if isinstance(rows, int):
                 if rows in spelt_out:
-                    message = f"the row of {self._name(rows)} is given twice"
+                    message = f"the row of {self.family.row_name(rows)} is given twice"
                     raise PrmkbError(message, self.scanner.place(entry), "remove one of them.")
                 spelt_out.add(rows)
             chosen[rows] = number
         chosen[chosen < 0] = default
         if chosen.min() < 0:
-            message = f"there are no probabilities for {self._name(int(chosen.argmin()))}"
-            raise PrmkbError(message, self.place, "list every row, or add a default. Noisy-MAX is not read.")
+            message = f"there are no probabilities for {self.family.row_name(int(chosen.argmin()))}"
+            hint = "list every row, or add a default. Noisy-MAX is not read from BIF."
+            raise PrmkbError(message, self.family.place, hint)
         return chosen
 
     def _rows(self, entry: re.Match[str]) -> int | NDArray[np.int64]:
@@ -213,47 +177,24 @@ class Block:
             hint = f"give one for each parent: ({listing([parent.name for parent in self.parents])})."
             raise PrmkbError(message, self.scanner.place(entry), hint)
         rows: int | NDArray[np.int64] = 0
-        for label, (name, _, positions, _) in zip(labels, self.parents, strict=True):
-            rows = rows * len(positions)
-            if label in positions:
-                rows = rows + positions[label]
-            elif label == "*":
-                rows = np.add.outer(rows, np.arange(len(positions))).ravel()
-            else:
-                message = f"in the table of {self.child.name}, {name} has no state {label!r}"
-                raise PrmkbError(message, self.scanner.place(entry), suggest(label, positions, "states"))
+        for label, parent in zip(labels, self.parents, strict=True):
+            state = parent.positions.get(label)
+            if state is None and label == "*":
+                rows = np.add.outer(rows * parent.size, np.arange(parent.size)).ravel()
+                continue
+            if state is None:
+                state = parent.position(label, self.child.name, self.scanner.place(entry))
+            rows = rows * parent.size + state
         return rows
 
-    def _numbers(self, entry: re.Match[str], expected: int) -> list[float]:
-        words = _without_comments(entry[3]).replace(",", " ").split()
-        if len(words) != expected:
-            message = f"an entry of {self.child.name} has {len(words):,} numbers, not {expected:,}"
-            hint = f"its states are {listing(self.child.type.labels)}. Each entry ends with ';'."
-            raise PrmkbError(message, self.scanner.place(entry), hint)
-        try:
-            return list(map(float, words))
-        except ValueError as error:
-            message = f"in the table of {self.child.name}, {str(error).partition(': ')[2]} is not a number"
-            raise PrmkbError(message, self.scanner.place(entry), "write it like 0.25 or 1e-5.") from None
-
-    def _name(self, row: int) -> str:
-        combinations = itertools.product(*(parent.type.labels for parent in self.parents))
-        labels = next(itertools.islice(combinations, row, None))
-        given = [f"{parent.name} = {label}" for parent, label in zip(self.parents, labels, strict=True)]
-        return f"{self.child.name} given {', '.join(given)}" if given else self.child.name
+    def _numbers(self, entry: re.Match[str]) -> list[float]:
+        words, place = _words(entry), self.scanner.place(entry)
+        if len(words) != self.child.size:
+            message = f"a row of {self.child.name} has {len(words):,} numbers, not {self.child.size:,}"
+            hint = f"its states are {listing(self.child.type.labels)}. Each row ends with ';'."
+            raise PrmkbError(message, place, hint)
+        return numbers(words, f"the table of {self.child.name}", place)
 
 
-def _attributes(variables: dict[str, Variable], tables: dict[str, Table]) -> tuple[Attribute, ...]:
-    if missing := [name for name in variables if name not in tables]:
-        message = f"there is no probability block for {listing(missing)}"
-        raise PrmkbError(message, variables[missing[0]].place, "every variable needs one.")
-    graph = {name: [parent.attribute for parent in table.parents] for name, table in tables.items()}
-    try:
-        graphlib.TopologicalSorter(graph).prepare()
-    except graphlib.CycleError as error:
-        cycle = error.args[1][:-1]
-        message = f"these variables form a cycle: {listing(cycle)}"
-        raise PrmkbError(message, variables[cycle[0]].place, "remove one of the arcs between them.") from None
-    return tuple(
-        Attribute(name, type_.name, (tables[name],), place) for name, type_, _, place in variables.values()
-    )
+def _words(entry: re.Match[str]) -> list[str]:
+    return _without_comments(entry[3]).replace(",", " ").split()

@@ -13,13 +13,18 @@ MOST_UNPACKED_BYTES = 1 << 30
 
 def read_text(path: Path) -> str:
     """Return the file's text with `\\n` line ends, unpacked if its name ends in `.gz`."""
-    place = Place(str(path))
+    return decode(read_bytes(path), Place(str(path)))
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        data = _unpack(path) if path.suffix.lower() == ".gz" else path.read_bytes()
+        return _unpack(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     except (OSError, EOFError, zlib.error) as error:
-        raise PrmkbError(
-            f"cannot read the file: {getattr(error, 'strerror', None) or error}", place
-        ) from None
+        message = f"cannot read the file: {getattr(error, 'strerror', None) or error}"
+        raise PrmkbError(message, Place(str(path))) from None
+
+
+def decode(data: bytes, place: Place) -> str:
     match = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
     ).best()

@@ -1,0 +1,124 @@
+"""The text of each network format, line by line. Names are kept to what strict readers of it accept."""
+
+import graphlib
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+
+from prmkb.formats.export import Export, Node
+from prmkb.formats.spelling import Spelling
+
+_BIF_WORD = r"(?!(network|variable|probability|property|type|discrete|default|table)$)[A-Za-z_][\w.-]*"
+BIF_NAME = Spelling(_BIF_WORD, kept=".-")
+BIF_LABEL = Spelling(rf"{_BIF_WORD}|[+-]?\d+", kept=".-")
+NET_NAME = Spelling(
+    r"(?!(net|node|potential|data|experience|class|instance|discrete|continuous|decision|utility|function"
+    r"|temporal)$)[A-Za-z_]\w*"
+)
+NET_LABEL = Spelling(r"[ !#-\[\]-~]+")
+XMLBIF_TEXT = Spelling(r"[^ ]+( [^ ]+)*")
+XDSL_ID = Spelling(r"[A-Za-z]\w*")
+
+
+def bif_lines(export: Export) -> Iterator[str]:
+    nodes = export.nodes("BIF", BIF_NAME, BIF_LABEL)
+    yield f"network {BIF_NAME.aliases([export.name])[0]} {{\n}}"
+    for node in nodes:
+        yield f"variable {node.name} {{"
+        yield f"  type discrete [ {len(node.labels)} ] {{ {', '.join(node.labels)} }};"
+        yield from (f'  property {key} = "{text}";' for key, text in node.notes.items())
+        yield "}"
+    for node in nodes:
+        if parents := _parents(node, nodes):
+            yield f"probability ( {node.name} | {', '.join(parent.name for parent in parents)} ) {{"
+            combinations = itertools.product(*(parent.labels for parent in parents))
+            for labels, row in zip(combinations, _rows(node), strict=True):
+                yield f"  ({', '.join(labels)}) {', '.join(row)};"
+        else:
+            yield f"probability ( {node.name} ) {{\n  table {', '.join(node.table.values)};"
+        yield "}"
+
+
+def xmlbif_lines(export: Export) -> Iterator[str]:
+    nodes = export.nodes("XMLBIF", XMLBIF_TEXT, XMLBIF_TEXT)
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>'
+    yield _element("NAME", XMLBIF_TEXT.aliases([export.name])[0], indent=0)
+    for node in nodes:
+        yield '<VARIABLE TYPE="nature">'
+        yield _element("NAME", node.name)
+        yield from (_element("OUTCOME", label) for label in node.labels)
+        yield from (_element("PROPERTY", f'{key} = "{text}"') for key, text in node.notes.items())
+        yield "</VARIABLE>"
+    for node in nodes:
+        yield "<DEFINITION>"
+        yield _element("FOR", node.name)
+        yield from (_element("GIVEN", parent.name) for parent in _parents(node, nodes))
+        yield f"  <TABLE>{' '.join(node.table.values)}</TABLE>\n</DEFINITION>"
+    yield "</NETWORK>\n</BIF>"
+
+
+def hugin_lines(export: Export) -> Iterator[str]:
+    nodes = export.nodes("NET", NET_NAME, NET_LABEL)
+    yield "net\n{\n}"
+    for node in nodes:
+        yield f"node {node.name}\n{{"
+        if NET_LABEL.accepts(node.original):
+            yield f'  label = "{node.original}";'
+        yield '  states = ("' + '" "'.join(node.labels) + '");'
+        yield from (f'  {key} = "{text}";' for key, text in node.notes.items())
+        yield "}"
+    for node in nodes:
+        parents = _parents(node, nodes)
+        given = f" | {' '.join(parent.name for parent in parents)}" if parents else ""
+        items = node.table.values
+        for each in (node, *parents[::-1]):
+            items = [f"({' '.join(group)})" for group in _groups(items, len(each.labels))]
+        yield f"potential ({node.name}{given})\n{{\n  data = {items[0]};\n}}"
+
+
+def xdsl_lines(export: Export) -> Iterator[str]:
+    nodes = export.nodes("XDSL", XDSL_ID, XDSL_ID)
+    [name] = XDSL_ID.aliases([export.name])
+    yield f'<?xml version="1.0" encoding="UTF-8"?>\n<smile version="1.0" id="{name}">\n<nodes>'
+    # GeNIe wants every node after its parents.
+    graph = {position: node.table.scope[:-1] for position, node in enumerate(nodes)}
+    for node in (nodes[position] for position in _parents_first(graph)):
+        yield f'<cpt id="{node.name}">'
+        yield from (f'  <state id="{label}" />' for label in node.labels)
+        if parents := _parents(node, nodes):
+            yield f"  <parents>{' '.join(parent.name for parent in parents)}</parents>"
+        yield f"  <probabilities>{' '.join(node.table.values)}</probabilities>"
+        yield from (f'  <property id="{key}">{text}</property>' for key, text in node.notes.items())
+        yield "</cpt>"
+    yield "</nodes>\n</smile>"
+
+
+def uai_lines(export: Export) -> Iterator[str]:
+    functions = export.functions()
+    yield "BAYES" if export.directed else "MARKOV"
+    yield f"{len(export.sizes)}\n{' '.join(map(str, export.sizes))}\n{len(functions)}"
+    yield from (" ".join(map(str, [len(scope), *scope])) for scope, _ in functions)
+    yield from (f"\n{len(values)}\n{' '.join(values)}" for _, values in functions)
+
+
+def _parents(node: Node, nodes: Sequence[Node]) -> list[Node]:
+    return [nodes[position] for position in node.table.scope[:-1]]
+
+
+def _parents_first(graph: dict[int, list[int]]) -> Iterable[int]:
+    """Return the positions in their own order if that will do."""
+    if all(parent < child for child, parents in graph.items() for parent in parents):
+        return graph
+    return graphlib.TopologicalSorter(graph).static_order()
+
+
+def _rows(node: Node) -> list[list[str]]:
+    return _groups(node.table.values, len(node.labels))
+
+
+def _groups(items: list[str], size: int) -> list[list[str]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _element(tag: str, text: str, indent: int = 2) -> str:
+    return f"{' ' * indent}<{tag}>{escape(text, quote=False)}</{tag}>"
