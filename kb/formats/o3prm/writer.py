@@ -1,0 +1,208 @@
+"""A model's types, interfaces and classes as O3PRM text that reads back to equivalent records."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prmkb.errors import PrmkbError
+from prmkb.formats.o3prm.infix import numeral, to_infix
+from prmkb.formats.spelling import Spelling
+from prmkb.model.records import (
+    Aggregate,
+    Attribute,
+    Chain,
+    Class,
+    Definition,
+    Model,
+    Noisy,
+    Parfactor,
+    Table,
+    Type,
+)
+
+RESERVED = "import|type|class|interface|extends|implements|system|dependson|default|param|labels|int|real"
+DECLARED = Spelling(rf"(?!({RESERVED})$)[A-Za-z_]\w*")
+MEMBER = re.compile(r"(?!dependson$)[A-Za-z_]\w*|\d+", re.ASCII)
+LABEL = re.compile(r"[A-Za-z_]\w*|[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+BOOLEAN = Type("boolean", ("false", "true"))
+OTHER_FORMATS = "export the network as BIF or XMLBIF instead."
+
+
+class Written(NamedTuple):
+    text: str
+    types: Mapping[str, str]
+    """The name in `text` of each type of the model."""
+    classes: Mapping[str, str]
+    """The name in `text` of each class and interface."""
+
+
+def write_o3prm(model: Model) -> Written:
+    """Return everything but the system. Members and labels keep their names, or the model is refused."""
+    writer = Writer(model)
+    types = "".join(writer.type(each) for each in model.types.values() if each != BOOLEAN)
+    text = "\n".join(filter(None, [types, *map(writer.class_, model.classes.values())]))
+    return Written(text, writer.types, writer.classes)
+
+
+class Writer:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._attributes = {
+            name: {each.name: each for each in owner.attributes} for name, owner in model.classes.items()
+        }
+        # A class drops its module where that is clear. No type shares a name with a class, because
+        # `Name x;` would then be a slot.
+        tails = {name: name.rpartition(".")[2] for name in model.classes}
+        uses = Counter(tails.values())
+        wanted = [tail if uses[tail] == 1 else name for name, tail in tails.items()]
+        self.classes = dict(zip(tails, DECLARED.aliases(wanted, taken=["boolean"]), strict=True))
+        own = [name for name, each in model.types.items() if each != BOOLEAN]
+        aliases = DECLARED.aliases(own, taken=["boolean", *self.classes.values()])
+        self.types = {name: name for name in model.types} | dict(zip(own, aliases, strict=True))
+
+    def type(self, type_: Type) -> str:
+        if len(type_.labels) < 2:
+            raise PrmkbError(f"O3PRM cannot hold {type_.name}, which has only one state", hint=OTHER_FORMATS)
+        if type_.kind == "int":
+            values = f"int({type_.labels[0]}, {type_.labels[-1]})"
+        elif type_.kind == "real":
+            values = f"real({', '.join(map(numeral, type_.bounds))})"
+        elif odd := [label for label in type_.labels if not LABEL.fullmatch(label)]:
+            hint = f"a label is a word or a number; {OTHER_FORMATS}"
+            raise PrmkbError(f"O3PRM cannot spell the label {odd[0]!r} of {type_.name}", hint=hint)
+        elif type_.parent:
+            meanings = [self._model.types[type_.parent].labels[state] for state in type_.parent_states]
+            pairs = [f"{label}: {meaning}" for label, meaning in zip(type_.labels, meanings, strict=True)]
+            values = f"extends {self.types[type_.parent]} ({', '.join(pairs)})"
+        else:
+            values = f"labels({', '.join(type_.labels)})"
+        return f"type {self.types[type_.name]} {values};\n"
+
+    def class_(self, owner: Class) -> str:
+        """Return a class with the members in which it differs from its parent."""
+        for members in (owner.parameters, owner.slots, owner.attributes, owner.factors):
+            if odd := [member.name for member in members if not MEMBER.fullmatch(member.name)]:
+                hint = f"a name is a word of A-Z, a-z, digits and '_'; {OTHER_FORMATS}"
+                raise PrmkbError(f"O3PRM cannot spell the name {odd[0]!r}", hint=hint)
+        parent = self._model.classes[owner.parent] if owner.parent else Class("", ())
+        heading = f"{'interface' if owner.interface else 'class'} {self.classes[owner.name]}"
+        if owner.parent:
+            heading += f" extends {self.classes[owner.parent]}"
+        if added := [name for name in owner.ancestors if name not in (parent.name, *parent.ancestors)]:
+            heading += f" implements {', '.join(self.classes[name] for name in added)}"
+
+        lines = [
+            f"param {each.kind} {each.name} default "
+            f"{int(each.default) if each.kind == 'int' else numeral(each.default)}"
+            for each in owner.parameters
+            if each not in parent.parameters
+        ]
+        lines += [
+            f"{self.classes[each.target]}{'[]' * each.multiple} {each.name}"
+            f"{f' inverse {each.inverse}' if each.inverse else ''}"
+            for each in owner.slots
+            if each not in parent.slots
+        ]
+        inherited = self._attributes[parent.name] if owner.parent else {}
+        lines += [
+            self._attribute(each, owner)
+            for each in owner.attributes
+            if each.name not in inherited or _meaning(each) != _meaning(inherited[each.name])
+        ]
+        factors = set(map(_weighing, parent.factors))
+        lines += [self._factor(each, owner) for each in owner.factors if _weighing(each) not in factors]
+        return f"{heading} {{\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+    def _attribute(self, attribute: Attribute, owner: Class) -> str:
+        text = f"{'static ' * attribute.static}{self.types[attribute.type]} {attribute.name}"
+        for keyword, definitions in (("", attribute.definitions), ("\n    initially", attribute.initially)):
+            if definitions:
+                written = [self._definition(each, attribute, owner) for each in definitions]
+                text += f"{keyword} " + "\n    otherwise ".join(written)
+        return text
+
+    def _definition(self, definition: Definition, attribute: Attribute, owner: Class) -> str:
+        parents = [self._chain(parent, owner) for parent in definition.parents]
+        if isinstance(definition, Aggregate):
+            labels = self._model.types[definition.parents[0].type].labels
+            sought = "" if definition.state is None else f", {labels[definition.state]}"
+            return f"= {definition.function}([{', '.join(parents)}]{sought})"
+        cells = _cells(definition)
+        if isinstance(definition, Noisy):
+            return self._noisy(definition, attribute, parents, cells)
+        return f"dependson {', '.join(parents)} {_raw(cells)}" if parents else _raw(cells)
+
+    def _noisy(
+        self, noisy: Noisy, attribute: Attribute, parents: Sequence[str], cells: NDArray[np.object_]
+    ) -> str:
+        sizes = [len(self._model.types[parent.type].labels) for parent in noisy.parents]
+        *draws, [leak] = np.split(cells, np.cumsum(sizes))
+        inputs = list(zip(parents, draws, strict=True))
+        types = {attribute.type, *(parent.type for parent in noisy.parents)}
+        if types == {"boolean"} and not noisy.strongest_first and _is_noisy_or(noisy, cells):
+            return f"= noisy_or([{', '.join(f'{name}: {draw[1, 1]}' for name, draw in inputs)}], {leak[1]})"
+        effects = ", ".join(f"{name} {_raw(draw)}" for name, draw in inputs)
+        return f"= {'noisy_min' if noisy.strongest_first else 'noisy_max'}([{effects}], [{', '.join(leak)}])"
+
+    def _factor(self, factor: Parfactor, owner: Class) -> str:
+        scope = ", ".join(self._chain(chain, owner) for chain in factor.scope)
+        return f"factor {factor.name} on {scope} {{ [{', '.join(map(numeral, factor.weights.tolist()))}] }}"
+
+    def _chain(self, chain: Chain, owner: Class) -> str:
+        if chain.previous and any(slot.name == "prev" for slot in owner.slots):
+            message = f"O3PRM cannot spell {chain} in {owner.name}, which has a slot named prev"
+            raise PrmkbError(message, hint="rename the slot.")
+        for name in chain.slots:
+            owner = self._model.classes[next(slot.target for slot in owner.slots if slot.name == name)]
+        declared = self._attributes[owner.name][chain.attribute].type
+        cast = "" if declared == chain.type else f"({self.types[chain.type]})"
+        return ".".join([*["prev"] * chain.previous, *chain.slots, cast + chain.attribute])
+
+
+def _cells(definition: Table | Noisy) -> NDArray[np.object_]:
+    """Return the text of each probability, in the shape of `probs`."""
+    texts = {formula: _value(formula) for formula in set(definition.formulas)}
+    cells = [texts[each] for each in definition.formulas] or list(
+        map(numeral, definition.probs.ravel().tolist())
+    )
+    return np.array(cells, dtype=object).reshape(definition.probs.shape)
+
+
+def _value(formula: str) -> str:
+    is_number = " " not in formula and formula[0] != "$"
+    return to_infix(formula) if is_number else f'"{to_infix(formula)}"'
+
+
+def _raw(cells: NDArray[np.object_]) -> str:
+    """Return a raw table, with a line for each state where there are parents."""
+    if len(cells) == 1:
+        return f"{{ [{', '.join(cells[0])}] }}"
+    return "{\n    [" + ",\n     ".join(", ".join(line) for line in cells.T) + "]\n  }"
+
+
+def _is_noisy_or(noisy: Noisy, cells: NDArray[np.object_]) -> bool:
+    """Return whether the strengths alone give every cell: a false input draws nothing."""
+    if cells[:-1:2].tolist() != [["1.0", "0.0"]] * len(noisy.parents):
+        return False
+    pairs = zip(noisy.formulas[::2], noisy.formulas[1::2], strict=True)
+    return all("$" not in off + on or off == f"1.0 {on} -" for off, on in pairs)
+
+
+def _meaning(attribute: Attribute) -> object:
+    """Return what is equal in two attributes if one can inherit from the other."""
+
+    def content(each: Definition) -> object:
+        if isinstance(each, Aggregate):
+            return each
+        order = each.strongest_first if isinstance(each, Noisy) else None
+        return each.parents, order, each.formulas or each.probs.tobytes()
+
+    return attribute.type, list(map(content, attribute.definitions)), list(map(content, attribute.initially))
+
+
+def _weighing(factor: Parfactor) -> tuple[str, tuple[Chain, ...], bytes]:
+    return factor.name, factor.scope, factor.weights.tobytes()
