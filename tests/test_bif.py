@@ -9,7 +9,8 @@ import pytest
 
 from prmkb.errors import PrmkbError
 from prmkb.formats.models import is_model, read_model
-from tests.conftest import ROOT, SHARED, needs_shared
+from tests.conftest import SHARED, needs_shared
+from tests.samples import attributes, documented
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -29,10 +30,6 @@ def read(tmp_path):
         return read_model([tmp_path / "net.bif"])
 
     return read
-
-
-def attributes(model):
-    return {attribute.name: attribute for attribute in model.classes[model.plain_class].attributes}
 
 
 @pytest.mark.parametrize(
@@ -85,7 +82,7 @@ def test_properties_are_skipped_and_blocks_come_in_any_order(read):
 @pytest.mark.parametrize(
     ("text", "line", "cause"),
     [
-        ("", 4, "no probability block for C"),
+        ("", 4, "no table for C"),
         ("probability ( C | A ) {\n(a0) 1, 0; }", 7, "no probabilities for C given A = a1"),
         ("probability ( C | A ) { (a0) 1, 0;\n(a0) 1, 0; }", 8, "C given A = a0 is given twice"),
         ("probability ( C | A ) { (a0) 1, 0;\n(a1) 0, 0; }", 8, "C given A = a1 sum to 0"),
@@ -98,9 +95,10 @@ def test_properties_are_skipped_and_blocks_come_in_any_order(read):
         ("probability ( C ) { table 1, none; }", 7, "'none' is not a number"),
         ("probability ( C ) { table -1, 2; }", 7, "of C is -1"),
         ("probability ( C ) { table 1, 0;\n", 7, "the end of the file"),
-        ("probability ( A ) { table 1, 0; }", 7, "second probability block"),
+        ("probability ( A ) { table 1, 0; }", 7, "A has a second table"),
         ("variable A { type discrete [ 1 ] { a }; }", 7, "declared twice"),
-        ("variable D { type discrete [ 2 ] { d, d }; }", 7, "lists 1 different"),
+        ("variable D { type discrete [ 2 ] { d, d }; }", 7, "the state 'd' twice"),
+        ("variable D { type discrete [ 3 ] { d, e }; }", 7, "3 states, but lists 2"),
         ("variable D { type continuous; }", 7, "in variable D, but found 'type continuous"),
         ("variable D { }", 7, "exactly one type"),
         ("/* unclosed", 7, "expected a network"),
@@ -144,13 +142,11 @@ def test_a_packed_network_is_named_for_its_file_and_stands_alone(tmp_path):
 
 
 def test_the_documented_network_is_read_without_the_parser_library(read, tmp_path):
-    [text] = re.findall(
-        r"```bif\n(.*?)```", (ROOT / "docs/language.md").read_text(encoding="utf-8"), re.DOTALL
-    )
+    [text] = documented("bif")
     assert attributes(read(text))["Buds"].definitions[0].probs[:, 1] == pytest.approx([0.05, 0.05, 0.7])
     script = (
         "import pathlib, sys; from prmkb.formats.models import read_model;"
-        "read_model([pathlib.Path(sys.argv[1])]); assert not {'lark', 'networkx'} & set(sys.modules)"
+        "read_model([pathlib.Path(sys.argv[1])]); assert not {'lark', 'lxml', 'networkx'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "net.bif"], check=True)
 

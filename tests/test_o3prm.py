@@ -11,7 +11,8 @@ from prmkb.errors import PrmkbError, PrmkbWarning
 from prmkb.formats.models import read_model
 from prmkb.model.formulas import evaluate
 from prmkb.model.records import Aggregate, Chain, Slot
-from tests.conftest import ROOT, SHARED, needs_shared
+from tests.conftest import SHARED, needs_shared
+from tests.samples import documented
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -246,9 +247,87 @@ def test_long_chains_need_no_recursion(read):
     assert (len(model.classes["A"].attributes), len(model.classes["C0"].ancestors)) == (1501, 999)
 
 
+def test_time(read):
+    model = read("""interface Kin { static boolean gene; }
+        class A implements Kin { A next; A[] all; param real p default 0.25; static boolean gene;
+          boolean x dependson prev.x, prev.next.(boolean)x { *, *: 1, 0; } otherwise { [1, 0] }
+            initially dependson next.gene { *: 0, 1; } otherwise { ["p", "1 - p"] };
+          boolean y = or([prev.all.x, prev.y]); static boolean z = or(all.gene); }
+        class B extends A { param real p default 0.5; }""")
+    gene, x, y, z = model.classes["B"].attributes
+    assert model.temporal
+    assert [each.static for each in (gene, x, y, z)] == [True, False, False, True]
+    assert x.definitions[0].parents == (
+        Chain((), "x", "boolean", True),
+        Chain(("next",), "x", "boolean", True),
+    )
+    assert [table.probs.tolist() for table in x.initially] == [[[0, 1], [0, 1]], [[0.5, 0.5]]]
+    assert (list(map(str, y.definitions[0].parents)), y.initially) == (["prev.all.x", "prev.y"], ())
+
+
+def test_static_has_no_effect_without_time(read):
+    model = read(f"class A {{ {COIN} static boolean y = or(x); }}")
+    assert not model.temporal
+
+
+def test_added_words_are_still_names(read):
+    model = read("""type static labels(a, b); type factor labels(a, b); type initially labels(a, b);
+        class A { A prev; static static { [1, 0] }; static x dependson prev.static { *: 1, 0; };
+          factor on dependson x { *: 1, 0; }; factor factor; initially initially { [1, 0] };
+          static static inverse; static y; static int(0, 1) n; factor f on on { [1, 2] };
+          boolean noisy_or; boolean z = noisy_or(noisy_or: 1); }""")
+    owner = model.classes["A"]
+    assert [each.name for each in owner.attributes if each.static] == ["inverse", "n"]
+    assert [each.type for each in owner.attributes[:4]] == ["static", "static", "factor", "factor"]
+    assert definitions(model, "A.x")[0].parents == (Chain(("prev",), "static", "static"),)
+    assert [factor.name for factor in owner.factors] == ["f"]
+    slots = read("class static { static a; static b inverse a; }").classes["static"].slots
+    assert slots == (Slot("a", "static", False), Slot("b", "static", False, "a"))
+
+
+def test_factors_are_inherited_and_overloaded_by_name(read):
+    classes = read("""class A { A next; boolean x; int(1, 3) n;
+          factor f on x, next.n { [1, 2, 3, 4, 5, "2 * 3"] }; factor g on x { [0, 1e300] }; }
+        class B extends A { factor f on n, prev.x { *, *: 1; 2, true: 7; }; }""").classes
+    weights = {name: {f.name: f.weights.tolist() for f in each.factors} for name, each in classes.items()}
+    assert weights == {
+        "A": {"f": [1, 2, 3, 4, 5, 6], "g": [0, 1e300]},
+        "B": {"f": [1, 1, 1, 7, 1, 1], "g": [0, 1e300]},
+    }
+    assert [str(chain) for chain in classes["B"].factors[0].scope] == ["n", "prev.x"]
+    assert [each.definitions for each in classes["B"].attributes] == [(), ()]
+
+
+def test_an_inverse_may_lead_back_through_an_interface_or_a_subclass(read):
+    classes = read("""interface Home { Cat[] cats; } class Cat { Home home; Barn born; }
+        class House implements Home { Cat[] cats inverse home; Cat kitten inverse born; }
+        class Barn extends House { }""").classes
+    assert classes["Barn"].slots == (Slot("cats", "Cat", True, "home"), Slot("kitten", "Cat", False, "born"))
+
+
+def test_noisy_or(read):
+    model = read(f"""{RIPE} class A {{ A[] all; param real p default 0.25; ripe r; boolean 7;
+          boolean y = noisy_or([all.(boolean)r: "p / 2", 7: 0.5], 0.125); boolean z = noisy_or(prev.z: 1); }}
+        class B extends A {{ param real p default 0.5; }}""")
+    [y], [z] = definitions(model, "B.y"), definitions(model, "B.z")
+    assert y.parents == (Chain(("all",), "r", "boolean"), Chain((), "7", "boolean"))
+    assert y.probs.tolist() == [[1, 0], [0.75, 0.25], [1, 0], [0.5, 0.5], [0.875, 0.125]]
+    assert evaluate(y.formulas, {"p": np.array([1.0])})[0, 1::2].tolist() == [0, 0.5, 0, 0.5, 0.125]
+    assert (z.probs.tolist(), z.formulas, z.strongest_first) == ([[1, 0], [0, 1], [1, 0]], (), False)
+
+
+def test_noisy_max_and_min_fill_in_no_effect(read):
+    model = read("""type n int(0, 2); class A { boolean x; n k;
+        n up = noisy_max([x { true: .25, .5, .25; }, k { *: 0, 1, 0; 2: 0, 0, 1; }], [.5, .5, 0]);
+        n down = noisy_min(x { false: 1, 0, 0; }); }""")
+    [up], [down] = definitions(model, "A.up"), definitions(model, "A.down")
+    assert up.probs.tolist() == [[1, 0, 0], [0.25, 0.5, 0.25], [0, 1, 0], [0, 1, 0], [0, 0, 1], [0.5, 0.5, 0]]
+    assert down.probs.tolist() == [[1, 0, 0], [0, 0, 1], [0, 0, 1]]
+    assert (up.strongest_first, down.strongest_first) == (False, True)
+
+
 def test_documented_examples(read):
-    text = (ROOT / "docs/language.md").read_text(encoding="utf-8")
-    models = [read(example) for example in re.findall(r"```o3prm\n(.*?)```", text, re.DOTALL)]
+    models = [read(example) for example in documented("o3prm")]
     [field] = [model for model in models if "Field" in model.classes]
     assert definitions(field, "Field.muddy")[0].probs == pytest.approx(
         definitions(field, "Field.boggy")[0].probs

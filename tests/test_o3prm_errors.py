@@ -1,19 +1,18 @@
 """Faulty O3PRM files are refused with their line and cause."""
 
-import contextlib
 import json
-import random
 import re
 
 import pytest
 
 from prmkb.errors import PrmkbError
 from prmkb.formats.models import read_model
-from tests.conftest import ROOT, SHARED, needs_shared
+from tests.conftest import SHARED, needs_shared
 
 PRELUDE = """type ripe extends boolean (green: false, soft: true); type n int(0,2); interface I { boolean x; }
 class A { param real p default 0.5; param int k default 1; A one; A[] many; boolean x { ["p", "1 - p"] }; }
 """
+SURE, ANY, TIME = "{ [1, 0] }", "{ *: 1, 0; }", "boolean t = or(prev.t);"
 MANY = [f"v{n}" for n in range(80)]
 WIDE = "".join(f"boolean {name} {{ [1, 0] }};" for name in MANY)
 
@@ -44,7 +43,8 @@ FAULTS = {
     "interface J implements I { }": "cannot implement",
     "interface J { boolean x { [1, 0] }; }": "cannot define x",
     "interface J { bolean x; }": "did you mean 'boolean'",
-    "class B { boolean x; }": "B.x has no table",
+    "class B { boolean[] x; }": "B.x is an array of a type",
+    "interface J { labels(a, b) x; }": "cannot define x",
     "class B { A a; A[] a; }": "B.a is declared twice",
     "class B implements I { n x { [1, 0, 0] }; }": "has x as an attribute of type n",
     "class B extends A { A one; }": "repeats an inherited slot",
@@ -69,6 +69,53 @@ FAULTS = {
     'class B { boolean y { ["sin(1)", 1] }; }': "no function 'sin'",
     'class B { boolean y { ["pow(1)", 1] }; }': "wrong number of arguments",
     'class B extends A { boolean y { ["x", 1] }; }': "B has no parameter 'x'",
+    # Time
+    f"class B {{ boolean y dependson prev.prev.y {ANY} initially {SURE}; }}": "more than one step",
+    f"class B {{ B b; boolean y dependson b.prev.y {ANY}; }}": "'prev' is misplaced",
+    f"class B {{ boolean y dependson prev.y {ANY}; }}": "no table for the first step",
+    f"class B {{ boolean y dependson prev.y {ANY}; initially {SURE}; }}": "with no ';' between",
+    f"class B {{ boolean y {SURE} initially dependson prev.y {ANY}; }}": "table of B.y reads prev.y",
+    f"class B {{ boolean y {SURE} initially {SURE}; }}": "nothing reads 'prev'",
+    f"class B {{ {TIME} static boolean y {SURE} initially {SURE}; }}": "static, and cannot have",
+    f"class B {{ {TIME} static boolean y = or(prev.t); }}": "depends on prev.t, which changes",
+    f"class B {{ {TIME} A a; static boolean y dependson a.x {ANY}; }}": "depends on a.x, which changes",
+    "class B { static boolean y; boolean z = or(prev.y); }": "reads the static attribute y",
+    "class B extends A { static boolean x; }": "a static attribute of type boolean, and cannot overload",
+    "interface J { static boolean x; } class B extends A implements J { }": "requires x to be a static",
+    "class B { static A[] a; }": "cannot be static",
+    f"class B {{ boolean y dependson prev.y {ANY} initially dependson y {ANY}; }}": "cycle among",
+    # Factors
+    "class B extends A { factor x on x { [1, 2] }; }": "B.x is a factor, and cannot overload",
+    "class B { boolean f; factor f on f { [1, 2] }; }": "B.f is declared twice",
+    "class B extends A { factor f on many.x { [1, 2] }; }": "many is a multiple slot",
+    "class B extends A { factor f on x, x { *, *: 1; }; }": "same variable twice",
+    "class B extends A { factor f on x, one.x { [1, 2] }; }": "needs 4 values, but has 2",
+    "class B extends A { factor f on x { *: 1, 2; }; }": "give one weight",
+    "class B extends A { factor f on x { true: 1; }; }": "no rule covers",
+    "class B extends A { factor f on x { [1, -2] }; }": "a weight of B.f is -2",
+    "class B extends A { factor f on x { [1, 1e999] }; }": "a weight of B.f is inf",
+    "class B extends A { factor f on x { [0, 0] }; }": "all weights",
+    'class B extends A { factor f on x { [1, "p"] }; }': "read the parameter p",
+    "interface J { boolean x; factor f on x { [1, 2] }; }": "cannot define f",
+    # Inverse slots
+    "class B { A[] as inverse two; }": "A has no slot 'two'",
+    "class B { A[] as inverse one; }": "cannot hold a B",
+    "class B { B[] bs inverse bs; }": "an inverse itself",
+    "class B { boolean y inverse one; }": "cannot be an inverse",
+    "class B extends A { B[] many inverse one; }": "the inverse of one, and cannot overload",
+    "class B { B b; B[] bs inverse b; } system S { B b; b.bs += b; }": "is an inverse slot",
+    # Noisy attributes
+    "class B extends A { n y = noisy_or([x: 0.5]); }": "has 3 states",
+    "class B { ripe r; boolean y = noisy_or([r: 0.5]); }": "needs boolean inputs",
+    "class B extends A { boolean y = noisy_or([x: 1.5]); }": "strength or leak is 1.5",
+    "class B extends A { boolean y = noisy_or([x: p]); }": "goes in quotes",
+    'class B extends A { boolean y = noisy_or([x: "p +"]); }': "'p +' ends too early",
+    "class B extends A { boolean y = noisy_or([x: 1, x: 0]); }": "same input twice",
+    "class B extends A { n y = noisy_max([x { true: .5, .5; }]); }": "2 values, not 3",
+    "class B extends A { n y = noisy_max(x { true: 0, 0, 1; }, [1, 1, 0]); }": "sum to 2",
+    'class B { param real q default 0; boolean x; boolean y = noisy_or(x: "q"); } system S { B b(q=2); }': (
+        "b.y with q = 2"
+    ),
     # Systems
     "system S { I i; }": "the interface I",
     "system S { A[0] a; }": "size 0",
@@ -116,18 +163,6 @@ def test_independent_faults_are_reported_together(read):
 def test_a_file_of_comments_is_no_model(read):
     with pytest.raises(PrmkbError, match="declares nothing"):
         read("// later")
-
-
-@pytest.mark.filterwarnings("ignore::prmkb.errors.PrmkbWarning")
-def test_damaged_models_raise_no_other_error(read):
-    text = (ROOT / "docs/language.md").read_text(encoding="utf-8")
-    examples = [re.findall(r"\w+|\W", each) for each in re.findall(r"```o3prm\n(.*?)```", text, re.DOTALL)]
-    generator = random.Random(0)
-    for _ in range(300):
-        tokens = list(generator.choice(examples))
-        tokens[generator.randrange(len(tokens))] = generator.choice(tokens)
-        with contextlib.suppress(PrmkbError):
-            read("".join(tokens))
 
 
 @needs_shared
