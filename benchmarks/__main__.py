@@ -8,21 +8,35 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.harness import BenchmarkError
-from benchmarks.report import print_table
-from benchmarks.suite import BENCHMARKS, Setting
+from benchmarks.report import print_tables
+from benchmarks.setting import Setting
+from benchmarks.suite import BENCHMARKS, HUGE, ON_NETWORKS
+
+
+def listing() -> str:
+    notes = dict.fromkeys(HUGE, " (only when named)") | dict.fromkeys(ON_NETWORKS, " (needs --networks)")
+    return "\n".join(f"  {name:16}{run.__doc__}{notes.get(name, '')}" for name, run in BENCHMARKS.items())
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; by default all")
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog=f"benchmarks:\n{listing()}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="by default, all but the huge ones")
     parser.add_argument("--networks", type=Path, metavar="DIR", help="has .bif.gz files and a cases.json")
+    parser.add_argument("--figure", type=Path, metavar="FILE", help="a .png or .svg for 'paper' to draw")
     parser.add_argument("--peer-limit", type=float, default=300, metavar="SECONDS", help="default: 300")
     given = parser.parse_args()
-    given.names = given.names or [name for name in BENCHMARKS if name != "networks" or given.networks]
-    if unknown := [name for name in given.names if name not in BENCHMARKS]:
-        parser.error(f"no benchmark is named {unknown[0]}; choose from {', '.join(BENCHMARKS)}")
-    if "networks" in given.names and not given.networks:
-        parser.error("the benchmark 'networks' needs --networks DIR")
+    unavailable = [] if given.networks else list(ON_NETWORKS)
+    given.names = given.names or [name for name in BENCHMARKS if name not in [*HUGE, *unavailable]]
+    for name in given.names:
+        if name not in BENCHMARKS:
+            parser.error(f"no benchmark is named {name}; choose from {', '.join(BENCHMARKS)}")
+        if name in unavailable:
+            parser.error(f"the benchmark '{name}' needs --networks DIR")
     return given
 
 
@@ -30,11 +44,11 @@ def main() -> None:
     given = parse_arguments()
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"{machine}, Python {platform.python_version()}.")
-    print("Each figure is the wall time and peak memory of the best of a few runs.")
+    print("Times are wall times, and memory is the peak. Short runs are repeated, and the best is shown.")
     with TemporaryDirectory() as scratch:
-        setting = Setting(Path(scratch), given.peer_limit, given.networks)
+        setting = Setting(Path(scratch), given.peer_limit, given.networks, given.figure)
         for name in given.names:
-            print_table(f"{name}: {BENCHMARKS[name].__doc__}", BENCHMARKS[name](setting))
+            print_tables(f"{name}: {BENCHMARKS[name].__doc__}", BENCHMARKS[name](setting))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,36 @@
-"""Measuring: every figure comes from a fresh child process, and short runs are repeated."""
+"""Measuring: short runs are repeated, and a figure with a peak memory comes from a fresh process."""
 
 import math
+import os
+import pickle
+import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:  # loading NumPy is part of what the peer's process measures
+    import numpy as np
+
+T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[1]
 MOST_REPEATS = 3
-REPEAT_FOR_SECONDS = 15
+REPEAT_FOR_SECONDS = 10
+THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+EXACT = 1e-9  # how far two of our own exact answers may differ
 
 
 class BenchmarkError(Exception):
     """A command failed, or two answers disagree."""
+
+
+class OutOfTime(BenchmarkError):
+    """A process was ended by the alarm that it had set."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +46,15 @@ class Answers:
     marginals: dict[str, dict[str, float]]
 
 
-def run_python(*arguments: str | Path, expected_status: int = 0) -> Cost:
+def run_python(*arguments: str | Path, expected_status: int = 0, one_thread: bool = False) -> Cost:
     """Return the cost of a whole Python process, its start-up included."""
     command = [sys.executable, *map(str, arguments)]
     timed = [sys.executable, "-S", "-m", "benchmarks.stopwatch", *command]
-    done = subprocess.run(timed, cwd=ROOT, capture_output=True, text=True, check=True)
+    environment = os.environ | dict.fromkeys(THREAD_COUNTS if one_thread else (), "1")
+    done = subprocess.run(timed, cwd=ROOT, env=environment, capture_output=True, text=True, check=True)
     status, seconds, peak_bytes = done.stdout.split()
+    if int(status) == -signal.SIGALRM:
+        raise OutOfTime(f"{' '.join(command)} ran out of time")
     # An uncaught exception has the same exit status as a refusal.
     if int(status) != expected_status or "Traceback" in done.stderr:
         raise BenchmarkError(f"{' '.join(command)} ended with status {status}\n{done.stderr}")
@@ -44,6 +63,30 @@ def run_python(*arguments: str | Path, expected_status: int = 0) -> Cost:
 
 def run_prmkb(*arguments: str | Path, expected_status: int = 0) -> Cost:
     return run_python("-m", "prmkb.cli", *arguments, expected_status=expected_status)
+
+
+def best_command(*arguments: str | Path, expected_status: int = 0) -> Cost:
+    """Return the least cost of a command that can be repeated."""
+    return best(run_prmkb(*arguments, expected_status=expected_status) for _ in repeats())
+
+
+def timed(work: Callable[[], T]) -> tuple[Cost, T]:
+    start = time.perf_counter()
+    result = work()
+    return Cost(time.perf_counter() - start), result
+
+
+def in_fresh_process(work: Callable[[], tuple[Cost, T]], one_thread: bool = False) -> tuple[Cost, T]:
+    """Run picklable `work`, which times itself. Return its least time, with its process's peak memory."""
+    with TemporaryDirectory() as scratch:
+        job, out = Path(scratch, "job.pickle"), Path(scratch, "out.pickle")
+        job.write_bytes(pickle.dumps(work))
+        costs = []
+        for _ in repeats():
+            whole = run_python("-m", "benchmarks.child", job, out, one_thread=one_thread)
+            cost, result = pickle.loads(out.read_bytes())
+            costs.append(Cost(cost.seconds, whole.peak_bytes))
+        return best(costs), result
 
 
 def repeats() -> Iterator[int]:
@@ -69,3 +112,11 @@ def check_agreement(ours: Answers, theirs: Answers, tolerance: float) -> None:
         other = theirs.marginals[name]
         if not all(math.isclose(probs[label], other[label], abs_tol=tolerance) for label in probs):
             raise BenchmarkError(f"{name} differs: {probs} against {other}")
+
+
+def check_same(first: "np.ndarray", second: "np.ndarray", tolerance: float = EXACT) -> None:
+    """Compare two arrays of probabilities."""
+    if first.shape != second.shape:
+        raise BenchmarkError(f"one side gives {first.size:,} probabilities, and the other {second.size:,}")
+    if not (gap := abs(first - second).max()) <= tolerance:
+        raise BenchmarkError(f"the answers differ by {gap:.2g}")

@@ -1,51 +1,71 @@
-"""prmkb's side of a comparison: all marginals and ln P(e). As a program, it times one query."""
+"""prmkb's side of a comparison."""
 
 import json
-import sys
-import time
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import numpy as np
 
 import prmkb
-from benchmarks.harness import Answers, Cost, best, repeats, run_prmkb, run_python
+from benchmarks.harness import Answers, Cost, best, best_command, check_same, in_fresh_process, repeats, timed
+
+T = TypeVar("T")
 
 
 def files_to_answers(folder: Path, engine: str) -> tuple[Cost, Answers]:
     """Measure the whole command `prmkb query FOLDER`."""
     with TemporaryDirectory() as scratch:
         out = Path(scratch, "answers.json")
-        cost = best(run_prmkb("query", folder, "--engine", engine, "--out", out) for _ in repeats())
-        return cost, read_answers(out)
+        cost = best_command("query", folder, "--engine", engine, "--out", out)
+        document = json.loads(out.read_text(encoding="utf-8"))
+        return cost, Answers(document["log_evidence"], document["marginals"])
 
 
-def inference(model: Path, engine: str, given: dict[str, str] | None = None) -> tuple[Cost, Answers]:
-    """Measure the first `kb.query()` after a load. The peak memory includes that load."""
-    with TemporaryDirectory() as scratch:
-        out = Path(scratch, "answers.json")
+def inference(
+    source: Path, keep: Callable[[Any], T], *targets: str, one_thread: bool = False, **options: Any
+) -> tuple[Cost, T]:
+    """Measure a process's first `kb.query()`, and return what `keep` takes from its result.
 
-        def measure() -> Cost:
-            whole = run_python("-m", "benchmarks.ours", model, engine, json.dumps(given or {}), out)
-            return replace(whole, seconds=json.loads(out.read_text())["seconds"])
-
-        return best(measure() for _ in repeats()), read_answers(out)
+    A model or a folder is loaded first, which counts towards the peak memory but not the time.
+    """
+    return in_fresh_process(partial(first_query, source, keep, targets, options), one_thread)
 
 
-def read_answers(path: Path) -> Answers:
-    document = json.loads(path.read_text(encoding="utf-8"))
-    return Answers(document["log_evidence"], document["marginals"])
+def first_query(
+    source: Path, keep: Callable[[Any], T], targets: tuple[str, ...], options: dict[str, Any]
+) -> tuple[Cost, T]:
+    with prmkb.open(source) as kb:
+        cost, result = timed(partial(kb.query, *targets, **options))
+    return cost, keep(result)
 
 
-def main(model: str, engine: str, given: str, out: str) -> None:
-    with prmkb.open(None) as kb:
-        kb.load(model)
-        start = time.perf_counter()
-        result = kb.query(given=json.loads(given), engine=engine)
-        seconds = time.perf_counter() - start
-    marginals = {name: dict(probs) for name, probs in result.items()}
-    document = {"seconds": seconds, "log_evidence": result.log_evidence, "marginals": marginals}
-    Path(out).write_text(json.dumps(document))
+def answers(result: prmkb.Marginals) -> Answers:
+    assert result.log_evidence is not None
+    return Answers(result.log_evidence, {name: dict(probs) for name, probs in result.items()})
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def probs(result: prmkb.Marginals) -> np.ndarray:
+    return result.probs
+
+
+def race(kb: prmkb.KnowledgeBase, variants: dict[str, dict[str, Any]], *targets: str) -> dict[str, Cost]:
+    """Time one query under several sets of options, and check that the answers agree.
+
+    The variants take turns, so that a busy moment slows them alike.
+    """
+    costs: dict[str, list[Cost]] = {name: [] for name in variants}
+    for _ in repeats():
+        first = None
+        for name, options in variants.items():
+            cost, result = timed(partial(kb.query, *targets, **options))
+            costs[name].append(cost)
+            first = result.probs if first is None else first
+            check_same(first, result.probs)
+    return {name: best(runs) for name, runs in costs.items()}
+
+
+def race_methods(kb: prmkb.KnowledgeBase, *methods: str, **options: Any) -> dict[str, Cost]:
+    return race(kb, {method: {"method": method, **options} for method in methods})

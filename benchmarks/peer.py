@@ -4,6 +4,7 @@ As a program, it loads a model once, which can take minutes, and forks for each 
 Time limits are alarms, whose default action ends a process even inside C++.
 """
 
+import importlib
 import json
 import math
 import multiprocessing
@@ -20,7 +21,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.harness import Answers, BenchmarkError, Cost, repeats, run_python
+from benchmarks.harness import Answers, BenchmarkError, Cost, check_agreement, repeats, run_python
+from benchmarks.report import Row, ratio, spent
 from benchmarks.stopwatch import peak_bytes
 
 ENGINES = ("LazyPropagation", "ShaferShenoyInference")
@@ -42,6 +44,13 @@ def solve(model: Path, evidence: Path, limit: float) -> Outcome:
         out = Path(scratch, "outcome.pickle")
         run_python("-m", "benchmarks.peer", model, evidence, str(limit), out)
         return Outcome(*pickle.loads(out.read_bytes()))
+
+
+def comparison(cost: Cost, answers: Answers, their_cost: Cost | None, their_answers: Answers | None) -> Row:
+    """Return both costs, having checked the answers if pyAgrum reached any."""
+    if their_answers:
+        check_agreement(answers, their_answers, TOLERANCE)
+    return {"prmkb": spent(cost), "pyAgrum": spent(their_cost), "Speed-up": ratio(their_cost, cost)}
 
 
 def with_plain_labels(bif: str, evidence: dict[str, str]) -> tuple[str, dict[str, str]]:
@@ -86,15 +95,18 @@ def load_and_race(model: Path, evidence_path: Path, limit: float, out: Path) -> 
             in_fork(infer, network, evidence, engine, loading, fastest.seconds, out)
 
 
-def load(model: Path) -> Any:
-    # Imported here, because that is part of the way from files to answers for both tools.
-    import pyagrum
-    import pyagrum.prm
-
+def import_pyagrum(module: str = "pyagrum") -> Any:
+    """Import on demand, because that is part of the way from files to answers for both tools."""
+    imported = importlib.import_module(module)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else multiprocessing.cpu_count()
-    pyagrum.setNumberOfThreads(cores)
+    sys.modules["pyagrum"].setNumberOfThreads(cores)
+    return imported
+
+
+def load(model: Path) -> Any:
+    import_pyagrum("pyagrum.prm")
     options: dict[str, Any] = {"system": model.stem} if model.suffix == ".o3prm" else {}
-    return pyagrum.loadBN(str(model), **options)
+    return import_pyagrum().loadBN(str(model), **options)
 
 
 def infer(network: Any, evidence: dict[str, str], name: str, loading: Cost, limit: float, out: Path) -> None:

@@ -4,7 +4,11 @@
     python -m benchmarks.workloads random 1000 out/ --domain 4     random classes, bounded width
     python -m benchmarks.workloads pipeline 3000 out/ --domain 16  a repeated unit, in a tree
     python -m benchmarks.workloads school 1000 out/                too wide to solve exactly
+    python -m benchmarks.workloads machines 100 out/ --steps 50    independent hidden chains
+    python -m benchmarks.workloads epidemic 100 out/ --steps 50    one chain that many people reflect
+    python -m benchmarks.workloads flu 100 out/ --steps 50         that, with people who stay ill
 
+Readings over time go into a Parquet table under later/, for `prmkb observe`.
 The evidence is always possible. The tests hold reference answers for seed 0, so the order of the
 random draws must not change.
 """
@@ -12,24 +16,37 @@ random draws must not change.
 import argparse
 import csv
 import json
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.parquet import BLANK, Codes, write_codes
+
 Rng = np.random.Generator
 Column = list[str]
 BOOLEAN = ["false", "true"]
+SENSORS = ["vibration", "scrap", "travels", "fever"]
 
 
 @dataclass(frozen=True)
 class Options:
     seed: int = 0
     domain: int = 2  # states of an attribute, in `random` and `pipeline`
-    observed: float = 0.02  # share of variables with evidence, in `random`
+    observed: float = 0.02  # share of variables with evidence, in `random` and over time
+    steps: int = 50
 
 
 DEFAULTS = Options()
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Boolean readings, drawn step by step as they are written, so they can be written only once."""
+
+    of: str  # a class
+    steps: Iterator[Codes]  # for each step, attribute -> every instance's state, or BLANK
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,7 @@ class Workload:
     model: str
     tables: dict[str, dict[str, Column]]  # file stem -> column -> cells
     slots: dict[str, str] = field(default_factory=dict)  # slot -> class of bare ids in its cells
+    readings: Readings | None = None
 
 
 def draw(rng: Rng, probabilities: np.ndarray) -> np.ndarray:
@@ -49,10 +67,14 @@ def coin(rng: Rng, p_true: np.ndarray) -> np.ndarray:
     return (rng.random(p_true.shape) < p_true).astype(int)
 
 
+def glimpse(rng: Rng, states: np.ndarray, rate: float) -> np.ndarray:
+    """Each of `states` with probability `rate`, and otherwise BLANK."""
+    return np.where(rng.random(len(states)) < rate, states, BLANK)
+
+
 def seen(rng: Rng, states: np.ndarray, labels: list[str], rate: float) -> Column:
-    """The labels of `states`, each kept with probability `rate` and otherwise left empty."""
-    cells = np.array([*labels, ""], dtype=object)
-    return list(cells[np.where(rng.random(len(states)) < rate, states, -1)])
+    """The labels of a glimpse of `states`, with an empty cell for each blank."""
+    return list(np.array([*labels, ""], dtype=object)[glimpse(rng, states, rate)])
 
 
 def ids(values: np.ndarray) -> Column:
@@ -282,7 +304,114 @@ def school(n: int, rng: Rng, _: Options) -> Workload:
     return Workload(SCHOOL, tables, {"student": "Student", "course": "Course"})
 
 
-KINDS = {"datacenter": datacenter, "random": random_classes, "pipeline": pipeline, "school": school}
+MACHINES = """\
+type condition labels(good, worn, broken);
+
+class Machine {
+  condition health dependson prev.health {
+    good: 0.95, 0.04, 0.01;
+    worn: 0.05, 0.85, 0.10;
+    broken: 0.30, 0.00, 0.70;
+  } initially { [0.9, 0.1, 0.0] };
+  boolean vibration dependson health { good: 0.9, 0.1; worn: 0.4, 0.6; broken: 0.2, 0.8; };
+  boolean scrap dependson health { good: 0.98, 0.02; worn: 0.9, 0.1; broken: 0.1, 0.9; };
+}
+"""
+
+
+def machines(n: int, rng: Rng, options: Options) -> Workload:
+    sensors = {"vibration": np.array([0.1, 0.6, 0.8]), "scrap": np.array([0.02, 0.1, 0.9])}
+    wear = np.array([[0.95, 0.04, 0.01], [0.05, 0.85, 0.10], [0.30, 0.0, 0.70]])
+
+    def steps() -> Iterator[Codes]:
+        health = draw(rng, np.tile([0.9, 0.1, 0.0], (n, 1)))
+        for _ in range(options.steps):
+            yield {name: glimpse(rng, coin(rng, p[health]), options.observed) for name, p in sensors.items()}
+            health = draw(rng, wear[health])
+
+    return Workload(MACHINES, {"Machine": {"id": ids(np.arange(n))}}, readings=Readings("Machine", steps()))
+
+
+EPIDEMIC = """\
+class Town {
+  boolean epidemic dependson prev.epidemic { false: 0.95, 0.05; true: 0.2, 0.8; }
+    initially { [0.9, 0.1] };
+}
+
+class Person {
+  Town town;
+  boolean travels dependson town.epidemic { false: 0.7, 0.3; true: 0.72, 0.28; };
+  boolean sick dependson town.epidemic, travels {
+    false, false: 0.99, 0.01;
+    false, true: 0.98, 0.02;
+    true, false: 0.98, 0.02;
+    true, true: 0.95, 0.05;
+  };
+  boolean fever dependson sick { false: 0.95, 0.05; true: 0.2, 0.8; };
+}
+"""
+
+
+def town(model: str, n: int, steps: Iterator[Codes]) -> Workload:
+    tables = {"Town": {"id": ["0"]}, "Person": {"id": ids(np.arange(n)), "town": ["0"] * n}}
+    return Workload(model, tables, readings=Readings("Person", steps))
+
+
+def fevers(rng: Rng, sick: np.ndarray, rate: float) -> np.ndarray:
+    return glimpse(rng, coin(rng, np.array([0.05, 0.8])[sick]), rate)
+
+
+def epidemic(n: int, rng: Rng, options: Options) -> Workload:
+    def steps() -> Iterator[Codes]:
+        raging, rate = int(rng.random() < 0.1), options.observed
+        for _ in range(options.steps):
+            travels = coin(rng, np.full(n, (0.3, 0.28)[raging]))
+            sick = coin(rng, np.array([[0.01, 0.02], [0.02, 0.05]])[raging, travels])
+            yield {"travels": glimpse(rng, travels, rate), "fever": fevers(rng, sick, rate)}
+            raging = int(rng.random() < (0.05, 0.8)[raging])
+
+    return town(EPIDEMIC, n, steps())
+
+
+FLU = """\
+class Town {
+  boolean epidemic dependson prev.epidemic { false: 0.95, 0.05; true: 0.2, 0.8; }
+    initially { [0.9, 0.1] };
+}
+
+class Person {
+  Town town;
+  boolean sick dependson town.epidemic, prev.sick {
+    false, false: 0.99, 0.01;
+    true, false: 0.9, 0.1;
+    *, true: 0.3, 0.7;
+  } initially dependson town.epidemic { false: 0.98, 0.02; true: 0.8, 0.2; };
+  boolean fever dependson sick { false: 0.95, 0.05; true: 0.2, 0.8; };
+}
+"""
+
+
+def flu(n: int, rng: Rng, options: Options) -> Workload:
+    def steps() -> Iterator[Codes]:
+        raging = int(rng.random() < 0.1)
+        sick = coin(rng, np.full(n, (0.02, 0.2)[raging]))
+        for _ in range(options.steps):
+            yield {"fever": fevers(rng, sick, options.observed)}
+            raging = int(rng.random() < (0.05, 0.8)[raging])
+            sick = coin(rng, np.where(sick == 1, 0.7, (0.01, 0.1)[raging]))
+
+    return town(FLU, n, steps())
+
+
+KINDS: dict[str, Callable[[int, Rng, Options], Workload]] = {
+    "datacenter": datacenter,
+    "random": random_classes,
+    "pipeline": pipeline,
+    "school": school,
+    "machines": machines,
+    "epidemic": epidemic,
+    "flu": flu,
+}
 
 
 def generate(kind: str, size: int, options: Options = DEFAULTS) -> Workload:
@@ -296,7 +425,20 @@ def write(workload: Workload, folder: Path) -> Path:
     for stem, table in workload.tables.items():
         with (folder / f"{stem}.csv").open("w", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows([table, *zip(*table.values(), strict=True)])
+    if readings := workload.readings:
+        (folder / "later").mkdir(exist_ok=True)
+        path = folder / f"later/{readings.of}.parquet"
+        write_codes(path, reading_rows(readings), dict.fromkeys(SENSORS, BOOLEAN))
     return folder
+
+
+def reading_rows(readings: Readings) -> Iterator[Codes]:
+    """Yield each step's rows, leaving out those in which nothing was seen."""
+    for time, columns in enumerate(readings.steps):
+        rows = np.flatnonzero(np.any([states != BLANK for states in columns.values()], axis=0))
+        yield {"id": rows, "time": np.full(len(rows), time)} | {
+            name: one[rows] for name, one in columns.items()
+        }
 
 
 def write_for_peer(workload: Workload, folder: Path) -> None:
@@ -328,10 +470,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=DEFAULTS.seed)
     parser.add_argument("--domain", type=int, default=DEFAULTS.domain, help="states (random, pipeline)")
-    parser.add_argument("--observed", type=float, default=DEFAULTS.observed, help="share seen (random)")
-    parser.add_argument("--peer", action="store_true", help="also write FOLDER/peer, for pyAgrum")
+    parser.add_argument("--observed", type=float, default=DEFAULTS.observed, help="share of cells seen")
+    parser.add_argument("--steps", type=int, default=DEFAULTS.steps, help="time steps")
+    parser.add_argument("--peer", action="store_true", help="also write FOLDER/peer, for pyAgrum (static)")
     given = parser.parse_args()
-    workload = generate(given.kind, given.size, Options(given.seed, given.domain, given.observed))
+    options = Options(given.seed, given.domain, given.observed, given.steps)
+    workload = generate(given.kind, given.size, options)
     write(workload, given.folder)
     if given.peer:
         write_for_peer(workload, given.folder / "peer")

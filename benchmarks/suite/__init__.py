@@ -1,0 +1,35 @@
+"""The benchmarks, a module for each topic. Each yields rows and captions, and its docstring is its title."""
+
+from collections.abc import Callable
+
+from benchmarks.report import Rows
+from benchmarks.setting import Setting
+from benchmarks.suite import (
+    approximation,
+    batches,
+    core,
+    experiments,
+    flat,
+    growth,
+    learning,
+    patterns,
+    taming,
+    temporal,
+    upkeep,
+)
+
+
+def by_name(*benchmarks: Callable[[Setting], Rows]) -> dict[str, Callable[[Setting], Rows]]:
+    return {benchmark.__name__.replace("_", "-"): benchmark for benchmark in benchmarks}
+
+
+ON_NETWORKS = by_name(flat.networks, flat.munin, batches.batch, batches.batch_memory, learning.em)
+HUGE = by_name(growth.million, growth.ten_million, taming.taming_million)
+BENCHMARKS = {
+    **by_name(core.peer, core.startup, core.engines),
+    **by_name(patterns.sharing, patterns.mining, patterns.auto, experiments.paper),
+    **by_name(temporal.ktbn, temporal.epidemic, temporal.stepping, taming.taming),
+    **by_name(growth.scale, growth.lookup, growth.workers, upkeep.updates, approximation.propagation),
+    **ON_NETWORKS,
+    **HUGE,
+}

@@ -1,0 +1,109 @@
+"""The four experiments of Torti, Gonzales and Wuillemin's paper on pattern mining, beside their figures."""
+
+from pathlib import Path
+
+import numpy as np
+
+import prmkb
+from benchmarks import ours
+from benchmarks.figure import Curves, draw_figure
+from benchmarks.harness import Cost
+from benchmarks.report import Row, Rows, spent, verdict
+from benchmarks.setting import Setting
+from benchmarks.suite.patterns import METHODS, keeps_up
+
+SEEDS = range(3)
+STATISTICS = [
+    "Patterns",
+    "Matches per pattern",
+    "Most matches",
+    "Instances per pattern",
+    "Most instances",
+    "Coverage, %",
+]
+TABLE_1 = {
+    200: (11.88, 2.92, 6.26, 2.15, 4.08, 37.29),
+    400: (24.68, 3.40, 10.46, 2.25, 4.71, 47.20),
+    600: (36.35, 3.91, 15.92, 2.36, 5.25, 55.90),
+    800: (46.51, 4.50, 20.25, 2.45, 5.62, 64.09),
+    1000: (54.19, 5.25, 30.07, 2.62, 6.12, 75.54),
+}
+PIGS = (14, 11, 45, 2, 2, 69)
+
+
+def paper(setting: Setting) -> Rows:
+    """The experiments of the pattern-mining paper"""
+    by_instances: Curves = {}
+    by_classes: Curves = {}
+    yield from more_instances(setting, by_instances)
+    yield from more_classes(setting, by_classes)
+    if setting.figure:
+        draw_figure(by_instances, by_classes, setting.figure)
+    yield from patterns_found(setting)
+    if setting.corpus:
+        yield from pigs(setting.network("pigs").path)
+
+
+def more_instances(setting: Setting, curves: Curves) -> Rows:
+    yield "Experiment 1, Figure 12a: 5 classes, no evidence. Forward cells; time for all marginals."
+    for instances in (100, *TABLE_1):
+        with prmkb.open(generated(setting, instances)) as kb:
+            cells = {method: kb.explain(method=method).forward_operations for method in ("ve", "sve", "pd")}
+            curves[instances] = ours.race_methods(kb, *METHODS)
+        row = {"Instances": str(instances)} | {f"{method} cells": f"{n:,}" for method, n in cells.items()}
+        target = verdict("pd < sve < ve in cells", cells["pd"] < cells["sve"] < cells["ve"])
+        yield row | times(curves[instances]) | {"Target": target}
+
+
+def more_classes(setting: Setting, curves: Curves) -> Rows:
+    yield "Experiment 2, Figure 12b: 500 instances, no evidence. Time for all marginals."
+    for classes in (5, 25, 100, 250, 500):
+        with prmkb.open(generated(setting, 500, classes)) as kb:
+            curves[classes] = ours.race_methods(kb, *METHODS)
+        yield {"Classes": str(classes)} | times(curves[classes]) | {"Target": keeps_up(curves[classes])}
+
+
+def patterns_found(setting: Setting) -> Rows:
+    yield f"Experiment 3, Table 1: means over {len(SEEDS)} seeds, with the paper's values in brackets."
+    coverages = []
+    for instances, published in TABLE_1.items():
+        runs = []
+        for seed in SEEDS:
+            with prmkb.open(generated(setting, instances, seed=seed)) as kb:
+                runs.append(mining_statistics(kb))
+        means = np.mean(runs, axis=0).tolist()
+        coverages.append(means[-1])
+        yield {"Instances": str(instances)} | beside_paper(means, published)
+    yield verdict("Coverage grows with size", coverages == sorted(set(coverages)))
+
+
+def pigs(path: Path) -> Rows:
+    yield "Experiment 4: the Pigs network, lifted, with the paper's values in brackets."
+    with prmkb.open(path, lift=True) as kb:
+        classes, statistics = kb.info().classes, mining_statistics(kb)
+    target = verdict(f"2 classes, {PIGS[-1]}% covered", classes == 2 and statistics[-1] >= PIGS[-1])
+    yield {"Classes": f"{classes} (2)"} | beside_paper(statistics, PIGS) | {"Target": target}
+
+
+def generated(setting: Setting, instances: int, classes: int = 5, seed: int = 0) -> Path:
+    folder = setting.scratch / f"generated-{instances}-{classes}-{seed}"
+    if not folder.exists():
+        prmkb.generate(folder, instances=instances, classes=classes, seed=seed)
+    return folder
+
+
+def mining_statistics(kb: prmkb.KnowledgeBase) -> list[float]:
+    found = kb.mine()
+    matches = [pattern.matches for pattern in found.described] or [0]
+    sizes = [len(pattern.classes) for pattern in found.described] or [0]
+    mean_matches, mean_size = sum(matches) / len(matches), sum(sizes) / len(sizes)
+    return [len(found.described), mean_matches, max(matches), mean_size, max(sizes), 100 * found.coverage]
+
+
+def beside_paper(measured: list[float], published: tuple[float, ...]) -> Row:
+    columns = zip(STATISTICS, measured, published, strict=True)
+    return {heading: f"{own:.2f} ({theirs:g})" for heading, own, theirs in columns}
+
+
+def times(costs: dict[str, Cost]) -> Row:
+    return {method: spent(cost) for method, cost in costs.items()}

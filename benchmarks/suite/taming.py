@@ -1,0 +1,58 @@
+"""What merging nearly equal messages costs in accuracy, and saves in groups, time and storage."""
+
+import numpy as np
+
+import prmkb
+from benchmarks.harness import run_prmkb
+from benchmarks.report import Row, Rows, at_most, ratio, spent
+from benchmarks.setting import Setting
+
+EPS = 1e-6
+STEPS = 200
+CHECKED = (49, 99, 149, STEPS - 1)
+OFFSETS = (0, 2, 4)
+
+
+def taming(setting: Setting) -> Rows:
+    """100,000 machines over 200 steps, filtered with --tame 1e-6, against the exact run"""
+    base = setting.base("machines", 100_000, steps=STEPS)
+    largest, means, groups = [], [], []
+    with prmkb.open(setting.copy(base, "exact")) as exact, prmkb.open(setting.copy(base, "tamed")) as tamed:
+
+        def errors(now: int, offset: int) -> np.ndarray:
+            truth, estimate = (
+                kb.query("Machine.health", at=now + offset, until=now, filter=True, tame=eps).probs
+                for kb, eps in [(exact, None), (tamed, EPS)]
+            )
+            return np.abs(truth - estimate)
+
+        for step in CHECKED:
+            exact_groups = exact.advance(to=step).groups
+            groups.append(tamed.advance(to=step, tame=EPS).groups)
+            gaps = errors(step, 0)
+            largest.append(gaps.max())
+            means.append(gaps.mean())
+            row = {"Step": str(step), "Exact groups": f"{exact_groups:,}", "Tamed groups": f"{groups[-1]:,}"}
+            yield row | spread(gaps)
+        for offset in OFFSETS:
+            yield {"Steps ahead": str(offset)} | spread(errors(CHECKED[-1], offset))
+    yield at_most("Tamed groups", max(groups), 5000, "")
+    yield at_most("Largest error", max(largest), 0.01, "")
+    yield at_most("Mean error, at the worst step", max(means), 0.0005, "")
+    yield at_most(f"Mean error at step {CHECKED[-1]} against step {CHECKED[1]}", means[-1] / means[1], 1.25)
+
+
+def spread(errors: np.ndarray) -> Row:
+    figures = {"Largest error": errors.max(), "Smallest": errors.min(), "Mean": errors.mean()}
+    return {heading: f"{value:.2g}" for heading, value in figures.items()}
+
+
+def taming_million(setting: Setting) -> Rows:
+    """A million machines over 200 steps: the command advance, exact and tamed"""
+    base, costs = setting.base("machines", 1_000_000, steps=STEPS), []
+    for options in [(), ("--tame", str(EPS))]:
+        kb = setting.copy(base)
+        costs.append(run_prmkb("advance", kb, *options))
+        row = {"Command": " ".join(["advance", *options]), "Cost": spent(costs[-1])}
+        growth = (kb.stat().st_size - base.stat().st_size) / 1e6
+        yield row | {"Speed-up": ratio(costs[0], costs[-1]), "Added to the file": f"{growth:,.1f} MB"}
