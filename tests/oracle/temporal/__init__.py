@@ -1,0 +1,1 @@
+"""Random relational models over time, and their answers by unrolling."""
