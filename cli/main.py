@@ -6,13 +6,14 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from prmkb import BusyError, PrmkbError
-from prmkb.cli import reading, terminal, writing
+from prmkb.cli import reading, showing, terminal, writing
 
 EXIT_FAULT, EXIT_BUSY, EXIT_INTERRUPTED = 1, 75, 130
 
 app = Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(writing.app)
 app.add_typer(reading.app)
+app.add_typer(showing.app)
 
 
 def _print_version(asked: bool) -> None:

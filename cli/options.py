@@ -1,27 +1,26 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options that several commands share.
 
+A parameter whose type is one of the classes here stands for all the fields of that class, each as an option.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
+import prmkb
 from prmkb.inference.elimination import Engine
+from prmkb.store.storage import File
+from prmkb.structure.settings import Method
 
-Base = Annotated[Path, Argument(metavar="KB", help="The knowledge base, a DuckDB file.", show_default=False)]
-Source = Annotated[
-    Path,
-    Argument(
-        metavar="KB",
-        help="A knowledge base, or a model file or folder to load in memory.",
-        show_default=False,
-    ),
-]
 Targets = Annotated[
     list[str] | None,
     Argument(
-        metavar="[TARGET]...",
-        help="Server[7].state, p1.state, Server.state or lung. With none, every variable.",
-        show_default=False,
+        metavar="[TARGET]...", help="Server[7].state, p1.state, Server.state or lung.", show_default=False
     ),
 ]
 Given = Annotated[
@@ -36,8 +35,116 @@ Memory = Annotated[
 ]
 System = Annotated[str | None, Option(metavar="NAME", help="The O3PRM system, or class, to load.")]
 Classpath = Annotated[list[Path] | None, Option(metavar="DIR", help="A root for O3PRM imports. Repeatable.")]
+Lift = Annotated[bool, Option("--lift", help="Turn a flat network into one class per distinct table.")]
 Wait = Annotated[float, Option(metavar="SECONDS", min=0, help="How long to wait for another process.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Report what would change, and change nothing.")]
+Tame = Annotated[
+    float | None, Option(metavar="EPS", help="Merge messages within this of their mean. Inexact.")
+]
+Approximate = Annotated[
+    bool, Option("--approximate", help="Answer inexactly what is too wide to answer exactly.")
+]
 Form = Literal["table", "csv", "json"]
 Format = Annotated[Form, Option(help="How to print the result.")]
-Out = Annotated[Path | None, Option(metavar="FILE", help="Write a .csv, .json or .parquet file instead.")]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a command reads."""
+
+    kb: Annotated[
+        Path, Argument(metavar="KB", help="A knowledge base, or a model file or folder to load in memory.")
+    ]
+    system: System = None
+    classpath: Classpath = None
+    lift: Lift = False
+    wait: Wait = 30
+
+    def open(self) -> prmkb.KnowledgeBase:
+        return prmkb.open(
+            self.kb, system=self.system, classpath=self.classpath or (), lift=self.lift, wait=self.wait
+        )
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What a command writes."""
+
+    kb: Annotated[Path, Argument(metavar="KB", help="The knowledge base, a DuckDB file.")]
+    dry_run: Annotated[bool, Option("--dry-run", help="Report what would change, and change nothing.")] = (
+        False
+    )
+    format: Format = "table"
+    wait: Wait = 30
+
+    def open(self) -> prmkb.KnowledgeBase:
+        """Unlike `prmkb.open`, never take a model for the knowledge base: the write would be lost."""
+        return prmkb.KnowledgeBase(File(self.kb, self.wait))
+
+
+@dataclass(frozen=True)
+class Output:
+    format: Format = "table"
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a .csv, .json or .parquet file instead.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Asking:
+    """The keywords of `prmkb.asking.Options` that every question takes."""
+
+    given: Given = None
+    method: Annotated[Method, Option(help="What work is shared: none, by class, or by pattern too.")] = "auto"
+    engine: EngineOption = "auto"
+    memory: Memory = None
+    workers: Annotated[int, Option(metavar="N", min=1, help="The number of local processes.")] = 1
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None
+    at: Annotated[str | None, Option(metavar="TIME", help="A step, a date, +N, or a range A..B.")] = None
+    until: Annotated[str | None, Option(metavar="TIME", help="Ignore the evidence after this.")] = None
+    filter: Annotated[bool, Option("--filter", help="Let each step see only the evidence up to it.")] = False
+
+    @property
+    def options(self) -> Any:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the tables of a write are read."""
+
+    select: Annotated[
+        str | None, Option(metavar="SQL", help="Reshape the one table given, seen as `input`.")
+    ] = None
+    step: Annotated[str | None, Option(metavar="LENGTH", help="Give steps dates: 15min, 1h, 1d, 1w.")] = None
+    start: Annotated[str | None, Option(metavar="DATE", help="When step 0 begins.")] = None
+
+
+def command(app: Typer) -> Callable[[Callable[..., None]], None]:
+    """Register a command, with each parameter that is a group of options spread out."""
+
+    def register(function: Callable[..., None]) -> None:
+        own = inspect.signature(function).parameters
+        groups = {
+            name: inspect.signature(p.annotation).parameters
+            for name, p in own.items()
+            if is_dataclass(p.annotation)
+        }
+        spread = [
+            field.replace(kind=field.KEYWORD_ONLY)
+            for name, p in own.items()
+            for field in groups.get(name, {name: p}).values()
+        ]
+
+        @wraps(function)
+        def run(**values: Any) -> None:
+            built = {
+                name: own[name].annotation(**{f: values.pop(f) for f in fields})
+                for name, fields in groups.items()
+            }
+            function(**built, **values)
+
+        run.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
+        run.__annotations__ = {field.name: field.annotation for field in spread}
+        app.command()(run)
+
+    return register

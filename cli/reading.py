@@ -1,159 +1,186 @@
-"""The commands that only read."""
+"""The commands that ask questions."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
-import prmkb
 from prmkb import output
 from prmkb.cli.display import show
 from prmkb.cli.options import (
-    Classpath,
-    EngineOption,
-    Format,
+    Approximate,
+    Asking,
     Given,
     LogEvidence,
     Memory,
-    Out,
+    Output,
     Source,
-    System,
+    Tame,
     Targets,
-    Wait,
+    command,
 )
-from prmkb.errors import Place
-from prmkb.sources import Sources
-from prmkb.store.staging import NamedTable
+from prmkb.errors import Place, PrmkbError, warn
+from prmkb.sources import Sources, is_source
+from prmkb.store.inputs import NamedTable
+
+EXIT_NOT_CONVERGED = 3
 
 app = Typer()
 
 
-@app.command()
+@command(app)
 def query(
-    kb: Source,
+    source: Source,
+    asking: Asking,
+    to: Output,
     targets: Targets = None,
-    given: Given = None,
     log_evidence: LogEvidence = False,
-    engine: EngineOption = "auto",
-    memory: Memory = None,
-    format: Format = "table",
-    out: Out = None,
-    system: System = None,
-    classpath: Classpath = None,
-    wait: Wait = 30,
+    joint: Annotated[bool, Option("--joint", help="Give one table over all the targets.")] = False,
+    select: Annotated[
+        str | None, Option(metavar="SQL", help="Print this SELECT over `result` and the views.")
+    ] = None,
+    save: Annotated[bool, Option("--save", help="Keep the answer as the view `posteriors`.")] = False,
+    approximate: Approximate = False,
+    tame: Tame = None,
 ) -> None:
-    """Print posterior marginals.
+    """Print the posterior marginals of the targets, or of every variable.
 
     Example: prmkb query fixtures/datacenter Rack.dark --given 'Server[7].ping=false'
     """
-    _check_out(out, kb, given)
-    with prmkb.open(kb, system=system, classpath=classpath or (), wait=wait) as base:
-        result = base.query(
-            *targets or (), given=given or (), log_evidence=log_evidence, engine=engine, memory=memory
-        )
-    show(result, format, out)
+    if joint and (select is not None or save):
+        raise BadParameter("--joint goes with neither --select nor --save")
+    if save and is_source(source.kb):
+        raise PrmkbError("--save needs a knowledge base", Place(str(source.kb)), "load this into one first.")
+    check_out(to.out, source.kb, asking.given)
+    options = asking.options | {"log_evidence": log_evidence, "approximate": approximate, "tame": tame}
+    with source.open() as kb:
+        if joint:
+            show(kb.joint(*targets or (), **options), to.format, to.out)
+            return
+        result = kb.query(*targets or (), select=select, save=save, **options)
+    show(result if result.selected is None else result.selected, to.format, to.out)
+    if not result.converged:
+        warn(f"belief propagation had not converged after {result.iterations} iterations")
+        raise Exit(EXIT_NOT_CONVERGED)
+    if not result.exact and result.selected is not None:
+        warn("these rows come from an approximate answer")
 
 
-@app.command()
+@command(app)
 def explain(
-    kb: Source,
+    source: Source,
+    asking: Asking,
+    to: Output,
     targets: Targets = None,
-    given: Given = None,
     log_evidence: LogEvidence = False,
-    engine: EngineOption = "auto",
-    memory: Memory = None,
+    approximate: Approximate = False,
+    tame: Tame = None,
     sql: Annotated[bool, Option("--sql", help="Print the statements too.")] = False,
-    format: Format = "table",
-    out: Out = None,
-    system: System = None,
-    classpath: Classpath = None,
-    wait: Wait = 30,
 ) -> None:
     """Say what a query would do and cost, without doing it.
 
-    Example: prmkb explain fixtures/datacenter Rack.dark --engine sql --sql
+    Example: prmkb explain fixtures/datacenter Rack.dark --method sve --sql
     """
-    _check_out(out, kb, given)
-    with prmkb.open(kb, system=system, classpath=classpath or (), wait=wait) as base:
-        result = base.explain(
-            *targets or (),
-            given=given or (),
-            log_evidence=log_evidence,
-            engine=engine,
-            memory=memory,
-            sql=sql,
-        )
-    show(result, format, out)
+    check_out(to.out, source.kb, asking.given)
+    options = asking.options | {"log_evidence": log_evidence, "approximate": approximate, "tame": tame}
+    with source.open() as kb:
+        show(kb.explain(*targets or (), sql=sql, **options), to.format, to.out)
 
 
-@app.command()
-def mpe(
-    kb: Source,
-    given: Given = None,
-    engine: EngineOption = "auto",
-    memory: Memory = None,
-    format: Format = "table",
-    out: Out = None,
-    system: System = None,
-    classpath: Classpath = None,
-    wait: Wait = 30,
-) -> None:
+@command(app)
+def mpe(source: Source, asking: Asking, to: Output) -> None:
     """Print the most probable joint state of all variables.
 
     Example: prmkb mpe fixtures/datacenter
     """
-    _check_out(out, kb, given)
-    with prmkb.open(kb, system=system, classpath=classpath or (), wait=wait) as base:
-        result = base.mpe(given=given or (), engine=engine, memory=memory)
-    show(result, format, out)
+    check_out(to.out, source.kb, asking.given)
+    with source.open() as kb:
+        show(kb.mpe(**asking.options), to.format, to.out)
 
 
-@app.command()
+@command(app)
+def sample(
+    source: Source,
+    asking: Asking,
+    to: Output,
+    count: Annotated[int, Option(metavar="N", min=1, help="The number of worlds.")] = 1,
+    seed: Annotated[int | None, Option(metavar="N", min=0, help="Draw the same worlds each time.")] = None,
+) -> None:
+    """Draw random worlds, a row for each. With a folder as --out, write a table for each class.
+
+    Example: prmkb sample fixtures/datacenter --count 3 --seed 1 --format csv
+    """
+    check_out(to.out if to.out and to.out.suffix else None, source.kb, asking.given)
+    with source.open() as kb:
+        show(kb.sample(count, seed, **asking.options), to.format, to.out)
+
+
+@command(app)
+def batch(
+    source: Source,
+    cases: Annotated[
+        Path, Argument(metavar="CASES", help="A table with a column for each observed variable.")
+    ],
+    targets: Annotated[list[str], Argument(metavar="TARGET...", help="What to answer for each row.")],
+    asking: Asking,
+    to: Output,
+) -> None:
+    """Answer each row of a table as a what-if on top of the stored evidence.
+
+    Example: prmkb batch fixtures/datacenter fixtures/whatif.csv 'Rack[0].dark'
+    """
+    check_out(to.out, source.kb, [str(cases), *(asking.given or ())])
+    with source.open() as kb:
+        show(kb.batch(cases, *targets, **asking.options), to.format, to.out)
+
+
+@command(app)
+def check(source: Source, to: Output, given: Given = None, memory: Memory = None) -> None:
+    """List minimal sets of conflicting findings, as a table that `observe --retract` reads.
+
+    Example: prmkb check fixtures/datacenter --format csv
+    """
+    check_out(to.out, source.kb, given)
+    with source.open() as kb:
+        show(kb.check(given or (), memory), to.format, to.out)
+
+
+@command(app)
 def sql(
-    kb: Source,
-    statement: Annotated[str, Argument(help="One SELECT over the views.", show_default=False)],
-    format: Format = "table",
-    out: Out = None,
-    system: System = None,
-    classpath: Classpath = None,
-    wait: Wait = 30,
+    source: Source,
+    statement: Annotated[str, Argument(metavar="STATEMENT", help="One SELECT over the views.")],
+    to: Output,
 ) -> None:
     """Run read-only SQL.
 
     Example: prmkb sql fixtures/datacenter 'SELECT class, count(*) FROM instances GROUP BY class'
     """
-    _check_out(out, kb)
-    with prmkb.open(kb, system=system, classpath=classpath or (), wait=wait) as base:
-        result = base.sql(statement)
-    show(result, format, out)
+    check_out(to.out, source.kb)
+    with source.open() as kb:
+        show(kb.sql(statement), to.format, to.out)
 
 
-@app.command()
-def info(
-    kb: Source,
-    format: Format = "table",
-    out: Out = None,
-    system: System = None,
-    classpath: Classpath = None,
-    wait: Wait = 30,
-) -> None:
+@command(app)
+def info(source: Source, to: Output) -> None:
     """Say what is stored.
 
     Example: prmkb info fixtures/datacenter
     """
-    _check_out(out, kb)
-    with prmkb.open(kb, system=system, classpath=classpath or (), wait=wait) as base:
-        result = base.info()
-    show(result, format, out)
+    check_out(to.out, source.kb)
+    with source.open() as kb:
+        show(kb.info(), to.format, to.out)
 
 
-def _check_out(out: Path | None, kb: Path, given: Sequence[str] | None = None) -> None:
+def check_out(out: Path | None, kb: Path, given: Sequence[str] | None = None) -> None:
     """Refuse a bad `--out` before the work is done."""
     if out is None:
         return
     output.format_of(out)
-    inputs = [kb, *(table.path if (table := NamedTable.parse(text)) else Path(text) for text in given or ())]
-    inputs += [table.path for table in Sources.of([kb]).tables] if kb.is_dir() else []
+    inputs = [
+        kb,
+        *(table.source if (table := NamedTable.parse(text)) else Path(text) for text in given or ()),
+    ]
+    inputs += [table.source for table in Sources.of([kb]).tables] if kb.is_dir() else []
     if out.resolve() in [path.resolve() for path in inputs]:
-        raise prmkb.PrmkbError("this file is an input of the command", Place(str(out)), "write to another.")
+        raise PrmkbError("this file is an input of the command", Place(str(out)), "write to another.")

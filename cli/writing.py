@@ -1,52 +1,67 @@
-"""The commands that change a knowledge base."""
+"""The commands that change a knowledge base, or make a model."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 import prmkb
 from prmkb.cli.display import show
-from prmkb.cli.options import Base, Classpath, DryRun, Format, System, Wait
-from prmkb.store.storage import File
+from prmkb.cli.options import Classpath, EngineOption, Lift, Memory, Reading, Stored, System, Tame, command
+from prmkb.cli.reading import EXIT_NOT_CONVERGED
+from prmkb.errors import warn
 
 app = Typer()
 
 
-@app.command()
+@command(app)
 def load(
-    kb: Base,
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Models, tables, Class=TABLE, or folders.")],
+    stored: Stored,
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="Models, tables, Class=TABLE, rules, or folders.")
+    ],
+    reading: Reading,
     system: System = None,
     classpath: Classpath = None,
+    sync: Annotated[bool, Option("--sync", help="Remove what each table lacks.")] = False,
     replace: Annotated[bool, Option("--replace", help="Start afresh.")] = False,
-    dry_run: DryRun = False,
-    format: Format = "table",
-    wait: Wait = 30,
+    lift: Lift = False,
+    memory: Memory = None,
 ) -> None:
-    """Load models and tables. Rows whose ids exist are updated.
+    """Load models, tables and rules. Rows whose ids exist are updated.
 
     Example: prmkb load dc.duckdb fixtures/datacenter
     """
-    report = _stored(kb, wait).load(
-        *paths, system=system, classpath=classpath or (), replace=replace, dry_run=dry_run
+    report = stored.open().load(
+        *paths,
+        system=system,
+        classpath=classpath or (),
+        sync=sync,
+        replace=replace,
+        lift=lift,
+        memory=memory,
+        dry_run=stored.dry_run,
+        **vars(reading),
     )
-    show(report, format)
+    show(report, stored.format, dry_run=stored.dry_run)
 
 
-@app.command()
+@command(app)
 def observe(
-    kb: Base,
+    stored: Stored,
+    reading: Reading,
     findings: Annotated[
         list[str] | None,
-        Argument(metavar="[FINDING]...", help="TARGET=STATE, TARGET=a|b, TARGET~0.8,0.2 or a file."),
+        Argument(
+            metavar="[FINDING]...",
+            help="TARGET=STATE, TARGET=a|b, TARGET~0.8,0.2 or a file.",
+            show_default=False,
+        ),
     ] = None,
     retract: Annotated[
-        list[str] | None, Option(metavar="TARGET", help="First remove the evidence on this. Repeatable.")
+        list[str] | None,
+        Option(metavar="TARGET", help="First remove the evidence on this, or on a table. Repeatable."),
     ] = None,
-    dry_run: DryRun = False,
-    format: Format = "table",
-    wait: Wait = 30,
 ) -> None:
     """Store evidence. A finding replaces the stored one on its variable.
 
@@ -54,9 +69,115 @@ def observe(
     """
     if not findings and not retract:
         raise BadParameter("give a finding, or --retract")
-    show(_stored(kb, wait).observe(*findings or (), retract=retract or (), dry_run=dry_run), format)
+    report = stored.open().observe(
+        *findings or (), retract=retract or (), dry_run=stored.dry_run, **vars(reading)
+    )
+    show(report, stored.format, dry_run=stored.dry_run)
 
 
-def _stored(path: Path, wait: float) -> prmkb.KnowledgeBase:
-    """Unlike `prmkb.open`, never take a model for the knowledge base: the write would be lost."""
-    return prmkb.KnowledgeBase(File(path, wait))
+@command(app)
+def remove(
+    stored: Stored,
+    names: Annotated[
+        list[str], Argument(metavar="NAME...", help="Server[7], a table of ids, or a rule: Service.replicas.")
+    ],
+) -> None:
+    """Remove instances, with their links and evidence, or rules.
+
+    Example: prmkb remove dc.duckdb 'Server[7]'
+    """
+    show(stored.open().remove(*names, dry_run=stored.dry_run), stored.format, dry_run=stored.dry_run)
+
+
+@command(app)
+def mine(stored: Stored, memory: Memory = None) -> None:
+    """Find and store repeated patterns of instances, and cache their factors.
+
+    Example: prmkb mine dc.duckdb
+    """
+    show(stored.open().mine(memory, stored.dry_run), stored.format, dry_run=stored.dry_run)
+
+
+@command(app)
+def advance(
+    stored: Stored,
+    to: Annotated[
+        str | None, Option(metavar="TIME", help="The last step. By default, that of the latest evidence.")
+    ] = None,
+    tame: Tame = None,
+    every: Annotated[
+        int | None, Option(metavar="K", min=1, help="The steps between checkpoints; 100 at first.")
+    ] = None,
+    engine: EngineOption = "auto",
+    memory: Memory = None,
+) -> None:
+    """Store forward messages, so that later queries compute only the new steps.
+
+    Example: prmkb advance fleet.duckdb --every 7
+    """
+    result = stored.open().advance(to, tame, every, stored.dry_run, engine=engine, memory=memory)
+    show(result, stored.format, dry_run=stored.dry_run)
+
+
+@command(app)
+def fit(
+    stored: Stored,
+    cases: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[CASES]...", help="Tables with a column for each observed variable.", show_default=False
+        ),
+    ] = None,
+    prior: Annotated[float, Option(metavar="N", min=0, help="The pseudo-count of each cell.")] = 1.0,
+    only: Annotated[
+        list[str] | None, Option(metavar="Class.attribute", help="Learn just this. Repeatable.")
+    ] = None,
+    iterations: Annotated[int, Option(metavar="N", min=1, help="The most iterations of EM.")] = 200,
+    memory: Memory = None,
+) -> None:
+    """Learn the tables from cases, or else from the stored evidence.
+
+    Example: prmkb fit dc.duckdb --only Server.ping --dry-run
+    """
+    result = stored.open().fit(
+        *cases or (),
+        prior=prior,
+        only=only or (),
+        iterations=iterations,
+        memory=memory,
+        dry_run=stored.dry_run,
+    )
+    show(result, stored.format, dry_run=stored.dry_run)
+    if not result.converged:
+        warn(
+            f"EM had not converged after {result.iterations} iterations",
+            hint="run `fit` again to go on from here.",
+        )
+        raise Exit(EXIT_NOT_CONVERGED)
+
+
+@command(app)
+def generate(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="A new or empty folder.")],
+    instances: Annotated[int, Option(help="The number of instances: n.")] = 1000,
+    domain: Annotated[int, Option(help="The states of each attribute.")] = 2,
+    shared_attributes: Annotated[int, Option(help="The attributes of the interface: min_attr.")] = 3,
+    attributes: Annotated[int, Option(help="The attributes of each class: max_attr.")] = 15,
+    classes: Annotated[int, Option(help="The least number of classes: c.")] = 5,
+    slots: Annotated[int, Option(help="The most slots of a class: max_ref.")] = 4,
+    seed: Annotated[int, Option(help="The same seed gives the same files.")] = 0,
+) -> None:
+    """Write a random relational model and its tables, for experiments.
+
+    Example: prmkb generate random --instances 200 --seed 1
+    """
+    prmkb.generate(
+        folder,
+        instances=instances,
+        domain=domain,
+        shared_attributes=shared_attributes,
+        attributes=attributes,
+        classes=classes,
+        slots=slots,
+        seed=seed,
+    )

@@ -6,26 +6,35 @@ with prmkb.open("dc.duckdb") as kb:
 """
 
 from prmkb.errors import BusyError, ImpossibleEvidenceError, PrmkbError, PrmkbWarning, TooWideError
+from prmkb.generation import generate
 from prmkb.knowledge_base import KnowledgeBase, open
 from prmkb.output import write
-from prmkb.results import Explanation, Info, Marginals, MostProbable
+from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
+from prmkb.results import Joint, Marginals, MostProbable
 from prmkb.rows import Rows
+from prmkb.samples import Samples
 from prmkb.store.report import Changes, Report
 
 __all__ = [
+    "Advanced",
     "BusyError",
     "Changes",
     "Explanation",
+    "Fitted",
     "ImpossibleEvidenceError",
     "Info",
+    "Joint",
     "KnowledgeBase",
     "Marginals",
+    "Mined",
     "MostProbable",
     "PrmkbError",
     "PrmkbWarning",
     "Report",
     "Rows",
+    "Samples",
     "TooWideError",
+    "generate",
     "open",
     "write",
 ]

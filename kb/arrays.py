@@ -51,12 +51,12 @@ def distinct(values: Ints) -> Ints:
     return ordered[run_starts(ordered)]
 
 
-def places(ordered: Ints, numbers: Ints) -> Ints:
+def places(ordered: Ints | Hashes, numbers: Ints | Hashes) -> Ints:
     """Return where each of `numbers` is among distinct `ordered` ones, or -1."""
     if not len(ordered):
         return np.full(len(numbers), -1)
     if int(ordered[-1]) - int(ordered[0]) == len(ordered) - 1 and ordered.dtype == np.int64:
-        return np.where((numbers >= ordered[0]) & (numbers <= ordered[-1]), numbers - ordered[0], -1)
+        return np.where((numbers >= ordered[0]) & (numbers <= ordered[-1]), numbers - ordered[0], -1)  # type: ignore[return-value]
     found = np.searchsorted(ordered, numbers)
     return np.where(ordered.take(found, mode="clip") == numbers, found, -1)
 

@@ -89,3 +89,8 @@ def suggest(word: str, choices: Iterable[str], kind: str) -> str:
     near = difflib.get_close_matches(word.casefold(), by_folded, n=3)
     guess = f"did you mean {' or '.join(repr(by_folded[name]) for name in near)}? " if near else ""
     return f"{guess}The {kind} are {listing(names)}."
+
+
+def missing_extra(feature: str, extra: str) -> PrmkbError:
+    hint = f"in the folder of prmkb, run: pip install '.[{extra}]'"
+    return PrmkbError(f"{feature} needs the optional extra prmkb[{extra}]", hint=hint)

@@ -1,33 +1,41 @@
 """The verbs of the library. The commands of the same names call these."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace as changed
 from pathlib import Path
-from typing import Self, get_args
+from typing import Self, Unpack
 
 import numpy as np
 
-from prmkb import conflicts, progress
-from prmkb.arrays import NO_INTS, Ints, distinct, offsets
-from prmkb.errors import PrmkbError, suggest, warn
-from prmkb.formats.models import is_model, read_model
-from prmkb.inference import sql_engine
+from prmkb import progress
+from prmkb.answers import Answers
+from prmkb.arrays import NO_INTS
+from prmkb.asking import Given, Options, asking, listed, settings_of
+from prmkb.errors import PrmkbError
+from prmkb.formats.models import read_model
 from prmkb.inference.budget import Budget
-from prmkb.inference.elimination import Engine
-from prmkb.question import Question, find_variables
-from prmkb.results import Explanation, Info, Marginals, MostProbable, States
+from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
+from prmkb.refusals import naming_the_width
+from prmkb.results import Joint, Marginals, MostProbable
 from prmkb.rows import Rows
-from prmkb.sources import Sources
+from prmkb.samples import Samples, sample
+from prmkb.sources import Sources, is_source
 from prmkb.store import evidence
 from prmkb.store.catalog import Catalog
-from prmkb.store.database import Database, statement
-from prmkb.store.findings import Finding, read_findings
+from prmkb.store.clock import Clock
+from prmkb.store.database import Database
+from prmkb.store.findings import Finding, read_findings, read_retractions, reshaped
+from prmkb.store.inputs import Frame, NamedTable
 from prmkb.store.loading import Load
-from prmkb.store.names import locate, name_variables
 from prmkb.store.report import Report
+from prmkb.store.snapshot import Snapshot
 from prmkb.store.storage import File, Memory
+from prmkb.temporal.periods import Period, Time
+from prmkb.upkeep import after_change
 
-Given = Finding | Iterable[Finding]
+_SQL_HINT = "give one SELECT over the views, which `SELECT view_name FROM duckdb_views` lists."
 
 
 def open(
@@ -35,30 +43,29 @@ def open(
     *,
     system: str | None = None,
     classpath: Sequence[str | Path] = (),
+    lift: bool = False,
     wait: float = 30,
 ) -> "KnowledgeBase":
     """Open the knowledge base in a DuckDB file, which the first load creates, or with no path one in memory.
 
-    A model file or a folder is loaded into memory, with `system` and `classpath`. A call that finds the
-    file held by another process waits for up to `wait` seconds.
+    A model file or a folder is loaded into memory, with `system`, `classpath` and `lift`. A call that finds
+    the file held by another process waits for up to `wait` seconds.
     """
     if path is not None and not is_source(Path(path)):
-        if system or classpath:
-            raise PrmkbError("a system and a class path apply to a model", hint="give them to `load`.")
+        if system or classpath or lift:
+            raise PrmkbError("--system, --classpath and --lift apply to a model", hint="give them to `load`.")
         return KnowledgeBase(File(Path(path), wait))
     kb = KnowledgeBase(Memory())
     if path is not None:
-        kb.load(path, system=system, classpath=classpath)
+        kb.load(path, system=system, classpath=classpath, lift=lift)
     return kb
 
 
-def is_source(path: Path) -> bool:
-    """Say whether `path` is something to load, as opposed to a knowledge base."""
-    return path.is_dir() or is_model(path)
-
-
 class KnowledgeBase:
-    """Made by `prmkb.open`. It holds its file only during a call, and each write is one transaction."""
+    """Made by `prmkb.open`. It holds its file only during a call, and each write is one transaction.
+
+    A write with `dry_run` only reports. Modules that few calls need are imported by those, for a quick start.
+    """
 
     def __init__(self, storage: File | Memory) -> None:
         self._storage = storage
@@ -78,128 +85,239 @@ class KnowledgeBase:
         *paths: str | Path,
         system: str | None = None,
         classpath: Sequence[str | Path] = (),
+        sync: bool = False,
         replace: bool = False,
+        lift: bool = False,
+        select: str | None = None,
+        step: str | None = None,
+        start: str | None = None,
+        memory: str | int | None = None,
         dry_run: bool = False,
+        **tables: str | Path | Frame,
     ) -> Report:
-        """Load models, tables and folders of them, in any order. Rows whose ids exist are updated.
+        """Load models, tables, rules and folders of them, in any order. Rows whose ids exist are updated.
 
-        `system` picks one of a model's systems, `classpath` gives the roots of its imports, and `replace`
-        starts afresh.
+        A keyword that names a class, as in `Server=frame`, gives a table for it.
         """
-        sources = Sources.of(paths)
-        if system and not sources.models:
-            raise PrmkbError("a system is named, but no model is given", hint="load the model file with it.")
+        sources, budget = Sources.of(paths), Budget.parse(memory)
+        named = reshaped([*sources.tables, *(NamedTable.of(*pair) for pair in tables.items())], select)
+        if (system or lift) and not sources.models:
+            raise PrmkbError("--system and --lift apply to a model", hint="load the model file with them.")
         progress.report("Reading the model")
         model = read_model(sources.models, system, list(map(Path, classpath))) if sources.models else None
-        with self._storage.writing(keep=not dry_run, create=True) as database:
-            load = Load(database, model, replace)
-            report = load.run(sources.tables)
-            if load.regrounded or report.findings:
-                self._recheck(database, load.catalog, None if load.regrounded else evidence.changed(database))
-        self._catalog = load.catalog
-        return report
+        if model and lift:
+            from prmkb.model.lifting import lift as lifted
 
-    def observe(self, *findings: Finding, retract: str | Sequence[str] = (), dry_run: bool = False) -> Report:
+            model = lifted(model)
+        with self._storage.writing(not dry_run, create=True) as database:
+            database.runtime.limit(2 * budget.duckdb_bytes)
+            load = Load(database, model, replace)
+            with load.clock.set(database, load.catalog, step, start):
+                load.add(named, sources.rules, sync, lift)
+            self._after(load, budget)
+        return load.report
+
+    def remove(self, *names: str | Path, dry_run: bool = False, **tables: str | Path | Frame) -> Report:
+        """Remove instances, with their links and evidence, and rules. A table lists instances by `id`."""
+        files = {str(name): NamedTable.parse(name) for name in names}
+        named = [*filter(None, files.values()), *(NamedTable.of(*pair) for pair in tables.items())]
+        with self._storage.writing(not dry_run) as database:
+            load = Load(database)
+            load.remove([name for name, table in files.items() if not table], named)
+            self._after(load, Budget.parse(None))
+        return load.report
+
+    def observe(
+        self,
+        *findings: Finding,
+        retract: Given = (),
+        select: str | None = None,
+        step: str | None = None,
+        start: str | None = None,
+        dry_run: bool = False,
+        **tables: str | Path | Frame,
+    ) -> Report:
         """Store findings, each in place of the one on its variable, after removing those on `retract`."""
-        retract = [retract] if isinstance(retract, str) else retract
-        with self._storage.writing(keep=not dry_run) as database:
-            catalog = self._catalog_of(database)
-            retracted = find_variables(database, catalog, retract).variable if retract else NO_INTS
-            changes = evidence.store(database, read_findings(database, catalog, findings), retracted)
+        named = {name: NamedTable.of(name, table).source for name, table in tables.items()}
+        with self._writing(dry_run) as snapshot:
+            database, catalog, clock = snapshot.database, snapshot.catalog, snapshot.clock
+            with clock.set(database, catalog, step, start):
+                new = read_findings(database, catalog, clock, [*findings, named], select)
+            changes, keys = evidence.store(
+                database, new, read_retractions(database, catalog, clock, listed(retract))
+            )
             if changes:
-                self._recheck(database, catalog, evidence.changed(database))
+                after_change(snapshot, Budget.parse(None), NO_INTS, keys)
         return Report(findings=changes)
 
     def query(
         self,
         *targets: str,
-        given: Given = (),
         log_evidence: bool = False,
-        engine: Engine = "auto",
-        memory: str | int | None = None,
+        select: str | None = None,
+        save: bool = False,
+        **options: Unpack[Options],
     ) -> Marginals:
         """Return the posterior marginals of `targets`, or of every variable.
 
-        `given` adds findings for this call, overriding the stored ones on their variables.
+        `select` is SQL over the views and `result`, whose rows become `selected`. `save` replaces `posteriors`.
         """
-        with self._question(targets, given, log_evidence, engine, memory) as question:
-            solution = question.solve(question.plan(), engine)
-            variables = name_variables(question.database, question.catalog, question.targets)
-        log_total = solution.log_total if len(question.findings) else 0.0
-        return Marginals(variables, solution.beliefs, log_total if question.whole else None)
+        whole, views = log_evidence or not targets, select is not None
+        opened = self._writing(False, views) if save else self._reading(views)
+        with opened as snapshot, asking(snapshot, options, inexact=True) as asked:
+            answers = Answers(snapshot)
+            summary = asked.question(targets, whole).answer(answers, asked.executor)
+            if summary.log_total == -math.inf:
+                raise asked.impossible()
+            answers.close(summary.exact)
+            result = Marginals(
+                answers, summary.log_total if whole else None, summary.converged, summary.iterations
+            )
+            if save:
+                answers.save(asked.given)
+            if select is not None:
+                result.selected = answers.select(select)
+        return result
+
+    def joint(self, *targets: str, log_evidence: bool = False, **options: Unpack[Options]) -> Joint:
+        """Return the posterior over all the joint states of `targets`."""
+        from prmkb.joints import joint
+
+        if not targets:
+            raise PrmkbError("a joint distribution needs targets", hint="name its variables.")
+        with self._reading() as snapshot, asking(snapshot, options) as asked:
+            if (result := joint(snapshot, asked.scope(targets), asked.settings, log_evidence)) is None:
+                raise asked.impossible()
+        return result
 
     def explain(
-        self,
-        *targets: str,
-        given: Given = (),
-        log_evidence: bool = False,
-        engine: Engine = "auto",
-        memory: str | int | None = None,
-        sql: bool = False,
+        self, *targets: str, log_evidence: bool = False, sql: bool = False, **options: Unpack[Options]
     ) -> Explanation:
         """Return what `query` would do and cost, without doing it. With `sql`, its statements too."""
-        with self._question(targets, given, log_evidence, engine, memory) as question:
-            works = [part.work for part in question.plan()]
-        names = ["infer/relevant"] if targets or len(works) > 1 else ["infer/all_variables", "infer/all_arcs"]
-        names += sql_engine.STATEMENTS if engine == "sql" else ()
-        return Explanation(
-            method="ve",
-            engine="sql" if engine == "sql" else "numpy",
-            variables=sum(len(work.plan.tree.eliminated.variable) for work in works),
-            factors=sum(len(work.factors) for work in works),
-            parts=len(works),
-            rounds=sum(len(work.plan.rounds) for work in works),
-            largest_table=max(work.largest for work in works),
-            forward_operations=sum(work.plan.forward_operations for work in works),
-            backward_operations=sum(work.plan.backward_operations for work in works),
-            memory_bytes=max(work.bytes for work in works),
-            statements={f"{name}.sql": statement(name) for name in names if sql},
-        )
+        from prmkb.explaining import explain
 
-    def mpe(
-        self, *, given: Given = (), engine: Engine = "auto", memory: str | int | None = None
-    ) -> MostProbable:
-        """Return the most probable explanation: the likeliest joint state of all variables."""
-        with self._question((), given, True, engine, memory) as question:
-            solution = question.solve(question.plan(together=True), engine, maximise=True)
-            variables = name_variables(question.database, question.catalog, question.targets)
-        states = np.flatnonzero(solution.beliefs) - offsets(variables.sizes)[:-1]
-        return MostProbable(States(variables, states), solution.log_total)
+        with self._reading() as snapshot, asking(snapshot, options, inexact=True) as asked:
+            return explain(asked.question(targets, log_evidence or not targets), sql)
+
+    def mpe(self, **options: Unpack[Options]) -> MostProbable:
+        """Return the most probable explanation: the likeliest joint state of all variables, at all steps."""
+        with self._reading() as snapshot, asking(snapshot, options, maximise=True) as asked:
+            answers = Answers(snapshot, only_best=True)
+            summary = asked.question((), whole=True).answer(answers, asked.executor)
+            if summary.log_total == -math.inf:
+                raise asked.impossible()
+            answers.close(exact=True)
+        return MostProbable(answers, summary.log_total)
+
+    def sample(self, count: int = 1, seed: int | None = None, **options: Unpack[Options]) -> Samples:
+        """Draw worlds from the posterior, or without evidence from the prior."""
+        with self._reading() as snapshot, asking(snapshot, options) as asked:
+            settings = changed(asked.settings, budget=changed(asked.settings.budget, spills=False))
+            if (result := sample(snapshot, asked.scope(()), settings, count, seed)) is None:
+                raise asked.impossible()
+        return result
+
+    def batch(self, cases: str | Path | Frame, *targets: str, **options: Unpack[Options]) -> Rows:
+        """Answer `targets` for each row of a table, whose cells are findings on top of the stored ones."""
+        from prmkb.batching import batch
+
+        if not targets:
+            raise PrmkbError("a batch needs targets", hint="name the variables to answer for each row.")
+        with self._reading() as snapshot, asking(snapshot, options) as asked:
+            table = NamedTable.of("of cases", cases)
+            return batch(snapshot, table, targets, asked.given, asked.settings, asked.period, asked.executor)
+
+    def check(self, given: Given = (), memory: str | int | None = None) -> Rows:
+        """Return (conflict, target, finding): minimal sets of conflicting findings, until the rest is possible."""
+        with self._reading() as snapshot, asking(snapshot, {"given": given, "memory": memory}) as asked:
+            return asked.checker.conflicts()
+
+    def mine(self, memory: str | int | None = None, dry_run: bool = False) -> Mined:
+        """Find and store patterns, their matches and cached factors, in place of the earlier ones."""
+        from prmkb.mining import mine
+
+        budget = Budget.parse(memory)
+        with self._writing(dry_run) as snapshot, naming_the_width(snapshot, budget):
+            snapshot.database.runtime.limit(budget.duckdb_bytes)
+            return mine(snapshot, budget)
+
+    def advance(
+        self,
+        to: Time | None = None,
+        tame: float | None = None,
+        every: int | None = None,
+        dry_run: bool = False,
+        **options: Unpack[Options],
+    ) -> Advanced:
+        """Store forward messages up to the latest evidence, or step `to`, with a checkpoint `every` so many."""
+        from prmkb.advancing import advance
+
+        with self._writing(dry_run) as snapshot, asking(snapshot, options) as asked:
+            return advance(asked, Period(at=to, tame=tame), every)
+
+    def fit(
+        self,
+        *cases: str | Path | Frame,
+        prior: float = 1.0,
+        only: str | Sequence[str] = (),
+        iterations: int = 200,
+        memory: str | int | None = None,
+        dry_run: bool = False,
+    ) -> Fitted:
+        """Learn tables from tables of cases, or else from the stored evidence. `prior` is a count per cell."""
+        from prmkb.learning.fitting import fit
+
+        settings, tables = settings_of(memory), [NamedTable.of("of cases", table) for table in cases]
+        with self._writing(dry_run) as snapshot, naming_the_width(snapshot, settings.budget):
+            fitted = fit(
+                snapshot, settings, tables, prior, [only] if isinstance(only, str) else only, iterations
+            )
+            after_change(
+                snapshot, settings.budget, np.concatenate([NO_INTS, *snapshot.chunks(1 << 62)]), NO_INTS
+            )
+        return fitted
 
     def sql(self, statement: str) -> Rows:
-        """Run one SELECT on the views. It cannot change the knowledge base."""
-        return Rows("FROM answer", self._storage.inspect(statement))
+        """Run one SELECT on the views. It cannot change the knowledge base, and reaches no other file."""
+        with self._storage.reading(views=True) as database:
+            database.select_into("selected", statement, None, _SQL_HINT)
+        return Rows("FROM selected", database)
 
     def info(self) -> Info:
         with self._storage.reading() as database:
-            return Info(*database.run("info")[0])
+            info, clock = Info(*database.run("info")[0]), Clock.stored(database)
+        return (
+            changed(info, last_evidence=clock.shown(info.last_evidence))
+            if isinstance(info.last_evidence, int)
+            else info
+        )
 
     @contextmanager
-    def _question(
-        self, targets: Sequence[str], given: Given, log_evidence: bool, engine: str, memory: str | int | None
-    ) -> Iterator[Question]:
-        if engine not in get_args(Engine):
-            raise PrmkbError(
-                f"there is no engine {engine!r}", hint=suggest(engine, get_args(Engine), "engines")
-            )
-        findings = [given] if isinstance(given, str | Path | Mapping) else given or ()
-        with self._storage.reading() as database:
-            yield Question(
-                database, self._catalog_of(database), targets, findings, log_evidence, Budget.parse(memory)
-            )
+    def _reading(self, views: bool = False) -> Iterator[Snapshot]:
+        with self._storage.reading(views) as database:
+            yield self._snapshot(database)
 
-    def _catalog_of(self, database: Database) -> Catalog:
-        ((digest,),) = database.execute("SELECT model_digest FROM prmkb")
+    @contextmanager
+    def _writing(self, dry_run: bool, views: bool = False) -> Iterator[Snapshot]:
+        with self._storage.writing(not dry_run, views=views) as database:
+            yield self._snapshot(database)
+
+    def _snapshot(self, database: Database) -> Snapshot:
+        ((digest, *clock),) = database.execute("SELECT model_digest, start, step FROM prmkb")
         if digest is None:
             raise PrmkbError("the knowledge base has no model", hint="load one first.")
         if self._catalog is None or self._catalog.digest != digest:
             self._catalog = Catalog(database)
-        return self._catalog
+        return Snapshot(database, self._catalog, Clock(*clock))
 
-    def _recheck(self, database: Database, catalog: Catalog, variables: Ints | None) -> None:
-        progress.report("Checking the evidence")
-        components = None if variables is None else distinct(locate(database, variables).component)
-        verdict = conflicts.recheck(database, catalog, components)
-        if verdict.impossible:
-            problem = verdict.problem(database, catalog, evidence.NO_FINDINGS)
-            warn(problem.message, hint=f"it is stored, but no query is answered until you {problem.hint}")
+    def _after(self, load: Load, budget: Budget) -> None:
+        self._catalog = load.catalog
+        if load.report:
+            snapshot = Snapshot(load.database, load.catalog, load.clock)
+            after_change(
+                snapshot,
+                budget,
+                load.touched,
+                load.reobserved,
+                load.was_empty and not load.report.model.changed,
+            )

@@ -2,6 +2,8 @@
 
 import json
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,12 +12,14 @@ import duckdb
 import numpy as np
 
 from prmkb.errors import Place, PrmkbError
-from prmkb.results import Explanation, Info, Marginals, MostProbable
+from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
+from prmkb.results import Tabular
 from prmkb.rows import Rows
+from prmkb.samples import Samples
 from prmkb.store.report import Report
 
-Record = Explanation | Info | Report
-Result = Marginals | MostProbable | Rows | Record
+Record = Advanced | Explanation | Fitted | Info | Mined | Report
+Result = Tabular | Rows | Record
 FORMATS = ("csv", "json", "parquet")
 
 
@@ -30,14 +34,30 @@ def format_of(path: Path) -> str:
 
 
 def write(result: Result, path: str | Path) -> None:
-    """Write `result` in the format that the file's extension names."""
+    """Write `result` in the format that the file's extension names. Samples can go to a folder too."""
     path = Path(path)
-    form = format_of(path)
+    if isinstance(result, Samples) and not path.suffix:
+        with drafting(path, folder=True) as draft:
+            result.write_folder(draft)
+    else:
+        form = format_of(path)
+        with drafting(path) as draft, draft.open("wb") as file:
+            dump(result, file, form)
+
+
+@contextmanager
+def drafting(path: Path, folder: bool = False) -> Iterator[Path]:
+    """Give a file or a folder to fill, which takes the place of `path` only if all goes well."""
     try:
-        with tempfile.TemporaryDirectory(prefix=".prmkb-", dir=path.parent) as folder:
-            draft = Path(folder, "draft")
-            with draft.open("wb") as file:
-                dump(result, file, form)
+        if folder and path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise PrmkbError(
+                "this exists already, and is not an empty folder", Place(str(path)), "name a new folder."
+            )
+        with tempfile.TemporaryDirectory(prefix=".prmkb-", dir=path.absolute().parent) as scratch:
+            draft = Path(scratch, "draft")
+            if folder:
+                draft.mkdir()
+            yield draft
             draft.replace(path)
     except (OSError, duckdb.IOException) as error:
         cause = getattr(error, "strerror", None) or error
@@ -57,17 +77,15 @@ def dump(result: Result, file: BinaryIO, form: str) -> None:
 
 def rows_of(result: Result) -> Rows:
     if isinstance(result, Record):
-        names, values = np.array(list(fields_of(asdict(result))), object).T
-        return Rows("FROM field", field={"name": names, "value": values.astype(str).astype(object)})
+        names, values = np.array([(name, str(value)) for name, value in _fields(asdict(result))], object).T
+        return Rows.of([("name", names), ("value", values)])
     return result if isinstance(result, Rows) else result.rows()
 
 
-def fields_of(record: dict[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
+def _fields(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """Flatten nested fields to dotted names."""
-    return [
-        field
-        for name, value in record.items()
-        for field in (
-            fields_of(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
-        )
-    ]
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
+            yield from _fields(item, f"{name}.{key}" if name else key)
+    elif value is not None:
+        yield name, value

@@ -1,41 +1,83 @@
 """A table of results, held by DuckDB: read it in Python, or write it as CSV, JSON or Parquet."""
 
 import shutil
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from html import escape
 from typing import Any, BinaryIO
 
+from numpy.typing import NDArray
+
 from prmkb.store.database import Database, literal, quote
+
+NOTEBOOK_ROWS = 40
 
 
 class Rows:
     """Iterating gives a tuple per row."""
 
     def __init__(self, select: str, database: Database | None = None, **inputs: Any) -> None:
-        self._select, self._database, self._inputs = select, database or Database(), inputs
+        self.select, self._database, self._inputs = select, database or Database(), inputs
+
+    @staticmethod
+    def of(columns: Sequence[tuple[str, NDArray[Any]]]) -> "Rows":
+        """From named arrays. Text has dtype object."""
+        cells = (
+            f"c{k}{'::VARCHAR' * (column.dtype == object)} AS {quote(name)}"
+            for k, (name, column) in enumerate(columns)
+        )
+        return Rows(
+            f"SELECT {', '.join(cells)} FROM given",
+            given={f"c{k}": column for k, (_, column) in enumerate(columns)},
+        )
 
     @property
     def columns(self) -> list[str]:
         return list(self._types)
 
-    @property
+    @cached_property
     def _types(self) -> dict[str, str]:
-        return {name: kind for name, kind, *_ in self._execute(f"DESCRIBE {self._select}")}
+        return self._database.describe(self.select, **self._inputs)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        return iter(self._execute(self._select))
+        return iter(self._execute(self.select))
 
     def __len__(self) -> int:
-        return int(self._execute(f"SELECT count(*) FROM ({self._select})")[0][0])
+        return int(self._execute(f"SELECT count(*) FROM ({self.select})")[0][0])
 
     def __repr__(self) -> str:
         return f"<Rows: {len(self):,} of ({', '.join(self.columns)})>"
 
+    def _repr_html_(self) -> str:
+        rows = [
+            f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>"
+            for row in self.texts(NOTEBOOK_ROWS)
+        ]
+        header = "".join(f"<th>{escape(name)}</th>" for name in self.columns)
+        more = f"<p>The first {len(rows)} of {len(self):,} rows.</p>" if len(self) > len(rows) else ""
+        return f"<table><tr>{header}</tr>{''.join(rows)}</table>{more}"
+
+    def reshaped(self, select: str) -> "Rows":
+        """Return these rows under a SELECT clause."""
+        return Rows(f"{select} FROM ({self.select})", self._database, **self._inputs)
+
+    def to_numpy(self) -> dict[str, NDArray[Any]]:
+        """Return each column as an array."""
+        return self._database.fetch(self.select, "fetchnumpy", **self._inputs)
+
+    def to_pandas(self) -> Any:
+        return self._database.fetch(self.select, "df", **self._inputs)
+
+    def to_polars(self) -> Any:
+        return self._database.fetch(self.select, "pl", **self._inputs)
+
+    def to_arrow(self) -> Any:
+        return self._database.fetch(self.select, "to_arrow_table", **self._inputs)
+
     def texts(self, most: int | None = None) -> list[tuple[str, ...]]:
         """Return the first rows as text that is safe to print: no control characters, and NULL empty."""
         cells = r"regexp_replace(coalesce(COLUMNS(*)::VARCHAR, ''), '\p{Cc}', '?', 'g')"
-        return self._execute(f"SELECT {cells} FROM ({self._select}) LIMIT {'NULL' if most is None else most}")
+        return self._execute(f"SELECT {cells} FROM ({self.select}) LIMIT {'NULL' if most is None else most}")
 
     def write_csv(self, file: BinaryIO) -> None:
         """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
@@ -43,21 +85,21 @@ class Rows:
             f"{_inert(quote(name)) if kind == 'VARCHAR' else quote(name)} AS {quote(name)}"
             for name, kind in self._types.items()
         )
-        self._copy(f"SELECT {cells} FROM ({self._select})", "FORMAT csv, HEADER", file)
+        self._copy(f"SELECT {cells} FROM ({self.select})", "FORMAT csv, HEADER", file)
 
     def write_parquet(self, file: BinaryIO) -> None:
-        self._copy(self._select, "FORMAT parquet", file)
+        self._copy(self.select, "FORMAT parquet", file)
 
     def write_json(self, file: BinaryIO) -> None:
-        self._copy(self._select, "FORMAT json, ARRAY", file)
+        self._copy(self.select, "FORMAT json, ARRAY", file)
 
     def write_lines(self, file: BinaryIO) -> None:
         """Write the only column as it is."""
-        self._copy(self._select, "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''", file)
+        self._copy(self.select, "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''", file)
 
     def _copy(self, select: str, options: str, file: BinaryIO) -> None:
-        with tempfile.TemporaryDirectory(dir=self._database.scratch()) as folder:
-            copy = Path(folder, "rows")
+        with self._database.scratch() as folder:
+            copy = folder / "rows"
             self._execute(f"COPY ({select}) TO {literal(str(copy))} ({options})")
             with copy.open("rb") as source:
                 shutil.copyfileobj(source, file)

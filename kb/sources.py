@@ -1,4 +1,4 @@
-"""Sorting the paths of a load into models and tables."""
+"""Sorting the paths of a load into models, tables and rules."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -7,35 +7,47 @@ from pathlib import Path
 from prmkb.errors import Place, PrmkbError
 from prmkb.formats.models import EXTENSIONS, is_model
 from prmkb.formats.tables import is_table, table_name
-from prmkb.store.staging import NamedTable
+from prmkb.store.inputs import NamedTable
 
-_KINDS = f"a model ends in {', '.join(EXTENSIONS)}, and a table in .csv, .tsv or .parquet."
+_KINDS = f"a model ends in {', '.join(EXTENSIONS)}, a table in .csv, .tsv or .parquet, and a rule in .sql."
+
+
+def is_source(path: Path) -> bool:
+    """Say whether `path` is something to load, as opposed to a knowledge base."""
+    return path.is_dir() or is_model(path)
 
 
 @dataclass
 class Sources:
     models: list[Path] = field(default_factory=list)
     tables: list[NamedTable] = field(default_factory=list)
+    rules: list[tuple[str, Path]] = field(default_factory=list)
+    """Each with the slot that it fills, as in `Service.replicas`."""
 
     @staticmethod
     def of(paths: Iterable[str | Path]) -> "Sources":
-        """A folder stands for the models and tables directly in it. A file named twice is read once."""
+        """A folder stands for the models, tables and rules directly in it. A file named twice is read once."""
         sources = Sources()
         for given in paths:
-            path = Path(given)
+            path, (name, _, named) = Path(given), str(given).partition("=")
             if path.is_dir():
                 sources._add_folder(path)
             elif table := NamedTable.parse(given):
                 sources.tables.append(table)
+            elif not path.exists() and _is_rule(Path(named)):
+                sources.rules.append((name, Path(named)))
             elif not path.exists():
                 raise PrmkbError("there is no such file or folder", Place(str(path)))
+            elif _is_rule(path):
+                sources.rules.append((path.stem, path))
             elif is_model(path):
                 sources.models.append(path)
             else:
                 raise PrmkbError("this is neither a model nor a table", Place(str(path)), _KINDS)
         return Sources(
             list({path.resolve(): path for path in sources.models}.values()),
-            list({(table.name, table.path.resolve()): table for table in sources.tables}.values()),
+            list({(table.name, table.source.resolve()): table for table in sources.tables}.values()),
+            list({(name, path.resolve()): (name, path) for name, path in sources.rules}.values()),
         )
 
     def _add_folder(self, folder: Path) -> None:
@@ -45,7 +57,13 @@ class Sources:
             raise PrmkbError(f"cannot read the folder: {error.strerror}", Place(str(folder))) from None
         models = [path for path in files if is_model(path) and path.is_file()]
         tables = [NamedTable(table_name(path), path) for path in files if is_table(path)]
-        if not models and not tables:
+        rules = [(path.stem, path) for path in files if _is_rule(path) and "." in path.stem]
+        if not models and not tables and not rules:
             raise PrmkbError("the folder holds no model and no table", Place(str(folder)), _KINDS)
         self.models += models
         self.tables += tables
+        self.rules += rules
+
+
+def _is_rule(path: Path) -> bool:
+    return path.suffix.lower() == ".sql"

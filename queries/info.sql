@@ -5,14 +5,19 @@ SELECT
     (SELECT count(*) FROM class WHERE NOT interface),
     (SELECT count(*) FROM instance WHERE naming <> 'plain'),
     (SELECT count(*) FROM link),
-    (SELECT count(*) FROM variable),
-    (SELECT count(DISTINCT variable) FROM finding),
+    (SELECT count(*) FROM variable ANTI JOIN (FROM attribute WHERE role = 'factor') USING (attribute)),
+    (SELECT count(*) FROM (SELECT DISTINCT step, variable FROM all_finding)),
     (SELECT count(DISTINCT component) FROM placement),
+    (SELECT count(*) FROM rule),
+    (SELECT count(*) FROM pattern),
+    (SELECT count(DISTINCT step) FROM all_message),
+    (SELECT max(step) FROM all_finding WHERE step >= 0),
     (
         SELECT coalesce(map(list(class ORDER BY class), list(instances ORDER BY class)), map())
         FROM (
             SELECT class, count(instance) FILTER (naming <> 'plain') AS instances
             FROM class LEFT JOIN instance USING (class) WHERE NOT interface GROUP BY class
         )
-    )
+    ),
+    (SELECT coalesce(list_sort(list(DISTINCT class || '.' || name)), []) FROM learned)
 FROM prmkb;

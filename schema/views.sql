@@ -179,7 +179,7 @@ COMMENT ON COLUMN patterns.classes IS 'The class of each instance of the pattern
 COMMENT ON COLUMN patterns.edges IS 'Which of its instances reads which, and through what';
 COMMENT ON COLUMN patterns.boundary IS 'Its attributes that instances outside a match read';
 COMMENT ON COLUMN patterns.matches IS 'The number of its chosen matches';
-COMMENT ON COLUMN patterns.saved_operations IS 'The estimated table cells that it saves a query for all marginals';
+COMMENT ON COLUMN patterns.saved_operations IS 'The table cells that it saves the forward pass of a query without evidence';
 
 CREATE VIEW pattern_matches AS SELECT pattern, match, position, class, id FROM match JOIN instance USING (instance);
 COMMENT ON COLUMN pattern_matches.pattern IS 'The number of the pattern';
@@ -189,13 +189,17 @@ COMMENT ON COLUMN pattern_matches.class IS 'The class of the instance';
 COMMENT ON COLUMN pattern_matches.id IS 'The id of the instance';
 
 CREATE VIEW cached_factors AS
-SELECT class, pattern, kind, len(log_values) AS cells, list_transform(log_values, lambda v: exp(v)) AS weights
-FROM cached_factor;
+SELECT class, pattern, kind, len(weights) AS cells, weights
+FROM (
+    -- A factor on the boundary is followed by its scale.
+    SELECT *, list_transform(log_values[:CASE kind WHEN 'boundary' THEN -2 ELSE -1 END], lambda v: exp(v)) AS weights
+    FROM cached_factor
+);
 COMMENT ON COLUMN cached_factors.class IS 'The class whose inner attributes were eliminated; NULL for a pattern';
 COMMENT ON COLUMN cached_factors.pattern IS 'The pattern whose inner attributes were eliminated; NULL for a class';
 COMMENT ON COLUMN cached_factors.kind IS 'boundary for the factor left there, conditional for P(inner | boundary)';
 COMMENT ON COLUMN cached_factors.cells IS 'The size of the table';
-COMMENT ON COLUMN cached_factors.weights IS 'Its values';
+COMMENT ON COLUMN cached_factors.weights IS 'Its values; those of a factor on the boundary are scaled to a maximum of 1';
 
 CREATE VIEW partitions AS
 SELECT

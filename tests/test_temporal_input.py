@@ -160,7 +160,8 @@ def test_a_date_falls_into_its_step(fleet, files, options, times, steps):
     fleet.observe(*files(Machine=vibrations(*times)), **options)
     by_date = fleet.query(at="0..4")
 
-    assert cells(by_date) == close(cells(by_number))
+    assert cells({name: by_date[name] for name in by_number}) == close(cells(by_number))
+    assert len(by_date) == len(by_number)
     assert by_date.log_evidence == close(by_number.log_evidence)
 
 
@@ -170,9 +171,9 @@ def test_the_calendar_is_kept_for_later_readings_and_questions(kb, files):
     kb.observe(*files(Machine=vibrations("2024-03-05 18:00:00")))
     result = kb.query("Machine[press].vibration", at="2024-03-02..2024-03-05", until="2024-03-04")
 
-    assert list(result) == [f"Machine[press].vibration@{step}" for step in range(1, 5)]
+    assert list(result) == [f"Machine[press].vibration@2024-03-0{day}" for day in range(2, 6)]
     assert [chance == close(1) for chance in chances(result).values()] == [True, False, False, False]
-    assert chances(kb.query("Machine[press].vibration")) == close({"Machine[press].vibration@4": 1})
+    assert chances(kb.query("Machine[press].vibration")) == close({"Machine[press].vibration@2024-03-05": 1})
 
 
 def test_the_length_of_a_step_cannot_change(fleet, files):

@@ -49,7 +49,9 @@ class Elimination:
         self.factors, self.order, self.plan = factors, order, make_plan(factors, order, probes)
         self.largest = int(self.plan.terms.max(initial=0))
         self.bytes = self.largest * BYTES_PER_BUCKET_CELL + self.plan.pool_cells * BYTES_PER_POOL_CELL
-        self.spills = budget.spills and 2 * self.bytes > budget.bytes and self.plan.terms.sum() <= MOST_SPILLED_TERMS
+        self.spills = (
+            budget.spills and 2 * self.bytes > budget.bytes and self.plan.terms.sum() <= MOST_SPILLED_TERMS
+        )
         if self.bytes > budget.bytes and not self.spills:
             raise OverBudget(order.largest, self.bytes, order.widest)
 
@@ -84,10 +86,15 @@ class Elimination:
         left += Factors.dense(self.factors.sizes, outcome.log_roots, self.roots)
         return left.select(left.scopes.lengths > 0)
 
-    def log_totals(self, outcome: Outcome, group: Ints, groups: int, log_values: Floats | None = None) -> Floats:
+    def log_totals(
+        self, outcome: Outcome, group: Ints, groups: int, log_values: Floats | None = None
+    ) -> Floats:
         """Add up the scales and constants by the factors' `group`. No two groups may share a variable."""
         scopes, tree = self.factors.scopes, self.plan.tree
-        of_variable, of_bucket = np.zeros(len(self.factors.sizes), np.int64), np.zeros(len(tree.parent), np.int64)
+        of_variable, of_bucket = (
+            np.zeros(len(self.factors.sizes), np.int64),
+            np.zeros(len(tree.parent), np.int64),
+        )
         of_variable[scopes.variable] = group[scopes.owner]
         for axes in (tree.separators, tree.eliminated):
             of_bucket[axes.owner] = of_variable[axes.variable]

@@ -16,10 +16,10 @@ from prmkb.arrays import (
     float_totals,
     mix,
     mix_groups,
-    places_in_runs,
     offsets,
     owners,
     places,
+    places_in_runs,
     ranges,
     row_major_strides,
     run_starts,
@@ -163,14 +163,17 @@ class Factors:
             cell += ranges(0, states) * np.repeat(strides[axis], states)
         return cell
 
-    def products(self, home: Ints, scopes: Scopes) -> Floats:
-        """Multiply each factor into its `home` among `scopes`, which has its variables. Return the tables."""
-        wide = scopes.take(home)
+    def over(self, scopes: Scopes) -> "Factors":
+        """View each factor over another scope. It is constant along new axes, and at state 0 of those it loses."""
         keys = self.scopes.owner << 32 | self.scopes.variable
         order = np.argsort(keys, kind="stable")
-        strides = np.append(self.strides[order], 0)[places(keys[order], wide.owner << 32 | wide.variable)]
+        strides = np.append(self.strides[order], 0)[places(keys[order], scopes.owner << 32 | scopes.variable)]
+        return replace(self, scopes=scopes, strides=strides)
+
+    def products(self, home: Ints, scopes: Scopes) -> Floats:
+        """Multiply each factor into its `home` among `scopes`, which has its variables. Return the tables."""
         cells = scopes.cells(self.sizes)
-        values = self.log_values[replace(self, scopes=wide, strides=strides).cells()]
+        values = self.log_values[self.over(scopes.take(home)).cells()]
         return float_totals(ranges(offsets(cells)[home], cells[home]), values, cells.sum())
 
     def digests(self) -> Hashes:

@@ -33,7 +33,9 @@ class Families:
         self._conversions = [states for states, _ in catalog.conversions]
         counted = np.zeros_like(noisy)
         if noisy.any():
-            backwards = np.array([bool(f and f.function == "noisy_min") for f in self._functions])[ground.table]
+            backwards = np.array([bool(f and f.function == "noisy_min") for f in self._functions])[
+                ground.table
+            ]
             unaffected = noisy & (states == np.where(backwards, sizes - 1, 0))
             counted = noisy & ~unaffected & maximise
             inputs = inputs + self._add_leaves(noisy & ~counted, unaffected) + self._rows_of(counted)
@@ -46,7 +48,10 @@ class Families:
         causes, leaking = ground.arcs[noisy[ground.arcs.child]], np.flatnonzero(noisy)
         effect = np.concatenate([causes.child, leaking])
         sizes, leaves = self.sizes[effect], len(self.sizes) + np.arange(len(effect))
-        rows = tables.starts[ground.table[causes.child]] + self._first_row(causes.chain) * self.sizes[causes.child]
+        rows = (
+            tables.starts[ground.table[causes.child]]
+            + self._first_row(causes.chain) * self.sizes[causes.child]
+        )
         leaks = tables.starts[ground.table[leaking] + 1] - self.sizes[leaking]
         self.starts = np.concatenate([self.starts, rows, leaks])
         self.states = np.append(self.states, np.where(unaffected[effect], self.states[effect], -1))
@@ -59,8 +64,12 @@ class Families:
         causes = self._ground.arcs[counted[self._ground.arcs.child]]
         kind, first = classify(causes.chain << 32 | causes.conversion + 1)
         known, examples = len(self._conversions), causes[first]
-        for row, conversion, parent in zip(self._first_row(examples.chain), examples.conversion, examples.parent, strict=True):
-            self._conversions.append(row + (np.arange(self.sizes[parent]) if conversion < 0 else self._conversions[conversion]))
+        for row, conversion, parent in zip(
+            self._first_row(examples.chain), examples.conversion, examples.parent, strict=True
+        ):
+            self._conversions.append(
+                row + (np.arange(self.sizes[parent]) if conversion < 0 else self._conversions[conversion])
+            )
         return Arcs(causes.child, causes.chain, causes.parent, known + kind)
 
     def _first_row(self, chain: Ints) -> Ints:
@@ -73,7 +82,13 @@ class Families:
         folds = [self._fold(*divmod(kind, 2)) for kind in kinds.tolist()]
         aggregate = places(variables, inputs.child)
         return Aggregates(
-            variables, places(kinds, keys), folds, aggregate, inputs.parent, inputs.conversion, self._conversions
+            variables,
+            places(kinds, keys),
+            folds,
+            aggregate,
+            inputs.parent,
+            inputs.conversion,
+            self._conversions,
         )
 
     def _fold(self, table: int, counted: int) -> Fold:
@@ -83,7 +98,9 @@ class Families:
         if not function.noisy:
             return Fold(function.function, function.state, types[function.input_type], result)
         if counted:
-            rows = tables.probs[tables.starts[table] : tables.starts[table + 1]].reshape(-1, len(result.labels))
+            rows = tables.probs[tables.starts[table] : tables.starts[table + 1]].reshape(
+                -1, len(result.labels)
+            )
             return NoisyFold(rows, strongest_first=function.function == "noisy_min")
         ranks = Type(result.name, result.labels)
         return Fold("min" if function.function == "noisy_min" else "max", None, ranks, ranks)

@@ -66,7 +66,9 @@ def build_network(
     states[findings.variable[hard]] = findings.state[hard]
     if unsliced is not None:
         states[unsliced] = -1
-    weighed = ((states[findings.variable] < 0) | (findings.weight != 1)) & (ground.table[findings.variable] >= 0)
+    weighed = ((states[findings.variable] < 0) | (findings.weight != 1)) & (
+        ground.table[findings.variable] >= 0
+    )
 
     families = Families(ground, catalog, sizes, states, maximise)
     sizes, states, owner = families.sizes, families.states, families.owner

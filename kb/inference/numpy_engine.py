@@ -43,7 +43,7 @@ def run(plan: Plan, log_values: Floats, maximise: bool, root_beliefs: Floats | f
         beliefs[plan.root_cells] = root_beliefs
         for step in track(steps[::-1], "Distributing"):
             step.backward(pool, finite(log_scales[step.buckets.start : step.buckets.stop]), beliefs)
-    return Outcome(log_scales, pool[plan.root_cells], beliefs[len(pool) :].copy())
+    return Outcome(log_scales, pool[plan.root_cells], beliefs[len(pool) :].copy(), pool)
 
 
 def _steps(plan: Plan) -> Iterator[range]:

@@ -107,6 +107,8 @@ class Outcome:
     """The messages of `Plan.roots`, joined."""
     beliefs: Floats
     """The posterior table of each probe, joined. When maximising, the best state has all the weight."""
+    log_pool: Floats | None = None
+    """The factors' tables and all the messages, if the engine had them in memory."""
 
 
 def make_plan(factors: Factors, order: Order, probes: Scopes = NO_SCOPES) -> Plan:

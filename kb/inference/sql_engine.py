@@ -23,7 +23,9 @@ def run(plan: Plan, log_values: Floats, maximise: bool, root_beliefs: Floats | f
             database.run("infer/forward", round=number, maximise=maximise, tie=TIE, reverse=reverse)
         if reverse:
             root_rounds = np.repeat(round_of[plan.roots], plan.message_cells[plan.roots])
-            database.insert("belief", round=root_rounds, cell=plan.root_cells, p=np.ones(len(root_rounds)) * root_beliefs)
+            database.insert(
+                "belief", round=root_rounds, cell=plan.root_cells, p=np.ones(len(root_rounds)) * root_beliefs
+            )
             for number in track(rounds[::-1], "Distributing"):
                 database.run("infer/backward", round=number)
         rows = database.columns("infer/outcome")

@@ -19,7 +19,9 @@ class Messages:
         self.cells = boundaries.cells(factors.sizes)
         self.work = Elimination(factors, budget, kept=_marked(factors, boundaries))
 
-    def tables(self, engine: Engine, maximise: bool, log_values: Floats | None = None) -> tuple[Floats, Floats]:
+    def tables(
+        self, engine: Engine, maximise: bool, log_values: Floats | None = None
+    ) -> tuple[Floats, Floats]:
         """Return the log tables, joined, each with a maximum of zero, and the log scale of each."""
         outcome = self.work.run(engine, maximise, log_values)
         left = self.work.remainder(outcome, log_values)
@@ -51,7 +53,9 @@ class Conditionals:
         tables = np.zeros(self.cells.sum())
         tables[self._layout.select(~self._inner).cells()] = 1.0
         if self._inner.any():
-            tables[self._layout.select(self._inner).cells()] = self.work.run(engine, maximise, log_values).beliefs
+            tables[self._layout.select(self._inner).cells()] = self.work.run(
+                engine, maximise, log_values
+            ).beliefs
         return tables
 
 

@@ -35,20 +35,34 @@ class Catalog:
     """The names and types of the stored model. Attributes and chains are arrays, indexed by their number."""
 
     def __init__(self, database: Database) -> None:
-        head, types, labels, conversions, classes, lineage, attributes, slots, parameters, definitions, chains = (
-            database.run_each("read_catalog")
-        )
+        (
+            head,
+            types,
+            labels,
+            conversions,
+            classes,
+            lineage,
+            attributes,
+            slots,
+            parameters,
+            definitions,
+            chains,
+        ) = database.run_each("read_catalog")
         ((self.digest, self.plain_class, self.has_formulas),) = head
         labels_of, interface = _grouped(sorted(labels)), dict(classes)
         self.types = {name: _type(name, kind, parent, labels_of[name]) for name, kind, parent in types}
         self._conversions = sorted(conversions)
         self.subclasses = _grouped(sorted((ancestor, cls, interface[cls]) for cls, ancestor in lineage))
         """Each class or interface with its (class, interface) descendants, itself included."""
-        self.members = _grouped([(*row[:2], "slot") for row in slots] + [(*row, "parameter") for row in parameters])
+        self.members = _grouped(
+            [(*row[:2], "slot") for row in slots] + [(*row, "parameter") for row in parameters]
+        )
         """Each class with the (name, role) of its slots and parameters."""
         self.has_inverses = any(inverse for _, _, inverse in slots)
 
-        _, classes_, names, kinds, roles, static, declarers = np.array(sorted(attributes), object).reshape(-1, 7).T
+        _, classes_, names, kinds, roles, static, declarers = (
+            np.array(sorted(attributes), object).reshape(-1, 7).T
+        )
         self.attribute_class: Texts = classes_
         self.attribute_name: Texts = names
         self.attribute_type: Texts = kinds
@@ -64,6 +78,7 @@ class Catalog:
         self.chain_definition: Ints = owner.astype(np.int64)
         self.chain_route: Texts = routes
         self.chain_name: Texts = names
+        self.chain_type: Texts = kinds
         self.chain_states: Ints = np.array([len(self.types[kind].labels) for kind in kinds], np.int64)
         self.chain_previous: Bools = previous.astype(bool)
         self.longest_route = max((route.count(".") + 1 for route in set(routes) if route), default=0)
@@ -71,7 +86,9 @@ class Catalog:
         self.definition_attribute = np.array([row[1] for row in sorted(definitions)], np.int64)
         input_type = dict(zip(owner, kinds, strict=True))
         self.functions = {
-            number: StoredFunction(function, state, input_type.get(number, ""), self.attribute_type[attribute])
+            number: StoredFunction(
+                function, state, input_type.get(number, ""), self.attribute_type[attribute]
+            )
             for number, attribute, function, state in definitions
             if function
         }
@@ -137,6 +154,14 @@ class Catalog:
         """Return `Server.state`, or `lung` in a plain network."""
         cls, name = self.attribute_class[attribute], self.attribute_name[attribute]
         return name if cls == self.plain_class else f"{cls}.{name}"
+
+    def chain_text(self, chain: int) -> str:
+        return ".".join(
+            filter(
+                None,
+                ("prev" * bool(self.chain_previous[chain]), self.chain_route[chain], self.chain_name[chain]),
+            )
+        )
 
     def type_of(self, attribute: int) -> Type:
         return self.types[self.attribute_type[attribute]]

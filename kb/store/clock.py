@@ -1,14 +1,16 @@
 """From step numbers and dates as people write them to steps, and back."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import numpy as np
 
 from prmkb.arrays import Ints
 from prmkb.errors import MOST_LISTED, Place, PrmkbError, Problem, refuse
+from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.steps import MOST_STEPS
 
@@ -27,8 +29,16 @@ class Clock:
     def stored(database: Database) -> "Clock":
         return Clock(*database.execute("SELECT start, step FROM prmkb")[0])
 
-    def set(self, database: Database, step: str | None, start: str | None) -> None:
-        """Take the options of a write. Each can be given again, but not changed."""
+    @contextmanager
+    def set(
+        self, database: Database, catalog: Catalog, step: str | None, start: str | None
+    ) -> Iterator[None]:
+        """Take the options of a write, and store the clock after it. Each can be given again, but not changed."""
+        if (step or start) and not catalog.temporal:
+            raise PrmkbError(
+                "the model has no time steps", hint="--step and --start need a model that uses prev."
+            )
+        before = replace(self)
         if step is not None:
             length = re.fullmatch(r"\s*([1-9]\d{0,6})?\s*(s|min|h|d|w)\s*", step, re.IGNORECASE)
             if not length:
@@ -39,9 +49,9 @@ class Clock:
             if np.isnan(read["seconds"][0]) or self.step is None:
                 raise PrmkbError(f"cannot start at {start!r}", hint="give --step 1d --start 2026-01-31.")
             self.start = _once("start", self.start, int(read["seconds"][0]))
-
-    def store(self, database: Database) -> None:
-        database.execute("UPDATE prmkb SET start = $start, step = $step", **vars(self))
+        yield
+        if self != before:
+            database.execute("UPDATE prmkb SET start = $start, step = $step", **vars(self))
 
     def steps(
         self,
@@ -78,6 +88,9 @@ class Clock:
             return None
         return "%Y-%m-%d" if self.start % DAY == self.step % DAY == 0 else "%Y-%m-%dT%H:%M:%S"
 
+    def shown(self, step: int) -> int | str:
+        return self.text(step) if self.pattern else step
+
     def text(self, step: int) -> str:
         if self.start is None or self.step is None:
             return str(step)
@@ -91,10 +104,15 @@ class Clock:
         if np.isnan(step):
             return f"{text!r} is not a time", "write a step number from 0, or a date such as 2026-01-31."
         if step < 0 and dated:
-            return f"{text!r} is before the first step, {self.text(0)}", "load afresh with an earlier --start."
+            return (
+                f"{text!r} is before the first step, {self.text(0)}",
+                "load afresh with an earlier --start.",
+            )
         if step < 0:
             return f"the time {text} is negative", "steps count from 0."
-        hint = "use longer steps." if dated else "if it is a Unix timestamp, write it as a date and give --step."
+        hint = (
+            "use longer steps." if dated else "if it is a Unix timestamp, write it as a date and give --step."
+        )
         return f"the time {text} is past the limit of {MOST_STEPS:,} steps", hint
 
 

@@ -119,17 +119,20 @@ class Database:
 
     def columns(self, name: str, /, **inputs: Any) -> dict[str, NDArray[Any]]:
         """Run a query, and return its columns. Whole numbers have 64 bits."""
-        with self._executing(statement(name), inputs):
-            columns = self.connection.fetchnumpy()
+        columns = self.fetch(statement(name), "fetchnumpy", **inputs)
         return {
             name: np.asarray(column, np.int64 if column.dtype.kind == "i" else None)
             for name, column in columns.items()
         }
 
+    def fetch(self, text: str, method: str, /, **inputs: Any) -> Any:
+        """Run a query, and return what a method of DuckDB's connection makes of its rows."""
+        with self._executing(text, inputs):
+            return getattr(self.connection, method)()
+
     def execute(self, text: str, /, **inputs: Any) -> list[tuple[Any, ...]]:
         """Run a statement too short or too variable for a file."""
-        with self._executing(text, inputs):
-            return self.connection.fetchall()
+        return self.fetch(text, "fetchall", **inputs)
 
     def describe(self, select: str, /, **inputs: Any) -> dict[str, str]:
         """Return the type of each column of a query."""
@@ -139,7 +142,9 @@ class Database:
     def select_into(self, table: str, select: str, place: Place | None, hint: str) -> None:
         """Run a user's SQL, which can only be one SELECT, and keep its rows as a temporary table."""
         try:
-            self.execute("CREATE OR REPLACE TEMP TABLE $into AS FROM query($text)", into=Table(table), text=select)
+            self.execute(
+                "CREATE OR REPLACE TEMP TABLE $into AS FROM query($text)", into=Table(table), text=select
+            )
         except duckdb.Error as error:
             cause = str(error).split("\n\nLINE")[0]
             raise PrmkbError(f"the statement failed: {cause}", place, hint) from None
@@ -187,7 +192,9 @@ class Database:
             raise
         except duckdb.OutOfMemoryException as error:
             cause = str(error).splitlines()[0]
-            raise PrmkbError(cause, hint="raise --memory, or free some disk space for temporary files.") from None
+            raise PrmkbError(
+                cause, hint="raise --memory, or free some disk space for temporary files."
+            ) from None
         finally:
             for name in tables:
                 with suppress(duckdb.Error):  # an aborted transaction takes its views along

@@ -33,7 +33,9 @@ class Findings:
 
     @staticmethod
     def joined(parts: "list[Findings]") -> "Findings":
-        return Findings(*map(np.concatenate, zip(*(vars(p).values() for p in [NO_FINDINGS, *parts]), strict=True)))
+        return Findings(
+            *map(np.concatenate, zip(*(vars(p).values() for p in [NO_FINDINGS, *parts]), strict=True))
+        )
 
     @staticmethod
     def of(rows: dict[str, NDArray[Any]]) -> "Findings":

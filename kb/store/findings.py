@@ -67,7 +67,9 @@ def read_findings(
 
 def reshaped(tables: list[NamedTable], select: str | None) -> list[NamedTable]:
     if select is not None and len(tables) != 1:
-        raise PrmkbError(f"--select reshapes one table, and {len(tables)} are given", hint="give one at a time.")
+        raise PrmkbError(
+            f"--select reshapes one table, and {len(tables)} are given", hint="give one at a time."
+        )
     return [replace(table, select=select) for table in tables]
 
 
@@ -92,7 +94,9 @@ def read_retractions(database: Database, catalog: Catalog, clock: Clock, targets
         found = find_variables(database, catalog, names)
         static = catalog.attribute_static[found.variables.attribute]
         variable = np.append(variable, found.variables.variable)
-        step = np.append(step, np.where(static, STATIC, steps_named(database, catalog, clock, names)[found.name]))
+        step = np.append(
+            step, np.where(static, STATIC, steps_named(database, catalog, clock, names)[found.name])
+        )
     keys = at_step(variable, step)
     if catalog.temporal and (step == STATIC).any():
         always = database.columns("load/observed_steps", wanted={"variable": variable[step == STATIC]})
@@ -187,7 +191,9 @@ def _resolved(database: Database, catalog: Catalog, clock: Clock, claims: list[_
                 Problem(f"the likelihoods of {names[fits[0]]} are not numbers", claim.place, hint)
             )
         elif len(problems) <= 10:
-            meant = next((text for text, _ in claim.cuts if text.count("[") == text.count("]")), claim.cuts[0][0])
+            meant = next(
+                (text for text, _ in claim.cuts if text.count("[") == text.count("]")), claim.cuts[0][0]
+            )
             problems.append(unknown_name(database, catalog, meant.strip(), claim.place))
     refuse(problems)
     ours = chosen[resolved.name]

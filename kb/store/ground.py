@@ -72,7 +72,9 @@ class Ground:
 
     def only(self, counted: Bools) -> "Ground":
         """Keep the tables of some variables. All keep their places."""
-        return replace(self, table=np.where(counted, self.table, -1), arcs=self.arcs[counted[self.arcs.child]])
+        return replace(
+            self, table=np.where(counted, self.table, -1), arcs=self.arcs[counted[self.arcs.child]]
+        )
 
     def pieces(self) -> Ints:
         """Label each variable's table, so that tables that share no unobserved variable differ."""

@@ -54,7 +54,9 @@ def _place(database: Database, catalog: Catalog, everything: bool) -> None:
     if not everything:
         ((free,),) = database.execute("SELECT coalesce(max(variable) + 1, 0) FROM variable")
         moved = ~affected & (component != old)
-        database.run("ground/unground", relabelled={"instance": instance[moved], "component": component[moved]})
+        database.run(
+            "ground/unground", relabelled={"instance": instance[moved], "component": component[moved]}
+        )
     new = np.flatnonzero(first < 0)
     new = new[np.argsort(component[new], kind="stable")]
     first[new] = free + offsets(variables[new])[:-1]

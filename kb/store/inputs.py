@@ -56,7 +56,9 @@ class NamedTable:
         if isinstance(value, str | Path):
             return NamedTable(name, Path(value))
         if not is_frame(value):
-            raise PrmkbError(f"{name} is not a table", hint="give a path, or a pandas, Polars or Arrow table.")
+            raise PrmkbError(
+                f"{name} is not a table", hint="give a path, or a pandas, Polars or Arrow table."
+            )
         return NamedTable(name, value)
 
     @property

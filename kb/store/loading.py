@@ -46,7 +46,9 @@ class Load:
         if replace:
             database.clear(*MODEL_TABLES, *DATA_TABLES)
             steps.clear(database)
-            database.execute("UPDATE prmkb SET model_digest = NULL, start = NULL, step = NULL, spacing = NULL")
+            database.execute(
+                "UPDATE prmkb SET model_digest = NULL, start = NULL, step = NULL, spacing = NULL"
+            )
         ((digest, *clock, first),) = database.execute(
             "SELECT model_digest, start, step, (SELECT min(instance) FROM instance) FROM prmkb"
         )
@@ -115,7 +117,9 @@ class Load:
     def _remove(self, instances: Ints) -> None:
         if len(doomed := distinct(instances)):
             self.report.findings += Changes(removed=self._drop_findings(doomed))
-            ((gone, links, properties),) = self.database.run("load/remove_instances", doomed={"instance": doomed})
+            ((gone, links, properties),) = self.database.run(
+                "load/remove_instances", doomed={"instance": doomed}
+            )
             self.report.instances += Changes(removed=gone)
             self.report.links += Changes(removed=links)
             self.report.properties += Changes(removed=properties)
@@ -158,15 +162,21 @@ class Load:
         self._displaced = True
 
     def _drop_findings(self, instances: Ints) -> int:
-        keys = steps.at_step(**self.database.columns("load/instance_findings", wanted={"instance": instances}))
+        keys = steps.at_step(
+            **self.database.columns("load/instance_findings", wanted={"instance": instances})
+        )
         evidence.delete(self.database, np.sort(keys))
         return len(keys)
 
     def _restore_findings(self, restated: Findings) -> None:
-        variable, step, state, weight, instance, text = self.database.columns("load/restore_findings").values()
+        variable, step, state, weight, instance, text = self.database.columns(
+            "load/restore_findings"
+        ).values()
         keys = steps.at_step(variable, step)
         misfits = np.flatnonzero((state < 0) & ~np.isin(keys, restated.variable))[: MOST_LISTED + 1]
-        self._refuse([(instance[k], f"the stored finding {text[k]} no longer fits", _MISFIT_HINT) for k in misfits])
+        self._refuse(
+            [(instance[k], f"the stored finding {text[k]} no longer fits", _MISFIT_HINT) for k in misfits]
+        )
         evidence.insert(self.database, Findings(keys, state, weight)[state >= 0].sorted())
 
     def _places_of(self, instances: list[int]) -> dict[int, Place]:

@@ -9,7 +9,18 @@ import numpy as np
 
 from prmkb.arrays import owners, ranges
 from prmkb.errors import warn
-from prmkb.model.records import Aggregate, Attribute, Chain, Class, Definition, Model, Noisy, Parfactor, Table, Type
+from prmkb.model.records import (
+    Aggregate,
+    Attribute,
+    Chain,
+    Class,
+    Definition,
+    Model,
+    Noisy,
+    Parfactor,
+    Table,
+    Type,
+)
 from prmkb.model.types import ancestors
 from prmkb.store.database import Database
 
@@ -68,13 +79,20 @@ class ModelRows:
         self.rows["lineage"] += [(cls.name, ancestor) for ancestor in (cls.name, *sorted(cls.ancestors))]
         self.rows["slot"] += [(cls.name, s.name, s.target, s.multiple, s.inverse) for s in cls.slots]
         self.rows["parameter"] += [(cls.name, p.name, p.kind, float(p.default)) for p in cls.parameters]
-        for position, member in enumerate([*cls.attributes, *(self._as_attribute(cls, f) for f in cls.factors)]):
-            definitions, role = member.definitions, "factor" if position >= len(cls.attributes) else "directed"
+        for position, member in enumerate(
+            [*cls.attributes, *(self._as_attribute(cls, f) for f in cls.factors)]
+        ):
+            definitions, role = (
+                member.definitions,
+                "factor" if position >= len(cls.attributes) else "directed",
+            )
             if not definitions and not cls.interface:
                 definitions, role = (Table((), np.ones((1, len(self._types[member.type].labels)))),), "free"
             declarer = next((c.name for c in line[::-1] if self._has_same(c, member)), cls.name)
             static = member.static or not self._temporal
-            number = self._numbered("attribute", cls.name, member.name, member.type, position, role, static, declarer)
+            number = self._numbered(
+                "attribute", cls.name, member.name, member.type, position, role, static, declarer
+            )
             self._add_definitions(number, member.type, False, definitions)
             self._add_definitions(number, member.type, True, member.initially)
 
@@ -83,7 +101,9 @@ class ModelRows:
         other = self._members[cls.name].get(attribute.name)
         if other is None or other is attribute:
             return other is attribute
-        ours, theirs = ([self._written(d, a.type) for d in (*a.definitions, *a.initially)] for a in (attribute, other))
+        ours, theirs = (
+            [self._written(d, a.type) for d in (*a.definitions, *a.initially)] for a in (attribute, other)
+        )
         return other.place == attribute.place and ours == theirs
 
     def _as_attribute(self, cls: Class, factor: Parfactor) -> Attribute:
@@ -101,7 +121,9 @@ class ModelRows:
             cls = self._model.classes[next(slot.target for slot in cls.slots if slot.name == name)]
         return self._members[cls.name][chain.attribute]
 
-    def _add_definitions(self, attribute: int, kind: str, initial: bool, definitions: Sequence[Definition]) -> None:
+    def _add_definitions(
+        self, attribute: int, kind: str, initial: bool, definitions: Sequence[Definition]
+    ) -> None:
         for rank, definition in enumerate(definitions):
             function: tuple[str | None, int | None] = (None, None)
             if isinstance(definition, Aggregate):
@@ -115,10 +137,15 @@ class ModelRows:
                 self._tables.append(definition.probs.ravel())
                 self.rows["formula"] += [(number, *cell) for cell in enumerate(definition.formulas)]
             for k, chain in enumerate(definition.parents):
-                self._numbered("chain", number, k, ".".join(chain.slots), chain.attribute, chain.type, chain.previous)
+                self._numbered(
+                    "chain", number, k, ".".join(chain.slots), chain.attribute, chain.type, chain.previous
+                )
 
     def _written(self, definition: Definition, kind: str) -> str:
-        shape = [self._types[kind].labels, *((str(c), self._types[c.type].labels) for c in definition.parents)]
+        shape = [
+            self._types[kind].labels,
+            *((str(c), self._types[c.type].labels) for c in definition.parents),
+        ]
         if isinstance(definition, Aggregate):
             return _digest((shape, definition.function, definition.state), np.zeros(0))
         return _digest((shape, definition.formulas), definition.probs)

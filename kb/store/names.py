@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.arrays import Bools, Ints
+from prmkb.arrays import Bools, Ints, distinct
 from prmkb.errors import MOST_LISTED, Place, Problem, refuse, suggest
 from prmkb.store.catalog import Catalog
 from prmkb.store.clock import Clock
@@ -32,7 +32,11 @@ class Variables:
 
 
 def locate(database: Database, keys: Ints) -> Variables:
-    found = Variables(**database.columns("locate_variables", wanted={"variable": variable_of(keys)}))
+    if not len(keys):
+        return Variables(keys, keys, keys, keys)
+    found = Variables(
+        **database.columns("locate_variables", wanted={"variable": distinct(variable_of(keys))})
+    )
     return found[np.searchsorted(found.variable, variable_of(keys))]
 
 
@@ -94,7 +98,11 @@ class _Reading(NamedTuple):
 
 def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resolved:
     """Look up all names in one statement. Of the ways to read a name, the first that fits wins."""
-    readings = [(k, reading) for k, name in enumerate(names) for reading in _readings(catalog, split_time(catalog, name)[0])]
+    readings = [
+        (k, reading)
+        for k, name in enumerate(names)
+        for reading in _readings(catalog, split_time(catalog, name)[0])
+    ]
     name = np.array([k for k, _ in readings], np.int64)
     cls, ids, attribute = np.array([reading for _, reading in readings], object).reshape(-1, 3).T
     whole = np.equal(ids, np.array(None)).astype(bool)
@@ -113,7 +121,9 @@ def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resol
 def find_variables(database: Database, catalog: Catalog, names: Sequence[str]) -> Resolved:
     """Resolve names, and refuse those that stand for nothing."""
     resolved = resolve(database, catalog, names)
-    refuse(unknown_name(database, catalog, names[k]) for k in np.flatnonzero(~resolved.known)[: MOST_LISTED + 1])
+    refuse(
+        unknown_name(database, catalog, names[k]) for k in np.flatnonzero(~resolved.known)[: MOST_LISTED + 1]
+    )
     return resolved
 
 

@@ -23,7 +23,12 @@ def everything(database: Database, catalog: Catalog, components: Ints, findings:
 
 
 def relevant(
-    database: Database, catalog: Catalog, components: Ints, seeds: Ints, findings: Findings, targets: Ints | None
+    database: Database,
+    catalog: Catalog,
+    components: Ints,
+    seeds: Ints,
+    findings: Findings,
+    targets: Ints | None,
 ) -> Ground:
     """Return `seeds`, undirected factors, and their ancestors.
 
@@ -44,7 +49,9 @@ def relevant(
     return assemble(database, catalog, rows, arcs, findings)
 
 
-def assemble(database: Database, catalog: Catalog, rows: Columns, arcs: Columns, findings: Findings) -> Ground:
+def assemble(
+    database: Database, catalog: Catalog, rows: Columns, arcs: Columns, findings: Findings
+) -> Ground:
     """Sort the rows of variables, in place, and fetch the tables of their columns `cpt` and `first_cpt`."""
     order = np.argsort(rows["variable"], kind="stable")
     rows.update({name: column[order] for name, column in rows.items()})
@@ -70,4 +77,6 @@ def _tables(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
     probs[starts[table] + entries["cell"]] = entries["probability"]
     if not catalog.has_formulas:
         return Tables(cpts, cpts, starts, probs)
-    return Tables(cpts, database.columns("infer/definitions", used={"cpt": cpts})["definition"], starts, probs)
+    return Tables(
+        cpts, database.columns("infer/definitions", used={"cpt": cpts})["definition"], starts, probs
+    )

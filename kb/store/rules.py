@@ -41,7 +41,9 @@ def remove_rule(staging: Staging, name: str) -> Changes:
     owner, _, slot = name.removesuffix(".sql").rpartition(".")
     if (cls := staging.catalog.spellings.get(owner), slot) not in stored:
         known = suggest(name, [".".join(rule) for rule in stored], "rules")
-        raise PrmkbError(f"there is no instance or rule {name!r}", hint=f"name an instance as Class[id]; {known}")
+        raise PrmkbError(
+            f"there is no instance or rule {name!r}", hint=f"name an instance as Class[id]; {known}"
+        )
     staging.database.execute("DELETE FROM rule WHERE class = $cls AND slot = $slot", cls=cls, slot=slot)
     return Changes(removed=1)
 
@@ -88,7 +90,9 @@ def _run(database: Database, cls: str, slot: str, text: str, origin: str) -> Non
     if rows > MOST_ROWS:
         message = f"the rule did not end within {MOST_SECONDS} seconds and {MOST_ROWS:,} rows"
         raise PrmkbError(message, place, "a recursion ends on a cycle with UNION, but not with UNION ALL.")
-    database.execute("CREATE OR REPLACE TEMP TABLE filled AS SELECT $cls AS class, $slot AS slot", cls=cls, slot=slot)
+    database.execute(
+        "CREATE OR REPLACE TEMP TABLE filled AS SELECT $cls AS class, $slot AS slot", cls=cls, slot=slot
+    )
     refuse(
         Problem(f"the rule returns a wrong id: {message}", place, "join it with instances.")
         for (message,) in database.run("load/derived_rule")
@@ -126,4 +130,6 @@ def _foreign_reads(node: Any, allowed: frozenset[str]) -> Iterator[str]:
         for key, child in node.items():
             recurs = kind == "RECURSIVE_CTE_NODE" and key == "right"
             if key != "cte_map":
-                yield from _foreign_reads(child, allowed | {node["cte_name"].casefold()} if recurs else allowed)
+                yield from _foreign_reads(
+                    child, allowed | {node["cte_name"].casefold()} if recurs else allowed
+                )

@@ -55,7 +55,9 @@ class Staging:
             if slot and time:
                 raise PrmkbError("links hold for all steps", rows.place(0), "delete the time column.")
             whole = self.sync and not time
-            kind = _Source(not findings_only and not slot, "table", cls, slot, bool(subclass), bool(time), whole)
+            kind = _Source(
+                not findings_only and not slot, "table", cls, slot, bool(subclass), bool(time), whole
+            )
             ((count,),) = self.database.execute(
                 f"""INSERT INTO staged
                 SELECT $source, row, $base, {subclass or "NULL"}, {column["id"]}, {time or "NULL"},
@@ -85,7 +87,9 @@ class Staging:
         instances, links, parameters = system.instances, system.links, system.parameters
         declaring, using = _Source(True, naming, whole=self.sync), _Source(False, naming)
         targets = links["target_class"] + "[" + links["target_id"] + "]"
-        self._add_columns(system.path, instances, declaring, np.full(len(instances["id"]), ""), instances["id"])
+        self._add_columns(
+            system.path, instances, declaring, np.full(len(instances["id"]), ""), instances["id"]
+        )
         self._add_columns(system.path, links, using, links["slot"], targets)
         self._add_columns(system.path, parameters, using, parameters["name"], parameters["value"])
         self.roles |= {"slot", "parameter"}

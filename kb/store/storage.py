@@ -18,7 +18,13 @@ from prmkb.store.database import Database, Runtime, literal, schema
 FORMAT_VERSION = 1
 
 _aliases = (f"kb{number}" for number in count())
-_DISK_FAULTS = (OSError, duckdb.IOException, duckdb.TransactionException, duckdb.FatalException, duckdb.PermissionException)
+_DISK_FAULTS = (
+    OSError,
+    duckdb.IOException,
+    duckdb.TransactionException,
+    duckdb.FatalException,
+    duckdb.PermissionException,
+)
 
 
 class Memory:

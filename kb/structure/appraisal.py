@@ -47,7 +47,11 @@ def appraise(pieces: Pieces, asked: Floats) -> Appraisal:
     repeated = np.flatnonzero(counts > 1)
     examples = pieces.examples(repeated)
     factors, bits = examples.factors, np.log2(examples.factors.sizes)
-    tree = bucket_tree(best_order(factors.sizes, factors.scopes, MOST_BUCKET_CELLS, ~examples.inner), factors.scopes, len(bits))
+    tree = bucket_tree(
+        best_order(factors.sizes, factors.scopes, MOST_BUCKET_CELLS, ~examples.inner),
+        factors.scopes,
+        len(bits),
+    )
     buckets, parent, rounds = len(tree.parent), tree.parent, tree.rounds()
     layers = np.split(np.argsort(rounds, kind="stable"), offsets(np.bincount(rounds))[1:-1])
 
@@ -73,7 +77,10 @@ def appraise(pieces: Pieces, asked: Floats) -> Appraisal:
     probed = below(float_totals(tree.eliminated.owner, wanted, buckets))
 
     # A population has one boundary for all its members, so that may be as wide as the members make it anyway.
-    count, populations = counts[repeated][example], _distinct(pieces, pieces.boundaries.digests())[repeated][example]
+    count, populations = (
+        counts[repeated][example],
+        _distinct(pieces, pieces.boundaries.digests())[repeated][example],
+    )
     counted = (parent < 0) & (4 * populations <= count) & (boundary <= MOST_POPULATION_BOUNDARY)
     narrow = boundary <= np.maximum(below(largest_table[:-1], np.maximum), SMALL_BOUNDARY) + 0.5
     use = boundary * (4 + probed) * np.where(counted, populations / count, 1)

@@ -9,7 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb import progress
-from prmkb.arrays import NO_INTS, Bools, Floats, Hashes, Ints, classify, distinct, float_totals, mix, mix_groups, offsets, places
+from prmkb.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Hashes,
+    Ints,
+    classify,
+    distinct,
+    float_totals,
+    mix,
+    mix_groups,
+    offsets,
+    places,
+)
 from prmkb.inference.factors import NO_SCOPES, Scopes
 from prmkb.store.database import Database
 from prmkb.structure import costs
@@ -43,7 +56,9 @@ class Matches:
         return Matches(self.instances + other.instances, *map(np.concatenate, pairs))
 
     def select(self, chosen: Bools) -> "Matches":
-        return Matches(self.instances.select(chosen), self.node[chosen], self.gain[chosen], self.relief[chosen])
+        return Matches(
+            self.instances.select(chosen), self.node[chosen], self.gain[chosen], self.relief[chosen]
+        )
 
 
 NO_MATCHES = Matches(NO_SCOPES, NO_INTS, np.zeros(0), np.zeros(0))
@@ -87,7 +102,9 @@ def discover(problem: Problem, readings: Readings) -> Matches:
             seen, first = np.unique(np.append(seen, sets), return_index=True)
             seen_gain = np.append(seen_gain, gain)[first]
             gain = seen_gain[places(seen, sets)]
-            alpha = float_totals(node, np.append(seen_gain, 0.0)[places(seen, before)] - gain, len(tree.nodes))
+            alpha = float_totals(
+                node, np.append(seen_gain, 0.0)[places(seen, before)] - gain, len(tree.nodes)
+            )
             gains, parents = float_totals(node, gain, len(tree.nodes)), []
             for k in range(len(tree.nodes) - len(nodes), len(tree.nodes)):
                 tolerance = 1e-9 * gains[k]
@@ -96,7 +113,10 @@ def discover(problem: Problem, readings: Readings) -> Matches:
                 if alpha[k] <= tolerance and idle[k] <= PATIENCE:
                     parents.append(k)
 
-            left = total - found.relief[greedy(found.instances.owner, found.instances.variable, found.gain)].sum()
+            left = (
+                total
+                - found.relief[greedy(found.instances.owner, found.instances.variable, found.gain)].sum()
+            )
             allowed = min(max(FREE_EMBEDDINGS - spent, left / costs.EMBEDDING), MOST_EMBEDDINGS - spent)
             worthwhile = parents and (spent < FREE_EMBEDDINGS or allowed > len(node) / 2)
             nodes = _within(tree.children(parents), promise, allowed) if worthwhile else []
@@ -117,14 +137,19 @@ def _set_digests(instances: Scopes) -> Hashes:
     return mix_groups(instances.owner, mix(instances.variable), instances.count)
 
 
-def _appraise(problem: Problem, node: Ints, instances: Scopes, sets: Hashes, unseen: Bools) -> tuple[Floats, Matches]:
+def _appraise(
+    problem: Problem, node: Ints, instances: Scopes, sets: Hashes, unseen: Bools
+) -> tuple[Floats, Matches]:
     """Return each embedding's gain, and those that need all their instances for it. Each set counts once."""
     new = np.sort(classify(sets)[1])
     new = new[unseen[new]]
     candidates = instances.take(new)
     pieces = Pieces(problem.factors, problem.digests, units_of(problem, candidates))
     appraisal = appraise(pieces, problem.asked)
-    gain, relief = (float_totals(pieces.unit, value[pieces.signature], len(new)) for value in (appraisal.gain, appraisal.relief))
+    gain, relief = (
+        float_totals(pieces.unit, value[pieces.signature], len(new))
+        for value in (appraisal.gain, appraisal.relief)
+    )
     members = pieces.members.where((appraisal.gain > 0)[pieces.signature][pieces.members.owner])
     used = distinct(pieces.unit[members.owner] << 32 | problem.instance[members.variable]) >> 32
     useful = np.bincount(used, minlength=len(new)) == candidates.lengths

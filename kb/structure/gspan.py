@@ -55,9 +55,16 @@ class SearchTree:
         while level := level - {0}:
             needed |= level
             level = {self.nodes[node].parent for node in level}
-        rows = [(k, node.parent, edge.source, edge.target, edge.label) for k in needed for node in [self.nodes[k]] for edge in node.code[-1:]]
+        rows = [
+            (k, node.parent, edge.source, edge.target, edge.label)
+            for k in needed
+            for node in [self.nodes[k]]
+            for edge in node.code[-1:]
+        ]
         steps = dict(zip(("node", "parent", "source", "target", "label"), np.array(rows).T, strict=True))
-        node, opens, instance = self._database.columns("mine/embeddings", step=steps | {"newest": steps["node"] >= first}).values()
+        node, opens, instance = self._database.columns(
+            "mine/embeddings", step=steps | {"newest": steps["node"] >= first}
+        ).values()
         return node[opens], Scopes(int(opens.sum()), np.cumsum(opens) - 1, instance)
 
     def _minimal(self, extensions: list[tuple[int, ...]]) -> list[Node]:
@@ -74,4 +81,8 @@ def _may_follow(code: Code, edge: Edge) -> bool:
     if edge.target > path[-1]:
         return edge.target < MOST_INSTANCES
     known = {(e.source, e.target, e.label) for e in code} | {(e.target, e.source, e.label ^ 1) for e in code}
-    return edge.source == path[-1] and edge.target in path and (edge.source, edge.target, edge.label) not in known
+    return (
+        edge.source == path[-1]
+        and edge.target in path
+        and (edge.source, edge.target, edge.label) not in known
+    )

@@ -30,7 +30,9 @@ class Examples:
 
 
 class Pieces:
-    def __init__(self, factors: Factors, digests: Hashes, units: Scopes, eliminable: Bools | None = None) -> None:
+    def __init__(
+        self, factors: Factors, digests: Hashes, units: Scopes, eliminable: Bools | None = None
+    ) -> None:
         """`units` lists the factors of each unit, and `digests` tells equal tables."""
         self.factors = factors
         scopes = factors.scopes.take(units.variable)
@@ -44,7 +46,11 @@ class Pieces:
         label[within.owner] = within.components(len(first))[within.variable]
         rows = np.flatnonzero(label >= 0)
         # In order of their tables, the factors of like pieces line up however their instances are numbered.
-        rows = rows[np.argsort(label[rows] << 24 | (digests[units.variable[rows]] >> 40).view(np.int64), kind="stable")]
+        rows = rows[
+            np.argsort(
+                label[rows] << 24 | (digests[units.variable[rows]] >> 40).view(np.int64), kind="stable"
+            )
+        ]
         opens = np.diff(label[rows], prepend=-1) > 0
         self.members = Scopes(int(opens.sum()), np.cumsum(opens) - 1, units.variable[rows])
         """The factors of each piece."""
@@ -61,7 +67,9 @@ class Pieces:
         number = (np.cumsum(new) - 1)[first[local]] - offsets(self.variables.lengths)[piece]
         self._scopes = scopes.renamed(number)
 
-        axes = mix(digests[self.members.variable][scopes.owner], places_in_runs(piece) << 32 | number << 1 | inner)
+        axes = mix(
+            digests[self.members.variable][scopes.owner], places_in_runs(piece) << 32 | number << 1 | inner
+        )
         keys = mix_groups(piece, axes, len(self))
         self.signature, self.example = classify(keys)
         self.keys: Hashes = keys[self.example]
@@ -79,5 +87,7 @@ class Pieces:
         members, variables = self.members.take(pieces), self.variables.take(pieces)
         scopes = self._scopes.take(self.members.rows(pieces))
         scopes = scopes.renamed(offsets(variables.lengths)[members.owner[scopes.owner]] + scopes.variable)
-        factors = replace(self.factors.take(members.variable), sizes=self.factors.sizes[variables.variable], scopes=scopes)
+        factors = replace(
+            self.factors.take(members.variable), sizes=self.factors.sizes[variables.variable], scopes=scopes
+        )
         return Examples(factors, members.owner, variables, self.inner[self.variables.rows(pieces)])

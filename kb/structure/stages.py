@@ -36,7 +36,9 @@ class Problem:
 class Shared:
     """Eliminates the inner variables of pieces once per signature, forward and back."""
 
-    def __init__(self, problem: Problem, pieces: Pieces, budget: Budget, cache: Cache, maximise: bool) -> None:
+    def __init__(
+        self, problem: Problem, pieces: Pieces, budget: Budget, cache: Cache, maximise: bool
+    ) -> None:
         self.pieces, self._cache, self._maximise = pieces, cache, maximise
         factors, boundaries = problem.factors, pieces.boundaries
         self.keys = mix(pieces.keys, np.full(len(pieces.keys), maximise))
@@ -51,7 +53,9 @@ class Shared:
         self.question_piece = piece[first]
         self.question_keys = mix(self.keys[pieces.signature[piece[first]]], local.take(first).digests())
         self._unknown = ~cache.has(self.question_keys)
-        self.conditionals = self._plan_conditionals(piece[first[self._unknown]], local.take(first[self._unknown]), budget)
+        self.conditionals = self._plan_conditionals(
+            piece[first[self._unknown]], local.take(first[self._unknown]), budget
+        )
 
         # Pieces of one signature on the same boundary are a population: its members share their posteriors.
         population, leaders = classify(mix(pieces.keys[pieces.signature], boundaries.digests())[piece])
@@ -61,11 +65,16 @@ class Shared:
 
         stays = np.ones(len(factors), bool)
         stays[pieces.members.variable] = False
-        left = Factors.dense(factors.sizes, np.zeros(self._cells.sum()), boundaries, offsets(self._cells)[pieces.signature])
+        left = Factors.dense(
+            factors.sizes, np.zeros(self._cells.sum()), boundaries, offsets(self._cells)[pieces.signature]
+        )
         self.rest = Problem(
             factors.select(stays) + left,
             np.append(problem.digests[stays], self.keys[pieces.signature]),
-            np.append(problem.instance[stays], problem.instance[pieces.members.variable[offsets(pieces.members.lengths)[:-1]]]),
+            np.append(
+                problem.instance[stays],
+                problem.instance[pieces.members.variable[offsets(pieces.members.lengths)[:-1]]],
+            ),
             problem.probes.select(~self._inside) + asked.select(self._open),
         )
 
@@ -86,7 +95,9 @@ class Shared:
     def forward(self, log_values: Floats, engine: Engine) -> tuple[Floats, float]:
         """Return the log values of `rest`, and the log of the constant that was taken out of them."""
         if len(self._new):
-            tables, scales = self.messages.tables("numpy" if engine == "numpy" else "sql", self._maximise, log_values)
+            tables, scales = self.messages.tables(
+                "numpy" if engine == "numpy" else "sql", self._maximise, log_values
+            )
             cells = self.messages.cells
             self._cache.add(self.keys[self._new], np.insert(tables, offsets(cells)[1:], scales), cells + 1)
         if self._unknown.any():
@@ -94,7 +105,9 @@ class Shared:
             self._cache.add(self.question_keys[self._unknown], log(tables), self.conditionals.cells)
         tables, cells = self._cache.read(self.keys)
         scales = offsets(cells)[1:] - 1
-        return np.append(log_values, np.delete(tables, scales)), log_product(tables[scales] * np.bincount(self.pieces.signature))
+        return np.append(log_values, np.delete(tables, scales)), log_product(
+            tables[scales] * np.bincount(self.pieces.signature)
+        )
 
     def backward(self, rest: Floats) -> Floats:
         """Return the beliefs of the problem's probes, from those of the probes of `rest`."""
@@ -113,7 +126,10 @@ class Shared:
             cells[first],
         )
         beliefs, inside = np.empty(self._probe_cells.sum()), np.repeat(self._inside, self._probe_cells)
-        beliefs[~inside], beliefs[inside] = rest[:outside], inner[ranges(offsets(cells[first])[product], cells)]
+        beliefs[~inside], beliefs[inside] = (
+            rest[:outside],
+            inner[ranges(offsets(cells[first])[product], cells)],
+        )
         return beliefs
 
     def _products(self) -> tuple[Ints, Ints]:
@@ -132,12 +148,17 @@ class Shared:
         if (outer := row < 0).any():
             keys = variables.owner << 32 | variables.variable
             order = np.argsort(keys, kind="stable")
-            row[outer] = order[np.searchsorted(keys[order], piece[probes.owner[outer]] << 32 | probes.variable[outer])]
+            row[outer] = order[
+                np.searchsorted(keys[order], piece[probes.owner[outer]] << 32 | probes.variable[outer])
+            ]
         return inside, piece, probes.renamed(row - offsets(variables.lengths)[piece[probes.owner]])
 
     def _plan_conditionals(self, piece: Ints, local: Scopes, budget: Budget) -> Conditionals:
         signatures = distinct(self.pieces.signature[piece])
-        examples, probed = self.pieces.examples(signatures), np.searchsorted(signatures, self.pieces.signature[piece])
+        examples, probed = (
+            self.pieces.examples(signatures),
+            np.searchsorted(signatures, self.pieces.signature[piece]),
+        )
         probes = local.renamed(offsets(examples.variables.lengths)[probed[local.owner]] + local.variable)
         return Conditionals(examples.factors, examples.group, examples.boundaries, probes, probed, budget)
 
@@ -155,7 +176,9 @@ class Counted:
         cells = self._examples.scopes.cells(factors.sizes)
         self._counts = np.repeat(counts[many][examples], cells)
         self.populations, self.members = int(many.sum()), int(counts[many].sum())
-        raised = Factors.dense(factors.sizes, np.zeros(cells.sum()), factors.scopes.take(first[many]), offsets(cells)[power])
+        raised = Factors.dense(
+            factors.sizes, np.zeros(cells.sum()), factors.scopes.take(first[many]), offsets(cells)[power]
+        )
         self.factors = factors.select(~many[alike]) + raised
 
     @property
@@ -166,7 +189,9 @@ class Counted:
         return np.append(log_values, log_values[self._examples.cells()] * self._counts)
 
 
-def _weigh(weights: Floats, weight_starts: Ints, rows: Ints, tables: Floats, table_starts: Ints, columns: Ints) -> Floats:
+def _weigh(
+    weights: Floats, weight_starts: Ints, rows: Ints, tables: Floats, table_starts: Ints, columns: Ints
+) -> Floats:
     """Multiply many vectors each by its matrix, and return the products joined."""
     starts = offsets(columns)
     products = np.empty(starts[-1])
@@ -176,6 +201,8 @@ def _weigh(weights: Floats, weight_starts: Ints, rows: Ints, tables: Floats, tab
         ours = np.flatnonzero(shapes == shape)
         for some in np.array_split(ours, len(ours) * height * width // STEP_CELLS + 1):
             vectors = sliding_window_view(weights, height)[weight_starts[some]]
-            matrices = sliding_window_view(tables, height * width)[table_starts[some]].reshape(-1, height, width)
+            matrices = sliding_window_view(tables, height * width)[table_starts[some]].reshape(
+                -1, height, width
+            )
             products[starts[some, None] + np.arange(width)] = np.einsum("nr,nrc->nc", vectors, matrices)
     return products

@@ -1,2 +1,2 @@
 -- Marginals for CSV and Parquet, one row per state.
-SELECT class, instance, attribute, state, probability, exact FROM answer ORDER BY row
+SELECT class, instance, attribute, time, state, probability, exact FROM answer ORDER BY rank, step, outcome

@@ -2,4 +2,4 @@
 SELECT
     name AS variable, state,
     printf(CASE WHEN probability > 0 AND probability < 1e-6 THEN '%.2e' ELSE '%.6f' END, probability) AS probability
-FROM answer ORDER BY row
+FROM answer ORDER BY rank, step, outcome

@@ -1,2 +1,2 @@
 -- A joint state for CSV and Parquet, one row per variable.
-SELECT class, instance, attribute, state, exact FROM answer ORDER BY row
+SELECT class, instance, attribute, time, state, exact FROM answer ORDER BY rank, step

@@ -1,2 +1,5 @@
 -- The members of the JSON object of states, one line per variable.
-SELECT CASE WHEN row = 0 THEN ' ' ELSE ',' END || to_json(name) || ': ' || to_json(state) FROM answer ORDER BY row
+SELECT
+    CASE WHEN (rank, step) = (SELECT min((rank, step)) FROM answer_cell) THEN ' ' ELSE ',' END
+    || to_json(name) || ': ' || to_json(state)
+FROM answer ORDER BY rank, step

@@ -1,3 +1,3 @@
 -- The stored verdicts on the evidence.
--- Returns: (component, variable), one row per finding in a conflict; variable is -1 for an unchecked component
-SELECT component, variable FROM conflict;
+-- Returns: (component, checked), for each component whose evidence is impossible or, if not checked, too wide to tell
+SELECT component, checked FROM conflict;

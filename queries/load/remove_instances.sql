@@ -5,8 +5,8 @@
 CREATE OR REPLACE TEMP TABLE cut_link AS
 FROM link WHERE instance IN (FROM doomed) OR target IN (FROM doomed);
 CREATE OR REPLACE TEMP TABLE removal AS
-SELECT (SELECT count(*) FROM doomed) AS instances, (SELECT count(*) FROM cut_link) AS links, count(*) AS properties
-FROM property SEMI JOIN doomed USING (instance);
+SELECT (SELECT count(*) FROM doomed) AS instances, (SELECT count(*) FROM cut_link) AS links,
+    (SELECT count(*) FROM property SEMI JOIN doomed USING (instance)) AS properties;
 
 INSERT INTO dirty SELECT DISTINCT instance, false FROM cut_link ANTI JOIN doomed USING (instance);
 INSERT INTO touched SELECT DISTINCT component FROM placement SEMI JOIN doomed USING (instance);

@@ -7,7 +7,7 @@
 CREATE OR REPLACE TEMP TABLE edge AS
 WITH labelled AS (
     SELECT reader, reader_class, read, read_class, hash(hash(reader_class, read_class), sum(hash(chain))) AS name
-    FROM (SELECT DISTINCT * FROM reading) GROUP BY ALL
+    FROM (SELECT DISTINCT * FROM reading) GROUP BY reader, reader_class, read, read_class
 ),
 modest AS MATERIALIZED (
     FROM labelled

@@ -2,7 +2,7 @@
 
 import pytest
 
-SOLVERS = [{"engine": engine} for engine in ("numpy", "sql")]
+SOLVERS = [{"engine": engine} for engine in ("numpy", "sql")] + [{"method": "pd", "engine": "numpy"}]
 
 each_solver = pytest.mark.parametrize("solver", SOLVERS, ids=lambda solver: "-".join(solver.values()))
 

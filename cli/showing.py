@@ -1,0 +1,5 @@
+"""The commands that write a knowledge base in another form."""
+
+from typer import Typer
+
+app = Typer()

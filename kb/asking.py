@@ -1,0 +1,116 @@
+"""The options of a question, and what every question does first: read the given findings, and check them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypedDict, get_args
+
+from prmkb.checking import Checker
+from prmkb.errors import ImpossibleEvidenceError, PrmkbError, suggest
+from prmkb.executors import Executor
+from prmkb.grounds import Scope
+from prmkb.inference.budget import Budget
+from prmkb.inference.elimination import Engine
+from prmkb.question import Question
+from prmkb.refusals import naming_the_width
+from prmkb.store.evidence import Findings
+from prmkb.store.findings import Finding, read_findings
+from prmkb.store.snapshot import Snapshot
+from prmkb.structure.settings import Method, Settings
+from prmkb.temporal.periods import Period, Time
+from prmkb.temporal.template import FOREVER
+from prmkb.temporal_question import TemporalQuestion
+
+Given = Finding | Iterable[Finding]
+
+
+class Options(TypedDict, total=False):
+    """The keywords that questions share. Each has the meaning of the command's option of that name."""
+
+    given: Given | None
+    """Findings for this call, overriding the stored ones on their variables."""
+    method: Method
+    engine: Engine
+    memory: str | int | None
+    approximate: bool
+    workers: int
+    scheduler: str | None
+    at: Time | None
+    until: Time | None
+    filter: bool
+    tame: float | None
+
+
+def listed(findings: Given | None) -> list[Finding]:
+    return [findings] if isinstance(findings, str | Path | Mapping) else list(findings or ())
+
+
+def settings_of(
+    memory: str | int | None, engine: Any = "auto", method: Any = "auto", approximate: bool = False
+) -> Settings:
+    for value, choices, kind in ((engine, get_args(Engine), "engine"), (method, get_args(Method), "method")):
+        if value not in choices:
+            raise PrmkbError(f"there is no {kind} {value!r}", hint=suggest(str(value), choices, f"{kind}s"))
+    budget = replace(Budget.parse(memory), spills=engine != "numpy" and not approximate)
+    return Settings(budget, method, engine, approximate)
+
+
+@dataclass(frozen=True)
+class Asking:
+    snapshot: Snapshot
+    given: Findings
+    settings: Settings
+    period: Period
+    executor: Executor
+    checker: Checker
+
+    def question(self, targets: Sequence[str], whole: bool) -> Question | TemporalQuestion:
+        """Refuse evidence that is known to be impossible. A `whole` question finds out about the given itself."""
+        question: Question | TemporalQuestion
+        if self.snapshot.catalog.temporal:
+            question = TemporalQuestion(self.snapshot, targets, self.given, self.settings, whole, self.period)
+            self.checker.until = question.timeline.until
+        else:
+            question = Question(self.snapshot, targets, self.given, self.settings, whole)
+        if not targets and not self.snapshot.database.execute("SELECT 1 FROM variable LIMIT 1"):
+            hint = "load a table of instances, or name a system or a class with --system."
+            raise PrmkbError("the knowledge base has no variables", hint=hint)
+        self.checker.refuse_known(given_too=not whole)
+        return question
+
+    def scope(self, targets: Sequence[str]) -> Scope:
+        scope = Scope(self.snapshot, targets, self.given, self.settings, self.period)
+        self.checker.until = scope.until
+        self.checker.refuse_known(given_too=True)
+        return scope
+
+    def impossible(self) -> ImpossibleEvidenceError:
+        return self.checker.refuse_all()
+
+
+@contextmanager
+def asking(
+    snapshot: Snapshot, options: Options, maximise: bool = False, inexact: bool = False
+) -> Iterator[Asking]:
+    """Only a question that may be `inexact` takes `approximate` and `tame`."""
+    if unknown := set(options) - set(Options.__annotations__):
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    period = Period(
+        options.get("at"), options.get("until"), options.get("filter", False), options.get("tame")
+    )
+    period.check(snapshot)
+    if not inexact and (options.get("approximate") or period.tame):
+        raise PrmkbError("this question is only answered exactly", hint="leave out --approximate and --tame.")
+    whole = settings_of(
+        options.get("memory"),
+        options.get("engine", "auto"),
+        options.get("method", "auto"),
+        options.get("approximate", False),
+    )
+    snapshot.database.runtime.limit(whole.budget.duckdb_bytes)
+    executor = Executor(options.get("workers", 1), options.get("scheduler"))
+    settings = replace(whole, budget=whole.budget.shared_by(executor.local_processes), maximise=maximise)
+    given = read_findings(snapshot.database, snapshot.catalog, snapshot.clock, listed(options.get("given")))
+    with naming_the_width(snapshot, settings.budget, inexact and not settings.approximate):
+        yield Asking(snapshot, given, settings, period, executor, Checker(snapshot, settings, given, FOREVER))

@@ -1,0 +1,1 @@
+"""Learning tables from data: by counting where it is complete, and by EM where it is not."""

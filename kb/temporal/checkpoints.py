@@ -1,0 +1,109 @@
+"""Stored forward messages. Each component has its own, so a change drops only those that it affects."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from prmkb.arrays import Ints, classify, mix, mix_groups, offsets, owners, places, ranges
+from prmkb.inference.factors import Scopes
+from prmkb.store import steps
+from prmkb.store.database import Database
+from prmkb.store.steps import STATIC, variable_of
+from prmkb.temporal.messages import Message
+from prmkb.temporal.template import Template
+
+EXACT = 0.0
+SPACING = 100
+"""By default, a message is kept for every step that is a multiple of this."""
+
+
+def latest(
+    database: Database, components: Ints, bounds: Ints, eps: float | None
+) -> Iterator[tuple[int, float, Ints]]:
+    """Group components by the last step, up to each one's bound, for which it has a message; -1 for none.
+
+    A tamed message serves only the same `eps`. Yields (step, taming of the message, components).
+    """
+    for part in steps.partitions(database, 0, int(bounds.max(initial=STATIC)))[::-1]:
+        if not len(components):
+            return
+        scope, table = {"component": components, "bound": bounds}, steps.table("message", part)
+        component, step, tame = database.columns(
+            "time/latest", scope=scope, messages=table, eps=eps or EXACT
+        ).values()
+        kind, first = classify(2 * step + (tame > 0))
+        yield from ((int(step[row]), float(tame[row]), component[kind == k]) for k, row in enumerate(first))
+        left = places(component, components) < 0
+        components, bounds = components[left], bounds[left]
+    if len(components):
+        yield STATIC, EXACT, components
+
+
+def read(database: Database, template: Template, components: Ints, step: int, tame: float) -> Message:
+    part = step // steps.PARTITION_STEPS
+    which = {"step": step, "tame": tame, "scope": {"component": components}}
+    component, factor, variable, shape, log_scale = database.columns(
+        "time/message", messages=steps.table("message", part), **which
+    ).values()
+    shapes, values = database.columns(
+        "time/shapes", shapes=steps.table("shape", part), step=step, tame=tame
+    ).values()
+    scale = variable < 0
+    owner, first = classify(component[~scale] << 26 | factor[~scale])
+    keys = template.keys(template.ground.places(variable[~scale]), step)
+    order = np.lexsort((keys, owner))
+    starts, ends = (np.searchsorted(shapes, shape[~scale][first], side) for side in ("left", "right"))  # type: ignore[call-overload]
+    tables = Message(
+        Scopes(len(first), owner[order], keys[order]), component[~scale][first], starts, ends - starts, values
+    )
+    return tables + Message.scales(component[scale], log_scale[scale])
+
+
+def write(database: Database, step: int, tame: float, message: Message) -> None:
+    steps.provide(database, np.array([step]))
+    part, scale = step // steps.PARTITION_STEPS, message.scopes.lengths == 0
+    tables, scales = message.select(~scale), message.select(scale)
+    table, first = classify(tables.starts)
+    cells = tables.cells[first]
+    values = message.log_values[ranges(tables.starts[first], cells)]
+    shape = mix_groups(owners(cells), mix(ranges(0, cells), values.view(np.int64)), len(first)).view(np.int64)
+    _, unique = classify(shape)
+    rows = ranges(offsets(cells)[unique], cells[unique])
+    new = {"shape": shape.repeat(cells)[rows], "cell": ranges(0, cells)[rows], "log_p": values[rows]}
+    database.run("time/add_shapes", shapes=steps.table("shape", part), new=new, step=step, tame=tame)
+
+    order = np.argsort(tables.component, kind="stable")
+    factor = np.empty(len(order), np.int64)
+    factor[order] = ranges(0, np.unique(tables.component, return_counts=True)[1])
+    owner, nothing = tables.scopes.owner, np.full(len(scales.component), -1)
+    database.insert(
+        steps.table("message", part),
+        step=np.full(len(owner) + len(nothing), step),
+        tame=np.full(len(owner) + len(nothing), tame),
+        component=np.append(tables.component[owner], scales.component),
+        factor=np.append(factor[owner], nothing),
+        variable=np.append(variable_of(tables.scopes.variable), nothing),
+        shape=np.append(shape[table][owner], nothing),
+        log_scale=np.append(np.zeros(len(owner)), scales.log_values[scales.starts]),
+    )
+
+
+def drop(database: Database, components: Ints, since: Ints) -> None:
+    """Drop the messages of some components, each from a step on."""
+    for part in steps.partitions(database, int(since.min(initial=steps.MOST_STEPS + 1))):
+        stale = {"component": components, "since": since}
+        if database.count("time/drop_messages", messages=steps.table("message", part), stale=stale):
+            _drop_unused_shapes(database, part)
+
+
+def thin(database: Database, tame: float, spacing: int, since: int, last: int) -> None:
+    """Between two steps, keep only the messages of the checkpoints and of the two last steps."""
+    for part in steps.partitions(database, since, last):
+        if database.count(
+            "time/thin_messages", messages=steps.table("message", part), tame=tame, spacing=spacing, last=last
+        ):
+            _drop_unused_shapes(database, part)
+
+
+def _drop_unused_shapes(database: Database, part: int) -> None:
+    database.run("time/drop_shapes", shapes=steps.table("shape", part), messages=steps.table("message", part))

@@ -1,0 +1,121 @@
+"""Which variables at which steps a question is about."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+
+from prmkb.arrays import Ints, classify, ranges
+from prmkb.errors import PrmkbError
+from prmkb.store.evidence import Findings
+from prmkb.store.names import Variables, describe_variables, find_variables, steps_named
+from prmkb.store.snapshot import Snapshot
+from prmkb.store.statements import alive
+from prmkb.store.steps import STATIC, at_step, step_of
+from prmkb.temporal.template import FOREVER
+
+Time = int | str | date
+"""A step, a date, or `+N` for so many steps after the last evidence."""
+
+
+@dataclass(frozen=True)
+class Period:
+    """The options that say which steps are asked about, and which evidence they see."""
+
+    at: Time | None = None
+    """A time, or a range `A..B` with both ends included."""
+    until: Time | None = None
+    filter: bool = False
+    tame: float | None = None
+
+    def check(self, snapshot: Snapshot) -> None:
+        if self != Period() and not snapshot.catalog.temporal:
+            hint = "--at, --until, --filter and --tame need a model that uses prev."
+            raise PrmkbError("the model has no time steps", hint=hint)
+        if self.tame is not None and not 0 < self.tame < 1:
+            raise PrmkbError(
+                f"--tame must lie between 0 and 1, and is {self.tame}", hint="1e-6 is a good start."
+            )
+
+    def resolve(self, snapshot: Snapshot, given: Findings) -> tuple[range, int]:
+        """Return the steps asked about, and the last step whose evidence may be used."""
+        until = FOREVER
+        if self.until is not None:
+            until = _step(snapshot, self.until, self.last_evidence(snapshot, given, until))
+        last_evidence = self.last_evidence(snapshot, given, until)
+        first, dots, last = str(last_evidence if self.at is None else self.at).partition("..")
+        ends = [_step(snapshot, end, last_evidence) for end in (first, last if dots else first)]
+        if ends[0] > ends[1]:
+            raise PrmkbError(
+                f"the range {self.at} ends before it starts", hint="write the earlier time first."
+            )
+        return range(ends[0], ends[1] + 1), until
+
+    @staticmethod
+    def last_evidence(snapshot: Snapshot, given: Findings, until: int) -> int:
+        ((stored,),) = snapshot.database.execute(
+            "SELECT max(step) FROM all_finding WHERE step <= $last", last=until
+        )
+        steps = step_of(given.variable)
+        return max(stored or 0, int(steps[steps <= until].max(initial=0)))
+
+
+def _step(snapshot: Snapshot, time: Time, last_evidence: int) -> int:
+    ahead = re.fullmatch(r"\+(\d{1,9})", text := str(time).strip())
+    return int(
+        snapshot.clock.steps(snapshot.database, [str(last_evidence + int(ahead[1])) if ahead else text])[0]
+    )
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Variables, each for a range of steps. That of a static variable is just STATIC."""
+
+    variables: Variables
+    rank: Ints
+    first: Ints
+    last: Ints
+
+    @staticmethod
+    def of(snapshot: Snapshot, variables: Variables, rank: Ints, steps: range) -> "Targets":
+        static = snapshot.catalog.attribute_static[variables.attribute]
+        return Targets(
+            variables, rank, np.where(static, STATIC, steps[0]), np.where(static, STATIC, steps[-1])
+        )
+
+    @staticmethod
+    def named(snapshot: Snapshot, names: Sequence[str], steps: range) -> "Targets":
+        """A name with its own step keeps it. A single variable that exists at none of its steps is refused."""
+        database, catalog = snapshot.database, snapshot.catalog
+        found = find_variables(database, catalog, names)
+        variable, first = classify(found.variables.variable)
+        targets = Targets.of(snapshot, found.variables, first[variable], steps)
+        own = steps_named(database, catalog, snapshot.clock, names)[found.name]
+        has_own = (own != STATIC) & (targets.first != STATIC)
+        targets = replace(
+            targets, first=np.where(has_own, own, targets.first), last=np.where(has_own, own, targets.last)
+        )
+        single = targets[np.flatnonzero(~found.whole[found.name])]
+        if catalog.temporal and len(missing := np.setdiff1d(single.rank, single.listed(snapshot)[0])):
+            lost = single[np.flatnonzero(single.rank == missing[0])[:1]]
+            _, (name,) = describe_variables(database, at_step(lost.variables.variable, lost.first))
+            raise PrmkbError(
+                f"{name} is outside the life of its instance", hint="ask for another step with --at."
+            )
+        return targets
+
+    def __getitem__(self, rows: Ints) -> "Targets":
+        return Targets(self.variables[rows], self.rank[rows], self.first[rows], self.last[rows])
+
+    def listed(self, snapshot: Snapshot) -> tuple[Ints, Variables, Ints]:
+        """Return (rank, variable, step) for each step at which a target exists, each once."""
+        counts = self.last - self.first + 1
+        rows, step = np.arange(len(counts)).repeat(counts), ranges(self.first, counts)
+        kept = alive(snapshot.database, self.variables.variable[rows], step) if len(rows) else slice(None)
+        rows, step = rows[kept], step[kept]
+        if len(classify(self.rank)[1]) < len(self.rank):
+            once = np.sort(classify(at_step(self.variables.variable[rows], step))[1])
+            rows, step = rows[once], step[once]
+        return self.rank[rows], self.variables[rows], step

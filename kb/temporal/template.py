@@ -1,0 +1,128 @@
+"""One step of the ground network, and unrolling it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from prmkb.arrays import NO_INTS, Bools, Ints, places
+from prmkb.store import pruning
+from prmkb.store.catalog import Catalog
+from prmkb.store.evidence import NO_FINDINGS, Findings
+from prmkb.store.ground import Ground
+from prmkb.store.snapshot import Snapshot
+from prmkb.store.steps import STATIC, at_step
+
+FOREVER = 1 << 30
+
+
+@dataclass(frozen=True)
+class Named:
+    """The members of populations that are wanted one by one, each for a range of steps."""
+
+    instance: Ints
+    first: Ints
+    last: Ints
+
+    @staticmethod
+    def of(instance: Ints, first: Ints, last: Ints) -> "Named":
+        """Join the ranges of each instance."""
+        order = np.argsort(instance, kind="stable")
+        opens = np.flatnonzero(np.diff(instance[order], prepend=-1))
+        if not len(opens):
+            return Named(NO_INTS, NO_INTS, NO_INTS)
+        return Named(
+            instance[order][opens],
+            np.minimum.reduceat(first[order], opens),
+            np.maximum.reduceat(last[order], opens),
+        )
+
+
+@dataclass(frozen=True)
+class Template:
+    catalog: Catalog
+    ground: Ground
+    """Its tables are those of an instance's later steps. It has the arcs of the first step too."""
+    first_table: Ints
+    first_step: Ints
+    last_step: Ints
+    stands_in: Bools
+    """Marks the member of each population that stands for all that are counted."""
+    lasting: Bools
+    """Marks the static variables that temporal ones read."""
+
+    @staticmethod
+    def read(snapshot: Snapshot, components: Ints, named: Named | None) -> "Template":
+        """Without `named`, nothing is counted."""
+        database, scope = snapshot.database, {"component": components}
+        listed = vars(named or Named(NO_INTS, NO_INTS, NO_INTS))
+        rows = database.columns("time/template", scope=scope, named=listed, counting=named is not None)
+        into = database.columns("infer/arcs", scope=scope, child={"child": rows["variable"]})
+        ground = pruning.assemble(database, snapshot.catalog, rows, into, NO_FINDINGS)
+        first_table = places(ground.tables.cpt, rows["first_cpt"])
+        static, arcs = snapshot.catalog.attribute_static[ground.variables.attribute], ground.arcs
+        lasting = ground.mark(arcs.parent[static[arcs.parent] & ~static[arcs.child]])
+        life = rows["first_step"], rows["last_step"]
+        return Template(snapshot.catalog, ground, first_table, *life, rows["stands_in"], lasting)
+
+    def __len__(self) -> int:
+        return len(self.ground)
+
+    def subset(self, kept: Bools) -> "Template":
+        if kept.all():
+            return self
+        columns = self.first_table[kept], self.first_step[kept], self.last_step[kept], self.stands_in[kept]
+        return Template(self.catalog, self.ground.subset(kept), *columns, self.lasting[kept])
+
+    @cached_property
+    def static(self) -> Bools:
+        return self.catalog.attribute_static[self.ground.variables.attribute]
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return self.catalog.attribute_states[self.ground.variables.attribute]
+
+    @cached_property
+    def interface(self) -> Bools:
+        """Mark the variables that a later step reads, static ones included."""
+        arcs = self.ground.arcs
+        return self.lasting | self.ground.mark(arcs.parent[self.catalog.chain_previous[arcs.chain]])
+
+    def keys(self, place: Ints, step: Ints | int) -> Ints:
+        return at_step(self.ground.variables.variable[place], np.where(self.static[place], STATIC, step))
+
+    def alive(self, place: Ints, step: Ints | int) -> Bools:
+        return (self.first_step[place] <= step) & (step <= self.last_step[place])
+
+    def interface_at(self, step: int) -> Ints:
+        """Return the keys of the interface at a step, in order."""
+        place = np.flatnonzero(self.interface)
+        return np.sort(self.keys(place[self.static[place] | self.alive(place, step)], step))
+
+    def unroll(self, first: int, last: int, findings: Findings) -> Ground:
+        """Return these steps, after the interface of the one before, which has no tables.
+
+        The tables of static variables belong to step 0. Variables are numbered by their keys.
+        """
+        template, catalog = self.ground, self.catalog
+        temporal, steps = np.flatnonzero(~self.static), np.arange(first - 1, last + 1)
+        alive = self.alive(temporal, steps[:, None])  # type: ignore[arg-type]
+        alive[0] &= self.interface[temporal]
+        row, column = np.nonzero(alive)
+        static = np.flatnonzero(self.static & (self.interface | (first == 0)))
+        place, step = np.append(static, temporal[column]), np.append(np.full(len(static), STATIC), steps[row])
+        keys = at_step(template.variables.variable[place], step)
+        table = np.where(step == self.first_step[place], self.first_table[place], template.table[place])
+        table[(step < first) & (first > 0)] = -1
+
+        arcs = template.arcs.of(place, len(template))
+        definition = np.append(template.tables.definition, -1)[table[arcs.child]]
+        arcs = arcs[catalog.chain_definition[arcs.chain] == definition]
+        read = step[arcs.child] - catalog.chain_previous[arcs.chain]
+        folded = np.isin(catalog.chain_definition[arcs.chain], list(catalog.functions))
+        present = ~folded | (step[arcs.child] == STATIC) | self.alive(arcs.parent, read)
+        arcs = replace(arcs, parent=places(keys, self.keys(arcs.parent, read)))[present]
+        variables = replace(template.variables[place], variable=keys)
+        return Ground(
+            variables, table, arcs, template.tables, findings.moved(places(keys, findings.variable))
+        )

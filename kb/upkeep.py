@@ -1,0 +1,35 @@
+"""What follows every write, in the same transaction: dropping what it made stale, and checking the evidence."""
+
+import numpy as np
+
+from prmkb.arrays import Ints, distinct
+from prmkb.checking import Checker
+from prmkb.inference.budget import Budget
+from prmkb.store import patterns
+from prmkb.store.names import locate
+from prmkb.store.snapshot import Snapshot
+from prmkb.store.steps import STATIC, step_of
+from prmkb.structure.settings import Settings
+from prmkb.temporal import checkpoints
+
+
+def after_change(
+    snapshot: Snapshot, budget: Budget, regrounded: Ints, reobserved: Ints, fresh: bool = False
+) -> None:
+    """`regrounded` are components, and `reobserved` keys of variables. A `fresh` base has nothing stale."""
+    database = snapshot.database
+    if fresh:
+        if len(reobserved) or snapshot.catalog.attribute_weighted.any():
+            Checker(snapshot, Settings(budget)).remember(regrounded)
+        return
+    database.execute("UPDATE posterior SET stale = true WHERE NOT stale")
+    if len(regrounded):
+        patterns.drop_stale(database)
+    # Keys are sorted by step, so a component's first is its earliest.
+    components = np.append(regrounded, locate(database, reobserved).component)
+    changed, first = np.unique(components, return_index=True)
+    if len(changed):
+        checkpoints.drop(
+            database, changed, np.append(np.full(len(regrounded), STATIC), step_of(reobserved))[first]
+        )
+        Checker(snapshot, Settings(budget)).remember(distinct(changed))

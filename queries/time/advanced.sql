@@ -1,0 +1,9 @@
+-- Returns: (groups, checkpoints): the distinct messages at $step and $tame, and the steps that have some
+SELECT
+    (
+        SELECT count(DISTINCT shapes) FROM (
+            SELECT sum(shape) AS shapes FROM all_message WHERE step = $step AND tame IN (0, $tame) AND variable >= 0
+            GROUP BY component, tame QUALIFY tame = max(tame) OVER (PARTITION BY component)
+        )
+    ),
+    (SELECT count(DISTINCT step) FROM all_shape);
