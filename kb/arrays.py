@@ -10,6 +10,8 @@ Texts = NDArray[np.object_]
 Hashes = NDArray[np.uint64]
 
 NO_INTS: Ints = np.zeros(0, np.int64)
+CACHED_ITEMS = 1 << 14
+"""Arrays of this length stay in the processor's cache between one operation and the next."""
 
 
 def offsets(counts: Ints) -> Ints:
@@ -53,22 +55,41 @@ def distinct(values: Ints) -> Ints:
 
 def places(ordered: Ints | Hashes, numbers: Ints | Hashes) -> Ints:
     """Return where each of `numbers` is among distinct `ordered` ones, or -1."""
-    if not len(ordered):
+    if not len(ordered) or not len(numbers):
         return np.full(len(numbers), -1)
-    if int(ordered[-1]) - int(ordered[0]) == len(ordered) - 1 and ordered.dtype == np.int64:
-        return np.where((numbers >= ordered[0]) & (numbers <= ordered[-1]), numbers - ordered[0], -1)  # type: ignore[return-value]
-    found = np.searchsorted(ordered, numbers)
+    low, high = ordered[0], ordered[-1]
+    if int(high) - int(low) < 4 * len(numbers) and low <= numbers.min() and numbers.max() <= high:
+        table = np.full(int(high - low) + 1, -1)
+        table[ordered - low] = np.arange(len(ordered))
+        return table.take(numbers - low if low else numbers)
+    found = _search(ordered, numbers)
     return np.where(ordered.take(found, mode="clip") == numbers, found, -1)
 
 
 def classify(keys: Ints | Hashes) -> tuple[Ints, Ints]:
     """Number the distinct keys in sorted order. Return each item's number, and each number's first item."""
+    if (keys[1:] >= keys[:-1]).all():
+        opens = run_starts(keys)
+        return np.cumsum(opens) - 1, np.flatnonzero(opens)
     ordered = np.sort(keys)
     kinds = ordered[run_starts(ordered)]
-    kind = np.searchsorted(kinds, keys)
+    kind = _search(kinds, keys)
     first = np.empty(len(kinds), np.int64)
     first[kind[::-1]] = np.arange(len(keys))[::-1]
     return kind, first
+
+
+def _search(ordered: Ints | Hashes, numbers: Ints | Hashes) -> Ints:
+    """Do as `np.searchsorted`. Hashes are spread evenly, so a table of their first bits finds most at once."""
+    if numbers.dtype != np.uint64 or len(numbers) < 2000:
+        return np.searchsorted(ordered, numbers)
+    bits = min(len(ordered).bit_length() + 4, len(numbers).bit_length() + 1)
+    shift = np.uint64(64 - bits)
+    table = offsets(np.bincount((ordered.view(np.uint64) >> shift).view(np.int64), minlength=1 << bits))
+    found = table.take((numbers.view(np.uint64) >> shift).view(np.int64))
+    missed = np.flatnonzero(ordered.take(found, mode="clip") != numbers)
+    found[missed] = np.searchsorted(ordered, numbers[missed])
+    return found
 
 
 def totals(group: Ints, values: Ints | Bools, groups: int) -> Ints:
@@ -97,13 +118,15 @@ def row_major_strides(run: Ints, sizes: Ints) -> Ints:
 def mix(*columns: Ints | Hashes | Bools) -> Hashes:
     """Hash each row of `columns` to 64 bits, the same on every run, with the finaliser of SplitMix64."""
     hashes = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        hashes += column.astype(np.uint64, copy=False)
-        hashes += np.uint64(0x9E3779B97F4A7C15)
-        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            hashes ^= hashes >> np.uint64(shift)
-            hashes *= np.uint64(multiplier)
-        hashes ^= hashes >> np.uint64(31)
+    for first in range(0, len(hashes), CACHED_ITEMS):
+        part = hashes[first : first + CACHED_ITEMS]
+        for column in columns:
+            np.add(part, column[first : first + CACHED_ITEMS], out=part, dtype=np.uint64, casting="unsafe")
+            part += np.uint64(0x9E3779B97F4A7C15)
+            for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+                part ^= part >> np.uint64(shift)
+                part *= np.uint64(multiplier)
+            part ^= part >> np.uint64(31)
     return hashes
 
 

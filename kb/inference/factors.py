@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Scopes:
     def singletons(variables: Ints) -> "Scopes":
         return Scopes(len(variables), np.arange(len(variables)), variables)
 
-    @property
+    @cached_property
     def lengths(self) -> Ints:
         return np.bincount(self.owner, minlength=self.count)
 

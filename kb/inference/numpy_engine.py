@@ -1,4 +1,4 @@
-"""Run a plan on arrays. Small buckets of every shape go together, term by term; large ones go by kind."""
+"""Run a plan on arrays. Large buckets are dense tables; small ones go by kind, or term by term if few are alike."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -13,6 +13,8 @@ from prmkb.progress import track
 
 DENSE_TERMS = 1024
 """Buckets with at least this many terms take the dense path."""
+ALIKE_TERMS = 2048
+"""Small buckets of one kind go together if they have this many terms in a round."""
 STEP_TERMS = 1 << 15
 DENSE_STEP_TERMS = 1 << 21
 """A round is cut into steps of about this many terms, which keeps temporary arrays in the cache."""
@@ -24,12 +26,7 @@ def run(plan: Plan, log_values: Floats, maximise: bool, root_beliefs: Floats | f
     pool[: len(log_values)] = log_values
     log_scales = np.zeros(len(plan.terms))
     projections = _Projections(plan)
-    steps = [
-        DenseBuckets(plan, buckets, maximise)
-        if plan.terms[buckets.start] >= DENSE_TERMS
-        else _SmallBuckets(plan, buckets, maximise, projections)
-        for buckets in _steps(plan)
-    ]
+    steps = list(_steps(plan, maximise, projections))
     for step in track(steps, "Collecting"):
         first, end = step.buckets.start, step.buckets.stop
         starts = plan.message_starts[first : end + 1]
@@ -46,12 +43,20 @@ def run(plan: Plan, log_values: Floats, maximise: bool, root_beliefs: Floats | f
     return Outcome(log_scales, pool[plan.root_cells], beliefs[len(pool) :].copy(), pool)
 
 
-def _steps(plan: Plan) -> Iterator[range]:
-    dense = plan.terms >= DENSE_TERMS
-    opens = run_starts(np.where(dense, plan.kind, 0))
+def _steps(plan: Plan, maximise: bool, projections: "_Projections") -> Iterator["DenseBuckets | _SmallBuckets"]:
+    dense, opens = plan.terms >= DENSE_TERMS, run_starts(plan.kind)
+    firsts = [buckets.start for buckets in plan.rounds]
+    opens[firsts] = True
+    run = np.cumsum(opens) - 1
+    alike = dense | (np.bincount(run, plan.terms) >= ALIKE_TERMS)[run]
+    opens &= alike | np.roll(alike, 1)
     opens |= run_starts(offsets(plan.terms)[:-1] // np.where(dense, DENSE_STEP_TERMS, STEP_TERMS))
-    opens[[buckets.start for buckets in plan.rounds]] = True
-    return (range(*ends) for ends in pairwise([*np.flatnonzero(opens).tolist(), len(opens)]))
+    opens[firsts] = True
+    for first, end in pairwise([*np.flatnonzero(opens).tolist(), len(opens)]):
+        if dense[first]:
+            yield DenseBuckets(plan, range(first, end), maximise)
+        else:
+            yield (_AlikeBuckets if alike[first] and not maximise else _SmallBuckets)(plan, range(first, end), maximise, projections)
 
 
 class _Projections:
@@ -110,6 +115,42 @@ class _SmallBuckets:
 
     def _kept_cells(self) -> Ints:
         return self._cells(self.plan.messages.of(self.buckets)) - self.sent.start
+
+
+class _AlikeBuckets(_SmallBuckets):
+    """Small buckets of one kind, as a matrix with a row for each term and a column for each bucket."""
+
+    def forward(self, pool: Floats) -> Floats:
+        product = self._product(pool)
+        peaks = finite(product.max(axis=0))
+        product -= peaks
+        return (log(np.exp(product, out=product).sum(axis=0)) + peaks).T.ravel()
+
+    def backward(self, pool: Floats, log_scales: Floats, beliefs: Floats) -> None:
+        belief, count = self._product(pool), len(self.buckets)
+        belief -= finite(pool[self.sent]).reshape(count, -1).T + log_scales
+        np.exp(belief, out=belief)
+        belief *= beliefs[self.sent].reshape(count, -1).T
+        for shifts, starts in (*self._columns(self.plan.inputs), *self._columns(self.plan.probes)):
+            if starts.max() >= self.plan.message_starts[0]:
+                # Every cell of an operand is read by equally many terms.
+                order = np.argsort(shifts, kind="stable")
+                cells = shifts[order][run_starts(shifts[order])]
+                beliefs[cells[:, None] + starts] = belief.reshape(-1, count)[order].reshape(len(cells), -1, count).sum(axis=1)
+
+    def _product(self, pool: Floats) -> Floats:
+        """Return the log terms, by eliminated state, kept cell and bucket."""
+        product = np.zeros((self.first_terms[1], len(self.buckets)))
+        for shifts, starts in self._columns(self.plan.inputs):
+            product += pool.take(shifts[:, None] + (starts[:1] if (starts == starts[0]).all() else starts))
+        return product.reshape(-1, self.plan.message_cells[self.buckets.start], len(self.buckets))
+
+    def _columns(self, operands: Operands) -> Iterator[tuple[Ints, Ints]]:
+        """Yield for each operand its offset at each term, and its start in each bucket."""
+        operands = operands.of(self.buckets)
+        for pattern, starts in zip(operands.pattern, operands.start.reshape(len(self.buckets), -1).T, strict=False):
+            first = self.projections.firsts[pattern]
+            yield self.projections.offsets[first : first + self.first_terms[1]], starts
 
 
 def _first_best(log_conditional: Floats, kept: Ints) -> Floats:
