@@ -137,9 +137,11 @@ def _skeleton(rng: Generator, instances: int, width: int) -> Ints:
     while done < instances:
         # Waves that grow with the skeleton take a logarithmic number of passes.
         wave = np.arange(done, min(done + done // 16 + 1, instances))
-        targets[wave] = rng.permuted(cliques[rng.integers(done * 3 // 4, done, len(wave))], axis=1)
-        cliques[wave] = targets[wave]
-        cliques[wave, -1] = wave
+        joined = cliques[rng.integers(done * 3 // 4, done, len(wave))]
+        targets[wave] = rng.permuted(joined, axis=1)
+        cliques[wave] = np.column_stack(
+            [joined[:, 1:], wave]
+        )  # the oldest leaves, so that none becomes a hub
         done += len(wave)
     odds = np.append(0.1, 0.5 ** np.arange(width))
     used = rng.choice(width + 1, instances, p=odds / odds.sum())

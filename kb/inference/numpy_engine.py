@@ -43,7 +43,9 @@ def run(plan: Plan, log_values: Floats, maximise: bool, root_beliefs: Floats | f
     return Outcome(log_scales, pool[plan.root_cells], beliefs[len(pool) :].copy(), pool)
 
 
-def _steps(plan: Plan, maximise: bool, projections: "_Projections") -> Iterator["DenseBuckets | _SmallBuckets"]:
+def _steps(
+    plan: Plan, maximise: bool, projections: "_Projections"
+) -> Iterator["DenseBuckets | _SmallBuckets"]:
     dense, opens = plan.terms >= DENSE_TERMS, run_starts(plan.kind)
     firsts = [buckets.start for buckets in plan.rounds]
     opens[firsts] = True
@@ -56,7 +58,9 @@ def _steps(plan: Plan, maximise: bool, projections: "_Projections") -> Iterator[
         if dense[first]:
             yield DenseBuckets(plan, range(first, end), maximise)
         else:
-            yield (_AlikeBuckets if alike[first] and not maximise else _SmallBuckets)(plan, range(first, end), maximise, projections)
+            yield (_AlikeBuckets if alike[first] and not maximise else _SmallBuckets)(
+                plan, range(first, end), maximise, projections
+            )
 
 
 class _Projections:
@@ -136,7 +140,9 @@ class _AlikeBuckets(_SmallBuckets):
                 # Every cell of an operand is read by equally many terms.
                 order = np.argsort(shifts, kind="stable")
                 cells = shifts[order][run_starts(shifts[order])]
-                beliefs[cells[:, None] + starts] = belief.reshape(-1, count)[order].reshape(len(cells), -1, count).sum(axis=1)
+                beliefs[cells[:, None] + starts] = (
+                    belief.reshape(-1, count)[order].reshape(len(cells), -1, count).sum(axis=1)
+                )
 
     def _product(self, pool: Floats) -> Floats:
         """Return the log terms, by eliminated state, kept cell and bucket."""
@@ -148,7 +154,9 @@ class _AlikeBuckets(_SmallBuckets):
     def _columns(self, operands: Operands) -> Iterator[tuple[Ints, Ints]]:
         """Yield for each operand its offset at each term, and its start in each bucket."""
         operands = operands.of(self.buckets)
-        for pattern, starts in zip(operands.pattern, operands.start.reshape(len(self.buckets), -1).T, strict=False):
+        for pattern, starts in zip(
+            operands.pattern, operands.start.reshape(len(self.buckets), -1).T, strict=False
+        ):
             first = self.projections.firsts[pattern]
             yield self.projections.offsets[first : first + self.first_terms[1]], starts
 

@@ -4,8 +4,9 @@ Each pass takes every variable that adds no fill, and an independent set of thos
 best. Variables that are not neighbours leave each other's buckets alone, so they can go together.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Literal
 
@@ -24,6 +25,9 @@ CELLS_PER_EDGE = 20
 """What one pass of the search costs, and each edge or pair that it reads, in table cells."""
 SEARCH_SHARE = 0.3
 MOST_SEARCH_CELLS = 1e9
+
+_Choice = tuple[Bools, Ints, Ints, int]
+"""The vertices to eliminate next, both ends of the edges that this adds, and the number of pairs read."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def best_order(sizes: Ints, scopes: Scopes, most_cells: float, kept: Bools | Non
     graph = _Graph.of(sizes, scopes, kept)
     best, spent = None, 0.0
     for seed, heuristic in enumerate(_heuristics()):
-        order = _search(graph, heuristic, seed, most_cells)
+        order = _search(graph, partial(_choose, heuristic, seed), most_cells)
         if best is None or (not order.complete, order.cells) < (not best.complete, best.cells):
             best = order
         spent += order.effort
@@ -71,6 +75,19 @@ def best_order(sizes: Ints, scopes: Scopes, most_cells: float, kept: Bools | Non
             break
     assert best is not None
     return best
+
+
+def order_like(sizes: Ints, scopes: Scopes, other: Order, most_cells: float) -> Order:
+    """Order the variables of `scopes` as another order has them."""
+    rank = np.zeros(len(sizes))
+    rank[other.variables] = np.arange(len(other.variables))
+
+    def first_among_neighbours(graph: _Graph, *_: object) -> _Choice:
+        ranks, chosen = rank[graph.variables], graph.free.copy()
+        chosen[graph.tails[ranks[graph.heads] < ranks[graph.tails]]] = False
+        return chosen, *graph.fill(chosen)[1:]
+
+    return _search(_Graph.of(sizes, scopes, None), first_among_neighbours, most_cells)
 
 
 def _heuristics() -> Iterator[Heuristic]:
@@ -153,12 +170,12 @@ def _pairs(rows: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return np.repeat(rows, later), ranges(rows + 1, later)
 
 
-def _search(graph: _Graph, heuristic: Heuristic, seed: int, most_cells: float) -> Order:
+def _search(graph: _Graph, choose: Callable[[_Graph, Floats, int], _Choice], most_cells: float) -> Order:
     variables, tails, heads = [NO_INTS], [NO_INTS], [NO_INTS]
     cells, largest, widest, effort = 0.0, 0.0, NO_INTS, 0.0
     while graph.free.any() and (largest <= most_cells or len(graph.free) <= HOPELESS_VARIABLES):
         bits = graph.bucket_bits()
-        chosen, left, right, pairs = _choose(graph, bits, heuristic, seed << 32 | len(variables))
+        chosen, left, right, pairs = choose(graph, bits, len(variables))
         effort += CELLS_PER_PASS + CELLS_PER_EDGE * (len(graph.tails) + pairs)
         # Chosen neighbours add no fill and have one bucket between them; the lower number goes first.
         twins = chosen[graph.heads] & (graph.heads < graph.tails)
@@ -178,8 +195,7 @@ def _search(graph: _Graph, heuristic: Heuristic, seed: int, most_cells: float) -
     return Order(np.concatenate(variables), separators, cells, largest, widest, not graph.free.any(), effort)
 
 
-def _choose(graph: _Graph, bits: Floats, heuristic: Heuristic, seed: int) -> tuple[Bools, Ints, Ints, int]:
-    """Return the vertices to eliminate next, the edges that this adds, and the number of pairs read."""
+def _choose(heuristic: Heuristic, seed: int, graph: _Graph, bits: Floats, turn: int) -> _Choice:
     bits = np.where(graph.free, bits, np.inf)
     seen = bits <= bits.min() + heuristic.window
     vertex, left, right, pairs = graph.fill(seen)
@@ -195,7 +211,7 @@ def _choose(graph: _Graph, bits: Floats, heuristic: Heuristic, seed: int) -> tup
         qualified = wider
         vertex, left, right, pairs = graph.fill(qualified)
     qualified[graph.heads[simplicial[graph.tails]]] = False
-    noise = mix(graph.variables, np.full(len(bits), seed)) / 2.0**64 * heuristic.slack
+    noise = mix(graph.variables, np.full(len(bits), seed << 32 | turn)) / 2.0**64 * heuristic.slack
     chosen = simplicial | graph.independent(qualified & ~simplicial, score + noise)
     added = chosen[vertex]
     return chosen, left[added], right[added], pairs

@@ -15,7 +15,7 @@ from prmkb.inference.tree import bucket_tree
 from prmkb.structure import costs
 from prmkb.structure.pieces import Pieces
 
-SMALL_BOUNDARY = 64
+SMALL_BOUNDARY = 100
 """A factor of up to this many cells may be left on the boundary even if it is the piece's largest."""
 MOST_POPULATION_BOUNDARY = 1 << 16
 MOST_BUCKET_CELLS = 1 << 24

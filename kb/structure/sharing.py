@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from prmkb.arrays import Floats, Ints
+from prmkb.arrays import Floats, Ints, float_totals, run_starts
 from prmkb.inference.factors import NO_SCOPES, Factors, Scopes
 from prmkb.store.catalog import Catalog
 from prmkb.store.ground import Ground
@@ -21,7 +21,7 @@ Patterns = Readings | Scopes | None
 def readings_of(ground: Ground, catalog: Catalog, instance: Ints) -> Readings:
     """`instance` numbers the instance of each variable from zero."""
     arcs = ground.arcs[instance[ground.arcs.child] != instance[ground.arcs.parent]]
-    cls = np.unique(catalog.attribute_class, return_inverse=True)[1][ground.variables.attribute]
+    cls = np.cumsum(run_starts(catalog.attribute_class))[ground.variables.attribute]
     return Readings(
         instance[arcs.child], cls[arcs.child], instance[arcs.parent], cls[arcs.parent], arcs.chain
     )
@@ -78,7 +78,7 @@ class Sharing:
         ):
             return
         saved = appraisal.operations * (1 - 1 / appraisal.counts)
-        self.saved[name] = np.bincount(pieces.unit, saved[pieces.signature], units.count)
+        self.saved[name] = float_totals(pieces.unit, saved[pieces.signature], units.count)
         if (appraisal.taken != pieces.inner).any():
             eliminable = np.zeros(len(problem.factors.sizes), bool)
             eliminable[pieces.variables.variable[appraisal.taken]] = True

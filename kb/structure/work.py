@@ -7,6 +7,7 @@ from prmkb.arrays import Ints
 from prmkb.inference.budget import OverBudget
 from prmkb.inference.elimination import Elimination, Engine, Solution
 from prmkb.inference.factors import Factors, Scopes
+from prmkb.inference.ordering import best_order, order_like
 from prmkb.structure import costs
 from prmkb.structure.settings import Settings
 from prmkb.structure.sharing import Patterns, Sharing, may_pay
@@ -51,19 +52,18 @@ class Work:
         self._shared: tuple[Sharing, Counted] | None = None
         self.method: str = "ve" if automatic else settings.method
         self.reason = "too little work repeats for sharing to pay" if automatic else "it was asked for"
-        plans: list[Elimination] = []
+        shared = None
         if settings.method != "ve" and (not automatic or may_pay(factors, settings)):
             with suppress(OverBudget):
                 sharing = Sharing(Problem(factors, factors.digests(), instance, probes), settings, patterns)
                 if sharing.stages or not automatic:
                     counted = Counted(sharing.rest)
-                    plans.append(Elimination(counted.factors, settings.budget, sharing.rest.probes))
-                    self._shared = sharing, counted
-        if not plans or plans[0].largest > WIDE_TABLE:
-            with suppress(*[OverBudget] * len(plans)):
-                plans.append(Elimination(factors, settings.budget, probes))
-        self.rest = min(plans, key=lambda plan: plan.plan.forward_operations)
-        if self._shared and self.rest is not plans[0]:
+                    shared, self._shared = _plan_rest(sharing, counted), (sharing, counted)
+        self.rest = shared or Elimination(factors, settings.budget, probes)
+        if shared and shared.largest > WIDE_TABLE:
+            with suppress(OverBudget):
+                self.rest = _cheaper(shared, Elimination(factors, settings.budget, probes))
+        if shared and self.rest is not shared:
             self._shared, self.reason = None, "sharing would leave a wider network than it found"
         elif self._shared and automatic:
             stages = self._shared[0].stages
@@ -100,3 +100,25 @@ class Work:
         log_values, log_scale = sharing.forward(self._log_values)
         solution = self.rest.solve(self.settings.engine, self.settings.maximise, counted.forward(log_values))
         return Solution(log_scale + solution.log_total, sharing.backward(solution.beliefs))
+
+
+def _plan_rest(sharing: Sharing, counted: Counted) -> Elimination:
+    budget, factors, probes = sharing.settings.budget, counted.factors, sharing.rest.probes
+    rest = Elimination(factors, budget, probes)
+    if "patterns" not in sharing.stages or 4 * sharing.saved["patterns"].sum() > rest.plan.forward_operations:
+        return rest
+    # So small a saving can be lost to the luck of ordering. Try the order of the network without patterns too.
+    without = sharing.stages["patterns"].pieces.factors
+    order = best_order(without.sizes, without.scopes, budget.most_cells)
+    with suppress(OverBudget):
+        if (
+            order.complete
+            and (order := order_like(factors.sizes, factors.scopes, order, budget.most_cells)).largest
+            <= budget.most_cells
+        ):
+            return _cheaper(rest, Elimination(factors, budget, probes, order=order))
+    return rest
+
+
+def _cheaper(*plans: Elimination) -> Elimination:
+    return min(plans, key=lambda plan: plan.plan.forward_operations)
