@@ -15,7 +15,7 @@ from prmkb.temporal.timeline import Timeline
 
 
 def advance(asked: Asking, period: Period, every: int | None) -> Advanced:
-    """Keep a message at each multiple of the spacing, at the last step, and at the one before, which answers it."""
+    """Keep a message at each multiple of the spacing, at the last step, and at the one that answers it."""
     snapshot, database, tame = asked.snapshot, asked.snapshot.database, period.tame or checkpoints.EXACT
     if not snapshot.catalog.temporal:
         raise PrmkbError(

@@ -1,6 +1,9 @@
 """An answer as it is gathered: a cell for each state, kept by DuckDB, which spills to disk if it must."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from prmkb.arrays import Floats, Ints, offsets, ranges
 from prmkb.rows import Rows
@@ -50,7 +53,8 @@ class Answers:
         """Run a user's SQL, which sees the answer as `result`."""
         database = self.snapshot.database
         database.execute(f"CREATE TEMP VIEW result AS {self.rows('marginals').select}")
-        hint = f"give one SELECT over the views and `result`, whose columns are {', '.join(database.describe('FROM result'))}."
+        columns = ", ".join(database.describe("FROM result"))
+        hint = f"give one SELECT over the views and `result`, whose columns are {columns}."
         database.select_into("selected", select, None, hint)
         return Rows("FROM selected", database)
 
@@ -95,7 +99,7 @@ class Answers:
             for first in range(0, len(rank), every):
                 rows = slice(first, first + every)
                 sizes = states[attribute[rows]]
-                cells = {
+                cells: dict[str, NDArray[Any]] = {
                     "rank": rank[rows].repeat(sizes),
                     "step": step[rows].astype(np.int32).repeat(sizes),
                     "instance": instance[rows].repeat(sizes),

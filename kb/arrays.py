@@ -1,5 +1,7 @@
 """Whole-array idioms that stand in for loops over instances, variables and factors."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -72,7 +74,7 @@ def classify(keys: Ints | Hashes) -> tuple[Ints, Ints]:
         opens = run_starts(keys)
         return np.cumsum(opens) - 1, np.flatnonzero(opens)
     ordered = np.sort(keys)
-    kinds = ordered[run_starts(ordered)]
+    kinds: Any = ordered[run_starts(ordered)]
     kind = _search(kinds, keys)
     first = np.empty(len(kinds), np.int64)
     first[kind[::-1]] = np.arange(len(keys))[::-1]
@@ -80,7 +82,7 @@ def classify(keys: Ints | Hashes) -> tuple[Ints, Ints]:
 
 
 def _search(ordered: Ints | Hashes, numbers: Ints | Hashes) -> Ints:
-    """Do as `np.searchsorted`. Hashes are spread evenly, so a table of their first bits finds most at once."""
+    """Do as `np.searchsorted`. Hashes are spread evenly, so a table of their first bits finds most."""
     if numbers.dtype != np.uint64 or len(numbers) < 2000:
         return np.searchsorted(ordered, numbers)
     bits = min(len(ordered).bit_length() + 4, len(numbers).bit_length() + 1)

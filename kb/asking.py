@@ -66,7 +66,7 @@ class Asking:
     checker: Checker
 
     def question(self, targets: Sequence[str], whole: bool) -> Question | TemporalQuestion:
-        """Refuse evidence that is known to be impossible. A `whole` question finds out about the given itself."""
+        """Refuse impossible evidence. A `whole` question finds out about the given findings by itself."""
         question: Question | TemporalQuestion
         if self.snapshot.catalog.temporal:
             question = TemporalQuestion(self.snapshot, targets, self.given, self.settings, whole, self.period)

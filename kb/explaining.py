@@ -1,12 +1,13 @@
 """`explain`: plan a question, and add up what its parts would cost."""
 
+import math
 from collections import Counter
 from dataclasses import astuple, replace
 
 import numpy as np
 
 from prmkb import tasks
-from prmkb.arrays import distinct
+from prmkb.arrays import NO_INTS, distinct
 from prmkb.inference.budget import OverBudget
 from prmkb.question import Question
 from prmkb.records import Explanation, TimeExplanation
@@ -113,7 +114,10 @@ def _explain_in_time(question: TemporalQuestion, sql: bool) -> Explanation:
             template, steps = route.template, max(ours.end - route.start, 1)
             counts = np.bincount(template.ground.variables.attribute[template.interface])
             interface.update(
-                {catalog.subject(attribute): int(counts[attribute]) for attribute in np.flatnonzero(counts)}
+                {
+                    catalog.subject(attribute): int(counts[attribute])
+                    for attribute in np.flatnonzero(counts).tolist()
+                }
             )
             populations += len(distinct(template.ground.variables.instance[template.stands_in]))
             before = sum(stage.forward_operations for stage in tally.stages.values())
@@ -134,23 +138,16 @@ def _add_route(tally: _Tally, timeline: Timeline, route: Route, job: Job, steps:
     """Return the number of groups."""
     template, settings = route.template, timeline.settings
     if fleet := route.fleet:
-        groups, cells = fleet.groups(route.start, route.message, job.end), int(np.prod(fleet.shape))
-        tally.add_stage(Stage.of("slice", fleet.plan(1, NO_FINDINGS, 1)[0].work, settings.engine))
-        back = len(distinct(template.ground.variables.component[template.ground.places(job.variable)])) * max(
-            job.horizon - int(job.step.min(initial=job.horizon)), 0
+        slices, groups = fleet.slices, fleet.groups(route.start, route.message, job.end)
+        tally.add_stage(Stage.of("slice", slices.plan(1, NO_FINDINGS, 1, NO_INTS)[0].work, settings.engine))
+        cells, asked = (
+            math.prod(slices.shape),
+            len(distinct(slices.member[template.ground.places(job.variable)])),
         )
-        variables = len(template) * steps
+        back = max(job.horizon - int(job.step.min(initial=job.horizon)), 0)
+        operations = 2 * cells * groups * steps, 2 * cells * asked * back
         tally.add_stage(
-            Stage(
-                "groups",
-                "numpy",
-                len(fleet.members),
-                groups,
-                0,
-                variables,
-                2 * cells * groups * steps,
-                2 * cells * back,
-            )
+            Stage("groups", "numpy", len(slices.members), groups, 0, len(template) * steps, *operations)
         )
         tally.parts, tally.largest = tally.parts + 1, max(tally.largest, cells)
         return groups

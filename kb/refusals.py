@@ -30,6 +30,7 @@ def naming_the_width(snapshot: Snapshot, budget: Budget, may_approximate: bool =
         )
         raise TooWideError(
             f"the query is too wide to answer exactly: it needs a table of {over.cells:.3g} cells and "
-            f"{bytes_text(over.needed)} of memory or more, and the limit is {bytes_text(budget.bytes)}{blame}",
+            f"{bytes_text(over.needed)} of memory or more, "
+            f"and the limit is {bytes_text(budget.bytes)}{blame}",
             hint=f"observe some of these variables, ask for targets with fewer ancestors, {way_out}.",
         ) from None

@@ -191,7 +191,7 @@ class _Planner:
 def patterns_in(
     ground: Ground, catalog: Catalog, settings: Settings, matches: Scopes | None
 ) -> tuple[Ints, Patterns]:
-    """Number each variable's instance from zero, and give the stored matches or the graph in those numbers."""
+    """Number each variable's instance from zero, and give the matches or the graph in those numbers."""
     instance, first = classify(ground.variables.instance)
     if settings.method in ("ve", "sve"):
         return instance, None

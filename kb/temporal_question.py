@@ -21,7 +21,7 @@ from prmkb.temporal.periods import Period, Targets
 from prmkb.temporal.timeline import Timeline
 
 CHUNK_STEPS = 30
-"""A chunk of a temporal question has about so many steps' worth of targets, for each variable of a static one."""
+"""A chunk has about so many targets at steps for each variable of a static chunk."""
 
 
 class TemporalQuestion:

@@ -2,9 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import prmkb
+from prmkb.temporal import history, slices
+from prmkb.temporal.timeline import Timeline
 from tests.oracle.comparison import cells, close
 from tests.oracle.elimination import log_best, log_weight
 from tests.oracle.temporal.cases import random_temporal_case
@@ -120,6 +123,29 @@ def test_mpe_is_a_most_probable_trajectory(case, kb):
     variants = [{}, {"at": 6, "given": case.given}, {"at": 3, "until": 2}]
 
     check_mpe(kb, case, **variants[len(case.stored) % len(variants)])
+
+
+def test_short_windows_and_blocks_give_the_same(case, kb, monkeypatch):
+    """Models as small as these would otherwise fit one window or one block."""
+    as_fleets = len(case.stored) % 3 > 0
+    monkeypatch.setattr(Timeline, "width", lambda *_: 1 + len(case.stored) % 2)
+    monkeypatch.setattr(history, "BLOCK_VARIABLES", 1)
+    monkeypatch.setattr(slices, "BLOCK_CELLS", 1500)
+    monkeypatch.setattr(
+        Timeline,
+        "_fleets",
+        lambda _, cohorts, *__: np.flatnonzero(cohorts.small & as_fleets),
+    )
+
+    check_query(kb, case, range(1, 6), at="1..+1", method="sve", engine="numpy")
+    check_mpe(kb, case)
+
+
+def test_explain_shows_the_interface_and_the_cost_of_a_step(case, kb):
+    plan = kb.explain(at="0..4")
+
+    assert (plan.method, plan.time.first_step, plan.time.last_step) == ("ldjt", 0, 4)
+    assert plan.time.interface and plan.time.groups and plan.time.step_operations
 
 
 @pytest.mark.parametrize(("family", "seed"), SQL_CASES)

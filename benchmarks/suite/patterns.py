@@ -1,10 +1,13 @@
 """Work shared between instances and between the matches of mined patterns."""
 
+from typing import cast
+
 import prmkb
 from benchmarks import ours
 from benchmarks.harness import Cost, best, repeats, timed
 from benchmarks.report import Row, Rows, at_least, at_most, spent, verdict
 from benchmarks.setting import Setting
+from prmkb.structure.settings import Method
 
 METHODS = ("ve", "sve", "pd", "auto")
 WORKLOADS = [
@@ -26,7 +29,7 @@ def sharing(setting: Setting) -> Rows:
     for domain in (16, 32):
         with prmkb.open(setting.base("pipeline", 30_000, domain=domain)) as kb:
             for method, cost in ours.race_methods(kb, *METHODS).items():
-                plan = kb.explain(method=method)
+                plan = kb.explain(method=cast(Method, method))
                 cells[domain, method] = plan.forward_operations + plan.backward_operations
                 seconds[domain, method] = cost.seconds
                 if method == "auto":

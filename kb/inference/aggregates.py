@@ -7,8 +7,10 @@ to it one by one, and inputs are then combined in the bucket where that plan bri
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prmkb.arrays import NO_INTS, Bools, Floats, Ints, classify, mix, owners, places_in_runs, run_starts
 from prmkb.inference.budget import Budget, OverBudget
@@ -98,7 +100,7 @@ class _Trees:
         self._domains: list[tuple[int, Ints]] = []
         self._numbers: dict[tuple[int, bytes], int] = {}
         self._combined: dict[tuple[int, ...], tuple[int, int]] = {}
-        self._tables: list[tuple[Ints | Floats, int]] = []
+        self._tables: list[tuple[NDArray[Any], int]] = []
         self._cells = 0
         self._scopes, self._starts = [NO_SCOPES], [NO_INTS]
         self._factor_owners, self._variable_owners = [NO_INTS], [NO_INTS]

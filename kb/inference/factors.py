@@ -165,7 +165,7 @@ class Factors:
         return cell
 
     def over(self, scopes: Scopes) -> "Factors":
-        """View each factor over another scope. It is constant along new axes, and at state 0 of those it loses."""
+        """View each factor over another scope: constant along new axes, and at state 0 of lost ones."""
         keys = self.scopes.owner << 32 | self.scopes.variable
         order = np.argsort(keys, kind="stable")
         strides = np.append(self.strides[order], 0)[places(keys[order], scopes.owner << 32 | scopes.variable)]

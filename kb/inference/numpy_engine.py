@@ -1,4 +1,4 @@
-"""Run a plan on arrays. Large buckets are dense tables; small ones go by kind, or term by term if few are alike."""
+"""Run a plan on arrays. Large buckets are dense tables. Small ones go by kind, or else term by term."""
 
 from collections.abc import Iterator
 from itertools import pairwise

@@ -95,7 +95,7 @@ class Ground:
         return self if kept.all() else self.copies(np.zeros(kept.sum(), np.int64), np.flatnonzero(kept))
 
     def restricted(self, counted: Bools) -> tuple["Ground", Ints]:
-        """Keep the tables of some variables, and the variables that those need. Also return the new places."""
+        """Keep some variables' tables, and the variables that those need. Also return the new places."""
         ground = self.only(counted)
         kept = counted | self.mark(ground.arcs.parent)
         return ground.subset(kept), np.where(kept, np.cumsum(kept) - 1, -1)

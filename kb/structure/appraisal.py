@@ -84,7 +84,7 @@ def appraise(pieces: Pieces, asked: Floats) -> Appraisal:
     counted = (parent < 0) & (4 * populations <= count) & (boundary <= MOST_POPULATION_BOUNDARY)
     narrow = boundary <= np.maximum(below(largest_table[:-1], np.maximum), SMALL_BOUNDARY) + 0.5
     use = boundary * (costs.TABLE_VISITS + probed) * np.where(counted, populations / count, 1)
-    # The plain rounds are free to choose a better order than the example's, so only the tables are sure to cost.
+    # The plain rounds may find a better order than the example's, so only the tables are sure to cost.
     alone = np.maximum(costs.TABLE_VISITS * tables, 2 * operations * counted) + planning
     gain = count * (alone - use) - planning - operations * (1 + boundary * (probed > 0))
     gain[~(narrow | counted) | (below(terms, np.maximum) > MOST_BUCKET_CELLS) | (planning == 0)] = -np.inf

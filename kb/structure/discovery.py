@@ -81,46 +81,64 @@ def units_of(problem: Problem, instances: Scopes) -> Scopes:
 
 def discover(problem: Problem, readings: Readings) -> Matches:
     """Return matches that share no instance (Rule 1), chosen for the work that they save."""
-    found, seen, seen_gain = NO_MATCHES, np.zeros(0, np.uint64), np.zeros(0)
-    total, spent = savable(problem), 0
     with Database() as database:
-        tree = SearchTree(database, readings)
-        idle, promise = {0: 0}, {0: 0.0}
-        nodes = _within(tree.seeds(), promise, MOST_EMBEDDINGS)
+        search = _Search(problem, SearchTree(database, readings))
+        nodes = _within(search.tree.seeds(), search.promise, MOST_EMBEDDINGS)
         while nodes:
             progress.report("Mining")
-            node, instances = tree.add(nodes)
-            spent += len(node)
-            sets = _set_digests(instances)
-            gain, level = _appraise(problem, node, instances, sets, ~np.isin(sets, seen))
-            found += level
-
-            # Section 5.2: alpha is what a node's embeddings lose against those of its parent.
-            grew = np.array([n.code[-1].target > n.code[-1].source for n in tree.nodes[1:]])[node - 1]
-            last = offsets(instances.lengths)[1:] - 1
-            before = sets - np.where(grew, mix(instances.variable[last]), 0).astype(np.uint64)
-            seen, first = np.unique(np.append(seen, sets), return_index=True)
-            seen_gain = np.append(seen_gain, gain)[first]
-            gain = seen_gain[places(seen, sets)]
-            alpha = float_totals(
-                node, np.append(seen_gain, 0.0)[places(seen, before)] - gain, len(tree.nodes)
-            )
-            gains, parents = float_totals(node, gain, len(tree.nodes)), []
-            for k in range(len(tree.nodes) - len(nodes), len(tree.nodes)):
-                tolerance = 1e-9 * gains[k]
-                idle[k] = 0 if alpha[k] < -tolerance else idle[tree.nodes[k].parent] + 1
-                promise[k] = gains[k] / tree.nodes[k].embeddings
-                if alpha[k] <= tolerance and idle[k] <= PATIENCE:
-                    parents.append(k)
-
-            left = (
-                total
-                - found.relief[greedy(found.instances.owner, found.instances.variable, found.gain)].sum()
-            )
-            allowed = min(max(FREE_EMBEDDINGS - spent, left / costs.EMBEDDING), MOST_EMBEDDINGS - spent)
-            worthwhile = parents and (spent < FREE_EMBEDDINGS or allowed > len(node) / 2)
-            nodes = _within(tree.children(parents), promise, allowed) if worthwhile else []
+            nodes = search.grow(nodes)
+    found = search.found
     return found.select(pack(found.instances.owner, found.instances.variable, found.gain))
+
+
+class _Search:
+    def __init__(self, problem: Problem, tree: SearchTree) -> None:
+        self.problem, self.tree, self.found = problem, tree, NO_MATCHES
+        self.promise = {0: 0.0}
+        """The mean gain of each node's embeddings."""
+        self._idle, self._spent, self._savable = {0: 0}, 0, savable(problem)
+        self._sets, self._gains = np.zeros(0, np.uint64), np.zeros(0)
+        """Each set of instances that is appraised, with its gain."""
+
+    def grow(self, nodes: list[Node]) -> list[Node]:
+        """Appraise the embeddings of a level, and return the next."""
+        node, instances = self.tree.add(nodes)
+        self._spent += len(node)
+        sets = _set_digests(instances)
+        gain, matches = _appraise(self.problem, node, instances, sets, places(self._sets, sets) < 0)
+        self.found += matches
+        self._sets, first = np.unique(np.append(self._sets, sets), return_index=True)
+        self._gains = np.append(self._gains, gain)[first]
+
+        parents, found = self._unpruned(node, instances, sets), self.found
+        left = (
+            self._savable
+            - found.relief[greedy(found.instances.owner, found.instances.variable, found.gain)].sum()
+        )
+        allowed = min(
+            max(FREE_EMBEDDINGS - self._spent, left / costs.EMBEDDING), MOST_EMBEDDINGS - self._spent
+        )
+        if not parents or (self._spent >= FREE_EMBEDDINGS and allowed < len(node) / 2):
+            return []
+        return _within(self.tree.children(parents), self.promise, allowed)
+
+    def _unpruned(self, node: Ints, instances: Scopes, sets: Hashes) -> list[int]:
+        """Apply section 5.2, where alpha is what a node's embeddings lose against those of its parent."""
+        nodes = self.tree.nodes
+        grew = np.array([n.code[-1].target > n.code[-1].source for n in nodes[1:]])[node - 1]
+        newest = instances.variable[offsets(instances.lengths)[1:] - 1]
+        gain, before = (
+            np.append(self._gains, 0.0)[places(self._sets, s)] for s in (sets, sets - mix(newest) * grew)
+        )
+        alpha, gains = (float_totals(node, values, len(nodes)) for values in (before - gain, gain))
+        kept = []
+        for k in distinct(node).tolist():
+            rounding = 1e-9 * gains[k]
+            self._idle[k] = 0 if alpha[k] < -rounding else self._idle[nodes[k].parent] + 1
+            self.promise[k] = gains[k] / nodes[k].embeddings
+            if alpha[k] <= rounding and self._idle[k] <= PATIENCE:
+                kept.append(k)
+        return kept
 
 
 def _within(nodes: list[Node], promise: dict[int, float], allowed: float) -> list[Node]:

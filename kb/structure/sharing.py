@@ -21,7 +21,7 @@ Patterns = Readings | Scopes | None
 def readings_of(ground: Ground, catalog: Catalog, instance: Ints) -> Readings:
     """`instance` numbers the instance of each variable from zero."""
     arcs = ground.arcs[instance[ground.arcs.child] != instance[ground.arcs.parent]]
-    cls = np.cumsum(run_starts(catalog.attribute_class))[ground.variables.attribute]
+    cls = np.cumsum(run_starts(catalog.attribute_class), dtype=np.int64)[ground.variables.attribute]
     return Readings(
         instance[arcs.child], cls[arcs.child], instance[arcs.parent], cls[arcs.parent], arcs.chain
     )
@@ -44,7 +44,9 @@ class Sharing:
         """For each unit of each stage, its share of the forward operations saved."""
         self.matches = NO_SCOPES
         order = np.argsort(problem.instance, kind="stable")
-        self._add("classes", Scopes(int(problem.instance.max(initial=0)) + 1, problem.instance[order], order))
+        instances = Scopes(int(problem.instance.max(initial=0)) + 1, problem.instance[order], order)
+        # The cached tables of patterns were computed from what this stage leaves.
+        self._add("classes", instances, always=isinstance(patterns, Scopes))
         if settings.method == "sve" or patterns is None:
             return
         if isinstance(patterns, Readings):
@@ -68,14 +70,13 @@ class Sharing:
             beliefs = stage.backward(beliefs)
         return beliefs
 
-    def _add(self, name: str, units: Scopes) -> None:
+    def _add(self, name: str, units: Scopes, always: bool = False) -> None:
         problem, settings = self.rest, self.settings
         pieces = Pieces(problem.factors, problem.digests, units)
         appraisal = appraise(pieces, problem.asked)
         cost = _fixed_cost(settings) / 2 + costs.SQL_TERM * appraisal.sql_terms * (settings.engine != "numpy")
-        if not appraisal.taken.any() or (
-            settings.method == "auto" and appraisal.gain @ appraisal.counts < cost
-        ):
+        pays = always or settings.method != "auto" or appraisal.gain @ appraisal.counts >= cost
+        if not appraisal.taken.any() or not pays:
             return
         saved = appraisal.operations * (1 - 1 / appraisal.counts)
         self.saved[name] = float_totals(pieces.unit, saved[pieces.signature], units.count)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from prmkb.arrays import Bools, Floats, Hashes, Ints, classify, distinct, mix, offsets, ranges
+from prmkb.arrays import Bools, Floats, Hashes, Ints, classify, distinct, float_totals, mix, offsets, ranges
 from prmkb.inference.budget import Budget
 from prmkb.inference.elimination import Engine, log_product
 from prmkb.inference.factors import Factors, Scopes, log
@@ -30,7 +30,7 @@ class Problem:
     def asked(self) -> Floats:
         """For each variable, the cells of the probes that have it."""
         cells = self.probes.cells(self.factors.sizes)[self.probes.owner]
-        return np.bincount(self.probes.variable, cells, len(self.factors.sizes))
+        return float_totals(self.probes.variable, cells.astype(float), len(self.factors.sizes))
 
 
 class Shared:
@@ -104,10 +104,9 @@ class Shared:
             tables = self.conditionals.tables(engine, self._maximise, log_values)
             self._cache.add(self.question_keys[self._unknown], log(tables), self.conditionals.cells)
         tables, cells = self._cache.read(self.keys)
-        scales = offsets(cells)[1:] - 1
-        return np.append(log_values, np.delete(tables, scales)), log_product(
-            tables[scales] * np.bincount(self.pieces.signature)
-        )
+        last = offsets(cells)[1:] - 1  # each table is followed by its scale
+        log_scale = log_product(tables[last] * np.bincount(self.pieces.signature))
+        return np.append(log_values, np.delete(tables, last)), log_scale
 
     def backward(self, rest: Floats) -> Floats:
         """Return the beliefs of the problem's probes, from those of the probes of `rest`."""
@@ -136,7 +135,7 @@ class Shared:
         return classify(self._population << 32 | self._question)
 
     def _locate(self, probes: Scopes) -> tuple[Bools, Ints, Scopes]:
-        """Mark the probes that have an inner variable. Return their pieces, and their scopes as numbered there."""
+        """Mark the probes that have an inner variable. Return their pieces, and their scopes there."""
         variables, inner = self.pieces.variables, self.pieces.inner
         row_of = np.full(len(self.pieces.factors.sizes), -1)
         row_of[variables.variable[inner]] = np.flatnonzero(inner)

@@ -107,7 +107,7 @@ def _plan_rest(sharing: Sharing, counted: Counted) -> Elimination:
     rest = Elimination(factors, budget, probes)
     if "patterns" not in sharing.stages or 4 * sharing.saved["patterns"].sum() > rest.plan.forward_operations:
         return rest
-    # So small a saving can be lost to the luck of ordering. Try the order of the network without patterns too.
+    # So small a saving can be lost to the luck of ordering, so try the order found without patterns too.
     without = sharing.stages["patterns"].pieces.factors
     order = best_order(without.sizes, without.scopes, budget.most_cells)
     with suppress(OverBudget):

@@ -52,7 +52,7 @@ def read(database: Database, template: Template, components: Ints, step: int, ta
     owner, first = classify(component[~scale] << 26 | factor[~scale])
     keys = template.keys(template.ground.places(variable[~scale]), step)
     order = np.lexsort((keys, owner))
-    starts, ends = (np.searchsorted(shapes, shape[~scale][first], side) for side in ("left", "right"))  # type: ignore[call-overload]
+    starts, ends = (np.searchsorted(shapes, shape[~scale][first], side) for side in ("left", "right"))
     tables = Message(
         Scopes(len(first), owner[order], keys[order]), component[~scale][first], starts, ends - starts, values
     )

@@ -87,7 +87,7 @@ class Targets:
 
     @staticmethod
     def named(snapshot: Snapshot, names: Sequence[str], steps: range) -> "Targets":
-        """A name with its own step keeps it. A single variable that exists at none of its steps is refused."""
+        """A name keeps its own step. A single variable that exists at none of its steps is refused."""
         database, catalog = snapshot.database, snapshot.catalog
         found = find_variables(database, catalog, names)
         variable, first = classify(found.variables.variable)

@@ -106,7 +106,7 @@ class Template:
         """
         template, catalog = self.ground, self.catalog
         temporal, steps = np.flatnonzero(~self.static), np.arange(first - 1, last + 1)
-        alive = self.alive(temporal, steps[:, None])  # type: ignore[arg-type]
+        alive = self.alive(temporal, steps[:, None])
         alive[0] &= self.interface[temporal]
         row, column = np.nonzero(alive)
         static = np.flatnonzero(self.static & (self.interface | (first == 0)))

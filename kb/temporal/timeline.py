@@ -21,6 +21,7 @@ from prmkb.temporal.fleets import Fleet
 from prmkb.temporal.history import History
 from prmkb.temporal.jobs import Job, Outcome
 from prmkb.temporal.messages import NO_MESSAGE, Message
+from prmkb.temporal.slices import Slices
 from prmkb.temporal.taming import Taming
 from prmkb.temporal.template import FOREVER, Named, Template
 from prmkb.temporal.windows import Windows
@@ -28,7 +29,7 @@ from prmkb.temporal.windows import Windows
 FLEET_SECONDS, FLEET_STEP_SECONDS = 0.02, 150e-6
 WINDOW_SECONDS, VARIABLE_SECONDS = 0.015, 5e-6
 NARROW = Budget(BYTES_PER_BUCKET_CELL << 22)
-"""Each way of cutting time is tried within this first, so that a wide plan runs only if no narrow one exists."""
+"""Each way of cutting time is tried within this first, so that a wide plan runs only if none is narrow."""
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,9 @@ class Timeline:
     def routes(self, components: Ints, job: Job, instance: Ints) -> Iterator[Route]:
         database, given, owners = self.snapshot.database, step_of(self.given.variable), self._given_owners
         named = None if self.settings.maximise else self.named(instance, job.step, job.step)
-        needed = [job.step.min(initial=FOREVER), *[job.total_at] * (job.total_at is not None)]
+        needed = min(int(job.step.min(initial=FOREVER)), FOREVER if job.total_at is None else job.total_at)
         bounds = np.full(
-            len(components),
-            min(min(needed) - 1, job.end, self.until) if not self.settings.maximise else STATIC,
+            len(components), STATIC if self.settings.maximise else min(needed - 1, job.end, self.until)
         )
         touched = np.isin(owners.component, components)
         np.minimum.at(bounds, np.searchsorted(components, owners.component[touched]), given[touched] - 1)
@@ -101,9 +101,8 @@ class Timeline:
             for cohort in fleets.tolist():
                 part = template.subset(cohorts.of_variable == cohort)
                 history = self._history(part, named)
-                fleet = Fleet(
-                    part, members_of(part, cohorts.components[cohort]), history, self.settings, self.eps
-                )
+                slices = Slices(part, members_of(part, cohorts.components[cohort]), history, self.settings)
+                fleet = Fleet(slices, self.settings.maximise, self.eps)
                 yield Route(part, start, _about(message, part), history, fleet)
             rest = ~np.isin(cohorts.of_variable, fleets)
             if start == STATIC and not job.checkpoints and rest.any():
@@ -113,7 +112,7 @@ class Timeline:
                 yield Route(part, start, _about(message, part), self._history(part, named), None)
 
     def named(self, instance: Ints, first: Ints, last: Ints) -> Named:
-        """Return the members of populations to unroll: these in their ranges, and those with given findings."""
+        """Return the members of populations to unroll: these, and those with given findings."""
         extra = self._given_owners.instance
         return Named.of(
             np.append(instance, extra),
@@ -152,21 +151,19 @@ class Timeline:
 
     def _in_windows(self, route: Route, job: Job) -> Outcome:
         template, settings, width = route.template, self.settings, self.width(route.template)
-        widths = list(dict.fromkeys([width, 1]))
+        widths: list[int | None] = list(dict.fromkeys([width, 1]))
         tries = [(NARROW, width) for width in widths if NARROW.bytes < settings.budget.bytes]
         tries += [(settings.budget, width) for width in [*[None] * (not job.checkpoints), *widths]]
         refusals = []
         for budget, steps in tries:
-            kept: list[tuple[int, Message]] = []
+            windows = Windows(template, route.history, replace(settings, budget=budget), steps)
+            kept: dict[int, Message] = {}  # a try that fails must store nothing
             try:
-                attempt = replace(job, keep=lambda step, message, kept=kept: kept.append((step, message)))  # type: ignore[misc]
-                outcome = Windows(template, route.history, replace(settings, budget=budget), steps).run(
-                    attempt, route.start, route.message
-                )
+                outcome = windows.run(replace(job, keep=kept.__setitem__), route.start, route.message)
             except OverBudget as over:
                 refusals += [over] * (budget is settings.budget and len(over.variables) > 0)
             else:
-                for step, message in kept:
+                for step, message in kept.items():
                     job.keep(step, message)
                 return outcome
         if settings.maximise or not (settings.approximate or self.eps):

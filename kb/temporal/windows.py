@@ -1,7 +1,7 @@
 """The interface algorithm for any model: unroll a window of steps, and pass a factored message to the next.
 
-A window has as many steps as fit a chunk, because rounds halve a chain, and a step at a time would cost a plan
-each. Where even the message is too wide, it can be projected onto the instances (Boyen and Koller, 1998).
+A window has as many steps as fit a chunk: rounds halve a chain, and single steps would cost a plan each.
+Where even the message is too wide, it can be projected onto the instances (Boyen and Koller, 1998).
 """
 
 from dataclasses import dataclass
@@ -37,6 +37,23 @@ class Window:
     """Of each factor, numbered from zero."""
 
 
+class _Asks:
+    """The marginals that a job wants, by step."""
+
+    def __init__(self, template: Template, job: Job) -> None:
+        place = template.ground.places(job.variable)
+        self.keys, self._sizes = template.keys(place, job.step), template.sizes[place]
+        self._starts, self._by_step = offsets(self._sizes), np.argsort(job.step, kind="stable")
+        self._steps, self.earliest = job.step[self._by_step], int(job.step.min(initial=job.end + 1))
+        self.beliefs = np.zeros(self._starts[-1])
+
+    def within(self, first: int, last: int) -> Ints:
+        return self._by_step[slice(*np.searchsorted(self._steps, [first, last + 1]))]
+
+    def cells(self, rows: Ints) -> Ints:
+        return ranges(self._starts[rows], self._sizes[rows])
+
+
 class Windows:
     def __init__(
         self,
@@ -58,56 +75,36 @@ class Windows:
 
     def run(self, job: Job, start: int, message: Message) -> Outcome:
         """`message` holds after step `start`."""
-        place = self.template.ground.places(job.variable)
-        sizes, keys = self.template.sizes[place], self.template.keys(place, job.step)
-        outcome, cells = Outcome(np.zeros(sizes.sum()), exact=not self.project), offsets(sizes)
-        by_step = np.argsort(job.step, kind="stable")
-        steps = job.step[by_step]
-
-        def asked(first: int, last: int) -> Ints:
-            return by_step[slice(*np.searchsorted(steps, [first, last + 1]))]
-
-        def answer(rows: Ints, window: Window) -> float:
-            log_total, outcome.beliefs[ranges(cells[rows], sizes[rows])] = self._answer(window, keys[rows])
-            return log_total
-
-        hindsight: list[tuple[int, int, Message]] = []
-        first, earliest = start + 1, int(steps[0]) if len(steps) else job.end + 1
+        asks = _Asks(self.template, job)
+        outcome, later = Outcome(asks.beliefs, exact=not self.project), NO_MESSAGE
+        first, hindsight = start + 1, []
         for last in progress.track(self._ends(job, start), "Stepping forward"):
-            looks_back = earliest <= last <= job.horizon
-            rows = (
-                asked(first, last) if last == job.horizon else asked(last, last if last > job.horizon else -1)
-            )
-            if len(rows):
-                log_total = answer(rows, self.window(first, last, message, keys[rows]))
+            rows = asks.within(first if last == job.horizon else last, last if last >= job.horizon else -1)
+            if len(rows) or (self.settings.maximise and last == job.horizon):
+                log_total, chosen = self._answer(first, last, message, asks, rows)
+                later = chosen if last == job.horizon else later
+                if last == job.total_at or log_total == -np.inf:
+                    outcome.log_total = log_total
             elif last == job.total_at:
                 log_totals = self._totals(self.window(first, last, message, NO_INTS))
-                log_total, outcome.impossible = (
+                outcome.log_total, outcome.impossible = (
                     float(log_totals.sum()),
                     self.components[log_totals == -np.inf],
                 )
-            if last == job.total_at or (len(rows) and log_total == -np.inf):
-                outcome.log_total = log_total
-            if looks_back and self.width:
+            if self.width and asks.earliest <= last <= job.horizon:
                 hindsight.append((first, last, message))
             if self.width and (last < job.end or last in job.checkpoints):
                 first, message = last + 1, self._forward(first, last, message)
                 if last in job.checkpoints:
                     job.keep(last, message)
 
-        later = NO_MESSAGE
-        for first, last, message in progress.track(
-            hindsight[::-1] if len(hindsight) > 1 else [], "Looking back"
-        ):
-            rows = asked(first, last)
-            if (
-                len(rows)
-                and last < job.horizon
-                and answer(rows, self.window(first, last, message + later, keys[rows])) == -np.inf
-            ):
-                outcome.log_total = -np.inf
-            if first > earliest:
-                later = self._backward(first, last, message, later)
+        for first, last, message in progress.track(hindsight[::-1], "Looking back"):
+            rows, chosen = asks.within(first, last), later
+            if last < job.horizon and (len(rows) or self.settings.maximise):
+                log_total, chosen = self._answer(first, last, message + later, asks, rows)
+                outcome.log_total = -np.inf if log_total == -np.inf else outcome.log_total
+            if first > asks.earliest:
+                later = chosen if self.settings.maximise else self._backward(first, last, message, later)
         return outcome
 
     def window(self, first: int, last: int, message: Message, wanted: Ints) -> Window:
@@ -119,12 +116,13 @@ class Windows:
             raise OverBudget(needed / 8, needed, NO_INTS)
         ground = template.unroll(first, last, self.history.findings(first - 1, last))
         message += self.history.populations(first, last)
-        seeds = ground.mark(
-            ground.findings.variable, ground.places(np.append(wanted, message.scopes.variable))
-        )
-        ground = ground.only(
-            ground.ancestors(seeds | template.catalog.attribute_weighted[ground.variables.attribute])
-        )
+        if not settings.maximise:  # a table sums to one, but its maximum does not
+            seeds = ground.mark(
+                ground.findings.variable, ground.places(np.append(wanted, message.scopes.variable))
+            )
+            ground = ground.only(
+                ground.ancestors(seeds | template.catalog.attribute_weighted[ground.variables.attribute])
+            )
         network = build_network(ground, template.catalog, settings.budget, settings.maximise)
         component = np.append(ground.variables.component[network.factor_owner], message.component)
         # A factor of a message goes with the instance of its last variable, as a table does.
@@ -153,9 +151,23 @@ class Windows:
             ends += [*(range(ends[-1] + self.width, stop, self.width) if self.width else ()), stop]
         return ends[1:]
 
-    def _answer(self, window: Window, keys: Ints) -> tuple[float, Floats]:
-        solution = self.work(window, keys).solve()
-        return solution.log_total, window.network.beliefs(window.ground.places(keys), solution.beliefs)
+    def _answer(
+        self, first: int, last: int, message: Message, asks: "_Asks", rows: Ints
+    ) -> tuple[float, Message]:
+        """Answer some asks, and return the total. When maximising, also the states chosen for the step before."""
+        before = self.template.interface_at(first - 1) if self.settings.maximise and first else NO_INTS
+        keys = np.append(asks.keys[rows], before)
+        window = self.window(first, last, message, keys)
+        solution, place = self.work(window, keys).solve(), window.ground.places(keys)
+        beliefs, asked = window.network.beliefs(place, solution.beliefs), asks.cells(rows)
+        asks.beliefs[asked] = beliefs[: len(asked)]
+        cells, component = (
+            window.factors.sizes[place[len(rows) :]],
+            window.ground.variables.component[place[len(rows) :]],
+        )
+        return solution.log_total, Message(
+            Scopes.singletons(before), component, offsets(cells)[:-1], cells, log(beliefs[len(asked) :])
+        )
 
     def _totals(self, window: Window) -> Floats:
         return self._eliminate(window, window.factors, Scopes.singletons(NO_INTS), None)[2]
@@ -163,7 +175,7 @@ class Windows:
     def _eliminate(
         self, window: Window, factors: Factors, probes: Scopes, kept: Bools | None
     ) -> tuple[Factors, Floats, Floats]:
-        """Return what is left on the kept variables, the beliefs of the probes, and each component's scale."""
+        """Return what is left on the kept variables, the probes' beliefs, and each component's scale."""
         with window.network.blaming(window.ground):
             work = Elimination(factors, self.settings.budget, probes, kept)
         outcome = work.run(self.settings.engine, self.settings.maximise)
@@ -197,17 +209,14 @@ class Windows:
     def _backward(self, first: int, last: int, earlier: Message, later: Message) -> Message:
         """Return what these steps and all later ones say of the interface before them."""
         keys = self.template.interface_at(first - 1)
-        if self.project or self.settings.maximise:
+        if self.project:  # the projected posterior, divided by the forward message
             window = self.window(first, last, earlier + later, keys)
-            place = window.ground.places(keys)
-            if self.settings.maximise:
-                scopes, prior = window.network.probes(place), np.zeros(1)
-            else:
-                known = earlier.factors(window.ground, window.network)
-                known = known.select(known.scopes.lengths > 0)
-                scopes, prior = known.scopes, finite(known.log_values[known.cells()])
-            _, beliefs, _ = self._eliminate(window, window.factors.with_ones(scopes), scopes, None)
-            left = Factors.dense(window.factors.sizes, log(beliefs) - prior, scopes)
+            known = earlier.factors(window.ground, window.network)
+            known = known.select(known.scopes.lengths > 0)
+            _, beliefs, _ = self._eliminate(window, window.factors, known.scopes, None)
+            left = Factors.dense(
+                known.sizes, log(beliefs) - finite(known.log_values[known.cells()]), known.scopes
+            )
         else:
             window = self.window(first, last, later, NO_INTS)
             left, _ = self._summed_to(window, window.ground.places(keys))
