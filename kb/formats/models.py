@@ -15,7 +15,7 @@ EXTENSIONS = (".o3prm", *NETWORK_EXTENSIONS)
 
 
 def is_model(path: Path) -> bool:
-    return path.name.lower().endswith(".o3prm") or _extension(path.name) in NETWORK_EXTENSIONS
+    return path.name.lower().endswith(".o3prm") or extension_of(path.name) in NETWORK_EXTENSIONS
 
 
 def read_model(paths: Sequence[Path], system: str | None = None, classpath: Sequence[Path] = ()) -> Model:
@@ -29,7 +29,7 @@ def read_model(paths: Sequence[Path], system: str | None = None, classpath: Sequ
             hint = f"a model's name ends in one of {', '.join(EXTENSIONS)}."
             raise PrmkbError("this is not a model file", Place(str(path)), hint)
 
-    networks = [path for path in paths if _extension(path.name) != ".o3prm"]
+    networks = [path for path in paths if extension_of(path.name) != ".o3prm"]
     if not networks:
         from prmkb.formats.o3prm.reader import read_o3prm
 
@@ -50,7 +50,7 @@ def write_network(model: Model, extension: str) -> str:
     from prmkb.formats import writers
     from prmkb.formats.export import Export
 
-    if (known := _extension(f".{extension}")) not in NETWORK_EXTENSIONS:
+    if (known := extension_of(f".{extension}")) not in NETWORK_EXTENSIONS:
         hint = suggest(extension, NETWORK_EXTENSIONS, "extensions")
         raise PrmkbError(f"there is no network format {extension!r}", hint=hint)
     lines = {
@@ -63,7 +63,7 @@ def write_network(model: Model, extension: str) -> str:
 
 
 def _read_network(path: Path) -> Model:
-    match _extension(path.name):
+    match extension_of(path.name):
         case ".bif":
             from prmkb.formats.bif import read_bif as read
         case ".net":
@@ -77,7 +77,7 @@ def _read_network(path: Path) -> Model:
     return read(path)
 
 
-def _extension(name: str) -> str:
+def extension_of(name: str) -> str:
     """Return the extension in lower case, without any `.gz`."""
     _, dot, extension = name.lower().removesuffix(".gz").rpartition(".")
     return dot + extension

@@ -1,0 +1,91 @@
+"""The stored model as records again, with its learned tables: the inverse of `model_rows`."""
+
+from collections import defaultdict
+from typing import Any
+
+from prmkb.arrays import Floats
+from prmkb.errors import Place
+from prmkb.model.records import (
+    Aggregate,
+    Attribute,
+    Chain,
+    Class,
+    Definition,
+    Model,
+    Noisy,
+    Parameter,
+    Parfactor,
+    Slot,
+    Table,
+    Type,
+)
+from prmkb.store.catalog import Catalog
+from prmkb.store.model_rows import FACTOR_TYPE
+from prmkb.store.snapshot import Snapshot
+
+STORED = Place("the stored model")
+
+
+def stored_types(catalog: Catalog) -> dict[str, Type]:
+    return {name: kind for name, kind in catalog.types.items() if name != FACTOR_TYPE.name}
+
+
+def stored_model(snapshot: Snapshot) -> Model:
+    """Return the types and the classes. Instances are not part of it, not even those of a system."""
+    database, catalog = snapshot.database, snapshot.catalog
+    heads, attributes, slots, parameters, definitions, formulas = database.run_each("export/model")
+    cells = database.columns("export/cells")["probability"]
+    defined = _definitions(catalog, definitions, dict(formulas), cells)
+
+    members: dict[tuple[str, type], list[Any]] = defaultdict(list)
+    for number, cls, name, kind, role, static in attributes:
+        later, first = tuple(defined[number, False]), tuple(defined[number, True])
+        if role == "factor":
+            members[cls, Parfactor].append(Parfactor(name, later[0].parents, later[0].probs.ravel(), STORED))
+        else:
+            tables = () if role == "free" else later
+            attribute = Attribute(name, kind, tables, STORED, first, static and catalog.temporal)
+            members[cls, Attribute].append(attribute)
+    for record, rows in ((Slot, slots), (Parameter, parameters)):
+        for cls, *fields in rows:
+            members[cls, record].append(record(*fields))
+
+    classes = {
+        name: Class(
+            name,
+            attributes=tuple(members[name, Attribute]),
+            slots=tuple(members[name, Slot]),
+            parameters=tuple(members[name, Parameter]),
+            interface=interface,
+            parent=parent,
+            ancestors=tuple(ancestors or ()),
+            factors=tuple(members[name, Parfactor]),
+        )
+        for name, interface, parent, ancestors in heads
+    }
+    return Model(stored_types(catalog), classes, plain_class=catalog.plain_class)
+
+
+def _definitions(
+    catalog: Catalog, rows: list[tuple[Any, ...]], formulas: dict[int, list[str]], cells: Floats
+) -> dict[tuple[int, bool], list[Any]]:
+    """Return the definitions by their attribute, and by whether they are for the first step."""
+    chains = defaultdict(list)
+    for k, definition in enumerate(catalog.chain_definition.tolist()):
+        route = tuple(filter(None, catalog.chain_route[k].split(".")))
+        previous = bool(catalog.chain_previous[k])
+        chains[definition].append(Chain(route, catalog.chain_name[k], catalog.chain_type[k], previous))
+
+    defined: dict[tuple[int, bool], list[Definition]] = defaultdict(list)
+    start = 0
+    for number, attribute, initial, function, state, size in rows:
+        parents, written = tuple(chains[number]), tuple(formulas.get(number, ()))
+        probs = cells[start : start + size].reshape(-1, catalog.attribute_states[attribute])
+        start += size
+        if function is None:
+            defined[attribute, initial].append(Table(parents, probs, written))
+        elif catalog.functions[number].noisy:
+            defined[attribute, initial].append(Noisy(parents, probs, written, function == "noisy_min"))
+        else:
+            defined[attribute, initial].append(Aggregate(parents, function, state))
+    return defined

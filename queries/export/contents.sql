@@ -1,0 +1,22 @@
+-- Gather the cells of the tables. A finding is a cell if it is one state, in a column that a table can have.
+-- Reads:   exported, property, all_finding, variable, attribute, label, tabular(attribute)
+-- Writes:  exported_finding, exported_cell; a cell that holds at all steps has step -1
+-- Returns: (written class, its columns, whether it has readings), one row per class that needs a table
+CREATE OR REPLACE TEMP TABLE exported_finding AS
+SELECT
+    instance, step, variable, name, any_value(type) AS type,
+    CASE WHEN count(*) = 1 AND min(weight) = 1 THEN any_value(label) END AS label,
+    CASE WHEN count(*) > 1 OR min(weight) <> 1 THEN map(list(state), list(weight)) END AS weights,
+    bool_and(attribute IN (FROM tabular)) AND count(*) = 1 AND min(weight) = 1 AS is_cell
+FROM all_finding JOIN variable USING (variable) JOIN attribute USING (attribute) JOIN label USING (type, state)
+GROUP BY instance, step, variable, name;
+
+CREATE OR REPLACE TEMP TABLE exported_cell AS
+SELECT instance, -1 AS step, name, value FROM property
+UNION ALL
+SELECT instance, step, name, label FROM exported_finding WHERE is_cell;
+
+SELECT written, list_sort(coalesce(list(DISTINCT name) FILTER (name IS NOT NULL), [])), coalesce(max(step), -1) >= 0
+FROM exported LEFT JOIN exported_cell USING (instance)
+WHERE naming IN ('table', 'system')
+GROUP BY written ORDER BY written;
