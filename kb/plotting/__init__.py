@@ -1,0 +1,1 @@
+"""Pictures of a knowledge base. Only `picture` may be imported without matplotlib."""

@@ -1,0 +1,80 @@
+"""A layered layout from left to right, after Sugiyama, Tagawa and Toda (1981), for a few dozen boxes."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from prmkb.arrays import Floats
+
+COLUMN_GAP, ROW_GAP, LANE_GAP = 54.0, 14.0, 5.0
+SWEEPS = 8
+
+
+class Layout(NamedTuple):
+    """The boxes, and after them a flat one for each column that an edge passes through."""
+
+    left: Floats
+    top: Floats
+    width: Floats
+    """That of its column."""
+    routes: dict[tuple[int, int], list[int]]
+    """The boxes along each edge from left to right, whichever way it points."""
+    size: tuple[float, float]
+
+
+def lay_out(sizes: Sequence[tuple[float, float]], edges: Sequence[tuple[int, int]]) -> Layout:
+    """Edges point right, except for those that would close a cycle with earlier ones. There are no loops."""
+    column = _columns(len(sizes), edges)
+    routes = {}
+    for edge in dict.fromkeys(edges):
+        start, end = sorted(edge, key=column.__getitem__)
+        passed = range(column[start] + 1, column[end])
+        routes[edge] = [start, *range(len(column), len(column) + len(passed)), end]
+        column += passed
+    widths, heights = np.array([*sizes, *[(0.0, 0.0)] * (len(column) - len(sizes))]).T
+    columns = [[k for k, own in enumerate(column) if own == number] for number in range(max(column) + 1)]
+    top = (
+        _middles(columns, heights, [pair for route in routes.values() for pair in pairwise(route)])
+        - heights / 2
+    )
+    top -= top.min()
+    wide = np.array([widths[members].max() for members in columns])
+    gap = COLUMN_GAP + max((top + heights).max() - 500, 0) / 4  # steep edges need room to be told apart
+    left = np.cumsum(wide + gap) - wide - gap
+    return Layout(left[column], top, wide[column], routes, (left[-1] + wide[-1], (top + heights).max()))
+
+
+def _columns(count: int, edges: Sequence[tuple[int, int]]) -> list[int]:
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(range(count))
+    for start, end in edges:
+        graph.add_edge(*((end, start) if nx.has_path(graph, end, start) else (start, end)))
+    column, order = [0] * count, list(nx.topological_sort(graph))
+    for box in order:
+        column[box] = max((column[parent] + 1 for parent in graph.pred[box]), default=0)
+    for box in order[::-1]:  # where that shortens more edges than it lengthens, move up to the children
+        if len(graph.succ[box]) > len(graph.pred[box]):
+            column[box] = min(column[child] for child in graph.succ[box]) - 1
+    return np.unique(column, return_inverse=True)[1].tolist()
+
+
+def _middles(columns: list[list[int]], heights: Floats, links: list[tuple[int, int]]) -> Floats:
+    """Sweep to and fro, moving each box as near to the mean of its neighbours as the others allow."""
+    before, after = ([list[int]() for _ in heights] for _ in range(2))
+    for start, end in links:
+        after[start].append(end)
+        before[end].append(start)
+    middle = np.zeros(len(heights))
+    both = [ours + theirs for ours, theirs in zip(before, after, strict=True)]
+    for sides in [*[before, after] * SWEEPS, before, both, both]:
+        for members in columns[::-1] if sides is after else columns:
+            wanted = {box: middle[sides[box]].mean() if sides[box] else middle[box] for box in members}
+            members.sort(key=wanted.__getitem__)
+            room = heights[members] + np.where(heights[members] > 0, ROW_GAP, LANE_GAP)
+            packed = np.cumsum(room) - room / 2
+            middle[members] = isotonic_regression([wanted[box] for box in members] - packed).x + packed
+    return middle

@@ -1,0 +1,148 @@
+"""The variables around some targets, with their posteriors. A temporal model is shown at one step."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from prmkb.arrays import NO_INTS, Ints, distinct
+from prmkb.asking import Asking
+from prmkb.errors import PrmkbError
+from prmkb.grounds import read_ground
+from prmkb.plotting.diagram import Arrow, Card, Line, Section, Stroke, draw
+from prmkb.plotting.picture import Picture
+from prmkb.plotting.style import AMBER, BLUE, FAINT, MUTED, PALE_AMBER, PALE_BLUE, caveat, clipped, counted
+from prmkb.results import Marginals
+from prmkb.store import evidence
+from prmkb.store.names import describe_variables
+from prmkb.store.steps import step_of
+from prmkb.temporal.periods import Targets
+from prmkb.temporal.template import Template
+
+Answer = Callable[[Sequence[str]], Marginals]
+"""Gives the marginals of some names. It is called once."""
+
+MOST_WHOLE = 40
+"""A flat network of up to so many variables is drawn whole."""
+MOST_CARDS, MOST_TARGETS, MOST_NEIGHBOURS, MOST_STATES = 24, 8, 5, 6
+
+
+class _Graph:
+    """Some components at one step. Variables are known by their places."""
+
+    def __init__(self, asked: Asking, components: Ints, step: int, until: int) -> None:
+        snapshot, catalog = asked.snapshot, asked.snapshot.catalog
+        if catalog.temporal:
+            template = Template.read(snapshot, components, None)
+            ground, every = template.ground, np.arange(len(template))
+            self.keys, exists = template.keys(every, step), template.static | template.alive(every, step)
+            table = np.where(template.first_step == step, template.first_table, ground.table)
+            arcs, in_use = (
+                ground.arcs,
+                ground.tables.definition[np.where(template.static, ground.table, table)],
+            )
+            applies = catalog.chain_definition[arcs.chain] == in_use[arcs.child]
+            self.arcs = arcs[applies & exists[arcs.child] & exists[arcs.parent]]
+        else:
+            ground = read_ground(snapshot, asked.settings, components, asked.given)
+            self.keys, self.arcs = ground.variables.variable, ground.arcs
+        self.places, self.hidden = ground.places, catalog.attribute_hidden[ground.variables.attribute]
+        findings = evidence.stored_on(snapshot.database, np.sort(self.keys)).overridden_by(asked.given)
+        findings = findings[step_of(findings.variable) <= until]
+        self.observed = np.isin(self.keys, findings.variable)
+        self.certain = np.isin(self.keys, findings.variable[findings.hard])
+        self._interest = 2 * self.observed + ground.mark(self.arcs.parent[self.observed[self.arcs.child]])
+
+    def sides(self, place: int, shown: Sequence[int]) -> tuple[Ints, Ints]:
+        """Return the parents and the children that are not shown, those with evidence at hand first."""
+        child, parent = self.arcs.child, self.arcs.parent
+        parents, children = (
+            np.setdiff1d(side, shown) for side in (parent[child == place], child[parent == place])
+        )
+        return self._ranked(parents), self._ranked(children)
+
+    def _ranked(self, places: Ints) -> Ints:
+        return places[np.argsort(-self._interest[places], kind="stable")]
+
+    def around(self, targets: list[int], hops: int) -> list[int]:
+        """Return the targets, some of what is within `hops` arcs, and the evidence just beyond."""
+        shown, done = list(targets), 0
+        for hop in range(hops + 1):
+            frontier, done = shown[done:], len(shown)
+            for k, place in enumerate(frontier):
+                for side in self.sides(place, shown):
+                    new = side[self.observed[side]] if hop == hops else side
+                    share = -((len(shown) - MOST_CARDS) // (len(frontier) - k))
+                    shown += [
+                        each for each in new[: min(MOST_NEIGHBOURS, share)].tolist() if each not in shown
+                    ]
+        return shown
+
+
+def neighbourhood(asked: Asking, answer: Answer, names: Sequence[str], steps: range, until: int) -> Picture:
+    """With no `names`, draw a flat network, or the part around its best-connected variable."""
+    snapshot = asked.snapshot
+    if names:
+        _, variables, at = Targets.named(snapshot, names, steps).listed(snapshot)
+        if not len(variables):
+            raise PrmkbError("the targets stand for no variable", hint="load some instances first.")
+        if len(times := distinct(at[at >= 0])) > 1:
+            raise PrmkbError("a neighbourhood is drawn at one step", hint="for several, give --at A..B.")
+        step = int(times[0]) if len(times) else steps[0]
+        graph = _Graph(asked, distinct(variables.component[:MOST_TARGETS]), step, until)
+        targets = graph.places(variables.variable[:MOST_TARGETS]).tolist()
+        shown, title = graph.around(targets, 2), f"Around {', '.join(names)}"
+        if len(variables) > MOST_TARGETS:
+            title += f": the first {MOST_TARGETS} of {len(variables):,}"
+    else:
+        graph = _Graph(asked, np.concatenate([NO_INTS, *snapshot.chunks(1 << 62)]), steps[0], until)
+        targets, shown = [], list(range(len(graph.keys)))
+        title, total = snapshot.catalog.plain_class or "The network", int((~graph.hidden).sum())
+        if len(shown) > MOST_WHOLE:
+            hub = np.bincount(np.append(graph.arcs.child, graph.arcs.parent), minlength=1).argmax()
+            shown = graph.around([int(hub)], MOST_CARDS)
+            title += f": {(~graph.hidden[shown]).sum()} of {total:,} variables"
+    return _picture(asked, answer, graph, sorted(shown), targets, title)
+
+
+def _picture(
+    asked: Asking, answer: Answer, graph: _Graph, shown: list[int], targets: list[int], title: str
+) -> Picture:
+    names = describe_variables(asked.snapshot.database, graph.keys[shown])[1]
+    marginals = answer([name for name, place in zip(names, shown, strict=True) if not graph.hidden[place]])
+    arcs = graph.arcs[np.isin(graph.arcs.child, shown) & np.isin(graph.arcs.parent, shown)]
+    previous = asked.snapshot.catalog.chain_previous[arcs.chain]
+    arrows = []
+    for parent, child, earlier in zip(arcs.parent.tolist(), arcs.child.tolist(), previous, strict=True):
+        stroke: Stroke = "dashed" if earlier else "plain" if graph.hidden[child] else "solid"
+        if parent != child:
+            arrows.append(Arrow(shown.index(parent), shown.index(child), stroke))
+    arrows = sorted(dict.fromkeys(arrows), key=lambda arrow: arrow.stroke == "dashed")
+    recurring = set(arcs.child[arcs.child == arcs.parent].tolist())
+
+    cards = []
+    for name, place in zip(names, shown, strict=True):
+        parents, children = graph.sides(place, shown)
+        more = [counted(len(parents), "more parent")] if len(parents) else []
+        more += [counted(len(children), "more child", "more children")] if len(children) else []
+        colours = (BLUE, PALE_BLUE) if place in targets or not targets else (MUTED, FAINT)
+        tag = "factor" if graph.hidden[place] else "↻" * (place in recurring)
+        if graph.observed[place]:
+            colours, tag = (AMBER, PALE_AMBER), "observed" if graph.certain[place] else "soft evidence"
+        lines = [] if graph.hidden[place] else _bars(marginals[name])
+        cards.append(Card(clipped(name, 48), lines, tag, f"and {', '.join(more)}" if more else "", colours))
+
+    remarks = ["Probabilities given the evidence."]
+    remarks += ["Blue: asked for."] * bool(targets) + ["Amber: observed."] * bool(graph.observed[shown].any())
+    remarks += ["Dashed or ↻: read at the step before."] * bool(previous.any())
+    figure = draw(title, "   ".join(remarks), [Section("", cards, arrows)], caveat(marginals))
+    return Picture(figure, marginals.exact)
+
+
+def _bars(probs: Mapping[str, float]) -> list[Line]:
+    """Return a line for each state, or for the likeliest of many and one for the rest."""
+    kept = set(
+        probs if len(probs) <= MOST_STATES else sorted(probs, key=lambda s: -probs[s])[: MOST_STATES - 1]
+    )
+    lines = [Line(clipped(state, 20), prob=prob) for state, prob in probs.items() if state in kept]
+    rest = [prob for state, prob in probs.items() if state not in kept]
+    return [*lines, Line(f"{len(rest):,} others", prob=sum(rest))] if rest else lines

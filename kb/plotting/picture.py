@@ -1,0 +1,60 @@
+"""A finished picture, and the settings under which every one is drawn."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prmkb.errors import Place, PrmkbError, missing_extra
+from prmkb.output import drafting
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DOTS_PER_INCH = 144
+_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "prmkb", "font.size": 9}
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Set the user's own style aside, so that text stays text and a picture is the same on every run."""
+    try:
+        from matplotlib import style
+    except ImportError:
+        raise missing_extra("plot", "plot") from None
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def picture_format(path: Path) -> str:
+    if (form := path.suffix.lower().removeprefix(".")) not in ("svg", "png"):
+        raise PrmkbError("pictures are written as .svg or .png", Place(str(path)), "use one of these.")
+    return form
+
+
+class Picture:
+    """It shows itself in a notebook. `figure` is matplotlib's, and may be changed before saving."""
+
+    def __init__(self, figure: "Figure", exact: bool = True) -> None:
+        self.figure, self.exact = figure, exact
+
+    def __repr__(self) -> str:
+        return f"<Picture{'' if self.exact else ', approximate'}>"
+
+    def save(self, path: str | Path) -> None:
+        """Write an .svg or a .png file."""
+        data = self._rendered(picture_format(Path(path)))
+        with drafting(Path(path)) as draft:
+            draft.write_bytes(data)
+
+    def _repr_svg_(self) -> str:
+        return self._rendered("svg").decode()
+
+    def _rendered(self, form: str) -> bytes:
+        file = io.BytesIO()
+        with drawing():
+            self.figure.savefig(file, format=form, dpi=DOTS_PER_INCH, metadata={"Date": None})
+        return file.getvalue()
