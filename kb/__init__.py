@@ -6,10 +6,13 @@ with prmkb.open("dc.duckdb") as kb:
 """
 
 from prmkb.errors import BusyError, ImpossibleEvidenceError, PrmkbError, PrmkbWarning, TooWideError
+from prmkb.exporting.exported import Exported
 from prmkb.generation import generate
 from prmkb.knowledge_base import KnowledgeBase, open
 from prmkb.output import write
+from prmkb.plotting.picture import Picture
 from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
+from prmkb.requesting import RequestAnswers, run_requests
 from prmkb.results import Joint, Marginals, MostProbable
 from prmkb.rows import Rows
 from prmkb.samples import Samples
@@ -20,6 +23,7 @@ __all__ = [
     "BusyError",
     "Changes",
     "Explanation",
+    "Exported",
     "Fitted",
     "ImpossibleEvidenceError",
     "Info",
@@ -28,13 +32,16 @@ __all__ = [
     "Marginals",
     "Mined",
     "MostProbable",
+    "Picture",
     "PrmkbError",
     "PrmkbWarning",
     "Report",
+    "RequestAnswers",
     "Rows",
     "Samples",
     "TooWideError",
     "generate",
     "open",
+    "run_requests",
     "write",
 ]

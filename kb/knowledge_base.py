@@ -4,18 +4,21 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace as changed
+from functools import partial
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Self, Unpack, cast
 
 import numpy as np
 
 from prmkb import progress
 from prmkb.answers import Answers
 from prmkb.arrays import NO_INTS
-from prmkb.asking import Given, Options, asking, listed, settings_of
+from prmkb.asking import Asking, Given, Options, asking, listed, settings_of
 from prmkb.errors import PrmkbError
+from prmkb.exporting.exported import Exported, export
 from prmkb.formats.models import read_model
 from prmkb.inference.budget import Budget
+from prmkb.plotting.picture import Picture, drawing
 from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
 from prmkb.refusals import naming_the_width
 from prmkb.results import Joint, Marginals, MostProbable
@@ -160,19 +163,13 @@ class KnowledgeBase:
     ) -> Marginals:
         """Return the posterior marginals of `targets`, or of every variable.
 
-        `select` is SQL over the views and `result`, whose rows become `selected`. `save` replaces `posteriors`.
+        `select` is SQL over the views and `result`; its rows become `selected`. `save` replaces `posteriors`.
         """
         whole, views = log_evidence or not targets, select is not None
         opened = self._writing(False, views) if save else self._reading(views)
         with opened as snapshot, asking(snapshot, options, inexact=True) as asked:
             answers = Answers(snapshot)
-            summary = asked.question(targets, whole).answer(answers, asked.executor)
-            if summary.log_total == -math.inf:
-                raise asked.impossible()
-            answers.close(summary.exact)
-            result = Marginals(
-                answers, summary.log_total if whole else None, summary.converged, summary.iterations
-            )
+            result = _marginals(asked, answers, targets, whole)
             if save:
                 answers.save(asked.given)
             if select is not None:
@@ -228,7 +225,7 @@ class KnowledgeBase:
             return batch(snapshot, table, targets, asked.given, asked.settings, asked.period, asked.executor)
 
     def check(self, given: Given = (), memory: str | int | None = None) -> Rows:
-        """Return (conflict, target, finding): minimal sets of conflicting findings, until the rest is possible."""
+        """Return (conflict, target, finding): minimal conflicting sets, until the rest is possible."""
         with self._reading() as snapshot, asking(snapshot, {"given": given, "memory": memory}) as asked:
             return asked.checker.conflicts()
 
@@ -241,7 +238,7 @@ class KnowledgeBase:
             snapshot.database.runtime.limit(budget.duckdb_bytes)
             return mine(snapshot, budget)
 
-    def advance(
+    def advance(  # type: ignore[misc]  # `tame` is one of the options, and has its own place here
         self,
         to: Time | None = None,
         tame: float | None = None,
@@ -249,10 +246,10 @@ class KnowledgeBase:
         dry_run: bool = False,
         **options: Unpack[Options],
     ) -> Advanced:
-        """Store forward messages up to the latest evidence, or step `to`, with a checkpoint `every` so many."""
+        """Store forward messages up to the latest evidence or step `to`, a checkpoint `every` so many."""
         from prmkb.advancing import advance
 
-        with self._writing(dry_run) as snapshot, asking(snapshot, options) as asked:
+        with self._writing(dry_run) as snapshot, asking(snapshot, cast(Options, options)) as asked:
             return advance(asked, Period(at=to, tame=tame), every)
 
     def fit(
@@ -264,7 +261,7 @@ class KnowledgeBase:
         memory: str | int | None = None,
         dry_run: bool = False,
     ) -> Fitted:
-        """Learn tables from tables of cases, or else from the stored evidence. `prior` is a count per cell."""
+        """Learn tables from `cases`, or else from the stored evidence. `prior` is a count per cell."""
         from prmkb.learning.fitting import fit
 
         settings, tables = settings_of(memory), [NamedTable.of("of cases", table) for table in cases]
@@ -276,6 +273,22 @@ class KnowledgeBase:
                 snapshot, settings.budget, np.concatenate([NO_INTS, *snapshot.chunks(1 << 62)]), NO_INTS
             )
         return fitted
+
+    def export(self, path: str | Path, at: Time | None = None, memory: str | int | None = None) -> Exported:
+        """Write the ground network in the format that the extension names, unrolled up to step `at`.
+
+        A path without an extension becomes a folder with everything, which `load` reads.
+        """
+        with self._reading() as snapshot:
+            return export(snapshot, settings_of(memory), Period(at), Path(path))
+
+    def plot(self, *targets: str, patterns: bool = False, **options: Unpack[Options]) -> Picture:
+        """Draw the classes, the neighbourhood of `targets`, their course over a range `at`, or patterns."""
+        with drawing():
+            from prmkb.plotting.choice import plot
+
+            with self._reading(patterns) as snapshot, asking(snapshot, options, inexact=True) as asked:
+                return plot(asked, partial(_marginals, asked, Answers(snapshot)), targets, patterns)
 
     def sql(self, statement: str) -> Rows:
         """Run one SELECT on the views. It cannot change the knowledge base, and reaches no other file."""
@@ -321,3 +334,11 @@ class KnowledgeBase:
                 load.reobserved,
                 load.was_empty and not load.report.model.changed,
             )
+
+
+def _marginals(asked: Asking, answers: Answers, targets: Sequence[str], whole: bool = False) -> Marginals:
+    summary = asked.question(targets, whole).answer(answers, asked.executor)
+    if summary.log_total == -math.inf:
+        raise asked.impossible()
+    answers.close(summary.exact)
+    return Marginals(answers, summary.log_total if whole else None, summary.converged, summary.iterations)

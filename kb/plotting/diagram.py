@@ -100,7 +100,7 @@ def _width(text: str, size: float = SIZE, weight: Literal["normal", "bold"] = "n
 
 
 def _percent(prob: float) -> str:
-    """Never round to certainty."""
+    """Show 0% and 100% only for exactly those values."""
     if min(prob, 1 - prob) <= 0:
         return f"{prob:.0%}"
     return "<0.1%" if prob < 0.001 else ">99.9%" if prob > 0.999 else f"{prob:.1%}"
