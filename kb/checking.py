@@ -27,6 +27,7 @@ from prmkb.temporal.timeline import Timeline
 MOST_AT_ONCE = 256
 MOST_WIDE_TRIES = 16
 """After so many chunks have proved too wide, the others that do are not divided further."""
+_ANY_ZERO = "SELECT 1 FROM entry WHERE probability = 0 UNION ALL SELECT 1 FROM cpt WHERE cells = 0 LIMIT 1"
 _HINT = "correct one of these findings, or withdraw it with `observe --retract`; `check` lists all conflicts."
 
 
@@ -98,13 +99,13 @@ class Checker:
         found: list[Findings] = []
         for ground in self._grounds(self.impossible(np.union1d(component, touched))):
             try:
-                while keys := minimal_conflicts(
+                while batch := minimal_conflicts(
                     ground, self.snapshot.catalog, self.settings.budget, MOST_AT_ONCE
                 ):
-                    if not all(map(len, keys)):
+                    if not all(map(len, batch)):
                         raise self.error(distinct(ground.variables.component))
-                    found += [self._findings(ground, conflict) for conflict in keys]
-                    settled = np.isin(ground.findings.variable, ground.places(np.concatenate(keys)))
+                    found += [self._findings(ground, conflict) for conflict in batch]
+                    settled = np.isin(ground.findings.variable, ground.places(np.concatenate(batch)))
                     ground = replace(ground, findings=ground.findings[~settled])
             except OverBudget:
                 self.unchecked = np.append(self.unchecked, ground.variables.component[:1])
@@ -194,7 +195,7 @@ class Checker:
         self.unchecked = np.append(self.unchecked, components)
 
     def _risks(self, components: Ints) -> _Risks:
-        if not len(components):
+        if not len(components) or not self.snapshot.database.execute(_ANY_ZERO):
             return _Risks(NO_INTS, NO_INTS, NO_INTS, NO_INTS)
         keys = self.given.variable
         given = {"step": step_of(keys), "variable": variable_of(keys), "state": self.given.state}

@@ -1,4 +1,4 @@
-"""What follows every write, in the same transaction: dropping what it made stale, and checking the evidence."""
+"""What ends every write: dropping what it made stale, and checking the evidence."""
 
 import numpy as np
 

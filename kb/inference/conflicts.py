@@ -34,8 +34,8 @@ def impossible_tables(ground: Ground, catalog: Catalog, budget: Budget) -> tuple
 def minimal_conflicts(ground: Ground, catalog: Catalog, budget: Budget, most: int) -> list[Ints]:
     """Return the keys of a minimal conflicting set of findings, for up to `most` impossible pieces.
 
-    The shortest impossible prefix of a piece's findings ends with one that is needed. That is set aside, and the
-    search goes on among those before it (Junker, 2004). All pieces bisect in step, each on a copy of its own.
+    The shortest impossible prefix of a piece's findings ends with one that is needed. That is set aside,
+    and the search goes on among those before it (Junker, 2004). All pieces bisect in step, on copies.
     """
     piece, variable = impossible_tables(ground, catalog, budget)
     piece, first = classify(piece)

@@ -33,7 +33,7 @@ class Clock:
     def set(
         self, database: Database, catalog: Catalog, step: str | None, start: str | None
     ) -> Iterator[None]:
-        """Take the options of a write, and store the clock after it. Each can be given again, but not changed."""
+        """Take a write's options, and store the clock after it. Each can be repeated, but not changed."""
         if (step or start) and not catalog.temporal:
             raise PrmkbError(
                 "the model has no time steps", hint="--step and --start need a model that uses prev."

@@ -15,7 +15,7 @@ MOST_PEELS = 30
 
 
 def refuse_cycles(database: Database, catalog: Catalog, places_of: PlacesOf) -> None:
-    if not _attributes_allow_one(database):
+    if not _names_allow_one(catalog):
         return
     child, parent, first, later = database.columns("ground/present_arcs").values()
     graphs = [first, later] if catalog.temporal else [later]
@@ -26,9 +26,12 @@ def refuse_cycles(database: Database, catalog: Catalog, places_of: PlacesOf) -> 
             raise _error(database, cycle, places_of)
 
 
-def _attributes_allow_one(database: Database) -> bool:
-    sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
-    for child, parent in database.run("ground/attribute_arcs"):
+def _names_allow_one(catalog: Catalog) -> bool:
+    """Variables can form a cycle only if the names of their attributes do."""
+    now = ~catalog.chain_previous
+    children = catalog.attribute_name[catalog.definition_attribute[catalog.chain_definition[now]]]
+    sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
+    for child, parent in set(zip(children, catalog.chain_name[now], strict=True)):
         sorter.add(child, parent)
     try:
         sorter.prepare()

@@ -125,7 +125,7 @@ def _staged(
     for table in tables:
         staging.add_table(table, findings_only=True, ids_suffice=ids_suffice)
     staging.finish(clock)
-    staging.check("load/check_cells")
+    staging.locate()
     return staging
 
 

@@ -47,7 +47,8 @@ def _place(database: Database, catalog: Catalog, everything: bool) -> None:
     instance, variables, first, old, affected = (column[order] for column in rows.values())
     ties = {"instance": NO_INTS, "target": NO_INTS}
     if catalog.longest_route:
-        ties = database.columns("ground/ties", wanted={"instance": instance})
+        followed = sorted({slot for route in set(catalog.chain_route) for slot in route.split(".")})
+        ties = database.columns("ground/ties", wanted={"instance": instance}, followed=followed)
     component = components(int(instance.max(initial=0)) + 1, ties["instance"], ties["target"])[instance]
 
     free = 0

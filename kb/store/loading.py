@@ -19,7 +19,7 @@ from prmkb.store.inputs import NamedTable
 from prmkb.store.model_rows import MODEL_TABLES, ModelRows
 from prmkb.store.names import find_instances
 from prmkb.store.report import Changes, Report
-from prmkb.store.staging import Staging
+from prmkb.store.staging import Staging, find_targets
 
 DATA_TABLES = (
     *("learned", "instance", "link", "property", "rule", "finding", "placement", "variable", "arc"),
@@ -83,7 +83,7 @@ class Load:
         for table in tables:
             staging.add_ids(table)
         staging.finish(self.clock)
-        staging.check("load/check_cells")
+        staging.locate()
         instances, others = find_instances(self.database, self.catalog, names)
         for name in others:
             self.report.rules += rules.remove_rule(staging, name)
@@ -94,17 +94,19 @@ class Load:
         """Write the staged instances, links and properties."""
         database, report = self.database, self.report
         progress.report("Checking rows")
-        staging.check("load/check_declarations")
+        staging.declare()
         if staging.sync:
             self._remove(database.columns("load/lacking")["instance"])
-        moved = 0 if self.was_empty else database.count("load/move_instances")
+        moved = 0 if self.was_empty or not staging.names_classes else database.count("load/move_instances")
         report.instances += Changes(database.count("load/add_instances"), moved)
         if moved:
             self._displace(everything=False)
-        staging.check("load/check_cells")
+        staging.locate()
         if "slot" in staging.roles:
             progress.report("Linking")
-            staging.check("load/check_links")
+            find_targets(database, "load/point")
+            if database.run("load/doubtful_links"):
+                staging.check("load/check_links")
             database.run("load/stated_links")
             if self.catalog.temporal and (relinked := database.run("load/relinked_history")):
                 names = listing([name for (name,) in relinked])
@@ -129,7 +131,7 @@ class Load:
         if report:
             self._settle_plain_network()
             if self._displaced:
-                self._refuse([(*fault, _MISFIT_HINT) for fault in database.run("load/check_fit")])
+                self._refuse([(whose, text, _MISFIT_HINT) for whose, text in database.run("load/check_fit")])
             if self._staging:
                 had_some = bool(report.rules or report.model.changed)
                 report.links += rules.derive_links(database, self.catalog, self._places_of, had_some)

@@ -27,7 +27,7 @@ def matches(database: Database, instances: Ints) -> tuple[Ints, Ints]:
 
 
 def drop_stale(database: Database) -> None:
-    """Drop the matches of instances whose tables or arcs have changed, and what was cached for those tables."""
+    """Drop the matches of instances whose tables or arcs changed, and what was cached for those tables."""
     if database.execute("SELECT 1 FROM pattern UNION ALL SELECT 1 FROM cached_factor LIMIT 1"):
         database.run("mine/digests")
         database.run("mine/drop_stale")

@@ -14,7 +14,7 @@ from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database, quote
 from prmkb.store.parameters import PlacesOf
 from prmkb.store.report import Changes
-from prmkb.store.staging import Staging
+from prmkb.store.staging import Staging, find_targets
 
 MOST_SECONDS = 30
 MOST_ROWS = 20_000_000
@@ -93,9 +93,10 @@ def _run(database: Database, cls: str, slot: str, text: str, origin: str) -> Non
     database.execute(
         "CREATE OR REPLACE TEMP TABLE filled AS SELECT $cls AS class, $slot AS slot", cls=cls, slot=slot
     )
+    find_targets(database, "load/derived_rule")
     refuse(
         Problem(f"the rule returns a wrong id: {message}", place, "join it with instances.")
-        for (message,) in database.run("load/derived_rule")
+        for (message,) in database.run("load/derived_add")
     )
 
 

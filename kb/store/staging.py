@@ -32,6 +32,7 @@ class Staging:
         self.database, self.catalog, self.sync = database, catalog, sync
         self.roles: set[str] = set()
         """The kinds of member that some staged column names."""
+        self.names_classes = self._can_misfit = False
         self._places: list[Callable[[int], Place]] = []
         self._sources: list[_Source] = []
         self._headers: list[tuple[int, int, str, str | None]] = []
@@ -50,6 +51,9 @@ class Staging:
                 _check_columns(members, rows.place(0), roles, slot, findings_only)
             if findings_only or slot:
                 members = [name for name in members if name == slot or roles.get(name) == "attribute"]
+            self._can_misfit |= len(self.catalog.subclasses[cls]) > 1 or "parameter" in map(
+                roles.get, members
+            )
             column = {name: f"c{k}" for k, name in enumerate(names)}
             subclass, time = (column.get(name) if name in special else None for name in ("class", "time"))
             if slot and time:
@@ -103,6 +107,20 @@ class Staging:
             steps = clock.steps(self.database, time.tolist(), source, lambda k: self.place(source[k], row[k]))
             self.database.insert("moment", source=source, time=time, step=steps)
 
+    def declare(self) -> None:
+        """Fill `declared` with the rows that may add instances."""
+        if self.database.execute("FROM staged WHERE id <> plain_id(id) LIMIT 1"):
+            self.database.run("load/declared_ids")
+        self.check("load/check_declarations")
+
+    def locate(self) -> None:
+        """Fill `located` and `cell`, and refuse unknown ids and cells that do not fit."""
+        if self.database.count("load/locate"):
+            self.database.run("load/seek")
+            self.check("load/relocate")
+        if self._can_misfit:
+            self.check("load/check_cells")
+
     def check(self, name: str) -> None:
         """Run a file whose last statement lists faulty rows, and refuse them."""
         refuse(self._problem(*fault) for fault in self.database.run(name))
@@ -141,6 +159,7 @@ class Staging:
         source = len(self._places)
         self._places.append(place)
         self._sources.append(kind)
+        self.names_classes |= kind.has_class or kind.naming != "table"
         self._headers += [(source, position, name, roles.get(name)) for position, name in enumerate(names, 1)]
         self.roles |= {roles.get(name, "parameter") for name in names}
         return source
@@ -159,6 +178,13 @@ class Staging:
             "INSERT INTO staged SELECT source, row, class, class, id, NULL, [value::VARCHAR] FROM new_rows",
             new_rows=columns | {"class": rows["class"], "id": rows["id"]},
         )
+
+
+def find_targets(database: Database, query: str) -> None:
+    """Run a file that fills `pointer` by bare ids, and look further for the targets that it seeks."""
+    if database.count(query):
+        database.run("load/seek")
+        database.run("load/repoint")
 
 
 def _is_id(name: str) -> bool:

@@ -1,5 +1,4 @@
--- The links that join the instances of `wanted(instance)` into components: those of slots that a chain follows.
+-- The links that join the instances of `wanted(instance)` into components.
+-- Params:  $followed, the slots that some chain follows
 -- Returns: (instance, target)
-SELECT instance, target FROM link
-SEMI JOIN wanted USING (instance)
-SEMI JOIN (SELECT unnest(string_split(route, '.')) AS slot FROM chain) USING (slot);
+SELECT instance, target FROM link SEMI JOIN wanted USING (instance) WHERE list_contains($followed, slot);

@@ -5,7 +5,7 @@
 CREATE OR REPLACE TEMP TABLE declared AS
 SELECT
     s.source, s.row, s.base, s.class AS stated, s.id, source.naming, source.has_time, base.family,
-    CASE WHEN s.class IS NULL THEN s.base ELSE spelling.class END AS class,
+    CASE WHEN s.class IS NULL THEN s.base ELSE coalesce(spelling.class, folded.class) END AS class,
     old.instance, old.class AS old_class
 FROM (
     SELECT source, row, base, class, id FROM staged SEMI JOIN (FROM source WHERE NOT has_time) USING (source)
@@ -15,6 +15,9 @@ FROM (
 JOIN source USING (source)
 JOIN class AS base ON base.class = s.base
 LEFT JOIN spelling ON spelling.spelling = s.class
+LEFT JOIN (
+    SELECT lower(spelling) AS spelling, min(class) AS class FROM spelling GROUP BY 1 HAVING min(class) = max(class)
+) AS folded ON folded.spelling = lower(s.class)
 LEFT JOIN member AS old ON old.ancestor = base.family AND old.id = s.id
 WHERE source.declares;
 

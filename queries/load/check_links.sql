@@ -1,28 +1,6 @@
--- Find the instance that each slot cell names, as a bare id or as Class[id], and find the faults.
--- Reads:   cell, slot, member, spelling, lineage
--- Writes:  pointer, one row per slot cell and instance that it could mean; target is NULL for an empty cell
+-- Slot cells that name no instance or several, and single slots with two values.
+-- Reads:   pointer, instance
 -- Returns: (source, row, message, hint, other source, other row), one row per fault
-CREATE OR REPLACE TEMP TABLE pointer AS
-WITH bare AS MATERIALIZED (
-    SELECT source, row, cell.instance, slot, multiple, value, slot.target AS wanted, member.instance AS target
-    FROM cell
-    JOIN slot ON slot.class = cell.class AND slot.slot = cell.name
-    LEFT JOIN member ON member.ancestor = slot.target AND member.id = value
-),
-qualified AS (
-    SELECT *, split_part(value, '[', 1) AS spelling, value[strpos(value, '[') + 1:-2] AS id
-    FROM bare WHERE target IS NULL
-)
-SELECT *, NULL::VARCHAR AS misfit FROM bare WHERE target IS NOT NULL
-UNION ALL
-SELECT
-    source, row, q.instance, slot, multiple, value, wanted,
-    CASE WHEN fit.class IS NOT NULL THEN member.instance END, member.class
-FROM qualified AS q
-LEFT JOIN spelling ON spelling.spelling = CASE WHEN suffix(value, ']') THEN q.spelling END
-LEFT JOIN member ON member.ancestor = spelling.class AND member.id = q.id
-LEFT JOIN lineage AS fit ON fit.class = member.class AND fit.ancestor = wanted;
-
 WITH several AS (
     SELECT *, min(value) OVER cell = max(value) OVER cell AND count(value) OVER cell = count(*) OVER cell AS one_text,
         first_value((source, row)) OVER (cell ORDER BY source, row) AS first
@@ -47,7 +25,7 @@ FROM dangling
 UNION ALL
 SELECT DISTINCT
     source, row, format('slot {} names ''{}'', which is the id of several instances', slot, value),
-    format('write it as Class[{}].', value), NULL, NULL
+    format('write it as Class[{}], with the id as the view `instances` spells it.', value), NULL, NULL
 FROM several WHERE one_text
 UNION ALL
 SELECT source, row, format('the single slot {} is given two values', slot), 'keep one of them.', first[1], first[2]

@@ -13,6 +13,7 @@ FROM (
             AS text
     FROM cell LEFT JOIN moment ON moment.source = cell.source AND moment.time = value
     WHERE role IN ('property', 'life', 'int', 'real')
+        OR (role = 'foreign' AND instance IN (SELECT instance FROM dirty WHERE moved))  -- an empty cell, which clears
 )
 GROUP BY instance, name;
 

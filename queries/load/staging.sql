@@ -16,3 +16,6 @@ CREATE OR REPLACE TEMP TABLE staged (
 CREATE OR REPLACE TEMP TABLE spelling (spelling VARCHAR, class VARCHAR);
 -- The step that each text in a column of times stands for.
 CREATE OR REPLACE TEMP TABLE moment (source INTEGER, time VARCHAR, step INTEGER);
+-- An id without the decimal part that spreadsheets give a whole number.
+CREATE OR REPLACE TEMP MACRO plain_id(id) AS
+    CASE WHEN suffix(id, '0') THEN regexp_replace(id, '^(0|-?[1-9]\d*)[.,]0{1,2}$', '\1') ELSE id END;

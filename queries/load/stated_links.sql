@@ -1,11 +1,14 @@
 -- Find the change that replaces the links of each slot that a cell mentions, of every slot of an instance that
 -- a system declares, and, under --sync, all those of a slot that has a table.
--- Reads:   pointer, declared, source
+-- Reads:   pointer, located, header, dirty, declared, source
 -- Writes:  link_change
 CREATE OR REPLACE TEMP TABLE link_change AS
 WITH new AS (SELECT DISTINCT instance, slot, target FROM pointer WHERE target IS NOT NULL),
 mentioned AS (
     SELECT instance, slot FROM pointer
+    UNION ALL  -- the slots of the class that an instance has just left
+    SELECT instance, name FROM located JOIN header USING (source) SEMI JOIN (FROM dirty WHERE moved) USING (instance)
+    WHERE meaning = 'slot'
     UNION ALL
     SELECT instance, slot FROM source JOIN member ON ancestor = subject WHERE whole AND slot IS NOT NULL
     UNION ALL

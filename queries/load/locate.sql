@@ -1,0 +1,24 @@
+-- Give every staged row its instance, and every cell its role.
+-- Reads:   staged, header, moment, member, attribute, slot, parameter
+-- Writes:  located, one row per staged row; cell, one per cell; sought, the ids that no instance has
+-- Returns: the number sought
+CREATE OR REPLACE TEMP TABLE located AS
+SELECT s.source, s.row, s.base, s.id, m.instance, m.class, coalesce(moment.step, -1) AS step, s.cells
+FROM staged AS s
+LEFT JOIN member AS m ON m.ancestor = s.base AND m.id = s.id
+LEFT JOIN moment USING (source, time);
+
+CREATE OR REPLACE TEMP VIEW cell AS
+SELECT
+    source, row, instance, class, step, name, cells[position] AS value,
+    coalesce(role, CASE WHEN meaning IS NULL THEN 'property' WHEN meaning = 'life' THEN 'life' ELSE 'foreign' END) AS role
+FROM located
+JOIN header USING (source)
+LEFT JOIN (
+    SELECT class, name, 'attribute' AS role FROM attribute WHERE attribute.role <> 'factor'
+    UNION ALL SELECT class, slot, 'slot' FROM slot
+    UNION ALL SELECT class, name, kind FROM parameter
+) USING (class, name)
+WHERE instance IS NOT NULL;
+
+CREATE OR REPLACE TEMP TABLE sought AS SELECT DISTINCT base AS wanted, id AS text FROM located WHERE instance IS NULL;
