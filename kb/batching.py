@@ -1,6 +1,7 @@
 """`batch`: one answer for each row of a table, as a what-if on top of the stored evidence."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,9 +15,10 @@ from prmkb.executors import Executor
 from prmkb.grounds import Scope
 from prmkb.inference.cases import Chunk, Copies, Setting, Together, plan_cases
 from prmkb.rows import Rows
-from prmkb.store.cases import Cases
-from prmkb.store.database import quote
+from prmkb.store.cases import Cases, Varieties
+from prmkb.store.database import Database, quote
 from prmkb.store.evidence import Findings
+from prmkb.store.ground import Ground
 from prmkb.store.inputs import NamedTable
 from prmkb.store.names import describe_variables
 from prmkb.store.snapshot import Snapshot
@@ -26,7 +28,10 @@ from prmkb.temporal.periods import Period
 MOST_COLUMNS = 5_000
 DUCKDB_BYTES = 400e6
 """The rows pass through in this much, or less, however many there are."""
+TASK_CASES = 20_000
+"""Cases that share a plan are handed to a worker about so many at a time."""
 IMPOSSIBLE = "the evidence of this row is impossible"
+TOO_WIDE = "this row is too wide to answer exactly: fill more of its cells, or raise --memory."
 
 
 def batch(
@@ -38,83 +43,100 @@ def batch(
     period: Period,
     executor: Executor,
 ) -> Rows:
-    database, catalog = snapshot.database, snapshot.catalog
+    database = snapshot.database
     database.runtime.limit(min(settings.budget.duckdb_bytes, DUCKDB_BYTES))
     cases = Cases(snapshot, table)
     scope = Scope(snapshot, names, given, settings, period, cases.keys)
     headers = _headers(snapshot, cases, scope.keys)
-    ground = scope.ground()
-    columns, targets = ground.places(cases.keys), ground.places(scope.keys)
-    for place, meanings in zip(columns, cases.meanings, strict=True):
-        if len(stored := ground.findings[ground.findings.variable == place]):
-            meanings[0] = np.bincount(stored.state, stored.weight, meanings.shape[1])
-    ground = replace(ground, findings=ground.findings[~np.isin(ground.findings.variable, columns)])
-
-    piece = ground.pieces()
-    varying = np.isin(piece, piece[columns])
-    rest, place = ground.restricted(~varying)
-    fixed = tasks.solve(tasks.Task(rest, place[targets[~varying[targets]]], catalog, settings, whole=True))
-    if (log_fixed := fixed.log_total + scope.log_total_outside()) == -math.inf:
+    what_if = _WhatIf(snapshot, cases, scope, settings)
+    if what_if.log_fixed == -math.inf:
         raise Checker(snapshot, settings, given, scope.until).refuse_all()
-    live, place = ground.restricted(varying)
-    plan = plan_cases(
-        Setting(
-            live, catalog, settings.budget, settings.engine, place[columns], place[targets[varying[targets]]]
-        ),
-        cases.count,
-    )
+    if failed := _store_replies(database, cases, what_if, executor):
+        message = f"{failed:,} {'row has' if failed == 1 else 'rows have'} no answer"
+        warn(message, table.place, "the column `error` says why.")
+    return _answered_rows(database, cases, headers)
 
-    sizes = catalog.attribute_states[ground.variables.attribute[targets]]
-    changes, cells = np.repeat(varying[targets], sizes), [f"p{k}" for k in range(sizes.sum())]
-    database.execute(
-        f"CREATE OR REPLACE TEMP TABLE reply (variety BIGINT, fault INTEGER, {', '.join(f'{c} DOUBLE' for c in [*cells, 'log_evidence'])})"
-    )
-    step = plan.size * max(20_000 // plan.size, 1) if isinstance(plan, Together) else plan.size
+
+class _WhatIf:
+    """The network in two parts: one that the columns touch, which is planned, and one that is solved once."""
+
+    def __init__(self, snapshot: Snapshot, cases: Cases, scope: Scope, settings: Settings) -> None:
+        catalog, ground = snapshot.catalog, _opened(scope.ground(), cases)
+        columns, targets = ground.places(cases.keys), ground.places(scope.keys)
+        piece = ground.pieces()
+        touched = np.isin(piece, piece[columns])
+
+        rest, place = ground.restricted(~touched)
+        fixed = tasks.solve(tasks.Task(rest, place[targets[~touched[targets]]], catalog, settings, whole=True))
+        self.log_fixed, self._fixed = fixed.log_total + scope.log_total_outside(), fixed.beliefs
+
+        live, place = ground.restricted(touched)
+        asked = place[targets[touched[targets]]]
+        setting = Setting(live, catalog, settings.budget, settings.engine, place[columns], asked)
+        self.plan = plan_cases(setting, cases.count)
+        self._sizes = catalog.attribute_states[ground.variables.attribute[targets]]
+        self._varies = np.repeat(touched[targets], self._sizes)
+        self.cells = [f"p{k}" for k in range(len(self._varies))]
+        """A column for each state of each target."""
+
+    def probs(self, beliefs: Floats) -> Floats:
+        """Return the marginals of all targets, a row for each case, from those that the plan gives."""
+        probs = np.empty((len(beliefs), len(self.cells)))
+        probs[:, self._varies], probs[:, ~self._varies] = beliefs, self._fixed
+        sums = np.add.reduceat(probs, offsets(self._sizes)[:-1], axis=1).repeat(self._sizes, axis=1)
+        return np.divide(probs, sums, out=probs, where=sums > 0)
+
+
+def _opened(ground: Ground, cases: Cases) -> Ground:
+    """Take the findings on the columns out of the ground, and make them the meaning of a blank."""
+    columns, findings = ground.places(cases.keys), ground.findings
+    for place, meanings in zip(columns, cases.meanings, strict=True):
+        if len(stored := findings[findings.variable == place]):
+            meanings[0] = np.bincount(stored.state, stored.weight, meanings.shape[1])
+    return replace(ground, findings=findings[~np.isin(findings.variable, columns)])
+
+
+def _store_replies(database: Database, cases: Cases, what_if: _WhatIf, executor: Executor) -> int:
+    """Fill the table `reply`, with a row for each variety. Return the number of cases that have no answer."""
+    plan, numbers = what_if.plan, [*what_if.cells, "log_evidence"]
+    doubles = ", ".join(f"{name} DOUBLE" for name in numbers)
+    database.execute(f"CREATE OR REPLACE TEMP TABLE reply (variety BIGINT, fault INTEGER, {doubles})")
+    step = plan.size * max(TASK_CASES // plan.size, 1) if isinstance(plan, Together) else plan.size
     work = ((some, (plan, Chunk(cases.likelihoods(some), some.rows))) for some in cases.chunks(step))
     failed = 0
     for some, (log_totals, beliefs) in executor.map(_answer, work):
         progress.report("Answering", int(some.number[0]), cases.count)
-        fault = np.where(
-            (fault := cases.faults(some)) >= 0,
-            fault,
-            np.where(log_totals == -np.inf, len(cases.problems), -1),
-        )
-        probs = np.empty((len(fault), len(cells)))
-        probs[:, changes], probs[:, ~changes] = beliefs, fixed.beliefs
-        probs[fault >= 0] = log_totals[fault >= 0] = np.nan  # which arrives as NULL
-        probs /= np.add.reduceat(probs, offsets(sizes)[:-1], axis=1).repeat(sizes, axis=1)
-        database.insert(
-            "reply",
-            variety=some.number,
-            fault=fault,
-            log_evidence=log_totals + log_fixed,
-            **dict(zip(cells, probs.T, strict=True)),
-        )
+        fault = _faults(cases, some, log_totals)
+        values = np.column_stack([what_if.probs(beliefs), log_totals + what_if.log_fixed])
+        values[fault >= 0] = np.nan  # which arrives as NULL
+        database.insert("reply", variety=some.number, fault=fault, **dict(zip(numbers, values.T, strict=True)))
         failed += int(some.rows[fault >= 0].sum())
-    if failed:
-        warn(
-            f"{failed:,} {'row has' if failed == 1 else 'rows have'} no answer",
-            table.place,
-            "the column `error` says why.",
-        )
-
-    messages = np.array([*(f"{p.message}: {p.hint}" for p in cases.problems), IMPOSSIBLE], object)
-    shown = [f"r{k} AS {quote(name or f'column{k}')}" for k, name in enumerate(cases.names)]
-    shown += [f"{cell} AS {quote(header)}" for cell, header in zip(cells, headers, strict=True)]
-    same = " AND ".join(f"cases.{cell} IS NOT DISTINCT FROM variety.{cell}" for cell in cases.cells)
-    return Rows(
-        f"""SELECT {", ".join(shown)}, log_evidence, true AS exact, message::VARCHAR AS error
-        FROM cases JOIN variety ON {same} JOIN reply USING (variety) LEFT JOIN faults USING (fault) ORDER BY row""",
-        database,
-        faults={"fault": np.arange(len(messages)), "message": messages},
-    )
+    return failed
 
 
 def _answer(task: tuple[Together | Copies, Chunk]) -> tuple[Floats, Floats]:
     plan, chunk = task
-    parts = [plan.run(chunk[first : first + plan.size]) for first in range(0, len(chunk.weights), plan.size)]
-    return np.concatenate([log_totals for log_totals, _ in parts]), np.vstack(
-        [beliefs for _, beliefs in parts]
+    log_totals, beliefs = zip(*map(plan.run, chunk.split(plan.size)), strict=True)
+    return np.concatenate(log_totals), np.vstack(beliefs)
+
+
+def _faults(cases: Cases, some: Varieties, log_totals: Floats) -> Ints:
+    """Return for each row a place among the problems of cells and then IMPOSSIBLE and TOO_WIDE, or -1."""
+    unread, problems = cases.faults(some), len(cases.problems)
+    return np.select(
+        [unread >= 0, np.isneginf(log_totals), np.isnan(log_totals)], [unread, problems, problems + 1], -1
+    )
+
+
+def _answered_rows(database: Database, cases: Cases, headers: list[str]) -> Rows:
+    messages = [*(f"{problem.message}: {problem.hint}" for problem in cases.problems), IMPOSSIBLE, TOO_WIDE]
+    faults = {"fault": np.arange(len(messages)), "message": np.array(messages, object)}
+    database.run("cases/answers", faults=faults)
+    shown = [f"r{k} AS {quote(name or f'column{k}')}" for k, name in enumerate(cases.names)]
+    shown += [f"p{k} AS {quote(header)}" for k, header in enumerate(headers)]
+    return Rows(
+        f"SELECT {', '.join(shown)}, log_evidence, true AS exact, error FROM cases POSITIONAL JOIN case_reply",
+        database,
     )
 
 
@@ -132,4 +154,7 @@ def _headers(snapshot: Snapshot, cases: Cases, keys: Ints) -> list[str]:
         raise PrmkbError(
             f"the answers need the column names {listing(taken)}", cases.place(0), "rename those columns."
         )
+    spellings = Counter(header.casefold() for header in headers)
+    if alike := [header for header in headers if spellings[header.casefold()] > 1]:
+        warn(f"the columns {listing(alike)} differ only in case, so the later ones end in a number")
     return headers

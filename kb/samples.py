@@ -19,6 +19,7 @@ from prmkb.structure.settings import Settings
 
 MOST_COLUMNS = 5_000
 MOST_FOLDERS = 1_000
+BYTES_PER_STATE = 40
 
 
 class Samples(Tabular):
@@ -46,7 +47,7 @@ class Samples(Tabular):
     def rows(self) -> Rows:
         """Return a row for each world and a column for each variable, as `batch` and `fit` read them."""
         if self._names is None:
-            message = f"{len(self._variables):,} variables are too many for a column each; the limit is {MOST_COLUMNS:,}"
+            message = f"{len(self._variables):,} variables are too many for a table of {MOST_COLUMNS:,} columns"
             raise PrmkbError(message, hint="give --out a folder, to get a table for each class.")
         return Rows.of(list(zip(self._names, self._labels(self.states).T, strict=True)))
 
@@ -70,7 +71,7 @@ class Samples(Tabular):
         return tables
 
     def write_folder(self, folder: Path) -> None:
-        """Write the tables of the only world, or of each in a numbered subfolder. A flat network has `cases.csv`."""
+        """Write each world's tables, in numbered subfolders if several. A flat network has `cases.csv`."""
         if len(self) > MOST_FOLDERS and not self._flat:
             raise PrmkbError(
                 f"at most {MOST_FOLDERS:,} worlds are written as folders",
@@ -97,8 +98,9 @@ def sample(
     if count < 1 or (seed is not None and seed < 0):
         raise PrmkbError("--count must be at least 1, and --seed at least 0")
     ground = scope.ground()
-    if (needed := 32 * count * len(ground)) > settings.budget.bytes:
-        message = f"{count:,} worlds need {bytes_text(needed)} of memory, and the limit is {bytes_text(settings.budget.bytes)}"
+    if (needed := BYTES_PER_STATE * count * len(ground)) > settings.budget.bytes:
+        limit = bytes_text(settings.budget.bytes)
+        message = f"{count:,} worlds need {bytes_text(needed)} of memory, and the limit is {limit}"
         raise PrmkbError(message, hint="draw fewer at a time, with different seeds.")
     states = sampling.sample(ground, snapshot.catalog, settings.budget, count, np.random.default_rng(seed))
     if states is None:

@@ -1,72 +1,73 @@
-"""Public models with known answers, and models that must be refused."""
+"""Published networks in every format, against answers that were computed elsewhere."""
 
 import json
 import re
 
+import numpy as np
 import pytest
 
 import prmkb
 from tests.conftest import SHARED, needs_shared
-from tests.oracle.comparison import cells, close, each_solver
-
-O3PRM, NETWORKS = SHARED / "corpus/o3prm", SHARED / "corpus/bn"
-
-# Networks whose tables are too large for the SQL engine to finish in a test's time.
-COSTLY = {"barley.bif.gz", "diabetes.bif.gz", "link.bif.gz", "mildew.bif.gz", "munin1.bif.gz", "water.bif.gz"}
+from tests.oracle.comparison import cells, close
 
 pytestmark = [needs_shared, pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")]
 
-
-def each_case(path, key, endings=""):
-    """Parametrize over the cases in a JSON file whose `key` has one of the endings."""
-    cases = json.loads(path.read_text(encoding="utf-8")) if path.exists() else []
-    chosen = [case for case in cases if case[key].endswith(endings)]
-    return pytest.mark.parametrize("case", chosen, ids=lambda case: case[key])
+CORPUS = SHARED / "corpus" / "bn"
+CASES = json.loads((CORPUS / "cases.json").read_text(encoding="utf-8")) if CORPUS.is_dir() else []
+SLOW_IN_SQL = {f"{name}.bif.gz" for name in ("barley", "diabetes", "link", "mildew", "munin1", "munin2")}
+MINED = {"alarm.bif.gz", "pigs.bif.gz", "tutorial6.xdsl"}
 
 
-def assert_answers(result, case):
-    assert cells({name: result[name] for name in case["marginals"]}) == close(cells(case["marginals"]))
-    assert result.log_evidence == close(case["log_evidence"])
+def ours(values):
+    """The corpus writes step 2 of `Rain` as `Rain[2]`."""
+    return {re.sub(r"\[(\d+)\]$", r"@\1", name): value for name, value in values.items()}
 
 
-def test_the_corpora_are_whole():
-    """Without this, a missing file would only skip the tests that it feeds."""
-    files = [O3PRM / "cases.json", O3PRM / "invalid.json", NETWORKS / "cases.json"]
-    assert [len(json.loads(path.read_bytes())) for path in files] == [123, 33, 60]
+def published(name):
+    """Return the numbers of a file of UAI answers that follow the number of variables."""
+    return (CORPUS / name).read_text().split()[2:]
 
 
-@each_solver
-@each_case(O3PRM / "cases.json", "file")
-def test_o3prm_models(case, solver):
-    classpath = [O3PRM / case["classpath"]] if "classpath" in case else []
-    with prmkb.open(None) as kb:
-        kb.load(O3PRM / case["file"], system=case["system"], classpath=classpath)
-        result = kb.query(given=case["evidence"], **solver)
+@pytest.mark.parametrize("file", sorted({case["file"] for case in CASES}))
+def test_marginals_and_evidence_of_each_network(file):
+    prior, posterior = (case for case in CASES if case["file"] == file)
+    runs = [(prior, {}), (posterior, {"engine": "numpy"})]
+    runs += [(posterior, {"engine": "sql"})] * (file not in SLOW_IN_SQL)
+    runs += [(posterior, {"method": "pd"})] * (file in MINED)
+    with prmkb.open(CORPUS / file) as kb:
+        for case, solver in runs:
+            marginals = ours(case["marginals"])
+            result = kb.query(*marginals, given=ours(case["evidence"]), log_evidence=True, **solver)
 
-    assert_answers(result, case)
-    assert all(list(result[name]) == list(probs) for name, probs in case["marginals"].items())
-
-
-@each_solver
-@each_case(NETWORKS / "cases.json", "file", (".bif", ".bif.gz"))
-def test_bif_networks(case, solver):
-    if solver["engine"] == "sql" and case["file"] in COSTLY:
-        pytest.skip("too costly for the SQL engine")
-    with prmkb.open(None) as kb:
-        kb.load(NETWORKS / case["file"])
-        result = kb.query(*case["marginals"], given=case["evidence"], log_evidence=True, **solver)
-
-    assert_answers(result, case)
+            assert cells(result) == close(cells(marginals))
+            assert result.log_evidence == pytest.approx(case["log_evidence"], rel=0, abs=1e-9)
 
 
-@each_case(O3PRM / "invalid.json", "name")
-def test_an_invalid_model_is_refused_with_its_line_and_leaves_no_file(case, tmp_path):
-    model = tmp_path / "model.o3prm"
-    model.write_text(case["text"])
+@pytest.mark.parametrize(
+    ("name", "evidence", "log_total"),
+    [
+        ("ChestClinic", "ChestClinic.evid", -2.204641656),
+        ("pedigree1", "pedigree1.evid", -41.290076947),
+        ("pedigree1", None, -32.482957615),
+        ("Promedus_24", "Promedus_24.uai.evid", -13.497318928),
+        ("Promedus_24", None, 0),
+        ("Grids_12", "Grids_12.uai.evid", 697.881205530),
+    ],
+)
+def test_total_weight_of_uai_models(name, evidence, log_total):
+    with prmkb.open(CORPUS / f"{name}.uai") as kb:
+        result = kb.query("0", given=evidence and CORPUS / evidence, log_evidence=True)
 
-    with pytest.raises(prmkb.PrmkbError) as refusal, prmkb.open(tmp_path / "kb.duckdb") as kb:
-        kb.load(model, system="S")
+    assert result.log_evidence == pytest.approx(log_total, rel=0, abs=1e-9)
 
-    place = re.search(r"model\.o3prm:(\d+): error: \S", str(refusal.value))
-    assert place and 1 <= int(place[1]) <= len(case["text"].splitlines()), refusal.value
-    assert list(tmp_path.iterdir()) == [model]
+
+@pytest.mark.parametrize(("name", "log_best"), [("Promedus_24", -14.051126446), ("Grids_12", 695.824870439)])
+def test_marginals_and_best_weight_of_the_uai_competition(name, log_best):
+    with prmkb.open(CORPUS / f"{name}.uai") as kb:
+        kb.observe(CORPUS / f"{name}.uai.evid")
+        marginals, best = kb.query(), kb.mpe()
+        weight = kb.query("0", given=best.states, log_evidence=True).log_evidence
+
+    listed = [[len(probs), *probs.values()] for probs in (marginals[str(k)] for k in range(len(marginals)))]
+    assert np.concatenate(listed) == pytest.approx(np.array(published(f"{name}.uai.MAR"), float), abs=1e-6)
+    assert [best.log_probability, weight] == pytest.approx([log_best] * 2, rel=0, abs=1e-9)

@@ -1,10 +1,12 @@
-"""Many cases on one network. The case is a variable that is kept, so the ordinary plan has it as its last axis.
+"""Many cases on one network. The case is a variable that is kept, so the plan has it as its last axis.
 
-Findings enter as factors over a variable and the case, and rows with different blanks share the plan. What no
-column touches has no such axis. Where that is too wide, each case gets a copy of the network, and is sliced.
+Findings enter as factors over a variable and the case, and rows with different blanks share the plan.
+What no column touches has no such axis. Where that is too wide, each case gets a sliced copy of the network.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from prmkb.store.ground import Ground
 
 CHUNK_BYTES = 48e6
 MOST_CASES = 8192
+MOST_COPIED_VARIABLES = 20_000
 OPERATIONS_PER_VARIABLE = 2000
 """Planning a copy costs about so many table cells for each variable."""
 
@@ -48,149 +51,156 @@ class Chunk:
     def __getitem__(self, cases: slice) -> "Chunk":
         return Chunk([rows[cases] for rows in self.likelihoods], self.weights[cases], self.probs)
 
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def split(self, size: int) -> Iterator["Chunk"]:
+        return (self[first : first + size] for first in range(0, len(self), size))
+
 
 def plan_cases(setting: Setting, cases: int) -> "Together | Copies":
     """Return the cheaper way to answer, with the number of cases that it takes at a time as its `size`."""
-    if len(setting.columns):
-        try:
-            small = Together(setting, 2)
-            large = Together(setting, 4, small.work.order)
-        except OverBudget:
-            return Copies(setting, cases)
-        if (
-            large.work.plan.forward_operations - small.work.plan.forward_operations
-            <= 2 * OPERATIONS_PER_VARIABLE * len(setting.ground)
-        ):
-            each = (large.work.bytes - small.work.bytes) / 2
-            room = min(max(CHUNK_BYTES, small.work.bytes), setting.budget.bytes / 2 - small.work.bytes)
-            return Together(setting, int(max(min(room / each, MOST_CASES, cases), 2)), small.work.order)
-    return Copies(setting, cases)
+    if not len(setting.columns):
+        return Copies(setting, cases)
+    try:
+        two = Together(setting, 2).work
+        four = Together(setting, 4, two.order).work
+    except OverBudget:
+        return Copies(setting, cases)
+    operations_each = (four.plan.forward_operations - two.plan.forward_operations) / 2
+    if operations_each > OPERATIONS_PER_VARIABLE * len(setting.ground):
+        return Copies(setting, cases)
+    bytes_each = max((four.bytes - two.bytes) / 2, 1)
+    room = min(max(CHUNK_BYTES, two.bytes), setting.budget.bytes / 2 - two.bytes)
+    return Together(setting, int(max(min(room / bytes_each, MOST_CASES, cases), 2)), two.order)
 
 
 class Together:
+    """One plan for every chunk of up to `size` cases."""
+
     def __init__(self, setting: Setting, size: int, order: Order | None = None) -> None:
         self.setting, self.size = setting, size
-        ground, targets = setting.ground, setting.targets
-        self.network = network = build_network(
-            ground, setting.catalog, setting.budget, unsliced=ground.mark(setting.columns)
+        ground, columns = setting.ground, setting.columns
+        self._network = network = build_network(
+            ground, setting.catalog, setting.budget, unsliced=ground.mark(columns)
         )
-        sizes = np.append(network.factors.sizes, size)
+        self._counter = _Counter(network, ground)
+        sizes, case = np.append(network.factors.sizes, size), len(network.factors.sizes)
 
         def with_case(variables: Ints) -> Scopes:
-            return Scopes.singletons(variables).followed_by(
-                Scopes.singletons(np.full_like(variables, len(sizes) - 1))
-            )
+            return Scopes.singletons(variables).followed_by(Scopes.singletons(np.full_like(variables, case)))
 
-        factors = network.factors + Factors.dense(
-            sizes, np.zeros(sizes[setting.columns].sum() * size), with_case(setting.columns)
-        )
-        if targets is None:
-            probes = _Families(network, ground).open.scopes
-        else:
-            probes = with_case(network.probes(targets).variable)
+        findings = Factors.dense(sizes, np.zeros(sizes[columns].sum() * size), with_case(columns))
+        factors, probes = network.factors + findings, self._counter.probes
+        if setting.targets is not None:
+            probes = with_case(network.probes(setting.targets).variable)
             factors = factors.with_ones(probes)
         with network.blaming(ground):
-            self.work = Elimination(
-                factors, setting.budget, probes, np.arange(len(sizes)) == len(sizes) - 1, order
-            )
+            self.work = Elimination(factors, setting.budget, probes, np.arange(len(sizes)) == case, order)
+        roots = self.work.roots
+        self._by_case = np.repeat(roots.lengths > 0, roots.cells(sizes))
+        """Whether each cell of the roots has the case as its axis."""
 
     def run(self, chunk: Chunk) -> tuple[Floats, Floats]:
-        """Return each case's log total, and either the targets' marginals, a row for each case, or the counts."""
-        setting, network, count = self.setting, self.network, len(chunk.weights)
-        tables = [
-            log(np.pad(rows, ((0, self.size - count), (0, 0)), constant_values=1).T.ravel())
-            for rows in chunk.likelihoods
-        ]
-        log_values = np.concatenate([_log_values(network, chunk.probs), *tables])
-        cells = self.work.roots.cells(self.work.factors.sizes)
-        by_case = np.repeat(self.work.roots.lengths > 0, cells)
-        weights = np.ones(len(by_case))
-        if setting.targets is None:
-            weights[by_case] = np.tile(
-                np.pad(chunk.weights, (0, self.size - count)), by_case.sum() // self.size
-            )
-            weights[~by_case] = chunk.weights.sum()
-        outcome = self.work.run(setting.engine, False, log_values, weights)
-        constant = outcome.log_scales.sum() + network.factors.replaced(log_values).log_constants().sum()
-        log_totals = constant + outcome.log_roots[by_case].reshape(-1, self.size).sum(axis=0)[:count]
-        if setting.targets is None:
-            return log_totals, _Families(network, setting.ground).counts(outcome.beliefs, chunk.weights.sum())
-        free = np.repeat(network.states[setting.targets] < 0, network.factors.sizes[setting.targets])
-        beliefs = np.tile(network.beliefs(setting.targets, np.zeros(free.sum())), (count, 1))
-        beliefs[:, free] = outcome.beliefs.reshape(-1, self.size).T[:count]
+        """Return each case's log total, and the targets' marginals, a row for each case, or the counts."""
+        network, targets, padding = self._network, self.setting.targets, (0, self.size - len(chunk))
+        findings = [log(np.pad(rows.T, ((0, 0), padding), constant_values=1)) for rows in chunk.likelihoods]
+        log_values = np.concatenate([_log_values(network, chunk.probs), *map(np.ravel, findings)])
+        weights = np.ones(len(self._by_case))
+        if targets is None:
+            weights[self._by_case] = np.resize(np.pad(chunk.weights, padding), self._by_case.sum())
+            weights[~self._by_case] = chunk.weights.sum()
+        outcome = self.work.run(self.setting.engine, False, log_values, weights)
+        shared = outcome.log_scales.sum() + network.factors.replaced(log_values).log_constants().sum()
+        log_totals = shared + outcome.log_roots[self._by_case].reshape(-1, self.size).sum(axis=0)[: len(chunk)]
+        if targets is None:
+            return log_totals, self._counter.of_weighted(outcome.beliefs, chunk.weights.sum())
+        free = np.repeat(network.states[targets] < 0, network.factors.sizes[targets])
+        beliefs = np.tile(network.beliefs(targets, np.zeros(free.sum())), (len(chunk), 1))
+        beliefs[:, free] = outcome.beliefs.reshape(-1, self.size).T[: len(chunk)]
         return log_totals, beliefs
 
 
 class Copies:
+    """A plan for each chunk, over a copy of the network for each case. Without columns, it is made once."""
+
     def __init__(self, setting: Setting, cases: int) -> None:
-        self.setting, self.size = setting, max(min(cases, 20_000 // max(len(setting.ground), 1)), 1)
-        self._planned: tuple[Ground, Network, Elimination] | None = None
+        self.setting = setting
+        self.size = max(min(cases, MOST_COPIED_VARIABLES // max(len(setting.ground), 1)), 1)
+        self._planned: tuple[Network, _Counter, Elimination] | None = None
 
     def run(self, chunk: Chunk) -> tuple[Floats, Floats]:
-        """As `Together.run`."""
-        setting, count, each = self.setting, len(chunk.weights), len(self.setting.ground)
-        targets = (
-            None
-            if setting.targets is None
-            else np.add.outer(np.arange(count) * each, setting.targets).ravel()
-        )
+        """As `Together.run`. Where marginals are asked, a case that is too wide alone gets NaN."""
+        setting, each = self.setting, len(self.setting.ground)
+        firsts = np.arange(len(chunk)) * each
+        targets = None if setting.targets is None else np.add.outer(firsts, setting.targets).ravel()
         try:
-            ground, network, work = self._planned or self._plan(chunk, targets)
+            network, counter, work = self._planned or self._plan(chunk, targets)
         except OverBudget:
-            if count == 1:
+            if len(chunk) > 1:
+                return self._in_halves(chunk)
+            if targets is None:
                 raise
-            (first, one), (second, other) = self.run(chunk[: count // 2]), self.run(chunk[count // 2 :])
-            return np.append(first, second), one + other if targets is None else np.vstack([one, other])
-        self._planned = None if len(setting.columns) else (ground, network, work)
-        log_values = _log_values(network, chunk.probs)
+            cells = setting.catalog.attribute_states[setting.ground.variables.attribute[targets]].sum()
+            return np.full(1, np.nan), np.full((1, cells), np.nan)
+        self._planned = None if len(setting.columns) else (network, counter, work)
+        log_values, case = _log_values(network, chunk.probs), network.factor_owner // each
         outcome = work.run(setting.engine, False, log_values)
-        log_totals = work.log_totals(outcome, network.factor_owner // each, count, log_values)
+        log_totals = work.log_totals(outcome, case, len(chunk), log_values)
         if targets is None:
-            return log_totals, _Families(network, ground).counts(outcome.beliefs, chunk.weights, each)
-        return log_totals, network.beliefs(targets, outcome.beliefs).reshape(count, -1)
+            return log_totals, counter.of_posteriors(outcome.beliefs, chunk.weights[case])
+        return log_totals, network.beliefs(targets, outcome.beliefs).reshape(len(chunk), -1)
 
-    def _plan(self, chunk: Chunk, targets: Ints | None) -> tuple[Ground, Network, Elimination]:
-        setting, count = self.setting, len(chunk.weights)
-        ground, stated = setting.ground.repeated(count), []
-        for place, rows in zip(setting.columns, chunk.likelihoods, strict=True):
-            case, state = np.nonzero(rows * ~(rows == 1).all(axis=1, keepdims=True))
-            stated.append(Findings(case * len(setting.ground) + place, state, rows[case, state]))
-        ground = replace(ground, findings=Findings.joined([ground.findings, *stated]).sorted())
+    def _in_halves(self, chunk: Chunk) -> tuple[Floats, Floats]:
+        (first, one), (second, other) = map(self.run, chunk.split((len(chunk) + 1) // 2))
+        joined = one + other if self.setting.targets is None else np.vstack([one, other])
+        return np.append(first, second), joined
+
+    def _plan(self, chunk: Chunk, targets: Ints | None) -> "tuple[Network, _Counter, Elimination]":
+        setting, ground = self.setting, self._copied(chunk)
         seeds = ground.mark(ground.findings.variable, NO_INTS if targets is None else targets)
-        ground = ground.only(
-            ground.ancestors(seeds | setting.catalog.attribute_weighted[ground.variables.attribute])
-        )
+        weighted = setting.catalog.attribute_weighted[ground.variables.attribute] & (ground.table >= 0)
+        ground = ground.only(ground.ancestors(seeds | weighted))
         network = build_network(ground, setting.catalog, setting.budget)
-        probes = _Families(network, ground).open.scopes if targets is None else network.probes(targets)
+        counter = _Counter(network, ground)
+        probes = counter.probes if targets is None else network.probes(targets)
         with network.blaming(ground):
-            return ground, network, Elimination(network.factors, setting.budget, probes)
+            return network, counter, Elimination(network.factors, setting.budget, probes)
+
+    def _copied(self, chunk: Chunk) -> Ground:
+        """Return the copies, each with the findings of its case."""
+        ground = self.setting.ground.repeated(len(chunk))
+        findings = [ground.findings]
+        for place, rows in zip(self.setting.columns, chunk.likelihoods, strict=True):
+            case, state = np.nonzero(rows * ~(rows == 1).all(axis=1, keepdims=True))
+            findings.append(Findings(case * len(self.setting.ground) + place, state, rows[case, state]))
+        return replace(ground, findings=Findings.joined(findings).sorted())
 
 
-class _Families:
-    """The factors that are tables of the model, whose beliefs are the expected counts of their cells."""
+class _Counter:
+    """Turns the beliefs of the factors that are tables of the model into expected counts of their cells."""
 
     def __init__(self, network: Network, ground: Ground) -> None:
-        tabled, lengths = network.factors.starts < len(network.origins), network.factors.scopes.lengths
-        self.open, self._owners = (
-            network.factors.select(tabled & (lengths > 0)),
-            network.factor_owner[tabled & (lengths > 0)],
-        )
-        self._closed = (
-            network.factors.starts[tabled & (lengths == 0)],
-            network.factor_owner[tabled & (lengths == 0)],
-        )
-        self._origins, self._cells = network.origins, len(ground.tables.probs)
+        factors = network.factors
+        tabled, sliced_away = factors.starts < len(network.origins), factors.scopes.lengths == 0
+        self._open, self._closed = tabled & ~sliced_away, tabled & sliced_away
+        self._factors, self._origins, self._cells = factors, network.origins, len(ground.tables.probs)
+        self.probes = factors.select(self._open).scopes
 
-    def counts(self, beliefs: Floats, weights: Floats | float, each: int | None = None) -> Floats:
-        """With `each` variable of a copy, `weights` are by copy. Otherwise the beliefs have them already."""
-        starts, owners = self._closed
-        if each:
-            beliefs = beliefs * np.repeat(
-                weights[self._owners // each], self.open.scopes.cells(self.open.sizes)
-            )  # type: ignore[index]
-            weights = weights[owners // each]  # type: ignore[index]
-        seen = np.append(beliefs, np.broadcast_to(weights, starts.shape))
-        return float_totals(self._origins[np.append(self.open.cells(), starts)], seen, self._cells)
+    def of_weighted(self, beliefs: Floats, worlds: Floats | float) -> Floats:
+        """`beliefs` are summed over the worlds. `worlds` is how many meet each table that is one cell."""
+        certain = self._factors.starts[self._closed]
+        seen = np.append(beliefs, np.broadcast_to(worlds, certain.shape))
+        return float_totals(self._origins[np.append(self._probed, certain)], seen, self._cells)
+
+    def of_posteriors(self, beliefs: Floats, worlds: Floats) -> Floats:
+        """`worlds` is how many each factor of the network stands for."""
+        weights = np.repeat(worlds[self._open], self.probes.cells(self._factors.sizes))
+        return self.of_weighted(beliefs * weights, worlds[self._closed])
+
+    @cached_property
+    def _probed(self) -> Ints:
+        return self._factors.select(self._open).cells()
 
 
 def _log_values(network: Network, probs: Floats | None) -> Floats:

@@ -23,7 +23,13 @@ def sample(ground: Ground, catalog: Catalog, budget: Budget, count: int, rng: Ge
     """
     seeds = ground.mark(ground.findings.variable) | catalog.attribute_weighted[ground.variables.attribute]
     planned = ground.ancestors(seeds)
-    network = build_network(ground.only(planned), catalog, budget)
+    states = _draw_posterior(ground.only(planned), catalog, budget, count, rng)
+    return None if states is None else _draw_descendants(ground.only(~planned), catalog, budget, states, rng)
+
+
+def _draw_posterior(ground: Ground, catalog: Catalog, budget: Budget, count: int, rng: Generator) -> Ints | None:
+    """Eliminate, and then draw each bucket's variables given those of the later buckets."""
+    network = build_network(ground, catalog, budget)
     with network.blaming(ground):
         work = Elimination(network.factors, budget)
     outcome, tree = work.run("numpy"), work.plan.tree
@@ -33,26 +39,20 @@ def sample(ground: Ground, catalog: Catalog, budget: Budget, count: int, rng: Ge
     sent = np.empty(len(tree.parent), np.int64)
     sent[work.plan.tree_bucket] = work.plan.message_starts[:-1]
     messages = Factors.dense(network.factors.sizes, outcome.log_pool, tree.separators, sent)
-    operands, bucket = (
-        network.factors.replaced(outcome.log_pool) + messages,
-        np.append(tree.bucket_of_factor, tree.parent),
-    )
-    states = np.repeat(network.states.clip(min=0).astype(np.int32)[:, None], count, axis=1)
+    operands = network.factors.replaced(outcome.log_pool) + messages
+    bucket = np.append(tree.bucket_of_factor, tree.parent)
+    states = np.repeat(network.states.clip(min=0)[:, None], count, axis=1)
     _draw(operands.select(bucket >= 0), bucket[bucket >= 0], tree.eliminated, -tree.rounds(), states, rng)
+    return states[: len(ground)]
 
-    rest = build_network(
-        ground.only(~planned), catalog, budget, unsliced=~ground.mark(), guided=False
-    ).factors
-    states = np.pad(states[: len(ground)], ((0, len(rest.sizes) - len(ground)), (0, 0)))
-    children = rest.scopes.variable[offsets(rest.scopes.lengths)[1:] - 1]
-    _draw(
-        rest,
-        np.arange(len(rest)),
-        Scopes.singletons(children),
-        _depths(rest.scopes, children, len(rest.sizes)),
-        states,
-        rng,
-    )
+
+def _draw_descendants(ground: Ground, catalog: Catalog, budget: Budget, known: Ints, rng: Generator) -> Ints:
+    """Draw each variable that has a table here, after its parents. The others have their `known` states."""
+    tables = build_network(ground, catalog, budget, unsliced=~ground.mark(), guided=False).factors
+    states = np.pad(known, ((0, len(tables.sizes) - len(ground)), (0, 0)))
+    children = tables.scopes.variable[offsets(tables.scopes.lengths)[1:] - 1]
+    depths = _depths(tables.scopes, children, len(tables.sizes))
+    _draw(tables, np.arange(len(tables)), Scopes.singletons(children), depths, states, rng)
     return states[: len(ground)]
 
 
@@ -75,7 +75,7 @@ def _depths(families: Scopes, children: Ints, variables: int) -> Ints:
 
 
 def _draw(factors: Factors, group: Ints, drawn: Scopes, turn: Ints, states: Ints, rng: Generator) -> None:
-    """Draw each group's variables from the product of its factors, given the states so far, in order of `turn`."""
+    """Draw each group's variables from the product of its factors, given those of earlier `turn`s."""
     order = np.argsort(turn, kind="stable")
     order = order[drawn.lengths[order] > 0]
     number = np.full(drawn.count, -1)

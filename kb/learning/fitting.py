@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb import progress
-from prmkb.arrays import Floats, Ints, float_totals
+from prmkb.arrays import Floats, float_totals
 from prmkb.errors import PrmkbError
 from prmkb.inference.factors import log
 from prmkb.learning.data import Data, stored_data, tabled_data
 from prmkb.learning.parameters import Parameters
 from prmkb.records import Fitted
+from prmkb.store.database import Database
 from prmkb.store.inputs import NamedTable
 from prmkb.store.snapshot import Snapshot
 from prmkb.structure.settings import Settings
@@ -20,6 +22,15 @@ TOLERANCE = 1e-7
 """EM has converged once an iteration adds less than this share to the log-likelihood and the log prior."""
 MOST_UNSEEN_LISTED = 100
 UNSEEN = 1e-12
+
+
+@dataclass(frozen=True)
+class _Learned:
+    counts: Floats
+    log_likelihood: float
+    objectives: list[float]
+    """What EM raises, before each iteration and at the end: the log-likelihood + prior * Σ ln(cell)."""
+    converged: bool
 
 
 def fit(
@@ -35,73 +46,58 @@ def fit(
     if snapshot.catalog.attribute_weighted.any():
         message = "a model with undirected factors, or attributes without a table, cannot be fitted"
         raise PrmkbError(message, hint="its total weight depends on the tables. Write it with tables alone.")
-    parameters = Parameters(snapshot, only)
+    snapshot.database.runtime.limit(settings.budget.duckdb_bytes)
     data = list(tabled_data(snapshot, settings, tables) if tables else stored_data(snapshot, settings))
     if not data:
-        raise PrmkbError(
-            "there is nothing to learn from", hint="observe some findings, or give a table of cases."
-        )
-    indices = [parameters.index(part.setting.ground.tables) for part in data]
+        hint = "observe some findings, or give a table of cases."
+        raise PrmkbError("there is nothing to learn from", hint=hint)
+    parameters = Parameters(snapshot, only, np.concatenate([part.definitions for part in data]))
     complete = not parameters.has_noisy and all(part.complete for part in data)
-    learn = _count if complete else _expect_and_maximise
-    counts, log_likelihoods, converged = learn(
-        snapshot, parameters, list(zip(data, indices, strict=True)), prior, iterations
-    )
+    if complete:
+        learned = _count(snapshot.database, parameters, data, prior)
+    else:
+        learned = _expect_and_maximise(parameters, data, prior, iterations)
     parameters.store()
-    unseen = np.flatnonzero(float_totals(parameters.row, counts, 0) < UNSEEN)
+    unseen = np.flatnonzero(float_totals(parameters.row, learned.counts, 0) < UNSEEN)
     return Fitted(
         tables=parameters.names,
         kept=parameters.kept,
         method="counting" if complete else "em",
-        iterations=max(len(log_likelihoods) - 1, 1),
-        converged=converged,
-        log_likelihood=log_likelihoods[-1],
-        log_likelihoods=log_likelihoods,
+        iterations=max(len(learned.objectives) - 1, 1),
+        converged=learned.converged,
+        log_likelihood=learned.log_likelihood,
+        log_likelihoods=learned.objectives,
         unseen=len(unseen),
         unseen_rows=[parameters.describe(row) for row in unseen[:MOST_UNSEEN_LISTED].tolist()],
     )
 
 
-_Learned = tuple[Floats, list[float], bool]
-"""The counts, the log-likelihoods, and whether they converged."""
-
-
-def _count(
-    snapshot: Snapshot, parameters: Parameters, data: list[tuple[Data, Ints]], prior: float, _: int
-) -> _Learned:
-    found = [part.count(snapshot.database) for part, _ in data]
-    counts = sum(
-        (_tied(parameters, index, seen) for (_, index), seen in zip(data, found, strict=True)), np.zeros(1)
-    )
+def _count(database: Database, parameters: Parameters, data: list[Data], prior: float) -> _Learned:
+    found = [(part, part.setting.ground.tables, part.count(database)) for part in data]
+    counts = np.sum([parameters.tied(tables, seen) for _, tables, seen in found], axis=0)
     parameters.probs = parameters.estimate(counts + prior)
-    terms = (
-        seen[seen > 0] @ log(_probs(parameters, *pair)[seen > 0])
-        for pair, seen in zip(data, found, strict=True)
-    )
-    return counts, [math.fsum(terms)], True
+    total = math.fsum(part.log_likelihood(parameters.within(tables), seen) for part, tables, seen in found)
+    return _Learned(counts, total, [total], converged=True)
 
 
-def _expect_and_maximise(
-    _: Snapshot, parameters: Parameters, data: list[tuple[Data, Ints]], prior: float, iterations: int
-) -> _Learned:
-    possible, log_likelihoods, before = parameters.probs > 0, [], -math.inf
+def _expect_and_maximise(parameters: Parameters, data: list[Data], prior: float, iterations: int) -> _Learned:
+    possible, before = parameters.probs > 0, -math.inf
+    objectives: list[float] = []
     while True:
-        progress.report("Fitting", len(log_likelihoods), iterations)
-        log_likelihood, counts = 0.0, np.zeros(len(possible))
-        for part, index in data:
-            more, expected = part.expect(_probs(parameters, part, index))
-            log_likelihood, counts = log_likelihood + more, counts + _tied(parameters, index, expected)
-        log_likelihoods.append(log_likelihood)
+        progress.report("Fitting", len(objectives), iterations)
+        log_likelihood, counts = _expect(parameters, data)
         objective = log_likelihood + (prior and prior * float(log(parameters.probs[possible]).sum()))
+        objectives.append(objective)
         converged = objective - before <= TOLERANCE * abs(objective)
-        if converged or len(log_likelihoods) > iterations:
-            return counts, log_likelihoods, converged
+        if converged or len(objectives) > iterations:
+            return _Learned(counts, log_likelihood, objectives, converged)
         parameters.probs, before = parameters.estimate(counts + prior * possible), objective
 
 
-def _probs(parameters: Parameters, part: Data, index: Ints) -> Floats:
-    return np.where(index >= 0, parameters.probs[index], part.setting.ground.tables.probs)
-
-
-def _tied(parameters: Parameters, index: Ints, counts: Floats) -> Floats:
-    return float_totals(index[index >= 0], counts[index >= 0], len(parameters.probs))
+def _expect(parameters: Parameters, data: list[Data]) -> tuple[float, Floats]:
+    log_likelihood, counts = 0.0, np.zeros(len(parameters.probs))
+    for part in data:
+        tables = part.setting.ground.tables
+        more, expected = part.expect(parameters.within(tables))
+        log_likelihood, counts = log_likelihood + more, counts + parameters.tied(tables, expected)
+    return log_likelihood, counts

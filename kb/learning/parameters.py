@@ -4,28 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prmkb.arrays import Floats, Ints, distinct, float_totals, offsets, owners, places, ranges
+from prmkb.arrays import Bools, Floats, Ints, distinct, float_totals, offsets, owners, places, ranges
 from prmkb.errors import PrmkbError, suggest
 from prmkb.store.ground import Tables
 from prmkb.store.snapshot import Snapshot
 
 
 class Parameters:
-    def __init__(self, snapshot: Snapshot, only: Sequence[str]) -> None:
+    def __init__(self, snapshot: Snapshot, only: Sequence[str], used: Ints) -> None:
+        """`used` are the definitions on which the data bears."""
         self._snapshot, catalog = snapshot, snapshot.catalog
         self._rows = rows = snapshot.database.columns("fit/definitions")
         names = np.array([catalog.subject(attribute) for attribute in rows["attribute"][rows["tie"]]], object)
-        reasons = np.where(
-            rows["has_formulas"],
-            "its table is a formula",
-            np.where(rows["cells"] == 0, "it is an aggregate", ""),
+        idle = ~np.isin(rows["tie"], rows["tie"][used])
+        reasons = np.select(
+            [rows["has_formulas"], rows["cells"] == 0, idle],
+            ["its table is a formula", "it is an aggregate", "the data says nothing of it"],
+            "",
         )
-        asked = np.ones(len(names), bool) if not only else np.isin(rows["tie"], self._ties_of(only))
-        self.kept = dict(
-            zip(names[asked & (reasons != "")], reasons[asked & (reasons != "")].tolist(), strict=True)
-        )
-        """The attributes that keep their written tables, each with the reason."""
-        self.ties = distinct(rows["tie"][asked & (reasons == "")])
+        asked = self._asked(only)
+        learned = asked & (reasons == "")
+        kept = asked & ~learned & (rows["has_formulas"] | ~np.isin(rows["attribute"], rows["attribute"][learned]))
+        self.kept: dict[str, str] = dict(zip(names[kept], reasons[kept].tolist(), strict=True))
+        """The attributes that keep their tables, each with the reason."""
+        self.ties = distinct(rows["tie"][learned])
         if not len(self.ties):
             hint = "; ".join(f"{name}: {reason}" for name, reason in self.kept.items())
             raise PrmkbError("there is no table to learn", hint=f"{hint}.")
@@ -39,7 +41,17 @@ class Parameters:
         self.probs: Floats = np.empty(cells.sum())
         self.probs[self._starts[places(self.ties, entries["cpt"])] + entries["cell"]] = entries["probability"]
 
-    def index(self, tables: Tables) -> Ints:
+    def within(self, tables: Tables) -> Floats:
+        """Return the cells of some tables, with the present estimates in place."""
+        index = self._index(tables)
+        return np.where(index >= 0, self.probs[index], tables.probs)
+
+    def tied(self, tables: Tables, counts: Floats) -> Floats:
+        """Add up the counts of the cells of some tables by parameter."""
+        index = self._index(tables)
+        return float_totals(index[index >= 0], counts[index >= 0], len(self.probs))
+
+    def _index(self, tables: Tables) -> Ints:
         """Return the parameter of each cell of some tables, or -1 where it is not learned."""
         tie, cells = places(self.ties, self._rows["tie"][tables.definition]), np.diff(tables.starts)
         return np.where(np.repeat(tie >= 0, cells), ranges(self._starts[tie], cells), -1)
@@ -54,7 +66,7 @@ class Parameters:
         catalog, cell = self._snapshot.catalog, int(np.searchsorted(self.row, row))
         k = int(np.searchsorted(self._starts, cell, side="right")) - 1
         definition, row = self.ties[k], (cell - self._starts[k]) // self._states[k]
-        chains = np.flatnonzero(catalog.chain_definition == definition)
+        chains = np.flatnonzero(catalog.chain_definition == definition).tolist()
         causes = [
             [f"{catalog.chain_text(c)}={label}" for label in catalog.types[catalog.chain_type[c]].labels]
             for c in chains
@@ -84,14 +96,15 @@ class Parameters:
         self._snapshot.database.run("fit/store", new=new)
         self._snapshot.database.run("fit/apply")
 
-    def _ties_of(self, names: Sequence[str]) -> Ints:
-        catalog, attributes = self._snapshot.catalog, []
+    def _asked(self, names: Sequence[str]) -> Bools:
+        """Mark the definitions of some attributes, or of all, and those that are tied to them."""
+        tie, catalog, attributes = self._rows["tie"], self._snapshot.catalog, []
         for name in names:
             owner, _, attribute = name.rpartition(".")
             if len(declarers := catalog.declarers.get(name, ())) == 1:
-                owner, attribute = declarers[0], name
+                owner, attribute = next(iter(declarers)), name
             if attribute not in catalog.attributes.get(cls := catalog.spellings.get(owner, ""), ()):
-                known = map(catalog.subject, np.flatnonzero(~catalog.attribute_hidden))
+                known = map(catalog.subject, np.flatnonzero(~catalog.attribute_hidden).tolist())
                 raise PrmkbError(f"there is no attribute {name!r}", hint=suggest(name, known, "attributes"))
             attributes += [catalog.attributes[subclass][attribute] for subclass, _ in catalog.subclasses[cls]]
-        return self._rows["tie"][np.isin(self._rows["attribute"], attributes)]
+        return np.isin(tie, tie[np.isin(self._rows["attribute"], attributes)] if names else tie)

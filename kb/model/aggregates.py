@@ -12,6 +12,8 @@ from prmkb.model.records import Function, Type
 
 MOST_SCALED_VALUE = 2**38
 """Leaves room in 64 bits for a sum over 16 million inputs."""
+LOG_OF_ZERO = -1e6
+"""Its exponential is exactly zero, and unlike -inf it can be multiplied by a count of zero."""
 
 
 class Fold:
@@ -66,10 +68,10 @@ class NoisyFold(Fold):
     def __init__(self, rows: Floats, strongest_first: bool) -> None:
         self.function, self.results, self.operation = "count", rows.shape[1], np.add
         self._direction = -1 if strongest_first else 1
-        at_most = np.cumsum(rows[:, :: self._direction], axis=1)
-        self._leak, acts = at_most[-1], at_most[:-1, 0] < 1
-        self._at_most, kind = np.unique(at_most[:-1], axis=0, return_inverse=True)
-        self.leaves = np.eye(len(self._at_most) + 1, dtype=np.int64)[kind] * acts[:, None]
+        logs = _log_at_most(rows[:, :: self._direction])
+        self._log_leak, acts = logs[-1], logs[:-1, 0] < 0
+        self._log_at_most, kind = np.unique(logs[:-1], axis=0, return_inverse=True)
+        self.leaves = np.eye(len(self._log_at_most), dtype=np.int64)[kind] * acts[:, None]
         self.start = np.zeros(self.leaves.shape[1], np.int64)
 
     def clip(self, states: Ints) -> Ints:
@@ -77,8 +79,17 @@ class NoisyFold(Fold):
 
     def finish(self, states: Ints, inputs: int) -> Floats:
         """Return a distribution over the results for each running state."""
-        at_most = self._leak * np.prod(self._at_most ** states[:, :-1, None], axis=1)
-        return np.diff(at_most, prepend=0.0).clip(min=0)[:, :: self._direction]
+        logs = self._log_leak + states @ self._log_at_most
+        shares = -np.expm1(-np.diff(logs, prepend=-np.inf).clip(min=0))
+        return (np.exp(logs) * shares)[:, :: self._direction]
+
+
+def _log_at_most(rows: Floats) -> Floats:
+    """Return ln P(at most each state). It keeps the digits of a tiny chance of more, and is finite."""
+    at_most = np.cumsum(rows, axis=1)
+    more = np.pad(np.cumsum(rows[:, :0:-1], axis=1)[:, ::-1], ((0, 0), (0, 1)))
+    with np.errstate(divide="ignore"):
+        return np.where(more < 0.5, np.log1p(-more.clip(max=1)), np.log(at_most)).clip(min=LOG_OF_ZERO)
 
 
 def _scale(inputs: Type, result: Type) -> tuple[Ints, Ints]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.arrays import Floats, Ints, classify
-from prmkb.errors import Place, PrmkbError, Problem, listing, refuse, suggest, warn
+from prmkb.errors import PrmkbError, Problem, listing, refuse, suggest, warn
 from prmkb.store.catalog import closest_spelling
 from prmkb.store.inputs import NamedTable
-from prmkb.store.names import resolve, split_time, steps_named, unknown_name
+from prmkb.store.names import Variables, resolve, split_time, steps_named, unknown_name
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.statements import alive, meaning_of
 from prmkb.store.steps import STATIC, at_step
@@ -45,48 +45,49 @@ class Cases:
 
         with table.open(database, is_key) as rows:
             self.names, self.place = rows.names, rows.place
-            columns = self._resolve(rows.place(0))
-            self.cells = [f"c{k}" for k in columns]
-            kept = ", ".join([*self.cells, *(f"r{k}" for k in range(len(self.names)))])
+            columns, subjects, self.variables = self._find_columns()
+            self.keys = self._keys_of(subjects)
+            # One text is far quicker to group and to join by than a column for each cell.
+            findings = ", chr(0), ".join(f"c{k}" for k in columns)
+            written = ", ".join(f"r{k}" for k in range(len(self.names)))
             database.execute(
-                f"CREATE OR REPLACE TEMP TABLE cases AS SELECT row, {kept} FROM ({rows.relation})"
+                f"""CREATE OR REPLACE TEMP TABLE cases AS
+                SELECT row, concat({findings}) AS findings, {written} FROM ({rows.relation})"""
             )
-        ((self.count,),) = database.execute(
-            f"""CREATE OR REPLACE TEMP TABLE variety AS SELECT row_number() OVER () - 1 AS variety, * FROM (
-                SELECT {", ".join(self.cells)}, count(*) AS rows, min(row) AS first_row FROM cases GROUP BY ALL ORDER BY first_row
-            )"""
-        )
-        self._unnested = f"SELECT variety, unnest(range({len(columns)})) AS k, unnest([{', '.join(self.cells)}]) AS text FROM variety"
-        self._read_meanings()
+        texts = dict(database.run("cases/varieties"))
+        if max(texts, default=0) >= len(columns):
+            raise PrmkbError("a cell holds a NUL character", table.place, "save the table again as text.")
+        self.count: int = database.execute("SELECT count(*) FROM variety")[0][0]
+        """The number of distinct rows."""
+        self.problems: list[Problem] = []
+        self.meanings: list[Floats] = []
+        """For each column, the likelihoods that each of its texts stands for. The first is for a blank."""
+        self._faults: list[Ints] = []
+        for k, subject in enumerate(subjects):
+            self._add_meanings(self.variables.attribute[k], subject, texts.get(k, []))
 
     def likelihoods(self, varieties: Varieties) -> list[Floats]:
         return [meanings[codes] for meanings, codes in zip(self.meanings, varieties.codes.T, strict=True)]
 
     def faults(self, varieties: Varieties) -> Ints:
         """Return for each row a place in `problems`, or -1."""
-        return np.max(
-            [faults[codes] for faults, codes in zip(self._faults, varieties.codes.T, strict=True)], axis=0
-        )
+        each = [faults[codes] for faults, codes in zip(self._faults, varieties.codes.T, strict=True)]
+        return np.array(each).max(axis=0)
 
     def chunks(self, size: int) -> Iterator[Varieties]:
-        database, slab = self._snapshot.database, max(SLAB_CELLS // len(self.cells) // size, 1) * size
+        database, slab = self._snapshot.database, max(SLAB_CELLS // len(self.keys) // size, 1) * size
         for first in range(0, self.count, slab):
-            within = f"WHERE variety BETWEEN {first} AND {first + slab - 1}"
-            number, rows, first_row = database.fetch(
-                f"SELECT variety, rows, first_row FROM variety {within} ORDER BY variety", "fetchnumpy"
-            ).values()
-            variety, k, code = database.fetch(
-                f"SELECT variety, k, code FROM ({self._unnested} {within}) JOIN wording USING (k, text)",
-                "fetchnumpy",
-            ).values()
-            codes = np.zeros((len(number), len(self.cells)), np.int64)
+            within = {"first": first, "last": first + slab - 1}
+            number, rows, first_row = database.columns("cases/rows", **within).values()
+            variety, k, code = database.columns("cases/codes", **within).values()
+            codes = np.zeros((len(number), len(self.keys)), np.int64)
             codes[variety - first, k] = code
             varieties = Varieties(number, codes, rows.astype(float), first_row)
             yield from (varieties[start : start + size] for start in range(0, len(number), size))
 
-    def _resolve(self, header: Place) -> Ints:
-        """Find the variable of each column that has one, and return those columns."""
-        database, catalog = self._snapshot.database, self._snapshot.catalog
+    def _find_columns(self) -> tuple[Ints, list[str], Variables]:
+        """Return the columns that are named for a variable, those names, and the variables."""
+        database, catalog, header = self._snapshot.database, self._snapshot.catalog, self.place(0)
         names = [
             meant
             if (meant := closest_spelling(name, catalog.declarers)) and meant not in self.names
@@ -103,59 +104,40 @@ class Cases:
         others = [name for name, known in zip(names, found.known, strict=True) if name and not known]
         refuse(unknown_name(database, catalog, name, header) for name in others if "]." in name)
         if not found.known.any():
-            raise PrmkbError(
-                "no column is named for a variable",
-                header,
-                suggest(names[0], catalog.declarers, "attributes"),
-            )
+            hint = suggest(names[0], catalog.declarers, "attributes")
+            raise PrmkbError("no column is named for a variable", header, hint)
         if others := [name for name in others if name.casefold() != "id"]:
             warn(f"these columns name no variable, so they are not findings: {listing(others)}", header)
-        self.variables, static = found.variables, catalog.attribute_static[found.variables.attribute]
-        step = np.where(
-            static,
-            STATIC,
-            steps_named(database, catalog, self._snapshot.clock, [names[k] for k in found.name]),
-        )
+        return found.name, [names[k] for k in found.name], found.variables
+
+    def _keys_of(self, subjects: list[str]) -> Ints:
+        """Return each column's variable at its step."""
+        database, catalog, header = self._snapshot.database, self._snapshot.catalog, self.place(0)
+        static = catalog.attribute_static[self.variables.attribute]
+        step = np.where(static, STATIC, steps_named(database, catalog, self._snapshot.clock, subjects))
         if catalog.temporal:
-            timeless = (~static & (step == STATIC)) | ~alive(database, found.variables.variable, step)
+            timeless = (~static & (step == STATIC)) | ~alive(database, self.variables.variable, step)
             hint = "name a step of its life, as in Machine[3].health@5."
             refuse(
-                Problem(f"the column {names[k]} names no variable at a step", header, hint)
-                for k in found.name[timeless]
+                Problem(f"the column {subjects[k]} names no variable at a step", header, hint)
+                for k in np.flatnonzero(timeless)
             )
-        self.keys = at_step(found.variables.variable, step)
-        twice = np.setdiff1d(np.arange(len(step)), classify(self.keys)[1])
+        keys = at_step(self.variables.variable, step)
         refuse(
-            Problem(f"two columns stand for {names[k]}", header, "keep one of them.")
-            for k in found.name[twice]
+            Problem(f"two columns stand for {subjects[k]}", header, "keep one of them.")
+            for k in np.setdiff1d(np.arange(len(keys)), classify(keys)[1])
         )
-        self._subjects = [names[k] for k in found.name]
-        return found.name
+        return keys
 
-    def _read_meanings(self) -> None:
-        database, catalog = self._snapshot.database, self._snapshot.catalog
-        database.execute(
-            f"""CREATE OR REPLACE TEMP TABLE wording AS SELECT *, row_number() OVER (PARTITION BY k ORDER BY text) AS code
-            FROM (SELECT DISTINCT k, text FROM ({self._unnested}) WHERE text IS NOT NULL)"""
-        )
-        texts = dict(database.execute("SELECT k, list(text ORDER BY code) FROM wording GROUP BY k"))
-        self.problems: list[Problem] = []
-        self.meanings: list[Floats] = []
-        """For each column, the likelihoods that each of its texts stands for. The first row is for a blank."""
-        self._faults: list[Ints] = []
-        for k, (attribute, subject) in enumerate(zip(self.variables.attribute, self._subjects, strict=True)):
-            kind = catalog.type_of(attribute)
-            meanings, faults = (
-                np.ones((1 + len(texts.get(k, ())), len(kind.labels))),
-                np.full(1 + len(texts.get(k, ())), -1),
-            )
-            for code, text in enumerate(texts.get(k, ()), 1):
-                if isinstance(meaning := meaning_of(kind, text, subject), Problem):
-                    faults[code] = len(self.problems)
-                    self.problems.append(meaning)
-                else:
-                    meanings[code] = (
-                        np.arange(len(kind.labels)) == meaning if isinstance(meaning, int) else meaning
-                    )
-            self.meanings.append(meanings)
-            self._faults.append(faults)
+    def _add_meanings(self, attribute: int, subject: str, texts: list[str]) -> None:
+        kind = self._snapshot.catalog.type_of(attribute)
+        meanings, faults = np.ones((1 + len(texts), len(kind.labels))), np.full(1 + len(texts), -1)
+        for code, text in enumerate(texts, 1):
+            meaning = meaning_of(kind, text, subject)
+            if isinstance(meaning, Problem):
+                faults[code] = len(self.problems)
+                self.problems.append(meaning)
+            else:
+                meanings[code] = np.arange(len(kind.labels)) == meaning if isinstance(meaning, int) else meaning
+        self.meanings.append(meanings)
+        self._faults.append(faults)
