@@ -1,66 +1,78 @@
 """Results on stdout, or in the file of `--out`."""
 
-import re
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import starmap
-from pathlib import Path
 from typing import Any
 
 from prmkb import Explanation, Fitted, Joint, Marginals, Mined, MostProbable, Report, Rows, output
 from prmkb.cli import terminal
-from prmkb.cli.options import Form
+from prmkb.cli.options import Form, Output
+from prmkb.errors import printable
 from prmkb.inference.budget import bytes_text
 
 MOST_TERMINAL_ROWS = 60
 BAR_WIDTH = 24
 
 
-def show(result: output.Result, form: Form, out: Path | None = None, dry_run: bool = False) -> None:
-    if out is not None:
-        output.write(result, out)
-        return
+def deliver(result: output.Result, to: Output) -> None:
+    if to.out is None:
+        show(result, to.format)
+    else:
+        output.write(result, to.out, to.overwrite)
+
+
+def show(result: output.Result, form: Form, dry_run: bool = False) -> None:
     terminal.end_progress()
     if form != "table":
         output.dump(result, sys.stdout.buffer, form)
     elif isinstance(result, Marginals | Joint):
-        _print_rows(result.summary(), bars=True)
-        if result.log_evidence:
-            print(f"\nln P(evidence) {'=' if result.exact else '~'} {result.log_evidence:.6f}")
-        if isinstance(result, Marginals) and not result.exact:
-            how = f"belief propagation {'converged' if result.converged else 'stopped'} after {result.iterations} iterations"
-            print(f"\nThis answer is approximate, not exact{f': {how}' if result.iterations else ''}.")
+        _print_posterior(result)
     elif isinstance(result, MostProbable):
         _print_rows(result.summary())
-        print(f"\nln P(states, evidence) = {result.log_probability:.6f}")
+        say("", f"ln P(states, evidence) = {result.log_probability:.6f}")
     elif isinstance(result, Report):
         _print_report(result)
     elif isinstance(result, output.Record):
         _print_record(result)
     else:
         _print_rows(output.rows_of(result))
+    sys.stdout.flush()
     if dry_run:
         print("This was a dry run: nothing is stored.", file=sys.stderr)
 
 
+def say(*lines: str) -> None:
+    terminal.end_progress()
+    print(*lines, sep="\n", flush=True)
+
+
+def _print_posterior(result: Marginals | Joint) -> None:
+    _print_rows(result.summary(), bars=True)
+    if result.log_evidence:
+        say("", f"ln P(evidence) {'=' if result.exact else '~'} {result.log_evidence:.6f}")
+    if isinstance(result, Marginals) and not result.exact:
+        ending = "converged" if result.converged else "stopped"
+        how = f": belief propagation {ending} after {result.iterations} iterations"
+        say("", f"This answer is approximate, not exact{how if result.iterations else ''}.")
+
+
 def _print_rows(rows: Rows, bars: bool = False) -> None:
-    on_terminal = sys.stdout.isatty()
-    header, cells = tuple(rows.columns), rows.texts(MOST_TERMINAL_ROWS + 1 if on_terminal else None)
-    cut = on_terminal and len(cells) > MOST_TERMINAL_ROWS
-    if on_terminal:
-        cells = cells[:MOST_TERMINAL_ROWS]
-        if bars:
-            header, cells = (*header, ""), [(*row, "█" * round(float(row[-1]) * BAR_WIDTH)) for row in cells]
-    _print_table([header, *cells])
-    if cut:
-        print(f"... the first {len(cells)} of {len(rows):,} rows; for all, use --out FILE or a pipe")
+    if not sys.stdout.isatty():
+        rows.write_text(sys.stdout.buffer)
+        return
+    header, cells = tuple(map(printable, rows.columns)), rows.texts(MOST_TERMINAL_ROWS + 1)
+    shown = cells[:MOST_TERMINAL_ROWS]
+    if bars:
+        header, shown = (*header, ""), [(*row, "█" * round(float(row[-1]) * BAR_WIDTH)) for row in shown]
+    _print_table([header, *shown])
+    if len(cells) > len(shown):
+        say(f"... the first {len(shown)} of {len(rows):,} rows; for all, use --out FILE or a pipe")
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    line = "  ".join(f"{{:{width}}}" if width else "{}" for width in widths)
-    print("\n".join(map(str.rstrip, starmap(line.format, rows))))
+    say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
 def _print_report(report: Report) -> None:
@@ -83,27 +95,20 @@ def _print_record(record: output.Record) -> None:
         del fields["log_likelihoods"]
     _print_table(_lines(fields))
     if stages:
-        print()
-        _print_table(
-            [
-                [name.replace("_", " ") for name in stages[0]],
-                *([*map(_text, stage.values())] for stage in stages),
-            ]
-        )
+        say()
+        _print_table([list(map(_title, stages[0])), *(list(map(_text, stage.values())) for stage in stages)])
     for pattern in patterns:
-        pattern["classes"] = ", ".join(
-            f"{cls}#{position}" for position, cls in enumerate(pattern["classes"], 1)
-        )
-        print()
-        _print_table(_lines(pattern | {"boundary": pattern["boundary"] or "none"}))
+        classes = ", ".join(f"{cls}#{position}" for position, cls in enumerate(pattern["classes"], 1))
+        say()
+        _print_table(_lines(pattern | {"classes": classes, "boundary": pattern["boundary"] or "none"}))
     for name in statements:
-        print(f"\n-- {name}\n{statements[name]}", end="")
+        say("", f"-- {name}", statements[name].rstrip())
 
 
 def _lines(fields: dict[str, Any], indent: str = "") -> list[tuple[str, str]]:
     lines = []
     for key, value in fields.items():
-        name = indent + key if indent and "." in key or key[0].isupper() else indent + key.replace("_", " ")
+        name = indent + _title(key)
         if isinstance(value, dict):
             lines += [(name, ""), *_lines(value, indent + "  ")] if value else []
         elif isinstance(value, list):
@@ -113,13 +118,18 @@ def _lines(fields: dict[str, Any], indent: str = "") -> list[tuple[str, str]]:
     return lines
 
 
+def _title(key: str) -> str:
+    """Give a field's name in words, and that of a class or an attribute as it is."""
+    return printable(key) if "." in key or key[0].isupper() else key.replace("_", " ")
+
+
 def _text(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return (
-        f"{value:,}"
-        if isinstance(value, int)
-        else f"{value:.8g}"
-        if isinstance(value, float)
-        else re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", value)
-    )
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:.8g}"
+        case _:
+            return printable(str(value))

@@ -1,16 +1,23 @@
 """The entry point, and the one place where failures become messages and exit codes."""
 
 import sys
-from typing import Annotated
+from contextlib import suppress
+from typing import Annotated, NoReturn
 
 from typer import Exit, Option, Typer
 
 from prmkb import BusyError, PrmkbError
 from prmkb.cli import reading, showing, terminal, writing
+from prmkb.errors import Place, cause_of
 
 EXIT_FAULT, EXIT_BUSY, EXIT_INTERRUPTED = 1, 75, 130
 
-app = Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 110},
+)
 app.add_typer(writing.app)
 app.add_typer(reading.app)
 app.add_typer(showing.app)
@@ -26,9 +33,14 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _prmkb(
-    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
-    """A knowledge base for probabilistic relational models, with exact inference."""
+    """A knowledge base for probabilistic relational models, with exact inference.
+
+    Example: prmkb example datacenter dc && prmkb query dc Rack.dark
+    """
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -36,7 +48,17 @@ def main(arguments: list[str] | None = None) -> None:
         with terminal.reporting():
             app(arguments, prog_name="prmkb")
     except PrmkbError as error:
-        print(error, file=sys.stderr)
-        sys.exit(EXIT_BUSY if isinstance(error, BusyError) else EXIT_FAULT)
+        _fail(error)
+    except MemoryError:
+        _fail(PrmkbError("the memory ran out", hint="give a lower --memory, to work in smaller pieces."))
+    except OSError as error:
+        with suppress(OSError):  # what could not be written would fail once more at exit
+            sys.stdout.close()
+        _fail(PrmkbError(cause_of(error), Place(str(error.filename)) if error.filename else None))
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)
+
+
+def _fail(error: PrmkbError) -> NoReturn:
+    print(error, file=sys.stderr)
+    sys.exit(EXIT_BUSY if isinstance(error, BusyError) else EXIT_FAULT)

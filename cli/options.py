@@ -4,16 +4,19 @@ A parameter whose type is one of the classes here stands for all the fields of t
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, BadParameter, Option, Typer
 
 import prmkb
+from prmkb import output
+from prmkb.formats.tables import is_table
 from prmkb.inference.elimination import Engine
+from prmkb.store.inputs import split_name
 from prmkb.store.storage import File
 from prmkb.structure.settings import Method
 
@@ -87,11 +90,29 @@ class Output:
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write a .csv, .json or .parquet file instead.")
     ] = None
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Let --out replace a file that is not an earlier result.")
+    ] = False
+
+    def check(self, kb: Path, inputs: Sequence[str | Path] | None = None, any_columns: bool = False) -> None:
+        """Refuse a bad `--out` before the work is done. With `any_columns`, only the result tells what it may replace."""
+        if self.out is None:
+            if self.overwrite:
+                raise BadParameter("--overwrite goes with --out")
+            return
+        if self.out.exists():
+            from prmkb import overwriting
+
+            loaded = filter(is_table, kb.iterdir()) if kb.is_dir() else [kb]
+            overwriting.refuse_precious(self.out, [*loaded, *(split_name(text)[1] for text in inputs or ())])
+        output.format_of(self.out)
+        if self.out.exists() and not (self.overwrite or any_columns):
+            overwriting.refuse_foreign(self.out)
 
 
 @dataclass(frozen=True)
 class Asking:
-    """The keywords of `prmkb.asking.Options` that every question takes."""
+    """The keywords of `prmkb.asking.Options` that questions share."""
 
     given: Given = None
     method: Annotated[Method, Option(help="What work is shared: none, by class, or by pattern too.")] = "auto"
@@ -119,8 +140,11 @@ class Reading:
     start: Annotated[str | None, Option(metavar="DATE", help="When step 0 begins.")] = None
 
 
-def command(app: Typer) -> Callable[[Callable[..., None]], None]:
-    """Register a command, with each parameter that is a group of options spread out."""
+def command(app: Typer, without: Sequence[str] = ()) -> Callable[[Callable[..., None]], None]:
+    """Register a command, with each parameter that is a group of options spread out.
+
+    The fields named in `without` would have no effect: they are not offered, and keep their defaults.
+    """
 
     def register(function: Callable[..., None]) -> None:
         own = inspect.signature(function).parameters
@@ -133,18 +157,20 @@ def command(app: Typer) -> Callable[[Callable[..., None]], None]:
             field.replace(kind=field.KEYWORD_ONLY)
             for name, p in own.items()
             for field in groups.get(name, {name: p}).values()
+            if field.name not in without
         ]
 
         @wraps(function)
         def run(**values: Any) -> None:
             built = {
-                name: own[name].annotation(**{f: values.pop(f) for f in fields})
+                name: own[name].annotation(**{f: values.pop(f) for f in fields if f in values})
                 for name, fields in groups.items()
             }
             function(**built, **values)
 
         run.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
         run.__annotations__ = {field.name: field.annotation for field in spread}
-        app.command()(run)
+        # A paragraph that starts with \b is not wrapped, so the example can be pasted.
+        app.command(help=inspect.cleandoc(function.__doc__ or "").replace("Example:", "\b\nExample:"))(run)
 
     return register

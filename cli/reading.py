@@ -1,13 +1,11 @@
 """The commands that ask questions."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option, Typer
 
-from prmkb import output
-from prmkb.cli.display import show
+from prmkb.cli.display import deliver, say
 from prmkb.cli.options import (
     Approximate,
     Asking,
@@ -21,8 +19,7 @@ from prmkb.cli.options import (
     command,
 )
 from prmkb.errors import Place, PrmkbError, warn
-from prmkb.sources import Sources, is_source
-from prmkb.store.inputs import NamedTable
+from prmkb.sources import is_source
 
 EXIT_NOT_CONVERGED = 3
 
@@ -50,16 +47,18 @@ def query(
     """
     if joint and (select is not None or save):
         raise BadParameter("--joint goes with neither --select nor --save")
+    if joint and (approximate or tame is not None):
+        raise BadParameter("--joint is only answered exactly")
     if save and is_source(source.kb):
         raise PrmkbError("--save needs a knowledge base", Place(str(source.kb)), "load this into one first.")
-    check_out(to.out, source.kb, asking.given)
+    to.check(source.kb, asking.given, any_columns=select is not None)
     options = asking.options | {"log_evidence": log_evidence, "approximate": approximate, "tame": tame}
     with source.open() as kb:
         if joint:
-            show(kb.joint(*targets or (), **options), to.format, to.out)
+            deliver(kb.joint(*targets or (), **options), to)
             return
         result = kb.query(*targets or (), select=select, save=save, **options)
-    show(result if result.selected is None else result.selected, to.format, to.out)
+    deliver(result if result.selected is None else result.selected, to)
     if not result.converged:
         warn(f"belief propagation had not converged after {result.iterations} iterations")
         raise Exit(EXIT_NOT_CONVERGED)
@@ -82,10 +81,10 @@ def explain(
 
     Example: prmkb explain fixtures/datacenter Rack.dark --method sve --sql
     """
-    check_out(to.out, source.kb, asking.given)
+    to.check(source.kb, asking.given, any_columns=True)
     options = asking.options | {"log_evidence": log_evidence, "approximate": approximate, "tame": tame}
     with source.open() as kb:
-        show(kb.explain(*targets or (), sql=sql, **options), to.format, to.out)
+        deliver(kb.explain(*targets or (), sql=sql, **options), to)
 
 
 @command(app)
@@ -94,12 +93,12 @@ def mpe(source: Source, asking: Asking, to: Output) -> None:
 
     Example: prmkb mpe fixtures/datacenter
     """
-    check_out(to.out, source.kb, asking.given)
+    to.check(source.kb, asking.given)
     with source.open() as kb:
-        show(kb.mpe(**asking.options), to.format, to.out)
+        deliver(kb.mpe(**asking.options), to)
 
 
-@command(app)
+@command(app, without=("method", "engine", "workers", "scheduler"))
 def sample(
     source: Source,
     asking: Asking,
@@ -111,9 +110,10 @@ def sample(
 
     Example: prmkb sample fixtures/datacenter --count 3 --seed 1 --format csv
     """
-    check_out(to.out if to.out and to.out.suffix else None, source.kb, asking.given)
+    if to.out is None or to.out.suffix:
+        to.check(source.kb, asking.given, any_columns=True)
     with source.open() as kb:
-        show(kb.sample(count, seed, **asking.options), to.format, to.out)
+        deliver(kb.sample(count, seed, **asking.options), to)
 
 
 @command(app)
@@ -130,9 +130,9 @@ def batch(
 
     Example: prmkb batch fixtures/datacenter fixtures/whatif.csv 'Rack[0].dark'
     """
-    check_out(to.out, source.kb, [str(cases), *(asking.given or ())])
+    to.check(source.kb, [cases, *(asking.given or ())])
     with source.open() as kb:
-        show(kb.batch(cases, *targets, **asking.options), to.format, to.out)
+        deliver(kb.batch(cases, *targets, **asking.options), to)
 
 
 @command(app)
@@ -141,9 +141,13 @@ def check(source: Source, to: Output, given: Given = None, memory: Memory = None
 
     Example: prmkb check fixtures/datacenter --format csv
     """
-    check_out(to.out, source.kb, given)
+    to.check(source.kb, given)
     with source.open() as kb:
-        show(kb.check(given or (), memory), to.format, to.out)
+        conflicts = kb.check(given or (), memory)
+    if to.out is None and to.format == "table" and not len(conflicts):
+        say("No conflicts were found.")
+    else:
+        deliver(conflicts, to)
 
 
 @command(app)
@@ -156,9 +160,9 @@ def sql(
 
     Example: prmkb sql fixtures/datacenter 'SELECT class, count(*) FROM instances GROUP BY class'
     """
-    check_out(to.out, source.kb)
+    to.check(source.kb, any_columns=True)
     with source.open() as kb:
-        show(kb.sql(statement), to.format, to.out)
+        deliver(kb.sql(statement), to)
 
 
 @command(app)
@@ -167,20 +171,6 @@ def info(source: Source, to: Output) -> None:
 
     Example: prmkb info fixtures/datacenter
     """
-    check_out(to.out, source.kb)
+    to.check(source.kb, any_columns=True)
     with source.open() as kb:
-        show(kb.info(), to.format, to.out)
-
-
-def check_out(out: Path | None, kb: Path, given: Sequence[str] | None = None) -> None:
-    """Refuse a bad `--out` before the work is done."""
-    if out is None:
-        return
-    output.format_of(out)
-    inputs = [
-        kb,
-        *(table.source if (table := NamedTable.parse(text)) else Path(text) for text in given or ()),
-    ]
-    inputs += [table.source for table in Sources.of([kb]).tables] if kb.is_dir() else []
-    if out.resolve() in [path.resolve() for path in inputs]:
-        raise PrmkbError("this file is an input of the command", Place(str(out)), "write to another.")
+        deliver(kb.info(), to)

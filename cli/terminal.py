@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 from prmkb import PrmkbWarning, progress
@@ -54,8 +55,9 @@ def end_progress() -> None:
 @contextmanager
 def reporting() -> Iterator[None]:
     with warnings.catch_warnings():
-        warnings.simplefilter("default", PrmkbWarning)
-        warnings.showwarning = lambda message, *_, **__: print(message, file=sys.stderr)
+        once = cache(lambda text: print(text, file=sys.stderr))
+        warnings.simplefilter("always", PrmkbWarning)
+        warnings.showwarning = lambda message, *_, **__: once(str(message))
         if sys.stderr.isatty():
             progress.listener.set(_Bar())
         try:

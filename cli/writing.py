@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option, Typer
 
 import prmkb
-from prmkb.cli.display import show
+from prmkb.cli.display import say, show
 from prmkb.cli.options import Classpath, EngineOption, Lift, Memory, Reading, Stored, System, Tame, command
 from prmkb.cli.reading import EXIT_NOT_CONVERGED
 from prmkb.errors import warn
@@ -181,3 +181,20 @@ def generate(
         slots=slots,
         seed=seed,
     )
+
+
+@command(app)
+def example(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="With none, list the examples.")] = None,
+    folder: Annotated[
+        Path | None, Argument(metavar="[FOLDER]", help="A new or empty folder. By default, NAME.")
+    ] = None,
+) -> None:
+    """Copy out an example: a model and its tables.
+
+    Example: prmkb example datacenter dc
+    """
+    if name is None:
+        say(*prmkb.example_names())
+    else:
+        say(*map(str, prmkb.example(name, folder or name)))

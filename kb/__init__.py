@@ -5,6 +5,7 @@ with prmkb.open("dc.duckdb") as kb:
     kb.query("Rack.dark", given={"Server[7].ping": "false"})["Rack[1].dark"]["true"]
 """
 
+from prmkb.bundled import example, example_names
 from prmkb.errors import BusyError, ImpossibleEvidenceError, PrmkbError, PrmkbWarning, TooWideError
 from prmkb.generation import generate
 from prmkb.knowledge_base import KnowledgeBase, open
@@ -34,6 +35,8 @@ __all__ = [
     "Rows",
     "Samples",
     "TooWideError",
+    "example",
+    "example_names",
     "generate",
     "open",
     "write",

@@ -1,6 +1,7 @@
 """What prmkb says when its input is at fault: where, what, and how to fix it."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ MOST_LISTED = 10
 
 @dataclass(frozen=True)
 class Place:
-    """A file, and a line of it (a row, in Parquet) where one applies."""
+    """A file, and a line of it (a row, in Parquet or a sheet) where one applies."""
 
     path: str
     line: int | None = None
@@ -28,7 +29,7 @@ class Problem:
     def describe(self, severity: str) -> str:
         where = f"{self.place}: " if self.place else ""
         hint = f"\n  hint: {self.hint}" if self.hint else ""
-        return f"{where}{severity}: {self.message}{hint}"
+        return "\n".join(map(printable, f"{where}{severity}: {self.message}{hint}".split("\n")))
 
 
 class PrmkbError(Exception):
@@ -72,6 +73,16 @@ def refuse(problems: Iterable[Problem]) -> None:
 
 def warn(message: str, place: Place | None = None, hint: str | None = None) -> None:
     warnings.warn(Problem(message, place, hint).describe("warning"), PrmkbWarning, stacklevel=2)
+
+
+def printable(text: str) -> str:
+    """Replace the control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", text)
+
+
+def cause_of(error: Exception) -> str:
+    """Return in one line what the system, or a library, says went wrong."""
+    return getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
 
 
 def listing(names: Sequence[str], most: int = MOST_LISTED) -> str:

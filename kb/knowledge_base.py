@@ -120,7 +120,8 @@ class KnowledgeBase:
     def remove(self, *names: str | Path, dry_run: bool = False, **tables: str | Path | Frame) -> Report:
         """Remove instances, with their links and evidence, and rules. A table lists instances by `id`."""
         files = {str(name): NamedTable.parse(name) for name in names}
-        named = [*filter(None, files.values()), *(NamedTable.of(*pair) for pair in tables.items())]
+        named = [table for parsed in files.values() for table in parsed]
+        named += [NamedTable.of(*pair) for pair in tables.items()]
         with self._storage.writing(not dry_run) as database:
             load = Load(database)
             load.remove([name for name, table in files.items() if not table], named)

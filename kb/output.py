@@ -8,10 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import duckdb
 import numpy as np
 
-from prmkb.errors import Place, PrmkbError
+from prmkb.errors import Place, PrmkbError, cause_of
 from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
 from prmkb.results import Tabular
 from prmkb.rows import Rows
@@ -33,35 +32,47 @@ def format_of(path: Path) -> str:
     return form
 
 
-def write(result: Result, path: str | Path) -> None:
-    """Write `result` in the format that the file's extension names. Samples can go to a folder too."""
+def write(result: Result, path: str | Path, overwrite: bool = False) -> None:
+    """Write `result` in the format that the file's extension names. Samples can go to a folder too.
+
+    A file that holds anything but an earlier result is replaced only with `overwrite`; an input or a knowledge
+    base, never.
+    """
     path = Path(path)
     if isinstance(result, Samples) and not path.suffix:
         with drafting(path, folder=True) as draft:
             result.write_folder(draft)
-    else:
-        form = format_of(path)
-        with drafting(path) as draft, draft.open("wb") as file:
-            dump(result, file, form)
+        return
+    form = format_of(path)
+    if path.exists():
+        from prmkb import overwriting
+
+        rows = rows_of(result)
+        overwriting.refuse_precious(path, rows.inputs)
+        if not overwrite:
+            names = list(asdict(result)) if form == "json" and isinstance(result, Record) else rows.columns
+            overwriting.refuse_foreign(path, names)
+    with drafting(path) as draft, draft.open("wb") as file:
+        dump(result, file, form)
 
 
 @contextmanager
 def drafting(path: Path, folder: bool = False) -> Iterator[Path]:
     """Give a file or a folder to fill, which takes the place of `path` only if all goes well."""
     try:
+        target = path.resolve()
         if folder and path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise PrmkbError(
                 "this exists already, and is not an empty folder", Place(str(path)), "name a new folder."
             )
-        with tempfile.TemporaryDirectory(prefix=".prmkb-", dir=path.absolute().parent) as scratch:
+        with tempfile.TemporaryDirectory(prefix=".prmkb-", dir=target.parent) as scratch:
             draft = Path(scratch, "draft")
             if folder:
                 draft.mkdir()
             yield draft
-            draft.replace(path)
-    except (OSError, duckdb.IOException) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise PrmkbError(f"cannot write the file: {cause}", Place(str(path))) from None
+            draft.replace(target)
+    except OSError as error:
+        raise PrmkbError(f"cannot write the file: {cause_of(error)}", Place(str(path))) from None
 
 
 def dump(result: Result, file: BinaryIO, form: str) -> None:
@@ -70,7 +81,8 @@ def dump(result: Result, file: BinaryIO, form: str) -> None:
     elif form == "parquet":
         rows_of(result).write_parquet(file)
     elif isinstance(result, Record):
-        file.write(json.dumps(asdict(result), indent=2).encode() + b"\n")
+        finite = json.loads(json.dumps(asdict(result)), parse_constant=lambda _: None)
+        file.write(json.dumps(finite, indent=2).encode() + b"\n")
     else:
         result.write_json(file)
 

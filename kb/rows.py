@@ -4,13 +4,17 @@ import shutil
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from html import escape
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
 
+from prmkb.errors import printable
 from prmkb.store.database import Database, literal, quote
 
 NOTEBOOK_ROWS = 40
+_TEXTS = r"regexp_replace(coalesce(COLUMNS(*)::VARCHAR, ''), '\p{Cc}', '?', 'g')"
+_LINES = "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''"
 
 
 class Rows:
@@ -34,6 +38,11 @@ class Rows:
     @property
     def columns(self) -> list[str]:
         return list(self._types)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The tables that were read to make these rows."""
+        return self._database.inputs
 
     @cached_property
     def _types(self) -> dict[str, str]:
@@ -69,18 +78,29 @@ class Rows:
         return self._database.fetch(self.select, "df", **self._inputs)
 
     def to_polars(self) -> Any:
-        return self._database.fetch(self.select, "pl", **self._inputs)
+        import polars
+
+        return self._database.relation(self.select, polars.DataFrame, **self._inputs)
 
     def to_arrow(self) -> Any:
         return self._database.fetch(self.select, "to_arrow_table", **self._inputs)
 
     def texts(self, most: int | None = None) -> list[tuple[str, ...]]:
         """Return the first rows as text that is safe to print: no control characters, and NULL empty."""
-        cells = r"regexp_replace(coalesce(COLUMNS(*)::VARCHAR, ''), '\p{Cc}', '?', 'g')"
-        return self._execute(f"SELECT {cells} FROM ({self.select}) LIMIT {'NULL' if most is None else most}")
+        return self._execute(f"SELECT {_TEXTS} FROM ({self.select}) LIMIT {'NULL' if most is None else most}")
+
+    def write_text(self, file: BinaryIO) -> None:
+        """Write all rows under their header, in aligned columns."""
+        texts, header = f"SELECT {_TEXTS} FROM ({self.select})", list(map(printable, self.columns))
+        (longest,) = self._execute(f"SELECT coalesce(max(length(COLUMNS(*))), 0) FROM ({texts})")
+        widths = list(map(max, longest, map(len, header)))
+        cells = ", ".join(f"rpad(#{k}, {width}, ' ')" for k, width in enumerate(widths, 1))
+        file.write("  ".join(map(str.ljust, header, widths)).rstrip().encode() + b"\n")
+        lines = f"SELECT nullif(rtrim(concat_ws('  ', {cells}), ' '), '') FROM ({texts})"
+        self._copy(lines, _LINES, file)
 
     def write_csv(self, file: BinaryIO) -> None:
-        """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+        """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `load` drops again."""
         cells = ", ".join(
             f"{_inert(quote(name)) if kind == 'VARCHAR' else quote(name)} AS {quote(name)}"
             for name, kind in self._types.items()
@@ -91,11 +111,16 @@ class Rows:
         self._copy(self.select, "FORMAT parquet", file)
 
     def write_json(self, file: BinaryIO) -> None:
-        self._copy(self.select, "FORMAT json, ARRAY", file)
+        """JSON has no NaN and no infinity, so they become null."""
+        cells = ", ".join(
+            f"CASE WHEN isfinite({name}) THEN {name} END AS {name}" if kind in ("FLOAT", "DOUBLE") else name
+            for name, kind in zip(map(quote, self._types), self._types.values(), strict=True)
+        )
+        self._copy(f"SELECT {cells} FROM ({self.select})", "FORMAT json, ARRAY", file)
 
     def write_lines(self, file: BinaryIO) -> None:
         """Write the only column as it is."""
-        self._copy(self.select, "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''", file)
+        self._copy(self.select, _LINES, file)
 
     def _copy(self, select: str, options: str, file: BinaryIO) -> None:
         with self._database.scratch() as folder:
@@ -109,5 +134,5 @@ class Rows:
 
 
 def _inert(column: str) -> str:
-    formula = rf"regexp_matches({column}, '^([=@\t\r]|[+-].*[^\w.])')"
+    formula = rf"regexp_matches({column}, '^''*([=@\t\r]|[+-].*[^\w.])')"
     return f"CASE WHEN {formula} THEN '''' || {column} ELSE {column} END"

@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prmkb.errors import Place, PrmkbError
+from prmkb.errors import Place, PrmkbError, listing, warn
 from prmkb.formats.models import EXTENSIONS, is_model
-from prmkb.formats.tables import is_table, table_name
-from prmkb.store.inputs import NamedTable
+from prmkb.store.inputs import NamedTable, split_name
 
-_KINDS = f"a model ends in {', '.join(EXTENSIONS)}, a table in .csv, .tsv or .parquet, and a rule in .sql."
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".xlsm", ".ods")
+_KINDS = (
+    f"a model ends in {', '.join(EXTENSIONS)}, a table in .csv, .tsv, .parquet or .xlsx, and a rule in .sql."
+)
 
 
 def is_source(path: Path) -> bool:
@@ -29,13 +31,13 @@ class Sources:
         """A folder stands for the models, tables and rules directly in it. A file named twice is read once."""
         sources = Sources()
         for given in paths:
-            path, (name, _, named) = Path(given), str(given).partition("=")
+            path, (name, named) = Path(given), split_name(given)
             if path.is_dir():
                 sources._add_folder(path)
-            elif table := NamedTable.parse(given):
-                sources.tables.append(table)
-            elif not path.exists() and _is_rule(Path(named)):
-                sources.rules.append((name, Path(named)))
+            elif tables := NamedTable.parse(given):
+                sources.tables += tables
+            elif name is not None and _is_rule(named):
+                sources.rules.append((name, named))
             elif not path.exists():
                 raise PrmkbError("there is no such file or folder", Place(str(path)))
             elif _is_rule(path):
@@ -46,7 +48,7 @@ class Sources:
                 raise PrmkbError("this is neither a model nor a table", Place(str(path)), _KINDS)
         return Sources(
             list({path.resolve(): path for path in sources.models}.values()),
-            list({(table.name, table.source.resolve()): table for table in sources.tables}.values()),
+            list({(t.name, t.sheet, t.source.resolve()): t for t in sources.tables}.values()),
             list({(name, path.resolve()): (name, path) for name, path in sources.rules}.values()),
         )
 
@@ -56,7 +58,13 @@ class Sources:
         except OSError as error:
             raise PrmkbError(f"cannot read the folder: {error.strerror}", Place(str(folder))) from None
         models = [path for path in files if is_model(path) and path.is_file()]
-        tables = [NamedTable(table_name(path), path) for path in files if is_table(path)]
+        tables = [table for path in files for table in NamedTable.parse(path)]
+        if others := [path.name for path in files if path.suffix.lower() in _OTHER_WORKBOOKS]:
+            warn(
+                f"these workbooks are passed over: {listing(others)}",
+                Place(str(folder)),
+                "save them as .xlsx.",
+            )
         rules = [(path.stem, path) for path in files if _is_rule(path) and "." in path.stem]
         if not models and not tables and not rules:
             raise PrmkbError("the folder holds no model and no table", Place(str(folder)), _KINDS)

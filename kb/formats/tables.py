@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -15,7 +16,11 @@ MOST_TITLE_LINES = 50
 
 
 def is_table(path: Path) -> bool:
-    return path.name.lower().endswith((".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet"))
+    return path.name.lower().endswith((".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx"))
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() == ".xlsx"
 
 
 def is_parquet(path: Path) -> bool:
@@ -55,7 +60,8 @@ class Delimited:
         )
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
-        lines = islice(io.StringIO(read_text(self.path)), self.header_line, None)
+        *_, body = (read_text(self.path) + "\n").split("\n", self.header_line)
+        lines = io.StringIO(_regular(body, self.delimiter, len(self.names)))
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         line = self.header_line + 1
         try:
@@ -85,8 +91,23 @@ def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimit
     )
     if not names:
         raise PrmkbError("the table is empty", Place(str(path)), "start it with a row of column names.")
-    copy.write_text(text[sum(map(len, lines[:number])) + number : -1], encoding="utf-8", newline="")
+    below = (_cells(line, delimiter) for line in lines[number:] if line.strip(delimiter + " \t"))
+    width = len(next(below, names))
+    while len(names) > width and not names[-1]:  # empty columns that only the header has
+        names.pop()
+    body = text[sum(map(len, lines[:number])) + number : -1]
+    copy.write_text(_regular(body, delimiter, len(names)), encoding="utf-8", newline="")
     return Delimited(path, names, delimiter, number)
+
+
+def _regular(body: str, delimiter: str, width: int) -> str:
+    """Drop the spaces around quoted cells, and give each blank row all its cells. Lines keep their numbers."""
+    mark = re.escape(delimiter)
+    blank = rf"[ \t{mark}]+(?![^\n])"
+    if not (' "' in body or '" ' in body or re.search(rf"\n{blank}", f"\n{body}")):
+        return body
+    quoted = rf'(?<![^\n{mark}]) *("[^"]*+(?:""[^"]*+)*+") *'
+    return re.sub(rf"{quoted}|(?<![^\n]){blank}", lambda found: found[1] or delimiter * (width - 1), body)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import charset_normalizer
 
-from prmkb.errors import Place, PrmkbError
+from prmkb.errors import Place, PrmkbError, cause_of
 
 MOST_UNPACKED_BYTES = 1 << 30
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_text(path: Path) -> str:
@@ -20,13 +21,13 @@ def read_bytes(path: Path) -> bytes:
     try:
         return _unpack(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     except (OSError, EOFError, zlib.error) as error:
-        message = f"cannot read the file: {getattr(error, 'strerror', None) or error}"
-        raise PrmkbError(message, Place(str(path))) from None
+        raise PrmkbError(f"cannot read the file: {cause_of(error)}", Place(str(path))) from None
 
 
 def decode(data: bytes, place: Place) -> str:
+    # With next to nothing sampled, the first encoding that fits wins; by looks, UTF-8 can lose to cp1252.
     match = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
+        data, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
     if match is None:
         raise PrmkbError("this is not a text file", place, "save it as UTF-8.")

@@ -1,9 +1,10 @@
 """The one door to DuckDB: it runs the `.sql` files, binds values and moves whole columns."""
 
+import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -16,7 +17,11 @@ from numpy.typing import NDArray
 
 import prmkb.queries
 import prmkb.schema
-from prmkb.errors import Place, PrmkbError
+from prmkb.errors import Place, PrmkbError, cause_of
+
+_USERS_SQL = "FROM query("
+_SETTERS = re.compile(r'\b(enable_logging|enable_profiling)"?\s*\(', re.IGNORECASE)
+"""These point DuckDB at a file. It is denied the file, but may then abort the process."""
 
 
 @cache
@@ -69,6 +74,11 @@ class Runtime:
         self.root.execute(f"SET memory_limit = '{int(memory)}B'")
 
 
+def _no_room(error: Exception) -> PrmkbError:
+    hint = "free some disk space, or name another folder in TMPDIR."
+    return PrmkbError(f"cannot write a temporary file: {cause_of(error)}", hint=hint)
+
+
 _in_use: ContextVar[Runtime | None] = ContextVar("runtime", default=None)
 _spare = cache(Runtime)
 
@@ -82,6 +92,8 @@ class Database:
     def __init__(self, runtime: Runtime | None = None) -> None:
         """By default, connect to the runtime of the knowledge base in use, and share its memory limit."""
         self.runtime = runtime or _in_use.get() or _spare()
+        self.inputs: list[Path] = []
+        """The tables that were read through this connection."""
         self.connection = self.runtime.root.cursor()
         self.connection.execute("SET enable_progress_bar = false")
 
@@ -130,6 +142,11 @@ class Database:
         with self._executing(text, inputs):
             return getattr(self.connection, method)()
 
+    def relation(self, select: str, convert: Callable[[Any], Any], /, **inputs: Mapping[str, Any]) -> Any:
+        """Return what `convert` makes of a query, which it sees as an Arrow stream."""
+        with self._executing("SELECT 1", inputs):
+            return convert(self.connection.sql(select))
+
     def execute(self, text: str, /, **inputs: Any) -> list[tuple[Any, ...]]:
         """Run a statement too short or too variable for a file."""
         return self.fetch(text, "fetchall", **inputs)
@@ -141,6 +158,8 @@ class Database:
 
     def select_into(self, table: str, select: str, place: Place | None, hint: str) -> None:
         """Run a user's SQL, which can only be one SELECT, and keep its rows as a temporary table."""
+        if setter := _SETTERS.search(select):
+            raise PrmkbError(f"the statement calls {setter[1]}, which changes a setting", place, hint)
         try:
             self.execute(
                 "CREATE OR REPLACE TEMP TABLE $into AS FROM query($text)", into=Table(table), text=select
@@ -174,6 +193,21 @@ class Database:
             raise
         self.execute("COMMIT" if keep else "ROLLBACK")
 
+    def _run_aside(self, text: str, values: dict[str, Any]) -> None:
+        """Run in another thread. DuckDB does not look for Ctrl-C within a recursion, and a user's may never end."""
+        from concurrent.futures import ThreadPoolExecutor, wait
+
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(self.connection.execute, text, values)
+            try:
+                while not running.done():
+                    wait([running], timeout=0.05)
+            finally:
+                while not running.done():
+                    self.connection.interrupt()
+                    wait([running], timeout=0.05)
+        running.result()
+
     @contextmanager
     def _executing(self, text: str, inputs: Mapping[str, Any]) -> Iterator[None]:
         tables = {name: value for name, value in inputs.items() if isinstance(value, Mapping)}
@@ -184,17 +218,20 @@ class Database:
         try:
             for name, columns in tables.items():
                 self.connection.register(name, {k: np.ascontiguousarray(v) for k, v in columns.items()})
-            self.connection.execute(text, values)
+            run = self._run_aside if _USERS_SQL in text else self.connection.execute
+            run(text, values)
             yield
         except RuntimeError as error:
             if "interrupted" in str(error):  # how DuckDB reports Ctrl-C
                 raise KeyboardInterrupt from None
             raise
         except duckdb.OutOfMemoryException as error:
-            cause = str(error).splitlines()[0]
-            raise PrmkbError(
-                cause, hint="raise --memory, or free some disk space for temporary files."
-            ) from None
+            hint = "raise --memory, or free some disk space for temporary files."
+            raise PrmkbError(cause_of(error), hint=hint) from None
+        except duckdb.IOException as error:
+            if str(self.runtime.scratch) in str(error) and "write" in str(error):
+                raise _no_room(error) from None
+            raise
         finally:
             for name in tables:
                 with suppress(duckdb.Error):  # an aborted transaction takes its views along

@@ -47,8 +47,8 @@ def read_findings(
                     tables.append(NamedTable(name, value))
                 else:
                     claims.append(_Claim([(str(name), _value(value))]))
-        elif table := NamedTable.parse(finding):
-            tables.append(table)
+        elif named := NamedTable.parse(finding):
+            tables += named
         elif _is_file(finding, ".json"):
             claims += _read_json(Path(finding))
         elif _is_file(finding, ".evid"):
@@ -80,10 +80,10 @@ def read_retractions(database: Database, catalog: Catalog, clock: Clock, targets
     for target in targets:
         if isinstance(target, Mapping):
             tables += [NamedTable.of(name, value) for name, value in target.items()]
-        elif (table := NamedTable.parse(target)) is None:
+        elif not (named := NamedTable.parse(target)):
             names.append(str(target))
-        elif (listed := _listed_targets(database, table)) is None:
-            tables.append(table)
+        elif len(named) > 1 or (listed := _listed_targets(database, named[0])) is None:
+            tables += named
         else:
             names += listed
     variable, step = NO_INTS, NO_INTS
@@ -138,7 +138,7 @@ def _typed(text: str) -> _Claim:
         for sign in re.finditer("[=~]", text)
     ]
     if not cuts:
-        hint = "write TARGET=STATE, as in 'Server[7].ping=false', or name a .csv, .parquet or .json file."
+        hint = "write TARGET=STATE, as in 'Server[7].ping=false', or name a table or a .json file."
         raise PrmkbError(f"{text!r} is not a finding", hint=hint)
     return _Claim(cuts)
 

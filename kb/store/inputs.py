@@ -1,9 +1,10 @@
 """A user's table as a SQL relation in which every cell is trimmed text, or NULL."""
 
 import glob
+import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +12,26 @@ from typing import Any
 
 import duckdb
 
-from prmkb.errors import Place, PrmkbError
+from prmkb.errors import Place, PrmkbError, cause_of
 from prmkb.formats import tables
+from prmkb.store.catalog import closest_spelling
 from prmkb.store.database import Database, literal, quote
 
 Frame = Any
 """A pandas, Polars or Arrow table."""
 
-_FRACTIONAL = ("FLOAT", "DOUBLE", "DECIMAL")
+_FRACTIONAL = re.compile(r"FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
 
 
 def is_frame(value: object) -> bool:
     return hasattr(value, "__arrow_c_stream__") or hasattr(value, "__dataframe__")
+
+
+def split_name(text: str | Path) -> tuple[str | None, Path]:
+    """Cut `Server=PATH` in two. A file that is really called so wins."""
+    name, _, path = str(text).partition("=")
+    # Unlike Path.exists, this takes a finding that is too long to be a path.
+    return (name, Path(path)) if path and not os.path.lexists(text) else (None, Path(text))
 
 
 @dataclass(frozen=True)
@@ -42,14 +51,24 @@ class NamedTable:
     source: Path | Frame
     select: str | None = None
     """Reshapes the table, which it sees as `input`."""
+    sheet: str | None = None
+    """Of a workbook. By default, the one called `name`, or else the only one."""
+    other_name: str | None = None
+    """What a workbook's only sheet holds, if the sheet is not named for a class: the name of the file."""
 
     @staticmethod
-    def parse(text: str | Path) -> "NamedTable | None":
-        """Read `Server.csv` or `Server=PATH`. Return None for anything else."""
-        name, _, path = str(text).partition("=")
-        if path and not Path(text).exists():
-            return NamedTable(name, Path(path)) if tables.is_table(Path(path)) else None
-        return NamedTable(tables.table_name(Path(text)), Path(text)) if tables.is_table(Path(text)) else None
+    def parse(text: str | Path) -> "list[NamedTable]":
+        """Read `Server.csv`, `Server=PATH`, or a workbook as a table for each sheet. Anything else gives none."""
+        name, path = split_name(text)
+        if not tables.is_table(path):
+            return []
+        if name is not None or not tables.is_workbook(path):
+            return [NamedTable(tables.table_name(path) if name is None else name, path)]
+        from prmkb.formats.workbooks import filled_sheets
+
+        sheets = filled_sheets(path)
+        other_name = path.stem if len(sheets) == 1 else None
+        return [NamedTable(sheet.strip(), path, sheet=sheet, other_name=other_name) for sheet in sheets]
 
     @staticmethod
     def of(name: str, value: str | Path | Frame) -> "NamedTable":
@@ -63,11 +82,18 @@ class NamedTable:
 
     @property
     def place(self) -> Place:
-        return Place(str(self.source) if isinstance(self.source, Path) else f"table {self.name}")
+        if not isinstance(self.source, Path):
+            return Place(f"table {self.name}")
+        return Place(f"{self.source}[{self.sheet}]" if self.sheet else str(self.source))
+
+    def subject(self, classes: Collection[str]) -> str:
+        """Return the name that says what the table holds."""
+        is_known = any(closest_spelling(name, classes) for name in (self.name, self.name.rpartition(".")[0]))
+        return self.name if is_known else self.other_name or self.name
 
     @contextmanager
     def open(self, database: Database, is_key: Callable[[str], bool]) -> Iterator[Input]:
-        """Give the rows. In a text file, the header is found by a name that `is_key`."""
+        """Give the rows. In a text file or a sheet, the header is found by a name that `is_key`."""
         database.run("load/cells")
         if self.select is None:
             with self._unshaped(database, is_key) as rows:
@@ -87,8 +113,11 @@ class NamedTable:
             return _frame(database, self.source, self.place)
         if not self.source.is_file():
             raise PrmkbError("there is no such file", self.place)
+        database.inputs.append(self.source.absolute())
         if tables.is_parquet(self.source):
             return _parquet(database, self.source)
+        if tables.is_workbook(self.source):
+            return _sheet(database, self.source, self.sheet or self.name, is_key)
         return _delimited(database, self.source, is_key)
 
 
@@ -96,14 +125,7 @@ class NamedTable:
 def _delimited(database: Database, path: Path, is_key: Callable[[str], bool]) -> Iterator[Input]:
     with database.scratch() as folder:
         layout = tables.clean_copy(path, folder / "rows.csv", is_key)
-        columns = {f"r{k}": "VARCHAR" for k in range(len(layout.names))}
-        relation = f"""
-            SELECT ordinality AS row, {", ".join(f"tidy(r{k}) AS c{k}, r{k}" for k in range(len(columns)))}
-            FROM read_csv(
-                {literal(glob.escape(str(folder / "rows.csv")))}, auto_detect = false, header = false,
-                new_line = '\\n', delim = {literal(layout.delimiter)}, quote = '"', escape = '"',
-                comment = '', columns = {columns}, hive_partitioning = false
-            ) WITH ORDINALITY"""
+        relation = _split(folder / "rows.csv", len(layout.names), layout.delimiter, "unmarked")
 
         def place(row: int) -> Place:
             return Place(str(path), layout.line_of(row) if row else layout.header_line)
@@ -115,38 +137,64 @@ def _delimited(database: Database, path: Path, is_key: Callable[[str], bool]) ->
 
 
 @contextmanager
+def _sheet(database: Database, path: Path, name: str, is_key: Callable[[str], bool]) -> Iterator[Input]:
+    from prmkb.formats.workbooks import clean_copy
+
+    with database.scratch() as folder:
+        sheet = clean_copy(path, name, folder / "rows.csv", is_key)
+        yield Input(sheet.names, _split(folder / "rows.csv", len(sheet.names), ","), sheet.place)
+
+
+def _split(copy: Path, width: int, delimiter: str, macro: str = "") -> str:
+    """Return the relation of a clean copy, with `macro` applied to each cell."""
+    columns = {f"t{k}": "VARCHAR" for k in range(width)}
+    cells = ", ".join(f"tidy({macro}(t{k})) AS c{k}, {macro}(t{k}) AS r{k}" for k in range(width))
+    return f"""
+        SELECT ordinality AS row, {cells}
+        FROM read_csv(
+            {literal(glob.escape(str(copy)))}, auto_detect = false, header = false,
+            new_line = '\\n', delim = {literal(delimiter)}, quote = '"', escape = '"',
+            comment = '', columns = {columns}, hive_partitioning = false
+        ) WITH ORDINALITY"""
+
+
+@contextmanager
 def _parquet(database: Database, path: Path) -> Iterator[Input]:
     with database.scratch() as folder:
         try:
             copy = shutil.copyfile(path, folder / "rows.parquet")  # DuckDB is shut off from other folders
         except OSError as error:
-            raise PrmkbError(f"cannot read the file: {error.strerror}", Place(str(path))) from None
+            raise PrmkbError(f"cannot read the file: {cause_of(error)}", Place(str(path))) from None
         try:
-            reader = f"read_parquet({literal(glob.escape(str(copy)))}, hive_partitioning = false)"
+            options = "hive_partitioning = false, can_have_nan = true"
+            reader = f"read_parquet({literal(glob.escape(str(copy)))}, {options})"
             yield _typed(database, reader, str(path))
-        except (duckdb.InvalidInputException, duckdb.IOException) as error:
-            cause = str(error).splitlines()[0].replace(str(copy), str(path))
+        except duckdb.Error as error:
+            cause = cause_of(error).replace(str(copy), str(path))
             raise PrmkbError(f"the file cannot be read as Parquet: {cause}", Place(str(path))) from None
 
 
 @contextmanager
 def _frame(database: Database, frame: Frame, place: Place) -> Iterator[Input]:
+    if any(getattr(getattr(frame, "index", None), "names", ())):  # pandas, with a named index
+        frame = frame.reset_index([name for name in frame.index.names if name and name not in frame.columns])
     try:
         database.connection.register("given_frame", frame)
         # A stream can be read only once.
         database.execute("CREATE OR REPLACE TEMP TABLE frame AS FROM given_frame")
         database.connection.unregister("given_frame")
     except (duckdb.Error, ImportError) as error:
-        raise PrmkbError(f"the table cannot be read: {str(error).splitlines()[0]}", place) from None
+        hint = "run: pip install pyarrow" if "pyarrow" in str(error) else None
+        raise PrmkbError(f"the table cannot be read: {cause_of(error)}", place, hint) from None
     yield _typed(database, "frame", str(place))
 
 
 def _typed(database: Database, reader: str, origin: str) -> Input:
     columns = database.describe(f"FROM {reader}")
     cells = ", ".join(
-        (f"number_text({quote(name)})" if kind.startswith(_FRACTIONAL) else f"tidy({quote(name)}::VARCHAR)")
-        + f" AS c{k}, {quote(name)} AS r{k}"
-        for k, (name, kind) in enumerate(columns.items())
+        (f"number_text(#{k + 1})" if _FRACTIONAL.fullmatch(kind) else f"tidy(#{k + 1}::VARCHAR)")
+        + f" AS c{k}, #{k + 1} AS r{k}"
+        for k, kind in enumerate(columns.values())
     )
     return Input(
         [name.strip() for name in columns],

@@ -39,7 +39,7 @@ class Staging:
         database.run("load/staging")
 
     def add_table(self, table: NamedTable, findings_only: bool = False, ids_suffice: bool = False) -> None:
-        cls, slot = self.subject(table.name, table.place)
+        cls, slot = self.subject(table.subject(self.catalog.spellings), table.place)
         roles = self.catalog.roles(cls)
         # A member that is really called `class` or `time` wins.
         special = {"class", *["time"] * self.catalog.temporal} - set(roles)
@@ -73,7 +73,7 @@ class Staging:
 
     def add_ids(self, table: NamedTable) -> None:
         """Stage only the ids of a table."""
-        cls = self.catalog.find_class(table.name, table.place)
+        cls = self.catalog.find_class(table.subject(self.catalog.spellings), table.place)
         with table.open(self.database, _is_id) as rows:
             column = _member_names(rows, set()).index("id")
             self.database.execute(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import duckdb
 
-from prmkb.errors import BusyError, Place, PrmkbError
+from prmkb.errors import BusyError, Place, PrmkbError, cause_of
 from prmkb.formats.models import is_model
 from prmkb.formats.tables import is_table
 from prmkb.store.database import Database, Runtime, literal, schema
@@ -18,13 +18,6 @@ from prmkb.store.database import Database, Runtime, literal, schema
 FORMAT_VERSION = 1
 
 _aliases = (f"kb{number}" for number in count())
-_DISK_FAULTS = (
-    OSError,
-    duckdb.IOException,
-    duckdb.TransactionException,
-    duckdb.FatalException,
-    duckdb.PermissionException,
-)
 
 
 class Memory:
@@ -76,6 +69,10 @@ class File:
     @contextmanager
     def writing(self, keep: bool = True, create: bool = False, views: bool = False) -> Iterator[Database]:
         """Give a connection in a transaction, which is committed if `keep` and nothing is raised."""
+        if "?" in str(self.path):  # DuckDB takes what follows for the query of a URL, and misplaces its log
+            raise PrmkbError(
+                "a knowledge base is not written under a path with '?'", self.place, "rename it."
+            )
         if create and not self.path.exists():
             if is_model(self.path) or is_table(self.path):
                 raise self._not_ours()
@@ -119,6 +116,8 @@ class File:
                 ((version,),) = database.execute("SELECT format_version FROM prmkb")
             except (duckdb.CatalogException, duckdb.BinderException, ValueError):
                 raise self._not_ours() from None
+            if not isinstance(version, int):
+                raise self._not_ours()
             if version > FORMAT_VERSION:
                 message = f"the file has format {version}, and this prmkb reads up to {FORMAT_VERSION}"
                 raise PrmkbError(message, self.place, "upgrade prmkb.")
@@ -128,12 +127,13 @@ class File:
     def _faults(self) -> Iterator[None]:
         try:
             yield
-        except _DISK_FAULTS as error:
+        except (OSError, duckdb.Error) as error:
             self._runtime = None
             if "not a valid DuckDB" in str(error):
                 raise self._not_ours() from None
-            cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
-            raise PrmkbError(f"cannot use the knowledge base: {cause}", self.place) from error
+            damaged = re.search("Corrupt|Serialization Error|Could not read", str(error))
+            hint = "the file is damaged: restore a copy, or load a new one." if damaged else None
+            raise PrmkbError(f"cannot use the knowledge base: {cause_of(error)}", self.place, hint) from error
 
     def _not_ours(self) -> PrmkbError:
         hint = "the knowledge base comes first, as in `prmkb load plant.duckdb model.o3prm`."

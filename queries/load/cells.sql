@@ -12,3 +12,6 @@ CREATE OR REPLACE TEMP MACRO number_text(number) AS
         WHEN number = trunc(number) AND abs(number) < 1e38 THEN number::HUGEINT::VARCHAR
         ELSE number::VARCHAR END;
 CREATE OR REPLACE TEMP MACRO tidy(text) AS nullif(trim(text, ' ' || chr(9) || chr(160)), '');
+-- Without the apostrophe that our own CSV files put before text that a spreadsheet would run as a formula.
+CREATE OR REPLACE TEMP MACRO unmarked(text) AS
+    CASE WHEN prefix(text, chr(39)) AND regexp_matches(text, '^''+([=@\t\r]|[+-].*[^\w.])') THEN text[2:] ELSE text END;

@@ -1,0 +1,25 @@
+"""The examples that ship with prmkb: each is a folder with a model and its tables."""
+
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+from prmkb.errors import PrmkbError, suggest
+from prmkb.output import drafting
+
+
+def example_names() -> list[str]:
+    return sorted(path.name for path in _root().iterdir() if path.is_dir() and path.name != "__pycache__")
+
+
+def example(name: str, folder: str | Path) -> list[Path]:
+    """Copy an example into a new or empty folder, and return its files."""
+    if name not in (names := example_names()):
+        raise PrmkbError(f"there is no example {name!r}", hint=suggest(name, names, "examples"))
+    with drafting(Path(folder), folder=True) as draft:
+        shutil.copytree(_root() / name, draft, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    return sorted(path for path in Path(folder).rglob("*") if path.is_file())
+
+
+def _root() -> Path:
+    return Path(import_module("prmkb.examples").__path__[0])
