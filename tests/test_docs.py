@@ -1,0 +1,93 @@
+"""Every example in the manual runs, and prints what the manual shows.
+
+The blocks of a page run in order, in a folder that holds a copy of `fixtures`:
+
+- `console`: lines that start with `$ ` are shell commands, and the lines below each are all that it prints.
+  Among those, `...` stands for any text.
+- `python`: a doctest if it has `>>>`, and else a script. The blocks of a page share their names.
+- any block whose first line is a comment `file: NAME` is saved under that name.
+"""
+
+import doctest
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from prmkb import KnowledgeBase
+from prmkb.cli.main import app
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
+SAVED = re.compile(r"(?://|--|#) file: (\S+)\n")
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.M)
+LOOSE = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def run_console(block):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    for command, shown in COMMAND.findall(block):
+        done = subprocess.run(
+            ["bash", "-c", command],
+            env=os.environ | {"PATH": path, "PYTHONUNBUFFERED": "1"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        )
+        assert doctest.OutputChecker().check_output(shown, done.stdout, LOOSE), f"$ {command}\n{done.stdout}"
+        assert (done.returncode == 0) == ("error:" not in shown), f"$ {command}\n{done.stdout}"
+
+
+def run_python(block, names):
+    if ">>>" not in block:
+        exec(block, names)
+        return
+    test = doctest.DocTestParser().get_doctest(block, names, "the page", None, 0)
+    failed, _ = doctest.DocTestRunner(optionflags=LOOSE).run(test, clear_globs=False)
+    assert not failed
+    names.update(test.globs)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "fixtures", tmp_path / "fixtures")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, block in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if saved := SAVED.match(block):
+            (tmp_path / saved[1]).parent.mkdir(exist_ok=True)
+            (tmp_path / saved[1]).write_text(block[saved.end() :], encoding="utf-8")
+        elif language == "console":
+            run_console(block)
+        elif language == "python":
+            run_python(block, names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]*))?\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+def test_every_command_and_option_is_documented():
+    page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    for name, command in get_command(app).commands.items():
+        assert f"`{name}" in page
+        for option in (text for p in command.params for text in p.opts if text.startswith("--")):
+            assert f"`{option}" in page, f"{name} {option}"
+
+
+def test_every_verb_of_the_library_is_documented():
+    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    assert [verb for verb in vars(KnowledgeBase) if verb[0] != "_" and f"`kb.{verb}(" not in page] == []
