@@ -3,7 +3,7 @@
 The blocks of a page run in order, in a folder that holds a copy of `fixtures`:
 
 - `console`: lines that start with `$ ` are shell commands, and the lines below each are all that it prints.
-  Among those, `...` stands for any text.
+  A command goes on after a backslash or within double quotes. In what it prints, `...` stands for any text.
 - `python`: a doctest if it has `>>>`, and else a script. The blocks of a page share their names.
 - any block whose first line is a comment `file: NAME` is saved under that name.
 """
@@ -26,7 +26,7 @@ from tests.conftest import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 SAVED = re.compile(r"(?://|--|#) file: (\S+)\n")
-COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.M)
+COMMAND = re.compile(r"""^\$ ((?:[^"\n\\]|\\[\s\S]|"[^"]*")*)\n((?:(?!\$ ).*\n)*)""", re.M)
 LOOSE = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
