@@ -37,7 +37,7 @@ def from_case(folder, case):
 
 
 def from_temporal_case(folder, case):
-    kb = prmkb.open(write_temporal_model(case.model, folder))
+    kb = prmkb.open(write_temporal_model(case.model, folder / "model"))
     kb.observe(*finding_texts(case.stored, case.unrolled.labels))
     return kb
 
