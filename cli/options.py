@@ -13,9 +13,9 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Option, Typer
 
 import prmkb
-from prmkb import output
-from prmkb.formats.tables import is_table
+from prmkb import output, overwriting
 from prmkb.inference.elimination import Engine
+from prmkb.sources import models_in, tables_in
 from prmkb.store.inputs import split_name
 from prmkb.store.storage import File
 from prmkb.structure.settings import Method
@@ -48,6 +48,13 @@ Approximate = Annotated[
 ]
 Form = Literal["table", "csv", "json"]
 Format = Annotated[Form, Option(help="How to print the result.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that prmkb did not write.")]
+
+
+def input_files(kb: Path, others: Sequence[str | Path] | None = None) -> list[Path]:
+    """Return what a command reads, and so may not replace."""
+    loaded = [*models_in(kb), *tables_in(kb)] if kb.is_dir() else []
+    return [kb, *loaded, *(split_name(text)[1] for text in others or ())]
 
 
 @dataclass(frozen=True)
@@ -90,24 +97,17 @@ class Output:
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write a .csv, .json or .parquet file instead.")
     ] = None
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Let --out replace a file that is not an earlier result.")
-    ] = False
+    overwrite: Overwrite = False
 
     def check(self, kb: Path, inputs: Sequence[str | Path] | None = None, any_columns: bool = False) -> None:
-        """Refuse a bad `--out` before the work is done. With `any_columns`, only the result tells what it may replace."""
+        """Refuse a bad `--out` before the work. With `any_columns`, the result tells what it may replace."""
         if self.out is None:
             if self.overwrite:
                 raise BadParameter("--overwrite goes with --out")
             return
         if self.out.exists():
-            from prmkb import overwriting
-
-            loaded = filter(is_table, kb.iterdir()) if kb.is_dir() else [kb]
-            overwriting.refuse_precious(self.out, [*loaded, *(split_name(text)[1] for text in inputs or ())])
+            overwriting.check(self.out, input_files(kb, inputs), self.overwrite or any_columns)
         output.format_of(self.out)
-        if self.out.exists() and not (self.overwrite or any_columns):
-            overwriting.refuse_foreign(self.out)
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def command(app: Typer, without: Sequence[str] = ()) -> Callable[[Callable[..., 
         groups = {
             name: inspect.signature(p.annotation).parameters
             for name, p in own.items()
-            if is_dataclass(p.annotation)
+            if isinstance(p.annotation, type) and is_dataclass(p.annotation)
         }
         spread = [
             field.replace(kind=field.KEYWORD_ONLY)
@@ -170,7 +170,9 @@ def command(app: Typer, without: Sequence[str] = ()) -> Callable[[Callable[..., 
 
         run.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
         run.__annotations__ = {field.name: field.annotation for field in spread}
+        text = inspect.cleandoc(function.__doc__ or "")
         # A paragraph that starts with \b is not wrapped, so the example can be pasted.
-        app.command(help=inspect.cleandoc(function.__doc__ or "").replace("Example:", "\b\nExample:"))(run)
+        summary = text.partition("\n")[0]
+        app.command(help=text.replace("Example:", "\b\nExample:"), short_help=summary)(run)
 
     return register

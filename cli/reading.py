@@ -18,6 +18,7 @@ from prmkb.cli.options import (
     Targets,
     command,
 )
+from prmkb.cli.showing import run_requests
 from prmkb.errors import Place, PrmkbError, warn
 from prmkb.sources import is_source
 
@@ -41,10 +42,18 @@ def query(
     approximate: Approximate = False,
     tame: Tame = None,
 ) -> None:
-    """Print the posterior marginals of the targets, or of every variable.
+    """Print posterior marginals.
+
+    With no target, print those of every variable. With an .o3prmr file as KB, run its requests.
 
     Example: prmkb query fixtures/datacenter Rack.dark --given 'Server[7].ping=false'
     """
+    if source.kb.suffix.lower() == ".o3prmr":
+        others = (targets, log_evidence, joint, select, save, approximate, tame, source.system, source.lift)
+        if any(others) or asking != Asking():
+            raise BadParameter("a request file goes only with --classpath, --format, --out and --overwrite")
+        run_requests(source.kb, source.classpath, to)
+        return
     if joint and (select is not None or save):
         raise BadParameter("--joint goes with neither --select nor --save")
     if joint and (approximate or tame is not None):
@@ -106,7 +115,9 @@ def sample(
     count: Annotated[int, Option(metavar="N", min=1, help="The number of worlds.")] = 1,
     seed: Annotated[int | None, Option(metavar="N", min=0, help="Draw the same worlds each time.")] = None,
 ) -> None:
-    """Draw random worlds, a row for each. With a folder as --out, write a table for each class.
+    """Draw random worlds, a row for each.
+
+    With a folder as --out, write a table for each class.
 
     Example: prmkb sample fixtures/datacenter --count 3 --seed 1 --format csv
     """
@@ -126,7 +137,7 @@ def batch(
     asking: Asking,
     to: Output,
 ) -> None:
-    """Answer each row of a table as a what-if on top of the stored evidence.
+    """Answer each row of a table as a what-if.
 
     Example: prmkb batch fixtures/datacenter fixtures/whatif.csv 'Rack[0].dark'
     """
@@ -137,7 +148,9 @@ def batch(
 
 @command(app)
 def check(source: Source, to: Output, given: Given = None, memory: Memory = None) -> None:
-    """List minimal sets of conflicting findings, as a table that `observe --retract` reads.
+    """List minimal sets of conflicting findings.
+
+    The result is a table that `observe --retract` reads.
 
     Example: prmkb check fixtures/datacenter --format csv
     """

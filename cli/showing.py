@@ -7,11 +7,21 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import prmkb
+from prmkb import overwriting
 from prmkb.cli import terminal
-from prmkb.cli.display import show
-from prmkb.cli.options import Approximate, Asking, Memory, Output, Source, Tame, Targets, command
-from prmkb.errors import Place, PrmkbError
-from prmkb.output import format_of
+from prmkb.cli.display import deliver, say, show
+from prmkb.cli.options import (
+    Approximate,
+    Asking,
+    Memory,
+    Output,
+    Overwrite,
+    Source,
+    Tame,
+    Targets,
+    command,
+    input_files,
+)
 from prmkb.plotting.picture import picture_format
 from prmkb.sources import is_source
 
@@ -32,13 +42,18 @@ def export(
         Option(metavar="TIME", help="The last step to unroll. By default, that of the last evidence."),
     ] = None,
     memory: Memory = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Write the ground network in another format, or everything as a folder that loads again.
+    """Write the ground network, or a folder that loads again.
 
     Example: prmkb export fixtures/datacenter datacenter.bif
     """
+    if path.is_dir():
+        overwriting.check_folder(path, [source.kb])
+    else:
+        overwriting.check(path, input_files(source.kb), overwrite)
     with source.open() as kb:
-        exported = kb.export(path, at=at, memory=memory)
+        exported = kb.export(path, at=at, memory=memory, overwrite=overwrite)
     terminal.end_progress()
     if exported.commands:
         print(f"wrote {len(exported.files):,} files to {path}; to load them:", *exported.commands, sep="\n  ")
@@ -55,32 +70,30 @@ def plot(
     patterns: Annotated[bool, Option("--patterns", help="Draw the mined patterns.")] = False,
     approximate: Approximate = False,
     tame: Tame = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Draw the classes, the neighbourhood of some targets, their course over --at A..B, or the patterns.
+    """Draw classes, posteriors or patterns.
+
+    With targets, draw their neighbourhood, or their course over --at A..B.
 
     Example: prmkb plot fixtures/datacenter 'Rack[1].dark' --out rack.svg
     """
     picture_format(out)
-    if out.resolve() == source.kb.resolve():
-        raise PrmkbError("this file is an input of the command", Place(str(out)), "write to another.")
+    overwriting.check(out, input_files(source.kb, asking.given), overwrite)
     options = asking.options | {"approximate": approximate, "tame": tame}
     with source.open() as kb:
         if patterns and is_source(source.kb):
             kb.mine(asking.memory)
-        kb.plot(*targets or (), patterns=patterns, **options).save(out)
+        kb.plot(*targets or (), patterns=patterns, **options).save(out, overwrite)
 
 
-def run_requests(path: Path, classpath: Sequence[Path] | None, output: Output) -> None:
+def run_requests(path: Path, classpath: Sequence[Path] | None, to: Output) -> None:
     """Print the marginals of each query of an O3PRMR file, under the name of its request."""
-    if output.out is not None:
-        format_of(output.out)
+    to.check(path)
     answers = prmkb.run_requests(path, classpath or ())
-    if output.out is not None or output.format != "table":
-        show(answers, output.format, output.out)
+    if to.out is not None or to.format != "table":
+        deliver(answers, to)
         return
-    terminal.end_progress()
     for number, query in enumerate(answers.queries):
-        if number:
-            print()
-        print(f"request {query.request}, line {query.line}")
+        say(*[""] * bool(number), f"request {query.request}, line {query.line}")
         show(query.marginals, "table")

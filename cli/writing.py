@@ -28,7 +28,7 @@ def load(
     lift: Lift = False,
     memory: Memory = None,
 ) -> None:
-    """Load models, tables and rules. Rows whose ids exist are updated.
+    """Load or update models, tables and rules.
 
     Example: prmkb load dc.duckdb fixtures/datacenter
     """
@@ -63,7 +63,7 @@ def observe(
         Option(metavar="TARGET", help="First remove the evidence on this, or on a table. Repeatable."),
     ] = None,
 ) -> None:
-    """Store evidence. A finding replaces the stored one on its variable.
+    """Store or retract evidence.
 
     Example: prmkb observe dc.duckdb 'Server[7].ping=false'
     """
@@ -91,7 +91,7 @@ def remove(
 
 @command(app)
 def mine(stored: Stored, memory: Memory = None) -> None:
-    """Find and store repeated patterns of instances, and cache their factors.
+    """Find repeated patterns, and cache their factors.
 
     Example: prmkb mine dc.duckdb
     """
@@ -111,7 +111,7 @@ def advance(
     engine: EngineOption = "auto",
     memory: Memory = None,
 ) -> None:
-    """Store forward messages, so that later queries compute only the new steps.
+    """Store forward messages, to speed up queries over time.
 
     Example: prmkb advance fleet.duckdb --every 7
     """

@@ -4,8 +4,8 @@ import shutil
 from importlib import import_module
 from pathlib import Path
 
-from prmkb.errors import PrmkbError, suggest
-from prmkb.output import drafting
+from prmkb.errors import Place, PrmkbError, suggest
+from prmkb.output import drafting_folder
 
 
 def example_names() -> list[str]:
@@ -16,9 +16,11 @@ def example(name: str, folder: str | Path) -> list[Path]:
     """Copy an example into a new or empty folder, and return its files."""
     if name not in (names := example_names()):
         raise PrmkbError(f"there is no example {name!r}", hint=suggest(name, names, "examples"))
-    with drafting(Path(folder), folder=True) as draft:
+    if (path := Path(folder)).exists() and (not path.is_dir() or any(path.iterdir())):
+        raise PrmkbError("this exists, and is not an empty folder", Place(str(path)), "name a new folder.")
+    with drafting_folder(path) as draft:
         shutil.copytree(_root() / name, draft, copy_function=shutil.copyfile, dirs_exist_ok=True)
-    return sorted(path for path in Path(folder).rglob("*") if path.is_file())
+    return sorted(file for file in path.rglob("*") if file.is_file())
 
 
 def _root() -> Path:

@@ -275,13 +275,19 @@ class KnowledgeBase:
             )
         return fitted
 
-    def export(self, path: str | Path, at: Time | None = None, memory: str | int | None = None) -> Exported:
+    def export(
+        self,
+        path: str | Path,
+        at: Time | None = None,
+        memory: str | int | None = None,
+        overwrite: bool = False,
+    ) -> Exported:
         """Write the ground network in the format that the extension names, unrolled up to step `at`.
 
         A path without an extension becomes a folder with everything, which `load` reads.
         """
         with self._reading() as snapshot:
-            return export(snapshot, settings_of(memory), Period(at), Path(path))
+            return export(snapshot, settings_of(memory), Period(at), Path(path), overwrite)
 
     def plot(self, *targets: str, patterns: bool = False, **options: Unpack[Options]) -> Picture:
         """Draw the classes, the neighbourhood of `targets`, their course over a range `at`, or patterns."""

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from prmkb import overwriting
 from prmkb.errors import Place, PrmkbError, cause_of
 from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
 from prmkb.results import Tabular
@@ -35,44 +36,46 @@ def format_of(path: Path) -> str:
 def write(result: Result, path: str | Path, overwrite: bool = False) -> None:
     """Write `result` in the format that the file's extension names. Samples can go to a folder too.
 
-    A file that holds anything but an earlier result is replaced only with `overwrite`; an input or a knowledge
-    base, never.
+    A file that is not an earlier result is replaced only with `overwrite`; an input or a database, never.
     """
     path = Path(path)
     if isinstance(result, Samples) and not path.suffix:
-        with drafting(path, folder=True) as draft:
+        with drafting_folder(path) as draft:
             result.write_folder(draft)
+            overwriting.seal_folder(draft, "Random worlds, drawn by prmkb.\n")
         return
     form = format_of(path)
     if path.exists():
-        from prmkb import overwriting
-
         rows = rows_of(result)
-        overwriting.refuse_precious(path, rows.inputs)
-        if not overwrite:
-            names = list(asdict(result)) if form == "json" and isinstance(result, Record) else rows.columns
-            overwriting.refuse_foreign(path, names)
+        names = list(asdict(result)) if form == "json" and isinstance(result, Record) else rows.columns
+        overwriting.check(path, rows.inputs, overwrite, names)
     with drafting(path) as draft, draft.open("wb") as file:
         dump(result, file, form)
 
 
 @contextmanager
-def drafting(path: Path, folder: bool = False) -> Iterator[Path]:
-    """Give a file or a folder to fill, which takes the place of `path` only if all goes well."""
+def drafting(path: Path) -> Iterator[Path]:
+    """Give a path to write, which takes the place of `path` only if all goes well."""
     try:
         target = path.resolve()
-        if folder and path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise PrmkbError(
-                "this exists already, and is not an empty folder", Place(str(path)), "name a new folder."
-            )
         with tempfile.TemporaryDirectory(prefix=".prmkb-", dir=target.parent) as scratch:
-            draft = Path(scratch, "draft")
-            if folder:
-                draft.mkdir()
-            yield draft
+            yield (draft := Path(scratch, "draft"))
             draft.replace(target)
     except OSError as error:
         raise PrmkbError(f"cannot write the file: {cause_of(error)}", Place(str(path))) from None
+
+
+@contextmanager
+def drafting_folder(path: Path) -> Iterator[Path]:
+    """Give a folder to fill, which takes the place of an empty or a sealed one only if all goes well."""
+    if path.resolve() == Path.cwd():
+        raise PrmkbError("the current folder cannot be replaced", Place(str(path)), "name a new folder.")
+    with drafting(path) as draft:
+        overwriting.check_folder(path)
+        draft.mkdir()
+        yield draft
+        if path.exists():
+            path.resolve().rename(draft.with_name("earlier"))
 
 
 def dump(result: Result, file: BinaryIO, form: str) -> None:
@@ -98,6 +101,6 @@ def _fields(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """Flatten nested fields to dotted names."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
-            yield from _fields(item, f"{name}.{key}" if name else key)
+            yield from _fields(item, f"{name}.{key}" if name else str(key))
     elif value is not None:
         yield name, value

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from prmkb.errors import Place, PrmkbError, listing, warn
 from prmkb.formats.models import EXTENSIONS, is_model
+from prmkb.formats.tables import is_table
+from prmkb.overwriting import is_answer, is_sealed
 from prmkb.store.inputs import NamedTable, split_name
 
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".xlsm", ".ods")
@@ -19,6 +21,17 @@ def is_source(path: Path) -> bool:
     return path.is_dir() or is_model(path)
 
 
+def models_in(folder: Path) -> list[Path]:
+    """Return the models that a folder stands for. Beside another model, an export is not among them."""
+    models = [path for path in _files_in(folder) if is_model(path) and path.is_file()]
+    return [path for path in models if len(models) == 1 or not is_sealed(path)] or models
+
+
+def tables_in(folder: Path) -> list[Path]:
+    """Return the tables that a folder stands for. Results that were written to it are not among them."""
+    return [path for path in _files_in(folder) if is_table(path) and not (path.is_file() and is_answer(path))]
+
+
 @dataclass
 class Sources:
     models: list[Path] = field(default_factory=list)
@@ -28,7 +41,7 @@ class Sources:
 
     @staticmethod
     def of(paths: Iterable[str | Path]) -> "Sources":
-        """A folder stands for the models, tables and rules directly in it. A file named twice is read once."""
+        """A folder stands for the models, tables and rules in it. A file named twice is read once."""
         sources = Sources()
         for given in paths:
             path, (name, named) = Path(given), split_name(given)
@@ -53,12 +66,9 @@ class Sources:
         )
 
     def _add_folder(self, folder: Path) -> None:
-        try:
-            files = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
-        except OSError as error:
-            raise PrmkbError(f"cannot read the folder: {error.strerror}", Place(str(folder))) from None
-        models = [path for path in files if is_model(path) and path.is_file()]
-        tables = [table for path in files for table in NamedTable.parse(path)]
+        files = _files_in(folder)
+        models = models_in(folder)
+        tables = [table for path in tables_in(folder) for table in NamedTable.parse(path)]
         if others := [path.name for path in files if path.suffix.lower() in _OTHER_WORKBOOKS]:
             warn(
                 f"these workbooks are passed over: {listing(others)}",
@@ -71,6 +81,13 @@ class Sources:
         self.models += models
         self.tables += tables
         self.rules += rules
+
+
+def _files_in(folder: Path) -> list[Path]:
+    try:
+        return [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
+    except OSError as error:
+        raise PrmkbError(f"cannot read the folder: {error.strerror}", Place(str(folder))) from None
 
 
 def _is_rule(path: Path) -> bool:

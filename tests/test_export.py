@@ -229,7 +229,7 @@ def test_only_an_unchanged_export_is_replaced(tmp_path, name):
     files = kb.export(tmp_path / name).files
     assert kb.export(tmp_path / name).files == files
     files[-1].write_bytes(changed := b"mine" + files[-1].read_bytes())
-    with pytest.raises(PrmkbError, match="not an unchanged export"):
+    with pytest.raises(PrmkbError, match="changed since"):
         kb.export(tmp_path / name)
     assert files[-1].read_bytes() == changed
     assert not list(tmp_path.glob(".*"))

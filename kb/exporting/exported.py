@@ -17,20 +17,16 @@ class Exported:
     """For a folder, the shell commands that load it into `NEW.duckdb`."""
 
 
-def export(snapshot: Snapshot, settings: Settings, period: Period, path: Path) -> Exported:
+def export(snapshot: Snapshot, settings: Settings, period: Period, path: Path, overwrite: bool) -> Exported:
     from prmkb.exporting.folder import write_folder
     from prmkb.exporting.network_file import write_network_file
 
     period.check(snapshot)
     if path.suffix and extension_of(path.name) in NETWORK_EXTENSIONS:
-        return Exported(write_network_file(snapshot, settings, period, path), [])
+        return Exported(write_network_file(snapshot, settings, period, path, overwrite), [])
     if path.suffix and not path.is_dir():
         hint = f"end it in one of {', '.join(NETWORK_EXTENSIONS)}, or leave out the extension for a folder."
         raise PrmkbError(f"there is no network format {path.suffix!r}", Place(str(path)), hint)
     if period != Period():
         raise PrmkbError("a folder holds all steps", Place(str(path)), "leave out --at.")
-    if path.resolve() == Path.cwd():
-        raise PrmkbError(
-            "an export cannot replace the current folder", Place(str(path)), "name a new folder."
-        )
     return Exported(*write_folder(snapshot, settings, path))

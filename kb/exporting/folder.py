@@ -14,10 +14,10 @@ import numpy as np
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.exporting.flattening import flatten
 from prmkb.exporting.network_file import whole_ground
-from prmkb.exporting.seals import check_replaceable, sealed
 from prmkb.formats.models import write_network
 from prmkb.formats.o3prm.writer import DECLARED, write_o3prm
-from prmkb.output import drafting
+from prmkb.output import drafting_folder
+from prmkb.overwriting import seal_folder
 from prmkb.rows import Rows
 from prmkb.store.clock import DAY
 from prmkb.store.database import literal, quote, statement
@@ -26,29 +26,18 @@ from prmkb.store.stored_model import stored_model
 from prmkb.structure.settings import Settings
 from prmkb.temporal.periods import Period
 
-README, FINDINGS = "README.md", "findings.json"
+FINDINGS = "findings.json"
 
 
 def write_folder(snapshot: Snapshot, settings: Settings, path: Path) -> tuple[list[Path], list[str]]:
     """Return the files written, and the commands that load them into `NEW.duckdb`."""
-    with drafting(path) as draft:
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
-            check_replaceable(path, path / README, ".md", _others(path) if path.is_dir() else [])
-        draft.mkdir()
+    with drafting_folder(path) as draft:
         folder = _Folder(snapshot, settings, draft)
         folder.write()
         steps = "".join(f"    {command}\n" for command in folder.commands(Path()))
-        names = "".join(f"- {file.name}\n" for file in _others(draft))
-        text = f"A prmkb knowledge base. To load it, run in this folder:\n\n{steps}\n{names}\n"
-        (draft / README).write_bytes(sealed(text, ".md", _others(draft)).encode())
+        seal_folder(draft, f"A prmkb knowledge base. To load it, run in this folder:\n\n{steps}")
         commands = folder.commands(path)
-        if path.exists():
-            path.rename(draft.with_name("earlier"))
     return sorted(path.iterdir()), commands
-
-
-def _others(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.name != README)
 
 
 class _Folder:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from prmkb import overwriting
 from prmkb.arrays import distinct
 from prmkb.errors import PrmkbError, warn
 from prmkb.exporting.flattening import flatten
-from prmkb.exporting.seals import check_replaceable, sealed
 from prmkb.formats.models import extension_of, write_network
 from prmkb.grounds import read_ground
 from prmkb.output import drafting
@@ -29,13 +29,16 @@ def whole_ground(snapshot: Snapshot, settings: Settings, period: Period) -> Grou
     return read_ground(snapshot, settings, None, NO_FINDINGS, last=last)
 
 
-def write_network_file(snapshot: Snapshot, settings: Settings, period: Period, path: Path) -> list[Path]:
+def write_network_file(
+    snapshot: Snapshot, settings: Settings, period: Period, path: Path, overwrite: bool
+) -> list[Path]:
     """Return the files written: the network, and for UAI with evidence a `.evid` file."""
     extension = extension_of(path.name)
-    evid = path.with_name(f"{path.name.removesuffix('.gz')}.evid")
-    earlier = [evid] if extension == ".uai" and evid.exists() else []
-    if path.exists() or earlier:
-        check_replaceable(path if path.exists() else evid, path, extension, earlier)
+    evid = overwriting.evidence_file(path)
+    earlier = extension == ".uai" and evid.exists()
+    overwriting.check(path, overwrite=overwrite)
+    if earlier:
+        overwriting.check(evid, overwrite=overwrite or path.exists())
 
     ground = whole_ground(snapshot, settings, period)
     model = flatten(snapshot, ground)
@@ -53,7 +56,7 @@ def write_network_file(snapshot: Snapshot, settings: Settings, period: Period, p
             pairs = np.column_stack([number[held.variable], held.state]).ravel().tolist()
             beside.append(stack.enter_context(drafting(evid)))
             beside[0].write_text(" ".join(map(str, [len(held), *pairs])) + "\n", encoding="ascii")
-        data = sealed(text, extension, beside).encode()
+        data = overwriting.sealed(text, extension, beside).encode()
         draft.write_bytes(gzip.compress(data, 6, mtime=0) if path.suffix.lower() == ".gz" else data)
         if earlier and not beside:
             evid.unlink()

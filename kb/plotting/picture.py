@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prmkb import overwriting
 from prmkb.errors import Place, PrmkbError, missing_extra
 from prmkb.output import drafting
 
@@ -44,10 +45,14 @@ class Picture:
     def __repr__(self) -> str:
         return f"<Picture{'' if self.exact else ', approximate'}>"
 
-    def save(self, path: str | Path) -> None:
-        """Write an .svg or a .png file."""
-        data = self._rendered(picture_format(Path(path)))
-        with drafting(Path(path)) as draft:
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write an .svg or a .png file. One that prmkb did not draw is replaced only with `overwrite`."""
+        form = picture_format(path := Path(path))
+        overwriting.check(path, overwrite=overwrite)
+        data = self._rendered(form)
+        if form == "svg":
+            data = overwriting.sealed(data.decode(), ".svg").encode()
+        with drafting(path) as draft:
             draft.write_bytes(data)
 
     def _repr_svg_(self) -> str:
@@ -55,6 +60,7 @@ class Picture:
 
     def _rendered(self, form: str) -> bytes:
         file = io.BytesIO()
+        metadata = {"Software": "prmkb"} if form == "png" else {"Date": None}
         with drawing():
-            self.figure.savefig(file, format=form, dpi=DOTS_PER_INCH, metadata={"Date": None})
+            self.figure.savefig(file, format=form, dpi=DOTS_PER_INCH, metadata=metadata)
         return file.getvalue()
