@@ -113,7 +113,7 @@ class Fitted:
     log_likelihood: float
     """ln P(data) under the learned tables."""
     log_likelihoods: list[float]
-    """The same before each iteration, and at the end."""
+    """What EM raises, before each iteration and at the end: ln P(data) + prior * Σ ln(cell)."""
     unseen: int
     """The number of rows of which the data says nothing."""
     unseen_rows: list[str]
