@@ -20,10 +20,11 @@ class Snapshot:
         """Cut some sorted components, or all, into runs of about this many variables."""
         if components is not None and len(components) < 2:
             return [components] * len(components)
-        component, sizes = self.database.columns("infer/components").values()
-        if components is not None:
-            wanted = np.isin(component, components)
-            component, sizes = component[wanted], sizes[wanted]
+        if components is None:
+            component, sizes = self.database.columns("infer/components").values()
+        else:
+            scope = {"component": components}
+            component, sizes = self.database.columns("infer/some_components", scope=scope).values()
         firsts = offsets(sizes)
         runs = -(-firsts[-1] // variables)
         opens = np.flatnonzero(run_starts(firsts[:-1] * runs // max(firsts[-1], 1)))
