@@ -1,5 +1,6 @@
 """The entry point, and the one place where failures become messages and exit codes."""
 
+import gc
 import sys
 from contextlib import suppress
 from typing import Annotated, NoReturn
@@ -44,6 +45,8 @@ def _prmkb(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        gc.freeze()  # searching the imported modules for garbage, at exit too, would slow a short command
     try:
         with terminal.reporting():
             app(arguments, prog_name="prmkb")
