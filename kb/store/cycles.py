@@ -1,56 +1,53 @@
 """Refusing links under which a variable would depend on itself."""
 
-import graphlib
-
 import numpy as np
 
 from prmkb.arrays import NO_INTS, Ints
 from prmkb.errors import MOST_LISTED, PrmkbError
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
-from prmkb.store.names import describe_variables
+from prmkb.store.names import describe_variables, locate
 from prmkb.store.parameters import PlacesOf
 
 MOST_PEELS = 30
+MOST_PLACED = 100
 
 
 def refuse_cycles(database: Database, catalog: Catalog, places_of: PlacesOf) -> None:
-    if not _names_allow_one(catalog):
+    if not len(chains := _circular_chains(catalog)):
         return
-    child, parent, first, later = database.columns("ground/present_arcs").values()
+    child, parent, first, later = database.columns("ground/present_arcs", wanted={"chain": chains}).values()
     graphs = [first, later] if catalog.temporal else [later]
     if catalog.temporal and database.execute("FROM life LIMIT 1"):
         graphs = [first | later]  # one instance's first step can be a later step of another
-    for arcs in graphs:
-        if len(cycle := _cycle(*_peeled(child[arcs], parent[arcs]))):
+    for present in graphs:
+        arcs = np.flatnonzero(present)[_inner(child[present], parent[present])]
+        if len(cycle := _cycle(child[arcs], parent[arcs])):
             raise _error(database, cycle, places_of)
 
 
-def _names_allow_one(catalog: Catalog) -> bool:
-    """Variables can form a cycle only if the names of their attributes do."""
-    now = ~catalog.chain_previous
+def _circular_chains(catalog: Catalog) -> Ints:
+    """Return the chains that a cycle can follow: variables form one only if their attributes' names do."""
+    now = np.flatnonzero(~catalog.chain_previous)
     children = catalog.attribute_name[catalog.definition_attribute[catalog.chain_definition[now]]]
-    sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
-    for child, parent in set(zip(children, catalog.chain_name[now], strict=True)):
-        sorter.add(child, parent)
-    try:
-        sorter.prepare()
-    except graphlib.CycleError:
-        return True
-    return False
+    _, names = np.unique(np.append(children, catalog.chain_name[now]), return_inverse=True)
+    return now[_inner(*names.reshape(2, -1))]
 
 
-def _peeled(child: Ints, parent: Ints) -> tuple[Ints, Ints]:
-    """Drop arcs from roots and into leaves. A shallow graph is gone in less time than SciPy takes to load."""
-    size = int(max(child.max(initial=0), parent.max(initial=0))) + 1
+def _inner(child: Ints, parent: Ints) -> Ints:
+    """Return the arcs that are left after dropping, again and again, those from roots and into leaves.
+
+    A shallow graph is gone in less time than SciPy takes to load.
+    """
+    size, arcs = int(max(child.max(initial=0), parent.max(initial=0))) + 1, np.arange(len(child))
     for _ in range(MOST_PEELS):
         has_parent, has_child = np.zeros(size, bool), np.zeros(size, bool)
         has_parent[child] = has_child[parent] = True
         inner = np.flatnonzero(has_parent[parent] & has_child[child])
         if len(inner) == len(child):
             break
-        child, parent = child[inner], parent[inner]
-    return child, parent
+        arcs, child, parent = arcs[inner], child[inner], parent[inner]
+    return arcs
 
 
 def _cycle(child: Ints, parent: Ints) -> Ints:
@@ -74,6 +71,9 @@ def _cycle(child: Ints, parent: Ints) -> Ints:
 
 
 def _error(database: Database, cycle: Ints, places_of: PlacesOf) -> PrmkbError:
+    # Start at a row of this write, since that is the one to correct.
+    instances = locate(database, cycle).instance
+    cycle = np.roll(cycle, -np.isin(instances, list(places_of(instances.tolist()[:MOST_PLACED]))).argmax())
     variables, names = describe_variables(database, cycle[:MOST_LISTED])
     places = places_of(variables.instance.tolist())
     steps = [
@@ -83,6 +83,6 @@ def _error(database: Database, cycle: Ints, places_of: PlacesOf) -> PrmkbError:
     end = names[0] if len(cycle) <= MOST_LISTED else f"... ({len(cycle):,} variables in all)"
     return PrmkbError(
         f"the instances form a cycle: {' depends on '.join([*steps, end])}",
-        next(iter(places.values()), None),
+        places.get(int(variables.instance[0])),
         "change one of these links, so that no variable depends on itself.",
     )

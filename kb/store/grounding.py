@@ -11,7 +11,9 @@ from prmkb.store.database import Database
 from prmkb.store.parameters import PlacesOf, give_own_tables
 
 
-def ground(database: Database, catalog: Catalog, everything: bool, places_of: PlacesOf) -> None:
+def ground(
+    database: Database, catalog: Catalog, everything: bool, places_of: PlacesOf, removing: bool
+) -> None:
     """Bring `placement`, `variable` and `arc` up to date, for all instances or for those near a `dirty` one.
 
     Unless it is `everything`, instances that are placed keep their variables. Adds to `touched`.
@@ -20,12 +22,15 @@ def ground(database: Database, catalog: Catalog, everything: bool, places_of: Pl
     if everything:
         database.run("ground/everything")
     else:
-        database.run("ground/affected", longest=catalog.longest_route)
+        deep = catalog.longest_route > 1 or bool(database.execute("FROM dirty WHERE moved LIMIT 1"))
+        database.run("ground/affected", longest=catalog.longest_route, deep=deep)
     if catalog.longest_route:
-        database.run("ground/reach")
+        database.run("ground/reach", deep=catalog.longest_route > 1)
         if unset := database.run("ground/fallback"):
             places = places_of([instance for instance, _ in unset])
             hint = "set the slot, or give the attribute an `otherwise` table."
+            if removing:
+                hint = "this write removes instances; first link this one elsewhere, or remove it too."
             refuse(Problem(message, places.get(instance), hint) for instance, message in unset)
     else:
         database.run("ground/no_slots")
@@ -48,7 +53,9 @@ def _place(database: Database, catalog: Catalog, everything: bool) -> None:
     ties = {"instance": NO_INTS, "target": NO_INTS}
     if catalog.longest_route:
         followed = sorted({slot for route in set(catalog.chain_route) for slot in route.split(".")})
-        ties = database.columns("ground/ties", wanted={"instance": instance}, followed=followed)
+        ties = database.columns("ground/ties", followed={"slot": np.array(followed, object)})
+        nearby = np.isin(ties["instance"], instance)
+        ties = {name: column[nearby] for name, column in ties.items()}
     component = components(int(instance.max(initial=0)) + 1, ties["instance"], ties["target"])[instance]
 
     free = 0

@@ -137,7 +137,9 @@ class Load:
                 report.links += rules.derive_links(database, self.catalog, self._places_of, had_some)
             everything = self.was_empty or self._was_plain or bool(report.model)
             if everything or report.instances or database.execute("FROM dirty LIMIT 1"):
-                ground(database, self.catalog, everything, self._places_of)
+                ground(
+                    database, self.catalog, everything, self._places_of, removing=report.instances.removed > 0
+                )
                 self.touched = database.columns("load/touched")["component"]
         findings = evidence.NO_FINDINGS
         if self._staging and "attribute" in self._staging.roles:

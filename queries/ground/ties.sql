@@ -1,4 +1,3 @@
--- The links that join the instances of `wanted(instance)` into components.
--- Params:  $followed, the slots that some chain follows
+-- The links that join instances into components: those in the slots of `followed(slot)`.
 -- Returns: (instance, target)
-SELECT instance, target FROM link SEMI JOIN wanted USING (instance) WHERE list_contains($followed, slot);
+SELECT instance, target FROM link SEMI JOIN followed USING (slot);
