@@ -7,8 +7,9 @@ from collections import defaultdict
 import pytest
 
 import prmkb
-from tests.plant import plant, write
+from prmkb import checking
 from tests.conftest import ROOT
+from tests.plant import plant, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 SIZE = 8
@@ -59,7 +60,7 @@ def test_conflicts_are_minimal_and_the_rest_is_possible(seed, tmp_path):
 def test_a_conflict_is_stored_with_a_warning_and_refuses_unrelated_queries(tmp_path):
     kb = plant(tmp_path)
     kb.load(*write(tmp_path, {"Hall.csv": "id\n3"}))
-    named = r"Unit\[7\].idle=true, Pump\[9\].idle=false cannot hold"
+    named = r"Pump\[9\].idle=false, Unit\[7\].idle=true cannot hold"
     with pytest.warns(prmkb.PrmkbWarning, match=named):
         kb.observe("Unit[7].idle=true", "Unit[9].idle=false", "Unit.load=low")
     with pytest.raises(prmkb.ImpossibleEvidenceError, match=named):
@@ -73,7 +74,11 @@ def test_check_finds_every_wrong_parent_in_a_large_pedigree(tmp_path):
     families, wrong = range(2000), set(random.Random(0).sample(range(2000), 20))
     lines = ["id,sire,dam,test"]
     for k in families:
-        lines += [f"s{k},,,clear", f"d{k},,,carrier", f"a{k},s{k},d{k},{'affected' if k in wrong else 'clear'}"]
+        lines += [
+            f"s{k},,,clear",
+            f"d{k},,,carrier",
+            f"a{k},s{k},d{k},{'affected' if k in wrong else 'clear'}",
+        ]
         lines += [f"b{k},s{k},d{k},carrier", f"c{k},s{k},d{k},"]
     kb = prmkb.open()
     kb.load(ROOT / "fixtures/pedigree/model.o3prm", *write(tmp_path, {"Animal.csv": "\n".join(lines)}))
@@ -85,3 +90,28 @@ def test_check_finds_every_wrong_parent_in_a_large_pedigree(tmp_path):
     assert kb.observe(retract=write(tmp_path, {"conflicts.csv": listed})).findings.removed == 40
     sound = min(set(families) - wrong)
     assert kb.query("Animal.genotype")[f"Animal[c{sound}].genotype"]["carrier"] == pytest.approx(0.5)
+
+
+def test_among_a_million_findings_only_the_conflicting_families_are_read(tmp_path, monkeypatch):
+    marks = [f"mark{k}" for k in range(49)]
+    model = f"""class Cell {{
+        Cell parent;
+        boolean on dependson parent.on {{ false: 0.5, 0.5; true: 0.0, 1.0; }} otherwise {{ [0.5, 0.5] }};
+        {" ".join(f"boolean {mark} {{ [0.5, 0.5] }};" for mark in marks)}
+    }}"""
+    table = "\n".join(["id,parent", *(f"{k},{k - 1 if k % 2 else ''}" for k in range(20_000))])
+    kb = prmkb.open()
+    kb.load(*write(tmp_path, {"model.o3prm": model, "Cell.csv": table}))
+    wrong = range(1, 20_000, 1000)
+    findings = {f"Cell.{name}": True for name in ["on", *marks]} | {f"Cell[{k}].on": False for k in wrong}
+    assert kb.observe(findings).findings.added == 1_000_000
+
+    read, read_ground = set(), checking.read_ground
+
+    def spy(snapshot, settings, components, *others):
+        read.update(components.tolist())
+        return read_ground(snapshot, settings, components, *others)
+
+    monkeypatch.setattr(checking, "read_ground", spy)
+    assert grouped(kb.check()) == [[f"Cell[{k - 1}].on", f"Cell[{k}].on"] for k in wrong]
+    assert len(read) == len(wrong)

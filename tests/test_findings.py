@@ -6,8 +6,8 @@ import pytest
 
 import prmkb
 from prmkb.store.report import Changes
-from tests.plant import plant, rows, write
 from tests.conftest import ROOT
+from tests.plant import plant, rows, write
 
 EVIDENCE = "SELECT instance, attribute, state FROM evidence"
 

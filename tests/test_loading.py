@@ -1,11 +1,14 @@
 """Tables into a knowledge base: what is stored, what is reported and what is refused."""
 
+from unittest.mock import create_autospec
+
 import pytest
 
 import prmkb
+from prmkb.store.database import Database
 from prmkb.store.report import Changes, Report
-from tests.plant import FILES, PLANT, plant, rows, write
 from tests.conftest import ROOT
+from tests.plant import FILES, PLANT, plant, rows, write
 
 FEEDS = "SELECT id, target_id FROM links WHERE slot = 'feed'"
 
@@ -175,3 +178,23 @@ def test_a_lifted_network_keeps_its_names(tmp_path):
     assert kb.query("dysp")["dysp"]["yes"] == pytest.approx(0.435971, abs=1e-6)
     kb.observe("xray=yes")
     assert kb.query("lung")["lung"]["yes"] == pytest.approx(0.488711, abs=1e-6)
+
+
+def test_more_classes_and_rows_take_no_more_statements(tmp_path, monkeypatch):
+    def statements(size):
+        model = "\n".join(
+            f"""class C{k} {{
+                C{k} up;
+                boolean on dependson up.on {{ [0.1, 0.2, 0.9, 0.8] }} otherwise {{ [0.5, 0.5] }};
+            }}"""
+            for k in range(size)
+        )
+        table = "\n".join(["id,up,on", *(f"{k},{k - 1 if k else ''},true" for k in range(size))])
+        fetch.reset_mock()
+        prmkb.open().load(*write(tmp_path, {"model.o3prm": model, "C0.csv": table}))
+        return fetch.call_count
+
+    monkeypatch.setattr(
+        Database, "fetch", fetch := create_autospec(Database.fetch, side_effect=Database.fetch)
+    )
+    assert statements(100) == statements(2)

@@ -8,7 +8,15 @@ from tests.plant import plant, rows, write
 
 VIEWS = [
     *("classes", "attributes", "slots", "instances", "links", "properties", "cpt_entries", "evidence"),
-    *("posteriors", "boundary_edges", "patterns", "pattern_matches", "cached_factors", "partitions", "messages"),
+    *(
+        "posteriors",
+        "boundary_edges",
+        "patterns",
+        "pattern_matches",
+        "cached_factors",
+        "partitions",
+        "messages",
+    ),
 ]
 LINES = """
 type level int(0, 7);
@@ -38,7 +46,9 @@ def stock(tmp_path_factory):
 @pytest.mark.parametrize("view", VIEWS)
 def test_every_column_can_be_read_and_has_a_comment(stock, view):
     comments = dict(
-        stock.execute("SELECT column_name, comment FROM duckdb_columns WHERE table_name = ?", [view]).fetchall()
+        stock.execute(
+            "SELECT column_name, comment FROM duckdb_columns WHERE table_name = ?", [view]
+        ).fetchall()
     )
     stock.execute(f"FROM {view}").fetchall()
     assert [column for column, *_ in stock.description] == [name for name in comments if comments[name]]
@@ -54,15 +64,27 @@ def test_every_column_can_be_read_and_has_a_comment(stock, view):
         ),
         ("FROM slots WHERE class = 'Pump' AND slot = 'above'", [("Pump", "above", "Unit", True, None, None)]),
         ("FROM instances WHERE id > '7'", [("Pump", "9"), ("Unit", "8")]),
-        ("FROM links WHERE id = '9'", [("Pump", "9", "feed", "Unit", "8"), ("Pump", "9", "hall", "Hall", "2")]),
+        (
+            "FROM links WHERE id = '9'",
+            [("Pump", "9", "feed", "Unit", "8"), ("Pump", "9", "hall", "Hall", "2")],
+        ),
         ("FROM properties", [("Unit", "7", "wear", "0.25")]),
         (
             "SELECT parent_states, probability FROM cpt_entries WHERE parameters.wear = 0.25 AND state = 'true'",
             [(["false"], 0.25), (["true"], 0.7)],
         ),
-        ("SELECT instance, time, state, likelihood FROM evidence", [("8", None, "low", 1), ("8", None, "mid", 2)]),
-        ("SELECT instance, state, round(probability, 9) FROM posteriors", [("1", "false", 0.9), ("1", "true", 0.1)]),
-        ("SELECT target_id, label FROM boundary_edges WHERE id = '9'", [("2", ["hall.dark"]), ("8", ["feed.idle"])]),
+        (
+            "SELECT instance, time, state, likelihood FROM evidence",
+            [("8", None, "low", 1), ("8", None, "mid", 2)],
+        ),
+        (
+            "SELECT instance, state, round(probability, 9) FROM posteriors",
+            [("1", "false", 0.9), ("1", "true", 0.1)],
+        ),
+        (
+            "SELECT target_id, label FROM boundary_edges WHERE id = '9'",
+            [("2", ["hall.dark"]), ("8", ["feed.idle"])],
+        ),
     ],
 )
 def test_a_view_shows_names_and_labels(stock, select, expected):
