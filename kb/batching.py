@@ -67,7 +67,9 @@ class _WhatIf:
         touched = np.isin(piece, piece[columns])
 
         rest, place = ground.restricted(~touched)
-        fixed = tasks.solve(tasks.Task(rest, place[targets[~touched[targets]]], catalog, settings, whole=True))
+        fixed = tasks.solve(
+            tasks.Task(rest, place[targets[~touched[targets]]], catalog, settings, whole=True)
+        )
         self.log_fixed, self._fixed = fixed.log_total + scope.log_total_outside(), fixed.beliefs
 
         live, place = ground.restricted(touched)
@@ -109,7 +111,9 @@ def _store_replies(database: Database, cases: Cases, what_if: _WhatIf, executor:
         fault = _faults(cases, some, log_totals)
         values = np.column_stack([what_if.probs(beliefs), log_totals + what_if.log_fixed])
         values[fault >= 0] = np.nan  # which arrives as NULL
-        database.insert("reply", variety=some.number, fault=fault, **dict(zip(numbers, values.T, strict=True)))
+        database.insert(
+            "reply", variety=some.number, fault=fault, **dict(zip(numbers, values.T, strict=True))
+        )
         failed += int(some.rows[fault >= 0].sum())
     return failed
 

@@ -47,7 +47,9 @@ class Samples(Tabular):
     def rows(self) -> Rows:
         """Return a row for each world and a column for each variable, as `batch` and `fit` read them."""
         if self._names is None:
-            message = f"{len(self._variables):,} variables are too many for a table of {MOST_COLUMNS:,} columns"
+            message = (
+                f"{len(self._variables):,} variables are too many for a table of {MOST_COLUMNS:,} columns"
+            )
             raise PrmkbError(message, hint="give --out a folder, to get a table for each class.")
         return Rows.of(list(zip(self._names, self._labels(self.states).T, strict=True)))
 

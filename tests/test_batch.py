@@ -38,7 +38,8 @@ def records(rows):
 def random_rows(rng, columns, labels):
     """Return rows of blanks, states and pairs of states, among them a repeated and an empty one."""
     rows = [
-        ["|".join(rng.choices(labels[name], k=rng.choice([0, 1, 1, 2]))) for name in columns] for _ in range(10)
+        ["|".join(rng.choices(labels[name], k=rng.choice([0, 1, 1, 2]))) for name in columns]
+        for _ in range(10)
     ]
     return [*rows, rows[0], [""] * len(columns)]
 
@@ -93,7 +94,9 @@ def test_rows_over_time_equal_the_unrolled_model(family, seed, tmp_path, monkeyp
         except Impossible:
             expected.append(None)
             continue
-        numbers = {f"{n}={label}": truth.marginals[n][k] for n in targets for k, label in enumerate(labels[n])}
+        numbers = {
+            f"{n}={label}": truth.marginals[n][k] for n in targets for k, label in enumerate(labels[n])
+        }
         expected.append(numbers | {"log_evidence": truth.log_total})
 
     with from_temporal_case(tmp_path, case) as kb:
@@ -153,7 +156,9 @@ def test_many_parquet_rows_keep_their_order_and_types(tmp_path):
         output.write(kb.batch(cases, "LVFAILURE"), out)
         before, after = duckdb.read_parquet(str(cases)), duckdb.read_parquet(str(out))
         first = after.select("BP, CVP").limit(6).fetchall()
-        givens = [{name: cell for name, cell in zip(("BP", "CVP"), row, strict=True) if cell} for row in first]
+        givens = [
+            {name: cell for name, cell in zip(("BP", "CVP"), row, strict=True) if cell} for row in first
+        ]
         singles = [kb.query("LVFAILURE", given=given)["LVFAILURE"]["TRUE"] for given in givens]
 
     assert after.types[:4] == before.types

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import psutil
@@ -18,22 +19,28 @@ from prmkb.executors import Executor
 from prmkb.inference import cases
 from prmkb.inference.budget import free_bytes
 from tests.bases import from_network, grid, write_table
+from tests.commands import run_forked, succeed
 from tests.conftest import ROOT
 from tests.oracle.comparison import cells, close
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
+def local_cluster(workers, processes=True):
+    return pytest.importorskip("distributed").LocalCluster(
         host="127.0.0.1",
-        n_workers=2,
+        protocol="tcp://",
+        n_workers=workers,
         threads_per_worker=1,
+        processes=processes,
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
+    )
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster(2) as cluster:
         yield cluster
 
 
@@ -46,7 +53,9 @@ def parallel(request):
 
 @pytest.fixture(scope="module")
 def datacenter(tmp_path_factory):
-    with prmkb.open(workloads.write(workloads.generate("datacenter", 6000), tmp_path_factory.mktemp("dc"))) as kb:
+    with prmkb.open(
+        workloads.write(workloads.generate("datacenter", 6000), tmp_path_factory.mktemp("dc"))
+    ) as kb:
         yield kb
 
 
@@ -83,16 +92,21 @@ def test_a_refusal_from_a_worker_reads_as_a_local_one(cluster, tmp_path):
     assert messages[0] == messages[1]
 
 
-def test_a_job_outlives_a_dask_worker(cluster, tmp_path):
-    def square(number):
-        if number == 3 and not (tmp_path / "died").exists():
+def test_a_batch_outlives_a_dask_worker(cluster, tmp_path, monkeypatch):
+    def dying(task):
+        from prmkb.batching import _answer
+
+        if not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             os._exit(1)
-        return number * number
+        return _answer(task)
 
-    results = Executor(scheduler=cluster.scheduler_address).map(square, ((k, k) for k in range(10)))
+    path = write_table(tmp_path / "in.csv", ["xray", "dysp"], [["yes", ""], ["yes", "yes"], ["", ""]])
+    monkeypatch.setattr(batching, "_answer", dying)
+    with prmkb.open(ROOT / "benchmarks" / "asia.bif") as kb:
+        found = kb.batch(path, "lung", scheduler=cluster.scheduler_address).to_numpy()
 
-    assert list(results) == [(k, k * k) for k in range(10)]
+    assert found["lung=yes"] == pytest.approx([0.488711, 0.621253, 0.055], abs=1e-6)
     assert (tmp_path / "died").exists()
 
 
@@ -112,13 +126,15 @@ def test_an_unreachable_scheduler(monkeypatch):
         list(Executor(scheduler=address).map(abs, [(0, 0)]))
 
 
-def test_a_scheduler_that_goes_away_in_mid_job(monkeypatch):
-    distributed = pytest.importorskip("distributed")
+def test_a_scheduler_without_workers(monkeypatch):
     monkeypatch.setattr(executors, "CONNECT_SECONDS", 1)
-    options = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(
-        host="127.0.0.1", n_workers=1, processes=False, protocol="tcp://", dashboard_address=None, scheduler_kwargs=options
-    ) as cluster:
+    with local_cluster(0) as cluster, pytest.raises(prmkb.PrmkbError, match="has no workers"):
+        list(Executor(scheduler=cluster.scheduler_address).map(abs, [(0, 0)]))
+
+
+def test_a_scheduler_that_goes_away_in_mid_job(monkeypatch):
+    monkeypatch.setattr(executors, "CONNECT_SECONDS", 1)
+    with local_cluster(1, processes=False) as cluster:
         results = Executor(scheduler=cluster.scheduler_address).map(abs, ((k, k) for k in range(50)))
         next(results)
 
@@ -126,15 +142,35 @@ def test_a_scheduler_that_goes_away_in_mid_job(monkeypatch):
         list(results)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it uses the limits of Linux")
+def test_a_full_disk_leaves_the_earlier_output(tmp_path):
+    import resource
+
+    (home := tmp_path / "home").mkdir()
+    cases = write_table(home / "in.csv", ["id", "xray"], [[k, "yes"] for k in range(500)])
+    call = "batch", ROOT / "benchmarks" / "asia.bif", cases, "lung", "--out", home / "out.csv"
+    succeed(*call)
+    before, room = (home / "out.csv").read_bytes(), 2 * cases.stat().st_size
+    outcome = run_forked(tmp_path, partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room)), *call)
+
+    assert (outcome.status, "File too large" in outcome.err, "Traceback" in outcome.err) == (1, True, False)
+    assert (home / "out.csv").read_bytes() == before
+    assert sorted(os.listdir(home)) == ["in.csv", "out.csv"]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
 @pytest.mark.parametrize("fault", ["killed worker", "interrupt"])
 def test_a_fault_leaves_no_output_and_no_process(fault, tmp_path):
     network = grid(13)
     from_network(tmp_path, network).close()
+    succeed("load", base := tmp_path / "kb.duckdb", tmp_path / "network.bif")
+    before = base.read_bytes()
     columns = list(network)[-30:]
     write_table(tmp_path / "in.csv", columns, np.random.default_rng(0).choice(["on", "off"], (20_000, 30)))
-    arguments = ["batch", "network.bif", "in.csv", "g0", "--workers", "2", "--out", "out.csv"]
-    command = psutil.Popen([sys.executable, "-m", "prmkb.cli", *arguments], cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+    arguments = ["batch", "kb.duckdb", "in.csv", "g0", "--workers", "2", "--out", "out.csv"]
+    command = psutil.Popen(
+        [sys.executable, "-m", "prmkb.cli", *arguments], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    )
     try:
         while len(workers := [p for p in command.children() if "LokyProcess" in " ".join(p.cmdline())]) < 2:
             assert command.poll() is None
@@ -152,7 +188,8 @@ def test_a_fault_leaves_no_output_and_no_process(fault, tmp_path):
     assert command.returncode == (130 if fault == "interrupt" else 1)
     assert ("a worker process was killed" in errors) == (fault == "killed worker")
     assert "Traceback" not in errors
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "network.bif"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "kb.duckdb", "network.bif"]
+    assert base.read_bytes() == before
     assert not any(map(is_alive, children))
 
 

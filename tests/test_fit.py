@@ -27,10 +27,10 @@ PIPES = """
 type level extends boolean (dry: false, damp: true, wet: true);
 class Pipe {
   Pipe up;
-  level water dependson (boolean) up.water { false: 0.7, 0.2, 0.1; true: 0.1, 0.3, 0.6; }
+  level water dependson up.(boolean)water { false: 0.7, 0.2, 0.1; true: 0.1, 0.3, 0.6; }
     otherwise { [0.5, 0.25, 0.25] };
 }
-class Valve extends Pipe { boolean alarm = noisy_or([(boolean) water: 0.8, (boolean) up.water: 0.3], 0.1); }
+class Valve extends Pipe { boolean alarm = noisy_or([(boolean)water: 0.8, up.(boolean)water: 0.3], 0.1); }
 """
 MACHINES = """
 class Machine {
@@ -59,10 +59,14 @@ def chance(kb, name, label, **given):
 
 def em_step(tables, families, labels, cases, prior):
     """Return the log-likelihood and the next tables. `families(world)` lists the (table, cell) that it meets."""
-    worlds = [dict(zip(labels, states, strict=True)) for states in product(*map(range, map(len, labels.values())))]
+    worlds = [
+        dict(zip(labels, states, strict=True)) for states in product(*map(range, map(len, labels.values())))
+    ]
     counts, log_likelihood = {name: prior * (table > 0.0) for name, table in tables.items()}, 0
     for case in cases:
-        met = [families(w) for w in worlds if all(labels[n][w[n]] in cell.split("|") for n, cell in case.items())]
+        met = [
+            families(w) for w in worlds if all(labels[n][w[n]] in cell.split("|") for n, cell in case.items())
+        ]
         met = [cells for cells in met if cells]
         probs = [math.prod(tables[name][cell] for name, cell in cells) for cells in met]
         total = sum(probs)
@@ -86,7 +90,9 @@ def one_step(kb, source, cases, folder, monkeypatch):
 
 
 def test_counting_takes_domains_from_the_model_and_leaves_what_the_data_lacks(tmp_path):
-    cases = write_table(tmp_path / "cases.csv", "AB", [["a0", "b0"]] * 3 + [["a0", "b1"], ["a0", ""], ["", ""]])
+    cases = write_table(
+        tmp_path / "cases.csv", "AB", [["a0", "b0"]] * 3 + [["a0", "b1"], ["a0", ""], ["", ""]]
+    )
     with from_network(tmp_path, SMALL) as kb:
         fitted = kb.fit(cases)
 
@@ -182,16 +188,25 @@ def test_the_tables_of_a_sampled_world_are_recovered(model, at, tmp_path, monkey
 
 def test_what_em_reports_never_falls_though_the_prior_pulls_away_from_the_data(tmp_path):
     with from_network(tmp_path, SMALL) as kb:
-        fitted = kb.fit(write_table(tmp_path / "cases.csv", "B", [["b1"]] * 3), prior=5)
+        fitted = kb.fit(write_table(tmp_path / "cases.csv", "B", [["b0"]] * 3), prior=50)
 
-    assert fitted.log_likelihood < 3 * math.log(0.64)
+    assert fitted.log_likelihood < 3 * math.log(0.36)
     assert (np.diff(fitted.log_likelihoods) >= 0).all()
 
 
 def test_counting_passes_over_aggregates_and_formulas_but_not_over_a_contradiction(tmp_path):
-    model = RACKS.replace("boolean dark { [0.7, 0.3] }", 'param real p default 0.3; boolean dark { ["1-p", "p"] }')
-    tables = {"Rack": "id,dark,any r,true,true s,true,", "Server": "id,rack,down 1,r,true 2,r,true 3,s,false 4,s,"}
-    wrong = write_table(tmp_path / "cases.csv", ["Rack[r].dark", "Rack[r].any", "Server[1].down", "Server[2].down"], [["true", "false", "true", "true"]])
+    model = RACKS.replace(
+        "boolean dark { [0.7, 0.3] }", 'param real p default 0.3; boolean dark { ["1-p", "p"] }'
+    )
+    tables = {
+        "Rack": "id,dark,any r,true,true s,true,",
+        "Server": "id,rack,down 1,r,true 2,r,true 3,s,false 4,s,",
+    }
+    wrong = write_table(
+        tmp_path / "cases.csv",
+        ["Rack[r].dark", "Rack[r].any", "Server[1].down", "Server[2].down"],
+        [["true", "false", "true", "true"]],
+    )
     with from_files(tmp_path / "model", model, **tables) as kb:
         fitted = kb.fit(prior=0)
 

@@ -17,7 +17,7 @@ class Apiary {
   Hive[] hives;  Hive first;
   param real spread default 0.3;
   labels(mild, cold, harsh) winter { [0.45, 0.35, 0.2] };
-  boolean alert = noisy_or([(boolean) hives.mites: "spread", (boolean) first.mites: 0.5], 0.01);
+  boolean alert = noisy_or([hives.(boolean)mites: "spread", first.(boolean)mites: 0.5], 0.01);
   harm loss = FUNCTION([
     hives.mites { clean: 0.7, 0, 0.3; few: 0.5, 0.4, 0.1; many: 0, 0.4, 0.6; },
     winter { mild: 0.9, 0.05, 0.05; cold: 0.8, 0.2, 0; harsh: 0.3, 0.4, 0.3; }
@@ -50,7 +50,9 @@ def apiary_joint(strongest):
 def causes(folder, count, prior, strength):
     model = f"""class Cause {{ boolean on {{ [{1 - prior}, {prior}] }}; Effect effect; }}
     class Effect {{ Cause[] causes inverse effect; boolean seen = noisy_or([causes.on: {strength}]); }}"""
-    return from_files(folder, model, Effect="id e", Cause="id,effect " + " ".join(f"{k},e" for k in range(count)))
+    return from_files(
+        folder, model, Effect="id e", Cause="id,effect " + " ".join(f"{k},e" for k in range(count))
+    )
 
 
 @pytest.mark.parametrize(("function", "strongest"), [("noisy_max", max), ("noisy_min", min)])

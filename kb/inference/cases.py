@@ -112,7 +112,9 @@ class Together:
             weights[~self._by_case] = chunk.weights.sum()
         outcome = self.work.run(self.setting.engine, False, log_values, weights)
         shared = outcome.log_scales.sum() + network.factors.replaced(log_values).log_constants().sum()
-        log_totals = shared + outcome.log_roots[self._by_case].reshape(-1, self.size).sum(axis=0)[: len(chunk)]
+        log_totals = (
+            shared + outcome.log_roots[self._by_case].reshape(-1, self.size).sum(axis=0)[: len(chunk)]
+        )
         if targets is None:
             return log_totals, self._counter.of_weighted(outcome.beliefs, chunk.weights.sum())
         free = np.repeat(network.states[targets] < 0, network.factors.sizes[targets])

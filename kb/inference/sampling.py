@@ -27,7 +27,9 @@ def sample(ground: Ground, catalog: Catalog, budget: Budget, count: int, rng: Ge
     return None if states is None else _draw_descendants(ground.only(~planned), catalog, budget, states, rng)
 
 
-def _draw_posterior(ground: Ground, catalog: Catalog, budget: Budget, count: int, rng: Generator) -> Ints | None:
+def _draw_posterior(
+    ground: Ground, catalog: Catalog, budget: Budget, count: int, rng: Generator
+) -> Ints | None:
     """Eliminate, and then draw each bucket's variables given those of the later buckets."""
     network = build_network(ground, catalog, budget)
     with network.blaming(ground):

@@ -24,7 +24,11 @@ class Parameters:
         )
         asked = self._asked(only)
         learned = asked & (reasons == "")
-        kept = asked & ~learned & (rows["has_formulas"] | ~np.isin(rows["attribute"], rows["attribute"][learned]))
+        kept = (
+            asked
+            & ~learned
+            & (rows["has_formulas"] | ~np.isin(rows["attribute"], rows["attribute"][learned]))
+        )
         self.kept: dict[str, str] = dict(zip(names[kept], reasons[kept].tolist(), strict=True))
         """The attributes that keep their tables, each with the reason."""
         self.ties = distinct(rows["tie"][learned])

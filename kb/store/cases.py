@@ -138,6 +138,8 @@ class Cases:
                 faults[code] = len(self.problems)
                 self.problems.append(meaning)
             else:
-                meanings[code] = np.arange(len(kind.labels)) == meaning if isinstance(meaning, int) else meaning
+                meanings[code] = (
+                    np.arange(len(kind.labels)) == meaning if isinstance(meaning, int) else meaning
+                )
         self.meanings.append(meanings)
         self._faults.append(faults)
