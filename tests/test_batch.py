@@ -19,7 +19,7 @@ from tests.oracle.temporal.cases import random_temporal_case
 from tests.oracle.temporal.description import last_step, step_of
 from tests.oracle.temporal.families import FAMILIES
 
-pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning", "error::RuntimeWarning")
 
 ASIA = ROOT / "benchmarks" / "asia.bif"
 WAYS = [

@@ -81,7 +81,7 @@ class DenseBuckets:
         left, right = self._log_sides(pool)
         belief = self.message.read(beliefs)
         log_message = self.message.read(pool) + log_scales.reshape(-1, *[1] * len(self.message.shape))
-        log_message[belief == 0] = np.inf  # 0/0 is 0
+        log_message[(belief == 0) | (log_message == -np.inf)] = np.inf  # 0/0 is 0
         wanted = [column for side in self.sides for column in side if column.starts[0] >= self.first_message]
         wanted += self.probes
         shapes = [left.shape[1:], right.shape[1:]]
