@@ -13,6 +13,7 @@ from prmkb import output
 from prmkb.inference.cases import Copies, Together
 from prmkb.learning import data, fitting
 from tests.bases import from_files, from_network, write_table
+from tests.commands import run, succeed
 from tests.conftest import ROOT
 from tests.oracle.comparison import cells, close
 
@@ -74,7 +75,10 @@ def em_step(tables, families, labels, cases, prior):
         for prob, seen in zip(probs, met, strict=True):
             for name, cell in seen:
                 counts[name][cell] += prob / total
-    return log_likelihood, {name: rows / rows.sum(axis=-1, keepdims=True) for name, rows in counts.items()}
+    return log_likelihood, {
+        name: rows / (rows.sum(axis=-1, keepdims=True) + ~rows.any(axis=-1, keepdims=True))
+        for name, rows in counts.items()
+    }
 
 
 def one_step(kb, source, cases, folder, monkeypatch):
@@ -236,6 +240,31 @@ def test_learned_tables_last_until_their_definition_changes(tmp_path):
     with pytest.warns(prmkb.PrmkbWarning, match="Rack.dark"):
         kb.load(folder)
     assert entries(kb) == learned | {("Rack", "dark"): close([0.4, 0.6])}
+
+
+@pytest.mark.parametrize("name", ["out.bif", "folder"])
+def test_learned_tables_are_exported(name, tmp_path):
+    with from_network(tmp_path, SMALL) as kb:
+        kb.fit(write_table(tmp_path / "cases.csv", "AB", [["a0", "b1"]] * 3))
+        kb.export(tmp_path / name)
+    with prmkb.open(tmp_path / name) as kb:
+        assert [chance(kb, "B", "b1", A="a0"), chance(kb, "C", "c0")] == close([0.8, 0.3])
+
+
+def test_a_fit_that_runs_out_of_iterations_is_stored_with_status_3(tmp_path):
+    succeed("load", base := tmp_path / "kb.duckdb", ROOT / "fixtures" / "datacenter")
+
+    assert run("fit", base, "--only", "Server.ping", "--iterations", 1).status == 3
+    assert prmkb.open(base).info().learned == ["Server.ping"]
+
+
+def test_undirected_factors_are_refused(tmp_path):
+    model = "class A { boolean x { [0.5, 0.5] }; boolean y; factor f on x, y { [4, 1, 3, 2] }; }"
+    with (
+        from_files(tmp_path, model, A="id,x 1,true") as kb,
+        pytest.raises(prmkb.PrmkbError, match="undirected"),
+    ):
+        kb.fit()
 
 
 def test_fitting_drops_stored_messages(tmp_path):
