@@ -37,6 +37,10 @@ class Outcome(NamedTuple):
     err: str
 
 
+def names_in(folder) -> list[str]:
+    return sorted(path.name for path in folder.iterdir())
+
+
 def run(*arguments) -> Outcome:
     out, err = TextIOWrapper(BytesIO(), encoding="utf-8"), StringIO()
     with redirect_stdout(out), redirect_stderr(err):

@@ -15,7 +15,7 @@ from typer.main import get_command
 
 import prmkb
 from prmkb.cli.main import app
-from tests.commands import DATACENTER, UMBRELLA, run, succeed
+from tests.commands import DATACENTER, UMBRELLA, names_in, run, succeed
 
 COMMANDS = get_command(app).commands
 CONFLICT = ["--given", "Service[web].available=true", "--given", "Server.state=down"]
@@ -58,7 +58,7 @@ def test_every_format_of_a_question(question, base, tmp_path):
     header, *rows = assert_prints_every_format(*call)
     assert succeed(*call, "--out", tmp_path / "out.parquet") == ""
     table = pq.read_table(tmp_path / "out.parquet")
-    assert (table.column_names, len(table), os.listdir(tmp_path)) == (header, len(rows), ["out.parquet"])
+    assert (table.column_names, len(table), names_in(tmp_path)) == (header, len(rows), ["out.parquet"])
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_a_terminal_gets_progress_bars_and_a_cut_table(base):
 import time, prmkb
 from prmkb.cli import main, terminal
 terminal.QUIET_SECONDS, query = 0, prmkb.KnowledgeBase.query
-prmkb.KnowledgeBase.query = lambda *a, **k: prmkb.progress.report("Pondering") or time.sleep(0.1) or query(*a, **k)
+prmkb.KnowledgeBase.query = lambda *a, **k: time.sleep(0.1) or query(*a, **k)
 main.main()
 """
     environment, shown = os.environ | {"TERM": "xterm", "PYTHONUTF8": "1"}, b""
@@ -159,6 +159,10 @@ main.main()
     progress, table = shown.decode().split("variable ", 1)
     assert "0:00:0" in progress and "\x1b" not in table
     assert "█" * 24 in table and "the first 60 of 62 rows" in table
+
+
+def test_no_summary_of_a_command_is_cut_short():
+    assert "..." not in succeed("--help").partition("Commands:")[2]
 
 
 def test_version_and_completion(monkeypatch):
@@ -189,7 +193,7 @@ def test_the_example_in_the_help_runs(verb, base, tmp_path, monkeypatch):
 def test_an_example_is_copied_whole_and_over_nothing(name, tmp_path):
     assert name in succeed("example").split()
     succeed("example", name, tmp_path / "copy")
-    assert sorted(os.listdir(tmp_path / "copy")) == sorted(os.listdir(DATACENTER.parent / name))
+    assert names_in(tmp_path / "copy") == names_in(DATACENTER.parent / name)
     assert "not an empty folder" in run("example", name, tmp_path / "copy").err
 
 

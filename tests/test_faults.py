@@ -16,7 +16,7 @@ import pytest
 
 import prmkb
 from prmkb.store.database import Database
-from tests.commands import DATACENTER, UMBRELLA, forks, run_forked, succeed
+from tests.commands import DATACENTER, UMBRELLA, forks, names_in, run_forked, succeed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses the signals and limits of Linux")
 
@@ -30,7 +30,7 @@ WRITES = {
     "fit": ("datacenter", "fit", "--only", "Server.ping"),
     "save": ("datacenter", "query", "--save"),
 }
-ENDLESS = "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r) SELECT max(n) AS id, 0 AS replicas FROM r"
+ENDLESS = "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n FROM r) SELECT max(n) id, 0 replicas FROM r"
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +117,7 @@ def test_a_killed_or_interrupted_write_leaves_the_state_before_or_after(write, b
         assert state in (before, after)
     interrupted, state = attempt("interrupted", partial(signalling, signal.SIGINT, commit - 1))
     assert (interrupted.status, interrupted.err.strip(), state) == (130, "", before)
-    assert os.listdir(tmp_path / "interrupted") == ["kb"] * bool(start)
+    assert names_in(tmp_path / "interrupted") == ["kb"] * bool(start)
 
 
 def test_the_draft_of_a_killed_load_is_harmless(tmp_path):
@@ -169,7 +169,7 @@ def test_a_full_disk(room, base, tmp_path):
     for call in writing_calls(base):
         assert_refused(run_forked(tmp_path, limit, *call), "File too large")
     assert contents(base) == before
-    assert set(os.listdir(base.parent)) <= {"kb.duckdb", "kb.duckdb.wal"}
+    assert set(names_in(base.parent)) <= {"kb.duckdb", "kb.duckdb.wal"}
     assert "changed" in succeed("observe", base, "Server.ping=false")
 
 
@@ -209,7 +209,7 @@ def test_a_closed_pipe_is_quiet_and_leaves_no_temporary_files(call, base, tmp_pa
             stderr=subprocess.PIPE,
             env=os.environ | {"TMPDIR": str(tmp_path / "tmp")},
         )
-    assert (done.returncode, done.stderr, os.listdir(tmp_path / "tmp")) == (1, b"", [])
+    assert (done.returncode, done.stderr, names_in(tmp_path / "tmp")) == (1, b"", [])
 
 
 def test_a_full_stdout(base):

@@ -252,6 +252,19 @@ def test_workbooks_serve_wherever_tables_do(tmp_path):
         assert kb.remove(gone).instances.removed == 2
 
 
+def test_the_header_of_a_batch_may_have_another_letter_case():
+    with prmkb.open(DATACENTER) as kb:
+        answers = kb.batch(pa.table({"RACK[0].DARK": [True, False]}), "Rack[0].dark")
+    assert answers.to_numpy()["Rack[0].dark=true"].tolist() == [1, 0]
+
+
+def test_a_date_that_became_a_number_is_not_taken_for_a_step(tmp_path):
+    (tmp_path / "day.o3prm").write_text(UMBRELLA)
+    (tmp_path / "Day.csv").write_text("id,time,umbrella\na,46082,true\n")
+    with pytest.raises(PrmkbError, match=r"csv:2: error: the time 46082 looks like"):
+        prmkb.open().load(tmp_path, step="1d")
+
+
 def test_dates_in_a_sheet(tmp_path):
     (tmp_path / "day.o3prm").write_text(UMBRELLA)
     rows = [

@@ -5,8 +5,7 @@ import json
 import pytest
 
 import prmkb
-from prmkb.cli.options import Output
-from prmkb.cli.showing import run_requests
+from tests.commands import run, succeed
 from tests.conftest import ROOT
 
 REQUESTS = ROOT / "fixtures/requests/garden.o3prmr"
@@ -19,16 +18,19 @@ def test_a_query_sees_the_observations_so_far():
     assert found == [("Morning", pytest.approx(0.18 / 0.26)), ("Evening", pytest.approx(0.2))]
 
 
-def test_each_format_names_the_requests(capsysbinary, tmp_path):
-    run_requests(REQUESTS, None, Output("table"))
-    assert b"request Evening, line 10\n" in capsysbinary.readouterr().out
-    run_requests(REQUESTS, None, Output("json"))
-    [query] = json.loads(capsysbinary.readouterr().out)["requests"]["Evening"]
+def test_each_format_names_the_requests(tmp_path):
+    assert "request Evening, line 10\n" in succeed("query", REQUESTS)
+    [query] = json.loads(succeed("query", REQUESTS, "--format", "json"))["requests"]["Evening"]
     assert query["marginals"]["lawn.wet"]["true"] == pytest.approx(0.26)
-    run_requests(REQUESTS, None, Output(out=tmp_path / "out.csv"))
+    for name in ["out.csv", "out.json"] * 2:
+        succeed("query", REQUESTS, "--out", tmp_path / name)
     header, first, *_ = (tmp_path / "out.csv").read_text().splitlines()
     assert header == "request,line,system,variable,state,probability"
     assert first.startswith("Morning,5,Garden,sky.rain,false,0.30769")
+
+
+def test_an_option_that_requests_would_ignore_is_refused():
+    assert run("query", REQUESTS, "--given", "sky.rain=true").status == 2
 
 
 def test_a_fault_names_its_line(tmp_path):

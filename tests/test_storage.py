@@ -1,6 +1,5 @@
 """What prmkb will not touch: other people's files, and anything that SQL could reach."""
 
-import os
 import shutil
 
 import duckdb
@@ -8,7 +7,7 @@ import pytest
 
 import prmkb
 from prmkb import PrmkbError
-from tests.commands import DATACENTER, run, succeed
+from tests.commands import DATACENTER, names_in, run, succeed
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +62,7 @@ def test_odd_paths_hold_a_base(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     succeed("load", name, DATACENTER)
     succeed("remove", name, "Server[7]")
-    assert (prmkb.open(name).info().instances, os.listdir()) == (18, [name])
+    assert (prmkb.open(name).info().instances, names_in(tmp_path)) == (18, [name])
 
 
 def test_a_path_that_duckdb_cannot_write_is_refused_at_once(tmp_path):
@@ -94,7 +93,7 @@ def test_sql_changes_nothing_and_reaches_no_file(where, base, tmp_path):
         with pytest.raises(PrmkbError, match="the statement"):
             kb.observe(DATACENTER / "Server.csv", select=statement)
     assert (kb.info(), len(kb.sql("FROM posteriors"))) == (before, 0)
-    assert sorted(os.listdir()) == ["kb.duckdb", "own.csv"]
+    assert names_in(tmp_path) == ["kb.duckdb", "own.csv"]
 
 
 @pytest.mark.parametrize(
@@ -152,3 +151,39 @@ def test_out_never_replaces_an_input_or_a_base(base, tmp_path):
     with pytest.raises(PrmkbError, match="an input"):
         prmkb.write(prmkb.open(base).batch(cases, "Site.outage"), cases, overwrite=True)
     assert cases.read_text() == "Server[7].ping\nfalse\n"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "query . Site.outage --out answer.csv",
+        "mpe . --out answer.parquet",
+        "explain . --out plan.json",
+        "sample . --count 2 --out worlds",
+        "export . net.uai",
+        "export . backup",
+    ],
+)
+def test_a_command_runs_again_even_with_its_output_among_the_inputs(call, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(DATACENTER, tmp_path / "dc"))
+    assert succeed(*call.split()) == succeed(*call.split())
+
+
+@pytest.mark.parametrize("call", ["export mine.bif", "plot --out mine.svg", "plot --out mine.png"])
+def test_exports_and_pictures_obey_the_same_rules(call, base, tmp_path):
+    verb, *rest = call.split()
+    shutil.copy(base, mine := tmp_path / rest[-1])
+    assert "this is a database" in run(verb, base, *rest, "--overwrite").err
+    mine.write_text("my own")
+    assert "not an earlier result" in run(verb, base, *rest).err
+    assert mine.read_text() == "my own"
+    succeed(verb, base, *rest, "--overwrite")
+    succeed(verb, base, *rest)
+
+
+def test_an_export_replaces_neither_its_source_nor_a_foreign_folder(base, tmp_path):
+    for name in ("net.bif", "backup"):
+        succeed("export", base, name)
+        assert "this is an input" in run("export", name, name, "--overwrite").err
+    (tmp_path / "backup" / "notes.txt").write_text("my own")
+    assert "changed since" in run("export", base, "backup", "--overwrite").err

@@ -36,7 +36,8 @@ def decode(data: bytes, place: Place) -> str:
 
 def _unpack(path: Path) -> bytes:
     with gzip.open(path) as file:
-        data = file.read(MOST_UNPACKED_BYTES + 1)
-    if len(data) > MOST_UNPACKED_BYTES:
-        raise PrmkbError("the file unpacks to more than 1 GiB", Place(str(path)), "unpack it first.")
-    return data
+        file.seek(MOST_UNPACKED_BYTES)  # this measures the text without keeping it
+        if file.read(1):
+            raise PrmkbError("the file unpacks to more than 1 GiB", Place(str(path)), "unpack it first.")
+        file.rewind()
+        return file.read()

@@ -1,5 +1,6 @@
 """A table of cases: a row for each, with a finding in each cell of a column that is named for a variable."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from prmkb.arrays import Floats, Ints, classify
 from prmkb.errors import PrmkbError, Problem, listing, refuse, suggest, warn
-from prmkb.store.catalog import closest_spelling
+from prmkb.store.catalog import Catalog, closest_spelling
 from prmkb.store.inputs import NamedTable
 from prmkb.store.names import Variables, resolve, split_time, steps_named, unknown_name
 from prmkb.store.snapshot import Snapshot
@@ -30,6 +31,16 @@ class Varieties:
 
     def __getitem__(self, rows: slice) -> "Varieties":
         return Varieties(self.number[rows], self.codes[rows], self.rows[rows], self.first_row[rows])
+
+
+def _respelled(catalog: Catalog, name: str) -> str:
+    """Give the class and the attribute in a column's name the letter case of the model."""
+    parts = re.fullmatch(r"(?:([^\[]+)(\[.*\]\.)|([^@]*\.))?([^.@]+)(@.*)?", name)
+    if (whole := closest_spelling(name, catalog.declarers)) or not parts:
+        return whole or name
+    cls, index, instance, attribute, time = parts.groups("")
+    cls = closest_spelling(cls, catalog.spellings) or cls
+    return cls + index + instance + (closest_spelling(attribute, catalog.declarers) or attribute) + time
 
 
 class Cases:
@@ -88,13 +99,12 @@ class Cases:
     def _find_columns(self) -> tuple[Ints, list[str], Variables]:
         """Return the columns that are named for a variable, those names, and the variables."""
         database, catalog, header = self._snapshot.database, self._snapshot.catalog, self.place(0)
-        names = [
-            meant
-            if (meant := closest_spelling(name, catalog.declarers)) and meant not in self.names
-            else name
-            for name in self.names
-        ]
-        found = resolve(database, catalog, names)
+        names, found = self.names, resolve(database, catalog, self.names)
+        meant = [_respelled(catalog, name) for name in names]
+        if meant != names:  # an exact match wins
+            kept = found.known | np.isin(meant, names)
+            names = [name if keep else other for name, other, keep in zip(names, meant, kept, strict=True)]
+            found = resolve(database, catalog, names)
         counts = np.bincount(found.name, minlength=len(names))
         hint = "name one variable, as in Server[7].ping, or rename the column."
         refuse(

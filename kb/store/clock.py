@@ -15,6 +15,8 @@ from prmkb.store.database import Database
 from prmkb.store.steps import MOST_STEPS
 
 DAY = 86_400
+_SERIAL_DAYS = range(36_526, 73_051)
+"""The numbers by which a spreadsheet holds the days from 2000 to 2099."""
 _UNITS = {"s": 1, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 
 
@@ -64,6 +66,8 @@ class Clock:
 
         Whether the day or the month comes first is decided for each `source` as a whole.
         """
+        if source is not None and self.step is not None and (self.start is None or self.step >= DAY):
+            _refuse_serial_days(texts, place)
         if len(texts) < 100 and all(re.fullmatch(r"[0-9]{1,6}", text) for text in texts):
             return np.array(list(map(int, texts)), np.int64)
         read = _read(database, np.zeros(len(texts), np.int64) if source is None else source, texts)
@@ -119,6 +123,12 @@ class Clock:
 def _read(database: Database, source: Ints, texts: Sequence[str]) -> dict[str, np.ndarray]:
     columns = {"row": np.arange(len(texts)), "source": source, "text": np.array(texts, object)}
     return database.columns("load/read_times", written=columns)
+
+
+def _refuse_serial_days(texts: Sequence[str], place: Callable[[int], Place | None]) -> None:
+    if texts and all(re.fullmatch("[0-9]{5}", text) and int(text) in _SERIAL_DAYS for text in texts):
+        message = f"the time {texts[0]} looks like a spreadsheet's number for a date"
+        raise PrmkbError(message, place(0), "format the column as dates, such as 2026-01-31.")
 
 
 def _once(option: str, stored: int | None, given: int) -> int:

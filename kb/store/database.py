@@ -145,6 +145,7 @@ class Database:
     def relation(self, select: str, convert: Callable[[Any], Any], /, **inputs: Mapping[str, Any]) -> Any:
         """Return what `convert` makes of a query, which it sees as an Arrow stream."""
         with self._executing("SELECT 1", inputs):
+            self.connection.fetchall()  # an unread result keeps the connection busy
             return convert(self.connection.sql(select))
 
     def execute(self, text: str, /, **inputs: Any) -> list[tuple[Any, ...]]:

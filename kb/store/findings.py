@@ -150,6 +150,8 @@ def _read_json(path: Path) -> list[_Claim]:
         pairs = json.loads(read_text(path), parse_int=str, parse_float=str, object_pairs_hook=tuple)
     except json.JSONDecodeError as error:
         raise PrmkbError(f"this is not JSON: {error.msg}", Place(str(path), error.lineno)) from None
+    except RecursionError:
+        raise PrmkbError("the JSON is nested too deeply", place) from None
     if not isinstance(pairs, tuple):
         raise PrmkbError("findings in JSON are one object", place, 'write {"Server[7].ping": "false"}.')
     return [_Claim([(name, _value(value))], place) for name, value in pairs]

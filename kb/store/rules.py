@@ -67,7 +67,10 @@ def derive_links(database: Database, catalog: Catalog, places_of: PlacesOf, had_
 
 def _run(database: Database, cls: str, slot: str, text: str, origin: str) -> None:
     place = Place(origin)
-    _check_reads(database, text, place)
+    try:
+        _check_reads(database, text, place)
+    except RecursionError:
+        raise PrmkbError("the rule is nested too deeply", place, "name its parts with WITH.") from None
     timer = threading.Timer(MOST_SECONDS, database.connection.interrupt)
     try:
         timer.start()
