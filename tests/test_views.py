@@ -70,7 +70,8 @@ def test_every_column_can_be_read_and_has_a_comment(stock, view):
         ),
         ("FROM properties", [("Unit", "7", "wear", "0.25")]),
         (
-            "SELECT parent_states, probability FROM cpt_entries WHERE parameters.wear = 0.25 AND state = 'true'",
+            "SELECT parent_states, probability FROM cpt_entries "
+            "WHERE parameters.wear = 0.25 AND state = 'true'",
             [(["false"], 0.25), (["true"], 0.7)],
         ),
         (
