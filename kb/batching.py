@@ -138,10 +138,8 @@ def _answered_rows(database: Database, cases: Cases, headers: list[str]) -> Rows
     database.run("cases/answers", faults=faults)
     shown = [f"r{k} AS {quote(name or f'column{k}')}" for k, name in enumerate(cases.names)]
     shown += [f"p{k} AS {quote(header)}" for k, header in enumerate(headers)]
-    return Rows(
-        f"SELECT {', '.join(shown)}, log_evidence, true AS exact, error FROM cases POSITIONAL JOIN case_reply",
-        database,
-    )
+    shown += ["log_evidence", "true AS exact", "error"]
+    return Rows(f"SELECT {', '.join(shown)} FROM cases POSITIONAL JOIN case_reply", database)
 
 
 def _headers(snapshot: Snapshot, cases: Cases, keys: Ints) -> list[str]:

@@ -155,7 +155,7 @@ def test_a_full_disk_leaves_the_earlier_output(tmp_path):
 
     assert (outcome.status, "File too large" in outcome.err, "Traceback" in outcome.err) == (1, True, False)
     assert (home / "out.csv").read_bytes() == before
-    assert sorted(os.listdir(home)) == ["in.csv", "out.csv"]
+    assert sorted(path.name for path in home.iterdir()) == ["in.csv", "out.csv"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")

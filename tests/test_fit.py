@@ -59,7 +59,7 @@ def chance(kb, name, label, **given):
 
 
 def em_step(tables, families, labels, cases, prior):
-    """Return the log-likelihood and the next tables. `families(world)` lists the (table, cell) that it meets."""
+    """Return the log-likelihood and the next tables. `families(world)` lists its (table, cell) pairs."""
     worlds = [
         dict(zip(labels, states, strict=True)) for states in product(*map(range, map(len, labels.values())))
     ]
