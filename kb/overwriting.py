@@ -46,9 +46,9 @@ def check(
     """Refuse to replace the file at `path`, unless that loses nothing. A new table has these `columns`."""
     if not path.exists():
         return
-    _refuse_inputs(path, inputs)
     if not path.is_file() or _head(path)[8:12] == b"DUCK":
         raise _never(path, "a database" if path.is_file() else "not a plain file")
+    _refuse_inputs(path, inputs)
     if not (overwrite or _is_ours(path, columns)):
         message = "this file exists, and is not an earlier result, or has been changed since"
         raise PrmkbError(message, Place(str(path)), "write to another file, or allow it with --overwrite.")

@@ -83,7 +83,7 @@ class Rows:
         return self._database.relation(self.select, polars.DataFrame, **self._inputs)
 
     def to_arrow(self) -> Any:
-        return self._database.fetch(self.select, "to_arrow_table", **self._inputs)
+        return self._database.relation(self.select, lambda rows: rows.to_arrow_table(), **self._inputs)
 
     def texts(self, most: int | None = None) -> list[tuple[str, ...]]:
         """Return the first rows as text that is safe to print: no control characters, and NULL empty."""
@@ -100,7 +100,7 @@ class Rows:
         self._copy(lines, _LINES, file)
 
     def write_csv(self, file: BinaryIO) -> None:
-        """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `load` drops again."""
+        """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `load` drops."""
         cells = ", ".join(
             f"{_inert(quote(name)) if kind == 'VARCHAR' else quote(name)} AS {quote(name)}"
             for name, kind in self._types.items()

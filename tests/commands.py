@@ -23,6 +23,7 @@ forks.set_forkserver_preload(
     [
         "pytest",
         "prmkb.cli.main",
+        "prmkb.formats.o3prm.reader",
         "prmkb.mining",
         "prmkb.advancing",
         "prmkb.learning.fitting",

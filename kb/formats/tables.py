@@ -101,7 +101,7 @@ def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimit
 
 
 def _regular(body: str, delimiter: str, width: int) -> str:
-    """Drop the spaces around quoted cells, and give each blank row all its cells. Lines keep their numbers."""
+    """Drop the spaces around quoted cells, and give blank rows all their cells. Lines keep their numbers."""
     mark = re.escape(delimiter)
     blank = rf"[ \t{mark}]+(?![^\n])"
     if not (' "' in body or '" ' in body or re.search(rf"\n{blank}", f"\n{body}")):

@@ -38,7 +38,7 @@ def split_name(text: str | Path) -> tuple[str | None, Path]:
 class Input:
     names: list[str]
     relation: str
-    """A SELECT of `row`, which counts from one, the cells `c0`, `c1`, ..., and the same as written: `r0`..."""
+    """A SELECT of `row`, counted from one, the cells `c0`, `c1`, ..., and the same as written: `r0`..."""
     place: Callable[[int], Place]
     """Where a row is. Row 0 is the header."""
 
@@ -58,7 +58,7 @@ class NamedTable:
 
     @staticmethod
     def parse(text: str | Path) -> "list[NamedTable]":
-        """Read `Server.csv`, `Server=PATH`, or a workbook as a table for each sheet. Anything else gives none."""
+        """Read `Server.csv`, `Server=PATH`, or a workbook as a table a sheet. Anything else gives none."""
         name, path = split_name(text)
         if not tables.is_table(path):
             return []
