@@ -1,6 +1,5 @@
-"""The entry point, and the one place where failures become messages and exit codes."""
+"""The commands put together, and the one place where failures become messages and exit codes."""
 
-import gc
 import sys
 from contextlib import suppress
 from typing import Annotated, NoReturn
@@ -13,16 +12,6 @@ from prmkb.errors import Place, cause_of
 
 EXIT_FAULT, EXIT_BUSY, EXIT_INTERRUPTED = 1, 75, 130
 
-app = Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"max_content_width": 110},
-)
-app.add_typer(writing.app)
-app.add_typer(reading.app)
-app.add_typer(showing.app)
-
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -32,7 +21,6 @@ def _print_version(asked: bool) -> None:
         raise Exit
 
 
-@app.callback()
 def _prmkb(
     version: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -44,12 +32,24 @@ def _prmkb(
     """
 
 
-def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:
-        gc.freeze()  # searching the imported modules for garbage, at exit too, would slow a short command
+def application(only: str | None = None) -> Typer:
+    """If `only` names a command, leave out the others, whose options take long to set up."""
+    app = Typer(
+        callback=_prmkb,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"max_content_width": 110},
+    )
+    commands = [command for part in (writing, reading, showing) for command in part.app.registered_commands]
+    app.registered_commands = [c for c in commands if c.callback and c.callback.__name__ == only] or commands
+    return app
+
+
+def main(arguments: list[str]) -> None:
     try:
         with terminal.reporting():
-            app(arguments, prog_name="prmkb")
+            application(*arguments[:1])(arguments, prog_name="prmkb")
     except PrmkbError as error:
         _fail(error)
     except MemoryError:

@@ -7,10 +7,10 @@ from prmkb.records import Advanced
 from prmkb.store import steps
 from prmkb.store.database import Database
 from prmkb.store.evidence import NO_FINDINGS
+from prmkb.store.steps import FOREVER
 from prmkb.temporal import checkpoints
 from prmkb.temporal.jobs import Job
 from prmkb.temporal.periods import Period
-from prmkb.temporal.template import FOREVER
 from prmkb.temporal.timeline import Timeline
 
 

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
 from prmkb.checking import Checker
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError, suggest
 from prmkb.executors import Executor
-from prmkb.grounds import Scope
 from prmkb.inference.budget import Budget
 from prmkb.inference.elimination import Engine
 from prmkb.question import Question
@@ -17,10 +16,13 @@ from prmkb.refusals import naming_the_width
 from prmkb.store.evidence import Findings
 from prmkb.store.findings import Finding, read_findings
 from prmkb.store.snapshot import Snapshot
+from prmkb.store.steps import FOREVER
 from prmkb.structure.settings import Method, Settings
 from prmkb.temporal.periods import Period, Time
-from prmkb.temporal.template import FOREVER
-from prmkb.temporal_question import TemporalQuestion
+
+if TYPE_CHECKING:
+    from prmkb.grounds import Scope
+    from prmkb.temporal_question import TemporalQuestion
 
 Given = Finding | Iterable[Finding]
 
@@ -65,21 +67,22 @@ class Asking:
     executor: Executor
     checker: Checker
 
-    def question(self, targets: Sequence[str], whole: bool) -> Question | TemporalQuestion:
+    def question(self, targets: Sequence[str], whole: bool) -> "Question | TemporalQuestion":
         """Refuse impossible evidence. A `whole` question finds out about the given findings by itself."""
-        question: Question | TemporalQuestion
-        if self.snapshot.catalog.temporal:
-            question = TemporalQuestion(self.snapshot, targets, self.given, self.settings, whole, self.period)
-            self.checker.until = question.timeline.until
-        else:
-            question = Question(self.snapshot, targets, self.given, self.settings, whole)
+        question = (
+            self._over_time(targets, whole)
+            if self.snapshot.catalog.temporal
+            else Question(self.snapshot, targets, self.given, self.settings, whole)
+        )
         if not targets and not self.snapshot.database.execute("SELECT 1 FROM variable LIMIT 1"):
             hint = "load a table of instances, or name a system or a class with --system."
             raise PrmkbError("the knowledge base has no variables", hint=hint)
         self.checker.refuse_known(given_too=not whole)
         return question
 
-    def scope(self, targets: Sequence[str]) -> Scope:
+    def scope(self, targets: Sequence[str]) -> "Scope":
+        from prmkb.grounds import Scope
+
         scope = Scope(self.snapshot, targets, self.given, self.settings, self.period)
         self.checker.until = scope.until
         self.checker.refuse_known(given_too=True)
@@ -87,6 +90,13 @@ class Asking:
 
     def impossible(self) -> ImpossibleEvidenceError:
         return self.checker.refuse_all()
+
+    def _over_time(self, targets: Sequence[str], whole: bool) -> "TemporalQuestion":
+        from prmkb.temporal_question import TemporalQuestion
+
+        question = TemporalQuestion(self.snapshot, targets, self.given, self.settings, whole, self.period)
+        self.checker.until = question.timeline.until
+        return question
 
 
 @contextmanager

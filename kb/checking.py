@@ -8,7 +8,6 @@ import numpy as np
 from prmkb import progress
 from prmkb.arrays import NO_INTS, Ints, distinct
 from prmkb.errors import ImpossibleEvidenceError, Problem, TooWideError, listing, warn
-from prmkb.grounds import read_ground
 from prmkb.inference.budget import OverBudget
 from prmkb.inference.conflicts import impossible_tables, minimal_conflicts, support
 from prmkb.rows import Rows
@@ -17,12 +16,9 @@ from prmkb.store.evidence import NO_FINDINGS, Findings
 from prmkb.store.ground import Ground
 from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import STATIC, at_step, step_of, variable_of
+from prmkb.store.steps import FOREVER, STATIC, at_step, step_of, variable_of
 from prmkb.structure.settings import Settings
-from prmkb.temporal.jobs import Job
 from prmkb.temporal.periods import Period
-from prmkb.temporal.template import FOREVER, Named
-from prmkb.temporal.timeline import Timeline
 
 MOST_AT_ONCE = 256
 MOST_WIDE_TRIES = 16
@@ -162,6 +158,9 @@ class Checker:
     def _impossible_among(self, components: Ints, risks: _Risks) -> Iterator[Ints]:
         try:
             if self.snapshot.catalog.temporal:
+                from prmkb.temporal.jobs import Job
+                from prmkb.temporal.timeline import Timeline
+
                 last = Period.last_evidence(self.snapshot, self.given, self.until)
                 timeline = Timeline(self.snapshot, self.settings, self.given, self.until)
                 yield timeline.run(components, Job(NO_INTS, NO_INTS, STATIC, last), NO_INTS).impossible
@@ -215,6 +214,9 @@ class Checker:
 
     def _ground(self, components: Ints, risks: _Risks) -> Ground:
         """Return the risks and their ancestors, with every finding on any of those."""
+        from prmkb.grounds import read_ground
+        from prmkb.temporal.template import Named
+
         last = (
             Period.last_evidence(self.snapshot, self.given, self.until)
             if self.snapshot.catalog.temporal

@@ -14,11 +14,11 @@ from prmkb.store.evidence import Findings
 from prmkb.store.ground import Ground
 from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import at_step, step_of
+from prmkb.store.steps import FOREVER, at_step, step_of
 from prmkb.structure.settings import Settings
 from prmkb.temporal.history import History
 from prmkb.temporal.periods import Period, Targets
-from prmkb.temporal.template import FOREVER, Named, Template
+from prmkb.temporal.template import Named, Template
 
 
 def read_ground(

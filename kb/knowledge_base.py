@@ -23,7 +23,7 @@ from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
 from prmkb.refusals import naming_the_width
 from prmkb.results import Joint, Marginals, MostProbable
 from prmkb.rows import Rows
-from prmkb.samples import Samples, sample
+from prmkb.samples import Samples
 from prmkb.sources import Sources, is_source
 from prmkb.store import evidence
 from prmkb.store.catalog import Catalog
@@ -209,6 +209,8 @@ class KnowledgeBase:
 
     def sample(self, count: int = 1, seed: int | None = None, **options: Unpack[Options]) -> Samples:
         """Draw worlds from the posterior, or without evidence from the prior."""
+        from prmkb.simulating import sample
+
         with self._reading() as snapshot, asking(snapshot, options) as asked:
             settings = changed(asked.settings, budget=changed(asked.settings.budget, spills=False))
             if (result := sample(snapshot, asked.scope(()), settings, count, seed)) is None:

@@ -21,8 +21,9 @@ from prmkb.store.evidence import NO_FINDINGS
 from prmkb.store.ground import Ground
 from prmkb.store.snapshot import Snapshot
 from prmkb.structure.dynamic_classes import DynamicClass, dynamic_classes
+from prmkb.structure.readings import Patterns, readings_of
 from prmkb.structure.settings import Settings
-from prmkb.structure.sharing import Patterns, Sharing, readings_of
+from prmkb.structure.sharing import Sharing
 from prmkb.structure.stages import Problem
 
 _Rows = dict[str, NDArray[Any]]

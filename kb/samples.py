@@ -1,4 +1,4 @@
-"""`sample`: random worlds, as a table of cases or as a table for each class."""
+"""Random worlds, as a table of cases or as a table for each class."""
 
 from pathlib import Path
 
@@ -6,20 +6,14 @@ import numpy as np
 
 from prmkb.arrays import Ints, Texts, classify, offsets
 from prmkb.errors import PrmkbError
-from prmkb.grounds import Scope
-from prmkb.inference import sampling
-from prmkb.inference.budget import bytes_text
-from prmkb.question import natural_rank
 from prmkb.results import Tabular
 from prmkb.rows import Rows
 from prmkb.store.names import Variables, describe_variables
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import STATIC, step_of
-from prmkb.structure.settings import Settings
 
 MOST_COLUMNS = 5_000
 MOST_FOLDERS = 1_000
-BYTES_PER_STATE = 40
 
 
 class Samples(Tabular):
@@ -91,22 +85,3 @@ class Samples(Tabular):
         return self._catalog.labels(every)[
             offsets(self._catalog.attribute_states)[self._variables.attribute] + states
         ]
-
-
-def sample(
-    snapshot: Snapshot, scope: Scope, settings: Settings, count: int, seed: int | None
-) -> Samples | None:
-    """Return None if the evidence is impossible."""
-    if count < 1 or (seed is not None and seed < 0):
-        raise PrmkbError("--count must be at least 1, and --seed at least 0")
-    ground = scope.ground()
-    if (needed := BYTES_PER_STATE * count * len(ground)) > settings.budget.bytes:
-        limit = bytes_text(settings.budget.bytes)
-        message = f"{count:,} worlds need {bytes_text(needed)} of memory, and the limit is {limit}"
-        raise PrmkbError(message, hint="draw fewer at a time, with different seeds.")
-    states = sampling.sample(ground, snapshot.catalog, settings.budget, count, np.random.default_rng(seed))
-    if states is None:
-        return None
-    shown = np.flatnonzero(~snapshot.catalog.attribute_hidden[ground.variables.attribute])
-    shown = shown[np.argsort(natural_rank(ground.variables[shown]), kind="stable")]
-    return Samples(snapshot, ground.variables[shown], states[shown])

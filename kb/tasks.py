@@ -12,8 +12,8 @@ from prmkb.inference.factors import Scopes, normalised
 from prmkb.inference.network import Network, build_network
 from prmkb.store.catalog import Catalog
 from prmkb.store.ground import Ground
+from prmkb.structure.readings import Patterns, readings_of
 from prmkb.structure.settings import Settings
-from prmkb.structure.sharing import Patterns, readings_of
 from prmkb.structure.work import Work
 
 WORTH_SPLITTING = 1 << 22

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from prmkb.arrays import Ints, distinct
+from prmkb.arrays import Ints
 from prmkb.checking import Checker
 from prmkb.inference.budget import Budget
 from prmkb.store import patterns
@@ -10,7 +10,6 @@ from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import STATIC, step_of
 from prmkb.structure.settings import Settings
-from prmkb.temporal import checkpoints
 
 
 def after_change(
@@ -28,8 +27,10 @@ def after_change(
     # Keys are sorted by step, so a component's first is its earliest.
     components = np.append(regrounded, locate(database, reobserved).component)
     changed, first = np.unique(components, return_index=True)
+    if len(changed) and snapshot.catalog.temporal:
+        from prmkb.temporal import checkpoints
+
+        steps = np.append(np.full(len(regrounded), STATIC), step_of(reobserved))
+        checkpoints.drop(database, changed, steps[first])
     if len(changed):
-        checkpoints.drop(
-            database, changed, np.append(np.full(len(regrounded), STATIC), step_of(reobserved))[first]
-        )
-        Checker(snapshot, Settings(budget)).remember(distinct(changed))
+        Checker(snapshot, Settings(budget)).remember(changed)

@@ -14,10 +14,10 @@ import pytest
 from typer.main import get_command
 
 import prmkb
-from prmkb.cli.main import app
+from prmkb.cli.main import application
 from tests.commands import DATACENTER, UMBRELLA, names_in, run, succeed
 
-COMMANDS = get_command(app).commands
+COMMANDS = get_command(application()).commands
 CONFLICT = ["--given", "Service[web].available=true", "--given", "Server.state=down"]
 QUESTIONS = {
     "query": [],

@@ -20,7 +20,7 @@ import pytest
 from typer.main import get_command
 
 from prmkb import KnowledgeBase
-from prmkb.cli.main import app
+from prmkb.cli.main import application
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -82,7 +82,7 @@ def test_the_links_of_a_page_lead_somewhere(page):
 
 def test_every_command_and_option_is_documented():
     page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
-    for name, command in get_command(app).commands.items():
+    for name, command in get_command(application()).commands.items():
         assert f"`{name}" in page
         for option in (text for p in command.params for text in p.opts if text.startswith("--")):
             assert f"`{option}" in page, f"{name} {option}"

@@ -1,4 +1,4 @@
-"""Stored messages, taming and projection: what is kept, what is used, and how far off the inexact answers are."""
+"""Stored messages, taming and projection: what is kept and used, and how far off inexact answers are."""
 
 import numpy as np
 import pytest

@@ -19,10 +19,9 @@ from prmkb.store.database import Database
 from prmkb.store.evidence import NO_FINDINGS
 from prmkb.store.inputs import NamedTable
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import step_of
+from prmkb.store.steps import FOREVER, step_of
 from prmkb.structure.settings import Settings
 from prmkb.temporal.periods import Period
-from prmkb.temporal.template import FOREVER
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from prmkb.plotting.courses import courses
 from prmkb.plotting.neighbourhood import Answer, neighbourhood
 from prmkb.plotting.patterns import pattern_diagram
 from prmkb.plotting.picture import Picture
-from prmkb.temporal.template import FOREVER
+from prmkb.store.steps import FOREVER
 
 
 def plot(asked: Asking, answer: Answer, targets: Sequence[str], patterns: bool) -> Picture:

@@ -195,7 +195,7 @@ class Database:
         self.execute("COMMIT" if keep else "ROLLBACK")
 
     def _run_aside(self, text: str, values: dict[str, Any]) -> None:
-        """Run in another thread. DuckDB does not look for Ctrl-C within a recursion, and a user's may never end."""
+        """Run in another thread: DuckDB misses Ctrl-C within a recursion, and a user's may never end."""
         from concurrent.futures import ThreadPoolExecutor, wait
 
         with ThreadPoolExecutor(1) as pool:

@@ -7,6 +7,8 @@ from prmkb.store.database import Database, Table, quote, schema
 
 STATIC = -1
 """In place of a step, for a variable that has one value for all time."""
+FOREVER = 1 << 30
+"""In place of a last step, where there is none."""
 MOST_STEPS = 10_000_000
 PARTITION_STEPS = 1024
 _VARIABLE_BITS = 38

@@ -27,9 +27,10 @@ from prmkb.inference.factors import NO_SCOPES, Scopes
 from prmkb.store.database import Database
 from prmkb.structure import costs
 from prmkb.structure.appraisal import appraise
-from prmkb.structure.gspan import Node, Readings, SearchTree
+from prmkb.structure.gspan import Node, SearchTree
 from prmkb.structure.packing import greedy, pack
 from prmkb.structure.pieces import Pieces
+from prmkb.structure.readings import Readings
 from prmkb.structure.stages import Problem
 
 FREE_EMBEDDINGS = 20_000

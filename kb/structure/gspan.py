@@ -8,21 +8,11 @@ from prmkb.arrays import Ints
 from prmkb.inference.factors import Scopes
 from prmkb.store.database import Database
 from prmkb.structure.codes import Code, Edge, is_minimal, rightmost_path
+from prmkb.structure.readings import Readings
 
 MOST_ALIKE_EDGES = 8
 """An instance with more edges of one label than this is a hub, and stays on the boundary of those."""
 MOST_INSTANCES = 6
-
-
-@dataclass(frozen=True)
-class Readings:
-    """The arcs between instances, and the instances' classes as numbers."""
-
-    reader: Ints
-    reader_class: Ints
-    read: Ints
-    read_class: Ints
-    chain: Ints
 
 
 @dataclass(frozen=True)
@@ -36,7 +26,7 @@ class SearchTree:
     def __init__(self, database: Database, readings: Readings) -> None:
         self._database = database
         self.nodes = [Node((), 0, 0)]
-        database.run("mine/boundary_graph", reading=vars(readings), most_alike=MOST_ALIKE_EDGES)
+        database.run("mine/boundary_graph", reading=readings._asdict(), most_alike=MOST_ALIKE_EDGES)
 
     def seeds(self) -> list[Node]:
         return self._minimal(self._database.run("mine/seeds"))

@@ -2,36 +2,15 @@
 
 import numpy as np
 
-from prmkb.arrays import Floats, Ints, float_totals, run_starts
-from prmkb.inference.factors import NO_SCOPES, Factors, Scopes
-from prmkb.store.catalog import Catalog
-from prmkb.store.ground import Ground
+from prmkb.arrays import Floats, float_totals
+from prmkb.inference.factors import NO_SCOPES, Scopes
 from prmkb.structure import costs
 from prmkb.structure.appraisal import appraise
 from prmkb.structure.discovery import discover, savable, units_of
-from prmkb.structure.gspan import Readings
 from prmkb.structure.pieces import Pieces
+from prmkb.structure.readings import Patterns, Readings
 from prmkb.structure.settings import Settings
 from prmkb.structure.stages import Problem, Shared
-
-Patterns = Readings | Scopes | None
-"""The graph in which to mine, or stored matches, or None to share by class alone."""
-
-
-def readings_of(ground: Ground, catalog: Catalog, instance: Ints) -> Readings:
-    """`instance` numbers the instance of each variable from zero."""
-    arcs = ground.arcs[instance[ground.arcs.child] != instance[ground.arcs.parent]]
-    cls = np.cumsum(run_starts(catalog.attribute_class), dtype=np.int64)[ground.variables.attribute]
-    return Readings(
-        instance[arcs.child], cls[arcs.child], instance[arcs.parent], cls[arcs.parent], arcs.chain
-    )
-
-
-def may_pay(factors: Factors, settings: Settings) -> bool:
-    """Judge by sizes alone, so that a small query loses no time."""
-    repeated = factors.scopes.cells(factors.sizes).sum() - len(factors.log_values)
-    saving = costs.TABLE_VISITS * repeated + (costs.VARIABLE / 2 - costs.SIGNATURE) * len(factors)
-    return bool(repeated > 0 and saving > _fixed_cost(settings))
 
 
 class Sharing:
@@ -74,7 +53,7 @@ class Sharing:
         problem, settings = self.rest, self.settings
         pieces = Pieces(problem.factors, problem.digests, units)
         appraisal = appraise(pieces, problem.asked)
-        cost = _fixed_cost(settings) / 2 + costs.SQL_TERM * appraisal.sql_terms * (settings.engine != "numpy")
+        cost = costs.fixed(settings) / 2 + costs.SQL_TERM * appraisal.sql_terms * (settings.engine != "numpy")
         pays = always or settings.method != "auto" or appraisal.gain @ appraisal.counts >= cost
         if not appraisal.taken.any() or not pays:
             return
@@ -87,7 +66,3 @@ class Sharing:
             pieces = Pieces(problem.factors, problem.digests, members, eliminable)
         self.stages[name] = Shared(problem, pieces, settings.budget, settings.cache, settings.maximise)
         self.rest = self.stages[name].rest
-
-
-def _fixed_cost(settings: Settings) -> float:
-    return costs.SQL_PLAN / (4 if settings.engine == "numpy" or len(settings.cache.keys) else 1)

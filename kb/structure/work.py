@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from prmkb.arrays import Ints
 from prmkb.inference.budget import OverBudget
@@ -9,9 +10,12 @@ from prmkb.inference.elimination import Elimination, Engine, Solution
 from prmkb.inference.factors import Factors, Scopes
 from prmkb.inference.ordering import best_order, order_like
 from prmkb.structure import costs
+from prmkb.structure.readings import Patterns
 from prmkb.structure.settings import Settings
-from prmkb.structure.sharing import Patterns, Sharing, may_pay
-from prmkb.structure.stages import Counted, Problem
+
+if TYPE_CHECKING:
+    from prmkb.structure.sharing import Sharing
+    from prmkb.structure.stages import Counted
 
 WIDE_TABLE = 1 << 20
 """With a table this large after sharing, the plan without it is made too, and the cheaper one runs."""
@@ -53,12 +57,10 @@ class Work:
         self.method: str = "ve" if automatic else settings.method
         self.reason = "too little work repeats for sharing to pay" if automatic else "it was asked for"
         shared = None
-        if settings.method != "ve" and (not automatic or may_pay(factors, settings)):
+        if settings.method != "ve" and (not automatic or costs.may_pay(factors, settings)):
             with suppress(OverBudget):
-                sharing = Sharing(Problem(factors, factors.digests(), instance, probes), settings, patterns)
-                if sharing.stages or not automatic:
-                    counted = Counted(sharing.rest)
-                    shared, self._shared = _plan_rest(sharing, counted), (sharing, counted)
+                if stages := _share(factors, probes, instance, settings, patterns):
+                    shared, self._shared = _plan_rest(*stages), stages
         self.rest = shared or Elimination(factors, settings.budget, probes)
         if shared and shared.largest > WIDE_TABLE:
             with suppress(OverBudget):
@@ -66,9 +68,9 @@ class Work:
         if shared and self.rest is not shared:
             self._shared, self.reason = None, "sharing would leave a wider network than it found"
         elif self._shared and automatic:
-            stages = self._shared[0].stages
-            self.method = "pd" if "patterns" in stages else "sve"
-            self.reason = f"sharing over {' and '.join(stages)} saves more than it costs to find"
+            names = self._shared[0].stages
+            self.method = "pd" if "patterns" in names else "sve"
+            self.reason = f"sharing over {' and '.join(names)} saves more than it costs to find"
 
     @property
     def largest(self) -> int:
@@ -102,7 +104,17 @@ class Work:
         return Solution(log_scale + solution.log_total, sharing.backward(solution.beliefs))
 
 
-def _plan_rest(sharing: Sharing, counted: Counted) -> Elimination:
+def _share(
+    factors: Factors, probes: Scopes, instance: Ints, settings: Settings, patterns: Patterns
+) -> "tuple[Sharing, Counted] | None":
+    from prmkb.structure.sharing import Sharing
+    from prmkb.structure.stages import Counted, Problem
+
+    sharing = Sharing(Problem(factors, factors.digests(), instance, probes), settings, patterns)
+    return (sharing, Counted(sharing.rest)) if sharing.stages or settings.method != "auto" else None
+
+
+def _plan_rest(sharing: "Sharing", counted: "Counted") -> Elimination:
     budget, factors, probes = sharing.settings.budget, counted.factors, sharing.rest.probes
     rest = Elimination(factors, budget, probes)
     if "patterns" not in sharing.stages or 4 * sharing.saved["patterns"].sum() > rest.plan.forward_operations:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.arrays import Bools, Ints, classify, float_totals, mix, mix_groups, places_in_runs, totals
-from prmkb.temporal.template import FOREVER, Template
+from prmkb.store.steps import FOREVER
+from prmkb.temporal.template import Template
 
 MOST_PSI_BITS = 12
 MOST_VARIABLES = 200

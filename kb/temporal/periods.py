@@ -13,8 +13,7 @@ from prmkb.store.evidence import Findings
 from prmkb.store.names import Variables, describe_variables, find_variables, steps_named
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.statements import alive
-from prmkb.store.steps import STATIC, at_step, step_of
-from prmkb.temporal.template import FOREVER
+from prmkb.store.steps import FOREVER, STATIC, at_step, step_of
 
 Time = int | str | date
 """A step, a date, or `+N` for so many steps after the last evidence."""

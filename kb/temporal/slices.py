@@ -13,10 +13,10 @@ from prmkb.inference.factors import Scopes, log
 from prmkb.inference.network import build_network
 from prmkb.inference.summaries import Conditionals, Messages
 from prmkb.store.evidence import NO_FINDINGS, Findings
-from prmkb.store.steps import STATIC, step_of, variable_of
+from prmkb.store.steps import FOREVER, STATIC, step_of, variable_of
 from prmkb.structure.settings import Settings
 from prmkb.temporal.history import History
-from prmkb.temporal.template import FOREVER, Template
+from prmkb.temporal.template import Template
 
 BLOCK_CELLS = 1 << 24
 """The most cells of psi that a block of steps may need, if every reading in it is different."""

@@ -13,8 +13,6 @@ from prmkb.store.ground import Ground
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import STATIC, at_step
 
-FOREVER = 1 << 30
-
 
 @dataclass(frozen=True)
 class Named:

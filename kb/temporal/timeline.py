@@ -13,7 +13,7 @@ from prmkb.inference.budget import BYTES_PER_BUCKET_CELL, Budget, OverBudget
 from prmkb.store.evidence import Findings
 from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import STATIC, step_of, variable_of
+from prmkb.store.steps import FOREVER, STATIC, step_of, variable_of
 from prmkb.structure.settings import Settings
 from prmkb.temporal import checkpoints
 from prmkb.temporal.cohorts import Cohorts, members_of
@@ -23,7 +23,7 @@ from prmkb.temporal.jobs import Job, Outcome
 from prmkb.temporal.messages import NO_MESSAGE, Message
 from prmkb.temporal.slices import Slices
 from prmkb.temporal.taming import Taming
-from prmkb.temporal.template import FOREVER, Named, Template
+from prmkb.temporal.template import Named, Template
 from prmkb.temporal.windows import Windows
 
 FLEET_SECONDS, FLEET_STEP_SECONDS = 0.02, 150e-6

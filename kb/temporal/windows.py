@@ -154,7 +154,7 @@ class Windows:
     def _answer(
         self, first: int, last: int, message: Message, asks: "_Asks", rows: Ints
     ) -> tuple[float, Message]:
-        """Answer some asks, and return the total. When maximising, also the states chosen for the step before."""
+        """Answer some asks, and return the total. For a maximum, also the states of the step before."""
         before = self.template.interface_at(first - 1) if self.settings.maximise and first else NO_INTS
         keys = np.append(asks.keys[rows], before)
         window = self.window(first, last, message, keys)
