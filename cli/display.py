@@ -12,6 +12,8 @@ from prmkb.errors import printable
 from prmkb.inference.budget import bytes_text
 
 MOST_TERMINAL_ROWS = 60
+FEW_ROWS = 1000
+"""So few are laid out sooner here than by DuckDB."""
 BAR_WIDTH = 24
 
 
@@ -58,12 +60,14 @@ def _print_posterior(result: Marginals | Joint) -> None:
 
 
 def _print_rows(rows: Rows, bars: bool = False) -> None:
-    if not sys.stdout.isatty():
+    on_terminal = sys.stdout.isatty()
+    most = MOST_TERMINAL_ROWS if on_terminal else FEW_ROWS
+    header, cells = tuple(map(printable, rows.columns)), rows.texts(most + 1)
+    if len(cells) > most and not on_terminal:
         rows.write_text(sys.stdout.buffer)
         return
-    header, cells = tuple(map(printable, rows.columns)), rows.texts(MOST_TERMINAL_ROWS + 1)
-    shown = cells[:MOST_TERMINAL_ROWS]
-    if bars:
+    shown = cells[:most]
+    if bars and on_terminal:
         header, shown = (*header, ""), [(*row, "█" * round(float(row[-1]) * BAR_WIDTH)) for row in shown]
     _print_table([header, *shown])
     if len(cells) > len(shown):

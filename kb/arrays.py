@@ -68,6 +68,11 @@ def places(ordered: Ints | Hashes, numbers: Ints | Hashes) -> Ints:
     return np.where(ordered.take(found, mode="clip") == numbers, found, -1)
 
 
+def among(numbers: Ints, others: Ints) -> Bools:
+    """Do as `np.isin`, whose first call spends 15 ms on an import."""
+    return places(distinct(others), numbers) >= 0
+
+
 def classify(keys: Ints | Hashes) -> tuple[Ints, Ints]:
     """Number the distinct keys in sorted order. Return each item's number, and each number's first item."""
     if (keys[1:] >= keys[:-1]).all():

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb import progress, tasks
-from prmkb.arrays import Floats, Ints, offsets
+from prmkb.arrays import Floats, Ints, among, offsets
 from prmkb.checking import Checker
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.executors import Executor
@@ -64,7 +64,7 @@ class _WhatIf:
         catalog, ground = snapshot.catalog, _opened(scope.ground(), cases)
         columns, targets = ground.places(cases.keys), ground.places(scope.keys)
         piece = ground.pieces()
-        touched = np.isin(piece, piece[columns])
+        touched = among(piece, piece[columns])
 
         rest, place = ground.restricted(~touched)
         fixed = tasks.solve(
@@ -95,7 +95,7 @@ def _opened(ground: Ground, cases: Cases) -> Ground:
     for place, meanings in zip(columns, cases.meanings, strict=True):
         if len(stored := findings[findings.variable == place]):
             meanings[0] = np.bincount(stored.state, stored.weight, meanings.shape[1])
-    return replace(ground, findings=findings[~np.isin(findings.variable, columns)])
+    return replace(ground, findings=findings[~among(findings.variable, columns)])
 
 
 def _store_replies(database: Database, cases: Cases, what_if: _WhatIf, executor: Executor) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prmkb import progress
-from prmkb.arrays import NO_INTS, Ints, distinct
+from prmkb.arrays import NO_INTS, Ints, among, distinct
 from prmkb.errors import ImpossibleEvidenceError, Problem, TooWideError, listing, warn
 from prmkb.inference.budget import OverBudget
 from prmkb.inference.conflicts import impossible_tables, minimal_conflicts, support
@@ -37,7 +37,7 @@ class _Risks:
     component: Ints
 
     def within(self, components: Ints) -> "_Risks":
-        rows = np.isin(self.component, components)
+        rows = among(self.component, components)
         return _Risks(*(column[rows] for column in vars(self).values()))
 
 
@@ -57,10 +57,8 @@ class Checker:
         suspects = component[checked]
         if given_too and len(self.given):
             touched = distinct(locate(self.snapshot.database, self.given.variable).component)
-            suspects, self.unchecked = (
-                np.union1d(suspects, touched),
-                np.setdiff1d(component[~checked], touched),
-            )
+            suspects = distinct(np.append(suspects, touched))
+            self.unchecked = component[~checked & ~among(component, touched)]
         elif given_too:
             self.unchecked = component[~checked]
         if len(impossible := self.impossible(np.sort(suspects))):
@@ -101,7 +99,7 @@ class Checker:
                     if not all(map(len, batch)):
                         raise self.error(distinct(ground.variables.component))
                     found += [self._findings(ground, conflict) for conflict in batch]
-                    settled = np.isin(ground.findings.variable, ground.places(np.concatenate(batch)))
+                    settled = among(ground.findings.variable, ground.places(np.concatenate(batch)))
                     ground = replace(ground, findings=ground.findings[~settled])
             except OverBudget:
                 self.unchecked = np.append(self.unchecked, ground.variables.component[:1])
@@ -174,7 +172,7 @@ class Checker:
             if len(components) == 1 or self._tries > MOST_WIDE_TRIES:
                 yield from self._by_support(components, risks)
                 return
-            wide = np.isin(components, locate(self.snapshot.database, over.variables[:1]).component)
+            wide = among(components, locate(self.snapshot.database, over.variables[:1]).component)
             for some in (
                 (components[wide], components[~wide]) if wide.any() else np.array_split(components, 2)
             ):

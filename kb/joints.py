@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from prmkb.arrays import among
 from prmkb.errors import PrmkbError
 from prmkb.grounds import Scope
 from prmkb.inference.elimination import Elimination
@@ -29,7 +30,7 @@ def joint(snapshot: Snapshot, scope: Scope, settings: Settings, whole: bool) -> 
     targets = ground.places(scope.keys)
     if not whole:
         piece = ground.pieces()
-        ground = ground.only(np.isin(piece, piece[targets]))
+        ground = ground.only(among(piece, piece[targets]))
     network = build_network(ground, catalog, settings.budget)
     free = network.probes(targets).variable
     probes = Scopes(min(len(free), 1), np.zeros_like(free), free)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.arrays import NO_INTS, Bools, Floats, Ints, classify, distinct, offsets, places, ranges
+from prmkb.arrays import NO_INTS, Bools, Floats, Ints, among, classify, distinct, offsets, places, ranges
 from prmkb.inference.budget import OverBudget
 from prmkb.inference.factors import Scopes, normalised
 from prmkb.inference.network import Network, build_network
@@ -98,7 +98,7 @@ def plan(task: Task) -> list[Part]:
             if isinstance(found, Part):
                 parts.append(found)
             else:
-                wide[np.isin(piece, found)] = True
+                wide[among(piece, found)] = True
     if wide.any():
         ground, rows, targets = _restricted(task, wide)
         network = build_network(ground, task.catalog, task.settings.budget, guided=False)
@@ -116,11 +116,11 @@ def _divided(task: Task, piece: Ints, labels: Ints, over: OverBudget) -> Iterato
     if len(labels) == 1:
         yield labels
         return
-    blamed = np.isin(labels, piece[task.ground.places(over.variables[:1])])
+    blamed = among(labels, piece[task.ground.places(over.variables[:1])])
     for some in (labels[blamed], *np.array_split(labels[~blamed], 2)):
         if len(some):
             try:
-                yield from _Planner(task).parts(*_restricted(task, np.isin(piece, some)))
+                yield from _Planner(task).parts(*_restricted(task, among(piece, some)))
             except OverBudget as again:
                 yield from _divided(task, piece, some, again)
 
@@ -173,7 +173,7 @@ class _Planner:
         counted = ground.ancestors(seeds | self.task.catalog.attribute_weighted[ground.variables.attribute])
         if not whole:
             piece = ground.only(counted).pieces()
-            counted &= np.isin(piece, piece[targets])
+            counted &= among(piece, piece[targets])
         ground, place = ground.restricted(counted)
         return ground, rows, place[targets]
 

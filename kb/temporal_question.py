@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.answers import Answers
-from prmkb.arrays import Ints, distinct
+from prmkb.arrays import Ints, among, distinct
 from prmkb.executors import Executor
 from prmkb.inference.factors import normalised
 from prmkb.question import Summary, natural_rank
@@ -75,7 +75,7 @@ class TemporalQuestion:
                 variables = variables[~catalog.attribute_hidden[variables.attribute]]
                 targets = Targets.of(snapshot, variables, natural_rank(variables), self.steps)
             else:
-                targets = named[np.flatnonzero(np.isin(named.variables.component, components))]
+                targets = named[np.flatnonzero(among(named.variables.component, components))]
             yield from self._jobs_for(components, *targets.listed(snapshot))
 
     def _jobs_for(
@@ -94,7 +94,7 @@ class TemporalQuestion:
             read = self.snapshot.database.columns(
                 "time/lasting", wanted={"variable": variables.variable[static]}
             )
-            lasting = np.isin(variables.variable, read["variable"])
+            lasting = among(variables.variable, read["variable"])
         asked = np.where(static, np.where(lasting, settled, 0), step)
         apart = static & ~lasting & (settled != horizon)
         job = Job(variables.variable, asked, horizon, total_at if self.whole else None)

@@ -8,5 +8,5 @@ SELECT class, ancestor FROM lineage;
 SELECT attribute, class, name, type, role, static, declarer FROM attribute;
 SELECT class, slot, inverse FROM slot;
 SELECT class, name FROM parameter;
-SELECT definition, attribute, function, state FROM definition;
+SELECT d.definition, attribute, function, state, cells FROM definition AS d JOIN cpt ON cpt = d.definition;
 SELECT chain, definition, route, name, type, previous FROM chain;

@@ -12,7 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.arrays import NO_INTS, Bools, Floats, Ints, classify, mix, owners, places_in_runs, run_starts
+from prmkb.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    classify,
+    distinct,
+    mix,
+    owners,
+    places_in_runs,
+    run_starts,
+)
 from prmkb.inference.budget import Budget, OverBudget
 from prmkb.inference.factors import NO_SCOPES, Factors, Scopes, log
 from prmkb.inference.ordering import best_order
@@ -121,7 +132,7 @@ class _Trees:
             ours = np.flatnonzero(self.aggregates.fold == number)
             nodes = observed[self.aggregates.fold[observed.aggregate] == number]
             running = np.tile(fold.start, (len(ours), 1))
-            for domain in np.unique(nodes.domain):
+            for domain in distinct(nodes.domain):
                 alike = nodes[nodes.domain == domain]
                 leaves = self._domains[domain][1][states[alike.variable]]
                 fold.operation.at(running, np.searchsorted(ours, alike.aggregate), leaves)

@@ -1,6 +1,6 @@
 """Large buckets of one kind, as arrays with one axis per variable after a first axis for the buckets.
 
-The inputs are added up into two sides. A matrix product of the sides' scaled values gives the message
+The inputs are multiplied into two sides. A matrix product of the sides' scaled values gives the message
 without ever building the bucket. Where scaling would lose a value, and for maxima, it is built in logs.
 """
 
@@ -10,13 +10,15 @@ from functools import reduce
 from itertools import groupby
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from prmkb.arrays import Floats, Ints
-from prmkb.inference.factors import log
+from prmkb.inference.factors import finite, log
 from prmkb.inference.plan import TIE, Operands, Plan
+from prmkb.inference.pool import Pool
 
-LEAST_SCALED_LOG = -320.0
+DENSE_TERMS = 1024
+"""Buckets with at least this many terms take this path."""
+LEAST_SCALED = 1e-140
 """The product of two scaled values no smaller than this is still a normal float."""
 
 Shape = tuple[int, ...]
@@ -26,94 +28,151 @@ class _Column:
     """The same operand of each bucket. Its shape has a 1 for each variable that it lacks."""
 
     def __init__(self, plan: Plan, starts: Ints, pattern: int) -> None:
-        sizes, strides = plan.patterns.sizes[pattern], plan.patterns.strides[pattern]
-        self.starts = starts
-        self.strides: list[int] = strides[sizes > 1].tolist()
-        self.shape: Shape = tuple(np.where(strides > 0, sizes, 1)[sizes > 1].tolist())
+        axes = zip(
+            plan.patterns.sizes[pattern].tolist(), plan.patterns.strides[pattern].tolist(), strict=True
+        )
+        shown = [(size if stride else 1, stride) for size, stride in axes if size > 1]
+        self.shape: Shape = tuple(size for size, _ in shown)
+        self.cells = math.prod(self.shape)
+        self.senders = plan.message_starts.searchsorted(starts, side="right") - 1
+        """The bucket of each message, or -1 for a factor's table."""
+        self._extent = sum((size - 1) * stride for size, stride in shown)
+        self._strides = [8 * stride for _, stride in [(0, 1), *shown]]
+        # One start, as of a table that all buckets share, gives a view with a first axis of length one.
+        first = int(starts[0])
+        self._starts = slice(first, first + 1) if len(starts) == 1 or (starts == first).all() else starts
 
-    def read(self, pool: Floats) -> Floats:
-        """A table that all buckets share is read once, with a first axis of length one."""
-        first = self.starts[0]
-        if (self.starts == first).all():
-            return self._windows(pool)[first : first + 1]
-        return self._windows(pool)[self.starts]
+    def read(self, cells: Floats) -> Floats:
+        return self._windows(cells)[self._starts]
 
-    def write(self, pool: Floats, values: Floats) -> None:
-        self._windows(pool)[self.starts] = values
+    def write(self, cells: Floats, values: Floats) -> None:
+        self._windows(cells)[self._starts] = values
 
-    def _windows(self, pool: Floats) -> Floats:
-        """View the pool as this operand's table at every possible start."""
-        extent = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
-        strides = [pool.itemsize * stride for stride in (1, *self.strides)]
-        return as_strided(pool, (len(pool) - extent, *self.shape), strides)
+    def is_plain(self, pool: Pool) -> bool:
+        return bool(pool.plain[self.senders].all())
+
+    def logs(self, pool: Pool) -> Floats:
+        return self.read(pool.logs(self.senders))
+
+    def _windows(self, cells: Floats) -> Floats:
+        """View an array as this operand's table at every possible start."""
+        return np.ndarray((len(cells) - self._extent, *self.shape), np.float64, cells.data, 0, self._strides)
 
 
 class DenseBuckets:
     def __init__(self, plan: Plan, buckets: range, maximise: bool) -> None:
         self.buckets, self.maximise = buckets, maximise
-        self.first_message = plan.message_starts[0]
         self.sides = _two_sides(list(self._columns(plan, plan.inputs)))
-        self.probes = list(self._columns(plan, plan.probes))
         (self.message,) = self._columns(plan, plan.messages)
+        wanted = [column for side in self.sides for column in side if column.senders.max() >= 0]
+        self._wanted = sorted([*wanted, *self._columns(plan, plan.probes)], key=lambda column: -column.cells)
+        """What is owed a belief."""
+        parents = plan.parent[buckets.start : buckets.stop]
+        self._read_by_dense = parents.min() >= 0 and plan.terms[parents].min() >= DENSE_TERMS
+        self._scaled = False
+        """Whether the forward pass could do without logs."""
+        self._kept_sides: tuple[Floats, Floats, Floats] | None = None
 
     def _columns(self, plan: Plan, operands: Operands) -> Iterator[_Column]:
         operands = operands.of(self.buckets)
         for column, starts in enumerate(operands.start.reshape(len(self.buckets), -1).T):
             yield _Column(plan, starts, operands.pattern[column])
 
-    def forward(self, pool: Floats) -> Floats:
-        """Return the log messages, joined."""
-        left, right = self._log_sides(pool)
-        if not self.maximise and (scaled := _scaled(left, right)):
-            message = log(_contract(scaled[0], scaled[1], self.message.shape))
-            message += scaled[2]
+    def forward(self, pool: Pool) -> None:
+        if not self.maximise and (sides := self._safely_scaled(pool)):
+            self._scaled, (left, right, log_scale) = True, sides
+            if (cells := left.size + right.size) <= pool.spare_cells // 16:
+                self._kept_sides, pool.spare_cells = sides, pool.spare_cells - cells
+            message = _contract(left, right, self.message.shape)
+            if self._read_by_dense:
+                pool.send_plain(self.buckets, message, log_scale)
+                return
+            message = log(message) + log_scale
         else:
-            product = self._by_kept_cell(np.add(left, right, order="C"))
+            product = self._by_kept_cell(self._log_product(pool))
             message = product.max(axis=1)
             if not self.maximise:
-                message[np.isneginf(message)] = 0.0
+                message = finite(message)
                 product -= message[:, None]
                 message += log(np.exp(product, out=product).sum(axis=1))
-        return np.broadcast_to(message, (len(self.buckets), *message.shape[1:])).ravel()
+        pool.send_logs(
+            self.buckets, np.broadcast_to(message, (len(self.buckets), *message.shape[1:])).ravel()
+        )
 
-    def backward(self, pool: Floats, log_scales: Floats, beliefs: Floats) -> None:
+    def backward(self, pool: Pool, beliefs: Floats) -> None:
         """Turn the beliefs of these buckets' messages into those of their inputs and probes."""
-        left, right = self._log_sides(pool)
+        if not self._wanted:
+            return
         belief = self.message.read(beliefs)
-        log_message = self.message.read(pool) + log_scales.reshape(-1, *[1] * len(self.message.shape))
-        log_message[(belief == 0) | (log_message == -np.inf)] = np.inf  # 0/0 is 0
-        wanted = [column for side in self.sides for column in side if column.starts[0] >= self.first_message]
-        wanted += self.probes
-        shapes = [left.shape[1:], right.shape[1:]]
-        if (
-            not self.maximise
-            and all(any(_within(column.shape, shape) for shape in shapes) for column in wanted)
-            and (scaled := _scaled(left, right))
-        ):
-            left, right, log_scale = scaled
-            ratio = belief * np.exp(log_scale - log_message)
-            if math.prod(shapes[0]) < math.prod(shapes[1]):
-                left, right = right, left
-            tables = []
-            if any(not _within(column.shape, right.shape[1:]) for column in wanted):
-                tables.append(left * _contract(ratio, right, left.shape[1:]))
-            if any(not tables or not _within(column.shape, left.shape[1:]) for column in wanted):
-                tables.append(right * _contract(ratio, left, right.shape[1:]))
+        log_scales = pool.log_scales[self.buckets.start : self.buckets.stop]
+        log_scales = log_scales.reshape(-1, *[1] * len(self.message.shape))
+        if self._scaled:
+            tables = self._scaled_beliefs(pool, belief, log_scales)
         else:
-            table = np.subtract(left + right, log_message, order="C")
+            table = self._log_product(pool) - finite(self.message.logs(pool) + log_scales)
+            table = np.ascontiguousarray(table)
             table = self._first_best(table) if self.maximise else np.exp(table, out=table)
             table *= belief
             tables = [table]
-        for column in sorted(wanted, key=lambda column: -math.prod(column.shape)):
+        for column in self._wanted:
             source = min((table for table in tables if _within(column.shape, table.shape[1:])), key=np.size)
             tables.append(_sum_to(source, column.shape))
             column.write(beliefs, tables[-1])
 
-    def _log_sides(self, pool: Floats) -> list[Floats]:
-        nothing = np.zeros((1,) * (1 + len(self.message.shape)))
-        return [
-            reduce(np.add, [column.read(pool) for column in side[::-1]] or [nothing]) for side in self.sides
+    def _scaled_beliefs(self, pool: Pool, belief: Floats, log_scales: Floats) -> list[Floats]:
+        """Return the posteriors of the sides, if those hold all that is wanted, or else of the bucket."""
+        left, right, log_scale = self._kept_sides or self._scaled_sides(pool)
+        plain = self.message.is_plain(pool)
+        message = self.message.read(pool.cells) if plain else np.exp(self.message.logs(pool))
+        # Where the message is zero so is every term, and any finite ratio will do.
+        ratio = message + (message == 0)
+        np.divide(belief, ratio, out=ratio)
+        ratio *= np.exp(np.where(log_scales > -np.inf, log_scale - finite(log_scales), 0.0))
+        if left.size < right.size:
+            left, right = right, left
+        inside = [
+            [_within(column.shape, side.shape[1:]) for column in self._wanted] for side in (left, right)
         ]
+        if not all(map(max, *inside)):
+            return [left * (right * ratio)]
+        tables = []
+        if not all(inside[1]):
+            tables.append(left * _contract(ratio, right, left.shape[1:]))
+        if not tables or not all(inside[0]):
+            tables.append(right * _contract(ratio, left, right.shape[1:]))
+        return tables
+
+    def _log_product(self, pool: Pool) -> Floats:
+        left, right = (self._log_side(pool, side) for side in self.sides)
+        return np.add(left, right, order="C")
+
+    def _log_side(self, pool: Pool, columns: list[_Column]) -> Floats:
+        nothing = np.zeros((1,) * (1 + len(self.message.shape)))
+        return reduce(np.add, [column.logs(pool) for column in columns[::-1]] or [nothing])
+
+    def _scaled_sides(self, pool: Pool) -> tuple[Floats, Floats, Floats]:
+        """Return both sides as values of at most one, and the log scale."""
+        sides, log_scale = [], np.zeros(1)
+        for side in self.sides:
+            plain = [column for column in side if column.is_plain(pool)]
+            tables = [column.read(pool.cells) for column in plain]
+            if len(plain) < len(side) or not side:
+                logs = self._log_side(pool, [column for column in side if column not in plain])
+                peak = finite(logs.max(axis=tuple(range(1, logs.ndim)), keepdims=True))
+                shifted, log_scale = np.subtract(logs, peak, order="C"), log_scale + peak
+                tables.append(np.exp(shifted, out=shifted))
+            sides.append(reduce(np.multiply, sorted(tables, key=np.size)))
+        return sides[0], sides[1], log_scale
+
+    def _safely_scaled(self, pool: Pool) -> tuple[Floats, Floats, Floats] | None:
+        """Return None if a value is lost in scaling, or could be in the product of the sides."""
+        try:
+            with np.errstate(under="raise"):
+                scaled = self._scaled_sides(pool)
+        except FloatingPointError:
+            return None
+        risky = (np.count_nonzero(side < LEAST_SCALED) > np.count_nonzero(side == 0) for side in scaled[:2])
+        return None if any(risky) else scaled
 
     def _by_kept_cell(self, table: Floats) -> Floats:
         return table.reshape(len(table), -1, math.prod(self.message.shape))
@@ -130,7 +189,7 @@ def _two_sides(columns: list[_Column]) -> tuple[list[_Column], list[_Column]]:
     """Deal the operands, largest first, each to the side that is then the smaller table."""
     sides: tuple[list[_Column], list[_Column]] = ([], [])
     shapes = [(1,) * len(columns[0].shape)] * 2
-    for column in sorted(columns, key=lambda column: -math.prod(column.shape)):
+    for column in sorted(columns, key=lambda column: -column.cells):
         grown = [tuple(map(max, shape, column.shape)) for shape in shapes]
         cells = [math.prod(shape) for shape in grown]
         side = int(cells[1] < cells[0] or (cells[1] == cells[0] and len(sides[1]) < len(sides[0])))
@@ -141,20 +200,6 @@ def _two_sides(columns: list[_Column]) -> tuple[list[_Column], list[_Column]]:
 
 def _within(inner: Shape, outer: Shape) -> bool:
     return all(a <= b for a, b in zip(inner, outer, strict=True))
-
-
-def _scaled(*sides: Floats) -> tuple[Floats, Floats, Floats] | None:
-    """Return both sides as values of at most one, and the log scale; None if a product could underflow."""
-    values, log_scale = [], np.zeros(1)
-    for side in sides:
-        peak = side.max(axis=tuple(range(1, side.ndim)), keepdims=True)
-        peak[np.isneginf(peak)] = 0.0
-        shifted = np.subtract(side, peak, order="C")
-        if np.count_nonzero(shifted < LEAST_SCALED_LOG) > np.count_nonzero(shifted == -np.inf):
-            return None
-        values.append(np.exp(shifted, out=shifted))
-        log_scale = log_scale + peak
-    return values[0], values[1], log_scale
 
 
 def _contract(left: Floats, right: Floats, shape: Shape) -> Floats:

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from prmkb.arrays import Bools, Floats, Ints, classify, mix, mix_groups, offsets, places_in_runs
+from prmkb.arrays import Bools, Floats, Ints, classify, distinct, mix, mix_groups, offsets, places_in_runs
 from prmkb.inference.aggregates import decompose
 from prmkb.inference.budget import Budget, OverBudget
 from prmkb.inference.factors import Factors, Scopes, log
@@ -106,7 +106,7 @@ def _converted(
     scopes: Scopes, conversion: Ints, sizes: Ints, starts: Ints, origins: Ints, catalog: Catalog
 ) -> tuple[Ints, Ints]:
     """Copy each table that reads a parent at an ancestor type, with a row for each of the parent's states."""
-    cast = np.unique(scopes.owner[conversion >= 0])
+    cast = distinct(scopes.owner[conversion >= 0])
     axes = mix(places_in_runs(scopes.owner), conversion, sizes[scopes.variable])
     kind, first = classify(mix_groups(scopes.owner, axes, scopes.count)[cast])
     rows, starts, tables = offsets(scopes.lengths), starts.copy(), [origins]

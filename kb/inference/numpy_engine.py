@@ -6,13 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from prmkb.arrays import Floats, Ints, float_totals, offsets, ranges, run_starts
-from prmkb.inference.dense import DenseBuckets
+from prmkb.inference.dense import DENSE_TERMS, DenseBuckets
 from prmkb.inference.factors import finite, log
 from prmkb.inference.plan import TIE, Operands, Outcome, Plan
+from prmkb.inference.pool import Pool
 from prmkb.progress import track
 
-DENSE_TERMS = 1024
-"""Buckets with at least this many terms take the dense path."""
 ALIKE_TERMS = 2048
 """Small buckets of one kind go together if they have this many terms in a round."""
 STEP_TERMS = 1 << 15
@@ -22,25 +21,17 @@ DENSE_STEP_TERMS = 1 << 21
 
 def run(plan: Plan, log_values: Floats, maximise: bool, root_beliefs: Floats | float) -> Outcome:
     """Run the forward pass, and the reverse pass if the plan has probes."""
-    pool = np.empty(plan.message_starts[-1])
-    pool[: len(log_values)] = log_values
-    log_scales = np.zeros(len(plan.terms))
-    projections = _Projections(plan)
-    steps = list(_steps(plan, maximise, projections))
+    pool = Pool(plan, log_values)
+    steps = list(_steps(plan, maximise, _Projections(plan)))
     for step in track(steps, "Collecting"):
-        first, end = step.buckets.start, step.buckets.stop
-        starts = plan.message_starts[first : end + 1]
-        messages = step.forward(pool)
-        log_scales[first:end] = peaks = np.maximum.reduceat(messages, starts[:-1] - starts[0])
-        shifts = finite(peaks) if len(peaks) == 1 else np.repeat(finite(peaks), np.diff(starts))
-        np.subtract(messages, shifts, out=pool[starts[0] : starts[-1]])
+        step.forward(pool)
 
     beliefs = np.zeros(plan.pool_cells)
     if len(plan.probes.bucket):
         beliefs[plan.root_cells] = root_beliefs
         for step in track(steps[::-1], "Distributing"):
-            step.backward(pool, finite(log_scales[step.buckets.start : step.buckets.stop]), beliefs)
-    return Outcome(log_scales, pool[plan.root_cells], beliefs[len(pool) :].copy(), pool)
+            step.backward(pool, beliefs)
+    return Outcome(pool.log_scales, pool.cells[plan.root_cells], beliefs[len(pool.cells) :].copy(), pool.logs)
 
 
 def _steps(
@@ -81,8 +72,14 @@ class _SmallBuckets:
         self.first_terms = offsets(plan.terms[buckets.start : buckets.stop])
         self.sent = slice(plan.message_starts[buckets.start], plan.message_starts[buckets.stop])
 
-    def forward(self, pool: Floats) -> Floats:
-        """Return the log messages, joined."""
+    def forward(self, pool: Pool) -> None:
+        pool.send_logs(self.buckets, self._messages(pool.cells))
+
+    def backward(self, pool: Pool, beliefs: Floats) -> None:
+        """Turn the beliefs of these buckets' messages into those of their inputs and probes."""
+        self._distribute(pool.cells, finite(pool.log_scales[self.buckets.start : self.buckets.stop]), beliefs)
+
+    def _messages(self, pool: Floats) -> Floats:
         term, cell = self._visits(self.plan.inputs.of(self.buckets))
         product = float_totals(term, pool[cell], self.first_terms[-1])
         kept = self._kept_cells()
@@ -93,8 +90,7 @@ class _SmallBuckets:
         peaks = finite(peaks)
         return log(float_totals(kept, np.exp(product - peaks[kept]), len(peaks))) + peaks
 
-    def backward(self, pool: Floats, log_scales: Floats, beliefs: Floats) -> None:
-        """Turn the beliefs of these buckets' messages into those of their inputs and probes."""
+    def _distribute(self, pool: Floats, log_scales: Floats, beliefs: Floats) -> None:
         term, cell = self._visits(self.plan.inputs.of(self.buckets))
         product = float_totals(term, pool[cell], self.first_terms[-1])
         kept = self._kept_cells()
@@ -124,13 +120,13 @@ class _SmallBuckets:
 class _AlikeBuckets(_SmallBuckets):
     """Small buckets of one kind, as a matrix with a row for each term and a column for each bucket."""
 
-    def forward(self, pool: Floats) -> Floats:
+    def _messages(self, pool: Floats) -> Floats:
         product = self._product(pool)
         peaks = finite(product.max(axis=0))
         product -= peaks
         return (log(np.exp(product, out=product).sum(axis=0)) + peaks).T.ravel()
 
-    def backward(self, pool: Floats, log_scales: Floats, beliefs: Floats) -> None:
+    def _distribute(self, pool: Floats, log_scales: Floats, beliefs: Floats) -> None:
         belief, count = self._product(pool), len(self.buckets)
         belief -= finite(pool[self.sent]).reshape(count, -1).T + log_scales
         np.exp(belief, out=belief)

@@ -23,7 +23,8 @@ HOPELESS_VARIABLES = 400
 CELLS_PER_PASS = 100_000
 CELLS_PER_EDGE = 20
 """What one pass of the search costs, and each edge or pair that it reads, in table cells."""
-SEARCH_SHARE = 0.3
+SEARCH_SHARE = 1.7
+"""Running a cell, forward and back, takes about ten times as long as a cell of search. So this is a sixth."""
 MOST_SEARCH_CELLS = 1e9
 
 _Choice = tuple[Bools, Ints, Ints, int]

@@ -6,6 +6,7 @@ variables first. Everything that a bucket reads or writes is an *operand*: a sta
 the messages, then the probes, which are the posteriors asked for.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -107,8 +108,8 @@ class Outcome:
     """The messages of `Plan.roots`, joined."""
     beliefs: Floats
     """The posterior table of each probe, joined. When maximising, the best state has all the weight."""
-    log_pool: Floats | None = None
-    """The factors' tables and all the messages, if the engine had them in memory."""
+    log_pool: Callable[[], Floats] | None = None
+    """Gives the factors' tables and all the messages, if the engine had them in memory."""
 
 
 def make_plan(factors: Factors, order: Order, probes: Scopes = NO_SCOPES) -> Plan:

@@ -5,7 +5,7 @@ The groups share no variable, so one plan serves them all.
 
 import numpy as np
 
-from prmkb.arrays import Bools, Floats, Ints
+from prmkb.arrays import Bools, Floats, Ints, among
 from prmkb.inference.budget import Budget
 from prmkb.inference.elimination import Elimination, Engine
 from prmkb.inference.factors import Factors, Scopes, rescaled
@@ -45,7 +45,7 @@ class Conditionals:
         self._layout = Factors.dense(factors.sizes, np.zeros(0), both).diagonal()
         self._inner = np.bincount(probes.owner, ~kept[probes.variable], probes.count) > 0
         inner = self._layout.scopes.select(self._inner)
-        needed = factors.select(np.isin(group, probed[self._inner]))
+        needed = factors.select(among(group, probed[self._inner]))
         self.work = Elimination(needed.with_ones(inner), budget, inner, kept)
 
     def tables(self, engine: Engine, maximise: bool, log_values: Floats | None = None) -> Floats:

@@ -42,7 +42,7 @@ class Parameters:
         self.row = owners(np.repeat(self._states, cells // self._states))
         """The distribution that each cell belongs to."""
         entries = snapshot.database.columns("infer/entries", used={"cpt": self.ties})
-        self.probs: Floats = np.empty(cells.sum())
+        self.probs: Floats = np.zeros(cells.sum())
         self.probs[self._starts[places(self.ties, entries["cpt"])] + entries["cell"]] = entries["probability"]
 
     def within(self, tables: Tables) -> Floats:

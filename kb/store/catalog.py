@@ -84,12 +84,13 @@ class Catalog:
         self.longest_route = max((route.count(".") + 1 for route in set(routes) if route), default=0)
 
         self.definition_attribute = np.array([row[1] for row in sorted(definitions)], np.int64)
+        self.definition_cells = np.array([row[4] for row in sorted(definitions)], np.int64)
         input_type = dict(zip(owner, kinds, strict=True))
         self.functions = {
             number: StoredFunction(
                 function, state, input_type.get(number, ""), self.attribute_type[attribute]
             )
-            for number, attribute, function, state in definitions
+            for number, attribute, function, state, _ in definitions
             if function
         }
         """By the number of their definition."""

@@ -52,7 +52,7 @@ class Runtime:
     def __init__(self) -> None:
         self.scratch = Path(tempfile.mkdtemp(prefix="prmkb-"))
         weakref.finalize(self, shutil.rmtree, self.scratch, ignore_errors=True)
-        self.sealed = False
+        self.sealed, self._memory = False, 0.0
         self.root = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -70,8 +70,10 @@ class Runtime:
             self.sealed = True
 
     def limit(self, memory: float) -> None:
-        """Spill to disk beyond this many bytes."""
-        self.root.execute(f"SET memory_limit = '{int(memory)}B'")
+        """Spill to disk beyond about this many bytes."""
+        if not 0.95 * memory <= self._memory <= 1.05 * memory:
+            self.root.execute(f"SET memory_limit = '{int(memory)}B'")
+            self._memory = memory
 
 
 def _no_room(error: Exception) -> PrmkbError:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.arrays import NO_INTS, Bools, Floats, Hashes, Ints, distinct, mix, mix_groups, run_starts
+from prmkb.arrays import NO_INTS, Bools, Floats, Hashes, Ints, among, distinct, mix, mix_groups, run_starts
 from prmkb.store import steps
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database, Table
@@ -53,7 +53,7 @@ class Findings:
         return first & np.append(first[1:], True)[: len(first)]
 
     def on(self, variables: Ints) -> "Findings":
-        return self[np.isin(self.variable, variables)]
+        return self[among(self.variable, variables)]
 
     def moved(self, variable: Ints) -> "Findings":
         """Put each row on another variable, or drop it for -1."""
@@ -62,7 +62,7 @@ class Findings:
     def overridden_by(self, other: "Findings") -> "Findings":
         if not len(other):
             return self
-        return Findings.joined([self[~np.isin(self.variable, other.variable)], other]).sorted()
+        return Findings.joined([self[~among(self.variable, other.variable)], other]).sorted()
 
     def digests(self, variables: Ints) -> Hashes:
         """Hash the finding on each of the sorted `variables`, which include all that have one; 0 for none."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from prmkb import progress
-from prmkb.arrays import NO_INTS, components, distinct, offsets
+from prmkb.arrays import NO_INTS, among, components, distinct, offsets
 from prmkb.errors import Problem, refuse
 from prmkb.store.catalog import Catalog
 from prmkb.store.cycles import refuse_cycles
@@ -54,7 +54,7 @@ def _place(database: Database, catalog: Catalog, everything: bool) -> None:
     if catalog.longest_route:
         followed = sorted({slot for route in set(catalog.chain_route) for slot in route.split(".")})
         ties = database.columns("ground/ties", followed={"slot": np.array(followed, object)})
-        nearby = np.isin(ties["instance"], instance)
+        nearby = among(ties["instance"], instance)
         ties = {name: column[nearby] for name, column in ties.items()}
     component = components(int(instance.max(initial=0)) + 1, ties["instance"], ties["target"])[instance]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.arrays import Bools, Ints, distinct
+from prmkb.arrays import NO_INTS, Bools, Ints, Texts, distinct, places_in_runs
 from prmkb.errors import MOST_LISTED, Place, Problem, refuse, suggest
 from prmkb.store.catalog import Catalog
 from prmkb.store.clock import Clock
@@ -97,7 +97,7 @@ class _Reading(NamedTuple):
 
 
 def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resolved:
-    """Look up all names in one statement. Of the ways to read a name, the first that fits wins."""
+    """Look up all names at once. Of the ways to read a name, the first that fits wins."""
     readings = [
         (k, reading)
         for k, name in enumerate(names)
@@ -106,8 +106,15 @@ def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resol
     name = np.array([k for k, _ in readings], np.int64)
     cls, ids, attribute = np.array([reading for _, reading in readings], object).reshape(-1, 3).T
     whole = np.equal(ids, np.array(None)).astype(bool)
-    columns = {"reading": np.arange(len(name)), "class": cls, "id": ids, "name": attribute, "whole": whole}
-    rows = database.columns("resolve_names", reading=columns)
+    parts = [dict.fromkeys(("reading", "variable", "attribute", "instance", "component"), NO_INTS)]
+    if len(some := np.flatnonzero(~whole)):
+        columns = {"reading": some, "class": cls[some], "id": ids[some], "name": attribute[some]}
+        parts.append(database.columns("named_variables", reading=columns))
+    if len(some := np.flatnonzero(whole)):
+        parts.append(database.columns("class_variables", reading=_by_subclass(catalog, some, cls, attribute)))
+    rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    order = np.argsort(rows["reading"] << 38 | rows["instance"], kind="stable")
+    rows = {key: column[order] for key, column in rows.items()}
     reading = rows.pop("reading")
     fits = np.flatnonzero(whole | (np.bincount(reading, minlength=len(name)) > 0))
     chosen = np.full(len(names), -1)
@@ -127,10 +134,28 @@ def find_variables(database: Database, catalog: Catalog, names: Sequence[str]) -
     return resolved
 
 
+def _by_subclass(catalog: Catalog, readings: Ints, cls: Texts, name: Texts) -> dict[str, Ints | Texts]:
+    pairs = [
+        (k, catalog.attributes[subclass][name[k]])
+        for k in readings.tolist()
+        for subclass, _ in catalog.subclasses[cls[k]]
+        if name[k] in catalog.attributes[subclass]
+    ]
+    reading, attribute = np.array(pairs, np.int64).T
+    classes, position = catalog.attribute_class, places_in_runs(catalog.attribute_class)
+    return {
+        "reading": reading,
+        "attribute": attribute,
+        "class": classes[attribute],
+        "position": position[attribute],
+    }
+
+
 def _readings(catalog: Catalog, name: str) -> Iterator[_Reading]:
     if len(owners := catalog.declarers.get(name, [])) == 1:
         yield _Reading(owners[0], None, name)
-    elif name in catalog.attributes.get(catalog.plain_class, ()):
+        return
+    if name in catalog.attributes.get(catalog.plain_class, ()):
         yield _Reading(catalog.plain_class, "", name)
     if LIFTED_ATTRIBUTE in catalog.declarers:
         yield _Reading("lifted variable", name, LIFTED_ATTRIBUTE)

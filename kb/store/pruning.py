@@ -70,13 +70,11 @@ def assemble(
 
 
 def _tables(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
-    entries = database.columns("infer/entries", used={"cpt": cpts})
-    table = places(cpts, entries["cpt"])
-    starts = offsets(np.bincount(table, minlength=len(cpts)))
-    probs = np.empty(starts[-1])
-    probs[starts[table] + entries["cell"]] = entries["probability"]
-    if not catalog.has_formulas:
-        return Tables(cpts, cpts, starts, probs)
-    return Tables(
-        cpts, database.columns("infer/definitions", used={"cpt": cpts})["definition"], starts, probs
-    )
+    used, definition = {"cpt": cpts}, cpts
+    if catalog.has_formulas:
+        definition = database.columns("infer/definitions", used=used)["definition"]
+    entries = database.columns("infer/entries", used=used)
+    starts = offsets(catalog.definition_cells[definition])
+    probs = np.zeros(starts[-1])
+    probs[starts[places(cpts, entries["cpt"])] + entries["cell"]] = entries["probability"]
+    return Tables(cpts, definition, starts, probs)

@@ -1,8 +1,6 @@
 """Time steps: how a variable at a step is numbered, and which tables hold which steps."""
 
-import numpy as np
-
-from prmkb.arrays import Ints
+from prmkb.arrays import Ints, distinct
 from prmkb.store.database import Database, Table, quote, schema
 
 STATIC = -1
@@ -44,7 +42,7 @@ def provide(database: Database, steps: Ints) -> None:
     if not (steps >= 0).any():
         return
     stored = partitions(database)
-    if new := sorted(set(np.unique(steps[steps >= 0] // PARTITION_STEPS).tolist()) - set(stored)):
+    if new := sorted(set(distinct(steps[steps >= 0] // PARTITION_STEPS).tolist()) - set(stored)):
         for part in new:
             database.execute(schema("partition"), **{kind: table(kind, part) for kind in _KINDS})
         database.insert_rows("part", [(k, k * PARTITION_STEPS, (k + 1) * PARTITION_STEPS - 1) for k in new])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.arrays import Bools, Ints, distinct, offsets, ranges
+from prmkb.arrays import Bools, Ints, among, distinct, offsets, ranges
 from prmkb.inference.budget import BYTES_PER_BUCKET_CELL, Budget, OverBudget
 from prmkb.store.evidence import Findings
 from prmkb.store.names import locate
@@ -87,7 +87,7 @@ class Timeline:
         bounds = np.full(
             len(components), STATIC if self.settings.maximise else min(needed - 1, job.end, self.until)
         )
-        touched = np.isin(owners.component, components)
+        touched = among(owners.component, components)
         np.minimum.at(bounds, np.searchsorted(components, owners.component[touched]), given[touched] - 1)
         for start, tame, some in checkpoints.latest(database, components, bounds, self.eps):
             if start == job.end:
@@ -104,7 +104,7 @@ class Timeline:
                 slices = Slices(part, members_of(part, cohorts.components[cohort]), history, self.settings)
                 fleet = Fleet(slices, self.settings.maximise, self.eps)
                 yield Route(part, start, _about(message, part), history, fleet)
-            rest = ~np.isin(cohorts.of_variable, fleets)
+            rest = ~among(cohorts.of_variable, fleets)
             if start == STATIC and not job.checkpoints and rest.any():
                 rest &= self._needed(template, job)
             if rest.any():
@@ -192,4 +192,4 @@ class Timeline:
 
 
 def _about(message: Message, template: Template) -> Message:
-    return message.select(np.isin(message.component, template.ground.variables.component))
+    return message.select(among(message.component, template.ground.variables.component))
