@@ -1,19 +1,36 @@
-"""The start of the program `prmkb`."""
+"""The start and the end of the program `prmkb`, which would otherwise take most of a short command's time."""
 
+import atexit
 import gc
+import os
 import sys
+from contextlib import suppress
 
 
 def start() -> None:
-    # Searching the imported modules for garbage, now and again at exit, would slow a short command.
-    gc.disable()
+    status = [1]
+    atexit.register(_leave, status)  # it is the first to be registered, and so the last to run
+    gc.disable()  # the imports make no garbage
     try:
+        from prmkb.store.database import Runtime
+
+        Runtime.start_ahead()
         from prmkb.cli.main import main
+
+        gc.freeze()
+        gc.enable()
+        main(sys.argv[1:])
     except KeyboardInterrupt:
-        sys.exit(130)
-    gc.freeze()
-    gc.enable()
-    main(sys.argv[1:])
+        status[0] = 130
+    except SystemExit as end:
+        status[0] = int(end.code or 0)
+
+
+def _leave(status: list[int]) -> None:
+    """Every file is closed by now, so there is no need to free each module and object."""
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stdout.flush()
+    os._exit(status[0])
 
 
 if __name__ == "__main__":

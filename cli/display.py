@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from prmkb import Explanation, Fitted, Joint, Marginals, Mined, MostProbable, Report, Rows, output
+from prmkb import Joint, Marginals, MostProbable, Report, Rows, output
 from prmkb.cli import terminal
 from prmkb.cli.options import Form, Output
 from prmkb.errors import printable
 from prmkb.inference.budget import bytes_text
+from prmkb.store.report import Record
 
 MOST_TERMINAL_ROWS = 60
 FEW_ROWS = 1000
@@ -35,7 +36,7 @@ def show(result: output.Result, form: Form, dry_run: bool = False) -> None:
         say("", f"ln P(states, evidence) = {result.log_probability:.6f}")
     elif isinstance(result, Report):
         _print_report(result)
-    elif isinstance(result, output.Record):
+    elif isinstance(result, Record):
         _print_record(result)
     else:
         _print_rows(output.rows_of(result))
@@ -88,7 +89,9 @@ def _print_report(report: Report) -> None:
     _print_table(lines or [("nothing changed",)])
 
 
-def _print_record(record: output.Record) -> None:
+def _print_record(record: Record) -> None:
+    from prmkb import Explanation, Fitted, Mined
+
     fields = asdict(record)
     stages, patterns, statements = (fields.pop(name, ()) for name in ("stages", "described", "statements"))
     if isinstance(record, Explanation):

@@ -58,7 +58,7 @@ def settings_of(
     return Settings(budget, method, engine, approximate)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Asking:
     snapshot: Snapshot
     given: Findings

@@ -27,7 +27,7 @@ _ANY_ZERO = "SELECT 1 FROM entry WHERE probability = 0 UNION ALL SELECT 1 FROM c
 _HINT = "correct one of these findings, or withdraw it with `observe --retract`; `check` lists all conflicts."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Risks:
     """The findings and factors that can have weight zero."""
 

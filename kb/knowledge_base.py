@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace as changed
 from functools import partial
 from pathlib import Path
-from typing import Self, Unpack, cast
+from typing import TYPE_CHECKING, Self, Unpack, cast
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from prmkb.exporting.exported import Exported, export
 from prmkb.formats.models import read_model
 from prmkb.inference.budget import Budget
 from prmkb.plotting.picture import Picture, drawing
-from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
 from prmkb.refusals import naming_the_width
 from prmkb.results import Joint, Marginals, MostProbable
 from prmkb.rows import Rows
@@ -37,6 +36,9 @@ from prmkb.store.snapshot import Snapshot
 from prmkb.store.storage import File, Memory
 from prmkb.temporal.periods import Period, Time
 from prmkb.upkeep import after_change
+
+if TYPE_CHECKING:
+    from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
 
 _SQL_HINT = "give one SELECT over the views, which `SELECT view_name FROM duckdb_views` lists."
 
@@ -190,7 +192,7 @@ class KnowledgeBase:
 
     def explain(
         self, *targets: str, log_evidence: bool = False, sql: bool = False, **options: Unpack[Options]
-    ) -> Explanation:
+    ) -> "Explanation":
         """Return what `query` would do and cost, without doing it. With `sql`, its statements too."""
         from prmkb.explaining import explain
 
@@ -232,7 +234,7 @@ class KnowledgeBase:
         with self._reading() as snapshot, asking(snapshot, {"given": given, "memory": memory}) as asked:
             return asked.checker.conflicts()
 
-    def mine(self, memory: str | int | None = None, dry_run: bool = False) -> Mined:
+    def mine(self, memory: str | int | None = None, dry_run: bool = False) -> "Mined":
         """Find and store patterns, their matches and cached factors, in place of the earlier ones."""
         from prmkb.mining import mine
 
@@ -248,7 +250,7 @@ class KnowledgeBase:
         every: int | None = None,
         dry_run: bool = False,
         **options: Unpack[Options],
-    ) -> Advanced:
+    ) -> "Advanced":
         """Store forward messages up to the latest evidence or step `to`, a checkpoint `every` so many."""
         from prmkb.advancing import advance
 
@@ -263,7 +265,7 @@ class KnowledgeBase:
         iterations: int = 200,
         memory: str | int | None = None,
         dry_run: bool = False,
-    ) -> Fitted:
+    ) -> "Fitted":
         """Learn tables from `cases`, or else from the stored evidence. `prior` is a count per cell."""
         from prmkb.learning.fitting import fit
 
@@ -305,7 +307,9 @@ class KnowledgeBase:
             database.select_into("selected", statement, None, _SQL_HINT)
         return Rows("FROM selected", database)
 
-    def info(self) -> Info:
+    def info(self) -> "Info":
+        from prmkb.records import Info
+
         with self._storage.reading() as database:
             info, clock = Info(*database.run("info")[0]), Clock.stored(database)
         return (

@@ -12,13 +12,11 @@ import numpy as np
 
 from prmkb import overwriting
 from prmkb.errors import Place, PrmkbError, cause_of
-from prmkb.records import Advanced, Explanation, Fitted, Info, Mined
 from prmkb.results import Tabular
 from prmkb.rows import Rows
 from prmkb.samples import Samples
-from prmkb.store.report import Report
+from prmkb.store.report import Record
 
-Record = Advanced | Explanation | Fitted | Info | Mined | Report
 Result = Tabular | Rows | Record
 FORMATS = ("csv", "json", "parquet")
 

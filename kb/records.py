@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from prmkb.store.report import Record
 from prmkb.structure.work import Stage
 
 
-@dataclass(frozen=True)
-class Explanation:
+@dataclass
+class Explanation(Record):
     """What a query would do. Operations are table cells visited, with shared work counted once."""
 
     method: str
@@ -29,7 +30,7 @@ class Explanation:
     """The SQL that would run, by the name of its file."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class TimeExplanation:
     interface: dict[str, int]
     """The attributes that the next step reads, with the number of variables of each."""
@@ -43,8 +44,8 @@ class TimeExplanation:
     step_operations: int
 
 
-@dataclass(frozen=True)
-class Info:
+@dataclass
+class Info(Record):
     """What is stored."""
 
     format_version: int
@@ -65,7 +66,7 @@ class Info:
     """The attributes whose tables come from `fit`."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pattern:
     """A dynamic class. Its instances are numbered from one, in the order of `classes`."""
 
@@ -77,8 +78,8 @@ class Pattern:
     saved_operations: int
 
 
-@dataclass(frozen=True)
-class Mined:
+@dataclass
+class Mined(Record):
     patterns: int
     matches: int
     coverage: float
@@ -87,8 +88,8 @@ class Mined:
     described: list[Pattern]
 
 
-@dataclass(frozen=True)
-class Advanced:
+@dataclass
+class Advanced(Record):
     time: int | str
     groups: int
     """The number of distinct messages at that step."""
@@ -101,8 +102,8 @@ class Advanced:
     """How well the clusters of the last taming stand apart."""
 
 
-@dataclass(frozen=True)
-class Fitted:
+@dataclass
+class Fitted(Record):
     tables: list[str]
     """The attributes whose tables were learned."""
     kept: dict[str, str]

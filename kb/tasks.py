@@ -22,7 +22,7 @@ MOST_SPLITS = 200
 """Where an approximation is allowed, a component that needs more sets of targets counts as too wide."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     ground: Ground
     targets: Ints
@@ -35,7 +35,7 @@ class Task:
     """The instances of each stored match, if patterns are stored."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """The work for some of the targets."""
 
@@ -50,7 +50,7 @@ class Part:
     """Whether its total is part of the task's. Sets of targets that share their evidence count it once."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reply:
     log_total: float
     beliefs: Floats

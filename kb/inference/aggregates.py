@@ -33,7 +33,7 @@ from prmkb.model.aggregates import Fold
 MOST_UNGUIDED_INPUTS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Aggregates:
     """Ground aggregates, and their inputs sorted by aggregate and variable."""
 
@@ -46,7 +46,7 @@ class Aggregates:
     conversions: Sequence[Ints]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Nodes:
     """Variables that each hold a running state of an aggregate; a domain lists the states by value."""
 

@@ -22,7 +22,7 @@ from prmkb.inference.plan import Outcome, make_plan
 Engine = Literal["auto", "sql", "numpy"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Solution:
     log_total: float
     """The log of the sum over all states of the factors' product or, when maximising, of its maximum."""

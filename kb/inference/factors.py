@@ -28,7 +28,7 @@ from prmkb.arrays import (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scopes:
     """Lists of variables, as one (owner, variable) row per member, sorted by owner. Some may be empty."""
 
@@ -100,7 +100,7 @@ class Scopes:
 NO_SCOPES = Scopes(0, NO_INTS, NO_INTS)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Factors:
     """Factor f at states x is exp(log_values[starts[f] + sum of strides * x over its rows of scopes])."""
 

@@ -17,7 +17,7 @@ from prmkb.store.evidence import Findings
 from prmkb.store.ground import Ground
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Network:
     """Its variables are those of the ground, and after them the inner nodes of aggregates."""
 

@@ -31,7 +31,7 @@ _Choice = tuple[Bools, Ints, Ints, int]
 """The vertices to eliminate next, both ends of the edges that this adds, and the number of pairs read."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Heuristic:
     score: Literal["size", "fill", "weighted fill"]
     slack: float
@@ -42,7 +42,7 @@ class Heuristic:
     """Whether to accept larger buckets for fewer rounds."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Order:
     variables: Ints
     """The eliminated variables, first to last."""
@@ -98,7 +98,7 @@ def _heuristics() -> Iterator[Heuristic]:
         yield Heuristic("fill", slack=0.3, window=6.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Graph:
     """The variables still to go, renumbered from zero, and an edge each way between neighbours."""
 

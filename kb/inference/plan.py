@@ -21,7 +21,7 @@ TIE = 1e-12
 """Log weights this close count as tied, so that rounding does not decide which best state is given."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Patterns:
     """Row p has a bucket's axis sizes, padded with leading ones, and an operand's stride along each."""
 
@@ -38,7 +38,7 @@ class Patterns:
         return offset
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operands:
     """Sorted by bucket, and within a bucket by pattern."""
 
@@ -51,7 +51,7 @@ class Operands:
         return Operands(self.bucket[first:end], self.start[first:end], self.pattern[first:end])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     """Buckets are numbered by round, and within a round by size, with those of one kind together."""
 
@@ -98,7 +98,7 @@ class Plan:
         return probed and probed + self.forward_operations
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Outcome:
     """What an engine returns."""
 

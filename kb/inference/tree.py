@@ -13,7 +13,7 @@ MOST_ALIKE_OPERANDS = 48
 hence accurate, and spares a large bucket from visiting each of them."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BucketTree:
     """Each bucket multiplies its factors and its children's messages, then sums out its own variables."""
 

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -62,6 +63,15 @@ class Runtime:
             }
         )
 
+    @staticmethod
+    def start_ahead() -> None:
+        """Start one in another thread, for the next `new`. That takes as long as a small query."""
+        _ahead.append(ThreadPoolExecutor(1).submit(Runtime))
+
+    @staticmethod
+    def new() -> "Runtime":
+        return _ahead.pop().result() if _ahead else Runtime()
+
     def seal(self) -> None:
         """Shut off the network, and every file but the scratch folder and the databases attached now."""
         if not self.sealed:
@@ -82,7 +92,8 @@ def _no_room(error: Exception) -> PrmkbError:
 
 
 _in_use: ContextVar[Runtime | None] = ContextVar("runtime", default=None)
-_spare = cache(Runtime)
+_ahead: list[Future[Runtime]] = []
+_spare = cache(Runtime.new)
 
 
 class Database:
@@ -198,8 +209,6 @@ class Database:
 
     def _run_aside(self, text: str, values: dict[str, Any]) -> None:
         """Run in another thread: DuckDB misses Ctrl-C within a recursion, and a user's may never end."""
-        from concurrent.futures import ThreadPoolExecutor, wait
-
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(self.connection.execute, text, values)
             try:

@@ -16,7 +16,7 @@ from prmkb.store.report import Changes
 from prmkb.store.steps import at_step, step_of, variable_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Findings:
     """One row for each state that a finding allows, with its likelihood. Sorted by variable and state."""
 

@@ -9,7 +9,7 @@ from prmkb.store.evidence import Findings
 from prmkb.store.names import Variables
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tables:
     """The CPTs in use. That of an aggregate has no cells."""
 
@@ -20,7 +20,7 @@ class Tables:
     probs: Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Arcs:
     """Sorted by child, then by chain, which is the order of a table's parents."""
 
@@ -42,7 +42,7 @@ class Arcs:
         return replace(arcs, child=owners(counts[children]))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ground:
     """Arcs and findings name variables by their *place* in `variables`."""
 

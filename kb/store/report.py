@@ -16,8 +16,13 @@ class Changes:
         return Changes(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
+@dataclass(init=False, repr=False, eq=False)
+class Record:
+    """A result that is a few named fields, and no table."""
+
+
 @dataclass
-class Report:
+class Report(Record):
     model: Changes = Changes()
     instances: Changes = Changes()
     """An instance counts as changed when it moves to another class."""

@@ -10,7 +10,7 @@ from prmkb.store.clock import Clock
 from prmkb.store.database import Database
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     database: Database
     catalog: Catalog

@@ -21,7 +21,7 @@ Value = str | tuple[float, ...] | frozenset[str]
 """A state or `a|b`, likelihoods in state order, or a set of states."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stated:
     """What one source says, a row for each variable that it speaks of."""
 

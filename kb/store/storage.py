@@ -24,7 +24,7 @@ class Memory:
     """A knowledge base that lasts until it is closed."""
 
     def __init__(self) -> None:
-        self._runtime, self._has_views = Runtime(), False
+        self._runtime, self._has_views = Runtime.new(), False
         self._runtime.seal()
         with Database(self._runtime) as database:
             database.execute("ATTACH ':memory:' AS base; USE base")
@@ -88,7 +88,7 @@ class File:
     @contextmanager
     def _draft(self, keep: bool) -> Iterator[Database]:
         with self._faults(), tempfile.TemporaryDirectory(prefix=".prmkb-", dir=self.path.parent) as folder:
-            draft, database = Path(folder, "draft"), Database(Runtime())
+            draft, database = Path(folder, "draft"), Database(Runtime.new())
             # The older storage version costs nothing, and older stock clients can open it.
             with _attached(database, draft, "STORAGE_VERSION 'v1.4.0'", self.place):
                 with database.transaction():
@@ -109,7 +109,7 @@ class File:
             raise PrmkbError("there is no such knowledge base", self.place, "create one with `prmkb load`.")
         if not self.path.is_file():
             raise self._not_ours()
-        self._runtime = self._runtime or Runtime()
+        self._runtime = self._runtime or Runtime.new()
         database = Database(self._runtime)
         with self._faults(), _attached(database, self.path, f"READ_ONLY {not write}", self.place, self.wait):
             try:

@@ -13,7 +13,7 @@ from prmkb.inference.factors import Scopes, log
 from prmkb.inference.network import build_network
 from prmkb.inference.summaries import Conditionals, Messages
 from prmkb.store.evidence import NO_FINDINGS, Findings
-from prmkb.store.steps import FOREVER, STATIC, step_of, variable_of
+from prmkb.store.steps import FOREVER, PARTITION_STEPS, STATIC, step_of, variable_of
 from prmkb.structure.settings import Settings
 from prmkb.temporal.history import History
 from prmkb.temporal.template import Template
@@ -53,7 +53,7 @@ class Slices:
         self.member, self.local = np.empty((2, len(template)), np.int64)
         """For each place, its component's row of `members`, and its column there."""
         self.member[members], self.local[members] = np.indices(members.shape)
-        self.span = max(BLOCK_CELLS // (len(members) * math.prod(self.shape)), 1)
+        self.span = min(max(BLOCK_CELLS // (len(members) * math.prod(self.shape)), 1), PARTITION_STEPS)
 
     def readings(self, first: int, last: int) -> tuple[Hashes, Findings, Ints]:
         """Hash what is read of each component at each step, with its phase in the lowest two bits.
