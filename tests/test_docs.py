@@ -26,12 +26,13 @@ from tests.conftest import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 SAVED = re.compile(r"(?://|--|#) file: (\S+)\n")
-COMMAND = re.compile(r"""^\$ ((?:[^"\n\\]|\\[\s\S]|"[^"]*")*)\n((?:(?!\$ ).*\n)*)""", re.M)
+COMMAND = re.compile(r"""^\$ ((?:[^"\n\\]|\\[\s\S]|"(?:[^"\\]|\\[\s\S])*")*)\n((?:(?!\$ ).*\n)*)""", re.M)
 LOOSE = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
 def run_console(block):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    assert not COMMAND.sub("", block)
     for command, shown in COMMAND.findall(block):
         done = subprocess.run(
             ["bash", "-c", command],

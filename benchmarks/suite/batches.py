@@ -58,15 +58,17 @@ def run_batch(setting: Setting, name: str, rows: int) -> tuple[Cost, Path, Path]
 
 
 def peer_loop(network: Any, cases: Path, target: str) -> tuple[Cost, np.ndarray]:
-    """Time the loop alone, with the rows already in memory, on the faster of pyAgrum's engines."""
+    """Time the loop alone, with the rows already in memory, by pyAgrum's fastest engine and thread count."""
     table = parquet.read(cases).limit(PEER_ROWS)
     rows = [
         {name: label for name, label in zip(table.columns, row, strict=True) if label}
         for row in table.fetchall()
     ]
 
-    def loop(name: str) -> tuple[Cost, np.ndarray]:
+    def loop(name: str, one_thread: bool) -> tuple[Cost, np.ndarray]:
         engine = getattr(peer.import_pyagrum(), name)(network)
+        if one_thread:
+            engine.setNumberOfThreads(1)
         engine.addTarget(target)
 
         def answer(findings: dict[str, str]) -> list[float]:
@@ -75,4 +77,5 @@ def peer_loop(network: Any, cases: Path, target: str) -> tuple[Cost, np.ndarray]
 
         return timed(lambda: np.array([answer(row) for row in rows]))
 
-    return min(map(loop, peer.ENGINES), key=lambda run: run[0].seconds)
+    runs = [loop(name, one_thread) for name in peer.ENGINES for one_thread in (True, False)]
+    return min(runs, key=lambda run: run[0].seconds)

@@ -79,12 +79,12 @@ def lookup(setting: Setting) -> Rows:
 
 def workers(setting: Setting) -> Rows:
     """Two workers against one, with one thread each, inference alone"""
-    large = setting.base("datacenter", 300_000)
+    large = setting.base("datacenter", 1_000_000)
     (one, first), (two, second) = (
         ours.inference(large, ours.probs, one_thread=True, workers=n) for n in (1, 2)
     )
     check_same(first, second)
-    yield {"Workload": "datacenter 300000", "One worker": spent(one), "Two workers": spent(two)}
+    yield {"Workload": "datacenter 1000000", "One worker": spent(one), "Two workers": spent(two)}
     yield at_least("Speed-up", one.seconds / two.seconds, 1.5)
 
     with prmkb.open(setting.workload("datacenter", 1000)) as kb:

@@ -1,11 +1,13 @@
 """The routine of a network's operator: rank the faults after a storm of alarms, and rewire a little."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
 
+import prmkb
 from benchmarks import parquet
-from benchmarks.harness import BenchmarkError, best, best_command, repeats, run_prmkb
+from benchmarks.harness import BenchmarkError, Cost, best, best_command, repeats, run_prmkb, timed
 from benchmarks.report import Rows, at_most, spent
 from benchmarks.setting import Setting, first_load
 from benchmarks.workloads import Column, Rng, Workload, coin, ids, write
@@ -51,7 +53,16 @@ def updates(setting: Setting) -> Rows:
     jobs = {"First load": load, "Load of 100 rows": update, "Plain query": plain, "Top 20 per region": ranked}
     yield {name: spent(cost) for name, cost in jobs.items()}
     yield at_most("Ranking against the plain query", ranked.seconds / plain.seconds, 1.5)
-    yield at_most("100 changed rows against the first load", update.seconds / load.seconds, 0.2)
+    yield at_most("100 changed rows against the first load, commands", update.seconds / load.seconds, 0.2)
+    load = best(loading(setting.scratch / f"devices-{k}.duckdb", folder) for k in repeats())
+    update = best(loading(kb, rewiring(rng, devices, folder / "rewired")) for _ in repeats())
+    figure = f"The same in the library, {spent(update)} and {spent(load)}"
+    yield at_most(figure, update.seconds / load.seconds, 0.2)
+
+
+def loading(path: Path, source: Path) -> Cost:
+    with warnings.catch_warnings(action="ignore"), prmkb.open(path) as kb:  # it names the column `region`
+        return timed(lambda: kb.load(source))[0]
 
 
 def random_uplinks(rng: Rng, devices: np.ndarray) -> np.ndarray:
