@@ -9,6 +9,7 @@ import numpy as np
 from prmkb import tasks
 from prmkb.arrays import NO_INTS, distinct
 from prmkb.inference.budget import OverBudget
+from prmkb.inference.sql_engine import STATEMENTS
 from prmkb.question import Question
 from prmkb.records import Explanation, TimeExplanation
 from prmkb.store.database import statement
@@ -19,7 +20,6 @@ from prmkb.temporal.timeline import Route, Timeline
 from prmkb.temporal.windows import Windows
 from prmkb.temporal_question import TemporalQuestion
 
-_ENGINE = ("infer/engine", "infer/forward", "infer/backward")
 _MINING = ("mine/boundary_graph", "mine/embeddings", "mine/extensions")
 
 
@@ -51,7 +51,7 @@ class _Tally:
             "bp" if self.stages else "ve",
         )
         stages = sorted(self.stages.values(), key=lambda stage: stage.stage == "rounds")
-        names += _MINING * (method == "pd") + _ENGINE * any(stage.engine == "sql" for stage in stages)
+        names += _MINING * (method == "pd") + STATEMENTS * any(stage.engine == "sql" for stage in stages)
         return Explanation(
             method=method,
             reason=self.methods.get(

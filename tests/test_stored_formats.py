@@ -9,7 +9,7 @@ from prmkb.store.storage import FORMAT_VERSION
 from tests.conftest import ROOT
 
 pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-VIEWS = "SELECT view_name FROM duckdb_views WHERE comment IS NOT NULL"
+VIEWS = "SELECT DISTINCT table_name FROM duckdb_columns WHERE comment IS NOT NULL"
 
 
 def unpacked(version, kind, folder):
