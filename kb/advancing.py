@@ -21,9 +21,11 @@ def advance(asked: Asking, period: Period, every: int | None) -> Advanced:
         raise PrmkbError(
             "the model has no time steps to advance through", hint="`advance` needs a model that uses prev."
         )
-    if len(asked.given) or asked.period != Period() or (every is not None and every < 1):
+    if every is not None and every < 1:
+        raise PrmkbError(f"--every must be at least 1, and is {every}")
+    if len(asked.given) or asked.period != Period():
         raise PrmkbError(
-            "`advance` takes a step, a taming and a spacing of at least 1, and only stored evidence"
+            "`advance` reads only the stored evidence", hint="leave out given, at, until and filter."
         )
     period.check(snapshot)
     last = period.resolve(snapshot, NO_FINDINGS)[0][-1]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
 from prmkb.checking import Checker
@@ -13,8 +12,10 @@ from prmkb.inference.budget import Budget
 from prmkb.inference.elimination import Engine
 from prmkb.question import Question
 from prmkb.refusals import naming_the_width
+from prmkb.rows import Rows
 from prmkb.store.evidence import Findings
 from prmkb.store.findings import Finding, read_findings
+from prmkb.store.inputs import Frame, is_frame
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import FOREVER
 from prmkb.structure.settings import Method, Settings
@@ -44,8 +45,12 @@ class Options(TypedDict, total=False):
     tame: float | None
 
 
-def listed(findings: Given | None) -> list[Finding]:
-    return [findings] if isinstance(findings, str | Path | Mapping) else list(findings or ())
+def listed(findings: Given | Rows | Frame) -> list[Finding]:
+    if isinstance(findings, Rows):  # the conflicts of `check`
+        return [name for (name,) in findings.reshaped("SELECT target")]
+    if isinstance(findings, Iterable) and not isinstance(findings, str | Mapping) and not is_frame(findings):
+        return list(findings)
+    return [] if findings is None else [findings]
 
 
 def settings_of(

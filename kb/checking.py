@@ -24,7 +24,7 @@ MOST_AT_ONCE = 256
 MOST_WIDE_TRIES = 16
 """After so many chunks have proved too wide, the others that do are not divided further."""
 _ANY_ZERO = "SELECT 1 FROM entry WHERE probability = 0 UNION ALL SELECT 1 FROM cpt WHERE cells = 0 LIMIT 1"
-_HINT = "correct one of these findings, or withdraw it with `observe --retract`; `check` lists all conflicts."
+_HINT = "correct one of these findings, or withdraw it with `observe --retract`; `check` lists the conflicts."
 
 
 @dataclass(frozen=True, eq=False)

@@ -136,7 +136,7 @@ class KnowledgeBase:
     def observe(
         self,
         *findings: Finding,
-        retract: Given = (),
+        retract: Given | Rows | Frame = (),
         select: str | None = None,
         step: str | None = None,
         start: str | None = None,

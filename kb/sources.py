@@ -44,7 +44,7 @@ class Sources:
         """A folder stands for the models, tables and rules in it. A file named twice is read once."""
         sources = Sources()
         for given in paths:
-            path, (name, named) = Path(given), split_name(given)
+            (name, named), path = split_name(given), Path(given)
             if path.is_dir():
                 sources._add_folder(path)
             elif tables := NamedTable.parse(given):

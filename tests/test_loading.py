@@ -198,3 +198,45 @@ def test_more_classes_and_rows_take_no_more_statements(tmp_path, monkeypatch):
         Database, "fetch", fetch := create_autospec(Database.fetch, side_effect=Database.fetch)
     )
     assert statements(100) == statements(2)
+
+
+def test_properties_become_slots_and_findings_when_the_model_learns_their_names(tmp_path):
+    kb = prmkb.open()
+    table = {"D.csv": "id,boss,led,room\na,b,true,1\nb,,true,1\nc,a,true,2"}
+    with pytest.warns(prmkb.PrmkbWarning, match="kept as properties"):
+        kb.load(*write(tmp_path, table | {"m.o3prm": "class D { boolean f { [0.9, 0.1] }; }"}))
+    model = "class D { D boss; boolean f { [0.9, 0.1] }; boolean led { [0.5, 0.5] }; }"
+    kb.load(*write(tmp_path, {"m.o3prm": model, "D.csv": "id,boss,led\nc,b,false"}))
+    assert rows(kb, "SELECT id, target_id FROM links") == [("a", "b"), ("c", "b")]
+    assert rows(kb, "SELECT instance, state FROM evidence") == [("a", "true"), ("b", "true"), ("c", "false")]
+    assert rows(kb, "SELECT DISTINCT name FROM properties") == [("room",)]
+
+
+def test_sync_names_the_subclasses_that_it_leaves_alone(tmp_path):
+    kb = plant(tmp_path)
+    with pytest.warns(prmkb.PrmkbWarning, match="keeps the instances of Pump"):
+        assert not kb.load(*write(tmp_path, {"Unit.csv": "id\n7\n8"}), sync=True)
+
+
+@pytest.mark.parametrize("form", [lambda conflicts: conflicts, lambda conflicts: conflicts.to_pandas()])
+def test_conflicts_are_retracted_without_a_file(form, tmp_path):
+    kb = plant(tmp_path)
+    with pytest.warns(prmkb.PrmkbWarning, match="impossible"):
+        kb.observe("Unit[7].idle=true", "Unit[8].idle=false")
+    assert kb.observe(retract=form(kb.check())).findings.removed == 2
+    assert not kb.observe(retract=form(kb.check()))
+
+
+def test_a_frame_without_its_class_is_refused(tmp_path):
+    kb = plant(tmp_path)
+    frame = kb.sql("SELECT id FROM instances").to_pandas()
+    for verb in (kb.load, kb.observe, kb.remove, lambda frame: kb.query(given=frame)):
+        with pytest.raises(prmkb.PrmkbError, match="Server=frame"):
+            verb(frame)
+
+
+def test_a_life_may_begin_before_the_first_step(tmp_path):
+    kb = prmkb.open()
+    kb.load(ROOT / "fixtures/fleet", step="1d", start="2026-03-02")
+    kb.load(*write(tmp_path, {"Machine.csv": "id,first_step\nold,2020-01-01"}))
+    assert kb.query("Machine[old].health", at=0)["Machine[old].health@0"]["good"] == pytest.approx(0.9)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from prmkb.arrays import Ints
+from prmkb.arrays import Bools, Ints
 from prmkb.errors import MOST_LISTED, Place, PrmkbError, Problem, refuse
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
@@ -61,10 +61,12 @@ class Clock:
         texts: Sequence[str],
         source: Ints | None = None,
         place: Callable[[int], Place | None] = lambda _: None,
+        opens: Bools | bool = False,
     ) -> Ints:
         """Return the step of each text. The first dates ever seen fix the start.
 
-        Whether the day or the month comes first is decided for each `source` as a whole.
+        Whether the day or the month comes first is decided for each `source` as a whole. A date that `opens`
+        a life may lie before the start, and then means step 0.
         """
         if source is not None and self.step is not None and (self.start is None or self.step >= DAY):
             _refuse_serial_days(texts, place)
@@ -77,6 +79,7 @@ class Clock:
             if self.start is None:
                 self.start = int(seconds[dated].min() // DAY * DAY)
             steps = np.where(dated, (seconds - self.start) // self.step, steps)
+            steps = np.where(dated & opens, np.maximum(steps, 0), steps)
         faulty = np.flatnonzero(~((steps >= 0) & (steps <= MOST_STEPS)))[: MOST_LISTED + 1]
         refuse(
             Problem(message, place(k), hint)
@@ -110,13 +113,11 @@ class Clock:
         if step < 0 and dated:
             return (
                 f"{text!r} is before the first step, {self.text(0)}",
-                "load afresh with an earlier --start.",
+                "correct the date, or load afresh with an earlier --start.",
             )
         if step < 0:
             return f"the time {text} is negative", "steps count from 0."
-        hint = (
-            "use longer steps." if dated else "if it is a Unix timestamp, write it as a date and give --step."
-        )
+        hint = "use longer steps." if dated else "if it is a timestamp or a date, write it as 2026-01-31."
         return f"the time {text} is past the limit of {MOST_STEPS:,} steps", hint
 
 

@@ -80,6 +80,11 @@ def read_retractions(database: Database, catalog: Catalog, clock: Clock, targets
     for target in targets:
         if isinstance(target, Mapping):
             tables += [NamedTable.of(name, value) for name, value in target.items()]
+        elif (
+            is_frame(target)
+            and (listed := _listed_targets(database, NamedTable("of targets", target))) is not None
+        ):
+            names += listed
         elif not (named := NamedTable.parse(target)):
             names.append(str(target))
         elif len(named) > 1 or (listed := _listed_targets(database, named[0])) is None:

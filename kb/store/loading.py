@@ -71,6 +71,8 @@ class Load:
                 staging.add_system(self._system, "lifted" if lifted else "system")
             for table in progress.track(tables, "Reading tables"):
                 staging.add_table(table)
+            if self.report.model.changed:
+                staging.add_adopted()
             staging.finish(self.clock)
             for name, path in rule_files:
                 self.report.rules += rules.store_rule(staging, name, path)
@@ -97,6 +99,9 @@ class Load:
         staging.declare()
         if staging.sync:
             self._remove(database.columns("load/lacking")["instance"])
+            if spared := [cls for (cls,) in database.run("load/spared")]:
+                hint = "to remove those that a table lacks, give it a class column."
+                warn(f"--sync keeps the instances of {listing(spared)}: no table lists any", hint=hint)
         moved = 0 if self.was_empty or not staging.names_classes else database.count("load/move_instances")
         report.instances += Changes(database.count("load/add_instances"), moved)
         if moved:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,9 @@ class _Source(NamedTuple):
     has_class: bool = False
     has_time: bool = False
     whole: bool = False
+
+
+_NO_COLUMNS = {"source": np.array([-1]), "name": np.array([""], object)}
 
 
 class Staging:
@@ -58,6 +62,8 @@ class Staging:
             subclass, time = (column.get(name) if name in special else None for name in ("class", "time"))
             if slot and time:
                 raise PrmkbError("links hold for all steps", rows.place(0), "delete the time column.")
+            if self.sync and time:
+                warn("--sync removes nothing for a table of readings", table.place)
             whole = self.sync and not time
             kind = _Source(
                 not findings_only and not slot, "table", cls, slot, bool(subclass), bool(time), whole
@@ -91,20 +97,33 @@ class Staging:
         instances, links, parameters = system.instances, system.links, system.parameters
         declaring, using = _Source(True, naming, whole=self.sync), _Source(False, naming)
         targets = links["target_class"] + "[" + links["target_id"] + "]"
-        self._add_columns(
-            system.path, instances, declaring, np.full(len(instances["id"]), ""), instances["id"]
-        )
-        self._add_columns(system.path, links, using, links["slot"], targets)
-        self._add_columns(system.path, parameters, using, parameters["name"], parameters["value"])
+        for rows, source, names, values in (
+            (instances, declaring, np.full(len(instances["id"]), ""), instances["id"]),
+            (links, using, links["slot"], targets),
+            (parameters, using, parameters["name"], parameters["value"]),
+        ):
+            self._add_columns(partial(_line, system.path, rows), rows, source, names, values)
         self.roles |= {"slot", "parameter"}
+
+    def add_adopted(self) -> None:
+        """After a change of the model, stage the properties that it has made slots or attributes."""
+        source, _, name, _ = np.array(self._headers, object).reshape(-1, 4).T
+        columns = {"source": source.astype(np.int64), "name": name} if self._headers else _NO_COLUMNS
+        rows = self.database.columns("load/adopt", columns=columns, sync=self.sync)
+        place = Place("the stored properties")
+        self._add_columns(lambda _: place, rows, _Source(False, "table"), rows["name"], rows["value"])
+        if len(rows["id"]):
+            self.roles |= {"slot", "attribute"}
 
     def finish(self, clock: Clock) -> None:
         self.database.insert_rows("source", [(k, *source) for k, source in enumerate(self._sources)])
         self.database.insert_rows("header", self._headers)
         self.database.insert_rows("spelling", list(self.catalog.spellings.items()))
         if "life" in self.roles or any(source.has_time for source in self._sources):
-            source, time, row = self.database.columns("load/times").values()
-            steps = clock.steps(self.database, time.tolist(), source, lambda k: self.place(source[k], row[k]))
+            source, time, row, opens = self.database.columns("load/times").values()
+            steps = clock.steps(
+                self.database, time.tolist(), source, lambda k: self.place(source[k], row[k]), opens
+            )
             self.database.insert("moment", source=source, time=time, step=steps)
 
     def declare(self) -> None:
@@ -164,15 +183,14 @@ class Staging:
         self.roles |= {roles.get(name, "parameter") for name in names}
         return source
 
-    def _add_columns(self, path: str, rows: Columns, source: _Source, names: Any, values: Any) -> None:
+    def _add_columns(
+        self, place: Callable[[int], Place], rows: Columns, source: _Source, names: Any, values: Any
+    ) -> None:
         """Stage rows of one cell each, as one source per name."""
         if not len(names):
             return
         kinds, kind = np.unique(names.astype(str), return_inverse=True)
-        sources = [
-            self._add_source(lambda row: Place(path, int(rows["line"][row])), source, [name] * bool(name), {})
-            for name in kinds.tolist()
-        ]
+        sources = [self._add_source(place, source, [name] * bool(name), {}) for name in kinds.tolist()]
         columns = {"source": np.array(sources)[kind], "row": np.arange(len(kind)), "value": values}
         self.database.execute(
             "INSERT INTO staged SELECT source, row, class, class, id, NULL, [value::VARCHAR] FROM new_rows",
@@ -185,6 +203,10 @@ def find_targets(database: Database, query: str) -> None:
     if database.count(query):
         database.run("load/seek")
         database.run("load/repoint")
+
+
+def _line(path: str, rows: Columns, row: int) -> Place:
+    return Place(path, int(rows["line"][row]))
 
 
 def _is_id(name: str) -> bool:
