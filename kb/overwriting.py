@@ -113,7 +113,8 @@ def _is_ours(path: Path, columns: Sequence[str]) -> bool:
     match extension_of(path.name):
         case ".csv" | ".json" | ".parquet":
             names = _names(path)
-            alike = bool(names) and names == list(columns)
+            # A table with ids may as well be the user's own.
+            alike = bool(names) and names == list(columns) and "id" not in map(str.casefold, names)
             return alike or _ends_as_a_result(names) or bool(_DOCUMENT.match(head.decode(errors="replace")))
         case ".png":
             return b"tEXtSoftware\0prmkb" in head

@@ -304,3 +304,32 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused(model, tmp_path, monkeyp
     ) as archive:
         archive.writestr("padding", bytes(100_000))
     assert "unpacks to more than" in run("load", tmp_path / "kb", model, path).err
+
+
+def loaded_with(table, folder):
+    (folder / "model.o3prm").write_text(MODEL)
+    kb = prmkb.open(folder / "model.o3prm")
+    kb.load(Pump=table)
+    return kb
+
+
+def test_a_formula_saved_without_its_value_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "wear"], [1, None], ["=A2+1", 0.5]):
+        book.active.append(row)
+    book.active["B2"].number_format = "0.00"
+    book.save(tmp_path / "pumps.xlsx")
+    with pytest.raises(PrmkbError, match="A3 holds a formula"):
+        loaded_with(tmp_path / "pumps.xlsx", tmp_path)
+
+
+def test_the_header_of_a_second_export_is_no_instance(tmp_path):
+    (tmp_path / "pumps.csv").write_text("id,note\n1,a\nid,note\n2,b\n")
+    with pytest.raises(PrmkbError, match=r"pumps.csv:3.*repeats the header"):
+        loaded_with(tmp_path / "pumps.csv", tmp_path)
+
+
+def test_one_number_in_two_spellings_is_pointed_out(tmp_path):
+    (tmp_path / "pumps.csv").write_text("id\n7\n7.0\n")
+    with pytest.warns(prmkb.PrmkbWarning, match=r"both 7 and 7\.0"):
+        assert loaded_with(tmp_path / "pumps.csv", tmp_path).info().instances == 2

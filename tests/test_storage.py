@@ -187,3 +187,9 @@ def test_an_export_replaces_neither_its_source_nor_a_foreign_folder(base, tmp_pa
         assert "this is an input" in run("export", name, name, "--overwrite").err
     (tmp_path / "backup" / "notes.txt").write_text("my own")
     assert "changed since" in run("export", base, "backup", "--overwrite").err
+
+
+def test_a_table_of_ids_is_never_taken_for_an_earlier_result(base, tmp_path):
+    (tmp_path / "mine.csv").write_text("id\nprecious\n")
+    assert run("sql", base, "SELECT id FROM instances", "--out", "mine.csv").status == 1
+    assert (tmp_path / "mine.csv").read_text() == "id\nprecious\n"

@@ -96,6 +96,11 @@ def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimit
     while len(names) > width and not names[-1]:  # empty columns that only the header has
         names.pop()
     body = text[sum(map(len, lines[:number])) + number : -1]
+    if len(names) > 1 and (again := re.search(f"\n\ufeff?{re.escape(lines[number - 1])}\n", f"\n{body}\n")):
+        place = Place(str(path), number + 1 + body.count("\n", 0, again.start()))
+        raise PrmkbError(
+            "this row repeats the header", place, "delete it; it is left over from joining files."
+        )
     copy.write_text(_regular(body, delimiter, len(names)), encoding="utf-8", newline="")
     return Delimited(path, names, delimiter, number)
 

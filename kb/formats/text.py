@@ -29,9 +29,9 @@ def decode(data: bytes, place: Place) -> str:
     match = charset_normalizer.from_bytes(
         data, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
-    if match is None:
-        raise PrmkbError("this is not a text file", place, "save it as UTF-8.")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+    if match is None or "\0" in (text := str(match)):
+        raise PrmkbError("this is not text in a known encoding", place, "save it as UTF-8.")
+    return text.removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")  # DOS ends a file with Ctrl-Z
 
 
 def _unpack(path: Path) -> bytes:

@@ -8,10 +8,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.cell.read_only import EMPTY_CELL
 
 from prmkb.errors import Place, PrmkbError, cause_of, listing
 from prmkb.formats.tables import MOST_TITLE_LINES
@@ -45,7 +47,10 @@ def clean_copy(path: Path, name: str, copy: Path, is_key: Callable[[str], bool])
     with _opened(path) as sheets:
         title = _choose(path, name, list(sheets))
         origin = f"{path}[{title}]"
-        rows = list(_rows(sheets[title], origin))
+        blanks: set[str] = set()
+        rows = list(_rows(sheets[title], origin, blanks.add))
+        if blanks:
+            _refuse_uncomputed(path, title, blanks, origin)
     titles = [[cell.strip() for cell in row] for row in rows[:MOST_TITLE_LINES]]
     header = min(range(len(titles)), key=lambda k: (not any(map(is_key, titles[k])), not titles[k]))
     width = max(map(len, rows[header:]))
@@ -93,12 +98,26 @@ def _choose(path: Path, name: str, titles: list[str]) -> str:
     )
 
 
-def _rows(sheet: Any, origin: str) -> Iterator[list[str]]:
-    """Yield every row from the first, without the empty cells at its end."""
+def _refuse_uncomputed(path: Path, title: str, blanks: set[str], origin: str) -> None:
+    """Some programs save a formula without its value. Only a second reading tells it from a blank cell."""
+    with closing(openpyxl.load_workbook(path, read_only=True, keep_links=False)) as book:
+        book[title].reset_dimensions()
+        for cell in chain.from_iterable(book[title].iter_rows()):
+            if cell.data_type == "f" and cell.coordinate in blanks:
+                message = f"the cell {cell.coordinate} holds a formula that was saved without its value"
+                hint = "open the workbook in a spreadsheet program, and save it again."
+                raise PrmkbError(message, Place(origin, cell.row), hint)
+
+
+def _rows(sheet: Any, origin: str, note_blank: Callable[[str], None] = lambda _: None) -> Iterator[list[str]]:
+    """Yield every row from the first, without the empty cells at its end. Note cells saved with no value."""
     sheet.reset_dimensions()  # some programs state too small a size, which would drop rows
     widest = 0
     for number, cells in enumerate(sheet.iter_rows(), 1):
         row = [_text(cell, origin) for cell in cells]
+        for cell in cells:
+            if cell.value is None and cell.data_type == "n" and cell is not EMPTY_CELL:
+                note_blank(cell.coordinate)
         widest = max(widest, len(row))
         if number > MOST_ROWS or number * widest > MOST_CELLS:
             hint = "delete the unused rows and columns, or save it as CSV."

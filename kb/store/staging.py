@@ -129,7 +129,9 @@ class Staging:
     def declare(self) -> None:
         """Fill `declared` with the rows that may add instances."""
         if self.database.execute("FROM staged WHERE id <> plain_id(id) LIMIT 1"):
-            self.database.run("load/declared_ids")
+            for source, row, written, plain in self.database.run("load/declared_ids"):
+                message = f"the table has both {plain} and {written} as ids, so they are two instances"
+                warn(message, self.place(source, row), "if they are one, write both alike.")
         self.check("load/check_declarations")
 
     def locate(self) -> None:

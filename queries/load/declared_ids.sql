@@ -20,3 +20,7 @@ meant AS (
 UPDATE staged SET id = plain
 FROM (FROM written ANTI JOIN meant USING (family, id) WHERE id <> plain) AS w
 WHERE w.source = staged.source AND w.id = staged.id;
+
+-- The first id that is left in two spellings: (source, row, id, the same without its decimal part)
+SELECT a.source, a.row, a.id, b.id FROM staged AS a JOIN staged AS b ON b.source = a.source AND b.id = plain_id(a.id)
+WHERE a.id <> b.id ORDER BY ALL LIMIT 1;
