@@ -55,8 +55,8 @@ def export(
     with source.open() as kb:
         exported = kb.export(path, at=at, memory=memory, overwrite=overwrite)
     terminal.end_progress()
-    if exported.commands:
-        print(f"wrote {len(exported.files):,} files to {path}; to load them:", *exported.commands, sep="\n  ")
+    if exported.command:
+        print(f"wrote {len(exported.files):,} files to {path}; to load them:", exported.command, sep="\n  ")
     else:
         print(f"wrote {' and '.join(map(str, exported.files))}")
 

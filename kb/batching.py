@@ -22,6 +22,7 @@ from prmkb.store.ground import Ground
 from prmkb.store.inputs import NamedTable
 from prmkb.store.names import describe_variables
 from prmkb.store.snapshot import Snapshot
+from prmkb.store.steps import step_of
 from prmkb.structure.settings import Settings
 from prmkb.temporal.periods import Period
 
@@ -61,8 +62,12 @@ class _WhatIf:
     """The network in two parts: one that the columns touch, which is planned, and one that is solved once."""
 
     def __init__(self, snapshot: Snapshot, cases: Cases, scope: Scope, settings: Settings) -> None:
+        self._cases, self._heeded = cases, np.flatnonzero(step_of(cases.keys) <= scope.until)
+        if not len(self._heeded):
+            hint = "--until and --filter ignore later evidence; name an earlier step in a column."
+            raise PrmkbError("every column is about a step whose evidence is ignored", cases.place(0), hint)
         catalog, ground = snapshot.catalog, _opened(scope.ground(), cases)
-        columns, targets = ground.places(cases.keys), ground.places(scope.keys)
+        columns, targets = ground.places(cases.keys[self._heeded]), ground.places(scope.keys)
         piece = ground.pieces()
         touched = among(piece, piece[columns])
 
@@ -80,6 +85,10 @@ class _WhatIf:
         self._varies = np.repeat(touched[targets], self._sizes)
         self.cells = [f"p{k}" for k in range(len(self._varies))]
         """A column for each state of each target."""
+
+    def chunk(self, some: Varieties) -> Chunk:
+        likelihoods = self._cases.likelihoods(some)
+        return Chunk([likelihoods[k] for k in self._heeded], some.rows)
 
     def probs(self, beliefs: Floats) -> Floats:
         """Return the marginals of all targets, a row for each case, from those that the plan gives."""
@@ -104,7 +113,7 @@ def _store_replies(database: Database, cases: Cases, what_if: _WhatIf, executor:
     doubles = ", ".join(f"{name} DOUBLE" for name in numbers)
     database.execute(f"CREATE OR REPLACE TEMP TABLE reply (variety BIGINT, fault INTEGER, {doubles})")
     step = plan.size * max(TASK_CASES // plan.size, 1) if isinstance(plan, Together) else plan.size
-    work = ((some, (plan, Chunk(cases.likelihoods(some), some.rows))) for some in cases.chunks(step))
+    work = ((some, (plan, what_if.chunk(some))) for some in cases.chunks(step))
     failed = 0
     for some, (log_totals, beliefs) in executor.map(_answer, work):
         progress.report("Answering", int(some.number[0]), cases.count)

@@ -2,10 +2,11 @@
 
 import os
 import signal
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -68,13 +69,28 @@ def _processes(workers: int) -> Iterator[_Pool]:
         initializer=partial(signal.signal, signal.SIGINT, signal.SIG_IGN),
         env={"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads},
     )
+
+    def submit(*call: Any) -> Any:
+        with _no_interrupts():  # a worker starts here, and ignores Ctrl-C only once it is up
+            return pool.submit(*call)
+
     try:
-        yield pool.submit, workers
+        yield submit, workers
     except loky.BrokenProcessPool:
         hint = "if it ran out of memory, lower --memory or --workers."
         raise PrmkbError("a worker process was killed", hint=hint) from None
     finally:
         pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _no_interrupts() -> Iterator[None]:
+    """Block Ctrl-C in this thread and in the processes that it starts, where the system allows."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 
 from prmkb import tasks
 from prmkb.arrays import NO_INTS, Ints
-from prmkb.errors import TooWideError
+from prmkb.errors import PrmkbError, TooWideError
 from prmkb.inference.budget import BYTES_PER_VARIABLE, bytes_text
 from prmkb.store import evidence, pruning
 from prmkb.store.evidence import Findings
@@ -89,6 +89,11 @@ class Scope:
             if not snapshot.catalog.temporal:
                 self._components = np.union1d(variables.component, locate(snapshot.database, also).component)
         asked = max(steps[-1], int(step_of(self.keys).max(initial=0)))
+        timed = step_of(self.keys)[step_of(self.keys) >= 0]
+        if period.filter and len(timed):
+            if timed.min() < (asked := int(timed.max())):
+                hint = "ask for one step at a time, or use --until."
+                raise PrmkbError("here --filter needs all the targets at one step", hint=hint)
         self.until = min(self.until, asked) if period.filter else self.until
         self.last = (
             max(asked, period.last_evidence(snapshot, stated, self.until)) if snapshot.catalog.temporal else 0

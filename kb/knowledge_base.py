@@ -119,6 +119,8 @@ class KnowledgeBase:
             load = Load(database, model, replace)
             with load.clock.set(database, load.catalog, step, start):
                 load.add(named, sources.rules, sync, lift)
+                if sources.findings:
+                    load.observe(read_findings(database, load.catalog, load.clock, sources.findings))
             self._after(load, budget)
         return load.report
 

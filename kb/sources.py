@@ -10,6 +10,8 @@ from prmkb.formats.tables import is_table
 from prmkb.overwriting import is_answer, is_sealed
 from prmkb.store.inputs import NamedTable, split_name
 
+FINDINGS = "prmkb-findings.json"
+"""The one file of findings that a folder stands for. An export puts there what no table can hold."""
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".xlsm", ".ods")
 _KINDS = (
     f"a model ends in {', '.join(EXTENSIONS)}, a table in .csv, .tsv, .parquet or .xlsx, and a rule in .sql."
@@ -38,6 +40,7 @@ class Sources:
     tables: list[NamedTable] = field(default_factory=list)
     rules: list[tuple[str, Path]] = field(default_factory=list)
     """Each with the slot that it fills, as in `Service.replicas`."""
+    findings: list[Path] = field(default_factory=list)
 
     @staticmethod
     def of(paths: Iterable[str | Path]) -> "Sources":
@@ -63,6 +66,7 @@ class Sources:
             list({path.resolve(): path for path in sources.models}.values()),
             list({(t.name, t.sheet, t.source.resolve()): t for t in sources.tables}.values()),
             list({(name, path.resolve()): (name, path) for name, path in sources.rules}.values()),
+            sources.findings,
         )
 
     def _add_folder(self, folder: Path) -> None:
@@ -81,6 +85,7 @@ class Sources:
         self.models += models
         self.tables += tables
         self.rules += rules
+        self.findings += [path for path in files if path.name == FINDINGS]
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -164,3 +164,15 @@ def test_many_parquet_rows_keep_their_order_and_types(tmp_path):
     assert after.types[:4] == before.types
     assert np.array_equal(after.fetchnumpy()["id"], before.fetchnumpy()["id"])
     assert np.abs(after.fetchnumpy()["LVFAILURE=TRUE"] - np.resize(singles, 300_000)).max() < 1e-9
+
+
+@pytest.mark.parametrize("cut", [{"at": 2, "until": 2}, {"at": 2, "filter": True}, {"at": 7, "until": 2}])
+def test_columns_after_the_last_step_that_counts_are_ignored(cut, tmp_path):
+    name, cells = "Machine[drill].scrap@{}".format, [("true", "false"), ("false", "true"), ("true", "")]
+    table = write_table(tmp_path / "cases.csv", [name(6), name(1)], cells)
+    with prmkb.open() as kb:
+        kb.load(ROOT / "fixtures/fleet", step="1d")
+        answers = kb.batch(table, "Machine[drill].health", **cut)
+        for row, (_, early) in zip(answers, cells, strict=True):
+            single = kb.query("Machine[drill].health", given={name(1): early} if early else {}, **cut)
+            assert row[2:5] == pytest.approx(single.probs.tolist(), abs=1e-12)

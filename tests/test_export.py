@@ -48,12 +48,11 @@ def assert_agree(ours, theirs, tolerance=1e-9):
 
 
 def reloaded(kb, tmp_path):
-    """Export to a folder, and run the commands that come with it."""
-    new = tmp_path / "new.duckdb"
-    for command in kb.export(tmp_path / "out").commands:
-        with pytest.raises(SystemExit) as stop:
-            main([str(new) if word == "NEW.duckdb" else word for word in shlex.split(command)[1:]])
-        assert stop.value.code == 0
+    """Export to a folder, and run the command that comes with it."""
+    new, command = tmp_path / "new.duckdb", kb.export(tmp_path / "out").command
+    with pytest.raises(SystemExit) as stop:
+        main([str(new) if word == "NEW.duckdb" else word for word in shlex.split(command)[1:]])
+    assert stop.value.code == 0
     return prmkb.open(new)
 
 

@@ -13,8 +13,8 @@ from prmkb.temporal.periods import Period
 @dataclass(frozen=True)
 class Exported:
     files: list[Path]
-    commands: list[str]
-    """For a folder, the shell commands that load it into `NEW.duckdb`."""
+    command: str | None = None
+    """For a folder, the shell command that loads it into `NEW.duckdb`."""
 
 
 def export(snapshot: Snapshot, settings: Settings, period: Period, path: Path, overwrite: bool) -> Exported:

@@ -19,6 +19,7 @@ from prmkb.formats.o3prm.writer import DECLARED, write_o3prm
 from prmkb.output import drafting_folder
 from prmkb.overwriting import seal_folder
 from prmkb.rows import Rows
+from prmkb.sources import FINDINGS
 from prmkb.store.clock import DAY
 from prmkb.store.database import literal, quote, statement
 from prmkb.store.snapshot import Snapshot
@@ -26,18 +27,15 @@ from prmkb.store.stored_model import stored_model
 from prmkb.structure.settings import Settings
 from prmkb.temporal.periods import Period
 
-FINDINGS = "findings.json"
 
-
-def write_folder(snapshot: Snapshot, settings: Settings, path: Path) -> tuple[list[Path], list[str]]:
-    """Return the files written, and the commands that load them into `NEW.duckdb`."""
+def write_folder(snapshot: Snapshot, settings: Settings, path: Path) -> tuple[list[Path], str]:
+    """Return the files written, and the command that loads them into `NEW.duckdb`."""
     with drafting_folder(path) as draft:
         folder = _Folder(snapshot, settings, draft)
         folder.write()
-        steps = "".join(f"    {command}\n" for command in folder.commands(Path()))
-        seal_folder(draft, f"A prmkb knowledge base. To load it, run in this folder:\n\n{steps}")
-        commands = folder.commands(path)
-    return sorted(path.iterdir()), commands
+        advice = f"To load it, run in this folder:\n\n    {folder.command(Path())}\n"
+        seal_folder(draft, f"A prmkb knowledge base. {advice}")
+    return sorted(path.iterdir()), folder.command(path)
 
 
 class _Folder:
@@ -65,7 +63,7 @@ class _Folder:
             findings = {name: likelihoods or label for name, label, likelihoods in others}
             self._write(FINDINGS, json.dumps(findings, indent=2, ensure_ascii=False) + "\n")
 
-    def commands(self, folder: Path) -> list[str]:
+    def command(self, folder: Path) -> str:
         clock = self._snapshot.clock
         load = ["prmkb", "load", "NEW.duckdb", str(folder), *["--lift"] * ("lifted" in self._namings)]
         if clock.step is not None:
@@ -74,8 +72,7 @@ class _Folder:
             load += ["--step", f"{clock.step // units[unit]}{unit}"]
         if clock.start is not None:
             load += ["--start", clock.text(0)]
-        observe = ["prmkb", "observe", "NEW.duckdb", str(folder / FINDINGS)]
-        return list(map(shlex.join, [load, observe] if (self._folder / FINDINGS).exists() else [load]))
+        return shlex.join(load)
 
     def _write_model(self) -> Mapping[str, str]:
         """Write O3PRM if that can hold the model. Return the name that each class has in the file."""

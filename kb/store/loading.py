@@ -79,6 +79,11 @@ class Load:
             self._merge(staging)
         self._finish()
 
+    def observe(self, findings: Findings) -> None:
+        changes, keys = evidence.store(self.database, findings)
+        self.report.findings += changes
+        self.reobserved = distinct(np.append(self.reobserved, keys))
+
     def remove(self, names: Sequence[str], tables: Sequence[NamedTable]) -> None:
         """Remove instances, given by name or as tables of ids, and rules."""
         self._staging = staging = Staging(self.database, self.catalog)
