@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, cast, get_args
 
 from prmkb.checking import Checker
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError, suggest
@@ -48,9 +48,8 @@ class Options(TypedDict, total=False):
 def listed(findings: Given | Rows | Frame) -> list[Finding]:
     if isinstance(findings, Rows):  # the conflicts of `check`
         return [name for (name,) in findings.reshaped("SELECT target")]
-    if isinstance(findings, Iterable) and not isinstance(findings, str | Mapping) and not is_frame(findings):
-        return list(findings)
-    return [] if findings is None else [findings]
+    one = isinstance(findings, str | Mapping) or is_frame(findings) or not isinstance(findings, Iterable)
+    return [] if findings is None else cast(list[Finding], [findings] if one else list(cast(Any, findings)))
 
 
 def settings_of(

@@ -88,6 +88,9 @@ def _no_interrupts() -> Iterator[None]:
     """Block Ctrl-C in this thread and in the processes that it starts, where the system allows."""
     with ExitStack() as stack:
         if sys.platform != "win32":
+            from multiprocessing import resource_tracker
+
+            resource_tracker.ensure_running()  # if it started later, it would lift the block
             before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield

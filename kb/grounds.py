@@ -91,7 +91,8 @@ class Scope:
         asked = max(steps[-1], int(step_of(self.keys).max(initial=0)))
         timed = step_of(self.keys)[step_of(self.keys) >= 0]
         if period.filter and len(timed):
-            if timed.min() < (asked := int(timed.max())):
+            asked = int(timed.max())
+            if timed.min() < asked:
                 hint = "ask for one step at a time, or use --until."
                 raise PrmkbError("here --filter needs all the targets at one step", hint=hint)
         self.until = min(self.until, asked) if period.filter else self.until

@@ -141,11 +141,11 @@ def test_a_warning_comes_once(base, tmp_path):
 def test_a_terminal_gets_progress_bars_and_a_cut_table(base):
     screen, terminal = os.openpty()
     script = """
-import time, prmkb
+import sys, time, prmkb
 from prmkb.cli import main, terminal
 terminal.QUIET_SECONDS, query = 0, prmkb.KnowledgeBase.query
 prmkb.KnowledgeBase.query = lambda *a, **k: time.sleep(0.1) or query(*a, **k)
-main.main()
+main.main(sys.argv[1:])
 """
     environment, shown = os.environ | {"TERM": "xterm", "PYTHONUTF8": "1"}, b""
     with subprocess.Popen(

@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 import prmkb
-from prmkb import checking
+from prmkb import grounds
 from tests.conftest import ROOT
 from tests.plant import plant, write
 
@@ -106,12 +106,12 @@ def test_among_a_million_findings_only_the_conflicting_families_are_read(tmp_pat
     findings = {f"Cell.{name}": True for name in ["on", *marks]} | {f"Cell[{k}].on": False for k in wrong}
     assert kb.observe(findings).findings.added == 1_000_000
 
-    read, read_ground = set(), checking.read_ground
+    read, read_ground = set(), grounds.read_ground
 
     def spy(snapshot, settings, components, *others):
         read.update(components.tolist())
         return read_ground(snapshot, settings, components, *others)
 
-    monkeypatch.setattr(checking, "read_ground", spy)
+    monkeypatch.setattr(grounds, "read_ground", spy)
     assert grouped(kb.check()) == [[f"Cell[{k - 1}].on", f"Cell[{k}].on"] for k in wrong]
     assert len(read) == len(wrong)

@@ -151,6 +151,7 @@ def test_a_decimal_part_on_a_whole_id_changes_nothing(declared, used, tmp_path):
     assert rows(kb, "SELECT instance FROM evidence") == [("7",)]
 
 
+@pytest.mark.filterwarnings("ignore:.*two instances")
 def test_a_decimal_part_that_is_meant_stays(kb, tmp_path):
     kb.load(*write(tmp_path, {"Hall.csv": "id\n3.0\n3.5\n4\n4.0\n05.0"}))
     assert not kb.load(*write(tmp_path, {"Hall.csv": "id\n3.0"}))

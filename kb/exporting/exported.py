@@ -23,7 +23,7 @@ def export(snapshot: Snapshot, settings: Settings, period: Period, path: Path, o
 
     period.check(snapshot)
     if path.suffix and extension_of(path.name) in NETWORK_EXTENSIONS:
-        return Exported(write_network_file(snapshot, settings, period, path, overwrite), [])
+        return Exported(write_network_file(snapshot, settings, period, path, overwrite))
     if path.suffix and not path.is_dir():
         hint = f"end it in one of {', '.join(NETWORK_EXTENSIONS)}, or leave out the extension for a folder."
         raise PrmkbError(f"there is no network format {path.suffix!r}", Place(str(path)), hint)
