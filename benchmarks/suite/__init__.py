@@ -13,6 +13,7 @@ from benchmarks.suite import (
     growth,
     learning,
     patterns,
+    phases,
     taming,
     temporal,
     upkeep,
@@ -26,7 +27,7 @@ def by_name(*benchmarks: Callable[[Setting], Rows]) -> dict[str, Callable[[Setti
 ON_NETWORKS = by_name(flat.networks, flat.munin, batches.batch, batches.batch_memory, learning.em)
 HUGE = by_name(growth.million, growth.ten_million, taming.taming_million)
 BENCHMARKS = {
-    **by_name(core.peer, core.startup, core.engines),
+    **by_name(core.peer, core.startup, core.engines, phases.phases),
     **by_name(patterns.sharing, patterns.mining, patterns.auto, experiments.paper),
     **by_name(temporal.ktbn, temporal.epidemic, temporal.stepping, taming.taming),
     **by_name(growth.scale, growth.lookup, growth.workers, upkeep.updates, approximation.propagation),

@@ -1,5 +1,7 @@
 """What merging nearly equal messages costs in accuracy, and saves in groups, time and storage."""
 
+from pathlib import Path
+
 import numpy as np
 
 import prmkb
@@ -34,12 +36,21 @@ def taming(setting: Setting) -> Rows:
             means.append(gaps.mean())
             row = {"Step": str(step), "Exact groups": f"{exact_groups:,}", "Tamed groups": f"{groups[-1]:,}"}
             yield row | spread(gaps)
+        early, late = (mean_error(base, range(first + 4, first + 50, 5)) for first in (50, STEPS - 50))
         for offset in OFFSETS:
             yield {"Steps ahead": str(offset)} | spread(errors(CHECKED[-1], offset))
     yield at_most("Tamed groups", max(groups), 5000, "")
     yield at_most("Largest error", max(largest), 0.01, "")
     yield at_most("Mean error, at the worst step", max(means), 0.0005, "")
-    yield at_most(f"Mean error at step {CHECKED[-1]} against step {CHECKED[1]}", means[-1] / means[1], 1.25)
+    yield at_most("Mean error over the last 50 steps against steps 50 to 99", late / early, 1.25)
+
+
+def mean_error(base: Path, steps: range) -> float:
+    """The error of one step varies by a quarter either way, so a trend shows only in a mean over many."""
+    targets = [f"Machine.health@{step}" for step in steps]
+    with prmkb.open(base) as kb:
+        truth, estimate = (kb.query(*targets, filter=True, tame=eps).probs for eps in (None, EPS))
+    return float(np.abs(truth - estimate).mean())
 
 
 def spread(errors: np.ndarray) -> Row:
