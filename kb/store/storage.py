@@ -4,6 +4,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -25,6 +26,10 @@ class Memory:
 
     def __init__(self) -> None:
         self._runtime, self._has_views = Runtime.new(), False
+        # The first load reads its model meanwhile.
+        self._created = ThreadPoolExecutor(1).submit(self._start)
+
+    def _start(self) -> None:
         self._runtime.seal()
         with Database(self._runtime) as database:
             database.execute("ATTACH ':memory:' AS base; USE base")
@@ -32,6 +37,7 @@ class Memory:
 
     @contextmanager
     def reading(self, views: bool = False) -> Iterator[Database]:
+        self._created.result()
         with Database(self._runtime).in_use() as database:
             try:
                 database.execute("USE base")
@@ -51,6 +57,7 @@ class Memory:
             yield database
 
     def close(self) -> None:
+        self._created.result()
         with Database(self._runtime) as database:
             database.execute("DETACH DATABASE IF EXISTS base")
 
