@@ -1,9 +1,11 @@
 """`batch`: one answer for each row of a table, as a what-if on top of the stored evidence."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,8 +29,8 @@ from prmkb.structure.settings import Settings
 from prmkb.temporal.periods import Period
 
 MOST_COLUMNS = 5_000
-DUCKDB_BYTES = 400e6
-"""The rows pass through in this much, or less, however many there are."""
+BYTES_PER_CORE, BYTES_PER_COLUMN = 80e6, 3e6
+"""DuckDB passes any number of rows through the greater of these for each core, or through the budget."""
 TASK_CASES = 20_000
 """Cases that share a plan are handed to a worker about so many at a time."""
 IMPOSSIBLE = "the evidence of this row is impossible"
@@ -45,10 +47,10 @@ def batch(
     executor: Executor,
 ) -> Rows:
     database = snapshot.database
-    database.runtime.limit(min(settings.budget.duckdb_bytes, DUCKDB_BYTES))
-    cases = Cases(snapshot, table)
+    cases = Cases(snapshot, table, partial(_make_room, database, settings))
     scope = Scope(snapshot, names, given, settings, period, cases.keys)
     headers = _headers(snapshot, cases, scope.keys)
+    _make_room(database, settings, len(cases.names) + len(headers))
     what_if = _WhatIf(snapshot, cases, scope, settings)
     if what_if.log_fixed == -math.inf:
         raise Checker(snapshot, settings, given, scope.until).refuse_all()
@@ -56,6 +58,11 @@ def batch(
         message = f"{failed:,} {'row has' if failed == 1 else 'rows have'} no answer"
         warn(message, table.place, "the column `error` says why.")
     return _answered_rows(database, cases, headers)
+
+
+def _make_room(database: Database, settings: Settings, columns: int) -> None:
+    needed = max(BYTES_PER_CORE, BYTES_PER_COLUMN * columns) * max(os.cpu_count() or 1, 2)
+    database.runtime.limit(min(settings.budget.duckdb_bytes, needed))
 
 
 class _WhatIf:

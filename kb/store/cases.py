@@ -1,7 +1,7 @@
 """A table of cases: a row for each, with a finding in each cell of a column that is named for a variable."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,7 +46,10 @@ def _respelled(catalog: Catalog, name: str) -> str:
 class Cases:
     """The table is held as the temporary table `cases`, and its distinct rows as `variety`."""
 
-    def __init__(self, snapshot: Snapshot, table: NamedTable) -> None:
+    def __init__(
+        self, snapshot: Snapshot, table: NamedTable, make_room: Callable[[int], None] = lambda _: None
+    ) -> None:
+        """`make_room` is told the number of columns before the rows are read."""
         self._snapshot, database, catalog = snapshot, snapshot.database, snapshot.catalog
         folded = {name.casefold() for name in catalog.declarers}
 
@@ -56,6 +59,7 @@ class Cases:
 
         with table.open(database, is_key) as rows:
             self.names, self.place = rows.names, rows.place
+            make_room(len(self.names))
             columns, subjects, self.variables = self._find_columns()
             self.keys = self._keys_of(subjects)
             # One text is far quicker to group and to join by than a column for each cell.

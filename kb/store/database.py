@@ -20,6 +20,8 @@ import prmkb.queries
 import prmkb.schema
 from prmkb.errors import Place, PrmkbError, cause_of
 
+BYTES_PER_THREAD = 75e6
+"""With less than this for each of its threads, DuckDB can run out of memory that it cannot spill."""
 _USERS_SQL = "FROM query("
 _SETTERS = re.compile(r'\b(enable_logging|enable_profiling)"?\s*\(', re.IGNORECASE)
 """These point DuckDB at a file. It is denied the file, but may then abort the process."""
@@ -63,6 +65,8 @@ class Runtime:
             }
         )
 
+        ((self._cores,),) = self.root.execute("SELECT current_setting('threads')").fetchall()
+
     @staticmethod
     def start_ahead() -> None:
         """Start one in another thread, for the next `new`. That takes as long as a small query."""
@@ -82,7 +86,8 @@ class Runtime:
     def limit(self, memory: float) -> None:
         """Spill to disk beyond about this many bytes."""
         if not 0.95 * memory <= self._memory <= 1.05 * memory:
-            self.root.execute(f"SET memory_limit = '{int(memory)}B'")
+            threads = min(max(int(memory / BYTES_PER_THREAD), 1), self._cores)
+            self.root.execute(f"SET memory_limit = '{int(memory)}B'; SET threads = {threads}")
             self._memory = memory
 
 
