@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from prmkb import tasks
-from prmkb.arrays import NO_INTS, Ints
+from prmkb.arrays import NO_INTS, Ints, distinct
 from prmkb.errors import PrmkbError, TooWideError
 from prmkb.inference.budget import BYTES_PER_VARIABLE, bytes_text
 from prmkb.store import evidence, pruning
@@ -14,7 +14,7 @@ from prmkb.store.evidence import Findings
 from prmkb.store.ground import Ground
 from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import FOREVER, at_step, step_of
+from prmkb.store.steps import FOREVER, STATIC, at_step, step_of
 from prmkb.structure.settings import Settings
 from prmkb.temporal.history import History
 from prmkb.temporal.periods import Period, Targets
@@ -88,14 +88,14 @@ class Scope:
             self.keys = at_step(variables.variable, step)
             if not snapshot.catalog.temporal:
                 self._components = np.union1d(variables.component, locate(snapshot.database, also).component)
-        asked = max(steps[-1], int(step_of(self.keys).max(initial=0)))
-        timed = step_of(self.keys)[step_of(self.keys) >= 0]
-        if period.filter and len(timed):
-            asked = int(timed.max())
-            if timed.min() < asked:
+        timed = [step for step in distinct(step_of(self.keys)).tolist() if step != STATIC]
+        asked = max([steps[-1], *timed])
+        if period.filter:
+            if len(timed) > 1:
                 hint = "ask for one step at a time, or use --until."
                 raise PrmkbError("here --filter needs all the targets at one step", hint=hint)
-        self.until = min(self.until, asked) if period.filter else self.until
+            asked = timed[0] if timed else asked
+            self.until = min(self.until, asked)
         self.last = (
             max(asked, period.last_evidence(snapshot, stated, self.until)) if snapshot.catalog.temporal else 0
         )

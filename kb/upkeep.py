@@ -27,10 +27,11 @@ def after_change(
     # Keys are sorted by step, so a component's first is its earliest.
     components = np.append(regrounded, locate(database, reobserved).component)
     changed, first = np.unique(components, return_index=True)
-    if len(changed) and snapshot.catalog.temporal:
+    if not len(changed):
+        return
+    if snapshot.catalog.temporal:
         from prmkb.temporal import checkpoints
 
         steps = np.append(np.full(len(regrounded), STATIC), step_of(reobserved))
         checkpoints.drop(database, changed, steps[first])
-    if len(changed):
-        Checker(snapshot, Settings(budget)).remember(changed)
+    Checker(snapshot, Settings(budget)).remember(changed)

@@ -74,9 +74,7 @@ class DenseBuckets:
         self._kept_sides: tuple[Floats, Floats, Floats] | None = None
 
     def _columns(self, plan: Plan, operands: Operands) -> Iterator[_Column]:
-        operands = operands.of(self.buckets)
-        for column, starts in enumerate(operands.start.reshape(len(self.buckets), -1).T):
-            yield _Column(plan, starts, operands.pattern[column])
+        return (_Column(plan, starts, pattern) for starts, pattern in operands.columns(self.buckets))
 
     def forward(self, pool: Pool) -> None:
         if not self.maximise and (sides := self._safely_scaled(pool)):

@@ -149,10 +149,7 @@ class _AlikeBuckets(_SmallBuckets):
 
     def _columns(self, operands: Operands) -> Iterator[tuple[Ints, Ints]]:
         """Yield for each operand its offset at each term, and its start in each bucket."""
-        operands = operands.of(self.buckets)
-        for pattern, starts in zip(
-            operands.pattern, operands.start.reshape(len(self.buckets), -1).T, strict=False
-        ):
+        for starts, pattern in operands.columns(self.buckets):
             first = self.projections.firsts[pattern]
             yield self.projections.offsets[first : first + self.first_terms[1]], starts
 

@@ -6,7 +6,7 @@ variables first. Everything that a bucket reads or writes is an *operand*: a sta
 the messages, then the probes, which are the posteriors asked for.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -49,6 +49,11 @@ class Operands:
     def of(self, buckets: range) -> "Operands":
         first, end = np.searchsorted(self.bucket, [buckets.start, buckets.stop])
         return Operands(self.bucket[first:end], self.start[first:end], self.pattern[first:end])
+
+    def columns(self, buckets: range) -> Iterator[tuple[Ints, int]]:
+        """For buckets of one kind, yield each operand's start in every bucket, and its pattern."""
+        ours = self.of(buckets)
+        return zip(ours.start.reshape(len(buckets), -1).T, ours.pattern, strict=False)
 
 
 @dataclass(frozen=True, eq=False)

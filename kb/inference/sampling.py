@@ -40,8 +40,9 @@ def _draw_posterior(
     assert outcome.log_pool is not None
     sent = np.empty(len(tree.parent), np.int64)
     sent[work.plan.tree_bucket] = work.plan.message_starts[:-1]
-    messages = Factors.dense(network.factors.sizes, outcome.log_pool(), tree.separators, sent)
-    operands = network.factors.replaced(outcome.log_pool()) + messages
+    log_pool = outcome.log_pool()
+    messages = Factors.dense(network.factors.sizes, log_pool, tree.separators, sent)
+    operands = network.factors.replaced(log_pool) + messages
     bucket = np.append(tree.bucket_of_factor, tree.parent)
     states = np.repeat(network.states.clip(min=0)[:, None], count, axis=1)
     _draw(operands.select(bucket >= 0), bucket[bucket >= 0], tree.eliminated, -tree.rounds(), states, rng)

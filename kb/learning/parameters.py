@@ -1,6 +1,7 @@
 """The cells that `fit` learns, tied across the instances, steps and subclasses that share a declaration."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ class Parameters:
     def __init__(self, snapshot: Snapshot, only: Sequence[str], used: Ints) -> None:
         """`used` are the definitions on which the data bears."""
         self._snapshot, catalog = snapshot, snapshot.catalog
+        self._index = cache(self._find_index)  # EM asks about the same tables in every iteration
         self._rows = rows = snapshot.database.columns("fit/definitions")
         names = np.array([catalog.subject(attribute) for attribute in rows["attribute"][rows["tie"]]], object)
         idle = ~np.isin(rows["tie"], rows["tie"][used])
@@ -55,7 +57,7 @@ class Parameters:
         index = self._index(tables)
         return float_totals(index[index >= 0], counts[index >= 0], len(self.probs))
 
-    def _index(self, tables: Tables) -> Ints:
+    def _find_index(self, tables: Tables) -> Ints:
         """Return the parameter of each cell of some tables, or -1 where it is not learned."""
         tie, cells = places(self.ties, self._rows["tie"][tables.definition]), np.diff(tables.starts)
         return np.where(np.repeat(tie >= 0, cells), ranges(self._starts[tie], cells), -1)

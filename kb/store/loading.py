@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from prmkb import progress
-from prmkb.arrays import NO_INTS, Ints, distinct
+from prmkb.arrays import NO_INTS, Ints, among, distinct
 from prmkb.errors import MOST_LISTED, Place, PrmkbError, Problem, listing, refuse, warn
 from prmkb.model.records import Model
 from prmkb.store import evidence, rules, statements, steps
@@ -187,7 +187,7 @@ class Load:
             "load/restore_findings"
         ).values()
         keys = steps.at_step(variable, step)
-        misfits = np.flatnonzero((state < 0) & ~np.isin(keys, restated.variable))[: MOST_LISTED + 1]
+        misfits = np.flatnonzero((state < 0) & ~among(keys, restated.variable))[: MOST_LISTED + 1]
         self._refuse(
             [(instance[k], f"the stored finding {text[k]} no longer fits", _MISFIT_HINT) for k in misfits]
         )

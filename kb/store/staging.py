@@ -27,9 +27,6 @@ class _Source(NamedTuple):
     whole: bool = False
 
 
-_NO_COLUMNS = {"source": np.array([-1]), "name": np.array([""], object)}
-
-
 class Staging:
     def __init__(self, database: Database, catalog: Catalog, sync: bool = False) -> None:
         """With `sync`, each source is the whole truth for its class or slot."""
@@ -108,7 +105,7 @@ class Staging:
     def add_adopted(self) -> None:
         """After a change of the model, stage the properties that it has made slots or attributes."""
         source, _, name, _ = np.array(self._headers, object).reshape(-1, 4).T
-        columns = {"source": source.astype(np.int64), "name": name} if self._headers else _NO_COLUMNS
+        columns = {"source": source.astype(np.int64), "name": name}
         rows = self.database.columns("load/adopt", columns=columns, sync=self.sync)
         place = Place("the stored properties")
         self._add_columns(lambda _: place, rows, _Source(False, "table"), rows["name"], rows["value"])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.arrays import Ints, classify, distinct, mix, mix_groups, places_in_runs
+from prmkb.arrays import Ints, among, classify, distinct, mix, mix_groups, places_in_runs
 from prmkb.inference.factors import Scopes
 from prmkb.store.catalog import Catalog
 from prmkb.store.ground import Ground
@@ -47,5 +47,5 @@ def dynamic_classes(
             tuple(sorted(f"{member(v)}.{catalog.attribute_name[attribute[v]]}" for v in boundary)),
         )
 
-    edges, outer = edges[np.isin(match[edges.child], examples)], outer[np.isin(match[outer], examples)]
+    edges, outer = edges[among(match[edges.child], examples)], outer[among(match[outer], examples)]
     return kind, [described(example) for example in examples.tolist()]

@@ -122,12 +122,11 @@ def _plan_rest(sharing: "Sharing", counted: "Counted") -> Elimination:
     # So small a saving can be lost to the luck of ordering, so try the order found without patterns too.
     without = sharing.stages["patterns"].pieces.factors
     order = best_order(without.sizes, without.scopes, budget.most_cells)
-    with suppress(OverBudget):
-        if (
-            order.complete
-            and (order := order_like(factors.sizes, factors.scopes, order, budget.most_cells)).largest
-            <= budget.most_cells
-        ):
+    if not order.complete:
+        return rest
+    order = order_like(factors.sizes, factors.scopes, order, budget.most_cells)
+    if order.largest <= budget.most_cells:
+        with suppress(OverBudget):
             return _cheaper(rest, Elimination(factors, budget, probes, order=order))
     return rest
 

@@ -11,6 +11,6 @@ DELETE FROM property USING adopted WHERE adopted.instance = property.instance AN
 
 WITH listed AS (SELECT source, lineage.class, id FROM staged JOIN lineage ON ancestor = base)
 SELECT class, id, name, value FROM adopted
-ANTI JOIN (FROM listed JOIN columns USING (source)) USING (class, id, name)
+ANTI JOIN (SELECT class, id, name::VARCHAR AS name FROM listed JOIN columns USING (source)) USING (class, id, name)
 WHERE NOT $sync OR (class, id) IN (SELECT class, id FROM listed) OR class NOT IN (SELECT class FROM listed)
 ORDER BY instance, name;
