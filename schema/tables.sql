@@ -91,6 +91,8 @@ CREATE TABLE link (
 );
 CREATE TABLE property (instance BIGINT, name VARCHAR, value VARCHAR);
 CREATE TABLE rule (class VARCHAR, slot VARCHAR, statement VARCHAR, origin VARCHAR);
+-- The text of each file of Datalog rules, under the file's name.
+CREATE TABLE rule_file (name VARCHAR, text VARCHAR);
 -- One row for each state that a finding leaves possible, with its likelihood. This table has the findings on
 -- static variables, under step -1. The others are in the tables of partition.sql.
 CREATE TABLE finding (step INTEGER, variable BIGINT, state INTEGER, weight DOUBLE);

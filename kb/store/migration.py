@@ -9,7 +9,7 @@ from prmkb.errors import Location, warn
 from prmkb.store import steps
 from prmkb.store.database import SCHEMA, Database, schema
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def create(database: Database) -> None:

@@ -38,7 +38,7 @@ def assert_same_answers(monkeypatch, path, given):
     with prmkb.open(path) as kb:
         flat = kb.query(given=given, log_evidence=True)
     lifted = lift(read_model([path]))
-    monkeypatch.setattr("prmkb.knowledge_base.read_model", lambda *_, **__: lifted)
+    monkeypatch.setattr("prmkb.verbs.storing.read_model", lambda *_, **__: lifted)
     with prmkb.open(path) as kb:
         answer = kb.query(given={f"{name}.value": label for name, label in given.items()}, log_evidence=True)
 

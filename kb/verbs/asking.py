@@ -1,0 +1,131 @@
+"""The verbs that ask what is probably true."""
+
+import os
+from dataclasses import replace as changed
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack, cast
+
+from prmkb.base.arrays import NO_INTS
+from prmkb.engine.given import read_given
+from prmkb.engine.query import Given, Options, Query, listed
+from prmkb.errors import PrmkbError
+from prmkb.results.answers import Answer
+from prmkb.results.posteriors import Joint, Marginals, MostProbable
+from prmkb.results.rows import Rows
+from prmkb.results.samples import Samples
+from prmkb.store.load.inputs import Frame, NamedTable
+from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.marginals import marginals
+from prmkb.verbs.base import Verbs, in_words
+
+if TYPE_CHECKING:
+    from prmkb.results.records import Explanation
+    from prmkb.tasks.conflicts import Conflicts
+
+
+class Asking(Verbs):
+    def query(
+        self,
+        *targets: str,
+        log_evidence: bool = False,
+        select: str | None = None,
+        save: bool = False,
+        **options: Unpack[Options],
+    ) -> Marginals:
+        """Return the posterior marginals of `targets`, or of every variable.
+
+        `select` is SQL over the views and `result`; its rows become `selected`. `save` replaces `posteriors`.
+        """
+        session, given = self._session, listed(options.pop("given", None))
+        key = ("standing", targets, log_evidence, repr(options))
+        if select is None and not save and self._storage.lock.acquire(blocking=False):
+            try:
+                standing = session.cache.get(key)
+                if standing and session.is_current() and (found := standing.solve(given)):
+                    return Marginals(Answer(standing.names, found[0]), found[1])
+            finally:
+                self._storage.lock.release()
+        query = changed(
+            Query.of(options, True, targets=targets, need_log_z=log_evidence or not targets), given=given
+        )
+
+        def answer(snapshot: Snapshot) -> Marginals:
+            result = marginals(snapshot, query, key)
+            if save:
+                result.answer.save(snapshot.database, read_given(snapshot, given)[0])
+            if select is not None:
+                result.selected = result.answer.select(snapshot.database, select)
+            return result
+
+        if not save:
+            return self._ask(query, answer, views=select is not None)
+        with session.writing(False, findings_only=True, views=select is not None) as write:
+            return in_words(write.after(NO_INTS), query, answer)
+
+    def joint(self, *targets: str, log_evidence: bool = False, **options: Unpack[Options]) -> Joint:
+        """Return the posterior over all the joint states of `targets`."""
+        from prmkb.tasks.joint import joint
+
+        if not targets:
+            raise PrmkbError("a joint distribution needs targets", hint="name its variables.")
+        return self._run(joint, Query.of(options, targets=targets, outputs="joint", need_log_z=log_evidence))
+
+    def explain(
+        self,
+        *targets: str,
+        log_evidence: bool = False,
+        joint: bool = False,
+        sql: bool = False,
+        **options: Unpack[Options],
+    ) -> "Explanation":
+        """Return what `query`, or `joint`, would do and cost, without doing it. `sql` adds its statements."""
+        from prmkb.tasks.explain import explain
+
+        if joint and not targets:
+            raise PrmkbError("a joint distribution needs targets", hint="name its variables.")
+        outputs = "joint" if joint else "marginals"
+        query = Query.of(
+            options, not joint, targets=targets, outputs=outputs, need_log_z=log_evidence or not targets
+        )
+        return self._run(lambda pipeline: explain(pipeline, sql), query)
+
+    def mpe(self, **options: Unpack[Options]) -> MostProbable:
+        """Return the most probable explanation: the likeliest joint state of all variables, at all steps."""
+        from prmkb.tasks.mpe import most_probable
+
+        return self._run(most_probable, Query.of(options, maximise=True, need_log_z=True))
+
+    def sample(  # type: ignore[misc]  # `seed` is one of the options, and has its own place here
+        self, count: int = 1, seed: int | None = None, **options: Unpack[Options]
+    ) -> Samples:
+        """Draw worlds from the posterior, or without evidence from the prior."""
+        from prmkb.tasks.sample import sample
+
+        if count < 1:
+            raise PrmkbError("--count must be at least 1")
+        options["seed"] = int.from_bytes(os.urandom(16)) if seed is None else seed
+        return self._run(sample, Query.of(cast(Options, options), worlds=count, need_log_z=True))
+
+    def batch(
+        self, cases: str | Path | Frame, *targets: str, impute: bool = False, **options: Unpack[Options]
+    ) -> Rows:
+        """Answer `targets` for each row of a table, whose cells are findings on top of the stored ones.
+
+        The cells of the targets themselves are left out of the posteriors, unless it is to `impute`.
+        """
+        from prmkb.tasks.batch import batch
+
+        if not targets:
+            raise PrmkbError("a batch needs targets", hint="name the variables to answer for each row.")
+        query, table = Query.of(options, targets=targets, need_log_z=True), NamedTable.of("of cases", cases)
+        return self._ask(query, lambda snapshot: batch(snapshot, query, table, impute))
+
+    def check(self, given: Given = (), memory: str | int | None = None) -> "Conflicts":
+        """Return (conflict, target, finding): minimal conflicting sets, until the rest is possible.
+
+        If part of the evidence is too wide to check, the result says so as `unchecked`. If no conflict was
+        found either, that is raised.
+        """
+        from prmkb.tasks.conflicts import conflicts
+
+        return self._run(conflicts, Query.of({"given": given, "memory": memory}, outputs="none"))

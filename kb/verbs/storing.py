@@ -1,0 +1,162 @@
+"""The verbs that change what is stored."""
+
+from collections.abc import Sequence
+from dataclasses import replace as changed
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack, cast
+
+from prmkb.base import progress
+from prmkb.base.arrays import NO_INTS
+from prmkb.engine.given import read_given
+from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.query import Given, Options, Query, listed
+from prmkb.engine.session import Write
+from prmkb.errors import PrmkbError
+from prmkb.formats.models import read_model
+from prmkb.inference.budget import Budget
+from prmkb.results.rows import Rows
+from prmkb.store import evidence
+from prmkb.store.findings import Finding, read_findings, read_retractions, reshaped
+from prmkb.store.load.inputs import Frame, NamedTable
+from prmkb.store.load.loading import Load
+from prmkb.store.report import Report
+from prmkb.tasks.sources import Sources
+from prmkb.tasks.upkeep import after_change, read_ahead
+from prmkb.temporal.periods import Period, Time
+from prmkb.verbs.base import Verbs, in_words
+
+if TYPE_CHECKING:
+    from prmkb.results.records import Advanced, Mined
+
+
+class Storing(Verbs):
+    def load(
+        self,
+        *paths: str | Path,
+        system: str | None = None,
+        classpath: Sequence[str | Path] = (),
+        sync: bool = False,
+        replace: bool = False,
+        lift: bool = False,
+        select: str | None = None,
+        step: str | None = None,
+        start: str | None = None,
+        memory: str | int | None = None,
+        dry_run: bool = False,
+        **tables: str | Path | Frame,
+    ) -> Report:
+        """Load models, tables, rules and folders of them, in any order. Rows whose ids exist are updated.
+
+        A keyword that names a class, as in `Server=frame`, gives a table for it.
+        """
+        sources, budget = Sources.of(paths), Budget.parse(memory)
+        named = reshaped([*sources.tables, *(NamedTable.of(*pair) for pair in tables.items())], select)
+        if (system or lift) and not sources.models:
+            raise PrmkbError("--system and --lift apply to a model", hint="load the model file with them.")
+        progress.report("Reading the model")
+        model = read_model(sources.models, system, list(map(Path, classpath))) if sources.models else None
+        if model and lift:
+            from prmkb.model.lifting import lift as lifted
+
+            model = lifted(model)
+        with self._session.writing(dry_run, create=True, scrub=replace) as write:
+            database = write.database
+            database.runtime.limit(budget.load_bytes)
+            load = Load(database, model, replace)
+            with load.clock.set(database, load.catalog, step, start):
+                load.add(named, sources.rules, sync, lift)
+                load.restore(sources.own_tables)
+                if sources.findings:
+                    load.observe(read_findings(database, load.catalog, load.clock, sources.findings))
+            _after_load(write, load, budget, replace)
+            if load.was_empty and model and not dry_run:
+                read_ahead(write.after())
+        return load.report
+
+    def remove(self, *names: str | Path, dry_run: bool = False, **tables: str | Path | Frame) -> Report:
+        """Remove instances, with their links and evidence, and rules. A table lists instances by `id`."""
+        files = {str(name): NamedTable.parse(name) for name in names}
+        named = [table for parsed in files.values() for table in parsed]
+        named += [NamedTable.of(*pair) for pair in tables.items()]
+        with self._session.writing(dry_run) as write:
+            load = Load(write.database)
+            load.remove([name for name, table in files.items() if not table], named)
+            _after_load(write, load, Budget.parse(None))
+        return load.report
+
+    def observe(
+        self,
+        *findings: Finding,
+        retract: Given | Rows | Frame = (),
+        select: str | None = None,
+        step: str | None = None,
+        start: str | None = None,
+        dry_run: bool = False,
+        **tables: str | Path | Frame,
+    ) -> Report:
+        """Store findings, each in place of the one on its variable, after removing those on `retract`."""
+        named = {name: NamedTable.of(name, table).source for name, table in tables.items()}
+        with self._session.writing(dry_run, findings_only=step is None and start is None) as write:
+            snapshot = write.before()
+            database, catalog, write.clock = snapshot.database, snapshot.catalog, changed(snapshot.clock)
+            with write.clock.set(database, catalog, step, start):
+                if named or select is not None or catalog.temporal:
+                    new = read_findings(database, catalog, write.clock, [*findings, named], select)
+                else:
+                    new, _ = read_given(snapshot, findings)
+            changes, keys = evidence.store(
+                database, new, read_retractions(database, catalog, write.clock, listed(retract))
+            )
+            if changes:
+                after_change(database, write.after, Budget.parse(None), NO_INTS, keys)
+            else:
+                write.after(NO_INTS)
+        return Report(findings=changes)
+
+    def mine(self, memory: str | int | None = None, dry_run: bool = False) -> "Mined":
+        """Find and store patterns, their matches and cached factors, in place of the earlier ones."""
+        from prmkb.tasks.mine import mine
+
+        return self._write(
+            mine, Query.of({"memory": memory, "method": "ve"}, outputs="none", need_log_z=True), dry_run
+        )
+
+    def advance(  # type: ignore[misc]  # `tame` is one of the options, and has its own place here
+        self,
+        to: Time | None = None,
+        tame: float | None = None,
+        every: int | None = None,
+        dry_run: bool = False,
+        **options: Unpack[Options],
+    ) -> "Advanced":
+        """Store forward messages up to the latest evidence or step `to`, a checkpoint `every` so many."""
+        from prmkb.tasks.advance import advance
+
+        query = Query.of(cast(Options, options), outputs="none", may_approximate=False)
+        if query.given or query.period != Period():
+            raise PrmkbError(
+                "`advance` reads only the stored evidence", hint="leave out given, at, until and filter."
+            )
+        with self._session.writing(dry_run) as write:
+            if not (snapshot := write.before()).catalog.temporal:
+                raise PrmkbError(
+                    "the model has no time steps to advance through",
+                    hint="`advance` needs a model that uses prev.",
+                )
+            query = changed(query, period=Period(at=to, tame=tame))
+            return in_words(snapshot, query, lambda _: advance(Pipeline(snapshot, query), every))
+
+
+def _after_load(write: Write, load: Load, budget: Budget, replace: bool = False) -> None:
+    write.catalog, write.clock = load.catalog, load.clock
+    if load.report:
+        anew = replace or bool(load.report.model)
+        fresh = load.was_empty and not load.report.model.changed
+        after_change(
+            load.database,
+            lambda touched: write.after(None if anew else touched),
+            budget,
+            load.touched,
+            load.reobserved,
+            fresh,
+        )

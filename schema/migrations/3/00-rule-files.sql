@@ -1,0 +1,2 @@
+-- Adds the files of Datalog rules.
+CREATE TABLE rule_file (name VARCHAR, text VARCHAR);
