@@ -110,5 +110,12 @@ def _scale(inputs: Type, result: Type) -> tuple[Ints, Ints]:
 
 def _values(kind: Type, numeric: bool) -> list[Fraction]:
     if numeric and kind.kind == "real":
-        return [(low + high) / 2 for low, high in pairwise(Fraction(repr(bound)) for bound in kind.bounds)]
+        return [(low + high) / 2 for low, high in pairwise(_closed(kind.bounds))]
     return [Fraction(int(label) if numeric else position) for position, label in enumerate(kind.labels)]
+
+
+def _closed(bounds: tuple[float, ...]) -> list[Fraction]:
+    """Return the bounds with an open interval as wide as its neighbour, or else two wide."""
+    ends = [Fraction(repr(bound)) for bound in bounds if math.isfinite(bound)]
+    below, above = (ends[1] - ends[0], ends[-1] - ends[-2]) if len(ends) > 1 else (Fraction(2), Fraction(2))
+    return [*[ends[0] - below] * math.isinf(bounds[0]), *ends, *[ends[-1] + above] * math.isinf(bounds[-1])]

@@ -1,5 +1,6 @@
 """Aggregates: their function, their inputs and the label that they look for."""
 
+import math
 from collections.abc import Mapping
 
 from prmkb.errors import Location, PrmkbError, listing, suggest, warn
@@ -36,6 +37,7 @@ def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope
         message = f"the inputs of {name} have different types: {listing(input_types)}"
         raise PrmkbError(message, place, "cast them to one type, as in parts.(boolean)state.")
 
+    _refuse_open_ends(function, types.records[input_types[0]], types.records[attribute.type], name, place)
     label = _label(written, name, input_types[0])
     state = None if label is None else types.position(input_types[0], label, f"the input of {name}", place)
     warn_of_positions(function, types.records[attribute.type], name, place)
@@ -68,3 +70,14 @@ def warn_of_positions(function: Function, result: Type, name: str, place: Locati
     elif function == "count" and result.kind == "int" and first != "0":
         message = f"{name} counts by position: a count of 0 becomes {first}"
         warn(message, place, "give it an int type that starts at 0.")
+
+
+def _refuse_open_ends(function: Function, inputs: Type, result: Type, name: str, place: Location) -> None:
+    """An open interval has no midpoint. Its place among the others is enough only to choose one of them."""
+    adds = function in ("sum", "amplitude")
+    chooses = function in ("min", "max", "median") and set(result.bounds[1:-1]) <= set(inputs.bounds)
+    numeric = (adds or function in ("min", "max", "median")) and result.kind != "labels"
+    if numeric and any(map(math.isinf, inputs.bounds)) and not (chooses and result.kind == "real"):
+        message = f"in {name}, {function} needs a number for each interval, and {inputs.name} has an open end"
+        hint = "give that type finite ends; or take min, max or median, with a result of the same type."
+        raise PrmkbError(message, place, hint)
