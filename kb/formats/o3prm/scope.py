@@ -40,6 +40,17 @@ class Scope:
         """Return the declaration of the attribute at the end of `chain`."""
         return self._follow(chain.slots, True, str(chain), place).get(Attribute, chain.attribute, place)
 
+    def is_multiple(self, chain: Chain) -> bool:
+        """Say whether a chain may reach several instances."""
+        reached = self.owner
+        for name in chain.slots:
+            slot = reached.members[name]
+            assert isinstance(slot, Slot)
+            if slot.multiple:
+                return True
+            reached = self.signatures.by_name[slot.target]
+        return False
+
     def parameter(self, path: str, place: Location) -> Parameter:
         """Return a parameter of the class, or for `slot.p` that of the slot's class under this name."""
         *slots, name = path.split(".")
@@ -63,7 +74,7 @@ class Scope:
                 raise _misplaced_prev(written, place)
             slot = reached.get(Slot, name, place)
             if slot.multiple and not multiple:
-                message = f"a table or factor cannot read {written}, because {name} is a multiple slot"
+                message = f"a table cannot read {written}, because {name} is a multiple slot"
                 hint = hint or f"read an aggregate of it, such as: boolean any = exists({written}, LABEL);"
                 raise PrmkbError(message, place, hint)
             reached = self.signatures.by_name[slot.target]
