@@ -87,7 +87,6 @@ FAULTS = {
     # Factors
     "class B extends A { factor x on x { [1, 2] }; }": "B.x is a factor, and cannot overload",
     "class B { boolean f; factor f on f { [1, 2] }; }": "B.f is declared twice",
-    "class B extends A { factor f on many.x { [1, 2] }; }": "many is a multiple slot",
     "class B extends A { factor f on x, x { *, *: 1; }; }": "same variable twice",
     "class B extends A { factor f on x, one.x { [1, 2] }; }": "needs 4 values, but has 2",
     "class B extends A { factor f on x { *: 1, 2; }; }": "give one weight",

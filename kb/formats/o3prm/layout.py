@@ -26,7 +26,8 @@ class Layout:
         self.written, self.name, self.scope = written, name, scope
         self._states, self._types = states, scope.signatures.types
         self.parents = tuple(gather(lambda parent: scope.chain(parent, multiple), written.parents))
-        if len(set(self.parents)) < len(self.parents):
+        once = [each for each in self.parents if states or not scope.is_multiple(each)]
+        if len(set(once)) < len(once):
             message = f"{name} has the same {'parent' if states else 'variable'} twice"
             raise PrmkbError(message, written.place, f"it reads {self._parent_names()}.")
         self._shape = [len(self._types.records[parent.type].labels) for parent in self.parents]
