@@ -3,28 +3,29 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option, Typer
+from typer import Argument, BadParameter, Option, Typer
 
 import prmkb
 from prmkb.cli.display import say, show
 from prmkb.cli.options import (
-    Approximate,
     Classpath,
     EngineOption,
     Lift,
-    MaxTable,
     Memory,
     Reading,
-    Seconds,
     Stored,
     System,
     Tame,
     command,
 )
-from prmkb.cli.reading import EXIT_NOT_CONVERGED
-from prmkb.errors import warn
+from prmkb.store.load.conventions import Dangling
 
 app = Typer()
+
+Key = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=COLUMN[,COLUMN]", help="Where a class's ids are. It is stored. Repeatable."),
+]
 
 
 @command(app)
@@ -40,6 +41,11 @@ def load(
     replace: Annotated[bool, Option("--replace", help="Start afresh.")] = False,
     lift: Lift = False,
     memory: Memory = None,
+    key: Key = None,
+    dangling: Annotated[
+        Dangling | None,
+        Option(help="What a reference to an unknown id does. It is stored; at first, refuse."),
+    ] = None,
 ) -> None:
     """Load or update models, tables and rules.
 
@@ -52,6 +58,8 @@ def load(
         sync=sync,
         replace=replace,
         lift=lift,
+        key=key,
+        dangling=dangling,
         memory=memory,
         dry_run=stored.dry_run,
         **vars(reading),
@@ -130,61 +138,6 @@ def advance(
     """
     result = stored.open().advance(to, tame, every, stored.dry_run, engine=engine, memory=memory)
     show(result, stored.format, dry_run=stored.dry_run)
-
-
-@command(app)
-def fit(
-    stored: Stored,
-    cases: Annotated[
-        list[Path] | None,
-        Argument(
-            metavar="[CASES]...", help="Tables with a column for each observed variable.", show_default=False
-        ),
-    ] = None,
-    prior: Annotated[float, Option(metavar="N", min=0, help="The pseudo-count of each cell.")] = 1.0,
-    only: Annotated[
-        list[str] | None, Option(metavar="Class.attribute", help="Learn just this. Repeatable.")
-    ] = None,
-    iterations: Annotated[int, Option(metavar="N", min=0, help="The most iterations of EM.")] = 200,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="Says how often each case counts.")] = None,
-    restarts: Annotated[int, Option(metavar="K", min=1, help="Run EM from K starts, and keep the best.")] = 1,
-    seed: Annotated[int, Option(metavar="N", min=0, help="Another seed gives other starts.")] = 0,
-    trust: Annotated[float, Option(metavar="N", min=0, help="Count each written row as N cases.")] = 0.0,
-    add: Annotated[bool, Option("--add", help="Go on from the counts of the earlier fits.")] = False,
-    approximate: Approximate = False,
-    engine: EngineOption = "auto",
-    memory: Memory = None,
-    seconds: Seconds = None,
-    max_table: MaxTable = None,
-) -> None:
-    """Learn the tables from cases, or else from the stored evidence.
-
-    Example: prmkb fit dc.duckdb --only Server.ping --dry-run
-    """
-    result = stored.open().fit(
-        *cases or (),
-        prior=prior,
-        weight=weight,
-        only=only or (),
-        iterations=iterations,
-        restarts=restarts,
-        seed=seed,
-        trust=trust,
-        add=add,
-        approximate=approximate,
-        engine=engine,
-        seconds=seconds,
-        max_table=max_table,
-        memory=memory,
-        dry_run=stored.dry_run,
-    )
-    show(result, stored.format, dry_run=stored.dry_run)
-    if not result.converged:
-        warn(
-            f"EM had not converged after {result.iterations} iterations",
-            hint="run `fit` again to go on from here.",
-        )
-        raise Exit(EXIT_NOT_CONVERGED)
 
 
 @command(app)

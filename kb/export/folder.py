@@ -23,7 +23,8 @@ from prmkb.results.rows import Rows
 from prmkb.store import own_tables
 from prmkb.store.clock import DAY
 from prmkb.store.database import literal, quote, statement
-from prmkb.store.load.staging import VERBATIM
+from prmkb.store.load.conventions import Conventions, notes
+from prmkb.store.load.shaping import VERBATIM
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.stored_model import stored_model
 from prmkb.tasks.sources import FINDINGS
@@ -48,13 +49,16 @@ class _Folder:
             naming for (naming,) in self._database.execute("SELECT DISTINCT naming FROM instance")
         }
         self._flat = bool(self._namings & {"plain", "lifted"})
+        self._conventions = Conventions(self._database).stated
 
     def write(self) -> None:
         classes = self._write_model()
         tables = self._database.run("export/contents", tabular={"attribute": self._tabular()})
         if not self._flat:
             self._database.define("id_key")
-            verbatim = [f"true AS {VERBATIM}"] * len(self._database.run("export/odd_ids"))
+            verbatim = [f"true AS {VERBATIM}"] * bool(
+                self._conventions or self._database.run("export/odd_ids")
+            )
             for cls, columns, timed in tables:
                 cells = [f"cells[{literal(name)}] AS {quote(name)}" for name in columns]
                 self._write_table(cls, "rows", ["id", *["time"] * timed, *cells, *verbatim], cls=cls)
@@ -102,6 +106,7 @@ class _Folder:
         (name,) = DECLARED.aliases(["model"], taken=classes.values())
         if lines:
             text += f"\nsystem {name} {{\n{''.join(lines)}}}\n"
+        text += notes({(_renamed(subject, classes), k): v for (subject, k), v in self._conventions.items()})
         # The class that is named like the file answers as a plain network.
         self._write(f"{classes.get(self._catalog.plain_class, name)}.o3prm", text)
         return classes
@@ -145,3 +150,9 @@ class _Folder:
 
     def _write(self, name: str, text: str) -> None:
         (self._folder / name).write_bytes(text.encode())
+
+
+def _renamed(subject: str, classes: Mapping[str, str]) -> str:
+    """Return a class, or `Class.slot`, under the name that the class has in the export."""
+    owner, dot, slot = subject.rpartition(".")
+    return classes.get(subject) or classes.get(owner, owner) + dot + slot

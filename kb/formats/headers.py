@@ -1,6 +1,7 @@
 """Which row of a text file or a sheet is the header. The rows above it are titles, and are passed over."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -28,6 +29,27 @@ class Merit(NamedTuple):
         return Merit(True, len(known), not any(re.fullmatch(r"[\d.,+-]+", c) for c in cells), "id" in known)
 
 
+def any_name(name: str) -> bool:
+    """Stands for `is_key` where no name is known. The header is then found by the shape of the table."""
+    return True
+
+
+def shape_of(head: Head) -> tuple[int, int]:
+    """Return how many rows have the commonest number of cells, if that is several, and that number."""
+    widths = Counter(len(cells) for cells in head.values() if any(cells))
+    return max(((rows * (width > 1), width) for width, rows in widths.items()), default=(0, 0))
+
+
+def _first_full(head: Head) -> int:
+    """Return the first row that fills most of the columns which the rows below it fill. A title does not."""
+    filled = {line: {k for k, cell in enumerate(cells) if cell} for line, cells in head.items() if any(cells)}
+    used = len(set().union(*filled.values()))
+    # Above two columns, only an index leaves a name out, and that is the first.
+    return next(
+        (line for line, own in filled.items() if 2 * len(own) > used or (own, used) == ({1}, 2)), min(filled)
+    )
+
+
 def find_header(head: Head, is_key: Callable[[str], bool], origin: str) -> int:
     """Return the line of the first row with the most names that `is_key`.
 
@@ -36,6 +58,8 @@ def find_header(head: Head, is_key: Callable[[str], bool], origin: str) -> int:
     merits = {line: Merit.of(cells, is_key) for line, cells in head.items() if any(cells)}
     if not merits:
         raise PrmkbError("the table is empty", Location(origin), "start it with a row of column names.")
+    if is_key is any_name:
+        return _first_full(head)
     header = max(merits, key=merits.__getitem__)
     best, width = merits[header], sum(map(bool, head[header]))
     # `ID` may be a value, as for Idaho, and an empty line sets nothing apart if all rows have one.

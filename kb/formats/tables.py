@@ -11,7 +11,16 @@ from pathlib import Path
 from prmkb.errors import Location, PrmkbError
 from prmkb.formats.apostrophes import unmarked
 from prmkb.formats.footers import TAIL_LINES, find_footer, stray_footer
-from prmkb.formats.headers import MAX_TITLE_LINES, Head, Merit, can_repeat, find_header, repeated_header
+from prmkb.formats.headers import (
+    MAX_TITLE_LINES,
+    Head,
+    Merit,
+    any_name,
+    can_repeat,
+    find_header,
+    repeated_header,
+    shape_of,
+)
 from prmkb.formats.text import read_text
 
 DELIMITERS = ",;\t|"
@@ -95,7 +104,12 @@ def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimit
     heads = {delimiter: _head(lines, delimiter) for delimiter in DELIMITERS}
     *_, delimiter = max(
         (
-            (Merit.of(cells, is_key)[:2], -line, len(cells), delimiter)
+            (
+                shape_of(head) if is_key is any_name else Merit.of(cells, is_key)[:2],
+                -line,
+                len(cells),
+                delimiter,
+            )
             for delimiter, head in heads.items()
             for line, cells in head.items()
         ),

@@ -3,8 +3,10 @@
 The expected count of a cell θ is θ · d ln Z / dθ, so an E-step is one run of the pipeline with gradients.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+import math
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -18,13 +20,15 @@ from prmkb.engine.pipeline import PLANNERS, Pipeline, compile_any
 from prmkb.errors import MAX_LISTED, ImpossibleEvidenceError, refuse
 from prmkb.graph.factors import log
 from prmkb.graph.findings import NO_FINDINGS
-from prmkb.graph.network import Tables
+from prmkb.graph.network import Tables, Variables
+from prmkb.inference.budget import Budget
 from prmkb.inference.cost import TooWide
 from prmkb.inference.factor_graph import factorise
 from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
 from prmkb.store.cases import SEVERAL, Cases, Varieties
 from prmkb.store.load.inputs import NamedTable
+from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import step_of
 
 if TYPE_CHECKING:
@@ -127,25 +131,66 @@ def _tables_of(subproblem: "AnySubproblem") -> Tables:
     ).network.tables
 
 
-class TabledWorlds:
+@dataclass(frozen=True)
+class CaseTable:
     """A table of cases. Its distinct rows are held in memory if they fit, or else read for each pass."""
 
-    def __init__(self, pipeline: Pipeline, table: NamedTable, weight: str | None = None) -> None:
-        snapshot, settings = pipeline.snapshot, pipeline.settings
-        self._cases = cases = Cases(snapshot, table, weight=weight)
+    cases: Cases
+    step: int
+    held: list[Varieties] | None
+    weights: Floats | None = None
+    """How often each distinct row counts, if not as in the table."""
+
+    @staticmethod
+    def read(snapshot: Snapshot, table: NamedTable, budget: Budget, weight: str | None = None) -> "CaseTable":
+        """Cells that name no state are refused."""
+        snapshot.limit(budget.duckdb_bytes, budget.bytes / 4)
+        cases = Cases(snapshot, table, weight=weight)
         cases.set_aside()
-        self._step = max(STEP_CELLS // sum(meanings.shape[1] for meanings in cases.meanings), 1)
+        step = max(STEP_CELLS // sum(meanings.shape[1] for meanings in cases.meanings), 1)
         needed = cases.count * (4 * len(cases.keys) + 8 * cases.likelihood_columns + 24)
-        self._held = list(cases.chunks(self._step)) if needed <= settings.budget.bytes / 4 else None
-        self.cases = 0.0
-        """How many there are, by weight."""
-        for rows in self._rows:
-            self.cases += float(rows.rows.sum())
+        read = CaseTable(cases, step, list(cases.chunks(step)) if needed <= budget.bytes / 4 else None)
+        for rows in read:
             faults = cases.faults(rows)
             refuse(
                 replace(cases.problems[faults[k]], place=cases.place(rows.first_row[k]))
                 for k in np.flatnonzero(faults >= 0)[: MAX_LISTED + 1]
             )
+        return read
+
+    @property
+    def keys(self) -> Ints:
+        return self.cases.keys
+
+    def __len__(self) -> int:
+        return self.cases.count if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def __iter__(self) -> Iterator[Varieties]:
+        for rows in self.cases.chunks(self.step) if self.held is None else self.held:
+            if self.weights is None:
+                yield rows
+            elif (weights := self.weights[rows.number]).any():
+                yield Varieties(
+                    *(column[weights > 0] for column in vars(replace(rows, rows=weights)).values())
+                )
+
+    def weighted(self, weights: Floats) -> "CaseTable":
+        return replace(self, weights=weights)
+
+    def on(self, keys: Ints, variables: Variables) -> "CaseTable":
+        """Return the table for a model in which its variables have other numbers."""
+        cases = copy(self.cases)
+        cases.keys, cases.variables = keys, variables
+        return replace(self, cases=cases)
+
+
+class TabledWorlds:
+    """The cases of one table, each as a world."""
+
+    def __init__(self, pipeline: Pipeline, table: CaseTable) -> None:
+        self._rows, self._cases, cases, settings = table, table.cases, table.cases, pipeline.settings
+        self.cases = math.fsum(rows.rows.sum() for rows in table)
+        """How many there are, by weight."""
         network = pipeline.unrolled(
             distinct(cases.variables.component), max(int(step_of(cases.keys).max()), 0)
         ).observing(NO_FINDINGS)
@@ -161,11 +206,7 @@ class TabledWorlds:
         )
 
     def __len__(self) -> int:
-        return self._cases.count
-
-    @property
-    def _rows(self) -> Iterable[Varieties]:
-        return self._cases.chunks(self._step) if self._held is None else self._held
+        return len(self._rows)
 
     @property
     def definitions(self) -> Ints:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 import numpy as np
@@ -17,16 +17,17 @@ from prmkb.graph.unlearned import still_to_be_learned
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
-from prmkb.learning.data import Data, StoredWorlds, TabledWorlds
+from prmkb.learning.data import CaseTable, Data, StoredWorlds, TabledWorlds
 from prmkb.learning.em import EM, Learned
 from prmkb.learning.estimates import Estimator
 from prmkb.learning.normaliser import Normaliser
 from prmkb.learning.parameters import Parameters
 from prmkb.learning.selection import Selection
 from prmkb.results.records import Fitted
+from prmkb.store import learned_arcs
 from prmkb.store.cache import Cache
+from prmkb.store.database import Database
 from prmkb.store.load.grounding import renew_own_tables
-from prmkb.store.load.inputs import NamedTable
 from prmkb.store.load.parameters import give_own_tables
 from prmkb.store.snapshot import Snapshot
 
@@ -37,14 +38,13 @@ MAX_UNSEEN_LISTED = 100
 class Learning:
     """The options of `fit` that are not about inference."""
 
-    prior: float
-    only: Sequence[str]
-    iterations: int
-    restarts: int
-    seed: int
-    trust: float
-    add: bool
-    weight: str | None
+    prior: float = 1.0
+    only: Sequence[str] = ()
+    iterations: int = 200
+    restarts: int = 1
+    seed: int = 0
+    trust: float = 0.0
+    add: bool = False
 
     def __post_init__(self) -> None:
         for name, least in (("prior", 0), ("trust", 0), ("iterations", 0), ("restarts", 1), ("seed", 0)):
@@ -54,8 +54,19 @@ class Learning:
                     f"--{name} must be a {'whole ' * whole}number from {least}, and is {value!r}"
                 )
 
+    def query(self, query: Query) -> Query:
+        """Return what an E-step asks of the pipeline."""
+        return replace(
+            query, outputs="none", need_log_z=True, gradients=True, runs=min(self.iterations + 1, 10)
+        )
 
-def fit(snapshot: Snapshot, query: Query, tables: Sequence[NamedTable], options: Learning) -> Fitted:
+    def remember(self, database: Database) -> None:
+        """Store the options with which `evaluate` learns again."""
+        names = ("prior", "iterations", "restarts", "seed", "trust")
+        learned_arcs.set_option(database, "fit", {name: getattr(self, name) for name in names})
+
+
+def fit(snapshot: Snapshot, query: Query, tables: Sequence[CaseTable], options: Learning) -> Fitted:
     """With no `iterations`, only plan: the result has the cost of one."""
     database, catalog = snapshot.database, snapshot.catalog
     if options.add and catalog.attribute_undirected.any():
@@ -71,9 +82,9 @@ def fit(snapshot: Snapshot, query: Query, tables: Sequence[NamedTable], options:
     return fitted
 
 
-def _fit(pipeline: Pipeline, tables: Sequence[NamedTable], options: Learning) -> Fitted:
+def _fit(pipeline: Pipeline, tables: Sequence[CaseTable], options: Learning) -> Fitted:
     data: Iterable[Data] = (
-        [worlds for table in tables if len(worlds := TabledWorlds(pipeline, table, options.weight))]
+        [TabledWorlds(pipeline, table) for table in tables if len(table)]
         if tables
         else StoredWorlds(pipeline)
     )

@@ -15,7 +15,7 @@ which is 1 - variance / count. So the counts are first divided by that weight.
 import math
 
 from scipy.optimize import brentq
-from scipy.special import digamma
+from scipy.special import digamma, gammaln
 
 from prmkb.base.arrays import Floats, dot
 
@@ -43,3 +43,9 @@ def concentration(counts: Floats, variances: Floats, means: Floats, row_counts: 
     if slope(high) >= 0:
         return MOST
     return LEAST if slope(low) <= 0 else math.exp(brentq(slope, low, high, xtol=1e-9))
+
+
+def log_likelihood(counts: Floats, means: Floats, row_counts: Floats, c: float) -> float:
+    """Return L(c), for the cells and the rows that have counts."""
+    cells = gammaln(counts + c * means) - gammaln(c * means)
+    return float(cells.sum() - (gammaln(row_counts + c) - gammaln(c)).sum())

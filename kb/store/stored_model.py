@@ -30,11 +30,17 @@ def stored_types(catalog: Catalog) -> dict[str, Type]:
     return {name: kind for name, kind in catalog.types.items() if name != FACTOR_TYPE.name}
 
 
-def stored_model(snapshot: Snapshot) -> Model:
-    """Return the types and the classes. Instances are not part of it, not even those of a system."""
+def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
+    """Return the types and the classes. Instances are not part of it, not even those of a system.
+
+    If it is to be as `written`, its tables have the numbers, or the `?`, that they had before any fit.
+    """
     database, catalog = snapshot.database, snapshot.catalog
     heads, attributes, slots, parameters, definitions, formulas = database.run_each("export/model")
-    cells = database.columns("export/cells")["probability"]
+    cells = database.columns("fit/written_cells" if written else "export/cells")["probability"]
+    if written:
+        unknown = {number for (number,) in database.execute("FROM unknown_table")}
+        definitions = [(*row[:6], row[0] in unknown, *row[7:]) for row in definitions]
     defined = _definitions(catalog, definitions, dict(formulas), cells)
 
     members: dict[tuple[str, type], list[Any]] = defaultdict(list)
@@ -52,6 +58,10 @@ def stored_model(snapshot: Snapshot) -> Model:
         for cls, *fields in rows:
             members[cls, record].append(record(*fields))
 
+    linked = defaultdict(list)
+    for cls, name, default in database.execute("FROM linked_parameter"):
+        linked[cls].append(Parameter(name, "real", default))
+
     classes = {
         name: Class(
             name,
@@ -62,6 +72,7 @@ def stored_model(snapshot: Snapshot) -> Model:
             parent=parent,
             ancestors=tuple(ancestors or ()),
             factors=tuple(members[name, Parfactor]),
+            linked=tuple(linked[name]),
         )
         for name, interface, parent, ancestors in heads
     }

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +15,7 @@ from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
-from prmkb.errors import PrmkbError, listing, warn, worded
+from prmkb.errors import PrmkbError, TooWideError, listing, warn, worded
 from prmkb.graph.factors import Scopes, normalised
 from prmkb.inference.cost import TooWide
 from prmkb.inference.problem import Solution
@@ -138,6 +139,23 @@ class _WhatIf:
         probs = np.empty((len(self.cells), beliefs.shape[1]))
         probs[self._varies], probs[~self._varies] = beliefs, self._fixed[:, None]
         return normalised(probs.T, self._sizes).T
+
+
+def posteriors(
+    pipeline: Pipeline, cases: Cases, rows: Iterable[Varieties]
+) -> Iterator[tuple[Varieties, Floats, bool]]:
+    """Yield some rows, the targets' marginals without their own cells, and whether those are exact.
+
+    The marginals have a column for each row, which is NaN where the other cells are impossible.
+    """
+    what_if = _WhatIf(pipeline, cases, impute=False)
+    for some in rows:
+        asked = what_if.rows(some)
+        solution = asked.compiled.run(asked.likelihoods if asked.blinded is None else asked.blinded)
+        if np.isnan(log_z := solution.log_remainder[0]).any():
+            raise TooWideError(TOO_WIDE, cases.place(some.first_row[np.isnan(log_z).argmax()]))
+        probs = np.where(log_z > -np.inf, what_if.probs(solution.beliefs), np.nan)
+        yield some, probs, solution.exact and pipeline.total.exact
 
 
 def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:

@@ -7,12 +7,14 @@ import numpy as np
 from prmkb.base import progress
 from prmkb.base.arrays import Ints
 from prmkb.engine.conflicts import HINT, Checker
+from prmkb.engine.session import Write
 from prmkb.errors import warn
 from prmkb.inference.budget import Budget
 from prmkb.inference.settings import Settings
 from prmkb.store import patterns
 from prmkb.store.database import Database
 from prmkb.store.directory import Directory
+from prmkb.store.load.loading import Load
 from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import STATIC, step_of
@@ -54,6 +56,21 @@ def after_change(
         )
     if len(changed):
         _check(snapshot, budget, changed)
+
+
+def after_load(write: Write, load: Load, budget: Budget, replace: bool = False) -> None:
+    write.catalog, write.clock = load.catalog, load.clock
+    if load.report:
+        anew = replace or bool(load.report.model)
+        fresh = load.was_empty and not load.report.model.changed
+        after_change(
+            load.database,
+            lambda touched: write.after(None if anew else touched),
+            budget,
+            load.touched,
+            load.reobserved,
+            fresh,
+        )
 
 
 def read_ahead(snapshot: Snapshot) -> None:

@@ -1,21 +1,58 @@
-"""The verbs that learn a model from data."""
+"""The verbs that learn a model from data, and score it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, cast
 
 from prmkb.base.arrays import NO_INTS
 from prmkb.engine.query import Options, Query
 from prmkb.errors import PrmkbError
+from prmkb.inference.budget import Budget
+from prmkb.store.load.conventions import Dangling, Keys
 from prmkb.store.load.inputs import Frame, NamedTable
+from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.upkeep import after_change
 from prmkb.verbs.base import Verbs, in_words
 
 if TYPE_CHECKING:
+    from prmkb.results.learned import Drafted, Evaluated
     from prmkb.results.records import Fitted
+
+_INFERENCE = {"memory", "seconds", "max_table", "engine", "strategy", "approximate"}
 
 
 class Modelling(Verbs):
+    def draft(
+        self,
+        *tables: str | Path | Mapping[str, Frame],
+        out: str | Path | None = None,
+        key: Keys | None = None,
+        dangling: Dangling = "unset",
+        replace: bool = False,
+        overwrite: bool = False,
+        memory: str | int | None = None,
+        dry_run: bool = False,
+        **frames: str | Path | Frame,
+    ) -> "Drafted":
+        """Make a knowledge base from raw tables, with a class for each, and write its model to `out`.
+
+        A keyword, as in `flights=frame`, gives a table and names it.
+        """
+        from prmkb.results.output import drafting
+        from prmkb.tasks.draft import check_out, draft, raw_tables
+
+        named, budget = raw_tables(tables, frames), Budget.parse(memory)
+        if out is not None:
+            check_out(Path(out), named, overwrite)
+        with ExitStack() as stack:  # the file takes its place once the knowledge base is stored
+            path = None if out is None or dry_run else stack.enter_context(drafting(Path(out)))
+            with self._session.writing(dry_run, create=True, scrub=replace) as write:
+                drafted = draft(write, named, key, dangling, replace, budget)
+                if path:
+                    path.write_bytes(drafted.model.encode())
+        return drafted
+
     def fit(  # type: ignore[misc]  # `seed` is one of the options, and has its own place here
         self,
         *cases: str | Path | Frame,
@@ -28,44 +65,96 @@ class Modelling(Verbs):
         add: bool = False,
         dry_run: bool = False,
         weight: str | None = None,
+        structure: bool = False,
+        target: str | Sequence[str] | None = None,
+        forbid: str | Sequence[str] | None = None,
+        max_parents: int | None = None,
         **options: Unpack[Options],
     ) -> "Fitted":
         """Learn tables from `cases`, or else from the stored evidence. `prior` is a count per cell.
 
         A `dry_run` of 0 `iterations` gives the cost of one.
         The column that `weight` names says how often each case counts.
+        With `structure`, learn parents too: all, or what predicts a `target`. `forbid` takes `A->B`.
         """
+        from prmkb.learning.data import CaseTable
         from prmkb.learning.fitting import Learning, fit
 
-        names = [only] if isinstance(only, str) else only
-        learning = Learning(prior, names, iterations, restarts, seed, trust, add, weight)
+        learning = Learning(prior, _listed(only), iterations, restarts, seed, trust, add)
         if not iterations and not dry_run:
             raise PrmkbError("--iterations must be at least 1", hint="only a dry run takes 0 iterations.")
         if weight is not None and not (cases and isinstance(weight, str)):
             raise PrmkbError(
                 "--weight names a column of a table of cases", hint="give the table, and the column's name."
             )
-        if unknown := set(options) - {"memory", "seconds", "max_table", "engine", "strategy", "approximate"}:
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        tables = [NamedTable.of("of cases", table) for table in cases]
-        query = Query.of(
-            cast(Options, options),
-            outputs="none",
-            need_log_z=True,
-            gradients=True,
-            runs=min(iterations + 1, 10),
-        )
+        if not structure and (target or forbid or max_parents is not None):
+            raise PrmkbError("--target, --forbid and --max-parents guide a search", hint="add --structure.")
+        if structure and add:
+            raise PrmkbError(
+                "--add does not go with --structure", hint="the search needs all the data at once."
+            )
+        named = [NamedTable.of("of cases", table) for table in cases]
+        query = learning.query(_query(options, _INFERENCE))
+
+        def learn(snapshot: Snapshot) -> "Fitted":
+            tables = [CaseTable.read(snapshot, table, query.settings.budget, weight) for table in named]
+            learning.remember(snapshot.database)
+            if not structure:
+                return fit(snapshot, query, tables, learning)
+            from prmkb.learning.structure.search import Search
+            from prmkb.tasks.structure import fit_structure
+
+            search = Search(_listed(target), _listed(forbid), max_parents, learning.only, seed)
+            return fit_structure(snapshot, query, tables, learning, search)
+
         with self._session.writing(dry_run) as write:
-            fitted = in_words(
-                write.before(),
-                query,
-                lambda snapshot: fit(snapshot, query, tables, learning),
-            )
-            after_change(
-                write.database,
-                lambda _: write.after(),
-                query.settings.budget,
-                write.before().components[0],
-                NO_INTS,
-            )
+            fitted = in_words(before := write.before(), query, learn)
+            components = (write.after() if structure else before).components[0]
+            after_change(write.database, lambda _: write.after(), query.settings.budget, components, NO_INTS)
         return fitted
+
+    def evaluate(  # type: ignore[misc]
+        self,
+        target: str,
+        cases: str | Path | Frame | None = None,
+        folds: int = 5,
+        seed: int = 0,
+        no_fit: bool = False,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+        **options: Unpack[Options],
+    ) -> "Evaluated":
+        """Hide each fold of the findings on `target`, learn again, and predict them. Nothing is stored.
+
+        The findings are those of `cases`, or else the stored ones. `out` is a picture of calibration and ROC.
+        """
+        from prmkb.plotting.picture import drawing, picture_format
+        from prmkb.results import overwriting
+        from prmkb.tasks.evaluate import Trial, evaluate
+
+        trial, table = (
+            Trial(target, folds, seed, no_fit),
+            None if cases is None else NamedTable.of("of cases", cases),
+        )
+        query = _query(cast(Options, options | {"seed": seed}), _INFERENCE | {"seed", "method", "workers"})
+        if out is not None:
+            with drawing():
+                picture_format(Path(out))
+            overwriting.check(Path(out), overwrite=overwrite)
+        found = self._ask(query, lambda snapshot: evaluate(snapshot, query, trial, table))
+        if out is not None:
+            with drawing():
+                from prmkb.plotting.evaluation import draw
+
+                draw(target, found.labels, found.predictions, found.scores).save(out, overwrite)
+        return found.scores
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _query(options: Options, allowed: set[str]) -> Query:
+    if unknown := set(options) - allowed:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return Query.of(options)

@@ -10,18 +10,18 @@ from prmkb.base.arrays import NO_INTS
 from prmkb.engine.given import read_given
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Given, Options, Query, listed
-from prmkb.engine.session import Write
 from prmkb.errors import PrmkbError
 from prmkb.formats.models import read_model
 from prmkb.inference.budget import Budget
 from prmkb.results.rows import Rows
 from prmkb.store import evidence
 from prmkb.store.findings import Finding, read_findings, read_retractions, reshaped
+from prmkb.store.load.conventions import Dangling, Keys, noted_in
 from prmkb.store.load.inputs import Frame, NamedTable
 from prmkb.store.load.loading import Load
 from prmkb.store.report import Report
 from prmkb.tasks.sources import Sources
-from prmkb.tasks.upkeep import after_change, read_ahead
+from prmkb.tasks.upkeep import after_change, after_load, read_ahead
 from prmkb.temporal.periods import Period, Time
 from prmkb.verbs.base import Verbs, in_words
 
@@ -43,11 +43,14 @@ class Storing(Verbs):
         start: str | None = None,
         memory: str | int | None = None,
         dry_run: bool = False,
+        key: Keys | None = None,
+        dangling: Dangling | None = None,
         **tables: str | Path | Frame,
     ) -> Report:
         """Load models, tables, rules and folders of them, in any order. Rows whose ids exist are updated.
 
-        A keyword that names a class, as in `Server=frame`, gives a table for it.
+        A keyword that names a class, as in `Server=frame`, gives a table for it. `key` says which columns
+        hold a class's ids, and `dangling` what an unknown reference does. Both are stored for later loads.
         """
         sources, budget = Sources.of(paths), Budget.parse(memory)
         named = reshaped([*sources.tables, *(NamedTable.of(*pair) for pair in tables.items())], select)
@@ -63,12 +66,14 @@ class Storing(Verbs):
             database = write.database
             database.runtime.limit(budget.load_bytes)
             load = Load(database, model, replace)
+            load.conventions.update(noted_in(sources.models))
+            load.conventions.choose(load.catalog, key, dangling)
             with load.clock.set(database, load.catalog, step, start):
                 load.add(named, sources.rules, sync, lift)
                 load.restore(sources.own_tables)
                 if sources.findings:
                     load.observe(read_findings(database, load.catalog, load.clock, sources.findings))
-            _after_load(write, load, budget, replace)
+            after_load(write, load, budget, replace)
             if load.was_empty and model and not dry_run:
                 read_ahead(write.after())
         return load.report
@@ -81,7 +86,7 @@ class Storing(Verbs):
         with self._session.writing(dry_run) as write:
             load = Load(write.database)
             load.remove([name for name, table in files.items() if not table], named)
-            _after_load(write, load, Budget.parse(None))
+            after_load(write, load, Budget.parse(None))
         return load.report
 
     def observe(
@@ -145,18 +150,3 @@ class Storing(Verbs):
                 )
             query = changed(query, period=Period(at=to, tame=tame))
             return in_words(snapshot, query, lambda _: advance(Pipeline(snapshot, query), every))
-
-
-def _after_load(write: Write, load: Load, budget: Budget, replace: bool = False) -> None:
-    write.catalog, write.clock = load.catalog, load.clock
-    if load.report:
-        anew = replace or bool(load.report.model)
-        fresh = load.was_empty and not load.report.model.changed
-        after_change(
-            load.database,
-            lambda touched: write.after(None if anew else touched),
-            budget,
-            load.touched,
-            load.reobserved,
-            fresh,
-        )

@@ -31,7 +31,7 @@ FAULTS = {
     "type t real(0, 1);": "fewer than two",
     "type t labels(a, b, a);": "label a twice",
     "type t real(0, 1, 1.0);": "bound twice",
-    "type t real(0, 1, inf);": "finite number",
+    "type t real(0, 1, nan);": "finite number",
     "type t int(0, 1.5);": "must be an integer",
     "type t int(0, 1, 2);": "exactly two ends",
     "type t extends n (a: 0, b: 1);": "numeric",

@@ -98,7 +98,7 @@ def test_names_lose_their_modules_without_clashing(read):
 
 @pytest.mark.parametrize(
     ("name", "states", "cause"),
-    [("a-b", "x, y", "the name 'a-b'"), ("a", "<5, y", "the label '<5'"), ("a", "x", "only one state")],
+    [("a-b", "x, y", "the name 'a-b'"), ("a", "x", "only one state")],
 )
 def test_what_cannot_be_spelt_is_refused(read, name, states, cause):
     size = states.count(",") + 1

@@ -1,9 +1,12 @@
 """From lark's parse tree to syntax records: one method for each rule of `grammar.lark`."""
 
+from collections.abc import Sequence
+
 from lark import Token, Transformer, v_args
 
 from prmkb.errors import Location, PrmkbError, warn
 from prmkb.formats.o3prm import syntax
+from prmkb.formats.o3prm.labels import unquoted
 from prmkb.formats.o3prm.numbers import integer, real
 
 Pairs = list[tuple[str, str]]
@@ -15,7 +18,7 @@ def dotted(path: Token) -> str:
     return "".join(path.split())
 
 
-def _pairs(tokens: tuple[Token, ...]) -> Pairs:
+def _pairs(tokens: Sequence[str]) -> Pairs:
     return list(zip(map(str, tokens[::2]), map(str, tokens[1::2]), strict=True))
 
 
@@ -62,13 +65,13 @@ class Builder(Transformer[Token, syntax.File]):
         warn(f"type {name} has a deprecated spelling", self._place(name), f"write: type {name} {values};")
 
     def domain(self, kind: Token, items: list[str]) -> syntax.Domain:
-        return syntax.Domain(str(kind), items)
+        return syntax.Domain(str(kind), list(map(str, items)))
 
     def labels(self, *labels: Token) -> list[str]:
-        return list(map(str, labels))
+        return [unquoted(label, self._place(label)) for label in labels]
 
     def label_map(self, *labels: Token) -> Pairs:
-        return _pairs(labels)
+        return _pairs(self.labels(*labels))
 
     # Classes
 
@@ -135,7 +138,7 @@ class Builder(Transformer[Token, syntax.File]):
         label: Token | None,
     ) -> syntax.Aggregate:
         chains = inputs if isinstance(inputs, list) else [inputs]
-        sought = str(label) if label else None
+        sought = str(*self.labels(label)) if label else None
         return syntax.Aggregate(str(name), dotted(type_), str(function), chains, sought, self._place(name))
 
     def chains(self, *chains: syntax.Chain) -> list[syntax.Chain]:
@@ -207,7 +210,7 @@ class Builder(Transformer[Token, syntax.File]):
         return syntax.Table([], [], list(rules), self._place(brace))
 
     def rule(self, labels: tuple[Token, ...], values: Values) -> syntax.Rule:
-        return syntax.Rule(list(map(str, labels)), values, self._place(labels[0]))
+        return syntax.Rule(self.labels(*labels), values, self._place(labels[0]))
 
     def pattern(self, *labels: Token) -> tuple[Token, ...]:
         return labels

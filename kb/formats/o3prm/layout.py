@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from prmkb.errors import Location, PrmkbError, listing
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.expressions import to_postfix
+from prmkb.formats.o3prm.labels import Quoted
 from prmkb.formats.o3prm.problems import gather
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.model.records import Formula
@@ -86,7 +87,7 @@ class Layout:
             raise PrmkbError(message, place, self._states_hint())
         return tuple(
             slice(None)
-            if label == "*"
+            if label == "*" and not isinstance(label, Quoted)
             else self._types.position(parent.type, label, f"parent {parent}", place)
             for label, parent in zip(labels, self.parents, strict=True)
         )

@@ -7,6 +7,7 @@ from prmkb.errors import Location, PrmkbError
 
 # Fifteen digits always survive being stored as a double.
 INTEGER = re.compile(r"[+-]?[0-9]{1,15}")
+NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
 def integer(text: str, role: str, place: Location) -> int:
@@ -18,7 +19,7 @@ def integer(text: str, role: str, place: Location) -> int:
 
 
 def real(text: str, role: str, place: Location) -> float:
-    if text[0] not in "+-.0123456789" or not math.isfinite(value := float(text)):
+    if not NUMBER.fullmatch(text) or not math.isfinite(value := float(text)):
         raise PrmkbError(
             f"{role} must be a finite number, not {text}", place, "write it like 2, 0.25 or 1e-5."
         )

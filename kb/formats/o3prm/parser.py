@@ -31,7 +31,7 @@ TERMINAL_WORDS = {
     "NOISY_OR": ["'noisy_or'"],
     "NUMBERS": ["a number"],
     "PATH": ["a name"],
-    "STRING": ["a formula in quotes"],
+    "STRING": ["text in quotes"],
     "TARGET": ["a variable"],
     "_ENGINE": ["'engine'"],
     "_FACTOR": ["'factor'"],
@@ -101,7 +101,7 @@ def _syntax_error(error: UnexpectedInput, parser: Lark, text: str, path: str) ->
     stranded = STRANDED.search(text[:offset].rstrip()[-40:])
     hint = HINTS.get(stranded[1] if stranded else found)
     if not found.isascii():
-        hint = "names are made of A-Z, a-z, digits and '_', and strings take straight quotes."
+        hint = "names are made of A-Z, a-z, digits and '_'; other labels and strings take straight quotes."
 
     # What is missing at the end of a line belongs to that line, not to the next one with text.
     previous = len(text[:offset].rstrip())

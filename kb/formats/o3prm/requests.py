@@ -11,6 +11,7 @@ from lark import Token, Transformer, v_args
 from prmkb.errors import Location, PrmkbError, listing, suggest
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.builder import dotted
+from prmkb.formats.o3prm.labels import unquoted
 from prmkb.formats.o3prm.modules import find_module, load_modules
 from prmkb.formats.o3prm.names import Namespace
 from prmkb.formats.o3prm.parser import parse_with
@@ -172,7 +173,7 @@ class Builder(Transformer[Token, File]):
         return str(name), [statement for statement in statements if statement]
 
     def observe(self, target: Token, label: Token) -> Statement:
-        return self.unobserve(target)._replace(label=str(label))
+        return self.unobserve(target)._replace(label=str(unquoted(label, Location(self._path, label.line))))
 
     def unobserve(self, target: Token) -> Statement:
         return self.query(target)._replace(asks=False)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from prmkb.errors import Location, PrmkbError, suggest
+from prmkb.errors import Location, PrmkbError, listing, suggest
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.modules import Module
 from prmkb.formats.o3prm.names import Namespace
@@ -12,8 +12,10 @@ from prmkb.formats.o3prm.problems import gather, parents_first
 from prmkb.model import limits
 from prmkb.model.bins import interval_labels
 from prmkb.model.records import Type
+from prmkb.model.types import state_of
 
 BOOLEAN = syntax.Type("boolean", syntax.Domain("labels", ["false", "true"]), Location("<built in>"))
+OPEN_ENDS = ("-inf", "inf", "+inf")
 
 
 class Types:
@@ -50,9 +52,12 @@ class Types:
         """Return the position of `label` in type `name`. `subject` is what an error says lacks it."""
         if label in self._positions[name]:
             return self._positions[name][label]
-        hint = suggest(label, self.records[name].labels, "labels")
-        if self.records[name].kind == "real":
-            hint = "an interval cannot be spelt as a label; in a table, use * or the raw form."
+        kind = self.records[name]
+        hint = suggest(label, kind.labels, "labels")
+        if kind.kind == "real":
+            if (state := state_of(kind, label)) is not None:
+                return state
+            hint = f"name an interval by a number in it. They are {listing(kind.labels)}."
         elif owners := [ancestor for ancestor in self.lineage(name) if label in self._positions[ancestor]]:
             hint = f"that is a label of its ancestor {owners[0]}, so it needs a cast: ({owners[0]})name."
         raise PrmkbError(f"{subject} has no label {label!r}", place, hint)
@@ -95,7 +100,10 @@ class Types:
 
 def _intervals(name: str, items: list[str], place: Location) -> Type:
     # Adding zero turns -0.0 into 0.0.
-    bounds = sorted(real(item, f"a bound of type {name}", place) + 0.0 for item in items)
+    bounds = sorted(
+        float(item) if item in OPEN_ENDS else real(item, f"a bound of type {name}", place) + 0.0
+        for item in items
+    )
     if len(set(bounds)) < len(bounds):
         raise PrmkbError(f"type {name} has a bound twice", place, "an interval cannot be empty.")
     return Type(name, tuple(interval_labels(bounds)), "real", tuple(bounds))

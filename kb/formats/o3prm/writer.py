@@ -1,5 +1,6 @@
 """A model's types, interfaces and classes as O3PRM text that reads back to equivalent records."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from prmkb.errors import PrmkbError
 from prmkb.formats.notes import name_notes, type_notes
 from prmkb.formats.o3prm.infix import numeral, to_infix
+from prmkb.formats.o3prm.labels import BARE, can_be_label, spelt
 from prmkb.formats.o3prm.notes import note_lines
 from prmkb.formats.spelling import Spelling
 from prmkb.model.records import (
@@ -29,8 +31,7 @@ from prmkb.model.records import (
 RESERVED = "import|type|class|interface|extends|implements|system|dependson|default|param|labels|int|real"
 DECLARED = Spelling(rf"(?!({RESERVED})$)[A-Za-z_]\w*")
 MEMBER = re.compile(r"(?!dependson$)[A-Za-z_]\w*|\d+", re.ASCII)
-LABEL = re.compile(r"[A-Za-z_]\w*|[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-BIN_LABEL = Spelling(LABEL.pattern)
+BIN_LABEL = Spelling(BARE.pattern)
 BOOLEAN = Type("boolean", ("false", "true"))
 UNKNOWN = "{ ? }"
 OTHER_FORMATS = "export the network as BIF or XMLBIF instead."
@@ -78,19 +79,20 @@ class Writer:
         if type_.kind == "int":
             values = f"int({type_.labels[0]}, {type_.labels[-1]})"
         elif type_.kind == "real":
-            values = f"real({', '.join(map(numeral, type_.bounds))})"
+            bounds = (numeral(bound) if math.isfinite(bound) else str(bound) for bound in type_.bounds)
+            values = f"real({', '.join(bounds)})"
         elif type_.bins:
             labels = BIN_LABEL.aliases(type_.labels)
             values = f"labels({', '.join(labels)})"
-        elif odd := [label for label in labels if not LABEL.fullmatch(label)]:
-            hint = f"a label is a word or a number; {OTHER_FORMATS}"
+        elif odd := [label for label in labels if not can_be_label(label)]:
+            hint = f"a label is one line of text, without blanks at its ends; {OTHER_FORMATS}"
             raise PrmkbError(f"O3PRM cannot spell the label {odd[0]!r} of {type_.name}", hint=hint)
         elif type_.parent:
             meanings = [self._model.types[type_.parent].labels[state] for state in type_.parent_states]
-            pairs = [f"{label}: {meaning}" for label, meaning in zip(type_.labels, meanings, strict=True)]
+            pairs = [f"{spelt(own)}: {spelt(meant)}" for own, meant in zip(labels, meanings, strict=True)]
             values = f"extends {self.types[type_.parent]} ({', '.join(pairs)})"
         else:
-            values = f"labels({', '.join(type_.labels)})"
+            values = f"labels({', '.join(map(spelt, labels))})"
         name = self.types[type_.name]
         return f"type {name} {values};\n" + note_lines(name, type_notes(type_, labels))
 
@@ -141,7 +143,7 @@ class Writer:
         parents = [self._chain(parent, owner) for parent in definition.parents]
         if isinstance(definition, Aggregate):
             labels = self._model.types[definition.parents[0].type].labels
-            sought = "" if definition.state is None else f", {labels[definition.state]}"
+            sought = "" if definition.state is None else f", {spelt(labels[definition.state])}"
             return f"= {definition.function}([{', '.join(parents)}]{sought})"
         cells = _cells(definition)
         if isinstance(definition, Noisy):

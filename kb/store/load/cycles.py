@@ -21,8 +21,7 @@ def refuse_cycles(database: Database, catalog: Catalog, places_of: PlacesOf) -> 
     if catalog.temporal and database.execute("FROM life LIMIT 1"):
         graphs = [first | later]  # one instance's first step can be a later step of another
     for present in graphs:
-        arcs = np.flatnonzero(present)[_inner(child[present], parent[present])]
-        if len(cycle := _cycle(child[arcs], parent[arcs])):
+        if len(cycle := find_cycle(child[present], parent[present])):
             raise _error(database, cycle, places_of)
 
 
@@ -50,8 +49,10 @@ def _inner(child: Ints, parent: Ints) -> Ints:
     return arcs
 
 
-def _cycle(child: Ints, parent: Ints) -> Ints:
-    """Return the variables of one cycle, each a child of the next, or none."""
+def find_cycle(child: Ints, parent: Ints) -> Ints:
+    """Return the vertices of one cycle, each a child of the next, or none."""
+    arcs = _inner(child, parent)
+    child, parent = child[arcs], parent[arcs]
     if not len(child):
         return NO_INTS
     from scipy.sparse import csgraph, csr_array

@@ -10,7 +10,7 @@ from prmkb.store.load.inputs import Input
 
 
 def no_id(rows: Input) -> PrmkbError:
-    hint = f"its columns are {listing(rows.names)}. Rename one, or reshape the table with --select."
+    hint = f"its columns are {listing(rows.names)}. Name the key with --key CLASS=COLUMN, or use --select."
     return PrmkbError("the table has no column named id", rows.place(0), hint)
 
 

@@ -19,6 +19,7 @@ from prmkb.formats.frames import is_frame as is_frame
 from prmkb.formats.frames import is_series, readable
 from prmkb.store.catalog import closest_spelling
 from prmkb.store.database import Database, literal, quote, statement
+from prmkb.store.load import databases
 
 _FRACTIONAL = re.compile(r"FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
 
@@ -54,7 +55,7 @@ class NamedTable:
     select: str | None = None
     """Reshapes the table, which it sees as `input`."""
     sheet: str | None = None
-    """Of a workbook. By default, the one called `name`, or else the only one."""
+    """Of a workbook, or the table of a database. By default, the one called `name`, or else the only one."""
     other_name: str | None = None
     """What a workbook's only sheet holds, if the sheet is not named for a class: the name of the file."""
     looks_like_notes: bool = False
@@ -62,8 +63,11 @@ class NamedTable:
 
     @staticmethod
     def parse(text: str | Path) -> "list[NamedTable]":
-        """Read `Server.csv`, `Server=PATH`, or a workbook as a table a sheet. Anything else gives none."""
+        """Read `Server.csv`, `Server=PATH`, or each table of a workbook or a database; or else none."""
         name, path = split_name(text)
+        if databases.is_database(path):
+            names = databases.table_names(path) if name is None else [name]
+            return [NamedTable(each, path, sheet=each) for each in names]
         if not tables.is_table(path):
             return []
         if name is not None or not tables.is_workbook(path):
@@ -92,6 +96,14 @@ class NamedTable:
         if not isinstance(self.source, Path):
             return Location(f"table {self.name}")
         return Location(f"{self.source}[{self.sheet}]" if self.sheet else str(self.source))
+
+    @property
+    def is_text(self) -> bool:
+        """Whether its cells have no types."""
+        source = self.source
+        return (
+            isinstance(source, Path) and not tables.is_parquet(source) and not databases.is_database(source)
+        )
 
     def subject(self, classes: Collection[str]) -> str:
         """Return the name that says what the table holds."""
@@ -126,7 +138,7 @@ class NamedTable:
         words = {quoted or bare for quoted, bare in tokens}
         with self._unshaped(database, lambda name: name.casefold() in words) as rows:
             _refuse_two_marks(database, rows, lambda name: name.casefold() in words, slots)
-            raw = "r" if not isinstance(self.source, Path) or tables.is_parquet(self.source) else "c"
+            raw = "c" if self.is_text else "r"
             columns = ", ".join(f"{raw}{k} AS {quote(name)}" for k, name in enumerate(rows.names) if name)
             database.execute(f"CREATE OR REPLACE TEMP TABLE input AS SELECT {columns} FROM ({rows.relation})")
         hint = f"it reads `input`, whose columns are {', '.join(rows.names)}. Those of a text file are text."
@@ -140,7 +152,9 @@ class NamedTable:
             raise PrmkbError("there is no such file", self.place)
         database.inputs.append(self.source.absolute())
         if tables.is_parquet(self.source):
-            return _parquet(database, self.source)
+            return _parquet(database, self.source, str(self.source))
+        if databases.is_database(self.source):
+            return _stored(database, self.source, self.sheet or self.name, str(self.place))
         if tables.is_workbook(self.source):
             return _sheet(database, self.source, self.sheet or self.name, is_key)
         return _delimited(database, self.source, is_key)
@@ -208,7 +222,13 @@ def _check(
 ) -> list[tuple[Any, ...]]:
     """Run a query that sees some columns as `written(row, cells)`."""
     cells = ", ".join(f"c{k}" for k in columns)
-    written = f"SELECT row, [{cells}]::VARCHAR[] AS cells FROM ({rows.relation})"
+    return run_on(
+        database, name, f"SELECT row, [{cells}]::VARCHAR[] AS cells FROM ({rows.relation})", **inputs
+    )
+
+
+def run_on(database: Database, name: str, written: str, **inputs: Any) -> list[tuple[Any, ...]]:
+    """Run a query that sees the rows of a SELECT as `written`."""
     return database.execute(
         f"WITH written AS ({written}) FROM ({statement(name).rstrip().removesuffix(';')})", **inputs
     )
@@ -229,7 +249,13 @@ def _split(copy: Path, width: int, delimiter: str, macro: str = "") -> str:
 
 
 @contextmanager
-def _parquet(database: Database, path: Path) -> Iterator[Input]:
+def _stored(database: Database, path: Path, name: str, origin: str) -> Iterator[Input]:
+    with databases.as_parquet(path, name) as copy, _parquet(database, copy, origin) as rows:
+        yield rows
+
+
+@contextmanager
+def _parquet(database: Database, path: Path, origin: str) -> Iterator[Input]:
     with database.scratch() as folder:
         try:
             copy = shutil.copyfile(path, folder / "rows.parquet")  # DuckDB is shut off from other folders
@@ -239,7 +265,7 @@ def _parquet(database: Database, path: Path) -> Iterator[Input]:
             options = "hive_partitioning = false, can_have_nan = true"
             pattern = literal(glob.escape(str(copy)))
             fields = database.execute(f"SELECT name, num_children FROM parquet_schema({pattern})")
-            yield _typed(database, f"read_parquet({pattern}, {options})", str(path), _outermost(fields[1:]))
+            yield _typed(database, f"read_parquet({pattern}, {options})", origin, _outermost(fields[1:]))
         except duckdb.Error as error:
             cause = cause_of(error).replace(str(copy), str(path))
             raise PrmkbError(f"the file cannot be read as Parquet: {cause}", Location(str(path))) from None

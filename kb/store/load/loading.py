@@ -10,11 +10,12 @@ from prmkb.base.arrays import NO_INTS, Ints, among, distinct
 from prmkb.errors import MAX_LISTED, Location, PrmkbError, Problem, listing, refuse, warn
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.model.records import Model
-from prmkb.store import evidence, own_tables, statements, steps
+from prmkb.store import evidence, learned_arcs, own_tables, statements, steps
 from prmkb.store.catalog import Catalog
 from prmkb.store.clock import Clock
 from prmkb.store.database import Database
-from prmkb.store.load import declarations, rules
+from prmkb.store.load import dangling, declarations, rules
+from prmkb.store.load.conventions import Conventions
 from prmkb.store.load.grounding import ground, renew_own_tables
 from prmkb.store.load.inputs import NamedTable
 from prmkb.store.load.model_rows import MODEL_TABLES, ModelRows
@@ -25,6 +26,7 @@ from prmkb.store.report import Changes, Report
 DATA_TABLES = (
     *("learned", "instance", "link", "property", "rule", "finding", "placement", "variable", "arc"),
     *("conflict", "posterior", "pattern", "match", "cached_factor"),
+    *("convention", "learned_family", "fit_option"),
 )
 PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""
@@ -56,18 +58,21 @@ class Load:
         self.clock, self.was_empty, self._was_plain = Clock(*clock), first is None, first == PLAIN_INSTANCE
         if model is None and digest is None:
             raise PrmkbError("there is no model", hint="load a model file with or before the tables.")
-        if model is not None and (rows := ModelRows(model)).digest != digest:
+        if (
+            model is not None
+            and (rows := ModelRows(learned_arcs.carried_over(database, model))).digest != digest
+        ):
             if digest is not None:
                 self._displace(everything=True)
             rows.write(database, replacing=digest is not None)
             self.report.model = Changes(changed=1) if digest else Changes(added=1)
-        self.catalog = Catalog(database)
+        self.catalog, self.conventions = Catalog(database), Conventions(database)
 
     def add(
         self, tables: Sequence[NamedTable], rule_files: Sequence[tuple[str, Path]], sync: bool, lifted: bool
     ) -> None:
         if tables or rule_files or self._system or self._displaced:
-            self._staging = staging = Staging(self.database, self.catalog, sync)
+            self._staging = staging = Staging(self.database, self.catalog, sync, self.conventions)
             if self._system:
                 staging.add_system(self._system, "lifted" if lifted else "system")
             for table in progress.track(tables, "Reading tables"):
@@ -122,6 +127,7 @@ class Load:
         if "slot" in staging.roles:
             progress.report("Linking")
             find_targets(database, "load/point")
+            report.instances += Changes(dangling.settle(staging))
             if database.run("load/doubtful_links"):
                 staging.check("load/check_links")
             database.run("load/stated_links")

@@ -1,6 +1,7 @@
 """Rows on their way in. Tables and systems land in the same temporary tables, each row with its origin."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,10 +17,9 @@ from prmkb.store.clock import Clock
 from prmkb.store.database import Database
 from prmkb.store.likelihoods import Heading
 from prmkb.store.load import headers
+from prmkb.store.load.conventions import Conventions
 from prmkb.store.load.inputs import Input, NamedTable
-
-VERBATIM = "prmkb_verbatim"
-"""A column by which an export says that its ids are meant letter for letter."""
+from prmkb.store.load.shaping import VERBATIM, Shaping
 
 
 class _Source(NamedTuple):
@@ -36,9 +36,12 @@ class _Source(NamedTuple):
 
 
 class Staging:
-    def __init__(self, database: Database, catalog: Catalog, sync: bool = False) -> None:
+    def __init__(
+        self, database: Database, catalog: Catalog, sync: bool = False, conventions: Conventions | None = None
+    ) -> None:
         """With `sync`, each source is the whole truth for its class or slot."""
         self.database, self.catalog, self.sync = database, catalog, sync
+        self.conventions = conventions or Conventions(database)
         self.roles: set[str] = set()
         """The kinds of member that some staged column names."""
         self.names_classes = self.has_likelihoods = self._can_misfit = self._has_missing_words = False
@@ -54,19 +57,23 @@ class Staging:
         database.run("load/staging")
 
     def add_table(self, table: NamedTable, findings_only: bool = False, ids_suffice: bool = False) -> None:
-        if table.is_notes(self.catalog.spellings):
+        if (table := self._as_agreed(table)).is_notes(self.catalog.spellings):
             return
         cls, slot = self.subject(self._name_of(table), table.place)
-        roles = self.catalog.roles(cls)
+        roles, shaping = (
+            self.catalog.roles(cls),
+            Shaping(self.database, self.catalog, self.conventions, cls, slot),
+        )
         # A member that is really called `class` or `time` wins.
-        special = {"class", VERBATIM, *["time"] * self.catalog.temporal} - set(roles)
+        special = {"class", VERBATIM, *["time"] * self.catalog.temporal} - {*roles, *shaping.expected}
         flat = cls == self.catalog.plain_class and not slot and not self._has_instances()
-        keys = {"id", *map(str.casefold, [*roles, *special, *self.catalog.displayed_as])}
+        keys = {"id", *map(str.casefold, [*roles, *special, *self.catalog.displayed_as, *shaping.expected])}
         slots = [name for name, role in roles.items() if role == "slot"]
         heading = partial(headers.likelihood_heading, self.catalog, roles=roles)
         with table.open(
             self.database, lambda name: name.casefold() in keys or bool(heading(name)), slots
-        ) as rows:
+        ) as written:
+            rows = shaping.of(written, self.sync, declares=not findings_only)
             names = headers.member_names(self.catalog, rows, {*roles, *special})
             weighed = {name: parts for name in names if (parts := heading(name))}
             roles = roles | dict.fromkeys(weighed, "attribute")
@@ -77,7 +84,8 @@ class Staging:
                 self.without_ids.append(headers.no_id(rows))
                 findings_only = True
             if members or not ids_suffice:
-                headers.check_columns(members, rows.place(0), roles, slot, findings_only)
+                others = [name for name in members if name in roles or name not in shaping.expected]
+                headers.check_columns(others, rows.place(0), roles, slot, findings_only)
             if findings_only or slot:
                 members = [name for name in members if name == slot or roles.get(name) == "attribute"]
             self._can_misfit |= len(self.catalog.subclasses[cls]) > 1 or "parameter" in map(
@@ -105,10 +113,13 @@ class Staging:
 
     def add_ids(self, table: NamedTable) -> None:
         """Stage only the ids of a table."""
-        if table.is_notes(self.catalog.spellings):
+        if (table := self._as_agreed(table)).is_notes(self.catalog.spellings):
             return
         cls = self.catalog.find_class(table.subject(self.catalog.spellings), table.place)
-        with table.open(self.database, lambda name: name.casefold() == "id") as rows:
+        shaping = Shaping(self.database, self.catalog, self.conventions, cls, None)
+        keys = {"id", *map(str.casefold, shaping.expected)}
+        with table.open(self.database, lambda name: name.casefold() in keys) as written:
+            rows = shaping.of(written)
             if "id" not in (names := headers.member_names(self.catalog, rows, set())):
                 raise headers.no_id(rows)
             source = self._add_source(rows.place, _Source(False, "table"), [], {})
@@ -145,6 +156,7 @@ class Staging:
             message = f"the table is not named for a class, and another is named for {cls}"
             raise PrmkbError(message, place, f"leave it out, or name its class, as in {cls}=PATH.")
         self._describe_sources()
+        self.database.execute("DROP TABLE IF EXISTS shaped")
         self.database.insert_rows("spelling", list(self.catalog.spellings.items()))
         ((self._has_missing_words,),) = self.database.run("load/blank_rows")
         if "life" in self.roles or any(source.has_time for source in self._sources):
@@ -197,6 +209,14 @@ class Staging:
         if (found := closest_spelling(slot, slots)) is None:
             raise PrmkbError(f"{cls} has no slot {slot!r}", place, suggest(slot, slots, "slots"))
         return cls, found
+
+    def _as_agreed(self, table: NamedTable) -> NamedTable:
+        """Name a table for what the conventions say that it holds."""
+        names = [name for name in (table.name, table.other_name) if name]
+        if table.name not in self.catalog.spellings:
+            for subject in filter(None, map(self.conventions.subject_of, names)):
+                return replace(table, name=subject)
+        return table
 
     def _name_of(self, table: NamedTable) -> str:
         """Return the name that says what a table holds. In a model of one class, a file may have any name."""

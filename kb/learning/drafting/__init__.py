@@ -1,0 +1,1 @@
+"""`draft`: a first model of some raw tables, without any arcs."""

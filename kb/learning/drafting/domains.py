@@ -1,0 +1,166 @@
+"""The type of each column that is neither a key nor a reference; or why it stays a property."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from prmkb.formats.o3prm.labels import can_be_label, spelt
+from prmkb.learning.drafting.profiles import Column
+from prmkb.learning.drafting.references import counts_rows, looks_like_ids
+from prmkb.model.bins import number_label
+from prmkb.store.database import Database
+from prmkb.store.load.shaping import OTHER
+
+MAX_LABEL_LENGTH = 60
+MIN_COVERED = 0.8
+"""The share of the rows that the labels must cover, if the rest is to be `other`."""
+MAX_LEVELS, MIN_LEVEL_ROWS = 12, 5
+"""So few whole numbers, each in so many rows, are taken to be all that there are."""
+
+
+@dataclass(frozen=True)
+class Domain:
+    type: str | None
+    """As the model spells it, or None for a property."""
+    detail: str
+    doubt: str | None = None
+
+
+class _Bin(NamedTuple):
+    low: float
+    high: float
+    rows: int
+    at_low: int
+    at_high: int
+
+
+def bins_for(rows: int) -> int:
+    """More rows can fill more bins: 3 for a hundred, 5 for a thousand, and 10 at most."""
+    return min(max(round(2 * math.log10(rows)) - 1, 3), 10)
+
+
+def labels_for(rows: int) -> int:
+    return min(max(math.isqrt(rows), 20), 200)
+
+
+def domains(database: Database, columns: Sequence[Column]) -> dict[Column, Domain]:
+    found = {column: domain for column in columns if (domain := _without_type(column))}
+    numeric = [column for column in columns if column not in found and _measures(column)]
+    textual = [column for column in columns if column not in found and not _measures(column)]
+    bins = _by_column(database, "draft/bins", numeric, "bins", list(map(_bins_wanted, numeric)))
+    most = [labels_for(column.contents.filled) + 1 for column in textual]
+    labels = _by_column(database, "draft/labels", textual, "most", most)
+    found |= {column: _of_numbers(column, [_Bin(*row) for row in bins[column.number]]) for column in numeric}
+    return found | {column: _of_labels(column, dict(labels[column.number])) for column in textual}
+
+
+def _by_column(
+    database: Database, query: str, columns: list[Column], name: str, values: list[int]
+) -> dict[int, list[Any]]:
+    wanted = {"col": np.array([each.number for each in columns], np.int64), name: np.array(values, np.int64)}
+    rows = defaultdict(list)
+    for number, *row in database.run(query, wanted=wanted):
+        rows[number].append(row)
+    return rows
+
+
+def _without_type(column: Column) -> Domain | None:
+    contents = column.contents
+    if not contents.filled:
+        return Domain(None, "empty")
+    if counts_rows(column):
+        return Domain(None, "it counts the rows")
+    if contents.different == 1 or (contents.numeric and contents.different_numbers == 1):
+        return Domain(None, "always the same")
+    if contents.dates:
+        return Domain(None, "dates or times")
+    if contents.ambiguous:
+        doubt = "has a number such as 1,250, whose comma could mean two things: write it without, to use it"
+        return Domain(None, "unclear numbers", doubt)
+    return Domain(None, "free text") if contents.length > MAX_LABEL_LENGTH else None
+
+
+def _measures(column: Column) -> bool:
+    """Say whether its cells are amounts. Codes may be numbers too, but their order means nothing."""
+    contents = column.contents
+    is_code = contents.whole and (contents.padded or looks_like_ids(column))
+    return contents.numeric and (not is_code or (contents.different_numbers <= 24 and not contents.padded))
+
+
+def _bins_wanted(column: Column) -> int:
+    """Return 0 where each number gets a bin of its own, as months and hours do in a large table."""
+    contents, bins = column.contents, bins_for(column.contents.numbers)
+    few = max(bins, min(math.sqrt(contents.numbers) / 2, 24) * contents.whole)
+    return 0 if contents.different_numbers <= few else bins
+
+
+def _of_numbers(column: Column, bins: list[_Bin]) -> Domain:
+    contents = column.contents
+    doubt = f"has {contents.filled - contents.numbers:,} cells that are no numbers, and count as blank"
+    doubt_if_any = doubt if contents.words else None
+    values = [each.low for each in bins]
+    if contents.whole and contents.different_numbers == len(bins):
+        if values == [0, 1]:
+            return Domain("boolean", "0 and 1", doubt_if_any)
+        if (
+            len(bins) <= MAX_LEVELS
+            and min(each.rows for each in bins) >= MIN_LEVEL_ROWS
+            and max(map(abs, values)) < 1e15
+        ):
+            texts = list(map(number_label, values))
+            is_range = contents.high - contents.low + 1 == len(bins)
+            kind = f"int({texts[0]}, {texts[-1]})" if is_range else f"labels({', '.join(texts)})"
+            return Domain(kind, f"{len(bins)} whole numbers", doubt_if_any)
+    cuts = [_cut(below, above) for below, above in pairwise(bins)]
+    detail = f"{len(bins)} intervals, over {contents.low:.6g} to {contents.high:.6g}"
+    return Domain(f"real(-inf, {', '.join(cuts)}, inf)", detail, doubt_if_any)
+
+
+def _cut(below: _Bin, above: _Bin) -> str:
+    """Return a short number between two bins. It may move a few rows across, but no value that is common."""
+    low, high = below.high, above.low
+    if below.at_high < below.rows / 20:
+        low -= (below.high - below.low) / 20 * (below.high - below.low < 10 * (above.high - above.low))
+    if above.at_low < above.rows / 20:
+        high += min(above.high - above.low, below.high - below.low) / 20
+    if low < 0 <= high:
+        return "0"
+    for digits in range(17):
+        near = (f"{value:.{digits}e}" for value in (above.low, low / 2 + high / 2))
+        if fitting := [float(text) for text in near if low < float(text) <= high]:
+            break
+    cut = fitting[0]
+    return number_label(cut) if 1e-6 < abs(cut) < 1e15 else repr(cut)
+
+
+def _of_labels(column: Column, counts: dict[str, int]) -> Domain:
+    contents = column.contents
+    if {text.lower() for text in counts} <= {"true", "false"}:
+        return Domain("boolean", "true and false")
+    if len(counts) == 1:
+        return Domain(None, "always the same")
+    most = labels_for(contents.filled)
+    kept = {text: rows for text, rows in counts.items() if can_be_label(text)}
+    if len(counts) > most:
+        kept = {text: rows for text, rows in list(kept.items())[: most - 1] if rows > 1}
+    covered, repeats = sum(kept.values()), contents.filled / contents.different
+    if covered < MIN_COVERED * contents.filled or repeats < (2 if len(counts) > 4 else 1.2):
+        doubt = "repeats many different values: if they are ids, give a table of them too"
+        return Domain(None, f"{contents.different:,} different values", doubt if repeats >= 3 else None)
+    labels, detail = sorted(kept, key=_natural), f"{len(kept)} labels"
+    if covered < contents.filled:
+        labels = [*(label for label in labels if label.casefold() != OTHER), OTHER]
+        detail += f", and `{OTHER}` for the rarest {contents.filled - covered:,} rows"
+    return Domain(f"labels({', '.join(map(spelt, labels))})", detail)
+
+
+def _natural(text: str) -> list[Any]:
+    """Sort `A2` before `A10`."""
+    parts = re.split(r"([0-9]{1,18})", text.casefold())
+    return [int(part) if k % 2 else part for k, part in enumerate(parts)]

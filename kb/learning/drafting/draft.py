@@ -1,0 +1,218 @@
+"""From the profiles of some tables to the text of a model, and an account of what was decided."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from anyascii import anyascii
+
+from prmkb.errors import Location, PrmkbError, printable, suggest
+from prmkb.formats.notes import name_notes
+from prmkb.formats.o3prm.notes import note_lines
+from prmkb.formats.o3prm.writer import RESERVED
+from prmkb.learning.drafting.domains import domains
+from prmkb.learning.drafting.profiles import Column, Profile, profiles
+from prmkb.learning.drafting.references import relations
+from prmkb.results.learned import DraftedColumn
+from prmkb.store.catalog import closest_spelling
+from prmkb.store.database import Database
+from prmkb.store.load.conventions import EVERY, Dangling, Stated, notes
+from prmkb.store.load.inputs import NamedTable
+from prmkb.store.load.shaping import OTHER_ID
+
+CLASS_WORDS = {*RESERVED.split("|"), "boolean", "static", "factor", "decision", "utility"}
+MEMBER_WORDS = {"dependson", "prev"}
+WIDTH = 110
+HEADING = """\
+// A draft: a class for each table, and no arcs yet. `{ ? }` is a table that `prmkb fit` learns.
+// You can change the types, delete attributes, write parents with `dependson`, and load the file again.
+"""
+FOOTING = "// These lines tell `load` how to read the tables.\n"
+
+
+@dataclass(frozen=True)
+class _Member:
+    declaration: str
+    remark: str
+
+
+class Draft:
+    def __init__(
+        self,
+        database: Database,
+        tables: Sequence[NamedTable],
+        keys: Mapping[str, list[str]],
+        dangling: Dangling,
+    ) -> None:
+        self.unsure: list[str] = []
+        self._tables = self._usable(profiles(database, tables))
+        self._relations = found = relations(database, self._tables, _given(self._tables, keys))
+        self.unsure += found.unsure
+        self._kept = [table for table in self._tables if table not in found.links]
+        self._classes = dict(
+            zip(self._kept, _aliases([t.name for t in self._kept], CLASS_WORDS), strict=True)
+        )
+        headers = list(dict.fromkeys(column.name for table in self._tables for column in table.columns))
+        self._aliases = dict(zip(headers, _aliases(headers, MEMBER_WORDS), strict=True))
+        plain = [
+            column
+            for table in self._kept
+            for column in table.columns
+            if column not in found.references and found.keys[table] != [column]
+        ]
+        self._domains, self._dangling = domains(database, plain), dangling
+        self._conventions: Stated = {(EVERY, "dangling"): dangling}
+        self._members: dict[Profile, dict[str, _Member]] = {table: {} for table in self._kept}
+        self._shown: dict[str, str] = {}
+        """The header of each member that is spelt otherwise."""
+        self.columns: list[DraftedColumn] = []
+        self.classes: dict[str, str] = {}
+        self.tables: list[NamedTable] = []
+        """Each under the name of what it holds."""
+        for table in self._kept:
+            self._add_class(table)
+        for table in found.links:
+            self._add_link(table)
+
+    def _usable(self, tables: list[Profile]) -> list[Profile]:
+        seen: dict[str, Profile] = {}
+        for table in tables:
+            if (first := seen.setdefault(table.name.casefold(), table)) is not table:
+                message = f"this table and {first.source.place} are both named {table.name}"
+                raise PrmkbError(message, table.source.place, "name one of them, as in NAME=PATH.")
+        self.unsure += [f"{table.name} has no rows, and is left out" for table in tables if not table.rows]
+        if not (filled := [table for table in tables if table.rows]):
+            raise PrmkbError("the table has no rows to draft a model from", tables[0].source.place)
+        return filled
+
+    def _name(self, column: Column) -> str:
+        return OTHER_ID if column.name.casefold() == "id" else self._aliases[column.name]
+
+    def _add_class(self, table: Profile) -> None:
+        cls, key, properties = self._classes[table], self._relations.keys[table], []
+        self.tables.append(replace(table.source, name=cls, sheet=table.source.sheet, other_name=None))
+        named = f"key {', '.join(column.name for column in key)}" if key else "numbered"
+        self.classes[cls] = f"{table.rows:,} rows, {named}"
+        for column in table.columns:
+            role, detail, kind = self._decided(column)
+            self.columns.append(DraftedColumn(table.name, column.name, role, detail))
+            if kind:
+                name, body = self._name(column), "" if role == "slot" else " { ? }"
+                self._members[table][name] = _Member(f"{kind} {name}{body};", detail)
+                self._shown |= {name: column.name} if name not in (column.name, OTHER_ID) else {}
+            elif role == "property" and (
+                column.contents.ids or column.name != f"column{table.columns.index(column) + 1}"
+            ):
+                properties.append(OTHER_ID if self._name(column) == OTHER_ID else column.name)
+        self._conventions |= {(cls, "table"): table.name, (cls, "key"): [column.name for column in key]}
+        self._conventions |= {(cls, "properties"): properties, (cls, "unlisted"): "keep"}
+
+    def _decided(self, column: Column) -> tuple[str, str, str | None]:
+        """Return a column's role, the details, and the type or class of the member that it becomes."""
+        if reference := self._relations.references.get(column):
+            target = self._classes[reference.key.table]
+            fate = {"unset": "are left unset", "create": "get new instances"}.get(
+                self._dangling, "are refused"
+            )
+            dangling = f"; {reference.dangling:,} rows name none, and {fate}" * bool(reference.dangling)
+            return "slot", f"names a row of {target} by {reference.key.name}{dangling}", target
+        if (domain := self._domains.get(column)) is None:
+            return "key", "", None
+        if domain.doubt:
+            self.unsure.append(f"{column} {domain.doubt}")
+        blank = 1 - column.contents.filled / column.table.rows
+        detail = domain.detail + (f"; {_percent(blank)} blank" if blank and domain.type else "")
+        return "attribute" if domain.type else "property", detail, domain.type
+
+    def _add_link(self, table: Profile) -> None:
+        owner, target = self._relations.links[table]
+        members, cls = self._members[owner.key.table], self._classes[owner.key.table]
+        taken = {*members, *(column.name for column in owner.key.table.columns), *MEMBER_WORDS, "id"}
+        name = self._name(target.column)
+        name = name if name not in taken else _aliases([table.name], taken)[0]
+        detail = f"{table.rows:,} links, from the table {table.name}"
+        members[name] = _Member(f"{self._classes[target.key.table]}[] {name};", detail)
+        subject = f"{cls}.{name}"
+        self.tables.append(replace(table.source, name=subject, other_name=None))
+        self._conventions |= {(subject, "table"): table.name, (subject, "key"): [owner.column.name]}
+        self._conventions[subject, "target"] = target.column.name
+        self.columns += [
+            DraftedColumn(table.name, end.column.name, "link", f"the {side} of the multiple slot {subject}")
+            for side, end in (("owner", owner), ("target", target))
+        ]
+
+    @property
+    def text(self) -> str:
+        parts = [HEADING + "".join(_comment(f"Unsure: {doubt}.", "") for doubt in self.unsure)]
+        for table, cls in self._classes.items():
+            lines = [_comment(f"{table.name}: {self.classes[cls]}.", ""), f"class {cls} {{\n"]
+            lines += [_declared(member) for member in self._members[table].values()]
+            if others := [c for c in self.columns if c.table == table.name and c.role == "property"]:
+                listed = ", ".join(f"{column.column} ({column.detail})" for column in others)
+                lines.append(_comment(f"Kept as properties: {listed}.", "  "))
+            parts.append("".join(lines) + "}\n")
+        shown = "".join(
+            note_lines(name, name_notes(name, name, header)) for name, header in self._shown.items()
+        )
+        stated = {key: value for key, value in self._conventions.items() if value or key[1] == "key"}
+        return "\n".join([*parts, FOOTING + notes(stated) + shown])
+
+
+def _given(tables: Sequence[Profile], keys: Mapping[str, list[str]]) -> dict[Profile, list[Column]]:
+    by_name = dict(zip(_aliases([table.name for table in tables], CLASS_WORDS), tables, strict=True))
+    by_name |= {table.name: table for table in tables}
+    found: dict[Profile, list[Column]] = {}
+    for name, wanted in keys.items():
+        if (spelling := closest_spelling(name, by_name)) is None:
+            raise PrmkbError(
+                f"there is no table {name!r}", Location("--key"), suggest(name, by_name, "tables")
+            )
+        table = by_name[spelling]
+        columns, found[table] = {column.name: column for column in table.columns}, []
+        for each in wanted:
+            if (header := closest_spelling(each, columns)) is None:
+                hint = suggest(each, columns, "columns")
+                raise PrmkbError(f"the table has no column {each!r} for its key", table.source.place, hint)
+            found[table].append(columns[header])
+    return found
+
+
+def _aliases(names: Sequence[str], reserved: Iterable[str]) -> list[str]:
+    """Return a different word for each name. One that is a word already stays as it is."""
+    reserved = set(reserved)
+    kept = {name for name in names if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)} - reserved
+    taken, found = {name.casefold() for name in (*kept, *reserved, "id")}, []
+    for name in names:
+        alias = name
+        if name not in kept:
+            stem = re.sub(r"\W+", "_", anyascii(name.replace("%", " percent"))).strip("_")
+            alias = stem = stem if stem[:1].isalpha() else f"x{stem}"
+            number = 1
+            while alias.casefold() in taken:
+                alias = f"{stem}_{(number := number + 1)}"
+            taken.add(alias.casefold())
+        found.append(alias)
+    return found
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if share < 0.005 else "over 99%" if share > 0.995 else f"{share:.0%}"
+
+
+def _comment(text: str, indent: str) -> str:
+    lines = textwrap.wrap(printable(text), WIDTH - len(indent) - 3, break_long_words=False)
+    # No remark may pass for one of the lines that a load reads.
+    return "".join(f"{indent}// {line.replace('prmkb', 'prm-kb')}\n" for line in lines)
+
+
+def _declared(member: _Member) -> str:
+    """Return a member with its remark beside it, or above it if it is long. Lines break between labels."""
+    if len(line := f"  {member.declaration:<52}  // {printable(member.remark)}\n") <= WIDTH:
+        return line
+    lines = ["  "]
+    for piece in re.findall(r'(?:"[^"]*"|[^",])+(?:, |$)', member.declaration):
+        if len(lines[-1]) + len(piece) > WIDTH and lines[-1].strip():
+            lines.append("    ")
+        lines[-1] += piece
+    return _comment(member.remark, "  ") + "".join(f"{line.rstrip()}\n" for line in lines)

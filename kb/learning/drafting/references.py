@@ -1,0 +1,219 @@
+"""Which column holds each table's ids, and which columns name the rows of a table.
+
+A reference is an *inclusion*: most of a column's cells occur in a key. Small whole numbers occur in any key
+that counts from one, so for them the names must agree too, or the ranges.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from prmkb.learning.drafting.profiles import Column, Profile, words_of
+from prmkb.store.database import Database
+
+ID_WORDS = {"id", "key", "code", "no", "nr", "num", "number", "ref", "pk", "fk", "uuid"}
+KIN_WORDS = {"parent", "mother", "father", "sire", "dam", "manager", "boss", "supervisor", "reports"}
+KIN_WORDS |= {"previous", "next", "upstream", "mom", "dad"}
+GENERAL_NAMES = {*ID_WORDS, "name", "index", "rownames", "column1", "x", "label", "title"}
+ROW_COUNTERS = {"rownames", "column1", "index", "unnamed0", "x", "row", "rowid", ""}
+MAX_KEYS = 4
+"""So many columns of a table are tried as its key."""
+NAMED_SHARE, SURE_SHARE, UNNAMED_SHARE = 0.25, 0.8, 0.7
+"""Of a column's rows, the least that the key must have."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    column: Column
+    key: Column
+    rows: int
+    """Those that name a row of the key's table."""
+    texts: int
+
+    @property
+    def dangling(self) -> int:
+        return self.column.contents.filled - self.rows
+
+    @property
+    def share(self) -> float:
+        return self.rows / self.column.contents.filled
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the column is named like the key, or for the key's table."""
+        own, table = words_of(self.column.name), words_of(self.key.table.name)
+        if self.column.table is self.key.table:
+            return not KIN_WORDS.isdisjoint(own) and self.share >= UNNAMED_SHARE
+        if own == ["id"]:  # as in Service.replicas.csv
+            return self.column.table.name.rpartition(".")[0] == self.key.table.name
+        if "".join(own) == "".join(words_of(self.key.name)) and "".join(own) not in GENERAL_NAMES:
+            return True
+        return _is_named_for(own, table)
+
+    @property
+    def coverage(self) -> float:
+        return self.texts / self.key.table.rows
+
+    @property
+    def is_likely(self) -> bool:
+        own, key = self.column.contents, self.key.contents
+        if self.is_named:
+            return self.share >= NAMED_SHARE
+        if self.share < UNNAMED_SHARE or self.texts < max(own.different / 2, 2):
+            return False
+        if not key.numeric or not own.numeric:
+            return not own.dates
+        span = key.high - key.low + 1
+        if self.key.table.rows < 0.3 * span:  # a number would seldom be a key by chance
+            return self.texts >= 5 and self.share >= 0.9
+        if self.share < 0.9 or (self.column.is_unique and self.column.table is not self.key.table):
+            return False
+        if looks_like_ids(self.column) or len(self.column.table.columns) == 2:
+            return own.high - own.low + 1 >= span / 2 and own.high <= key.high + span / 10
+        return self.texts >= 10 and max(abs(own.low - key.low), abs(own.high - key.high)) <= span / 20
+
+
+def _singular(word: str) -> set[str]:
+    return {word, word.removesuffix("s"), word.removesuffix("es"), word.removesuffix("ies") + "y"}
+
+
+def _is_named_for(own: list[str], table: list[str]) -> bool:
+    """`home_team_id` and `teamid` are named for `teams`, and so is `team` for `dim_team`."""
+    stem = own[:-1] if len(own) > 1 and own[-1] in ID_WORDS else own
+    tails = {"".join(stem[k:]) for k in range(len(stem))}
+    tails |= {tail.removesuffix("id") for tail in tails}
+    names = {name for k in range(len(table)) for name in _singular("".join(table[k:]))}
+    return bool(names & tails - ID_WORDS - {""})
+
+
+def looks_like_ids(column: Column) -> bool:
+    words = words_of(column.name)
+    return bool(words) and (words[-1] in ID_WORDS or words[-1] in ("zip", "postcode", "zipcode"))
+
+
+def counts_rows(column: Column) -> bool:
+    """Say whether it is the index that pandas or R write, which starts again in tomorrow's file."""
+    name = "".join(words_of(column.name))
+    return (
+        name in ROW_COUNTERS
+        and column.contents.integers
+        and column.is_unique
+        and (column.contents.counts_rows or name in ("rownames", "column1", "unnamed0"))
+    )
+
+
+def _merit(column: Column) -> int:
+    """Return how much a unique column looks like a key by itself. At 0, only a reference can tell."""
+    words, contents, table = words_of(column.name), column.contents, column.table
+    is_own = _is_named_for(words, words_of(table.name)) and (not contents.numeric or words[-1].endswith("id"))
+    if words == ["id"] or is_own:
+        return 5 if words == ["id"] else 4
+    is_first = column is table.columns[counts_rows(table.columns[0]) and len(table.columns) > 1]
+    if looks_like_ids(column) and (is_first or table.rows >= 20):
+        return 2 + is_first
+    return int(
+        not contents.numeric
+        and (is_first or (table.rows >= 20 and not contents.spaced and not contents.dates))
+    )
+
+
+@dataclass
+class Relations:
+    keys: dict[Profile, list[Column]] = field(default_factory=dict)
+    """With no column, the rows are numbered."""
+    references: dict[Column, Reference] = field(default_factory=dict)
+    links: dict[Profile, tuple[Reference, Reference]] = field(default_factory=dict)
+    """The tables that only pair the rows of others: the owner of the slot, and its target."""
+    unsure: list[str] = field(default_factory=list)
+
+
+def relations(
+    database: Database, tables: Sequence[Profile], given: Mapping[Profile, list[Column]]
+) -> Relations:
+    """`given` are the keys that the user has named."""
+    found, possible = Relations(), {table: _possible_keys(table, given.get(table)) for table in tables}
+    columns = {column.number: column for table in tables for column in table.columns}
+    keys = {"col": np.array([key.number for each in possible.values() for key in each], np.int64)}
+    rows = database.run("draft/inclusions", keys=keys)
+    included = [Reference(columns[column], columns[key], *counts) for column, key, *counts in rows]
+    likely = [each for each in included if each.is_likely and not counts_rows(each.column)]
+    for table in tables:
+        votes = {key: _merit(key) for key in possible[table]}
+        for each in likely:
+            if each.key in votes and (each.is_named or not each.column.is_unique):
+                votes[each.key] += (
+                    3 if each.is_named or not each.key.contents.numeric else bool(_merit(each.key))
+                )
+        best = max(votes, key=votes.__getitem__, default=None)
+        found.keys[table] = given.get(table, [best] if best and votes[best] else [])
+    for each in sorted(likely, key=_strength, reverse=True):
+        _consider(found, each)
+    for table in tables:
+        _find_link(found, table)
+        _doubt_key(found, table, table in given)
+    return found
+
+
+def _possible_keys(table: Profile, given: list[Column] | None) -> list[Column]:
+    if given is not None:
+        return given * (len(given) == 1)
+    unique = [
+        column
+        for column in table.columns
+        if column.is_unique
+        and not counts_rows(column)
+        and column.contents.length <= 100
+        and (column.contents.whole or not column.contents.numeric or words_of(column.name) == ["id"])
+    ]
+    return sorted(unique, key=_merit, reverse=True)[:MAX_KEYS]
+
+
+def _strength(reference: Reference) -> tuple[bool, float, bool, float]:
+    is_for_table = _is_named_for(words_of(reference.column.name), words_of(reference.key.table.name))
+    return reference.is_named, round(reference.share, 1), is_for_table, reference.coverage
+
+
+def _consider(found: Relations, reference: Reference) -> None:
+    column, key = reference.column, reference.key
+    is_key = found.keys[column.table] == [column]
+    if (chosen := found.references.get(column)) is not None:
+        if not chosen.is_named and found.keys[key.table] == [key]:
+            found.unsure.append(f"{column} could as well name rows of {key.table.name}")
+    elif found.keys[key.table] != [key]:
+        if reference.is_named and not column.is_unique:
+            found.unsure.append(
+                f"{column} matches {key}, which is not the key of its table: name it with --key"
+            )
+    elif not (
+        is_key and (key in found.references or words_of(column.name) == ["id"] or key.table is column.table)
+    ):
+        found.references[column] = reference
+        if not reference.is_named:
+            found.unsure.append(f"{column} is taken to name rows of {key.table.name}, by its values alone")
+        elif reference.share < SURE_SHARE:
+            found.unsure.append(f"only {reference.share:.0%} of {column} is found in {key}")
+
+
+def _find_link(found: Relations, table: Profile) -> None:
+    ends = [found.references[column] for column in table.columns if column in found.references]
+    is_named = any(each.key.table is table for each in found.references.values())
+    if len(table.columns) == len(ends) == 2 and table.different_pairs == table.rows and not is_named:
+        for owner, target in (ends, ends[::-1]):
+            if owner.rows == table.rows:
+                found.links[table] = owner, target
+                return
+
+
+def _doubt_key(found: Relations, table: Profile, given: bool) -> None:
+    if given or table in found.links:
+        return
+    for key in found.keys[table]:
+        is_named = any(each.key is key for each in found.references.values())
+        if _merit(key) < 3 and not is_named:
+            found.unsure.append(
+                f"{key} never repeats, so it is the key: a later row replaces the one with its key"
+            )
+    for column in () if found.keys[table] else table.columns:
+        if _merit(column) >= 4 and column not in found.references:
+            found.unsure.append(f"{column} is no key, as it repeats or has blanks")

@@ -1,0 +1,1 @@
+"""Learning which attributes depend on which: a search that is guided by a score."""

@@ -1,0 +1,151 @@
+"""The attributes that can gain parents, and the parents that each could gain."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from prmkb.model.families import Parent, member_names, route_of
+from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Table
+from prmkb.store.catalog import Catalog
+
+Node = tuple[str, str]
+"""A declaration: the class that wrote it, and the attribute's name."""
+
+MAX_SLOTS = 3
+"""In a chain of single slots."""
+MAX_SOUGHT = 6
+"""An aggregate looks for a label only in a type that has no more than these."""
+
+
+@dataclass(frozen=True)
+class Child:
+    node: Node
+    attribute: Attribute
+    classes: tuple[str, ...]
+    """Those that use the declaration."""
+
+    @property
+    def written(self) -> tuple[Chain, ...]:
+        """The parents of its first table."""
+        return self.attribute.definitions[0].parents
+
+    @property
+    def chains(self) -> list[Chain]:
+        """The parents of all its tables."""
+        return chains_of(self.attribute)
+
+
+def chains_of(attribute: Attribute) -> list[Chain]:
+    tables = (*attribute.definitions, *attribute.initially)
+    return list(dict.fromkeys(chain for table in tables for chain in table.parents))
+
+
+class Schema:
+    """The written model, as the search looks at it."""
+
+    def __init__(self, model: Model, catalog: Catalog) -> None:
+        self.model, self._catalog, self.is_temporal = model, catalog, catalog.temporal
+        self.users: dict[Node, list[str]] = {}
+        """For each declaration in a class, the classes that use it."""
+        self.declared: dict[Node, Attribute] = {}
+        for cls in model.classes.values():
+            for attribute in () if cls.interface else cls.attributes:
+                self.users.setdefault(node := self.node(cls.name, attribute.name), []).append(cls.name)
+                self.declared.setdefault(node, attribute)
+
+    def node(self, cls: str, name: str) -> Node:
+        return self._catalog.attribute_declarer[self._catalog.attributes[cls][name]], name
+
+    def below(self, cls: str) -> list[str]:
+        return [name for name, interface in self._catalog.subclasses[cls] if not interface]
+
+    def sources(self, cls: str, route: tuple[Slot, ...], name: str) -> set[Node]:
+        """Return the declarations that a chain may end in."""
+        return {self.node(each, name) for each in self.below(route[-1].target if route else cls)}
+
+    def children(self) -> list[Child]:
+        return [
+            Child(node, attribute, tuple(self.users[node]))
+            for node, attribute in self.declared.items()
+            if attribute.definitions
+            and all(
+                isinstance(table, Table) and not table.formulas
+                for table in (*attribute.definitions, *attribute.initially)
+            )
+        ]
+
+    def single_routes(self, cls: str, length: int = MAX_SLOTS) -> Iterator[tuple[Slot, ...]]:
+        """Yield the chains of single slots from a class that use no slot twice, the empty one first."""
+        routes: list[tuple[Slot, ...]] = [()]
+        for route in routes:
+            yield route
+            slots = self.model.classes[route[-1].target if route else cls].slots
+            routes += [
+                (*route, slot)
+                for slot in (slots if len(route) < length else ())
+                if not slot.multiple and slot not in route and not (route and _undoes(route[-1], slot))
+            ]
+
+    def parents(self, cls: str, static: bool, over_time: bool, mortal: bool) -> list[Parent]:
+        """Return the candidates of a class. Where instances are `mortal`, only static ones are read afar."""
+        found = []
+        for route in self.single_routes(cls):
+            for attribute in self._readable(cls, route, static or (mortal and bool(route))):
+                found.append(Parent(route, attribute.name, attribute.type))
+                if over_time and not attribute.static:
+                    found.append(Parent(route, attribute.name, attribute.type, previous=True))
+        written = {self._meaning(cls, each) for each in self.model.classes[cls].attributes}
+        for route in self._multiple_routes(self.model.classes[cls]):
+            for attribute in self._readable(cls, route, static or mortal):
+                found += [each for each in self._aggregates(route, attribute) if each not in written]
+        return found
+
+    def _readable(self, cls: str, route: tuple[Slot, ...], only_static: bool) -> list[Attribute]:
+        attributes = self.model.classes[route[-1].target if route else cls].attributes
+        return [each for each in attributes if each.static or not (only_static and self.is_temporal)]
+
+    def _multiple_routes(self, cls: Class) -> Iterator[tuple[Slot, ...]]:
+        for first in [*(slot for slot in cls.slots if slot.multiple), *self._new_inverses(cls)]:
+            yield (first,)
+            for second in self.model.classes[first.target].slots:
+                if not second.multiple and not _undoes(first, second):
+                    yield first, second
+
+    def _new_inverses(self, cls: Class) -> Iterator[Slot]:
+        """Yield the inverse of each slot that points at the class, unless the class has it."""
+        have = {(slot.target, slot.inverse) for slot in cls.slots}
+        taken = {name for each in self.below(cls.name) for name in member_names(self.model.classes[each])}
+        for source in self.model.classes.values():
+            inherited = (
+                {slot.name for slot in self.model.classes[source.parent].slots} if source.parent else ()
+            )
+            for slot in () if source.interface else source.slots:
+                name = f"{source.name.rpartition('.')[2]}_{slot.name}"
+                is_new = slot.name not in inherited and (source.name, slot.name) not in have
+                if is_new and not slot.inverse and slot.target in (cls.name, *cls.ancestors):
+                    yield from [Slot(name, source.name, True, slot.name)] * (name not in taken)
+
+    def _aggregates(self, route: tuple[Slot, ...], attribute: Attribute) -> Iterator[Parent]:
+        kind = self.model.types[attribute.type]
+        for state in range(len(kind.labels)) if len(kind.labels) <= MAX_SOUGHT else ():
+            yield Parent(route, attribute.name, kind.name, False, "exists", state)
+            yield Parent(route, attribute.name, kind.name, False, "count", state)
+        if len(kind.labels) == 2 or (kind.kind != "labels" and len(kind.labels) <= 5 * MAX_SOUGHT):
+            yield Parent(route, attribute.name, kind.name, False, "median")
+
+    def _meaning(self, cls: str, attribute: Attribute) -> Parent | None:
+        """Return the candidate that a written aggregate would make superfluous."""
+        aggregate = attribute.definitions[0] if attribute.definitions else None
+        if not isinstance(aggregate, Aggregate) or len(aggregate.parents) != 1:
+            return None
+        chain, function, state = aggregate.parents[0], aggregate.function, aggregate.state
+        if function == "forall" and state is not None and len(self.model.types[chain.type].labels) == 2:
+            function, state = "exists", 1 - state
+        route = route_of(self.model, cls, chain.slots)
+        return Parent(route, chain.attribute, chain.type, chain.previous, function, state)
+
+    def as_parent(self, cls: str, chain: Chain) -> Parent:
+        return Parent(route_of(self.model, cls, chain.slots), chain.attribute, chain.type, chain.previous)
+
+
+def _undoes(first: Slot, second: Slot) -> bool:
+    return first.inverse == second.name or second.inverse == first.name

@@ -1,0 +1,180 @@
+"""The structure that is being searched: each child's parents, what may be added, and what that gains."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from prmkb.base.arrays import Floats
+from prmkb.learning.structure import scores, sharing
+from prmkb.learning.structure.candidates import Child, Node, Schema, chains_of
+from prmkb.learning.structure.dependencies import LOCAL, ORDERED, OTHER, Dependencies, ordering_slots
+from prmkb.learning.structure.observations import Observations
+from prmkb.learning.structure.rows import Rows, as_parent
+from prmkb.model.families import Parent
+
+FALSE_ALARM = 0.002
+"""The chance that a child is given some shared parent that has no effect."""
+AGGREGATE_COST = 1.0
+MAX_FAR_PARENTS = 3
+"""The routes that a child may learn to read although they can be unset. Each doubles its tables."""
+
+Allowed = Callable[[Child, Parent, set[Node]], bool]
+"""Says whether a child may have a parent, which reads these declarations."""
+
+
+class Graph:
+    """Children are numbered, and so are the parents of each, as the columns of its `rows`."""
+
+    def __init__(
+        self, schema: Schema, data: Observations, children: Sequence[Child], allowed: Allowed, most: float
+    ) -> None:
+        """No child gains a parent once it has `most`."""
+        self.children, self.schema, self._most = children, schema, most
+        self._number = {node: k for k, node in enumerate(schema.declared)}
+        self._ordering = ordering_slots(schema.model, data)
+        self._dependencies = Dependencies(len(self._number))
+        for node, attribute in schema.declared.items():
+            for cls in schema.users[node]:
+                for chain in chains_of(attribute):
+                    self._link(node, self._arc(cls, schema.as_parent(cls, chain)), 1)
+
+        self.rows = _rows(schema, data, children)
+        arcs = {rows: [self._arc(rows.cls, parent) for parent in rows.parents] for rows in set(self.rows)}
+        self._arcs = [arcs[rows] for rows in self.rows]
+        self.written = [
+            [rows.place[schema.as_parent(rows.cls, chain)] for chain in child.written]
+            for child, rows in zip(children, self.rows, strict=True)
+        ]
+        self.parents: list[frozenset[int]] = [frozenset()] * len(children)
+        """Those that are learned."""
+        self._declared = {rows: np.array(list(map(rows.states_of, rows.parents)), float) for rows in arcs}
+        self._costs = self._priced(data, allowed)
+        self._unset = {
+            rows: {route for route in {p.route for p in rows.parents if p.is_afar} if rows.is_unset(route)}
+            for rows in arcs
+        }
+        self._changes: dict[tuple[int, frozenset[int]], scores.Changes] = {}
+        self._tested: set[tuple[int, frozenset[int], int]] = set()
+        self.work = 0
+        """The rows that were counted so far."""
+
+    def _arc(self, cls: str, parent: Parent) -> tuple[list[int], int]:
+        """Return the declarations that a parent reads in the same step, and the kind of those arcs."""
+        sources = () if parent.previous else self.schema.sources(cls, parent.route, parent.attribute)
+        ordered = all(slot.name in self._ordering and not slot.inverse for slot in parent.route)
+        return sorted(map(self._number.__getitem__, sources)), (
+            LOCAL if not parent.route else ORDERED if ordered else OTHER
+        )
+
+    def _link(self, node: Node, arc: tuple[list[int], int], by: int) -> None:
+        self._dependencies.change(arc[0], self._number[node], arc[1], by)
+
+    def _priced(self, data: Observations, allowed: Allowed) -> list[Floats]:
+        """Return what each parent costs beyond its numbers: infinity, if the child may not have it.
+
+        Among many parents from other instances some fit by chance, so each costs ln of how many there are.
+        """
+        nodes, schema = list(self._number), self.schema
+        # What an attribute without a table depends on is not in the graph.
+        opaque = sum(1 << k for k, node in enumerate(nodes) if not schema.declared[node].definitions)
+        unsafe = {node for k, node in enumerate(nodes) if opaque and self._dependencies.ancestors(k) & opaque}
+        marks = []
+        for child, rows in zip(self.children, self.rows, strict=True):
+            static = child.attribute.static or not schema.is_temporal
+            offered = set(schema.parents(rows.cls, static, data.steps > 1, data.has_lives))
+            taken = {str(chain) for chain in child.chains} | {child.attribute.name}
+            marks.append(
+                [
+                    parent in offered
+                    and column.size > 1
+                    and (bool(parent.function) or str(parent.chain) not in taken)
+                    and unsafe.isdisjoint(sources := schema.sources(rows.cls, parent.route, parent.attribute))
+                    and allowed(child, parent, sources)
+                    for parent, column in zip(rows.parents, rows.columns, strict=True)
+                ]
+            )
+        afar = [np.array([bool(parent.route) for parent in rows.parents]) for rows in self.rows]
+        price = math.log(max(sum(int((far & ours).sum()) for far, ours in zip(afar, marks, strict=True)), 1))
+        return [
+            np.where(ours, price * far + [AGGREGATE_COST * bool(p.function) for p in rows.parents], np.inf)
+            for rows, far, ours in zip(self.rows, afar, marks, strict=True)
+        ]
+
+    def family(self, child: int) -> list[int]:
+        return [*self.written[child], *sorted(self.parents[child])]
+
+    def gains(self, child: int) -> Floats:
+        """Return the gain of adding each parent, or of removing it if it is a learned one."""
+        return self._changed(child).gain
+
+    def _changed(self, child: int) -> scores.Changes:
+        if (key := (child, self.parents[child])) not in self._changes:
+            rows, family, learned = self.rows[child], self.family(child), sorted(self.parents[child])
+            declared, own = self._declared[rows], self.children[child]
+            cells = declared * declared[family].prod() * rows.states_of(as_parent(own))
+            found = scores.changes(rows, rows.own[own.node], family, cells)
+            removing = found.gain[learned] + self._costs[child][learned]
+            found.gain[:] -= self._costs[child] if len(family) < self._most else np.inf
+            found.gain[learned] = removing
+            self._changes[key] = found
+            self.work += len(rows.weights)
+        return self._changes[key]
+
+    def toggle(self, child: int, parent: int) -> float:
+        """Add a parent or remove it, and return the gain."""
+        gain = float(self.gains(child)[parent])
+        self.assign(child, self.parents[child] ^ {parent})
+        return gain
+
+    def assign(self, child: int, parents: frozenset[int]) -> None:
+        for parent in parents ^ self.parents[child]:
+            self._link(self.children[child].node, self._arcs[child][parent], 1 if parent in parents else -1)
+        self.parents[child] = parents
+
+    def may_add(self, child: int, parent: int) -> bool:
+        """Say whether that keeps the ground network acyclic, and the evidence for a shared parent holds."""
+        sources, kind = self._arcs[child][parent]
+        if not self._dependencies.allows(sources, self._number[self.children[child].node], kind):
+            return False
+        found, rows = self._changed(child), self.rows[child]
+        if found.gain[parent] > -np.inf and (key := (child, self.parents[child], parent)) not in self._tested:
+            self._tested.add(key)
+            routes = {rows.parents[k].route for k in (*self.parents[child], parent)} & self._unset[rows]
+            if len(routes) > MAX_FAR_PARENTS or not self._holds(child, parent, found.fit[parent]):
+                found.gain[parent] = -np.inf
+        return bool(found.gain[parent] > -np.inf)
+
+    def _holds(self, child: int, parent: int, fit: float) -> bool:
+        rows = self.rows[child]
+        if (variables := rows.variables(parent)) is None:
+            return True
+        self.work += 5 * len(variables)
+        own = rows.own[self.children[child].node]
+        tried = sum(each.is_afar for each in rows.parents)
+        return (
+            sharing.chance_of(rows, own, self.family(child), parent, fit, variables) * max(tried, 1)
+            < FALSE_ALARM
+        )
+
+    def is_unset(self, child: int, parent: int) -> bool:
+        return self.rows[child].parents[parent].route in self._unset[self.rows[child]]
+
+
+def _rows(schema: Schema, data: Observations, children: Sequence[Child]) -> list[Rows]:
+    """Return for each child its rows, which those of a class share."""
+    groups: dict[tuple[str, bool], list[Child]] = {}
+    for child in children:
+        groups.setdefault((child.node[0], child.attribute.static or not schema.is_temporal), []).append(child)
+    found = {}
+    for (cls, static), group in groups.items():
+        written = [schema.as_parent(cls, chain) for child in group for chain in child.chains]
+        parents = [
+            *map(as_parent, group),
+            *written,
+            *schema.parents(cls, static, data.steps > 1, data.has_lives),
+        ]
+        found |= dict.fromkeys(
+            (child.node for child in group), Rows(data, group, list(dict.fromkeys(parents)))
+        )
+    return [found[child.node] for child in children]

@@ -1,0 +1,136 @@
+"""What else predicts a target, once its table has all the parents that the data supports.
+
+One is a table `per` instance of a slot, which tells what the attributes of those instances do not. The other
+is children: each adds a small table of its own, where a parent would multiply the target's.
+"""
+
+import heapq
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from prmkb.base.arrays import Floats, Ints, dot, factorize, float_totals
+from prmkb.learning.structure import scores
+from prmkb.learning.structure.graph import Graph
+from prmkb.learning.structure.rows import Column, Rows, as_parent
+from prmkb.model.records import Slot
+
+MAX_PER_CELLS = 1_000_000
+"""Of all the instances' versions of a table together."""
+MIN_SHARE = 0.005
+"""A child must take away so much of the log loss: it makes the target hidden data wherever that is blank."""
+
+
+@dataclass(frozen=True)
+class Versions:
+    route: tuple[Slot, ...]
+    concentration: float
+    gain: float
+
+
+def best_versions(graph: Graph, target: int, routes: list[tuple[Slot, ...]]) -> Versions | None:
+    """Return the route by whose instances the table differs most, if that gains anything.
+
+    The gain is the likelihood with the versions integrated out, as in `shrinkage.py`, over that of one table.
+    """
+    from prmkb.learning.shrinkage import concentration, log_likelihood
+
+    rows, own = graph.rows[target], graph.rows[target].own[graph.children[target].node]
+    cell, size = rows.cells([*(rows.columns[k] for k in graph.family(target)), own])
+    means = _normalised(float_totals(cell, rows.weights, size + 1)[:size].reshape(-1, own.size), 0).ravel()
+    declared = math.prod(rows.states_of(rows.parents[k]) for k in graph.family(target)) * own.size
+    found = []
+    for route in routes:
+        owner = rows.owners(route)
+        known = (cell < size) & (owner >= 0)
+        if known.any() and (int(owner.max()) + 1) * declared <= MAX_PER_CELLS:
+            part, first = factorize(keys := owner[known] * size + cell[known])
+            counts, shared = float_totals(part, rows.weights[known], 0), means[cell[known][first]]
+            totals = float_totals(factorize(keys[first] // own.size)[0], counts, 0)
+            best = concentration(counts, np.zeros(len(counts)), shared, totals)
+            fit = log_likelihood(counts, shared, totals, best) - dot(counts, np.log(shared))
+            price = 2 * float(scores.penalty(totals.sum())) + math.log(len(routes))
+            found.append(Versions(route, best, fit - price))
+    return max((each for each in found if each.gain > 0), key=lambda each: each.gain, default=None)
+
+
+def add_children(graph: Graph, target: int, versions: Versions | None, others: list[int]) -> None:
+    """Make the target a parent of those `others` that lower its leave-one-out log loss, the best first.
+
+    Each may also read one of the target's other neighbours, so that what the two share counts once.
+    """
+    rows, own = graph.rows[target], graph.rows[target].own[graph.children[target].node]
+    column, known = rows.place[as_parent(graph.children[target])], own.codes >= 0
+    logs = _own_logs(graph, target, versions)[:, known]
+    truth, weights = own.codes[known], rows.weights[known]
+    neighbours = [k for k in graph.family(target) if not rows.parents[k].route]
+
+    def loss(logs: Floats) -> float:
+        shifted = logs - logs.max(axis=0)
+        return dot(weights, np.log(np.exp(shifted).sum(axis=0)) - shifted[truth, np.arange(len(truth))])
+
+    present = loss(logs)
+    least = float(scores.penalty(weights.sum())) + math.log(max(len(others), 1))
+    queue = [(-math.inf, child) for child in others if graph.rows[child] is rows and not graph.parents[child]]
+    while queue:
+        _, child = heapq.heappop(queue)
+        if graph.gains(child)[column] <= 0 or not graph.may_add(child, column):
+            continue
+        graph.toggle(child, column)
+        useful = sorted((-graph.gains(child)[k], k) for k in neighbours if graph.gains(child)[k] > 0)
+        if (partner := next((k for _, k in useful if graph.may_add(child, k)), None)) is not None:
+            graph.toggle(child, partner)
+        more = logs + _child_logs(graph, child, column, own)[:, known]
+        gain = present - loss(more)
+        if gain > max(least, MIN_SHARE * present):
+            if not queue or gain >= -queue[0][0]:
+                logs, present = more, present - gain
+                neighbours.append(rows.place[as_parent(graph.children[child])])
+                continue
+            heapq.heappush(queue, (-gain, child))
+        graph.assign(child, frozenset())
+
+
+def _normalised(counts: Floats, prior: float) -> Floats:
+    return (counts + prior) / np.maximum((counts + prior).sum(axis=-1, keepdims=True), 1e-300)
+
+
+def _counts_of_others(rows: Rows, row: Ints, own: Column) -> Floats:
+    """Return [state, data row]: how often the others in the same `row` of a table have that state."""
+    known = (row >= 0) & (own.codes >= 0)
+    cells = row[known] * own.size + own.codes[known]
+    counts = (
+        float_totals(cells, rows.weights[known], (int(row.max()) + 2) * own.size)
+        .reshape(-1, own.size)
+        .T[:, row]
+    )
+    counts[own.codes[known], np.flatnonzero(known)] -= rows.weights[known].clip(max=1)
+    return counts
+
+
+def _table_rows(rows: Rows, parents: list[int]) -> tuple[Ints, int]:
+    row, size = rows.cells([rows.columns[k] for k in parents])
+    return np.where(row < size, row, -1), size
+
+
+def _own_logs(graph: Graph, target: int, versions: Versions | None) -> Floats:
+    """Return ln P(each state | parents) for each row, learned without it. A blank parent gives the prior."""
+    rows, own = graph.rows[target], graph.rows[target].own[graph.children[target].node]
+    row, size = _table_rows(rows, graph.family(target))
+    counts = np.where(row >= 0, _counts_of_others(rows, row, own), _counts_of_others(rows, 0 * row, own))
+    probs = _normalised(counts.T, 1).T
+    if versions:
+        owner = rows.owners(versions.route)
+        counts = _counts_of_others(rows, np.where((row >= 0) & (owner >= 0), owner * size + row, -1), own)
+        probs = _normalised((counts + versions.concentration * probs).T, 0).T
+    return np.log(probs)
+
+
+def _child_logs(graph: Graph, child: int, column: int, target: Column) -> Floats:
+    """Return ln P(the child's state | each state of the target) for each row, learned without it."""
+    rows, own = graph.rows[child], graph.rows[child].own[graph.children[child].node]
+    row, _ = _table_rows(rows, [k for k in graph.family(child) if k != column])
+    known = (row >= 0) & (own.codes >= 0)
+    same = _counts_of_others(rows, np.where(known, row * own.size + own.codes, -1), target)
+    return np.log((same + 1) / (_counts_of_others(rows, np.where(known, row, -1), target) + own.size))

@@ -1,0 +1,72 @@
+"""What each change to a family does to the Bayesian information criterion (BIC), in nats.
+
+A parent X of Y, beside the parents P, is worth N I(Y; X | P) less ln(N) / 2 for each number that it adds to
+the table. N counts the rows in which Y, P and X are all known, so with and without X the rows are the same.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from prmkb.base.arrays import Floats
+from prmkb.learning.structure.rows import Column, Rows
+
+MAX_CELLS = 100_000
+"""Of a table that gains a parent."""
+MAX_CROSSED = 20_000_000
+
+
+@dataclass(frozen=True)
+class Changes:
+    """By the place of a parent among the columns."""
+
+    gain: Floats
+    """Of adding it, or of removing it if the family has it. It is -inf where that cannot be done."""
+    fit: Floats
+    """The part of an addition's gain that is log-likelihood."""
+
+
+def _xlogx(counts: Floats) -> Floats:
+    return counts * np.log(np.maximum(counts, 1e-300))
+
+
+def _log_likelihoods(counts: Floats) -> Floats:
+    """Return Σ n ln(n / its row's n) for each column of counts[row of the table, state, column]."""
+    return _xlogx(counts).sum(axis=(0, 1)) - _xlogx(counts.sum(axis=1)).sum(axis=0)
+
+
+def log_likelihood(counts: Floats) -> float:
+    """Of a table of counts whose last axis is the child."""
+    return float(_log_likelihoods(counts.reshape(-1, counts.shape[-1], 1))[0])
+
+
+def penalty(rows: Floats | float) -> Floats:
+    """For each free number of a table."""
+    return np.log(np.maximum(rows, math.e)) / 2
+
+
+def changes(rows: Rows, child: Column, parents: list[int], declared_cells: Floats) -> Changes:
+    """`declared_cells` is for each parent the size of the model's table with it."""
+    gain, fit = np.full(len(rows.columns), -np.inf), np.zeros(len(rows.columns))
+    columns = [*(rows.columns[k] for k in parents), child]
+    cells = math.prod(column.size for column in columns)
+    if not 0 < cells <= MAX_CELLS:
+        return Changes(gain, fit)
+    free = cells // child.size * (child.size - 1)
+    if cells * rows.width > MAX_CROSSED:
+        counts = rows.counts(columns)
+    else:
+        counts, crossed, starts = rows.crossed(columns)
+        crossed = crossed.reshape(-1, child.size, rows.width)
+        crossed = crossed[counts.reshape(-1, child.size).any(axis=1)]
+        known = np.add.reduceat(crossed, starts, axis=2)
+        fit = np.add.reduceat(_log_likelihoods(crossed), starts) - _log_likelihoods(known)
+        seen = known.sum(axis=(0, 1))
+        possible = (rows.sizes > 1) & (seen > 0) & (declared_cells <= MAX_CELLS) & (free > 0)
+        gain = np.where(possible, fit - penalty(seen) * free * (rows.sizes - 1), -np.inf)
+    whole, each = log_likelihood(counts), float(penalty(counts.sum()))
+    for axis, k in enumerate(parents):
+        saved = each * free * (1 - 1 / rows.columns[k].size)
+        gain[k] = log_likelihood(counts.sum(axis=axis)) - whole + saved
+    return Changes(gain, fit)

@@ -1,0 +1,235 @@
+"""`fit --structure`: from the written model and the data to the families that are learned."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from prmkb.base.arrays import Floats
+from prmkb.errors import PrmkbError, suggest, warn
+from prmkb.inference.budget import Budget
+from prmkb.learning.data import CaseTable
+from prmkb.learning.structure import prediction
+from prmkb.learning.structure.candidates import Child, Node, Schema
+from prmkb.learning.structure.climbing import Climber
+from prmkb.learning.structure.graph import Graph
+from prmkb.learning.structure.observations import Observations
+from prmkb.learning.structure.rows import as_parent
+from prmkb.model.families import Arc, Family, Parent
+from prmkb.model.records import Chain, Model, Table
+from prmkb.store.snapshot import Snapshot
+
+MAX_CLIQUE_CELLS = 10_000_000
+MAX_PER_SLOTS = 2
+
+
+@dataclass(frozen=True)
+class Search:
+    """The options of `fit --structure`."""
+
+    targets: Sequence[str] = ()
+    forbid: Sequence[str] = ()
+    max_parents: int | None = None
+    only: Sequence[str] = ()
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.max_parents is not None and not (
+            isinstance(self.max_parents, Integral) and self.max_parents >= 0
+        ):
+            raise PrmkbError(f"--max-parents must be a whole number from 0, and is {self.max_parents!r}")
+
+
+class Structure:
+    """The result of a search. It can give up arcs, where they make the model too wide."""
+
+    def __init__(
+        self, snapshot: Snapshot, written: Model, tables: Sequence[CaseTable], search: Search, budget: Budget
+    ) -> None:
+        self._catalog = catalog = snapshot.catalog
+        if catalog.attribute_auxiliary.any():
+            hint = "the score needs tables that sum to one: learn the arcs in a model without them."
+            raise PrmkbError("--structure does not go with undirected factors", hint=hint)
+        self._schema = schema = Schema(written, catalog)
+        self._forbidden = [self._parsed(text) for text in search.forbid]
+        children = schema.children()
+        targets = self._children_named(search.targets, children)
+        if search.only:
+            children = [*dict.fromkeys([*targets, *self._children_named(search.only, children)])]
+        if targets:
+            children = [child for child in children if any(child.node[0] == t.node[0] for t in targets)]
+        if not children:
+            raise PrmkbError("there is no table that could gain a parent", hint="write one as { ? }.")
+        self.searched = {child.node for child in children}
+        data = Observations(snapshot, written, tables, budget)
+        most = math.inf if search.max_parents is None else search.max_parents
+        self._graph = graph = Graph(schema, data, children, self._allows, most)
+        self._versions: dict[int, prediction.Versions] = {}
+        numbers = [children.index(target) for target in targets]
+        self._warn_of_idle(numbers)
+        Climber(graph, numbers or range(len(children)), search.seed).search()
+        for target in numbers if most else ():
+            self._predict(target, data, [k for k in range(len(children)) if k not in numbers])
+        self.left_out: list[str] = []
+        """The arcs that were given up."""
+        self._narrow(min(budget.max_table, MAX_CLIQUE_CELLS))
+
+    def _nodes(self, name: str, option: str) -> set[Node]:
+        """Return the declarations that `late` or `Flight.late` stands for."""
+        catalog = self._catalog
+        real = catalog.real_name(name.strip())
+        owner, _, attribute = ("", "", real) if real in catalog.declarers else real.rpartition(".")
+        classes = self._schema.below(catalog.spellings[owner]) if owner in catalog.spellings else []
+        found = {
+            node
+            for node, users in self._schema.users.items()
+            if node[1] == attribute and (not owner or set(users) & set(classes))
+        }
+        if not found:
+            known = map(catalog.subject, range(len(catalog.attribute_name)))
+            raise PrmkbError(
+                f"{option} names no attribute: {name.strip()!r}", hint=suggest(name, known, "attributes")
+            )
+        return found
+
+    def _children_named(self, names: Sequence[str], children: list[Child]) -> list[Child]:
+        found = []
+        for name in names:
+            nodes = self._nodes(name, "--target or --only")
+            if not (named := [child for child in children if child.node in nodes]):
+                hint = "only an attribute with a table of numbers, or of `?`, can gain parents."
+                raise PrmkbError(f"the parents of {name} cannot be learned", hint=hint)
+            found += named
+        return list(dict.fromkeys(found))
+
+    def _parsed(self, text: str) -> tuple[set[Node] | str, set[Node]]:
+        """Return the parents and the children of `A->B`. A chain or a slot of the children stays text."""
+        tail, arrow, head = (part.strip() for part in str(text).partition("->"))
+        if not (tail and arrow and head):
+            raise PrmkbError(
+                f"--forbid takes an arc, and {text!r} is none", hint="write 'A->B'; * stands for any."
+            )
+        every = set(self._schema.declared)
+        children = every if head == "*" else self._nodes(head, "--forbid")
+        for cls in {cls for cls, _ in children} if tail not in self._catalog.declarers else ():
+            chains = {str(parent.chain) for parent in self._schema.parents(cls, False, True, False)}
+            if any(chain == tail or chain.startswith(f"{tail}.") for chain in chains):
+                return tail, children
+            if any(slot.name == tail for slot in self._schema.model.classes[cls].slots):
+                return tail, children
+        return every if tail == "*" else self._nodes(tail, "--forbid"), children
+
+    def _allows(self, child: Child, parent: Parent, sources: set[Node]) -> bool:
+        return not any(
+            child.node in heads
+            and (f"{parent.chain}.".startswith(f"{tails}.") if isinstance(tails, str) else tails & sources)
+            for tails, heads in self._forbidden
+        )
+
+    def _warn_of_idle(self, targets: list[int]) -> None:
+        graph = self._graph
+        for k in targets:
+            rows, child = graph.rows[k], graph.children[k]
+            columns = [*(rows.columns[j] for j in graph.written[k]), rows.own[child.node]]
+            if not np.logical_and.reduce([column.codes >= 0 for column in columns]).any():
+                hint = "the search needs cases in which it and its written parents are all known."
+                warn(f"the data says nothing of what predicts {self._name(k)}", hint=hint)
+
+    def _predict(self, target: int, data: Observations, others: list[int]) -> None:
+        graph, child = self._graph, self._graph.children[target]
+        if (
+            graph.rows[target].own[child.node].size < 2
+            or not graph.rows[target].sizes[graph.written[target]].all()
+        ):
+            return
+        routes = [
+            route
+            for route in self._schema.single_routes(child.node[0], MAX_PER_SLOTS)
+            if (route or (data.steps > 1 and not child.attribute.static and not self._catalog.plain_class))
+            and self._allows(child, Parent(route, "", ""), set())
+        ]
+        tables = (*child.attribute.definitions, *child.attribute.initially)
+        has_versions = any(isinstance(table, Table) and table.per is not None for table in tables)
+        if not has_versions and (versions := prediction.best_versions(graph, target, routes)):
+            self._versions[target] = versions
+        prediction.add_children(graph, target, self._versions.get(target), others)
+
+    def _name(self, child: int) -> str:
+        cls, name = self._graph.children[child].node
+        return self._catalog.subject(self._catalog.attributes[cls][name])
+
+    def _arcs(self) -> list[tuple[float, int, int]]:
+        """Return (gain, child, parent) for each learned arc, the weakest first."""
+        graph = self._graph
+        return sorted((-graph.gains(k)[j], k, j) for k, parents in enumerate(graph.parents) for j in parents)
+
+    def _give_up(self, child: int, parent: int) -> None:
+        text = self._graph.rows[child].parents[parent].text(self._schema.model.types)
+        self.left_out.append(f"{text} -> {self._name(child)}")
+        self._graph.toggle(child, parent)
+
+    def _narrow(self, limit: float) -> None:
+        """Give up the weakest arcs of a class's largest clique, until its table is within `limit`."""
+        graph = self._graph
+        for rows in dict.fromkeys(graph.rows):
+            ours = {
+                k: rows.place[as_parent(child)]
+                for k, child in enumerate(graph.children)
+                if graph.rows[k] is rows
+            }
+            sizes = list(map(rows.states_of, rows.parents))
+            while clique := _too_wide([[place, *graph.family(k)] for k, place in ours.items()], sizes, limit):
+                arcs = [(k, j) for _, k, j in self._arcs() if k in ours and {ours[k], j} & clique]
+                if not arcs:
+                    break
+                self._give_up(*next((arc for arc in arcs if {ours[arc[0]], arc[1]} <= clique), arcs[0]))
+
+    def loosen(self) -> bool:
+        """Give up the weakest third of the arcs whose parents have blanks. Return whether there was any."""
+        arcs = [(k, j) for _, k, j in self._arcs() if self._graph.rows[k].columns[j].has_blanks]
+        arcs = [(k, j) for k, j in arcs if self._graph.rows[k].parents[j].route] or arcs
+        for arc in arcs[: len(arcs) // 3 + 1]:
+            self._give_up(*arc)
+        return bool(arcs)
+
+    def families(self) -> list[Family]:
+        graph, found = self._graph, []
+        for k, child in enumerate(graph.children):
+            parents, gains, versions = graph.rows[k].parents, graph.gains(k), self._versions.get(k)
+            arcs = tuple(
+                Arc(parents[j], graph.is_unset(k, j), -float(gains[j])) for j in sorted(graph.parents[k])
+            )
+            per = Arc(Parent(versions.route, "", ""), False, versions.gain) if versions else None
+            if arcs or per:
+                found.append(Family(*child.node, child.classes, arcs, per))
+        return found
+
+    def estimate(self, family: Family, chains: Sequence[Chain]) -> Floats | None:
+        """Return a first table for an attribute with these parents, from the rows in which all are known."""
+        graph, types = self._graph, self._schema.model.types
+        k = next(k for k, child in enumerate(graph.children) if child.node == (family.cls, family.attribute))
+        rows, child = graph.rows[k], graph.children[k]
+        learned = dict(zip(family.chains(self._schema.model), family.arcs, strict=True))
+        parents = [learned[c].parent if c in learned else self._schema.as_parent(rows.cls, c) for c in chains]
+        columns = [*(rows.columns[rows.place[parent]] for parent in parents), rows.own[child.node]]
+        counts = np.ones([len(parent.result(types).labels) for parent in (*parents, as_parent(child))])
+        if not (seen := rows.counts(columns)).any():
+            return None
+        counts[np.ix_(*(column.occurring for column in columns))] += seen
+        return (counts / counts.sum(axis=-1, keepdims=True)).ravel()
+
+
+def _too_wide(scopes: list[list[int]], sizes: list[int], limit: float) -> set[int]:
+    """Return the largest clique of a triangulation of some scopes, if it has over `limit` cells."""
+    if math.prod(sizes[k] for k in {k for scope in scopes if len(scope) > 1 for k in scope}) <= limit:
+        return set()
+    from networkx import Graph as Moral
+    from networkx.algorithms.approximation import treewidth_min_fill_in
+
+    moral: Moral[int] = Moral((a, b) for scope in scopes for a in scope for b in scope if a < b)
+    cells, largest = max(
+        (math.prod(sizes[k] for k in bag), sorted(bag)) for bag in treewidth_min_fill_in(moral)[1]
+    )
+    return set(largest) if cells > limit else set()

@@ -1,0 +1,41 @@
+"""How well a target is predicted: calibration, and the ROC curve."""
+
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from prmkb.learning.scoring import Predictions
+from prmkb.plotting.picture import Picture
+from prmkb.plotting.style import LINE, STATE_COLOURS, clipped, counted
+from prmkb.results.learned import Evaluated
+
+
+def draw(target: str, labels: Sequence[str], predictions: Predictions, scores: Evaluated) -> Picture:
+    """Of many states, the commonest get curves."""
+    figure = Figure((8.4, 4.3), layout="constrained")
+    calibration, roc = figure.subplots(1, 2)
+    judged = predictions.judged or [int(predictions.truth[0])]
+    commonest = sorted(judged, key=lambda state: -predictions.weights[predictions.truth == state].sum())
+    for state, colour in zip(sorted(commonest[: len(STATE_COLOURS)]), STATE_COLOURS, strict=False):
+        calibration.plot(
+            *predictions.calibration(state),
+            "o-",
+            color=colour,
+            markersize=4,
+            label=clipped(labels[state], 24),
+        )
+        if predictions.judged:
+            roc.plot(*predictions.roc(state), color=colour)
+    area = "" if scores.auc is None else f", AUC {scores.auc:.3f}"
+    calibration.set(title="Calibration", xlabel="predicted probability", ylabel="share that was true")
+    roc.set(title=f"ROC{area}", xlabel="false positive rate", ylabel="true positive rate")
+    for axes in (calibration, roc):
+        axes.plot([0, 1], [0, 1], "--", color=LINE, linewidth=1, zorder=0)
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+        axes.spines[["top", "right"]].set_visible(False)
+    calibration.legend(
+        calibration.lines[:-1], [line.get_label() for line in calibration.lines[:-1]], frameon=False
+    )
+    caveat = "" if scores.exact else "; approximate, not exact"
+    figure.suptitle(f"{clipped(target)}: {counted(scores.cases, 'hidden finding')}{caveat}")
+    return Picture(figure, scores.exact)

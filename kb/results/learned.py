@@ -1,0 +1,70 @@
+"""What `draft`, `fit --structure` and `evaluate` report."""
+
+from dataclasses import dataclass, field
+
+from prmkb.results.records import Fitted
+from prmkb.store.report import Record, Report
+
+
+@dataclass
+class LearnedArc:
+    parent: str
+    """A chain, an aggregate such as `exists(replicas.state, up)`, or `per` and a slot."""
+    child: str
+    gain: float
+    """What the score would lose without it, in nats."""
+
+
+@dataclass
+class FittedStructure(Fitted):
+    arcs: list[LearnedArc] = field(default_factory=list)
+    """The greatest gain first."""
+    per: list[LearnedArc] = field(default_factory=list)
+    """The targets that got a table for each instance of a slot."""
+    left_out: list[str] = field(default_factory=list)
+    """Arcs that the data supports, but that would make the model too wide."""
+
+
+@dataclass
+class Scores:
+    accuracy: float
+    """How often the likeliest state was the true one."""
+    log_loss: float
+    """The mean of -ln P(the true state)."""
+    brier: float
+    """The mean of Σ (P(state) - whether it was true)², halved where there are two states."""
+    auc: float | None
+    """The area under the ROC curve; of more than two states, its mean for each against the rest."""
+
+
+@dataclass
+class Evaluated(Record):
+    cases: int
+    """The findings that were predicted."""
+    accuracy: float
+    log_loss: float
+    brier: float
+    auc: float | None
+    baseline: Scores
+    """Of predicting the shares of the states among the findings that were not hidden."""
+    exact: bool
+
+
+@dataclass
+class DraftedColumn:
+    table: str
+    column: str
+    role: str
+    """`key`, `slot`, `attribute`, `link` or `property`."""
+    detail: str
+
+
+@dataclass
+class Drafted(Record):
+    classes: dict[str, str]
+    """Each with its number of rows, and its key."""
+    columns: list[DraftedColumn]
+    unsure: list[str]
+    loaded: Report
+    model: str
+    """As O3PRM."""

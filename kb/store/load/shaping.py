@@ -1,0 +1,166 @@
+"""A user's table in the shape that a load expects, by the stored conventions: with a column `id`, and with
+labels and numbers in the columns of attributes."""
+
+from dataclasses import replace
+
+from prmkb.errors import PrmkbError, listing, suggest, warn
+from prmkb.formats.cells import is_ambiguous
+from prmkb.model.records import Type
+from prmkb.store.catalog import Catalog, closest_spelling
+from prmkb.store.database import Database, literal
+from prmkb.store.load.conventions import Conventions
+from prmkb.store.load.inputs import Input, run_on
+
+VERBATIM = "prmkb_verbatim"
+"""A column by which an export says that its ids are meant letter for letter."""
+OTHER_ID = "id_"
+"""What a column `id` is called where it does not hold the ids."""
+OTHER = "other"
+"""The label that stands for all that a type does not list."""
+AS_TEXT = "_text"
+"""Ends the name of the property that keeps what fits no label or id."""
+
+
+def column_names(names: list[str]) -> list[str]:
+    """Give a name to each column that has none."""
+    return [name or f"column{k}" for k, name in enumerate(names, 1)]
+
+
+class Shaping:
+    """For one table of a class, or of the links in one of its slots."""
+
+    def __init__(
+        self, database: Database, catalog: Catalog, conventions: Conventions, cls: str, slot: str | None
+    ) -> None:
+        self._database, self._catalog, self._conventions = database, catalog, conventions
+        self._cls, self._slot = cls, slot
+        self._key: list[str] | None = conventions.get(f"{cls}.{slot}", "key")
+        if self._key is None:
+            self._key = conventions.of_class(catalog, cls, "key")
+        self._target: str | None = conventions.get(f"{cls}.{slot}", "target")
+        self._keeps = not slot and conventions.of_class(catalog, cls, "unlisted") == "keep"
+        self.expected: set[str] = {
+            *(conventions.of_class(catalog, cls, "properties") or ()),
+            *(self._key or ()),
+            *filter(None, [self._target]),
+        }
+        """The columns that are known, though they may be no members."""
+        if self._keeps:
+            self.expected |= {name + AS_TEXT for name in catalog.roles(cls)}
+
+    def of(self, rows: Input, sync: bool = False, declares: bool = False) -> Input:
+        """Only a table that `declares` instances gets new numbers. With `sync` they start anew."""
+        if VERBATIM in rows.names or (self._key is None and not self._keeps):
+            return rows
+        roles = self._catalog.roles(self._cls)
+        known = {*roles, *self.expected}
+        names = [
+            name or given * (self._catalog.column_name(given, known) in known)
+            for name, given in zip(rows.names, column_names(rows.names), strict=True)
+        ]
+        cells = [f"c{k}" for k in range(len(names))]
+        if self._keeps or self._key == []:  # these read the rows several times
+            columns = ", ".join(cells)
+            self._database.execute(
+                f"CREATE OR REPLACE TEMP TABLE shaped AS SELECT row, {columns} FROM ({rows.relation})"
+            )
+            rows = replace(rows, relation="FROM shaped")
+        if self._target and (target := closest_spelling(self._target, names)):
+            names[names.index(target)] = self._slot or target
+        if ids := self._ids(rows, names, known, sync, declares):
+            consumed = closest_spelling(self._key[0], names) if self._key and len(self._key) == 1 else None
+            if consumed and self._catalog.column_name(consumed, roles) not in roles:
+                del cells[names.index(consumed)], names[names.index(consumed)]
+            names = [OTHER_ID if name.casefold() == "id" else name for name in names]
+            names, cells = [*names, "id"], [*cells, ids]
+            self.expected.add(OTHER_ID)
+        if self._keeps:
+            self._keep_unlisted(rows, names, cells)
+        columns = ", ".join(f"{cell} AS s{k}" for k, cell in enumerate(cells))
+        renamed = ", ".join(f"s{k} AS c{k}" for k in range(len(cells)))
+        relation = f"SELECT row, {renamed} FROM (SELECT row, {columns} FROM ({rows.relation}))"
+        return replace(rows, names=names, relation=relation)
+
+    def _ids(self, rows: Input, names: list[str], known: set[str], sync: bool, declares: bool) -> str | None:
+        """Return the SQL for a row's id, unless the column `id` is to hold it."""
+        has_ids = closest_spelling("id", names) is not None
+        if self._key is None or (self._key == [] and (self._slot or (has_ids and OTHER_ID not in known))):
+            return None
+        if not self._key:
+            return self._numbers(rows, sync, declares)
+        found = [closest_spelling(column, names) for column in self._key]
+        if missing := [column for column, name in zip(self._key, found, strict=True) if name is None]:
+            if has_ids and (self._slot or self._cls not in self._conventions.insisted):
+                return None
+            message = f"the table has no column {missing[0]!r}, which is in the key of {self._cls}"
+            raise PrmkbError(message, rows.place(0), suggest(missing[0], names, "columns"))
+        if twice := [name for name in found if name and names.count(name) > 1]:
+            raise PrmkbError(f"there are two columns named {twice[0]!r}", rows.place(0), "keep one of them.")
+        cells = [f"c{names.index(name)}" for name in found if name]
+        return cells[0] if len(cells) == 1 else " || '|' || ".join(f"key_part({cell})" for cell in cells)
+
+    def _numbers(self, rows: Input, sync: bool, declares: bool) -> str:
+        """Rows get the next free numbers. A table that was loaded before keeps its own, even once grown.
+
+        Such tables are known by `rows:digest`. Each has runs of rows, as a last row and what is added to it.
+        """
+        database, cls = self._database, self._cls
+        earlier: dict[str, list[int]] = {} if sync else self._conventions.get(cls, "numbered") or {}
+        cells = f"[{', '.join(f'c{k}' for k in range(len(rows.names)))}]"
+        ends = [runs[-2] for runs in earlier.values()]
+        prefixes = run_on(
+            database, "load/row_digests", f"SELECT row, {cells} AS cells FROM shaped", ends=ends
+        )
+        runs = next((earlier[digest] for _, digest in prefixes if digest in earlier), [])
+        if prefixes and (last := prefixes[0][0]) > (done := runs[-2] if runs else 0):
+            if not declares:
+                hint = (
+                    "add an id column with the numbers that the view `instances` shows, or `load` the table."
+                )
+                raise PrmkbError(f"the rows of {cls} are numbered, and these are new", rows.place(0), hint)
+            ((used,),) = database.run("load/last_number", cls=cls) if not sync else [(0,)]
+            used = max([used, *(each[-2] + each[-1] for each in earlier.values())])
+            runs = [*runs, last, used - done]
+            self._conventions.update({(cls, "numbered"): earlier | {prefixes[0][1]: runs}})
+        cases = " ".join(
+            f"WHEN row <= {end} THEN {add}" for end, add in zip(runs[::2], runs[1::2], strict=True)
+        )
+        return f"(row + CASE WHEN list_count({cells}) = 0 THEN NULL {cases} END)::VARCHAR"
+
+    def _keep_unlisted(self, rows: Input, names: list[str], cells: list[str]) -> None:
+        """Text that fits no state becomes `other`, or else no finding. Either way a property keeps it."""
+        catalog, attributes = self._catalog, self._catalog.attributes[self._cls]
+        columns = [
+            (k, member, catalog.type_of(attributes[member]))
+            for k, name in enumerate(names)
+            if (member := catalog.column_name(name, attributes)) in attributes
+        ]
+        if not columns:
+            return
+        written = f"SELECT [{', '.join(cells[k] for k, _, _ in columns)}] AS cells FROM shaped"
+        numeric = [bool(kind.intervals) for _, _, kind in columns]
+        for place, texts in run_on(self._database, "load/words", written, numeric=numeric):
+            k, member, kind = columns[place]
+            if unlisted := _unlisted(kind, texts):
+                among = f"{cells[k]} IN ({', '.join(map(literal, unlisted))})"
+                names.append(member + AS_TEXT * (1 + (member + AS_TEXT in names)))
+                cells.append(f"CASE WHEN {among} THEN {cells[k]} END")
+                instead = literal(OTHER) if OTHER in kind.labels else "NULL"
+                cells[k] = f"CASE WHEN {among} THEN {instead} ELSE {cells[k]} END"
+                if OTHER not in kind.labels:
+                    message = f"{self._cls}.{member} has no state for {listing(list(map(repr, unlisted)), 3)}"
+                    hint = f"such a cell counts as blank, and its text is kept as the property {names[-1]}."
+                    warn(message, rows.place(0), hint)
+
+
+def _unlisted(kind: Type, texts: list[str]) -> list[str]:
+    from prmkb.store.statements import is_blank, meaning_of
+
+    labels = set(kind.labels)
+    return [
+        text
+        for text in sorted(texts)
+        if text not in labels
+        and not (is_blank(kind, text) or (kind.intervals and is_ambiguous(text)))
+        and not isinstance(meaning_of(kind, text, ""), int)
+    ]

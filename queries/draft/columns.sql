@@ -1,0 +1,22 @@
+-- What each column holds.
+-- Reads:   drafted_value
+-- Returns: (col, and the fields of `Contents` in profiles.py), one row per column that is not empty
+SELECT
+    col,
+    coalesce(sum(rows) FILTER (NOT missing), 0)::BIGINT AS filled,
+    count(*) FILTER (NOT missing) AS different,
+    count(DISTINCT id_key(text)) AS ids,
+    coalesce(sum(rows) FILTER (number IS NOT NULL), 0)::BIGINT AS numbers,
+    count(DISTINCT number) AS different_numbers,
+    count(*) FILTER (number IS NULL AND NOT missing) AS words,
+    coalesce(bool_and(number = trunc(number)), false) AS whole,
+    coalesce(min(number), 0) AS low,
+    coalesce(max(number), 0) AS high,
+    bool_or(regexp_full_match(text, '0\d+')) AS padded,
+    bool_or(regexp_full_match(text, '-?[1-9]\d{0,2},\d{3}')) AS ambiguous,
+    bool_and(missing OR regexp_matches(text, '^(\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4}|\d\d?:\d\d)(\D|$)')) AS dates,
+    sum(rows * length(text)) / sum(rows) AS length,
+    bool_or(contains(text, ' ')) AS spaced,
+    coalesce(count(number) = count(*) AND min(number - first_row) = max(number - first_row), false) AS counts_rows
+FROM drafted_value
+GROUP BY col;
