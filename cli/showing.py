@@ -20,8 +20,8 @@ from prmkb.cli.options import (
     command,
     input_files,
 )
-from prmkb.plotting.picture import picture_format
 from prmkb.results import overwriting
+from prmkb.results.picture import picture_format
 from prmkb.tasks.sources import is_source
 
 app = Typer()

@@ -3,9 +3,9 @@ from .export.examples import example, example_names
 from .export.exported import Exported
 from .knowledge_base import KnowledgeBase, open
 from .model.generation import generate
-from .plotting.picture import Picture
 from .request_files import RequestAnswers, run_requests
 from .results.output import write
+from .results.picture import Picture
 from .results.posteriors import Joint, Marginals, MostProbable
 from .results.records import Advanced, Explanation, Fitted, Info, Mined
 from .results.rows import Rows

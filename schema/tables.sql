@@ -35,7 +35,7 @@ CREATE TABLE lineage (class VARCHAR, ancestor VARCHAR);
 CREATE TABLE attribute (
     attribute INTEGER, class VARCHAR, name VARCHAR, type VARCHAR,
     position INTEGER,  -- within the class
-    role VARCHAR,      -- 'directed'; 'free' if only factors weigh it; 'factor'
+    role VARCHAR,      -- 'directed'; 'free' if only factors weigh it; 'decision'; 'factor', also of a utility
     static BOOLEAN,    -- true of all in a model without time
     declarer VARCHAR   -- the class from which it is inherited, or its own
 );

@@ -5,13 +5,15 @@ from itertools import count
 
 import numpy as np
 
-from prmkb.base.arrays import offsets
+from prmkb.base.arrays import Floats, offsets
+from prmkb.base.lazy import cached_property
 from prmkb.export.folds import Step, tabulate
 from prmkb.graph.network import GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.model.aggregates import Fold
 from prmkb.model.records import Attribute, Chain, Class, Model, Parfactor, Table, Type
 from prmkb.store.catalog import StoredFunction
+from prmkb.store.ground import entries_of
 from prmkb.store.names import describe_variables
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.stored_model import STORED, stored_types
@@ -25,18 +27,27 @@ def flatten(snapshot: Snapshot, ground: GroundNetwork) -> Model:
 
 class _Flattener:
     def __init__(self, snapshot: Snapshot, ground: GroundNetwork) -> None:
-        self._catalog, self._ground = snapshot.catalog, ground
+        self._catalog, self._ground, self._database = snapshot.catalog, ground, snapshot.database
         self._names = describe_variables(snapshot.database, ground.variables.variable)[1]
         self._taken, self._types = set(self._names), stored_types(snapshot.catalog)
         self._inner: list[Attribute] = []
         self._steps: dict[tuple[int, tuple[int, ...]], list[Step]] = {}
         self._cells = np.split(ground.tables.probs, ground.tables.starts[1:-1])
 
+    @cached_property
+    def _stored(self) -> list[Floats]:
+        """The cells as they are stored, in which a utility has its values."""
+        tables = self._ground.tables
+        return np.split(entries_of(self._database, tables.cpt, tables.starts), tables.starts[1:-1])
+
     def model(self) -> Model:
         catalog, attributes, factors = self._catalog, [], []
         for name, attribute, table, chains, parents in self._families():
             kind = catalog.attribute_type[attribute]
-            if catalog.attribute_auxiliary[attribute]:
+            if catalog.attribute_utility[attribute] or catalog.attribute_decision[attribute]:
+                cells, chosen = self._stored[table], bool(catalog.attribute_decision[attribute])
+                attributes.append(Attribute(name, kind, (Table(parents, cells),), STORED, decision=chosen))
+            elif catalog.attribute_auxiliary[attribute]:
                 if parents:
                     factors.append(Parfactor(name, parents, self._cells[table], STORED))
             elif catalog.attribute_undirected[attribute]:

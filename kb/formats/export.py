@@ -10,6 +10,7 @@ from prmkb.errors import PrmkbError
 from prmkb.formats.notes import name_notes, type_notes
 from prmkb.formats.spelling import Spelling
 from prmkb.model.bins import bounds_of
+from prmkb.model.decisions import kind_of
 from prmkb.model.records import Attribute, Chain, Model, Table
 from prmkb.model.types import ancestors
 
@@ -46,6 +47,7 @@ class Export:
         self._display_names = model.display_names
         self._texts: dict[int, list[str]] = {}
         self.sizes = [len(model.types[each.type].labels) for each in self._attributes]
+        self.kinds = [kind_of(each) for each in self._attributes]
         self.directed = not self._class.factors and all(each.definitions for each in self._attributes)
 
     def functions(self) -> list[Function]:

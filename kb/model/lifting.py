@@ -12,6 +12,7 @@ import numpy as np
 
 from prmkb.base.arrays import Floats
 from prmkb.errors import PrmkbError
+from prmkb.model.decisions import kind_of
 from prmkb.model.records import Attribute, Chain, Class, Columns, Model, Slot, System, Table, Type
 from prmkb.model.types import ancestors
 
@@ -64,6 +65,7 @@ def _flat_network(model: Model) -> Class:
     faults = {
         "has slots": network.slots,
         "has undirected factors": network.factors,
+        "is an influence diagram": any(kind_of(each) != "chance" for each in network.attributes),
         "is temporal": model.temporal,
         "has no attributes": not network.attributes,
     }

@@ -117,6 +117,8 @@ class Attribute:
     """If any, these stand in for `definitions` at an instance's first step. They read no earlier step."""
     static: bool = False
     """Whether it has one value for all time. This matters only in a temporal model."""
+    decision: bool = False
+    """Whether it is chosen, knowing its parents. Then its tables are a uniform placeholder."""
 
 
 @dataclass(frozen=True, eq=False)

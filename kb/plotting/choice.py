@@ -9,7 +9,7 @@ from prmkb.plotting.classes import class_diagram
 from prmkb.plotting.courses import courses
 from prmkb.plotting.neighbourhood import neighbourhood
 from prmkb.plotting.patterns import pattern_diagram
-from prmkb.plotting.picture import Picture
+from prmkb.results.picture import Picture
 from prmkb.results.posteriors import Marginals
 from prmkb.store.steps import FOREVER
 from prmkb.tasks.marginals import gathered

@@ -13,7 +13,6 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.plotting.neighbourhood import Answer
-from prmkb.plotting.picture import Picture
 from prmkb.plotting.style import (
     FAINT,
     INK,
@@ -26,6 +25,7 @@ from prmkb.plotting.style import (
     counted,
     percent,
 )
+from prmkb.results.picture import Picture
 from prmkb.store.clock import DAY, Clock
 from prmkb.store.names import find_variables
 from prmkb.store.steps import STATIC, step_of, variable_of

@@ -11,6 +11,7 @@ import numpy as np
 from prmkb.base.arrays import Bools, Ints, Texts, ranges
 from prmkb.base.lazy import cached_property
 from prmkb.errors import Location, PrmkbError, suggest
+from prmkb.model.decisions import UTILITY
 from prmkb.model.records import Type
 from prmkb.model.types import ancestors, composed, meant_by
 from prmkb.store.database import Database
@@ -82,7 +83,9 @@ class Catalog:
         self.attribute_states: Ints = np.array([len(self.types[kind].labels) for kind in kinds], np.int64)
         self.attribute_static: Bools = static.astype(bool)
         self.attribute_auxiliary: Bools = roles == "factor"
-        self.attribute_undirected: Bools = roles != "directed"
+        self.attribute_decision: Bools = roles == "decision"
+        self.attribute_utility: Bools = kinds == UTILITY.name
+        self.attribute_undirected: Bools = ((roles == "free") | (roles == "factor")) & ~self.attribute_utility
         """Whether its table need not sum to one, so that it counts even without evidence below it."""
         self.temporal = not self.attribute_static.all()
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import Ints, distinct, offsets, places
+from prmkb.base.arrays import Floats, Ints, distinct, offsets, places
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import Arcs, GroundNetwork, Tables, Variables
 from prmkb.store.catalog import Catalog
@@ -85,8 +85,16 @@ def _tables(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
     used, definition = Scope.of(cpts, cpts[:0]), cpts
     if catalog.has_own_tables:
         definition = used.columns(database, "infer/definitions", "cpt")["definition"]
-    entries = used.columns(database, "infer/entries", "cpt")
     starts = offsets(catalog.definition_cells[definition])
+    probs = entries_of(database, cpts, starts)
+    if catalog.attribute_utility.any():  # a utility's only state is certain, whatever its value
+        probs[catalog.attribute_utility[catalog.definition_attribute[definition]].repeat(np.diff(starts))] = 1
+    return Tables(cpts, definition, starts, probs)
+
+
+def entries_of(database: Database, cpts: Ints, starts: Ints) -> Floats:
+    """Return the stored numbers of some sorted tables, each from its start. They include utilities."""
+    entries = Scope.of(cpts, cpts[:0]).columns(database, "infer/entries", "cpt")
     probs = np.zeros(starts[-1])
     probs[starts[places(cpts, entries["cpt"])] + entries["cell"]] = entries["probability"]
-    return Tables(cpts, definition, starts, probs)
+    return probs

@@ -46,13 +46,15 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
     members: dict[tuple[str, type], list[Any]] = defaultdict(list)
     for number, cls, name, kind, role, static in attributes:
         later, first = tuple(defined[number, False]), tuple(defined[number, True])
-        if role == "factor":
+        if role == "factor" and not catalog.attribute_utility[number]:
             table = later[0]
             factor = Parfactor(name, table.parents, table.probs.ravel(), STORED, table.unknown)
             members[cls, Parfactor].append(factor)
         else:
             tables = () if role == "free" else later
-            attribute = Attribute(name, kind, tables, STORED, first, static and catalog.temporal)
+            attribute = Attribute(
+                name, kind, tables, STORED, first, static and catalog.temporal, role == "decision"
+            )
             members[cls, Attribute].append(attribute)
     for record, rows in ((Slot, slots), (Parameter, parameters)):
         for cls, *fields in rows:

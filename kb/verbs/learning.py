@@ -128,8 +128,8 @@ class Modelling(Verbs):
 
         The findings are those of `cases`, or else the stored ones. `out` is a picture of calibration and ROC.
         """
-        from prmkb.plotting.picture import drawing, picture_format
         from prmkb.results import overwriting
+        from prmkb.results.picture import drawing, picture_format
         from prmkb.tasks.evaluate import Trial, evaluate
 
         trial, table = (

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from prmkb.engine.query import Options, Query
 from prmkb.export.exported import Exported, export
-from prmkb.plotting.picture import Picture, drawing
+from prmkb.results.picture import Picture, drawing
 from prmkb.results.rows import Rows
 from prmkb.store.clock import Clock
 from prmkb.temporal.periods import Period, Time

@@ -126,6 +126,13 @@ class Builder(Transformer[Token, syntax.File]):
         written = dotted(type_) if isinstance(type_, Token) else type_
         return syntax.Attribute(str(name), written, tables, initially or [], self._place(name))
 
+    def decision(
+        self, type_: Token | syntax.Domain, name: Token, known: list[syntax.Chain] | None
+    ) -> syntax.Attribute:
+        table = syntax.Table(known or [], [], [], self._place(name))
+        first = table._replace(parents=[chain for chain in table.parents if chain.names[:-1][:1] != ["prev"]])
+        return self.attribute(type_, name, [table], [first])._replace(decision=True)
+
     def bare_attribute(self, domain: syntax.Domain, name: Token) -> syntax.Attribute:
         return self.attribute(domain, name, [], None)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from prmkb.errors import warn
-from prmkb.formats.o3prm import noisy, syntax
+from prmkb.formats.o3prm import decisions, noisy, syntax
 from prmkb.formats.o3prm.aggregates import read_aggregate
 from prmkb.formats.o3prm.inverses import check_inverses
 from prmkb.formats.o3prm.layout import Layout
@@ -15,6 +15,7 @@ from prmkb.formats.o3prm.signatures import Signature, Signatures
 from prmkb.formats.o3prm.tables import read_table, read_weights
 from prmkb.formats.o3prm.temporal import check_time
 from prmkb.model import limits
+from prmkb.model.decisions import UTILITY
 from prmkb.model.formulas import parameters_of
 from prmkb.model.records import (
     Attribute,
@@ -71,12 +72,15 @@ class Definer:
 
         attribute = scope.owner.get(Attribute, written.name, written.place)
         result = self._signatures.types.records[attribute.type]
+        if result == UTILITY:
+            decisions.check_utility(written, scope.owner)
         if isinstance(written, syntax.Attribute):
-            return replace(
+            attribute = replace(
                 attribute,
                 definitions=self._alternatives(written.tables, name, result.labels, scope),
                 initially=self._alternatives(written.initially, name, result.labels, scope),
             )
+            return decisions.as_decision(attribute) if written.decision else attribute
         if isinstance(written, syntax.Aggregate):
             return replace(attribute, definitions=(read_aggregate(written, attribute, scope),))
         if isinstance(written, syntax.NoisyOr):

@@ -25,7 +25,7 @@ class Layout:
         self, written: syntax.Table, name: str, states: Sequence[str], scope: Scope, multiple: bool = False
     ) -> None:
         self.written, self.name, self.scope = written, name, scope
-        self._states, self._types = states, scope.signatures.types
+        self._states, self._types = tuple(filter(None, states)), scope.signatures.types
         self.parents = tuple(gather(lambda parent: scope.chain(parent, multiple), written.parents))
         once = [each for each in self.parents if states or not scope.is_multiple(each)]
         if len(set(once)) < len(once):

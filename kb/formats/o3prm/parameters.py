@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.errors import Location
-from prmkb.model.distributions import normalise
+from prmkb.model.decisions import evaluated_rows
 from prmkb.model.formulas import evaluate, parameters_of
 from prmkb.model.records import Formula, Noisy, Table
 
@@ -61,4 +61,4 @@ def _probs(
         return f"{owner}.{attribute} with {used}", place
 
     columns = {name: np.array([setting.values[name] for setting in settings]) for name in names}
-    return normalise(evaluate(formulas, columns).reshape(-1, states), describe)
+    return evaluated_rows(evaluate(formulas, columns).reshape(-1, states), describe)

@@ -33,6 +33,7 @@ TERMINAL_WORDS = {
     "PATH": ["a name"],
     "STRING": ["text in quotes"],
     "TARGET": ["a variable"],
+    "_DECISION": ["'decision'"],
     "_ENGINE": ["'engine'"],
     "_FACTOR": ["'factor'"],
     "_STATIC": ["'static'"],

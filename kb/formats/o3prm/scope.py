@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from prmkb.errors import Location, PrmkbError
 from prmkb.formats.o3prm import syntax
+from prmkb.formats.o3prm.decisions import check_readable
 from prmkb.formats.o3prm.signatures import Signature, Signatures
 from prmkb.model.records import Attribute, Chain, Parameter, Slot
 
@@ -24,6 +25,7 @@ class Scope:
         previous = slots[:1] == ["prev"] and not isinstance(self.owner.members.get("prev"), Slot)
         slots = slots[previous:]
         attribute = self._follow(slots, multiple, str(written), place).get(Attribute, name, place)
+        check_readable(attribute, written)
         if previous and attribute.static:
             hint = f"it has one value for all time; write {str(written).removeprefix('prev.')}."
             raise PrmkbError(f"{written} reads the static attribute {name} at the step before", place, hint)

@@ -15,6 +15,7 @@ from prmkb.formats.o3prm.numbers import parameter_value
 from prmkb.formats.o3prm.problems import gather, parents_first
 from prmkb.formats.o3prm.types import Types
 from prmkb.model import limits
+from prmkb.model.decisions import UTILITY
 from prmkb.model.records import Attribute, Parameter, Slot
 
 Member = Attribute | Slot | Parameter | syntax.Factor
@@ -117,6 +118,8 @@ class Signatures:
             return Parameter(name, written.kind, parameter_value(written.default, name, written.kind, place))
         if isinstance(written.type, syntax.Domain):
             type_ = self.types.add_inline(f"{owner.name}.{name}", written.type, place)
+        elif written.type == "utility" and not self.types.names.matches(written.type):
+            type_ = self.types.records.setdefault(UTILITY.name, UTILITY).name
         else:
             type_ = self.types.names.resolve(written.type, place)
         return Attribute(name, type_, (), place, static=written.static)

@@ -74,6 +74,7 @@ class Attribute(NamedTuple):
     initially: list[Table]
     place: Location
     static: bool = False
+    decision: bool = False
 
 
 class Aggregate(NamedTuple):

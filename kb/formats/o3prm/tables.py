@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from prmkb.errors import PrmkbError, listing
 from prmkb.formats.o3prm.layout import Layout
-from prmkb.model.distributions import check_weights, normalise
+from prmkb.model.decisions import evaluated_rows
+from prmkb.model.distributions import check_weights
 from prmkb.model.formulas import evaluate, parameters_of
 from prmkb.model.records import Table
 
@@ -63,7 +64,7 @@ def read_weights(layout: Layout) -> NDArray[np.float64]:
 
 def _normalise(values: NDArray[np.float64], layout: Layout) -> NDArray[np.float64]:
     try:
-        return normalise(values, layout.describe)
+        return evaluated_rows(values, layout.describe)
     except PrmkbError as error:
         # The commonest slip is to write one distribution after another, as most other formats do.
         if layout.written.raw and values.min() >= 0 and np.allclose(values.T.reshape(values.shape).sum(1), 1):

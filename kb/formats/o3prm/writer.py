@@ -15,6 +15,7 @@ from prmkb.formats.o3prm.infix import numeral, to_infix
 from prmkb.formats.o3prm.labels import BARE, can_be_label, spelt
 from prmkb.formats.o3prm.notes import note_lines
 from prmkb.formats.spelling import Spelling
+from prmkb.model.decisions import UTILITY
 from prmkb.model.records import (
     Aggregate,
     Attribute,
@@ -48,7 +49,7 @@ class Written(NamedTuple):
 def write_o3prm(model: Model) -> Written:
     """Return everything but the system. What cannot be spelt is refused, unless it is the label of a bin."""
     writer = Writer(model)
-    types = "".join(writer.type(each) for each in model.types.values() if each != BOOLEAN)
+    types = "".join(writer.type(each) for each in model.types.values() if each not in (BOOLEAN, UTILITY))
     shown = "".join(
         note_lines(name, name_notes(name, name, text)) for name, text in model.display_names.items()
     )
@@ -69,8 +70,9 @@ class Writer:
         wanted = [tail if uses[tail] == 1 else name for name, tail in tails.items()]
         self.classes = dict(zip(tails, DECLARED.aliases(wanted, taken=["boolean"]), strict=True))
         own = [name for name, each in model.types.items() if each != BOOLEAN]
-        aliases = DECLARED.aliases(own, taken=["boolean", *self.classes.values()])
-        self.types = {name: name for name in model.types} | dict(zip(own, aliases, strict=True))
+        keyword = {UTILITY.name: "utility"} if UTILITY.name in own else {}
+        aliases = DECLARED.aliases(own, taken=["boolean", *keyword.values(), *self.classes.values()])
+        self.types = {name: name for name in model.types} | dict(zip(own, aliases, strict=True)) | keyword
 
     def type(self, type_: Type) -> str:
         if len(type_.labels) < 2:
@@ -132,7 +134,11 @@ class Writer:
         return f"{heading} {{\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
     def _attribute(self, attribute: Attribute, owner: Class) -> str:
-        text = f"{'static ' * attribute.static}{self.types[attribute.type]} {attribute.name}"
+        text = "static " * attribute.static + "decision " * attribute.decision
+        text += f"{self.types[attribute.type]} {attribute.name}"
+        if attribute.decision:
+            known = ", ".join(self._chain(parent, owner) for parent in attribute.definitions[0].parents)
+            return f"{text} dependson {known}" if known else text
         for keyword, definitions in (("", attribute.definitions), ("\n    initially", attribute.initially)):
             if definitions:
                 written = [self._definition(each, attribute, owner) for each in definitions]
@@ -219,7 +225,8 @@ def _meaning(attribute: Attribute) -> object:
         kind = each.strongest_first if isinstance(each, Noisy) else (each.unknown, each.per)
         return each.parents, kind, each.formulas or each.probs.tobytes()
 
-    return attribute.type, list(map(content, attribute.definitions)), list(map(content, attribute.initially))
+    tables = list(map(content, attribute.definitions)), list(map(content, attribute.initially))
+    return attribute.type, attribute.decision, tables
 
 
 def _weighing(factor: Parfactor) -> tuple[str, tuple[Chain, ...], bytes, bool]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from prmkb.base.arrays import owners, ranges
 from prmkb.errors import warn
+from prmkb.model.decisions import kind_of
 from prmkb.model.records import (
     Aggregate,
     Attribute,
@@ -92,6 +93,7 @@ class ModelRows:
         ):
             definitions = member.definitions
             role = "factor" if position >= len(cls.attributes) else "directed"
+            role = {"decision": "decision", "utility": "factor"}.get(kind_of(member), role)
             if not definitions and not cls.interface:
                 definitions, role = (Table((), np.ones((1, len(self._types[member.type].labels)))),), "free"
             declarer = next((c.name for c in line[::-1] if self._has_same(c, member)), cls.name)

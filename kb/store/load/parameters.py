@@ -9,7 +9,7 @@ import numpy as np
 from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct
 from prmkb.errors import Location, PrmkbError
 from prmkb.model import limits
-from prmkb.model.distributions import normalise
+from prmkb.model.decisions import evaluated_rows
 from prmkb.model.formulas import evaluate, parameters_of
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
@@ -80,7 +80,7 @@ def _add_tables(
         return f"{subject} with {setting}", places_of([instance]).get(instance, Location("stored parameters"))
 
     cells = evaluate(list(formulas), dict(zip(names, sets.T, strict=True)))
-    probs = normalise(cells.reshape(-1, states), describe)
+    probs = evaluated_rows(cells.reshape(-1, states), describe)
     cpts, size = first_cpt + np.arange(len(sets)), len(formulas)
     parts["uses"].append(
         {"instance": instances, "definition": np.full_like(instances, definition), "cpt": cpts[which]}
