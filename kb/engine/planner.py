@@ -208,15 +208,17 @@ class _Planner:
         outputs = outputs.renamed(place[outputs.variable])
         kept = subproblem.kept.renamed(place[subproblem.kept.variable])
         maximise = bool(subproblem.maximised.any())
+        settled = _settled(network, subproblem.maximised[before]) if maximise else False
         unsliced = network.mark(kept.variable) if len(kept) and not subproblem.factored else None
         budget = replace(self.budget, max_table=math.inf) if approximate else self.budget
-        graph = factorise(network, budget, maximise, unsliced, None if approximate else kept.variable)
+        graph = factorise(network, budget, settled, unsliced, None if approximate else kept.variable)
         self._spent += cost.PLAN + cost.VARIABLE * len(network)
         if isinstance(graph, TooWide):
             return graph.renamed(before)
         problem, certain = problem_of(subproblem, network, graph, outputs, kept)
         if maximise:
-            problem.maximised = subproblem.maximised[before][graph.variable_owner]
+            inner = np.broadcast_to(settled, len(network))[graph.variable_owner[len(network) :]]
+            problem.maximised = np.append(subproblem.maximised[before], inner)
         problem.max_search = min(problem.max_search, self._max_spent / 2, self.budget.max_search)
         if self._evidence_alone is not None:  # asking for the outputs one by one would cost about this
             problem.max_search = min(
@@ -247,6 +249,13 @@ class _Planner:
             certain,
             program,
         )
+
+
+def _settled(network: GroundNetwork, maximised: Bools) -> Bools:
+    """Mark the variables whose parents are all maximised or observed. The inner nodes of such an aggregate
+    follow from those, so their maximum is their sum. Those of any other aggregate must be summed."""
+    known = maximised | network.mark(network.findings.variable[network.findings.hard])
+    return ~network.mark(network.arcs.child[~known[network.arcs.parent]])
 
 
 def _is_narrow(part: Part) -> bool:

@@ -57,7 +57,7 @@ class FactorGraph:
 def factorise(
     network: GroundNetwork,
     budget: Budget,
-    maximise: bool = False,
+    maximise: bool | Bools = False,
     unsliced: Bools | None = None,
     kept: Ints | None = NO_INTS,
 ) -> FactorGraph | TooWide:

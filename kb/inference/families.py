@@ -19,7 +19,7 @@ from prmkb.model.records import Type
 class Families:
     """The network's variables, and after them the leaves."""
 
-    def __init__(self, network: GroundNetwork, states: Ints, maximise: bool) -> None:
+    def __init__(self, network: GroundNetwork, states: Ints, maximise: bool | Bools) -> None:
         self._network, self._definitions, sizes = network, network.definitions, network.sizes
         self.sizes, self.states, self.owner = sizes, states, np.arange(len(sizes))
         self.starts: Ints = np.where(network.table < 0, -1, network.tables.starts[network.table])
