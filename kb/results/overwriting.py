@@ -42,7 +42,7 @@ _ANSWERS = [
 ]
 _ENDINGS = (["probability", "exact"], ["log_evidence", "exact", "error"])
 """Of the answers whose first columns depend on the question: those of `--joint` and of `batch`."""
-_COMMENTS = {".bif": "// {}", ".net": "% {}", ".uai": "# {}"}
+_COMMENTS = {".bif": "// {}", ".o3prm": "// {}", ".net": "% {}", ".uai": "# {}"}
 _REMARK = "Written by prmkb, checksum "
 BLANK_SEAL = _REMARK + "0" * 16
 """What a Parquet or PNG file has in its metadata until `seal_file`."""
