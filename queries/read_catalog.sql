@@ -14,7 +14,7 @@ SELECT conversion, type, ancestor FROM conversion;
 SELECT class, interface FROM class;
 SELECT class, ancestor FROM lineage;
 SELECT attribute, class, name, type, role, static, declarer FROM attribute;
-SELECT class, slot, inverse FROM slot;
+SELECT class, slot, inverse, target, multiple FROM slot;
 SELECT class, name FROM parameter;
 SELECT d.definition, attribute, function, state, cells FROM definition AS d JOIN cpt ON cpt = d.definition;
 SELECT chain, definition, route, name, type, previous FROM chain;

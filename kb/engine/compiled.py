@@ -15,6 +15,9 @@ from prmkb.inference.problem import Problem, Program, Solution, Weights
 from prmkb.inference.subproblem import Outline, Refused, Subproblem
 from prmkb.lifted.program import Lifted
 
+DRAWN_STATES = 100
+"""In sampling, an aggregate with so many running states is computed from its inputs, and has no tables."""
+
 
 @dataclass(eq=False)
 class Part:
@@ -42,6 +45,14 @@ class Part:
         program = self.program.rest if isinstance(self.program, Lifted) else self.program
         return program if isinstance(program, Elimination) else None
 
+    @property
+    def last(self) -> Program:
+        """The plan of what is left after counting and shared work."""
+        program = self.program
+        while hasattr(program, "rest"):
+            program = program.rest
+        return program
+
 
 @dataclass(eq=False)
 class CompiledQuery:
@@ -67,6 +78,7 @@ class CompiledQuery:
             size_of(p.graph, p.graph.factors, p.graph.factors.scopes, p.problem.outputs) for p in self.parts
         )
         plans = sum(part.elimination.nbytes for part in self.parts if part.elimination)
+        plans += sum(int(part.program.cost.bytes) for part in self.parts if part.graph.uncounted)
         return 20_000 + self.subproblem.network.nbytes + factors + plans
 
     @property
@@ -83,9 +95,10 @@ class CompiledQuery:
     def outline(self) -> Outline:
         outline = Outline(refusal=self.refusal)
         for part in self.parts:
-            rounds = int(part.elimination.plan.rounds.max(initial=-1)) + 1 if part.elimination else 0
+            exact = isinstance(last := part.last, Elimination)
+            rounds = int(last.plan.rounds.max(initial=-1)) + 1 if isinstance(last, Elimination) else 0
             outline.add(
-                Outline(part.program.cost, None, part.program.stages(), 1, rounds, bool(part.elimination))
+                Outline(part.program.cost, None, part.program.stages(), 1, rounds, exact)
             )
         return outline
 
@@ -141,7 +154,7 @@ class CompiledQuery:
         below = network.only((network.table >= 0) & ~network.relevant(NO_INTS, need_log_z=True))
         budget = self.subproblem.settings.budget
         budget = replace(budget, max_table=np.inf) if self.subproblem.settings.approximate else budget
-        graph = factorise(below, budget, unsliced=~network.mark(), kept=None)
+        graph = factorise(below, budget, unsliced=~network.mark(), kept=None, least_counted=DRAWN_STATES)
         if isinstance(graph, TooWide):
             raise Refused(graph.renamed(network.variables.variable))
         solution.draws = known if solution.impossible else draw_descendants(graph, known, rng)

@@ -211,7 +211,7 @@ class _Planner:
         settled = _settled(network, subproblem.maximised[before]) if maximise else False
         unsliced = network.mark(kept.variable) if len(kept) and not subproblem.factored else None
         budget = replace(self.budget, max_table=math.inf) if approximate else self.budget
-        graph = factorise(network, budget, settled, unsliced, None if approximate else kept.variable)
+        graph = factorise(network, budget, settled, unsliced, None if approximate else kept.variable, math.inf if approximate else settings.strategy.least_counted)
         self._spent += cost.PLAN + cost.VARIABLE * len(network)
         if isinstance(graph, TooWide):
             return graph.renamed(before)
@@ -224,20 +224,7 @@ class _Planner:
             problem.max_search = min(
                 problem.max_search, cost.SEARCH_SHARE * (self._evidence_alone + WORTH_SPLITTING) * len(rows)
             )
-        program: Program | TooWide
-        if approximate and len(graph.factors.scopes.variable):
-            from prmkb.inference.approximate.program import Approximation
-
-            seconds = (1 - EXACT_SHARE) * self._seconds
-            program = Approximation(
-                problem, self.budget, seconds, [settings.seed, *subproblem.seed], subproblem.worlds
-            )
-        elif subproblem.worlds or (
-            subproblem.varying and not subproblem.varying.start
-        ):  # no table is shared for good
-            program = plan_elimination(problem, settings, keep_messages=bool(subproblem.worlds))
-        else:
-            program = plan_lifted(problem, settings, lambda: units_of(subproblem, network, graph))
+        program = self._program(problem, network, graph, approximate)
         if isinstance(program, TooWide):
             self._spent += min(cost.SEARCH_SHARE * program.cost.seconds, problem.max_search) / 4
             return program.renamed(before[graph.variable_owner])
@@ -249,6 +236,33 @@ class _Planner:
             certain,
             program,
         )
+
+    def _program(
+        self, whole: Problem, network: GroundNetwork, graph: FactorGraph, approximate: bool
+    ) -> Program | TooWide:
+        subproblem, settings = self.subproblem, self.subproblem.settings
+        seed, seconds = [settings.seed, *subproblem.seed], (1 - EXACT_SHARE) * self._seconds
+
+        def planned(problem: Problem, origin: Ints | slice = slice(None)) -> Program | TooWide:
+            def units() -> tuple[Ints, Patterns]:
+                instance, patterns = units_of(subproblem, network, graph)
+                return instance[origin], patterns
+
+            if approximate and len(problem.factors.scopes.variable):
+                from prmkb.inference.approximate.program import Approximation
+
+                return Approximation(problem, self.budget, seconds, seed, subproblem.worlds)
+            if subproblem.worlds or (subproblem.varying and not subproblem.varying.start):
+                # No table is shared for good.
+                return plan_elimination(problem, settings, keep_messages=bool(subproblem.worlds))
+            return plan_lifted(problem, settings, units)
+
+        if not graph.uncounted:
+            return planned(whole)
+        from prmkb.lifted.counting.program import CountingPlanner
+
+        counting = CountingPlanner(whole, graph.uncounted, settings, planned, subproblem.worlds, seed)
+        return counting.approximate(seconds) if approximate else counting.exact()
 
 
 def _settled(network: GroundNetwork, maximised: Bools) -> Bools:

@@ -12,6 +12,7 @@ from prmkb.base.arrays import (
     Floats,
     Ints,
     Texts,
+    among,
     components,
     marks,
     offsets,
@@ -38,6 +39,8 @@ class Definitions(Protocol):
     attribute_undirected: Bools
     chain_definition: Ints
     chain_states: Ints
+    chain_multiple: Bools
+    parfactors: Ints
     types: dict[str, Type]
     temporal: bool
 
@@ -104,7 +107,8 @@ class Arcs:
 class GroundNetwork:
     """Arcs and findings name variables by their *place* in `variables`.
 
-    An undirected factor is a variable with one state, whose parents are its scope.
+    An undirected factor is a variable with one state, whose parents are its scope. A *parfactor* has
+    several parents on a chain, and its table applies to each combination of them.
     """
 
     definitions: Definitions
@@ -141,6 +145,10 @@ class GroundNetwork:
     @cached_property
     def arc_bounds(self) -> Ints:
         return offsets(np.bincount(self.arcs.child, minlength=len(self)))
+
+    @property
+    def is_parfactor(self) -> Bools:
+        return np.append(among(self.tables.definition, self.definitions.parfactors), False)[self.table]
 
     def places(self, numbers: Ints) -> Ints:
         """Return the places of stored variables, or -1. Those here must be in order."""

@@ -8,7 +8,7 @@ Each node of a tree is a variable that holds a running state of the fold. Its *d
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,47 +40,159 @@ class Aggregates:
     conversions: Sequence[Ints]
 
 
+NO_AGGREGATES = Aggregates(NO_INTS, NO_INTS, (), NO_INTS, NO_INTS, NO_INTS, ())
+
+
+class Domains:
+    """The distinct lists of running states, each of one fold."""
+
+    def __init__(self, folds: Sequence[Fold]) -> None:
+        self.folds = list(folds)
+        self.known: list[tuple[int, Ints]] = []
+        """The fold and the running states of each domain."""
+        self._numbers: dict[tuple[int, bytes], int] = {}
+
+    def number(self, fold: int, states: Ints) -> int:
+        number = self._numbers.setdefault((fold, states.tobytes()), len(self.known))
+        if number == len(self.known):
+            self.known.append((fold, states))
+        return number
+
+    @property
+    def lengths(self) -> Ints:
+        return np.array([len(states) for _, states in self.known], np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Folding:
+    """Aggregates whose observed inputs are folded in. The other inputs are sorted by aggregate."""
+
+    domains: Domains
+    variable: Ints
+    state: Ints
+    """Of each aggregate, if it is observed, and otherwise -1."""
+    inputs: Ints
+    """How many each had at first."""
+    constant: Ints
+    """A domain of one state: the fold of the observed ones."""
+    aggregate: Ints
+    input: Ints
+    domain: Ints
+
+    @staticmethod
+    def of(given: Aggregates, states: Ints) -> "Folding":
+        def leaves(_: int, fold: int, conversion: int) -> tuple[int]:
+            own = given.folds[fold].leaves
+            return (domains.number(fold, own if conversion < 0 else own[given.conversions[conversion]]),)
+
+        domains, seen = Domains(given.folds), states[given.input] >= 0
+        (domain,) = per_kind(leaves, 1, given.fold[given.aggregate], given.conversion)
+        inputs = np.bincount(given.aggregate, minlength=len(given.variable))
+        constant = _observed(given, domains, domain, seen, states)
+        free = given.aggregate[~seen], given.input[~seen], domain[~seen]
+        return Folding(domains, given.variable, states[given.variable], inputs, constant, *free)
+
+    def __len__(self) -> int:
+        return len(self.variable)
+
+    def __add__(self, other: "Folding") -> "Folding":
+        """Both have the same `domains`."""
+        other = replace(other, aggregate=other.aggregate + len(self))
+        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))[1:]
+        return Folding(self.domains, *map(np.concatenate, pairs))
+
+    @property
+    def free(self) -> Ints:
+        """How many inputs each has left."""
+        return np.bincount(self.aggregate, minlength=len(self))
+
+    @property
+    def fold(self) -> Ints:
+        return np.array([fold for fold, _ in self.domains.known], np.int64)[self.constant]
+
+    @property
+    def reach(self) -> Floats:
+        """Estimate how many running states each has in the end. That of a maximum stays small."""
+        additive = [fold.function in ("count", "sum", "median") for fold in self.domains.folds]
+        reach, inputs = np.ones(len(self)), self.inputs
+        for number in np.flatnonzero(additive).tolist():
+            fold, ours = self.domains.folds[number], self.fold == number
+            steps = np.gcd.reduce(fold.leaves - fold.leaves.min(axis=0), axis=0).clip(min=1)
+            ends = (fold.clip(np.outer(inputs[ours], end)) for end in (fold.leaves.max(0), fold.leaves.min(0)))
+            reach[ours] = np.exp(np.log(np.abs(np.subtract(*ends)) / steps + 1).sum(axis=1).clip(max=200))
+        return reach
+
+    def value(self, aggregate: int, states: Ints) -> Ints:
+        """Return an aggregate's result in each world, which is a row of the `states` of all variables."""
+        number, running = self.domains.known[self.constant[aggregate]]
+        fold, rows = self.domains.folds[number], slice(*self.aggregate.searchsorted([aggregate, aggregate + 1]))
+        for domain in distinct(self.domain[rows]).tolist():
+            leaves = self.domains.known[domain][1][states[:, self.input[rows][self.domain[rows] == domain]]]
+            running = fold.operation(running, fold.operation.reduce(leaves, axis=1))
+        return fold.finish(fold.clip(running), self.inputs[aggregate]).astype(np.int64)
+
+    def select(self, chosen: Bools) -> "Folding":
+        rows = chosen[self.aggregate]
+        own = self.variable[chosen], self.state[chosen], self.inputs[chosen], self.constant[chosen]
+        aggregate = (chosen.cumsum() - 1)[self.aggregate[rows]]
+        return Folding(self.domains, *own, aggregate, self.input[rows], self.domain[rows])
+
+
 @dataclass(frozen=True, eq=False)
 class Trees:
     factors: Factors
-    """Over the old variables and the new nodes. The last variable of each is a function of the others."""
-    owner: Ints
-    """The aggregate's variable, for each factor. The first ones are those of the new nodes, in order."""
+    """Over the old variables and the new nodes, without those whose state is known."""
+    child: Ints
+    """For each factor, the variable that it makes a function of the others."""
+    aggregate: Ints
+    """The aggregate of each factor. The first factors are those of the new nodes, in order."""
 
 
-def decompose(
-    aggregates: Aggregates, rest: Views, states: Ints, kept: Ints | None, budget: Budget
-) -> Trees | TooWide:
-    """`rest` has the other factors, sliced by the observed `states`. Observed inputs are folded in here.
-
-    With `kept` None the trees ignore the width. Otherwise those variables are taken to stay.
-    """
-    domains, seen = _Domains(aggregates, budget), states[aggregates.input] >= 0
-    leaves = domains.of_inputs()
-    constants = domains.of_observed(leaves, seen, states)
-    aggregate, variable, leaves = aggregates.aggregate[~seen], aggregates.input[~seen], leaves[~seen]
-    counts, meets = np.bincount(aggregate, minlength=len(constants)), np.zeros(len(aggregate), np.int64)
+def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) -> Trees | TooWide:
+    """`rest` has the other factors. With `kept` None the trees ignore the width. Otherwise those variables are
+    taken to stay."""
+    tables, aggregate, variable, leaves = _Tables(folding, budget), folding.aggregate, folding.input, folding.domain
+    counts, meets = folding.free, np.zeros(len(aggregate), np.int64)
     if kept is not None and counts.max(initial=0) > MAX_UNGUIDED_INPUTS:
-        order, meets = _line_up(variable, aggregates.variable[aggregate], aggregate, rest, kept)
+        order, meets = _line_up(variable, folding.variable[aggregate], aggregate, rest, kept)
         variable, leaves = variable[order], leaves[order]
     left, right, owner, tops = pairings.pair_off(offsets(counts), meets)
-    domain = pairings.propagate(leaves, left, right, lambda pair, a, b: domains.join(a, b, owner[pair]))
-    if domains.refusal:
-        return domains.refusal
+    domain = pairings.propagate(leaves, left, right, lambda pair, a, b: tables.join(a, b, owner[pair]))
+    if tables.refusal:
+        return tables.refusal
     nodes = np.concatenate([variable, len(rest.sizes) + np.arange(len(left)), [-1]])
-    (joins,) = _per_kind(lambda _, a, b: (domains.joins[a, b],), 1, domain[left], domain[right])
-    finishes = domains.finish(constants, np.append(domain, -1)[tops].reshape(-1, 2))
-    if domains.refusal:
-        return domains.refusal
-    triples = np.column_stack([nodes[left], nodes[right], nodes[len(variable) : -1]]).ravel()
-    last = np.column_stack([nodes[tops].reshape(-1, 2), aggregates.variable]).ravel()
-    members = np.concatenate([triples, last])
-    scopes = Scopes(np.arange(0, len(members) + 1, 3), members).where(members >= 0)
-    sizes = np.append(
-        rest.sizes, np.array([len(states) for _, states in domains.known], np.int64)[domain[len(variable) :]]
-    )
-    factors = Views.dense(sizes, scopes, np.append(joins, finishes)).holding(domains.values())
-    return Trees(factors, np.append(aggregates.variable[owner], aggregates.variable))
+    (joins,) = per_kind(lambda _, a, b: (tables.joins[a, b],), 1, domain[left], domain[right])
+    finishes = tables.finish(rest.sizes[folding.variable], np.append(domain, -1)[tops].reshape(-1, 2))
+    if tables.refusal:
+        return tables.refusal
+    inner = nodes[len(variable) : -1]
+    triples = np.column_stack([nodes[left], nodes[right], inner]).ravel()
+    results = np.where(folding.state < 0, folding.variable, -1)
+    members = np.concatenate([triples, np.column_stack([nodes[tops].reshape(-1, 2), results]).ravel()])
+    sizes = np.append(rest.sizes, folding.domains.lengths[domain[len(variable) :]])
+    scopes = Scopes(np.arange(0, len(members) + 1, 3), members).where((members >= 0) & (sizes[members] > 1))
+    factors = Views.dense(sizes, scopes, np.append(joins, finishes)).holding(tables.values())
+    return Trees(factors, np.append(inner, folding.variable), np.append(owner, np.arange(len(folding))))
+
+
+def _observed(given: Aggregates, domains: Domains, domain: Ints, seen: Bools, states: Ints) -> Ints:
+    """Return for each aggregate a domain of one state: the fold of its inputs that are `seen`."""
+    constants = np.empty(len(given.variable), np.int64)
+    for number, fold in enumerate(given.folds):
+        ours = np.flatnonzero(given.fold == number)
+        rows = np.flatnonzero(seen & (given.fold[given.aggregate] == number))
+        if not len(rows):
+            constants[ours] = domains.number(number, fold.clip(fold.start[None]))
+            continue
+        running = np.tile(fold.start, (len(ours), 1))
+        for each in distinct(domain[rows]):
+            alike = rows[domain[rows] == each]
+            leaves = domains.known[each][1][states[given.input[alike]]]
+            fold.operation.at(running, np.searchsorted(ours, given.aggregate[alike]), leaves)
+        running = fold.clip(running)
+        kind, first = factorize_rows(*running.T)
+        constants[ours] = np.array([domains.number(number, running[[row]]) for row in first], np.int64)[kind]
+    return constants
 
 
 def _line_up(variable: Ints, hub: Ints, aggregate: Ints, rest: Views, kept: Ints) -> tuple[Ints, Ints]:
@@ -97,81 +209,51 @@ def _line_up(variable: Ints, hub: Ints, aggregate: Ints, rest: Views, kept: Ints
     return first[walk], meets
 
 
-class _Domains:
-    """The distinct domains and tables. Each is computed once, however many trees use it."""
+class _Tables:
+    """The distinct tables of the trees. Each is computed once, however many trees use it."""
 
-    def __init__(self, aggregates: Aggregates, budget: Budget) -> None:
-        self._aggregates, self._budget = aggregates, budget
-        self.known: list[tuple[int, Ints]] = []
-        """The fold and the running states of each domain."""
+    def __init__(self, folding: Folding, budget: Budget) -> None:
+        self._folding, self._domains, self._budget = folding, folding.domains, budget
         self.joins: dict[tuple[int, int], int] = {}
         """Where the table that combines two domains starts."""
         self.refusal: TooWide | None = None
-        self._numbers: dict[tuple[int, bytes], int] = {}
         self._tables: list[tuple[NDArray[Any], int]] = []
         self._cells = 0
 
-    def of_inputs(self) -> Ints:
-        def domain(_: int, fold: int, conversion: int) -> tuple[int]:
-            leaves = given.folds[fold].leaves
-            return (self._domain(fold, leaves if conversion < 0 else leaves[given.conversions[conversion]]),)
-
-        given = self._aggregates
-        return _per_kind(domain, 1, given.fold[given.aggregate], given.conversion)[0]
-
-    def of_observed(self, domain: Ints, seen: Bools, states: Ints) -> Ints:
-        """Return for each aggregate a domain of one state: the fold of its inputs that are `seen`."""
-        given = self._aggregates
-        constants = np.empty(len(given.variable), np.int64)
-        for number, fold in enumerate(given.folds):
-            ours = np.flatnonzero(given.fold == number)
-            rows = np.flatnonzero(seen & (given.fold[given.aggregate] == number))
-            if not len(rows):
-                constants[ours] = self._domain(number, fold.clip(fold.start[None]))
-                continue
-            running = np.tile(fold.start, (len(ours), 1))
-            for each in distinct(domain[rows]):
-                alike = rows[domain[rows] == each]
-                leaves = self.known[each][1][states[given.input[alike]]]
-                fold.operation.at(running, np.searchsorted(ours, given.aggregate[alike]), leaves)
-            running = fold.clip(running)
-            kind, first = factorize_rows(*running.T)
-            constants[ours] = np.array([self._domain(number, running[[row]]) for row in first], np.int64)[
-                kind
-            ]
-        return constants
-
     def join(self, one: int, other: int, aggregate: int) -> int:
         """Make the table that combines two nodes, and return the domain of the result."""
-        (number, first), (_, second) = self.known[one], self.known[other]
+        (number, first), (_, second) = self._domains.known[one], self._domains.known[other]
         pairs = float(len(first)) * len(second)
         if not self._fits(pairs * max(first.shape[1], len(first), len(second)) / 2, aggregate):
             return one
-        running = self._aggregates.folds[number].combine(first, second)
+        running = self._domains.folds[number].combine(first, second)
         outcomes, examples = factorize_rows(*running.T)
         order = np.lexsort(running[examples].T[::-1])
         if not self._fits(pairs * len(examples), aggregate):
             return one
         self.joins[one, other] = self._table(np.argsort(order)[outcomes], len(examples))
-        return self._domain(number, running[examples[order]])
+        return self._domains.number(number, running[examples[order]])
 
-    def finish(self, constants: Ints, tops: Ints) -> Ints:
+    def finish(self, sizes: Ints, tops: Ints) -> Ints:
         """Return where each aggregate's table over its last nodes starts. `tops` has their domains."""
-        given = self._aggregates
+        folding, known = self._folding, self._domains.known
 
-        def table(row: int, inputs: int, constant: int, *domains: int) -> tuple[int]:
-            number, running = self.known[constant]
-            fold, parts = given.folds[number], [self.known[domain][1] for domain in domains if domain >= 0]
-            cells = np.prod([float(len(part)) for part in parts]) * max(fold.results, running.shape[1])
-            if not self._fits(cells, row):
+        def table(row: int, inputs: int, constant: int, size: int, state: int, *domains: int) -> tuple[int]:
+            number, running = known[constant]
+            fold, parts = self._domains.folds[number], [known[domain][1] for domain in domains if domain >= 0]
+            results = size if state < 0 else 1
+            if not self._fits(np.prod([float(len(part)) for part in parts]) * max(results, running.shape[1]), row):
                 return (0,)
             for part in parts:
                 running = fold.combine(running, part)
-            return (self._table(fold.finish(running, inputs), fold.results),)
+            outcomes = fold.finish(running, inputs)
+            if state >= 0:
+                outcomes = 1.0 * (outcomes == state)[:, None] if outcomes.ndim == 1 else outcomes[:, [state]]
+            return (self._table(outcomes, results),)
 
-        medians = np.array([fold.function == "median" for fold in given.folds])[given.fold]
-        inputs = np.bincount(given.aggregate, minlength=len(constants))
-        return _per_kind(table, 1, np.where(medians, inputs, np.minimum(inputs, 1)), constants, *tops.T)[0]
+        medians = np.array([fold.function == "median" for fold in self._domains.folds])[folding.fold]
+        inputs = np.where(medians, folding.inputs, np.minimum(folding.inputs, 1))
+        return per_kind(table, 1, inputs, folding.constant, sizes, folding.state, *tops.T)[0]
 
     def values(self) -> Floats:
         values, start = np.zeros(self._cells), 0
@@ -183,12 +265,6 @@ class _Domains:
             start += len(outcomes) * states
         return values
 
-    def _domain(self, fold: int, states: Ints) -> int:
-        number = self._numbers.setdefault((fold, states.tobytes()), len(self.known))
-        if number == len(self.known):
-            self.known.append((fold, states))
-        return number
-
     def _table(self, outcomes: Ints | Floats, states: int) -> int:
         """Promise a table from each row's outcome or distribution, and return its start."""
         self._tables.append((outcomes, states))
@@ -197,13 +273,13 @@ class _Domains:
 
     def _fits(self, cells: float, aggregate: int) -> bool:
         total = self._cells + cells
-        needed = Cost(total * cost.CELL, 8 * COPIES * total, cells, len(self._aggregates.input))
+        needed = Cost(total * cost.CELL, 8 * COPIES * total, cells, len(self._folding.input))
         if not self.refusal and self._budget.exceeded(needed):
-            self.refusal = TooWide(needed, self._aggregates.variable[[aggregate]], at_least=True)
+            self.refusal = TooWide(needed, self._folding.variable[[aggregate]], at_least=True)
         return not self.refusal
 
 
-def _per_kind(compute: Callable[..., tuple[int, ...]], results: int, *columns: Ints) -> Ints:
+def per_kind(compute: Callable[..., tuple[int, ...]], results: int, *columns: Ints) -> Ints:
     """Call `compute(row, *values)` once per distinct row of `columns`. Return each result for every row."""
     if not len(columns[0]):
         return np.tile(NO_INTS, (results, 1))

@@ -44,6 +44,9 @@ TABLE_CELL = 12 * OPERATION
 """What a query for all marginals spends on each cell of a factor, at least."""
 EMBEDDING, MINING = 3e-6, 60e-3
 """Finding and appraising one embedding of a pattern, and mining the smallest graph."""
+# Counting.
+CONVOLVE, LOG_CELL, LIST_PAIR = 6e-9, 30e-9, 60e-9
+"""A term of a convolution, forward and back; a cell of a table of logs; and listing the outcome of a pair."""
 # Time.
 PLATE, PLATE_STEP, WINDOW = 4e-3, 150e-6, 1.5e-3
 # Approximation.

@@ -51,14 +51,18 @@ class Elimination:
         """Return buffers for the engine in memory."""
         return Run(self.plan, self.problem.factors, self.matrices)
 
-    def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
+    def collect(self, values: Floats) -> Solution:
+        """Run the forward pass alone."""
+        return self.solve(values, go_back=False)
+
+    def solve(self, values: Floats, weights: Weights | None = None, go_back: bool = True) -> Solution:
         if self.engine == "sql":
             from prmkb.inference.sql_engine import SqlRun
 
             with SqlRun(self.plan, self.problem.factors) as in_sql:
-                return self._solve(in_sql, values, weights)
+                return self._solve(in_sql, values, weights, go_back)
         run = self._take()
-        solution = self._solve(run, values, weights)
+        solution = self._solve(run, values, weights, go_back)
         if self.keeps_buffers or self.cost.bytes <= MAX_IDLE_BYTES:
             self._idle.append(run)
         return solution
@@ -83,7 +87,7 @@ class Elimination:
         except IndexError:
             return self.start()
 
-    def _solve(self, run: Any, values: Floats, weights: Weights | None) -> Solution:
+    def _solve(self, run: Any, values: Floats, weights: Weights | None, go_back: bool = True) -> Solution:
         plan = self.plan
         run.load(values)
         run.forward()
@@ -91,7 +95,7 @@ class Elimination:
         log_remainder = run.log_messages(plan.roots) if len(plan.roots) else NO_FLOATS
         solution = Solution(float(log_scales.sum()), log_remainder=log_remainder)
         solution.log_scales, solution.scale_owner = log_scales, plan.origin
-        if not plan.needed.any():
+        if not (go_back and plan.needed.any()):
             solution.beliefs = np.zeros(plan.output_cells)
             solution.gradients = np.full(plan.gradient_cells, -np.inf)
             return solution
@@ -106,6 +110,7 @@ class Elimination:
         seeds = np.where(
             log_remainder > -np.inf, log(np.asarray(weights.kept)) - finite(log_remainder), -np.inf
         )
+        seeds = seeds if weights.log_adjoints is None else weights.log_adjoints
         starts = np.full(len(plan), -1)
         starts[plan.roots] = offsets(plan.cells[plan.roots])[:-1]
         others = np.flatnonzero((plan.parent < 0) & (starts < 0))

@@ -1,5 +1,6 @@
 """From ground variables, arcs and findings to factors that are ready to be planned."""
 
+import math
 from dataclasses import dataclass
 from functools import reduce
 
@@ -15,14 +16,31 @@ from prmkb.base.arrays import (
     factorize_records,
     factorize_rows,
     offsets,
+    places,
 )
 from prmkb.graph.factors import Factors, Scopes, Views
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Definitions, GroundNetwork
-from prmkb.inference.aggregates import decompose
+from prmkb.inference.aggregates import NO_AGGREGATES, Folding, decompose
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import TooWide
 from prmkb.inference.families import Families
+from prmkb.inference.parfactors import Parfactors
+
+
+MAX_GLUING_INPUTS = 8
+"""The tree of an aggregate with more inputs would tie together the members of a population that is counted."""
+
+
+@dataclass(frozen=True, eq=False)
+class Uncounted:
+    """What holds in a factor graph beyond its factors, and is left to lifted counting."""
+
+    folding: Folding
+    anchor: Ints
+    """For each of those aggregates, a factor without variables."""
+    parfactors: list[Parfactors]
+    states: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +59,7 @@ class FactorGraph:
     table_cells: int
     copied: Ints
     """The next values are copies of these cells of the tables, for parents that are read as another type."""
+    uncounted: Uncounted | None = None
 
     def values(self, probs: Floats) -> Floats:
         """Return the factors' values under other numbers in the network's tables."""
@@ -60,9 +79,11 @@ def factorise(
     maximise: bool | Bools = False,
     unsliced: Bools | None = None,
     kept: Ints | None = NO_INTS,
+    least_counted: float = math.inf,
 ) -> FactorGraph | TooWide:
     """A finding on an `unsliced` variable becomes a factor. Aggregates are shaped for an elimination that
-    leaves the `kept` variables, or with None for no elimination at all."""
+    leaves the `kept` variables, or with None for no elimination at all. Parfactors are left uncounted, and so are
+    aggregates that reach `least_counted` running states."""
     findings, hard = network.findings, network.findings.hard
     states = np.full(len(network), -1)
     states[findings.variable[hard]] = findings.state[hard]
@@ -83,17 +104,29 @@ def factorise(
         factors, factor_owner = factors + likelihoods, np.append(factor_owner, observed)
         child = np.append(child, np.full(len(observed), -1))
     factors = factors.given(states)
-    if families.aggregates:
-        trees = decompose(families.aggregates, factors, states, kept, budget)
-        if isinstance(trees, TooWide):
-            return trees.renamed(owner)
-        nodes, scopes = trees.factors.sizes[len(sizes) :], trees.factors.scopes
-        states = np.append(states, np.where(nodes == 1, 0, -1))
-        factors += trees.factors.given(states)
-        owner = np.append(owner, trees.owner[: len(nodes)])
-        factor_owner = np.append(factor_owner, trees.owner)
-        child = np.append(child, scopes.variable[scopes.bounds[1:] - 1])
-    return FactorGraph(factors, states, owner, factor_owner, child, len(network.tables.probs), copied)
+    parfactors = []
+    if len(network.definitions.parfactors):
+        parfactors = Parfactors.of(network, places(np.flatnonzero(families.starts >= 0), np.arange(len(network))))
+    uncounted = None
+    if families.aggregates or parfactors:
+        folding = Folding.of(families.aggregates or NO_AGGREGATES, states)
+        left = folding.reach >= least_counted if least_counted < math.inf else np.zeros(len(folding), bool)
+        if kept is not None and (parfactors or left.any()):
+            left |= folding.free > min(MAX_GLUING_INPUTS, least_counted)
+        if not left.all():
+            trees = decompose(small := folding.select(~left) if left.any() else folding, factors, kept, budget)
+            if isinstance(trees, TooWide):
+                return trees.renamed(owner)
+            nodes, owners = trees.factors.sizes[len(sizes) :], small.variable[trees.aggregate]
+            states, owner = np.append(states, np.where(nodes == 1, 0, -1)), np.append(owner, owners[: len(nodes)])
+            factors += trees.factors
+            factor_owner, child = np.append(factor_owner, owners), np.append(child, trees.child)
+        if parfactors or left.any():
+            results = folding.variable[left]
+            uncounted = Uncounted(folding.select(left), len(factors) + np.arange(len(results)), parfactors, states)
+            factors += Views.dense(factors.sizes, Scopes.repeated(NO_INTS, len(results)), 0 * results).holding(np.ones(1))
+            factor_owner, child = np.append(factor_owner, results), np.append(child, results)
+    return FactorGraph(factors, states, owner, factor_owner, child, len(network.tables.probs), copied, uncounted)
 
 
 def _tables(families: Families, child: Ints, probs: Floats, definitions: Definitions) -> tuple[Factors, Ints]:

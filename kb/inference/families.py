@@ -27,10 +27,12 @@ class Families:
         self.arcs = network.arcs
         """Into the variables that have a table."""
         self.aggregates: Aggregates | None = None
+        if len(self._definitions.parfactors):
+            self.arcs = self.arcs[~network.is_parfactor[self.arcs.child]]
         if not self._definitions.functions or not (folded := self._where(lambda _: True)).any():
             return
         noisy = self._where(lambda function: function.noisy)
-        self.starts[folded], self.arcs = -1, network.arcs[~folded[network.arcs.child]]
+        self.starts[folded], self.arcs = -1, self.arcs[~folded[self.arcs.child]]
         inputs = network.arcs[(folded & ~noisy)[network.arcs.child]]
         # The inputs are a set: a variable that two chains reach counts once.
         inputs = inputs[factorize(inputs.child << 32 | inputs.parent)[1]]

@@ -100,6 +100,8 @@ class Weights:
     """For each cell of the remainder."""
     others: Floats | float = 1.0
     """For the components without kept variables: one number, or one for each factor."""
+    log_adjoints: Floats | None = None
+    """In place of `kept`: the derivative by each cell of the remainder, in logs."""
 
 
 class Program(Protocol):

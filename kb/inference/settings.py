@@ -19,10 +19,12 @@ class Strategy:
     cases: Literal["auto", "lanes", "copies"] = "auto"
     lanes: int | None = None
     """The cases in one run: a power of two."""
-    time: Literal["auto", "plates", "windows"] = "auto"
+    time: Literal["auto", "plates", "windows", "histograms"] = "auto"
     steps: int | None = None
     """The steps in a window, and in a block of findings."""
     count_populations: bool = True
+    least_counted: float = 40
+    """An aggregate that reaches so many running states is convolved, and not made a tree of tables."""
 
 
 @dataclass(frozen=True)

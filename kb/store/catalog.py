@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Ints, Texts, ranges
+from prmkb.base.arrays import Bools, Ints, Texts, distinct, ranges
 from prmkb.base.lazy import cached_property
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.model.decisions import UTILITY
@@ -71,7 +71,7 @@ class Catalog:
             [(*row[:2], "slot") for row in slots] + [(*row, "parameter") for row in parameters]
         )
         """Each class with the (name, role) of its slots and parameters."""
-        self.has_inverses = any(inverse for _, _, inverse in slots)
+        self.has_inverses = any(inverse for _, _, inverse, *_ in slots)
 
         _, classes_, names, kinds, roles, static, declarers = (
             np.array(sorted(attributes), object).reshape(-1, 7).T
@@ -109,6 +109,17 @@ class Catalog:
             if function
         }
         """By the number of their definition."""
+        reader = self.definition_attribute[self.chain_definition]
+        followed = {(cls, slot): (target, multiple) for cls, slot, _, target, multiple in slots}
+        self.chain_multiple: Bools = np.zeros(len(reader), bool)
+        """Marks the chains of factors that pass through a multiple slot."""
+        for chain in np.flatnonzero(self.attribute_auxiliary[reader] & (routes != "")).tolist():
+            cls = self.attribute_class[reader[chain]]
+            for slot in routes[chain].split("."):
+                cls, multiple = followed[cls, slot]
+                self.chain_multiple[chain] |= multiple
+        self.parfactors: Ints = distinct(self.chain_definition[self.chain_multiple])
+        """The definitions that have such a chain."""
 
     @cached_property
     def conversions(self) -> list[tuple[Ints, int]]:

@@ -123,8 +123,10 @@ class Template:
         definition = np.append(template.tables.definition, -1)[table[arcs.child]]
         arcs = arcs[catalog.chain_definition[arcs.chain] == definition]
         read = step[arcs.child] - catalog.chain_previous[arcs.chain]
-        if catalog.functions:  # an aggregate goes without the inputs that do not exist at its step
-            folded = among(catalog.chain_definition[arcs.chain], np.array(list(catalog.functions)))
+        if catalog.functions or len(catalog.parfactors):
+            # An aggregate or a parfactor goes without the inputs that do not exist at its step
+            folded = among(catalog.chain_definition[arcs.chain], np.array(list(catalog.functions), np.int64))
+            folded |= catalog.chain_multiple[arcs.chain]
             present = ~folded | (step[arcs.child] == STATIC) | self.alive(arcs.parent, read)
             arcs, read = arcs[present], read[present]
         arcs.parent = place_at[np.where(self.static[arcs.parent], 0, read - first + 1), arcs.parent]

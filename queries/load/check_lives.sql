@@ -1,8 +1,16 @@
 -- What does not fit the instances' lives.
--- Reads:   life, variable, arc, chain, definition, attribute, all_finding
+-- Reads:   life, variable, arc, chain, definition, attribute, slot, all_finding
 -- Returns: (instance, message, hint), one row per fault
-WITH named AS (SELECT instance, instance_name(naming, class, id) AS owner FROM instance),
+WITH RECURSIVE named AS (SELECT instance, instance_name(naming, class, id) AS owner FROM instance),
 mortal AS MATERIALIZED (FROM variable JOIN life USING (instance) JOIN attribute USING (attribute) WHERE NOT static),
+-- A factor on a multiple slot goes without the members that do not exist at its step.
+walk(chain, route, class, depth, multiple) AS (
+    SELECT chain, route, class, 0, false FROM chain JOIN definition USING (definition) JOIN attribute USING (attribute)
+    WHERE role = 'factor'
+    UNION ALL
+    SELECT chain, route, target, depth + 1, slot.multiple
+    FROM walk JOIN slot ON slot.class = walk.class AND slot.slot = split_part(route, '.', depth + 1)
+),
 reading AS (
     SELECT
         r.instance, route, mortal.instance AS target, mortal.first_step, mortal.last_step,
@@ -15,7 +23,7 @@ reading AS (
     JOIN definition ON definition.definition = chain.definition
     JOIN variable AS r ON r.variable = child
     LEFT JOIN life AS own ON own.instance = r.instance
-    WHERE function IS NULL AND route <> ''
+    WHERE function IS NULL AND route <> '' AND chain.chain NOT IN (SELECT chain FROM walk WHERE multiple)
 )
 SELECT instance, format('the last_step of {} is before its first_step', owner), 'correct one of them.'
 FROM life JOIN named USING (instance) WHERE last_step < first_step

@@ -65,7 +65,7 @@ class Definer:
     def _define(self, written: syntax.Member, scope: Scope) -> Attribute | Parfactor:
         name = f"{scope.owner.name}.{written.name}"
         if isinstance(written, syntax.Factor):
-            layout = self._counted(Layout(written.table, name, (), scope))
+            layout = self._counted(Layout(written.table, name, (), scope, multiple=True))
             return Parfactor(
                 written.name, layout.parents, read_weights(layout), written.place, written.table.unknown
             )

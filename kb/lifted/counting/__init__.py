@@ -1,0 +1,1 @@
+"""Lifted counting: populations are summed out by their histograms, and never pair by pair."""

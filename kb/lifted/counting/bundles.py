@@ -1,0 +1,224 @@
+"""Summing out the members of populations: each *bundle* of them becomes one variable, their running state.
+
+Members with the same hubs S form a bundle. Ordinary elimination leaves a table m_i(S, x_i) on the inputs of each.
+Their convolution is a factor over S and the running state, Σ Π_i m_i(S, x_i) over the x that give that state.
+Evidence on a member changes only its own table, so nothing is grounded for it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from prmkb.base.arrays import (
+    Floats,
+    Ints,
+    factorize,
+    factorize_records,
+    factorize_rows,
+    float_totals,
+    marks,
+    offsets,
+    places,
+    places_in_runs,
+)
+from prmkb.graph.factors import Scopes, Views, finite, log, rescaled, values_of
+from prmkb.inference.aggregates import Folding, per_kind
+from prmkb.inference.cost import Stage, TooWide
+from prmkb.inference.elimination import Elimination, plan_elimination
+from prmkb.inference.problem import Problem, Solution, Weights
+from prmkb.inference.sampling import draw_posterior
+from prmkb.inference.settings import Settings
+from prmkb.lifted.counting.convolution import pooled
+from prmkb.lifted.counting.forest import Forest, Leaves
+from prmkb.lifted.counting.members import Members, find_members, sets
+from prmkb.lifted.counting.reduction import Counts, Inner, Reduction, add_scales, extended, with_only
+from prmkb.lifted.counting.tallies import Tally
+
+
+def bundle_up(counts: Counts, least: float, settings: Settings, draws: bool) -> "Bundled | TooWide | None":
+    """Bundle the members of aggregates that reach at `least` so many states. None if there are none."""
+    problem, folding = counts.problem, counts.folding
+    members = find_members(problem, folding, folding.reach >= least)
+    if not len(members):
+        return None
+    bundle, _ = factorize_rows(members.boundaries.kinds()[0], members.feeds.kinds()[0], members.maximised)
+    if bundle.max() + 1 == len(members):  # no two are alike, so each bundle takes the hubs of all its members
+        bundle, _ = factorize_rows(members.clusters(len(folding))[0], members.maximised)
+    if not (shared := np.bincount(bundle)[bundle] > 1).any():
+        return None
+    order = np.flatnonzero(shared)[np.argsort(bundle[shared], kind="stable")]
+    if len(order) < len(members) or (np.diff(order) < 0).any():
+        rank = np.full(len(members) + 1, -1)
+        rank[order] = np.arange(len(order))
+        members = Members.of(problem, folding, rank[members.of_variable])
+    bundled = Bundled(counts, members, factorize(bundle[order])[0], settings, draws)
+    return bundled.refusal or bundled
+
+
+class Bundled(Reduction):
+    def __init__(self, counts: Counts, members: Members, bundle: Ints, settings: Settings, draws: bool) -> None:
+        """The `bundle` of each member does not decrease."""
+        problem, folding, sizes = counts.problem, counts.folding, counts.problem.factors.sizes
+        self._members, self._bundle, count = members, bundle, int(bundle[-1]) + 1
+        self._hubs = sets(count, bundle[members.boundaries.owner], members.boundaries.variable)
+        feeds = sets(count, bundle[members.feeds.owner], members.feeds.variable)
+        self._maximise = marks(count, bundle[members.maximised])
+        rows = np.exp2(float_totals(self._hubs.owner, np.log2(sizes[self._hubs.variable]), count).clip(max=300)).round()
+        leaves = _leaves(problem, folding, members, bundle, feeds)
+        self._forest = forest = Forest(leaves, rows, self._maximise, settings.budget, problem.runs)
+        self.refusal: TooWide | None = None
+        if forest.refusal:
+            widest = np.array([np.argmax(rows * np.bincount(bundle))])
+            blamed = np.append(folding.variable[feeds.take(widest).variable], self._hubs.take(widest).variable)
+            self.refusal = TooWide(forest.refusal, blamed, at_least=True)
+            return
+        within = plan_elimination(self._apart(problem), settings, keep_messages=draws)
+        if isinstance(within, TooWide):
+            self.refusal = within.renamed(np.append(np.arange(len(sizes)), members.boundaries.variable))
+            return
+        self._within: Elimination = within
+        self.cost = replace(forest.cost + within.cost, bytes=forest.cost.bytes + within.cost.bytes)
+        own = Views.dense(sizes, members.boundaries.followed_by(members.inputs))
+        self._gather = own.over(self._hubs.take(bundle).followed_by(members.inputs)).cells()
+        """Where each cell of the members' tables in the forest is among those that elimination leaves."""
+
+        self._goes_back = bool(within.plan.needed.any())
+        self._totals = len(sizes) + np.arange(count)
+        sizes = np.append(sizes, forest.cells[forest.roots])
+        tables = Views.dense(sizes, self._hubs.followed_by(Scopes.singletons(self._totals)))
+        self._cells = tables.scopes.cells(sizes)
+        stays = members.of_factor < 0
+        smaller = extended(
+            with_only(problem, stays, members.of_output < 0),
+            tables.holding(np.ones(self._cells.sum())),
+            True,
+            self._goes_back,
+            self._maximise,
+        )
+        self._anchor = counts.anchor[feeds.variable[feeds.bounds[:-1]]]
+        self.origin = np.append(np.flatnonzero(stays), self._anchor)
+        self.rest = Counts(smaller, self._refolded(folding, feeds), (stays.cumsum() - 1)[counts.anchor])
+
+    def _apart(self, problem: Problem) -> Problem:
+        """Return the members as a problem of their own, in which each has its own copy of its hubs."""
+        members, count = self._members, len(problem.factors.sizes)
+        hubs, keys = members.boundaries, members.boundaries.owner << 32 | members.boundaries.variable
+        sizes = np.append(problem.factors.sizes, problem.factors.sizes[hubs.variable])
+
+        def apart(scopes: Scopes, member: Ints) -> Scopes:
+            copy = places(keys, member[member >= 0][scopes.owner] << 32 | scopes.variable)
+            return scopes.renamed(np.where(copy < 0, scopes.variable, count + copy))
+
+        own = with_only(problem, members.of_factor >= 0, members.of_output >= 0)
+        return replace(
+            own,
+            factors=replace(own.factors, sizes=sizes, scopes=apart(own.factors.scopes, members.of_factor)),
+            outputs=replace(own.outputs, sizes=sizes, scopes=apart(own.outputs.scopes, members.of_output)),
+            kept=hubs.renamed(count + np.arange(len(keys))).followed_by(members.inputs),
+            factored=False,
+            maximised=np.append(own.maximised, own.maximised[hubs.variable]) if len(own.maximised) else own.maximised,
+            step=np.append(own.step, own.step[hubs.variable]) if len(own.step) else own.step,
+        )
+
+    def _refolded(self, folding: Folding, feeds: Scopes) -> Folding:
+        """Let each aggregate read a bundle's running state in place of its members."""
+
+        def domain(row: int, _: int, position: int, fold: int) -> tuple[int]:
+            tally, states = self._forest.states(feeds.owner[row])
+            return (folding.domains.number(fold, np.ascontiguousarray(states[:, tally.columns[position]])),)
+
+        kinds = self._forest.root_domains[feeds.owner], places_in_runs(feeds.owner), folding.fold[feeds.variable]
+        left = self._members.of_variable[folding.input] < 0
+        aggregate = np.append(folding.aggregate[left], feeds.variable)
+        order = np.argsort(aggregate, kind="stable")
+        return replace(
+            folding,
+            aggregate=aggregate[order],
+            input=np.append(folding.input[left], self._totals[feeds.owner])[order],
+            domain=np.append(folding.domain[left], per_kind(domain, 1, *kinds)[0])[order],
+        )
+
+    def stages(self) -> list[Stage]:
+        forest, plan = self._forest, self._within.plan
+        variables = int((self._members.of_variable >= 0).sum())
+        forward, backward = plan.forward_operations + forest.terms, plan.backward_operations + 2 * forest.terms
+        return [Stage("counting", "numpy", len(self._members), forest.distinct, 0, variables, forward, backward * self._goes_back)]
+
+    def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
+        forest, own = self._forest, np.append(np.flatnonzero(self._members.of_factor >= 0), -1)
+        below = self._within.collect(values)
+        tables = forest.forward(below.log_remainder[self._gather])
+        roots, peaks = rescaled(tables[forest.places(forest.roots)], self._cells)
+        solution = inner(np.append(values, values_of(roots)))
+        fallback = self._anchor[self._bundle]
+        owners = own[below.scale_owner]
+        owners[self._within.plan.roots] = fallback
+        add_scales(solution, np.append(below.log_scales, peaks), np.append(owners, self._anchor))
+        gradients, solution.gradients = solution.gradients[len(values) :], solution.gradients[: len(values)]
+        if rng and not solution.impossible:
+            solution.draws = self._draw(values, tables, solution.draws, rng)
+        elif self._goes_back:
+            adjoints = forest.backward(tables, gradients - finite(peaks).repeat(self._cells))
+            seeds = pooled(adjoints, self._gather, len(below.log_remainder))
+            if self._maximise.any():
+                best = self._best(tables, np.exp(gradients + roots), len(seeds))
+                seeds = np.where(best > 0, log(best) - finite(below.log_remainder), seeds)
+            above = self._within.solve(values, Weights(log_adjoints=seeds))
+            solution.beliefs += above.beliefs
+            if len(above.gradients):
+                solution.gradients = np.logaddexp(solution.gradients, above.gradients)
+        return solution
+
+    def _best(self, tables: Floats, posterior: Floats, cells: int) -> Floats:
+        """Pass the weight of each cell of a maximised root on to the members' cells that gave it."""
+        forest, bundle = self._forest, np.arange(len(self._cells)).repeat(self._cells)
+        chosen = np.flatnonzero((posterior > 0) & self._maximise[bundle])
+        world = places_in_runs(bundle[chosen])
+        roots = np.full((len(self._cells), world.max(initial=0) + 1), -1)
+        weights = np.zeros(roots.shape)
+        roots[bundle[chosen], world] = chosen - offsets(self._cells)[bundle[chosen]]
+        weights[bundle[chosen], world] = posterior[chosen]
+        found = forest.descend(tables, roots, None)
+        at = (found + forest.starts[: len(found), None])[found >= 0]
+        return float_totals(self._gather[at], weights[self._bundle][found >= 0], cells)
+
+    def _draw(self, values: Floats, tables: Floats, draws: Ints, rng: Generator) -> Ints:
+        """Given the hubs and the running states, draw the members' inputs, and then the rest of each."""
+        members, sizes = self._members, self.rest.problem.factors.sizes
+        roots = Views.dense(sizes, self._hubs.followed_by(Scopes.singletons(self._totals)))
+        at = np.add.reduceat(draws[:, roots.scopes.variable] * roots.strides, roots.scopes.bounds[:-1], axis=1)
+        found, inputs = self._forest.descend(tables, at.T, rng).T, Views.dense(sizes, members.inputs)
+        known = np.hstack([draws[:, : self._totals[0]], draws[:, members.boundaries.variable]])
+        known[:, inputs.scopes.variable] = found[:, inputs.scopes.owner] // inputs.strides % sizes[inputs.scopes.variable]
+        return draw_posterior(self._within, values, len(known), rng, known).draws[:, : self._totals[0]]
+
+
+def _leaves(problem: Problem, folding: Folding, members: Members, bundle: Ints, feeds: Scopes) -> Leaves:
+    """Find what each member adds to its bundle's running state, in each joint state of its inputs."""
+    sizes, known, fold = problem.factors.sizes, folding.domains, folding.fold
+    medians = np.array([each.function == "median" for each in known.folds])[fold]
+    caps = np.where(medians, folding.inputs // 2 + 1, 0)
+    kind, first = factorize_records(feeds.bounds, fold[feeds.variable], caps[feeds.variable])
+    fed = [feeds.variable[feeds.bounds[k] : feeds.bounds[k + 1]] for k in first.tolist()]
+    tallies = [Tally([known.folds[k] for k in fold[each]], caps[each].tolist()) for each in fed]
+
+    rows = np.flatnonzero(members.of_variable[folding.input] >= 0)
+    rows = rows[np.argsort(members.of_variable[folding.input[rows]], kind="stable")]
+    variable, domain = folding.input[rows], folding.domain[rows]
+    member, inputs = members.of_variable[variable], members.inputs
+    axis = places(inputs.owner << 32 | inputs.variable, member << 32 | variable) - inputs.bounds[member]
+    position = places(feeds.owner << 32 | feeds.variable, bundle[member] << 32 | folding.aggregate[rows])
+    position -= feeds.bounds[bundle[member]]
+    bounds = offsets(np.bincount(member))
+    leaf, examples = factorize_rows(factorize_records(bounds, axis, position, domain)[0], kind[bundle])
+    domains = []
+    for example in examples.tolist():
+        tally, shape = tallies[kind[bundle[example]]], sizes[inputs.take(np.array([example])).variable]
+        joint = np.indices(shape.tolist()).reshape(len(shape), -1)
+        states = tally.start.repeat(joint.shape[1], axis=0)
+        for row in range(bounds[example], bounds[example + 1]):
+            at, added = tally.columns[position[row]], known.known[domain[row]][1][joint[axis[row]]]
+            states[:, at] = tally.folds[position[row]].operation(states[:, at], added)
+        domains.append((tally, states))
+    return Leaves(bundle, leaf, factorize_rows(bundle, leaf, members.signatures(problem.factors))[0], domains)

@@ -1,0 +1,293 @@
+"""A tree of convolutions for each *bundle* of members, from their tables to that of their running state.
+
+A table has a row for each joint state of the bundle's hubs. Counts are combined in a balanced tree, which takes
+n² / 2 terms. States of several dimensions take their members one by one. Many equal members enter as one leaf,
+whose table is the multinomial.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from prmkb.base import progress
+from prmkb.base.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    distinct,
+    dot,
+    factorize_rows,
+    offsets,
+    places_in_runs,
+    ranges,
+)
+from prmkb.inference import cost, pairings
+from prmkb.inference.aggregates import per_kind
+from prmkb.inference.budget import Budget
+from prmkb.inference.cost import Cost
+from prmkb.lifted.counting.convolution import Joins
+from prmkb.lifted.counting.histograms import (
+    histogram_count,
+    histograms,
+    log_arrangements,
+    log_powers,
+    power_adjoints,
+)
+from prmkb.lifted.counting.members import sets
+from prmkb.lifted.counting.tallies import Tally, line_sum, pair_sum
+
+STRETCH_TERMS = 1 << 26
+"""After about so many terms a pass returns to Python, to report progress and to notice Ctrl-C."""
+LEEWAY = 30
+"""An estimate of the states that can be reached may be too high by this factor."""
+
+
+@dataclass(frozen=True, eq=False)
+class Leaves:
+    """The members, sorted by bundle."""
+
+    bundle: Ints
+    domain: Ints
+    """What each adds to the running state, as a place in `domains`."""
+    signature: Ints
+    """Members of a bundle that have the same one have equal tables."""
+    domains: list[tuple[Tally, Ints]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Equals:
+    """Sets of equal members, which have the same size, domain and operator."""
+
+    members: Ints
+    """A row for each set."""
+    nodes: Ints
+    counts: Ints
+    maximise: bool
+
+
+class Forest:
+    """Nodes are the members, and then whatever is made of them. Their tables lie in one buffer, in that order."""
+
+    def __init__(self, leaves: Leaves, rows: Floats, maximise: Bools, budget: Budget, runs: float) -> None:
+        """If it would pass the budget, `refusal` is set, and nothing else may be used."""
+        self._leaves, self._rows, self._maximise, self._budget, self._runs = leaves, rows, maximise, budget, runs
+        self.domains = list(leaves.domains)
+        self.refusal: Cost | None = None
+        self._numbers: dict[tuple[Tally, bytes], int] = {}
+        self._sums: dict[tuple[int, int], tuple[int, int, int, int]] = {}
+        self._index, self._indexed, self._listed = [NO_INTS], 0, 0.0
+        self._bundle, self._domain = leaves.bundle, leaves.domain
+        self._equals: list[_Equals] = []
+        chained = self._shapes()
+        if not self.refusal:
+            self._grow(chained)
+
+    def _shapes(self) -> Bools:
+        """Mark the bundles that take their members one by one, and refuse those that are far too large."""
+        leaves, sizes = self._leaves, np.bincount(self._leaves.bundle)
+        kinds = sets(len(sizes), leaves.bundle, leaves.domain)
+        kind, first = factorize_rows(kinds.kinds()[0], sizes)
+        alike = np.zeros(len(sizes), np.int64)
+        np.maximum.at(alike, leaves.bundle, np.bincount(leaves.signature)[leaves.signature])
+        chained, whole = np.zeros(len(first), bool), Cost()
+        for number, bundle in enumerate(first.tolist()):
+            ours = [self.domains[k] for k in kinds.take(np.array([bundle])).variable.tolist()]
+            states, count = np.vstack([states for _, states in ours]), int(sizes[bundle])
+            tree, chain, last = _terms(ours[0][0], states, count)
+            chained[number] = 4 * chain < tree
+            rows = self._rows[kind == number]
+            terms = last if alike[kind == number].max() > count / 2 else min(tree, chain)
+            whole += Cost(terms * rows.sum() * cost.CONVOLVE * self._runs, 32 * last * rows.sum(), last * rows.max())
+        modest = Cost(whole.seconds / LEEWAY, whole.bytes / LEEWAY, whole.largest / LEEWAY, len(leaves.bundle))
+        self.refusal = whole if self._budget.exceeded(modest) else None
+        return chained[kind]
+
+    def _grow(self, chained: Bools) -> None:
+        entries, wholes = self._with_equals(chained)
+        # A leaf that has listed histograms, or is alone, is joined with no members, which merges its equal states.
+        lone = entries[np.bincount(self._bundle[entries])[self._bundle[entries]] == 1]
+        merged = distinct(np.append(wholes, lone))
+        empty = [self._number(self.domains[k][0], self.domains[k][0].start) for k in self._domain[merged].tolist()]
+        self._empty = self._add(self._bundle[merged], np.array(empty, np.int64))
+        before = len(self._bundle)
+        standing = np.arange(before)
+        standing[merged] = before + np.arange(len(merged))
+        self._left, self._right = merged, self._empty
+        pairs = zip(self._domain[merged].tolist(), empty, strict=True)
+        self._add(self._bundle[merged], np.array([self._join(a, b) for a, b in pairs], np.int64))
+
+        entries, bundle = standing[entries], self._bundle[entries]
+        bounds = offsets(np.bincount(bundle))
+        left, right, owner, tops = pairings.pair_off(bounds, np.where(chained[bundle], places_in_runs(bundle), 0))
+        one, other = tops.reshape(-1, 2).T
+        two = np.flatnonzero(other >= 0)
+        one[two], last = len(entries) + len(left) + np.arange(len(two)), one[two]
+        left, right, owner = np.append(left, last), np.append(right, other[two]), np.append(owner, two)
+        domain = pairings.propagate(self._domain[entries], left, right, lambda _, a, b: self._join(a, b))
+        if self.refusal:
+            return
+        node = np.append(entries, self._add(owner, domain[len(entries) :]))
+        self._left, self._right = np.append(self._left, node[left]), np.append(self._right, node[right])
+        self.roots = node[one]
+        self.cells = np.array([len(states) for _, states in self.domains])[self._domain]
+        rows, made = self._rows[self._bundle], slice(before, None)
+        self._terms = rows[made] * self.cells[self._left] * self.cells[self._right]
+        cells = dot(rows, self.cells)
+        seconds = self._listed * cost.LIST_PAIR + (self._terms.sum() * cost.CONVOLVE + cells * cost.LOG_CELL) * self._runs
+        self.cost = Cost(seconds, 8 * (4 * cells + 2 * self._indexed), float((rows * self.cells).max()), len(entries))
+        if self._budget.exceeded(self.cost):
+            self.refusal = self.cost
+            return
+        self.starts = offsets(rows.astype(np.int64) * self.cells)
+        at = per_kind(lambda _, a, b: self._sums[a, b][1:], 3, self._domain[self._left], self._domain[self._right])
+        nodes = np.arange(before, len(self._bundle))
+        columns = self._left, self._right, nodes, rows[made], self._maximise[self._bundle[made]], *at
+        self._joins, self._index = np.column_stack(columns).astype(np.int64), [np.concatenate(self._index)]
+
+    def _with_equals(self, chained: Bools) -> tuple[Ints, Ints]:
+        """Return the leaves of all bundles in order, the largest first, and those that stand for equal members."""
+        leaves = self._leaves
+        alike, first = factorize_rows(leaves.signature)
+        sizes, bundle = np.bincount(alike), leaves.bundle[first]
+        by_size = np.lexsort((-sizes, bundle))
+        largest = np.zeros(len(first), bool)
+        largest[by_size] = places_in_runs(bundle[by_size]) == 0
+        candidates = np.flatnonzero((sizes > 2) & (largest | ~chained[bundle]))
+        kind, examples = factorize_rows(
+            sizes[candidates], leaves.domain[first[candidates]], self._maximise[bundle[candidates]]
+        )
+        order, starts = np.argsort(alike, kind="stable"), offsets(sizes)
+        alone, weight = np.ones(len(alike), bool), [np.ones(len(alike), np.int64)]
+        for number, example in enumerate(candidates[examples].tolist()):
+            (tally, states), size = self.domains[leaves.domain[first[example]]], int(sizes[example])
+            cells = histogram_count(size, len(states)) * len(states)
+            if not tally.takes_histograms or 4 * cells > min(_terms(tally, states, size)[:2]):
+                continue
+            if not self._fits(cells):
+                break
+            ours, counts = candidates[kind == number], histograms(size, len(states))
+            members = order[ranges(starts[ours], sizes[ours])].reshape(-1, size)
+            domain = np.full(len(ours), self._number(tally, tally.of_histograms(counts, states)))
+            nodes = self._add(bundle[ours], domain)
+            self._equals.append(_Equals(members, nodes, counts, bool(self._maximise[bundle[example]])))
+            alone[members], weight = False, [*weight, sizes[ours]]
+        wholes = np.arange(len(alike), len(self._bundle))
+        entries = np.append(np.flatnonzero(alone), wholes)
+        return entries[np.lexsort((-np.concatenate(weight)[entries], self._bundle[entries]))], wholes
+
+    def _add(self, bundle: Ints, domain: Ints) -> Ints:
+        self._bundle, self._domain = np.append(self._bundle, bundle), np.append(self._domain, domain)
+        return np.arange(len(self._bundle) - len(bundle), len(self._bundle))
+
+    def _number(self, tally: Tally, states: Ints) -> int:
+        number = self._numbers.setdefault((tally, states.tobytes()), len(self.domains))
+        if number == len(self.domains):
+            self.domains.append((tally, states))
+        return number
+
+    def _join(self, one: int, other: int) -> int:
+        """Find how the states of two domains add up, and return the domain of the result."""
+        (tally, left), (_, right) = self.domains[one], self.domains[other]
+        if (one, other) not in self._sums:
+            found = None if self.refusal else line_sum(tally, left, right)
+            if not found and not self._fits(float(len(left)) * len(right), left.shape[1]):
+                return one
+            found = found or pair_sum(tally, left, right)
+            at = self._indexed + offsets(np.array([len(found.left), len(found.right), len(found.outcomes)]))
+            self._index += [found.left, found.right, found.outcomes]
+            self._sums[one, other], self._indexed = (self._number(tally, found.states), *at[:3].tolist()), int(at[3])
+        return self._sums[one, other][0]
+
+    def _fits(self, pairs: float, columns: int = 1) -> bool:
+        """Say whether so many more can be listed."""
+        self._listed += pairs
+        needed = Cost(self._listed * cost.LIST_PAIR, 24 * self._listed + 32 * pairs * columns, pairs, len(self._bundle))
+        if not self.refusal and self._budget.exceeded(needed):
+            self.refusal = needed
+        return not self.refusal
+
+    @property
+    def terms(self) -> int:
+        return int(self._terms.sum())
+
+    @property
+    def distinct(self) -> int:
+        """How many leaves there are."""
+        return len(self._leaves.bundle) - sum(each.members.size - len(each.nodes) for each in self._equals)
+
+    def states(self, bundle: int) -> tuple[Tally, Ints]:
+        return self.domains[self._domain[self.roots[bundle]]]
+
+    @property
+    def root_domains(self) -> Ints:
+        return self._domain[self.roots]
+
+    def places(self, nodes: Ints) -> Ints:
+        """Return where the tables of some nodes are in the buffer."""
+        return ranges(self.starts[nodes], self.starts[nodes + 1] - self.starts[nodes])
+
+    def forward(self, members: Floats) -> Floats:
+        """Return all tables from those of the members, in logs."""
+        tables = np.zeros(self.starts[-1])
+        tables[: len(members)] = members
+        for each in self._equals:
+            logs = log_powers(1.0 * each.counts, self._of_first(each, tables))
+            tables[self.places(each.nodes)] = (logs.T + (0 if each.maximise else log_arrangements(each.counts))).ravel()
+        joins = self._kernel()
+        for first, end in progress.track(self._stretches(), "Counting"):
+            joins.forward(tables, first, end)
+        return tables
+
+    def backward(self, tables: Floats, roots: Floats) -> Floats:
+        """From d ln Z by the tables of the roots, find d ln Z by those of the members that are summed, in logs."""
+        adjoints, joins = np.full(len(tables), -np.inf), self._kernel()
+        adjoints[self.places(self.roots)] = roots
+        for first, end in progress.track(self._stretches()[::-1], "Counting back"):
+            joins.backward(tables, adjoints, first, end)
+        for each in self._equals:
+            above = adjoints[self.places(each.nodes)].reshape(-1, len(each.counts)) + log_arrangements(each.counts)
+            found = power_adjoints(1.0 * each.counts, self._of_first(each, tables), above.T)
+            adjoints[self.places(each.members[:, 0])] = found.T.ravel() - np.log(each.members.shape[1])
+            leaders = each.members[:, :1].repeat(each.members.shape[1], axis=1)
+            adjoints[self.places(each.members.ravel())] = adjoints[self.places(leaders.ravel())]
+        return adjoints[: self.starts[len(self._leaves.bundle)]]
+
+    def descend(self, tables: Floats, roots: Ints, rng: Generator | None) -> Ints:
+        """From a cell of each root's table in each of some worlds, or -1, choose one of each member's table.
+
+        Both have a column for each world. Without `rng`, they are the best ones.
+        """
+        worlds, width = roots.shape[1], self.cells[self.roots, None]
+        rows, cells = np.full((len(self.cells), worlds), -1), np.zeros((len(self.cells), worlds), np.int64)
+        rows[self.roots], cells[self.roots] = roots // width, roots % width
+        uniforms = rng.random(len(self._joins) * worlds) if rng else np.zeros(len(self._joins) * worlds)
+        self._kernel().descend(tables, rows.reshape(-1), cells.reshape(-1), uniforms, worlds)
+        for each in self._equals:
+            counts = each.counts[cells[each.nodes]]
+            states = np.tile(np.arange(counts.shape[2]), counts[..., 0].size).repeat(counts.ravel())
+            states = states.reshape(len(each.nodes), worlds, -1)
+            cells[each.members] = (rng.permuted(states, axis=2) if rng else states).transpose(0, 2, 1)
+            rows[each.members] = rows[each.nodes, None]
+        count = len(self._leaves.bundle)
+        return np.where(rows[:count] < 0, -1, rows[:count] * self.cells[:count, None] + cells[:count])
+
+    def _of_first(self, each: _Equals, tables: Floats) -> Floats:
+        """Return the table of the first member of each set, with a row for each state."""
+        return tables[self.places(each.members[:, 0])].reshape(-1, each.counts.shape[1]).T
+
+    def _kernel(self) -> Joins:
+        return Joins(self._joins, self.starts, self.cells, self._index[0])
+
+    def _stretches(self) -> list[tuple[int, int]]:
+        cuts = np.flatnonzero(np.diff(self._terms.cumsum() // STRETCH_TERMS, prepend=-1)).tolist()
+        return list(zip(cuts, [*cuts[1:], len(self._terms)], strict=True))
+
+
+def _terms(tally: Tally, states: Ints, members: int) -> tuple[float, float, float]:
+    """Estimate the terms of a balanced tree and of a chain over so many members, and the states of the root."""
+    halves = -(-members // (1 << np.arange(members.bit_length() + 1)))
+    reach = tally.reach(states, halves)
+    tree = dot(members / halves[:-1], reach[1:] ** 2)
+    return tree, dot(-np.diff(halves), (reach[:-1] + reach[1:]) / 2) * reach[-1], float(reach[0])

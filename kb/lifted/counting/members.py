@@ -1,0 +1,122 @@
+"""Finding the members of a population: parts of a factor graph that only a few *hubs* connect.
+
+Given the hubs, members are independent, so what they add to an aggregate can be combined by convolution.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from prmkb.base.arrays import (
+    Bools,
+    Ints,
+    components,
+    distinct,
+    factorize,
+    factorize_records,
+    factorize_rows,
+    float_totals,
+    marks,
+    offsets,
+    places_in_runs,
+)
+from prmkb.graph.factors import Scopes, Views
+from prmkb.inference.aggregates import Folding
+from prmkb.inference.problem import Problem
+
+MAX_MEMBER_BITS = 10
+"""Of the joint states of a member's inputs, if it has several."""
+
+
+def sets(count: int, owner: Ints, items: Ints) -> Scopes:
+    """Return for each owner its distinct items, in order. An owner of -1 has none."""
+    keys = distinct((owner << 32 | items)[owner >= 0])
+    return Scopes.of(count, keys >> 32, keys & 0xFFFFFFFF)
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """Each of the first three has -1 for what is in no member."""
+
+    of_variable: Ints
+    of_factor: Ints
+    of_output: Ints
+    boundaries: Scopes
+    """The hubs that each member mentions."""
+    inputs: Scopes
+    feeds: Scopes
+    """Its variables that aggregates read, and those aggregates."""
+    maximised: Bools
+
+    @staticmethod
+    def of(problem: Problem, folding: Folding, label: Ints) -> "Members":
+        """`label` is the same for the variables of a member, and -1 for all others."""
+        inside = np.flatnonzero(label >= 0)
+        member = np.full(len(label), -1)
+        member[inside], first = factorize(label[inside])
+        count, views = len(first), problem.factors.beside(problem.outputs).scopes
+        home = np.full(len(views), -1)
+        within = member[views.variable]
+        home[views.owner[within >= 0]] = within[within >= 0]
+        maximised = member[np.flatnonzero(problem.maximised)]
+        return Members(
+            member,
+            home[: len(problem.factors)],
+            home[len(problem.factors) :],
+            sets(count, np.where(within < 0, home[views.owner], -1), views.variable),
+            sets(count, member[folding.input], folding.input),
+            sets(count, member[folding.input], folding.aggregate),
+            marks(count, maximised[maximised >= 0]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def labels(self, chosen: Bools) -> Ints:
+        """Return the labels of only some members."""
+        return np.where(np.append(chosen, False)[self.of_variable], self.of_variable, -1)
+
+    def clusters(self, aggregates: int) -> tuple[Ints, Ints]:
+        """Label members and aggregates, so that a member and all that it feeds are alike."""
+        label = components(len(self) + aggregates, self.feeds.owner, len(self) + self.feeds.variable)
+        return label[: len(self)], label[len(self) :]
+
+    def signatures(self, factors: Views) -> Ints:
+        """Number the members so that those alike read the same cells in the same way, under any values."""
+        inside = np.flatnonzero(self.of_variable >= 0)
+        inside = inside[np.argsort(self.of_variable[inside], kind="stable")]
+        name = -1 - np.arange(len(self.of_variable))
+        name[inside] = places_in_runs(self.of_variable[inside])
+        ours = np.flatnonzero(self.of_factor >= 0)
+        views = factors.take(ours[np.argsort(self.of_factor[ours], kind="stable")])
+        scopes = views.scopes
+        axes, _ = factorize_records(scopes.bounds, name[scopes.variable], views.sizes[scopes.variable], views.strides)
+        bounds = offsets(np.bincount(self.of_factor[ours], minlength=len(self)))
+        tables, _ = factorize_records(bounds, axes, views.starts)
+        return factorize_rows(tables, self.inputs.renamed(name[self.inputs.variable]).kinds()[0])[0]
+
+
+def find_members(problem: Problem, folding: Folding, wide: Bools) -> Members:
+    """Return those that feed a `wide` aggregate, or share one with such members.
+
+    Results of aggregates and kept variables are hubs. While a member is too large, its busiest variables are too.
+    """
+    sizes, scopes = problem.factors.sizes, problem.factors.scopes + problem.outputs.scopes
+    scopes, count, inputs = scopes.select(scopes.lengths > 1), len(sizes), distinct(folding.input)
+    hub, degree = marks(count, problem.kept.variable, folding.variable), np.bincount(scopes.variable, minlength=count)
+    while True:
+        inner = scopes.where(~hub[scopes.variable])
+        label, read = inner.select(inner.lengths > 1).components(count), inputs[~hub[inputs]]
+        feeding = np.bincount(label[read], minlength=count)
+        large = (feeding > 1) & (float_totals(label[read], np.log2(sizes[read]), count) > MAX_MEMBER_BITS)
+        if (busiest := degree[large[label]].max(initial=0)) < 2:
+            break
+        hub |= large[label] & (2 * degree > busiest)
+    members = Members.of(problem, folding, np.where(((feeding > 0) & ~large)[label], label, -1))
+    of_member, of_aggregate = members.clusters(len(folding))
+    chosen = marks(len(members) + len(folding), of_aggregate[wide])[of_member]
+    if members.maximised.any():  # a maximum cannot be taken before a sum over a variable that it depends on
+        summed = ~problem.maximised & ~marks(count, problem.kept.variable)
+        edge = members.boundaries.followed_by(members.inputs)
+        chosen &= ~(members.maximised & marks(len(members), edge.owner[summed[edge.variable]]))
+    return members if chosen.all() else Members.of(problem, folding, members.labels(chosen))

@@ -1,0 +1,143 @@
+"""Planning a problem that has parfactors or wide aggregates: reductions that count, and then an ordinary plan."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base.arrays import Bools, Floats, Ints, marks
+from prmkb.graph.factors import Scopes
+from prmkb.inference.aggregates import decompose
+from prmkb.inference.cost import Cost, Stage, TooWide
+from prmkb.inference.elimination import Elimination
+from prmkb.inference.factor_graph import Uncounted
+from prmkb.inference.problem import Problem, Program, Solution, Weights
+from prmkb.inference.sampling import draw_posterior
+from prmkb.inference.settings import Settings
+from prmkb.lifted.counting.bundles import bundle_up
+from prmkb.lifted.counting.parfactors import Powered
+from prmkb.lifted.counting.reduction import Counts, Reduction
+from prmkb.lifted.counting.results import Replaced, Tabulated, replaceable
+
+Planner = Callable[[Problem, Ints], Program | TooWide]
+"""Plans a problem that has nothing to count, given the original factor in whose name each of its own goes."""
+DOUBTFUL_SECONDS = 2.0
+"""If a plan that convolves takes longer, one with trees of small tables is tried too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Counting:
+    reductions: Sequence[Reduction]
+    rest: Program
+    worlds: int
+    seed: Sequence[int]
+
+    @property
+    def cost(self) -> Cost:
+        costs = [each.cost for each in (*self.reductions, self.rest)]
+        return replace(sum(costs, Cost()), bytes=sum(each.bytes for each in costs))
+
+    @property
+    def remainder(self) -> Scopes:
+        return self.rest.remainder
+
+    def stages(self) -> list[Stage]:
+        return [stage for each in (*self.reductions, self.rest) for stage in each.stages()]
+
+    def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
+        rng = np.random.default_rng(self.seed) if self.worlds else None
+
+        def solved(depth: int, values: Floats, weights: Weights | None) -> Solution:
+            if depth == len(self.reductions):
+                if rng and isinstance(self.rest, Elimination):
+                    return draw_posterior(self.rest, values, self.worlds, rng)
+                return self.rest.solve(values, weights)
+            origin, passed = self.reductions[depth].origin, weights
+            if weights and isinstance(weights.others, np.ndarray):
+                passed = replace(weights, others=weights.others[origin])
+
+            def inner(values: Floats) -> Solution:
+                solution = solved(depth + 1, values, passed)
+                solution.scale_owner = np.append(origin, -1)[solution.scale_owner]
+                return solution
+
+            return self.reductions[depth].solve(values, weights, rng, inner)
+
+        return solved(0, values, weights)
+
+
+class CountingPlanner:
+    def __init__(
+        self, problem: Problem, uncounted: Uncounted, settings: Settings, planner: Planner, worlds: int, seed: Sequence[int]
+    ) -> None:
+        self._uncounted, self._settings, self._planner = uncounted, settings, planner
+        self._worlds, self._seed, self._given = worlds, seed, Counts(problem, uncounted.folding, uncounted.anchor)
+        self._least = settings.strategy.least_counted
+
+    def exact(self) -> Counting | TooWide:
+        """Bundle members for as long as any are left. What cannot be bundled gets trees of small tables."""
+        first = self.powered()
+        if isinstance(first, TooWide):
+            return first
+        steps, refusals = list(first), list[TooWide]()
+        while True:
+            counts = self._counts(steps)
+            if (chosen := replaceable(counts)).any():
+                steps.append(Replaced(counts, chosen))
+            elif (chosen := counts.folding.free < 2).any():
+                if isinstance(found := self._tabulated(counts, chosen), TooWide):
+                    return found
+                steps.append(found)
+            elif len(counts.folding) and (bundled := bundle_up(counts, self._least, self._settings, bool(self._worlds))):
+                if isinstance(bundled, TooWide):
+                    refusals.append(bundled)
+                    break
+                steps.append(bundled)
+            else:
+                break
+        plans = [self.finished(steps)]
+        if len(steps) > len(first) and (isinstance(plans[0], TooWide) or plans[0].cost.seconds > DOUBTFUL_SECONDS):
+            plans += [self.finished(first)] * self._may_tabulate(self._counts(first))
+        if fitting := [plan for plan in plans if isinstance(plan, Counting)]:
+            return min(fitting, key=lambda plan: plan.cost.seconds)
+        return (refusals or [plan for plan in plans if isinstance(plan, TooWide)])[0]
+
+    def powered(self) -> list[Reduction] | TooWide:
+        """Return the step that takes the place of the parfactors, if there are any."""
+        given, uncounted, folding = self._given, self._uncounted, self._given.folding
+        if not uncounted.parfactors:
+            return []
+        wide = marks(len(uncounted.states), folding.select(folding.reach >= self._least).input)
+        step = Powered(given, uncounted.parfactors, uncounted.states, wide, self._settings.budget)
+        return step.refusal or [step]
+
+    def finished(self, steps: Sequence[Reduction], for_elimination: bool = True) -> Counting | TooWide:
+        """Give the aggregates that are left their trees, and plan the rest."""
+        counts = self._counts(steps)
+        if len(counts.folding):
+            last = self._tabulated(counts, np.ones(len(counts.folding), bool), for_elimination)
+            if isinstance(last, TooWide):
+                return last
+            steps = [*steps, last]
+        origin = np.arange(len(self._given.problem.factors))
+        for step in steps:
+            origin = origin[step.origin]
+        rest = self._planner(self._counts(steps).problem, origin)
+        if isinstance(rest, TooWide):
+            return rest
+        plan = Counting(steps, rest, self._worlds, self._seed)
+        passed = for_elimination and self._settings.budget.exceeded(plan.cost)
+        return TooWide(plan.cost, self._given.folding.variable[:1]) if passed else plan
+
+    def _may_tabulate(self, counts: Counts) -> bool:
+        """The last table of an aggregate's tree has about a quarter of the cube of its states."""
+        return float(counts.folding.reach.max(initial=0)) ** 3 < self._settings.budget.table_bytes
+
+    def _counts(self, steps: Sequence[Reduction]) -> Counts:
+        return steps[-1].rest if steps else self._given
+
+    def _tabulated(self, counts: Counts, chosen: Bools, for_elimination: bool = True) -> Tabulated | TooWide:
+        problem = counts.problem
+        kept = problem.kept.variable if for_elimination else None
+        trees = decompose(counts.folding.select(chosen), problem.factors, kept, self._settings.budget)
+        return trees if isinstance(trees, TooWide) else Tabulated(counts, chosen, trees)
