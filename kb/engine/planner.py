@@ -274,6 +274,6 @@ def _settled(network: GroundNetwork, maximised: Bools) -> Bools:
 
 def _is_narrow(part: Part) -> bool:
     """What shared work costs has nothing to do with the width."""
-    estimate = (part.elimination or part.program).cost
+    estimate = part.last.cost
     due_to_width = estimate.seconds - cost.PLAN - 4 * cost.VARIABLE * estimate.variables
     return estimate.largest <= NARROW_TABLE or due_to_width < WORTH_SPLITTING

@@ -5,11 +5,17 @@ from itertools import count
 
 import numpy as np
 
+<<<<<<< HEAD
 from prmkb.base.arrays import Floats, offsets
 from prmkb.base.lazy import cached_property
+=======
+from prmkb.base.arrays import offsets
+from prmkb.errors import PrmkbError
+>>>>>>> 79e7f15 (Approximate large parfactors, export them, and test counting)
 from prmkb.export.folds import Step, tabulate
 from prmkb.graph.network import GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
+from prmkb.inference.parfactors import Parfactors
 from prmkb.model.aggregates import Fold
 from prmkb.model.records import Attribute, Chain, Class, Model, Parfactor, Table, Type
 from prmkb.store.catalog import StoredFunction
@@ -17,6 +23,8 @@ from prmkb.store.ground import entries_of
 from prmkb.store.names import describe_variables
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.stored_model import STORED, stored_types
+
+MAX_COMBINATIONS = 1_000_000
 
 
 def flatten(snapshot: Snapshot, ground: GroundNetwork) -> Model:
@@ -42,13 +50,19 @@ class _Flattener:
 
     def model(self) -> Model:
         catalog, attributes, factors = self._catalog, [], []
-        for name, attribute, table, chains, parents in self._families():
+        is_parfactor = self._ground.is_parfactor
+        for place, (name, attribute, table, chains, parents) in enumerate(self._families()):
             kind = catalog.attribute_type[attribute]
+<<<<<<< HEAD
             if catalog.attribute_utility[attribute] or catalog.attribute_decision[attribute]:
                 cells, chosen = self._stored[table], bool(catalog.attribute_decision[attribute])
                 attributes.append(Attribute(name, kind, (Table(parents, cells),), STORED, decision=chosen))
             elif catalog.attribute_auxiliary[attribute]:
                 if parents:
+=======
+            if catalog.attribute_auxiliary[attribute]:
+                if parents and not is_parfactor[place]:
+>>>>>>> 79e7f15 (Approximate large parfactors, export them, and test counting)
                     factors.append(Parfactor(name, parents, self._cells[table], STORED))
             elif catalog.attribute_undirected[attribute]:
                 attributes.append(Attribute(name, kind, (), STORED))
@@ -59,9 +73,27 @@ class _Flattener:
                 else:
                     definition = self._unfolded(name, function, table, chains, parents)
                 attributes.append(Attribute(name, kind, (definition,), STORED))
+        factors += self._combinations()
         name = catalog.plain_class or "ground"
         network = Class(name, (*attributes, *self._inner), factors=tuple(factors))
         return Model(self._types, {name: network}, plain_class=name, display_names=self._display_names())
+
+    def _combinations(self) -> Iterator[Parfactor]:
+        """A flat network has no populations, so it gets a factor for each combination of their members."""
+        ground, catalog, total = self._ground, self._catalog, 0.0
+        for given in Parfactors.of(ground, np.arange(len(ground))):
+            axes = len(given.shape)
+            members = np.bincount(given.arcs.child * axes + given.arcs.chain, minlength=len(given) * axes)
+            total += members.reshape(-1, axes).prod(axis=1, dtype=float).sum()
+            if total > MAX_COMBINATIONS:
+                message = f"{self._names[given.variable[0]]} would make over {MAX_COMBINATIONS:,} factors in a flat network"
+                raise PrmkbError(message, hint="export a folder, which keeps the factor as it is written.")
+            for number, place in enumerate(given.variable.tolist()):
+                table = ground.table[place]
+                kinds = catalog.chain_type[catalog.chain_definition == ground.tables.definition[table]]
+                for k, row in enumerate(given.combinations(number).tolist(), 1):
+                    scope = tuple(Chain((), self._names[each], kind) for each, kind in zip(row, kinds, strict=True))
+                    yield Parfactor(f"{self._names[place]}.part{k}", scope, self._cells[table], STORED)
 
     def _display_names(self) -> dict[str, str]:
         """Those of a flat network's nodes, each with its step if it has one."""

@@ -47,6 +47,8 @@ EMBEDDING, MINING = 3e-6, 60e-3
 # Counting.
 CONVOLVE, LOG_CELL, LIST_PAIR = 6e-9, 30e-9, 60e-9
 """A term of a convolution, forward and back; a cell of a table of logs; and listing the outcome of a pair."""
+REWEIGH = 60e-9
+"""Drawing and weighing one world, for each variable of each factor."""
 # Time.
 PLATE, PLATE_STEP, WINDOW = 4e-3, 150e-6, 1.5e-3
 # Approximation.

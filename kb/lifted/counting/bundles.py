@@ -189,7 +189,7 @@ class Bundled(Reduction):
         roots = Views.dense(sizes, self._hubs.followed_by(Scopes.singletons(self._totals)))
         at = np.add.reduceat(draws[:, roots.scopes.variable] * roots.strides, roots.scopes.bounds[:-1], axis=1)
         found, inputs = self._forest.descend(tables, at.T, rng).T, Views.dense(sizes, members.inputs)
-        known = np.hstack([draws[:, : self._totals[0]], draws[:, members.boundaries.variable]])
+        known = draws.take(np.append(np.arange(self._totals[0]), members.boundaries.variable), axis=1)
         known[:, inputs.scopes.variable] = found[:, inputs.scopes.owner] // inputs.strides % sizes[inputs.scopes.variable]
         return draw_posterior(self._within, values, len(known), rng, known).draws[:, : self._totals[0]]
 

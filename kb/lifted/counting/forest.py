@@ -5,7 +5,7 @@ n² / 2 terms. States of several dimensions take their members one by one. Many 
 whose table is the multinomial.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -40,7 +40,7 @@ from prmkb.lifted.counting.tallies import Tally, line_sum, pair_sum
 
 STRETCH_TERMS = 1 << 26
 """After about so many terms a pass returns to Python, to report progress and to notice Ctrl-C."""
-LEEWAY = 30
+LEEWAY = 20
 """An estimate of the states that can be reached may be too high by this factor."""
 
 
@@ -98,9 +98,12 @@ class Forest:
             tree, chain, last = _terms(ours[0][0], states, count)
             chained[number] = 4 * chain < tree
             rows = self._rows[kind == number]
-            terms = last if alike[kind == number].max() > count / 2 else min(tree, chain)
-            whole += Cost(terms * rows.sum() * cost.CONVOLVE * self._runs, 32 * last * rows.sum(), last * rows.max())
+            terms = last * len(states) if alike[kind == number].max() > count / 2 else min(tree, chain)
+            listed = terms * chained[number]
+            seconds = terms * rows.sum() * cost.CONVOLVE * self._runs + listed * cost.LIST_PAIR
+            whole += Cost(seconds, 32 * last * rows.sum() + 24 * listed, last * rows.max())
         modest = Cost(whole.seconds / LEEWAY, whole.bytes / LEEWAY, whole.largest / LEEWAY, len(leaves.bundle))
+        self._estimate = whole
         self.refusal = whole if self._budget.exceeded(modest) else None
         return chained[kind]
 
@@ -205,7 +208,7 @@ class Forest:
         self._listed += pairs
         needed = Cost(self._listed * cost.LIST_PAIR, 24 * self._listed + 32 * pairs * columns, pairs, len(self._bundle))
         if not self.refusal and self._budget.exceeded(needed):
-            self.refusal = needed
+            self.refusal = Cost(*map(max, astuple(needed), astuple(self._estimate)))
         return not self.refusal
 
     @property

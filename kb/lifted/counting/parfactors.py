@@ -37,6 +37,7 @@ from prmkb.inference import cost
 from prmkb.inference.aggregates import Folding
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost, Stage, TooWide
+from prmkb.inference.factor_graph import Uncounted
 from prmkb.inference.parfactors import Parfactors
 from prmkb.inference.problem import Solution, Weights
 from prmkb.lifted.counting.histograms import (
@@ -114,6 +115,12 @@ class Regions:
         return self.axes[np.arange(len(barred)), best[self.owner]] & has_one[self.owner] & (self.cells > 1)
 
 
+def most_histograms(uncounted: Uncounted, sizes: Ints) -> float:
+    """Return the most that a region has, of a parfactor on several axes."""
+    several = [each for each in uncounted.parfactors if each.multiple.sum() > 1]
+    return max((Regions(each, uncounted.states, sizes).cells.max(initial=1) for each in several), default=1.0)
+
+
 def exponents(regions: Sequence[Region], counts: Sequence[Floats], axes: Sequence[int], sizes: Ints) -> Floats:
     """Return E: for each row of the regions' histograms, the combinations on some `axes` with each joint state.
 
@@ -177,8 +184,7 @@ class Powered(Reduction):
         self._homes[scopes.variable[::-1]] = scopes.owner[::-1]
         self._homes[scopes.variable[scopes.bounds[1:][scopes.lengths > 0] - 1]] = np.flatnonzero(scopes.lengths)
         self.refusal: TooWide | None = None
-        self.largest, self._members, self._regions = 1.0, 0, 0
-        """The most histograms that one table is over."""
+        self._members = self._regions = 0
         every = [Regions(each, states, self._sizes) for each in given]
         for regions in every:
             shared = (regions.axes.sum(axis=1) > 1)[regions.of_member]
@@ -218,7 +224,6 @@ class Powered(Reduction):
         total, largest = float(rows[first].sum()), float(rows.max())
         seconds = total * (joint * 3.0**width + cells * runs) * cost.LOG_CELL / 4
         self.cost += Cost(seconds, self.cost.bytes + 8 * (total + 4 * largest) * max(joint, cells / joint), largest)
-        self.largest = max(self.largest, largest)
         if self._budget.exceeded(self.cost):
             blamed = self.refusal.variables if self.refusal else given.variable[rows.argmax(), None]
             self.refusal = TooWide(self.cost, blamed, at_least=True)

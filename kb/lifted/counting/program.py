@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,18 +10,22 @@ from prmkb.base.arrays import Bools, Floats, Ints, marks
 from prmkb.graph.factors import Scopes
 from prmkb.inference.aggregates import decompose
 from prmkb.inference.cost import Cost, Stage, TooWide
-from prmkb.inference.elimination import Elimination
+from prmkb.inference.elimination import Elimination, plan_elimination
 from prmkb.inference.factor_graph import Uncounted
 from prmkb.inference.problem import Problem, Program, Solution, Weights
 from prmkb.inference.sampling import draw_posterior
 from prmkb.inference.settings import Settings
 from prmkb.lifted.counting.bundles import bundle_up
-from prmkb.lifted.counting.parfactors import Powered
+from prmkb.lifted.counting.parfactors import Powered, most_histograms
 from prmkb.lifted.counting.reduction import Counts, Reduction
 from prmkb.lifted.counting.results import Replaced, Tabulated, replaceable
 
+if TYPE_CHECKING:
+    from prmkb.lifted.counting.reweighting import Reweighted
+
 Planner = Callable[[Problem, Ints], Program | TooWide]
 """Plans a problem that has nothing to count, given the original factor in whose name each of its own goes."""
+FEW_HISTOGRAMS = 40
 DOUBTFUL_SECONDS = 2.0
 """If a plan that convolves takes longer, one with trees of small tables is tried too."""
 
@@ -45,7 +50,7 @@ class Counting:
         return [stage for each in (*self.reductions, self.rest) for stage in each.stages()]
 
     def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
-        rng = np.random.default_rng(self.seed) if self.worlds else None
+        rng = np.random.default_rng(self.seed).spawn(1)[0] if self.worlds else None
 
         def solved(depth: int, values: Floats, weights: Weights | None) -> Solution:
             if depth == len(self.reductions):
@@ -101,6 +106,24 @@ class CountingPlanner:
         if fitting := [plan for plan in plans if isinstance(plan, Counting)]:
             return min(fitting, key=lambda plan: plan.cost.seconds)
         return (refusals or [plan for plan in plans if isinstance(plan, TooWide)])[0]
+
+    def approximate(self, seconds: float) -> "Counting | Reweighted | TooWide":
+        """Few histograms get trees of tables, which the usual approximation takes. Many are sampled."""
+        from prmkb.lifted.counting.reweighting import Reweighted
+
+        def exactly(problem: Problem, draws: bool) -> Counting | TooWide:
+            def planner(problem: Problem, _: Ints) -> Elimination | TooWide:
+                return plan_elimination(problem, self._settings, keep_messages=draws)
+
+            rest = replace(self._uncounted, parfactors=[])
+            return CountingPlanner(problem, rest, self._settings, planner, int(draws), self._seed).exact()
+
+        if most_histograms(self._uncounted, self._given.problem.factors.sizes) > FEW_HISTOGRAMS:
+            sampled = Reweighted(self._given.problem, self._uncounted, exactly, seconds, self._seed, self._worlds)
+            if not sampled.refusal:
+                return sampled
+        first = self.powered()
+        return first if isinstance(first, TooWide) else self.finished(first, for_elimination=False)
 
     def powered(self) -> list[Reduction] | TooWide:
         """Return the step that takes the place of the parfactors, if there are any."""

@@ -48,7 +48,7 @@ def replaceable(counts: Counts) -> Bools:
     result, source = folding.variable, np.append(folding.input, 0)[offsets(folding.free)[:-1]]
     chosen = (folding.free == 1) & (folding.state < 0) & ~marks(len(sizes), result)[source]
     chosen &= ~marks(len(sizes), problem.kept.variable, folding.input)[result]
-    chosen &= ~np.array([isinstance(fold, NoisyFold) for fold in folding.domains.folds])[folding.fold]
+    chosen &= ~np.array([isinstance(fold, NoisyFold) for fold in folding.domains.folds], bool)[folding.fold]
     if len(problem.maximised):
         chosen &= problem.maximised[source] | ~problem.maximised[result]
     if not chosen.any():

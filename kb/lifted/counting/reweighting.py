@@ -1,0 +1,287 @@
+"""Parfactors whose histograms are too many: importance sampling around mean fields, still without the pairs.
+
+A parfactor's log is a polynomial in its histograms. Its tangent at the expected ones is a *field*: a factor on
+each member alone. The network with fields in place of parfactors is solved exactly, which gives new expected
+histograms, until they settle. That is done from several starts, since a population may tip to any of its states.
+Worlds are then drawn from those networks, and each is weighed by the true parfactors over the mixture of fields.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base import progress
+from prmkb.base.arrays import Floats, Ints, factorize, float_totals, marks, offsets
+from prmkb.errors import TooWideError
+from prmkb.graph.factors import NO_SCOPES, Scopes, Views, finite, log, log_sum, logs_of, values_of
+from prmkb.inference import cost
+from prmkb.inference.cost import Cost, Stage, TooWide
+from prmkb.inference.factor_graph import Uncounted
+from prmkb.inference.problem import Problem, Program, Solution, Weights, widest_margin
+from prmkb.lifted.counting.parfactors import Region, Regions, exponents
+from prmkb.lifted.counting.reduction import extended, marks_of
+
+MAX_STARTS, MAX_ITERATIONS, TOLERANCE = 12, 60, 1e-3
+LOG_FLOOR = -20.0
+"""In a field, a weight counts as at least e to this times the largest."""
+MIN_WORLDS, MAX_WORLDS, BLOCK_STATES = 100, 200_000, 1 << 21
+MIN_EFFECTIVE = 25
+"""With fewer effective worlds, the margins say nothing."""
+
+Planner = Callable[[Problem, bool], "Program | TooWide"]
+"""Plans a problem exactly, without its parfactors, and perhaps for drawing worlds."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Ground:
+    """One parfactor. Its last region has one member: the joint state of its single chains."""
+
+    regions: list[Region]
+    members: list[Views]
+    """For each region, a view for each member whose cell is the joint state of its variables."""
+    sizes: Ints
+    cells: Ints
+    """Of the table, by the joint states of the multiple chains and of the single ones."""
+    factor: int
+
+    def combinations(self, counts: Sequence[Floats]) -> Floats:
+        return exponents(self.regions[:-1], counts[:-1], range(len(self.sizes)), self.sizes)
+
+    def log_weights(self, counts: Sequence[Floats], logs: Floats) -> Floats:
+        """For each row of the regions' histograms."""
+        found, zero = self.combinations(counts), logs == -np.inf
+        terms = np.einsum("wx,xs,ws->w", found, finite(logs), counts[-1])
+        return np.where(np.einsum("wx,xs,ws->w", found, 1.0 * zero, counts[-1]) > 0, -np.inf, terms)
+
+    def fields(self, counts: Sequence[Floats], logs: Floats) -> list[Floats]:
+        """Return what one member of each type adds to the log weight, among the others of these histograms."""
+        logs, found = logs.clip(min=logs.max() + LOG_FLOOR), []
+        for k, (region, count) in enumerate(zip(self.regions, counts, strict=True)):
+            rows = [np.broadcast_to(each, (len(count), len(each))) for each in counts]
+            rows[k] = count * (1 - 1 / region.members) + np.eye(len(count))
+            field = self.log_weights(rows, logs)
+            found.append(field - field.max())
+        return found
+
+
+class Reweighted:
+    remainder = NO_SCOPES
+
+    def __init__(
+        self, problem: Problem, uncounted: Uncounted, planner: Planner, seconds: float, seed: Sequence[int], worlds: int
+    ) -> None:
+        self._problem, self._seed, self._worlds = problem, seed, worlds
+        self._ground = list(_ground(uncounted, problem.factors.sizes))
+        self._regions = [region for each in self._ground for region in each.regions]
+        self._members = [views for each in self._ground for views in each.members]
+        self._home = np.arange(len(self._ground)).repeat([len(each.regions) for each in self._ground])
+        self._starts = offsets(np.array([len(region.type_of) for region in self._regions]))
+        anchors = np.array([each.factor for each in self._ground])
+        fields = Views.dense(
+            problem.factors.sizes,
+            Scopes.joined([each.scopes for each in self._members]),
+            self._starts[:-1].repeat([len(each) for each in self._members]),
+        )
+        self._origin = np.append(np.arange(len(problem.factors)), anchors[self._home].repeat([len(m) for m in self._members]))
+        self._is_anchor, self._maximises = marks(len(problem.factors), anchors), bool(problem.maximised.any())
+        tangent = extended(replace(problem, wanted=problem.wanted[:0], runs=1), fields.holding(np.ones(self._starts[-1] + 1)), True, True)
+        tangent.factors.starts[anchors] = len(tangent.factors.values) - 1
+        self._label(tangent.factors, uncounted)
+        self.cost, self.refusal = Cost(), None
+        self._expecting = planner(tangent, False)
+        self._drawing = self._expecting if self._maximises else planner(replace(tangent, wanted=problem.wanted[:0]), True)
+        if isinstance(self._expecting, TooWide) or isinstance(self._drawing, TooWide):
+            self.refusal = self._expecting if isinstance(self._expecting, TooWide) else self._drawing
+            return
+        states = len(tangent.factors.scopes.variable) + len(problem.outputs)
+        joint = sum(each.cells.size for each in self._ground)
+        self._count = int(min(max(seconds / problem.runs / (cost.REWEIGH * (states + joint)), MIN_WORLDS), MAX_WORLDS))
+        self._block = max(BLOCK_STATES // (states + joint), 1)
+        self.cost = replace(self._drawing.cost, seconds=self._drawing.cost.seconds + seconds)
+
+    def _label(self, factors: Views, uncounted: Uncounted) -> None:
+        """Find the components, each of which weighs its worlds by itself. A factor is a vertex, like a variable."""
+        count, folding, scopes = len(factors.sizes), uncounted.folding, factors.scopes + self._problem.outputs.scopes
+        owners = np.append(count + self._origin, self._problem.outputs.scopes.variable[self._problem.outputs.scopes.bounds[:-1]])
+        tails = np.concatenate([scopes.variable, folding.input, folding.variable])
+        heads = np.concatenate([owners[scopes.owner], count + uncounted.anchor[folding.aggregate], count + uncounted.anchor])
+        edges = Scopes(np.arange(0, 2 * len(tails) + 1, 2), np.column_stack([tails, heads]).ravel())
+        label = edges.components(count + len(self._problem.factors))
+        # What no parfactor touches has equal weights, and so can go as one.
+        touched = marks(len(label), label[count + np.flatnonzero(self._is_anchor)])
+        label, first = factorize(np.where(touched[label], label, -1))
+        self._of_variable, self._of_factor, self._components = label[:count], label[count:], len(first)
+
+    def stages(self) -> list[Stage]:
+        members = sum(region.members for region in self._regions)
+        return [Stage("mean fields", "numpy", members, len(self._regions)), Stage("sampling", "numpy", self._count, self._count)]
+
+    def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
+        logs = [logs_of(values[each.cells]) for each in self._ground]
+        starts = min(max(len(region.types) for region in self._regions), MAX_STARTS)
+        paths = [self._settle(values, logs, start) for start in progress.track(range(-1, starts), "Settling")]
+        if self._maximises:
+            return self._best([step for path in paths for step in path], logs)
+        return self._sample(values, logs, [path[-1][0] for path in paths], weights or Weights())
+
+    def _tangent(self, values: Floats, fields: Sequence[Floats]) -> Floats:
+        tables = [field[region.type_of] for field, region in zip(fields, self._regions, strict=True)]
+        return np.concatenate([values, values_of(np.concatenate(tables)), [1.0]])
+
+    def _by_parfactor(self, counts: Sequence[Floats]) -> list[Sequence[Floats]]:
+        bounds = offsets(np.bincount(self._home)).tolist()
+        return [counts[bounds[k] : bounds[k + 1]] for k in range(len(self._ground))]
+
+    def _settle(self, values: Floats, logs: list[Floats], start: int) -> list[tuple[list[Floats], list[Floats], Solution]]:
+        """Start with all members of one type, or for -1 without fields. Return each step's fields and histograms."""
+        assert not isinstance(self._expecting, TooWide)
+        counts = [region.members * np.eye(len(region.types))[start % len(region.types)] for region in self._regions]
+        path, rate, before = [], 1.0, math.inf
+        for iteration in range(MAX_ITERATIONS):
+            parts = zip(self._ground, self._by_parfactor(counts), logs, strict=True)
+            fields = [field * (start >= 0 or iteration > 0) for each, own, table in parts for field in each.fields(own, table)]
+            solution = self._expecting.solve(tangent := self._tangent(values, fields))
+            met = np.exp(solution.gradients[len(values) : len(tangent) - 1] + logs_of(tangent[len(values) : -1]))
+            found = [
+                float_totals(region.type_of, met[first:][: len(region.type_of)], len(region.types))
+                if len(region.types) > 1
+                else np.full(1, 1.0 * region.members)
+                for region, first in zip(self._regions, self._starts, strict=False)
+            ]
+            path = [*path[: len(path) * self._maximises], (fields, found, solution)]
+            change = max(float(np.abs(new - old).max()) for new, old in zip(found, counts, strict=True))
+            if solution.impossible or (change < TOLERANCE and iteration):
+                break
+            rate, before = rate / 2 if change > 0.98 * before else rate, change if iteration else math.inf
+            counts = [old + rate * (new - old) for new, old in zip(found, counts, strict=True)]
+        return path
+
+    def _log_weights(self, counts: Sequence[Floats], logs: list[Floats]) -> Floats:
+        """Return ln of the parfactors of each component, for each row of the histograms."""
+        found = np.zeros((self._components, len(counts[0])))
+        for each, own, table in zip(self._ground, self._by_parfactor(counts), logs, strict=True):
+            found[self._of_factor[each.factor]] += each.log_weights(own, table)
+        return found
+
+    def _log_chances(self, counts: Sequence[Floats], fields: Sequence[Floats], solution: Solution) -> Floats:
+        """Return the same for the fields over Z, which is a world's chance over its weight in the other factors."""
+        found = np.zeros((self._components, len(counts[0])))
+        for count, field, home in zip(counts, fields, self._home.tolist(), strict=True):
+            found[self._of_factor[self._ground[home].factor]] += np.einsum("wt,t->w", count, field)
+        return found - solution.log_z_by(self._of_factor[self._origin], self._components)[:, None]
+
+    def _best(self, steps: list[tuple[list[Floats], list[Floats], Solution]], logs: list[Floats]) -> Solution:
+        """Under a maximum each step gives one world. Take the best of them."""
+        if steps[0][2].impossible:
+            return self._answer(np.full(self._components, -np.inf), steps[0][2].beliefs)
+        scores = []
+        for fields, found, solution in steps:
+            counts = [count.round()[None] for count in found]
+            scores.append((self._log_weights(counts, logs) - self._log_chances(counts, fields, solution))[:, 0])
+        best = int(np.argmax(np.sum(scores, axis=1)))
+        return self._answer(_possible(scores[best]), steps[best][2].beliefs)
+
+    def _answer(self, log_z: Floats, beliefs: Floats) -> Solution:
+        owners = np.full(self._components, -1)
+        owners[self._of_factor] = np.arange(len(self._of_factor))
+        return Solution(float(log_z.sum()), beliefs, log_scales=log_z, scale_owner=owners, exact=False)
+
+    def _weighed(self, values: Floats, logs: list[Floats], modes: list[list[Floats]]) -> Iterator[tuple[Ints, list[Floats], Floats]]:
+        """Yield blocks of worlds, with their histograms and for each component their log weights."""
+        assert not isinstance(self._expecting, TooWide)
+        solved = [self._expecting.solve(self._tangent(values, fields)) for fields in modes]
+        block = min(self._block, -(-self._count // len(modes)))
+        for number in progress.track(range(len(modes) * max(self._count // len(modes) // block, 1)), "Sampling"):
+            drawing = replace(self._drawing, worlds=block, seed=[*self._seed, number])  # type: ignore[type-var,call-arg]
+            draws = drawing.solve(self._tangent(values, modes[number % len(modes)])).draws  # type: ignore[union-attr]
+            counts = [
+                _tallied(region.type_of[_cells(views, draws)], len(region.types))
+                for region, views in zip(self._regions, self._members, strict=True)
+            ]
+            chances = np.array([self._log_chances(counts, *each) for each in zip(modes, solved, strict=True)])
+            yield draws, counts, self._log_weights(counts, logs) - log_sum(chances) + math.log(len(modes))
+
+    def _sample(self, values: Floats, logs: list[Floats], modes: list[list[Floats]], weights: Weights) -> Solution:
+        problem, rng = self._problem, np.random.default_rng(self._seed)
+        assert not isinstance(self._expecting, TooWide)
+        if (first := self._expecting.solve(self._tangent(values, modes[0]))).impossible:
+            return self._answer(first.log_z_by(self._of_factor[self._origin], self._components), first.beliefs)
+        outputs, wanted = problem.outputs, marks_of(problem.wanted, np.arange(len(problem.factors)))
+        tables, of_table = problem.factors.select(wanted & ~self._is_anchor), self._of_factor[wanted & ~self._is_anchor]
+        of_output = self._of_variable[outputs.scopes.variable[outputs.scopes.bounds[:-1]]]
+        of_cell = np.zeros(problem.output_cells, np.int64)
+        of_cell[outputs.cells()] = of_output.repeat(outputs.scopes.cells(outputs.sizes))
+        peak, worlds = np.full(self._components, -np.inf), 0
+        totals, sums = np.zeros((2, self._components)), np.zeros((2, problem.output_cells))
+        met = np.zeros((self._components, len(values) * bool(wanted.any())))
+        chosen = np.zeros((self._worlds, len(self._of_variable)), np.int64)
+        for draws, counts, log_weights in self._weighed(values, logs, modes):
+            before, peak, worlds = peak, np.maximum(peak, log_weights.max(axis=1)), worlds + len(draws)
+            shrink, weight = np.exp(before - finite(peak)), np.exp(log_weights - finite(peak)[:, None])
+            cells = _cells(outputs, draws).T.ravel()
+            for k in (0, 1):  # the sums of the weights, and of their squares
+                totals[k] = totals[k] * shrink ** (k + 1) + (weight ** (k + 1)).sum(axis=1)
+                sums[k] *= shrink[of_cell] ** (k + 1)
+                sums[k] += float_totals(cells, (weight ** (k + 1))[of_output].ravel(), len(of_cell))
+            if met.size:
+                met *= shrink[:, None]
+                cells = (_cells(tables, draws) + of_table * len(values)).T.ravel()
+                met += float_totals(cells, weight[of_table].ravel(), met.size).reshape(met.shape)
+                for each, own in zip(self._ground, self._by_parfactor(counts), strict=True):
+                    home = self._of_factor[each.factor]
+                    found = np.einsum("w,wx,ws->xs", weight[home], each.combinations(own), own[-1])
+                    np.add.at(met[home], each.cells, found * wanted[each.factor])
+            for home in np.flatnonzero(weight.any(axis=1) & bool(self._worlds)).tolist():
+                ours, total = np.flatnonzero(self._of_variable == home), weight[home].sum()
+                fresh = np.flatnonzero(rng.random(self._worlds) * totals[0, home] < total)
+                chosen[np.ix_(fresh, ours)] = draws[np.ix_(rng.choice(len(draws), len(fresh), p=weight[home] / total), ours)]
+        solution = self._answer(_possible(peak + log(totals[0] / worlds)), sums[0] / totals[0, of_cell].clip(min=1))
+        probs, effective = solution.beliefs, (totals[0] ** 2 / totals[1])[of_cell]
+        variance = (sums[1] * (1 - 2 * probs) + probs**2 * totals[1, of_cell]).clip(min=0) / totals[0, of_cell] ** 2
+        margins = np.where(effective < MIN_EFFECTIVE, 1.0, 3 * np.sqrt(variance) + 4 / effective)
+        solution.margins, solution.draws = np.minimum(margins, widest_margin(probs)), chosen
+        if met.size:
+            times = np.zeros(self._components)
+            times[self._of_factor] = weights.others
+            solution.gradients = log(np.einsum("c,cv->v", times / totals[0], met)) - finite(logs_of(values))
+        return solution
+
+
+def _ground(uncounted: Uncounted, sizes: Ints) -> Iterator[_Ground]:
+    for given in uncounted.parfactors:
+        regions, (singles, casts) = Regions(given, uncounted.states, sizes), given.singles()
+        order = np.argsort(regions.of_member, kind="stable")
+        bounds = offsets(regions.members)
+        for k in range(len(given)):
+            rows, at = range(*regions.bounds[k : k + 2]), slice(*singles.bounds[k : k + 2])
+            scopes = [regions.variables.take(order[bounds[row] : bounds[row + 1]]) for row in rows]
+            cells = given.cells(k, casts[at], sizes[singles.variable[at]])
+            cells = cells.reshape(given.shape[given.multiple].prod(), -1)
+            single = Views.dense(sizes, singles.take(np.array([k]))).given(uncounted.states)
+            cells, joint = cells[:, single.cells()], np.arange(single.scopes.cells(sizes)[0])
+            members = [Views.dense(sizes, each, np.zeros(len(each), np.int64)) for each in (*scopes, single.scopes)]
+            parts = [*(regions[row] for row in rows), Region(1, joint[:, None], joint)]
+            yield _Ground(parts, members, given.shape[given.multiple], cells, int(given.factor[k]))
+
+
+def _cells(views: Views, draws: Ints) -> Ints:
+    """Return the cell of each view in each world."""
+    steps = draws[:, views.scopes.variable] * views.strides
+    if (views.scopes.lengths != 1).any():
+        steps = np.diff(np.pad(steps.cumsum(axis=1), ((0, 0), (1, 0)))[:, views.scopes.bounds], axis=1)
+    return views.starts + steps
+
+
+def _tallied(types: Ints, count: int) -> Floats:
+    """Return the histogram of each row."""
+    cells = (types + count * np.arange(len(types))[:, None]).ravel()
+    return 1.0 * np.bincount(cells, minlength=count * len(types)).reshape(-1, count)
+
+
+def _possible(log_z: Floats) -> Floats:
+    if log_z.min() == -np.inf:
+        hint = "raise --seconds. The evidence may also be impossible."
+        raise TooWideError("no world was found that the factors allow", hint=hint)
+    return log_z

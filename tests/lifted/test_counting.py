@@ -1,0 +1,222 @@
+"""Parfactors and wide aggregates: against every combination written out, and at large sizes against closed forms."""
+
+import functools
+import math
+import os
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import gammaln, logsumexp
+from scipy.stats import binom
+
+import prmkb
+from prmkb.engine.query import Query
+from prmkb.inference.settings import Strategy
+from tests.bases import from_files
+from tests.oracle.comparison import close
+from tests.oracle.populations import log_total, marginal, random_town
+
+CONVOLVED = {"strategy": Strategy(least_counted=1)}
+
+
+@pytest.fixture(scope="module", params=range(int(os.environ.get("TOWNS", "14"))))
+def town(request, tmp_path_factory):
+    town = random_town(request.param)
+    with from_files(tmp_path_factory.mktemp("town"), town.text, **town.tables) as kb:
+        town.kb, town.given = kb, [f"{name}={state}" for name, state in town.findings.items()]
+        town.states, town.logs = town.worlds(town.findings)
+        town.rng, town.free = random.Random(request.param), sorted(set(town.sizes) - set(town.findings))
+        yield town
+
+
+def expected(town, *names):
+    return marginal(town.states, town.logs, names, [town.sizes[name] for name in names])
+
+
+@pytest.mark.parametrize("options", [{}, CONVOLVED, CONVOLVED | {"method": "sve", "engine": "numpy"}], ids=["tables", "convolved", "shared"])
+def test_marginals_match_the_ground_model(town, options):
+    result = town.kb.query(given=town.given, **options)
+
+    for name in town.sizes:
+        assert list(result[name].values()) == close(expected(town, name))
+    assert result.log_evidence == close(log_total(town.logs))
+    assert result.exact
+
+
+def test_a_joint_table_and_the_best_world_match_the_ground_model(town):
+    names = town.rng.sample(town.free, 3)
+    assert town.kb.joint(*names, given=town.given, **CONVOLVED).probs == close(expected(town, *names))
+
+    best = town.kb.mpe(given=town.given, **CONVOLVED)
+    _, logs = town.worlds({name: int(best.states[name]) for name in town.sizes})
+    assert [best.log_probability, logs.max()] == close([town.logs.max()] * 2)
+
+
+@pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
+def test_a_batch_matches_the_ground_model(town):
+    target, *columns = town.rng.sample(town.free, 3)
+    rows = [[town.rng.choice([None, "0", "1"]) for _ in columns] for _ in range(4)] + [["0", "1"]]
+    frame = pd.DataFrame(rows, columns=columns)
+    found = town.kb.batch(frame, target, given=town.given, strategy=Strategy(cases="lanes", least_counted=1)).to_pandas()
+
+    for row, (_, answer) in zip(rows, found.iterrows(), strict=True):
+        cells = {name: int(cell) for name, cell in zip(columns, row, strict=True) if cell}
+        states, logs = town.worlds(town.findings | cells)
+        if logs.max() == -np.inf:
+            assert "impossible" in answer["error"]
+        else:
+            assert answer["log_evidence"] == close(log_total(logs))
+            assert answer[f"{target}=1"] == close(marginal(states, logs, [target], [town.sizes[target]])[1])
+
+
+def test_samples_follow_the_ground_model(town):
+    worlds = town.kb.sample(3000, seed=1, given=town.given, **CONVOLVED).to_pandas().astype(str)
+    one, other = town.rng.sample(town.free, 2)
+
+    for name in town.free:
+        assert (worlds[name] == "1").mean() == pytest.approx(expected(town, name)[1], abs=0.04), name
+    both = (worlds[one] == "0") & (worlds[other] == "1")
+    assert both.mean() == pytest.approx(expected(town, one, other)[0, 1], abs=0.04)
+    assert town.worlds({name: int(worlds[name][0]) for name in town.sizes})[1].max() > -np.inf
+
+
+def test_derivatives_match_finite_differences_even_at_zeros(town):
+    query = Query.of({"given": town.given, **CONVOLVED}, gradients=True, need_log_z=True, outputs="none")
+    ((_, compiled),) = town.kb._run(lambda pipeline: list(pipeline.compiled()), query)
+    probs = compiled.subproblem.network.tables.probs
+    solution = compiled.run(probs)
+    slopes = np.exp(solution.gradients) if len(solution.gradients) else 0 * probs
+
+    for cell in [*town.rng.sample(range(len(probs)), 4), *np.flatnonzero(probs == 0)]:
+        step = 1e-7 * (np.arange(len(probs)) == cell)
+        slope = math.expm1(compiled.run(probs + step).log_z - solution.log_z) / 1e-7
+        assert slopes[cell] == pytest.approx(slope, rel=1e-3, abs=1e-4)
+
+
+PEERS = """type many int(0, {n});
+class Person {{ Town town; param real p default 0.3; boolean smokes {{ ["1 - p", "p"] }};
+  boolean coughs dependson smokes {{ false: 0.9, 0.1; true: 0.4, 0.6; }}; }}
+class Town {{ Person[] people inverse town; many smokers = count(people.smokes, true);
+  factor peers on people.smokes, people.smokes {{ {weights} }}; }}"""
+
+
+def opened(folder, text, **tables):
+    (folder / "m.o3prm").write_text(text)
+    kb = prmkb.open()
+    kb.load(folder / "m.o3prm", **{name: pd.DataFrame(rows) for name, rows in tables.items()})
+    return kb
+
+
+def log_pairs(n, k, weights):
+    w = np.log(weights)
+    return (n - k) * (n - k - 1) * w[0] + k * (n - k) * (w[1] + w[2]) + k * (k - 1) * w[3]
+
+
+def test_a_factor_that_tilts_a_count_into_its_far_tail(tmp_path):
+    """Alone, the count would lie near 450. With the factor it lies where its own chance is under e^-1000."""
+    n, weights, p = 1500, [1, 1, 1, 1.003], np.random.default_rng(0).uniform(0.1, 0.5, 1500)
+    kb = opened(tmp_path, PEERS.format(n=n, weights=weights), Town={"id": [0]}, Person={"id": range(n), "town": 0, "p": p})
+    others = np.zeros(1)
+    for each in p[1:]:
+        others = np.logaddexp(np.append(others + math.log1p(-each), -np.inf), np.append(-np.inf, others + math.log(each)))
+    k = np.arange(n)
+    first = [math.log1p(-p[0]) + others + log_pairs(n, k, weights), math.log(p[0]) + others + log_pairs(n, k + 1, weights)]
+    counts, log_z = np.logaddexp(np.append(first[0], -np.inf), np.append(-np.inf, first[1])), logsumexp(first)
+
+    result = kb.query()
+    found = np.array(list(result["Town[0].smokers"].values()))
+    assert result.log_evidence == close(log_z)
+    assert math.log(result["Person[0].smokes"]["false"]) == close(logsumexp(first[0]) - log_z)
+    assert np.log(found[counts - log_z > -600]) == close((counts - log_z)[counts - log_z > -600])
+    assert kb.query("Town.smokers", given="Town[0].smokers=3", log_evidence=True).log_evidence == close(counts[3])
+    assert [stage.stage for stage in kb.explain().stages] == ["parfactors", "counting", "rounds"]
+
+
+def test_people_by_workshops_match_the_closed_form(tmp_path):
+    n, m, w = 3000, 200, 1.0001
+    text = f"""class Person {{ Town town; param real p default 0.3; boolean attends {{ ["1 - p", "p"] }}; }}
+      class Workshop {{ Town town; boolean hot {{ [0.8, 0.2] }}; }}
+      class Town {{ Person[] people inverse town; Workshop[] workshops inverse town;
+        factor draw on people.attends, workshops.hot {{ [1, 1, 1, {w}] }}; }}"""
+    p, k = 0.1 + 0.1 * (np.arange(n) % 5), np.arange(m + 1)
+    kb = opened(tmp_path, text, Town={"id": [0]}, Person={"id": range(n), "town": 0, "p": p}, Workshop={"id": range(m), "town": 0})
+    logs = binom.logpmf(k, m, 0.2) + np.log(1 - p + p * w ** k[:, None]).sum(axis=1)
+    posterior = np.exp(logs - logsumexp(logs))
+
+    result = kb.query()
+    assert result.log_evidence == close(logsumexp(logs))
+    assert result["Workshop[7].hot"]["true"] == close(posterior @ k / m)
+    assert result["Person[2].attends"]["true"] == close(posterior @ (p[2] * w**k / (1 - p[2] + p[2] * w**k)))
+
+
+@pytest.mark.parametrize("spread", [0, 1e-13], ids=["equal", "each their own"])
+def test_a_wide_median_and_sum_match_closed_forms(tmp_path, spread):
+    n = 121
+    text = f"""type v int(0, 2); type all int(0, {2 * n});
+      class N {{ H hub; param real p default 0.3; v x {{ ["p", 0.5, "0.5 - p"] }}; }}
+      class H {{ N[] kids inverse hub; v middle = median(kids.x); all total = sum(kids.x); }}"""
+    kb = opened(tmp_path, text, H={"id": [0]}, N={"id": range(n), "hub": 0, "p": 0.25 + spread * np.arange(n) / n})
+
+    middle, total = (kb.query(name, memory="200MB")[name] for name in ("H[0].middle", "H[0].total"))
+    assert math.log(middle["2"]) == close(binom.logsf(n // 2, n, 0.25))
+    assert np.log(list(total.values())) == close(binom.logpmf(np.arange(2 * n + 1), 2 * n, 0.5))
+
+
+def test_counts_of_districts_and_of_their_town_are_bundled_in_turn(tmp_path):
+    text = """type some int(0, 50); type all int(0, 400);
+      class Person { District home; boolean ill dependson home.damp { false: 0.9, 0.1; true: 0.5, 0.5; }; }
+      class District { Town town; Person[] people inverse home; some cases = count(people.ill, true);
+        boolean damp dependson town.wet { false: 0.8, 0.2; true: 0.3, 0.7; }; }
+      class Town { District[] districts inverse town; boolean wet { [0.6, 0.4] };
+        all cases = count(districts.people.ill, true); boolean any = exists(districts.people.ill, true); }"""
+    kb = opened(tmp_path, text, Town={"id": [0]}, District={"id": range(8), "town": 0}, Person={"id": range(400), "home": np.arange(400) // 50})
+    k, whole = np.arange(51), 0
+    for prior, damp in ((0.6, 0.2), (0.4, 0.7)):
+        district = (1 - damp) * binom.pmf(k, 50, 0.1) + damp * binom.pmf(k, 50, 0.5)
+        whole += prior * functools.reduce(np.convolve, [district * (k == 20), *[district] * 7])
+
+    result = kb.query(given="District[3].cases=20", memory="100MB")
+    assert np.log(list(result["Town[0].cases"].values())[20:371]) == close(np.log(whole[20:371] / whole.sum()))
+
+
+def test_fit_learns_a_factor_on_pairs(tmp_path):
+    """At the optimum, the model expects as many pairs of each kind as the towns have."""
+    text = """class Person { Town town; boolean smokes; }
+      class Town { Person[] people inverse town; factor peers on people.smokes, people.smokes { ? }; }"""
+    seen = np.array([0, 1, 1, 2, 3, 4, 4, 5])
+    people = {"id": range(40), "town": np.arange(40) // 5, "smokes": np.arange(40) % 5 < seen.repeat(5)}
+    kb = opened(tmp_path, text, Town={"id": range(8)}, Person=people)
+    kb.fit(prior=0, iterations=300, tolerance=1e-12)
+
+    weights = [weight for (weight,) in kb.sql("SELECT probability FROM cpt_entries WHERE attribute = 'peers' ORDER BY parent_states")]
+    k = np.arange(6)
+    logs = log_pairs(5, k, weights) - gammaln(k + 1) - gammaln(6 - k)
+    assert [np.exp(logs - logsumexp(logs)) @ k**power for power in (1, 2)] == pytest.approx([2.5, 9], rel=1e-3)
+
+
+def test_too_many_histograms_are_refused_or_sampled_within_their_margins(tmp_path):
+    """The population tips to one of its four states, each as likely as the others but for one person's finding."""
+    n, weights = 60, 1 + 0.05 * np.eye(4)
+    text = f"""type v int(0, 3); class Person {{ Town town; v x {{ [0.25, 0.25, 0.25, 0.25] }}; }}
+      class Town {{ Person[] people inverse town; factor f on people.x, people.x {{ {weights.ravel().tolist()} }}; }}"""
+    kb = opened(tmp_path, text, Town={"id": [0]}, Person={"id": range(n), "town": 0})
+    options = {"given": "Person[0].x=2", "max_table": 1000}
+    with pytest.raises(prmkb.PrmkbError, match=r"a table of 37,820 cells.*Town\[0\].f"):
+        kb.query(**options)
+
+    exact, sampled = kb.query(given="Person[0].x=2"), kb.query(approximate=True, seconds=0.5, **options)
+    assert not sampled.exact
+    assert sampled.log_evidence == pytest.approx(exact.log_evidence, abs=0.1)
+    for name in ("Person[1].x", "Person[30].x"):
+        assert sampled.margins[name] < 0.05
+        assert sampled[name] == pytest.approx(exact[name], abs=sampled.margins[name])
+    best = kb.mpe(approximate=True, seconds=0.1, **options)
+    assert best.log_probability == close(kb.mpe(given="Person[0].x=2").log_probability)
+
+
+def test_a_flat_export_writes_out_the_combinations(tmp_path):
+    town = random_town(40)
+    from_files(tmp_path / "town", town.text, **town.tables).export(tmp_path / "town.uai")
+    assert prmkb.open(tmp_path / "town.uai").query().log_evidence == close(log_total(town.worlds({})[1]))
