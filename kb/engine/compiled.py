@@ -97,9 +97,7 @@ class CompiledQuery:
         for part in self.parts:
             exact = isinstance(last := part.last, Elimination)
             rounds = int(last.plan.rounds.max(initial=-1)) + 1 if isinstance(last, Elimination) else 0
-            outline.add(
-                Outline(part.program.cost, None, part.program.stages(), 1, rounds, exact)
-            )
+            outline.add(Outline(part.program.cost, None, part.program.stages(), 1, rounds, exact))
         return outline
 
     def run(self, probs: Floats | None = None, weights: Weights | None = None) -> Solution:

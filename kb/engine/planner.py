@@ -211,7 +211,14 @@ class _Planner:
         settled = _settled(network, subproblem.maximised[before]) if maximise else False
         unsliced = network.mark(kept.variable) if len(kept) and not subproblem.factored else None
         budget = replace(self.budget, max_table=math.inf) if approximate else self.budget
-        graph = factorise(network, budget, settled, unsliced, None if approximate else kept.variable, math.inf if approximate else settings.strategy.least_counted)
+        graph = factorise(
+            network,
+            budget,
+            settled,
+            unsliced,
+            None if approximate else kept.variable,
+            math.inf if approximate else settings.strategy.least_counted,
+        )
         self._spent += cost.PLAN + cost.VARIABLE * len(network)
         if isinstance(graph, TooWide):
             return graph.renamed(before)

@@ -86,13 +86,16 @@ class _Flattener:
             members = np.bincount(given.arcs.child * axes + given.arcs.chain, minlength=len(given) * axes)
             total += members.reshape(-1, axes).prod(axis=1, dtype=float).sum()
             if total > MAX_COMBINATIONS:
-                message = f"{self._names[given.variable[0]]} would make over {MAX_COMBINATIONS:,} factors in a flat network"
+                name = self._names[given.variable[0]]
+                message = f"{name} would make over {MAX_COMBINATIONS:,} factors in a flat network"
                 raise PrmkbError(message, hint="export a folder, which keeps the factor as it is written.")
             for number, place in enumerate(given.variable.tolist()):
                 table = ground.table[place]
                 kinds = catalog.chain_type[catalog.chain_definition == ground.tables.definition[table]]
                 for k, row in enumerate(given.combinations(number).tolist(), 1):
-                    scope = tuple(Chain((), self._names[each], kind) for each, kind in zip(row, kinds, strict=True))
+                    scope = tuple(
+                        Chain((), self._names[each], kind) for each, kind in zip(row, kinds, strict=True)
+                    )
                     yield Parfactor(f"{self._names[place]}.part{k}", scope, self._cells[table], STORED)
 
     def _display_names(self) -> dict[str, str]:

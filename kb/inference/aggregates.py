@@ -118,14 +118,19 @@ class Folding:
         for number in np.flatnonzero(additive).tolist():
             fold, ours = self.domains.folds[number], self.fold == number
             steps = np.gcd.reduce(fold.leaves - fold.leaves.min(axis=0), axis=0).clip(min=1)
-            ends = (fold.clip(np.outer(inputs[ours], end)) for end in (fold.leaves.max(0), fold.leaves.min(0)))
+            ends = (
+                fold.clip(np.outer(inputs[ours], end)) for end in (fold.leaves.max(0), fold.leaves.min(0))
+            )
             reach[ours] = np.exp(np.log(np.abs(np.subtract(*ends)) / steps + 1).sum(axis=1).clip(max=200))
         return reach
 
     def value(self, aggregate: int, states: Ints) -> Ints:
         """Return an aggregate's result in each world, which is a row of the `states` of all variables."""
         number, running = self.domains.known[self.constant[aggregate]]
-        fold, rows = self.domains.folds[number], slice(*self.aggregate.searchsorted([aggregate, aggregate + 1]))
+        fold, rows = (
+            self.domains.folds[number],
+            slice(*self.aggregate.searchsorted([aggregate, aggregate + 1])),
+        )
         for domain in distinct(self.domain[rows]).tolist():
             leaves = self.domains.known[domain][1][states[:, self.input[rows][self.domain[rows] == domain]]]
             running = fold.operation(running, fold.operation.reduce(leaves, axis=1))
@@ -149,9 +154,14 @@ class Trees:
 
 
 def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) -> Trees | TooWide:
-    """`rest` has the other factors. With `kept` None the trees ignore the width. Otherwise those variables are
-    taken to stay."""
-    tables, aggregate, variable, leaves = _Tables(folding, budget), folding.aggregate, folding.input, folding.domain
+    """`rest` has the other factors. With `kept` None the trees ignore the width. Otherwise those variables
+    are taken to stay."""
+    tables, aggregate, variable, leaves = (
+        _Tables(folding, budget),
+        folding.aggregate,
+        folding.input,
+        folding.domain,
+    )
     counts, meets = folding.free, np.zeros(len(aggregate), np.int64)
     if kept is not None and counts.max(initial=0) > MAX_UNGUIDED_INPUTS:
         order, meets = _line_up(variable, folding.variable[aggregate], aggregate, rest, kept)
@@ -242,7 +252,9 @@ class _Tables:
             number, running = known[constant]
             fold, parts = self._domains.folds[number], [known[domain][1] for domain in domains if domain >= 0]
             results = size if state < 0 else 1
-            if not self._fits(np.prod([float(len(part)) for part in parts]) * max(results, running.shape[1]), row):
+            if not self._fits(
+                np.prod([float(len(part)) for part in parts]) * max(results, running.shape[1]), row
+            ):
                 return (0,)
             for part in parts:
                 running = fold.combine(running, part)

@@ -27,9 +27,9 @@ from prmkb.inference.cost import TooWide
 from prmkb.inference.families import Families
 from prmkb.inference.parfactors import Parfactors
 
-
 MAX_GLUING_INPUTS = 8
-"""The tree of an aggregate with more inputs would tie together the members of a population that is counted."""
+"""The tree of an aggregate with more inputs would tie together the members of a population that is
+counted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +82,8 @@ def factorise(
     least_counted: float = math.inf,
 ) -> FactorGraph | TooWide:
     """A finding on an `unsliced` variable becomes a factor. Aggregates are shaped for an elimination that
-    leaves the `kept` variables, or with None for no elimination at all. Parfactors are left uncounted, and so are
-    aggregates that reach `least_counted` running states."""
+    leaves the `kept` variables, or with None for no elimination at all. Parfactors are left uncounted, and so
+    are aggregates that reach `least_counted` running states."""
     findings, hard = network.findings, network.findings.hard
     states = np.full(len(network), -1)
     states[findings.variable[hard]] = findings.state[hard]
@@ -106,7 +106,9 @@ def factorise(
     factors = factors.given(states)
     parfactors = []
     if len(network.definitions.parfactors):
-        parfactors = Parfactors.of(network, places(np.flatnonzero(families.starts >= 0), np.arange(len(network))))
+        parfactors = Parfactors.of(
+            network, places(np.flatnonzero(families.starts >= 0), np.arange(len(network)))
+        )
     uncounted = None
     if families.aggregates or parfactors:
         folding = Folding.of(families.aggregates or NO_AGGREGATES, states)
@@ -114,19 +116,30 @@ def factorise(
         if kept is not None and (parfactors or left.any()):
             left |= folding.free > min(MAX_GLUING_INPUTS, least_counted)
         if not left.all():
-            trees = decompose(small := folding.select(~left) if left.any() else folding, factors, kept, budget)
+            trees = decompose(
+                small := folding.select(~left) if left.any() else folding, factors, kept, budget
+            )
             if isinstance(trees, TooWide):
                 return trees.renamed(owner)
             nodes, owners = trees.factors.sizes[len(sizes) :], small.variable[trees.aggregate]
-            states, owner = np.append(states, np.where(nodes == 1, 0, -1)), np.append(owner, owners[: len(nodes)])
+            states, owner = (
+                np.append(states, np.where(nodes == 1, 0, -1)),
+                np.append(owner, owners[: len(nodes)]),
+            )
             factors += trees.factors
             factor_owner, child = np.append(factor_owner, owners), np.append(child, trees.child)
         if parfactors or left.any():
             results = folding.variable[left]
-            uncounted = Uncounted(folding.select(left), len(factors) + np.arange(len(results)), parfactors, states)
-            factors += Views.dense(factors.sizes, Scopes.repeated(NO_INTS, len(results)), 0 * results).holding(np.ones(1))
+            uncounted = Uncounted(
+                folding.select(left), len(factors) + np.arange(len(results)), parfactors, states
+            )
+            factors += Views.dense(
+                factors.sizes, Scopes.repeated(NO_INTS, len(results)), 0 * results
+            ).holding(np.ones(1))
             factor_owner, child = np.append(factor_owner, results), np.append(child, results)
-    return FactorGraph(factors, states, owner, factor_owner, child, len(network.tables.probs), copied, uncounted)
+    return FactorGraph(
+        factors, states, owner, factor_owner, child, len(network.tables.probs), copied, uncounted
+    )
 
 
 def _tables(families: Families, child: Ints, probs: Floats, definitions: Definitions) -> tuple[Factors, Ints]:

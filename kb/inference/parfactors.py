@@ -1,11 +1,12 @@
-"""Ground parfactors: a factor's table with the members of each of its chains, and never their combinations."""
+"""Ground parfactors: a factor's table with the members of each of its chains, and never their
+combinations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Ints, among, distinct, factorize, marks, offsets, ranges
+from prmkb.base.arrays import Bools, Ints, among, distinct, factorize
 from prmkb.graph.factors import Scopes
 from prmkb.graph.network import Arcs, GroundNetwork
 
@@ -35,12 +36,17 @@ class Parfactors:
         definitions, tables, found = network.definitions, network.tables, []
         every = np.flatnonzero(network.is_parfactor)
         for definition in distinct(defined := tables.definition[network.table[every]]).tolist():
-            ours, chains = every[defined == definition], np.flatnonzero(definitions.chain_definition == definition)
+            ours, chains = (
+                every[defined == definition],
+                np.flatnonzero(definitions.chain_definition == definition),
+            )
             arcs = network.arcs_into(ours)
             arcs.chain = arcs.chain - chains[0]
             axes = definitions.chain_states[chains], definitions.chain_multiple[chains]
             instance, start = network.variables.instance[arcs.parent], tables.starts[network.table[ours]]
-            found.append(Parfactors(ours, factor[ours], start, *axes, arcs, instance, definitions.conversions))
+            found.append(
+                Parfactors(ours, factor[ours], start, *axes, arcs, instance, definitions.conversions)
+            )
         return found
 
     def __len__(self) -> int:
@@ -69,11 +75,13 @@ class Parfactors:
         return states if conversion < 0 else self.conversions[conversion][0][states]
 
     def cells(self, parfactor: int, conversions: Ints, sizes: Ints) -> Ints:
-        """Return where a table's cells are, with the multiple chains as the first axes. The others are over the
-        states of the variables that they read, which have these `conversions` and `sizes`."""
+        """Return where a table's cells are, with the multiple chains as the first axes. The others are over
+        the states of the variables that they read, which have these `conversions` and `sizes`."""
         cells = self.start[parfactor] + np.arange(self.shape.prod()).reshape(self.shape)
         cells = cells.transpose(np.argsort(~self.multiple, kind="stable"))
-        for axis, (conversion, size) in enumerate(zip(conversions, sizes, strict=True), int(self.multiple.sum())):
+        for axis, (conversion, size) in enumerate(
+            zip(conversions, sizes, strict=True), int(self.multiple.sum())
+        ):
             cells = cells.take(self.converted(np.arange(size), conversion), axis)
         return cells
 

@@ -11,7 +11,9 @@ from prmkb.inference.factor_graph import FactorGraph
 from prmkb.inference.problem import Solution
 
 
-def draw_posterior(elimination: Elimination, values: Floats, count: int, rng: Generator, known: Ints | None = None) -> Solution:
+def draw_posterior(
+    elimination: Elimination, values: Floats, count: int, rng: Generator, known: Ints | None = None
+) -> Solution:
     """Eliminate, and then draw each bucket's variables given those of the later buckets.
 
     `known` has the states of the kept variables in each world, and zero for the others.
@@ -40,7 +42,9 @@ def draw_descendants(graph: FactorGraph, known: Ints, rng: Generator) -> Ints:
     factors, children = graph.factors.select(free), graph.child[free]
     families, folding = factors.scopes, graph.uncounted.folding if graph.uncounted else None
     if folding:
-        families += Scopes(offsets(folding.free), folding.input).followed_by(Scopes.singletons(folding.variable))
+        families += Scopes(offsets(folding.free), folding.input).followed_by(
+            Scopes.singletons(folding.variable)
+        )
     order = ancestral_order(families, len(factors.sizes))
     states = np.zeros((len(known), len(factors.sizes)), np.int64)
     states[:, : known.shape[1]] = known

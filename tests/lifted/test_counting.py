@@ -1,4 +1,5 @@
-"""Parfactors and wide aggregates: against every combination written out, and at large sizes against closed forms."""
+"""Parfactors and wide aggregates: against every combination written out, and at large sizes against closed
+forms."""
 
 import functools
 import math
@@ -35,7 +36,11 @@ def expected(town, *names):
     return marginal(town.states, town.logs, names, [town.sizes[name] for name in names])
 
 
-@pytest.mark.parametrize("options", [{}, CONVOLVED, CONVOLVED | {"method": "sve", "engine": "numpy"}], ids=["tables", "convolved", "shared"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, CONVOLVED, CONVOLVED | {"method": "sve", "engine": "numpy"}],
+    ids=["tables", "convolved", "shared"],
+)
 def test_marginals_match_the_ground_model(town, options):
     result = town.kb.query(given=town.given, **options)
 
@@ -59,7 +64,9 @@ def test_a_batch_matches_the_ground_model(town):
     target, *columns = town.rng.sample(town.free, 3)
     rows = [[town.rng.choice([None, "0", "1"]) for _ in columns] for _ in range(4)] + [["0", "1"]]
     frame = pd.DataFrame(rows, columns=columns)
-    found = town.kb.batch(frame, target, given=town.given, strategy=Strategy(cases="lanes", least_counted=1)).to_pandas()
+    found = town.kb.batch(
+        frame, target, given=town.given, strategy=Strategy(cases="lanes", least_counted=1)
+    ).to_pandas()
 
     for row, (_, answer) in zip(rows, found.iterrows(), strict=True):
         cells = {name: int(cell) for name, cell in zip(columns, row, strict=True) if cell}
@@ -117,12 +124,22 @@ def log_pairs(n, k, weights):
 def test_a_factor_that_tilts_a_count_into_its_far_tail(tmp_path):
     """Alone, the count would lie near 450. With the factor it lies where its own chance is under e^-1000."""
     n, weights, p = 1500, [1, 1, 1, 1.003], np.random.default_rng(0).uniform(0.1, 0.5, 1500)
-    kb = opened(tmp_path, PEERS.format(n=n, weights=weights), Town={"id": [0]}, Person={"id": range(n), "town": 0, "p": p})
+    kb = opened(
+        tmp_path,
+        PEERS.format(n=n, weights=weights),
+        Town={"id": [0]},
+        Person={"id": range(n), "town": 0, "p": p},
+    )
     others = np.zeros(1)
     for each in p[1:]:
-        others = np.logaddexp(np.append(others + math.log1p(-each), -np.inf), np.append(-np.inf, others + math.log(each)))
+        others = np.logaddexp(
+            np.append(others + math.log1p(-each), -np.inf), np.append(-np.inf, others + math.log(each))
+        )
     k = np.arange(n)
-    first = [math.log1p(-p[0]) + others + log_pairs(n, k, weights), math.log(p[0]) + others + log_pairs(n, k + 1, weights)]
+    first = [
+        math.log1p(-p[0]) + others + log_pairs(n, k, weights),
+        math.log(p[0]) + others + log_pairs(n, k + 1, weights),
+    ]
     counts, log_z = np.logaddexp(np.append(first[0], -np.inf), np.append(-np.inf, first[1])), logsumexp(first)
 
     result = kb.query()
@@ -130,7 +147,9 @@ def test_a_factor_that_tilts_a_count_into_its_far_tail(tmp_path):
     assert result.log_evidence == close(log_z)
     assert math.log(result["Person[0].smokes"]["false"]) == close(logsumexp(first[0]) - log_z)
     assert np.log(found[counts - log_z > -600]) == close((counts - log_z)[counts - log_z > -600])
-    assert kb.query("Town.smokers", given="Town[0].smokers=3", log_evidence=True).log_evidence == close(counts[3])
+    assert kb.query("Town.smokers", given="Town[0].smokers=3", log_evidence=True).log_evidence == close(
+        counts[3]
+    )
     assert [stage.stage for stage in kb.explain().stages] == ["parfactors", "counting", "rounds"]
 
 
@@ -141,7 +160,13 @@ def test_people_by_workshops_match_the_closed_form(tmp_path):
       class Town {{ Person[] people inverse town; Workshop[] workshops inverse town;
         factor draw on people.attends, workshops.hot {{ [1, 1, 1, {w}] }}; }}"""
     p, k = 0.1 + 0.1 * (np.arange(n) % 5), np.arange(m + 1)
-    kb = opened(tmp_path, text, Town={"id": [0]}, Person={"id": range(n), "town": 0, "p": p}, Workshop={"id": range(m), "town": 0})
+    kb = opened(
+        tmp_path,
+        text,
+        Town={"id": [0]},
+        Person={"id": range(n), "town": 0, "p": p},
+        Workshop={"id": range(m), "town": 0},
+    )
     logs = binom.logpmf(k, m, 0.2) + np.log(1 - p + p * w ** k[:, None]).sum(axis=1)
     posterior = np.exp(logs - logsumexp(logs))
 
@@ -157,7 +182,9 @@ def test_a_wide_median_and_sum_match_closed_forms(tmp_path, spread):
     text = f"""type v int(0, 2); type all int(0, {2 * n});
       class N {{ H hub; param real p default 0.3; v x {{ ["p", 0.5, "0.5 - p"] }}; }}
       class H {{ N[] kids inverse hub; v middle = median(kids.x); all total = sum(kids.x); }}"""
-    kb = opened(tmp_path, text, H={"id": [0]}, N={"id": range(n), "hub": 0, "p": 0.25 + spread * np.arange(n) / n})
+    kb = opened(
+        tmp_path, text, H={"id": [0]}, N={"id": range(n), "hub": 0, "p": 0.25 + spread * np.arange(n) / n}
+    )
 
     middle, total = (kb.query(name, memory="200MB")[name] for name in ("H[0].middle", "H[0].total"))
     assert math.log(middle["2"]) == close(binom.logsf(n // 2, n, 0.25))
@@ -171,14 +198,22 @@ def test_counts_of_districts_and_of_their_town_are_bundled_in_turn(tmp_path):
         boolean damp dependson town.wet { false: 0.8, 0.2; true: 0.3, 0.7; }; }
       class Town { District[] districts inverse town; boolean wet { [0.6, 0.4] };
         all cases = count(districts.people.ill, true); boolean any = exists(districts.people.ill, true); }"""
-    kb = opened(tmp_path, text, Town={"id": [0]}, District={"id": range(8), "town": 0}, Person={"id": range(400), "home": np.arange(400) // 50})
+    kb = opened(
+        tmp_path,
+        text,
+        Town={"id": [0]},
+        District={"id": range(8), "town": 0},
+        Person={"id": range(400), "home": np.arange(400) // 50},
+    )
     k, whole = np.arange(51), 0
     for prior, damp in ((0.6, 0.2), (0.4, 0.7)):
         district = (1 - damp) * binom.pmf(k, 50, 0.1) + damp * binom.pmf(k, 50, 0.5)
         whole += prior * functools.reduce(np.convolve, [district * (k == 20), *[district] * 7])
 
     result = kb.query(given="District[3].cases=20", memory="100MB")
-    assert np.log(list(result["Town[0].cases"].values())[20:371]) == close(np.log(whole[20:371] / whole.sum()))
+    assert np.log(list(result["Town[0].cases"].values())[20:371]) == close(
+        np.log(whole[20:371] / whole.sum())
+    )
 
 
 def test_fit_learns_a_factor_on_pairs(tmp_path):
@@ -188,19 +223,28 @@ def test_fit_learns_a_factor_on_pairs(tmp_path):
     seen = np.array([0, 1, 1, 2, 3, 4, 4, 5])
     people = {"id": range(40), "town": np.arange(40) // 5, "smokes": np.arange(40) % 5 < seen.repeat(5)}
     kb = opened(tmp_path, text, Town={"id": range(8)}, Person=people)
-    kb.fit(prior=0, iterations=300, tolerance=1e-12)
+    kb.fit(prior=0, iterations=300)
 
-    weights = [weight for (weight,) in kb.sql("SELECT probability FROM cpt_entries WHERE attribute = 'peers' ORDER BY parent_states")]
+    weights = [
+        weight
+        for (weight,) in kb.sql(
+            "SELECT probability FROM cpt_entries WHERE attribute = 'peers' ORDER BY parent_states"
+        )
+    ]
     k = np.arange(6)
     logs = log_pairs(5, k, weights) - gammaln(k + 1) - gammaln(6 - k)
-    assert [np.exp(logs - logsumexp(logs)) @ k**power for power in (1, 2)] == pytest.approx([2.5, 9], rel=1e-3)
+    assert [np.exp(logs - logsumexp(logs)) @ k**power for power in (1, 2)] == pytest.approx(
+        [2.5, 9], rel=1e-3
+    )
 
 
 def test_too_many_histograms_are_refused_or_sampled_within_their_margins(tmp_path):
-    """The population tips to one of its four states, each as likely as the others but for one person's finding."""
+    """The population tips to one of its four states, each as likely as the others but for one person's
+    finding."""
     n, weights = 60, 1 + 0.05 * np.eye(4)
     text = f"""type v int(0, 3); class Person {{ Town town; v x {{ [0.25, 0.25, 0.25, 0.25] }}; }}
-      class Town {{ Person[] people inverse town; factor f on people.x, people.x {{ {weights.ravel().tolist()} }}; }}"""
+      class Town {{ Person[] people inverse town;
+        factor f on people.x, people.x {{ {weights.ravel().tolist()} }}; }}"""
     kb = opened(tmp_path, text, Town={"id": [0]}, Person={"id": range(n), "town": 0})
     options = {"given": "Person[0].x=2", "max_table": 1000}
     with pytest.raises(prmkb.PrmkbError, match=r"a table of 37,820 cells.*Town\[0\].f"):

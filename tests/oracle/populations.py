@@ -1,4 +1,5 @@
-"""Random towns with factors over their populations, and their joint distributions by writing out every combination."""
+"""Random towns with factors over their populations, and their joint distributions by writing out every
+combination."""
 
 import itertools
 import math
@@ -9,12 +10,26 @@ from dataclasses import dataclass, field
 import numpy as np
 
 STATES = {"mood": 2, "smokes": 2, "drinks": 2, "rank": 3, "hot": 2}
-CHAINS = ["people.smokes", "people.smokes", "people.drinks", "people.rank", "club.smokes", "shops.hot", "mood", "mayor.smokes"]
+CHAINS = [
+    "people.smokes",
+    "people.smokes",
+    "people.drinks",
+    "people.rank",
+    "club.smokes",
+    "shops.hot",
+    "mood",
+    "mayor.smokes",
+]
 AGGREGATES = {
     "smokers": ("int(0, 6)", "count(people.smokes, 1)", "people.smokes", sum),
     "few": ("int(0, 2)", "count(club.smokes, 0)", "club.smokes", lambda xs: min(xs.count(0), 2)),
     "total": ("int(0, 9)", "sum(people.rank)", "people.rank", lambda xs: min(sum(xs), 9)),
-    "middle": ("int(0, 2)", "median(people.rank)", "people.rank", lambda xs: math.floor(statistics.median(xs))),
+    "middle": (
+        "int(0, 2)",
+        "median(people.rank)",
+        "people.rank",
+        lambda xs: math.floor(statistics.median(xs)),
+    ),
     "top": ("int(0, 2)", "max(people.rank)", "people.rank", max),
     "anyone": ("int(0, 1)", "count(people.drinks, 1)", "people.drinks", max),
 }
@@ -22,7 +37,8 @@ AGGREGATES = {
 
 @dataclass
 class Town:
-    """`tables` are the files of its instances, and `factors` have a table of weights for each scope of names."""
+    """`tables` are the files of its instances, and `factors` have a table of weights for each scope of
+    names."""
 
     text: str = ""
     tables: dict = field(default_factory=dict)
@@ -37,7 +53,11 @@ class Town:
         grid = np.indices([self.sizes[name] for name in free]).reshape(len(free), -1)
         states = dict(zip(free, grid, strict=True))
         for name, (inputs, function) in self.functions.items():
-            rows, which = np.unique(np.array([states[each] for each in inputs]).reshape(len(inputs), grid.shape[1]).T, axis=0, return_inverse=True)
+            rows, which = np.unique(
+                np.array([states[each] for each in inputs]).reshape(len(inputs), grid.shape[1]).T,
+                axis=0,
+                return_inverse=True,
+            )
             states[name] = np.array([function(list(row)) for row in rows.tolist()])[which.ravel()]
         with np.errstate(divide="ignore"):
             logs = sum(np.log(table)[tuple(states[name] for name in scope)] for scope, table in self.factors)
@@ -68,7 +88,10 @@ def random_town(seed):
     read = " ".join([*itertools.chain(*chains), *(AGGREGATES[name][2] for name in aggregates)])
     attributes = ["smokes", *(name for name in ("drinks", "rank") if name in read)]
     people = [f"Person[p{k}]" for k in range({1: 6, 2: 4, 3: 3}[len(attributes)] - rng.choice([0, 0, 1]))]
-    club, shops = rng.sample(people, rng.randrange(len(people))), [f"Shop[s{k}]" for k in range(rng.choice([1, 2]))]
+    club, shops = (
+        rng.sample(people, rng.randrange(len(people))),
+        [f"Shop[s{k}]" for k in range(rng.choice([1, 2]))],
+    )
     slots = {"people": people, "club": club, "shops": shops, "mayor": people[:1], "": ["Town[t]"]}
 
     def reached(chain):
@@ -81,18 +104,30 @@ def random_town(seed):
         probs = weights / weights.sum(axis=1, keepdims=True)
         for owner in owners:
             town.sizes[f"{owner}.{name}"] = size
-            town.factors.append(([of(owner), f"{owner}.{name}"], probs) if parent else ([f"{owner}.{name}"], probs[0]))
+            town.factors.append(
+                ([of(owner), f"{owner}.{name}"], probs) if parent else ([f"{owner}.{name}"], probs[0])
+            )
         rules = " ".join(f"{k}: {', '.join(map(repr, row))};" for k, row in enumerate(probs.tolist()))
-        return f"int(0, {size - 1}) {name} " + (f"dependson {parent} {{ {rules} }};" if parent else f"{{ {probs[0].tolist()} }};")
+        return f"int(0, {size - 1}) {name} " + (
+            f"dependson {parent} {{ {rules} }};" if parent else f"{{ {probs[0].tolist()} }};"
+        )
 
     own = [attribute(slots[""], "mood", 2)]
-    person = [attribute(people, "smokes", 2, *[("town.mood", lambda _: "Town[t].mood"), ()][rng.random() < 0.5])]
-    person += [attribute(people, name, STATES[name], "smokes", lambda owner: f"{owner}.smokes") for name in attributes[1:]]
+    person = [
+        attribute(people, "smokes", 2, *[("town.mood", lambda _: "Town[t].mood"), ()][rng.random() < 0.5])
+    ]
+    person += [
+        attribute(people, name, STATES[name], "smokes", lambda owner: f"{owner}.smokes")
+        for name in attributes[1:]
+    ]
     shop = attribute(shops, "hot", 2)
     for name in aggregates:
         kind, formula, chain, function = AGGREGATES[name]
         own.append(f"{name}_type {name} = {formula};")
-        town.sizes[f"Town[t].{name}"], town.functions[f"Town[t].{name}"] = int(kind[7:-1]) + 1, (reached(chain), function)
+        town.sizes[f"Town[t].{name}"], town.functions[f"Town[t].{name}"] = (
+            int(kind[7:-1]) + 1,
+            (reached(chain), function),
+        )
     if aggregates:
         own.append(attribute(slots[""], "news", 2, aggregates[0], lambda _: f"Town[t].{aggregates[0]}"))
     for number, scope in enumerate(chains):
@@ -106,8 +141,10 @@ def random_town(seed):
             if not any(many and owners.count(owner) > 1 for owner, many in zip(owners, ranging, strict=True)):
                 town.factors.append((names, weights.reshape(shape)))
     types = " ".join(f"type {name}_type {AGGREGATES[name][0]};" for name in aggregates)
-    town.text = f"""{types} class Person {{ Town town; {" ".join(person)} }} class Shop {{ Town town; {shop} }}
-        class Town {{ Person[] people inverse town; Shop[] shops inverse town; Person[] club; Person mayor; {" ".join(own)} }}"""
+    town.text = f"""{types} class Person {{ Town town; {" ".join(person)} }}
+        class Shop {{ Town town; {shop} }}
+        class Town {{ Person[] people inverse town; Shop[] shops inverse town;
+            Person[] club; Person mayor; {" ".join(own)} }}"""
     town.tables = {
         "Town": "id,mayor t,p0",
         "Person": "id,town " + " ".join(f"{name[7:-1]},t" for name in people),
@@ -116,5 +153,7 @@ def random_town(seed):
     }
     states, logs = town.worlds({})
     world = rng.choice(np.flatnonzero(logs > -np.inf).tolist())
-    town.findings = {name: int(states[name][world]) for name in rng.sample(sorted(town.sizes), rng.choice([0, 1, 2, 4]))}
+    town.findings = {
+        name: int(states[name][world]) for name in rng.sample(sorted(town.sizes), rng.choice([0, 1, 2, 4]))
+    }
     return town

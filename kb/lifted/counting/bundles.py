@@ -1,8 +1,8 @@
 """Summing out the members of populations: each *bundle* of them becomes one variable, their running state.
 
-Members with the same hubs S form a bundle. Ordinary elimination leaves a table m_i(S, x_i) on the inputs of each.
-Their convolution is a factor over S and the running state, Σ Π_i m_i(S, x_i) over the x that give that state.
-Evidence on a member changes only its own table, so nothing is grounded for it.
+Members with the same hubs S form a bundle. Ordinary elimination leaves a table m_i(S, x_i) on the inputs of
+each. Their convolution is a factor over S and the running state, Σ Π_i m_i(S, x_i) over the x that give that
+state. Evidence on a member changes only its own table, so nothing is grounded for it.
 """
 
 from dataclasses import replace
@@ -57,20 +57,26 @@ def bundle_up(counts: Counts, least: float, settings: Settings, draws: bool) -> 
 
 
 class Bundled(Reduction):
-    def __init__(self, counts: Counts, members: Members, bundle: Ints, settings: Settings, draws: bool) -> None:
+    def __init__(
+        self, counts: Counts, members: Members, bundle: Ints, settings: Settings, draws: bool
+    ) -> None:
         """The `bundle` of each member does not decrease."""
         problem, folding, sizes = counts.problem, counts.folding, counts.problem.factors.sizes
         self._members, self._bundle, count = members, bundle, int(bundle[-1]) + 1
         self._hubs = sets(count, bundle[members.boundaries.owner], members.boundaries.variable)
         feeds = sets(count, bundle[members.feeds.owner], members.feeds.variable)
         self._maximise = marks(count, bundle[members.maximised])
-        rows = np.exp2(float_totals(self._hubs.owner, np.log2(sizes[self._hubs.variable]), count).clip(max=300)).round()
+        rows = np.exp2(
+            float_totals(self._hubs.owner, np.log2(sizes[self._hubs.variable]), count).clip(max=300)
+        ).round()
         leaves = _leaves(problem, folding, members, bundle, feeds)
         self._forest = forest = Forest(leaves, rows, self._maximise, settings.budget, problem.runs)
         self.refusal: TooWide | None = None
         if forest.refusal:
             widest = np.array([np.argmax(rows * np.bincount(bundle))])
-            blamed = np.append(folding.variable[feeds.take(widest).variable], self._hubs.take(widest).variable)
+            blamed = np.append(
+                folding.variable[feeds.take(widest).variable], self._hubs.take(widest).variable
+            )
             self.refusal = TooWide(forest.refusal, blamed, at_least=True)
             return
         within = plan_elimination(self._apart(problem), settings, keep_messages=draws)
@@ -117,7 +123,9 @@ class Bundled(Reduction):
             outputs=replace(own.outputs, sizes=sizes, scopes=apart(own.outputs.scopes, members.of_output)),
             kept=hubs.renamed(count + np.arange(len(keys))).followed_by(members.inputs),
             factored=False,
-            maximised=np.append(own.maximised, own.maximised[hubs.variable]) if len(own.maximised) else own.maximised,
+            maximised=np.append(own.maximised, own.maximised[hubs.variable])
+            if len(own.maximised)
+            else own.maximised,
             step=np.append(own.step, own.step[hubs.variable]) if len(own.step) else own.step,
         )
 
@@ -128,7 +136,11 @@ class Bundled(Reduction):
             tally, states = self._forest.states(feeds.owner[row])
             return (folding.domains.number(fold, np.ascontiguousarray(states[:, tally.columns[position]])),)
 
-        kinds = self._forest.root_domains[feeds.owner], places_in_runs(feeds.owner), folding.fold[feeds.variable]
+        kinds = (
+            self._forest.root_domains[feeds.owner],
+            places_in_runs(feeds.owner),
+            folding.fold[feeds.variable],
+        )
         left = self._members.of_variable[folding.input] < 0
         aggregate = np.append(folding.aggregate[left], feeds.variable)
         order = np.argsort(aggregate, kind="stable")
@@ -142,8 +154,22 @@ class Bundled(Reduction):
     def stages(self) -> list[Stage]:
         forest, plan = self._forest, self._within.plan
         variables = int((self._members.of_variable >= 0).sum())
-        forward, backward = plan.forward_operations + forest.terms, plan.backward_operations + 2 * forest.terms
-        return [Stage("counting", "numpy", len(self._members), forest.distinct, 0, variables, forward, backward * self._goes_back)]
+        forward, backward = (
+            plan.forward_operations + forest.terms,
+            plan.backward_operations + 2 * forest.terms,
+        )
+        return [
+            Stage(
+                "counting",
+                "numpy",
+                len(self._members),
+                forest.distinct,
+                0,
+                variables,
+                forward,
+                backward * self._goes_back,
+            )
+        ]
 
     def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
         forest, own = self._forest, np.append(np.flatnonzero(self._members.of_factor >= 0), -1)
@@ -187,10 +213,14 @@ class Bundled(Reduction):
         """Given the hubs and the running states, draw the members' inputs, and then the rest of each."""
         members, sizes = self._members, self.rest.problem.factors.sizes
         roots = Views.dense(sizes, self._hubs.followed_by(Scopes.singletons(self._totals)))
-        at = np.add.reduceat(draws[:, roots.scopes.variable] * roots.strides, roots.scopes.bounds[:-1], axis=1)
+        at = np.add.reduceat(
+            draws[:, roots.scopes.variable] * roots.strides, roots.scopes.bounds[:-1], axis=1
+        )
         found, inputs = self._forest.descend(tables, at.T, rng).T, Views.dense(sizes, members.inputs)
         known = draws.take(np.append(np.arange(self._totals[0]), members.boundaries.variable), axis=1)
-        known[:, inputs.scopes.variable] = found[:, inputs.scopes.owner] // inputs.strides % sizes[inputs.scopes.variable]
+        known[:, inputs.scopes.variable] = (
+            found[:, inputs.scopes.owner] // inputs.strides % sizes[inputs.scopes.variable]
+        )
         return draw_posterior(self._within, values, len(known), rng, known).draws[:, : self._totals[0]]
 
 

@@ -1,7 +1,7 @@
 """The compiled loops that convolve tables of counts.
 
-All tables are logs. A factor over pairs tilts a count's tails exponentially, so each cell must be right to its
-own last digits, however small it is; an FFT is right only to those of the largest. So every sum takes two
+All tables are logs. A factor over pairs tilts a count's tails exponentially, so each cell must be right to
+its own last digits, however small it is; an FFT is right only to those of the largest. So every sum takes two
 passes: one finds its largest term, and one adds the terms that are within e^40 of it.
 """
 
@@ -18,10 +18,11 @@ NEGLIGIBLE = declare(double, -40.0)
 @final
 @cclass
 class Joins:
-    """Each join makes a node's table from two others: c[r, outcomes[code(a) + code(b)]] ⊕= left[r, a] · right[r, b].
+    """Each join makes a node's table from two others: c[r, outcomes[code(a) + code(b)]] ⊕= left[r, a] ·
+    right[r, b].
 
-    The tables lie in one buffer. A join is a row of numbers: its left node, its right one and its own; its rows;
-    whether ⊕ is a maximum; and where in `index` the codes of the two sides and the outcomes start.
+    The tables lie in one buffer. A join is a row of numbers: its left node, its right one and its own; its
+    rows; whether ⊕ is a maximum; and where in `index` the codes of the two sides and the outcomes start.
     """
 
     joins: IntView
@@ -48,7 +49,13 @@ class Joins:
     @nogil
     def _open(self, number: Int) -> Void:
         join: IntRow = address(self.joins[8 * number])
-        self.left, self.right, self.node, self.rows, self.maximise = join[0], join[1], join[2], join[3], join[4]
+        self.left, self.right, self.node, self.rows, self.maximise = (
+            join[0],
+            join[1],
+            join[2],
+            join[3],
+            join[4],
+        )
         self.left_codes, self.right_codes = address(self.index[join[5]]), address(self.index[join[6]])
         self.outcomes = address(self.index[join[7]])
 
@@ -98,8 +105,12 @@ class Joins:
             for number in range(end - 1, first - 1, -1):
                 self._open(number)
                 for row in range(0 if self.maximise else self.rows):
-                    self._correlate(values, found, row, self.left, self.left_codes, self.right, self.right_codes)
-                    self._correlate(values, found, row, self.right, self.right_codes, self.left, self.left_codes)
+                    self._correlate(
+                        values, found, row, self.left, self.left_codes, self.right, self.right_codes
+                    )
+                    self._correlate(
+                        values, found, row, self.right, self.right_codes, self.left, self.left_codes
+                    )
 
     @cfunc
     @nogil
@@ -115,11 +126,13 @@ class Joins:
                 terms[b] = above[outcomes[others[b]]] + values[b]
             found[a] = _log_sum(terms, self.cells[other])
 
-    def descend(self, tables: FloatView, rows: IntView, cells: IntView, uniforms: FloatView, worlds: Int) -> None:
+    def descend(
+        self, tables: FloatView, rows: IntView, cells: IntView, uniforms: FloatView, worlds: Int
+    ) -> None:
         """Given each root's row and cell in each of some worlds, choose those of all other nodes.
 
-        A sum draws the pair that it came from, with one of the `uniforms`. A maximum takes the first best. The
-        arrays have the worlds of a node, or of a join, together. A row of -1 is left alone.
+        A sum draws the pair that it came from, with one of the `uniforms`. A maximum takes the first best.
+        The arrays have the worlds of a node, or of a join, together. A row of -1 is left alone.
         """
         head: IntView = np.full(len(self.sums), -1)
         following: IntView = np.empty(worlds, np.int64)
@@ -169,7 +182,9 @@ def _log_sum(terms: Row, count: Int) -> float:
     return peak + log(total)
 
 
-def push(values: FloatView, row: IntView, target: IntView, table: Floats, targets: Int, maximise: bint) -> Floats:
+def push(
+    values: FloatView, row: IntView, target: IntView, table: Floats, targets: Int, maximise: bint
+) -> Floats:
     """Return out[o, y] = ⊕ values[e] · table[row[e], y], over the entries e whose `target` is o."""
     width: Int = table.shape[1]
     cells: FloatView = table.reshape(-1)
@@ -219,9 +234,11 @@ def pooled(values: Floats, target: Ints, targets: int, maximise: bool = False) -
     return push(np.ascontiguousarray(values), row, target, np.zeros((1, 1)), targets, maximise)[:, 0]
 
 
-def spread(counts: Ints, logs: Floats, every: Ints, values: Ints, factorials: FloatView, maximise: bint) -> Floats:
-    """Return the weight of each next histogram, for each row r, in which counts[r, i] members are in state i and
-    each moves to j with the weight logs[r, i, j]. That is a convolution of multinomials, one for each i.
+def spread(
+    counts: Ints, logs: Floats, every: Ints, values: Ints, factorials: FloatView, maximise: bint
+) -> Floats:
+    """Return the weight of each next histogram, for each row r, in which counts[r, i] members are in state i
+    and each moves to j with the weight logs[r, i, j]. That is a convolution of multinomials, one for each i.
 
     `every` has all next histograms of the most members, and `values` their `place_values`. Under a maximum it
     is the weight of the best single way.

@@ -1,8 +1,8 @@
 """A tree of convolutions for each *bundle* of members, from their tables to that of their running state.
 
-A table has a row for each joint state of the bundle's hubs. Counts are combined in a balanced tree, which takes
-n² / 2 terms. States of several dimensions take their members one by one. Many equal members enter as one leaf,
-whose table is the multinomial.
+A table has a row for each joint state of the bundle's hubs. Counts are combined in a balanced tree, which
+takes n² / 2 terms. States of several dimensions take their members one by one. Many equal members enter as
+one leaf, whose table is the multinomial.
 """
 
 from dataclasses import astuple, dataclass
@@ -68,11 +68,18 @@ class _Equals:
 
 
 class Forest:
-    """Nodes are the members, and then whatever is made of them. Their tables lie in one buffer, in that order."""
+    """Nodes are the members, and then whatever is made of them. Their tables lie in one buffer, in that
+    order."""
 
     def __init__(self, leaves: Leaves, rows: Floats, maximise: Bools, budget: Budget, runs: float) -> None:
         """If it would pass the budget, `refusal` is set, and nothing else may be used."""
-        self._leaves, self._rows, self._maximise, self._budget, self._runs = leaves, rows, maximise, budget, runs
+        self._leaves, self._rows, self._maximise, self._budget, self._runs = (
+            leaves,
+            rows,
+            maximise,
+            budget,
+            runs,
+        )
         self.domains = list(leaves.domains)
         self.refusal: Cost | None = None
         self._numbers: dict[tuple[Tally, bytes], int] = {}
@@ -102,17 +109,21 @@ class Forest:
             listed = terms * chained[number]
             seconds = terms * rows.sum() * cost.CONVOLVE * self._runs + listed * cost.LIST_PAIR
             whole += Cost(seconds, 32 * last * rows.sum() + 24 * listed, last * rows.max())
-        modest = Cost(whole.seconds / LEEWAY, whole.bytes / LEEWAY, whole.largest / LEEWAY, len(leaves.bundle))
+        modest = Cost(
+            whole.seconds / LEEWAY, whole.bytes / LEEWAY, whole.largest / LEEWAY, len(leaves.bundle)
+        )
         self._estimate = whole
         self.refusal = whole if self._budget.exceeded(modest) else None
         return chained[kind]
 
     def _grow(self, chained: Bools) -> None:
         entries, wholes = self._with_equals(chained)
-        # A leaf that has listed histograms, or is alone, is joined with no members, which merges its equal states.
+        # A leaf of histograms, or one that is alone, is joined with no members. That merges its equal states.
         lone = entries[np.bincount(self._bundle[entries])[self._bundle[entries]] == 1]
         merged = distinct(np.append(wholes, lone))
-        empty = [self._number(self.domains[k][0], self.domains[k][0].start) for k in self._domain[merged].tolist()]
+        empty = [
+            self._number(self.domains[k][0], self.domains[k][0].start) for k in self._domain[merged].tolist()
+        ]
         self._empty = self._add(self._bundle[merged], np.array(empty, np.int64))
         before = len(self._bundle)
         standing = np.arange(before)
@@ -123,7 +134,9 @@ class Forest:
 
         entries, bundle = standing[entries], self._bundle[entries]
         bounds = offsets(np.bincount(bundle))
-        left, right, owner, tops = pairings.pair_off(bounds, np.where(chained[bundle], places_in_runs(bundle), 0))
+        left, right, owner, tops = pairings.pair_off(
+            bounds, np.where(chained[bundle], places_in_runs(bundle), 0)
+        )
         one, other = tops.reshape(-1, 2).T
         two = np.flatnonzero(other >= 0)
         one[two], last = len(entries) + len(left) + np.arange(len(two)), one[two]
@@ -138,19 +151,27 @@ class Forest:
         rows, made = self._rows[self._bundle], slice(before, None)
         self._terms = rows[made] * self.cells[self._left] * self.cells[self._right]
         cells = dot(rows, self.cells)
-        seconds = self._listed * cost.LIST_PAIR + (self._terms.sum() * cost.CONVOLVE + cells * cost.LOG_CELL) * self._runs
-        self.cost = Cost(seconds, 8 * (4 * cells + 2 * self._indexed), float((rows * self.cells).max()), len(entries))
+        seconds = (
+            self._listed * cost.LIST_PAIR
+            + (self._terms.sum() * cost.CONVOLVE + cells * cost.LOG_CELL) * self._runs
+        )
+        self.cost = Cost(
+            seconds, 8 * (4 * cells + 2 * self._indexed), float((rows * self.cells).max()), len(entries)
+        )
         if self._budget.exceeded(self.cost):
             self.refusal = self.cost
             return
         self.starts = offsets(rows.astype(np.int64) * self.cells)
-        at = per_kind(lambda _, a, b: self._sums[a, b][1:], 3, self._domain[self._left], self._domain[self._right])
+        at = per_kind(
+            lambda _, a, b: self._sums[a, b][1:], 3, self._domain[self._left], self._domain[self._right]
+        )
         nodes = np.arange(before, len(self._bundle))
         columns = self._left, self._right, nodes, rows[made], self._maximise[self._bundle[made]], *at
         self._joins, self._index = np.column_stack(columns).astype(np.int64), [np.concatenate(self._index)]
 
     def _with_equals(self, chained: Bools) -> tuple[Ints, Ints]:
-        """Return the leaves of all bundles in order, the largest first, and those that stand for equal members."""
+        """Return the leaves of all bundles in order, the largest first, and those that stand for equal
+        members."""
         leaves = self._leaves
         alike, first = factorize_rows(leaves.signature)
         sizes, bundle = np.bincount(alike), leaves.bundle[first]
@@ -200,13 +221,18 @@ class Forest:
             found = found or pair_sum(tally, left, right)
             at = self._indexed + offsets(np.array([len(found.left), len(found.right), len(found.outcomes)]))
             self._index += [found.left, found.right, found.outcomes]
-            self._sums[one, other], self._indexed = (self._number(tally, found.states), *at[:3].tolist()), int(at[3])
+            self._sums[one, other], self._indexed = (
+                (self._number(tally, found.states), *at[:3].tolist()),
+                int(at[3]),
+            )
         return self._sums[one, other][0]
 
     def _fits(self, pairs: float, columns: int = 1) -> bool:
         """Say whether so many more can be listed."""
         self._listed += pairs
-        needed = Cost(self._listed * cost.LIST_PAIR, 24 * self._listed + 32 * pairs * columns, pairs, len(self._bundle))
+        needed = Cost(
+            self._listed * cost.LIST_PAIR, 24 * self._listed + 32 * pairs * columns, pairs, len(self._bundle)
+        )
         if not self.refusal and self._budget.exceeded(needed):
             self.refusal = Cost(*map(max, astuple(needed), astuple(self._estimate)))
         return not self.refusal
@@ -237,20 +263,25 @@ class Forest:
         tables[: len(members)] = members
         for each in self._equals:
             logs = log_powers(1.0 * each.counts, self._of_first(each, tables))
-            tables[self.places(each.nodes)] = (logs.T + (0 if each.maximise else log_arrangements(each.counts))).ravel()
+            tables[self.places(each.nodes)] = (
+                logs.T + (0 if each.maximise else log_arrangements(each.counts))
+            ).ravel()
         joins = self._kernel()
         for first, end in progress.track(self._stretches(), "Counting"):
             joins.forward(tables, first, end)
         return tables
 
     def backward(self, tables: Floats, roots: Floats) -> Floats:
-        """From d ln Z by the tables of the roots, find d ln Z by those of the members that are summed, in logs."""
+        """From d ln Z by the tables of the roots, find d ln Z by those of the members that are summed, in
+        logs."""
         adjoints, joins = np.full(len(tables), -np.inf), self._kernel()
         adjoints[self.places(self.roots)] = roots
         for first, end in progress.track(self._stretches()[::-1], "Counting back"):
             joins.backward(tables, adjoints, first, end)
         for each in self._equals:
-            above = adjoints[self.places(each.nodes)].reshape(-1, len(each.counts)) + log_arrangements(each.counts)
+            above = adjoints[self.places(each.nodes)].reshape(-1, len(each.counts)) + log_arrangements(
+                each.counts
+            )
             found = power_adjoints(1.0 * each.counts, self._of_first(each, tables), above.T)
             adjoints[self.places(each.members[:, 0])] = found.T.ravel() - np.log(each.members.shape[1])
             leaders = each.members[:, :1].repeat(each.members.shape[1], axis=1)
@@ -289,7 +320,8 @@ class Forest:
 
 
 def _terms(tally: Tally, states: Ints, members: int) -> tuple[float, float, float]:
-    """Estimate the terms of a balanced tree and of a chain over so many members, and the states of the root."""
+    """Estimate the terms of a balanced tree and of a chain over so many members, and the states of the
+    root."""
     halves = -(-members // (1 << np.arange(members.bit_length() + 1)))
     reach = tally.reach(states, halves)
     tree = dot(members / halves[:-1], reach[1:] ** 2)

@@ -30,7 +30,8 @@ def histograms(members: int, states: int) -> Ints:
 
 
 def place_values(members: int, states: int) -> Ints:
-    """Row k has, for each sum of the counts of the states 1 to k + 1, what it adds to a histogram's number."""
+    """Row k has, for each sum of the counts of the states 1 to k + 1, what it adds to a histogram's
+    number."""
     rows = [np.arange(members + 1)]
     for _ in range(states - 2):
         rows.append(offsets(rows[-1][1:]))

@@ -90,7 +90,9 @@ class Members:
         ours = np.flatnonzero(self.of_factor >= 0)
         views = factors.take(ours[np.argsort(self.of_factor[ours], kind="stable")])
         scopes = views.scopes
-        axes, _ = factorize_records(scopes.bounds, name[scopes.variable], views.sizes[scopes.variable], views.strides)
+        axes, _ = factorize_records(
+            scopes.bounds, name[scopes.variable], views.sizes[scopes.variable], views.strides
+        )
         bounds = offsets(np.bincount(self.of_factor[ours], minlength=len(self)))
         tables, _ = factorize_records(bounds, axes, views.starts)
         return factorize_rows(tables, self.inputs.renamed(name[self.inputs.variable]).kinds()[0])[0]
@@ -99,11 +101,15 @@ class Members:
 def find_members(problem: Problem, folding: Folding, wide: Bools) -> Members:
     """Return those that feed a `wide` aggregate, or share one with such members.
 
-    Results of aggregates and kept variables are hubs. While a member is too large, its busiest variables are too.
+    Results of aggregates and kept variables are hubs. While a member is too large, its busiest variables are
+    too.
     """
     sizes, scopes = problem.factors.sizes, problem.factors.scopes + problem.outputs.scopes
     scopes, count, inputs = scopes.select(scopes.lengths > 1), len(sizes), distinct(folding.input)
-    hub, degree = marks(count, problem.kept.variable, folding.variable), np.bincount(scopes.variable, minlength=count)
+    hub, degree = (
+        marks(count, problem.kept.variable, folding.variable),
+        np.bincount(scopes.variable, minlength=count),
+    )
     while True:
         inner = scopes.where(~hub[scopes.variable])
         label, read = inner.select(inner.lengths > 1).components(count), inputs[~hub[inputs]]

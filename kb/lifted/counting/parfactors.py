@@ -1,12 +1,12 @@
 """A factor on every combination of members, as one table over their histograms.
 
 Π over the combinations of w(x) is Π_x w(x) ^ E(x), where E(x) counts the combinations that have the states x.
-That follows from histograms alone (Milch, Zettlemoyer, Kersting, Haimes and Kaelbling, 2008). With k of n true,
-the ordered pairs give w00^((n-k)(n-k-1)) (w01 w10)^(k(n-k)) w11^(k(k-1)).
+That follows from histograms alone (Milch, Zettlemoyer, Kersting, Haimes and Kaelbling, 2008). With k of n
+true, the ordered pairs give w00^((n-k)(n-k-1)) (w01 w10)^(k(n-k)) w11^(k(k-1)).
 
-The *axes* are the factor's multiple chains. Members that are on the same axes in the same way form a *region*,
-which has one histogram. The largest axis that shares no member with another is not counted: given the other
-histograms, each of its members has a factor of its own.
+The *axes* are the factor's multiple chains. Members that are on the same axes in the same way form a
+*region*, which has one histogram. The largest axis that shares no member with another is not counted: given
+the other histograms, each of its members has a factor of its own.
 """
 
 import math
@@ -22,7 +22,6 @@ from prmkb.base.arrays import (
     Bools,
     Floats,
     Ints,
-    among,
     distinct,
     factorize,
     factorize_records,
@@ -30,7 +29,6 @@ from prmkb.base.arrays import (
     float_totals,
     marks,
     offsets,
-    ranges,
 )
 from prmkb.graph.factors import Factors, Scopes, Views, finite, logs_of, values_of
 from prmkb.inference import cost
@@ -77,7 +75,9 @@ class Regions:
         self.forms = [self._form(reads[k], conversion[k], sizes[variable[k]]) for k in examples.tolist()]
         self.of_member, heads = factorize(owner << 32 | self.form)
         self.owner, self.form, self.members = owner[heads], self.form[heads], np.bincount(self.of_member)
-        self.variables = Scopes(np.arange(len(owner) + 1) * len(axes), variable.ravel()).where((reads == axes).ravel())
+        self.variables = Scopes(np.arange(len(owner) + 1) * len(axes), variable.ravel()).where(
+            (reads == axes).ravel()
+        )
         """The unobserved ones of each member."""
         self.axes: Bools = present[heads]
         self.types = np.array([len(types) for types, _ in self.forms], np.int64)[self.form]
@@ -121,12 +121,16 @@ def most_histograms(uncounted: Uncounted, sizes: Ints) -> float:
     return max((Regions(each, uncounted.states, sizes).cells.max(initial=1) for each in several), default=1.0)
 
 
-def exponents(regions: Sequence[Region], counts: Sequence[Floats], axes: Sequence[int], sizes: Ints) -> Floats:
-    """Return E: for each row of the regions' histograms, the combinations on some `axes` with each joint state.
+def exponents(
+    regions: Sequence[Region], counts: Sequence[Floats], axes: Sequence[int], sizes: Ints
+) -> Floats:
+    """Return E: for each row of the regions' histograms, the combinations on some `axes` with each joint
+    state.
 
-    `counts` have a last axis for the types, and broadcast in the others. Combinations that take a member twice
-    are taken off by inclusion and exclusion: E = Σ over the partitions of the axes of Π over the blocks B of
-    (-1)^(|B|-1) (|B|-1)! N_B, where N_B counts the members that are on all axes of B, by their states there.
+    `counts` have a last axis for the types, and broadcast in the others. Combinations that take a member
+    twice are taken off by inclusion and exclusion: E = Σ over the partitions of the axes of Π over the blocks
+    B of (-1)^(|B|-1) (|B|-1)! N_B, where N_B counts the members that are on all axes of B, by their states
+    there.
     """
     lead = np.broadcast_shapes((), *(each.shape[:-1] for each in counts))
     shape = sizes[list(axes)].tolist()
@@ -135,8 +139,12 @@ def exponents(regions: Sequence[Region], counts: Sequence[Floats], axes: Sequenc
         spread, total = [size if axis in block else 1 for axis, size in zip(axes, shape, strict=True)], None
         for region, count in zip(regions, counts, strict=True):
             if (region.types[0, list(block)] != ABSENT).all():
-                cell = np.ravel_multi_index(tuple(region.types[:, list(block)].T), sizes[list(block)].tolist())
-                found = np.einsum("...t,tc->...c", count, 1.0 * (cell[:, None] == np.arange(math.prod(spread))))
+                cell = np.ravel_multi_index(
+                    tuple(region.types[:, list(block)].T), sizes[list(block)].tolist()
+                )
+                found = np.einsum(
+                    "...t,tc->...c", count, 1.0 * (cell[:, None] == np.arange(math.prod(spread)))
+                )
                 found = found.reshape(*count.shape[:-1], *spread)
                 total = found if total is None else total + found
         return total
@@ -147,7 +155,9 @@ def exponents(regions: Sequence[Region], counts: Sequence[Floats], axes: Sequenc
             for others in _subsets(left[1:]):
                 if (members := together((left[0], *others))) is not None:
                     sign = (-1) ** len(others) * math.factorial(len(others))
-                    known[left] = known[left] + sign * members * over(tuple(k for k in left[1:] if k not in others))
+                    known[left] = known[left] + sign * members * over(
+                        tuple(k for k in left[1:] if k not in others)
+                    )
         return known[left]
 
     known: dict[tuple[int, ...], Floats] = {(): np.ones([1] * len(shape))}
@@ -170,7 +180,9 @@ class _Power:
 class Powered(Reduction):
     """Each parfactor becomes aggregates, which count its regions, and tables of powers over those."""
 
-    def __init__(self, counts: Counts, given: Sequence[Parfactors], states: Ints, wide: Bools, budget: Budget) -> None:
+    def __init__(
+        self, counts: Counts, given: Sequence[Parfactors], states: Ints, wide: Bools, budget: Budget
+    ) -> None:
         """`wide` marks the variables that aggregates count anyway."""
         problem, self._states, self._budget = counts.problem, states, budget
         self._sizes, self._folding, self._anchor = problem.factors.sizes, counts.folding, counts.anchor
@@ -182,7 +194,9 @@ class Powered(Reduction):
         self._homes = np.full(len(self._sizes), -1)
         scopes = problem.factors.scopes
         self._homes[scopes.variable[::-1]] = scopes.owner[::-1]
-        self._homes[scopes.variable[scopes.bounds[1:][scopes.lengths > 0] - 1]] = np.flatnonzero(scopes.lengths)
+        self._homes[scopes.variable[scopes.bounds[1:][scopes.lengths > 0] - 1]] = np.flatnonzero(
+            scopes.lengths
+        )
         self.refusal: TooWide | None = None
         self._members = self._regions = 0
         every = [Regions(each, states, self._sizes) for each in given]
@@ -202,9 +216,16 @@ class Powered(Reduction):
         self._uses, first = factorize_rows(power, source)
         self._uses, self._used, self._anchors = np.bincount(self._uses), power[first], source[first]
         states = np.append(states, np.full(len(self._sizes) - len(states), -1))
-        tables = Views.dense(self._sizes, Scopes.joined(self._scopes), offsets(self._cells)[power]).given(states)
+        tables = Views.dense(self._sizes, Scopes.joined(self._scopes), offsets(self._cells)[power]).given(
+            states
+        )
         values = self._tables(problem.factors.values)[0]
-        smaller = extended(problem, tables.holding(values), marks_of(problem.varying, source), marks_of(problem.wanted, source))
+        smaller = extended(
+            problem,
+            tables.holding(values),
+            marks_of(problem.varying, source),
+            marks_of(problem.wanted, source),
+        )
         self._wanted = marks(len(self._powers), power[marks_of(problem.wanted, source)])
         for joint, _ in self._joints:
             smaller = extended(smaller, replace(joint, sizes=self._sizes).given(states))
@@ -213,17 +234,23 @@ class Powered(Reduction):
         smaller.factors.starts[own] = len(smaller.factors.values)
         smaller.factors.values = np.append(smaller.factors.values, 1.0)
         self._constants = smaller.factors.values[len(problem.factors.values) + len(values) :]
-        self.origin = np.concatenate([np.arange(len(problem.factors)), owner, *(each for _, each in self._joints)])
+        self.origin = np.concatenate(
+            [np.arange(len(problem.factors)), owner, *(each for _, each in self._joints)]
+        )
         self.rest = Counts(smaller, self._folding, self._anchor)
 
     def _estimate(self, regions: Regions, uncounted: Bools, runs: float) -> None:
         given, width = regions.given, regions.axes.shape[1]
-        rows = np.exp(float_totals(regions.owner, np.log(regions.cells) * ~uncounted, len(given)).clip(max=600))
+        rows = np.exp(
+            float_totals(regions.owner, np.log(regions.cells) * ~uncounted, len(given)).clip(max=600)
+        )
         _, first = factorize_rows(rows, given.start)
         joint, cells = math.prod(given.shape[given.multiple].tolist()), math.prod(given.shape.tolist())
         total, largest = float(rows[first].sum()), float(rows.max())
         seconds = total * (joint * 3.0**width + cells * runs) * cost.LOG_CELL / 4
-        self.cost += Cost(seconds, self.cost.bytes + 8 * (total + 4 * largest) * max(joint, cells / joint), largest)
+        self.cost += Cost(
+            seconds, self.cost.bytes + 8 * (total + 4 * largest) * max(joint, cells / joint), largest
+        )
         if self._budget.exceeded(self.cost):
             blamed = self.refusal.variables if self.refusal else given.variable[rows.argmax(), None]
             self.refusal = TooWide(self.cost, blamed, at_least=True)
@@ -232,10 +259,14 @@ class Powered(Reduction):
         given, counted = regions.given, ~uncounted & (regions.cells > 1)
         self._members, self._regions = self._members + len(regions.of_member), self._regions + len(uncounted)
         singles, casts = given.singles()
-        shared = Scopes.of(len(given), regions.owner[counted], self._count(regions, counted)).followed_by(singles)
+        shared = Scopes.of(len(given), regions.owner[counted], self._count(regions, counted)).followed_by(
+            singles
+        )
         known = ~uncounted & ~counted
         context, _ = factorize_rows(
-            factorize_records(offsets(counted)[regions.bounds], regions.form[counted], regions.members[counted])[0],
+            factorize_records(
+                offsets(counted)[regions.bounds], regions.form[counted], regions.members[counted]
+            )[0],
             factorize_records(offsets(known)[regions.bounds], regions.form[known], regions.members[known])[0],
             factorize_records(singles.bounds, casts, self._sizes[singles.variable])[0],
             given.start,
@@ -245,7 +276,10 @@ class Powered(Reduction):
             rows = [k for k in range(*regions.bounds[parfactor : parfactor + 2]) if not uncounted[k]]
             parts = [regions[k] for k in rows]
             every = [1.0 * histograms(part.members, len(part.types)) for part in parts]
-            grid = [each.reshape(*[1] * k, len(each), *[1] * (len(every) - k - 1), -1) for k, each in enumerate(every)]
+            grid = [
+                each.reshape(*[1] * k, len(each), *[1] * (len(every) - k - 1), -1)
+                for k, each in enumerate(every)
+            ]
             at = slice(*singles.bounds[parfactor : parfactor + 2])
             cells = given.cells(parfactor, casts[at], self._sizes[singles.variable[at]])
             axes = list(range(regions.axes.shape[1]))
@@ -257,15 +291,27 @@ class Powered(Reduction):
             return len(self._powers) - 1
 
         _, first = factorize_rows(context)
-        self._note(shared, np.array([power(k, None) for k in first.tolist()], np.int64)[context], given.factor, given.factor)
+        self._note(
+            shared,
+            np.array([power(k, None) for k in first.tolist()], np.int64)[context],
+            given.factor,
+            given.factor,
+        )
         apart = np.flatnonzero(uncounted)
         kind, first = factorize_rows(context[regions.owner[apart]], regions.form[apart])
         number = np.zeros(len(uncounted), np.int64)
-        number[apart] = np.array([power(regions.owner[k], regions[k]) for k in apart[first].tolist()], np.int64)[kind]
+        number[apart] = np.array(
+            [power(regions.owner[k], regions[k]) for k in apart[first].tolist()], np.int64
+        )[kind]
         ours = uncounted[regions.of_member]
         region, own = regions.of_member[ours], regions.variables.select(ours)
         source, home = given.factor[regions.owner[region]], self._homes[own.variable]
-        self._note(shared.take(regions.owner[region]).followed_by(own), number[region], np.where(home < 0, source, home), source)
+        self._note(
+            shared.take(regions.owner[region]).followed_by(own),
+            number[region],
+            np.where(home < 0, source, home),
+            source,
+        )
 
     def _note(self, scopes: Scopes, power: Ints, owner: Ints, source: Ints) -> None:
         self._scopes.append(scopes)
@@ -291,8 +337,12 @@ class Powered(Reduction):
                 inputs[ours] = self._variables(np.full(len(ours), len(types)))
                 scopes = own.take(ours).followed_by(Scopes.singletons(inputs[ours]))
                 table = Views.dense(self._sizes, scopes, np.zeros(len(ours), np.int64))
-                self._joints.append((table.holding(np.eye(len(types))[type_of].ravel()), anchor[region[ours]]))
-            leaves[number] = domains.number(fold, domains.folds[fold].leaves[slice(None) if len(ours) else type_of])
+                self._joints.append(
+                    (table.holding(np.eye(len(types))[type_of].ravel()), anchor[region[ours]])
+                )
+            leaves[number] = domains.number(
+                fold, domains.folds[fold].leaves[slice(None) if len(ours) else type_of]
+            )
             constants[number] = domains.number(fold, domains.folds[fold].start[None])
         variables = self._variables(regions.cells[counted].astype(np.int64))
         self._folding += Folding(
@@ -329,7 +379,9 @@ class Powered(Reduction):
         starts = offsets(self._cells)
         for number in np.flatnonzero(self._wanted).tolist():
             each = self._powers[number]
-            adjoints = above[starts[number] : starts[number + 1]].reshape(len(each.exponents), -1) - peaks[number]
+            adjoints = (
+                above[starts[number] : starts[number + 1]].reshape(len(each.exponents), -1) - peaks[number]
+            )
             found = power_adjoints(each.exponents, logs_of(values[each.cells]), adjoints)
             np.logaddexp.at(solution.gradients, each.cells, found)
         return solution

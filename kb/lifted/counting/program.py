@@ -1,4 +1,5 @@
-"""Planning a problem that has parfactors or wide aggregates: reductions that count, and then an ordinary plan."""
+"""Planning a problem that has parfactors or wide aggregates: reductions that count, and then an ordinary
+plan."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -73,10 +74,20 @@ class Counting:
 
 class CountingPlanner:
     def __init__(
-        self, problem: Problem, uncounted: Uncounted, settings: Settings, planner: Planner, worlds: int, seed: Sequence[int]
+        self,
+        problem: Problem,
+        uncounted: Uncounted,
+        settings: Settings,
+        planner: Planner,
+        worlds: int,
+        seed: Sequence[int],
     ) -> None:
         self._uncounted, self._settings, self._planner = uncounted, settings, planner
-        self._worlds, self._seed, self._given = worlds, seed, Counts(problem, uncounted.folding, uncounted.anchor)
+        self._worlds, self._seed, self._given = (
+            worlds,
+            seed,
+            Counts(problem, uncounted.folding, uncounted.anchor),
+        )
         self._least = settings.strategy.least_counted
 
     def exact(self) -> Counting | TooWide:
@@ -93,7 +104,9 @@ class CountingPlanner:
                 if isinstance(found := self._tabulated(counts, chosen), TooWide):
                     return found
                 steps.append(found)
-            elif len(counts.folding) and (bundled := bundle_up(counts, self._least, self._settings, bool(self._worlds))):
+            elif len(counts.folding) and (
+                bundled := bundle_up(counts, self._least, self._settings, bool(self._worlds))
+            ):
                 if isinstance(bundled, TooWide):
                     refusals.append(bundled)
                     break
@@ -101,7 +114,9 @@ class CountingPlanner:
             else:
                 break
         plans = [self.finished(steps)]
-        if len(steps) > len(first) and (isinstance(plans[0], TooWide) or plans[0].cost.seconds > DOUBTFUL_SECONDS):
+        if len(steps) > len(first) and (
+            isinstance(plans[0], TooWide) or plans[0].cost.seconds > DOUBTFUL_SECONDS
+        ):
             plans += [self.finished(first)] * self._may_tabulate(self._counts(first))
         if fitting := [plan for plan in plans if isinstance(plan, Counting)]:
             return min(fitting, key=lambda plan: plan.cost.seconds)
@@ -119,7 +134,9 @@ class CountingPlanner:
             return CountingPlanner(problem, rest, self._settings, planner, int(draws), self._seed).exact()
 
         if most_histograms(self._uncounted, self._given.problem.factors.sizes) > FEW_HISTOGRAMS:
-            sampled = Reweighted(self._given.problem, self._uncounted, exactly, seconds, self._seed, self._worlds)
+            sampled = Reweighted(
+                self._given.problem, self._uncounted, exactly, seconds, self._seed, self._worlds
+            )
             if not sampled.refusal:
                 return sampled
         first = self.powered()

@@ -1,4 +1,5 @@
-"""What the steps of a counting plan have in common. Each turns a problem into one with fewer things to count."""
+"""What the steps of a counting plan have in common. Each turns a problem into one with fewer things to
+count."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,7 +14,8 @@ from prmkb.inference.cost import Cost, Stage
 from prmkb.inference.problem import Problem, Solution, Weights
 
 Inner = Callable[[Floats], Solution]
-"""Solves the smaller problem under some values. The owners of its scales are already the larger one's factors."""
+"""Solves the smaller problem under some values. The owners of its scales are already the larger one's
+factors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,9 @@ def extended(
     def marked(old: Bools, flags: Bools | bool) -> Bools:
         if not len(old) and not np.any(flags):
             return NO_BOOLS
-        return np.append(old if len(old) else np.zeros(len(problem.factors), bool), np.broadcast_to(flags, len(added)))
+        return np.append(
+            old if len(old) else np.zeros(len(problem.factors), bool), np.broadcast_to(flags, len(added))
+        )
 
     best = np.full(new, problem.maximised.all()) if maximised is None else maximised
     return replace(

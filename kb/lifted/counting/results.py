@@ -34,7 +34,9 @@ class Tabulated(Reduction):
     def __init__(self, counts: Counts, chosen: Bools, trees: Trees) -> None:
         self._values = trees.factors.values
         self.rest = replace(counts.only(~chosen), problem=extended(counts.problem, trees.factors))
-        self.origin = np.append(np.arange(len(counts.problem.factors)), counts.anchor[chosen][trees.aggregate])
+        self.origin = np.append(
+            np.arange(len(counts.problem.factors)), counts.anchor[chosen][trees.aggregate]
+        )
 
     def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
         solution = inner(np.append(values, self._values))
@@ -75,7 +77,9 @@ class Replaced(Reduction):
         for row in first.tolist():
             (number, constant), (_, states) = known[folding.constant[row]], known[folding.domain[row]]
             fold = folding.domains.folds[number]
-            self._outcomes.append(fold.finish(fold.combine(constant, states), folding.inputs[row]).astype(np.int64))
+            self._outcomes.append(
+                fold.finish(fold.combine(constant, states), folding.inputs[row]).astype(np.int64)
+            )
         self._place = np.full(len(sizes), -1)
         self._place[self._result] = np.arange(len(self._result))
 
@@ -96,17 +100,22 @@ class Replaced(Reduction):
         smaller.outputs = smaller.outputs.beside(asked, self._cells)
         smaller.output_cells += len(self._asked)
         self.origin = np.append(np.flatnonzero(~factors), moved)
-        self.rest = Counts(smaller, counts.folding.select(~chosen), ((~factors).cumsum() - 1)[counts.anchor[~chosen]])
+        self.rest = Counts(
+            smaller, counts.folding.select(~chosen), ((~factors).cumsum() - 1)[counts.anchor[~chosen]]
+        )
 
     def _rewritten(self, views: Views) -> tuple[Views, Ints]:
-        """Return the views over the inputs, into a buffer of their own, and the old cell for each of its cells."""
+        """Return the views over the inputs, into a buffer of their own, and the old cell for each of its
+        cells."""
         scopes, place = views.scopes, self._place[views.scopes.variable]
         variable = np.where(place < 0, scopes.variable, self._source[place])
         axis, first = factorize_rows(scopes.owner, variable)
         merged = Scopes.of(len(views), scopes.owner[first], variable[first])
         axis -= merged.bounds[scopes.owner]
         function = np.where(place < 0, -1, self._kind[place])
-        shape, examples = factorize_records(scopes.bounds, axis, function, views.strides, views.sizes[variable])
+        shape, examples = factorize_records(
+            scopes.bounds, axis, function, views.strides, views.sizes[variable]
+        )
         table, distinct = factorize_rows(shape, views.starts)
         patterns = [NO_INTS]
         for view in examples.tolist():
@@ -114,12 +123,16 @@ class Replaced(Reduction):
             grid, cells = np.indices(sizes.tolist(), sparse=True), np.zeros(sizes, np.int64)
             for row in range(scopes.bounds[view], scopes.bounds[view + 1]):
                 states = grid[axis[row]]
-                cells += views.strides[row] * (states if function[row] < 0 else self._outcomes[function[row]][states])
+                cells += views.strides[row] * (
+                    states if function[row] < 0 else self._outcomes[function[row]][states]
+                )
             patterns.append(cells.ravel())
         lengths = np.array([len(each) for each in patterns[1:]], np.int64)
         counts = lengths[shape[distinct]]
         cells = np.concatenate(patterns)[ranges(offsets(lengths)[shape[distinct]], counts)]
-        return Views.dense(views.sizes, merged, offsets(counts)[table]), cells + views.starts[distinct].repeat(counts)
+        return Views.dense(views.sizes, merged, offsets(counts)[table]), cells + views.starts[
+            distinct
+        ].repeat(counts)
 
     def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
         solution = inner(np.append(values, values[self._copied]))
@@ -134,4 +147,8 @@ class Replaced(Reduction):
         return solution
 
     def _pooled(self, cells: Floats) -> Floats:
-        return cells[: self._cells] + float_totals(self._asked, cells[self._cells :], self._cells) if len(cells) else cells
+        return (
+            cells[: self._cells] + float_totals(self._asked, cells[self._cells :], self._cells)
+            if len(cells)
+            else cells
+        )

@@ -1,9 +1,10 @@
 """Parfactors whose histograms are too many: importance sampling around mean fields, still without the pairs.
 
-A parfactor's log is a polynomial in its histograms. Its tangent at the expected ones is a *field*: a factor on
-each member alone. The network with fields in place of parfactors is solved exactly, which gives new expected
-histograms, until they settle. That is done from several starts, since a population may tip to any of its states.
-Worlds are then drawn from those networks, and each is weighed by the true parfactors over the mixture of fields.
+A parfactor's log is a polynomial in its histograms. Its tangent at the expected ones is a *field*: a factor
+on each member alone. The network with fields in place of parfactors is solved exactly, which gives new
+expected histograms, until they settle. That is done from several starts, since a population may tip to any of
+its states. Worlds are then drawn from those networks, and each is weighed by the true parfactors over the
+mixture of fields.
 """
 
 import math
@@ -56,7 +57,8 @@ class _Ground:
         return np.where(np.einsum("wx,xs,ws->w", found, 1.0 * zero, counts[-1]) > 0, -np.inf, terms)
 
     def fields(self, counts: Sequence[Floats], logs: Floats) -> list[Floats]:
-        """Return what one member of each type adds to the log weight, among the others of these histograms."""
+        """Return what one member of each type adds to the log weight, among the others of these
+        histograms."""
         logs, found = logs.clip(min=logs.max() + LOG_FLOOR), []
         for k, (region, count) in enumerate(zip(self.regions, counts, strict=True)):
             rows = [np.broadcast_to(each, (len(count), len(each))) for each in counts]
@@ -70,7 +72,13 @@ class Reweighted:
     remainder = NO_SCOPES
 
     def __init__(
-        self, problem: Problem, uncounted: Uncounted, planner: Planner, seconds: float, seed: Sequence[int], worlds: int
+        self,
+        problem: Problem,
+        uncounted: Uncounted,
+        planner: Planner,
+        seconds: float,
+        seed: Sequence[int],
+        worlds: int,
     ) -> None:
         self._problem, self._seed, self._worlds = problem, seed, worlds
         self._ground = list(_ground(uncounted, problem.factors.sizes))
@@ -84,29 +92,50 @@ class Reweighted:
             Scopes.joined([each.scopes for each in self._members]),
             self._starts[:-1].repeat([len(each) for each in self._members]),
         )
-        self._origin = np.append(np.arange(len(problem.factors)), anchors[self._home].repeat([len(m) for m in self._members]))
+        self._origin = np.append(
+            np.arange(len(problem.factors)), anchors[self._home].repeat([len(m) for m in self._members])
+        )
         self._is_anchor, self._maximises = marks(len(problem.factors), anchors), bool(problem.maximised.any())
-        tangent = extended(replace(problem, wanted=problem.wanted[:0], runs=1), fields.holding(np.ones(self._starts[-1] + 1)), True, True)
+        tangent = extended(
+            replace(problem, wanted=problem.wanted[:0], runs=1),
+            fields.holding(np.ones(self._starts[-1] + 1)),
+            True,
+            True,
+        )
         tangent.factors.starts[anchors] = len(tangent.factors.values) - 1
         self._label(tangent.factors, uncounted)
         self.cost, self.refusal = Cost(), None
         self._expecting = planner(tangent, False)
-        self._drawing = self._expecting if self._maximises else planner(replace(tangent, wanted=problem.wanted[:0]), True)
+        self._drawing = (
+            self._expecting if self._maximises else planner(replace(tangent, wanted=problem.wanted[:0]), True)
+        )
         if isinstance(self._expecting, TooWide) or isinstance(self._drawing, TooWide):
             self.refusal = self._expecting if isinstance(self._expecting, TooWide) else self._drawing
             return
         states = len(tangent.factors.scopes.variable) + len(problem.outputs)
         joint = sum(each.cells.size for each in self._ground)
-        self._count = int(min(max(seconds / problem.runs / (cost.REWEIGH * (states + joint)), MIN_WORLDS), MAX_WORLDS))
+        self._count = int(
+            min(max(seconds / problem.runs / (cost.REWEIGH * (states + joint)), MIN_WORLDS), MAX_WORLDS)
+        )
         self._block = max(BLOCK_STATES // (states + joint), 1)
         self.cost = replace(self._drawing.cost, seconds=self._drawing.cost.seconds + seconds)
 
     def _label(self, factors: Views, uncounted: Uncounted) -> None:
-        """Find the components, each of which weighs its worlds by itself. A factor is a vertex, like a variable."""
-        count, folding, scopes = len(factors.sizes), uncounted.folding, factors.scopes + self._problem.outputs.scopes
-        owners = np.append(count + self._origin, self._problem.outputs.scopes.variable[self._problem.outputs.scopes.bounds[:-1]])
+        """Find the components, each of which weighs its worlds by itself. A factor is a vertex, like a
+        variable."""
+        count, folding, scopes = (
+            len(factors.sizes),
+            uncounted.folding,
+            factors.scopes + self._problem.outputs.scopes,
+        )
+        owners = np.append(
+            count + self._origin,
+            self._problem.outputs.scopes.variable[self._problem.outputs.scopes.bounds[:-1]],
+        )
         tails = np.concatenate([scopes.variable, folding.input, folding.variable])
-        heads = np.concatenate([owners[scopes.owner], count + uncounted.anchor[folding.aggregate], count + uncounted.anchor])
+        heads = np.concatenate(
+            [owners[scopes.owner], count + uncounted.anchor[folding.aggregate], count + uncounted.anchor]
+        )
         edges = Scopes(np.arange(0, 2 * len(tails) + 1, 2), np.column_stack([tails, heads]).ravel())
         label = edges.components(count + len(self._problem.factors))
         # What no parfactor touches has equal weights, and so can go as one.
@@ -116,7 +145,10 @@ class Reweighted:
 
     def stages(self) -> list[Stage]:
         members = sum(region.members for region in self._regions)
-        return [Stage("mean fields", "numpy", members, len(self._regions)), Stage("sampling", "numpy", self._count, self._count)]
+        return [
+            Stage("mean fields", "numpy", members, len(self._regions)),
+            Stage("sampling", "numpy", self._count, self._count),
+        ]
 
     def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
         logs = [logs_of(values[each.cells]) for each in self._ground]
@@ -134,16 +166,27 @@ class Reweighted:
         bounds = offsets(np.bincount(self._home)).tolist()
         return [counts[bounds[k] : bounds[k + 1]] for k in range(len(self._ground))]
 
-    def _settle(self, values: Floats, logs: list[Floats], start: int) -> list[tuple[list[Floats], list[Floats], Solution]]:
-        """Start with all members of one type, or for -1 without fields. Return each step's fields and histograms."""
+    def _settle(
+        self, values: Floats, logs: list[Floats], start: int
+    ) -> list[tuple[list[Floats], list[Floats], Solution]]:
+        """Start with all members of one type, or for -1 without fields. Return each step's fields and
+        histograms."""
         assert not isinstance(self._expecting, TooWide)
-        counts = [region.members * np.eye(len(region.types))[start % len(region.types)] for region in self._regions]
+        counts = [
+            region.members * np.eye(len(region.types))[start % len(region.types)] for region in self._regions
+        ]
         path, rate, before = [], 1.0, math.inf
         for iteration in range(MAX_ITERATIONS):
             parts = zip(self._ground, self._by_parfactor(counts), logs, strict=True)
-            fields = [field * (start >= 0 or iteration > 0) for each, own, table in parts for field in each.fields(own, table)]
+            fields = [
+                field * (start >= 0 or iteration > 0)
+                for each, own, table in parts
+                for field in each.fields(own, table)
+            ]
             solution = self._expecting.solve(tangent := self._tangent(values, fields))
-            met = np.exp(solution.gradients[len(values) : len(tangent) - 1] + logs_of(tangent[len(values) : -1]))
+            met = np.exp(
+                solution.gradients[len(values) : len(tangent) - 1] + logs_of(tangent[len(values) : -1])
+            )
             found = [
                 float_totals(region.type_of, met[first:][: len(region.type_of)], len(region.types))
                 if len(region.types) > 1
@@ -166,7 +209,8 @@ class Reweighted:
         return found
 
     def _log_chances(self, counts: Sequence[Floats], fields: Sequence[Floats], solution: Solution) -> Floats:
-        """Return the same for the fields over Z, which is a world's chance over its weight in the other factors."""
+        """Return the same for the fields over Z, which is a world's chance over its weight in the other
+        factors."""
         found = np.zeros((self._components, len(counts[0])))
         for count, field, home in zip(counts, fields, self._home.tolist(), strict=True):
             found[self._of_factor[self._ground[home].factor]] += np.einsum("wt,t->w", count, field)
@@ -179,7 +223,9 @@ class Reweighted:
         scores = []
         for fields, found, solution in steps:
             counts = [count.round()[None] for count in found]
-            scores.append((self._log_weights(counts, logs) - self._log_chances(counts, fields, solution))[:, 0])
+            scores.append(
+                (self._log_weights(counts, logs) - self._log_chances(counts, fields, solution))[:, 0]
+            )
         best = int(np.argmax(np.sum(scores, axis=1)))
         return self._answer(_possible(scores[best]), steps[best][2].beliefs)
 
@@ -188,12 +234,16 @@ class Reweighted:
         owners[self._of_factor] = np.arange(len(self._of_factor))
         return Solution(float(log_z.sum()), beliefs, log_scales=log_z, scale_owner=owners, exact=False)
 
-    def _weighed(self, values: Floats, logs: list[Floats], modes: list[list[Floats]]) -> Iterator[tuple[Ints, list[Floats], Floats]]:
+    def _weighed(
+        self, values: Floats, logs: list[Floats], modes: list[list[Floats]]
+    ) -> Iterator[tuple[Ints, list[Floats], Floats]]:
         """Yield blocks of worlds, with their histograms and for each component their log weights."""
         assert not isinstance(self._expecting, TooWide)
         solved = [self._expecting.solve(self._tangent(values, fields)) for fields in modes]
         block = min(self._block, -(-self._count // len(modes)))
-        for number in progress.track(range(len(modes) * max(self._count // len(modes) // block, 1)), "Sampling"):
+        for number in progress.track(
+            range(len(modes) * max(self._count // len(modes) // block, 1)), "Sampling"
+        ):
             drawing = replace(self._drawing, worlds=block, seed=[*self._seed, number])  # type: ignore[type-var,call-arg]
             draws = drawing.solve(self._tangent(values, modes[number % len(modes)])).draws  # type: ignore[union-attr]
             counts = [
@@ -203,13 +253,20 @@ class Reweighted:
             chances = np.array([self._log_chances(counts, *each) for each in zip(modes, solved, strict=True)])
             yield draws, counts, self._log_weights(counts, logs) - log_sum(chances) + math.log(len(modes))
 
-    def _sample(self, values: Floats, logs: list[Floats], modes: list[list[Floats]], weights: Weights) -> Solution:
+    def _sample(
+        self, values: Floats, logs: list[Floats], modes: list[list[Floats]], weights: Weights
+    ) -> Solution:
         problem, rng = self._problem, np.random.default_rng(self._seed)
         assert not isinstance(self._expecting, TooWide)
         if (first := self._expecting.solve(self._tangent(values, modes[0]))).impossible:
-            return self._answer(first.log_z_by(self._of_factor[self._origin], self._components), first.beliefs)
+            return self._answer(
+                first.log_z_by(self._of_factor[self._origin], self._components), first.beliefs
+            )
         outputs, wanted = problem.outputs, marks_of(problem.wanted, np.arange(len(problem.factors)))
-        tables, of_table = problem.factors.select(wanted & ~self._is_anchor), self._of_factor[wanted & ~self._is_anchor]
+        tables, of_table = (
+            problem.factors.select(wanted & ~self._is_anchor),
+            self._of_factor[wanted & ~self._is_anchor],
+        )
         of_output = self._of_variable[outputs.scopes.variable[outputs.scopes.bounds[:-1]]]
         of_cell = np.zeros(problem.output_cells, np.int64)
         of_cell[outputs.cells()] = of_output.repeat(outputs.scopes.cells(outputs.sizes))
@@ -236,10 +293,16 @@ class Reweighted:
             for home in np.flatnonzero(weight.any(axis=1) & bool(self._worlds)).tolist():
                 ours, total = np.flatnonzero(self._of_variable == home), weight[home].sum()
                 fresh = np.flatnonzero(rng.random(self._worlds) * totals[0, home] < total)
-                chosen[np.ix_(fresh, ours)] = draws[np.ix_(rng.choice(len(draws), len(fresh), p=weight[home] / total), ours)]
-        solution = self._answer(_possible(peak + log(totals[0] / worlds)), sums[0] / totals[0, of_cell].clip(min=1))
+                chosen[np.ix_(fresh, ours)] = draws[
+                    np.ix_(rng.choice(len(draws), len(fresh), p=weight[home] / total), ours)
+                ]
+        solution = self._answer(
+            _possible(peak + log(totals[0] / worlds)), sums[0] / totals[0, of_cell].clip(min=1)
+        )
         probs, effective = solution.beliefs, (totals[0] ** 2 / totals[1])[of_cell]
-        variance = (sums[1] * (1 - 2 * probs) + probs**2 * totals[1, of_cell]).clip(min=0) / totals[0, of_cell] ** 2
+        variance = (sums[1] * (1 - 2 * probs) + probs**2 * totals[1, of_cell]).clip(min=0) / totals[
+            0, of_cell
+        ] ** 2
         margins = np.where(effective < MIN_EFFECTIVE, 1.0, 3 * np.sqrt(variance) + 4 / effective)
         solution.margins, solution.draws = np.minimum(margins, widest_margin(probs)), chosen
         if met.size:
@@ -261,7 +324,9 @@ def _ground(uncounted: Uncounted, sizes: Ints) -> Iterator[_Ground]:
             cells = cells.reshape(given.shape[given.multiple].prod(), -1)
             single = Views.dense(sizes, singles.take(np.array([k]))).given(uncounted.states)
             cells, joint = cells[:, single.cells()], np.arange(single.scopes.cells(sizes)[0])
-            members = [Views.dense(sizes, each, np.zeros(len(each), np.int64)) for each in (*scopes, single.scopes)]
+            members = [
+                Views.dense(sizes, each, np.zeros(len(each), np.int64)) for each in (*scopes, single.scopes)
+            ]
             parts = [*(regions[row] for row in rows), Region(1, joint[:, None], joint)]
             yield _Ground(parts, members, given.shape[given.multiple], cells, int(given.factor[k]))
 

@@ -1,4 +1,5 @@
-"""The running states that some members can reach together, and the tables that say how two sets of them add up."""
+"""The running states that some members can reach together, and the tables that say how two sets of them add
+up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +25,9 @@ class Tally:
 
     def clip(self, states: Ints) -> Ints:
         parts = (fold.clip(states[:, at]) for fold, at in zip(self.folds, self.columns, strict=True))
-        return np.hstack([part.clip(max=cap) if cap else part for part, cap in zip(parts, self._caps, strict=True)])
+        return np.hstack(
+            [part.clip(max=cap) if cap else part for part, cap in zip(parts, self._caps, strict=True)]
+        )
 
     def combine(self, left: Ints, right: Ints) -> Ints:
         """Return the state for each pair, as `Fold.combine` does."""
@@ -66,7 +69,8 @@ class Sum:
 
 
 def line_sum(tally: Tally, left: Ints, right: Ints) -> Sum | None:
-    """If all states lie on one line, as counts do, a pair's outcome follows from the sum of its two positions."""
+    """If all states lie on one line, as counts do, a pair's outcome follows from the sum of its two
+    positions."""
     if not tally.adds.all():
         return None
     column = int(np.argmax(np.ptp(left, axis=0) + np.ptp(right, axis=0)))
@@ -80,7 +84,9 @@ def line_sum(tally: Tally, left: Ints, right: Ints) -> Sum | None:
     states = origins[0] + origins[1] + np.arange(span)[:, None] * step
     outcomes, first = factorize_rows(*(clipped := tally.clip(states)).T)
     # Where clipping merges nothing, going without it keeps the states on their line.
-    return Sum(states if len(first) == span else clipped[first], places[: len(left)], places[len(left) :], outcomes)
+    return Sum(
+        states if len(first) == span else clipped[first], places[: len(left)], places[len(left) :], outcomes
+    )
 
 
 def pair_sum(tally: Tally, left: Ints, right: Ints) -> Sum:
