@@ -18,6 +18,7 @@ import numpy as np
 from numpy.random import Generator
 
 from prmkb.base.arrays import (
+    NO_BOOLS,
     NO_INTS,
     Bools,
     Floats,
@@ -45,7 +46,15 @@ from prmkb.lifted.counting.histograms import (
     log_powers,
     power_adjoints,
 )
-from prmkb.lifted.counting.reduction import Counts, Inner, Reduction, add_scales, extended, marks_of
+from prmkb.lifted.counting.reduction import (
+    Counts,
+    Inner,
+    Reduction,
+    add_scales,
+    extended,
+    follow_maxima,
+    marks_of,
+)
 
 ABSENT = -1
 
@@ -187,8 +196,8 @@ class Powered(Reduction):
         problem, self._states, self._budget = counts.problem, states, budget
         self._sizes, self._folding, self._anchor = problem.factors.sizes, counts.folding, counts.anchor
         self._powers: list[_Power] = []
-        self._numbers: dict[object, int] = {}
         self._folds: dict[int, int] = {}
+        self._problem, self._maximised = problem, [NO_BOOLS]
         self._scopes, self._power, self._owner, self._source = list[Scopes](), [NO_INTS], [NO_INTS], [NO_INTS]
         self._joints: list[tuple[Factors, Ints]] = []
         self._homes = np.full(len(self._sizes), -1)
@@ -334,7 +343,7 @@ class Powered(Reduction):
                 domains.folds.append(HistogramFold(len(types)))
             fold, ours = self._folds[len(types)], np.flatnonzero((form == number) & (own.lengths > 1))
             if len(ours):  # several variables of a member are read through one that holds their type
-                inputs[ours] = self._variables(np.full(len(ours), len(types)))
+                inputs[ours] = self._variables(np.full(len(ours), len(types)), own.take(ours))
                 scopes = own.take(ours).followed_by(Scopes.singletons(inputs[ours]))
                 table = Views.dense(self._sizes, scopes, np.zeros(len(ours), np.int64))
                 self._joints.append(
@@ -344,7 +353,8 @@ class Powered(Reduction):
                 fold, domains.folds[fold].leaves[slice(None) if len(ours) else type_of]
             )
             constants[number] = domains.number(fold, domains.folds[fold].start[None])
-        variables = self._variables(regions.cells[counted].astype(np.int64))
+        read = Scopes(own.bounds[offsets(regions.members[counted])], own.variable)
+        variables = self._variables(regions.cells[counted].astype(np.int64), read)
         self._folding += Folding(
             domains,
             variables,
@@ -358,7 +368,9 @@ class Powered(Reduction):
         self._anchor = np.append(self._anchor, anchor[counted])
         return variables
 
-    def _variables(self, sizes: Ints) -> Ints:
+    def _variables(self, sizes: Ints, inputs: Scopes) -> Ints:
+        """Add variables that are functions of others."""
+        self._maximised.append(follow_maxima(self._problem, inputs))
         self._sizes = np.append(self._sizes, sizes)
         return np.arange(len(self._sizes) - len(sizes), len(self._sizes))
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints
-from prmkb.graph.factors import Factors
+from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, marks
+from prmkb.graph.factors import Factors, Scopes
 from prmkb.inference.aggregates import Folding
 from prmkb.inference.cost import Cost, Stage
 from prmkb.inference.problem import Problem, Solution, Weights
@@ -52,10 +52,10 @@ def extended(
     added: Factors,
     varying: Bools | bool = False,
     wanted: Bools | bool = False,
-    maximised: Bools | None = None,
+    maximised: Bools = NO_BOOLS,
 ) -> Problem:
-    """Add factors, which may have new variables. Those are summed, unless all others are maximised."""
-    new = len(added.sizes) - len(problem.factors.sizes)
+    """Add factors. They may have new variables, of which some are `maximised`."""
+    new = len(maximised)
 
     def marked(old: Bools, flags: Bools | bool) -> Bools:
         if not len(old) and not np.any(flags):
@@ -64,16 +64,22 @@ def extended(
             old if len(old) else np.zeros(len(problem.factors), bool), np.broadcast_to(flags, len(added))
         )
 
-    best = np.full(new, problem.maximised.all()) if maximised is None else maximised
     return replace(
         problem,
         factors=problem.factors + added,
         outputs=replace(problem.outputs, sizes=added.sizes),
         varying=marked(problem.varying, varying),
         wanted=marked(problem.wanted, wanted),
-        maximised=np.append(problem.maximised, best) if len(problem.maximised) else NO_BOOLS,
+        maximised=np.append(problem.maximised, maximised) if len(problem.maximised) else NO_BOOLS,
         step=np.append(problem.step, np.full(new, 1 << 24)) if len(problem.step) else problem.step,
     )
+
+
+def follow_maxima(problem: Problem, inputs: Scopes) -> Bools:
+    """Mark the functions of some `inputs` that are all maximised. Of those, the maximum is the sum."""
+    if not len(problem.maximised):
+        return np.zeros(len(inputs), bool)
+    return ~marks(len(inputs), inputs.owner[~problem.maximised[inputs.variable]])
 
 
 def with_only(problem: Problem, factors: Bools, outputs: Bools) -> Problem:

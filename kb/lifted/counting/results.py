@@ -21,7 +21,15 @@ from prmkb.graph.factors import Scopes, Views
 from prmkb.inference.aggregates import Trees
 from prmkb.inference.problem import Solution, Weights
 from prmkb.lifted.counting.convolution import pooled
-from prmkb.lifted.counting.reduction import Counts, Inner, Reduction, extended, marks_of, with_only
+from prmkb.lifted.counting.reduction import (
+    Counts,
+    Inner,
+    Reduction,
+    extended,
+    follow_maxima,
+    marks_of,
+    with_only,
+)
 from prmkb.model.aggregates import NoisyFold
 
 VIEW_CELLS = 50
@@ -33,7 +41,10 @@ class Tabulated(Reduction):
 
     def __init__(self, counts: Counts, chosen: Bools, trees: Trees) -> None:
         self._values = trees.factors.values
-        self.rest = replace(counts.only(~chosen), problem=extended(counts.problem, trees.factors))
+        problem, folding = counts.problem, counts.folding.select(chosen)
+        nodes = trees.aggregate[: len(trees.factors.sizes) - len(problem.factors.sizes)]
+        best = follow_maxima(problem, Scopes(offsets(folding.free), folding.input))[nodes]
+        self.rest = replace(counts.only(~chosen), problem=extended(problem, trees.factors, maximised=best))
         self.origin = np.append(
             np.arange(len(counts.problem.factors)), counts.anchor[chosen][trees.aggregate]
         )
