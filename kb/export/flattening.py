@@ -5,13 +5,9 @@ from itertools import count
 
 import numpy as np
 
-<<<<<<< HEAD
 from prmkb.base.arrays import Floats, offsets
 from prmkb.base.lazy import cached_property
-=======
-from prmkb.base.arrays import offsets
 from prmkb.errors import PrmkbError
->>>>>>> 79e7f15 (Approximate large parfactors, export them, and test counting)
 from prmkb.export.folds import Step, tabulate
 from prmkb.graph.network import GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
@@ -53,16 +49,11 @@ class _Flattener:
         is_parfactor = self._ground.is_parfactor
         for place, (name, attribute, table, chains, parents) in enumerate(self._families()):
             kind = catalog.attribute_type[attribute]
-<<<<<<< HEAD
             if catalog.attribute_utility[attribute] or catalog.attribute_decision[attribute]:
                 cells, chosen = self._stored[table], bool(catalog.attribute_decision[attribute])
                 attributes.append(Attribute(name, kind, (Table(parents, cells),), STORED, decision=chosen))
             elif catalog.attribute_auxiliary[attribute]:
-                if parents:
-=======
-            if catalog.attribute_auxiliary[attribute]:
                 if parents and not is_parfactor[place]:
->>>>>>> 79e7f15 (Approximate large parfactors, export them, and test counting)
                     factors.append(Parfactor(name, parents, self._cells[table], STORED))
             elif catalog.attribute_undirected[attribute]:
                 attributes.append(Attribute(name, kind, (), STORED))

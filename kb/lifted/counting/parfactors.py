@@ -234,6 +234,7 @@ class Powered(Reduction):
             tables.holding(values),
             marks_of(problem.varying, source),
             marks_of(problem.wanted, source),
+            np.concatenate(self._maximised),
         )
         self._wanted = marks(len(self._powers), power[marks_of(problem.wanted, source)])
         for joint, _ in self._joints:
