@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -98,6 +99,7 @@ def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimit
 
     The delimiter is the one that gives the best header.
     """
+    is_key = is_key if is_key is any_name else cache(is_key)
     text = read_text(path).rstrip("\n") + "\n"
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = text.split("\n", MAX_TITLE_LINES)[:-1]

@@ -250,12 +250,14 @@ class TabledWorlds:
         graph = factorise(tabled, self._subproblem.settings.budget, unsliced=~network.mark())
         assert not isinstance(graph, TooWide)
         factors, scopes, counts = graph.factors, graph.factors.scopes, np.zeros(len(graph.factors.values))
+        lengths = np.diff(scopes.bounds)
         for rows in self._rows:
             states = self._cases.states(rows)[np.argsort(self._columns)]
-            steps = np.pad(
-                (states[scopes.variable] * factors.strides[:, None]).cumsum(axis=0), ((1, 0), (0, 0))
-            )
-            cells = factors.starts[:, None] + np.diff(steps[scopes.bounds], axis=0)
+            cells = np.repeat(factors.starts[:, None], states.shape[1], axis=1)
+            for axis in range(int(lengths.max(initial=0))):
+                has = slice(None) if axis < lengths.min() else np.flatnonzero(lengths > axis)
+                entry = scopes.bounds[:-1][has] + axis
+                cells[has] += states[scopes.variable[entry]] * factors.strides[entry, None]
             seen = states[graph.child] >= 0
             counts += float_totals(cells[seen], np.broadcast_to(rows.rows, seen.shape)[seen], len(counts))
         return float_totals(np.append(np.arange(graph.table_cells), graph.copied), counts, graph.table_cells)

@@ -12,6 +12,8 @@ from prmkb.model.records import Type
 from prmkb.store.database import Database, literal, statement
 from prmkb.store.load.inputs import Input
 
+FIRST_ROWS = 2000
+
 
 class Coding:
     """Makes the temporary table `coded_case(row, w0, ..., times, l0, ..., r0, ...)`, and its view `cases`.
@@ -32,22 +34,23 @@ class Coding:
         database.run("cases/binned")
         types = database.describe(f"SELECT COLUMNS('^r[0-9]') FROM ({rows.relation})")
         cells = {k: _cell(k, kind, types[f"r{k}"] == "VARCHAR") for k, kind in kinds.items()}
-        select = f"SELECT [{', '.join(cells.values())}] AS cells FROM ({rows.relation})"
-        lists = database.execute(f"WITH written AS ({select}) {statement('cases/texts')}") if cells else []
-        written = [sorted({"", *filter(None, texts)}) for (texts,) in lists or [([],)] * len(cells)]
-        if any("\0" in "".join(texts) for texts in written):
-            raise PrmkbError("a cell holds a NUL character", rows.place(0), "save the table again as text.")
-        self.texts = [[text.strip(" \t\xa0") for text in texts] for texts in written]
-        """For each column of findings, the text of each digit. The first is empty."""
-        self._word, self._unit = _places(list(map(len, written)))
-        enums = {
-            k: f"try_cast({cell} AS ENUM({', '.join(map(literal, texts))}))"
-            for (k, cell), texts in zip(cells.items(), written, strict=True)
-        }
-        recoded = [k for k, cell in cells.items() if cell == f"r{k}"]
         numbers = {"times": "1::UTINYINT" if weight is None else _number(weight, types, "as_amount")}
         numbers |= {f"l{place}": _number(k, types, "as_likelihood") for place, k in enumerate(likelihoods)}
-        self._store(database, rows, enums, set(recoded), numbers)
+        select = f"SELECT [{', '.join(cells.values())}] AS cells FROM ({rows.relation})"
+        # The first rows and the labels mostly have all the texts, which spares a pass over the table.
+        for limit in (f" LIMIT {FIRST_ROWS}", ""):
+            lists = (
+                database.execute(f"WITH written AS ({select}{limit}) {statement('cases/texts')}")
+                if cells
+                else []
+            )
+            expected = [kind.labels[:FIRST_ROWS] * bool(limit) for kind in kinds.values()]
+            written = [
+                sorted({"", *filter(None, texts), *(label for label in labels if "\0" not in label)})
+                for (texts,), labels in zip(lists or [([],)] * len(cells), expected, strict=True)
+            ]
+            if self._store(database, rows, cells, written, numbers):
+                break
 
     def digits(self, words: Sequence[Ints], column: int) -> Ints:
         """Return the digit of a column of findings in each of some rows."""
@@ -57,10 +60,21 @@ class Coding:
         self,
         database: Database,
         rows: Input,
-        enums: Mapping[int, str],
-        recoded: set[int],
+        cells: Mapping[int, str],
+        written: list[list[str]],
         numbers: Mapping[str, str],
-    ) -> None:
+    ) -> bool:
+        """Code the table by the texts that are `written` in each column. Return whether it has no others."""
+        if any("\0" in "".join(texts) for texts in written):
+            raise PrmkbError("a cell holds a NUL character", rows.place(0), "save the table again as text.")
+        self.texts = [[text.strip(" \t\xa0") for text in texts] for texts in written]
+        """For each column of findings, the text of each digit. The first is empty."""
+        self._word, self._unit = _places(list(map(len, written)))
+        enums = {
+            k: f"try_cast(t{k} AS ENUM({', '.join(map(literal, texts))}))"
+            for k, texts in zip(cells, written, strict=True)
+        }
+        recoded = {k for k, cell in cells.items() if cell == f"r{k}"}
         terms: dict[int, list[str]] = {}
         for k, word, unit in zip(enums, self._word, self._unit, strict=True):
             terms.setdefault(word, []).append(f"coalesce(enum_code(e{k}), 0)::BIGINT * {unit}")
@@ -70,14 +84,18 @@ class Coding:
             f"r{k}" for k in positions if k not in recoded
         ]
         read += [f"{number} AS {name}" for name, number in numbers.items()]
+        read += [f"t{k} IS NULL AS n{k}" for k in cells]
+        texts = ", ".join(["*", *(f"{cell} AS t{k}" for k, cell in cells.items())])
+        strange = " OR ".join(["false", *(f"(e{k} IS NULL AND NOT n{k})" for k in cells)])
         kept = [f"{'e' if k in recoded else 'r'}{k} AS r{k}" for k in positions]
         shown = [f"r{k}{'::VARCHAR' * (k in recoded)} AS r{k}" for k in positions]
         database.execute(
             f"""CREATE OR REPLACE TEMP TABLE coded_case AS
-            SELECT row, {", ".join([*words, *numbers, *kept])}
-            FROM (SELECT row, {", ".join(read)} FROM ({rows.relation}));
+            SELECT row, {", ".join([*words, *numbers, *kept])}, {strange} AS strange
+            FROM (SELECT row, {", ".join(read)} FROM (SELECT {texts} FROM ({rows.relation})));
             CREATE OR REPLACE TEMP VIEW cases AS SELECT row, {", ".join(shown)} FROM coded_case"""
         )
+        return not database.execute("FROM coded_case WHERE strange LIMIT 1")
 
 
 def _cell(k: int, kind: Type, is_text: bool) -> str:

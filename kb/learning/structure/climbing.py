@@ -13,7 +13,9 @@ from prmkb.learning.structure.graph import Graph
 from prmkb.learning.structure.rows import as_parent
 
 MIN_GAIN = 1e-6
-KICKS_PER_CHILD = 6
+KICKS_PER_CHILD = 8
+PATIENCE, FREE_KICKS = 1, 15
+"""The search ends after so many kicks for each child, and so many more, have gained nothing."""
 EFFORT, FREE_ROWS = 3.0, 20_000_000
 """The kicks may count so many times the rows that the first climb did, and so many more."""
 MAX_STEPS_PER_CHILD = 50
@@ -36,17 +38,17 @@ class Climber:
         graph = self._graph
         progress.report("Searching for parents")
         self._climb()
-        kicks, limit = KICKS_PER_CHILD * len(self._children), graph.work * (1 + EFFORT) + FREE_ROWS
-        for kick in range(kicks):
-            if graph.work > limit:
+        limit, best = graph.work * (1 + EFFORT) + FREE_ROWS, 0
+        order = np.concatenate([self._rng.permutation(self._children) for _ in range(KICKS_PER_CHILD)])
+        for kick, child in enumerate(order.tolist()):
+            if graph.work > limit or kick - best > PATIENCE * len(self._children) + FREE_KICKS:
                 break
-            progress.report("Searching for parents", kick, kicks)
-            if not kick % len(self._children):
-                order = self._rng.permutation(self._children).tolist()
-            before, (gain, frozen) = list(graph.parents), self._kick(order[kick % len(order)])
-            if frozen and gain + self._climb(frozen) + self._climb() < -MIN_GAIN:
-                for child in self._children:
-                    graph.assign(child, before[child])
+            progress.report("Searching for parents", kick, len(order))
+            before, (gain, frozen) = list(graph.parents), self._kick(child)
+            gain += self._climb(frozen) + self._climb() if frozen else 0
+            best = kick if gain > MIN_GAIN else best
+            for each in self._children if gain < -MIN_GAIN else ():
+                graph.assign(each, before[each])
 
     def _kick(self, child: int) -> tuple[float, list[tuple[int, int]]]:
         """Turn the arcs into a child, or those out of it, or both. Return the gain, and the arcs taken out.
@@ -87,6 +89,8 @@ class Climber:
         graph, gains = self._graph, self._gains
         self._refresh()
         head, parent = np.nonzero(gains > MIN_GAIN)
+        possible = ~graph.closing(head, parent)
+        head, parent = head[possible], parent[possible]
         turns = (
             np.array([arc for arcs in self._reversible.values() for arc in arcs], np.int64).reshape(-1, 4).T
         )

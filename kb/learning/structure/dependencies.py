@@ -5,11 +5,13 @@ does (Friedman, Getoor, Koller and Pfeffer, 1999). What is read at the step befo
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from prmkb.base.arrays import Bools, Ints
 from prmkb.learning.structure.observations import Observations
+from prmkb.learning.structure.tallies import close
 from prmkb.model.records import Model
 from prmkb.store.load.cycles import find_cycle
 
@@ -33,45 +35,46 @@ def ordering_slots(model: Model, data: Observations) -> set[str]:
 
 
 class Dependencies:
-    """Declarations are numbers, and a set of them is the bits of one."""
+    """Declarations are numbers. A relation on them has a row of bits for each, and a last row for none."""
 
     def __init__(self, count: int) -> None:
-        self._arcs: list[Counter[tuple[int, int]]] = [Counter() for _ in range(count)]
-        """For each child, how many arcs there are from each parent, by kind."""
-        self._parents = [[0] * count for _ in range(3)]
-        self._any = [0] * count
+        self._arcs: Counter[tuple[int, int, int]] = Counter()
+        self._parents = np.zeros((3, count + 1, count // 32 + 1), np.int64)
+        """By the kind of arc."""
+        self._nodes, self._selves = np.arange(count), np.zeros_like(self._parents[0])
+        self._selves[self._nodes, self._nodes // 32] = 1 << self._nodes % 32
+        self._above: Ints | None = None
 
     def change(self, sources: Sequence[int], child: int, kind: int, by: int) -> None:
-        arcs, masks = self._arcs[child], self._parents[kind]
         for source in sources:
-            arcs[source, kind] += by
-            masks[child] = masks[child] | 1 << source if arcs[source, kind] else masks[child] & ~(1 << source)
-        self._any[child] = _union(each[child] for each in self._parents)
+            self._arcs[kind, child, source] += by
+            if self._arcs[kind, child, source] == (by > 0):  # it is the first of its kind, or was the last
+                self._parents[kind, child, source // 32] ^= 1 << source % 32
+                self._above = None
 
-    def ancestors(self, node: int, parents: Sequence[int] | None = None) -> int:
-        """Return the node and all that it depends on."""
-        parents, found, todo = parents or self._any, 1 << node, 1 << node
-        while todo:
-            todo ^= 1 << (node := todo.bit_length() - 1)
-            todo |= parents[node] & ~found
-            found |= parents[node]
-        return found
+    def _closed(self, parents: Ints) -> Ints:
+        reach = parents | self._selves
+        close(reach[:-1].reshape(-1), reach.shape[1])
+        return reach
+
+    def depends(self, node: Ints | int, on: Ints | int) -> Bools:
+        """Say whether one is the other, or among its descendants. No node, as -1, depends on none."""
+        if self._above is None:
+            self._above = self._closed(self._parents[LOCAL] | self._parents[ORDERED] | self._parents[OTHER])
+        return _has(self._above, node, on)
 
     def allows(self, sources: Sequence[int], child: int, kind: int) -> bool:
         """Say whether arcs of this kind from all `sources` would leave every cycle harmless."""
         for source in sources:
-            if not (above := self.ancestors(source)) >> child & 1:
+            if not self.depends(source, child):
                 continue
-            if kind == OTHER or (kind == LOCAL and self.ancestors(source, self._parents[LOCAL]) >> child & 1):
+            if kind == OTHER or (kind == LOCAL and _has(self._closed(self._parents[LOCAL]), source, child)):
                 return False
-            circle = [k for k in range(len(self._any)) if above >> k & 1 and self.ancestors(k) >> child & 1]
-            if _union(self._parents[OTHER][k] for k in circle) & _union(1 << k for k in circle):
+            circle = np.flatnonzero(self.depends(source, self._nodes) & self.depends(self._nodes, child))
+            if _has(self._parents[OTHER], circle[:, None], circle).any():
                 return False
         return True
 
 
-def _union(sets: Iterable[int]) -> int:
-    union = 0
-    for each in sets:
-        union |= each
-    return union
+def _has(relation: Ints, row: Ints | int, column: Ints | int) -> Bools:
+    return relation[row, column // 32] >> column % 32 & 1 == 1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from prmkb.base.arrays import Floats
+from prmkb.base.arrays import Bools, Floats, Ints
 from prmkb.learning.structure import scores, sharing
 from prmkb.learning.structure.candidates import Child, Node, Schema, chains_of
 from prmkb.learning.structure.dependencies import LOCAL, ORDERED, OTHER, Dependencies, ordering_slots
@@ -42,6 +42,10 @@ class Graph:
         self.rows = _rows(schema, data, children)
         arcs = {rows: [self._arc(rows.cls, parent) for parent in rows.parents] for rows in set(self.rows)}
         self._arcs = [arcs[rows] for rows in self.rows]
+        self._node = np.array([self._number[child.node] for child in children])
+        self._source = np.full((len(children), max(map(len, self._arcs))), -1)
+        for row, ours in zip(self._source, self._arcs, strict=True):
+            row[: len(ours)] = [sources[0] if sources else -1 for sources, _ in ours]
         self.written = [
             [rows.place[schema.as_parent(rows.cls, chain)] for chain in child.written]
             for child, rows in zip(children, self.rows, strict=True)
@@ -77,8 +81,8 @@ class Graph:
         """
         nodes, schema = list(self._number), self.schema
         # What an attribute without a table depends on is not in the graph.
-        opaque = sum(1 << k for k, node in enumerate(nodes) if not schema.declared[node].definitions)
-        unsafe = {node for k, node in enumerate(nodes) if opaque and self._dependencies.ancestors(k) & opaque}
+        opaque = np.flatnonzero([not schema.declared[node].definitions for node in nodes])
+        unsafe = {node for k, node in enumerate(nodes) if self._dependencies.depends(k, opaque).any()}
         marks = []
         for child, rows in zip(self.children, self.rows, strict=True):
             static = child.attribute.static or not schema.is_temporal
@@ -131,6 +135,12 @@ class Graph:
         for parent in parents ^ self.parents[child]:
             self._link(self.children[child].node, self._arcs[child][parent], 1 if parent in parents else -1)
         self.parents[child] = parents
+
+    def closing(self, child: Ints, parent: Ints) -> Bools:
+        """Mark quickly most of the arcs that would close a cycle, and no others."""
+        if self._ordering:
+            return np.zeros(len(child), bool)
+        return self._dependencies.depends(self._source[child, parent], self._node[child])
 
     def may_add(self, child: int, parent: int) -> bool:
         """Say whether that keeps the ground network acyclic, and the evidence for a shared parent holds."""

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, float_totals, offsets
+from prmkb.base.arrays import Floats, Ints, float_totals, offsets
 from prmkb.learning.structure.candidates import Child
 from prmkb.learning.structure.observations import Observations, States
-from prmkb.learning.structure.tallies import tally
+from prmkb.learning.structure.tallies import spread, tally
 from prmkb.model.families import Parent
 from prmkb.model.records import Slot
 
-SLAB_CELLS = 2_000_000
+MAX_STATES = 255
+"""A parent that is learned has fewer."""
+MAX_JOINED = 100
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Rows:
         self._shape = next(iter(own.values())).shape
         filled = np.logical_or.reduce([states >= 0 for states in own.values()]).ravel()
         self._kept: Ints | slice = slice(None) if filled.all() else np.flatnonzero(filled)
-        self.weights: Floats = np.ascontiguousarray(self._by_row(data.weights))
+        self.weights: Floats = np.array(self._by_row(data.weights))
         data.check_size(len(self.weights) * len(parents))
         self.columns = [self._column(parent) for parent in parents]
         self.own = {
@@ -58,8 +61,9 @@ class Rows:
             for child in children
         }
         self.sizes: Ints = np.array([column.size for column in self.columns])
-        self._starts = offsets(self.sizes + 1)
-        self._compress()
+        self._counted: Ints = np.where(self.sizes < MAX_STATES, self.sizes, 0)
+        self._starts = offsets(self._counted.clip(min=1))
+        self._pack()
 
     def states_of(self, parent: Parent) -> int:
         return len(parent.result(self._data.model.types).labels)
@@ -105,20 +109,29 @@ class Rows:
             return None
         return self._by_row(np.arange(states.size).reshape(states.shape)[reached])
 
-    def _compress(self) -> None:
-        """List for each row the columns that do not have their commonest value. Only those are counted."""
-        totals = [float_totals(column.codes + 1, self.weights, column.size + 1) for column in self.columns]
-        self._totals = np.concatenate(totals)
-        commonest = np.array([each.argmax() for each in totals])
-        self._commonest = self._starts[:-1] + commonest
-        counts, entries, step = [], [], max(SLAB_CELLS // len(self.columns), 1)
-        for first in range(0, max(len(self.weights), 1), step):
-            codes = np.stack([column.codes[first : first + step] for column in self.columns], axis=1)
-            rare: Bools = codes != (commonest - 1).astype(codes.dtype)
-            counts.append(rare.sum(axis=1))
-            cells = np.flatnonzero(rare)
-            entries.append(codes.ravel()[cells] + (self._starts + 1)[cells % len(self.columns)])
-        self._bounds, self._entries = offsets(np.concatenate(counts)), np.concatenate(entries)
+    def _pack(self) -> None:
+        """Join neighbouring columns into one byte, so that counting takes a step for each few of them."""
+        bases = np.where(self._counted > 0, self._counted + [each.has_blanks for each in self.columns], 1)
+        groups: list[list[int]] = []
+        for k, base in enumerate(bases.tolist()):
+            if not groups or bases[groups[-1]].prod() * base > MAX_JOINED:
+                groups.append([])
+            groups[-1].append(k)
+        self._packed = np.zeros((len(self.weights), len(groups)), np.uint8)
+        targets = []
+        for place, group in enumerate(groups):
+            joined = np.zeros(len(self.weights), np.uint8)
+            for k in group:
+                codes, base = self.columns[k].codes, int(bases[k])
+                digit = codes if base == self.columns[k].size else codes % base  # a blank is the last
+                joined = joined * np.uint8(base) + digit.astype(np.uint8)
+            self._packed[:, place] = joined
+            digits = np.indices(bases[group].tolist()).reshape(len(group), -1).T
+            targets.append(np.where(digits < self._counted[group], digits + self._starts[group], -1))
+        self._bytes = offsets(np.array(list(map(len, targets))))
+        self._bounds = offsets(np.concatenate([(each >= 0).sum(axis=1) for each in targets]))
+        self._targets = np.concatenate([each[each >= 0] for each in targets])
+        """For each value of each byte, the states that it stands for."""
 
     def cells(self, columns: Sequence[Column]) -> tuple[Ints, int]:
         """Return each row's cell in a table over some columns, and the number of cells. So many is blank."""
@@ -137,22 +150,21 @@ class Rows:
 
     @property
     def width(self) -> int:
-        return int(self._starts[-1])
+        """What `crossed` needs for each cell."""
+        return int(self._bytes[-1])
 
     def crossed(self, columns: Sequence[Column]) -> tuple[Floats, Floats, Ints]:
         """Return `counts`, and for each of its cells the counts of every state of every parent.
 
-        Also return where each parent's states start. They follow a place for its blanks, which is zero.
+        Also return where each parent's states start.
         """
-        (cell, size), starts = self.cells(columns), self._starts[:-1]
-        own = float_totals(cell, self.weights, size + 1)
-        crossed, largest = np.zeros((size + 1, self.width)), int(own.argmax())
-        tally(self._bounds, self._entries, self.weights, cell, largest, self.width, crossed.reshape(-1))
-        crossed[largest] = self._totals - crossed.sum(axis=0)
-        crossed[:, self._commonest] = 0
-        crossed[:, self._commonest] = own[:, None] - np.add.reduceat(crossed, starts, axis=1)
-        crossed[:, starts] = 0
-        return own[:size].reshape([column.size for column in columns]), crossed[:size].clip(min=0), starts
+        (cell, size), bounds = self.cells(columns), self._bytes
+        joined, packed = np.zeros((size + 1, self.width)), cast(Any, self._packed.reshape(-1))
+        tally(packed, bounds[:-1], self.weights, cell, self.width, joined.reshape(-1))
+        crossed = np.zeros((size, self._starts[-1]))
+        spread(joined.reshape(-1), self._bounds, self._targets, crossed.shape[1], crossed.reshape(-1))
+        counts = joined[:size, : bounds[1]].sum(axis=1)
+        return counts.reshape([column.size for column in columns]), crossed, self._starts[:-1]
 
 
 def as_parent(child: Child) -> Parent:

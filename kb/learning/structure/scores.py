@@ -58,7 +58,7 @@ def changes(rows: Rows, child: Column, parents: list[int], declared_cells: Float
         counts = rows.counts(columns)
     else:
         counts, crossed, starts = rows.crossed(columns)
-        crossed = crossed.reshape(-1, child.size, rows.width)
+        crossed = crossed.reshape(-1, child.size, crossed.shape[1])
         crossed = crossed[counts.reshape(-1, child.size).any(axis=1)]
         known = np.add.reduceat(crossed, starts, axis=2)
         fit = np.add.reduceat(_log_likelihoods(crossed), starts) - _log_likelihoods(known)

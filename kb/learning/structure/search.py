@@ -222,14 +222,16 @@ class Structure:
 
 
 def _too_wide(scopes: list[list[int]], sizes: list[int], limit: float) -> set[int]:
-    """Return the largest clique of a triangulation of some scopes, if it has over `limit` cells."""
-    if math.prod(sizes[k] for k in {k for scope in scopes if len(scope) > 1 for k in scope}) <= limit:
-        return set()
-    from networkx import Graph as Moral
-    from networkx.algorithms.approximation import treewidth_min_fill_in
-
-    moral: Moral[int] = Moral((a, b) for scope in scopes for a in scope for b in scope if a < b)
-    cells, largest = max(
-        (math.prod(sizes[k] for k in bag), sorted(bag)) for bag in treewidth_min_fill_in(moral)[1]
-    )
-    return set(largest) if cells > limit else set()
+    """Eliminate the vertex with the smallest clique, again and again. Return the first over `limit`."""
+    cliques: dict[int, set[int]] = {}
+    for scope in scopes:
+        for vertex in scope:
+            cliques.setdefault(vertex, set()).update(scope)
+    cells = {vertex: math.prod(sizes[k] for k in clique) for vertex, clique in cliques.items()}
+    while cells:
+        if cells.pop(vertex := min(cells, key=cells.__getitem__)) > limit:
+            return cliques[vertex]
+        for other in (rest := cliques[vertex] - {vertex}):
+            cliques[other] = cliques[other] - {vertex} | rest
+            cells[other] = math.prod(sizes[k] for k in cliques[other])
+    return set()

@@ -1,25 +1,46 @@
-"""The compiled loop that counts, in one pass, a family with each parent that it could gain."""
+"""The compiled loops of the search: counting a family with each parent that it could gain, and ancestors."""
 
-from cython import nogil
-from cython.cimports.buffers import FloatView, Int, IntView, Void
+from cython import address, nogil
+from cython.cimports.buffers import BoolView, FloatView, Int, IntView, Row, Void
 
 
 def tally(
-    bounds: IntView,
-    columns: IntView,
-    weights: FloatView,
-    group: IntView,
-    skipped: Int,
-    width: Int,
-    counts: FloatView,
+    codes: BoolView, starts: IntView, weights: FloatView, group: IntView, width: Int, counts: FloatView
 ) -> Void:
-    """Add each row's weight to counts[its group, c], for c in its columns[bounds[row] : bounds[row + 1]].
+    """Add each row's weight to counts[its group, starts[k] + codes[row, k]], for every k.
 
-    `counts` is row-major, and has `width` columns. The rows of the group `skipped` are passed over.
+    `codes` are bytes. They are row-major, and so are `counts`, which have `width` columns.
     """
+    each: Int = len(starts)
     with nogil:
         for row in range(len(group)):
-            if group[row] != skipped:
-                start, weight = group[row] * width, weights[row]
-                for entry in range(bounds[row], bounds[row + 1]):
-                    counts[start + columns[entry]] += weight
+            cells: Row = address(counts[group[row] * width])
+            weight, first = weights[row], row * each
+            for k in range(each):
+                cells[starts[k] + codes[first + k]] += weight
+
+
+def spread(joined: FloatView, bounds: IntView, targets: IntView, width: Int, counts: FloatView) -> Void:
+    """Add joined[row, k] to counts[row, t], for each t in targets[bounds[k] : bounds[k + 1]].
+
+    Both are row-major, and `counts` have `width` columns.
+    """
+    each: Int = len(bounds) - 1
+    with nogil:
+        for row in range(len(counts) // width):
+            for k in range(each):
+                count = joined[row * each + k]
+                if count != 0:
+                    for entry in range(bounds[k], bounds[k + 1]):
+                        counts[row * width + targets[entry]] += count
+
+
+def close(reach: IntView, words: Int) -> Void:
+    """Make a relation transitive (Warshall, 1962). A vertex has a row of so many `words` of 32 bits."""
+    count: Int = len(reach) // words
+    with nogil:
+        for via in range(count):
+            for start in range(count):
+                if reach[start * words + via // 32] >> via % 32 & 1:
+                    for word in range(words):
+                        reach[start * words + word] |= reach[via * words + word]
