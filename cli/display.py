@@ -12,6 +12,7 @@ from prmkb.errors import printable
 from prmkb.inference.budget import bytes_text
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.results import output
+from prmkb.results.charts import Summarised
 from prmkb.store.report import Record
 
 MAX_TERMINAL_ROWS = 60
@@ -38,6 +39,9 @@ def show(result: output.Result, form: Form, dry_run: bool = False) -> None:
         say("", f"ln P(states, evidence) = {result.log_probability:.6f}")
         if not result.exact:
             say("", "This answer is approximate, not exact: it is the most probable world that was found.")
+    elif isinstance(result, Summarised):
+        _print_rows(result.summary())
+        say("", *map(printable, result.remarks))
     elif isinstance(result, Report):
         _print_report(result)
     elif isinstance(result, Record):

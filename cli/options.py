@@ -104,7 +104,13 @@ class Output:
     ] = None
     overwrite: Overwrite = False
 
-    def check(self, kb: Path, inputs: Sequence[str | Path] | None = None, any_columns: bool = False) -> None:
+    def check(
+        self,
+        kb: Path,
+        inputs: Sequence[str | Path] | None = None,
+        any_columns: bool = False,
+        draws: bool = False,
+    ) -> None:
         """Refuse a bad `--out` before the work. With `any_columns`, the result tells what it may replace."""
         if self.out is None:
             if self.overwrite:
@@ -112,7 +118,7 @@ class Output:
             return
         if self.out.exists():
             overwriting.check(self.out, input_files(kb, inputs), self.overwrite or any_columns)
-        output.format_of(self.out)
+        output.format_of(self.out, output.PICTURES * draws)
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,19 @@ class Asking:
     """The keywords of `prmkb.engine.query.Options` that questions share."""
 
     given: Given = None
+    do: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TARGET=STATE", help="Force a variable, and answer for the world after that. Repeatable."
+        ),
+    ] = None
+    then: Annotated[
+        list[str] | None, Option(metavar="FINDING", help="What is seen after --do. Repeatable.")
+    ] = None
+    ignore: Annotated[
+        list[str] | None,
+        Option(metavar="TARGET", help="Leave its stored findings out of this call. Repeatable."),
+    ] = None
     method: Annotated[Method, Option(help="What work is shared: none, by class, or by pattern too.")] = "auto"
     engine: EngineOption = "auto"
     memory: Memory = None
@@ -132,6 +151,11 @@ class Asking:
     filter: Annotated[bool, Option("--filter", help="Let each step see only the evidence up to it.")] = False
     approximate: Approximate = False
     seed: Annotated[int | None, Option(metavar="N", min=0, help="Chooses the random numbers.")] = None
+
+    @property
+    def inputs(self) -> list[str]:
+        """What may name a file."""
+        return [text for texts in (self.given, self.do, self.then, self.ignore) for text in texts or ()]
 
     @property
     def options(self) -> Any:

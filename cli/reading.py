@@ -60,7 +60,7 @@ def query(
         raise PrmkbError(
             "--save needs a knowledge base", Location(str(source.kb)), "load this into one first."
         )
-    to.check(source.kb, asking.given, any_columns=select is not None)
+    to.check(source.kb, asking.inputs, any_columns=select is not None)
     options = asking.options | {"log_evidence": log_evidence, "tame": tame}
     with source.open() as kb:
         if joint:
@@ -93,21 +93,27 @@ def explain(
 
     Example: prmkb explain fixtures/datacenter Rack.dark --method sve --sql
     """
-    to.check(source.kb, asking.given, any_columns=True)
+    to.check(source.kb, asking.inputs, any_columns=True)
     options = asking.options | {"log_evidence": log_evidence, "tame": tame}
     with source.open() as kb:
         deliver(kb.explain(*targets or (), joint=joint, sql=sql, **options), to)
 
 
 @command(app)
-def mpe(source: Source, asking: Asking, to: Output) -> None:
-    """Print the most probable joint state of all variables.
+def mpe(
+    source: Source,
+    asking: Asking,
+    to: Output,
+    targets: Targets = None,
+    top: Annotated[int | None, Option(metavar="K", min=1, help="Give the K most probable.")] = None,
+) -> None:
+    """Print the most probable joint state of the targets, or of all variables.
 
-    Example: prmkb mpe fixtures/datacenter
+    Example: prmkb mpe fixtures/datacenter Rack.dark --top 3
     """
-    to.check(source.kb, asking.given)
+    to.check(source.kb, asking.inputs)
     with source.open() as kb:
-        deliver(kb.mpe(**asking.options), to)
+        deliver(kb.mpe(*targets or (), top=top, **asking.options), to)
 
 
 @command(app, without=("method",))
@@ -124,7 +130,7 @@ def sample(
     Example: prmkb sample fixtures/datacenter --count 3 --seed 1 --format csv
     """
     if to.out is None or to.out.suffix:
-        to.check(source.kb, asking.given, any_columns=True)
+        to.check(source.kb, asking.inputs, any_columns=True)
     with source.open() as kb:
         deliver(kb.sample(count, **asking.options), to)
 
@@ -146,7 +152,7 @@ def batch(
 
     Example: prmkb batch fixtures/datacenter fixtures/whatif.csv 'Rack[0].dark'
     """
-    to.check(source.kb, [cases, *(asking.given or ())])
+    to.check(source.kb, [cases, *asking.inputs])
     with source.open() as kb:
         deliver(kb.batch(cases, *targets, impute=impute, **asking.options), to)
 

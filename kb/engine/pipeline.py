@@ -1,7 +1,7 @@
 """The one way from a query to its solution.
 
 1. Resolve: names become variables, and the options one horizon.
-2. Ground: components are read, a chunk at a time. Each chunk is a subproblem.
+2. Ground: components are read, a chunk at a time. With the actions applied, each is a subproblem.
 3. Factorise, 4. lift and 5. plan: `planner.py` compiles each subproblem, which is kept for the next call.
 6. Run, in this thread or in workers.
 7. Present: each solution comes with a listing of its variables.
@@ -15,26 +15,27 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_BOOLS, NO_INTS, Ints, among, distinct, offsets, places
+from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, offsets, places
 from prmkb.base.lazy import cached_property
+from prmkb.engine.acting import Acting, Scene
 from prmkb.engine.conflicts import Checker
 from prmkb.engine.executors import Executor
-from prmkb.engine.given import read_given
 from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
 from prmkb.graph.factors import NO_SCOPES, Scopes
-from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
+from prmkb.graph.network import ADDED, NO_VARIABLES, GroundNetwork, Variables
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution
+from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
 from prmkb.results.answers import NO_LISTING, Listing
 from prmkb.store import patterns
 from prmkb.store.directory import variables_named
 from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import FOREVER, at_step, step_of
+from prmkb.store.steps import FOREVER, STATIC, at_step, step_of
 
 if TYPE_CHECKING:
     from prmkb.engine.horizon import Horizon
@@ -70,14 +71,20 @@ class Pipeline:
         self.settings = replace(query.settings, budget=budget, shared_tables=shared)
         if not query.gradients and snapshot.unlearned:
             self.settings = replace(self.settings, unlearned=snapshot.unlearned)
-        self.given, self.given_components = read_given(snapshot, query.given)
+        self.acting = Acting.of(snapshot, query)
+        self.given, self.given_components = self.acting.given, self.acting.given_components
         self.horizon: Horizon | None = None
         self.targets: Variables | None = None
         """In a static model, the variables that are named."""
         if snapshot.catalog.temporal:
             from prmkb.engine import horizon
 
-            self.horizon = horizon.Horizon(snapshot, query, self.settings, self.given)
+            timed = replace(  # what is seen after an action is the latest evidence, too
+                query,
+                columns=np.append(query.columns, self.acting.then.variable),
+                maximise=query.maximise and not query.targets,
+            )
+            self.horizon = horizon.Horizon(snapshot, timed, self.settings, self.given)
         elif query.targets:
             self.targets = variables_named(snapshot, query.targets)
         if not query.targets and query.outputs != "none" and not len(snapshot.components[0]):
@@ -117,12 +124,50 @@ class Pipeline:
     def together(self) -> tuple[Subproblem, float]:
         """Return the subproblem of the tied components, and ln of a constant that it goes without."""
         keys = self.listed[1]
-        if self.horizon:
+        if self.horizon and not self._acted_on(self._tied).any():
             network, log_scale = self.horizon.enclose(self._tied, np.append(keys, self.query.columns))
         else:
-            network, log_scale = self.snapshot.network(self._tied, self.given), 0.0
+            network, log_scale = self.network(self._tied), 0.0
+        watched = network.places(self.query.columns)
+        network, after = self._staged(network, network.places(keys), watched[watched >= 0])
         outputs = Scopes.repeated if self.query.outputs == "joint" else Scopes.singletons
-        return self._subproblem(network, outputs(network.places(keys))), log_scale
+        return self._subproblem(network, outputs(after)), log_scale
+
+    def network(self, components: Ints, keep: bool = True) -> GroundNetwork:
+        """Return some components before any action, in a temporal model up to the horizon."""
+        if self.horizon:
+            return self.horizon.unroll(components)
+        return self.snapshot.network(components, self.given, keep)
+
+    def networks(self, components: Ints | None = None) -> Iterator[GroundNetwork]:
+        """Do the same a chunk at a time, for some sorted components or for all."""
+        variables = self.settings.budget.chunk_variables
+        steps = max(self.horizon.steps[-1], self.horizon.last_evidence) + 1 if self.horizon else 1
+        chunks = self.snapshot.chunks(variables // steps + 1, components)
+        return (self.network(chunk, len(chunks) == 1) for chunk in progress.track(chunks, "Answering"))
+
+    def followed(self, scene: Scene, outputs: Ints, need_log_z: bool = False) -> Scene:
+        """Let the decisions that bear on some places follow their best policies."""
+        scene = self.acting.followed(scene, self.settings, outputs, need_log_z)
+        self.total.exact &= scene.exact
+        return scene
+
+    def _staged(
+        self, network: GroundNetwork, outputs: Ints, watched: Ints = NO_INTS
+    ) -> tuple[GroundNetwork, Ints]:
+        """Return the network with the actions applied, and where the outputs are after them."""
+        if not self.acting:
+            return network, outputs
+        scene = self.acting.stage(network, self.settings, watched)
+        outputs, whole = scene.after[outputs], self.query.need_log_z or not self.query.targets
+        self.is_weighed |= bool(len(scene.evidence) or len(scene.then))
+        if not len(self.query.columns) or not len(self._tied):  # each case has policies of its own
+            scene = self.followed(scene, outputs, whole)
+        return scene.network, outputs
+
+    def _acted_on(self, components: Ints) -> Bools:
+        """Mark those of a temporal model that are unrolled, and do not go through time with messages."""
+        return among(components, self.acting.components) | (self.query.unrolled or self.acting.has_decisions)
 
     def unrolled(self, components: Ints, last: int) -> GroundNetwork:
         """Return every variable of some components, in a temporal model up to step `last`."""
@@ -153,23 +198,38 @@ class Pipeline:
                 continue
             settings = replace(self.settings, budget=self.settings.budget.for_share(1 / len(chunks)))
             settings = settings if self.settings.approximate else self.settings
+            with_outputs = not len(tied) and query.outputs != "none"
             if self.horizon and not query.worlds:
-                yield from self.horizon.subproblems(
-                    components, settings, with_outputs=not len(tied) and query.outputs != "none"
-                )
+                acted = self._acted_on(components)
+                if not acted.all():
+                    yield from self.horizon.subproblems(components[~acted], settings, with_outputs)
+                if acted.any():
+                    yield from self._over_time(self.horizon, components[acted], settings, with_outputs)
                 continue
-            network = (
-                self.horizon.unroll(components)
-                if self.horizon
-                else snapshot.network(components, self.given, len(chunks) == 1)
-            )
-            listing, outputs = (
-                self._outputs(network, components)
-                if not len(tied) and query.outputs != "none"
-                else (NO_LISTING, NO_INTS)
-            )
+            network = self.network(components, len(chunks) == 1)
+            listing, outputs = self._outputs(network, components) if with_outputs else (NO_LISTING, NO_INTS)
+            network, outputs = self._staged(network, outputs)
+            listing = replace(listing, rank=outputs) if query.worlds else listing
             subproblem = self._subproblem(network, NO_SCOPES if query.worlds else Scopes.singletons(outputs))
             yield listing, replace(subproblem, settings=settings, seed=(number,))
+
+    def _over_time(
+        self, horizon: "Horizon", components: Ints, settings: Settings, with_outputs: bool
+    ) -> Iterator[tuple[Listing, Subproblem]]:
+        """Yield unrolled components. To filter, each step has a network that ends with it."""
+        whole = NO_LISTING
+        if with_outputs:
+            rank, variables, step = horizon.targets_in(components).listed(self.snapshot)
+            whole = Listing.of(variables, rank, step)
+        earlier = distinct(whole.step[whole.step != STATIC])[:-1] if self.query.period.filter else NO_INTS
+        for last in [*earlier.tolist(), None]:
+            listing = whole[
+                np.flatnonzero(~among(whole.step, earlier) if last is None else whole.step == last)
+            ]
+            network = horizon.unroll(components, last)
+            network, outputs = self._staged(network, network.places(at_step(listing.key, listing.step)))
+            subproblem = replace(self._subproblem(network, Scopes.singletons(outputs)), settings=settings)
+            yield listing, subproblem if last is None else replace(subproblem, need_log_z=False)
 
     def compiled(self) -> Iterator[tuple[Listing, Compiled]]:
         """Where a static model has several chunks, other threads plan the next while one is being used."""
@@ -204,6 +264,7 @@ class Pipeline:
             subproblem.wanted,
             subproblem.worlds,
             subproblem.seed,
+            self.acting.key,
         )
         key = ("compiled", *flags, subproblem.runs, *(array.tobytes() for array in arrays))
         return self.snapshot.cached(
@@ -233,14 +294,17 @@ class Pipeline:
             outline.refusal = TooWide(outline.cost)
         return outline
 
-    def check(self, planning: bool = True) -> None:
+    def check(self, planning: bool = True, looks: bool = True) -> None:
         """Refuse impossible evidence where the query itself will not look, and work that takes too long."""
         query = self.query
         # An approximation may miss a conflict, so none is left to it.
-        looks = not len(query.columns) and not self.settings.approximate
+        looks = looks and not (len(query.columns) or self.settings.approximate or query.acts)
         touched = NO_INTS if looks and query.need_log_z else self.given_components
         solved = self.listed[1] if looks and self.targets is not None else NO_INTS
         self.checker.refuse_known(touched, solved)
+        if len(self.acting.forced) or len(self.acting.then):
+            for network in self.networks(self.acting.components):
+                self.acting.check(network, self.settings)
         if (
             planning
             and query.settings.budget.seconds is not None
@@ -264,10 +328,22 @@ class Pipeline:
         self.seconds += compiled.cost.seconds
         return compiled.run()
 
-    def note(self, solution: Solution) -> Solution:
+    def afford(self, compiled: Compiled, runs: float = 1) -> None:
+        """Count a task's own plan towards `--seconds`, and refuse it if need be."""
+        if compiled.refusal:
+            raise Refused(compiled.refusal)
+        self.spend(compiled.cost.times(runs))
+
+    def spend(self, needed: Cost) -> None:
+        self.seconds += needed.seconds
+        limit = None if self.settings.approximate else self.query.settings.budget.seconds
+        if limit is not None and self.seconds > limit:
+            raise Refused(TooWide(replace(needed, seconds=self.seconds), at_least=True))
+
+    def note(self, solution: Solution, counts: bool = True) -> Solution:
         if solution.impossible:
             raise self.checker.refuse_all()
-        self.total.absorb(solution)
+        self.total.absorb(solution, counts)
         return solution
 
     @property
@@ -284,6 +360,12 @@ class Pipeline:
         rank = np.flatnonzero(among(self.targets.component, components))
         return Listing.of(self.targets[rank], rank), network.places(self.targets.variable[rank])
 
+    def _maximised(self, network: GroundNetwork, outputs: Scopes) -> Bools:
+        """Mark the outputs or, if all other variables follow from those, every one."""
+        if self.query.targets or (self.acting and network.variables.variable.max(initial=0) >= ADDED):
+            return network.mark(outputs.variable)
+        return np.ones(len(network), bool)
+
     def _subproblem(self, network: GroundNetwork, outputs: Scopes) -> Subproblem:
         query, snapshot = self.query, self.snapshot
         self.is_weighed |= bool(len(network.findings) or network.undirected.any())
@@ -293,7 +375,7 @@ class Pipeline:
             self.settings,
             outputs,
             query.need_log_z or not query.targets,
-            np.ones(len(network), bool) if query.maximise else NO_BOOLS,
+            self._maximised(network, outputs) if query.maximise else NO_BOOLS,
             varying=tables,
             wanted=tables,
             worlds=query.worlds,

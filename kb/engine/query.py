@@ -24,6 +24,12 @@ class Options(TypedDict, total=False):
 
     given: Given | None
     """Findings for this call, overriding the stored ones on their variables."""
+    do: Given | None
+    """Variables to force. The evidence is about the world before that, and the answer about the one after."""
+    then: Given | None
+    """Findings about the world after the action."""
+    ignore: str | Iterable[str] | None
+    """Variables whose stored findings are left out."""
     method: Method
     engine: Engine
     memory: str | int | None
@@ -46,13 +52,18 @@ class Query:
     executor: Executor = field(default_factory=Executor)
     period: Period = field(default_factory=Period)
     given: Sequence[Finding] = ()
+    do: Sequence[Finding] = ()
+    then: Sequence[Finding] = ()
+    ignore: Sequence[Finding] = ()
     targets: Sequence[str] = ()
     outputs: Literal["marginals", "joint", "none"] = "marginals"
     """Of the targets or, if there are none, of every variable."""
     need_log_z: bool = False
     """If not, only the evidence that bears on the outputs takes part."""
     maximise: bool = False
-    """Whether every variable's operator is a maximum."""
+    """Whether the operator of the targets, or without any of every variable, is a maximum."""
+    unrolled: bool = False
+    """Whether a temporal model's steps must be in one network."""
     gradients: bool = False
     """Whether the derivatives by the model's tables are wanted."""
     worlds: int = 0
@@ -69,6 +80,10 @@ class Query:
         """Whether it allows an inexact answer, which then has margins."""
         return self.settings.approximate or bool(self.period.tame)
 
+    @property
+    def acts(self) -> bool:
+        return bool(self.do or self.then or self.ignore)
+
     @staticmethod
     def of(options: Options, may_tame: bool = False, **fields: Any) -> "Query":
         if unknown := set(options) - set(Options.__annotations__):
@@ -83,8 +98,8 @@ class Query:
         if not isinstance(seed := options.get("seed"), Integral | None) or (seed or 0) < 0:
             raise PrmkbError(f"--seed must be a whole number from 0, and is {seed!r}")
         executor = Executor(options.get("workers", 1), options.get("scheduler"))
-        given = listed(options.get("given"))
-        return Query(settings_of(options), executor, period, given, **fields)
+        stated = [listed(options.get(name)) for name in ("given", "do", "then", "ignore")]  # type: ignore[arg-type]
+        return Query(settings_of(options), executor, period, *stated, **fields)  # type: ignore[arg-type]
 
 
 def settings_of(options: Options) -> Settings:

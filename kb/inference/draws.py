@@ -1,11 +1,11 @@
-"""The compiled loop that draws worlds: each group of variables from the product of its factors."""
+"""The compiled loops that draw or choose worlds: each group of variables by the product of its factors."""
 
 import numpy as np
-from cython import nogil
+from cython import cfunc, double, inline, nogil
 from cython.cimports.buffers import FloatView, Int, IntView
 from cython.cimports.libc.math import INFINITY, exp
 
-from prmkb.base.types import Ints
+from prmkb.base.types import Floats, Ints
 from prmkb.graph.factors import Factors, Scopes, Views, logs_of
 
 BLOCK_DRAWS = 1 << 20
@@ -54,18 +54,11 @@ def _draw(
             at: Int = 0
             for group in range(len(cells)):
                 count = cells[group]
-                for t in range(count):
-                    weights[t] = 0
-                for factor in range(first_factor[group], first_factor[group + 1]):
-                    shift: Int = 0
-                    for i in range(bounds[factor], bounds[factor + 1]):
-                        shift += strides[i] * states[row + variable[i]]
-                    for t in range(count):
-                        weights[t] += log_values[terms[at + t] + shift]
-                    at += count
-                peak, total = -INFINITY, 0.0
-                for t in range(count):
-                    peak = max(peak, weights[t])
+                first, end = first_factor[group], first_factor[group + 1]
+                peak = _weigh(
+                    first, end, bounds, variable, strides, terms, at, log_values, states, row, weights, count
+                )
+                at, total = at + count * (end - first), 0.0
                 for t in range(count):
                     total += exp(weights[t] - peak)
                     weights[t] = total
@@ -74,6 +67,86 @@ def _draw(
                     chosen += 1
                 for i in range(group_bounds[group + 1] - 1, group_bounds[group] - 1, -1):
                     states[row + drawn[i]], chosen = chosen % sizes[drawn[i]], chosen // sizes[drawn[i]]
+
+
+def choose(
+    groups: Scopes,
+    factors: Views,
+    first_factor: IntView,
+    terms: IntView,
+    log_values: FloatView,
+    states: IntView,
+    departs: Int,
+    term: Int,
+) -> Floats:
+    """Give the group `departs` the joint state `term`, and each later group its best, in `states`.
+
+    Return for each joint state of each later group what its log weight lacks of the best, and else infinity.
+    """
+    sizes: IntView = factors.sizes
+    group_bounds: IntView = groups.bounds
+    drawn: IntView = groups.variable
+    bounds: IntView = factors.scopes.bounds
+    variable: IntView = factors.scopes.variable
+    strides: IntView = factors.strides
+    cells: IntView = groups.cells(factors.sizes)
+    weights: FloatView = np.empty(np.max(cells, initial=1))
+    losses: FloatView = np.full(np.sum(cells), np.inf)
+    at: Int = 0
+    done: Int = 0
+    with nogil:
+        for group in range(len(cells)):
+            count, first, end = cells[group], first_factor[group], first_factor[group + 1]
+            chosen: Int = term
+            if group > departs:
+                for i in range(group_bounds[group], group_bounds[group + 1]):
+                    states[drawn[i]] = 0
+                peak = _weigh(
+                    first, end, bounds, variable, strides, terms, at, log_values, states, 0, weights, count
+                )
+                chosen = 0
+                while weights[chosen] < peak - 1e-12:
+                    chosen += 1
+                for t in range(count):
+                    losses[done + t] = INFINITY if t == chosen else peak - weights[t]
+            if group >= departs:
+                for i in range(group_bounds[group + 1] - 1, group_bounds[group] - 1, -1):
+                    states[drawn[i]], chosen = chosen % sizes[drawn[i]], chosen // sizes[drawn[i]]
+            at, done = at + count * (end - first), done + count
+    return np.asarray(losses)
+
+
+@cfunc
+@inline
+@nogil
+def _weigh(
+    first: Int,
+    end: Int,
+    bounds: IntView,
+    variable: IntView,
+    strides: IntView,
+    terms: IntView,
+    at: Int,
+    log_values: FloatView,
+    states: IntView,
+    row: Int,
+    weights: FloatView,
+    count: Int,
+) -> double:
+    """Put in `weights` the log product of some factors at each joint state of a group. Return the largest."""
+    for t in range(count):
+        weights[t] = 0
+    for factor in range(first, end):
+        shift: Int = 0
+        for i in range(bounds[factor], bounds[factor + 1]):
+            shift += strides[i] * states[row + variable[i]]
+        for t in range(count):
+            weights[t] += log_values[terms[at + t] + shift]
+        at += count
+    peak: double = -INFINITY
+    for t in range(count):
+        peak = max(peak, weights[t])
+    return peak
 
 
 def ancestral_order(families: Scopes, variables: Int) -> Ints:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from prmkb.model.records import Aggregate, Attribute, Chain, Class, Noisy, Slot
 from prmkb.plotting.diagram import Arrow, Card, Line, Section, draw
-from prmkb.plotting.style import BLUE, GREEN, MUTED, PALE_BLUE, PALE_GREEN, clipped, counted
 from prmkb.results.picture import Picture
+from prmkb.results.style import BLUE, GREEN, MUTED, PALE_BLUE, PALE_GREEN, clipped, counted
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.stored_model import stored_model
 

@@ -13,7 +13,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.plotting.neighbourhood import Answer
-from prmkb.plotting.style import (
+from prmkb.results.picture import Picture
+from prmkb.results.style import (
     FAINT,
     INK,
     LINE,
@@ -25,7 +26,6 @@ from prmkb.plotting.style import (
     counted,
     percent,
 )
-from prmkb.results.picture import Picture
 from prmkb.store.clock import DAY, Clock
 from prmkb.store.names import find_variables
 from prmkb.store.steps import STATIC, step_of, variable_of

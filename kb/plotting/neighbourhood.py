@@ -8,9 +8,9 @@ from prmkb.base.arrays import Ints, distinct
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.plotting.diagram import Arrow, Card, Line, Section, Stroke, draw
-from prmkb.plotting.style import AMBER, BLUE, FAINT, MUTED, PALE_AMBER, PALE_BLUE, caveat, clipped, counted
 from prmkb.results.picture import Picture
 from prmkb.results.posteriors import Marginals
+from prmkb.results.style import AMBER, BLUE, FAINT, MUTED, PALE_AMBER, PALE_BLUE, caveat, clipped, counted
 from prmkb.store import evidence
 from prmkb.store.names import describe_variables
 from prmkb.store.steps import step_of

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from prmkb.errors import PrmkbError
 from prmkb.plotting.diagram import Arrow, Card, Line, Section, draw
-from prmkb.plotting.style import AMBER, BLUE, PALE_AMBER, PALE_BLUE, clipped, counted
 from prmkb.results.picture import Picture
+from prmkb.results.style import AMBER, BLUE, PALE_AMBER, PALE_BLUE, clipped, counted
 from prmkb.store.database import Database
 
 MAX_PATTERNS, MAX_LINES = 6, 8

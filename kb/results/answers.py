@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, distinct, offsets, places, ranges
+from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, Texts, distinct, offsets, places, ranges
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import normalised
 from prmkb.graph.findings import Findings
@@ -23,7 +23,7 @@ from prmkb.store import evidence
 from prmkb.store.database import Database, literal, statement
 from prmkb.store.directory import Owners, owners_of
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import STATIC
+from prmkb.store.steps import STATIC, step_of
 
 MAX_PENDING_CELLS = 2_000_000
 MAX_SMALL_OWNERS, MAX_KEPT_NAMES = 20_000, 2000
@@ -81,9 +81,9 @@ class Names:
         key = ("names", listing.key.tobytes(), listing.rank.tobytes())
         return snapshot.cached(key, lambda: Names(snapshot, listing), lambda _: 500 * len(listing))
 
-    @cached_property
-    def index(self) -> dict[str, tuple[int, tuple[str, ...]]]:
-        """For each name, where its probabilities start, and its labels. `answer/view.sql` names alike."""
+    @property
+    def texts(self) -> Texts:
+        """The name of each variable, as users type it. `answer/view.sql` names alike."""
         catalog, listing = self.catalog, self.listing
         row = places(self.owners.instance, listing.instance)
         ids = self.owners.id[row]
@@ -102,11 +102,27 @@ class Names:
             steps = distinct(listing.step)
             times = ["" if step == STATIC else f"@{self.clock.text(step)}" for step in steps.tolist()]
             names = names + np.array(times, object)[steps.searchsorted(listing.step)]
+        return names
+
+    @cached_property
+    def index(self) -> dict[str, tuple[int, tuple[str, ...]]]:
+        """For each name, where its probabilities start, and its labels."""
+        catalog, listing = self.catalog, self.listing
         labels = {number: catalog.type_of(number).labels for number in distinct(listing.attribute).tolist()}
         entries = zip(
             offsets(self.sizes).tolist(), map(labels.__getitem__, listing.attribute.tolist()), strict=False
         )
-        return dict(zip(names.tolist(), entries, strict=True))
+        return dict(zip(self.texts.tolist(), entries, strict=True))
+
+
+def names_of(snapshot: Snapshot, variables: Variables) -> Texts:
+    """Return the names of some variables, whose numbers are keys."""
+    return Names(snapshot, Listing.of(variables, step=step_of(variables.variable))).texts
+
+
+def labels_of(snapshot: Snapshot, attribute: Ints, state: Ints) -> Texts:
+    sizes = snapshot.catalog.attribute_states
+    return snapshot.catalog.labels(np.arange(len(sizes)))[offsets(sizes)[attribute] + state]
 
 
 class Answer:

@@ -44,11 +44,19 @@ _FLAG, _TEXT, _NUMBER = _of(bool), _of(str), _of(int, float, type(None))
 _PROBS, _MARGINALS = _mapping(_of(int, float)), _mapping(_is_distribution)
 _CELL = _object({"states": _mapping(_TEXT), "probability": _NUMBER}, margin=_NUMBER)
 _REQUEST = _object({"line": _NUMBER, "system": _TEXT, "marginals": _MARGINALS})
+_RULE = _object({"decision": _TEXT, "given": _mapping(_TEXT), "state": _TEXT})
 _HEAD = {"exact": _FLAG, "log_evidence": _NUMBER}
 _APPROXIMATE = {"converged": _FLAG, "iterations": _NUMBER, "margins": _mapping(_NUMBER)}
 _ANSWERS = (
     _object(_HEAD | {"marginals": _MARGINALS}, **_APPROXIMATE),
     _object(_HEAD | {"joint": _is_joint}, **_APPROXIMATE),
+    _object(
+        {
+            "exact": _FLAG,
+            "explanations": _list(_object({"log_probability": _NUMBER, "states": _mapping(_TEXT)})),
+        }
+    ),
+    _object({"exact": _FLAG, "expected_utility": _NUMBER, "policies": _list(_RULE)}, margin=_NUMBER),
     _object({"exact": _FLAG, "requests": _mapping(_list(_REQUEST))}),
 )
 _MOST_PROBABLE = _object({"exact": _FLAG, "log_probability": _NUMBER, "states": _mapping(_TEXT)})

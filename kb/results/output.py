@@ -1,7 +1,7 @@
 """Writing any result as CSV, JSON or Parquet. A file appears whole or not at all."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 
 from prmkb.errors import Location, PrmkbError, cause_of
 from prmkb.results import overwriting
+from prmkb.results.charts import Charted
 from prmkb.results.posteriors import Tabular
 from prmkb.results.rows import Rows
 from prmkb.results.samples import Samples
@@ -18,11 +19,12 @@ from prmkb.store import drafts
 from prmkb.store.report import Record
 
 Result = Tabular | Rows | Record
+PICTURES = ("png", "svg")
 FORMATS = ("csv", "json", "parquet")
 
 
-def format_of(path: Path) -> str:
-    if (form := path.suffix.lower().removeprefix(".")) not in FORMATS:
+def format_of(path: Path, also: Sequence[str] = ()) -> str:
+    if (form := path.suffix.lower().removeprefix(".")) not in (*FORMATS, *also):
         raise PrmkbError(
             "results are written as .csv, .json or .parquet", Location(str(path)), "use one of these."
         )
@@ -41,6 +43,9 @@ def write(result: Result, path: str | Path, overwrite: bool = False) -> None:
         with drafting_folder(path) as draft:
             result.write_folder(draft)
             overwriting.seal_folder(draft, "Random worlds, drawn by prmkb.\n")
+        return
+    if isinstance(result, Charted) and format_of(path, PICTURES) in PICTURES:
+        result.plot().save(path, overwrite)
         return
     form = format_of(path)
     if path.exists():

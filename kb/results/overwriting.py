@@ -37,6 +37,15 @@ _ANSWERS = [
         "class instance attribute state exact",
         "class instance attribute time state exact",
         "conflict target finding",
+        "finding expected",
+        "finding without weight expected",
+        "variable state if_so change if_not birnbaum raw rrw criticality",
+        "variable bits",
+        "variable value exact",
+        "decision given state exact",
+        "rank variable state log_probability exact",
+        "class attribute parent_states state probability derivative parameter otherwise parameters initially "
+        "learned per per_class",
         "request line system variable state probability",
     )
 ]

@@ -122,7 +122,7 @@ class MostProbable(Tabular):
 
     @cached_property
     def states(self) -> dict[str, str]:
-        """The most probable joint state of all variables, the observed ones included."""
+        """The most probable joint state of the targets or of all variables, the observed ones included."""
         return dict(zip(*self.summary().to_numpy().values(), strict=True))
 
     def rows(self) -> Rows:

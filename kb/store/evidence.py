@@ -78,15 +78,20 @@ def describe(database: Database, catalog: Catalog, findings: Findings) -> list[t
     """Write findings as users type them: the name, and then `=a|b` or `~0.8,0.2`."""
     first = np.flatnonzero(run_starts(findings.variable))
     variables, names = describe_variables(database, findings.variable[first])
-    texts = []
-    for start, end, attribute in zip(first, [*first[1:], len(findings)], variables.attribute, strict=False):
+    return list(zip(names, values(catalog, findings, variables.attribute), strict=True))
+
+
+def values(catalog: Catalog, findings: Findings, attributes: Ints) -> list[str]:
+    """Write what follows the name of each finding, whose variables have these attributes."""
+    first, texts = np.flatnonzero(run_starts(findings.variable)), []
+    for start, end, attribute in zip(first, [*first[1:], len(findings)], attributes, strict=False):
         ours, labels = findings[start:end], catalog.type_of(attribute).labels
         if (ours.weight == 1).all():
             texts.append(f"={'|'.join(labels[state] for state in ours.state)}")
         else:
             weights = np.bincount(ours.state, ours.weight, len(labels))
             texts.append(f"~{','.join(f'{weight:g}' for weight in weights)}")
-    return list(zip(names, texts, strict=True))
+    return texts
 
 
 def _by_table(database: Database, keys: Ints) -> Iterator[tuple[Table, slice]]:

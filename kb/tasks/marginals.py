@@ -14,6 +14,8 @@ from prmkb.store.snapshot import Snapshot
 
 def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
     """Answer from open plans if there are any, and keep them under `key` for the next call."""
+    if query.acts or snapshot.catalog.attribute_decision.any():
+        return gathered(Pipeline(snapshot, query))
     calls = snapshot.cached(("calls", key), lambda: [0], needs_findings=True)
     calls[0] += 1
     # Looking for open plans takes time too, so where there are none it is done ever more rarely.

@@ -1,13 +1,180 @@
-"""`mpe`: the most probable joint state of all variables. Every operator is a maximum."""
+"""`mpe`: the most probable joint state of some variables or of all, and the next most probable.
 
+The operator of those variables is a maximum. The others are summed out, and so go first in the order.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from prmkb.base.arrays import NO_BOOLS, Floats, Ints, factorize_rows, offsets, ranges
+from prmkb.engine import editing
 from prmkb.engine.pipeline import Pipeline
-from prmkb.results.answers import Gathering
+from prmkb.engine.planner import compile_query
+from prmkb.errors import PrmkbError
+from prmkb.graph.factors import NO_SCOPES, Scopes
+from prmkb.inference.budget import bytes_text
+from prmkb.inference.elimination import Elimination
+from prmkb.inference.problem import Solution
+from prmkb.inference.subproblem import Refused, Subproblem
+from prmkb.results.answers import NO_LISTING, Gathering, Listing, Names
+from prmkb.results.decisions import Explanations
 from prmkb.results.posteriors import MostProbable
+
+DRAWS, MORE_CANDIDATES = 2_000, 4
+"""An approximation draws so many worlds, and weighs the commonest states: those asked for, and a few more."""
+BYTES_PER_STATE = 100
 
 
 def most_probable(pipeline: Pipeline) -> MostProbable:
     pipeline.check()
     gathering = Gathering(pipeline.snapshot, only_best=True)
-    for listing, solution in pipeline.solutions():
+    sums = pipeline.query.targets or len(pipeline.acting.forced)
+    for listing, solution in (
+        _roughly(pipeline) if sums and pipeline.settings.approximate else pipeline.solutions()
+    ):
         gathering.add(listing, solution)
     return MostProbable(gathering.finish(pipeline.total.exact), pipeline.log_evidence)
+
+
+def _roughly(pipeline: Pipeline) -> Iterator[tuple[Listing, Solution]]:
+    for listing, logs, states in _ranked(pipeline, 1):
+        sizes = pipeline.snapshot.catalog.attribute_states[listing.attribute]
+        yield listing, pipeline.note(Solution(logs[0], 1.0 * (ranges(0, sizes) == states[0].repeat(sizes))))
+
+
+def explanations(pipeline: Pipeline, top: int) -> Explanations:
+    """Chunks are independent, so the best of all are among the combinations of the best of each."""
+    pipeline.check()
+    listings, logs, states = [NO_LISTING], np.zeros(1), np.zeros((1, 0), np.int64)
+    for listing, more, further in _ranked(pipeline, top):
+        # The pair of the ith and the jth best has (i + 1)(j + 1) - 1 pairs before it.
+        counts = np.minimum(top // np.arange(1, len(logs) + 1), len(more))
+        left, right = np.arange(len(logs)).repeat(counts), ranges(0, counts)
+        best = np.argsort(-(logs[left] + more[right]), kind="stable")[:top]
+        logs, states = (
+            logs[left[best]] + more[right[best]],
+            np.hstack([states[left[best]], further[right[best]]]),
+        )
+        listings.append(listing)
+    listing = Listing(*map(np.concatenate, zip(*(vars(each).values() for each in listings), strict=True)))
+    order = np.lexsort((listing.step, listing.rank))
+    return Explanations(
+        Names(pipeline.snapshot, listing[order]), logs, states[:, order], pipeline.total.exact
+    )
+
+
+def _ranked(pipeline: Pipeline, top: int) -> Iterator[tuple[Listing, Floats, Ints]]:
+    """Yield for each chunk ln P(states, evidence) of its best joint states, and a row for each."""
+    held, limit = 0.0, pipeline.settings.budget.bytes
+    for listing, subproblem in pipeline.subproblems():
+        assert isinstance(subproblem, Subproblem)
+        bits = np.log2(subproblem.network.sizes[subproblem.outputs.variable]).sum()
+        if (
+            held := held + BYTES_PER_STATE * min(top, 2.0 ** min(bits, 60)) * len(subproblem.network)
+        ) > limit and top > 1:
+            message = f"{top:,} explanations need over {bytes_text(limit)} of memory, which is the limit"
+            raise PrmkbError(message, hint="ask for fewer, or name fewer targets.")
+        exact = replace(subproblem, settings=replace(subproblem.settings, approximate=False))
+        try:
+            logs, states = _from_messages(pipeline, exact, top) or _by_partition(pipeline, exact, top)
+        except Refused:
+            if not pipeline.settings.approximate:
+                raise
+            logs, states = _from_draws(pipeline, subproblem, top)
+        if not len(logs):
+            raise pipeline.checker.refuse_all()
+        yield listing, logs, states
+
+
+def _from_messages(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[Floats, Ints] | None:
+    """One forward pass gives them all, if the plan is plain elimination that keeps its messages."""
+    from prmkb.inference.ranking import best_states
+
+    settings = subproblem.settings
+    plain = replace(settings, method="ve", strategy=replace(settings.strategy, least_counted=math.inf))
+    compiled = compile_query(replace(subproblem, settings=plain, outputs=NO_SCOPES, divisible=False))
+    if compiled.refusal or not subproblem.maximised.any():
+        return None
+    (part,) = compiled.parts
+    if not isinstance(part.program, Elimination) or len(part.program.plan.segments) > 2:
+        return None
+    pipeline.afford(compiled)
+    solution, logs, states = best_states(part.program, part.graph.factors.values, top)
+    places = part.places.searchsorted(subproblem.outputs.variable)
+    return solution.log_z + logs, states[:, places] + part.graph.states[places].clip(min=0)
+
+
+def _by_partition(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[Floats, Ints]:
+    """With any other plan, the rest is split by the first variable that differs from a known state, and each
+    part takes a run (Lawler, 1972)."""
+    network, outputs = subproblem.network, subproblem.outputs.variable
+    is_free = ~editing.observed(network)[outputs] & (top > 1)
+    sizes, first = network.sizes[outputs], len(network.tables.cpt)
+    opened = network.with_slots(Scopes.singletons(outputs[is_free]))
+    maximised = np.append(subproblem.maximised, np.ones(is_free.sum(), bool))
+    runs = 1 + (top - 1) * int(is_free.sum())
+    compiled = compile_query(
+        replace(
+            subproblem,
+            network=opened,
+            maximised=maximised,
+            varying=range(first, len(opened.tables.cpt)),
+            runs=runs,
+        )
+    )
+    pipeline.afford(compiled)
+    bounds, pending, found = offsets(sizes[is_free]), [], list[tuple[float, Ints]]()
+
+    def solve(allowed: Floats) -> None:
+        if not (solution := compiled.run(np.append(network.tables.probs, allowed))).impossible:
+            state = np.flatnonzero(solution.beliefs > 0.5) - offsets(sizes)[:-1]
+            heapq.heappush(pending, (-solution.log_z, state.tolist(), allowed.astype(bool)))
+
+    solve(np.ones(bounds[-1]))
+    while pending and len(found) < top:
+        loss, state, allowed = heapq.heappop(pending)
+        found.append((-loss, np.array(state, np.int64)))
+        for k, cell in enumerate(bounds[:-1] + found[-1][1][is_free] if len(found) < top else ()):
+            allowed[cell] = False
+            if allowed[bounds[k] : bounds[k + 1]].any():
+                solve(1.0 * allowed)
+            allowed[bounds[k] : bounds[k + 1]], allowed[cell] = False, True
+    states = np.array([state for _, state in found], np.int64).reshape(len(found), len(outputs))
+    return np.array([log_z for log_z, _ in found]), states
+
+
+def _from_draws(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[Floats, Ints]:
+    """Weigh the states that are drawn most often, each variable's commonest, and those of the best world."""
+    network, outputs, settings = subproblem.network, subproblem.outputs.variable, subproblem.settings
+    sizes, wanted = network.sizes[outputs], top + MORE_CANDIDATES
+
+    def run(share: float, **changes: object) -> Solution:
+        shared = replace(settings, budget=settings.budget.for_share(share))
+        return compile_query(replace(subproblem, settings=shared, **changes)).run()  # type: ignore[arg-type]
+
+    worlds = int(min(DRAWS, max(settings.budget.table_bytes / 40 / len(network), wanted)))
+    draws = pipeline.note(run(0.25, outputs=NO_SCOPES, maximised=NO_BOOLS, worlds=worlds), False).draws[
+        :, outputs
+    ]
+    kind, first = factorize_rows(*draws.T) if len(outputs) else (np.zeros(1, np.int64),) * 2
+    commonest = first[np.argsort(-np.bincount(kind), kind="stable")[:wanted]]
+    modes = np.argmax([(draws == state).sum(axis=0) for state in range(sizes.max(initial=1))], axis=0)
+    world = (
+        np.flatnonzero(run(0.25, maximised=np.ones(len(network), bool)).beliefs > 0.5) - offsets(sizes)[:-1]
+    )
+    states = np.unique(np.vstack([world, modes, draws[commonest]]), axis=0)
+    logs = np.full(len(states), -np.inf)
+    for k, state in enumerate(states):
+        findings, lost = editing.both(network, network.findings, editing.certain(outputs, state))
+        if not len(lost):
+            fixed = network.observing(findings)
+            logs[k] = run(0.5 / len(states), network=fixed, outputs=NO_SCOPES, maximised=NO_BOOLS).log_z
+    best, pipeline.total.exact = (
+        np.argsort(-logs, kind="stable")[: min(top, int((logs > -np.inf).sum()))],
+        False,
+    )
+    return logs[best], states[best]

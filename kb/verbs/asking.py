@@ -2,8 +2,9 @@
 
 import os
 from dataclasses import replace as changed
+from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, cast
+from typing import TYPE_CHECKING, Unpack, cast, overload
 
 from prmkb.base.arrays import NO_INTS
 from prmkb.engine.given import read_given
@@ -19,6 +20,7 @@ from prmkb.tasks.marginals import marginals
 from prmkb.verbs.base import Verbs, in_words
 
 if TYPE_CHECKING:
+    from prmkb.results.decisions import Explanations
     from prmkb.results.records import Explanation
     from prmkb.tasks.conflicts import Conflicts
 
@@ -89,11 +91,27 @@ class Asking(Verbs):
         )
         return self._run(lambda pipeline: explain(pipeline, sql), query)
 
-    def mpe(self, **options: Unpack[Options]) -> MostProbable:
-        """Return the most probable explanation: the likeliest joint state of all variables, at all steps."""
-        from prmkb.tasks.mpe import most_probable
+    @overload
+    def mpe(self, *targets: str, top: None = None, **options: Unpack[Options]) -> MostProbable: ...
+    @overload
+    def mpe(self, *targets: str, top: int, **options: Unpack[Options]) -> "Explanations": ...
+    def mpe(
+        self, *targets: str, top: int | None = None, **options: Unpack[Options]
+    ) -> "MostProbable | Explanations":
+        """Return the likeliest joint state of `targets` with the rest summed out, or the `top` likeliest.
 
-        return self._run(most_probable, Query.of(options, maximise=True, need_log_z=True))
+        Without targets it is that of all variables, at all steps: the most probable explanation.
+        """
+        from prmkb.tasks.mpe import explanations, most_probable
+
+        if top is not None and not (isinstance(top, Integral) and top >= 1):
+            raise PrmkbError(f"--top must be a whole number from 1, and is {top!r}")
+        query = Query.of(
+            options, targets=targets, maximise=True, need_log_z=True, unrolled=bool(targets or top)
+        )
+        if top is None:
+            return self._run(most_probable, query)
+        return self._run(lambda pipeline: explanations(pipeline, top), query)
 
     def sample(  # type: ignore[misc]  # `seed` is one of the options, and has its own place here
         self, count: int = 1, seed: int | None = None, **options: Unpack[Options]

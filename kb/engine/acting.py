@@ -1,0 +1,260 @@
+"""What one call does to the world: `--do`, `--then` and `--ignore`, and the policies of the decisions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, ranges
+from prmkb.engine import editing
+from prmkb.engine.given import read_given
+from prmkb.engine.planner import compile_query
+from prmkb.engine.policies import Entangled, Policies, best_policies
+from prmkb.engine.query import Query
+from prmkb.engine.twins import Twins
+from prmkb.errors import ImpossibleEvidenceError, PrmkbError, TooWideError, listing
+from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.graph.network import ADDED, GroundNetwork
+from prmkb.graph.unlearned import refuse_unlearned
+from prmkb.inference.settings import Settings
+from prmkb.inference.support import Verdict, risks, support
+from prmkb.store import evidence, ground
+from prmkb.store.findings import read_retractions
+from prmkb.store.names import describe_variables, locate
+from prmkb.store.snapshot import Snapshot
+from prmkb.store.steps import STATIC, step_of
+
+_CANNOT_HOLD = "check the findings of --then: they describe the world after the action."
+
+
+@dataclass(eq=False)
+class Scene:
+    """A network with the action applied. Places below `len(after)` are those of the stored variables."""
+
+    twins: Twins
+    network: GroundNetwork
+    """It has all the findings: the three kinds below."""
+    evidence: Findings
+    """About the world before the action."""
+    then: Findings
+    implied: Findings
+    """What was forced or chosen, and so is no evidence."""
+    exact: bool = True
+    """Whether the policies that the decisions follow are known to be the best."""
+
+    @property
+    def after(self) -> Ints:
+        return self.twins.after
+
+    def observing(self, before: Findings, then: Findings) -> GroundNetwork:
+        """Return the network with only some of the evidence."""
+        stated = Findings.joined([before, self.implied]).sorted()
+        findings, lost = editing.both(self.network, stated, then) if len(then) else (stated, NO_INTS)
+        if len(lost):
+            message = "a finding of --then contradicts the action, or a finding that the action cannot reach"
+            raise ImpossibleEvidenceError(message, hint=_CANNOT_HOLD)
+        return self.network.observing(findings)
+
+
+@dataclass(frozen=True, eq=False)
+class Acting:
+    """Findings are on keys here. `given` also overrides each ignored finding, by one that says nothing."""
+
+    snapshot: Snapshot
+    given: Findings
+    forced: Findings
+    then: Findings
+    ignored: Ints
+    components: Ints
+    """Those of `forced`, `then` and `ignored`."""
+    given_components: Ints
+
+    @staticmethod
+    def of(snapshot: Snapshot, query: Query) -> "Acting":
+        given, touched = read_given(snapshot, query.given)
+        if not query.acts:
+            return Acting(snapshot, given, NO_FINDINGS, NO_FINDINGS, NO_INTS, NO_INTS, touched)
+        (forced, acted), (then, seen) = (read_given(snapshot, each) for each in (query.do, query.then))
+        ignored = quiet = NO_INTS
+        if query.ignore:
+            database, catalog = snapshot.database, snapshot.catalog
+            named = distinct(read_retractions(database, catalog, snapshot.clock, query.ignore))
+            ignored = distinct(evidence.stored_on(database, named).variable)
+            ignored = ignored[~among(ignored, given.variable)]
+            variables = locate(database, ignored)
+            sizes, quiet = catalog.attribute_states[variables.attribute], variables.component
+            given = Findings(ignored.repeat(sizes), ranges(0, sizes), np.ones(sizes.sum())).overridden_by(
+                given
+            )
+        components = distinct(np.concatenate([acted, seen, quiet]))
+        acting = Acting(
+            snapshot, given, forced, then, ignored, components, distinct(np.append(touched, quiet))
+        )
+        if not forced.hard.all():
+            message = f"--do must force {acting._names(forced.variable[~forced.hard][:1])} to a single state"
+            raise PrmkbError(message, hint="write TARGET=STATE.")
+        return acting
+
+    def __bool__(self) -> bool:
+        """Say whether any network may differ from the stored one."""
+        return bool(len(self.components)) or self.has_decisions
+
+    @property
+    def has_decisions(self) -> bool:
+        return bool(self.snapshot.catalog.attribute_decision.any())
+
+    @property
+    def key(self) -> tuple[bytes, ...]:
+        """What tells its networks from those of another call that has the same findings."""
+        return self.forced.variable.tobytes(), self.forced.state.tobytes(), self.then.variable.tobytes()
+
+    def stage(
+        self,
+        network: GroundNetwork,
+        settings: Settings,
+        watched: Ints = NO_INTS,
+        candidates: Ints = NO_INTS,
+        smooth: bool = False,
+    ) -> Scene:
+        """Apply the action to some components. Open decisions stay uniform. The rest is as in `Twins.of`."""
+        if not self and not len(candidates):
+            twins = Twins(network, np.arange(len(network)))
+            return Scene(twins, network, network.findings, NO_FINDINGS, NO_FINDINGS)
+        forced, then = (each.moved(network.places(each.variable)) for each in (self.forced, self.then))
+        findings = network.findings[
+            ~among(network.variables.variable[network.findings.variable], self.ignored)
+        ]
+        is_decision = self.open_decisions(network)
+        chosen, findings = findings[is_decision[findings.variable]], findings[~is_decision[findings.variable]]
+        forced = then[is_decision[then.variable]].overridden_by(forced)
+        # A decision that is only forced has no earlier state that could matter.
+        taken = is_decision[forced.variable] & ~among(forced.variable, np.append(chosen.variable, watched))
+        actions = np.append(forced.variable, candidates)
+        chosen, forced = forced[taken].overridden_by(chosen), forced[~taken]
+        if not chosen.hard.all():
+            name = self._names(network.variables.variable[chosen.variable[~chosen.hard][:1]])
+            raise PrmkbError(
+                f"{name} is a decision, so a finding must give it one state", hint="write =STATE."
+            )
+        network = editing.with_constants(network, chosen.variable, chosen.state)
+        chosen = editing.certain(chosen.variable, chosen.state)
+        network = network.observing(Findings.joined([findings, chosen]).sorted())
+        self.refuse_unreachable(network, actions)
+
+        twins = Twins.of(network, forced, settings.budget, watched, candidates, smooth)
+        then = then[~is_decision[then.variable]]
+        implied = Findings.joined([chosen, twins.implied]).sorted()
+        scene = Scene(twins, twins.network, findings, then.moved(twins.after[then.variable]), implied)
+        scene.network = scene.observing(scene.evidence, scene.then)
+        return scene
+
+    def refuse_unreachable(self, network: GroundNetwork, actions: Ints) -> None:
+        """Refuse actions whose effects meet an undirected factor, or a later stored finding."""
+        keys = network.variables.variable
+        if len(blocked := actions[network.ancestors(network.undirected)[actions]]):
+            met = editing.descendants(network, network.mark(blocked[:1])) & network.undirected
+            raise PrmkbError(
+                f"{self._names(keys[blocked[:1]])} cannot be forced: its effects meet the undirected factor "
+                f"{self._factor(network, met)}, which does not say what causes what",
+                hint="use --given to observe it, or write that factor as a table with a direction.",
+            )
+        if len(early := actions[self.precede_stored(network, actions)]):
+            later = editing.descendants(network, network.mark(early[:1])) & self._stored(network)
+            later &= step_of(keys) > step_of(keys[early[0]])
+            raise PrmkbError(
+                f"forcing {self._names(keys[early[:1]])} could change what was stored later: "
+                f"{self._names(keys[later])}",
+                hint="leave those findings out with --ignore or --until, or act at a later step.",
+            )
+
+    def precede_stored(self, network: GroundNetwork, actions: Ints) -> Bools:
+        """Mark the actions that reach a stored finding of a later step."""
+        step, early = step_of(network.variables.variable), np.zeros(len(actions), bool)
+        if self.snapshot.catalog.temporal:
+            stored = self._stored(network)
+            for time in distinct(step[actions]).tolist():
+                if time != STATIC and (later := stored & (step > time)).any():
+                    early |= (step[actions] == time) & network.ancestors(later)[actions]
+        return early
+
+    def check(self, network: GroundNetwork, settings: Settings) -> None:
+        """Refuse an action on these components, or findings that cannot hold after it."""
+        scene = self.stage(network, settings)
+        if len(scene.then) and (seeds := risks(scene.network)).any():
+            exact = replace(settings, approximate=False)
+            if Verdict(support(scene.network, seeds), exact, compile_query).impossible.any():
+                message = "the evidence is impossible: the findings of --then cannot hold after the action"
+                raise ImpossibleEvidenceError(message, hint=_CANNOT_HOLD)
+
+    def open_decisions(self, network: GroundNetwork) -> Bools:
+        return self._defined(network, self.snapshot.catalog.attribute_decision)
+
+    def depends_on_policies(self, network: GroundNetwork, outputs: Ints, need_log_z: bool = False) -> Bools:
+        """Mark the open decisions whose policies bear on some variables."""
+        if not self.has_decisions:
+            return network.mark()
+        return self.open_decisions(network) & network.relevant(outputs, need_log_z)
+
+    def followed(self, scene: Scene, settings: Settings, outputs: Ints, need_log_z: bool = False) -> Scene:
+        """Give their best policies to the decisions of each component in which one bears on the `outputs`."""
+        network, component = scene.network, scene.network.variables.component
+        if not (needed := self.depends_on_policies(network, outputs, need_log_z)).any():
+            return scene
+        policies = self.policies(network, settings, among(component, component[needed]))
+        return replace(scene, network=policies.network, exact=policies.solution.exact)
+
+    def policies(self, network: GroundNetwork, settings: Settings, within: Bools | bool = True) -> Policies:
+        """Return the best policies for the open decisions `within` some places, or for all."""
+        keys, snapshot = network.variables.variable, self.snapshot
+        decisions = self.open_decisions(network) & within
+        utilities = self._defined(network, snapshot.catalog.attribute_utility) & within
+        below = editing.descendants(network, decisions)
+        if (stuck := below & (network.mark(network.findings.variable) | network.undirected)).any():
+            stuck = network.mark(np.flatnonzero(stuck)[:1])
+            name = self._names(keys[network.ancestors(stuck) & decisions])
+            what = "an undirected factor" if network.undirected[stuck].any() else "a finding"
+            raise PrmkbError(
+                f"there is {what} on {self._factor(network, stuck)}, after the open decision {name}",
+                hint="say what was decided, with a finding on the decision or with --do.",
+            )
+        refuse_unlearned(network, network.ancestors(utilities), settings.unlearned)
+        try:
+            return best_policies(
+                network, np.flatnonzero(decisions), np.flatnonzero(utilities), self._values(network), settings
+            )
+        except Entangled as circle:
+            raise TooWideError(
+                f"the best policies of {self._names(keys[circle.decisions])} cannot be found exactly: each "
+                "depends on the others, and together they have too many to try",
+                hint="let each decision know the earlier ones and their parents, fix some with --do, "
+                "or improve one at a time with --approximate.",
+            ) from None
+
+    def _values(self, network: GroundNetwork) -> Floats:
+        """Return the stored cells of the network's own tables, which come first."""
+        tables = network.tables
+        cpts = tables.cpt[tables.cpt >= 0]
+
+        def read() -> Floats:
+            return ground.entries_of(self.snapshot.database, cpts, tables.starts[: len(cpts) + 1])
+
+        return self.snapshot.cached(("entries", cpts.tobytes()), read, lambda values: values.nbytes)
+
+    def _defined(self, network: GroundNetwork, attributes: Bools) -> Bools:
+        return editing.defined_by(
+            network, np.flatnonzero(attributes[self.snapshot.catalog.definition_attribute])
+        )
+
+    def _stored(self, network: GroundNetwork) -> Bools:
+        """Mark the variables that have a finding, unless this call gives or forces them."""
+        own = among(network.variables.variable, np.append(self.given.variable, self.forced.variable))
+        return network.mark(network.findings.variable) & ~own
+
+    def _factor(self, network: GroundNetwork, met: Bools) -> str:
+        """Name one of some variables, a factor if there is one. A copy has no key, but an attribute."""
+        variables, catalog = network.variables[met], self.snapshot.catalog
+        one = variables[catalog.attribute_auxiliary[variables.attribute].argmax(keepdims=True)]
+        return self._names(one.variable) if one.variable[0] < ADDED else catalog.subject(one.attribute[0])
+
+    def _names(self, keys: Ints) -> str:
+        names = describe_variables(self.snapshot.database, keys[:4])[1]
+        return listing(names) + f" and {len(keys) - 4:,} more" * (len(keys) > 4)

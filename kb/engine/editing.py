@@ -1,0 +1,129 @@
+"""Changing a ground network: new tables, functions and families. Every variable keeps its place."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from prmkb.base.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, among, factorize_rows, offsets
+from prmkb.base.grouping import reachable
+from prmkb.graph.findings import Findings
+from prmkb.graph.network import Arcs, GroundNetwork, Tables
+from prmkb.model.records import Type
+from prmkb.store.catalog import StoredFunction
+
+NO_ARCS = Arcs(NO_INTS, NO_INTS, NO_INTS, NO_INTS)
+ADDED_DEFINITIONS = 1 << 30
+"""Functions that inference adds have numbers from here on."""
+
+
+def arcs_between(parent: Ints, child: Ints) -> Arcs:
+    """Return arcs that follow no chain of the model, and read each parent at its own type."""
+    unread = np.full(len(child), -1)
+    return Arcs(child, unread, parent, unread)
+
+
+def children_of(network: GroundNetwork) -> tuple[Ints, Ints]:
+    """Return the children of each variable, as bounds and one flat array."""
+    parent = network.arcs.parent
+    bounds = offsets(np.bincount(parent, minlength=len(network)))
+    return bounds, network.arcs.child[np.argsort(parent, kind="stable")]
+
+
+def descendants(network: GroundNetwork, seeds: Bools) -> Bools:
+    """Mark the seeds and their descendants."""
+    return reachable(seeds, *children_of(network)) if seeds.any() else seeds
+
+
+def defined_by(network: GroundNetwork, definitions: Ints) -> Bools:
+    """Mark the variables whose tables are those of some definitions."""
+    return np.append(among(network.tables.definition, definitions), False)[network.table]
+
+
+def folded(network: GroundNetwork, only_noisy: bool = False) -> Bools:
+    """Mark the aggregates and the noisy variables."""
+    functions = network.definitions.functions
+    numbers = [number for number, function in functions.items() if function.noisy or not only_noisy]
+    return defined_by(network, np.array(numbers, np.int64))
+
+
+def observed(network: GroundNetwork) -> Bools:
+    """Mark the variables whose finding leaves them a single state."""
+    return network.mark(network.findings.variable[network.findings.hard])
+
+
+def states_read(network: GroundNetwork, arcs: Arcs) -> Ints:
+    """Return how many states each parent has at the type as which it is read."""
+    converted = np.array([*(states for _, states in network.definitions.conversions), 0], np.int64)
+    return np.where(arcs.conversion < 0, network.sizes[arcs.parent], converted[arcs.conversion])
+
+
+def with_variables(network: GroundNetwork, sizes: Ints, like: Ints) -> tuple[GroundNetwork, Ints]:
+    """Add variables without tables, and return their places too."""
+    return network.with_variables(sizes, like), len(network) + np.arange(len(like))
+
+
+def with_tables(
+    network: GroundNetwork, cells: Ints, values: Floats, definition: int = -1
+) -> tuple[GroundNetwork, Ints]:
+    """Add tables of so many `cells` each, and return their numbers too."""
+    tables = network.tables
+    more = Tables(
+        np.append(tables.cpt, np.full(len(cells), -1)),
+        np.append(tables.definition, np.full(len(cells), definition)),
+        np.append(tables.starts, tables.starts[-1] + cells.cumsum()),
+        np.append(tables.probs, values),
+    )
+    return replace(network, tables=more), len(tables.cpt) + np.arange(len(cells))
+
+
+def with_function(
+    network: GroundNetwork, function: str, state: int | None, inputs: int, results: int
+) -> tuple[GroundNetwork, int]:
+    """Add the table of an aggregate whose inputs and result have so many states, and return its number."""
+    definitions: Any = copy.copy(network.definitions)
+    kinds = [Type(f"({size} states)", tuple(map(str, range(size)))) for size in (inputs, results)]
+    number = ADDED_DEFINITIONS + len(definitions.functions)
+    definitions.types = definitions.types | {kind.name: kind for kind in kinds}
+    added = StoredFunction(function, state, kinds[0].name, kinds[1].name)
+    definitions.functions = definitions.functions | {number: added}
+    network = replace(network, definitions=definitions)
+    network, (table,) = with_tables(network, np.zeros(1, np.int64), NO_FLOATS, number)
+    return network, int(table)
+
+
+def with_families(
+    network: GroundNetwork, places: Ints, table: Ints | int, arcs: Arcs = NO_ARCS
+) -> GroundNetwork:
+    """Give some variables other tables, and these `arcs` in place of theirs. Parents keep their order."""
+    tables, every = network.table.copy(), network.arcs[~network.mark(places)[network.arcs.child]] + arcs
+    tables[places] = table
+    return replace(network, table=tables, arcs=every[np.argsort(every.child, kind="stable")])
+
+
+def with_constants(network: GroundNetwork, places: Ints, states: Ints) -> GroundNetwork:
+    """Cut some variables off from their parents, and make each certain to be in its state."""
+    if not len(places):
+        return network
+    kind, first = factorize_rows(network.sizes[places], states)
+    cells = network.sizes[places[first]]
+    values = np.zeros(cells.sum())
+    values[offsets(cells)[:-1] + states[first]] = 1
+    network, tables = with_tables(network, cells, values)
+    return with_families(network, places, tables[kind])
+
+
+def certain(places: Ints, states: Ints) -> Findings:
+    return Findings(places, states, np.ones(len(places))).sorted()
+
+
+def both(network: GroundNetwork, one: Findings, other: Findings) -> tuple[Findings, Ints]:
+    """Multiply the likelihoods of two sets of findings. Also return the variables that have no state left."""
+    shared = np.flatnonzero(network.mark(one.variable) & network.mark(other.variable))
+    apart = Findings.joined([some[~among(some.variable, shared)] for some in (one, other)])
+    sizes = network.sizes[shared]
+    weights = one.likelihoods(shared, sizes) * other.likelihoods(shared, sizes)
+    state = np.arange(len(weights)) - offsets(sizes)[:-1].repeat(sizes)
+    product = Findings(shared.repeat(sizes), state, weights)[weights > 0]
+    return Findings.joined([apart, product]).sorted(), shared[~among(shared, product.variable)]

@@ -1,0 +1,259 @@
+"""The world after an action, in one network with the world before it (Balke and Pearl, 1994).
+
+A variable that the action reaches needs a second copy only if there is a finding on or below it. The copy is
+tied to the first by the *maximal coupling* of their rows p and p': it keeps the value y with probability
+min(1, p'(y) / p(y)), and is otherwise drawn in proportion to max(p' - p, 0). Any other variable simply reads
+its parents' new values, which is Pearl's do.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from prmkb.base.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    distinct,
+    factorize,
+    factorize_records,
+    factorize_rows,
+    offsets,
+    ranges,
+)
+from prmkb.engine import editing
+from prmkb.engine.editing import arcs_between, with_families, with_tables, with_variables
+from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.graph.network import GroundNetwork
+from prmkb.inference import cost
+from prmkb.inference.budget import Budget
+from prmkb.inference.cost import Cost, TooWide
+from prmkb.inference.subproblem import Refused
+
+
+@dataclass(frozen=True, eq=False)
+class _Coupling:
+    """Tables of P(y' | p, p', y) that start at a cell, with the cells of p and p' for each pair of rows."""
+
+    start: int
+    before: Ints
+    after: Ints
+
+    def parts(self, probs: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the probability of leaving each y, that of moving to each y', and Σ max(p' - p, 0)."""
+        old, new = probs[self.before], probs[self.after]
+        surplus = (new - old).clip(min=0)
+        total = surplus.sum(axis=1, keepdims=True)
+        leaves = np.divide((old - new).clip(min=0), old, out=1.0 * (new == 0), where=old > 0) * (total > 0)
+        return leaves, surplus / np.where(total > 0, total, 1), total
+
+    def values(self, probs: Floats) -> Floats:
+        leaves, moves, total = self.parts(probs)
+        old, new, states = probs[self.before], probs[self.after], np.arange(leaves.shape[1])
+        values = leaves[:, :, None] * moves[:, None, :]
+        values[:, states, states] = np.divide(new, old, out=1 - leaves, where=(new < old) & (total > 0))
+        return values.ravel()
+
+    def pull_back(self, probs: Floats, derivatives: Floats) -> None:
+        """Add what the derivatives by these tables imply for the cells of p and p'."""
+        (leaves, moves, total), old, new = self.parts(probs), probs[self.before], probs[self.after]
+        by_cell = derivatives[self.start :][: old.size * old.shape[1]].reshape(*old.shape, -1)
+        by_leaving = (by_cell * moves[:, None, :]).sum(axis=2) - by_cell.diagonal(axis1=1, axis2=2)
+        by_moving = (by_cell * leaves[:, :, None]).sum(axis=1)
+        by_surplus = by_moving - (by_moving * moves).sum(axis=1, keepdims=True)
+        by_surplus /= np.where(total > 0, total, 1)
+        by_new = -np.divide(by_leaving, old, out=np.zeros(old.shape), where=(new < old) & (total > 0))
+        np.add.at(derivatives, self.after, by_new + by_surplus * (new >= old))
+        np.add.at(derivatives, self.before, -by_new * (1 - leaves) - by_surplus * (new > old))
+
+
+@dataclass(eq=False)
+class Twins:
+    """The variables of the world before keep their places, and their findings."""
+
+    network: GroundNetwork
+    after: Ints
+    """For each of those places, that of the variable after the action."""
+    implied: Findings = field(default_factory=lambda: NO_FINDINGS)
+    """What is certain by construction. Slicing it out makes plans narrower."""
+    natural: Ints = field(default_factory=lambda: NO_INTS)
+    """For each candidate, its variable as it is if that candidate is left alone."""
+    dials: Ints = field(default_factory=lambda: NO_INTS)
+    """For each candidate, a cell. The derivative of Z by the cell s after it is Z with the candidate forced
+    to state s."""
+    dial_tables: range = range(0)
+    _couplings: list[_Coupling] = field(default_factory=list)
+    _copied: list[tuple[int, Ints]] = field(default_factory=list)
+
+    def pull_back(self, derivatives: Floats) -> None:
+        """Apply the chain rule: add the derivatives by added tables to those by the cells they come from."""
+        for coupling in self._couplings:
+            coupling.pull_back(self.network.tables.probs, derivatives)
+        for start, cells in self._copied:
+            np.add.at(derivatives, cells, derivatives[start : start + len(cells)].copy())
+
+    @staticmethod
+    def of(
+        network: GroundNetwork,
+        forced: Findings,
+        budget: Budget,
+        watched: Ints = NO_INTS,
+        candidates: Ints = NO_INTS,
+        smooth: bool = False,
+    ) -> "Twins":
+        """Force some variables. Findings on the `watched` ones may yet come or go.
+
+        Each of the `candidates` gets a dial, by which it too could be forced. If the network is to be
+        `smooth`, tables of zeros and ones are coupled like any other, so that their derivatives are right.
+        """
+        twins = Twins(network, np.arange(len(network)))
+        if len(forced) or len(candidates):
+            twins._act(forced, budget, watched, candidates, smooth)
+        return twins
+
+    def _act(self, forced: Findings, budget: Budget, watched: Ints, candidates: Ints, smooth: bool) -> None:
+        def extent() -> tuple[Bools, Bools]:
+            network = self.network
+            reached = editing.descendants(network, network.mark(forced.variable, candidates))
+            return reached, reached & network.ancestors(network.mark(network.findings.variable, watched))
+
+        reached, twinned = extent()
+        noisy = twinned & editing.folded(self.network, True) & ~self.network.mark(forced.variable)
+        if noisy.any():
+            self._add_draws(np.flatnonzero(noisy), watched)
+            reached, twinned = extent()
+
+        network, arcs = self.network, self.network.arcs
+        is_forced, is_folded = network.mark(forced.variable), editing.folded(network)
+        copied = np.flatnonzero(twinned & (is_forced | network.mark(arcs.child[reached[arcs.parent]])))
+        is_root = (np.diff(network.arc_bounds) == 0) & ~is_folded & ~twinned & ~is_forced
+        natural = np.arange(len(network))
+        network, natural[copied] = with_variables(network, network.sizes[copied], copied)
+        after, switched = natural.copy(), candidates[~is_root[candidates]]
+        network, after[switched] = with_variables(network, network.sizes[switched], switched)
+        rerouted = np.where(twinned[arcs.child], arcs.parent, after[arcs.parent])
+        self.network = replace(network, arcs=replace(arcs, parent=rerouted))
+
+        copied = copied[~is_forced[copied]]
+        fixed = is_folded[copied] | (_is_deterministic(network)[network.table[copied]] & (not smooth))
+        same = network.arcs_into(copied[fixed])
+        same = replace(same, child=natural[copied[fixed]][same.child], parent=after[same.parent])
+        self.network = with_families(self.network, natural[copied[fixed]], network.table[copied[fixed]], same)
+        self._couple(copied[~fixed], natural, after, reached, budget)
+        self.network = editing.with_constants(self.network, natural[forced.variable], forced.state)
+        self.implied = Findings.joined(
+            [self.implied, editing.certain(natural[forced.variable], forced.state)]
+        ).sorted()
+        self.after, self.natural = after[: len(self.after)], natural[candidates]
+        if len(candidates):
+            self._add_dials(natural[candidates], after[candidates])
+
+    def _add_draws(self, noisy: Ints, watched: Ints) -> None:
+        """Make each of these the maximum of new variables: what each input draws, and what the leak does."""
+        network, tables, definitions = self.network, self.network.tables, self.network.definitions
+        causes, rows = network.arcs_into(noisy), offsets(definitions.chain_states)
+        effect = np.append(noisy[causes.child], noisy)
+        sizes, table = network.sizes[effect], network.table[effect]
+        opening = np.searchsorted(definitions.chain_definition, definitions.chain_definition[causes.chain])
+        leak = np.diff(tables.starts)[network.table[noisy]] // network.sizes[noisy] - 1
+        first = tables.starts[table] + np.append(rows[causes.chain] - rows[opening], leak) * sizes
+        cells = np.append(definitions.chain_states[causes.chain], np.ones_like(noisy)) * sizes
+        kind, example = factorize(first)
+        source = ranges(first[example], cells[example])
+        self._copied.append((len(tables.probs), source))
+        network, draws = with_variables(network, sizes, effect)
+        network, own = with_tables(network, cells[example], tables.probs[source])
+        network = with_families(network, draws, own[kind], replace(causes, child=draws[: len(causes.child)]))
+
+        definition, harmless = tables.definition[network.table[noisy]], np.zeros(len(network), np.int64)
+        for number in distinct(definition).tolist():
+            ours, function = noisy[definition == number], definitions.functions[number].function
+            states, inputs = int(network.sizes[ours[0]]), network.mark(ours)[effect]
+            network, table_number = editing.with_function(network, function[-3:], None, states, states)
+            network = with_families(network, ours, table_number, arcs_between(draws[inputs], effect[inputs]))
+            harmless[ours] = (states - 1) * (function == "noisy_min")
+        findings = network.findings
+        quiet = findings.variable[findings.hard & (findings.state == harmless[findings.variable])]
+        idle = (network.mark(quiet) & ~network.mark(watched))[
+            effect
+        ]  # no effect was seen, so no draw had one
+        self.network, self.implied = network, editing.certain(draws[idle], harmless[effect[idle]])
+
+    def _couple(self, places: Ints, natural: Ints, after: Ints, reached: Bools, budget: Budget) -> None:
+        """Each copy reads the old parents, the new values of those that may change, and the old value."""
+        if not len(places):
+            return
+        network = self.network
+        arcs = network.arcs_into(places)
+        bounds = offsets(np.bincount(arcs.child, minlength=len(places)))
+        axes, changes = editing.states_read(network, arcs), reached[arcs.parent]
+        kind, first = factorize_rows(factorize_records(bounds, axes, changes)[0], network.sizes[places])
+        table, probs, values, cells = np.empty(len(places), np.int64), network.tables.probs, [], []
+        end, count = len(probs), len(network.tables.cpt)
+        for number, example in enumerate(first.tolist()):
+            ours, span = np.flatnonzero(kind == number), slice(bounds[example], bounds[example + 1])
+            states, (which, sources) = (
+                int(network.sizes[places[example]]),
+                factorize(network.table[places[ours]]),
+            )
+            each = np.prod(np.append(axes[span], axes[span][changes[span]]), dtype=float) * states**2
+            needed = Cost(cost.CELL * each * len(sources), 40 * (end + each * len(sources)), each)
+            if budget.exceeded(needed):
+                raise Refused(TooWide(needed, network.variables.variable[places[[example]]], at_least=True))
+            starts = network.tables.starts[network.table[places[ours[sources]]]]
+            old, new = (
+                np.add.outer(np.add.outer(starts, rows * states).ravel(), np.arange(states))
+                for rows in _pairs_of_rows(axes[span], changes[span])
+            )
+            self._couplings.append(_Coupling(end, old, new))
+            values.append(self._couplings[-1].values(probs))
+            cells.append(np.full(len(sources), int(each)))
+            table[ours], end, count = count + which, end + len(values[-1]), count + len(sources)
+        network, _ = with_tables(network, np.concatenate(cells), np.concatenate(values))
+        arcs = replace(arcs, child=natural[places][arcs.child], chain=np.full(len(axes), -1))
+        arcs = (
+            arcs + replace(arcs, parent=after[arcs.parent])[changes] + arcs_between(places, natural[places])
+        )
+        self.network = with_families(network, natural[places], table, arcs)
+
+    def _add_dials(self, natural: Ints, after: Ints) -> None:
+        """A root that has no copy is its own dial. Any other candidate takes the state of a new root, unless
+        that is in one further state, which it is certain to be."""
+        network, is_switched = self.network, natural != after
+        sizes, dials = network.sizes[natural], natural.copy()
+        network, dials[is_switched] = with_variables(network, sizes[is_switched] + 1, natural[is_switched])
+        for states in distinct(sizes[is_switched]).tolist():
+            ours = is_switched & (sizes == states)
+            chosen = np.where(
+                np.arange(states + 1) < states, np.arange(states + 1), np.arange(states)[:, None]
+            )
+            values = np.eye(states)[chosen].ravel()
+            network, table = with_tables(network, np.array([len(values)]), values)
+            arcs = arcs_between(np.append(natural[ours], dials[ours]), np.tile(after[ours], 2))
+            network = with_families(network, after[ours], int(table[0]), arcs)
+        cells, tables = network.sizes[dials], network.tables
+        values, own = np.zeros(cells.sum()), ~is_switched
+        values[offsets(cells)[1:][is_switched] - 1] = 1
+        priors = tables.probs[ranges(tables.starts[network.table[dials[own]]], cells[own])]
+        values[own.repeat(cells)] = priors
+        network, table = with_tables(network, cells, values)
+        self.network, self.dials = with_families(network, dials, table), network.tables.starts[table]
+        self.dial_tables = range(int(table[0]), int(table[-1]) + 1)
+
+
+def _is_deterministic(network: GroundNetwork) -> Bools:
+    """Mark the tables that hold only zeros and ones."""
+    tables = network.tables
+    return np.diff(offsets((tables.probs != 0) & (tables.probs != 1))[tables.starts]) == 0
+
+
+def _pairs_of_rows(axes: Ints, changes: Bools) -> tuple[Ints, Ints]:
+    """Return the old row and the new, for each joint state of all parents and then of those that change."""
+    strides = np.append(axes[:0:-1].cumprod()[::-1], 1)
+    old, kept, moved = np.arange(axes.prod()), np.zeros(1, np.int64), np.zeros(1, np.int64)
+    for size, stride, changing in zip(axes.tolist(), strides.tolist(), changes.tolist(), strict=True):
+        steps = np.arange(size) * stride
+        kept = np.add.outer(kept, steps * (not changing)).ravel()
+        moved = np.add.outer(moved, steps).ravel() if changing else moved
+    return old.repeat(len(moved)), np.add.outer(kept, moved).ravel()

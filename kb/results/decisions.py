@@ -1,0 +1,158 @@
+"""What `decide` returns, and `mpe` with `top`."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import Floats, Ints, Texts, offsets
+from prmkb.base.lazy import cached_property
+from prmkb.results.answers import Names
+from prmkb.results.charts import MAX_BARS, Bar, Chart, Charted
+from prmkb.results.posteriors import Tabular
+from prmkb.results.rows import Rows
+from prmkb.results.style import percent
+
+
+class Rules(NamedTuple):
+    """Rule k says: if the `known` variables from bounds[k] to bounds[k + 1] are as `seen`, choose `state`."""
+
+    decision: Texts
+    state: Texts
+    bounds: Ints
+    known: Texts
+    seen: Texts
+
+
+class Decisions(Charted, Tabular):
+    """The policy of each open decision, and the expected utility if all of them are followed."""
+
+    def __init__(
+        self, parts: Sequence[Rules], utilities: Mapping[str, float], exact: bool, margin: float
+    ) -> None:
+        self._parts, self.exact, self.margin = parts, exact, margin
+        self.utilities = utilities
+        """The share of each utility of the model, over all its instances."""
+        self.expected_utility = float(sum(utilities.values()))
+        self.remarks = [
+            f"expected utility {'~' if margin else '='} {self.expected_utility:.8g}"
+            + f" ±{margin:.2g}" * bool(margin)
+        ]
+        self.remarks += ["This answer is approximate, not exact: better policies may exist."] * (not exact)
+
+    def __repr__(self) -> str:
+        return f"<Decisions worth {self.expected_utility:g}{'' if self.exact else ', approximate'}>"
+
+    @cached_property
+    def policies(self) -> list[dict[str, Any]]:
+        """Each has the `decision`, what it is `given` as a mapping from names to states, and its `state`."""
+        return list(self._policies())
+
+    def _policies(self) -> Iterator[dict[str, Any]]:
+        for rules in self._parts:
+            conditions = list(zip(rules.known.tolist(), rules.seen.tolist(), strict=True))
+            for decision, state, (first, end) in zip(
+                rules.decision, rules.state, pairwise(rules.bounds.tolist()), strict=True
+            ):
+                yield {"decision": decision, "given": dict(conditions[first:end]), "state": state}
+
+    def rows(self) -> Rows:
+        """Return (decision, given, state, exact), where `given` is text such as `alarm=true, age=old`."""
+        texts = [[np.zeros(0, object)] for _ in range(3)]
+        for rules in self._parts:
+            given, lengths = np.full(len(rules.state), "", object), np.diff(rules.bounds)
+            for k in range(lengths.max(initial=0)):
+                at = rules.bounds[:-1][lengths > k] + k
+                given[lengths > k] += ", " * (k > 0) + rules.known[at] + "=" + rules.seen[at]
+            for column, more in zip(texts, (rules.decision, given, rules.state), strict=True):
+                column.append(more)
+        columns = list(zip(("decision", "given", "state"), map(np.concatenate, texts), strict=True))
+        return Rows.of([*columns, ("exact", np.full(len(columns[0][1]), self.exact))])
+
+    def summary(self) -> Rows:
+        return self.rows().reshaped("SELECT * EXCLUDE (exact)")
+
+    def write_json(self, file: BinaryIO) -> None:
+        head = {"exact": self.exact, "expected_utility": self.expected_utility}
+        _write_list(
+            file, head | ({"margin": self.margin} if self.margin else {}), "policies", self._policies()
+        )
+
+    def chart(self) -> Chart:
+        largest = sorted(self.utilities.items(), key=lambda item: -abs(item[1]))[:MAX_BARS]
+        bars = [Bar(name, (value,), f"{value:,.6g}") for name, value in largest]
+        remark = f"In all it is {self.expected_utility:,.6g}. A bar is one utility, over its instances."
+        return Chart("Where the expected utility comes from", remark, bars, self.exact)
+
+
+class Ranked(NamedTuple):
+    log_probability: float
+    """ln P(states, evidence); with undirected factors, the log of the weight."""
+    states: dict[str, str]
+
+
+class Explanations(Charted, Tabular, Sequence[Ranked]):
+    """The most probable joint states, best first. Those that are impossible are never among them."""
+
+    def __init__(self, names: Names, logs: Floats, states: Ints, exact: bool) -> None:
+        self.exact, self._names, self._logs, self._states = exact, names.texts, logs, states
+        self._labels = names.catalog.labels(names.listing.attribute)[offsets(names.sizes)[:-1] + states]
+        self.remarks = ["Each after the first lists only where it differs from the first."]
+        self.remarks += ["This answer is approximate, not exact: these are the best that were found."] * (
+            not exact
+        )
+
+    def __len__(self) -> int:
+        return len(self._logs)
+
+    def __getitem__(self, rank: Any) -> Any:
+        if isinstance(rank, slice):
+            return [self[k] for k in range(len(self))[rank]]
+        return Ranked(float(self._logs[rank]), dict(zip(self._names, self._labels[rank], strict=True)))
+
+    def __repr__(self) -> str:
+        return f"<Explanations: the best {len(self):,}{'' if self.exact else ', approximate'}>"
+
+    @property
+    def explanations(self) -> list[Ranked]:
+        return list(self)
+
+    def rows(self) -> Rows:
+        """Return (rank, variable, state, log_probability, exact), with ranks from 1."""
+        return self._rows(np.ones(self._states.shape, bool))
+
+    def summary(self) -> Rows:
+        differs = self._states != self._states[0]
+        differs[0] = True
+        return self._rows(differs).reshaped(
+            "SELECT rank, printf('%.6f', log_probability) AS log_probability, variable, state"
+        )
+
+    def _rows(self, chosen: Any) -> Rows:
+        rank, variable = np.nonzero(chosen)
+        columns = [("rank", rank + 1), ("variable", self._names[variable]), ("state", self._labels[chosen])]
+        return Rows.of(
+            [*columns, ("log_probability", self._logs[rank]), ("exact", np.full(len(rank), self.exact))]
+        )
+
+    def write_json(self, file: BinaryIO) -> None:
+        _write_list(file, {"exact": self.exact}, "explanations", (each._asdict() for each in self))
+
+    def chart(self) -> Chart:
+        bars = []
+        for rank, ratio in enumerate(np.exp(self._logs[:MAX_BARS] - self._logs[0]).tolist()):
+            differs = np.flatnonzero(self._states[rank] != self._states[0])[:5]
+            label = ", ".join(self._names[differs] + "=" + self._labels[rank, differs])
+            bars.append(Bar(f"but {label}" if rank else "the best", (ratio,), percent(ratio)))
+        return Chart(
+            "The most probable explanations", "How likely each is, beside the best.", bars, self.exact
+        )
+
+
+def _write_list(file: BinaryIO, head: dict[str, Any], key: str, items: Iterator[dict[str, Any]]) -> None:
+    file.write(f'{json.dumps(head)[:-1]}, "{key}": ['.encode())
+    for k, item in enumerate(items):
+        file.write(f"{',' * (k > 0)}\n{json.dumps(item, ensure_ascii=False)}".encode())
+    file.write(b"\n]}\n")

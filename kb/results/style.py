@@ -1,0 +1,37 @@
+"""The colours and the wording that all pictures share."""
+
+from prmkb.results.posteriors import Marginals
+
+INK, MUTED, LINE, FAINT = "#1f2933", "#66727f", "#9aa5b1", "#eef1f4"
+BLUE, PALE_BLUE = "#2b6cb0", "#dcebfa"
+AMBER, PALE_AMBER = "#c77700", "#fdf0d5"
+GREEN, PALE_GREEN = "#2f855a", "#def3e6"
+RED = "#c53030"
+STATE_COLOURS = (BLUE, "#dd8a00", RED, GREEN, "#805ad5", "#00a3c4", "#d53f8c", MUTED)
+
+
+def clipped(text: str, most: int = 40) -> str:
+    """Return one printable line. A long one loses its middle, since ids and attributes differ at the ends."""
+    text = "".join(sign if sign.isprintable() else "?" for sign in text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
+
+
+def percent(prob: float) -> str:
+    """Give at least two digits of any probability, as `12.3%`, `0.42%` or `9.5e-7`. Only 0 shows as 0%."""
+    if min(prob, 1 - prob) <= 0:
+        return f"{prob:.0%}"
+    if prob < 0.001:
+        return f"{prob:.1e}".replace("e-0", "e-")
+    if prob < 0.01:
+        return f"{prob:.2%}"
+    return ">99.9%" if prob > 0.999 else f"{prob:.1%}"
+
+
+def counted(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def caveat(marginals: Marginals) -> str:
+    if marginals.exact:
+        return ""
+    return "Approximate, not exact" + ("" if marginals.converged else ", and not converged")

@@ -1,0 +1,69 @@
+"""`decide`: the best policy of every open decision, and the expected utility under them."""
+
+import numpy as np
+
+from prmkb.base.arrays import Ints, float_totals, offsets, owners, ranges
+from prmkb.engine import editing
+from prmkb.engine.acting import Scene
+from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.policies import Policies
+from prmkb.errors import PrmkbError
+from prmkb.graph.factors import Scopes, Views
+from prmkb.graph.network import GroundNetwork
+from prmkb.results.answers import labels_of, names_of
+from prmkb.results.decisions import Decisions, Rules
+
+
+def decide(pipeline: Pipeline, components: Ints | None = None) -> Decisions:
+    """Decide in some components, or in all."""
+    catalog, acting = pipeline.snapshot.catalog, pipeline.acting
+    if not (acting.has_decisions or catalog.attribute_utility.any()):
+        hint = "declare them, as in: decision boolean replace dependson alarm; utility cost dependson ..."
+        raise PrmkbError("the model has no decision and no utility", hint=hint)
+    pipeline.check(planning=False, looks=False)
+    parts, expected, margin = [], np.zeros(len(catalog.attribute_utility)), 0.0
+    for ground in pipeline.networks(components):
+        scene = acting.stage(ground, pipeline.settings)
+        policies = acting.policies(scene.network, pipeline.settings)
+        pipeline.note(policies.solution, counts=False)
+        pipeline.spend(policies.cost)
+        attribute = ground.variables.attribute[policies.utilities]
+        expected += float_totals(attribute, policies.expected, len(expected))
+        margin += float(policies.margins.sum())
+        parts.append(_rules(pipeline, ground, scene, policies))
+    utilities = {catalog.subject(k): float(expected[k]) for k in np.flatnonzero(catalog.attribute_utility)}
+    return Decisions(parts, utilities, pipeline.total.exact, margin)
+
+
+def _rules(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, policies: Policies) -> Rules:
+    """Return a rule for each state of what a decision knows, but for those that contradict a finding."""
+    snapshot, network, known = pipeline.snapshot, scene.network, policies.known
+    catalog, origin, seen = snapshot.catalog, np.arange(len(network)), np.full(len(network), -1)
+    origin[scene.after] = np.arange(len(ground))
+    findings = network.findings[network.findings.hard]
+    seen[findings.variable] = findings.state
+    fixed = seen[known.parent]
+    for number in np.unique(known.conversion[(known.conversion >= 0) & (fixed >= 0)]).tolist():
+        cast = (known.conversion == number) & (fixed >= 0)
+        fixed[cast] = catalog.conversions[number][0][fixed[cast]]
+    sizes = np.where(fixed < 0, editing.states_read(network, known), 1)
+    axes = Scopes.of(len(policies.decisions), known.child, np.arange(len(sizes)))
+    rows = np.diff(policies.bounds)
+    decision, row = owners(rows), ranges(0, rows)
+    conditions = axes.take(decision)
+    arc = conditions.variable
+    state = row[conditions.owner] // Views.dense(sizes, axes).strides[arc] % sizes[arc] + fixed[arc].clip(
+        min=0
+    )
+    chains, which = np.unique(known.chain, return_inverse=True)
+    labels = [catalog.types[kind].labels for kind in catalog.chain_type[chains]]
+    first = offsets(np.array(list(map(len, labels)), np.int64))[which]
+    decisions = ground.variables[policies.decisions]
+    names = names_of(snapshot, decisions + ground.variables[origin[known.parent]])
+    return Rules(
+        names[decision],
+        labels_of(snapshot, decisions.attribute[decision], policies.choice),
+        conditions.bounds,
+        names[len(decisions) + arc],
+        np.array([label for each in labels for label in each], object)[first[arc] + state],
+    )

@@ -1,0 +1,307 @@
+"""A goal, and its value with the derivatives from which `why`, `sensitivity` and `importance` are read.
+
+Let Y be the weight of the worlds in which the goal holds, and N that of the others. Both are linear in each
+table, so one reverse pass for each says how P(goal) = Y / (Y + N) would change with any of them. The expected
+number of instances in a state is made such a probability by `engine/sums.py`.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from prmkb.base.arrays import (
+    NO_INTS,
+    Floats,
+    Ints,
+    distinct,
+    factorize,
+    float_totals,
+    offsets,
+    owners,
+    ranges,
+)
+from prmkb.engine import editing, sums
+from prmkb.engine.acting import Acting
+from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.planner import compile_query
+from prmkb.engine.query import Query
+from prmkb.errors import PrmkbError, Problem, refuse
+from prmkb.graph.factors import Scopes, finite, log, normalised, rescaled
+from prmkb.graph.network import GroundNetwork, Variables
+from prmkb.inference.problem import Solution
+from prmkb.inference.subproblem import Compiled, Refused, Subproblem
+from prmkb.results.answers import names_of
+from prmkb.results.rankings import Goal
+from prmkb.store.findings import stated_value
+from prmkb.store.names import readings_of, resolve, split_time
+from prmkb.store.snapshot import Snapshot
+from prmkb.store.statements import meaning_of
+from prmkb.store.steps import step_of
+
+Stated = str | Mapping[str, Any]
+"""`TARGET=STATE`, `TARGET=a|b`, or a mapping from a target to its state."""
+
+FAINT = 1e-150
+"""Where Y or N is zero and has no logarithm, it is given so much of the other, which is taken off again."""
+WIDE_TABLE = 1 << 20
+MAX_QUERIES = 2_000
+"""The most candidates that get a query each."""
+
+
+def cut(snapshot: Snapshot, stated: Stated, needs_state: bool = True) -> tuple[str, Any]:
+    """Return the target and the state. Ids and labels may hold `=`, so the first cut that is a name wins."""
+    if isinstance(stated, Mapping) and len(stated) == 1:
+        ((name, state),) = stated.items()
+        return str(name), stated_value(state)
+    signs = [k for k, sign in enumerate(stated) if sign == "="] if isinstance(stated, str) else []
+    if not isinstance(stated, str) or (needs_state and not signs):
+        hint = "write TARGET=STATE, as in 'Rack[1].dark=true'."
+        raise PrmkbError(f"{stated!r} is not a variable with a state", hint=hint)
+    cuts = [(stated[:k].strip(), stated[k + 1 :].strip()) for k in signs]
+    cuts += [(stated, None)] * (not needs_state)
+    if not signs or (len(signs) == 1 and "]" not in stated[signs[0] :]):
+        return cuts[0]
+    return cuts[int(resolve(snapshot.database, snapshot.catalog, [name for name, _ in cuts]).known.argmax())]
+
+
+def states_of(snapshot: Snapshot, attributes: Ints, name: str, state: Any) -> Floats:
+    """Return, for a variable of each of some attributes, one for the states that are meant and else zero."""
+    kind, first = factorize(attributes)
+    sizes, marks = snapshot.catalog.attribute_states[attributes[first]], [np.zeros(0)]
+    for attribute, size in zip(attributes[first].tolist(), sizes.tolist(), strict=True):
+        meaning = meaning_of(snapshot.catalog.type_of(attribute), state or "", name)
+        if isinstance(meaning, Problem):
+            refuse([meaning])
+        elif isinstance(state, tuple):
+            raise PrmkbError(f"{name} needs a state here, and not likelihoods")
+        marks.append(np.eye(1, size, meaning)[0] if isinstance(meaning, int) else np.array(meaning))
+    return np.concatenate(marks)[ranges(offsets(sizes)[kind], sizes[kind])]
+
+
+def named(pipeline: Pipeline, names: list[str]) -> Variables:
+    """Return what some further names stand for at the query's steps, each under its key."""
+    variables, keys = Pipeline(pipeline.snapshot, replace(pipeline.query, targets=names)).listed
+    return replace(variables, variable=keys)
+
+
+class Pursuit:
+    """A query whose target is a goal."""
+
+    def __init__(self, snapshot: Snapshot, query: Query, stated: Stated) -> None:
+        self.name, self.state = name, state = cut(snapshot, stated)
+        self.pipeline = pipeline = Pipeline(snapshot, replace(query, targets=[name]))
+        self.variables, self.keys = pipeline.listed
+        if not len(self.keys):
+            raise PrmkbError(f"{name} stands for no variable", hint="load some instances first.")
+        catalog = snapshot.catalog
+        whole = [r for r in readings_of(catalog, split_time(catalog, name)[0]) if r.id is None]
+        self.counts = len(self.keys) > 1 or any(reading.cls != catalog.plain_class for reading in whole)
+        """Whether the goal is an expected number of instances."""
+        self.text = f"{name}={'|'.join(sorted(state)) if isinstance(state, frozenset) else state}"
+        self.components = distinct(self.variables.component)
+        self._marks = states_of(snapshot, self.variables.attribute, name, state)
+        self._starts = offsets(catalog.attribute_states[self.variables.attribute])
+        if query.period.filter and len(distinct(step_of(self.keys))) > 1:
+            raise PrmkbError("here --filter needs the goal at one step", hint="name one step with --at.")
+        pipeline.check(planning=False, looks=False)
+
+    def goal(self, value: float, margin: float = 0.0) -> Goal:
+        return Goal(self.text, self.counts, value, self.pipeline.total.exact, margin)
+
+    def within(self, network: GroundNetwork) -> tuple[Ints, Floats]:
+        """Return the goal's places in a network, and their marked states, joined."""
+        place = network.places(self.keys)
+        rows = np.flatnonzero(place >= 0)
+        return place[rows], self._marks[ranges(self._starts[rows], np.diff(self._starts)[rows])]
+
+    def most_doubtful(self, network: GroundNetwork) -> str:
+        """Return the name of the goal's variable in a network whose probability is nearest to a half."""
+        places, marks = self.within(network)
+        probs = posteriors(self.pipeline, network, self.pipeline.acting, places, 1)[0]
+        each = float_totals(owners(network.sizes[places]), probs * marks, len(places))
+        return str(
+            names_of(self.pipeline.snapshot, network.variables[places[[(each * (1 - each)).argmax()]]])[0]
+        )
+
+    def by_query(self, network: GroundNetwork, acting: Acting, queries: int = 1) -> tuple[float, float]:
+        """Return the value within a network and its margin, from one of so many ordinary queries."""
+        places, marks = self.within(network)
+        probs, margins = posteriors(self.pipeline, network, acting, places, queries)
+        return float((probs * marks).sum()), float((margins * marks).sum())
+
+
+def posteriors(
+    pipeline: Pipeline,
+    network: GroundNetwork,
+    acting: Acting,
+    places: Ints,
+    queries: int,
+    before: bool = False,
+) -> tuple[Floats, Floats]:
+    """Return the marginals of some places after the action or `before` it, and their margins. They are NaN if
+    the evidence is impossible. This is one of so many `queries`, which share the time."""
+    settings = pipeline.settings
+    if queries > MAX_QUERIES:
+        hint = "this happens for an approximation, and where a policy may change. Ask about fewer."
+        raise PrmkbError(f"each of {queries:,} candidates needs a query of its own", hint=hint)
+    if settings.approximate:
+        settings = replace(settings, budget=settings.budget.for_share(1 / queries))
+    scene = acting.stage(network, settings, places if before else NO_INTS)
+    outputs = places if before else scene.after[places]
+    scene = acting.followed(scene, settings, outputs)
+    needed = np.append(outputs, distinct(scene.then.variable))  # so that impossible ones are noticed
+    compiled = compile_query(Subproblem(scene.network, settings, Scopes.singletons(needed), need_log_z=False))
+    pipeline.afford(compiled)
+    solution, sizes = compiled.run(), scene.network.sizes[outputs]
+    pipeline.total.exact &= solution.exact and scene.exact
+    probs = normalised(solution.beliefs[: sizes.sum()], sizes)
+    return probs + (np.nan if solution.impossible else 0.0), solution.every_margin[: sizes.sum()]
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """ln Y and ln N, with Y + N = 1, and the logs of their derivatives by each cell of the wanted tables."""
+
+    log_yes: float
+    log_no: float
+    by_yes: Floats
+    by_no: Floats
+    scale: float
+    """What turns the probability into the goal's value."""
+    beliefs: Floats
+    """The marginals of the further outputs."""
+
+    @property
+    def value(self) -> float:
+        return math.exp(self.log_yes + math.log(self.scale))
+
+    def value_of(self, log_yes: Floats, log_no: Floats) -> Floats:
+        """Return the goal's value at other weights, or NaN where both are zero."""
+        with np.errstate(invalid="ignore"):
+            return np.exp(log_yes - np.logaddexp(log_yes, log_no) + math.log(self.scale))
+
+    @property
+    def derivatives(self) -> Floats:
+        """Of the goal's value: N · dY - Y · dN. What is lost in rounding is zero."""
+        gain, loss = np.exp(
+            np.array([self.by_yes + self.log_no, self.by_no + self.log_yes]) + math.log(self.scale)
+        )
+        return np.where(np.abs(gain - loss) > 1e-14 * gain, gain - loss, 0.0)
+
+
+class Measure:
+    """The plan for the weights of a goal, whose variables are `places` with some `marks` on their states."""
+
+    def __init__(
+        self,
+        pursuit: Pursuit,
+        network: GroundNetwork,
+        places: Ints,
+        marks: Floats,
+        wanted: range,
+        outputs: Ints = NO_INTS,
+        exact: bool = True,
+    ) -> None:
+        self._pipeline, self._scale, self._cells = pursuit.pipeline, 1.0, int(network.sizes[outputs].sum())
+        if pursuit.counts:
+            network, places, self._scale = _counted(network, places, marks, exact)
+            marks = np.arange(2.0)
+        network = network.with_slots(Scopes.singletons(places))
+        self._marks, self._probs = marks, network.tables.probs
+        self.compiled: Compiled = compile_query(
+            Subproblem(
+                network,
+                replace(self._pipeline.settings, approximate=not exact),
+                Scopes.singletons(np.append(outputs, _anchor(network, places))),
+                need_log_z=False,
+                varying=range(wanted.start, len(network.tables.cpt)),
+                wanted=wanted,
+                runs=2,
+                divisible=False,
+            )
+        )
+
+    def weights(self) -> Weights:
+        self._pipeline.afford(self.compiled)
+        sides = [self._marks, 1 - self._marks]
+        runs = list(map(self._run, sides))
+        log_z = np.array([run.log_z for run in runs])
+        total = float(np.logaddexp(*log_z))
+        if total == -math.inf:
+            raise self._pipeline.checker.refuse_all()
+        slopes = [run.gradients + (run.log_z - total) for run in runs]
+        for k in np.flatnonzero(log_z == -np.inf).tolist():
+            faint = self._run(sides[k] + FAINT * sides[1 - k])
+            slope = faint.gradients + (faint.log_z - total)
+            slopes[k] = np.where(slope > slopes[1 - k] + math.log(1000 * FAINT), slope, -np.inf)
+        shares = np.exp(log_z - total)
+        beliefs = sum(
+            share * run.beliefs[: self._cells] for share, run in zip(shares, runs, strict=True) if share
+        )
+        log_yes, log_no = (-float(np.logaddexp(0, log_z[1 - k] - log_z[k])) for k in (0, 1))
+        return Weights(log_yes, log_no, slopes[0], slopes[1], self._scale, np.asarray(beliefs))
+
+    def _run(self, likelihoods: Floats) -> Solution:
+        probs = self._probs.copy()
+        probs[-len(likelihoods) :] = likelihoods
+        solution = self.compiled.run(probs)
+        self._pipeline.total.exact &= solution.exact
+        if solution.impossible:
+            solution.gradients = np.full(len(probs), -np.inf)
+        return solution
+
+
+def _anchor(network: GroundNetwork, places: Ints) -> Ints:
+    """Return the goal's slot, which ties the plan to the goal, unless an observed goal cuts it off."""
+    return np.append(len(network) - 1, places[editing.observed(network)[places]])
+
+
+def _counted(
+    network: GroundNetwork, places: Ints, marks: Floats, exact: bool
+) -> tuple[GroundNetwork, Ints, float]:
+    """Give each variable a coin, and return their total with its scale."""
+    sizes = network.sizes[places]
+    kind, first = factorize(network.variables.attribute[places])
+    up = sums.unit(exact) * marks[ranges(offsets(sizes)[first], sizes[first])]
+    network, coins = editing.with_variables(network, np.full(len(places), 2), places)
+    network, tables = editing.with_tables(network, 2 * sizes[first], np.column_stack([1 - up, up]).ravel())
+    network = editing.with_families(network, coins, tables[kind], editing.arcs_between(places, coins))
+    network, total, scale = sums.with_totals(network, coins, 0 * coins, places[:1], exact)
+    return network, total, float(scale[0])
+
+
+def in_sets(count: int, plan: Callable[[Ints], tuple[Compiled, Any]]) -> Iterator[tuple[Ints, Any]]:
+    """Plan for so many candidates at once. Each one can widen the plan, so halve them while that is needed or
+    cheaper. Yield each set with what `plan` gave. A single one that is too wide is refused."""
+
+    def attempt(rows: Ints) -> tuple[Ints, float, Any]:
+        try:
+            compiled, made = plan(rows)
+            if compiled.refusal:
+                raise Refused(compiled.refusal)
+        except Refused:
+            if len(rows) < 2:
+                raise
+            return rows, math.inf, None
+        return rows, compiled.cost.seconds * (compiled.cost.largest > WIDE_TABLE), made
+
+    pending = [attempt(np.arange(count))]
+    while pending:
+        rows, seconds, made = pending.pop()
+        if seconds > 1 and len(rows) > 1:
+            if seconds == math.inf and len(rows) == count:
+                attempt(rows[:1])
+            halves = [attempt(half) for half in np.array_split(rows, 2)[::-1]]
+            if seconds == math.inf or sum(half[1] for half in halves) < seconds / 2:
+                pending += halves
+                continue
+        yield rows, made
+
+
+def log_sums(logs: Floats, cells: Ints) -> Floats:
+    """Return ln Σ exp over each of some joined tables."""
+    shifted, peaks = rescaled(logs, cells)
+    return log(float_totals(owners(cells), np.exp(shifted), len(cells))) + finite(peaks)

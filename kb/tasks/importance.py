@@ -1,0 +1,154 @@
+"""`importance`: the goal's value under each of many actions.
+
+Every candidate gets a dial (`engine/twins.py`). While all dials rest, nothing differs from the world as it
+is; and Z is linear in each, so one reverse pass turns each in turn.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Floats, Ints, among, factorize, factorize_rows, offsets
+from prmkb.engine import editing
+from prmkb.engine.twins import Twins
+from prmkb.errors import ImpossibleEvidenceError, PrmkbError
+from prmkb.graph.findings import Findings
+from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
+from prmkb.inference.subproblem import Compiled, Refused
+from prmkb.results.answers import labels_of, names_of
+from prmkb.results.rankings import Actions
+from prmkb.tasks.goals import Measure, Pursuit, Stated, cut, in_sets, named, posteriors, states_of
+
+
+def importance(pursuit: Pursuit, among_: Sequence[Stated]) -> Actions:
+    pipeline, snapshot = pursuit.pipeline, pursuit.pipeline.snapshot
+    variables, state = _listed(pursuit, among_)
+    value, margin, parts, seen = 0.0, 0.0, [], [NO_INTS]
+    for ground in pipeline.networks(pursuit.components):
+        if among_:
+            place = ground.places(variables.variable)
+            seen.append(np.flatnonzero(place >= 0))
+            place, states = place[seen[-1]], state[seen[-1]]
+        else:
+            place = _causes(pursuit, ground)
+            states = np.ones_like(place)
+        here, own_margin, found = _within(pursuit, ground, place, states)
+        found[:2] -= here * pursuit.counts
+        value, margin = value + here, margin + own_margin
+        parts.append((ground.variables[place], states, found))
+
+    if among_:  # what lies in other components, or after the horizon, changes nothing
+        rest = np.flatnonzero(~among(np.arange(len(state)), np.concatenate(seen)))
+        variables, state = variables[rest], state[rest]
+    elif not pipeline.horizon and len(pursuit.components) < len(snapshot.components[0]):
+        variables = Variables(**snapshot.database.columns("infer/causes"))
+        variables = variables[~among(variables.component, pursuit.components)]
+        state = np.ones(len(variables), np.int64)
+    unchanged = np.zeros((4, len(state)))
+    unchanged[:2] = value * (not pursuit.counts)
+    chosen, states, numbers = zip(*parts, (variables, state, unchanged), strict=True)
+    variables, state = sum(chosen[1:], chosen[0]), np.concatenate(states)
+    if_so, if_not, prob, margins = np.hstack(numbers)
+    if_so, if_not = ((each + value * pursuit.counts).clip(min=0) for each in (if_so, if_not))
+    if_not[snapshot.catalog.attribute_states[variables.attribute] != 2] = np.nan
+    return Actions.ranked(
+        pursuit.goal(value, margin),
+        names_of(snapshot, variables),
+        labels_of(snapshot, variables.attribute, state),
+        if_so,
+        if_not,
+        prob,
+        margins + margin * pursuit.counts if pipeline.query.is_inexact else None,
+    )
+
+
+def _listed(pursuit: Pursuit, among_: Sequence[Stated]) -> tuple[Variables, Ints]:
+    """Return each variable that is named with its state, or without one with its last."""
+    snapshot, variables, states = pursuit.pipeline.snapshot, NO_VARIABLES, [NO_INTS]
+    by_state: dict[object, list[str]] = {}
+    for name, state in (cut(snapshot, stated, needs_state=False) for stated in among_):
+        by_state.setdefault(state, []).append(name)
+    for state, names in by_state.items():
+        some = named(pursuit.pipeline, names)
+        sizes = snapshot.catalog.attribute_states[some.attribute]
+        marks = None if state is None else states_of(snapshot, some.attribute, names[0], state)
+        if marks is not None and marks.sum() > len(some):
+            raise PrmkbError(
+                f"an action must give {names[0]} a single state", hint="repeat --among for each."
+            )
+        states.append(sizes - 1 if marks is None else np.flatnonzero(marks) - offsets(sizes)[:-1])
+        variables += some
+    state = np.concatenate(states)
+    once = factorize_rows(variables.variable, state)[1]
+    return variables[once], state[once]
+
+
+def _causes(pursuit: Pursuit, ground: GroundNetwork) -> Ints:
+    """Return the two-state variables without parents, but for those that cannot be forced."""
+    hidden = pursuit.pipeline.snapshot.catalog.attribute_auxiliary[ground.variables.attribute]
+    roots = (np.diff(ground.arc_bounds) == 0) & (ground.sizes == 2) & ~hidden & ~editing.folded(ground)
+    places = np.flatnonzero(roots & ~ground.ancestors(ground.undirected))
+    return places[~pursuit.pipeline.acting.precede_stored(ground, places)]
+
+
+def _within(pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints) -> tuple[float, float, Floats]:
+    """Return the goal's value in a network, its margin, and rows of if_so, if_not, P(state) and margins."""
+    pipeline, (places, marks) = pursuit.pipeline, pursuit.within(ground)
+    acting, scene = pipeline.acting, pipeline.acting.stage(ground, pipeline.settings)
+    acting.refuse_unreachable(ground, place)
+    network, after = scene.network, scene.after
+    # Only through an ancestor can an action change the goal, or what is seen after it.
+    matters = network.ancestors(network.mark(after[places], scene.then.variable))[after[place]]
+    if acting.depends_on_policies(network, after[places]).any():
+        return _by_queries(pursuit, ground, place, state, np.ones(len(place), bool))
+    which, first = factorize(place[matters])
+    candidates, rows_of = place[matters][first], np.flatnonzero(matters)
+
+    def plan(rows: Ints) -> tuple[Compiled, tuple[Measure, Twins]]:
+        dialled = acting.stage(ground, pipeline.settings, candidates=candidates[rows])
+        twins = dialled.twins
+        measure = Measure(
+            pursuit, dialled.network, twins.after[places], marks, twins.dial_tables, twins.natural
+        )
+        return measure.compiled, (measure, twins)
+
+    found, value = np.zeros((4, len(place))), 0.0
+    try:
+        for rows, (measure, twins) in in_sets(len(candidates), plan):
+            weights, ours = measure.weights(), among(which, rows)
+            value, row, dial = weights.value, rows_of[ours], rows.searchsorted(which[ours])
+            for side, states in enumerate((state[row], (1 - state[row]).clip(min=0))):
+                cell = twins.dials[dial] + states
+                yes, no = weights.by_yes[cell], weights.by_no[cell]
+                is_cut_off = (yes == -np.inf) & (no == -np.inf) & (not len(scene.then))
+                found[side, row] = np.where(is_cut_off, value, weights.value_of(yes, no))
+            found[2, row] = weights.beliefs[offsets(ground.sizes[candidates[rows]])[dial] + state[row]]
+    except Refused:
+        if not pipeline.settings.approximate:
+            raise
+        return _by_queries(pursuit, ground, place, state, matters)
+    found[:2, ~matters] = value
+    return value, 0.0, found
+
+
+def _by_queries(
+    pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints, matters: np.ndarray
+) -> tuple[float, float, Floats]:
+    acting, sizes, queries = pursuit.pipeline.acting, ground.sizes[place], 2 * int(matters.sum()) + 2
+    value, margin = pursuit.by_query(ground, acting, queries)
+    found = np.zeros((4, len(place)))
+    found[:2], found[3] = value, margin
+    rows = np.flatnonzero(matters)
+    probs = posteriors(pursuit.pipeline, ground, acting, place[rows], queries)[0]
+    found[2, rows] = probs[offsets(sizes[rows])[:-1] + state[rows]]
+    for k in rows.tolist():
+        for side, forced in enumerate([state[k], 1 - state[k]][: 1 + (sizes[k] == 2)]):
+            action = Findings(ground.variables.variable[place[[k]]], np.array([forced]), np.ones(1))
+            more = replace(acting, forced=acting.forced.overridden_by(action), components=pursuit.components)
+            try:
+                found[side, k], own = pursuit.by_query(ground, more, queries)
+            except ImpossibleEvidenceError:
+                found[side, k], own = np.nan, 0.0
+            found[3, k] = max(found[3, k], own)
+    return value, margin, found

@@ -1,0 +1,113 @@
+"""`sensitivity`: the derivative of a goal by each entry of the model's tables, and by each parameter."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prmkb.base.arrays import Floats, distinct, factorize, places, ranges
+from prmkb.model.formulas import evaluate, parameters_of
+from prmkb.model.slopes import slopes
+from prmkb.results.rankings import Derivatives
+from prmkb.store.database import statement
+from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.goals import Measure, Pursuit
+
+Columns = dict[str, NDArray[Any]]
+
+
+def sensitivity(pursuit: Pursuit) -> Derivatives:
+    pipeline, snapshot, catalog = (
+        pursuit.pipeline,
+        pursuit.pipeline.snapshot,
+        pursuit.pipeline.snapshot.catalog,
+    )
+    entries = snapshot.cached("cells", lambda: _read(snapshot), lambda found: 600 * len(found["cpt"]))
+    _, opens = factorize(entries["cpt"])
+    free, value = np.zeros(len(entries["cpt"])), 0.0
+    for ground in pipeline.networks(pursuit.components):
+        goal, marks = pursuit.within(ground)
+        scene = pipeline.acting.stage(ground, pipeline.settings, smooth=True)
+        wanted = range(len(scene.network.tables.cpt))
+        network = pipeline.followed(scene, scene.after[goal]).network
+        measure = Measure(pursuit, network, scene.after[goal], marks, wanted)
+        if measure.compiled.refusal and pipeline.settings.approximate:
+            measure = Measure(pursuit, network, scene.after[goal], marks, wanted, exact=False)
+        weights, tables = measure.weights(), ground.tables
+        scene.twins.pull_back(derivatives := weights.derivatives)
+        first = np.append(opens, 0)[places(entries["cpt"][opens], tables.cpt)]
+        free[ranges(first, np.diff(tables.starts))] += derivatives[: len(tables.probs)]
+        value += weights.value
+
+    attribute = catalog.definition_attribute[entries["definition"]]
+    states = np.where(catalog.attribute_undirected[attribute], 1, catalog.attribute_states[attribute])
+    derivative = _within_rows(free, entries["probability"], states)
+    if not pipeline.total.exact:  # an approximation counts how often an entry is met, and a zero never is
+        derivative[entries["probability"] == 0] = np.nan
+    role_has_numbers = ~catalog.attribute_decision & ~catalog.attribute_utility
+    is_free = catalog.attribute_undirected & ~catalog.attribute_auxiliary
+    is_filler = catalog.attribute_auxiliary[attribute] & (entries["parent_states"] == "[]")
+    shown = (role_has_numbers & ~is_free)[attribute] & ~is_filler
+    columns = {name: column[shown] for name, column in entries.items()} | {"derivative": derivative[shown]}
+    by_parameter = _by_parameter(snapshot, entries, free) if catalog.has_own_tables else []
+    return Derivatives.ranked(pursuit.goal(value), columns, by_parameter, pipeline.query.is_inexact)
+
+
+def _read(snapshot: Snapshot) -> Columns:
+    columns = snapshot.database.fetch(statement("infer/cells"), "fetchnumpy")
+    return {
+        name: np.where(column.mask, None if column.dtype == object else np.nan, column.data)
+        if isinstance(column, np.ma.MaskedArray)
+        else column
+        for name, column in columns.items()
+    }
+
+
+def _within_rows(free: Floats, probs: Floats, states: NDArray[np.int64]) -> Floats:
+    """Turn derivatives by single cells into those where the rest of each row makes up for the change: in
+    proportion, or evenly if it is all zero. A row of one cell is a weight, and has no rest."""
+    tied = free.copy()
+    for width in distinct(states[states > 1]).tolist():
+        slope, rows = (each[states == width].reshape(-1, width) for each in (free, probs))
+        rest, even = _others(rows), _others(slope) / (width - 1)
+        mean = np.divide(_others(slope * rows), rest, out=even, where=rest > 0)
+        difference = slope - mean
+        tied[states == width] = np.where(np.abs(difference) > 1e-13 * np.abs(slope), difference, 0.0).ravel()
+    return tied
+
+
+def _others(rows: Floats) -> Floats:
+    """Return for each cell the sum of the others in its row. Subtracting would lose small ones."""
+    sums = np.zeros(rows.shape)
+    sums[:, 1:] = rows[:, :-1].cumsum(axis=1)
+    sums[:, :-1] += rows[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    return sums
+
+
+def _by_parameter(snapshot: Snapshot, entries: Columns, free: Floats) -> list[tuple[str, str, float, float]]:
+    """Return (class, parameter, default, derivative). A parameter rises in all instances at once."""
+    catalog, (written, declared, own, slots) = snapshot.catalog, snapshot.database.run_each("infer/formulas")
+    defaults, targets = ({(cls, name): each for cls, name, each in rows} for rows in (declared, slots))
+    settings = {name: (np.array(cpts, np.int64), np.array(values)) for name, cpts, values in own}
+    totals: dict[tuple[str, str], float] = defaultdict(float)
+    for definition, formulas in written:
+        attribute, ours = catalog.definition_attribute[definition], entries["definition"] == definition
+        cls, cpts, values = catalog.attribute_class[attribute], distinct(entries["cpt"][ours]), {}
+        if catalog.attribute_utility[attribute]:
+            continue
+        for name in parameters_of(formulas):
+            setters, numbers = settings.get(name, (cpts[:0], free[:0]))
+            values[name] = np.append(numbers, defaults[cls, name])[places(setters, cpts)]
+        shape = -1, catalog.attribute_states[attribute]
+        by_cell, cells = free[ours].reshape(shape), evaluate(formulas, values).reshape(shape)
+        sums = cells.sum(axis=1, keepdims=True)  # a table holds each row divided by its sum
+        for name in values:
+            slope = slopes(formulas, values, name).reshape(shape)
+            slope = (slope - cells / sums * slope.sum(axis=1, keepdims=True)) / sums
+            *route, parameter = name.split(".")
+            owner = cls
+            for slot in route:
+                owner = targets[owner, slot]
+            totals[owner, parameter] += float((slope[by_cell != 0] * by_cell[by_cell != 0]).sum())
+    return [(*key, default, totals[key]) for key, default in defaults.items() if "." not in key[1]]

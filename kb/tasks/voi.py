@@ -1,0 +1,189 @@
+"""`voi`: what it is worth to observe each candidate, in bits about a target or in expected utility."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from prmkb.base.arrays import Bools, Floats, Ints, distinct, float_totals, offsets, owners, ranges, run_starts
+from prmkb.engine import editing
+from prmkb.engine.acting import Scene
+from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.planner import compile_query
+from prmkb.errors import PrmkbError
+from prmkb.graph.factors import Scopes, normalised
+from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
+from prmkb.inference import cost
+from prmkb.inference.budget import EXACT_SECONDS
+from prmkb.inference.cost import Cost
+from prmkb.inference.subproblem import Subproblem
+from prmkb.results.answers import names_of
+from prmkb.results.rankings import Observations
+from prmkb.tasks.goals import named
+
+MAX_COPIED_VARIABLES = 50_000
+ROUNDING = 1e-12
+
+
+def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
+    """I(X; T) = Σ P(t) P(x | t) log2 (P(x | t) / P(x)). So one run for each state t serves all candidates."""
+    variables, keys = pipeline.listed
+    if len(keys) != 1:
+        message = f"voi takes one target, and {pipeline.query.targets[0]} stands for {len(keys):,} variables"
+        raise PrmkbError(message, hint="name one instance, as in 'Rack[1].dark', and one step.")
+    pipeline.check(planning=False, looks=False)
+    listed = named(pipeline, list(among)) if among else None
+    ground = pipeline.network(variables.component)
+    scene = pipeline.acting.stage(ground, pipeline.settings)
+    place, target = _candidates(pipeline, ground, scene, listed), scene.after[ground.places(keys)]
+    place = place if among else place[scene.after[place] != target]
+    outputs = np.append(target, scene.after[place])
+    network = pipeline.followed(scene, outputs).network.with_slots(Scopes.singletons(target))
+    sizes, slot, settings = network.sizes[outputs], len(network.tables.cpt) - 1, pipeline.settings
+    states, probs = int(sizes[0]), network.tables.probs.copy()
+    if settings.approximate:
+        settings = replace(settings, budget=settings.budget.for_share(1 / (states + 1)))
+    compiled = compile_query(
+        Subproblem(
+            network,
+            settings,
+            Scopes.singletons(outputs),
+            False,
+            varying=range(slot, slot + 1),
+            runs=states + 1,
+        )
+    )
+    pipeline.afford(compiled)
+
+    def run(likelihoods: Floats) -> tuple[Floats, Floats]:
+        probs[-states:] = likelihoods
+        solution = pipeline.note(compiled.run(probs), counts=False)
+        return normalised(solution.beliefs, sizes), solution.every_margin
+
+    prior, margin = run(np.ones(states))
+    possible = np.flatnonzero(prior[:states])
+    given, margins = np.array([run(np.eye(states)[state]) for state in possible]).transpose(1, 0, 2)
+    share = prior[possible, None]
+    mean = (share * given).sum(axis=0)
+    ratio = np.divide(given, mean, out=np.ones(given.shape), where=(given > 0) & (mean > 0))
+    ratio[np.abs(ratio - 1) < ROUNDING] = 1
+    # Adding mean - given, which sums to zero, makes each term positive: so tiny values keep their digits.
+    terms = (share * (given * np.log(ratio) - np.where(given > 0, mean * (ratio - 1), -mean))).sum(axis=0)
+    owner = owners(sizes)
+    bits = float_totals(owner, terms, len(sizes))[1:].clip(min=0) / np.log(2)
+    doubt = _entropy_margin(prior, margin) + (share * _entropy_margin(given, margins)).sum(axis=0)
+    doubt += (margin[possible, None] * _entropy(given)).sum(axis=0)
+    found = [(ground.variables[place], bits, float_totals(owner, doubt, len(sizes))[1:])]
+    if listed is not None:  # those of other components say nothing
+        for other in pipeline.networks(np.setdiff1d(listed.component, variables.component)):
+            place = _candidates(pipeline, other, pipeline.acting.stage(other, settings), listed)
+            found.append((other.variables[place], *np.zeros((2, len(place)))))
+    return _ranked(pipeline, found, "bits", pipeline.query.targets[0])
+
+
+def _entropy(probs: Floats) -> Floats:
+    return -probs * np.log2(probs.clip(min=1e-300))
+
+
+def _entropy_margin(probs: Floats, margins: Floats) -> Floats:
+    """Return how far -p log2 p may be from its value, if p is anywhere within its margin."""
+    low, high = (probs - margins).clip(0, 1), (probs + margins).clip(0, 1)
+    return np.abs(_entropy(np.array([low, high, np.clip(1 / np.e, low, high)])) - _entropy(probs)).max(axis=0)
+
+
+def _candidates(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, listed: Variables | None) -> Ints:
+    """Return the places of the variables that are named, or of all, but for those whose state is known."""
+    if listed is None:
+        place = np.flatnonzero(~pipeline.snapshot.catalog.attribute_auxiliary[ground.variables.attribute])
+    else:
+        place = ground.places(listed.variable)
+        place = place[place >= 0]
+    return place[~editing.observed(scene.network)[scene.after[place]]]
+
+
+def _ranked(
+    pipeline: Pipeline, found: list[tuple[Variables, Floats, Floats]], measure: str, subject: str
+) -> Observations:
+    variables, values, margins = zip((NO_VARIABLES, np.zeros(0), np.zeros(0)), *found, strict=True)
+    names = names_of(pipeline.snapshot, sum(variables[1:], variables[0]))
+    shown = np.concatenate(margins) if pipeline.query.is_inexact else None
+    return Observations.ranked(measure, subject, names, np.concatenate(values), shown, pipeline.total.exact)
+
+
+def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = None) -> Observations:
+    """The value of X is Σ P(x) · MEU(x) - MEU, where MEU(x) is the best expected utility once x is seen."""
+    acting = pipeline.acting
+    if not acting.has_decisions:
+        hint = "name the variable that you want to know about, as in: voi KB 'Rack[1].dark'."
+        raise PrmkbError("voi needs a target, since the model has no decisions", hint=hint)
+    pipeline.check(planning=False, looks=False)
+    listed, found = named(pipeline, list(among)) if among else None, []
+    for ground in pipeline.networks(
+        distinct(listed.component) if listed is not None and components is None else components
+    ):
+        scene = acting.stage(ground, pipeline.settings)
+        network, place = scene.network, _candidates(pipeline, ground, scene, listed)
+        is_open = acting.open_decisions(network)
+        place = place[~editing.descendants(network, is_open)[scene.after[place]]]
+        found.append((ground.variables[place], *_gains(pipeline, network, scene.after[place], is_open)))
+    return _ranked(pipeline, found, "value", "expected utility")
+
+
+def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open: Bools) -> Floats:
+    """Return rows of values and margins. Each state of each candidate gets a copy of its part."""
+    acting, settings, found = pipeline.acting, pipeline.settings, np.zeros((2, len(candidates)))
+    base = acting.policies(network, settings)
+    pipeline.note(base.solution, counts=False)
+    counted = network.relevant(np.concatenate([base.utilities, base.decisions, candidates]), need_log_z=True)
+    label = network.components(counted)
+    rows = np.flatnonzero(network.mark(label[is_open])[label[candidates]])
+    if not len(rows):
+        return found
+    sizes, outputs = network.sizes[candidates[rows]], Scopes.singletons(candidates[rows])
+    compiled = compile_query(Subproblem(network, settings, outputs, need_log_z=False))
+    pipeline.afford(compiled)
+    solution = pipeline.note(compiled.run(), counts=False)
+    probs = normalised(solution.beliefs, sizes)
+    row, state, probs = (each[probs > 0] for each in (rows.repeat(sizes), ranges(0, sizes), probs))
+
+    # A part has the tables of one label, and the observed variables that those read.
+    arcs = network.only(counted).arcs
+    members = distinct(
+        np.append((label << 32 | np.arange(len(label)))[counted], label[arcs.child] << 32 | arcs.parent)
+    )
+    first, end = ((members >> 32).searchsorted(label[candidates[row]], side) for side in ("left", "right"))
+    needed = Cost(8 * cost.VARIABLE * float((end - first).sum()))
+    if needed.seconds > (pipeline.query.settings.budget.seconds or EXACT_SECONDS):
+        hint = "name fewer candidates with --among, or raise --seconds."
+        raise PrmkbError(
+            f"weighing {len(rows):,} candidates would take about {needed.seconds:,.0f} seconds", hint=hint
+        )
+    best, doubt = np.zeros((2, len(row)))
+    opens = np.flatnonzero(run_starts(offsets(end - first)[:-1] // MAX_COPIED_VARIABLES))
+    for cases in np.split(np.arange(len(row)), opens[1:]):
+        keys = members[ranges(first[cases], (end - first)[cases])]
+        copy, place = owners((end - first)[cases]), keys & 0xFFFFFFFF
+        own = label[place] == keys >> 32
+        copies = _copies(network, copy, place, own)
+        seen = np.flatnonzero(place == candidates[row[cases]][copy])
+        findings = copies.findings.overridden_by(editing.certain(seen, state[cases]))
+        policies = acting.policies(copies.observing(findings), settings)
+        pipeline.note(policies.solution, counts=False)
+        best[cases], doubt[cases] = (
+            float_totals(copy[policies.utilities], each, len(cases))
+            for each in (policies.expected, policies.margins)
+        )
+    now, size, now_doubt = (
+        float_totals(label[base.utilities], each, len(label))[label[candidates[rows]]]
+        for each in (base.expected, np.abs(base.expected), base.margins)
+    )
+    gain = float_totals(row, probs * best, len(candidates))[rows] - now
+    found[0, rows] = np.where(gain > ROUNDING * size, gain, 0.0)
+    found[1, rows] = float_totals(row, probs * doubt, len(candidates))[rows] + now_doubt
+    return found
+
+
+def _copies(network: GroundNetwork, copy: Ints, place: Ints, own: Bools) -> GroundNetwork:
+    """Do as `GroundNetwork.copies`, but only its `own` variables have their tables in a copy."""
+    copies = network.copies(copy, place)
+    return replace(copies.only(own), undirected=copies.undirected & own)

@@ -1,0 +1,203 @@
+"""`why`: what each finding does to a goal, and how well the others foretell it.
+
+A finding is a factor λ. Without it Z would be Σ dZ/dλ(x), so one reverse pass leaves out each in turn.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Floats, Ints, Texts, among, distinct, ranges, run_starts
+from prmkb.engine.acting import Scene
+from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.planner import compile_query
+from prmkb.graph.factors import Scopes, log
+from prmkb.graph.findings import Findings
+from prmkb.graph.network import GroundNetwork
+from prmkb.inference.subproblem import Compiled, Refused, Subproblem
+from prmkb.results.answers import labels_of, names_of
+from prmkb.results.rankings import Reasons, Surprises
+from prmkb.store import evidence
+from prmkb.tasks.goals import Measure, Pursuit, in_sets, log_sums, posteriors
+
+ROUNDING = 1e-13
+
+
+@dataclass(eq=False)
+class _Stated:
+    """The findings of a network, first those about the world before the action and then those of `then`."""
+
+    pipeline: Pipeline
+    ground: GroundNetwork
+    scene: Scene
+    place: Ints
+    """In the scene, of each one's variable."""
+    is_then: np.ndarray
+
+    @staticmethod
+    def of(pipeline: Pipeline, ground: GroundNetwork) -> "_Stated":
+        watched = distinct(ground.findings.variable)
+        scene = pipeline.acting.stage(ground, pipeline.settings, watched)
+        before, after = distinct(scene.evidence.variable), distinct(scene.then.variable)
+        return _Stated(
+            pipeline,
+            ground,
+            scene,
+            np.append(before, after),
+            np.arange(len(before) + len(after)) >= len(before),
+        )
+
+    def only(self, rows: Ints | np.ndarray) -> "_Stated":
+        return replace(self, place=self.place[rows], is_then=self.is_then[rows])
+
+    @property
+    def stored_place(self) -> Ints:
+        origin = np.arange(len(self.scene.network))
+        origin[self.scene.after] = np.arange(len(self.ground))
+        return origin[self.place]
+
+    def _sides(self) -> list[tuple[Findings, Ints]]:
+        return [(self.scene.evidence, self.place[~self.is_then]), (self.scene.then, self.place[self.is_then])]
+
+    def likelihoods(self) -> Floats:
+        sizes = self.scene.network.sizes
+        return np.concatenate(
+            [findings.likelihoods(places, sizes[places]) for findings, places in self._sides()]
+        )
+
+    def opened(self) -> tuple[GroundNetwork, range, slice]:
+        """Return the network with these findings as factors, with the tables and the cells of those."""
+        network = self.scene.observing(
+            *(rest[~among(rest.variable, places)] for rest, places in self._sides())
+        )
+        first, start = len(network.tables.cpt), len(network.tables.probs)
+        network = network.with_slots(Scopes.singletons(self.place))
+        network.tables.probs[start:] = self.likelihoods()
+        return network, range(first, len(network.tables.cpt)), slice(start, len(network.tables.probs))
+
+    def texts(self) -> Texts:
+        """Write them as users type them."""
+        snapshot, variables = self.pipeline.snapshot, self.ground.variables[self.stored_place]
+        sizes, weights = self.scene.network.sizes[self.place], self.likelihoods()
+        stated = Findings(np.arange(len(sizes)).repeat(sizes), ranges(0, sizes), weights)[weights > 0]
+        first = run_starts(stated.variable)
+        values = "=" + labels_of(snapshot, variables.attribute, stated.state[first])
+        odd = distinct(stated.variable[~stated.hard | (stated.weight != 1)])
+        values[odd] = evidence.values(snapshot.catalog, stated.on(odd), variables.attribute[odd])
+        return np.where(self.is_then, "then ", "").astype(object) + names_of(snapshot, variables) + values
+
+    def each_left_out(self, pursuit: Pursuit | None) -> Floats:
+        """Return rows of (without, its margin, expected, its margin), from queries without each finding."""
+        pipeline, found, queries = self.pipeline, np.zeros((len(self.place), 4)), 2 * len(self.place) + 1
+        for k, place in enumerate(self.stored_place[:, None]):
+            ground, acting = self.ground, pipeline.acting
+            if self.is_then[k]:
+                acting = replace(
+                    acting, then=acting.then[acting.then.variable != ground.variables.variable[place]]
+                )
+            else:
+                ground = ground.observing(ground.findings[ground.findings.variable != place])
+            if pursuit:
+                found[k, :2] = pursuit.by_query(ground, acting, queries)
+            own = posteriors(pipeline, ground, acting, place, queries, before=not self.is_then[k])
+            found[k, 2:] = (np.array(own) * self.only(np.array([k])).likelihoods()).sum(axis=1)
+        return found
+
+
+def why(pursuit: Pursuit) -> Reasons:
+    pipeline, value, margin, parts = pursuit.pipeline, 0.0, 0.0, []
+    for ground in pipeline.networks(pursuit.components):
+        stated, (places, marks) = _Stated.of(pipeline, ground), pursuit.within(ground)
+        network, places = stated.scene.network, stated.scene.after[places]
+        counted = network.relevant(places, need_log_z=False)
+        read = network.mark(network.arcs.parent[counted[network.arcs.child]])
+        stated = stated.only((counted | read)[stated.place])
+        try:
+            if pipeline.acting.depends_on_policies(network, np.append(places, stated.place)).any():
+                raise _PoliciesMayChange
+            here, own_margin, found = _by_adjoint(pursuit, stated, places, marks)
+        except (Refused, _PoliciesMayChange) as reason:
+            if isinstance(reason, Refused) and not pipeline.settings.approximate:
+                raise
+            here, own_margin, found = _by_queries(pursuit, stated)
+        found[0] -= here * pursuit.counts
+        value, margin = value + here, margin + own_margin
+        parts.append((stated.texts(), *found, stated.ground.variables.variable[stated.stored_place]))
+    texts, without, weight, expected, margins, keys = map(np.concatenate, zip(*parts, strict=True))
+    without = (without + value * pursuit.counts).clip(min=0)
+    shown = margins + margin * pursuit.counts if pipeline.query.is_inexact else None
+    return Reasons.ranked(pursuit.goal(value, margin), texts, without, weight, expected, shown, keys)
+
+
+class _PoliciesMayChange(Exception):
+    pass
+
+
+def _by_adjoint(
+    pursuit: Pursuit, stated: _Stated, places: Ints, marks: Floats
+) -> tuple[float, float, Floats]:
+    """Return the goal's value, its margin, and rows of `without`, `weight`, `expected` and margins."""
+
+    def plan(rows: Ints) -> tuple[Compiled, tuple[Measure, slice]]:
+        network, tables, cells = stated.only(rows).opened()
+        measure = Measure(pursuit, network, places, marks, tables)
+        return measure.compiled, (measure, cells)
+
+    found, value = np.zeros((4, len(stated.place))), 0.0
+    for rows, (measure, cells) in in_sets(len(stated.place), plan):
+        weights, sizes = measure.weights(), stated.scene.network.sizes[stated.place[rows]]
+        yes, no = log_sums(weights.by_yes[cells], sizes), log_sums(weights.by_no[cells], sizes)
+        value, without = weights.value, weights.value_of(yes, no)
+        weight = (
+            value - without if pursuit.counts else _difference(weights.log_yes - weights.log_no, yes - no)
+        )
+        weight[np.abs(weight) < ROUNDING * (value if pursuit.counts else 1)] = 0
+        found[:3, rows] = without, weight, np.exp(-np.logaddexp(yes, no))
+    return value, 0.0, found
+
+
+def _by_queries(pursuit: Pursuit, stated: _Stated) -> tuple[float, float, Floats]:
+    value, margin = pursuit.by_query(stated.ground, pursuit.pipeline.acting, 2 * len(stated.place) + 1)
+    without, margins, expected, more = stated.each_left_out(pursuit).T
+    now, others = (log(np.asarray(p)) - log((1 - np.asarray(p)).clip(min=0)) for p in (value, without))
+    weight = value - without if pursuit.counts else _difference(float(now), others)
+    return value, margin, np.array([without, weight, expected, np.maximum(margins, more)])
+
+
+def _difference(log_odds: float, without: Floats) -> Floats:
+    """A finding weighs nothing if the goal is just as certain without it."""
+    return np.subtract(log_odds, without, out=np.zeros(len(without)), where=without != log_odds)
+
+
+def surprises(pipeline: Pipeline) -> Surprises:
+    """Return every finding with its probability given all the others."""
+    pipeline.check(planning=False, looks=False)
+    parts = [(np.zeros(0, object), np.zeros(0), np.zeros(0))]
+    for ground in pipeline.networks():
+        stated = _Stated.of(pipeline, ground)
+        if not len(stated.place):
+            continue
+        pipeline.followed(stated.scene, NO_INTS, need_log_z=True)  # which refuses findings after a decision
+        expected, margins = np.zeros((2, len(stated.place)))
+        try:
+            for rows, (compiled, cells) in in_sets(len(expected), partial(_plan, stated)):
+                pipeline.afford(compiled)
+                slopes = pipeline.note(compiled.run()).gradients[cells]
+                expected[rows] = np.exp(-log_sums(slopes, stated.scene.network.sizes[stated.place[rows]]))
+        except Refused:
+            if not pipeline.settings.approximate:
+                raise
+            expected, margins = stated.each_left_out(None).T[2:]
+        parts.append((stated.texts(), expected, margins))
+    texts, expected, margins = map(np.concatenate, zip(*parts, strict=True))
+    return Surprises.ranked(
+        texts, expected, margins if pipeline.query.is_inexact else None, pipeline.total.exact
+    )
+
+
+def _plan(stated: _Stated, rows: Ints) -> tuple[Compiled, tuple[Compiled, slice]]:
+    network, tables, cells = stated.only(rows).opened()
+    settings = replace(stated.pipeline.settings, approximate=False)
+    compiled = compile_query(Subproblem(network, settings, varying=tables, wanted=tables))
+    return compiled, (compiled, cells)
