@@ -147,14 +147,15 @@ def batch(
     impute: Annotated[
         bool, Option("--impute", help="Use the targets' own cells too, to fill in blanks.")
     ] = False,
+    best: Annotated[bool, Option("--best", help="Add the likeliest joint state of the targets.")] = False,
 ) -> None:
-    """Answer each row of a table as a what-if.
+    """Answer each row of a table, whose cells are further findings.
 
     Example: prmkb batch fixtures/datacenter fixtures/whatif.csv 'Rack[0].dark'
     """
     to.check(source.kb, [cases, *asking.inputs])
     with source.open() as kb:
-        deliver(kb.batch(cases, *targets, impute=impute, **asking.options), to)
+        deliver(kb.batch(cases, *targets, impute=impute, best=best, **asking.options), to)
 
 
 @command(app)

@@ -107,6 +107,18 @@ class Acting:
         """What tells its networks from those of another call that has the same findings."""
         return self.forced.variable.tobytes(), self.forced.state.tobytes(), self.then.variable.tobytes()
 
+    def described(self, most: int | None = None) -> list[str]:
+        """Write what is given, forced, seen then or ignored, or the first few of each, as users type it."""
+        database, texts = self.snapshot.database, list[str]()
+        quiet = among(self.given.variable, self.ignored)
+        kinds = {"": self.given[~quiet], "do ": self.forced, "then ": self.then, "ignore ": self.given[quiet]}
+        for word, findings in kinds.items():
+            if len(keys := distinct(findings.variable)):
+                stated = evidence.describe(database, self.snapshot.catalog, findings.on(keys[:most]))
+                texts += [word + name + value * (word != "ignore ") for name, value in stated]
+                texts += [f"and {len(keys) - len(stated):,} more"] * (len(keys) > len(stated))
+        return texts
+
     def stage(
         self,
         network: GroundNetwork,
@@ -114,8 +126,12 @@ class Acting:
         watched: Ints = NO_INTS,
         candidates: Ints = NO_INTS,
         smooth: bool = False,
+        columns: Ints = NO_INTS,
     ) -> Scene:
-        """Apply the action to some components. Open decisions stay uniform. The rest is as in `Twins.of`."""
+        """Apply the action to some components. Open decisions stay uniform.
+
+        Each case of a batch will have its own findings on the `columns`. The rest is as in `Twins.of`.
+        """
         if not self and not len(candidates):
             twins = Twins(network, np.arange(len(network)))
             return Scene(twins, network, network.findings, NO_FINDINGS, NO_FINDINGS)
@@ -123,29 +139,43 @@ class Acting:
         findings = network.findings[
             ~among(network.variables.variable[network.findings.variable], self.ignored)
         ]
-        is_decision = self.open_decisions(network)
+        is_decision = self.open_decisions(network) & ~network.mark(columns)
         chosen, findings = findings[is_decision[findings.variable]], findings[~is_decision[findings.variable]]
         forced = then[is_decision[then.variable]].overridden_by(forced)
         # A decision that is only forced has no earlier state that could matter.
         taken = is_decision[forced.variable] & ~among(forced.variable, np.append(chosen.variable, watched))
         actions = np.append(forced.variable, candidates)
         chosen, forced = forced[taken].overridden_by(chosen), forced[~taken]
-        if not chosen.hard.all():
-            name = self._names(network.variables.variable[chosen.variable[~chosen.hard][:1]])
-            raise PrmkbError(
-                f"{name} is a decision, so a finding must give it one state", hint="write =STATE."
-            )
-        network = editing.with_constants(network, chosen.variable, chosen.state)
-        chosen = editing.certain(chosen.variable, chosen.state)
-        network = network.observing(Findings.joined([findings, chosen]).sorted())
+        network = self._taken(network.observing(Findings.joined([findings, chosen]).sorted()), chosen)
         self.refuse_unreachable(network, actions)
 
-        twins = Twins.of(network, forced, settings.budget, watched, candidates, smooth)
+        twins = Twins.of(network, forced, settings.budget, np.append(watched, columns), candidates, smooth)
         then = then[~is_decision[then.variable]]
         implied = Findings.joined([chosen, twins.implied]).sorted()
         scene = Scene(twins, twins.network, findings, then.moved(twins.after[then.variable]), implied)
         scene.network = scene.observing(scene.evidence, scene.then)
         return scene
+
+    def _taken(self, network: GroundNetwork, chosen: Findings) -> GroundNetwork:
+        """Put findings on decisions in the place of their policies."""
+        if not chosen.hard.all():
+            name = self._names(network.variables.variable[chosen.variable[~chosen.hard][:1]])
+            raise PrmkbError(f"{name} is a decision, so its finding must be one state", hint="write =STATE.")
+        return editing.with_constants(network, chosen.variable, chosen.state)
+
+    def for_policies(self, network: GroundNetwork, outputs: Ints) -> Ints:
+        """Return the decisions and utilities, if a policy bears on some places or on the evidence."""
+        if not self.depends_on_policies(network, outputs, need_log_z=True).any():
+            return NO_INTS
+        catalog = self.snapshot.catalog
+        return np.flatnonzero(self._defined(network, catalog.attribute_decision | catalog.attribute_utility))
+
+    def decided(self, network: GroundNetwork, settings: Settings) -> Policies:
+        """Return the best policies once the decisions that have findings are taken."""
+        findings = network.findings
+        return self.policies(
+            self._taken(network, findings[self.open_decisions(network)[findings.variable]]), settings
+        )
 
     def refuse_unreachable(self, network: GroundNetwork, actions: Ints) -> None:
         """Refuse actions whose effects meet an undirected factor, or a later stored finding."""

@@ -1,6 +1,7 @@
 """Many cases on one network. They go through one plan as lanes; where that is too wide or too slow, each gets
 a copy of the network with its own findings cut out."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,21 +10,29 @@ from prmkb.base.arrays import Floats, Ints, offsets
 from prmkb.engine.planner import compile_query
 from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import Findings
+from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
 from prmkb.inference.lanes import Lanes
 from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Outline, Refused, Subproblem
 
 MAX_COPIED_VARIABLES = 50_000
+Decide = Callable[[GroundNetwork], GroundNetwork]
 
 
 class CompiledCases:
-    def __init__(self, subproblem: Subproblem, columns: Ints, cases: int) -> None:
-        """Each of so many `cases` has a likelihood on each of `columns`, where the network has no finding."""
+    def __init__(
+        self, subproblem: Subproblem, columns: Ints, cases: int, decide: Decide | None = None
+    ) -> None:
+        """Each of so many `cases` has a likelihood on each of `columns`, where the network has no finding.
+
+        If there are open decisions, `decide` gives each case's copy its own policies.
+        """
+        self._decide = decide
         self.subproblem, self._columns, self._cases = subproblem, columns, cases
         lanes = Lanes(subproblem, Scopes.singletons(columns), cases, compile_query)
         copying = (cost.PLAN / self._copies + 3 * cost.VARIABLE * len(subproblem.network)) * cases
-        forced = subproblem.settings.strategy.cases
+        forced = "copies" if decide else subproblem.settings.strategy.cases
         self._lanes = None if forced == "copies" or lanes.compiled.refusal else lanes
         if (
             self._lanes
@@ -59,9 +68,9 @@ class CompiledCases:
         if self._lanes:
             return self._lanes.run([likelihoods], probs, weights)
         count = likelihoods.shape[1]
-        compiled = compile_query(self._copied(likelihoods)) if count <= self._copies else None
+        compiled = compile_query(self._copied(likelihoods, self._decide)) if count <= self._copies else None
         if compiled and not compiled.refusal:
-            copy = np.arange(count).repeat(len(self.subproblem.network))
+            copy = compiled.subproblem.network.variables.component
             solution = compiled.run(probs, None if weights is None else Weights(others=weights[copy]))
             whole = replace(
                 solution,
@@ -104,7 +113,8 @@ class CompiledCases:
         )
         return outline
 
-    def _copied(self, likelihoods: Floats) -> Subproblem:
+    def _copied(self, likelihoods: Floats, decide: Decide | None = None) -> Subproblem:
+        """Each copy is a component of its own number."""
         subproblem, count = self.subproblem, likelihoods.shape[1]
         each, sizes = len(subproblem.network), subproblem.network.sizes[self._columns]
         network, column = subproblem.network.repeated(count), np.arange(len(sizes)).repeat(sizes)
@@ -117,6 +127,8 @@ class CompiledCases:
         )
         outputs = np.add.outer(np.arange(count) * each, subproblem.outputs.variable).ravel()
         network = network.observing(Findings.joined([network.findings, own]).sorted())
+        network.variables.component = np.arange(count).repeat(each)
+        network, maximised = decide(network) if decide else network, np.tile(subproblem.maximised, count)
         settings = subproblem.settings
         if settings.approximate:
             settings = replace(
@@ -127,6 +139,7 @@ class CompiledCases:
             network=network,
             settings=settings,
             outputs=Scopes.singletons(outputs),
+            maximised=np.pad(maximised, (0, (len(network) - len(maximised)) * bool(len(maximised)))),
             runs=1,
             divisible=count == 1,
         )

@@ -129,7 +129,9 @@ class Pipeline:
         else:
             network, log_scale = self.network(self._tied), 0.0
         watched = network.places(self.query.columns)
-        network, after = self._staged(network, network.places(keys), watched[watched >= 0])
+        network, after = self._staged(
+            network, network.places(keys), watched[watched >= 0] if len(watched) else None
+        )
         outputs = Scopes.repeated if self.query.outputs == "joint" else Scopes.singletons
         return self._subproblem(network, outputs(after)), log_scale
 
@@ -152,16 +154,22 @@ class Pipeline:
         self.total.exact &= scene.exact
         return scene
 
+    def decided(self, network: GroundNetwork) -> GroundNetwork:
+        """Let every decision be as its finding says, or else follow its best policy."""
+        policies = self.acting.decided(network, self.settings)
+        self.total.exact &= policies.solution.exact
+        return policies.network
+
     def _staged(
-        self, network: GroundNetwork, outputs: Ints, watched: Ints = NO_INTS
+        self, network: GroundNetwork, outputs: Ints, columns: Ints | None = None
     ) -> tuple[GroundNetwork, Ints]:
         """Return the network with the actions applied, and where the outputs are after them."""
         if not self.acting:
             return network, outputs
-        scene = self.acting.stage(network, self.settings, watched)
+        scene = self.acting.stage(network, self.settings, columns=NO_INTS if columns is None else columns)
         outputs, whole = scene.after[outputs], self.query.need_log_z or not self.query.targets
         self.is_weighed |= bool(len(scene.evidence) or len(scene.then))
-        if not len(self.query.columns) or not len(self._tied):  # each case has policies of its own
+        if columns is None:  # otherwise each case has policies of its own
             scene = self.followed(scene, outputs, whole)
         return scene.network, outputs
 

@@ -62,6 +62,8 @@ class Query:
     """If not, only the evidence that bears on the outputs takes part."""
     maximise: bool = False
     """Whether the operator of the targets, or without any of every variable, is a maximum."""
+    best: bool = False
+    """Whether each case also gets the likeliest joint state of the targets."""
     unrolled: bool = False
     """Whether a temporal model's steps must be in one network."""
     gradients: bool = False

@@ -1,4 +1,4 @@
-"""Hugin's NET language, for networks of discrete chance nodes."""
+"""Hugin's NET language, for networks of discrete chance, decision and utility nodes."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,7 @@ from prmkb.formats.blocks import Field, by_name, parse
 from prmkb.formats.network import Family, Network, refuse_kinds
 from prmkb.formats.states import States, intervals, points
 from prmkb.model.bins import INTERVAL
+from prmkb.model.decisions import Kind
 from prmkb.model.records import Model, Table
 
 # aGrUM leaves the quotes off its labels, even where they are intervals.
@@ -20,6 +21,13 @@ STRING_OR_WORD = re.compile(
 )
 COMMENT = re.compile(r"%[^\n]*")
 ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+ROLES: dict[str, Kind] = {
+    "node": "chance",
+    "discrete node": "chance",
+    "decision": "decision",
+    "discrete decision": "decision",
+    "utility": "utility",
+}
 
 
 class Block(NamedTuple):
@@ -45,13 +53,12 @@ def read_hugin(path: Path) -> Model:
         if len(heading) < 2 or names is not None:
             raise PrmkbError(f"expected a net, node or potential block, but found {heading[0]!r}", place)
     refuse_kinds(
-        (name, " ".join(kind), place)
-        for (*kind, name), _, _, place in nodes
-        if kind not in (["node"], ["discrete", "node"])
+        (name, " ".join(kind), place) for (*kind, name), _, _, place in nodes if " ".join(kind) not in ROLES
     )
     for node in nodes:
         notes = {name: "".join(node.items(name)) for name in node.fields if name.startswith("prmkb_")}
-        network.declare(node.heading[-1], _states(node), node.place, notes, " ".join(node.items("label")))
+        (*kind, name), shown = node.heading, " ".join(node.items("label"))
+        network.declare(name, _states(node), node.place, notes, shown, role=ROLES[" ".join(kind)])
     for heading, names, fields, place in blocks:
         if heading == ["potential"]:
             if not names:
@@ -74,17 +81,22 @@ def _states(node: Block) -> States:
 
 
 def _table(family: Family, fields: dict[str, Field]) -> Table:
-    """Rows are weights, to be divided by their sum. Without any, they are uniform."""
+    """Rows are weights, to be divided by their sum. Without any, they are uniform, and utilities zero."""
+    if family.child.kind == "decision":
+        return family.uniform()
     if "data" not in fields:
         if "model_data" in fields:
             message = f"the table of {family.child.name} is given only as a formula"
             raise PrmkbError(
                 message, family.place, "let Hugin generate the table, and save the file with it."
             )
-        return family.table(np.full((family.rows, family.child.size), 1 / family.child.size), family.place)
+        is_utility = family.child.kind == "utility"
+        return family.table(np.zeros((family.rows, 1)), family.place) if is_utility else family.uniform()
     place = fields["data"].place
     words = COMMENT.sub("", fields["data"].text).replace("(", " ").replace(")", " ").split()
     values = family.values(words, family.rows, place)
+    if family.child.kind == "utility":
+        return family.table(values, place)
     with np.errstate(all="ignore"):
         totals = values.sum(axis=1, keepdims=True)
     # Faulty rows stay as they are, so that the error shows what was written.

@@ -1,4 +1,4 @@
-"""Netica's DNET, for nature nodes that are discrete or discretized."""
+"""Netica's DNET, for utility nodes, and nature and decision nodes that are discrete or discretized."""
 
 import re
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from prmkb.formats.blocks import Field, by_name, parse
 from prmkb.formats.network import Family, Network, leave_out, refuse_kinds
 from prmkb.formats.states import States, intervals, numbers, points
 from prmkb.model import limits
+from prmkb.model.decisions import Kind
 from prmkb.model.records import Model, Table
 from prmkb.model.types import state_of
 
@@ -21,6 +22,7 @@ TOKEN = re.compile(rf'{COMMENT.pattern}|"((?:[^"\\]++|\\.)*+)"|((?:[^\s(),"/]|/(
 ESCAPE = re.compile(r"\\(\n[ \t]*+(?:\\\|)?|.)")
 """A backslash at the end of a line continues the string after the next line's indent."""
 IMPOSSIBLE = "@imposs"
+ROLES: dict[str, Kind] = {"nature": "chance", "decision": "decision", "utility": "utility"}
 UNIQUE = ("kind", "discrete", "states", "levels", "parents", "probs", "functable")
 
 
@@ -60,12 +62,14 @@ class Node(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """'nature' for a node that is read, and otherwise what it is instead."""
-        if (kind := self.text("kind").lower() or "nature") != "nature":
+        """One of ROLES for a node that is read, and otherwise what it is instead."""
+        if (kind := self.text("kind").lower() or "nature") not in ROLES:
             return kind
         if any(delay not in ("", "0") for delay in self.items("delays")):
             return "time-delayed"
-        return "continuous" if self.continuous and not self.items("levels") else kind
+        if self.continuous and not self.items("levels") and kind != "utility":
+            return "continuous" if kind == "nature" else f"continuous {kind}"
+        return kind
 
 
 def read_netica(path: Path) -> Model:
@@ -78,9 +82,11 @@ def read_netica(path: Path) -> Model:
     )
     # Netica keeps the titles and notes of a drawing as constants.
     nodes = [node for node in nodes if node.name not in unneeded and node.kind != "constant"]
-    refuse_kinds((node.name, node.kind, node.place) for node in nodes if node.kind != "nature")
+    refuse_kinds((node.name, node.kind, node.place) for node in nodes if node.kind not in ROLES)
     for node in nodes:
-        network.declare(node.name, _states(node), node.place, display_name=node.text("title"))
+        network.declare(
+            node.name, _states(node), node.place, display_name=node.text("title"), role=ROLES[node.kind]
+        )
     for node in nodes:
         family = network.family([node.name, *node.items("parents")], node.place)
         network.define(family, _table(node, family))
@@ -140,9 +146,14 @@ def _states(node: Node) -> States:
 
 
 def _table(node: Node, family: Family) -> Table:
+    if node.kind == "decision":  # a saved policy is found anew
+        return family.uniform()
+    if node.kind == "utility" and "functable" in node.fields:
+        place = node.fields["functable"].place
+        return family.table(family.values(node.items("functable"), family.rows, place), place)
     if "functable" in node.fields and ("probs" not in node.fields or node.text("chance") == "DETERMIN"):
         return _function(node, family)
-    if "probs" not in node.fields:
+    if "probs" not in node.fields or node.kind == "utility":
         if "equation" in node.fields:
             hint = "in Netica, choose Equation to Table, and save the file again."
             raise PrmkbError(f"the table of {node.name} is given only as an equation", node.place, hint)

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.errors import Location, PrmkbError, Problem, listing, refuse, suggest, warn
-from prmkb.formats.notes import DISPLAY_NAME, NAME, Notes, noted, restored
+from prmkb.formats.notes import DISPLAY_NAME, FORGETS, NAME, Notes, noted, restored
 from prmkb.formats.states import States, numbers
 from prmkb.model import limits
+from prmkb.model.decisions import UTILITY, Kind, check_utilities
 from prmkb.model.distributions import check_weights, normalise
 from prmkb.model.records import Attribute, Chain, Class, Model, Noisy, Parfactor, Table, Type
 
@@ -26,6 +27,7 @@ class Variable(NamedTuple):
     """The position of each label, as the file spells it."""
     place: Location
     static: bool = False
+    kind: Kind = "chance"
 
     @property
     def size(self) -> int:
@@ -74,6 +76,7 @@ class Family:
         if len(words) != expected:
             message = f"the table of {name} has {len(words):,} numbers, not {expected:,}"
             hint = f"that is {rows:,} times one for each state: {listing(self.child.type.labels)}."
+            hint = "give one for each combination of its parents." if self.child.kind == "utility" else hint
             raise PrmkbError(message, place, hint)
         values = np.array(numbers(words, f"the table of {name}", place))
         return values.reshape(-1, rows).T.copy() if child_slowest else values.reshape(rows, -1)
@@ -87,7 +90,11 @@ class Family:
 
     def table(self, values: NDArray[np.float64], place: Location) -> Table:
         """Return the table that has a row of `values` for each combination, the last parent fastest."""
-        return Table(self.chains, normalise(values, lambda row: (self.row_name(row), place)))
+        checked = check_utilities if self.child.kind == "utility" else normalise
+        return Table(self.chains, checked(values, lambda row: (self.row_name(row), place)))
+
+    def uniform(self) -> Table:
+        return Table(self.chains, np.full((self.rows, self.child.size), 1 / self.child.size))
 
     def function(self, labels: Sequence[str], place: Location) -> Table:
         """Return the table in which each combination of parents, the last fastest, gives one of `labels`."""
@@ -119,7 +126,9 @@ def leave_out(nodes: Sequence[tuple[str, Sequence[str], Location]], spare: Set[s
 
 def refuse_kinds(nodes: Iterable[tuple[str, str, Location]]) -> None:
     """Refuse all nodes, given by name, kind and place, that a discrete network cannot hold."""
-    hint = "prmkb reads discrete chance nodes; remove this one, or make it one of those."
+    hint = (
+        "prmkb reads discrete chance, decision and utility nodes; remove this one, or make it one of those."
+    )
     refuse(Problem(f"node {name!r} is of the kind {kind!r}", place, hint) for name, kind, place in nodes)
 
 
@@ -137,6 +146,7 @@ class Network:
         self._factors: list[Parfactor] = []
         self._cells = 0
         self._display_names: dict[str, str] = {}
+        self._forgetful: set[str] = set()
 
     def declare(
         self,
@@ -146,8 +156,10 @@ class Network:
         notes: Notes | None = None,
         display_name: str = "",
         static: bool = False,
+        role: Kind = "chance",
     ) -> None:
         """Add a variable. Those with the same states share a type, named for the first of them."""
+        states = States(UTILITY.labels) if role == "utility" else states
         notes, spelt = notes or {}, tuple(states.labels)
         name = noted(notes, NAME, written)
         if not name or not spelt:
@@ -157,7 +169,8 @@ class Network:
             raise PrmkbError(f"variable {name} is declared twice", place, "rename one of them.")
         shown = tuple(map(_shown, states.display_labels, spelt))
         kind = Type("", spelt, bins=tuple(states.bins), display_labels=shown if any(shown) else ())
-        kind = restored(kind, notes, place)
+        kind = self._types.setdefault(UTILITY, UTILITY) if role == "utility" else restored(kind, notes, place)
+        self._forgetful |= {name} if FORGETS in notes else set()
         if spelt not in self._positions or kind not in self._types:
             for label, uses in Counter(spelt).most_common(1) + Counter(kind.labels).most_common(1):
                 if uses > 1:
@@ -166,7 +179,9 @@ class Network:
             self._types.setdefault(kind, replace(kind, name=f"{name}.states"))
         self._names.add(name)
         self.display(name, noted(notes, DISPLAY_NAME, display_name))
-        self.variables[written] = Variable(name, self._types[kind], self._positions[spelt], place, static)
+        self.variables[written] = Variable(
+            name, self._types[kind], self._positions[spelt], place, static, role
+        )
 
     def display(self, name: str, text: str) -> None:
         """Give a variable a display name."""
@@ -185,6 +200,9 @@ class Network:
     def family(self, names: Sequence[str], place: Location, previous: Sequence[str] = ()) -> Family:
         """Return the family of the first of `names`, once it is known that its full table will fit."""
         child, *parents = self.find(names, place) + self.find(previous, place)
+        if valued := [parent.name for parent in parents if parent.kind == "utility"]:
+            message = f"{child.name} depends on the utility {valued[0]}"
+            raise PrmkbError(message, place, "nothing can depend on a utility; all utilities are added up.")
         self.reserve([child, *parents], child.name, place)
         return Family(child, parents, place, len(previous))
 
@@ -221,7 +239,11 @@ class Network:
         if not self.variables:
             raise PrmkbError("the file declares no variables", Location(str(self.path)))
         if directed:
+            decisions = {each.name: each for each in self.variables.values() if each.kind == "decision"}
+            for each in decisions.values():
+                self._definitions.setdefault(each.name, Family(each, (), each.place).uniform())
             self._check_graph()
+            self._remember(decisions)
         if name.lower() in ("", "unknown", "unnamed"):
             name = Path(self.path.stem).stem if self.path.suffix.lower() == ".gz" else self.path.stem
         network = Class(
@@ -232,11 +254,36 @@ class Network:
         return Model(types, {name: network}, plain_class=name, display_names=shown)
 
     def _attribute(self, variable: Variable) -> Attribute:
-        name, type_, _, place, static = variable
+        name, type_, _, place, static, kind = variable
         first = self._definitions.get(name)
         if name in self._transitions and isinstance(first, Table):
             return Attribute(name, type_.name, (self._transitions[name],), place, (first,))
-        return Attribute(name, type_.name, (first,) if first else (), place, static=static)
+        return Attribute(
+            name, type_.name, (first,) if first else (), place, static=static, decision=kind == "decision"
+        )
+
+    def _remember(self, decisions: dict[str, Variable]) -> None:
+        """Order the decisions by their paths, then as the file does. Each knows all that the last one did."""
+        parents = {
+            name: [chain.attribute for chain in each.parents] for name, each in self._definitions.items()
+        }
+        earlier: dict[str, set[str]] = {}
+        for name in graphlib.TopologicalSorter(parents if len(decisions) > 1 else {}).static_order():
+            earlier[name] = set().union(
+                *(earlier[each] | (decisions.keys() & {each}) for each in parents[name])
+            )
+        by_name, known = {each.name: each for each in self.variables.values()}, list[str]()
+        waiting = {name: each for name, each in decisions.items() if earlier and name not in self._forgetful}
+        while waiting:
+            decision = waiting.pop(next(name for name in waiting if not earlier[name] & waiting.keys()))
+            known = list(dict.fromkeys([*known, *parents[decision.name]]))
+            family = Family(decision, [by_name[name] for name in known], decision.place)
+            if len(known) > len(parents[decision.name]):
+                self.reserve(
+                    [decision, *family.parents], f"all that {decision.name} remembers", decision.place
+                )
+                self._definitions[decision.name] = family.uniform()
+            known.append(decision.name)
 
     def _check_graph(self) -> None:
         places = {variable.name: variable.place for variable in self.variables.values()}

@@ -1,11 +1,14 @@
-"""GeNIe's XDSL: chance, deterministic and noisy-MAX nodes, static or with arcs from the step before."""
+"""GeNIe's XDSL: chance, deterministic, noisy-MAX, decision and utility nodes, and arcs between steps."""
 
 from prmkb.errors import PrmkbError, warn
 from prmkb.formats.network import Family, Network, leave_out, refuse_kinds
-from prmkb.formats.states import States, intervals
+from prmkb.formats.states import States, intervals, numbers
 from prmkb.formats.xmltree import Document, Element, text_of
+from prmkb.model.decisions import Kind
 from prmkb.model.distributions import normalise
 from prmkb.model.records import Model, Noisy, Table
+
+ROLES: dict[object, Kind] = {"decision": "decision", "utility": "utility"}
 
 
 def read_xdsl(document: Document) -> Model:
@@ -23,6 +26,8 @@ class Reader:
             "equation",
         )
         self._nodes = [node for node in nodes if node.tag != "equation" or _id(node) not in unneeded]
+        self._weights = self._weighed([node for node in nodes if node.tag == "mau"])
+        self._nodes = [node for node in self._nodes if node.tag != "mau"]
         self._by_agrum = _is_by_agrum(document)
 
     def model(self) -> Model:
@@ -33,7 +38,8 @@ class Reader:
             notes = {_id(each): text_of(each) for each in node.iterfind("property")}
             shown = display_names.get(_id(node), "")
             static = bool(self._transitions) and node.get("dynamic") is None
-            self._network.declare(_id(node), self._states(node), self._place(node), notes, shown, static)
+            states, role = self._states(node), ROLES.get(node.tag, "chance")
+            self._network.declare(_id(node), states, self._place(node), notes, shown, static, role)
         for node in self._nodes:
             self._define(node)
         by_id = {_id(node): node for node in self._nodes}
@@ -44,11 +50,30 @@ class Reader:
             warn(message, self._place(plate[0]))
         return self._network.model(_id(self._document.root))
 
+    def _weighed(self, sums: list[Element]) -> dict[str, float]:
+        """Return the weight of each utility that a `mau` node adds up. Such a node follows what it reads."""
+        weights: dict[str, float] = {}
+        unread = {_id(node) for node in self._nodes if node.tag in ("utility", "mau")}
+        for node in sums[::-1]:
+            name, parents, place = _id(node), _words(node, "parents"), self._place(node)
+            unread.discard(name)
+            if node.find("expressions") is not None or node.find("expression") is not None:
+                refuse_kinds([(name, "mau with an expression", place)])
+            own = numbers(_words(node, "weights"), f"the weights of {name}", place)
+            if len(own) != len(parents) or not unread.issuperset(parents):
+                hint = "list utilities that stand before it, and a weight for each."
+                raise PrmkbError(f"{name} is not a weighted sum of utilities", place, hint)
+            for parent, weight in zip(parents, own, strict=True):
+                weights[parent] = weights.get(parent, 0.0) + weight * weights.get(name, 1.0)
+        return weights
+
     def _check_kinds(self) -> None:
         kinds = []
         for node in self._nodes:
-            if node.tag not in ("cpt", "deterministic", "noisymax"):
+            if node.tag not in ("cpt", "deterministic", "noisymax", *ROLES):
                 kinds.append((node, str(node.tag)))
+            elif node.tag in ROLES and self._transitions:
+                kinds.append((node, f"{node.tag!s} in a temporal network"))
             elif (role := node.get("dynamic", "plate")) != "plate":
                 kinds.append((node, role))
         for node in self._transitions:
@@ -92,11 +117,14 @@ class Reader:
         self._network.define_transition(family, self._table(node, family))
 
     def _table(self, node: Element, family: Family) -> Table:
-        content = self._document.only(node, "probabilities" if node.tag == "cpt" else "resultingstates")
+        if node.tag == "decision":
+            return family.uniform()
+        tag = {"cpt": "probabilities", "utility": "utilities"}.get(str(node.tag), "resultingstates")
+        content = self._document.only(node, tag)
         words, place = text_of(content).split(), self._place(content)
-        if node.tag != "cpt":
+        if tag == "resultingstates":
             return family.function(words, place)
-        values = family.values(words, family.rows, place)
+        values = family.values(words, family.rows, place) * self._weights.get(_id(node), 1.0)
         return family.table(family.reordered(values) if self._by_agrum else values, place)
 
     def _noisy(self, node: Element, family: Family) -> Table | Noisy:

@@ -6,6 +6,7 @@ from prmkb.formats.network import Network, refuse_kinds
 from prmkb.formats.notes import NOTE
 from prmkb.formats.states import States
 from prmkb.formats.xmltree import Document, Element, text_of
+from prmkb.model.decisions import Kind
 from prmkb.model.records import Model
 
 DESCRIPTION = re.compile(r"description\s*=(.*)", re.DOTALL)
@@ -21,19 +22,24 @@ def read_xmlbif(document: Document) -> Model:
     refuse_kinds(
         (name, kind, document.place(each))
         for name, each in variables
-        for kind in _kinds(each) - {"nature", "discrete"}
+        for kind in _kinds(each) - {"nature", "discrete", "decision", "utility"}
     )
     for name, variable in variables:
         properties = _texts(variable, "property")
         notes = dict(note for text in properties for note in NOTE.findall(text))
         description = next((match[1] for match in map(DESCRIPTION.match, properties) if match), "")
         states = States(_texts(variable, "outcome", "value"))
-        network.declare(name, states, document.place(variable), notes, description)
+        kinds = _kinds(variable)
+        role: Kind = "decision" if "decision" in kinds else "utility" if "utility" in kinds else "chance"
+        network.declare(name, states, document.place(variable), notes, description, role=role)
 
     for definition in body.iterchildren("definition", "probability"):
         document.check_children(definition, "for", "given", "table", "property")
         names = [text_of(document.only(definition, "for")), *_texts(definition, "given")]
         family = network.family(names, document.place(definition))
+        if family.child.kind == "decision":
+            network.define(family, family.uniform())
+            continue
         table = document.only(definition, "table")
         words, place = text_of(table).split(), document.place(table)
         # Version 0.2 calls it a probability, and orders it as BIF does.

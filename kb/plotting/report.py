@@ -19,7 +19,6 @@ from prmkb.results.charts import APPROXIMATE, MAX_BARS
 from prmkb.results.output import drafting
 from prmkb.results.rankings import Goal, Reasons
 from prmkb.results.style import BLUE, FAINT, INK, MUTED, PALE_BLUE, RED, clipped, counted
-from prmkb.store import evidence
 from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.decide import decide
@@ -144,7 +143,7 @@ def _before(pursuit: Pursuit) -> tuple[float, float | None]:
 
 
 def _answer(pursuit: Pursuit, reasons: Reasons, prior: float, unforced: float | None) -> str:
-    goal, acting, snapshot = reasons.goal, pursuit.pipeline.acting, pursuit.pipeline.snapshot
+    goal, acting = reasons.goal, pursuit.pipeline.acting
     figures = [("", "before any evidence", goal.shown(prior))]
     figures += (
         [("", "with the evidence, before the action", goal.shown(unforced))] if unforced is not None else []
@@ -162,19 +161,8 @@ def _answer(pursuit: Pursuit, reasons: Reasons, prior: float, unforced: float | 
     if not goal.counts and prior > 0 and not 0.8 < (ratio := goal.value / prior) < 1.25 and ratio:
         times = float(f"{max(ratio, 1 / ratio):.3g}")
         lines[0] += f" It is {times:,.9g} times {'more' if ratio > 1 else 'less'} likely than before."
-    supposed = acting.given[~among(acting.given.variable, acting.ignored)]
-    for label, findings in (
-        ("Supposed", supposed),
-        ("Forced", acting.forced),
-        ("Seen afterwards", acting.then),
-    ):
-        if len(keys := distinct(findings.variable)):
-            texts = map(
-                "".join, evidence.describe(snapshot.database, snapshot.catalog, findings.on(keys[:MAX_BARS]))
-            )
-            more = f" and {len(keys) - MAX_BARS:,} more" * (len(keys) > MAX_BARS)
-            lines.append(f"{label}: {', '.join(clipped(text, 90) for text in texts)}{more}.")
-    lines += [f"Left out: {counted(len(acting.ignored), 'stored finding')}."] * bool(len(acting.ignored))
+    if supposed := acting.described(MAX_BARS):
+        lines.append(f"For this report: {'; '.join(clipped(text, 90) for text in supposed)}.")
     cards = "".join(
         f'<div class="{style}">{label}<b>{escape(value)}</b></div>' for style, label, value in figures
     )

@@ -15,11 +15,9 @@ from numpy.typing import NDArray
 from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, Texts, distinct, offsets, places, ranges
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import normalised
-from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
 from prmkb.inference.problem import Solution
 from prmkb.results.rows import Rows
-from prmkb.store import evidence
 from prmkb.store.database import Database, literal, statement
 from prmkb.store.directory import Owners, owners_of
 from prmkb.store.snapshot import Snapshot
@@ -167,9 +165,8 @@ class Answer:
         )
         return Rows("FROM selected", database)
 
-    def save(self, database: Database, given: Findings) -> None:
-        texts = evidence.describe(database, self.names.catalog, given) if len(given) else []
-        self.in_sql(database).run("answer/save", given=["".join(text) for text in texts])
+    def save(self, database: Database, given: list[str]) -> None:
+        self.in_sql(database).run("answer/save", given=given)
 
     def in_sql(self, database: Database | None = None) -> Database:
         """Return a connection that has the view `answer`."""

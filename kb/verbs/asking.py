@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, cast, overload
 
 from prmkb.base.arrays import NO_INTS
-from prmkb.engine.given import read_given
+from prmkb.engine.acting import Acting
 from prmkb.engine.query import Given, Options, Query, listed
 from prmkb.errors import PrmkbError
 from prmkb.results.answers import Answer
@@ -54,7 +54,7 @@ class Asking(Verbs):
         def answer(snapshot: Snapshot) -> Marginals:
             result = marginals(snapshot, query, key)
             if save:
-                result.answer.save(snapshot.database, read_given(snapshot, given)[0])
+                result.answer.save(snapshot.database, Acting.of(snapshot, query).described())
             if select is not None:
                 result.selected = result.answer.select(snapshot.database, select)
             return result
@@ -125,17 +125,26 @@ class Asking(Verbs):
         return self._run(sample, Query.of(cast(Options, options), worlds=count, need_log_z=True))
 
     def batch(
-        self, cases: str | Path | Frame, *targets: str, impute: bool = False, **options: Unpack[Options]
+        self,
+        cases: str | Path | Frame,
+        *targets: str,
+        impute: bool = False,
+        best: bool = False,
+        **options: Unpack[Options],
     ) -> Rows:
         """Answer `targets` for each row of a table, whose cells are findings on top of the stored ones.
 
         The cells of the targets themselves are left out of the posteriors, unless it is to `impute`.
+        `best` adds the likeliest joint state of the targets.
         """
         from prmkb.tasks.batch import batch
 
         if not targets:
             raise PrmkbError("a batch needs targets", hint="name the variables to answer for each row.")
-        query, table = Query.of(options, targets=targets, need_log_z=True), NamedTable.of("of cases", cases)
+        query, table = (
+            Query.of(options, targets=targets, need_log_z=True, best=best),
+            NamedTable.of("of cases", cases),
+        )
         return self._ask(query, lambda snapshot: batch(snapshot, query, table, impute))
 
     def check(self, given: Given = (), memory: str | int | None = None) -> "Conflicts":

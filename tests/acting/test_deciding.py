@@ -1,0 +1,207 @@
+"""`decide`, and the questions that follow its policies, against the enumeration of policies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+import prmkb
+from prmkb import PrmkbError, PrmkbWarning, TooWideError
+from prmkb.engine import policies as solver
+from tests.acting.conftest import records, side_by_side
+from tests.bases import from_files
+from tests.conftest import SHARED, needs_shared
+from tests.oracle import acting as oracle
+
+
+@pytest.fixture(scope="module")
+def diagrams(tmp_path_factory):
+    rng = np.random.default_rng(2)
+    models = [oracle.random_diagram(rng, remembers=k % 2) for k in range(16)]
+    return side_by_side(tmp_path_factory.mktemp("diagrams"), models), models
+
+
+def followed(models, decisions):
+    """Return each model with the policies that were found."""
+    tables = [
+        {n: np.zeros((2,) * len(d.parents), int) for n, d in m.items() if d.kind == "decision"}
+        for m in models
+    ]
+    for rule in decisions.policies:
+        owner, name = rule["decision"].split(".")
+        row = tuple(
+            int(rule["given"][f"{owner}.{parent}"][1]) for parent in models[int(owner[1:])][name].parents
+        )
+        tables[int(owner[1:])][name][row] = int(rule["state"][1])
+    return list(map(oracle.following, models, tables))
+
+
+@pytest.mark.parametrize("given", [{}, {"v1": [0, 1]}, {"v0": [0.2, 0.7]}])
+def test_the_policies_are_the_best_of_all_and_queries_follow_them(diagrams, given):
+    kb, models = diagrams
+    stated = {f"m{k}.{name}": weights for k in range(len(models)) for name, weights in given.items()}
+    decisions, marginals = kb.decide(given=stated), kb.query(given=stated)
+    for k, (model, fixed) in enumerate(zip(models, followed(models, decisions), strict=True)):
+        found, best = oracle.worlds(fixed, given), oracle.best_utility(model, given)
+        assert oracle.expected_utility(model, found) == approx(best)
+        assert sum(
+            value for name, value in decisions.utilities.items() if name.startswith(f"M{k}.")
+        ) == approx(best)
+        assert marginals[f"m{k}.v4"]["s1"] == approx(oracle.value(found, [("v4", 1)]))
+    assert decisions.exact
+
+
+def test_the_value_of_information_is_the_gain_from_seeing_it_first(diagrams):
+    kb, models = diagrams
+    values = {
+        name: value for name, value, _ in kb.voi(among=[f"m{k}.v{j}" for k in range(6) for j in (0, 2)])
+    }
+    for k, model in enumerate(models[:6]):
+        seen = [p * oracle.best_utility(model, {"v0": np.eye(2)[s]}) for s, p in enumerate(model["v0"].table)]
+        assert values.pop(f"m{k}.v0") == approx(sum(seen) - oracle.best_utility(model), abs=1e-9)
+    assert not values
+
+
+def test_too_many_joint_policies_are_refused_or_improved_one_at_a_time(diagrams, monkeypatch):
+    kb, models = diagrams
+    best = kb.decide().expected_utility
+    monkeypatch.setattr(solver, "MAX_ENUMERATED", 2)
+    with pytest.raises(TooWideError, match="cannot be found exactly"):
+        kb.decide()
+    rough = kb.decide(approximate=True)
+    worth = [oracle.expected_utility(model, oracle.worlds(model)) for model in followed(models, rough)]
+    assert not rough.exact and rough.expected_utility == approx(sum(worth)) and sum(worth) <= best + 1e-9
+
+
+PUMPS = """class Pump {
+  param real price default 200;
+  boolean broken { [0.9, 0.1] };
+  boolean alarm dependson broken { false: 0.95, 0.05; true: 0.2, 0.8; };
+  decision boolean replace dependson alarm;
+  boolean works dependson replace, broken { *, *: 0, 1; false, true: 1, 0; };
+  utility cost dependson replace, works { false, false: -900; false, true: 0; true, *: "-price"; };
+}"""
+
+
+@pytest.fixture(scope="module")
+def pumps(tmp_path_factory):
+    return from_files(tmp_path_factory.mktemp("pumps"), PUMPS, Pump="id,price,alarm 1,,true 2,700, 3,,")
+
+
+def test_each_instance_has_its_own_policy_and_utilities_add_up(pumps, tmp_path):
+    decisions = pumps.decide()
+    assert decisions.expected_utility == approx(-200 - 90 - (0.125 * 200 + 0.02 * 900))
+    assert [row[1:3] for row in decisions.rows() if row[0] != "Pump[3].replace"] == [
+        ("Pump[1].alarm=true", "true"),
+        ("Pump[2].alarm=false", "false"),
+        ("Pump[2].alarm=true", "false"),
+    ]
+    pumps.export(tmp_path / "again")
+    with pytest.warns(PrmkbWarning, match="other programs"):
+        pumps.export(tmp_path / "ground.xdsl")
+    assert prmkb.open(tmp_path / "again").decide().policies == decisions.policies
+    assert (
+        prmkb.open(tmp_path / "ground.xdsl").decide(given="Pump[1].alarm=true").policies == decisions.policies
+    )
+    with pytest.raises(PrmkbError, match="BIF cannot hold decisions"):
+        pumps.export(tmp_path / "ground.bif")
+
+
+def test_a_finding_or_an_action_replaces_a_policy(pumps):
+    for option in ("given", "do"):
+        assert pumps.decide(**{option: "Pump.replace=false"}).expected_utility == approx(-900 * (0.64 + 0.2))
+        assert pumps.query("Pump[3].alarm", **{option: "Pump[3].replace=true"}).probs[1] == approx(0.125)
+    with pytest.raises(
+        PrmkbError, match=r"finding on Pump\[3\].works, after the open decision Pump\[3\].replace"
+    ):
+        pumps.decide(given="Pump[3].works=true")
+    assert pumps.query("Pump[3].broken", given=["Pump[3].works=true", "Pump[3].replace=false"]).probs[1] == 0
+
+
+def test_policies_change_with_the_evidence_in_why_importance_and_batch(pumps):
+    (reason,) = records(pumps.why("Pump[1].works=true"))
+    assert (reason["without"], reason["weight"]) == (approx(0.98), None)
+    (action,) = records(pumps.importance("Pump[2].works=true", "Pump[2].broken=true"))
+    assert (action["if_so"], action["if_not"]) == approx((1, 1))
+    table = pd.DataFrame({"Pump[2].broken": ["true", None, "true"], "Pump[2].replace": [None, None, "false"]})
+    rows = records(pumps.batch(table, "Pump[2].works", best=True))
+    assert [row["Pump[2].works=true"] for row in rows] == approx([1, 0.9, 0])
+    assert [row["best_Pump[2].works"] for row in rows] == ["true", "true", "false"]
+
+
+def test_fit_leaves_decisions_and_utilities_alone(pumps):
+    assert set(pumps.fit(dry_run=True, iterations=1).tables) == {"Pump.broken", "Pump.alarm"}
+
+
+def test_decisions_over_time_are_those_of_backward_induction(tmp_path):
+    text = """class M {
+      boolean worn dependson prev.worn, prev.fix { *, *: 0.7, 0.3; true, false: 0, 1; } initially { [0.5, 0.5] };
+      decision boolean fix dependson worn;
+      utility cost dependson worn, fix { false, false: 0; true, false: -4; false, true: -5; true, true: -9; };
+    }"""
+    decisions, value, rules = from_files(tmp_path, text, M="id 1").decide(at=11), np.zeros(2), []
+    for _ in range(12):
+        fresh = value @ [0.7, 0.3]
+        q = np.array([[fresh, fresh - 5], [value[1] - 4, fresh - 9]])
+        value, rules = q.max(axis=1), [*(["false", "true"][k] for k in q.argmax(axis=1)), *rules]
+    assert decisions.expected_utility == approx(value.mean())
+    assert [rule["state"] for rule in decisions.policies] == rules and "true" in rules
+
+
+@pytest.mark.parametrize(
+    ("member", "words"),
+    [
+        ("utility u dependson a { ? };", "needs a table of numbers"),
+        ("utility u dependson a { [1, 2, 3] };", "needs 2 values"),
+        ('utility u dependson a { [1, "1/0"] };', "must be finite"),
+        ("utility u { [1] }; boolean b dependson u { [0.5, 0.5] };", "nothing can depend"),
+        ("decision boolean d { [0.5, 0.5] };", "expected ';' or 'dependson'"),
+    ],
+)
+def test_a_wrong_declaration_is_refused(tmp_path, member, words):
+    with pytest.raises(PrmkbError, match=words):
+        from_files(tmp_path, f"class N {{ boolean a {{ [0.5, 0.5] }}; {member} }}")
+
+
+def test_a_declared_type_wins_over_the_new_words(tmp_path):
+    text = """type utility labels(low, high); type decision labels(no, yes);
+      class N { utility u { [0.5, 0.5] }; decision d dependson u { [0.9, 0.1, 0.1, 0.9] }; decision decision e; }"""
+    assert list(from_files(tmp_path, text, N="id 1").query()["N[1].d"].values()) == [0.5, 0.5]
+
+
+# The second decision has no arc from what the first one saw, and the file lists it first.
+FILES = {
+    "xdsl": """<smile id="n"><nodes><cpt id="X"><state id="a"/><state id="b"/><probabilities>.3 .7</probabilities></cpt>
+      <decision id="D"><state id="a"/><state id="b"/><parents>X</parents></decision>
+      <decision id="E"><state id="a"/><state id="b"/></decision>
+      <utility id="U"><parents>X E</parents><utilities>5 0 -1 2</utilities></utility>
+      <mau id="W"><parents>U</parents><weights>2</weights></mau></nodes></smile>""",
+    "net": """decision E { states = ("a" "b"); } node X { states = ("a" "b"); } decision D { states = ("a" "b"); }
+      utility U { } potential (X) { data = (0.3 0.7); } potential (D | X) { } potential (E | D) { }
+      potential (U | X E) { data = ((10 0) (-2 4)); }""",
+    "dne": """bnet n { node X { states = (a, b); probs = (0.3, 0.7); };
+      node D { kind = DECISION; states = (a, b); parents = (X); }; node E { kind = DECISION; states = (a, b); };
+      node U { kind = UTILITY; discrete = FALSE; parents = (X, E); functable = ((10, 0), (-2, 4)); }; };""",
+}
+
+
+@pytest.mark.parametrize(("form", "written"), [("xdsl", "net"), ("net", "xmlbif"), ("dne", "xdsl")])
+def test_the_decisions_of_a_flat_file_remember(tmp_path, form, written):
+    (path := tmp_path / f"diagram.{form}").write_text(FILES[form])
+    decisions = (kb := prmkb.open(path)).decide()
+    assert decisions.expected_utility == approx(0.3 * 10 + 0.7 * 4)
+    assert all(rule["state"] == rule["given"]["X"] for rule in decisions.policies if rule["decision"] == "E")
+    kb.export(again := tmp_path / f"again.{written}")
+    assert prmkb.open(again).decide().policies == decisions.policies
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["ClemenFigure04.12.xml", "mikailo.bifxml"])
+def test_published_diagrams_are_worth_what_pyagrum_says(name):
+    gum = pytest.importorskip("pyagrum")
+    diagram = gum.InfluenceDiagram()
+    diagram.loadBIFXML(str(path := SHARED / "corpus" / "saved" / name))
+    engine = gum.ShaferShenoyLIMIDInference(diagram)
+    engine.addNoForgettingAssumption(diagram.decisionOrder())
+    engine.makeInference()
+    assert prmkb.open(path).decide().expected_utility == approx(engine.MEU()["mean"])
