@@ -135,7 +135,8 @@ def test_fit_leaves_decisions_and_utilities_alone(pumps):
 
 def test_decisions_over_time_are_those_of_backward_induction(tmp_path):
     text = """class M {
-      boolean worn dependson prev.worn, prev.fix { *, *: 0.7, 0.3; true, false: 0, 1; } initially { [0.5, 0.5] };
+      boolean worn dependson prev.worn, prev.fix { *, *: 0.7, 0.3; true, false: 0, 1; }
+        initially { [0.5, 0.5] };
       decision boolean fix dependson worn;
       utility cost dependson worn, fix { false, false: 0; true, false: -4; false, true: -5; true, true: -9; };
     }"""
@@ -165,22 +166,26 @@ def test_a_wrong_declaration_is_refused(tmp_path, member, words):
 
 def test_a_declared_type_wins_over_the_new_words(tmp_path):
     text = """type utility labels(low, high); type decision labels(no, yes);
-      class N { utility u { [0.5, 0.5] }; decision d dependson u { [0.9, 0.1, 0.1, 0.9] }; decision decision e; }"""
+      class N { utility u { [0.5, 0.5] }; decision d dependson u { [0.9, 0.1, 0.1, 0.9] };
+      decision decision e; }"""
     assert list(from_files(tmp_path, text, N="id 1").query()["N[1].d"].values()) == [0.5, 0.5]
 
 
-# The second decision has no arc from what the first one saw, and the file lists it first.
+# The second decision has no arc from what the first one saw.
 FILES = {
-    "xdsl": """<smile id="n"><nodes><cpt id="X"><state id="a"/><state id="b"/><probabilities>.3 .7</probabilities></cpt>
+    "xdsl": """<smile id="n"><nodes><cpt id="X"><state id="a"/><state id="b"/>
+      <probabilities>.3 .7</probabilities></cpt>
       <decision id="D"><state id="a"/><state id="b"/><parents>X</parents></decision>
       <decision id="E"><state id="a"/><state id="b"/></decision>
       <utility id="U"><parents>X E</parents><utilities>5 0 -1 2</utilities></utility>
       <mau id="W"><parents>U</parents><weights>2</weights></mau></nodes></smile>""",
-    "net": """decision E { states = ("a" "b"); } node X { states = ("a" "b"); } decision D { states = ("a" "b"); }
+    "net": """decision E { states = ("a" "b"); } node X { states = ("a" "b"); }
+      decision D { states = ("a" "b"); }
       utility U { } potential (X) { data = (0.3 0.7); } potential (D | X) { } potential (E | D) { }
       potential (U | X E) { data = ((10 0) (-2 4)); }""",
     "dne": """bnet n { node X { states = (a, b); probs = (0.3, 0.7); };
-      node D { kind = DECISION; states = (a, b); parents = (X); }; node E { kind = DECISION; states = (a, b); };
+      node D { kind = DECISION; states = (a, b); parents = (X); };
+      node E { kind = DECISION; states = (a, b); };
       node U { kind = UTILITY; discrete = FALSE; parents = (X, E); functable = ((10, 0), (-2, 4)); }; };""",
 }
 

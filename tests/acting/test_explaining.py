@@ -130,7 +130,8 @@ def test_a_class_stands_for_an_expected_number(datacenter):
 
 PUMPS = """class Well { param real sand default %r; boolean dry { ["1 - sand^2", "sand^2"] }; }
 class Pump { Well well; param real wear default %r;
-  boolean stops dependson well.dry { false: "exp(-wear * well.sand)", "1 - exp(-wear * well.sand)"; true: 0.2, 0.8; };
+  boolean stops dependson well.dry {
+    false: "exp(-wear * well.sand)", "1 - exp(-wear * well.sand)"; true: 0.2, 0.8; };
 }"""
 
 

@@ -76,7 +76,7 @@ def test_what_is_not_loaded_is_named(read):
 @pytest.mark.parametrize(
     ("old", "new", "line", "cause"),
     [
-        ("node Buds {", "node Buds { kind = DECISION;", 9, "'Buds' is of the kind 'decision'"),
+        ("node Buds {", "node Buds { kind = ADVERSARY;", 9, "'Buds' is of the kind 'adversary'"),
         ("node Buds {", "param Buds { kind = DISCONNECTED;", 9, "of the kind 'disconnected'"),
         ("node Buds {", "node Buds { delays = ((1));", 9, "of the kind 'time-delayed'"),
         ("node Buds {", "node Buds (Plant) {", 9, "Plant, which is not defined"),

@@ -48,7 +48,7 @@ def test_the_documented_networks_agree(read, extension, packed):
 @pytest.mark.parametrize(
     ("extension", "old", "new", "line", "cause"),
     [
-        ("xmlbif", '"nature"', '"utility"', 3, "'Frost' is of the kind 'utility'"),
+        ("xmlbif", '"nature"', '"explanation"', 3, "'Frost' is of the kind 'explanation'"),
         ("xmlbif", "DEFINITION", "PROBABILITY", 10, "Buds given Frost = light sum to 0.35"),
         ("xmlbif", "GIVEN", "PARENT", 9, "cannot read <parent>"),
         ("xmlbif", "0.3 0.7", "0.3", 10, "5 numbers, not 6"),
@@ -58,7 +58,7 @@ def test_the_documented_networks_agree(read, extension, packed):
         ("xmlbif", "&lt;", "<", 4, "not valid XML"),
         ("xmlbif", "BIF", "html", 1, "not XMLBIF"),
         ("net", "node Buds", "continuous node Buds", 3, "'Buds' is of the kind 'continuous node'"),
-        ("net", "node Buds", "decision Buds", 3, "of the kind 'decision'"),
+        ("net", "node Buds", "function Buds", 3, "of the kind 'function'"),
         ("net", "net { }", "class Garden { inputs = (); node A { } }", 1, "class Garden is an object"),
         ("net", "data = (70 20 10)", "model_data = (if (A == 1, 0, 1))", 4, "only as a formula"),
         ("net", "70 20 10", "70 -20 10", 4, "a probability of Frost"),
@@ -230,8 +230,9 @@ def test_published_markov_networks_give_their_best_state_its_weight(name, log_we
 
 @needs_shared
 def test_published_oddities_are_named():
-    with pytest.raises(PrmkbError, match="'TotalRevenue' is of the kind 'utility'") as caught:
-        read_model([CORPUS / "Pinball.xdsl"])
-    assert len(caught.value.problems) == 4
+    assert (
+        sum(each.decision for each in read_model([CORPUS / "Pinball.xdsl"]).classes["Pinball"].attributes)
+        == 3
+    )
     with pytest.warns(PrmkbWarning, match="not distributions"):
         assert len(read_model([CORPUS / "pedigree1.uai"]).classes["pedigree1"].factors) == 334

@@ -1,6 +1,6 @@
 """Small influence diagrams, written out twice (before and after an action) and enumerated world by world.
 
-A model maps each name to a `Node`, parents first. States are positions, and a finding is a list of likelihoods.
+A model maps each name to a `Node`, parents first. States are positions, and findings are likelihoods.
 """
 
 import math
