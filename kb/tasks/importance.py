@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Floats, Ints, among, factorize, factorize_rows, offsets
+from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, factorize, factorize_rows, offsets
 from prmkb.engine import editing
 from prmkb.engine.twins import Twins
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
@@ -107,10 +107,9 @@ def _within(pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints) -
 
     def plan(rows: Ints) -> tuple[Compiled, tuple[Measure, Twins]]:
         dialled = acting.stage(ground, pipeline.settings, candidates=candidates[rows])
-        twins = dialled.twins
-        measure = Measure(
-            pursuit, dialled.network, twins.after[places], marks, twins.dial_tables, twins.natural
-        )
+        twins = dialled.twins  # an action may make what is seen afterwards impossible, so that takes part
+        outputs = np.append(twins.natural, distinct(dialled.then.variable))
+        measure = Measure(pursuit, dialled.network, twins.after[places], marks, twins.dial_tables, outputs)
         return measure.compiled, (measure, twins)
 
     found, value = np.zeros((4, len(place))), 0.0
@@ -121,8 +120,7 @@ def _within(pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints) -
             for side, states in enumerate((state[row], (1 - state[row]).clip(min=0))):
                 cell = twins.dials[dial] + states
                 yes, no = weights.by_yes[cell], weights.by_no[cell]
-                is_cut_off = (yes == -np.inf) & (no == -np.inf) & (not len(scene.then))
-                found[side, row] = np.where(is_cut_off, value, weights.value_of(yes, no))
+                found[side, row] = weights.value_of(yes, no)
             found[2, row] = weights.beliefs[offsets(ground.sizes[candidates[rows]])[dial] + state[row]]
     except Refused:
         if not pipeline.settings.approximate:

@@ -1,5 +1,6 @@
 """Random models side by side in one knowledge base: model k is the instance `m{k}`."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,8 @@ def side_by_side(folder, models):
     classes = "".join(oracle.class_text(f"M{k}", model) for k, model in enumerate(models))
     instances = "".join(f"M{k} m{k}; " for k in range(len(models)))
     (folder / "model.o3prm").write_text(f"{oracle.TYPES}{classes}system all {{ {instances}}}")
-    return prmkb.open(folder / "model.o3prm")
+    with warnings.catch_warnings(action="ignore"):  # of an `exists` whose type is not boolean
+        return prmkb.open(folder / "model.o3prm")
 
 
 @dataclass

@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 from prmkb import ImpossibleEvidenceError, PrmkbError
-from prmkb.inference.settings import Strategy
+from prmkb.tasks import mpe
 from tests.acting.conftest import records
 from tests.bases import from_files
 from tests.oracle import acting as oracle
@@ -41,13 +41,14 @@ def test_the_best_joint_states_of_some_variables(case):
         assert weights[states] == approx(math.exp(each.log_probability))
 
 
-def test_the_best_worlds_combine_across_components_with_any_plan(cases):
+def test_the_best_worlds_combine_across_components_with_any_plan(cases, monkeypatch):
     each = [sorted(np.log(list(oracle.joint(oracle.worlds(c.model), c.model).values())))[::-1] for c in cases]
     expected = [0.0]
     for logs in each:
         expected = sorted((a + b for a in expected for b in logs[:4]), reverse=True)[:4]
-    for strategy in (Strategy(), Strategy(diagrams="always")):
-        assert [one.log_probability for one in cases[0].kb.mpe(top=4, strategy=strategy)] == approx(expected)
+    assert [one.log_probability for one in cases[0].kb.mpe(top=4)] == approx(expected)
+    monkeypatch.setattr(mpe, "_from_messages", lambda *_: None)
+    assert [one.log_probability for one in cases[0].kb.mpe(top=4)] == approx(expected)
 
 
 def test_samples_and_the_best_world_are_of_the_world_after(datacenter):

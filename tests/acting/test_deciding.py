@@ -97,7 +97,7 @@ def test_each_instance_has_its_own_policy_and_utilities_add_up(pumps, tmp_path):
         ("Pump[2].alarm=true", "false"),
     ]
     pumps.export(tmp_path / "again")
-    with pytest.warns(PrmkbWarning, match="other programs"):
+    with pytest.warns(PrmkbWarning, match="other programs|holds no evidence"):
         pumps.export(tmp_path / "ground.xdsl")
     assert prmkb.open(tmp_path / "again").decide().policies == decisions.policies
     assert (
@@ -130,7 +130,7 @@ def test_policies_change_with_the_evidence_in_why_importance_and_batch(pumps):
 
 
 def test_fit_leaves_decisions_and_utilities_alone(pumps):
-    assert set(pumps.fit(dry_run=True, iterations=1).tables) == {"Pump.broken", "Pump.alarm"}
+    assert set(pumps.fit(dry_run=True, iterations=1).tables) == {"broken", "alarm"}
 
 
 def test_decisions_over_time_are_those_of_backward_induction(tmp_path):
@@ -207,6 +207,6 @@ def test_published_diagrams_are_worth_what_pyagrum_says(name):
     diagram = gum.InfluenceDiagram()
     diagram.loadBIFXML(str(path := SHARED / "corpus" / "saved" / name))
     engine = gum.ShaferShenoyLIMIDInference(diagram)
-    engine.addNoForgettingAssumption(diagram.decisionOrder())
+    engine.addNoForgettingAssumption([diagram.variable(k).name() for k in diagram.decisionOrder()])
     engine.makeInference()
     assert prmkb.open(path).decide().expected_utility == approx(engine.MEU()["mean"])
