@@ -86,7 +86,7 @@ class Horizon:
         snapshot, query, catalog = self._snapshot, self._query, self._snapshot.catalog
         listing, variables = NO_LISTING, NO_VARIABLES
         if with_outputs:
-            rank, variables, step = self._targets_in(components).listed(snapshot)
+            rank, variables, step = self.targets_in(components).listed(snapshot)
             listing = Listing.of(variables, rank, step)
         step, static, last = listing.step, listing.step == STATIC, self.last_evidence
         settled = self.steps[-1] if query.period.filter else max(self.steps[-1], last)
@@ -142,7 +142,7 @@ class Horizon:
                 route.history.detach(route.start, request.end)
         return TemporalSubproblem(routes, request, settings, self._query.period.tame, runs=self._query.runs)
 
-    def _targets_in(self, components: Ints) -> Targets:
+    def targets_in(self, components: Ints) -> Targets:
         snapshot = self._snapshot
         if self._targets is not None:
             return self._targets[np.flatnonzero(among(self._targets.variables.component, components))]
