@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 from typer import Exit, Option, Typer
 
 from prmkb import BusyError, PrmkbError
-from prmkb.cli import learning, reading, showing, terminal, writing
+from prmkb.cli import acting, learning, reading, showing, terminal, writing
 from prmkb.errors import Location, cause_of, naming_flags
 
 EXIT_FAULT, EXIT_BUSY, EXIT_INTERRUPTED = 1, 75, 130
@@ -42,7 +42,9 @@ def application(only: str | None = None) -> Typer:
         context_settings={"max_content_width": 110},
     )
     commands = [
-        command for part in (writing, learning, reading, showing) for command in part.app.registered_commands
+        command
+        for part in (writing, learning, reading, acting, showing)
+        for command in part.app.registered_commands
     ]
     app.registered_commands = [c for c in commands if c.callback and c.callback.__name__ == only] or commands
     return app

@@ -3,10 +3,13 @@ from .export.examples import example, example_names
 from .export.exported import Exported
 from .knowledge_base import KnowledgeBase, open
 from .model.generation import generate
+from .plotting.report import Page
 from .request_files import RequestAnswers, run_requests
+from .results.decisions import Decisions, Explanations
 from .results.output import write
 from .results.picture import Picture
 from .results.posteriors import Joint, Marginals, MostProbable
+from .results.rankings import Ranking
 from .results.records import Advanced, Explanation, Fitted, Info, Mined
 from .results.rows import Rows
 from .results.samples import Samples
@@ -16,7 +19,9 @@ __all__ = [
     "Advanced",
     "BusyError",
     "Changes",
+    "Decisions",
     "Explanation",
+    "Explanations",
     "Exported",
     "Fitted",
     "ImpossibleEvidenceError",
@@ -26,9 +31,11 @@ __all__ = [
     "Marginals",
     "Mined",
     "MostProbable",
+    "Page",
     "Picture",
     "PrmkbError",
     "PrmkbWarning",
+    "Ranking",
     "Report",
     "RequestAnswers",
     "Rows",

@@ -6,6 +6,7 @@ from pathlib import Path
 from prmkb.errors import PrmkbError
 from prmkb.store.storage import File, Memory
 from prmkb.tasks.sources import is_source
+from prmkb.verbs.acting import Acting
 from prmkb.verbs.asking import Asking
 from prmkb.verbs.learning import Modelling
 from prmkb.verbs.showing import Showing
@@ -38,6 +39,7 @@ def open(
 class KnowledgeBase(
     Storing,
     Asking,
+    Acting,
     Modelling,
     Showing,
 ):

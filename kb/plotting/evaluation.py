@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 
 from prmkb.learning.scoring import Predictions
-from prmkb.plotting.style import LINE, STATE_COLOURS, clipped, counted
 from prmkb.results.learned import Evaluated
 from prmkb.results.picture import Picture
+from prmkb.results.style import LINE, STATE_COLOURS, clipped, counted
 
 
 def draw(target: str, labels: Sequence[str], predictions: Predictions, scores: Evaluated) -> Picture:
