@@ -44,6 +44,8 @@ class TimeExplanation:
     """Where the forward pass starts: after a stored message, or at the beginning."""
     last_step: int
     step_operations: int
+    counted: dict[str, list[int]] = field(default_factory=dict)
+    """What histograms count at the last step, with the number of individuals in each group."""
 
 
 @dataclass
