@@ -1,4 +1,4 @@
-"""`batch`: one answer for each row of a table, as a what-if on top of the stored evidence."""
+"""`batch`: one answer for each row of a table, on top of the stored evidence."""
 
 import os
 from collections import Counter
@@ -23,11 +23,12 @@ from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
 from prmkb.results.rows import Rows
 from prmkb.store.cases import Cases, Varieties
-from prmkb.store.database import Database, quote
+from prmkb.store.database import Database, literal, quote
 from prmkb.store.load.inputs import NamedTable
 from prmkb.store.names import describe_variables
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import FOREVER, step_of
+from prmkb.tasks.best import BestStates
 
 MAX_COLUMNS = 5_000
 BYTES_PER_CORE, BYTES_PER_COLUMN = 80e6, 3e6
@@ -44,13 +45,14 @@ def batch(snapshot: Snapshot, query: Query, table: NamedTable, impute: bool) -> 
     database = snapshot.database
     cases = Cases(snapshot, table, partial(_make_room, database, query.settings))
     pipeline = Pipeline(snapshot, replace(query, columns=cases.keys))
-    headers = _headers(snapshot, cases, pipeline.listed[1], query.settings.approximate)
+    headers = _headers(snapshot, cases, pipeline.listed[1], query.settings.approximate, query.best)
     what_if = _WhatIf(pipeline, cases, impute)
     _make_room(database, query.settings, len(cases.names) + len(headers))
     if failed := _store_replies(pipeline, cases, what_if):
         message = f"{failed:,} {'row has' if failed == 1 else 'rows have'} no answer"
         warn(message, table.place, "the column `error` says why.")
-    return _answered_rows(database, cases, headers, query.settings.approximate)
+    labels = [snapshot.catalog.type_of(a).labels for a in pipeline.listed[0].attribute] if query.best else []
+    return _answered_rows(database, cases, headers, query.settings.approximate, labels)
 
 
 def _make_room(database: Database, settings: Settings, columns: int) -> None:
@@ -87,11 +89,17 @@ class _WhatIf:
         ):
             cases.meanings[k][0] = blank
         network = network.observing(network.findings[~among(network.findings.variable, columns)])
-        self._hidden = (among(columns, targets) & (not impute)).repeat(network.sizes[columns])
+        self._hidden = (among(cases.keys[self._heeded], pipeline.listed[1]) & (not impute)).repeat(
+            network.sizes[columns]
+        )
 
-        counted = network.relevant(np.append(targets, columns), need_log_z=True)
+        deciding = pipeline.acting.for_policies(network, np.append(targets, columns))
+        decide = pipeline.decided if len(deciding) else None
+        if decide and pipeline.query.executor.scheduler:
+            raise PrmkbError("rows that need policies are not answered on a cluster", hint="use --workers.")
+        counted = network.relevant(np.concatenate([targets, columns, deciding]), need_log_z=True)
         label = network.components(counted)
-        touched = among(label, label[columns])
+        touched = among(label, label[columns]) | bool(decide)
         rest = replace(
             subproblem,
             network=network.only(counted & ~touched),
@@ -110,8 +118,12 @@ class _WhatIf:
 
         live, place = network.restricted(counted & touched)
         outputs = Scopes.singletons(place[targets[touched[targets]]])
-        self.compiled = CompiledCases(
-            replace(subproblem, network=live, outputs=outputs), place[columns], cases.count
+        varying = replace(subproblem, network=live, outputs=outputs), place[columns], cases.count
+        self.compiled = CompiledCases(*varying, decide)
+        self.best = (
+            BestStates(rest, *varying, touched[targets], network.sizes[targets], decide)
+            if pipeline.query.best
+            else None
         )
         self.cost = estimate = self.compiled.outline().cost.times(2 if self._hidden.any() else 1)
         limit = None if pipeline.settings.approximate else pipeline.query.settings.budget.seconds
@@ -120,8 +132,8 @@ class _WhatIf:
         self._sizes, self._fixed = network.sizes[targets], fixed.beliefs
         self._fixed_margin = fixed.every_margin.max(initial=0)
         self._varies = touched[targets].repeat(self._sizes)
-        self.cells = [f"p{k}" for k in range(len(self._varies))]
-        """A column for each state of each target."""
+        self.cells = [f"p{k}" for k in range(len(self._varies) + len(targets) * pipeline.query.best)]
+        """A column for each state of each target, and then any for their best states."""
 
     def rows(self, some: Varieties) -> _Rows:
         likelihoods = self._cases.likelihood_rows(some, self._heeded)
@@ -136,7 +148,7 @@ class _WhatIf:
 
     def probs(self, beliefs: Floats) -> Floats:
         """Return the marginals of all targets, with a column for each case, from the plan's beliefs."""
-        probs = np.empty((len(self.cells), beliefs.shape[1]))
+        probs = np.empty((len(self._varies), beliefs.shape[1]))
         probs[self._varies], probs[~self._varies] = beliefs, self._fixed[:, None]
         return normalised(probs.T, self._sizes).T
 
@@ -181,7 +193,17 @@ def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
         progress.report("Answering", int(some.number[0]), cases.count)
         fault = _faults(cases, some, log_z)
         margins = [what_if.margins(solution)] if pipeline.settings.approximate else []
-        values = np.vstack([what_if.probs(solution.beliefs), log_z + what_if.log_fixed, *margins])
+        probs = what_if.probs(solution.beliefs)
+        if what_if.best:
+            asked = what_if.rows(some)
+            best = what_if.best.states(
+                asked.likelihoods if asked.blinded is None else asked.blinded, probs, solution
+            )
+            probs, fault = (
+                np.vstack([probs, best]),
+                _faults(cases, some, log_z + np.where(fault < 0, 0 * best.sum(axis=0), 0)),
+            )
+        values = np.vstack([probs, log_z + what_if.log_fixed, *margins])
         exact = np.full(len(fault), solution.exact and pipeline.total.exact)
         values[:, fault >= 0] = np.nan  # which arrives as NULL
         database.insert(
@@ -210,7 +232,10 @@ def _faults(cases: Cases, some: Varieties, log_z: Floats) -> Ints:
     return np.select([unread >= 0, np.isneginf(log_z), np.isnan(log_z)], [unread, problems, problems + 1], -1)
 
 
-def _answered_rows(database: Database, cases: Cases, headers: list[str], has_margins: bool) -> Rows:
+def _answered_rows(
+    database: Database, cases: Cases, headers: list[str], has_margins: bool, labels: list[tuple[str, ...]]
+) -> Rows:
+    """The last of the `headers` are those of best states, which have these `labels`."""
     messages = [
         *(f"{problem.message}: {problem.hint}" for problem in cases.problems),
         IMPOSSIBLE,
@@ -219,7 +244,10 @@ def _answered_rows(database: Database, cases: Cases, headers: list[str], has_mar
     faults = {"fault": np.arange(len(messages)), "message": np.array(messages, object)}
     database.run("cases/answers", faults=faults)
     shown = [f"r{k} AS {quote(name or f'column{k}')}" for k, name in enumerate(cases.names)]
-    shown += [f"p{k} AS {quote(header)}" for k, header in enumerate(headers)]
+    cells = [f"p{k}" for k in range(len(headers))]
+    for k, own in enumerate(labels, len(cells) - len(labels)):
+        cells[k] = f"[{', '.join(map(literal, own))}][{cells[k]}::INTEGER + 1]"
+    shown += [f"{cell} AS {quote(header)}" for cell, header in zip(cells, headers, strict=True)]
     shown += ["log_evidence", "exact", "error", *["margin"] * has_margins]
     select, coded = (
         f"SELECT {', '.join(shown)} FROM {table} POSITIONAL JOIN case_reply"
@@ -228,13 +256,14 @@ def _answered_rows(database: Database, cases: Cases, headers: list[str], has_mar
     return Rows(select, database, coded)
 
 
-def _headers(snapshot: Snapshot, cases: Cases, keys: Ints, has_margins: bool) -> list[str]:
+def _headers(snapshot: Snapshot, cases: Cases, keys: Ints, has_margins: bool, best: bool) -> list[str]:
     variables, names = describe_variables(snapshot.database, keys[: MAX_COLUMNS + 1])
     headers = [
         f"{name}={label}"
         for name, a in zip(names, variables.attribute, strict=True)
         for label in snapshot.catalog.type_of(a).labels
     ]
+    headers += [f"best_{name}" for name in names if best]
     if len(headers) > MAX_COLUMNS:
         raise PrmkbError(f"the targets need over {MAX_COLUMNS:,} columns", hint="ask for fewer at a time.")
     added = {
