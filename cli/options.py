@@ -44,6 +44,10 @@ MaxTable = Annotated[
 System = Annotated[str | None, Option(metavar="NAME", help="The O3PRM system, or class, to load.")]
 Classpath = Annotated[list[Path] | None, Option(metavar="DIR", help="A root for O3PRM imports. Repeatable.")]
 Lift = Annotated[bool, Option("--lift", help="Turn a flat network into one class per distinct table.")]
+MissionTime = Annotated[
+    float | None,
+    Option(metavar="HOURS", min=0, help="For the exponential events of a fault tree. By default 8,760."),
+]
 Wait = Annotated[float, Option(metavar="SECONDS", min=0, help="How long to wait for another process.")]
 Tame = Annotated[
     float | None, Option(metavar="EPS", help="Merge messages within this of their mean. Inexact.")
@@ -72,11 +76,17 @@ class Source:
     system: System = None
     classpath: Classpath = None
     lift: Lift = False
+    mission_time: MissionTime = None
     wait: Wait = 30
 
     def open(self) -> prmkb.KnowledgeBase:
         return prmkb.open(
-            self.kb, system=self.system, classpath=self.classpath or (), lift=self.lift, wait=self.wait
+            self.kb,
+            system=self.system,
+            classpath=self.classpath or (),
+            lift=self.lift,
+            wait=self.wait,
+            mission_time=self.mission_time,
         )
 
 

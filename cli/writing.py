@@ -12,6 +12,7 @@ from prmkb.cli.options import (
     EngineOption,
     Lift,
     Memory,
+    MissionTime,
     Reading,
     Stored,
     System,
@@ -40,6 +41,7 @@ def load(
     sync: Annotated[bool, Option("--sync", help="Remove what each table lacks.")] = False,
     replace: Annotated[bool, Option("--replace", help="Start afresh.")] = False,
     lift: Lift = False,
+    mission_time: MissionTime = None,
     memory: Memory = None,
     key: Key = None,
     dangling: Annotated[
@@ -60,6 +62,7 @@ def load(
         lift=lift,
         key=key,
         dangling=dangling,
+        mission_time=mission_time,
         memory=memory,
         dry_run=stored.dry_run,
         **vars(reading),

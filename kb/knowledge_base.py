@@ -20,19 +20,23 @@ def open(
     classpath: Sequence[str | Path] = (),
     lift: bool = False,
     wait: float = 30,
+    mission_time: float | None = None,
 ) -> "KnowledgeBase":
     """Open the knowledge base in a DuckDB file, which the first load creates, or with no path one in memory.
 
-    A model file or a folder is loaded into memory, with `system`, `classpath` and `lift`. A call that finds
+    A model file or a folder is loaded into memory, with the options of `load`. A call that finds
     the file held by another process waits for up to `wait` seconds.
     """
     if path is not None and not is_source(Path(path)):
-        if system or classpath or lift:
-            raise PrmkbError("--system, --classpath and --lift apply to a model", hint="give them to `load`.")
+        if system or classpath or lift or mission_time is not None:
+            raise PrmkbError(
+                "--system, --classpath, --lift and --mission-time apply to a model",
+                hint="give them to `load`.",
+            )
         return KnowledgeBase(File(Path(path), wait))
     kb = KnowledgeBase(Memory())
     if path is not None:
-        kb.load(path, system=system, classpath=classpath, lift=lift)
+        kb.load(path, system=system, classpath=classpath, lift=lift, mission_time=mission_time)
     return kb
 
 

@@ -11,7 +11,7 @@ from prmkb.graph.factors import Scopes
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.elimination import Elimination
 from prmkb.inference.factor_graph import FactorGraph
-from prmkb.inference.problem import Problem, Program, Solution, Weights
+from prmkb.inference.problem import Drawing, Problem, Program, Solution, Weights
 from prmkb.inference.subproblem import Outline, Refused, Subproblem
 from prmkb.lifted.program import Lifted
 
@@ -34,6 +34,7 @@ class Part:
     program: Program
     counts: bool = True
     """Whether its ln Z is part of the whole. Sets of outputs that share their evidence count it once."""
+    exact: bool = True
 
     @cached_property
     def owners(self) -> Ints:
@@ -77,7 +78,7 @@ class CompiledQuery:
         factors = sum(
             size_of(p.graph, p.graph.factors, p.graph.factors.scopes, p.problem.outputs) for p in self.parts
         )
-        plans = sum(part.elimination.nbytes for part in self.parts if part.elimination)
+        plans = sum(getattr(part.elimination or part.program, "nbytes", 0) for part in self.parts)
         plans += sum(int(part.program.cost.bytes) for part in self.parts if part.graph.uncounted)
         return 20_000 + self.subproblem.network.nbytes + factors + plans
 
@@ -95,9 +96,9 @@ class CompiledQuery:
     def outline(self) -> Outline:
         outline = Outline(refusal=self.refusal)
         for part in self.parts:
-            exact = isinstance(last := part.last, Elimination)
+            last = part.last
             rounds = int(last.plan.rounds.max(initial=-1)) + 1 if isinstance(last, Elimination) else 0
-            outline.add(Outline(part.program.cost, None, part.program.stages(), 1, rounds, exact))
+            outline.add(Outline(part.program.cost, None, part.program.stages(), 1, rounds, part.exact))
         return outline
 
     def run(self, probs: Floats | None = None, weights: Weights | None = None) -> Solution:
@@ -145,6 +146,8 @@ class CompiledQuery:
         rng = np.random.default_rng([self.subproblem.settings.seed, *self.subproblem.seed])
         if isinstance(part.program, Elimination):
             solution = draw_posterior(part.program, values, self.subproblem.worlds, rng)
+        elif isinstance(part.program, Drawing):
+            solution = part.program.draw(values, self.subproblem.worlds, rng)
         elif (solution := part.program.solve(values)).impossible:
             return solution
         known, count = np.zeros((self.subproblem.worlds, len(network)), np.int64), len(part.places)

@@ -17,18 +17,16 @@ from prmkb.graph.factors import Scopes, Views
 from prmkb.graph.network import GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference import cost
+from prmkb.inference.choice import WORTH_AVOIDING, Chooser, is_narrow
 from prmkb.inference.cost import Cost, TooWide
-from prmkb.inference.elimination import plan_elimination
+from prmkb.inference.elimination import Elimination, plan_elimination
 from prmkb.inference.factor_graph import FactorGraph, factorise
 from prmkb.inference.problem import Problem, Program
 from prmkb.inference.subproblem import Subproblem
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph, Patterns
-from prmkb.lifted.program import plan_lifted
+from prmkb.lifted.program import Lifted, plan_lifted
 from prmkb.store.steps import step_of
 
-WORTH_SPLITTING = 0.02
-"""If its width costs a plan more seconds than this, planning for fewer outputs at a time may be cheaper."""
-NARROW_TABLE = 4096
 EXACT_SHARE = 0.15
 """Of the time for an approximation, so much may go to seeking an exact plan."""
 
@@ -112,6 +110,7 @@ class _Planner:
         """What an approximation may take."""
         hurried = subproblem.settings.approximate
         self._max_spent = EXACT_SHARE * self._seconds if hurried else budget.seconds_for(variables)
+        self._chooser = Chooser(subproblem.settings, self._max_spent)
 
     def relevant(self, counted: Bools, rows: Ints, need_log_z: bool) -> Bools:
         subproblem = self.subproblem
@@ -229,7 +228,7 @@ class _Planner:
         problem.max_search = min(problem.max_search, self._max_spent / 2, self.budget.max_search)
         if self._evidence_alone is not None:  # asking for the outputs one by one would cost about this
             problem.max_search = min(
-                problem.max_search, cost.SEARCH_SHARE * (self._evidence_alone + WORTH_SPLITTING) * len(rows)
+                problem.max_search, cost.SEARCH_SHARE * (self._evidence_alone + WORTH_AVOIDING) * len(rows)
             )
         program = self._program(problem, network, graph, approximate)
         if isinstance(program, TooWide):
@@ -242,6 +241,7 @@ class _Planner:
             problem,
             certain,
             program,
+            exact=not approximate or isinstance(program, Elimination | Lifted),
         )
 
     def _program(
@@ -265,7 +265,12 @@ class _Planner:
             return plan_lifted(problem, settings, units)
 
         if not graph.uncounted:
-            return planned(whole)
+            has_logic = network.tables.has_zero[network.table].any() or settings.strategy.diagrams == "always"
+            return (
+                self._chooser.plan(whole, graph.child, planned)
+                if has_logic and not approximate
+                else planned(whole)
+            )
         from prmkb.lifted.counting.program import CountingPlanner
 
         counting = CountingPlanner(whole, graph.uncounted, settings, planned, subproblem.worlds, seed)
@@ -280,7 +285,5 @@ def _settled(network: GroundNetwork, maximised: Bools) -> Bools:
 
 
 def _is_narrow(part: Part) -> bool:
-    """What shared work costs has nothing to do with the width."""
-    estimate = part.last.cost
-    due_to_width = estimate.seconds - cost.PLAN - 4 * cost.VARIABLE * estimate.variables
-    return estimate.largest <= NARROW_TABLE or due_to_width < WORTH_SPLITTING
+    """What shared work costs has nothing to do with the width. Other plans serve all outputs at once."""
+    return not isinstance(part.last, Elimination) or is_narrow(part.last.cost)

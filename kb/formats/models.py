@@ -5,11 +5,16 @@ Readers and writers are imported late, so that a query waits only for the librar
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.formats.text import read_text
 from prmkb.model.records import Model
 
+if TYPE_CHECKING:
+    from prmkb.formats.xmltree import Document
+
+FAULT_TREE_ROOT = "opsa-mef"
 NETWORK_EXTENSIONS = (".bif", ".xml", ".bifxml", ".xmlbif", ".net", ".xdsl", ".uai")
 """The formats that are written as well as read."""
 EXTENSIONS = (".o3prm", *NETWORK_EXTENSIONS, ".dne", ".dnet")
@@ -47,8 +52,13 @@ def unread_format(path: Path, extension: str | None = None) -> PrmkbError:
     return PrmkbError(message, Location(str(path)), _CONVERT)
 
 
-def read_model(paths: Sequence[Path], system: str | None = None, classpath: Sequence[Path] = ()) -> Model:
-    """Read one network file, or any number of O3PRM files, as one model.
+def read_model(
+    paths: Sequence[Path],
+    system: str | None = None,
+    classpath: Sequence[Path] = (),
+    mission_time: float | None = None,
+) -> Model:
+    """Read one network file, or any number of O3PRM files or of Open-PSA files, as one model.
 
     `system` names the system to load, or else the class that answers as a plain network.
     Imports are looked for under the folders of `classpath`, then under those of `paths`.
@@ -59,16 +69,27 @@ def read_model(paths: Sequence[Path], system: str | None = None, classpath: Sequ
             raise PrmkbError("this is not a model file", Location(str(path)), hint)
 
     networks = [path for path in paths if extension_of(path.name) != ".o3prm"]
+    documents = _documents(paths)
+    is_tree = bool(documents) and all(each.root.tag == FAULT_TREE_ROOT for each in documents)
+    if mission_time is not None and not is_tree:
+        raise PrmkbError(
+            "--mission-time applies to an Open-PSA fault tree", Location(str(paths[0])), "leave it out."
+        )
     if not networks:
         from prmkb.formats.o3prm.reader import read_o3prm
 
         return read_o3prm(paths, system, classpath)
 
     place = Location(str(networks[0]))
-    if others := [path for path in paths if path != networks[0]]:
+    if is_tree:
+        from prmkb.formats.open_psa import read_open_psa
+
+        model = read_open_psa(documents, mission_time)
+    elif others := [path for path in paths if path != networks[0]]:
         message = f"a flat network cannot be combined with another model, {others[0]}"
         raise PrmkbError(message, place, "load each into a knowledge base of its own.")
-    model = _read_network(networks[0])
+    else:
+        model = _read_xml(documents[0]) if documents else _read_network(networks[0])
     if system is not None and system not in model.classes:
         raise PrmkbError(f"there is no network {system!r}", place, suggest(system, model.classes, "networks"))
     return model
@@ -104,22 +125,33 @@ def _read_network(path: Path) -> Model:
         case ".uai":
             from prmkb.formats.uai import read_uai as read
         case _:
-            return _read_xml(path)
+            from prmkb.formats.xmltree import Document
+
+            return _read_xml(Document(path))
     return read(path)
 
 
-def _read_xml(path: Path) -> Model:
+def _documents(paths: Sequence[Path]) -> "list[Document]":
+    """Parse the files if all end in `.xml`, as those of a fault tree do."""
+    if any(extension_of(path.name) != ".xml" for path in paths):
+        return []
+    from prmkb.formats.xmltree import Document
+
+    return list(map(Document, paths))
+
+
+def _read_xml(document: "Document") -> Model:
     """The root tells the format, whatever the extension."""
     from prmkb.formats.xdsl import read_xdsl
     from prmkb.formats.xmlbif import read_xmlbif
-    from prmkb.formats.xmltree import Document
 
-    document = Document(path)
     root = str(document.root.tag)
     if root in _UNREAD_ROOTS:
-        raise unread_format(path, _UNREAD_ROOTS[root])
+        raise unread_format(document.path, _UNREAD_ROOTS[root])
     if root not in ("bif", "network", "smile"):
-        message = f"this is not XMLBIF or XDSL: its root is <{root}>, not <bif> or <smile>"
+        message = (
+            f"this is not XMLBIF, XDSL or Open-PSA: its root is <{root}>, not <bif>, <smile> or <opsa-mef>"
+        )
         raise PrmkbError(message, document.place(document.root), _CONVERT)
     return read_xdsl(document) if root == "smile" else read_xmlbif(document)
 

@@ -21,6 +21,12 @@ RUN, FRESH_CELL = 40e-6, 1.5e-9
 # The SQL engine, for either pass.
 SQL_VISIT, SQL_ROUND, SQL_PLAN = 120e-9, 6e-3, 15e-3
 SQL_BYTES_PER_TERM, SQL_DISK_PER_VISIT = 8, 40
+# Decision diagrams.
+DIAGRAM, DIAGRAM_CELL, NODE, NODE_PASS = 0.01, 2e-6, 0.4e-6, 0.1e-6
+"""Starting to build one; each cell of a table; making a node; and the two passes over a node."""
+BYTES_PER_NODE = 60
+MAX_DIAGRAM = 20.0
+"""Unless the user gives more time, the tries at a diagram end after so many seconds."""
 # Planning.
 VARIABLE, PLAN = 0.8e-6, 0.6e-3
 """Building, ordering and laying out one variable, and the same for the smallest network."""

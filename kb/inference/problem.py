@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -116,3 +116,10 @@ class Program(Protocol):
     def stages(self) -> list[Stage]: ...
     def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
         """`values` take the place of the factors' own."""
+
+
+@runtime_checkable
+class Drawing(Protocol):
+    """A program that draws worlds from the posterior by itself."""
+
+    def draw(self, values: Floats, count: int, rng: "np.random.Generator") -> Solution: ...

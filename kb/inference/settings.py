@@ -25,6 +25,7 @@ class Strategy:
     count_populations: bool = True
     least_counted: float = 40
     """An aggregate that reaches so many running states is convolved, and not made a tree of tables."""
+    diagrams: Literal["auto", "always", "never"] = "auto"
 
 
 @dataclass(frozen=True)

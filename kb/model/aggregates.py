@@ -25,6 +25,8 @@ class Fold:
         if function in ("exists", "forall", "count"):
             self.values = ((positions == state) != (function == "forall")).astype(np.int64)
             self.edges = np.arange(self.results - 1 if function == "count" else 1)
+        elif function in ("xor", "atleast"):
+            self.values, self.edges = positions, np.array([0 if state is None else state - 1])
         else:
             self.values, self.edges = _scale(inputs, result)
         column = self.values[:, None]
@@ -41,6 +43,8 @@ class Fold:
         """Merge totals that are past the result's last value, if no later input can bring them back."""
         if self.operation is np.maximum or self.function == "median":
             return states
+        if self.function == "xor":
+            return states % 2
         if self.values.min() >= 0:
             return np.minimum(states, max(self.edges[-1] + 1, 0))
         return np.maximum(states, min(self.edges[0], 0)) if self.values.max() <= 0 else states

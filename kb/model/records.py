@@ -18,7 +18,7 @@ Formula = str
 """Arithmetic over a class's parameters, as postfix tokens joined by spaces: `1.0 $p -`. A linked
 instance's parameter is `$slot.p`."""
 
-Function = Literal["exists", "forall", "count", "sum", "min", "max", "median", "amplitude"]
+Function = Literal["exists", "forall", "count", "sum", "min", "max", "median", "amplitude", "xor", "atleast"]
 
 Columns = Mapping[str, NDArray[Any]]
 """A table as equally long arrays. Text has dtype object."""
@@ -83,7 +83,8 @@ class Aggregate:
     parents: tuple[Chain, ...]
     function: Function
     state: int | None = None
-    """The position of the input label that `exists`, `forall` and `count` look for."""
+    """The position of the input label that `exists`, `forall` and `count` look for. `xor` and `atleast` look
+    for true, and for `atleast` this is how many inputs must be."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,8 @@ from prmkb.base.arrays import Ints
 from prmkb.model.bins import bin_of
 from prmkb.model.records import Type
 
+BOOLEAN = Type("boolean", ("false", "true"))
+
 
 def ancestors(types: Mapping[str, Type], name: str) -> Iterator[tuple[str, Ints]]:
     """Yield each ancestor of a type, with the state that each of the type's own stands for there."""

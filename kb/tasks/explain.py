@@ -58,6 +58,8 @@ def _method(pipeline: Pipeline, outline: Outline) -> tuple[str, str]:
         return "ldjt", "the model is temporal"
     if not stages:
         return "ve", "there is nothing to compute"
+    if "decision diagram" in stages and outline.exact:
+        return "bdd", "the tables are mostly logic, and a decision diagram costs less than elimination"
     if "rounds" not in stages:
         return "bp", "no exact plan fits"
     if asked != "auto":

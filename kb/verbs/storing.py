@@ -38,6 +38,7 @@ class Storing(Verbs):
         sync: bool = False,
         replace: bool = False,
         lift: bool = False,
+        mission_time: float | None = None,
         select: str | None = None,
         step: str | None = None,
         start: str | None = None,
@@ -54,10 +55,16 @@ class Storing(Verbs):
         """
         sources, budget = Sources.of(paths), Budget.parse(memory)
         named = reshaped([*sources.tables, *(NamedTable.of(*pair) for pair in tables.items())], select)
-        if (system or lift) and not sources.models:
-            raise PrmkbError("--system and --lift apply to a model", hint="load the model file with them.")
+        if (system or lift or mission_time is not None) and not sources.models:
+            raise PrmkbError(
+                "--system, --lift and --mission-time apply to a model", hint="load the model file with them."
+            )
         progress.report("Reading the model")
-        model = read_model(sources.models, system, list(map(Path, classpath))) if sources.models else None
+        model = (
+            read_model(sources.models, system, list(map(Path, classpath)), mission_time)
+            if sources.models
+            else None
+        )
         if model and lift:
             from prmkb.model.lifting import lift as lifted
 

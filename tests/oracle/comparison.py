@@ -2,9 +2,12 @@
 
 import pytest
 
-SOLVERS = [{"engine": engine} for engine in ("numpy", "sql")] + [{"method": "pd", "engine": "numpy"}]
+from prmkb.inference.settings import Strategy
 
-each_solver = pytest.mark.parametrize("solver", SOLVERS, ids=lambda solver: "-".join(solver.values()))
+SOLVERS = [{"engine": engine} for engine in ("numpy", "sql")] + [{"method": "pd", "engine": "numpy"}]
+DIAGRAMS = {"strategy": Strategy(diagrams="always")}
+
+each_solver = pytest.mark.parametrize("solver", [*SOLVERS, DIAGRAMS], ids=["numpy", "sql", "pd", "diagrams"])
 
 
 def cells(marginals):

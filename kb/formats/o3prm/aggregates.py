@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from prmkb.errors import Location, PrmkbError, listing, suggest, warn
 from prmkb.formats.o3prm import syntax
+from prmkb.formats.o3prm.numbers import integer
 from prmkb.formats.o3prm.problems import gather
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.model.records import Aggregate, Attribute, Function, Type
@@ -14,6 +15,9 @@ FUNCTIONS: Mapping[str, Function] = {
     "forall": "forall",
     "or": "exists",
     "and": "forall",
+    "not": "forall",
+    "xor": "xor",
+    "atleast": "atleast",
     "count": "count",
     "sum": "sum",
     "min": "min",
@@ -22,6 +26,9 @@ FUNCTIONS: Mapping[str, Function] = {
     "amplitude": "amplitude",
 }
 
+_GATES = {"or": "true", "and": "true", "not": "false", "xor": None, "atleast": None}
+"""The functions of boolean inputs, each with the label that it looks for."""
+
 
 def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope) -> Aggregate:
     types, place = scope.signatures.types, written.place
@@ -29,9 +36,12 @@ def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope
     if written.function.lower() not in FUNCTIONS:
         hint = suggest(written.function, [*FUNCTIONS, "noisy_or", "noisy_max", "noisy_min"], "functions")
         raise PrmkbError(f"there is no aggregate function {written.function!r}", place, hint)
-    function = FUNCTIONS[written.function.lower()]
+    function, several = FUNCTIONS[written.function.lower()], written.function.lower() != "not"
+    if not several and len(written.inputs) > 1:
+        hint = "for none of several, write forall([a, b], false)."
+        raise PrmkbError(f"in {name}, not takes one input", place, hint)
 
-    inputs = tuple(dict.fromkeys(gather(lambda chain: scope.chain(chain, multiple=True), written.inputs)))
+    inputs = tuple(dict.fromkeys(gather(lambda chain: scope.chain(chain, multiple=several), written.inputs)))
     input_types = list(dict.fromkeys(chain.type for chain in inputs))
     if len(input_types) > 1:
         message = f"the inputs of {name} have different types: {listing(input_types)}"
@@ -40,6 +50,10 @@ def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope
     _refuse_open_ends(function, types.records[input_types[0]], types.records[attribute.type], name, place)
     label = _label(written, name, input_types[0])
     state = None if label is None else types.position(input_types[0], label, f"the input of {name}", place)
+    if function == "atleast":
+        state = integer(written.label or "", f"the threshold of {name}", place)
+        if not 0 <= state < 1 << 31:
+            raise PrmkbError(f"the threshold of {name} is {state}", place, "give a number of inputs.")
     warn_of_positions(function, types.records[attribute.type], name, place)
     return Aggregate(inputs, function, state)
 
@@ -47,24 +61,24 @@ def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope
 def _label(written: syntax.Aggregate, name: str, input_type: str) -> str | None:
     """Return the label that the function looks for, if it looks for one."""
     function = written.function.lower()
-    takes_label = function in ("exists", "forall", "count")
+    takes_label = function in ("exists", "forall", "count", "atleast")
     if takes_label != (written.label is not None):
         message = f"in {name}, {function} {'needs a' if takes_label else 'takes no'} label"
         form = f"{function}(inputs, label)" if takes_label else f"{function}(inputs)"
         raise PrmkbError(message, written.place, f"write {form}. Several inputs go in brackets: [a, b].")
-    if function not in ("or", "and"):
+    if function not in _GATES:
         return written.label
     if input_type != "boolean":
         message = f"in {name}, {function} needs boolean inputs, not {input_type}"
-        hint = f"cast them, as in parts.(boolean)state, or use {FUNCTIONS[function]} with a label."
+        hint = "cast them, as in parts.(boolean)state, or use exists, forall or count with a label."
         raise PrmkbError(message, written.place, hint)
-    return "true"
+    return _GATES[function]
 
 
 def warn_of_positions(function: Function, result: Type, name: str, place: Location) -> None:
     """Warn where a result is stored by position, and so may land on a label that says something else."""
     first, second = result.labels[:2]
-    if function in ("exists", "forall") and result.name != "boolean":
+    if function in ("exists", "forall", "xor", "atleast") and result.name != "boolean":
         message = f"{name} is not boolean: false becomes {first!r} and true becomes {second!r}"
         warn(message, place, "declare it boolean if that is not what you mean.")
     elif function == "count" and result.kind == "int" and first != "0":

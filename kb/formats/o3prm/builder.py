@@ -148,6 +148,16 @@ class Builder(Transformer[Token, syntax.File]):
         sought = str(*self.labels(label)) if label else None
         return syntax.Aggregate(str(name), dotted(type_), str(function), chains, sought, self._place(name))
 
+    def at_least(
+        self,
+        type_: Token,
+        name: Token,
+        function: Token,
+        least: Token,
+        inputs: syntax.Chain | list[syntax.Chain],
+    ) -> syntax.Aggregate:
+        return self.aggregate(type_, name, function, inputs, least)
+
     def chains(self, *chains: syntax.Chain) -> list[syntax.Chain]:
         return list(chains)
 

@@ -28,12 +28,12 @@ from prmkb.model.records import (
     Table,
     Type,
 )
+from prmkb.model.types import BOOLEAN
 
 RESERVED = "import|type|class|interface|extends|implements|system|dependson|default|param|labels|int|real"
 DECLARED = Spelling(rf"(?!({RESERVED})$)[A-Za-z_]\w*")
 MEMBER = re.compile(r"(?!dependson$)[A-Za-z_]\w*|\d+", re.ASCII)
 BIN_LABEL = Spelling(BARE.pattern)
-BOOLEAN = Type("boolean", ("false", "true"))
 UNKNOWN = "{ ? }"
 OTHER_FORMATS = "export the network as BIF or XMLBIF instead."
 
@@ -148,6 +148,8 @@ class Writer:
     def _definition(self, definition: Definition, attribute: Attribute, owner: Class) -> str:
         parents = [self._chain(parent, owner) for parent in definition.parents]
         if isinstance(definition, Aggregate):
+            if definition.function == "atleast":
+                return f"= atleast({definition.state}, [{', '.join(parents)}])"
             labels = self._model.types[definition.parents[0].type].labels
             sought = "" if definition.state is None else f", {spelt(labels[definition.state])}"
             return f"= {definition.function}([{', '.join(parents)}]{sought})"

@@ -1,0 +1,1 @@
+"""Exact inference on binary decision diagrams, for problems that are mostly logic."""

@@ -1,0 +1,156 @@
+"""The compiled loops over a diagram, and the walks that order its levels.
+
+Nodes come after their children, and node 0 is the constant true. An *edge* is twice a node, plus one if it
+stands for the node's negation. A node tests its `level`, and goes on along children[2n] if that is false and
+children[2n + 1] if it is true. Those two cases weigh weights[2l] and weights[2l + 1], in logs. They add up to
+one, or under a maximum the larger is one, so that a path may skip a level at no cost.
+"""
+
+import numpy as np
+from cython import bint, cfunc, inline, nogil
+from cython.cimports.buffers import BoolView, FloatView, Int, IntView
+from cython.cimports.libc.math import INFINITY, exp, log1p
+
+from prmkb.base.types import Floats, Ints
+
+
+def upward(level: IntView, children: IntView, weights: FloatView, maximise: bint) -> Floats:
+    """Return for each edge ln of the weight of its worlds: w(false) · value(low) ⊕ w(true) · value(high).
+
+    A node and its negation are computed apart, since 1 - p would lose a tiny probability.
+    """
+    value: FloatView = np.empty(2 * len(level))
+    value[0], value[1] = 0, -INFINITY
+    edge: Int
+    with nogil:
+        for edge in range(2, len(value)):
+            node = edge >> 1
+            low = weights[2 * level[node]] + value[children[2 * node] ^ edge & 1]
+            high = weights[2 * level[node] + 1] + value[children[2 * node + 1] ^ edge & 1]
+            value[edge] = max(low, high) if maximise else _log_add(low, high)
+    return np.asarray(value)
+
+
+def downward(
+    level: IntView, children: IntView, weights: FloatView, value: FloatView, roots: IntView, opens: IntView
+) -> Floats:
+    """Return ln (d ln Z / d weight) for both cases of each level, where Z is the product of the `roots`.
+
+    Root k has the levels from opens[k] to opens[k + 1]. A path that skips a level counts for both its cases.
+    """
+    count: Int = len(weights) // 2
+    adjoint: FloatView = np.full(len(value), -np.inf)
+    gradient: FloatView = np.full(len(weights), -np.inf)
+    skipped: FloatView = np.zeros(2 * count)
+    end: IntView = np.repeat(np.asarray(opens)[1:], np.diff(opens))
+    edge: Int
+    with nogil:
+        for k in range(len(roots)):
+            if value[roots[k]] > -INFINITY:
+                adjoint[roots[k]] = -value[roots[k]]
+                _add_to_range(skipped, opens[k], min(level[roots[k] >> 1], opens[k + 1]), 1.0)
+        for edge in range(len(value) - 1, 1, -1):
+            if adjoint[edge] > -INFINITY:
+                own = level[edge >> 1]
+                for case in range(2):
+                    below = children[(edge & ~1) + case] ^ edge & 1
+                    through = adjoint[edge] + value[below]
+                    gradient[2 * own + case] = _log_add(gradient[2 * own + case], through)
+                    adjoint[below] = _log_add(adjoint[below], adjoint[edge] + weights[2 * own + case])
+                    reached = min(level[below >> 1], end[own])
+                    if reached > own + 1 and below != 1:
+                        _add_to_range(skipped, own + 1, reached, exp(through + weights[2 * own + case]))
+        for k in range(2, 2 * count):
+            skipped[k] += skipped[k >> 1]
+    with np.errstate(divide="ignore"):
+        return np.logaddexp(gradient, np.log(np.asarray(skipped)[count:]).repeat(2))
+
+
+def descend(
+    level: IntView,
+    children: IntView,
+    weights: FloatView,
+    value: FloatView,
+    roots: IntView,
+    uniforms: FloatView,
+    bits: BoolView,
+) -> None:
+    """Follow one path from each root for each row of `bits`, and set the levels that it tests.
+
+    Each case is taken with its share of the weight. Without `uniforms`, the heavier one is.
+    """
+    count: Int = len(weights) // 2
+    with nogil:
+        for row in range(len(bits) // count):
+            for k in range(len(roots)):
+                edge = roots[k]
+                while edge > 1:
+                    at = row * count + level[edge >> 1]
+                    low, high = children[edge & ~1] ^ edge & 1, children[edge | 1] ^ edge & 1
+                    share = weights[2 * level[edge >> 1] + 1] + value[high]
+                    if len(uniforms):
+                        bits[at] = uniforms[at] < exp(share - value[edge])
+                    else:
+                        bits[at] = share > weights[2 * level[edge >> 1]] + value[low]
+                    edge = high if bits[at] else low
+
+
+@cfunc
+@inline
+@nogil
+def _log_add(one: float, other: float) -> float:
+    larger, smaller = max(one, other), min(one, other)
+    return larger if smaller < larger - 40 or smaller == -INFINITY else larger + log1p(exp(smaller - larger))
+
+
+@cfunc
+@inline
+@nogil
+def _add_to_range(tree: FloatView, first: Int, end: Int, amount: float) -> Int:
+    """Add to a range of the leaves of a segment tree. Unlike a running sum, it subtracts nothing."""
+    first, end = first + len(tree) // 2, end + len(tree) // 2
+    while first < end:
+        if first & 1:
+            tree[first] += amount
+        if end & 1:
+            tree[end - 1] += amount
+        first, end = (first + 1) >> 1, end >> 1
+    return 0
+
+
+def depth_first(starts: IntView, bounds: IntView, heads: IntView) -> Ints:
+    """Return the vertices that `starts` reach, each after those that its arcs lead to, in their order."""
+    following: IntView = np.array(bounds)
+    seen: BoolView = np.zeros(len(bounds), bool)
+    stack: IntView = np.empty(len(bounds), np.int64)
+    order: IntView = np.empty(len(bounds), np.int64)
+    done: Int = 0
+    top: Int
+    with nogil:
+        for k in range(len(starts)):
+            stack[0], top = starts[k], 1 - seen[starts[k]]
+            seen[starts[k]] = True
+            while top:
+                tail = stack[top - 1]
+                if following[tail] == bounds[tail + 1]:
+                    order[done] = tail
+                    done, top = done + 1, top - 1
+                    continue
+                head = heads[following[tail]]
+                following[tail] += 1
+                if not seen[head]:
+                    stack[top], seen[head] = head, True
+                    top += 1
+    return np.asarray(order)[:done]
+
+
+def leaves_below(order: IntView, bounds: IntView, heads: IntView) -> Floats:
+    """Count the paths from each vertex to those without arcs. In `order`, heads come before their tails."""
+    paths: FloatView = np.ones(len(bounds) - 1)
+    with nogil:
+        for k in range(len(order)):
+            total = 0.0
+            for arc in range(bounds[order[k]], bounds[order[k] + 1]):
+                total += paths[heads[arc]]
+            paths[order[k]] = min(max(total, 1.0), 1e300)
+    return np.asarray(paths)

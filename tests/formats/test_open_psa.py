@@ -1,0 +1,115 @@
+"""Fault trees: every gate against its truth table, the published trees, and what is refused."""
+
+import json
+import math
+from itertools import product
+
+import pytest
+
+import prmkb
+from tests.bases import from_files
+from tests.conftest import SHARED
+from tests.oracle.comparison import close, each_solver
+
+PROBS = {"a": 0.1, "b": 0.25, "c": 0.6}
+A, B, C = (f'<basic-event name="{name}"/>' for name in PROBS)
+FORMULAS = {
+    f"<and>{A}{B}{C}</and>": lambda a, b, c: a and b and c,
+    f"<or>{A}{B}{A}</or>": lambda a, b, c: a or b,
+    f"<not>{A}</not>": lambda a, b, c: not a,
+    f"<nand>{A}{B}</nand>": lambda a, b, c: not (a and b),
+    f"<nor>{A}{B}</nor>": lambda a, b, c: not (a or b),
+    f"<xor>{A}{B}{C}</xor>": lambda a, b, c: a ^ b ^ c,
+    f"<iff>{A}{B}</iff>": lambda a, b, c: a == b,
+    f"<iff>{A}{B}{C}</iff>": lambda a, b, c: (a == b) == c,
+    f"<imply>{B}{A}</imply>": lambda a, b, c: a or not b,
+    f'<atleast min="2">{A}{B}{C}</atleast>': lambda a, b, c: a + b + c >= 2,
+    f'<cardinality min="1" max="2">{A}{B}{C}</cardinality>': lambda a, b, c: 1 <= a + b + c <= 2,
+    f'<and><not><or>{A}<event name="b"/></or></not><house-event name="on"/></and>': lambda a, b, c: (
+        not (a or b)
+    ),
+    f'<or><house-event name="off"/><constant value="false"/>{C}</or>': lambda a, b, c: c,
+    C: lambda a, b, c: c,
+}
+DATA = (
+    "".join(
+        f'<define-basic-event name="{name}"><float value="{prob}"/></define-basic-event>'
+        for name, prob in PROBS.items()
+    )
+    + '<define-house-event name="on"><constant value="true"/></define-house-event><define-house-event name="off"/>'
+)
+
+
+def written(path, tree, data=DATA):
+    tree = f'<define-fault-tree name="plant">\n{tree}\n</define-fault-tree>' * bool(tree)
+    path.write_text(f"<opsa-mef>{tree}<model-data>{data}</model-data></opsa-mef>")
+    return path
+
+
+def gate(formula, name="top"):
+    return f'<define-gate name="{name}">{formula}</define-gate>'
+
+
+def chance(holds):
+    worlds = product([False, True], repeat=3)
+    weights = {
+        w: math.prod(p if x else 1 - p for x, p in zip(w, PROBS.values(), strict=True)) for w in worlds
+    }
+    return sum(weight for world, weight in weights.items() if holds(*world))
+
+
+@each_solver
+def test_every_gate(tmp_path, solver):
+    gates = "".join(gate(formula, f"g{k}") for k, formula in enumerate(FORMULAS))
+    result = prmkb.open(written(tmp_path / "tree.xml", gates)).query(**solver)
+    assert [result[f"g{k}"]["true"] for k in range(len(FORMULAS))] == close(
+        list(map(chance, FORMULAS.values()))
+    )
+
+
+def test_the_gates_of_the_model_language_and_their_export(tmp_path):
+    events = "".join(f"boolean {name} {{ [{1 - p}, {p}] }};" for name, p in PROBS.items())
+    gates = "boolean n = not(a); boolean x = xor([a, b, c]); boolean k = atleast(2, [a, b, c]);"
+    kb = from_files(tmp_path / "m", f"class model {{ {events} {gates} boolean z = atleast(0, a); }}")
+    expected = [0.9, chance(lambda a, b, c: a ^ b ^ c), chance(lambda a, b, c: a + b + c >= 2), 1]
+    kb.export(tmp_path / "folder"), kb.export(tmp_path / "flat.bif")
+    for each in (kb, prmkb.open(tmp_path / "folder"), prmkb.open(tmp_path / "flat.bif")):
+        assert [each.query(name)[name]["true"] for name in "nxkz"] == close(expected)
+
+
+def test_exponential_events_in_a_second_file(tmp_path):
+    data = """<define-parameter name="rate" unit="hours-1"><float value="1e-20"/></define-parameter>
+    <define-basic-event name="a"><label>Pump stops</label>
+    <exponential><parameter name="rate"/><system-mission-time/></exponential></define-basic-event>"""
+    files = written(tmp_path / "tree.xml", gate(A), ""), written(tmp_path / "data.xml", "", data)
+    for hours in (None, 24):
+        (kb := prmkb.open()).load(*files, mission_time=hours)
+        assert kb.query("top")["top"]["true"] == pytest.approx(1e-20 * (hours or 8760), rel=1e-12, abs=0)
+    assert kb.query("top", given="Pump stops=true")["top"]["true"] == 1
+
+
+@pytest.mark.parametrize(
+    ("tree", "message"),
+    [
+        ('<define-CCF-group name="pumps" model="MGL"/>', "cannot read <define-ccf-group> pumps"),
+        ('<define-basic-event name="w"><Weibull/></define-basic-event>', "cannot read <weibull>"),
+        ('<define-basic-event name="w"><float value="2"/></define-basic-event>', "w has the probability 2"),
+        ('<define-basic-event name="w"/>', "holds 0 elements"),
+        (gate('<gate name="tip"/>'), "there is no event 'tip'"),
+        (gate('<gate name="top"/>'), "form a cycle: top"),
+        (gate(A) * 2, "top is defined twice"),
+        (gate(f"<xor>{A}{A}</xor>"), "has an input twice"),
+        (gate(f'<atleast min="two">{A}</atleast>'), "has min='two'"),
+    ],
+)
+def test_refusals(tmp_path, tree, message):
+    with pytest.raises(prmkb.PrmkbError, match=rf"tree\.xml:2: error: .*{message}"):
+        prmkb.open(written(tmp_path / "tree.xml", tree))
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason="needs the corpus")
+@pytest.mark.parametrize("name", ["baobab1", "das9209", "edfpa15q", "isp9605"])
+def test_published_trees(name):
+    answer = json.loads((SHARED / "corpus/faulttrees/answers.json").read_text())[name]
+    result = prmkb.open(SHARED / f"corpus/faulttrees/{name}.xml").query(answer["top"])
+    assert result[answer["top"]]["true"] == pytest.approx(answer["probability"], rel=5e-6, abs=0)
