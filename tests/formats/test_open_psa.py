@@ -8,7 +8,7 @@ import pytest
 
 import prmkb
 from tests.bases import from_files
-from tests.conftest import SHARED
+from tests.conftest import SHARED, needs_shared
 from tests.oracle.comparison import close, each_solver
 
 PROBS = {"a": 0.1, "b": 0.25, "c": 0.6}
@@ -36,7 +36,8 @@ DATA = (
         f'<define-basic-event name="{name}"><float value="{prob}"/></define-basic-event>'
         for name, prob in PROBS.items()
     )
-    + '<define-house-event name="on"><constant value="true"/></define-house-event><define-house-event name="off"/>'
+    + '<define-house-event name="on"><constant value="true"/></define-house-event>'
+    + '<define-house-event name="off"/>'
 )
 
 
@@ -107,7 +108,7 @@ def test_refusals(tmp_path, tree, message):
         prmkb.open(written(tmp_path / "tree.xml", tree))
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="needs the corpus")
+@needs_shared
 @pytest.mark.parametrize("name", ["baobab1", "das9209", "edfpa15q", "isp9605"])
 def test_published_trees(name):
     answer = json.loads((SHARED / "corpus/faulttrees/answers.json").read_text())[name]

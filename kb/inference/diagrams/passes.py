@@ -33,10 +33,11 @@ def upward(level: IntView, children: IntView, weights: FloatView, maximise: bint
 
 def downward(
     level: IntView, children: IntView, weights: FloatView, value: FloatView, roots: IntView, opens: IntView
-) -> Floats:
+) -> tuple[Floats, Floats]:
     """Return ln (d ln Z / d weight) for both cases of each level, where Z is the product of the `roots`.
 
-    Root k has the levels from opens[k] to opens[k + 1]. A path that skips a level counts for both its cases.
+    Root k has the levels from opens[k] to opens[k + 1]. Only the paths that test a level count. Also
+    return for each level the share of Z in the paths that skip it.
     """
     count: Int = len(weights) // 2
     adjoint: FloatView = np.full(len(value), -np.inf)
@@ -62,8 +63,7 @@ def downward(
                         _add_to_range(skipped, own + 1, reached, exp(through + weights[2 * own + case]))
         for k in range(2, 2 * count):
             skipped[k] += skipped[k >> 1]
-    with np.errstate(divide="ignore"):
-        return np.logaddexp(gradient, np.log(np.asarray(skipped)[count:]).repeat(2))
+    return np.asarray(gradient), np.asarray(skipped)[count:]
 
 
 def descend(

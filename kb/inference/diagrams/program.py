@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from prmkb.base.arrays import NO_FLOATS, Bools, Floats, Ints, float_totals, offsets, ranges
-from prmkb.graph.factors import NO_SCOPES, Scopes, finite, logs_of, normalised, rescaled
+from prmkb.graph.factors import NO_SCOPES, Scopes, finite, log, logs_of, normalised, rescaled
 from prmkb.inference import cost
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost, Stage
@@ -106,9 +106,11 @@ class DiagramProgram:
         )
         if len(others) or logic.wanted.any():
             opens = self._levels.component.searchsorted(np.arange(logic.components + 1))
-            by_level = passes.downward(
+            tested, skipped = passes.downward(
                 diagram.level, diagram.children, weighing.weights, value, diagram.roots, opens
             )
+            skipped[self._switches] = 0  # a path that skips a variable holds in both its states
+            by_level = np.logaddexp(tested, log(skipped).repeat(2))
             cases = self._cases(others.scopes.variable)
             solution.beliefs[others.cells()] = np.exp(by_level[cases] + weighing.weights[cases])
             if logic.wanted.any():
