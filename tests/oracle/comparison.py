@@ -7,7 +7,10 @@ from prmkb.inference.settings import Strategy
 SOLVERS = [{"engine": engine} for engine in ("numpy", "sql")] + [{"method": "pd", "engine": "numpy"}]
 DIAGRAMS = {"strategy": Strategy(diagrams="always")}
 
-each_solver = pytest.mark.parametrize("solver", [*SOLVERS, DIAGRAMS], ids=["numpy", "sql", "pd", "diagrams"])
+each_solver = pytest.mark.parametrize("solver", SOLVERS, ids=["numpy", "sql", "pd"])
+each_solver_and_diagrams = pytest.mark.parametrize(
+    "solver", [*SOLVERS, DIAGRAMS], ids=["numpy", "sql", "pd", "diagrams"]
+)
 
 
 def cells(marginals):

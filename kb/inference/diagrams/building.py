@@ -4,7 +4,6 @@ import operator
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import accumulate, product
 from pathlib import Path
 from typing import Any
@@ -53,6 +52,8 @@ class _Builder:
         self._states: dict[int, list[BCDDFunction]] = {}
         self._operands: dict[int, tuple[Any, list[BCDDFunction]]] = {}
         """For each inner gate that is an AND or an OR, that operator and what it has yet to combine."""
+        self._made: list[BCDDFunction] = []
+        """No result is let go, so that the capacity bounds the time as well as the memory."""
         self._operators = {
             (self._false, self._false, self._false, self._true): operator.and_,
             (self._false, self._true, self._true, self._true): operator.or_,
@@ -78,10 +79,10 @@ class _Builder:
             self.done += 1
             progress.report("Building a decision diagram")
         self.done = len(self._levels.factors)
-        roots = [reduce(operator.and_, each[::-1], self._true) for each in allowed]
+        roots = [self._fold(operator.and_, [self._true, *each[::-1]]) for each in allowed]
         asked = logic.problem.outputs.scopes.select(outputs)
         cell_roots = [
-            reduce(operator.and_, states, roots[logic.component[scope[0]]])
+            self._fold(operator.and_, [*states, roots[logic.component[scope[0]]]])
             for scope in np.split(asked.variable, asked.bounds[1:-1])[: len(asked)]
             for states in product(*map(self._states_of, scope.tolist()))
         ]
@@ -90,12 +91,16 @@ class _Builder:
             level, children, edges[: len(roots)], edges[len(roots) :], self._manager.num_inner_nodes()
         )
 
+    def _fold(self, combine: Any, operands: list[BCDDFunction]) -> BCDDFunction:
+        self._made += accumulate(operands, combine)
+        return self._made[-1]
+
     def _states_of(self, variable: int) -> list[BCDDFunction]:
         """Return for each state of a variable the worlds in which it has that state."""
         if variable in self._operands:
             combine, operands = self._operands.pop(variable)
             # From the last level up, each operand goes on top of the result and copies nothing of it.
-            result = reduce(combine, sorted(operands, key=lambda each: -(each.node_level() or 0)))
+            result = self._fold(combine, sorted(operands, key=lambda each: -(each.node_level() or 0)))
             self._states[variable] = [~result, result]
         elif variable not in self._states:
             first, size = self._levels.first_bit[variable], self._logic.problem.factors.sizes[variable]
@@ -118,7 +123,7 @@ class _Builder:
                 self._states_of(gate)
             return
         later = [self._table(inputs, cells[state::size]) for state in range(1, size)]
-        self._states[gate] = [~reduce(operator.or_, later), *later]
+        self._states[gate] = [~self._fold(operator.or_, later), *later]
 
     def _table(self, scope: Sequence[int], cells: list[BCDDFunction]) -> BCDDFunction:
         """Return the function that is cells[k] where `scope` is in its k-th joint state."""
@@ -132,7 +137,7 @@ class _Builder:
         chosen = branches[-1]
         for state, branch in zip(states[-2::-1], branches[-2::-1], strict=True):
             if branch != branches[-1]:
-                chosen = state.ite(branch, chosen)
+                self._made.append(chosen := state.ite(branch, chosen))
         return chosen
 
     def _arrays(self, roots: list[BCDDFunction]) -> tuple[Ints, Ints, Ints]:
