@@ -2,6 +2,7 @@
 
 import re
 
+from prmkb.errors import Location, listing, warn
 from prmkb.formats.network import Network, refuse_kinds
 from prmkb.formats.notes import NOTE
 from prmkb.formats.states import States
@@ -33,6 +34,7 @@ def read_xmlbif(document: Document) -> Model:
         role: Kind = "decision" if "decision" in kinds else "utility" if "utility" in kinds else "chance"
         network.declare(name, states, document.place(variable), notes, description, role=role)
 
+    in_percent: dict[str, Location] = {}
     for definition in body.iterchildren("definition", "probability"):
         document.check_children(definition, "for", "given", "table", "property")
         names = [text_of(document.only(definition, "for")), *_texts(definition, "given")]
@@ -44,7 +46,12 @@ def read_xmlbif(document: Document) -> Model:
         words, place = text_of(table).split(), document.place(table)
         # Version 0.2 calls it a probability, and orders it as BIF does.
         values = family.values(words, family.rows, place, child_slowest=definition.tag == "probability")
+        if family.child.kind == "chance" and (abs(values.sum(axis=1) - 100) < 1e-6).all():
+            values, in_percent = values / 100, in_percent | {family.child.name: place}
         network.define(family, family.table(values, place))
+    if in_percent:
+        message = f"the tables of {listing(list(in_percent))} are read as percentages"
+        warn(message, next(iter(in_percent.values())), "each of their rows sums to 100.")
     return network.model("".join(_texts(body, "name")[:1]))
 
 

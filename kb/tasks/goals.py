@@ -273,9 +273,9 @@ def _counted(
     return network, total, float(scale[0])
 
 
-def in_sets(count: int, plan: Callable[[Ints], tuple[Compiled, Any]]) -> Iterator[tuple[Ints, Any]]:
-    """Plan for so many candidates at once. Each one can widen the plan, so halve them while that is needed or
-    cheaper. Yield each set with what `plan` gave. A single one that is too wide is refused."""
+def in_sets(kinds: Ints, plan: Callable[[Ints], tuple[Compiled, Any]]) -> Iterator[tuple[Ints, Any]]:
+    """Plan for all candidates of one of the `kinds` at once. Each can widen the plan, so halve them while that
+    is needed or cheaper. Yield each set with what `plan` gave. A single one that is too wide is refused."""
 
     def attempt(rows: Ints) -> tuple[Ints, float, Any]:
         try:
@@ -288,17 +288,18 @@ def in_sets(count: int, plan: Callable[[Ints], tuple[Compiled, Any]]) -> Iterato
             return rows, math.inf, None
         return rows, compiled.cost.seconds * (compiled.cost.largest > WIDE_TABLE), made
 
-    pending = [attempt(np.arange(count))]
-    while pending:
-        rows, seconds, made = pending.pop()
-        if seconds > 1 and len(rows) > 1:
-            if seconds == math.inf and len(rows) == count:
-                attempt(rows[:1])
-            halves = [attempt(half) for half in np.array_split(rows, 2)[::-1]]
-            if seconds == math.inf or sum(half[1] for half in halves) < seconds / 2:
-                pending += halves
-                continue
-        yield rows, made
+    for kind in distinct(kinds).tolist() or [0]:
+        pending = [attempt(every := np.flatnonzero(kinds == kind))]
+        if pending[0][1] == math.inf:
+            attempt(every[:1])
+        while pending:
+            rows, seconds, made = pending.pop()
+            if seconds > 1 and len(rows) > 1:
+                halves = [attempt(half) for half in np.array_split(rows, 2)[::-1]]
+                if seconds == math.inf or sum(half[1] for half in halves) < seconds / 2:
+                    pending += halves
+                    continue
+            yield rows, made
 
 
 def log_sums(logs: Floats, cells: Ints) -> Floats:

@@ -20,6 +20,8 @@ from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import Actions
 from prmkb.tasks.goals import Measure, Pursuit, Stated, cut, in_sets, named, posteriors, states_of
 
+MAX_KINDS = 4
+
 
 def importance(pursuit: Pursuit, among_: Sequence[Stated]) -> Actions:
     pipeline, snapshot = pursuit.pipeline, pursuit.pipeline.snapshot
@@ -99,7 +101,8 @@ def _within(pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints) -
     acting.refuse_unreachable(ground, place)
     network, after = scene.network, scene.after
     # Only through an ancestor can an action change the goal, or what is seen after it.
-    matters = network.ancestors(network.mark(after[places], scene.then.variable))[after[place]]
+    is_fixed, is_seen = (network.mark(each.variable)[after] for each in (scene.implied, scene.then))
+    matters = ground.only(~is_fixed).ancestors(ground.mark(places) | is_seen)[place]
     if acting.depends_on_policies(network, after[places]).any():
         return _by_queries(pursuit, ground, place, state, np.ones(len(place), bool))
     which, first = factorize(place[matters])
@@ -114,7 +117,7 @@ def _within(pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints) -
 
     found, value = np.zeros((4, len(place))), 0.0
     try:
-        for rows, (measure, twins) in in_sets(len(candidates), plan):
+        for rows, (measure, twins) in in_sets(_kinds(pursuit, ground, candidates), plan):
             weights, ours = measure.weights(), among(which, rows)
             value, row, dial = weights.value, rows_of[ours], rows.searchsorted(which[ours])
             for side, states in enumerate((state[row], (1 - state[row]).clip(min=0))):
@@ -128,6 +131,15 @@ def _within(pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints) -
         return _by_queries(pursuit, ground, place, state, matters)
     found[:2, ~matters] = value
     return value, 0.0, found
+
+
+def _kinds(pursuit: Pursuit, ground: GroundNetwork, candidates: Ints) -> Ints:
+    """Number the candidates that go into one plan. A class needs the copies of a whole component at once, and
+    each kind of effect doubles other variables. So there the kinds go apart, if they are few."""
+    effect = np.zeros(len(ground), np.int64)
+    if pursuit.counts and len(ground.findings):
+        np.maximum.at(effect, ground.arcs.parent, ground.variables.attribute[ground.arcs.child])
+    return effect[candidates] * (len(distinct(effect[candidates])) <= MAX_KINDS)
 
 
 def _by_queries(
