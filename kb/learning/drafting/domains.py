@@ -46,7 +46,7 @@ def bins_for(rows: int) -> int:
 
 
 def labels_for(rows: int) -> int:
-    return min(max(math.isqrt(rows), 20), 200)
+    return min(max(math.isqrt(rows), min(rows // 8, 60), 20), 200)
 
 
 def domains(database: Database, columns: Sequence[Column]) -> dict[Column, Domain]:
@@ -102,7 +102,7 @@ def _bins_wanted(column: Column) -> int:
 
 def _of_numbers(column: Column, bins: list[_Bin]) -> Domain:
     contents = column.contents
-    doubt = f"has {contents.filled - contents.numbers:,} cells that are no numbers, and count as blank"
+    doubt = f"is no number in {contents.filled - contents.numbers:,} of its rows, which count as blank"
     doubt_if_any = doubt if contents.words else None
     values = [each.low for each in bins]
     if contents.whole and contents.different_numbers == len(bins):

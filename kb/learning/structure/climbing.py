@@ -9,15 +9,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from prmkb.base import progress
+from prmkb.base.arrays import Bools
 from prmkb.learning.structure.graph import Graph
 from prmkb.learning.structure.rows import as_parent
 
 MIN_GAIN = 1e-6
 KICKS_PER_CHILD = 8
-PATIENCE, FREE_KICKS = 1, 15
-"""The search ends after so many kicks for each child, and so many more, have gained nothing."""
-EFFORT, FREE_ROWS = 3.0, 20_000_000
-"""The kicks may count so many times the rows that the first climb did, and so many more."""
+EFFORT, FREE_ROWS = 3.0, 15_000_000
+"""The kicks may count so many times the rows that the first climb did, and so many more. Beyond
+those, they also end once as many as there are children have gained nothing."""
+DEVIATIONS = 2.0
 MAX_STEPS_PER_CHILD = 50
 """With blanks, gains are on different rows, and so a climb could go in circles."""
 
@@ -41,31 +42,68 @@ class Climber:
         limit, best = graph.work * (1 + EFFORT) + FREE_ROWS, 0
         order = np.concatenate([self._rng.permutation(self._children) for _ in range(KICKS_PER_CHILD)])
         for kick, child in enumerate(order.tolist()):
-            if graph.work > limit or kick - best > PATIENCE * len(self._children) + FREE_KICKS:
+            if graph.work > limit or (graph.work > FREE_ROWS and kick - best > len(self._children)):
                 break
             progress.report("Searching for parents", kick, len(order))
-            before, (gain, frozen) = list(graph.parents), self._kick(child)
-            gain += self._climb(frozen) + self._climb() if frozen else 0
-            best = kick if gain > MIN_GAIN else best
-            for each in self._children if gain < -MIN_GAIN else ():
-                graph.assign(each, before[each])
+            verdict = self._try(child)
+            best = kick if verdict > MIN_GAIN else best
+        while self._turn_forwards():
+            pass
 
-    def _kick(self, child: int) -> tuple[float, list[tuple[int, int]]]:
-        """Turn the arcs into a child, or those out of it, or both. Return the gain, and the arcs taken out.
+    def _turn_forwards(self) -> bool:
+        """Where the score cannot tell an arc's direction, let it follow the order of the declarations."""
+        self._refresh()
+        for child, old, other, new in (arc for arcs in self._reversible.values() for arc in arcs):
+            tied = other > child and abs(self._gains[child, old] + self._gains[other, new]) < MIN_GAIN
+            if tied and self._turn(child, old, other, new):
+                return True
+        return False
 
-        One that cannot be turned is just removed.
+    def _turn(self, child: int, old: int, other: int, new: int) -> bool:
+        """Reverse an arc, if that is allowed."""
+        graph = self._graph
+        graph.assign(child, graph.parents[child] - {old})
+        allowed = graph.may_add(other, new)
+        graph.assign(child, graph.parents[child] | {old})
+        if allowed:
+            graph.toggle(child, old)
+            graph.toggle(other, new)
+        return allowed
+
+    def _try(self, child: int) -> float:
+        """Kick and climb, and undo that if it is for the worse. Return how much it is for the better.
+
+        With blanks, a difference that chance could explain says nothing, and the simpler structure wins.
         """
-        graph, gain, frozen = self._graph, 0.0, []
+        graph = self._graph
+        before, graph.variance = list(graph.parents), 0.0
+        gain, frozen = self._kick(child)
+        gain += self._climb(frozen) + self._climb() if frozen.any() else 0
+        after = {k: graph.parents[k] for k in self._children if graph.parents[k] != before[k]}
+        saved = -sum(map(graph.complexity, after))
+        for k in after:
+            graph.assign(k, before[k])
+        saved += sum(map(graph.complexity, after))
+        verdict = gain if gain**2 >= DEVIATIONS**2 * graph.variance else saved
+        for k in after if verdict > -MIN_GAIN else ():
+            graph.assign(k, after[k])
+        return verdict
+
+    def _kick(self, child: int) -> tuple[float, Bools]:
+        """Turn the arcs into a child, or those out of it, or both. One that cannot be turned is removed.
+
+        Return the gain, and the arcs that the next climb may not add.
+        """
+        graph, gain, reading = self._graph, 0.0, self._graph.reading(child)
         inward = [(child, parent) for parent in sorted(graph.parents[child])]
         outward = [
-            (other, self._place[child])
-            for other in self._children
-            if graph.rows[other] is graph.rows[child] and self._place[child] in graph.parents[other]
+            (k, j) for k in self._children for j in sorted(graph.parents[k]) if reading[k, j] and k != child
         ]
         arcs = [inward, outward, inward + outward][self._rng.integers(3)] or inward + outward
+        frozen = reading & (arcs == outward != [])
         for arc in arcs:
             gain += graph.toggle(*arc)
-            frozen.append(arc)
+            frozen[arc] = True
         for head, parent in arcs:
             tail = self._child.get((graph.rows[head], parent))
             if (
@@ -76,19 +114,19 @@ class Climber:
                 gain += graph.toggle(tail, self._place[head])
         return gain, frozen
 
-    def _climb(self, frozen: Sequence[tuple[int, int]] = ()) -> float:
+    def _climb(self, frozen: Bools | None = None) -> float:
         """Make the best move while one gains, but add no `frozen` arc. Return the gain."""
-        total = 0.0
+        total, frozen = 0.0, np.zeros(self._gains.shape, bool) if frozen is None else frozen
         for _ in range(MAX_STEPS_PER_CHILD * len(self._children)):
             if not (gain := self._move(frozen)):
                 break
             total += gain
         return total
 
-    def _move(self, frozen: Sequence[tuple[int, int]]) -> float:
+    def _move(self, frozen: Bools) -> float:
         graph, gains = self._graph, self._gains
         self._refresh()
-        head, parent = np.nonzero(gains > MIN_GAIN)
+        head, parent = np.nonzero((gains > MIN_GAIN) & ~frozen)
         possible = ~graph.closing(head, parent)
         head, parent = head[possible], parent[possible]
         turns = (
@@ -101,16 +139,12 @@ class Climber:
                 break
             if move < len(head):
                 arc = int(head[move]), int(parent[move])
-                if arc[1] in graph.parents[arc[0]] or (arc not in frozen and graph.may_add(*arc)):
+                if arc[1] in graph.parents[arc[0]] or graph.may_add(*arc):
                     return graph.toggle(*arc)
                 continue
             child, old, other, new = turns[:, move - len(head)].tolist()
-            if (other, new) not in frozen:
-                graph.assign(child, graph.parents[child] - {old})
-                if graph.may_add(other, new):
-                    graph.toggle(other, new)
-                    return float(values[move])
-                graph.assign(child, graph.parents[child] | {old})
+            if not frozen[other, new] and self._turn(child, old, other, new):
+                return float(values[move])
         return 0.0
 
     def _refresh(self) -> None:

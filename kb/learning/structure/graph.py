@@ -10,12 +10,13 @@ from prmkb.learning.structure import scores, sharing
 from prmkb.learning.structure.candidates import Child, Node, Schema, chains_of
 from prmkb.learning.structure.dependencies import LOCAL, ORDERED, OTHER, Dependencies, ordering_slots
 from prmkb.learning.structure.observations import Observations
-from prmkb.learning.structure.rows import Rows, as_parent
+from prmkb.learning.structure.rows import Column, Rows, as_parent
 from prmkb.model.families import Parent
 
 FALSE_ALARM = 0.002
 """The chance that a child is given some shared parent that has no effect."""
 AGGREGATE_COST = 1.0
+MAX_SCALE = 10.0
 MAX_FAR_PARENTS = 3
 """The routes that a child may learn to read although they can be unset. Each doubles its tables."""
 
@@ -27,9 +28,18 @@ class Graph:
     """Children are numbered, and so are the parents of each, as the columns of its `rows`."""
 
     def __init__(
-        self, schema: Schema, data: Observations, children: Sequence[Child], allowed: Allowed, most: float
+        self,
+        schema: Schema,
+        data: Observations,
+        children: Sequence[Child],
+        allowed: Allowed,
+        most: float,
+        whole: bool,
     ) -> None:
-        """No child gains a parent once it has `most`."""
+        """No child gains a parent once it has `most`.
+
+        If the `whole` structure is sought, gains on different rows compete, so each is scaled to all rows.
+        """
         self.children, self.schema, self._most = children, schema, most
         self._number = {node: k for k, node in enumerate(schema.declared)}
         self._ordering = ordering_slots(schema.model, data)
@@ -60,6 +70,12 @@ class Graph:
         }
         self._changes: dict[tuple[int, frozenset[int]], scores.Changes] = {}
         self._tested: set[tuple[int, frozenset[int], int]] = set()
+        self._known = [
+            self._rows_that_could_have(rows, rows.own[child.node]) * whole
+            for child, rows in zip(children, self.rows, strict=True)
+        ]
+        self.variance = 0.0
+        """That which the scaling has added to the sum of the gains of all changes so far."""
         self.work = 0
         """The rows that were counted so far."""
 
@@ -121,13 +137,43 @@ class Graph:
             removing = found.gain[learned] + self._costs[child][learned]
             found.gain[:] -= self._costs[child] if len(family) < self._most else np.inf
             found.gain[learned] = removing
+            found.gain[:] *= self._scales(child, found)
             self._changes[key] = found
             self.work += len(rows.weights)
         return self._changes[key]
 
+    def _rows_that_could_have(self, rows: Rows, own: Column) -> Floats:
+        """Return for each parent the child's rows in which it exists, though it may be blank.
+
+        An aggregate gets none, and so is not scaled: its value decides whether it is known.
+        """
+        weights, found = rows.weights * (own.codes >= 0), {}
+        kinds = [(p.route if p.route in self._unset[rows] else (), p.previous) for p in rows.parents]
+        for route, previous in set(kinds):
+            ours = weights * (rows.owners(route) >= 0) if route else weights
+            found[route, previous] = float(ours[rows.steps > 0].sum() if previous else ours.sum())
+        return np.array(
+            [0 if p.function else found[kind] for p, kind in zip(rows.parents, kinds, strict=True)]
+        )
+
+    def _scales(self, child: int, found: scores.Changes) -> Floats:
+        return (self._known[child] / found.seen.clip(min=1e-9)).clip(1, MAX_SCALE)
+
+    def worth(self, child: int, parent: int) -> float:
+        """Return what the score would lose without a learned parent, on the rows that have it."""
+        found = self._changed(child)
+        return -float(found.gain[parent] / self._scales(child, found)[parent])
+
+    def complexity(self, child: int) -> float:
+        """Return what the score takes off for a child's table and parents."""
+        rows, learned = self.rows[child], sorted(self.parents[child])
+        free = rows.sizes[self.family(child)].prod() * (rows.own[self.children[child].node].size - 1)
+        return float(free * scores.penalty(self._known[child].max()) + self._costs[child][learned].sum())
+
     def toggle(self, child: int, parent: int) -> float:
         """Add a parent or remove it, and return the gain."""
-        gain = float(self.gains(child)[parent])
+        gain = float((found := self._changed(child)).gain[parent])
+        self.variance += 2 * abs(gain) * (self._scales(child, found)[parent] - 1)
         self.assign(child, self.parents[child] ^ {parent})
         return gain
 
@@ -135,6 +181,10 @@ class Graph:
         for parent in parents ^ self.parents[child]:
             self._link(self.children[child].node, self._arcs[child][parent], 1 if parent in parents else -1)
         self.parents[child] = parents
+
+    def reading(self, child: int) -> Bools:
+        """Mark for all children the parents that read this one, in its own instance or in another."""
+        return self._source == self._node[child]
 
     def closing(self, child: Ints, parent: Ints) -> Bools:
         """Mark quickly most of the arcs that would close a cycle, and no others."""

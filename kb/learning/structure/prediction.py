@@ -75,7 +75,7 @@ def add_children(graph: Graph, target: int, versions: Versions | None, others: l
     queue = [(-math.inf, child) for child in others if graph.rows[child] is rows and not graph.parents[child]]
     while queue:
         _, child = heapq.heappop(queue)
-        if graph.gains(child)[column] <= 0 or not graph.may_add(child, column):
+        if not graph.may_add(child, column):
             continue
         graph.toggle(child, column)
         useful = sorted((-graph.gains(child)[k], k) for k in neighbours if graph.gains(child)[k] > 0)

@@ -96,6 +96,10 @@ class Rows:
         """Return for each row the place of the instance that a chain of single slots leads to, or -1."""
         return self._by_row(self._reached(route)[:, None, None])
 
+    @property
+    def steps(self) -> Ints:
+        return self._by_row(np.arange(self._shape[1])[:, None])
+
     def is_unset(self, route: Sequence[Slot]) -> bool:
         return bool((self._reached(route) < 0).any())
 

@@ -25,6 +25,8 @@ class Changes:
     """Of adding it, or of removing it if the family has it. It is -inf where that cannot be done."""
     fit: Floats
     """The part of an addition's gain that is log-likelihood."""
+    seen: Floats
+    """The rows that the gain rests on."""
 
 
 def _xlogx(counts: Floats) -> Floats:
@@ -48,11 +50,11 @@ def penalty(rows: Floats | float) -> Floats:
 
 def changes(rows: Rows, child: Column, parents: list[int], declared_cells: Floats) -> Changes:
     """`declared_cells` is for each parent the size of the model's table with it."""
-    gain, fit = np.full(len(rows.columns), -np.inf), np.zeros(len(rows.columns))
+    gain, (fit, seen) = np.full(len(rows.columns), -np.inf), np.zeros((2, len(rows.columns)))
     columns = [*(rows.columns[k] for k in parents), child]
     cells = math.prod(column.size for column in columns)
     if not 0 < cells <= MAX_CELLS:
-        return Changes(gain, fit)
+        return Changes(gain, fit, seen)
     free = cells // child.size * (child.size - 1)
     if cells * rows.width > MAX_CROSSED:
         counts = rows.counts(columns)
@@ -69,4 +71,5 @@ def changes(rows: Rows, child: Column, parents: list[int], declared_cells: Float
     for axis, k in enumerate(parents):
         saved = each * free * (1 - 1 / rows.columns[k].size)
         gain[k] = log_likelihood(counts.sum(axis=axis)) - whole + saved
-    return Changes(gain, fit)
+    seen[parents] = counts.sum()
+    return Changes(gain, fit, seen)

@@ -65,7 +65,7 @@ class Structure:
         self.searched = {child.node for child in children}
         data = Observations(snapshot, written, tables, budget)
         most = math.inf if search.max_parents is None else search.max_parents
-        self._graph = graph = Graph(schema, data, children, self._allows, most)
+        self._graph = graph = Graph(schema, data, children, self._allows, most, whole=not targets)
         self._versions: dict[int, prediction.Versions] = {}
         numbers = [children.index(target) for target in targets]
         self._warn_of_idle(numbers)
@@ -163,7 +163,7 @@ class Structure:
     def _arcs(self) -> list[tuple[float, int, int]]:
         """Return (gain, child, parent) for each learned arc, the weakest first."""
         graph = self._graph
-        return sorted((-graph.gains(k)[j], k, j) for k, parents in enumerate(graph.parents) for j in parents)
+        return sorted((graph.worth(k, j), k, j) for k, parents in enumerate(graph.parents) for j in parents)
 
     def _give_up(self, child: int, parent: int) -> None:
         text = self._graph.rows[child].parents[parent].text(self._schema.model.types)
@@ -197,9 +197,9 @@ class Structure:
     def families(self) -> list[Family]:
         graph, found = self._graph, []
         for k, child in enumerate(graph.children):
-            parents, gains, versions = graph.rows[k].parents, graph.gains(k), self._versions.get(k)
+            parents, versions = graph.rows[k].parents, self._versions.get(k)
             arcs = tuple(
-                Arc(parents[j], graph.is_unset(k, j), -float(gains[j])) for j in sorted(graph.parents[k])
+                Arc(parents[j], graph.is_unset(k, j), graph.worth(k, j)) for j in sorted(graph.parents[k])
             )
             per = Arc(Parent(versions.route, "", ""), False, versions.gain) if versions else None
             if arcs or per:

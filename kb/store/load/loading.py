@@ -14,7 +14,7 @@ from prmkb.store import evidence, learned_arcs, own_tables, statements, steps
 from prmkb.store.catalog import Catalog
 from prmkb.store.clock import Clock
 from prmkb.store.database import Database
-from prmkb.store.load import dangling, declarations, rules
+from prmkb.store.load import dangling, declarations, edits, rules
 from prmkb.store.load.conventions import Conventions
 from prmkb.store.load.grounding import ground, renew_own_tables
 from prmkb.store.load.inputs import NamedTable
@@ -71,6 +71,8 @@ class Load:
     def add(
         self, tables: Sequence[NamedTable], rule_files: Sequence[tuple[str, Path]], sync: bool, lifted: bool
     ) -> None:
+        if self._displaced and self.conventions.keeping:
+            edits.follow_edit(self.database, self.catalog, self.conventions.keeping)
         if tables or rule_files or self._system or self._displaced:
             self._staging = staging = Staging(self.database, self.catalog, sync, self.conventions)
             if self._system:
@@ -206,9 +208,8 @@ class Load:
         ).values()
         keys = steps.at_step(variable, step)
         misfits = np.flatnonzero((state < 0) & ~among(keys, restated.variable))[: MAX_LISTED + 1]
-        self._refuse(
-            [(instance[k], f"the stored finding {text[k]} no longer fits", _MISFIT_HINT) for k in misfits]
-        )
+        hint = "load its table again with the model, " * bool(self.conventions.keeping) + _MISFIT_HINT
+        self._refuse([(instance[k], f"the stored finding {text[k]} no longer fits", hint) for k in misfits])
         evidence.insert(self.database, Findings(keys, state, weight)[state >= 0].sorted())
 
     def _places_of(self, instances: list[int]) -> dict[int, Location]:

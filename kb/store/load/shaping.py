@@ -42,7 +42,7 @@ class Shaping:
         self.expected: set[str] = {
             *(conventions.of_class(catalog, cls, "properties") or ()),
             *(self._key or ()),
-            *filter(None, [self._target]),
+            *filter(None, [self._target, self._key and OTHER_ID]),
         }
         """The columns that are known, though they may be no members."""
         if self._keeps:
@@ -58,6 +58,9 @@ class Shaping:
             name or given * (self._catalog.column_name(given, known) in known)
             for name, given in zip(rows.names, column_names(rows.names), strict=True)
         ]
+        for column in self._key or ():
+            if (spelt := closest_spelling(column, names)) and spelt not in roles:
+                names[names.index(spelt)] = column
         cells = [f"c{k}" for k in range(len(names))]
         if self._keeps or self._key == []:  # these read the rows several times
             columns = ", ".join(cells)
@@ -73,7 +76,6 @@ class Shaping:
                 del cells[names.index(consumed)], names[names.index(consumed)]
             names = [OTHER_ID if name.casefold() == "id" else name for name in names]
             names, cells = [*names, "id"], [*cells, ids]
-            self.expected.add(OTHER_ID)
         if self._keeps:
             self._keep_unlisted(rows, names, cells)
         columns = ", ".join(f"{cell} AS s{k}" for k, cell in enumerate(cells))

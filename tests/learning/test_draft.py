@@ -1,0 +1,155 @@
+"""`draft`: what it decides, and that no cell is lost or misread."""
+
+import math
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+import prmkb
+from prmkb import PrmkbError, PrmkbWarning
+from prmkb.model.bins import bin_of
+
+
+def shop(seed=0, orders=120):
+    rng = np.random.default_rng(seed)
+    people, codes = np.arange(1, 31), [f"K-{k}" for k in range(8)]
+    pairs = rng.choice(240, 50, replace=False)
+    return {
+        "customers": pd.DataFrame(
+            {
+                "Unnamed: 0": range(30),
+                "CustomerID": people,
+                "Größe (cm)": rng.normal(170, 9, 30).round(1),
+                "class": rng.choice(['5" A', "b, c", "9E"], 30),
+                "parent": np.where(people > 3, people // 2, np.nan),
+            }
+        ),
+        "stock items": pd.DataFrame({"sku": codes, "note": [f"about {code}" for code in codes]}),
+        "orders": pd.DataFrame(
+            {
+                "customer_id": rng.integers(1, 34, orders),
+                "bought": rng.choice(codes, orders),
+                "stars": rng.integers(1, 4, orders),
+                "price": np.where(rng.random(orders) < 0.05, "?", rng.lognormal(3, 2, orders).round(2)),
+                "gift": rng.integers(0, 2, orders),
+                "id": rng.choice(["p", "q"], orders),
+                "day": [f"2026-03-{day:02}" for day in rng.integers(1, 29, orders)],
+            }
+        ),
+        "wishes": pd.DataFrame({"customer": pairs // 8 + 1, "sku": np.array(codes)[pairs % 8]}),
+    }
+
+
+def saved(folder, tables):
+    folder.mkdir()
+    for name, frame in tables.items():
+        frame.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+def contents(kb):
+    views = ("instances", "links", "properties", "evidence")
+    return [sorted(kb.sql(f"FROM {view}"), key=repr) for view in views]
+
+
+@pytest.fixture
+def drafted(tmp_path):
+    kb = prmkb.open()
+    return kb, kb.draft(saved(tmp_path / "raw", shop()), out=tmp_path / "shop.o3prm")
+
+
+def test_it_finds_keys_references_and_links_and_stores_every_cell(drafted):
+    kb, report = drafted
+    assert sorted(kb.sql("SELECT class, slot, target_class, multiple FROM slots")) == [
+        ("customers", "parent", "customers", False),
+        ("customers", "sku", "stock_items", True),
+        ("orders", "bought", "stock_items", False),
+        ("orders", "customer_id", "customers", False),
+    ]
+    assert report.classes["customers"] == "30 rows, key CustomerID"
+    assert any("orders.bought" in doubt for doubt in report.unsure)
+    assert [c.column for c in report.columns if c.role == "property"] == ["Unnamed: 0", "day", "note"]
+
+    _, links, properties, evidence = contents(kb)
+    stored = {(cls, row, name): value for cls, row, name, value in properties}
+    stored |= {(cls, row, slot): target for cls, row, slot, _, target in links}
+    stored |= {(cls, row, name): state for cls, row, name, _, _, state, _ in evidence}
+    for number, order in enumerate(shop()["orders"].to_dict("records"), 1):
+        cells = {
+            name: value for (cls, row, name), value in stored.items() if (cls, row) == ("orders", str(number))
+        }
+        if order["price"] == "?":
+            assert cells.pop("price_text") == "?"
+        else:
+            low, high = bin_of(cells.pop("price"))
+            assert low <= float(order["price"]) <= high
+        assert cells == {
+            "customer_id" + "_text" * (order["customer_id"] > 30): str(order["customer_id"]),
+            "gift": ["false", "true"][order["gift"]],
+            "id_": order["id"],
+            **{name: str(order[name]) for name in ("bought", "stars", "day")},
+        }
+    wished = {(int(row), target) for _, row, slot, _, target in links if slot == "sku"}
+    assert wished == set(shop()["wishes"].itertuples(index=False, name=None))
+    assert [stored["customers", str(k), "class"] for k in range(1, 31)] == list(shop()["customers"]["class"])
+
+
+@pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
+def test_every_kind_of_input_gives_the_same_base_and_so_does_the_written_model(drafted, tmp_path):
+    tables, expected = shop(), contents(drafted[0])
+    with pd.ExcelWriter(tmp_path / "all.xlsx") as book, duckdb.connect(tmp_path / "all.duckdb") as database:
+        for name, frame in tables.items():
+            frame.to_excel(book, sheet_name=name, index=False, startrow=2)
+            database.from_df(frame).create(f'"{name}"')
+    for given in (tmp_path / "all.xlsx", tmp_path / "all.duckdb", tables):
+        (kb := prmkb.open()).draft(given)
+        assert contents(kb) == expected
+    (kb := prmkb.open()).load(tmp_path / "shop.o3prm", tmp_path / "raw")
+    assert contents(kb) == expected
+    kb.export(tmp_path / "out")
+    kb = prmkb.open(tmp_path / "out")
+    assert contents(kb) == expected
+    assert not kb.load(tmp_path / "raw")
+
+
+@pytest.mark.filterwarnings("ignore:.*(left unset|for '\\?')")
+def test_tomorrows_rows_are_added_and_todays_are_not_added_twice(drafted, tmp_path):
+    kb, new = drafted[0], shop(1, 5)["orders"].assign(price=[1e9, -4, 1, 2, 3], stars=[1, 2, 3, 3, 7])
+    path = saved(tmp_path / "next", {"orders_2026-04-01": new})
+    with pytest.warns(PrmkbWarning, match="orders.stars has no state for '7'"):
+        assert kb.load(path).instances.added == 5
+        assert not kb.load(path, tmp_path / "raw")
+    assert kb.load(orders=pd.concat([shop()["orders"], new[:2]])).instances.added == 2
+    prices = dict(kb.sql("SELECT instance, state FROM evidence WHERE attribute = 'price'"))
+    assert (bin_of(prices["121"])[1], bin_of(prices["122"])[0]) == (math.inf, -math.inf)
+    assert list(kb.sql("SELECT id, value FROM properties WHERE name = 'stars_text'")) == [("125", "7")]
+    assert kb.load(orders=new[:3], sync=True).instances.removed == 124
+
+
+def test_an_edit_may_delete_members_and_join_intervals(drafted, tmp_path):
+    kb, lines = drafted[0], drafted[1].model.splitlines()
+    price = next(line for line in lines if " price {" in line)
+    cut = price.split(", ")[1]
+    kept = [line for line in lines if " gift {" not in line and " bought;" not in line]
+    (model := tmp_path / "shop.o3prm").write_text(
+        "\n".join(kept).replace(price, f"real(-inf, {cut}, inf) price {{?}};"), "utf-8"
+    )
+    kb.load(model)
+    orders = shop()["orders"]
+    cheap = (pd.to_numeric(orders.price, errors="coerce") < float(cut)).sum()
+    assert len(kb.sql(f"FROM evidence WHERE state = '[-inf;{cut}['")) == cheap
+    assert len(kb.sql("FROM properties WHERE name IN ('gift', 'bought')")) == 2 * len(orders)
+    with pytest.raises(PrmkbError, match="has been changed since"):
+        kb.draft(tmp_path / "raw", out=model, replace=True)
+    with pytest.raises(PrmkbError, match="has a model already"):
+        kb.draft(tmp_path / "raw")
+
+
+def test_small_numbers_are_no_references_and_a_title_is_no_header(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = "".join(f"{k};{age};{age % 4}\n" for k, age in enumerate(rng.integers(18, 60, 100), 1))
+    (tmp_path / "staff.csv").write_text(f"Staff, March\n\nid;age;children\n{rows}")
+    report = prmkb.open().draft(tmp_path / "staff.csv", rooms=pd.DataFrame({"id": range(80), "floor": 1}))
+    assert [column.role for column in report.columns] == ["key", "attribute", "attribute", "key", "property"]
