@@ -58,6 +58,18 @@ Approximate = Annotated[
 Form = Literal["table", "csv", "json"]
 Format = Annotated[Form, Option(help="How to print the result.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that prmkb did not write.")]
+Tables = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=PATH", help="A table of your own to read by that name. Repeatable."),
+]
+
+
+def named_tables(tables: Sequence[str] | None) -> dict[str, Path]:
+    """A table without a name is named for its file."""
+    named = {name or path.name.partition(".")[0]: path for name, path in map(split_name, tables or ())}
+    if len(named) < len(tables or ()):
+        raise BadParameter("two tables have the same name", param_hint="--table")
+    return named
 
 
 def input_files(kb: Path, others: Sequence[str | Path] | None = None) -> list[Path]:

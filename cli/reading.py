@@ -13,12 +13,14 @@ from prmkb.cli.options import (
     Memory,
     Output,
     Source,
+    Tables,
     Tame,
     Targets,
     command,
+    named_tables,
 )
 from prmkb.cli.showing import run_requests
-from prmkb.errors import Location, PrmkbError, warn
+from prmkb.errors import Location, PrmkbError, printable, warn
 from prmkb.tasks.sources import is_source
 
 EXIT_NOT_CONVERGED = 3
@@ -39,6 +41,7 @@ def query(
     ] = None,
     save: Annotated[bool, Option("--save", help="Keep the answer as the view `posteriors`.")] = False,
     tame: Tame = None,
+    table: Tables = None,
 ) -> None:
     """Print posterior marginals.
 
@@ -47,7 +50,7 @@ def query(
     Example: prmkb query fixtures/datacenter Rack.dark --given 'Server[7].ping=false'
     """
     if source.kb.suffix.lower() == ".o3prmr":
-        others = (targets, log_evidence, joint, select, save, tame, source.system, source.lift)
+        others = (targets, log_evidence, joint, select, save, tame, table, source.system, source.lift)
         if any(others) or asking != Asking():
             raise BadParameter("a request file goes only with --classpath, --format, --out and --overwrite")
         run_requests(source.kb, source.classpath, to)
@@ -60,13 +63,13 @@ def query(
         raise PrmkbError(
             "--save needs a knowledge base", Location(str(source.kb)), "load this into one first."
         )
-    to.check(source.kb, asking.inputs, any_columns=select is not None)
+    to.check(source.kb, [*asking.inputs, *(table or ())], any_columns=select is not None)
     options = asking.options | {"log_evidence": log_evidence, "tame": tame}
     with source.open() as kb:
         if joint:
             deliver(kb.joint(*targets or (), **options), to)
             return
-        result = kb.query(*targets or (), select=select, save=save, **options)
+        result = kb.query(*targets or (), select=select, save=save, tables=named_tables(table), **options)
     deliver(result if result.selected is None else result.selected, to)
     if not result.converged:
         warn(
@@ -178,18 +181,44 @@ def check(source: Source, to: Output, given: Given = None, memory: Memory = None
 
 
 @command(app)
+def ask(
+    source: Source,
+    rules: Annotated[
+        str, Argument(metavar="TEXT", help="A goal, after any rules for this call. Or a .dl file.")
+    ],
+    asking: Asking,
+    to: Output,
+    table: Tables = None,
+    sql: Annotated[
+        bool, Option("--sql", help="Print the SQL that it compiles to, and answer nothing.")
+    ] = False,
+) -> None:
+    """Answer a Datalog goal, with a probability for each binding.
+
+    Example: prmkb ask fixtures/backbone '?- Site(S), not Site.served(S).'
+    """
+    to.check(source.kb, [*asking.inputs, *(table or ()), *[rules] * ("?-" not in rules)], any_columns=True)
+    with source.open() as kb:
+        if sql:
+            print(*map(printable, kb.ask(rules, tables=named_tables(table), sql=True).splitlines()), sep="\n")
+        else:
+            deliver(kb.ask(rules, tables=named_tables(table), **asking.options), to)
+
+
+@command(app)
 def sql(
     source: Source,
     statement: Annotated[str, Argument(metavar="STATEMENT", help="One SELECT over the views.")],
     to: Output,
+    table: Tables = None,
 ) -> None:
     """Run read-only SQL.
 
     Example: prmkb sql fixtures/datacenter 'SELECT class, count(*) FROM instances GROUP BY class'
     """
-    to.check(source.kb, any_columns=True)
+    to.check(source.kb, table, any_columns=True)
     with source.open() as kb:
-        deliver(kb.sql(statement), to)
+        deliver(kb.sql(statement, named_tables(table)), to)
 
 
 @command(app)

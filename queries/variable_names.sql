@@ -1,4 +1,4 @@
 -- What users call the variables in `wanted(variable)`.
 -- Returns: (variable, name)
-SELECT variable, variable_name(naming, instance.class, id, name)
-FROM variable SEMI JOIN wanted USING (variable) JOIN instance USING (instance) JOIN attribute USING (attribute);
+SELECT variable, coalesce(variable_name(naming, instance.class, id, name), format('(rule {})', variable))
+FROM variable SEMI JOIN wanted USING (variable) LEFT JOIN instance USING (instance) LEFT JOIN attribute USING (attribute);

@@ -23,3 +23,4 @@ CREATE MACRO instance_name(naming, class, id) AS
     CASE naming WHEN 'table' THEN class || '[' || id || ']' WHEN 'plain' THEN class ELSE id END;
 CREATE MACRO variable_name(naming, class, id, attribute) AS
     CASE naming WHEN 'plain' THEN attribute WHEN 'lifted' THEN id ELSE instance_name(naming, class, id) || '.' || attribute END;
+CREATE MACRO is_gate(cpt) AS cpt >= 1 << 30;

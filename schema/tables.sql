@@ -9,7 +9,8 @@ CREATE TABLE prmkb (
     step BIGINT,           -- the length of a step in seconds
     spacing INTEGER,       -- the number of steps between checkpoints
     revision BIGINT,           -- a random number, new with every write
-    structure_revision BIGINT  -- likewise, but for the writes that change only findings
+    structure_revision BIGINT, -- likewise, but for the writes that change only findings
+    rules_revision BIGINT      -- new whenever `gate` changes, or which attributes are derived
 );
 
 -- The model. Every class lists all its members, inherited ones included.
@@ -35,7 +36,8 @@ CREATE TABLE lineage (class VARCHAR, ancestor VARCHAR);
 CREATE TABLE attribute (
     attribute INTEGER, class VARCHAR, name VARCHAR, type VARCHAR,
     position INTEGER,  -- within the class
-    role VARCHAR,      -- 'directed'; 'free' if only factors weigh it; 'decision'; 'factor', also of a utility
+    role VARCHAR,      -- 'directed'; 'free' if only factors weigh it; 'derived' by rules; 'decision';
+                       -- 'factor', also of a utility
     static BOOLEAN,    -- true of all in a model without time
     declarer VARCHAR   -- the class from which it is inherited, or its own
 );
@@ -114,6 +116,11 @@ CREATE TABLE variable (
     first_cpt INTEGER,  -- for the instance's first step
     population BIGINT   -- set where the instance is one of many alike that nothing reads, not even later
 );
+-- The kinds of gate that ground rules need. A gate is a variable too. Its cpt is 2^30 plus its kind, and its instance
+-- the complement of one whose attribute it serves. Its attribute and its chains are numbered after the model's.
+CREATE TABLE gate (gate INTEGER, function VARCHAR, state INTEGER, input_type VARCHAR);
+-- The instances that gates join into one component.
+CREATE TABLE tie (instance BIGINT, target BIGINT);
 CREATE TABLE arc (
     component BIGINT, child BIGINT, chain INTEGER, parent BIGINT,
     conversion INTEGER  -- -1 where the parent is read at its own type

@@ -7,10 +7,10 @@
 7. Present: each solution comes with a listing of its variables.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     AnySubproblem = Subproblem | TemporalSubproblem
 
 PLANNERS = 2
+Key = TypeVar("Key")
 
 
 def compile_any(subproblem: "AnySubproblem") -> Compiled:
@@ -124,16 +125,20 @@ class Pipeline:
     def together(self) -> tuple[Subproblem, float]:
         """Return the subproblem of the tied components, and ln of a constant that it goes without."""
         keys = self.listed[1]
-        if self.horizon and not self._acted_on(self._tied).any():
-            network, log_scale = self.horizon.enclose(self._tied, np.append(keys, self.query.columns))
-        else:
-            network, log_scale = self.network(self._tied), 0.0
+        network, log_scale = self.around(self._tied, np.append(keys, self.query.columns))
         watched = network.places(self.query.columns)
         network, after = self._staged(
             network, network.places(keys), watched[watched >= 0] if len(watched) else None
         )
         outputs = Scopes.repeated if self.query.outputs == "joint" else Scopes.singletons
         return self._subproblem(network, outputs(after)), log_scale
+
+    def around(self, components: Ints, keys: Ints) -> tuple[GroundNetwork, float]:
+        """Return one network of some components that has these variables, and ln of a constant that it goes
+        without. Over time, messages stand in for the steps before and after them."""
+        if self.horizon and len(keys) and not self._acted_on(components).any():
+            return self.horizon.enclose(components, keys)
+        return self.network(components), 0.0
 
     def network(self, components: Ints, keep: bool = True) -> GroundNetwork:
         """Return some components before any action, in a temporal model up to the horizon."""
@@ -331,6 +336,21 @@ class Pipeline:
             solved = ((listing, self._run(compiled)) for listing, compiled in self.compiled())
         for listing, solution in solved:
             yield listing, self.note(solution)
+
+    def solutions_of(
+        self, networks: Iterable[tuple[Key, GroundNetwork, Ints, float]]
+    ) -> Iterator[tuple[Key, Solution]]:
+        """Run networks that a task has made, for the marginals of some places. Each has a share of the time."""
+
+        def subproblems() -> Iterator[tuple[Key, Subproblem]]:
+            for number, (key, network, outputs, share) in enumerate(networks):
+                network, outputs = self._staged(network, outputs)
+                whole = self.query.settings.budget.shared_by(self.query.executor.local_workers)
+                budget = whole.for_share(share) if whole.seconds or self.settings.approximate else whole
+                settings = replace(self.settings, budget=budget)
+                yield key, Subproblem(network, settings, Scopes.singletons(outputs), False, seed=(number,))
+
+        return ((key, self.note(each)) for key, each in self.query.executor.map(solve, subproblems()))
 
     def _run(self, compiled: Compiled) -> Solution:
         self.seconds += compiled.cost.seconds

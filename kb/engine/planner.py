@@ -217,6 +217,7 @@ class _Planner:
             unsliced,
             None if approximate else kept.variable,
             math.inf if approximate else settings.strategy.least_counted,
+            None if subproblem.worlds else np.append(outputs.variable, kept.variable),
         )
         self._spent += cost.PLAN + cost.VARIABLE * len(network)
         if isinstance(graph, TooWide):
@@ -281,7 +282,8 @@ def _settled(network: GroundNetwork, maximised: Bools) -> Bools:
     """Mark the variables whose parents are all maximised or observed. The inner nodes of such an aggregate
     follow from those, so their maximum is their sum. Those of any other aggregate must be summed."""
     known = maximised | network.mark(network.findings.variable[network.findings.hard])
-    return ~network.mark(network.arcs.child[~known[network.arcs.parent]])
+    open_ = ~known[network.arcs.parent] | (network.is_recursive & (not known.all()))
+    return ~network.mark(network.arcs.child[open_])
 
 
 def _is_narrow(part: Part) -> bool:

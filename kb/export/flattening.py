@@ -9,9 +9,12 @@ from prmkb.base.arrays import Floats, offsets
 from prmkb.base.lazy import cached_property
 from prmkb.errors import PrmkbError
 from prmkb.export.folds import Step, tabulate
-from prmkb.graph.network import GroundNetwork
+from prmkb.graph.network import ADDED, GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
+from prmkb.inference.cost import TooWide
 from prmkb.inference.parfactors import Parfactors
+from prmkb.inference.recursion import acyclic
+from prmkb.inference.subproblem import Refused
 from prmkb.model.aggregates import Fold
 from prmkb.model.records import Attribute, Chain, Class, Model, Parfactor, Table, Type
 from prmkb.store.catalog import StoredFunction
@@ -24,15 +27,23 @@ MAX_COMBINATIONS = 1_000_000
 
 
 def flatten(snapshot: Snapshot, ground: GroundNetwork) -> Model:
-    """The attributes are the ground's variables in order, and then the inner nodes of large aggregates."""
+    """The attributes are the ground's variables in order, and then gates and the inner nodes of aggregates."""
     refuse_unlearned(ground, ground.table >= 0, snapshot.unlearned)
+    if ground.is_recursive.any():
+        shown = np.flatnonzero(~snapshot.catalog.attribute_auxiliary[ground.variables.attribute])
+        if isinstance(solved := acyclic(ground, shown), TooWide):
+            raise Refused(solved.renamed(ground.variables.variable))
+        ground = solved[0]
+        ground.variables.attribute[ground.variables.variable >= ADDED] = snapshot.catalog.gate_attribute
     return _Flattener(snapshot, ground).model()
 
 
 class _Flattener:
     def __init__(self, snapshot: Snapshot, ground: GroundNetwork) -> None:
         self._catalog, self._ground, self._database = snapshot.catalog, ground, snapshot.database
-        self._names = describe_variables(snapshot.database, ground.variables.variable)[1]
+        keys = ground.variables.variable
+        self._names = describe_variables(snapshot.database, keys[keys < ADDED])[1]
+        self._names += [f"(recursion {k})" for k in range(len(keys) - len(self._names))]
         self._taken, self._types = set(self._names), stored_types(snapshot.catalog)
         self._inner: list[Attribute] = []
         self._steps: dict[tuple[int, tuple[int, ...]], list[Step]] = {}
@@ -52,6 +63,11 @@ class _Flattener:
             if catalog.attribute_utility[attribute] or catalog.attribute_decision[attribute]:
                 cells, chosen = self._stored[table], bool(catalog.attribute_decision[attribute])
                 attributes.append(Attribute(name, kind, (Table(parents, cells),), STORED, decision=chosen))
+            elif attribute >= catalog.gate_attribute:
+                if table >= 0:
+                    gate = catalog.functions[int(self._ground.tables.definition[table])]
+                    definition = self._unfolded(name, gate, table, chains, parents)
+                    self._inner.append(Attribute(name, kind, (definition,), STORED))
             elif catalog.attribute_auxiliary[attribute]:
                 if parents and not is_parfactor[place]:
                     factors.append(Parfactor(name, parents, self._cells[table], STORED))

@@ -4,6 +4,7 @@ Tables are Parquet, because our CSV changes text that a spreadsheet would run as
 """
 
 import json
+import re
 import shlex
 from collections import Counter
 from collections.abc import Mapping
@@ -69,6 +70,7 @@ class _Folder:
             self._write_rules(classes)
             if self._catalog.has_per and (text := own_tables.exported(self._database)):
                 self._write(own_tables.FILE, text)
+        self._write_programs(classes)
         if others := self._database.run("export/other_findings"):
             findings = {name: likelihoods or label for name, label, likelihoods in others}
             self._write(FINDINGS, json.dumps(findings, indent=2, ensure_ascii=False) + "\n")
@@ -141,6 +143,12 @@ class _Folder:
         rows = Rows(statement(f"export/{query}"), self._database, **inputs)
         with (self._folder / f"{name}.parquet").open("wb") as file:
             rows.reshaped(f"SELECT {', '.join(columns)}").write_parquet(file)
+
+    def _write_programs(self, classes: Mapping[str, str]) -> None:
+        for name, text in self._database.execute("FROM rule_file"):
+            for old, new in classes.items():
+                text = re.sub(rf"(?<![\w.]){re.escape(old)}(?=[.(\[])", new, text) if old != new else text
+            self._write(Path(name).name, text)
 
     def _write_rules(self, classes: Mapping[str, str]) -> None:
         for cls, slot, text in self._database.execute("SELECT class, slot, statement FROM rule"):

@@ -40,10 +40,13 @@ class Definitions(Protocol):
     chain_definition: Ints
     chain_states: Ints
     chain_multiple: Bools
+    chain_recursive: Bools
+    first_gate: int
     parfactors: Ints
     types: dict[str, Type]
     temporal: bool
 
+    def gate_chains(self, kind: Ints, recursive: Bools | bool = False) -> Ints: ...
     @property
     def functions(self) -> Mapping[int, Any]: ...
     @property
@@ -79,6 +82,15 @@ class Tables:
     starts: Ints
     """Where each starts in `probs`, and then where the last one ends."""
     probs: Floats
+
+    def with_empty(self, definitions: Ints) -> "Tables":
+        """Add the tables of some aggregates."""
+        return Tables(
+            np.append(self.cpt, np.full(len(definitions), -1)),
+            np.append(self.definition, definitions),
+            np.append(self.starts, np.full(len(definitions), self.starts[-1])),
+            self.probs,
+        )
 
     @cached_property
     def has_zero(self) -> Bools:
@@ -150,6 +162,16 @@ class GroundNetwork:
     def is_parfactor(self) -> Bools:
         return np.append(among(self.tables.definition, self.definitions.parfactors), False)[self.table]
 
+    @property
+    def is_recursive(self) -> Bools:
+        """Mark the arcs on a cycle of rules. Its variables have their least values, so none cuts the cycle."""
+        recursive = self.definitions.chain_recursive
+        return (
+            np.append(recursive, False)[self.arcs.chain]
+            if recursive.any()
+            else np.zeros(len(self.arcs.chain), bool)
+        )
+
     def places(self, numbers: Ints) -> Ints:
         """Return the places of stored variables, or -1. Those here must be in order."""
         return places(self.variables.variable, numbers)
@@ -177,6 +199,7 @@ class GroundNetwork:
         """Label the tables, or the `counted` ones, so that those that share no unobserved variable differ."""
         arcs, findings = self.arcs, self.findings
         joins = ~self.mark(findings.variable[findings.hard])[arcs.parent]
+        joins |= self.is_recursive
         if counted is not None:
             joins &= counted[arcs.child]
         return components(len(self), arcs.child[joins], arcs.parent[joins])

@@ -1,7 +1,7 @@
 """From ground variables, arcs and findings to factors that are ready to be planned."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -80,10 +80,28 @@ def factorise(
     unsliced: Bools | None = None,
     kept: Ints | None = NO_INTS,
     least_counted: float = math.inf,
+    needed: Ints | None = None,
 ) -> FactorGraph | TooWide:
     """A finding on an `unsliced` variable becomes a factor. Aggregates are shaped for an elimination that
     leaves the `kept` variables, or with None for no elimination at all. Parfactors are left uncounted, and so
-    are aggregates that reach `least_counted` running states."""
+    are aggregates that reach `least_counted` running states. Of the variables that recursive rules define,
+    those that are not `needed` may be left out."""
+    if network.is_recursive.any():
+        from prmkb.inference.recursion import acyclic
+
+        if isinstance(solved := acyclic(network, needed), TooWide):
+            return solved
+        wider, served = solved
+        masks = (
+            each if isinstance(each, bool | None) else wider.mark(np.flatnonzero(each))
+            for each in (maximise, unsliced)
+        )
+        graph = factorise(wider, budget, *masks, kept, least_counted)  # type: ignore[arg-type,call-arg]
+        if isinstance(graph, TooWide):
+            return graph.renamed(served)
+        return replace(
+            graph, variable_owner=served[graph.variable_owner], factor_owner=served[graph.factor_owner]
+        )
     findings, hard = network.findings, network.findings.hard
     states = np.full(len(network), -1)
     states[findings.variable[hard]] = findings.state[hard]

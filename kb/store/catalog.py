@@ -1,8 +1,9 @@
 """What loads and queries need of the stored model."""
 
+import copy
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +12,10 @@ import numpy as np
 from prmkb.base.arrays import Bools, Ints, Texts, distinct, ranges
 from prmkb.base.lazy import cached_property
 from prmkb.errors import Location, PrmkbError, suggest
+from prmkb.graph.gates import BASIC_GATES, Gate
 from prmkb.model.decisions import UTILITY
-from prmkb.model.records import Type
-from prmkb.model.types import ancestors, composed, meant_by
+from prmkb.model.records import Slot, Type
+from prmkb.model.types import BOOLEAN, ancestors, composed, meant_by
 from prmkb.store.database import Database
 
 LIFE = ("first_step", "last_step")
@@ -50,6 +52,7 @@ class Catalog:
             parameters,
             definitions,
             chains,
+            gates,
         ) = database.run_each("read_catalog")
         ((self.digest, self.plain_class, has_formulas, self.has_per, self.has_unknown, longest),) = head
         self.has_own_tables: bool = has_formulas or self.has_per
@@ -59,7 +62,9 @@ class Catalog:
         self.display_names: dict[str, str] = {name: text for _, _, name, text in shown if name}
         """By the name of an attribute or a lifted variable."""
         shown_labels = _grouped(sorted((kind, state, text) for kind, state, name, text in shown if not name))
-        labels_of, interface = _grouped(sorted(labels)), dict(classes)
+        labels_of, interface = _grouped(sorted(labels)), {row[0]: row[1] for row in classes}
+        self.family: dict[str, str] = {cls: family for cls, _, family in classes}
+        """Each class with its topmost superclass, within which ids are unique."""
         self.types = {
             name: _type(name, kind, parent, labels_of[name], shown_labels.get(name, []))
             for name, kind, parent in types
@@ -71,6 +76,7 @@ class Catalog:
             [(*row[:2], "slot") for row in slots] + [(*row, "parameter") for row in parameters]
         )
         """Each class with the (name, role) of its slots and parameters."""
+        self.slots = {(cls, name): Slot(name, *rest, inverse) for cls, name, inverse, *rest in slots}
         self.has_inverses = any(inverse for _, _, inverse, *_ in slots)
 
         _, classes_, names, kinds, roles, static, declarers = (
@@ -83,6 +89,9 @@ class Catalog:
         self.attribute_states: Ints = np.array([len(self.types[kind].labels) for kind in kinds], np.int64)
         self.attribute_static: Bools = static.astype(bool)
         self.attribute_auxiliary: Bools = roles == "factor"
+        self.attribute_derived: Bools = roles == "derived"
+        self.attribute_bare: Bools = self.attribute_derived | (roles == "free")
+        """Whether it is declared without a table."""
         self.attribute_decision: Bools = roles == "decision"
         self.attribute_utility: Bools = kinds == UTILITY.name
         self.attribute_undirected: Bools = ((roles == "free") | (roles == "factor")) & ~self.attribute_utility
@@ -110,16 +119,65 @@ class Catalog:
         }
         """By the number of their definition."""
         reader = self.definition_attribute[self.chain_definition]
-        followed = {(cls, slot): (target, multiple) for cls, slot, _, target, multiple in slots}
         self.chain_multiple: Bools = np.zeros(len(reader), bool)
         """Marks the chains of factors that pass through a multiple slot."""
         for chain in np.flatnonzero(self.attribute_auxiliary[reader] & (routes != "")).tolist():
             cls = self.attribute_class[reader[chain]]
             for slot in routes[chain].split("."):
-                cls, multiple = followed[cls, slot]
-                self.chain_multiple[chain] |= multiple
+                self.chain_multiple[chain] |= self.slots[cls, slot].multiple
+                cls = self.slots[cls, slot].target
         self.parfactors: Ints = distinct(self.chain_definition[self.chain_multiple])
         """The definitions that have such a chain."""
+
+        self.gates: tuple[Gate, ...] = ()
+        self.gate_attribute, self.first_gate = len(roles), len(definitions)
+        """Gates have that attribute, or over time the next. Each kind has a definition, from that one on."""
+        self._first_gate_chain, self.chain_recursive = len(chains), np.zeros(len(chains), bool)
+        """Marks the chains of the arcs that lie on a cycle of rules."""
+        self._add_gates([Gate(*gate) for gate in gates])
+
+    def with_gates(self, gates: Sequence[Gate]) -> "Catalog":
+        """Return a copy that has these kinds of gate too."""
+        more = copy.copy(self)
+        more._add_gates([gate for gate in dict.fromkeys([*BASIC_GATES, *gates]) if gate not in self.gates])
+        return more
+
+    def gate_chains(self, kind: Ints, recursive: Bools | bool = False) -> Ints:
+        """Each kind has two chains, of which the second is recursive."""
+        return self._first_gate_chain + 2 * kind + recursive
+
+    def _add_gates(self, gates: Sequence[Gate]) -> None:
+        """Append what the model's tables would hold for them."""
+
+        def append(prefix: str, count: int, **columns: Any) -> None:
+            for name, old in list(vars(self).items()):
+                if name.startswith(prefix):
+                    new = columns.get(name.removeprefix(prefix), "" if old.dtype == object else 0)
+                    setattr(self, name, np.append(old, np.broadcast_to(np.array(new, old.dtype), count)))
+
+        if not gates:
+            return
+        self.types = {BOOLEAN.name: BOOLEAN} | self.types
+        if not self.gates:
+            static = [True, not self.temporal]
+            append("attribute_", 2, name="(rule)", type=BOOLEAN.name, states=2, static=static, auxiliary=True)
+            for name in ("_labels", "_first_label"):
+                vars(self).pop(name, None)
+        numbers = len(self.definition_cells) + np.arange(len(gates))
+        kinds = [gate.input_type for gate in gates for _ in range(2)]
+        sizes, recursive = [len(self.types[kind].labels) for kind in kinds], [False, True] * len(gates)
+        append(
+            "chain_", len(kinds), definition=numbers.repeat(2), type=kinds, states=sizes, recursive=recursive
+        )
+        append("definition_", len(gates), attribute=self.gate_attribute)
+        functions = (StoredFunction(*gate, BOOLEAN.name) for gate in gates)
+        self.functions = self.functions | dict(zip(numbers.tolist(), functions, strict=True))
+        self.gates = (*self.gates, *gates)
+
+    @cached_property
+    def conversion_numbers(self) -> dict[tuple[str, str], int]:
+        """By a type and the ancestor as which it is read."""
+        return {(name, ancestor): number for number, name, ancestor in self._conversions}
 
     @cached_property
     def conversions(self) -> list[tuple[Ints, int]]:

@@ -239,6 +239,17 @@ class Database:
             finally:
                 self._aside = before
 
+    @contextmanager
+    def time_limit(self, seconds: float) -> Iterator[None]:
+        """Do as `interruptible`, and after so long stop the statement with an `InterruptException`."""
+        timer = threading.Timer(seconds, self.connection.interrupt)
+        timer.start()
+        try:
+            with self.interruptible():
+                yield
+        finally:
+            timer.cancel()
+
     def insert(self, table: str, /, **columns: NDArray[Any]) -> None:
         if len(next(iter(columns.values()))):
             self.execute(f"INSERT INTO {quote(table)} BY NAME FROM new_rows", new_rows=columns)

@@ -1,6 +1,6 @@
 """Reading components of the ground network into arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from prmkb.base.arrays import Floats, Ints, distinct, offsets, places
 from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.graph.gates import GATE_CPT
 from prmkb.graph.network import Arcs, GroundNetwork, Tables, Variables
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database, statement
@@ -82,6 +83,7 @@ def _sort(columns: Columns, keys: Ints) -> None:
 
 
 def _tables(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
+    cpts, gates = np.split(cpts, [cpts.searchsorted(GATE_CPT)])
     used, definition = Scope.of(cpts, cpts[:0]), cpts
     if catalog.has_own_tables:
         definition = used.columns(database, "infer/definitions", "cpt")["definition"]
@@ -89,7 +91,8 @@ def _tables(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
     probs = entries_of(database, cpts, starts)
     if catalog.attribute_utility.any():  # a utility's only state is certain, whatever its value
         probs[catalog.attribute_utility[catalog.definition_attribute[definition]].repeat(np.diff(starts))] = 1
-    return Tables(cpts, definition, starts, probs)
+    tables = Tables(cpts, definition, starts, probs).with_empty(catalog.first_gate + gates - GATE_CPT)
+    return replace(tables, cpt=np.append(cpts, gates))
 
 
 def entries_of(database: Database, cpts: Ints, starts: Ints) -> Floats:

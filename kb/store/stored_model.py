@@ -51,7 +51,7 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
             factor = Parfactor(name, table.parents, table.probs.ravel(), STORED, table.unknown)
             members[cls, Parfactor].append(factor)
         else:
-            tables = () if role == "free" else later
+            tables = () if role in ("free", "derived") else later
             attribute = Attribute(
                 name, kind, tables, STORED, first, static and catalog.temporal, role == "decision"
             )

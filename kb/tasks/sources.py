@@ -7,6 +7,7 @@ from pathlib import Path
 from prmkb.errors import Location, PrmkbError, listing, warn
 from prmkb.formats.models import EXTENSIONS, is_model, is_unread_model, unread_format
 from prmkb.formats.tables import is_table
+from prmkb.formats.text import read_text
 from prmkb.results.overwriting import is_answer, is_sealed
 from prmkb.store import own_tables
 from prmkb.store.load.inputs import NamedTable, split_name
@@ -14,9 +15,7 @@ from prmkb.store.load.inputs import NamedTable, split_name
 FINDINGS = "prmkb-findings.json"
 """The one file of findings that a folder stands for. An export puts there what no table can hold."""
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".xlsm", ".ods")
-_KINDS = (
-    f"a model ends in {', '.join(EXTENSIONS)}, a table in .csv, .tsv, .parquet or .xlsx, and a rule in .sql."
-)
+_KINDS = f"a model ends in {', '.join(EXTENSIONS)}, a table in .csv, .tsv, .parquet or .xlsx, and rules in .dl or .sql."
 
 
 def is_source(path: Path) -> bool:
@@ -41,6 +40,8 @@ class Sources:
     tables: list[NamedTable] = field(default_factory=list)
     rules: list[tuple[str, Path]] = field(default_factory=list)
     """Each with the slot that it fills, as in `Service.replicas`."""
+    programs: list[Path] = field(default_factory=list)
+    """The files of Datalog rules."""
     findings: list[Path] = field(default_factory=list)
     own_tables: list[Path] = field(default_factory=list)
 
@@ -60,6 +61,8 @@ class Sources:
                 raise PrmkbError("there is no such file or folder", Location(str(path)))
             elif _is_rule(path):
                 sources.rules.append((path.stem, path))
+            elif is_program(path):
+                sources.programs.append(path)
             elif is_model(path):
                 sources.models.append(path)
             elif is_unread_model(path):
@@ -70,6 +73,7 @@ class Sources:
             list({path.resolve(): path for path in sources.models}.values()),
             list({(t.name, t.sheet, t.source.resolve()): t for t in sources.tables}.values()),
             list({(name, path.resolve()): (name, path) for name, path in sources.rules}.values()),
+            list({path.resolve(): path for path in sources.programs}.values()),
             sources.findings,
             sources.own_tables,
         )
@@ -87,11 +91,13 @@ class Sources:
                 "save them as .xlsx.",
             )
         rules = [(path.stem, path) for path in files if _is_rule(path) and "." in path.stem]
-        if not models and not tables and not rules:
+        programs = [path for path in files if is_program(path) and not _has_goal(path)]
+        if not models and not tables and not rules and not programs:
             raise PrmkbError("the folder holds no model and no table", Location(str(folder)), _KINDS)
         self.models += models
         self.tables += tables
         self.rules += rules
+        self.programs += programs
         self.findings += [path for path in files if path.name == FINDINGS]
         self.own_tables += [path for path in files if path.name == own_tables.FILE]
 
@@ -105,3 +111,14 @@ def _files_in(folder: Path) -> list[Path]:
 
 def _is_rule(path: Path) -> bool:
     return path.suffix.lower() == ".sql"
+
+
+def is_program(path: Path) -> bool:
+    return path.suffix.lower() == ".dl"
+
+
+def _has_goal(path: Path) -> bool:
+    """A file with a goal is a question for `ask`, and no part of its folder's model."""
+    from prmkb.formats.datalog import GOAL, read_rules
+
+    return any(rule.head.name == GOAL for rule in read_rules(read_text(path), str(path)))

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace as changed
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, cast, overload
+from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
 
 from prmkb.base.arrays import NO_INTS
 from prmkb.engine.acting import Acting
@@ -16,6 +16,7 @@ from prmkb.results.rows import Rows
 from prmkb.results.samples import Samples
 from prmkb.store.load.inputs import Frame, NamedTable
 from prmkb.store.snapshot import Snapshot
+from prmkb.store.user_tables import OwnTables, with_tables
 from prmkb.tasks.marginals import marginals
 from prmkb.verbs.base import Verbs, in_words
 
@@ -32,12 +33,18 @@ class Asking(Verbs):
         log_evidence: bool = False,
         select: str | None = None,
         save: bool = False,
+        tables: OwnTables | None = None,
         **options: Unpack[Options],
     ) -> Marginals:
         """Return the posterior marginals of `targets`, or of every variable.
 
-        `select` is SQL over the views and `result`; its rows become `selected`. `save` replaces `posteriors`.
+        `select` is SQL over the views, `result` and your own `tables`; its rows become `selected`. `save`
+        replaces `posteriors`.
         """
+        if tables and select is None:
+            raise PrmkbError(
+                "--table is read only by --select", hint="give a SELECT, or leave the table out."
+            )
         session, given = self._session, listed(options.pop("given", None))
         key = ("standing", targets, log_evidence, repr(options))
         if select is None and not save and self._storage.lock.acquire(blocking=False):
@@ -56,13 +63,59 @@ class Asking(Verbs):
             if save:
                 result.answer.save(snapshot.database, Acting.of(snapshot, query).described())
             if select is not None:
-                result.selected = result.answer.select(snapshot.database, select)
+                result.selected = result.answer.select(
+                    snapshot.database, with_tables(snapshot.database, select, tables)
+                )
             return result
 
         if not save:
             return self._ask(query, answer, views=select is not None)
         with session.writing(False, findings_only=True, views=select is not None) as write:
             return in_words(write.after(NO_INTS), query, answer)
+
+    @overload
+    def ask(
+        self,
+        rules: str | Path,
+        *,
+        tables: OwnTables | None = None,
+        sql: Literal[False] = False,
+        **options: Unpack[Options],
+    ) -> Rows: ...
+    @overload
+    def ask(
+        self,
+        rules: str | Path,
+        *,
+        tables: OwnTables | None = None,
+        sql: Literal[True],
+        **options: Unpack[Options],
+    ) -> str: ...
+    def ask(
+        self,
+        rules: str | Path,
+        *,
+        tables: OwnTables | None = None,
+        sql: bool = False,
+        **options: Unpack[Options],
+    ) -> Rows | str:
+        """Return the probability of each binding of a Datalog goal. With `sql`, return its statements instead.
+
+        `rules` is the text or a `.dl` file: one goal, and any rules that hold for this call.
+        """
+        from prmkb.formats.text import read_text
+        from prmkb.store.rules.goals import Goal
+        from prmkb.tasks.ask import ask
+
+        is_file = isinstance(rules, Path) or (rules.lower().endswith(".dl") and "?-" not in rules)
+        text, path = (read_text(Path(rules)), str(rules)) if is_file else (str(rules), "<goal>")
+        query = Query.of(options, outputs="none")
+
+        def answer(snapshot: Snapshot) -> Rows | str:
+            goal = Goal(snapshot.database, snapshot.catalog, text, path, tables)
+            return ";\n\n".join(goal.statements()) + ";" if sql else ask(Pipeline(snapshot, query), goal)
+
+        return self._ask(query, answer)
 
     def joint(self, *targets: str, log_evidence: bool = False, **options: Unpack[Options]) -> Joint:
         """Return the posterior over all the joint states of `targets`."""

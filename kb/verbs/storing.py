@@ -76,7 +76,7 @@ class Storing(Verbs):
             load.conventions.update(noted_in(sources.models))
             load.conventions.choose(load.catalog, key, dangling)
             with load.clock.set(database, load.catalog, step, start):
-                load.add(named, sources.rules, sync, lift)
+                load.add(named, sources.rules, sync, lift, sources.programs)
                 load.restore(sources.own_tables)
                 if sources.findings:
                     load.observe(read_findings(database, load.catalog, load.clock, sources.findings))

@@ -11,8 +11,8 @@ forgetful AS (
 ),
 reading AS MATERIALIZED (
     SELECT r.instance AS reader, p.instance AS read, chain, parent
-    FROM arc JOIN chain USING (chain) JOIN local AS r ON r.variable = child JOIN local AS p ON p.variable = parent
-    WHERE route <> '' OR previous
+    FROM arc LEFT JOIN chain USING (chain) JOIN local AS r ON r.variable = child JOIN local AS p ON p.variable = parent
+    WHERE route <> '' OR previous OR is_gate(r.cpt)
 ),
 outside AS (
     SELECT reader AS instance, sum(hash(hash(chain, parent))) AS parents,

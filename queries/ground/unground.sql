@@ -1,7 +1,7 @@
 -- Take out what was grounded for the affected instances, and move the others to their new components.
 -- Reads:   affected, relabelled(instance, component)
 -- Writes:  placement, variable, arc
-DELETE FROM arc WHERE child IN (SELECT variable FROM variable SEMI JOIN affected USING (instance));
+DELETE FROM arc WHERE child IN (SELECT variable FROM variable SEMI JOIN affected USING (instance) WHERE NOT is_gate(cpt));
 DELETE FROM variable WHERE instance IN (SELECT instance FROM affected);
 DELETE FROM placement WHERE instance IN (SELECT instance FROM affected);
 

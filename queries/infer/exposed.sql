@@ -5,7 +5,7 @@
 WITH zero AS MATERIALIZED (SELECT DISTINCT cpt FROM entry WHERE probability = 0 UNION ALL SELECT cpt FROM cpt WHERE cells = 0),
 ours AS MATERIALIZED (
     SELECT variable, component, attribute FROM variable SEMI JOIN scope USING (component)
-    WHERE cpt IN (FROM zero) OR first_cpt IN (FROM zero)
+    WHERE cpt IN (FROM zero) OR first_cpt IN (FROM zero) OR is_gate(cpt)
 ),
 seen AS (SELECT variable FROM all_finding UNION ALL FROM given),
 undirected AS (SELECT DISTINCT component FROM ours SEMI JOIN (FROM attribute WHERE role = 'factor') USING (attribute))

@@ -16,6 +16,8 @@ WITH filler AS (
     SELECT class, slot, 'the inverse of ' || inverse AS how FROM slot WHERE inverse IS NOT NULL
     UNION ALL
     SELECT lineage.class, slot, 'the rule ' || origin FROM rule JOIN lineage ON ancestor = rule.class
+    UNION ALL
+    SELECT class, slot, 'the rules of ' || min(origin) FROM datalog_slot GROUP BY class, slot
 )
 SELECT 0, format('{}.{} is filled by {}', class, slot, string_agg(how, ' and by ' ORDER BY how)), 'keep one of them.'
 FROM filler GROUP BY class, slot HAVING count(*) > 1

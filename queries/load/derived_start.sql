@@ -1,6 +1,7 @@
 -- Derive the links of rules and inverses afresh. A rule reads these three views, whose `links` has only the
 -- links of tables and those derived so far.
 CREATE OR REPLACE TEMP TABLE derived_link (instance BIGINT, slot VARCHAR, target BIGINT);
+CREATE OR REPLACE TEMP TABLE datalog_slot (class VARCHAR, slot VARCHAR, origin VARCHAR);
 CREATE OR REPLACE TEMP VIEW known_link AS
 SELECT instance, slot, target FROM link WHERE NOT derived UNION ALL FROM derived_link;
 

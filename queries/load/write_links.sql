@@ -1,6 +1,6 @@
 -- Apply a change of links.
 -- Reads:   link_change(instance, slot, target, derived, added)
--- Writes:  link, dirty
+-- Writes:  link, dirty, revised
 -- Returns: (added, changed, removed); a single slot with a new target counts as changed
 DELETE FROM link USING link_change AS c
 WHERE NOT c.added AND c.instance = link.instance AND c.slot = link.slot AND c.target = link.target
@@ -8,6 +8,7 @@ WHERE NOT c.added AND c.instance = link.instance AND c.slot = link.slot AND c.ta
 INSERT INTO link SELECT instance, slot, target, derived FROM link_change WHERE added ORDER BY ALL;
 -- Those that are not placed are dirty already.
 INSERT INTO dirty SELECT instance, false FROM placement SEMI JOIN link_change USING (instance);
+INSERT INTO revised SELECT unnest([instance, target]) FROM link_change WHERE (SELECT count(*) FROM rule_file) > 0;
 
 WITH replaced AS (
     SELECT count(*) AS changed

@@ -1,6 +1,6 @@
 -- Store the settings. An empty cell clears one, and a system clears the parameters that it does not set.
 -- Reads:   setting, located, source
--- Writes:  property, dirty
+-- Writes:  property, dirty, revised
 -- Returns: (added, changed, removed)
 CREATE OR REPLACE TEMP TABLE property_change AS
 WITH new AS (
@@ -19,6 +19,7 @@ INSERT INTO property SELECT instance, name, value FROM property_change WHERE val
 INSERT INTO dirty
 SELECT DISTINCT instance, false FROM property_change
 WHERE name IN (SELECT name FROM parameter) OR name IN ('first_step', 'last_step');
+INSERT INTO revised SELECT instance FROM property_change WHERE (SELECT count(*) FROM rule_file) > 0;
 
 SELECT
     count(*) FILTER (old_value IS NULL),

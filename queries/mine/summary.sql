@@ -3,6 +3,6 @@ SELECT
     (SELECT count(*) FROM pattern), (SELECT count(DISTINCT match) FROM match),
     (
         SELECT coalesce(avg((instance IN (SELECT instance FROM match))::INTEGER), 0)
-        FROM variable ANTI JOIN (FROM attribute WHERE role = 'factor') USING (attribute)
+        FROM variable SEMI JOIN (FROM attribute WHERE role <> 'factor') USING (attribute)
     ),
     (SELECT count(*) FROM cached_factor);

@@ -9,6 +9,7 @@ import pytest
 
 import prmkb
 from benchmarks import workloads
+from prmkb.inference.settings import Strategy
 from prmkb.inference.sql_engine import SqlRun
 from tests.bases import from_case, from_files, from_network, from_temporal_case, grid, write_table
 from tests.commands import run
@@ -176,7 +177,9 @@ def test_targets_that_are_too_wide_together_are_planned_apart(tmp_path):
     tables = {"Site": range(45), "Customer": range(120)}
     tables = {name: " ".join(["id", *map(str, ids)]) for name, ids in tables.items()}
     with from_files(tmp_path, model, **tables, Customer_sites=" ".join(["id,sites", *links])) as kb:
-        result, plan = kb.query("Customer.served"), kb.explain("Customer.served")
+        result, plan = (
+            verb("Customer.served", strategy=Strategy(diagrams="never")) for verb in (kb.query, kb.explain)
+        )
 
     assert result.probs[1::2] == close([0.9**6] * 120)
     assert plan.parts > 1

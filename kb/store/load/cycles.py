@@ -1,69 +1,59 @@
 """Refusing links under which a variable would depend on itself."""
 
+from collections.abc import Collection, Mapping
+
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints
-from prmkb.errors import MAX_LISTED, PrmkbError
+from prmkb.base.arrays import NO_INTS, Bools, Ints, on_or_between_cycles, strong_components
+from prmkb.errors import MAX_LISTED, Location, PrmkbError
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.load.parameters import PlacesOf
 from prmkb.store.names import describe_variables, locate
 
-MAX_PEELS = 30
 MAX_PLACED = 100
+THROUGH_A_TABLE = (
+    "only rules can recur: write that table as a rule over an attribute of its own, which holds the chance."
+)
 
 
-def refuse_cycles(database: Database, catalog: Catalog, places_of: PlacesOf) -> None:
-    if not len(chains := _circular_chains(catalog)):
+def refuse_cycles(
+    database: Database, catalog: Catalog, places_of: PlacesOf, rules: Mapping[str, Location]
+) -> None:
+    """`rules` says where each derived attribute is defined. A cycle of rules alone is no fault."""
+    if not len(chains := _circular_chains(catalog, rules)):
         return
-    child, parent, first, later = database.columns("ground/present_arcs", wanted={"chain": chains}).values()
+    arcs = database.columns("ground/present_arcs", wanted={"chain": chains}, gates=bool(rules))
+    child, parent, first, later, tabular = arcs.values()
     graphs = [first, later] if catalog.temporal else [later]
     if catalog.temporal and database.execute("FROM life LIMIT 1"):
         graphs = [first | later]  # one instance's first step can be a later step of another
     for present in graphs:
-        if len(cycle := find_cycle(child[present], parent[present])):
-            raise _error(database, cycle, places_of)
+        if len(cycle := find_cycle(child[present], parent[present], tabular[present])):
+            raise _error(database, catalog, cycle, places_of, rules)
 
 
-def _circular_chains(catalog: Catalog) -> Ints:
+def _circular_chains(catalog: Catalog, derived: Collection[str]) -> Ints:
     """Return the chains that a cycle can follow: variables form one only if their attributes' names do."""
-    now = np.flatnonzero(~catalog.chain_previous)
+    now = np.flatnonzero(~catalog.chain_previous & (catalog.chain_definition < catalog.first_gate))
+    if set(catalog.chain_name[now]).intersection(derived):
+        return now
     children = catalog.attribute_name[catalog.definition_attribute[catalog.chain_definition[now]]]
     _, names = np.unique(np.append(children, catalog.chain_name[now]), return_inverse=True)
-    return now[_inner(*names.reshape(2, -1))]
+    return now[on_or_between_cycles(*names.reshape(2, -1))]
 
 
-def _inner(child: Ints, parent: Ints) -> Ints:
-    """Return the arcs that are left after dropping, again and again, those from roots and into leaves.
-
-    A shallow graph is gone in less time than SciPy takes to load.
-    """
-    size, arcs = int(max(child.max(initial=0), parent.max(initial=0))) + 1, np.arange(len(child))
-    for _ in range(MAX_PEELS):
-        has_parent, has_child = np.zeros(size, bool), np.zeros(size, bool)
-        has_parent[child] = has_child[parent] = True
-        inner = np.flatnonzero(has_parent[parent] & has_child[child])
-        if len(inner) == len(child):
-            break
-        arcs, child, parent = arcs[inner], child[inner], parent[inner]
-    return arcs
-
-
-def find_cycle(child: Ints, parent: Ints) -> Ints:
-    """Return the vertices of one cycle, each a child of the next, or none."""
-    arcs = _inner(child, parent)
-    child, parent = child[arcs], parent[arcs]
-    if not len(child):
+def find_cycle(child: Ints, parent: Ints, through: Bools | bool = True) -> Ints:
+    """Return the vertices of one cycle `through` one of some arcs, each a child of the next, or none."""
+    size = int(max(child.max(initial=0), parent.max(initial=0))) + 1
+    strong = strong_components(size, child, parent)
+    inside = np.flatnonzero((strong[child] == strong[parent]) & through)
+    if not len(inside):
         return NO_INTS
     from scipy.sparse import csgraph, csr_array
 
-    size = int(max(child.max(), parent.max())) + 1
-    graph = csr_array((np.ones(len(child)), (child, parent)), shape=(size, size))
-    _, strong = csgraph.connected_components(graph, connection="strong")
-    inside = np.flatnonzero(strong[child] == strong[parent])
-    if not len(inside):
-        return NO_INTS
     arc = inside[np.lexsort((parent[inside], child[inside]))[0]]
+    graph = csr_array((np.ones(len(child)), (child, parent)), shape=(size, size))
     _, reached_from = csgraph.breadth_first_order(graph, int(parent[arc]))
     path = [child[arc]]
     while path[-1] != parent[arc]:
@@ -71,9 +61,13 @@ def find_cycle(child: Ints, parent: Ints) -> Ints:
     return np.roll(path[::-1], 1).astype(np.int64)
 
 
-def _error(database: Database, cycle: Ints, places_of: PlacesOf) -> PrmkbError:
+def _error(
+    database: Database, catalog: Catalog, cycle: Ints, places_of: PlacesOf, rules: Mapping[str, Location]
+) -> PrmkbError:
+    located = locate(database, cycle)
+    cycle, instances = cycle[located.instance >= 0], located.instance[located.instance >= 0]
+    derived = catalog.attribute_name[located.attribute[catalog.attribute_derived[located.attribute]]]
     # Start at a row of this write, since that is the one to correct.
-    instances = locate(database, cycle).instance
     cycle = np.roll(cycle, -np.isin(instances, list(places_of(instances.tolist()[:MAX_PLACED]))).argmax())
     variables, names = describe_variables(database, cycle[:MAX_LISTED])
     places = places_of(variables.instance.tolist())
@@ -82,8 +76,13 @@ def _error(database: Database, cycle: Ints, places_of: PlacesOf) -> PrmkbError:
         for name, instance in zip(names, variables.instance.tolist(), strict=True)
     ]
     end = names[0] if len(cycle) <= MAX_LISTED else f"... ({len(cycle):,} variables in all)"
+    path = " depends on ".join([*steps, end])
+    if len(derived):
+        return PrmkbError(
+            f"a cycle of rules passes through a table: {path}", rules[derived[0]], THROUGH_A_TABLE
+        )
     return PrmkbError(
-        f"the instances form a cycle: {' depends on '.join([*steps, end])}",
+        f"the instances form a cycle: {path}",
         places.get(int(variables.instance[0])),
         "change one of these links, so that no variable depends on itself.",
     )

@@ -1,5 +1,7 @@
 """Grounding: from classes, instances and links to variables and arcs, in a fixed number of statements."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from prmkb.base import progress
@@ -11,9 +13,17 @@ from prmkb.store.load.cycles import refuse_cycles
 from prmkb.store.load.layout import Placement, lay_out
 from prmkb.store.load.parameters import PlacesOf, give_own_tables
 
+if TYPE_CHECKING:
+    from prmkb.store.load.derivation import Derivation
+
 
 def ground(
-    database: Database, catalog: Catalog, everything: bool, places_of: PlacesOf, removing: bool
+    database: Database,
+    catalog: Catalog,
+    everything: bool,
+    places_of: PlacesOf,
+    removing: bool,
+    derivation: "Derivation | None" = None,
 ) -> None:
     """Bring `placement`, `variable` and `arc` up to date, for all instances or for those near a `dirty` one.
 
@@ -42,8 +52,10 @@ def ground(
     _place(database, catalog, everything)
     if catalog.has_own_tables:
         give_own_tables(database, catalog, places_of)
-    if catalog.longest_route:
-        refuse_cycles(database, catalog, places_of)
+    if derivation:
+        derivation.place()
+    if catalog.longest_route or catalog.gates:
+        refuse_cycles(database, catalog, places_of, derivation.places if derivation else {})
     if catalog.temporal:
         database.run("ground/populations")
 
@@ -63,7 +75,7 @@ def _place(database: Database, catalog: Catalog, everything: bool) -> None:
     order = np.argsort(rows["instance"], kind="stable")
     rows = {name: column[order] for name, column in rows.items()}
     instance, cls, classes = rows["instance"], rows["class"], sorted(catalog.subclasses)
-    owner = np.searchsorted(np.array(classes, object), catalog.attribute_class)
+    owner = np.searchsorted(np.array(classes, object), catalog.attribute_class[: catalog.gate_attribute])
     variables = np.bincount(owner, minlength=len(classes))[cls]
     first_attribute = np.zeros(len(classes), np.int64)
     first_attribute[owner[::-1]] = np.arange(len(owner))[::-1]
@@ -97,9 +109,9 @@ def _place(database: Database, catalog: Catalog, everything: bool) -> None:
 
 
 def _ties(database: Database, catalog: Catalog, nearby: Ints | None) -> tuple[Ints, Ints]:
-    """Return the links that slot chains follow, from the `nearby` instances or from all."""
-    if not catalog.longest_route:
-        return NO_INTS, NO_INTS
-    instance, target = database.columns("ground/ties").values()
+    """Return the pairs that slot chains or gates join, from the `nearby` instances or from all."""
+    pairs = [tuple(database.columns("ground/ties").values())] if catalog.longest_route else []
+    pairs += [tuple(database.arrays("FROM tie").values())] if catalog.gates else []
+    instance, target = map(np.concatenate, zip((NO_INTS, NO_INTS), *pairs, strict=True))
     ours = slice(None) if nearby is None else among(instance, nearby)
     return instance[ours], target[ours]

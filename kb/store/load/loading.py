@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,14 +20,18 @@ from prmkb.store.load.conventions import Conventions
 from prmkb.store.load.grounding import ground, renew_own_tables
 from prmkb.store.load.inputs import NamedTable
 from prmkb.store.load.model_rows import MODEL_TABLES, ModelRows
+from prmkb.store.load.slots import derive_links
 from prmkb.store.load.staging import Staging, find_targets
 from prmkb.store.names import find_instances
 from prmkb.store.report import Changes, Report
 
+if TYPE_CHECKING:
+    from prmkb.store.load.derivation import Derivation
+
 DATA_TABLES = (
     *("learned", "instance", "link", "property", "rule", "finding", "placement", "variable", "arc"),
     *("conflict", "posterior", "pattern", "match", "cached_factor"),
-    *("convention", "learned_family", "fit_option"),
+    *("convention", "learned_family", "fit_option", "rule_file", "tie"),
 )
 PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""
@@ -45,6 +50,7 @@ class Load:
         self._system = model.system if model else None
         self._staging: Staging | None = None
         self._displaced = False
+        self._programs: Sequence[Path] = ()
         database.run("load/changes")
         if replace:
             database.clear(*MODEL_TABLES, *DATA_TABLES)
@@ -69,8 +75,19 @@ class Load:
         self.catalog, self.conventions = Catalog(database), Conventions(database)
 
     def add(
-        self, tables: Sequence[NamedTable], rule_files: Sequence[tuple[str, Path]], sync: bool, lifted: bool
+        self,
+        tables: Sequence[NamedTable],
+        rule_files: Sequence[tuple[str, Path]],
+        sync: bool,
+        lifted: bool,
+        programs: Sequence[Path] = (),
     ) -> None:
+        """`rule_files` are in SQL, and `programs` in Datalog."""
+        if programs:
+            from prmkb.store.rules.stored import store_files
+
+            self._programs = programs
+            self.report.rules += store_files(self.database, programs)
         if self._displaced and self.conventions.keeping:
             edits.follow_edit(self.database, self.catalog, self.conventions.keeping)
         if tables or rule_files or self._system or self._displaced:
@@ -159,13 +176,25 @@ class Load:
             self._settle_plain_network()
             if self._displaced:
                 self._refuse([(whose, text, _MISFIT_HINT) for whose, text in database.run("load/check_fit")])
-            if self._staging:
-                had_some = bool(report.rules or report.model.changed)
-                report.links += rules.derive_links(database, self.catalog, self._places_of, had_some)
             everything = self.was_empty or self._was_plain or bool(report.model)
-            if everything or report.instances or database.execute("FROM dirty LIMIT 1"):
+            derivation = self._derivation(everything)
+            if self._staging or derivation:
+                had_some = bool(report.rules or report.model.changed)
+                report.links += derive_links(database, self.catalog, derivation, self._places_of, had_some)
+            if derivation:
+                self.catalog = derivation.ground()
+            if (
+                everything
+                or report.instances
+                or database.execute("FROM dirty UNION ALL SELECT *, true FROM touched LIMIT 1")
+            ):
                 ground(
-                    database, self.catalog, everything, self._places_of, removing=report.instances.removed > 0
+                    database,
+                    self.catalog,
+                    everything,
+                    self._places_of,
+                    report.instances.removed > 0,
+                    derivation,
                 )
                 self.touched = database.columns("load/touched")["component"]
         findings = NO_FINDINGS
@@ -178,6 +207,13 @@ class Load:
         report.findings += changes
         if self.catalog.temporal and len(self.touched):
             self._refuse(database.run("load/check_lives"))
+
+    def _derivation(self, everything: bool) -> "Derivation | None":
+        if not self.catalog.gates and not self.database.execute("FROM rule_file LIMIT 1"):
+            return None
+        from prmkb.store.load.derivation import Derivation
+
+        return Derivation(self.database, self.catalog, self._programs, everything, bool(self.report.rules))
 
     def _settle_plain_network(self) -> None:
         """Keep the stand-in instance exactly while there is a plain class and no other instance."""

@@ -28,7 +28,15 @@ from prmkb.store.database import Database
 MODEL_TABLES = (
     *("value_type", "label", "conversion", "class", "lineage", "attribute", "slot", "parameter"),
     *("definition", "chain", "formula", "cpt", "cpt_parameter", "entry"),
-    *("display_name", "display_label", "linked_parameter", "unknown_table", "per_table", "cpt_instance"),
+    *(
+        "display_name",
+        "display_label",
+        "linked_parameter",
+        "unknown_table",
+        "per_table",
+        "cpt_instance",
+        "gate",
+    ),
 )
 FACTOR_TYPE = Type("(factor)", ("",))
 NO_WEIGHT = Table((), np.ones((1, 1)))

@@ -1,0 +1,103 @@
+"""Ground rules as a circuit of gates, each of which is an aggregate with a boolean result."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import Bools, Ints, Texts, components, factorize, marks, offsets
+from prmkb.base.grouping import reachable
+
+GATE_CPT = 1 << 30
+"""A stored gate has this plus the number of its kind in the place of a table's."""
+
+
+class Gate(NamedTuple):
+    """A kind of gate. The fields are as in `Aggregate`."""
+
+    function: str
+    state: int
+    input_type: str = "boolean"
+
+
+OR, AND, NOT = Gate("exists", 1), Gate("forall", 1), Gate("forall", 0)
+BASIC_GATES = (OR, AND, NOT)
+"""Every list of kinds starts with these."""
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    """The first nodes are *terminals*, which are attributes of instances. The others are gates.
+
+    A terminal that rules define has arcs into it, and is their OR. Where arcs form cycles, the nodes have
+    their least values.
+    """
+
+    instance: Ints
+    name: Texts
+    """Of each terminal."""
+    kinds: tuple[Gate, ...]
+    kind: Ints
+    """Of each node."""
+    child: Ints
+    parent: Ints
+    """Sorted by child."""
+    outputs: Ints
+    """The nodes that are asked about."""
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    @property
+    def terminals(self) -> int:
+        return len(self.instance)
+
+    def simplified(self, lasting: Bools) -> "Circuit":
+        """Pass over each AND and OR of a single input, and drop what nothing reads.
+
+        Only the `lasting` terminals are read directly: another may be missing at a step, which a gate of its
+        own turns into false.
+        """
+        inputs, same = np.bincount(self.child, minlength=len(self)), np.arange(len(self))
+        single = (inputs[self.child] == 1) & (self.kind[self.child] <= 1) & (self.child >= self.terminals)
+        single &= np.append(lasting, np.ones(len(self) - self.terminals, bool))[self.parent]
+        single &= ~marks(len(self), self.outputs)[self.child] | (self.parent >= self.terminals)
+        same[self.child[single]] = self.parent[single]
+        for _ in range(len(self).bit_length()):
+            if (same[same] == same).all():
+                break
+            same = same[same]
+        # A threshold counts its inputs, so those that would fall together stay apart.
+        pair, first = factorize(self.child << 32 | same[self.parent])
+        counts = np.array([each.function == "atleast" for each in self.kinds])[self.kind[self.child]]
+        parent = np.where(counts & (np.bincount(pair)[pair] > 1), self.parent, same[self.parent])
+        first = factorize(self.child << 32 | parent)[1]
+        shorter = replace(self, child=self.child[first], parent=parent[first], outputs=same[self.outputs])
+        defined = shorter.child[shorter.child < self.terminals]
+        bounds = offsets(np.bincount(shorter.child, minlength=len(self)))
+        return shorter.only(reachable(marks(len(self), defined, shorter.outputs), bounds, shorter.parent))
+
+    def only(self, kept: Bools) -> "Circuit":
+        """Keep some nodes, which must include their inputs, and the outputs among them."""
+        number, arcs, terminals = kept.cumsum() - 1, kept[self.child], kept[: self.terminals]
+        return Circuit(
+            self.instance[terminals],
+            self.name[terminals],
+            self.kinds,
+            self.kind[kept],
+            number[self.child[arcs]],
+            number[self.parent[arcs]],
+            number[self.outputs[kept[self.outputs]]],
+        )
+
+    def pieces(self, group: Ints) -> Ints:
+        """Label each node with the least one that it is connected to. Terminals of one `group` are connected."""
+        number, first = factorize(group)
+        tails, heads = np.append(self.child, np.arange(self.terminals)), np.append(self.parent, first[number])
+        return components(len(self), tails, heads)
+
+    def below(self, terminals: Bools) -> Bools:
+        """Mark some terminals and the nodes that depend on them."""
+        bounds = offsets(np.bincount(self.parent, minlength=len(self)))
+        seeds = marks(len(self), np.flatnonzero(terminals))
+        return reachable(seeds, bounds, self.child[np.argsort(self.parent, kind="stable")])

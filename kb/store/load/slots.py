@@ -1,0 +1,87 @@
+"""Slots that fill themselves: inverses, SQL rules and Datalog rules, each after the slots that it reads."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from prmkb.errors import Location, PrmkbError, Problem, refuse
+from prmkb.store.catalog import Catalog
+from prmkb.store.database import Database
+from prmkb.store.load.parameters import PlacesOf
+from prmkb.store.load.rules import SqlRule
+from prmkb.store.report import Changes
+from prmkb.store.rules.program import Relation
+
+if TYPE_CHECKING:
+    from prmkb.store.load.derivation import Derivation
+
+
+def derive_links(
+    database: Database, catalog: Catalog, derivation: "Derivation | None", places_of: PlacesOf, had_some: bool
+) -> Changes:
+    rules = [SqlRule(*row) for row in database.execute("SELECT * FROM rule ORDER BY class, slot")]
+    slots = derivation.slots if derivation else []
+    if not rules and not slots and not catalog.has_inverses and not had_some:
+        return Changes()
+    database.run("load/derived_start")
+    steps: Sequence[SqlRule | Relation] = rules
+    if len(rules) > 1 or slots:
+        steps = _in_order(database, catalog, rules, derivation)
+    for step in [None, *steps]:
+        if isinstance(step, SqlRule):
+            step.run(database)
+        elif step and derivation:
+            derivation.fill(step, may_scope=not rules)
+        if catalog.has_inverses and (rules or step == [None, *steps][-1]):
+            database.run("load/derived_inverses")
+    if faults := database.run("load/derived_finish"):
+        places = places_of([instance for instance, _, _ in faults])
+        refuse(Problem(message, places.get(instance), hint) for instance, message, hint in faults)
+    return Changes(*database.run("load/write_links")[0])
+
+
+def _in_order(
+    database: Database, catalog: Catalog, rules: list[SqlRule], derivation: "Derivation | None"
+) -> list[SqlRule | Relation]:
+    """A SQL rule that names no slot comes after all that it can. Such rules, and SQL rules that read each
+    other, go in the order of their names."""
+    import networkx as nx
+
+    from prmkb.store.rules.strata import in_order
+
+    filled = {
+        Relation("slot", rule.slot, frozenset(name for name, _ in catalog.subclasses[rule.cls])): rule
+        for rule in rules
+    }
+    graph: nx.DiGraph[Relation] = nx.DiGraph()
+    graph.add_nodes_from(filled)
+    derived = derivation.slots if derivation else []
+    if derivation:
+        graph.update(derivation.program.needs)
+        graph.add_edges_from(
+            (rule.derives, slot)
+            for rule in derivation.program
+            for atom, _ in rule.reads()
+            for slot in filled
+            if atom.relation.kind == "slot"
+            and atom.relation.name == slot.name
+            and atom.relation.classes & slot.classes
+        )
+    rank, reads = {slot: k for k, slot in enumerate([*derived, *filled])}, []
+    for slot, rule in filled.items():
+        names = rule.slots_read(database)
+        if names is not None:
+            names |= {
+                each.inverse for (_, name), each in catalog.slots.items() if name in names and each.inverse
+            }
+        others = [other for other in rank if other != slot and (names is None or other.name in names)]
+        reads += [(names is None, rank[other] > rank[slot], slot, other) for other in others]
+    for vague, _, slot, other in sorted(reads, key=lambda read: read[:2]):
+        if not nx.has_path(graph, other, slot):
+            graph.add_edge(slot, other)
+        elif not vague and other in derived:
+            message = f"this rule and the Datalog rules for {other.name} read each other's slots"
+            raise PrmkbError(
+                message, Location(filled[slot].origin), "write both in Datalog, which can recur."
+            )
+    order = [name for names in in_order(graph, list(graph)) for name in names]
+    return [filled.get(name, name) for name in order if name in rank]

@@ -1,0 +1,136 @@
+"""What a user's SQL can read besides the stored views: a view for each class, and the user's own tables."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from prmkb.errors import PrmkbError, suggest
+from prmkb.store import selects
+from prmkb.store.database import Database, literal, quote, schema, statement
+from prmkb.store.load.inputs import Frame, NamedTable
+
+OwnTables = Mapping[str, str | Path | Frame]
+CLASS_SCHEMA = "class"
+
+
+def read_tables(database: Database, tables: OwnTables | None) -> dict[str, tuple[str, list[str]]]:
+    """Copy each to a temporary table, with its cells as text in c0, c1, ... and as typed in r0, r1, ...
+
+    Return that table and the names of its columns, by the user's name for it.
+    """
+    if not isinstance(tables, Mapping | None):
+        raise PrmkbError("tables must be a mapping", hint="write tables={'name': frame}, or give a path.")
+    found = {}
+    for number, (name, source) in enumerate((tables or {}).items()):
+        if not re.fullmatch(r"[^\W\d]\w*", str(name)):
+            raise PrmkbError(
+                f"{name!r} cannot name a table", hint="use letters, digits and _, as in NAME=PATH."
+            )
+        table, copy = NamedTable.of(name, source), quote(f"table {number}")
+        with table.open(database, lambda header: bool(header.strip())) as rows:
+            named = [k for k, header in enumerate(rows.names) if header]
+            cells = ", ".join(f"c{k} AS c{n}, r{k} AS r{n}" for n, k in enumerate(named))
+            filled = f"coalesce({', '.join(f'c{k}' for k in named)}) IS NOT NULL"
+            database.execute(
+                f"CREATE OR REPLACE TEMP TABLE {copy} AS SELECT {cells} FROM ({rows.relation}) WHERE {filled}"
+            )
+            found[name] = copy, [rows.names[k] for k in named]
+    return found
+
+
+def with_tables(database: Database, select: str, tables: OwnTables | None = None) -> str:
+    """Make the views that a SELECT reads, and return it with their names in the place of the user's.
+
+    A name is first that of one of the user's tables, then of a view, and last of a class.
+    """
+    own = {name.casefold(): table for name, table in read_tables(database, tables).items()}
+    try:
+        read = [
+            n
+            for n in selects.nodes(tree := selects.parsed(database, select))
+            if n.get("type") == "BASE_TABLE"
+        ]
+    except RecursionError:
+        return select
+    views = {"result", *re.findall(r"(?m)^CREATE VIEW (\w+)", schema("views"))} - set(own)
+    if not (read := [node for node in read if selects.table_name(node).casefold() not in views]):
+        return select
+    internal = re.findall(r"(?m)^CREATE (?:TABLE|VIEW) (\w+)", schema("tables") + schema("shorthands"))
+    classes, renamed = database.run("class_names", internal=internal), False
+    for node in read:
+        name, view = selects.table_name(node), quote(f"view of {selects.table_name(node)}")
+        if name.casefold() in own:
+            rows = _typed(database, *own[name.casefold()])
+        elif cls := _class_named(name, classes):
+            rows = _class_rows(database, cls)
+        else:
+            continue
+        database.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS {rows}")
+        node.update(
+            alias=node["alias"] or node["table_name"],
+            catalog_name="",
+            schema_name="",
+            table_name=f"view of {name}",
+        )
+        if "qualified_name" in node:
+            node["qualified_name"] = {"path": [f"view of {name}"]}
+        renamed = True
+    return selects.written(database, tree) if renamed else select
+
+
+def _class_named(name: str, classes: list[tuple[str, bool]]) -> str | None:
+    """Return the class that `class.Server` stands for, or `Server` if no table of the user's has that name."""
+    prefix, _, rest = name.partition(".")
+    wanted = rest if (explicit := prefix.casefold() == CLASS_SCHEMA and bool(rest)) else name
+    free = [cls for cls, is_free in classes if is_free or explicit]
+    for key in (str, str.casefold):
+        if len(meant := [cls for cls in free if key(wanted) in (key(cls), key(cls.rpartition(".")[2]))]) == 1:
+            return meant[0]
+    if explicit:
+        raise PrmkbError(f"there is no class {wanted!r}", hint=suggest(wanted, free, "classes"))
+    return None
+
+
+def _class_rows(database: Database, cls: str) -> str:
+    members = database.run("class_columns", cls=cls)
+    cells: dict[str, list[str]] = {"slot": [], "property": [], "attribute": []}
+    columns = ["id", *["i.class"] * all(name.casefold() != "class" for name, *_ in members)]
+    for k, (name, role, default) in enumerate(members):
+        ours, column = f"name = {literal(name)}", f"m{k}"
+        if role == "slots":
+            cells["slot"].append(f"list(value ORDER BY target) FILTER ({ours}) AS m{k}")
+            column = f"coalesce(m{k}, [])"
+        else:
+            cells["property" if role in ("int", "real") else role].append(
+                f"max(CASE WHEN {ours} THEN value END) AS m{k}"
+            )
+        if role in ("int", "real"):
+            defaults = " ".join(f"WHEN {literal(each)} THEN {value!r}" for each, value in default.items())
+            column = f"coalesce(m{k}::DOUBLE, CASE i.class {defaults} END)::{'BIGINT' if role == 'int' else 'DOUBLE'}"
+        columns.append(f"{column} AS {quote(name)}")
+    fields = {role: ", ".join(["instance", *each]) for role, each in cells.items()}
+    return (
+        statement("class_rows")
+        .format(cls=literal(cls), columns=", ".join(columns), **fields)
+        .rstrip()
+        .removesuffix(";")
+    )
+
+
+def _typed(database: Database, table: str, names: list[str]) -> str:
+    """A column of text that holds only numbers becomes one of numbers, unless it is the id."""
+    kinds = database.describe(f"FROM {table}")
+    (found,) = database.execute(
+        f"SELECT {', '.join(f'number_type(c{k})' for k in range(len(names)))} FROM {table}"
+    )
+    columns = [
+        f"r{k}"
+        if kinds[f"r{k}"] != "VARCHAR"
+        else f"c{k}"
+        if not number or name.casefold() == "id"
+        else f"try_cast(c{k} AS BIGINT)"
+        if number == "BIGINT"
+        else f"as_number(c{k})"
+        for k, (name, number) in enumerate(zip(names, found, strict=True))
+    ]
+    return f"SELECT {', '.join(f'{cell} AS {quote(name)}' for cell, name in zip(columns, names, strict=True))} FROM {table}"
