@@ -45,11 +45,8 @@ def with_tables(database: Database, select: str, tables: OwnTables | None = None
     """
     own = {name.casefold(): table for name, table in read_tables(database, tables).items()}
     try:
-        read = [
-            n
-            for n in selects.nodes(tree := selects.parsed(database, select))
-            if n.get("type") == "BASE_TABLE"
-        ]
+        tree = selects.parsed(database, select)
+        read = [node for node in selects.nodes(tree) if node.get("type") == "BASE_TABLE"]
     except RecursionError:
         return select
     views = {"result", *re.findall(r"(?m)^CREATE VIEW (\w+)", schema("views"))} - set(own)

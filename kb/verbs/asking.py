@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
 
 from prmkb.base.arrays import NO_INTS
 from prmkb.engine.acting import Acting
+from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Given, Options, Query, listed
 from prmkb.errors import PrmkbError
 from prmkb.results.answers import Answer
