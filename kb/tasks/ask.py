@@ -34,13 +34,13 @@ def ask(pipeline: Pipeline, goal: Goal) -> Rows:
         step, row = np.nonzero((probs > 0) | (margins > 0))
         solved = {
             "solved": {
-                "row": row,
+                "atom": row,
                 "step": step,
                 "probability": probs[step, row],
                 "margin": margins[step, row],
             }
         }
-        found = f"FROM ({bindings}) JOIN solved USING (row)"
+        found = f"FROM ({bindings}) JOIN solved USING (atom)"
     timed = len(steps) > 1 and not goal.is_certain
     if not goal.columns:
         found = f"""SELECT step, coalesce(probability, 0) AS probability, coalesce(margin, 0) AS margin

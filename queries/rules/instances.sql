@@ -1,4 +1,4 @@
 -- The instances that constants of rules name.
--- Reads:   sought(constant, class, id)
+-- Reads:   constants(constant, class, id)
 -- Returns: (constant, instance, name)
-SELECT constant, instance, class || '[' || id || ']' FROM instance JOIN sought USING (class, id);
+SELECT constant, instance, class || '[' || id || ']' FROM instance JOIN constants USING (class, id);

@@ -20,7 +20,7 @@ class Node {
   condition state { [0.5, 0.3, 0.2] };
   boolean lit;
   boolean odd;
-  boolean alarm dependson lit { [0.2, 0.8, 0.9, 0.1] };
+  boolean alarm dependson lit { [0.1, 0.9, 0.9, 0.1] };
 }
 class Edge { Sky sky; Node a; Node b; boolean up dependson sky.storm { [0.1, 0.6, 0.9, 0.4] }; }
 """

@@ -132,7 +132,7 @@ def _slots_named(node: Node) -> set[str]:
     """Return the names in `slot = 'a'` or `slot IN ('a', 'b')`."""
     sides = {"COMPARE_EQUAL": [node.get("left"), node.get("right")], "COMPARE_IN": node.get("children")}
     terms = sides.get(str(node.get("type"))) or []
-    names = {term["value"].get("value") for term in terms if term.get("class") == "CONSTANT"}
+    names = {term["literal"].get("text") for term in terms if term.get("class") == "CONSTANT"}
     columns = [
         term.get("column_names", [""])[-1].casefold() for term in terms if term.get("class") != "CONSTANT"
     ]

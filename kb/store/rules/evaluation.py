@@ -103,7 +103,7 @@ def find_instances(
             columns: dict[str, Any] = dict(
                 zip(("constant", "class", "id"), np.array(sought, object).T, strict=True)
             )
-            for k, instance, name in database.run(statement, sought=columns):
+            for k, instance, name in database.run(statement, constants=columns):
                 found.setdefault(listed[k], {})[instance] = name
     refuse(
         Problem(

@@ -85,12 +85,12 @@ class Goal:
         return grounding.circuit_of(self._evaluation, self.redefined, GOAL)
 
     def bindings(self) -> str:
-        """Return a SELECT of those that may hold: `row`, the cells v0, v1, ..., and what they sort by: c0, c1, ...
+        """Return a SELECT of those that may hold: the cells v0, v1, ..., which sort by c0, c1, ...
 
         An instance is shown by its id, and with its class where ids may clash.
         """
         self._evaluation.compute([GOAL])
-        cells, joins = ["goal.rowid AS row", "goal.*"], []
+        cells, joins = ["goal.*"], []
         for k, term in enumerate(self._terms[: len(self.columns)]):
             if term.classes is None:
                 cells.append(f"c{k} AS v{k}")

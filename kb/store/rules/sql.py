@@ -1,7 +1,8 @@
 """The SQL of a program. It all comes from here, and users' text enters it only as quoted text.
 
 A predicate is a temporary table with the columns c0, c1, and so on. An instance is its number. Text is in the
-spelling of `id_key`, so that it compares as ids do. An uncertain predicate holds the atoms that are possible.
+spelling of `id_key`, so that it compares as ids do. An uncertain predicate holds the atoms that are possible,
+numbered in the column `atom`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -86,12 +87,10 @@ class Writer:
         """Return the statements that compute predicates which call each other. The first is limited."""
         rules = [rule for name in names for rule in self._program.rules[name]]
         own = {name: [f"c{k}" for k in range(len(self._kinds(name)))] for name in names}
-        table, limit = self.table(names[0]), f"LIMIT {MAX_ATOMS + 1}"
+        limit = f"LIMIT {MAX_ATOMS + 1}"
         if not any(atom.relation in own for rule in rules for atom in rule.atoms):
             rows = f"FROM ({_union(self._selects(rules))}) AS found({', '.join(own[names[0]])}) {limit}"
-            return [
-                f"CREATE OR REPLACE TEMP TABLE {table} AS SELECT {'DISTINCT ' * _may_repeat(rules)}* FROM ({rows})"
-            ]
+            return [self._create(names[0], f"SELECT DISTINCT * FROM ({rows})" if _may_repeat(rules) else rows)]
 
         # Several predicates share one recursion, in which each has a tag and columns of its own.
         tagged = len(names) > 1
@@ -100,19 +99,17 @@ class Writer:
             for k, name in enumerate(names)
         }
 
+        nulls = {each: [f"NULL::{kind}" for kind in self._kinds(each)] for each in names}
+
         def padded(name: Relation, values: list[str]) -> list[str]:
-            nulls = {each: [f"NULL::{kind}" for kind in self._kinds(each)] for each in names}
-            return [cell for each in names for cell in (values if each == name else nulls[each])] + [
-                str(names.index(name))
-            ] * tagged
+            cells = [cell for each in names for cell in (values if each == name else nulls[each])]
+            return cells + [str(names.index(name))] * tagged
 
         def part(source: str, name: Relation) -> str:
             columns = ", ".join(f"{column} AS c{k}" for k, column in enumerate(own[name]))
             return f"(SELECT {columns} FROM {source} WHERE tag = {names.index(name)})" if tagged else source
 
-        first = [
-            f"SELECT {', '.join(padded(names[0], [f'NULL::{kind}' for kind in self._kinds(names[0])]))} WHERE false"
-        ]
+        first = [f"SELECT {', '.join(padded(names[0], nulls[names[0]]))} WHERE false"]
         first += self._selects(
             [rule for rule in rules if not any(a.relation in own for a in rule.atoms)], padded
         )
@@ -130,15 +127,19 @@ class Writer:
             f"WITH RECURSIVE r({columns}) AS (\n({_union(first)})\nUNION\n({_union(later)})\n) FROM r {limit}"
         )
         if not tagged:
-            return [f"CREATE OR REPLACE TEMP TABLE {table} AS {recursion}"]
-        parts = [
-            f"CREATE OR REPLACE TEMP TABLE {self.table(n)} AS FROM {part('rule_stratum', n)}" for n in names
-        ]
+            return [self._create(names[0], recursion)]
+        parts = [self._create(name, f"FROM {part('rule_stratum', name)}") for name in names]
         return [f"CREATE OR REPLACE TEMP TABLE rule_stratum AS {recursion}", *parts]
+
+    def _create(self, name: Relation, rows: str) -> str:
+        if name in self._program.uncertain:
+            order = _columns(self._kinds(name))
+            rows = f"SELECT *, row_number() OVER (ORDER BY {order}) - 1 AS atom FROM ({rows})"
+        return f"CREATE OR REPLACE TEMP TABLE {self.table(name)} AS {rows}"
 
     def ground_rules(self, rules: Sequence[Rule]) -> str:
         """Return a row for each way in which a rule, or one of some facts, may fire: its head, and two numbers
-        for each uncertain condition. An atom is its row of its table, and an attribute its instance."""
+        for each uncertain condition. An atom is its number, and an attribute its instance."""
         (rule, *_), name = rules, rules[0].derives
         select = self._body(rule, {}, grounding=True)
         head = [self._value(term, select, rule.place) for term in rule.head.terms]
@@ -148,7 +149,7 @@ class Writer:
         if rule.head.relation.kind != "attribute":
             select.sources.append(f"{self.table(name)} AS head")
             select.filters += [f"head.c{k} = {value}" for k, value in enumerate(head)]
-            head = ["head.rowid"]
+            head = ["head.atom"]
         columns = [*head, *select.inputs]
         return f"FROM ({select.text(columns)}) AS found({_columns(columns)}) LIMIT {MAX_GROUND_RULES + 1}"
 
@@ -156,7 +157,7 @@ class Writer:
         """Return for each row of a counted predicate the first row that it is counted with."""
         alike = f"PARTITION BY {_columns(counted.terms)}" if counted.terms else ""
         return (
-            f"SELECT min(rowid) OVER ({alike}) AS first, rowid AS member FROM {self.table(counted.relation)}"
+            f"SELECT min(atom) OVER ({alike}) AS first, atom AS member FROM {self.table(counted.relation)}"
         )
 
     def _kinds(self, name: Relation) -> list[str]:
@@ -201,7 +202,7 @@ class Writer:
             if atom.relation.kind == "names" and self._families(atom.relation.classes) > 1:
                 select.faults.append(f"WHEN t{k}.shared THEN {_ambiguous(f't{k}.c1', rule.place)}")
             if atom.relation in uncertain:
-                select.inputs += [f"t{k}.rowid", "0"]
+                select.inputs += [f"t{k}.atom", "0"]
         for atom, test in tests.items():
             select.inputs += [self._value(atom.terms[0], select, rule.place), test]
         for count in (each for each in rule.body if isinstance(each, Count)):
@@ -210,7 +211,7 @@ class Writer:
             if isinstance(each, Comparison):
                 select.filters.append(self._comparison(each, select, rule.place))
             elif isinstance(each, Negation) and each.atom.relation in uncertain:
-                select.inputs += [f"(SELECT coalesce(min(rowid), -1) {self._rows(each.atom, select)})", "0"]
+                select.inputs += [f"(SELECT coalesce(min(atom), -1) {self._rows(each.atom, select)})", "0"]
             elif isinstance(each, Negation):
                 select.filters.append(f"NOT EXISTS (SELECT 1 {self._rows(each.atom, select)})")
         return select
@@ -253,7 +254,7 @@ class Writer:
                 operator = ">=" if uncertain and count.operator == "=" else count.operator
                 select.filters.append(f"coalesce({most} {operator} {bound}, true)")
         if uncertain and grounding:
-            select.inputs += [f"(SELECT coalesce(min(rowid), -1) {rows})", bound]
+            select.inputs += [f"(SELECT coalesce(min(atom), -1) {rows})", bound]
 
     def _rows(self, atom: Atom, select: _Select) -> str:
         """Return the clauses that find the rows of a predicate which begin with an atom's terms."""
