@@ -96,7 +96,10 @@ class _Folds:
         (self._step,) = steps_named(database, catalog, snapshot.clock, [trial.target]).tolist()
         self._over_time = not catalog.attribute_static[variables.attribute].all()
         self._clear_work()
-        self._learning, self._search = (None, None) if trial.no_fit else self._forget(snapshot)
+        self._learning: Learning | None = None
+        self._search: Search | None = None
+        if not trial.no_fit:
+            self._learning, self._search = self._forget(snapshot)
 
     def _clear_work(self) -> None:
         """Drop what was computed from all the findings."""
@@ -127,10 +130,9 @@ class _Folds:
         if self._learning:
             query = self._learning.query(self._query)
             if self._search:
-                fitted = fit_structure(snapshot, query, tables, self._learning, self._search)
+                self.exact &= fit_structure(snapshot, query, tables, self._learning, self._search).exact
             else:
-                fitted = fit(snapshot, query, tables, self._learning)
-            self.exact &= fitted.exact
+                self.exact &= fit(snapshot, query, tables, self._learning).exact
         return fresh(self._database, self._catalog)
 
     def _dealt(self, truth: Ints) -> Ints:

@@ -94,7 +94,7 @@ class Modelling(Verbs):
                 "--add does not go with --structure", hint="the search needs all the data at once."
             )
         named = [NamedTable.of("of cases", table) for table in cases]
-        query = learning.query(_query(options, _INFERENCE))
+        query = learning.query(_query(cast(Options, options), _INFERENCE))
 
         def learn(snapshot: Snapshot) -> "Fitted":
             tables = [CaseTable.read(snapshot, table, query.settings.budget, weight) for table in named]

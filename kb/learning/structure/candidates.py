@@ -48,9 +48,13 @@ class Schema:
         """For each declaration in a class, the classes that use it."""
         self.declared: dict[Node, Attribute] = {}
         for cls in model.classes.values():
-            for attribute in () if cls.interface else cls.attributes:
+            for attribute in () if cls.interface else self._variables(cls.name):
                 self.users.setdefault(node := self.node(cls.name, attribute.name), []).append(cls.name)
                 self.declared.setdefault(node, attribute)
+
+    def _variables(self, cls: str) -> list[Attribute]:
+        """A utility is none."""
+        return [a for a in self.model.classes[cls].attributes if a.name in self._catalog.attributes[cls]]
 
     def node(self, cls: str, name: str) -> Node:
         return self._catalog.attribute_declarer[self._catalog.attributes[cls][name]], name
@@ -67,6 +71,7 @@ class Schema:
             Child(node, attribute, tuple(self.users[node]))
             for node, attribute in self.declared.items()
             if attribute.definitions
+            and not attribute.decision
             and all(
                 isinstance(table, Table) and not table.formulas
                 for table in (*attribute.definitions, *attribute.initially)
@@ -100,7 +105,7 @@ class Schema:
         return found
 
     def _readable(self, cls: str, route: tuple[Slot, ...], only_static: bool) -> list[Attribute]:
-        attributes = self.model.classes[route[-1].target if route else cls].attributes
+        attributes = self._variables(route[-1].target if route else cls)
         return [each for each in attributes if each.static or not (only_static and self.is_temporal)]
 
     def _multiple_routes(self, cls: Class) -> Iterator[tuple[Slot, ...]]:

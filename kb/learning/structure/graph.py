@@ -226,7 +226,7 @@ def _rows(schema: Schema, data: Observations, children: Sequence[Child]) -> list
     groups: dict[tuple[str, bool], list[Child]] = {}
     for child in children:
         groups.setdefault((child.node[0], child.attribute.static or not schema.is_temporal), []).append(child)
-    found = {}
+    found: dict[Node, Rows] = {}
     for (cls, static), group in groups.items():
         written = [schema.as_parent(cls, chain) for child in group for chain in child.chains]
         parents = [

@@ -49,7 +49,7 @@ class Structure:
         self, snapshot: Snapshot, written: Model, tables: Sequence[CaseTable], search: Search, budget: Budget
     ) -> None:
         self._catalog = catalog = snapshot.catalog
-        if catalog.attribute_auxiliary.any():
+        if (catalog.attribute_auxiliary & ~catalog.attribute_utility).any():
             hint = "the score needs tables that sum to one: learn the arcs in a model without them."
             raise PrmkbError("--structure does not go with undirected factors", hint=hint)
         self._schema = schema = Schema(written, catalog)

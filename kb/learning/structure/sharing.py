@@ -55,5 +55,5 @@ def _dispersion(rows: Rows, child: Column, parents: list[Column], variables: Int
     if not informing.any():
         return 1.0, 0.0
     groups = (informing @ size_of) ** 2 / (informing @ size_of**2) * (informing @ free) / informing.sum()
-    inflated = informing @ (scatter / np.maximum(free, 1e-9))
-    return max(inflated / max(informing @ expected, 1e-9), 1.0), float(groups)
+    inflated = float(informing @ (scatter / np.maximum(free, 1e-9)))
+    return max(inflated / max(float(informing @ expected), 1e-9), 1.0), float(groups)
