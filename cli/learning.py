@@ -54,7 +54,7 @@ def draft(
 ) -> None:
     """Make a knowledge base and a model from raw tables.
 
-    Example: prmkb draft shop.duckdb fixtures/bakery/raw --out shop.o3prm
+    Example: prmkb draft vans.duckdb fixtures/couriers/raw --out vans.o3prm
     """
     result = stored.open().draft(
         *tables,

@@ -31,7 +31,7 @@ def draw(target: str, labels: Sequence[str], predictions: Predictions, scores: E
     roc.set(title=f"ROC{area}", xlabel="false positive rate", ylabel="true positive rate")
     for axes in (calibration, roc):
         axes.plot([0, 1], [0, 1], "--", color=LINE, linewidth=1, zorder=0)
-        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         axes.spines[["top", "right"]].set_visible(False)
     calibration.legend(
         calibration.lines[:-1], [line.get_label() for line in calibration.lines[:-1]], frameon=False

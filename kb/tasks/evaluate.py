@@ -14,6 +14,7 @@ from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, float_tota
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
+from prmkb.formats.headers import any_name
 from prmkb.graph.findings import Findings
 from prmkb.learning.data import CaseTable
 from prmkb.learning.fitting import Learning, fit
@@ -24,6 +25,7 @@ from prmkb.store import evidence, learned_arcs, steps
 from prmkb.store.copies import copied
 from prmkb.store.load.grounding import renew_own_tables
 from prmkb.store.load.inputs import NamedTable
+from prmkb.store.load.loading import Load
 from prmkb.store.names import find_variables, steps_named
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import STATIC, step_of, variable_of
@@ -64,8 +66,16 @@ def evaluate(snapshot: Snapshot, query: Query, trial: Trial, table: NamedTable |
     database = snapshot.database
     snapshot.limit(query.settings.budget.duckdb_bytes, query.settings.budget.bytes / 4)
     with database.scratch() as folder, copied(database, folder / "copy"):
-        folds = _Folds(fresh(database, snapshot.catalog), query, trial)
-        parts = folds.of_evidence() if table is None else folds.of_cases(table)
+        copy, stated = fresh(database, snapshot.catalog), NO_INTS
+        if table and (cls := _class_of_rows(copy, trial.target, table)):
+            load = Load(database)
+            load.add([replace(table, name=cls)], [], sync=False, lifted=False)
+            after_change(
+                database, lambda _: fresh(database), query.settings.budget, load.touched, load.reobserved
+            )
+            copy, stated, table = fresh(database), load.reobserved, None
+        folds = _Folds(copy, _for_one_run(query, trial), trial)
+        parts = folds.of_evidence(stated) if table is None else folds.of_cases(table)
     predicted, shares = zip(*parts, strict=True)
     whole = Predictions.joined(list(predicted))
     guessed = np.repeat(shares, [len(part.truth) for part in predicted], axis=0)
@@ -75,6 +85,27 @@ def evaluate(snapshot: Snapshot, query: Query, trial: Trial, table: NamedTable |
     return Evaluation(
         Evaluated(cases, **vars(scores), baseline=baseline, exact=folds.exact), whole, folds.labels
     )
+
+
+def _class_of_rows(snapshot: Snapshot, target: str, table: NamedTable) -> str | None:
+    """Return the target's class if the table has instances of it: then a column names the attribute."""
+    database, catalog = snapshot.database, snapshot.catalog
+    found = find_variables(database, catalog, [target])
+    if not found.whole[0] or len(found.variables) < 2:
+        return None
+    attribute = found.variables.attribute[0]
+    name, owner = catalog.attribute_name[attribute], catalog.real_name(target).rpartition(".")[0]
+    with table.open(database, any_name) as rows:
+        has_column = any(catalog.column_name(header, [name]) == name for header in rows.names)
+    return catalog.spellings.get(owner, catalog.declarers[name][0]) if has_column else None
+
+
+def _for_one_run(query: Query, trial: Trial) -> Query:
+    """Share --seconds among the folds' fits and predictions."""
+    if (budget := query.settings.budget).seconds is None:
+        return query
+    budget = replace(budget, seconds=budget.seconds / trial.folds / (2 - trial.no_fit))
+    return replace(query, settings=replace(query.settings, budget=budget))
 
 
 class _Folds:
@@ -158,10 +189,13 @@ class _Folds:
         counts = np.bincount(truth, weights, len(self.labels)) + 1
         return counts / counts.sum()
 
-    def of_evidence(self) -> list[_Tested]:
+    def of_evidence(self, new: Ints) -> list[_Tested]:
+        """If some findings on the target have `new` keys, only those are predicted."""
         database = self._database
         stored = evidence.from_rows(database.arrays("FROM all_finding"))
         ours = stored[stored.hard & self._is_target(stored.variable)]
+        others = ours[~among(ours.variable, new) & among(new, ours.variable).any()]
+        ours = ours[~among(ours.variable, others.variable)]
         if self._over_time:
             return self._forwards(stored, ours)
         fold = self._dealt(ours.state)
@@ -174,7 +208,7 @@ class _Folds:
             probs = self._predicted(snapshot, kept.found_in(snapshot)[0], Period())
             return (
                 Predictions(probs, hidden.state, np.ones(len(hidden))),
-                self._shares(ours.state[fold != number]),
+                self._shares(np.append(others.state, ours.state[fold != number])),
             )
 
         return self._each(fold, test)

@@ -96,3 +96,12 @@ def test_a_refusal_in_a_fold_leaves_the_file_usable(tmp_path):
     with pytest.raises(PrmkbError, match="still to be learned"):
         kb.evaluate("y", no_fit=True)
     assert (kb.evaluate("y").cases, kb.info().learned) == (2, [])
+
+
+def test_a_table_of_new_instances_is_scored_by_itself(tmp_path):
+    kb = base(tmp_path, FLAT, N=table(x=[0, 0, 1], y=[0, 1, 2]))
+    kb.fit()
+    new = pd.DataFrame({"id": ["a", "b", "c"], "x": [0, 1, 1], "y": [0, 1, 2]})
+    probs = np.array([[0.4, 0.4, 0.2], [0.25, 0.25, 0.5]])[new.x]
+    assert_scores(kb.evaluate("N.y", new, folds=2, no_fit=True), new.y, probs)
+    assert kb.info().instances == 3

@@ -20,6 +20,8 @@ MAX_PER_CELLS = 1_000_000
 """Of all the instances' versions of a table together."""
 MIN_SHARE = 0.005
 """A child must take away so much of the log loss: it makes the target hidden data wherever that is blank."""
+PARENT_SHARE = 0.6
+"""For that reason it becomes a parent instead, if it then gains this share of what it would as a child."""
 
 
 @dataclass(frozen=True)
@@ -62,34 +64,54 @@ def add_children(graph: Graph, target: int, versions: Versions | None, others: l
     """
     rows, own = graph.rows[target], graph.rows[target].own[graph.children[target].node]
     column, known = rows.place[as_parent(graph.children[target])], own.codes >= 0
-    logs = _own_logs(graph, target, versions)[:, known]
     truth, weights = own.codes[known], rows.weights[known]
-    neighbours = [k for k in graph.family(target) if not rows.parents[k].route]
+    above = _own_logs(graph, target, versions)[:, known]
+    below, neighbours = np.zeros_like(above), [k for k in graph.family(target) if not rows.parents[k].route]
 
     def loss(logs: Floats) -> float:
         shifted = logs - logs.max(axis=0)
         return dot(weights, np.log(np.exp(shifted).sum(axis=0)) - shifted[truth, np.arange(len(truth))])
 
-    present = loss(logs)
+    def as_parent_instead(place: int, wanted: float) -> Floats | None:
+        """Add it as a parent, if that brings the loss under `wanted`."""
+        if not versions and not rows.columns[place].has_blanks and graph.may_add(target, place):
+            graph.toggle(target, place)
+            if loss(below + (logs := _own_logs(graph, target, None)[:, known])) < wanted:
+                return logs
+            graph.toggle(target, place)
+        return None
+
+    present = loss(above)
     least = float(scores.penalty(weights.sum())) + math.log(max(len(others), 1))
     queue = [(-math.inf, child) for child in others if graph.rows[child] is rows and not graph.parents[child]]
     while queue:
         _, child = heapq.heappop(queue)
-        if not graph.may_add(child, column):
+        if not (family := _family_below(graph, child, column, neighbours)):
             continue
+        more = below + _child_logs(graph, child, column, own)[:, known]
+        graph.assign(child, frozenset())
+        if (gain := present - loss(above + more)) <= max(least, MIN_SHARE * present):
+            continue
+        if queue and gain < -queue[0][0]:  # its gain of before was a bound, as are those of the others
+            heapq.heappush(queue, (-gain, child))
+            continue
+        neighbours.append(place := rows.place[as_parent(graph.children[child])])
+        if (logs := as_parent_instead(place, present - PARENT_SHARE * gain)) is None:
+            graph.assign(child, family)
+            below = more
+        else:
+            above = logs
+        present = loss(above + below)
+
+
+def _family_below(graph: Graph, child: int, column: int, neighbours: list[int]) -> frozenset[int]:
+    """Give a child the target as a parent, and the best of some others. Return those that it could have."""
+    if graph.may_add(child, column):
         graph.toggle(child, column)
         useful = sorted((-graph.gains(child)[k], k) for k in neighbours if graph.gains(child)[k] > 0)
         if (partner := next((k for _, k in useful if graph.may_add(child, k)), None)) is not None:
             graph.toggle(child, partner)
-        more = logs + _child_logs(graph, child, column, own)[:, known]
-        gain = present - loss(more)
-        if gain > max(least, MIN_SHARE * present):
-            if not queue or gain >= -queue[0][0]:
-                logs, present = more, present - gain
-                neighbours.append(rows.place[as_parent(graph.children[child])])
-                continue
-            heapq.heappush(queue, (-gain, child))
-        graph.assign(child, frozenset())
+    return graph.parents[child]
 
 
 def _normalised(counts: Floats, prior: float) -> Floats:
