@@ -15,6 +15,7 @@ from benchmarks.suite import (
     interactive,
     learning,
     patterns,
+    raw_tables,
     sequences,
     taming,
     temporal,
@@ -29,6 +30,7 @@ def by_name(*benchmarks: Callable[[Setting], Rows]) -> dict[str, Callable[[Setti
 ON_NETWORKS = by_name(
     interactive.turns, flat.networks, flat.munin, batches.batch, batches.batch_memory, learning.em
 )
+ON_NETWORKS |= by_name(raw_tables.structure)
 ON_PROBLEMS = by_name(hard.uai, approximation.margins)
 HUGE = by_name(growth.million, growth.ten_million, taming.taming_million, approximation.propagation)
 BENCHMARKS = {
@@ -36,6 +38,7 @@ BENCHMARKS = {
     **by_name(patterns.sharing, patterns.mining, patterns.auto, experiments.paper),
     **by_name(temporal.ktbn, temporal.epidemic, temporal.stepping, taming.taming),
     **by_name(growth.scale, growth.lookup, upkeep.updates),
+    **by_name(raw_tables.flights, raw_tables.relational_arcs, raw_tables.draft_growth),
     **ON_NETWORKS,
     **ON_PROBLEMS,
     **HUGE,
