@@ -139,7 +139,7 @@ class Horizon:
         routes = [route for route in self.routes.of(components, latest, named) if route.start < request.end]
         if self._query.executor.is_parallel:
             for route in routes:
-                route.history.detach(route.start, request.end)
+                route.history.detach(route.ground().start, request.end)
         return TemporalSubproblem(routes, request, settings, self._query.period.tame, runs=self._query.runs)
 
     def targets_in(self, components: Ints) -> Targets:

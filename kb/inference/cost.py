@@ -57,6 +57,8 @@ REWEIGH = 60e-9
 """Drawing and weighing one world, for each variable of each factor."""
 # Time.
 PLATE, PLATE_STEP, WINDOW = 4e-3, 150e-6, 1.5e-3
+COUNTED_STEP, STAGE, PUSH, SPREAD = 1e-3, 100e-6, 1.5e-9, 4e-9
+"""With histograms: a step, each of its stages, a term of a stage, and a term of a group's transition."""
 # Approximation.
 CLONE, LOOPY_CLONE, LOOPY_CELL = 150e-9, 50e-9, 6e-9
 """An iteration: for each clone and each operand of a join graph; for each clone and each cell of factors."""

@@ -1,6 +1,11 @@
-"""Stored forward messages. Each component has its own, so a change drops only those that it affects."""
+"""Stored forward messages. Each component has its own, so a change drops only those that it affects.
+
+A row is a variable of a factor. Rows with a negative factor hold a component's scale, its bound under taming, or
+an individual of a counted message, with its group.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,10 +14,11 @@ from prmkb.graph.factors import Scopes
 from prmkb.store import steps
 from prmkb.store.database import Database
 from prmkb.store.steps import STATIC, variable_of
-from prmkb.temporal.messages import Message
+from prmkb.temporal.messages import Counted, Message
 from prmkb.temporal.template import Template
 
 EXACT = 0.0
+SCALE, BOUND, FIRST_GROUP = -1, -2, -3
 SPACING = 100
 """By default, a message is kept for every step that is a multiple of this."""
 
@@ -48,19 +54,24 @@ def read(database: Database, template: Template, components: Ints, step: int, ta
     shapes, values = database.columns(
         "time/shapes", shapes=steps.table("shape", part), step=step, tame=tame
     ).values()
-    scale = variable < 0
-    owner, first = factorize(component[~scale] << 26 | factor[~scale])
-    keys = template.keys(template.network.places(variable[~scale]), step)
+    rows, scale, bounded = factor >= 0, factor == SCALE, factor == BOUND
+    owner, first = factorize(component[rows] << 26 | factor[rows])
+    keys = template.keys(template.network.places(variable[rows]), step)
     order = np.lexsort((keys, owner))
-    starts, ends = (np.searchsorted(shapes, shape[~scale][first], side) for side in ("left", "right"))
-    tables = Message(
-        Scopes.of(len(first), owner[order], keys[order]),
-        component[~scale][first],
-        starts,
-        ends - starts,
-        values,
-    )
-    return tables + Message.scales(component[scale], log_scale[scale])
+    starts, ends = (np.searchsorted(shapes, shape[rows][first], side) for side in ("left", "right"))
+    scopes = Scopes.of(len(first), owner[order], keys[order])
+    message = Message(scopes, component[rows][first], starts, ends - starts, values)
+    message += Message.scales(component[scale], log_scale[scale])
+    counted, members = [], np.flatnonzero(factor <= FIRST_GROUP)
+    members = members[np.lexsort((variable[members], component[members]))]
+    for ours in np.split(members, np.flatnonzero(np.diff(component[members])) + 1) if len(members) else ():
+        table = values[slice(*shapes.searchsorted([shape[ours[0]], shape[ours[0]] + 1]))]
+        counted.append(Counted(int(component[ours[0]]), variable[ours], FIRST_GROUP - factor[ours], log_scale[ours], table))
+    # A tamed message that has no bound may be wrong in any way.
+    bounds = np.full(len(components), np.inf)
+    bounds[components.searchsorted(component[bounded])] = log_scale[bounded]
+    message = replace(message, counted=tuple(counted))
+    return message.within(components, bounds) if tame else message
 
 
 def write(database: Database, step: int, tame: float, message: Message) -> None:
@@ -70,20 +81,28 @@ def write(database: Database, step: int, tame: float, message: Message) -> None:
     table, first = factorize(tables.starts)
     cells = tables.cells[first]
     values = message.log_values[ranges(tables.starts[first], cells)]
-    shape = _store_shapes(database, step, tame, cells, values)
+    lengths = np.array([len(each.log_values) for each in message.counted], np.int64)
+    values = np.concatenate([values, *(each.log_values for each in message.counted)])
+    shape = _store_shapes(database, step, tame, np.append(cells, lengths), values)
     order = np.argsort(tables.component, kind="stable")
     factor = np.empty(len(order), np.int64)
     factor[order] = ranges(0, np.unique(tables.component, return_counts=True)[1])
-    owner, nothing = tables.scopes.owner, np.full(len(scales.component), -1)
+    owner, tamed = tables.scopes.owner, slice(None if tame else 0)
+    kinds = [
+        (tables.component[owner], factor[owner], variable_of(tables.scopes.variable), shape[table][owner], 0.0),
+        (scales.component, SCALE, -1, -1, scales.log_values[scales.starts]),
+        (message.tamed[tamed], BOUND, -1, -1, message.bounds[tamed]),
+        *(
+            (each.component, FIRST_GROUP - each.group, each.variable, number, each.taint)
+            for each, number in zip(message.counted, shape[len(cells) :], strict=True)
+        ),
+    ]
+    columns = [np.concatenate(each) for each in zip(*(np.broadcast_arrays(*kind) for kind in kinds), strict=True)]
     database.insert(
         steps.table("message", part),
-        step=np.full(len(owner) + len(nothing), step),
-        tame=np.full(len(owner) + len(nothing), tame),
-        component=np.append(tables.component[owner], scales.component),
-        factor=np.append(factor[owner], nothing),
-        variable=np.append(variable_of(tables.scopes.variable), nothing),
-        shape=np.append(shape[table][owner], nothing),
-        log_scale=np.append(np.zeros(len(owner)), scales.log_values[scales.starts]),
+        step=np.full(len(columns[0]), step),
+        tame=np.full(len(columns[0]), tame),
+        **dict(zip(("component", "factor", "variable", "shape", "log_scale"), columns, strict=True)),
     )
 
 

@@ -43,11 +43,15 @@ class History:
         self._read(first, last)
         self._source = None
 
+    def reaches(self, step: int) -> bool:
+        return self._source is not None or step >= self._steps.start
+
     def about(self, template: Template) -> "History":
         if template is self._template:
             return self
         history = History(template, self._source)
         if self._source is None:
+            history._steps = self._steps
             history._findings = self._findings[
                 template.network.places(variable_of(self._findings.variable)) >= 0
             ]

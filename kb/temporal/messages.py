@@ -1,12 +1,24 @@
 """Messages between steps: sets of small factors, never one table over the whole interface."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, factorize, float_totals, offsets, ranges
+from prmkb.base.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, among, factorize, float_totals, offsets, ranges
 from prmkb.graph.factors import NO_SCOPES, Scopes, rescaled, values_of
 from prmkb.graph.network import GroundNetwork
+
+
+@dataclass(frozen=True)
+class Counted:
+    """The message of one component, as a table over the histograms of its groups and over its hub's interface."""
+
+    component: int
+    variable: Ints
+    group: Ints
+    taint: Floats
+    """For each individual: its first variable, its group, and how far taming has moved that group."""
+    log_values: Floats
 
 
 @dataclass(frozen=True)
@@ -18,6 +30,10 @@ class Message:
     starts: Ints
     cells: Ints
     log_values: Floats
+    counted: tuple[Counted, ...] = ()
+    tamed: Ints = field(default_factory=lambda: NO_INTS)
+    bounds: Floats = field(default_factory=lambda: NO_FLOATS)
+    """For each of the `tamed` components, the most that ln (true message / this one) varies over its cells."""
 
     @staticmethod
     def dense(scopes: Scopes, component: Ints, cells: Ints, log_values: Floats) -> "Message":
@@ -37,6 +53,9 @@ class Message:
             np.concatenate([self.starts, other.starts + len(self.log_values)]),
             np.concatenate([self.cells, other.cells]),
             np.concatenate([self.log_values, other.log_values]),
+            self.counted + other.counted,
+            np.append(self.tamed, other.tamed),
+            np.append(self.bounds, other.bounds),
         )
 
     def select(self, chosen: Bools) -> "Message":
@@ -49,7 +68,16 @@ class Message:
         )
 
     def about(self, components: Ints) -> "Message":
-        return self.select(among(self.component, components))
+        ours, tamed = self.select(among(self.component, components)), among(self.tamed, components)
+        counted = tuple(each for each in self.counted if each.component in components)
+        return replace(ours, counted=counted, tamed=self.tamed[tamed], bounds=self.bounds[tamed])
+
+    def within(self, components: Ints, bounds: Floats) -> "Message":
+        return replace(self, tamed=components, bounds=bounds)
+
+    def bounds_of(self, components: Ints) -> Floats:
+        """Return the bound of each of its sorted components, which is zero where it is exact."""
+        return float_totals(components.searchsorted(self.tamed), self.bounds, len(components))
 
     def tables(self, components: Ints) -> tuple[Ints, Ints, Floats, Floats]:
         """Return each factor's table, the bounds and values of the distinct tables, each with a maximum of

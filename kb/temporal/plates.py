@@ -37,7 +37,7 @@ from prmkb.inference.subproblem import Compiler, Outline, Subproblem
 from prmkb.store.steps import FOREVER, PARTITION_STEPS, STATIC, step_of, variable_of
 from prmkb.temporal.driver import Request, traverse
 from prmkb.temporal.messages import Message
-from prmkb.temporal.taming import Taming, tame
+from prmkb.temporal.taming import Taming, contraction, margin_of, tame_logs
 from prmkb.temporal.windows import Route
 
 BLOCK_CELLS = 1 << 22
@@ -51,7 +51,8 @@ class _Groups:
     """Each column sums to one."""
     group: Ints
     log_scales: Floats
-    """Of each component."""
+    bounds: Floats
+    """Of each component. The second say how far taming may have moved its message: see `taming.py`."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,7 @@ class Plate:
         self.solution = Solution(
             0.0, np.zeros(self._row_starts[-1]), scale_owner=components, exact=self._eps is None
         )
+        self.solution.margins = np.zeros(len(self.solution.beliefs) * bool(self._eps))
         return traverse(self, self.request, self.route.start)
 
     def ends(self, stops: list[int]) -> list[int]:
@@ -161,7 +163,7 @@ class Plate:
         group, first = factorize_records(np.arange(len(alpha) + 1) * self._cells, alpha.ravel())
         log_scales = float_totals(home[~tabled], message.log_values[message.starts[~tabled]], count)
         return _Groups(
-            alpha[first].T.copy(), group if tabled.any() else np.zeros(count, np.int64), log_scales
+            alpha[first].T.copy(), group if tabled.any() else np.zeros(count, np.int64), log_scales, message.bounds_of(template.components)
         )
 
     def message(self, last: int, forward: _Groups) -> Message:
@@ -176,31 +178,42 @@ class Plate:
             cells,
             forward.alpha.T.ravel(),
         )
-        return tables + Message.scales(template.components, forward.log_scales)
+        message = tables + Message.scales(template.components, forward.log_scales)
+        return message.within(template.components, forward.bounds)
 
     def forward(self, first: int, step: int, earlier: _Groups) -> _Groups:
         kinds = self._kinds(step)
         group, examples = _split(earlier.group, kinds, earlier.alpha.shape[1])
         alpha, log_sums = earlier.alpha.take(earlier.group[examples], 1), np.zeros(len(examples))
+        kept = np.ones(len(examples))
         for phase, cases in self._phases(examples, step):
             tables = self._inputs(phase, alpha[:, cases], kinds[examples[cases]] // 3)
-            logs = self._program("forward", phase, self._block.observed).run(tables).log_remainder
+            if self._eps and phase == LATER and not len(self._static):
+                joint = self._program("both", phase, self._block.observed).run(tables).log_remainder
+                logs = log_sum(joint := joint.reshape(self._cells, self._cells, -1))
+                kept[cases] = contraction(joint)
+            else:
+                logs = self._program("forward", phase, self._block.observed).run(tables).log_remainder
             log_sums[cases] = logs.max(axis=0) if self.request.maximise else log_sum(logs)
             alpha[:, cases] = logs - finite(log_sums[cases])
-        groups = _Groups(alpha, group, earlier.log_scales + log_sums[group])
+        bounds = earlier.bounds
+        if self._eps:  # a large bound is left as it is, lest it overflow
+            bounds = np.where(bounds < 600, np.log1p(kept[group] * np.expm1(bounds.clip(max=600))), bounds)
+        groups = _Groups(alpha, group, earlier.log_scales + log_sums[group], bounds)
         if log_sums.min() == -np.inf:
             self.solution.log_z = -np.inf
         elif self._eps and len(examples) > 1 and not self.solution.impossible:
-            self.taming = tame(np.exp(alpha).T, np.bincount(group), self._eps)
-            groups = _Groups(log(self.taming.means).T.copy(), self.taming.cluster[group], groups.log_scales)
+            self.taming, means, distances = tame_logs(alpha.T, np.bincount(group), self._eps)
+            groups = _Groups(means.T.copy(), self.taming.cluster[group], groups.log_scales, bounds + distances[group])
         return groups
 
-    def recall(self, first: int, earlier: _Groups) -> Floats:
-        return earlier.alpha.take(earlier.group[self._asked], 1)
+    def recall(self, first: int, earlier: _Groups) -> tuple[Floats, Floats]:
+        return earlier.alpha.take(earlier.group[self._asked], 1), earlier.bounds[self._asked if self._eps else NO_INTS]
 
     def answer(
-        self, first: int, step: int, earlier: Floats, later: Floats | None, rows: Ints, go_back: bool
+        self, first: int, step: int, recalled: tuple[Floats, Floats], later: Floats | None, rows: Ints, go_back: bool
     ) -> Floats:
+        earlier, bounds = recalled
         kinds, beta = self._kinds(step), np.zeros(earlier.shape) if later is None else later
         found = np.empty((self._example.sizes[self._probed].sum(), len(self._asked)))
         for phase, cases in self._phases(self._asked, step):
@@ -215,9 +228,10 @@ class Plate:
             if phase == LATER and go_back:  # the backward message is the adjoint of the forward one
                 beta[:, cases] = solution.gradients - finite(solution.gradients.max(axis=0))
         sizes, member = self._row_sizes[rows], places(self._asked, self._row_member[rows])
-        self.solution.beliefs[ranges(self._row_starts[rows], sizes)] = found[
-            ranges(self._row_column[rows], sizes), member.repeat(sizes)
-        ]
+        cells, probs = ranges(self._row_starts[rows], sizes), found[ranges(self._row_column[rows], sizes), member.repeat(sizes)]
+        self.solution.beliefs[cells] = probs
+        if self._eps:
+            self.solution.margins[cells] = margin_of(probs, bounds[member].repeat(sizes))
         return beta
 
     def totals(self, first: int, step: int, earlier: _Groups) -> Floats:
@@ -265,6 +279,9 @@ class Plate:
             subproblem.maximised = np.ones(len(network), bool) if self.request.maximise else NO_BOOLS
             if job == "forward":
                 subproblem.kept, cases = after, len(self._members)
+            elif job == "both":
+                subproblem.kept = Scopes.repeated(np.append(at(interface, FIRST), after.variable))
+                cases = len(self._members)
             else:
                 probed = self._probed[self._present(phase, self._probed)]
                 subproblem.outputs = Scopes.singletons(at(probed, phase))

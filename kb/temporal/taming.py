@@ -3,6 +3,10 @@
 This is TAMe (Gehrke, Braun and Möller, ECAI 2020): DBSCAN under the distance 1 - cosine, a mean weighted
 by groundings, and ANOVA as a check. DBSCAN chains distant messages together through those in between, so
 here its clusters are also bisected until every member is close to its mean.
+
+A cosine cannot tell 1e-4 from 1e-19, and later evidence can make that the whole answer. So clusters are also split
+until their members are close in Hilbert's distance: the span of ln (one / other) over the cells. Evidence does not
+change that distance, and a step only shrinks it, so each message can carry a proved bound on its own.
 """
 
 import math
@@ -13,10 +17,14 @@ import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, factorize, factorize_rows, offsets, totals
 from prmkb.base.lazy import cached_property
+from prmkb.graph.factors import finite, log, log_sum
+from prmkb.inference.problem import widest_margin
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array
 
+ROUNDING = 1e-13
+MAX_COMPARED_STATES = 8
 MAX_NEIGHBOURS = 6
 """DBSCAN sees only so many of a point's nearest neighbours, which keeps its memory linear."""
 
@@ -55,6 +63,46 @@ class Taming:
         among, inside = clusters - 1.0, float(sizes.sum() - clusters)
         f = float(between / among / (within / inside))
         return Fitness(f, float(fdtrc(among * (cells - 1), inside * (cells - 1), f)))
+
+
+def radius_of(eps: float) -> float:
+    """Return how far apart the log ratios of the messages in one cluster may be."""
+    return 10 * math.sqrt(eps)
+
+
+def margin_of(probs: Floats, bounds: Floats | float) -> Floats:
+    """Return how far each probability can be from the truth, if its odds are off by at most e to its bound.
+
+    That is never more than tanh(bound / 4).
+    """
+    shrunk, others = np.exp(-np.minimum(bounds, 700)), (1 - probs).clip(min=0) + ROUNDING
+    nearest = np.minimum(shrunk * probs + others, probs + shrunk * others)
+    margins = np.minimum((probs + 1e-300) * others * (1 - shrunk) / nearest, np.tanh(np.divide(bounds, 4)))
+    return np.minimum(np.where(np.less(bounds, 600), margins + ROUNDING * probs, 1.0), widest_margin(probs))
+
+
+def contraction(joint: Floats) -> Floats:
+    """For each table joint[i, j, k] of logs, return how much a step from i to j shrinks e^bound - 1: the largest
+    total variation between two columns of P(i | j). With many states, Doeblin's bound on that."""
+    totals = log_sum(joint)
+    possible, back = totals > -np.inf, np.exp(joint - finite(totals))
+    if joint.shape[1] > MAX_COMPARED_STATES:
+        return (1 - np.where(possible, back, 1.0).min(axis=1).sum(axis=0)).clip(min=0)
+    apart = np.abs(back[:, :, None] - back[:, None]).sum(axis=0) / 2
+    return (apart * (possible[:, None] & possible)).max(axis=(0, 1))
+
+
+def tame_logs(logs: Floats, counts: Ints, eps: float) -> tuple[Taming, Floats, Floats]:
+    """Tame messages that are rows of logs. Also return the logs of the means, and each row's distance from its own."""
+    messages, zero = np.exp(logs), logs == -np.inf
+    ratios = np.where(zero, 0.0, logs - finite(logs[np.arange(len(logs)), zero.argmin(axis=1), None]))
+    cells = np.where(zero, -np.inf, np.floor(ratios / radius_of(eps) + 0.5))
+    cluster, leaders = factorize_rows(tame(messages, counts, eps).cluster, *cells.T)
+    origins = finite(logs[leaders])
+    shares = _means(np.exp(logs - origins[cluster]), counts, cluster, len(leaders))
+    means = origins + log(shares)
+    distances = np.ptp(np.where(zero, 0.0, finite(logs) - finite(means)[cluster]), axis=1)
+    return Taming(cluster, np.exp(means), messages, counts), means, distances
 
 
 def cosine(a: Floats, b: Floats) -> Floats:

@@ -1,7 +1,4 @@
-"""A query over time, for some components: where each starts, and whether it goes as a plate or in windows.
-
-This is the lifted dynamic junction tree of Gehrke, Braun and Möller (2018), without counting formulas.
-"""
+"""A query over time, for some components: where each starts, and whether it goes as a plate, with histograms or in windows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -18,13 +15,17 @@ from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline, Refused
 from prmkb.store.steps import STATIC
 from prmkb.temporal.cohorts import Cohorts, members_of
+from prmkb.temporal.counting.individuals import Individuals, neighbours
+from prmkb.temporal.counting.strand import Histograms
 from prmkb.temporal.driver import Request
 from prmkb.temporal.messages import NO_MESSAGE
 from prmkb.temporal.plates import Plate
+from prmkb.temporal.taming import margin_of
 from prmkb.temporal.windows import Route, Windows
 
 NARROW_SECONDS = 10 * cost.VARIABLE
 """A way of cutting time that costs no more than this for each variable is taken without trying the others."""
+MIN_INDIVIDUALS, HOPELESS_BITS, QUICK_SECONDS = 12, 30, 0.5
 
 
 @dataclass(eq=False)
@@ -37,6 +38,8 @@ class TemporalSubproblem:
     partial: bool = False
     runs: float = 1
     """As in `Subproblem`."""
+    ground: bool = False
+    """Whether its messages must be over single variables, and not over histograms."""
 
 
 @dataclass(eq=False)
@@ -44,7 +47,7 @@ class Timeline:
     """A compiled query over time. In its solutions, the owners of scales are components."""
 
     subproblem: TemporalSubproblem
-    strands: list[tuple[Ints, Plate | Windows]] = field(default_factory=list)
+    strands: list[tuple[Ints, Plate | Histograms | Windows]] = field(default_factory=list)
     """Each with its rows of the request."""
     refusal: TooWide | None = None
     left_out: Ints = field(default_factory=lambda: NO_INTS)
@@ -81,11 +84,13 @@ class Timeline:
         for rows, strand in self.strands:
             template = strand.route.template
             sizes[rows] = template.sizes[template.network.places(request.variable[rows])]
-            found.append(strand.run(probs) if isinstance(strand, Windows) else strand.run())
+            found.append(strand.run() if isinstance(strand, Plate) else strand.run(probs))
+            if self.subproblem.eps and isinstance(strand, Windows):
+                _pass_on_bounds(strand, found[-1], sizes[rows])
         starts = offsets(sizes)
         whole.beliefs = found[0].beliefs if len(found) == 1 else np.zeros(starts[-1])
-        whole.margins = np.zeros(starts[-1] * (whole.exact and not all(each.exact for each in found)))
-        for (rows, _), solution in zip(self.strands, found, strict=True):
+        whole.margins = np.zeros(starts[-1] * (not whole.exact or not all(each.exact for each in found)))
+        for (rows, strand), solution in zip(self.strands, found, strict=True):
             whole.absorb(solution)
             if len(whole.margins):
                 whole.margins[ranges(starts[rows], sizes[rows])] = solution.every_margin
@@ -99,8 +104,25 @@ class Timeline:
             whole.log_scales = np.append(whole.log_scales, solution.log_scales)
             whole.scale_owner = np.append(whole.scale_owner, solution.scale_owner)
             for step, message in solution.messages.items():
-                whole.messages[step] = whole.messages.get(step, NO_MESSAGE) + message
+                if step > self._stored(strand.route):
+                    whole.messages[step] = whole.messages.get(step, NO_MESSAGE) + message
         return whole
+
+    def _stored(self, route: Route) -> int:
+        """Return the step of the stored message of a strand's components, which it may not have been able to use."""
+        first = route.template.components[0]
+        return next(each.start for each in self.subproblem.routes if first in each.template.components)
+
+
+def _pass_on_bounds(windows: Windows, solution: Solution, sizes: Ints) -> None:
+    """Windows tame nothing, but may start from a tamed message, or project their own."""
+    template = windows.route.template
+    bounds = windows.route.message.bounds_of(template.components)
+    component = template.network.variables.component[template.network.places(windows.request.variable)]
+    inherited = bounds[template.components.searchsorted(component)].repeat(sizes)
+    solution.margins = solution.every_margin + np.where(inherited > 0, margin_of(solution.beliefs, inherited), 0)
+    bounds += 0 if solution.exact else np.inf
+    solution.messages = {step: each.within(template.components, bounds) for step, each in solution.messages.items()}
 
 
 def compile_timeline(subproblem: TemporalSubproblem, compiler: Compiler) -> Timeline:
@@ -122,13 +144,14 @@ def enclose(
 ) -> tuple[GroundNetwork, float]:
     """Return one network for the steps from `first` to `last` with the evidence up to `horizon`, and ln of
     what it leaves out. It has all steps if they fit, and otherwise messages in place of the others."""
+    route = route.ground()
     template, budget, earlier, later = route.template, settings.budget, route.message, NO_MESSAGE
     if horizon - route.start > _width(route, settings) and route.start < first - 1 + horizon - last:
         request = Request(
             NO_INTS, NO_INTS, STATIC, checkpoints={first - 1} if first - 1 > route.start else ()
         )
         before = compile_timeline(
-            TemporalSubproblem([route], request, replace(settings, approximate=False)), compiler
+            TemporalSubproblem([route], request, replace(settings, approximate=False), ground=True), compiler
         )
         windows = Windows(
             route, replace(request, checkpoints=()), settings, compiler, _width(route, settings)
@@ -151,10 +174,11 @@ class _Planner:
     def __init__(self, subproblem: TemporalSubproblem, compiler: Compiler) -> None:
         self._subproblem, self._compile, self._settings = subproblem, compiler, subproblem.settings
 
-    def strands(self, route: Route) -> Iterator[tuple[Ints, Plate | Windows]]:
+    def strands(self, route: Route) -> Iterator[tuple[Ints, Plate | Histograms | Windows]]:
         template, whole = route.template, self._subproblem.request
         cohorts = Cohorts.of(template)
         plated = self._plated(cohorts, route.start)
+        plated = plated[~among(plated, cohorts.of_variable[among(template.network.variables.component, route.counted)])]
         for cohort in plated.tolist():
             part = route.about(template.subset(cohorts.of_variable == cohort))
             rows, request = self._about(part)
@@ -165,8 +189,48 @@ class _Planner:
         rest = ~among(cohorts.of_variable, plated)
         if rest.any() and route.start == STATIC and not whole.checkpoints:
             rest &= self._needed(route)
-        if rest.any():
+        crowded = self._crowded(route, rest)
+        for component in crowded.tolist():
+            yield from self._counting(route.about(template.subset(rest & (template.network.variables.component == component))))
+        if (rest := rest & ~among(template.network.variables.component, crowded)).any():
             yield from self._in_windows(route.about(template.subset(rest)))
+
+    def _crowded(self, route: Route, among_these: Bools) -> Ints:
+        """Return the components in which so many instances have a memory that histograms may pay."""
+        template, forced = route.template, self._settings.strategy.time
+        if self._subproblem.ground or forced in ("plates", "windows") or not among_these.any():
+            return route.counted
+        component, least = template.network.variables.component, 2 if forced == "histograms" else MIN_INDIVIDUALS
+        found, counts = np.unique(component[among_these & template.interface], return_counts=True)
+        if len(found := found[counts >= least]):
+            found = found[among(found, component[neighbours(template) >= least])]
+        return distinct(np.append(found, route.counted))
+
+    def _counting(self, route: Route) -> Iterator[tuple[Ints, Histograms | Windows]]:
+        """Take histograms for one component, unless windows cost less."""
+        subproblem, (rows, request) = self._subproblem, self._about(route)
+        individuals = None if subproblem.ground else Individuals.of(route.template)
+        stored = route.message.counted
+        resumes = individuals and stored and np.array_equal(stored[0].variable, individuals.variable)
+        start = route if resumes else route.anew()
+        if not individuals or not start:
+            yield from self._in_windows(route.ground())
+            return
+        counting = Histograms(start, individuals, request, self._settings, self._compile, subproblem.eps, subproblem.runs)
+        refusal, seconds = counting.outline.refusal, counting.outline.cost.seconds
+        # Unrolled, the table between two steps would have a bit for each individual, or for each step.
+        bits = min(len(individuals), request.end - start.start if counting.reads_no_count else len(individuals))
+        if not refusal and (seconds < QUICK_SECONDS or bits > HOPELESS_BITS or request.checkpoints or stored):
+            yield rows, counting
+            return
+        inexact = self._settings.approximate or subproblem.eps
+        if refusal and bits > HOPELESS_BITS and counting.groups and not inexact and refusal.cost.seconds < np.inf:
+            yield rows, counting
+            return
+        windows = list(self._in_windows(route.ground()))
+        outline = windows[0][1].outline
+        better = outline.refusal or not outline.exact or seconds < outline.cost.seconds
+        yield from [(rows, counting)] if better and not refusal else windows
 
     def _about(self, route: Route) -> tuple[Ints, Request]:
         request = self._subproblem.request

@@ -26,6 +26,7 @@ from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiled, Compiler, Outline, Subproblem
+from prmkb.store.steps import STATIC
 from prmkb.temporal.driver import Request, traverse
 from prmkb.temporal.history import History
 from prmkb.temporal.messages import NO_MESSAGE, Message
@@ -51,6 +52,19 @@ class Route:
     def about(self, template: Template) -> "Route":
         message = self.message.about(template.components)
         return Route(template, self.start, message, self.history.about(template))
+
+    @property
+    def counted(self) -> Ints:
+        """The components whose message is over histograms."""
+        return np.array([each.component for each in self.message.counted], np.int64)
+
+    def anew(self) -> "Route | None":
+        """Return the route from the beginning, if the evidence since then is at hand."""
+        return replace(self, start=STATIC, message=NO_MESSAGE) if self.history.reaches(STATIC) else None
+
+    def ground(self) -> "Route":
+        """Return a route whose message is over single variables."""
+        return replace(self, start=STATIC, message=NO_MESSAGE) if self.message.counted else self
 
     def unroll(self, first: int, last: int) -> tuple[GroundNetwork, Floats]:
         """Return some steps with the messages of the counted populations, and the log scales left out."""

@@ -1,0 +1,121 @@
+"""Finding the individuals of a component: parts that are built alike, and that the rest reads only by counting.
+
+An individual is an instance, or a few that belong together. It may remember its own past, and read the *hub*,
+which is all else. The hub reads individuals only through aggregates.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base.arrays import (
+    Bools,
+    Ints,
+    among,
+    components,
+    distinct,
+    factorize,
+    factorize_records,
+    factorize_rows,
+    marks,
+    offsets,
+    places_in_runs,
+    totals,
+)
+from prmkb.temporal.template import Template
+
+MAX_VARIABLES = 200
+"""Of one individual."""
+
+
+def neighbours(template: Template) -> Ints:
+    """Return for each variable how many other instances its own reads, or is read by."""
+    instance, first = factorize(template.network.variables.instance)
+    one, other = instance[template.network.arcs.child], instance[template.network.arcs.parent]
+    pairs = distinct((np.minimum(one, other) << 32 | np.maximum(one, other))[one != other])
+    return np.bincount(np.append(pairs >> 32, pairs & 0xFFFFFFFF), minlength=len(first))[instance]
+
+
+@dataclass(frozen=True, eq=False)
+class Individuals:
+    template: Template
+    """The hub, and one example of each build."""
+    owner: Ints
+    """For each variable of the whole template, its individual, or -1 in the hub."""
+    place: Ints
+    """For each of them, the place in `template` of itself or of its like in the example."""
+    build: Ints
+    """Of each individual. Those of one build have the same tables, links and life."""
+    variable: Ints
+    """The number of each one's first variable."""
+
+    def __len__(self) -> int:
+        return len(self.build)
+
+    @property
+    def build_of_place(self) -> Ints:
+        """For each variable of `template`, or -1 in the hub."""
+        builds = np.empty(len(self.template), np.int64)
+        builds[self.place] = np.append(self.build, -1)[self.owner]
+        return builds
+
+    @staticmethod
+    def of(template: Template) -> "Individuals | None":
+        """The template has one component. None if no two are alike, or if the hub cannot count them."""
+        network, arcs = template.network, template.network.arcs
+        owner = _owners(template)
+        if (count := int(owner.max()) + 1) < 2:
+            return None
+        inside = np.flatnonzero(owner >= 0)
+        order = inside[np.argsort(owner[inside], kind="stable")]
+        name, bounds = -1 - np.arange(len(network)), offsets(np.bincount(owner[inside]))
+        name[order] = places_in_runs(owner[order])
+        own = network.table, template.first_table, template.first_step, template.last_step
+        tables, _ = factorize_records(bounds, *(column[order] for column in own))
+        home = np.maximum(owner[arcs.child], owner[arcs.parent])
+        rows = np.flatnonzero(home >= 0)
+        rows = rows[np.lexsort((name[arcs.parent[rows]], arcs.chain[rows], name[arcs.child[rows]], home[rows]))]
+        links = name[arcs.child[rows]], arcs.chain[rows], name[arcs.parent[rows]], arcs.conversion[rows]
+        wiring, _ = factorize_records(offsets(np.bincount(home[rows], minlength=count)), *links)
+        build, examples = factorize_rows(tables, wiring)
+        if len(examples) == count or not _can_count(template, owner):
+            return None
+        kept = np.append(marks(count, examples), True)[owner]
+        like = np.arange(len(network))
+        like[inside] = order[bounds[examples[build[owner[inside]]]] + name[inside]]
+        reduced = replace(template, network=replace(network, arcs=arcs[kept[arcs.parent]])).subset(kept)
+        return Individuals(reduced, owner, (kept.cumsum() - 1)[like], build, network.variables.variable[order[bounds[:-1]]])
+
+
+def _is_aggregate(template: Template, chains: Ints) -> Bools:
+    catalog = template.catalog
+    plain = [number for number, function in catalog.functions.items() if not function.noisy]
+    return among(catalog.chain_definition[chains], np.array(plain, np.int64))
+
+
+def _owners(template: Template) -> Ints:
+    """Instances with many neighbours are the hub. Of the parts that are left, those are individuals that have a
+    memory or are counted, and that no table of the hub reads."""
+    network, arcs, degree = template.network, template.network.arcs, neighbours(template)
+    hub = degree * degree > degree.max()
+    instance, first = factorize(network.variables.instance)
+    inner = arcs[~hub[arcs.child] & ~hub[arcs.parent]]
+    label = components(len(first), instance[inner.child], instance[inner.parent])[instance]
+    outward = arcs[hub[arcs.child] & ~hub[arcs.parent]]
+    counted = _is_aggregate(template, outward.chain)
+    fit = marks(len(first), label[template.interface], label[outward.parent[counted]])
+    fit &= ~marks(len(first), label[hub], label[outward.parent[~counted]], label[template.stands_in])
+    inside = (fit & (np.bincount(label, minlength=len(first)) <= MAX_VARIABLES))[label]
+    owner = np.full(len(network), -1)
+    owner[inside] = factorize(label[inside])[0]
+    return owner
+
+
+def _can_count(template: Template, owner: Ints) -> bool:
+    """An aggregate over individuals must read nothing else, and read them all at one step."""
+    network, arcs = template.network, template.network.arcs
+    counts = network.mark(arcs.child[(owner[arcs.child] < 0) & (owner[arcs.parent] >= 0)])
+    arcs = arcs[counts[arcs.child] & _is_aggregate(template, arcs.chain)]
+    previous = template.catalog.chain_previous[arcs.chain]
+    before, now = (totals(arcs.child, some, len(network)) for some in (previous, ~previous & ~template.static[arcs.parent]))
+    return bool((owner[arcs.parent] >= 0).all() and not (before * now).any())

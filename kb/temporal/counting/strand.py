@@ -1,0 +1,345 @@
+"""One component through time, with a histogram for each group of its individuals (Gehrke, Braun and Möller, 2018).
+
+Individuals of one build start as one group. Those whose findings differ part at the step where they do, by a
+hypergeometric draw, or earlier if they are asked about in hindsight. `returns.py` lets them come back.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, factorize_rows, float_totals, marks, offsets, ranges
+from prmkb.graph.factors import finite, log_sum
+from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.inference import cost
+from prmkb.inference.cost import Cost, Stage, TooWide
+from prmkb.inference.problem import Solution
+from prmkb.inference.settings import Settings
+from prmkb.inference.subproblem import Compiler, Outline, Subproblem
+from prmkb.lifted.counting.convolution import pooled
+from prmkb.store.steps import STATIC, variable_of
+from prmkb.temporal.counting.evidence import Evidence
+from prmkb.temporal.counting.groups import Group, Interface, split
+from prmkb.temporal.counting.individuals import Individuals
+from prmkb.temporal.counting.returns import Return, finished, tamed
+from prmkb.temporal.counting.slices import Cut, Piece, Slice
+from prmkb.temporal.counting.stages import Stages
+from prmkb.temporal.counting.step import Found, Shelf, Step
+from prmkb.temporal.driver import Request, traverse
+from prmkb.temporal.messages import Counted, Message
+from prmkb.temporal.taming import margin_of, radius_of
+from prmkb.temporal.windows import Route
+
+MAX_GROUPS = 64
+MAX_FORESEEN = 3
+"""Under taming, so many futures of individuals that are asked about are set apart for hindsight."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Forward:
+    interface: Interface
+    group: Ints
+    """Of each individual."""
+    taint: Floats
+    """Of each group. See `returns.py`."""
+    alpha: Floats | None = None
+    """In logs. There is none while planning."""
+    log_scale: float = 0.0
+    bound: float = 0.0
+    """The taints that splits have passed on to all answers."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Passage:
+    """A step that has run."""
+
+    step: Step
+    entered: _Forward
+    """The earlier message, after the splits."""
+    cell: Ints
+    shares: Floats
+    """Of each of its cells: the one that it was split from, and its share of that."""
+    reached: _Forward
+    """The next message, before any individual returns."""
+    total: float
+    """ln of what it was divided by."""
+
+
+class Histograms:
+    cuts, complete = True, False
+
+    def __init__(
+        self,
+        route: Route,
+        individuals: Individuals,
+        request: Request,
+        settings: Settings,
+        compiler: Compiler,
+        eps: float | None,
+        runs: float,
+    ) -> None:
+        """Made by walking through the whole request without numbers, so its cost is known."""
+        self.route, self.request, self.individuals, self._eps = route, request, individuals, eps
+        self._template, self._compile, self._budget = individuals.template, compiler, settings.budget
+        self._evidence = Evidence(route, individuals, request.end)
+        own = range(len(self._template.network.tables.cpt))
+        self._subproblem = Subproblem(
+            self._template.network,
+            replace(settings, method="ve", engine="numpy", approximate=False),
+            maximised=np.array([request.maximise]),
+            wanted=own if request.gradients else range(0),
+        )
+        place = route.template.network.places(request.variable)
+        self._row_owner, self._row_place = individuals.owner[place], individuals.place[place]
+        self._starts, self._row_starts = offsets(self._template.sizes), offsets(route.template.sizes[place])
+        self._asked = np.full(len(individuals) + 1, STATIC)
+        np.maximum.at(self._asked, self._row_owner, request.step)
+        self._by_step = np.argsort(request.step, kind="stable")
+        self._slices: dict[bytes, Slice] = {}
+        self._plans = Shelf(settings.budget.bytes / 8)
+        self.stopped, self.tables_used, self.solution = False, NO_INTS, Solution(0.0)
+        self.outline = Outline(exact=eps is None, parts=1)
+        self.interface = Interface(())
+        """At the last step."""
+        self._plan(runs)
+
+    @property
+    def nbytes(self) -> int:
+        return self._plans.nbytes
+
+    @property
+    def groups(self) -> int:
+        return len(self.interface.groups)
+
+    @property
+    def reads_no_count(self) -> bool:
+        return not any(each.counts for each in self._slices.values())
+
+    def _plan(self, runs: float) -> None:
+        request, outline, seen = self.request, self.outline, set[object]()
+        state, terms, steps = replace(self.begin(), alpha=None), 0, range(self.route.start + 1, request.end + 1)
+        for time in steps:
+            entered, leaders = self._entered(time, state)[:2]
+            if len(leaders) > MAX_GROUPS:
+                cells = max(entered.interface.cells, 2.0 ** min(len(leaders), 900))
+                outline.refusal = TooWide(Cost(math.inf, 8 * cells, cells), at_least=True)
+                break
+            step = self._step(time, entered.interface, leaders)
+            passes = 1 + 2.5 * (request.earliest <= time <= request.horizon) + 3 * request.gradients
+            outline.cost += (step.stages.cost + Cost(cost.COUNTED_STEP)).times(passes * runs)
+            terms += step.stages.terms
+            for key, tabling in zip(zip(step.kernels, step.before.groups, step.after.groups, strict=True), step.stages.tabling, strict=False):
+                outline.cost += tabling.times(runs * (key not in seen) * (1 + 2 * request.gradients))
+                seen.add(key)
+            for piece in {*step.hub.values(), *step.kernels} - seen:
+                outline.cost, outline.refusal = outline.cost + piece.compiled.cost, outline.refusal or piece.compiled.refusal
+                self.tables_used = distinct(np.append(self.tables_used, piece.compiled.tables_used))
+                seen.add(piece)
+            if outline.refusal or self._budget.exceeded(outline.cost):
+                whole = outline.cost.times(len(steps) / (time - steps[0] + 1))
+                outline.refusal = outline.refusal or TooWide(whole, self._blamed(time, leaders), at_least=True)
+                break
+            self.interface = step.after
+            state = self._returned(time, replace(entered, interface=step.after))[0]
+        variables = len(self.route.template) * len(steps)
+        outline.stages = [Stage("histograms", "numpy", len(self.individuals), self.groups, 0, variables, terms, terms)]
+
+    def _blamed(self, time: int, leaders: Ints) -> Ints:
+        """Return the interface variables of a member of each group."""
+        whole = self.route.template
+        ours = np.flatnonzero(whole.interface & np.append(marks(len(self.individuals), leaders), False)[self.individuals.owner])
+        return whole.keys(ours, time)
+
+    def run(self, probs: Floats | None = None) -> Solution:
+        self._probs = self._template.network.tables.probs if probs is None else probs
+        self._tables, self._latest = Shelf(self._budget.bytes / 3), None
+        self._drift = 0.0
+        """The sum of all distances up to the horizon, which bounds the error of hindsight."""
+        cells, gradients = self._row_starts[-1], np.full(len(self._probs) * self.request.gradients, -np.inf)
+        self.solution = Solution(0.0, np.zeros(cells), np.zeros(cells * bool(self._eps)), gradients, exact=self._eps is None)
+        self.stopped, self.solution.scale_owner = False, self.route.template.components
+        solution = traverse(self, self.request, self.route.start)
+        if self.stopped:
+            solution.log_scales = np.full(1, -np.inf)
+        del self._tables, self._latest
+        return solution
+
+    def ends(self, stops: list[int]) -> list[int]:
+        return list(range(self.route.start + 1, max(stops, default=-1) + 1))
+
+    def begin(self) -> _Forward:
+        build, start, message = self.individuals.build, self.route.start, self.route.message
+        group = message.counted[0].group if message.counted else build
+        leaders, sizes = np.unique(group, return_index=True)[1], np.bincount(group).tolist()
+        interface = Interface(tuple(map(Group, build[leaders].tolist(), sizes)))
+        if not message.counted:
+            return _Forward(interface, group, np.zeros(len(sizes)), np.zeros(1))
+        (stored,) = message.counted
+        interface = self._after(self._slice(start)[0], start, interface, leaders)
+        log_scale = float(message.log_values[message.starts].sum())
+        bound = float(message.bounds_of(self.route.template.components)[0])
+        return _Forward(interface, group, stored.taint[leaders], stored.log_values, log_scale, bound)
+
+    def message(self, last: int, forward: _Forward) -> Message:
+        assert forward.alpha is not None
+        components = self.route.template.components
+        counted = Counted(int(components[0]), self.individuals.variable, forward.group, forward.taint[forward.group], forward.alpha)
+        scale = Message.scales(components, np.array([forward.log_scale]))
+        return replace(scale, counted=(counted,)).within(components, np.array([forward.bound]))
+
+    def recall(self, first: int, earlier: _Forward) -> _Forward:
+        return earlier
+
+    def forward(self, first: int, time: int, earlier: _Forward) -> _Forward:
+        return self._returned(time, self._passage(time, earlier).reached)[0]
+
+    def totals(self, first: int, time: int, earlier: _Forward) -> Floats:
+        return np.array([self._passage(time, earlier).reached.log_scale])
+
+    def answer(self, first: int, time: int, earlier: _Forward, later: object, rows: Ints, go_back: bool) -> object:
+        """A backward message is the derivative by the forward one or, under a maximum, its best cell and states."""
+        passage = self._passage(time, earlier)
+        step, reached, alpha = passage.step, passage.reached, passage.reached.alpha
+        if self.stopped or alpha is None:
+            return None
+        certain = np.ones(self._starts[-1])
+        found = Found(self._starts, [certain.copy() for _ in range(len(step.after.groups) + 1)], reached.group + 1)
+        if self.request.maximise:
+            cell, states = later if isinstance(later, tuple) else self._best(reached, int(alpha.argmax()))
+            cell, states = step.trace(cell, states, found)
+            self._note(rows, found)
+            return int(passage.cell[cell]), states
+        if later is None:
+            self._drift = reached.bound + float(reached.taint.sum())
+        beta = later if isinstance(later, np.ndarray) else np.zeros(len(alpha))
+        for back in self._returned(time, reached)[1][::-1] if later is not None else ():
+            beta = beta[back.cell] + back.tilt
+        beta = beta - log_sum(alpha + beta) - passage.total
+        shown = marks(len(self._template), *(names >> 1 for names in step.slice.states))
+        inner = rows[(self._row_owner[rows] >= 0) & ~shown[self._row_place[rows]]]
+        beta = step.backward(beta, found, reached.group[self._row_owner[inner]], self.request.gradients)
+        self._note(rows, found)
+        if self._eps:
+            self._note_margins(time, rows, reached, later is not None)
+        assert earlier.alpha is not None
+        return pooled(beta + passage.shares, passage.cell, len(earlier.alpha))
+
+    def _best(self, state: _Forward, cell: int) -> tuple[int, Ints]:
+        """Give the members of each group the states that its histogram in a cell has."""
+        numbers, states = np.unravel_index(cell, list(state.interface.shape.values())), np.empty_like(state.group)
+        for number, group in enumerate(state.interface.groups):
+            states[state.group == number] = np.arange(len(group.states)).repeat(group.histograms[numbers[number]])
+        return cell, states
+
+    def _cells(self, rows: Ints) -> tuple[Ints, Ints]:
+        sizes = self._template.sizes[self._row_place[rows]]
+        return ranges(self._row_starts[rows], sizes), sizes
+
+    def _note(self, rows: Ints, found: Found) -> None:
+        (cells, sizes), solution = self._cells(rows), self.solution
+        row = np.append(found.row, 0)[self._row_owner[rows]].repeat(sizes)
+        solution.beliefs[cells] = np.array(found.beliefs)[row, ranges(self._starts[self._row_place[rows]], sizes)]
+        for gradients in found.gradients if self.request.gradients else ():
+            solution.gradients = np.logaddexp(solution.gradients, gradients[: len(solution.gradients)])
+
+    def _note_margins(self, time: int, rows: Ints, state: _Forward, is_hindsight: bool) -> None:
+        """A group's mean stands for each member. It is off by at most the share that has other later findings."""
+        (cells, sizes), owner = self._cells(rows), self._row_owner[rows]
+        bounds = self._drift if is_hindsight else state.bound + np.append(state.taint[state.group], 0)[owner].repeat(sizes)
+        alike, _ = factorize_rows(state.group, self._evidence.futures(time, self.request.horizon))
+        others = np.append(1 - np.bincount(alike)[alike] / np.bincount(state.group)[state.group], 0)[owner].repeat(sizes)
+        probs = self.solution.beliefs[cells]
+        margins = np.where(others > 0, np.tanh(np.divide(bounds, 4)) + others, margin_of(probs, bounds))
+        self.solution.margins[cells] = np.minimum(margins, np.maximum(probs, 1 - probs))
+
+    def _passage(self, time: int, earlier: _Forward) -> _Passage:
+        if self._latest and self._latest[0] is earlier:
+            return self._latest[1]
+        assert earlier.alpha is not None
+        entered, leaders, into = self._entered(time, earlier)
+        cell, shares = entered.interface.pooling(into)
+        shares *= not self.request.maximise
+        step = self._step(time, entered.interface, leaders)
+        alpha = step.forward(earlier.alpha[cell] + shares, self._probs, self._tables, self.request.maximise)
+        total = alpha.max() if self.request.maximise else log_sum(alpha)
+        if total == -np.inf:
+            self.stopped, self.solution.log_z = True, -np.inf
+        log_scale = earlier.log_scale + float(total) + step.log_scale
+        reached = replace(entered, interface=step.after, alpha=alpha - finite(total), log_scale=log_scale)
+        self._latest = earlier, _Passage(step, entered, cell, shares, reached, float(total))
+        return self._latest[1]
+
+    def _entered(self, time: int, earlier: _Forward) -> tuple[_Forward, Ints, Ints]:
+        """Split the groups for a step. Also return a member of each new one, and the old one that it is from."""
+        evidence, request = self._evidence, self.request
+        kinds = [evidence.kinds(time), *[evidence.kinds(STATIC)] * (time == 0)]
+        if time < min(request.horizon, evidence.last.max()) and not request.maximise:
+            steps = request.step[self._by_step]
+            asked = self._row_owner[self._by_step[slice(*steps.searchsorted([time, time + 1]))]]
+            if (asked >= 0).any():
+                future = evidence.futures(time, request.horizon)
+                foreseen = marks(len(future), future[asked[asked >= 0]])
+                if not self._eps or foreseen.sum() <= MAX_FORESEEN + 1:
+                    kinds.append(np.where(foreseen[future], future, -1))
+        interface, group, leaders = split(earlier.interface, earlier.group, *kinds)
+        into = earlier.group[leaders]
+        parted = np.bincount(into) > 1
+        bound, taint = earlier.bound + float(earlier.taint[parted].sum()), np.where(parted, 0.0, earlier.taint)[into]
+        return _Forward(interface, group, taint, None, earlier.log_scale, bound), leaders, into
+
+    def _returned(self, time: int, state: _Forward) -> tuple[_Forward, list[Return]]:
+        returns: list[Return] = []
+        if self.request.maximise or len(state.interface.groups) == 1:
+            return state, returns
+        waiting = (self._evidence.last > time) | (self._asked[:-1] > time) | (max(self.request.checkpoints, default=-1) >= time)
+        found = finished(state.interface, state.alpha, ~marks(len(state.taint), state.group[waiting]))
+        while found := found or (self._eps and tamed(state.interface, state.alpha, radius_of(self._eps), self._budget.max_table)) or None:
+            taint = float_totals(found.into, state.taint, 0) + np.where(np.bincount(found.into) > 1, found.distance, 0)
+            state = replace(
+                state,
+                interface=state.interface.joined(found.into),
+                group=found.into[state.group],
+                taint=taint,
+                alpha=None if state.alpha is None else found.alpha,
+            )
+            returns, found = [*returns, found], None
+        return state, returns
+
+    def _slice(self, time: int) -> tuple[Slice, Floats, float]:
+        """Also return the cells of the populations' factors, and the log scale that those go without."""
+        network, scale = self._template.unroll(time, time, NO_FINDINGS), np.zeros(1)
+        if self._template.stands_in.any():
+            network, scale = self.route.history.populations(time, time).added_to(network, self._template.components)
+        place, arcs = variable_of(network.variables.variable), network.arcs
+        columns = place, network.table, network.tables.starts, arcs.child, arcs.chain, arcs.parent
+        key = repr([time > 0, *map(len, columns)]).encode() + b"".join(column.tobytes() for column in columns)
+        if key not in self._slices:
+            self._slices[key] = Slice(self.individuals, network, time)
+        return self._slices[key], network.tables.probs[len(self._template.network.tables.probs) :], float(scale[0])
+
+    def _after(self, whole: Slice, time: int, before: Interface, leaders: Ints) -> Interface:
+        groups = []
+        for group, leader in zip(before.groups, leaders.tolist(), strict=True):
+            names = whole.states[group.build]
+            weights, states = self._evidence.of(time, leader).likelihoods(names, whole.sizes[names]), whole.joint_states(names)
+            states = states[(weights[states + offsets(whole.sizes[names])[:-1]] > 0).all(axis=1)]
+            groups.append(Group(group.build, group.size, tuple(names.tolist()), tuple(map(tuple, states.tolist()))))
+        return Interface(tuple(groups), whole)
+
+    def _step(self, time: int, before: Interface, leaders: Ints) -> Step:
+        whole, counted, log_scale = self._slice(time)
+        after, findings = self._after(whole, time, before, leaders), self._evidence.of(time)
+        stages = self._plans.get((before, after), lambda: Stages(before, after, self._budget))
+        hub = {"before": self._piece(whole, whole.before, findings), "after": self._piece(whole, whole.after, findings)}
+        kernels = [
+            self._piece(whole, whole.kernels[group.build], self._evidence.of(time, leader))
+            for group, leader in zip(after.groups, leaders.tolist(), strict=True)
+        ]
+        return Step(whole, before, after, stages, findings, hub, kernels, counted, log_scale)
+
+    def _piece(self, whole: Slice, cut: Cut, findings: Findings) -> Piece:
+        ours, own = whole.on(findings, cut), len(self._template.network.tables.cpt)
+        varying = range(0 if self.request.gradients else own, len(whole.network.tables.cpt))
+        key = cut, ours.variable.tobytes(), ours.state.tobytes(), ours.weight.tobytes()
+        return self._plans.get(key, lambda: Piece(whole, cut, ours, replace(self._subproblem, varying=varying), self._compile))
