@@ -17,7 +17,7 @@ from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import FOREVER, STATIC, step_of
 from prmkb.temporal.driver import Request
-from prmkb.temporal.periods import Targets
+from prmkb.temporal.periods import Targets, latest_steps
 from prmkb.temporal.routes import Routes
 from prmkb.temporal.timeline import TemporalSubproblem, enclose
 
@@ -30,9 +30,10 @@ class Horizon:
         self._snapshot, self._query, self._settings, period = snapshot, query, settings, query.period
         stated = Findings.joined([given, Findings(query.columns, query.columns, np.ones(len(query.columns)))])
         self.steps, self.until = period.resolve(snapshot, stated)
+        self._stated = stated
         if query.maximise:
             self.steps = range(max(self.steps[-1], period.last_evidence(snapshot, stated, self.until)) + 1)
-        self._targets = Targets.named(snapshot, query.targets, self.steps) if query.targets else None
+        self._targets = Targets.named(snapshot, query.targets, self._steps_of) if query.targets else None
         named = self._targets.last[self._targets.last != STATIC] if self._targets else NO_INTS
         self._last_asked = max(self.steps[-1], int(named.max(initial=0)))
         if period.filter:
@@ -46,6 +47,12 @@ class Horizon:
         self.routes = Routes(snapshot, settings, compile_query, given, self.until, period.tame)
         self.components = distinct(self._targets.variables.component) if self._targets else NO_INTS
         """Those of the targets that are named."""
+
+    def _steps_of(self, variables: Variables) -> tuple[Ints, Ints] | tuple[int, int]:
+        period = self._query.period
+        if period.shifts == (None, None) or (self._query.maximise and not self._query.targets):
+            return self.steps[0], self.steps[-1]
+        return period.own_steps(self.steps, latest_steps(self._snapshot, variables, self._stated, self.until))
 
     def listed(self) -> tuple[Variables, Ints]:
         """Return each named variable at each of its steps."""
@@ -149,7 +156,7 @@ class Horizon:
         rows = snapshot.scope(components).columns(snapshot.database, "infer/variables", "component")
         variables = Variables(*(rows[name] for name in ("variable", "attribute", "instance", "component")))
         variables = variables[~snapshot.catalog.attribute_auxiliary[variables.attribute]]
-        return Targets.of(snapshot, variables, Listing.of(variables).rank, self.steps)
+        return Targets.of(snapshot, variables, Listing.of(variables).rank, self._steps_of)
 
     def _is_lasting(self, variables: Ints, static: np.ndarray) -> np.ndarray:
         if not static.any():

@@ -62,6 +62,8 @@ def _method(pipeline: Pipeline, outline: Outline) -> tuple[str, str]:
         return "bdd", "the tables are mostly logic, and a decision diagram costs less than elimination"
     if "rounds" not in stages:
         return "bp", "no exact plan fits"
+    if asked == "auto" and ("counting" in stages or "parfactors" in stages):
+        return "lve", "populations are summed out by their histograms"
     if asked != "auto":
         return asked, "it was asked for"
     if shared:
@@ -81,6 +83,8 @@ def _add_time(time: TimeExplanation, starts: list[int], pipeline: Pipeline, comp
         }
         time.interface = dict(Counter(time.interface) + Counter(added))
         time.groups += strand.groups
+        for names, sizes in getattr(strand, "counted", {}).items():
+            time.counted[names] = sorted([*time.counted.get(names, []), *sizes], reverse=True)
         time.populations += len(distinct(template.network.variables.instance[template.stands_in]))
         time.step_operations += sum(stage.forward_operations for stage in strand.outline.stages) // max(
             end - strand.route.start, 1

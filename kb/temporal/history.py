@@ -11,7 +11,7 @@ from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Subproblem
 from prmkb.store import evidence
 from prmkb.store.database import Database
-from prmkb.store.steps import PARTITION_STEPS, at_step, variable_of
+from prmkb.store.steps import FOREVER, PARTITION_STEPS, STATIC, at_step, variable_of
 from prmkb.temporal.messages import NO_MESSAGE, Message
 from prmkb.temporal.template import Named, Template
 
@@ -37,6 +37,13 @@ class History:
         self._span = (source and source.settings.strategy.steps) or self._span
         self._steps, self._findings = range(0), NO_FINDINGS
         self._populations, self._population_steps = NO_MESSAGE, NO_INTS
+
+    @staticmethod
+    def of(template: Template, findings: Findings) -> "History":
+        """Return one that has all its findings, under their keys."""
+        history = History(template, None)
+        history._steps, history._findings = range(STATIC, FOREVER), findings
+        return history
 
     def detach(self, first: int, last: int) -> None:
         """Read all these steps now, so that a worker without the database can go through them."""

@@ -1,23 +1,26 @@
 """Which variables at which steps a question is about."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, factorize, ranges
+from prmkb.base.arrays import Ints, distinct, factorize, places, ranges
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
 from prmkb.store.names import describe_variables, find_variables, steps_named
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.statements import lives
-from prmkb.store.steps import FOREVER, STATIC, at_step, step_of
+from prmkb.store.steps import FOREVER, STATIC, at_step, step_of, variable_of
 
 Time = int | str | date
-"""A step, a date, or `+N` for so many steps after the last evidence."""
+"""A step, a date, or `+N` for so many steps after the last evidence. `last` and `last+N` are each instance's own."""
+Steps = Callable[[Variables], tuple[Ints, Ints] | tuple[int, int]]
+"""Gives the first and the last step at which to ask about some variables."""
+_OWN = re.compile(r"\s*last\s*(?:([+-])\s*(\d{1,7}))?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,35 @@ class Period:
                 f"--tame must lie between 0 and 1, and is {self.tame}", hint="1e-6 is a good start."
             )
 
+    def _ends(self, default: Time) -> tuple[str, str]:
+        first, dots, last = str(default if self.at is None else self.at).partition("..")
+        return first, last if dots else first
+
+    @property
+    def shifts(self) -> tuple[int | None, int | None]:
+        """For each end of `at` that is an instance's own, how far it lies after that one's last evidence."""
+        first, last = self._ends(0)
+        return _shift(first), _shift(last)
+
+    def own_steps(self, steps: range, latest: Ints) -> tuple[Ints, Ints]:
+        """Return the first and the last step that is asked about, for instances with this `latest` evidence."""
+        first, last = (
+            np.full(len(latest), end) if shift is None else (latest + shift).clip(min=0)
+            for end, shift in zip((steps[0], steps[-1]), self.shifts, strict=True)
+        )
+        return first, last
+
     def resolve(self, snapshot: Snapshot, given: Findings) -> tuple[range, int]:
         """Return the steps asked about, and the last step whose evidence may be used."""
         until = FOREVER
         if self.until is not None:
+            if _shift(self.until) is not None:
+                raise PrmkbError("--until is one step for all instances", hint="leave it out, or name a step.")
             until = _step(snapshot, self.until, self.last_evidence(snapshot, given, until))
         last_evidence = self.last_evidence(snapshot, given, until)
-        first, dots, last = str(last_evidence if self.at is None else self.at).partition("..")
-        ends = [_step(snapshot, end, last_evidence) for end in (first, last if dots else first)]
+        ends = [_step(snapshot, end, last_evidence) for end in self._ends(last_evidence)]
+        if self.shifts[0] is not None and self.shifts[1] is None:
+            ends[0] = min(ends)
         if ends[0] > ends[1]:
             raise PrmkbError(
                 f"the range {self.at} ends before it starts", hint="write the earlier time first."
@@ -62,7 +86,23 @@ class Period:
         return max(stored or 0, int(steps[steps <= until].max(initial=0)))
 
 
+def _shift(time: Time) -> int | None:
+    own = _OWN.fullmatch(str(time))
+    return own and int("".join(own.groups("0")))
+
+
+def latest_steps(snapshot: Snapshot, variables: Variables, given: Findings, until: int) -> Ints:
+    """Return the last step with evidence on each variable's instance, or else its component, or else its first."""
+    step = step_of(given.variable)
+    stated = {"variable": variable_of(given.variable), "step": step}
+    instance, last = snapshot.database.columns(
+        "time/last_steps", wanted={"instance": distinct(variables.instance)}, given=stated, until=until
+    ).values()
+    return last[places(instance, variables.instance)]
+
+
 def _step(snapshot: Snapshot, time: Time, last_evidence: int) -> int:
+    time = time if (shift := _shift(time)) is None else max(last_evidence + shift, 0)
     ahead = re.fullmatch(r"\+(\d{1,9})", text := str(time).strip())
     return int(
         snapshot.clock.steps(snapshot.database, [str(last_evidence + int(ahead[1])) if ahead else text])[0]
@@ -79,14 +119,13 @@ class Targets:
     last: Ints
 
     @staticmethod
-    def of(snapshot: Snapshot, variables: Variables, rank: Ints, steps: range) -> "Targets":
+    def of(snapshot: Snapshot, variables: Variables, rank: Ints, steps: Steps) -> "Targets":
         static = snapshot.catalog.attribute_static[variables.attribute]
-        return Targets(
-            variables, rank, np.where(static, STATIC, steps[0]), np.where(static, STATIC, steps[-1])
-        )
+        first, last = steps(variables)
+        return Targets(variables, rank, np.where(static, STATIC, first), np.where(static, STATIC, last))
 
     @staticmethod
-    def named(snapshot: Snapshot, names: Sequence[str], steps: range) -> "Targets":
+    def named(snapshot: Snapshot, names: Sequence[str], steps: Steps) -> "Targets":
         """A name keeps its own step. A single variable that exists at none of its steps is refused."""
         database, catalog = snapshot.database, snapshot.catalog
         found = find_variables(database, catalog, names)

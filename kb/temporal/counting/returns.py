@@ -7,7 +7,7 @@ that made it as its *taint*, which bears on its own members only, until a findin
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -29,8 +29,8 @@ class Return:
     """The new cell of each old one."""
     alpha: Floats
     distance: float = 0.0
-    tilt: Floats | float = 0.0
-    """For each old cell, ln of the factor by which the exchanges change it."""
+    blurs: bool = False
+    """Whether it joins members with different futures, so that hindsight cannot tell whose past was whose."""
 
 
 def joined(interface: Interface, alpha: Floats | None, into: Ints, is_free: bool) -> Return:
@@ -46,7 +46,7 @@ def joined(interface: Interface, alpha: Floats | None, into: Ints, is_free: bool
     if (alpha[living] == -np.inf).any():
         return Return(into, cell, whole, math.inf)
     tilt = np.where(living, finite(whole[cell]) + shares - finite(alpha), 0.0)
-    return Return(into, cell, whole, float(np.ptp(tilt[living])) if living.any() else 0.0, tilt)
+    return Return(into, cell, whole, float(np.ptp(tilt[living])) if living.any() else 0.0)
 
 
 def finished(interface: Interface, alpha: Floats | None, done: Bools) -> Return | None:
@@ -58,21 +58,25 @@ def finished(interface: Interface, alpha: Floats | None, done: Bools) -> Return 
     return joined(interface, alpha, into, True) if (into != np.arange(len(into))).any() else None
 
 
-def tamed(interface: Interface, alpha: Floats | None, radius: float, max_table: float) -> Return | None:
-    """Let one group return to the largest like it, if that is within `radius`. If none is, and the message has
-    too many cells, join the two that are closest; the largest, whose members may still be tested, comes last."""
+def tamed(interface: Interface, alpha: Floats | None, future: Ints, radius: float, max_table: float) -> Return | None:
+    """Let one group return to the largest like it, if it is within `radius` and has the same `future`.
+
+    If none is, and the message has too many cells, join the two that are closest. The largest, whose members
+    may still be tested, comes last.
+    """
     groups = interface.groups
     alike = [pair for pair in combinations(range(len(groups)), 2) if groups[pair[0]].is_like(groups[pair[1]])]
     home = {k: max((j for j in range(len(groups)) if groups[j].is_like(groups[k])), key=lambda j: groups[j].size) for k in range(len(groups))}
 
     def closest(pairs: list[tuple[int, int]]) -> Return | None:
         numbers = np.arange(len(groups))
-        tries = (joined(interface, alpha, np.where(numbers == a, b, numbers), False) for a, b in pairs)
+        tries = (replace(joined(interface, alpha, np.where(numbers == a, b, numbers), False), blurs=future[a] != future[b]) for a, b in pairs)
         return min(tries, key=lambda each: each.distance, default=None)
 
-    homeward = closest([(one, other) for one, other in alike if home[one] in (one, other)])
-    if homeward and alpha is not None and homeward.distance <= radius:
-        return homeward
+    homeward = [(one, other) for one, other in alike if home[one] in (one, other)]
+    near = closest([(one, other) for one, other in homeward if future[one] == future[other]])
+    if near and alpha is not None and near.distance <= radius:
+        return near
     if interface.cells <= min(TAMED_TERMS / max(group.cells for group in groups), TAMED_CELLS, max_table / 16):
         return None
-    return closest([(one, other) for one, other in alike if home[one] not in (one, other)]) or homeward
+    return closest([pair for pair in alike if pair not in homeward] or homeward)

@@ -154,8 +154,7 @@ class Histograms:
     def run(self, probs: Floats | None = None) -> Solution:
         self._probs = self._template.network.tables.probs if probs is None else probs
         self._tables, self._latest = Shelf(self._budget.bytes / 3), None
-        self._drift = 0.0
-        """The sum of all distances up to the horizon, which bounds the error of hindsight."""
+        self._blurred = False
         cells, gradients = self._row_starts[-1], np.full(len(self._probs) * self.request.gradients, -np.inf)
         self.solution = Solution(0.0, np.zeros(cells), np.zeros(cells * bool(self._eps)), gradients, exact=self._eps is None)
         self.stopped, self.solution.scale_owner = False, self.route.template.components
@@ -210,11 +209,9 @@ class Histograms:
             cell, states = step.trace(cell, states, found)
             self._note(rows, found)
             return int(passage.cell[cell]), states
-        if later is None:
-            self._drift = reached.bound + float(reached.taint.sum())
         beta = later if isinstance(later, np.ndarray) else np.zeros(len(alpha))
         for back in self._returned(time, reached)[1][::-1] if later is not None else ():
-            beta = beta[back.cell] + back.tilt
+            beta, self._blurred = beta[back.cell], self._blurred or back.blurs
         beta = beta - log_sum(alpha + beta) - passage.total
         shown = marks(len(self._template), *(names >> 1 for names in step.slice.states))
         inner = rows[(self._row_owner[rows] >= 0) & ~shown[self._row_place[rows]]]
@@ -240,13 +237,16 @@ class Histograms:
         (cells, sizes), solution = self._cells(rows), self.solution
         row = np.append(found.row, 0)[self._row_owner[rows]].repeat(sizes)
         solution.beliefs[cells] = np.array(found.beliefs)[row, ranges(self._starts[self._row_place[rows]], sizes)]
-        for gradients in found.gradients if self.request.gradients else ():
+        for gradients in filter(len, found.gradients if self.request.gradients else ()):
             solution.gradients = np.logaddexp(solution.gradients, gradients[: len(solution.gradients)])
 
     def _note_margins(self, time: int, rows: Ints, state: _Forward, is_hindsight: bool) -> None:
         """A group's mean stands for each member. It is off by at most the share that has other later findings."""
         (cells, sizes), owner = self._cells(rows), self._row_owner[rows]
-        bounds = self._drift if is_hindsight else state.bound + np.append(state.taint[state.group], 0)[owner].repeat(sizes)
+        taints = np.append(state.taint[state.group], 0)[owner].repeat(sizes)
+        if is_hindsight:  # later findings may split any group
+            taints = np.full(len(taints), math.inf if self._blurred else state.taint.sum())
+        bounds = state.bound + taints
         alike, _ = factorize_rows(state.group, self._evidence.futures(time, self.request.horizon))
         others = np.append(1 - np.bincount(alike)[alike] / np.bincount(state.group)[state.group], 0)[owner].repeat(sizes)
         probs = self.solution.beliefs[cells]
@@ -294,7 +294,7 @@ class Histograms:
             return state, returns
         waiting = (self._evidence.last > time) | (self._asked[:-1] > time) | (max(self.request.checkpoints, default=-1) >= time)
         found = finished(state.interface, state.alpha, ~marks(len(state.taint), state.group[waiting]))
-        while found := found or (self._eps and tamed(state.interface, state.alpha, radius_of(self._eps), self._budget.max_table)) or None:
+        while found := found or self._tamed(time, state):
             taint = float_totals(found.into, state.taint, 0) + np.where(np.bincount(found.into) > 1, found.distance, 0)
             state = replace(
                 state,
@@ -305,6 +305,26 @@ class Histograms:
             )
             returns, found = [*returns, found], None
         return state, returns
+
+    def _tamed(self, time: int, state: _Forward) -> Return | None:
+        if not self._eps:
+            return None
+        future = np.zeros(len(state.taint), np.int64)
+        if self.request.earliest <= time < self.request.horizon:  # a group with several futures is like no other
+            own = self._evidence.futures(time, self.request.horizon)
+            future[state.group] = own
+            mixed = distinct(state.group[future[state.group] != own])
+            future[mixed] = -1 - mixed
+        return tamed(state.interface, state.alpha, future, radius_of(self._eps), self._budget.max_table)
+
+    @property
+    def counted(self) -> dict[str, list[int]]:
+        """What the histograms count at the last step, with the sizes of their groups."""
+        found, attribute = dict[str, list[int]](), self._template.network.variables.attribute
+        for group in self.interface.groups[::-1]:
+            names = (self._template.catalog.subject(attribute[name >> 1]) for name in group.names)
+            found.setdefault(", ".join(names), []).append(group.size)
+        return {names: sizes for names, sizes in found.items() if names}
 
     def _slice(self, time: int) -> tuple[Slice, Floats, float]:
         """Also return the cells of the populations' factors, and the log scale that those go without."""
