@@ -18,8 +18,8 @@ from prmkb.store.steps import FOREVER, STATIC, at_step, step_of, variable_of
 
 Time = int | str | date
 """A step, a date, or `+N` for so many steps after the last evidence. `last` and `last+N` are each instance's own."""
-Steps = Callable[[Variables], tuple[Ints, Ints] | tuple[int, int]]
-"""Gives the first and the last step at which to ask about some variables."""
+Steps = range | Callable[[Variables], tuple[Ints, Ints] | tuple[int, int]]
+"""The steps to ask about, or what gives the first and the last of them for each of some variables."""
 _OWN = re.compile(r"\s*last\s*(?:([+-])\s*(\d{1,7}))?\s*", re.IGNORECASE)
 
 
@@ -121,7 +121,7 @@ class Targets:
     @staticmethod
     def of(snapshot: Snapshot, variables: Variables, rank: Ints, steps: Steps) -> "Targets":
         static = snapshot.catalog.attribute_static[variables.attribute]
-        first, last = steps(variables)
+        first, last = (steps[0], steps[-1]) if isinstance(steps, range) else steps(variables)
         return Targets(variables, rank, np.where(static, STATIC, first), np.where(static, STATIC, last))
 
     @staticmethod
