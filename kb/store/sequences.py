@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, Texts, factorize, factorize_rows, offsets, ranges
+from prmkb.base.arrays import NO_INTS, Ints, Texts, factorize_rows
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.graph.findings import Findings
 from prmkb.store.cases import Cases
@@ -48,7 +48,9 @@ class _Renamed(NamedTable):
     rename: Callable[[Input], list[str]] = lambda rows: rows.names
 
     @contextmanager
-    def open(self, database: Database, is_key: Callable[[str], bool], slots: Collection[str] = ()) -> Iterator[Input]:
+    def open(
+        self, database: Database, is_key: Callable[[str], bool], slots: Collection[str] = ()
+    ) -> Iterator[Input]:
         with super().open(database, is_key, slots) as rows:
             yield replace(rows, names=self.rename(rows))
 
@@ -66,6 +68,7 @@ class Sequences:
         self.place, self.attributes = cases.place, cases.variables.attribute
         """The attribute of each column of findings."""
         database.run("time/sequence_rows", **{f"{key}_column": f"^r{self._columns[key]}$" for key in KEYS})
+        database.run("time/sequence_numbers")
         _, ids, instance, first_row = database.columns("time/sequences", cls=cls).values()
         self.ids: Texts = ids
         self.instance: Ints = instance
@@ -86,16 +89,26 @@ class Sequences:
         self._columns = {name.casefold(): k for k, name in enumerate(rows.names)}
         for name in rows.names:
             subject, sign, state = heading_of(name, lambda each: catalog.column_name(each, own) in own)
-            if name.casefold() in KEYS or sign == "=" or (subject := catalog.column_name(subject, own)) not in own:
+            if (
+                name.casefold() in KEYS
+                or sign == "="
+                or (subject := catalog.column_name(subject, own)) not in own
+            ):
                 names.append("id" * (name.casefold() == "id"))
                 passed += [name] * (name.casefold() not in (*KEYS, ""))
             else:
                 step = "" if catalog.attribute_static[own[subject]] else f"@{self.example.first_step}"
                 names.append(f"{self.example.prefix}{subject}{step}{sign}{state}")
         if not set(names) - {"", "id"}:
-            raise PrmkbError(f"no column is named for an attribute of {self._cls}", rows.place(0), f"it has {listing(list(own))}.")
+            raise PrmkbError(
+                f"no column is named for an attribute of {self._cls}",
+                rows.place(0),
+                f"it has {listing(list(own))}.",
+            )
         if passed:
-            warn(f"these columns name no attribute, so they are not findings: {listing(passed)}", rows.place(0))
+            warn(
+                f"these columns name no attribute, so they are not findings: {listing(passed)}", rows.place(0)
+            )
         return names
 
     def _read(self, cases: Cases) -> None:
@@ -105,11 +118,16 @@ class Sequences:
         texts, rows = database.columns("time/sequence_times").values()
         timed, steps = texts != "", np.full(len(texts), STATIC)
         clock, source = replace(self._snapshot.clock), np.zeros(timed.sum(), np.int64)
-        steps[timed] = clock.steps(database, texts[timed].tolist(), source, lambda k: cases.place(rows[timed][k]))
+        steps[timed] = clock.steps(
+            database, texts[timed].tolist(), source, lambda k: cases.place(rows[timed][k])
+        )
         self.clock = clock
 
         chunks = list(cases.chunks(max(cases.count, 1)))
-        self._likelihoods = [np.hstack([np.zeros((len(each.T), 0)), *(cases.likelihood_rows(some, [k]) for some in chunks)]).T for k, each in enumerate(cases.meanings)]
+        self._likelihoods = [
+            np.hstack([np.zeros((len(each.T), 0)), *(cases.likelihood_rows(some, [k]) for some in chunks)]).T
+            for k, each in enumerate(cases.meanings)
+        ]
         fault = np.concatenate([NO_INTS, *map(cases.faults, chunks)])[variety]
         messages = np.array([f"{problem.message}: {problem.hint}" for problem in cases.problems], object)
         self.errors[sequence[fault >= 0]] = messages[fault[fault >= 0]]
@@ -117,11 +135,20 @@ class Sequences:
         at, column = np.nonzero(filled[variety])
         sequence, step, variety = sequence[at], np.where(static[column], STATIC, steps[time[at]]), variety[at]
         if (timeless := (step == STATIC) & ~static[column]).any():
-            raise PrmkbError("this row has a reading but no time", cases.place(row[at[timeless.argmax()]]), "fill it in.")
+            raise PrmkbError(
+                "this row has a reading but no time", cases.place(row[at[timeless.argmax()]]), "fill it in."
+            )
         content = np.array([factorize_rows(*each.T)[0] for each in self._likelihoods])[column, variety]
         cell, first = factorize_rows(sequence, step, column)
-        self.errors[sequence[content != content[first][cell]]] = "two rows of this id differ about one variable"
-        self.sequence, self.step, self.column, self._variety = sequence[first], step[first], column[first], variety[first]
+        self.errors[sequence[content != content[first][cell]]] = (
+            "two rows of this id differ about one variable"
+        )
+        self.sequence, self.step, self.column, self._variety = (
+            sequence[first],
+            step[first],
+            column[first],
+            variety[first],
+        )
 
     def findings(self, cells: Ints, keys: Ints) -> Findings:
         """Return what some of the cells say, as findings on the variables with these `keys`."""

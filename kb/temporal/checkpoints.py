@@ -1,7 +1,7 @@
 """Stored forward messages. Each component has its own, so a change drops only those that it affects.
 
-A row is a variable of a factor. Rows with a negative factor hold a component's scale, its bound under taming, or
-an individual of a counted message, with its group.
+A row is a variable of a factor. Rows with a negative factor hold a component's scale, its bound under taming,
+or an individual of a counted message, with its group.
 """
 
 from collections.abc import Iterator
@@ -66,7 +66,11 @@ def read(database: Database, template: Template, components: Ints, step: int, ta
     members = members[np.lexsort((variable[members], component[members]))]
     for ours in np.split(members, np.flatnonzero(np.diff(component[members])) + 1) if len(members) else ():
         table = values[slice(*shapes.searchsorted([shape[ours[0]], shape[ours[0]] + 1]))]
-        counted.append(Counted(int(component[ours[0]]), variable[ours], FIRST_GROUP - factor[ours], log_scale[ours], table))
+        counted.append(
+            Counted(
+                int(component[ours[0]]), variable[ours], FIRST_GROUP - factor[ours], log_scale[ours], table
+            )
+        )
     # A tamed message that has no bound may be wrong in any way.
     bounds = np.full(len(components), np.inf)
     bounds[components.searchsorted(component[bounded])] = log_scale[bounded]
@@ -89,7 +93,13 @@ def write(database: Database, step: int, tame: float, message: Message) -> None:
     factor[order] = ranges(0, np.unique(tables.component, return_counts=True)[1])
     owner, tamed = tables.scopes.owner, slice(None if tame else 0)
     kinds = [
-        (tables.component[owner], factor[owner], variable_of(tables.scopes.variable), shape[table][owner], 0.0),
+        (
+            tables.component[owner],
+            factor[owner],
+            variable_of(tables.scopes.variable),
+            shape[table][owner],
+            0.0,
+        ),
         (scales.component, SCALE, -1, -1, scales.log_values[scales.starts]),
         (message.tamed[tamed], BOUND, -1, -1, message.bounds[tamed]),
         *(
@@ -97,7 +107,9 @@ def write(database: Database, step: int, tame: float, message: Message) -> None:
             for each, number in zip(message.counted, shape[len(cells) :], strict=True)
         ),
     ]
-    columns = [np.concatenate(each) for each in zip(*(np.broadcast_arrays(*kind) for kind in kinds), strict=True)]
+    columns = [
+        np.concatenate(each) for each in zip(*(np.broadcast_arrays(*kind) for kind in kinds), strict=True)
+    ]
     database.insert(
         steps.table("message", part),
         step=np.full(len(columns[0]), step),

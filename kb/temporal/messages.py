@@ -4,14 +4,26 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, among, factorize, float_totals, offsets, ranges
+from prmkb.base.arrays import (
+    NO_FLOATS,
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    among,
+    factorize,
+    float_totals,
+    offsets,
+    ranges,
+)
 from prmkb.graph.factors import NO_SCOPES, Scopes, rescaled, values_of
 from prmkb.graph.network import GroundNetwork
 
 
 @dataclass(frozen=True)
 class Counted:
-    """The message of one component, as a table over the histograms of its groups and over its hub's interface."""
+    """The message of one component, as a table over the histograms of its groups and over its hub's
+    interface."""
 
     component: int
     variable: Ints
@@ -33,7 +45,8 @@ class Message:
     counted: tuple[Counted, ...] = ()
     tamed: Ints = field(default_factory=lambda: NO_INTS)
     bounds: Floats = field(default_factory=lambda: NO_FLOATS)
-    """For each of the `tamed` components, the most that ln (true message / this one) varies over its cells."""
+    """For each of the `tamed` components, the most that ln (true message / this one) varies over its
+    cells."""
 
     @staticmethod
     def dense(scopes: Scopes, component: Ints, cells: Ints, log_values: Floats) -> "Message":

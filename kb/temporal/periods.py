@@ -17,7 +17,8 @@ from prmkb.store.statements import lives
 from prmkb.store.steps import FOREVER, STATIC, at_step, step_of, variable_of
 
 Time = int | str | date
-"""A step, a date, or `+N` for so many steps after the last evidence. `last` and `last+N` are each instance's own."""
+"""A step, a date, or `+N` for so many steps after the last evidence. `last` and `last+N` are each instance's
+own."""
 Steps = range | Callable[[Variables], tuple[Ints, Ints] | tuple[int, int]]
 """The steps to ask about, or what gives the first and the last of them for each of some variables."""
 _OWN = re.compile(r"\s*last\s*(?:([+-])\s*(\d{1,7}))?\s*", re.IGNORECASE)
@@ -53,7 +54,8 @@ class Period:
         return _shift(first), _shift(last)
 
     def own_steps(self, steps: range, latest: Ints) -> tuple[Ints, Ints]:
-        """Return the first and the last step that is asked about, for instances with this `latest` evidence."""
+        """Return the first and the last step that is asked about, for instances with this `latest`
+        evidence."""
         first, last = (
             np.full(len(latest), end) if shift is None else (latest + shift).clip(min=0)
             for end, shift in zip((steps[0], steps[-1]), self.shifts, strict=True)
@@ -65,7 +67,9 @@ class Period:
         until = FOREVER
         if self.until is not None:
             if _shift(self.until) is not None:
-                raise PrmkbError("--until is one step for all instances", hint="leave it out, or name a step.")
+                raise PrmkbError(
+                    "--until is one step for all instances", hint="leave it out, or name a step."
+                )
             until = _step(snapshot, self.until, self.last_evidence(snapshot, given, until))
         last_evidence = self.last_evidence(snapshot, given, until)
         ends = [_step(snapshot, end, last_evidence) for end in self._ends(last_evidence)]
@@ -92,7 +96,8 @@ def _shift(time: Time) -> int | None:
 
 
 def latest_steps(snapshot: Snapshot, variables: Variables, given: Findings, until: int) -> Ints:
-    """Return the last step with evidence on each variable's instance, or else its component, or else its first."""
+    """Return the last step with evidence on each variable's instance, or else its component, or else its
+    first."""
     step = step_of(given.variable)
     stated = {"variable": variable_of(given.variable), "step": step}
     instance, last = snapshot.database.columns(

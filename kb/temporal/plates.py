@@ -27,7 +27,7 @@ from prmkb.base.arrays import (
     ranges,
     run_starts,
 )
-from prmkb.graph.factors import Scopes, Views, finite, log, log_sum, values_of
+from prmkb.graph.factors import Scopes, Views, finite, log_sum, values_of
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.inference import cost
 from prmkb.inference.lanes import Lanes
@@ -163,7 +163,10 @@ class Plate:
         group, first = factorize_records(np.arange(len(alpha) + 1) * self._cells, alpha.ravel())
         log_scales = float_totals(home[~tabled], message.log_values[message.starts[~tabled]], count)
         return _Groups(
-            alpha[first].T.copy(), group if tabled.any() else np.zeros(count, np.int64), log_scales, message.bounds_of(template.components)
+            alpha[first].T.copy(),
+            group if tabled.any() else np.zeros(count, np.int64),
+            log_scales,
+            message.bounds_of(template.components),
         )
 
     def message(self, last: int, forward: _Groups) -> Message:
@@ -204,14 +207,24 @@ class Plate:
             self.solution.log_z = -np.inf
         elif self._eps and len(examples) > 1 and not self.solution.impossible:
             self.taming, means, distances = tame_logs(alpha.T, np.bincount(group), self._eps)
-            groups = _Groups(means.T.copy(), self.taming.cluster[group], groups.log_scales, bounds + distances[group])
+            groups = _Groups(
+                means.T.copy(), self.taming.cluster[group], groups.log_scales, bounds + distances[group]
+            )
         return groups
 
     def recall(self, first: int, earlier: _Groups) -> tuple[Floats, Floats]:
-        return earlier.alpha.take(earlier.group[self._asked], 1), earlier.bounds[self._asked if self._eps else NO_INTS]
+        return earlier.alpha.take(earlier.group[self._asked], 1), earlier.bounds[
+            self._asked if self._eps else NO_INTS
+        ]
 
     def answer(
-        self, first: int, step: int, recalled: tuple[Floats, Floats], later: Floats | None, rows: Ints, go_back: bool
+        self,
+        first: int,
+        step: int,
+        recalled: tuple[Floats, Floats],
+        later: Floats | None,
+        rows: Ints,
+        go_back: bool,
     ) -> Floats:
         earlier, bounds = recalled
         kinds, beta = self._kinds(step), np.zeros(earlier.shape) if later is None else later
@@ -228,7 +241,10 @@ class Plate:
             if phase == LATER and go_back:  # the backward message is the adjoint of the forward one
                 beta[:, cases] = solution.gradients - finite(solution.gradients.max(axis=0))
         sizes, member = self._row_sizes[rows], places(self._asked, self._row_member[rows])
-        cells, probs = ranges(self._row_starts[rows], sizes), found[ranges(self._row_column[rows], sizes), member.repeat(sizes)]
+        cells, probs = (
+            ranges(self._row_starts[rows], sizes),
+            found[ranges(self._row_column[rows], sizes), member.repeat(sizes)],
+        )
         self.solution.beliefs[cells] = probs
         if self._eps:
             self.solution.margins[cells] = margin_of(probs, bounds[member].repeat(sizes))

@@ -4,9 +4,10 @@ This is TAMe (Gehrke, Braun and Möller, ECAI 2020): DBSCAN under the distance 1
 by groundings, and ANOVA as a check. DBSCAN chains distant messages together through those in between, so
 here its clusters are also bisected until every member is close to its mean.
 
-A cosine cannot tell 1e-4 from 1e-19, and later evidence can make that the whole answer. So clusters are also split
-until their members are close in Hilbert's distance: the span of ln (one / other) over the cells. Evidence does not
-change that distance, and a step only shrinks it, so each message can carry a proved bound on its own.
+A cosine cannot tell 1e-4 from 1e-19, and later evidence can make that the whole answer. So clusters are also
+split until their members are close in Hilbert's distance: the span of ln (one / other) over the cells.
+Evidence does not change that distance, and a step only shrinks it, so each message can carry a proved bound
+on its own.
 """
 
 import math
@@ -82,8 +83,8 @@ def margin_of(probs: Floats, bounds: Floats | float) -> Floats:
 
 
 def contraction(joint: Floats) -> Floats:
-    """For each table joint[i, j, k] of logs, return how much a step from i to j shrinks e^bound - 1: the largest
-    total variation between two columns of P(i | j). With many states, Doeblin's bound on that."""
+    """For each table joint[i, j, k] of logs, return how much a step from i to j shrinks e^bound - 1: the
+    largest total variation between two columns of P(i | j). With many states, Doeblin's bound on that."""
     totals = log_sum(joint)
     possible, back = totals > -np.inf, np.exp(joint - finite(totals))
     if joint.shape[1] > MAX_COMPARED_STATES:
@@ -93,7 +94,8 @@ def contraction(joint: Floats) -> Floats:
 
 
 def tame_logs(logs: Floats, counts: Ints, eps: float) -> tuple[Taming, Floats, Floats]:
-    """Tame messages that are rows of logs. Also return the logs of the means, and each row's distance from its own."""
+    """Tame messages that are rows of logs. Also return the logs of the means, and each row's distance from
+    its own."""
     messages, zero = np.exp(logs), logs == -np.inf
     ratios = np.where(zero, 0.0, logs - finite(logs[np.arange(len(logs)), zero.argmin(axis=1), None]))
     cells = np.where(zero, -np.inf, np.floor(ratios / radius_of(eps) + 0.5))

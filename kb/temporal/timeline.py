@@ -1,4 +1,5 @@
-"""A query over time, for some components: where each starts, and whether it goes as a plate, with histograms or in windows."""
+"""A query over time, for some components: where each starts, and whether it goes as a plate, with histograms
+or in windows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -109,7 +110,8 @@ class Timeline:
         return whole
 
     def _stored(self, route: Route) -> int:
-        """Return the step of the stored message of a strand's components, which it may not have been able to use."""
+        """Return the step of the stored message of a strand's components, which it may not have been able to
+        use."""
         first = route.template.components[0]
         return next(each.start for each in self.subproblem.routes if first in each.template.components)
 
@@ -120,9 +122,13 @@ def _pass_on_bounds(windows: Windows, solution: Solution, sizes: Ints) -> None:
     bounds = windows.route.message.bounds_of(template.components)
     component = template.network.variables.component[template.network.places(windows.request.variable)]
     inherited = bounds[template.components.searchsorted(component)].repeat(sizes)
-    solution.margins = solution.every_margin + np.where(inherited > 0, margin_of(solution.beliefs, inherited), 0)
+    solution.margins = solution.every_margin + np.where(
+        inherited > 0, margin_of(solution.beliefs, inherited), 0
+    )
     bounds += 0 if solution.exact else np.inf
-    solution.messages = {step: each.within(template.components, bounds) for step, each in solution.messages.items()}
+    solution.messages = {
+        step: each.within(template.components, bounds) for step, each in solution.messages.items()
+    }
 
 
 def compile_timeline(subproblem: TemporalSubproblem, compiler: Compiler) -> Timeline:
@@ -178,7 +184,9 @@ class _Planner:
         template, whole = route.template, self._subproblem.request
         cohorts = Cohorts.of(template)
         plated = self._plated(cohorts, route.start)
-        plated = plated[~among(plated, cohorts.of_variable[among(template.network.variables.component, route.counted)])]
+        plated = plated[
+            ~among(plated, cohorts.of_variable[among(template.network.variables.component, route.counted)])
+        ]
         for cohort in plated.tolist():
             part = route.about(template.subset(cohorts.of_variable == cohort))
             rows, request = self._about(part)
@@ -191,7 +199,9 @@ class _Planner:
             rest &= self._needed(route)
         crowded = self._crowded(route, rest)
         for component in crowded.tolist():
-            yield from self._counting(route.about(template.subset(rest & (template.network.variables.component == component))))
+            yield from self._counting(
+                route.about(template.subset(rest & (template.network.variables.component == component)))
+            )
         if (rest := rest & ~among(template.network.variables.component, crowded)).any():
             yield from self._in_windows(route.about(template.subset(rest)))
 
@@ -200,7 +210,10 @@ class _Planner:
         template, forced = route.template, self._settings.strategy.time
         if self._subproblem.ground or forced in ("plates", "windows") or not among_these.any():
             return route.counted
-        component, least = template.network.variables.component, 2 if forced == "histograms" else MIN_INDIVIDUALS
+        component, least = (
+            template.network.variables.component,
+            2 if forced == "histograms" else MIN_INDIVIDUALS,
+        )
         found, counts = np.unique(component[among_these & template.interface], return_counts=True)
         if len(found := found[counts >= least]):
             found = found[among(found, component[neighbours(template) >= least])]
@@ -216,15 +229,19 @@ class _Planner:
         if not individuals or not start:
             yield from self._in_windows(route.ground())
             return
-        counting = Histograms(start, individuals, request, self._settings, self._compile, subproblem.eps, subproblem.runs)
+        counting = Histograms(
+            start, individuals, request, self._settings, self._compile, subproblem.eps, subproblem.runs
+        )
         refusal, seconds = counting.outline.refusal, counting.outline.cost.seconds
         # Unrolled, the table between two steps would have a bit for each individual, or for each step.
-        bits = min(len(individuals), request.end - start.start if counting.reads_no_count else len(individuals))
+        bits = min(
+            len(individuals), request.end - start.start if counting.reads_no_count else len(individuals)
+        )
         if not refusal and (seconds < QUICK_SECONDS or bits > HOPELESS_BITS or request.checkpoints or stored):
             yield rows, counting
             return
         inexact = self._settings.approximate or subproblem.eps
-        if refusal and bits > HOPELESS_BITS and counting.groups and not inexact and refusal.cost.seconds < np.inf:
+        if refusal and bits > HOPELESS_BITS and not inexact and not counting.reads_no_count:
             yield rows, counting
             return
         windows = list(self._in_windows(route.ground()))

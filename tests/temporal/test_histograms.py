@@ -1,15 +1,11 @@
-"""Histograms through time: against every person written out, and at large sizes against a chain on the count."""
+"""Histograms through time: against every person written out, and at large sizes against a chain on the
+count."""
 
-import math
 import os
 
 import numpy as np
-import pandas as pd
 import pytest
-from scipy.special import logsumexp
-from scipy.stats import binom
 
-import prmkb
 from prmkb.engine.query import Query
 from prmkb.inference.settings import Strategy
 from tests.bases import from_files
@@ -49,7 +45,9 @@ def test_hindsight_and_prediction(town):
 
 
 def test_filtering_and_those_who_return_unasked(town):
-    agree(town.kb.query("Person.ill", "Town.level", at=2, filter=True, **COUNTED), town.solved(2, town.findings))
+    agree(
+        town.kb.query("Person.ill", "Town.level", at=2, filter=True, **COUNTED), town.solved(2, town.findings)
+    )
     agree(town.kb.query("Town.cases", "Person[p0].test@1", at=f"0..{STEPS}", **COUNTED), town.truth)
 
 
@@ -73,7 +71,9 @@ def test_derivatives_match_finite_differences(town):
     town.kb._run(check, query)
 
 
-@pytest.mark.parametrize("options", [{"tame": 0.01}, {"tame": 1e-6, "max_table": 1500}], ids=["near", "forced"])
+@pytest.mark.parametrize(
+    "options", [{"tame": 0.01}, {"tame": 1e-6, "max_table": 1500}], ids=["near", "forced"]
+)
 def test_tamed_answers_lie_within_their_margins(town, options):
     for when in ({"at": f"{LAST}..{STEPS}"}, {"at": f"0..{LAST}"}):
         result = town.kb.query(**when, **options, **COUNTED)

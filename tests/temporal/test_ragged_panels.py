@@ -48,7 +48,9 @@ def test_last_is_each_instances_own(kb):
     now, ahead = kb.query("Pump.wear", at="last"), kb.query("Pump.wear", at="last+1")
     for name, readings in SEQUENCES.items():
         assert list(now[f"Pump[{name}].wear@{len(readings) - 1}"].values()) == close(filtered(readings)[0])
-        assert list(ahead[f"Pump[{name}].wear@{len(readings)}"].values()) == close(filtered([*readings, None])[0])
+        assert list(ahead[f"Pump[{name}].wear@{len(readings)}"].values()) == close(
+            filtered([*readings, None])[0]
+        )
     assert len(now) == len(ahead) == 3
     assert len(kb.query("Pump.wear", at="0..last")) == 4 + 1 + 3
     assert list(kb.query("Pump[a].wear", at="last", given="Pump[a].noise@6=quiet")) == ["Pump[a].wear@6"]
@@ -60,7 +62,16 @@ def test_each_sequence_gets_its_own_likelihood(model, copies):
     sequences = {f"{name}{k}": own for k in range(copies) for name, own in SEQUENCES.items()}
     rows = prmkb.open(model).batch(long_table(sequences), "wear")
 
-    assert rows.columns == ["id", "time", "wear=new", "wear=worn", "wear=dead", "log_evidence", "exact", "error"]
+    assert rows.columns == [
+        "id",
+        "time",
+        "wear=new",
+        "wear=worn",
+        "wear=dead",
+        "log_evidence",
+        "exact",
+        "error",
+    ]
     for (name, own), row in zip(sequences.items(), rows, strict=True):
         assert row[:2] == (name, len(own) - 1)
         assert row[2:6] == close((*filtered(own)[0], filtered(own)[1]))
@@ -81,7 +92,13 @@ def test_a_course_leaves_the_targets_own_cells_out(kb):
 
 def test_a_faulty_sequence_spoils_only_its_own_row(kb):
     table = pd.DataFrame(
-        [("x", 0, "loud", "dead"), ("y", 0, "lowd", None), ("w", 1, "loud", None), ("w", 1, "quiet", None), ("z", 0, "loud", None)],
+        [
+            ("x", 0, "loud", "dead"),
+            ("y", 0, "lowd", None),
+            ("w", 1, "loud", None),
+            ("w", 1, "quiet", None),
+            ("z", 0, "loud", None),
+        ],
         columns=["id", "time", "noise", "wear"],
     )
     with pytest.warns(prmkb.PrmkbWarning, match="3 ids have no answer"):

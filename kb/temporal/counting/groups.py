@@ -87,11 +87,14 @@ class Interface:
         """Return the interface in which each group has gone `into` one of fewer."""
         first = [self.groups[k] for k in np.unique(into, return_index=True)[1]]
         sizes = np.bincount(into, [group.size for group in self.groups]).astype(int).tolist()
-        return Interface(tuple(Group(g.build, size, g.names, g.states) for g, size in zip(first, sizes, strict=True)), self.after)
+        return Interface(
+            tuple(Group(g.build, size, g.names, g.states) for g, size in zip(first, sizes, strict=True)),
+            self.after,
+        )
 
     def pooling(self, into: Ints) -> tuple[Ints, Floats]:
-        """Return for each cell its cell in the `joined` interface, and ln of its share of that if the members of
-        joined groups are interchangeable. The share is hypergeometric."""
+        """Return for each cell its cell in the `joined` interface, and ln of its share of that if the members
+        of joined groups are interchangeable. The share is hypergeometric."""
         whole, columns = self.joined(into), self.columns()
         pooled, shares = {name: columns[name] for name in self.hub}, np.zeros(int(self.cells))
         for number, group in enumerate(whole.groups):
@@ -99,7 +102,9 @@ class Interface:
             if len(parts) == 1:
                 pooled[~number] = columns[~parts[0]]
                 continue
-            pooled[~number] = numbers_of(sum((self.groups[k].histograms[columns[~k]] for k in parts), np.zeros(1, np.int64)))
+            pooled[~number] = numbers_of(
+                sum((self.groups[k].histograms[columns[~k]] for k in parts), np.zeros(1, np.int64))
+            )
             for k in parts:
                 shares += log_arrangements(self.groups[k].histograms)[columns[~k]]
             shares -= log_arrangements(group.histograms)[pooled[~number]]
@@ -107,11 +112,13 @@ class Interface:
 
 
 def split(interface: Interface, group: Ints, *kinds: Ints) -> tuple[Interface, Ints, Ints]:
-    """Part the members of each `group` by their kinds. Return the new groups, each individual's, and a member of
-    each. The smaller groups come first."""
+    """Part the members of each `group` by their kinds. Return the new groups, each individual's, and a member
+    of each. The smaller groups come first."""
     new, first = factorize_rows(group, *kinds)
     sizes = np.bincount(new)
     order = np.argsort(sizes, kind="stable")
     old = [interface.groups[k] for k in group[first[order]].tolist()]
-    groups = (Group(g.build, size, g.names, g.states) for g, size in zip(old, sizes[order].tolist(), strict=True))
+    groups = (
+        Group(g.build, size, g.names, g.states) for g, size in zip(old, sizes[order].tolist(), strict=True)
+    )
     return Interface(tuple(groups), interface.after), np.argsort(order)[new], first[order]

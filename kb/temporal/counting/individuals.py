@@ -1,4 +1,5 @@
-"""Finding the individuals of a component: parts that are built alike, and that the rest reads only by counting.
+"""Finding the individuals of a component: parts that are built alike, and that the rest reads only by
+counting.
 
 An individual is an instance, or a few that belong together. It may remember its own past, and read the *hub*,
 which is all else. The hub reads individuals only through aggregates.
@@ -74,7 +75,9 @@ class Individuals:
         tables, _ = factorize_records(bounds, *(column[order] for column in own))
         home = np.maximum(owner[arcs.child], owner[arcs.parent])
         rows = np.flatnonzero(home >= 0)
-        rows = rows[np.lexsort((name[arcs.parent[rows]], arcs.chain[rows], name[arcs.child[rows]], home[rows]))]
+        rows = rows[
+            np.lexsort((name[arcs.parent[rows]], arcs.chain[rows], name[arcs.child[rows]], home[rows]))
+        ]
         links = name[arcs.child[rows]], arcs.chain[rows], name[arcs.parent[rows]], arcs.conversion[rows]
         wiring, _ = factorize_records(offsets(np.bincount(home[rows], minlength=count)), *links)
         build, examples = factorize_rows(tables, wiring)
@@ -84,7 +87,9 @@ class Individuals:
         like = np.arange(len(network))
         like[inside] = order[bounds[examples[build[owner[inside]]]] + name[inside]]
         reduced = replace(template, network=replace(network, arcs=arcs[kept[arcs.parent]])).subset(kept)
-        return Individuals(reduced, owner, (kept.cumsum() - 1)[like], build, network.variables.variable[order[bounds[:-1]]])
+        return Individuals(
+            reduced, owner, (kept.cumsum() - 1)[like], build, network.variables.variable[order[bounds[:-1]]]
+        )
 
 
 def _is_aggregate(template: Template, chains: Ints) -> Bools:
@@ -94,8 +99,8 @@ def _is_aggregate(template: Template, chains: Ints) -> Bools:
 
 
 def _owners(template: Template) -> Ints:
-    """Instances with many neighbours are the hub. Of the parts that are left, those are individuals that have a
-    memory or are counted, and that no table of the hub reads."""
+    """Instances with many neighbours are the hub. Of the parts that are left, those are individuals that have
+    a memory or are counted, and that no table of the hub reads."""
     network, arcs, degree = template.network, template.network.arcs, neighbours(template)
     hub = degree * degree > degree.max()
     instance, first = factorize(network.variables.instance)
@@ -117,5 +122,8 @@ def _can_count(template: Template, owner: Ints) -> bool:
     counts = network.mark(arcs.child[(owner[arcs.child] < 0) & (owner[arcs.parent] >= 0)])
     arcs = arcs[counts[arcs.child] & _is_aggregate(template, arcs.chain)]
     previous = template.catalog.chain_previous[arcs.chain]
-    before, now = (totals(arcs.child, some, len(network)) for some in (previous, ~previous & ~template.static[arcs.parent]))
+    before, now = (
+        totals(arcs.child, some, len(network))
+        for some in (previous, ~previous & ~template.static[arcs.parent])
+    )
     return bool((owner[arcs.parent] >= 0).all() and not (before * now).any())

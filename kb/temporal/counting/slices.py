@@ -1,8 +1,8 @@
 """One step of the hub and of an example of each build, cut into the pieces that the pipeline solves.
 
-A variable's *name* is twice its place in the template, plus one if it is that of the step before. So steps that
-are alike share a slice. Within a step, the hub's variables come *before* the individuals, unless they depend on
-this step's counts; those come *after*.
+A variable's *name* is twice its place in the template, plus one if it is that of the step before. So steps
+that are alike share a slice. Within a step, the hub's variables come *before* the individuals, unless they
+depend on this step's counts; those come *after*.
 """
 
 import math
@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Floats, Ints, among, distinct, offsets, places
+from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, offsets
 from prmkb.base.grouping import reachable
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.findings import Findings
@@ -32,7 +32,8 @@ class Count:
     name: int
     fold: Fold
     inputs: list[tuple[int, int, Ints]]
-    """For each variable that it reads of an example: its build, its name, and its running state by its state."""
+    """For each variable that it reads of an example: its build, its name, and its running state by its
+    state."""
     is_early: bool
     """Whether it reads them as they were before the step."""
 
@@ -70,20 +71,27 @@ class Slice:
         for number, variable in enumerate(given.variable.tolist()):
             fold, ours = given.folds[given.fold[number]], given.aggregate == number
             inputs = [
-                (int(build[each]), int(self.names[each]), fold.leaves if cast < 0 else fold.leaves[given.conversions[cast]])
+                (
+                    int(build[each]),
+                    int(self.names[each]),
+                    fold.leaves if cast < 0 else fold.leaves[given.conversions[cast]],
+                )
                 for each, cast in zip(given.input[ours], given.conversion[ours], strict=True)
             ]
             self.counts.append(Count(int(self.names[variable]), fold, inputs, not late[variable]))
 
         shown = lasts | network.mark(counted.parent[late[counted.child]])
         self.kernels: list[Cut] = []
-        """For each build. It is given the hub's variables that it reads, and leaves its states before and after."""
+        """For each build. It is given the hub's variables that it reads, and leaves its states before and
+        after."""
         self.states: list[Ints] = []
         """For each build, the variables whose joint states its histograms count after the step."""
         for number in range(int(individuals.build.max()) + 1):
             ours = build == number
             context = network.mark(arcs.parent[ours[arcs.child]]) & hub
-            self.kernels.append(Cut(ours & has_table, self.names[context], self.names[ours & (shown | ~has_table)]))
+            self.kernels.append(
+                Cut(ours & has_table, self.names[context], self.names[ours & (shown | ~has_table)])
+            )
             self.states.append(self.names[ours & shown])
 
         order = np.argsort(arcs.parent, kind="stable")
@@ -93,7 +101,9 @@ class Slice:
         contexts = network.mark(arcs.parent[~hub[arcs.child]]) & hub
         read_after = network.mark(arcs.parent[after[arcs.child]])
         new = (before & (lasts | read_after)) | (contexts & ~known)
-        self.before = Cut(before, self.names[known & network.mark(arcs.parent[before[arcs.child]])], self.names[new])
+        self.before = Cut(
+            before, self.names[known & network.mark(arcs.parent[before[arcs.child]])], self.names[new]
+        )
         decided = (read_after & ~after) | (after & contexts)
         self.after = Cut(after, self.names[decided], self.names[after & lasts & ~contexts])
         self.lasting: Ints = self.names[hub & lasts & ~late]
@@ -121,10 +131,15 @@ class Slice:
 class Piece:
     """A cut of a slice under some findings, compiled."""
 
-    def __init__(self, whole: Slice, cut: Cut, findings: Findings, template: Subproblem, compiler: Compiler) -> None:
+    def __init__(
+        self, whole: Slice, cut: Cut, findings: Findings, template: Subproblem, compiler: Compiler
+    ) -> None:
         """The `template` has the settings, and says whether to maximise and which tables vary."""
         network = whole.network.only(cut.tables).observing(findings.moved(whole.places(findings.variable)))
-        kept, outputs = whole.places(np.append(cut.given, cut.new)), np.flatnonzero(cut.tables & (network.sizes > 1))
+        kept, outputs = (
+            whole.places(np.append(cut.given, cut.new)),
+            np.flatnonzero(cut.tables & (network.sizes > 1)),
+        )
         self.names, self._keeps = whole.names[outputs], bool(len(kept))
         """Of the variables whose posteriors it gives."""
         self.compiled = compiler(
@@ -144,7 +159,9 @@ class Piece:
 
     def expect(self, probs: Floats, weights: Floats) -> Solution:
         """Return the posteriors and the derivatives, if the table's cells are met so often."""
-        return self.compiled.run(probs, Weights(weights.ravel() if self._keeps else 1.0, float(weights.sum())))
+        return self.compiled.run(
+            probs, Weights(weights.ravel() if self._keeps else 1.0, float(weights.sum()))
+        )
 
 
 def cell_numbers(columns: Sequence[Ints], sizes: Sequence[int], count: int) -> Ints:

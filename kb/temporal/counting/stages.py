@@ -1,8 +1,9 @@
 """One step from interface to interface, laid out as a few stages over a list of entries.
 
-An entry is a joint state of histograms and of the hub's variables. A count follows from the histograms, so it is
-one more column of the entries, and no axis. Each stage computes out[o, y] = ⊕ value[e] · table[row[e], y] over the
-entries e with the target o, where o stands for the columns that are still needed, and y for the new ones.
+An entry is a joint state of histograms and of the hub's variables. A count follows from the histograms, so it
+is one more column of the entries, and no axis. Each stage computes out[o, y] = ⊕ value[e] · table[row[e], y]
+over the entries e with the target o, where o stands for the columns that are still needed, and y for the new
+ones.
 """
 
 from dataclasses import dataclass
@@ -10,9 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, distinct, factorize_rows
+from prmkb.base.arrays import Ints, factorize_rows
 from prmkb.inference import cost
-from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost
 from prmkb.temporal.counting.groups import Columns, Interface, counted
 from prmkb.temporal.counting.slices import Count, Cut, Slice, cell_numbers
@@ -30,27 +30,58 @@ class Stage:
     targets: int
 
 
+def estimate(before: Interface, after: Interface) -> tuple[Cost, list[Cost], float]:
+    """Return from sizes alone what a step costs; what each group's transition costs, once for all the steps
+    that share it; and the terms of the step.
+
+    A group that has moved leaves the count that the others read no longer a function of the histograms.
+    """
+    assert after.after
+    whole = after.after
+    counts = {count.name for count in whole.counts if count.is_early}
+    counts |= {count.name + 1 for count in (before.after.tied if before.after else ())}
+    entries, terms, tabling = before.cells * whole.cells(whole.before.new), 0.0, []
+    cells, moved, members, hidden = [before.cells, entries], 1.0, 0, 1.0
+    for number, (old, new) in enumerate(zip(before.groups, after.groups, strict=True)):
+        context = whole.kernels[new.build].given.tolist()
+        read = np.array([name for name in context if name in counts], np.int64)
+        others = sum(group.size for group in before.groups) - old.size
+        variety = min(whole.cells(read), (others + 1.0) ** len(read))
+        rows = min(
+            old.cells * variety * whole.cells(np.array(context, np.int64)) / whole.cells(read),
+            entries * hidden,
+        )
+        slots = old.cells * whole.cells(np.array(context, np.int64))
+        tabling.append(
+            Cost(
+                rows * row_terms(old, new) * cost.SPREAD, 16 * rows * new.cells + 8 * slots, rows * new.cells
+            )
+        )
+        terms += entries * hidden * new.cells
+        entries, moved, members = entries / old.cells * new.cells, moved * old.cells, members + old.size
+        hidden = (
+            min(moved, whole.cells(read), (members + 1.0) ** len(read))
+            if number + 1 < len(after.groups)
+            else 1.0
+        )
+        cells.append(entries * hidden)
+    cells += [entries * whole.cells(whole.after.new), after.cells]
+    seconds = cost.STAGE * len(cells) + terms * cost.PUSH + sum(cells) * cost.LOG_CELL
+    return Cost(seconds, 48 * sum(cells) + 24 * max(cells) * len(cells), max(cells)), tabling, terms
+
+
 class Stages:
-    def __init__(self, before: Interface, after: Interface, budget: Budget) -> None:
-        """Both have the same groups. Laying out stops where its `cost` passes the budget."""
+    def __init__(self, before: Interface, after: Interface) -> None:
+        """Both have the same groups."""
         assert after.after
-        self._slice: Slice = after.after
-        self._budget, self.stages, self.cost = budget, list[Stage](), Cost()
-        self.tabling: list[Cost] = []
-        """What the transition of each group costs, once for all the steps that share it."""
-        self.terms = 0
-        if self._fits(before.cells * (len(before.groups) + 2)):
-            self._lay_out(before, after)
-        del self._slice
-
-    @property
-    def nbytes(self) -> int:
-        return sum(2 * stage.row.nbytes for stage in self.stages)
-
-    def _lay_out(self, before: Interface, after: Interface) -> None:
-        whole, columns = self._slice, before.columns()
-        columns |= {count.name: counted(count, before.groups, columns) for count in (before.after.tied if before.after else ())}
-        columns = {name + (name >= 0 and name not in whole.settled): column for name, column in columns.items()}
+        whole, columns = after.after, before.columns()
+        self._slice: Slice = whole
+        self.stages: list[Stage] = []
+        for count in before.after.tied if before.after else ():
+            columns[count.name] = counted(count, before.groups, columns)
+        columns = {
+            name + (name >= 0 and name not in whole.settled): column for name, column in columns.items()
+        }
         for name in whole.settled.tolist():
             self._look(columns, name, columns[name])
         self._count(columns, [count for count in whole.counts if count.is_early], before)
@@ -59,22 +90,17 @@ class Stages:
         contexts = [whole.kernels[group.build].given for group in after.groups]
         columns = self._hub("before", whole.before, columns, final.union(*map(np.ndarray.tolist, contexts)))
         for number, (old, new) in enumerate(zip(before.groups, after.groups, strict=True)):
-            if not columns:
-                return
             row = self._cells(columns, contexts[number]) * int(old.cells) + columns.pop(~number)
-            rows = len(distinct(row))
-            seconds, cells = rows * row_terms(old, new) * cost.SPREAD, rows * new.cells
-            self.tabling.append(Cost(seconds, 16 * cells + 8 * old.cells * whole.cells(contexts[number]), cells))
             needed = final.union(*map(np.ndarray.tolist, contexts[number + 1 :]))
-            columns = self._push("group", number, row, columns, needed, new.cells)
-            if columns is not None:
-                columns[~number] = np.tile(np.arange(int(new.cells)), self.stages[-1].targets)
-        if columns:
-            self._count(columns, late, after)
-            columns = self._hub("after", whole.after, columns, set(after.shape))
-        if columns and self._fits(after.cells):
-            cells = after.cell_of(columns)
-            self.stages.append(Stage("pool", 0, np.zeros_like(cells), cells, int(after.cells)))
+            columns = self._push("group", number, row, columns, needed, int(new.cells))
+            columns[~number] = np.tile(np.arange(int(new.cells)), self.stages[-1].targets)
+        self._count(columns, late, after)
+        cells = after.cell_of(self._hub("after", whole.after, columns, set(after.shape)))
+        self.stages.append(Stage("pool", 0, np.zeros_like(cells), cells, int(after.cells)))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(2 * stage.row.nbytes for stage in self.stages)
 
     def _count(self, columns: Columns, counts: list[Count], interface: Interface) -> None:
         for count in counts:
@@ -86,28 +112,28 @@ class Stages:
 
     def _cells(self, columns: Columns, names: Ints) -> Ints:
         count = len(next(iter(columns.values())))
-        return cell_numbers([columns[name] for name in names.tolist()], self._slice.sizes[names].tolist(), count)
+        return cell_numbers(
+            [columns[name] for name in names.tolist()], self._slice.sizes[names].tolist(), count
+        )
 
-    def _hub(self, kind: Literal["before", "after"], cut: Cut, columns: Columns, needed: set[int]) -> Columns | None:
-        found = self._push(kind, 0, self._cells(columns, cut.given), columns, needed, float(self._slice.cells(cut.new)))
-        if found is not None:
-            new = np.tile(self._slice.joint_states(cut.new).T, self.stages[-1].targets)
-            found |= dict(zip(cut.new.tolist(), new, strict=True))
-        return found
+    def _hub(self, kind: Literal["before", "after"], cut: Cut, columns: Columns, needed: set[int]) -> Columns:
+        found = self._push(
+            kind, 0, self._cells(columns, cut.given), columns, needed, self._slice.cells(cut.new)
+        )
+        new = np.tile(self._slice.joint_states(cut.new).T, self.stages[-1].targets)
+        return found | dict(zip(cut.new.tolist(), new, strict=True))
 
     def _push(
-        self, kind: Literal["before", "group", "after"], subject: int, row: Ints, columns: Columns, needed: set[int], width: float
-    ) -> Columns | None:
-        """Add a stage, and return the old columns of its entries, or None if they are too many."""
+        self,
+        kind: Literal["before", "group", "after"],
+        subject: int,
+        row: Ints,
+        columns: Columns,
+        needed: set[int],
+        width: int,
+    ) -> Columns:
+        """Add a stage, and return the old columns of its entries."""
         kept = {name: column for name, column in columns.items() if name in needed}
         target, first = factorize_rows(np.zeros_like(row), *kept.values())
-        self.terms += int(len(row) * width)
-        self.cost += Cost(cost.STAGE + len(row) * width * cost.PUSH + len(first) * width * cost.LOG_CELL)
-        if not self._fits(len(first) * width * (len(kept) + 2), len(first) * width):
-            return None
         self.stages.append(Stage(kind, subject, row, target, len(first)))
-        return {name: column[first].repeat(int(width)) for name, column in kept.items()}
-
-    def _fits(self, numbers: float, cells: float = 0) -> bool:
-        self.cost += Cost(0, 32 * numbers + self.nbytes, cells or numbers / 3)
-        return not self._budget.exceeded(self.cost)
+        return {name: column[first].repeat(width) for name, column in kept.items()}

@@ -1,4 +1,5 @@
-"""Running the stages of one step: forward for the next message, and back for posteriors or the best states."""
+"""Running the stages of one step: forward for the next message, and back for posteriors or the best
+states."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -6,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Floats, Ints, float_totals, offsets, ranges
+from prmkb.base.arrays import Floats, Ints, factorize, float_totals, offsets, ranges
 from prmkb.graph.factors import log
 from prmkb.graph.findings import Findings
 from prmkb.lifted.counting.convolution import pull, push
@@ -15,6 +16,8 @@ from prmkb.temporal.counting.slices import Piece, Slice, cell_numbers
 from prmkb.temporal.counting.stages import Stage, Stages
 from prmkb.temporal.counting.transitions import Transition
 
+LOG_UNMET = -60.0
+"""An entry whose posterior is less than e to this adds nothing to an expected count."""
 Kept = TypeVar("Kept")
 
 
@@ -39,7 +42,8 @@ class Shelf:
 
 @dataclass(eq=False)
 class Found:
-    """What a step says of its variables. Each row of `beliefs` is laid out as the template's variables are."""
+    """What a step says of its variables. Each row of `beliefs` is laid out as the template's variables
+    are."""
 
     starts: Ints
     beliefs: list[Floats]
@@ -87,9 +91,12 @@ class Step:
     def backward(self, beta: Floats, found: Found, inner: Ints, gradients: bool) -> Floats:
         """From d ln Z by the next message, fill in the posteriors and return d ln Z by the earlier one.
 
-        Of individuals, those of the `inner` groups get all their variables, and the others those that are counted.
+        Of individuals, those of the `inner` groups get all their variables, and the others those that are
+        counted.
         """
-        for stage, (live, values, row, table, moves) in zip(self.stages.stages[::-1], self._trail[::-1], strict=True):
+        for stage, (live, values, row, table, moves) in zip(
+            self.stages.stages[::-1], self._trail[::-1], strict=True
+        ):
             above, target = beta.reshape(stage.targets, -1), stage.target[live]
             beta = np.full(len(stage.row), -np.inf)
             beta[live] = pull(row, target, table, above)
@@ -99,17 +106,22 @@ class Step:
                 weights = np.exp(push(values, target, row, above, len(table), False) + table)
                 self._note_piece(found, 0, self.hub[stage.kind], weights, 1)
             elif moves and (gradients or stage.subject in inner):
-                weights = moves.expected_moves(push(values, target, row, above, len(table), False))
+                met = values + beta[live] > (-np.inf if stage.subject in inner else LOG_UNMET)
+                place, first = factorize(row[met])
+                adjoints = push(values[met], target[met], place, above, len(first), False)
+                weights = moves.expected_moves(row[met][first], adjoints)
                 self._note_moves(found, 1 + stage.subject, stage.subject, weights)
             if stage.kind == "pool":
                 self._note_histograms(found, np.exp(values + beta[live]), target)
         return beta
 
     def trace(self, cell: int, states: Ints, found: Found) -> tuple[int, Ints]:
-        """From the best cell of the next message and each individual's state in it, fill in the best states, and
-        return the same for the earlier message."""
+        """From the best cell of the next message and each individual's state in it, fill in the best states,
+        and return the same for the earlier message."""
         group, earlier = found.row - 1, np.empty_like(states)
-        for stage, (live, values, row, table, moves) in zip(self.stages.stages[::-1], self._trail[::-1], strict=True):
+        for stage, (live, values, row, table, moves) in zip(
+            self.stages.stages[::-1], self._trail[::-1], strict=True
+        ):
             target, new = divmod(cell, table.shape[1])
             entries = np.flatnonzero(stage.target[live] == target)
             best = entries[np.argmax(values[entries] + table[row[entries], new])]
@@ -117,9 +129,14 @@ class Step:
             if stage.kind == "look":
                 self._note_look(found, stage, chosen)
             elif stage.kind in self.hub:
-                self._note_piece(found, 0, self.hub[stage.kind], np.outer(chosen, np.arange(table.shape[1]) == new), 1)
+                self._note_piece(
+                    found, 0, self.hub[stage.kind], np.outer(chosen, np.arange(table.shape[1]) == new), 1
+                )
             elif moves:
-                counts, context = moves.best_moves(stage.row[cell], new), stage.row[cell] // int(self.before.groups[stage.subject].cells)
+                counts, context = (
+                    moves.best_moves(stage.row[cell], new),
+                    stage.row[cell] // int(self.before.groups[stage.subject].cells),
+                )
                 members = np.flatnonzero(group == stage.subject)
                 members = members[np.argsort(states[members], kind="stable")]
                 ends, starts = np.nonzero(counts.T)
@@ -136,7 +153,9 @@ class Step:
             return np.zeros((1, 1))
         if stage.kind == "look":
             name = np.array([stage.subject])
-            findings = self.findings[self.slice.network.table[self.slice.places(name)].repeat(len(self.findings)) >= 0]
+            findings = self.findings[
+                self.slice.network.table[self.slice.places(name)].repeat(len(self.findings)) >= 0
+            ]
             return log(np.append(findings.likelihoods(name, self.slice.sizes[name]), 0.0))[:, None]
         piece, cut = self.hub[stage.kind], self.slice.before if stage.kind == "before" else self.slice.after
         table = self._tables.get((piece, self.counted.tobytes()), lambda: piece.table(self._probs))
@@ -148,20 +167,29 @@ class Step:
         def made() -> Transition:
             cells, table = self._moves(before, after), piece.table(self._probs)
             table = table.reshape(self.slice.cells(self.slice.kernels[after.build].given), -1)
-            return Transition(np.where(cells < 0, -np.inf, table[:, cells]).copy(order="C"), before, after, self._maximise)
+            return Transition(
+                np.where(cells < 0, -np.inf, table[:, cells]).copy(order="C"), before, after, self._maximise
+            )
 
         return self._tables.get((piece, before, after), made)
 
     def _moves(self, before: Group, after: Group) -> Ints:
-        """Return for each state before and after its cell in the kernel's table, or -1 if a static part differs."""
+        """Return for each state before and after its cell in the kernel's table, or -1 if a static part
+        differs."""
         names, columns = self.slice.kernels[after.build].new, []
         shape = len(before.states), len(after.states)
         possible = np.ones(shape, bool)
-        for name, has_table in zip(names.tolist(), self.slice.network.table[self.slice.places(names)] >= 0, strict=True):
-            columns.append(np.broadcast_to(after.column(name) if has_table else before.column(name)[:, None], shape))
+        for name, has_table in zip(
+            names.tolist(), self.slice.network.table[self.slice.places(names)] >= 0, strict=True
+        ):
+            columns.append(
+                np.broadcast_to(after.column(name) if has_table else before.column(name)[:, None], shape)
+            )
             if not has_table and name in after.names:
                 possible &= columns[-1] == after.column(name)
-        cells = cell_numbers([column.ravel() for column in columns], self.slice.sizes[names].tolist(), possible.size)
+        cells = cell_numbers(
+            [column.ravel() for column in columns], self.slice.sizes[names].tolist(), possible.size
+        )
         return np.where(possible, cells.reshape(shape), -1)
 
     def _note_look(self, found: Found, stage: Stage, posterior: Floats) -> None:
@@ -190,4 +218,8 @@ class Step:
 
     def _note_states(self, found: Found, row: int, group: Group, counts: Floats) -> None:
         for name in group.names:
-            found.note(row, np.array([name]), float_totals(group.column(name), counts / counts.sum(), self.slice.sizes[name]))
+            found.note(
+                row,
+                np.array([name]),
+                float_totals(group.column(name), counts / counts.sum(), self.slice.sizes[name]),
+            )

@@ -1,4 +1,5 @@
-"""One component through time, with a histogram for each group of its individuals (Gehrke, Braun and Möller, 2018).
+"""One component through time, with a histogram for each group of its individuals (Gehrke, Braun and Möller,
+2018).
 
 Individuals of one build start as one group. Those whose findings differ part at the step where they do, by a
 hypergeometric draw, or earlier if they are asked about in hindsight. `returns.py` lets them come back.
@@ -9,7 +10,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, factorize_rows, float_totals, marks, offsets, ranges
+from prmkb.base.arrays import (
+    NO_INTS,
+    Floats,
+    Ints,
+    distinct,
+    factorize_rows,
+    float_totals,
+    marks,
+    offsets,
+    ranges,
+)
 from prmkb.graph.factors import finite, log_sum
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.inference import cost
@@ -24,14 +35,16 @@ from prmkb.temporal.counting.groups import Group, Interface, split
 from prmkb.temporal.counting.individuals import Individuals
 from prmkb.temporal.counting.returns import Return, finished, tamed
 from prmkb.temporal.counting.slices import Cut, Piece, Slice
-from prmkb.temporal.counting.stages import Stages
+from prmkb.temporal.counting.stages import Stages, estimate
 from prmkb.temporal.counting.step import Found, Shelf, Step
 from prmkb.temporal.driver import Request, traverse
 from prmkb.temporal.messages import Counted, Message
 from prmkb.temporal.taming import margin_of, radius_of
 from prmkb.temporal.windows import Route
 
-MAX_GROUPS = 64
+MAX_GROUPS, MAX_CELLS = 64, 1e15
+MAX_FORCED = 2
+"""If more groups than this have to return at each step, taming by histograms keeps nothing worth its cost."""
 MAX_FORESEEN = 3
 """Under taming, so many futures of individuals that are asked about are set apart for hindsight."""
 
@@ -118,37 +131,53 @@ class Histograms:
 
     def _plan(self, runs: float) -> None:
         request, outline, seen = self.request, self.outline, set[object]()
-        state, terms, steps = replace(self.begin(), alpha=None), 0, range(self.route.start + 1, request.end + 1)
+        state, steps = replace(self.begin(), alpha=None), range(self.route.start + 1, request.end + 1)
+        terms, forced, blamed = 0.0, 0, NO_INTS
         for time in steps:
-            entered, leaders = self._entered(time, state)[:2]
-            if len(leaders) > MAX_GROUPS:
-                cells = max(entered.interface.cells, 2.0 ** min(len(leaders), 900))
-                outline.refusal = TooWide(Cost(math.inf, 8 * cells, cells), at_least=True)
-                break
-            step = self._step(time, entered.interface, leaders)
+            entered, leaders, _ = self._entered(time, state)
+            before = entered.interface
+            if (
+                len(leaders) > MAX_GROUPS
+                or before.cells > MAX_CELLS
+                or forced > MAX_FORCED * (time - steps[0] + 5)
+            ):
+                cells = max(before.cells, outline.cost.largest, 2.0 ** min(len(leaders), 900))
+                outline.refusal = TooWide(
+                    Cost(math.inf, 8 * cells, cells), self._blamed(time, leaders), at_least=True
+                )
+                return
+            self.interface = after = self._after(self._slice(time)[0], time, before, leaders)
+            each, tabling, more = estimate(before, after)
+            blamed = self._blamed(time, leaders) if each.largest > outline.cost.largest else blamed
             passes = 1 + 2.5 * (request.earliest <= time <= request.horizon) + 3 * request.gradients
-            outline.cost += (step.stages.cost + Cost(cost.COUNTED_STEP)).times(passes * runs)
-            terms += step.stages.terms
-            for key, tabling in zip(zip(step.kernels, step.before.groups, step.after.groups, strict=True), step.stages.tabling, strict=False):
-                outline.cost += tabling.times(runs * (key not in seen) * (1 + 2 * request.gradients))
-                seen.add(key)
-            for piece in {*step.hub.values(), *step.kernels} - seen:
-                outline.cost, outline.refusal = outline.cost + piece.compiled.cost, outline.refusal or piece.compiled.refusal
+            outline.cost, terms = (
+                outline.cost + (each + Cost(cost.COUNTED_STEP)).times(passes * runs),
+                terms + more,
+            )
+            hub, kernels = self._pieces(time, after, leaders)
+            for *key, once in zip(kernels, before.groups, after.groups, tabling, strict=True):
+                outline.cost += once.times(runs * (tuple(key) not in seen) * (1 + request.gradients))
+                seen.add(tuple(key))
+            for piece in [piece for piece in dict.fromkeys([*hub.values(), *kernels]) if piece not in seen]:
+                outline.cost += piece.compiled.cost
+                outline.refusal = outline.refusal or piece.compiled.refusal
                 self.tables_used = distinct(np.append(self.tables_used, piece.compiled.tables_used))
                 seen.add(piece)
-            if outline.refusal or self._budget.exceeded(outline.cost):
-                whole = outline.cost.times(len(steps) / (time - steps[0] + 1))
-                outline.refusal = outline.refusal or TooWide(whole, self._blamed(time, leaders), at_least=True)
-                break
-            self.interface = step.after
-            state = self._returned(time, replace(entered, interface=step.after))[0]
-        variables = len(self.route.template) * len(steps)
-        outline.stages = [Stage("histograms", "numpy", len(self.individuals), self.groups, 0, variables, terms, terms)]
+            if outline.refusal:
+                return
+            state, returns = self._returned(time, replace(entered, interface=after))
+            forced += sum(not each.is_free for each in returns)
+        if self._budget.exceeded(outline.cost):
+            outline.refusal = TooWide(outline.cost, blamed)
+        sizes = len(self.individuals), self.groups, 0, len(self.route.template) * len(steps)
+        outline.stages = [Stage("histograms", "numpy", *sizes, int(terms), int(terms))]
 
     def _blamed(self, time: int, leaders: Ints) -> Ints:
         """Return the interface variables of a member of each group."""
         whole = self.route.template
-        ours = np.flatnonzero(whole.interface & np.append(marks(len(self.individuals), leaders), False)[self.individuals.owner])
+        ours = np.flatnonzero(
+            whole.interface & np.append(marks(len(self.individuals), leaders), False)[self.individuals.owner]
+        )
         return whole.keys(ours, time)
 
     def run(self, probs: Floats | None = None) -> Solution:
@@ -156,7 +185,9 @@ class Histograms:
         self._tables, self._latest = Shelf(self._budget.bytes / 3), None
         self._blurred = False
         cells, gradients = self._row_starts[-1], np.full(len(self._probs) * self.request.gradients, -np.inf)
-        self.solution = Solution(0.0, np.zeros(cells), np.zeros(cells * bool(self._eps)), gradients, exact=self._eps is None)
+        self.solution = Solution(
+            0.0, np.zeros(cells), np.zeros(cells * bool(self._eps)), gradients, exact=self._eps is None
+        )
         self.stopped, self.solution.scale_owner = False, self.route.template.components
         solution = traverse(self, self.request, self.route.start)
         if self.stopped:
@@ -183,7 +214,13 @@ class Histograms:
     def message(self, last: int, forward: _Forward) -> Message:
         assert forward.alpha is not None
         components = self.route.template.components
-        counted = Counted(int(components[0]), self.individuals.variable, forward.group, forward.taint[forward.group], forward.alpha)
+        counted = Counted(
+            int(components[0]),
+            self.individuals.variable,
+            forward.group,
+            forward.taint[forward.group],
+            forward.alpha,
+        )
         scale = Message.scales(components, np.array([forward.log_scale]))
         return replace(scale, counted=(counted,)).within(components, np.array([forward.bound]))
 
@@ -196,14 +233,19 @@ class Histograms:
     def totals(self, first: int, time: int, earlier: _Forward) -> Floats:
         return np.array([self._passage(time, earlier).reached.log_scale])
 
-    def answer(self, first: int, time: int, earlier: _Forward, later: object, rows: Ints, go_back: bool) -> object:
-        """A backward message is the derivative by the forward one or, under a maximum, its best cell and states."""
+    def answer(
+        self, first: int, time: int, earlier: _Forward, later: object, rows: Ints, go_back: bool
+    ) -> object:
+        """A backward message is the derivative by the forward one or, under a maximum, its best cell and
+        states."""
         passage = self._passage(time, earlier)
         step, reached, alpha = passage.step, passage.reached, passage.reached.alpha
         if self.stopped or alpha is None:
             return None
         certain = np.ones(self._starts[-1])
-        found = Found(self._starts, [certain.copy() for _ in range(len(step.after.groups) + 1)], reached.group + 1)
+        found = Found(
+            self._starts, [certain.copy() for _ in range(len(step.after.groups) + 1)], reached.group + 1
+        )
         if self.request.maximise:
             cell, states = later if isinstance(later, tuple) else self._best(reached, int(alpha.argmax()))
             cell, states = step.trace(cell, states, found)
@@ -224,9 +266,14 @@ class Histograms:
 
     def _best(self, state: _Forward, cell: int) -> tuple[int, Ints]:
         """Give the members of each group the states that its histogram in a cell has."""
-        numbers, states = np.unravel_index(cell, list(state.interface.shape.values())), np.empty_like(state.group)
+        numbers, states = (
+            np.unravel_index(cell, list(state.interface.shape.values())),
+            np.empty_like(state.group),
+        )
         for number, group in enumerate(state.interface.groups):
-            states[state.group == number] = np.arange(len(group.states)).repeat(group.histograms[numbers[number]])
+            states[state.group == number] = np.arange(len(group.states)).repeat(
+                group.histograms[numbers[number]]
+            )
         return cell, states
 
     def _cells(self, rows: Ints) -> tuple[Ints, Ints]:
@@ -236,19 +283,24 @@ class Histograms:
     def _note(self, rows: Ints, found: Found) -> None:
         (cells, sizes), solution = self._cells(rows), self.solution
         row = np.append(found.row, 0)[self._row_owner[rows]].repeat(sizes)
-        solution.beliefs[cells] = np.array(found.beliefs)[row, ranges(self._starts[self._row_place[rows]], sizes)]
+        solution.beliefs[cells] = np.array(found.beliefs)[
+            row, ranges(self._starts[self._row_place[rows]], sizes)
+        ]
         for gradients in filter(len, found.gradients if self.request.gradients else ()):
             solution.gradients = np.logaddexp(solution.gradients, gradients[: len(solution.gradients)])
 
     def _note_margins(self, time: int, rows: Ints, state: _Forward, is_hindsight: bool) -> None:
-        """A group's mean stands for each member. It is off by at most the share that has other later findings."""
+        """A group's mean stands for each member. It is off by at most the share that has other later
+        findings."""
         (cells, sizes), owner = self._cells(rows), self._row_owner[rows]
         taints = np.append(state.taint[state.group], 0)[owner].repeat(sizes)
         if is_hindsight:  # later findings may split any group
             taints = np.full(len(taints), math.inf if self._blurred else state.taint.sum())
         bounds = state.bound + taints
         alike, _ = factorize_rows(state.group, self._evidence.futures(time, self.request.horizon))
-        others = np.append(1 - np.bincount(alike)[alike] / np.bincount(state.group)[state.group], 0)[owner].repeat(sizes)
+        others = np.append(1 - np.bincount(alike)[alike] / np.bincount(state.group)[state.group], 0)[
+            owner
+        ].repeat(sizes)
         probs = self.solution.beliefs[cells]
         margins = np.where(others > 0, np.tanh(np.divide(bounds, 4)) + others, margin_of(probs, bounds))
         self.solution.margins[cells] = np.minimum(margins, np.maximum(probs, 1 - probs))
@@ -271,7 +323,8 @@ class Histograms:
         return self._latest[1]
 
     def _entered(self, time: int, earlier: _Forward) -> tuple[_Forward, Ints, Ints]:
-        """Split the groups for a step. Also return a member of each new one, and the old one that it is from."""
+        """Split the groups for a step. Also return a member of each new one, and the old one that it is
+        from."""
         evidence, request = self._evidence, self.request
         kinds = [evidence.kinds(time), *[evidence.kinds(STATIC)] * (time == 0)]
         if time < min(request.horizon, evidence.last.max()) and not request.maximise:
@@ -285,17 +338,26 @@ class Histograms:
         interface, group, leaders = split(earlier.interface, earlier.group, *kinds)
         into = earlier.group[leaders]
         parted = np.bincount(into) > 1
-        bound, taint = earlier.bound + float(earlier.taint[parted].sum()), np.where(parted, 0.0, earlier.taint)[into]
+        bound, taint = (
+            earlier.bound + float(earlier.taint[parted].sum()),
+            np.where(parted, 0.0, earlier.taint)[into],
+        )
         return _Forward(interface, group, taint, None, earlier.log_scale, bound), leaders, into
 
     def _returned(self, time: int, state: _Forward) -> tuple[_Forward, list[Return]]:
         returns: list[Return] = []
         if self.request.maximise or len(state.interface.groups) == 1:
             return state, returns
-        waiting = (self._evidence.last > time) | (self._asked[:-1] > time) | (max(self.request.checkpoints, default=-1) >= time)
+        waiting = (
+            (self._evidence.last > time)
+            | (self._asked[:-1] > time)
+            | (max(self.request.checkpoints, default=-1) >= time)
+        )
         found = finished(state.interface, state.alpha, ~marks(len(state.taint), state.group[waiting]))
         while found := found or self._tamed(time, state):
-            taint = float_totals(found.into, state.taint, 0) + np.where(np.bincount(found.into) > 1, found.distance, 0)
+            taint = float_totals(found.into, state.taint, 0) + np.where(
+                np.bincount(found.into) > 1, found.distance, 0
+            )
             state = replace(
                 state,
                 interface=state.interface.joined(found.into),
@@ -310,7 +372,9 @@ class Histograms:
         if not self._eps:
             return None
         future = np.zeros(len(state.taint), np.int64)
-        if self.request.earliest <= time < self.request.horizon:  # a group with several futures is like no other
+        if (
+            self.request.earliest <= time < self.request.horizon
+        ):  # a group with several futures is like no other
             own = self._evidence.futures(time, self.request.horizon)
             future[state.group] = own
             mixed = distinct(state.group[future[state.group] != own])
@@ -330,36 +394,58 @@ class Histograms:
         """Also return the cells of the populations' factors, and the log scale that those go without."""
         network, scale = self._template.unroll(time, time, NO_FINDINGS), np.zeros(1)
         if self._template.stands_in.any():
-            network, scale = self.route.history.populations(time, time).added_to(network, self._template.components)
+            network, scale = self.route.history.populations(time, time).added_to(
+                network, self._template.components
+            )
         place, arcs = variable_of(network.variables.variable), network.arcs
         columns = place, network.table, network.tables.starts, arcs.child, arcs.chain, arcs.parent
         key = repr([time > 0, *map(len, columns)]).encode() + b"".join(column.tobytes() for column in columns)
         if key not in self._slices:
             self._slices[key] = Slice(self.individuals, network, time)
-        return self._slices[key], network.tables.probs[len(self._template.network.tables.probs) :], float(scale[0])
+        return (
+            self._slices[key],
+            network.tables.probs[len(self._template.network.tables.probs) :],
+            float(scale[0]),
+        )
 
     def _after(self, whole: Slice, time: int, before: Interface, leaders: Ints) -> Interface:
         groups = []
         for group, leader in zip(before.groups, leaders.tolist(), strict=True):
             names = whole.states[group.build]
-            weights, states = self._evidence.of(time, leader).likelihoods(names, whole.sizes[names]), whole.joint_states(names)
+            weights, states = (
+                self._evidence.of(time, leader).likelihoods(names, whole.sizes[names]),
+                whole.joint_states(names),
+            )
             states = states[(weights[states + offsets(whole.sizes[names])[:-1]] > 0).all(axis=1)]
-            groups.append(Group(group.build, group.size, tuple(names.tolist()), tuple(map(tuple, states.tolist()))))
+            groups.append(
+                Group(group.build, group.size, tuple(names.tolist()), tuple(map(tuple, states.tolist())))
+            )
         return Interface(tuple(groups), whole)
 
     def _step(self, time: int, before: Interface, leaders: Ints) -> Step:
         whole, counted, log_scale = self._slice(time)
-        after, findings = self._after(whole, time, before, leaders), self._evidence.of(time)
-        stages = self._plans.get((before, after), lambda: Stages(before, after, self._budget))
-        hub = {"before": self._piece(whole, whole.before, findings), "after": self._piece(whole, whole.after, findings)}
-        kernels = [
+        after = self._after(whole, time, before, leaders)
+        stages = self._plans.get((before, after), lambda: Stages(before, after))
+        hub, kernels = self._pieces(time, after, leaders)
+        return Step(whole, before, after, stages, self._evidence.of(time), hub, kernels, counted, log_scale)
+
+    def _pieces(self, time: int, after: Interface, leaders: Ints) -> tuple[dict[str, Piece], list[Piece]]:
+        """Return the hub's, and one for each group."""
+        assert after.after
+        whole, findings = after.after, self._evidence.of(time)
+        hub = {
+            "before": self._piece(whole, whole.before, findings),
+            "after": self._piece(whole, whole.after, findings),
+        }
+        return hub, [
             self._piece(whole, whole.kernels[group.build], self._evidence.of(time, leader))
             for group, leader in zip(after.groups, leaders.tolist(), strict=True)
         ]
-        return Step(whole, before, after, stages, findings, hub, kernels, counted, log_scale)
 
     def _piece(self, whole: Slice, cut: Cut, findings: Findings) -> Piece:
         ours, own = whole.on(findings, cut), len(self._template.network.tables.cpt)
         varying = range(0 if self.request.gradients else own, len(whole.network.tables.cpt))
         key = cut, ours.variable.tobytes(), ours.state.tobytes(), ours.weight.tobytes()
-        return self._plans.get(key, lambda: Piece(whole, cut, ours, replace(self._subproblem, varying=varying), self._compile))
+        return self._plans.get(
+            key, lambda: Piece(whole, cut, ours, replace(self._subproblem, varying=varying), self._compile)
+        )

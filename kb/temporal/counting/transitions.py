@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, distinct, float_totals
+from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, float_totals
 from prmkb.graph.factors import log
 from prmkb.lifted.counting.convolution import pull, spread
 from prmkb.lifted.counting.histograms import histogram_count, log_factorials, numbers_of, place_values
@@ -15,7 +15,9 @@ def row_terms(before: Group, after: Group) -> float:
     """Estimate the terms of one row of a transition."""
     if len(before.states) == 1:
         return after.cells
-    return after.cells * histogram_count(after.size / len(before.states), len(after.states)) / len(after.states)
+    return (
+        after.cells * histogram_count(after.size / len(before.states), len(after.states)) / len(after.states)
+    )
 
 
 class Transition:
@@ -29,7 +31,7 @@ class Transition:
         self._slots = np.full(len(kernel) * len(before.histograms), -1)
         self._rows = np.zeros(0, np.int64)
         self.table = np.zeros((0, len(after.histograms)))
-        self._without: dict[int, Floats] = {}
+        self._without: dict[int, tuple[Floats, Ints]] = {}
 
     @property
     def nbytes(self) -> int:
@@ -46,33 +48,48 @@ class Transition:
     def _spread(self, rows: Ints, change: Ints | int = 0) -> Floats:
         context, number = np.divmod(rows, len(self._before.histograms))
         counts, every = (self._before.histograms[number] + change).clip(min=0), self._after.histograms
-        blocks = np.array_split(np.arange(len(rows)), int(len(rows) * row_terms(self._before, self._after) // BLOCK_TERMS) + 1)
+        blocks = np.array_split(
+            np.arange(len(rows)), int(len(rows) * row_terms(self._before, self._after) // BLOCK_TERMS) + 1
+        )
         return np.vstack(
-            [spread(counts[k], self.kernel[context[k]], every, self._values, self._factorials, self._maximise) for k in blocks]
+            [
+                spread(
+                    counts[k], self.kernel[context[k]], every, self._values, self._factorials, self._maximise
+                )
+                for k in blocks
+            ]
         )
 
-    def expected_moves(self, adjoints: Floats) -> Floats:
-        """Return how many members go from i to j in each context, given ln (d ln Z / d table).
+    def expected_moves(self, live: Ints, adjoints: Floats) -> Floats:
+        """Return how many members go from i to j in each context, given ln (d ln Z / d row) of the `live`
+        rows.
 
-        dT(h' | h) / dk(i, j) = h_i T(h' - e_j | h - e_i): one of them goes that way, and the others as they may.
+        dT(h' | h) / dk(i, j) = h_i T(h' - e_j | h - e_i): one of them goes that way, and the others as they
+        may.
         """
         context, number = np.divmod(self._rows, len(self._before.histograms))
         every, moves = self._after.histograms, np.zeros(self.kernel.shape)
-        live = np.flatnonzero(adjoints.max(axis=1) > -np.inf)
         for j, arrival in enumerate(np.eye(every.shape[1], dtype=np.int64)):
             shifted, reached = np.full((len(live), len(every)), -np.inf), np.flatnonzero(every[:, j])
-            shifted[:, numbers_of(every[reached] - arrival)] = adjoints[live][:, reached]
+            shifted[:, numbers_of(every[reached] - arrival)] = adjoints[:, reached]
             for i, counts in enumerate(self._before.histograms[number[live]].T):
-                logs = pull(live, np.arange(len(live)), self._less_one(i), shifted) + log(1.0 * counts)
-                moves[:, i, j] = float_totals(context[live], np.exp(logs + self.kernel[context[live], i, j]), len(moves))
+                logs = pull(live, np.arange(len(live)), self._less_one(i, live), shifted) + log(1.0 * counts)
+                moves[:, i, j] = float_totals(
+                    context[live], np.exp(logs + self.kernel[context[live], i, j]), len(moves)
+                )
         return moves
 
-    def _less_one(self, state: int) -> Floats:
-        known = self._without.get(state, self.table[:0])
-        if len(known) < len(self.table):
-            change = -np.eye(len(self._before.states), dtype=np.int64)[state]
-            self._without[state] = np.vstack([known, self._spread(self._rows[len(known) :], change)])
-        return self._without[state]
+    def _less_one(self, state: int, slots: Ints) -> Floats:
+        """Return the table without one member in a state. At least some of its rows are filled in."""
+        table, filled = self._without.get(state, (self.table[:0], NO_INTS))
+        if len(table) < len(self.table):
+            table = np.vstack([table, np.empty((len(self.table) - len(table), table.shape[1]))])
+        if len(new := slots[~among(slots, filled)]):
+            table[new] = self._spread(
+                self._rows[new], -np.eye(len(self._before.states), dtype=np.int64)[state]
+            )
+        self._without[state] = table, np.append(filled, new)
+        return table
 
     def best_moves(self, row: int, result: int) -> Ints:
         """Return how many members go from i to j in the best way from a row to a histogram."""
@@ -82,6 +99,8 @@ class Transition:
             own, others = self._spread(np.array([row, row]), -counts * np.array([states != i, states >= i]))
             choices = np.column_stack([counts[i] - every[:, 1:].sum(axis=1), every[:, 1:]])
             possible = np.flatnonzero(((choices >= 0) & (choices <= left)).all(axis=1))
-            moves[i] = choices[possible[np.argmax(own[possible] + others[numbers_of(left - choices[possible])])]]
+            moves[i] = choices[
+                possible[np.argmax(own[possible] + others[numbers_of(left - choices[possible])])]
+            ]
             left = left - moves[i]
         return moves

@@ -22,7 +22,11 @@ class Outbreak:
 
     def upto(self, horizon, findings, until=None):
         """Return the factors of the steps up to `horizon`, with the findings up to `until`."""
-        seen = {name: state for name, state in findings.items() if step_of(name) <= (horizon if until is None else until)}
+        seen = {
+            name: state
+            for name, state in findings.items()
+            if step_of(name) <= (horizon if until is None else until)
+        }
         own = [([name], np.eye(self.sizes[name])[state]) for name, state in seen.items()]
         return [(scope, table) for step, scope, table in self.factors if step <= horizon] + own
 
@@ -58,8 +62,13 @@ def random_outbreak(seed):
         if attribute == "ill" and states == 3 and parents:
             weights[0, ..., 2] = 0
         probs = weights / weights.sum(axis=-1, keepdims=True)
-        rules = " ".join(f"{', '.join(map(str, at))}: {str(probs[at].tolist())[1:-1]};" for at in np.ndindex(*shape))
-        return probs, f"dependson {', '.join(parents)} {{ {rules} }}" if parents else f"{{ {probs.tolist()} }}"
+        rules = " ".join(
+            f"{', '.join(map(str, at))}: {str(probs[at].tolist())[1:-1]};" for at in np.ndindex(*shape)
+        )
+        return (
+            probs,
+            f"dependson {', '.join(parents)} {{ {rules} }}" if parents else f"{{ {probs.tolist()} }}",
+        )
 
     def attribute(cls, own, *parents):
         parents = [each for each in parents if each]
@@ -76,16 +85,24 @@ def random_outbreak(seed):
                 if first is not None and step == born:
                     town.factors.append((step, [variable], first))
                 else:
-                    town.factors.append((step, [*(read(owner, chain, step) for chain in parents), variable], later))
+                    town.factors.append(
+                        (step, [*(read(owner, chain, step) for chain in parents), variable], later)
+                    )
 
     def counted(own, chain):
         declared["Town"].append(f"{own}_type {own} = count({chain}, 1);")
         for step in range(STEPS + 1):
             when, read_as = step - ("prev" in chain), chain.split(".")[-1]
-            inputs = [name(who, read_as, when) for who, life in zip(town.people, lives, strict=True) if life[0] <= when <= life[1]]
+            inputs = [
+                name(who, read_as, when)
+                for who, life in zip(town.people, lives, strict=True)
+                if life[0] <= when <= life[1]
+            ]
             ones = (np.indices([sizes[read_as]] * len(inputs)) == 1).sum(axis=0)
             town.sizes[variable := name("Town[t]", own, step)] = sizes[own]
-            town.factors.append((step, [*inputs, variable], np.eye(sizes[own])[np.minimum(ones, sizes[own] - 1)]))
+            town.factors.append(
+                (step, [*inputs, variable], np.eye(sizes[own])[np.minimum(ones, sizes[own] - 1)])
+            )
 
     attribute("Town", "season", "prev.season")
     counted("cases", "prev.people.ill" if has["early"] else "people.ill")
@@ -93,7 +110,9 @@ def random_outbreak(seed):
     attribute("Town", "news", "level", "season")
     if has["frail"]:
         attribute("Person", "frail")
-    contagion = "town.cases" if has["early"] else rng.choice(["prev.town.cases", "prev.town.level", "town.season"])
+    contagion = (
+        "town.cases" if has["early"] else rng.choice(["prev.town.cases", "prev.town.level", "town.season"])
+    )
     attribute("Person", "ill", "prev.ill", contagion, has["frail"] and "frail")
     attribute("Person", "test", "ill")
     if has["worried"]:
@@ -104,7 +123,9 @@ def random_outbreak(seed):
         attribute("Sensor", "beep", "town.level")
     slots = {"Person": "Town town;", "Sensor": "Town town;", "Town": "Person[] people inverse town;"}
     town.text = "\n".join(f"type {own}_type int(0, {size - 1});" for own, size in sizes.items())
-    town.text += "".join(f"\nclass {cls} {{ {slots[cls]} {' '.join(lines)} }}" for cls, lines in declared.items())
+    town.text += "".join(
+        f"\nclass {cls} {{ {slots[cls]} {' '.join(lines)} }}" for cls, lines in declared.items()
+    )
     rows = (f"p{k},t,{born},{dies if dies < STEPS else ''}" for k, (born, dies) in enumerate(lives))
     town.tables = {"Town": "id t", "Person": "id,town,first_step,last_step " + " ".join(rows)}
     if has["sensors"]:
@@ -112,10 +133,20 @@ def random_outbreak(seed):
     world = town.solved(STEPS, {}).draw(rng)
     for prefix, most in (("Town", 4), ("Person", 4), ("Sensor", 9)):
         names = [each for each in town.sizes if each.startswith(prefix) and step_of(each) < STEPS]
-        town.findings |= {each: world[each] for each in rng.sample(names, min(rng.randint(1, most), len(names)))}
+        town.findings |= {
+            each: world[each] for each in rng.sample(names, min(rng.randint(1, most), len(names)))
+        }
     last = f"Town[t].news@{STEPS - 1}"
     town.findings[last] = world[last]
     return town
 
 
-CHANCES = {"early": 0.3, "lagged": 0.3, "frail": 0.3, "worried": 0.3, "positives": 0.2, "lives": 0.3, "sensors": 0.2}
+CHANCES = {
+    "early": 0.3,
+    "lagged": 0.3,
+    "frail": 0.3,
+    "worried": 0.3,
+    "positives": 0.2,
+    "lives": 0.3,
+    "sensors": 0.2,
+}
