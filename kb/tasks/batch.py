@@ -26,9 +26,11 @@ from prmkb.store.cases import Cases, Varieties
 from prmkb.store.database import Database, literal, quote
 from prmkb.store.load.inputs import NamedTable
 from prmkb.store.names import describe_variables
+from prmkb.store.sequences import is_long
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import FOREVER, step_of
 from prmkb.tasks.best import BestStates
+from prmkb.tasks.sequences import batch_sequences
 
 MAX_COLUMNS = 5_000
 BYTES_PER_CORE, BYTES_PER_COLUMN = 80e6, 3e6
@@ -42,6 +44,8 @@ TOO_WIDE += "Fill more of its cells, raise the limit, or use --approximate."
 
 def batch(snapshot: Snapshot, query: Query, table: NamedTable, impute: bool) -> Rows:
     """Unless it is to `impute`, the targets' own cells are left out of their posteriors."""
+    if is_long(snapshot, table):
+        return batch_sequences(snapshot, query, table, impute)
     database = snapshot.database
     cases = Cases(snapshot, table, partial(_make_room, database, query.settings))
     pipeline = Pipeline(snapshot, replace(query, columns=cases.keys))

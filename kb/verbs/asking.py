@@ -189,7 +189,8 @@ class Asking(Verbs):
         """Answer `targets` for each row of a table, whose cells are findings on top of the stored ones.
 
         The cells of the targets themselves are left out of the posteriors, unless it is to `impute`.
-        `best` adds the likeliest joint state of the targets.
+        `best` adds the likeliest joint state of the targets. In a temporal model, a table with the columns
+        `id` and `time` has a case for each id.
         """
         from prmkb.tasks.batch import batch
 
