@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 from benchmarks.harness import BenchmarkError
 from benchmarks.report import print_tables
 from benchmarks.setting import Setting
-from benchmarks.suite import BENCHMARKS, HUGE, ON_NETWORKS, ON_PROBLEMS
+from benchmarks.suite import BENCHMARKS, HUGE, ON_MESHES, ON_NETWORKS, ON_PROBLEMS, ON_TREES
 
 NEEDS = dict.fromkeys(ON_NETWORKS, "networks") | dict.fromkeys(ON_PROBLEMS, "problems")
+NEEDS |= dict.fromkeys(ON_MESHES, "meshes") | dict.fromkeys(ON_TREES, "trees")
 
 
 def listing() -> str:
@@ -32,6 +33,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help="by default, all but the huge ones")
     parser.add_argument("--networks", type=Path, metavar="DIR", help="has .bif.gz files and a cases.json")
     parser.add_argument("--problems", type=Path, metavar="DIR", help="has .uai.gz, .evid and .MAR files")
+    parser.add_argument("--meshes", type=Path, metavar="DIR", help="has .csv files of links: id, a, b, q")
+    parser.add_argument("--trees", type=Path, metavar="DIR", help="has Open-PSA files and an answers.json")
     parser.add_argument("--figure", type=Path, metavar="FILE", help="a .png or .svg for 'paper' to draw")
     parser.add_argument("--peer-limit", type=float, default=300, metavar="SECONDS", help="default: 300")
     given = parser.parse_args()
@@ -51,7 +54,15 @@ def main() -> None:
     print(f"{machine}, Python {platform.python_version()}.")
     print("Times are wall times, and memory is the peak. Short runs are repeated, and the best is shown.")
     with TemporaryDirectory() as scratch:
-        setting = Setting(Path(scratch), given.peer_limit, given.networks, given.problems, given.figure)
+        setting = Setting(
+            Path(scratch),
+            given.peer_limit,
+            given.networks,
+            given.problems,
+            given.figure,
+            given.meshes,
+            given.trees,
+        )
         for name in given.names:
             print_tables(f"{name}: {BENCHMARKS[name].__doc__}", BENCHMARKS[name](setting))
 

@@ -27,6 +27,8 @@ class Setting:
     corpus: Path | None
     problems: Path | None
     figure: Path | None
+    meshes: Path | None = None
+    trees: Path | None = None
     _loads: dict[Path, Cost] = field(default_factory=dict)
 
     def workload(self, kind: str, size: int, for_peer: bool = False, **options: Any) -> Path:

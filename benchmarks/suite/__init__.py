@@ -16,6 +16,7 @@ from benchmarks.suite import (
     learning,
     patterns,
     raw_tables,
+    rules,
     sequences,
     taming,
     temporal,
@@ -32,6 +33,8 @@ ON_NETWORKS = by_name(
 )
 ON_NETWORKS |= by_name(raw_tables.structure)
 ON_PROBLEMS = by_name(hard.uai, approximation.margins)
+ON_MESHES = by_name(rules.meshes)
+ON_TREES = by_name(rules.fault_trees, rules.rare_events)
 HUGE = by_name(growth.million, growth.ten_million, taming.taming_million, approximation.propagation)
 BENCHMARKS = {
     **by_name(core.peer, core.startup, core.engines, interactive.turns_at_scale, sequences.hmm),
@@ -39,7 +42,10 @@ BENCHMARKS = {
     **by_name(temporal.ktbn, temporal.epidemic, temporal.stepping, taming.taming),
     **by_name(growth.scale, growth.lookup, upkeep.updates),
     **by_name(raw_tables.flights, raw_tables.relational_arcs, raw_tables.draft_growth),
+    **by_name(rules.closure, rules.goals),
     **ON_NETWORKS,
     **ON_PROBLEMS,
+    **ON_MESHES,
+    **ON_TREES,
     **HUGE,
 }

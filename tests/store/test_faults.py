@@ -190,7 +190,7 @@ def test_a_read_only_folder(base, tmp_path):
 
 
 def running_out_of_memory():
-    prmkb.verbs.storing.after_change = lambda *_: bytearray(1 << 60)
+    prmkb.verbs.storing.after_load = lambda *_: bytearray(1 << 60)
 
 
 def test_running_out_of_memory(base, tmp_path):

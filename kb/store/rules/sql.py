@@ -90,7 +90,9 @@ class Writer:
         limit = f"LIMIT {MAX_ATOMS + 1}"
         if not any(atom.relation in own for rule in rules for atom in rule.atoms):
             rows = f"FROM ({_union(self._selects(rules))}) AS found({', '.join(own[names[0]])}) {limit}"
-            return [self._create(names[0], f"SELECT DISTINCT * FROM ({rows})" if _may_repeat(rules) else rows)]
+            return [
+                self._create(names[0], f"SELECT DISTINCT * FROM ({rows})" if _may_repeat(rules) else rows)
+            ]
 
         # Several predicates share one recursion, in which each has a tag and columns of its own.
         tagged = len(names) > 1
@@ -156,9 +158,7 @@ class Writer:
     def groups(self, counted: Atom) -> str:
         """Return for each row of a counted predicate the first row that it is counted with."""
         alike = f"PARTITION BY {_columns(counted.terms)}" if counted.terms else ""
-        return (
-            f"SELECT min(atom) OVER ({alike}) AS first, atom AS member FROM {self.table(counted.relation)}"
-        )
+        return f"SELECT min(atom) OVER ({alike}) AS first, atom AS member FROM {self.table(counted.relation)}"
 
     def _kinds(self, name: Relation) -> list[str]:
         return [
