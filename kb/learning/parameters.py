@@ -74,7 +74,7 @@ class Parameters:
         """Return the parameter of each cell of some tables, or -1 where it is not learned."""
         selection, cells = self.selection, np.diff(tables.starts)
         block = np.maximum(
-            places(selection.ties, selection.definitions["tie"][tables.definition]),
+            places(selection.ties, selection.tie_of(tables.definition)),
             self._own_block[places(self._own_cpt, tables.cpt)],
         )
         return np.where(np.repeat(block >= 0, cells), ranges(self.starts[block], cells), -1)

@@ -25,13 +25,16 @@ class Predictions:
         return Predictions(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def scores(self) -> Scores:
-        states, shares = self.probs.shape[1], self.weights / self.weights.sum()
+        def mean(values: np.ndarray) -> float:
+            return dot(self.weights, values) / float(self.weights.sum())
+
+        states = self.probs.shape[1]
         true = np.arange(states) == self.truth[:, None]
         areas = [float(np.trapezoid(hits, alarms)) for alarms, hits in map(self.roc, self.judged)]
         return Scores(
-            dot(shares, self.probs.round(DIGITS).argmax(axis=1) == self.truth),
-            0.0 - dot(shares, log(self.probs[true])),
-            dot(shares, ((self.probs - true) ** 2).sum(axis=1)) / (2 if states == 2 else 1),
+            mean(self.probs.round(DIGITS).argmax(axis=1) == self.truth),
+            0.0 - mean(log(self.probs[true])),
+            mean(((self.probs - true) ** 2).sum(axis=1)) / (2 if states == 2 else 1),
             sum(areas) / len(areas) if areas else None,
         )
 

@@ -18,7 +18,7 @@ class Selection:
         self.definitions = rows = snapshot.database.columns("fit/definitions")
         """The columns of `fit/definitions.sql`."""
         names = np.array([catalog.table_name(tie) for tie in rows["tie"]], object)
-        idle = ~np.isin(rows["tie"], rows["tie"][used])
+        idle = ~np.isin(rows["tie"], self.tie_of(used))
         reasons = np.select(
             [rows["has_formulas"], rows["cells"] == 0, idle],
             ["its table is a formula", "it is an aggregate", "the data says nothing of it"],
@@ -41,6 +41,11 @@ class Selection:
         self.has_noisy = bool((rows["function"][self.ties] != "").any())
         self.lacking: list[str] = names[rows["unlearned"] & ~idle & ~learned].tolist()
         """The tables on which the data bears, and which are to stay a placeholder."""
+
+    def tie_of(self, definitions: Ints) -> Ints:
+        """The gates of rules are numbered after the model's definitions, and have the tie -1."""
+        ties = self.definitions["tie"]
+        return np.append(ties, -1)[definitions.clip(max=len(ties))]
 
     def name(self, definition: int) -> str:
         """Return such as `Pump.worn initially`."""

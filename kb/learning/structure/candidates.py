@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from prmkb.learning.structure.derived import read_by_rules
 from prmkb.model.families import Parent, member_names, route_of
 from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Table
-from prmkb.store.catalog import Catalog
+from prmkb.store.snapshot import Snapshot
 
 Node = tuple[str, str]
 """A declaration: the class that wrote it, and the attribute's name."""
@@ -42,7 +43,8 @@ def chains_of(attribute: Attribute) -> list[Chain]:
 class Schema:
     """The written model, as the search looks at it."""
 
-    def __init__(self, model: Model, catalog: Catalog) -> None:
+    def __init__(self, model: Model, snapshot: Snapshot) -> None:
+        catalog = snapshot.catalog
         self.model, self._catalog, self.is_temporal = model, catalog, catalog.temporal
         self.users: dict[Node, list[str]] = {}
         """For each declaration in a class, the classes that use it."""
@@ -51,6 +53,9 @@ class Schema:
             for attribute in () if cls.interface else self._variables(cls.name):
                 self.users.setdefault(node := self.node(cls.name, attribute.name), []).append(cls.name)
                 self.declared.setdefault(node, attribute)
+        arcs = ((self.node(*head), self.node(*read)) for head, read in read_by_rules(snapshot))
+        self.rule_arcs = sorted({arc for arc in arcs if all(node in self.declared for node in arc)})
+        """Each declaration that rules define, with each that they read."""
 
     def _variables(self, cls: str) -> list[Attribute]:
         """A utility is none."""

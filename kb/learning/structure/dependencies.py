@@ -1,7 +1,8 @@
 """The graph of declarations, by which the search knows that no ground variable will depend on itself.
 
 A cycle of declarations is harmless if it follows slots, and only such as order the instances, as `mother`
-does (Friedman, Getoor, Koller and Pfeffer, 1999). What is read at the step before closes no cycle.
+does (Friedman, Getoor, Koller and Pfeffer, 1999). What is read at the step before closes no cycle. Rules may
+join any instances, so a cycle through their arcs is harmless only if it has no other.
 """
 
 from collections import Counter

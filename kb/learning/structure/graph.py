@@ -48,6 +48,8 @@ class Graph:
             for cls in schema.users[node]:
                 for chain in chains_of(attribute):
                     self._link(node, self._arc(cls, schema.as_parent(cls, chain)), 1)
+        for node, source in schema.rule_arcs:
+            self._link(node, ([self._number[source]], OTHER), 1)
 
         self.rows = _rows(schema, data, children)
         arcs = {rows: [self._arc(rows.cls, parent) for parent in rows.parents] for rows in set(self.rows)}
@@ -95,11 +97,7 @@ class Graph:
 
         Among many parents from other instances some fit by chance, so each costs ln of how many there are.
         """
-        nodes, schema = list(self._number), self.schema
-        # What an attribute without a table depends on is not in the graph.
-        opaque = np.flatnonzero([not schema.declared[node].definitions for node in nodes])
-        unsafe = {node for k, node in enumerate(nodes) if self._dependencies.depends(k, opaque).any()}
-        marks = []
+        schema, marks = self.schema, []
         for child, rows in zip(self.children, self.rows, strict=True):
             static = child.attribute.static or not schema.is_temporal
             offered = set(schema.parents(rows.cls, static, data.steps > 1, data.has_lives))
@@ -109,8 +107,7 @@ class Graph:
                     parent in offered
                     and column.size > 1
                     and (bool(parent.function) or str(parent.chain) not in taken)
-                    and unsafe.isdisjoint(sources := schema.sources(rows.cls, parent.route, parent.attribute))
-                    and allowed(child, parent, sources)
+                    and allowed(child, parent, schema.sources(rows.cls, parent.route, parent.attribute))
                     for parent, column in zip(rows.parents, rows.columns, strict=True)
                 ]
             )

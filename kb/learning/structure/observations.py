@@ -9,6 +9,7 @@ from prmkb.base.arrays import Floats, Ints, distinct, factorize, offsets, places
 from prmkb.errors import PrmkbError
 from prmkb.inference.budget import Budget, bytes_text
 from prmkb.learning.data import CaseTable
+from prmkb.learning.structure.derived import Gates
 from prmkb.model.aggregates import Fold
 from prmkb.model.families import route_of
 from prmkb.model.records import Aggregate, Attribute, Chain, Model, Slot, Type
@@ -44,6 +45,22 @@ class Observations:
             found = found[found.hard]
             cells = self._allocate(found.variable, 1)
             self._states[cells] = found.state[:, None]
+        if self._catalog.gates and not self.has_lives:
+            self._add_derived(Gates(snapshot))
+
+    def _add_derived(self, gates: Gates) -> None:
+        """Take for findings the values that the others give to the attributes that rules define."""
+        if not len(gates.variables):
+            return
+        worlds = self._states[0].size
+        self.check_size(3 * (len(gates.inputs) + len(gates.variables)) * worlds)
+        inputs, own = (self._states[places(self._observed, each)] for each in (gates.inputs, gates.variables))
+        inputs[gates.is_static] = inputs[gates.is_static, :1]
+        settled = gates.settled(inputs.reshape(-1, worlds), own.reshape(-1, worlds))
+        observed = distinct(np.append(self._observed, gates.variables))
+        self._states = self._states[np.append(places(self._observed, observed), -1)]
+        self._states[places(observed, gates.variables)] = settled.reshape(own.shape)
+        self._observed = observed
 
     def _read_cases(self, tables: Sequence[CaseTable]) -> None:
         keys = np.concatenate([table.keys for table in tables])

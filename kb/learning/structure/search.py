@@ -49,10 +49,10 @@ class Structure:
         self, snapshot: Snapshot, written: Model, tables: Sequence[CaseTable], search: Search, budget: Budget
     ) -> None:
         self._catalog = catalog = snapshot.catalog
-        if (catalog.attribute_auxiliary & ~catalog.attribute_utility).any():
+        if (catalog.attribute_auxiliary & catalog.attribute_undirected).any():
             hint = "the score needs tables that sum to one: learn the arcs in a model without them."
             raise PrmkbError("--structure does not go with undirected factors", hint=hint)
-        self._schema = schema = Schema(written, catalog)
+        self._schema = schema = Schema(written, snapshot)
         self._forbidden = [self._parsed(text) for text in search.forbid]
         children = schema.children()
         targets = self._children_named(search.targets, children)

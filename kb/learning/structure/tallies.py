@@ -1,4 +1,4 @@
-"""The compiled loops of the search: counting a family with each parent that it could gain, and ancestors."""
+"""The compiled loops of the search: counting a family with each possible parent, ancestors, and rules."""
 
 from cython import address, nogil
 from cython.cimports.buffers import BoolView, FloatView, Int, IntView, Row, Void
@@ -44,3 +44,28 @@ def close(reach: IntView, words: Int) -> Void:
                 if reach[start * words + via // 32] >> via % 32 & 1:
                     for word in range(words):
                         reach[start * words + word] |= reach[via * words + word]
+
+
+def fire(missing: IntView, bounds: IntView, readers: IntView, stack: IntView) -> Void:
+    """Find the least model of some gates in each world (Dowling and Gallier, 1984).
+
+    A gate is true when missing[world, gate] is 0 or less. It then takes one off that of each of
+    readers[bounds[gate] : bounds[gate + 1]]. `stack` is room for all the gates.
+    """
+    gates: Int = len(stack)
+    top: Int = 0
+    with nogil:
+        for world in range(len(missing) // gates):
+            first = world * gates
+            for gate in range(gates):
+                if missing[first + gate] <= 0:
+                    stack[top] = gate
+                    top += 1
+            while top:
+                top -= 1
+                fired = stack[top]
+                for k in range(bounds[fired], bounds[fired + 1]):
+                    missing[first + readers[k]] -= 1
+                    if missing[first + readers[k]] == 0:
+                        stack[top] = readers[k]
+                        top += 1
