@@ -14,7 +14,11 @@ SELECT
     coalesce(max(number), 0) AS high,
     bool_or(regexp_full_match(text, '0\d+')) AS padded,
     bool_or(regexp_full_match(text, '-?[1-9]\d{0,2},\d{3}')) AS ambiguous,
-    bool_and(missing OR regexp_matches(text, '^(\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4}|\d\d?:\d\d)(\D|$)')) AS dates,
+    bool_and(
+        missing OR regexp_matches(text, '^(\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4}|\d\d?:\d\d)(\D|$)')
+        OR regexp_matches(text, '^(\pL+, )?(\d\d?\.?[ -]\pL{3,9}\.?[ -]|\pL{3,9}\.? \d\d?, )(19|20)\d\d(\D|$)')
+    ) AS dates,
+    bool_and(missing OR regexp_full_match(text, '-?\p{Sc} ?-?[\d.,]+|-?[\d.,]+( ?[\p{Sc}%°]| \pL)[\pL/]{0,5}')) AS has_units,
     sum(rows * length(text)) / sum(rows) AS length,
     bool_or(contains(text, ' ')) AS spaced,
     coalesce(count(number) = count(*) AND min(number - first_row) = max(number - first_row), false) AS counts_rows

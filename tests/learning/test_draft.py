@@ -153,3 +153,30 @@ def test_small_numbers_are_no_references_and_a_title_is_no_header(tmp_path):
     (tmp_path / "staff.csv").write_text(f"Staff, March\n\nid;age;children\n{rows}")
     report = prmkb.open().draft(tmp_path / "staff.csv", rooms=pd.DataFrame({"id": range(80), "floor": 1}))
     assert [column.role for column in report.columns] == ["key", "attribute", "attribute", "key", "property"]
+
+
+@pytest.mark.filterwarnings("ignore:.*left unset")
+@pytest.mark.parametrize("key", [None, "lines=line,order"])
+def test_several_columns_name_a_row_of_a_table_that_they_are_the_key_of(tmp_path, key):
+    rng, (order, line) = np.random.default_rng(0), np.indices((12, 3)).reshape(2, -1)
+    lines = pd.DataFrame({"order": [f"A|{k}" for k in order], "line": line, "size": rng.integers(0, 2, 36)})
+    returns = lines.iloc[rng.integers(0, 36, 20), :2].rename(columns=str.title).assign(paid=rng.random(20))
+    returns.iloc[0, 1] = 9
+    kb = prmkb.open()
+    report = kb.draft(lines=lines, returns=returns[:-1], spares=lines[:9], key=key, out=tmp_path / "m.o3prm")
+    assert report.classes["spares"].endswith("numbered") and "key" in report.classes["lines"]
+    kb.load(returns=returns[-1:].astype({"Line": float}))
+    pairs = kb.sql(
+        """SELECT r.id::INT, l."order", l.line FROM class.returns AS r JOIN class.lines AS l ON l.id = r.lines
+        ORDER BY ALL"""
+    )
+    expected = [(k, row.Order, str(row.Line)) for k, row in enumerate(returns.itertuples(), 1)]
+    assert list(pairs) == expected[1:]
+
+
+def test_dates_in_words_and_numbers_with_units_are_no_labels():
+    frame = pd.DataFrame(
+        {"day": ["2 Mar 2026", "March 3, 2026"] * 20, "load": [f"{k} kg" for k in range(40)]}
+    )
+    report = prmkb.open().draft(trips=frame.loc[[*range(40), 0]])
+    assert [column.detail for column in report.columns] == ["dates or times", "numbers with units"]

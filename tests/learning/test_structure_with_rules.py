@@ -13,7 +13,8 @@ from prmkb import PrmkbError
 from tests.learning.test_structure import arcs, bic, parents, table
 
 MODEL = """
-class Site { boolean source { [0.5, 0.5] }; boolean served; boolean dark; boolean crowded; boolean calls { ? }; }
+class Site { boolean source { [0.5, 0.5] }; boolean served; boolean dark; boolean crowded;
+  boolean calls { ? }; }
 class Line { Site a; Site b; boolean up { [0.5, 0.5] }; }
 """
 RULES = """

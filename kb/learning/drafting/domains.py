@@ -83,6 +83,8 @@ def _without_type(column: Column) -> Domain | None:
     if contents.ambiguous:
         doubt = "has a number such as 1,250, whose comma could mean two things: write it without, to use it"
         return Domain(None, "unclear numbers", doubt)
+    if contents.has_units and not contents.numeric and contents.different > labels_for(contents.filled):
+        return Domain(None, "numbers with units", "has units in its cells: write plain numbers, to use it")
     return Domain(None, "free text") if contents.length > MAX_LABEL_LENGTH else None
 
 

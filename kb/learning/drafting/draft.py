@@ -11,6 +11,7 @@ from prmkb.errors import Location, PrmkbError, printable, suggest
 from prmkb.formats.notes import name_notes
 from prmkb.formats.o3prm.notes import note_lines
 from prmkb.formats.o3prm.writer import RESERVED
+from prmkb.learning.drafting.composites import CompositeReference, composite_references
 from prmkb.learning.drafting.domains import domains
 from prmkb.learning.drafting.profiles import Column, Profile, profiles
 from prmkb.learning.drafting.references import relations
@@ -23,6 +24,8 @@ from prmkb.store.load.shaping import OTHER_ID
 
 CLASS_WORDS = {*RESERVED.split("|"), "boolean", "static", "factor", "decision", "utility"}
 MEMBER_WORDS = {"dependson", "prev"}
+FATES = {"unset": "are left unset", "create": "get new instances", "refuse": "are refused"}
+"""Of the rows with a dangling reference."""
 WIDTH = 110
 HEADING = """\
 // A draft: a class for each table, and no arcs yet. `{ ? }` is a table that `prmkb fit` learns.
@@ -48,8 +51,9 @@ class Draft:
         self.unsure: list[str] = []
         self._tables = self._usable(profiles(database, tables))
         self._relations = found = relations(database, self._tables, _given(self._tables, keys))
-        self.unsure += found.unsure
         self._kept = [table for table in self._tables if table not in found.links]
+        composites = composite_references(database, self._kept, found)
+        self.unsure += found.unsure
         self._classes = dict(
             zip(self._kept, _aliases([t.name for t in self._kept], CLASS_WORDS), strict=True)
         )
@@ -72,6 +76,8 @@ class Draft:
         """Each under the name of what it holds."""
         for table in self._kept:
             self._add_class(table)
+        for reference in composites:
+            self._add_composite(reference)
         for table in found.links:
             self._add_link(table)
 
@@ -92,7 +98,7 @@ class Draft:
     def _add_class(self, table: Profile) -> None:
         cls, key, properties = self._classes[table], self._relations.keys[table], []
         self.tables.append(replace(table.source, name=cls, sheet=table.source.sheet, other_name=None))
-        named = f"key {', '.join(column.name for column in key)}" if key else "numbered"
+        named = f"key {_listed(key)}" if key else "numbered"
         self.classes[cls] = f"{table.rows:,} rows, {named}"
         for column in table.columns:
             role, detail, kind = self._decided(column)
@@ -112,11 +118,7 @@ class Draft:
         """Return a column's role, the details, and the type or class of the member that it becomes."""
         if reference := self._relations.references.get(column):
             target = self._classes[reference.key.table]
-            fate = {"unset": "are left unset", "create": "get new instances"}.get(
-                self._dangling, "are refused"
-            )
-            dangling = f"; {reference.dangling:,} rows name none, and {fate}" * bool(reference.dangling)
-            return "slot", f"names a row of {target} by {reference.key.name}{dangling}", target
+            return "slot", self._naming([reference.key], reference.dangling), target
         if (domain := self._domains.get(column)) is None:
             return "key", "", None
         if domain.doubt:
@@ -125,11 +127,29 @@ class Draft:
         detail = domain.detail + (f"; {_percent(blank)} blank" if blank and domain.type else "")
         return "attribute" if domain.type else "property", detail, domain.type
 
+    def _naming(self, key: list[Column], dangling: int) -> str:
+        """Describe a slot."""
+        text = f"names a row of {self._classes[key[0].table]} by {_listed(key)}"
+        return f"{text}; {dangling:,} rows name none, and {FATES[self._dangling]}" if dangling else text
+
+    def _taken(self, table: Profile) -> set[str]:
+        """Return the names that a new member of a table's class cannot have."""
+        return {*self._members[table], *(column.name for column in table.columns), *MEMBER_WORDS, "id"}
+
+    def _add_composite(self, reference: CompositeReference) -> None:
+        table, target = reference.columns[0].table, self._classes[reference.key[0].table]
+        (name,), detail = (
+            _aliases([target], self._taken(table)),
+            self._naming(reference.key, reference.dangling),
+        )
+        self._members[table][name] = _Member(f"{target} {name};", detail)
+        self._conventions[f"{self._classes[table]}.{name}", "columns"] = [c.name for c in reference.columns]
+        self.columns.append(DraftedColumn(table.name, _listed(reference.columns), "slot", detail))
+
     def _add_link(self, table: Profile) -> None:
         owner, target = self._relations.links[table]
         members, cls = self._members[owner.key.table], self._classes[owner.key.table]
-        taken = {*members, *(column.name for column in owner.key.table.columns), *MEMBER_WORDS, "id"}
-        name = self._name(target.column)
+        name, taken = self._name(target.column), self._taken(owner.key.table)
         name = name if name not in taken else _aliases([table.name], taken)[0]
         detail = f"{table.rows:,} links, from the table {table.name}"
         members[name] = _Member(f"{self._classes[target.key.table]}[] {name};", detail)
@@ -194,6 +214,10 @@ def _aliases(names: Sequence[str], reserved: Iterable[str]) -> list[str]:
             taken.add(alias.casefold())
         found.append(alias)
     return found
+
+
+def _listed(columns: Iterable[Column]) -> str:
+    return ", ".join(column.name for column in columns)
 
 
 def _percent(share: float) -> str:

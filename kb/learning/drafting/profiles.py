@@ -34,6 +34,8 @@ class Contents:
     ambiguous: bool = False
     """Whether it has a number such as 1,250."""
     dates: bool = False
+    has_units: bool = False
+    """Whether each cell is a number with a unit, as `12 kg` and `$5` are."""
     length: float = 0.0
     spaced: bool = False
     counts_rows: bool = False

@@ -69,7 +69,7 @@ class Gates:
                 return np.where(sure == possible, sure, -1)
 
     def _least_model(self, holds: Bools, negations: Bools, own: NDArray[np.signedinteger]) -> Bools:
-        """`holds` marks the arcs from other variables that count, and `negations` the gates taken for false."""
+        """`holds` marks the inputs that count, if they are no gates. `negations` are taken for false."""
         gate, source = self._gate, self._source
         is_positive, is_negative = ((source >= 0) & (self._sought == state) for state in (1, 0))
         holds = holds & (source < 0)[:, None]

@@ -41,6 +41,7 @@ _VALUES: dict[str, Callable[[Any], bool]] = {
     "dangling": lambda value: value in get_args(Dangling),
     "table": lambda value: isinstance(value, str),  # the name of the file or sheet
     "target": lambda value: isinstance(value, str),  # in a table of links, the column of the targets
+    "columns": lambda value: _is_list(value, str) and bool(value),  # together they spell a slot's target
     "properties": lambda value: _is_list(value, str),  # columns that are expected, though no members
     "unlisted": lambda value: value in ("refuse", "keep"),  # text that is no label or id
     "numbered": _is_numbering,  # see `shaping.py`
@@ -66,6 +67,15 @@ class Conventions:
             if other == name and cls in (below := dict(catalog.subclasses.get(subject, ())))
         ]
         return self.get(min(holders)[1], name) if holders else None
+
+    def spelt_slots(self, catalog: Catalog, cls: str) -> dict[str, list[str]]:
+        """Return each slot of a class whose target several columns spell together, with those columns."""
+        found = {}
+        for (subject, name), columns in self.stated.items():
+            owner, _, slot = subject.rpartition(".")
+            if name == "columns" and cls in dict(catalog.subclasses.get(owner, ())):
+                found[slot] = columns
+        return {slot: columns for slot, columns in found.items() if catalog.roles(cls).get(slot) == "slot"}
 
     @property
     def dangling(self) -> Dangling:

@@ -26,6 +26,11 @@ def column_names(names: list[str]) -> list[str]:
     return [name or f"column{k}" for k, name in enumerate(names, 1)]
 
 
+def joined_key(cells: list[str]) -> str:
+    """Return the SQL for the id that some cells spell together. It is null if one of them is."""
+    return cells[0] if len(cells) == 1 else " || '|' || ".join(f"key_part({cell})" for cell in cells)
+
+
 class Shaping:
     """For one table of a class, or of the links in one of its slots."""
 
@@ -39,7 +44,9 @@ class Shaping:
             self._key = conventions.of_class(catalog, cls, "key")
         self._target: str | None = conventions.get(f"{cls}.{slot}", "target")
         self._keeps = not slot and conventions.of_class(catalog, cls, "unlisted") == "keep"
+        self._spelling = {} if slot else conventions.spelt_slots(catalog, cls)
         self.expected: set[str] = {
+            *(column for columns in self._spelling.values() for column in columns),
             *(conventions.of_class(catalog, cls, "properties") or ()),
             *(self._key or ()),
             *filter(None, [self._target, self._key and OTHER_ID]),
@@ -50,7 +57,7 @@ class Shaping:
 
     def of(self, rows: Input, sync: bool = False, declares: bool = False) -> Input:
         """Only a table that `declares` instances gets new numbers. With `sync` they start anew."""
-        if VERBATIM in rows.names or (self._key is None and not self._keeps):
+        if VERBATIM in rows.names or (self._key is None and not self._keeps and not self._spelling):
             return rows
         roles = self._catalog.roles(self._cls)
         known = {*roles, *self.expected}
@@ -70,12 +77,14 @@ class Shaping:
             rows = replace(rows, relation="FROM shaped")
         if self._target and (target := closest_spelling(self._target, names)):
             names[names.index(target)] = self._slot or target
+        slots = self._spelt_slots(names) if declares else {}
         if ids := self._ids(rows, names, known, sync, declares):
             consumed = closest_spelling(self._key[0], names) if self._key and len(self._key) == 1 else None
             if consumed and self._catalog.column_name(consumed, roles) not in roles:
                 del cells[names.index(consumed)], names[names.index(consumed)]
             names = [OTHER_ID if name.casefold() == "id" else name for name in names]
             names, cells = [*names, "id"], [*cells, ids]
+        names, cells = [*names, *slots], [*cells, *slots.values()]
         if self._keeps:
             self._keep_unlisted(rows, names, cells)
         columns = ", ".join(f"{cell} AS s{k}" for k, cell in enumerate(cells))
@@ -98,8 +107,16 @@ class Shaping:
             raise PrmkbError(message, rows.place(0), suggest(missing[0], names, "columns"))
         if twice := [name for name in found if name and names.count(name) > 1]:
             raise PrmkbError(f"there are two columns named {twice[0]!r}", rows.place(0), "keep one of them.")
-        cells = [f"c{names.index(name)}" for name in found if name]
-        return cells[0] if len(cells) == 1 else " || '|' || ".join(f"key_part({cell})" for cell in cells)
+        return joined_key([f"c{names.index(name)}" for name in found if name])
+
+    def _spelt_slots(self, names: list[str]) -> dict[str, str]:
+        """Return the SQL for the target of each slot that several columns spell, if the table has those."""
+        slots = {}
+        for slot, columns in self._spelling.items():
+            found = [name for column in columns if (name := closest_spelling(column, names))]
+            if len(found) == len(columns) and slot not in names:
+                slots[slot] = joined_key([f"c{names.index(name)}" for name in found])
+        return slots
 
     def _numbers(self, rows: Input, sync: bool, declares: bool) -> str:
         """Rows get the next free numbers. A table that was loaded before keeps its own, even once grown.
