@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from prmkb.base.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, among, factorize_rows, offsets
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, factorize_rows, offsets
 from prmkb.base.grouping import reachable
 from prmkb.graph.findings import Findings
+from prmkb.graph.gates import BASIC_GATES, Gate
 from prmkb.graph.network import Arcs, GroundNetwork, Tables
 from prmkb.model.records import Type
 from prmkb.store.catalog import StoredFunction
@@ -53,6 +54,11 @@ def observed(network: GroundNetwork) -> Bools:
     return network.mark(network.findings.variable[network.findings.hard])
 
 
+def on_cycles(network: GroundNetwork) -> Bools:
+    """Mark the variables that recursive rules define through each other."""
+    return network.mark(network.arcs.child[network.is_recursive])
+
+
 def states_read(network: GroundNetwork, arcs: Arcs) -> Ints:
     """Return how many states each parent has at the type as which it is read."""
     converted = np.array([*(states for _, states in network.definitions.conversions), 0], np.int64)
@@ -64,14 +70,12 @@ def with_variables(network: GroundNetwork, sizes: Ints, like: Ints) -> tuple[Gro
     return network.with_variables(sizes, like), len(network) + np.arange(len(like))
 
 
-def with_tables(
-    network: GroundNetwork, cells: Ints, values: Floats, definition: int = -1
-) -> tuple[GroundNetwork, Ints]:
+def with_tables(network: GroundNetwork, cells: Ints, values: Floats) -> tuple[GroundNetwork, Ints]:
     """Add tables of so many `cells` each, and return their numbers too."""
     tables = network.tables
     more = Tables(
         np.append(tables.cpt, np.full(len(cells), -1)),
-        np.append(tables.definition, np.full(len(cells), definition)),
+        np.append(tables.definition, np.full(len(cells), -1)),
         np.append(tables.starts, tables.starts[-1] + cells.cumsum()),
         np.append(tables.probs, values),
     )
@@ -88,9 +92,25 @@ def with_function(
     definitions.types = definitions.types | {kind.name: kind for kind in kinds}
     added = StoredFunction(function, state, kinds[0].name, kinds[1].name)
     definitions.functions = definitions.functions | {number: added}
-    network = replace(network, definitions=definitions)
-    network, (table,) = with_tables(network, np.zeros(1, np.int64), NO_FLOATS, number)
-    return network, int(table)
+    tables = network.tables.with_empty(np.array([number]))
+    return replace(network, definitions=definitions, tables=tables), len(network.tables.cpt)
+
+
+def with_gates(network: GroundNetwork, places: Ints, gate: Gate, *inputs: tuple[Ints, bool]) -> GroundNetwork:
+    """Make each of `places` an AND or an OR. An input has a place for each, and says if it is on a cycle."""
+    definitions, kind = network.definitions, np.full(len(places), BASIC_GATES.index(gate))
+    arcs = NO_ARCS
+    for parents, recursive in inputs:
+        arcs += replace(arcs_between(parents, places), chain=definitions.gate_chains(kind, recursive))
+    tables = network.tables.with_empty(definitions.first_gate + kind[:1])
+    return with_families(replace(network, tables=tables), places, len(network.tables.cpt), arcs)
+
+
+def with_table(network: GroundNetwork, places: Ints, values: Floats, *parents: Ints) -> GroundNetwork:
+    """Give some variables one new table. Each of `parents` has a place for each of them."""
+    network, (table,) = with_tables(network, np.array([values.size]), values.ravel())
+    arcs = arcs_between(np.concatenate(parents), np.tile(places, len(parents)))
+    return with_families(network, places, int(table), arcs)
 
 
 def with_families(

@@ -22,9 +22,11 @@ from prmkb.base.arrays import (
     distinct,
     factorize,
     factorize_records,
+    factorize_rows,
     offsets,
     owners,
     ranges,
+    strong_components,
 )
 from prmkb.engine import editing, sums
 from prmkb.engine.compiled import CompiledQuery
@@ -84,20 +86,11 @@ class _Solver:
     def __init__(
         self, network: GroundNetwork, decisions: Ints, utilities: Ints, values: Floats, settings: Settings
     ) -> None:
-        self._decisions, self._utilities, self._values, self._settings = (
-            decisions,
-            utilities,
-            values,
-            settings,
-        )
+        self._decisions, self._utilities = decisions, utilities
+        self._values, self._settings = values, settings
         known = network.arcs_into(decisions)
-        self._known = known[
-            np.sort(
-                factorize_records(
-                    np.arange(len(known.child) + 1), known.child, known.parent, known.conversion
-                )[1]
-            )
-        ]
+        once = factorize_rows(known.child, known.parent, known.conversion)[1]
+        self._known = known[np.sort(once)]
         network = self._informed(network)
         self._seen = self._parents(network)
         self._group, self._utility_group = self._groups(network)
@@ -144,15 +137,20 @@ class _Solver:
     def _reduced(self, network: GroundNetwork) -> tuple[GroundNetwork, Ints]:
         """Drop the parents that make no difference, and say which decisions rely on which, by position."""
         several = self._decisions[np.bincount(self._group)[self._group] > 1]
-        marks = network.mark(self._decisions), network.mark(self._utilities), editing.observed(network)
-        weighed, pairs = network.mark(network.findings.variable) | network.undirected, NO_INTS.reshape(0, 2)
-        above = network.ancestors(weighed)
-        while len(several):
-            arcs = network.arc_bounds, network.arcs.parent, *editing.children_of(network)
+        if not len(several):
+            return network, NO_INTS.reshape(0, 2)
+        graph = _without_cycles(network)
+        marks = graph.mark(self._decisions), graph.mark(self._utilities), editing.observed(graph)
+        weighed = graph.mark(graph.findings.variable) | graph.undirected
+        above = graph.ancestors(weighed)
+        while True:
+            arcs = graph.arc_bounds, graph.arcs.parent, *editing.children_of(graph)
             needless, pairs = requisites(several, *arcs, *marks, weighed, above)
             if not needless.any():
                 break
-            network = replace(network, arcs=network.arcs[~needless])
+            graph = replace(graph, arcs=graph.arcs[~needless])
+        needed = graph.arcs[graph.mark(several)[graph.arcs.child]]
+        network = with_families(network, several, network.table[several], needed)
         return network, self._decisions.searchsorted(pairs)
 
     def solve(self) -> Policies:
@@ -189,10 +187,7 @@ class _Solver:
             waits[circle[pairs[:, 0]]] = True
             ready = np.flatnonzero(left & ~waits[circle])
             if not len(ready):
-                from scipy.sparse import coo_array, csgraph
-
-                graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(left), len(left)))
-                circle = csgraph.connected_components(graph, connection="strong")[1].astype(np.int64)
+                circle = strong_components(len(left), pairs[:, 0], pairs[:, 1])
                 pairs = pairs[circle[pairs[:, 0]] != circle[pairs[:, 1]]]
                 continue
             is_alone = np.bincount(circle)[circle[ready]] == 1
@@ -282,14 +277,13 @@ class _Solver:
         families = self._needed.followed_by(Scopes.singletons(self._decisions)).take(members)
         keys = distinct(circles.owner[families.owner] << 32 | families.variable)
         scopes = Scopes.of(len(circles), keys >> 32, keys & 0xFFFFFFFF)
-        bits = self._rows[members] * np.log2(self._sizes[members])
-        free = np.add.reduceat(bits, circles.bounds[:-1]) - np.maximum.reduceat(bits, circles.bounds[:-1])
+        # In bits: the joint policies of all members but the one with most, and the cells of the circle.
+        bits, opens = self._rows[members] * np.log2(self._sizes[members]), circles.bounds[:-1]
+        free = np.add.reduceat(bits, opens) - np.maximum.reduceat(bits, opens)
         cells = np.add.reduceat(np.log2(sizes[scopes.variable]), scopes.bounds[:-1])
         # Decisions that all know the same have one joint choice for each row.
         kind = self._needed.take(members).sorted().kinds()[0]
-        alike = np.maximum.reduceat(kind, circles.bounds[:-1]) == np.minimum.reduceat(
-            kind, circles.bounds[:-1]
-        )
+        alike = np.maximum.reduceat(kind, opens) == np.minimum.reduceat(kind, opens)
         fits = cells + free * ~alike <= math.log2(MAX_ENUMERATED) - alike
         if not fits.all() and not self._settings.approximate:
             raise Entangled(self._decisions[circles.take(np.flatnonzero(~fits)[:1]).variable])
@@ -333,6 +327,22 @@ class _Solver:
             if not changed:
                 return
         self._total.converged = False
+
+
+def _without_cycles(network: GroundNetwork) -> GroundNetwork:
+    """Return a graph on which d-separation holds. The variables of a cycle of rules are functions of all its
+    inputs, so they become the children of one new variable, which has those inputs as its parents."""
+    cyclic = network.arcs[network.is_recursive]
+    members = distinct(cyclic.child)
+    if not len(members):
+        return network
+    label = strong_components(len(network), cyclic.child, cyclic.parent)
+    cycle, first = factorize(label[members])
+    inputs = network.arcs_into(members)
+    inputs = inputs[label[inputs.parent] != label[members[inputs.child]]]
+    network, hubs = with_variables(network, np.ones_like(first), members[first])
+    arcs = editing.arcs_between(inputs.parent, hubs[cycle[inputs.child]])
+    return with_families(network, members, -1, arcs + editing.arcs_between(hubs[cycle], members))
 
 
 def _first_best(values: Floats) -> Ints:

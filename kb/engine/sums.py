@@ -10,7 +10,14 @@ No approximation would meet so rare an event. For one, a coin is picked at rando
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, places_in_runs
-from prmkb.engine.editing import arcs_between, with_families, with_function, with_tables, with_variables
+from prmkb.engine.editing import (
+    arcs_between,
+    with_families,
+    with_function,
+    with_table,
+    with_tables,
+    with_variables,
+)
 from prmkb.graph.network import GroundNetwork
 
 UP = 1
@@ -49,7 +56,4 @@ def with_totals(
     arcs = arcs_between(np.append(coins, picked[later - 1]), np.append(picked, picked[later]))
     network = with_families(with_families(network, totals, exists), picked, tables[position], arcs)
     last = position == counts[group] - 1
-    network, (same,) = with_tables(network, np.array([4]), np.eye(2).ravel())
-    ends = totals[group[last]]
-    network = with_families(network, ends, int(same), arcs_between(picked[last], ends))
-    return network, totals, counts / unit(exact)
+    return with_table(network, totals[group[last]], np.eye(2), picked[last]), totals, counts / unit(exact)

@@ -4,6 +4,10 @@ A variable that the action reaches needs a second copy only if there is a findin
 tied to the first by the *maximal coupling* of their rows p and p': it keeps the value y with probability
 min(1, p'(y) / p(y)), and is otherwise drawn in proportion to max(p' - p, 0). Any other variable simply reads
 its parents' new values, which is Pearl's do.
+
+To weigh many actions at once, each candidate gets a *dial*: a new root with a state for each of the
+candidate's, which forces it, and a last one in which it rests. It is certain to rest, so it changes nothing,
+but the derivative of Z by each other state is Z under that action.
 """
 
 from dataclasses import dataclass, field, replace
@@ -23,8 +27,16 @@ from prmkb.base.arrays import (
     ranges,
 )
 from prmkb.engine import editing
-from prmkb.engine.editing import arcs_between, with_families, with_tables, with_variables
+from prmkb.engine.editing import (
+    arcs_between,
+    with_families,
+    with_gates,
+    with_table,
+    with_tables,
+    with_variables,
+)
 from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.graph.gates import AND, OR
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
 from prmkb.inference.budget import Budget
@@ -113,41 +125,45 @@ class Twins:
         return twins
 
     def _act(self, forced: Findings, budget: Budget, watched: Ints, candidates: Ints, smooth: bool) -> None:
-        def extent() -> tuple[Bools, Bools]:
-            network = self.network
-            reached = editing.descendants(network, network.mark(forced.variable, candidates))
-            return reached, reached & network.ancestors(network.mark(network.findings.variable, watched))
-
-        reached, twinned = extent()
+        reached, twinned = _extent(self.network, np.append(forced.variable, candidates), watched)
         noisy = twinned & editing.folded(self.network, True) & ~self.network.mark(forced.variable)
         if noisy.any():
             self._add_draws(np.flatnonzero(noisy), watched)
-            reached, twinned = extent()
+            reached, twinned = _extent(self.network, np.append(forced.variable, candidates), watched)
 
+        # Add the copies, and for each candidate the variable that its dial may overrule.
         network, arcs = self.network, self.network.arcs
         is_forced, is_folded = network.mark(forced.variable), editing.folded(network)
         copied = np.flatnonzero(twinned & (is_forced | network.mark(arcs.child[reached[arcs.parent]])))
-        is_root = (np.diff(network.arc_bounds) == 0) & ~is_folded & ~twinned & ~is_forced
+        is_own_dial = (np.diff(network.arc_bounds) == 0) & ~is_folded & ~twinned & ~is_forced
+        is_cyclic = editing.on_cycles(network)[candidates]
         natural = np.arange(len(network))
         network, natural[copied] = with_variables(network, network.sizes[copied], copied)
-        after, switched = natural.copy(), candidates[~is_root[candidates]]
+        after, switched = natural.copy(), candidates[~is_own_dial[candidates]]
         network, after[switched] = with_variables(network, network.sizes[switched], switched)
+
+        # What has no copy reads the world after.
         rerouted = np.where(twinned[arcs.child], arcs.parent, after[arcs.parent])
         self.network = replace(network, arcs=replace(arcs, parent=rerouted))
 
+        # A function of its parents needs no tie to its old value. Any other copy is coupled to that.
         copied = copied[~is_forced[copied]]
-        fixed = is_folded[copied] | (_is_deterministic(network)[network.table[copied]] & (not smooth))
-        same = network.arcs_into(copied[fixed])
-        same = replace(same, child=natural[copied[fixed]][same.child], parent=after[same.parent])
-        self.network = with_families(self.network, natural[copied[fixed]], network.table[copied[fixed]], same)
-        self._couple(copied[~fixed], natural, after, reached, budget)
+        is_function = is_folded[copied] | (_is_deterministic(network)[network.table[copied]] & (not smooth))
+        self._repeat(copied[is_function], natural, after)
+        self._couple(copied[~is_function], natural, after, reached, budget)
+
         self.network = editing.with_constants(self.network, natural[forced.variable], forced.state)
-        self.implied = Findings.joined(
-            [self.implied, editing.certain(natural[forced.variable], forced.state)]
-        ).sorted()
+        certain = editing.certain(natural[forced.variable], forced.state)
+        self.implied = Findings.joined([self.implied, certain]).sorted()
         self.after, self.natural = after[: len(self.after)], natural[candidates]
         if len(candidates):
-            self._add_dials(natural[candidates], after[candidates])
+            self._add_dials(natural[candidates], after[candidates], is_cyclic)
+
+    def _repeat(self, places: Ints, natural: Ints, after: Ints) -> None:
+        """Each copy has the table of its original, and reads the parents' new values."""
+        arcs = self.network.arcs_into(places)
+        arcs = replace(arcs, child=natural[places][arcs.child], parent=after[arcs.parent])
+        self.network = with_families(self.network, natural[places], self.network.table[places], arcs)
 
     def _add_draws(self, noisy: Ints, watched: Ints) -> None:
         """Make each of these the maximum of new variables: what each input draws, and what the leak does."""
@@ -175,9 +191,8 @@ class Twins:
             harmless[ours] = (states - 1) * (function == "noisy_min")
         findings = network.findings
         quiet = findings.variable[findings.hard & (findings.state == harmless[findings.variable])]
-        idle = (network.mark(quiet) & ~network.mark(watched))[
-            effect
-        ]  # no effect was seen, so no draw had one
+        # Where no effect was seen, no draw had one.
+        idle = (network.mark(quiet) & ~network.mark(watched))[effect]
         self.network, self.implied = network, editing.certain(draws[idle], harmless[effect[idle]])
 
     def _couple(self, places: Ints, natural: Ints, after: Ints, reached: Bools, budget: Budget) -> None:
@@ -193,10 +208,8 @@ class Twins:
         end, count = len(probs), len(network.tables.cpt)
         for number, example in enumerate(first.tolist()):
             ours, span = np.flatnonzero(kind == number), slice(bounds[example], bounds[example + 1])
-            states, (which, sources) = (
-                int(network.sizes[places[example]]),
-                factorize(network.table[places[ours]]),
-            )
+            states = int(network.sizes[places[example]])
+            which, sources = factorize(network.table[places[ours]])
             each = np.prod(np.append(axes[span], axes[span][changes[span]]), dtype=float) * states**2
             needed = Cost(cost.CELL * each * len(sources), 40 * (end + each * len(sources)), each)
             if budget.exceeded(needed):
@@ -212,34 +225,44 @@ class Twins:
             table[ours], end, count = count + which, end + len(values[-1]), count + len(sources)
         network, _ = with_tables(network, np.concatenate(cells), np.concatenate(values))
         arcs = replace(arcs, child=natural[places][arcs.child], chain=np.full(len(axes), -1))
-        arcs = (
-            arcs + replace(arcs, parent=after[arcs.parent])[changes] + arcs_between(places, natural[places])
-        )
+        arcs += replace(arcs, parent=after[arcs.parent])[changes] + arcs_between(places, natural[places])
         self.network = with_families(network, natural[places], table, arcs)
 
-    def _add_dials(self, natural: Ints, after: Ints) -> None:
-        """A root that has no copy is its own dial. Any other candidate takes the state of a new root, unless
-        that is in one further state, which it is certain to be."""
+    def _add_dials(self, natural: Ints, after: Ints, is_cyclic: Bools) -> None:
+        """A root that has no copy is its own dial, and only needs cells that are its alone."""
         network, is_switched = self.network, natural != after
         sizes, dials = network.sizes[natural], natural.copy()
         network, dials[is_switched] = with_variables(network, sizes[is_switched] + 1, natural[is_switched])
-        for states in distinct(sizes[is_switched]).tolist():
-            ours = is_switched & (sizes == states)
-            chosen = np.where(
-                np.arange(states + 1) < states, np.arange(states + 1), np.arange(states)[:, None]
-            )
-            values = np.eye(states)[chosen].ravel()
-            network, table = with_tables(network, np.array([len(values)]), values)
-            arcs = arcs_between(np.append(natural[ours], dials[ours]), np.tile(after[ours], 2))
-            network = with_families(network, after[ours], int(table[0]), arcs)
-        cells, tables = network.sizes[dials], network.tables
-        values, own = np.zeros(cells.sum()), ~is_switched
+        for states in distinct(sizes[is_switched & ~is_cyclic]).tolist():
+            ours, dial = is_switched & ~is_cyclic & (sizes == states), np.arange(states + 1)
+            chosen = np.where(dial < states, dial, np.arange(states)[:, None])
+            network = with_table(network, after[ours], np.eye(states)[chosen], natural[ours], dials[ours])
+        if is_cyclic.any():
+            network = _switched_by_gates(network, natural[is_cyclic], dials[is_cyclic], after[is_cyclic])
+
+        cells, tables, own = network.sizes[dials], network.tables, ~is_switched
+        values = np.zeros(cells.sum())
         values[offsets(cells)[1:][is_switched] - 1] = 1
-        priors = tables.probs[ranges(tables.starts[network.table[dials[own]]], cells[own])]
-        values[own.repeat(cells)] = priors
+        values[own.repeat(cells)] = tables.probs[ranges(tables.starts[network.table[dials[own]]], cells[own])]
         network, table = with_tables(network, cells, values)
         self.network, self.dials = with_families(network, dials, table), network.tables.starts[table]
         self.dial_tables = range(int(table[0]), int(table[-1]) + 1)
+
+
+def _extent(network: GroundNetwork, acted_on: Ints, watched: Ints) -> tuple[Bools, Bools]:
+    """Mark what the actions reach, and the part of it that has a finding on or below it."""
+    reached = editing.descendants(network, network.mark(acted_on))
+    return reached, reached & network.ancestors(network.mark(network.findings.variable, watched))
+
+
+def _switched_by_gates(network: GroundNetwork, natural: Ints, dials: Ints, after: Ints) -> GroundNetwork:
+    """Only AND and OR may lie on a cycle of rules. So there, after = (natural AND allowed) OR demanded."""
+    network, added = with_variables(network, np.full(3 * len(dials), 2), np.tile(natural, 3))
+    allowed, demanded, passed = added.reshape(3, -1)
+    network = with_table(network, allowed, np.eye(2)[[0, 1, 1]], dials)
+    network = with_table(network, demanded, np.eye(2)[[0, 1, 0]], dials)
+    network = with_gates(network, passed, AND, (natural, True), (allowed, False))
+    return with_gates(network, after, OR, (passed, True), (demanded, False))
 
 
 def _is_deterministic(network: GroundNetwork) -> Bools:

@@ -274,8 +274,11 @@ def _counted(
 
 
 def in_sets(kinds: Ints, plan: Callable[[Ints], tuple[Compiled, Any]]) -> Iterator[tuple[Ints, Any]]:
-    """Plan for all candidates of one of the `kinds` at once. Each can widen the plan, so halve them while that
-    is needed or cheaper. Yield each set with what `plan` gave. A single one that is too wide is refused."""
+    """Plan for all candidates of one of the `kinds` at once, and yield each set with what `plan` gave.
+
+    A candidate can widen the plan, so a set is halved while that is needed or cheaper. A single one that is
+    too wide is refused.
+    """
 
     def attempt(rows: Ints) -> tuple[Ints, float, Any]:
         try:

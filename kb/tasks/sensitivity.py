@@ -18,11 +18,8 @@ Columns = dict[str, NDArray[Any]]
 
 
 def sensitivity(pursuit: Pursuit) -> Derivatives:
-    pipeline, snapshot, catalog = (
-        pursuit.pipeline,
-        pursuit.pipeline.snapshot,
-        pursuit.pipeline.snapshot.catalog,
-    )
+    pipeline = pursuit.pipeline
+    snapshot, catalog = pipeline.snapshot, pipeline.snapshot.catalog
     entries = snapshot.cached("cells", lambda: _read(snapshot), lambda found: 600 * len(found["cpt"]))
     _, opens = factorize(entries["cpt"])
     free, value = np.zeros(len(entries["cpt"])), 0.0
@@ -45,10 +42,9 @@ def sensitivity(pursuit: Pursuit) -> Derivatives:
     derivative = _within_rows(free, entries["probability"], states)
     if not pipeline.total.exact:  # an approximation counts how often an entry is met, and a zero never is
         derivative[entries["probability"] == 0] = np.nan
-    role_has_numbers = ~catalog.attribute_decision & ~catalog.attribute_utility
-    is_free = catalog.attribute_undirected & ~catalog.attribute_auxiliary
+    is_written = ~(catalog.attribute_decision | catalog.attribute_utility | catalog.attribute_bare)
     is_filler = catalog.attribute_auxiliary[attribute] & (entries["parent_states"] == "[]")
-    shown = (role_has_numbers & ~is_free)[attribute] & ~is_filler
+    shown = is_written[attribute] & ~is_filler
     columns = {name: column[shown] for name, column in entries.items()} | {"derivative": derivative[shown]}
     by_parameter = _by_parameter(snapshot, entries, free) if catalog.has_own_tables else []
     return Derivatives.ranked(pursuit.goal(value), columns, by_parameter, pipeline.query.is_inexact)
