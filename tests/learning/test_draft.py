@@ -180,3 +180,11 @@ def test_dates_in_words_and_numbers_with_units_are_no_labels():
     )
     report = prmkb.open().draft(trips=frame.loc[[*range(40), 0]])
     assert [column.detail for column in report.columns] == ["dates or times", "numbers with units"]
+
+
+@pytest.mark.filterwarnings("ignore:.*no state for")
+def test_a_table_without_rows_gets_a_class_for_tomorrows(tmp_path):
+    kb, empty = prmkb.open(), pd.DataFrame({"id": [], "kind": []})
+    kb.draft(folder := saved(tmp_path / "raw", {"returns": empty, "orders": shop()["orders"]}))
+    assert not kb.load(folder)
+    assert kb.load(returns=pd.DataFrame({"id": [7], "kind": ["torn"]})).instances.added == 1

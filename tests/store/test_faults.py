@@ -28,6 +28,8 @@ WRITES = {
     "mine": ("random", "mine"),
     "advance": ("umbrella", "advance", "--every", "2"),
     "fit": ("datacenter", "fit", "--only", "Server.ping"),
+    "draft": (None, "draft", DATACENTER / "Server.csv"),
+    "structure": ("couriers", "fit", "--structure", "--target", "late"),
     "save": ("datacenter", "query", "--save"),
 }
 REPEATABLE = "COLUMNS(lambda c: c NOT IN ('saved_at', 'revision', 'structure_revision'))"
@@ -40,6 +42,7 @@ def bases(tmp_path_factory):
     (folder / "umbrella.o3prm").write_text(UMBRELLA)
     prmkb.generate(folder / "model", instances=30, attributes=4, classes=2)
     succeed("load", folder / "datacenter", DATACENTER)
+    succeed("draft", folder / "couriers", DATACENTER.parent / "couriers" / "raw" / "deliveries.csv")
     succeed("load", folder / "random", folder / "model")
     succeed("load", folder / "umbrella", folder / "umbrella.o3prm")
     succeed("observe", folder / "umbrella", "umbrella@5=true")
@@ -127,6 +130,16 @@ def test_the_draft_of_a_killed_load_is_harmless(tmp_path):
     assert list(folder.glob(".prmkb-*"))
     assert "19 added" in succeed("load", folder / "kb", folder)
     assert not list(folder.glob(".*"))
+
+
+def test_a_killed_draft_leaves_no_model_and_a_killed_evaluation_no_change(base, tmp_path):
+    before, model = contents(base), tmp_path / "m.o3prm"
+    for call in (
+        ("draft", base, DATACENTER / "Server.csv", "--replace", "--out", model),
+        ("evaluate", base, "Server.ping"),
+    ):
+        assert run_forked(tmp_path, partial(signalling, signal.SIGKILL, 70), *call).status == -signal.SIGKILL
+        assert (contents(base), model.exists()) == (before, False)
 
 
 def interrupting_the_endless():

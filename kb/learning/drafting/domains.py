@@ -152,9 +152,16 @@ def _of_labels(column: Column, counts: dict[str, int]) -> Domain:
     if len(counts) > most:
         kept = {text: rows for text, rows in list(kept.items())[: most - 1] if rows > 1}
     covered, repeats = sum(kept.values()), contents.filled / contents.different
-    if covered < MIN_COVERED * contents.filled or repeats < (2 if len(counts) > 4 else 1.2):
+    too_many = len(counts) > most and covered < MIN_COVERED * contents.filled
+    if (
+        too_many
+        or all(text.casefold() == OTHER for text in kept)
+        or repeats < (2 if len(counts) > 4 else 1.2)
+    ):
         doubt = "repeats many different values: if they are ids, give a table of them too"
-        return Domain(None, f"{contents.different:,} different values", doubt if repeats >= 3 else None)
+        return Domain(
+            None, f"{contents.different:,} different values", doubt if too_many and repeats >= 3 else None
+        )
     labels, detail = sorted(kept, key=_natural), f"{len(kept)} labels"
     if covered < contents.filled:
         labels = [*(label for label in labels if label.casefold() != OTHER), OTHER]

@@ -14,7 +14,7 @@ from prmkb.formats.o3prm.writer import RESERVED
 from prmkb.learning.drafting.composites import CompositeReference, composite_references
 from prmkb.learning.drafting.domains import domains
 from prmkb.learning.drafting.profiles import Column, Profile, profiles
-from prmkb.learning.drafting.references import relations
+from prmkb.learning.drafting.references import doubt_key, relations
 from prmkb.results.learned import DraftedColumn
 from prmkb.store.catalog import closest_spelling
 from prmkb.store.database import Database
@@ -50,9 +50,14 @@ class Draft:
     ) -> None:
         self.unsure: list[str] = []
         self._tables = self._usable(profiles(database, tables))
-        self._relations = found = relations(database, self._tables, _given(self._tables, keys))
+        given = _given(self._tables, keys)
+        self._relations = found = relations(database, self._tables, given)
         self._kept = [table for table in self._tables if table not in found.links]
         composites = composite_references(database, self._kept, found)
+        self._in_composites = {column for each in composites for column in (*each.columns, *each.key)}
+        for table in self._kept:
+            if table not in given:
+                doubt_key(found, table)
         self.unsure += found.unsure
         self._classes = dict(
             zip(self._kept, _aliases([t.name for t in self._kept], CLASS_WORDS), strict=True)
@@ -87,10 +92,12 @@ class Draft:
             if (first := seen.setdefault(table.name.casefold(), table)) is not table:
                 message = f"this table and {first.source.place} are both named {table.name}"
                 raise PrmkbError(message, table.source.place, "name one of them, as in NAME=PATH.")
-        self.unsure += [f"{table.name} has no rows, and is left out" for table in tables if not table.rows]
-        if not (filled := [table for table in tables if table.rows]):
+        self.unsure += [
+            f"{table.name} has no rows to tell its types by" for table in tables if not table.rows
+        ]
+        if not any(table.rows for table in tables):
             raise PrmkbError("the table has no rows to draft a model from", tables[0].source.place)
-        return filled
+        return tables
 
     def _name(self, column: Column) -> str:
         return OTHER_ID if column.name.casefold() == "id" else self._aliases[column.name]
@@ -121,11 +128,12 @@ class Draft:
             return "slot", self._naming([reference.key], reference.dangling), target
         if (domain := self._domains.get(column)) is None:
             return "key", "", None
-        if domain.doubt:
+        if domain.doubt and column not in self._in_composites:
             self.unsure.append(f"{column} {domain.doubt}")
+        if not domain.type:
+            return "property", domain.detail, None
         blank = 1 - column.contents.filled / column.table.rows
-        detail = domain.detail + (f"; {_percent(blank)} blank" if blank and domain.type else "")
-        return "attribute" if domain.type else "property", detail, domain.type
+        return "attribute", domain.detail + (f"; {_percent(blank)} blank" if blank else ""), domain.type
 
     def _naming(self, key: list[Column], dangling: int) -> str:
         """Describe a slot."""

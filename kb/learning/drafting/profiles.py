@@ -62,7 +62,7 @@ class Column:
 
     @property
     def is_unique(self) -> bool:
-        return self.contents.ids == self.table.rows
+        return 0 < self.contents.ids == self.table.rows
 
 
 @dataclass(eq=False)

@@ -151,7 +151,6 @@ def relations(
         _consider(found, each)
     for table in tables:
         _find_link(found, table)
-        _doubt_key(found, table, table in given)
     return found
 
 
@@ -205,8 +204,9 @@ def _find_link(found: Relations, table: Profile) -> None:
                 return
 
 
-def _doubt_key(found: Relations, table: Profile, given: bool) -> None:
-    if given or table in found.links:
+def doubt_key(found: Relations, table: Profile) -> None:
+    """Note it if a table's key was chosen on thin grounds, or a column that looks like its key is none."""
+    if len(found.keys[table]) > 1:
         return
     for key in found.keys[table]:
         is_named = any(each.key is key for each in found.references.values())

@@ -76,6 +76,8 @@ class Graph:
             self._rows_that_could_have(rows, rows.own[child.node]) * whole
             for child, rows in zip(children, self.rows, strict=True)
         ]
+        self.predictive: dict[tuple[int, int], float] = {}
+        """For each (child, parent) that was chosen to predict a target, the log loss that it saves."""
         self.variance = 0.0
         """That which the scaling has added to the sum of the gains of all changes so far."""
         self.work = 0
@@ -158,6 +160,8 @@ class Graph:
 
     def worth(self, child: int, parent: int) -> float:
         """Return what the score would lose without a learned parent, on the rows that have it."""
+        if (child, parent) in self.predictive:
+            return self.predictive[child, parent]
         found = self._changed(child)
         return -float(found.gain[parent] / self._scales(child, found)[parent])
 

@@ -98,10 +98,11 @@ def add_children(graph: Graph, target: int, versions: Versions | None, others: l
         neighbours.append(place := rows.place[as_parent(graph.children[child])])
         if (logs := as_parent_instead(place, present - PARENT_SHARE * gain)) is None:
             graph.assign(child, family)
-            below = more
+            below, arc = more, (child, column)
         else:
-            above = logs
-        present = loss(above + below)
+            above, arc = logs, (target, place)
+        before, present = present, loss(above + below)
+        graph.predictive[arc] = before - present
 
 
 def _family_below(graph: Graph, child: int, column: int, neighbours: list[int]) -> frozenset[int]:
