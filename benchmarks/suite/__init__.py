@@ -5,6 +5,7 @@ from collections.abc import Callable
 from benchmarks.report import Rows
 from benchmarks.setting import Setting
 from benchmarks.suite import (
+    acting,
     approximation,
     batches,
     core,
@@ -31,10 +32,10 @@ def by_name(*benchmarks: Callable[[Setting], Rows]) -> dict[str, Callable[[Setti
 ON_NETWORKS = by_name(
     interactive.turns, flat.networks, flat.munin, batches.batch, batches.batch_memory, learning.em
 )
-ON_NETWORKS |= by_name(raw_tables.structure)
+ON_NETWORKS |= by_name(raw_tables.structure, acting.voi)
 ON_PROBLEMS = by_name(hard.uai, approximation.margins)
-ON_MESHES = by_name(rules.meshes)
-ON_TREES = by_name(rules.fault_trees, rules.rare_events)
+ON_MESHES = by_name(rules.meshes, acting.repairs)
+ON_TREES = by_name(rules.fault_trees, rules.rare_events, acting.explaining_faults)
 HUGE = by_name(growth.million, growth.ten_million, taming.taming_million, approximation.propagation)
 BENCHMARKS = {
     **by_name(core.peer, core.startup, core.engines, interactive.turns_at_scale, sequences.hmm),
@@ -43,6 +44,7 @@ BENCHMARKS = {
     **by_name(growth.scale, growth.lookup, upkeep.updates),
     **by_name(raw_tables.flights, raw_tables.relational_arcs, raw_tables.draft_growth),
     **by_name(rules.closure, rules.goals),
+    **by_name(acting.explaining, acting.decide),
     **ON_NETWORKS,
     **ON_PROBLEMS,
     **ON_MESHES,

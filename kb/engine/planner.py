@@ -210,6 +210,7 @@ class _Planner:
         settled = _settled(network, subproblem.maximised[before]) if maximise else False
         unsliced = network.mark(kept.variable) if len(kept) and not subproblem.factored else None
         budget = replace(self.budget, max_table=math.inf) if approximate else self.budget
+        maximised = np.flatnonzero(subproblem.maximised[before]) if maximise else NO_INTS
         graph = factorise(
             network,
             budget,
@@ -217,7 +218,7 @@ class _Planner:
             unsliced,
             None if approximate else kept.variable,
             math.inf if approximate else settings.strategy.least_counted,
-            None if subproblem.worlds else np.append(outputs.variable, kept.variable),
+            None if subproblem.worlds else np.concatenate([outputs.variable, kept.variable, maximised]),
         )
         self._spent += cost.PLAN + cost.VARIABLE * len(network)
         if isinstance(graph, TooWide):
