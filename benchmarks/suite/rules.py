@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import duckdb
 import numpy as np
+import pandas as pd
 from lxml import etree
 
 import prmkb
@@ -66,6 +67,10 @@ def first_call(source: Path, call: Callable[[prmkb.KnowledgeBase], T]) -> tuple[
             kb.info()
             runs.append(timed(partial(call, kb)))
     return best(cost for cost, _ in runs), runs[0][1]
+
+
+def frames(tables: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    return {name: pd.DataFrame(columns) for name, columns in tables.items()}
 
 
 def links_of(path: Path) -> list[dict[str, str]]:
@@ -178,11 +183,11 @@ def _query(target: str, kb: prmkb.KnowledgeBase, **options: Any) -> prmkb.Margin
 
 
 def rare_events(setting: Setting) -> Rows:
-    """The same trees under --approximate --max-table 64 --seconds 2"""
+    """The same trees under --approximate --max-table 8 --seconds 1"""
     errors, margins = [], []
     for path, top, truth in trees_of(setting):
         with prmkb.open(path) as kb:
-            cost, result = timed(partial(_query, top, kb, approximate=True, max_table=64, seconds=2))
+            cost, result = timed(partial(_query, top, kb, approximate=True, max_table=8, seconds=1))
         estimate, margin = result[top]["true"], result.margins[top]
         errors.append(abs(estimate - truth) > margin + SIX_DIGITS * truth)
         margins += [margin / max(estimate, 1e-300)] * (truth >= 1e-6)
@@ -205,7 +210,7 @@ def closure(setting: Setting) -> Rows:
     feed = {"id": unit, "feed": unit - place + np.random.default_rng(0).integers(0, place.clip(min=1))}
     feed = {name: column[place > 0] for name, column in feed.items()}
     with prmkb.open(kb := folder.with_suffix(".duckdb")) as base:
-        base.load(folder / "model.o3prm", tables={"Unit": {"id": unit}, "Unit.feed": feed})
+        base.load(folder / "model.o3prm", **frames({"Unit": {"id": unit}, "Unit.feed": feed}))
     with duckdb.connect() as connection:
         connection.register("given", feed)
         connection.execute("CREATE TABLE feed AS FROM given")
@@ -235,7 +240,7 @@ def goals(setting: Setting) -> Rows:
         base.load(
             model,
             *folder.glob("*.csv"),
-            tables={"Customer": {"id": np.arange(290)}, "Customer.servers": owned},
+            **frames({"Customer": {"id": np.arange(290)}, "Customer.servers": owned}),
         )
     cost, rows = first_call(kb, lambda base: base.ask(HIT).to_numpy())
     names = [f"Customer[{k}].hit" for k in rows["C"]]

@@ -260,7 +260,8 @@ class _Planner:
             if approximate and len(problem.factors.scopes.variable):
                 from prmkb.inference.approximate.program import Approximation
 
-                return Approximation(problem, self.budget, seconds, seed, subproblem.worlds)
+                child = graph.child if problem is whole else np.full(len(problem.factors), -1)
+                return Approximation(problem, child, self.budget, seconds, seed, subproblem.worlds)
             if subproblem.worlds or (subproblem.varying and not subproblem.varying.start):
                 # No table is shared for good.
                 return plan_elimination(problem, settings, keep_messages=bool(subproblem.worlds))

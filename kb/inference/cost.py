@@ -27,6 +27,8 @@ DIAGRAM, DIAGRAM_CELL, NODE, NODE_PASS = 0.01, 2e-6, 0.4e-6, 0.1e-6
 BYTES_PER_NODE = 60
 MAX_DIAGRAM = 20.0
 """Unless the user gives more time, the tries at a diagram end after so many seconds."""
+SIMULATE = 2.5e-9
+"""Simulating one world, for each variable of each factor."""
 # Planning.
 VARIABLE, PLAN = 0.8e-6, 0.6e-3
 """Building, ordering and laying out one variable, and the same for the smallest network."""

@@ -6,6 +6,7 @@ ctypedef uint64_t Bits
 ctypedef int64_t[::1] IntView
 ctypedef double[::1] FloatView
 ctypedef unsigned char[::1] BoolView
+ctypedef unsigned char[::1] ByteView
 # The address of a run of cells, for the innermost loops.
 ctypedef double* Row
 ctypedef int64_t* IntRow

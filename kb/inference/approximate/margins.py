@@ -3,13 +3,15 @@
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, float_totals
-from prmkb.graph.factors import finite, log_sum
+from prmkb.graph.factors import Factors, Views, finite, log_sum
 from prmkb.inference.problem import widest_margin
 
 MIN_RUNS = 4.0
 """The weights of the runs are evened out until so many count, for else their spread would say nothing."""
 STEADY, AGREED = 6.0, 0.1
 """Within the first of these in ln Z, runs correct propagation; within the second, its estimate of Z too."""
+MAX_RARE = 8
+"""With at most so many outputs, as many rare states get an estimate of their own."""
 UNSEEN = 3.0
 """What n independent draws never met has, 95 times in 100, a probability under this over n."""
 
@@ -101,6 +103,19 @@ def ratio(log_above: Floats, log_below: Floats) -> tuple[float, float]:
     estimate, width = float(np.exp(logs[0] - logs[1])), float(np.linalg.norm(relative))
     # Where one run outweighs the others, the mean of such runs tends to be too low.
     return estimate, estimate * float(np.expm1(2 * width)) if estimate else 1.0
+
+
+def finding(outputs: Views, output: Ints, cell: int) -> Factors:
+    """Return the factor that says that a cell holds. `output` is that of each cell."""
+    table = Views.dense(outputs.sizes, outputs.scopes.take(output[cell : cell + 1]))
+    return table.holding(1.0 * (table.cells() == cell - output.searchsorted(output[cell])))
+
+
+def refine(estimate: Floats, margin: Floats, output: Ints, cell: int, prob: float, width: float) -> None:
+    """Take a cell's own estimate if it is narrower, or disagrees. The likeliest cell of its output gives way."""
+    if prob and (width < margin[cell] or abs(prob - estimate[cell]) > margin[cell]):
+        estimate[np.where(output == output[cell], estimate, -1).argmax()] += estimate[cell] - prob
+        estimate[cell], margin[cell] = prob, width
 
 
 def log_total(log_z: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,8 @@
 """The approximate plan: propagation for an estimate, and independent runs of sampling to check it.
 
 The two fail in different ways. Propagation is quick at any size, but can settle on a wrong answer. Sampling
-has no bias, but is noisy, and a run that misses a mode shows it by a low estimate of Z.
+has no bias, but is noisy, and a run that misses a mode shows it by a low estimate of Z. Logic is simulated
+instead, if its evidence allows that.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, float_totals, offsets
+from prmkb.base.arrays import Bools, Floats, Ints, float_totals
 from prmkb.errors import TooWideError, warn
 from prmkb.graph.factors import NO_SCOPES, Views, logs_of, values_of
 from prmkb.inference import cost
@@ -17,15 +18,17 @@ from prmkb.inference.approximate import margins
 from prmkb.inference.approximate.ensemble import RUNS, Ensemble
 from prmkb.inference.approximate.propagation import Propagation, by_rank
 from prmkb.inference.approximate.runs import Run
+from prmkb.inference.approximate.simulation import Simulation
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost, Stage
+from prmkb.inference.diagrams.logic import Logic
 from prmkb.inference.elimination import order_of
-from prmkb.inference.problem import WIDE_MARGIN, Problem, Solution, Weights
+from prmkb.inference.problem import WIDE_MARGIN, Problem, Solution, Weights, widest_margin
 
 MIN_ITERATIONS, MAX_ITERATIONS = 30, 200
 PROPAGATION_SHARE, RARE_SHARE = 0.15, 0.4
-"""Of the time. The second is set aside if there are at most MAX_RARE outputs, and a state seems RARE."""
-MAX_RARE, RARE = 8, 1e-2
+"""Of the time. The second is set aside if there are at most a few outputs, and a state seems RARE."""
+RARE = 1e-2
 LEARNING_STEPS, LEARNING_ITERATIONS = 150, 2
 """Learning chooses its split as if it would take so many steps, each of at least so many iterations."""
 
@@ -34,8 +37,10 @@ class Approximation:
     remainder = NO_SCOPES
 
     def __init__(
-        self, problem: Problem, budget: Budget, seconds: float, seed: Sequence[int], worlds: int = 0
+        self, problem: Problem, child: Ints, budget: Budget, seconds: float, seed: Sequence[int], worlds: int
     ) -> None:
+        """`child` is as in `FactorGraph`."""
+        self._simulation = None if worlds else Simulation.within(Logic.of(problem, child), seconds, seed)
         self._variables, self._seconds, self._worlds = len(problem.factors.sizes), seconds, worlds
         self._order = order_of(replace(problem, runs=1, max_search=seconds / 20), False).variables
         self._problem = by_rank(problem, self._order)
@@ -73,6 +78,8 @@ class Approximation:
 
     def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
         """Learning gets propagation alone, which goes on from where it was."""
+        if self._simulation and (simulated := self._simulation.solve(values)):
+            return simulated
         propagation = self._kept or self._ensemble.propagation()
         iterations = self._iterations if self._kept else max(self._iterations, MIN_ITERATIONS)
         iterations = 1 if self._maximises else iterations
@@ -89,7 +96,7 @@ class Approximation:
         outputs, seconds = self._problem.outputs, self._seconds * (1 - PROPAGATION_SHARE)
         cells, output = outputs.cells(), np.arange(len(outputs)).repeat(outputs.scopes.cells(outputs.sizes))
         propagated = solution.beliefs[cells]
-        rare = len(outputs) <= MAX_RARE and bool(((propagated > 0) & (propagated < RARE)).any())
+        rare = len(outputs) <= margins.MAX_RARE and bool(((propagated > 0) & (propagated < RARE)).any())
         runs = self._ensemble.sample(propagation, values, seconds * (1 - RARE_SHARE * rare), self._worlds)
         annealed = np.array([run.annealed for run in runs])
         log_z = margins.believed(np.array([run.log_z for run in runs]), annealed)
@@ -111,6 +118,7 @@ class Approximation:
         margin[propagated == 0] = 0  # propagation rules out only what is impossible
         if not shares.sum(axis=0).all():
             warn("no world was found that agrees with the evidence, which may be impossible")
+            margin = np.where(shares.sum(axis=0)[component] > 0, margin, widest_margin(estimate))
         elif rare:
             self._refine(values, seconds * RARE_SHARE, output, log_z[:, component], estimate, margin)
         solution.margins = np.zeros(len(solution.beliefs))
@@ -124,22 +132,17 @@ class Approximation:
         self, values: Floats, seconds: float, output: Ints, log_z: Floats, estimate: Floats, margin: Floats
     ) -> None:
         """Sampling seldom meets a rare state. So estimate Z with that state as a finding, and divide."""
-        problem, firsts = self._problem, offsets(np.bincount(output))
-        unlikely = np.flatnonzero((estimate < RARE) & (margin > estimate / 3))[:MAX_RARE]
+        problem = self._problem
+        unlikely = np.flatnonzero((estimate < RARE) & (margin > estimate / 3))[: margins.MAX_RARE]
         for k in unlikely.tolist():
-            finding = Views.dense(problem.factors.sizes, problem.outputs.scopes.take(output[k : k + 1]))
-            factors = problem.factors.holding(values) + finding.holding(
-                1.0 * (finding.cells() == k - firsts[output[k]])
-            )
+            finding = margins.finding(problem.outputs, output, k)
+            factors = problem.factors.holding(values) + finding
             clamped = self._ensemble.about(Problem(factors, Views.dense(factors.sizes, NO_SCOPES), 0))
             (propagation := clamped.propagation()).run(factors.values, MIN_ITERATIONS)
             runs = clamped.sample(propagation, factors.values, seconds / len(unlikely))
             component = clamped.sampler.component[finding.scopes.variable[0]]
             prob, width = margins.ratio(np.array([run.log_z[component] for run in runs]), log_z[:, k])
-            if prob and (width < margin[k] or abs(prob - estimate[k]) > margin[k]):
-                likeliest = firsts[output[k]] + estimate[output == output[k]].argmax()
-                estimate[likeliest] += estimate[k] - prob
-                estimate[k], margin[k] = prob, width
+            margins.refine(estimate, margin, output, k, prob, width)
 
     def _search(self, propagation: Propagation, values: Floats, solution: Solution) -> None:
         """Sample the tables raised to a power, which favours the best worlds, and climb from there."""

@@ -17,7 +17,8 @@ from prmkb.inference.problem import Problem
 
 MAX_CELLS = 1 << 20
 """Each cell of a table is an operation on diagrams, so a problem with more is left to elimination."""
-HEURISTICS = ("large inputs first", "small inputs first", "gates first")
+HEURISTICS = ("sweep", "large inputs first", "small inputs first", "gates first")
+SMOOTHING_ROUNDS = 400
 
 
 @dataclass(eq=False)
@@ -44,7 +45,7 @@ class Logic:
         """Factor k has the cells[bounds[k] : bounds[k + 1]] of the values."""
         self.factor_of_cell = owners(np.diff(self.bounds))
         self.last: Ints = np.append(scopes.variable, -1)[np.where(scopes.lengths, scopes.bounds[1:] - 1, -1)]
-        self._child = np.where(self.last == child, child, -1)
+        self.child = np.where(self.last == child, child, -1)
         self.wanted = problem.wanted if len(problem.wanted) else np.zeros(len(factors), bool)
         varying = problem.varying if len(problem.varying) else self.wanted
         values = factors.values[self.cells]
@@ -66,8 +67,8 @@ class Logic:
         self.components = int(self.component[present].max(initial=-1)) + 1
 
         # The graph of what reads what. A table shares its variable's node; other factors have their own.
-        self._node = np.where(self._child >= 0, self._child, len(sizes) + np.arange(len(scopes)))
-        reads = scopes.variable != self._child[scopes.owner]
+        self._node = np.where(self.child >= 0, self.child, len(sizes) + np.arange(len(scopes)))
+        reads = scopes.variable != self.child[scopes.owner]
         self._reader, self._read = self._node[scopes.owner[reads]], scopes.variable[reads]
         self.inner = self._flatten()
 
@@ -86,13 +87,13 @@ class Logic:
     def _are_functions(self, values: Floats, soft: Bools) -> Bools:
         """Mark the tables whose rows each have a single 1, and otherwise zeros."""
         factor = self.factor_of_cell
-        states = np.where(self._child >= 0, self.problem.factors.sizes[self._child], 1)
+        states = np.where(self.child >= 0, self.problem.factors.sizes[self.child], 1)
         rows = np.flatnonzero((np.arange(len(factor)) - self.bounds[factor]) % states[factor] == 0)
         uneven = np.add.reduceat(values, rows) != 1
-        return (self._child >= 0) & ~marks(len(states), factor[soft], factor[rows[uneven]])
+        return (self.child >= 0) & ~marks(len(states), factor[soft], factor[rows[uneven]])
 
     def levels(self, heuristic: str) -> Levels:
-        """Order the levels as a depth-first walk from the results to their inputs meets them.
+        """Order the levels as a depth-first walk from the results to their inputs meets them, or in a sweep.
 
         Of inputs that the heuristic takes for equal, the one with most readers comes first.
         """
@@ -108,7 +109,10 @@ class Logic:
 
         inputs = Scopes.of(count, np.sort(reader), read[np.argsort(reader, kind="stable")])
         leaves = passes.leaves_below(walk(np.zeros(count)), inputs.bounds, inputs.variable)
-        order = walk(dict(zip(HEURISTICS, (-leaves, leaves, 1.0 * (leaves == 1)), strict=True))[heuristic])
+        keys = -leaves, -leaves, leaves, 1.0 * (leaves == 1)
+        order = walk(keys[HEURISTICS.index(heuristic)])
+        if heuristic == "sweep":
+            order = self._swept(order, component)
 
         widths = np.zeros(count, np.int64)
         widths[:variables] = (self.problem.factors.sizes - 1) * self.free
@@ -122,6 +126,23 @@ class Logic:
             first[node] + bits[node],
             component[order].repeat(widths[order]),
         )
+
+    def _swept(self, order: Ints, component: Ints) -> Ints:
+        """Sort the nodes along the longest axis of each component, which suits a mesh: few arcs span any cut.
+
+        Each node moves again and again towards the mean place of its neighbours, so the places approach the
+        graph's Fiedler vector (compare FORCE: Aloul, Markov and Sakallah, 2003).
+        """
+        rank = np.zeros(len(component), np.int64)
+        rank[order] = np.arange(len(order))
+        tails, heads = rank[np.append(self._reader, self._read)], rank[np.append(self._read, self._reader)]
+        place, part = np.arange(len(order), dtype=float), component[order]
+        degree = np.bincount(tails, minlength=len(order)).clip(min=1)
+        total = np.bincount(part, degree)[part]
+        for _ in range(SMOOTHING_ROUNDS):
+            place = place / 4 + 3 / 4 * np.bincount(tails, place[heads], len(order)) / degree
+            place -= np.bincount(part, degree * place)[part] / total
+        return order[np.lexsort((place, part))]
 
     def _flatten(self) -> Bools:
         """Let a gate read the inputs of each gate with the same table that it alone reads, and mark those.

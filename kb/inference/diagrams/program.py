@@ -24,12 +24,13 @@ MIN_PROGRESS = 1 / 3
 
 class Search:
     """The size of a diagram is known only once it is built. So each order is tried with a number of nodes,
-    which then grows. Nodes are counted and not seconds, so that a run repeats."""
+    which then grows; the order that got furthest then goes first. Nodes are counted and not seconds, so that a run repeats."""
 
     def __init__(self, logic: Logic, budget: Budget) -> None:
         self._logic, self._budget, self.spent = logic, budget, 0.0
         most = int(min(budget.max_table, budget.table_bytes / cost.BYTES_PER_NODE))
         rounds = sorted({min(nodes, most) for nodes in CAPACITIES[: None if budget.seconds else -1]})
+        self._progress = dict.fromkeys(HEURISTICS, 0.0)
         self._tries = [(nodes, heuristic) for nodes in rounds for heuristic in HEURISTICS]
 
     def within(self, seconds: float) -> "DiagramProgram | None":
@@ -49,6 +50,10 @@ class Search:
             self.spent += setting_up + cost.NODE * nodes
             if nodes > CAPACITIES[0] and found < MIN_PROGRESS:
                 self._tries = [each for each in self._tries if each[1] != heuristic]
+            self._progress[heuristic] = found
+            if self._tries and self._tries[0][0] > nodes:
+                furthest = max(self._progress, key=self._progress.__getitem__)
+                self._tries.sort(key=lambda each: (each[0], each[1] != furthest))
         return None
 
 

@@ -31,6 +31,14 @@ def likelihood_heading(catalog: Catalog, name: str, roles: dict[str, str]) -> He
     return Heading(attribute, sign, state)
 
 
+def unread(database: Database, names: list[str], roles: dict[str, str]) -> list[str]:
+    """Leave out the properties that Datalog rules read, since those are meant."""
+    if roles.keys() >= set(names):
+        return names
+    read = {name for (name,) in database.run("rules/members_named")}
+    return [name for name in names if name in roles or name not in read]
+
+
 def check_columns(
     others: list[str], place: Location, roles: dict[str, str], slot: str | None, findings_only: bool
 ) -> None:

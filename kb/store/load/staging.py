@@ -85,6 +85,7 @@ class Staging:
                 findings_only = True
             if members or not ids_suffice:
                 others = [name for name in members if name in roles or name not in shaping.expected]
+                others = others if findings_only or slot else headers.unread(self.database, others, roles)
                 headers.check_columns(others, rows.place(0), roles, slot, findings_only)
             if findings_only or slot:
                 members = [name for name in members if name == slot or roles.get(name) == "attribute"]

@@ -8,6 +8,7 @@ Bits: TypeAlias = int
 IntView: TypeAlias = NDArray[np.int64]
 FloatView: TypeAlias = NDArray[np.float64]
 BoolView: TypeAlias = NDArray[np.bool_]
+ByteView: TypeAlias = NDArray[np.uint8]
 Row: TypeAlias = Any
 IntRow: TypeAlias = Any
 Void: TypeAlias = None
