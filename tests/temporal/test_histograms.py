@@ -21,7 +21,7 @@ def texts(findings):
     return [f"{name}={state}" for name, state in findings.items()]
 
 
-@pytest.fixture(scope="module", params=range(int(os.environ.get("TOWNS", "8"))))
+@pytest.fixture(scope="module", params=range(int(os.environ.get("PRMKB_SEEDS", "8"))))
 def town(request, tmp_path_factory):
     town = random_outbreak(request.param)
     with from_files(tmp_path_factory.mktemp("town"), town.text, **town.tables) as town.kb:

@@ -6,16 +6,16 @@ depend on this step's counts; those come *after*.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, offsets
+from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, among, components, marks, offsets
 from prmkb.base.grouping import reachable
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.findings import Findings
-from prmkb.graph.network import ADDED, GroundNetwork
+from prmkb.graph.network import ADDED, Arcs, GroundNetwork
 from prmkb.inference.aggregates import NO_AGGREGATES
 from prmkb.inference.families import Families
 from prmkb.inference.problem import Solution, Weights
@@ -36,6 +36,8 @@ class Count:
     state."""
     is_early: bool
     """Whether it reads them as they were before the step."""
+    of_reports: bool
+    """Whether it reads what they do not remember. See `reports.py`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +50,11 @@ class Cut:
 
 
 class Slice:
-    def __init__(self, individuals: Individuals, network: GroundNetwork, step: int) -> None:
-        """`network` is that step, unrolled."""
-        template, keys, arcs = individuals.template, network.variables.variable, network.arcs
+    def __init__(
+        self, individuals: Individuals, network: GroundNetwork, step: int, idle: Sequence[int]
+    ) -> None:
+        """`network` is that step, unrolled. The counts whose names are `idle` are left out."""
+        template, keys = individuals.template, network.variables.variable
         place = template.network.places(variable_of(keys))
         place[keys >= ADDED] = -1
         earlier = (step_of(keys) == step - 1) & ~template.static[place]
@@ -59,58 +63,93 @@ class Slice:
         self._places[self.names[place >= 0]] = np.flatnonzero(place >= 0)
         self.sizes: Ints = template.sizes.repeat(2)
         """By name."""
-        build = np.append(individuals.build_of_place, -1)[place]
-        hub, has_table = build < 0, network.table >= 0
-        lasts = np.append(template.interface, False)[place] & ~earlier
-        counted = arcs[hub[arcs.child] & ~hub[arcs.parent]]
-        counts = network.mark(counted.child)
-        late = counts & ~network.mark(counted.child[earlier[counted.parent]])
+        self._build = np.append(individuals.build_of_place, -1)[place]
+        self._hub = hub = (self._build < 0) & ~among(self.names, np.array(idle, np.int64))
+        self._arcs = arcs = network.arcs[(hub | (self._build >= 0))[network.arcs.child]]
+        self._lasts = lasts = np.append(template.interface, False)[place] & ~earlier
 
-        given = Families(network.only(counts), np.full(len(network), -1), False).aggregates or NO_AGGREGATES
-        self.counts = []
+        inputs = arcs[hub[arcs.child] & ~hub[arcs.parent]]
+        counts = network.mark(inputs.child)
+        late = counts & ~network.mark(inputs.child[earlier[inputs.parent]])
+        of_reports, reporting = self._find_reports(inputs[late[inputs.child]])
+        self.counts = list(self._counts(counts, late, of_reports))
+        self.unread: list[int] = self.names[of_reports & ~lasts & ~network.mark(arcs.parent)].tolist()
+        """The counts of reports that matter only if they are observed or asked about."""
+        derived = late & ~of_reports
+        self.tied = [count for count in self.counts if (derived & lasts)[self._places[count.name]]]
+        """The counts that the next step reads. They follow from the histograms."""
+        self.lasting: Ints = self.names[hub & lasts & ~derived]
+        """The rest of the hub's interface."""
+        self.settled: Ints = self.names[hub & (network.table < 0) & ~earlier]
+        """The static variables whose tables belong to the first step."""
+        self.before, self.after = self._cut_hub(counts, late)
+
+        counted = network.mark(inputs.parent[late[inputs.child]])
+        shown, builds = (lasts | counted) & ~reporting, range(int(individuals.build.max()) + 1)
+        members = [self._build == number for number in builds]
+        self.states: list[Ints] = [self.names[ours & shown] for ours in members]
+        """For each build, the variables whose joint states its histograms count after the step."""
+        self.kernels = [self._cut(ours & ~reporting, shown) for ours in members]
+        """For each build, a member's way from its states before to those after."""
+        self.reported: list[Ints] = [self.names[ours & reporting & counted] for ours in members]
+        self.reports = [self._cut(ours & reporting, counted) for ours in members]
+        """For each build, its reports, and a member's way from its states after the step to those."""
+
+    def _find_reports(self, inputs: Arcs) -> tuple[Bools, Bools]:
+        """From the arcs into this step's counts, mark the counts of reports, and the variables that go with
+        the reports. There are none unless those read nothing else of a member than what it remembers."""
+        network, arcs, lasts = self.network, self._arcs, self._lasts
+        counts = network.mark(inputs.child[~lasts[inputs.parent]])
+        reports = inputs.parent[counts[inputs.child]]
+        arcs = arcs[(self._build[arcs.child] >= 0) & (self._build[arcs.parent] >= 0)]
+        forgotten = arcs[~lasts[arcs.parent]]
+        label = components(len(network), forgotten.child, forgotten.parent)
+        reporting = marks(len(network), label[reports])[label]
+        is_apart = not (reporting & (lasts | (network.table < 0))).any()
+        return counts & is_apart, reporting & is_apart
+
+    def _counts(self, counts: Bools, late: Bools, of_reports: Bools) -> Iterator[Count]:
+        families = Families(self.network.only(counts), np.full(len(self.network), -1), False)
+        given = families.aggregates or NO_AGGREGATES
         for number, variable in enumerate(given.variable.tolist()):
             fold, ours = given.folds[given.fold[number]], given.aggregate == number
             inputs = [
                 (
-                    int(build[each]),
+                    int(self._build[each]),
                     int(self.names[each]),
                     fold.leaves if cast < 0 else fold.leaves[given.conversions[cast]],
                 )
                 for each, cast in zip(given.input[ours], given.conversion[ours], strict=True)
             ]
-            self.counts.append(Count(int(self.names[variable]), fold, inputs, not late[variable]))
+            yield Count(int(self.names[variable]), fold, inputs, not late[variable], of_reports[variable])
 
-        shown = lasts | network.mark(counted.parent[late[counted.child]])
-        self.kernels: list[Cut] = []
-        """For each build. It is given the hub's variables that it reads, and leaves its states before and
-        after."""
-        self.states: list[Ints] = []
-        """For each build, the variables whose joint states its histograms count after the step."""
-        for number in range(int(individuals.build.max()) + 1):
-            ours = build == number
-            context = network.mark(arcs.parent[ours[arcs.child]]) & hub
-            self.kernels.append(
-                Cut(ours & has_table, self.names[context], self.names[ours & (shown | ~has_table)])
-            )
-            self.states.append(self.names[ours & shown])
+    def _cut(self, ours: Bools, shown: Bools) -> Cut:
+        """Return some variables of an example, given the hub's. The cut leaves those that are `shown`, and
+        the example's own that it starts from."""
+        tables = ours & (self.network.table >= 0)
+        read = self.network.mark(self._arcs.parent[tables[self._arcs.child]])
+        left = (ours & shown) | ((ours | read) & ~tables & ~self._hub)
+        return Cut(tables, self.names[read & self._hub], self.names[left])
 
-        order = np.argsort(arcs.parent, kind="stable")
-        below = reachable(late, offsets(np.bincount(arcs.parent, minlength=len(network))), arcs.child[order])
-        before, after = hub & has_table & ~counts & ~below, hub & has_table & ~counts & below
-        known = hub & (~has_table | (counts & ~late))
-        contexts = network.mark(arcs.parent[~hub[arcs.child]]) & hub
-        read_after = network.mark(arcs.parent[after[arcs.child]])
-        new = (before & (lasts | read_after)) | (contexts & ~known)
-        self.before = Cut(
-            before, self.names[known & network.mark(arcs.parent[before[arcs.child]])], self.names[new]
+    def _cut_hub(self, counts: Bools, late: Bools) -> tuple[Cut, Cut]:
+        """A variable that individuals read, but that depends on this step's counts, is guessed before them,
+        and weighed after."""
+        network, arcs, hub, lasts = self.network, self._arcs, self._hub, self._lasts
+
+        def read_by(some: Bools) -> Bools:
+            return network.mark(arcs.parent[some[arcs.child]])
+
+        children = offsets(np.bincount(arcs.parent, minlength=len(network)))
+        below = reachable(late, children, arcs.child[np.argsort(arcs.parent, kind="stable")])
+        tables = hub & (network.table >= 0) & ~counts
+        before, after = tables & ~below, tables & below
+        known, contexts = hub & ((network.table < 0) | (counts & ~late)), read_by(~hub) & hub
+        new = (before & (lasts | read_by(after))) | (contexts & ~known)
+        decided = (read_by(after) & ~after) | (after & contexts)
+        return (
+            Cut(before, self.names[known & read_by(before)], self.names[new]),
+            Cut(after, self.names[decided], self.names[after & lasts & ~contexts]),
         )
-        decided = (read_after & ~after) | (after & contexts)
-        self.after = Cut(after, self.names[decided], self.names[after & lasts & ~contexts])
-        self.lasting: Ints = self.names[hub & lasts & ~late]
-        """The hub's part of the interface, without the counts, which follow from the histograms."""
-        self.tied = [count for count in self.counts if not count.is_early and lasts[self._places[count.name]]]
-        self.settled: Ints = self.names[hub & ~has_table & ~earlier]
-        """The static variables whose tables belong to the first step."""
 
     def places(self, names: Ints) -> Ints:
         return self._places[names]
@@ -140,7 +179,8 @@ class Piece:
             whole.places(np.append(cut.given, cut.new)),
             np.flatnonzero(cut.tables & (network.sizes > 1)),
         )
-        self.names, self._keeps = whole.names[outputs], bool(len(kept))
+        self.cut, self._keeps = cut, bool(len(kept))
+        self.names = whole.names[outputs]
         """Of the variables whose posteriors it gives."""
         self.compiled = compiler(
             replace(

@@ -15,14 +15,16 @@ from prmkb.base.arrays import Ints, factorize_rows
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost
 from prmkb.temporal.counting.groups import Columns, Interface, counted
+from prmkb.temporal.counting.reports import Reports
 from prmkb.temporal.counting.slices import Count, Cut, Slice, cell_numbers
-from prmkb.temporal.counting.transitions import row_terms
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    kind: Literal["look", "before", "group", "after", "pool"]
-    """A look has a row for each state of a variable, and a last one for the entries that contradict it."""
+    kind: Literal["look", "before", "group", "choose", "report", "after", "pool"]
+    """A look weighs a variable by its finding: it has a row for each state, and a last one for the entries
+    that contradict it. Before and after are the hub's tables, and a group stage moves a histogram. A choice
+    adds the histograms of the reports, and a report stage weighs one of them. The pool makes the message."""
     subject: int
     """That variable's name, or the number of a group."""
     row: Ints
@@ -30,9 +32,10 @@ class Stage:
     targets: int
 
 
-def estimate(before: Interface, after: Interface) -> tuple[Cost, list[Cost], float]:
-    """Return from sizes alone what a step costs; what each group's transition costs, once for all the steps
-    that share it; and the terms of the step.
+def estimate(
+    before: Interface, after: Interface, reports: Reports
+) -> tuple[Cost, dict[tuple[str, int], float], float]:
+    """Return from sizes alone what a step costs, the rows of each transition that it needs, and its terms.
 
     A group that has moved leaves the count that the others read no longer a function of the histograms.
     """
@@ -40,22 +43,16 @@ def estimate(before: Interface, after: Interface) -> tuple[Cost, list[Cost], flo
     whole = after.after
     counts = {count.name for count in whole.counts if count.is_early}
     counts |= {count.name + 1 for count in (before.after.tied if before.after else ())}
-    entries, terms, tabling = before.cells * whole.cells(whole.before.new), 0.0, []
+    entries, terms, needed = before.cells * whole.cells(whole.before.new), 0.0, {}
     cells, moved, members, hidden = [before.cells, entries], 1.0, 0, 1.0
     for number, (old, new) in enumerate(zip(before.groups, after.groups, strict=True)):
         context = whole.kernels[new.build].given.tolist()
         read = np.array([name for name in context if name in counts], np.int64)
         others = sum(group.size for group in before.groups) - old.size
         variety = min(whole.cells(read), (others + 1.0) ** len(read))
-        rows = min(
+        needed["group", number] = min(
             old.cells * variety * whole.cells(np.array(context, np.int64)) / whole.cells(read),
             entries * hidden,
-        )
-        slots = old.cells * whole.cells(np.array(context, np.int64))
-        tabling.append(
-            Cost(
-                rows * row_terms(old, new) * cost.SPREAD, 16 * rows * new.cells + 8 * slots, rows * new.cells
-            )
         )
         terms += entries * hidden * new.cells
         entries, moved, members = entries / old.cells * new.cells, moved * old.cells, members + old.size
@@ -65,14 +62,19 @@ def estimate(before: Interface, after: Interface) -> tuple[Cost, list[Cost], flo
             else 1.0
         )
         cells.append(entries * hidden)
+    for number, new in enumerate(after.groups):
+        needed["report", number] = new.cells * whole.cells(whole.reports[new.build].given)
+    if reports.counts:
+        entries *= reports.choices
+        cells += [reports.cells, *[entries] * (len(after.groups) + len(reports.counts) + 1)]
     cells += [entries * whole.cells(whole.after.new), after.cells]
     seconds = cost.STAGE * len(cells) + terms * cost.PUSH + sum(cells) * cost.LOG_CELL
-    return Cost(seconds, 48 * sum(cells) + 24 * max(cells) * len(cells), max(cells)), tabling, terms
+    return Cost(seconds, 48 * sum(cells) + 24 * max(cells) * len(cells), max(cells)), needed, terms
 
 
 class Stages:
-    def __init__(self, before: Interface, after: Interface) -> None:
-        """Both have the same groups."""
+    def __init__(self, before: Interface, after: Interface, reports: Reports) -> None:
+        """All have the same groups."""
         assert after.after
         whole, columns = after.after, before.columns()
         self._slice: Slice = whole
@@ -87,6 +89,7 @@ class Stages:
         self._count(columns, [count for count in whole.counts if count.is_early], before)
         late = [count for count in whole.counts if not count.is_early]
         final = {*after.shape, *whole.after.given.tolist(), *(count.name for count in late)}
+        final.update(name for cut in whole.reports for name in cut.given.tolist())
         contexts = [whole.kernels[group.build].given for group in after.groups]
         columns = self._hub("before", whole.before, columns, final.union(*map(np.ndarray.tolist, contexts)))
         for number, (old, new) in enumerate(zip(before.groups, after.groups, strict=True)):
@@ -94,7 +97,9 @@ class Stages:
             needed = final.union(*map(np.ndarray.tolist, contexts[number + 1 :]))
             columns = self._push("group", number, row, columns, needed, int(new.cells))
             columns[~number] = np.tile(np.arange(int(new.cells)), self.stages[-1].targets)
-        self._count(columns, late, after)
+        self._count(columns, [count for count in late if not count.of_reports], after)
+        if reports.counts:
+            columns = self._report(columns, after, reports)
         cells = after.cell_of(self._hub("after", whole.after, columns, set(after.shape)))
         self.stages.append(Stage("pool", 0, np.zeros_like(cells), cells, int(after.cells)))
 
@@ -105,6 +110,21 @@ class Stages:
     def _count(self, columns: Columns, counts: list[Count], interface: Interface) -> None:
         for count in counts:
             self._look(columns, count.name, counted(count, interface.groups, columns))
+
+    def _report(self, columns: Columns, after: Interface, reports: Reports) -> Columns:
+        """Give each entry every choice of reports, and weigh those."""
+        choices = int(reports.choices)
+        columns = self._push("choose", 0, np.zeros_like(columns[~0]), columns, set(columns), choices)
+        same = np.arange(len(columns[~0]))
+        chosen = {name: column[same % choices] for name, column in reports.columns.items()}
+        for number, (group, report) in enumerate(zip(after.groups, reports.groups, strict=True)):
+            if report.names:
+                context = self._cells(columns, self._slice.reports[group.build].given)
+                row = (context * int(group.cells) + columns[~number]) * int(report.cells) + chosen[~number]
+                self.stages.append(Stage("report", number, row, same, len(same)))
+        for count in reports.counts:
+            self._look(columns, count.name, chosen[count.name])
+        return columns
 
     def _look(self, columns: Columns, name: int, states: Ints) -> None:
         row = np.where(columns.setdefault(name, states) == states, states, self._slice.sizes[name])
@@ -125,7 +145,7 @@ class Stages:
 
     def _push(
         self,
-        kind: Literal["before", "group", "after"],
+        kind: Literal["before", "group", "choose", "after"],
         subject: int,
         row: Ints,
         columns: Columns,

@@ -3,18 +3,19 @@ states."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, factorize, float_totals, offsets, ranges
+from prmkb.base.arrays import Floats, Ints, factorize, factorize_rows, float_totals, ranges
 from prmkb.graph.factors import log
 from prmkb.graph.findings import Findings
 from prmkb.lifted.counting.convolution import pull, push
 from prmkb.temporal.counting.groups import Group, Interface
+from prmkb.temporal.counting.reports import Reports
 from prmkb.temporal.counting.slices import Piece, Slice, cell_numbers
 from prmkb.temporal.counting.stages import Stage, Stages
-from prmkb.temporal.counting.transitions import Transition
+from prmkb.temporal.counting.transitions import Move, Transition
 
 LOG_UNMET = -60.0
 """An entry whose posterior is less than e to this adds nothing to an expected count."""
@@ -56,17 +57,29 @@ class Found:
         self.beliefs[row][ranges(self.starts[names >> 1], np.diff(self.starts)[names >> 1])] = beliefs
 
 
+class _Pushed(NamedTuple):
+    """A stage that has run, with the entries that had any weight."""
+
+    stage: Stage
+    live: Ints
+    values: Floats
+    row: Ints
+    table: Floats
+    transition: Transition | None
+
+
 @dataclass(eq=False)
 class Step:
     slice: Slice
     before: Interface
     after: Interface
-    stages: Stages
+    reports: Reports
+    stages: Callable[[], Stages]
     findings: Findings
     """The hub's, by name."""
     hub: dict[str, Piece]
-    kernels: list[Piece]
-    """For each group."""
+    moves: dict[tuple[str, int], Move]
+    """By the kind and the subject of their stages."""
     counted: Floats
     """The cells of the populations' factors, which follow the model's."""
     log_scale: float
@@ -75,53 +88,54 @@ class Step:
     def forward(self, alpha: Floats, probs: Floats, tables: Shelf, maximise: bool) -> Floats:
         """Return the next message, not yet normalised. `tables` keeps what depends on `probs`."""
         self._probs, self._tables, self._maximise = np.append(probs, self.counted), tables, maximise
-        self._trail: list[tuple[Ints, Floats, Ints, Floats, Transition | None]] = []
-        for stage in self.stages.stages:
-            live, moves = np.flatnonzero(alpha > -np.inf), None
+        self._trail: list[_Pushed] = []
+        for stage in self.stages().stages:
+            live, transition = np.flatnonzero(alpha > -np.inf), None
             values, row = alpha[live], stage.row[live]
-            if stage.kind == "group":
-                moves = self._transition(stage.subject)
-                row, table = moves.slots(row), moves.table
+            if move := self.moves.get((stage.kind, stage.subject)):
+                transition, cuts = self._transition(move), _cuts(stage, move)
+                row = transition.slots(row // cuts) * cuts + row % cuts
+                table = transition.table.reshape(-1, int(move.after.cells) // cuts)
             else:
                 table = self._table(stage)
-            self._trail.append((live, values, row, table, moves))
+            self._trail.append(_Pushed(stage, live, values, row, table, transition))
             alpha = push(values, row, stage.target[live], table, stage.targets, maximise).ravel()
         return alpha
 
     def backward(self, beta: Floats, found: Found, inner: Ints, gradients: bool) -> Floats:
         """From d ln Z by the next message, fill in the posteriors and return d ln Z by the earlier one.
 
-        Of individuals, those of the `inner` groups get all their variables, and the others those that are
-        counted.
+        Of individuals, those of the `inner` groups get all their variables, and the others those that their
+        histograms count.
         """
-        for stage, (live, values, row, table, moves) in zip(
-            self.stages.stages[::-1], self._trail[::-1], strict=True
-        ):
+        for stage, live, values, row, table, transition in self._trail[::-1]:
             above, target = beta.reshape(stage.targets, -1), stage.target[live]
             beta = np.full(len(stage.row), -np.inf)
             beta[live] = pull(row, target, table, above)
             if stage.kind == "look":
                 self._note_look(found, stage, float_totals(row, np.exp(values + beta[live]), len(table)))
+            elif stage.kind == "pool":
+                self._note_histograms(found, np.exp(values + beta[live]), target)
             elif stage.kind in self.hub:
                 weights = np.exp(push(values, target, row, above, len(table), False) + table)
                 self._note_piece(found, 0, self.hub[stage.kind], weights, 1)
-            elif moves and (gradients or stage.subject in inner):
+            elif transition and (gradients or stage.subject in inner):
+                move = self.moves[stage.kind, stage.subject]
                 met = values + beta[live] > (-np.inf if stage.subject in inner else LOG_UNMET)
-                place, first = factorize(row[met])
-                adjoints = push(values[met], target[met], place, above, len(first), False)
-                weights = moves.expected_moves(row[met][first], adjoints)
-                self._note_moves(found, 1 + stage.subject, stage.subject, weights)
-            if stage.kind == "pool":
-                self._note_histograms(found, np.exp(values + beta[live]), target)
+                slot, part = np.divmod(row[met], cuts := _cuts(stage, move))
+                place, first = factorize(slot)
+                adjoints = push(
+                    values[met], target[met], place * cuts + part, above, len(first) * cuts, False
+                )
+                weights = transition.expected_moves(slot[first], adjoints.reshape(len(first), -1))
+                self._note_moves(found, 1 + stage.subject, move, weights)
         return beta
 
     def trace(self, cell: int, states: Ints, found: Found) -> tuple[int, Ints]:
         """From the best cell of the next message and each individual's state in it, fill in the best states,
         and return the same for the earlier message."""
         group, earlier = found.row - 1, np.empty_like(states)
-        for stage, (live, values, row, table, moves) in zip(
-            self.stages.stages[::-1], self._trail[::-1], strict=True
-        ):
+        for stage, live, values, row, table, transition in self._trail[::-1]:
             target, new = divmod(cell, table.shape[1])
             entries = np.flatnonzero(stage.target[live] == target)
             best = entries[np.argmax(values[entries] + table[row[entries], new])]
@@ -129,67 +143,71 @@ class Step:
             if stage.kind == "look":
                 self._note_look(found, stage, chosen)
             elif stage.kind in self.hub:
-                self._note_piece(
-                    found, 0, self.hub[stage.kind], np.outer(chosen, np.arange(table.shape[1]) == new), 1
+                weights = np.outer(chosen, np.arange(table.shape[1]) == new)
+                self._note_piece(found, 0, self.hub[stage.kind], weights, 1)
+            elif transition:
+                move, members = self.moves[stage.kind, stage.subject], np.flatnonzero(group == stage.subject)
+                source, part = divmod(int(stage.row[cell]), _cuts(stage, move))
+                counts = transition.best_moves(source, new + part)
+                start, end = np.indices(counts.shape).reshape(2, -1).repeat(counts.ravel(), axis=1)
+                # The members' known states are where a transition ends, and where a report starts.
+                order = np.argsort(end if stage.kind == "group" else start, kind="stable")
+                members, start, end = (
+                    members[np.argsort(states[members], kind="stable")],
+                    start[order],
+                    end[order],
                 )
-            elif moves:
-                counts, context = (
-                    moves.best_moves(stage.row[cell], new),
-                    stage.row[cell] // int(self.before.groups[stage.subject].cells),
-                )
-                members = np.flatnonzero(group == stage.subject)
-                members = members[np.argsort(states[members], kind="stable")]
-                ends, starts = np.nonzero(counts.T)
-                bounds = offsets(counts[starts, ends])
-                for k, (i, j) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
-                    ours, weights = members[bounds[k] : bounds[k + 1]], np.zeros(moves.kernel.shape)
-                    earlier[ours], found.row[ours], weights[context, i, j] = i, len(found.beliefs), 1.0
-                    found.beliefs.append(np.ones(found.starts[-1]))
-                    self._note_moves(found, len(found.beliefs) - 1, stage.subject, weights)
+                earlier[members] = start
+                self._note_ways(found, move, source // int(move.before.cells), members, start, end)
         return cell, earlier
 
+    def _note_ways(
+        self, found: Found, move: Move, context: int, members: Ints, start: Ints, end: Ints
+    ) -> None:
+        """Note the best states of members who go from `start` to `end`. Those that differ get new rows."""
+        way, first = factorize_rows(found.row[members], start, end)
+        rows = len(found.beliefs) + way
+        for k in first.tolist():
+            weights = np.zeros(self._transition(move).kernel.shape)
+            weights[context, start[k], end[k]] = 1.0
+            found.beliefs.append(found.beliefs[found.row[members[k]]].copy())
+            self._note_moves(found, len(found.beliefs) - 1, move, weights)
+        found.row[members] = rows
+
     def _table(self, stage: Stage) -> Floats:
-        if stage.kind == "pool":
-            return np.zeros((1, 1))
+        if stage.kind in ("choose", "pool"):
+            return np.zeros((1, int(self.reports.choices) if stage.kind == "choose" else 1))
         if stage.kind == "look":
             name = np.array([stage.subject])
             findings = self.findings[
                 self.slice.network.table[self.slice.places(name)].repeat(len(self.findings)) >= 0
             ]
             return log(np.append(findings.likelihoods(name, self.slice.sizes[name]), 0.0))[:, None]
-        piece, cut = self.hub[stage.kind], self.slice.before if stage.kind == "before" else self.slice.after
+        piece = self.hub[stage.kind]
         table = self._tables.get((piece, self.counted.tobytes()), lambda: piece.table(self._probs))
-        return table.reshape(-1, self.slice.cells(cut.new))
+        return table.reshape(-1, self.slice.cells(piece.cut.new))
 
-    def _transition(self, number: int) -> Transition:
-        before, after, piece = self.before.groups[number], self.after.groups[number], self.kernels[number]
-
+    def _transition(self, move: Move) -> Transition:
         def made() -> Transition:
-            cells, table = self._moves(before, after), piece.table(self._probs)
-            table = table.reshape(self.slice.cells(self.slice.kernels[after.build].given), -1)
-            return Transition(
-                np.where(cells < 0, -np.inf, table[:, cells]).copy(order="C"), before, after, self._maximise
-            )
+            cells = self._cells(move)
+            table = move.piece.table(self._probs).reshape(self.slice.cells(move.piece.cut.given), -1)
+            kernel = np.where(cells < 0, -np.inf, table[:, cells]).copy(order="C")
+            return Transition(kernel, move.before, move.after, self._maximise)
 
-        return self._tables.get((piece, before, after), made)
+        return self._tables.get(move, made)
 
-    def _moves(self, before: Group, after: Group) -> Ints:
-        """Return for each state before and after its cell in the kernel's table, or -1 if a static part
+    def _cells(self, move: Move) -> Ints:
+        """Return for each state before and after its cell in the piece's table, or -1 if a static part
         differs."""
-        names, columns = self.slice.kernels[after.build].new, []
-        shape = len(before.states), len(after.states)
+        before, after, cut = move.before, move.after, move.piece.cut
+        shape, columns = (len(before.states), len(after.states)), []
         possible = np.ones(shape, bool)
-        for name, has_table in zip(
-            names.tolist(), self.slice.network.table[self.slice.places(names)] >= 0, strict=True
-        ):
-            columns.append(
-                np.broadcast_to(after.column(name) if has_table else before.column(name)[:, None], shape)
-            )
-            if not has_table and name in after.names:
-                possible &= columns[-1] == after.column(name)
-        cells = cell_numbers(
-            [column.ravel() for column in columns], self.slice.sizes[names].tolist(), possible.size
-        )
+        for name, is_drawn in zip(cut.new.tolist(), cut.tables[self.slice.places(cut.new)], strict=True):
+            column = np.broadcast_to(after.column(name) if is_drawn else before.column(name)[:, None], shape)
+            if not is_drawn and name in after.names:
+                possible &= column == after.column(name)
+            columns.append(column.ravel())
+        cells = cell_numbers(columns, self.slice.sizes[cut.new].tolist(), possible.size)
         return np.where(possible, cells.reshape(shape), -1)
 
     def _note_look(self, found: Found, stage: Stage, posterior: Floats) -> None:
@@ -200,13 +218,13 @@ class Step:
         found.note(row, piece.names, solution.beliefs / members)
         found.gradients.append(solution.gradients)
 
-    def _note_moves(self, found: Found, row: int, number: int, moves: Floats) -> None:
-        before, after = self.before.groups[number], self.after.groups[number]
-        cells = self._moves(before, after)
-        weights = np.zeros((len(moves), self.slice.cells(self.slice.kernels[after.build].new)))
-        np.add.at(weights, (slice(None), cells[cells >= 0]), moves[:, cells >= 0])
-        self._note_piece(found, row, self.kernels[number], weights, moves.sum())
-        self._note_states(found, row, after, moves.sum(axis=(0, 1)))
+    def _note_moves(self, found: Found, row: int, move: Move, members: Floats) -> None:
+        """members[c, i, j] is how many go from state i to j in the context c."""
+        cells = self._cells(move)
+        weights = np.zeros((len(members), self.slice.cells(move.piece.cut.new)))
+        np.add.at(weights, (slice(None), cells[cells >= 0]), members[:, cells >= 0])
+        self._note_piece(found, row, move.piece, weights, members.sum())
+        self._note_states(found, row, move.after, members.sum(axis=(0, 1)))
 
     def _note_histograms(self, found: Found, posterior: Floats, cells: Ints) -> None:
         """A member's chance of a state is the expected share of that state in its group."""
@@ -223,3 +241,9 @@ class Step:
                 np.array([name]),
                 float_totals(group.column(name), counts / counts.sum(), self.slice.sizes[name]),
             )
+
+
+def _cuts(stage: Stage, move: Move) -> int:
+    """Return how many rows of a stage's table make one of the transition. A report's entries have chosen
+    their histogram already, so each reads one cell."""
+    return int(move.after.cells) if stage.kind == "report" else 1

@@ -22,20 +22,19 @@ from prmkb.base.arrays import (
     ranges,
 )
 from prmkb.graph.factors import finite, log_sum
-from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
-from prmkb.inference.subproblem import Compiler, Outline, Subproblem
+from prmkb.inference.subproblem import Compiler, Outline
 from prmkb.lifted.counting.convolution import pooled
-from prmkb.store.steps import STATIC, variable_of
+from prmkb.store.steps import STATIC
+from prmkb.temporal.counting.builder import StepBuilder
 from prmkb.temporal.counting.evidence import Evidence
 from prmkb.temporal.counting.groups import Group, Interface, split
 from prmkb.temporal.counting.individuals import Individuals
 from prmkb.temporal.counting.returns import Return, finished, tamed
-from prmkb.temporal.counting.slices import Cut, Piece, Slice
-from prmkb.temporal.counting.stages import Stages, estimate
+from prmkb.temporal.counting.stages import estimate
 from prmkb.temporal.counting.step import Found, Shelf, Step
 from prmkb.temporal.driver import Request, traverse
 from prmkb.temporal.messages import Counted, Message
@@ -94,23 +93,15 @@ class Histograms:
     ) -> None:
         """Made by walking through the whole request without numbers, so its cost is known."""
         self.route, self.request, self.individuals, self._eps = route, request, individuals, eps
-        self._template, self._compile, self._budget = individuals.template, compiler, settings.budget
+        self._template, self._budget = individuals.template, settings.budget
         self._evidence = Evidence(route, individuals, request.end)
-        own = range(len(self._template.network.tables.cpt))
-        self._subproblem = Subproblem(
-            self._template.network,
-            replace(settings, method="ve", engine="numpy", approximate=False),
-            maximised=np.array([request.maximise]),
-            wanted=own if request.gradients else range(0),
-        )
+        self._builder = StepBuilder(route, individuals, self._evidence, request, settings, compiler)
         place = route.template.network.places(request.variable)
         self._row_owner, self._row_place = individuals.owner[place], individuals.place[place]
         self._starts, self._row_starts = offsets(self._template.sizes), offsets(route.template.sizes[place])
         self._asked = np.full(len(individuals) + 1, STATIC)
         np.maximum.at(self._asked, self._row_owner, request.step)
         self._by_step = np.argsort(request.step, kind="stable")
-        self._slices: dict[bytes, Slice] = {}
-        self._plans = Shelf(settings.budget.bytes / 8)
         self.stopped, self.tables_used, self.solution = False, NO_INTS, Solution(0.0)
         self.outline = Outline(exact=eps is None, parts=1)
         self.interface = Interface(())
@@ -119,7 +110,7 @@ class Histograms:
 
     @property
     def nbytes(self) -> int:
-        return self._plans.nbytes
+        return self._builder.shelf.nbytes
 
     @property
     def groups(self) -> int:
@@ -127,7 +118,7 @@ class Histograms:
 
     @property
     def reads_no_count(self) -> bool:
-        return not any(each.counts for each in self._slices.values())
+        return not any(each.counts for each in self._builder.slices.values())
 
     def _plan(self, runs: float) -> None:
         request, outline, seen = self.request, self.outline, set[object]()
@@ -146,23 +137,23 @@ class Histograms:
                     Cost(math.inf, 8 * cells, cells), self._blamed(time, leaders), at_least=True
                 )
                 return
-            self.interface = after = self._after(self._slice(time)[0], time, before, leaders)
-            each, tabling, more = estimate(before, after)
+            step = self._builder.step(time, before, leaders)
+            self.interface = after = step.after
+            each, rows, more = estimate(before, after, step.reports)
             blamed = self._blamed(time, leaders) if each.largest > outline.cost.largest else blamed
             passes = 1 + 2.5 * (request.earliest <= time <= request.horizon) + 3 * request.gradients
-            outline.cost, terms = (
-                outline.cost + (each + Cost(cost.COUNTED_STEP)).times(passes * runs),
-                terms + more,
-            )
-            hub, kernels = self._pieces(time, after, leaders)
-            for *key, once in zip(kernels, before.groups, after.groups, tabling, strict=True):
-                outline.cost += once.times(runs * (tuple(key) not in seen) * (1 + request.gradients))
-                seen.add(tuple(key))
-            for piece in [piece for piece in dict.fromkeys([*hub.values(), *kernels]) if piece not in seen]:
-                outline.cost += piece.compiled.cost
-                outline.refusal = outline.refusal or piece.compiled.refusal
-                self.tables_used = distinct(np.append(self.tables_used, piece.compiled.tables_used))
-                seen.add(piece)
+            outline.cost += (each + Cost(cost.COUNTED_STEP)).times(passes * runs)
+            terms += more
+            for stage, move in step.moves.items():
+                once = move.cost(rows[stage], step.slice.cells(move.piece.cut.given))
+                outline.cost += once.times(runs * (move not in seen) * (1 + request.gradients))
+                seen.add(move)
+            for piece in [*step.hub.values(), *(move.piece for move in step.moves.values())]:
+                if piece not in seen:
+                    outline.cost += piece.compiled.cost
+                    outline.refusal = outline.refusal or piece.compiled.refusal
+                    self.tables_used = distinct(np.append(self.tables_used, piece.compiled.tables_used))
+                    seen.add(piece)
             if outline.refusal:
                 return
             state, returns = self._returned(time, replace(entered, interface=after))
@@ -206,7 +197,7 @@ class Histograms:
         if not message.counted:
             return _Forward(interface, group, np.zeros(len(sizes)), np.zeros(1))
         (stored,) = message.counted
-        interface = self._after(self._slice(start)[0], start, interface, leaders)
+        interface = self._builder.step(start, interface, leaders).after
         log_scale = float(message.log_values[message.starts].sum())
         bound = float(message.bounds_of(self.route.template.components)[0])
         return _Forward(interface, group, stored.taint[leaders], stored.log_values, log_scale, bound)
@@ -312,7 +303,7 @@ class Histograms:
         entered, leaders, into = self._entered(time, earlier)
         cell, shares = entered.interface.pooling(into)
         shares *= not self.request.maximise
-        step = self._step(time, entered.interface, leaders)
+        step = self._builder.step(time, entered.interface, leaders)
         alpha = step.forward(earlier.alpha[cell] + shares, self._probs, self._tables, self.request.maximise)
         total = alpha.max() if self.request.maximise else log_sum(alpha)
         if total == -np.inf:
@@ -389,63 +380,3 @@ class Histograms:
             names = (self._template.catalog.subject(attribute[name >> 1]) for name in group.names)
             found.setdefault(", ".join(names), []).append(group.size)
         return {names: sizes for names, sizes in found.items() if names}
-
-    def _slice(self, time: int) -> tuple[Slice, Floats, float]:
-        """Also return the cells of the populations' factors, and the log scale that those go without."""
-        network, scale = self._template.unroll(time, time, NO_FINDINGS), np.zeros(1)
-        if self._template.stands_in.any():
-            network, scale = self.route.history.populations(time, time).added_to(
-                network, self._template.components
-            )
-        place, arcs = variable_of(network.variables.variable), network.arcs
-        columns = place, network.table, network.tables.starts, arcs.child, arcs.chain, arcs.parent
-        key = repr([time > 0, *map(len, columns)]).encode() + b"".join(column.tobytes() for column in columns)
-        if key not in self._slices:
-            self._slices[key] = Slice(self.individuals, network, time)
-        return (
-            self._slices[key],
-            network.tables.probs[len(self._template.network.tables.probs) :],
-            float(scale[0]),
-        )
-
-    def _after(self, whole: Slice, time: int, before: Interface, leaders: Ints) -> Interface:
-        groups = []
-        for group, leader in zip(before.groups, leaders.tolist(), strict=True):
-            names = whole.states[group.build]
-            weights, states = (
-                self._evidence.of(time, leader).likelihoods(names, whole.sizes[names]),
-                whole.joint_states(names),
-            )
-            states = states[(weights[states + offsets(whole.sizes[names])[:-1]] > 0).all(axis=1)]
-            groups.append(
-                Group(group.build, group.size, tuple(names.tolist()), tuple(map(tuple, states.tolist())))
-            )
-        return Interface(tuple(groups), whole)
-
-    def _step(self, time: int, before: Interface, leaders: Ints) -> Step:
-        whole, counted, log_scale = self._slice(time)
-        after = self._after(whole, time, before, leaders)
-        stages = self._plans.get((before, after), lambda: Stages(before, after))
-        hub, kernels = self._pieces(time, after, leaders)
-        return Step(whole, before, after, stages, self._evidence.of(time), hub, kernels, counted, log_scale)
-
-    def _pieces(self, time: int, after: Interface, leaders: Ints) -> tuple[dict[str, Piece], list[Piece]]:
-        """Return the hub's, and one for each group."""
-        assert after.after
-        whole, findings = after.after, self._evidence.of(time)
-        hub = {
-            "before": self._piece(whole, whole.before, findings),
-            "after": self._piece(whole, whole.after, findings),
-        }
-        return hub, [
-            self._piece(whole, whole.kernels[group.build], self._evidence.of(time, leader))
-            for group, leader in zip(after.groups, leaders.tolist(), strict=True)
-        ]
-
-    def _piece(self, whole: Slice, cut: Cut, findings: Findings) -> Piece:
-        ours, own = whole.on(findings, cut), len(self._template.network.tables.cpt)
-        varying = range(0 if self.request.gradients else own, len(whole.network.tables.cpt))
-        key = cut, ours.variable.tobytes(), ours.state.tobytes(), ours.weight.tobytes()
-        return self._plans.get(
-            key, lambda: Piece(whole, cut, ours, replace(self._subproblem, varying=varying), self._compile)
-        )

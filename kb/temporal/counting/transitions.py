@@ -1,12 +1,17 @@
 """How a group's histogram moves in one step: a convolution of multinomials, one for each state before."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, float_totals
 from prmkb.graph.factors import log
+from prmkb.inference import cost
+from prmkb.inference.cost import Cost
 from prmkb.lifted.counting.convolution import pull, spread
 from prmkb.lifted.counting.histograms import histogram_count, log_factorials, numbers_of, place_values
 from prmkb.temporal.counting.groups import Group
+from prmkb.temporal.counting.slices import Piece
 
 BLOCK_TERMS = 1 << 27
 
@@ -18,6 +23,20 @@ def row_terms(before: Group, after: Group) -> float:
     return (
         after.cells * histogram_count(after.size / len(before.states), len(after.states)) / len(after.states)
     )
+
+
+@dataclass(frozen=True)
+class Move:
+    """Each member of a group goes from a state `before` to one `after`, with the weights of a piece."""
+
+    piece: Piece
+    before: Group
+    after: Group
+
+    def cost(self, rows: float, contexts: float) -> Cost:
+        """Return what so many rows of its `Transition` cost, once for all the steps that share them."""
+        cells, slots = rows * self.after.cells, contexts * self.before.cells
+        return Cost(rows * row_terms(self.before, self.after) * cost.SPREAD, 16 * cells + 8 * slots, cells)
 
 
 class Transition:

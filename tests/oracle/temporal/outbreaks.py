@@ -107,18 +107,19 @@ def random_outbreak(seed):
     attribute("Town", "season", "prev.season")
     counted("cases", "prev.people.ill" if has["early"] else "people.ill")
     attribute("Town", "level", "cases", has["lagged"] and "prev.cases")
-    attribute("Town", "news", "level", "season")
+    if has["positives"]:
+        counted("positives", "people.test")
+    noted = has["positives"] and rng.choice([None, None, "positives", "prev.positives"])
+    attribute("Town", "news", "level", "season", noted)
     if has["frail"]:
         attribute("Person", "frail")
     contagion = (
         "town.cases" if has["early"] else rng.choice(["prev.town.cases", "prev.town.level", "town.season"])
     )
     attribute("Person", "ill", "prev.ill", contagion, has["frail"] and "frail")
-    attribute("Person", "test", "ill")
+    attribute("Person", "test", "ill", rng.choice([None, None, None, "prev.ill", "town.season"]))
     if has["worried"]:
         attribute("Person", "worried", "test", rng.choice(["town.cases", "town.level"]))
-    if has["positives"]:
-        counted("positives", "people.test")
     if has["sensors"]:
         attribute("Sensor", "beep", "town.level")
     slots = {"Person": "Town town;", "Sensor": "Town town;", "Town": "Person[] people inverse town;"}
@@ -136,6 +137,9 @@ def random_outbreak(seed):
         town.findings |= {
             each: world[each] for each in rng.sample(names, min(rng.randint(1, most), len(names)))
         }
+    for step in range(STEPS * has["positives"]):
+        if rng.random() < 0.5:
+            town.findings[f"Town[t].positives@{step}"] = world[f"Town[t].positives@{step}"]
     last = f"Town[t].news@{STEPS - 1}"
     town.findings[last] = world[last]
     return town
@@ -146,7 +150,7 @@ CHANCES = {
     "lagged": 0.3,
     "frail": 0.3,
     "worried": 0.3,
-    "positives": 0.2,
+    "positives": 0.5,
     "lives": 0.3,
     "sensors": 0.2,
 }
