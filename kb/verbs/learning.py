@@ -130,12 +130,11 @@ class Modelling(Verbs):
         """
         from prmkb.results import overwriting
         from prmkb.results.picture import drawing, picture_format
-        from prmkb.tasks.evaluate import Trial, evaluate
+        from prmkb.tasks.evaluate import evaluate
+        from prmkb.tasks.folds import Trial
 
-        trial, table = (
-            Trial(target, folds, seed, no_fit),
-            None if cases is None else NamedTable.of("of cases", cases),
-        )
+        trial = Trial(target, folds, seed, no_fit)
+        table = None if cases is None else NamedTable.of("of cases", cases)
         query = _query(cast(Options, options | {"seed": seed}), _INFERENCE | {"seed", "method", "workers"})
         if out is not None:
             with drawing():

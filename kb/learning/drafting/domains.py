@@ -20,6 +20,8 @@ from prmkb.store.load.shaping import OTHER
 MAX_LABEL_LENGTH = 60
 MIN_COVERED = 0.8
 """The share of the rows that the labels must cover, if the rest is to be `other`."""
+MAX_OWN_BINS = 24
+"""So many whole numbers can each have a bin of their own."""
 MAX_LEVELS, MIN_LEVEL_ROWS = 12, 5
 """So few whole numbers, each in so many rows, are taken to be all that there are."""
 
@@ -92,13 +94,15 @@ def _measures(column: Column) -> bool:
     """Say whether its cells are amounts. Codes may be numbers too, but their order means nothing."""
     contents = column.contents
     is_code = contents.whole and (contents.padded or looks_like_ids(column))
-    return contents.numeric and (not is_code or (contents.different_numbers <= 24 and not contents.padded))
+    return contents.numeric and (
+        not is_code or (contents.different_numbers <= MAX_OWN_BINS and not contents.padded)
+    )
 
 
 def _bins_wanted(column: Column) -> int:
     """Return 0 where each number gets a bin of its own, as months and hours do in a large table."""
     contents, bins = column.contents, bins_for(column.contents.numbers)
-    few = max(bins, min(math.sqrt(contents.numbers) / 2, 24) * contents.whole)
+    few = max(bins, min(math.sqrt(contents.numbers) / 2, MAX_OWN_BINS)) if contents.whole else bins
     return 0 if contents.different_numbers <= few else bins
 
 
@@ -127,10 +131,11 @@ def _of_numbers(column: Column, bins: list[_Bin]) -> Domain:
 def _cut(below: _Bin, above: _Bin) -> str:
     """Return a short number between two bins. It may move a few rows across, but no value that is common."""
     low, high = below.high, above.low
-    if below.at_high < below.rows / 20:
-        low -= (below.high - below.low) / 20 * (below.high - below.low < 10 * (above.high - above.low))
+    width_below, width_above = below.high - below.low, above.high - above.low
+    if below.at_high < below.rows / 20 and width_below < 10 * width_above:
+        low -= width_below / 20
     if above.at_low < above.rows / 20:
-        high += min(above.high - above.low, below.high - below.low) / 20
+        high += min(width_above, width_below) / 20
     if low < 0 <= high:
         return "0"
     for digits in range(17):

@@ -57,6 +57,7 @@ class Reference:
 
     @property
     def is_likely(self) -> bool:
+        """Whether chance is no likely cause of the inclusion. The less the names say, the more it takes."""
         own, key = self.column.contents, self.key.contents
         if self.is_named:
             return self.share >= NAMED_SHARE
@@ -107,11 +108,14 @@ def _merit(column: Column) -> int:
     """Return how much a unique column looks like a key by itself. At 0, only a reference can tell."""
     words, contents, table = words_of(column.name), column.contents, column.table
     is_own = _is_named_for(words, words_of(table.name)) and (not contents.numeric or words[-1].endswith("id"))
-    if words == ["id"] or is_own:
-        return 5 if words == ["id"] else 4
-    is_first = column is table.columns[counts_rows(table.columns[0]) and len(table.columns) > 1]
+    if words == ["id"]:
+        return 5
+    if is_own:
+        return 4
+    has_index = counts_rows(table.columns[0]) and len(table.columns) > 1
+    is_first = column is table.columns[1 if has_index else 0]
     if looks_like_ids(column) and (is_first or table.rows >= 20):
-        return 2 + is_first
+        return 3 if is_first else 2
     return int(
         not contents.numeric
         and (is_first or (table.rows >= 20 and not contents.spaced and not contents.dates))
@@ -139,14 +143,7 @@ def relations(
     included = [Reference(columns[column], columns[key], *counts) for column, key, *counts in rows]
     likely = [each for each in included if each.is_likely and not counts_rows(each.column)]
     for table in tables:
-        votes = {key: _merit(key) for key in possible[table]}
-        for each in likely:
-            if each.key in votes and (each.is_named or not each.column.is_unique):
-                votes[each.key] += (
-                    3 if each.is_named or not each.key.contents.numeric else bool(_merit(each.key))
-                )
-        best = max(votes, key=votes.__getitem__, default=None)
-        found.keys[table] = given.get(table, [best] if best and votes[best] else [])
+        found.keys[table] = given[table] if table in given else _best_key(possible[table], likely)
     for each in sorted(likely, key=_strength, reverse=True):
         _consider(found, each)
     for table in tables:
@@ -154,9 +151,23 @@ def relations(
     return found
 
 
+def _best_key(possible: list[Column], references: list[Reference]) -> list[Column]:
+    """Return the column with the most votes, from its own looks and from those that refer to it, or none."""
+    votes = {key: _merit(key) for key in possible}
+    for each in references:
+        if each.key not in votes or (each.column.is_unique and not each.is_named):
+            continue
+        if each.is_named or not each.key.contents.numeric:
+            votes[each.key] += 3
+        elif _merit(each.key):  # numbers match by chance, so they only add to what else speaks for a key
+            votes[each.key] += 1
+    best = max(votes, key=votes.__getitem__, default=None)
+    return [best] if best and votes[best] else []
+
+
 def _possible_keys(table: Profile, given: list[Column] | None) -> list[Column]:
     if given is not None:
-        return given * (len(given) == 1)
+        return given if len(given) == 1 else []
     unique = [
         column
         for column in table.columns
@@ -174,6 +185,7 @@ def _strength(reference: Reference) -> tuple[bool, float, bool, float]:
 
 
 def _consider(found: Relations, reference: Reference) -> None:
+    """Take a reference, unless its column has a stronger one, or it leads to a column that is not the key."""
     column, key = reference.column, reference.key
     is_key = found.keys[column.table] == [column]
     if (chosen := found.references.get(column)) is not None:
@@ -195,6 +207,7 @@ def _consider(found: Relations, reference: Reference) -> None:
 
 
 def _find_link(found: Relations, table: Profile) -> None:
+    """A table of links is two references, with no pair twice. Nothing refers to it, and no owner dangles."""
     ends = [found.references[column] for column in table.columns if column in found.references]
     is_named = any(each.key.table is table for each in found.references.values())
     if len(table.columns) == len(ends) == 2 and table.different_pairs == table.rows and not is_named:

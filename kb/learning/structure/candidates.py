@@ -58,10 +58,11 @@ class Schema:
         """Each declaration that rules define, with each that they read."""
 
     def _variables(self, cls: str) -> list[Attribute]:
-        """A utility is none."""
+        """Return the attributes of a class, but not its utilities, which have no states."""
         return [a for a in self.model.classes[cls].attributes if a.name in self._catalog.attributes[cls]]
 
     def node(self, cls: str, name: str) -> Node:
+        """Return the declaration that a class has, or inherits, for an attribute."""
         return self._catalog.attribute_declarer[self._catalog.attributes[cls][name]], name
 
     def below(self, cls: str) -> list[str]:
@@ -131,8 +132,9 @@ class Schema:
             for slot in () if source.interface else source.slots:
                 name = f"{source.name.rpartition('.')[2]}_{slot.name}"
                 is_new = slot.name not in inherited and (source.name, slot.name) not in have
-                if is_new and not slot.inverse and slot.target in (cls.name, *cls.ancestors):
-                    yield from [Slot(name, source.name, True, slot.name)] * (name not in taken)
+                points_here = not slot.inverse and slot.target in (cls.name, *cls.ancestors)
+                if is_new and points_here and name not in taken:
+                    yield Slot(name, source.name, True, slot.name)
 
     def _aggregates(self, route: tuple[Slot, ...], attribute: Attribute) -> Iterator[Parent]:
         kind = self.model.types[attribute.type]

@@ -44,18 +44,15 @@ class Graph:
         self._number = {node: k for k, node in enumerate(schema.declared)}
         self._ordering = ordering_slots(schema.model, data)
         self._dependencies = Dependencies(len(self._number))
-        for node, attribute in schema.declared.items():
-            for cls in schema.users[node]:
-                for chain in chains_of(attribute):
-                    self._link(node, self._arc(cls, schema.as_parent(cls, chain)), 1)
-        for node, source in schema.rule_arcs:
-            self._link(node, ([self._number[source]], OTHER), 1)
+        self._link_written()
 
         self.rows = _rows(schema, data, children)
         arcs = {rows: [self._arc(rows.cls, parent) for parent in rows.parents] for rows in set(self.rows)}
         self._arcs = [arcs[rows] for rows in self.rows]
+        """For each child and each parent that it could have, as `_arc` gives it."""
         self._node = np.array([self._number[child.node] for child in children])
         self._source = np.full((len(children), max(map(len, self._arcs))), -1)
+        """Likewise, the first declaration that the parent reads in the same step, or -1."""
         for row, ours in zip(self._source, self._arcs, strict=True):
             row[: len(ours)] = [sources[0] if sources else -1 for sources, _ in ours]
         self.written = [
@@ -65,13 +62,16 @@ class Graph:
         self.parents: list[frozenset[int]] = [frozenset()] * len(children)
         """Those that are learned."""
         self._declared = {rows: np.array(list(map(rows.states_of, rows.parents)), float) for rows in arcs}
+        """The number of states of each parent, whether or not they all occur."""
         self._costs = self._priced(data, allowed)
         self._unset = {
             rows: {route for route in {p.route for p in rows.parents if p.is_afar} if rows.is_unset(route)}
             for rows in arcs
         }
+        """The routes that end nowhere for some instance."""
         self._changes: dict[tuple[int, frozenset[int]], scores.Changes] = {}
         self._tested: set[tuple[int, frozenset[int], int]] = set()
+        """The (child, its parents, a new parent) that have had the test for shared parents."""
         self._known = [
             self._rows_that_could_have(rows, rows.own[child.node]) * whole
             for child, rows in zip(children, self.rows, strict=True)
@@ -87,9 +87,18 @@ class Graph:
         """Return the declarations that a parent reads in the same step, and the kind of those arcs."""
         sources = () if parent.previous else self.schema.sources(cls, parent.route, parent.attribute)
         ordered = all(slot.name in self._ordering and not slot.inverse for slot in parent.route)
-        return sorted(map(self._number.__getitem__, sources)), (
-            LOCAL if not parent.route else ORDERED if ordered else OTHER
-        )
+        kind = LOCAL if not parent.route else ORDERED if ordered else OTHER
+        return sorted(self._number[source] for source in sources), kind
+
+    def _link_written(self) -> None:
+        """Enter the arcs that the model and its rules have already."""
+        schema = self.schema
+        for node, attribute in schema.declared.items():
+            for cls in schema.users[node]:
+                for chain in chains_of(attribute):
+                    self._link(node, self._arc(cls, schema.as_parent(cls, chain)), 1)
+        for node, source in schema.rule_arcs:
+            self._link(node, ([self._number[source]], OTHER), 1)
 
     def _link(self, node: Node, arc: tuple[list[int], int], by: int) -> None:
         self._dependencies.change(arc[0], self._number[node], arc[1], by)
@@ -121,6 +130,7 @@ class Graph:
         ]
 
     def family(self, child: int) -> list[int]:
+        """Return its written parents, and then the learned ones."""
         return [*self.written[child], *sorted(self.parents[child])]
 
     def gains(self, child: int) -> Floats:
@@ -156,6 +166,7 @@ class Graph:
         )
 
     def _scales(self, child: int, found: scores.Changes) -> Floats:
+        """Return the factors that carry each gain over from the rows without blanks to all rows."""
         return (self._known[child] / found.seen.clip(min=1e-9)).clip(1, MAX_SCALE)
 
     def worth(self, child: int, parent: int) -> float:
@@ -207,6 +218,7 @@ class Graph:
         return bool(found.gain[parent] > -np.inf)
 
     def _holds(self, child: int, parent: int, fit: float) -> bool:
+        """Say whether a parent's `fit` is more than chance, if many rows share its variables."""
         rows = self.rows[child]
         if (variables := rows.variables(parent)) is None:
             return True

@@ -35,6 +35,10 @@ class Observations:
         self._instance, self._class, self._first = rows["instance"], rows["class"], rows["first_variable"]
         self.has_lives = self._catalog.temporal and bool(database.execute("FROM life LIMIT 1"))
         self._links: dict[str, tuple[Ints, Ints]] = {}
+        self._observed: Ints
+        """The variables that have a finding, in order."""
+        self._states: States
+        """A row for each of those, and a last one that is blank."""
         self._columns: dict[tuple[str, str], States] = {}
         self.weights: Floats = np.ones(1)
         """How often each case counts."""
@@ -47,20 +51,6 @@ class Observations:
             self._states[cells] = found.state[:, None]
         if self._catalog.gates and not self.has_lives:
             self._add_derived(Gates(snapshot))
-
-    def _add_derived(self, gates: Gates) -> None:
-        """Take for findings the values that the others give to the attributes that rules define."""
-        if not len(gates.variables):
-            return
-        worlds = self._states[0].size
-        self.check_size(3 * (len(gates.inputs) + len(gates.variables)) * worlds)
-        inputs, own = (self._states[places(self._observed, each)] for each in (gates.inputs, gates.variables))
-        inputs[gates.is_static] = inputs[gates.is_static, :1]
-        settled = gates.settled(inputs.reshape(-1, worlds), own.reshape(-1, worlds))
-        observed = distinct(np.append(self._observed, gates.variables))
-        self._states = self._states[np.append(places(self._observed, observed), -1)]
-        self._states[places(observed, gates.variables)] = settled.reshape(own.shape)
-        self._observed = observed
 
     def _read_cases(self, tables: Sequence[CaseTable]) -> None:
         keys = np.concatenate([table.keys for table in tables])
@@ -75,14 +65,28 @@ class Observations:
         self.weights = np.concatenate(weights)
 
     def _allocate(self, keys: Ints, cases: int) -> tuple[Ints, Ints]:
-        """Make room for the findings on some keys, and return where each goes. The last row stays blank."""
+        """Make room for the findings on some keys, and return where each goes."""
         self._observed, step = distinct(variable_of(keys)), step_of(keys).clip(min=0)
         self.steps = int(step.max(initial=0)) + 1
         shape = (len(self._observed) + 1, self.steps, cases)
         self.check_size(shape[0] * shape[1] * shape[2])
         small = np.int16 if self._catalog.attribute_states.max() < 1 << 15 else np.int32
-        self._states: States = np.full(shape, -1, small)
+        self._states = np.full(shape, -1, small)
         return places(self._observed, variable_of(keys)), step
+
+    def _add_derived(self, gates: Gates) -> None:
+        """Take for findings the values that the others give to the attributes that rules define."""
+        if not len(gates.variables):
+            return
+        worlds = self._states[0].size
+        self.check_size(3 * (len(gates.inputs) + len(gates.variables)) * worlds)
+        inputs, own = (self._states[places(self._observed, each)] for each in (gates.inputs, gates.variables))
+        inputs[gates.is_static] = inputs[gates.is_static, :1]
+        settled = gates.settled(inputs.reshape(-1, worlds), own.reshape(-1, worlds))
+        observed = distinct(np.append(self._observed, gates.variables))
+        self._states = self._states[np.append(places(self._observed, observed), -1)]
+        self._states[places(observed, gates.variables)] = settled.reshape(own.shape)
+        self._observed = observed
 
     def check_size(self, cells: int) -> None:
         if (needed := 12 * cells) > self._budget.bytes:
