@@ -3,7 +3,7 @@
 -- Writes:  link_change
 -- Returns: (instance, message, hint), one row per fault
 CREATE OR REPLACE TEMP TABLE link_change AS
-WITH old AS (SELECT instance, slot, target FROM link WHERE derived)
+WITH old AS (SELECT instance, slot, target FROM old_link WHERE NOT kept)
 SELECT *, true AS derived, true AS added FROM derived_link ANTI JOIN old USING (instance, slot, target)
 UNION ALL
 SELECT *, true, false FROM old ANTI JOIN derived_link USING (instance, slot, target);

@@ -1,7 +1,13 @@
 -- Derive the links of rules and inverses afresh. A rule reads these three views, whose `links` has only the
 -- links of tables and those derived so far.
 CREATE OR REPLACE TEMP TABLE derived_link (instance BIGINT, slot VARCHAR, target BIGINT);
-CREATE OR REPLACE TEMP TABLE datalog_slot (class VARCHAR, slot VARCHAR, origin VARCHAR);
+CREATE OR REPLACE TEMP TABLE datalog_slot (class VARCHAR, slot VARCHAR, origin VARCHAR, scoped BOOLEAN);
+CREATE OR REPLACE TEMP TABLE rule_scope (instance BIGINT);
+-- A link that Datalog rules gave is kept if the write cannot bear on its instance.
+CREATE OR REPLACE TEMP VIEW old_link AS
+SELECT instance, slot, target,
+    slot IN (SELECT slot FROM datalog_slot WHERE scoped) AND instance NOT IN (FROM rule_scope) AS kept
+FROM link WHERE derived;
 CREATE OR REPLACE TEMP VIEW known_link AS
 SELECT instance, slot, target FROM link WHERE NOT derived UNION ALL FROM derived_link;
 

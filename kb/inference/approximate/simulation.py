@@ -26,6 +26,8 @@ ROUNDS, ROUND_SHARE = 8, 0.05
 """Of learning the tilts, and the share of the worlds for each."""
 ERRORS = 3.5
 """The standard errors in a margin. More than two, since weights have long tails."""
+MISSED = 0.1
+"""The share of a rare state that is allowed for causes which no draw has met."""
 BLOCK_CELLS = 1 << 25
 
 
@@ -81,8 +83,8 @@ class Simulation:
             also = self._estimate(factors.take(self._order) + finding, self._worlds // 2 // len(rare))
             if also.effective[home] >= MIN_EFFECTIVE:
                 prob = also.z[home] / found.z[home]
-                width = prob * ERRORS * np.sqrt(1 / also.effective[home] + 1 / found.effective[home])
-                margins.refine(probs, margin, self._output, cell, prob, width)
+                error = np.sqrt(1 / also.effective[home] + 1 / found.effective[home])
+                margins.refine(probs, margin, self._output, cell, prob, prob * (ERRORS * error + MISSED))
 
         constant, others = np.flatnonzero(logic.last < 0), self._order
         example = np.full(logic.components, -1)
@@ -122,8 +124,9 @@ class Simulation:
             drawn = self._shares(states, np.ones_like(weights), 1 / 2)
             prior = drawn if prior is None else prior
             met = (weights > 0).sum(axis=0) >= MIN_EFFECTIVE / 4
-            # No state becomes much rarer than it is, so that a cause which was missed can still be met.
-            wanted = np.maximum(self._shares(states, _evened(weights), 0), np.minimum(prior, drawn) * 0.8)
+            # No state becomes rare, so that a cause which was missed can still be met.
+            floor = np.maximum(np.minimum(prior, drawn) * 0.8, 1 / (np.bincount(home)[home] + 20))
+            wanted = np.maximum(self._shares(states, _evened(weights), 0), floor)
             tilt = normalised(tilt * np.where(met[home], wanted / drawn, drawn**-0.4), self._sizes)
         return tilt
 
