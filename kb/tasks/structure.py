@@ -45,7 +45,7 @@ class Kept:
         if old.digest == new.digest:
             return self._keys, self._variables
         names = zip(old.attribute_class, old.attribute_name, strict=True)
-        attribute = np.array([new.attributes[cls].get(name, -1) for cls, name in names])
+        attribute = np.array([new.attributes.get(cls, {}).get(name, -1) for cls, name in names])
         wanted = {"instance": self._variables.instance, "attribute": attribute[self._variables.attribute]}
         found = Variables(
             **snapshot.database.columns("fit/renumbered", wanted=wanted | {"k": np.arange(len(self._keys))})

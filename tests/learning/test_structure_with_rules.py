@@ -10,7 +10,7 @@ import pytest
 
 import prmkb
 from prmkb import PrmkbError
-from tests.learning.test_structure import arcs, bic, parents, table
+from tests.learning.test_structure import arcs, bic, parents, table, unknown
 
 MODEL = """
 class Site { boolean source { [0.5, 0.5] }; boolean served; boolean dark; boolean crowded;
@@ -70,7 +70,7 @@ def test_rules_get_no_parents_and_close_no_cycle_and_folds_learn_them_again(tmp_
     kb, source, a, b, seen, calls = rings(tmp_path, 0)
     kb.load(Site=table(served=served(source, a, b, seen.to_numpy(bool))))
     found = arcs(kb.fit(structure=True))
-    assert found & {"served > calls", "dark > calls", "served > Site.calls", "dark > Site.calls"}
+    assert found & {"served > Site.calls", "dark > Site.calls"}
     assert not any(parents(kb)[name] for name in ("served", "dark", "crowded"))
     for derived, read in itertools.product(("served", "dark"), ("source", "up")):
         assert not any(derived in chain for chain in parents(kb)[read])
@@ -79,3 +79,14 @@ def test_rules_get_no_parents_and_close_no_cycle_and_folds_learn_them_again(tmp_
     right = (calls != served(source, a, b, seen.to_numpy(bool))).mean()
     assert kb.evaluate("Site.calls", folds=2).accuracy == pytest.approx(right)
     assert kb.evaluate("Site.served", folds=2).accuracy == 1
+
+
+def test_rules_apply_to_each_case(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b, flips = rng.random((3, 400)) < [[0.6], [0.4], [0.05]]
+    cases = pd.DataFrame({"n.a": a, "n.b": b, "n.y": (a & ~b) ^ flips})
+    (tmp_path / "m.o3prm").write_text(f"class N {{ {unknown('aby')} boolean only_a; }} system S {{ N n; }}")
+    (tmp_path / "m.dl").write_text("N.only_a(X) :- N.a(X), not N.b(X).")
+    kb = prmkb.open(tmp_path)
+    assert arcs(kb.fit(cases, structure=True)) == {"only_a > N.y"}
+    assert kb.evaluate("n.y", cases, folds=2).accuracy == pytest.approx(1 - flips.mean())
