@@ -136,6 +136,31 @@ def reachable(seeds: BoolView, bounds: IntView, heads: IntView) -> Bools:
     return np.asarray(seen)
 
 
+def reachable_from_each(opens: IntView, seeds: IntView, bounds: IntView, heads: IntView, most: Int) -> Ints:
+    """Return k << 32 | v for each vertex v that seeds[opens[k] : opens[k + 1]] reach, or nothing if these
+    pairs are more than `most`. The arcs are as in `reachable`."""
+    last_seen: IntView = np.full(len(bounds), -1)
+    pairs: IntView = np.empty(most + len(bounds), np.int64)
+    count: Int = 0
+    with nogil:
+        for k in range(len(opens) - 1):
+            done: Int = count
+            for i in range(opens[k], opens[k + 1]):
+                pairs[count], last_seen[seeds[i]] = seeds[i], k
+                count += 1
+            while done < count:
+                for arc in range(bounds[pairs[done]], bounds[pairs[done] + 1]):
+                    if last_seen[heads[arc]] != k:
+                        pairs[count], last_seen[heads[arc]] = heads[arc], k
+                        count += 1
+                pairs[done] |= k << 32
+                done += 1
+            if count > most:
+                count = 0
+                break
+    return np.asarray(pairs)[:count]
+
+
 def heights(parent: IntView) -> Ints:
     """Return the longest way down from each node of a forest, in which children come before their parent."""
     height: IntView = np.zeros(len(parent), np.int64)

@@ -1,8 +1,8 @@
 """The planner: from a subproblem to a compiled query, through pruning, factors, shared work and an order.
 
 It decides from the cost model alone, allocates no table, and raises nothing: what is too wide comes back as
-a refusal. In turn it tries all outputs at once, then the outputs in sets that each need less of the network,
-and last, if that is allowed, the components apart, so that only the wide ones are approximated.
+a refusal. In turn it tries all outputs at once, then each on a branch of its own, then the outputs in sets that
+each need less of the network, and last, if that is allowed, the components apart, so that only the wide ones are approximated.
 """
 
 import math
@@ -36,7 +36,15 @@ def compile_query(subproblem: Subproblem) -> CompiledQuery:
     rows = np.arange(len(subproblem.outputs))
     counted = planner.relevant(network.table >= 0, rows, subproblem.need_log_z)
     refuse_unlearned(network, counted | bool(subproblem.worlds), subproblem.settings.unlearned)
-    found = planner.in_sets(counted, rows, subproblem.need_log_z)
+    whole = planner.part(counted, rows)
+    if planner.divisible and (subproblem.settings.strategy.branches or not _is_narrow(whole)):
+        from prmkb.engine.branches import in_branches
+
+        is_forced = subproblem.settings.strategy.branches
+        seconds = whole.program.cost.seconds if isinstance(whole, Part) and not is_forced else math.inf
+        if branched := in_branches(subproblem, counted, seconds, compile_query):
+            return branched
+    found = planner.in_sets(counted, rows, subproblem.need_log_z, whole)
     if not isinstance(found, TooWide):
         return CompiledQuery(subproblem, found)
     if subproblem.partial or (subproblem.settings.approximate and not len(subproblem.kept.variable)):
@@ -99,7 +107,7 @@ class _Planner:
         self.network = subproblem.network
         self.budget = subproblem.settings.budget
         special = len(subproblem.kept) or subproblem.wanted or subproblem.maximised.any() or subproblem.worlds
-        self._divisible = subproblem.divisible and not special
+        self.divisible = subproblem.divisible and not special
         self._evidence_alone: float | None = None
         self._too_many = math.inf
         """The fewest outputs that were too wide together."""
@@ -123,14 +131,18 @@ class _Planner:
         )
         return self.network.only(counted).relevant(wanted, need_log_z)
 
-    def in_sets(self, counted: Bools, rows: Ints, need_log_z: bool) -> list[Part] | TooWide:
-        """Plan some outputs together, or halve them while that is needed or cheaper."""
-        whole = self._part(counted, rows) if len(rows) < max(self._too_many, 2) else None
-        narrow = isinstance(whole, Part) and _is_narrow(whole)
-        if whole and (narrow or len(rows) < 2 or not self._divisible or self._spent > self._max_spent):
+    def in_sets(
+        self, counted: Bools, rows: Ints, need_log_z: bool, whole: Part | TooWide | None = None
+    ) -> list[Part] | TooWide:
+        """Plan some outputs together, unless that is the `whole`. Halve them while needed or cheaper."""
+        if not whole and len(rows) < max(self._too_many, 2):
+            whole = self.part(counted, rows)
+        if whole and (
+            _is_narrow(whole) or len(rows) < 2 or not self.divisible or self._spent > self._max_spent
+        ):
             return [whole] if isinstance(whole, Part) else whole
         if self._evidence_alone is None:
-            alone = self._part(self.relevant(counted, NO_INTS, True), NO_INTS)
+            alone = self.part(self.relevant(counted, NO_INTS, True), NO_INTS)
             if isinstance(alone, TooWide) and isinstance(whole, TooWide) and need_log_z:
                 return whole
             self._evidence_alone = alone.program.cost.seconds if isinstance(alone, Part) else 0.0
@@ -190,12 +202,12 @@ class _Planner:
         rows = np.flatnonzero(
             ~among(np.arange(len(outputs)), np.concatenate([NO_INTS, *(part.rows for part in parts)]))
         )
-        last = self._part(left, rows, approximate=bool(left.any()))
+        last = self.part(left, rows, approximate=bool(left.any()))
         if isinstance(last, TooWide):
             return CompiledQuery(self.subproblem, [], last.renamed(self.network.variables.variable))
         return CompiledQuery(self.subproblem, [*parts, last])
 
-    def _part(self, counted: Bools, rows: Ints, approximate: bool = False) -> Part | TooWide:
+    def part(self, counted: Bools, rows: Ints, approximate: bool = False) -> Part | TooWide:
         subproblem, settings = self.subproblem, self.subproblem.settings
         outputs = (
             subproblem.outputs if len(rows) == len(subproblem.outputs) else subproblem.outputs.take(rows)
@@ -288,6 +300,8 @@ def _settled(network: GroundNetwork, maximised: Bools) -> Bools:
     return ~network.mark(network.arcs.child[open_])
 
 
-def _is_narrow(part: Part) -> bool:
+def _is_narrow(part: Part | TooWide) -> bool:
     """What shared work costs has nothing to do with the width. Other plans serve all outputs at once."""
+    if isinstance(part, TooWide):
+        return False
     return not isinstance(part.last, Elimination) or is_narrow(part.last.cost)

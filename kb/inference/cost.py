@@ -32,6 +32,8 @@ SIMULATE = 2.5e-9
 # Planning.
 VARIABLE, PLAN = 0.8e-6, 0.6e-3
 """Building, ordering and laying out one variable, and the same for the smallest network."""
+BRANCH_VARIABLE = 10 * VARIABLE
+"""What a plan must save for each variable of the branches, before those are tried."""
 SEARCH_STEP, SEARCH_SHARE, MAX_SEARCH = 6e-9, 0.15, 4.0
 """The search for an order goes on while it has taken under that share of the running time."""
 SECOND_SEARCH = 0.05

@@ -26,6 +26,8 @@ class Strategy:
     least_counted: float = 40
     """An aggregate that reaches so many running states is convolved, and not made a tree of tables."""
     diagrams: Literal["auto", "always", "never"] = "auto"
+    branches: bool = False
+    """Whether to answer each output on a branch of its own, even where one plan for all is narrow."""
 
 
 @dataclass(frozen=True)

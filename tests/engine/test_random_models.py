@@ -7,7 +7,7 @@ import pytest
 
 import prmkb
 from tests.oracle.cases import random_case
-from tests.oracle.comparison import cells, close, each_solver_and_diagrams
+from tests.oracle.comparison import cells, close, each_exact_plan
 from tests.oracle.writing import write_model
 
 SEEDS = range(18)
@@ -38,7 +38,7 @@ def kb(case, tmp_path_factory):
         yield kb
 
 
-@each_solver_and_diagrams
+@each_exact_plan
 def test_all_marginals_and_the_probability_of_the_evidence(case, kb, solver):
     result = kb.query(given=case.given, **solver)
 
@@ -47,7 +47,7 @@ def test_all_marginals_and_the_probability_of_the_evidence(case, kb, solver):
     assert result.exact
 
 
-@each_solver_and_diagrams
+@each_exact_plan
 @pytest.mark.parametrize("log_evidence", [False, True], ids=["marginals", "with-log-evidence"])
 def test_pruning_to_a_few_targets_changes_no_answer(case, kb, solver, log_evidence):
     result = kb.query(*case.targets, given=case.given, log_evidence=log_evidence, **solver)
@@ -57,7 +57,7 @@ def test_pruning_to_a_few_targets_changes_no_answer(case, kb, solver, log_eviden
     assert result.log_evidence == (close(case.joint.log_probability(case.findings)) if log_evidence else None)
 
 
-@each_solver_and_diagrams
+@each_exact_plan
 def test_mpe_is_a_most_probable_world(case, kb, solver):
     mpe = kb.mpe(given=case.given, **solver)
 
@@ -76,7 +76,7 @@ def test_the_order_of_rows_changes_no_answer(case, tmp_path):
     assert result.log_evidence == close(case.joint.log_probability(case.findings))
 
 
-@each_solver_and_diagrams
+@each_exact_plan
 @pytest.mark.parametrize("seed", IMPOSSIBLE_SEEDS)
 def test_impossible_evidence_is_an_error_whatever_is_asked(seed, solver, tmp_path):
     case = random_case(seed, possible=False)

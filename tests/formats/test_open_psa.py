@@ -9,7 +9,7 @@ import pytest
 import prmkb
 from tests.bases import from_files
 from tests.conftest import SHARED, needs_shared
-from tests.oracle.comparison import close, each_solver_and_diagrams
+from tests.oracle.comparison import close, each_exact_plan
 
 PROBS = {"a": 0.1, "b": 0.25, "c": 0.6}
 A, B, C = (f'<basic-event name="{name}"/>' for name in PROBS)
@@ -59,7 +59,7 @@ def chance(holds):
     return sum(weight for world, weight in weights.items() if holds(*world))
 
 
-@each_solver_and_diagrams
+@each_exact_plan
 def test_every_gate(tmp_path, solver):
     gates = "".join(gate(formula, f"g{k}") for k, formula in enumerate(FORMULAS))
     result = prmkb.open(written(tmp_path / "tree.xml", gates)).query(**solver)

@@ -6,10 +6,11 @@ from prmkb.inference.settings import Strategy
 
 SOLVERS = [{"engine": engine} for engine in ("numpy", "sql")] + [{"method": "pd", "engine": "numpy"}]
 DIAGRAMS = {"strategy": Strategy(diagrams="always")}
+BRANCHES = {"strategy": Strategy(branches=True)}
 
 each_solver = pytest.mark.parametrize("solver", SOLVERS, ids=["numpy", "sql", "pd"])
-each_solver_and_diagrams = pytest.mark.parametrize(
-    "solver", [*SOLVERS, DIAGRAMS], ids=["numpy", "sql", "pd", "diagrams"]
+each_exact_plan = pytest.mark.parametrize(
+    "solver", [*SOLVERS, DIAGRAMS, BRANCHES], ids=["numpy", "sql", "pd", "diagrams", "branches"]
 )
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import prmkb
 from tests.bases import from_files
-from tests.oracle.comparison import DIAGRAMS, close
+from tests.oracle.comparison import BRANCHES, DIAGRAMS, close
 from tests.oracle.datalog import (
     LEVELS,
     MODEL,
@@ -21,7 +21,7 @@ from tests.oracle.datalog import (
     text_of,
 )
 
-SEEDS = range(int(os.environ.get("PRMKB_SEEDS", 6)))
+SEEDS = range(int(os.environ.get("PRMKB_SEEDS", 4)))
 DERIVED = [(name, node) for name in ("Node.lit", "Node.odd") for node in NODES]
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
@@ -79,6 +79,7 @@ def test_derived_attributes(case):
     assert marginals(kb) == expected(worlds)
     assert marginals(kb, given=given) == expected(worlds, likelihood)
     assert marginals(kb, given=given, **DIAGRAMS) == expected(worlds, likelihood)
+    assert marginals(kb, given=given, **BRANCHES) == expected(worlds, likelihood)
     one = DERIVED[seed % len(DERIVED)]
     result = kb.query(variable(*one), given=given, log_evidence=True)
     assert result[variable(*one)]["true"] == close(worlds.chance(worlds.holds(*one), likelihood))

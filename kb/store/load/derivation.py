@@ -55,7 +55,9 @@ class Derivation:
         if not self._filling:
             program = self.program.deriving_slots(self.slots, stated=False)
             names = {each.name for each in self.slots}
-            may_scope &= not any(each.inverse and name in names for (_, name), each in self._catalog.slots.items())
+            may_scope &= not any(
+                each.inverse and name in names for (_, name), each in self._catalog.slots.items()
+            )
             self._filling = self._evaluation(program, self.slots, "known_link", may_scope)
         database, inputs = self._database, {"slot": slot.name, "classes": sorted(slot.classes)}
         origin = Path(self.program.rules[slot][0].place.path).name

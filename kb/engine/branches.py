@@ -1,0 +1,131 @@
+"""Many outputs that are each narrow alone, but too wide together, such as counts over scattered instances.
+
+The *trunk* is the findings and the undirected factors, with their ancestors. It is eliminated once, which turns
+it into a network without findings: each variable v gets the table P(v | separator of v, evidence). In that
+network an output needs only its own ancestors, its *branch*. Each branch is a copy, so none widens another.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, offsets, places, ranges
+from prmkb.base.grouping import reachable_from_each
+from prmkb.engine import editing
+from prmkb.engine.compiled import CompiledQuery, Part
+from prmkb.graph.factors import Scopes, Views, normalised
+from prmkb.graph.network import GroundNetwork
+from prmkb.inference import cost
+from prmkb.inference.choice import is_narrow
+from prmkb.inference.elimination import Elimination, choose_engine
+from prmkb.inference.ordering import Order
+from prmkb.inference.problem import Solution, Weights
+from prmkb.inference.subproblem import Subproblem
+
+MIN_OUTPUTS = 8
+"""With fewer below the trunk, it costs little to eliminate the trunk again for each."""
+
+
+@dataclass(eq=False)
+class Branched(CompiledQuery):
+    """The first part is the trunk, and the others are those of the `branches`."""
+
+    branches: CompiledQuery = field(kw_only=True)
+    rows: Ints = field(kw_only=True)
+    """The length of each row of the trunk's new tables."""
+
+    @property
+    def tables_used(self) -> Ints:
+        used = np.append(
+            CompiledQuery(self.subproblem, self.parts[:1]).tables_used, self.branches.tables_used
+        )
+        return distinct(used[used < len(self.subproblem.network.tables.cpt)])
+
+    def run(self, probs: Floats | None = None, weights: Weights | None = None) -> Solution:
+        network, trunk = self.subproblem.network, self._solve(self.parts[0], probs, weights)
+        if trunk.impossible:
+            return replace(trunk, beliefs=np.zeros(self.subproblem.outputs.cells(network.sizes).sum()))
+        probs = np.append(
+            network.tables.probs if probs is None else probs, normalised(trunk.beliefs, self.rows)
+        )
+        return replace(trunk, beliefs=self.branches.run(probs).beliefs)
+
+
+def in_branches(
+    subproblem: Subproblem, counted: Bools, seconds: float, compile_: Callable[[Subproblem], CompiledQuery]
+) -> Branched | None:
+    """Return the plan for the `counted` tables, unless it is wide too, or would take more `seconds`."""
+    network, outputs, settings = subproblem.network.only(counted), subproblem.outputs, subproblem.settings
+    below = counted & ~network.relevant(NO_INTS, need_log_z=True)
+    if below[outputs.variable].sum() < (1 if settings.strategy.branches else MIN_OUTPUTS):
+        return None
+    exact = replace(settings, approximate=False, strategy=replace(settings.strategy, branches=False))
+    alone = replace(subproblem, settings=exact, divisible=False, partial=False, matches=None)
+    read = network.mark(network.arcs.parent[below[network.arcs.child]], outputs.variable) & ~below
+    if not (found := _trunk(replace(alone, network=network.only(~below)), np.flatnonzero(read), compile_)):
+        return None
+    trunk, families = found
+    posterior = _posterior(network.only(below), trunk, families)
+    most = min(seconds / cost.BRANCH_VARIABLE, settings.budget.bytes / cost.BYTES_PER_VARIABLE / 2)
+    keys = reachable_from_each(
+        outputs.bounds, outputs.variable, posterior.arc_bounds, posterior.arcs.parent, int(min(most, 1 << 22))
+    )
+    if not len(keys):
+        return None
+    keys.sort()
+    copies = posterior.copies(keys >> 32, keys & 0xFFFFFFFF)
+    asked = outputs.renamed(places(keys, outputs.owner << 32 | outputs.variable))
+    varying = range(len(copies.tables.cpt))
+    branches = compile_(replace(alone, network=copies, outputs=asked, need_log_z=False, varying=varying))
+    one_by_one = len(outputs) * trunk.program.cost.seconds
+    if branches.refusal or not (is_narrow(branches.cost) or branches.cost.seconds < min(one_by_one, seconds)):
+        return None
+    sizes = trunk.graph.factors.sizes
+    states = sizes[families.variable[families.bounds[1:] - 1]]
+    rows = states.repeat(families.cells(sizes) // states)
+    return Branched(subproblem, [trunk, *branches.parts], branches=branches, rows=rows)
+
+
+def _trunk(
+    subproblem: Subproblem, read: Ints, compile_: Callable[[Subproblem], CompiledQuery]
+) -> tuple[Part, Scopes] | None:
+    """Return a plan whose outputs are *families*, and those: each variable after its separator."""
+    settings = subproblem.settings
+    settings = replace(settings, method="ve", strategy=replace(settings.strategy, diagrams="never"))
+    parts = compile_(replace(subproblem, settings=settings, outputs=Scopes.singletons(read))).parts
+    if not parts or not isinstance(program := parts[0].program, Elimination) or not is_narrow(program.cost):
+        return None
+    plan, problem = program.plan, parts[0].problem
+    # A bucket may eliminate several variables. Each then has all the later axes as its separator.
+    own = ranges(plan.axes.bounds[:-1], plan.eliminated)
+    later = plan.axes.bounds[1:].repeat(plan.eliminated) - own - 1
+    order = plan.axes.variable[own]
+    families = Scopes(offsets(later), plan.axes.variable[ranges(own + 1, later)])
+    families = families.followed_by(Scopes.singletons(order))
+    cells = families.cells(problem.factors.sizes)
+    outputs = Views.dense(problem.factors.sizes, families)
+    problem = replace(problem, outputs=outputs, output_cells=int(cells.sum()))
+    again = choose_engine(problem, Order(order, cells * 1.0, NO_INTS), settings)
+    if not isinstance(again, Elimination):
+        return None
+    return replace(parts[0], problem=problem, certain=NO_INTS, program=again), families
+
+
+def _posterior(below: GroundNetwork, trunk: Part, families: Scopes) -> GroundNetwork:
+    """Give the trunk's variables their `families`, with tables that each run fills."""
+    graph, ground = trunk.graph, len(trunk.places)
+    sizes, findings = graph.factors.sizes, below.findings
+    network, inner = editing.with_variables(
+        below, sizes[ground:], trunk.places[graph.variable_owner[ground:]]
+    )
+    cells, families = (
+        families.cells(sizes),
+        families.renamed(np.append(trunk.places, inner)[families.variable]),
+    )
+    network, tables = editing.with_tables(network, cells, np.ones(cells.sum()))
+    child = families.variable[families.bounds[1:] - 1]
+    parents = families.where(families.variable != child[families.owner])
+    arcs = editing.arcs_between(parents.variable, child[parents.owner])
+    network = editing.with_families(network, child, tables, arcs)
+    return replace(network, undirected=network.mark(), findings=findings[findings.hard])
