@@ -56,6 +56,10 @@ COMMENT ON COLUMN slots.multiple IS 'Whether it holds a set of instances';
 COMMENT ON COLUMN slots.inverse IS 'The slot of the target class from which it is filled, if any';
 COMMENT ON COLUMN slots.rule IS 'The SQL that fills it, if any';
 
+CREATE VIEW rule_files AS SELECT name, text FROM rule_file;
+COMMENT ON COLUMN rule_files.name IS 'The name of a stored file of Datalog rules';
+COMMENT ON COLUMN rule_files.text IS 'Its rules, as they were written';
+
 CREATE VIEW instances AS SELECT class, id FROM instance WHERE naming <> 'plain';
 COMMENT ON COLUMN instances.class IS 'The most specific class of the instance';
 COMMENT ON COLUMN instances.id IS 'Its id in a table, or its name in a system';

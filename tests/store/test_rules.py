@@ -27,7 +27,7 @@ def refusing(tmp_path_factory):
     return plant(tmp_path_factory.mktemp("plant"))
 
 
-def test_rules_run_by_name_after_every_write_until_removed(tmp_path):
+def test_rules_run_after_every_write_until_removed(tmp_path):
     kb = plant(tmp_path)
     kb.load(*write(tmp_path, {"Unit.below.sql": BELOW, "Unit.above.sql": ABOVE}))
     assert (filled(kb, "above"), filled(kb, "below")) == (["87", "97", "98"], ["78", "79", "89"])
@@ -38,12 +38,12 @@ def test_rules_run_by_name_after_every_write_until_removed(tmp_path):
     assert filled(kb, "above") == filled(kb, "below") == []
 
 
-def test_a_rule_does_not_see_later_ones(tmp_path):
+def test_a_rule_runs_after_those_that_it_reads(tmp_path):
     kb = plant(tmp_path)
     early = "SELECT id, target_id AS above FROM links WHERE slot = 'below'"
     kb.load(*write(tmp_path, {"Unit.above.sql": early, "Unit.below.sql": "SELECT 7 AS id, 8 AS below"}))
     kb.load(*write(tmp_path, {"Hall.csv": "id\n3"}))
-    assert (filled(kb, "above"), filled(kb, "below")) == ([], ["78"])
+    assert (filled(kb, "above"), filled(kb, "below")) == (["78"], ["78"])
 
 
 @pytest.mark.parametrize(
