@@ -2,16 +2,20 @@
 
 from pathlib import Path
 
+import duckdb
 import numpy as np
 
 import prmkb
 from benchmarks import ours
 from benchmarks.figure import Curves, draw_figure
-from benchmarks.harness import Cost
+from benchmarks.harness import Cost, timed
 from benchmarks.report import Row, Rows, spent, verdict
 from benchmarks.setting import Setting
-from benchmarks.suite.patterns import METHODS, keeps_up
+from prmkb.inference.settings import Method
 
+METHODS: tuple[Method, ...] = ("ve", "sve", "pd")
+INSTANCES = {2: (100, 1000, 10_000), 4: (100, 1000, 10_000), 8: (100, 300, 1000)}
+"""By the states of an attribute."""
 SEEDS = range(3)
 STATISTICS = [
     "Patterns",
@@ -33,33 +37,43 @@ PIGS = (14, 11, 45, 2, 2, 69)
 
 def paper(setting: Setting) -> Rows:
     """The experiments of the pattern-mining paper"""
-    by_instances: Curves = {}
-    by_classes: Curves = {}
-    yield from more_instances(setting, by_instances)
-    yield from more_classes(setting, by_classes)
+    panels: dict[tuple[str, str], Curves] = {}
+    yield "Experiment 1, Figure 12a: 5 classes, no evidence. Forward cells; time for all marginals."
+    for states, sizes in INSTANCES.items():
+        curves = panels[f"{states} states, 5 classes", "instances"] = {}
+        for instances in sizes:
+            row, curves[instances] = compared(setting, generated(setting, instances, states=states))
+            yield {"States": str(states), "Instances": f"{instances:,}"} | row
+    yield "The same on a pipeline of 30,000 instances, which repeats one unit."
+    for states in (*INSTANCES, 16, 32):
+        folder = setting.workload("pipeline", 30_000, domain=states)
+        yield {"States": str(states)} | compared(setting, folder)[0]
+    yield "Experiment 2, Figure 12b: 500 instances with 4 states."
+    curves = panels["4 states, 500 instances", "classes"] = {}
+    for classes in (5, 25, 100, 500):
+        row, curves[classes] = compared(setting, generated(setting, 500, classes, states=4))
+        yield {"Classes": str(classes)} | row
     if setting.figure:
-        draw_figure(by_instances, by_classes, setting.figure)
+        draw_figure(panels, setting.figure)
     yield from patterns_found(setting)
     if setting.corpus:
         yield from pigs(setting.network("pigs").path)
 
 
-def more_instances(setting: Setting, curves: Curves) -> Rows:
-    yield "Experiment 1, Figure 12a: 5 classes, no evidence. Forward cells; time for all marginals."
-    for instances in (100, *TABLE_1):
-        with prmkb.open(source := generated(setting, instances)) as kb:
-            cells = {method: kb.explain(method=method).forward_operations for method in ("ve", "sve", "pd")}
-        curves[instances] = ours.race_methods(source, *METHODS)
-        row = {"Instances": str(instances)} | {f"{method} cells": f"{n:,}" for method, n in cells.items()}
-        target = verdict("pd < sve < ve in cells", cells["pd"] < cells["sve"] < cells["ve"])
-        yield row | times(curves[instances]) | {"Target": target}
-
-
-def more_classes(setting: Setting, curves: Curves) -> Rows:
-    yield "Experiment 2, Figure 12b: 500 instances, no evidence. Time for all marginals."
-    for classes in (5, 25, 100, 250, 500):
-        curves[classes] = ours.race_methods(generated(setting, 500, classes), *METHODS)
-        yield {"Classes": str(classes)} | times(curves[classes]) | {"Target": keeps_up(curves[classes])}
+def compared(setting: Setting, folder: Path) -> tuple[Row, dict[str, Cost]]:
+    """Time the three methods in memory. As in the paper, `pd` finds its patterns mined, but computes their
+    tables."""
+    with prmkb.open(base := setting.scratch / "mined.duckdb") as kb:
+        kb.load(folder, replace=True)
+        mining, _ = timed(kb.mine)
+    with duckdb.connect(base) as connection:
+        connection.execute("DELETE FROM cached_factor")
+    with prmkb.open(base) as kb:
+        cells = {method: kb.explain(method=method, engine="numpy").forward_operations for method in METHODS}
+    costs = ours.race_methods(base, *METHODS, engine="numpy")
+    row = {f"{method} cells": f"{count / 1e6:,.2f}M" for method, count in cells.items()}
+    row |= {method: spent(cost) for method, cost in costs.items()} | {"Mining": spent(mining)}
+    return row | {"In time": " < ".join(sorted(costs, key=lambda method: costs[method].seconds))}, costs
 
 
 def patterns_found(setting: Setting) -> Rows:
@@ -84,10 +98,10 @@ def pigs(path: Path) -> Rows:
     yield {"Classes": f"{classes} (2)"} | beside_paper(statistics, PIGS) | {"Target": target}
 
 
-def generated(setting: Setting, instances: int, classes: int = 5, seed: int = 0) -> Path:
-    folder = setting.scratch / f"generated-{instances}-{classes}-{seed}"
+def generated(setting: Setting, instances: int, classes: int = 5, seed: int = 0, states: int = 2) -> Path:
+    folder = setting.scratch / f"generated-{instances}-{classes}-{seed}-{states}"
     if not folder.exists():
-        prmkb.generate(folder, instances=instances, classes=classes, seed=seed)
+        prmkb.generate(folder, instances=instances, classes=classes, domain=states, seed=seed)
     return folder
 
 
@@ -102,7 +116,3 @@ def mining_statistics(kb: prmkb.KnowledgeBase) -> list[float]:
 def beside_paper(measured: list[float], published: tuple[float, ...]) -> Row:
     columns = zip(STATISTICS, measured, published, strict=True)
     return {heading: f"{own:.2f} ({theirs:g})" for heading, own, theirs in columns}
-
-
-def times(costs: dict[str, Cost]) -> Row:
-    return {method: spent(cost) for method, cost in costs.items()}

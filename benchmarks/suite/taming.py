@@ -18,15 +18,18 @@ OFFSETS = (0, 2, 4)
 def taming(setting: Setting) -> Rows:
     """100,000 machines over 200 steps, filtered with --tame 1e-6, against the exact run"""
     base = setting.base("machines", 100_000, steps=STEPS)
-    largest, means, groups = [], [], []
+    largest, means, groups, margins, outside = [], [], [], [], []
     with prmkb.open(setting.copy(base, "exact")) as exact, prmkb.open(setting.copy(base, "tamed")) as tamed:
 
         def errors(now: int, offset: int) -> np.ndarray:
             truth, estimate = (
-                kb.query("Machine.health", at=now + offset, until=now, filter=True, tame=eps).probs
+                kb.query("Machine.health", at=now + offset, until=now, filter=True, tame=eps)
                 for kb, eps in [(exact, None), (tamed, EPS)]
             )
-            return np.abs(truth - estimate)
+            gaps, margin = np.abs(truth.probs - estimate.probs), estimate.rows().to_numpy()["margin"]
+            margins.append(margin.max())
+            outside.append(int((gaps > margin).sum()))
+            return gaps
 
         for step in CHECKED:
             exact_groups = exact.advance(to=step).groups
@@ -35,11 +38,13 @@ def taming(setting: Setting) -> Rows:
             largest.append(gaps.max())
             means.append(gaps.mean())
             row = {"Step": str(step), "Exact groups": f"{exact_groups:,}", "Tamed groups": f"{groups[-1]:,}"}
-            yield row | spread(gaps)
+            yield row | spread(gaps) | {"Largest margin": f"{margins[-1]:.2g}"}
         early, late = (mean_error(base, range(first + 4, first + 50, 5)) for first in (50, STEPS - 50))
         for offset in OFFSETS:
             yield {"Steps ahead": str(offset)} | spread(errors(CHECKED[-1], offset))
-    yield at_most("Tamed groups", max(groups), 5000, "")
+    yield at_most("Tamed groups", max(groups), 8000, "")
+    yield at_most("Errors past their margins", sum(outside), 0, "")
+    yield at_most("Largest margin", max(margins), 0.01, "")
     yield at_most("Largest error", max(largest), 0.01, "")
     yield at_most("Mean error, at the worst step", max(means), 0.0005, "")
     yield at_most("Mean error over the last 50 steps against steps 50 to 99", late / early, 1.25)

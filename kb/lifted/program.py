@@ -58,7 +58,6 @@ def plan_lifted(
     if settings.method == "ve" or mixed or (settings.method == "auto" and not _may_pay(problem, settings)):
         return plan_elimination(problem, settings)
 
-    from prmkb.lifted.reductions import Counted
     from prmkb.lifted.sharing import Sharing
     from prmkb.lifted.subnetworks import Labelled
 
@@ -66,7 +65,7 @@ def plan_lifted(
     sharing = Sharing(Labelled.of(problem, instance), settings, patterns)
     if not sharing.stages and settings.method == "auto":
         return plan_elimination(problem, settings)
-    counted, shared = Counted(sharing.rest), list(sharing.stages.values())
+    counted, shared = sharing.counted, list(sharing.stages.values())
     rest = plan_elimination(counted.problem, settings)
     if isinstance(rest, TooWide):
         return plan_elimination(problem, settings)

@@ -196,7 +196,8 @@ class Counted:
             else labelled.kind
         )
         alike, first = factorize_rows(kind, factors.scopes.kinds()[0])
-        counts = np.bincount(alike)
+        counts, self.distinct = np.bincount(alike), first
+        """One of each set of equal factors."""
         many = (counts > 1) & (factors.scopes.lengths[first] > 0)
         self._stays, self._heads, self._members = ~many[alike], first[many], int(counts[many].sum())
         self._power, examples = factorize_rows(kind[self._heads], counts[many])

@@ -41,7 +41,9 @@ class Savings:
 def estimate_savings(parts: Subnetworks, asked: Floats) -> Savings:
     """`asked` has for each variable the cells of the posteriors that are wanted of it."""
     signatures = len(parts.example)
-    counts = _distinct(parts, parts.variables.where(parts.inner).sorted())
+    inner = parts.variables.where(parts.inner)
+    overlap = np.bincount(inner.variable).max(initial=0) > 1  # matches may, but instances do not
+    counts = _distinct(parts, inner.sorted()) if overlap else np.bincount(parts.signature)
     repeated, examples, plan = _plan_examples(parts, np.flatnonzero(counts > 1))
     factors, buckets, parent = examples.factors, len(plan), plan.parent
     layers = np.split(np.argsort(plan.rounds, kind="stable"), offsets(np.bincount(plan.rounds))[1:-1])

@@ -7,7 +7,7 @@ from prmkb.inference.cost import TooWide
 from prmkb.inference.settings import Settings
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph, Patterns
 from prmkb.lifted.mining.discovery import discover, savable
-from prmkb.lifted.reductions import Structured
+from prmkb.lifted.reductions import Counted, Structured
 from prmkb.lifted.savings import estimate_savings
 from prmkb.lifted.subnetworks import Labelled, Subnetworks
 
@@ -19,17 +19,26 @@ class Sharing:
         self._settings, self.rest = settings, labelled
         self.stages: dict[str, Structured] = {}
         self.matches = NO_SCOPES
+        self._counted: Counted | None = None
         # The stored tables of patterns were computed from what this stage leaves.
         self._add("classes", labelled.units(), always=isinstance(patterns, Scopes))
         if settings.method == "sve" or patterns is None:
             return
         if isinstance(patterns, BoundaryGraph):
             mining = cost.MINING + cost.sharing(settings) + 2 * cost.EMBEDDING * len(patterns.chain)
-            if settings.method == "auto" and savable(self.rest) < mining:
+            # After a stage, equal factors on the same variables are counted, and need no pattern.
+            left = self.counted.distinct if self.stages else slice(None)
+            if settings.method == "auto" and savable(self.rest, left) < mining:
                 return
             patterns = discover(self.rest, patterns).instances
         self.matches = patterns
         self._add("patterns", self.rest.units(patterns))
+
+    @property
+    def counted(self) -> Counted:
+        """What the stages leave, with its populations counted."""
+        self._counted = Counted(self.rest) if self._counted is None else self._counted
+        return self._counted
 
     def _add(self, name: str, units: Scopes, always: bool = False) -> None:
         labelled, settings = self.rest, self._settings
@@ -52,4 +61,4 @@ class Sharing:
             parts = Subnetworks(labelled, members, eliminable)
         stage = Structured(name, parts, saved, settings)
         if not any(isinstance(plan, TooWide) for plan in stage.plans):
-            self.stages[name], self.rest = stage, stage.rest
+            self.stages[name], self.rest, self._counted = stage, stage.rest, None

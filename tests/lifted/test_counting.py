@@ -216,7 +216,6 @@ def test_counts_of_districts_and_of_their_town_are_bundled_in_turn(tmp_path):
     )
 
 
-@pytest.mark.xfail(reason="iterative scaling stalls")
 def test_fit_learns_a_factor_on_pairs(tmp_path):
     """At the optimum, the model expects as many pairs of each kind as the towns have."""
     text = """class Person { Town town; boolean smokes; }
@@ -226,12 +225,8 @@ def test_fit_learns_a_factor_on_pairs(tmp_path):
     kb = opened(tmp_path, text, Town={"id": range(8)}, Person=people)
     kb.fit(prior=0, iterations=300)
 
-    weights = [
-        weight
-        for (weight,) in kb.sql(
-            "SELECT probability FROM cpt_entries WHERE attribute = 'peers' ORDER BY parent_states"
-        )
-    ]
+    cells = "SELECT probability FROM cpt_entries WHERE len(parent_states) = 2 ORDER BY parent_states"
+    weights = [weight for (weight,) in kb.sql(cells)]
     k = np.arange(6)
     logs = log_pairs(5, k, weights) - gammaln(k + 1) - gammaln(6 - k)
     assert [np.exp(logs - logsumexp(logs)) @ k**power for power in (1, 2)] == pytest.approx(

@@ -54,16 +54,20 @@ class Members:
         inside = np.flatnonzero(label >= 0)
         member = np.full(len(label), -1)
         member[inside], first = factorize(label[inside])
-        count, views = len(first), problem.factors.beside(problem.outputs).scopes
-        home = np.full(len(views), -1)
-        within = member[views.variable]
-        home[views.owner[within >= 0]] = within[within >= 0]
+        count, homes, touched = len(first), [], []
+        for scopes in (problem.factors.scopes, problem.outputs.scopes):
+            rows = np.flatnonzero((label >= 0)[scopes.variable])
+            homes.append(home := np.full(len(scopes), -1))
+            home[scopes.owner[rows]] = member[scopes.variable[rows]]
+            own = np.flatnonzero(home >= 0)
+            some = scopes.take(own)
+            touched.append((np.where(member[some.variable] < 0, home[own][some.owner], -1), some.variable))
         maximised = member[np.flatnonzero(problem.maximised)]
         return Members(
             member,
-            home[: len(problem.factors)],
-            home[len(problem.factors) :],
-            sets(count, np.where(within < 0, home[views.owner], -1), views.variable),
+            homes[0],
+            homes[1],
+            sets(count, *map(np.concatenate, zip(*touched, strict=True))),
             sets(count, member[folding.input], folding.input),
             sets(count, member[folding.input], folding.aggregate),
             marks(count, maximised[maximised >= 0]),
@@ -104,8 +108,9 @@ def find_members(problem: Problem, folding: Folding, wide: Bools) -> Members:
     Results of aggregates and kept variables are hubs. While a member is too large, its busiest variables are
     too.
     """
-    sizes, scopes = problem.factors.sizes, problem.factors.scopes + problem.outputs.scopes
-    scopes, count, inputs = scopes.select(scopes.lengths > 1), len(sizes), distinct(folding.input)
+    sizes, (factors, outputs) = problem.factors.sizes, (problem.factors.scopes, problem.outputs.scopes)
+    scopes = factors.select(factors.lengths > 1) + outputs.select(outputs.lengths > 1)
+    count, inputs = len(sizes), distinct(folding.input)
     hub, degree = (
         marks(count, problem.kept.variable, folding.variable),
         np.bincount(scopes.variable, minlength=count),

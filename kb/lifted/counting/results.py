@@ -66,11 +66,13 @@ def replaceable(counts: Counts) -> Bools:
         chosen &= problem.maximised[source] | ~problem.maximised[result]
     if not chosen.any():
         return chosen
-    scopes = problem.factors.scopes + problem.outputs.scopes
-    rows = np.flatnonzero(marks(len(sizes), result[chosen])[scopes.variable])
-    variable, cells = scopes.variable[rows], scopes.cells(sizes)[scopes.owner[rows]]
-    growth = float_totals(variable, 1.0 * cells, len(sizes))[result] * (sizes[source] / sizes[result] - 1)
-    views = np.bincount(variable, minlength=len(sizes))[result]
+    cells, views, is_result = np.zeros(len(sizes)), np.zeros(len(result)), marks(len(sizes), result[chosen])
+    for scopes in (problem.factors.scopes, problem.outputs.scopes):
+        rows = np.flatnonzero(is_result[scopes.variable])
+        variable = scopes.variable[rows]
+        cells += float_totals(variable, 1.0 * scopes.cells(sizes)[scopes.owner[rows]], len(sizes))
+        views += np.bincount(variable, minlength=len(sizes))[result]
+    growth = cells[result] * (sizes[source] / sizes[result] - 1)
     return chosen & (growth + VIEW_CELLS * views < 1.0 * sizes[source] * sizes[result])
 
 

@@ -52,10 +52,10 @@ class Matches:
 NO_MATCHES = Matches(NO_SCOPES, NO_INTS, np.zeros(0), np.zeros(0))
 
 
-def savable(labelled: Labelled) -> float:
+def savable(labelled: Labelled, among: Ints | slice = slice(None)) -> float:
     """Return the seconds spent on the factors whose tables repeat, which is all that sharing could save."""
-    factors = labelled.problem.factors
-    cells = factors.scopes.cells(factors.sizes)[np.bincount(labelled.kind)[labelled.kind] > 1]
+    factors, kind = labelled.problem.factors, labelled.kind[among]
+    cells = factors.scopes.cells(factors.sizes)[among][np.bincount(kind)[kind] > 1]
     return float(cost.TABLE_CELL * cells.sum() + cost.VARIABLE * len(cells) / 2)
 
 
