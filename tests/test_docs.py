@@ -25,7 +25,7 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
-SAVED = re.compile(r"(?://|--|#) file: (\S+)\n")
+SAVED = re.compile(r"(?://|--|#|%|<!--) file: (\S+)(?: -->)?\n")
 COMMAND = re.compile(r"""^\$ ((?:[^"\n\\]|\\[\s\S]|"(?:[^"\\]|\\[\s\S])*")*)\n((?:(?!\$ ).*\n)*)""", re.M)
 LOOSE = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 

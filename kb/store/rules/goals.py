@@ -29,7 +29,7 @@ class Goal:
     ) -> None:
         self._database, self._catalog = database, catalog
         written = datalog.read_rules(text, path)
-        self.columns = _columns(written, path)
+        self.columns = _columns(written, path, ["time"] * catalog.temporal)
         copies = read_tables(database, tables)
         widths = {name: len(columns) for name, (_, columns) in copies.items()}
         program = stored.program_of(
@@ -103,7 +103,7 @@ class Goal:
         )
 
 
-def _columns(written: Sequence[datalog.Rule], path: str) -> list[str]:
+def _columns(written: Sequence[datalog.Rule], path: str, reserved: list[str]) -> list[str]:
     goals = [rule.head for rule in written if rule.head.name == datalog.GOAL]
     if len(goals) != 1:
         place = goals[1].place if goals else Location(path)
@@ -111,7 +111,7 @@ def _columns(written: Sequence[datalog.Rule], path: str) -> list[str]:
             f"there must be one goal, and there are {len(goals)}", place, "write it as in `?- hit(C).`"
         )
     names = [term.name for term in goals[0].terms if isinstance(term, datalog.Variable)]
-    taken = [*RESERVED, *map(str.casefold, names)]
+    taken = [*RESERVED, *reserved, *map(str.casefold, names)]
     for name in names:
         if taken.count(name.casefold()) > 1:
             message = f"the answer would have two columns named {name}, in some letter case"
