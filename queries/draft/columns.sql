@@ -20,7 +20,7 @@ SELECT
     ) AS dates,
     bool_and(missing OR regexp_full_match(text, '-?\p{Sc} ?-?[\d.,]+|-?[\d.,]+( ?[\p{Sc}%°]| \pL)[\pL/]{0,5}')) AS has_units,
     sum(rows * length(text)) / sum(rows) AS length,
-    bool_or(contains(text, ' ')) AS spaced,
+    sum(rows * (strlen(text) - strlen(replace(text, ' ', '')))) / sum(rows) AS spaces,
     coalesce(count(number) = count(*) AND min(number - first_row) = max(number - first_row), false) AS counts_rows
 FROM drafted_value
 GROUP BY col;

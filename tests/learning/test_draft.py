@@ -188,3 +188,51 @@ def test_a_table_without_rows_gets_a_class_for_tomorrows(tmp_path):
     kb.draft(folder := saved(tmp_path / "raw", {"returns": empty, "orders": shop()["orders"]}))
     assert not kb.load(folder)
     assert kb.load(returns=pd.DataFrame({"id": [7], "kind": ["torn"]})).instances.added == 1
+
+
+def test_free_text_and_amounts_are_no_keys_though_they_never_repeat():
+    reviews = pd.DataFrame(
+        {
+            "review": [f"it came {k} days late" for k in range(30)],
+            "paid": [f"${k}.50" for k in range(30)],
+            "votes": [f"{1000 + 37 * k:,}" for k in range(30)],
+        }
+    )
+    report = prmkb.open().draft(reviews=reviews)
+    assert report.classes == {"reviews": "30 rows, numbered"}
+    assert {column.role for column in report.columns} == {"property"}
+
+
+def test_dated_files_are_parts_of_one_class_which_takes_tomorrows(tmp_path):
+    days = [pd.DataFrame({"kind": ["a", "b"] * 10, "size": [day] * 20}) for day in range(3)]
+    days[1] = days[1][["size", "kind"]].assign(extra=["x", "y"] * 10)
+    paths = [tmp_path / f"trips_{date}.csv" for date in ("2026-04-01", "02.04.2026", "20260403")]
+    for day, path in zip(days, paths, strict=True):
+        day.to_csv(path)
+    kb = prmkb.open()
+    report = kb.draft(*paths[:2], paths[0], f"route_2026={paths[0]}", route_66=days[0])
+    assert list(report.classes) == ["trips", "route_2026", "route_66"]
+    assert [c.role for c in report.columns if c.table == "trips"] == ["property", *["attribute"] * 3]
+    assert list(kb.sql("SELECT size, count(extra), count(*) FROM class.trips GROUP BY 1 ORDER BY 1")) == [
+        ("false", 0, 20),
+        ("true", 20, 20),
+    ]
+    with pytest.warns(PrmkbWarning, match="no state for '2'"):
+        assert kb.load(*paths).instances.added == 20
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_numbers_that_only_share_the_range_of_a_key_are_no_references(named):
+    rng = np.random.default_rng(0)
+    orders = pd.DataFrame(rng.integers(1, 31, (300, 3)), columns=["qty", "day", "bought"])
+    orders = orders.assign(product_id=rng.integers(1, 31, 300)) if named else orders
+    report = prmkb.open().draft(orders=orders, products=pd.DataFrame({"id": range(1, 31)}))
+    assert [c.column for c in report.columns if c.role == "slot"] == ["product_id" if named else "bought"]
+
+
+@pytest.mark.filterwarnings("ignore:.*left unset")
+def test_a_reference_that_was_left_unset_is_set_when_its_table_is_loaded_again():
+    trips, kb = pd.DataFrame({"van": ["a", "b", "c"] * 4}), prmkb.open()
+    kb.draft(trips=trips, vans=pd.DataFrame({"van": ["a", "b"]}))
+    assert kb.load(trips=trips, vans=pd.DataFrame({"van": ["c"]})).links.added == 4
+    assert not len(kb.sql("FROM properties"))

@@ -195,3 +195,21 @@ def test_a_target_gains_children_where_its_table_cannot_grow_and_arcs_yield_to_w
     assert len(parents(kb)["ill"]) == 2
     assert kb.fit(cases, structure=True, target="ill", max_table=4).left_out
     assert max(map(len, parents(kb).values())) == 1
+
+
+def test_a_target_gets_two_parents_that_tell_nothing_alone(tmp_path):
+    columns = dict(zip("abcde", np.random.default_rng(0).random((5, 400)) < 0.5, strict=True))
+    kb = base(
+        tmp_path, f"class T {{ {unknown('abcdey')} }}", T=table(**columns, y=columns["b"] ^ columns["d"])
+    )
+    assert arcs(kb.fit(structure=True, target="y")) == {"b > y", "d > y"}
+    assert arcs(kb.fit(structure=True, target="y", max_parents=1)) == set()
+    assert arcs(kb.fit(structure=True, target="y", forbid="d->y")) == set()
+
+
+def test_numbers_too_long_for_a_median_do_not_stop_the_search():
+    rng, kb = np.random.default_rng(0), prmkb.open()
+    millis = 1_700_000_000_000 + rng.integers(0, 10**7, 200)
+    trips = pd.DataFrame({"van": rng.choice([*"abc"], 200), "at": millis, "late": millis > np.median(millis)})
+    kb.draft(trips=trips, vans=pd.DataFrame({"van": [*"abc"], "old": [True, False, True]}))
+    assert arcs(kb.fit(structure=True)) == {"at > trips.late"}

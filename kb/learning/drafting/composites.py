@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from prmkb.formats.headers import any_name
-from prmkb.learning.drafting.profiles import Column, Profile, words_of
+from prmkb.learning.drafting.profiles import Column, Profile, read_rows, words_of
 from prmkb.learning.drafting.references import NAMED_SHARE, SURE_SHARE, Relations, counts_rows
 from prmkb.store.database import Database
 from prmkb.store.load.shaping import joined_key
@@ -96,9 +95,8 @@ class _Rows:
         table = columns[0].table
         if table not in self._names:
             self._names[table] = name = f"drafted_table_{len(self._names)}"
-            with table.source.open(self._database, any_name) as rows:
-                self._database.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {rows.relation}")
-        spelt = joined_key([f"c{table.columns.index(column)}" for column in columns])
+            read_rows(self._database, table.sources, name)
+        spelt = joined_key([f"cells[{table.columns.index(column) + 1}]" for column in columns])
         return f"SELECT {spelt} AS id FROM {self._names[table]} WHERE id IS NOT NULL"
 
     def is_unique(self, key: Sequence[Column]) -> bool:

@@ -167,7 +167,7 @@ def _of_labels(column: Column, counts: dict[str, int]) -> Domain:
         return Domain(
             None, f"{contents.different:,} different values", doubt if too_many and repeats >= 3 else None
         )
-    labels, detail = sorted(kept, key=_natural), f"{len(kept)} labels"
+    labels, detail = sorted(kept, key=_natural), f"{len(kept)} label" + "s" * (len(kept) > 1)
     if covered < contents.filled:
         labels = [*(label for label in labels if label.casefold() != OTHER), OTHER]
         detail += f", and `{OTHER}` for the rarest {contents.filled - covered:,} rows"

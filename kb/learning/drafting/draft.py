@@ -87,24 +87,27 @@ class Draft:
             self._add_link(table)
 
     def _usable(self, tables: list[Profile]) -> list[Profile]:
-        seen: dict[str, Profile] = {}
-        for table in tables:
-            if (first := seen.setdefault(table.name.casefold(), table)) is not table:
-                message = f"this table and {first.source.place} are both named {table.name}"
-                raise PrmkbError(message, table.source.place, "name one of them, as in NAME=PATH.")
+        self.unsure += [
+            f"{len(table.sources)} tables are taken for parts of {table.name}: NAME=PATH keeps one apart"
+            for table in tables
+            if len(table.sources) > 1
+        ]
         self.unsure += [
             f"{table.name} has no rows to tell its types by" for table in tables if not table.rows
         ]
         if not any(table.rows for table in tables):
-            raise PrmkbError("the table has no rows to draft a model from", tables[0].source.place)
+            raise PrmkbError("the table has no rows to draft a model from", tables[0].sources[0].place)
         return tables
 
     def _name(self, column: Column) -> str:
         return OTHER_ID if column.name.casefold() == "id" else self._aliases[column.name]
 
+    def _load_as(self, table: Profile, subject: str) -> None:
+        self.tables += [replace(source, name=subject, other_name=None) for source in table.sources]
+
     def _add_class(self, table: Profile) -> None:
         cls, key, properties = self._classes[table], self._relations.keys[table], []
-        self.tables.append(replace(table.source, name=cls, sheet=table.source.sheet, other_name=None))
+        self._load_as(table, cls)
         named = f"key {_listed(key)}" if key else "numbered"
         self.classes[cls] = f"{table.rows:,} rows, {named}"
         for column in table.columns:
@@ -162,7 +165,7 @@ class Draft:
         detail = f"{table.rows:,} links, from the table {table.name}"
         members[name] = _Member(f"{self._classes[target.key.table]}[] {name};", detail)
         subject = f"{cls}.{name}"
-        self.tables.append(replace(table.source, name=subject, other_name=None))
+        self._load_as(table, subject)
         self._conventions |= {(subject, "table"): table.name, (subject, "key"): [owner.column.name]}
         self._conventions[subject, "target"] = target.column.name
         self.columns += [
@@ -201,7 +204,9 @@ def _given(tables: Sequence[Profile], keys: Mapping[str, list[str]]) -> dict[Pro
         for each in wanted:
             if (header := closest_spelling(each, columns)) is None:
                 hint = suggest(each, columns, "columns")
-                raise PrmkbError(f"the table has no column {each!r} for its key", table.source.place, hint)
+                raise PrmkbError(
+                    f"the table has no column {each!r} for its key", table.sources[0].place, hint
+                )
             found[table].append(columns[header])
     return found
 

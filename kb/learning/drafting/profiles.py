@@ -3,16 +3,22 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from prmkb.base import progress
 from prmkb.errors import Location, PrmkbError
 from prmkb.formats.headers import any_name
+from prmkb.formats.tables import table_name
 from prmkb.store.database import Database
 from prmkb.store.load.inputs import NamedTable
 from prmkb.store.load.shaping import column_names
 
 NUMERIC_SHARE, MAX_STRAY_WORDS = 0.8, 3
 """A column is of numbers although it has a few different words, such as `?`, or hardly any rows with one."""
+PROSE_WORDS = 4
+"""Cells that have so many words on average are free text."""
+_DATED = re.compile(r"(.*?[^\W\d_].*?)[\W_]+(\d\d?[\W_]){0,2}(19|20)\d\d(\d\d)*([\W_][\W\d_]*)?")
+"""A name, and then a year, a date or a time."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,8 @@ class Contents:
     has_units: bool = False
     """Whether each cell is a number with a unit, as `12 kg` and `$5` are."""
     length: float = 0.0
-    spaced: bool = False
+    spaces: float = 0.0
+    """In a cell, on average."""
     counts_rows: bool = False
 
     @property
@@ -48,6 +55,10 @@ class Contents:
     @property
     def integers(self) -> bool:
         return self.numeric and self.whole
+
+    @property
+    def is_prose(self) -> bool:
+        return self.spaces + 1 >= PROSE_WORDS
 
 
 @dataclass(eq=False)
@@ -67,7 +78,7 @@ class Column:
 
 @dataclass(eq=False)
 class Profile:
-    source: NamedTable
+    sources: list[NamedTable]
     name: str
     rows: int
     different_pairs: int
@@ -81,23 +92,19 @@ def words_of(name: str) -> list[str]:
 
 
 def profiles(database: Database, tables: Sequence[NamedTable]) -> list[Profile]:
-    """Also fill the temporary table `drafted_value`."""
+    """Tables of the same name are parts of one. Also fill the temporary table `drafted_value`."""
     database.define("id_key")
     database.run("draft/start")
+    parts: dict[str, dict[object, NamedTable]] = {}
+    for table in tables:
+        origin = (table.source.resolve(), table.sheet) if isinstance(table.source, Path) else table
+        parts.setdefault(_name_of(table).casefold(), {}).setdefault(origin, table)  # a file counts once
     found: list[Profile] = []
     columns: list[Column] = []
-    for table in progress.track(tables, "Looking at the tables"):
-        with table.open(database, any_name) as rows:
-            cells = ", ".join(f"c{k}" for k in range(len(rows.names)))
-            database.execute(
-                f"""CREATE OR REPLACE TEMP TABLE drafted_row AS
-                SELECT row, [{cells}]::VARCHAR[] AS cells FROM ({rows.relation})"""
-            )
-            header = rows.place(0)
+    for sources in progress.track([list(each.values()) for each in parts.values()], "Looking at the tables"):
+        names = read_rows(database, sources, "drafted_row")
         database.run("draft/values", first=len(columns))
-        profile = Profile(table, _name_of(table), *database.run("draft/rows")[0])
-        _check_names(rows.names, header)
-        names = column_names(rows.names)
+        profile = Profile(sources, _name_of(sources[0]), *database.run("draft/rows")[0])
         profile.columns = [Column(profile, name, k) for k, name in enumerate(names, len(columns))]
         found.append(profile)
         columns += profile.columns
@@ -107,10 +114,29 @@ def profiles(database: Database, tables: Sequence[NamedTable]) -> list[Profile]:
     return found
 
 
+def read_rows(database: Database, sources: Sequence[NamedTable], into: str) -> list[str]:
+    """Make a temporary table `into(row, cells)` of the rows of all sources. Return the names of the cells."""
+    database.execute(f"CREATE OR REPLACE TEMP TABLE {into} (row BIGINT, cells VARCHAR[])")
+    names: list[str] = []
+    for source in sources:
+        with source.open(database, any_name) as rows:
+            _check_names(rows.names, rows.place(0))
+            own = {name: f"c{k}" for k, name in enumerate(column_names(rows.names))}
+            names = list(dict.fromkeys([*names, *own]))
+            cells = ", ".join(own.get(name, "NULL") for name in names)
+            database.execute(f"INSERT INTO {into} SELECT row, [{cells}]::VARCHAR[] FROM ({rows.relation})")
+    return names
+
+
 def _name_of(table: NamedTable) -> str:
-    """A workbook's only sheet is named for its file, if it still has the name that it was made with."""
+    """A name that comes from a file loses its date, so that tomorrow's file has the same.
+
+    A workbook's only sheet is named for its file, if it still has the name that it was made with.
+    """
     is_default = re.fullmatch(r"(sheet|tabelle|feuil|hoja|foglio|blad) ?\d*", table.name.casefold())
-    return table.other_name if table.other_name and is_default else table.name
+    name = table.other_name if table.other_name and is_default else table.name
+    is_of_file = isinstance(table.source, Path) and name == table_name(table.source)
+    return dated[1] if is_of_file and (dated := _DATED.fullmatch(name)) else name
 
 
 def _check_names(names: list[str], header: Location) -> None:

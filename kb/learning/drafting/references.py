@@ -17,6 +17,8 @@ KIN_WORDS = {"parent", "mother", "father", "sire", "dam", "manager", "boss", "su
 KIN_WORDS |= {"previous", "next", "upstream", "mom", "dad"}
 GENERAL_NAMES = {*ID_WORDS, "name", "index", "rownames", "column1", "x", "label", "title"}
 ROW_COUNTERS = {"rownames", "column1", "index", "unnamed0", "x", "row", "rowid", ""}
+MEASURES = {"qty", "quantity", "count", "amount", "total", "age", "score", "rating", "price", "percent"}
+MEASURES |= {"year", "month", "week", "day", "hour", "minute", "years", "months", "weeks", "days", "hours"}
 MAX_KEYS = 4
 """So many columns of a table are tried as its key."""
 NAMED_SHARE, SURE_SHARE, UNNAMED_SHARE = 0.25, 0.8, 0.7
@@ -56,6 +58,12 @@ class Reference:
         return self.texts / self.key.table.rows
 
     @property
+    def rests_on_range(self) -> bool:
+        """Whether all that speaks for it is that its numbers span those of a key that counts up."""
+        is_plain = not (self.is_named or looks_like_ids(self.column) or len(self.column.table.columns) == 2)
+        return is_plain and self.column.contents.numeric and _counts_up(self.key)
+
+    @property
     def is_likely(self) -> bool:
         """Whether chance is no likely cause of the inclusion. The less the names say, the more it takes."""
         own, key = self.column.contents, self.key.contents
@@ -65,14 +73,22 @@ class Reference:
             return False
         if not key.numeric or not own.numeric:
             return not own.dates
-        span = key.high - key.low + 1
-        if self.key.table.rows < 0.3 * span:  # a number would seldom be a key by chance
+        if not _counts_up(self.key):  # a number would seldom be a key by chance
             return self.texts >= 5 and self.share >= 0.9
         if self.share < 0.9 or (self.column.is_unique and self.column.table is not self.key.table):
             return False
-        if looks_like_ids(self.column) or len(self.column.table.columns) == 2:
+        if not looks_like_ids(self.column) and not MEASURES.isdisjoint(words_of(self.column.name)):
+            return False
+        span = key.high - key.low + 1
+        if not self.rests_on_range:
             return own.high - own.low + 1 >= span / 2 and own.high <= key.high + span / 10
         return self.texts >= 10 and max(abs(own.low - key.low), abs(own.high - key.high)) <= span / 20
+
+
+def _counts_up(key: Column) -> bool:
+    """Say whether it holds a good part of all the numbers in its range."""
+    contents = key.contents
+    return contents.numeric and key.table.rows >= 0.3 * (contents.high - contents.low + 1)
 
 
 def _singular(word: str) -> set[str]:
@@ -99,7 +115,7 @@ def counts_rows(column: Column) -> bool:
     return (
         name in ROW_COUNTERS
         and column.contents.integers
-        and column.is_unique
+        and (column.is_unique or len(column.table.sources) > 1)
         and (column.contents.counts_rows or name in ("rownames", "column1", "unnamed0"))
     )
 
@@ -110,6 +126,8 @@ def _merit(column: Column) -> int:
     is_own = _is_named_for(words, words_of(table.name)) and (not contents.numeric or words[-1].endswith("id"))
     if words == ["id"]:
         return 5
+    if (contents.is_prose or contents.has_units or contents.ambiguous) and not looks_like_ids(column):
+        return 0
     if is_own:
         return 4
     has_index = counts_rows(table.columns[0]) and len(table.columns) > 1
@@ -118,7 +136,7 @@ def _merit(column: Column) -> int:
         return 3 if is_first else 2
     return int(
         not contents.numeric
-        and (is_first or (table.rows >= 20 and not contents.spaced and not contents.dates))
+        and (is_first or (table.rows >= 20 and not contents.spaces and not contents.dates))
     )
 
 
@@ -196,6 +214,11 @@ def _consider(found: Relations, reference: Reference) -> None:
             found.unsure.append(
                 f"{column} matches {key}, which is not the key of its table: name it with --key"
             )
+    elif reference.rests_on_range and any(
+        each.is_named and each.key is key and each.column.table is column.table
+        for each in found.references.values()
+    ):
+        found.unsure.append(f"{column} has the range of {key}, but is taken to hold plain numbers")
     elif not (
         is_key and (key in found.references or words_of(column.name) == ["id"] or key.table is column.table)
     ):

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
+from prmkb.errors import PrmkbError
 from prmkb.learning.structure.derived import read_by_rules
+from prmkb.model.aggregates import Fold
 from prmkb.model.families import Parent, member_names, route_of
-from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Table
+from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Table, Type
 from prmkb.store.snapshot import Snapshot
 
 Node = tuple[str, str]
@@ -141,7 +144,8 @@ class Schema:
         for state in range(len(kind.labels)) if len(kind.labels) <= MAX_SOUGHT else ():
             yield Parent(route, attribute.name, kind.name, False, "exists", state)
             yield Parent(route, attribute.name, kind.name, False, "count", state)
-        if len(kind.labels) == 2 or (kind.kind != "labels" and len(kind.labels) <= 5 * MAX_SOUGHT):
+        is_ordered = len(kind.labels) == 2 or (kind.kind != "labels" and len(kind.labels) <= 5 * MAX_SOUGHT)
+        if is_ordered and _has_median(kind):
             yield Parent(route, attribute.name, kind.name, False, "median")
 
     def _meaning(self, cls: str, attribute: Attribute) -> Parent | None:
@@ -157,6 +161,16 @@ class Schema:
 
     def as_parent(self, cls: str, chain: Chain) -> Parent:
         return Parent(route_of(self.model, cls, chain.slots), chain.attribute, chain.type, chain.previous)
+
+
+@cache
+def _has_median(kind: Type) -> bool:
+    """It has none if its numbers have too many digits, as times in milliseconds do."""
+    try:
+        Fold("median", None, kind, kind)
+    except PrmkbError:
+        return False
+    return True
 
 
 def _undoes(first: Slot, second: Slot) -> bool:

@@ -4,6 +4,7 @@ A kick changes the arcs around one child, and the climb that follows is kept if 
 counted in kicks and rows, and not read from a clock, so a search is the same on every machine.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,8 @@ KICKS_PER_CHILD = 8
 EFFORT, FREE_ROWS = 3.0, 15_000_000
 """The kicks may count so many times the rows that the first climb did, and so many more. Beyond
 those, they also end once as many as there are children have gained nothing."""
+MAX_PAIRS, PAIR_CELLS = 3, 200_000_000
+"""A child gets so many pairs of parents at most, and so many cells of the data are counted to find one."""
 DEVIATIONS = 2.0
 MAX_STEPS_PER_CHILD = 50
 """With blanks, gains are on different rows, and so a climb could go in circles."""
@@ -49,6 +52,38 @@ class Climber:
             best = kick if verdict > MIN_GAIN else best
         while self._turn_forwards():
             pass
+
+    def add_pairs(self) -> None:
+        """Give each child two parents at once while that gains, and climb on.
+
+        Two may tell nothing alone, as the inputs of an exclusive or do. A search of the whole structure
+        can meet such a pair by way of other arcs, but that for a few children cannot.
+        """
+        for child in self._children:
+            for _ in range(MAX_PAIRS):
+                if not (pair := self._best_pair(child)):
+                    break
+                self._graph.assign(child, self._graph.parents[child] | pair)
+                self._climb()
+
+    def _best_pair(self, child: int) -> set[int]:
+        """One of the two is in the child's own instance. A pair costs ln of how many there are."""
+        graph, before = self._graph, self._graph.parents[child]
+        rows, alone = graph.rows[child], graph.gains(child)
+        free = [
+            k for k in np.argsort(-alone, kind="stable").tolist() if alone[k] > -np.inf and k not in before
+        ]
+        most = PAIR_CELLS // max(len(rows.weights) * len(rows.parents), 1)
+        firsts = [k for k in free if not rows.parents[k].route and graph.may_add(child, k)][:most]
+        best, pair = math.log(max(len(firsts) * len(free), 1)), set()
+        for first in firsts:
+            graph.assign(child, before | {first})
+            gains = alone[first] + graph.gains(child)
+            for second in free:
+                if second != first and gains[second] > best and graph.may_add(child, second):
+                    best, pair = gains[second], {first, second}
+        graph.assign(child, before)
+        return pair
 
     def _turn_forwards(self) -> bool:
         """Where the score cannot tell an arc's direction, let it follow the order of the declarations."""

@@ -69,7 +69,10 @@ class Structure:
         self._versions: dict[int, prediction.Versions] = {}
         numbers = [children.index(target) for target in targets]
         self._warn_of_idle(numbers)
-        Climber(graph, numbers or range(len(children)), search.seed).search()
+        climber = Climber(graph, numbers or range(len(children)), search.seed)
+        climber.search()
+        if targets:
+            climber.add_pairs()
         for target in numbers if most else ():
             self._predict(target, data, [k for k in range(len(children)) if k not in numbers])
         self.left_out: list[str] = []
