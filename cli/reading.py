@@ -112,9 +112,11 @@ def mpe(
 ) -> None:
     """Print the most probable joint state of the targets, or of all variables.
 
+    With --top, --out also takes a .png or .svg file.
+
     Example: prmkb mpe fixtures/datacenter Rack.dark --top 3
     """
-    to.check(source.kb, asking.inputs)
+    to.check(source.kb, asking.inputs, draws=top is not None)
     with source.open() as kb:
         deliver(kb.mpe(*targets or (), top=top, **asking.options), to)
 

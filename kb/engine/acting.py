@@ -82,9 +82,8 @@ class Acting:
             ignored = ignored[~among(ignored, given.variable)]
             variables = locate(database, ignored)
             sizes, quiet = catalog.attribute_states[variables.attribute], variables.component
-            given = Findings(ignored.repeat(sizes), ranges(0, sizes), np.ones(sizes.sum())).overridden_by(
-                given
-            )
+            silent = Findings(ignored.repeat(sizes), ranges(0, sizes), np.ones(sizes.sum()))
+            given = silent.overridden_by(given)
         components = distinct(np.concatenate([acted, seen, quiet]))
         acting = Acting(
             snapshot, given, forced, then, ignored, components, distinct(np.append(touched, quiet))
@@ -136,9 +135,8 @@ class Acting:
             twins = Twins(network, np.arange(len(network)))
             return Scene(twins, network, network.findings, NO_FINDINGS, NO_FINDINGS)
         forced, then = (each.moved(network.places(each.variable)) for each in (self.forced, self.then))
-        findings = network.findings[
-            ~among(network.variables.variable[network.findings.variable], self.ignored)
-        ]
+        is_ignored = among(network.variables.variable[network.findings.variable], self.ignored)
+        findings = network.findings[~is_ignored]
         is_decision = self.open_decisions(network) & ~network.mark(columns)
         chosen, findings = findings[is_decision[findings.variable]], findings[~is_decision[findings.variable]]
         forced = then[is_decision[then.variable]].overridden_by(forced)
@@ -172,10 +170,8 @@ class Acting:
 
     def decided(self, network: GroundNetwork, settings: Settings) -> Policies:
         """Return the best policies once the decisions that have findings are taken."""
-        findings = network.findings
-        return self.policies(
-            self._taken(network, findings[self.open_decisions(network)[findings.variable]]), settings
-        )
+        chosen = network.findings[self.open_decisions(network)[network.findings.variable]]
+        return self.policies(self._taken(network, chosen), settings)
 
     def refuse_unreachable(self, network: GroundNetwork, actions: Ints) -> None:
         """Refuse actions whose effects meet an undirected factor, or a later stored finding."""
@@ -282,7 +278,7 @@ class Acting:
     def _factor(self, network: GroundNetwork, met: Bools) -> str:
         """Name one of some variables, a factor if there is one. A copy has no key, but an attribute."""
         variables, catalog = network.variables[met], self.snapshot.catalog
-        one = variables[catalog.attribute_auxiliary[variables.attribute].argmax(keepdims=True)]
+        one = variables[catalog.attribute_auxiliary[variables.attribute].argmax(axis=0, keepdims=True)]
         return self._names(one.variable) if one.variable[0] < ADDED else catalog.subject(one.attribute[0])
 
     def _names(self, keys: Ints) -> str:

@@ -44,6 +44,8 @@ from prmkb.inference.subproblem import Subproblem
 MAX_ENUMERATED = 1 << 24
 """The most joint policies of a circle, but for its last decision, times the cells of its table."""
 MAX_SWEEPS = 100
+WORTH_DIVIDING = 1.0
+"""If one plan for all decisions costs more seconds than this, they may get several."""
 GAIN, LOSS = 2, 3
 """Two further states of a utility's coin. Their probabilities give its expected value to all digits."""
 
@@ -216,7 +218,10 @@ class _Solver:
                 varying=range(self._first_table, self._first_table + len(self._decisions)),
                 runs=runs if exact else 1,
             )
-            if not (compiled := compile_query(self._subproblem)).refusal:
+            compiled = compile_query(replace(self._subproblem, divisible=not exact))
+            if exact and (compiled.refusal or compiled.cost.seconds > WORTH_DIVIDING):
+                compiled = compile_query(self._subproblem)
+            if not compiled.refusal:
                 break
         return compiled
 

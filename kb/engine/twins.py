@@ -173,7 +173,8 @@ class Twins:
         sizes, table = network.sizes[effect], network.table[effect]
         opening = np.searchsorted(definitions.chain_definition, definitions.chain_definition[causes.chain])
         leak = np.diff(tables.starts)[network.table[noisy]] // network.sizes[noisy] - 1
-        first = tables.starts[table] + np.append(rows[causes.chain] - rows[opening], leak) * sizes
+        row: Ints = np.append(rows[causes.chain] - rows[opening], leak)
+        first = tables.starts[table] + row * sizes
         cells = np.append(definitions.chain_states[causes.chain], np.ones_like(noisy)) * sizes
         kind, example = factorize(first)
         source = ranges(first[example], cells[example])

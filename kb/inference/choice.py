@@ -35,7 +35,7 @@ class Chooser:
     def plan(self, problem: Problem, child: Ints, eliminate: Eliminator) -> Program | TooWide:
         """Return the cheapest plan that is found. `child` is as in `FactorGraph`."""
         wish = self._settings.strategy.diagrams
-        if wish == "never":
+        if wish == "never" or not Logic.can_express(problem):
             return eliminate(problem)
         found = eliminate(replace(problem, max_search=min(problem.max_search, QUICK_SEARCH)))
         if wish == "auto" and not isinstance(found, TooWide) and is_narrow(found.cost):

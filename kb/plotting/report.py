@@ -13,6 +13,7 @@ from prmkb.engine.query import Query
 from prmkb.engine.refusals import in_the_users_words
 from prmkb.errors import Location, PrmkbError
 from prmkb.graph.findings import NO_FINDINGS
+from prmkb.graph.network import GroundNetwork
 from prmkb.plotting.surroundings import surroundings
 from prmkb.results import overwriting
 from prmkb.results.charts import APPROXIMATE, MAX_BARS
@@ -85,9 +86,8 @@ def report(
 ) -> Page:
     """The answer and its reasons must be found. Another section that is refused says why instead."""
     if query.settings.approximate:
-        query = replace(
-            query, settings=replace(query.settings, budget=query.settings.budget.for_share(1 / SECTIONS))
-        )
+        budget = query.settings.budget.for_share(1 / SECTIONS)
+        query = replace(query, settings=replace(query.settings, budget=budget))
 
     def fresh() -> Pursuit:
         return Pursuit(snapshot, query, stated)
@@ -127,40 +127,38 @@ def report(
 
 def _before(pursuit: Pursuit) -> tuple[float, float | None]:
     """Return the goal's value with no finding and no action, and if there is an action, with the findings."""
-    acting, prior, unforced = pursuit.pipeline.acting, 0.0, 0.0
-    idle = replace(acting, forced=NO_FINDINGS, then=NO_FINDINGS)
-    for ground in pursuit.pipeline.networks(pursuit.components):
-        for wanted, network in enumerate(
-            [ground.observing(NO_FINDINGS), ground][: 1 + bool(len(acting.forced))]
-        ):
-            try:
-                with in_the_users_words(acting.snapshot, pursuit.pipeline.query):
-                    value = pursuit.by_query(network, idle)[0]
-            except PrmkbError:  # findings can make a network narrow, or close a decision
-                value = np.nan
-            prior, unforced = prior + value * (not wanted), unforced + value * wanted if wanted else unforced
-    return prior, unforced if len(acting.forced) else None
+    pipeline, acting = pursuit.pipeline, pursuit.pipeline.acting
+    idle, acts = replace(acting, forced=NO_FINDINGS, then=NO_FINDINGS), bool(len(acting.forced))
+
+    def value(network: GroundNetwork) -> float:
+        try:
+            with in_the_users_words(pipeline.snapshot, pipeline.query):
+                return pursuit.by_query(network, idle)[0]
+        except PrmkbError:  # findings can make a network narrow, or close a decision
+            return np.nan
+
+    prior = unforced = 0.0
+    for ground in pipeline.networks(pursuit.components):
+        prior += value(ground.observing(NO_FINDINGS))
+        unforced += value(ground) if acts else 0.0
+    return prior, unforced if acts else None
 
 
 def _answer(pursuit: Pursuit, reasons: Reasons, prior: float, unforced: float | None) -> str:
     goal, acting = reasons.goal, pursuit.pipeline.acting
     figures = [("", "before any evidence", goal.shown(prior))]
-    figures += (
-        [("", "with the evidence, before the action", goal.shown(unforced))] if unforced is not None else []
-    )
-    margin = f" ±{goal.margin:.2g}" * bool(goal.margin)
-    figures.append(
-        (
-            "now",
-            "with the evidence" if unforced is None else "after the action",
-            goal.shown(goal.value) + margin,
-        )
-    )
+    if unforced is not None:
+        figures.append(("", "with the evidence, before the action", goal.shown(unforced)))
+    now = goal.shown(goal.value) + f" ±{goal.margin:.2g}" * bool(goal.margin)
+    figures.append(("now", "with the evidence" if unforced is None else "after the action", now))
     kind = f"the expected number among {len(pursuit.keys):,}" if goal.counts else "its probability"
-    lines = [f"This is {kind}. {counted(len(reasons), 'finding bears', 'findings bear')} on it."]
+    bearing = counted(len(reasons), "finding bears", "findings bear") if len(reasons) else "No finding bears"
+    lines = [f"This is {kind}. {bearing} on it."]
     if not goal.counts and prior > 0 and not 0.8 < (ratio := goal.value / prior) < 1.25 and ratio:
         times = float(f"{max(ratio, 1 / ratio):.3g}")
-        lines[0] += f" It is {times:,.9g} times {'more' if ratio > 1 else 'less'} likely than before."
+        lines[0] += (
+            f" It is {times:,.9g} times {'more' if ratio > 1 else 'less'} likely than without evidence."
+        )
     if supposed := acting.described(MAX_BARS):
         lines.append(f"For this report: {'; '.join(clipped(text, 90) for text in supposed)}.")
     cards = "".join(
@@ -178,9 +176,8 @@ def _nearest(pursuit: Pursuit, reasons: Reasons) -> Ints:
 
 def _graph(pursuit: Pursuit, reasons: Reasons) -> str:
     svg = surroundings(pursuit, pursuit.pipeline.network(_nearest(pursuit, reasons)), reasons.keys)
-    forced = " Green is forced, and all are shown after the action." * bool(
-        len(pursuit.pipeline.acting.forced)
-    )
+    acts = len(pursuit.pipeline.acting.forced)
+    forced = " Green is forced, and all are shown after the action." if acts else ""
     key = f"Blue is the goal, and amber is observed.{forced} Arrows run from causes; dashes skip variables."
     return f'<h2>Around it</h2><p>{key}</p><div class="wide">{svg}</div>'
 
@@ -204,8 +201,8 @@ def _decisions(pursuit: Pursuit, checks: Sequence[str]) -> str:
     )
     more = f" These are the first {3 * MAX_BARS} of {len(rules):,} rules." * (len(rules) > 3 * MAX_BARS)
     html = (
-        f"<h2>What to do</h2><p>The best choices, with an {escape(decisions.remarks[0])}. "
-        f"{' '.join(decisions.remarks[1:])}{more}</p>"
+        f"<h2>What to do</h2><p>The best choices. Their expected utility is "
+        f"{decisions.expected_utility:,.6g}. {' '.join(decisions.remarks[1:])}{more}</p>"
         f"<table><tr><th>decision</th><th>if</th><th>choose</th></tr>{rows}</table>"
     )
     component, sizes = pursuit.pipeline.snapshot.components

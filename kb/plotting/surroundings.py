@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from html import escape
-from itertools import pairwise
+from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csgraph
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse import csgraph, csr_array
 
-from prmkb.base.arrays import Bools, Ints, offsets
+from prmkb.base.arrays import Bools, Ints
+from prmkb.engine import editing
 from prmkb.graph.network import GroundNetwork
 from prmkb.plotting.layout import lay_out
 from prmkb.results.answers import names_of
@@ -31,84 +34,118 @@ MAX_GOALS, MAX_FINDINGS, MAX_CARDS, MAX_NEIGHBOURS, MAX_WAY, MAX_STATES = 3, 6, 
 HEAD, ROW, PAD, LETTER, BAR = 24.0, 17.0, 8.0, 7.4, 44.0
 """In pixels. LETTER is the width of one, in the font of fixed width."""
 
-Link = tuple[int, int, bool]
-"""A parent, a child, and whether variables between the two are left out."""
+MAX_COLUMNS = 5
+ARROW, SKIP = 'marker-end="url(#tip)"', 'stroke-dasharray="5 4"'
+BOTH_WAYS = f'{ARROW} marker-start="url(#tip)"'
+
+Link = tuple[int, int, str]
+"""A parent, a child, and the style of the line between them."""
+
+
+class Card(NamedTuple):
+    name: str
+    lines: list[tuple[str, float]]
+    """Its likeliest states, with their probabilities."""
+    colours: tuple[str, str]
 
 
 def surroundings(pursuit: Pursuit, ground: GroundNetwork, findings: Ints) -> str:
     """`findings` are the keys of those that mattered, heaviest first."""
-    pipeline, acting = pursuit.pipeline, pursuit.pipeline.acting
-    hidden = pipeline.snapshot.catalog.attribute_auxiliary[ground.variables.attribute]
+    pipeline, acting, catalog = pursuit.pipeline, pursuit.pipeline.acting, pursuit.pipeline.snapshot.catalog
     goals, heavy = pursuit.within(ground)[0], ground.places(findings)
-    shown, links = _chosen(ground, goals, heavy[heavy >= 0][:MAX_FINDINGS].tolist(), hidden)
+    graph = _Graph(ground, catalog.attribute_auxiliary[ground.variables.attribute])
+    for count in range(MAX_FINDINGS, 0, -1):  # as many as fit the page
+        shown, links = graph.around(goals, heavy[heavy >= 0][:count].tolist())
+        if len(set(lay_out([(1, 1)] * len(shown), [link[:2] for link in links]).left)) <= MAX_COLUMNS:
+            break
     places = np.array(shown, np.int64)
-    probs, variables = posteriors(pipeline, ground, acting, places, 1)[0], ground.variables[places]
-    is_seen = np.isin(places, ground.findings.variable) & ~np.isin(variables.variable, acting.ignored)
-    is_seen |= np.isin(variables.variable, acting.then.variable)
-    is_forced, bounds, cards = (
-        np.isin(variables.variable, acting.forced.variable),
-        offsets(ground.sizes[places]),
-        [],
-    )
+    variables, probs = ground.variables[places], posteriors(pipeline, ground, acting, places, 1)[0]
+
+    def colours(place: int, key: int) -> tuple[str, str]:
+        if key in acting.forced.variable:
+            return GREEN, PALE_GREEN
+        if place in goals:
+            return BLUE, PALE_BLUE
+        is_seen = key in acting.then.variable or (
+            place in ground.findings.variable and key not in acting.ignored
+        )
+        return (AMBER, PALE_AMBER) if is_seen else (MUTED, FAINT)
+
+    cards, each = [], np.split(probs, ground.sizes[places].cumsum()[:-1])
     for k, name in enumerate(names_of(pipeline.snapshot, variables)):
-        own, labels = (
-            probs[bounds[k] : bounds[k + 1]],
-            pipeline.snapshot.catalog.type_of(variables.attribute[k]).labels,
+        labels, likeliest = (
+            catalog.type_of(variables.attribute[k]).labels,
+            np.argsort(-each[k], kind="stable"),
         )
-        likeliest = np.sort(np.argsort(-own, kind="stable")[:MAX_STATES])
-        lines = [(clipped(labels[s], 14), float(own[s])) for s in likeliest if own[s] or own.max() < 1]
-        colours = (
-            (GREEN, PALE_GREEN) if is_forced[k] else (AMBER, PALE_AMBER) if is_seen[k] else (MUTED, FAINT)
-        )
-        cards.append((name, lines, (BLUE, PALE_BLUE) if shown[k] in goals and not is_forced[k] else colours))
-    return _svg(cards, [(shown.index(parent), shown.index(child), far) for parent, child, far in links])
+        states = np.sort(likeliest[: MAX_STATES if each[k].max() < 1 else 1])
+        lines = [(clipped(labels[state], 14), float(each[k][state])) for state in states]
+        cards.append(Card(name, lines, colours(shown[k], variables.variable[k])))
+    return _svg(cards, links)
 
 
-def _chosen(
-    ground: GroundNetwork, goals: Ints, findings: list[int], hidden: Bools
-) -> tuple[list[int], list[Link]]:
-    """Take the shortest way from each finding to a goal. A long way keeps only its ends."""
-    arcs, count = ground.arcs, len(ground)
-    graph = coo_array((np.ones(len(arcs.child)), (arcs.child, arcs.parent)), shape=(count, count)).tocsr()
-    _, before, _ = csgraph.dijkstra(graph, False, goals, True, unweighted=True, min_only=True)
-    shown, far = dict.fromkeys(goals[: len(goals) == 1].tolist()), list[Link]()
-    for finding in findings:
-        way = [finding]
-        while before[way[-1]] >= 0:
-            way.append(int(before[way[-1]]))
-        kept = [k for k, place in enumerate(way) if not hidden[place]]
-        kept = kept if len(kept) <= MAX_WAY else kept[: MAX_WAY // 2] + kept[-MAX_WAY // 2 :]
-        if len(shown | dict.fromkeys(way[k] for k in kept)) <= MAX_CARDS:
-            shown |= dict.fromkeys(way[k] for k in kept)
-            for near, next_ in pairwise(kept):
-                ends = (way[next_], way[near]) if graph[way[near], way[near + 1]] else (way[near], way[next_])
-                far += [(*ends, True)] * (next_ > near + 1)
-    centres = [place for place in shown if place in goals][:MAX_GOALS] or goals[:MAX_GOALS].tolist()
-    shown |= dict.fromkeys(centres)
-    for centre in centres:
-        for side in (arcs.parent[arcs.child == centre], arcs.child[arcs.parent == centre]):
-            new = side[~hidden[side] & ~np.isin(side, list(shown))]
-            shown |= dict.fromkeys(new[: min(MAX_NEIGHBOURS, max(MAX_CARDS - len(shown), 0))].tolist())
-    inside = arcs[np.isin(arcs.child, list(shown)) & np.isin(arcs.parent, list(shown))]
-    near = [
-        (parent, child, False)
-        for parent, child in zip(inside.parent.tolist(), inside.child.tolist(), strict=True)
-    ]
-    return list(shown), list(dict.fromkeys(near + far))
+class _Graph:
+    """The network as users wrote it: an arc that passes through the gates of rules counts as one."""
+
+    def __init__(self, ground: GroundNetwork, hidden: Bools) -> None:
+        arcs, count = ground.arcs, len(ground)
+        self._hidden, self._is_gate = hidden, hidden & editing.folded(ground)
+        self._up = csr_array((np.ones(len(arcs.child)), (arcs.child, arcs.parent)), shape=(count, count))
+        self._down = self._up.T.tocsr()
+
+    def around(self, goals: Ints, findings: list[int]) -> tuple[list[int], list[Link]]:
+        """Take the shortest way from each finding to a goal, and then some neighbours of the goals.
+
+        Return their places, and links between positions in that list.
+        """
+        _, towards, _ = csgraph.dijkstra(self._up, False, goals, True, unweighted=True, min_only=True)
+        shown, steps = dict.fromkeys(goals[: len(goals) == 1].tolist()), list[tuple[int, int]]()
+        for finding in findings:
+            way = [finding]
+            while towards[way[-1]] >= 0:
+                way.append(int(towards[way[-1]]))
+            kept = [k for k, place in enumerate(way) if not self._hidden[place]]
+            kept = kept if len(kept) <= MAX_WAY else kept[: MAX_WAY // 2] + kept[-MAX_WAY // 2 :]
+            if len(more := shown | dict.fromkeys(way[k] for k in kept)) <= MAX_CARDS:
+                shown = more
+                for near, far in pairwise(kept):
+                    climbs = self._up[way[near], way[near + 1]]
+                    steps.append((way[far], way[near]) if climbs else (way[near], way[far]))
+        centres = [place for place in shown if place in goals][:MAX_GOALS] or goals[:MAX_GOALS].tolist()
+        shown |= dict.fromkeys(centres)
+        for centre, side in product(centres, (self._up, self._down)):
+            new = [place for place in self._next_to(centre, side) if place not in shown]
+            shown |= dict.fromkeys(new[: min(MAX_NEIGHBOURS, max(MAX_CARDS - len(shown), 0))])
+        return list(shown), self._links(list(shown), steps)
+
+    def _links(self, shown: list[int], steps: list[tuple[int, int]]) -> list[Link]:
+        """Draw the arcs, and those `steps` of the ways whose ends nothing else connects."""
+        arcs = [(near, child) for child in shown for near in self._next_to(child, self._up) if near in shown]
+        styles, connected = dict[tuple[int, int], str](), DisjointSet(shown)
+        for parent, child in arcs:
+            connected.merge(parent, child)
+            styles |= {(child, parent): BOTH_WAYS} if (child, parent) in styles else {(parent, child): ARROW}
+        styles |= {step: SKIP for step in steps if connected.merge(*step)}
+        return [(shown.index(parent), shown.index(child), style) for (parent, child), style in styles.items()]
+
+    def _next_to(self, place: int, side: "csr_array[np.float64]") -> list[int]:
+        """Return the parents or the children that are not hidden."""
+        found = front = np.array([place])
+        while len(front):
+            front = np.setdiff1d(side[front].indices, found)
+            found, front = np.append(found, front), front[self._is_gate[front]]
+        return found[1:][~self._hidden[found[1:]]].tolist()
 
 
-def _svg(cards: Sequence[tuple[str, list[tuple[str, float]], tuple[str, str]]], links: list[Link]) -> str:
-    sizes = [
-        (
-            2 * PAD
-            + max(LETTER * len(clipped(name, 30)), *(LETTER * (len(label) + 8) + BAR for label, _ in lines)),
-            HEAD + 6 + ROW * len(lines),
-        )
-        for name, lines, _ in cards
-    ]
+def _size(card: Card) -> tuple[float, float]:
+    rows = [LETTER * (len(label) + 8) + BAR for label, _ in card.lines]
+    return 2 * PAD + max(LETTER * len(clipped(card.name, 30)), *rows), HEAD + 6 + ROW * len(card.lines)
+
+
+def _svg(cards: Sequence[Card], links: list[Link]) -> str:
+    sizes = list(map(_size, cards))
     layout, parts = lay_out(sizes, [link[:2] for link in links]), []
     heights = np.pad([height for _, height in sizes], (0, len(layout.top) - len(sizes)))
-    for parent, child, is_far in links:
+    for parent, child, style in links:
         route = layout.routes[parent, child]
         points = [
             (layout.left[box] + side * layout.width[box], layout.top[box] + heights[box] / 2)
@@ -121,8 +158,7 @@ def _svg(cards: Sequence[tuple[str, list[tuple[str, float]], tuple[str, str]]], 
             f"C{(x0 + x1) / 2:.1f} {y0:.1f} {(x0 + x1) / 2:.1f} {y1:.1f} {x1:.1f} {y1:.1f}"
             for k, ((x0, y0), (x1, y1)) in enumerate(zip(points[::2], points[1::2], strict=True))
         )
-        ending = 'stroke-dasharray="5 4"' if is_far else 'marker-end="url(#tip)"'
-        parts.append(f'<path d="{path}" fill="none" stroke="{LINE}" stroke-width="1.3" {ending}/>')
+        parts.append(f'<path d="{path}" fill="none" stroke="{LINE}" stroke-width="1.3" {style}/>')
     for k, (name, lines, (strong, pale)) in enumerate(cards):
         width, height = layout.width[k], heights[k]
         parts.append(
@@ -145,6 +181,7 @@ def _svg(cards: Sequence[tuple[str, list[tuple[str, float]], tuple[str, str]]], 
         f'<svg role="img" aria-label="The graph around the goal" viewBox="-2 -2 {width:.0f} {height:.0f}" '
         f'style="width:100%;max-width:{width:.0f}px;min-width:{0.7 * width:.0f}px" fill="{INK}" '
         'font-family="ui-monospace,Menlo,Consolas,monospace" font-size="12">'
-        '<marker id="tip" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto">'
+        '<marker id="tip" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" '
+        'orient="auto-start-reverse">'
         f'<path d="M0 0L8 4L0 8z" fill="{LINE}"/></marker>{"".join(parts)}</svg>'
     )

@@ -55,8 +55,9 @@ class Chart:
                 for end, colour in bar.colours()
             )
             axis = f"position:absolute;top:0;bottom:0;left:{at(0):.2f}%;width:1px;background:{LINE}"
+            label = escape(clipped(bar.label, 120))
             lines.append(
-                f'<div style="text-align:right;overflow-wrap:anywhere">{escape(clipped(bar.label, 90))}</div>'
+                f'<div style="text-align:right;overflow-wrap:anywhere">{label}</div>'
                 f'<div style="position:relative;height:22px">{spans}<span style="{axis}"></span></div>'
                 f'<div style="color:{MUTED}">{escape(bar.note)}</div>'
             )
@@ -83,7 +84,7 @@ class Chart:
                     axes.barh(row, end, 0.7, color=colour)
             axes.axvline(0, color=LINE, linewidth=0.8)
             axes.set(xticks=[], ylim=(max(len(rows), 1) - 0.5, -0.5), frame_on=False)
-            axes.set_yticks(rows, [clipped(bar.label, 60) for bar in self.bars], color=INK)
+            axes.set_yticks(rows, [clipped(bar.label, 70) for bar in self.bars], color=INK)
             notes = axes.secondary_yaxis("right")
             notes.set_yticks(rows, [bar.note for bar in self.bars], color=MUTED)
             notes.spines["right"].set_visible(False)

@@ -18,9 +18,11 @@ from prmkb.base.lazy import cached_property
 from prmkb.results.charts import APPROXIMATE, MAX_BARS, Bar, Chart, Charted
 from prmkb.results.rows import Rows
 from prmkb.results.style import percent
+from prmkb.store.catalog import Catalog
 from prmkb.store.database import quote
 
 Columns = dict[str, NDArray[Any]]
+ROUNDING = 1e-13
 SWING = 0.1
 """A tornado chart moves the odds of each entry, and each parameter, by this share."""
 
@@ -42,9 +44,8 @@ class Goal:
 
     def __str__(self) -> str:
         subject = f"expected number with {self.text}" if self.counts else f"P({self.text})"
-        return f"{subject} {'=' if self.exact else '~'} {self.value:.6g}" + f" ±{self.margin:.2g}" * bool(
-            self.margin
-        )
+        margin = f" ±{self.margin:.2g}" if self.margin else ""
+        return f"{subject} {'=' if self.exact else '~'} {self.value:.6g}{margin}"
 
 
 class Ranking(Charted, Rows):
@@ -89,7 +90,7 @@ class Ranking(Charted, Rows):
         return list(zip(*(self._columns[name][among][:MAX_BARS].tolist() for name in names), strict=True))
 
     def _more(self, shown: int, noun: str) -> str:
-        return f" These are the first {shown} of {len(self):,} {noun}." * (len(self) > shown > 0)
+        return f" These are the first {shown} of {len(self):,} {noun}." * (len(self) > shown == MAX_BARS)
 
 
 def _descending(values: Floats) -> Ints:
@@ -132,8 +133,8 @@ class Reasons(Ranking):
         scale = "the change in the number" if self.goal.counts else "the change in its log odds"
         remark = (
             f"It is now {self.goal.shown(self.goal.value)}. Blue findings raise it and amber ones lower it; "
+            f"a bar is {scale}.{self._more(len(bars), 'findings')}"
         )
-        remark += f"a bar is {scale}." + self._more(len(bars), "findings")
         return Chart(
             f"Why {self.goal.text}?", remark if bars else "No finding bears on it.", bars, self.exact
         )
@@ -160,6 +161,7 @@ class Actions(Ranking):
     """Rows of (variable, state, if_so, change, if_not, birnbaum, raw, rrw, criticality)."""
 
     goal: Goal
+    _opposites: Texts | None
 
     @classmethod
     def ranked(
@@ -167,32 +169,48 @@ class Actions(Ranking):
         goal: Goal,
         variable: Texts,
         state: Texts,
+        opposite: Texts | None,
         if_so: Floats,
         if_not: Floats,
         prob: Floats,
         margins: Floats | None,
     ) -> Self:
+        """Where the user chose no states, the chart also shows the actions that force the `opposite` ones."""
         now = goal.value
-        change, birnbaum = (np.where(np.abs(if_so - p) < 1e-13 * p, 0.0, if_so - p) for p in (now, if_not))
+        change, birnbaum = (np.where(np.abs(if_so - p) < ROUNDING * p, 0.0, if_so - p) for p in (now, if_not))
         columns: Columns = {"variable": variable, "state": state, "if_so": if_so, "change": change}
         with np.errstate(divide="ignore", invalid="ignore"):
             columns |= {"if_not": if_not, "birnbaum": birnbaum}
             columns |= {"raw": np.where(np.isnan(if_not), np.nan, if_so / now), "rrw": now / if_not}
             columns["criticality"] = birnbaum * prob / now
-        return cls(columns, _descending(np.abs(change)), goal.exact, goal, margins)
+        actions = cls(columns, order := _descending(np.abs(change)), goal.exact, goal, margins)
+        actions._opposites = None if opposite is None else opposite[order]
+        return actions
+
+    def _strongest(self) -> list[tuple[str, float]]:
+        """Return the first few actions that change the goal, each with the value that it gives."""
+        names, states, values = (self._columns[name] for name in ("variable", "state", "if_so"))
+        if self._opposites is not None:
+            names, states = np.tile(names, 2), np.append(states, self._opposites)
+            values = np.append(values, self._columns["if_not"])
+        change = np.abs(values - self.goal.value)
+        rows = _descending(change)[:MAX_BARS]
+        rows = rows[change[rows] > ROUNDING * self.goal.value]
+        return list(zip(names[rows] + "=" + states[rows], values[rows].tolist(), strict=True))
 
     def chart(self) -> Chart:
-        now, changes = self.goal.value, np.abs(self._columns["change"]) > 0
-        rows = self._first("variable", "state", "if_so", among=changes)
+        now, rows = self.goal.value, self._strongest()
         # Beside an action that makes a rare goal likely, any other would have no length.
         in_logs = not self.goal.counts and 0 < 100 * now < max((if_so for *_, if_so in rows), default=0)
         ends = [math.log(max(if_so / now, 1e-3)) if in_logs else if_so - now for *_, if_so in rows]
         bars = [
-            Bar(f"{name}={state}", (end,), f"{self.goal.shown(now)} → {self.goal.shown(if_so)}")
-            for (name, state, if_so), end in zip(rows, ends, strict=True)
+            Bar(action, (end,), f"{self.goal.shown(now)} → {self.goal.shown(if_so)}")
+            for (action, if_so), end in zip(rows, ends, strict=True)
         ]
         remark = f"Each is taken alone. Blue raises it and amber lowers it{', on a log scale' * in_logs}."
-        remark = remark + self._more(len(bars), "actions") if bars else "None of these actions changes it."
+        if not bars:
+            remark = "None of these actions changes it." if len(self) else "No action was named."
+        remark += self._more(len(bars), "candidates")
         return Chart(f"What would change {self.goal.text}?", remark, bars, self.exact)
 
 
@@ -236,12 +254,16 @@ class Derivatives(Ranking):
     columns of `cpt_entries`. A parameter's row has only its class, its name and the derivative."""
 
     goal: Goal
-    _defaults: Floats
+    _values: Floats
+    """Of each row: the entry, or the parameter's default."""
+    _definitions: Ints
+    _catalog: Catalog
 
     @classmethod
     def ranked(
         cls,
         goal: Goal,
+        catalog: Catalog,
         entries: Columns,
         parameters: list[tuple[str, str, float, float]],
         may_be_inexact: bool,
@@ -256,7 +278,9 @@ class Derivatives(Ranking):
         order = _descending(np.abs(columns["derivative"]))
         margins = np.full(len(order), 0.0 if goal.exact else np.nan) if may_be_inexact else None
         derivatives = cls(columns, order, goal.exact, goal, margins)
-        derivatives._defaults = np.append(entries["probability"], default.astype(float))[order]
+        derivatives._values = np.append(entries["probability"], default.astype(float))[order]
+        derivatives._definitions = np.pad(entries["definition"], (0, len(name)))[order]
+        derivatives._catalog = catalog
         return derivatives
 
     def _cell(self, name: str, column: NDArray[Any]) -> str:
@@ -266,7 +290,7 @@ class Derivatives(Ranking):
         return f"{quote(name)}::{kind}" if kind else super()._cell(name, column)
 
     @cached_property
-    def _shown(self) -> Sequence[str]:  # type: ignore[override]
+    def _shown(self) -> Sequence[str]:
         """Leave out the further keys that no row has."""
         names = list(self._columns)
         return names[:6] + [
@@ -275,23 +299,21 @@ class Derivatives(Ranking):
 
     def chart(self) -> Chart:
         """To first order, odds that rise by 10% move an entry p by 0.1 p (1 - p)."""
-        columns, value = self._columns, self._defaults
+        columns, value = self._columns, self._values
         is_entry = np.not_equal(columns["state"], np.array(None)) & (columns["state"] != "")
         swing = np.nan_to_num(SWING * value * np.where(is_entry, 1 - value, 1) * columns["derivative"])
         bars, rows_seen = [], set()
-        for row in _descending(np.abs(swing))[: 4 * MAX_BARS].tolist():
+        rarer_first = np.abs(swing) * (1 + 1e-8 * (value < 0.5))
+        for row in _descending(rarer_first)[: 4 * MAX_BARS].tolist():
             entry = {name: column[row] for name, column in columns.items()}
             key = *(entry[name] for name in _ROW_KEYS.split()), float(f"{abs(swing[row]):.6g}")
             if swing[row] and key not in rows_seen:  # in a row of two states, the other says the same
                 rows_seen.add(key)
                 change = 100 * abs(swing[row]) / (self.goal.value or math.inf)
-                bars.append(
-                    Bar(_described(entry, value[row]), (swing[row], -swing[row]), f"±{change:.2g}% of it")
-                )
+                label = _described(self._catalog, int(self._definitions[row]), entry, value[row])
+                bars.append(Bar(label, (swing[row], -swing[row]), f"±{change:.2g}% of it"))
         remark = (
             f"How far it would move from {self.goal.shown(self.goal.value)} if one number of the model were "
-        )
-        remark += (
             "10% higher (blue) or lower (amber), in odds for a probability. These are first-order estimates."
         )
         remark = remark if bars else "No small change in a number of the model would move it."
@@ -305,15 +327,18 @@ _ENTRY_COLUMNS = (
 _ROW_KEYS = "class attribute parent_states parameter otherwise parameters initially per"
 
 
-def _described(entry: dict[str, Any], value: float) -> str:
+def _described(catalog: Catalog, definition: int, entry: dict[str, Any], value: float) -> str:
+    """Write a number of the model as in `Pump.runs=false if worn=true (0.8)`."""
     if entry["parameter"]:
         return f"{entry['class']}.{entry['parameter']} (default {value:.3g})"
-    given = ", ".join(state or "·" for state in json.loads(entry["parent_states"]))
+    parents = map(catalog.chain_text, np.flatnonzero(catalog.chain_definition == definition).tolist())
+    states = zip(parents, json.loads(entry["parent_states"]), strict=False)
+    given = ", ".join(f"{parent}={state}" for parent, state in states if state is not None)
     settings = [f"{name}={number:g}" for name, number in json.loads(entry["parameters"] or "{}").items()]
     which = [
         *settings,
         *["at first"] * bool(entry["initially"]),
         *[f"for {entry['per']}"] * bool(entry["per"]),
     ]
-    subject = f"{entry['class']}.{entry['attribute']}" + f"={entry['state']}" * bool(entry["state"])
-    return subject + f" given {given}" * bool(given) + f" ({', '.join([f'{value:.3g}', *which])})"
+    subject = catalog.table_name(definition) + f"={entry['state']}" * bool(entry["state"])
+    return subject + f" if {given}" * bool(given) + f" ({', '.join([f'{value:.3g}', *which])})"

@@ -31,7 +31,8 @@ def decide(pipeline: Pipeline, components: Ints | None = None) -> Decisions:
         expected += float_totals(attribute, policies.expected, len(expected))
         margin += float(policies.margins.sum())
         parts.append(_rules(pipeline, ground, scene, policies))
-    utilities = {catalog.subject(k): float(expected[k]) for k in np.flatnonzero(catalog.attribute_utility)}
+    declared = np.flatnonzero(catalog.attribute_utility).tolist()
+    utilities = {catalog.subject(k): float(expected[k]) for k in declared}
     return Decisions(parts, utilities, pipeline.total.exact, margin)
 
 
@@ -52,9 +53,8 @@ def _rules(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, policies: Po
     decision, row = owners(rows), ranges(0, rows)
     conditions = axes.take(decision)
     arc = conditions.variable
-    state = row[conditions.owner] // Views.dense(sizes, axes).strides[arc] % sizes[arc] + fixed[arc].clip(
-        min=0
-    )
+    state = row[conditions.owner] // Views.dense(sizes, axes).strides[arc] % sizes[arc]
+    state = np.where(fixed[arc] < 0, state, fixed[arc])
     chains, which = np.unique(known.chain, return_inverse=True)
     labels = [catalog.types[kind].labels for kind in catalog.chain_type[chains]]
     first = offsets(np.array(list(map(len, labels)), np.int64))[which]

@@ -8,7 +8,7 @@ number of instances in a state is made such a probability by `engine/sums.py`.
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -25,14 +25,17 @@ from prmkb.base.arrays import (
 )
 from prmkb.engine import editing, sums
 from prmkb.engine.acting import Acting
+from prmkb.engine.compiled import CompiledQuery
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, Problem, refuse
 from prmkb.graph.factors import Scopes, finite, log, normalised, rescaled
 from prmkb.graph.network import GroundNetwork, Variables
+from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution
-from prmkb.inference.subproblem import Compiled, Refused, Subproblem
+from prmkb.inference.settings import Settings
+from prmkb.inference.subproblem import Refused, Subproblem
 from prmkb.results.answers import names_of
 from prmkb.results.rankings import Goal
 from prmkb.store.findings import stated_value
@@ -44,9 +47,13 @@ from prmkb.store.steps import step_of
 Stated = str | Mapping[str, Any]
 """`TARGET=STATE`, `TARGET=a|b`, or a mapping from a target to its state."""
 
+Made = TypeVar("Made")
+
 FAINT = 1e-150
 """Where Y or N is zero and has no logarithm, it is given so much of the other, which is taken off again."""
 WIDE_TABLE = 1 << 20
+TRIAL_SHARE = 0.02
+"""Once the sets of candidates have taken this share of the time, the rest is estimated from them."""
 MAX_QUERIES = 2_000
 """The most candidates that get a query each."""
 
@@ -60,7 +67,7 @@ def cut(snapshot: Snapshot, stated: Stated, needs_state: bool = True) -> tuple[s
     if not isinstance(stated, str) or (needs_state and not signs):
         hint = "write TARGET=STATE, as in 'Rack[1].dark=true'."
         raise PrmkbError(f"{stated!r} is not a variable with a state", hint=hint)
-    cuts = [(stated[:k].strip(), stated[k + 1 :].strip()) for k in signs]
+    cuts: list[tuple[str, Any]] = [(stated[:k].strip(), stated[k + 1 :].strip()) for k in signs]
     cuts += [(stated, None)] * (not needs_state)
     if not signs or (len(signs) == 1 and "]" not in stated[signs[0] :]):
         return cuts[0]
@@ -122,9 +129,8 @@ class Pursuit:
         places, marks = self.within(network)
         probs = posteriors(self.pipeline, network, self.pipeline.acting, places, 1)[0]
         each = float_totals(owners(network.sizes[places]), probs * marks, len(places))
-        return str(
-            names_of(self.pipeline.snapshot, network.variables[places[[(each * (1 - each)).argmax()]]])[0]
-        )
+        doubtful = places[(each * (1 - each)).argmax(axis=0, keepdims=True)]
+        return str(names_of(self.pipeline.snapshot, network.variables[doubtful])[0])
 
     def by_query(self, network: GroundNetwork, acting: Acting, queries: int = 1) -> tuple[float, float]:
         """Return the value within a network and its margin, from one of so many ordinary queries."""
@@ -186,9 +192,8 @@ class Weights:
     @property
     def derivatives(self) -> Floats:
         """Of the goal's value: N · dY - Y · dN. What is lost in rounding is zero."""
-        gain, loss = np.exp(
-            np.array([self.by_yes + self.log_no, self.by_no + self.log_yes]) + math.log(self.scale)
-        )
+        gain = np.exp(self.by_yes + self.log_no + math.log(self.scale))
+        loss = np.exp(self.by_no + self.log_yes + math.log(self.scale))
         return np.where(np.abs(gain - loss) > 1e-14 * gain, gain - loss, 0.0)
 
 
@@ -198,23 +203,23 @@ class Measure:
     def __init__(
         self,
         pursuit: Pursuit,
+        settings: Settings,
         network: GroundNetwork,
         places: Ints,
         marks: Floats,
         wanted: range,
         outputs: Ints = NO_INTS,
-        exact: bool = True,
     ) -> None:
         self._pipeline, self._scale, self._cells = pursuit.pipeline, 1.0, int(network.sizes[outputs].sum())
         if pursuit.counts:
-            network, places, self._scale = _counted(network, places, marks, exact)
+            network, places, self._scale = _counted(network, places, marks, not settings.approximate)
             marks = np.arange(2.0)
         network = network.with_slots(Scopes.singletons(places))
         self._marks, self._probs = marks, network.tables.probs
-        self.compiled: Compiled = compile_query(
+        self.compiled = compile_query(
             Subproblem(
                 network,
-                replace(self._pipeline.settings, approximate=not exact),
+                settings,
                 Scopes.singletons(np.append(outputs, _anchor(network, places))),
                 need_log_z=False,
                 varying=range(wanted.start, len(network.tables.cpt)),
@@ -233,7 +238,7 @@ class Measure:
         if total == -math.inf:
             raise self._pipeline.checker.refuse_all()
         slopes = [run.gradients + (run.log_z - total) for run in runs]
-        for k in np.flatnonzero(log_z == -np.inf).tolist():
+        for k in np.flatnonzero(log_z == -np.inf).tolist():  # see FAINT
             faint = self._run(sides[k] + FAINT * sides[1 - k])
             slope = faint.gradients + (faint.log_z - total)
             slopes[k] = np.where(slope > slopes[1 - k] + math.log(1000 * FAINT), slope, -np.inf)
@@ -273,36 +278,66 @@ def _counted(
     return network, total, float(scale[0])
 
 
-def in_sets(kinds: Ints, plan: Callable[[Ints], tuple[Compiled, Any]]) -> Iterator[tuple[Ints, Any]]:
-    """Plan for all candidates of one of the `kinds` at once, and yield each set with what `plan` gave.
+@dataclass(frozen=True, eq=False)
+class _Set(Generic[Made]):
+    """Some candidates, with their plan if they have one."""
 
-    A candidate can widen the plan, so a set is halved while that is needed or cheaper. A single one that is
-    too wide is refused.
+    rows: Ints
+    compiled: CompiledQuery | None = None
+    made: Made | None = None
+
+    @property
+    def seconds(self) -> float:
+        """What it costs by being wide."""
+        if self.compiled is None:
+            return math.inf
+        return self.compiled.cost.seconds * (self.compiled.cost.largest > WIDE_TABLE)
+
+
+def in_sets(
+    settings: Settings, kinds: Ints, plan: Callable[[Ints, Settings], tuple[CompiledQuery, Made]]
+) -> Iterator[tuple[Ints, Made]]:
+    """Plan exactly for all candidates of one of the `kinds` at once. Yield each set with what `plan` made.
+
+    A candidate can widen the plan, so a set is halved while that is needed or cheaper. The work is refused
+    if a single one is too wide, or once the sets so far show that all of them would take too long.
     """
+    settings, spent, done = replace(settings, approximate=False), Cost(), 0
 
-    def attempt(rows: Ints) -> tuple[Ints, float, Any]:
+    def attempt(rows: Ints) -> _Set[Made]:
         try:
-            compiled, made = plan(rows)
+            compiled, made = plan(rows, settings)
             if compiled.refusal:
                 raise Refused(compiled.refusal)
         except Refused:
             if len(rows) < 2:
                 raise
-            return rows, math.inf, None
-        return rows, compiled.cost.seconds * (compiled.cost.largest > WIDE_TABLE), made
+            return _Set(rows)
+        return _Set(rows, compiled, made)
 
     for kind in distinct(kinds).tolist() or [0]:
         pending = [attempt(every := np.flatnonzero(kinds == kind))]
-        if pending[0][1] == math.inf:
-            attempt(every[:1])
+        if pending[0].compiled is None:
+            single = attempt(every[:1]).compiled
+            if single and all(part.elimination for part in single.parts):
+                # A decision diagram that fails costs seconds, and would do so for each half.
+                settings = replace(settings, strategy=replace(settings.strategy, diagrams="never"))
         while pending:
-            rows, seconds, made = pending.pop()
-            if seconds > 1 and len(rows) > 1:
-                halves = [attempt(half) for half in np.array_split(rows, 2)[::-1]]
-                if seconds == math.inf or sum(half[1] for half in halves) < seconds / 2:
+            some = pending.pop()
+            if some.seconds > 1 and len(some.rows) > 1:
+                halves = [attempt(half) for half in np.array_split(some.rows, 2)[::-1]]
+                if some.compiled is None or sum(half.seconds for half in halves) < some.seconds / 2:
                     pending += halves
                     continue
-            yield rows, made
+            assert some.compiled and some.made is not None
+            spent, done = spent + some.compiled.cost, done + len(some.rows)
+            limit, whole = (
+                settings.budget.seconds_for(spent.variables),
+                spent.times(len(kinds) / max(done, 1)),
+            )
+            if done < len(kinds) and spent.seconds > TRIAL_SHARE * limit and whole.seconds > limit:
+                raise Refused(TooWide(replace(whole, variables=spent.variables)))
+            yield some.rows, some.made
 
 
 def log_sums(logs: Floats, cells: Ints) -> Floats:

@@ -9,13 +9,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, factorize, factorize_rows, offsets
+from prmkb.base.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    among,
+    distinct,
+    factorize,
+    factorize_rows,
+    offsets,
+)
 from prmkb.engine import editing
+from prmkb.engine.compiled import CompiledQuery
 from prmkb.engine.twins import Twins
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
-from prmkb.inference.subproblem import Compiled, Refused
+from prmkb.inference.settings import Settings
+from prmkb.inference.subproblem import Refused
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import Actions
 from prmkb.tasks.goals import Measure, Pursuit, Stated, cut, in_sets, named, posteriors, states_of
@@ -24,6 +36,8 @@ MAX_KINDS = 4
 
 
 def importance(pursuit: Pursuit, among_: Sequence[Stated]) -> Actions:
+    """A class's number is a sum over chunks, of which an action changes one. So until the whole is known,
+    its rows hold differences from now."""
     pipeline, snapshot = pursuit.pipeline, pursuit.pipeline.snapshot
     variables, state = _listed(pursuit, among_)
     value, margin, parts, seen = 0.0, 0.0, [], [NO_INTS]
@@ -49,8 +63,8 @@ def importance(pursuit: Pursuit, among_: Sequence[Stated]) -> Actions:
         state = np.ones(len(variables), np.int64)
     unchanged = np.zeros((4, len(state)))
     unchanged[:2] = value * (not pursuit.counts)
-    chosen, states, numbers = zip(*parts, (variables, state, unchanged), strict=True)
-    variables, state = sum(chosen[1:], chosen[0]), np.concatenate(states)
+    chosen, forced, numbers = zip(*parts, (variables, state, unchanged), strict=True)
+    variables, state = sum(chosen[1:], chosen[0]), np.concatenate(forced)
     if_so, if_not, prob, margins = np.hstack(numbers)
     if_so, if_not = ((each + value * pursuit.counts).clip(min=0) for each in (if_so, if_not))
     if_not[snapshot.catalog.attribute_states[variables.attribute] != 2] = np.nan
@@ -58,6 +72,7 @@ def importance(pursuit: Pursuit, among_: Sequence[Stated]) -> Actions:
         pursuit.goal(value, margin),
         names_of(snapshot, variables),
         labels_of(snapshot, variables.attribute, state),
+        None if among_ else labels_of(snapshot, variables.attribute, 1 - state),
         if_so,
         if_not,
         prob,
@@ -108,16 +123,17 @@ def _within(pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints) -
     which, first = factorize(place[matters])
     candidates, rows_of = place[matters][first], np.flatnonzero(matters)
 
-    def plan(rows: Ints) -> tuple[Compiled, tuple[Measure, Twins]]:
-        dialled = acting.stage(ground, pipeline.settings, candidates=candidates[rows])
+    def plan(rows: Ints, settings: Settings) -> tuple[CompiledQuery, tuple[Measure, Twins]]:
+        dialled = acting.stage(ground, settings, candidates=candidates[rows])
         twins = dialled.twins  # an action may make what is seen afterwards impossible, so that takes part
         outputs = np.append(twins.natural, distinct(dialled.then.variable))
-        measure = Measure(pursuit, dialled.network, twins.after[places], marks, twins.dial_tables, outputs)
+        goal = twins.after[places]
+        measure = Measure(pursuit, settings, dialled.network, goal, marks, twins.dial_tables, outputs)
         return measure.compiled, (measure, twins)
 
     found, value = np.zeros((4, len(place))), 0.0
     try:
-        for rows, (measure, twins) in in_sets(_kinds(pursuit, ground, candidates), plan):
+        for rows, (measure, twins) in in_sets(pipeline.settings, _kinds(pursuit, ground, candidates), plan):
             weights, ours = measure.weights(), among(which, rows)
             value, row, dial = weights.value, rows_of[ours], rows.searchsorted(which[ours])
             for side, states in enumerate((state[row], (1 - state[row]).clip(min=0))):
@@ -143,7 +159,7 @@ def _kinds(pursuit: Pursuit, ground: GroundNetwork, candidates: Ints) -> Ints:
 
 
 def _by_queries(
-    pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints, matters: np.ndarray
+    pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints, matters: Bools
 ) -> tuple[float, float, Floats]:
     acting, sizes, queries = pursuit.pipeline.acting, ground.sizes[place], 2 * int(matters.sum()) + 2
     value, margin = pursuit.by_query(ground, acting, queries)

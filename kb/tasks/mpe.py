@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_BOOLS, Floats, Ints, factorize_rows, offsets, ranges
+from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, factorize_rows, offsets, ranges
 from prmkb.engine import editing
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.planner import compile_query
@@ -55,10 +55,8 @@ def explanations(pipeline: Pipeline, top: int) -> Explanations:
         counts = np.minimum(top // np.arange(1, len(logs) + 1), len(more))
         left, right = np.arange(len(logs)).repeat(counts), ranges(0, counts)
         best = np.argsort(-(logs[left] + more[right]), kind="stable")[:top]
-        logs, states = (
-            logs[left[best]] + more[right[best]],
-            np.hstack([states[left[best]], further[right[best]]]),
-        )
+        logs = logs[left[best]] + more[right[best]]
+        states = np.hstack([states[left[best]], further[right[best]]])
         listings.append(listing)
     listing = Listing(*map(np.concatenate, zip(*(vars(each).values() for each in listings), strict=True)))
     order = np.lexsort((listing.step, listing.rank))
@@ -73,9 +71,8 @@ def _ranked(pipeline: Pipeline, top: int) -> Iterator[tuple[Listing, Floats, Int
     for listing, subproblem in pipeline.subproblems():
         assert isinstance(subproblem, Subproblem)
         bits = np.log2(subproblem.network.sizes[subproblem.outputs.variable]).sum()
-        if (
-            held := held + BYTES_PER_STATE * min(top, 2.0 ** min(bits, 60)) * len(subproblem.network)
-        ) > limit and top > 1:
+        held += BYTES_PER_STATE * min(top, 2.0 ** min(bits, 60)) * len(subproblem.network)
+        if held > limit and top > 1:
             message = f"{top:,} explanations need over {bytes_text(limit)} of memory, which is the limit"
             raise PrmkbError(message, hint="ask for fewer, or name fewer targets.")
         exact = replace(subproblem, settings=replace(subproblem.settings, approximate=False))
@@ -127,7 +124,8 @@ def _by_partition(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple
         )
     )
     pipeline.afford(compiled)
-    bounds, pending, found = offsets(sizes[is_free]), [], list[tuple[float, Ints]]()
+    bounds, found = offsets(sizes[is_free]), list[tuple[float, Ints]]()
+    pending: list[tuple[float, list[int], Bools]] = []
 
     def solve(allowed: Floats) -> None:
         if not (solution := compiled.run(np.append(network.tables.probs, allowed))).impossible:
@@ -157,15 +155,13 @@ def _from_draws(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[F
         return compile_query(replace(subproblem, settings=shared, **changes)).run()  # type: ignore[arg-type]
 
     worlds = int(min(DRAWS, max(settings.budget.table_bytes / 40 / len(network), wanted)))
-    draws = pipeline.note(run(0.25, outputs=NO_SCOPES, maximised=NO_BOOLS, worlds=worlds), False).draws[
-        :, outputs
-    ]
+    drawn = run(0.25, outputs=NO_SCOPES, maximised=NO_BOOLS, worlds=worlds)
+    draws = pipeline.note(drawn, counts=False).draws[:, outputs]
     kind, first = factorize_rows(*draws.T) if len(outputs) else (np.zeros(1, np.int64),) * 2
     commonest = first[np.argsort(-np.bincount(kind), kind="stable")[:wanted]]
     modes = np.argmax([(draws == state).sum(axis=0) for state in range(sizes.max(initial=1))], axis=0)
-    world = (
-        np.flatnonzero(run(0.25, maximised=np.ones(len(network), bool)).beliefs > 0.5) - offsets(sizes)[:-1]
-    )
+    heaviest = run(0.25, maximised=np.ones(len(network), bool))
+    world = np.flatnonzero(heaviest.beliefs > 0.5) - offsets(sizes)[:-1]
     states = np.unique(np.vstack([world, modes, draws[commonest]]), axis=0)
     logs = np.full(len(states), -np.inf)
     for k, state in enumerate(states):
@@ -173,8 +169,6 @@ def _from_draws(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[F
         if not len(lost):
             fixed = network.observing(findings)
             logs[k] = run(0.5 / len(states), network=fixed, outputs=NO_SCOPES, maximised=NO_BOOLS).log_z
-    best, pipeline.total.exact = (
-        np.argsort(-logs, kind="stable")[: min(top, int((logs > -np.inf).sum()))],
-        False,
-    )
+    best = np.argsort(-logs, kind="stable")[: min(top, int((logs > -np.inf).sum()))]
+    pipeline.total.exact = False
     return logs[best], states[best]

@@ -1,6 +1,7 @@
 """`sensitivity`: the derivative of a goal by each entry of the model's tables, and by each parameter."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,10 @@ def sensitivity(pursuit: Pursuit) -> Derivatives:
         scene = pipeline.acting.stage(ground, pipeline.settings, smooth=True)
         wanted = range(len(scene.network.tables.cpt))
         network = pipeline.followed(scene, scene.after[goal]).network
-        measure = Measure(pursuit, network, scene.after[goal], marks, wanted)
+        exact = replace(pipeline.settings, approximate=False)
+        measure = Measure(pursuit, exact, network, scene.after[goal], marks, wanted)
         if measure.compiled.refusal and pipeline.settings.approximate:
-            measure = Measure(pursuit, network, scene.after[goal], marks, wanted, exact=False)
+            measure = Measure(pursuit, pipeline.settings, network, scene.after[goal], marks, wanted)
         weights, tables = measure.weights(), ground.tables
         scene.twins.pull_back(derivatives := weights.derivatives)
         first = np.append(opens, 0)[places(entries["cpt"][opens], tables.cpt)]
@@ -47,13 +49,13 @@ def sensitivity(pursuit: Pursuit) -> Derivatives:
     shown = is_written[attribute] & ~is_filler
     columns = {name: column[shown] for name, column in entries.items()} | {"derivative": derivative[shown]}
     by_parameter = _by_parameter(snapshot, entries, free) if catalog.has_own_tables else []
-    return Derivatives.ranked(pursuit.goal(value), columns, by_parameter, pipeline.query.is_inexact)
+    return Derivatives.ranked(pursuit.goal(value), catalog, columns, by_parameter, pipeline.query.is_inexact)
 
 
 def _read(snapshot: Snapshot) -> Columns:
     columns = snapshot.database.fetch(statement("infer/cells"), "fetchnumpy")
     return {
-        name: np.where(column.mask, None if column.dtype == object else np.nan, column.data)
+        name: np.where(column.mask, np.array(None if column.dtype == object else np.nan), column.data)
         if isinstance(column, np.ma.MaskedArray)
         else column
         for name, column in columns.items()

@@ -77,7 +77,7 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
     if listed is not None:  # those of other components say nothing
         for other in pipeline.networks(np.setdiff1d(listed.component, variables.component)):
             place = _candidates(pipeline, other, pipeline.acting.stage(other, settings), listed)
-            found.append((other.variables[place], *np.zeros((2, len(place)))))
+            found.append((other.variables[place], np.zeros(len(place)), np.zeros(len(place))))
     return _ranked(pipeline, found, "bits", pipeline.query.targets[0])
 
 
@@ -125,7 +125,8 @@ def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = No
         network, place = scene.network, _candidates(pipeline, ground, scene, listed)
         is_open = acting.open_decisions(network)
         place = place[~editing.descendants(network, is_open)[scene.after[place]]]
-        found.append((ground.variables[place], *_gains(pipeline, network, scene.after[place], is_open)))
+        values, margins = _gains(pipeline, network, scene.after[place], is_open)
+        found.append((ground.variables[place], values, margins))
     return _ranked(pipeline, found, "value", "expected utility")
 
 
@@ -144,7 +145,8 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
     pipeline.afford(compiled)
     solution = pipeline.note(compiled.run(), counts=False)
     probs = normalised(solution.beliefs, sizes)
-    row, state, probs = (each[probs > 0] for each in (rows.repeat(sizes), ranges(0, sizes), probs))
+    possible = probs > 0
+    row, state, probs = rows.repeat(sizes)[possible], ranges(0, sizes)[possible], probs[possible]
 
     # A part has the tables of one label, and the observed variables that those read.
     arcs = network.only(counted).arcs

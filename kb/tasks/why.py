@@ -8,14 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Floats, Ints, Texts, among, distinct, ranges, run_starts
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, Texts, among, distinct, ranges, run_starts
 from prmkb.engine.acting import Scene
+from prmkb.engine.compiled import CompiledQuery
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.planner import compile_query
 from prmkb.graph.factors import Scopes, log
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
-from prmkb.inference.subproblem import Compiled, Refused, Subproblem
+from prmkb.inference.settings import Settings
+from prmkb.inference.subproblem import Refused, Subproblem
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import Reasons, Surprises
 from prmkb.store import evidence
@@ -33,22 +35,17 @@ class _Stated:
     scene: Scene
     place: Ints
     """In the scene, of each one's variable."""
-    is_then: np.ndarray
+    is_then: Bools
 
     @staticmethod
     def of(pipeline: Pipeline, ground: GroundNetwork) -> "_Stated":
         watched = distinct(ground.findings.variable)
         scene = pipeline.acting.stage(ground, pipeline.settings, watched)
         before, after = distinct(scene.evidence.variable), distinct(scene.then.variable)
-        return _Stated(
-            pipeline,
-            ground,
-            scene,
-            np.append(before, after),
-            np.arange(len(before) + len(after)) >= len(before),
-        )
+        place = np.append(before, after)
+        return _Stated(pipeline, ground, scene, place, np.arange(len(place)) >= len(before))
 
-    def only(self, rows: Ints | np.ndarray) -> "_Stated":
+    def only(self, rows: Ints | Bools) -> "_Stated":
         return replace(self, place=self.place[rows], is_then=self.is_then[rows])
 
     @property
@@ -113,14 +110,7 @@ def why(pursuit: Pursuit) -> Reasons:
         counted = network.relevant(places, need_log_z=False)
         read = network.mark(network.arcs.parent[counted[network.arcs.child]])
         stated = stated.only((counted | read)[stated.place])
-        try:
-            if pipeline.acting.depends_on_policies(network, np.append(places, stated.place)).any():
-                raise _PoliciesMayChange
-            here, own_margin, found = _by_adjoint(pursuit, stated, places, marks)
-        except (Refused, _PoliciesMayChange) as reason:
-            if isinstance(reason, Refused) and not pipeline.settings.approximate:
-                raise
-            here, own_margin, found = _by_queries(pursuit, stated)
+        here, own_margin, found = _weighed(pursuit, stated, places, marks)
         found[0] -= here * pursuit.counts
         value, margin = value + here, margin + own_margin
         parts.append((stated.texts(), *found, stated.ground.variables.variable[stated.stored_place]))
@@ -130,22 +120,32 @@ def why(pursuit: Pursuit) -> Reasons:
     return Reasons.ranked(pursuit.goal(value, margin), texts, without, weight, expected, shown, keys)
 
 
-class _PoliciesMayChange(Exception):
-    pass
+def _weighed(pursuit: Pursuit, stated: _Stated, places: Ints, marks: Floats) -> tuple[float, float, Floats]:
+    """Return the goal's value, its margin, and rows of `without`, `weight`, `expected` and margins.
+
+    Each finding needs a query of its own in an approximation, and where a policy may change without it.
+    """
+    pipeline = pursuit.pipeline
+    if pipeline.acting.depends_on_policies(stated.scene.network, np.append(places, stated.place)).any():
+        return _by_queries(pursuit, stated)
+    try:
+        return _by_adjoint(pursuit, stated, places, marks)
+    except Refused:
+        if not pipeline.settings.approximate:
+            raise
+        return _by_queries(pursuit, stated)
 
 
 def _by_adjoint(
     pursuit: Pursuit, stated: _Stated, places: Ints, marks: Floats
 ) -> tuple[float, float, Floats]:
-    """Return the goal's value, its margin, and rows of `without`, `weight`, `expected` and margins."""
-
-    def plan(rows: Ints) -> tuple[Compiled, tuple[Measure, slice]]:
+    def plan(rows: Ints, settings: Settings) -> tuple[CompiledQuery, tuple[Measure, slice]]:
         network, tables, cells = stated.only(rows).opened()
-        measure = Measure(pursuit, network, places, marks, tables)
+        measure = Measure(pursuit, settings, network, places, marks, tables)
         return measure.compiled, (measure, cells)
 
     found, value = np.zeros((4, len(stated.place))), 0.0
-    for rows, (measure, cells) in in_sets(0 * stated.place, plan):
+    for rows, (measure, cells) in in_sets(pursuit.pipeline.settings, 0 * stated.place, plan):
         weights, sizes = measure.weights(), stated.scene.network.sizes[stated.place[rows]]
         yes, no = log_sums(weights.by_yes[cells], sizes), log_sums(weights.by_no[cells], sizes)
         value, without = weights.value, weights.value_of(yes, no)
@@ -181,7 +181,8 @@ def surprises(pipeline: Pipeline) -> Surprises:
         pipeline.followed(stated.scene, NO_INTS, need_log_z=True)  # which refuses findings after a decision
         expected, margins = np.zeros((2, len(stated.place)))
         try:
-            for rows, (compiled, cells) in in_sets(0 * stated.place, partial(_plan, stated)):
+            sets = in_sets(pipeline.settings, 0 * stated.place, partial(_plan, stated))
+            for rows, (compiled, cells) in sets:
                 pipeline.afford(compiled)
                 slopes = pipeline.note(compiled.run()).gradients[cells]
                 expected[rows] = np.exp(-log_sums(slopes, stated.scene.network.sizes[stated.place[rows]]))
@@ -196,8 +197,9 @@ def surprises(pipeline: Pipeline) -> Surprises:
     )
 
 
-def _plan(stated: _Stated, rows: Ints) -> tuple[Compiled, tuple[Compiled, slice]]:
+def _plan(
+    stated: _Stated, rows: Ints, settings: Settings
+) -> tuple[CompiledQuery, tuple[CompiledQuery, slice]]:
     network, tables, cells = stated.only(rows).opened()
-    settings = replace(stated.pipeline.settings, approximate=False)
     compiled = compile_query(Subproblem(network, settings, varying=tables, wanted=tables))
     return compiled, (compiled, cells)

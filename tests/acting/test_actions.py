@@ -149,3 +149,35 @@ def test_over_time_an_action_names_its_step(tmp_path):
     assert reasons["M[1].loud@2=true"] == approx(oracle.value(oracle.worlds(model, given), [("worn@3", 1)]))
     (repair,) = records(kb.importance("M[1].worn@3=true", among="M[1].worn=false"))
     assert (repair["variable"], repair["if_so"]) == ("M[1].worn@2", approx(0.2))
+
+
+def test_over_time_each_verb_agrees_with_the_unrolled_model(tmp_path):
+    def unrolled(stays=0.9):
+        model, wears = {}, np.array([[0.8, 0.2], [1 - stays, stays]])
+        for t in range(3):
+            model[f"worn@{t}"] = (
+                Node(2, (f"worn@{t - 1}",), wears) if t else Node(2, (), np.array([0.7, 0.3]))
+            )
+            model[f"loud@{t}"] = Node(2, (f"worn@{t}",), np.array([[0.9, 0.1], [0.3, 0.7]]))
+        return oracle.worlds(model, {"loud@0": [0, 1]}, {"worn@0": 1})
+
+    kb, found, goal = from_files(tmp_path, MACHINE, M="id 1 2"), unrolled(), [("worn@2", 1)]
+    options, now = {"given": "M[1].loud@0=true", "do": "M[1].worn@0=true", "at": 2}, oracle.value(found, goal)
+    slopes = records(kb.sensitivity("M[1].worn=true", **options))
+    (row,) = [
+        r for r in slopes if (r["attribute"], r["parent_states"], r["state"]) == ("worn", ["true"], "true")
+    ]
+    assert row["derivative"] == approx((oracle.value(unrolled(0.9 + 1e-7), goal) - now) / 1e-7, abs=1e-5)
+
+    both, own, other = (
+        oracle.joint(found, names) for names in (["loud@1", "worn@2"], ["loud@1"], ["worn@2"])
+    )
+    z = oracle.total(found)
+    bits = sum(w / z * math.log2(w * z / own[x,] / other[t,]) for (x, t), w in both.items())
+    assert dict(kb.voi("M[1].worn", **options))["M[1].loud@1"] == approx(bits)
+    assert kb.report("M[1].worn=true", **options).goal.value == approx(now)
+    drawn = kb.sample(2000, 1, **options).rows().to_numpy()
+    assert np.mean(drawn["M[1].worn@2"] == "true") == approx(now, abs=0.04)
+    cases = pd.DataFrame({"M[1].loud@0": ["true"]})
+    (answer,) = records(kb.batch(cases, "M[1].worn@2", do=options["do"]))
+    assert answer["M[1].worn@2=true"] == approx(now)

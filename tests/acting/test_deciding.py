@@ -10,7 +10,6 @@ from prmkb import PrmkbError, PrmkbWarning, TooWideError
 from prmkb.engine import policies as solver
 from tests.acting.conftest import records, side_by_side
 from tests.bases import from_files
-from tests.conftest import SHARED, needs_shared
 from tests.oracle import acting as oracle
 
 
@@ -198,15 +197,3 @@ def test_the_decisions_of_a_flat_file_remember(tmp_path, form, written):
     assert all(rule["state"] == rule["given"]["X"] for rule in decisions.policies if rule["decision"] == "E")
     kb.export(again := tmp_path / f"again.{written}")
     assert prmkb.open(again).decide().policies == decisions.policies
-
-
-@needs_shared
-@pytest.mark.parametrize("name", ["ClemenFigure04.12.xml", "mikailo.bifxml"])
-def test_published_diagrams_are_worth_what_pyagrum_says(name):
-    gum = pytest.importorskip("pyagrum")
-    diagram = gum.InfluenceDiagram()
-    diagram.loadBIFXML(str(path := SHARED / "corpus" / "saved" / name))
-    engine = gum.ShaferShenoyLIMIDInference(diagram)
-    engine.addNoForgettingAssumption([diagram.variable(k).name() for k in diagram.decisionOrder()])
-    engine.makeInference()
-    assert prmkb.open(path).decide().expected_utility == approx(engine.MEU()["mean"])

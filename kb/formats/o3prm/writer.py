@@ -69,10 +69,10 @@ class Writer:
         uses = Counter(tails.values())
         wanted = [tail if uses[tail] == 1 else name for name, tail in tails.items()]
         self.classes = dict(zip(tails, DECLARED.aliases(wanted, taken=["boolean"]), strict=True))
-        own = [name for name, each in model.types.items() if each != BOOLEAN]
-        keyword = {UTILITY.name: "utility"} if UTILITY.name in own else {}
-        aliases = DECLARED.aliases(own, taken=["boolean", *keyword.values(), *self.classes.values()])
-        self.types = {name: name for name in model.types} | dict(zip(own, aliases, strict=True)) | keyword
+        own = [name for name, each in model.types.items() if each not in (BOOLEAN, UTILITY)]
+        keywords = ["boolean", *["utility"] * (UTILITY.name in model.types)]
+        aliases = DECLARED.aliases(own, taken=[*keywords, *self.classes.values()])
+        self.types = {name: name for name in model.types} | dict(zip(own, aliases, strict=True))
 
     def type(self, type_: Type) -> str:
         if len(type_.labels) < 2:
@@ -135,7 +135,8 @@ class Writer:
 
     def _attribute(self, attribute: Attribute, owner: Class) -> str:
         text = "static " * attribute.static + "decision " * attribute.decision
-        text += f"{self.types[attribute.type]} {attribute.name}"
+        kind = "utility" if attribute.type == UTILITY.name else self.types[attribute.type]
+        text += f"{kind} {attribute.name}"
         if attribute.decision:
             known = ", ".join(self._chain(parent, owner) for parent in attribute.definitions[0].parents)
             return f"{text} dependson {known}" if known else text
