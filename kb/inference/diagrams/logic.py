@@ -73,13 +73,15 @@ class Logic:
         self.inner = self._flatten()
 
     @staticmethod
-    def of(problem: Problem, child: Ints, however_few_gates: bool = False) -> "Logic | None":
-        """Return None unless diagrams can solve the problem, and gates make up much of it."""
+    def can_express(problem: Problem) -> bool:
         factors, mixed = problem.factors, problem.maximised.any() and not problem.maximised.all()
         if len(problem.kept.variable) or mixed or not len(factors.scopes.variable):
-            return None
-        if factors.scopes.cells(factors.sizes).sum(dtype=float) > MAX_CELLS:
-            return None
+            return False
+        return bool(factors.scopes.cells(factors.sizes).sum(dtype=float) <= MAX_CELLS)
+
+    @staticmethod
+    def of(problem: Problem, child: Ints, however_few_gates: bool = False) -> "Logic | None":
+        """Return None unless gates make up much of a problem, which diagrams can express."""
         logic = Logic(problem, child)
         gates = int(logic.defines.sum())
         return logic if however_few_gates or 4 * gates > logic.free.sum() + logic.switched.sum() / 4 else None
