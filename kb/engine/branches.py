@@ -1,8 +1,8 @@
 """Many outputs that are each narrow alone, but too wide together, such as counts over scattered instances.
 
-The *trunk* is the findings and the undirected factors, with their ancestors. It is eliminated once, which turns
-it into a network without findings: each variable v gets the table P(v | separator of v, evidence). In that
-network an output needs only its own ancestors, its *branch*. Each branch is a copy, so none widens another.
+The *trunk* is the findings and the undirected factors, with their ancestors. It is eliminated once, which
+turns it into a network without findings: each variable v gets the table P(v | separator of v, evidence).
+There an output needs only its own ancestors, its *branch*. Each branch is a copy, so none widens another.
 """
 
 from collections.abc import Callable
@@ -106,7 +106,7 @@ def _trunk(
     cells = families.cells(problem.factors.sizes)
     outputs = Views.dense(problem.factors.sizes, families)
     problem = replace(problem, outputs=outputs, output_cells=int(cells.sum()))
-    again = choose_engine(problem, Order(order, cells * 1.0, NO_INTS), settings)
+    again = choose_engine(problem, Order(order, cells.astype(float), NO_INTS), settings)
     if not isinstance(again, Elimination):
         return None
     return replace(parts[0], problem=problem, certain=NO_INTS, program=again), families

@@ -340,7 +340,7 @@ class Pipeline:
     def solutions_of(
         self, networks: Iterable[tuple[Key, GroundNetwork, Ints, float]]
     ) -> Iterator[tuple[Key, Solution]]:
-        """Run networks that a task has made, for the marginals of some places. Each has a share of the time."""
+        """Run a task's own networks, for the marginals of some places. Each has a share of the time."""
 
         def subproblems() -> Iterator[tuple[Key, Subproblem]]:
             for number, (key, network, outputs, share) in enumerate(networks):

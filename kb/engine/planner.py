@@ -1,8 +1,9 @@
 """The planner: from a subproblem to a compiled query, through pruning, factors, shared work and an order.
 
 It decides from the cost model alone, allocates no table, and raises nothing: what is too wide comes back as
-a refusal. In turn it tries all outputs at once, then each on a branch of its own, then the outputs in sets that
-each need less of the network, and last, if that is allowed, the components apart, so that only the wide ones are approximated.
+a refusal. In turn it tries all outputs at once, then each on a branch of its own, then the outputs in sets
+that each need less of the network. Last, if that is allowed, it tries the components apart, so that only the
+wide ones are approximated.
 """
 
 import math

@@ -100,7 +100,7 @@ class Query:
         if not isinstance(seed := options.get("seed"), Integral | None) or (seed or 0) < 0:
             raise PrmkbError(f"--seed must be a whole number from 0, and is {seed!r}")
         executor = Executor(options.get("workers", 1), options.get("scheduler"))
-        stated = [listed(options.get(name)) for name in ("given", "do", "then", "ignore")]  # type: ignore[arg-type]
+        stated = [listed(options.get(name)) for name in ("given", "do", "then", "ignore")]
         return Query(settings_of(options), executor, period, *stated, **fields)  # type: ignore[arg-type]
 
 

@@ -27,7 +27,7 @@ MAX_COMBINATIONS = 1_000_000
 
 
 def flatten(snapshot: Snapshot, ground: GroundNetwork) -> Model:
-    """The attributes are the ground's variables in order, and then gates and the inner nodes of aggregates."""
+    """The attributes are the ground's variables in order, then gates and the inner nodes of aggregates."""
     refuse_unlearned(ground, ground.table >= 0, snapshot.unlearned)
     if ground.is_recursive.any():
         shown = np.flatnonzero(~snapshot.catalog.attribute_auxiliary[ground.variables.attribute])

@@ -183,7 +183,8 @@ class _Builder(Transformer[Token, list[Rule]]):
             raise PrmkbError(
                 "two counts are compared", place, "name one first: N = count(...), count(...) > N."
             )
-        return Count(*left, operator, self._term(right), place)
+        counted, body = left
+        return Count(counted, body, operator, self._term(right), place)
 
     def _term(self, token: Token) -> Term:
         if token.type == "TEXT":

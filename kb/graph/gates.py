@@ -91,7 +91,7 @@ class Circuit:
         )
 
     def pieces(self, group: Ints) -> Ints:
-        """Label each node with the least one that it is connected to. Terminals of one `group` are connected."""
+        """Label each node with the least that it is connected to, by arcs or as terminals of a `group`."""
         number, first = factorize(group)
         tails, heads = np.append(self.child, np.arange(self.terminals)), np.append(self.parent, first[number])
         return components(len(self), tails, heads)

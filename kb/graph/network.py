@@ -164,7 +164,7 @@ class GroundNetwork:
 
     @property
     def is_recursive(self) -> Bools:
-        """Mark the arcs on a cycle of rules. Its variables have their least values, so none cuts the cycle."""
+        """Mark the arcs on a cycle of rules. A finding on one of its variables does not cut the cycle."""
         recursive = self.definitions.chain_recursive
         return (
             np.append(recursive, False)[self.arcs.chain]

@@ -1,8 +1,8 @@
 """The least solution of boolean equations, as gates without a cycle: Gaussian elimination over AND and OR.
 
-A linear equation is x = b OR (c[1] AND x[1]) OR ..., where b and each c[j] are gates over what lies outside the cycle.
-In the least solution x does not support itself, so its own term is dropped, and the rest takes its place in the
-other equations. Equal gates are made once, so a link that works both ways has one gate for both.
+A linear equation is x = b OR (c[1] AND x[1]) OR ..., where b and each c[j] are gates over what lies outside
+the cycle. In the least solution x does not support itself, so its own term is dropped, and the rest takes its
+place in the other equations. Equal gates are made once, so a link that works both ways has one gate for both.
 """
 
 import numpy as np
@@ -46,8 +46,8 @@ class Solver:
         self.numbers, self.gates = {}, []
 
     def solve(self, order: IntView, opens: IntView, rounds: IntView) -> tuple[Ints, Ints] | Int:
-        """Solve piece k, whose unknowns are order[opens[k] : opens[k + 1]], in rounds[k] rounds. In each, more
-        of its lagged inputs become true, so one more round than they are is enough.
+        """Solve piece k, whose unknowns are order[opens[k] : opens[k + 1]], in rounds[k] rounds. In each,
+        more of its lagged inputs become true, so one more round than they are is enough.
 
         Return rows of an OR and its node, and for each new gate a row of whether it is an AND, its two inputs
         and its piece. If the steps run out, return the piece.
@@ -106,7 +106,7 @@ class Solver:
         return True
 
     def _substitute(self, order: list[Int], rows: dict[Int, dict[Int, Int]], is_last: bint) -> dict[Int, Int]:
-        """In the last round the equations read the variables themselves, and the ANDs keep their own inputs."""
+        """In the last round the equations read the variables themselves, and ANDs keep their inputs."""
         values: dict[Int, Int] = {}
         for variable in reversed(order):
             if not (is_last and self.is_and[variable]):

@@ -76,7 +76,7 @@ class _System:
         return np.bincount(self._piece[distinct(self.inputs[lagged])], minlength=len(self._piece))
 
     def pieces(self) -> tuple[Ints, Ints, Ints]:
-        """Return the unknowns in order of elimination, the bounds of the connected pieces, and their rounds."""
+        """Return the unknowns in order of elimination, and the bounds and rounds of connected pieces."""
         count, linear = len(self._piece), self.is_unknown & ~self.is_lagged
         child, parent = self._child[linear], self.inputs[linear]
         read = np.arange(count)  # an AND is only a link between two ORs

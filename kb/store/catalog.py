@@ -76,7 +76,7 @@ class Catalog:
             [(*row[:2], "slot") for row in slots] + [(*row, "parameter") for row in parameters]
         )
         """Each class with the (name, role) of its slots and parameters."""
-        self.slots = {(cls, name): Slot(name, *rest, inverse) for cls, name, inverse, *rest in slots}
+        self.slots = {(cls, name): Slot(name, to, many, inverse) for cls, name, inverse, to, many in slots}
         self.has_inverses = any(inverse for _, _, inverse, *_ in slots)
 
         _, classes_, names, kinds, roles, static, declarers = (

@@ -76,7 +76,7 @@ def with_tables(database: Database, select: str, tables: OwnTables | None = None
 
 
 def _class_named(name: str, classes: list[tuple[str, bool]]) -> str | None:
-    """Return the class that `class.Server` stands for, or `Server` if no table of the user's has that name."""
+    """Return the class that `class.Server` stands for, or `Server` if that name is free."""
     prefix, _, rest = name.partition(".")
     wanted = rest if (explicit := prefix.casefold() == CLASS_SCHEMA and bool(rest)) else name
     free = [cls for cls, is_free in classes if is_free or explicit]
@@ -103,7 +103,8 @@ def _class_rows(database: Database, cls: str) -> str:
             )
         if role in ("int", "real"):
             defaults = " ".join(f"WHEN {literal(each)} THEN {value!r}" for each, value in default.items())
-            column = f"coalesce(m{k}::DOUBLE, CASE i.class {defaults} END)::{'BIGINT' if role == 'int' else 'DOUBLE'}"
+            kind = "BIGINT" if role == "int" else "DOUBLE"
+            column = f"coalesce(m{k}::DOUBLE, CASE i.class {defaults} END)::{kind}"
         columns.append(f"{column} AS {quote(name)}")
     fields = {role: ", ".join(["instance", *each]) for role, each in cells.items()}
     return (
@@ -120,14 +121,12 @@ def _typed(database: Database, table: str, names: list[str]) -> str:
     (found,) = database.execute(
         f"SELECT {', '.join(f'number_type(c{k})' for k in range(len(names)))} FROM {table}"
     )
-    columns = [
-        f"r{k}"
-        if kinds[f"r{k}"] != "VARCHAR"
-        else f"c{k}"
-        if not number or name.casefold() == "id"
-        else f"try_cast(c{k} AS BIGINT)"
-        if number == "BIGINT"
-        else f"as_number(c{k})"
-        for k, (name, number) in enumerate(zip(names, found, strict=True))
-    ]
-    return f"SELECT {', '.join(f'{cell} AS {quote(name)}' for cell, name in zip(columns, names, strict=True))} FROM {table}"
+
+    def cell(k: int) -> str:
+        if kinds[f"r{k}"] != "VARCHAR":
+            return f"r{k}"
+        if not found[k] or names[k].casefold() == "id":
+            return f"c{k}"
+        return f"try_cast(c{k} AS BIGINT)" if found[k] == "BIGINT" else f"as_number(c{k})"
+
+    return f"SELECT {', '.join(f'{cell(k)} AS {quote(name)}' for k, name in enumerate(names))} FROM {table}"

@@ -110,7 +110,7 @@ def _chunks(pipeline: Pipeline, circuit: Circuit, terminals: Variables, piece: I
 def _with_gates(
     network: GroundNetwork, goal: Goal, circuit: Circuit, wiring: Wiring, terminals: Ints
 ) -> tuple[GroundNetwork, Ints]:
-    """Add a circuit whose terminals are at some places, or at -1 outside their lives. Return its nodes too."""
+    """Add a circuit whose terminals are at some places, or at -1 outside their lives. Return its nodes."""
     catalog, count = network.definitions, len(circuit) - circuit.terminals
     like = np.append(terminals, np.zeros(count, np.int64)).clip(min=0)[
         circuit.pieces(np.arange(circuit.terminals))

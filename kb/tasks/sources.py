@@ -15,7 +15,10 @@ from prmkb.store.load.inputs import NamedTable, split_name
 FINDINGS = "prmkb-findings.json"
 """The one file of findings that a folder stands for. An export puts there what no table can hold."""
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".xlsm", ".ods")
-_KINDS = f"a model ends in {', '.join(EXTENSIONS)}, a table in .csv, .tsv, .parquet or .xlsx, and rules in .dl or .sql."
+_KINDS = (
+    f"a model ends in {', '.join(EXTENSIONS)}, a table in .csv, .tsv, .parquet or .xlsx, "
+    "and rules in .dl or .sql."
+)
 
 
 def is_source(path: Path) -> bool:

@@ -100,7 +100,7 @@ class Asking(Verbs):
         sql: bool = False,
         **options: Unpack[Options],
     ) -> Rows | str:
-        """Return the probability of each binding of a Datalog goal. With `sql`, return its statements instead.
+        """Return the probability of each binding of a Datalog goal. With `sql`, return its statements.
 
         `rules` is the text or a `.dl` file: one goal, and any rules that hold for this call.
         """

@@ -1,8 +1,8 @@
 """Random Datalog programs over a small uncertain graph, and their least model in every world.
 
 A relation maps each tuple to a vector of truth values, one for each world. An atom is (name, terms), where a
-term in capitals is a variable. Other conditions are ("not", atom), ("count", variable, body, operator, number)
-and (operator, term, term).
+term in capitals is a variable. Other conditions are ("not", atom), ("count", variable, body, operator,
+number) and (operator, term, term).
 """
 
 import operator

@@ -10,7 +10,8 @@ from tests.plant import write
 
 MODEL = """
 type grade labels(good, "so-so", bad);
-class Crate { Fruit[] fruit inverse crate;  Crate next;  boolean lit;  boolean cold dependson lit { *: 0.5, 0.5; }; }
+class Crate { Fruit[] fruit inverse crate;  Crate next;
+  boolean lit;  boolean cold dependson lit { *: 0.5, 0.5; }; }
 class Fruit { Crate crate;  param real weight default 2;  grade taste { [0.5, 0.3, 0.2] }; }
 class Apple extends Fruit {}
 class Pear { boolean ripe { [0.25, 0.75] }; }
@@ -110,7 +111,8 @@ def test_a_class_is_a_view_and_own_tables_join_it(kb, tmp_path):
     )
     assert list(kb.sql(select, tables=tables)) == [("1", "1", 30, None), ("3", "2", 4.75, "bad")]
     assert list(kb.sql("SELECT fruit, note FROM Crate ORDER BY id")) == [(["1", "2"], ODD), (["3"], "plain")]
-    select = "SELECT sum(price * probability) FROM result JOIN prices ON fruit::TEXT = instance WHERE state = 'bad'"
+    select = "SELECT sum(price * probability) FROM result JOIN prices ON fruit::TEXT = instance"
+    select += " WHERE state = 'bad'"
     assert list(kb.query("Fruit.taste", select=select, tables=tables).selected) == [(close(1.1),)]
     goal = "?- prices(F, _P), _P > 1, Fruit.taste(F, good)."
     assert list(kb.ask(goal, tables=tables)) == [("1", close(0.5), True)]

@@ -47,9 +47,9 @@ def test_a_base_of_format_2_keeps_the_links_of_a_rule_that_saw_no_later_one(tmp_
     unpacked(2, "static", tmp_path)
     with duckdb.connect(tmp_path / "kb.duckdb") as client:
         ((later,),) = client.execute("SELECT slot FROM rule").fetchall()
-        rule = f"SELECT target_id AS id, id AS also FROM links WHERE slot = '{later}'; -- none, by the order of names"
+        rule = f"SELECT target_id AS id, id AS also FROM links WHERE slot = '{later}'; -- none"
         client.execute(
-            "INSERT INTO slot BY NAME SELECT 'Rack' AS class, 'also' AS slot, 'Rack' AS target, true AS multiple"
+            "INSERT INTO slot(class, slot, target, multiple) VALUES ('Rack', 'also', 'Rack', true)"
         )
         client.execute("INSERT INTO rule VALUES ('Rack', 'also', ?, 'Rack.also.sql')", [rule])
     kb = prmkb.open(tmp_path / "kb.duckdb")

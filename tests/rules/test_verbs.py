@@ -1,4 +1,4 @@
-"""Attributes that rules define, under every verb and over time, against the same model written with tables."""
+"""Attributes that rules define, under every verb and over time, against the same model with tables."""
 
 import numpy as np
 import pandas as pd

@@ -112,7 +112,7 @@ def finding(outputs: Views, output: Ints, cell: int) -> Factors:
 
 
 def refine(estimate: Floats, margin: Floats, output: Ints, cell: int, prob: float, width: float) -> None:
-    """Take a cell's own estimate if it is narrower, or disagrees. The likeliest cell of its output gives way."""
+    """Take a cell's own estimate if it is narrower, or disagrees. The likeliest state makes up for it."""
     if prob and (width < margin[cell] or abs(prob - estimate[cell]) > margin[cell]):
         estimate[np.where(output == output[cell], estimate, -1).argmax()] += estimate[cell] - prob
         estimate[cell], margin[cell] = prob, width

@@ -54,7 +54,7 @@ class _Builder:
         """For each inner gate that is an AND or an OR, that operator and what it has yet to combine."""
         self._made: list[BCDDFunction] = []
         """No result is let go, so that the capacity bounds the time as well as the memory."""
-        self._operators = {
+        self._operators: dict[tuple[BCDDFunction, ...], Any] = {
             (self._false, self._false, self._false, self._true): operator.and_,
             (self._false, self._true, self._true, self._true): operator.or_,
         }
@@ -86,9 +86,9 @@ class _Builder:
             for scope in np.split(asked.variable, asked.bounds[1:-1])[: len(asked)]
             for states in product(*map(self._states_of, scope.tolist()))
         ]
-        level, children, edges = self._arrays([*roots, *cell_roots])
+        levels, children, edges = self._arrays([*roots, *cell_roots])
         return Diagram(
-            level, children, edges[: len(roots)], edges[len(roots) :], self._manager.num_inner_nodes()
+            levels, children, edges[: len(roots)], edges[len(roots) :], self._manager.num_inner_nodes()
         )
 
     def _fold(self, combine: Any, operands: list[BCDDFunction]) -> BCDDFunction:

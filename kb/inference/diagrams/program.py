@@ -24,7 +24,8 @@ MIN_PROGRESS = 1 / 3
 
 class Search:
     """The size of a diagram is known only once it is built. So each order is tried with a number of nodes,
-    which then grows; the order that got furthest then goes first. Nodes are counted and not seconds, so that a run repeats."""
+    which then grows; the order that got furthest then goes first.
+    Nodes are counted and not seconds, so that a run repeats."""
 
     def __init__(self, logic: Logic, budget: Budget) -> None:
         self._logic, self._budget, self.spent = logic, budget, 0.0

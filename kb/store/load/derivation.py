@@ -28,7 +28,7 @@ class Derivation:
     def __init__(
         self, database: Database, catalog: Catalog, new_files: Sequence[Path], everything: bool, changed: bool
     ) -> None:
-        """If `everything` is grounded afresh, or the rules have `changed`, nothing that they gave can be kept."""
+        """Nothing derived is kept if `everything` is grounded afresh, or the rules have `changed`."""
         self._database, self._catalog, self._anew = database, catalog, everything or changed
         self._everything = everything
         self._has_instances = bool(database.execute("FROM instance LIMIT 1"))
@@ -72,7 +72,7 @@ class Derivation:
             )
 
     def ground(self) -> Catalog:
-        """Make the new gates and take out the old, before the instances are placed. Return the new catalog."""
+        """Make the new gates and take out the old, before instances are placed. Return the new catalog."""
         database, attributes = self._database, self.program.of_kind("attribute")
         if self._filling:
             self._filling.drop()

@@ -1,7 +1,7 @@
 """SQL rules, each of which fills a slot."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -131,7 +131,7 @@ def _foreign_read(node: Node) -> str | None:
 def _slots_named(node: Node) -> set[str]:
     """Return the names in `slot = 'a'` or `slot IN ('a', 'b')`."""
     sides = {"COMPARE_EQUAL": [node.get("left"), node.get("right")], "COMPARE_IN": node.get("children")}
-    terms = sides.get(str(node.get("type"))) or []
+    terms: list[Any] = sides.get(str(node.get("type"))) or []
     names = {term["literal"].get("text") for term in terms if term.get("class") == "CONSTANT"}
     columns = [
         term.get("column_names", [""])[-1].casefold() for term in terms if term.get("class") != "CONSTANT"

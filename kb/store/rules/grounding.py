@@ -31,7 +31,7 @@ def statements(evaluation: Evaluation, wanted: Sequence[Relation]) -> Iterator[t
 def circuit_of(
     evaluation: Evaluation, attributes: Sequence[Relation], goal: Relation | None = None
 ) -> Circuit:
-    """Return the circuit that defines some attributes. Its outputs are the atoms of the `goal`, row by row."""
+    """Return the circuit that defines some attributes. Its outputs are the atoms of the `goal`."""
     wanted = [*attributes, *filter(None, [goal])]
     evaluation.compute(wanted)
     builder = _Builder(evaluation)

@@ -105,7 +105,7 @@ class Members:
         return Meaning(Relation("attribute", member, bare, "boolean"), meaning.terms[:1], (bare,))
 
     def label(self, kind: str, text: str, subject: str, place: Location) -> tuple[str, str]:
-        """Return the type, or else its nearest ancestor, that has the state which `text` means, and its label."""
+        """Return the type, or its nearest ancestor, that has the state `text`, and that state's label."""
         types = self.catalog.types
         for name in (kind, *dict(ancestors(types, kind))):
             if (state := state_of(types[name], text)) is not None:

@@ -1,7 +1,7 @@
 """From written rules to a program: safety, the types of terms, and a predicate for each negation and count.
 
-A term holds an instance or text. Where text meets an instance, as a constant or a table's cell does, it stands
-for the instance that it names.
+A term holds an instance or text. Where text meets an instance, as a constant or a table's cell does, it
+stands for the instance that it names.
 """
 
 from collections import defaultdict
@@ -141,14 +141,14 @@ class _Resolver:
     ) -> None:
         """Add a rule. The variables that it shares with a rule around it have their types `given`."""
         types = self._types(body, given)
-        for term in terms:
-            if isinstance(term, datalog.Variable) and term not in types:
-                raise _unsafe(term, "no condition gives it a value", place)
+        for written in terms:
+            if isinstance(written, datalog.Variable) and written not in types:
+                raise _unsafe(written, "no condition gives it a value", place)
         scope = _Scope(types, body)
         conditions = [each for literal in body for each in self._conditions(literal, body, scope)]
         head = list[Term]()
         for written, column in zip(terms, columns, strict=True):
-            term = scope.term(written, column)
+            term: Term = scope.term(written, column)
             if relation.kind != "predicate":
                 term = self._as(term, column, conditions)
                 conditions.append(instance_of(column or frozenset(), term))
@@ -244,7 +244,7 @@ class _Resolver:
 
     def _pruned(self, conditions: Sequence[Condition]) -> tuple[Condition, ...]:
         """Leave out each test of a class that another atom implies, since it would cost a join."""
-        implied = defaultdict(list)
+        implied = defaultdict[Term, list[frozenset[str]]](list)
         for atom in (each for each in conditions if isinstance(each, Atom)):
             relation, columns = atom.relation, tuple[Column, ...]()
             if relation.kind == "slot":

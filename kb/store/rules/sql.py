@@ -140,8 +140,8 @@ class Writer:
         return f"CREATE OR REPLACE TEMP TABLE {self.table(name)} AS {rows}"
 
     def ground_rules(self, rules: Sequence[Rule]) -> str:
-        """Return a row for each way in which a rule, or one of some facts, may fire: its head, and two numbers
-        for each uncertain condition. An atom is its number, and an attribute its instance."""
+        """Return a row for each way in which a rule, or one of some facts, may fire: its head, and two
+        numbers for each uncertain condition. An atom is its number, and an attribute its instance."""
         (rule, *_), name = rules, rules[0].derives
         select = self._body(rule, {}, grounding=True)
         head = [self._value(term, select, rule.place) for term in rule.head.terms]
@@ -223,7 +223,7 @@ class Writer:
             select.filters.append(f"{column} = {select.values[term]}")
 
     def _test(self, atom: Atom, alias: str, select: _Select) -> str:
-        """Return the number of the test that an attribute's atom makes. A variable takes each state in turn."""
+        """Return the number of the test that an attribute's atom makes. A variable takes each state."""
         name, kind, value = atom.relation.name, atom.relation.type, atom.terms[1]
         labels = self._context.catalog.types[kind].labels
 
@@ -275,7 +275,7 @@ class Writer:
             instance, text = (left, right) if right.classes is None else (right, left)
             names = self._relation(Relation("names", "", instance.classes or frozenset()))
             values = self._value(instance, select, place), self._value(text, select, place)
-            equal = f"EXISTS (SELECT 1 FROM {names} AS named WHERE named.c0 = {values[0]} AND named.c1 = {values[1]})"
+            equal = f"EXISTS (FROM {names} AS named WHERE named.c0 = {values[0]} AND named.c1 = {values[1]})"
         elif isinstance(right, Constant):
             equal = self._equals(self._value(left, select, place), right)
         else:
@@ -307,13 +307,11 @@ class Writer:
         if isinstance(term, Variable):
             return select.values[term]
         text, names = select.values[term.variable], self._relation(Relation("names", "", term.classes))
-        cause = f"format('''{{}}'' is not the id of one instance of {{}}', {text}, {literal(' or '.join(sorted(term.classes)))})"
-        fault = _error(
-            place,
-            cause,
-            f"other rules put instances there; add a class, as in {min(term.classes, default='Class')}({term.variable.name}).",
-        )
-        return f"coalesce((SELECT min(named.c0) FROM {names} AS named WHERE named.c1 = {text} AND NOT shared), {fault})"
+        classes = sorted(term.classes) or ["Class"]
+        cause = f"format('''{{}}'' is not the id of one {{}}', {text}, {literal(' or '.join(classes))})"
+        hint = f"other rules put instances there; add a class, as in {classes[0]}({term.variable.name})."
+        found = f"SELECT min(named.c0) FROM {names} AS named WHERE named.c1 = {text} AND NOT shared"
+        return f"coalesce(({found}), {_error(place, cause, hint)})"
 
     def _constant(self, term: Term) -> str:
         assert isinstance(term, Constant)
@@ -352,7 +350,8 @@ class Writer:
                 )
             case "parameter":
                 return (
-                    "(SELECT instance AS c0, number_text(coalesce(try_cast(value AS DOUBLE), default_value)) AS c1 "
+                    "(SELECT instance AS c0, "
+                    "number_text(coalesce(try_cast(value AS DOUBLE), default_value)) AS c1 "
                     "FROM instance JOIN parameter USING (class) LEFT JOIN property USING (instance, name) "
                     f"WHERE name = {name} AND {ours})"
                 )

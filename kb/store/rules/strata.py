@@ -81,7 +81,7 @@ class Program:
         return self.reading(lambda read: read.kind == "attribute") | set(self.of_kind("attribute"))
 
     def strata(self, wanted: Iterable[Relation]) -> list[list[Relation]]:
-        """Return the predicates that some need, in sets that call each other, each after those that it calls."""
+        """Return the predicates that some need, in sets that call each other, each after its callees."""
         return in_order(self.calls.subgraph(reached(self.calls, wanted)), list(self.rules))
 
     def unstratified(self, graph: "nx.DiGraph[Relation]") -> list[tuple[Rule, Relation]]:
@@ -117,7 +117,7 @@ class Program:
                 raise PrmkbError(message, rule.place, "remove `static` from its declaration.")
 
     def is_local(self) -> bool:
-        """Say whether every rule joins its instances by links, so that unlinked ones cannot affect each other."""
+        """Say whether every rule joins its instances by links, so that unlinked ones are independent."""
         return all(map(_is_local, self))
 
     def deriving_slots(self, slots: Collection[Relation], stated: bool) -> "Program":
@@ -163,7 +163,7 @@ def reached(graph: "nx.DiGraph[Relation]", starts: Iterable[Relation]) -> set[Re
 def in_order(graph: "nx.DiGraph[Relation]", preferred: Sequence[Relation]) -> list[list[Relation]]:
     """Return the strong components, each after those that its arcs lead to, and else as `preferred`."""
     rank, parts = {name: k for k, name in enumerate(preferred)}, nx.condensation(graph)
-    members = {part: sorted(names, key=rank.__getitem__) for part, names in parts.nodes(data="members")}
+    members = {part: sorted(parts.nodes[part]["members"], key=rank.__getitem__) for part in parts}
     order = nx.lexicographical_topological_sort(parts.reverse(), lambda part: rank[members[part][0]])
     return [members[part] for part in order]
 
