@@ -11,4 +11,4 @@ def marked(text: str) -> str:
 
 
 def unmarked(text: str) -> str:
-    return text.removeprefix("'") if re.match(FORMULA, text, re.ASCII) else text
+    return text[1:] if text.startswith("'") and re.match(FORMULA, text, re.ASCII) else text

@@ -100,9 +100,11 @@ def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimit
     The delimiter is the one that gives the best header.
     """
     is_key = is_key if is_key is any_name else cache(is_key)
-    text = read_text(path).rstrip("\n") + "\n"
+    text = read_text(path)
+    if not text.endswith("\n") or text.endswith("\n\n"):  # the text may be long, so no copy is made idly
+        text = text.rstrip("\n") + "\n"
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    lines = text.split("\n", MAX_TITLE_LINES)[:-1]
+    lines = [line[1] for line in islice(re.finditer("(.*)\n", text), MAX_TITLE_LINES)]
     heads = {delimiter: _head(lines, delimiter) for delimiter in DELIMITERS}
     *_, delimiter = max(
         (
@@ -124,8 +126,9 @@ def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimit
     while len(names) > width and not names[-1]:  # empty columns that only the header has
         names.pop()
     body, header = text[sum(map(len, lines[:last])) + last :], "\n".join(lines[first - 1 : last])
-    if can_repeat(names) and (again := re.search(f"\n\ufeff?{re.escape(header)}\n", f"\n{body}")):
-        raise repeated_header(Location(str(path), last + 1 + body.count("\n", 0, again.start())))
+    repeated = re.compile(f"\n\ufeff?{re.escape(header)}\n")
+    if can_repeat(names) and (again := repeated.search(text, len(text) - len(body) - 1)):
+        raise repeated_header(Location(str(path), text.count("\n", 0, again.start()) + 2))
     tail = _tail(body)
     if footer := find_footer(names, rows := _head(tail, delimiter)):
         line = last + body.count("\n") - len(tail) + footer
@@ -155,7 +158,8 @@ def _regular(body: str, delimiter: str, width: int) -> str:
     """Drop the spaces around quoted cells, and give blank rows all their cells. Lines keep their numbers."""
     mark = re.escape(delimiter)
     blank = rf"[ \t{mark}]+(?![^\n])"
-    if not (' "' in body or '" ' in body or re.search(rf"\n{blank}", f"\n{body}")):
+    is_padded = '"' in body and (' "' in body or '" ' in body)  # one character is far quicker to look for
+    if not (is_padded or re.match(blank, body) or re.search(rf"\n{blank}", body)):
         return body
     quoted = rf'(?<![^\n{mark}]) *("[^"]*+(?:""[^"]*+)*+") *'
     return re.sub(
@@ -167,7 +171,10 @@ def _regular(body: str, delimiter: str, width: int) -> str:
 
 def _tail(body: str) -> list[str]:
     """Return the last lines, from one that does not start within quotes."""
-    lines = body.rsplit("\n", TAIL_LINES + 1)[:-1][-TAIL_LINES:]
+    start = len(body)
+    for _ in range(TAIL_LINES + 1):
+        start = body.rfind("\n", 0, max(start, 0))
+    lines = body[start + 1 :].split("\n")[:-1]
     while sum(line.count('"') for line in lines) % 2:
         del lines[0]
     return lines

@@ -37,7 +37,8 @@ def decode(data: bytes, place: Location) -> str:
         message = "this line is in UTF-8, and other text in the file is not"
         hint = "retype the letters that an editor shows wrongly, and save the whole file as UTF-8."
         raise PrmkbError(message, Location(place.path, data.count(b"\n", 0, mixed.start()) + 1), hint)
-    return text.removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")  # DOS ends a file with Ctrl-Z
+    text = text.removesuffix("\x1a")  # DOS ends a file with Ctrl-Z
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _unpack(path: Path) -> bytes:
