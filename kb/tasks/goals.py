@@ -55,7 +55,7 @@ WIDE_TABLE = 1 << 20
 TRIAL_SHARE = 0.02
 """Once the sets of candidates have taken this share of the time, the rest is estimated from them."""
 MAX_QUERIES = 2_000
-"""The most candidates that get a query each."""
+"""Where candidates are weighed one by one, each takes two."""
 
 
 def cut(snapshot: Snapshot, stated: Stated, needs_state: bool = True) -> tuple[str, Any]:
@@ -152,7 +152,7 @@ def posteriors(
     settings = pipeline.settings
     if queries > MAX_QUERIES:
         hint = "this happens for an approximation, and where a policy may change. Ask about fewer."
-        raise PrmkbError(f"each of {queries:,} candidates needs a query of its own", hint=hint)
+        raise PrmkbError(f"each of {queries // 2:,} candidates needs a query of its own", hint=hint)
     if settings.approximate:
         settings = replace(settings, budget=settings.budget.for_share(1 / queries))
     scene = acting.stage(network, settings, places if before else NO_INTS)
@@ -161,6 +161,9 @@ def posteriors(
     needed = np.append(outputs, distinct(scene.then.variable))  # so that impossible ones are noticed
     compiled = compile_query(Subproblem(scene.network, settings, Scopes.singletons(needed), need_log_z=False))
     pipeline.afford(compiled)
+    limit = pipeline.query.settings.budget.seconds_for(compiled.cost.variables)
+    if not settings.approximate and queries > 1 and queries * compiled.cost.seconds > limit:
+        raise Refused(TooWide(replace(compiled.cost, seconds=queries * compiled.cost.seconds)))
     solution, sizes = compiled.run(), scene.network.sizes[outputs]
     pipeline.total.exact &= solution.exact and scene.exact
     probs = normalised(solution.beliefs[: sizes.sum()], sizes)

@@ -30,7 +30,17 @@ from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import Actions
-from prmkb.tasks.goals import Measure, Pursuit, Stated, cut, in_sets, named, posteriors, states_of
+from prmkb.tasks.goals import (
+    MAX_QUERIES,
+    Measure,
+    Pursuit,
+    Stated,
+    cut,
+    in_sets,
+    named,
+    posteriors,
+    states_of,
+)
 
 MAX_KINDS = 4
 
@@ -141,8 +151,8 @@ def _within(pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints) -
                 yes, no = weights.by_yes[cell], weights.by_no[cell]
                 found[side, row] = weights.value_of(yes, no)
             found[2, row] = weights.beliefs[offsets(ground.sizes[candidates[rows]])[dial] + state[row]]
-    except Refused:
-        if not pipeline.settings.approximate:
+    except Refused:  # a plain query needs no dial and no sum, so it may yet fit
+        if not pipeline.settings.approximate and not (pursuit.counts and 2 * matters.sum() < MAX_QUERIES):
             raise
         return _by_queries(pursuit, ground, place, state, matters)
     found[:2, ~matters] = value
