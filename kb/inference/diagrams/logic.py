@@ -114,7 +114,7 @@ class Logic:
         keys = -leaves, -leaves, leaves, 1.0 * (leaves == 1)
         order = walk(keys[HEURISTICS.index(heuristic)])
         if heuristic == "sweep":
-            order = self._swept(order, component)
+            order = self._swept(order, component, inputs)
 
         widths = np.zeros(count, np.int64)
         widths[:variables] = (self.problem.factors.sizes - 1) * self.free
@@ -129,11 +129,12 @@ class Logic:
             component[order].repeat(widths[order]),
         )
 
-    def _swept(self, order: Ints, component: Ints) -> Ints:
+    def _swept(self, order: Ints, component: Ints, inputs: Scopes) -> Ints:
         """Sort the nodes along the longest axis of each component, which suits a mesh: few arcs span any cut.
 
         Each node moves again and again towards the mean place of its neighbours, so the places approach the
-        graph's Fiedler vector (compare FORCE: Aloul, Markov and Sakallah, 2003).
+        graph's Fiedler vector (compare FORCE: Aloul, Markov and Sakallah, 2003). Then it moves behind all
+        that it reads: a switch must be tested only on the paths that select its cell.
         """
         rank = np.zeros(len(component), np.int64)
         rank[order] = np.arange(len(order))
@@ -144,7 +145,8 @@ class Logic:
         for _ in range(SMOOTHING_ROUNDS):
             place = place / 4 + 3 / 4 * np.bincount(tails, place[heads], len(order)) / degree
             place -= np.bincount(part, degree * place)[part] / total
-        return order[np.lexsort((place, part))]
+        behind = passes.largest_below(order, inputs.bounds, inputs.variable, place[rank])
+        return order[np.lexsort((behind[order], part))]
 
     def _flatten(self) -> Bools:
         """Let a gate read the inputs of each gate with the same table that it alone reads, and mark those.

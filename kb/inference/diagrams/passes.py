@@ -154,3 +154,12 @@ def leaves_below(order: IntView, bounds: IntView, heads: IntView) -> Floats:
                 total += paths[heads[arc]]
             paths[order[k]] = min(max(total, 1.0), 1e300)
     return np.asarray(paths)
+
+
+def largest_below(order: IntView, bounds: IntView, heads: IntView, values: FloatView) -> Floats:
+    """Raise each vertex's value to the largest that it reaches. `order` is as above."""
+    with nogil:
+        for k in range(len(order)):
+            for arc in range(bounds[order[k]], bounds[order[k] + 1]):
+                values[order[k]] = max(values[order[k]], values[heads[arc]])
+    return np.asarray(values)
