@@ -22,6 +22,7 @@ from prmkb.temporal.driver import Request
 from prmkb.temporal.messages import NO_MESSAGE
 from prmkb.temporal.plates import Plate
 from prmkb.temporal.taming import margin_of
+from prmkb.temporal.template import Template
 from prmkb.temporal.windows import Route, Windows
 
 NARROW_SECONDS = 10 * cost.VARIABLE
@@ -176,6 +177,13 @@ def _width(route: Route, settings: Settings) -> int:
     return settings.strategy.steps or max(settings.budget.chunk_variables // len(route.template), 1)
 
 
+def _evened(template: Template, needed: Bools) -> Bools:
+    """Give each needed instance the attributes that any needs, so that pruning leaves individuals alike."""
+    instance, attribute = template.network.variables.instance, template.network.variables.attribute
+    alike = among(instance, instance[needed]) & among(attribute, attribute[needed])
+    return template.network.ancestors(needed | alike)
+
+
 class _Planner:
     def __init__(self, subproblem: TemporalSubproblem, compiler: Compiler) -> None:
         self._subproblem, self._compile, self._settings = subproblem, compiler, subproblem.settings
@@ -199,8 +207,9 @@ class _Planner:
             rest &= self._needed(route)
         crowded = self._crowded(route, rest)
         for component in crowded.tolist():
+            ours = rest & (template.network.variables.component == component)
             yield from self._counting(
-                route.about(template.subset(rest & (template.network.variables.component == component)))
+                *(route.about(template.subset(k)) for k in (_evened(template, ours), ours))
             )
         if (rest := rest & ~among(template.network.variables.component, crowded)).any():
             yield from self._in_windows(route.about(template.subset(rest)))
@@ -219,15 +228,15 @@ class _Planner:
             found = found[among(found, component[neighbours(template) >= least])]
         return distinct(np.append(found, route.counted))
 
-    def _counting(self, route: Route) -> Iterator[tuple[Ints, Histograms | Windows]]:
-        """Take histograms for one component, unless windows cost less."""
+    def _counting(self, route: Route, pruned: Route) -> Iterator[tuple[Ints, Histograms | Windows]]:
+        """Take histograms for one component, unless windows over its `pruned` form cost less."""
         subproblem, (rows, request) = self._subproblem, self._about(route)
         individuals = None if subproblem.ground else Individuals.of(route.template)
         stored = route.message.counted
         resumes = individuals and stored and np.array_equal(stored[0].variable, individuals.variable)
         start = route if resumes else route.anew()
         if not individuals or not start:
-            yield from self._in_windows(route.ground())
+            yield from self._in_windows(pruned.ground())
             return
         counting = Histograms(
             start, individuals, request, self._settings, self._compile, subproblem.eps, subproblem.runs
@@ -244,7 +253,7 @@ class _Planner:
         if refusal and bits > HOPELESS_BITS and not inexact and not counting.reads_no_count:
             yield rows, counting
             return
-        windows = list(self._in_windows(route.ground()))
+        windows = list(self._in_windows(pruned.ground()))
         outline = windows[0][1].outline
         better = outline.refusal or not outline.exact or seconds < outline.cost.seconds
         yield from [(rows, counting)] if better and not refusal else windows

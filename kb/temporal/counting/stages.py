@@ -69,7 +69,11 @@ def estimate(
         cells += [reports.cells, *[entries] * (len(after.groups) + len(reports.counts) + 1)]
     cells += [entries * whole.cells(whole.after.new), after.cells]
     seconds = cost.STAGE * len(cells) + terms * cost.PUSH + sum(cells) * cost.LOG_CELL
-    return Cost(seconds, 48 * sum(cells) + 24 * max(cells) * len(cells), max(cells)), needed, terms
+    return (
+        Cost(seconds, 48 * sum(cells) + 24 * max(cells) * (len(after.groups) + 4), max(cells)),
+        needed,
+        terms,
+    )
 
 
 class Stages:
