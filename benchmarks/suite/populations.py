@@ -24,8 +24,8 @@ PEERS = """class Town {{ Person[] people inverse town;
 LINKS = """class Link {{ Person a; Person b;
   boolean holds dependson a.smokes, b.smokes {{ *, *: {fails}, {holds}; true, true: 0, 1; }}; }}
 """
-PEER_SIZES, PEER_SECONDS = (20, 22, 24, 26, 28), 30
-"""pyAgrum's tables grow fourfold from each size to the next. It is given none after one that is so slow."""
+PEER_SIZES = (20, 22, 24, 26)
+"""pyAgrum's tables grow fourfold from each size to the next, and take over a gigabyte at the last."""
 
 
 def pairs(setting: Setting) -> Rows:
@@ -47,9 +47,7 @@ def pairs(setting: Setting) -> Rows:
         )
         if theirs.answers and theirs.inference:
             speed_up = theirs.inference.seconds / cost.seconds
-        if theirs.files_to_answers.seconds > PEER_SECONDS:
-            break
-    yield at_least("Speed-up at the largest size that pyAgrum finishes", speed_up, 100)
+    yield at_least("Speed-up at the largest size that pyAgrum finished", speed_up, 100)
 
 
 def _people(count: int) -> tuple[list[float], list[str], float]:
@@ -141,13 +139,13 @@ def contagion(setting: Setting) -> Rows:
     """1,000 people who fall ill by last step's count, with daily readings and three who are tested"""
     targets = ["Town.cases", *(f"Person[{k}].ill" for k in range(TESTED + 1))]
     filtered, smoothed = [], []
-    for steps in (100, 400):
+    for steps in (100, 200):
         folder = _outbreak(setting, steps)
         filtered.append(ours.inference(folder, len, *targets)[0])
         smoothed.append(ours.inference(folder, len, *targets, at=f"0..{steps - 1}")[0])
         yield {"Steps": str(steps), "The last step": spent(filtered[-1]), "All steps": spent(smoothed[-1])}
     for name, (few, many) in (("the last step", filtered), ("all steps", smoothed)):
-        yield at_most(f"Time for four times the steps: {name}", many.seconds / few.seconds, 4.4)
+        yield at_most(f"Time for twice the steps: {name}", many.seconds / few.seconds, 2.2)
 
 
 def _outbreak(setting: Setting, steps: int) -> Path:

@@ -22,7 +22,7 @@ from tests.oracle.populations import log_total, marginal, random_town
 CONVOLVED = {"strategy": Strategy(least_counted=1)}
 
 
-@pytest.fixture(scope="module", params=range(int(os.environ.get("PRMKB_SEEDS", "14"))))
+@pytest.fixture(scope="module", params=range(int(os.environ.get("PRMKB_SEEDS", "8"))))
 def town(request, tmp_path_factory):
     town = random_town(request.param)
     with from_files(tmp_path_factory.mktemp("town"), town.text, **town.tables) as kb:

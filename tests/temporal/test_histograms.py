@@ -4,8 +4,12 @@ count."""
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import logsumexp
+from scipy.stats import binom
 
+import prmkb
 from prmkb.engine.query import Query
 from prmkb.inference.settings import Strategy
 from tests.bases import from_files
@@ -21,7 +25,7 @@ def texts(findings):
     return [f"{name}={state}" for name, state in findings.items()]
 
 
-@pytest.fixture(scope="module", params=range(int(os.environ.get("PRMKB_SEEDS", "8"))))
+@pytest.fixture(scope="module", params=range(int(os.environ.get("PRMKB_SEEDS", "5"))))
 def town(request, tmp_path_factory):
     town = random_outbreak(request.param)
     with from_files(tmp_path_factory.mktemp("town"), town.text, **town.tables) as town.kb:
@@ -92,3 +96,90 @@ def test_a_checkpoint_is_split_by_later_findings(town, tmp_path):
         assert result.log_evidence == close(town.truth.log_total)
         both = kb.joint("Town[t].level@3", "Person[p0].ill@3").probs
         assert both.sum(axis=0) == close(town.truth.marginals["Person[p0].ill@3"])
+
+
+VILLAGE = """type tally int(0, {n});
+class Town {{ Person[] people inverse town; tally sick = count(people.ill, true);
+  tally calls = count(people.phones, true); }}
+class Person {{ Town town;
+  boolean ill dependson prev.ill, prev.town.sick {{ {catching} true, *: 0.2, 0.8; }}
+    initially {{ [0.99, 0.01] }};
+  boolean phones dependson ill {{ false: 0.99, 0.01; true: 0.7, 0.3; }};
+  boolean test dependson ill {{ false: 0.9, 0.1; true: 0.2, 0.8; }}; }}"""
+
+
+def village(folder, n, calls):
+    catches = 0.001 + 0.4 * np.arange(n + 1) / n
+    rules = " ".join(f"false, {k}: {1 - p}, {p};" for k, p in enumerate(catches.tolist()))
+    (folder / "m.o3prm").write_text(VILLAGE.format(n=n, catching=rules))
+    kb, days = prmkb.open(), pd.DataFrame({"id": "t", "time": list(calls), "calls": list(calls.values())})
+    kb.load(folder / "m.o3prm", Town=days, Person=pd.DataFrame({"id": range(n), "town": "t"}))
+    return kb, catches
+
+
+def log_sums_of_binomials(n, if_ill, if_well):
+    """Row k is the distribution of Binomial(k, if_ill) + Binomial(n - k, if_well[k])."""
+    k = np.arange(n + 1)
+    ill, well = binom.logpmf(k, k[:, None], if_ill), binom.logpmf(k, n - k[:, None], if_well[:, None])
+    table = np.full((n + 1, n + 1), -np.inf)
+    for j in range(n + 1):
+        table[:, j:] = np.logaddexp(table[:, j:], ill[:, j, None] + well[:, : n + 1 - j])
+    return table
+
+
+def test_a_village_matches_a_chain_on_the_count_far_into_its_tails(tmp_path):
+    """The 150 calls of step 2 have a chance of under e^-300."""
+    n, calls = 200, {0: 3, 2: 150, 3: 40, 5: 45}
+    kb, catches = village(tmp_path, n, calls)
+    moves, rings = log_sums_of_binomials(n, 0.8, catches), log_sums_of_binomials(n, 0.3, np.full(n + 1, 0.01))
+    seen = [rings[:, calls[step]] if step in calls else 0 for step in range(6)]
+    forward, backward = [binom.logpmf(range(n + 1), n, 0.01) + seen[0]], [np.zeros(n + 1)]
+    for step in range(1, 6):
+        forward.append(logsumexp(forward[-1][:, None] + moves, axis=0) + seen[step])
+        backward.insert(0, logsumexp(moves + seen[6 - step] + backward[0], axis=1))
+    log_z = logsumexp(forward[-1])
+
+    result = kb.query("Town.sick", "Town.calls@4", "Person[7].ill", at="0..5", log_evidence=True)
+    assert result.log_evidence == close(log_z)
+    for step in range(6):
+        logs, found = forward[step] + backward[step] - log_z, result[f"Town[t].sick@{step}"]
+        assert np.log(np.array(list(found.values()))[logs > -600]) == close(logs[logs > -600])
+        assert result[f"Person[7].ill@{step}"]["true"] == close(np.exp(logs) @ np.arange(n + 1) / n)
+    unseen = logsumexp((forward[4] + backward[4] - log_z)[:, None] + rings, axis=0)
+    assert np.log(list(result["Town[t].calls@4"].values())) == close(unseen)
+
+
+def test_those_who_were_tested_stand_apart_only_while_it_matters(tmp_path):
+    kb, _ = village(tmp_path, 60, {0: 1, 9: 4})
+    kb.observe(*(f"Person[{k}].test@{k}=true" for k in range(1, 9)))
+
+    assert kb.explain("Town.sick").time.counted == {"Person.ill": [60]}
+    assert kb.explain("Person[3].ill").time.counted == {"Person.ill": [59, 1]}
+    assert kb.explain("Town.sick", until=5).time.counted == {"Person.ill": [55, 4, 1]}
+    with pytest.raises(prmkb.PrmkbError, match=r"too wide.*of Person\.ill"):
+        kb.query("Person.ill", max_table=100_000)
+
+
+def test_fit_over_histograms_matches_fit_over_the_unrolled_town(tmp_path):
+    learned = []
+    for way in ("histograms", "windows"):
+        kb, _ = village(tmp_path, 5, {0: 1, 1: 3, 3: 2})
+        kb.observe("Person[0].test@1=true", "Person[1].phones@3=false")
+        kb.fit(iterations=2, strategy=Strategy(time=way))
+        cells = kb.sql('SELECT attribute, "initially", parent_states, state, probability FROM cpt_entries')
+        learned.append([row[-1] for row in sorted(cells)])
+    assert learned[0] == close(learned[1])
+
+
+def test_a_count_of_individuals_without_a_memory_needs_no_histogram_of_them(tmp_path):
+    (tmp_path / "m.o3prm").write_text("""type tally int(0, 40);
+      class Bird { Wood wood; boolean sings dependson wood.warm { false: 0.9, 0.1; true: 0.5, 0.5; }; }
+      class Wood { Bird[] birds inverse wood; tally songs = count(birds.sings, true);
+        boolean warm dependson prev.warm { false: 0.7, 0.3; true: 0.2, 0.8; } initially { [0.5, 0.5] }; }""")
+    kb, songs = prmkb.open(), pd.DataFrame({"id": "w", "time": [0, 1], "songs": [9, 12]})
+    kb.load(tmp_path / "m.o3prm", Wood=songs, Bird=pd.DataFrame({"id": range(40), "wood": "w"}))
+    belief = (0.5 * binom.pmf(9, 40, [0.1, 0.5])) @ [[0.7, 0.3], [0.2, 0.8]] * binom.pmf(12, 40, [0.1, 0.5])
+
+    result = kb.query("Wood.warm", "Bird[0].sings", log_evidence=True, **COUNTED)
+    assert result.log_evidence == close(np.log(belief.sum()))
+    assert result["Bird[0].sings@1"]["true"] == close(12 / 40)

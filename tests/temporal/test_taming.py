@@ -1,10 +1,12 @@
 """Taming, against the tutorial's numbers, SciPy's ANOVA and exact filtering."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import cosine as cosine_distance
 from scipy.stats import f_oneway
 
+import prmkb
 from prmkb.temporal.taming import cosine, tame, weighted_mean
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -91,3 +93,39 @@ def test_the_error_of_a_tamed_filter_stays_small():
         assert abs(tamed - exact).mean() < 0.0005
         exact, tamed = exact @ wear, tamed @ wear
     assert len(taming.means) < len(np.unique(exact, axis=0)) / 4
+
+
+LATCH = """class Machine {{
+  boolean bad dependson prev.bad {{ false: "1 - {0}", {0}; true: {0}, "1 - {0}"; }}
+    initially {{ [0.5, 0.5] }};
+  boolean alarm dependson bad {{ false: 0.9, 0.1; true: 0.1, 0.9; }}; }}"""
+
+
+def latches(folder, flips, rows):
+    (folder / "m.o3prm").write_text(LATCH.format(flips))
+    kb = prmkb.open()
+    kb.load(folder / "m.o3prm", Machine=pd.DataFrame(rows, columns=["id", "time", "alarm"]))
+    return kb
+
+
+def test_two_tiny_chances_are_not_merged_since_later_evidence_may_tell_them_apart(tmp_path):
+    rows = [(name, step, False) for name, quiet in (("a", 4), ("b", 20)) for step in range(quiet)]
+    kb = latches(tmp_path, 0, rows + [(name, step, True) for name in "ab" for step in range(20, 30)])
+    assert kb.query("Machine.bad", tame=1e-6)["Machine[b].bad@29"]["true"] == pytest.approx(1 / (1 + 9**10))
+
+
+@pytest.mark.parametrize("flips", [0.001, 0.1])
+def test_margins_hold_now_ahead_in_hindsight_and_from_a_checkpoint(tmp_path, flips):
+    rng = np.random.default_rng(0)
+    rows = [(k, step, rng.random() < k / 200) for k in range(200) for step in range(12) if rng.random() < 0.5]
+    kb = latches(tmp_path, flips, rows)
+
+    def check(**when):
+        exact, tamed = kb.query("Machine.bad", **when), kb.query("Machine.bad", tame=1e-3, **when)
+        errors, margins = abs(tamed.probs - exact.probs), tamed.rows().to_numpy()["margin"]
+        assert errors.max() > 1e-4 and (errors <= margins).all() and margins.mean() < 0.2
+
+    check(at="0..+2", filter=True)
+    check(at="0..11")
+    kb.advance(to=7, tame=1e-3)
+    check(at="9..+1")

@@ -39,6 +39,7 @@ class StepBuilder:
             maximised=np.array([request.maximise]),
             wanted=range(len(self._template.network.tables.cpt) * request.gradients),
         )
+        self._asks = bool(len(request.variable))
         place = route.template.network.places(request.variable)
         hub = individuals.owner[place] < 0
         names = 2 * individuals.place[place[hub]]
@@ -101,9 +102,8 @@ class StepBuilder:
         ours, own = whole.on(findings, cut), len(self._template.network.tables.cpt)
         varying = range(0 if self._gradients else own, len(whole.network.tables.cpt))
         key = cut, ours.variable.tobytes(), ours.state.tobytes(), ours.weight.tobytes()
-        return self.shelf.get(
-            key, lambda: Piece(whole, cut, ours, replace(self._subproblem, varying=varying), self._compile)
-        )
+        subproblem = replace(self._subproblem, varying=varying)
+        return self.shelf.get(key, lambda: Piece(whole, cut, ours, subproblem, self._compile, self._asks))
 
 
 def _with_states(group: Group, whole: Slice, names: Ints, findings: Findings) -> Group:

@@ -171,14 +171,13 @@ class Piece:
     """A cut of a slice under some findings, compiled."""
 
     def __init__(
-        self, whole: Slice, cut: Cut, findings: Findings, template: Subproblem, compiler: Compiler
+        self, whole: Slice, cut: Cut, findings: Findings, template: Subproblem, compiler: Compiler, asks: bool
     ) -> None:
-        """The `template` has the settings, and says whether to maximise and which tables vary."""
+        """The `template` has the settings, and says whether to maximise and which tables vary. Unless it
+        `asks` for posteriors, the tables that sum to one are pruned, and add nothing to expected counts."""
         network = whole.network.only(cut.tables).observing(findings.moved(whole.places(findings.variable)))
-        kept, outputs = (
-            whole.places(np.append(cut.given, cut.new)),
-            np.flatnonzero(cut.tables & (network.sizes > 1)),
-        )
+        kept = whole.places(np.append(cut.given, cut.new))
+        outputs = np.flatnonzero(cut.tables & (network.sizes > 1) & asks)
         self.cut, self._keeps = cut, bool(len(kept))
         self.names = whole.names[outputs]
         """Of the variables whose posteriors it gives."""
