@@ -59,7 +59,7 @@ def explaining(setting: Setting, instances: int = INSTANCES) -> Rows:
 
 
 def explaining_faults(setting: Setting) -> Rows:
-    """The same for the top event of fault trees, with a tenth of the basic events seen to be sound"""
+    """The same for the top event of fault trees, with a tenth of the events seen to be sound, or it seen"""
     for path, top, _ in (tree for tree in trees_of(setting) if tree[0].stem in FAULT_TREES):
         kb = setting.scratch / f"{path.stem}-explained.duckdb"
         with prmkb.open(kb) as base:
@@ -67,8 +67,9 @@ def explaining_faults(setting: Setting) -> Rows:
             events = [
                 event for (event,) in base.sql("SELECT attribute FROM attributes WHERE aggregate IS NULL")
             ]
-        given = dict.fromkeys(events[::10], "false")
-        yield from beside_a_query(kb, f"{top}=true", [], f"{events[1]}=true", given=given)
+        for seen, given in {"events": dict.fromkeys(events[::10], "false"), "top": {top: "true"}}.items():
+            for row in beside_a_query(kb, f"{top}=true", [], f"{events[1]}=true", given=given):
+                yield {"Seen": seen, **row}
 
 
 def voi(setting: Setting) -> Rows:

@@ -49,6 +49,14 @@ def folded(network: GroundNetwork, only_noisy: bool = False) -> Bools:
     return defined_by(network, np.array(numbers, np.int64))
 
 
+def functions(network: GroundNetwork) -> Bools:
+    """Mark the variables whose tables hold only zeros and ones, or no cells at all."""
+    probs = network.tables.probs
+    return np.append(np.diff(offsets((probs != 0) & (probs != 1))[network.tables.starts]) == 0, False)[
+        network.table
+    ]
+
+
 def observed(network: GroundNetwork) -> Bools:
     """Mark the variables whose finding leaves them a single state."""
     return network.mark(network.findings.variable[network.findings.hard])

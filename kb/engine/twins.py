@@ -148,7 +148,7 @@ class Twins:
 
         # A function of its parents needs no tie to its old value. Any other copy is coupled to that.
         copied = copied[~is_forced[copied]]
-        is_function = is_folded[copied] | (_is_deterministic(network)[network.table[copied]] & (not smooth))
+        is_function = is_folded[copied] | (editing.functions(network)[copied] & (not smooth))
         self._repeat(copied[is_function], natural, after)
         self._couple(copied[~is_function], natural, after, reached, budget)
 
@@ -264,12 +264,6 @@ def _switched_by_gates(network: GroundNetwork, natural: Ints, dials: Ints, after
     network = with_table(network, demanded, np.eye(2)[[0, 1, 0]], dials)
     network = with_gates(network, passed, AND, (natural, True), (allowed, False))
     return with_gates(network, after, OR, (passed, True), (demanded, False))
-
-
-def _is_deterministic(network: GroundNetwork) -> Bools:
-    """Mark the tables that hold only zeros and ones."""
-    tables = network.tables
-    return np.diff(offsets((tables.probs != 0) & (tables.probs != 1))[tables.starts]) == 0
 
 
 def _pairs_of_rows(axes: Ints, changes: Bools) -> tuple[Ints, Ints]:

@@ -1,7 +1,8 @@
 """`importance`: the goal's value under each of many actions.
 
 Every candidate gets a dial (`engine/twins.py`). While all dials rest, nothing differs from the world as it
-is; and Z is linear in each, so one reverse pass turns each in turn.
+is; and Z is linear in each, so one reverse pass turns each in turn. Wide logic with findings on its outputs
+goes to `engine/flips.py` instead.
 """
 
 from collections.abc import Sequence
@@ -19,14 +20,18 @@ from prmkb.base.arrays import (
     factorize,
     factorize_rows,
     offsets,
+    ranges,
 )
 from prmkb.engine import editing
+from prmkb.engine.acting import Scene
 from prmkb.engine.compiled import CompiledQuery
+from prmkb.engine.flips import are_inputs_of_logic, flips
 from prmkb.engine.twins import Twins
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
-from prmkb.inference.settings import Settings
+from prmkb.inference.choice import QUICK_SEARCH, is_narrow
+from prmkb.inference.settings import Settings, Strategy
 from prmkb.inference.subproblem import Refused
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import Actions
@@ -121,42 +126,81 @@ def _causes(pursuit: Pursuit, ground: GroundNetwork) -> Ints:
 
 def _within(pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints) -> tuple[float, float, Floats]:
     """Return the goal's value in a network, its margin, and rows of if_so, if_not, P(state) and margins."""
-    pipeline, (places, marks) = pursuit.pipeline, pursuit.within(ground)
+    pipeline, goals = pursuit.pipeline, pursuit.within(ground)[0]
     acting, scene = pipeline.acting, pipeline.acting.stage(ground, pipeline.settings)
     acting.refuse_unreachable(ground, place)
-    network, after = scene.network, scene.after
-    # Only through an ancestor can an action change the goal, or what is seen after it.
-    is_fixed, is_seen = (network.mark(each.variable)[after] for each in (scene.implied, scene.then))
-    matters = ground.only(~is_fixed).ancestors(ground.mark(places) | is_seen)[place]
-    if acting.depends_on_policies(network, after[places]).any():
+    if acting.depends_on_policies(scene.network, scene.after[goals]).any():
         return _by_queries(pursuit, ground, place, state, np.ones(len(place), bool))
+    # Only through an ancestor can an action change the goal, or what is seen after it.
+    is_fixed, is_seen = (
+        scene.network.mark(each.variable)[scene.after] for each in (scene.implied, scene.then)
+    )
+    matters = ground.only(~is_fixed).ancestors(ground.mark(goals) | is_seen)[place]
     which, first = factorize(place[matters])
-    candidates, rows_of = place[matters][first], np.flatnonzero(matters)
-
-    def plan(rows: Ints, settings: Settings) -> tuple[CompiledQuery, tuple[Measure, Twins]]:
-        dialled = acting.stage(ground, settings, candidates=candidates[rows])
-        twins = dialled.twins  # an action may make what is seen afterwards impossible, so that takes part
-        outputs = np.append(twins.natural, distinct(dialled.then.variable))
-        goal = twins.after[places]
-        measure = Measure(pursuit, settings, dialled.network, goal, marks, twins.dial_tables, outputs)
-        return measure.compiled, (measure, twins)
-
-    found, value = np.zeros((4, len(place))), 0.0
+    candidates = _Candidates(pursuit, ground, place[matters][first])
+    may_flip = not len(scene.then) and not is_fixed[candidates.places].any()
     try:
-        for rows, (measure, twins) in in_sets(pipeline.settings, _kinds(pursuit, ground, candidates), plan):
-            weights, ours = measure.weights(), among(which, rows)
-            value, row, dial = weights.value, rows_of[ours], rows.searchsorted(which[ours])
-            for side, states in enumerate((state[row], (1 - state[row]).clip(min=0))):
-                cell = twins.dials[dial] + states
-                yes, no = weights.by_yes[cell], weights.by_no[cell]
-                found[side, row] = weights.value_of(yes, no)
-            found[2, row] = weights.beliefs[offsets(ground.sizes[candidates[rows]])[dial] + state[row]]
+        value, forced, probs = (may_flip and candidates.by_flips(scene)) or candidates.by_dials()
     except Refused:  # a plain query needs no dial and no sum, so it may yet fit
         if not pipeline.settings.approximate and not (pursuit.counts and 2 * matters.sum() < MAX_QUERIES):
             raise
         return _by_queries(pursuit, ground, place, state, matters)
-    found[:2, ~matters] = value
+    found, opens, ours = np.zeros((4, len(place))), candidates.bounds[which], state[matters]
+    found[:2] = value
+    found[:3, matters] = forced[opens + ours], forced[opens + (1 - ours).clip(min=0)], probs[opens + ours]
     return value, 0.0, found
+
+
+class _Candidates:
+    """Each way of weighing them returns the goal's value now and then, for each state of each candidate, the
+    goal's value if that is forced, and its probability."""
+
+    def __init__(self, pursuit: Pursuit, ground: GroundNetwork, places: Ints) -> None:
+        self._pursuit, self._pipeline, self._ground = pursuit, pursuit.pipeline, ground
+        self._goals, self._marks = pursuit.within(ground)
+        self.places, self.bounds = places, offsets(ground.sizes[places])
+
+    def by_dials(self) -> tuple[float, Floats, Floats]:
+        value, (forced, probs) = 0.0, np.zeros((2, self.bounds[-1]))
+        kinds = _kinds(self._pursuit, self._ground, self.places)
+        for rows, (measure, twins) in in_sets(self._pipeline.settings, kinds, self._plan):
+            weights, sizes = measure.weights(), np.diff(self.bounds)[rows]
+            ours, cells = ranges(self.bounds[rows], sizes), ranges(twins.dials, sizes)
+            value, probs[ours] = weights.value, weights.beliefs[: len(ours)]
+            forced[ours] = weights.value_of(weights.by_yes[cells], weights.by_no[cells])
+        return value, forced, probs
+
+    def by_flips(self, scene: Scene) -> tuple[float, Floats, Floats] | None:
+        """Return None where that does not apply, or dials are cheap."""
+        pipeline, goals = self._pipeline, scene.after[self._goals]
+        if not are_inputs_of_logic(scene.network, self.places, goals) or self._dials_are_narrow():
+            return None
+        if not (flipped := flips(scene.network, self.places, goals, self._marks, pipeline.settings)):
+            return None
+        pipeline.spend(flipped.cost)
+        probs = posteriors(pipeline, self._ground, pipeline.acting, self.places, 1)[0]
+        return flipped.now, flipped.forced.ravel(), probs
+
+    def _plan(self, rows: Ints, settings: Settings) -> tuple[CompiledQuery, tuple[Measure, Twins]]:
+        scene = self._pipeline.acting.stage(self._ground, settings, candidates=self.places[rows])
+        twins, goals = scene.twins, scene.after[self._goals]
+        # An action may make what is seen afterwards impossible, so that takes part.
+        outputs = np.append(twins.natural, distinct(scene.then.variable))
+        measure = Measure(
+            self._pursuit, settings, scene.network, goals, self._marks, twins.dial_tables, outputs
+        )
+        return measure.compiled, (measure, twins)
+
+    def _dials_are_narrow(self) -> bool:
+        """Say whether a quick search finds a cheap elimination for all of them at once."""
+        settings = self._pipeline.settings
+        budget = replace(settings.budget, max_search=QUICK_SEARCH)
+        quick = replace(settings, approximate=False, budget=budget, strategy=Strategy(diagrams="never"))
+        try:
+            compiled = self._plan(np.arange(len(self.places)), quick)[0]
+        except Refused:
+            return False
+        return not compiled.refusal and is_narrow(compiled.cost) and settings.strategy.diagrams != "always"
 
 
 def _kinds(pursuit: Pursuit, ground: GroundNetwork, candidates: Ints) -> Ints:

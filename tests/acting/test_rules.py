@@ -12,6 +12,7 @@ from pytest import approx
 
 from tests.acting.conftest import records
 from tests.bases import from_files
+from tests.oracle.comparison import DIAGRAMS
 from tests.oracle.datalog import MODEL, NODES, Graph, Worlds, program_text, random_strata
 
 SEEDS = range(int(os.environ.get("PRMKB_SEEDS", 3)))
@@ -69,6 +70,15 @@ def test_importance_forces_each_atom_and_each_link(program, observed):
             assert row[column] == approx(
                 sum(after.chance(after.holds("Node.lit", n), likelihood) for n in NODES)
             )
+
+
+@pytest.mark.parametrize("options", [{}, DIAGRAMS], ids=["dials", "flips"])
+def test_importance_repairs_each_link_after_an_outage(program, options):
+    rows = records(program.kb.importance("Node.lit=true", "Edge.up", given=program.given, **options))
+    for row in rows:
+        for column, value in (("if_so", True), ("if_not", False)):
+            after = program.after({("Edge.up", row["variable"][5:7]): value})
+            assert row[column] == approx(sum(program.chance(after, node) for node in NODES))
 
 
 def test_each_verb_sees_the_least_model_after_the_action(program):

@@ -1,0 +1,65 @@
+"""Actions on the inputs of logic, such as the events of a fault tree, when its outputs have been observed.
+
+Dials would double the logic, and so square the size of its diagram. But each action changes only one input,
+so the diagrams of the evidence and of the goal can be walked side by side instead (`diagrams/passes.py`).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from prmkb.base.arrays import Floats, Ints, among
+from prmkb.engine import editing
+from prmkb.engine.planner import problem_of
+from prmkb.graph.factors import NO_SCOPES, Scopes
+from prmkb.graph.network import GroundNetwork
+from prmkb.inference import cost
+from prmkb.inference.cost import Cost, TooWide
+from prmkb.inference.diagrams.logic import Logic
+from prmkb.inference.factor_graph import factorise
+from prmkb.inference.settings import Settings
+from prmkb.inference.subproblem import Subproblem
+
+
+@dataclass(frozen=True, eq=False)
+class Flips:
+    now: float
+    """The expected number of the goal's variables that are in their marked states."""
+    forced: Floats
+    """The same with each candidate forced to each of its two states."""
+    cost: Cost
+
+
+def are_inputs_of_logic(network: GroundNetwork, candidates: Ints, goals: Ints) -> bool:
+    """Say whether the candidates are two-state roots above a finding, and reach the goals by functions."""
+    is_root = (np.diff(network.arc_bounds) == 0) & (network.sizes == 2) & ~editing.folded(network)
+    below = editing.descendants(network, network.mark(candidates)) & ~is_root
+    between = below & network.ancestors(network.mark(goals))
+    is_function = editing.functions(network) & ~editing.folded(network, only_noisy=True)
+    return bool(
+        is_root[candidates].all() and is_function[between].all() and below[network.findings.variable].any()
+    )
+
+
+def flips(
+    network: GroundNetwork, candidates: Ints, goals: Ints, marks: Floats, settings: Settings
+) -> Flips | None:
+    """Return None if the diagrams are too large. `marks` are one on the goals' states that count."""
+    from prmkb.inference.diagrams.program import Search
+
+    # An observed variable that an action reaches may be otherwise afterwards, so it cannot be sliced out.
+    unsliced = editing.descendants(network, network.mark(candidates)) | network.mark(goals)
+    network, place = network.restricted(network.relevant(goals, need_log_z=True), goals)
+    candidates, goals = place[candidates], place[goals]
+    graph = factorise(network, settings.budget, unsliced=unsliced[place >= 0], needed=goals)
+    if isinstance(graph, TooWide) or graph.uncounted:
+        return None
+    subproblem = Subproblem(network, settings)
+    problem, certain = problem_of(subproblem, network, graph, Scopes.singletons(goals), NO_SCOPES)
+    problem.varying = among(graph.child, candidates)  # so that one with a certain prior keeps its level
+    if len(certain) or not Logic.can_express(problem):
+        return None
+    seconds = settings.budget.seconds or min(cost.MAX_DIAGRAM, settings.budget.patience)
+    program = Search(Logic(problem, graph.child), settings.budget, conjoined=False).within(seconds)
+    found = program and program.flipped(candidates, marks > 0, settings.budget)
+    return Flips(*found) if found else None
