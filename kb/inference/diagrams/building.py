@@ -28,17 +28,20 @@ class Diagram:
     roots: Ints
     """For each component, the worlds that its factors allow."""
     cell_roots: Ints
-    """For each cell of the outputs that were asked for, those of them in which it holds."""
+    """For each cell of the outputs that were asked for, those of them in which it holds. If the roots are
+    not to be *conjoined*, it is all the worlds in which it holds."""
     built: int
     """The nodes that were made on the way."""
 
 
-def build(logic: Logic, levels: Levels, outputs: Bools, capacity: int) -> Diagram | float:
+def build(
+    logic: Logic, levels: Levels, outputs: Bools, capacity: int, conjoined: bool = True
+) -> Diagram | float:
     """Return the diagram with roots for some `outputs`. If `capacity` nodes are too few, return the share
     of the factors that they sufficed for."""
     builder = _Builder(logic, levels, capacity)
     try:
-        return builder.run(outputs)
+        return builder.run(outputs, conjoined)
     except DDMemoryError:
         return builder.done / max(len(levels.factors), 1)
 
@@ -59,7 +62,7 @@ class _Builder:
             (self._false, self._true, self._true, self._true): operator.or_,
         }
 
-    def run(self, outputs: Bools) -> Diagram:
+    def run(self, outputs: Bools, conjoined: bool) -> Diagram:
         logic, factors = self._logic, self._logic.problem.factors
         allowed = [list[BCDDFunction]() for _ in range(logic.components)]
         nonzero, bounds = (factors.values[logic.cells] != 0).tolist(), logic.bounds.tolist()
@@ -82,7 +85,9 @@ class _Builder:
         roots = [self._fold(operator.and_, [self._true, *each[::-1]]) for each in allowed]
         asked = logic.problem.outputs.scopes.select(outputs)
         cell_roots = [
-            self._fold(operator.and_, [*states, roots[logic.component[scope[0]]]])
+            self._fold(
+                operator.and_, [*states, roots[logic.component[scope[0]]] if conjoined else self._true]
+            )
             for scope in np.split(asked.variable, asked.bounds[1:-1])[: len(asked)]
             for states in product(*map(self._states_of, scope.tolist()))
         ]

@@ -7,8 +7,8 @@ one, or under a maximum the larger is one, so that a path may skip a level at no
 """
 
 import numpy as np
-from cython import bint, cfunc, inline, nogil
-from cython.cimports.buffers import BoolView, FloatView, Int, IntView
+from cython import bint, cast, cclass, cfunc, exceptval, final, inline, nogil
+from cython.cimports.buffers import Bits, BoolView, FloatView, Int, IntView
 from cython.cimports.libc.math import INFINITY, exp, log1p
 
 from prmkb.base.types import Floats, Ints
@@ -64,6 +64,138 @@ def downward(
         for k in range(2, 2 * count):
             skipped[k] += skipped[k >> 1]
     return np.asarray(gradient), np.asarray(skipped)[count:]
+
+
+@final
+@cclass
+class Pairs:
+    """Two diagrams walked side by side: the evidence e, and a goal g that may see one level forced.
+
+    A *pair* is an edge of each. Its weight is that of the worlds in which both hold, as in `upward`. At every
+    level but the forced one, both take the same case. So one pass down and the weights of the pairs
+    give Σ w(world) · e(world) · g(world with the level forced), for all levels at once.
+    """
+
+    level: IntView
+    children: IntView
+    weights: FloatView
+    value: FloatView
+    # The pairs that have been met, from number 1 on and each after its children, with a hash table of them.
+    count: Int
+    keys: IntView
+    weight: FloatView
+    table: IntView
+    is_full: bint
+    lists_all: bint
+    # On the way down: ln of the weight that reaches each pair, and a segment tree of what skips each level.
+    flow: FloatView
+    skipped: FloatView
+
+    def __init__(
+        self, level: IntView, children: IntView, weights: FloatView, value: FloatView, capacity: Int
+    ) -> None:
+        """`value` is the result of `upward`."""
+        self.level, self.children, self.weights, self.value = level, children, weights, value
+        self.keys, self.weight = np.zeros(capacity + 1, np.int64), np.zeros(capacity + 1)
+        self.table = np.zeros(1 << int(2 * capacity - 1).bit_length(), np.int64)
+        self.count, self.is_full, self.lists_all = 0, False, True
+
+    def flipped(
+        self, evidence: IntView, goals: IntView, is_asked: BoolView
+    ) -> tuple[float, Floats, Int] | None:
+        """Return Σ P(goals[k] | evidence[k]), the same under both cases of each level that `is_asked`, and
+        the number of pairs. Return None if they exceed the capacity."""
+        levels: Int = len(is_asked)
+        now: float = 0
+        for k in range(len(goals)):
+            now += exp(self._weight(evidence[k], goals[k]) - self.value[evidence[k]])
+        if self.is_full:
+            return None
+        self.lists_all, self.flow = False, np.full(self.count + 1, -np.inf)
+        self.skipped = np.zeros(2 * levels)
+        tested: FloatView = np.zeros(2 * levels)
+        for k in range(len(goals)):
+            self._reach(evidence[k], goals[k], -self.value[evidence[k]], 0)
+        for pair in range(len(self.flow) - 1, 0, -1):
+            e: Int = self.keys[pair] >> 32
+            g: Int = self.keys[pair] - (e << 32)
+            own: Int = min(self.level[e >> 1], self.level[g >> 1])
+            for case in range(2):
+                through: float = self.flow[pair] + self.weights[2 * own + case]
+                if through > -INFINITY:
+                    below: Int = self._child(e, own, case)
+                    self._reach(below, self._child(g, own, case), through, own + 1)
+                    for forced in range(2 if is_asked[own] else 0):
+                        tested[2 * own + forced] += exp(
+                            through + self._weight(below, self._child(g, own, forced))
+                        )
+            if self.is_full:
+                return None
+        for k in range(2, 2 * levels):
+            self.skipped[k] += self.skipped[k >> 1]
+        return now, np.asarray(tested) + np.asarray(self.skipped)[levels:].repeat(2), self.count
+
+    @cfunc
+    @exceptval(-1)
+    def _reach(self, e: Int, g: Int, through: float, first: Int) -> Int:
+        """Pass a weight to a pair. It skips the levels from `first` to its own."""
+        if e != 1 and g != 1:
+            end: Int = len(self.skipped) // 2
+            if g != 0:
+                pair: Int = self._pair(e, g)
+                self.flow[pair] = _log_add(self.flow[pair], through)
+                end = min(self.level[e >> 1], self.level[g >> 1])
+            _add_to_range(self.skipped, first, end, exp(through + self._weight(e, g)))
+        return 0
+
+    @cfunc
+    def _weight(self, e: Int, g: Int) -> float:
+        if e == 1 or g == 1:
+            return -INFINITY
+        if g == 0:
+            return self.value[e]
+        if not self.lists_all and (e == 0 or e >> 1 == g >> 1):  # then one diagram says it all
+            return -INFINITY if e == g ^ 1 else self.value[g]
+        pair: Int = self._pair(e, g)
+        return self.weight[pair]
+
+    @cfunc
+    @exceptval(-1)
+    def _pair(self, e: Int, g: Int) -> Int:
+        """Return the number of a pair, which is weighed when it is first met."""
+        key: Int = e << 32 | g
+        known: Int = self.table[self._slot(key)]
+        if known or self.is_full:
+            return known
+        own: Int = min(self.level[e >> 1], self.level[g >> 1])
+        total: float = -INFINITY
+        case: Int
+        for case in range(2):
+            if self.weights[2 * own + case] > -INFINITY:
+                below: float = self._weight(self._child(e, own, case), self._child(g, own, case))
+                total = _log_add(total, self.weights[2 * own + case] + below)
+        self.is_full = self.count + 1 == len(self.keys)
+        if self.is_full:
+            return 0
+        self.count += 1
+        self.keys[self.count], self.weight[self.count] = key, total
+        self.table[self._slot(key)] = self.count
+        return self.count
+
+    @cfunc
+    @inline
+    @exceptval(-1)
+    def _slot(self, key: Int) -> Int:
+        slot: Int = cast(Int, cast(Bits, key) * cast(Bits, 0x5851F42D4C957F2D) >> 34) & len(self.table) - 1
+        while self.table[slot] and self.keys[self.table[slot]] != key:
+            slot = slot + 1 & len(self.table) - 1
+        return slot
+
+    @cfunc
+    @inline
+    @exceptval(-1)
+    def _child(self, edge: Int, level: Int, case: Int) -> Int:
+        return self.children[(edge & ~1) + case] ^ edge & 1 if self.level[edge >> 1] == level else edge
 
 
 def descend(

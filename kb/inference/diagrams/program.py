@@ -1,11 +1,11 @@
 """The plan on a decision diagram: one pass up gives Z, and one pass down its derivatives (Darwiche, 2003)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
-from prmkb.base.arrays import NO_FLOATS, Bools, Floats, Ints, float_totals, offsets, ranges
+from prmkb.base.arrays import NO_FLOATS, Bools, Floats, Ints, float_totals, marks, offsets, ranges
 from prmkb.graph.factors import NO_SCOPES, Scopes, finite, log, logs_of, normalised, rescaled
 from prmkb.inference import cost
 from prmkb.inference.budget import Budget
@@ -18,6 +18,8 @@ from prmkb.inference.problem import Solution, Weights
 
 CAPACITIES = (1 << 18, 1 << 21, 1 << 25, 1 << 28)
 """The nodes that each round of tries may make. The last is only for a user who gives the time for it."""
+MAX_FLIPPED_LEVELS = 4_000
+"""The walk over pairs of edges goes one call deeper for each level."""
 MIN_PROGRESS = 1 / 3
 """An order that fills a large round within this share of the factors gets no further try."""
 
@@ -27,8 +29,9 @@ class Search:
     which then grows; the order that got furthest then goes first.
     Nodes are counted and not seconds, so that a run repeats."""
 
-    def __init__(self, logic: Logic, budget: Budget) -> None:
-        self._logic, self._budget, self.spent = logic, budget, 0.0
+    def __init__(self, logic: Logic, budget: Budget, conjoined: bool = True) -> None:
+        """Roots that are not `conjoined` with the evidence serve only `DiagramProgram.flipped`."""
+        self._logic, self._budget, self._conjoined, self.spent = logic, budget, conjoined, 0.0
         most = int(min(budget.max_table, budget.table_bytes / cost.BYTES_PER_NODE))
         rounds = sorted({min(nodes, most) for nodes in CAPACITIES[: None if budget.seconds else -1]})
         self._progress = dict.fromkeys(HEURISTICS, 0.0)
@@ -43,8 +46,8 @@ class Search:
             levels, scopes = logic.levels(heuristic), problem.outputs.scopes
             first = scopes.variable[scopes.bounds[:-1]]
             by_level = (scopes.lengths == 1) & logic.free[first] & (problem.factors.sizes[first] == 2)
-            rooted = ~by_level & ~problem.maximised.any()
-            found = build(logic, levels, rooted, nodes)
+            rooted = ~(by_level & self._conjoined) & ~problem.maximised.any()
+            found = build(logic, levels, rooted, nodes, self._conjoined)
             if isinstance(found, Diagram):
                 self.spent += setting_up + cost.NODE * found.built
                 return DiagramProgram(logic, levels, found, rooted, self.spent)
@@ -122,6 +125,26 @@ class DiagramProgram:
             if logic.wanted.any():
                 solution.gradients = self._gradients(weighing, by_level, len(values), weights or Weights())
         return solution
+
+    def flipped(self, variables: Ints, counted: Bools, budget: Budget) -> tuple[float, Floats, Cost] | None:
+        """Return how many of the `counted` cells of the outputs are expected to hold: now, and with each of
+        some free variables forced to each of its two states after the evidence. Too many pairs give None."""
+        logic, diagram, scopes = self._logic, self._diagram, self._problem.outputs.scopes
+        weighing, value, solution = self._upward(self._problem.factors.values)
+        if solution.impossible or len(self._levels.component) > MAX_FLIPPED_LEVELS:
+            return None
+        evidence = diagram.roots[logic.component[scopes.variable]].repeat(
+            self._problem.factors.sizes[scopes.variable]
+        )
+        is_asked = marks(len(self._levels.component), self._levels.first_bit[variables])
+        most = int(min(budget.max_table, budget.table_bytes / cost.BYTES_PER_NODE))
+        for capacity in sorted({min(pairs, most) for pairs in CAPACITIES[: None if budget.seconds else -1]}):
+            pairs = passes.Pairs(diagram.level, diagram.children, weighing.weights, value, capacity)
+            if found := pairs.flipped(evidence[counted], diagram.cell_roots[counted], is_asked):
+                now, by_case, made = found
+                spent = replace(self.cost, seconds=self.cost.seconds + cost.NODE * made)
+                return now, by_case[self._cases(variables)].reshape(-1, 2), spent
+        return None
 
     def draw(self, values: Floats, count: int, rng: Generator) -> Solution:
         weighing, value, solution = self._upward(values)
