@@ -63,7 +63,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Plant:
-    """Halls of units. Each unit but the first of its hall is fed by an earlier one, and has any as a spare."""
+    """Halls of units. Each unit but a hall's first is fed by an earlier one, and has any as a spare."""
 
     folder: Path
     kind: str
@@ -71,7 +71,11 @@ class Plant:
 
     def write(self, name: str, decisions: str = "") -> Path:
         (folder := self.folder / name).mkdir(parents=True)
-        rng, unit, temporal = np.random.default_rng(self.units), np.arange(self.units), self.kind == "temporal"
+        rng, unit, temporal = (
+            np.random.default_rng(self.units),
+            np.arange(self.units),
+            self.kind == "temporal",
+        )
         place = unit % UNITS_IN_A_HALL
         feed = pd.Series(unit - place + rng.integers(0, place.clip(min=1)), dtype="Int64").where(place > 0)
         spare = (unit - place + rng.integers(0, UNITS_IN_A_HALL, self.units)).clip(max=self.units - 1)
@@ -92,7 +96,9 @@ class Plant:
         files, path = self.write(name, decisions), self.folder / f"{name}.duckdb"
         if self.kind == "flat":
             with prmkb.open(files) as kb:
-                seen = {f"Unit[{k}].alarm": state for k, state in kb.sql("SELECT instance, state FROM evidence")}
+                seen = {
+                    f"Unit[{k}].alarm": state for k, state in kb.sql("SELECT instance, state FROM evidence")
+                }
                 kb.export(files := self.folder / f"{name}.xmlbif")
         with prmkb.open(path) as kb:
             kb.load(files)
@@ -132,14 +138,20 @@ class Plant:
         yield Job("plot", (one,), out="png")
         yield Job("sql", ("FROM evidence",))
         for extension in ("", *(f".{each}" for each in FORMATS)):
-            yield Job("export", (written := folder / f"exported{extension}",), name=f"export {extension}", out=None)
+            yield Job(
+                "export", (written := folder / f"exported{extension}",), name=f"export {extension}", out=None
+            )
             if flat or not extension:
                 yield Job("load", (written,), name=f"load {extension or 'an export'}", base=fresh, out=None)
 
 
 def prepared(job: Job, base: Path) -> Path:
     """Return the file that a job may change, and clear what an earlier run of it wrote."""
-    for old in [*base.parent.glob("out*"), *base.parent.glob("fresh*"), *job.arguments[: job.verb == "export"]]:
+    for old in [
+        *base.parent.glob("out*"),
+        *base.parent.glob("fresh*"),
+        *job.arguments[: job.verb == "export"],
+    ]:
         shutil.rmtree(old) if Path(old).is_dir() else Path(old).unlink(missing_ok=True)
     return job.base or shutil.copyfile(base, base.with_name("fresh-copy.duckdb"))
 
@@ -179,7 +191,9 @@ def floor(cells: int, scratch: Path) -> float:
     with duckdb.connect() as connection:
 
         def round_trip() -> None:
-            connection.execute(write, path).execute("CREATE OR REPLACE TABLE cells AS FROM read_csv($path)", path)
+            connection.execute(write, path).execute(
+                "CREATE OR REPLACE TABLE cells AS FROM read_csv($path)", path
+            )
 
         return best(timed(round_trip)[0] for _ in repeats()).seconds
 

@@ -161,6 +161,32 @@ def reachable_from_each(opens: IntView, seeds: IntView, bounds: IntView, heads: 
     return np.asarray(pairs)[:count]
 
 
+def depth_first(starts: IntView, bounds: IntView, heads: IntView) -> Ints:
+    """Return the vertices that `starts` reach, each after those that its arcs lead to, in their order."""
+    following: IntView = np.array(bounds)
+    seen: BoolView = np.zeros(len(bounds), bool)
+    stack: IntView = np.empty(len(bounds), np.int64)
+    order: IntView = np.empty(len(bounds), np.int64)
+    done: Int = 0
+    top: Int
+    with nogil:
+        for k in range(len(starts)):
+            stack[0], top = starts[k], 1 - seen[starts[k]]
+            seen[starts[k]] = True
+            while top:
+                tail = stack[top - 1]
+                if following[tail] == bounds[tail + 1]:
+                    order[done] = tail
+                    done, top = done + 1, top - 1
+                    continue
+                head = heads[following[tail]]
+                following[tail] += 1
+                if not seen[head]:
+                    stack[top], seen[head] = head, True
+                    top += 1
+    return np.asarray(order)[:done]
+
+
 def heights(parent: IntView) -> Ints:
     """Return the longest way down from each node of a forest, in which children come before their parent."""
     height: IntView = np.zeros(len(parent), np.int64)

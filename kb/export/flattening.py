@@ -1,14 +1,27 @@
-"""The ground network as a model of one plain class, with a table for each variable."""
+"""The ground network as a flat network, with a table for each variable."""
 
-from collections.abc import Iterator
-from itertools import count
+import re
+from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, offsets
+from prmkb.base.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    Texts,
+    among,
+    factorize,
+    factorize_records,
+    factorize_rows,
+    inverse,
+    offsets,
+)
 from prmkb.base.lazy import cached_property
 from prmkb.errors import PrmkbError
 from prmkb.export.folds import Step, tabulate
+from prmkb.formats.export import FlatNetwork, Form
 from prmkb.graph.network import ADDED, GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference.cost import TooWide
@@ -16,18 +29,19 @@ from prmkb.inference.parfactors import Parfactors
 from prmkb.inference.recursion import acyclic
 from prmkb.inference.subproblem import Refused
 from prmkb.model.aggregates import Fold
-from prmkb.model.records import Attribute, Chain, Class, Model, Parfactor, Table, Type
+from prmkb.model.records import Type
 from prmkb.store.catalog import StoredFunction
 from prmkb.store.ground import entries_of
 from prmkb.store.names import describe_variables
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.stored_model import STORED, stored_types
+from prmkb.store.stored_model import stored_types
 
 MAX_COMBINATIONS = 1_000_000
+_VARIABLES, _INNER, _FACTORS = range(3)
 
 
-def flatten(snapshot: Snapshot, ground: GroundNetwork) -> Model:
-    """The attributes are the ground's variables in order, then gates and the inner nodes of aggregates."""
+def flatten(snapshot: Snapshot, ground: GroundNetwork) -> FlatNetwork:
+    """The variables are the ground's in order, then gates and the inner nodes of aggregates."""
     refuse_unlearned(ground, ground.table >= 0, snapshot.unlearned)
     if ground.is_recursive.any():
         shown = np.flatnonzero(~snapshot.catalog.attribute_auxiliary[ground.variables.attribute])
@@ -35,19 +49,24 @@ def flatten(snapshot: Snapshot, ground: GroundNetwork) -> Model:
             raise Refused(solved.renamed(ground.variables.variable))
         ground = solved[0]
         ground.variables.attribute[ground.variables.variable >= ADDED] = snapshot.catalog.gate_attribute
-    return _Flattener(snapshot, ground).model()
+    return _Flattener(snapshot, ground).network()
 
 
 class _Flattener:
+    """Until the end, a node is known by its place in the ground network, or by a number after those."""
+
     def __init__(self, snapshot: Snapshot, ground: GroundNetwork) -> None:
         self._catalog, self._ground, self._database = snapshot.catalog, ground, snapshot.database
         keys = ground.variables.variable
-        self._names = describe_variables(snapshot.database, keys[keys < ADDED])[1]
-        self._names += [f"(recursion {k})" for k in range(len(keys) - len(self._names))]
-        self._taken, self._types = set(self._names), stored_types(snapshot.catalog)
-        self._inner: list[Attribute] = []
-        self._steps: dict[tuple[int, tuple[int, ...]], list[Step]] = {}
+        names = describe_variables(snapshot.database, keys[keys < ADDED])[1]
+        names += map("(recursion {})".format, range(len(keys) - len(names)))
+        self._names: list[Texts] = [np.array(names, object)]
+        self._types, self._count = stored_types(snapshot.catalog), len(ground)
         self._cells = np.split(ground.tables.probs, ground.tables.starts[1:-1])
+        self._forms: list[Form] = []
+        self._nodes: list[tuple[Ints, Ints, Ints, Ints]] = []
+        """Their numbers, their forms, their sections of the file, and the places that they are there for."""
+        self._arcs: list[tuple[Ints, Ints]] = []
 
     @cached_property
     def _stored(self) -> list[Floats]:
@@ -55,37 +74,87 @@ class _Flattener:
         tables = self._ground.tables
         return np.split(entries_of(self._database, tables.cpt, tables.starts), tables.starts[1:-1])
 
-    def model(self) -> Model:
-        catalog, attributes, factors = self._catalog, [], []
-        is_parfactor = self._ground.is_parfactor
-        for place, (name, attribute, table, chains, parents) in enumerate(self._families()):
-            kind = catalog.attribute_type[attribute]
-            if catalog.attribute_utility[attribute] or catalog.attribute_decision[attribute]:
-                cells, chosen = self._stored[table], bool(catalog.attribute_decision[attribute])
-                attributes.append(Attribute(name, kind, (Table(parents, cells),), STORED, decision=chosen))
-            elif attribute >= catalog.gate_attribute:
-                if table >= 0:
-                    gate = catalog.functions[int(self._ground.tables.definition[table])]
-                    definition = self._unfolded(name, gate, table, chains, parents)
-                    self._inner.append(Attribute(name, kind, (definition,), STORED))
-            elif catalog.attribute_auxiliary[attribute]:
-                if parents and not is_parfactor[place]:
-                    factors.append(Parfactor(name, parents, self._cells[table], STORED))
-            elif catalog.attribute_undirected[attribute]:
-                attributes.append(Attribute(name, kind, (), STORED))
-            else:
-                function = catalog.functions.get(int(self._ground.tables.definition[table]))
-                if function is None:
-                    definition = Table(parents, self._cells[table])
-                else:
-                    definition = self._unfolded(name, function, table, chains, parents)
-                attributes.append(Attribute(name, kind, (definition,), STORED))
-        factors += self._combinations()
-        name = catalog.plain_class or "ground"
-        network = Class(name, (*attributes, *self._inner), factors=tuple(factors))
-        return Model(self._types, {name: network}, plain_class=name, display_names=self._display_names())
+    @cached_property
+    def _part(self) -> str:
+        """What stands between the name of an aggregate and the number of its inner node."""
+        taken, part = "\0".join(self._names[0]), ".part"
+        while part in taken and re.search(rf"{re.escape(part)}\d+(\0|$)", taken):
+            part += "_"
+        return part
 
-    def _combinations(self) -> Iterator[Parfactor]:
+    def network(self) -> FlatNetwork:
+        catalog, ground, attribute = self._catalog, self._ground, self._ground.variables.attribute
+        is_gate = attribute >= catalog.gate_attribute
+        is_factor = (catalog.attribute_auxiliary & ~catalog.attribute_utility)[attribute] & ~is_gate
+        section = np.select([is_gate, is_factor], [_INNER, _FACTORS], _VARIABLES)
+        is_function = np.append(
+            among(ground.tables.definition, np.array(list(catalog.functions), np.int64)), False
+        )[ground.table]
+        is_empty = is_factor & ((np.diff(ground.arc_bounds) == 0) | ground.is_parfactor)
+        self._add_tables(np.flatnonzero(~is_function & ~is_gate & ~is_empty), section)
+        self._add_functions(is_function, section)
+        self._add_combinations()
+
+        node, form, section, place = map(np.concatenate, zip(*self._nodes, strict=True))
+        order = np.lexsort((node, node < len(ground), place, section))
+        position = np.full(self._count, -1)
+        position[node] = inverse(order)
+        child, parent = (position[np.concatenate(ends)] for ends in zip(*self._arcs, strict=True))
+        names = np.concatenate(self._names)[node[order[: (section < _FACTORS).sum()]]].tolist()
+        arcs = offsets(np.bincount(child, minlength=len(node))), parent[np.argsort(child, kind="stable")]
+        name = catalog.plain_class or "ground"
+        return FlatNetwork(name, self._types, names, self._forms, form[order], *arcs, self._display_names())
+
+    def _add_tables(self, places: Ints, section: Ints) -> None:
+        catalog, ground, arcs = self._catalog, self._ground, self._ground.arcs_into(places)
+        form, first = factorize_rows(ground.variables.attribute[places], ground.table[places])
+        self._nodes.append((places, len(self._forms) + form, section[places], places))
+        self._arcs.append((places[arcs.child], arcs.parent))
+        bounds, types = ground.arc_bounds, catalog.chain_type[ground.arcs.chain]
+        for place in places[first].tolist():
+            attribute, table = ground.variables.attribute[place], ground.table[place]
+            kind, reads = catalog.attribute_type[attribute], tuple(types[bounds[place] : bounds[place + 1]])
+            if catalog.attribute_utility[attribute]:
+                self._forms.append(Form(kind, reads, self._stored[table], "utility"))
+            elif catalog.attribute_decision[attribute]:
+                self._forms.append(Form(kind, reads, self._stored[table], "decision"))
+            elif catalog.attribute_auxiliary[attribute]:
+                self._forms.append(Form(None, reads, self._cells[table]))
+            else:
+                self._forms.append(
+                    Form(kind, reads, None if catalog.attribute_undirected[attribute] else self._cells[table])
+                )
+
+    def _add_functions(self, is_function: Bools, section: Ints) -> None:
+        """Give aggregates and noisy variables their tables, after the inner nodes that those need."""
+        catalog, ground, arcs = self._catalog, self._ground, self._ground.arcs
+        # The inputs of an aggregate are a set: a variable that two chains reach counts once.
+        noisy = np.array([number for number, each in catalog.functions.items() if each.noisy], np.int64)
+        counts = among(ground.tables.definition[ground.table[arcs.child]], noisy)
+        counts[factorize(arcs.child << 32 | arcs.parent)[1]] = True
+        ground, places = replace(ground, arcs=arcs[counts]), np.flatnonzero(is_function)
+        arcs = ground.arcs_into(places)
+        chains = factorize_records(offsets(np.bincount(arcs.child, minlength=len(places))), arcs.chain)[0]
+        group = factorize_rows(ground.table[places], chains)[0]
+        for alike in np.split(places[np.argsort(group, kind="stable")], np.bincount(group).cumsum())[:-1]:
+            arcs, table = ground.arcs_into(alike), int(ground.table[alike[0]])
+            own, function = (
+                arcs.chain[arcs.child == 0],
+                catalog.functions[int(ground.tables.definition[table])],
+            )
+            inputs, kinds = [*arcs.parent.reshape(len(alike), -1).T], [*catalog.chain_type[own]]
+            *inner, last = self._tabulated(self._names[0][alike[0]], function, table, tuple(own.tolist()))
+            for number, (parents, probs) in enumerate(inner, 1):
+                kind = f"({probs.shape[1]} partial results)"
+                self._types.setdefault(kind, Type(kind, tuple(f"r{k}" for k in range(probs.shape[1]))))
+                nodes = self._new(self._names[0][alike] + f"{self._part}{number}")
+                form = Form(kind, tuple(kinds[k] for k in parents), probs)
+                self._add(nodes, form, _INNER, alike, [inputs[k] for k in parents])
+                inputs, kinds = [*inputs, nodes], [*kinds, kind]
+            form = Form(function.result_type, tuple(kinds[k] for k in last.parents), last.probs)
+            self._add(alike, form, section[alike], alike, [inputs[k] for k in last.parents])
+
+    def _add_combinations(self) -> None:
         """A flat network has no populations, so it gets a factor for each combination of their members."""
         ground, catalog, total = self._ground, self._catalog, 0.0
         for given in Parfactors.of(ground, np.arange(len(ground))):
@@ -93,61 +162,42 @@ class _Flattener:
             members = np.bincount(given.arcs.child * axes + given.arcs.chain, minlength=len(given) * axes)
             total += members.reshape(-1, axes).prod(axis=1, dtype=float).sum()
             if total > MAX_COMBINATIONS:
-                name = self._names[given.variable[0]]
+                name = self._names[0][given.variable[0]]
                 message = f"{name} would make over {MAX_COMBINATIONS:,} factors in a flat network"
                 raise PrmkbError(message, hint="export a folder, which keeps the factor as it is written.")
             for number, place in enumerate(given.variable.tolist()):
-                table = ground.table[place]
+                table, rows = ground.table[place], given.combinations(number)
                 kinds = catalog.chain_type[catalog.chain_definition == ground.tables.definition[table]]
-                for k, row in enumerate(given.combinations(number).tolist(), 1):
-                    scope = tuple(
-                        Chain((), self._names[each], kind) for each, kind in zip(row, kinds, strict=True)
-                    )
-                    yield Parfactor(f"{self._names[place]}.part{k}", scope, self._cells[table], STORED)
+                nodes, form = (
+                    self._new(np.full(len(rows), "", object)),
+                    Form(None, tuple(kinds), self._cells[table]),
+                )
+                self._add(nodes, form, _FACTORS, len(ground), [*rows.T])
+
+    def _new(self, names: Texts) -> Ints:
+        self._names.append(names)
+        self._count += len(names)
+        return np.arange(self._count - len(names), self._count)
+
+    def _add(
+        self, nodes: Ints, form: Form, section: Ints | int, places: Ints | int, parents: list[Ints]
+    ) -> None:
+        """Add nodes of one form. Each of `parents` has a node for each of them."""
+        if len(nodes):
+            zeros = np.zeros_like(nodes)
+            self._nodes.append((nodes, zeros + len(self._forms), zeros + section, zeros + places))
+            self._arcs.append((np.tile(nodes, len(parents)), np.concatenate([NO_INTS, *parents])))
+            self._forms.append(form)
 
     def _display_names(self) -> dict[str, str]:
         """Those of a flat network's nodes, each with its step if it has one."""
         shown = self._catalog.display_names
-        steps = (name.rpartition("@") for name in self._names if shown and self._catalog.temporal)
+        steps = (
+            name.rpartition("@") for name in self._names[0][: None if shown and self._catalog.temporal else 0]
+        )
         return shown | {
             stem + at + time: shown[stem] + at + time for stem, at, time in steps if stem in shown
         }
-
-    def _families(self) -> Iterator[tuple[str, int, int, tuple[int, ...], tuple[Chain, ...]]]:
-        """Yield each variable's name, attribute and table, and the chains that it reads with their ends."""
-        ground, arcs = self._ground, self._ground.arcs
-        ends = zip(arcs.parent.tolist(), self._catalog.chain_type[arcs.chain], strict=True)
-        parents = tuple(Chain((), self._names[parent], kind) for parent, kind in ends)
-        chains = tuple(arcs.chain.tolist())
-        starts = offsets(np.bincount(arcs.child, minlength=len(ground))).tolist()
-        own = zip(self._names, ground.variables.attribute.tolist(), ground.table.tolist(), strict=True)
-        for k, variable in enumerate(own):
-            yield *variable, chains[starts[k] : starts[k + 1]], parents[starts[k] : starts[k + 1]]
-
-    def _unfolded(
-        self,
-        name: str,
-        function: StoredFunction,
-        table: int,
-        chains: tuple[int, ...],
-        read: tuple[Chain, ...],
-    ) -> Table:
-        """Return the table of an aggregate or a noisy attribute, after adding the nodes that it needs."""
-        # The inputs of an aggregate are a set: a variable that two chains reach counts once.
-        nodes = list(read if function.noisy else dict.fromkeys(read))
-        chains = chains[: len(nodes)]
-        if (table, chains) not in self._steps:
-            self._steps[table, chains] = self._tabulated(name, function, table, chains)
-        *inner, last = self._steps[table, chains]
-        names = (part for number in count(1) if (part := f"{name}.part{number}") not in self._taken)
-        for (parents, probs), part in zip(inner, names, strict=False):
-            kind = f"({probs.shape[1]} partial results)"
-            self._types.setdefault(kind, Type(kind, tuple(f"r{k}" for k in range(probs.shape[1]))))
-            self._inner.append(
-                Attribute(part, kind, (Table(tuple(nodes[k] for k in parents), probs),), STORED)
-            )
-            nodes.append(Chain((), part, kind))
-        return Table(tuple(nodes[k] for k in last.parents), last.probs)
 
     def _tabulated(
         self, name: str, function: StoredFunction, table: int, chains: tuple[int, ...]

@@ -15,8 +15,8 @@ import numpy as np
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.export.flattening import flatten
 from prmkb.export.network_file import whole_ground
-from prmkb.formats.models import write_network
 from prmkb.formats.o3prm.writer import DECLARED, write_o3prm
+from prmkb.formats.writers import write_network
 from prmkb.inference.settings import Settings
 from prmkb.results.output import drafting_folder
 from prmkb.results.overwriting import seal_folder

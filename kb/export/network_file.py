@@ -1,8 +1,8 @@
 """The ground network as one file of a flat format."""
 
 import gzip
-import json
 from contextlib import ExitStack
+from json.encoder import encode_basestring_ascii
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,8 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, warn
 from prmkb.export.flattening import flatten
-from prmkb.formats.models import extension_of, write_network
+from prmkb.formats.models import extension_of
+from prmkb.formats.writers import write_network
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.settings import Settings
@@ -42,14 +43,17 @@ def write_network_file(
         overwriting.check(evid, overwrite=overwrite or path.exists())
 
     ground = whole_ground(snapshot, settings, period)
-    model = flatten(snapshot, ground)
-    text, findings = write_network(model, extension), ground.findings
+    network = flatten(snapshot, ground)
+    text, findings = write_network(network, extension), ground.findings
     held = findings[findings.hard & (findings.weight == 1) & (extension == ".uai")]
     if extension == ".uai":
-        (network,) = model.classes.values()
-        for k, each in enumerate(network.attributes):
-            name = model.display_names.get(each.name) if each.name == str(k) else each.name
-            text += f"# {k} is {json.dumps(name)}\n" if name else ""
+        names = np.array(network.names, object)
+        numbered = np.flatnonzero(names == np.arange(len(names)).astype(str))
+        names[numbered] = list(map(network.display_names.get, names[numbered]))
+        named = np.flatnonzero(names)
+        text += "".join(
+            map("# {} is {}\n".format, named.tolist(), map(encode_basestring_ascii, names[named]))
+        )
 
     with ExitStack() as stack:
         draft, beside = stack.enter_context(drafting(path)), []

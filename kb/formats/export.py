@@ -1,108 +1,204 @@
-"""A plain class as the nodes of a flat network, ready for any format to write."""
+"""A flat network as arrays, and its text in any format.
 
-from collections.abc import Mapping, Sequence
+The variables of a ground network share a few tables. So a format writes one example of each *shape* of
+node, with marks in the places of its names, and those are filled in for all nodes at once.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from prmkb.errors import PrmkbError
-from prmkb.formats.notes import name_notes, type_notes
+from prmkb.base.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Texts,
+    factorize,
+    factorize_records,
+    factorize_rows,
+    offsets,
+    owners,
+    ranges,
+)
+from prmkb.base.grouping import depth_first
+from prmkb.formats.notes import DISPLAY_NAME, NAME, escaped, type_notes
 from prmkb.formats.spelling import Spelling
 from prmkb.model.bins import bounds_of
-from prmkb.model.decisions import kind_of
-from prmkb.model.records import Attribute, Chain, Model, Table
+from prmkb.model.decisions import Kind
+from prmkb.model.records import Type
 from prmkb.model.types import ancestors
 
+_ALIAS, _NAME_NOTE, _DISPLAY_NOTE, _DISPLAY_NAME, _PARENTS = range(5)
+"""The marks. Those of the parents' aliases come last."""
 
-class Function(NamedTuple):
-    """Numbers over the variables with the positions in `scope`, the last varying fastest."""
 
-    scope: list[int]
-    values: list[str]
+class Form(NamedTuple):
+    """What nodes may have in common."""
+
+    type: str | None
+    """None for a factor."""
+    reads: tuple[str, ...]
+    """The type as which each parent is read."""
+    values: Floats | None
+    """Its table, with its own state varying fastest. None for a variable that only factors weigh."""
+    kind: Kind = "chance"
+
+
+@dataclass(frozen=True, eq=False)
+class FlatNetwork:
+    """The nodes are the variables, and then the factors. Node k has the parent[bounds[k] : bounds[k + 1]]."""
+
+    name: str
+    types: Mapping[str, Type]
+    names: Sequence[str]
+    """Of the variables."""
+    forms: Sequence[Form]
+    form: Ints
+    bounds: Ints
+    parent: Ints
+    display_names: Mapping[str, str] = field(default_factory=dict)
+
+    def of_kind(self, kind: Kind) -> Bools:
+        return np.array([form.kind == kind for form in self.forms])[self.form]
+
+    @property
+    def is_directed(self) -> bool:
+        return all(form.type is not None and form.values is not None for form in self.forms)
+
+
+class Parent(NamedTuple):
+    name: str
+    labels: Sequence[str]
 
 
 class Node(NamedTuple):
-    """A variable as a format spells it."""
+    """A variable or a factor as a format spells it."""
 
     name: str
+    """Empty for a factor."""
+    kind: Kind
     labels: Sequence[str]
     notes: Mapping[str, str]
     """What restores the original name and labels, the display names and the bins."""
     display_name: str
-    """Without one, the original name."""
+    """Without one, the original name. It is empty if the format cannot spell it."""
     bounds: Sequence[float]
     """Of its bins, if they follow one another upwards."""
-    table: Function
-    """Its scope ends with the variable itself."""
+    parents: Sequence[Parent]
+    """Each once, and at its own type."""
+    values: list[str]
 
 
 class Export:
-    def __init__(self, model: Model) -> None:
-        if model.plain_class is None:
-            raise PrmkbError("only a plain network can be written in this format", hint="ground it first.")
-        self._types, self._class = model.types, model.classes[model.plain_class]
-        self.name, self._attributes = self._class.name, self._class.attributes
-        self._positions = {each.name: position for position, each in enumerate(self._attributes)}
-        self._display_names = model.display_names
-        self._texts: dict[int, list[str]] = {}
-        self.sizes = [len(model.types[each.type].labels) for each in self._attributes]
-        self.kinds = [kind_of(each) for each in self._attributes]
-        self.directed = not self._class.factors and all(each.definitions for each in self._attributes)
+    def __init__(
+        self,
+        network: FlatNetwork,
+        names: Spelling | None = None,
+        labels: Spelling | None = None,
+        display_names: Spelling | None = None,
+        quoted: Callable[[str], str] = str,
+    ) -> None:
+        """Without spellings, variables are known by their numbers. Their names are written `quoted`."""
+        self._network, self._labels, own = network, labels, network.names
+        self._spelt: dict[str, tuple[list[str], dict[str, str], Sequence[float]]] = {}
+        aliases = names.aliases(own) if names else list(map(str, range(len(own))))
+        self._fields: Texts = np.full((_PARENTS, len(network.form)), "", object)
+        fields, own_array = self._fields[:, : len(own)], np.array(own, object)
+        renamed = np.flatnonzero(np.array(aliases, object) != own_array) if names else []
+        fields[_ALIAS], fields[_NAME_NOTE, renamed] = (
+            _mapped(quoted, aliases),
+            _mapped(escaped, own_array[renamed]),
+        )
+        shown = own_array
+        if network.display_names:
+            given = np.array(list(map(network.display_names.get, own, [""] * len(own))), object)
+            fields[_DISPLAY_NOTE], shown = list(map(escaped, given)), np.where(given == "", own_array, given)
+        if display_names:
+            spelt = np.array(display_names.accepts_each(shown), bool)
+            fields[_DISPLAY_NAME, spelt] = _mapped(quoted, shown[spelt])
 
-    def functions(self) -> list[Function]:
-        """Return the tables, in the order of their variables, and then the factors."""
-        tables = [self._table(each) for each in self._attributes if each.definitions]
-        return tables + [self._function(each.name, each.scope, each.weights) for each in self._class.factors]
+        # A variable that a table reads twice is one parent of it in a file.
+        child = owners(np.diff(network.bounds))
+        pair, first = factorize(child << 32 | network.parent)
+        self._same = first[pair] - network.bounds[child]
+        once = first[pair] == np.arange(len(pair))
+        self._bounds, self._parent = offsets(once)[network.bounds], network.parent[once]
+        numbers = {name: k for k, name in enumerate(dict.fromkeys(form.type for form in network.forms))}
+        declared = np.array([numbers[form.type] for form in network.forms])[network.form[network.parent]]
+        parents = factorize_records(network.bounds, declared, self._same)[0]
+        self._shape, examples = factorize_rows(network.form, parents, *(self._fields[1:] != ""))
+        self._nodes = [self._example(node) for node in examples.tolist()]
 
-    def nodes(self, format_name: str, names: Spelling, labels: Spelling) -> list[Node]:
-        if not self.directed:
-            message = f"{format_name} cannot hold undirected factors, or attributes without a table"
-            raise PrmkbError(message, hint="write the network as UAI (.uai).")
-        spelt = {name: labels.aliases(type_.labels) for name, type_ in self._types.items()}
-        notes = {name: type_notes(type_, spelt[name]) for name, type_ in self._types.items()}
-        bounds = {name: bounds_of(type_.bins) for name, type_ in self._types.items()}
-        aliases, nodes = names.aliases(list(self._positions)), []
-        for each, alias, table in zip(self._attributes, aliases, self.functions(), strict=True):
-            shown = self._display_names.get(each.name, "")
-            noted = name_notes(each.name, alias, shown) | notes[each.type]
-            nodes.append(Node(alias, spelt[each.type], noted, shown or each.name, bounds[each.type], table))
-        return nodes
+    def text(
+        self, lines: Callable[[Node], Iterable[str]], parents_first: bool = False, end: str = "\n"
+    ) -> str:
+        """Return the `lines` of all nodes, each with an `end`."""
+        templates = ["".join([line + end for line in lines(node)]).split("\0") for node in self._nodes]
+        pieces, lengths = (
+            np.array(list(chain.from_iterable(templates)), object),
+            np.array(list(map(len, templates))),
+        )
+        is_mark = ranges(0, lengths) % 2 == 1
+        mark = np.full(len(pieces), -1)
+        mark[is_mark] = pieces[is_mark].astype(np.int64)
+        order = np.arange(count := len(self._shape))
+        order = depth_first(order, self._bounds, self._parent) if parents_first else order
+        shape = self._shape[order]
+        index = ranges(offsets(lengths)[shape], lengths[shape])
+        filled = np.flatnonzero(is_mark[index])
+        node, mark = order.repeat(lengths[shape] // 2), mark[index[filled]]
+        reads = mark >= _PARENTS
+        node[reads], mark[reads] = self._parent[self._bounds[node[reads]] + mark[reads] - _PARENTS], _ALIAS
+        index[filled] = len(pieces) + mark * count + node
+        return "".join(np.append(pieces, self._fields)[index].tolist())
 
-    def _table(self, attribute: Attribute) -> Function:
-        table = attribute.definitions[0]
-        if not isinstance(table, Table):
-            message = f"{attribute.name} is an aggregate or a noisy attribute, and has no table to write"
-            raise PrmkbError(message, hint="export the model as O3PRM.")
-        own = Chain((), attribute.name, attribute.type)
-        return self._function(attribute.name, (*table.parents, own), table.probs)
+    def _example(self, node: int) -> Node:
+        network, form = self._network, self._network.forms[self._network.form[node]]
+        first, end = network.bounds[node : node + 2].tolist()
+        same = self._same[first:end].tolist()
+        declared = [str(network.forms[k].type) for k in network.form[network.parent[first:end]].tolist()]
+        kept = list(dict.fromkeys(same))
+        parents = [Parent(_mark(_PARENTS + k), self._spelling(declared[at])[0]) for k, at in enumerate(kept)]
+        values = form.values
+        if values is not None and (len(kept) < len(same) or tuple(declared) != form.reads):
+            values = self._without_casts(values, declared, form.reads, same)
+        labels, notes, bounds = self._spelling(form.type) if form.type else ([], {}, ())
+        name, *noted, shown = (_mark(k) * bool(text) for k, text in enumerate(self._fields[:, node].tolist()))
+        notes = {key: text for key, text in zip((NAME, DISPLAY_NAME), noted, strict=True) if text} | notes
+        texts = [] if values is None else list(map(repr, values.ravel().tolist()))
+        return Node(name, form.kind, labels, notes, shown, bounds, parents, texts)
 
-    def _function(self, name: str, chains: Sequence[Chain], values: NDArray[np.float64]) -> Function:
-        if outside := [chain for chain in chains if chain.slots or chain.previous]:
-            message = f"{name} reads {outside[0]}, which is no variable of a plain network"
-            raise PrmkbError(message, hint="ground the model first, or export it as O3PRM.")
-        scope = [self._positions[chain.attribute] for chain in chains]
-        declared = [self._attributes[position].type for position in scope]
-        if declared != [chain.type for chain in chains] or len(set(scope)) < len(scope):
-            return self._without_casts(scope, chains, values)
-        # The variables of a ground network share a few arrays, which the model keeps alive.
-        if id(values) not in self._texts:
-            self._texts[id(values)] = _texts(values)
-        return Function(scope, self._texts[id(values)])
+    def _spelling(self, name: str) -> tuple[list[str], dict[str, str], Sequence[float]]:
+        """Return the labels of a type as they are written, the notes that restore it, and its bounds."""
+        if name not in self._spelt:
+            kind = self._network.types[name]
+            labels = self._labels.aliases(kind.labels) if self._labels else list(kind.labels)
+            self._spelt[name] = labels, type_notes(kind, labels), bounds_of(kind.bins)
+        return self._spelt[name]
 
     def _without_casts(
-        self, scope: list[int], chains: Sequence[Chain], values: NDArray[np.float64]
-    ) -> Function:
-        """Return the function over each variable once, at the variable's own type."""
-        distinct = list(dict.fromkeys(scope))
-        axes = dict(zip(distinct, np.ix_(*(np.arange(self.sizes[each]) for each in distinct)), strict=True))
-        cells = np.zeros((), np.int64)
-        for position, chain in zip(scope, chains, strict=True):
-            cast = dict(ancestors(self._types, self._attributes[position].type)).get(chain.type)
-            states = axes[position] if cast is None else cast[axes[position]]
-            cells = cells * len(self._types[chain.type].labels) + states
-        return Function(distinct, _texts(values.ravel()[cells]))
+        self, values: Floats, declared: list[str], reads: Sequence[str], same: list[int]
+    ) -> Floats:
+        """Return a table over each parent once, at the parent's own type. Parent k is also parent same[k]."""
+        types, kept = self._network.types, list(dict.fromkeys(same))
+        axes = dict(
+            zip(kept, np.ix_(*(np.arange(len(types[declared[k]].labels)) for k in kept)), strict=True)
+        )
+        row, rows = np.zeros((), np.int64), 1
+        for own, read, k in zip(declared, reads, same, strict=True):
+            cast, size = dict(ancestors(types, own)).get(read), len(types[read].labels)
+            row, rows = row * size + (axes[k] if cast is None else cast[axes[k]]), rows * size
+        return values.reshape(rows, -1)[row]
 
 
-def _texts(values: NDArray[np.float64]) -> list[str]:
-    return list(map(repr, values.ravel().tolist()))
+def _mark(number: int) -> str:
+    return f"\0{number}\0"
+
+
+def _mapped(function: Callable[[str], str], texts: Sequence[str] | Texts) -> Sequence[str] | Texts:
+    """Apply a function that escapes characters, unless it would change none."""
+    whole = "".join(texts)
+    return texts if function(whole) == whole else list(map(function, texts))

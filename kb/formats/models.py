@@ -95,23 +95,6 @@ def read_model(
     return model
 
 
-def write_network(model: Model, extension: str) -> str:
-    """Return the plain class of `model` in the format of `extension`, such as `.bif`. Save it as UTF-8."""
-    from prmkb.formats import writers
-    from prmkb.formats.export import Export
-
-    if (known := extension_of(f".{extension}")) not in NETWORK_EXTENSIONS:
-        hint = suggest(extension, NETWORK_EXTENSIONS, "extensions")
-        raise PrmkbError(f"there is no network format {extension!r}", hint=hint)
-    lines = {
-        ".bif": writers.bif_lines,
-        ".net": writers.hugin_lines,
-        ".xdsl": writers.xdsl_lines,
-        ".uai": writers.uai_lines,
-    }.get(known, writers.xmlbif_lines)
-    return "\n".join(lines(Export(model))) + "\n"
-
-
 def _read_network(path: Path) -> Model:
     match extension_of(path.name):
         case ".bif" if not (text := read_text(path)).lstrip().startswith("<"):

@@ -24,7 +24,7 @@ Notes = Mapping[str, str]
 
 def name_notes(name: str, alias: str, display_name: str) -> dict[str, str]:
     texts = {NAME: name * (name != alias), DISPLAY_NAME: display_name}
-    return {key: _escape(text) for key, text in texts.items() if text}
+    return {key: escaped(text) for key, text in texts.items() if text}
 
 
 def type_notes(kind: Type, aliases: Sequence[str]) -> dict[str, str]:
@@ -36,7 +36,7 @@ def type_notes(kind: Type, aliases: Sequence[str]) -> dict[str, str]:
         BINS: [(alias, f"{low!r}:{high!r}") for alias, (low, high) in zip(aliases, bins, strict=False)],
     }
     return {
-        key: ",".join(f"{_escape(alias)}={_escape(text)}" for alias, text in each)
+        key: ",".join(f"{escaped(alias)}={escaped(text)}" for alias, text in each)
         for key, each in pairs.items()
         if each
     }
@@ -74,6 +74,6 @@ def _bins(texts: Sequence[str], place: Location) -> tuple[Bin, ...]:
     return bins
 
 
-def _escape(text: str) -> str:
+def escaped(text: str) -> str:
     """Return text that needs no further escaping in the strings of any format."""
     return quote(text, safe="[]()@+:")

@@ -1,8 +1,10 @@
 """Names that a format cannot spell, and the aliases that stand in for them."""
 
+import operator
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 
 class Spelling:
@@ -10,29 +12,35 @@ class Spelling:
 
     def __init__(self, valid: str, kept: str = "") -> None:
         self._valid = re.compile(valid, re.ASCII)
-        self._others = re.compile(rf"[^\w{re.escape(kept)}]+", re.ASCII)
+        self._others = re.compile(rf"[^\w\0{re.escape(kept)}]+", re.ASCII)
 
     def accepts(self, name: str) -> bool:
-        return name.isprintable() and self._valid.fullmatch(name) is not None
+        return self.accepts_each([name])[0]
+
+    def accepts_each(self, names: Sequence[str]) -> list[bool]:
+        matches = map(bool, map(self._valid.fullmatch, names))
+        return list(map(operator.and_, map(str.isprintable, names), matches))
 
     def aliases(self, names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
         """Return a different valid name for each of `names`, which keeps its own where it can."""
         used = set(taken)
-        kept = {name for name in names if name not in used and self.accepts(name)}
+        kept = set(compress(names, self.accepts_each(names))) - used
         used |= kept
-        numbers: dict[str, int] = {}
+        stems = self._simplified([name for name in names if name not in kept])
+        if not used.isdisjoint(stems) or len(set(stems)) < len(stems):
+            numbers: dict[str, int] = {}
+            for k, stem in enumerate(list(stems)):
+                while stems[k] in used:
+                    numbers[stem] = numbers.get(stem, 1) + 1
+                    stems[k] = f"{stem}_{numbers[stem]}"
+                used.add(stems[k])
+        invented = iter(stems)
+        return [name if name in kept else next(invented) for name in names]
 
-        def invent(name: str) -> str:
-            alias = stem = self._simplify(name)
-            while alias in used:
-                numbers[stem] = numbers.get(stem, 1) + 1
-                alias = f"{stem}_{numbers[stem]}"
-            used.add(alias)
-            return alias
-
-        return [name if name in kept else invent(name) for name in names]
-
-    def _simplify(self, name: str) -> str:
-        unaccented = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-        simple = self._others.sub("_", unaccented.replace("].", ".").removesuffix("]"))
-        return simple if simple[:1].isalpha() and self.accepts(simple) else f"x_{simple.lstrip('_')}"
+    def _simplified(self, names: Sequence[str]) -> list[str]:
+        """A network may have millions of names, so they are changed as one text."""
+        text = "\0".join([*map(operator.methodcaller("replace", "\0", " "), names), ""])
+        text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+        simple = self._others.sub("_", text.replace("].", ".").replace("]\0", "\0")).split("\0")[:-1]
+        pairs = zip(simple, self.accepts_each(simple), strict=True)
+        return [name if valid and name[:1].isalpha() else f"x_{name.lstrip('_')}" for name, valid in pairs]

@@ -5,6 +5,7 @@ from cython import cfunc, double, inline, nogil
 from cython.cimports.buffers import FloatView, Int, IntView
 from cython.cimports.libc.math import INFINITY, exp
 
+from prmkb.base.grouping import depth_first
 from prmkb.base.types import Floats, Ints
 from prmkb.graph.factors import Factors, Scopes, Views, logs_of
 
@@ -149,31 +150,9 @@ def _weigh(
     return peak
 
 
-def ancestral_order(families: Scopes, variables: Int) -> Ints:
+def ancestral_order(families: Scopes, variables: int) -> Ints:
     """Order scopes, of which the last variable is a child of the others, so that parents come first."""
-    bounds: IntView = families.bounds
-    variable: IntView = families.variable
-    count: Int = len(families)
-    family_of: IntView = np.full(variables, -1)
-    order, stack, cursor = np.empty(count, np.int64), np.empty(count, np.int64), np.full(count, -1)
-    ordered: IntView = order
-    path: IntView = stack
-    following: IntView = cursor
-    done: Int = 0
-    with nogil:
-        for family in range(count):
-            family_of[variable[bounds[family + 1] - 1]] = family
-        for start in range(count):
-            top: Int = following[start] < 0
-            if top:
-                path[0], following[start] = start, bounds[start]
-            while top:
-                family = path[top - 1]
-                if following[family] == bounds[family + 1]:
-                    ordered[done], done, top = family, done + 1, top - 1
-                    continue
-                above = family_of[variable[following[family]]]
-                following[family] += 1
-                if above >= 0 and following[above] < 0:
-                    path[top], following[above], top = above, bounds[above], top + 1
-    return order
+    family_of = np.full(variables, -1)
+    family_of[families.variable[families.bounds[1:] - 1]] = every = np.arange(len(families))
+    above = families.where(family_of[families.variable] >= 0)
+    return depth_first(every, above.bounds, family_of[above.variable])

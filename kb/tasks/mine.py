@@ -25,6 +25,7 @@ from prmkb.lifted.subnetworks import Labelled
 from prmkb.results.records import Mined, Pattern
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
+from prmkb.store.load.loading import PLAIN_INSTANCE
 
 _Rows = dict[str, NDArray[Any]]
 
@@ -62,6 +63,8 @@ class _Miner:
         network = subproblem.network
         instance, first = factorize(network.variables.instance)
         stored, graph = network.variables.instance[first], BoundaryGraph.of(network, instance)
+        if stored.tolist() == [PLAIN_INSTANCE]:  # a flat network repeats nothing, unless it was lifted
+            return
         sharing = self._share(replace(subproblem, network=network.observing(NO_FINDINGS)), instance, graph)
         pattern, matches = np.zeros(len(sharing.matches), np.int64), sharing.matches
         if "patterns" in sharing.stages:

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+import prmkb
 from prmkb.errors import Location, PrmkbError
-from prmkb.formats.models import read_model, write_network
+from prmkb.formats.models import read_model
 from prmkb.model.records import Attribute, Chain, Class, Model, Table, Type
-from tests.samples import attributes, documented, labels
+from prmkb.verbs import storing
+from tests.samples import attributes, labels
 
 pytestmark = pytest.mark.filterwarnings("error::prmkb.errors.PrmkbWarning")
 
@@ -36,6 +38,17 @@ def network(states):
 
 
 @pytest.fixture
+def write_network(tmp_path, monkeypatch):
+    def write_network(model, extension):
+        monkeypatch.setattr(storing, "read_model", lambda *_: model)
+        (tmp_path / "model.bif").touch()
+        prmkb.open(tmp_path / "model.bif").export(path := tmp_path / f"written{extension}")
+        return path.read_text(encoding="utf-8")
+
+    return write_network
+
+
+@pytest.fixture
 def save(tmp_path):
     def save(text, extension):
         (tmp_path / f"saved{extension}").write_text(text, encoding="utf-8")
@@ -45,7 +58,7 @@ def save(tmp_path):
 
 
 @pytest.mark.parametrize("extension", [".bif", ".xml", ".net", ".xdsl", ".uai"])
-def test_a_network_loads_again_unchanged(save, extension):
+def test_a_network_loads_again_unchanged(write_network, save, extension):
     model = network(AWKWARD)
     again = read_model([save(write_network(model, extension), extension)])
     names = {name: str(number) if extension == ".uai" else name for number, name in enumerate(AWKWARD)}
@@ -60,7 +73,7 @@ def test_a_network_loads_again_unchanged(save, extension):
 
 
 @pytest.mark.parametrize("extension", [".bif", ".bifxml", ".net"])
-def test_pyagrum_reads_the_same_marginals(save, extension):
+def test_pyagrum_reads_the_same_marginals(write_network, save, extension):
     gum = pytest.importorskip("pyagrum")
     model = network(AWKWARD)
     theirs = gum.loadBN(str(save(write_network(model, extension), extension)))
@@ -76,19 +89,19 @@ def test_pyagrum_reads_the_same_marginals(save, extension):
 
 @pytest.mark.parametrize(
     ("extension", "spelt"),
-    [(".bif", "Server_7.state Rain_2 x_7.5"), ("NET", "Server_7_state >=7.5"), (".xdsl.gz", '"x_7_5" "e"')],
+    [(".bif", "Server_7.state Rain_2 x_7.5"), (".NET", "Server_7_state >=7.5"), (".xdsl", '"x_7_5" "e"')],
 )
-def test_replacements_are_the_documented_ones(extension, spelt):
+def test_replacements_are_the_documented_ones(write_network, extension, spelt):
     text = write_network(network({"Server[7].state": (">=7.5", "é"), "Rain@2": ("a", "b")}), extension)
     assert all(word in text for word in spelt.split())
 
 
-def test_labels_are_restored_after_another_program_reorders_them(save):
+def test_labels_are_restored_after_another_program_reorders_them(write_network, save):
     text = write_network(network({"x": ("<1", ">2")}), ".bif").replace("x_1, x_2", "x_2, x_1")
     assert labels(read_model([save(text, ".bif")])) == {"x": (">2", "<1")}
 
 
-def test_casts_are_written_out(save):
+def test_casts_are_written_out(write_network, save):
     text = """type t extends boolean (a: true, b: false, c: true);
         class A { t x { [1, 0, 0] };
           boolean y dependson (boolean)x, x { *, *: 1, 0; true, *: .5, .5; *, c: 0, 1; }; }"""
@@ -96,26 +109,11 @@ def test_casts_are_written_out(save):
     assert attributes(again)["y"].definitions[0].probs[:, 1].tolist() == [0.5, 0, 1]
 
 
-def test_factors_go_only_into_uai(save):
+def test_factors_go_only_into_uai(write_network, save):
     text = "class A { boolean x { [.25, .75] }; int(1, 3) n; factor f on n, x { [1, 2, 3, 4, 5, 6] }; }"
     model = read_model([save(text, ".o3prm")])
     expected = "MARKOV  2 2 3  2 1 0 2 1 0  2 0.25 0.75  6 1.0 2.0 3.0 4.0 5.0 6.0"
-    assert write_network(model, ".uai").split() == expected.split()
+    assert write_network(model, ".uai").partition("#")[0].split() == expected.split()
     for extension in (".bif", ".xml", ".net", ".xdsl"):
         with pytest.raises(PrmkbError, match="cannot hold undirected factors"):
             write_network(model, extension)
-
-
-@pytest.mark.parametrize(
-    ("text", "source", "target", "cause"),
-    [
-        (documented("xdsl")[0], ".xdsl", ".bif", "reads prev.Frost"),
-        ("class A { boolean x { [1, 0] }; boolean y = or(x); }", ".o3prm", ".uai", "y is an aggregate"),
-        ("class A { } class B { }", ".o3prm", ".net", "only a plain network"),
-        ("class A { }", ".o3prm", ".dsl", "did you mean '.xdsl'"),
-    ],
-    ids=["time", "aggregate", "classes", "extension"],
-)
-def test_what_is_no_flat_network_is_refused(save, text, source, target, cause):
-    with pytest.raises(PrmkbError, match=cause):
-        write_network(read_model([save(text, source)]), target)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, marks, offsets, owners, ranges
+from prmkb.base.grouping import depth_first
 from prmkb.graph.factors import Scopes
 from prmkb.inference.diagrams import passes
 from prmkb.inference.problem import Problem
@@ -107,7 +108,7 @@ class Logic:
             order = np.lexsort((read, -np.bincount(read)[read], key[read], reader))
             starts = np.lexsort((marks(count, read), key, component))
             starts = starts[~marks(count, read)[starts]]
-            return passes.depth_first(starts, offsets(np.bincount(reader, minlength=count)), read[order])
+            return depth_first(starts, offsets(np.bincount(reader, minlength=count)), read[order])
 
         inputs = Scopes.of(count, np.sort(reader), read[np.argsort(reader, kind="stable")])
         leaves = passes.leaves_below(walk(np.zeros(count)), inputs.bounds, inputs.variable)
@@ -171,7 +172,7 @@ class Logic:
         factor[node] = np.arange(len(scopes))
         inputs = scopes.where(factor[scopes.variable] >= 0)
         starts = factor[preferred][factor[preferred] >= 0]
-        order = passes.depth_first(starts, inputs.bounds, factor[inputs.variable])
+        order = depth_first(starts, inputs.bounds, factor[inputs.variable])
         return order[scopes.lengths[order] > 0]
 
     def state_cells(self, factors: Ints) -> Ints:

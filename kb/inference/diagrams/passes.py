@@ -11,7 +11,7 @@ from cython import bint, cast, cclass, cfunc, exceptval, final, inline, nogil
 from cython.cimports.buffers import Bits, BoolView, FloatView, Int, IntView
 from cython.cimports.libc.math import INFINITY, exp, log1p
 
-from prmkb.base.types import Floats, Ints
+from prmkb.base.types import Floats
 
 
 def upward(level: IntView, children: IntView, weights: FloatView, maximise: bint) -> Floats:
@@ -248,32 +248,6 @@ def _add_to_range(tree: FloatView, first: Int, end: Int, amount: float) -> Int:
             tree[end - 1] += amount
         first, end = (first + 1) >> 1, end >> 1
     return 0
-
-
-def depth_first(starts: IntView, bounds: IntView, heads: IntView) -> Ints:
-    """Return the vertices that `starts` reach, each after those that its arcs lead to, in their order."""
-    following: IntView = np.array(bounds)
-    seen: BoolView = np.zeros(len(bounds), bool)
-    stack: IntView = np.empty(len(bounds), np.int64)
-    order: IntView = np.empty(len(bounds), np.int64)
-    done: Int = 0
-    top: Int
-    with nogil:
-        for k in range(len(starts)):
-            stack[0], top = starts[k], 1 - seen[starts[k]]
-            seen[starts[k]] = True
-            while top:
-                tail = stack[top - 1]
-                if following[tail] == bounds[tail + 1]:
-                    order[done] = tail
-                    done, top = done + 1, top - 1
-                    continue
-                head = heads[following[tail]]
-                following[tail] += 1
-                if not seen[head]:
-                    stack[top], seen[head] = head, True
-                    top += 1
-    return np.asarray(order)[:done]
 
 
 def leaves_below(order: IntView, bounds: IntView, heads: IntView) -> Floats:
