@@ -151,7 +151,7 @@ def contagion(setting: Setting) -> Rows:
 def _outbreak(setting: Setting, steps: int) -> Path:
     """Draw an outbreak. The sewage is read at every step, and each of a few people is tested at a fifth."""
     rng, share = np.random.default_rng(0), np.arange(RESIDENTS + 1) / RESIDENTS
-    catches, sewage = 0.001 + 0.3 * share, binom.pmf(range(3), 2, 0.05 + 0.9 * share[:, None])
+    catches, sewage = 0.001 + 0.3 * share, np.array([binom.pmf([0, 1, 2], 2, 0.05 + 0.9 * x) for x in share])
     model = CONTAGION.format(
         people=RESIDENTS,
         sewage=" ".join(f"{k}: {str(row)[1:-1]};" for k, row in enumerate(sewage.tolist())),

@@ -36,10 +36,8 @@ class Parfactors:
         definitions, tables, found = network.definitions, network.tables, []
         every = np.flatnonzero(network.is_parfactor)
         for definition in distinct(defined := tables.definition[network.table[every]]).tolist():
-            ours, chains = (
-                every[defined == definition],
-                np.flatnonzero(definitions.chain_definition == definition),
-            )
+            ours = every[defined == definition]
+            chains = np.flatnonzero(definitions.chain_definition == definition)
             arcs = network.arcs_into(ours)
             arcs.chain = arcs.chain - chains[0]
             axes = definitions.chain_states[chains], definitions.chain_multiple[chains]

@@ -143,12 +143,10 @@ class Sequences:
         self.errors[sequence[content != content[first][cell]]] = (
             "two rows of this id differ about one variable"
         )
-        self.sequence, self.step, self.column, self._variety = (
-            sequence[first],
-            step[first],
-            column[first],
-            variety[first],
-        )
+        self.sequence = sequence[first]
+        self.step = step[first]
+        self.column = column[first]
+        self._variety = variety[first]
 
     def findings(self, cells: Ints, keys: Ints) -> Findings:
         """Return what some of the cells say, as findings on the variables with these `keys`."""

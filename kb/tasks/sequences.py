@@ -101,12 +101,10 @@ class _Scorer:
     def __init__(self, pipeline: Pipeline, sequences: Sequences, targets: Ints, impute: bool) -> None:
         assert pipeline.horizon
         snapshot, example = pipeline.snapshot, sequences.example
-        self._pipeline, self._horizon, self._sequences, self._targets = (
-            pipeline,
-            pipeline.horizon,
-            sequences,
-            targets,
-        )
+        self._pipeline = pipeline
+        self._horizon = pipeline.horizon
+        self._sequences = sequences
+        self._targets = targets
         self._names = np.unique(snapshot.catalog.attribute_name, return_inverse=True)[1]
         self._hidden = among(self._names[sequences.attributes], self._names[targets]) & (not impute)
         self._is_new = (sequences.instance < 0) & (not example.is_plain)

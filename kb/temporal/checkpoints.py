@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from prmkb.base.arrays import Floats, Ints, distinct, factorize, factorize_records, offsets, places, ranges
 from prmkb.graph.factors import Scopes
@@ -92,7 +93,7 @@ def write(database: Database, step: int, tame: float, message: Message) -> None:
     factor = np.empty(len(order), np.int64)
     factor[order] = ranges(0, np.unique(tables.component, return_counts=True)[1])
     owner, tamed = tables.scopes.owner, slice(None if tame else 0)
-    kinds = [
+    kinds: list[tuple[ArrayLike, ...]] = [
         (
             tables.component[owner],
             factor[owner],

@@ -241,10 +241,8 @@ class Plate:
             if phase == LATER and go_back:  # the backward message is the adjoint of the forward one
                 beta[:, cases] = solution.gradients - finite(solution.gradients.max(axis=0))
         sizes, member = self._row_sizes[rows], places(self._asked, self._row_member[rows])
-        cells, probs = (
-            ranges(self._row_starts[rows], sizes),
-            found[ranges(self._row_column[rows], sizes), member.repeat(sizes)],
-        )
+        cells = ranges(self._row_starts[rows], sizes)
+        probs = found[ranges(self._row_column[rows], sizes), member.repeat(sizes)]
         self.solution.beliefs[cells] = probs
         if self._eps:
             self.solution.margins[cells] = margin_of(probs, bounds[member].repeat(sizes))

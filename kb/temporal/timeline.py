@@ -219,10 +219,8 @@ class _Planner:
         template, forced = route.template, self._settings.strategy.time
         if self._subproblem.ground or forced in ("plates", "windows") or not among_these.any():
             return route.counted
-        component, least = (
-            template.network.variables.component,
-            2 if forced == "histograms" else MIN_INDIVIDUALS,
-        )
+        component = template.network.variables.component
+        least = 2 if forced == "histograms" else MIN_INDIVIDUALS
         found, counts = np.unique(component[among_these & template.interface], return_counts=True)
         if len(found := found[counts >= least]):
             found = found[among(found, component[neighbours(template) >= least])]

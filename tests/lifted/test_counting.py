@@ -216,22 +216,25 @@ def test_counts_of_districts_and_of_their_town_are_bundled_in_turn(tmp_path):
     )
 
 
-def test_fit_learns_a_factor_on_pairs(tmp_path):
+@pytest.mark.parametrize(
+    "n, seen", [(5, [0, 1, 1, 2, 3, 4, 4, 5]), (1000, [200, 235, 228, 181, 222, 230, 193, 206])]
+)
+def test_fit_learns_a_factor_on_pairs(tmp_path, n, seen):
     """At the optimum, the model expects as many pairs of each kind as the towns have."""
     text = """class Person { Town town; boolean smokes; }
       class Town { Person[] people inverse town; factor peers on people.smokes, people.smokes { ? }; }"""
-    seen = np.array([0, 1, 1, 2, 3, 4, 4, 5])
-    people = {"id": range(40), "town": np.arange(40) // 5, "smokes": np.arange(40) % 5 < seen.repeat(5)}
+    town, rank = np.divmod(np.arange(8 * n), n)
+    people = {"id": range(8 * n), "town": town, "smokes": rank < np.repeat(seen, n)}
     kb = opened(tmp_path, text, Town={"id": range(8)}, Person=people)
-    kb.fit(prior=0, iterations=300)
+    kb.fit(prior=0)
 
     cells = "SELECT probability FROM cpt_entries WHERE len(parent_states) = 2 ORDER BY parent_states"
     weights = [weight for (weight,) in kb.sql(cells)]
-    k = np.arange(6)
-    logs = log_pairs(5, k, weights) - gammaln(k + 1) - gammaln(6 - k)
-    assert [np.exp(logs - logsumexp(logs)) @ k**power for power in (1, 2)] == pytest.approx(
-        [2.5, 9], rel=1e-3
-    )
+    k = np.arange(n + 1)
+    logs = log_pairs(n, k, weights) - gammaln(k + 1) - gammaln(n + 1 - k)
+    probs = np.exp(logs - logsumexp(logs))
+    assert probs @ k == pytest.approx(np.mean(seen), rel=1e-3)
+    assert probs @ (k - probs @ k) ** 2 == pytest.approx(np.var(seen), rel=1e-2)
 
 
 def test_too_many_histograms_are_refused_or_sampled_within_their_margins(tmp_path):

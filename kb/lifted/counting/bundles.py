@@ -154,10 +154,8 @@ class Bundled(Reduction):
     def stages(self) -> list[Stage]:
         forest, plan = self._forest, self._within.plan
         variables = int((self._members.of_variable >= 0).sum())
-        forward, backward = (
-            plan.forward_operations + forest.terms,
-            plan.backward_operations + 2 * forest.terms,
-        )
+        forward = plan.forward_operations + forest.terms
+        backward = plan.backward_operations + 2 * forest.terms
         return [
             Stage(
                 "counting",

@@ -73,13 +73,11 @@ class Forest:
 
     def __init__(self, leaves: Leaves, rows: Floats, maximise: Bools, budget: Budget, runs: float) -> None:
         """If it would pass the budget, `refusal` is set, and nothing else may be used."""
-        self._leaves, self._rows, self._maximise, self._budget, self._runs = (
-            leaves,
-            rows,
-            maximise,
-            budget,
-            runs,
-        )
+        self._leaves = leaves
+        self._rows = rows
+        self._maximise = maximise
+        self._budget = budget
+        self._runs = runs
         self.domains = list(leaves.domains)
         self.refusal: Cost | None = None
         self._numbers: dict[tuple[Tally, bytes], int] = {}
@@ -221,10 +219,8 @@ class Forest:
             found = found or pair_sum(tally, left, right)
             at = self._indexed + offsets(np.array([len(found.left), len(found.right), len(found.outcomes)]))
             self._index += [found.left, found.right, found.outcomes]
-            self._sums[one, other], self._indexed = (
-                (self._number(tally, found.states), *at[:3].tolist()),
-                int(at[3]),
-            )
+            first, second, third, self._indexed = at.tolist()
+            self._sums[one, other] = self._number(tally, found.states), first, second, third
         return self._sums[one, other][0]
 
     def _fits(self, pairs: float, columns: int = 1) -> bool:
@@ -262,7 +258,7 @@ class Forest:
         tables = np.zeros(self.starts[-1])
         tables[: len(members)] = members
         for each in self._equals:
-            logs = log_powers(1.0 * each.counts, self._of_first(each, tables))
+            logs = log_powers(each.counts.astype(float), self._of_first(each, tables))
             tables[self.places(each.nodes)] = (
                 logs.T + (0 if each.maximise else log_arrangements(each.counts))
             ).ravel()
@@ -282,7 +278,7 @@ class Forest:
             above = adjoints[self.places(each.nodes)].reshape(-1, len(each.counts)) + log_arrangements(
                 each.counts
             )
-            found = power_adjoints(1.0 * each.counts, self._of_first(each, tables), above.T)
+            found = power_adjoints(each.counts.astype(float), self._of_first(each, tables), above.T)
             adjoints[self.places(each.members[:, 0])] = found.T.ravel() - np.log(each.members.shape[1])
             leaders = each.members[:, :1].repeat(each.members.shape[1], axis=1)
             adjoints[self.places(each.members.ravel())] = adjoints[self.places(leaders.ravel())]
@@ -300,8 +296,8 @@ class Forest:
         self._kernel().descend(tables, rows.reshape(-1), cells.reshape(-1), uniforms, worlds)
         for each in self._equals:
             counts = each.counts[cells[each.nodes]]
-            states = np.tile(np.arange(counts.shape[2]), counts[..., 0].size).repeat(counts.ravel())
-            states = states.reshape(len(each.nodes), worlds, -1)
+            listed = np.tile(np.arange(counts.shape[2]), counts[..., 0].size).repeat(counts.ravel())
+            states = listed.reshape(len(each.nodes), worlds, -1)
             cells[each.members] = (rng.permuted(states, axis=2) if rng else states).transpose(0, 2, 1)
             rows[each.members] = rows[each.nodes, None]
         count = len(self._leaves.bundle)

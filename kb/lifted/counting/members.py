@@ -111,10 +111,8 @@ def find_members(problem: Problem, folding: Folding, wide: Bools) -> Members:
     sizes, (factors, outputs) = problem.factors.sizes, (problem.factors.scopes, problem.outputs.scopes)
     scopes = factors.select(factors.lengths > 1) + outputs.select(outputs.lengths > 1)
     count, inputs = len(sizes), distinct(folding.input)
-    hub, degree = (
-        marks(count, problem.kept.variable, folding.variable),
-        np.bincount(scopes.variable, minlength=count),
-    )
+    hub = marks(count, problem.kept.variable, folding.variable)
+    degree = np.bincount(scopes.variable, minlength=count)
     while True:
         inner = scopes.where(~hub[scopes.variable])
         label, read = inner.select(inner.lengths > 1).components(count), inputs[~hub[inputs]]

@@ -285,7 +285,7 @@ class Powered(Reduction):
         def power(parfactor: int, own: Region | None) -> int:
             rows = [k for k in range(*regions.bounds[parfactor : parfactor + 2]) if not uncounted[k]]
             parts = [regions[k] for k in rows]
-            every = [1.0 * histograms(part.members, len(part.types)) for part in parts]
+            every = [histograms(part.members, len(part.types)).astype(float) for part in parts]
             grid = [
                 each.reshape(*[1] * k, len(each), *[1] * (len(every) - k - 1), -1)
                 for k, each in enumerate(every)

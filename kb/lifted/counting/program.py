@@ -40,7 +40,7 @@ class Counting:
 
     @property
     def cost(self) -> Cost:
-        costs = [each.cost for each in (*self.reductions, self.rest)]
+        costs = [*(each.cost for each in self.reductions), self.rest.cost]
         return replace(sum(costs, Cost()), bytes=sum(each.bytes for each in costs))
 
     @property
@@ -48,7 +48,7 @@ class Counting:
         return self.rest.remainder
 
     def stages(self) -> list[Stage]:
-        return [stage for each in (*self.reductions, self.rest) for stage in each.stages()]
+        return [stage for each in self.reductions for stage in each.stages()] + self.rest.stages()
 
     def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
         rng = np.random.default_rng(self.seed).spawn(1)[0] if self.worlds else None
@@ -83,11 +83,9 @@ class CountingPlanner:
         seed: Sequence[int],
     ) -> None:
         self._uncounted, self._settings, self._planner = uncounted, settings, planner
-        self._worlds, self._seed, self._given = (
-            worlds,
-            seed,
-            Counts(problem, uncounted.folding, uncounted.anchor),
-        )
+        self._worlds = worlds
+        self._seed = seed
+        self._given = Counts(problem, uncounted.folding, uncounted.anchor)
         self._least = settings.strategy.least_counted
 
     def exact(self) -> Counting | TooWide:

@@ -70,7 +70,7 @@ def replaceable(counts: Counts) -> Bools:
     for scopes in (problem.factors.scopes, problem.outputs.scopes):
         rows = np.flatnonzero(is_result[scopes.variable])
         variable = scopes.variable[rows]
-        cells += float_totals(variable, 1.0 * scopes.cells(sizes)[scopes.owner[rows]], len(sizes))
+        cells += float_totals(variable, scopes.cells(sizes)[scopes.owner[rows]].astype(float), len(sizes))
         views += np.bincount(variable, minlength=len(sizes))[result]
     growth = cells[result] * (sizes[source] / sizes[result] - 1)
     return chosen & (growth + VIEW_CELLS * views < 1.0 * sizes[source] * sizes[result])

@@ -123,11 +123,9 @@ class Reweighted:
     def _label(self, factors: Views, uncounted: Uncounted) -> None:
         """Find the components, each of which weighs its worlds by itself. A factor is a vertex, like a
         variable."""
-        count, folding, scopes = (
-            len(factors.sizes),
-            uncounted.folding,
-            factors.scopes + self._problem.outputs.scopes,
-        )
+        count = len(factors.sizes)
+        folding = uncounted.folding
+        scopes = factors.scopes + self._problem.outputs.scopes
         owners = np.append(
             count + self._origin,
             self._problem.outputs.scopes.variable[self._problem.outputs.scopes.bounds[:-1]],
@@ -175,7 +173,7 @@ class Reweighted:
         counts = [
             region.members * np.eye(len(region.types))[start % len(region.types)] for region in self._regions
         ]
-        path, rate, before = [], 1.0, math.inf
+        path, rate, before = list[tuple[list[Floats], list[Floats], Solution]](), 1.0, math.inf
         for iteration in range(MAX_ITERATIONS):
             parts = zip(self._ground, self._by_parfactor(counts), logs, strict=True)
             fields = [
@@ -244,7 +242,7 @@ class Reweighted:
         for number in progress.track(
             range(len(modes) * max(self._count // len(modes) // block, 1)), "Sampling"
         ):
-            drawing = replace(self._drawing, worlds=block, seed=[*self._seed, number])  # type: ignore[type-var,call-arg]
+            drawing = replace(self._drawing, worlds=block, seed=[*self._seed, number])  # type: ignore[type-var]
             draws = drawing.solve(self._tangent(values, modes[number % len(modes)])).draws  # type: ignore[union-attr]
             counts = [
                 _tallied(region.type_of[_cells(views, draws)], len(region.types))
@@ -263,10 +261,8 @@ class Reweighted:
                 first.log_z_by(self._of_factor[self._origin], self._components), first.beliefs
             )
         outputs, wanted = problem.outputs, marks_of(problem.wanted, np.arange(len(problem.factors)))
-        tables, of_table = (
-            problem.factors.select(wanted & ~self._is_anchor),
-            self._of_factor[wanted & ~self._is_anchor],
-        )
+        tables = problem.factors.select(wanted & ~self._is_anchor)
+        of_table = self._of_factor[wanted & ~self._is_anchor]
         of_output = self._of_variable[outputs.scopes.variable[outputs.scopes.bounds[:-1]]]
         of_cell = np.zeros(problem.output_cells, np.int64)
         of_cell[outputs.cells()] = of_output.repeat(outputs.scopes.cells(outputs.sizes))
@@ -342,7 +338,7 @@ def _cells(views: Views, draws: Ints) -> Ints:
 def _tallied(types: Ints, count: int) -> Floats:
     """Return the histogram of each row."""
     cells = (types + count * np.arange(len(types))[:, None]).ravel()
-    return 1.0 * np.bincount(cells, minlength=count * len(types)).reshape(-1, count)
+    return np.bincount(cells, minlength=count * len(types)).reshape(-1, count).astype(float)
 
 
 def _possible(log_z: Floats) -> Floats:

@@ -14,10 +14,8 @@ class Evidence:
 
     def __init__(self, route: Route, individuals: Individuals, last: int) -> None:
         findings, self._count = route.history.findings(route.start, last), len(individuals)
-        place, step = (
-            route.template.network.places(variable_of(findings.variable)),
-            step_of(findings.variable),
-        )
+        place = route.template.network.places(variable_of(findings.variable))
+        step = step_of(findings.variable)
         named = Findings(2 * individuals.place[place], findings.state, findings.weight)
         self._span = len(individuals) + 1
         order = np.argsort(keys := (step + 1) * self._span + individuals.owner[place] + 1, kind="stable")

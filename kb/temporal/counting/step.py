@@ -152,11 +152,9 @@ class Step:
                 start, end = np.indices(counts.shape).reshape(2, -1).repeat(counts.ravel(), axis=1)
                 # The members' known states are where a transition ends, and where a report starts.
                 order = np.argsort(end if stage.kind == "group" else start, kind="stable")
-                members, start, end = (
-                    members[np.argsort(states[members], kind="stable")],
-                    start[order],
-                    end[order],
-                )
+                members = members[np.argsort(states[members], kind="stable")]
+                start = start[order]
+                end = end[order]
                 earlier[members] = start
                 self._note_ways(found, move, source // int(move.before.cells), members, start, end)
         return cell, earlier
@@ -222,7 +220,7 @@ class Step:
         """members[c, i, j] is how many go from state i to j in the context c."""
         cells = self._cells(move)
         weights = np.zeros((len(members), self.slice.cells(move.piece.cut.new)))
-        np.add.at(weights, (slice(None), cells[cells >= 0]), members[:, cells >= 0])
+        np.add.at(weights.T, cells[cells >= 0], members[:, cells >= 0].T)
         self._note_piece(found, row, move.piece, weights, members.sum())
         self._note_states(found, row, move.after, members.sum(axis=(0, 1)))
 

@@ -173,7 +173,8 @@ class Histograms:
 
     def run(self, probs: Floats | None = None) -> Solution:
         self._probs = self._template.network.tables.probs if probs is None else probs
-        self._tables, self._latest = Shelf(self._budget.bytes / 3), None
+        self._tables = Shelf(self._budget.bytes / 3)
+        self._latest: tuple[_Forward, _Passage] | None = None
         self._blurred = False
         cells, gradients = self._row_starts[-1], np.full(len(self._probs) * self.request.gradients, -np.inf)
         self.solution = Solution(
@@ -257,10 +258,8 @@ class Histograms:
 
     def _best(self, state: _Forward, cell: int) -> tuple[int, Ints]:
         """Give the members of each group the states that its histogram in a cell has."""
-        numbers, states = (
-            np.unravel_index(cell, list(state.interface.shape.values())),
-            np.empty_like(state.group),
-        )
+        numbers = np.unravel_index(cell, list(state.interface.shape.values()))
+        states = np.empty_like(state.group)
         for number, group in enumerate(state.interface.groups):
             states[state.group == number] = np.arange(len(group.states)).repeat(
                 group.histograms[numbers[number]]
@@ -329,10 +328,8 @@ class Histograms:
         interface, group, leaders = split(earlier.interface, earlier.group, *kinds)
         into = earlier.group[leaders]
         parted = np.bincount(into) > 1
-        bound, taint = (
-            earlier.bound + float(earlier.taint[parted].sum()),
-            np.where(parted, 0.0, earlier.taint)[into],
-        )
+        bound = earlier.bound + float(earlier.taint[parted].sum())
+        taint = np.where(parted, 0.0, earlier.taint)[into]
         return _Forward(interface, group, taint, None, earlier.log_scale, bound), leaders, into
 
     def _returned(self, time: int, state: _Forward) -> tuple[_Forward, list[Return]]:
