@@ -8,13 +8,13 @@ the factors' variables have no parents, the Bethe approximation has a closed for
 Willsky, 2003): tables are counted as usual, and a factor is its expected joint table over its marginals.
 """
 
+from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
-from prmkb.base.arrays import NO_FLOATS, Floats, dot, float_totals
+from prmkb.base.arrays import NO_FLOATS, Bools, Floats, dot, float_totals
 from prmkb.engine.compiled import CompiledQuery
 from prmkb.engine.pipeline import Pipeline, compile_any
 from prmkb.errors import PrmkbError
@@ -25,7 +25,7 @@ from prmkb.inference.subproblem import Subproblem
 from prmkb.learning.data import Data, TabledWorlds, World
 from prmkb.learning.parameters import UNSEEN, Parameters
 
-MAX_RATIO, MIN_STEP = 20.0, 1e-3
+MAX_RATIO, MIN_STEP, MIN_NOISY_STEP, HISTORY = 20.0, 1e-9, 1e-3, 8
 LARGE_WORLD = 500
 """The variables of a component."""
 
@@ -76,19 +76,27 @@ class Normaliser:
         met = self._is_factor & (shares > 0)
         return dot(self._pseudo[met], log(shares[met]))
 
-    def scaled(self, before: Floats, counted: Floats, seen: Floats, expected: Floats, step: float) -> Floats:
-        """Return the next cells. Those on which Z does not depend are as `counted` by the usual M-step."""
-        shared, probs = len(self._row), counted.copy()
+    def slopes(self, before: Floats, seen: Floats, expected: Floats) -> tuple[Floats, Floats, Bools]:
+        """Return the objective's derivatives by the logs of the cells, what scaling multiplies those by to
+        get its step, and a mark on the cells on which Z depends."""
+        shared = len(self._row)
         theta, n, m = self._shares(before[:shared]), seen[:shared], expected[:shared]
         n_row, m_row = self._sums(n), self._sums(m)
         common = np.minimum(n_row, m_row)
         above = n + self._pseudo + theta * (m_row - common)
         below = m + theta * (n_row - common + self._sums(self._pseudo))
         ratio = np.divide(above, below, out=np.ones(shared), where=below > 0).clip(1 / MAX_RATIO, MAX_RATIO)
-        moved = self._shares(theta * ratio**step) * np.where(
-            self._is_factor, np.bincount(self._row)[self._row], 1
-        )
         involved = (m_row > 0) & (self._is_factor | (self._parameters.directed[:shared] & (n_row >= UNSEEN)))
+        rates = np.divide(1, below, out=np.zeros(shared), where=below > 0)
+        np.divide(np.log(ratio), above - below, out=rates, where=abs(ratio - 1) > 1e-6)
+        return (above - below) * involved, rates, involved
+
+    def scaled(self, before: Floats, counted: Floats, involved: Bools, change: Floats) -> Floats:
+        """Return the next cells: a `change` to the logs of those `involved`, and the others as `counted` by
+        the usual M-step."""
+        shared, probs = len(self._row), counted.copy()
+        sizes = np.where(self._is_factor, np.bincount(self._row)[self._row], 1)
+        moved = self._shares(before[:shared] * np.exp(change)) * sizes
         probs[:shared] = np.where(involved, moved, counted[:shared])
         return probs
 
@@ -118,26 +126,53 @@ class Normaliser:
         return np.divide(values, sums, out=np.zeros(len(values)), where=sums > 0)
 
 
-@dataclass
 class Ascent:
-    """One run of EM. A step of scaling can overshoot, and is then taken again at half the length."""
+    """One run of EM. A step of scaling can overshoot, and is then taken again at half the length.
 
-    normaliser: Normaliser
-    step: float = 1.0
-    _last: tuple[Floats, Floats, Floats, Floats] = (NO_FLOATS,) * 4
+    The cells of a factor on many pairs move together, so that scaling alone would creep. Where the
+    derivatives are exact, the last few steps therefore correct the next, as in L-BFGS (Nocedal, 1980).
+    """
+
+    def __init__(self, normaliser: Normaliser) -> None:
+        self.normaliser, self._step = normaliser, 1.0
+        self._slopes = self._direction = NO_FLOATS
+        self._history = deque[tuple[Floats, Floats]](maxlen=HISTORY)
+        """Each step, with the fall in the derivatives that it brought."""
 
     def advance(self, before: Floats, counted: Floats, seen: Floats, expected: Floats) -> Floats:
         if self.normaliser.is_bethe:
             return self.normaliser.closed_form(counted, seen)
-        self._last, self.step = (before, counted, seen, expected), min(1.3 * self.step, 1.0)
-        return self.normaliser.scaled(*self._last, self.step)
+        slopes, rates, involved = self.normaliser.slopes(before, seen, expected)
+        if self.normaliser.exact and len(self._slopes):
+            taken, fall = self._step * self._direction, self._slopes - slopes
+            if dot(taken, fall) > 0 and dot(fall, rates * fall) > 0:
+                self._history.append((taken, fall))
+        self._slopes, self._direction = slopes, self._corrected(slopes, rates)
+        self._step = 1.0 if self._history else min(1.3 * self._step, 1.0)
+        self._start = before, counted, involved
+        return self.normaliser.scaled(*self._start, self._step * self._direction)
 
     def retreat(self, objective: float, earlier: float) -> Floats | None:
         """Return the cells after a shorter step, if the last one made things worse."""
-        if self.normaliser.is_bethe or objective >= earlier - 1e-12 * abs(earlier) or self.step < MIN_STEP:
+        shortest = MIN_STEP if self.normaliser.exact else MIN_NOISY_STEP
+        if self.normaliser.is_bethe or objective >= earlier - 1e-12 * abs(earlier) or self._step < shortest:
             return None
-        self.step /= 2
-        return self.normaliser.scaled(*self._last, self.step)
+        self._step /= 2
+        return self.normaliser.scaled(*self._start, self._step * self._direction)
+
+    def _corrected(self, slopes: Floats, rates: Floats) -> Floats:
+        """The two loops of L-BFGS. Without a history, this is the step of scaling."""
+        direction, shares = slopes.copy(), []
+        for taken, fall in reversed(self._history):
+            shares.append(dot(taken, direction) / dot(taken, fall))
+            direction -= shares[-1] * fall
+        direction *= rates
+        if self._history:
+            taken, fall = self._history[-1]
+            direction *= dot(taken, fall) / max(dot(fall, rates * fall), 1e-300)
+        for (taken, fall), share in zip(self._history, reversed(shares), strict=True):
+            direction += (share - dot(fall, direction) / dot(taken, fall)) * taken
+        return direction / max(abs(direction).max(initial=0) / np.log(MAX_RATIO), 1)
 
 
 def _has_only_roots(world: World) -> bool:
