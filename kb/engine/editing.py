@@ -67,6 +67,16 @@ def on_cycles(network: GroundNetwork) -> Bools:
     return network.mark(network.arcs.child[network.is_recursive])
 
 
+def maximised_with(network: GroundNetwork, targets: Ints) -> Bools:
+    """Mark the targets, and the variables that matter and follow from them and the findings. Those have one
+    possible state, so their maximum is their sum, and they need not be eliminated before the targets."""
+    known = network.mark(targets) | observed(network)
+    is_random = ~functions(network) | folded(network, only_noisy=True) | network.undirected
+    is_open = descendants(network.only(~known), is_random & ~known & (network.sizes > 1))
+    is_open |= network.mark(network.arcs.child[is_open[network.arcs.parent]])
+    return network.mark(targets) | (~is_open & network.relevant(targets, need_log_z=True))
+
+
 def states_read(network: GroundNetwork, arcs: Arcs) -> Ints:
     """Return how many states each parent has at the type as which it is read."""
     converted = np.array([*(states for _, states in network.definitions.conversions), 0], np.int64)

@@ -138,6 +138,8 @@ def _within(pursuit: Pursuit, ground: GroundNetwork, place: Ints, state: Ints) -
     matters = ground.only(~is_fixed).ancestors(ground.mark(goals) | is_seen)[place]
     which, first = factorize(place[matters])
     candidates = _Candidates(pursuit, ground, place[matters][first])
+    if candidates.need_queries(scene):
+        return _by_queries(pursuit, ground, place, state, matters)
     may_flip = not len(scene.then) and not is_fixed[candidates.places].any()
     try:
         value, forced, probs = (may_flip and candidates.by_flips(scene)) or candidates.by_dials()
@@ -180,6 +182,13 @@ class _Candidates:
         pipeline.spend(flipped.cost)
         probs = posteriors(pipeline, self._ground, pipeline.acting, self.places, 1)[0]
         return flipped.now, flipped.forced.ravel(), probs
+
+    def need_queries(self, scene: Scene) -> bool:
+        """Dials on an observed cycle of rules leave its two copies no gate in common, and so are wide."""
+        network, few = scene.network, 2 * len(self.places) < MAX_QUERIES
+        cyclic = self.places[editing.on_cycles(network)[self.places]]
+        is_seen = len(cyclic) and network.ancestors(network.mark(network.findings.variable))[cyclic].any()
+        return bool(few and is_seen and not self._dials_are_narrow())
 
     def _plan(self, rows: Ints, settings: Settings) -> tuple[CompiledQuery, tuple[Measure, Twins]]:
         scene = self._pipeline.acting.stage(self._ground, settings, candidates=self.places[rows])

@@ -158,3 +158,15 @@ def test_decisions_that_act_through_a_cycle_are_the_best_of_all(tmp_path):
     assert decisions.expected_utility == approx(max(map(worth, product([(0, 0), (1, 0)], repeat=3))))
     chosen = np.array([rule["state"] == "true" for rule in decisions.policies], int).reshape(3, 2)
     assert worth(chosen) == approx(decisions.expected_utility) and chosen.any() and not chosen[:, 0].all()
+
+
+def test_what_follows_from_the_targets_does_not_widen_their_best_state(tmp_path):
+    (tmp_path / "supply.dl").write_text(SUPPLY.replace("Site.feeds(S)", "Site(S), S = s0"))
+    model = "class Site { boolean served; } class Link { Site a; Site b; boolean up { [0.1, 0.9] }; }"
+    sites, links = (
+        " ".join(form.format(k, (k + 1) % 40) for k in range(40)) for form in ("s{}", "{0},s{0},s{1}")
+    )
+    kb = from_files(tmp_path, model, Site=f"id {sites}", Link=f"id,a,b {links}")
+    best = kb.mpe("Link.up", given=["Site[s38].served=true", "Site[s39].served=false"], max_table=1000)
+    assert [name for name, state in best.states.items() if state == "false"] == ["Link[38].up"]
+    assert best.log_probability == approx(math.log(0.9**39 * 0.1))
