@@ -19,6 +19,7 @@ from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, o
 from prmkb.base.lazy import cached_property
 from prmkb.engine.acting import Acting, Scene
 from prmkb.engine.conflicts import Checker
+from prmkb.engine.editing import maximised_with
 from prmkb.engine.executors import Executor
 from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
@@ -391,7 +392,7 @@ class Pipeline:
     def _maximised(self, network: GroundNetwork, outputs: Scopes) -> Bools:
         """Mark the outputs or, if all other variables follow from those, every one."""
         if self.query.targets or (self.acting and network.variables.variable.max(initial=0) >= ADDED):
-            return network.mark(outputs.variable)
+            return maximised_with(network, outputs.variable)
         return np.ones(len(network), bool)
 
     def _subproblem(self, network: GroundNetwork, outputs: Scopes) -> Subproblem:
