@@ -139,7 +139,7 @@ def _by_partition(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple
         for k, cell in enumerate(bounds[:-1] + found[-1][1][is_free] if len(found) < top else ()):
             allowed[cell] = False
             if allowed[bounds[k] : bounds[k + 1]].any():
-                solve(1.0 * allowed)
+                solve(allowed.astype(np.float64))
             allowed[bounds[k] : bounds[k + 1]], allowed[cell] = False, True
     states = np.array([state for _, state in found], np.int64).reshape(len(found), len(outputs))
     return np.array([log_z for log_z, _ in found]), states
