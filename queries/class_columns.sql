@@ -14,7 +14,11 @@ declared AS (
 SELECT name, role, defaults FROM (
     FROM declared
     UNION ALL
+    SELECT name, 'real', map(list(class), list(default_value)), 2, 0  -- the parameters of subclasses
+    FROM parameter SEMI JOIN ours USING (class) ANTI JOIN declared USING (name) GROUP BY name
+    UNION ALL
     SELECT DISTINCT name, 'property', NULL, 2, 0
     FROM property JOIN instance USING (instance) SEMI JOIN ours USING (class) ANTI JOIN declared USING (name)
+    WHERE name NOT IN (SELECT name FROM parameter SEMI JOIN ours USING (class))
 )
 ORDER BY part, rank, name;

@@ -63,7 +63,13 @@ def too_wide(snapshot: Snapshot, query: Query, refusal: TooWide) -> TooWideError
     ways = ["observe some of these variables"] if blame else []
     if query.targets and blame:
         ways.append("ask for targets with fewer ancestors")
-    if not query.targets and not (query.maximise or query.worlds or query.gradients):
+    if needed.largest > BEYOND_COUNTING and snapshot.catalog.gates:
+        ways.append("give each rule at most one recursive condition")
+    if (
+        not query.targets
+        and query.outputs != "none"
+        and not (query.maximise or query.worlds or query.gradients)
+    ):
         ways.append("name the targets that you need")
     if not needed.largest and snapshot.catalog.temporal:
         ways.append("use fewer steps with --until")

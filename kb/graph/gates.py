@@ -61,12 +61,13 @@ class Circuit:
         inputs, same = np.bincount(self.child, minlength=len(self)), np.arange(len(self))
         single = (inputs[self.child] == 1) & (self.kind[self.child] <= 1) & (self.child >= self.terminals)
         single &= np.append(lasting, np.ones(len(self) - self.terminals, bool))[self.parent]
-        single &= ~marks(len(self), self.outputs)[self.child] | (self.parent >= self.terminals)
         same[self.child[single]] = self.parent[single]
         for _ in range(len(self).bit_length()):
             if (same[same] == same).all():
                 break
             same = same[same]
+        bare = self.outputs[same[self.outputs] < self.terminals]  # a terminal need not be boolean
+        same[bare] = bare
         # A threshold counts its inputs, so those that would fall together stay apart.
         pair, first = factorize(self.child << 32 | same[self.parent])
         counts = np.array([each.function == "atleast" for each in self.kinds])[self.kind[self.child]]

@@ -65,6 +65,11 @@ class Budget:
             self, seconds=None, patience=max(self.patience, self.seconds), max_search=self.seconds / 2
         )
 
+    @property
+    def wait(self) -> float | None:
+        """The seconds that the user gave, also in a budget for planning."""
+        return self.seconds or (2 * self.max_search if self.max_search < math.inf else None)
+
     def for_share(self, share: float) -> "Budget":
         """Return the budget of a part that may take this share of the time."""
         return replace(self, seconds=self.seconds and self.seconds * share, patience=self.patience * share)

@@ -30,7 +30,7 @@ class Chooser:
 
     def __init__(self, settings: Settings, seconds: float) -> None:
         """All tries together may take so many `seconds`."""
-        self._settings, self._seconds = settings, min(seconds, settings.budget.seconds or cost.MAX_DIAGRAM)
+        self._settings, self._seconds = settings, min(seconds, settings.budget.wait or cost.MAX_DIAGRAM)
 
     def plan(self, problem: Problem, child: Ints, eliminate: Eliminator) -> Program | TooWide:
         """Return the cheapest plan that is found. `child` is as in `FactorGraph`."""

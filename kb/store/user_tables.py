@@ -104,7 +104,7 @@ def _class_rows(database: Database, cls: str) -> str:
         if role in ("int", "real"):
             defaults = " ".join(f"WHEN {literal(each)} THEN {value!r}" for each, value in default.items())
             kind = "BIGINT" if role == "int" else "DOUBLE"
-            column = f"coalesce(m{k}::DOUBLE, CASE i.class {defaults} END)::{kind}"
+            column = f"coalesce(try_cast(m{k} AS DOUBLE), CASE i.class {defaults} END)::{kind}"
         columns.append(f"{column} AS {quote(name)}")
     fields = {role: ", ".join(["instance", *each]) for role, each in cells.items()}
     return (

@@ -3,7 +3,7 @@
 import pytest
 
 import prmkb
-from prmkb.store.rules import evaluation, grounding
+from prmkb.store.rules import sql
 from tests.bases import from_files
 from tests.oracle.comparison import close
 from tests.plant import write
@@ -14,7 +14,8 @@ class Crate { Fruit[] fruit inverse crate;  Crate next;
   boolean lit;  boolean cold dependson lit { *: 0.5, 0.5; }; }
 class Fruit { Crate crate;  param real weight default 2;  grade taste { [0.5, 0.3, 0.2] }; }
 class Apple extends Fruit {}
-class Pear { boolean ripe { [0.25, 0.75] }; }
+type ripeness extends boolean (green: false, ready: true, soft: true);
+class Pear { ripeness ripe { [0.25, 0.6, 0.15] }; }
 """
 ODD = "o'); DROP TABLE link; --"
 
@@ -34,6 +35,11 @@ def kb(tmp_path_factory):
 @pytest.mark.parametrize(
     ("goal", "rows"),
     [
+        ("?- Pear.ripe(P).", [("1", 0.75)]),
+        ("?- Apple(2).", [(0,)]),
+        ("?- not Apple(2).", [(1,)]),
+        ("some(X) :- Apple(X). some(2). ?- some(X).", [("1", 1), ("2", 1), ("3", 1)]),
+        ("?- count(F : Fruit(F), not Fruit.taste(F, bad)) >= 3.", [(0.512,)]),
         ("?- Apple(F).", [("1", 1), ("3", 1)]),
         ("?- Fruit.weight(F, _W), _W > 9.7.", [("1", 1)]),
         ("?- Fruit.weight(F, 2.0).", [("2", 1)]),
@@ -95,11 +101,14 @@ def test_a_bad_rule_is_refused_with_its_line(kb, rule, cause, fix, tmp_path):
     assert kb.info().rules == 1
 
 
-@pytest.mark.parametrize(("module", "limit"), [(evaluation, "MAX_ATOMS"), (grounding, "MAX_GROUND_RULES")])
-def test_a_grounding_past_its_limit_is_refused(kb, module, limit, monkeypatch):
-    monkeypatch.setattr(module, limit, 8)
-    with pytest.raises(prmkb.PrmkbError, match=r"(?s)<goal>:[12].*limit of 8 rows.*narrows"):
-        kb.ask("pair(A, B) :- Fruit.taste(A, bad), Fruit.taste(B, bad).\n?- pair(A, B).")
+@pytest.mark.parametrize(
+    ("body", "limit"),
+    [("Fruit(A), Fruit(_B)", "MAX_ATOMS"), ("Fruit.taste(A, bad), Fruit.taste(_B, bad)", "MAX_GROUND_RULES")],
+)
+def test_a_grounding_past_its_limit_is_refused(kb, body, limit, monkeypatch):
+    monkeypatch.setattr(sql, limit, 8)
+    with pytest.raises(prmkb.PrmkbError, match=r"(?s)<goal>:1.*limit of 8 rows.*narrows"):
+        kb.ask(f"p(A) :- {body}.\n?- p(A).")
 
 
 def test_a_class_is_a_view_and_own_tables_join_it(kb, tmp_path):
@@ -117,3 +126,13 @@ def test_a_class_is_a_view_and_own_tables_join_it(kb, tmp_path):
     goal = "?- prices(F, _P), _P > 1, Fruit.taste(F, good)."
     assert list(kb.ask(goal, tables=tables)) == [("1", close(0.5), True)]
     kb.observe(retract="Fruit[3].taste")
+
+
+def test_rules_that_no_instance_uses_yet_and_a_model_that_loses_what_they_read(tmp_path):
+    rules = "many(C) :- Crate(C), count(F : Fruit.taste(F, bad)) >= 2.\n"
+    rules += "Crate.lit(C) :- many(C), Crate.next(C, _)."
+    write(tmp_path, {"lit.dl": rules})
+    kb = from_files(tmp_path, MODEL, Crate="id 1", Fruit="id 1 2 3 4")
+    assert kb.query("Crate.lit")["Crate[1].lit"]["true"] == 0
+    with pytest.raises(prmkb.PrmkbError, match=r"lit.dl:1.*no member or property 'taste'"):
+        kb.load(*write(tmp_path, {"model.o3prm": MODEL.replace("taste", "flavour")}))

@@ -10,6 +10,7 @@ import prmkb
 from tests.bases import from_files
 from tests.oracle.comparison import BRANCHES, DIAGRAMS, close
 from tests.oracle.datalog import (
+    EDGES,
     LEVELS,
     MODEL,
     NODES,
@@ -131,3 +132,20 @@ def test_writes_and_exports(case, tmp_path):
 def marginals_of_flat(path):
     result = prmkb.open(path).query(*(variable(*each) for each in DERIVED))
     return [result[variable(*each)]["true"] for each in DERIVED]
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("distinct", [False, True])
+def test_a_closure_that_joins_two_paths(symmetric, distinct, tmp_path):
+    graph = Graph(
+        dict(zip(EDGES, [("n0", "n1"), ("n1", "n2"), ("n2", "n0"), ("n1", "n1")], strict=True)),
+        dict.fromkeys(NODES, 1),
+    )
+    rules = [
+        (("p", ["X", "Y"]), [("Edge.a", ["E", "X"]), ("Edge.b", ["E", "Y"]), ("Edge.up", ["E"])]),
+        (("p", ["X", "Z"]), [("p", ["X", "Y"]), ("p", ["Y", "Z"]), *[("!=", "X", "Z")] * distinct]),
+        *[(("p", ["X", "Y"]), [("p", ["Y", "X"])])] * symmetric,
+    ]
+    kb, worlds = from_files(tmp_path, MODEL, **graph.tables()), Worlds(graph, [rules])
+    rows = {row: worlds.chance(holds) for row, holds in worlds.relations["p"].items()}
+    assert answered(kb.ask(program_text([rules]) + "?- p(X, Y).")) == close(rows)

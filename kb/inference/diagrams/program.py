@@ -26,14 +26,14 @@ MIN_PROGRESS = 1 / 3
 
 class Search:
     """The size of a diagram is known only once it is built. So each order is tried with a number of nodes,
-    which then grows; the order that got furthest then goes first.
+    which then grows. The order that got furthest goes first, and in the second round gets twice the nodes.
     Nodes are counted and not seconds, so that a run repeats."""
 
     def __init__(self, logic: Logic, budget: Budget, conjoined: bool = True) -> None:
         """Roots that are not `conjoined` with the evidence serve only `DiagramProgram.flipped`."""
         self._logic, self._budget, self._conjoined, self.spent = logic, budget, conjoined, 0.0
-        most = int(min(budget.max_table, budget.table_bytes / cost.BYTES_PER_NODE))
-        rounds = sorted({min(nodes, most) for nodes in CAPACITIES[: None if budget.seconds else -1]})
+        self._most = most = int(min(budget.max_table, budget.table_bytes / cost.BYTES_PER_NODE))
+        rounds = sorted({min(nodes, most) for nodes in CAPACITIES[: None if budget.wait else -1]})
         self._progress = dict.fromkeys(HEURISTICS, 0.0)
         self._tries = [(nodes, heuristic) for nodes in rounds for heuristic in HEURISTICS]
 
@@ -58,6 +58,8 @@ class Search:
             if self._tries and self._tries[0][0] > nodes:
                 furthest = max(self._progress, key=self._progress.__getitem__)
                 self._tries.sort(key=lambda each: (each[0], each[1] != furthest))
+                if nodes <= CAPACITIES[0]:
+                    self._tries[0] = min(2 * self._tries[0][0], self._most), self._tries[0][1]
         return None
 
 
@@ -138,7 +140,7 @@ class DiagramProgram:
         )
         is_asked = marks(len(self._levels.component), self._levels.first_bit[variables])
         most = int(min(budget.max_table, budget.table_bytes / cost.BYTES_PER_NODE))
-        for capacity in sorted({min(pairs, most) for pairs in CAPACITIES[: None if budget.seconds else -1]}):
+        for capacity in sorted({min(pairs, most) for pairs in CAPACITIES[: None if budget.wait else -1]}):
             pairs = passes.Pairs(diagram.level, diagram.children, weighing.weights, value, capacity)
             if found := pairs.flipped(evidence[counted], diagram.cell_roots[counted], is_asked):
                 now, by_case, made = found

@@ -16,7 +16,7 @@ from prmkb.graph.gates import BASIC_GATES, GATE_CPT, OR, Circuit, Gate
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.rules import stored
-from prmkb.store.rules.evaluation import Evaluation, constants_of, find_instances, no_instance
+from prmkb.store.rules.evaluation import Evaluation, constants_of, find_instances, mistaken
 from prmkb.store.rules.grounding import circuit_of
 from prmkb.store.rules.placing import Wiring, terminals_of
 from prmkb.store.rules.program import Relation
@@ -26,14 +26,21 @@ from prmkb.store.rules.strata import Program, reached
 
 class Derivation:
     def __init__(
-        self, database: Database, catalog: Catalog, new_files: Sequence[Path], everything: bool, changed: bool
+        self,
+        database: Database,
+        catalog: Catalog,
+        new_files: Sequence[Path],
+        everything: bool,
+        changed: bool,
+        new_model: bool,
     ) -> None:
         """Nothing derived is kept if `everything` is grounded afresh, or the rules have `changed`."""
         self._database, self._catalog, self._anew = database, catalog, everything or changed
         self._everything = everything
         self._has_instances = bool(database.execute("FROM instance LIMIT 1"))
         written = stored.written_rules(database, new_files)
-        self.program = stored.program_of(database, catalog, written, list(map(str, new_files)), warns=True)
+        new = {rule.head.place.path for rule in written} if new_model else map(str, new_files)
+        self.program = stored.program_of(database, catalog, written, list(new), warns=True)
         self.slots = self.program.of_kind("slot")
         self.places = {
             name.name: self.program.rules[name][0].place for name in self.program.of_kind("attribute")
@@ -41,10 +48,8 @@ class Derivation:
         """Where each attribute is first defined."""
         places = constants_of(self.program)
         self._instances = find_instances(database, catalog, places)
-        for constant in [each for each, found in self._instances.items() if found == MISSING][
-            : self._has_instances
-        ]:
-            problem = no_instance(database, constant, places[constant])
+        missing = {each: place for each, place in places.items() if self._instances[each] == MISSING}
+        for problem in mistaken(database, catalog, missing) if self._has_instances else ():
             warn(f"{problem.message}, so this rule does not apply", problem.place, problem.hint)
         self._filling: Evaluation | None = None
         self._circuit: Circuit | None = None
@@ -97,7 +102,7 @@ class Derivation:
             database.run(
                 "rules/add_ties", new_tie={"instance": owners[once], "target": circuit.instance[once]}
             )
-        kinds = [*BASIC_GATES, *(self._circuit.kinds if self._circuit else ())]
+        kinds = [*BASIC_GATES, *(() if self._circuit is None else self._circuit.kinds)]
         self._declare(attributes, list(dict.fromkeys([*self._catalog.gates, *kinds])) if attributes else [])
         return self._catalog
 

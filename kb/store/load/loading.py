@@ -213,7 +213,14 @@ class Load:
             return None
         from prmkb.store.load.derivation import Derivation
 
-        return Derivation(self.database, self.catalog, self._programs, everything, bool(self.report.rules))
+        return Derivation(
+            self.database,
+            self.catalog,
+            self._programs,
+            everything,
+            bool(self.report.rules),
+            bool(self.report.model.changed),
+        )
 
     def _settle_plain_network(self) -> None:
         """Keep the stand-in instance exactly while there is a plain class and no other instance."""

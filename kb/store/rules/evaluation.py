@@ -1,5 +1,6 @@
 """Running a program's statements within the limits, and putting their faults into the user's words."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from prmkb.errors import Location, PrmkbError, Problem, cause_of, listing, refus
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.rules.program import Comparison, Constant, Relation, Rule
-from prmkb.store.rules.sql import MAX_ATOMS, MISSING, SEPARATOR, Context, Writer
+from prmkb.store.rules.sql import MISSING, SEPARATOR, Context, Writer
 from prmkb.store.rules.strata import Program
 
 MAX_SECONDS = 120
@@ -42,9 +43,12 @@ class Evaluation:
             first, *parts = self.writer.stratum(names)
             rules = [rule for name in names for rule in self.program.rules[name]]
             rule = max(rules, key=lambda each: len(each.body))
-            ((atoms,),) = self.limited(rule, self.database.execute, first)
-            if atoms > MAX_ATOMS:
-                raise too_large(rule, MAX_ATOMS)
+            limit = self.writer.limit(names[0])
+            # Rows are far quicker to count than to store, and a join may give any number.
+            for statement in filter(None, (self.writer.count(names), first)):
+                ((atoms,),) = self.limited(rule, self.database.execute, statement)
+                if atoms > limit:
+                    raise too_large(rule, limit)
             counts = [self.database.execute(part)[0][0] for part in parts]
             self.atoms |= zip(names, counts or [atoms], strict=True)
 
@@ -117,7 +121,25 @@ def find_instances(
     return {each: min(found.get(each, [MISSING])) for each in listed}
 
 
-def no_instance(database: Database, constant: Constant, place: Location) -> Problem:
+def classes_with_ids(database: Database, ids: Iterable[str]) -> dict[str, frozenset[str]]:
+    found = defaultdict[str, frozenset[str]](frozenset)
+    for text, cls in database.run("rules/classes_with_ids", constants={"id": np.array(sorted(ids), object)}):
+        found[text] |= {cls}
+    return found
+
+
+def mistaken(database: Database, catalog: Catalog, missing: Mapping[Constant, Location]) -> list[Problem]:
+    """Describe the constants that name no instance. One of a related class is no mistake: it just fails."""
+    classes = classes_with_ids(database, {each.text for each in missing}) if missing else {}
+
+    def families(some: Iterable[str]) -> set[str]:
+        return {catalog.family[cls] for cls in some}
+
+    wrong = [c for c in missing if families(classes.get(c.text, ())).isdisjoint(families(c.classes or ()))]
+    return [_no_instance(database, constant, missing[constant]) for constant in wrong[:3]]
+
+
+def _no_instance(database: Database, constant: Constant, place: Location) -> Problem:
     classes: Sequence[str] = sorted(constant.classes or ())
     near = [
         text

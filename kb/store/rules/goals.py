@@ -9,7 +9,7 @@ from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.load.cycles import THROUGH_A_TABLE
 from prmkb.store.rules import grounding, stored
-from prmkb.store.rules.evaluation import Evaluation, constants_of, find_instances, no_instance
+from prmkb.store.rules.evaluation import Evaluation, constants_of, find_instances, mistaken
 from prmkb.store.rules.program import Relation, predicate
 from prmkb.store.rules.rewriting import on_demand
 from prmkb.store.rules.sql import MISSING, Context
@@ -44,10 +44,8 @@ class Goal:
         program = on_demand(program, [GOAL, *self.redefined])
         places = constants_of(program)
         instances = find_instances(database, catalog, places)
-        missing = [
-            each for each, place in places.items() if instances[each] == MISSING and place.path == path
-        ]
-        refuse(no_instance(database, each, places[each]) for each in missing[:3])
+        missing = {each: at for each, at in places.items() if instances[each] == MISSING and at.path == path}
+        refuse(mistaken(database, catalog, missing))
         relations = {name: _relation(copy, len(columns)) for name, (copy, columns) in copies.items()}
         self._evaluation = Evaluation(database, program, Context(catalog, instances, relations))
         self.is_certain = GOAL not in program.uncertain

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, factorize, factorize_rows, ranges
+from prmkb.errors import Location, PrmkbError
 from prmkb.graph.gates import AND, BASIC_GATES, NOT, OR, Circuit, Gate
 from prmkb.store.rules.evaluation import Evaluation, too_large
 from prmkb.store.rules.program import Atom, Count, Negation, Relation, Rule
@@ -16,6 +17,8 @@ from prmkb.store.rules.sql import MAX_GROUND_RULES
 from prmkb.store.rules.strata import reached
 
 NAME_BITS = 20
+MAX_COUNTED = 500_000
+"""Inputs of thresholds, where the same atoms are counted against many."""
 
 
 def statements(evaluation: Evaluation, wanted: Sequence[Relation]) -> Iterator[tuple[Rule, str]]:
@@ -51,12 +54,13 @@ class _Builder:
     def __init__(self, evaluation: Evaluation) -> None:
         self._evaluation, self._count = evaluation, 0
         self._kinds = {gate: k for k, gate in enumerate(BASIC_GATES)}
+        self._place: Location | None = None
         self._names: dict[str, int] = {}
         self._first_atom: dict[Relation, int] = {}
         self._kind, self._children, self._parents = [NO_INTS], [NO_INTS], [NO_INTS]
 
     def add(self, rule: Rule, columns: list[NDArray[Any]]) -> None:
-        head, *others = columns
+        (head, *others), self._place = columns, rule.place
         ways = self._gates(AND, len(head))
         if rule.head.relation.kind == "attribute":
             self._join(self._terminals(head, rule.head.relation.name), ways)
@@ -130,12 +134,23 @@ class _Builder:
         return (exactly if count.operator == "=" else self._over(NOT, exactly))[number]
 
     def _at_least(self, members: Ints, starts: Ints, sizes: Ints, least: Ints) -> Ints:
+        """Return gates that say that at least so many of members[starts : starts + sizes] hold.
+
+        Where most of them must, it is cheaper to count those that do not.
+        """
         nodes, is_open = np.empty(len(least), np.int64), (least > 0) & (least <= sizes)
-        threshold = np.where(least <= 0, 0, np.where(is_open, least, 1))
+        threshold, sizes = np.where(least <= 0, 0, np.where(is_open, least, 1)), sizes * is_open
+        if sizes.sum() > max(MAX_COUNTED, 10 * len(members)):
+            hint = "compare the count with a number, or declare a `count` aggregate in the model."
+            raise PrmkbError(f"the counts have over {MAX_COUNTED:,} inputs in all", self._place, hint)
+        mirrored = is_open & (2 * threshold > sizes + 2)
+        threshold[mirrored] = (sizes - threshold + 1)[mirrored]
         for each in distinct(threshold).tolist():
             gate = {0: AND, 1: OR}.get(each, Gate("atleast", each))
             nodes[threshold == each] = self._gates(gate, int((threshold == each).sum()))
-        self._join(nodes.repeat(sizes * is_open), members[ranges(starts, sizes * is_open)])
+        inputs = np.append(members, self._over(NOT, members) if mirrored.any() else NO_INTS)
+        self._join(nodes.repeat(sizes), inputs[ranges(starts + len(members) * mirrored, sizes)])
+        nodes[mirrored] = self._over(NOT, nodes[mirrored])
         return nodes
 
     def _terminals(self, instance: Ints, name: str) -> Ints:

@@ -1,6 +1,7 @@
 """What the names in rules stand for: classes, their members, the user's tables, or predicates."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from prmkb.errors import Location, PrmkbError, suggest
@@ -24,9 +25,16 @@ PropertyCheck = Callable[[str, str, Location], None]
 
 
 class Members:
-    def __init__(self, catalog: Catalog, tables: Mapping[str, int], check_property: PropertyCheck) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        tables: Mapping[str, int],
+        check_property: PropertyCheck,
+        classes_with_ids: Callable[[frozenset[str]], Mapping[str, Classes]],
+    ) -> None:
         """`tables` has the number of columns of each of the user's tables."""
         self.catalog, self._tables, self._check_property = catalog, tables, check_property
+        self.classes_with_ids = cache(classes_with_ids)
         self.everything = frozenset(cls for cls in catalog.subclasses if cls in self.classes(cls))
 
     def classes(self, cls: str) -> Classes:
@@ -79,9 +87,12 @@ class Members:
         catalog, (cls, member) = self.catalog, self._split(atom)
         if cls is None and atom.name not in self._tables:
             return self.read(atom)
-        if cls is None or member is None or catalog.roles(cls).get(member) not in ("slot", "attribute"):
+        if cls is None:
+            message = f"{atom.name} is the name of a table of this call, and rules derive it too"
+            raise PrmkbError(message, atom.place, "give the table another name.")
+        if member is None or catalog.roles(cls).get(member) not in ("slot", "attribute"):
             hint = "a head is a slot, a boolean attribute without a table, or a predicate in lower case."
-            if cls and member and member not in catalog.roles(cls):
+            if member and member not in catalog.roles(cls):
                 hint = f"declare it in the model; {suggest(member, catalog.roles(cls), 'members')}"
             raise PrmkbError(f"rules cannot derive {atom.name}", atom.place, hint)
         if (slot := catalog.slots.get((cls, member))) and slot.inverse:

@@ -89,6 +89,25 @@ class _Resolver:
                     types.get(term) if isinstance(term, datalog.Variable) else None for term in head.terms
                 ]
                 self._columns[head.relation] = tuple(map(_union, self._columns[head.relation], found))
+            self._admit_constants()
+
+    def _admit_constants(self) -> None:
+        """A constant in a head may name an instance of another class than the rules put in its place."""
+        named = [
+            (head.relation, k, term.text)
+            for head in self._heads
+            for k, column in enumerate(self._columns.get(head.relation, ()))
+            if column is not None and isinstance(term := head.terms[k], datalog.Constant)
+        ]
+        classes = self._members.classes_with_ids(frozenset(text for *_, text in named)) if named else {}
+        family = self._members.catalog.family
+        for relation, k, text in named:
+            columns, found = list(self._columns[relation]), classes.get(text, frozenset())
+            related = {family[cls] for cls in columns[k] or ()}
+            found = frozenset(cls for cls in found if family[cls] in related) or found
+            if found and found.isdisjoint(columns[k] or ()):
+                columns[k] = _union(columns[k], found)
+                self._columns[relation] = tuple(columns)
 
     def _meaning(self, atom: datalog.Atom) -> Meaning:
         if atom not in self._meanings:
@@ -178,6 +197,8 @@ class _Resolver:
             return [*conditions, Atom(relation, tuple(terms) or (NOTHING,))]
         if isinstance(literal, datalog.Comparison):
             return [self._comparison(literal, body, scope)]
+        if isinstance(literal, datalog.Negation) and (other := self._in_another_state(literal.atom, scope)):
+            return other
         inner = [literal.atom] if isinstance(literal, datalog.Negation) else list(literal.body)
         place = literal.atom.place if isinstance(literal, datalog.Negation) else literal.place
         counted = literal.counted if isinstance(literal, datalog.Count) else ()
@@ -207,6 +228,27 @@ class _Resolver:
         if isinstance(literal, datalog.Negation):
             return [Negation(replace(atom, terms=atom.terms or (NOTHING,)))]
         return [Count(atom, literal.operator, scope.number(literal.bound, place))]
+
+    def _in_another_state(self, atom: datalog.Atom, scope: "_Scope") -> list[Condition]:
+        """Return the negation of a state as the other states, if the instance is sure to have the attribute.
+
+        So neither holds at a step outside the instance's life.
+        """
+        relation, terms, _ = self._meaning(atom)
+        if relation.kind != "attribute" or not isinstance(state := terms[1], datalog.Constant):
+            return []
+        if (
+            terms[0] not in scope.types
+            or not (own := scope.term(terms[0])).classes
+            or own.classes - relation.classes
+        ):
+            return []
+        if relation.type == "boolean" and state.text == "true":
+            return [Atom(relation, (own, Constant("false")))]
+        if not self._members.catalog.temporal:
+            return []
+        other = Variable(f" {next(self._fresh)}", None)
+        return [Atom(relation, (own, other)), Comparison("!=", other, Constant(state.text))]
 
     def _context(self, body: Literals, missing: set[datalog.Variable], place: Location) -> list[datalog.Atom]:
         """Return conditions of a rule that give values to the variables which a count in it only compares."""
@@ -257,9 +299,7 @@ class _Resolver:
         def is_needed(each: Condition) -> bool:
             if not isinstance(each, Atom) or each.relation.kind != "class":
                 return True
-            (term,) = each.terms
-            known = [term.classes] if isinstance(term, Constant) and term.classes is not None else []
-            return not any(classes <= each.relation.classes for classes in [*implied[term], *known])
+            return not any(classes <= each.relation.classes for classes in implied[each.terms[0]])
 
         return tuple(filter(is_needed, dict.fromkeys(conditions)))
 

@@ -4,7 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from prmkb.store.rules.program import Atom, Constant, Named, Relation, Rule, Variable, predicate, variables_in
+from prmkb.store.rules.program import (
+    Atom,
+    Comparison,
+    Constant,
+    Named,
+    Relation,
+    Rule,
+    Variable,
+    predicate,
+    variables_in,
+)
 from prmkb.store.rules.strata import Program, reached
 
 Call = tuple[Relation, tuple[int, ...]]
@@ -12,36 +22,54 @@ Call = tuple[Relation, tuple[int, ...]]
 
 
 def linearised(program: Program) -> Program:
-    """Where a closure joins two paths, p(X, Z) :- p(X, Y), p(Y, Z), let it add one step to a path instead."""
+    """Where a closure joins two paths, p(X, Z) :- p(X, Y), p(Y, Z), let it add one step to a path instead.
+
+    If it is symmetric too, p(X, Y) :- p(Y, X), the steps are turned round and not the paths.
+    """
     rules = list[Rule]()
     for name, own in program.rules.items():
-        steps = [rule for rule in own if not _joins_paths(rule)]
-        if len(steps) == len(own) or any(
-            name in reached(program.needs, program.deriving(atom))
-            for rule in steps
-            for atom, _ in rule.reads()
-        ):
+        joining, turning = list(filter(_joins_paths, own)), list(filter(_turns_round, own))
+        steps = [rule for rule in own if rule not in (*joining, *turning)]
+        read = [each for rule in steps for atom, _ in rule.reads() for each in program.deriving(atom)]
+        if len(joining) != 1 or not steps or name in reached(program.needs, read):
             rules += own
             continue
-        step, joining = predicate(f"step of {name.name}"), next(filter(_joins_paths, own))
-        first, second = sorted(joining.atoms, key=lambda atom: atom.terms[0] != joining.head.terms[0])
-        rules += [replace(rule, head=replace(rule.head, relation=step)) for rule in steps]
-        rules.append(replace(joining, body=(Atom(step, joining.head.terms),)))
-        rules.append(replace(joining, body=(first, replace(second, relation=step))))
+        (rule,), step = joining, predicate(f"step of {name.name}")
+        first, second = sorted(rule.atoms, key=lambda atom: atom.terms[0] != rule.head.terms[0])
+        compared = [each for each in rule.body if isinstance(each, Comparison)]
+        if turning:
+            both = predicate(f"step either way of {name.name}")
+            for terms in (turning[0].head.terms, turning[0].atoms[0].terms):
+                rules.append(Rule(Atom(both, turning[0].head.terms), (Atom(step, terms),), rule.place))
+        else:
+            both = step
+        rules += [replace(each, head=replace(each.head, relation=step)) for each in steps]
+        rules.append(replace(rule, body=(Atom(both, rule.head.terms),)))
+        rules.append(replace(rule, body=(first, replace(second, relation=both), *compared)))
     return Program(rules)
 
 
 def _joins_paths(rule: Rule) -> bool:
+    """The rule may also say that the two ends differ."""
     head, atoms = rule.head, rule.atoms
-    if (
-        len(rule.body) != 2
-        or len(head.terms) != 2
-        or [atom.relation for atom in atoms] != [head.relation] * 2
-    ):
+    if len(head.terms) != 2 or [atom.relation for atom in atoms] != [head.relation] * 2:
         return False
+    allowed = [*atoms, Comparison("!=", *head.terms), Comparison("!=", *head.terms[::-1])]
     middle = variables_in(*atoms) - variables_in(head)
-    return len(variables_in(head)) == 2 and any(
-        {atom.terms for atom in atoms} == {(head.terms[0], each), (each, head.terms[1])} for each in middle
+    return (
+        len(variables_in(head)) == 2
+        and all(each in allowed for each in rule.body)
+        and any(
+            {atom.terms for atom in atoms} == {(head.terms[0], each), (each, head.terms[1])}
+            for each in middle
+        )
+    )
+
+
+def _turns_round(rule: Rule) -> bool:
+    head = rule.head
+    return len(head.terms) == len(variables_in(head)) == 2 and rule.body == (
+        replace(head, terms=head.terms[::-1]),
     )
 
 

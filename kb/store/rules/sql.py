@@ -83,13 +83,26 @@ class Writer:
     def table(self, name: Relation) -> str:
         return quote(f"rule {self._numbers[name]}: {name.name}")
 
+    def limit(self, name: Relation) -> int:
+        return MAX_GROUND_RULES if name in self._program.uncertain else MAX_ATOMS
+
+    def count(self, names: Sequence[Relation]) -> str | None:
+        """Return a statement that counts the rows of a join up to the limit, unless it is recursive."""
+        rules = self._program.rules[names[0]]
+        joined = [[atom for atom in rule.atoms if atom.relation.kind != "attribute"] for rule in rules]
+        if max(map(len, joined)) < 2 or any(atom.relation in names for atoms in joined for atom in atoms):
+            return None
+        return (
+            f"SELECT count(*) FROM (FROM ({_union(self._selects(rules))}) LIMIT {self.limit(names[0]) + 1})"
+        )
+
     def stratum(self, names: Sequence[Relation]) -> list[str]:
-        """Return the statements that compute predicates which call each other. The first is limited."""
+        """Return the statements that compute predicates which call each other."""
         rules = [rule for name in names for rule in self._program.rules[name]]
         own = {name: [f"c{k}" for k in range(len(self._kinds(name)))] for name in names}
-        limit = f"LIMIT {MAX_ATOMS + 1}"
+        limit = f"LIMIT {self.limit(names[0]) + 1}"
         if not any(atom.relation in own for rule in rules for atom in rule.atoms):
-            rows = f"FROM ({_union(self._selects(rules))}) AS found({', '.join(own[names[0]])}) {limit}"
+            rows = f"FROM ({_union(self._selects(rules))}) AS found({', '.join(own[names[0]])})"
             return [
                 self._create(names[0], f"SELECT DISTINCT * FROM ({rows})" if _may_repeat(rules) else rows)
             ]
@@ -298,6 +311,7 @@ class Writer:
             text = f"(SELECT id FROM instance AS own WHERE own.instance = {text})"
         cause = f"format('''{{}}'' is not a number', {text})"
         fault = _error(place, cause, "only = and != compare text; leave this value out with one of them.")
+        select.filters.append(f"{text} <> ''")  # an empty cell of a table
         select.faults.append(f"WHEN as_number({text}) IS NULL THEN {fault}")
         return f"as_number({text})"
 

@@ -1,6 +1,7 @@
 """The rule files of a knowledge base, and the program that they make."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from prmkb.errors import Location, PrmkbError, Problem, refuse, suggest, warn
@@ -9,6 +10,7 @@ from prmkb.formats.text import read_text
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.report import Changes
+from prmkb.store.rules.evaluation import classes_with_ids
 from prmkb.store.rules.members import Members
 from prmkb.store.rules.resolving import resolve
 from prmkb.store.rules.rewriting import linearised
@@ -64,6 +66,8 @@ def program_of(
             raise PrmkbError(f"{cls} has no member or property {name!r}", place, hint)
         warn(f"no {cls} has the property {name!r}, so this condition never holds", place, hint)
 
-    program = Program(resolve(written, Members(catalog, tables or {}, check_property)))
+    program = Program(
+        resolve(written, Members(catalog, tables or {}, check_property, partial(classes_with_ids, database)))
+    )
     program.check(catalog)
     return linearised(program)
