@@ -28,6 +28,9 @@ from prmkb.temporal.windows import Route, Windows
 NARROW_SECONDS = 10 * cost.VARIABLE
 """A way of cutting time that costs no more than this for each variable is taken without trying the others."""
 MIN_INDIVIDUALS, HOPELESS_BITS, QUICK_SECONDS = 12, 30, 0.5
+WINDOWS_SHARE = 0.25
+"""Windows with wide messages are slow to plan. They replace histograms only if they take this share of the
+time."""
 
 
 @dataclass(eq=False)
@@ -227,7 +230,7 @@ class _Planner:
         return distinct(np.append(found, route.counted))
 
     def _counting(self, route: Route, pruned: Route) -> Iterator[tuple[Ints, Histograms | Windows]]:
-        """Take histograms for one component, unless windows over its `pruned` form cost less."""
+        """Take histograms for one component, unless windows over its `pruned` form cost far less."""
         subproblem, (rows, request) = self._subproblem, self._about(route)
         individuals = None if subproblem.ground else Individuals.of(route.template)
         stored = route.message.counted
@@ -251,7 +254,7 @@ class _Planner:
         if refusal and bits > HOPELESS_BITS and not inexact and not counting.reads_no_count:
             yield rows, counting
             return
-        windows = list(self._in_windows(pruned.ground()))
+        windows = list(self._in_windows(pruned.ground(), np.inf if refusal else WINDOWS_SHARE * seconds))
         outline = windows[0][1].outline
         better = outline.refusal or not outline.exact or seconds < outline.cost.seconds
         yield from [(rows, counting)] if better and not refusal else windows
@@ -280,15 +283,18 @@ class _Planner:
             network.mark(seeds[seeds >= 0]) | network.undirected | route.template.stands_in
         )
 
-    def _in_windows(self, route: Route) -> Iterator[tuple[Ints, Windows]]:
-        """Take the cheapest way to cut time. If none fits, see whether only some cohorts are to blame."""
+    def _in_windows(self, route: Route, rival: float = np.inf) -> Iterator[tuple[Ints, Windows]]:
+        """Take the cheapest way to cut time. If none fits, see whether only some cohorts are to blame.
+
+        A way is given up once it takes longer than an exact `rival`.
+        """
         subproblem, (rows, request) = self._subproblem, self._about(route)
         exact, steps = replace(self._settings, approximate=False), request.end - route.start
         widest, tries = min(_width(route, exact), max(steps, 1)), list[Windows]()
         uncut = not request.checkpoints and (steps > widest or len(request.stops(route.start)) > 1)
         for width in dict.fromkeys([widest, 1, None if uncut else 1]):
             limit = min(
-                (each.outline.cost.seconds for each in tries if not each.outline.refusal), default=np.inf
+                (each.outline.cost.seconds for each in tries if not each.outline.refusal), default=rival
             )
             tries.append(
                 Windows(route, request, exact, self._compile, width, limit=limit, runs=subproblem.runs)
@@ -306,7 +312,7 @@ class _Planner:
         inexact = self._settings.approximate or subproblem.eps
         cohort = (
             Cohorts.of(route.template).of_variable
-            if best.outline.refusal and (inexact or subproblem.partial)
+            if best.outline.refusal and (inexact or subproblem.partial) and rival == np.inf
             else None
         )
         if cohort is not None and cohort.max() > 0:

@@ -36,6 +36,7 @@ MAX_PROJECTED_BITS = 12
 """An instance whose own interface is larger is projected onto its single variables."""
 MAX_KEPT_BYTES = 256e6
 """Of plans, for each time that they will run."""
+BYTES_PER_MESSAGE_CELL = 48
 MAX_LIKE_VARIABLES = 5_000
 """Windows up to this size are compared with the earlier ones, so that those alike share a compiled query."""
 
@@ -226,15 +227,11 @@ class Windows:
         """Return a window, its solution, and each component's log scale. Planning sets all values to 1."""
         window = self._windows.get((job, first, last)) or self._plan(job, first, last, message, keys)
         if self._probs is None:
-            ones = np.ones(
-                window.left.cells.sum() + self._sizes.sum() * (job == "answer" and self.request.maximise)
-            )
+            cells = 0 if self.stopped else window.left.cells.sum()
+            ones = np.ones(cells + self._sizes.sum() * (job == "answer" and self.request.maximise))
             gradients = np.zeros(len(message.log_values))
-            return (
-                window,
-                Solution(0.0, ones, gradients=gradients, log_remainder=ones[: window.left.cells.sum()]),
-                np.zeros(len(self._components)),
-            )
+            solution = Solution(0.0, ones, gradients=gradients, log_remainder=ones[:cells])
+            return window, solution, np.zeros(len(self._components))
         _, _, values, log_scales = message.tables(self._components)
         solution = window.compiled.run(np.concatenate([self._probs, window.counted_values, values]))
         if not solution.exact:
@@ -351,7 +348,8 @@ class Windows:
             self._windows[name] = window
         if self._probs is None:
             outline.add(compiled.outline())
-            outline.cost += Cost(cost.WINDOW)
+            cells = float(window.left.cells.sum())  # of the message, which the next window takes in from logs
+            outline.cost += Cost(cost.WINDOW + cost.LOG_CELL * cells, BYTES_PER_MESSAGE_CELL * cells)
             self.complete &= compiled.complete
             self.tables_used = distinct(np.append(self.tables_used, compiled.tables_used))
             passed = outline.cost.seconds > self._limit or self._settings.budget.exceeded(outline.cost)
