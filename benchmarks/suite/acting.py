@@ -69,6 +69,7 @@ def explaining_faults(setting: Setting) -> Rows:
             ]
         for seen, given in {"events": dict.fromkeys(events[::10], "false"), "top": {top: "true"}}.items():
             for row in beside_a_query(kb, f"{top}=true", [], f"{events[1]}=true", given=given):
+                assert isinstance(row, dict)
                 yield {"Seen": seen, **row}
 
 

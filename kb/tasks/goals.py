@@ -298,9 +298,9 @@ class _Set(Generic[Made]):
 
 
 def in_sets(
-    settings: Settings, kinds: Ints, plan: Callable[[Ints, Settings], tuple[CompiledQuery, Made]]
+    settings: Settings, every: Ints, plan: Callable[[Ints, Settings], tuple[CompiledQuery, Made]]
 ) -> Iterator[tuple[Ints, Made]]:
-    """Plan exactly for all candidates of one of the `kinds` at once. Yield each set with what `plan` made.
+    """Plan exactly for `every` candidate at once. Yield each set with what `plan` made.
 
     A candidate can widen the plan, so a set is halved while that is needed or cheaper. The work is refused
     if a single one is too wide, or once the sets so far show that all of them would take too long.
@@ -318,29 +318,28 @@ def in_sets(
             return _Set(rows)
         return _Set(rows, compiled, made)
 
-    for kind in distinct(kinds).tolist() or [0]:
-        pending = [attempt(every := np.flatnonzero(kinds == kind))]
-        if pending[0].compiled is None:
-            single = attempt(every[:1]).compiled
-            if single and all(part.elimination for part in single.parts):
-                # A decision diagram that fails costs seconds, and would do so for each half.
-                settings = replace(settings, strategy=replace(settings.strategy, diagrams="never"))
-        while pending:
-            some = pending.pop()
-            if some.seconds > 1 and len(some.rows) > 1:
-                halves = [attempt(half) for half in np.array_split(some.rows, 2)[::-1]]
-                if some.compiled is None or sum(half.seconds for half in halves) < some.seconds / 2:
-                    pending += halves
-                    continue
-            assert some.compiled and some.made is not None
-            spent, done = spent + some.compiled.cost, done + len(some.rows)
-            limit, whole = (
-                settings.budget.seconds_for(spent.variables),
-                spent.times(len(kinds) / max(done, 1)),
-            )
-            if done < len(kinds) and spent.seconds > TRIAL_SHARE * limit and whole.seconds > limit:
-                raise Refused(TooWide(replace(whole, variables=spent.variables)))
-            yield some.rows, some.made
+    pending = [attempt(every)]
+    if pending[0].compiled is None:
+        single = attempt(every[:1]).compiled
+        if single and all(part.elimination for part in single.parts):
+            # A decision diagram that fails costs seconds, and would do so for each half.
+            settings = replace(settings, strategy=replace(settings.strategy, diagrams="never"))
+    while pending:
+        some = pending.pop()
+        if some.seconds > 1 and len(some.rows) > 1:
+            halves = [attempt(half) for half in np.array_split(some.rows, 2)[::-1]]
+            if some.compiled is None or sum(half.seconds for half in halves) < some.seconds / 2:
+                pending += halves
+                continue
+        assert some.compiled and some.made is not None
+        spent, done = spent + some.compiled.cost, done + len(some.rows)
+        limit, whole = (
+            settings.budget.seconds_for(spent.variables),
+            spent.times(len(every) / max(done, 1)),
+        )
+        if done < len(every) and spent.seconds > TRIAL_SHARE * limit and whole.seconds > limit:
+            raise Refused(TooWide(replace(whole, variables=spent.variables)))
+        yield some.rows, some.made
 
 
 def log_sums(logs: Floats, cells: Ints) -> Floats:

@@ -25,7 +25,9 @@ from prmkb.base.arrays import (
 from prmkb.engine import editing
 from prmkb.engine.acting import Scene
 from prmkb.engine.compiled import CompiledQuery
+from prmkb.engine.executors import Executor
 from prmkb.engine.flips import are_inputs_of_logic, flips
+from prmkb.engine.pipeline import PLANNERS
 from prmkb.engine.twins import Twins
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
 from prmkb.graph.findings import Findings
@@ -163,14 +165,21 @@ class _Candidates:
         self.places, self.bounds = places, offsets(ground.sizes[places])
 
     def by_dials(self) -> tuple[float, Floats, Floats]:
-        value, (forced, probs) = 0.0, np.zeros((2, self.bounds[-1]))
-        kinds = _kinds(self._pursuit, self._ground, self.places)
-        for rows, (measure, twins) in in_sets(self._pipeline.settings, kinds, self._plan):
-            weights, sizes = measure.weights(), np.diff(self.bounds)[rows]
-            ours, cells = ranges(self.bounds[rows], sizes), ranges(twins.dials, sizes)
-            value, probs[ours] = weights.value, weights.beliefs[: len(ours)]
-            forced[ours] = weights.value_of(weights.by_yes[cells], weights.by_no[cells])
-        return value, forced, probs
+        """Two threads share the kinds of candidate, as they share the chunks of a query."""
+        kinds, settings = _kinds(self._pursuit, self._ground, self.places), self._pipeline.settings
+        groups = [np.flatnonzero(kinds == kind) for kind in distinct(kinds)] or [NO_INTS]
+        executor, (forced, probs) = Executor(min(len(groups), PLANNERS)), np.zeros((2, self.bounds[-1]))
+        settings = replace(settings, budget=settings.budget.shared_by(executor.workers))
+
+        def weigh(group: Ints) -> float:
+            for rows, (measure, twins) in in_sets(settings, group, self._plan):
+                weights, sizes = measure.weights(), np.diff(self.bounds)[rows]
+                ours, cells = ranges(self.bounds[rows], sizes), ranges(twins.dials, sizes)
+                forced[ours] = weights.value_of(weights.by_yes[cells], weights.by_no[cells])
+                probs[ours] = weights.beliefs[: len(ours)]
+            return weights.value
+
+        return dict(executor.map(weigh, enumerate(groups)))[0], forced, probs
 
     def by_flips(self, scene: Scene) -> tuple[float, Floats, Floats] | None:
         """Return None where that does not apply, or dials are cheap."""

@@ -145,7 +145,7 @@ def _by_adjoint(
         return measure.compiled, (measure, cells)
 
     found, value = np.zeros((4, len(stated.place))), 0.0
-    for rows, (measure, cells) in in_sets(pursuit.pipeline.settings, 0 * stated.place, plan):
+    for rows, (measure, cells) in in_sets(pursuit.pipeline.settings, np.arange(len(stated.place)), plan):
         weights, sizes = measure.weights(), stated.scene.network.sizes[stated.place[rows]]
         yes, no = log_sums(weights.by_yes[cells], sizes), log_sums(weights.by_no[cells], sizes)
         value, without = weights.value, weights.value_of(yes, no)
@@ -181,7 +181,7 @@ def surprises(pipeline: Pipeline) -> Surprises:
         pipeline.followed(stated.scene, NO_INTS, need_log_z=True)  # which refuses findings after a decision
         expected, margins = np.zeros((2, len(stated.place)))
         try:
-            sets = in_sets(pipeline.settings, 0 * stated.place, partial(_plan, stated))
+            sets = in_sets(pipeline.settings, np.arange(len(stated.place)), partial(_plan, stated))
             for rows, (compiled, cells) in sets:
                 pipeline.afford(compiled)
                 slopes = pipeline.note(compiled.run()).gradients[cells]
