@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prmkb.base.garbage import uncollected
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.formats.text import read_text
 from prmkb.model.records import Model
@@ -52,6 +53,7 @@ def unread_format(path: Path, extension: str | None = None) -> PrmkbError:
     return PrmkbError(message, Location(str(path)), _CONVERT)
 
 
+@uncollected()
 def read_model(
     paths: Sequence[Path],
     system: str | None = None,

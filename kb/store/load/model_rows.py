@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from prmkb.base.arrays import owners, ranges
+from prmkb.base.garbage import uncollected
 from prmkb.errors import warn
 from prmkb.model.decisions import kind_of
 from prmkb.model.records import (
@@ -43,6 +44,7 @@ NO_WEIGHT = Table((), np.ones((1, 1)))
 
 
 class ModelRows:
+    @uncollected()
     def __init__(self, model: Model) -> None:
         self.rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
         self._model, self._temporal, self._tables = model, model.temporal, [np.zeros(0)]
