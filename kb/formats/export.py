@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmkb.base.arrays import (
+    NO_INTS,
     Bools,
     Floats,
     Ints,
@@ -107,7 +108,7 @@ class Export:
         aliases = names.aliases(own) if names else list(map(str, range(len(own))))
         self._fields: Texts = np.full((_PARENTS, len(network.form)), "", object)
         fields, own_array = self._fields[:, : len(own)], np.array(own, object)
-        renamed = np.flatnonzero(np.array(aliases, object) != own_array) if names else []
+        renamed = np.flatnonzero(np.array(aliases, object) != own_array) if names else NO_INTS
         fields[_ALIAS], fields[_NAME_NOTE, renamed] = (
             _mapped(quoted, aliases),
             _mapped(escaped, own_array[renamed]),
@@ -117,7 +118,7 @@ class Export:
             given = np.array(list(map(network.display_names.get, own, [""] * len(own))), object)
             fields[_DISPLAY_NOTE], shown = list(map(escaped, given)), np.where(given == "", own_array, given)
         if display_names:
-            spelt = np.array(display_names.accepts_each(shown), bool)
+            spelt = np.flatnonzero(display_names.accepts_each(shown.tolist()))
             fields[_DISPLAY_NAME, spelt] = _mapped(quoted, shown[spelt])
 
         # A variable that a table reads twice is one parent of it in a file.
