@@ -1,5 +1,9 @@
-"""Many cases on one network. They go through one plan as lanes; where that is too wide or too slow, each gets
-a copy of the network with its own findings cut out."""
+"""Many cases on one network, as `batch` and `fit` have them.
+
+The cases go through one plan side by side, as an extra axis of its tables; each position on that axis is a
+*lane*. Such a plan cannot slice the findings out. Where that makes it too wide or too slow, each case gets a
+copy of the network with its own findings instead.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -51,7 +55,7 @@ class CompiledCases:
         return max(min(self._cases, MAX_COPIED_VARIABLES // max(len(self.subproblem.network), 1)), 1)
 
     def outline(self) -> Outline:
-        """Of one pass over all cases."""
+        """Return the cost of one pass over all the cases."""
         if self._lanes:
             return self._lanes.outline(self._cases)
         outline = Outline()
@@ -61,9 +65,12 @@ class CompiledCases:
     def run(
         self, likelihoods: Floats, probs: Floats | None = None, weights: Floats | None = None
     ) -> Solution:
-        """`likelihoods` have a row for each state of each column, and a column for each case.
+        """Solve some cases, under other `probs` for the tables if given. `weights` count each in the
+        gradients.
 
-        So have the beliefs. The remainder is each case's ln Z, or NaN where one is too wide alone.
+        `likelihoods` have a row for each state of each column, and a column for each case. The beliefs
+        likewise have a column for each case. The `log_remainder` is each case's ln Z, or NaN where it is too
+        wide.
         """
         if self._lanes:
             return self._lanes.run([likelihoods], probs, weights)
@@ -102,7 +109,7 @@ class CompiledCases:
         return Solution(0.0, np.full((cells, 1), np.nan), log_remainder=np.full((1, 1), np.nan))
 
     def _typical(self) -> Outline:
-        """Of one case that has every column filled."""
+        """Return the cost of one copy, for a case that has every column filled."""
         sizes = self.subproblem.network.sizes[self._columns]
         likelihoods = np.zeros((sizes.sum(), 1))
         likelihoods[offsets(sizes)[:-1]] = 1.0
@@ -114,7 +121,7 @@ class CompiledCases:
         return outline
 
     def _copied(self, likelihoods: Floats, decide: Decide | None = None) -> Subproblem:
-        """Each copy is a component of its own number."""
+        """Return one subproblem with a copy of the network for each case. Copy k is component k."""
         subproblem, count = self.subproblem, likelihoods.shape[1]
         each, sizes = len(subproblem.network), subproblem.network.sizes[self._columns]
         network, column = subproblem.network.repeated(count), np.arange(len(sizes)).repeat(sizes)

@@ -57,6 +57,8 @@ class Part:
 
 @dataclass(eq=False)
 class CompiledQuery:
+    """The plans for a subproblem, each for some of its outputs, or else the reason why there is none."""
+
     subproblem: Subproblem
     parts: list[Part]
     refusal: TooWide | None = None
@@ -102,6 +104,8 @@ class CompiledQuery:
         return outline
 
     def run(self, probs: Floats | None = None, weights: Weights | None = None) -> Solution:
+        """Run every part, and put their beliefs in the order of the outputs. `probs` replace the tables'
+        cells."""
         if self.refusal:
             raise Refused(self.refusal)
         if len(self.parts) == 1 and not len(self.left_out):
@@ -138,7 +142,11 @@ class CompiledQuery:
         return solution
 
     def _draw(self, part: Part, values: Floats) -> Solution:
-        """Only the ancestors of findings and undirected factors need a plan, so any prior can be sampled."""
+        """Draw worlds: the ancestors of the evidence from their plan, and the rest forwards from parent to
+        child.
+
+        So only the evidence needs a plan, and any prior can be sampled.
+        """
         from prmkb.inference.factor_graph import factorise
         from prmkb.inference.sampling import draw_descendants, draw_posterior
 

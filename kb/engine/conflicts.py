@@ -25,6 +25,12 @@ FEW_COMPONENTS = 8
 
 
 class Checker:
+    """Finds out whether P(evidence) = 0, without computing it.
+
+    Only a table with a zero at or above a finding can cause that. So only those tables, the *risks*, and
+    their ancestors are solved.
+    """
+
     def __init__(
         self, snapshot: Snapshot, settings: Settings, given: Findings = NO_FINDINGS, until: int = FOREVER
     ) -> None:
@@ -37,16 +43,17 @@ class Checker:
         return Settings(replace(self._asked.budget, spills=False, seconds=None, patience=CHECK_SECONDS), "ve")
 
     def stored(self) -> tuple[Ints, np.ndarray]:
-        """Return the components that the last writes found impossible, or else too wide to check."""
+        """Return the components that writes have flagged, and for each whether it is known to be impossible.
+        The others were too wide to check."""
         if not self._snapshot.head.has_conflicts:
             return NO_INTS, np.zeros(0, bool)
         component, checked = self._snapshot.database.columns("infer/conflicts").values()
         return component, checked
 
     def refuse_known(self, touched: Ints = NO_INTS, solved: Ints = NO_INTS) -> None:
-        """Refuse impossible evidence in the components that are stored as such, and in the `touched` ones.
+        """Refuse the query if the evidence is impossible in a flagged component, or in a `touched` one.
 
-        What the posterior of the `solved` variables depends on is left to the query.
+        The tables on which the `solved` variables depend are skipped, since the query itself will solve them.
         """
         component, checked = self.stored()
         self.unchecked = component[~checked & ~among(component, touched)]
@@ -64,8 +71,8 @@ class Checker:
     ) -> Ints:
         """Return those of some sorted components whose evidence has probability zero.
 
-        One without findings is taken to be possible, unless `every` one is to be tried. Those that are not
-        `at_hand` are read only if SQL finds a risk in them.
+        A component without findings is taken to be possible, unless `every` one is to be tried. Unless they
+        are in memory, or `at_hand`, SQL first picks the components that have a risk.
         """
         if not len(components):
             return NO_INTS
@@ -86,7 +93,7 @@ class Checker:
         return distinct(np.concatenate(found))
 
     def verdicts(self, components: Ints, solved: Ints = NO_INTS, every: bool = True) -> Iterator[Verdict]:
-        """Judge the risks of some components, with their ancestors, a chunk at a time."""
+        """Yield, a chunk at a time, which risks of some components give the evidence probability zero."""
         for network in self._networks(components):
             seeds = risks(network)
             if seeds.any() and not every:
@@ -102,6 +109,7 @@ class Checker:
         return ImpossibleEvidenceError(problem.message, hint=problem.hint)
 
     def problem(self, components: Ints) -> Problem:
+        """Describe a minimal set of conflicting findings in the first of some impossible components."""
         more = f" (and {len(components) - 1:,} unrelated conflicts)" if len(components) > 1 else ""
         for verdict in self.verdicts(components[:1]):
             for keys in verdict.minimal_conflicts(1):
@@ -144,7 +152,8 @@ class Checker:
                 self.unchecked = np.append(self.unchecked, chunk)
 
     def _over_time(self, components: Ints) -> tuple[Ints, Ints]:
-        """Go on from the stored messages. Return the impossible components, and those that are too wide."""
+        """Filter some components from their stored messages on. Return those whose evidence is impossible,
+        and those that are too wide for that."""
         from prmkb.temporal.driver import Request
         from prmkb.temporal.routes import Routes
         from prmkb.temporal.timeline import TemporalSubproblem, compile_timeline

@@ -26,6 +26,11 @@ CHUNK_STEPS = 40
 
 
 class Horizon:
+    """The steps that a temporal query asks about, and the last step whose evidence it sees.
+
+    It gives the pipeline a network unrolled over those steps, or subproblems that pass messages through time.
+    """
+
     def __init__(self, snapshot: Snapshot, query: Query, settings: Settings, given: Findings) -> None:
         self._snapshot, self._query, self._settings, period = snapshot, query, settings, query.period
         stated = Findings.joined([given, Findings(query.columns, query.columns, np.ones(len(query.columns)))])
@@ -49,6 +54,8 @@ class Horizon:
         """Those of the targets that are named."""
 
     def _steps_of(self, variables: Variables) -> tuple[Ints, Ints] | tuple[int, int]:
+        """Return the first and the last step to ask about: the same for all, or under `--at last` each one's
+        own."""
         period = self._query.period
         if period.shifts == (None, None) or (self._query.maximise and not self._query.targets):
             return self.steps[0], self.steps[-1]
@@ -75,7 +82,10 @@ class Horizon:
         return enclose(route, 0, last, last, self._settings, compile_query)[0]
 
     def enclose(self, components: Ints, keys: Ints) -> tuple[GroundNetwork, float]:
-        """Return one network that has these variables, and ln of a constant that it goes without."""
+        """Return the steps that span the variables with these `keys` as one network.
+
+        A forward and a backward message stand in for the other steps. The second result is ln of their scale.
+        """
         step, instance = step_of(keys), locate(self._snapshot.database, keys).instance
         horizon = max(self._last_asked, self.last_evidence)
         timed = np.where(step == STATIC, np.where(self._is_lasting(keys, step == STATIC), horizon, 0), step)[
@@ -90,6 +100,7 @@ class Horizon:
     def subproblems(
         self, components: Ints, settings: Settings, with_outputs: bool
     ) -> Iterator[tuple[Listing, TemporalSubproblem]]:
+        """Yield the subproblems that answer the targets in some components by messages through time."""
         snapshot, query, catalog = self._snapshot, self._query, self._snapshot.catalog
         listing, variables = NO_LISTING, NO_VARIABLES
         if with_outputs:
@@ -136,7 +147,10 @@ class Horizon:
     def subproblem(
         self, components: Ints, request: Request, instance: Ints, settings: Settings
     ) -> TemporalSubproblem:
-        """`instance` is that of each variable that is asked for."""
+        """Start each component from its latest stored message that still serves the `request`.
+
+        `instance` is that of each variable that is asked for.
+        """
         everyone = request.maximise or request.gradients
         named = None if everyone else self.routes.named(instance, request.step, request.step)
         needed = min(
@@ -150,6 +164,7 @@ class Horizon:
         return TemporalSubproblem(routes, request, settings, self._query.period.tame, runs=self._query.runs)
 
     def targets_in(self, components: Ints) -> Targets:
+        """Return the targets in some components: those that are named, or else all their variables."""
         snapshot = self._snapshot
         if self._targets is not None:
             return self._targets[np.flatnonzero(among(self._targets.variables.component, components))]
@@ -159,6 +174,7 @@ class Horizon:
         return Targets.of(snapshot, variables, Listing.of(variables).rank, self._steps_of)
 
     def _is_lasting(self, variables: Ints, static: np.ndarray) -> np.ndarray:
+        """Mark the `static` variables that a temporal one reads, and which are therefore in every message."""
         if not static.any():
             return static
         return among(

@@ -49,6 +49,7 @@ Key = TypeVar("Key")
 
 
 def compile_any(subproblem: "AnySubproblem") -> Compiled:
+    """Plan a static subproblem, or a temporal one that goes through time with messages."""
     if isinstance(subproblem, Subproblem):
         return compile_query(subproblem)
     from prmkb.temporal.timeline import compile_timeline
@@ -57,11 +58,18 @@ def compile_any(subproblem: "AnySubproblem") -> Compiled:
 
 
 def solve(subproblem: "AnySubproblem") -> Solution:
-    """What a worker does."""
+    """Plan and run a subproblem. This is what a worker is given."""
     return compile_any(subproblem).run()
 
 
 class Pipeline:
+    """One query on one state of the knowledge base.
+
+    A task calls `check`, and then reads `solutions`. One that needs a network of its own takes it from
+    `around` or `networks`, and hands it back to `solutions_of` or `compile`. Every solution passes through
+    `note`, which refuses impossible evidence and adds up ln P(evidence).
+    """
+
     def __init__(self, snapshot: Snapshot, query: Query) -> None:
         query.period.check(snapshot)
         self.snapshot, self.query, whole = snapshot, query, query.settings.budget
@@ -104,7 +112,7 @@ class Pipeline:
 
     @cached_property
     def listed(self) -> tuple[Variables, Ints]:
-        """The targets at their steps, and their keys."""
+        """The variables that the targets name, each at each of its steps, and their keys."""
         if self.horizon:
             variables, step = self.horizon.listed()
             return variables, at_step(variables.variable, step)
@@ -124,7 +132,11 @@ class Pipeline:
         return distinct(np.append(self.listed[0].component, columns))
 
     def together(self) -> tuple[Subproblem, float]:
-        """Return the subproblem of the tied components, and ln of a constant that it goes without."""
+        """Return one subproblem for all the components that a joint table or a table of cases ties together.
+
+        Over time, messages stand in for earlier and later steps. The second result is ln of their scale,
+        which is to be added to ln Z.
+        """
         keys = self.listed[1]
         network, log_scale = self.around(self._tied, np.append(keys, self.query.columns))
         watched = network.places(self.query.columns)
@@ -135,8 +147,11 @@ class Pipeline:
         return self._subproblem(network, outputs(after)), log_scale
 
     def around(self, components: Ints, keys: Ints) -> tuple[GroundNetwork, float]:
-        """Return one network of some components that has these variables, and ln of a constant that it goes
-        without. Over time, messages stand in for the steps before and after them."""
+        """Return one network of some components that includes the variables with these `keys`.
+
+        Over time, messages stand in for the steps before and after those. The second result is ln of their
+        scale, which is to be added to ln Z.
+        """
         if self.horizon and len(keys) and not self._acted_on(components).any():
             return self.horizon.enclose(components, keys)
         return self.network(components), 0.0
@@ -148,7 +163,7 @@ class Pipeline:
         return self.snapshot.network(components, self.given, keep)
 
     def networks(self, components: Ints | None = None) -> Iterator[GroundNetwork]:
-        """Do the same a chunk at a time, for some sorted components or for all."""
+        """Yield the networks of some sorted components, or of all, a chunk at a time and before any action."""
         variables = self.settings.budget.chunk_variables
         steps = max(self.horizon.steps[-1], self.horizon.last_evidence) + 1 if self.horizon else 1
         chunks = self.snapshot.chunks(variables // steps + 1, components)
@@ -180,7 +195,8 @@ class Pipeline:
         return scene.network, outputs
 
     def _acted_on(self, components: Ints) -> Bools:
-        """Mark those of a temporal model that are unrolled, and do not go through time with messages."""
+        """Mark the components of a temporal model that must be unrolled, as those with an action or a
+        decision are. The others go through time with messages."""
         return among(components, self.acting.components) | (self.query.unrolled or self.acting.has_decisions)
 
     def unrolled(self, components: Ints, last: int) -> GroundNetwork:
@@ -192,7 +208,11 @@ class Pipeline:
         )
 
     def subproblems(self) -> "Iterator[tuple[Listing, AnySubproblem]]":
-        """Yield those of all other components that take part."""
+        """Yield a subproblem for each chunk of the components that the answer needs, with its outputs.
+
+        Those are the components of the targets, or all of them if P(evidence) is wanted. The tied ones are
+        left to `together`.
+        """
         query = self.query
         snapshot = self.snapshot
         tied = self._tied
@@ -246,7 +266,8 @@ class Pipeline:
             yield listing, subproblem if last is None else replace(subproblem, need_log_z=False)
 
     def compiled(self) -> Iterator[tuple[Listing, Compiled]]:
-        """Where a static model has several chunks, other threads plan the next while one is being used."""
+        """Yield the subproblems, planned. If a static model has several chunks, other threads plan the next
+        while one is in use."""
         subproblems = self.subproblems()
         first = [] if self.horizon else list(islice(subproblems, 2))
         if len(first) == 2:
@@ -309,7 +330,11 @@ class Pipeline:
         return outline
 
     def check(self, planning: bool = True, looks: bool = True) -> None:
-        """Refuse impossible evidence where the query itself will not look, and work that takes too long."""
+        """Refuse impossible evidence, and work that would pass `--seconds`, before any is done.
+
+        If the task `looks` at its targets' components, a conflict there shows when they are solved, so only
+        the others are checked here. Without `planning`, the task counts its own time with `afford`.
+        """
         query = self.query
         # An approximation may miss a conflict, so none is left to it.
         looks = looks and not (len(query.columns) or self.settings.approximate or query.acts)
@@ -364,12 +389,15 @@ class Pipeline:
         self.spend(compiled.cost.times(runs))
 
     def spend(self, needed: Cost) -> None:
+        """Count some work towards `--seconds`, and refuse it if the total passes that."""
         self.seconds += needed.seconds
         limit = None if self.settings.approximate else self.query.settings.budget.seconds
         if limit is not None and self.seconds > limit:
             raise Refused(TooWide(replace(needed, seconds=self.seconds), at_least=True))
 
     def note(self, solution: Solution, counts: bool = True) -> Solution:
+        """Refuse a solution whose evidence is impossible, and else add it to the `total`. Its ln Z is left
+        out unless it `counts`."""
         if solution.impossible:
             raise self.checker.refuse_all()
         self.total.absorb(solution, counts)
@@ -390,7 +418,8 @@ class Pipeline:
         return Listing.of(self.targets[rank], rank), network.places(self.targets.variable[rank])
 
     def _maximised(self, network: GroundNetwork, outputs: Scopes) -> Bools:
-        """Mark the outputs or, if all other variables follow from those, every one."""
+        """Mark the variables to maximise over: the outputs of a marginal MAP, and all for the most probable
+        explanation."""
         if self.query.targets or (self.acting and network.variables.variable.max(initial=0) >= ADDED):
             return maximised_with(network, outputs.variable)
         return np.ones(len(network), bool)

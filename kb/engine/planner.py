@@ -33,6 +33,7 @@ EXACT_SHARE = 0.15
 
 
 def compile_query(subproblem: Subproblem) -> CompiledQuery:
+    """Return the cheapest plan that is found for a subproblem, or one that holds the refusal."""
     planner, network = _Planner(subproblem), subproblem.network
     rows = np.arange(len(subproblem.outputs))
     counted = planner.relevant(network.table >= 0, rows, subproblem.need_log_z)
@@ -56,7 +57,11 @@ def compile_query(subproblem: Subproblem) -> CompiledQuery:
 def problem_of(
     subproblem: Subproblem, network: GroundNetwork, graph: FactorGraph, outputs: Scopes, kept: Scopes
 ) -> tuple[Problem, Ints]:
-    """Return the problem for a part of the subproblem's network, and the output cells that are certain."""
+    """Return the sum of products that a factor graph and its outputs stand for.
+
+    An output whose variables are all observed needs no inference. The second result has the cell of each such
+    output that gets probability one.
+    """
     factors, table = graph.factors, network.table[graph.factor_owner]
     views = Views.dense(factors.sizes, outputs).given(graph.states)
     cells = int(outputs.cells(factors.sizes).sum())
@@ -89,7 +94,8 @@ def problem_of(
 
 
 def units_of(subproblem: Subproblem, network: GroundNetwork, graph: FactorGraph) -> tuple[Ints, Patterns]:
-    """Number each factor's instance from zero, and give the matches or the graph to mine in those numbers."""
+    """Return what lifting needs: the instance of each factor, numbered from zero, and the stored matches of
+    patterns in those numbers, or else the graph in which to mine them."""
     instance, first = factorize(network.variables.instance)
     patterns: Patterns = None
     if (matches := subproblem.matches) is not None:
@@ -101,7 +107,11 @@ def units_of(subproblem: Subproblem, network: GroundNetwork, graph: FactorGraph)
 
 
 class _Planner:
-    """A set of tables is a mark on each place of the network. A refusal names places too."""
+    """The search for the plans of one subproblem.
+
+    A set of tables is given as `counted`, a mark on each place of the network, and a set of outputs as their
+    `rows`. A refusal names places too.
+    """
 
     def __init__(self, subproblem: Subproblem) -> None:
         self.subproblem = subproblem
@@ -122,6 +132,8 @@ class _Planner:
         self._chooser = Chooser(subproblem.settings, self._max_spent)
 
     def relevant(self, counted: Bools, rows: Ints, need_log_z: bool) -> Bools:
+        """Mark those of the `counted` tables on which some outputs depend, and with `need_log_z` all that Z
+        does."""
         subproblem = self.subproblem
         outputs = (
             subproblem.outputs if len(rows) == len(subproblem.outputs) else subproblem.outputs.take(rows)
@@ -161,7 +173,10 @@ class _Planner:
         return halves
 
     def _in_halves(self, counted: Bools, rows: Ints, need_log_z: bool, limit: float) -> list[Part] | TooWide:
-        """Later variables tend to have more ancestors, so a refusal comes sooner from that half."""
+        """Plan the outputs in two sets, each with only its own ancestors. Give up past `limit` seconds.
+
+        Later variables tend to have more ancestors, so that half goes first: a refusal comes sooner from it.
+        """
         outputs, parts = self.subproblem.outputs, list[Part]()
         early, late = np.array_split(
             rows[np.argsort(outputs.variable[outputs.bounds[rows]], kind="stable")], 2
@@ -209,6 +224,7 @@ class _Planner:
         return CompiledQuery(self.subproblem, [*parts, last])
 
     def part(self, counted: Bools, rows: Ints, approximate: bool = False) -> Part | TooWide:
+        """Make one plan for some outputs: cut out the `counted` tables, factorise them, and choose a program."""
         subproblem, settings = self.subproblem, self.subproblem.settings
         outputs = (
             subproblem.outputs if len(rows) == len(subproblem.outputs) else subproblem.outputs.take(rows)
@@ -262,6 +278,7 @@ class _Planner:
     def _program(
         self, whole: Problem, network: GroundNetwork, graph: FactorGraph, approximate: bool
     ) -> Program | TooWide:
+        """Choose how to solve a problem: by counting, shared work, elimination, a diagram or approximation."""
         subproblem, settings = self.subproblem, self.subproblem.settings
         seed, seconds = [settings.seed, *subproblem.seed], (1 - EXACT_SHARE) * self._seconds
 
@@ -302,7 +319,10 @@ def _settled(network: GroundNetwork, maximised: Bools) -> Bools:
 
 
 def _is_narrow(part: Part | TooWide) -> bool:
-    """What shared work costs has nothing to do with the width. Other plans serve all outputs at once."""
+    """Say whether a plan is so cheap that planning its outputs apart could not help.
+
+    Only elimination is judged, since the other programs serve all outputs for the price of one.
+    """
     if isinstance(part, TooWide):
         return False
     return not isinstance(part.last, Elimination) or is_narrow(part.last.cost)

@@ -34,7 +34,8 @@ class Write:
         return self._snapshot(self._before)
 
     def after(self, changed: Ints | None = None) -> Snapshot:
-        """Return it as it is, if only some components have `changed`, or else anything."""
+        """Return the knowledge base as it now is. If only some components have `changed`, what is cached
+        about the others is kept."""
         if changed is not None:
             self.cache = self._before.at(self.database.next_revision, changed, self._findings_only)
         return self._snapshot(self.cache)
@@ -63,11 +64,13 @@ class Session:
             return self._read(work, views, lazily=False)
 
     def is_current(self) -> bool:
+        """Say, without opening the file, whether the cache is still that of its revision."""
         revision = self.storage.current()
         return revision is not None and revision == self.cache.revision
 
     @contextmanager
     def writing(self, dry_run: bool, findings_only: bool = False, **options: bool) -> Iterator[Write]:
+        """Give one transaction, and take over its cache once it has committed."""
         with self.storage.lock:
             with self.storage.writing(not dry_run, findings_only=findings_only, **options) as database:
                 self.cache = self.cache.at(database.revision)

@@ -100,7 +100,8 @@ class OpenQuery:
         return dot(self._seconds, below / len(self._slots) + cost.REVERSE * needed)
 
     def aim(self, targets: Ints) -> tuple[Bools, Ints]:
-        """Return the buckets on the way to some variables, and the cells of their posteriors."""
+        """Return what the reverse pass must visit for some variables, which is their buckets and all above
+        those, and where their posteriors are among the beliefs."""
         slots = self._slots.searchsorted(self.network.places(targets))
         needed = np.zeros(len(self._plan), bool)
         buckets = self._output_buckets[slots]
@@ -111,7 +112,10 @@ class OpenQuery:
         return needed, ranges(self._starts[slots], np.diff(self._starts)[slots])
 
     def solve(self, stored: Findings, given: dict[int, Plain], needed: Bools) -> tuple[float, Floats]:
-        """Return ln Z and the beliefs. Those of the variables that `needed` aims at are complete."""
+        """Return ln Z and the beliefs, running again only the buckets above the findings that changed.
+
+        Only the beliefs of the targets for which `aim` gave `needed` are valid.
+        """
         run, kernel = self._run, self._run.kernel
         if stored is not self._stored:
             self._likelihoods = stored.likelihoods(self._slots, self.network.sizes[self._slots])
@@ -140,6 +144,8 @@ class OpenQuery:
         return kernel.log_z(), run.beliefs
 
     def _find_slot(self, variable: int) -> tuple[int, int, int]:
+        """Return where a variable's likelihood is among the values, its bucket, and where it is among all
+        likelihoods."""
         slot = self._slots.searchsorted(self.network.variables.variable.searchsorted(variable))
         found = self._slot_of[variable] = (
             int(self._slot_starts[slot]),
@@ -151,6 +157,8 @@ class OpenQuery:
 
 @dataclass(frozen=True, eq=False)
 class _Aim:
+    """The targets in one component, and what its open plan must run for them."""
+
     plan: OpenQuery
     stored: Findings
     needed: Bools
@@ -279,7 +287,10 @@ def _spent(snapshot: Snapshot, component: Ints) -> Spent:
 
 
 def _open(snapshot: Snapshot, component: Ints, settings: Settings) -> OpenQuery | None:
-    """A component that was too costly is tried again once the pipeline has spent far more on it."""
+    """Return the open plan of a component that was asked about before, making it if that pays.
+
+    One that was too costly is tried again once the pipeline has spent far more on it.
+    """
     key, spent = ("open", int(component[0]), settings.budget), _spent(snapshot, component)
     if not spent.calls:
         return None

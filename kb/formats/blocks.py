@@ -19,7 +19,7 @@ class Field(NamedTuple):
 
 
 def by_name(fields: Iterable[Field], unique: Container[str]) -> dict[str, Field]:
-    """The first of a name counts. A second of one of the `unique` names is refused."""
+    """Return the first field of each name. A second one of a `unique` name is refused."""
     found: dict[str, Field] = {}
     for field in fields:
         if found.setdefault(field.name, field) is not field and field.name in unique:

@@ -102,7 +102,8 @@ def read_rules(text: str, path: str) -> list[Rule]:
 
 
 def variables_of(literals: Sequence[Literal], within_counts: bool = False) -> list[Variable]:
-    """Return them in order of appearance. Those that a count counts are its own."""
+    """Return the variables of some conditions, in order of appearance. Those before the colon of a count are
+    left out."""
     terms: list[Term] = []
     for literal in literals:
         match literal:

@@ -37,7 +37,7 @@ _ALIAS, _NAME_NOTE, _DISPLAY_NOTE, _DISPLAY_NAME, _PARENTS = range(5)
 
 
 class Form(NamedTuple):
-    """What nodes may have in common."""
+    """A table and its types, which many nodes may share."""
 
     type: str | None
     """None for a factor."""
@@ -94,6 +94,8 @@ class Node(NamedTuple):
 
 
 class Export:
+    """A flat network with its names and labels spelt for one format."""
+
     def __init__(
         self,
         network: FlatNetwork,

@@ -124,7 +124,8 @@ def labels_of(snapshot: Snapshot, attribute: Ints, state: Ints) -> Texts:
 
 
 class Answer:
-    """It is complete in itself, so it outlives the hold on the file."""
+    """The probabilities of some variables. It holds all that it needs, so it stays valid after the file is
+    closed."""
 
     _for_parquet = "FROM answer "
 
@@ -187,7 +188,7 @@ class Answer:
 
 
 class _LargeAnswer(Answer):
-    """Its cells are in DuckDB, and are fetched only if Python asks for them."""
+    """An answer whose cells are in DuckDB, and are fetched only if Python asks for them."""
 
     _for_parquet = "FROM coded_answer "
 
@@ -217,7 +218,7 @@ class _LargeAnswer(Answer):
 
 
 class Gathering:
-    """Takes an answer a part at a time."""
+    """Collects an answer from the solutions of its chunks."""
 
     def __init__(self, snapshot: Snapshot, only_best: bool = False, margins: bool = False) -> None:
         self._snapshot, self._only_best, self._has_margins = snapshot, only_best, margins

@@ -16,7 +16,8 @@ APPROXIMATE = "This answer is approximate, not exact."
 
 
 class Bar(NamedTuple):
-    """It runs from zero to its `ends`. One is blue if positive, and else amber. Two are one of each."""
+    """A bar from zero to each of its one or two `ends`. A single one is blue if positive, and else amber. Of
+    two, one has each colour."""
 
     label: str
     ends: tuple[float, ...]
@@ -41,7 +42,8 @@ class Chart:
         return min(ends), max(ends) if any(ends) else 1.0
 
     def html(self, heading: str = "h4") -> str:
-        """Every style is inline, so that it looks the same in a notebook and in a report."""
+        """Return the chart as HTML. Every style is inline, so that it looks the same in a notebook and in a
+        report."""
         low, high = self.span
 
         def at(value: float) -> float:

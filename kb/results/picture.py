@@ -37,7 +37,8 @@ def picture_format(path: Path) -> str:
 
 
 class Picture:
-    """It shows itself in a notebook. `figure` is matplotlib's, and may be changed before saving."""
+    """A drawing, which shows itself in a notebook. `figure` is matplotlib's, and may be changed before
+    saving."""
 
     def __init__(self, figure: "Figure", exact: bool = True) -> None:
         self.figure, self.exact = figure, exact

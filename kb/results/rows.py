@@ -21,18 +21,19 @@ _LINES = "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''"
 
 
 class Rows:
-    """Iterating gives a tuple per row."""
+    """A table of results. Iterating gives a tuple for each row."""
 
     def __init__(
         self, select: str, database: Database | None = None, coded: str | None = None, **inputs: Any
     ) -> None:
-        """`coded` selects the same rows with ENUM for some text, which is written to Parquet much faster."""
+        """The rows of a SELECT. `coded` selects the same with ENUM for some text, which is written to Parquet
+        much faster."""
         self.select, self._database, self._inputs = select, database or Database(), inputs
         self._coded = coded or select
 
     @classmethod
     def of(cls, columns: Sequence[tuple[str, NDArray[Any]]]) -> Self:
-        """From named arrays. Text has dtype object."""
+        """Return a table of named arrays. Text has dtype object."""
         cells = (
             f"c{k}{'::VARCHAR' * (column.dtype == object)} AS {quote(name)}"
             for k, (name, column) in enumerate(columns)
@@ -107,7 +108,8 @@ class Rows:
         self._copy(lines, _LINES, file)
 
     def write_csv(self, file: BinaryIO) -> None:
-        """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `load` drops."""
+        """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, which `load`
+        drops."""
         cells = ", ".join(
             f"{_inert(f'#{k}::VARCHAR') if _TEXT_TYPE.match(kind) else f'#{k}'} AS {quote(marked(name))}"
             for k, (name, kind) in enumerate(self._types.items(), 1)
@@ -115,12 +117,12 @@ class Rows:
         self._copy(f"SELECT {cells} FROM ({self.select})", "FORMAT csv, HEADER", file)
 
     def write_parquet(self, file: BinaryIO, note: str | None = None) -> None:
-        """The `note` goes into the file's metadata."""
+        """Write Parquet, with the `note` in the file's metadata."""
         metadata = f", KV_METADATA {{prmkb: {literal(note)}}}" if note else ""
         self._copy(self._coded, f"FORMAT parquet{metadata}", file)
 
     def write_json(self, file: BinaryIO) -> None:
-        """JSON has no NaN and no infinity, so they become null."""
+        """Write a list of objects. JSON has no NaN and no infinity, so those become null."""
         cells = ", ".join(
             f"CASE WHEN isfinite({name}) THEN {name} END AS {name}" if kind in ("FLOAT", "DOUBLE") else name
             for name, kind in zip(map(quote, self._types), self._types.values(), strict=True)

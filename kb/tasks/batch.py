@@ -43,7 +43,10 @@ TOO_WIDE += "Fill more of its cells, raise the limit, or use --approximate."
 
 
 def batch(snapshot: Snapshot, query: Query, table: NamedTable, impute: bool) -> Rows:
-    """Unless it is to `impute`, the targets' own cells are left out of their posteriors."""
+    """Return P(target | stored evidence, the row's cells) and ln P(row) for each row of a table.
+
+    Unless it is to `impute`, the targets' own cells are left out of their posteriors.
+    """
     if is_long(snapshot, table):
         return batch_sequences(snapshot, query, table, impute)
     database = snapshot.database
@@ -75,7 +78,8 @@ class _Rows:
 
 
 class _WhatIf:
-    """The network in two parts: one that the columns touch, which is planned, and one that is solved once."""
+    """The question of a batch. The part of the network that the columns bear on is planned for all rows, and
+    the rest is solved once."""
 
     def __init__(self, pipeline: Pipeline, cases: Cases, impute: bool) -> None:
         until = pipeline.horizon.until if pipeline.horizon else FOREVER
@@ -175,7 +179,8 @@ def posteriors(
 
 
 def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
-    """Fill the table `reply`, with a row for each variety. Return the number of cases that have no answer."""
+    """Fill the table `reply`, with a row for each distinct case. Return the number of cases that have no
+    answer."""
     database = pipeline.snapshot.database
     size = what_if.compiled.size
     numbers = [*what_if.cells, "log_evidence", *["margin"] * pipeline.settings.approximate]
@@ -231,7 +236,8 @@ def _answer(rows: _Rows) -> tuple[Floats, Solution]:
 
 
 def _faults(cases: Cases, some: Varieties, log_z: Floats) -> Ints:
-    """Return for each row a place among the problems of cells and then IMPOSSIBLE and TOO_WIDE, or -1."""
+    """Return for each row why it has no answer, or -1. That is a position in a list of the problems of cells,
+    followed by IMPOSSIBLE and TOO_WIDE."""
     unread, problems = cases.faults(some), len(cases.problems)
     return np.select([unread >= 0, np.isneginf(log_z), np.isnan(log_z)], [unread, problems, problems + 1], -1)
 
@@ -239,7 +245,8 @@ def _faults(cases: Cases, some: Varieties, log_z: Floats) -> Ints:
 def _answered_rows(
     database: Database, cases: Cases, headers: list[str], has_margins: bool, labels: list[tuple[str, ...]]
 ) -> Rows:
-    """The last of the `headers` are those of best states, which have these `labels`."""
+    """Return the table of answers. The last of the `headers` are the columns of best states, which have these
+    `labels`."""
     messages = [
         *(f"{problem.message}: {problem.hint}" for problem in cases.problems),
         IMPOSSIBLE,

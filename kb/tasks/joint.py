@@ -11,6 +11,7 @@ MAX_CELLS = 1 << 22
 
 
 def check_size(pipeline: Pipeline) -> None:
+    """Refuse targets that stand for no variable, or for too many joint states."""
     variables, _ = pipeline.listed
     if (
         len(variables) > 60
@@ -23,6 +24,7 @@ def check_size(pipeline: Pipeline) -> None:
 
 
 def joint(pipeline: Pipeline) -> Joint:
+    """Return P(targets | evidence). The other components are solved too if P(evidence) is wanted."""
     check_size(pipeline)
     pipeline.check()
     snapshot, (variables, keys) = pipeline.snapshot, pipeline.listed

@@ -13,7 +13,8 @@ from prmkb.store.snapshot import Snapshot
 
 
 def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
-    """Answer from open plans if there are any, and keep them under `key` for the next call."""
+    """Answer a `query`. One that is asked again and again is answered from open plans, which are kept under
+    `key`."""
     if query.acts or snapshot.catalog.attribute_decision.any():
         return gathered(Pipeline(snapshot, query))
     calls = snapshot.cached(("calls", key), lambda: [0], needs_findings=True)
@@ -37,6 +38,7 @@ def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
 
 
 def gathered(pipeline: Pipeline) -> Marginals:
+    """Return P(target | evidence) for each target, gathered from the pipeline a chunk at a time."""
     pipeline.check()
     gathering = Gathering(pipeline.snapshot, margins=pipeline.query.is_inexact)
     query = pipeline.query

@@ -13,6 +13,8 @@ BYTES_PER_STATE = 40
 
 
 def sample(pipeline: Pipeline) -> Samples:
+    """Return worlds drawn from P(all variables | evidence). Components are independent, so each chunk draws
+    its own."""
     snapshot, query, horizon = pipeline.snapshot, pipeline.query, pipeline.horizon
     steps = max(horizon.steps[-1], horizon.last_evidence) + 1 if horizon else 1
     needed = BYTES_PER_STATE * query.worlds * steps * int(snapshot.components[1].sum())

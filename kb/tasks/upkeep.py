@@ -31,9 +31,12 @@ def after_change(
     reobserved: Ints,
     fresh: bool = False,
 ) -> None:
-    """`regrounded` are components, and `reobserved` keys of variables. A `fresh` base has nothing stale.
+    """Mark saved answers as stale, drop the patterns and messages that a change spoils, and check the
+    evidence.
 
-    `snapshot_after` gives the knowledge base as it now is, given the components that changed.
+    `regrounded` are the components that were grounded again, and `reobserved` the keys of the changed
+    findings. A `fresh` base has nothing stale. `snapshot_after` gives the base as it now is, given the
+    components that changed.
     """
     if fresh:
         snapshot = snapshot_after(regrounded)

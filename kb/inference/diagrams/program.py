@@ -75,6 +75,9 @@ class _Weighing:
 
 
 class DiagramProgram:
+    """A built diagram. A path from a root to true is a set of worlds, and Z is the sum over those paths of
+    the product of their weights."""
+
     remainder = NO_SCOPES
 
     def __init__(self, logic: Logic, levels: Levels, diagram: Diagram, rooted: Bools, spent: float) -> None:

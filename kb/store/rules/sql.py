@@ -74,6 +74,9 @@ class _Select:
 
 
 class Writer:
+    """Writes the statements of a program: a rule's conditions become joins, and its shared variables
+    equalities."""
+
     def __init__(self, program: Program, context: Context) -> None:
         self._program, self._context = program, context
         self._numbers = {name: number for number, name in enumerate(program.rules)}
@@ -202,6 +205,11 @@ class Writer:
         )
 
     def _body(self, rule: Rule, sources: Mapping[int, str], grounding: bool) -> _Select:
+        """Return the FROM and WHERE of a rule. `sources` replace the tables of some atoms, by position.
+
+        An uncertain condition filters only what cannot hold. For `grounding`, it also gives the columns that
+        identify its gate.
+        """
         select, uncertain, tests = _Select(), self._program.uncertain, dict[Atom, str]()
         if any(map(self._names_nothing, [rule.head, *rule.atoms])):
             select.filters.append("false")

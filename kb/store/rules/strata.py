@@ -24,8 +24,11 @@ from prmkb.store.rules.program import (
 
 
 class Program:
-    """Rules by the predicate that they derive. A slot or an attribute is read from the store, unless
-    `deriving_slots` says otherwise."""
+    """Rules, by the predicate that they derive, and which predicates depend on which.
+
+    A rule reads a slot or an attribute from the store, even a derived one, unless `deriving_slots` says
+    otherwise.
+    """
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.rules: dict[Relation, list[Rule]] = defaultdict(list)
@@ -97,6 +100,8 @@ class Program:
         ]
 
     def check(self, catalog: Catalog) -> None:
+        """Refuse rules that are not stratified, uncertain slots, and static attributes that read changing
+        ones."""
         for rule, other in self.unstratified(self.needs):
             cycle = [each.name for each in nx.shortest_path(self.needs, other, rule.derives)]
             names = listing([name for name in cycle if " " not in name])
