@@ -23,7 +23,7 @@ from prmkb import KnowledgeBase
 from prmkb.cli.main import application
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 SAVED = re.compile(r"(?://|--|#|%|<!--) file: (\S+)(?: -->)?\n")
 COMMAND = re.compile(r"""^\$ ((?:[^"\n\\]|\\[\s\S]|"(?:[^"\\]|\\[\s\S])*")*)\n((?:(?!\$ ).*\n)*)""", re.M)

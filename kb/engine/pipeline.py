@@ -132,7 +132,7 @@ class Pipeline:
         return distinct(np.append(self.listed[0].component, columns))
 
     def together(self) -> tuple[Subproblem, float]:
-        """Return one subproblem for all the components that a joint table or a table of cases ties together.
+        """Return one subproblem for all the components that a joint table or a table of cases ties.
 
         Over time, messages stand in for earlier and later steps. The second result is ln of their scale,
         which is to be added to ln Z.
@@ -195,8 +195,7 @@ class Pipeline:
         return scene.network, outputs
 
     def _acted_on(self, components: Ints) -> Bools:
-        """Mark the components of a temporal model that must be unrolled, as those with an action or a
-        decision are. The others go through time with messages."""
+        """Mark the temporal components that must be unrolled, as for an action, and cannot pass messages."""
         return among(components, self.acting.components) | (self.query.unrolled or self.acting.has_decisions)
 
     def unrolled(self, components: Ints, last: int) -> GroundNetwork:

@@ -224,7 +224,7 @@ class _Planner:
         return CompiledQuery(self.subproblem, [*parts, last])
 
     def part(self, counted: Bools, rows: Ints, approximate: bool = False) -> Part | TooWide:
-        """Make one plan for some outputs: cut out the `counted` tables, factorise them, and choose a program."""
+        """Make one plan for some outputs: factorise the `counted` tables, and choose a program."""
         subproblem, settings = self.subproblem, self.subproblem.settings
         outputs = (
             subproblem.outputs if len(rows) == len(subproblem.outputs) else subproblem.outputs.take(rows)
@@ -278,7 +278,7 @@ class _Planner:
     def _program(
         self, whole: Problem, network: GroundNetwork, graph: FactorGraph, approximate: bool
     ) -> Program | TooWide:
-        """Choose how to solve a problem: by counting, shared work, elimination, a diagram or approximation."""
+        """Choose among counting, shared work, elimination, a decision diagram and approximation."""
         subproblem, settings = self.subproblem, self.subproblem.settings
         seed, seconds = [settings.seed, *subproblem.seed], (1 - EXACT_SHARE) * self._seconds
 
