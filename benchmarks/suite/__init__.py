@@ -23,6 +23,7 @@ from benchmarks.suite import (
     taming,
     temporal,
     upkeep,
+    verbs,
 )
 
 
@@ -46,7 +47,7 @@ BENCHMARKS = {
     **by_name(growth.scale, growth.lookup, upkeep.updates),
     **by_name(raw_tables.flights, raw_tables.relational_arcs, raw_tables.draft_growth),
     **by_name(rules.closure, rules.goals),
-    **by_name(acting.explaining, acting.decide),
+    **by_name(acting.explaining, acting.decide, verbs.verbs),
     **ON_NETWORKS,
     **ON_PROBLEMS,
     **ON_MESHES,

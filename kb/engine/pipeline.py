@@ -163,7 +163,7 @@ class Pipeline:
         return self.snapshot.network(components, self.given, keep)
 
     def networks(self, components: Ints | None = None) -> Iterator[GroundNetwork]:
-        """Yield the networks of some sorted components, or of all, a chunk at a time and before any action."""
+        """Yield the networks of some sorted components, or of all, a chunk at a time, before any action."""
         variables = self.settings.budget.chunk_variables
         steps = max(self.horizon.steps[-1], self.horizon.last_evidence) + 1 if self.horizon else 1
         chunks = self.snapshot.chunks(variables // steps + 1, components)
