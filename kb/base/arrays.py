@@ -84,12 +84,15 @@ def places(ordered: Ints, numbers: Ints) -> Ints:
 
 
 def among(numbers: Ints, others: Ints) -> Bools:
-    """Do as `np.isin`, whose first call spends 15 ms on an import."""
+    """Mark the `numbers` that are in `others`, like `np.isin`, whose first call spends 15 ms on an import."""
     return places(distinct(others), numbers) >= 0
 
 
 def factorize(keys: Ints) -> tuple[Ints, Ints]:
-    """Number the distinct keys in sorted order. Return each item's number, and each number's first item."""
+    """Number the distinct keys in sorted order. Return each item's number, and each number's first item.
+
+    [7, 3, 7] gives ([1, 0, 1], [1, 0]).
+    """
     if (keys[1:] >= keys[:-1]).all():
         opens = run_starts(keys)
         return opens.cumsum() - 1, np.flatnonzero(opens)
@@ -99,13 +102,16 @@ def factorize(keys: Ints) -> tuple[Ints, Ints]:
 
 
 def factorize_rows(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
-    """Do as `factorize` for the rows of some columns, but number them in the order in which they occur."""
+    """Number the distinct rows of some columns in the order in which they first occur.
+
+    Return each row's number, and each number's first row.
+    """
     rows = joined_rows(*columns)
     return factorize_lists(np.arange(0, len(rows) + 1, len(columns)), rows)
 
 
 def factorize_records(bounds: Ints, *columns: NDArray[Any]) -> tuple[Ints, Ints]:
-    """Do the same for ragged lists of such rows."""
+    """Like `factorize_rows`, for lists of rows: list k has the rows from bounds[k] to bounds[k + 1]."""
     return factorize_lists(bounds * len(columns), joined_rows(*columns))
 
 
@@ -118,7 +124,7 @@ def joined_rows(*columns: NDArray[Any]) -> Ints:
 
 
 def dot(left: NDArray[Any], right: NDArray[Any]) -> float:
-    """Do as `@` without BLAS, whose rounding depends on the processor and whose threads then spin idly."""
+    """Return Σ left · right without BLAS, whose rounding depends on the processor and whose threads spin."""
     return float(np.multiply(left, right, dtype=float).sum())
 
 
@@ -147,12 +153,13 @@ def size_of(*records: object) -> int:
 
 
 def noise(numbers: Ints) -> Floats:
-    """Return for each number one from 0 to 1 that looks random, and is the same on every run."""
+    """Hash each number to a float in [0, 1) that looks random, and is the same on every run."""
     return hash_lists(np.arange(len(numbers) + 1), numbers) / 2.0**56
 
 
 def strong_components(count: int, tails: Ints, heads: Ints) -> Ints:
-    """Label each of `count` vertices, alike where arcs lead from each to the other."""
+    """Label each of `count` vertices with its strongly connected component: two share a label if the arcs,
+    from `tails` to `heads`, lead from each to the other."""
     arcs = on_or_between_cycles(tails, heads)
     if not len(arcs):
         return np.arange(count)

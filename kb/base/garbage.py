@@ -7,8 +7,11 @@ from contextlib import contextmanager
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """A model is many small records and no garbage, and searching them again and again takes a quarter of
-    the time to read it."""
+    """Pause Python's cycle collector within a block.
+
+    A model is many small records and no garbage, and searching them again and again takes a quarter of the
+    time to read it.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

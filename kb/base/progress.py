@@ -18,7 +18,7 @@ def report(stage: str, done: int = 0, total: int = 1) -> None:
 
 @contextmanager
 def holding(stage: str, done: int, total: int) -> Iterator[None]:
-    """Report a stage, and meanwhile report it again in place of the stages within it."""
+    """Report a stage. Within the block, the reports of inner stages only repeat this one."""
     report(stage, done, total)
     outer = listener.get()
     token = listener.set(outer and (lambda *_: outer(stage, done, total)))
@@ -29,6 +29,7 @@ def holding(stage: str, done: int, total: int) -> Iterator[None]:
 
 
 def track(steps: Sequence[Item], stage: str) -> Iterator[Item]:
+    """Yield the steps, and report progress before each."""
     for done, step in enumerate(steps):
         report(stage, done, len(steps))
         yield step

@@ -39,7 +39,7 @@ class Scopes:
 
     @staticmethod
     def of(count: int, owner: Ints, variable: Ints) -> "Scopes":
-        """From a row for each member, sorted by `owner`."""
+        """Build `count` scopes from rows of (scope, variable) that are sorted by scope."""
         return Scopes(offsets(np.bincount(owner, minlength=count)), variable)
 
     @staticmethod
@@ -77,6 +77,7 @@ class Scopes:
         return loops.row_major(sizes, self.bounds, self.variable)[1]
 
     def select(self, chosen: Bools) -> "Scopes":
+        """Keep the marked scopes."""
         return Scopes(offsets(self.lengths[chosen]), self.variable[chosen.repeat(self.lengths)])
 
     def take(self, chosen: Ints) -> "Scopes":
@@ -88,9 +89,11 @@ class Scopes:
         return ranges(self.bounds[chosen], self.lengths[chosen])
 
     def where(self, members: Bools) -> "Scopes":
+        """Keep the marked members. Every scope stays, even if it becomes empty."""
         return Scopes(offsets(members)[self.bounds], self.variable[members])
 
     def renamed(self, variable: Ints) -> "Scopes":
+        """Return scopes of the same lengths with these members."""
         return Scopes(self.bounds, variable)
 
     def followed_by(self, other: "Scopes") -> "Scopes":
@@ -136,10 +139,14 @@ class Views:
         return len(self.starts)
 
     def holding(self, values: Floats) -> "Factors":
+        """Return the factors that these views show in a buffer of `values`."""
         return Factors(self.sizes, self.scopes, self.starts, self.strides, values)
 
     def beside(self, other: "Views", shift: int = 0) -> "Views":
-        """Return the views of both. Those of `other` move by `shift`, and may know further variables."""
+        """Return these views and then those of `other`, whose starts move by `shift`.
+
+        Either may know more variables than the other.
+        """
         return Views(
             max(self.sizes, other.sizes, key=len),
             self.scopes + other.scopes,
@@ -182,6 +189,8 @@ class Views:
 
 @dataclass(eq=False)
 class Factors(Views):
+    """Views together with their buffer of values."""
+
     values: Floats
 
     def __add__(self, other: "Factors") -> "Factors":
@@ -206,23 +215,26 @@ def log(probs: Floats) -> Floats:
 
 
 def logs_of(values: Floats) -> Floats:
-    """Return the logs of factors' values."""
+    """Return the logs of factors' values, of which the negative ones are logs already."""
     return np.where(values < 0, values, log(np.abs(values))) if (values < 0).any() else log(values)
 
 
 def values_of(logs: Floats) -> Floats:
-    """Return values for factors, from logs of at most a few hundred."""
+    """Return exp(logs) as factors store it: what is too small stays a log. No log may pass a few hundred."""
     tiny = (logs < LOG_TINY) & (logs > -np.inf)
     return np.where(tiny, logs, np.exp(logs)) if tiny.any() else np.exp(logs)
 
 
 def finite(peaks: Floats) -> Floats:
-    """Make maxima fit to be subtracted: shifting a table of zeros by its own would give -inf - -inf = NaN."""
+    """Replace -inf by 0 in maxima that are to be subtracted from logs, since -inf - -inf is NaN."""
     return np.where(peaks == -np.inf, 0.0, peaks)
 
 
 def rescaled(log_tables: Floats, cells: Ints) -> tuple[Floats, Floats]:
-    """Take its maximum out of each of some joined tables of logs. Return the tables and the maxima."""
+    """Subtract from each table of logs its maximum. Return the tables and the maxima.
+
+    The tables lie end to end, and table k has cells[k] cells.
+    """
     peaks = np.maximum.reduceat(log_tables, offsets(cells)[:-1]) if len(cells) else np.zeros(0)
     return log_tables - finite(peaks).repeat(cells), peaks
 

@@ -21,7 +21,10 @@ from prmkb.base.lazy import cached_property
 
 @dataclass(eq=False)
 class Findings:
-    """One row for each state that a finding allows, with its likelihood. Sorted by variable and state."""
+    """A *finding* is the evidence on one variable: a likelihood for each of its states.
+
+    There is a row for each state whose likelihood is not zero, sorted by variable and state.
+    """
 
     variable: Ints
     """A key of `steps.at_step`, or, within a ground network, a place there."""
@@ -36,12 +39,10 @@ class Findings:
 
     @staticmethod
     def joined(parts: "list[Findings]") -> "Findings":
-        return Findings(
-            *map(
-                np.concatenate,
-                zip(*((p.variable, p.state, p.weight) for p in [NO_FINDINGS, *parts]), strict=True),
-            )
+        columns = zip(
+            *((part.variable, part.state, part.weight) for part in [NO_FINDINGS, *parts]), strict=True
         )
+        return Findings(*map(np.concatenate, columns))
 
     def sorted(self) -> "Findings":
         ordered = self[np.argsort(self.variable, kind="stable")]
@@ -61,6 +62,7 @@ class Findings:
         return Findings(variable, self.state, self.weight)[variable >= 0].sorted()
 
     def overridden_by(self, other: "Findings") -> "Findings":
+        """Return the findings of both. Where both are on one variable, that of `other` counts."""
         if not len(other):
             return self
         return Findings.joined([self[~among(self.variable, other.variable)], other]).sorted()
@@ -68,12 +70,11 @@ class Findings:
     def kinds(self) -> tuple[Ints, Ints]:
         """Return each variable that has a finding, and a number that equal findings share."""
         first = np.flatnonzero(run_starts(self.variable))
-        return self.variable[first], factorize_records(np.append(first, len(self)), self.state, self.weight)[
-            0
-        ]
+        kind, _ = factorize_records(np.append(first, len(self)), self.state, self.weight)
+        return self.variable[first], kind
 
     def likelihoods(self, variables: Ints, sizes: Ints) -> Floats:
-        """Return the likelihoods of distinct variables of these sizes, joined. No finding gives ones."""
+        """Return the likelihoods of distinct `variables`, end to end. One without a finding has ones."""
         order = np.argsort(variables)
         which = places(variables[order], self.variable)
         ours, which = self[which >= 0], order[which[which >= 0]]

@@ -53,10 +53,10 @@ class Circuit:
         return len(self.instance)
 
     def simplified(self, lasting: Bools) -> "Circuit":
-        """Pass over each AND and OR of a single input, and drop what nothing reads.
+        """Replace each AND and OR of a single input by that input, and drop the gates that nothing reads.
 
-        Only the `lasting` terminals are read directly: another may be missing at a step, which a gate of its
-        own turns into false.
+        A gate over a terminal is replaced only if that is `lasting`, or there at every step. Another may be
+        missing at a step, and its gate turns that into false.
         """
         inputs, same = np.bincount(self.child, minlength=len(self)), np.arange(len(self))
         single = (inputs[self.child] == 1) & (self.kind[self.child] <= 1) & (self.child >= self.terminals)
@@ -91,8 +91,11 @@ class Circuit:
             number[self.outputs[kept[self.outputs]]],
         )
 
-    def pieces(self, group: Ints) -> Ints:
-        """Label each node with the least that it is connected to, by arcs or as terminals of a `group`."""
+    def components(self, group: Ints) -> Ints:
+        """Label each node with the least node of its connected component.
+
+        Arcs connect nodes, and so does being terminals of the same `group`.
+        """
         number, first = factorize(group)
         tails, heads = np.append(self.child, np.arange(self.terminals)), np.append(self.parent, first[number])
         return components(len(self), tails, heads)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from prmkb.base.arrays import (
+    NO_FLOATS,
     NO_INTS,
     Bools,
     Floats,
@@ -55,6 +56,8 @@ class Definitions(Protocol):
 
 @dataclass(eq=False)
 class Variables:
+    """Ground variables as columns: each one's number, attribute, instance and stored component."""
+
     variable: Ints
     attribute: Ints
     instance: Ints
@@ -83,25 +86,34 @@ class Tables:
     """Where each starts in `probs`, and then where the last one ends."""
     probs: Floats
 
-    def with_empty(self, definitions: Ints) -> "Tables":
-        """Add the tables of some aggregates."""
+    def extended(self, cells: Ints, values: Floats, definitions: Ints | None = None) -> "Tables":
+        """Add tables of so many `cells` each, whose `values` lie end to end."""
+        none = np.full(len(cells), -1)
         return Tables(
-            np.append(self.cpt, np.full(len(definitions), -1)),
-            np.append(self.definition, definitions),
-            np.append(self.starts, np.full(len(definitions), self.starts[-1])),
-            self.probs,
+            np.append(self.cpt, none),
+            np.append(self.definition, none if definitions is None else definitions),
+            np.append(self.starts, self.starts[-1] + cells.cumsum()),
+            np.append(self.probs, values) if len(values) else self.probs,
         )
+
+    def with_empty(self, definitions: Ints) -> "Tables":
+        """Add the tables of some aggregates, which have no cells."""
+        return self.extended(np.zeros(len(definitions), np.int64), NO_FLOATS, definitions)
 
     @cached_property
     def has_zero(self) -> Bools:
-        """Mark those that rule something out, and add a last entry for no table."""
+        """Mark the tables that have a zero, and the aggregates. A last entry, False, serves table -1."""
         first, end = self.starts[:-1], self.starts[1:]
         return np.append(any_zero(self.probs, first, end, np.ones_like(first)) | (first == end), False)
 
 
 @dataclass(eq=False)
 class Arcs:
-    """Sorted by child, then by chain, which is the order of a table's parents."""
+    """Arcs from `parent` to `child`, sorted by child and then by chain, the order of a table's parents.
+
+    `chain` is the model's slot chain that the arc follows. `conversion` is -1, or the entry of
+    `Definitions.conversions` that maps the parent's states to those of the type as which it is read.
+    """
 
     child: Ints
     chain: Ints
@@ -117,10 +129,12 @@ class Arcs:
 
 @dataclass(eq=False)
 class GroundNetwork:
-    """Arcs and findings name variables by their *place* in `variables`.
+    """The variables of some instances, with their tables, arcs and findings.
 
-    An undirected factor is a variable with one state, whose parents are its scope. A *parfactor* has
-    several parents on a chain, and its table applies to each combination of them.
+    Arcs and findings name a variable by its *place*, which is its index in `variables`.
+
+    An undirected factor is a variable with one state, whose parents are its scope. A *parfactor* has several
+    parents on a chain, and its table applies to each combination of them.
     """
 
     definitions: Definitions
@@ -177,10 +191,11 @@ class GroundNetwork:
         return places(self.variables.variable, numbers)
 
     def mark(self, *groups: Ints) -> Bools:
+        """Return a flag for each variable, set at the places in `groups`."""
         return marks(len(self), *groups)
 
     def arcs_into(self, children: Ints) -> Arcs:
-        """Return the arcs into each of `children`, with its place in that list as the child."""
+        """Return the arcs into `children`. In the result, `child` is an index into that list."""
         first = self.arc_bounds[children]
         counts = self.arc_bounds[children + 1] - first
         return replace(self.arcs[ranges(first, counts)], child=owners(counts))
@@ -196,7 +211,11 @@ class GroundNetwork:
         return reachable(seeds, self.arc_bounds, self.arcs.parent)
 
     def components(self, counted: Bools | None = None) -> Ints:
-        """Label the tables, or the `counted` ones, so that those that share no unobserved variable differ."""
+        """Label each variable with its connected component, once the arcs out of observed variables are cut.
+
+        Tables with different labels share no unobserved variable. Only arcs into `counted` variables are
+        used.
+        """
         arcs, findings = self.arcs, self.findings
         joins = ~self.mark(findings.variable[findings.hard])[arcs.parent]
         joins |= self.is_recursive
@@ -218,7 +237,7 @@ class GroundNetwork:
         return counted
 
     def only(self, counted: Bools) -> "GroundNetwork":
-        """Keep the tables of some variables. All keep their places."""
+        """Drop the tables and incoming arcs of the variables not `counted`. All keep their places."""
         if counted.all():
             return self
         return replace(
@@ -226,7 +245,10 @@ class GroundNetwork:
         )
 
     def restricted(self, counted: Bools, also: Ints = NO_INTS) -> tuple["GroundNetwork", Ints]:
-        """Keep some tables, the variables that those read, and `also`. Return the new places too."""
+        """Like `only`, but also drop the variables that no remaining table reads, except those in `also`.
+
+        Return the network, and for each old place the new one, or -1.
+        """
         if counted.all():
             return self, np.arange(len(self))
         arcs = self.arcs[counted[self.arcs.child]]
@@ -246,7 +268,10 @@ class GroundNetwork:
         return network, place
 
     def copies(self, copy: Ints, place: Ints) -> "GroundNetwork":
-        """Return a variable for each (copy, place), which are sorted and include each one's parents."""
+        """Return unconnected copies of parts of the network: variable k is place[k] in copy number copy[k].
+
+        The pairs are sorted, and a copy that has a variable has its parents too.
+        """
         arcs = self.arcs_into(place)
         arcs.parent = places(copy << 32 | place, copy[arcs.child] << 32 | arcs.parent)
         counts = np.bincount(self.findings.variable, minlength=len(self))
@@ -271,18 +296,17 @@ class GroundNetwork:
         )
 
     def with_factors(self, scopes: Scopes, table: Ints, bounds: Ints, values: Floats) -> "GroundNetwork":
-        """Add undirected factors over scopes that are not empty. Their row-major tables follow the others."""
-        count, tables, none = len(self), self.tables, np.full(len(bounds) - 1, -1)
+        """Add an undirected factor over each scope, none of which may be empty.
+
+        Factor k has the row-major table values[bounds[t] : bounds[t + 1]], where t = table[k]. The new tables
+        follow the old ones.
+        """
+        count, tables = len(self), self.tables
         network = self.with_variables(np.ones(len(scopes), np.int64), scopes.variable[scopes.bounds[:-1]])
         network.undirected[count:], network.table[count:] = True, len(tables.cpt) + table
         unread = np.full(len(scopes.variable), -1)
         network.arcs = self.arcs + Arcs(count + scopes.owner, unread, scopes.variable, unread)
-        network.tables = Tables(
-            np.concatenate([tables.cpt, none]),
-            np.concatenate([tables.definition, none]),
-            np.concatenate([tables.starts, tables.starts[-1] + bounds[1:]]),
-            np.concatenate([tables.probs, values]),
-        )
+        network.tables = tables.extended(np.diff(bounds), values)
         return network
 
     def with_slots(self, scopes: Scopes) -> "GroundNetwork":

@@ -1,4 +1,8 @@
-"""Every aggregate as a fold: inputs become vectors of whole numbers, which combine in any order."""
+"""Every aggregate as a *fold*: result = finish(leaf(x_1) ⊕ ... ⊕ leaf(x_n)).
+
+Each input's state becomes a vector of whole numbers, its *leaf*. The operation ⊕ is a sum or a maximum, so
+inputs combine in any order. A partial result is a *running state*: for `count`, the number of matches so far.
+"""
 
 import math
 from fractions import Fraction
@@ -17,7 +21,7 @@ LOG_OF_ZERO = -1e6
 
 
 class Fold:
-    """Running states are the rows of an array."""
+    """The leaves, operation and finish of one aggregate function. Running states are the rows of an array."""
 
     def __init__(self, function: Function, state: int | None, inputs: Type, result: Type) -> None:
         self.function, self.results = function, len(result.labels)
@@ -89,7 +93,7 @@ class NoisyFold(Fold):
 
 
 def _log_at_most(rows: Floats) -> Floats:
-    """Return ln P(at most each state). It keeps the digits of a tiny chance of more, and is finite."""
+    """Return ln P(X <= state) for each row, accurate where P(X > state) is tiny, and never -inf."""
     at_most = np.cumsum(rows, axis=1)
     more = np.pad(np.cumsum(rows[:, :0:-1], axis=1)[:, ::-1], ((0, 0), (0, 1)))
     with np.errstate(divide="ignore"):
@@ -97,7 +101,10 @@ def _log_at_most(rows: Floats) -> Floats:
 
 
 def _scale(inputs: Type, result: Type) -> tuple[Ints, Ints]:
-    """Return the inputs' values as even whole numbers, and the largest in each result but the last."""
+    """Scale the inputs' values to even whole numbers, so that sums and midpoints are exact.
+
+    Return them, and on the same scale the largest value of each state of the result but the last.
+    """
     numeric = inputs.kind != "labels" and result.kind != "labels"
     values = _values(inputs, numeric)
     scale = 2 * math.lcm(*(value.denominator for value in values))

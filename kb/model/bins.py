@@ -23,9 +23,9 @@ def bin_of(label: str) -> Bin | None:
     if not INTERVAL.fullmatch(label):
         return None
     low, high = map(float, re.split("[,;_]", label[1:-1]))
-    return low if label[0] == "[" else _step(low, math.inf), high if label[-1] == "]" else _step(
-        high, -math.inf
-    )
+    least = low if label[0] == "[" else _step(low, math.inf)
+    greatest = high if label[-1] == "]" else _step(high, -math.inf)
+    return least, greatest
 
 
 def spelt_bins(labels: Sequence[str]) -> tuple[Bin, ...]:
@@ -67,6 +67,7 @@ def bounds_of(bins: Sequence[Bin]) -> list[float]:
 
 def number_label(value: float) -> str:
     # Adding zero turns -0.0 into 0.0.
+    """Return the shortest decimal that reads back as the number, without an exponent."""
     return np.format_float_positional(value + 0.0, trim="-")
 
 

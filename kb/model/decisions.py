@@ -34,5 +34,5 @@ def check_utilities(values: Floats, describe: Describe) -> Floats:
 
 
 def evaluated_rows(values: Floats, describe: Describe) -> Floats:
-    """Check what a table's formulas give. Only those of a utility have a single column."""
+    """Check the rows that a table's formulas gave: utilities if one column, or else distributions."""
     return (check_utilities if values.shape[1] == 1 else normalise)(values, describe)

@@ -46,7 +46,7 @@ def normalise(
 def within_rounding(rows: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Mark the rows whose sums miss 1 by no more than 0.01, or than their rounding explains.
 
-    That is half a unit of the row's last decimal place, the second at the earliest, for each number but 0.
+    In a row written to d decimals, for d from 2 to 4, each number but 0 may be off by 0.5 · 10^-d.
     """
     allowed = np.full(len(rows), ALLOWED_MISS)
     for places in (4, 3, 2):

@@ -139,9 +139,8 @@ def _skeleton(rng: Generator, instances: int, width: int) -> Ints:
         wave = np.arange(done, min(done + done // 16 + 1, instances))
         joined = cliques[rng.integers(done * 3 // 4, done, len(wave))]
         targets[wave] = rng.permuted(joined, axis=1)
-        cliques[wave] = np.column_stack(
-            [joined[:, 1:], wave]
-        )  # the oldest leaves, so that none becomes a hub
+        # The oldest leaves the clique, so that none becomes a hub.
+        cliques[wave] = np.column_stack([joined[:, 1:], wave])
         done += len(wave)
     odds = np.append(0.1, 0.5 ** np.arange(width))
     used = rng.choice(width + 1, instances, p=odds / odds.sum())

@@ -23,7 +23,7 @@ _PARTIALS: Mapping[str, Callable[..., tuple[Any, ...]]] = {
 
 
 def slopes(formulas: Sequence[Formula], parameters: Mapping[str, Floats], name: str) -> Floats:
-    """Return d formula / d `name`, in the shape that `evaluate` gives."""
+    """Return d formula / d `name`, of shape [parameter sets, formulas], as in `formulas.evaluate`."""
     zero = np.zeros(len(parameters[name]))
     found = {}
     for formula in set(formulas):

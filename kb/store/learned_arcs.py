@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from prmkb.errors import warn
-from prmkb.model.families import Arc, Family, Parent, extended, member_names, stripped
+from prmkb.model.learned_arcs import Arc, Family, Parent, extended, member_names, stripped
 from prmkb.model.records import Attribute, Chain, Model, Slot, Table
 from prmkb.store.database import Database
 

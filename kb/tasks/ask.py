@@ -73,7 +73,7 @@ def _networks(
     """
     snapshot, catalog = pipeline.snapshot, pipeline.snapshot.catalog.with_gates(circuit.kinds)
     terminals = terminals_of(snapshot.database, circuit)
-    piece = circuit.pieces(terminals.component)
+    piece = circuit.components(terminals.component)
     chunk = _chunks(pipeline, circuit, terminals, piece, len(steps))
     for each in distinct(chunk[circuit.outputs]).tolist():
         rows = np.flatnonzero(chunk[circuit.outputs] == each)
@@ -113,7 +113,7 @@ def _with_gates(
     """Add a circuit whose terminals are at some places, or at -1 outside their lives. Return its nodes."""
     catalog, count = network.definitions, len(circuit) - circuit.terminals
     like = np.append(terminals, np.zeros(count, np.int64)).clip(min=0)[
-        circuit.pieces(np.arange(circuit.terminals))
+        circuit.components(np.arange(circuit.terminals))
     ]
     network, gates = editing.with_variables(network, np.full(count, 2), like[circuit.terminals :])
     network.variables.instance[gates] = ~network.variables.instance[gates]

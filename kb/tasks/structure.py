@@ -13,7 +13,7 @@ from prmkb.inference.subproblem import Refused
 from prmkb.learning.data import CaseTable
 from prmkb.learning.fitting import Learning, fit
 from prmkb.learning.structure.search import Search, Structure
-from prmkb.model.families import Arc, Family
+from prmkb.model.learned_arcs import Arc, Family
 from prmkb.model.records import Model, Table
 from prmkb.results.learned import FittedStructure, LearnedArc
 from prmkb.store import learned_arcs

@@ -11,7 +11,7 @@ from prmkb.learning.structure.candidates import Child, Node, Schema, chains_of
 from prmkb.learning.structure.dependencies import LOCAL, ORDERED, OTHER, Dependencies, ordering_slots
 from prmkb.learning.structure.observations import Observations
 from prmkb.learning.structure.rows import Column, Rows, as_parent
-from prmkb.model.families import Parent
+from prmkb.model.learned_arcs import Parent
 
 FALSE_ALARM = 0.002
 """The chance that a child is given some shared parent that has no effect."""

@@ -11,7 +11,7 @@ from prmkb.inference.budget import Budget, bytes_text
 from prmkb.learning.data import CaseTable
 from prmkb.learning.structure.derived import Gates
 from prmkb.model.aggregates import Fold
-from prmkb.model.families import route_of
+from prmkb.model.learned_arcs import route_of
 from prmkb.model.records import Aggregate, Attribute, Chain, Model, Slot, Type
 from prmkb.model.types import ancestors
 from prmkb.store import evidence

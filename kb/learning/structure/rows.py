@@ -10,7 +10,7 @@ from prmkb.base.arrays import Floats, Ints, float_totals, offsets
 from prmkb.learning.structure.candidates import Child
 from prmkb.learning.structure.observations import Observations, States
 from prmkb.learning.structure.tallies import spread, tally
-from prmkb.model.families import Parent
+from prmkb.model.learned_arcs import Parent
 from prmkb.model.records import Slot
 
 MAX_STATES = 255

@@ -17,7 +17,7 @@ from prmkb.learning.structure.climbing import Climber
 from prmkb.learning.structure.graph import Graph
 from prmkb.learning.structure.observations import Observations
 from prmkb.learning.structure.rows import as_parent
-from prmkb.model.families import Arc, Family, Parent
+from prmkb.model.learned_arcs import Arc, Family, Parent
 from prmkb.model.records import Chain, Model, Table
 from prmkb.store.snapshot import Snapshot
 

@@ -94,7 +94,7 @@ class Derivation:
             self._circuit = circuit = circuit_of(evaluation, attributes)
             evaluation.drop()
             # A piece belongs to the instance of the first attribute that it defines.
-            piece, defined = circuit.pieces(np.arange(circuit.terminals)), circuit.child[::-1]
+            piece, defined = circuit.components(np.arange(circuit.terminals)), circuit.child[::-1]
             defined, owner = defined[defined < circuit.terminals], np.zeros(len(circuit), np.int64)
             owner[piece[defined]] = circuit.instance[defined]
             self._owner = owner[piece]

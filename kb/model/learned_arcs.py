@@ -1,4 +1,7 @@
-"""Learned arcs, and the model that a written one becomes with them."""
+"""The parents that structure learning adds to attributes, and how to put them into a model or take them out.
+
+The *written* model is the user's own, without them.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,6 +17,7 @@ TALLY = Type("up_to_three", ("0", "1", "2", "3"), "int")
 
 
 def route_of(model: Model, cls: str, names: Sequence[str]) -> tuple[Slot, ...]:
+    """Return the slots that these names follow, starting from class `cls`."""
     slots: list[Slot] = []
     for name in names:
         owner = model.classes[slots[-1].target if slots else cls]
@@ -29,7 +33,10 @@ def member_names(cls: Class) -> set[str]:
 
 @dataclass(frozen=True)
 class Parent:
-    """An attribute at the end of some slots, or an aggregate of it. The first may be a new inverse."""
+    """A possible parent: the attribute at the end of a `route` of slots, or an aggregate `function` of it.
+
+    The first slot may be an inverse that the written model lacks.
+    """
 
     route: tuple[Slot, ...]
     attribute: str
@@ -53,6 +60,7 @@ class Parent:
         return bool(self.route) and not self.function
 
     def result(self, types: Mapping[str, Type]) -> Type:
+        """Return the type that the child sees: the aggregate's result, or else the attribute's own."""
         return (
             TALLY
             if self.function == "count"
@@ -66,6 +74,8 @@ class Parent:
 
 @dataclass(frozen=True)
 class Arc:
+    """A parent that was learned."""
+
     parent: Parent
     unset: bool
     """Whether some instance lacks a slot of its route."""
@@ -75,7 +85,7 @@ class Arc:
 
 @dataclass(frozen=True)
 class Family:
-    """What an attribute has gained, in the class that declares it and in those that inherit it."""
+    """The learned parents of one attribute, in the class that declares it and those that inherit it."""
 
     cls: str
     attribute: str
@@ -106,12 +116,14 @@ class Family:
 
 
 def _declared(kind: Type, written: Model) -> Type:
+    """Return the type under a name that no different type or class of the model has."""
     while written.types.get(kind.name, kind) != kind or kind.name in written.classes:
         kind = replace(kind, name=f"{kind.name}_")
     return kind
 
 
 def _below(model: Model, name: str) -> list[Class]:
+    """Return a class and its subclasses."""
     return [cls for cls in model.classes.values() if name in (cls.name, *cls.ancestors)]
 
 
@@ -146,7 +158,11 @@ def extended(written: Model, families: Sequence[Family]) -> Model:
 def _with_parents(
     old: Attribute, family: Family, chains: list[Chain], types: Mapping[str, Type]
 ) -> Attribute:
-    """Each table becomes one for every way in which the data has slots unset, and a last that needs none."""
+    """Give an attribute's tables the new parents, repeating their rows.
+
+    A table applies only where all its slots are set. So each becomes several: one for every set of new routes
+    that the data may leave unset, and a last one that needs none of them.
+    """
     arcs = dict(zip(chains, family.arcs, strict=True))
     per = family.per.parent.chain.slots if family.per else None
 
