@@ -10,7 +10,7 @@ from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, factorize_row
 from prmkb.base.grouping import reachable
 from prmkb.graph.findings import Findings
 from prmkb.graph.gates import BASIC_GATES, Gate
-from prmkb.graph.network import Arcs, GroundNetwork, Tables
+from prmkb.graph.network import Arcs, GroundNetwork
 from prmkb.model.records import Type
 from prmkb.store.catalog import StoredFunction
 
@@ -90,14 +90,8 @@ def with_variables(network: GroundNetwork, sizes: Ints, like: Ints) -> tuple[Gro
 
 def with_tables(network: GroundNetwork, cells: Ints, values: Floats) -> tuple[GroundNetwork, Ints]:
     """Add tables of so many `cells` each, and return their numbers too."""
-    tables = network.tables
-    more = Tables(
-        np.append(tables.cpt, np.full(len(cells), -1)),
-        np.append(tables.definition, np.full(len(cells), -1)),
-        np.append(tables.starts, tables.starts[-1] + cells.cumsum()),
-        np.append(tables.probs, values),
-    )
-    return replace(network, tables=more), len(tables.cpt) + np.arange(len(cells))
+    numbers = len(network.tables.cpt) + np.arange(len(cells))
+    return replace(network, tables=network.tables.extended(cells, values)), numbers
 
 
 def with_function(
