@@ -1,0 +1,3 @@
+from cython.cimports.buffers import Int, IntView
+
+def find_root(leader: IntView, item: Int) -> Int: ...
