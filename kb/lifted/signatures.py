@@ -3,6 +3,7 @@
 import numpy as np
 from cython import nogil
 from cython.cimports.buffers import BoolView, Int, IntView
+from cython.cimports.union_find import find_root
 
 from prmkb.base.types import Bools, Ints
 from prmkb.graph.factors import Scopes
@@ -49,10 +50,7 @@ def cut(
                 for i in range(bounds[factor[row]], bounds[factor[row] + 1]):
                     if seen[variable[i]] == degree[variable[i]]:
                         has_inner[row] = True
-                        one, other = row, first_row[variable[i]]
-                        while leader[one] != one or leader[other] != other:
-                            leader[one], leader[other] = leader[leader[one]], leader[leader[other]]
-                            one, other = leader[one], leader[other]
+                        one, other = find_root(leader, row), find_root(leader, first_row[variable[i]])
                         leader[max(one, other)] = min(one, other)
             for row in range(first, end):
                 leader[row] = leader[leader[row]]

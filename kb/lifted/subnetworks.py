@@ -14,7 +14,7 @@ from hashlib import sha256
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, float_totals, inverse, marks, offsets
-from prmkb.base.grouping import hash_lists
+from prmkb.base.hashing import hash_lists
 from prmkb.graph.factors import Factors, Scopes
 from prmkb.inference.problem import Problem
 from prmkb.lifted.signatures import cut
