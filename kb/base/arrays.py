@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.grouping import components, factorize_lists, hash_lists
+from prmkb.base.grouping import components
+from prmkb.base.hashing import factorize_lists, hash_lists
 from prmkb.base.types import Bools, Floats, Ints, Texts
 
 __all__ = ["Bools", "Floats", "Ints", "Texts", "components", "factorize_lists"]

@@ -1,83 +1,11 @@
-"""Compiled loops that sort things into groups: equal lists, and connected vertices."""
+"""Compiled loops over graphs and forests: connected components, reachability and subtrees."""
 
 import numpy as np
-from cython import cast, cfunc, gil, inline, nogil
-from cython.cimports.buffers import Bits, BoolView, FloatView, Int, IntView
+from cython import nogil
+from cython.cimports.buffers import BoolView, FloatView, Int, IntView
+from cython.cimports.union_find import find_root
 
 from prmkb.base.types import Bools, Ints
-
-
-def factorize_lists(bounds: IntView, values: IntView) -> tuple[Ints, Ints]:
-    """Number the distinct lists values[bounds[k] : bounds[k + 1]] in the order in which they first occur.
-
-    Return each list's number, and each number's first list. A hash finds the candidates, and a comparison
-    of the values decides.
-    """
-    count: Int = len(bounds) - 1
-    mask: Int = 255
-    number: IntView = np.empty(count, np.int64)
-    first: IntView = np.empty(count, np.int64)
-    table: IntView = np.zeros(mask + 1, np.int64)
-    found: Int = 0
-    with nogil:
-        for k in range(count):
-            if 2 * found > mask:
-                mask = 8 * mask + 7
-                with gil:
-                    table = np.zeros(mask + 1, np.int64)
-                for known in range(found):
-                    table[_slot(bounds, values, first[known], table, first)] = known + 1
-            slot = _slot(bounds, values, k, table, first)
-            if not table[slot]:
-                first[found] = k
-                found += 1
-                table[slot] = found
-            number[k] = table[slot] - 1
-    return np.asarray(number), np.asarray(first)[:found]
-
-
-def hash_lists(bounds: IntView, values: IntView) -> Ints:
-    """Hash each list to a number below 2^56, the same on every machine. Different lists may share one."""
-    hashes: IntView = np.empty(len(bounds) - 1, np.int64)
-    with nogil:
-        for k in range(len(hashes)):
-            hashes[k] = _hash(bounds, values, k)
-    return np.asarray(hashes)
-
-
-@cfunc
-@inline
-@nogil
-def _hash(bounds: IntView, values: IntView, k: Int) -> Int:
-    digest: Bits = 1
-    for i in range(bounds[k], bounds[k + 1]):
-        digest = (digest + cast(Bits, values[i])) * cast(Bits, 0x5851F42D4C957F2D)
-        digest ^= digest >> 29
-    return cast(Int, digest * cast(Bits, 0x2545F4914F6CDD1D) >> 8)
-
-
-@cfunc
-@inline
-@nogil
-def _slot(bounds: IntView, values: IntView, k: Int, table: IntView, first: IntView) -> Int:
-    """Return the slot that holds one more than the number of list k, or the free one where it belongs."""
-    slot: Int = _hash(bounds, values, k) >> 16 & len(table) - 1
-    while table[slot] and not _equal(bounds, values, k, first[table[slot] - 1]):
-        slot = (slot + 1) & len(table) - 1
-    return slot
-
-
-@cfunc
-@inline
-@nogil
-def _equal(bounds: IntView, values: IntView, one: Int, other: Int) -> Int:
-    length = bounds[one + 1] - bounds[one]
-    if length != bounds[other + 1] - bounds[other]:
-        return 0
-    i: Int = 0
-    while i < length and values[bounds[one] + i] == values[bounds[other] + i]:
-        i += 1
-    return i == length
 
 
 def components(count: Int, tails: IntView, heads: IntView) -> Ints:
@@ -85,30 +13,20 @@ def components(count: Int, tails: IntView, heads: IntView) -> Ints:
     label: IntView = np.arange(count)
     with nogil:
         for edge in range(len(tails)):
-            one, other = _root(label, tails[edge]), _root(label, heads[edge])
+            one, other = find_root(label, tails[edge]), find_root(label, heads[edge])
             label[max(one, other)] = min(one, other)
         for vertex in range(count):
             label[vertex] = label[label[vertex]]
     return np.asarray(label)
 
 
-@cfunc
-@inline
-@nogil
-def _root(label: IntView, vertex: Int) -> Int:
-    while label[vertex] != vertex:
-        label[vertex] = label[label[vertex]]
-        vertex = label[vertex]
-    return vertex
-
-
 def clusters(weights: IntView, limit: Int, tails: IntView, heads: IntView) -> Ints:
-    """Do as `components`, but pass over each edge that would make a cluster weigh more than `limit`."""
+    """Like `components`, but skip each edge that would make a cluster weigh more than `limit`."""
     label: IntView = np.arange(len(weights))
     weight: IntView = np.array(weights)
     with nogil:
         for edge in range(len(tails)):
-            one, other = _root(label, tails[edge]), _root(label, heads[edge])
+            one, other = find_root(label, tails[edge]), find_root(label, heads[edge])
             if one != other and weight[one] + weight[other] <= limit:
                 label[max(one, other)], weight[min(one, other)] = min(one, other), weight[one] + weight[other]
         for vertex in range(len(label)):
@@ -210,7 +128,7 @@ def any_zero(values: FloatView, starts: IntView, ends: IntView, steps: IntView) 
 
 
 def totals_below(parent: IntView, counts: Ints) -> Ints:
-    """Add up the counts over each subtree of a forest, in which a node comes before its parent."""
+    """Add up the counts over each subtree of a forest, in which children come before their parent."""
     totals: IntView = counts.copy()
     for node in range(len(parent)):
         if parent[node] >= 0:

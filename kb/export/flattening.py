@@ -28,7 +28,7 @@ from prmkb.inference.cost import TooWide
 from prmkb.inference.parfactors import Parfactors
 from prmkb.inference.recursion import acyclic
 from prmkb.inference.subproblem import Refused
-from prmkb.model.aggregates import Fold
+from prmkb.model.aggregates import Fold, strongest_of
 from prmkb.model.records import Type
 from prmkb.store.catalog import StoredFunction
 from prmkb.store.ground import entries_of
@@ -87,9 +87,7 @@ class _Flattener:
         is_gate = attribute >= catalog.gate_attribute
         is_factor = (catalog.attribute_auxiliary & ~catalog.attribute_utility)[attribute] & ~is_gate
         section = np.select([is_gate, is_factor], [_INNER, _FACTORS], _VARIABLES)
-        is_function = np.append(
-            among(ground.tables.definition, np.array(list(catalog.functions), np.int64)), False
-        )[ground.table]
+        is_function = ground.defined_by(np.array(list(catalog.functions), np.int64))
         is_empty = is_factor & ((np.diff(ground.arc_bounds) == 0) | ground.is_parfactor)
         self._add_tables(np.flatnonzero(~is_function & ~is_gate & ~is_empty), section)
         self._add_functions(is_function, section)
@@ -209,6 +207,5 @@ class _Flattener:
         own = np.flatnonzero(catalog.chain_definition == self._ground.tables.definition[table])
         rows = self._cells[table].reshape(-1, len(result.labels))
         *draws, (leak,) = np.split(rows, np.cumsum(catalog.chain_states[own]))
-        ranks = Type(result.name, result.labels)
-        fold = Fold("min" if function.function == "noisy_min" else "max", None, ranks, ranks)
+        fold = strongest_of(function.function, result)
         return tabulate(fold, [draws[chain - own[0]] for chain in chains], leak, name)

@@ -172,9 +172,13 @@ class GroundNetwork:
     def arc_bounds(self) -> Ints:
         return offsets(np.bincount(self.arcs.child, minlength=len(self)))
 
+    def defined_by(self, definitions: Ints) -> Bools:
+        """Mark the variables whose tables are those of some definitions."""
+        return np.append(among(self.tables.definition, definitions), False)[self.table]
+
     @property
     def is_parfactor(self) -> Bools:
-        return np.append(among(self.tables.definition, self.definitions.parfactors), False)[self.table]
+        return self.defined_by(self.definitions.parfactors)
 
     @property
     def is_recursive(self) -> Bools:

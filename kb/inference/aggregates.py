@@ -65,7 +65,10 @@ class Domains:
 
 @dataclass(frozen=True, eq=False)
 class Folding:
-    """Aggregates whose observed inputs are folded in. The other inputs are sorted by aggregate."""
+    """Aggregates whose observed inputs are already combined into a `constant` running state.
+
+    The last three fields have a row for each unobserved input, sorted by aggregate.
+    """
 
     domains: Domains
     variable: Ints
@@ -112,7 +115,10 @@ class Folding:
 
     @property
     def reach(self) -> Floats:
-        """Estimate how many running states each has in the end. That of a maximum stays small."""
+        """Estimate how many running states each aggregate can end in: n + 1 for a count of n inputs.
+
+        A maximum, whose states stay few, gets 1.
+        """
         additive = [fold.function in ("count", "sum", "median") for fold in self.domains.folds]
         reach, inputs = np.ones(len(self)), self.inputs
         for number in np.flatnonzero(additive).tolist():
@@ -145,6 +151,8 @@ class Folding:
 
 @dataclass(frozen=True, eq=False)
 class Trees:
+    """The factors that take the place of some aggregates."""
+
     factors: Factors
     """Over the old variables and the new nodes, without those whose state is known."""
     child: Ints
@@ -154,8 +162,12 @@ class Trees:
 
 
 def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) -> Trees | TooWide:
-    """`rest` has the other factors. With `kept` None the trees ignore the width. Otherwise those variables
-    are taken to stay."""
+    """Turn each aggregate into a binary tree of factors, or say that their tables would be too large.
+
+    An inner node has the factor [node = left ⊕ right], and the root gives the aggregate's result. The trees
+    are shaped to suit an elimination of the other factors, `rest`, that leaves the `kept` variables. With
+    `kept` None they are simply balanced.
+    """
     tables, aggregate, variable, leaves = (
         _Tables(folding, budget),
         folding.aggregate,
@@ -206,7 +218,11 @@ def _observed(given: Aggregates, domains: Domains, domain: Ints, seen: Bools, st
 
 
 def _line_up(variable: Ints, hub: Ints, aggregate: Ints, rest: Views, kept: Ints) -> tuple[Ints, Ints]:
-    """Order the network with stars for aggregates, and return `pairings.meetings` of the inputs."""
+    """Sort each aggregate's inputs so that those that elimination brings together are neighbours.
+
+    For that, the network is ordered with an edge from each input to its aggregate, the `hub`. The result is
+    as in `pairings.meetings`.
+    """
     scopes = Scopes(np.arange(0, 2 * len(hub) + 1, 2), np.column_stack([variable, hub]).ravel()) + rest.scopes
     seconds = cost.LINE_UP + 3 * cost.VARIABLE * len(rest.sizes)
     order = best_order(rest.sizes, scopes, marks(len(rest.sizes), kept), max_search=seconds).variables
@@ -278,7 +294,7 @@ class _Tables:
         return values
 
     def _table(self, outcomes: Ints | Floats, states: int) -> int:
-        """Promise a table from each row's outcome or distribution, and return its start."""
+        """Reserve a table, given each row's outcome or distribution, and return where it will start."""
         self._tables.append((outcomes, states))
         self._cells += len(outcomes) * states
         return self._cells - len(outcomes) * states

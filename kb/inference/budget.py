@@ -75,7 +75,7 @@ class Budget:
         return replace(self, seconds=self.seconds and self.seconds * share, patience=self.patience * share)
 
     def exceeded(self, cost: Cost) -> list[str]:
-        """Name the limits that a cost passes: of the `table`, `memory`, `disk` and `seconds`."""
+        """Name the limits that a cost exceeds, out of `table`, `memory`, `disk` and `seconds`."""
         limits = {
             "table": cost.largest > self.max_table,
             "memory": cost.bytes > self.table_bytes,
@@ -85,6 +85,7 @@ class Budget:
         return [name for name, passed in limits.items() if passed]
 
     def seconds_for(self, variables: float) -> float:
+        """Return the user's limit on time, or else `patience` plus an allowance for each variable."""
         return self.patience + PATIENCE_PER_VARIABLE * variables if self.seconds is None else self.seconds
 
     @property

@@ -1,7 +1,7 @@
 """The one cost model. Every choice between plans, and every refusal, compares these estimates.
 
-Times are in seconds on one core of a recent server. No choice reads the clock, so a run repeats.
-A *visit* is one operand of a bucket at one term.
+Times are in seconds on one core of a recent server. No choice reads the clock, so a run repeats. A *term* is
+one joint state of a bucket's variables, and a *visit* reads or writes one table at one term.
 """
 
 from dataclasses import astuple, dataclass, field, replace
@@ -85,6 +85,8 @@ def sharing(settings: "Settings") -> float:
 
 @dataclass(frozen=True)
 class Cost:
+    """The estimated time, memory and disk space of a plan."""
+
     seconds: float = 0.0
     bytes: float = 0.0
     """Of tables, at the peak."""

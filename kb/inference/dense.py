@@ -23,6 +23,7 @@ Axes = tuple[int, ...]
 
 
 def axes_of(shape: Shape, operand: int) -> Axes:
+    """Return the shape of an operand within its bucket, with length one along the axes that it lacks."""
     return tuple(
         size if stride else 1 for size, stride in zip(shape.sizes, shape.strides[operand], strict=True)
     )
@@ -50,6 +51,7 @@ def seconds(terms: float, cells: float) -> float:
 
 
 def within(inner: Axes, outer: Axes) -> bool:
+    """Say whether `outer` has every axis that `inner` has."""
     return all(a <= b for a, b in zip(inner, outer, strict=True))
 
 
@@ -58,6 +60,8 @@ def table(buffer: Floats, start: int, axes: Axes, strides: Ints) -> Floats:
 
 
 def stays_in_range(left: Floats, right: Floats) -> bool:
+    """Say whether no product of a cell of each table can underflow or overflow."""
+
     def least(side: Floats) -> float:
         return float(side.min()) or float(side.min(where=side > 0, initial=1.0))
 
@@ -87,7 +91,10 @@ def contract(left: Floats, right: Floats, axes: Axes) -> Floats:
 
 
 def _product(left: Floats, right: Floats) -> Floats:
-    """Keep a modest product in this thread: on a busy machine, waiting for others takes milliseconds."""
+    """Return left @ right, in slices that are too small for BLAS to start threads, unless it is large.
+
+    On a busy machine, waiting for those threads takes milliseconds.
+    """
     (_, m, k), n = left.shape, right.shape[2]
     if min(m, n) == 1:
         return np.einsum("bmk,bkn->bmn", left, right)

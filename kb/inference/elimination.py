@@ -22,6 +22,8 @@ MAX_IDLE_BYTES = 32e6
 
 @dataclass(eq=False)
 class Elimination:
+    """A plan of variable elimination for a problem, with the engine that runs it and its estimated cost."""
+
     problem: Problem
     plan: Plan
     engine: str
@@ -56,6 +58,10 @@ class Elimination:
         return self.solve(values, go_back=False)
 
     def solve(self, values: Floats, weights: Weights | None = None, go_back: bool = True) -> Solution:
+        """Run the plan with these `values` in the factors.
+
+        The forward pass gives ln Z. The reverse pass, if `go_back`, gives the posteriors and the gradients.
+        """
         if self.engine == "sql":
             from prmkb.inference.sql_engine import SqlRun
 
@@ -105,7 +111,10 @@ class Elimination:
         return solution
 
     def _seeds(self, log_remainder: Floats, weights: Weights | None) -> tuple[Ints, Floats]:
-        """Return the roots' adjoints. For Σ w · ln m, that of a cell m is w / m."""
+        """Return where the reverse pass starts: the derivative of Σ w · ln m by each cell m of the roots.
+
+        That is w / m. The result has each root's start, and the derivatives in logs.
+        """
         plan, weights = self.plan, weights or Weights()
         seeds = np.where(
             log_remainder > -np.inf, log(np.asarray(weights.kept)) - finite(log_remainder), -np.inf
@@ -151,6 +160,7 @@ def plan_elimination(
 
 
 def order_of(problem: Problem, in_sql: bool) -> Order:
+    """Search for an elimination order, in which summed variables come before maximised ones."""
     factors, outputs, mixed = problem.factors, problem.outputs.scopes, problem.maximised
     block = mixed.astype(np.int64) if mixed.any() and not mixed.all() else NO_INTS
     kept = marks(len(factors.sizes), problem.kept.variable)
@@ -167,6 +177,10 @@ def order_of(problem: Problem, in_sql: bool) -> Order:
 def choose_engine(
     problem: Problem, order: Order, settings: Settings, keep_messages: bool = False
 ) -> Elimination | TooWide:
+    """Lay out an order, and return the first way to run it that fits the budget.
+
+    The ways are: in memory; in memory, computing messages again instead of keeping them; and in SQL.
+    """
     budget, plan = settings.budget, lay_out(problem, order.variables)
     if settings.engine == "sql":
         best = _in_sql(problem, plan)
@@ -181,6 +195,7 @@ def choose_engine(
 
 
 def in_memory(problem: Problem, order: Ints) -> Elimination:
+    """Return the plan for a given order, whatever it costs."""
     plan = lay_out(problem, order)
     return _in_memory(problem, plan, matrix_products(plan))
 
@@ -213,7 +228,10 @@ def _in_memory(problem: Problem, plan: Plan, matrices: dict[int, int]) -> Elimin
 
 
 def _recomputing(whole: Elimination, room: float) -> Elimination:
-    """Halve the segments until the kept messages fit. If they never do, return the smallest plan."""
+    """Trade time for memory: keep only the messages between segments of the plan, as `Plan.recomputing`.
+
+    The segments are halved until the plan fits in `room` bytes. If it never does, return the smallest.
+    """
     best, length = whole, float(whole.plan.cells.sum())
     while best.cost.bytes > room and (length := length / 2) >= whole.plan.cells.max():
         shorter = _in_memory(whole.problem, whole.plan.recomputing(length), whole.matrices)

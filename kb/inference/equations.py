@@ -26,7 +26,7 @@ class Solver:
     is_unknown: BoolView
     is_lagged: BoolView
     steps: Int
-    piece: Int
+    component: Int
     numbers: dict[Int, Int]
     gates: list[Int]
 
@@ -46,22 +46,22 @@ class Solver:
         self.numbers, self.gates = {}, []
 
     def solve(self, order: IntView, opens: IntView, rounds: IntView) -> tuple[Ints, Ints] | Int:
-        """Solve piece k, whose unknowns are order[opens[k] : opens[k + 1]], in rounds[k] rounds. In each,
+        """Solve component k, whose unknowns are order[opens[k] : opens[k + 1]], in rounds[k] rounds. In each,
         more of its lagged inputs become true, so one more round than they are is enough.
 
         Return rows of an OR and its node, and for each new gate a row of whether it is an AND, its two inputs
-        and its piece. If the steps run out, return the piece.
+        and its component. If the steps run out, return the component.
         """
         solved: list[tuple[Int, Int]] = []
-        for piece in range(len(rounds)):
-            self.piece = piece
-            unknowns: list[Int] = [order[k] for k in range(opens[self.piece], opens[self.piece + 1])]
+        for component in range(len(rounds)):
+            self.component = component
+            unknowns: list[Int] = [order[k] for k in range(opens[self.component], opens[self.component + 1])]
             values: dict[Int, Int] = {}
-            for turn in range(rounds[self.piece]):
+            for turn in range(rounds[self.component]):
                 rows: dict[Int, dict[Int, Int]] = {v: self._equation(v, values) for v in unknowns}
                 if not self._eliminate(unknowns, rows):
-                    return self.piece
-                values = self._substitute(unknowns, rows, turn == rounds[self.piece] - 1)
+                    return self.component
+                values = self._substitute(unknowns, rows, turn == rounds[self.component] - 1)
             solved += values.items()
         return np.array(solved, np.int64).reshape(-1, 2), np.array(self.gates, np.int64).reshape(-1, 4)
 
@@ -127,5 +127,5 @@ class Solver:
         key: Int = (low << 31 | high) << 1 | is_and
         if key not in self.numbers:
             self.numbers[key] = len(self.is_and) + len(self.numbers)
-            self.gates += [int(is_and), low, high, self.piece]
+            self.gates += [int(is_and), low, high, self.component]
         return self.numbers[key]

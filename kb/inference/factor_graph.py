@@ -34,7 +34,7 @@ counted."""
 
 @dataclass(frozen=True, eq=False)
 class Uncounted:
-    """What holds in a factor graph beyond its factors, and is left to lifted counting."""
+    """The large aggregates and the parfactors, which have no tables and are left to `lifted/counting`."""
 
     folding: Folding
     anchor: Ints
@@ -67,7 +67,10 @@ class FactorGraph:
         return np.concatenate([probs, probs[self.copied], rest]) if len(rest) or len(self.copied) else probs
 
     def by_table_cell(self, log_gradients: Floats) -> Floats:
-        """Add the derivatives by the copies of cells to those by the cells."""
+        """Turn derivatives by the factors' values into derivatives by the tables' cells, both in logs.
+
+        The derivative by a copy of a cell is added to that by the cell.
+        """
         gradients = log_gradients[: self.table_cells].copy()
         np.logaddexp.at(gradients, self.copied, log_gradients[self.table_cells :][: len(self.copied)])
         return gradients
@@ -82,10 +85,16 @@ def factorise(
     least_counted: float = math.inf,
     needed: Ints | None = None,
 ) -> FactorGraph | TooWide:
-    """A finding on an `unsliced` variable becomes a factor. Aggregates are shaped for an elimination that
-    leaves the `kept` variables, or with None for no elimination at all. Parfactors are left uncounted, and so
-    are aggregates that reach `least_counted` running states. Of the variables that recursive rules define,
-    those that are not `needed` may be left out."""
+    """Return factors whose product is the network's joint weight times the likelihoods of its findings.
+
+    Each table becomes a factor, with the observed variables fixed at their states. A finding on an `unsliced`
+    variable becomes a factor instead. Cycles of rules become gates without a cycle; of their variables, those
+    that are not `needed` may be left out.
+
+    Aggregates become trees of factors, shaped for an elimination that leaves the `kept` variables, or with
+    None for no elimination at all. Those that reach `least_counted` running states are left `Uncounted`, and
+    so are parfactors.
+    """
     if network.is_recursive.any():
         from prmkb.inference.recursion import acyclic
 

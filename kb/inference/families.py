@@ -1,7 +1,8 @@
-"""Sorting ground variables into those with a table and those that fold their inputs.
+"""Sorting ground variables into those with a table and the aggregates, and finding the parents of each.
 
-A noisy-MAX is a maximum over *leaves*: a new variable for each input, and one for the leak, each with a small
-table. A most probable explanation must not choose states for those, so there it counts its inputs instead.
+A noisy-MAX becomes max(L_0, ..., L_n) over new variables, its *leaves*: one for each input and one for the
+leak, each with a small table. A most probable explanation must not choose states for those, so there it
+becomes a `NoisyFold`, which counts its inputs.
 """
 
 from collections.abc import Callable
@@ -9,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Ints, among, distinct, factorize, offsets, places
+from prmkb.base.arrays import Bools, Ints, distinct, factorize, offsets, places
 from prmkb.graph.network import Arcs, GroundNetwork
 from prmkb.inference.aggregates import Aggregates
-from prmkb.model.aggregates import Fold, NoisyFold
-from prmkb.model.records import Type
+from prmkb.model.aggregates import Fold, NoisyFold, strongest_of
 
 
 class Families:
@@ -49,12 +49,13 @@ class Families:
     def _where(self, holds: Callable[[Any], bool]) -> Bools:
         """Mark the variables that are defined by a function of which this holds."""
         numbers = [number for number, function in self._definitions.functions.items() if holds(function)]
-        return np.append(among(self._network.tables.definition, np.array(numbers, np.int64)), False)[
-            self._network.table
-        ]
+        return self._network.defined_by(np.array(numbers, np.int64))
 
     def _add_leaves(self, noisy: Bools, unaffected: Bools) -> Arcs:
-        """Return the arcs from the new leaves to their maxima. Where no effect is seen, no leaf had one."""
+        """Add the leaves of the `noisy` variables, and return the arcs from them to those variables.
+
+        One that is `unaffected` was observed in its weakest state, so all its leaves are in that state too.
+        """
         network, tables = self._network, self._network.tables
         causes, leaking = network.arcs[noisy[network.arcs.child]], np.flatnonzero(noisy)
         effect = np.concatenate([causes.child, leaking])
@@ -113,5 +114,4 @@ class Families:
                 -1, len(result.labels)
             )
             return NoisyFold(rows, strongest_first=function.function == "noisy_min")
-        ranks = Type(result.name, result.labels)
-        return Fold("min" if function.function == "noisy_min" else "max", None, ranks, ranks)
+        return strongest_of(function.function, result)

@@ -1,5 +1,8 @@
-"""Many cases through one plan. The case is a variable that is kept, so it is the last axis of every bucket
-that has it, and the loops run along it. What no case touches has no such axis, and is computed once."""
+"""Many cases through one plan, side by side. Each case of a run is a *lane*.
+
+The case is an extra variable that is not eliminated. So it is the last axis of every bucket that has it, and
+the inner loops run along it. What is the same in all cases has no such axis, and is computed once.
+"""
 
 from dataclasses import replace
 
@@ -17,7 +20,7 @@ RUN_SECONDS, RUN_BYTES = 2e-3, 24e6
 
 
 class Lanes:
-    """A subproblem with a factor over each of some `slots`, whose values differ from case to case."""
+    """A subproblem with an extra factor over each scope of `slots`, whose values differ from case to case."""
 
     def __init__(
         self,
@@ -58,10 +61,12 @@ class Lanes:
     def run(
         self, tables: list[Floats], probs: Floats | None = None, weights: Floats | None = None
     ) -> Solution:
-        """`tables` have a column for each case, and together a row for each cell of the slots.
+        """Solve all cases. `tables` hold the slots' values, with a row for each cell and a column for each
+        case.
 
-        Beliefs, the remainder and a slot's derivatives have such columns too. The remainder includes `log_z`.
-        Derivatives by the network's tables are those of Σ weight · ln Z.
+        The beliefs and the remainder have a column for each case too, and the remainder includes ln Z. The
+        gradients are those of Σ weight · ln Z by the network's tables, or with `first_wanted` those of each
+        case by the first slot.
         """
         cases, own = tables[0].shape[1], self._subproblem.network.tables.probs if probs is None else probs
         lanes = self.lanes

@@ -69,6 +69,7 @@ class Run:
         self.kernel.load(values, tiny)
 
     def forward(self) -> None:
+        """Compute each bucket's message, children first. After a small change, only the stale ones."""
         for stretches in self._stretches:
             self._collect(stretches, again=len(self._stretches) > 1)
 
@@ -79,7 +80,10 @@ class Run:
         return self._buffers["messages"][ranges(self.plan.message_starts[buckets], self.plan.cells[buckets])]
 
     def backward(self, seed_starts: Ints = NO_INTS, log_seeds: Floats = NO_FLOATS) -> None:
-        """A root's adjoint begins in `log_seeds` at its entry in `seed_starts`. Without those, it is one."""
+        """Reverse pass: from d ln Z / d message, compute the same for each input, and add up the posteriors.
+
+        The derivative by a root's message is in `log_seeds`, from its entry in `seed_starts`, or else is one.
+        """
         self.kernel.clear()
         if self._twin:
             self._twin.clear()
@@ -149,6 +153,7 @@ class Run:
                 self._buffers["adjoints"][cells] += spare[cells]
 
     def _distribute_products(self, bucket: int, shape: Shape) -> None:
+        """Do the reverse step of a matrix product: each input's derivative is Σ g · s · the other input."""
         plan, first = self.plan, self.plan.operand_bounds[bucket]
         weights = self._own(bucket, shape, "adjoints", plan.adjoint_starts) * self._buffers["scales"][bucket]
         sides = [self._table(bucket, shape, k) for k in (0, 1)]

@@ -3,18 +3,20 @@
 from collections.abc import Callable
 
 import numpy as np
-from cython import cfunc, inline, nogil
+from cython import nogil
 from cython.cimports.buffers import Int, IntView
+from cython.cimports.union_find import find_root
 
 from prmkb.base.types import Ints
 from prmkb.graph.factors import Scopes
 
 
 def meetings(scopes: Scopes, rank: Ints, aggregate: Ints, position: Ints) -> tuple[Ints, Ints]:
-    """Line up the inputs of each aggregate as the tree of an elimination order has them.
+    """Sort the inputs of each aggregate by a walk over the elimination tree of `scopes`.
 
     An input lies at the bucket of rank `position`. Return the inputs in their new order, and for each the
-    rank of the bucket where it meets the one before it. Of inputs at one bucket, the order is kept.
+    rank of the bucket where it *meets* the one before it: their lowest common ancestor. Of inputs at one
+    bucket, the order is kept.
     """
     count: Int = len(rank)
     ranks = rank[scopes.variable]
@@ -31,7 +33,7 @@ def meetings(scopes: Scopes, rank: Ints, aggregate: Ints, position: Ints) -> tup
     with nogil:
         for i in range(len(member)):  # the elimination tree (Liu, 1990)
             if last[scope[i]] >= 0:
-                below = _root(link, last[scope[i]])
+                below = find_root(link, last[scope[i]])
                 if below != member[i]:
                     parent[below] = link[below] = member[i]
                     size[member[i]] += size[below]
@@ -53,28 +55,18 @@ def meetings(scopes: Scopes, rank: Ints, aggregate: Ints, position: Ints) -> tup
                 link[bucket_at[finished]] = parent[bucket_at[finished]]
                 finished += 1
             if previous[owner[i]] >= 0:
-                meets[i] = _root(link, previous[owner[i]])
+                meets[i] = find_root(link, previous[owner[i]])
             previous[owner[i]] = at[i]
     order = np.argsort(owner, kind="stable")
     return walk[order], np.asarray(meets)[order]
 
 
-@cfunc
-@inline
-@nogil
-def _root(link: IntView, bucket: Int) -> Int:
-    while link[bucket] != bucket:
-        link[bucket] = link[link[bucket]]
-        bucket = link[bucket]
-    return bucket
-
-
 def pair_off(bounds: IntView, meets: IntView) -> tuple[Ints, Ints, Ints, Ints]:
-    """Combine the neighbours in each run of inputs, those that meet first before the others, down to two.
+    """Build a binary tree over each aggregate's inputs, by combining neighbours until two are left.
 
-    Nodes are the inputs, and then the pairs as they are made. Return the (left, right) nodes of each pair,
-    its run, and the last two nodes of each run, with -1 for none. Inputs that meet at once form a balanced
-    tree.
+    Those that meet at an earlier bucket are combined first, and those that meet at once form a balanced tree.
+    Nodes are the inputs, and then the pairs as they are made. Return each pair's left node, right node and
+    aggregate, and the last two nodes of each aggregate, with -1 for none.
     """
     inputs: Int = len(meets)
     left: IntView = np.empty(inputs, np.int64)

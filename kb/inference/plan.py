@@ -1,9 +1,12 @@
 """A plan as plain arrays, which either engine runs without choosing anything.
 
-A plan is a forest of buckets, numbered so that each follows its subtree. A bucket's *terms* are the joint
-states of its variables, numbered row-major with the eliminated ones first. It reads *inputs*, which are
-factors and its children's messages, and in the reverse pass it adds to *outputs*. Both are its operands: a
-start in some buffer, and a stride along each axis of the bucket.
+A *bucket* multiplies some tables, sums or maximises over some of their variables, and sends the result, its
+*message*, to its parent. A plan is a forest of buckets, numbered so that each follows its subtree.
+
+A bucket's *terms* are the joint states of its variables, numbered row-major with the eliminated ones first.
+It reads *inputs*, which are factors and its children's messages, and in the reverse pass it adds to
+*outputs*, the posteriors. Both are its *operands*: a start in some buffer, and a stride along each axis of
+the bucket. The *adjoint* of a message is the derivative of ln Z by it.
 """
 
 from dataclasses import dataclass, replace

@@ -15,7 +15,7 @@ WIDE_MARGIN = 0.1
 
 
 def widest_margin(probs: Floats) -> Floats:
-    """Return the margin that says nothing."""
+    """Return max(p, 1 - p): the margin that covers all of [0, 1], and so says nothing."""
     return np.maximum(probs, 1 - probs)
 
 
@@ -47,6 +47,8 @@ class Problem:
 
 @dataclass(eq=False)
 class Solution:
+    """What running a plan gives. What was not asked for is empty."""
+
     log_z: float
     """ln Z, apart from `log_remainder`. It is -inf if the evidence is impossible."""
     beliefs: Floats = field(default_factory=lambda: NO_FLOATS)
@@ -86,7 +88,10 @@ class Solution:
         return float_totals(group[self.scale_owner[owned]], self.log_scales[owned], groups)
 
     def absorb(self, other: "Solution", counts: bool = True) -> None:
-        """Take in what another part of the same query says of the whole: all but its arrays."""
+        """Add the ln Z of another part of the same query, and take over its flags, but not its arrays.
+
+        A part that does not `count` changes ln Z only if it is impossible.
+        """
         self.log_z += other.log_z if counts or other.impossible else 0.0
         self.exact, self.converged = self.exact and other.exact, self.converged and other.converged
         self.iterations = max(self.iterations, other.iterations)

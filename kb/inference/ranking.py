@@ -1,8 +1,9 @@
 """The K best joint states of the maximised variables (Lawler, 1972; Nilsson, 1998).
 
-Going back through the buckets, each takes its best term given the later ones. Any other joint state departs
-from that at some buckets, and the messages say exactly what each departure loses. So the next best state is
-the cheapest single departure from one that is known, after that one's own last.
+The best comes from going back through the buckets, each of which takes its best term given the later ones.
+Any other joint state takes another term at some buckets, and the messages say exactly how much weight that
+loses. So the next best is a state already found with one more such change, at a bucket past its last one. A
+heap holds these candidates.
 """
 
 import heapq
@@ -17,8 +18,10 @@ from prmkb.inference.problem import Solution
 
 
 def best_states(elimination: Elimination, values: Floats, count: int) -> tuple[Solution, Floats, Ints]:
-    """Return the forward pass, and for up to `count` states that are possible, best first: ln of their weight
-    over the best one's, and a row with the state of each variable."""
+    """Return the solution of the forward pass, and the `count` best states that are possible, best first.
+
+    Each has ln(its weight / the best one's), and a row with the state of every variable.
+    """
     plan, factors = elimination.plan, elimination.problem.factors.holding(values)
     solution, messages = elimination.messages(values)
     eliminated = plan.eliminations()

@@ -20,12 +20,13 @@ MAX_SEARCH = 0.02
 
 
 def acyclic(network: GroundNetwork, needed: Ints | None = None) -> tuple[GroundNetwork, Ints] | TooWide:
-    """Return the network with gates added after its variables, and for each place the one that it serves.
+    """Replace each cycle of rules by gates without a cycle, which are added after the network's variables.
 
-    A variable of a cycle loses its table if nothing depends on it and it is not `needed`. By default all are.
+    Also return for each place the original variable that it is there for. A variable of a cycle loses its
+    table if nothing depends on it and it is not `needed`. By default all are.
     """
     system = _System(network)
-    order, opens, rounds = system.pieces()
+    order, opens, rounds = system.components()
     steps = MAX_STEPS + 10 * len(system.inputs)
     solver = Solver(system.is_and, system.bounds, system.inputs, system.is_unknown, system.is_lagged, steps)
     if isinstance(found := solver.solve(order, opens, rounds), int):
@@ -58,26 +59,29 @@ class _System:
         self.is_unknown = network.is_recursive[order] & self.unknown[parent] & ~is_true[parent]
         self.is_unknown &= ~is_true[self._child]
         self.inputs[is_true[self._child]] = TRUE
-        self._piece = components(len(network), self._child[self.is_unknown], parent[self.is_unknown])
+        self._component = components(len(network), self._child[self.is_unknown], parent[self.is_unknown])
         self.is_lagged = self._lagged()
 
     def _lagged(self) -> Bools:
-        """Make the equations linear, by lagging all but the first unknown input of each AND. Where that lags
-        most of a piece anyway, lag the first too, which leaves nothing to eliminate."""
+        """Mark the inputs that are read from the round before, so that the equations of a round are linear.
+
+        Those are all but the first unknown input of each AND. Where that lags most of a component anyway, the
+        first is lagged too, which leaves nothing to eliminate.
+        """
         arcs = np.flatnonzero(self.is_unknown & self.is_and[self._child])
         lagged = np.zeros(len(self._child), bool)
         lagged[arcs[~run_starts(self._child[arcs])]] = True
-        ors = np.bincount(self._piece[self.unknown & ~self.is_and], minlength=len(self._piece))
-        lagged[arcs] |= (2 * self._sources(lagged) > ors)[self._piece[self._child[arcs]]]
+        ors = np.bincount(self._component[self.unknown & ~self.is_and], minlength=len(self._component))
+        lagged[arcs] |= (2 * self._sources(lagged) > ors)[self._component[self._child[arcs]]]
         return lagged
 
     def _sources(self, lagged: Bools) -> Ints:
-        """Count in each piece the variables that are read with a lag."""
-        return np.bincount(self._piece[distinct(self.inputs[lagged])], minlength=len(self._piece))
+        """Count in each component the variables that are read with a lag."""
+        return np.bincount(self._component[distinct(self.inputs[lagged])], minlength=len(self._component))
 
-    def pieces(self) -> tuple[Ints, Ints, Ints]:
-        """Return the unknowns in order of elimination, and the bounds and rounds of connected pieces."""
-        count, linear = len(self._piece), self.is_unknown & ~self.is_lagged
+    def components(self) -> tuple[Ints, Ints, Ints]:
+        """Return the unknowns in order of elimination, and the bounds and rounds of connected components."""
+        count, linear = len(self._component), self.is_unknown & ~self.is_lagged
         child, parent = self._child[linear], self.inputs[linear]
         read = np.arange(count)  # an AND is only a link between two ORs
         read[child[self.is_and[child]]] = parent[self.is_and[child]]
@@ -94,9 +98,9 @@ class _System:
         known = ~self.is_unknown & self.is_and[self._child]
         rank[self._child[known]] = self.inputs[known]
         unknown = np.flatnonzero(self.unknown)
-        unknown = unknown[np.lexsort((rank[unknown], ~self.is_and[unknown], self._piece[unknown]))]
-        opens = np.flatnonzero(run_starts(self._piece[unknown]))
-        rounds = self._sources(self.is_lagged)[self._piece[unknown[opens]]] + 1
+        unknown = unknown[np.lexsort((rank[unknown], ~self.is_and[unknown], self._component[unknown]))]
+        opens = np.flatnonzero(run_starts(self._component[unknown]))
+        rounds = self._sources(self.is_lagged)[self._component[unknown[opens]]] + 1
         return unknown, np.append(opens, len(unknown)), rounds
 
 

@@ -32,6 +32,8 @@ class Strategy:
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of inference that every verb shares."""
+
     budget: Budget
     method: Method = "auto"
     engine: Engine = "auto"

@@ -19,7 +19,7 @@ LAST = -1
 
 
 class SqlRun:
-    """It has the methods of `memory_engine.Run`."""
+    """One run of a plan in SQL, with the same methods as `memory_engine.Run`."""
 
     def __init__(self, plan: Plan, factors: Views) -> None:
         self._plan, self._factors, self._database = plan, factors, Database()
@@ -118,7 +118,10 @@ class SqlRun:
         self._insert_projections(bucket[examples], position[examples])
 
     def _insert_projections(self, bucket: Ints, position: Ints) -> None:
-        """Write the offsets of some operands in two halves, each about the square root of its bucket."""
+        """Store, for some operands, which of their cells each term of the bucket reads.
+
+        The axes are split in two halves whose offsets add up, so n terms need about 2 √n rows.
+        """
         plan, at = self._plan, self._plan.shape_starts[self._plan.kind[bucket]]
         width, terms = plan.shapes[at], plan.terms[bucket]
         sizes = plan.shapes[ranges(at + 5, width)]

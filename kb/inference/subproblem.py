@@ -14,7 +14,8 @@ from prmkb.inference.settings import Settings
 
 @dataclass(eq=False)
 class Subproblem:
-    """Variables are known by their places in the network, and tables by theirs in its `tables`."""
+    """What to compute on a ground network. Variables are known by their places in it, and tables by their
+    indexes in its `tables`."""
 
     network: GroundNetwork
     settings: Settings

@@ -1,4 +1,8 @@
-"""Whether evidence is possible depends only on the zeros of the tables, and that network is far narrower."""
+"""Whether evidence is possible, and if it is not, which findings conflict.
+
+Z > 0 depends only on the zeros of the tables. So tables without a zero are left out, and the network that
+remains is far narrower.
+"""
 
 from collections.abc import Iterator
 
@@ -84,13 +88,17 @@ class Verdict:
         return Verdict(rest, self._settings, self._compile, self.unchecked & (self._relaxed is not network))
 
     def _judge(self, network: GroundNetwork) -> tuple[Bools, Bools]:
+        """Mark the variables of the components whose Z is zero, and those that were too wide to check."""
         compiled = self._compile(Subproblem(network, self._settings, partial=True, max_search=MAX_SEARCH))
         label, unchecked = network.components(), network.mark(getattr(compiled, "left_out", NO_INTS))
         zero = compiled.run().log_z_by(label, len(network)) == -np.inf
         return zero[label] & (network.table >= 0), unchecked
 
     def _look_locally(self) -> None:
-        """Leaving tables out makes nothing impossible, so a conflict among a few of them is a true one."""
+        """Seek a conflict within small random clusters of a network that is too wide to judge whole.
+
+        Leaving tables out makes nothing impossible, so a conflict among a few of them is a true one.
+        """
         network = self.network.only(self.unchecked)
         findings, arcs = network.findings, network.arcs
         free = ~network.mark(findings.variable[findings.hard])
@@ -116,8 +124,12 @@ class Verdict:
             yield from self._narrow(component[ours] - start, variable[ours])
 
     def _narrow(self, component: Ints, variable: Ints) -> list[Ints]:
-        """The shortest impossible prefix of a component's findings ends with one that is needed. That is set
-        aside, and the search goes on among those before it (Junker, 2004). All bisect in step, on copies."""
+        """Return for each impossible component a set of findings that conflict, of which none can be spared.
+
+        Bisection finds the shortest prefix of its findings that is impossible, whose last one is needed. That
+        is set aside, and the search goes on among those before it (Junker, 2004). All components bisect at
+        once, each on a copy of its part of the network.
+        """
         network, count = self._relaxed, int(component.max()) + 1
         keys = _with_ancestors(network, np.sort(component << 32 | variable))
         copies, copy = network.copies(keys >> 32, keys & 0xFFFFFFFF), keys >> 32

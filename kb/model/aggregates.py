@@ -70,6 +70,12 @@ class Fold:
         return 1 - position if self.function == "forall" else position
 
 
+def strongest_of(function: str, result: Type) -> Fold:
+    """Return the fold that picks the strongest of the states drawn for a `noisy_max` or a `noisy_min`."""
+    ranks = Type(result.name, result.labels)
+    return Fold("min" if function == "noisy_min" else "max", None, ranks, ranks)
+
+
 class NoisyFold(Fold):
     """A noisy-MAX whose running state is how many inputs draw from each distinct row of its table."""
 

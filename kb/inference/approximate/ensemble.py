@@ -1,4 +1,4 @@
-"""The relaxations of one problem, and the independent runs of sampling that use them."""
+"""Choosing how far to relax a problem, and running the independent samplers that its messages guide."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -34,7 +34,7 @@ class Ensemble:
 
     @staticmethod
     def within(problem: Problem, budget: Budget, seconds: float, seed: Sequence[int]) -> "Ensemble":
-        """Raise the limit while an iteration fits, and takes under so many seconds."""
+        """Return the ensemble with the largest `limit` whose iteration fits in memory and in `seconds`."""
         best = Ensemble(
             problem, budget, 0, np.random.default_rng(list(seed)).integers(1, 1 << 62, RUNS).tolist()
         )
@@ -87,7 +87,10 @@ class Ensemble:
         )
 
     def sample(self, settled: Propagation, values: Floats, seconds: float, worlds: int = 0) -> list[Run]:
-        """Where there is no time to split and propagate anew for each run, all use the `settled` messages."""
+        """Make RUNS independent runs of sampling in about so many seconds.
+
+        Each is guided by a propagation of its own. If there is no time for that, all use the `settled` one.
+        """
         guiding = self.split.seconds * (GUIDE_ITERATIONS + 4)
         anew, sampler, room = guiding < seconds / RUNS / 2, self.sampler, self.budget.bytes / 8
         left = seconds / RUNS - (guiding if anew else self.split.seconds / 2)
@@ -104,6 +107,8 @@ class Ensemble:
         return runs + _in_threads(lambda number: run(number, kinds[number % 2]), range(TRIALS, RUNS))
 
     def climb(self, values: Floats, seconds: float) -> list[Run]:
+        """Make TRIALS independent searches for the most probable world."""
+
         def run(number: int) -> Run:
             left = seconds / TRIALS - self.split.seconds * (GUIDE_ITERATIONS + 4)
             effort = self.sampler.effort(left / 2, self.budget.bytes / 8, number % 2 == 1)
@@ -126,9 +131,6 @@ def _promising(log_z: Floats) -> tuple[bool, bool]:
 
 
 def _in_threads(work: Callable[[int], Run], numbers: range) -> list[Run]:
+    contexts = [copy_context() for _ in numbers]  # so that each run can report progress
     with ThreadPoolExecutor(2) as pool:
-        futures = [pool.submit(copy_context().run, work, number) for number in numbers]
-        try:
-            return [future.result() for future in futures]
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return list(pool.map(lambda context, number: context.run(work, number), contexts, numbers))

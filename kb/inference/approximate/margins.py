@@ -17,9 +17,10 @@ UNSEEN = 3.0
 
 
 def believed(log_z: Floats, annealed: Bools) -> Floats:
-    """Set aside the runs of one kind, the rows, where all of them found clearly less Z than the others.
+    """Return log_z[run, component], with -inf where all runs of one kind found clearly less Z than the
+    others.
 
-    Runs of a kind tend to miss the same mode, and then find less by its share.
+    The kinds are guided and `annealed`. Runs of a kind tend to miss the same mode, and so to lack its weight.
     """
     kept = log_z.copy()
     for kind in (annealed, ~annealed):
@@ -32,7 +33,10 @@ def believed(log_z: Floats, annealed: Bools) -> Floats:
 
 
 def shares(log_z: Floats) -> Floats:
-    """Weigh each run, a row, by its estimate of Z. A column sums to one."""
+    """Return weights[run, component] in proportion to each run's estimate of Z, which sum to one over runs.
+
+    Where fewer than about MIN_RUNS runs would count, the estimates are raised to a power below one.
+    """
     below, living = log_z - finite(log_z.max(axis=0)), log_z > -np.inf
     for _ in range(40):
         weights = np.exp(below)
@@ -66,9 +70,9 @@ def blended(
 ) -> tuple[Floats, Floats]:
     """Return the estimate and the margin of each cell, given its `output` and its `component`.
 
-    Propagation has a bias, and sampling noise. The mean squared bias of a component is what their
-    disagreement leaves once the noise is taken out, and each gets the weight that this implies. Unless the
-    runs of a component are `steady`, they have not mixed, and only widen the margin.
+    Propagation has a bias, and sampling has noise. The estimate is propagated + t · (sampled - propagated),
+    with t = bias² / (bias² + noise²). A component's bias² is the mean squared gap between the two, less twice
+    the noise². Unless its runs are `steady`, they have not mixed: then t = 0, and they only widen the margin.
     """
     mean, error, spread = mean_and_spread(sampled, weights)
     floor = UNSEEN / np.maximum(draws, 1e-9)
@@ -106,19 +110,25 @@ def ratio(log_above: Floats, log_below: Floats) -> tuple[float, float]:
 
 
 def finding(outputs: Views, output: Ints, cell: int) -> Factors:
-    """Return the factor that says that a cell holds. `output` is that of each cell."""
+    """Return a factor that is 1 at the joint state of one cell of the outputs, and 0 elsewhere.
+
+    `output` gives the output of each cell.
+    """
     table = Views.dense(outputs.sizes, outputs.scopes.take(output[cell : cell + 1]))
     return table.holding(1.0 * (table.cells() == cell - output.searchsorted(output[cell])))
 
 
 def refine(estimate: Floats, margin: Floats, output: Ints, cell: int, prob: float, width: float) -> None:
-    """Take a cell's own estimate if it is narrower, or disagrees. The likeliest state makes up for it."""
+    """Replace a cell's estimate and margin by `prob` and `width`, if that is narrower or disagrees.
+
+    The likeliest state of its output takes the difference, so that the sum stays one.
+    """
     if prob and (width < margin[cell] or abs(prob - estimate[cell]) > margin[cell]):
         estimate[np.where(output == output[cell], estimate, -1).argmax()] += estimate[cell] - prob
         estimate[cell], margin[cell] = prob, width
 
 
-def log_total(log_z: Floats) -> tuple[Floats, Floats]:
+def mean_log_z(log_z: Floats) -> tuple[Floats, Floats]:
     """Return for each component ln of the mean Z of the better runs, and how far apart those are."""
     better = np.sort(log_z, axis=0)[-int(MIN_RUNS) - 1 :]
     apart = better[-1].clip(min=-1e12) - better[1].clip(min=-1e15)
@@ -127,6 +137,6 @@ def log_total(log_z: Floats) -> tuple[Floats, Floats]:
 
 
 def consistent(margin: Floats, output: Ints) -> Floats:
-    """The cells of an output sum to one, so none is further off than the others together."""
+    """Cap each margin at the sum of the others of its output, since the cells sum to one."""
     others = float_totals(output, margin, 0)[output] - margin
     return np.minimum(margin, np.maximum(others, margin * 1e-15))

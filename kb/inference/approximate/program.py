@@ -1,8 +1,8 @@
 """The approximate plan: propagation for an estimate, and independent runs of sampling to check it.
 
 The two fail in different ways. Propagation is quick at any size, but can settle on a wrong answer. Sampling
-has no bias, but is noisy, and a run that misses a mode shows it by a low estimate of Z. Logic is simulated
-instead, if its evidence allows that.
+has no bias, but is noisy, and a run that misses a mode shows it by a low estimate of Z. A network of gates,
+such as a fault tree, goes to `simulation.py` instead, if its evidence is not too unlikely.
 """
 
 from collections.abc import Sequence
@@ -34,6 +34,8 @@ LEARNING_STEPS, LEARNING_ITERATIONS = 150, 2
 
 
 class Approximation:
+    """A `Program` that answers within about so many seconds, with a margin for each posterior."""
+
     remainder = NO_SCOPES
 
     def __init__(
@@ -77,7 +79,10 @@ class Approximation:
         ]
 
     def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
-        """Learning gets propagation alone, which goes on from where it was."""
+        """Simulate if that works. Otherwise propagate, and then sample, or search for the best world.
+
+        For gradients there is only propagation, which goes on from the messages of the last call.
+        """
         if self._simulation and (simulated := self._simulation.solve(values)):
             return simulated
         propagation = self._kept or self._ensemble.propagation()
@@ -93,6 +98,7 @@ class Approximation:
         return solution
 
     def _sample(self, propagation: Propagation, values: Floats, solution: Solution) -> None:
+        """Correct the `solution` of propagation by runs of sampling, and give it margins."""
         outputs, seconds = self._problem.outputs, self._seconds * (1 - PROPAGATION_SHARE)
         cells, output = outputs.cells(), np.arange(len(outputs)).repeat(outputs.scopes.cells(outputs.sizes))
         propagated = solution.beliefs[cells]
@@ -103,7 +109,7 @@ class Approximation:
         shares, variable = margins.shares(log_z), outputs.scopes.variable[outputs.scopes.bounds[:-1]][output]
         component = self._ensemble.sampler.component[variable]
         draws = (np.array([run.draws[variable] for run in runs]) * (shares[:, component] > 0.02)).sum(axis=0)
-        log_total, apart = margins.log_total(log_z)
+        mean_log_z, apart = margins.mean_log_z(log_z)
         sampled = np.array([run.beliefs[cells] for run in runs])
         estimate, margin = margins.blended(
             propagated,
@@ -124,14 +130,14 @@ class Approximation:
         solution.margins = np.zeros(len(solution.beliefs))
         solution.beliefs[cells], solution.margins[cells] = estimate, margins.consistent(margin, output)
         solution.converged |= bool(len(margin)) and bool(margin.max() <= WIDE_MARGIN)
-        self._correct_log_z(solution, propagation, log_total, apart < margins.AGREED)
+        self._correct_log_z(solution, propagation, mean_log_z, apart < margins.AGREED)
         if self._worlds:
             solution.draws = self._draw(runs, shares)
 
     def _refine(
         self, values: Floats, seconds: float, output: Ints, log_z: Floats, estimate: Floats, margin: Floats
     ) -> None:
-        """Sampling seldom meets a rare state. So estimate Z with that state as a finding, and divide."""
+        """Estimate each rare state, which sampling seldom meets, as Z(with that state as a finding) / Z."""
         problem = self._problem
         unlikely = np.flatnonzero((estimate < RARE) & (margin > estimate / 3))[: margins.MAX_RARE]
         for k in unlikely.tolist():

@@ -22,7 +22,7 @@ WINDOW, MAX_DAMPING = 6, 0.75
 
 
 class Propagation:
-    """It keeps its weights, so a run with slightly different tables starts near its fixed point."""
+    """The iteration. It keeps the clones' weights, so a run on similar tables starts near its fixed point."""
 
     def __init__(self, problem: Problem, split: Split) -> None:
         """The problem's variables are numbered by rank, and its outputs are joint tables."""
@@ -33,7 +33,10 @@ class Propagation:
         relax = Loopy if split.is_loopy else JoinGraph
         self._relaxation: Relaxation = relax(problem, split, self.factor_of)
         self._clones = np.bincount(split.rank, minlength=len(self._sizes))
-        self._slots, self._beliefs = np.ones(self._sizes[split.rank].sum()), np.zeros(self._sizes.sum())
+        self._clone_weights, self._beliefs = (
+            np.ones(self._sizes[split.rank].sum()),
+            np.zeros(self._sizes.sum()),
+        )
         self._damping = 0.0
 
     def run(
@@ -41,22 +44,28 @@ class Propagation:
     ) -> Solution:
         """Iterate until the beliefs settle. ln Z is the Bethe estimate.
 
-        If the factors have `counts`, the solution has derivatives. Under a `strength` below one the clones
-        heed each other less, which keeps the messages cautious.
+        Given `counts`, which say how often each factor counts, the solution has gradients. After each
+        iteration the weights are raised to the power `strength`; below one, that keeps the messages cautious.
         """
         changes, log_terms = list[float](), np.zeros(len(self._sizes))
         while len(changes) < iterations and (not changes or changes[-1] > TOLERANCE):
             progress.report("Propagating", len(changes), iterations)
-            solution, heard = self._relaxation.solve(values, self._slots, counts)
+            solution, heard = self._relaxation.solve(values, self._clone_weights, counts)
             if solution.impossible:
                 return solution
             changes.append(
                 compensate(
-                    self._sizes, self._clones, heard, self._slots, self._damping, self._beliefs, log_terms
+                    self._sizes,
+                    self._clones,
+                    heard,
+                    self._clone_weights,
+                    self._damping,
+                    self._beliefs,
+                    log_terms,
                 )
             )
             if strength < 1:
-                self._slots **= strength
+                self._clone_weights **= strength
             if len(changes) % WINDOW == 0 and changes[-1] > changes[-WINDOW] / 2:
                 self._damping = min((1 + 3 * self._damping) / 4, MAX_DAMPING)
         return replace(
@@ -73,7 +82,9 @@ class Propagation:
         return self._beliefs[ranges(offsets(self._sizes)[variables], self._sizes[variables])]
 
     def messages(self, values: Floats, compensated: bool) -> tuple[Factors, Ints]:
-        return self._relaxation.messages(values, self._slots if compensated else np.ones(len(self._slots)))
+        return self._relaxation.messages(
+            values, self._clone_weights if compensated else np.ones(len(self._clone_weights))
+        )
 
 
 def by_rank(problem: Problem, order: Ints) -> Problem:

@@ -16,7 +16,7 @@ from prmkb.inference.problem import Problem, Solution, Weights
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Clones are numbered in the order of elimination, so those of one variable are neighbours."""
+    """How variables are split into clones. Those are numbered by rank, so a variable's are neighbours."""
 
     clone: Ints
     """For each member of the scopes."""
@@ -54,13 +54,14 @@ class Split:
 
 
 class Relaxation(Protocol):
-    def solve(self, values: Floats, slots: Floats, counts: Floats | None) -> tuple[Solution, Floats]:
-        """Return the solution under the clones' weights `slots`, and the logs of its derivatives by those.
+    def solve(self, values: Floats, clone_weights: Floats, counts: Floats | None) -> tuple[Solution, Floats]:
+        """Solve the relaxed problem under the clones' weights θ. Also return ln (d ln Z / dθ).
 
-        It has derivatives by the `values` if the factors have `counts`. Its owners are true factors.
+        Given `counts`, the solution has gradients by the `values` too. Its `scale_owner` names factors of the
+        original problem.
         """
 
-    def messages(self, values: Floats, slots: Floats) -> tuple[Factors, Ints]:
+    def messages(self, values: Floats, clone_weights: Floats) -> tuple[Factors, Ints]:
         """Return what the mini-buckets send, over the true variables, and the variable that sends each."""
 
 
@@ -87,8 +88,8 @@ class JoinGraph:
         self._elimination.keeps_buffers = True
         self._owner = np.concatenate([np.arange(len(factors)), factor_of[split.rank], [-1]])
 
-    def solve(self, values: Floats, slots: Floats, counts: Floats | None) -> tuple[Solution, Floats]:
-        both = np.append(values, slots)
+    def solve(self, values: Floats, clone_weights: Floats, counts: Floats | None) -> tuple[Solution, Floats]:
+        both = np.append(values, clone_weights)
         solution = self._elimination.solve(both)
         heard = solution.gradients[len(values) :]
         if counts is not None and (counts != 1).any():
@@ -99,8 +100,11 @@ class JoinGraph:
         solution.scale_owner = self._owner[solution.scale_owner]
         return solution, heard
 
-    def messages(self, values: Floats, slots: Floats) -> tuple[Factors, Ints]:
-        plan, (_, messages) = self._elimination.plan, self._elimination.messages(np.append(values, slots))
+    def messages(self, values: Floats, clone_weights: Floats) -> tuple[Factors, Ints]:
+        plan, (_, messages) = (
+            self._elimination.plan,
+            self._elimination.messages(np.append(values, clone_weights)),
+        )
         sending = np.flatnonzero((plan.eliminated > 0) & (messages.scopes.lengths > 0))
         messages = messages.take(sending)
         scopes = messages.scopes.renamed(self._rank[messages.scopes.variable])
@@ -110,7 +114,7 @@ class JoinGraph:
 
 
 class Loopy:
-    """Each factor stands alone. So does each joint output, as a table of ones."""
+    """Loopy belief propagation: each factor has clones of its own. A joint output is a factor of ones."""
 
     def __init__(self, problem: Problem, split: Split, factor_of: Ints) -> None:
         self._count, self._output_cells = len(problem.factors), problem.output_cells
@@ -121,15 +125,15 @@ class Loopy:
         self._owner = np.append(np.arange(self._count), factor_of[joints.variable[joints.bounds[:-1]]])
         """A table of ones belongs with a factor of its first variable."""
 
-    def solve(self, values: Floats, slots: Floats, counts: Floats | None) -> tuple[Solution, Floats]:
-        cells, heard, log_sums = len(values), np.empty(len(slots)), np.empty(len(self._views))
+    def solve(self, values: Floats, clone_weights: Floats, counts: Floats | None) -> tuple[Solution, Floats]:
+        cells, heard, log_sums = len(values), np.empty(len(clone_weights)), np.empty(len(self._views))
         if self._has_outputs:
             values, counts = np.append(values, np.ones(self._output_cells)), np.ones(len(self._views))
         gradients = np.zeros(len(values) * (counts is not None))
         run_factors(
             self._views.holding(values),
             self._slot,
-            slots,
+            clone_weights,
             heard,
             log_sums,
             NO_FLOATS if counts is None else counts,
@@ -140,9 +144,9 @@ class Loopy:
         solution.log_scales, solution.scale_owner = log_sums, self._owner
         return solution, heard
 
-    def messages(self, values: Floats, slots: Floats) -> tuple[Factors, Ints]:
+    def messages(self, values: Floats, clone_weights: Floats) -> tuple[Factors, Ints]:
         """A factor's first variable sends its message to each of the others."""
-        scopes, heard = self._views.scopes, self.solve(values, slots, None)[1]
+        scopes, heard = self._views.scopes, self.solve(values, clone_weights, None)[1]
         first = np.full(len(scopes), len(self._views.sizes))
         np.minimum.at(first, scopes.owner, scopes.variable)
         later = np.flatnonzero((scopes.variable > first[scopes.owner]) & (scopes.owner < self._count))

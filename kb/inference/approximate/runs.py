@@ -36,6 +36,8 @@ class Effort:
 
 @dataclass(frozen=True)
 class Run:
+    """What one run of sampling estimates."""
+
     log_z: Floats
     """For each component; -inf if no particle was possible."""
     beliefs: Floats
@@ -57,7 +59,10 @@ class Guide:
 
 
 class Sampler:
-    """The variables are numbered by rank, and those of component k go from opens[k] to opens[k + 1]."""
+    """Draws worlds from a product of factors.
+
+    The variables are numbered by rank, and those of component k go from opens[k] to opens[k + 1].
+    """
 
     def __init__(self, factors: Factors, opens: Ints, outputs: Views, output_cells: int) -> None:
         self._factors, self._opens = factors.select(factors.scopes.lengths > 0), opens
@@ -130,6 +135,7 @@ class Sampler:
         particles.sweep(self._around, sweeps, np.zeros(sizes.sum()), np.zeros(len(sizes)), greedy)
 
     def guide(self, propagation: Propagation, values: Floats, effort: Effort) -> Guide:
+        """Return the tables from which a run draws. For an annealed run they are flattened first."""
         values = values_of(logs_of(values) * _first_power(effort)) if effort.temperatures else values
         messages, sender = propagation.messages(values, compensated=not effort.temperatures)
         tables, count = self._tables.holding(values) + messages, len(self.component)
@@ -140,7 +146,8 @@ class Sampler:
         return Guide(tables, logs_of(tables.values), meeting, _by_variable(sender, sent, count))
 
     def _start(self, guide: Guide, effort: Effort, seed: int) -> tuple[Particles, Floats, Ints]:
-        """Return particles from the posterior, and for each component ln Z and how many are unrelated."""
+        """Return particles from the posterior, and for each component ln Z and about how many of the
+        particles are independent."""
         particles = Particles(guide.tables, guide.log_values, effort.particles, seed)
         log_z, lineages = particles.draw(self._opens, guide.meeting, guide.sent, MAX_RESAMPLED)
         for step in range(2, effort.temperatures + 1):

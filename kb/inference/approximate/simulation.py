@@ -100,7 +100,10 @@ class Simulation:
         return solution
 
     def _estimate(self, factors: Factors, worlds: int) -> _Estimate:
-        """`factors` are in order, and any beyond the problem's own are findings."""
+        """Estimate Z and the outputs from weighted worlds.
+
+        `factors` have parents before children, and any beyond the problem's own are findings.
+        """
         tilt, block = np.ones(self._sizes.sum()), max(BLOCK_CELLS // len(factors.sizes), 1)
         if len(factors) > (self._role != WEIGHT).sum():
             tilt = self._learned(factors, min(max(int(worlds * ROUND_SHARE), 100), block))
@@ -116,7 +119,11 @@ class Simulation:
         return _Estimate(totals[0] / worlds, _effective(*totals), probs, np.sqrt(variance) / total)
 
     def _learned(self, factors: Factors, worlds: int) -> Floats:
-        """Even out the draws of a component until some meet its evidence, and then move towards those."""
+        """Learn the tilts by the cross-entropy method.
+
+        While few worlds meet a component's evidence, its draws are made more even. After that, each state is
+        drawn about as often as it occurs in the worlds that do, by weight.
+        """
         home = self._logic.component[self._drawn.scopes.variable].repeat(self._sizes)
         tilt, prior = np.ones(len(home)), None
         for _ in range(ROUNDS):
@@ -151,7 +158,7 @@ def _effective(totals: Floats, squares: Floats) -> Floats:
 
 
 def _evened(weights: Floats) -> Floats:
-    """Take roots of each column until it is worth enough worlds to learn from."""
+    """Raise each column of weights to a power below one, until (Σ w)² / Σ w² is enough to learn from."""
     weights = weights / weights.max(axis=0).clip(min=1e-300)
     enough = np.minimum(2 * MIN_EFFECTIVE, (weights > 0).sum(axis=0) / 2)
     for _ in range(12):

@@ -7,6 +7,7 @@ into *mini-buckets* (Dechter and Rish, 2003), each of which eliminates a clone o
 import numpy as np
 from cython import cast, cclass, cfunc, declare, exceptval, final, gil, inline, nogil
 from cython.cimports.buffers import Bits, FloatView, Int, IntView, Void
+from cython.cimports.union_find import find_root
 
 from prmkb.base.types import Ints
 
@@ -62,7 +63,7 @@ class Splitter:
             for rank in range(len(self.size)):
                 self._eliminate(rank, limit, seed)
             for i in range(self.given):
-                labels[i] = self._find(i)
+                labels[i] = find_root(self.leader, i)
         return np.asarray(labels), self.visits
 
     @cfunc
@@ -125,7 +126,7 @@ class Splitter:
         for i in range(self.bounds[operand], self.bounds[operand + 1]):
             slot = self.rank[i] * OPEN + mini
             if self.held[slot] >= 0:
-                one, other = self._find(i), self._find(self.held[slot])
+                one, other = find_root(self.leader, i), find_root(self.leader, self.held[slot])
                 self.leader[max(one, other)] = min(one, other)
             else:
                 self.held[slot], self.members[128 * mini + self.widths[mini]] = i, i
@@ -152,7 +153,7 @@ class Splitter:
             i = self.members[128 * mini + k]
             self.held[self.rank[i] * OPEN + mini] = -1
             if self.rank[i] != rank:
-                self.rank[end], self.leader[end], end = self.rank[i], self._find(i), end + 1
+                self.rank[end], self.leader[end], end = self.rank[i], find_root(self.leader, i), end + 1
         self.visits += self.terms[mini]
         self.widths[mini], self.terms[mini] = 0, 1
         self.operands += 1
@@ -167,12 +168,3 @@ class Splitter:
             self.cells = np.tile(self.cells, 2)
         else:
             self.rank, self.leader = np.tile(self.rank, 2), np.tile(self.leader, 2)
-
-    @cfunc
-    @inline
-    @nogil
-    def _find(self, i: Int) -> Int:
-        while self.leader[i] != i:
-            self.leader[i] = self.leader[self.leader[i]]
-            i = self.leader[i]
-        return i
