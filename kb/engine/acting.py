@@ -266,9 +266,7 @@ class Acting:
         return self.snapshot.cached(("entries", cpts.tobytes()), read, lambda values: values.nbytes)
 
     def _defined(self, network: GroundNetwork, attributes: Bools) -> Bools:
-        return editing.defined_by(
-            network, np.flatnonzero(attributes[self.snapshot.catalog.definition_attribute])
-        )
+        return network.defined_by(np.flatnonzero(attributes[self.snapshot.catalog.definition_attribute]))
 
     def _stored(self, network: GroundNetwork) -> Bools:
         """Mark the variables that have a finding, unless this call gives or forces them."""

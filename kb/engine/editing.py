@@ -37,16 +37,11 @@ def descendants(network: GroundNetwork, seeds: Bools) -> Bools:
     return reachable(seeds, *children_of(network)) if seeds.any() else seeds
 
 
-def defined_by(network: GroundNetwork, definitions: Ints) -> Bools:
-    """Mark the variables whose tables are those of some definitions."""
-    return np.append(among(network.tables.definition, definitions), False)[network.table]
-
-
 def folded(network: GroundNetwork, only_noisy: bool = False) -> Bools:
     """Mark the aggregates and the noisy variables."""
     functions = network.definitions.functions
     numbers = [number for number, function in functions.items() if function.noisy or not only_noisy]
-    return defined_by(network, np.array(numbers, np.int64))
+    return network.defined_by(np.array(numbers, np.int64))
 
 
 def functions(network: GroundNetwork) -> Bools:
