@@ -10,9 +10,9 @@ from prmkb.errors import Problem
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.store.directory import Directory
 from prmkb.store.findings import Finding, read_findings, stated_value
+from prmkb.store.meanings import meaning_of
 from prmkb.store.names import locate, resolve
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.statements import meaning_of
 
 MAX_PLAIN, MAX_REMEMBERED = 200, 50_000
 

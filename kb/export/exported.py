@@ -21,6 +21,7 @@ class Exported:
 
 
 def export(snapshot: Snapshot, settings: Settings, period: Period, path: Path, overwrite: bool) -> Exported:
+    """Write a flat network, a copy of the knowledge base or a folder, as the ending of `path` says."""
     from prmkb.export.folder import write_folder
     from prmkb.export.network_file import write_network_file
 

@@ -41,7 +41,10 @@ _VARIABLES, _INNER, _FACTORS = range(3)
 
 
 def flatten(snapshot: Snapshot, ground: GroundNetwork) -> FlatNetwork:
-    """The variables are the ground's in order, then gates and the inner nodes of aggregates."""
+    """Return the ground network with a plain table for each variable.
+
+    Its variables come first, in order, and then new ones for gates and for the inner nodes of aggregates.
+    """
     refuse_unlearned(ground, ground.table >= 0, snapshot.unlearned)
     if ground.is_recursive.any():
         shown = np.flatnonzero(~snapshot.catalog.attribute_auxiliary[ground.variables.attribute])

@@ -18,7 +18,7 @@ CELLS = limits.CELLS._replace(hint="give it a type with fewer states, or export 
 
 
 class Step(NamedTuple):
-    """A table. Its parents count through the inputs, and then through the earlier steps."""
+    """One table. Parent k is input k, and past the last input the numbers go on through the earlier steps."""
 
     parents: tuple[int, ...]
     probs: Floats
@@ -69,6 +69,7 @@ def tabulate(fold: Fold, draws: Sequence[Floats], leak: Floats | None, subject: 
 
 
 def _merge(fold: Fold, left: _Partial, right: _Partial, subject: str) -> _Partial:
+    """Return the distribution of left ⊕ right, given the parents of both."""
     rows, subject = len(left.probs) * len(right.probs), f"as a tree of tables, {subject}"
     (i, x), (j, y) = np.nonzero(left.probs), np.nonzero(right.probs)
     CELLS.check(len(i) * len(j), subject, STORED)

@@ -24,6 +24,7 @@ from prmkb.temporal.periods import Period
 
 
 def whole_ground(snapshot: Snapshot, settings: Settings, period: Period) -> GroundNetwork:
+    """Return the whole ground network with its findings, unrolled to the end of `period` if it has time."""
     if not snapshot.database.execute("FROM variable LIMIT 1"):
         hint = "load a table of instances, or name a system or a class with --system."
         raise PrmkbError("the knowledge base has no variables", hint=hint)

@@ -5,8 +5,7 @@ The expected count of a cell θ is θ · d ln Z / dθ, so an E-step is one run o
 
 import math
 from collections.abc import Iterator
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -17,51 +16,50 @@ from prmkb.base.lazy import cached_property
 from prmkb.engine.cases import CompiledCases
 from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import PLANNERS, Pipeline, compile_any
-from prmkb.errors import MAX_LISTED, ImpossibleEvidenceError, refuse
+from prmkb.errors import ImpossibleEvidenceError
 from prmkb.graph.factors import log
 from prmkb.graph.findings import NO_FINDINGS
-from prmkb.graph.network import Tables, Variables
-from prmkb.inference.budget import Budget
+from prmkb.graph.network import Tables
 from prmkb.inference.cost import TooWide
 from prmkb.inference.factor_graph import factorise
 from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
-from prmkb.store.cases import SEVERAL, Cases, Varieties
-from prmkb.store.load.inputs import NamedTable
-from prmkb.store.snapshot import Snapshot
+from prmkb.learning.case_table import CaseTable
+from prmkb.store.cases import SEVERAL
 from prmkb.store.steps import step_of
 
 if TYPE_CHECKING:
     from prmkb.engine.pipeline import AnySubproblem
 
-STEP_CELLS = 1 << 21
-
 
 class Data(Protocol):
+    """A part of the data, with the `tables` of the network that it is about."""
+
     tables: Tables
 
     @property
     def definitions(self) -> Ints:
-        """Those on which the data bears."""
+        """The definitions whose tables the data says something about."""
 
     @property
     def complete(self) -> bool:
         """Whether every finding is one state, and has all its parents observed. Then counting will do."""
 
     def outline(self) -> Outline:
-        """Of one E-step."""
+        """Return the plan and the cost of one E-step."""
 
     def count(self) -> Floats:
         """Return how often complete data meets each cell of the tables."""
 
     def log_likelihood(self, probs: Floats) -> float:
-        """Of complete data."""
+        """Return ln P(data) under `probs`, if the data is complete."""
 
     def expect(self, probs: Floats) -> tuple[float, Floats]:
         """Return the log-likelihood under `probs`, and the expected count of each of their cells."""
 
 
 def _counts(solution: Solution, probs: Floats) -> Floats:
+    """Return the expected count θ · d ln Z / dθ of each cell θ."""
     return (
         np.exp(solution.gradients[: len(probs)] + log(probs))
         if len(solution.gradients)
@@ -131,59 +129,6 @@ def _tables_of(subproblem: "AnySubproblem") -> Tables:
     ).network.tables
 
 
-@dataclass(frozen=True)
-class CaseTable:
-    """A table of cases. Its distinct rows are held in memory if they fit, or else read for each pass."""
-
-    cases: Cases
-    step: int
-    held: list[Varieties] | None
-    weights: Floats | None = None
-    """How often each distinct row counts, if not as in the table."""
-
-    @staticmethod
-    def read(snapshot: Snapshot, table: NamedTable, budget: Budget, weight: str | None = None) -> "CaseTable":
-        """Cells that name no state are refused."""
-        snapshot.limit(budget.duckdb_bytes, budget.bytes / 4)
-        cases = Cases(snapshot, table, weight=weight)
-        cases.set_aside()
-        step = max(STEP_CELLS // sum(meanings.shape[1] for meanings in cases.meanings), 1)
-        needed = cases.count * (4 * len(cases.keys) + 8 * cases.likelihood_columns + 24)
-        read = CaseTable(cases, step, list(cases.chunks(step)) if needed <= budget.bytes / 4 else None)
-        for rows in read:
-            faults = cases.faults(rows)
-            refuse(
-                replace(cases.problems[faults[k]], place=cases.place(rows.first_row[k]))
-                for k in np.flatnonzero(faults >= 0)[: MAX_LISTED + 1]
-            )
-        return read
-
-    @property
-    def keys(self) -> Ints:
-        return self.cases.keys
-
-    def __len__(self) -> int:
-        return self.cases.count if self.weights is None else int(np.count_nonzero(self.weights))
-
-    def __iter__(self) -> Iterator[Varieties]:
-        for rows in self.cases.chunks(self.step) if self.held is None else self.held:
-            if self.weights is None:
-                yield rows
-            elif (weights := self.weights[rows.number]).any():
-                yield Varieties(
-                    *(column[weights > 0] for column in vars(replace(rows, rows=weights)).values())
-                )
-
-    def weighted(self, weights: Floats) -> "CaseTable":
-        return replace(self, weights=weights)
-
-    def on(self, keys: Ints, variables: Variables) -> "CaseTable":
-        """Return the table for a model in which its variables have other numbers."""
-        cases = copy(self.cases)
-        cases.keys, cases.variables = keys, variables
-        return replace(self, cases=cases)
-
-
 class TabledWorlds:
     """The cases of one table, each as a world."""
 
@@ -232,7 +177,10 @@ class TabledWorlds:
         return self._counted
 
     def log_likelihood(self, probs: Floats) -> float:
-        """Counts tell nothing of aggregates or likelihoods, nor of which row is ruled out."""
+        """Return Σ count · ln(cell) where that is the whole log-likelihood, and otherwise run inference.
+
+        The counts leave out aggregates and likelihood findings, and cannot say which row is impossible.
+        """
         met = self._counted > 0
         total = dot(self._counted[met], log(probs[met]))
         return (

@@ -22,6 +22,8 @@ PROBE = 0.02
 
 @dataclass(frozen=True)
 class Learned:
+    """The tables that one run of EM, or counting, ends with."""
+
     estimate: Estimate
     totals: Floats
     """As `Estimator.totals` gives them."""
@@ -33,6 +35,8 @@ class Learned:
 
 @dataclass(frozen=True)
 class EM:
+    """Each iteration finds the expected counts under the tables (E-step), and tables from those (M-step)."""
+
     estimator: Estimator
     data: Iterable[Data]
     executor: Executor
@@ -42,6 +46,7 @@ class EM:
     """For a model with undirected factors."""
 
     def best(self, restarts: int, seed: int) -> Learned:
+        """Run from so many starts, and return the result with the highest objective."""
         parameters, best = self.estimator.parameters, None
         with progress.holding("Fitting: choosing a start", 0, self.iterations):
             starts = Starts(parameters, lambda probs: self.expect(probs)[1])
@@ -59,6 +64,7 @@ class EM:
         return best
 
     def run(self, start: Floats, stage: str) -> Learned:
+        """Iterate from the cells `start` until the objective settles, or the iterations run out."""
         estimate, objectives, shown = self.estimator.starting(start), list[float](), ""
         variances: Floats | None = None
         ascent = self.normaliser and Ascent(self.normaliser)
@@ -87,10 +93,10 @@ class EM:
             shown = f", log likelihood {log_likelihood:.8g}"
 
     def variances(self, probs: Floats, totals: Floats) -> Floats | None:
-        """Estimate the posterior variances of the instances' counts, well enough to add them up.
+        """Estimate the posterior variance of each count of the instances' own tables. Only sums are accurate.
 
-        The covariance of the counts is their derivative by the logs of the cells. Its diagonal is probed
-        along one vector of random signs (Hutchinson, 1990).
+        The covariance C of the counts is their derivative by the logs of the cells. With random signs s, its
+        diagonal is about s · C s (Hutchinson, 1990), and C s takes one more E-step, as a finite difference.
         """
         shared = self.estimator.parameters.shared
         if shared == len(probs):

@@ -18,10 +18,13 @@ class Estimate:
 
 
 class Estimator:
-    """A class's cell is in proportion to its count + earlier count + prior + trust * written number.
+    """The M-step, in which each row of a table is normalised from these weights.
 
-    An instance's is in proportion to its count + earlier count + concentration * the class's cell.
-    The cells of factors are left as they are.
+    A class's cell: count + earlier count + prior + trust · written number.
+
+    An instance's own cell: count + earlier count + concentration · the class's cell.
+
+    The cells of undirected factors are left as they are.
     """
 
     def __init__(self, parameters: Parameters, prior: float, trust: float, add: bool, zeros: bool) -> None:
@@ -50,7 +53,10 @@ class Estimator:
         return (self.parameters.row_sums(totals[:shared]) < UNSEEN) & self.parameters.directed[:shared]
 
     def estimate(self, totals: Floats, before: Floats, variances: Floats | None = None) -> Estimate:
-        """An unseen row has the numbers of `before`. Expected counts have `variances`, if they are known."""
+        """Return the tables for some `totals`. A row without data keeps the numbers of `before`.
+
+        `variances` are those of expected counts, if they are known.
+        """
         parameters, shared = self.parameters, self.parameters.shared
         weights = totals[:shared] + self._pseudo
         moves = parameters.directed[:shared] & ~self.unseen(totals)

@@ -17,7 +17,8 @@ from prmkb.graph.unlearned import still_to_be_learned
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
-from prmkb.learning.data import CaseTable, Data, StoredWorlds, TabledWorlds
+from prmkb.learning.case_table import CaseTable
+from prmkb.learning.data import Data, StoredWorlds, TabledWorlds
 from prmkb.learning.em import EM, Learned
 from prmkb.learning.estimates import Estimator
 from prmkb.learning.normaliser import Normaliser
@@ -67,7 +68,11 @@ class Learning:
 
 
 def fit(snapshot: Snapshot, query: Query, tables: Sequence[CaseTable], options: Learning) -> Fitted:
-    """With no `iterations`, only plan: the result has the cost of one."""
+    """Learn the tables and store them, from `tables` of cases, or without any from the stored evidence.
+
+    Complete data is counted, and other data takes EM. With `iterations` zero, only plan: the result has the
+    cost of one iteration.
+    """
     database, catalog = snapshot.database, snapshot.catalog
     if options.add and catalog.attribute_undirected.any():
         hint = "the weights depend on all the data together: run `fit` on all of it."
@@ -143,7 +148,10 @@ def _fit(pipeline: Pipeline, tables: Sequence[CaseTable], options: Learning) -> 
 def _affordable(
     data: Iterable[Data], iterations: int, restarts: int, settings: Settings
 ) -> tuple[int, float | None]:
-    """Return the iterations from each start that fit the limit and, if it is needed, the seconds of one."""
+    """Return how many iterations from each start fit the time limit, and the seconds of one.
+
+    The seconds are None if there is no limit and they were not asked for.
+    """
     limit = settings.budget.seconds
     if iterations and limit is None:
         return iterations, None

@@ -31,6 +31,8 @@ LARGE_WORLD = 500
 
 
 class Normaliser:
+    """Computes ln Z and the counts m that the model expects without evidence, and from those a step."""
+
     def __init__(
         self, pipeline: Pipeline, parameters: Parameters, data: Iterable[Data], prior: float, trust: float
     ) -> None:
@@ -77,8 +79,11 @@ class Normaliser:
         return dot(self._pseudo[met], log(shares[met]))
 
     def slopes(self, before: Floats, seen: Floats, expected: Floats) -> tuple[Floats, Floats, Bools]:
-        """Return the objective's derivatives by the logs of the cells, what scaling multiplies those by to
-        get its step, and a mark on the cells on which Z depends."""
+        """Return the gradient, the step size of each cell, and a mark on the cells on which Z depends.
+
+        The gradient is by the logs of the cells: n - m, with the prior. Times the step size it is about ln(n
+        / m), the step of iterative scaling. `seen` is n, and `expected` is m.
+        """
         shared = len(self._row)
         theta, n, m = self._shares(before[:shared]), seen[:shared], expected[:shared]
         n_row, m_row = self._sums(n), self._sums(m)
@@ -101,6 +106,7 @@ class Normaliser:
         return probs
 
     def closed_form(self, counted: Floats, seen: Floats) -> Floats:
+        """Return `counted` with each factor set to P(x_1, ..., x_k) / Π P(x_i), from its counts in `seen`."""
         parameters, probs = self._parameters, counted.copy()
         for block in np.flatnonzero(
             self._is_factor[parameters.starts[: len(parameters.selection.ties)]]
@@ -127,7 +133,7 @@ class Normaliser:
 
 
 class Ascent:
-    """One run of EM. A step of scaling can overshoot, and is then taken again at half the length.
+    """The steps of the factors' cells in one run of EM. One that overshoots is taken again at half length.
 
     The cells of a factor on many pairs move together, so that scaling alone would creep. Where the
     derivatives are exact, the last few steps therefore correct the next, as in L-BFGS (Nocedal, 1980).
@@ -140,6 +146,8 @@ class Ascent:
         """Each step, with the fall in the derivatives that it brought."""
 
     def advance(self, before: Floats, counted: Floats, seen: Floats, expected: Floats) -> Floats:
+        """Return the cells after one step from `before`. Those on which Z does not depend are as
+        `counted`."""
         if self.normaliser.is_bethe:
             return self.normaliser.closed_form(counted, seen)
         slopes, rates, involved = self.normaliser.slopes(before, seen, expected)

@@ -16,10 +16,11 @@ BYTES_PER_CELL = 200
 
 
 class Parameters:
-    """Where each cell is in one flat vector, and what the knowledge base holds for it. It never changes.
+    """The layout of all learned cells in one flat vector, with the numbers that are stored for them.
 
-    The vector is a run of *blocks*: first the class's table of each tie, then the instances' own versions of
-    the `per` tables, by tie and instance. Probabilities and counts are such vectors.
+    The vector is a run of *blocks*: first the class's table of each tie (see `Selection`), then the
+    instances' own versions of the `per` tables, by tie and instance. Probabilities and counts are such
+    vectors. The object never changes.
     """
 
     def __init__(self, snapshot: Snapshot, selection: Selection, budget: Budget) -> None:
@@ -84,7 +85,7 @@ class Parameters:
         return np.append(float_totals(self.shared_cell, counts, self.shared), counts[self.shared :])
 
     def row_sums(self, values: Floats) -> Floats:
-        """Return for each of the first cells, or of all, the sum of its row."""
+        """Return for each cell the sum of its row. `values` may end after the classes' tables."""
         row = self.row[: len(values)]
         return float_totals(row, values, 0)[row]
 
@@ -96,7 +97,7 @@ class Parameters:
         return int(np.searchsorted(self.starts, cell, side="right")) - 1
 
     def describe(self, row: int) -> str:
-        """Return such as `Server.ping given state=down`."""
+        """Name a row of a table, as in `Server.ping given state=down`."""
         catalog, cell = self.catalog, int(np.searchsorted(self.row, row))
         k = self.block_of(cell)
         definition, row = self._definition[k], (cell - self.starts[k]) // self.states[k]

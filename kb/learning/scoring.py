@@ -25,6 +25,8 @@ class Predictions:
         return Predictions(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def scores(self) -> Scores:
+        """Return the accuracy, the log loss, the Brier score and the mean area under the ROC curves."""
+
         def mean(values: np.ndarray) -> float:
             return dot(self.weights, values) / float(self.weights.sum())
 
@@ -40,12 +42,14 @@ class Predictions:
 
     @property
     def judged(self) -> list[int]:
-        """The states that have a curve: of two the last, and else each that is true only sometimes."""
+        """The states that get a ROC curve: the second of two, or else each that occurs. None if only one
+        occurs."""
         occurring = np.flatnonzero(np.bincount(self.truth)).tolist()
         return [] if len(occurring) < 2 else occurring[1:] if self.probs.shape[1] == 2 else occurring
 
     def roc(self, state: int) -> tuple[Floats, Floats]:
-        """Return the shares of false and of true cases that each threshold takes for `state`."""
+        """Return the false and the true positive rates for `state`, at each threshold from the
+        highest down."""
         _, rank = np.unique(-self.probs[:, state].round(DIGITS), return_inverse=True)
         is_true = self.truth == state
         alarms, hits = (float_totals(rank, self.weights * kind, 0).cumsum() for kind in (~is_true, is_true))

@@ -10,7 +10,11 @@ from prmkb.store.snapshot import Snapshot
 
 
 class Selection:
-    """A *tie* is the definitions that subclasses inherit from one declaration. The first stands for it."""
+    """The tables to learn.
+
+    A *tie* is all the definitions that subclasses inherit from one declaration. They are learned as one
+    table, and known by the number of the first.
+    """
 
     def __init__(self, snapshot: Snapshot, only: Sequence[str], used: Ints) -> None:
         """`used` are the definitions on which the data bears."""
@@ -43,12 +47,12 @@ class Selection:
         """The tables on which the data bears, and which are to stay a placeholder."""
 
     def tie_of(self, definitions: Ints) -> Ints:
-        """The gates of rules are numbered after the model's definitions, and have the tie -1."""
+        """Return the tie of each definition, or -1 for the gates of rules, which are numbered last."""
         ties = self.definitions["tie"]
         return np.append(ties, -1)[definitions.clip(max=len(ties))]
 
     def name(self, definition: int) -> str:
-        """Return such as `Pump.worn initially`."""
+        """Name a definition, as in `Pump.worn initially`."""
         initial, rank = (self.definitions[column][definition] for column in ("initial", "rank"))
         return self._catalog.table_name(definition) + " initially" * bool(initial) + " otherwise" * bool(rank)
 

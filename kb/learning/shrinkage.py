@@ -19,8 +19,8 @@ from scipy.special import digamma, gammaln
 
 from prmkb.base.arrays import Floats, dot
 
-LEAST, MOST = 0.01, 1e6
-LEAST_WEIGHT = 0.25
+MIN_CONCENTRATION, MAX_CONCENTRATION = 0.01, 1e6
+MIN_WEIGHT = 0.25
 CORRECTED = 0.9
 """The share of the variance that is allowed for. It is an estimate, and too much would invent differences."""
 
@@ -31,7 +31,7 @@ def concentration(counts: Floats, variances: Floats, means: Floats, row_counts: 
     counts, means = counts[met], means[met]
     bearing = 1 / means - 1  # of a cell on the slope of L, where c is large
     doubt = dot(bearing, variances[met]) / max(dot(bearing, counts), 1e-300)
-    weight = min(max(1 - CORRECTED * doubt, LEAST_WEIGHT), 1.0)
+    weight = min(max(1 - CORRECTED * doubt, MIN_WEIGHT), 1.0)
     counts, row_counts = counts / weight, row_counts[row_counts > 0] / weight
 
     def slope(log_c: float) -> float:
@@ -39,10 +39,10 @@ def concentration(counts: Floats, variances: Floats, means: Floats, row_counts: 
         cells = dot(means, digamma(counts + c * means) - digamma(c * means))
         return c * (cells - float((digamma(row_counts + c) - digamma(c)).sum())) + 1 / c
 
-    low, high = math.log(LEAST), math.log(MOST)
+    low, high = math.log(MIN_CONCENTRATION), math.log(MAX_CONCENTRATION)
     if slope(high) >= 0:
-        return MOST
-    return LEAST if slope(low) <= 0 else math.exp(brentq(slope, low, high, xtol=1e-9))
+        return MAX_CONCENTRATION
+    return MIN_CONCENTRATION if slope(low) <= 0 else math.exp(brentq(slope, low, high, xtol=1e-9))
 
 
 def log_likelihood(counts: Floats, means: Floats, row_counts: Floats, c: float) -> float:

@@ -55,7 +55,8 @@ class Starts:
                 self._break_ties(axes, counts)
 
     def draw(self, number: int, seed: int) -> Floats:
-        """The first start is the present tables unless they are blind. The later ones stray further."""
+        """Return the cells for start `number`. The first is the present tables, changed only where they are
+        blind. Later ones have more noise."""
         parameters, rng = self._parameters, np.random.default_rng([seed, number])
         logs, probs = self._tilt.copy(), parameters.probs[: parameters.shared]
         for cells in self._tied:
@@ -82,7 +83,10 @@ class Starts:
                     yield _Axis(block, chain, turned, group)
 
     def _break_ties(self, axes: list[_Axis], counts: Floats) -> None:
-        """The tables that read one attribute are tilted in proportion, so that the clearest leads."""
+        """Decide how to tilt the tables that are blind to one attribute, and which states get noise.
+
+        All are tilted by the same multiple of their `_signal`, so that the table with the clearest one leads.
+        """
         signals, strength, any_tied = [], 0.0, False
         for axis in axes:
             ours = counts[axis.cells]

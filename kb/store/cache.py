@@ -19,7 +19,7 @@ class _Entry(NamedTuple):
 
 
 class Cache:
-    """Holds for one revision of a knowledge base. What was used least recently is dropped first."""
+    """Values by key, valid for one revision of a knowledge base. The least recently used go first."""
 
     def __init__(self, revision: Revision | None = None, limit: float = MAX_BYTES) -> None:
         self.revision, self.limit, self.size = revision, limit, 0
@@ -40,7 +40,11 @@ class Cache:
         components: Ints | None = None,
         needs_findings: bool = False,
     ) -> None:
-        """What would take over a quarter of the room is not kept."""
+        """Keep a value of `size` bytes, unless it would take over a quarter of the room.
+
+        It stays valid while its `components` do not change, or, unless it `needs_findings`, while only
+        findings do.
+        """
         if (size := size + 1000) <= self.limit / 4:
             self.drop(key)
             self._entries[key] = _Entry(value, size, components, needs_findings)
@@ -59,7 +63,8 @@ class Cache:
     def at(
         self, revision: Revision, components: Ints | None = None, findings_only: bool | None = None
     ) -> "Cache":
-        """Return what still holds at another revision. `components` are those that changed, if known."""
+        """Return a cache of what is still valid at another revision. `components` are those that changed, if
+        known."""
         if revision == self.revision:
             return self
         if findings_only is None:

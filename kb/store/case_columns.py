@@ -19,7 +19,8 @@ from prmkb.store.steps import STATIC, at_step
 
 @dataclass(frozen=True)
 class Subject:
-    """A variable at a step, with the positions of its columns."""
+    """A variable at a step, with the positions of the columns that hold its `states` and its
+    `likelihoods`."""
 
     name: str
     kind: Type
@@ -41,7 +42,10 @@ def find_weight(names: list[str], weight: str, header: Location) -> int:
 def find_subjects(
     snapshot: Snapshot, names: list[str], header: Location, weight: int | None
 ) -> tuple[list[Subject], Variables, Ints]:
-    """Return what the columns speak of, in order of first mention: also as variables, and as their keys."""
+    """Return the variables that the columns name, in order of first mention.
+
+    They come in three forms: with their columns, as `Variables`, and as the keys of `steps.at_step`.
+    """
     parts = _headings(snapshot, names)
     columns, variables = _find_columns(snapshot, names, parts, header, weight)
     keys = _keys_of(snapshot, variables, [parts[k].subject for k in columns], header)

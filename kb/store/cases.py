@@ -15,9 +15,9 @@ from prmkb.store.case_columns import find_subjects, find_weight
 from prmkb.store.coding import Coding
 from prmkb.store.database import Table, statement
 from prmkb.store.load.inputs import NamedTable
+from prmkb.store.meanings import is_blank, meaning_of
 from prmkb.store.names import split_time
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.statements import is_blank, meaning_of
 
 SLAB_CELLS = 2_000_000
 BLANK, SEVERAL = -1, -2
@@ -27,7 +27,7 @@ _kept = count()
 
 @dataclass(frozen=True)
 class Varieties:
-    """Some of the distinct rows."""
+    """Some distinct rows of a table of cases. Equal rows are one *variety*, which is solved only once."""
 
     number: Ints
     codes: NDArray[np.unsignedinteger]
@@ -43,7 +43,10 @@ class Varieties:
 
 
 class Cases:
-    """The table is held as `Coding` says, and its distinct rows as the temporary table `variety`."""
+    """A table of cases, read into DuckDB.
+
+    Its rows are held as `Coding` describes, and its distinct rows as the temporary table `variety`.
+    """
 
     def __init__(
         self,
@@ -129,6 +132,7 @@ class Cases:
         return np.array(each).max(axis=0)
 
     def chunks(self, size: int) -> Iterator[Varieties]:
+        """Yield the distinct rows, `size` at a time."""
         width = len(self.keys) + 4 * self.likelihood_columns  # a number takes more room than a code
         slab = max(SLAB_CELLS // width // size, 1) * size
         for first in range(0, self.count, slab):
@@ -178,7 +182,7 @@ class Cases:
         database.execute("DELETE FROM coded_case WHERE times = 0 OR isnan(times)")
 
     def _drop_padding(self) -> None:
-        """Where cases have ids, an empty row is none. Elsewhere it is a case of which nothing is known."""
+        """Drop the empty rows of a table that has ids. Without ids, such a row is a case with no findings."""
         if "id" in (names := [name.casefold() for name in self.names]):
             cells = [f"r{k}::VARCHAR" for k in range(len(names))]
             no_id, no_text = (

@@ -143,11 +143,11 @@ class Catalog:
         return more
 
     def gate_chains(self, kind: Ints, recursive: Bools | bool = False) -> Ints:
-        """Each kind has two chains, of which the second is recursive."""
+        """Return the chain that an arc into each `kind` of gate follows: another if it lies on a cycle."""
         return self._first_gate_chain + 2 * kind + recursive
 
     def _add_gates(self, gates: Sequence[Gate]) -> None:
-        """Append what the model's tables would hold for them."""
+        """Give each kind of gate a definition and two chains, as if the model had declared them."""
 
         def append(prefix: str, count: int, **columns: Any) -> None:
             for name, old in list(vars(self).items()):

@@ -37,7 +37,10 @@ class Clock:
     def set(
         self, database: Database, catalog: Catalog, step: str | None, start: str | None
     ) -> Iterator[None]:
-        """Take a write's options, and store the clock after it. Each can be repeated, but not changed."""
+        """Apply `--step` and `--start` for a write, and store the clock at the end of the block.
+
+        Once either is stored, it may be given again, but not changed.
+        """
         if (step or start) and not catalog.temporal:
             raise PrmkbError(
                 "the model has no time steps", hint="--step and --start need a model that uses prev."
@@ -131,9 +134,10 @@ def _read(database: Database, source: Ints, texts: Sequence[str]) -> dict[str, n
 def _refuse_serial_days(
     texts: Sequence[str], source: Ints, place: Callable[[int], Location | None], step: int
 ) -> None:
-    """Refuse a step number that may as well be a date that lost its format.
+    """Refuse a step number that is likely a spreadsheet's number for a date, such as 46053.
 
-    It is a step in a table that counts up to it, and in Parquet, which an export writes, if steps are short.
+    It passes if its table also has lower five-digit steps, or if steps are under a day and the table is
+    Parquet, as an export's are.
     """
     whole = np.strings.partition(np.strings.replace(np.array(texts, str), ",", "."), ".")[0]
     number = np.where(np.strings.isdecimal(whole) & (np.strings.str_len(whole) == 5), whole, "0").astype(int)

@@ -148,6 +148,7 @@ class Database:
 
     @contextmanager
     def in_use(self) -> Iterator[Self]:
+        """Within the block, make each new `Database()` share this one's runtime."""
         token = _in_use.set(self.runtime)
         try:
             yield self
@@ -184,7 +185,7 @@ class Database:
         return self.arrays(statement(name), **inputs)
 
     def arrays(self, text: str, /, **inputs: Any) -> dict[str, NDArray[Any]]:
-        """Do the same for the text of a query."""
+        """Run the text of a query, and return its columns. Whole numbers have 64 bits."""
         columns = self.fetch(text, "fetchnumpy", **inputs)
         return {
             name: np.asarray(column, np.int64 if column.dtype.kind == "i" else None)
@@ -241,7 +242,7 @@ class Database:
 
     @contextmanager
     def time_limit(self, seconds: float) -> Iterator[None]:
-        """Do as `interruptible`, and after so long stop the statement with an `InterruptException`."""
+        """Like `interruptible`, and after so long stop the statement with an `InterruptException`."""
         timer = threading.Timer(seconds, self.connection.interrupt)
         timer.start()
         try:

@@ -36,7 +36,8 @@ class Directory:
 
     @staticmethod
     def of(snapshot: Snapshot) -> "Directory | None":
-        """Return it once looking names up one by one has cost as much as reading it."""
+        """Return the directory, or None until looking names up in SQL has cost as much as reading
+        it would."""
         count = snapshot.head.instances
         return snapshot.when_it_pays(
             "directory",
@@ -46,7 +47,7 @@ class Directory:
         )
 
     def find(self, name: str) -> Variables | None:
-        """Return what the first way of reading a name that fits stands for, if that is plain."""
+        """Return the variables that a name stands for, or None if it takes `names.resolve` to tell."""
         for cls, wanted, attribute in readings_of(self._catalog, split_time(self._catalog, name)[0]):
             rows, row_of = self._members_of(cls)
             if wanted is None or wanted in row_of:
@@ -94,7 +95,7 @@ def variables_named(snapshot: Snapshot, names: Sequence[str]) -> Variables:
 
 
 def owners_of(snapshot: Snapshot, instances: Ints) -> Owners:
-    """`instances` are sorted and distinct."""
+    """Return the ids of some sorted, distinct instances."""
 
     def read() -> Owners:
         if directory := Directory.of(snapshot):

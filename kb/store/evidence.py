@@ -37,6 +37,7 @@ def store(database: Database, findings: Findings, retracted: Ints = NO_INTS) -> 
 
 
 def _replace(database: Database, keys: Ints, findings: Findings) -> tuple[Changes, Ints]:
+    """Make `findings` the only ones on these keys, writing only those that differ from the stored ones."""
     old = stored_on(database, keys)
     # Doubling keeps the last old finding apart from the first new one.
     both = Findings.joined(
@@ -95,7 +96,7 @@ def values(catalog: Catalog, findings: Findings, attributes: Ints) -> list[str]:
 
 
 def _by_table(database: Database, keys: Ints) -> Iterator[tuple[Table, slice]]:
-    """Cut sorted keys by the stored table that is theirs."""
+    """Split sorted keys by the partition that stores their findings. Yield each table with its slice."""
     part = step_of(keys) // steps.PARTITION_STEPS
     for number in [steps.STATIC, *(steps.partitions(database) if len(keys) and part[-1] >= 0 else ())]:
         first, end = np.searchsorted(part, [number, number + 1])

@@ -20,8 +20,9 @@ from prmkb.store.clock import Clock
 from prmkb.store.database import Database
 from prmkb.store.load.inputs import NamedTable
 from prmkb.store.load.staging import Staging
+from prmkb.store.meanings import Value
 from prmkb.store.names import find_variables, resolve, steps_named, unknown_name
-from prmkb.store.statements import Stated, Value
+from prmkb.store.statements import Stated
 from prmkb.store.steps import STATIC, at_step
 
 Finding = str | Path | Mapping[str, Any]
@@ -40,6 +41,7 @@ class _Claim(NamedTuple):
 def read_findings(
     database: Database, catalog: Catalog, clock: Clock, findings: Iterable[Finding], select: str | None = None
 ) -> Findings:
+    """Read findings in any of their forms, and return one for each variable. Nothing is stored."""
     claims: list[_Claim] = []
     tables: list[NamedTable] = []
     for finding in findings:
@@ -70,6 +72,7 @@ def read_findings(
 
 
 def reshaped(tables: list[NamedTable], select: str | None) -> list[NamedTable]:
+    """Apply `--select` to the one table that is given."""
     if select is not None and len(tables) != 1:
         raise PrmkbError(
             f"--select reshapes one table, and {len(tables)} are given", hint="give one at a time."
@@ -167,6 +170,8 @@ def _read_json(path: Path) -> list[_Claim]:
 
 
 def stated_value(value: Any) -> Value | None:
+    """Return what a Python value says: a set of labels, likelihoods or one label. None if it is
+    unreadable."""
     if isinstance(value, Set):
         return frozenset(map(_label, value))
     return _numbers(value) if isinstance(value, list | tuple | np.ndarray) else _label(value)

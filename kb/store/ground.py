@@ -18,17 +18,20 @@ FEW = 64
 
 
 @dataclass(frozen=True)
-class Scope:
-    """Sorted numbers, in the form in which DuckDB finds their rows soonest: a range, a list or a table."""
+class RowFilter:
+    """A SQL condition that a column has one of some sorted numbers.
+
+    It is a range, a list or a join, whichever lets DuckDB find the rows soonest.
+    """
 
     numbers: Ints
     is_range: bool
 
     @staticmethod
-    def of(numbers: Ints, every: Ints) -> "Scope":
+    def of(numbers: Ints, every: Ints) -> "RowFilter":
         """`every` has all the numbers that occur, if they are known."""
         low, high = (int(numbers[0]), int(numbers[-1])) if len(numbers) else (0, -1)
-        return Scope(
+        return RowFilter(
             numbers, len(numbers) in (high - low + 1, every.searchsorted(high + 1) - every.searchsorted(low))
         )
 
@@ -43,7 +46,8 @@ class Scope:
         return database.arrays(statement(name).format(scope=condition), **tables)
 
 
-def read(database: Database, catalog: Catalog, components: Scope) -> GroundNetwork:
+def read(database: Database, catalog: Catalog, components: RowFilter) -> GroundNetwork:
+    """Return some components of the stored ground network, without findings."""
     rows, arcs = (
         components.columns(database, name, "component") for name in ("infer/variables", "infer/all_arcs")
     )
@@ -54,7 +58,7 @@ def findings_on(database: Database, network: GroundNetwork) -> Findings:
     """Return the stored findings on the static variables of a network, by place."""
     numbers = network.variables.variable
     dense = bool(len(numbers)) and numbers[-1] - numbers[0] < 4 * len(numbers)
-    rows = Scope(numbers, dense).columns(database, "infer/findings", "variable")
+    rows = RowFilter(numbers, dense).columns(database, "infer/findings", "variable")
     return Findings(rows["variable"], rows["state"], rows["weight"]).moved(network.places(rows["variable"]))
 
 
@@ -64,7 +68,10 @@ def all_findings(database: Database) -> Findings:
 
 
 def assemble(database: Database, catalog: Catalog, rows: Columns, arcs: Columns) -> GroundNetwork:
-    """Sort the rows of variables, in place, and fetch the tables of their columns `cpt` and `first_cpt`."""
+    """Build a network from stored variables and arcs, which are sorted in place.
+
+    It gets the tables that the columns `cpt` and `first_cpt` name.
+    """
     _sort(rows, rows["variable"])
     variables = Variables(*(rows[name] for name in ("variable", "attribute", "instance", "component")))
     arcs["child"], arcs["parent"] = (places(variables.variable, arcs[end]) for end in ("child", "parent"))
@@ -84,7 +91,7 @@ def _sort(columns: Columns, keys: Ints) -> None:
 
 def _tables(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
     cpts, gates = np.split(cpts, [cpts.searchsorted(GATE_CPT)])
-    used, definition = Scope.of(cpts, cpts[:0]), cpts
+    used, definition = RowFilter.of(cpts, cpts[:0]), cpts
     if catalog.has_own_tables:
         definition = used.columns(database, "infer/definitions", "cpt")["definition"]
     starts = offsets(catalog.definition_cells[definition])
@@ -97,7 +104,7 @@ def _tables(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
 
 def entries_of(database: Database, cpts: Ints, starts: Ints) -> Floats:
     """Return the stored numbers of some sorted tables, each from its start. They include utilities."""
-    entries = Scope.of(cpts, cpts[:0]).columns(database, "infer/entries", "cpt")
+    entries = RowFilter.of(cpts, cpts[:0]).columns(database, "infer/entries", "cpt")
     probs = np.zeros(starts[-1])
     probs[starts[places(cpts, entries["cpt"])] + entries["cell"]] = entries["probability"]
     return probs

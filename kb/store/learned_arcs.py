@@ -49,7 +49,10 @@ def store(database: Database, written: Model, found: Sequence[Family]) -> Model:
 
 
 def carried_over(database: Database, written: Model) -> Model:
-    """Return a model that is loaded with the stored arcs, if it differs from theirs only in its numbers."""
+    """Give a newly loaded model the stored arcs, if only its numbers differ from the earlier one.
+
+    Otherwise drop the arcs, with a warning.
+    """
     if (shape := option(database, "shape")) is None:
         return written
     found = families(database)
@@ -75,6 +78,8 @@ def _attribute(model: Model, family: Family) -> Attribute:
 
 
 def _shape(model: Model) -> str:
+    """Return a digest of all that the learned arcs rest on: the model apart from its numbers."""
+
     def tables(attribute: Attribute) -> list[object]:
         return [
             (list(map(str, d.parents)), isinstance(d, Table) and (not d.formulas, d.per))

@@ -58,7 +58,10 @@ def filled(numbers: Floats) -> Bools:
 
 
 def faults(numbers: Floats, stated: Bools) -> Ints:
-    """Return for each row a place in `problems`, or -1. `stated` marks those that name a state as well."""
+    """Return for each row the index in `problems` of what is wrong with it, or -1.
+
+    `stated` marks the rows that name a state as well.
+    """
     tests = [np.isneginf(numbers), numbers < 0, np.isnan(numbers), ~numbers.any(axis=1), stated]
     failed = np.column_stack(tests)
     return np.where(filled(numbers) & failed.any(axis=1), failed.argmax(axis=1), -1)

@@ -20,6 +20,7 @@ LIFTED_ATTRIBUTE = "value"
 
 
 def locate(database: Database, keys: Ints) -> Variables:
+    """Return the attribute, instance and component of the variable of each key."""
     if not len(keys):
         return Variables(keys, keys, keys, keys)
     found = Variables(
@@ -29,7 +30,7 @@ def locate(database: Database, keys: Ints) -> Variables:
 
 
 def describe_variables(database: Database, keys: Ints) -> tuple[Variables, list[str]]:
-    """Return whose some variables are, and their names as users type them."""
+    """Return `locate` of some keys, and their names as users type them."""
     variables = locate(database, keys)
     names = dict(database.run("variable_names", wanted={"variable": variables.variable}))
     clock = Clock.stored(database)
@@ -120,6 +121,11 @@ class Resolved:
 
 
 class _Reading(NamedTuple):
+    """One way to read a name: an attribute of the instance with this id, or with None of the whole class.
+
+    In place of a class, '' stands for the instances of a system, and 'lifted variable' for those of `--lift`.
+    """
+
     cls: str
     id: str | None
     attribute: str
@@ -190,6 +196,7 @@ def _by_subclass(catalog: Catalog, readings: Ints, cls: Texts, name: Texts) -> d
 
 
 def readings_of(catalog: Catalog, name: str) -> Iterator[_Reading]:
+    """Yield the ways to read a name, such as `lung`, `Server[7].ping` or `Server.ping`, best first."""
     if len(owners := catalog.declarers.get(name, [])) == 1:
         yield _Reading(owners[0], None, name)
         return

@@ -23,6 +23,8 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Head:
+    """What every call needs to know of a knowledge base."""
+
     catalog: Catalog
     clock: Clock
     runtime: Runtime
@@ -33,6 +35,8 @@ class Head:
 
 
 class Snapshot:
+    """Reads the model, the ground network and the findings at one revision, through the cache."""
+
     def __init__(
         self,
         connect: Callable[[], Database],
@@ -61,7 +65,11 @@ class Snapshot:
     def when_it_pays(
         self, name: str, price: float, size: float, compute: Callable[[], Value], needs_findings: bool = False
     ) -> Value | None:
-        """Return what costs as much as `price` small reads, once so many have been made without it."""
+        """Return a large cached value, or None if the caller should make a small read instead.
+
+        The value costs as much as `price` small reads, so it is computed on the `price`-th call. That wastes
+        at most about half of the time. It is never computed if its `size` is too large to be cached.
+        """
         if (value := self.cache.get(name)) is None and size < self.cache.limit / 4:
             misses = self.cached(("misses", name), lambda: [0], needs_findings=needs_findings)
             misses[0] += 1
@@ -77,6 +85,7 @@ class Snapshot:
         components: Ints | None = None,
         needs_findings: bool = False,
     ) -> Value:
+        """Return the cached value, or compute and cache it. `Cache.put` says how long it stays valid."""
         if (value := self.cache.get(key)) is None:
             value = compute()
             self.cache.put(key, value, size(value), components, needs_findings)
@@ -84,7 +93,7 @@ class Snapshot:
 
     @property
     def components(self) -> tuple[Ints, Ints]:
-        """All that have variables, in order, and how many each has."""
+        """The components that have variables, in order, and the number of variables of each."""
 
         def read() -> Any:
             return tuple(self.database.columns("infer/components").values())
@@ -114,9 +123,9 @@ class Snapshot:
         opens = np.flatnonzero(run_starts(firsts[:-1] * runs // max(firsts[-1], 1)))
         return np.split(component, opens[1:]) if len(component) else []
 
-    def scope(self, components: Ints) -> ground.Scope:
+    def scope(self, components: Ints) -> ground.RowFilter:
         every = self.cache.get("components")
-        return ground.Scope.of(components, every[0] if every else NO_INTS)
+        return ground.RowFilter.of(components, every[0] if every else NO_INTS)
 
     def structure(self, components: Ints) -> GroundNetwork:
         """Return some components of a static model, without their findings."""
@@ -137,7 +146,7 @@ class Snapshot:
         return any(self.cache.get(key) is not None for key in ("whole", ("structure", components.tobytes())))
 
     def findings(self, components: Ints) -> Findings:
-        """Return the stored findings on them, by place."""
+        """Return the stored findings on some components, by place in their `structure`."""
 
         def read() -> Findings:
             structure, whole = self.structure(components), self.cache.get("whole")
@@ -160,7 +169,10 @@ class Snapshot:
         )
 
     def network(self, components: Ints, given: Findings | None = None, keep: bool = True) -> GroundNetwork:
-        """Return them with the stored findings, overridden by the `given` ones. `keep` caches them."""
+        """Return some components with their stored findings, overridden by the `given` ones.
+
+        Unless it is to `keep` them, it bypasses the cache.
+        """
         if keep:
             structure, stored = self.structure(components), self.findings(components)
         else:

@@ -1,28 +1,21 @@
-"""From what people state to one finding per variable."""
+"""From all that people state, in tables and by name, to one finding per variable."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, offsets, places, ranges, run_starts
-from prmkb.errors import MAX_LISTED, Location, Problem, listing, refuse, suggest
-from prmkb.formats.cells import MISSING_WORDS, is_ambiguous, plain_number
+from prmkb.errors import MAX_LISTED, Location, Problem, refuse
+from prmkb.formats.cells import MISSING_WORDS
 from prmkb.graph.findings import Findings
-from prmkb.model.bins import bin_of
-from prmkb.model.records import Type
-from prmkb.model.types import state_of
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.load.staging import Staging
 from prmkb.store.load.weighed import Weighed, weighed_rows
+from prmkb.store.meanings import Value, is_blank, meaning_of
 from prmkb.store.names import describe_variables
 from prmkb.store.steps import FOREVER, STATIC, at_step
-
-Value = str | tuple[float, ...] | frozenset[str]
-"""A state or `a|b`, likelihoods in state order, or a set of states."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +41,10 @@ class Stated:
 
 
 class _Soft:
-    """The likelihoods of findings. An outcome is a state, or -1 - a place here."""
+    """The likelihoods of the findings that are not a single state.
+
+    An *outcome* is a finding as one number: its state, or -1 - k for the k-th row of likelihoods here.
+    """
 
     def __init__(self) -> None:
         self._parts, self._count = [np.zeros((0, 1))], 0
@@ -110,7 +106,10 @@ def _staged_states(staging: Staging) -> Stated:
 
 
 def settle(database: Database, catalog: Catalog, sources: Sequence[Stated]) -> Findings:
-    """Return one finding per variable. Unknown states and disagreements are refused."""
+    """Return one finding per variable. Unknown states and disagreements are refused.
+
+    What is said of one variable overrides what is said of its whole class.
+    """
     sources = [_filled(catalog, source) for source in sources]
     if catalog.temporal:
         sources = [_in_time(database, catalog, source) for source in sources]
@@ -184,13 +183,6 @@ def _filled(catalog: Catalog, source: Stated) -> Stated:
     return source.only(np.flatnonzero(~missing)) if missing.any() else source
 
 
-def is_blank(kind: Type, text: str) -> bool:
-    """Say whether a cell is empty, or says so by a word such as NA that is no label."""
-    return not text or (
-        text in MISSING_WORDS and text.upper() not in map(str.upper, (*kind.labels, *kind.display_labels))
-    )
-
-
 def _outcomes(catalog: Catalog, source: Stated, soft: _Soft) -> Ints:
     """Return each row's outcome, and add its likelihoods to `soft`."""
     if source.likelihoods is not None:
@@ -212,55 +204,6 @@ def _outcomes(catalog: Catalog, source: Stated, soft: _Soft) -> Ints:
     refuse(sorted(problems, key=lambda p: (p.place.path, p.place.line or 0) if p.place else ("", 0)))
     outcome[odd] = np.array(meanings, np.int64)[kind]
     return outcome
-
-
-def meaning_of(kind: Type, value: Value, subject: str) -> int | tuple[float, ...] | Problem:
-    """Return the one state that `value` allows, or its likelihoods, or what is wrong with it."""
-    if isinstance(value, tuple):
-        if len(value) != len(kind.labels):
-            message = f"{subject} has {len(kind.labels)} states, and {len(value)} likelihoods are given"
-            return Problem(message, hint=f"give one for each of {', '.join(islice(kind.labels, 20))}.")
-        if not all(0 <= weight < np.inf for weight in value) or not any(value):
-            return Problem(f"the likelihoods of {subject} must be finite, not negative, and not all zero")
-        return value
-    if isinstance(value, str) and (state := _state(kind, value)) is not None:
-        return state
-    states = set()
-    for text in value.split("|") if isinstance(value, str) else sorted(value):
-        if (state := _state(kind, text.strip())) is None:
-            return _no_state(kind, text.strip(), subject)
-        states.add(state)
-    return meaning_of(kind, tuple(float(state in states) for state in range(len(kind.labels))), subject)
-
-
-def _state(kind: Type, text: str) -> int | None:
-    """Return the state that `text` names, or whose interval holds its number or the whole of its interval."""
-    if (state := state_of(kind, text)) is not None:
-        return state
-    # In this order, 0 and 1 mean the same as truth values and as positions.
-    if re.fullmatch(r"[01]([.,]00?)?", text) and list(map(str.lower, kind.labels[:3])) == ["false", "true"]:
-        return int(text[0])
-    if ends := bin_of(text):
-        states = {state_of(kind, repr(end)) for end in ends}
-        return states.pop() if kind.intervals and len(states) == 1 else None
-    return state_of(kind, number) if (number := plain_number(text)) else None
-
-
-def _no_state(kind: Type, text: str, subject: str) -> Problem:
-    if (kind.intervals or kind.kind == "int") and is_ambiguous(text):
-        hint = f"write {text.replace(',', '')} or {text.replace(',', '.')}."
-        return Problem(
-            f"the comma in {text!r}, given for {subject}, may mark thousands or decimals", hint=hint
-        )
-    if kind.intervals and bin_of(text):
-        hint = f"the intervals are {listing(kind.labels)}. pandas.cut holds lower ends with right=False."
-        return Problem(f"{text} does not lie within one interval of {subject}", hint=hint)
-    if kind.intervals and plain_number(text):
-        hint = "correct the number, or widen the intervals in the model."
-        return Problem(
-            f"{text} is out of range for {subject}, whose intervals are {listing(kind.labels)}", hint=hint
-        )
-    return Problem(f"{subject} has no state {text!r}", hint=suggest(text, kind.labels, "states"))
 
 
 def _refuse_disputes(names: list[str], pairs: Ints, sources: Sequence[Stated]) -> None:

@@ -92,7 +92,10 @@ class Memory:
 
 
 class File:
-    """Each call gets a new connection, whose temporary tables outlast its hold on the file."""
+    """A knowledge base in a DuckDB file, which is attached for each call.
+
+    Each call gets a new connection, whose temporary tables outlast its hold on the file.
+    """
 
     def __init__(self, path: Path, wait: float, place: Location | None = None) -> None:
         """`wait` is how many seconds to give the others that hold the file."""
@@ -199,6 +202,7 @@ class File:
 
     @contextmanager
     def _draft(self, keep: bool) -> Iterator[Database]:
+        """Create the knowledge base in a hidden folder, and move it into place once it is whole."""
         if is_model(self.path) or is_unread_model(self.path) or is_table(self.path):
             raise self._not_ours()
         with self._faults(), drafts.folder_beside(self._real) as folder:
@@ -216,6 +220,7 @@ class File:
                 drafts.install_database(draft, self._real)
 
     def _scrub(self, database: Database, let_go: Callable[[], None]) -> None:
+        """Replace the file by a fresh copy, which has no trace of removed data."""
         try:
             database.execute("CHECKPOINT")
             write_copy(database, self._real, let_go)

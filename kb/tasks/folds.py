@@ -15,7 +15,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
 from prmkb.graph.findings import Findings
-from prmkb.learning.data import CaseTable
+from prmkb.learning.case_table import CaseTable
 from prmkb.learning.fitting import Learning, fit
 from prmkb.learning.scoring import Predictions
 from prmkb.learning.structure.search import Search

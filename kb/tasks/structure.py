@@ -10,7 +10,7 @@ from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, listing
 from prmkb.graph.network import Variables
 from prmkb.inference.subproblem import Refused
-from prmkb.learning.data import CaseTable
+from prmkb.learning.case_table import CaseTable
 from prmkb.learning.fitting import Learning, fit
 from prmkb.learning.structure.search import Search, Structure
 from prmkb.model.learned_arcs import Arc, Family

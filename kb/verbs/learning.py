@@ -77,7 +77,7 @@ class Modelling(Verbs):
         The column that `weight` names says how often each case counts.
         With `structure`, learn parents too: all, or what predicts a `target`. `forbid` takes `A->B`.
         """
-        from prmkb.learning.data import CaseTable
+        from prmkb.learning.case_table import CaseTable
         from prmkb.learning.fitting import Learning, fit
 
         learning = Learning(prior, _listed(only), iterations, restarts, seed, trust, add)

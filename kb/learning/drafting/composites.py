@@ -29,7 +29,10 @@ class CompositeReference:
 def composite_references(
     database: Database, tables: Sequence[Profile], found: Relations
 ) -> list[CompositeReference]:
-    """A table that has no key yet gets, in `found`, the one by which another first refers to it."""
+    """Find the sets of columns that name rows of another table by a key of several columns.
+
+    A table that has no key yet gets, in `found`, the one by which another first refers to it.
+    """
     references: list[CompositeReference] = []
     rows = _Rows(database)
     for target in (table for table in tables if len(found.keys[table]) != 1):

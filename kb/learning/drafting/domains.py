@@ -48,10 +48,12 @@ def bins_for(rows: int) -> int:
 
 
 def labels_for(rows: int) -> int:
+    """Return the most labels for a column of so many rows: about their square root, from 20 to 200."""
     return min(max(math.isqrt(rows), min(rows // 8, 60), 20), 200)
 
 
 def domains(database: Database, columns: Sequence[Column]) -> dict[Column, Domain]:
+    """Choose a type for each column: intervals for amounts, labels for text, or none."""
     found = {column: domain for column in columns if (domain := _without_type(column))}
     numeric = [column for column in columns if column not in found and _measures(column)]
     textual = [column for column in columns if column not in found and not _measures(column)]

@@ -92,7 +92,10 @@ def words_of(name: str) -> list[str]:
 
 
 def profiles(database: Database, tables: Sequence[NamedTable]) -> list[Profile]:
-    """Tables of the same name are parts of one. Also fill the temporary table `drafted_value`."""
+    """Read and summarise the tables, and fill the temporary table `drafted_value`.
+
+    Tables of the same name are parts of one.
+    """
     database.define("id_key")
     database.run("draft/start")
     parts: dict[str, dict[object, NamedTable]] = {}

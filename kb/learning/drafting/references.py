@@ -27,6 +27,9 @@ NAMED_SHARE, SURE_SHARE, UNNAMED_SHARE = 0.25, 0.8, 0.7
 
 @dataclass(frozen=True)
 class Reference:
+    """A column whose cells may name rows of a table, since so many `rows` and distinct `texts` are in its
+    `key`."""
+
     column: Column
     key: Column
     rows: int
@@ -153,7 +156,10 @@ class Relations:
 def relations(
     database: Database, tables: Sequence[Profile], given: Mapping[Profile, list[Column]]
 ) -> Relations:
-    """`given` are the keys that the user has named."""
+    """Choose each table's key, the columns that refer to keys, and the tables that only hold links.
+
+    `given` are the keys that the user has named.
+    """
     found, possible = Relations(), {table: _possible_keys(table, given.get(table)) for table in tables}
     columns = {column.number: column for table in tables for column in table.columns}
     keys = {"col": np.array([key.number for each in possible.values() for key in each], np.int64)}

@@ -22,6 +22,8 @@ MAX_SOUGHT = 6
 
 @dataclass(frozen=True)
 class Child:
+    """An attribute that may gain parents."""
+
     node: Node
     attribute: Attribute
     classes: tuple[str, ...]
@@ -100,7 +102,12 @@ class Schema:
             ]
 
     def parents(self, cls: str, static: bool, over_time: bool, mortal: bool) -> list[Parent]:
-        """Return the candidates of a class. Where instances are `mortal`, only static ones are read afar."""
+        """Return the possible parents for an attribute of a class: attributes along single slots, and
+        aggregates along multiple ones.
+
+        Where instances are `mortal`, or exist at only some steps, other instances offer only static
+        attributes.
+        """
         found = []
         for route in self.single_routes(cls):
             for attribute in self._readable(cls, route, static or (mortal and bool(route))):

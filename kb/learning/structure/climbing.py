@@ -39,6 +39,8 @@ class Climber:
         self._shown: dict[int, frozenset[int]] = {}
 
     def search(self) -> None:
+        """Climb, kick until the effort is spent, and then settle the arcs whose direction the score cannot
+        tell."""
         graph = self._graph
         progress.report("Searching for parents")
         self._climb()
@@ -67,7 +69,10 @@ class Climber:
                 self._climb()
 
     def _best_pair(self, child: int) -> set[int]:
-        """One of the two is in the child's own instance. A pair costs ln of how many there are."""
+        """Return the two new parents that gain most together, or none. One is in the child's own instance.
+
+        To allow for chance, the gain must pass ln of the number of pairs that are tried.
+        """
         graph, before = self._graph, self._graph.parents[child]
         rows, alone = graph.rows[child], graph.gains(child)
         free = [
@@ -159,6 +164,7 @@ class Climber:
         return total
 
     def _move(self, frozen: Bools) -> float:
+        """Make the best addition, removal or reversal that is allowed, and return its gain, or zero."""
         graph, gains = self._graph, self._gains
         self._refresh()
         head, parent = np.nonzero((gains > MIN_GAIN) & ~frozen)

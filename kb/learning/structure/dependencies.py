@@ -36,7 +36,10 @@ def ordering_slots(model: Model, data: Observations) -> set[str]:
 
 
 class Dependencies:
-    """Declarations are numbers. A relation on them has a row of bits for each, and a last row for none."""
+    """The arcs between declarations, which are numbered, as bit matrices.
+
+    Row v has a bit for each parent of v. A last, empty row serves the node -1.
+    """
 
     def __init__(self, count: int) -> None:
         self._arcs: Counter[tuple[int, int, int]] = Counter()
@@ -47,6 +50,7 @@ class Dependencies:
         self._above: Ints | None = None
 
     def change(self, sources: Sequence[int], child: int, kind: int, by: int) -> None:
+        """Add arcs from `sources` to a child, or remove them if `by` is -1."""
         for source in sources:
             self._arcs[kind, child, source] += by
             if self._arcs[kind, child, source] == (by > 0):  # it is the first of its kind, or was the last
@@ -59,7 +63,7 @@ class Dependencies:
         return reach
 
     def depends(self, node: Ints | int, on: Ints | int) -> Bools:
-        """Say whether one is the other, or among its descendants. No node, as -1, depends on none."""
+        """Say whether `node` is `on` or one of its descendants. The node -1 depends on nothing."""
         if self._above is None:
             self._above = self._closed(self._parents[LOCAL] | self._parents[ORDERED] | self._parents[OTHER])
         return _has(self._above, node, on)

@@ -69,7 +69,11 @@ class Gates:
                 return np.where(sure == possible, sure, -1)
 
     def _least_model(self, holds: Bools, negations: Bools, own: NDArray[np.signedinteger]) -> Bools:
-        """`holds` marks the inputs that count, if they are no gates. `negations` are taken for false."""
+        """Mark the gates that are true in the least model of each world.
+
+        `holds` marks the inputs that have the state sought, and `negations` the gates whose negation holds. A
+        gate's `own` finding overrules its inputs.
+        """
         gate, source = self._gate, self._source
         is_positive, is_negative = ((source >= 0) & (self._sought == state) for state in (1, 0))
         holds = holds & (source < 0)[:, None]

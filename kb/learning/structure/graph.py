@@ -152,9 +152,9 @@ class Graph:
         return self._changes[key]
 
     def _rows_that_could_have(self, rows: Rows, own: Column) -> Floats:
-        """Return for each parent the child's rows in which it exists, though it may be blank.
+        """Count for each parent the child's rows in which that parent exists, though it may be blank.
 
-        An aggregate gets none, and so is not scaled: its value decides whether it is known.
+        An aggregate gets zero, so that its gain is not scaled: whether it is known depends on its value.
         """
         weights, found = rows.weights * (own.codes >= 0), {}
         kinds = [(p.route if p.route in self._unset[rows] else (), p.previous) for p in rows.parents]
@@ -177,7 +177,7 @@ class Graph:
         return -float(found.gain[parent] / self._scales(child, found)[parent])
 
     def complexity(self, child: int) -> float:
-        """Return what the score takes off for a child's table and parents."""
+        """Return the score's penalty for a child's table and learned parents."""
         rows, learned = self.rows[child], sorted(self.parents[child])
         free = rows.sizes[self.family(child)].prod() * (rows.own[self.children[child].node].size - 1)
         return float(free * scores.penalty(self._known[child].max()) + self._costs[child][learned].sum())
@@ -199,13 +199,14 @@ class Graph:
         return self._source == self._node[child]
 
     def closing(self, child: Ints, parent: Ints) -> Bools:
-        """Mark quickly most of the arcs that would close a cycle, and no others."""
+        """Mark arcs that would close a cycle. This is quick, and may miss some, which `may_add`
+        then finds."""
         if self._ordering:
             return np.zeros(len(child), bool)
         return self._dependencies.depends(self._source[child, parent], self._node[child])
 
     def may_add(self, child: int, parent: int) -> bool:
-        """Say whether that keeps the ground network acyclic, and the evidence for a shared parent holds."""
+        """Say whether a parent may be added: it closes no cycle, and passes the test of `sharing.py`."""
         sources, kind = self._arcs[child][parent]
         if not self._dependencies.allows(sources, self._number[self.children[child].node], kind):
             return False

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from prmkb.base.arrays import Floats, Ints, distinct, factorize, offsets, places, ranges
 from prmkb.errors import PrmkbError
 from prmkb.inference.budget import Budget, bytes_text
-from prmkb.learning.data import CaseTable
+from prmkb.learning.case_table import CaseTable
 from prmkb.learning.structure.derived import Gates
 from prmkb.model.aggregates import Fold
 from prmkb.model.learned_arcs import route_of
@@ -25,7 +25,10 @@ MONOTONE = ("exists", "forall", "count", "sum", "min", "max", "median")
 
 
 class Observations:
-    """The stored evidence is one case. A finding that allows several states counts as blank."""
+    """The data of the search: some tables of cases, or else the stored evidence as one case.
+
+    A finding that allows several states counts as blank.
+    """
 
     def __init__(self, snapshot: Snapshot, model: Model, tables: Sequence[CaseTable], budget: Budget) -> None:
         self.model, self._catalog, self._budget = model, snapshot.catalog, budget
@@ -114,7 +117,10 @@ class Observations:
         return self._links[slot]
 
     def follow(self, cls: str, route: Sequence[Slot]) -> tuple[Ints, Ints]:
-        """Return each distinct pair of a member of `cls` and one that it reaches, as places, in order."""
+        """Return the distinct pairs of a member of `cls` and an instance that the route leads to, sorted.
+
+        Each is given by its index among the `members` of its class.
+        """
         members = self.members(cls)
         start = end = np.arange(len(members))
         for slot in route:

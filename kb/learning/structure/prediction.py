@@ -1,7 +1,8 @@
 """What else predicts a target, once its table has all the parents that the data supports.
 
-One is a table `per` instance of a slot, which tells what the attributes of those instances do not. The other
-is children: each adds a small table of its own, where a parent would multiply the target's.
+One is a table `per` instance of a slot, such as one for each lecturer, which captures what the attributes of
+those instances do not. The other is children, as in naive Bayes: each adds a small table of its own, where a
+parent would multiply the size of the target's.
 """
 
 import heapq
@@ -26,6 +27,8 @@ PARENT_SHARE = 0.6
 
 @dataclass(frozen=True)
 class Versions:
+    """A choice to give a table a version for each instance at the end of a `route`."""
+
     route: tuple[Slot, ...]
     concentration: float
     gain: float

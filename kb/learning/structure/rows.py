@@ -38,7 +38,10 @@ class Column:
 
 
 class Rows:
-    """For the children of one class that are all static, or none of them. A row has at least one of them."""
+    """The data for some children of one class, which are all static or all temporal.
+
+    Only the rows in which at least one of those children is known are kept.
+    """
 
     def __init__(self, data: Observations, children: Sequence[Child], parents: Sequence[Parent]) -> None:
         """`parents` has each child as a parent, its written parents, and the candidates."""
@@ -104,7 +107,10 @@ class Rows:
         return bool((self._reached(route) < 0).any())
 
     def variables(self, k: int) -> Ints | None:
-        """Number the variables that a parent stands for in each row, unless every row has its own."""
+        """Return for each row a number for the ground variable that is parent k there.
+
+        Return None if no two rows can share one.
+        """
         parent = self.parents[k]
         if not parent.is_afar and self._shape[1] == 1:
             return None
@@ -138,7 +144,10 @@ class Rows:
         """For each value of each byte, the states that it stands for."""
 
     def cells(self, columns: Sequence[Column]) -> tuple[Ints, int]:
-        """Return each row's cell in a table over some columns, and the number of cells. So many is blank."""
+        """Return each row's cell in a table over some columns, and the number n of cells.
+
+        A row with a blank in one of them gets the cell n.
+        """
         cell, size = np.zeros(len(self.weights), np.int32), 1
         for column in columns:
             cell, size = cell * np.int32(column.size) + column.codes, size * column.size

@@ -39,17 +39,20 @@ def _log_likelihoods(counts: Floats) -> Floats:
 
 
 def log_likelihood(counts: Floats) -> float:
-    """Of a table of counts whose last axis is the child."""
+    """Return Σ n ln(n / the total of its row), for a table of counts whose last axis is the child."""
     return float(_log_likelihoods(counts.reshape(-1, counts.shape[-1], 1))[0])
 
 
 def penalty(rows: Floats | float) -> Floats:
-    """For each free number of a table."""
+    """Return BIC's price of one free number of a table: ln(rows) / 2, and at least 1/2."""
     return np.log(np.maximum(rows, math.e)) / 2
 
 
 def changes(rows: Rows, child: Column, parents: list[int], declared_cells: Floats) -> Changes:
-    """`declared_cells` is for each parent the size of the model's table with it."""
+    """Score at once the addition of every column to a child's `parents`, and the removal of each of those.
+
+    `declared_cells` has for each column the size that the model's table would have with it.
+    """
     gain, (fit, seen) = np.full(len(rows.columns), -np.inf), np.zeros((2, len(rows.columns)))
     columns = [*(rows.columns[k] for k in parents), child]
     cells = math.prod(column.size for column in columns)

@@ -10,7 +10,7 @@ import numpy as np
 from prmkb.base.arrays import Floats
 from prmkb.errors import PrmkbError, suggest, warn
 from prmkb.inference.budget import Budget
-from prmkb.learning.data import CaseTable
+from prmkb.learning.case_table import CaseTable
 from prmkb.learning.structure import prediction
 from prmkb.learning.structure.candidates import Child, Node, Schema
 from prmkb.learning.structure.climbing import Climber
@@ -43,7 +43,7 @@ class Search:
 
 
 class Structure:
-    """The result of a search. It can give up arcs, where they make the model too wide."""
+    """Runs the search, and holds its result. It can give up arcs where they make the model too wide."""
 
     def __init__(
         self, snapshot: Snapshot, written: Model, tables: Sequence[CaseTable], search: Search, budget: Budget

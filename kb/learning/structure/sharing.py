@@ -29,7 +29,7 @@ def chance_of(rows: Rows, child: Column, parents: list[int], new: int, fit: floa
 
 
 def _dispersion(rows: Rows, child: Column, parents: list[Column], variables: Ints) -> tuple[float, float]:
-    """Return it, and the number of groups that it rests on (Satterthwaite's)."""
+    """Return the dispersion, at least 1, and the effective number of groups (Satterthwaite's)."""
     cell, size = rows.cells([*parents, child])
     known, states = cell < size, child.size
     cell, weight = cell[known], rows.weights[known]

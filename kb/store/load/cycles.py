@@ -20,7 +20,10 @@ THROUGH_A_TABLE = (
 def refuse_cycles(
     database: Database, catalog: Catalog, places_of: PlacesOf, rules: Mapping[str, Location]
 ) -> None:
-    """`rules` says where each derived attribute is defined. A cycle of rules alone is no fault."""
+    """Refuse the links if a variable would depend on itself. A cycle of rules alone is no fault.
+
+    `rules` says where each derived attribute is defined.
+    """
     if not len(chains := _circular_chains(catalog, rules)):
         return
     arcs = database.columns("ground/present_arcs", wanted={"chain": chains}, gates=bool(rules))
@@ -44,7 +47,10 @@ def _circular_chains(catalog: Catalog, derived: Collection[str]) -> Ints:
 
 
 def find_cycle(child: Ints, parent: Ints, through: Bools | bool = True) -> Ints:
-    """Return the vertices of one cycle `through` one of some arcs, each a child of the next, or none."""
+    """Return the vertices of a cycle, each a child of the next, or none.
+
+    The cycle must use one of the arcs that `through` marks.
+    """
     size = int(max(child.max(initial=0), parent.max(initial=0))) + 1
     strong = strong_components(size, child, parent)
     inside = np.flatnonzero((strong[child] == strong[parent]) & through)

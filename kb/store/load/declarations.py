@@ -10,7 +10,8 @@ from prmkb.store.load.staging import Staging
 
 
 def declare(staging: Staging) -> None:
-    """Fill `listed` with the declared ids, each spelt as its instance's is or will be."""
+    """Fill the table `listed` with the ids that the rows declare, each in the spelling that is
+    stored for it."""
     database = staging.database
     database.run("load/declared")
     ((odd, doubtful),) = database.run("load/listed")

@@ -25,6 +25,8 @@ from prmkb.store.rules.strata import Program, reached
 
 
 class Derivation:
+    """The work of the Datalog rules in one write: `fill` for each slot, then `ground`, and last `place`."""
+
     def __init__(
         self,
         database: Database,
@@ -93,11 +95,11 @@ class Derivation:
         if self._has_instances:
             self._circuit = circuit = circuit_of(evaluation, attributes)
             evaluation.drop()
-            # A piece belongs to the instance of the first attribute that it defines.
-            piece, defined = circuit.components(np.arange(circuit.terminals)), circuit.child[::-1]
+            # A connected component belongs to the instance of the first attribute that it defines.
+            label, defined = circuit.components(np.arange(circuit.terminals)), circuit.child[::-1]
             defined, owner = defined[defined < circuit.terminals], np.zeros(len(circuit), np.int64)
-            owner[piece[defined]] = circuit.instance[defined]
-            self._owner = owner[piece]
+            owner[label[defined]] = circuit.instance[defined]
+            self._owner = owner[label]
             once = factorize_rows(owners := self._owner[: circuit.terminals], circuit.instance)[1]
             database.run(
                 "rules/add_ties", new_tie={"instance": owners[once], "target": circuit.instance[once]}

@@ -5,7 +5,7 @@ import numpy as np
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.load.shaping import OTHER
-from prmkb.store.statements import meaning_of
+from prmkb.store.meanings import meaning_of
 
 
 def follow_edit(database: Database, catalog: Catalog, classes: list[str]) -> None:

@@ -42,6 +42,7 @@ def unread(database: Database, names: list[str], roles: dict[str, str]) -> list[
 def check_columns(
     others: list[str], place: Location, roles: dict[str, str], slot: str | None, findings_only: bool
 ) -> None:
+    """Refuse a table that lacks the column it is there for, and warn of the columns that are not used."""
     if findings_only:
         attributes = [name for name, role in roles.items() if role == "attribute"]
         if not set(others) & set(attributes):

@@ -36,6 +36,8 @@ def split_name(text: str | Path) -> tuple[str | None, Path]:
 
 @dataclass(frozen=True)
 class Input:
+    """The rows of a table that is open for reading."""
+
     names: list[str]
     relation: str
     """A SELECT of `row`, counted from one, the cells `c0`, `c1`, ..., and the same as written: `r0`..."""
@@ -123,9 +125,10 @@ class NamedTable:
     def open(
         self, database: Database, is_key: Callable[[str], bool], slots: Collection[str] = ()
     ) -> Iterator[Input]:
-        """Give the rows. In a text file or a sheet, the header is found by a name that `is_key`.
+        """Give the rows. In a text file or a sheet, the header is the row that has a name for which `is_key`
+        holds.
 
-        The columns of `slots` hold ids, which are no numbers.
+        The columns of `slots` hold ids, which are not checked as numbers.
         """
         database.define("load/cells")
         if self.select is None:
@@ -192,7 +195,7 @@ def _sheet(database: Database, path: Path, name: str, is_key: Callable[[str], bo
 
 
 def _refuse_total(database: Database, rows: Input, copy: Path) -> None:
-    """A row of totals would pass for an instance."""
+    """Refuse a last row that holds the totals of the others, since it would pass for an instance."""
     if tables.ends_in_total(copy):
         for (row,) in _check(database, "load/total_row", rows, range(len(rows.names))):
             hint = "delete it; or, if it is a row like the others, move it up."
@@ -202,7 +205,7 @@ def _refuse_total(database: Database, rows: Input, copy: Path) -> None:
 def _refuse_two_marks(
     database: Database, rows: Input, is_key: Callable[[str], bool], slots: Collection[str]
 ) -> None:
-    """Where decimals may have a comma, the point of 1.250 may mark thousands."""
+    """Refuse a number such as 1.250 where decimals may have a comma, so that its point may mark thousands."""
     if not rows.two_marks:
         return
     ids = {"id", *map(str.casefold, slots)}

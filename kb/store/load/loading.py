@@ -82,7 +82,8 @@ class Load:
         lifted: bool,
         programs: Sequence[Path] = (),
     ) -> None:
-        """`rule_files` are in SQL, and `programs` in Datalog."""
+        """Load tables and rules, and ground what they affect. `rule_files` are SQL, and `programs`
+        Datalog."""
         if programs:
             from prmkb.store.rules.stored import store_files
 
@@ -171,6 +172,7 @@ class Load:
             self.report.properties += Changes(removed=properties)
 
     def _finish(self) -> None:
+        """Derive links, ground the instances that are affected, and then store the findings."""
         database, report = self.database, self.report
         if report:
             self._settle_plain_network()
@@ -235,6 +237,7 @@ class Load:
             self._was_plain = True
 
     def _displace(self, everything: bool) -> None:
+        """Set aside the findings of the instances that are to get new variables, for `_restore_findings`."""
         self._drop_findings(self.database.columns("load/displace", all=everything)["instance"])
         self._displaced = True
 
@@ -246,6 +249,8 @@ class Load:
         return len(keys)
 
     def _restore_findings(self, restated: Findings) -> None:
+        """Put back the findings that were set aside. One that no longer fits is refused, unless
+        `restated`."""
         variable, step, state, weight, instance, text = self.database.columns(
             "load/restore_findings"
         ).values()

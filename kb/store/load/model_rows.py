@@ -125,6 +125,8 @@ class ModelRows:
         return other.place == attribute.place and ours == theirs
 
     def _as_attribute(self, cls: Class, factor: Parfactor) -> Attribute:
+        """Return an undirected factor as it is stored: an attribute of one state, whose parents are its
+        scope."""
         return Attribute(
             factor.name,
             FACTOR_TYPE.name,
@@ -167,6 +169,8 @@ class ModelRows:
                 )
 
     def _written(self, definition: Definition, kind: str) -> str:
+        """Return a digest of a definition as it is written, by which a learned table knows that it still
+        applies."""
         shape = [
             self._types[kind].labels,
             *((str(c), self._types[c.type].labels) for c in definition.parents),
@@ -178,6 +182,7 @@ class ModelRows:
         return _digest((shape, definition.formulas), definition.probs)
 
     def _numbered(self, table: str, *cells: Any) -> int:
+        """Add a row that starts with its own number, and return that."""
         number = len(self.rows[table])
         self.rows[table].append((number, *cells))
         return number

@@ -21,9 +21,9 @@ _Settings = dict[tuple[str, str], tuple[Ints, Floats]]
 def give_own_tables(
     database: Database, catalog: Catalog, places_of: PlacesOf = lambda _: {}, every: bool = False
 ) -> None:
-    """Store the CPTs that are not those of the classes, and make the variables use them.
+    """Store the tables that differ from instance to instance, and make the variables use them.
 
-    An instance has a `per` table of its own if it has learned one, or else if `every` one is to.
+    An instance gets its own version of a `per` table if it has learned one, or with `every` in any case.
     """
     parts: dict[str, list[dict[str, Any]]] = defaultdict(list)
     cpt = database.count("ground/clear_own_tables")

@@ -10,6 +10,7 @@ from prmkb.store.catalog import Catalog, closest_spelling
 from prmkb.store.database import Database, literal
 from prmkb.store.load.conventions import Conventions
 from prmkb.store.load.inputs import Input, run_on
+from prmkb.store.meanings import is_blank, meaning_of
 
 VERBATIM = "prmkb_verbatim"
 """A column by which an export says that its ids are meant letter for letter."""
@@ -56,7 +57,11 @@ class Shaping:
             self.expected |= {name + AS_TEXT for name in catalog.roles(cls)}
 
     def of(self, rows: Input, sync: bool = False, declares: bool = False) -> Input:
-        """Only a table that `declares` instances gets new numbers. With `sync` they start anew."""
+        """Return the rows with a column `id`, and with the cells changed as the conventions say.
+
+        In a class without a key, only a table that `declares` instances gets new numbers. With `sync` they
+        start anew.
+        """
         if VERBATIM in rows.names or (self._key is None and not self._keeps and not self._spelling):
             return rows
         roles = self._catalog.roles(self._cls)
@@ -119,9 +124,10 @@ class Shaping:
         return slots
 
     def _numbers(self, rows: Input, sync: bool, declares: bool) -> str:
-        """Rows get the next free numbers. A table that was loaded before keeps its own, even once grown.
+        """Return the SQL for the ids of a class without a key: its rows get the next free numbers.
 
-        Such tables are known by `rows:digest`. Each has runs of rows, as a last row and what is added to it.
+        A table that was loaded before keeps its numbers, also after rows were appended to it. For that, the
+        convention `numbered` maps `rows:digest` of each such table to pairs of (last row, id - row).
         """
         database, cls = self._database, self._cls
         earlier: dict[str, list[int]] = {} if sync else self._conventions.get(cls, "numbered") or {}
@@ -173,8 +179,6 @@ class Shaping:
 
 
 def _unlisted(kind: Type, texts: list[str]) -> list[str]:
-    from prmkb.store.statements import is_blank, meaning_of
-
     labels = set(kind.labels)
     return [
         text

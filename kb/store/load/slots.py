@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 def derive_links(
     database: Database, catalog: Catalog, derivation: "Derivation | None", places_of: PlacesOf, had_some: bool
 ) -> Changes:
+    """Compute the links of all such slots, store them, and return what changed.
+
+    `had_some` says that there may be stored links from rules that are gone.
+    """
     rules = [SqlRule(*row) for row in database.execute("SELECT * FROM rule ORDER BY class, slot")]
     slots = derivation.slots if derivation else []
     if not rules and not slots and not catalog.has_inverses and not had_some:
@@ -42,8 +46,11 @@ def derive_links(
 def _in_order(
     database: Database, catalog: Catalog, rules: list[SqlRule], derivation: "Derivation | None"
 ) -> list[SqlRule | Relation]:
-    """A SQL rule that names no slot comes after all that it can. Such rules, and SQL rules that read each
-    other, go in the order of their names."""
+    """Sort the SQL rules and the slots of Datalog rules, each after the slots that it reads.
+
+    A SQL rule that does not say which slots it reads comes as late as it can. Such rules, and SQL rules that
+    read each other, go in the order of their names.
+    """
     import networkx as nx
 
     from prmkb.store.rules.strata import in_order

@@ -36,6 +36,8 @@ class _Source(NamedTuple):
 
 
 class Staging:
+    """Add tables and systems, then call `finish`, and then `locate` to match the rows with instances."""
+
     def __init__(
         self, database: Database, catalog: Catalog, sync: bool = False, conventions: Conventions | None = None
     ) -> None:
@@ -57,6 +59,7 @@ class Staging:
         database.run("load/staging")
 
     def add_table(self, table: NamedTable, findings_only: bool = False, ids_suffice: bool = False) -> None:
+        """Stage a table's rows, after checking its columns against the model."""
         if (table := self._as_agreed(table)).is_notes(self.catalog.spellings):
             return
         cls, slot = self.subject(self._name_of(table), table.place)
@@ -152,6 +155,7 @@ class Staging:
             self._describe_sources()
 
     def finish(self, clock: Clock) -> None:
+        """End the staging: store what each source and column is, and turn the times into steps."""
         if 0 < len(self.unnamed) < sum(bool(source.subject and not source.slot) for source in self._sources):
             place, cls = self.unnamed[0]  # such as an old copy, in the folder of the real table
             message = f"the table is not named for a class, and another is named for {cls}"
