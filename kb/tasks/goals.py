@@ -39,9 +39,9 @@ from prmkb.inference.subproblem import Refused, Subproblem
 from prmkb.results.answers import names_of
 from prmkb.results.rankings import Goal
 from prmkb.store.findings import stated_value
+from prmkb.store.meanings import meaning_of
 from prmkb.store.names import readings_of, resolve, split_time
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.statements import meaning_of
 from prmkb.store.steps import step_of
 
 Stated = str | Mapping[str, Any]
