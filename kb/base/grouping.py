@@ -3,9 +3,19 @@
 import numpy as np
 from cython import nogil
 from cython.cimports.buffers import BoolView, FloatView, Int, IntView
-from cython.cimports.union_find import find_root
 
 from prmkb.base.types import Bools, Ints
+
+
+def find_root(leader: IntView, item: Int) -> Int:
+    """Follow `leader` from an item to the root of its set, which leads itself, and halve the path.
+
+    Only compiled loops can call it: `typings/prmkb.base.grouping.pxd` declares it for them.
+    """
+    while leader[item] != item:
+        leader[item] = leader[leader[item]]
+        item = leader[item]
+    return item
 
 
 def components(count: Int, tails: IntView, heads: IntView) -> Ints:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from cython import nogil
 from cython.cimports.buffers import Int, IntView
-from cython.cimports.union_find import find_root
+from cython.cimports.prmkb.base.grouping import find_root
 
 from prmkb.base.types import Ints
 from prmkb.graph.factors import Scopes

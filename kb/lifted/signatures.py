@@ -3,7 +3,7 @@
 import numpy as np
 from cython import nogil
 from cython.cimports.buffers import BoolView, Int, IntView
-from cython.cimports.union_find import find_root
+from cython.cimports.prmkb.base.grouping import find_root
 
 from prmkb.base.types import Bools, Ints
 from prmkb.graph.factors import Scopes

@@ -7,7 +7,7 @@ into *mini-buckets* (Dechter and Rish, 2003), each of which eliminates a clone o
 import numpy as np
 from cython import cast, cclass, cfunc, declare, exceptval, final, gil, inline, nogil
 from cython.cimports.buffers import Bits, FloatView, Int, IntView, Void
-from cython.cimports.union_find import find_root
+from cython.cimports.prmkb.base.grouping import find_root
 
 from prmkb.base.types import Ints
 

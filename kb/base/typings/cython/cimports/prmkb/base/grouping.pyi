@@ -1,0 +1,1 @@
+from prmkb.base.grouping import find_root as find_root

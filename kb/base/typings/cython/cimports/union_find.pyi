@@ -1,3 +1,0 @@
-from cython.cimports.buffers import Int, IntView
-
-def find_root(leader: IntView, item: Int) -> Int: ...

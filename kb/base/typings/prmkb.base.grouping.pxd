@@ -1,0 +1,3 @@
+from buffers cimport Int, IntView
+
+cdef Int find_root(IntView leader, Int item) noexcept nogil
