@@ -43,7 +43,15 @@ class Scene:
 
     @property
     def after(self) -> Ints:
+        """For each stored variable, its place in the world after the action."""
         return self.twins.after
+
+    @property
+    def before(self) -> Ints:
+        """The inverse of `after`: for each place, that of the stored variable which it stands for."""
+        places = np.arange(len(self.network))
+        places[self.after] = np.arange(len(self.after))
+        return places
 
     def observing(self, before: Findings, then: Findings) -> GroundNetwork:
         """Return the network with only some of the evidence."""
@@ -131,7 +139,8 @@ class Acting:
 
         Each case of a batch will have its own findings on the `columns`. The rest is as in `Twins.of`.
         """
-        if not self and not len(candidates):
+        is_decided = self.has_decisions and self.open_decisions(network)[network.findings.variable].any()
+        if not (len(self.components) or len(candidates) or is_decided):
             twins = Twins(network, np.arange(len(network)))
             return Scene(twins, network, network.findings, NO_FINDINGS, NO_FINDINGS)
         forced, then = (each.moved(network.places(each.variable)) for each in (self.forced, self.then))
@@ -147,7 +156,9 @@ class Acting:
         network = self._taken(network.observing(Findings.joined([findings, chosen]).sorted()), chosen)
         self.refuse_unreachable(network, actions)
 
-        twins = Twins.of(network, forced, settings.budget, np.append(watched, columns), candidates, smooth)
+        # An approximation takes the model's tables as they are, and so also those of the copies.
+        budget = replace(settings.budget, max_table=np.inf) if settings.approximate else settings.budget
+        twins = Twins.of(network, forced, budget, np.append(watched, columns), candidates, smooth)
         then = then[~is_decision[then.variable]]
         implied = Findings.joined([chosen, twins.implied]).sorted()
         scene = Scene(twins, twins.network, findings, then.moved(twins.after[then.variable]), implied)

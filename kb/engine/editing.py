@@ -37,6 +37,23 @@ def descendants(network: GroundNetwork, seeds: Bools) -> Bools:
     return reachable(seeds, *children_of(network)) if seeds.any() else seeds
 
 
+def through_gates(place: int, start: Ints, end: Ints, is_gate: Bools) -> Ints:
+    """Return the variables that arcs from `start` to `end` lead to from a place, passing through any gates.
+
+    So an attribute that rules define has the attributes in their conditions as its parents.
+    """
+    found = front = np.array([place])
+    while len(front):
+        front = np.setdiff1d(end[np.isin(start, front)], found)
+        found, front = np.append(found, front), front[is_gate[front]]
+    return found[1:][~is_gate[found[1:]]]
+
+
+def roots(network: GroundNetwork) -> Bools:
+    """Mark the variables without parents, but not the aggregates of nothing."""
+    return (np.diff(network.arc_bounds) == 0) & ~folded(network)
+
+
 def folded(network: GroundNetwork, only_noisy: bool = False) -> Bools:
     """Mark the aggregates and the noisy variables."""
     functions = network.definitions.functions

@@ -6,8 +6,6 @@ so the diagrams of the evidence and of the goal can be walked side by side inste
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from prmkb.base.arrays import Floats, Ints, among
 from prmkb.engine import editing
 from prmkb.engine.planner import problem_of
@@ -32,7 +30,7 @@ class Flips:
 
 def are_inputs_of_logic(network: GroundNetwork, candidates: Ints, goals: Ints) -> bool:
     """Say whether the candidates are two-state roots above a finding, and reach the goals by functions."""
-    is_root = (np.diff(network.arc_bounds) == 0) & (network.sizes == 2) & ~editing.folded(network)
+    is_root = editing.roots(network) & (network.sizes == 2)
     below = editing.descendants(network, network.mark(candidates)) & ~is_root
     between = below & network.ancestors(network.mark(goals))
     is_function = editing.functions(network) & ~editing.folded(network, only_noisy=True)

@@ -65,6 +65,10 @@ class Horizon:
         """Return each named variable at each of its steps."""
         return self._targets.listed(self._snapshot)[1:] if self._targets else (NO_VARIABLES, NO_INTS)
 
+    def extend(self, last: int) -> None:
+        """Let unrolled networks go on to at least this step."""
+        self._last_asked = max(self._last_asked, last)
+
     def chunk_variables(self, static: int) -> int:
         """Return how many variables of one step to take at a time. Taming wants all the groups together."""
         if self._query.worlds or self._query.gradients:

@@ -135,7 +135,7 @@ class Twins:
         network, arcs = self.network, self.network.arcs
         is_forced, is_folded = network.mark(forced.variable), editing.folded(network)
         copied = np.flatnonzero(twinned & (is_forced | network.mark(arcs.child[reached[arcs.parent]])))
-        is_own_dial = (np.diff(network.arc_bounds) == 0) & ~is_folded & ~twinned & ~is_forced
+        is_own_dial = editing.roots(network) & ~twinned & ~is_forced
         is_cyclic = editing.on_cycles(network)[candidates]
         natural = np.arange(len(network))
         network, natural[copied] = with_variables(network, network.sizes[copied], copied)

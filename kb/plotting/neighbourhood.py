@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from prmkb.base.arrays import Ints, distinct
+from prmkb.engine.editing import folded, through_gates
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.plotting.diagram import Arrow, Card, Line, Section, Stroke, draw
@@ -43,6 +44,8 @@ class _Graph:
             ground = snapshot.structure(components)
             self.keys, self.arcs = ground.variables.variable, ground.arcs
         self.places, self.hidden = ground.places, catalog.attribute_auxiliary[ground.variables.attribute]
+        self.is_gate = self.hidden & folded(ground)
+        """Marks the gates of rules, which get no card: arcs pass through them."""
         findings = evidence.stored_on(snapshot.database, np.sort(self.keys)).overridden_by(pipeline.given)
         findings = findings[step_of(findings.variable) <= until]
         self.observed = np.isin(self.keys, findings.variable)
@@ -51,11 +54,12 @@ class _Graph:
 
     def sides(self, place: int, shown: Sequence[int]) -> tuple[Ints, Ints]:
         """Return the parents and the children that are not shown, those with evidence at hand first."""
-        child, parent = self.arcs.child, self.arcs.parent
-        parents, children = (
-            np.setdiff1d(side, shown) for side in (parent[child == place], child[parent == place])
-        )
+        children = through_gates(place, self.arcs.parent, self.arcs.child, self.is_gate)
+        parents, children = (np.setdiff1d(side, shown) for side in (self.parents(place), children))
         return self._ranked(parents), self._ranked(children)
+
+    def parents(self, place: int) -> Ints:
+        return through_gates(place, self.arcs.child, self.arcs.parent, self.is_gate)
 
     def _ranked(self, places: Ints) -> Ints:
         return places[np.argsort(-self._interest[places], kind="stable")]
@@ -94,10 +98,11 @@ def neighbourhood(
             title += f": the first {MAX_TARGETS} of {len(variables):,}"
     else:
         graph = _Graph(pipeline, snapshot.components[0], steps[0], until)
-        targets, shown = [], list(range(len(graph.keys)))
+        targets, shown = [], np.flatnonzero(~graph.is_gate).tolist()
         title, total = snapshot.catalog.plain_class or "The network", int((~graph.hidden).sum())
         if len(shown) > MAX_WHOLE:
-            hub = np.bincount(np.append(graph.arcs.child, graph.arcs.parent), minlength=1).argmax()
+            degree = np.bincount(np.append(graph.arcs.child, graph.arcs.parent), minlength=len(graph.keys))
+            hub = np.where(graph.is_gate, -1, degree).argmax()
             shown = graph.around([int(hub)], MAX_CARDS)
             title += f": {(~graph.hidden[shown]).sum()} of {total:,} variables"
     return _picture(pipeline, answer, graph, sorted(shown), targets, title)
@@ -115,6 +120,10 @@ def _picture(
         stroke: Stroke = "dashed" if earlier else "plain" if graph.hidden[child] else "solid"
         if parent != child:
             arrows.append(Arrow(shown.index(parent), shown.index(child), stroke))
+    for k, place in enumerate(shown):
+        if graph.is_gate[graph.arcs.parent[graph.arcs.child == place]].any():
+            by_rules = [shown.index(parent) for parent in graph.parents(place).tolist() if parent in shown]
+            arrows += [Arrow(parent, k, "solid") for parent in by_rules]
     arrows = sorted(dict.fromkeys(arrows), key=lambda arrow: arrow.stroke == "dashed")
     recurring = set(arcs.child[arcs.child == arcs.parent].tolist())
 

@@ -1,8 +1,9 @@
 """`report`: one web page about a goal. It has no script, and its policy forbids it to fetch anything."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from html import escape
+from html import escape, unescape
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +115,7 @@ def report(
     ]
     if pursuit.pipeline.acting.has_decisions:
         sections.append(section("What to do", lambda: _decisions(fresh(), checks)))
+    sections.append(_glossary(snapshot.catalog.display_names, "".join(sections)))
     title = escape(clipped(goal.text, 200))
     html = (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
@@ -123,6 +125,17 @@ def report(
         f"{_answer(pursuit, reasons, prior, unforced)}\n{''.join(sections)}</body></html>\n"
     )
     return Page(goal, prior, html)
+
+
+def _glossary(display_names: Mapping[str, str], html: str) -> str:
+    """Return a section with the display names of the variables that some HTML shows, if they have any."""
+    words = set(re.split(r"[\s=@,()]+|\]\.", unescape(re.sub("<p>.*?</p>|<[^>]*>", " ", html))))
+    rows = "".join(
+        f"<tr><td>{escape(clipped(name, 100))}</td><td>{escape(clipped(shown, 300))}</td></tr>"
+        for name, shown in display_names.items()
+        if name in words and shown.replace(" ", "_") != name
+    )
+    return f"<section><h2>What the names mean</h2><table>{rows}</table></section>\n" * bool(rows)
 
 
 def _before(pursuit: Pursuit) -> tuple[float, float | None]:

@@ -90,7 +90,7 @@ class _Graph:
         arcs, count = ground.arcs, len(ground)
         self._hidden, self._is_gate = hidden, hidden & editing.folded(ground)
         self._up = csr_array((np.ones(len(arcs.child)), (arcs.child, arcs.parent)), shape=(count, count))
-        self._down = self._up.T.tocsr()
+        self._parents, self._children = (arcs.child, arcs.parent), (arcs.parent, arcs.child)
 
     def around(self, goals: Ints, findings: list[int]) -> tuple[list[int], list[Link]]:
         """Take the shortest way from each finding to a goal, and then some neighbours of the goals.
@@ -112,14 +112,16 @@ class _Graph:
                     steps.append((way[far], way[near]) if climbs else (way[near], way[far]))
         centres = [place for place in shown if place in goals][:MAX_GOALS] or goals[:MAX_GOALS].tolist()
         shown |= dict.fromkeys(centres)
-        for centre, side in product(centres, (self._up, self._down)):
+        for centre, side in product(centres, (self._parents, self._children)):
             new = [place for place in self._next_to(centre, side) if place not in shown]
             shown |= dict.fromkeys(new[: min(MAX_NEIGHBOURS, max(MAX_CARDS - len(shown), 0))])
         return list(shown), self._links(list(shown), steps)
 
     def _links(self, shown: list[int], steps: list[tuple[int, int]]) -> list[Link]:
         """Draw the arcs, and those `steps` of the ways whose ends nothing else connects."""
-        arcs = [(near, child) for child in shown for near in self._next_to(child, self._up) if near in shown]
+        arcs = [
+            (near, child) for child in shown for near in self._next_to(child, self._parents) if near in shown
+        ]
         styles, connected = dict[tuple[int, int], str](), DisjointSet(shown)
         for parent, child in arcs:
             connected.merge(parent, child)
@@ -127,13 +129,10 @@ class _Graph:
         styles |= {step: SKIP for step in steps if connected.merge(*step)}
         return [(shown.index(parent), shown.index(child), style) for (parent, child), style in styles.items()]
 
-    def _next_to(self, place: int, side: "csr_array[np.float64]") -> list[int]:
+    def _next_to(self, place: int, side: tuple[Ints, Ints]) -> list[int]:
         """Return the parents or the children that are not hidden."""
-        found = front = np.array([place])
-        while len(front):
-            front = np.setdiff1d(side[front].indices, found)
-            found, front = np.append(found, front), front[self._is_gate[front]]
-        return found[1:][~self._hidden[found[1:]]].tolist()
+        found = editing.through_gates(place, *side, self._is_gate)
+        return found[~self._hidden[found]].tolist()
 
 
 def _size(card: Card) -> tuple[float, float]:

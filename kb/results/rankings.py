@@ -42,6 +42,11 @@ class Goal:
             return "undefined"
         return (f"{value:,.2f}" if value >= 1 else f"{value:.3g}") if self.counts else percent(value)
 
+    def moved_to(self, value: float) -> str:
+        """Write a change as `70% → 2%`, or by its size if both ends would read the same."""
+        now, then = self.shown(self.value), self.shown(value)
+        return f"{now} → {then}" if now != then else f"by {value - self.value:+.2g}"
+
     def __str__(self) -> str:
         subject = f"expected number with {self.text}" if self.counts else f"P({self.text})"
         margin = f" ±{self.margin:.2g}" if self.margin else ""
@@ -183,7 +188,9 @@ class Actions(Ranking):
             columns |= {"if_not": if_not, "birnbaum": birnbaum}
             columns |= {"raw": np.where(np.isnan(if_not), np.nan, if_so / now), "rrw": now / if_not}
             columns["criticality"] = birnbaum * prob / now
-        actions = cls(columns, order := _descending(np.abs(change)), goal.exact, goal, margins)
+        order = _descending(np.abs(birnbaum))  # which breaks ties, as among the causes of a certain failure
+        order = order[_descending(np.abs(change[order]))]
+        actions = cls(columns, order, goal.exact, goal, margins)
         actions._opposites = None if opposite is None else opposite[order]
         return actions
 
@@ -204,7 +211,7 @@ class Actions(Ranking):
         in_logs = not self.goal.counts and 0 < 100 * now < max((if_so for *_, if_so in rows), default=0)
         ends = [math.log(max(if_so / now, 1e-3)) if in_logs else if_so - now for *_, if_so in rows]
         bars = [
-            Bar(action, (end,), f"{self.goal.shown(now)} → {self.goal.shown(if_so)}")
+            Bar(action, (end,), self.goal.moved_to(if_so))
             for (action, if_so), end in zip(rows, ends, strict=True)
         ]
         remark = f"Each is taken alone. Blue raises it and amber lowers it{', on a log scale' * in_logs}."

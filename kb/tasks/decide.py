@@ -39,8 +39,7 @@ def decide(pipeline: Pipeline, components: Ints | None = None) -> Decisions:
 def _rules(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, policies: Policies) -> Rules:
     """Return a rule for each state of what a decision knows, but for those that contradict a finding."""
     snapshot, network, known = pipeline.snapshot, scene.network, policies.known
-    catalog, origin, seen = snapshot.catalog, np.arange(len(network)), np.full(len(network), -1)
-    origin[scene.after] = np.arange(len(ground))
+    catalog, seen = snapshot.catalog, np.full(len(network), -1)
     findings = network.findings[network.findings.hard]
     seen[findings.variable] = findings.state
     fixed = seen[known.parent]
@@ -59,7 +58,7 @@ def _rules(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, policies: Po
     labels = [catalog.types[kind].labels for kind in catalog.chain_type[chains]]
     first = offsets(np.array(list(map(len, labels)), np.int64))[which]
     decisions = ground.variables[policies.decisions]
-    names = names_of(snapshot, decisions + ground.variables[origin[known.parent]])
+    names = names_of(snapshot, decisions + ground.variables[scene.before[known.parent]])
     return Rules(
         names[decision],
         labels_of(snapshot, decisions.attribute[decision], policies.choice),

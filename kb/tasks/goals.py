@@ -33,6 +33,7 @@ from prmkb.errors import PrmkbError, Problem, refuse
 from prmkb.graph.factors import Scopes, finite, log, normalised, rescaled
 from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.inference.cost import Cost, TooWide
+from prmkb.inference.elimination import Elimination
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused, Subproblem
@@ -235,7 +236,7 @@ class Measure:
     def weights(self) -> Weights:
         self._pipeline.afford(self.compiled)
         sides = [self._marks, 1 - self._marks]
-        runs = list(map(self._run, sides))
+        runs = [self._run(sides[0], keep_buffers=True), self._run(sides[1])]
         log_z = np.array([run.log_z for run in runs])
         total = float(np.logaddexp(*log_z))
         if total == -math.inf:
@@ -252,7 +253,11 @@ class Measure:
         log_yes, log_no = (-float(np.logaddexp(0, log_z[1 - k] - log_z[k])) for k in (0, 1))
         return Weights(log_yes, log_no, slopes[0], slopes[1], self._scale, np.asarray(beliefs))
 
-    def _run(self, likelihoods: Floats) -> Solution:
+    def _run(self, likelihoods: Floats, keep_buffers: bool = False) -> Solution:
+        """Run with these likelihoods on the goal. After a run that keeps its buffers, the next needs no
+        fresh memory."""
+        if len(parts := self.compiled.parts) == 1 and isinstance(parts[0].program, Elimination):
+            parts[0].program.keeps_buffers = keep_buffers
         probs = self._probs.copy()
         probs[-len(likelihoods) :] = likelihoods
         solution = self.compiled.run(probs)

@@ -121,7 +121,7 @@ def _listed(pursuit: Pursuit, among_: Sequence[Stated]) -> tuple[Variables, Ints
 def _causes(pursuit: Pursuit, ground: GroundNetwork) -> Ints:
     """Return the two-state variables without parents, but for those that cannot be forced."""
     hidden = pursuit.pipeline.snapshot.catalog.attribute_auxiliary[ground.variables.attribute]
-    roots = (np.diff(ground.arc_bounds) == 0) & (ground.sizes == 2) & ~hidden & ~editing.folded(ground)
+    roots = editing.roots(ground) & (ground.sizes == 2) & ~hidden
     places = np.flatnonzero(roots & ~ground.ancestors(ground.undirected))
     return places[~pursuit.pipeline.acting.precede_stored(ground, places)]
 

@@ -19,6 +19,7 @@ from prmkb.inference.cost import Cost
 from prmkb.inference.subproblem import Subproblem
 from prmkb.results.answers import names_of
 from prmkb.results.rankings import Observations
+from prmkb.store.steps import step_of
 from prmkb.tasks.goals import named
 
 MAX_COPIED_VARIABLES = 50_000
@@ -33,6 +34,8 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
         raise PrmkbError(message, hint="name one instance, as in 'Rack[1].dark', and one step.")
     pipeline.check(planning=False, looks=False)
     listed = named(pipeline, list(among)) if among else None
+    if pipeline.horizon and listed is not None:
+        pipeline.horizon.extend(_last_step(listed))
     ground = pipeline.network(variables.component)
     scene = pipeline.acting.stage(ground, pipeline.settings)
     place, target = _candidates(pipeline, ground, scene, listed), scene.after[ground.places(keys)]
@@ -71,14 +74,20 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
     terms = (share * (given * np.log(ratio) - np.where(given > 0, mean * (ratio - 1), -mean))).sum(axis=0)
     owner = owners(sizes)
     bits = float_totals(owner, terms, len(sizes))[1:].clip(min=0) / np.log(2)
-    doubt = _entropy_margin(prior, margin) + (share * _entropy_margin(given, margins)).sum(axis=0)
-    doubt += (margin[possible, None] * _entropy(given)).sum(axis=0)
+    doubt = np.zeros(len(prior))
+    if not pipeline.total.exact:  # I(X; T) = H(X) - Σ P(t) H(X | t), and each of these has a margin
+        doubt += _entropy_margin(prior, margin) + (share * _entropy_margin(given, margins)).sum(axis=0)
+        doubt += (margin[possible, None] * _entropy(given)).sum(axis=0)
     found = [(ground.variables[place], bits, float_totals(owner, doubt, len(sizes))[1:])]
     if listed is not None:  # those of other components say nothing
         for other in pipeline.networks(np.setdiff1d(listed.component, variables.component)):
             place = _candidates(pipeline, other, pipeline.acting.stage(other, settings), listed)
             found.append((other.variables[place], np.zeros(len(place)), np.zeros(len(place))))
     return _ranked(pipeline, found, "bits", pipeline.query.targets[0])
+
+
+def _last_step(variables: Variables) -> int:
+    return int(step_of(variables.variable).max(initial=0))
 
 
 def _entropy(probs: Floats) -> Floats:
@@ -118,6 +127,10 @@ def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = No
         raise PrmkbError("voi needs a target, since the model has no decisions", hint=hint)
     pipeline.check(planning=False, looks=False)
     listed, found = named(pipeline, list(among)) if among else None, []
+    horizon, last = pipeline.horizon, 0 if listed is None else _last_step(listed)
+    if horizon and components is None and last > max(horizon.steps[-1], horizon.last_evidence):
+        message = f"a candidate is at step {last}, after the last step whose utilities count"
+        raise PrmkbError(message, hint=f"look further ahead, with --at {last} or later.")
     for ground in pipeline.networks(
         distinct(listed.component) if listed is not None and components is None else components
     ):

@@ -50,9 +50,7 @@ class _Stated:
 
     @property
     def stored_place(self) -> Ints:
-        origin = np.arange(len(self.scene.network))
-        origin[self.scene.after] = np.arange(len(self.ground))
-        return origin[self.place]
+        return self.scene.before[self.place]
 
     def _sides(self) -> list[tuple[Findings, Ints]]:
         return [(self.scene.evidence, self.place[~self.is_then]), (self.scene.then, self.place[self.is_then])]
@@ -106,10 +104,8 @@ def why(pursuit: Pursuit) -> Reasons:
     pipeline, value, margin, parts = pursuit.pipeline, 0.0, 0.0, []
     for ground in pipeline.networks(pursuit.components):
         stated, (places, marks) = _Stated.of(pipeline, ground), pursuit.within(ground)
-        network, places = stated.scene.network, stated.scene.after[places]
-        counted = network.relevant(places, need_log_z=False)
-        read = network.mark(network.arcs.parent[counted[network.arcs.child]])
-        stated = stated.only((counted | read)[stated.place])
+        places = stated.scene.after[places]
+        stated = stated.only(_bearing_on(pipeline, stated.scene.network, places)[stated.place])
         here, own_margin, found = _weighed(pursuit, stated, places, marks)
         found[0] -= here * pursuit.counts
         value, margin = value + here, margin + own_margin
@@ -118,6 +114,19 @@ def why(pursuit: Pursuit) -> Reasons:
     without = (without + value * pursuit.counts).clip(min=0)
     shown = margins + margin * pursuit.counts if pipeline.query.is_inexact else None
     return Reasons.ranked(pursuit.goal(value, margin), texts, without, weight, expected, shown, keys)
+
+
+def _bearing_on(pipeline: Pipeline, network: GroundNetwork, goals: Ints) -> Bools:
+    """Mark the variables whose findings could change the goal: those in a table that the goal needs.
+
+    If it depends on a policy, so are the tables that the choice of that policy needs.
+    """
+    counted = network.relevant(goals, need_log_z=False)
+    if pipeline.acting.depends_on_policies(network, goals).any():
+        counted = network.relevant(np.append(goals, pipeline.acting.for_policies(network, goals)), True)
+        label = network.components(counted)
+        counted &= network.mark(label[goals])[label]
+    return counted | network.mark(network.arcs.parent[counted[network.arcs.child]])
 
 
 def _weighed(pursuit: Pursuit, stated: _Stated, places: Ints, marks: Floats) -> tuple[float, float, Floats]:

@@ -197,3 +197,18 @@ def test_the_decisions_of_a_flat_file_remember(tmp_path, form, written):
     assert all(rule["state"] == rule["given"]["X"] for rule in decisions.policies if rule["decision"] == "E")
     kb.export(again := tmp_path / f"again.{written}")
     assert prmkb.open(again).decide().policies == decisions.policies
+
+
+def test_why_finds_what_bears_on_a_goal_only_through_a_policy(tmp_path):
+    model = """class Roof { boolean leaks { [0.9, 0.1] }; decision boolean mend;
+      boolean drips dependson leaks { false: 0.99, 0.01; true: 0.1, 0.9; };
+      utility cost dependson mend, leaks { false, false: 0; false, true: -10; true, *: -3; }; }"""
+    (row,) = records(from_files(tmp_path, model).why("mend=true", given="drips=true"))
+    assert row == {"finding": "drips=true", "without": 0, "weight": None, "expected": approx(0.099)}
+
+
+def test_a_candidate_after_the_last_utility_is_refused(tmp_path):
+    model = """class Day { boolean wet dependson prev.wet { [0.8, 0.3, 0.2, 0.7] } initially { [0.5, 0.5] };
+      decision boolean coat; utility ease dependson coat, wet { [1, 0, 0, 1] }; }"""
+    with pytest.raises(PrmkbError, match="step 3"):
+        from_files(tmp_path, model, Day="id a").voi(among="Day.wet@3", at=1)

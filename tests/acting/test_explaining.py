@@ -203,3 +203,28 @@ def test_findings_that_keep_a_network_narrow_are_opened_a_few_at_a_time(tmp_path
 def test_a_wrong_question_is_refused(datacenter, verb, arguments, words):
     with pytest.raises(PrmkbError, match=words):
         getattr(datacenter, verb)(*arguments)
+
+
+WEAR = """class M {
+  boolean bad dependson prev.bad { false: 0.9, 0.1; true: 0.2, 0.8; } initially { [0.6, 0.4] };
+  boolean loud dependson bad { false: 0.9, 0.1; true: 0.2, 0.8; };
+}"""
+
+
+def test_voi_weighs_a_reading_that_is_still_to_come(tmp_path):
+    kb = from_files(tmp_path, WEAR, M="id a b")
+    joint = kb.joint("M[a].bad@1", "M[a].loud@4").probs
+    bits = (joint * np.log2(joint / joint.sum(axis=0) / joint.sum(axis=1, keepdims=True))).sum()
+    assert dict(kb.voi("M[a].bad@1", "M.loud@4")) == approx({"M[a].loud@4": bits, "M[b].loud@4": 0})
+
+
+def test_after_a_failure_the_cause_whose_repair_helps_most_leads(tmp_path):
+    model = "class T { boolean a { [0.99, 0.01] }; boolean b { [0.9, 0.1] }; boolean top = or([a, b]); }"
+    rows = records(from_files(tmp_path, model).importance("top=true", given="top=true"))
+    assert [(row["variable"], row["change"]) for row in rows] == [("b", 0), ("a", 0)]
+
+
+def test_an_approximate_action_is_not_refused_for_the_table_of_a_copy(datacenter):
+    target, do = "Server[4].state", "Rack[1].dark=false"
+    rough = datacenter.query(target, do=do, approximate=True, max_table=4, seconds=0.1)
+    assert rough[target]["up"] == approx(datacenter.query(target, do=do)[target]["up"], abs=0.05)

@@ -142,3 +142,16 @@ def test_a_result_draws_itself(tmp_path, verb, arguments, options):
     assert label in notebook.text_content() and notebook.find(".//b") is None
     result.plot().save(tmp_path / "chart.svg")
     assert label in unescape((tmp_path / "chart.svg").read_text())
+
+
+def test_display_names_are_explained_and_a_small_change_is_given_by_its_size(tmp_path):
+    (tmp_path / "tree.xml").write_text(
+        """<opsa-mef><define-fault-tree name="t">
+        <define-gate name="top"><or><basic-event name="e1"/><basic-event name="e2"/></or></define-gate>
+        <define-basic-event name="e1"><label>&lt;i&gt;Leak</label><float value="0.5"/></define-basic-event>
+        <define-basic-event name="e2"><float value="1e-6"/></define-basic-event>
+        </define-fault-tree></opsa-mef>"""
+    )
+    page = pages.fromstring(prmkb.open(tmp_path / "tree.xml").report("top=true").html)
+    assert [cell.text for cell in page.iter("td")] == ["e1", "<i>Leak"]
+    assert "by -5e-07" in page.text_content()

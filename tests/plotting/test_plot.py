@@ -125,3 +125,9 @@ def test_a_course_of_small_probabilities_has_a_logarithmic_scale(tmp_path):
     )
     picture = prmkb.open(model).plot("lost", at="0..5")
     assert "true (up to 5.0e-6)" in texts(picture) and picture.figure.axes[0].get_yscale() == "log"
+
+
+def test_arcs_pass_through_the_gates_of_rules():
+    shown = texts(prmkb.open(ROOT / "fixtures/backbone").plot("Site[lake].served"))
+    assert {"Link[L11].up", "Site[ridge].served", "Duct[shore].dug"} <= set(shown)
+    assert not any("rule" in text or text == "factor" for text in shown)
