@@ -24,6 +24,15 @@ MIN_PROGRESS = 1 / 3
 """An order that fills a large round within this share of the factors gets no further try."""
 
 
+def _capacities(budget: Budget) -> list[int]:
+    """Return the nodes that each round of tries may make within a budget, fewest first."""
+    return sorted({min(nodes, _most_nodes(budget)) for nodes in CAPACITIES[: None if budget.wait else -1]})
+
+
+def _most_nodes(budget: Budget) -> int:
+    return int(min(budget.max_table, budget.table_bytes / cost.BYTES_PER_NODE))
+
+
 class Search:
     """The size of a diagram is known only once it is built. So each order is tried with a number of nodes,
     which then grows. The order that got furthest goes first, and in the second round gets twice the nodes.
@@ -32,10 +41,9 @@ class Search:
     def __init__(self, logic: Logic, budget: Budget, conjoined: bool = True) -> None:
         """Roots that are not `conjoined` with the evidence serve only `DiagramProgram.flipped`."""
         self._logic, self._budget, self._conjoined, self.spent = logic, budget, conjoined, 0.0
-        self._most = most = int(min(budget.max_table, budget.table_bytes / cost.BYTES_PER_NODE))
-        rounds = sorted({min(nodes, most) for nodes in CAPACITIES[: None if budget.wait else -1]})
+        self._most = _most_nodes(budget)
         self._progress = dict.fromkeys(HEURISTICS, 0.0)
-        self._tries = [(nodes, heuristic) for nodes in rounds for heuristic in HEURISTICS]
+        self._tries = [(nodes, heuristic) for nodes in _capacities(budget) for heuristic in HEURISTICS]
 
     def within(self, seconds: float) -> "DiagramProgram | None":
         """Go on while the next try would keep the estimated time of all tries under `seconds`."""
@@ -142,8 +150,7 @@ class DiagramProgram:
             self._problem.factors.sizes[scopes.variable]
         )
         is_asked = marks(len(self._levels.component), self._levels.first_bit[variables])
-        most = int(min(budget.max_table, budget.table_bytes / cost.BYTES_PER_NODE))
-        for capacity in sorted({min(pairs, most) for pairs in CAPACITIES[: None if budget.wait else -1]}):
+        for capacity in _capacities(budget):
             pairs = passes.Pairs(diagram.level, diagram.children, weighing.weights, value, capacity)
             if found := pairs.flipped(evidence[counted], diagram.cell_roots[counted], is_asked):
                 now, by_case, made = found
