@@ -1,4 +1,9 @@
-"""What one call does to the world: `--do`, `--then` and `--ignore`, and the policies of the decisions."""
+"""What one call does to the world: `--do`, `--then` and `--ignore`, and the policies of the decisions.
+
+`Acting.stage` turns a stored network into a `Scene`, on which ordinary inference gives P(target after the
+action | evidence before it, findings after it). `twins.py` builds that network. `Acting.followed` then gives
+the open decisions their best policies, which `policies.py` finds.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -28,7 +33,10 @@ _CANNOT_HOLD = "check the findings of --then: they describe the world after the 
 
 @dataclass(eq=False)
 class Scene:
-    """A network with the action applied. Places below `len(after)` are those of the stored variables."""
+    """A network that holds the world before an action and the world after it.
+
+    The stored variables keep their places, and describe the world before. Copies come after them.
+    """
 
     twins: Twins
     network: GroundNetwork
@@ -54,7 +62,7 @@ class Scene:
         return places
 
     def observing(self, before: Findings, then: Findings) -> GroundNetwork:
-        """Return the network with only some of the evidence."""
+        """Return the network with these findings `before` and after the action, in place of its own."""
         stated = Findings.joined([before, self.implied]).sorted()
         findings, lost = editing.both(self.network, stated, then) if len(then) else (stated, NO_INTS)
         if len(lost):
@@ -65,7 +73,10 @@ class Scene:
 
 @dataclass(frozen=True, eq=False)
 class Acting:
-    """Findings are on keys here. `given` also overrides each ignored finding, by one that says nothing."""
+    """The findings and actions of one call. They name variables by their keys, and not by places.
+
+    A stored finding is ignored by overriding it in `given` with one whose likelihoods are all one.
+    """
 
     snapshot: Snapshot
     given: Findings
@@ -78,6 +89,7 @@ class Acting:
 
     @staticmethod
     def of(snapshot: Snapshot, query: Query) -> "Acting":
+        """Read the options of a query. An action must force a single state."""
         given, touched = read_given(snapshot, query.given)
         if not query.acts:
             return Acting(snapshot, given, NO_FINDINGS, NO_FINDINGS, NO_INTS, NO_INTS, touched)
@@ -135,9 +147,11 @@ class Acting:
         smooth: bool = False,
         columns: Ints = NO_INTS,
     ) -> Scene:
-        """Apply the action to some components. Open decisions stay uniform.
+        """Apply the action to a network of some components. Open decisions stay uniform.
 
-        Each case of a batch will have its own findings on the `columns`. The rest is as in `Twins.of`.
+        A finding or an action on a decision replaces its policy, and is no evidence. Each case of a batch
+        will have its own findings on the `columns`. `watched`, `candidates` and `smooth` are as in
+        `Twins.of`.
         """
         is_decided = self.has_decisions and self.open_decisions(network)[network.findings.variable].any()
         if not (len(self.components) or len(candidates) or is_decided):
@@ -173,7 +187,8 @@ class Acting:
         return editing.with_constants(network, chosen.variable, chosen.state)
 
     def for_policies(self, network: GroundNetwork, outputs: Ints) -> Ints:
-        """Return the decisions and utilities, if a policy bears on some places or on the evidence."""
+        """Return the places of all decisions and utilities if a policy bears on the `outputs` or on the
+        evidence, and otherwise none."""
         if not self.depends_on_policies(network, outputs, need_log_z=True).any():
             return NO_INTS
         catalog = self.snapshot.catalog
@@ -223,6 +238,7 @@ class Acting:
                 raise ImpossibleEvidenceError(message, hint=_CANNOT_HOLD)
 
     def open_decisions(self, network: GroundNetwork) -> Bools:
+        """Mark the decisions that have not been given a policy or a fixed state."""
         return self._defined(network, self.snapshot.catalog.attribute_decision)
 
     def depends_on_policies(self, network: GroundNetwork, outputs: Ints, need_log_z: bool = False) -> Bools:
@@ -267,7 +283,7 @@ class Acting:
             ) from None
 
     def _values(self, network: GroundNetwork) -> Floats:
-        """Return the stored cells of the network's own tables, which come first."""
+        """Return the cells of the tables as they are stored, so with the numbers of the utilities."""
         tables = network.tables
         cpts = tables.cpt[tables.cpt >= 0]
 
@@ -277,6 +293,7 @@ class Acting:
         return self.snapshot.cached(("entries", cpts.tobytes()), read, lambda values: values.nbytes)
 
     def _defined(self, network: GroundNetwork, attributes: Bools) -> Bools:
+        """Mark the variables that still have the table of one of the marked attributes."""
         return network.defined_by(np.flatnonzero(attributes[self.snapshot.catalog.definition_attribute]))
 
     def _stored(self, network: GroundNetwork) -> Bools:
@@ -285,7 +302,7 @@ class Acting:
         return network.mark(network.findings.variable) & ~own
 
     def _factor(self, network: GroundNetwork, met: Bools) -> str:
-        """Name one of some variables, a factor if there is one. A copy has no key, but an attribute."""
+        """Name one of the marked variables, and a factor if one is. A copy is named by its attribute."""
         variables, catalog = network.variables[met], self.snapshot.catalog
         one = variables[catalog.attribute_auxiliary[variables.attribute].argmax(axis=0, keepdims=True)]
         return self._names(one.variable) if one.variable[0] < ADDED else catalog.subject(one.attribute[0])

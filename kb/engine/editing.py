@@ -80,8 +80,12 @@ def on_cycles(network: GroundNetwork) -> Bools:
 
 
 def maximised_with(network: GroundNetwork, targets: Ints) -> Bools:
-    """Mark the targets, and the variables that matter and follow from them and the findings. Those have one
-    possible state, so their maximum is their sum, and they need not be eliminated before the targets."""
+    """Mark the variables to maximise over for the likeliest joint state of some targets.
+
+    Those are the targets, and each relevant variable that is a function of the targets and the findings. Only
+    one of its states has weight, so its maximum equals its sum. Calling it a maximum frees the order, which
+    must eliminate all sums first.
+    """
     known = network.mark(targets) | observed(network)
     is_random = ~functions(network) | folded(network, only_noisy=True) | network.undirected
     is_open = descendants(network.only(~known), is_random & ~known & (network.sizes > 1))
@@ -121,7 +125,10 @@ def with_function(
 
 
 def with_gates(network: GroundNetwork, places: Ints, gate: Gate, *inputs: tuple[Ints, bool]) -> GroundNetwork:
-    """Make each of `places` an AND or an OR. An input has a place for each, and says if it is on a cycle."""
+    """Make each of `places` an AND or an OR gate.
+
+    Each of the `inputs` is a pair: a parent for each gate, and whether those arcs lie on a cycle of rules.
+    """
     definitions, kind = network.definitions, np.full(len(places), BASIC_GATES.index(gate))
     arcs = NO_ARCS
     for parents, recursive in inputs:
@@ -159,6 +166,7 @@ def with_constants(network: GroundNetwork, places: Ints, states: Ints) -> Ground
 
 
 def certain(places: Ints, states: Ints) -> Findings:
+    """Return findings that put each of some variables in one state."""
     return Findings(places, states, np.ones(len(places))).sorted()
 
 

@@ -1,7 +1,10 @@
 """Actions on the inputs of logic, such as the events of a fault tree, when its outputs have been observed.
 
-Dials would double the logic, and so square the size of its diagram. But each action changes only one input,
-so the diagrams of the evidence and of the goal can be walked side by side instead (`diagrams/passes.py`).
+With the evidence e and the goal g as functions of the independent inputs x, forcing input i to s gives Σ P(x)
+e(x) g(x with x[i] = s) / Σ P(x) e(x). Dials would double the logic, and so square the size of its decision
+diagram. But e and g are read at inputs that differ in one place, so their two diagrams can be walked side by
+side instead (`diagrams/passes.py`). That needs the two kept apart, where the planner's diagrams conjoin them,
+so they are built here.
 """
 
 from dataclasses import dataclass
@@ -42,7 +45,10 @@ def are_inputs_of_logic(network: GroundNetwork, candidates: Ints, goals: Ints) -
 def flips(
     network: GroundNetwork, candidates: Ints, goals: Ints, marks: Floats, settings: Settings
 ) -> Flips | None:
-    """Return None if the diagrams are too large. `marks` are one on the goals' states that count."""
+    """Return the goal's value now and with each candidate forced, or None if the diagrams are too large.
+
+    `marks` has a one for each state of the `goals` that counts.
+    """
     from prmkb.inference.diagrams.program import Search
 
     # An observed variable that an action reaches may be otherwise afterwards, so it cannot be sliced out.

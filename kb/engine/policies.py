@@ -1,10 +1,14 @@
 """The policies that give the greatest expected utility.
 
-A *policy* gives a decision's state for each joint state of what it knows. Its best row is the maximum of
-Q(known, state) = E[utility · 1(known, state)], which is a posterior once utilities are coins (`sums.py`).
-Decisions are settled after those that they rely on, while the rest stay uniform. That is backward induction,
-and all decisions of one level share a run. Decisions that rely on each other form a *circle*, whose joint
-policies are enumerated.
+A *policy* gives a decision's state for each joint state of what it knows. While the decision is uniform, its
+best state is the one that maximises Q(known, state) = E[utility | known, state] · P(known, state). Once the
+utilities are coins (`sums.py`), Q is proportional to the posterior P(known, state, total = 1), but for a part
+that is the same for all states.
+
+A decision *relies on* another if its best policy depends on that one's (`requisites.py`). Decisions are
+settled after those that they rely on, while the rest stay uniform. That is backward induction, and all
+decisions of one level share a run. Decisions that rely on each other form a *circle*, whose joint policies
+are enumerated.
 """
 
 import math
@@ -80,11 +84,22 @@ class Policies:
 def best_policies(
     network: GroundNetwork, decisions: Ints, utilities: Ints, values: Floats, settings: Settings
 ) -> Policies:
-    """`values` are the cells of the tables, with those of `utilities`. No finding is below a decision."""
+    """Return the policies for some decisions that maximise the expected sum of the `utilities`.
+
+    `values` are the cells of the network's tables, with the numbers of the utilities. No finding may lie
+    below a decision.
+    """
     return _Solver(network, decisions, utilities, values, settings).solve()
 
 
 class _Solver:
+    """Backward induction on one plan, in which only the tables of the decisions change between runs.
+
+    Each decision has three lists of parents: all that are `_known`, the unobserved ones that are `_seen`, and
+    those of them that are `_needed`, since they can change its choice. `_choice` has a state for each joint
+    state of the last. Methods name decisions by their positions in `_decisions`.
+    """
+
     def __init__(
         self, network: GroundNetwork, decisions: Ints, utilities: Ints, values: Floats, settings: Settings
     ) -> None:
@@ -98,6 +113,7 @@ class _Solver:
         self._group, self._utility_group = self._groups(network)
         network, self._relies = self._reduced(network)
         self._needed = self._parents(network)
+        self._families = self._needed.followed_by(Scopes.singletons(decisions))
         self._sizes, self._rows = network.sizes[decisions], self._needed.cells(network.sizes)
         cells = self._rows * self._sizes
         self._first_table = len(network.tables.cpt)
@@ -137,7 +153,7 @@ class _Solver:
         return group, of_label[label[self._utilities]]
 
     def _reduced(self, network: GroundNetwork) -> tuple[GroundNetwork, Ints]:
-        """Drop the parents that make no difference, and say which decisions rely on which, by position."""
+        """Drop the parents that cannot change a choice. Also return pairs: a decision, one it relies on."""
         several = self._decisions[np.bincount(self._group)[self._group] > 1]
         if not len(several):
             return network, NO_INTS.reshape(0, 2)
@@ -156,6 +172,7 @@ class _Solver:
         return network, self._decisions.searchsorted(pairs)
 
     def solve(self) -> Policies:
+        """Settle the decisions level by level, and read the expected utilities from one last run."""
         levels = self._levels()
         compiled = self._plan(sum(1 + 6 * (len(circles) > 0) for _, circles in levels) + 1)
         for alone, circles in progress.track(levels, "Deciding"):
@@ -181,7 +198,8 @@ class _Solver:
         )
 
     def _levels(self) -> list[tuple[Ints, Scopes]]:
-        """Return, in the order of settling, the single decisions and the circles that rely on no open one."""
+        """Return the levels in the order of settling. Each has the single decisions, and the circles, that
+        rely only on earlier levels."""
         left, pairs, levels = np.ones(len(self._decisions), bool), self._relies, []
         circle = np.arange(len(left))
         while left.any():
@@ -206,8 +224,7 @@ class _Solver:
         for exact in (True, False)[: 1 + settings.approximate]:
             scored, self._totals = self._scored(exact)
             self._probs = scored.tables.probs.copy()
-            families = self._needed.followed_by(Scopes.singletons(self._decisions))
-            outputs = families.followed_by(Scopes.singletons(self._totals[self._group]))
+            outputs = self._families.followed_by(Scopes.singletons(self._totals[self._group]))
             self._q_starts = offsets(outputs.cells(scored.sizes))
             rough = replace(settings, budget=settings.budget.for_share(1 / runs))
             self._subproblem = Subproblem(
@@ -226,7 +243,12 @@ class _Solver:
         return compiled
 
     def _scored(self, exact: bool) -> tuple[GroundNetwork, Ints]:
-        """Make each utility a coin for its value above its least, and add the total of each group."""
+        """Make each utility a coin, and add the total of each group. Return the network and the totals.
+
+        The coin is up with probability ε · (u - the least u of its table) / the widest range of any table.
+        Its states GAIN and LOSS have max(u, 0) and max(-u, 0) over a scale, so E[u] = scale · (P(GAIN) -
+        P(LOSS)).
+        """
         network, utilities = self._network, self._utilities
         kind, first = factorize(network.table[utilities])
         starts = network.tables.starts[network.table[utilities[first]]]
@@ -256,7 +278,11 @@ class _Solver:
         return solution
 
     def _improve(self, some: Ints, solution: Solution, keep_ties: bool = False) -> bool:
-        """Give uniform decisions their best policies, and say whether those differ from their last ones."""
+        """Give some decisions the states that maximise Q, from a run in which they were uniform.
+
+        A tie goes to the first state, or with `keep_ties` to the earlier choice. Say whether a choice
+        changed.
+        """
         widths = self._sizes[some].repeat(self._rows[some])
         q = solution.beliefs[ranges(self._q_starts[some], np.diff(self._q_starts)[some])][1::2]
         opens, rows = offsets(widths)[:-1], ranges(self._bounds[some], self._rows[some])
@@ -277,9 +303,12 @@ class _Solver:
             self._choice[ranges(self._bounds[some], self._rows[some])] = choice
 
     def _settle(self, circles: Scopes, compiled: CompiledQuery) -> None:
-        """Enumerate the joint policies of each circle. Where they are too many, climb if that is allowed."""
+        """Find the policies of some circles, exactly where their joint policies are few enough to try.
+
+        The others are improved one decision at a time if an approximation is allowed, and else refused.
+        """
         sizes, members = self._subproblem.network.sizes, circles.variable
-        families = self._needed.followed_by(Scopes.singletons(self._decisions)).take(members)
+        families = self._families.take(members)
         keys = distinct(circles.owner[families.owner] << 32 | families.variable)
         scopes = Scopes.of(len(circles), keys >> 32, keys & 0xFFFFFFFF)
         # In bits: the joint policies of all members but the one with most, and the cells of the circle.
@@ -298,15 +327,21 @@ class _Solver:
             self._climb(circles.select(~fits), compiled)
 
     def _enumerate(self, circles: Scopes, scopes: Scopes, alike: Bools) -> None:
+        """Find the best joint policy of each circle from its Q, a table over its members and their parents.
+
+        `scopes` has the variables of those tables, and `alike` marks the circles whose members all know the
+        same.
+        """
         totals = self._totals[self._group[circles.variable[circles.bounds[:-1]]]]
         outputs, sizes = scopes.followed_by(Scopes.singletons(totals)), self._subproblem.network.sizes
         q = self._run(compile_query(replace(self._subproblem, outputs=outputs, runs=1))).beliefs[1::2]
         starts, members = offsets(scopes.cells(sizes)), circles.variable
         # For each member, the cell of its policy at each cell of its circle's table.
-        families = self._needed.followed_by(Scopes.singletons(self._decisions)).take(members)
+        families = self._families.take(members)
         views = Views.dense(sizes, families, 0 * members).over(scopes.take(circles.owner))
         cells, firsts = views.cells(), offsets(np.diff(starts)[circles.owner])
-        kind, example = factorize_records(starts, q)
+        # Circles with the same shape and the same Q are searched once.
+        kind = factorize_records(starts, q)[0]
         shape = factorize_records(
             firsts[circles.bounds], cells, self._sizes[members][owners(np.diff(firsts))]
         )[0]
@@ -356,14 +391,21 @@ def _first_best(values: Floats) -> Ints:
 
 
 def _best_by_row(q: Floats, rows: Ints, states: Ints) -> list[Ints]:
-    """Return the policies of decisions that all know the same. Each has a row and a state at each cell."""
+    """Return the policies of decisions that all know the same: for each row, the joint state with most Q.
+
+    At cell c of `q`, decision k is in the row `rows[k, c]` of its policy, and in the state `states[k, c]`.
+    """
     cells = np.argsort(rows[0], kind="stable").reshape(rows[0].max() + 1, -1)
     best = cells[np.arange(len(cells)), _first_best(q[cells])]
     return [state[best[np.argsort(row[best])]] for row, state in zip(rows, states, strict=True)]
 
 
 def _best_jointly(q: Floats, rows: Ints, states: Ints) -> list[Ints]:
-    """Try all policies of all decisions but the one that has the most, which takes its best reply."""
+    """Return the policies that maximise Σ q over the cells that agree with all of them.
+
+    The decision with most policies takes its best reply, row by row, to each joint policy of the others. The
+    arguments are as for `_best_by_row`.
+    """
     counts, sizes = rows.max(axis=1) + 1, states.max(axis=1) + 1
     last = int((counts * np.log2(sizes)).argmax())
     weights, every = q[None], {}

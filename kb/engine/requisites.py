@@ -24,7 +24,13 @@ def requisites(
     has_finding: BoolView,
     above_finding: BoolView,
 ) -> tuple[Bools, Ints]:
-    """Mark the arcs into `decisions` that are not needed. Also return pairs: a decision, one it relies on."""
+    """Mark the arcs into `decisions` that are not needed. Also return pairs: a decision, one it relies on.
+
+    The parents of variable v are `parents[parent_bounds[v] : parent_bounds[v + 1]]`, and so for its children.
+    `has_finding` includes soft findings and factors, and `above_finding` also their ancestors. For each
+    decision, the first loop marks its ancestors, the second finds the utilities below it, and the third
+    passes the ball.
+    """
     count: Int = len(is_decision)
     needless: BoolView = np.zeros(len(parents), bool)
     # Each of these holds the decision for which a variable was last marked.

@@ -1,10 +1,12 @@
 """An expected sum as a probability, so that the ordinary passes give it and its derivatives.
 
-Each term g gets a *coin*, which comes up with probability ε · g. Then P(some coin of a group comes up) is
-ε · E[Σ g] + O(ε²), and with ε = 1e-30 the second part is far below the last digit of the first. This is the
-expectation semiring, with the aggregate's tree carrying the second number of each pair.
+Each term g, a function of some variables with values from 0 to 1, gets a *coin*: a new child of those
+variables, which comes up with probability ε · g. Then P(some coin comes up) = ε · E[Σ g] + O(ε²), and with ε
+= 1e-30 the second part is far below the last digit of the first. This is the expectation semiring, computed
+by an `exists` over the coins.
 
-No approximation would meet so rare an event. For one, a coin is picked at random instead (Cooper, 1988).
+Sampling would never meet so rare an event. So for an approximation ε is 1/2, and one of the n coins is picked
+at random: P(it comes up) = ε · E[Σ g] / n (Cooper, 1988).
 """
 
 import numpy as np
@@ -25,16 +27,17 @@ UP = 1
 
 
 def unit(exact: bool) -> float:
-    """Return the probability that a coin comes up if its term is 1. No term is larger."""
+    """Return ε, the probability that a coin comes up if its term is 1."""
     return 1e-30 if exact else 0.5
 
 
 def with_totals(
     network: GroundNetwork, coins: Ints, group: Ints, like: Ints, exact: bool
 ) -> tuple[GroundNetwork, Ints, Floats]:
-    """Add a two-state variable for each group of coins, which all have equally many states.
+    """Add a two-state *total* for each `group` of coins. All coins have equally many states.
 
-    Return the network, those variables, and for each what turns P(its second state) into E[Σ g].
+    Return the network, the totals, and for each the scale s for which E[Σ g] = s · P(total = 1). Each total
+    counts as belonging to the instance of the variable in `like`.
     """
     states = int(network.sizes[coins].max(initial=2))
     network, totals = with_variables(network, np.full(len(like), 2), like)

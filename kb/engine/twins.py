@@ -46,14 +46,18 @@ from prmkb.inference.subproblem import Refused
 
 @dataclass(frozen=True, eq=False)
 class _Coupling:
-    """Tables of P(y' | p, p', y) that start at a cell, with the cells of p and p' for each pair of rows."""
+    """Some tables P(y' | p, p', y) of the maximal coupling, which follow each other from the cell `start`.
+
+    `before` and `after` have a line for each pair of rows, with the cells of p and of p'. The table is
+    leave(y) · move(y') where y' ≠ y, and 1 - leave(y) where y' = y.
+    """
 
     start: int
     before: Ints
     after: Ints
 
     def parts(self, probs: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the probability of leaving each y, that of moving to each y', and Σ max(p' - p, 0)."""
+        """Return leave(y) = max(p - p', 0) / p, move(y') = max(p' - p, 0) / S, and S = Σ max(p' - p, 0)."""
         old, new = probs[self.before], probs[self.after]
         surplus = (new - old).clip(min=0)
         total = surplus.sum(axis=1, keepdims=True)
@@ -61,6 +65,7 @@ class _Coupling:
         return leaves, surplus / np.where(total > 0, total, 1), total
 
     def values(self, probs: Floats) -> Floats:
+        """Return the cells of the tables, with y' changing fastest."""
         leaves, moves, total = self.parts(probs)
         old, new, states = probs[self.before], probs[self.after], np.arange(leaves.shape[1])
         values = leaves[:, :, None] * moves[:, None, :]
@@ -68,7 +73,8 @@ class _Coupling:
         return values.ravel()
 
     def pull_back(self, probs: Floats, derivatives: Floats) -> None:
-        """Add what the derivatives by these tables imply for the cells of p and p'."""
+        """Apply the chain rule: add dF/dc · dc/dp and dF/dc · dc/dp', for each cell c of these tables, to the
+        `derivatives` of F by the cells of p and p'."""
         (leaves, moves, total), old, new = self.parts(probs), probs[self.before], probs[self.after]
         by_cell = derivatives[self.start :][: old.size * old.shape[1]].reshape(*old.shape, -1)
         by_leaving = (by_cell * moves[:, None, :]).sum(axis=2) - by_cell.diagonal(axis1=1, axis2=2)
@@ -82,7 +88,7 @@ class _Coupling:
 
 @dataclass(eq=False)
 class Twins:
-    """The variables of the world before keep their places, and their findings."""
+    """A network for both worlds. The variables of the world before keep their places, and their findings."""
 
     network: GroundNetwork
     after: Ints
@@ -114,10 +120,12 @@ class Twins:
         candidates: Ints = NO_INTS,
         smooth: bool = False,
     ) -> "Twins":
-        """Force some variables. Findings on the `watched` ones may yet come or go.
+        """Force some variables, and copy what the action reaches above a finding.
 
-        Each of the `candidates` gets a dial, by which it too could be forced. If the network is to be
-        `smooth`, tables of zeros and ones are coupled like any other, so that their derivatives are right.
+        A `watched` variable is treated as if it had a finding, since one may yet be added or left out. Each
+        of the `candidates` gets a dial, by which it too could be forced. A copy of a deterministic variable
+        just repeats its table, unless the network is to be `smooth`: then it is coupled like any other, so
+        that the derivatives by its zeros and ones are right.
         """
         twins = Twins(network, np.arange(len(network)))
         if len(forced) or len(candidates):
@@ -125,6 +133,8 @@ class Twins:
         return twins
 
     def _act(self, forced: Findings, budget: Budget, watched: Ints, candidates: Ints, smooth: bool) -> None:
+        """Build the world after. A variable has up to three places: its old one; `natural`, its value after
+        the action if its own dial rests; and `after`, which is what its children read."""
         reached, twinned = _extent(self.network, np.append(forced.variable, candidates), watched)
         noisy = twinned & editing.folded(self.network, True) & ~self.network.mark(forced.variable)
         if noisy.any():
@@ -160,13 +170,18 @@ class Twins:
             self._add_dials(natural[candidates], after[candidates], is_cyclic)
 
     def _repeat(self, places: Ints, natural: Ints, after: Ints) -> None:
-        """Each copy has the table of its original, and reads the parents' new values."""
+        """Give the copies of some deterministic variables the original tables, on the parents' new values."""
         arcs = self.network.arcs_into(places)
         arcs = replace(arcs, child=natural[places][arcs.child], parent=after[arcs.parent])
         self.network = with_families(self.network, natural[places], self.network.table[places], arcs)
 
     def _add_draws(self, noisy: Ints, watched: Ints) -> None:
-        """Make each of these the maximum of new variables: what each input draws, and what the leak does."""
+        """Spell out some noisy variables, so that each of their draws can be coupled on its own.
+
+        Each input gets a new child, for what it draws, and the leak a new root. The noisy variable becomes
+        their maximum, or their minimum. Its table lists the rows of one input after another, and last the
+        leak's.
+        """
         network, tables, definitions = self.network, self.network.tables, self.network.definitions
         causes, rows = network.arcs_into(noisy), offsets(definitions.chain_states)
         effect = np.append(noisy[causes.child], noisy)
@@ -197,7 +212,11 @@ class Twins:
         self.network, self.implied = network, editing.certain(draws[idle], harmless[effect[idle]])
 
     def _couple(self, places: Ints, natural: Ints, after: Ints, reached: Bools, budget: Budget) -> None:
-        """Each copy reads the old parents, the new values of those that may change, and the old value."""
+        """Give the copies of some random variables the tables of the maximal coupling.
+
+        A copy's parents are the old parents, which select p; the new values of those that the action reaches,
+        which select p'; and the old value y. Variables of the same shape and table share the new table.
+        """
         if not len(places):
             return
         network = self.network
@@ -230,7 +249,12 @@ class Twins:
         self.network = with_families(network, natural[places], table, arcs)
 
     def _add_dials(self, natural: Ints, after: Ints, is_cyclic: Bools) -> None:
-        """A root that has no copy is its own dial, and only needs cells that are its alone."""
+        """Let `after` be the dial's state, or `natural` while the dial rests.
+
+        A root with no finding below it serves as its own dial, since the derivative of Z by a cell of its
+        prior is already Z with that state forced. It only needs a table that it shares with no other
+        variable.
+        """
         network, is_switched = self.network, natural != after
         sizes, dials = network.sizes[natural], natural.copy()
         network, dials[is_switched] = with_variables(network, sizes[is_switched] + 1, natural[is_switched])
@@ -257,7 +281,10 @@ def _extent(network: GroundNetwork, acted_on: Ints, watched: Ints) -> tuple[Bool
 
 
 def _switched_by_gates(network: GroundNetwork, natural: Ints, dials: Ints, after: Ints) -> GroundNetwork:
-    """Only AND and OR may lie on a cycle of rules. So there, after = (natural AND allowed) OR demanded."""
+    """Attach dials to two-state variables on a cycle of rules, where only AND and OR may lie.
+
+    after = (natural AND the dial is not at false) OR the dial is at true.
+    """
     network, added = with_variables(network, np.full(3 * len(dials), 2), np.tile(natural, 3))
     allowed, demanded, passed = added.reshape(3, -1)
     network = with_table(network, allowed, np.eye(2)[[0, 1, 1]], dials)
@@ -267,7 +294,11 @@ def _switched_by_gates(network: GroundNetwork, natural: Ints, dials: Ints, after
 
 
 def _pairs_of_rows(axes: Ints, changes: Bools) -> tuple[Ints, Ints]:
-    """Return the old row and the new, for each joint state of all parents and then of those that change."""
+    """Return the row p and the row p' of the original table, for each row of a copy's table.
+
+    The parents have `axes` states each. A copy's row is a joint state of all the old parents, followed by one
+    of the new values of those marked in `changes`.
+    """
     strides = np.append(axes[:0:-1].cumprod()[::-1], 1)
     old, kept, moved = np.arange(axes.prod()), np.zeros(1, np.int64), np.zeros(1, np.int64)
     for size, stride, changing in zip(axes.tolist(), strides.tolist(), changes.tolist(), strict=True):

@@ -24,7 +24,7 @@ from prmkb.results.style import BLUE, FAINT, INK, MUTED, PALE_BLUE, RED, clipped
 from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.decide import decide
-from prmkb.tasks.goals import Pursuit, Stated, cut, named
+from prmkb.tasks.goals import Question, Stated, named, split_state
 from prmkb.tasks.importance import importance
 from prmkb.tasks.sensitivity import sensitivity
 from prmkb.tasks.voi import information, worth
@@ -90,8 +90,8 @@ def report(
         budget = query.settings.budget.for_share(1 / SECTIONS)
         query = replace(query, settings=replace(query.settings, budget=budget))
 
-    def fresh() -> Pursuit:
-        return Pursuit(snapshot, query, stated)
+    def fresh() -> Question:
+        return Question(snapshot, query, stated)
 
     def section(title: str, content: Callable[[], str]) -> str:
         try:
@@ -101,10 +101,10 @@ def report(
             reason = escape(error.problems[0].message)
             return f"<section><h2>{title}</h2><p>This is left out: {reason}.</p></section>\n"
 
-    pursuit = fresh()
-    for names in filter(None, ([cut(snapshot, each, False)[0] for each in actions], list(checks))):
-        named(pursuit.pipeline, names)  # a wrong name is a fault, and no section to leave out
-    reasons = why(pursuit)
+    question = fresh()
+    for names in filter(None, ([split_state(snapshot, each, False)[0] for each in actions], list(checks))):
+        named(question.pipeline, names)  # a wrong name is a fault, and no section to leave out
+    reasons = why(question)
     goal, (prior, unforced) = reasons.goal, _before(fresh())
     sections = [
         section("Around it", lambda: _graph(fresh(), reasons)),
@@ -113,7 +113,7 @@ def report(
         section("What to check next", lambda: _checks(fresh(), reasons, checks)),
         section("What would change it", lambda: importance(fresh(), actions).chart().html("h2")),
     ]
-    if pursuit.pipeline.acting.has_decisions:
+    if question.pipeline.acting.has_decisions:
         sections.append(section("What to do", lambda: _decisions(fresh(), checks)))
     sections.append(_glossary(snapshot.catalog.display_names, "".join(sections)))
     title = escape(clipped(goal.text, 200))
@@ -122,7 +122,7 @@ def report(
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
         f'<meta name="viewport" content="width=device-width, initial-scale=1">\n<title>{title}</title>\n'
         f"<style>{_STYLE}</style></head><body>\n<h1>{title}</h1>\n"
-        f"{_answer(pursuit, reasons, prior, unforced)}\n{''.join(sections)}</body></html>\n"
+        f"{_answer(question, reasons, prior, unforced)}\n{''.join(sections)}</body></html>\n"
     )
     return Page(goal, prior, html)
 
@@ -138,33 +138,33 @@ def _glossary(display_names: Mapping[str, str], html: str) -> str:
     return f"<section><h2>What the names mean</h2><table>{rows}</table></section>\n" * bool(rows)
 
 
-def _before(pursuit: Pursuit) -> tuple[float, float | None]:
+def _before(question: Question) -> tuple[float, float | None]:
     """Return the goal's value with no finding and no action, and if there is an action, with the findings."""
-    pipeline, acting = pursuit.pipeline, pursuit.pipeline.acting
+    pipeline, acting = question.pipeline, question.pipeline.acting
     idle, acts = replace(acting, forced=NO_FINDINGS, then=NO_FINDINGS), bool(len(acting.forced))
 
     def value(network: GroundNetwork) -> float:
         try:
             with in_the_users_words(pipeline.snapshot, pipeline.query):
-                return pursuit.by_query(network, idle)[0]
+                return question.by_query(network, idle)[0]
         except PrmkbError:  # findings can make a network narrow, or close a decision
             return np.nan
 
     prior = unforced = 0.0
-    for ground in pipeline.networks(pursuit.components):
+    for ground in pipeline.networks(question.components):
         prior += value(ground.observing(NO_FINDINGS))
         unforced += value(ground) if acts else 0.0
     return prior, unforced if acts else None
 
 
-def _answer(pursuit: Pursuit, reasons: Reasons, prior: float, unforced: float | None) -> str:
-    goal, acting = reasons.goal, pursuit.pipeline.acting
+def _answer(question: Question, reasons: Reasons, prior: float, unforced: float | None) -> str:
+    goal, acting = reasons.goal, question.pipeline.acting
     figures = [("", "before any evidence", goal.shown(prior))]
     if unforced is not None:
         figures.append(("", "with the evidence, before the action", goal.shown(unforced)))
     now = goal.shown(goal.value) + f" ±{goal.margin:.2g}" * bool(goal.margin)
     figures.append(("now", "with the evidence" if unforced is None else "after the action", now))
-    kind = f"the expected number among {len(pursuit.keys):,}" if goal.counts else "its probability"
+    kind = f"the expected number among {len(question.keys):,}" if goal.counts else "its probability"
     bearing = counted(len(reasons), "finding bears", "findings bear") if len(reasons) else "No finding bears"
     lines = [f"This is {kind}. {bearing} on it."]
     if not goal.counts and prior > 0 and not 0.8 < (ratio := goal.value / prior) < 1.25 and ratio:
@@ -181,32 +181,32 @@ def _answer(pursuit: Pursuit, reasons: Reasons, prior: float, unforced: float | 
     return f'<div class="figures">{cards}</div>{"".join(f"<p>{escape(line)}</p>" for line in lines)}{caveat}'
 
 
-def _nearest(pursuit: Pursuit, reasons: Reasons) -> Ints:
+def _nearest(question: Question, reasons: Reasons) -> Ints:
     """Return the components of the heaviest findings, or else the goal's first."""
-    heaviest = locate(pursuit.pipeline.snapshot.database, reasons.keys[:6]).component
-    return distinct(heaviest) if len(heaviest) else pursuit.components[:1]
+    heaviest = locate(question.pipeline.snapshot.database, reasons.keys[:6]).component
+    return distinct(heaviest) if len(heaviest) else question.components[:1]
 
 
-def _graph(pursuit: Pursuit, reasons: Reasons) -> str:
-    svg = surroundings(pursuit, pursuit.pipeline.network(_nearest(pursuit, reasons)), reasons.keys)
-    acts = len(pursuit.pipeline.acting.forced)
+def _graph(question: Question, reasons: Reasons) -> str:
+    svg = surroundings(question, question.pipeline.network(_nearest(question, reasons)), reasons.keys)
+    acts = len(question.pipeline.acting.forced)
     forced = " Green is forced, and all are shown after the action." if acts else ""
     key = f"Blue is the goal, and amber is observed.{forced} Arrows run from causes; dashes skip variables."
     return f'<h2>Around it</h2><p>{key}</p><div class="wide">{svg}</div>'
 
 
-def _checks(pursuit: Pursuit, reasons: Reasons, checks: Sequence[str]) -> str:
+def _checks(question: Question, reasons: Reasons, checks: Sequence[str]) -> str:
     """For a whole class, take the instance that is most in doubt among those near the heaviest findings."""
-    pipeline = pursuit.pipeline
-    if len(pursuit.keys) > 1:
-        name = pursuit.most_doubtful(pipeline.network(_nearest(pursuit, reasons)))
+    pipeline = question.pipeline
+    if len(question.keys) > 1:
+        name = question.most_doubtful(pipeline.network(_nearest(question, reasons)))
         pipeline = Pipeline(pipeline.snapshot, replace(pipeline.query, targets=[name]))
     return information(pipeline, checks).chart().html("h2")
 
 
-def _decisions(pursuit: Pursuit, checks: Sequence[str]) -> str:
+def _decisions(question: Question, checks: Sequence[str]) -> str:
     """Only the decisions in the goal's components are shown."""
-    decisions = decide(pursuit.pipeline, pursuit.components)
+    decisions = decide(question.pipeline, question.components)
     rules = decisions.summary()
     rows = "".join(
         f"<tr>{''.join(f'<td>{escape(clipped(cell, 300))}</td>' for cell in row)}</tr>"
@@ -218,8 +218,8 @@ def _decisions(pursuit: Pursuit, checks: Sequence[str]) -> str:
         f"{decisions.expected_utility:,.6g}. {' '.join(decisions.remarks[1:])}{more}</p>"
         f"<table><tr><th>decision</th><th>if</th><th>choose</th></tr>{rows}</table>"
     )
-    component, sizes = pursuit.pipeline.snapshot.components
-    if rows and sizes[among(component, pursuit.components)].sum() <= MAX_WEIGHED:
-        chart = worth(pursuit.pipeline, checks, pursuit.components).chart()
+    component, sizes = question.pipeline.snapshot.components
+    if rows and sizes[among(component, question.components)].sum() <= MAX_WEIGHED:
+        chart = worth(question.pipeline, checks, question.components).chart()
         html += f"</section><section>{replace(chart, title='What is worth knowing first').html('h2')}"
     return html

@@ -28,7 +28,7 @@ from prmkb.results.style import (
     clipped,
     percent,
 )
-from prmkb.tasks.goals import Pursuit, posteriors
+from prmkb.tasks.goals import Question, posteriors
 
 MAX_GOALS, MAX_FINDINGS, MAX_CARDS, MAX_NEIGHBOURS, MAX_WAY, MAX_STATES = 3, 6, 16, 3, 4, 4
 HEAD, ROW, PAD, LETTER, BAR = 24.0, 17.0, 8.0, 7.4, 44.0
@@ -49,10 +49,14 @@ class Card(NamedTuple):
     colours: tuple[str, str]
 
 
-def surroundings(pursuit: Pursuit, ground: GroundNetwork, findings: Ints) -> str:
+def surroundings(question: Question, ground: GroundNetwork, findings: Ints) -> str:
     """`findings` are the keys of those that mattered, heaviest first."""
-    pipeline, acting, catalog = pursuit.pipeline, pursuit.pipeline.acting, pursuit.pipeline.snapshot.catalog
-    goals, heavy = pursuit.within(ground)[0], ground.places(findings)
+    pipeline, acting, catalog = (
+        question.pipeline,
+        question.pipeline.acting,
+        question.pipeline.snapshot.catalog,
+    )
+    goals, heavy = question.within(ground)[0], ground.places(findings)
     graph = _Graph(ground, catalog.attribute_auxiliary[ground.variables.attribute])
     for count in range(MAX_FINDINGS, 0, -1):  # as many as fit the page
         shown, links = graph.around(goals, heavy[heavy >= 0][:count].tolist())

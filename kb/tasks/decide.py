@@ -15,7 +15,7 @@ from prmkb.results.decisions import Decisions, Rules
 
 
 def decide(pipeline: Pipeline, components: Ints | None = None) -> Decisions:
-    """Decide in some components, or in all."""
+    """Return the best policies in some components, or in all, with the expected value of each utility."""
     catalog, acting = pipeline.snapshot.catalog, pipeline.acting
     if not (acting.has_decisions or catalog.attribute_utility.any()):
         hint = "declare them, as in: decision boolean replace dependson alarm; utility cost dependson ..."
@@ -37,7 +37,10 @@ def decide(pipeline: Pipeline, components: Ints | None = None) -> Decisions:
 
 
 def _rules(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, policies: Policies) -> Rules:
-    """Return a rule for each state of what a decision knows, but for those that contradict a finding."""
+    """Spell out the policies in the user's names: a rule for each joint state of what a decision knows.
+
+    An observed parent appears only in its observed state.
+    """
     snapshot, network, known = pipeline.snapshot, scene.network, policies.known
     catalog, seen = snapshot.catalog, np.full(len(network), -1)
     findings = network.findings[network.findings.hard]

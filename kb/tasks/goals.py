@@ -1,8 +1,9 @@
 """A goal, and its value with the derivatives from which `why`, `sensitivity` and `importance` are read.
 
-Let Y be the weight of the worlds in which the goal holds, and N that of the others. Both are linear in each
-table, so one reverse pass for each says how P(goal) = Y / (Y + N) would change with any of them. The expected
-number of instances in a state is made such a probability by `engine/sums.py`.
+Let Y = P(goal, evidence) and N = P(not goal, evidence), so that P(goal | evidence) = Y / (Y + N). Each is
+linear in any table that one variable has to itself: Y = Σ c · dY/dc over its cells c, and the derivatives
+do not depend on those cells. So one reverse pass for Y and one for N give the goal's value under a change to
+any one table. The expected number of instances in a state is made such a probability by `engine/sums.py`.
 """
 
 import math
@@ -30,7 +31,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, Problem, refuse
-from prmkb.graph.factors import Scopes, finite, log, normalised, rescaled
+from prmkb.graph.factors import Scopes, normalised
 from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.elimination import Elimination
@@ -51,7 +52,7 @@ Stated = str | Mapping[str, Any]
 Made = TypeVar("Made")
 
 FAINT = 1e-150
-"""Where Y or N is zero and has no logarithm, it is given so much of the other, which is taken off again."""
+"""See `GoalPlan.weights`."""
 WIDE_TABLE = 1 << 20
 TRIAL_SHARE = 0.02
 """Once the sets of candidates have taken this share of the time, the rest is estimated from them."""
@@ -59,8 +60,11 @@ MAX_QUERIES = 2_000
 """Where candidates are weighed one by one, each takes two."""
 
 
-def cut(snapshot: Snapshot, stated: Stated, needs_state: bool = True) -> tuple[str, Any]:
-    """Return the target and the state. Ids and labels may hold `=`, so the first cut that is a name wins."""
+def split_state(snapshot: Snapshot, stated: Stated, needs_state: bool = True) -> tuple[str, Any]:
+    """Split `TARGET=STATE` into its two parts. A missing state is None, unless it `needs_state`.
+
+    Ids and labels may hold `=` too, so of several ways to split it, the first that names a variable wins.
+    """
     if isinstance(stated, Mapping) and len(stated) == 1:
         ((name, state),) = stated.items()
         return str(name), stated_value(state)
@@ -76,7 +80,8 @@ def cut(snapshot: Snapshot, stated: Stated, needs_state: bool = True) -> tuple[s
 
 
 def states_of(snapshot: Snapshot, attributes: Ints, name: str, state: Any) -> Floats:
-    """Return, for a variable of each of some attributes, one for the states that are meant and else zero."""
+    """Return the *marks* of a state for a variable of each of some attributes, one after another: a one for
+    each state that is meant, and a zero for each other."""
     kind, first = factorize(attributes)
     sizes, marks = snapshot.catalog.attribute_states[attributes[first]], [np.zeros(0)]
     for attribute, size in zip(attributes[first].tolist(), sizes.tolist(), strict=True):
@@ -90,16 +95,19 @@ def states_of(snapshot: Snapshot, attributes: Ints, name: str, state: Any) -> Fl
 
 
 def named(pipeline: Pipeline, names: list[str]) -> Variables:
-    """Return what some further names stand for at the query's steps, each under its key."""
+    """Return the variables that some further names stand for, in a temporal model at the query's steps."""
     variables, keys = Pipeline(pipeline.snapshot, replace(pipeline.query, targets=names)).listed
     return replace(variables, variable=keys)
 
 
-class Pursuit:
-    """A query whose target is a goal."""
+class Question:
+    """A goal, with the pipeline of a query whose target it is.
+
+    The goal's value is Σ P(variable is in a marked state) over its variables, which have the `keys`.
+    """
 
     def __init__(self, snapshot: Snapshot, query: Query, stated: Stated) -> None:
-        self.name, self.state = name, state = cut(snapshot, stated)
+        self.name, self.state = name, state = split_state(snapshot, stated)
         self.pipeline = pipeline = Pipeline(snapshot, replace(query, targets=[name]))
         self.variables, self.keys = pipeline.listed
         if not len(self.keys):
@@ -120,7 +128,7 @@ class Pursuit:
         return Goal(self.text, self.counts, value, self.pipeline.total.exact, margin)
 
     def within(self, network: GroundNetwork) -> tuple[Ints, Floats]:
-        """Return the goal's places in a network, and their marked states, joined."""
+        """Return the places of those of the goal's variables that are in a network, and their marks."""
         place = network.places(self.keys)
         rows = np.flatnonzero(place >= 0)
         return place[rows], self._marks[ranges(self._starts[rows], np.diff(self._starts)[rows])]
@@ -134,7 +142,7 @@ class Pursuit:
         return str(names_of(self.pipeline.snapshot, network.variables[doubtful])[0])
 
     def by_query(self, network: GroundNetwork, acting: Acting, queries: int = 1) -> tuple[float, float]:
-        """Return the value within a network and its margin, from one of so many ordinary queries."""
+        """Return the goal's value within a network, and its margin, by one of so many ordinary `queries`."""
         places, marks = self.within(network)
         probs, margins = posteriors(self.pipeline, network, acting, places, queries)
         return float((probs * marks).sum()), float((margins * marks).sum())
@@ -173,7 +181,10 @@ def posteriors(
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """ln Y and ln N, with Y + N = 1, and the logs of their derivatives by each cell of the wanted tables."""
+    """ln Y and ln N, scaled so that Y + N = 1.
+
+    `by_yes` and `by_no` are ln dY/dc and ln dN/dc, on the same scale, for each cell c of the wanted tables.
+    """
 
     log_yes: float
     log_no: float
@@ -189,24 +200,30 @@ class Weights:
         return math.exp(self.log_yes + math.log(self.scale))
 
     def value_of(self, log_yes: Floats, log_no: Floats) -> Floats:
-        """Return the goal's value at other weights, or NaN where both are zero."""
+        """Return the goal's value scale · Y / (Y + N) for other ln Y and ln N, or NaN where both are zero."""
         with np.errstate(invalid="ignore"):
             return np.exp(log_yes - np.logaddexp(log_yes, log_no) + math.log(self.scale))
 
     @property
     def derivatives(self) -> Floats:
-        """Of the goal's value: N · dY - Y · dN. What is lost in rounding is zero."""
+        """The derivative of the goal's value by each cell: scale · (N · dY/dc - Y · dN/dc). A difference that
+        is only rounding becomes zero."""
         gain = np.exp(self.by_yes + self.log_no + math.log(self.scale))
         loss = np.exp(self.by_no + self.log_yes + math.log(self.scale))
         return np.where(np.abs(gain - loss) > 1e-14 * gain, gain - loss, 0.0)
 
 
-class Measure:
-    """The plan for the weights of a goal, whose variables are `places` with some `marks` on their states."""
+class GoalPlan:
+    """One plan that gives Y and N, and their derivatives by the `wanted` tables.
+
+    The goal's variables are `places`, with `marks` on their states. The goal gets a factor of its own, which
+    holds the marks in the run for Y and their complement in the run for N. The plan also gives the marginals
+    of the `outputs`.
+    """
 
     def __init__(
         self,
-        pursuit: Pursuit,
+        question: Question,
         settings: Settings,
         network: GroundNetwork,
         places: Ints,
@@ -214,8 +231,8 @@ class Measure:
         wanted: range,
         outputs: Ints = NO_INTS,
     ) -> None:
-        self._pipeline, self._scale, self._cells = pursuit.pipeline, 1.0, int(network.sizes[outputs].sum())
-        if pursuit.counts:
+        self._pipeline, self._scale, self._cells = question.pipeline, 1.0, int(network.sizes[outputs].sum())
+        if question.counts:
             network, places, self._scale = _counted(network, places, marks, not settings.approximate)
             marks = np.arange(2.0)
         network = network.with_slots(Scopes.singletons(places))
@@ -234,6 +251,12 @@ class Measure:
         )
 
     def weights(self) -> Weights:
+        """Run the plan for Y and for N.
+
+        The engines give d ln Z, which does not exist where Z is zero. So if Y is zero, the run is repeated
+        for Y + FAINT · N, and a derivative that is only of the order of FAINT · dN is taken to be zero. The
+        same goes for N.
+        """
         self._pipeline.afford(self.compiled)
         sides = [self._marks, 1 - self._marks]
         runs = [self._run(sides[0], keep_buffers=True), self._run(sides[1])]
@@ -254,8 +277,7 @@ class Measure:
         return Weights(log_yes, log_no, slopes[0], slopes[1], self._scale, np.asarray(beliefs))
 
     def _run(self, likelihoods: Floats, keep_buffers: bool = False) -> Solution:
-        """Run with these likelihoods on the goal. After a run that keeps its buffers, the next needs no
-        fresh memory."""
+        """Run with these likelihoods on the goal. Buffers that are kept spare the next run fresh memory."""
         if len(parts := self.compiled.parts) == 1 and isinstance(parts[0].program, Elimination):
             parts[0].program.keeps_buffers = keep_buffers
         probs = self._probs.copy()
@@ -268,14 +290,16 @@ class Measure:
 
 
 def _anchor(network: GroundNetwork, places: Ints) -> Ints:
-    """Return the goal's slot, which ties the plan to the goal, unless an observed goal cuts it off."""
+    """Return outputs that keep the planner from pruning the goal away: its factor and, if the goal is
+    observed and so cut off from that factor, the goal itself."""
     return np.append(len(network) - 1, places[editing.observed(network)[places]])
 
 
 def _counted(
     network: GroundNetwork, places: Ints, marks: Floats, exact: bool
 ) -> tuple[GroundNetwork, Ints, float]:
-    """Give each variable a coin, and return their total with its scale."""
+    """Add a variable T for which the expected number in the marked states is scale · P(T = 1). Return the
+    network, T's place and the scale."""
     sizes = network.sizes[places]
     kind, first = factorize(network.variables.attribute[places])
     up = sums.unit(exact) * marks[ranges(offsets(sizes)[first], sizes[first])]
@@ -296,7 +320,7 @@ class _Set(Generic[Made]):
 
     @property
     def seconds(self) -> float:
-        """What it costs by being wide."""
+        """The estimated time of its plan, or zero if that is so narrow that halving cannot help."""
         if self.compiled is None:
             return math.inf
         return self.compiled.cost.seconds * (self.compiled.cost.largest > WIDE_TABLE)
@@ -305,10 +329,12 @@ class _Set(Generic[Made]):
 def in_sets(
     settings: Settings, every: Ints, plan: Callable[[Ints, Settings], tuple[CompiledQuery, Made]]
 ) -> Iterator[tuple[Ints, Made]]:
-    """Plan exactly for `every` candidate at once. Yield each set with what `plan` made.
+    """Divide the candidates into sets that each have an affordable exact plan, and yield each with its plan.
 
-    A candidate can widen the plan, so a set is halved while that is needed or cheaper. The work is refused
-    if a single one is too wide, or once the sets so far show that all of them would take too long.
+    `plan` compiles a query for some of `every` candidate, and its second result is what is yielded. Each
+    candidate can widen the plan, so a set is halved while it is too wide, or its halves take under half as
+    long. The work is refused if a single candidate is too wide, or once the sets so far show that all would
+    take too long.
     """
     settings, spent, done = replace(settings, approximate=False), Cost(), 0
 
@@ -345,9 +371,3 @@ def in_sets(
         if done < len(every) and spent.seconds > TRIAL_SHARE * limit and whole.seconds > limit:
             raise Refused(TooWide(replace(whole, variables=spent.variables)))
         yield some.rows, some.made
-
-
-def log_sums(logs: Floats, cells: Ints) -> Floats:
-    """Return ln Σ exp over each of some joined tables."""
-    shifted, peaks = rescaled(logs, cells)
-    return log(float_totals(owners(cells), np.exp(shifted), len(cells))) + finite(peaks)

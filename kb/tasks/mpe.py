@@ -1,6 +1,7 @@
 """`mpe`: the most probable joint state of some variables or of all, and the next most probable.
 
-The operator of those variables is a maximum. The others are summed out, and so go first in the order.
+For the targets T it is the t that maximises Σ P(t, r, evidence), where r ranges over the states of the rest.
+A sum and a maximum cannot swap places, so the rest is eliminated first.
 """
 
 import heapq
@@ -30,6 +31,7 @@ BYTES_PER_STATE = 100
 
 
 def most_probable(pipeline: Pipeline) -> MostProbable:
+    """Return the likeliest joint state of the targets, or without any of all variables."""
     pipeline.check()
     gathering = Gathering(pipeline.snapshot, only_best=True)
     sums = pipeline.query.targets or len(pipeline.acting.forced)
@@ -41,13 +43,17 @@ def most_probable(pipeline: Pipeline) -> MostProbable:
 
 
 def _roughly(pipeline: Pipeline) -> Iterator[tuple[Listing, Solution]]:
+    """Yield the best state of each chunk in the form of `Pipeline.solutions`, by sampling if need be."""
     for listing, logs, states in _ranked(pipeline, 1):
         sizes = pipeline.snapshot.catalog.attribute_states[listing.attribute]
         yield listing, pipeline.note(Solution(logs[0], 1.0 * (ranges(0, sizes) == states[0].repeat(sizes))))
 
 
 def explanations(pipeline: Pipeline, top: int) -> Explanations:
-    """Chunks are independent, so the best of all are among the combinations of the best of each."""
+    """Return the `top` likeliest joint states.
+
+    Chunks are independent, so the best of all are among the combinations of the best of each.
+    """
     pipeline.check()
     listings, logs, states = [NO_LISTING], np.zeros(1), np.zeros((1, 0), np.int64)
     for listing, more, further in _ranked(pipeline, top):
@@ -66,7 +72,7 @@ def explanations(pipeline: Pipeline, top: int) -> Explanations:
 
 
 def _ranked(pipeline: Pipeline, top: int) -> Iterator[tuple[Listing, Floats, Ints]]:
-    """Yield for each chunk ln P(states, evidence) of its best joint states, and a row for each."""
+    """Yield for each chunk its variables, ln P(states, evidence) of its best joint states, and those."""
     held, limit = 0.0, pipeline.settings.budget.bytes
     for listing, subproblem in pipeline.subproblems():
         assert isinstance(subproblem, Subproblem)
@@ -88,7 +94,8 @@ def _ranked(pipeline: Pipeline, top: int) -> Iterator[tuple[Listing, Floats, Int
 
 
 def _from_messages(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[Floats, Ints] | None:
-    """One forward pass gives them all, if the plan is plain elimination that keeps its messages."""
+    """Read the best states from the messages of one forward pass. Return None unless the plan is plain
+    elimination that keeps its messages."""
     from prmkb.inference.ranking import best_states
 
     settings = subproblem.settings
@@ -106,8 +113,12 @@ def _from_messages(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tupl
 
 
 def _by_partition(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[Floats, Ints]:
-    """With any other plan, the rest is split by the first variable that differs from a known state, and each
-    part takes a run (Lawler, 1972)."""
+    """Find the best states with any plan that can find the best one (Lawler, 1972).
+
+    Once a joint state is taken, the others of its set are divided by the first variable in which they differ
+    from it. One run finds the best of each new set, with a factor on each variable that allows only some
+    states. The next answer is the best of all sets so far.
+    """
     network, outputs = subproblem.network, subproblem.outputs.variable
     is_free = ~editing.observed(network)[outputs] & (top > 1)
     sizes, first = network.sizes[outputs], len(network.tables.cpt)
@@ -129,7 +140,7 @@ def _by_partition(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple
 
     def solve(allowed: Floats) -> None:
         if not (solution := compiled.run(np.append(network.tables.probs, allowed))).impossible:
-            state = np.flatnonzero(solution.beliefs > 0.5) - offsets(sizes)[:-1]
+            state = _best_states(solution, sizes)
             heapq.heappush(pending, (-solution.log_z, state.tolist(), allowed.astype(bool)))
 
     solve(np.ones(bounds[-1]))
@@ -146,7 +157,11 @@ def _by_partition(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple
 
 
 def _from_draws(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[Floats, Ints]:
-    """Weigh the states that are drawn most often, each variable's commonest, and those of the best world."""
+    """Approximate the best states, by estimating the probability of a few candidates.
+
+    These are the joint states that are drawn most often, the one with each variable's commonest state, and
+    the one in the most probable world.
+    """
     network, outputs, settings = subproblem.network, subproblem.outputs.variable, subproblem.settings
     sizes, wanted = network.sizes[outputs], top + MORE_CANDIDATES
 
@@ -161,7 +176,7 @@ def _from_draws(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[F
     commonest = first[np.argsort(-np.bincount(kind), kind="stable")[:wanted]]
     modes = np.argmax([(draws == state).sum(axis=0) for state in range(sizes.max(initial=1))], axis=0)
     heaviest = run(0.25, maximised=np.ones(len(network), bool))
-    world = np.flatnonzero(heaviest.beliefs > 0.5) - offsets(sizes)[:-1]
+    world = _best_states(heaviest, sizes)
     states = np.unique(np.vstack([world, modes, draws[commonest]]), axis=0)
     logs = np.full(len(states), -np.inf)
     for k, state in enumerate(states):
@@ -172,3 +187,8 @@ def _from_draws(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[F
     best = np.argsort(-logs, kind="stable")[: min(top, int((logs > -np.inf).sum()))]
     pipeline.total.exact = False
     return logs[best], states[best]
+
+
+def _best_states(solution: Solution, sizes: Ints) -> Ints:
+    """Return the state of each output of a maximising run, whose beliefs are one there and else zero."""
+    return np.flatnonzero(solution.beliefs > 0.5) - offsets(sizes)[:-1]

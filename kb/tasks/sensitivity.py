@@ -13,27 +13,32 @@ from prmkb.model.slopes import slopes
 from prmkb.results.rankings import Derivatives
 from prmkb.store.database import statement
 from prmkb.store.snapshot import Snapshot
-from prmkb.tasks.goals import Measure, Pursuit
+from prmkb.tasks.goals import GoalPlan, Question
 
 Columns = dict[str, NDArray[Any]]
 
 
-def sensitivity(pursuit: Pursuit) -> Derivatives:
-    pipeline = pursuit.pipeline
+def sensitivity(question: Question) -> Derivatives:
+    """Return the derivatives of the goal's value by the entries and the parameters.
+
+    The reverse pass gives the *free* derivative by each cell, as if no other moved. It adds up over all the
+    instances that share the table. The chain rule then gives those by entries and by parameters.
+    """
+    pipeline = question.pipeline
     snapshot, catalog = pipeline.snapshot, pipeline.snapshot.catalog
     entries = snapshot.cached("cells", lambda: _read(snapshot), lambda found: 600 * len(found["cpt"]))
     _, opens = factorize(entries["cpt"])
     free, value = np.zeros(len(entries["cpt"])), 0.0
-    for ground in pipeline.networks(pursuit.components):
-        goal, marks = pursuit.within(ground)
+    for ground in pipeline.networks(question.components):
+        goal, marks = question.within(ground)
         scene = pipeline.acting.stage(ground, pipeline.settings, smooth=True)
         wanted = range(len(scene.network.tables.cpt))
         network = pipeline.followed(scene, scene.after[goal]).network
         exact = replace(pipeline.settings, approximate=False)
-        measure = Measure(pursuit, exact, network, scene.after[goal], marks, wanted)
-        if measure.compiled.refusal and pipeline.settings.approximate:
-            measure = Measure(pursuit, pipeline.settings, network, scene.after[goal], marks, wanted)
-        weights, tables = measure.weights(), ground.tables
+        goal_plan = GoalPlan(question, exact, network, scene.after[goal], marks, wanted)
+        if goal_plan.compiled.refusal and pipeline.settings.approximate:
+            goal_plan = GoalPlan(question, pipeline.settings, network, scene.after[goal], marks, wanted)
+        weights, tables = goal_plan.weights(), ground.tables
         scene.twins.pull_back(derivatives := weights.derivatives)
         first = np.append(opens, 0)[places(entries["cpt"][opens], tables.cpt)]
         free[ranges(first, np.diff(tables.starts))] += derivatives[: len(tables.probs)]
@@ -49,10 +54,11 @@ def sensitivity(pursuit: Pursuit) -> Derivatives:
     shown = is_written[attribute] & ~is_filler
     columns = {name: column[shown] for name, column in entries.items()} | {"derivative": derivative[shown]}
     by_parameter = _by_parameter(snapshot, entries, free) if catalog.has_own_tables else []
-    return Derivatives.ranked(pursuit.goal(value), catalog, columns, by_parameter, pipeline.query.is_inexact)
+    return Derivatives.ranked(question.goal(value), catalog, columns, by_parameter, pipeline.query.is_inexact)
 
 
 def _read(snapshot: Snapshot) -> Columns:
+    """Return a row for each cell of the stored tables, with None or NaN for NULL."""
     columns = snapshot.database.fetch(statement("infer/cells"), "fetchnumpy")
     return {
         name: np.where(column.mask, np.array(None if column.dtype == object else np.nan), column.data)
@@ -63,8 +69,11 @@ def _read(snapshot: Snapshot) -> Columns:
 
 
 def _within_rows(free: Floats, probs: Floats, states: NDArray[np.int64]) -> Floats:
-    """Turn derivatives by single cells into those where the rest of each row makes up for the change: in
-    proportion, or evenly if it is all zero. A row of one cell is a weight, and has no rest."""
+    """Turn the free derivatives d into those where the rest of each row makes up for the change.
+
+    If the rest moves in proportion, that of cell i is d[i] - Σ d[j] p[j] / Σ p[j], over j ≠ i. If the rest is
+    all zero it moves evenly, and the second term is the plain mean. A factor's weight has no rest.
+    """
     tied = free.copy()
     for width in distinct(states[states > 1]).tolist():
         slope, rows = (each[states == width].reshape(-1, width) for each in (free, probs))
@@ -84,7 +93,11 @@ def _others(rows: Floats) -> Floats:
 
 
 def _by_parameter(snapshot: Snapshot, entries: Columns, free: Floats) -> list[tuple[str, str, float, float]]:
-    """Return (class, parameter, default, derivative). A parameter rises in all instances at once."""
+    """Return (class, parameter, default, derivative). A parameter θ rises in all instances at once.
+
+    The derivative is Σ free · dp/dθ over the cells. A cell is p = f / F, for its formula f and the sum F of
+    its row, so dp/dθ = (df/dθ - p · dF/dθ) / F.
+    """
     catalog, (written, declared, own, slots) = snapshot.catalog, snapshot.database.run_each("infer/formulas")
     defaults, targets = ({(cls, name): each for cls, name, each in rows} for rows in (declared, slots))
     settings = {name: (np.array(cpts, np.int64), np.array(values)) for name, cpts, values in own}

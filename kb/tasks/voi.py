@@ -27,7 +27,11 @@ ROUNDING = 1e-12
 
 
 def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
-    """I(X; T) = Σ P(t) P(x | t) log2 (P(x | t) / P(x)). So one run for each state t serves all candidates."""
+    """Return the mutual information of the target T with each candidate X, in bits.
+
+    I(X; T) = Σ P(t) P(x | t) log2 (P(x | t) / P(x)). A run that observes T = t gives P(x | t) for all
+    candidates, so one for each t is enough.
+    """
     variables, keys = pipeline.listed
     if len(keys) != 1:
         message = f"voi takes one target, and {pipeline.query.targets[0]} stands for {len(keys):,} variables"
@@ -91,6 +95,7 @@ def _last_step(variables: Variables) -> int:
 
 
 def _entropy(probs: Floats) -> Floats:
+    """Return -p log2 p for each probability."""
     return -probs * np.log2(probs.clip(min=1e-300))
 
 
@@ -120,7 +125,11 @@ def _ranked(
 
 
 def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = None) -> Observations:
-    """The value of X is Σ P(x) · MEU(x) - MEU, where MEU(x) is the best expected utility once x is seen."""
+    """Return the gain in expected utility from seeing each candidate before any decision.
+
+    For X it is Σ P(x) · MEU(x) - MEU, where MEU is the expected utility of the best policies, and MEU(x) the
+    same once x is seen. If `components` are given, candidates elsewhere are left out.
+    """
     acting = pipeline.acting
     if not acting.has_decisions:
         hint = "name the variable that you want to know about, as in: voi KB 'Rack[1].dark'."
@@ -144,7 +153,12 @@ def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = No
 
 
 def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open: Bools) -> Floats:
-    """Return rows of values and margins. Each state of each candidate gets a copy of its part."""
+    """Return a row with the value of each candidate, and a row with its margin.
+
+    Observed variables cut the network into independent *parts*, and a candidate changes only the decisions of
+    its own. That part is copied for each state x of each candidate, with x observed. Many copies are then
+    solved as one network, which gives all their MEU(x) at once.
+    """
     acting, settings, found = pipeline.acting, pipeline.settings, np.zeros((2, len(candidates)))
     base = acting.policies(network, settings)
     pipeline.note(base.solution, counts=False)

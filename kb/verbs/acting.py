@@ -23,31 +23,31 @@ class Acting(Verbs):
     def why(self, goal: "Stated", **options: Unpack[Options]) -> "Reasons": ...
     def why(self, goal: "Stated | None" = None, **options: Unpack[Options]) -> "Reasons | Surprises":
         """Return the findings that bear on `goal`, heaviest first, or all of them, least expected first."""
-        from prmkb.tasks.goals import Pursuit
+        from prmkb.tasks.goals import Question
         from prmkb.tasks.why import surprises, why
 
         query = Query.of(options)
         if goal is None:
             return self._run(surprises, query)
-        return self._ask(query, lambda snapshot: why(Pursuit(snapshot, query, goal)))
+        return self._ask(query, lambda snapshot: why(Question(snapshot, query, goal)))
 
     def sensitivity(self, goal: "Stated", **options: Unpack[Options]) -> "Derivatives":
         """Return the derivative of `goal` by each entry of the tables, and by each parameter."""
-        from prmkb.tasks.goals import Pursuit
+        from prmkb.tasks.goals import Question
         from prmkb.tasks.sensitivity import sensitivity
 
         query = Query.of(options)
-        return self._ask(query, lambda snapshot: sensitivity(Pursuit(snapshot, query, goal)), views=True)
+        return self._ask(query, lambda snapshot: sensitivity(Question(snapshot, query, goal)), views=True)
 
     def importance(
         self, goal: "Stated", among: "Stated | Iterable[Stated] | None" = None, **options: Unpack[Options]
     ) -> "Actions":
         """Return the value of `goal` under each action `among` some, by default on each two-state root."""
-        from prmkb.tasks.goals import Pursuit
+        from prmkb.tasks.goals import Question
         from prmkb.tasks.importance import importance
 
         query = Query.of(options)
-        return self._ask(query, lambda snapshot: importance(Pursuit(snapshot, query, goal), _each(among)))
+        return self._ask(query, lambda snapshot: importance(Question(snapshot, query, goal), _each(among)))
 
     def voi(
         self, target: str | None = None, among: str | Iterable[str] | None = None, **options: Unpack[Options]
