@@ -62,12 +62,15 @@ def _print_posterior(result: Marginals | Joint) -> None:
     _print_rows(result.summary(), bars=True)
     if result.log_evidence:
         say("", f"ln P(evidence) {'=' if result.exact else '~'} {result.log_evidence:.6f}")
-    if not result.exact:
-        say(
-            "", "This answer is approximate, not exact. The truth is within the margin about 95 times in 100."
-        )
-        if result.widest_margin > WIDE_MARGIN:
-            say(f"The methods cannot tell where a margin is over {WIDE_MARGIN}. Try more --seconds.")
+    if result.exact:
+        return
+    if isinstance(result, Marginals) and result.margins_are_proved:
+        assurance, advice = "always within the margin", "a smaller --tame, or --approximate in its place"
+    else:
+        assurance, advice = "within the margin about 95 times in 100", "more --seconds"
+    say("", f"This answer is approximate, not exact. The truth is {assurance}.")
+    if result.widest_margin > WIDE_MARGIN:
+        say(f"The methods cannot tell where a margin is over {WIDE_MARGIN}. Try {advice}.")
 
 
 def _print_rows(rows: Rows, bars: bool = False) -> None:

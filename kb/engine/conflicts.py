@@ -21,7 +21,7 @@ from prmkb.temporal.periods import Period
 HINT = "correct one of these findings, or withdraw it with `observe --retract`; `check` lists the conflicts."
 CHECK_SECONDS = 10.0
 """What would take longer than this, for its width, is left unchecked."""
-FEW_COMPONENTS = 8
+FEW_COMPONENTS, MANY_INPUTS = 8, 20
 
 
 class Checker:
@@ -93,7 +93,10 @@ class Checker:
         return distinct(np.concatenate(found))
 
     def verdicts(self, components: Ints, solved: Ints = NO_INTS, every: bool = True) -> Iterator[Verdict]:
-        """Yield, a chunk at a time, which risks of some components give the evidence probability zero."""
+        """Yield, a chunk at a time, which risks of some components give the evidence probability zero.
+
+        A population that is counted over time is wide once unrolled, so it is first searched locally.
+        """
         for network in self._networks(components):
             seeds = risks(network)
             if seeds.any() and not every:
@@ -102,7 +105,13 @@ class Checker:
                 if len(places := network.places(solved)):
                     seeds &= ~network.relevant(places[places >= 0], need_log_z=False)
             if seeds.any():
-                yield Verdict(support(network, seeds), self._settings, compile_query)
+                network = support(network, seeds)
+                crowded = (
+                    self._snapshot.catalog.temporal
+                    and np.ptp(network.variables.component) == 0
+                    and np.diff(network.arc_bounds).max() > MANY_INPUTS
+                )
+                yield Verdict(network, self._settings, compile_query, (network.table >= 0) & crowded)
 
     def error(self, components: Ints) -> ImpossibleEvidenceError:
         problem = self.problem(components)

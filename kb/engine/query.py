@@ -75,7 +75,8 @@ class Query:
     runs: float = 1
     """How often each plan is expected to run."""
     may_approximate: bool = True
-    """Whether the verb takes `approximate`."""
+    may_tame: bool = False
+    """Whether the verb takes `approximate`, and whether it takes `tame`."""
 
     @property
     def is_inexact(self) -> bool:
@@ -101,6 +102,7 @@ class Query:
             raise PrmkbError(f"--seed must be a whole number from 0, and is {seed!r}")
         executor = Executor(options.get("workers", 1), options.get("scheduler"))
         stated = [listed(options.get(name)) for name in ("given", "do", "then", "ignore")]
+        fields["may_tame"] = may_tame
         return Query(settings_of(options), executor, period, *stated, **fields)  # type: ignore[arg-type]
 
 

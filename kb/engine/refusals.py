@@ -77,6 +77,8 @@ def too_wide(snapshot: Snapshot, query: Query, refusal: TooWide) -> TooWideError
         ways.append("raise " + " and ".join(limits[name][1] + more for name in passed))
     if query.may_approximate and not query.settings.approximate and is_wide:
         ways.append("accept an inexact answer with --approximate")
+    if query.may_tame and snapshot.catalog.temporal and not query.is_inexact and is_wide:
+        ways.append("try --tame and check its margins")
     return TooWideError(
         f"the query is too {'wide' if is_wide else 'slow'} to answer exactly: "
         f"it needs {_joined(needs, ' and ')}{more}, "

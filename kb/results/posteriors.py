@@ -49,6 +49,8 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         self.exact = answer.exact
         self.converged, self.iterations = converged, iterations
         """Of propagation, where it ran."""
+        self.margins_are_proved = False
+        """Whether only taming made it inexact, so that the truth is always within the margins."""
         self.selected: Rows | None = None
         """The rows of the query's `select`."""
 

@@ -52,4 +52,6 @@ def gathered(pipeline: Pipeline) -> Marginals:
             hint="choose a step of their lives with --at.",
         )
     log_evidence = pipeline.log_evidence if query.need_log_z or not query.targets else None
-    return Marginals(answer, log_evidence, total.converged, total.iterations)
+    result = Marginals(answer, log_evidence, total.converged, total.iterations)
+    result.margins_are_proved = bool(query.period.tame) and not query.settings.approximate
+    return result

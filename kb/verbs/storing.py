@@ -144,7 +144,7 @@ class Storing(Verbs):
         """Store forward messages up to the latest evidence or step `to`, a checkpoint `every` so many."""
         from prmkb.tasks.advance import advance
 
-        query = Query.of(cast(Options, options), outputs="none", may_approximate=False)
+        query = Query.of(cast(Options, options), True, outputs="none", may_approximate=False)
         if query.given or query.period != Period():
             raise PrmkbError(
                 "`advance` reads only the stored evidence", hint="leave out given, at, until and filter."

@@ -15,6 +15,8 @@ from scipy.stats import binom
 import prmkb
 from prmkb.engine.query import Query
 from prmkb.inference.settings import Strategy
+from prmkb.lifted.counting import forest
+from prmkb.lifted.counting.tallies import pair_sum
 from tests.bases import from_files
 from tests.oracle.comparison import close
 from tests.oracle.populations import log_total, marginal, random_town
@@ -228,7 +230,7 @@ def test_fit_learns_a_factor_on_pairs(tmp_path, n, seen):
     kb = opened(tmp_path, text, Town={"id": range(8)}, Person=people)
     kb.fit(prior=0)
 
-    cells = "SELECT probability FROM cpt_entries WHERE len(parent_states) = 2 ORDER BY parent_states"
+    cells = "SELECT probability FROM cpt_entries WHERE state = '' ORDER BY parent_states"
     weights = [weight for (weight,) in kb.sql(cells)]
     k = np.arange(n + 1)
     logs = log_pairs(n, k, weights) - gammaln(k + 1) - gammaln(n + 1 - k)
@@ -263,3 +265,30 @@ def test_a_flat_export_writes_out_the_combinations(tmp_path):
     town = random_town(40)
     from_files(tmp_path / "town", town.text, **town.tables).export(tmp_path / "town.uai")
     assert prmkb.open(tmp_path / "town.uai").query().log_evidence == close(log_total(town.worlds({})[1]))
+
+
+def test_atleast_is_convolved_like_a_count(tmp_path):
+    text = """class Rack { boolean dark { [0.99, 0.01] }; }
+    class Server { Hall hall; Rack rack; boolean down dependson rack.dark { false: 0.9, 0.1; true: 0, 1; }; }
+    class Hall { Server[] servers inverse hall; boolean lost = atleast(1000, servers.down); }"""
+    servers = {"id": range(2000), "hall": 0, "rack": np.arange(2000) // 100}
+    kb = opened(tmp_path, text, Hall={"id": [0]}, Rack={"id": range(20)}, Server=servers)
+
+    dark = np.arange(21)
+    expected = binom.pmf(dark, 20, 0.01) @ binom.sf(999 - 100 * dark, 2000 - 100 * dark, 0.1)
+    lost = kb.query("Hall.lost", memory="500MB")["Hall[0].lost"]["true"]
+    assert math.log(lost) == close(math.log(expected))
+
+
+def test_a_long_chain_of_histograms_is_refused_near_its_start(tmp_path, monkeypatch):
+    text = """class Person { Town town; param real p default 0.1;
+      labels(a, b, c) vote { ["p", "0.5 - p", 0.5] }; }
+    class Town { Person[] people inverse town;
+      factor f on people.vote, people.vote { *, *: 1; a, a: 2; }; }"""
+    people = {"id": range(300), "town": 0, "p": np.linspace(0.1, 0.4, 300)}
+    kb, joins = opened(tmp_path, text, Town={"id": [0]}, Person=people), []
+    monkeypatch.setattr(forest, "pair_sum", lambda *args: joins.append(args) or pair_sum(*args))
+
+    with pytest.raises(prmkb.TooWideError, match="seconds"):
+        kb.query(seconds=0.2)
+    assert max(len(left) for _, left, _ in joins) < math.comb(150 + 2, 2)

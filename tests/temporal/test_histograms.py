@@ -13,6 +13,7 @@ import prmkb
 from prmkb.engine.query import Query
 from prmkb.inference.settings import Strategy
 from tests.bases import from_files
+from tests.commands import run
 from tests.oracle.comparison import close
 from tests.oracle.elimination import log_best, log_weight
 from tests.oracle.temporal.outbreaks import STEPS, random_outbreak, step_of
@@ -183,3 +184,22 @@ def test_a_count_of_individuals_without_a_memory_needs_no_histogram_of_them(tmp_
     result = kb.query("Wood.warm", "Bird[0].sings", log_evidence=True, **COUNTED)
     assert result.log_evidence == close(np.log(belief.sum()))
     assert result["Bird[0].sings@1"]["true"] == close(12 / 40)
+
+
+def test_a_refusal_names_taming_and_a_tamed_answer_gives_advice_of_its_own(tmp_path):
+    kb, _ = village(tmp_path, 60, {0: 1, 9: 4})
+    kb.observe(*(f"Person[{k}].test@{k}=true" for k in range(1, 9)))
+    kb.export(base := tmp_path / "village.duckdb")
+
+    assert "--tame" in run("query", base, "Person.ill", "--memory", "20MB").err
+    tamed = run("query", base, "Person.ill", "--memory", "20MB", "--tame", 1e-6).out
+    assert "always within the margin" in tamed
+    assert "a smaller --tame" in tamed
+    assert "--seconds" not in tamed
+
+
+def test_a_conflict_in_a_counted_town_is_named(tmp_path):
+    kb, _ = village(tmp_path, 60, {0: 1, 9: 4})
+
+    with pytest.raises(prmkb.ImpossibleEvidenceError, match=r"sick@3=0.*Person\[1\]\.ill@3|ill@3.*sick@3"):
+        kb.query("Town.sick", given=["Town[t].sick@3=0", "Person[1].ill@3=true"])

@@ -91,7 +91,7 @@ class Bundled(Reduction):
 
         self._goes_back = bool(within.plan.needed.any())
         self._totals = len(sizes) + np.arange(count)
-        sizes = np.append(sizes, forest.cells[forest.roots])
+        self._sizes = sizes = np.append(sizes, forest.cells[forest.roots])
         tables = Views.dense(sizes, self._hubs.followed_by(Scopes.singletons(self._totals)))
         self._cells = tables.scopes.cells(sizes)
         stays = members.of_factor < 0
@@ -209,7 +209,7 @@ class Bundled(Reduction):
 
     def _draw(self, values: Floats, tables: Floats, draws: Ints, rng: Generator) -> Ints:
         """Given the hubs and the running states, draw the members' inputs, and then the rest of each."""
-        members, sizes = self._members, self.rest.problem.factors.sizes
+        members, sizes = self._members, self._sizes
         roots = Views.dense(sizes, self._hubs.followed_by(Scopes.singletons(self._totals)))
         at = np.add.reduceat(
             draws[:, roots.scopes.variable] * roots.strides, roots.scopes.bounds[:-1], axis=1

@@ -5,7 +5,7 @@ takes n² / 2 terms. States of several dimensions take their members one by one.
 one leaf, whose table is the multinomial.
 """
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -76,7 +76,8 @@ class Forest:
         self._leaves = leaves
         self._rows = rows
         self._maximise = maximise
-        self._budget = budget
+        # Listing pairs is real work, so it keeps to the user's time even while a query is only planned.
+        self._budget = replace(budget, seconds=budget.wait)
         self._runs = runs
         self.domains = list(leaves.domains)
         self.refusal: Cost | None = None
@@ -136,10 +137,13 @@ class Forest:
             bounds, np.where(chained[bundle], places_in_runs(bundle), 0)
         )
         one, other = tops.reshape(-1, 2).T
+        ahead = np.append(places_in_runs(owner[::-1])[::-1] * chained[owner], 0 * one)
         two = np.flatnonzero(other >= 0)
         one[two], last = len(entries) + len(left) + np.arange(len(two)), one[two]
         left, right, owner = np.append(left, last), np.append(right, other[two]), np.append(owner, two)
-        domain = pairings.propagate(self._domain[entries], left, right, lambda _, a, b: self._join(a, b))
+        domain = pairings.propagate(
+            self._domain[entries], left, right, lambda pair, a, b: self._join(a, b, int(ahead[pair]))
+        )
         if self.refusal:
             return
         node = np.append(entries, self._add(owner, domain[len(entries) :]))
@@ -209,13 +213,21 @@ class Forest:
             self.domains.append((tally, states))
         return number
 
-    def _join(self, one: int, other: int) -> int:
-        """Find how the states of two domains add up, and return the domain of the result."""
+    def _join(self, one: int, other: int, ahead: int = 0) -> int:
+        """Find how the states of two domains add up, and return the domain of the result.
+
+        In a chain, `ahead` more members follow. Unless a cap stops the states from growing, each of those has
+        to be paired with at least as many, so a chain that is too long is refused near its start.
+        """
         (tally, left), (_, right) = self.domains[one], self.domains[other]
         if (one, other) not in self._sums:
             found = None if self.refusal else line_sum(tally, left, right)
-            if not found and not self._fits(float(len(left)) * len(right), left.shape[1]):
-                return one
+            if not found:
+                furthest = left.max(axis=0, keepdims=True) + ahead * right.max(axis=0)
+                grows = tally.adds.all() and (tally.clip(furthest) == furthest).all()
+                later = 2.0 * len(left) * ahead * grows
+                if not self._fits(float(len(left)) * len(right), left.shape[1], later):
+                    return one
             found = found or pair_sum(tally, left, right)
             at = self._indexed + offsets(np.array([len(found.left), len(found.right), len(found.outcomes)]))
             self._index += [found.left, found.right, found.outcomes]
@@ -223,12 +235,11 @@ class Forest:
             self._sums[one, other] = self._number(tally, found.states), first, second, third
         return self._sums[one, other][0]
 
-    def _fits(self, pairs: float, columns: int = 1) -> bool:
-        """Say whether so many more can be listed."""
+    def _fits(self, pairs: float, columns: int = 1, later: float = 0.0) -> bool:
+        """Say whether the budget allows listing so many more `pairs` now, and so many `later`."""
         self._listed += pairs
-        needed = Cost(
-            self._listed * cost.LIST_PAIR, 24 * self._listed + 32 * pairs * columns, pairs, len(self._bundle)
-        )
+        total = self._listed + later
+        needed = Cost(total * cost.LIST_PAIR, 24 * total + 32 * pairs * columns, pairs, len(self._bundle))
         if not self.refusal and self._budget.exceeded(needed):
             self.refusal = Cost(*map(max, astuple(needed), astuple(self._estimate)))
         return not self.refusal

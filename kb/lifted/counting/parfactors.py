@@ -221,13 +221,13 @@ class Powered(Reduction):
             self._add(regions, uncounted)
 
         power, owner, source = map(np.concatenate, (self._power, self._owner, self._source))
+        scopes = Scopes.joined(self._scopes)
+        del self._scopes, self._power, self._owner, self._source, self._homes, every, regions
         self._cells = np.array([len(each.exponents) * each.cells.shape[1] for each in self._powers], np.int64)
         self._uses, first = factorize_rows(power, source)
         self._uses, self._used, self._anchors = np.bincount(self._uses), power[first], source[first]
         states = np.append(states, np.full(len(self._sizes) - len(states), -1))
-        tables = Views.dense(self._sizes, Scopes.joined(self._scopes), offsets(self._cells)[power]).given(
-            states
-        )
+        tables = Views.dense(self._sizes, scopes, offsets(self._cells)[power]).given(states)
         values = self._tables(problem.factors.values)[0]
         smaller = extended(
             problem,

@@ -90,32 +90,30 @@ class CountingPlanner:
 
     def exact(self) -> Counting | TooWide:
         """Bundle members for as long as any are left. What cannot be bundled gets trees of small tables."""
-        first = self.powered()
-        if isinstance(first, TooWide):
-            return first
-        steps, refusals = list(first), list[TooWide]()
+        steps, refusals = self.powered(), list[TooWide]()
+        if isinstance(steps, TooWide):
+            return steps
+        may_tabulate, powers = self._may_tabulate(self._counts(steps)), len(steps)
         while True:
             counts = self._counts(steps)
             if (chosen := replaceable(counts)).any():
-                steps.append(Replaced(counts, chosen))
+                _extend(steps, Replaced(counts, chosen))
             elif (chosen := counts.folding.free < 2).any():
                 if isinstance(found := self._tabulated(counts, chosen), TooWide):
                     return found
-                steps.append(found)
+                _extend(steps, found)
             elif len(counts.folding) and (
                 bundled := bundle_up(counts, self._least, self._settings, bool(self._worlds))
             ):
                 if isinstance(bundled, TooWide):
                     refusals.append(bundled)
                     break
-                steps.append(bundled)
+                _extend(steps, bundled)
             else:
                 break
-        plans = [self.finished(steps)]
-        if len(steps) > len(first) and (
-            isinstance(plans[0], TooWide) or plans[0].cost.seconds > DOUBTFUL_SECONDS
-        ):
-            plans += [self.finished(first)] * self._may_tabulate(self._counts(first))
+        has_rival, plans = may_tabulate and len(steps) > powers, [self.finished(steps)]
+        if has_rival and (isinstance(plans[0], TooWide) or plans[0].cost.seconds > DOUBTFUL_SECONDS):
+            plans.append(first if isinstance(first := self.powered(), TooWide) else self.finished(first))
         if fitting := [plan for plan in plans if isinstance(plan, Counting)]:
             return min(fitting, key=lambda plan: plan.cost.seconds)
         return (refusals or [plan for plan in plans if isinstance(plan, TooWide)])[0]
@@ -149,14 +147,13 @@ class CountingPlanner:
         step = Powered(given, uncounted.parfactors, uncounted.states, wide, self._settings.budget)
         return step.refusal or [step]
 
-    def finished(self, steps: Sequence[Reduction], for_elimination: bool = True) -> Counting | TooWide:
+    def finished(self, steps: list[Reduction], for_elimination: bool = True) -> Counting | TooWide:
         """Give the aggregates that are left their trees, and plan the rest."""
-        counts = self._counts(steps)
-        if len(counts.folding):
-            last = self._tabulated(counts, np.ones(len(counts.folding), bool), for_elimination)
+        if left := len(self._counts(steps).folding):
+            last = self._tabulated(self._counts(steps), np.ones(left, bool), for_elimination)
             if isinstance(last, TooWide):
                 return last
-            steps = [*steps, last]
+            _extend(steps, last)
         origin = np.arange(len(self._given.problem.factors))
         for step in steps:
             origin = origin[step.origin]
@@ -179,3 +176,10 @@ class CountingPlanner:
         kept = problem.kept.variable if for_elimination else None
         trees = decompose(counts.folding.select(chosen), problem.factors, kept, self._settings.budget)
         return trees if isinstance(trees, TooWide) else Tabulated(counts, chosen, trees)
+
+
+def _extend(steps: list[Reduction], step: Reduction) -> None:
+    """Add a step, and free the problem that it reduced: a copy of every factor's scope."""
+    if steps:
+        del steps[-1].rest
+    steps.append(step)
