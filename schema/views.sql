@@ -102,6 +102,8 @@ shape AS (
     LEFT JOIN parent USING (definition)
     LEFT JOIN setting USING (cpt)
     LEFT JOIN (FROM cpt_instance JOIN instance USING (instance)) AS owner USING (cpt)
+    -- Where a factor does not apply, a table of one cell with no parents takes its place.
+    WHERE a.type <> '(factor)' OR parent.labels IS NOT NULL
 )
 SELECT
     class,

@@ -38,14 +38,19 @@ def compile_query(subproblem: Subproblem) -> CompiledQuery:
     rows = np.arange(len(subproblem.outputs))
     counted = planner.relevant(network.table >= 0, rows, subproblem.need_log_z)
     refuse_unlearned(network, counted | bool(subproblem.worlds), subproblem.settings.unlearned)
-    whole = planner.part(counted, rows)
-    if planner.divisible and (subproblem.settings.strategy.branches or not _is_narrow(whole)):
+    may_branch = planner.divisible and len(rows) > 1 and len(network) * cost.VARIABLE < cost.FIRST_SEARCH / 4
+    whole = planner.part(counted, rows, max_search=cost.FIRST_SEARCH if may_branch else math.inf)
+    branched, is_forced = None, subproblem.settings.strategy.branches
+    if planner.divisible and (is_forced or not _is_narrow(whole)):
         from prmkb.engine.branches import in_branches
 
-        is_forced = subproblem.settings.strategy.branches
-        seconds = whole.program.cost.seconds if isinstance(whole, Part) and not is_forced else math.inf
-        if branched := in_branches(subproblem, counted, seconds, compile_query):
-            return branched
+        branched = in_branches(subproblem, counted, math.inf if is_forced else _seconds(whole), compile_query)
+    if branched and (is_forced or cost.SEARCH_SHARE * branched.cost.seconds < cost.FIRST_SEARCH):
+        return branched
+    if planner.cut_short:
+        whole = planner.part(counted, rows)
+    if branched and not (planner.cut_short and _seconds(whole) < branched.cost.seconds):
+        return branched
     found = planner.in_sets(counted, rows, subproblem.need_log_z, whole)
     if not isinstance(found, TooWide):
         return CompiledQuery(subproblem, found)
@@ -122,6 +127,8 @@ class _Planner:
         self._evidence_alone: float | None = None
         self._too_many = math.inf
         """The fewest outputs that were too wide together."""
+        self.cut_short = False
+        """Whether `part` was given less time for an order than the plan that it found is worth."""
         self._spent = 0.0
         """The estimated seconds of all planning so far."""
         budget, variables = self.budget, len(self.network)
@@ -156,16 +163,17 @@ class _Planner:
             return [whole] if isinstance(whole, Part) else whole
         if self._evidence_alone is None:
             alone = self.part(self.relevant(counted, NO_INTS, True), NO_INTS)
-            if isinstance(alone, TooWide) and isinstance(whole, TooWide) and need_log_z:
-                return whole
+            if isinstance(alone, TooWide) and isinstance(whole, TooWide):
+                # If one output needs that evidence, halving would only find that out step by step.
+                one = whole if need_log_z else self.part(self.relevant(counted, rows[-1:], False), rows[-1:])
+                if isinstance(one, TooWide):
+                    return min(whole, one, key=lambda each: each.cost.seconds)
             self._evidence_alone = alone.program.cost.seconds if isinstance(alone, Part) else 0.0
         if isinstance(whole, Part) and whole.program.cost.seconds < 4 * self._evidence_alone:
             return [whole]
         if isinstance(whole, TooWide):
             self._too_many = min(self._too_many, len(rows))
-        halves = self._in_halves(
-            counted, rows, need_log_z, whole.program.cost.seconds if isinstance(whole, Part) else math.inf
-        )
+        halves = self._in_halves(counted, rows, need_log_z, _seconds(whole) if whole else math.inf)
         if isinstance(halves, TooWide) and whole:
             return (
                 [whole] if isinstance(whole, Part) else min(halves, whole, key=lambda each: each.cost.seconds)
@@ -223,7 +231,9 @@ class _Planner:
             return CompiledQuery(self.subproblem, [], last.renamed(self.network.variables.variable))
         return CompiledQuery(self.subproblem, [*parts, last])
 
-    def part(self, counted: Bools, rows: Ints, approximate: bool = False) -> Part | TooWide:
+    def part(
+        self, counted: Bools, rows: Ints, approximate: bool = False, max_search: float = math.inf
+    ) -> Part | TooWide:
         """Make one plan for some outputs: factorise the `counted` tables, and choose a program."""
         subproblem, settings = self.subproblem, self.subproblem.settings
         outputs = (
@@ -261,7 +271,11 @@ class _Planner:
             problem.max_search = min(
                 problem.max_search, cost.SEARCH_SHARE * (self._evidence_alone + WORTH_AVOIDING) * len(rows)
             )
+        if is_hurried := max_search < problem.max_search and not graph.uncounted:
+            problem.max_search = max_search
         program = self._program(problem, network, graph, approximate)
+        if is_hurried and isinstance(program, Elimination | Lifted | TooWide):
+            self.cut_short = cost.SEARCH_SHARE * program.cost.seconds > max_search
         if isinstance(program, TooWide):
             self._spent += min(cost.SEARCH_SHARE * program.cost.seconds, problem.max_search) / 4
             return program.renamed(before[graph.variable_owner])
@@ -316,6 +330,10 @@ def _settled(network: GroundNetwork, maximised: Bools) -> Bools:
     known = maximised | network.mark(network.findings.variable[network.findings.hard])
     open_ = ~known[network.arcs.parent] | (network.is_recursive & (not known.all()))
     return ~network.mark(network.arcs.child[open_])
+
+
+def _seconds(part: Part | TooWide) -> float:
+    return part.program.cost.seconds if isinstance(part, Part) else math.inf
 
 
 def _is_narrow(part: Part | TooWide) -> bool:

@@ -119,7 +119,7 @@ class Folding:
 
         A maximum, whose states stay few, gets 1.
         """
-        additive = [fold.function in ("count", "sum", "median") for fold in self.domains.folds]
+        additive = [fold.function in ("count", "atleast", "sum", "median") for fold in self.domains.folds]
         reach, inputs = np.ones(len(self)), self.inputs
         for number in np.flatnonzero(additive).tolist():
             fold, ours = self.domains.folds[number], self.fold == number

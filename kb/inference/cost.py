@@ -36,6 +36,8 @@ BRANCH_VARIABLE = 10 * VARIABLE
 """What a plan must save for each variable of the branches, before those are tried."""
 SEARCH_STEP, SEARCH_SHARE, MAX_SEARCH = 6e-9, 0.15, 4.0
 """The search for an order goes on while it has taken under that share of the running time."""
+FIRST_SEARCH = 0.2
+"""If the outputs may go on branches, an order for them all is sought only so long before those are tried."""
 SECOND_SEARCH = 0.05
 """A quick plan that does not fit is worth so many seconds more, to find a narrower one."""
 LINE_UP = 0.01

@@ -40,8 +40,9 @@ def sensitivity(question: Question) -> Derivatives:
             goal_plan = GoalPlan(question, pipeline.settings, network, scene.after[goal], marks, wanted)
         weights, tables = goal_plan.weights(), ground.tables
         scene.twins.pull_back(derivatives := weights.derivatives)
-        first = np.append(opens, 0)[places(entries["cpt"][opens], tables.cpt)]
-        free[ranges(first, np.diff(tables.starts))] += derivatives[: len(tables.probs)]
+        listed = np.flatnonzero((row := places(entries["cpt"][opens], tables.cpt)) >= 0)
+        cells = np.diff(tables.starts)[listed]
+        free[ranges(opens[row[listed]], cells)] += derivatives[ranges(tables.starts[listed], cells)]
         value += weights.value
 
     attribute = catalog.definition_attribute[entries["definition"]]
@@ -50,8 +51,7 @@ def sensitivity(question: Question) -> Derivatives:
     if not pipeline.total.exact:  # an approximation counts how often an entry is met, and a zero never is
         derivative[entries["probability"] == 0] = np.nan
     is_written = ~(catalog.attribute_decision | catalog.attribute_utility | catalog.attribute_bare)
-    is_filler = catalog.attribute_auxiliary[attribute] & (entries["parent_states"] == "[]")
-    shown = is_written[attribute] & ~is_filler
+    shown = is_written[attribute]
     columns = {name: column[shown] for name, column in entries.items()} | {"derivative": derivative[shown]}
     by_parameter = _by_parameter(snapshot, entries, free) if catalog.has_own_tables else []
     return Derivatives.ranked(question.goal(value), catalog, columns, by_parameter, pipeline.query.is_inexact)
