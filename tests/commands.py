@@ -27,6 +27,10 @@ forks.set_forkserver_preload(
         "prmkb.tasks.mine",
         "prmkb.tasks.advance",
         "prmkb.learning.fitting",
+        "prmkb.store.load.derivation",
+        "prmkb.tasks.draft",
+        "prmkb.tasks.structure",
+        "tests.store.test_faults",
         "scipy.sparse.csgraph",
     ]
 )
@@ -42,9 +46,10 @@ def names_in(folder) -> list[str]:
     return sorted(path.name for path in folder.iterdir())
 
 
-def run(*arguments) -> Outcome:
-    out, err = TextIOWrapper(BytesIO(), encoding="utf-8"), StringIO()
-    with redirect_stdout(out), redirect_stderr(err):
+def run(*arguments, together=False) -> Outcome:
+    """With `together`, messages go among the output, as they do on a terminal."""
+    out, err = TextIOWrapper(BytesIO(), encoding="utf-8", write_through=True), StringIO()
+    with redirect_stdout(out), redirect_stderr(out if together else err):
         try:
             main(list(map(str, arguments)))
         except SystemExit as end:

@@ -21,28 +21,44 @@ from typer.main import get_command
 
 from prmkb import KnowledgeBase
 from prmkb.cli.main import application
+from tests.commands import run
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 SAVED = re.compile(r"(?://|--|#|%|<!--) file: (\S+)(?: -->)?\n")
 COMMAND = re.compile(r"""^\$ ((?:[^"\n\\]|\\[\s\S]|"(?:[^"\\]|\\[\s\S])*")*)\n((?:(?!\$ ).*\n)*)""", re.M)
+LONE_CALL = re.compile(r"""prmkb (?P<arguments>(?:'[^']*'|"[^"]*"|[^'"|&;<>])+)(?P<quiet>> /dev/null)?""")
 LOOSE = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
-def run_console(block):
+def in_a_shell(command):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        ["bash", "-c", command],
+        env=os.environ | {"PATH": path, "PYTHONUNBUFFERED": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+    )
+    return done.returncode, done.stdout
+
+
+def in_this_process(command):
+    """Spare a lone call of `prmkb` the start of Python. The shell still expands its arguments."""
+    if not (call := LONE_CALL.fullmatch(command)):
+        return in_a_shell(command)
+    _, words = in_a_shell(rf"printf '%s\0' {call['arguments']}")
+    outcome = run(*words.split("\0")[:-1], together=not call["quiet"])
+    return outcome.status, outcome.err if call["quiet"] else outcome.out
+
+
+def run_console(block, execute):
     assert not COMMAND.sub("", block)
     for command, shown in COMMAND.findall(block):
-        done = subprocess.run(
-            ["bash", "-c", command],
-            env=os.environ | {"PATH": path, "PYTHONUNBUFFERED": "1"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-        )
-        assert doctest.OutputChecker().check_output(shown, done.stdout, LOOSE), f"$ {command}\n{done.stdout}"
-        assert (done.returncode == 0) == ("error:" not in shown), f"$ {command}\n{done.stdout}"
+        status, printed = execute(command)
+        assert doctest.OutputChecker().check_output(shown, printed, LOOSE), f"$ {command}\n{printed}"
+        assert (status == 0) == ("error:" not in shown), f"$ {command}\n{printed}"
 
 
 def run_python(block, names):
@@ -65,7 +81,7 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
             (tmp_path / saved[1]).parent.mkdir(exist_ok=True)
             (tmp_path / saved[1]).write_text(block[saved.end() :], encoding="utf-8")
         elif language == "console":
-            run_console(block)
+            run_console(block, in_a_shell if page.name == "README.md" else in_this_process)
         elif language == "python":
             run_python(block, names)
 

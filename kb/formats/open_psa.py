@@ -2,6 +2,7 @@
 
 import graphlib
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
 
@@ -47,6 +48,7 @@ class _Reader:
         self._parameters: dict[str, Element] = {}
         self._attributes: dict[str, Attribute] = {}
         self._trees: list[str] = []
+        self._part_numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
         for document in documents:
             self._collect(document.root)
 
@@ -73,11 +75,14 @@ class _Reader:
     def _place(self, element: Element) -> Location:
         return self._documents[element.getroottree().getroot()].place(element)
 
-    def _collect(self, container: Element) -> None:
+    def _collect(self, container: Element, depth: int = 0) -> None:
+        if depth > MAX_DEPTH:
+            hint = f"nest at most {MAX_DEPTH} of them."
+            raise PrmkbError("the components are nested too deeply", self._place(container), hint)
         for element in _content(container):
             if element.tag in _CONTAINERS:
                 self._trees += [self._name(element)] if element.tag == _CONTAINERS[0] else []
-                self._collect(element)
+                self._collect(element, depth + 1)
             elif element.tag in (*_EVENTS, "define-parameter"):
                 known = self._events if element.tag in _EVENTS else self._parameters
                 if known.setdefault(name := self._name(element), element) is not element:
@@ -130,8 +135,8 @@ class _Reader:
         if element.tag == "parameter":
             parameter = self._parameters[self._known(element, self._parameters, "parameter")]
             if depth > MAX_DEPTH:
-                hint = "give one of the parameters a number."
-                raise PrmkbError(f"{self._name(element)} is defined by itself", self._place(parameter), hint)
+                message = f"{self._name(element)} is defined by itself, or through over {MAX_DEPTH} others"
+                raise PrmkbError(message, self._place(parameter), "give one of the parameters a number.")
             self._check_unit(parameter)
             return self._number(self._arguments(parameter, 1)[0], depth + 1)
         if element.tag not in ("float", "int", "bool", "constant"):
@@ -203,9 +208,8 @@ class _Reader:
 
     def _part(self, gate: str, definition: Definition, element: Element) -> Chain:
         """Give a formula within a gate a variable of its own."""
-        name = next(
-            name for name in _part_names(gate) if name not in self._attributes and name not in self._events
-        )
+        names = (f"{gate}_part{number}" for number in self._part_numbers[gate])
+        name = next(name for name in names if name not in self._attributes and name not in self._events)
         self._define(name, definition, element)
         return Chain((), name, BOOLEAN.name)
 
@@ -230,7 +234,3 @@ def _content(element: Element) -> list[Element]:
 
 def _chance(prob: float) -> Table:
     return Table((), np.array([[1 - prob, prob]]))
-
-
-def _part_names(gate: str) -> Iterator[str]:
-    return (f"{gate}_part{number}" for number in count(1))

@@ -1,5 +1,7 @@
 """GeNIe's XDSL: chance, deterministic, noisy-MAX, decision and utility nodes, and arcs between steps."""
 
+import math
+
 from prmkb.errors import PrmkbError, warn
 from prmkb.formats.network import Family, Network, leave_out, refuse_kinds
 from prmkb.formats.states import States, intervals, numbers
@@ -65,6 +67,9 @@ class Reader:
                 raise PrmkbError(f"{name} is not a weighted sum of utilities", place, hint)
             for parent, weight in zip(parents, own, strict=True):
                 weights[parent] = weights.get(parent, 0.0) + weight * weights.get(name, 1.0)
+                if not math.isfinite(weights[parent]):
+                    message = f"{name} gives {parent} the weight {weights[parent]}"
+                    raise PrmkbError(message, place, "it must be finite.")
         return weights
 
     def _check_kinds(self) -> None:

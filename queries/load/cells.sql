@@ -34,8 +34,3 @@ CREATE OR REPLACE TEMP MACRO tidy(text) AS  -- trimming is slow, and seldom need
 -- Without the apostrophe that our own CSV files put before text that a spreadsheet would run as a formula.
 CREATE OR REPLACE TEMP MACRO unmarked(text) AS
     CASE WHEN prefix(text, chr(39)) AND regexp_matches(text, '^''+([=@\t\r]|[+-].*[^\w.])') THEN text[2:] ELSE text END;
--- The type of numbers that all the cells of a column fit, or NULL. A leading zero makes a code, and no number.
-CREATE OR REPLACE TEMP MACRO number_type(text) AS
-    CASE WHEN bool_and(regexp_full_match(text, '0|-?[1-9]\d{0,17}')) FILTER (text NOT IN missing_words()) THEN 'BIGINT'
-        WHEN bool_and(as_number(text) IS NOT NULL AND NOT regexp_matches(text, '^0\d|^\d{16}')) FILTER (text NOT IN missing_words())
-        THEN 'DOUBLE' END;

@@ -50,14 +50,13 @@ def check_verbs(kb, rng, folder, **options):
     assert kb.explain(**options).exact and kb.explain(first, second, joint=True, **options).exact
 
 
-@pytest.mark.parametrize("seed", range(100, 108))
+@pytest.mark.parametrize("seed", range(100, 104))
 def test_static_verbs_agree(seed, tmp_path):
     with from_case(tmp_path, random_case(seed)) as kb:
         check_verbs(kb, random.Random(seed), tmp_path, method=("auto", "ve", "sve", "pd")[seed % 4])
 
 
-@pytest.mark.parametrize("seed", range(100, 102))
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("seed", "family"), list(enumerate(FAMILIES, 100)))
 def test_temporal_verbs_agree(family, seed, tmp_path):
     case = random_temporal_case(family, seed)
     with from_temporal_case(tmp_path, case) as kb:

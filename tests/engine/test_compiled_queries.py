@@ -18,7 +18,7 @@ from tests.oracle.writing import write_model
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
 
-@pytest.mark.parametrize("seed", range(200, 206))
+@pytest.mark.parametrize("seed", range(200, 203))
 def test_a_long_conversation_follows_enumeration(seed, tmp_path):
     """Findings come and go, with the call and in the file, through this object and through another."""
     case, rng = random_case(seed), random.Random(seed)

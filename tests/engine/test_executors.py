@@ -3,13 +3,11 @@
 import os
 import signal
 import socket
-import subprocess
 import sys
-import time
-from functools import partial
+import threading
+from functools import cache, partial
 
 import numpy as np
-import psutil
 import pytest
 
 import prmkb
@@ -19,7 +17,7 @@ from prmkb.engine.executors import Executor
 from prmkb.inference.budget import free_bytes
 from prmkb.inference.settings import Strategy
 from prmkb.tasks import batch as batching
-from tests.bases import from_network, grid, write_table
+from tests.bases import from_files, from_network, grid, write_table
 from tests.commands import run_forked, succeed
 from tests.conftest import ROOT
 from tests.oracle.comparison import cells, close
@@ -78,6 +76,52 @@ def test_a_batch_on_workers_gives_the_same_rows(parallel, tmp_path):
 
     for column in ("lung=yes", "log_evidence"):
         assert found[column] == close(expected[column])
+
+
+SMOKERS = """
+class Person { Town town;  boolean smokes { [0.7, 0.3] }; }
+class Town { Person[] people inverse town;
+  factor peers on people.smokes, people.smokes { [1, 1, 1, 1.01] }; }
+"""
+QUESTIONS = {
+    "ask": ("backbone", lambda kb, **how: kb.ask("?- Site.served(S), Link.a(L, S), Link.up(L).", **how)),
+    "do": (
+        "waterworks",
+        lambda kb, **how: kb.query(do="Pump[B].worn=false", then="District[hill].alarm=true", **how),
+    ),
+    "why": ("waterworks", lambda kb, **how: kb.why("Pump[B].worn=true", **how)),
+    "sensitivity": ("waterworks", lambda kb, **how: kb.sensitivity("District.supplied=true", **how)),
+    "importance": ("waterworks", lambda kb, **how: kb.importance("District.supplied=true", **how)),
+    "voi": ("waterworks", lambda kb, **how: kb.voi("Pump[B].worn", "Pump.rattles", **how)),
+    "decide": ("waterworks", lambda kb, **how: [(kb.decide(**how).expected_utility,)]),
+    "mpe": ("waterworks", lambda kb, **how: [(kb.mpe("Pump.worn", **how).log_probability,)]),
+    "parfactors": ("smokers", lambda kb, **how: kb.query(given="Person[0].smokes=true", **how)),
+    "histograms": ("outbreak", lambda kb, **how: kb.query("Town.spread", given="Town.calls@2=3", **how)),
+}
+
+
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory):
+    people = " ".join(["id,town", *(f"{k},{k % 2}" for k in range(50))])
+    smokers = from_files(tmp_path_factory.mktemp("smokers"), SMOKERS, Town="id 0 1", Person=people)
+    return cache(lambda name: smokers if name == "smokers" else prmkb.open(ROOT / "fixtures" / name))
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_a_verb_answers_alike_on_either_engine_with_workers_and_on_a_cluster(question, examples, cluster):
+    name, ask = QUESTIONS[question]
+
+    def answer(**how):
+        result = ask(examples(name), **how)
+        rows = result.rows() if hasattr(result, "rows") else result
+        # Rows that tie may come in any order.
+        rows = sorted(rows, key=lambda row: [cell for cell in row if isinstance(cell, str)])
+        return [cell for row in rows for cell in row]
+
+    expected = answer(engine="numpy")
+    assert any(isinstance(cell, float) and cell not in (0, 1) for cell in expected)
+    for how in ({"engine": "sql"}, {"workers": 2}, {"scheduler": cluster.scheduler_address}):
+        assert answer(**how) == [close(cell) if isinstance(cell, float) else cell for cell in expected], how
 
 
 def test_a_refusal_from_a_worker_reads_as_a_local_one(cluster, tmp_path):
@@ -157,30 +201,30 @@ def test_a_full_disk_leaves_the_earlier_output(tmp_path):
     assert sorted(path.name for path in home.iterdir()) == ["in.csv", "out.csv"]
 
 
+def interrupting_a_worker():
+    answer, first = batching._answer, threading.Lock()
+
+    def interrupted(task):
+        assert threading.current_thread() is not threading.main_thread()
+        if first.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return answer(task)
+
+    batching._answer = interrupted
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
 def test_ctrl_c_stops_the_workers_and_leaves_no_output(tmp_path):
-    network = grid(15)
-    from_network(tmp_path, network).close()
-    succeed("load", base := tmp_path / "kb.duckdb", tmp_path / "network.bif")
-    before = base.read_bytes()
-    columns = list(network)[-30:]
-    write_table(tmp_path / "in.csv", columns, np.random.default_rng(0).choice(["on", "off"], (50_000, 30)))
-    arguments = ["batch", "kb.duckdb", "in.csv", "g0", "--workers", "2", "--out", "out.csv"]
-    command = psutil.Popen(
-        [sys.executable, "-m", "prmkb.cli", *arguments], cwd=tmp_path, stderr=subprocess.PIPE, text=True
-    )
-    try:
-        while command.cpu_times().user < 1.2:
-            assert command.poll() is None
-            time.sleep(0.05)
-        command.send_signal(signal.SIGINT)
-        _, errors = command.communicate(timeout=20)
-    finally:
-        if command.poll() is None:
-            command.kill()
+    (home := tmp_path / "home").mkdir()
+    from_network(home, network := grid(9)).close()
+    succeed("load", base := home / "kb.duckdb", home / "network.bif")
+    before, rows = base.read_bytes(), np.random.default_rng(0).choice(["on", "off"], (5000, 18))
+    cases = write_table(home / "in.csv", list(network)[-18:], rows)
+    call = "batch", base, cases, "g0", "--workers", "2", "--out", home / "out.csv"
+    outcome = run_forked(tmp_path, interrupting_a_worker, *call)
 
-    assert (command.returncode, "Traceback" in errors) == (130, False)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "kb.duckdb", "network.bif"]
+    assert (outcome.status, outcome.err.strip()) == (130, "")
+    assert sorted(path.name for path in home.iterdir()) == ["in.csv", "kb.duckdb", "network.bif"]
     assert base.read_bytes() == before
 
 

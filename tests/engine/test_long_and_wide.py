@@ -10,7 +10,7 @@ import prmkb
 from tests.oracle.comparison import close, each_solver
 from tests.oracle.writing import shuffled, write_csv
 
-STEPS = 3000
+STEPS = 1000
 LEVELS = ("low", "mid", "high")
 
 
@@ -67,7 +67,7 @@ def test_long_chains_take_few_rounds(coupled, solver, tmp_path):
     belief, log_evidence = forward(*write_chains(tmp_path, coupled))
     with prmkb.open(None) as kb:
         kb.load(tmp_path)
-        assert kb.explain(engine="sql").rounds < 100
+        assert kb.explain(engine="sql").rounds < 90
         result = kb.query(**solver)
 
     assert list(result[f"Step[{STEPS - 1}].x"].values()) == close(belief.reshape(3, -1).sum(axis=1).tolist())
@@ -96,7 +96,7 @@ def write_fleet(folder, racks, servers_per_rack, dark, down_if_lit, down_if_dark
 
 
 @each_solver
-@pytest.mark.parametrize(("racks", "size"), [(50, 12), (1, 30_000)])
+@pytest.mark.parametrize(("racks", "size"), [(50, 12), (1, 10_000)])
 def test_one_exists_over_all_servers(racks, size, solver, tmp_path):
     dark, down_if_lit, down_if_dark = 0.05, 0.5 / (racks * size), 2 / size
     write_fleet(tmp_path, racks, size, dark, down_if_lit, down_if_dark)

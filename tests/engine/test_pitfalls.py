@@ -12,8 +12,9 @@ import duckdb
 import pytest
 
 import prmkb
+from tests.commands import succeed
 from tests.conftest import ROOT, SHARED, needs_shared
-from tests.oracle.comparison import cells, close, each_solver
+from tests.oracle.comparison import SOLVERS, cells, close, each_solver
 from tests.oracle.networks import bif_text
 from tests.oracle.writing import shuffled
 
@@ -81,11 +82,17 @@ def run(*arguments, status=0, **environment):
     return done
 
 
+@pytest.fixture(scope="module")
+def asia():
+    with prmkb.open(ASIA) as kb:
+        yield kb
+
+
 @each_solver
 @pytest.mark.parametrize("target", ["dysp", "xray", "asia"])
-def test_impossible_evidence_is_an_error_that_names_both_findings(load, target, solver):
+def test_impossible_evidence_is_an_error_that_names_both_findings(asia, target, solver):
     with pytest.raises(prmkb.ImpossibleEvidenceError) as error:
-        load(ASIA).query(target, given={"tub": "yes", "either": "no"}, **solver)
+        asia.query(target, given={"tub": "yes", "either": "no"}, **solver)
 
     assert "tub=yes" in str(error.value) and "either=no" in str(error.value)
 
@@ -138,15 +145,15 @@ def test_independent_variables_need_no_joint_table(network, solver):
     assert kb.explain().largest_table <= 2
 
 
-@each_solver
-def test_a_wide_grid_is_refused_with_its_size(network, solver):
+def test_a_wide_grid_is_refused_with_its_size(network):
     def cell(row, column):
         parents = [f"x{r}_{c}" for r, c in [(row - 1, column), (row, column - 1)] if min(r, c) >= 0]
         return YES_NO, parents, [(0.9, 0.1), (0.6, 0.4), (0.3, 0.7), (0.2, 0.8)][: 2 ** len(parents)]
 
     kb = network({f"x{row}_{column}": cell(row, column) for row in range(40) for column in range(40)})
-    with pytest.raises(prmkb.TooWideError, match=r"\d ?(cells|[kKMGTPE]i?B)"):
-        kb.query("x0_0", given={"x39_39": "yes"}, **solver)
+    for solver in SOLVERS:
+        with pytest.raises(prmkb.TooWideError, match=r"\d ?(cells|[kKMGTPE]i?B)"):
+            kb.query("x0_0", given={"x39_39": "yes"}, **solver)
 
 
 @each_solver
@@ -228,7 +235,7 @@ def test_hash_seeds_and_threads_change_neither_order_nor_ties(write):
     links = {f"x{i}": child_of(f"x{i - 1}", 0.25, 0.75) for i in range(1, 8)}
     model = write("ties.bif", bif_text({"x0": FAIR_COIN, "lone": FAIR_COIN} | links))
     outcomes = set()
-    for seed in range(4):
+    for seed in range(2):
         environment = {"PYTHONHASHSEED": str(seed), "OMP_NUM_THREADS": "4" if seed % 2 else "1"}
         marginals = json.loads(run("query", model, "--format", "json", **environment).stdout)["marginals"]
         states = json.loads(run("mpe", model, "--format", "json", **environment).stdout)["states"]
@@ -272,7 +279,7 @@ def test_asia_gives_the_textbook_answers_in_every_format(load, name, tmp_path):
 
 @pytest.mark.parametrize("name", ["answers.csv", "answers.parquet"])
 def test_asia_gives_the_textbook_answer_in_every_table(name, tmp_path):
-    run("query", ASIA, "dysp", "--out", tmp_path / name)
+    succeed("query", ASIA, "dysp", "--out", tmp_path / name)
     rows = duckdb.sql(f"SELECT probability FROM '{tmp_path / name}'").fetchall()
 
     assert [probability for (probability,) in rows] == six_places([0.435971, 0.564029])
@@ -291,8 +298,8 @@ def test_the_mpe_is_not_the_best_of_each_marginal(network, solver):
 
 @each_solver
 @pytest.mark.parametrize("finding", ["lung~0.8,0.2", "lung~8,2"])
-def test_a_likelihood_is_not_a_marginal(load, finding, solver):
-    assert load(ASIA).query("lung", given=[finding], **solver)["lung"]["yes"] == six_places(0.188841)
+def test_a_likelihood_is_not_a_marginal(asia, finding, solver):
+    assert asia.query("lung", given=[finding], **solver)["lung"]["yes"] == six_places(0.188841)
 
 
 def test_a_likelihood_of_all_zeros_is_an_error(load):

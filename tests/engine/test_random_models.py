@@ -68,7 +68,9 @@ def test_mpe_is_a_most_probable_world(case, kb, solver):
     assert case.joint.log_probability(mpe.states) == close(best)
 
 
-def test_the_order_of_rows_changes_no_answer(case, tmp_path):
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_the_order_of_rows_changes_no_answer(seed, tmp_path):
+    case = random_case(seed)
     with loaded(case, tmp_path, shuffle=True) as kb:
         result = kb.query(given=case.given)
 
@@ -76,13 +78,18 @@ def test_the_order_of_rows_changes_no_answer(case, tmp_path):
     assert result.log_evidence == close(case.joint.log_probability(case.findings))
 
 
+@pytest.fixture(scope="module", params=IMPOSSIBLE_SEEDS)
+def impossible(request, tmp_path_factory):
+    case = random_case(request.param, possible=False)
+    with loaded(case, tmp_path_factory.mktemp("impossible")) as kb:
+        yield case, kb
+
+
 @each_exact_plan
-@pytest.mark.parametrize("seed", IMPOSSIBLE_SEEDS)
-def test_impossible_evidence_is_an_error_whatever_is_asked(seed, solver, tmp_path):
-    case = random_case(seed, possible=False)
-    with loaded(case, tmp_path) as kb:
-        for targets in [[], *([target] for target in case.targets)]:
-            with pytest.raises(prmkb.ImpossibleEvidenceError):
-                kb.query(*targets, given=case.given, **solver)
+def test_impossible_evidence_is_an_error_whatever_is_asked(impossible, solver):
+    case, kb = impossible
+    for targets in [[], *([target] for target in case.targets)]:
         with pytest.raises(prmkb.ImpossibleEvidenceError):
-            kb.mpe(given=case.given, **solver)
+            kb.query(*targets, given=case.given, **solver)
+    with pytest.raises(prmkb.ImpossibleEvidenceError):
+        kb.mpe(given=case.given, **solver)

@@ -44,8 +44,8 @@ def test_weights_reach_the_greatest_likelihood(stored, tmp_path):
         learned = kb.joint(*(f"T[0].{name}" if stored else name for name in table)).probs.ravel()
 
     assert fitted.exact and fitted.converged and np.diff(fitted.log_likelihoods).min() > -1e-9
-    assert fitted.log_likelihood == pytest.approx(-best.fun, abs=5e-3)
-    assert learned == pytest.approx(joint_of(best.x), abs=2e-3)
+    assert fitted.log_likelihood == pytest.approx(-best.fun, abs=1e-4)
+    assert learned == pytest.approx(joint_of(best.x), abs=2e-4)
 
 
 RATINGS = """
@@ -72,7 +72,7 @@ def test_hidden_kinds_on_both_sides_of_a_link(tmp_path):
 
     counted = [yes[(kind[judge] == a) & (good[dish] == b)].mean() for a in (0, 1) for b in (0, 1)]
     assert (fitted.exact, fitted.converged) == (False, True)
-    assert [prob for (prob,) in rows] == pytest.approx(counted, abs=0.01)
+    assert [prob for (prob,) in rows] == pytest.approx(counted, abs=1e-4)
 
 
 CORA = """

@@ -117,7 +117,7 @@ def test_over_time_a_population_is_split_by_its_own_tables(tmp_path):
 
         odds = math.prod(2 * p for p in shrunk(counts, 23 / 56)[1].values())
         for found in (wet, kb.query("Town[t].wet@6")):
-            assert found["Town[t].wet@6"]["true"] == pytest.approx(odds / (1 + odds), rel=1e-2)
+            assert found["Town[t].wet@6"]["true"] == pytest.approx(odds / (1 + odds), rel=2e-3)
 
 
 def test_one_case_for_each_instance_is_pooled(tmp_path):
@@ -126,7 +126,7 @@ def test_one_case_for_each_instance_is_pooled(tmp_path):
     ) as kb:
         kb.fit()
 
-        assert own(kb) == pytest.approx(dict.fromkeys("123", 0.6), abs=0.001)
+        assert own(kb) == pytest.approx(dict.fromkeys("123", 0.6), abs=1e-5)
 
 
 @pytest.mark.parametrize("spread", [0, 0.45])

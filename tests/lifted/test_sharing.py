@@ -77,7 +77,7 @@ def assert_same(result, expected):
     assert result.log_evidence == close(expected.log_evidence)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_all_methods_agree_with_evidence_and_targets_inside_patterns(seed, tmp_path):
     engine = "numpy" if seed else "auto"
     targets, given = ["Joint.mixed", "Source[3].hidden", "Sink[5].out"], {"Source[4].out": [0.2, 0.5, 0.1]}

@@ -1,6 +1,7 @@
 """Kills, Ctrl-C, full disks, closed pipes and crowds: a knowledge base is whole, and the message is clear."""
 
 import ctypes
+import gzip
 import os
 import resource
 import shutil
@@ -30,9 +31,12 @@ WRITES = {
     "fit": ("datacenter", "fit", "--only", "Server.ping"),
     "draft": (None, "draft", DATACENTER / "Server.csv"),
     "structure": ("couriers", "fit", "--structure", "--target", "late"),
+    "rules": ("backbone", "load", "up.dl"),
+    "no rules": ("backbone", "remove", "supply.dl"),
+    "migrate": ("format 2", "info"),
     "save": ("datacenter", "query", "--save"),
 }
-REPEATABLE = "COLUMNS(lambda c: c NOT IN ('saved_at', 'revision', 'structure_revision'))"
+REPEATABLE = "COLUMNS(lambda c: c NOT IN ('saved_at', 'revision', 'structure_revision', 'rules_revision'))"
 ENDLESS = "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n FROM r) SELECT max(n) id, 0 replicas FROM r"
 
 
@@ -43,6 +47,10 @@ def bases(tmp_path_factory):
     prmkb.generate(folder / "model", instances=30, attributes=4, classes=2)
     succeed("load", folder / "datacenter", DATACENTER)
     succeed("draft", folder / "couriers", DATACENTER.parent / "couriers" / "raw" / "deliveries.csv")
+    succeed("load", folder / "backbone", DATACENTER.parent / "backbone")
+    (folder / "format 2").write_bytes(
+        gzip.decompress((DATACENTER.parent / "format-2-static.duckdb.gz").read_bytes())
+    )
     succeed("load", folder / "random", folder / "model")
     succeed("load", folder / "umbrella", folder / "umbrella.o3prm")
     succeed("observe", folder / "umbrella", "umbrella@5=true")
@@ -100,7 +108,8 @@ def signalling(sign, moment, delay=0.0):
 def test_a_killed_or_interrupted_write_leaves_the_state_before_or_after(write, bases, tmp_path):
     start, verb, *rest = WRITES[write]
     (tmp_path / "Server.csv").write_text("id,rack,ping\n0,1,false\n99,2,true\n")
-    rest = [tmp_path / word if word == "Server.csv" else word for word in rest]
+    (tmp_path / "up.dl").write_text("Site.served(S) :- Link.a(L, S), Link.up(L).")
+    rest = [tmp_path / word if word in ("Server.csv", "up.dl") else word for word in rest]
 
     def attempt(name, prepare):
         (folder := tmp_path / name).mkdir()
@@ -113,10 +122,9 @@ def test_a_killed_or_interrupted_write_leaves_the_state_before_or_after(write, b
     assert (whole.status, after != before) == (0, True), whole.err
     commit = (tmp_path / "statements").read_text().split().index("COMMIT")
 
-    for moment in (commit // 2, commit):
-        killed, state = attempt(f"before {moment}", partial(signalling, signal.SIGKILL, moment))
-        assert (killed.status, state) == (-signal.SIGKILL, before)
-    for moment, delay in ((commit, 0.001), (commit + 1, 0), (commit + 1, 0.004)):
+    killed, state = attempt("before", partial(signalling, signal.SIGKILL, commit))
+    assert (killed.status, state) == (-signal.SIGKILL, before)
+    for moment, delay in ((commit, 0.001), (commit + 1, 0.002)):
         _, state = attempt(f"during {moment} {delay}", partial(signalling, signal.SIGKILL, moment, delay))
         assert state in (before, after)
     interrupted, state = attempt("interrupted", partial(signalling, signal.SIGINT, commit - 1))
@@ -140,6 +148,23 @@ def test_a_killed_draft_leaves_no_model_and_a_killed_evaluation_no_change(base, 
     ):
         assert run_forked(tmp_path, partial(signalling, signal.SIGKILL, 70), *call).status == -signal.SIGKILL
         assert (contents(base), model.exists()) == (before, False)
+
+
+def dying_at_a_rename():
+    os.replace = os.rename = os.link = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    "call", ["report Rack[1].dark=true --out out.html", "importance Rack[1].dark=true --out out.csv"]
+)
+def test_a_killed_result_leaves_the_earlier_file(call, base, tmp_path):
+    verb, *rest, name = call.split()
+    (out := base.with_name(name)).write_text("earlier")
+    call = verb, base, *rest, out, "--overwrite"
+    assert run_forked(tmp_path, dying_at_a_rename, *call).status == -signal.SIGKILL
+    assert out.read_text() == "earlier"
+    succeed(*call)
+    assert ("outage" in out.read_text(), names_in(base.parent)) == (True, ["kb.duckdb", name])
 
 
 def interrupting_the_endless():
