@@ -34,7 +34,7 @@ def restore(database: Database, path: Path) -> bool:
         lists = json.loads(read_text(path))
         columns = {name: np.array(lists[name], kind) for name, kind in _COLUMNS.items()}
         ((_,),) = {column.shape for column in columns.values()}
-    except (ValueError, KeyError, TypeError, OverflowError):
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise PrmkbError("this is not a file of learned tables", Location(str(path)), _HINT) from None
     if misfits := database.run("load/stage_own_tables", given=columns):
         raise PrmkbError(f"the table of {misfits[0][0]} does not fit", Location(str(path)), _HINT)

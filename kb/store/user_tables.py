@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prmkb.errors import PrmkbError, suggest
 from prmkb.store import selects
-from prmkb.store.database import Database, literal, quote, schema, statement
+from prmkb.store.database import Database, Table, literal, quote, schema, statement
 from prmkb.store.load.inputs import Frame, NamedTable
 
 OwnTables = Mapping[str, str | Path | Frame]
@@ -26,7 +26,7 @@ def read_tables(database: Database, tables: OwnTables | None) -> dict[str, tuple
             raise PrmkbError(
                 f"{name!r} cannot name a table", hint="use letters, digits and _, as in NAME=PATH."
             )
-        table, copy = NamedTable.of(name, source), quote(f"table {number}")
+        table, copy = NamedTable.of(name, source), f"own_table_{number}"
         with table.open(database, lambda header: bool(header.strip())) as rows:
             named = [k for k, header in enumerate(rows.names) if header]
             cells = ", ".join(f"c{k} AS c{n}, r{k} AS r{n}" for n, k in enumerate(named))
@@ -118,15 +118,18 @@ def _class_rows(database: Database, cls: str) -> str:
 def _typed(database: Database, table: str, names: list[str]) -> str:
     """A column of text that holds only numbers becomes one of numbers, unless it is the id."""
     kinds = database.describe(f"FROM {table}")
-    (found,) = database.execute(
-        f"SELECT {', '.join(f'number_type(c{k})' for k in range(len(names)))} FROM {table}"
-    )
+    found = dict(database.run("own_column_types", own=Table(table)))
 
     def cell(k: int) -> str:
         if kinds[f"r{k}"] != "VARCHAR":
             return f"r{k}"
-        if not found[k] or names[k].casefold() == "id":
-            return f"c{k}"
-        return f"try_cast(c{k} AS BIGINT)" if found[k] == "BIGINT" else f"as_number(c{k})"
+        kind = None if names[k].casefold() == "id" else found.get(f"c{k}")
+        if kind in ("BIGINT", "DOUBLE"):  # the word NaN is a missing value
+            return (
+                f"nullif(try_cast(c{k} AS DOUBLE), 'nan')"
+                if kind == "DOUBLE"
+                else f"try_cast(c{k} AS BIGINT)"
+            )
+        return f"as_number(c{k})" if kind else f"c{k}"
 
     return f"SELECT {', '.join(f'{cell(k)} AS {quote(name)}' for k, name in enumerate(names))} FROM {table}"

@@ -101,7 +101,7 @@ def test_derivatives_match_finite_differences_even_at_zeros(town):
     for cell in [*town.rng.sample(range(len(probs)), 4), *np.flatnonzero(probs == 0)]:
         step = 1e-7 * (np.arange(len(probs)) == cell)
         slope = math.expm1(compiled.run(probs + step).log_z - solution.log_z) / 1e-7
-        assert slopes[cell] == pytest.approx(slope, rel=1e-3, abs=1e-4)
+        assert slopes[cell] == pytest.approx(slope, rel=2e-5, abs=2e-5)
 
 
 PEERS = """type many int(0, {n});
@@ -253,7 +253,7 @@ def test_too_many_histograms_are_refused_or_sampled_within_their_margins(tmp_pat
 
     exact, sampled = kb.query(given="Person[0].x=2"), kb.query(approximate=True, seconds=0.5, **options)
     assert not sampled.exact
-    assert sampled.log_evidence == pytest.approx(exact.log_evidence, abs=0.1)
+    assert sampled.log_evidence == pytest.approx(exact.log_evidence, abs=0.01)
     for name in ("Person[1].x", "Person[30].x"):
         assert sampled.margins[name] < 0.05
         assert sampled[name] == pytest.approx(exact[name], abs=sampled.margins[name])

@@ -64,8 +64,8 @@ def test_taming_merges_groups_stays_close_and_is_used_only_when_asked_for(tmp_pa
     tamed = kb.query("Machine.health", at="50..59", filter=True, log_evidence=True, tame=1e-6)
 
     assert not tamed.exact and not tamed.rows().to_numpy()["exact"].any()
-    assert 0 < np.abs(tamed.probs - exact.probs).max() < 0.01
-    assert tamed.log_evidence == pytest.approx(exact.log_evidence, rel=1e-4)
+    assert 0 < np.abs(tamed.probs - exact.probs).max() < 0.002
+    assert tamed.log_evidence == pytest.approx(exact.log_evidence, rel=2e-5)
 
     advanced = kb.advance(tame=1e-6)
     assert advanced.groups < kb.explain().time.groups / 2 and advanced.anova_p < 0.01 and not advanced.exact
@@ -81,7 +81,7 @@ def test_projection_is_close_to_the_exact_answer_that_a_larger_budget_allows(tmp
 
         assert exact.exact and not projected.exact
         assert np.abs(projected.probs - exact.probs).mean() < 0.01
-        assert projected.log_evidence == pytest.approx(exact.log_evidence, rel=0.02)
+        assert projected.log_evidence == pytest.approx(exact.log_evidence, rel=0.004)
 
 
 def test_a_population_is_counted_not_unrolled(tmp_path):

@@ -14,7 +14,7 @@ hiding AS (
     WHERE statement ILIKE '%links%'
     GROUP BY rule.class, rule.slot, statement
     HAVING bool_or(contains(statement, '''' || later.slot || ''''))
-        OR len(regexp_extract_all(statement, '(?i)\bslot\s*(=|IN\s*\()\s*''')) < len(regexp_extract_all(statement, '(?i)\blinks\b'))
+        OR len(regexp_extract_all(statement, '(?i)\bslot\s*(=|IN\s*\()\s*''')) < len(regexp_extract_all(statement, '(?i)\blinks\b([^.]|$)'))
 )
 UPDATE rule SET statement = format(
     e'WITH links AS (FROM links WHERE NOT ({}))\nFROM (\n{}\n)',
