@@ -22,6 +22,8 @@ WIDE_TABLE = 1 << 20
 
 @dataclass(frozen=True, eq=False)
 class Lifted:
+    """A plan that runs its reductions, eliminates the `rest`, and expands that solution in reverse order."""
+
     shared: "list[Structured]"
     counted: "Counted"
     rest: Elimination
@@ -77,7 +79,7 @@ def plan_lifted(
 
 
 def _may_pay(problem: Problem, settings: Settings) -> bool:
-    """Judge sharing by sizes alone, so that a small query loses no time."""
+    """Estimate from sizes alone whether sharing could save more than looking for it costs."""
     factors = problem.factors
     repeated = factors.scopes.cells(factors.sizes).sum() - len(factors.values)
     cell = cost.TABLE_CELL * (cost.SQL_VISIT / cost.VISIT if settings.engine == "sql" else 1)

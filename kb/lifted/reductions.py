@@ -1,4 +1,8 @@
-"""Reductions. Each makes a smaller problem, `reduce`s values to that one's, and `expand`s its solution."""
+"""Reductions, which replace repeated parts of a problem by tables that are computed once.
+
+Each builds a smaller problem. `reduce` turns the values of the larger one into those of the smaller, and
+`expand` turns a solution of the smaller into one of the larger.
+"""
 
 from dataclasses import replace
 from hashlib import sha256
@@ -110,7 +114,11 @@ class Structured:
         return Stage(self.name, engine, *sizes, forward, backward, round(self.saved.sum()))
 
     def reduce(self, values: Floats) -> Floats:
-        """Compute the tables that are not known yet. Each one on a boundary is followed by its log scale."""
+        """Return the values followed by each signature's table, t(boundary) = Σ_inner Π factors.
+
+        Tables that are not in the cache yet are computed. The cache holds each in logs, followed by ln of the
+        constant that was divided out of it.
+        """
         if isinstance(self._messages, Elimination):
             solution, cells = self._messages.solve(values), self._cells[self._new]
             tables, peaks = rescaled(solution.log_remainder, cells)
@@ -128,6 +136,8 @@ class Structured:
         return np.concatenate([values, *(values_of(self._tables[key][:-1]) for key in self.keys)])
 
     def expand(self, solution: Solution) -> Solution:
+        """Add the posteriors of the inner variables, P(x) = Σ_b P(boundary = b) P(x | b), and the constants
+        that were divided out of the tables."""
         boundary, beliefs = solution.beliefs[self._output_cells :], solution.beliefs[: self._output_cells]
         boundary[self._closed] = 1.0
         if len(self._question):
@@ -148,7 +158,8 @@ class Structured:
         return _expanded(replace(solution, beliefs=beliefs), self._stays, self._heads, scales)
 
     def _locate(self, outputs: Scopes) -> tuple[Bools, Ints, Scopes]:
-        """Mark the outputs that have an inner variable. Return their subnetworks, and their scopes there."""
+        """Mark the outputs that have an inner variable. Also return the subnetwork of each of those, and its
+        scope in that subnetwork's own numbering."""
         variables, inner = self.parts.variables, self.parts.inner
         row_of = np.full(len(self.parts.factors.sizes), -1)
         row_of[variables.variable[inner]] = np.flatnonzero(inner)
@@ -166,6 +177,7 @@ class Structured:
         return inside, part, outputs.renamed(row - variables.bounds[part[outputs.owner]])
 
     def _plan_conditionals(self) -> Elimination | TooWide:
+        """Plan the tables P(output | boundary) that are not in the cache."""
         signature = self.parts.signature[self.question_part[self._unknown]]
         local = self._local.take(self._unknown)
         signatures = distinct(signature)
@@ -176,6 +188,7 @@ class Structured:
         return self._plan(examples, outputs, self._settings)
 
     def _plan(self, examples: Examples, outputs: Scopes, settings: Settings) -> Elimination | TooWide:
+        """Plan the examples with their boundaries kept."""
         sizes = examples.factors.sizes
         views = Views.dense(sizes, outputs).given(np.full(len(sizes), -1))
         maximised = np.full(len(sizes), self._maximise)
@@ -186,7 +199,7 @@ class Structured:
 
 
 class Counted:
-    """Replaces equal factors on the same variables by one, raised to their number."""
+    """Replaces n equal factors f on the same variables by the one factor f^n."""
 
     def __init__(self, labelled: Labelled) -> None:
         problem, factors = labelled.problem, labelled.problem.factors
@@ -229,11 +242,16 @@ class Counted:
 
 
 def _extended(marked: Bools, stays: Bools, added: int) -> Bools:
+    """Return the marks of the factors that stay, and then so many unmarked ones. Empty marks stay empty."""
     return np.append(marked[stays], np.zeros(added, bool)) if len(marked) else NO_BOOLS
 
 
 def _expanded(solution: Solution, stays: Bools, heads: Ints, log_scales: Floats) -> Solution:
-    """Number the factors as before a reduction, and add what it took out of the new factor for each head."""
+    """Turn the scales of a reduced problem's solution into those of the larger problem.
+
+    The reduced one has the factors that stay, and then a new one in the name of each of the `heads`.
+    `log_scales` has ln of the constants that were divided out of those.
+    """
     owner = np.concatenate([np.flatnonzero(stays), heads, [-1]])[solution.scale_owner]
     return replace(
         solution,
@@ -246,7 +264,8 @@ def _expanded(solution: Solution, stays: Bools, heads: Ints, log_scales: Floats)
 def _weigh(
     weights: Floats, weight_starts: Ints, rows: Ints, tables: Floats, table_starts: Ints, columns: Ints
 ) -> Floats:
-    """Multiply many vectors each by its matrix, and return the products joined."""
+    """Return the products v_k M_k, joined. The vector v_k starts at weight_starts[k] in `weights`. The matrix
+    M_k starts at table_starts[k] in `tables`, and has rows[k] by columns[k] cells."""
     starts = offsets(columns)
     products = np.empty(starts[-1])
     shapes = rows << 32 | columns

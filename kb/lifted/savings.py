@@ -24,7 +24,7 @@ MAX_BUCKET_CELLS, MAX_PLANNED_CELLS = 1 << 24, 2.0**50
 
 @dataclass(frozen=True)
 class Savings:
-    """By signature. Times are in seconds, and for one subnetwork."""
+    """What sharing saves, for each signature. Times are in seconds, and for one subnetwork."""
 
     taken: Bools
     """For each row of `Subnetworks.variables`, whether to eliminate it."""
@@ -35,11 +35,15 @@ class Savings:
     operations: Floats
     """The forward operations of the variables taken."""
     relief: Floats
-    """By how much it lessens the time that could still be saved."""
+    """The time that it no longer takes, which other patterns therefore cannot save again."""
 
 
 def estimate_savings(parts: Subnetworks, asked: Floats) -> Savings:
-    """`asked` has for each variable the cells of the posteriors that are wanted of it."""
+    """Plan one example of each repeated signature, and choose the subtrees of its plan that pay.
+
+    With n subnetworks, a subtree gains n · (its cost in each - the cost of using its shared table) - its cost
+    once. `asked` has for each variable the cells of the posteriors that are wanted of it.
+    """
     signatures = len(parts.example)
     inner = parts.variables.where(parts.inner)
     overlap = np.bincount(inner.variable).max(initial=0) > 1  # matches may, but instances do not
@@ -99,7 +103,8 @@ def estimate_savings(parts: Subnetworks, asked: Floats) -> Savings:
 
 
 def _plan_examples(parts: Subnetworks, signatures: Ints) -> tuple[Ints, Examples, Plan]:
-    """Plan an example of each signature that is not hopelessly wide."""
+    """Plan an example of each signature that is not hopelessly wide. Return those signatures, their examples
+    and the plan."""
     examples = parts.examples(signatures)
     factors = examples.factors
     order = best_order(factors.sizes, factors.scopes, ~examples.inner)

@@ -13,7 +13,8 @@ from prmkb.lifted.subnetworks import Labelled, Subnetworks
 
 
 class Sharing:
-    """Under the method `auto`, a stage is left out unless it saves more than it costs."""
+    """The stages of shared work for one problem. Under the method `auto`, a stage is left out unless it saves
+    more than it costs."""
 
     def __init__(self, labelled: Labelled, settings: Settings, patterns: Patterns) -> None:
         self._settings, self.rest = settings, labelled
@@ -36,11 +37,12 @@ class Sharing:
 
     @property
     def counted(self) -> Counted:
-        """What the stages leave, with its populations counted."""
+        """The problem that the stages leave, with equal factors on the same variables merged into powers."""
         self._counted = Counted(self.rest) if self._counted is None else self._counted
         return self._counted
 
     def _add(self, name: str, units: Scopes, always: bool = False) -> None:
+        """Add a stage for the inner variables of some units, if it pays or is wanted `always`."""
         labelled, settings = self.rest, self._settings
         parts = Subnetworks(labelled, units)
         savings = estimate_savings(parts, labelled.asked)

@@ -91,8 +91,10 @@ class Examples:
 
 
 class Subnetworks:
+    """The subnetworks of some units, each with its factors (`members`), its variables and its signature."""
+
     def __init__(self, labelled: Labelled, units: Scopes, eliminable: Bools | None = None) -> None:
-        """`units` lists the factors of each unit."""
+        """`units` lists the factors of each unit. If given, only `eliminable` variables can be inner."""
         self.labelled, self.factors = labelled, labelled.problem.factors
         degree = np.bincount(self.factors.scopes.variable, minlength=len(self.factors.sizes))
         degree[labelled.pinned if eliminable is None else labelled.pinned | ~eliminable] = -1
@@ -112,11 +114,12 @@ class Subnetworks:
         return self.variables.where(~self.inner)
 
     def digest(self, signature: int) -> bytes:
-        """Return a digest that depends on nothing but the content of a signature."""
+        """Return a digest of a signature's tables and scopes, which is the same in every query."""
         items = self._signatures.take(self.example[[signature]]).variable.tolist()
         return sha256(repr([self.labelled.digest(-1 - k) if k < 0 else k for k in items]).encode()).digest()
 
     def examples(self, signatures: Ints) -> Examples:
+        """Return a copy of one subnetwork for each of some signatures."""
         chosen = self.example[signatures]
         members = self.members.take(chosen)
         variables = self.variables.take(chosen)

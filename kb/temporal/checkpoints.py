@@ -27,9 +27,10 @@ SPACING = 100
 def latest(
     database: Database, components: Ints, bounds: Ints, eps: float | None
 ) -> Iterator[tuple[int, float, Ints]]:
-    """Group components by the last step, up to each one's bound, for which it has a message; -1 for none.
+    """Find for each component its last stored message that is no later than its bound.
 
-    A tamed message serves only the same `eps`. Yields (step, taming of the message, components).
+    Yield (step, eps of the message, components), with the step STATIC for those that have none. A tamed
+    message serves only a query with the same `eps`.
     """
     for part in steps.partitions(database, 0, int(bounds.max(initial=STATIC)))[::-1]:
         if not len(components):
@@ -47,6 +48,7 @@ def latest(
 
 
 def read(database: Database, template: Template, components: Ints, step: int, tame: float) -> Message:
+    """Return the stored message of some components after a step. `tame` is its eps, or EXACT."""
     part = step // steps.PARTITION_STEPS
     which = {"step": step, "tame": tame, "scope": {"component": components}}
     component, factor, variable, shape, log_scale = database.columns(
@@ -80,6 +82,7 @@ def read(database: Database, template: Template, components: Ints, step: int, ta
 
 
 def write(database: Database, step: int, tame: float, message: Message) -> None:
+    """Store a message after a step. Equal tables, called *shapes*, are stored once."""
     steps.provide(database, np.array([step]))
     part, scale = step // steps.PARTITION_STEPS, message.scopes.lengths == 0
     tables, scales = message.select(~scale), message.select(scale)
@@ -120,7 +123,8 @@ def write(database: Database, step: int, tame: float, message: Message) -> None:
 
 
 def _store_shapes(database: Database, step: int, tame: float, cells: Ints, values: Floats) -> Ints:
-    """Number some joined tables, equal ones alike, and store those that are new."""
+    """Return the number of each table's shape, and store the shapes that this step does not have yet. The
+    tables have so many `cells` each, and are joined in `values`."""
     table = steps.table("shape", step // steps.PARTITION_STEPS)
     stored, old_values = database.columns("time/shapes", shapes=table, step=step, tame=tame).values()
     known = distinct(stored)

@@ -19,7 +19,7 @@ from prmkb.store.steps import FOREVER
 from prmkb.temporal.template import Template
 
 MAX_STEP_BITS = 12
-"""Of the interface before a step and after it."""
+"""A plate's interfaces before and after a step have at most 2 to this power of joint states."""
 MAX_VARIABLES = 200
 
 

@@ -19,6 +19,8 @@ from prmkb.temporal.messages import Message
 
 @dataclass(frozen=True)
 class Request:
+    """What one pass through time is to compute."""
+
     variable: Ints
     step: Ints
     """The marginals wanted. A static variable is asked at a step where it is at hand."""
@@ -38,11 +40,13 @@ class Request:
 
     @property
     def end(self) -> int:
+        """The last step that the forward pass has to reach."""
         hindsight = self.horizon if self.earliest <= self.horizon else -1
         total = -1 if self.total_at is None else self.total_at
         return max(int(self.step.max(initial=-1)), hindsight, total, *self.checkpoints)
 
     def about(self, rows: Ints) -> "Request":
+        """Return the same request for only some of its marginals."""
         return replace(self, variable=self.variable[rows], step=self.step[rows])
 
     def stops(self, start: int) -> list[int]:
@@ -59,7 +63,12 @@ class Request:
 
 
 class Strand(Protocol):
-    """Its messages are in a form of its own. A backward message of None says nothing."""
+    """One way to take some components through time.
+
+    The forward message after step t is alpha_t = P(interface_t, evidence up to t), and the backward message
+    is beta_t = P(later evidence | interface_t). Each strand holds them in a form of its own. A backward
+    message of None is constant.
+    """
 
     cuts: bool
     """Whether messages are passed. If not, each answer unrolls everything before it."""
@@ -67,19 +76,27 @@ class Strand(Protocol):
     """Set once going on is of no use."""
     solution: Solution
 
-    def ends(self, stops: list[int]) -> list[int]: ...
-    def begin(self) -> Any: ...
-    def forward(self, first: int, last: int, earlier: Any) -> Any: ...
+    def ends(self, stops: list[int]) -> list[int]:
+        """Return the last step of each window, in order. The `stops` are among them."""
+
+    def begin(self) -> Any:
+        """Return the forward message from which the pass starts."""
+
+    def forward(self, first: int, last: int, earlier: Any) -> Any:
+        """Return the forward message after step `last`, from the `earlier` one before step `first`."""
+
     def recall(self, first: int, earlier: Any) -> Any:
         """Return as much of a forward message as the way back needs."""
 
     def answer(self, first: int, last: int, earlier: Any, later: Any, rows: Ints, go_back: bool) -> Any:
-        """Fill in some rows of the request. To `go_back`, return the backward message before `first`."""
+        """Write the marginals of some `rows` of the request into `solution`, given the messages on both sides
+        of a window. With `go_back`, return the backward message before step `first`."""
 
     def totals(self, first: int, last: int, earlier: Any) -> Floats:
         """Return ln Z of each component up to `last`."""
 
-    def message(self, last: int, forward: Any) -> Message: ...
+    def message(self, last: int, forward: Any) -> Message:
+        """Return the forward message after step `last` in the form in which it is stored."""
 
 
 def traverse(strand: Strand, request: Request, start: int) -> Solution:

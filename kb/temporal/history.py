@@ -20,7 +20,10 @@ BLOCK_VARIABLES = 16_000_000
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Reads the evidence up to step `until`. Members of populations are counted, unless `named`."""
+    """Where evidence is read from: the stored findings up to step `until`, overridden by the `given` ones.
+
+    The readings of a population are only counted, but for its `named` members. Without `named`, none are.
+    """
 
     database: Database
     given: Findings
@@ -31,6 +34,8 @@ class Source:
 
 
 class History:
+    """The findings on a template. It holds one block of steps, and reads another when that is needed."""
+
     def __init__(self, template: Template, source: Source | None) -> None:
         self._template, self._source = template, source
         self._span = min(max(BLOCK_VARIABLES // max(len(template), 1), 1), PARTITION_STEPS)
@@ -40,7 +45,7 @@ class History:
 
     @staticmethod
     def of(template: Template, findings: Findings) -> "History":
-        """Return one that has all its findings, under their keys."""
+        """Return a history that needs no database, from all its findings under their keys."""
         history = History(template, None)
         history._steps, history._findings = range(STATIC, FOREVER), findings
         return history
@@ -51,9 +56,11 @@ class History:
         self._source = None
 
     def reaches(self, step: int) -> bool:
+        """Say whether the findings from a step on can still be had."""
         return self._source is not None or step >= self._steps.start
 
     def about(self, template: Template) -> "History":
+        """Return the history of a part of the template."""
         if template is self._template:
             return self
         history = History(template, self._source)
@@ -68,7 +75,7 @@ class History:
         return history
 
     def observed(self) -> Ints:
-        """Return variables among which are all that ever have a finding."""
+        """Return every variable that has a finding at some step, and perhaps some others."""
         if (source := self._source) is None:
             return distinct(variable_of(self._findings.variable))
         wanted = {"variable": self._template.network.variables.variable}
@@ -87,11 +94,13 @@ class History:
         )
 
     def populations(self, first: int, last: int) -> Message:
-        """Return what the counted instances say of their parents in these steps."""
+        """Return a factor for each population and step: the probability of its members' readings, as a
+        function of the parents that they share."""
         self._read(first, last)
         return self._populations.select((self._population_steps >= first) & (self._population_steps <= last))
 
     def _read(self, first: int, last: int) -> None:
+        """Hold a block with these steps, which extends in the direction that the pass is going."""
         if (source := self._source) is None or (first in self._steps and last in self._steps):
             return
         back = bool(self._steps) and first < self._steps.start
@@ -112,7 +121,10 @@ class History:
             self._populations, self._population_steps = self._counted(source)
 
     def _counted(self, source: Source) -> tuple[Message, Ints]:
-        """Compute a message for each kind of a member's findings, and raise it to its count at each step."""
+        """Return the factors of `populations` for the block, and the step of each.
+
+        If n_k members have findings of kind k, the factor is Π_k P(findings k | parents) ^ n_k.
+        """
         step, population, kind, members = source.database.columns("time/counts").values()
         if not len(step):
             return NO_MESSAGE, step
@@ -133,7 +145,11 @@ class History:
         return message, np.tile(step[first], 2)
 
     def _messages_by_kind(self, source: Source) -> tuple[Scopes, np.ndarray, np.ndarray]:
-        """Solve a copy of a member for each kind. Return its parents, its table over them, and its scale."""
+        """For each kind of findings, compute P(findings | parents) on a copy of one member.
+
+        Return those parents, the joined tables in logs with a maximum of zero, and what was subtracted for
+        that.
+        """
         template, variables = self._template, self._template.network.variables
         kind, population, attribute, state, weight = source.database.columns("time/kinds").values()
         first, network = self._first_places(population), template.network.only(template.stands_in)

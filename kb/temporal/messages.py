@@ -50,14 +50,17 @@ class Message:
 
     @staticmethod
     def dense(scopes: Scopes, component: Ints, cells: Ints, log_values: Floats) -> "Message":
+        """Return factors whose tables follow each other in `log_values`."""
         return Message(scopes, component, offsets(cells)[:-1], cells, log_values)
 
     @staticmethod
     def scales(component: Ints, log_scales: Floats) -> "Message":
+        """Return a constant factor for each component."""
         ones = np.ones(len(component), np.int64)
         return Message.dense(Scopes.repeated(NO_INTS, len(ones)), component, ones, log_scales)
 
     def __add__(self, other: "Message") -> "Message":
+        """Return the product of two messages, which has the factors of both."""
         if not len(self.scopes) or not len(other.scopes):
             return self if len(self.scopes) else other
         return Message(
@@ -72,6 +75,7 @@ class Message:
         )
 
     def select(self, chosen: Bools) -> "Message":
+        """Keep the marked factors, and drop the histograms and the bounds."""
         return Message(
             self.scopes.select(chosen),
             self.component[chosen],
@@ -81,11 +85,13 @@ class Message:
         )
 
     def about(self, components: Ints) -> "Message":
+        """Keep all that concerns some components."""
         ours, tamed = self.select(among(self.component, components)), among(self.tamed, components)
         counted = tuple(each for each in self.counted if each.component in components)
         return replace(ours, counted=counted, tamed=self.tamed[tamed], bounds=self.bounds[tamed])
 
     def within(self, components: Ints, bounds: Floats) -> "Message":
+        """Return the same message, with these bounds on the errors of some components."""
         return replace(self, tamed=components, bounds=bounds)
 
     def bounds_of(self, components: Ints) -> Floats:
@@ -93,8 +99,11 @@ class Message:
         return float_totals(components.searchsorted(self.tamed), self.bounds, len(components))
 
     def tables(self, components: Ints) -> tuple[Ints, Ints, Floats, Floats]:
-        """Return each factor's table, the bounds and values of the distinct tables, each with a maximum of
-        one, and for each of some sorted components the log of what that took out."""
+        """Return the distinct tables, each divided by its largest cell.
+
+        The results are the table of each factor, where each table starts, their joined values, and for each
+        of the sorted `components` ln of the product of the divisors.
+        """
         table, first = factorize(self.starts)
         cells = self.cells[first]
         logs, peaks = rescaled(self.log_values[ranges(self.starts[first], cells)], cells)
@@ -102,7 +111,8 @@ class Message:
         return table, offsets(cells), values_of(logs), log_scales
 
     def added_to(self, network: GroundNetwork, components: Ints) -> tuple[GroundNetwork, Floats]:
-        """Return an unrolled network with these factors, and the log scales that it goes without."""
+        """Multiply an unrolled network by this message. Also return, by component, ln of the constant that
+        was divided out."""
         table, bounds, values, log_scales = self.tables(components)
         tabled = self.scopes.lengths > 0
         scopes = self.scopes.select(tabled)

@@ -49,7 +49,7 @@ class Period:
 
     @property
     def shifts(self) -> tuple[int | None, int | None]:
-        """For each end of `at` that is an instance's own, how far it lies after that one's last evidence."""
+        """For each end of `at`, N if it is written `last+N`, and None if it is the same for all instances."""
         first, last = self._ends(0)
         return _shift(first), _shift(last)
 
@@ -96,8 +96,8 @@ def _shift(time: Time) -> int | None:
 
 
 def latest_steps(snapshot: Snapshot, variables: Variables, given: Findings, until: int) -> Ints:
-    """Return the last step with evidence on each variable's instance, or else its component, or else its
-    first."""
+    """Return for each variable the last step with evidence on its instance. If there is none, it is the last
+    with evidence on its component, or else the instance's first step."""
     step = step_of(given.variable)
     stated = {"variable": variable_of(given.variable), "step": step}
     instance, last = snapshot.database.columns(
@@ -131,7 +131,10 @@ class Targets:
 
     @staticmethod
     def named(snapshot: Snapshot, names: Sequence[str], steps: Steps) -> "Targets":
-        """A name keeps its own step. A single variable that exists at none of its steps is refused."""
+        """Return the targets that the user named, each at its own `@step` if it has one, or else at `steps`.
+
+        A single variable that exists at none of its steps is refused.
+        """
         database, catalog = snapshot.database, snapshot.catalog
         found = find_variables(database, catalog, names)
         variable, first = factorize(found.variables.variable)

@@ -47,12 +47,14 @@ FIRST, LATER = 0, 1
 
 @dataclass(frozen=True)
 class _Groups:
+    """The forward messages of a plate: a column of `alpha` for each group, and each component's group."""
+
     alpha: Floats
     """Each column sums to one."""
     group: Ints
     log_scales: Floats
     bounds: Floats
-    """Of each component. The second say how far taming may have moved its message: see `taming.py`."""
+    """For each component: ln P(its evidence so far), and how far taming may have moved its message."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class _Block:
 
 
 class Plate:
+    """The strand for many components of one build. One step of one of them is compiled, and run for all."""
+
     cuts, stopped, complete, nbytes, tables_used = True, False, False, 0, NO_INTS
 
     def __init__(
@@ -111,6 +115,7 @@ class Plate:
         self.outline = self._outline()
 
     def _outline(self) -> Outline:
+        """Estimate the cost of the request, as if no two components shared a group."""
         request = self.request
         outline = Outline(exact=self._eps is None)
         everything = np.arange(len(self._example))
@@ -129,7 +134,7 @@ class Plate:
 
     @property
     def groups(self) -> int:
-        """How many the findings up to the last step split the components into."""
+        """The number of groups after the last step, without taming."""
         group = self.begin().group
         for step in range(self.route.start + 1, self.request.end + 1):
             group = factorize_rows(group, self._kinds(step))[0]
@@ -185,6 +190,11 @@ class Plate:
         return message.within(template.components, forward.bounds)
 
     def forward(self, first: int, step: int, earlier: _Groups) -> _Groups:
+        """Split the groups by this step's findings, move each one's message a step on, and tame the result.
+
+        A component's bound b becomes ln(1 + c (e^b - 1)), for the step's `contraction` c, plus its distance
+        from the mean that it is merged into.
+        """
         kinds = self._kinds(step)
         group, examples = _split(earlier.group, kinds, earlier.alpha.shape[1])
         alpha, log_sums = earlier.alpha.take(earlier.group[examples], 1), np.zeros(len(examples))
@@ -213,6 +223,7 @@ class Plate:
         return groups
 
     def recall(self, first: int, earlier: _Groups) -> tuple[Floats, Floats]:
+        """Return the forward messages of the components that are asked about, and their bounds if tamed."""
         return earlier.alpha.take(earlier.group[self._asked], 1), earlier.bounds[
             self._asked if self._eps else NO_INTS
         ]
@@ -252,11 +263,13 @@ class Plate:
         return self.forward(first, step, earlier).log_scales
 
     def _interfaces(self) -> Scopes:
+        """Return the interface variables of each component, the static ones first."""
         variables = self._members[:, np.append(self._static, self._carried)]
         return Scopes(np.arange(len(variables) + 1) * variables.shape[1], variables.ravel())
 
     def _phases(self, members: Ints, step: int) -> list[tuple[int, Ints | slice]]:
-        """Sort some components into those at their first step and those past it. The others are idle."""
+        """Return which of some components are at their FIRST step, and which at a LATER one. Those that are
+        not alive at this step are in neither."""
         born = self._born[members]
         later = (born < step) & (step <= self._dies[members])
         if later.all():
@@ -268,16 +281,23 @@ class Plate:
         return [(phase, cases) for phase, cases in phases if len(cases)]
 
     def _present(self, phase: int, variables: Ints) -> np.ndarray:
-        """Mark a step's variables. After step 0 a static one is there only if a temporal one reads it."""
+        """Mark which of some variables a step has. After the first, it has a static one only if a temporal
+        one reads it."""
         return (~self._example.static | self._example.interface | (phase == FIRST))[variables]
 
     def _inputs(self, phase: int, alpha: Floats, kinds: Ints) -> list[Floats]:
+        """Return the tables that differ by case: the forward message if there is one, and the likelihoods."""
         observed = self._block.observed
         states = (~self._example.static | (phase == FIRST))[observed].repeat(self._example.sizes[observed])
         return [*[values_of(alpha)] * (phase == LATER), self._block.likelihoods[states].take(kinds, 1)]
 
     def _program(self, job: str, phase: int, observed: Ints) -> Lanes:
-        """Compile one step. Its tables are the forward message, the likelihoods, and the backward message."""
+        """Compile one step, whose cases differ in the forward message, the likelihoods of the `observed`
+        variables, and the backward message.
+
+        The job `forward` leaves a table over the next interface, and `both` one over the earlier and the
+        next. `answer` gives marginals.
+        """
         if (name := (job, phase, observed.tobytes())) not in self._programs:
             example = self._example
             network = example.unroll(phase, phase, NO_FINDINGS)
@@ -307,7 +327,8 @@ class Plate:
         return self._programs[name]
 
     def _kinds(self, step: int) -> Ints:
-        """Return for each component three times the kind of its findings, plus 0, 1 or 2 for its phase."""
+        """Return a number for each component that is equal where this step treats them alike: 3 · the kind of
+        its findings, plus 0 if it is not alive, 1 at its first step and 2 later."""
         if step not in self._block.steps:
             first = step - (step - self.route.start - 1) % self._span
             self._block = self._read(range(first, min(first + self._span, self.request.end + 1)))
@@ -315,6 +336,7 @@ class Plate:
         return 3 * self._block.kind[step - self._block.steps.start] + phase
 
     def _read(self, steps: range) -> _Block:
+        """Read the findings of some steps, and number the distinct sets of one component at one step."""
         findings = self.route.history.findings(steps[0], steps[-1])
         if steps[0]:
             findings = findings[step_of(findings.variable) != STATIC]

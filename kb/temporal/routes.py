@@ -20,6 +20,8 @@ from prmkb.temporal.windows import Route
 
 
 class Routes:
+    """Makes the `Route` of any components, under the evidence of one query."""
+
     def __init__(
         self,
         snapshot: Snapshot,
@@ -35,7 +37,8 @@ class Routes:
         self._given_owners = locate(snapshot.database, given.variable)
 
     def named(self, instance: Ints, first: Ints, last: Ints) -> Named:
-        """Return the members of populations to unroll: these at some steps, and any with given findings."""
+        """Return the members of populations that must be unrolled one by one: each given `instance` from its
+        `first` step to its `last`, and at all steps those with a finding of this call."""
         extra = self._given_owners.instance
         return Named.of(
             np.append(instance, extra),
@@ -46,8 +49,12 @@ class Routes:
     def of(
         self, components: Ints, latest: int, named: Named | None, together: bool = False
     ) -> Iterator[Route]:
-        """Start no later than after step `latest`, and to go `together` all at one step. Without `named`,
-        no population is counted."""
+        """Yield the routes of some components, one for each step at which their stored messages stand.
+
+        A message is used only if it is no later than step `latest`, and earlier than any finding of this
+        call. With `together`, there is one route, from the beginning if need be. Without `named`, every
+        member of a population is unrolled.
+        """
         database, owners = self._snapshot.database, self._given_owners
         named = named if self._source.settings.strategy.count_populations else None
         source = replace(self._source, named=named)

@@ -39,6 +39,8 @@ class Fitness(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Taming:
+    """A clustering of the groups' `messages`, each of which stands for a count of instances."""
+
     cluster: Ints
     """The cluster of each group, numbered from zero."""
     means: Floats
@@ -72,9 +74,11 @@ def radius_of(eps: float) -> float:
 
 
 def margin_of(probs: Floats, bounds: Floats | float) -> Floats:
-    """Return how far each probability can be from the truth, if its odds are off by at most e to its bound.
+    """Return how far each probability p can be from the truth, if its odds are off by a factor of at most
+    e^b, where b is its bound.
 
-    That is never more than tanh(bound / 4).
+    With s = e^-b that is p (1 - p) (1 - s) / min(s p + 1 - p, p + s (1 - p)), and never more than tanh(b /
+    4).
     """
     shrunk, others = np.exp(-np.minimum(bounds, 700)), (1 - probs).clip(min=0) + ROUNDING
     nearest = np.minimum(shrunk * probs + others, probs + shrunk * others)
@@ -83,8 +87,12 @@ def margin_of(probs: Floats, bounds: Floats | float) -> Floats:
 
 
 def contraction(joint: Floats) -> Floats:
-    """For each table joint[i, j, k] of logs, return how much a step from i to j shrinks e^bound - 1: the
-    largest total variation between two columns of P(i | j). With many states, Doeblin's bound on that."""
+    """Return for each case k the factor by which one step shrinks e^bound - 1.
+
+    joint[i, j, k] is ln P(state i before, state j after). The factor is Dobrushin's coefficient: the largest
+    total variation distance between P(i | j) and P(i | j'). With many states it is Doeblin's upper bound on
+    that, 1 - Σ_i min_j P(i | j).
+    """
     totals = log_sum(joint)
     possible, back = totals > -np.inf, np.exp(joint - finite(totals))
     if joint.shape[1] > MAX_COMPARED_STATES:
@@ -94,8 +102,10 @@ def contraction(joint: Floats) -> Floats:
 
 
 def tame_logs(logs: Floats, counts: Ints, eps: float) -> tuple[Taming, Floats, Floats]:
-    """Tame messages that are rows of logs. Also return the logs of the means, and each row's distance from
-    its own."""
+    """Cluster messages, given as rows of logs, so that a cluster is close both in cosine and in log odds.
+
+    Return the clustering, the logs of its means, and for each row Hilbert's distance to its cluster's mean.
+    """
     messages, zero = np.exp(logs), logs == -np.inf
     ratios = np.where(zero, 0.0, logs - finite(logs[np.arange(len(logs)), zero.argmin(axis=1), None]))
     cells = np.where(zero, -np.inf, np.floor(ratios / radius_of(eps) + 0.5))
@@ -198,7 +208,8 @@ def _bisect(rows: Floats, counts: Ints, cluster: Ints, eps: float) -> Ints:
 
 
 def _far_side(rows: Floats, means: Floats, distance: Floats, cluster: Ints, clusters: int) -> Bools:
-    """Cut each cluster through its mean, at right angles to the line from there to its furthest member."""
+    """Mark the rows on the far side of a cut through their cluster's mean. The cut is at right angles to the
+    line from the mean to the furthest member."""
     furthest, away = _greatest(distance, cluster, clusters), rows - means
     along = _dot(away, away.take(furthest, axis=0))
     side = along > 0

@@ -24,7 +24,7 @@ class Named:
 
     @staticmethod
     def of(instance: Ints, first: Ints, last: Ints) -> "Named":
-        """Join the ranges of each instance."""
+        """Return each instance once, with the smallest range that covers all of its own."""
         order = np.argsort(instance, kind="stable")
         opens = np.flatnonzero(np.diff(instance[order], prepend=-1))
         if not len(opens):
@@ -38,6 +38,9 @@ class Named:
 
 @dataclass(frozen=True)
 class Template:
+    """The ground network of some components without its time steps. A *place* is a position in it, and a
+    *key* names a variable at a step."""
+
     catalog: Catalog
     network: GroundNetwork
     """Its tables are those of an instance's later steps. It has the arcs of the first step too."""
@@ -51,7 +54,8 @@ class Template:
 
     @staticmethod
     def read(snapshot: Snapshot, components: Ints, named: Named | None) -> "Template":
-        """Without `named`, nothing is counted."""
+        """Read some components. Of a population only one member is read, and the `named` ones; without
+        `named`, all are."""
         database, scope = snapshot.database, {"component": components}
         listed = vars(named or Named(NO_INTS, NO_INTS, NO_INTS))
         rows = database.columns("time/template", scope=scope, named=listed, counting=named is not None)
@@ -91,6 +95,7 @@ class Template:
         return self.lasting | self.network.mark(arcs.parent[self.catalog.chain_previous[arcs.chain]])
 
     def keys(self, place: Ints, step: Ints | int) -> Ints:
+        """Return the keys of some places at a step. That of a static variable has no step."""
         return at_step(self.network.variables.variable[place], np.where(self.static[place], STATIC, step))
 
     def alive(self, place: Ints, step: Ints | int) -> Bools:
@@ -102,9 +107,10 @@ class Template:
         return np.sort(self.keys(place[self.static[place] | self.alive(place, step)], step))
 
     def unroll(self, first: int, last: int, findings: Findings) -> GroundNetwork:
-        """Return these steps, after the interface of the one before, which has no tables.
+        """Return the network of the steps from `first` to `last`, whose variables are numbered by their keys.
 
-        The tables of static variables belong to step 0. Variables are numbered by their keys.
+        It also has the interface of the step before, without tables. The tables of static variables belong to
+        step 0.
         """
         template, catalog = self.network, self.catalog
         temporal, steps = np.flatnonzero(~self.static), np.arange(first - 1, last + 1)
@@ -134,3 +140,8 @@ class Template:
         return GroundNetwork.of(
             catalog, variables, table, arcs, template.tables, findings.moved(places(keys, findings.variable))
         )
+
+
+def fingerprint(*columns: np.ndarray) -> bytes:
+    """Return bytes that are equal only for equal arrays, by which to recognise steps that are alike."""
+    return repr([len(each) for each in columns]).encode() + b"".join(each.tobytes() for each in columns)

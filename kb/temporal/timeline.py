@@ -35,6 +35,8 @@ time."""
 
 @dataclass(eq=False)
 class TemporalSubproblem:
+    """A request over time, with the routes of the components that it concerns."""
+
     routes: list[Route]
     request: Request
     settings: Settings
@@ -82,6 +84,7 @@ class Timeline:
         return outline
 
     def run(self, probs: Floats | None = None, weights: Weights | None = None) -> Solution:
+        """Run every strand, and join their solutions in the order of the request."""
         if self.refusal:
             raise Refused(self.refusal)
         request, whole = self.subproblem.request, Solution(0.0, exact=self.subproblem.eps is None)
@@ -114,14 +117,17 @@ class Timeline:
         return whole
 
     def _stored(self, route: Route) -> int:
-        """Return the step of the stored message of a strand's components, which it may not have been able to
-        use."""
+        """Return the step up to which a strand's components have stored messages. The strand itself may have
+        started earlier."""
         first = route.template.components[0]
         return next(each.start for each in self.subproblem.routes if first in each.template.components)
 
 
 def _pass_on_bounds(windows: Windows, solution: Solution, sizes: Ints) -> None:
-    """Windows tame nothing, but may start from a tamed message, or project their own."""
+    """Widen the margins of a solution by the error of the tamed message that its windows started from.
+
+    Its own messages inherit that bound, or an infinite one if they were projected.
+    """
     template = windows.route.template
     bounds = windows.route.message.bounds_of(template.components)
     component = template.network.variables.component[template.network.places(windows.request.variable)]
@@ -136,6 +142,7 @@ def _pass_on_bounds(windows: Windows, solution: Solution, sizes: Ints) -> None:
 
 
 def compile_timeline(subproblem: TemporalSubproblem, compiler: Compiler) -> Timeline:
+    """Choose a strand for each component. If one is too wide, the timeline holds its refusal."""
     timeline = Timeline(subproblem)
     for route in subproblem.routes:
         for rows, strand in _Planner(subproblem, compiler).strands(route):
@@ -152,8 +159,11 @@ def compile_timeline(subproblem: TemporalSubproblem, compiler: Compiler) -> Time
 def enclose(
     route: Route, first: int, last: int, horizon: int, settings: Settings, compiler: Compiler
 ) -> tuple[GroundNetwork, float]:
-    """Return one network for the steps from `first` to `last` with the evidence up to `horizon`, and ln of
-    what it leaves out. It has all steps if they fit, and otherwise messages in place of the others."""
+    """Return one network in which the steps from `first` to `last` see the evidence up to `horizon`, and ln
+    of the constant that was divided out of it.
+
+    If not all steps fit, a forward message stands for the earlier ones and a backward message for the later.
+    """
     route = route.ground()
     template, budget, earlier, later = route.template, settings.budget, route.message, NO_MESSAGE
     if horizon - route.start > _width(route, settings) and route.start < first - 1 + horizon - last:
@@ -177,11 +187,13 @@ def enclose(
 
 
 def _width(route: Route, settings: Settings) -> int:
+    """Return the most steps that a window may have."""
     return settings.strategy.steps or max(settings.budget.chunk_variables // len(route.template), 1)
 
 
 def _evened(template: Template, needed: Bools) -> Bools:
-    """Give each needed instance the attributes that any needs, so that pruning leaves individuals alike."""
+    """Mark the `needed` variables, the same attributes in every instance that has a needed one, and their
+    ancestors. Pruned to those, individuals that were alike stay alike."""
     instance, attribute = template.network.variables.instance, template.network.variables.attribute
     alike = among(instance, instance[needed]) & among(attribute, attribute[needed])
     return template.network.ancestors(needed | alike)
@@ -192,6 +204,7 @@ class _Planner:
         self._subproblem, self._compile, self._settings = subproblem, compiler, subproblem.settings
 
     def strands(self, route: Route) -> Iterator[tuple[Ints, Plate | Histograms | Windows]]:
+        """Divide a route among plates, histograms and windows. Yield each with its rows of the request."""
         template, whole = route.template, self._subproblem.request
         cohorts = Cohorts.of(template)
         plated = self._plated(cohorts, route.start)
@@ -230,7 +243,8 @@ class _Planner:
         return distinct(np.append(found, route.counted))
 
     def _counting(self, route: Route, pruned: Route) -> Iterator[tuple[Ints, Histograms | Windows]]:
-        """Take histograms for one component, unless windows over its `pruned` form cost far less."""
+        """Yield histograms for one component, or windows over its `pruned` form if the histograms do not
+        apply, do not fit, or cost far more."""
         subproblem, (rows, request) = self._subproblem, self._about(route)
         individuals = None if subproblem.ground else Individuals.of(route.template)
         stored = route.message.counted
@@ -260,6 +274,7 @@ class _Planner:
         yield from [(rows, counting)] if better and not refusal else windows
 
     def _about(self, route: Route) -> tuple[Ints, Request]:
+        """Return the rows of the request that a route has, and the request for just those."""
         request = self._subproblem.request
         rows = np.flatnonzero(route.template.network.places(request.variable) >= 0)
         return rows, request if len(rows) == len(request.variable) else request.about(rows)
@@ -276,7 +291,8 @@ class _Planner:
         return np.flatnonzero(cohorts.small & (tamed | (unrolled > cost.PLATE + 2 * steps * run)))
 
     def _needed(self, route: Route) -> Bools:
-        """Mark what is asked, ever observed or weighed, and the ancestors of those through all time."""
+        """Mark the variables that are asked about, are ever observed or have a factor, and their ancestors at
+        any step. The others sum to one."""
         network = route.template.network
         seeds = network.places(np.append(route.history.observed(), self._subproblem.request.variable))
         return network.ancestors(
@@ -284,9 +300,11 @@ class _Planner:
         )
 
     def _in_windows(self, route: Route, rival: float = np.inf) -> Iterator[tuple[Ints, Windows]]:
-        """Take the cheapest way to cut time. If none fits, see whether only some cohorts are to blame.
+        """Yield the cheapest of three plans: wide windows, one step at a time, or all steps as one network.
 
-        A way is given up once it takes longer than an exact `rival`.
+        A plan is given up once it takes more seconds than the `rival`. If none fits and an inexact or partial
+        answer will do, the cohorts are planned apart, so that only the wide ones are approximated or left
+        out.
         """
         subproblem, (rows, request) = self._subproblem, self._about(route)
         exact, steps = replace(self._settings, approximate=False), request.end - route.start

@@ -30,12 +30,12 @@ from prmkb.store.steps import STATIC
 from prmkb.temporal.driver import Request, traverse
 from prmkb.temporal.history import History
 from prmkb.temporal.messages import NO_MESSAGE, Message
-from prmkb.temporal.template import Template
+from prmkb.temporal.template import Template, fingerprint
 
 MAX_PROJECTED_BITS = 12
 """An instance whose own interface is larger is projected onto its single variables."""
 MAX_KEPT_BYTES = 256e6
-"""Of plans, for each time that they will run."""
+"""The memory for keeping compiled windows, for each time that they will run."""
 BYTES_PER_MESSAGE_CELL = 48
 MAX_LIKE_VARIABLES = 5_000
 """Windows up to this size are compared with the earlier ones, so that those alike share a compiled query."""
@@ -51,6 +51,7 @@ class Route:
     history: History
 
     def about(self, template: Template) -> "Route":
+        """Return the route of a part of the template."""
         message = self.message.about(template.components)
         return Route(template, self.start, message, self.history.about(template))
 
@@ -64,23 +65,26 @@ class Route:
         return replace(self, start=STATIC, message=NO_MESSAGE) if self.history.reaches(STATIC) else None
 
     def ground(self) -> "Route":
-        """Return a route whose message is over single variables."""
+        """Return this route or, if its message is over histograms, one that starts from the beginning."""
         return replace(self, start=STATIC, message=NO_MESSAGE) if self.message.counted else self
 
     def unroll(self, first: int, last: int) -> tuple[GroundNetwork, Floats]:
-        """Return some steps with the messages of the counted populations, and the log scales left out."""
+        """Return the network of the steps from `first` to `last`, with a factor for the readings of each
+        population. Also return, by component, ln of the constant that was divided out of those factors."""
         network = self.template.unroll(first, last, self.history.findings(first - 1, last))
         return self.history.populations(first, last).added_to(network, self.template.components)
 
 
 @dataclass(frozen=True, eq=False)
 class _Window:
+    """The compiled query of one window, and what is needed to make a message of its solution."""
+
     compiled: Compiled
     counted_values: Floats
     log_scales: Floats
-    """Of the populations."""
+    """The cells of the populations' factors, and by component ln of what was divided out of them."""
     component: Ints
-    """Of each place, as a row of the template's components."""
+    """The component of each place, as a position among the template's."""
     left: Message
     """The factors of the message that it sends, without their values."""
     certain: Message
@@ -88,7 +92,10 @@ class _Window:
 
 
 class Windows:
-    """Made by walking through the whole request without running anything, so its cost is known."""
+    """The strand that unrolls its components, a window of steps at a time.
+
+    Creating it plans every window of the request without running any, so its cost is known beforehand.
+    """
 
     def __init__(
         self,
@@ -101,7 +108,11 @@ class Windows:
         limit: float = np.inf,
         runs: float = 1,
     ) -> None:
-        """`width` is the most steps in a window, or None for no cuts. Planning stops past `limit` seconds."""
+        """`width` is the most steps in a window, or None to unroll all steps as one network.
+
+        With `project`, each message is replaced by the product of its instances' marginals. Planning is given
+        up once the estimated time passes `limit` seconds.
+        """
         self.route, self.request, self._settings, self._compile = route, request, settings, compiler
         self._width, self._project, self._limit, self._runs = width, project, limit, runs
         self.cuts, self.stopped, self.solution = width is not None, False, Solution(0.0)
@@ -175,7 +186,7 @@ class Windows:
         )
 
     def backward(self, first: int, last: int, later: Message) -> Message:
-        """Return what these steps and all later ones say of the interface before them."""
+        """Return the backward message before step `first`: P(evidence from `first` on | interface)."""
         window, solution, log_scales = self._solve(
             "backward", first, last, later, self._template.interface_at(first - 1)
         )
@@ -212,6 +223,7 @@ class Windows:
         return self._solve("total", first, last, earlier, NO_INTS)[2] if known is None else known
 
     def _note(self, rows: Ints, solution: Solution, log_scales: Floats) -> None:
+        """Copy a window's marginals into the whole solution, and add its derivatives to those so far."""
         whole, cells = self.solution, ranges(self._starts[rows], self._sizes[rows])
         whole.beliefs[cells] = solution.beliefs[: len(cells)]
         if self._settings.approximate:
@@ -224,7 +236,11 @@ class Windows:
     def _solve(
         self, job: str, first: int, last: int, message: Message, keys: Ints
     ) -> tuple[_Window, Solution, Floats]:
-        """Return a window, its solution, and each component's log scale. Planning sets all values to 1."""
+        """Run one `job` on a window with a `message` multiplied in. Return the window, its solution, and ln Z
+        of each component.
+
+        While planning nothing runs, and the solution is a placeholder of the right shape.
+        """
         window = self._windows.get((job, first, last)) or self._plan(job, first, last, message, keys)
         if self._probs is None:
             cells = 0 if self.stopped else window.left.cells.sum()
@@ -243,6 +259,11 @@ class Windows:
         )
 
     def _plan(self, job: str, first: int, last: int, message: Message, keys: Ints) -> _Window:
+        """Unroll a window and compile its query. The `keys` are the variables to keep or to ask about.
+
+        The jobs `forward`, `backward` and `project` make a message, `answer` marginals, and `total` just ln
+        Z.
+        """
         budget, own = self._settings.budget, self._template.network.tables
         if (
             not self.cuts
@@ -308,6 +329,7 @@ class Windows:
         return subproblem
 
     def _compiled(self, subproblem: Subproblem) -> Compiled:
+        """Compile a subproblem, or reuse the plan of an earlier window that differs only in its message."""
         network = subproblem.network
         if len(network) > MAX_LIKE_VARIABLES:
             return self._compile(subproblem)
@@ -331,9 +353,7 @@ class Windows:
                 subproblem.kept.variable,
             ),
         )
-        key = repr([len(column) for column in columns]).encode() + b"".join(
-            column.tobytes() for column in columns
-        )
+        key = fingerprint(*columns)
         if key not in self._alike:
             compiled = self._compile(subproblem)
             if not self._make_room(compiled.nbytes + len(key)):
@@ -342,6 +362,7 @@ class Windows:
         return self._alike[key]
 
     def _account(self, window: _Window, name: tuple[str, int, int], network: GroundNetwork) -> None:
+        """Keep a window if there is room, add its cost to the outline, and stop if that passes a limit."""
         compiled, outline = window.compiled, self.outline
         is_shared = len(network) <= MAX_LIKE_VARIABLES and self.nbytes < self._room
         if self._make_room(2000 + 50 * len(network) + (0 if is_shared else compiled.nbytes)):

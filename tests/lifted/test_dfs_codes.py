@@ -6,7 +6,11 @@ import random
 import networkx as nx
 import pytest
 
-from prmkb.lifted.mining.dfs_codes import Edge, is_minimal, minimum_code, rightmost_path, vertex_labels
+from prmkb.lifted.mining.dfs_codes import Edge, is_minimal, least_edges, rightmost_path, vertex_labels
+
+
+def minimum_code(labels, edges):
+    return tuple(least_edges(labels, edges))
 
 
 def random_graph(rng, vertices, kinds, extra):

@@ -32,12 +32,21 @@ from prmkb.inference.settings import Settings
 from prmkb.lifted.counting.convolution import pooled
 from prmkb.lifted.counting.forest import Forest, Leaves
 from prmkb.lifted.counting.members import Members, find_members, sets
-from prmkb.lifted.counting.reduction import Counts, Inner, Reduction, add_scales, extended, with_only
+from prmkb.lifted.counting.reduction import (
+    Counts,
+    Inner,
+    Reduction,
+    add_scales,
+    cells_in_worlds,
+    extended,
+    with_only,
+)
 from prmkb.lifted.counting.tallies import Tally
 
 
 def bundle_up(counts: Counts, least: float, settings: Settings, draws: bool) -> "Bundled | TooWide | None":
-    """Bundle the members of aggregates that reach at `least` so many states. None if there are none."""
+    """Bundle the members of the aggregates that have `least` running states or more. Return None if no two
+    members can be bundled. With `draws`, the plan can also draw worlds."""
     problem, folding = counts.problem, counts.folding
     members = find_members(problem, folding, folding.reach >= least)
     if not len(members):
@@ -57,10 +66,13 @@ def bundle_up(counts: Counts, least: float, settings: Settings, draws: bool) -> 
 
 
 class Bundled(Reduction):
+    """The reduction that replaces the members of each bundle by one factor, over their hubs and a new
+    variable for their running state."""
+
     def __init__(
         self, counts: Counts, members: Members, bundle: Ints, settings: Settings, draws: bool
     ) -> None:
-        """The `bundle` of each member does not decrease."""
+        """`bundle` has that of each member, and is sorted. If the plan does not fit, `refusal` is set."""
         problem, folding, sizes = counts.problem, counts.folding, counts.problem.factors.sizes
         self._members, self._bundle, count = members, bundle, int(bundle[-1]) + 1
         self._hubs = sets(count, bundle[members.boundaries.owner], members.boundaries.variable)
@@ -107,7 +119,8 @@ class Bundled(Reduction):
         self.rest = Counts(smaller, self._refolded(folding, feeds), (stays.cumsum() - 1)[counts.anchor])
 
     def _apart(self, problem: Problem) -> Problem:
-        """Return the members as a problem of their own, in which each has its own copy of its hubs."""
+        """Return the problem that computes each member's table m_i(hubs, inputs). Each member gets its own
+        copy of its hubs, so that the members are eliminated apart."""
         members, count = self._members, len(problem.factors.sizes)
         hubs, keys = members.boundaries, members.boundaries.owner << 32 | members.boundaries.variable
         sizes = np.append(problem.factors.sizes, problem.factors.sizes[hubs.variable])
@@ -170,6 +183,8 @@ class Bundled(Reduction):
         ]
 
     def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
+        """Eliminate within the members, convolve their tables, and solve the smaller problem. Then pass its
+        derivatives, or its drawn worlds, back down to the members."""
         forest, own = self._forest, np.append(np.flatnonzero(self._members.of_factor >= 0), -1)
         below = self._within.collect(values)
         tables = forest.forward(below.log_remainder[self._gather])
@@ -195,7 +210,8 @@ class Bundled(Reduction):
         return solution
 
     def _best(self, tables: Floats, posterior: Floats, cells: int) -> Floats:
-        """Pass the weight of each cell of a maximised root on to the members' cells that gave it."""
+        """Return the weight of each cell of the members' tables in the best explanation: each cell of a
+        maximised root gives its `posterior` to the cells whose product it is."""
         forest, bundle = self._forest, np.arange(len(self._cells)).repeat(self._cells)
         chosen = np.flatnonzero((posterior > 0) & self._maximise[bundle])
         world = places_in_runs(bundle[chosen])
@@ -211,9 +227,7 @@ class Bundled(Reduction):
         """Given the hubs and the running states, draw the members' inputs, and then the rest of each."""
         members, sizes = self._members, self._sizes
         roots = Views.dense(sizes, self._hubs.followed_by(Scopes.singletons(self._totals)))
-        at = np.add.reduceat(
-            draws[:, roots.scopes.variable] * roots.strides, roots.scopes.bounds[:-1], axis=1
-        )
+        at = cells_in_worlds(roots, draws) - roots.starts
         found, inputs = self._forest.descend(tables, at.T, rng).T, Views.dense(sizes, members.inputs)
         known = draws.take(np.append(np.arange(self._totals[0]), members.boundaries.variable), axis=1)
         known[:, inputs.scopes.variable] = (

@@ -228,10 +228,10 @@ def pull(row: IntView, target: IntView, table: Floats, adjoints: Floats) -> Floa
     return np.asarray(found)
 
 
-def pooled(values: Floats, target: Ints, targets: int, maximise: bool = False) -> Floats:
-    """Return ⊕ of the values of each target."""
+def pooled(values: Floats, target: Ints, targets: int) -> Floats:
+    """Return ln Σ exp(values) for each target, over the values that have it."""
     row = np.zeros(len(values), np.int64)
-    return push(np.ascontiguousarray(values), row, target, np.zeros((1, 1)), targets, maximise)[:, 0]
+    return push(np.ascontiguousarray(values), row, target, np.zeros((1, 1)), targets, False)[:, 0]
 
 
 def spread(

@@ -58,7 +58,9 @@ class Leaves:
 
 @dataclass(frozen=True, eq=False)
 class _Equals:
-    """Sets of equal members, which have the same size, domain and operator."""
+    """Sets of equal members, of one size, domain and operator. Each set enters its tree as one of the
+    `nodes`, with a cell for each histogram h in `counts`: M(h) Π_x m(x) ^ h_x, for the multinomial
+    coefficient M."""
 
     members: Ints
     """A row for each set."""
@@ -68,11 +70,17 @@ class _Equals:
 
 
 class Forest:
-    """Nodes are the members, and then whatever is made of them. Their tables lie in one buffer, in that
-    order."""
+    """The trees of all bundles. The first nodes are the members, and each later one combines earlier ones.
+
+    A node's *domain* lists the running states that it can have. All nodes' tables lie in one buffer, in
+    order.
+    """
 
     def __init__(self, leaves: Leaves, rows: Floats, maximise: Bools, budget: Budget, runs: float) -> None:
-        """If it would pass the budget, `refusal` is set, and nothing else may be used."""
+        """Each bundle has so many `rows`, the joint states of its hubs, and a sum or a maximum.
+
+        If the trees would pass the budget, `refusal` is set, and nothing else may be used.
+        """
         self._leaves = leaves
         self._rows = rows
         self._maximise = maximise
@@ -91,7 +99,8 @@ class Forest:
             self._grow(chained)
 
     def _shapes(self) -> Bools:
-        """Mark the bundles that take their members one by one, and refuse those that are far too large."""
+        """Mark the bundles for which a chain, which adds one member at a time, is far cheaper than a balanced
+        tree. Set `refusal` if the estimated cost is far past the budget."""
         leaves, sizes = self._leaves, np.bincount(self._leaves.bundle)
         kinds = sets(len(sizes), leaves.bundle, leaves.domain)
         kind, first = factorize_rows(kinds.kinds()[0], sizes)
@@ -116,6 +125,7 @@ class Forest:
         return chained[kind]
 
     def _grow(self, chained: Bools) -> None:
+        """Choose which nodes are combined, find the domain of each result, and lay out the tables."""
         entries, wholes = self._with_equals(chained)
         # A leaf of histograms, or one that is alone, is joined with no members. That merges its equal states.
         lone = entries[np.bincount(self._bundle[entries])[self._bundle[entries]] == 1]
@@ -172,8 +182,10 @@ class Forest:
         self._joins, self._index = np.column_stack(columns).astype(np.int64), [np.concatenate(self._index)]
 
     def _with_equals(self, chained: Bools) -> tuple[Ints, Ints]:
-        """Return the leaves of all bundles in order, the largest first, and those that stand for equal
-        members."""
+        """Make one node of each set of equal members for which that pays.
+
+        Return the leaves of the trees, by bundle and with those of the most members first, and the new nodes.
+        """
         leaves = self._leaves
         alike, first = factorize_rows(leaves.signature)
         sizes, bundle = np.bincount(alike), leaves.bundle[first]
@@ -204,10 +216,12 @@ class Forest:
         return entries[np.lexsort((-np.concatenate(weight)[entries], self._bundle[entries]))], wholes
 
     def _add(self, bundle: Ints, domain: Ints) -> Ints:
+        """Add nodes, and return their numbers."""
         self._bundle, self._domain = np.append(self._bundle, bundle), np.append(self._domain, domain)
         return np.arange(len(self._bundle) - len(bundle), len(self._bundle))
 
     def _number(self, tally: Tally, states: Ints) -> int:
+        """Return the number of a domain, which is added if it is new."""
         number = self._numbers.setdefault((tally, states.tobytes()), len(self.domains))
         if number == len(self.domains):
             self.domains.append((tally, states))
@@ -250,10 +264,11 @@ class Forest:
 
     @property
     def distinct(self) -> int:
-        """How many leaves there are."""
+        """The number of leaves, in which a set of equal members counts once."""
         return len(self._leaves.bundle) - sum(each.members.size - len(each.nodes) for each in self._equals)
 
     def states(self, bundle: int) -> tuple[Tally, Ints]:
+        """Return the domain of a bundle's root."""
         return self.domains[self._domain[self.roots[bundle]]]
 
     @property
@@ -265,7 +280,8 @@ class Forest:
         return ranges(self.starts[nodes], self.starts[nodes + 1] - self.starts[nodes])
 
     def forward(self, members: Floats) -> Floats:
-        """Return all tables from those of the members, in logs."""
+        """Return the tables of all nodes from those of the members, in logs: t(c) = Σ left(a) right(b), over
+        the running states a and b that combine to c."""
         tables = np.zeros(self.starts[-1])
         tables[: len(members)] = members
         for each in self._equals:
@@ -279,8 +295,8 @@ class Forest:
         return tables
 
     def backward(self, tables: Floats, roots: Floats) -> Floats:
-        """From d ln Z by the tables of the roots, find d ln Z by those of the members that are summed, in
-        logs."""
+        """Reverse pass: from d ln Z / dt for the table t of each root, return the same for the members'
+        tables, in logs. Bundles under a maximum are skipped."""
         adjoints, joins = np.full(len(tables), -np.inf), self._kernel()
         adjoints[self.places(self.roots)] = roots
         for first, end in progress.track(self._stretches()[::-1], "Counting back"):
@@ -296,9 +312,10 @@ class Forest:
         return adjoints[: self.starts[len(self._leaves.bundle)]]
 
     def descend(self, tables: Floats, roots: Ints, rng: Generator | None) -> Ints:
-        """From a cell of each root's table in each of some worlds, or -1, choose one of each member's table.
+        """Given a cell of each root's table, choose cells of its members' tables that combine to it.
 
-        Both have a column for each world. Without `rng`, they are the best ones.
+        They are drawn in proportion to their product, and under a maximum they are the best. `roots` and the
+        result have a column for each world, and -1 where there is no cell.
         """
         worlds, width = roots.shape[1], self.cells[self.roots, None]
         rows, cells = np.full((len(self.cells), worlds), -1), np.zeros((len(self.cells), worlds), np.int64)

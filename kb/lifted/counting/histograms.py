@@ -15,13 +15,13 @@ from prmkb.model.aggregates import Fold
 
 
 def histogram_count(members: float, states: int) -> float:
-    """Return C(n + m - 1, m - 1), or about 1e300 if that is less."""
+    """Return how many histograms n members with m states have: C(n + m - 1, m - 1), capped near 1e300."""
     logs = math.lgamma(members + states) - math.lgamma(members + 1) - math.lgamma(states)
     return float(round(math.exp(min(logs, 690.0))))
 
 
 def histograms(members: int, states: int) -> Ints:
-    """Return all of them in order, a row for each."""
+    """Return every histogram of so many members and states as a row, in the order of their numbers."""
     sums = np.full((1, 1), members)
     for _ in range(states - 1):  # the running sums of the counts, from the whole down
         choices = sums[:, 0] + 1
@@ -30,8 +30,7 @@ def histograms(members: int, states: int) -> Ints:
 
 
 def place_values(members: int, states: int) -> Ints:
-    """Row k has, for each sum of the counts of the states 1 to k + 1, what it adds to a histogram's
-    number."""
+    """Return v[k, s] = C(s + k, k + 1). The number of a histogram h is Σ_k v[k, h_1 + ... + h_(k+1)]."""
     rows = [np.arange(members + 1)]
     for _ in range(states - 2):
         rows.append(offsets(rows[-1][1:]))
@@ -46,6 +45,7 @@ def numbers_of(counts: Ints) -> Ints:
 
 
 def log_factorials(last: int) -> Floats:
+    """Return ln k! for each k from 0 to `last`."""
     return np.fromiter(map(math.lgamma, range(1, last + 2)), float, last + 1)
 
 
@@ -63,7 +63,11 @@ def log_powers(exponents: Floats, logs: Floats) -> Floats:
 
 
 def power_adjoints(exponents: Floats, logs: Floats, adjoints: Floats) -> Floats:
-    """Turn the derivatives by those products into the derivatives by w, all in logs. It holds at zeros."""
+    """Reverse pass of `log_powers`: from ln dZ/dt for its table t, return ln dZ/dw.
+
+    dZ/dw[x, s] = Σ_h dZ/dt[h, s] · exponents[h, x] · t[h, s] / w[x, s]. Nothing is divided, so it holds where
+    w is zero too.
+    """
     products, zeros = _without_zeros(exponents, logs)
     products, found = products + adjoints, np.empty(logs.shape)
     for x, row in enumerate(logs):
@@ -73,7 +77,8 @@ def power_adjoints(exponents: Floats, logs: Floats, adjoints: Floats) -> Floats:
 
 
 def _without_zeros(exponents: Floats, logs: Floats) -> tuple[Floats, Floats]:
-    """Return the products of the other weights, and how many zeros each goes without."""
+    """Return ln Π_x w[x, s] ^ exponents[h, x] over the weights that are not zero, and the sum of the
+    exponents of those that are."""
     zero = logs == -np.inf
     products = np.einsum("hx,xs->hs", exponents, finite(logs))
     return products, np.einsum("hx,xs->hs", exponents, 1.0 * zero) if zero.any() else np.zeros((1, 1))

@@ -25,7 +25,7 @@ from prmkb.inference.aggregates import Folding
 from prmkb.inference.problem import Problem
 
 MAX_MEMBER_BITS = 10
-"""Of the joint states of a member's inputs, if it has several."""
+"""If a member has several inputs, they have at most 2 to this power of joint states."""
 
 
 def sets(count: int, owner: Ints, items: Ints) -> Scopes:
@@ -36,7 +36,7 @@ def sets(count: int, owner: Ints, items: Ints) -> Scopes:
 
 @dataclass(frozen=True, eq=False)
 class Members:
-    """Each of the first three has -1 for what is in no member."""
+    """The member of each variable, factor and output, or -1 for those that are in none."""
 
     of_variable: Ints
     of_factor: Ints
@@ -44,8 +44,9 @@ class Members:
     boundaries: Scopes
     """The hubs that each member mentions."""
     inputs: Scopes
+    """The variables of each member that aggregates read."""
     feeds: Scopes
-    """Its variables that aggregates read, and those aggregates."""
+    """The aggregates that read each member."""
     maximised: Bools
 
     @staticmethod
@@ -77,16 +78,18 @@ class Members:
         return len(self.inputs)
 
     def labels(self, chosen: Bools) -> Ints:
-        """Return the labels of only some members."""
+        """Return the member of each variable, with -1 outside the `chosen` members."""
         return np.where(np.append(chosen, False)[self.of_variable], self.of_variable, -1)
 
     def clusters(self, aggregates: int) -> tuple[Ints, Ints]:
-        """Label members and aggregates, so that a member and all that it feeds are alike."""
+        """Link each member to the aggregates that read it, and return the connected component of each member
+        and of each aggregate."""
         label = components(len(self) + aggregates, self.feeds.owner, len(self) + self.feeds.variable)
         return label[: len(self)], label[len(self) :]
 
     def signatures(self, factors: Views) -> Ints:
-        """Number the members so that those alike read the same cells in the same way, under any values."""
+        """Give members the same number if they use the same table cells over scopes of the same shape. Their
+        tables are then equal, whatever numbers the cells hold."""
         inside = np.flatnonzero(self.of_variable >= 0)
         inside = inside[np.argsort(self.of_variable[inside], kind="stable")]
         name = -1 - np.arange(len(self.of_variable))
@@ -103,10 +106,11 @@ class Members:
 
 
 def find_members(problem: Problem, folding: Folding, wide: Bools) -> Members:
-    """Return those that feed a `wide` aggregate, or share one with such members.
+    """Return the members that a `wide` aggregate reads, or that other aggregates link to such members.
 
-    Results of aggregates and kept variables are hubs. While a member is too large, its busiest variables are
-    too.
+    A member is a connected part of the graph without its hubs. The results of aggregates and the kept
+    variables are hubs. While the inputs of a part have too many joint states, its variables in the most
+    factors become hubs too.
     """
     sizes, (factors, outputs) = problem.factors.sizes, (problem.factors.scopes, problem.outputs.scopes)
     scopes = factors.select(factors.lengths > 1) + outputs.select(outputs.lengths > 1)

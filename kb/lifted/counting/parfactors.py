@@ -96,6 +96,10 @@ class Regions:
         """How many histograms each has."""
 
     def _form(self, reads: Ints, conversion: Ints, sizes: Ints) -> tuple[Ints, Ints]:
+        """Return `Region.types` and `Region.type_of` for a member whose axes read in one way.
+
+        reads[a] is the first axis with the same variable as a, or ABSENT, or -2 - s for a known state s.
+        """
         own = np.flatnonzero(reads == np.arange(len(reads)))
         joint = np.indices(sizes[own].tolist()).reshape(len(own), math.prod(sizes[own].tolist()))
         types = np.full((joint.shape[1], len(reads)), ABSENT)
@@ -109,7 +113,11 @@ class Regions:
         return Region(int(self.members[row]), *self.forms[self.form[row]])
 
     def uncounted(self, counted: Bools) -> Bools:
-        """Mark the regions whose members get factors of their own. Variables may be `counted` anyway."""
+        """Mark the regions that need no histogram, because each member can get a factor of its own.
+
+        For each parfactor those are the regions of one axis: the one with the most histograms, among those
+        that share no member with another, and whose variables are not mostly `counted` anyway.
+        """
         count, width = len(self.given), self.axes.shape[1]
         region, axis = np.nonzero(self.axes)
         cell = self.owner[region] * width + axis
@@ -125,7 +133,7 @@ class Regions:
 
 
 def most_histograms(uncounted: Uncounted, sizes: Ints) -> float:
-    """Return the most that a region has, of a parfactor on several axes."""
+    """Return the most histograms of any region, among the parfactors with several axes."""
     several = [each for each in uncounted.parfactors if each.multiple.sum() > 1]
     return max((Regions(each, uncounted.states, sizes).cells.max(initial=1) for each in several), default=1.0)
 
@@ -133,13 +141,13 @@ def most_histograms(uncounted: Uncounted, sizes: Ints) -> float:
 def exponents(
     regions: Sequence[Region], counts: Sequence[Floats], axes: Sequence[int], sizes: Ints
 ) -> Floats:
-    """Return E: for each row of the regions' histograms, the combinations on some `axes` with each joint
-    state.
+    """Return E[h, x]: how many combinations of different members have the joint state x on some `axes`, if
+    the regions have the histograms h.
 
-    `counts` have a last axis for the types, and broadcast in the others. Combinations that take a member
-    twice are taken off by inclusion and exclusion: E = Σ over the partitions of the axes of Π over the blocks
-    B of (-1)^(|B|-1) (|B|-1)! N_B, where N_B counts the members that are on all axes of B, by their states
-    there.
+    `counts` has an array for each region, with its types on the last axis; the other axes broadcast, and make
+    h. Combinations that take a member twice are removed by inclusion and exclusion: E = Σ over the partitions
+    of the axes of Π over their blocks B of (-1)^(b-1) (b-1)! N_B. Here b is the size of B, and N_B counts the
+    members that are on all its axes, by their states there.
     """
     lead = np.broadcast_shapes((), *(each.shape[:-1] for each in counts))
     shape = sizes[list(axes)].tolist()
@@ -250,6 +258,8 @@ class Powered(Reduction):
         self.rest = Counts(smaller, self._folding, self._anchor)
 
     def _estimate(self, regions: Regions, uncounted: Bools, runs: float) -> None:
+        """Add the cost of one definition's tables of powers, and set `refusal` if the total passes the
+        budget."""
         given, width = regions.given, regions.axes.shape[1]
         rows = np.exp(
             float_totals(regions.owner, np.log(regions.cells) * ~uncounted, len(given)).clip(max=600)
@@ -266,6 +276,9 @@ class Powered(Reduction):
             self.refusal = TooWide(self.cost, blamed, at_least=True)
 
     def _add(self, regions: Regions, uncounted: Bools) -> None:
+        """Add the factors for one definition: for each parfactor a table over its histograms and single
+        chains, and for each `uncounted` member a table over those and its own variable. Equal tables are made
+        once."""
         given, counted = regions.given, ~uncounted & (regions.cells > 1)
         self._members, self._regions = self._members + len(regions.of_member), self._regions + len(uncounted)
         singles, casts = given.singles()
@@ -324,6 +337,8 @@ class Powered(Reduction):
         )
 
     def _note(self, scopes: Scopes, power: Ints, owner: Ints, source: Ints) -> None:
+        """Add factors over some scopes, each with the number of its table of powers. Its scale goes in the
+        name of its `owner`, and it varies if its `source`, the parfactor, does."""
         self._scopes.append(scopes)
         self._power.append(power)
         self._owner.append(owner)
@@ -370,7 +385,7 @@ class Powered(Reduction):
         return variables
 
     def _variables(self, sizes: Ints, inputs: Scopes) -> Ints:
-        """Add variables that are functions of others."""
+        """Add variables of these sizes, each a function of its `inputs`, and return their numbers."""
         self._maximised.append(follow_maxima(self._problem, inputs))
         self._sizes = np.append(self._sizes, sizes)
         return np.arange(len(self._sizes) - len(sizes), len(self._sizes))
@@ -379,12 +394,14 @@ class Powered(Reduction):
         return [Stage("parfactors", "numpy", self._members, self._regions, 0, 0, int(self._cells.sum()))]
 
     def _tables(self, values: Floats) -> tuple[Floats, Floats]:
-        """Return the tables of powers, each with a maximum of one, and the log of what that took out."""
+        """Return the joined tables of powers, each divided by its largest cell, and ln of each divisor."""
         logs = [log_powers(each.exponents, logs_of(values[each.cells])).ravel() for each in self._powers]
         peaks = finite(np.array([each.max() for each in logs]))
         return values_of(np.concatenate(logs) - peaks.repeat(self._cells)), peaks
 
     def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
+        """Solve the smaller problem, and turn its derivatives by the tables of powers into those by the
+        weights."""
         tables, peaks = self._tables(values)
         solution = inner(np.concatenate([values, tables, self._constants]))
         add_scales(solution, peaks[self._used] * self._uses, self._anchors)

@@ -33,6 +33,9 @@ DOUBTFUL_SECONDS = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Counting:
+    """A plan whose reductions each solve the next smaller problem, down to the `rest`, which has no counts.
+    If `worlds` is not zero, so many are drawn."""
+
     reductions: Sequence[Reduction]
     rest: Program
     worlds: int
@@ -73,6 +76,8 @@ class Counting:
 
 
 class CountingPlanner:
+    """Plans a problem together with the parfactors and wide aggregates that are still `uncounted` in it."""
+
     def __init__(
         self,
         problem: Problem,
@@ -89,7 +94,11 @@ class CountingPlanner:
         self._least = settings.strategy.least_counted
 
     def exact(self) -> Counting | TooWide:
-        """Bundle members for as long as any are left. What cannot be bundled gets trees of small tables."""
+        """Return the cheapest exact plan that is found.
+
+        Parfactors become aggregates, and members are bundled for as long as any can be. The aggregates that
+        are left get trees of small tables. If that plan is slow, one with only such trees is tried too.
+        """
         steps, refusals = self.powered(), list[TooWide]()
         if isinstance(steps, TooWide):
             return steps
@@ -119,7 +128,11 @@ class CountingPlanner:
         return (refusals or [plan for plan in plans if isinstance(plan, TooWide)])[0]
 
     def approximate(self, seconds: float) -> "Counting | Reweighted | TooWide":
-        """Few histograms get trees of tables, which the usual approximation takes. Many are sampled."""
+        """Return a plan that takes about so many seconds.
+
+        If the parfactors have many histograms, worlds are sampled and reweighted. Otherwise everything
+        becomes tables, to which the usual approximation applies.
+        """
         from prmkb.lifted.counting.reweighting import Reweighted
 
         def exactly(problem: Problem, draws: bool) -> Counting | TooWide:
@@ -165,10 +178,12 @@ class CountingPlanner:
         return TooWide(plan.cost, self._given.folding.variable[:1]) if passed else plan
 
     def _may_tabulate(self, counts: Counts) -> bool:
-        """The last table of an aggregate's tree has about a quarter of the cube of its states."""
+        """Say whether trees of tables might fit in memory. With r running states, the last table of a tree
+        has about r³ / 4 cells."""
         return float(counts.folding.reach.max(initial=0)) ** 3 < self._settings.budget.table_bytes
 
     def _counts(self, steps: Sequence[Reduction]) -> Counts:
+        """Return what is left to solve after some steps."""
         return steps[-1].rest if steps else self._given
 
     def _tabulated(self, counts: Counts, chosen: Bools, for_elimination: bool = True) -> Tabulated | TooWide:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, marks
-from prmkb.graph.factors import Factors, Scopes
+from prmkb.graph.factors import Factors, Scopes, Views
 from prmkb.inference.aggregates import Folding
 from prmkb.inference.cost import Cost, Stage
 from prmkb.inference.problem import Problem, Solution, Weights
@@ -32,7 +32,8 @@ class Counts:
 
 
 class Reduction:
-    """The smaller problem has the variables and the values of the larger one, and perhaps more after them."""
+    """One step of a counting plan. Its smaller problem, `rest`, has the variables and values of the larger
+    one under the same numbers, and may add more."""
 
     rest: Counts
     origin: Ints
@@ -43,7 +44,8 @@ class Reduction:
         return []
 
     def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
-        """With `rng`, worlds are drawn."""
+        """Solve the larger problem under some `values`, by calling `inner` on the smaller. With `rng`, draw
+        worlds."""
         raise NotImplementedError
 
 
@@ -54,7 +56,8 @@ def extended(
     wanted: Bools | bool = False,
     maximised: Bools = NO_BOOLS,
 ) -> Problem:
-    """Add factors. They may have new variables, of which some are `maximised`."""
+    """Return a problem with factors added, which may be marked as `varying` or `wanted`. `maximised` has an
+    item for each new variable."""
     new = len(maximised)
 
     def marked(old: Bools, flags: Bools | bool) -> Bools:
@@ -76,14 +79,15 @@ def extended(
 
 
 def follow_maxima(problem: Problem, inputs: Scopes) -> Bools:
-    """Mark the functions of some `inputs` that are all maximised. Of those, the maximum is the sum."""
+    """Mark the new variables whose `inputs` are all maximised. Each is a function of its inputs, so summing
+    and maximising it give the same, and it can be maximised with them."""
     if not len(problem.maximised):
         return np.zeros(len(inputs), bool)
     return ~marks(len(inputs), inputs.owner[~problem.maximised[inputs.variable]])
 
 
 def with_only(problem: Problem, factors: Bools, outputs: Bools) -> Problem:
-    """Leave out the other factors and outputs."""
+    """Return a problem with only the marked factors and outputs."""
     return replace(
         problem,
         factors=problem.factors.select(factors),
@@ -94,11 +98,20 @@ def with_only(problem: Problem, factors: Bools, outputs: Bools) -> Problem:
 
 
 def marks_of(marked: Bools, factors: Ints) -> Bools:
-    """Read marks on factors, which are empty if none is set."""
+    """Return the marks of some factors. An empty `marked` means that none is marked."""
     return marked[factors] if len(marked) else np.zeros(len(factors), bool)
 
 
 def add_scales(solution: Solution, log_scales: Floats, owners: Ints) -> None:
+    """Multiply a solution's Z by constants, given in logs, each in the name of the factor that owns it."""
     solution.log_z += float(log_scales.sum())
     solution.log_scales = np.append(solution.log_scales, log_scales)
     solution.scale_owner = np.append(solution.scale_owner, owners)
+
+
+def cells_in_worlds(views: Views, draws: Ints) -> Ints:
+    """Return the cell that each view reads in each world. `draws` has a row of states for each world."""
+    steps = draws[:, views.scopes.variable] * views.strides
+    if (views.scopes.lengths != 1).any():
+        steps = np.diff(np.pad(steps.cumsum(axis=1), ((0, 0), (1, 0)))[:, views.scopes.bounds], axis=1)
+    return views.starts + steps

@@ -37,7 +37,7 @@ VIEW_CELLS = 50
 
 
 class Tabulated(Reduction):
-    """Some aggregates get the factors of their trees."""
+    """The reduction that replaces some aggregates by the deterministic factors of their trees."""
 
     def __init__(self, counts: Counts, chosen: Bools, trees: Trees) -> None:
         self._values = trees.factors.values
@@ -56,7 +56,8 @@ class Tabulated(Reduction):
 
 
 def replaceable(counts: Counts) -> Bools:
-    """Mark the aggregates of one input whose results are cheaper to replace by it than to tabulate."""
+    """Mark the aggregates that have one unobserved input left, and for which `Replaced` is cheaper than a
+    table from that input to the result."""
     problem, folding, sizes = counts.problem, counts.folding, counts.problem.factors.sizes
     result, source = folding.variable, np.append(folding.input, 0)[offsets(folding.free)[:-1]]
     chosen = (folding.free == 1) & (folding.state < 0) & ~marks(len(sizes), result)[source]
@@ -118,8 +119,8 @@ class Replaced(Reduction):
         )
 
     def _rewritten(self, views: Views) -> tuple[Views, Ints]:
-        """Return the views over the inputs, into a buffer of their own, and the old cell for each of its
-        cells."""
+        """Rewrite each view t(k, ...) as t(f(p), ...). Return the new views, which lie in a buffer of their
+        own, and for each cell of that buffer the old cell that it copies."""
         scopes, place = views.scopes, self._place[views.scopes.variable]
         variable = np.where(place < 0, scopes.variable, self._source[place])
         axis, first = factorize_rows(scopes.owner, variable)
@@ -160,6 +161,7 @@ class Replaced(Reduction):
         return solution
 
     def _pooled(self, cells: Floats) -> Floats:
+        """Return the cells of the original outputs: P(k) = Σ P(p) over the p with f(p) = k."""
         return (
             cells[: self._cells] + float_totals(self._asked, cells[self._cells :], self._cells)
             if len(cells)

@@ -22,7 +22,7 @@ from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.factor_graph import Uncounted
 from prmkb.inference.problem import Problem, Program, Solution, Weights, widest_margin
 from prmkb.lifted.counting.parfactors import Region, Regions, exponents
-from prmkb.lifted.counting.reduction import extended, marks_of
+from prmkb.lifted.counting.reduction import cells_in_worlds, extended, marks_of
 
 MAX_STARTS, MAX_ITERATIONS, TOLERANCE = 12, 60, 1e-3
 LOG_FLOOR = -20.0
@@ -48,17 +48,19 @@ class _Ground:
     factor: int
 
     def combinations(self, counts: Sequence[Floats]) -> Floats:
+        """Return for each row of the regions' histograms how many combinations have each joint state."""
         return exponents(self.regions[:-1], counts[:-1], range(len(self.sizes)), self.sizes)
 
     def log_weights(self, counts: Sequence[Floats], logs: Floats) -> Floats:
-        """For each row of the regions' histograms."""
+        """Return ln of the parfactor, Σ_x E(x) ln w(x), for each row of the regions' histograms. `logs` is ln
+        w."""
         found, zero = self.combinations(counts), logs == -np.inf
         terms = np.einsum("wx,xs,ws->w", found, finite(logs), counts[-1])
         return np.where(np.einsum("wx,xs,ws->w", found, 1.0 * zero, counts[-1]) > 0, -np.inf, terms)
 
     def fields(self, counts: Sequence[Floats], logs: Floats) -> list[Floats]:
-        """Return what one member of each type adds to the log weight, among the others of these
-        histograms."""
+        """Return each region's field: by type, the log weight of a world in which one member has that type
+        and the others are spread as in `counts`. The largest of each field is made zero."""
         logs, found = logs.clip(min=logs.max() + LOG_FLOOR), []
         for k, (region, count) in enumerate(zip(self.regions, counts, strict=True)):
             rows = [np.broadcast_to(each, (len(count), len(each))) for each in counts]
@@ -69,6 +71,8 @@ class _Ground:
 
 
 class Reweighted:
+    """A plan that samples worlds under mean fields, and weighs them by the true parfactors."""
+
     remainder = NO_SCOPES
 
     def __init__(
@@ -121,8 +125,8 @@ class Reweighted:
         self.cost = replace(self._drawing.cost, seconds=self._drawing.cost.seconds + seconds)
 
     def _label(self, factors: Views, uncounted: Uncounted) -> None:
-        """Find the components, each of which weighs its worlds by itself. A factor is a vertex, like a
-        variable."""
+        """Number the connected components of the variables and the factors. Each gets its own weights for the
+        worlds, so that the variance of one does not spoil the others."""
         count = len(factors.sizes)
         folding = uncounted.folding
         scopes = factors.scopes + self._problem.outputs.scopes
@@ -157,6 +161,7 @@ class Reweighted:
         return self._sample(values, logs, [path[-1][0] for path in paths], weights or Weights())
 
     def _tangent(self, values: Floats, fields: Sequence[Floats]) -> Floats:
+        """Return the values of the problem that has these fields in place of its parfactors."""
         tables = [field[region.type_of] for field, region in zip(fields, self._regions, strict=True)]
         return np.concatenate([values, values_of(np.concatenate(tables)), [1.0]])
 
@@ -167,8 +172,12 @@ class Reweighted:
     def _settle(
         self, values: Floats, logs: list[Floats], start: int
     ) -> list[tuple[list[Floats], list[Floats], Solution]]:
-        """Start with all members of one type, or for -1 without fields. Return each step's fields and
-        histograms."""
+        """Iterate fields and expected histograms to a fixed point, with smaller steps while they do not
+        converge.
+
+        At first all members have the type `start`, or for -1 there are no fields. Return the fields,
+        histograms and solution of the last iteration, and under a maximum those of every one.
+        """
         assert not isinstance(self._expecting, TooWide)
         counts = [
             region.members * np.eye(len(region.types))[start % len(region.types)] for region in self._regions
@@ -207,15 +216,16 @@ class Reweighted:
         return found
 
     def _log_chances(self, counts: Sequence[Floats], fields: Sequence[Floats], solution: Solution) -> Floats:
-        """Return the same for the fields over Z, which is a world's chance over its weight in the other
-        factors."""
+        """Return ln (Π fields / Z) by component, for each row of the histograms. Times the other factors,
+        that is the probability of drawing such a world under these fields."""
         found = np.zeros((self._components, len(counts[0])))
         for count, field, home in zip(counts, fields, self._home.tolist(), strict=True):
             found[self._of_factor[self._ground[home].factor]] += np.einsum("wt,t->w", count, field)
         return found - solution.log_z_by(self._of_factor[self._origin], self._components)[:, None]
 
     def _best(self, steps: list[tuple[list[Floats], list[Floats], Solution]], logs: list[Floats]) -> Solution:
-        """Under a maximum each step gives one world. Take the best of them."""
+        """Return the best of the worlds that the iterations found under a maximum, judged by the true
+        parfactors."""
         if steps[0][2].impossible:
             return self._answer(np.full(self._components, -np.inf), steps[0][2].beliefs)
         scores = []
@@ -235,7 +245,8 @@ class Reweighted:
     def _weighed(
         self, values: Floats, logs: list[Floats], modes: list[list[Floats]]
     ) -> Iterator[tuple[Ints, list[Floats], Floats]]:
-        """Yield blocks of worlds, with their histograms and for each component their log weights."""
+        """Draw worlds from each of the `modes` in turn. Yield them in blocks, with their histograms and by
+        component their log weights: ln of the parfactors over the mean of Π fields / Z across the modes."""
         assert not isinstance(self._expecting, TooWide)
         solved = [self._expecting.solve(self._tangent(values, fields)) for fields in modes]
         block = min(self._block, -(-self._count // len(modes)))
@@ -245,7 +256,7 @@ class Reweighted:
             drawing = replace(self._drawing, worlds=block, seed=[*self._seed, number])  # type: ignore[type-var]
             draws = drawing.solve(self._tangent(values, modes[number % len(modes)])).draws  # type: ignore[union-attr]
             counts = [
-                _tallied(region.type_of[_cells(views, draws)], len(region.types))
+                _tallied(region.type_of[cells_in_worlds(views, draws)], len(region.types))
                 for region, views in zip(self._regions, self._members, strict=True)
             ]
             chances = np.array([self._log_chances(counts, *each) for each in zip(modes, solved, strict=True)])
@@ -254,6 +265,11 @@ class Reweighted:
     def _sample(
         self, values: Floats, logs: list[Floats], modes: list[list[Floats]], weights: Weights
     ) -> Solution:
+        """Estimate Z as the mean weight w of the worlds, and each probability p as a weighted share of them.
+
+        Its margin is three standard errors, where the variance is Σ w² (1[x] - p)² / (Σ w)², plus 4 over the
+        effective number of worlds, (Σ w)² / Σ w². Worlds that are asked for are resampled by their weights.
+        """
         problem, rng = self._problem, np.random.default_rng(self._seed)
         assert not isinstance(self._expecting, TooWide)
         if (first := self._expecting.solve(self._tangent(values, modes[0]))).impossible:
@@ -273,14 +289,14 @@ class Reweighted:
         for draws, counts, log_weights in self._weighed(values, logs, modes):
             before, peak, worlds = peak, np.maximum(peak, log_weights.max(axis=1)), worlds + len(draws)
             shrink, weight = np.exp(before - finite(peak)), np.exp(log_weights - finite(peak)[:, None])
-            cells = _cells(outputs, draws).T.ravel()
+            cells = cells_in_worlds(outputs, draws).T.ravel()
             for k in (0, 1):  # the sums of the weights, and of their squares
                 totals[k] = totals[k] * shrink ** (k + 1) + (weight ** (k + 1)).sum(axis=1)
                 sums[k] *= shrink[of_cell] ** (k + 1)
                 sums[k] += float_totals(cells, (weight ** (k + 1))[of_output].ravel(), len(of_cell))
             if met.size:
                 met *= shrink[:, None]
-                cells = (_cells(tables, draws) + of_table * len(values)).T.ravel()
+                cells = (cells_in_worlds(tables, draws) + of_table * len(values)).T.ravel()
                 met += float_totals(cells, weight[of_table].ravel(), met.size).reshape(met.shape)
                 for each, own in zip(self._ground, self._by_parfactor(counts), strict=True):
                     home = self._of_factor[each.factor]
@@ -327,14 +343,6 @@ def _ground(uncounted: Uncounted, sizes: Ints) -> Iterator[_Ground]:
             yield _Ground(parts, members, given.shape[given.multiple], cells, int(given.factor[k]))
 
 
-def _cells(views: Views, draws: Ints) -> Ints:
-    """Return the cell of each view in each world."""
-    steps = draws[:, views.scopes.variable] * views.strides
-    if (views.scopes.lengths != 1).any():
-        steps = np.diff(np.pad(steps.cumsum(axis=1), ((0, 0), (1, 0)))[:, views.scopes.bounds], axis=1)
-    return views.starts + steps
-
-
 def _tallied(types: Ints, count: int) -> Floats:
     """Return the histogram of each row."""
     cells = (types + count * np.arange(len(types))[:, None]).ravel()
@@ -342,6 +350,7 @@ def _tallied(types: Ints, count: int) -> Floats:
 
 
 def _possible(log_z: Floats) -> Floats:
+    """Return `log_z`, or refuse the query if some component had no world of positive weight."""
     if log_z.min() == -np.inf:
         hint = "raise --seconds. The evidence may also be impossible."
         raise TooWideError("no world was found that the factors allow", hint=hint)

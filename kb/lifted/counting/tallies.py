@@ -16,7 +16,7 @@ class Tally:
     """Several folds over the same members. A running state has the columns of each, side by side."""
 
     def __init__(self, folds: Sequence[Fold], caps: Sequence[int]) -> None:
-        """A fold's totals make no difference from its cap on, if that is not zero."""
+        """`caps` has for each fold a total from which on all give the same result, or zero for none."""
         self.folds, self._caps = folds, caps
         bounds = offsets(np.array([len(fold.start) for fold in folds])).tolist()
         self.columns = [slice(*each) for each in pairwise(bounds)]
@@ -24,6 +24,7 @@ class Tally:
         self.adds = np.concatenate([np.full(len(fold.start), fold.operation is np.add) for fold in folds])
 
     def clip(self, states: Ints) -> Ints:
+        """Merge the running states that can no longer lead to different results."""
         parts = (fold.clip(states[:, at]) for fold, at in zip(self.folds, self.columns, strict=True))
         return np.hstack(
             [part.clip(max=cap) if cap else part for part, cap in zip(parts, self._caps, strict=True)]
@@ -36,6 +37,7 @@ class Tally:
 
     @property
     def takes_histograms(self) -> bool:
+        """Whether `of_histograms` applies: every fold is a sum or a maximum."""
         return all(fold.operation in (np.add, np.maximum) for fold in self.folds)
 
     def of_histograms(self, counts: Ints, leaves: Ints) -> Ints:
@@ -69,8 +71,10 @@ class Sum:
 
 
 def line_sum(tally: Tally, left: Ints, right: Ints) -> Sum | None:
-    """If all states lie on one line, as counts do, a pair's outcome follows from the sum of its two
-    positions."""
+    """Return how two lists of states add up, if all lie on one line, as counts do, and otherwise None.
+
+    A pair's outcome then follows from the sum of its two positions on the line, so no pair has to be listed.
+    """
     if not tally.adds.all():
         return None
     column = int(np.argmax(np.ptp(left, axis=0) + np.ptp(right, axis=0)))
@@ -90,7 +94,7 @@ def line_sum(tally: Tally, left: Ints, right: Ints) -> Sum | None:
 
 
 def pair_sum(tally: Tally, left: Ints, right: Ints) -> Sum:
-    """List the outcome of every pair."""
+    """Return how two lists of states combine, by listing the outcome of every pair."""
     states = tally.combine(left, right)
     outcomes, first = factorize_rows(*states.T)
     return Sum(states[first], np.arange(len(left)) * len(right), np.arange(len(right)), outcomes)

@@ -37,14 +37,9 @@ _Search = tuple[int, ...]
 """The vertex at each position so far."""
 
 
-def minimum_code(vertex_labels: Sequence[int], edges: Iterable[tuple[int, int, int]]) -> Code:
-    """Return the least code of a connected graph. Each edge is given once, as (source, target, label)."""
-    return tuple(_least_edges(vertex_labels, edges))
-
-
 def is_minimal(code: Code) -> bool:
     """Say whether `code` is the least code of its own graph, stopping at the first difference."""
-    least = _least_edges(vertex_labels(code), [(edge.source, edge.target, edge.label) for edge in code])
+    least = least_edges(vertex_labels(code), [(edge.source, edge.target, edge.label) for edge in code])
     return all(edge == next(least) for edge in code)
 
 
@@ -63,8 +58,12 @@ def vertex_labels(code: Code) -> list[int]:
     return [code[0].source_label, *found] if code else []
 
 
-def _least_edges(labels: Sequence[int], edges: Iterable[tuple[int, int, int]]) -> Iterator[Edge]:
-    """Yield the least code, by following together all the searches that give its prefix."""
+def least_edges(labels: Sequence[int], edges: Iterable[tuple[int, int, int]]) -> Iterator[Edge]:
+    """Yield the edges of the least code of a connected graph, whose `edges` are given once each, as (source,
+    target, label).
+
+    All the searches that give the code so far are followed together.
+    """
     arcs = _arcs(len(labels), edges)
     lowest = min(labels, default=0)
     searches: list[_Search] = [(vertex,) for vertex, label in enumerate(labels) if label == lowest]

@@ -81,7 +81,8 @@ class _Search:
         """Each set of instances whose saving is estimated, with its gain."""
 
     def grow(self, nodes: list[Node]) -> list[Node]:
-        """Estimate the savings of the embeddings of a level, and return the next."""
+        """Estimate what the embeddings of one level of patterns save, and return the patterns of the next
+        level that are worth trying."""
         node, instances = self.tree.add(nodes)
         self._spent += len(node)
         known, sets = len(self._sets), instances.sorted()
@@ -100,11 +101,16 @@ class _Search:
         return _within(self.tree.children(parents), self.promise, allowed)
 
     def _gain_of(self, instances: Scopes) -> Floats:
+        """Return the estimated gain of each set of instances, or zero if it has not been met."""
         number = (self._sets + instances.sorted()).kinds()[0][len(self._sets) :]
         return np.append(self._gains, 0.0)[np.minimum(number, len(self._gains))]
 
     def _unpruned(self, node: Ints, instances: Scopes) -> list[int]:
-        """Apply section 5.2, where alpha is what a node's embeddings lose against those of its parent."""
+        """Return the nodes to extend, by the rule of the paper's section 5.2.
+
+        alpha is the gain of a node's embeddings without their last instance, less their gain with it. A node
+        is pruned if alpha > 0, or if more than PATIENCE edges in a row have gained nothing.
+        """
         nodes = self.tree.nodes
         grew = np.array([n.code[-1].target > n.code[-1].source for n in nodes[1:]])[node - 1]
         earlier = np.ones(len(instances.variable), bool)
@@ -132,7 +138,8 @@ def _within(nodes: list[Node], promise: dict[int, float], allowed: float) -> lis
 
 
 def _estimate(labelled: Labelled, node: Ints, candidates: Scopes) -> tuple[Floats, Matches]:
-    """Return the gain of each set of instances, and as matches those that need all their instances for it."""
+    """Return the gain of each candidate set of instances. Also return as matches the sets in which every
+    instance has a part in that gain."""
     parts = Subnetworks(labelled, labelled.units(candidates))
     savings = estimate_savings(parts, labelled.asked)
     gain, relief = (

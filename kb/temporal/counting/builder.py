@@ -18,10 +18,13 @@ from prmkb.temporal.counting.stages import Stages
 from prmkb.temporal.counting.step import Shelf, Step
 from prmkb.temporal.counting.transitions import Move
 from prmkb.temporal.driver import Request
+from prmkb.temporal.template import fingerprint
 from prmkb.temporal.windows import Route
 
 
 class StepBuilder:
+    """Makes the `Step` of any time, and keeps the slices and compiled pieces that later steps can reuse."""
+
     def __init__(
         self,
         route: Route,
@@ -49,7 +52,8 @@ class StepBuilder:
         self.shelf = Shelf(settings.budget.bytes / 8)
 
     def step(self, time: int, before: Interface, leaders: Ints) -> Step:
-        """`leaders` has a member of each group. Nothing large is made until the step runs."""
+        """Return the step at a `time` for the groups that enter it. `leaders` has one member of each group,
+        whose findings are those of all. Nothing large is made until the step runs."""
         whole, populations, log_scale = self._slice(time)
         findings, moves = self._evidence.of(time), {}
         after, reported = list[Group](), list[Group]()
@@ -76,14 +80,15 @@ class StepBuilder:
         )
 
     def _slice(self, time: int) -> tuple[Slice, Floats, float]:
-        """Also return the cells of the populations' factors, and the log scale that those go without."""
+        """Return the slice at a time, the cells of the factors for the populations' readings, and ln of the
+        constant that was divided out of those."""
         template = self._template
         network, scale = template.unroll(time, time, NO_FINDINGS), np.zeros(1)
         if template.stands_in.any():
             network, scale = self._history.populations(time, time).added_to(network, template.components)
         place, arcs = variable_of(network.variables.variable), network.arcs
         columns = place, network.table, network.tables.starts, arcs.child, arcs.chain, arcs.parent
-        key = repr([time > 0, *map(len, columns)]).encode() + b"".join(column.tobytes() for column in columns)
+        key = fingerprint(np.array([time > 0]), *columns)
 
         def without(idle: tuple[int, ...]) -> Slice:
             if (key, idle) not in self.slices:
@@ -99,6 +104,7 @@ class StepBuilder:
         )
 
     def _piece(self, whole: Slice, cut: Cut, findings: Findings) -> Piece:
+        """Return a cut compiled under those of some findings that fall in it."""
         ours, own = whole.on(findings, cut), len(self._template.network.tables.cpt)
         varying = range(0 if self._gradients else own, len(whole.network.tables.cpt))
         key = cut, ours.variable.tobytes(), ours.state.tobytes(), ours.weight.tobytes()

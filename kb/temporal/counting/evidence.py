@@ -30,19 +30,21 @@ class Evidence:
         self.last[self._owner] = self._step
 
     def of(self, step: int, individual: int = -1) -> Findings:
-        """Return by name those on an individual, or on the hub, that are static or at a step."""
+        """Return the static findings and those at one step, on an individual or by default on the hub. Their
+        variables are names, as in `slices.py`."""
         keys = np.array([0, step + 1]) * self._span + individual + 1
         ends = zip(self._keys.searchsorted(keys), self._keys.searchsorted(keys + 1), strict=True)
         return Findings.joined([self._findings[first:end] for first, end in ends])
 
     def kinds(self, step: int) -> Ints:
-        """Number the individuals by their event at a step, with zero for none."""
+        """Give individuals the same number if they have the same findings at a step, and zero if they have
+        none."""
         kinds, ours = np.zeros(self._count, np.int64), slice(*self._step.searchsorted([step, step + 1]))
         kinds[self._owner[ours]] = self._kind[ours]
         return kinds
 
     def futures(self, step: int, last: int) -> Ints:
-        """Number them by all their events after a step, up to the `last`."""
+        """Give individuals the same number if they have the same findings from step + 1 to `last`."""
         rows = np.arange(*self._step.searchsorted([step + 1, last + 1]))
         rows = rows[np.argsort(self._owner[rows], kind="stable")]
         bounds = offsets(np.bincount(self._owner[rows], minlength=self._count))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ Columns = dict[int, Ints]
 
 @dataclass(frozen=True)
 class Group:
+    """`size` interchangeable individuals of one build, counted by the variables in `names`."""
+
     build: int
     size: int
     names: tuple[int, ...] = ()
@@ -33,15 +35,16 @@ class Group:
         return histograms(self.size, len(self.states))
 
     def column(self, name: int) -> Ints:
-        """Return a variable's state in each of `states`, whichever step the name is of."""
+        """Return the state that one variable has in each joint state. Its name may be of either step."""
         return np.array(self.states, np.int64)[:, self.names.index(name & ~1)]
 
     def is_like(self, other: "Group") -> bool:
+        """Say whether the two could be joined into one group."""
         return (self.build, self.states) == (other.build, other.states)
 
 
 def counted(count: Count, groups: Sequence[Group], columns: Columns) -> Ints:
-    """Return an aggregate's result for each entry."""
+    """Return an aggregate's result for each entry, from the histograms that the entry has for the groups."""
     fold, tally = count.fold, Tally([count.fold], [0])
     running, inputs = tally.start, 0
     for number, group in enumerate(groups):
@@ -53,7 +56,8 @@ def counted(count: Count, groups: Sequence[Group], columns: Columns) -> Ints:
 
 @dataclass(frozen=True)
 class Interface:
-    """What a message is over: the histograms of the groups, and then the hub's variables after a slice."""
+    """The axes of a forward message: the histogram of each group, and then the variables of the hub that the
+    next step reads. `after` is the slice that has sent the message."""
 
     groups: tuple[Group, ...]
     after: Slice | None = None
@@ -69,32 +73,38 @@ class Interface:
 
     @property
     def shape(self) -> dict[int, int]:
+        """The length of each axis, under the names that `Columns` uses."""
         hub = {name: int(self.after.sizes[name]) for name in self.hub} if self.after else {}
         return {~number: int(group.cells) for number, group in enumerate(self.groups)} | hub
 
     def columns(self) -> Columns:
-        """Return every cell of a message as an entry."""
+        """Return the position on every axis of each cell of a message, in row-major order."""
         columns, cells = {}, np.arange(int(self.cells))
         for name, size in reversed(self.shape.items()):
             cells, columns[name] = np.divmod(cells, size)
         return columns
 
     def cell_of(self, columns: Columns) -> Ints:
+        """Return the cell of a message that each entry falls into."""
         shape = self.shape
         return cell_numbers([columns[name] for name in shape], list(shape.values()), len(columns[~0]))
 
     def joined(self, into: Ints) -> "Interface":
-        """Return the interface in which each group has gone `into` one of fewer."""
+        """Return the interface in which group g has become a part of group into[g]."""
         first = [self.groups[k] for k in np.unique(into, return_index=True)[1]]
         sizes = np.bincount(into, [group.size for group in self.groups]).astype(int).tolist()
         return Interface(
-            tuple(Group(g.build, size, g.names, g.states) for g, size in zip(first, sizes, strict=True)),
+            tuple(replace(g, size=size) for g, size in zip(first, sizes, strict=True)),
             self.after,
         )
 
     def pooling(self, into: Ints) -> tuple[Ints, Floats]:
-        """Return for each cell its cell in the `joined` interface, and ln of its share of that if the members
-        of joined groups are interchangeable. The share is hypergeometric."""
+        """Return for each cell the cell of the `joined` interface that it falls into, and ln of its share of
+        that.
+
+        If the members of a joined group are interchangeable, its histogram h splits into h_1, ..., h_k with
+        the hypergeometric probability Π_i M(h_i) / M(h), where M is the multinomial coefficient.
+        """
         whole, columns = self.joined(into), self.columns()
         pooled, shares = {name: columns[name] for name in self.hub}, np.zeros(int(self.cells))
         for number, group in enumerate(whole.groups):
@@ -112,13 +122,14 @@ class Interface:
 
 
 def split(interface: Interface, group: Ints, *kinds: Ints) -> tuple[Interface, Ints, Ints]:
-    """Part the members of each `group` by their kinds. Return the new groups, each individual's, and a member
-    of each. The smaller groups come first."""
+    """Split each group so that its members agree in all `kinds`. `group` has that of each individual.
+
+    Return the new interface, with the smaller groups first, each individual's new group, and one member of
+    each.
+    """
     new, first = factorize_rows(group, *kinds)
     sizes = np.bincount(new)
     order = np.argsort(sizes, kind="stable")
     old = [interface.groups[k] for k in group[first[order]].tolist()]
-    groups = (
-        Group(g.build, size, g.names, g.states) for g, size in zip(old, sizes[order].tolist(), strict=True)
-    )
+    groups = (replace(g, size=size) for g, size in zip(old, sizes[order].tolist(), strict=True))
     return Interface(tuple(groups), interface.after), np.argsort(order)[new], first[order]

@@ -26,7 +26,7 @@ from prmkb.base.arrays import (
 from prmkb.temporal.template import Template
 
 MAX_VARIABLES = 200
-"""Of one individual."""
+"""The most that one individual may have."""
 
 
 def neighbours(template: Template) -> Ints:
@@ -39,6 +39,8 @@ def neighbours(template: Template) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Individuals:
+    """A component's template, divided into the hub and the individuals."""
+
     template: Template
     """The hub, and one example of each build."""
     owner: Ints
@@ -55,14 +57,15 @@ class Individuals:
 
     @property
     def build_of_place(self) -> Ints:
-        """For each variable of `template`, or -1 in the hub."""
+        """The build of each variable of `template`, or -1 in the hub."""
         builds = np.empty(len(self.template), np.int64)
         builds[self.place] = np.append(self.build, -1)[self.owner]
         return builds
 
     @staticmethod
     def of(template: Template) -> "Individuals | None":
-        """The template has one component. None if no two are alike, or if the hub cannot count them."""
+        """Find the individuals in the template of one component. Return None if no two are alike, or if an
+        aggregate reads them in a way that histograms cannot answer."""
         network, arcs = template.network, template.network.arcs
         owner = _owners(template)
         if (count := int(owner.max()) + 1) < 2:
@@ -93,14 +96,19 @@ class Individuals:
 
 
 def _is_aggregate(template: Template, chains: Ints) -> Bools:
+    """Mark the chains that are inputs of an aggregate, and not of a table or a noisy attribute."""
     catalog = template.catalog
     plain = [number for number, function in catalog.functions.items() if not function.noisy]
     return among(catalog.chain_definition[chains], np.array(plain, np.int64))
 
 
 def _owners(template: Template) -> Ints:
-    """Instances with many neighbours are the hub. Of the parts that are left, those are individuals that have
-    a memory or are counted, and that no table of the hub reads."""
+    """Return the individual of each variable, or -1 in the hub.
+
+    Instances with more neighbours than the square root of the most are in the hub. Without them the rest
+    falls into connected parts. A part is an individual if it has a memory or is counted, and no table of the
+    hub reads it.
+    """
     network, arcs, degree = template.network, template.network.arcs, neighbours(template)
     hub = degree * degree > degree.max()
     instance, first = factorize(network.variables.instance)
@@ -117,7 +125,7 @@ def _owners(template: Template) -> Ints:
 
 
 def _can_count(template: Template, owner: Ints) -> bool:
-    """An aggregate over individuals must read nothing else, and read them all at one step."""
+    """Say whether every aggregate over individuals reads only those, and all at the same step."""
     network, arcs = template.network, template.network.arcs
     counts = network.mark(arcs.child[(owner[arcs.child] < 0) & (owner[arcs.parent] >= 0)])
     arcs = arcs[counts[arcs.child] & _is_aggregate(template, arcs.chain)]

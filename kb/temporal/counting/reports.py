@@ -19,6 +19,8 @@ MAX_LISTED = 1 << 22
 
 @dataclass(frozen=True)
 class Reports:
+    """The histograms of reports that one step can have."""
+
     groups: tuple[Group, ...]
     """For each group of the interface, the same members with the states of their reports."""
     counts: tuple[Count, ...]
@@ -31,12 +33,13 @@ class Reports:
 
     @property
     def choices(self) -> float:
-        """How many `columns` has, or at most has if they are too many to list."""
+        """The number of entries in `columns`, or an upper bound if they are too many to list."""
         return self.cells if self.cells > MAX_LISTED else len(self.columns[~0])
 
     @cached_property
     def columns(self) -> Columns:
-        """An entry for each choice of a histogram in every group that the findings allow, with its counts."""
+        """Every combination of one histogram for each group that the findings allow, with the counts that it
+        gives."""
         numbers = np.indices([int(group.cells) for group in self.groups]).reshape(len(self.groups), -1)
         columns = {~number: column for number, column in enumerate(numbers)}
         possible = np.ones(numbers.shape[1], bool)

@@ -18,12 +18,14 @@ from prmkb.lifted.counting.convolution import pooled
 from prmkb.temporal.counting.groups import Interface
 
 TAMED_TERMS, TAMED_CELLS = 4e7, 1 << 16
-"""Taming keeps a message's cells under the second, and under the first for each histogram of its largest
-group."""
+"""Taming keeps a message's cells under TAMED_CELLS, and those times the histograms of its largest group
+under TAMED_TERMS."""
 
 
 @dataclass(frozen=True, eq=False)
 class Return:
+    """The joining of some groups, and the message `alpha` after it. If it `is_free`, it changes no answer."""
+
     into: Ints
     """The new group of each old one."""
     cell: Ints
@@ -36,7 +38,11 @@ class Return:
 
 
 def joined(interface: Interface, alpha: Floats | None, into: Ints, is_free: bool) -> Return:
-    """Without `alpha`, only the groups are joined."""
+    """Join each group g into group into[g], by summing the message over the ways to split each new histogram.
+
+    Unless that `is_free`, the distance is the span over the cells of ln (the sum, split again evenly /
+    `alpha`). While planning there is no `alpha`, and only the groups are joined.
+    """
     into = factorize(into)[0]
     if alpha is None:
         return Return(into, into[:0], np.zeros(0), is_free)
@@ -52,7 +58,8 @@ def joined(interface: Interface, alpha: Floats | None, into: Ints, is_free: bool
 
 
 def finished(interface: Interface, alpha: Floats | None, done: Bools) -> Return | None:
-    """Join the like groups that are `done`: no member has later findings, or is asked about later."""
+    """Join those of the groups that are `done` and alike, or return None if there are none. A group is done
+    if no member has a later finding or is asked about later."""
     into, groups = np.arange(len(done)), interface.groups
     for one, other in combinations(np.flatnonzero(done).tolist(), 2):
         if groups[one].is_like(groups[other]):
@@ -63,10 +70,11 @@ def finished(interface: Interface, alpha: Floats | None, done: Bools) -> Return 
 def tamed(
     interface: Interface, alpha: Floats | None, future: Ints, radius: float, max_table: float
 ) -> Return | None:
-    """Let one group return to the largest like it, if it is within `radius` and has the same `future`.
+    """Join two groups inexactly, or return None if no two should be.
 
-    If none is, and the message has too many cells, join the two that are closest. The largest, whose members
-    may still be tested, comes last.
+    A group returns to the largest like it if the distance is within `radius` and both have the same `future`
+    findings. If none does and the message has too many cells, the closest two are joined anyway. The largest
+    is then the last choice, since a later finding may split it.
     """
     groups = interface.groups
     alike = [pair for pair in combinations(range(len(groups)), 2) if groups[pair[0]].is_like(groups[pair[1]])]

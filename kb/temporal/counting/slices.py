@@ -42,7 +42,8 @@ class Count:
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """Some tables of a slice, as a function of the `given` variables that leaves the `new` ones."""
+    """A part of a slice, which computes t(given, new) = Σ Π of its `tables`, summed over all their other
+    variables. `given` and `new` are names."""
 
     tables: Bools
     given: Ints
@@ -50,6 +51,8 @@ class Cut:
 
 
 class Slice:
+    """One step of the hub and of the examples, with the cuts into which it falls."""
+
     def __init__(
         self, individuals: Individuals, network: GroundNetwork, step: int, idle: Sequence[int]
     ) -> None:
@@ -62,7 +65,7 @@ class Slice:
         self._places = np.full(2 * len(template), -1)
         self._places[self.names[place >= 0]] = np.flatnonzero(place >= 0)
         self.sizes: Ints = template.sizes.repeat(2)
-        """By name."""
+        """The number of states of each variable, by its name."""
         self._build = np.append(individuals.build_of_place, -1)[place]
         self._hub = hub = (self._build < 0) & ~among(self.names, np.array(idle, np.int64))
         self._arcs = arcs = network.arcs[(hub | (self._build >= 0))[network.arcs.child]]
@@ -90,14 +93,17 @@ class Slice:
         self.states: list[Ints] = [self.names[ours & shown] for ours in members]
         """For each build, the variables whose joint states its histograms count after the step."""
         self.kernels = [self._cut(ours & ~reporting, shown) for ours in members]
-        """For each build, a member's way from its states before to those after."""
+        """For each build, the cut that gives P(a member's states after | its states before, the hub)."""
         self.reported: list[Ints] = [self.names[ours & reporting & counted] for ours in members]
         self.reports = [self._cut(ours & reporting, counted) for ours in members]
-        """For each build, its reports, and a member's way from its states after the step to those."""
+        """For each build, its reports, and the cut that gives P(those | a member's states, the hub)."""
 
     def _find_reports(self, inputs: Arcs) -> tuple[Bools, Bools]:
-        """From the arcs into this step's counts, mark the counts of reports, and the variables that go with
-        the reports. There are none unless those read nothing else of a member than what it remembers."""
+        """Mark the counts of reports, and the members' variables that are summed out with the reports.
+
+        `inputs` are the arcs into the counts of this step. Nothing is marked unless, within a member, the
+        reports depend only on what it remembers after this step.
+        """
         network, arcs, lasts = self.network, self._arcs, self._lasts
         counts = network.mark(inputs.child[~lasts[inputs.parent]])
         reports = inputs.parent[counts[inputs.child]]
@@ -109,6 +115,7 @@ class Slice:
         return counts & is_apart, reporting & is_apart
 
     def _counts(self, counts: Bools, late: Bools, of_reports: Bools) -> Iterator[Count]:
+        """Yield the marked aggregates. The `late` ones read this step, and the others the one before."""
         families = Families(self.network.only(counts), np.full(len(self.network), -1), False)
         given = families.aggregates or NO_AGGREGATES
         for number, variable in enumerate(given.variable.tolist()):
@@ -124,16 +131,23 @@ class Slice:
             yield Count(int(self.names[variable]), fold, inputs, not late[variable], of_reports[variable])
 
     def _cut(self, ours: Bools, shown: Bools) -> Cut:
-        """Return some variables of an example, given the hub's. The cut leaves those that are `shown`, and
-        the example's own that it starts from."""
+        """Return the cut of `ours`, some variables of one example, given those of the hub that they read.
+
+        Its new variables are those that are `shown`, and the example's own that it reads but has no table
+        for, such as its state before the step.
+        """
         tables = ours & (self.network.table >= 0)
         read = self.network.mark(self._arcs.parent[tables[self._arcs.child]])
         left = (ours & shown) | ((ours | read) & ~tables & ~self._hub)
         return Cut(tables, self.names[read & self._hub], self.names[left])
 
     def _cut_hub(self, counts: Bools, late: Bools) -> tuple[Cut, Cut]:
-        """A variable that individuals read, but that depends on this step's counts, is guessed before them,
-        and weighed after."""
+        """Divide the hub's tables into those before the individuals, and those that depend on this step's
+        counts.
+
+        If individuals read a variable of the second kind, the first cut lists all its states with weight one,
+        and the second applies its table.
+        """
         network, arcs, hub, lasts = self.network, self._arcs, self._hub, self._lasts
 
         def read_by(some: Bools) -> Bools:
@@ -152,15 +166,16 @@ class Slice:
         )
 
     def places(self, names: Ints) -> Ints:
+        """Return where some named variables are in the network."""
         return self._places[names]
 
     def on(self, findings: Findings, cut: Cut) -> Findings:
-        """Return those of some findings by name that weigh a cut's tables."""
+        """Keep the findings on the variables whose tables are in a cut."""
         place = self._places[findings.variable]
         return findings[(place >= 0) & cut.tables[place]]
 
     def joint_states(self, names: Ints) -> Ints:
-        """Return a row for each, the last name changing fastest."""
+        """Return every joint state of some variables as a row, the last variable changing fastest."""
         return np.indices(self.sizes[names].tolist()).reshape(len(names), self.cells(names)).T
 
     def cells(self, names: Ints) -> int:
@@ -173,14 +188,17 @@ class Piece:
     def __init__(
         self, whole: Slice, cut: Cut, findings: Findings, template: Subproblem, compiler: Compiler, asks: bool
     ) -> None:
-        """The `template` has the settings, and says whether to maximise and which tables vary. Unless it
-        `asks` for posteriors, the tables that sum to one are pruned, and add nothing to expected counts."""
+        """The `template` has the settings, and says whether to maximise and which tables vary.
+
+        If it `asks`, the posteriors of all the cut's variables are outputs. If not, tables that sum to one
+        are pruned, and add nothing to expected counts.
+        """
         network = whole.network.only(cut.tables).observing(findings.moved(whole.places(findings.variable)))
         kept = whole.places(np.append(cut.given, cut.new))
         outputs = np.flatnonzero(cut.tables & (network.sizes > 1) & asks)
         self.cut, self._keeps = cut, bool(len(kept))
         self.names = whole.names[outputs]
-        """Of the variables whose posteriors it gives."""
+        """The variables whose posteriors it gives."""
         self.compiled = compiler(
             replace(
                 template,
@@ -192,12 +210,13 @@ class Piece:
         )
 
     def table(self, probs: Floats) -> Floats:
-        """Return its logs, over the given variables and then the new ones."""
+        """Return ln t(given, new) in row-major order, under the model's numbers `probs`."""
         solution = self.compiled.run(probs)
         return solution.log_z + (solution.log_remainder if self._keeps else np.zeros(1))
 
     def expect(self, probs: Floats, weights: Floats) -> Solution:
-        """Return the posteriors and the derivatives, if the table's cells are met so often."""
+        """Return the expected counts of its variables' states, and the derivatives of Σ weights · ln t.
+        `weights` has the expected number of times that each cell of t is used."""
         return self.compiled.run(
             probs, Weights(weights.ravel() if self._keeps else 1.0, float(weights.sum()))
         )

@@ -21,12 +21,19 @@ from prmkb.temporal.counting.slices import Count, Cut, Slice, cell_numbers
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """One product and sum over the entries. Each entry has a `row` of the stage's table, and one of its
+    `targets`.
+
+    By kind, the table is as follows. `look`: the likelihood of each state of a variable, and then zero for
+    the entries that have another state for it. `before` and `after`: a cut of the hub. `group`: the
+    transition of a group's histogram. `choose`: ones, a column for each choice of histograms of reports.
+    `report`: the probability of one group's choice. `pool`: a one, so that the entries are just summed into
+    the next message.
+    """
+
     kind: Literal["look", "before", "group", "choose", "report", "after", "pool"]
-    """A look weighs a variable by its finding: it has a row for each state, and a last one for the entries
-    that contradict it. Before and after are the hub's tables, and a group stage moves a histogram. A choice
-    adds the histograms of the reports, and a report stage weighs one of them. The pool makes the message."""
     subject: int
-    """That variable's name, or the number of a group."""
+    """The name of the variable that is looked at, or the number of the group."""
     row: Ints
     target: Ints
     targets: int
@@ -35,9 +42,11 @@ class Stage:
 def estimate(
     before: Interface, after: Interface, reports: Reports
 ) -> tuple[Cost, dict[tuple[str, int], float], float]:
-    """Return from sizes alone what a step costs, the rows of each transition that it needs, and its terms.
+    """Estimate a step from sizes alone. Return its cost, the rows that it needs of each transition, and the
+    terms of its group stages.
 
-    A group that has moved leaves the count that the others read no longer a function of the histograms.
+    Once a group has moved, last step's count no longer follows from the histograms. While other groups still
+    have to read it, it multiplies the entries by `hidden`.
     """
     assert after.after
     whole = after.after
@@ -77,8 +86,10 @@ def estimate(
 
 
 class Stages:
+    """The stages of a step in order. They depend on no numbers, so like steps share them."""
+
     def __init__(self, before: Interface, after: Interface, reports: Reports) -> None:
-        """All have the same groups."""
+        """The interfaces `before` and `after` the step and the `reports` all have the same groups."""
         assert after.after
         whole, columns = after.after, before.columns()
         self._slice: Slice = whole
@@ -112,11 +123,13 @@ class Stages:
         return sum(2 * stage.row.nbytes for stage in self.stages)
 
     def _count(self, columns: Columns, counts: list[Count], interface: Interface) -> None:
+        """Add a column for each count, and a stage that weighs it by its finding."""
         for count in counts:
             self._look(columns, count.name, counted(count, interface.groups, columns))
 
     def _report(self, columns: Columns, after: Interface, reports: Reports) -> Columns:
-        """Give each entry every choice of reports, and weigh those."""
+        """Repeat each entry for every choice of the reports' histograms, and add the stages that weigh each
+        choice by its probability and by the findings on its counts."""
         choices = int(reports.choices)
         columns = self._push("choose", 0, np.zeros_like(columns[~0]), columns, set(columns), choices)
         same = np.arange(len(columns[~0]))
@@ -131,16 +144,21 @@ class Stages:
         return columns
 
     def _look(self, columns: Columns, name: int, states: Ints) -> None:
+        """Add a stage that gives a variable these `states`, and weighs each entry by the finding on it. An
+        entry that has another state for it already gets weight zero."""
         row = np.where(columns.setdefault(name, states) == states, states, self._slice.sizes[name])
         self.stages.append(Stage("look", name, row, np.arange(len(row)), len(row)))
 
     def _cells(self, columns: Columns, names: Ints) -> Ints:
+        """Return for each entry the number of its joint state of some variables."""
         count = len(next(iter(columns.values())))
         return cell_numbers(
             [columns[name] for name in names.tolist()], self._slice.sizes[names].tolist(), count
         )
 
     def _hub(self, kind: Literal["before", "after"], cut: Cut, columns: Columns, needed: set[int]) -> Columns:
+        """Add the stage of a cut of the hub. Return the `needed` columns, and those of the cut's new
+        variables."""
         found = self._push(
             kind, 0, self._cells(columns, cut.given), columns, needed, self._slice.cells(cut.new)
         )
@@ -156,7 +174,10 @@ class Stages:
         needed: set[int],
         width: int,
     ) -> Columns:
-        """Add a stage, and return the old columns of its entries."""
+        """Add a stage that sums out all columns but the `needed` ones, and whose table has `width` columns.
+
+        Return the needed columns for the entries after it: `width` entries for each target.
+        """
         kept = {name: column for name, column in columns.items() if name in needed}
         target, first = factorize_rows(np.zeros_like(row), *kept.values())
         self.stages.append(Stage(kind, subject, row, target, len(first)))

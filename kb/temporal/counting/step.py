@@ -23,7 +23,8 @@ Kept = TypeVar("Kept")
 
 
 class Shelf:
-    """What steps that are alike share. The longest unused goes when there is no room."""
+    """A cache of what like steps share. Past its `room` in bytes, the item that was unused longest is
+    dropped."""
 
     def __init__(self, room: float) -> None:
         self._room, self._items = room, dict[Hashable, Any]()
@@ -43,22 +44,24 @@ class Shelf:
 
 @dataclass(eq=False)
 class Found:
-    """What a step says of its variables. Each row of `beliefs` is laid out as the template's variables
-    are."""
+    """The posteriors and derivatives that one step has found. Each row of `beliefs` has a cell for each state
+    of each variable of the template, which begin at `starts`."""
 
     starts: Ints
     beliefs: list[Floats]
     """The first row is the hub's."""
     row: Ints
-    """Of each individual."""
+    """The row of each individual."""
     gradients: list[Floats] = field(default_factory=list)
 
     def note(self, row: int, names: Ints, beliefs: Floats) -> None:
+        """Write the joined posteriors of some named variables into a row."""
         self.beliefs[row][ranges(self.starts[names >> 1], np.diff(self.starts)[names >> 1])] = beliefs
 
 
 class _Pushed(NamedTuple):
-    """A stage that has run, with the entries that had any weight."""
+    """What the reverse pass needs of a stage: its `live` entries, whose weight is not zero, their `values`
+    and rows, and its table."""
 
     stage: Stage
     live: Ints
@@ -70,23 +73,26 @@ class _Pushed(NamedTuple):
 
 @dataclass(eq=False)
 class Step:
+    """One step of a component, ready to run. `backward` and `trace` use what the last `forward` left."""
+
     slice: Slice
     before: Interface
     after: Interface
     reports: Reports
     stages: Callable[[], Stages]
     findings: Findings
-    """The hub's, by name."""
+    """Those on the hub, whose variables are names."""
     hub: dict[str, Piece]
     moves: dict[tuple[str, int], Move]
     """By the kind and the subject of their stages."""
     counted: Floats
     """The cells of the populations' factors, which follow the model's."""
     log_scale: float
-    """What those factors go without."""
+    """ln of the constant that was divided out of those factors."""
 
     def forward(self, alpha: Floats, probs: Floats, tables: Shelf, maximise: bool) -> Floats:
-        """Return the next message, not yet normalised. `tables` keeps what depends on `probs`."""
+        """Return ln of the next message, not yet normalised, from the earlier one `alpha`. `tables` caches
+        the tables that are computed from `probs`."""
         self._probs, self._tables, self._maximise = np.append(probs, self.counted), tables, maximise
         self._trail: list[_Pushed] = []
         for stage in self.stages().stages:
@@ -103,9 +109,10 @@ class Step:
         return alpha
 
     def backward(self, beta: Floats, found: Found, inner: Ints, gradients: bool) -> Floats:
-        """From d ln Z by the next message, fill in the posteriors and return d ln Z by the earlier one.
+        """Reverse pass: from `beta`, ln of d ln Z / d(next message), return the same for the earlier message,
+        and write the posteriors into `found`.
 
-        Of individuals, those of the `inner` groups get all their variables, and the others those that their
+        The `inner` groups get posteriors of all their variables, and the others only of those that their
         histograms count.
         """
         for stage, live, values, row, table, transition in self._trail[::-1]:
@@ -132,8 +139,8 @@ class Step:
         return beta
 
     def trace(self, cell: int, states: Ints, found: Found) -> tuple[int, Ints]:
-        """From the best cell of the next message and each individual's state in it, fill in the best states,
-        and return the same for the earlier message."""
+        """Viterbi's way back: from the best `cell` of the next message and each individual's state in it,
+        write this step's best states into `found`. Return the cell and the states in the earlier message."""
         group, earlier = found.row - 1, np.empty_like(states)
         for stage, live, values, row, table, transition in self._trail[::-1]:
             target, new = divmod(cell, table.shape[1])
@@ -162,7 +169,8 @@ class Step:
     def _note_ways(
         self, found: Found, move: Move, context: int, members: Ints, start: Ints, end: Ints
     ) -> None:
-        """Note the best states of members who go from `start` to `end`. Those that differ get new rows."""
+        """Write the best states of some members, each of which moves from its `start` to its `end`. Members
+        that move alike share a new row of `found`."""
         way, first = factorize_rows(found.row[members], start, end)
         rows = len(found.beliefs) + way
         for k in first.tolist():
@@ -173,6 +181,7 @@ class Step:
         found.row[members] = rows
 
     def _table(self, stage: Stage) -> Floats:
+        """Return ln of the table of a stage that is no transition."""
         if stage.kind in ("choose", "pool"):
             return np.zeros((1, int(self.reports.choices) if stage.kind == "choose" else 1))
         if stage.kind == "look":
@@ -186,6 +195,8 @@ class Step:
         return table.reshape(-1, self.slice.cells(piece.cut.new))
 
     def _transition(self, move: Move) -> Transition:
+        """Return the transition of a group's histogram, from the weights with which one member moves."""
+
         def made() -> Transition:
             cells = self._cells(move)
             table = move.piece.table(self._probs).reshape(self.slice.cells(move.piece.cut.given), -1)
@@ -195,8 +206,8 @@ class Step:
         return self._tables.get(move, made)
 
     def _cells(self, move: Move) -> Ints:
-        """Return for each state before and after its cell in the piece's table, or -1 if a static part
-        differs."""
+        """Return for each state i before and j after the cell that they have in the piece's table, or -1 if
+        they disagree on a variable that cannot change."""
         before, after, cut = move.before, move.after, move.piece.cut
         shape, columns = (len(before.states), len(after.states)), []
         possible = np.ones(shape, bool)
@@ -212,12 +223,15 @@ class Step:
         found.note(0, np.array([stage.subject]), posterior[:-1])
 
     def _note_piece(self, found: Found, row: int, piece: Piece, weights: Floats, members: float) -> None:
+        """Write the posteriors of a piece's variables, if its cells are used `weights` times by so many
+        `members`."""
         solution = piece.expect(self._probs, weights)
         found.note(row, piece.names, solution.beliefs / members)
         found.gradients.append(solution.gradients)
 
     def _note_moves(self, found: Found, row: int, move: Move, members: Floats) -> None:
-        """members[c, i, j] is how many go from state i to j in the context c."""
+        """Write a group's posteriors, given that members[c, i, j] are expected to go from state i to j in the
+        context c."""
         cells = self._cells(move)
         weights = np.zeros((len(members), self.slice.cells(move.piece.cut.new)))
         np.add.at(weights.T, cells[cells >= 0], members[:, cells >= 0].T)
@@ -225,7 +239,7 @@ class Step:
         self._note_states(found, row, move.after, members.sum(axis=(0, 1)))
 
     def _note_histograms(self, found: Found, posterior: Floats, cells: Ints) -> None:
-        """A member's chance of a state is the expected share of that state in its group."""
+        """Write each group's posteriors from the message's: P(a member has state s) = E[h_s] / n."""
         shape = list(self.after.shape.values())
         table = float_totals(cells, posterior, int(self.after.cells))
         for number, group in enumerate(self.after.groups):
@@ -233,6 +247,7 @@ class Step:
             self._note_states(found, 1 + number, group, np.einsum("h,hs->s", chances, group.histograms))
 
     def _note_states(self, found: Found, row: int, group: Group, counts: Floats) -> None:
+        """Write the posteriors of a group's counted variables, from the expected members in each joint state."""
         for name in group.names:
             found.note(
                 row,
@@ -242,6 +257,6 @@ class Step:
 
 
 def _cuts(stage: Stage, move: Move) -> int:
-    """Return how many rows of a stage's table make one of the transition. A report's entries have chosen
-    their histogram already, so each reads one cell."""
+    """Return into how many rows of a stage's table each row of its transition is cut. An entry of a report
+    stage has chosen its histogram already, so there each cell is a row."""
     return int(move.after.cells) if stage.kind == "report" else 1

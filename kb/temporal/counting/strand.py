@@ -50,13 +50,15 @@ MAX_FORESEEN = 3
 
 @dataclass(frozen=True, eq=False)
 class _Forward:
+    """A forward message over histograms, with the groups that it counts."""
+
     interface: Interface
     group: Ints
-    """Of each individual."""
+    """The group of each individual."""
     taint: Floats
-    """Of each group. See `returns.py`."""
+    """For each group, how far taming may have moved its members: see `returns.py`."""
     alpha: Floats | None = None
-    """In logs. There is none while planning."""
+    """ln of the normalised message. There is none while planning."""
     log_scale: float = 0.0
     bound: float = 0.0
     """The taints that splits have passed on to all answers."""
@@ -71,7 +73,7 @@ class _Passage:
     """The earlier message, after the splits."""
     cell: Ints
     shares: Floats
-    """Of each of its cells: the one that it was split from, and its share of that."""
+    """For each of its cells: the one that it was split from, and ln of its share of that."""
     reached: _Forward
     """The next message, before any individual returns."""
     total: float
@@ -79,6 +81,8 @@ class _Passage:
 
 
 class Histograms:
+    """The strand for one component whose individuals are counted."""
+
     cuts, complete = True, False
 
     def __init__(
@@ -91,7 +95,7 @@ class Histograms:
         eps: float | None,
         runs: float,
     ) -> None:
-        """Made by walking through the whole request without numbers, so its cost is known."""
+        """Plan every step of the request without numbers, so that its cost is known beforehand."""
         self.route, self.request, self.individuals, self._eps = route, request, individuals, eps
         self._template, self._budget = individuals.template, settings.budget
         self._evidence = Evidence(route, individuals, request.end)
@@ -105,7 +109,7 @@ class Histograms:
         self.stopped, self.tables_used, self.solution = False, NO_INTS, Solution(0.0)
         self.outline = Outline(exact=eps is None, parts=1)
         self.interface = Interface(())
-        """At the last step."""
+        """That of the message after the last step."""
         self._plan(runs)
 
     @property
@@ -118,9 +122,11 @@ class Histograms:
 
     @property
     def reads_no_count(self) -> bool:
+        """Whether no aggregate reads the individuals, so that only shared parents connect them."""
         return not any(each.counts for each in self._builder.slices.values())
 
     def _plan(self, runs: float) -> None:
+        """Follow the splits and returns of the groups, and put the cost or the refusal into `outline`."""
         request, outline, seen = self.request, self.outline, set[object]()
         state, steps = replace(self.begin(), alpha=None), range(self.route.start + 1, request.end + 1)
         terms, forced, blamed = 0.0, 0, NO_INTS
@@ -228,8 +234,11 @@ class Histograms:
     def answer(
         self, first: int, time: int, earlier: _Forward, later: object, rows: Ints, go_back: bool
     ) -> object:
-        """A backward message is the derivative by the forward one or, under a maximum, its best cell and
-        states."""
+        """Write the marginals of one step, and return the backward message before it.
+
+        That is ln of d ln Z / d(forward message). Under a maximum it is the best cell of the forward message,
+        and each individual's state in it.
+        """
         passage = self._passage(time, earlier)
         step, reached, alpha = passage.step, passage.reached, passage.reached.alpha
         if self.stopped or alpha is None:
@@ -257,7 +266,7 @@ class Histograms:
         return pooled(beta + passage.shares, passage.cell, len(earlier.alpha))
 
     def _best(self, state: _Forward, cell: int) -> tuple[int, Ints]:
-        """Give the members of each group the states that its histogram in a cell has."""
+        """Return a cell, and a state for each individual such that the groups have that cell's histograms."""
         numbers = np.unravel_index(cell, list(state.interface.shape.values()))
         states = np.empty_like(state.group)
         for number, group in enumerate(state.interface.groups):
@@ -267,10 +276,12 @@ class Histograms:
         return cell, states
 
     def _cells(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Return the cells that some rows of the request have in the solution, and how many each has."""
         sizes = self._template.sizes[self._row_place[rows]]
         return ranges(self._row_starts[rows], sizes), sizes
 
     def _note(self, rows: Ints, found: Found) -> None:
+        """Copy what a step has found into the solution, giving each individual the posteriors of its row."""
         (cells, sizes), solution = self._cells(rows), self.solution
         row = np.append(found.row, 0)[self._row_owner[rows]].repeat(sizes)
         solution.beliefs[cells] = np.array(found.beliefs)[
@@ -280,8 +291,11 @@ class Histograms:
             solution.gradients = np.logaddexp(solution.gradients, gradients[: len(solution.gradients)])
 
     def _note_margins(self, time: int, rows: Ints, state: _Forward, is_hindsight: bool) -> None:
-        """A group's mean stands for each member. It is off by at most the share that has other later
-        findings."""
+        """Write the margins of a tamed answer, from the bound of the message and the taints of the groups.
+
+        Each member gets its group's mean posterior. If a share of the group has other later findings than it
+        has, that share is added to its margin.
+        """
         (cells, sizes), owner = self._cells(rows), self._row_owner[rows]
         taints = np.append(state.taint[state.group], 0)[owner].repeat(sizes)
         if is_hindsight:  # later findings may split any group
@@ -296,6 +310,8 @@ class Histograms:
         self.solution.margins[cells] = np.minimum(margins, np.maximum(probs, 1 - probs))
 
     def _passage(self, time: int, earlier: _Forward) -> _Passage:
+        """Split the groups and run the step at a `time`. The last result is kept, since it is often needed
+        twice."""
         if self._latest and self._latest[0] is earlier:
             return self._latest[1]
         assert earlier.alpha is not None
@@ -313,8 +329,11 @@ class Histograms:
         return self._latest[1]
 
     def _entered(self, time: int, earlier: _Forward) -> tuple[_Forward, Ints, Ints]:
-        """Split the groups for a step. Also return a member of each new one, and the old one that it is
-        from."""
+        """Split the groups whose members have different findings at this step, or are asked about here and
+        have different findings later.
+
+        Return the new groups without a message, one member of each, and the old group that each is from.
+        """
         evidence, request = self._evidence, self.request
         kinds = [evidence.kinds(time), *[evidence.kinds(STATIC)] * (time == 0)]
         if time < min(request.horizon, evidence.last.max()) and not request.maximise:
@@ -333,6 +352,8 @@ class Histograms:
         return _Forward(interface, group, taint, None, earlier.log_scale, bound), leaders, into
 
     def _returned(self, time: int, state: _Forward) -> tuple[_Forward, list[Return]]:
+        """Join the groups that need no longer stand apart, and then those that taming allows. Return the
+        message after that, and the joins in order."""
         returns: list[Return] = []
         if self.request.maximise or len(state.interface.groups) == 1:
             return state, returns
@@ -357,6 +378,7 @@ class Histograms:
         return state, returns
 
     def _tamed(self, time: int, state: _Forward) -> Return | None:
+        """Return the next inexact join, if the query is tamed and there is one."""
         if not self._eps:
             return None
         future = np.zeros(len(state.taint), np.int64)

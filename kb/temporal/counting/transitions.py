@@ -17,7 +17,7 @@ BLOCK_TERMS = 1 << 27
 
 
 def row_terms(before: Group, after: Group) -> float:
-    """Estimate the terms of one row of a transition."""
+    """Estimate the terms that are summed for one row of a transition."""
     if len(before.states) == 1:
         return after.cells
     return (
@@ -34,13 +34,17 @@ class Move:
     after: Group
 
     def cost(self, rows: float, contexts: float) -> Cost:
-        """Return what so many rows of its `Transition` cost, once for all the steps that share them."""
+        """Return the cost of so many rows of its `Transition`. Steps that share them pay once."""
         cells, slots = rows * self.after.cells, contexts * self.before.cells
         return Cost(rows * row_terms(self.before, self.after) * cost.SPREAD, 16 * cells + 8 * slots, cells)
 
 
 class Transition:
-    """T[c, h, h'] for a context c. Its rows are computed when they are first needed."""
+    """The table T[c, h, h'] = P(next histogram h' | histogram h and the context c), in logs.
+
+    The *context* is the joint state of the hub's variables that a member reads. A row is computed when it is
+    first needed.
+    """
 
     def __init__(self, kernel: Floats, before: Group, after: Group, maximise: bool) -> None:
         """kernel[c, i, j] is ln of the weight with which one member goes from state i to j."""
@@ -57,7 +61,8 @@ class Transition:
         return self._slots.nbytes + self.table.nbytes * (1 + len(self._without))
 
     def slots(self, rows: Ints) -> Ints:
-        """Return where in `table` some rows are, each given as c · histograms + h."""
+        """Return where some rows are in `table`, and compute those that are new. The row of c and h has the
+        number c · (histograms before) + h."""
         if len(new := distinct(rows[self._slots[rows] < 0])):
             self._slots[new] = len(self._rows) + np.arange(len(new))
             self._rows = np.append(self._rows, new)
@@ -65,6 +70,7 @@ class Transition:
         return self._slots[rows]
 
     def _spread(self, rows: Ints, change: Ints | int = 0) -> Floats:
+        """Compute some rows, after adding `change` to the counts of each one's histogram."""
         context, number = np.divmod(rows, len(self._before.histograms))
         counts, every = (self._before.histograms[number] + change).clip(min=0), self._after.histograms
         blocks = np.array_split(
@@ -80,11 +86,11 @@ class Transition:
         )
 
     def expected_moves(self, live: Ints, adjoints: Floats) -> Floats:
-        """Return how many members go from i to j in each context, given ln (d ln Z / d row) of the `live`
-        rows.
+        """Return the expected number of members that go from state i to j in the context c, as [c, i, j].
 
-        dT(h' | h) / dk(i, j) = h_i T(h' - e_j | h - e_i): one of them goes that way, and the others as they
-        may.
+        `adjoints` has ln of d ln Z / dT for the `live` rows of the table. The number is k · d ln Z / dk for a
+        member's weight k = k(i, j), and dT(h' | h) / dk = h_i T(h' - e_j | h - e_i): one of the h_i members
+        goes that way, and the others make up the rest.
         """
         context, number = np.divmod(self._rows, len(self._before.histograms))
         every, moves = self._after.histograms, np.zeros(self.kernel.shape)
@@ -99,7 +105,8 @@ class Transition:
         return moves
 
     def _less_one(self, state: int, slots: Ints) -> Floats:
-        """Return the table without one member in a state. At least some of its rows are filled in."""
+        """Return T with one member fewer in a `state` before the step. Only the rows at `slots`, and those
+        asked for earlier, hold numbers."""
         table, filled = self._without.get(state, (self.table[:0], NO_INTS))
         if len(table) < len(self.table):
             table = np.vstack([table, np.empty((len(self.table) - len(table), table.shape[1]))])
@@ -111,7 +118,8 @@ class Transition:
         return table
 
     def best_moves(self, row: int, result: int) -> Ints:
-        """Return how many members go from i to j in the best way from a row to a histogram."""
+        """Return how many members go from state i to j, as [i, j], in the likeliest way from a `row` to the
+        histogram numbered `result`."""
         counts, every = self._before.histograms[row % len(self._before.histograms)], self._after.histograms
         left, moves, states = every[result], np.zeros(self.kernel.shape[1:], np.int64), np.arange(len(counts))
         for i in np.flatnonzero(counts)[::-1].tolist():
