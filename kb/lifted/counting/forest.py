@@ -85,7 +85,8 @@ class Forest:
         self._rows = rows
         self._maximise = maximise
         # Listing pairs is real work, so it keeps to the user's time even while a query is only planned.
-        self._budget = replace(budget, seconds=budget.wait)
+        limit = budget.seconds_for(len(leaves.bundle))
+        self._budget = replace(budget, seconds=min(budget.wait or limit, limit))
         self._runs = runs
         self.domains = list(leaves.domains)
         self.refusal: Cost | None = None

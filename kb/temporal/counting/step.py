@@ -247,7 +247,7 @@ class Step:
             self._note_states(found, 1 + number, group, np.einsum("h,hs->s", chances, group.histograms))
 
     def _note_states(self, found: Found, row: int, group: Group, counts: Floats) -> None:
-        """Write the posteriors of a group's counted variables, from the expected members in each joint state."""
+        """Write the posteriors of a group's counted variables, from its expected histogram."""
         for name in group.names:
             found.note(
                 row,
