@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,3 +13,8 @@ SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(
     not SHARED.is_dir() and not os.environ.get("CI"), reason="the corpora in ../shared are absent"
 )
+
+
+def pytest_collection_finish():
+    """Spare the collector of garbage a search of all the imported modules, again and again."""
+    gc.freeze()

@@ -7,13 +7,14 @@ SELECT
     instance, name, min(text) AS value, min(coalesce(text, '')) <> max(coalesce(text, '')) AS disputed,
     min((source, row)) AS first, max((source, row)) AS last
 FROM (
-    SELECT
-        cell.*,
-        CASE role WHEN 'property' THEN value WHEN 'life' THEN moment.step::VARCHAR ELSE number_text(as_number(value)) END
-            AS text
-    FROM cell LEFT JOIN moment ON moment.source = cell.source AND moment.time = value
-    WHERE role IN ('property', 'life', 'int', 'real')
-        OR (role = 'foreign' AND instance IN (SELECT instance FROM dirty WHERE moved))  -- an empty cell, which clears
+    SELECT *, CASE role WHEN 'property' THEN value WHEN 'life' THEN life::VARCHAR ELSE number_text(number) END AS text
+    FROM (
+        -- Apart from number_text, which would repeat this long macro for each use of its argument.
+        SELECT cell.*, moment.step AS life, CASE WHEN role NOT IN ('property', 'life') THEN as_number(value) END AS number
+        FROM cell LEFT JOIN moment ON moment.source = cell.source AND moment.time = value
+        WHERE role IN ('property', 'life', 'int', 'real')
+            OR (role = 'foreign' AND instance IN (SELECT instance FROM dirty WHERE moved))  -- an empty cell, which clears
+    )
 )
 GROUP BY instance, name;
 

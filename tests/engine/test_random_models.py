@@ -1,6 +1,7 @@
 """Seeded random relational models against the enumeration of their joint distributions."""
 
 import math
+import os
 from contextlib import contextmanager
 
 import pytest
@@ -10,7 +11,7 @@ from tests.oracle.cases import random_case
 from tests.oracle.comparison import cells, close, each_exact_plan
 from tests.oracle.writing import write_model
 
-SEEDS = range(18)
+SEEDS = range(int(os.environ.get("PRMKB_SEEDS", 18)))
 IMPOSSIBLE_SEEDS = range(60, 64)
 
 # Stored evidence may be impossible, even where the findings given with a query put it right.

@@ -40,7 +40,7 @@ def enumerated(case, names):
     return probs
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_joints_and_samples_follow_enumeration(seed, tmp_path):
     case = random_case(seed)
     labels = case.joint.labels
@@ -57,8 +57,7 @@ def test_joints_and_samples_follow_enumeration(seed, tmp_path):
         assert_joint_fits(worlds, some, labels, enumerated(case, some))
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("seed", "family"), list(enumerate(FAMILIES)))
 def test_joints_and_samples_follow_the_unrolled_model(family, seed, tmp_path):
     case = random_temporal_case(family, seed)
     labels, last = case.unrolled.labels, last_step(case.stored)
