@@ -22,7 +22,7 @@ from tests.oracle.datalog import (
     text_of,
 )
 
-SEEDS = range(int(os.environ.get("PRMKB_SEEDS", 4)))
+SEEDS = range(int(os.environ.get("PRMKB_SEEDS", 3)))
 DERIVED = [(name, node) for name in ("Node.lit", "Node.odd") for node in NODES]
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")

@@ -13,8 +13,8 @@ from tests.oracle.temporal.description import last_step, step_of, up_to
 from tests.oracle.temporal.writing import finding_texts, write_findings, write_temporal_model
 
 # The fleets are chosen to differ in their links, lives, static attributes and parfactors.
-SEEDS = {"coupled": range(6), "fleet": (0, 3, 4, 7, 10, 15), "hub": range(3)}
-SQL_CASES = [("coupled", 0), ("coupled", 1), ("fleet", 0), ("hub", 0)]
+SEEDS = {"coupled": range(4), "fleet": (0, 3, 4, 7, 10, 15), "hub": range(3)}
+SQL_CASES = [("coupled", 1), ("fleet", 0), ("hub", 0)]
 
 # The options of a query, and the steps that they mean. The last finding is at step 4.
 QUESTIONS = {

@@ -8,6 +8,7 @@ import pytest
 
 import prmkb
 from benchmarks.workloads import FLU, MACHINES
+from tests.bases import from_files
 from tests.oracle.comparison import cells, close, each_solver
 from tests.oracle.elimination import Distribution
 
@@ -60,6 +61,13 @@ def files(tmp_path_factory):
 def fleet(kb, files):
     kb.load(*files(MACHINES, Machine=FLEET))
     return kb
+
+
+@pytest.fixture(scope="module")
+def refusing(tmp_path_factory):
+    """The same fleet, for the tests in which nothing is stored."""
+    with from_files(tmp_path_factory.mktemp("fleet"), MACHINES, Machine=FLEET) as kb:
+        yield kb
 
 
 def table(header, rows):
@@ -212,21 +220,21 @@ FAULTY_READINGS = {
 
 
 @pytest.mark.parametrize("fault", FAULTY_READINGS)
-def test_faulty_readings_are_refused_and_nothing_is_stored(fleet, files, fault):
+def test_faulty_readings_are_refused_and_nothing_is_stored(refusing, files, fault):
     text, options, quoted = FAULTY_READINGS[fault]
     with pytest.raises(prmkb.PrmkbError, match=r"Machine\.csv") as error:
-        fleet.observe(*files(Machine=text), **options)
+        refusing.observe(*files(Machine=text), **options)
 
     assert any(quoted in f"{problem.message} {problem.hint}" for problem in error.value.problems)
-    assert stored_findings(fleet) == 0
+    assert stored_findings(refusing) == 0
 
 
 @pytest.mark.parametrize("step", ["", "@-1", "@soon", "@1709251200"])
-def test_a_finding_needs_a_valid_step(fleet, step):
+def test_a_finding_needs_a_valid_step(refusing, step):
     with pytest.raises(prmkb.PrmkbError):
-        fleet.observe("Machine[press].scrap@0=true", f"Machine[press].vibration{step}=true")
+        refusing.observe("Machine[press].scrap@0=true", f"Machine[press].vibration{step}=true")
 
-    assert stored_findings(fleet) == 0
+    assert stored_findings(refusing) == 0
 
 
 def test_a_reading_may_be_repeated(fleet, files):
