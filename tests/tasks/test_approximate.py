@@ -80,7 +80,7 @@ def test_a_school_is_close_to_its_exact_answer(tmp_path):
         exact, rough = kb.query(), kb.query(**ROUGH)
 
     assert (exact.exact, rough.exact, rough.converged) == (True, False, True)
-    assert np.abs(exact.probs - rough.probs).max() < 2e-3
+    assert np.abs(exact.probs - rough.probs).max() < 2e-6
 
 
 def covered(result, expected):
