@@ -59,7 +59,8 @@ def test_a_migrated_base_has_the_tables_and_views_of_a_new_one(version, kind, tm
     old, new = unpacked(version, kind, tmp_path), prmkb.open(tmp_path / "new.duckdb")
     new.load(ROOT / "fixtures/datacenter")
     columns = r"""SELECT table_name, column_name, data_type, comment FROM duckdb_columns
-        WHERE NOT internal AND NOT regexp_matches(table_name, '_\d+$') ORDER BY table_name, column_index"""
+        WHERE NOT internal AND database_name <> 'temp' AND NOT regexp_matches(table_name, '_\d+$')
+        ORDER BY table_name, column_index"""
     assert list(old.sql(columns)) == list(new.sql(columns))
 
 
