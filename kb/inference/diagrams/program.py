@@ -35,14 +35,15 @@ def _most_nodes(budget: Budget) -> int:
 
 class Search:
     """The size of a diagram is known only once it is built. So each order is tried with a number of nodes,
-    which then grows. The order that got furthest goes first, and in the second round gets twice the nodes.
+    which then grows. The order that promises most goes first, and in the second round gets twice the nodes.
     Nodes are counted and not seconds, so that a run repeats."""
 
     def __init__(self, logic: Logic, budget: Budget, conjoined: bool = True) -> None:
         """Roots that are not `conjoined` with the evidence serve only `DiagramProgram.flipped`."""
         self._logic, self._budget, self._conjoined, self.spent = logic, budget, conjoined, 0.0
         self._most = _most_nodes(budget)
-        self._progress = dict.fromkeys(HEURISTICS, 0.0)
+        self._progress = {heuristic: [0.0, 0.0] for heuristic in HEURISTICS}
+        """The share of the factors that each try got through."""
         self._tries = [(nodes, heuristic) for nodes in _capacities(budget) for heuristic in HEURISTICS]
 
     def within(self, seconds: float) -> "DiagramProgram | None":
@@ -62,13 +63,18 @@ class Search:
             self.spent += setting_up + cost.NODE * nodes
             if nodes > CAPACITIES[0] and found < MIN_PROGRESS:
                 self._tries = [each for each in self._tries if each[1] != heuristic]
-            self._progress[heuristic] = found
+            self._progress[heuristic].append(found)
             if self._tries and self._tries[0][0] > nodes:
-                furthest = max(self._progress, key=self._progress.__getitem__)
-                self._tries.sort(key=lambda each: (each[0], each[1] != furthest))
+                likeliest = max(HEURISTICS, key=self._promise)
+                self._tries.sort(key=lambda each: (each[0], each[1] != likeliest))
                 if nodes <= CAPACITIES[0]:
                     self._tries[0] = min(2 * self._tries[0][0], self._most), self._tries[0][1]
         return None
+
+    def _promise(self, heuristic: str) -> float:
+        """Return how far an order would get in the next round, if it gained as much as in the last."""
+        *_, before, now = self._progress[heuristic]
+        return 2 * now - before
 
 
 @dataclass(eq=False)
