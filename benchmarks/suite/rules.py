@@ -121,8 +121,7 @@ def meshes(setting: Setting) -> Rows:
     gains, peer_ends = [], True
     for path in sorted(setting.meshes.glob("*.csv"), key=lambda each: len(links_of(each))):
         folder, peer = mesh_folder(path, setting.scratch), None
-        load = run_prmkb("load", kb := folder.with_suffix(".duckdb"), folder)
-        cost, ours = first_call(kb, cut_off)
+        command, (cost, ours) = run_prmkb("query", folder, "Site.served"), first_call(folder, cut_off)
         known = [json.loads(each.read_text()) for each in [path.with_suffix(".json")] if each.exists()]
         if peer_ends:
             try:
@@ -136,8 +135,8 @@ def meshes(setting: Setting) -> Rows:
         yield {
             "Network": path.stem,
             "Sites, links": f"{len(ours)}, {len(links_of(path))}",
-            "The command load": spent(load),
-            "query": spent(cost),
+            "The command, from files": spent(command),
+            "Inference": spent(cost),
             "ProbLog": spent(peer),
             "Ratio": ratio(peer, cost),
         }
