@@ -26,6 +26,8 @@ KINDS = ("static", "temporal", "rules", "flat")
 SIZES = {"tiny": 12, "medium": 1200, "large": 60_000}
 """Units. A temporal model has a tenth of them, over STEPS steps, and a flat network a tenth too."""
 STEPS, UNITS_IN_A_HALL, ROWS = 10, 6, 100
+MAX_FLAT_SAMPLE = 1500
+"""Units. A sample of a flat network has a column for each variable."""
 FORMATS = ("bif", "xmlbif", "net", "xdsl", "uai")
 
 MODEL = """class Hall {{ boolean damp {{ [0.85, 0.15] }}; }}
@@ -127,7 +129,8 @@ class Plant:
         yield Job("query", (one,), {"do": f"Unit[0].broken{at}=false"}, name="query --do")
         yield from (Job(verb, out="json") for verb in ("explain", "info"))
         yield from (Job(verb) for verb in ("mpe", "check"))
-        yield Job("sample", options={"count": 2, "seed": 0}, out="" if not flat else "parquet")
+        if not flat or self.units <= MAX_FLAT_SAMPLE:
+            yield Job("sample", options={"count": 2, "seed": 0}, out="parquet" if flat else "")
         yield Job("batch", (cases, one))
         yield from (Job(verb, (goal,)) for verb in ("why", "sensitivity"))
         yield Job("importance", (goal,), {"among": f"Unit[0].broken{at}=false"})
@@ -150,6 +153,7 @@ def prepared(job: Job, base: Path) -> Path:
     for old in [
         *base.parent.glob("out*"),
         *base.parent.glob("fresh*"),
+        *base.parent.glob("*.evid"),
         *job.arguments[: job.verb == "export"],
     ]:
         shutil.rmtree(old) if Path(old).is_dir() else Path(old).unlink(missing_ok=True)
