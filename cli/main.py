@@ -2,14 +2,18 @@
 
 import sys
 from contextlib import suppress
+from importlib import import_module
 from typing import Annotated, NoReturn
 
 from typer import Exit, Option, Typer
+from typer.models import CommandInfo
 
 from prmkb import BusyError, PrmkbError
-from prmkb.cli import acting, learning, reading, showing, terminal, writing
+from prmkb.cli import terminal
 from prmkb.errors import Location, cause_of, naming_flags
 
+GROUPS = ("writing", "learning", "reading", "acting", "showing")
+"""The modules that have commands, in the order of the help."""
 EXIT_FAULT, EXIT_BUSY, EXIT_INTERRUPTED = 1, 75, 130
 
 
@@ -41,13 +45,15 @@ def application(only: str | None = None) -> Typer:
         rich_markup_mode=None,
         context_settings={"max_content_width": 110},
     )
-    commands = [
-        command
-        for part in (writing, learning, reading, acting, showing)
-        for command in part.app.registered_commands
-    ]
-    app.registered_commands = [c for c in commands if c.callback and c.callback.__name__ == only] or commands
+    for group in sorted(GROUPS, key=lambda each: each != "reading"):
+        if named := [each for each in _commands(group) if each.callback and each.callback.__name__ == only]:
+            break
+    app.registered_commands = named or [each for group in GROUPS for each in _commands(group)]
     return app
+
+
+def _commands(group: str) -> list[CommandInfo]:
+    return import_module(f"prmkb.cli.{group}").app.registered_commands
 
 
 @naming_flags()

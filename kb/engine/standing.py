@@ -21,7 +21,7 @@ from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
 from prmkb.inference.elimination import Elimination, bucket_seconds
-from prmkb.inference.settings import Settings
+from prmkb.inference.settings import Settings, Strategy
 from prmkb.inference.subproblem import Subproblem
 from prmkb.inference.support import exposed, risks
 from prmkb.results.answers import Listing, Names
@@ -78,7 +78,8 @@ class OpenQuery:
         tables = range(len(network.tables.cpt), len(opened.tables.cpt))
         calls = max(EXPECTED_CALLS, 4 * spent.calls)
         allowed = cost.PLAN + cost.VARIABLE * len(opened) + 3 * calls * spent.each
-        settings = Settings(replace(settings.budget, seconds=allowed, spills=False), "ve")
+        budget = replace(settings.budget, seconds=allowed, spills=False)
+        settings = Settings(budget, "ve", strategy=Strategy(diagrams="never"))
         subproblem = Subproblem(
             opened,
             settings,

@@ -9,10 +9,10 @@ from prmkb.store.database import Database
 from prmkb.store.load.parameters import PlacesOf
 from prmkb.store.load.rules import SqlRule
 from prmkb.store.report import Changes
-from prmkb.store.rules.program import Relation
 
 if TYPE_CHECKING:
     from prmkb.store.load.derivation import Derivation
+    from prmkb.store.rules.program import Relation
 
 
 def derive_links(
@@ -45,7 +45,7 @@ def derive_links(
 
 def _in_order(
     database: Database, catalog: Catalog, rules: list[SqlRule], derivation: "Derivation | None"
-) -> list[SqlRule | Relation]:
+) -> "list[SqlRule | Relation]":
     """Sort the SQL rules and the slots of Datalog rules, each after the slots that it reads.
 
     A SQL rule that does not say which slots it reads comes as late as it can. Such rules, and SQL rules that
@@ -53,6 +53,7 @@ def _in_order(
     """
     import networkx as nx
 
+    from prmkb.store.rules.program import Relation
     from prmkb.store.rules.strata import in_order
 
     filled = {
