@@ -46,16 +46,24 @@ def dynamic_classes(
     owner, *columns = rows[np.lexsort(rows.T[::-1])].T
     kind, examples = factorize_records(offsets(np.bincount(owner, minlength=len(matches))), *columns)
 
+    def class_of(variable: int) -> str:
+        """The gates of some rules count as an instance of their own."""
+        return catalog.attribute_class[attribute[variable]] or "Rules"
+
     def member(variable: int) -> str:
-        return f"{catalog.attribute_class[attribute[variable]]}#{position[variable]}"
+        return f"{class_of(variable)}#{position[variable]}"
 
     def described(example: int) -> DynamicClass:
         links, boundary = edges[match[edges.child] == example], outer[match[outer] == example]
-        members = {position[v]: catalog.attribute_class[attribute[v]] for v in (*links.child, *links.parent)}
+        members = {position[v]: class_of(v) for v in (*links.child, *links.parent)}
         ends = zip(links.child, catalog.chain_route[links.chain], links.parent, strict=True)
         return DynamicClass(
             tuple(members[k] for k in sorted(members)),
-            tuple(sorted({f"{member(child)}.{route} = {member(parent)}" for child, route, parent in ends})),
+            tuple(
+                sorted(
+                    {f"{member(child)}.{route or 'rule'} = {member(parent)}" for child, route, parent in ends}
+                )
+            ),
             tuple(sorted(f"{member(v)}.{catalog.attribute_name[attribute[v]]}" for v in boundary)),
         )
 
