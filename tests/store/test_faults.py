@@ -11,6 +11,7 @@ import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
+from importlib import import_module
 
 import duckdb
 import pytest
@@ -228,7 +229,7 @@ def test_a_read_only_folder(base, tmp_path):
 
 
 def running_out_of_memory():
-    prmkb.verbs.storing.after_load = lambda *_: bytearray(1 << 60)
+    import_module("prmkb.verbs.storing").after_load = lambda *_: bytearray(1 << 60)
 
 
 def test_running_out_of_memory(base, tmp_path):

@@ -64,7 +64,7 @@ def dynamic_classes(
                     {f"{member(child)}.{route or 'rule'} = {member(parent)}" for child, route, parent in ends}
                 )
             ),
-            tuple(sorted(f"{member(v)}.{catalog.attribute_name[attribute[v]]}" for v in boundary)),
+            tuple(sorted({f"{member(v)}.{catalog.attribute_name[attribute[v]]}" for v in boundary})),
         )
 
     edges, outer = edges[among(match[edges.child], examples)], outer[among(match[outer], examples)]
