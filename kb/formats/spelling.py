@@ -14,9 +14,6 @@ class Spelling:
         self._valid = re.compile(valid, re.ASCII)
         self._others = re.compile(rf"[^\w\0{re.escape(kept)}]+", re.ASCII)
 
-    def accepts(self, name: str) -> bool:
-        return self.accepts_each([name])[0]
-
     def accepts_each(self, names: Sequence[str]) -> list[bool]:
         matches = map(bool, map(self._valid.fullmatch, names))
         return list(map(operator.and_, map(str.isprintable, names), matches))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, factorize, offsets, places
+from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, factorize, marks, offsets, places
 from prmkb.engine import editing
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
@@ -100,8 +100,7 @@ def _chunks(pipeline: Pipeline, circuit: Circuit, terminals: Variables, piece: I
     if len(once) > FEW:
         components, variables = pipeline.snapshot.components
         np.add.at(size, piece[once], variables[places(components, terminals.component[once])])
-    asked = np.zeros(len(circuit), bool)
-    asked[piece[circuit.outputs]] = True
+    asked = marks(len(circuit), piece[circuit.outputs])
     return np.where(
         asked, offsets(size * asked * steps)[:-1] // pipeline.settings.budget.chunk_variables, -1
     )[piece]

@@ -72,31 +72,29 @@ class Simulation:
     def solve(self, values: Floats) -> Solution | None:
         """Return None if the evidence is too unlikely for simulation."""
         logic, problem, self._rng = self._logic, self._logic.problem, np.random.default_rng(self._seed)
-        factors, few = problem.factors.holding(values), len(problem.outputs) <= margins.MAX_RARE
-        found = self._estimate(factors.take(self._order), self._worlds // (1 + few))
-        if (values[logic.cells] < 0).any() or found.effective.min() < MIN_EFFECTIVE:
+        if (values[logic.cells] < 0).any():  # stored as logs, since they are too small for a weight
+            return None
+        factors, few = (
+            problem.factors.holding(values).take(self._order),
+            len(problem.outputs) <= margins.MAX_RARE,
+        )
+        found = self._estimate(factors, self._worlds // (1 + few))
+        if found.effective.min() < MIN_EFFECTIVE:
             return None
         probs, margin = found.probs, ERRORS * found.errors + margins.UNSEEN / found.effective[self._home]
         rare = np.flatnonzero((margin > probs / 5) & (probs < 0.1) & few)[: margins.MAX_RARE]
         for cell in rare.tolist():
             home, finding = self._home[cell], margins.finding(self._outputs, self._output, cell)
-            also = self._estimate(factors.take(self._order) + finding, self._worlds // 2 // len(rare))
+            also = self._estimate(factors + finding, self._worlds // 2 // len(rare))
             if also.effective[home] >= MIN_EFFECTIVE:
                 prob = also.z[home] / found.z[home]
                 error = np.sqrt(1 / also.effective[home] + 1 / found.effective[home])
                 margins.refine(probs, margin, self._output, cell, prob, prob * (ERRORS * error + MISSED))
 
-        constant, others = np.flatnonzero(logic.last < 0), self._order
-        example = np.full(logic.components, -1)
-        example[logic.component[logic.last[others]]] = others
-        log_scales = np.append(log(found.z), log(values[factors.starts[constant]]))
-        beliefs, widths = np.zeros((2, problem.output_cells))
-        beliefs[problem.outputs.cells()] = probs
-        widths[problem.outputs.cells()] = np.minimum(
-            margins.consistent(margin, self._output), widest_margin(probs)
-        )
-        solution = Solution(float(log_scales.sum()), beliefs, widths, exact=False)
-        solution.log_scales, solution.scale_owner = log_scales, np.append(example, constant)
+        solution, cells = logic.solution(log(found.z), values), problem.outputs.cells()
+        solution.exact, solution.margins = False, np.zeros(problem.output_cells)
+        solution.beliefs[cells] = probs
+        solution.margins[cells] = np.minimum(margins.consistent(margin, self._output), widest_margin(probs))
         return solution
 
     def _estimate(self, factors: Factors, worlds: int) -> _Estimate:

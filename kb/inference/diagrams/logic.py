@@ -12,9 +12,9 @@ import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, marks, offsets, owners, ranges
 from prmkb.base.grouping import depth_first
-from prmkb.graph.factors import Scopes
+from prmkb.graph.factors import Scopes, logs_of
 from prmkb.inference.diagrams import passes
-from prmkb.inference.problem import Problem
+from prmkb.inference.problem import Problem, Solution
 
 MAX_CELLS = 1 << 20
 """Each cell of a table is an operation on diagrams, so a problem with more is left to elimination."""
@@ -86,6 +86,19 @@ class Logic:
         logic = Logic(problem, child)
         gates = int(logic.defines.sum())
         return logic if however_few_gates or 4 * gates > logic.free.sum() + logic.switched.sum() / 4 else None
+
+    def solution(self, log_z: Floats, values: Floats) -> Solution:
+        """Return a solution whose beliefs are still zero, given ln Z of each component.
+
+        The factors without variables add their own `values` to the whole.
+        """
+        constant, others = np.flatnonzero(self.last < 0), np.flatnonzero(self.last >= 0)
+        example = np.full(self.components, -1)
+        example[self.component[self.last[others]]] = others
+        log_scales = np.append(log_z, logs_of(values[self.problem.factors.starts[constant]]))
+        solution = Solution(float(log_scales.sum()), np.zeros(self.problem.output_cells))
+        solution.log_scales, solution.scale_owner = log_scales, np.append(example, constant)
+        return solution
 
     def _are_functions(self, values: Floats, soft: Bools) -> Bools:
         """Mark the tables whose rows each have a single 1, and otherwise zeros."""

@@ -40,7 +40,7 @@ class Search:
 
     def __init__(self, logic: Logic, budget: Budget, conjoined: bool = True) -> None:
         """Roots that are not `conjoined` with the evidence serve only `DiagramProgram.flipped`."""
-        self._logic, self._budget, self._conjoined, self.spent = logic, budget, conjoined, 0.0
+        self._logic, self._conjoined, self.spent = logic, conjoined, 0.0
         self._most = _most_nodes(budget)
         self._progress = {heuristic: [0.0, 0.0] for heuristic in HEURISTICS}
         """The share of the factors that each try got through."""
@@ -175,13 +175,7 @@ class DiagramProgram:
         logic, diagram, weighing = self._logic, self._diagram, self._weigh(values)
         value = passes.upward(diagram.level, diagram.children, weighing.weights, self._maximises)
         totals = float_totals(logic.component[self._free], weighing.log_totals[self._free], logic.components)
-        constant, others = np.flatnonzero(logic.last < 0), np.flatnonzero(logic.last >= 0)
-        example = np.full(logic.components, -1)
-        example[logic.component[logic.last[others]]] = others
-        log_scales = np.append(value[diagram.roots] + totals, weighing.logs[logic.bounds[constant]])
-        solution = Solution(float(log_scales.sum()), np.zeros(self._problem.output_cells))
-        solution.log_scales, solution.scale_owner = log_scales, np.append(example, constant)
-        return weighing, value, solution
+        return weighing, value, logic.solution(value[diagram.roots] + totals, values)
 
     def _weigh(self, values: Floats) -> _Weighing:
         """Level j of a variable is true with w[j] / (w[j] ⊕ w[j + 1] ⊕ ...), given that none before it is."""

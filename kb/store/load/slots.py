@@ -30,12 +30,12 @@ def derive_links(
     steps: Sequence[SqlRule | Relation] = rules
     if len(rules) > 1 or slots:
         steps = _in_order(database, catalog, rules, derivation)
-    for step in [None, *steps]:
+    for done, step in enumerate([None, *steps]):
         if isinstance(step, SqlRule):
             step.run(database)
         elif step and derivation:
             derivation.fill(step, may_scope=not rules)
-        if catalog.has_inverses and (rules or step == [None, *steps][-1]):
+        if catalog.has_inverses and (rules or done == len(steps)):
             database.run("load/derived_inverses")
     if faults := database.run("load/derived_finish"):
         places = places_of([instance for instance, _, _ in faults])

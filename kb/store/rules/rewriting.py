@@ -1,6 +1,5 @@
 """Rewriting a program so that it has the same answers for less work."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -101,7 +100,7 @@ class _Demands:
     def rules(self, wanted: list[Relation]) -> tuple[list[Rule], set[Relation]]:
         """Return the guarded rules with those of their demands, and the predicates called with no value."""
         calls: dict[Call, None] = dict.fromkeys((name, ()) for name in wanted)
-        pending, rules = list(calls), defaultdict[Rule, None]()
+        pending, rules = list(calls), dict[Rule, None]()
         for name, known in pending:
             for rule in self._program.rules[name]:
                 guard = [_demand((name, known), rule.head)] if known and rule.body else []
