@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from prmkb.cli.display import deliver
+from prmkb.cli.display import deliver, require_converged
 from prmkb.cli.options import Asking, Output, Overwrite, Source, command, input_files
 from prmkb.results import overwriting
 
@@ -58,7 +58,7 @@ def sensitivity(source: Source, goal: Goal, asking: Asking, to: Output) -> None:
 def importance(source: Source, goal: Goal, asking: Asking, to: Output, among: Actions = None) -> None:
     """Rank actions by what they would do to a goal.
 
-    By default they force each two-state variable without parents. --out also takes a .png or .svg file.
+    By default each cause is forced to the state that favours the goal. --out also takes a .png or .svg file.
 
     Example: prmkb importance fixtures/datacenter Server.state=up --among Rack.dark=false
     """
@@ -115,4 +115,4 @@ def report(
     """
     overwriting.check(out, input_files(source.kb, asking.inputs), overwrite)
     with source.open() as kb:
-        kb.report(goal, out, among, check, overwrite, **asking.options)
+        require_converged(kb.report(goal, out, among, check, overwrite, **asking.options).goal.converged)

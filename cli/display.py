@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from typer import Exit
+
 from prmkb import Joint, Marginals, MostProbable, Report, Rows
 from prmkb.cli import terminal
 from prmkb.cli.options import Form, Output
-from prmkb.errors import printable
+from prmkb.errors import printable, warn
 from prmkb.inference.budget import bytes_text
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.results import output
 from prmkb.results.charts import Summarised
 from prmkb.store.report import Record
 
+EXIT_NOT_CONVERGED = 3
 MAX_TERMINAL_ROWS = 60
 FEW_ROWS = 1000
 """So few are laid out sooner here than by DuckDB."""
@@ -26,6 +29,15 @@ def deliver(result: output.Result, to: Output) -> None:
         show(result, to.format)
     else:
         output.write(result, to.out, to.overwrite)
+    if not isinstance(result, Record):
+        require_converged(result.converged)
+
+
+def require_converged(converged: bool) -> None:
+    if not converged:
+        hint = "mind the margins, or raise --seconds or --max-table."
+        warn("this answer is approximate, and in places the methods cannot tell", hint=hint)
+        raise Exit(EXIT_NOT_CONVERGED)
 
 
 def show(result: output.Result, form: Form, dry_run: bool = False) -> None:

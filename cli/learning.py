@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from typer import Argument, Exit, Option, Typer
 
-from prmkb.cli.display import deliver, say, show
+from prmkb.cli.display import EXIT_NOT_CONVERGED, deliver, say, show
 from prmkb.cli.options import (
     Approximate,
     EngineOption,
@@ -23,7 +23,6 @@ from prmkb.cli.options import (
     command,
     input_files,
 )
-from prmkb.cli.reading import EXIT_NOT_CONVERGED
 from prmkb.cli.writing import Key
 from prmkb.errors import printable, warn
 from prmkb.results import overwriting

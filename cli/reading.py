@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option, Typer
+from typer import Argument, BadParameter, Option, Typer
 
 from prmkb.cli.display import deliver, say
 from prmkb.cli.options import (
@@ -22,8 +22,6 @@ from prmkb.cli.options import (
 from prmkb.cli.showing import run_requests
 from prmkb.errors import Location, PrmkbError, printable, warn
 from prmkb.tasks.sources import is_source
-
-EXIT_NOT_CONVERGED = 3
 
 app = Typer()
 
@@ -71,12 +69,6 @@ def query(
             return
         result = kb.query(*targets or (), select=select, save=save, tables=named_tables(table), **options)
     deliver(result if result.selected is None else result.selected, to)
-    if not result.converged:
-        warn(
-            f"the approximation had not converged after {result.iterations} iterations",
-            hint="mind the margins, or raise --seconds.",
-        )
-        raise Exit(EXIT_NOT_CONVERGED)
     if not result.exact and result.selected is not None:
         warn("these rows come from an approximate answer")
 

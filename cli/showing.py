@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 
 import prmkb
 from prmkb.cli import terminal
-from prmkb.cli.display import deliver, say, show
+from prmkb.cli.display import deliver, require_converged, say, show
 from prmkb.cli.options import (
     Asking,
     Memory,
@@ -83,7 +83,9 @@ def plot(
     with source.open() as kb:
         if patterns and is_source(source.kb):
             kb.mine(asking.memory)
-        kb.plot(*targets or (), patterns=patterns, **options).save(out, overwrite)
+        picture = kb.plot(*targets or (), patterns=patterns, **options)
+    picture.save(out, overwrite)
+    require_converged(picture.converged)
 
 
 def run_requests(path: Path, classpath: Sequence[Path] | None, to: Output) -> None:

@@ -137,6 +137,21 @@ def any_zero(values: FloatView, starts: IntView, ends: IntView, steps: IntView) 
     return np.asarray(found)
 
 
+def are_distributions(values: FloatView, sizes: IntView, rounding: float) -> bool:
+    """Say whether `values` are runs of so many `sizes`, with no negative number, that each sum to one."""
+    at: Int = 0
+    for k in range(len(sizes)):
+        total = 0.0
+        if at + sizes[k] > len(values):
+            return False
+        for _ in range(sizes[k]):
+            total += values[at] if values[at] >= 0 else 2
+            at += 1
+        if not 1 - rounding < total < 1 + rounding:
+            return False
+    return at == len(values)
+
+
 def totals_below(parent: IntView, counts: Ints) -> Ints:
     """Add up the counts over each subtree of a forest, in which children come before their parent."""
     totals: IntView = counts.copy()

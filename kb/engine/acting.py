@@ -174,8 +174,12 @@ class Acting:
         budget = replace(settings.budget, max_table=np.inf) if settings.approximate else settings.budget
         twins = Twins.of(network, forced, budget, np.append(watched, columns), candidates, smooth)
         then = then[~is_decision[then.variable]]
+        then = then.moved(twins.after[then.variable])
+        # A case's own finding replaces the one that its variable has, and must not replace one of `then`.
+        is_shared = among(then.variable, columns)
+        network = editing.with_likelihoods(twins.network, then[is_shared])
         implied = Findings.joined([chosen, twins.implied]).sorted()
-        scene = Scene(twins, twins.network, findings, then.moved(twins.after[then.variable]), implied)
+        scene = Scene(twins, network, findings, then[~is_shared], implied)
         scene.network = scene.observing(scene.evidence, scene.then)
         return scene
 

@@ -124,6 +124,8 @@ class CompiledQuery:
                 whole.gradients = np.logaddexp(
                     whole.gradients if len(whole.gradients) else -np.inf, solution.gradients
                 )
+            if len(solution.gradient_margins):  # only the last part is approximate
+                whole.gradient_margins = solution.gradient_margins
             counted += [solution] * (part.counts or solution.impossible)
         whole.log_scales = np.concatenate([solution.log_scales for solution in counted])
         whole.scale_owner = np.concatenate([solution.scale_owner for solution in counted])
@@ -139,6 +141,8 @@ class CompiledQuery:
         solution.scale_owner = part.owners[solution.scale_owner]
         if subproblem.wanted:
             solution.gradients = graph.by_table_cell(solution.gradients)
+        if len(solution.gradient_margins):
+            solution.gradient_margins = graph.by_table_cell(solution.gradient_margins)
         return solution
 
     def _draw(self, part: Part, values: Floats) -> Solution:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, factorize_rows, offsets
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, factorize_rows, offsets
 from prmkb.base.grouping import reachable
+from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import Findings
 from prmkb.graph.gates import BASIC_GATES, Gate
 from prmkb.graph.network import Arcs, GroundNetwork
@@ -163,6 +164,16 @@ def with_constants(network: GroundNetwork, places: Ints, states: Ints) -> Ground
     values[offsets(cells)[:-1] + states[first]] = 1
     network, tables = with_tables(network, cells, values)
     return with_families(network, places, tables[kind])
+
+
+def with_likelihoods(network: GroundNetwork, findings: Findings) -> GroundNetwork:
+    """Add a factor for each finding, which holds its likelihoods. Its variable is then not sliced out."""
+    if not len(findings):
+        return network
+    places = distinct(findings.variable)
+    sizes = network.sizes[places]
+    values = findings.likelihoods(places, sizes)
+    return network.with_factors(Scopes.singletons(places), np.arange(len(places)), offsets(sizes), values)
 
 
 def certain(places: Ints, states: Ints) -> Findings:

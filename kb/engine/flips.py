@@ -43,11 +43,11 @@ def are_inputs_of_logic(network: GroundNetwork, candidates: Ints, goals: Ints) -
 
 
 def flips(
-    network: GroundNetwork, candidates: Ints, goals: Ints, marks: Floats, settings: Settings
-) -> Flips | None:
+    network: GroundNetwork, candidates: Ints, goals: Ints, sides: list[Floats], settings: Settings
+) -> list[Flips] | None:
     """Return the goal's value now and with each candidate forced, or None if the diagrams are too large.
 
-    `marks` has a one for each state of the `goals` that counts.
+    That is done for each of some `sides`, which has a one for each state of the `goals` that counts.
     """
     from prmkb.inference.diagrams.program import Search
 
@@ -65,5 +65,9 @@ def flips(
         return None
     seconds = settings.budget.seconds or min(cost.MAX_DIAGRAM, settings.budget.patience)
     program = Search(Logic(problem, graph.child), settings.budget, conjoined=False).within(seconds)
-    found = program and program.flipped(candidates, marks > 0, settings.budget)
-    return Flips(*found) if found else None
+    found = []
+    for marks in sides:
+        if not (side := program and program.flipped(candidates, marks > 0, settings.budget)):
+            return None
+        found.append(Flips(*side))
+    return found

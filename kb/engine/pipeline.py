@@ -105,6 +105,8 @@ class Pipeline:
         )
         self.total = Solution(0.0)
         """What all the solutions so far say of the whole."""
+        self.policies_in_doubt = False
+        """Whether decisions follow policies that may not be the best, so that no margin can be trusted."""
         self.seconds = 0.0
         """The estimated cost of what has run in this thread."""
         self.is_weighed = self.horizon is not None or query.maximise
@@ -173,12 +175,14 @@ class Pipeline:
         """Let the decisions that bear on some places follow their best policies."""
         scene = self.acting.followed(scene, self.settings, outputs, need_log_z)
         self.total.exact &= scene.exact
+        self.policies_in_doubt |= not scene.exact
         return scene
 
     def decided(self, network: GroundNetwork) -> GroundNetwork:
         """Let every decision be as its finding says, or else follow its best policy."""
         policies = self.acting.decided(network, self.settings)
         self.total.exact &= policies.solution.exact
+        self.policies_in_doubt |= not policies.solution.exact
         return policies.network
 
     def _staged(
@@ -399,6 +403,8 @@ class Pipeline:
         out unless it `counts`."""
         if solution.impossible:
             raise self.checker.refuse_all()
+        if self.policies_in_doubt:
+            solution = solution.in_doubt()
         self.total.absorb(solution, counts)
         return solution
 

@@ -302,10 +302,14 @@ class _Planner:
                 return instance[origin], patterns
 
             if approximate and len(problem.factors.scopes.variable):
+                from prmkb.inference.approximate.measured import Measured
                 from prmkb.inference.approximate.program import Approximation
 
+                def approximation(problem: Problem) -> Program:
+                    return Approximation(problem, child, self.budget, seconds, seed, subproblem.worlds)
+
                 child = graph.child if problem is whole else np.full(len(problem.factors), -1)
-                return Approximation(problem, child, self.budget, seconds, seed, subproblem.worlds)
+                return Measured(problem, approximation) if subproblem.measured else approximation(problem)
             if subproblem.worlds or (subproblem.varying and not subproblem.varying.start):
                 # No table is shared for good.
                 return plan_elimination(problem, settings, keep_messages=bool(subproblem.worlds))

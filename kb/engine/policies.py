@@ -1,17 +1,23 @@
 """The policies that give the greatest expected utility.
 
-A *policy* gives a decision's state for each joint state of what it knows. While the decision is uniform, its
-best state is the one that maximises Q(known, state) = E[utility | known, state] · P(known, state). Once the
-utilities are coins (`sums.py`), Q is proportional to the posterior P(known, state, total = 1), but for a part
-that is the same for all states.
+A *policy* gives a decision's state for each joint state of what it knows. The best state is the one that
+maximises Q(known, state) = E[utility | known, state] · P(known). With the utilities as probabilities
+(`utilities.py`), that is read from the posterior P(known, state, total), as long as the decision takes every
+state with some probability.
 
 A decision *relies on* another if its best policy depends on that one's (`requisites.py`). Decisions are
 settled after those that they rely on, while the rest stay uniform. That is backward induction, and all
 decisions of one level share a run. Decisions that rely on each other form a *circle*, whose joint policies
 are enumerated.
+
+A uniform decision incurs all its penalties, and a huge one can drown what matters to the others. So where the
+utilities span many orders of magnitude, the induction is repeated until no choice changes. Each decision then
+follows its policy, but for a tiny chance of a *slip* into each other state.
 """
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +33,7 @@ from prmkb.base.arrays import (
     factorize,
     factorize_records,
     factorize_rows,
+    float_totals,
     offsets,
     owners,
     ranges,
@@ -35,12 +42,13 @@ from prmkb.base.arrays import (
 from prmkb.engine import editing, sums
 from prmkb.engine.compiled import CompiledQuery
 from prmkb.engine.editing import with_families, with_tables, with_variables
+from prmkb.engine.joint_policies import best_by_row, best_jointly
 from prmkb.engine.planner import compile_query
 from prmkb.engine.requisites import requisites
+from prmkb.engine.utilities import GAIN, LOSS, STATES, Utilities, ties_with
 from prmkb.graph.factors import Scopes, Views
 from prmkb.graph.network import Arcs, GroundNetwork
 from prmkb.inference.cost import Cost
-from prmkb.inference.plan import TIE
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Subproblem
@@ -50,8 +58,12 @@ MAX_ENUMERATED = 1 << 24
 MAX_SWEEPS = 100
 WORTH_DIVIDING = 1.0
 """If one plan for all decisions costs more seconds than this, they may get several."""
-GAIN, LOSS = 2, 3
-"""Two further states of a utility's coin. Their probabilities give its expected value to all digits."""
+MAX_REPORTING = 10
+"""The alternatives may take so many times as long as that, or as the policies."""
+WIDE_SPAN, MAX_PASSES = 1e6, 10
+"""Past this `Utilities.span`, the induction is repeated, at most so often."""
+LEAST_SLIP = 1e-120
+"""The least chance of a slip, or of one by every member of a circle. Less could underflow."""
 
 
 class Entangled(Exception):
@@ -60,6 +72,17 @@ class Entangled(Exception):
     def __init__(self, decisions: Ints) -> None:
         super().__init__(decisions)
         self.decisions = decisions
+
+
+@dataclass(frozen=True, eq=False)
+class Alternatives:
+    """What each state of a decision is worth in each *situation*, a joint state of its unobserved parents."""
+
+    possible: Bools
+    """Marks the situations that the evidence and some policies allow."""
+    utilities: Floats
+    """For each state in each situation: the expected utility of the decision's group, if all other choices
+    follow the policies. It is NaN where it is not known."""
 
 
 @dataclass(eq=False)
@@ -75,10 +98,13 @@ class Policies:
     utilities: Ints
     expected: Floats
     margins: Floats
-    """For each of the `utilities`."""
+    spread: Floats
+    """For each of the `utilities`. The spread is at least the gap between its best and worst values."""
     cost: Cost
     solution: Solution
     """Says whether the evidence is impossible, and whether all this is exact."""
+    alternatives: Callable[[], Alternatives]
+    """Weighs the choices that were not taken, which may need a plan of its own."""
 
 
 def best_policies(
@@ -103,14 +129,15 @@ class _Solver:
     def __init__(
         self, network: GroundNetwork, decisions: Ints, utilities: Ints, values: Floats, settings: Settings
     ) -> None:
-        self._decisions, self._utilities = decisions, utilities
-        self._values, self._settings = values, settings
+        self._decisions, self._settings = decisions, settings
         known = network.arcs_into(decisions)
         once = factorize_rows(known.child, known.parent, known.conversion)[1]
         self._known = known[np.sort(once)]
         network = self._informed(network)
         self._seen = self._parents(network)
-        self._group, self._utility_group = self._groups(network)
+        self._group, utility_group = self._groups(network, utilities)
+        groups = int(self._group.max(initial=-1)) + 1
+        self._utilities = Utilities.of(network, utilities, values, utility_group, groups)
         network, self._relies = self._reduced(network)
         self._needed = self._parents(network)
         self._families = self._needed.followed_by(Scopes.singletons(decisions))
@@ -122,6 +149,8 @@ class _Solver:
         self._network.table[decisions] = tables
         self._starts, self._bounds = network.tables.starts[tables], offsets(self._rows)
         self._choice = np.zeros(self._bounds[-1], np.int64)
+        self._slip = np.zeros(len(decisions))
+        """The chance that each takes a state which its policy does not choose."""
         self._total = Solution(0.0)
 
     def _informed(self, network: GroundNetwork) -> GroundNetwork:
@@ -142,15 +171,15 @@ class _Solver:
         arcs = network.arcs_into(self._decisions)
         return Scopes.of(len(self._decisions), arcs.child, arcs.parent)
 
-    def _groups(self, network: GroundNetwork) -> tuple[Ints, Ints]:
+    def _groups(self, network: GroundNetwork, utilities: Ints) -> tuple[Ints, Ints]:
         """Number the decisions and the utilities so that a decision affects only those of its own group."""
         arcs, below = network.arcs, editing.descendants(network, network.mark(self._decisions))
-        inner = (below & network.ancestors(network.mark(self._utilities)))[arcs.child] & below[arcs.parent]
+        inner = (below & network.ancestors(network.mark(utilities)))[arcs.child] & below[arcs.parent]
         label = components(len(network), arcs.child[inner], arcs.parent[inner])
         group, first = factorize(label[self._decisions])
         of_label = np.full(len(network), -1)
         of_label[label[self._decisions[first]]] = np.arange(len(first))
-        return group, of_label[label[self._utilities]]
+        return group, of_label[label[utilities]]
 
     def _reduced(self, network: GroundNetwork) -> tuple[GroundNetwork, Ints]:
         """Drop the parents that cannot change a choice. Also return pairs: a decision, one it relies on."""
@@ -158,7 +187,7 @@ class _Solver:
         if not len(several):
             return network, NO_INTS.reshape(0, 2)
         graph = _without_cycles(network)
-        marks = graph.mark(self._decisions), graph.mark(self._utilities), editing.observed(graph)
+        marks = graph.mark(self._decisions), graph.mark(self._utilities.places), editing.observed(graph)
         weighed = graph.mark(graph.findings.variable) | graph.undirected
         above = graph.ancestors(weighed)
         while True:
@@ -174,15 +203,19 @@ class _Solver:
     def solve(self) -> Policies:
         """Settle the decisions level by level, and read the expected utilities from one last run."""
         levels = self._levels()
-        compiled = self._plan(sum(1 + 6 * (len(circles) > 0) for _, circles in levels) + 1)
-        for alone, circles in progress.track(levels, "Deciding"):
-            if len(alone):
-                self._improve(alone, self._run(compiled))
-            if len(circles):
-                self._settle(circles, compiled)
-        solution, first = self._run(compiled), self._q_starts[-1]
-        coins, margins = (each[first:].reshape(-1, 4) for each in (solution.beliefs, solution.every_margin))
-        tables = replace(self._network.tables, probs=self._probs[: len(self._network.tables.probs)])
+        runs = sum(1 + 6 * (len(circles) > 0) for _, circles in levels) + 1
+        self._plan(runs)
+        self._induce(levels, keep_ties=False)
+        expected, margins = self._expected()
+        for _ in range(MAX_PASSES if self._utilities.span > WIDE_SPAN and self._total.exact else 0):
+            self._utilities, before = self._utilities.centred_on(expected), self._choice.copy()
+            self._plan(runs)
+            with self._slipping([circles for _, circles in levels]):
+                self._induce(levels, keep_ties=True)
+            if (self._choice == before).all():
+                break
+            expected, margins = self._expected()
+        tables = replace(self._network.tables, probs=self._probs[: len(self._network.tables.probs)].copy())
         rows = Views.dense(self._network.sizes, self._needed).over(self._seen).cells()
         return Policies(
             replace(self._network, tables=tables),
@@ -190,12 +223,75 @@ class _Solver:
             self._known,
             offsets(self._seen.cells(self._network.sizes)),
             self._choice[rows],
-            self._utilities,
-            (coins[:, GAIN] - coins[:, LOSS]) / np.maximum(coins.sum(axis=1), 1e-300) * self._scale,
-            (margins[:, GAIN] + margins[:, LOSS]) * self._scale,
-            compiled.cost,
+            self._utilities.places,
+            expected,
+            margins,
+            self._utilities.scales[self._utilities.table],
+            self._compiled.cost,
             self._total,
+            self._alternatives,
         )
+
+    def _induce(self, levels: list[tuple[Ints, Scopes]], keep_ties: bool) -> None:
+        for alone, circles in progress.track(levels, "Deciding"):
+            if len(alone):
+                self._improve(alone, keep_ties)
+            if len(circles):
+                self._settle(circles)
+
+    def _expected(self) -> tuple[Floats, Floats]:
+        """Return the expected value of each utility under the policies, and its margin."""
+        solution, first = self._run(self._compiled), self._q_starts[-1]
+        return (
+            self._utilities.expected(solution.beliefs[first:].reshape(-1, STATES)),
+            self._utilities.margins(solution.every_margin[first:].reshape(-1, STATES)),
+        )
+
+    @contextmanager
+    def _slipping(self, circles: list[Scopes]) -> Iterator[None]:
+        """Meanwhile, let every decision slip, so rarely that the slips change no digit of a utility."""
+        every = np.arange(len(self._decisions))
+        self._slip[:] = max(1e-17 / max(self._utilities.span, 1.0), LEAST_SLIP)
+        for some in circles:
+            least = (LEAST_SLIP ** (1 / some.lengths))[some.owner]
+            self._slip[some.variable] = np.maximum(self._slip[some.variable], least)
+        self._follow(every, self._choice)
+        yield
+        self._slip[:] = 0
+        self._follow(every, self._choice)
+
+    def _alternatives(self) -> Alternatives:
+        """Read E[utility | situation, state] from a run with slips, and what can occur from a uniform one.
+
+        Neither is known without an exact plan.
+        """
+        every, sizes = np.arange(len(self._decisions)), self._subproblem.network.sizes
+        situations = self._seen.cells(sizes)
+        widths = self._sizes.repeat(situations)
+        compiled = self._compiled
+        if not self._subproblem.settings.approximate and (self._seen.lengths > self._needed.lengths).any():
+            outputs = self._with_totals(self._seen.followed_by(Scopes.singletons(self._decisions)))
+            compiled = compile_query(replace(self._subproblem, outputs=outputs, runs=2))
+        is_dear = compiled.cost.seconds > max(WORTH_DIVIDING, self._compiled.cost.seconds) * MAX_REPORTING
+        if self._subproblem.settings.approximate or compiled.refusal or is_dear or not len(every):
+            return Alternatives(np.ones(len(widths), bool), np.full(widths.sum(), np.nan))
+
+        def posterior() -> Floats:
+            return compiled.run(self._probs).beliefs[: STATES * widths.sum()].reshape(-1, STATES)
+
+        with self._slipping([]):
+            joint = posterior()
+            weights = joint.sum(axis=1)
+            is_weighed = weights > 1e-300 / self._slip[0] / sums.unit(exact=True)  # else digits underflow
+            possible = weights > 0
+            if not possible.all():
+                self._follow(every, None)
+                possible = posterior().any(axis=1)
+        group = self._group.repeat(situations * self._sizes)
+        centres = self._utilities.by_group(self._utilities.centres[self._utilities.table])
+        surplus = (joint[:, GAIN] - joint[:, LOSS]) / np.where(is_weighed, weights, np.nan)
+        utilities = centres[group] + self._scales[group] * surplus
+        return Alternatives(np.logical_or.reduceat(possible, offsets(widths)[:-1]), utilities)
 
     def _levels(self) -> list[tuple[Ints, Scopes]]:
         """Return the levels in the order of settling. Each has the single decisions, and the circles, that
@@ -218,91 +314,75 @@ class _Solver:
             pairs = pairs[left[pairs[:, 1]]]
         return levels
 
-    def _plan(self, runs: int) -> CompiledQuery:
-        """Plan for each decision's Q, and each utility's coin. Approximate only if there is no exact plan."""
+    def _plan(self, runs: int) -> None:
+        """Plan for each decision's Q, and for each utility. Approximate only if there is no exact plan."""
         settings = self._settings
-        for exact in (True, False)[: 1 + settings.approximate]:
-            scored, self._totals = self._scored(exact)
-            self._probs = scored.tables.probs.copy()
-            outputs = self._families.followed_by(Scopes.singletons(self._totals[self._group]))
-            self._q_starts = offsets(outputs.cells(scored.sizes))
-            rough = replace(settings, budget=settings.budget.for_share(1 / runs))
-            self._subproblem = Subproblem(
-                scored,
-                replace(settings, approximate=False) if exact else rough,
-                outputs + Scopes.singletons(self._utilities),
-                need_log_z=False,
-                varying=range(self._first_table, self._first_table + len(self._decisions)),
-                runs=runs if exact else 1,
-            )
-            compiled = compile_query(replace(self._subproblem, divisible=not exact))
-            if exact and (compiled.refusal or compiled.cost.seconds > WORTH_DIVIDING):
-                compiled = compile_query(self._subproblem)
-            if not compiled.refusal:
-                break
-        return compiled
+        self._pose(replace(settings, approximate=False), runs)
+        self._compiled = compile_query(replace(self._subproblem, divisible=False))
+        if self._compiled.refusal or self._compiled.cost.seconds > WORTH_DIVIDING:
+            self._compiled = compile_query(self._subproblem)
+        if self._compiled.refusal and settings.approximate:
+            self._pose(replace(settings, budget=settings.budget.for_share(1 / runs)), runs=1)
+            self._compiled = compile_query(self._subproblem)
 
-    def _scored(self, exact: bool) -> tuple[GroundNetwork, Ints]:
-        """Make each utility a coin, and add the total of each group. Return the network and the totals.
+    def _pose(self, settings: Settings, runs: int) -> None:
+        """Make the subproblem, in which all decisions are uniform."""
+        like = self._decisions[factorize(self._group)[1]]
+        network, self._totals, self._scales = self._utilities.added_to(
+            self._network, like, exact=not settings.approximate
+        )
+        self._probs, outputs = network.tables.probs.copy(), self._with_totals(self._families)
+        self._q_starts = offsets(outputs.cells(network.sizes))
+        self._subproblem = Subproblem(
+            network,
+            settings,
+            outputs + Scopes.singletons(self._utilities.places),
+            need_log_z=False,
+            varying=range(self._first_table, self._first_table + len(self._decisions)),
+            runs=runs,
+        )
 
-        The coin is up with probability ε · (u - the least u of its table) / the widest range of any table.
-        Its states GAIN and LOSS have max(u, 0) and max(-u, 0) over a scale, so E[u] = scale · (P(GAIN) -
-        P(LOSS)).
-        """
-        network, utilities = self._network, self._utilities
-        kind, first = factorize(network.table[utilities])
-        starts = network.tables.starts[network.table[utilities[first]]]
-        rows = np.diff(network.tables.starts)[network.table[utilities[first]]]
-        values, opens = self._values[ranges(starts, rows)], offsets(rows)[:-1]
-        least, most = (
-            extreme.reduceat(values, opens) if len(rows) else values for extreme in (np.minimum, np.maximum)
-        )
-        scale = 4 * np.maximum(np.maximum(-least, most), 1e-300)
-        coins = np.empty((len(values), 4))
-        coins[:, sums.UP] = (
-            sums.unit(exact) * (values - least.repeat(rows)) / (most - least).max(initial=1e-300)
-        )
-        coins[:, GAIN], coins[:, LOSS] = (
-            (sign * values).clip(min=0) / scale.repeat(rows) for sign in (1, -1)
-        )
-        coins[:, 0] = 1 - coins[:, 1:].sum(axis=1)
-        network, tables = with_tables(network, 4 * rows, coins.ravel())
-        network = replace(network, sizes=network.sizes.copy(), table=network.table.copy())
-        network.sizes[utilities], network.table[utilities], self._scale = 4, tables[kind], scale[kind]
-        affected, like = self._utility_group >= 0, self._decisions[factorize(self._group)[1]]
-        return sums.with_totals(network, utilities[affected], self._utility_group[affected], like, exact)[:2]
+    def _with_totals(self, families: Scopes) -> Scopes:
+        """Extend a scope for each decision by the total of its group."""
+        return families.followed_by(Scopes.singletons(self._totals[self._group]))
 
     def _run(self, compiled: CompiledQuery) -> Solution:
         solution = compiled.run(self._probs)
         self._total.absorb(solution, counts=False)
         return solution
 
-    def _improve(self, some: Ints, solution: Solution, keep_ties: bool = False) -> bool:
-        """Give some decisions the states that maximise Q, from a run in which they were uniform.
+    def _improve(self, some: Ints, keep_ties: bool) -> bool:
+        """Give some decisions the states that maximise Q. They must be uniform, or slip.
 
         A tie goes to the first state, or with `keep_ties` to the earlier choice. Say whether a choice
         changed.
         """
         widths = self._sizes[some].repeat(self._rows[some])
-        q = solution.beliefs[ranges(self._q_starts[some], np.diff(self._q_starts)[some])][1::2]
         opens, rows = offsets(widths)[:-1], ranges(self._bounds[some], self._rows[some])
-        is_best = q >= np.maximum.reduceat(q, opens).repeat(widths) * (1 - TIE)
+        joint = self._run(self._compiled).beliefs[ranges(self._q_starts[some], np.diff(self._q_starts)[some])]
+        gains, losses = joint.reshape(-1, STATES).T[[GAIN, LOSS]] / self._probs[self._cells(some)]
+        largest = np.lexsort((losses - gains, owners(widths)))[opens].repeat(widths)
+        is_best = ties_with(gains, losses, gains[largest], losses[largest])
         best, last = np.flatnonzero(is_best), self._choice[rows]
         choice = best[best.searchsorted(opens)] - opens
         self._follow(some, np.where(is_best[opens + last] & keep_ties, last, choice))
         return bool((self._choice[rows] != last).any())
 
+    def _cells(self, some: Ints) -> Ints:
+        """Return where the tables of some decisions are."""
+        return ranges(self._starts[some], self._rows[some] * self._sizes[some])
+
     def _follow(self, some: Ints, choice: Ints | None) -> None:
         """Write the tables of some decisions: of a policy, or with None uniform ones."""
         widths = self._sizes[some].repeat(self._rows[some])
-        cells = ranges(self._starts[some], self._rows[some] * self._sizes[some])
         if choice is None:
-            self._probs[cells] = (1 / widths).repeat(widths)
-        else:
-            self._probs[cells] = ranges(0, widths) == choice.repeat(widths)
-            self._choice[ranges(self._bounds[some], self._rows[some])] = choice
+            self._probs[self._cells(some)] = (1 / widths).repeat(widths)
+            return
+        slips = self._slip[some].repeat(self._rows[some] * self._sizes[some])
+        self._probs[self._cells(some)] = np.where(ranges(0, widths) == choice.repeat(widths), 1.0, slips)
+        self._choice[ranges(self._bounds[some], self._rows[some])] = choice
 
-    def _settle(self, circles: Scopes, compiled: CompiledQuery) -> None:
+    def _settle(self, circles: Scopes) -> None:
         """Find the policies of some circles, exactly where their joint policies are few enough to try.
 
         The others are improved one decision at a time if an approximation is allowed, and else refused.
@@ -324,7 +404,7 @@ class _Solver:
         if fits.any():
             self._enumerate(circles.select(fits), scopes.select(fits), alike[fits])
         if not fits.all():
-            self._climb(circles.select(~fits), compiled)
+            self._climb(circles.select(~fits))
 
     def _enumerate(self, circles: Scopes, scopes: Scopes, alike: Bools) -> None:
         """Find the best joint policy of each circle from its Q, a table over its members and their parents.
@@ -334,14 +414,18 @@ class _Solver:
         """
         totals = self._totals[self._group[circles.variable[circles.bounds[:-1]]]]
         outputs, sizes = scopes.followed_by(Scopes.singletons(totals)), self._subproblem.network.sizes
-        q = self._run(compile_query(replace(self._subproblem, outputs=outputs, runs=1))).beliefs[1::2]
+        joint = self._run(compile_query(replace(self._subproblem, outputs=outputs, runs=1))).beliefs
         starts, members = offsets(scopes.cells(sizes)), circles.variable
         # For each member, the cell of its policy at each cell of its circle's table.
         families = self._families.take(members)
         views = Views.dense(sizes, families, 0 * members).over(scopes.take(circles.owner))
         cells, firsts = views.cells(), offsets(np.diff(starts)[circles.owner])
+        lengths = np.diff(firsts)
+        chances = self._probs[self._starts[members].repeat(lengths) + cells]
+        q = joint.reshape(-1, STATES).T[[GAIN, LOSS]]
+        q /= np.exp(float_totals(ranges(starts[circles.owner], lengths), np.log(chances), starts[-1]))
         # Circles with the same shape and the same Q are searched once.
-        kind = factorize_records(starts, q)[0]
+        kind = factorize_records(starts, *q)[0]
         shape = factorize_records(
             firsts[circles.bounds], cells, self._sizes[members][owners(np.diff(firsts))]
         )[0]
@@ -351,19 +435,19 @@ class _Solver:
             ours = slice(circles.bounds[k], circles.bounds[k + 1])
             own = cells[firsts[ours.start] : firsts[ours.stop]].reshape(ours.stop - ours.start, -1)
             rows, states = np.divmod(own, self._sizes[members[ours], None])
-            search = _best_by_row if alike[k] else _best_jointly
-            found.append(np.concatenate(search(q[starts[k] : starts[k + 1]], rows, states)))
+            search = best_by_row if alike[k] else best_jointly
+            found.append(np.concatenate(search(q[:, starts[k] : starts[k + 1]], rows, states)))
         lengths = np.array(list(map(len, found)))
         self._follow(members, np.concatenate(found)[ranges(offsets(lengths)[kind], lengths[kind])])
 
-    def _climb(self, circles: Scopes, compiled: CompiledQuery) -> None:
+    def _climb(self, circles: Scopes) -> None:
         """Improve one decision of each circle at a time, until none changes (single policy updating)."""
         position, self._total.exact = ranges(0, circles.lengths), False
         for sweep in range(MAX_SWEEPS):
             changed = not sweep
             for turn in range(int(circles.lengths.max()))[::-1]:
                 self._follow(some := circles.variable[position == turn], None)
-                changed |= self._improve(some, self._run(compiled), keep_ties=sweep > 0)
+                changed |= self._improve(some, keep_ties=sweep > 0)
             if not changed:
                 return
         self._total.converged = False
@@ -383,37 +467,3 @@ def _without_cycles(network: GroundNetwork) -> GroundNetwork:
     network, hubs = with_variables(network, np.ones_like(first), members[first])
     arcs = editing.arcs_between(inputs.parent, hubs[cycle[inputs.child]])
     return with_families(network, members, -1, arcs + editing.arcs_between(hubs[cycle], members))
-
-
-def _first_best(values: Floats) -> Ints:
-    """Return the first position along the last axis that ties with the largest."""
-    return (values >= values.max(axis=-1, keepdims=True) * (1 - TIE)).argmax(axis=-1)
-
-
-def _best_by_row(q: Floats, rows: Ints, states: Ints) -> list[Ints]:
-    """Return the policies of decisions that all know the same: for each row, the joint state with most Q.
-
-    At cell c of `q`, decision k is in the row `rows[k, c]` of its policy, and in the state `states[k, c]`.
-    """
-    cells = np.argsort(rows[0], kind="stable").reshape(rows[0].max() + 1, -1)
-    best = cells[np.arange(len(cells)), _first_best(q[cells])]
-    return [state[best[np.argsort(row[best])]] for row, state in zip(rows, states, strict=True)]
-
-
-def _best_jointly(q: Floats, rows: Ints, states: Ints) -> list[Ints]:
-    """Return the policies that maximise Σ q over the cells that agree with all of them.
-
-    The decision with most policies takes its best reply, row by row, to each joint policy of the others. The
-    arguments are as for `_best_by_row`.
-    """
-    counts, sizes = rows.max(axis=1) + 1, states.max(axis=1) + 1
-    last = int((counts * np.log2(sizes)).argmax())
-    weights, every = q[None], {}
-    for k in np.flatnonzero(np.arange(len(rows)) != last).tolist():
-        every[k] = np.indices([sizes[k]] * counts[k]).reshape(counts[k], -1).T
-        weights = (weights[:, None] * (every[k][:, rows[k]] == states[k])).reshape(-1, len(q))
-    order = np.argsort(rows[last] * sizes[last] + states[last], kind="stable")
-    replies = weights[:, order].reshape(len(weights), counts[last], sizes[last], -1).sum(axis=-1)
-    best = int(_first_best(replies.max(axis=-1).sum(axis=-1)))
-    chosen = dict(zip(every, np.unravel_index(best, list(map(len, every.values()))), strict=True))
-    return [every[k][chosen[k]] if k != last else _first_best(replies[best]) for k in range(len(rows))]

@@ -3,7 +3,7 @@
 Each term g, a function of some variables with values from 0 to 1, gets a *coin*: a new child of those
 variables, which comes up with probability ε · g. Then P(some coin comes up) = ε · E[Σ g] + O(ε²), and with ε
 = 1e-30 the second part is far below the last digit of the first. This is the expectation semiring, computed
-by an `exists` over the coins.
+by a maximum over the coins. Several sums can share the coins, if each has a state of its own.
 
 Sampling would never meet so rare an event. So for an approximation ε is 1/2, and one of the n coins is picked
 at random: P(it comes up) = ε · E[Σ g] / n (Cooper, 1988).
@@ -22,9 +22,6 @@ from prmkb.engine.editing import (
 )
 from prmkb.graph.network import GroundNetwork
 
-UP = 1
-"""The state of a coin that has come up."""
-
 
 def unit(exact: bool) -> float:
     """Return ε, the probability that a coin comes up if its term is 1."""
@@ -32,31 +29,29 @@ def unit(exact: bool) -> float:
 
 
 def with_totals(
-    network: GroundNetwork, coins: Ints, group: Ints, like: Ints, exact: bool
+    network: GroundNetwork, coins: Ints, states: int, group: Ints, like: Ints, exact: bool
 ) -> tuple[GroundNetwork, Ints, Floats]:
-    """Add a two-state *total* for each `group` of coins. All coins have equally many states.
+    """Add a *total* for each `group` of coins. Both have so many `states`, of which 0 is "not up".
 
-    Return the network, the totals, and for each the scale s for which E[Σ g] = s · P(total = 1). Each total
-    counts as belonging to the instance of the variable in `like`.
+    Return the network, the totals, and for each the scale s for which E[Σ g] = s · P(total = the state of g).
+    Each total counts as belonging to the instance of the variable in `like`.
     """
-    states = int(network.sizes[coins].max(initial=2))
-    network, totals = with_variables(network, np.full(len(like), 2), like)
-    network, exists = with_function(network, "exists", UP, states, 2)
+    network, totals = with_variables(network, np.full(len(like), states), like)
+    network, maximum = with_function(network, "max", None, states, states)
     if exact or not len(coins):
-        network = with_families(network, totals, exists, arcs_between(coins, totals[group]))
+        network = with_families(network, totals, maximum, arcs_between(coins, totals[group]))
         return network, totals, np.full(len(like), 1 / unit(exact))
     order = np.argsort(group, kind="stable")
     coins, group, counts = coins[order], group[order], np.bincount(group, minlength=len(like))
     position = places_in_runs(group)
-    network, picked = with_variables(network, np.full(len(coins), 2), coins)
+    network, picked = with_variables(network, np.full(len(coins), states), coins)
     # Link j of a chain takes its own coin with probability 1 / (j + 1), and else the link before it.
-    share = 1 / np.arange(1, counts.max() + 1)[:, None, None]
-    up = share * (np.arange(states) == UP)[:, None] + (1 - share) * np.arange(2)
-    values = np.stack([1 - up, up], axis=-1)
-    cells = np.append(2 * states, np.full(len(values) - 1, 4 * states))
-    network, tables = with_tables(network, cells, np.append(values[0, :, 0], values[1:]))
+    share, same = 1 / np.arange(1, counts.max() + 1)[:, None, None, None], np.eye(states)
+    values = share * same[:, None] + (1 - share) * same
+    cells = np.append(states**2, np.full(len(values) - 1, states**3))
+    network, tables = with_tables(network, cells, np.append(same, values[1:]))
     later = np.flatnonzero(position)
     arcs = arcs_between(np.append(coins, picked[later - 1]), np.append(picked, picked[later]))
-    network = with_families(with_families(network, totals, exists), picked, tables[position], arcs)
+    network = with_families(with_families(network, totals, maximum), picked, tables[position], arcs)
     last = position == counts[group] - 1
-    return with_table(network, totals[group[last]], np.eye(2), picked[last]), totals, counts / unit(exact)
+    return with_table(network, totals[group[last]], same, picked[last]), totals, counts / unit(exact)

@@ -56,34 +56,40 @@ class _Coupling:
     before: Ints
     after: Ints
 
-    def parts(self, probs: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return leave(y) = max(p - p', 0) / p, move(y') = max(p' - p, 0) / S, and S = Σ max(p' - p, 0)."""
+    def parts(self, probs: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return d = p' - p, leave(y) = max(-d, 0) / p, move(y') = max(d, 0) / S, and S = Σ max(d, 0)."""
         old, new = probs[self.before], probs[self.after]
-        surplus = (new - old).clip(min=0)
+        # The largest cell of a row has lost the digits of any tiny change, but the other cells have them.
+        change, rows, largest = new - old, np.arange(len(old)), np.maximum(old, new).argmax(axis=1)
+        change[rows, largest] = 0
+        change[rows, largest] = -change.sum(axis=1)
+        surplus = change.clip(min=0)
         total = surplus.sum(axis=1, keepdims=True)
-        leaves = np.divide((old - new).clip(min=0), old, out=1.0 * (new == 0), where=old > 0) * (total > 0)
-        return leaves, surplus / np.where(total > 0, total, 1), total
+        leaves = np.divide((-change).clip(min=0), old, out=1.0 * (new == 0), where=old > 0) * (total > 0)
+        return change, leaves.clip(max=1), surplus / np.where(total > 0, total, 1), total
 
     def values(self, probs: Floats) -> Floats:
         """Return the cells of the tables, with y' changing fastest."""
-        leaves, moves, total = self.parts(probs)
+        change, leaves, moves, total = self.parts(probs)
         old, new, states = probs[self.before], probs[self.after], np.arange(leaves.shape[1])
         values = leaves[:, :, None] * moves[:, None, :]
-        values[:, states, states] = np.divide(new, old, out=1 - leaves, where=(new < old) & (total > 0))
+        values[:, states, states] = np.divide(new, old, out=1 - leaves, where=(change < 0) & (total > 0))
         return values.ravel()
 
-    def pull_back(self, probs: Floats, derivatives: Floats) -> None:
+    def pull_back(self, probs: Floats, derivatives: Floats, minus: int) -> None:
         """Apply the chain rule: add dF/dc · dc/dp and dF/dc · dc/dp', for each cell c of these tables, to the
-        `derivatives` of F by the cells of p and p'."""
-        (leaves, moves, total), old, new = self.parts(probs), probs[self.before], probs[self.after]
+        `derivatives` of F by the cells of p and p'. `minus` is as in `Twins.pull_back`."""
+        (change, leaves, moves, total), old, new = self.parts(probs), probs[self.before], probs[self.after]
         by_cell = derivatives[self.start :][: old.size * old.shape[1]].reshape(*old.shape, -1)
-        by_leaving = (by_cell * moves[:, None, :]).sum(axis=2) - by_cell.diagonal(axis1=1, axis2=2)
+        by_leaving = (by_cell * moves[:, None, :]).sum(axis=2) + minus * by_cell.diagonal(axis1=1, axis2=2)
         by_moving = (by_cell * leaves[:, :, None]).sum(axis=1)
-        by_surplus = by_moving - (by_moving * moves).sum(axis=1, keepdims=True)
+        by_surplus = by_moving + minus * (by_moving * moves).sum(axis=1, keepdims=True)
         by_surplus /= np.where(total > 0, total, 1)
-        by_new = -np.divide(by_leaving, old, out=np.zeros(old.shape), where=(new < old) & (total > 0))
-        np.add.at(derivatives, self.after, by_new + by_surplus * (new >= old))
-        np.add.at(derivatives, self.before, -by_new * (1 - leaves) - by_surplus * (new > old))
+        falls = (change < 0) & (total > 0)
+        by_new = minus * np.divide(by_leaving, old, out=np.zeros(old.shape), where=falls)
+        stays = np.divide(new, old, out=np.zeros(old.shape), where=falls)
+        np.add.at(derivatives, self.after, by_new + by_surplus * (change >= 0))
+        np.add.at(derivatives, self.before, minus * (by_new * stays + by_surplus * (change > 0)))
 
 
 @dataclass(eq=False)
@@ -104,10 +110,14 @@ class Twins:
     _couplings: list[_Coupling] = field(default_factory=list)
     _copied: list[tuple[int, Ints]] = field(default_factory=list)
 
-    def pull_back(self, derivatives: Floats) -> None:
-        """Apply the chain rule: add the derivatives by added tables to those by the cells they come from."""
+    def pull_back(self, derivatives: Floats, minus: int = -1) -> None:
+        """Apply the chain rule: add the derivatives by added tables to those by the cells they come from.
+
+        With `minus` = 1 every term counts as positive, which turns the margins of the one into those of the
+        other.
+        """
         for coupling in self._couplings:
-            coupling.pull_back(self.network.tables.probs, derivatives)
+            coupling.pull_back(self.network.tables.probs, derivatives, minus)
         for start, cells in self._copied:
             np.add.at(derivatives, cells, derivatives[start : start + len(cells)].copy())
 

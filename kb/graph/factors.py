@@ -18,6 +18,7 @@ from prmkb.base.arrays import (
     factorize_lists,
     factorize_records,
     factorize_rows,
+    marks,
     offsets,
     owners,
     places,
@@ -195,6 +196,13 @@ class Factors(Views):
 
     def __add__(self, other: "Factors") -> "Factors":
         return self.beside(other, len(self.values)).holding(np.concatenate([self.values, other.values]))
+
+    def has_zero(self) -> Bools:
+        """Mark the factors that have a zero."""
+        kind, example = self.kinds()
+        examples = self.take(example)
+        owner = owners(examples.scopes.cells(self.sizes))
+        return marks(len(example), owner[self.values[examples.cells()] == 0])[kind]
 
     def kinds(self) -> tuple[Ints, Ints]:
         """Give factors of equal shape and values the same number. Also return an example of each."""

@@ -115,10 +115,12 @@ def _half_of_free(second: int) -> float:
 
 
 def free_bytes(container: Path = Path("/sys/fs/cgroup")) -> float:
-    """Return what the machine has free, or the container if that is less."""
+    """Return what the machine has free, or the container or the limit of the process if that is less."""
     import psutil
 
     free = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS") and (most := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free = min(free, most - psutil.Process().memory_info().vms)
     for limit, statistics, used in _CONTAINER_FILES:
         with suppress(OSError, ValueError, KeyError):
             held = dict(line.split() for line in (container / statistics).read_text().splitlines())[used]

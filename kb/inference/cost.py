@@ -70,6 +70,8 @@ CLONE, LOOPY_CLONE, LOOPY_CELL = 150e-9, 50e-9, 6e-9
 """An iteration: for each clone and each operand of a join graph; for each clone and each cell of factors."""
 DRAW, READ_CELL, COPY = 3.5e-9, 0.4e-9, 0.02e-9
 """For each particle: a state of a variable; an index into a table; and resampling, by pairs of variables."""
+MOVE, PLACE, POWER = 22e-9, 5e-9, 150e-6
+"""Annealing with followers: a step of a move; finding a world's cells, for each axis; and each power."""
 IDLE_LANES, SWEEP = 12, 30e-6
 """The loops around the particles cost as much as so many more of them, and each sweep so many seconds."""
 APPROXIMATE_VARIABLE = 10e-6

@@ -1,7 +1,7 @@
 """What inference is given, and what it gives back."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -57,6 +57,8 @@ class Solution:
     """How far each of those cells may be from the truth. An exact solution has none."""
     gradients: Floats = field(default_factory=lambda: NO_FLOATS)
     """d ln Z / d value for each cell of the tables that vary, in logs."""
+    gradient_margins: Floats = field(default_factory=lambda: NO_FLOATS)
+    """How far each of those may be from the truth, in logs, where that was measured."""
     log_remainder: Floats = field(default_factory=lambda: NO_FLOATS)
     """The tables that are left on the kept variables, joined."""
     log_scales: Floats = field(default_factory=lambda: NO_FLOATS)
@@ -68,6 +70,7 @@ class Solution:
     """Over time, the forward message after each step that was asked for."""
     exact: bool = True
     converged: bool = True
+    """False where the methods cannot tell. Once it is absorbed, a margin over WIDE_MARGIN counts as that."""
     iterations: int = 0
     """Of propagation."""
 
@@ -82,6 +85,10 @@ class Solution:
             return self.margins
         return np.zeros(self.beliefs.shape) if self.exact else widest_margin(self.beliefs)
 
+    def in_doubt(self) -> "Solution":
+        """Return it with margins that say nothing, as where it rests on policies that may not be the best."""
+        return replace(self, exact=False, margins=widest_margin(self.beliefs))
+
     def log_z_by(self, group: Ints, groups: int) -> Floats:
         """Split `log_z` by the `group` of each owner. No two groups may share an unobserved variable."""
         owned = self.scale_owner >= 0
@@ -94,6 +101,8 @@ class Solution:
         """
         self.log_z += other.log_z if counts or other.impossible else 0.0
         self.exact, self.converged = self.exact and other.exact, self.converged and other.converged
+        if not other.exact and other.every_margin.max(initial=0) > WIDE_MARGIN:
+            self.converged = False
         self.iterations = max(self.iterations, other.iterations)
 
 

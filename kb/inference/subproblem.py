@@ -32,6 +32,8 @@ class Subproblem:
     """The tables that a run may give other numbers."""
     wanted: range = range(0)
     """Those of them whose derivatives are wanted."""
+    measured: bool = False
+    """Whether approximate derivatives need margins."""
     worlds: int = 0
     seed: Sequence[int] = ()
     """How many worlds to draw, and what tells their random numbers from those of other subproblems."""

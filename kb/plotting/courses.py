@@ -82,7 +82,7 @@ def courses(pipeline: Pipeline, answer: Answer, names: Sequence[str], steps: ran
     )
     if not marginals.exact:
         figure.suptitle(caveat(marginals), color=RED, size=10)
-    return Picture(figure, marginals.exact)
+    return Picture(figure, marginals.exact, marginals.converged)
 
 
 class _TimeAxis:

@@ -145,7 +145,7 @@ def _picture(
     remarks += ["Blue: asked for."] * bool(targets) + ["Amber: observed."] * bool(graph.observed[shown].any())
     remarks += ["Dashed or ↻: read at the step before."] * bool(previous.any())
     figure = draw(title, "   ".join(remarks), [Section("", cards, arrows)], caveat(marginals))
-    return Picture(figure, marginals.exact)
+    return Picture(figure, marginals.exact, marginals.converged)
 
 
 def _bars(probs: Mapping[str, float]) -> list[Line]:

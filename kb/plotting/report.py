@@ -146,7 +146,7 @@ def _before(question: Question) -> tuple[float, float | None]:
     def value(network: GroundNetwork) -> float:
         try:
             with in_the_users_words(pipeline.snapshot, pipeline.query):
-                return question.by_query(network, idle)[0]
+                return question.by_query(network, idle).value.item()
         except PrmkbError:  # findings can make a network narrow, or close a decision
             return np.nan
 
@@ -216,7 +216,8 @@ def _decisions(question: Question, checks: Sequence[str]) -> str:
     html = (
         f"<h2>What to do</h2><p>The best choices. Their expected utility is "
         f"{decisions.expected_utility:,.6g}. {' '.join(decisions.remarks[1:])}{more}</p>"
-        f"<table><tr><th>decision</th><th>if</th><th>choose</th></tr>{rows}</table>"
+        f"<table><tr><th>decision</th><th>if</th><th>choose</th><th>worth</th><th>alternatives</th></tr>"
+        f"{rows}</table>"
     )
     component, sizes = question.pipeline.snapshot.components
     if rows and sizes[among(component, question.components)].sum() <= MAX_WEIGHED:

@@ -18,6 +18,7 @@ from prmkb.graph.factors import normalised
 from prmkb.graph.network import Variables
 from prmkb.inference.problem import Solution
 from prmkb.results.rows import Rows
+from prmkb.results.soundness import checked
 from prmkb.store.database import Database, literal, statement
 from prmkb.store.directory import Owners, owners_of
 from prmkb.store.snapshot import Snapshot
@@ -138,6 +139,7 @@ class Answer:
         margins: Floats | None = None,
     ) -> None:
         """`weights` are the probabilities, but for rounding. `only_best` lists just the certain states."""
+        checked(weights, names.sizes, NO_FLOATS if margins is None else margins)
         self.names, self.weights, self.exact, self._only_best = names, weights, exact, only_best
         self.variables, self._temporal = len(names.listing), names.catalog.temporal
         self.has_margins, self.margins = margins is not None, NO_FLOATS if margins is None else margins
@@ -262,7 +264,8 @@ class Gathering:
             missing = max(listing.instance.max(initial=0) + 1 - len(self._owners), 0)
             self._owners = np.pad(self._owners, (0, missing))
             self._owners[listing.instance] = True
-            probs = normalised(weights, states[listing.attribute])
+            sizes = states[listing.attribute]
+            probs = normalised(checked(weights, sizes, margins), sizes)
             _insert(database, states, listing, probs, margins, self._only_best)
 
 

@@ -1,29 +1,73 @@
 """What `decide` returns, and `mpe` with `top`."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from prmkb.base.arrays import Floats, Ints, Texts, offsets
+from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, Texts, marks, offsets, owners, totals
 from prmkb.base.lazy import cached_property
 from prmkb.results.answers import Names
 from prmkb.results.charts import MAX_BARS, Bar, Chart, Charted
 from prmkb.results.posteriors import Tabular
 from prmkb.results.rows import Rows
+from prmkb.results.soundness import checked
 from prmkb.results.style import percent
 
 
 class Rules(NamedTuple):
-    """Rule k says: if the `known` variables from bounds[k] to bounds[k + 1] are as `seen`, choose `state`."""
+    """Rule k says: if the `known` variables from bounds[k] to bounds[k + 1] are as `seen`, take a `choice`.
+
+    That is a position among its `options`, which go from option_bounds[k] to option_bounds[k + 1].
+    """
 
     decision: Texts
-    state: Texts
+    choice: Ints
+    option_bounds: Ints
+    options: Texts
+    utilities: Floats
+    """What each option is expected to be worth, or NaN."""
     bounds: Ints
     known: Texts
     seen: Texts
+
+    @property
+    def chosen(self) -> Ints:
+        return self.option_bounds[:-1] + self.choice
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """Return the conditions and the other options of each rule as text."""
+        counts = np.diff(self.option_bounds)
+        others = ~marks(len(self.options), self.chosen) & ~np.isnan(self.utilities)
+        numbers, which = np.unique(self.utilities[others] + 0.0, return_inverse=True)
+        worth = np.array([f"{number:.8g}" for number in numbers.tolist()], object)[which]
+        return {
+            "decision": self.decision,
+            "given": _joined(self.known + "=" + self.seen, np.diff(self.bounds)),
+            "state": self.options[self.chosen],
+            "utility": self.utilities[self.chosen] + 0.0,
+            "alternatives": _joined(
+                self.options[others] + ": " + worth, totals(owners(counts), others, len(counts))
+            ),
+        }
+
+
+NO_TEXTS: Texts = np.zeros(0, object)
+NO_RULES = Rules(
+    NO_TEXTS, NO_INTS, offsets(NO_INTS), NO_TEXTS, NO_FLOATS, offsets(NO_INTS), NO_TEXTS, NO_TEXTS
+)
+
+
+def _joined(texts: Texts, lengths: Ints) -> Texts:
+    """Join consecutive runs of texts by commas."""
+    joined, starts = np.full(len(lengths), "", object), offsets(lengths)[:-1]
+    for k in range(lengths.max(initial=0)):
+        joined[lengths > k] += (", " if k else "") + texts[starts[lengths > k] + k]
+    return joined
 
 
 class Decisions(Charted, Tabular):
@@ -32,6 +76,7 @@ class Decisions(Charted, Tabular):
     def __init__(
         self, parts: Sequence[Rules], utilities: Mapping[str, float], exact: bool, margin: float
     ) -> None:
+        checked(margins=np.array([margin]))
         self._parts, self.exact, self.margin = parts, exact, margin
         self.utilities = utilities
         """The share of each utility of the model, over all its instances."""
@@ -54,31 +99,38 @@ class Decisions(Charted, Tabular):
         for rules in self._parts:
             conditions = list(zip(rules.known.tolist(), rules.seen.tolist(), strict=True))
             for decision, state, (first, end) in zip(
-                rules.decision, rules.state, pairwise(rules.bounds.tolist()), strict=True
+                rules.decision, rules.options[rules.chosen], pairwise(rules.bounds.tolist()), strict=True
             ):
                 yield {"decision": decision, "given": dict(conditions[first:end]), "state": state}
 
-    def rows(self) -> Rows:
-        """Return (decision, given, state, exact), where `given` is text such as `alarm=true, age=old`."""
-        texts = [[np.zeros(0, object)] for _ in range(3)]
+    @cached_property
+    def alternatives(self) -> list[dict[str, float | None]]:
+        """For each of the `policies`, what every state of its decision is expected to be worth there."""
+        return list(self._alternatives())
+
+    def _alternatives(self) -> Iterator[dict[str, float | None]]:
         for rules in self._parts:
-            given, lengths = np.full(len(rules.state), "", object), np.diff(rules.bounds)
-            for k in range(lengths.max(initial=0)):
-                at = rules.bounds[:-1][lengths > k] + k
-                given[lengths > k] += ", " * (k > 0) + rules.known[at] + "=" + rules.seen[at]
-            for column, more in zip(texts, (rules.decision, given, rules.state), strict=True):
-                column.append(more)
-        columns = list(zip(("decision", "given", "state"), map(np.concatenate, texts), strict=True))
-        return Rows.of([*columns, ("exact", np.full(len(columns[0][1]), self.exact))])
+            utilities = [None if math.isnan(number) else number for number in rules.utilities.tolist()]
+            for first, end in pairwise(rules.option_bounds.tolist()):
+                yield dict(zip(rules.options[first:end], utilities[first:end], strict=True))
+
+    def rows(self) -> Rows:
+        """Return (decision, given, state, exact, utility, alternatives).
+
+        `given` is text such as `alarm=true, age=old`, and `alternatives` such as `wait: -90, sell: -40`.
+        """
+        parts = [rules.columns() for rules in self._parts or [NO_RULES]]
+        columns = [(name, np.concatenate([part[name] for part in parts])) for name in parts[0]]
+        columns.insert(3, ("exact", np.full(len(columns[0][1]), self.exact)))
+        return Rows.of(columns)
 
     def summary(self) -> Rows:
-        return self.rows().reshaped("SELECT * EXCLUDE (exact)")
+        return self.rows().reshaped("SELECT * EXCLUDE (exact) REPLACE (printf('%.8g', utility) AS utility)")
 
     def write_json(self, file: BinaryIO) -> None:
         head = {"exact": self.exact, "expected_utility": self.expected_utility}
-        _write_list(
-            file, head | ({"margin": self.margin} if self.margin else {}), "policies", self._policies()
-        )
+        head |= {"margin": self.margin} if self.margin else {}
+        _write_lists(file, head, policies=self._policies(), alternatives=self._alternatives())
 
     def chart(self) -> Chart:
         largest = sorted(self.utilities.items(), key=lambda item: -abs(item[1]))[:MAX_BARS]
@@ -138,7 +190,7 @@ class Explanations(Charted, Tabular, Sequence[Ranked]):
         )
 
     def write_json(self, file: BinaryIO) -> None:
-        _write_list(file, {"exact": self.exact}, "explanations", (each._asdict() for each in self))
+        _write_lists(file, {"exact": self.exact}, explanations=(each._asdict() for each in self))
 
     def chart(self) -> Chart:
         bars = []
@@ -151,8 +203,11 @@ class Explanations(Charted, Tabular, Sequence[Ranked]):
         )
 
 
-def _write_list(file: BinaryIO, head: dict[str, Any], key: str, items: Iterator[dict[str, Any]]) -> None:
-    file.write(f'{json.dumps(head)[:-1]}, "{key}": ['.encode())
-    for k, item in enumerate(items):
-        file.write(f"{',' * (k > 0)}\n{json.dumps(item, ensure_ascii=False)}".encode())
-    file.write(b"\n]}\n")
+def _write_lists(file: BinaryIO, head: dict[str, Any], **lists: Iterator[dict[str, Any]]) -> None:
+    file.write(json.dumps(head)[:-1].encode())
+    for key, items in lists.items():
+        file.write(f', "{key}": ['.encode())
+        for k, item in enumerate(items):
+            file.write(f"{',' if k else ''}\n{json.dumps(item, ensure_ascii=False)}".encode())
+        file.write(b"\n]")
+    file.write(b"}\n")

@@ -56,7 +56,11 @@ _ANSWERS = (
             "explanations": _list(_object({"log_probability": _NUMBER, "states": _mapping(_TEXT)})),
         }
     ),
-    _object({"exact": _FLAG, "expected_utility": _NUMBER, "policies": _list(_RULE)}, margin=_NUMBER),
+    _object(
+        {"exact": _FLAG, "expected_utility": _NUMBER, "policies": _list(_RULE)},
+        margin=_NUMBER,
+        alternatives=_list(_mapping(_NUMBER)),
+    ),
     _object({"exact": _FLAG, "requests": _mapping(_list(_REQUEST))}),
 )
 _MOST_PROBABLE = _object({"exact": _FLAG, "log_probability": _NUMBER, "states": _mapping(_TEXT)})

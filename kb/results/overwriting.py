@@ -42,7 +42,7 @@ _ANSWERS = [
         "variable state if_so change if_not birnbaum raw rrw criticality",
         "variable bits",
         "variable value exact",
-        "decision given state exact",
+        "decision given state exact utility alternatives",
         "rank variable state log_probability exact",
         "class attribute parent_states state probability derivative parameter otherwise parameters initially "
         "learned per per_class",

@@ -40,8 +40,8 @@ class Picture:
     """A drawing, which shows itself in a notebook. `figure` is matplotlib's, and may be changed before
     saving."""
 
-    def __init__(self, figure: "Figure", exact: bool = True) -> None:
-        self.figure, self.exact = figure, exact
+    def __init__(self, figure: "Figure", exact: bool = True, converged: bool = True) -> None:
+        self.figure, self.exact, self.converged = figure, exact, converged
 
     def __repr__(self) -> str:
         return f"<Picture{'' if self.exact else ', approximate'}>"

@@ -8,15 +8,19 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from prmkb.base.arrays import Floats
+from prmkb.base.arrays import NO_FLOATS, Floats
 from prmkb.base.lazy import cached_property
 from prmkb.results.answers import Answer
 from prmkb.results.rows import NOTEBOOK_ROWS, Rows
+from prmkb.results.soundness import checked
 from prmkb.store.names import split_time
 
 
 class Tabular:
     """A result that is also a table."""
+
+    converged = True
+    """False if it is approximate, and somewhere the methods cannot tell."""
 
     def rows(self) -> Rows:
         raise NotImplementedError
@@ -48,7 +52,7 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         """ln P(evidence); None if targets were named and it was not asked for."""
         self.exact = answer.exact
         self.converged, self.iterations = converged, iterations
-        """Of propagation, where it ran."""
+        """The iterations are those of propagation, where it ran."""
         self.margins_are_proved = False
         """Whether only taming made it inexact, so that the truth is always within the margins."""
         self.selected: Rows | None = None
@@ -107,7 +111,7 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
 
     def write_json(self, file: BinaryIO) -> None:
         head: dict[str, Any] = {"exact": self.exact, "log_evidence": self.log_evidence}
-        if self.iterations:
+        if self.iterations or not self.converged:
             head |= {"converged": self.converged, "iterations": self.iterations}
         names = ["marginals", *["margins"] * self.answer.has_margins]
         _write_object(file, head, **{name: self.answer.rows(f"{name}_json") for name in names})
@@ -151,6 +155,11 @@ class Joint(Tabular):
     exact: bool = True
     margins: Floats | None = None
     """Of each cell, if an approximation was allowed."""
+    converged: bool = True
+
+    def __post_init__(self) -> None:
+        margins = NO_FLOATS if self.margins is None else self.margins.ravel()
+        checked(self.probs, np.array([self.probs.size]), margins)
 
     @property
     def widest_margin(self) -> float:

@@ -1,22 +1,24 @@
 """What `why`, `sensitivity`, `importance` and `voi` return: ranked rows that draw themselves.
 
 A number that does not exist or is infinite is NULL. If an approximation was allowed, a last column `margin`
-says how far each row's main figure may be from the truth.
+says how far each row's figures may be from the truth, but for its ratios.
 """
 
 import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.base.arrays import Floats, Ints, Texts
 from prmkb.base.lazy import cached_property
+from prmkb.inference.problem import Solution
 from prmkb.results.charts import APPROXIMATE, MAX_BARS, Bar, Chart, Charted
 from prmkb.results.rows import Rows
+from prmkb.results.soundness import checked
 from prmkb.results.style import percent
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import quote
@@ -36,6 +38,13 @@ class Goal:
     """Its probability, or else the expected number of instances."""
     exact: bool = True
     margin: float = 0.0
+    converged: bool = True
+
+    def checked(self, values: Floats) -> Floats:
+        """Return other values of it, once they have passed the check. NaN stands for an impossible case."""
+        if self.counts:
+            return values
+        return np.where(np.isnan(values), np.nan, checked(np.nan_to_num(values)))
 
     def shown(self, value: float) -> str:
         if not math.isfinite(value):
@@ -58,12 +67,20 @@ class Ranking(Charted, Rows):
         self,
         columns: Columns,
         order: Ints,
-        exact: bool,
-        goal: Goal | None = None,
+        source: Goal | Solution,
         margins: Floats | None = None,
     ) -> None:
-        self.exact, self.goal = exact, goal
-        self.remarks = [str(goal)] * bool(goal) + [APPROXIMATE] * (not exact)
+        """The `source` says whether it is exact."""
+        self.exact, self.converged = source.exact, source.converged
+        self.goal = source if isinstance(source, Goal) else None
+        self.remarks = [str(self.goal)] if self.goal else []
+        if not self.exact:
+            self.remarks.append(APPROXIMATE)
+        if self.goal:
+            self.goal.checked(np.array([self.goal.value]))
+            checked(margins=np.array([self.goal.margin]))
+        if margins is not None:
+            checked(margins=margins)
         columns = columns if margins is None else columns | {"margin": margins}
         self._columns = {name: column[order] for name, column in columns.items()}
         finite = {
@@ -123,8 +140,9 @@ class Reasons(Ranking):
         keys: Ints,
     ) -> Self:
         order = _descending(np.abs(weight))
+        without, expected = goal.checked(without), checked(expected)
         columns: Columns = {"finding": finding, "without": without, "weight": weight, "expected": expected}
-        reasons = cls(columns, order, goal.exact, goal, margins)
+        reasons = cls(columns, order, goal, margins)
         reasons.keys = keys[order]
         return reasons
 
@@ -149,8 +167,10 @@ class Surprises(Ranking):
     """Rows of (finding, expected)."""
 
     @classmethod
-    def ranked(cls, finding: Texts, expected: Floats, margins: Floats | None, exact: bool) -> Self:
-        return cls({"finding": finding, "expected": expected}, _descending(-expected), exact, None, margins)
+    def ranked(cls, finding: Texts, expected: Floats, margins: Floats | None, total: Solution) -> Self:
+        return cls(
+            {"finding": finding, "expected": checked(expected)}, _descending(-expected), total, margins
+        )
 
     def chart(self) -> Chart:
         bars = [
@@ -160,6 +180,16 @@ class Surprises(Ranking):
         return Chart(
             "The least expected findings", remark + self._more(len(bars), "findings"), bars, self.exact
         )
+
+
+class Effects(NamedTuple):
+    """Of some actions: the columns of these names, and the probability of each state if nothing is done."""
+
+    if_so: Floats
+    if_not: Floats
+    change: Floats
+    birnbaum: Floats
+    prob: Floats
 
 
 class Actions(Ranking):
@@ -175,14 +205,12 @@ class Actions(Ranking):
         variable: Texts,
         state: Texts,
         opposite: Texts | None,
-        if_so: Floats,
-        if_not: Floats,
-        prob: Floats,
+        effects: Effects,
         margins: Floats | None,
     ) -> Self:
         """Where the user chose no states, the chart also shows the actions that force the `opposite` ones."""
-        now = goal.value
-        change, birnbaum = (np.where(np.abs(if_so - p) < ROUNDING * p, 0.0, if_so - p) for p in (now, if_not))
+        now, if_so, if_not = goal.value, goal.checked(effects.if_so), goal.checked(effects.if_not)
+        change, birnbaum, prob = effects.change, effects.birnbaum, effects.prob
         columns: Columns = {"variable": variable, "state": state, "if_so": if_so, "change": change}
         with np.errstate(divide="ignore", invalid="ignore"):
             columns |= {"if_not": if_not, "birnbaum": birnbaum}
@@ -190,7 +218,7 @@ class Actions(Ranking):
             columns["criticality"] = birnbaum * prob / now
         order = _descending(np.abs(birnbaum))  # which breaks ties, as among the causes of a certain failure
         order = order[_descending(np.abs(change[order]))]
-        actions = cls(columns, order, goal.exact, goal, margins)
+        actions = cls(columns, order, goal, margins)
         actions._opposites = None if opposite is None else opposite[order]
         return actions
 
@@ -229,11 +257,17 @@ class Observations(Ranking):
 
     @classmethod
     def ranked(
-        cls, measure: str, subject: str, variable: Texts, values: Floats, margins: Floats | None, exact: bool
+        cls,
+        measure: str,
+        subject: str,
+        variable: Texts,
+        values: Floats,
+        margins: Floats | None,
+        total: Solution,
     ) -> Self:
         columns: Columns = {"variable": variable, measure: values}
-        columns |= {"exact": np.full(len(values), exact)} if measure == "value" else {}
-        observations = cls(columns, _descending(values), exact, None, margins)
+        columns |= {"exact": np.full(len(values), total.exact)} if measure == "value" else {}
+        observations = cls(columns, _descending(values), total, margins)
         observations._measure, observations._subject = measure, subject
         return observations
 
@@ -273,8 +307,9 @@ class Derivatives(Ranking):
         catalog: Catalog,
         entries: Columns,
         parameters: list[tuple[str, str, float, float]],
-        may_be_inexact: bool,
+        margins: Floats | None,
     ) -> Self:
+        """`margins` are those of the entries, and then of the parameters."""
         owner, name, default, slope = np.array(parameters, object).reshape(-1, 4).T
         own: Columns = {"class": owner, "parameter": name, "derivative": slope.astype(float)}
         entries = entries | {"parameter": np.full(len(entries["class"]), None)}
@@ -283,8 +318,7 @@ class Derivatives(Ranking):
             blank = np.full(len(name), np.nan if key == "probability" else None)
             columns[key] = np.append(entries[key], own.get(key, blank)) if len(name) else entries[key]
         order = _descending(np.abs(columns["derivative"]))
-        margins = np.full(len(order), 0.0 if goal.exact else np.nan) if may_be_inexact else None
-        derivatives = cls(columns, order, goal.exact, goal, margins)
+        derivatives = cls(columns, order, goal, margins)
         derivatives._values = np.append(entries["probability"], default.astype(float))[order]
         derivatives._definitions = np.pad(entries["definition"], (0, len(name)))[order]
         derivatives._catalog = catalog

@@ -23,6 +23,9 @@ _LINES = "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''"
 class Rows:
     """A table of results. Iterating gives a tuple for each row."""
 
+    converged = True
+    """False if it is approximate, and somewhere the methods cannot tell."""
+
     def __init__(
         self, select: str, database: Database | None = None, coded: str | None = None, **inputs: Any
     ) -> None:

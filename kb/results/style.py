@@ -17,14 +17,12 @@ def clipped(text: str, most: int = 40) -> str:
 
 
 def percent(prob: float) -> str:
-    """Give at least two digits of any probability, as `12.3%`, `0.42%` or `9.5e-7`. Only 0 shows as 0%."""
-    if min(prob, 1 - prob) <= 0:
+    """Give three digits of any probability, as `12.3%`, `0.420%` or `9.50e-7`. Only 0 shows as 0%."""
+    if prob <= 0 or prob >= 1:
         return f"{prob:.0%}"
     if prob < 0.001:
-        return f"{prob:.1e}".replace("e-0", "e-")
-    if prob < 0.01:
-        return f"{prob:.2%}"
-    return ">99.9%" if prob > 0.999 else f"{prob:.1%}"
+        return f"{prob:.2e}".replace("e-0", "e-")
+    return ">99.9%" if prob > 0.999 else f"{100 * prob:#.3g}%"
 
 
 def counted(number: int, one: str, many: str | None = None) -> str:

@@ -108,6 +108,15 @@ class Runtime:
             self._memory, self._threads = memory, threads
 
 
+def _plain(column: NDArray[Any]) -> NDArray[Any]:
+    """Return a column without its mask. A NULL number becomes one that is out of every range."""
+    if column.dtype.kind == "i":
+        column = column.astype(np.int64, copy=False)
+    if type(column) is not np.ndarray and column.dtype.kind in "if":
+        return np.ma.filled(column, np.nan if column.dtype.kind == "f" else -(1 << 40))
+    return np.asarray(column)
+
+
 def _no_room(error: Exception) -> PrmkbError:
     hint = "free some disk space, or name another folder in TMPDIR."
     return PrmkbError(f"cannot write a temporary file: {cause_of(error)}", hint=hint)
@@ -186,11 +195,7 @@ class Database:
 
     def arrays(self, text: str, /, **inputs: Any) -> dict[str, NDArray[Any]]:
         """Run the text of a query, and return its columns. Whole numbers have 64 bits."""
-        columns = self.fetch(text, "fetchnumpy", **inputs)
-        return {
-            name: np.asarray(column, np.int64 if column.dtype.kind == "i" else None)
-            for name, column in columns.items()
-        }
+        return {name: _plain(column) for name, column in self.fetch(text, "fetchnumpy", **inputs).items()}
 
     def fetch(self, text: str, method: str, /, **inputs: Any) -> Any:
         """Run a query, and return what a method of DuckDB's connection makes of its rows."""

@@ -11,6 +11,7 @@ from prmkb.base.arrays import NO_INTS, Ints, distinct, places, run_starts
 from prmkb.graph.findings import Findings
 from prmkb.store import steps
 from prmkb.store.catalog import Catalog
+from prmkb.store.damage import check_findings
 from prmkb.store.database import Database, Table
 from prmkb.store.names import describe_variables
 from prmkb.store.report import Changes
@@ -87,6 +88,7 @@ def values(catalog: Catalog, findings: Findings, attributes: Ints) -> list[str]:
     first, texts = np.flatnonzero(run_starts(findings.variable)), []
     for start, end, attribute in zip(first, [*first[1:], len(findings)], attributes, strict=False):
         ours, labels = findings[start:end], catalog.type_of(attribute).labels
+        check_findings(ours, np.array(len(labels)))
         if (ours.weight == 1).all():
             texts.append(f"={'|'.join(labels[state] for state in ours.state)}")
         else:

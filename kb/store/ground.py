@@ -11,6 +11,7 @@ from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.gates import GATE_CPT
 from prmkb.graph.network import Arcs, GroundNetwork, Tables, Variables
 from prmkb.store.catalog import Catalog
+from prmkb.store.damage import check_arcs, check_families, check_findings, check_tables, require, within
 from prmkb.store.database import Database, statement
 
 Columns = dict[str, NDArray[Any]]
@@ -59,7 +60,13 @@ def findings_on(database: Database, network: GroundNetwork) -> Findings:
     numbers = network.variables.variable
     dense = bool(len(numbers)) and numbers[-1] - numbers[0] < 4 * len(numbers)
     rows = RowFilter(numbers, dense).columns(database, "infer/findings", "variable")
-    return Findings(rows["variable"], rows["state"], rows["weight"]).moved(network.places(rows["variable"]))
+    return placed(Findings(**rows), network)
+
+
+def placed(stored: Findings, network: GroundNetwork) -> Findings:
+    """Return those of some stored findings that are on a network, by place."""
+    findings = stored.moved(network.places(stored.variable))
+    return check_findings(findings, network.sizes[findings.variable])
 
 
 def all_findings(database: Database) -> Findings:
@@ -74,13 +81,24 @@ def assemble(database: Database, catalog: Catalog, rows: Columns, arcs: Columns)
     """
     _sort(rows, rows["variable"])
     variables = Variables(*(rows[name] for name in ("variable", "attribute", "instance", "component")))
+    require((np.diff(variables.variable) > 0).all(), "variable", "the same number twice")
+    require(within(variables.attribute, len(catalog.attribute_states)), "variable", "an unknown attribute")
     arcs["child"], arcs["parent"] = (places(variables.variable, arcs[end]) for end in ("child", "parent"))
+    is_whole = within(arcs["child"], len(variables)) and within(arcs["parent"], len(variables))
+    require(is_whole, "arc", "an end that is no variable of its component")
+    require(within(arcs["chain"], len(catalog.chain_states)), "arc", "an unknown chain")
     _sort(arcs, arcs["child"] << 28 | arcs["chain"])
     used = distinct(np.append(rows["cpt"], rows.get("first_cpt", -1)))
+    require(within(used, GATE_CPT + len(catalog.gates), -1), "variable", "an unknown table")
     tables = _tables(database, catalog, used[used >= 0])
-    return GroundNetwork.of(
+    network = GroundNetwork.of(
         catalog, variables, places(tables.cpt, rows["cpt"]), Arcs(**arcs), tables, NO_FINDINGS
     )
+    check_arcs(catalog, network)
+    check_families(catalog, network, network.table)
+    if "first_cpt" in rows:
+        check_families(catalog, network, places(tables.cpt, rows["first_cpt"]))
+    return network
 
 
 def _sort(columns: Columns, keys: Ints) -> None:
@@ -94,11 +112,14 @@ def _tables(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
     used, definition = RowFilter.of(cpts, cpts[:0]), cpts
     if catalog.has_own_tables:
         definition = used.columns(database, "infer/definitions", "cpt")["definition"]
+    is_known = len(definition) == len(cpts) and within(definition, catalog.first_gate)
+    require(is_known, "variable", "an unknown table")
     starts = offsets(catalog.definition_cells[definition])
     probs = entries_of(database, cpts, starts)
     if catalog.attribute_utility.any():  # a utility's only state is certain, whatever its value
         probs[catalog.attribute_utility[catalog.definition_attribute[definition]].repeat(np.diff(starts))] = 1
     tables = Tables(cpts, definition, starts, probs).with_empty(catalog.first_gate + gates - GATE_CPT)
+    check_tables(catalog, tables)
     return replace(tables, cpt=np.append(cpts, gates))
 
 
@@ -106,5 +127,8 @@ def entries_of(database: Database, cpts: Ints, starts: Ints) -> Floats:
     """Return the stored numbers of some sorted tables, each from its start. They include utilities."""
     entries = RowFilter.of(cpts, cpts[:0]).columns(database, "infer/entries", "cpt")
     probs = np.zeros(starts[-1])
-    probs[starts[places(cpts, entries["cpt"])] + entries["cell"]] = entries["probability"]
+    table, cell = places(cpts, entries["cpt"]), entries["cell"]
+    require(((cell >= 0) & (cell < np.diff(starts)[table])).all(), "entry", "a cell outside its table")
+    probs[starts[table] + cell] = entries["probability"]
+    require(np.isfinite(probs).all(), "entry", "a number that is not finite")
     return probs

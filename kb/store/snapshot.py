@@ -161,7 +161,7 @@ class Snapshot:
                     if len(numbers)
                     else every[:0]
                 )
-                return near.moved(structure.places(near.variable))
+                return ground.placed(near, structure)
             return ground.findings_on(self.database, structure)
 
         return self.cached(

@@ -12,6 +12,7 @@ from prmkb.errors import PrmkbError
 from prmkb.graph.gates import Circuit
 from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.results.rows import Rows
+from prmkb.results.soundness import checked
 from prmkb.store.database import quote
 from prmkb.store.ground import FEW
 from prmkb.store.load.cycles import find_cycle
@@ -51,7 +52,9 @@ def ask(pipeline: Pipeline, goal: Goal) -> Rows:
     cells += [f"step + {steps[0]} AS time"] * timed
     cells += ["probability", f"{pipeline.total.exact} AS exact", *["margin"] * pipeline.query.is_inexact]
     order = ", ".join([*(f"answer.c{k}" for k in range(len(goal.columns))), "answer.step"])
-    return Rows(f"SELECT {', '.join(cells)} FROM answer ORDER BY {order}", database)
+    rows = Rows(f"SELECT {', '.join(cells)} FROM answer ORDER BY {order}", database)
+    rows.converged = pipeline.total.converged
+    return rows
 
 
 def _probabilities(pipeline: Pipeline, goal: Goal, steps: range) -> tuple[Floats, Floats]:
@@ -61,7 +64,7 @@ def _probabilities(pipeline: Pipeline, goal: Goal, steps: range) -> tuple[Floats
     for (rows, number), solution in pipeline.solutions_of(_networks(pipeline, goal, circuit, steps)):
         probs[:, rows] = solution.beliefs[1::2].reshape(len(steps), -1)[:, number]
         margins[:, rows] = solution.every_margin[1::2].reshape(len(steps), -1)[:, number]
-    return probs, margins
+    return checked(probs, margins=margins), margins
 
 
 def _networks(

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import Floats, Ints, among
+from prmkb.base.arrays import NO_FLOATS, Floats, Ints, among
 from prmkb.engine.cases import CompiledCases
 from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
@@ -18,10 +18,11 @@ from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, TooWideError, listing, warn, worded
 from prmkb.graph.factors import Scopes, normalised
 from prmkb.inference.cost import TooWide
-from prmkb.inference.problem import Solution
+from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
 from prmkb.results.rows import Rows
+from prmkb.results.soundness import checked
 from prmkb.store.cases import Cases, Varieties
 from prmkb.store.database import Database, literal, quote
 from prmkb.store.load.inputs import NamedTable
@@ -59,7 +60,9 @@ def batch(snapshot: Snapshot, query: Query, table: NamedTable, impute: bool) -> 
         message = f"{failed:,} {'row has' if failed == 1 else 'rows have'} no answer"
         warn(message, table.place, "the column `error` says why.")
     labels = [snapshot.catalog.type_of(a).labels for a in pipeline.listed[0].attribute] if query.best else []
-    return _answered_rows(database, cases, headers, query.settings.approximate, labels)
+    rows = _answered_rows(database, cases, headers, query.settings.approximate, labels)
+    rows.converged = pipeline.total.converged
+    return rows
 
 
 def _make_room(database: Database, settings: Settings, columns: int) -> None:
@@ -137,9 +140,9 @@ class _WhatIf:
         limit = None if pipeline.settings.approximate else pipeline.query.settings.budget.seconds
         if limit is not None and limit < estimate.seconds < np.inf:
             raise Refused(TooWide(estimate))
-        self._sizes, self._fixed = network.sizes[targets], fixed.beliefs
+        self.sizes, self._fixed = network.sizes[targets], fixed.beliefs
         self._fixed_margin = fixed.every_margin.max(initial=0)
-        self._varies = touched[targets].repeat(self._sizes)
+        self._varies = touched[targets].repeat(self.sizes)
         self.cells = [f"p{k}" for k in range(len(self._varies) + len(targets) * pipeline.query.best)]
         """A column for each state of each target, and then any for their best states."""
 
@@ -158,7 +161,7 @@ class _WhatIf:
         """Return the marginals of all targets, with a column for each case, from the plan's beliefs."""
         probs = np.empty((len(self._varies), beliefs.shape[1]))
         probs[self._varies], probs[~self._varies] = beliefs, self._fixed[:, None]
-        return normalised(probs.T, self._sizes).T
+        return normalised(probs.T, self.sizes).T
 
 
 def posteriors(
@@ -201,8 +204,12 @@ def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
     ):
         progress.report("Answering", int(some.number[0]), cases.count)
         fault = _faults(cases, some, log_z)
+        solution = solution.in_doubt() if pipeline.policies_in_doubt else solution
         margins = [what_if.margins(solution)] if pipeline.settings.approximate else []
-        probs = what_if.probs(solution.beliefs)
+        probs, answered = what_if.probs(solution.beliefs), fault < 0
+        widest = margins[0][answered] if margins else NO_FLOATS
+        checked(probs.T[answered], np.tile(what_if.sizes, answered.sum()), widest)
+        pipeline.total.converged &= bool((widest <= WIDE_MARGIN).all())
         if what_if.best:
             asked = what_if.rows(some)
             best = what_if.best.states(

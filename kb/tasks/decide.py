@@ -33,13 +33,15 @@ def decide(pipeline: Pipeline, components: Ints | None = None) -> Decisions:
         parts.append(_rules(pipeline, ground, scene, policies))
     declared = np.flatnonzero(catalog.attribute_utility).tolist()
     utilities = {catalog.subject(k): float(expected[k]) for k in declared}
-    return Decisions(parts, utilities, pipeline.total.exact, margin)
+    decisions = Decisions(parts, utilities, pipeline.total.exact, margin)
+    decisions.converged = pipeline.total.converged
+    return decisions
 
 
 def _rules(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, policies: Policies) -> Rules:
     """Spell out the policies in the user's names: a rule for each joint state of what a decision knows.
 
-    An observed parent appears only in its observed state.
+    An observed parent appears only in its observed state, and what cannot occur is left out.
     """
     snapshot, network, known = pipeline.snapshot, scene.network, policies.known
     catalog, seen = snapshot.catalog, np.full(len(network), -1)
@@ -51,8 +53,10 @@ def _rules(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, policies: Po
         fixed[cast] = catalog.conversions[number][0][fixed[cast]]
     sizes = np.where(fixed < 0, editing.states_read(network, known), 1)
     axes = Scopes.of(len(policies.decisions), known.child, np.arange(len(sizes)))
-    rows = np.diff(policies.bounds)
-    decision, row = owners(rows), ranges(0, rows)
+    rows, alternatives = np.diff(policies.bounds), policies.alternatives()
+    states, possible = network.sizes[policies.decisions].repeat(rows), alternatives.possible
+    decision, row = owners(rows)[possible], ranges(0, rows)[possible]
+    utilities, states = alternatives.utilities[possible.repeat(states)], states[possible]
     conditions = axes.take(decision)
     arc = conditions.variable
     state = row[conditions.owner] // Views.dense(sizes, axes).strides[arc] % sizes[arc]
@@ -64,7 +68,10 @@ def _rules(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, policies: Po
     names = names_of(snapshot, decisions + ground.variables[scene.before[known.parent]])
     return Rules(
         names[decision],
-        labels_of(snapshot, decisions.attribute[decision], policies.choice),
+        policies.choice[possible],
+        offsets(states),
+        labels_of(snapshot, decisions.attribute[decision].repeat(states), ranges(0, states)),
+        utilities,
         conditions.bounds,
         names[len(decisions) + arc],
         np.array([label for each in labels for label in each], object)[first[arc] + state],

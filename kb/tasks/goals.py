@@ -45,6 +45,7 @@ from prmkb.store.meanings import meaning_of
 from prmkb.store.names import readings_of, resolve, split_time
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import step_of
+from prmkb.tasks.values import Values
 
 Stated = str | Mapping[str, Any]
 """`TARGET=STATE`, `TARGET=a|b`, or a mapping from a target to its state."""
@@ -124,8 +125,13 @@ class Question:
             raise PrmkbError("here --filter needs the goal at one step", hint="name one step with --at.")
         pipeline.check(planning=False, looks=False)
 
-    def goal(self, value: float, margin: float = 0.0) -> Goal:
-        return Goal(self.text, self.counts, value, self.pipeline.total.exact, margin)
+    def goal(self, now: Values) -> Goal:
+        total = self.pipeline.total
+        return Goal(self.text, self.counts, now.value.item(), total.exact, now.margin.item(), total.converged)
+
+    def values(self, value: Floats | float, rest: Floats | float) -> Values:
+        """Return exact values of the goal, given with the probability that it does not hold."""
+        return Values.exactly(value, np.inf if self.counts else rest)
 
     def within(self, network: GroundNetwork) -> tuple[Ints, Floats]:
         """Return the places of those of the goal's variables that are in a network, and their marks."""
@@ -141,11 +147,13 @@ class Question:
         doubtful = places[(each * (1 - each)).argmax(axis=0, keepdims=True)]
         return str(names_of(self.pipeline.snapshot, network.variables[doubtful])[0])
 
-    def by_query(self, network: GroundNetwork, acting: Acting, queries: int = 1) -> tuple[float, float]:
-        """Return the goal's value within a network, and its margin, by one of so many ordinary `queries`."""
+    def by_query(self, network: GroundNetwork, acting: Acting, queries: int = 1) -> Values:
+        """Return the goal's value within a network, by one of so many ordinary `queries`."""
         places, marks = self.within(network)
         probs, margins = posteriors(self.pipeline, network, acting, places, queries)
-        return float((probs * marks).sum()), float((margins * marks).sum())
+        found = self.values((probs * marks).sum(), (probs * (1 - marks)).sum())
+        found.margin[:] = min((margins * marks).sum(), (margins * (1 - marks)).sum())
+        return found
 
 
 def posteriors(
@@ -174,7 +182,9 @@ def posteriors(
     if not settings.approximate and queries > 1 and queries * compiled.cost.seconds > limit:
         raise Refused(TooWide(replace(compiled.cost, seconds=queries * compiled.cost.seconds)))
     solution, sizes = compiled.run(), scene.network.sizes[outputs]
-    pipeline.total.exact &= solution.exact and scene.exact
+    solution = solution if scene.exact else solution.in_doubt()
+    if not solution.impossible:
+        pipeline.total.absorb(solution, counts=False)
     probs = normalised(solution.beliefs[: sizes.sum()], sizes)
     return probs + (np.nan if solution.impossible else 0.0), solution.every_margin[: sizes.sum()]
 
@@ -199,10 +209,18 @@ class Weights:
     def value(self) -> float:
         return math.exp(self.log_yes + math.log(self.scale))
 
-    def value_of(self, log_yes: Floats, log_no: Floats) -> Floats:
-        """Return the goal's value scale · Y / (Y + N) for other ln Y and ln N, or NaN where both are zero."""
+    @property
+    def rest(self) -> float:
+        return math.exp(self.log_no)
+
+    def value_of(self, log_yes: Floats, log_no: Floats) -> tuple[Floats, Floats]:
+        """Return scale · Y / (Y + N), the goal's value, and N / (Y + N) for other ln Y and ln N.
+
+        They are NaN where both Y and N are zero.
+        """
         with np.errstate(invalid="ignore"):
-            return np.exp(log_yes - np.logaddexp(log_yes, log_no) + math.log(self.scale))
+            total = np.logaddexp(log_yes, log_no)
+            return np.exp(log_yes - total + math.log(self.scale)), np.exp(log_no - total)
 
     @property
     def derivatives(self) -> Floats:
@@ -245,6 +263,7 @@ class GoalPlan:
                 need_log_z=False,
                 varying=range(wanted.start, len(network.tables.cpt)),
                 wanted=wanted,
+                measured=True,
                 runs=2,
                 divisible=False,
             )
@@ -276,6 +295,24 @@ class GoalPlan:
         log_yes, log_no = (-float(np.logaddexp(0, log_z[1 - k] - log_z[k])) for k in (0, 1))
         return Weights(log_yes, log_no, slopes[0], slopes[1], self._scale, np.asarray(beliefs))
 
+    def measured(self, now: Values) -> tuple[Floats, Floats]:
+        """Return the derivative of the goal's value by each cell, and its margin, from an approximate plan.
+
+        With y = P(goal) it is scale · y (1 - y) (d ln Y - d ln N). `now` gives y, and its margin.
+        """
+        self._pipeline.afford(self.compiled)
+        yes, no = self._run(self._marks), self._run(1 - self._marks)
+        if yes.impossible or no.impossible:
+            return np.zeros(len(self._probs)), np.zeros(len(self._probs))
+        prob, unsure = now.value.item() / self._scale, now.margin.item() / self._scale
+        variance = prob * (now.rest.item() if np.isfinite(now.rest).all() else 1 - prob)
+        gap, margins = np.exp(yes.gradients) - np.exp(no.gradients), np.zeros(len(self._probs))
+        for run in (yes, no):
+            self._pipeline.total.absorb(run, counts=False)
+            margins += np.exp(run.gradient_margins) if len(run.gradient_margins) else 0.0
+        margins = min(variance + unsure, 1 / 4) * margins + unsure * np.abs(gap)
+        return self._scale * variance * gap, self._scale * margins
+
     def _run(self, likelihoods: Floats, keep_buffers: bool = False) -> Solution:
         """Run with these likelihoods on the goal. Buffers that are kept spare the next run fresh memory."""
         if len(parts := self.compiled.parts) == 1 and isinstance(parts[0].program, Elimination):
@@ -306,7 +343,7 @@ def _counted(
     network, coins = editing.with_variables(network, np.full(len(places), 2), places)
     network, tables = editing.with_tables(network, 2 * sizes[first], np.column_stack([1 - up, up]).ravel())
     network = editing.with_families(network, coins, tables[kind], editing.arcs_between(places, coins))
-    network, total, scale = sums.with_totals(network, coins, 0 * coins, places[:1], exact)
+    network, total, scale = sums.with_totals(network, coins, 2, 0 * coins, places[:1], exact)
     return network, total, float(scale[0])
 
 

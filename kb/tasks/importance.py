@@ -7,7 +7,7 @@ resort is a query for each action, which is needed where a policy may change, an
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from prmkb.base.arrays import (
     Bools,
     Floats,
     Ints,
-    among,
     distinct,
     factorize,
     factorize_rows,
+    float_totals,
     offsets,
+    owners,
     ranges,
 )
 from prmkb.engine import editing
@@ -37,7 +38,7 @@ from prmkb.inference.choice import QUICK_SEARCH, is_narrow
 from prmkb.inference.settings import Settings, Strategy
 from prmkb.inference.subproblem import Refused
 from prmkb.results.answers import labels_of, names_of
-from prmkb.results.rankings import Actions
+from prmkb.results.rankings import ROUNDING, Actions, Effects
 from prmkb.tasks.goals import (
     MAX_QUERIES,
     GoalPlan,
@@ -49,55 +50,73 @@ from prmkb.tasks.goals import (
     split_state,
     states_of,
 )
+from prmkb.tasks.values import Values
 
 MAX_KINDS = 4
 
 
-def importance(question: Question, among_: Sequence[Stated]) -> Actions:
-    """Return the goal's value under each action `among_` some, or by default on each two-state root.
+@dataclass(eq=False)
+class _Forced:
+    """The goal's value in one network: now, and with each candidate forced to its state or to its other."""
 
-    A class's number is a sum over chunks, of which an action changes one. So the values are kept as
-    differences until the whole sum is known.
+    now: Values
+    if_so: Values
+    if_not: Values
+    prob: Floats
+    other_prob: Floats
+    """That each candidate is in that state, and in the other, if nothing is done."""
+
+    @staticmethod
+    def unchanged(now: Values, count: int) -> "_Forced":
+        return _Forced(now, now.repeated(count), now.repeated(count), np.zeros(count), np.zeros(count))
+
+    def swap(self, rows: Bools) -> None:
+        """Let some two-state candidates be forced to their other states."""
+        self.if_so[rows], self.if_not[rows] = self.if_not[rows], self.if_so[rows]
+        self.prob[rows], self.other_prob[rows] = self.other_prob[rows], self.prob[rows]
+
+
+def importance(question: Question, among_: Sequence[Stated]) -> Actions:
+    """Return the goal's value under each action `among_` some, or by default under each of its causes.
+
+    A class's number is a sum over chunks, of which an action changes one.
     """
     pipeline, snapshot = question.pipeline, question.pipeline.snapshot
-    variables, state = _listed(question, among_)
-    value, margin, parts, seen = 0.0, 0.0, [], [NO_INTS]
+    listed, listed_state = _listed(question, among_)
+    parts, variables, states, is_met = list[_Forced](), NO_VARIABLES, [], np.zeros(len(listed), bool)
     for ground in pipeline.networks(question.components):
         if among_:
-            place = ground.places(variables.variable)
-            seen.append(np.flatnonzero(place >= 0))
-            place, states = place[seen[-1]], state[seen[-1]]
+            place = ground.places(listed.variable)
+            is_met |= place >= 0
+            place, state = place[place >= 0], listed_state[place >= 0]
         else:
             place = _causes(question, ground)
-            states = np.ones_like(place)
-        here, own_margin, found = _within(question, ground, place, states)
-        found[:2] -= here * question.counts
-        value, margin = value + here, margin + own_margin
-        parts.append((ground.variables[place], states, found))
+            state = _rarer_states(ground, place)
+        parts.append(forced := _within(question, ground, place, state))
+        if not among_:
+            forced.swap(hinders := forced.if_so.minus(forced.if_not, ROUNDING) < 0)
+            state = np.where(hinders, 1 - state, state)
+        variables += ground.variables[place]
+        states.append(state)
 
-    if among_:  # what lies in other components, or after the horizon, changes nothing
-        rest = np.flatnonzero(~among(np.arange(len(state)), np.concatenate(seen)))
-        variables, state = variables[rest], state[rest]
-    elif not pipeline.horizon and len(question.components) < len(snapshot.components[0]):
-        variables = Variables(**snapshot.database.columns("infer/causes"))
-        variables = variables[~among(variables.component, question.components)]
-        state = np.ones(len(variables), np.int64)
-    unchanged = np.zeros((4, len(state)))
-    unchanged[:2] = value * (not question.counts)
-    chosen, forced, numbers = zip(*parts, (variables, state, unchanged), strict=True)
-    variables, state = sum(chosen[1:], chosen[0]), np.concatenate(forced)
-    if_so, if_not, prob, margins = np.hstack(numbers)
-    if_so, if_not = ((each + value * question.counts).clip(min=0) for each in (if_so, if_not))
-    if_not[snapshot.catalog.attribute_states[variables.attribute] != 2] = np.nan
+    # What lies in other components, or after the horizon, changes nothing.
+    now = Values.joined([part.now for part in parts]).total()
+    parts.append(_Forced.unchanged(now, int((~is_met).sum())))
+    variables, state = variables + listed[~is_met], np.concatenate([*states, listed_state[~is_met]])
+    change = np.concatenate([part.if_so.minus(part.now, ROUNDING) for part in parts])
+    birnbaum = np.concatenate([part.if_so.minus(part.if_not, ROUNDING) for part in parts])
+    if_so = Values.joined([part.if_so.within(part.now, now) for part in parts])
+    if_not = Values.joined([part.if_not.within(part.now, now) for part in parts])
+    has_no_other = snapshot.catalog.attribute_states[variables.attribute] != 2
+    if_not.value[has_no_other] = birnbaum[has_no_other] = np.nan
+    prob = np.concatenate([part.prob for part in parts])
     return Actions.ranked(
-        question.goal(value, margin),
+        question.goal(now),
         names_of(snapshot, variables),
         labels_of(snapshot, variables.attribute, state),
         None if among_ else labels_of(snapshot, variables.attribute, 1 - state),
-        if_so,
-        if_not,
-        prob,
-        margins + margin * question.counts if pipeline.query.is_inexact else None,
+        Effects(if_so.value, if_not.value, change, birnbaum, prob),
+        if_so.margin + np.maximum(if_not.margin, now.margin) if pipeline.query.is_inexact else None,
     )
 
 
@@ -123,17 +142,28 @@ def _listed(question: Question, among_: Sequence[Stated]) -> tuple[Variables, In
 
 
 def _causes(question: Question, ground: GroundNetwork) -> Ints:
-    """Return the two-state variables without parents, but for those that cannot be forced."""
-    hidden = question.pipeline.snapshot.catalog.attribute_auxiliary[ground.variables.attribute]
-    roots = editing.roots(ground) & (ground.sizes == 2) & ~hidden
-    places = np.flatnonzero(roots & ~ground.ancestors(ground.undirected))
-    return places[~question.pipeline.acting.precede_stored(ground, places)]
+    """Return the goal's two-state ancestors that are random given their parents, and can be forced."""
+    catalog, acting = question.pipeline.snapshot.catalog, question.pipeline.acting
+    goals = question.within(ground)[0]
+    effects = ground.mark(goals, acting.for_policies(ground, goals))
+    above = ground.ancestors(ground.mark(ground.arcs.parent[effects[ground.arcs.child]]))
+    is_random = ~editing.functions(ground) & (ground.table >= 0) & ~acting.open_decisions(ground)
+    is_random &= (ground.sizes == 2) & ~catalog.attribute_auxiliary[ground.variables.attribute]
+    places = np.flatnonzero(above & is_random & ~ground.ancestors(ground.undirected))
+    return places[~acting.precede_stored(ground, places)]
 
 
-def _within(
-    question: Question, ground: GroundNetwork, place: Ints, state: Ints
-) -> tuple[float, float, Floats]:
-    """Return the goal's value in a network, its margin, and rows of if_so, if_not, P(state) and margins."""
+def _rarer_states(ground: GroundNetwork, places: Ints) -> Ints:
+    """Return for some two-state variables the state to which their tables give less, or else the last."""
+    used, which = np.unique(ground.table[places], return_inverse=True)
+    cells = np.diff(ground.tables.starts)[used]
+    rows = ground.tables.probs[ranges(ground.tables.starts[used], cells)].reshape(-1, 2)
+    surplus = float_totals(owners(cells // 2), rows[:, 0] - rows[:, 1], len(used))
+    return np.where(surplus[which] >= 0, 1, 0)
+
+
+def _within(question: Question, ground: GroundNetwork, place: Ints, state: Ints) -> _Forced:
+    """Weigh the actions that put some places of a network in some states."""
     pipeline, goals = question.pipeline, question.within(ground)[0]
     acting, scene = pipeline.acting, pipeline.acting.stage(ground, pipeline.settings)
     acting.refuse_unreachable(ground, place)
@@ -144,21 +174,23 @@ def _within(
         scene.network.mark(each.variable)[scene.after] for each in (scene.implied, scene.then)
     )
     matters = ground.only(~is_fixed).ancestors(ground.mark(goals) | is_seen)[place]
+    matters &= ground.sizes[place] > 1
     which, first = factorize(place[matters])
     candidates = _Candidates(question, ground, place[matters][first])
     if candidates.need_queries(scene):
         return _by_queries(question, ground, place, state, matters)
     may_flip = not len(scene.then) and not is_fixed[candidates.places].any()
     try:
-        value, forced, probs = (may_flip and candidates.by_flips(scene)) or candidates.by_dials()
+        now, forced, probs = (may_flip and candidates.by_flips(scene)) or candidates.by_dials()
     except Refused:  # a plain query needs no dial and no sum, so it may yet fit
         if not pipeline.settings.approximate and not (question.counts and 2 * matters.sum() < MAX_QUERIES):
             raise
         return _by_queries(question, ground, place, state, matters)
-    found, opens, ours = np.zeros((4, len(place))), candidates.bounds[which], state[matters]
-    found[:2] = value
-    found[:3, matters] = forced[opens + ours], forced[opens + (1 - ours).clip(min=0)], probs[opens + ours]
-    return value, 0.0, found
+    found, opens = _Forced.unchanged(now, len(place)), candidates.bounds[which]
+    own, other = opens + state[matters], opens + np.where(state[matters] == 0, 1, 0)
+    found.if_so[matters], found.if_not[matters] = forced[own], forced[other]
+    found.prob[matters], found.other_prob[matters] = probs[own], probs[other]
+    return found
 
 
 class _Candidates:
@@ -174,34 +206,40 @@ class _Candidates:
         self._goals, self._marks = question.within(ground)
         self.places, self.bounds = places, offsets(ground.sizes[places])
 
-    def by_dials(self) -> tuple[float, Floats, Floats]:
+    def by_dials(self) -> tuple[Values, Values, Floats]:
         """Weigh the candidates with one plan for each of their `_kinds`, in two threads."""
         kinds, settings = _kinds(self._question, self._ground, self.places), self._pipeline.settings
         groups = [np.flatnonzero(kinds == kind) for kind in distinct(kinds)] or [NO_INTS]
-        executor, (forced, probs) = Executor(min(len(groups), PLANNERS)), np.zeros((2, self.bounds[-1]))
+        executor, probs = Executor(min(len(groups), PLANNERS)), np.zeros(self.bounds[-1])
+        forced = self._question.values(probs, 0.0)
         settings = replace(settings, budget=settings.budget.shared_by(executor.workers))
 
-        def weigh(group: Ints) -> float:
+        def weigh(group: Ints) -> Values:
             for rows, (goal_plan, twins) in in_sets(settings, group, self._plan):
                 weights, sizes = goal_plan.weights(), np.diff(self.bounds)[rows]
                 ours, cells = ranges(self.bounds[rows], sizes), ranges(twins.dials, sizes)
-                forced[ours] = weights.value_of(weights.by_yes[cells], weights.by_no[cells])
+                forced[ours] = self._question.values(
+                    *weights.value_of(weights.by_yes[cells], weights.by_no[cells])
+                )
                 probs[ours] = weights.beliefs[: len(ours)]
-            return weights.value
+            return self._question.values(weights.value, weights.rest)
 
         return dict(executor.map(weigh, enumerate(groups)))[0], forced, probs
 
-    def by_flips(self, scene: Scene) -> tuple[float, Floats, Floats] | None:
+    def by_flips(self, scene: Scene) -> tuple[Values, Values, Floats] | None:
         """Weigh the candidates on decision diagrams. Return None if they are no inputs of logic, if dials
         would be cheap, or if the diagrams are too large."""
         pipeline, goals = self._pipeline, scene.after[self._goals]
         if not are_inputs_of_logic(scene.network, self.places, goals) or self._dials_are_narrow():
             return None
-        if not (flipped := flips(scene.network, self.places, goals, self._marks, pipeline.settings)):
+        sides = [self._marks] if self._question.counts else [self._marks, 1 - self._marks]
+        if not (flipped := flips(scene.network, self.places, goals, sides, pipeline.settings)):
             return None
-        pipeline.spend(flipped.cost)
+        for side in flipped:
+            pipeline.spend(side.cost)
+        holds, fails, values = flipped[0], flipped[-1], self._question.values
         probs = posteriors(pipeline, self._ground, pipeline.acting, self.places, 1)[0]
-        return flipped.now, flipped.forced.ravel(), probs
+        return values(holds.now, fails.now), values(holds.forced.ravel(), fails.forced.ravel()), probs
 
     def need_queries(self, scene: Scene) -> bool:
         """Say whether a query for each candidate is better than dials.
@@ -251,22 +289,29 @@ def _kinds(question: Question, ground: GroundNetwork, candidates: Ints) -> Ints:
 
 def _by_queries(
     question: Question, ground: GroundNetwork, place: Ints, state: Ints, matters: Bools
-) -> tuple[float, float, Floats]:
+) -> _Forced:
     """Do as `_within`, with a `--do` query for each action that `matters`, and one for its opposite."""
     acting, sizes, queries = question.pipeline.acting, ground.sizes[place], 2 * int(matters.sum()) + 2
-    value, margin = question.by_query(ground, acting, queries)
-    found = np.zeros((4, len(place)))
-    found[:2], found[3] = value, margin
-    rows = np.flatnonzero(matters)
-    probs = posteriors(question.pipeline, ground, acting, place[rows], queries)[0]
-    found[2, rows] = probs[offsets(sizes[rows])[:-1] + state[rows]]
-    for k in rows.tolist():
-        for side, forced in enumerate([state[k], 1 - state[k]][: 1 + (sizes[k] == 2)]):
-            action = Findings(ground.variables.variable[place[[k]]], np.array([forced]), np.ones(1))
-            more = replace(acting, forced=acting.forced.overridden_by(action), components=question.components)
-            try:
-                found[side, k], own = question.by_query(ground, more, queries)
-            except ImpossibleEvidenceError:
-                found[side, k], own = np.nan, 0.0
-            found[3, k] = max(found[3, k], own)
-    return value, margin, found
+
+    def under(row: int, forced: int) -> Values:
+        action = Findings(ground.variables.variable[place[[row]]], np.array([forced]), np.ones(1))
+        more = replace(acting, forced=acting.forced.overridden_by(action), components=question.components)
+        try:
+            return question.by_query(ground, more, queries)
+        except ImpossibleEvidenceError:
+            return question.values(np.nan, np.nan)
+
+    found, rows = (
+        _Forced.unchanged(question.by_query(ground, acting, queries), len(place)),
+        np.flatnonzero(matters),
+    )
+    probs, opens = (
+        posteriors(question.pipeline, ground, acting, place[rows], queries)[0],
+        offsets(sizes[rows]),
+    )
+    for k, row in enumerate(rows.tolist()):
+        found.if_so[rows[[k]]], found.prob[row] = under(row, state[row]), probs[opens[k] + state[row]]
+        if sizes[row] == 2:
+            found.if_not[rows[[k]]] = under(row, 1 - state[row])
+            found.other_prob[row] = probs[opens[k] + 1 - state[row]]
+    return found

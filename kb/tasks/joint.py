@@ -38,4 +38,12 @@ def joint(pipeline: Pipeline) -> Joint:
     names = tuple(describe_variables(snapshot.database, keys)[1])
     log_evidence = pipeline.log_evidence if pipeline.query.need_log_z else None
     margins = solution.every_margin.reshape(probs.shape) if pipeline.query.is_inexact else None
-    return Joint(names, labels, probs / probs.sum(), log_evidence, pipeline.total.exact, margins)
+    return Joint(
+        names,
+        labels,
+        probs / probs.sum(),
+        log_evidence,
+        pipeline.total.exact,
+        margins,
+        pipeline.total.converged,
+    )

@@ -52,6 +52,7 @@ def gathered(pipeline: Pipeline) -> Marginals:
             hint="choose a step of their lives with --at.",
         )
     log_evidence = pipeline.log_evidence if query.need_log_z or not query.targets else None
-    result = Marginals(answer, log_evidence, total.converged, total.iterations)
-    result.margins_are_proved = bool(query.period.tame) and not query.settings.approximate
+    are_proved = bool(query.period.tame) and not query.settings.approximate
+    result = Marginals(answer, log_evidence, total.converged or are_proved, total.iterations)
+    result.margins_are_proved = are_proved
     return result

@@ -31,4 +31,6 @@ def sample(pipeline: Pipeline) -> Samples:
     order = np.lexsort((variables.variable, Listing.of(variables).rank))
     if not pipeline.total.exact:
         warn("these worlds are approximate: they follow the posterior roughly, and are not independent")
-    return Samples(snapshot, variables[order], np.hstack(states)[:, order].T, pipeline.total.exact)
+    samples = Samples(snapshot, variables[order], np.hstack(states)[:, order].T, pipeline.total.exact)
+    samples.converged = pipeline.total.converged
+    return samples

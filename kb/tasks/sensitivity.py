@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.base.arrays import Floats, distinct, factorize, places, ranges
+from prmkb.errors import TooWideError
+from prmkb.graph.network import GroundNetwork
 from prmkb.model.formulas import evaluate, parameters_of
 from prmkb.model.slopes import slopes
 from prmkb.results.rankings import Derivatives
 from prmkb.store.database import statement
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.goals import GoalPlan, Question
+from prmkb.tasks.values import Values
 
 Columns = dict[str, NDArray[Any]]
 
@@ -28,33 +31,59 @@ def sensitivity(question: Question) -> Derivatives:
     snapshot, catalog = pipeline.snapshot, pipeline.snapshot.catalog
     entries = snapshot.cached("cells", lambda: _read(snapshot), lambda found: 600 * len(found["cpt"]))
     _, opens = factorize(entries["cpt"])
-    free, value = np.zeros(len(entries["cpt"])), 0.0
+    (free, unsure), parts = np.zeros((2, len(entries["cpt"]))), []
     for ground in pipeline.networks(question.components):
-        goal, marks = question.within(ground)
-        scene = pipeline.acting.stage(ground, pipeline.settings, smooth=True)
-        wanted = range(len(scene.network.tables.cpt))
-        network = pipeline.followed(scene, scene.after[goal]).network
-        exact = replace(pipeline.settings, approximate=False)
-        goal_plan = GoalPlan(question, exact, network, scene.after[goal], marks, wanted)
-        if goal_plan.compiled.refusal and pipeline.settings.approximate:
-            goal_plan = GoalPlan(question, pipeline.settings, network, scene.after[goal], marks, wanted)
-        weights, tables = goal_plan.weights(), ground.tables
-        scene.twins.pull_back(derivatives := weights.derivatives)
+        now, derivatives, margins = _by_cell(question, ground)
+        tables = ground.tables
         listed = np.flatnonzero((row := places(entries["cpt"][opens], tables.cpt)) >= 0)
         cells = np.diff(tables.starts)[listed]
-        free[ranges(opens[row[listed]], cells)] += derivatives[ranges(tables.starts[listed], cells)]
-        value += weights.value
+        stored, own = ranges(opens[row[listed]], cells), ranges(tables.starts[listed], cells)
+        free[stored] += derivatives[own]
+        unsure[stored] += margins[own]
+        parts.append(now)
 
-    attribute = catalog.definition_attribute[entries["definition"]]
+    attribute, probs = catalog.definition_attribute[entries["definition"]], entries["probability"]
     states = np.where(catalog.attribute_undirected[attribute], 1, catalog.attribute_states[attribute])
-    derivative = _within_rows(free, entries["probability"], states)
+    derivative = _within_rows(free, probs, states)
     if not pipeline.total.exact:  # an approximation counts how often an entry is met, and a zero never is
-        derivative[entries["probability"] == 0] = np.nan
-    is_written = ~(catalog.attribute_decision | catalog.attribute_utility | catalog.attribute_bare)
-    shown = is_written[attribute]
+        derivative[(probs == 0) | ((probs == 1) & (states > 1))] = np.nan
+    shown = ~(catalog.attribute_decision | catalog.attribute_utility | catalog.attribute_bare)[attribute]
     columns = {name: column[shown] for name, column in entries.items()} | {"derivative": derivative[shown]}
-    by_parameter = _by_parameter(snapshot, entries, free) if catalog.has_own_tables else []
-    return Derivatives.ranked(question.goal(value), catalog, columns, by_parameter, pipeline.query.is_inexact)
+    by_parameter, all_margins = _by_parameter(snapshot, entries, free), None
+    if pipeline.query.is_inexact:
+        more = [margin for *_, margin in _by_parameter(snapshot, entries, unsure, minus=1)]
+        all_margins = np.append(_within_rows(unsure, probs, states, minus=1)[shown], more)
+    goal = question.goal(Values.joined(parts).total())
+    return Derivatives.ranked(goal, catalog, columns, by_parameter, all_margins)
+
+
+def _by_cell(question: Question, ground: GroundNetwork) -> tuple[Values, Floats, Floats]:
+    """Return the goal's value within a network, its free derivative by each cell, and their margins."""
+    pipeline, (goal, marks) = question.pipeline, question.within(ground)
+    scene = pipeline.acting.stage(ground, pipeline.settings, smooth=True)
+    wanted, goal = range(len(scene.network.tables.cpt)), scene.after[goal]
+    network, settings = pipeline.followed(scene, goal).network, pipeline.settings
+    if pipeline.policies_in_doubt:
+        raise _unmeasured("it rests on policies that may not be the best", "fix some decisions with --do.")
+    plan = GoalPlan(question, replace(settings, approximate=False), network, goal, marks, wanted)
+    if not (plan.compiled.refusal and settings.approximate):
+        weights = plan.weights()
+        scene.twins.pull_back(derivatives := weights.derivatives)
+        return question.values(weights.value, weights.rest), derivatives, np.zeros(len(derivatives))
+    if (network.is_parfactor & network.relevant(goal, need_log_z=False)).any():
+        raise _unmeasured("it rests on a factor over a population", "raise the limits, to have it exact.")
+    now, settings = (
+        question.by_query(ground, pipeline.acting, 3),
+        replace(settings, budget=settings.budget.for_share(1 / 3)),
+    )
+    derivatives, margins = GoalPlan(question, settings, network, goal, marks, wanted).measured(now)
+    scene.twins.pull_back(derivatives)
+    scene.twins.pull_back(margins, minus=1)
+    return now, derivatives, margins
+
+
+def _unmeasured(cause: str, hint: str) -> TooWideError:
+    return TooWideError(f"the sensitivity of this goal can be given no margins, since {cause}", hint=hint)
 
 
 def _read(snapshot: Snapshot) -> Columns:
@@ -68,18 +97,19 @@ def _read(snapshot: Snapshot) -> Columns:
     }
 
 
-def _within_rows(free: Floats, probs: Floats, states: NDArray[np.int64]) -> Floats:
+def _within_rows(free: Floats, probs: Floats, states: NDArray[np.int64], minus: int = -1) -> Floats:
     """Turn the free derivatives d into those where the rest of each row makes up for the change.
 
     If the rest moves in proportion, that of cell i is d[i] - Σ d[j] p[j] / Σ p[j], over j ≠ i. If the rest is
     all zero it moves evenly, and the second term is the plain mean. A factor's weight has no rest.
+    With `minus` = 1 the terms are added, which carries margins along.
     """
     tied = free.copy()
     for width in distinct(states[states > 1]).tolist():
         slope, rows = (each[states == width].reshape(-1, width) for each in (free, probs))
         rest, even = _others(rows), _others(slope) / (width - 1)
         mean = np.divide(_others(slope * rows), rest, out=even, where=rest > 0)
-        difference = slope - mean
+        difference = slope + minus * mean
         tied[states == width] = np.where(np.abs(difference) > 1e-13 * np.abs(slope), difference, 0.0).ravel()
     return tied
 
@@ -92,12 +122,16 @@ def _others(rows: Floats) -> Floats:
     return sums
 
 
-def _by_parameter(snapshot: Snapshot, entries: Columns, free: Floats) -> list[tuple[str, str, float, float]]:
+def _by_parameter(
+    snapshot: Snapshot, entries: Columns, free: Floats, minus: int = -1
+) -> list[tuple[str, str, float, float]]:
     """Return (class, parameter, default, derivative). A parameter θ rises in all instances at once.
 
     The derivative is Σ free · dp/dθ over the cells. A cell is p = f / F, for its formula f and the sum F of
-    its row, so dp/dθ = (df/dθ - p · dF/dθ) / F.
+    its row, so dp/dθ = (df/dθ - p · dF/dθ) / F. `minus` is as in `_within_rows`.
     """
+    if not snapshot.catalog.has_own_tables:
+        return []
     catalog, (written, declared, own, slots) = snapshot.catalog, snapshot.database.run_each("infer/formulas")
     defaults, targets = ({(cls, name): each for cls, name, each in rows} for rows in (declared, slots))
     settings = {name: (np.array(cpts, np.int64), np.array(values)) for name, cpts, values in own}
@@ -116,6 +150,7 @@ def _by_parameter(snapshot: Snapshot, entries: Columns, free: Floats) -> list[tu
         for name in values:
             slope = slopes(formulas, values, name).reshape(shape)
             slope = (slope - cells / sums * slope.sum(axis=1, keepdims=True)) / sums
+            slope = np.abs(slope) if minus > 0 else slope
             *route, parameter = name.split(".")
             owner = cls
             for slot in route:

@@ -27,9 +27,10 @@ from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, warn
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
-from prmkb.inference.problem import Solution
+from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.inference.subproblem import Refused
 from prmkb.results.rows import Rows
+from prmkb.results.soundness import checked
 from prmkb.store.load.inputs import NamedTable
 from prmkb.store.names import readings_of
 from prmkb.store.sequences import Sequences
@@ -61,6 +62,12 @@ class _Replies:
 
 def batch_sequences(snapshot: Snapshot, query: Query, table: NamedTable, impute: bool) -> Rows:
     """Unless it is to `impute`, the targets' own cells are left out of their posteriors."""
+    if query.do or query.then or snapshot.catalog.attribute_decision.any():
+        raise PrmkbError(
+            "a table with id and time is answered without --do, --then and decisions",
+            table.place,
+            "give each case one row, with columns such as loud@3, or load the table and query it.",
+        )
     cls, targets = _targets(snapshot, query)
     sequences = Sequences(snapshot, table, cls)
     scorer = _Scorer(
@@ -258,4 +265,9 @@ def _rows(snapshot: Snapshot, query: Query, sequences: Sequences, targets: Ints,
         best = catalog.labels(targets)[found.probs.argmax(axis=1)]
         columns.append((f"best_{names[0]}", np.where(blank == 0, best, np.array(None))))
     columns += [("log_evidence", found.log_evidence + blank), ("exact", found.exact), ("error", errors)]
-    return Rows.of([*columns, *[("margin", found.margin + blank)] * query.settings.approximate])
+    answered = blank == 0
+    sizes = np.tile(catalog.attribute_states[targets], answered.sum())
+    checked(found.probs[answered], sizes, found.margin[answered])
+    rows = Rows.of([*columns, ("margin", found.margin + blank)] if query.settings.approximate else columns)
+    rows.converged = bool((found.margin[answered] <= WIDE_MARGIN).all())
+    return rows

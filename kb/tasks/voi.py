@@ -121,7 +121,7 @@ def _ranked(
     variables, values, margins = zip((NO_VARIABLES, np.zeros(0), np.zeros(0)), *found, strict=True)
     names = names_of(pipeline.snapshot, sum(variables[1:], variables[0]))
     shown = np.concatenate(margins) if pipeline.query.is_inexact else None
-    return Observations.ranked(measure, subject, names, np.concatenate(values), shown, pipeline.total.exact)
+    return Observations.ranked(measure, subject, names, np.concatenate(values), shown, pipeline.total)
 
 
 def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = None) -> Observations:
@@ -172,7 +172,8 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
     pipeline.afford(compiled)
     solution = pipeline.note(compiled.run(), counts=False)
     probs = normalised(solution.beliefs, sizes)
-    possible = probs > 0
+    unsure = float_totals(rows.repeat(sizes), solution.every_margin, len(candidates))[rows]
+    possible, are_best = probs > 0, base.solution.exact
     row, state, probs = rows.repeat(sizes)[possible], ranges(0, sizes)[possible], probs[possible]
 
     # A part has the tables of one label, and the observed variables that those read.
@@ -187,7 +188,7 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
         raise PrmkbError(
             f"weighing {len(rows):,} candidates would take about {needed.seconds:,.0f} seconds", hint=hint
         )
-    best, doubt = np.zeros((2, len(row)))
+    best = np.zeros(len(row))
     opens = np.flatnonzero(run_starts(offsets(end - first)[:-1] // MAX_COPIED_VARIABLES))
     for cases in np.split(np.arange(len(row)), opens[1:]):
         keys = members[ranges(first[cases], (end - first)[cases])]
@@ -198,17 +199,17 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
         findings = copies.findings.overridden_by(editing.certain(seen, state[cases]))
         policies = acting.policies(copies.observing(findings), settings)
         pipeline.note(policies.solution, counts=False)
-        best[cases], doubt[cases] = (
-            float_totals(copy[policies.utilities], each, len(cases))
-            for each in (policies.expected, policies.margins)
-        )
-    now, size, now_doubt = (
+        are_best &= policies.solution.exact
+        best[cases] = float_totals(copy[policies.utilities], policies.expected, len(cases))
+    now, size, spread = (
         float_totals(label[base.utilities], each, len(label))[label[candidates[rows]]]
-        for each in (base.expected, np.abs(base.expected), base.margins)
+        for each in (base.expected, np.abs(base.expected), base.spread)
     )
     gain = float_totals(row, probs * best, len(candidates))[rows] - now
     found[0, rows] = np.where(gain > ROUNDING * size, gain, 0.0)
-    found[1, rows] = float_totals(row, probs * doubt, len(candidates))[rows] + now_doubt
+    # If better policies may exist, all that is known of a gain is that the utilities must be able to give it.
+    found[1, rows] = unsure * (spread + size) if are_best else spread
+    pipeline.total.converged &= are_best
     return found
 
 

@@ -5,6 +5,7 @@ A finding on X is a factor λ(x), and Z = Σ λ(x) · dZ/dλ(x). To leave it out
 goal's value without it is Y' / (Y' + N'), with Y and N as in `goals.py`.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,23 +20,26 @@ from prmkb.base.arrays import (
     among,
     distinct,
     float_totals,
+    offsets,
     owners,
     ranges,
     run_starts,
 )
-from prmkb.engine.acting import Scene
+from prmkb.engine.acting import Acting, Scene
 from prmkb.engine.compiled import CompiledQuery
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.planner import compile_query
 from prmkb.graph.factors import Scopes, finite, log, rescaled
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
+from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused, Subproblem
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import Reasons, Surprises
 from prmkb.store import evidence
 from prmkb.tasks.goals import GoalPlan, Question, in_sets, posteriors
+from prmkb.tasks.values import Values
 
 ROUNDING = 1e-13
 
@@ -102,43 +106,72 @@ class _Evidence:
         values[odd] = evidence.values(snapshot.catalog, stated.on(odd), variables.attribute[odd])
         return np.where(self.is_then, "then ", "").astype(object) + names_of(snapshot, variables) + values
 
-    def each_left_out(self, question: Question | None) -> Floats:
-        """Return rows of (without, its margin, expected, its margin), from queries without each finding."""
-        pipeline, found, queries = self.pipeline, np.zeros((len(self.place), 4)), 2 * len(self.place) + 1
-        for k, place in enumerate(self.stored_place[:, None]):
-            ground, acting = self.ground, pipeline.acting
-            if self.is_then[k]:
-                acting = replace(
-                    acting, then=acting.then[acting.then.variable != ground.variables.variable[place]]
-                )
+    def scaled(self, expected: Floats) -> Floats:
+        """Turn E[λ] of each finding into its probability: a likelihood over one is first scaled to one."""
+        opens = offsets(self.scene.network.sizes[self.place])[:-1]
+        return (
+            expected / np.maximum.reduceat(self.likelihoods(), opens).clip(min=1) if len(opens) else expected
+        )
+
+    def each_left_out(self) -> Iterator[tuple[GroundNetwork, Acting]]:
+        """Yield what to query in order to leave out each finding in turn."""
+        acting, ground = self.pipeline.acting, self.ground
+        for place, is_then in zip(self.stored_place.tolist(), self.is_then.tolist(), strict=True):
+            if is_then:
+                then = acting.then[acting.then.variable != ground.variables.variable[place]]
+                yield ground, replace(acting, then=then)
             else:
-                ground = ground.observing(ground.findings[ground.findings.variable != place])
-            if question:
-                found[k, :2] = question.by_query(ground, acting, queries)
-            own = posteriors(pipeline, ground, acting, place, queries, before=not self.is_then[k])
-            found[k, 2:] = (np.array(own) * self.only(np.array([k])).likelihoods()).sum(axis=1)
-        return found
+                yield ground.observing(ground.findings[ground.findings.variable != place]), acting
+
+    def expected_by_queries(self, queries: int) -> tuple[Floats, Floats]:
+        """Return P(finding | the others) and its margin for each, from one of so many `queries` for each."""
+        expected, margins = np.zeros((2, len(self.place)))
+        for k, (ground, acting) in enumerate(self.each_left_out()):
+            one = self.only(np.array([k]))
+            found = posteriors(self.pipeline, ground, acting, one.stored_place, queries, not self.is_then[k])
+            expected[k], margins[k] = (np.array(found) * one.likelihoods()).sum(axis=1)
+        return self.scaled(expected), self.scaled(margins)
+
+
+@dataclass(frozen=True, eq=False)
+class _Weighed:
+    """The goal's value within one network, and a row for each finding that bears on it."""
+
+    now: Values
+    without: Values
+    weight: Floats
+    expected: Floats
+    margin: Floats
+    """Of the weight and of `expected`, whichever is wider."""
 
 
 def why(question: Question) -> Reasons:
     """Return the findings that bear on a goal, each with `without`, `weight` and `expected`.
 
-    A class's number is a sum over chunks, of which a finding changes one. So `without` is kept as a
-    difference until the whole sum is known.
+    A class's number is a sum over chunks, of which a finding changes one.
     """
-    pipeline, value, margin, parts = question.pipeline, 0.0, 0.0, []
+    pipeline, parts, texts, keys = question.pipeline, list[_Weighed](), [], []
     for ground in pipeline.networks(question.components):
         stated, (places, marks) = _Evidence.of(pipeline, ground), question.within(ground)
         places = stated.scene.after[places]
         stated = stated.only(_bearing_on(pipeline, stated.scene.network, places)[stated.place])
-        here, own_margin, found = _weighed(question, stated, places, marks)
-        found[0] -= here * question.counts
-        value, margin = value + here, margin + own_margin
-        parts.append((stated.texts(), *found, stated.ground.variables.variable[stated.stored_place]))
-    texts, without, weight, expected, margins, keys = map(np.concatenate, zip(*parts, strict=True))
-    without = (without + value * question.counts).clip(min=0)
-    shown = margins + margin * question.counts if pipeline.query.is_inexact else None
-    return Reasons.ranked(question.goal(value, margin), texts, without, weight, expected, shown, keys)
+        parts.append(_weighed(question, stated, places, marks))
+        texts.append(stated.texts())
+        keys.append(stated.ground.variables.variable[stated.stored_place])
+    now = Values.joined([part.now for part in parts]).total()
+    without = Values.joined([part.without.within(part.now, now) for part in parts])
+    margins = np.maximum(np.concatenate([part.margin for part in parts]), without.margin)
+    if not question.counts:
+        pipeline.total.converged &= bool((margins <= WIDE_MARGIN).all())
+    return Reasons.ranked(
+        question.goal(now),
+        np.concatenate(texts),
+        without.value,
+        np.concatenate([part.weight for part in parts]),
+        np.concatenate([part.expected for part in parts]),
+        margins if pipeline.query.is_inexact else None,
+        np.concatenate(keys),
+    )
 
 
 def _bearing_on(pipeline: Pipeline, network: GroundNetwork, goals: Ints) -> Bools:
@@ -154,13 +187,8 @@ def _bearing_on(pipeline: Pipeline, network: GroundNetwork, goals: Ints) -> Bool
     return counted | network.mark(network.arcs.parent[counted[network.arcs.child]])
 
 
-def _weighed(
-    question: Question, stated: _Evidence, places: Ints, marks: Floats
-) -> tuple[float, float, Floats]:
-    """Return the goal's value, its margin, and rows of `without`, `weight`, `expected` and margins.
-
-    Each finding needs a query of its own in an approximation, and where a policy may change without it.
-    """
+def _weighed(question: Question, stated: _Evidence, places: Ints, marks: Floats) -> _Weighed:
+    """Each finding needs a query of its own in an approximation, and where a policy may change without it."""
     pipeline = question.pipeline
     if pipeline.acting.depends_on_policies(stated.scene.network, np.append(places, stated.place)).any():
         return _by_queries(question, stated)
@@ -172,9 +200,7 @@ def _weighed(
         return _by_queries(question, stated)
 
 
-def _by_adjoint(
-    question: Question, stated: _Evidence, places: Ints, marks: Floats
-) -> tuple[float, float, Floats]:
+def _by_adjoint(question: Question, stated: _Evidence, places: Ints, marks: Floats) -> _Weighed:
     """Do as `_weighed`, from the derivatives of Y and N by each λ."""
 
     def plan(rows: Ints, settings: Settings) -> tuple[CompiledQuery, tuple[GoalPlan, slice]]:
@@ -182,31 +208,42 @@ def _by_adjoint(
         goal_plan = GoalPlan(question, settings, network, places, marks, tables)
         return goal_plan.compiled, (goal_plan, cells)
 
-    found, value = np.zeros((4, len(stated.place))), 0.0
+    (weight, expected, zeros), without = np.zeros((3, len(stated.place))), None
     for rows, (goal_plan, cells) in in_sets(question.pipeline.settings, np.arange(len(stated.place)), plan):
         weights, sizes = goal_plan.weights(), stated.scene.network.sizes[stated.place[rows]]
         yes, no = _log_sums(weights.by_yes[cells], sizes), _log_sums(weights.by_no[cells], sizes)
-        value, without = weights.value, weights.value_of(yes, no)
-        weight = (
-            value - without if question.counts else _difference(weights.log_yes - weights.log_no, yes - no)
+        now = question.values(weights.value, weights.rest)
+        without = without or now.repeated(len(stated.place))
+        without[rows], expected[rows] = (
+            question.values(*weights.value_of(yes, no)),
+            np.exp(-np.logaddexp(yes, no)),
         )
-        weight[np.abs(weight) < ROUNDING * (value if question.counts else 1)] = 0
-        found[:3, rows] = without, weight, np.exp(-np.logaddexp(yes, no))
-    return value, 0.0, found
+        if question.counts:
+            weight[rows] = now.minus(without[rows], ROUNDING)
+        else:
+            weight[rows] = _difference(weights.log_yes - weights.log_no, yes - no)
+    assert without
+    return _Weighed(now, without, weight, stated.scaled(expected), zeros)
 
 
-def _by_queries(question: Question, stated: _Evidence) -> tuple[float, float, Floats]:
+def _by_queries(question: Question, stated: _Evidence) -> _Weighed:
     """Do as `_weighed`, from two queries for each finding."""
-    value, margin = question.by_query(stated.ground, question.pipeline.acting, 2 * len(stated.place) + 1)
-    without, margins, expected, more = stated.each_left_out(question).T
-    now, others = (log(np.asarray(p)) - log((1 - np.asarray(p)).clip(min=0)) for p in (value, without))
-    weight = value - without if question.counts else _difference(float(now), others)
-    return value, margin, np.array([without, weight, expected, np.maximum(margins, more)])
+    queries = 2 * len(stated.place) + 1
+    now = question.by_query(stated.ground, question.pipeline.acting, queries)
+    each = [question.by_query(ground, acting, queries) for ground, acting in stated.each_left_out()]
+    without, (expected, margin) = Values.joined([now.repeated(0), *each]), stated.expected_by_queries(queries)
+    if question.counts:
+        weight, own = now.minus(without, ROUNDING), now.margin + without.margin
+    else:
+        weight = _difference(now.log_odds.item(), without.log_odds)
+        own = now.log_odds_margin + without.log_odds_margin
+    return _Weighed(now, without, weight, expected, np.maximum(margin, own))
 
 
 def _difference(log_odds: float, without: Floats) -> Floats:
     """Return the log odds less those `without` each finding. Equal infinities give zero, and not NaN."""
-    return np.subtract(log_odds, without, out=np.zeros(len(without)), where=without != log_odds)
+    weights = np.subtract(log_odds, without, out=np.zeros(len(without)), where=without != log_odds)
+    return np.where(np.abs(weights) < ROUNDING, 0.0, weights)
 
 
 def surprises(pipeline: Pipeline) -> Surprises:
@@ -225,15 +262,14 @@ def surprises(pipeline: Pipeline) -> Surprises:
                 pipeline.afford(compiled)
                 slopes = pipeline.note(compiled.run()).gradients[cells]
                 expected[rows] = np.exp(-_log_sums(slopes, stated.scene.network.sizes[stated.place[rows]]))
+            expected = stated.scaled(expected)
         except Refused:
             if not pipeline.settings.approximate:
                 raise
-            expected, margins = stated.each_left_out(None).T[2:]
+            expected, margins = stated.expected_by_queries(len(stated.place))
         parts.append((stated.texts(), expected, margins))
     texts, expected, margins = map(np.concatenate, zip(*parts, strict=True))
-    return Surprises.ranked(
-        texts, expected, margins if pipeline.query.is_inexact else None, pipeline.total.exact
-    )
+    return Surprises.ranked(texts, expected, margins if pipeline.query.is_inexact else None, pipeline.total)
 
 
 def _plan(

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from prmkb.base.arrays import Floats, Ints, distinct, factorize, factorize_records, offsets, places, ranges
 from prmkb.graph.factors import Scopes
 from prmkb.store import steps
+from prmkb.store.damage import require, within
 from prmkb.store.database import Database
 from prmkb.store.steps import STATIC, variable_of
 from prmkb.temporal.messages import Counted, Message
@@ -59,10 +60,15 @@ def read(database: Database, template: Template, components: Ints, step: int, ta
     ).values()
     rows, scale, bounded = factor >= 0, factor == SCALE, factor == BOUND
     owner, first = factorize(component[rows] << 26 | factor[rows])
-    keys = template.keys(template.network.places(variable[rows]), step)
+    place = template.network.places(variable[rows])
+    require(within(place, len(template)), "message", "a variable that is not of its component")
+    keys = template.keys(place, step)
     order = np.lexsort((keys, owner))
     starts, ends = (np.searchsorted(shapes, shape[rows][first], side) for side in ("left", "right"))
     scopes = Scopes.of(len(first), owner[order], keys[order])
+    cells = scopes.renamed(place[order]).cells(template.sizes)
+    require((cells == ends - starts).all(), "shape", "too few or too many cells for a message")
+    require((values < np.inf).all() and (log_scale[scale] < np.inf).all(), "shape", "a number out of range")
     message = Message(scopes, component[rows][first], starts, ends - starts, values)
     message += Message.scales(component[scale], log_scale[scale])
     counted, members = [], np.flatnonzero(factor <= FIRST_GROUP)

@@ -10,6 +10,7 @@ from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Subproblem
 from prmkb.store import evidence
+from prmkb.store.damage import check_findings
 from prmkb.store.database import Database
 from prmkb.store.steps import FOREVER, PARTITION_STEPS, STATIC, at_step, variable_of
 from prmkb.temporal.messages import NO_MESSAGE, Message
@@ -112,6 +113,7 @@ class History:
         stored = evidence.from_rows(
             database.columns("time/findings", wanted={"variable": network.variables.variable}, **bounds)
         )
+        check_findings(stored, network.sizes[network.places(variable_of(stored.variable))])
         self._findings = stored.overridden_by(
             source.given[network.places(variable_of(source.given.variable)) >= 0]
         )
@@ -162,7 +164,8 @@ class History:
         keys = distinct(np.append(copy << 32 | place, copy[arcs.child] << 32 | arcs.parent))
         copy, place = keys >> 32, keys & 0xFFFFFFFF
         observed = places(keys, kind << 32 | first + attribute - variables.attribute[first])
-        network = network.copies(copy, place).observing(Findings(observed, state, weight).sorted())
+        network, findings = network.copies(copy, place), Findings(observed, state, weight).sorted()
+        network = network.observing(check_findings(findings, network.sizes[findings.variable]))
         outside = np.flatnonzero(network.table < 0)
         parents = Scopes.of(len(examples), copy[outside], outside)
         solution = source.compiler(

@@ -42,7 +42,7 @@ class Acting(Verbs):
     def importance(
         self, goal: "Stated", among: "Stated | Iterable[Stated] | None" = None, **options: Unpack[Options]
     ) -> "Actions":
-        """Return the value of `goal` under each action `among` some, by default on each two-state root."""
+        """Return the value of `goal` under each action `among` some, or by default under each cause."""
         from prmkb.tasks.goals import Question
         from prmkb.tasks.importance import importance
 

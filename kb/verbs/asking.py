@@ -67,6 +67,7 @@ class Asking(Verbs):
                 result.selected = result.answer.select(
                     snapshot.database, with_tables(snapshot.database, select, tables)
                 )
+                result.selected.converged = result.converged
             return result
 
         if not save:

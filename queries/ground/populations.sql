@@ -5,7 +5,7 @@
 CREATE OR REPLACE TEMP TABLE counted AS
 WITH local AS (FROM variable SEMI JOIN touched USING (component)),
 forgetful AS (
-    SELECT instance, component, sum(hash(hash(attribute, cpt))) AS tables
+    SELECT instance, component, list_sort(list((attribute, cpt))) AS tables
     FROM local JOIN attribute USING (attribute)
     GROUP BY ALL HAVING bool_and(NOT static AND role = 'directed' AND cpt = first_cpt)
 ),
@@ -15,7 +15,7 @@ reading AS MATERIALIZED (
     WHERE route <> '' OR previous OR is_gate(r.cpt)
 ),
 outside AS (
-    SELECT reader AS instance, sum(hash(hash(chain, parent))) AS parents,
+    SELECT reader AS instance, list_sort(list((chain, parent))) AS parents,
         count(*) > 8 OR bool_or(previous OR function IS NOT NULL) AS unfit
     FROM reading JOIN chain USING (chain) JOIN definition USING (definition) GROUP BY reader
 )

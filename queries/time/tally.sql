@@ -4,7 +4,7 @@
 -- Params:  $first, $last
 CREATE OR REPLACE TEMP TABLE tally AS
 WITH seen AS (
-    SELECT step, instance, any_value(population) AS population, bit_xor(hash(hash(attribute, state, weight))) AS reading
+    SELECT step, instance, any_value(population) AS population, list_sort(list((attribute, state, weight))) AS reading
     FROM (FROM all_finding WHERE step BETWEEN $first AND $last)
     JOIN (FROM variable SEMI JOIN wanted USING (population)) USING (variable)
     GROUP BY step, instance

@@ -11,7 +11,7 @@ GOAL = "Pump[A].worn=true"
 COLUMNS = {
     ("why", GOAL): "finding without weight expected",
     ("why",): "finding expected",
-    ("importance", GOAL): "variable state if_so change if_not birnbaum raw rrw criticality",
+    ("importance", "Pump[A].runs=false"): "variable state if_so change if_not birnbaum raw rrw criticality",
     ("sensitivity", GOAL): "class attribute parent_states state probability derivative parameter",
     ("voi", "Pump[A].worn"): "variable bits",
     ("voi",): "variable value",
@@ -35,7 +35,7 @@ def test_rows_are_a_list_of_objects_and_replace_their_own_file(base, command, tm
 
 def test_policies_and_explanations_are_documents(base):
     decisions = json.loads(run("decide", base, "--do", "Pump[A].replace=true", "--format", "json").out)
-    assert list(decisions) == ["exact", "expected_utility", "policies"]
+    assert list(decisions) == ["exact", "expected_utility", "policies", "alternatives"]
     assert decisions["policies"][0] == {"decision": "Pump[B].replace", "given": {}, "state": "false"}
     best = json.loads(run("mpe", base, "Pump.worn", "--top", 2, "--format", "json").out)
     assert (

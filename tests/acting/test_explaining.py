@@ -151,7 +151,7 @@ def test_a_parameter_rises_in_all_instances_at_once(tmp_path):
     assert slopes["Pump", "wear"] == approx((stopped(0, 1e-6) - stopped(0, -1e-6)) / 2e-6)
     assert {"sand": 0.5} in [row["parameters"] for row in rows]
     changes = {row["variable"]: row["change"] for row in records(kb.importance("Pump[3].stops=true"))}
-    assert list(changes) == ["Well[b].dry", "Well[a].dry", "Well[c].dry"] and changes["Well[a].dry"] == 0
+    assert list(changes) == ["Well[b].dry"]
 
 
 def test_tiny_probabilities_keep_their_digits(tmp_path):

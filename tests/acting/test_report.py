@@ -86,7 +86,7 @@ def test_names_stay_text_and_a_tiny_probability_keeps_its_digits(browser, tmp_pa
     kb = from_files(tmp_path, model, Part=f"id,sign {HOSTILE},{HOSTILE} 2,", Plant=f"id,a,b 1,{HOSTILE},2")
     kb.report("Plant[1].lost=true", path := tmp_path / "plant.html")
     text = shown(browser, path)
-    assert "1.0e-14 → 1.0e-7" in text and f"Part[{HOSTILE}].fails=true" in text
+    assert "1.00e-14 → 1.00e-7" in text and f"Part[{HOSTILE}].fails=true" in text
 
 
 def test_a_report_among_many_instances_stays_short(browser, tmp_path):

@@ -112,7 +112,7 @@ def test_without_matplotlib_the_extra_is_named(datacenter, monkeypatch):
         datacenter.plot()
 
 
-@pytest.mark.parametrize(("prob", "shown"), [(9.5e-7, "9.5e-7"), (4.2e-3, "0.42%"), (3e-120, "3.0e-120")])
+@pytest.mark.parametrize(("prob", "shown"), [(9.5e-7, "9.50e-7"), (4.2e-3, "0.420%"), (3e-120, "3.00e-120")])
 def test_a_small_probability_stays_readable(prob, shown, tmp_path):
     (model := tmp_path / "Net.o3prm").write_text(f"class Net {{ boolean lost {{ [{1 - prob}, {prob}] }}; }}")
     assert shown in texts(prmkb.open(model).plot("lost"))
@@ -124,7 +124,7 @@ def test_a_course_of_small_probabilities_has_a_logarithmic_scale(tmp_path):
         " initially { [1, 0] }; }"
     )
     picture = prmkb.open(model).plot("lost", at="0..5")
-    assert "true (up to 5.0e-6)" in texts(picture) and picture.figure.axes[0].get_yscale() == "log"
+    assert "true (up to 5.00e-6)" in texts(picture) and picture.figure.axes[0].get_yscale() == "log"
 
 
 def test_arcs_pass_through_the_gates_of_rules():

@@ -47,7 +47,7 @@ def compensate(
             for x in range(size):
                 peak = max(peak, total[x]) if alive[x] else peak
             for x in range(size):
-                wanted[x] = exp(total[x] - peak) if alive[x] else 0.0
+                wanted[x] = exp(max(total[x] - peak, 8 * FLOOR)) if alive[x] else 0.0
                 mass += wanted[x]
             log_terms[variable] = peak + log(mass) if mass else -INFINITY
             for x in range(size):

@@ -27,16 +27,20 @@ STRENGTHS, GUIDE_ITERATIONS = (0.65, 0.85, 0.5, 0.75, 1.0), 6
 class Ensemble:
     problem: Problem
     """Its variables are numbered by rank."""
+    child: Ints
+    """As in `FactorGraph`."""
     budget: Budget
     limit: float
     """On the tables of a relaxed problem."""
     seeds: list[int]
 
     @staticmethod
-    def within(problem: Problem, budget: Budget, seconds: float, seed: Sequence[int]) -> "Ensemble":
+    def within(
+        problem: Problem, child: Ints, budget: Budget, seconds: float, seed: Sequence[int]
+    ) -> "Ensemble":
         """Return the ensemble with the largest `limit` whose iteration fits in memory and in `seconds`."""
         best = Ensemble(
-            problem, budget, 0, np.random.default_rng(list(seed)).integers(1, 1 << 62, RUNS).tolist()
+            problem, child, budget, 0, np.random.default_rng(list(seed)).integers(1, 1 << 62, RUNS).tolist()
         )
         while (
             best.limit < budget.max_table
@@ -52,8 +56,9 @@ class Ensemble:
         return best
 
     def about(self, problem: Problem) -> "Ensemble":
-        """Return the same for another problem on these variables, with other random numbers."""
-        return replace(self, problem=problem, seeds=[seed + 1 for seed in self.seeds])
+        """Return the same for this problem with further findings, and with other random numbers."""
+        child = np.append(self.child, np.full(len(problem.factors) - len(self.child), -1))
+        return replace(self, problem=problem, child=child, seeds=[seed + 2 for seed in self.seeds])
 
     @cached_property
     def _joints(self) -> Problem:
@@ -77,7 +82,9 @@ class Ensemble:
 
     @cached_property
     def sampler(self) -> Sampler:
-        return Sampler(self.problem.factors, self.opens, self.problem.outputs, self.problem.output_cells)
+        return Sampler(
+            self.problem.factors, self.child, self.opens, self.problem.outputs, self.problem.output_cells
+        )
 
     def propagation(self, seed: int = 0) -> Propagation:
         """Each seed splits the variables in another way."""
@@ -117,6 +124,8 @@ class Ensemble:
         return _in_threads(run, range(TRIALS))
 
     def _guide(self, values: Floats, number: int, effort: Effort) -> Guide:
+        if effort.temperatures and self.sampler.annealing:
+            return self.sampler.unguided(values)
         propagation = self.propagation(self.seeds[number])
         if not effort.temperatures:
             propagation.run(values, GUIDE_ITERATIONS, strength=STRENGTHS[number * 3 % len(STRENGTHS)])

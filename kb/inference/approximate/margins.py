@@ -10,19 +10,28 @@ MIN_RUNS = 4.0
 """The weights of the runs are evened out until so many count, for else their spread would say nothing."""
 STEADY, AGREED = 6.0, 0.1
 """Within the first of these in ln Z, runs correct propagation; within the second, its estimate of Z too."""
+MISSED_PER_NAT, UNCONFIRMED = 0.15, 0.04
+"""See `missed`. Both were set on models with known answers."""
 MAX_RARE = 8
 """With at most so many outputs, as many rare states get an estimate of their own."""
 UNSEEN = 3.0
 """What n independent draws never met has, 95 times in 100, a probability under this over n."""
 
 
-def believed(log_z: Floats, annealed: Bools) -> Floats:
+def believed(log_z: Floats, annealed: Bools, draws: Floats) -> Floats:
     """Return log_z[run, component], with -inf where all runs of one kind found clearly less Z than the
     others.
 
     The kinds are guided and `annealed`. Runs of a kind tend to miss the same mode, and so to lack its weight.
+    Where the guided runs agree, annealed ones with few `draws` would only add noise. They are dropped too,
+    unless they found clearly more.
     """
-    kept = log_z.copy()
+    kept, guided = log_z.copy(), log_z[~annealed].clip(min=-1e12)
+    if len(guided) >= MIN_RUNS and annealed.any():
+        agree = (np.ptp(guided, axis=0) < 2 * AGREED) & (guided.min(axis=0) > -1e12)
+        found_more = log_sum(log_z[annealed]) - np.log(annealed.sum()) > guided.max(axis=0) + 1
+        are_few = draws[annealed].sum(axis=0) < np.minimum(UNSEEN / UNCONFIRMED, draws[~annealed].mean(axis=0))
+        kept[np.ix_(annealed, agree & are_few & ~found_more)] = -np.inf
     for kind in (annealed, ~annealed):
         others = log_z[~kind].clip(min=-1e12)
         if len(others) >= MIN_RUNS and kind.any():
@@ -30,6 +39,17 @@ def believed(log_z: Floats, annealed: Bools) -> Floats:
             least = np.maximum(least, others.min(axis=0) - 1)
             kept[np.ix_(kind, log_z[kind].max(axis=0) < least)] = -np.inf
     return kept
+
+
+def missed(log_z: Floats, annealed: Bools) -> Floats:
+    """Return for each component the share of Z that all the `believed` runs may have missed, if it has zeros.
+
+    Zeros keep a run within the explanations that it met first. So runs that disagree on Z have each met only
+    some, and there may be others still. Runs of one kind can also agree on what they miss.
+    """
+    is_believed = log_z > -np.inf
+    is_confirmed = is_believed[annealed].any(axis=0) & is_believed[~annealed].any(axis=0)
+    return (MISSED_PER_NAT * mean_log_z(log_z)[1] + np.where(is_confirmed, 0.0, UNCONFIRMED)).clip(max=1)
 
 
 def shares(log_z: Floats) -> Floats:
@@ -104,7 +124,7 @@ def ratio(log_above: Floats, log_below: Floats) -> tuple[float, float]:
         relative.append(
             float(mean_and_spread(np.exp(log_z - finite(np.array(logs[-1])))[:, None], even)[2][0])
         )
-    estimate, width = float(np.exp(logs[0] - logs[1])), float(np.linalg.norm(relative))
+    estimate, width = float(np.exp(min(logs[0] - logs[1], 0.0))), float(np.linalg.norm(relative))
     # Where one run outweighs the others, the mean of such runs tends to be too low.
     return estimate, estimate * float(np.expm1(2 * width)) if estimate else 1.0
 
@@ -119,12 +139,18 @@ def finding(outputs: Views, output: Ints, cell: int) -> Factors:
 
 
 def refine(estimate: Floats, margin: Floats, output: Ints, cell: int, prob: float, width: float) -> None:
-    """Replace a cell's estimate and margin by `prob` and `width`, if that is narrower or disagrees.
+    """Take a second estimate of a rare cell, `prob` ± `width`, if it is narrower and agrees with the first.
 
-    The likeliest state of its output takes the difference, so that the sum stays one.
+    The likeliest state of the output takes the difference, so that the sum stays one. If the two disagree,
+    either may be wrong, and the margins of the whole output grow to cover both.
     """
-    if prob and (width < margin[cell] or abs(prob - estimate[cell]) > margin[cell]):
-        estimate[np.where(output == output[cell], estimate, -1).argmax()] += estimate[cell] - prob
+    ours, gap = output == output[cell], abs(prob - estimate[cell])
+    likeliest = np.where(ours, estimate, -1).argmax()
+    if gap > margin[cell] + width:
+        margin[ours] = np.maximum(margin[ours], min(gap + width, 1.0))
+    elif width < margin[cell] and 0 < prob < estimate[cell] + estimate[likeliest] and likeliest != cell:
+        estimate[likeliest] += estimate[cell] - prob
+        margin[likeliest] += gap
         estimate[cell], margin[cell] = prob, width
 
 

@@ -14,6 +14,18 @@ from prmkb.base.types import Floats, Ints
 from prmkb.graph.factors import Scopes, Views
 
 
+def uniform_at(seed: Bits, position: Bits) -> float:
+    """Return one number of a random stream in [0, 1).
+
+    This is SplitMix64 (Steele, Lea and Flood, 2014), with smaller constants. Only compiled loops can call
+    it: a file in `base/typings/` declares it for them.
+    """
+    mixed: Bits = seed + position * cast(Bits, 0x4F1BBCDCBFA53E0B)
+    mixed = (mixed ^ mixed >> 30) * cast(Bits, 0x5851F42D4C957F2D)
+    mixed = (mixed ^ mixed >> 27) * cast(Bits, 0x2545F4914F6CDD1D)
+    return cast(Int, (mixed ^ mixed >> 31) >> 11) / 9007199254740992.0
+
+
 @final
 @cclass
 class Particles:
@@ -31,7 +43,8 @@ class Particles:
     states: IntView
     log_weights: FloatView
     lineage: IntView
-    random: Bits
+    seed: Bits
+    drawn: Bits
     power: float  # to which the tables are raised
     # Rows of work.
     table: FloatView
@@ -43,7 +56,7 @@ class Particles:
     def __init__(self, views: Views, log_values: Floats, count: Int, seed: Bits) -> None:
         self.sizes, self.bounds, self.variable = views.sizes, views.scopes.bounds, views.scopes.variable
         self.starts, self.strides, self.log_values = views.starts, views.strides, log_values
-        self.count, self.random, self.states = count, seed, np.zeros(count * len(views.sizes), np.int64)
+        self.count, self.seed, self.states = count, seed, np.zeros(count * len(views.sizes), np.int64)
         self.power, self.table = 1.0, np.empty(count * np.max(views.sizes, initial=1))
         self.log_weights, self.totals, self.peaks = np.empty((3, count))
         self.lineage, self.cell, self.copy = np.empty((3, count), np.int64)
@@ -138,11 +151,8 @@ class Particles:
     @inline
     @nogil
     def _uniform(self) -> float:
-        """SplitMix64 (Steele, Lea and Flood, 2014), with smaller constants."""
-        self.random += cast(Bits, 0x4F1BBCDCBFA53E0B)
-        mixed: Bits = (self.random ^ self.random >> 30) * cast(Bits, 0x5851F42D4C957F2D)
-        mixed = (mixed ^ mixed >> 27) * cast(Bits, 0x2545F4914F6CDD1D)
-        return cast(Int, (mixed ^ mixed >> 31) >> 11) / 9007199254740992.0
+        self.drawn += 1
+        return uniform_at(self.seed, self.drawn)
 
     @cfunc
     @inline

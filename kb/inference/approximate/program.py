@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, float_totals
+from prmkb.base.arrays import Bools, Floats, Ints, float_totals, marks
 from prmkb.errors import TooWideError, warn
 from prmkb.graph.factors import NO_SCOPES, Views, logs_of, values_of
 from prmkb.inference import cost
@@ -48,7 +48,9 @@ class Approximation:
         self._problem = by_rank(problem, self._order)
         self._learns, self._maximises = bool(problem.wanted.any()), bool(problem.maximised.any())
         passes = LEARNING_STEPS * LEARNING_ITERATIONS if self._learns else MIN_ITERATIONS / PROPAGATION_SHARE
-        self._ensemble = Ensemble.within(self._problem, budget, seconds / passes, seed)
+        rank = np.full(self._variables + 1, -1)
+        rank[self._order] = np.arange(len(self._order))
+        self._ensemble = Ensemble.within(self._problem, rank[child], budget, seconds / passes, seed)
         share, least = (
             (1 / LEARNING_STEPS, LEARNING_ITERATIONS) if self._learns else (PROPAGATION_SHARE, MIN_ITERATIONS)
         )
@@ -105,34 +107,50 @@ class Approximation:
         rare = len(outputs) <= margins.MAX_RARE and bool(((propagated > 0) & (propagated < RARE)).any())
         runs = self._ensemble.sample(propagation, values, seconds * (1 - RARE_SHARE * rare), self._worlds)
         annealed = np.array([run.annealed for run in runs])
-        log_z = margins.believed(np.array([run.log_z for run in runs]), annealed)
+        opens = self._ensemble.opens
+        mean_draws = np.array([np.add.reduceat(run.draws, opens[:-1]) for run in runs]) / np.diff(opens)
+        log_z = margins.believed(np.array([run.log_z for run in runs]), annealed, mean_draws)
         shares, variable = margins.shares(log_z), outputs.scopes.variable[outputs.scopes.bounds[:-1]][output]
         component = self._ensemble.sampler.component[variable]
         draws = (np.array([run.draws[variable] for run in runs]) * (shares[:, component] > 0.02)).sum(axis=0)
         mean_log_z, apart = margins.mean_log_z(log_z)
+        is_stiff = self._has_zero(values)
         sampled = np.array([run.beliefs[cells] for run in runs])
         estimate, margin = margins.blended(
             propagated,
             sampled,
             shares[:, component],
             annealed,
-            apart < margins.STEADY,
+            (apart < margins.STEADY) | is_stiff,
             draws,
             output,
             component,
         )
-        margin[propagated == 0] = 0  # propagation rules out only what is impossible
+        missed_shares = np.where(is_stiff, margins.missed(log_z, annealed), 0.0)
+        missed = missed_shares[component]
+        margin = np.maximum(margin, missed * widest_margin(estimate))
+        margin[(propagated == 0) & (estimate == 0)] = 0  # propagation rules out only what is impossible
         if not shares.sum(axis=0).all():
             warn("no world was found that agrees with the evidence, which may be impossible")
             margin = np.where(shares.sum(axis=0)[component] > 0, margin, widest_margin(estimate))
-        elif rare:
+        elif rare and missed.max() <= WIDE_MARGIN:
             self._refine(values, seconds * RARE_SHARE, output, log_z[:, component], estimate, margin)
         solution.margins = np.zeros(len(solution.beliefs))
-        solution.beliefs[cells], solution.margins[cells] = estimate, margins.consistent(margin, output)
-        solution.converged |= bool(len(margin)) and bool(margin.max() <= WIDE_MARGIN)
+        margin = np.minimum(margins.consistent(margin, output), widest_margin(estimate))
+        solution.beliefs[cells], solution.margins[cells] = estimate, margin
+        solution.converged = bool((missed_shares <= WIDE_MARGIN).all()) or not self._worlds
         self._correct_log_z(solution, propagation, mean_log_z, apart < margins.AGREED)
         if self._worlds:
             solution.draws = self._draw(runs, shares)
+
+    def _has_zero(self, values: Floats) -> Bools:
+        """Mark the components in which a table over several variables has a zero."""
+        factors = self._problem.factors.select(self._problem.factors.scopes.lengths > 1)
+        component = self._ensemble.sampler.component
+        if not (values == 0).any():
+            return marks(component[-1] + 1)
+        home = component[factors.scopes.variable[factors.scopes.bounds[:-1]]]
+        return marks(component[-1] + 1, home[factors.holding(values).has_zero()])
 
     def _refine(
         self, values: Floats, seconds: float, output: Ints, log_z: Floats, estimate: Floats, margin: Floats

@@ -3,6 +3,10 @@
 Each variable that is not a gate is drawn from its row times a *tilt*. The tilts are learned from earlier
 draws, so that the evidence is met often (the cross-entropy method: Rubinstein, 1997). A rare state is
 estimated as if it were one more finding.
+
+The tilts can settle on one explanation of the evidence and miss a likelier one. What n draws have missed
+weighs less than about 3 / n times the greatest likelihood of any world. So there is an answer only where that
+is small beside the Z which they found.
 """
 
 from collections.abc import Sequence
@@ -11,8 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import Floats, Ints, marks, owners
-from prmkb.graph.factors import Factors, Scopes, Views, log, normalised
+from prmkb.base.arrays import Floats, Ints, float_totals, marks, owners
+from prmkb.graph.factors import Factors, Scopes, Views, finite, log, normalised, rescaled
 from prmkb.inference import cost
 from prmkb.inference.approximate import margins
 from prmkb.inference.approximate.forward import GATE, WEIGHT, simulate, tally
@@ -22,6 +26,10 @@ from prmkb.inference.problem import Solution, widest_margin
 
 MIN_WORLDS, MIN_EFFECTIVE = 3000, 40
 """With fewer worlds, or with weights so uneven that they count as fewer, there is no answer."""
+MAX_UNSEEN = 0.01
+"""Nor is there one if more than this share of Z may have been missed."""
+PILOT = 10
+"""One in so many worlds is drawn first, to see whether it is worth drawing the others."""
 ROUNDS, ROUND_SHARE = 8, 0.05
 """Of learning the tilts, and the share of the worlds for each."""
 ERRORS = 3.5
@@ -78,10 +86,16 @@ class Simulation:
             problem.factors.holding(values).take(self._order),
             len(problem.outputs) <= margins.MAX_RARE,
         )
-        found = self._estimate(factors, self._worlds // (1 + few))
-        if found.effective.min() < MIN_EFFECTIVE:
+        worlds = self._worlds // 2 if few else self._worlds
+        pilot = self._estimate(factors, worlds // PILOT)
+        if self._unseen(factors, pilot.z, worlds).max() > PILOT * MAX_UNSEEN:
             return None
-        probs, margin = found.probs, ERRORS * found.errors + margins.UNSEEN / found.effective[self._home]
+        found = self._estimate(factors, worlds)
+        unseen = self._unseen(factors, found.z, worlds)
+        if found.effective.min() < MIN_EFFECTIVE or unseen.max() > MAX_UNSEEN:
+            return None
+        unseen = np.maximum(unseen, margins.UNSEEN / found.effective)
+        probs, margin = found.probs, ERRORS * found.errors + unseen[self._home]
         rare = np.flatnonzero((margin > probs / 5) & (probs < 0.1) & few)[: margins.MAX_RARE]
         for cell in rare.tolist():
             home, finding = self._home[cell], margins.finding(self._outputs, self._output, cell)
@@ -96,6 +110,14 @@ class Simulation:
         solution.beliefs[cells] = probs
         solution.margins[cells] = np.minimum(margins.consistent(margin, self._output), widest_margin(probs))
         return solution
+
+    def _unseen(self, factors: Factors, z: Floats, worlds: int) -> Floats:
+        """Return for each component the share of Z that so many worlds may have missed."""
+        findings = factors.select(self._role == WEIGHT)
+        _, peaks = rescaled(log(factors.values[findings.cells()]), findings.scopes.cells(factors.sizes))
+        home = self._logic.component[findings.scopes.variable[findings.scopes.bounds[:-1]]]
+        gaps = float_totals(home, finite(peaks), len(z)) - log(z)
+        return margins.UNSEEN / worlds * np.exp(gaps.clip(max=100))
 
     def _estimate(self, factors: Factors, worlds: int) -> _Estimate:
         """Estimate Z and the outputs from weighted worlds.

@@ -1,6 +1,7 @@
 """Building the diagrams of a problem with OxiDD, and taking them out as arrays."""
 
 import operator
+import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from prmkb.base.arrays import Bools, Ints
 from prmkb.inference.diagrams.logic import Levels, Logic
 
 MAX_CACHE = 1 << 24
+
+# OxiDD reserves a stack of 1 GiB for each thread of its own, unless it is told otherwise. Ours use none.
+os.environ.setdefault("OXIDD_STACK_SIZE", str(64 << 20))
 
 
 @dataclass(eq=False)

@@ -1,0 +1,3 @@
+from buffers cimport Bits
+
+cdef double uniform_at(Bits seed, Bits position) noexcept nogil
