@@ -172,7 +172,7 @@ def decide(setting: Setting) -> Rows:
 
 
 def random_diagram(size: int, decisions: int, reach: int) -> str:
-    """Return XMLBIF for a band of three-state nodes. Each decision follows the last, and sees one node."""
+    """Return XMLBIF for a band of three-state nodes. Each decision remembers, and sees one more node."""
     rng, variables, definitions, names = np.random.default_rng(size), [], [], list[str]()
 
     def add(name: str, kind: str, parents: list[str], table: np.ndarray | None) -> None:
@@ -184,12 +184,13 @@ def random_diagram(size: int, decisions: int, reach: int) -> str:
         given = "".join(f"<GIVEN>{parent}</GIVEN>" for parent in parents)
         definitions.append(f"<DEFINITION><FOR>{name}</FOR>{given}{cells}</DEFINITION>")
 
-    every = size // (decisions + 1)
+    every, known = size // (decisions + 1), list[str]()
     for k in range(size):
         parents = rng.permutation(names[-reach:])[:2].tolist()
         if k % every == 0 and 0 < k // every <= decisions:
             turn = k // every - 1
-            add(f"d{turn}", "decision", [names[-1], *[f"d{turn - 1}"] * (turn > 0)], None)
+            add(f"d{turn}", "decision", [*known, names[-1]], None)
+            known += [names[-1], f"d{turn}"]
             parents.append(f"d{turn}")
         add(f"c{k}", "nature", parents, rng.dirichlet([0.5] * 3, 3 ** len(parents)))
         names.append(f"c{k}")

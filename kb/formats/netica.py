@@ -93,7 +93,7 @@ def read_netica(path: Path) -> Model:
     if seen := [node for node in nodes if node.fields.keys() & {"evidence", "likelihood", "value"}]:
         message = f"the findings that were saved on {listing([node.name for node in seen])} are not loaded"
         warn(message, seen[0].place, "a model holds no evidence; observe them if they still hold.")
-    return network.model("".join(net.heading[1:]))
+    return network.model("".join(net.heading[1:]), remembering=True)
 
 
 def _only_net(path: Path) -> Block:

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -234,8 +235,12 @@ class Network:
         check_weights(weights, name, place)
         self._factors.append(Parfactor(name, tuple(variable.chain() for variable in scope), weights, place))
 
-    def model(self, name: str = "", directed: bool = True) -> Model:
-        """Return the model. Its class takes the name of the file if `name` is only a placeholder."""
+    def model(self, name: str = "", directed: bool = True, remembering: bool = False) -> Model:
+        """Return the model. Its class takes the name of the file if `name` is only a placeholder.
+
+        A decision knows its parents. In a `remembering` format, it also knows the decisions before it, and
+        all that they knew.
+        """
         if not self.variables:
             raise PrmkbError("the file declares no variables", Location(str(self.path)))
         if directed:
@@ -243,7 +248,8 @@ class Network:
             for each in decisions.values():
                 self._definitions.setdefault(each.name, Family(each, (), each.place).uniform())
             self._check_graph()
-            self._remember(decisions)
+            if remembering:
+                self._remember([each for each in decisions.values() if each.name not in self._forgetful])
         if name.lower() in ("", "unknown", "unnamed"):
             name = Path(self.path.stem).stem if self.path.suffix.lower() == ".gz" else self.path.stem
         network = Class(
@@ -262,20 +268,14 @@ class Network:
             name, type_.name, (first,) if first else (), place, static=static, decision=kind == "decision"
         )
 
-    def _remember(self, decisions: dict[str, Variable]) -> None:
-        """Order the decisions by their paths, then as the file does. Each knows all that the last one did."""
-        parents = {
-            name: [chain.attribute for chain in each.parents] for name, each in self._definitions.items()
-        }
-        earlier: dict[str, set[str]] = {}
-        for name in graphlib.TopologicalSorter(parents if len(decisions) > 1 else {}).static_order():
-            earlier[name] = set().union(
-                *(earlier[each] | (decisions.keys() & {each}) for each in parents[name])
-            )
-        by_name, known = {each.name: each for each in self.variables.values()}, list[str]()
-        waiting = {name: each for name, each in decisions.items() if earlier and name not in self._forgetful}
-        while waiting:
-            decision = waiting.pop(next(name for name in waiting if not earlier[name] & waiting.keys()))
+    def _parents(self) -> dict[str, list[str]]:
+        return {name: [chain.attribute for chain in each.parents] for name, each in self._definitions.items()}
+
+    def _remember(self, decisions: Sequence[Variable]) -> None:
+        """Give each decision the one before it as a parent, and all that that one knew."""
+        parents, known = self._parents(), list[str]()
+        by_name = {each.name: each for each in self.variables.values()}
+        for decision in _along_paths(decisions, parents):
             known = list(dict.fromkeys([*known, *parents[decision.name]]))
             family = Family(decision, [by_name[name] for name in known], decision.place)
             if len(known) > len(parents[decision.name]):
@@ -290,15 +290,32 @@ class Network:
         if missing := [name for name in places if name not in self._definitions]:
             message = f"there is no table for {listing(missing)}"
             raise PrmkbError(message, places[missing[0]], "every variable needs one.")
-        graph = {
-            name: [parent.attribute for parent in each.parents] for name, each in self._definitions.items()
-        }
         try:
-            graphlib.TopologicalSorter(graph).prepare()
+            graphlib.TopologicalSorter(self._parents()).prepare()
         except graphlib.CycleError as error:
             cycle = error.args[1][:-1]
             message = f"these variables form a cycle: {listing(cycle)}"
             raise PrmkbError(message, places[cycle[0]], "remove one of the arcs between them.") from None
+
+
+def _along_paths(decisions: Sequence[Variable], parents: Mapping[str, Sequence[str]]) -> list[Variable]:
+    """Return the decisions from first to last. Two that no path of arcs puts in an order are refused."""
+    if len(decisions) < 2:
+        return list(decisions)
+    names = {decision.name for decision in decisions}
+    earlier: dict[str, set[str]] = {}
+    for name in graphlib.TopologicalSorter(parents).static_order():
+        earlier[name] = names.intersection(parents[name]).union(*(earlier[each] for each in parents[name]))
+    ordered = sorted(decisions, key=lambda decision: len(earlier[decision.name]))
+    for first, second in pairwise(ordered):
+        if first.name not in earlier[second.name]:
+            raise PrmkbError(
+                f"no path of arcs says which of the decisions {first.name} and {second.name} comes first",
+                second.place,
+                "in this format a decision remembers the earlier ones, so add an arc from the earlier to the "
+                "later. If neither knows of the other, save the diagram as .net or .xmlbif.",
+            )
+    return ordered
 
 
 def _shown(text: str, name: str) -> str:

@@ -15,7 +15,7 @@ from prmkb.model.records import Type
 NAME, DISPLAY_NAME = "prmkb_name", "prmkb_display_name"
 LABELS, DISPLAY_LABELS, BINS = "prmkb_labels", "prmkb_display_labels", "prmkb_bins"
 FORGETS = "prmkb_forgets"
-"""On a decision that knows only its own parents."""
+"""In XDSL, on a decision that knows only its own parents."""
 NOTE = re.compile(r'\b(prmkb_\w+)\s*=\s*"([^"]*)"')
 """A note in the form of a BIF or XMLBIF property."""
 

@@ -74,7 +74,7 @@ def _xmlbif(network: FlatNetwork) -> str:
 
     export = Export(_directed(network, "XMLBIF"), XMLBIF_TEXT, XMLBIF_TEXT, quoted=_in_xml)
     name = _element("NAME", XMLBIF_TEXT.aliases([network.name])[0], indent=0)
-    nodes = export.text(_in_diagram(network, variable)) + export.text(table)
+    nodes = export.text(_with_plain_utilities(variable)) + export.text(table)
     return f'{_XML}<BIF VERSION="0.3">\n<NETWORK>\n{name}\n{nodes}</NETWORK>\n</BIF>\n'
 
 
@@ -100,10 +100,12 @@ def _hugin(network: FlatNetwork) -> str:
         yield f"potential ({node.name}{given})\n{{\n{data}}}"
 
     export = Export(_directed(network, "NET"), NET_NAME, NET_LABEL, NET_LABEL)
-    return f"net\n{{\n}}\n{export.text(_in_diagram(network, variable))}{export.text(table)}"
+    return f"net\n{{\n}}\n{export.text(_with_plain_utilities(variable))}{export.text(table)}"
 
 
 def _xdsl(network: FlatNetwork) -> str:
+    forgets = not _decisions_remember(network)
+
     def variable(node: Node) -> Iterator[str]:
         tag = node.kind.replace("chance", "cpt")
         yield f'<{tag} id="{node.name}">'
@@ -115,6 +117,8 @@ def _xdsl(network: FlatNetwork) -> str:
         if values := {"chance": "probabilities", "utility": "utilities"}.get(node.kind):
             yield f"  <{values}>{' '.join(node.values)}</{values}>"
         yield from (f'  <property id="{key}">{text}</property>' for key, text in node.notes.items())
+        if node.kind == "decision" and forgets:
+            yield f'  <property id="{FORGETS}">yes</property>'
         yield f"</{tag}>"
 
     def shown(node: Node) -> Iterator[str]:
@@ -126,7 +130,12 @@ def _xdsl(network: FlatNetwork) -> str:
     if spelling:
         genie = f'<genie version="1.0" app="prmkb" name="{name}">\n{export.text(shown)}</genie>'
         extensions = f"<extensions>\n{genie}\n</extensions>\n"
-    nodes = export.text(_in_diagram(network, variable), parents_first=True)  # as GeNIe needs them
+    if forgets:
+        warn(
+            "in GeNIe each decision knows all that the earlier ones did, and in this model they do not",
+            hint="a note in the file tells prmkb so. For other programs, export to .net or .xmlbif.",
+        )
+    nodes = export.text(_with_plain_utilities(variable), parents_first=True)  # as GeNIe needs them
     return f'{_XML}<smile version="1.0" id="{name}">\n<nodes>\n{nodes}</nodes>\n{extensions}</smile>\n'
 
 
@@ -156,26 +165,24 @@ def _refuse_decisions(network: FlatNetwork, name: str) -> None:
         raise PrmkbError(f"{name} cannot hold decisions or utilities", hint="write the diagram as .xdsl.")
 
 
-def _in_diagram(network: FlatNetwork, lines: Lines) -> Lines:
-    """In these formats each decision remembers the earlier ones. Where that is not meant, a note says so."""
-    decisions = np.flatnonzero(network.of_kind("decision"))
-    first, end = network.bounds[decisions], network.bounds[decisions + 1]
-    families = ({decisions[k], *network.parent[first[k] : end[k]]} for k in np.argsort(end - first))
-    if forgets := any(not one < other for one, other in itertools.pairwise(families)):
-        message = "other programs will take each decision to know all that the earlier ones did"
-        warn(message, hint="here they do not, and a note in the file tells prmkb so.")
+def _decisions_remember(network: FlatNetwork) -> bool:
+    """Say whether the decisions have an order in which each knows the last, and all that that one knew."""
+    bounds, decisions = network.bounds, np.flatnonzero(network.of_kind("decision"))
+    by_parents = decisions[np.argsort(np.diff(bounds)[decisions])]
+    families = ({k, *network.parent[bounds[k] : bounds[k + 1]]} for k in by_parents)
+    return all(one < other for one, other in itertools.pairwise(families))
 
-    def noted(node: Node) -> Node:
+
+def _with_plain_utilities(lines: Lines) -> Lines:
+    """Write a utility with the one state `0`, as other programs do, and with no note on that state."""
+
+    def plain(node: Node) -> Iterable[str]:
         if node.kind == "utility":
             notes = {key: text for key, text in node.notes.items() if key in (NAME, DISPLAY_NAME)}
-            return node._replace(labels=["0"], notes=notes)
-        return (
-            node._replace(notes={**node.notes, FORGETS: "yes"})
-            if node.kind == "decision" and forgets
-            else node
-        )
+            node = node._replace(labels=["0"], notes=notes)
+        return lines(node)
 
-    return lambda node: lines(noted(node))
+    return plain
 
 
 def _groups(items: list[str], size: int) -> list[list[str]]:

@@ -50,7 +50,7 @@ class Reader:
         if not self._transitions and (plate := [node for node in self._nodes if node.get("dynamic")]):
             message = "the temporal plate has no arc between steps, so it is read as a single step"
             warn(message, self._place(plate[0]))
-        return self._network.model(_id(self._document.root))
+        return self._network.model(_id(self._document.root), remembering=True)
 
     def _weighed(self, sums: list[Element]) -> dict[str, float]:
         """Return the weight of each utility that a `mau` node adds up. Such a node follows what it reads."""

@@ -96,7 +96,7 @@ def test_each_instance_has_its_own_policy_and_utilities_add_up(pumps, tmp_path):
         ("Pump[2].alarm=true", "false"),
     ]
     pumps.export(tmp_path / "again")
-    with pytest.warns(PrmkbWarning, match="other programs|holds no evidence"):
+    with pytest.warns(PrmkbWarning, match="in GeNIe|holds no evidence"):
         pumps.export(tmp_path / "ground.xdsl")
     assert prmkb.open(tmp_path / "again").decide().policies == decisions.policies
     assert (
@@ -168,35 +168,6 @@ def test_a_declared_type_wins_over_the_new_words(tmp_path):
       class N { utility u { [0.5, 0.5] }; decision d dependson u { [0.9, 0.1, 0.1, 0.9] };
       decision decision e; }"""
     assert list(from_files(tmp_path, text, N="id 1").query()["N[1].d"].values()) == [0.5, 0.5]
-
-
-# The second decision has no arc from what the first one saw.
-FILES = {
-    "xdsl": """<smile id="n"><nodes><cpt id="X"><state id="a"/><state id="b"/>
-      <probabilities>.3 .7</probabilities></cpt>
-      <decision id="D"><state id="a"/><state id="b"/><parents>X</parents></decision>
-      <decision id="E"><state id="a"/><state id="b"/></decision>
-      <utility id="U"><parents>X E</parents><utilities>5 0 -1 2</utilities></utility>
-      <mau id="W"><parents>U</parents><weights>2</weights></mau></nodes></smile>""",
-    "net": """decision E { states = ("a" "b"); } node X { states = ("a" "b"); }
-      decision D { states = ("a" "b"); }
-      utility U { } potential (X) { data = (0.3 0.7); } potential (D | X) { } potential (E | D) { }
-      potential (U | X E) { data = ((10 0) (-2 4)); }""",
-    "dne": """bnet n { node X { states = (a, b); probs = (0.3, 0.7); };
-      node D { kind = DECISION; states = (a, b); parents = (X); };
-      node E { kind = DECISION; states = (a, b); };
-      node U { kind = UTILITY; discrete = FALSE; parents = (X, E); functable = ((10, 0), (-2, 4)); }; };""",
-}
-
-
-@pytest.mark.parametrize(("form", "written"), [("xdsl", "net"), ("net", "xmlbif"), ("dne", "xdsl")])
-def test_the_decisions_of_a_flat_file_remember(tmp_path, form, written):
-    (path := tmp_path / f"diagram.{form}").write_text(FILES[form])
-    decisions = (kb := prmkb.open(path)).decide()
-    assert decisions.expected_utility == approx(0.3 * 10 + 0.7 * 4)
-    assert all(rule["state"] == rule["given"]["X"] for rule in decisions.policies if rule["decision"] == "E")
-    kb.export(again := tmp_path / f"again.{written}")
-    assert prmkb.open(again).decide().policies == decisions.policies
 
 
 def test_why_finds_what_bears_on_a_goal_only_through_a_policy(tmp_path):

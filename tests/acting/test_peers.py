@@ -20,7 +20,6 @@ def worth_by_pyagrum(path):
     gum = pytest.importorskip("pyagrum")
     (diagram := gum.InfluenceDiagram()).loadBIFXML(str(path))
     engine = gum.ShaferShenoyLIMIDInference(diagram)
-    engine.addNoForgettingAssumption([diagram.variable(k).name() for k in diagram.decisionOrder()])
     engine.makeInference()
     return approx(engine.MEU()["mean"])
 
