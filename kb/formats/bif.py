@@ -37,6 +37,8 @@ _ROW_LABELS = _until(")") + r"(?:\)" + _until(r")\n") + ")*?"
 ENTRY = re.compile(rf"(?:(table|default)\b|\(({_ROW_LABELS})\))({_until(';{}()')})(?:;|(?=\}}))")
 ITEM = re.compile(r'"([^"\n]*)"|([^",\s](?:[^",]*[^",\s])?)')
 BRACKETED_ITEM = re.compile(rf"(?:{INTERVAL.pattern}|\([^()]*+\)|\[[^][]*+\]|[^,])++")
+PROPERTY_OR_OTHER = re.compile(rf"{_COMMENT}|type\b{_until('{}')}\{{{_until('{}')}|({_PROPERTY})")
+"""Within the block of a variable. The group is empty for what is no property."""
 QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED})|{_COMMENT}")
 
 
@@ -118,6 +120,12 @@ def _declare(scanner: Scanner, network: Network, name: str, place: Location) -> 
         message = f"variable {name} declares {size} states, but lists {len(labels)}"
         raise PrmkbError(message, scanner.place(found[0]), f"it lists: {listing(labels)}.")
     network.declare(name, States(labels), place, dict(NOTE.findall(scanner.text, start, scanner.offset)))
+    statements = PROPERTY_OR_OTHER.findall(scanner.text, start, scanner.offset)
+    network.observe_property(name, map(_property_text, filter(None, statements)))
+
+
+def _property_text(statement: str) -> str:
+    return _without_comments(statement).removeprefix("property").strip().removesuffix(";").strip().strip('"')
 
 
 def _names(heading: str, network: Network, place: Location) -> list[str]:

@@ -2,6 +2,7 @@
 
 import graphlib
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
@@ -18,7 +19,9 @@ from prmkb.formats.states import States, numbers
 from prmkb.model import limits
 from prmkb.model.decisions import UTILITY, Kind, check_utilities
 from prmkb.model.distributions import check_weights, normalise
-from prmkb.model.records import Attribute, Chain, Class, Model, Noisy, Parfactor, Table, Type
+from prmkb.model.records import Attribute, Chain, Class, Model, Noisy, Parfactor, SavedFinding, Table, Type
+
+OBSERVED = re.compile(r'observed\s+(?!=\s)"?(.+?)"?')
 
 
 class Variable(NamedTuple):
@@ -145,6 +148,7 @@ class Network:
         self._definitions: dict[str, Table | Noisy] = {}
         self._transitions: dict[str, Table] = {}
         self._factors: list[Parfactor] = []
+        self._findings: list[SavedFinding] = []
         self._cells = 0
         self._display_names: dict[str, str] = {}
         self._forgetful: set[str] = set()
@@ -235,6 +239,24 @@ class Network:
         check_weights(weights, name, place)
         self._factors.append(Parfactor(name, tuple(variable.chain() for variable in scope), weights, place))
 
+    def observe(self, variable: Variable, likelihoods: NDArray[np.float64], place: Location) -> None:
+        """Add a finding that the file was saved with."""
+        if not (np.isfinite(likelihoods).all() and likelihoods.min() >= 0 and likelihoods.any()):
+            message = f"the likelihoods of {variable.name} must be finite, not negative, and not all zero"
+            raise PrmkbError(message, place, "correct its finding, or remove it.")
+        if (likelihoods != 1).any():
+            self._findings.append(SavedFinding(variable.name, tuple(likelihoods.tolist()), place))
+
+    def observe_property(self, written: str, properties: Iterable[str]) -> None:
+        """Add the finding of a variable that has the property `observed STATE`, as JavaBayes saves it."""
+        variable = self.variables[written]
+        for found in filter(None, map(OBSERVED.fullmatch, properties)):
+            if (state := variable.positions.get(found[1])) is not None:
+                self.observe(variable, (np.arange(variable.size) == state).astype(float), variable.place)
+                return
+            message = f"the property {found[0][:50]!r} names no state of {variable.name}, so it is no finding"
+            warn(message, variable.place, suggest(found[1], variable.positions, "states"))
+
     def model(self, name: str = "", directed: bool = True, remembering: bool = False) -> Model:
         """Return the model. Its class takes the name of the file if `name` is only a placeholder.
 
@@ -257,7 +279,9 @@ class Network:
         )
         types = {type_.name: type_ for type_ in self._types.values()}
         shown = {node: text for node, text in self._display_names.items() if text not in self._names}
-        return Model(types, {name: network}, plain_class=name, display_names=shown)
+        return Model(
+            types, {name: network}, plain_class=name, display_names=shown, findings=tuple(self._findings)
+        )
 
     def _attribute(self, variable: Variable) -> Attribute:
         name, type_, _, place, static, kind = variable
@@ -268,12 +292,9 @@ class Network:
             name, type_.name, (first,) if first else (), place, static=static, decision=kind == "decision"
         )
 
-    def _parents(self) -> dict[str, list[str]]:
-        return {name: [chain.attribute for chain in each.parents] for name, each in self._definitions.items()}
-
     def _remember(self, decisions: Sequence[Variable]) -> None:
         """Give each decision the one before it as a parent, and all that that one knew."""
-        parents, known = self._parents(), list[str]()
+        parents, known = _parents(self._definitions), list[str]()
         by_name = {each.name: each for each in self.variables.values()}
         for decision in _along_paths(decisions, parents):
             known = list(dict.fromkeys([*known, *parents[decision.name]]))
@@ -290,12 +311,20 @@ class Network:
         if missing := [name for name in places if name not in self._definitions]:
             message = f"there is no table for {listing(missing)}"
             raise PrmkbError(message, places[missing[0]], "every variable needs one.")
+        self.refuse_cycles(self._definitions)
+
+    def refuse_cycles(self, definitions: Mapping[str, Table | Noisy]) -> None:
         try:
-            graphlib.TopologicalSorter(self._parents()).prepare()
+            graphlib.TopologicalSorter(_parents(definitions)).prepare()
         except graphlib.CycleError as error:
             cycle = error.args[1][:-1]
             message = f"these variables form a cycle: {listing(cycle)}"
-            raise PrmkbError(message, places[cycle[0]], "remove one of the arcs between them.") from None
+            place = next(each.place for each in self.variables.values() if each.name == cycle[0])
+            raise PrmkbError(message, place, "remove one of the arcs between them.") from None
+
+
+def _parents(definitions: Mapping[str, Table | Noisy]) -> dict[str, list[str]]:
+    return {name: [chain.attribute for chain in each.parents] for name, each in definitions.items()}
 
 
 def _along_paths(decisions: Sequence[Variable], parents: Mapping[str, Sequence[str]]) -> list[Variable]:

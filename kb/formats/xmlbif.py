@@ -33,6 +33,7 @@ def read_xmlbif(document: Document) -> Model:
         kinds = _kinds(variable)
         role: Kind = "decision" if "decision" in kinds else "utility" if "utility" in kinds else "chance"
         network.declare(name, states, document.place(variable), notes, description, role=role)
+        network.observe_property(name, properties)
 
     in_percent: dict[str, Location] = {}
     for definition in body.iterchildren("definition", "probability"):

@@ -53,6 +53,7 @@ def lift(model: Model) -> Model:
         {cls.name: cls for cls in (*interfaces.values(), *classes.values())},
         _system(network, class_of, parents_of),
         display_names=model.display_names,
+        findings=model.findings,
     )
 
 

@@ -183,6 +183,16 @@ class System:
     """(class, id, name, value, line), where value is a float."""
 
 
+@dataclass(frozen=True)
+class SavedFinding:
+    """The evidence that a network file holds on one of its variables."""
+
+    name: str
+    likelihoods: tuple[float, ...]
+    """One for each state."""
+    place: Location
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     types: Mapping[str, Type]
@@ -193,6 +203,8 @@ class Model:
     """The class that answers as a plain network while there are no instances."""
     display_names: Mapping[str, str] = field(default_factory=dict)
     """For variables of a flat network, by name: the text that a network editor shows instead."""
+    findings: tuple[SavedFinding, ...] = ()
+    """Those that a flat network was saved with. They are stored as evidence, and not as part of the model."""
 
     @property
     def temporal(self) -> bool:

@@ -54,7 +54,8 @@ def dne(decisions, known):
     return f"""bnet n {{ node Card {{ states = (red, black); probs = (0.3, 0.7); }};
     node Noise {{ states = (red, black); parents = (Look); probs = (0.5, 0.5); }};
     {"".join(nodes[name] for name in decisions)}
-    node Win {{ kind = UTILITY; discrete = FALSE; parents = (Card, Bet); functable = (10, 0, 0, 10); }}; }};"""
+    node Win {{ kind = UTILITY; discrete = FALSE; parents = (Card, Bet);
+      functable = (10, 0, 0, 10); }}; }};"""
 
 
 in_any_order = pytest.mark.parametrize("decisions", [("Look", "Bet"), ("Bet", "Look")])

@@ -20,6 +20,7 @@ from prmkb.store.load.conventions import Conventions
 from prmkb.store.load.grounding import ground, renew_own_tables
 from prmkb.store.load.inputs import NamedTable
 from prmkb.store.load.model_rows import MODEL_TABLES, ModelRows
+from prmkb.store.load.saved_findings import saved_findings
 from prmkb.store.load.slots import derive_links
 from prmkb.store.load.staging import Staging, find_targets
 from prmkb.store.names import find_instances
@@ -48,6 +49,7 @@ class Load:
         self.reobserved: Ints = NO_INTS
         """The keys of the variables whose findings changed."""
         self._system = model.system if model else None
+        self._saved = model.findings if model else ()
         self._staging: Staging | None = None
         self._displaced = False
         self._programs: Sequence[Path] = ()
@@ -203,6 +205,8 @@ class Load:
         if self._staging and "attribute" in self._staging.roles:
             progress.report("Reading findings")
             findings = statements.settle(database, self.catalog, statements.staged(self._staging))
+        if self._saved:
+            findings = saved_findings(database, self.catalog, self._saved).overridden_by(findings)
         if self._displaced:
             self._restore_findings(findings)
         changes, self.reobserved = evidence.store(database, findings)
