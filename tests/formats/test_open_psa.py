@@ -2,9 +2,12 @@
 
 import json
 import math
+import shutil
+import subprocess
 from itertools import product
 
 import pytest
+from lxml import etree
 
 import prmkb
 from tests.bases import from_files
@@ -51,6 +54,18 @@ def gate(formula, name="top"):
     return f'<define-gate name="{name}">{formula}</define-gate>'
 
 
+def event(name, expression, role=""):
+    return f'<define-basic-event name="{name}" {role}>{expression}</define-basic-event>'
+
+
+def component(name, content, role='role="private"'):
+    return f'<define-component name="{name}" {role}>{content}</define-component>'
+
+
+EAST = component("east", event("pump", '<float value="0.3"/>'))
+RATE = '<define-parameter name="p" unit="hours-1"><float value="0.5"/></define-parameter>'
+
+
 def chance(holds):
     worlds = product([False, True], repeat=3)
     weights = {
@@ -89,6 +104,44 @@ def test_exponential_events_in_a_second_file(tmp_path):
     assert kb.query("top", given="Pump stops=true")["top"]["true"] == 1
 
 
+def train(name, prob):
+    """Its `a` and its parameter hide the public ones, and `b` is the public event."""
+    parameter = f'<define-parameter name="p" unit="float"><float value="{prob}"/></define-parameter>'
+    own = event("a", '<parameter name="p" unit="float"/>')
+    return component(name, gate(f"<or>{A}{B}</or>", "fails") + own + parameter)
+
+
+def scoped_tree(path):
+    inner = component("inner", event("seal", '<float value="0.5"/>') + gate(A, "shared"), role="")
+    public = event("valve", '<float value="0.7"/>', 'role="public"')
+    names = ["east.fails", "plant.west.fails", "yard.inner.seal", "valve", "yard.inner.shared"]
+    top = gate("<and>{}</and>".format("".join(f'<event name="{name}"/>' for name in names)))
+    return written(
+        path, top + train("east", 0.2) + train("west", 0.4) + component("yard", inner + public) + RATE
+    )
+
+
+def test_a_private_name_is_looked_up_in_its_own_component_first(tmp_path):
+    kb = prmkb.open(scoped_tree(tmp_path / "tree.xml"))
+    kb.export(tmp_path / "folder")
+    expected = {
+        "top": (0.25 + 0.75 * 0.2 * 0.4) * 0.5 * 0.7 * 0.1,
+        "a": 0.1,
+        "plant.west.a": 0.4,
+        "seal": 0.5,
+    }
+    for each in (kb, prmkb.open(tmp_path / "folder")):
+        assert {name: each.query(name)[name]["true"] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.skipif(not shutil.which("scram"), reason="SCRAM is not installed")
+def test_scram_reads_those_names_alike(tmp_path):
+    path, report = scoped_tree(tmp_path / "tree.xml"), tmp_path / "report.xml"
+    subprocess.run(["scram", "--bdd", "--probability", "true", "-o", report, path], check=True)
+    theirs = float(etree.parse(report).find("results/sum-of-products[@name='top']").get("probability"))
+    assert prmkb.open(path).query("top")["top"]["true"] == pytest.approx(theirs, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("tree", "message"),
     [
@@ -101,6 +154,25 @@ def test_exponential_events_in_a_second_file(tmp_path):
         (gate(A) * 2, "top is defined twice"),
         (gate(f"<xor>{A}{A}</xor>"), "has an input twice"),
         (gate(f'<atleast min="two">{A}</atleast>'), "has min='two'"),
+        (gate(f'<atleast min="3">{A}{B}</atleast>'), "min=3 is above its 2 inputs"),
+        (gate(f'<cardinality min="2" max="1">{A}{B}{C}</cardinality>'), "min=2 is above max=1"),
+        (gate(f'<atleast min="1" max="1">{A}{B}</atleast>'), "cannot read max= on <atleast>"),
+        (gate(f'<or min="2">{A}{B}</or>'), "cannot read min= on <or>"),
+        (gate('<constant value="0.5"/>'), "'0.5' is no truth value"),
+        (gate('<gate name="a"/>'), "a is a basic-event, and not a gate"),
+        (gate('<event name="on" type="basic-event"/>'), "on is a house-event, and not a basic-event"),
+        (gate(f'<basic-event name="b">{A}</basic-event>'), "holds 1 elements, but needs 0"),
+        (gate('<basic-event name="plant.a"/>'), "there is no event 'plant.a'"),
+        (gate('<basic-event name="west.pump"/>') + EAST, "there is no event 'west.pump'"),
+        (gate('<basic-event name="pump"/>') + EAST, "there is no event 'pump'"),
+        (EAST * 2, "pump is defined twice"),
+        (EAST.replace("private", "privat"), "there is no role 'privat'"),
+        ('<define-house-event name="h" value="true"/>', "cannot read value= on <define-house-event>"),
+        (event("w", '<float value="0.1" unit="years-1"/>'), "cannot read unit= on <float>"),
+        (event("w", '<parameter name="p" unit="years-1"/>') + RATE, "p is in hours-1.* says 'years-1'"),
+        (event("w", '<parameter name="x.p"/>') + RATE, "there is no parameter 'x.p'"),
+        (event("w", '<parameter name="p"/>') + RATE.replace("hours", "years"), "the unit 'years-1'"),
+        (event("w", '<system-mission-time unit="years"/>'), "the mission time is in hours"),
     ],
 )
 def test_refusals(tmp_path, tree, message):
