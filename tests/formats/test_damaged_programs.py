@@ -12,9 +12,10 @@ from lxml import etree
 
 import prmkb
 from prmkb.errors import PrmkbError
-from tests.acting.test_deciding import FILES as DIAGRAMS
 from tests.conftest import ROOT
 from tests.formats.test_damaged_files import ODD, damaged
+from tests.formats.test_influence_diagrams import dne, net, xdsl
+from tests.formats.test_netica import SOIL
 from tests.formats.test_open_psa import DATA, FORMULAS, gate
 from tests.learning.test_per_instance import flights
 
@@ -31,9 +32,11 @@ SPARE = """<define-parameter name="rate" unit="hours-1"><float value="1e-5"/></d
 <define-basic-event name="d"><label>Spare</label>
 <exponential><parameter name="rate"/><system-mission-time/></exponential></define-basic-event>"""
 GATES = "".join(gate(formula, f"g{k}") for k, formula in enumerate(FORMULAS))
+DIAGRAMS = {text.__name__: text(("Look", "Bet"), "Look") for text in (xdsl, net, dne)}
 MODELS = {
     "tree.xml": f'<opsa-mef><define-fault-tree name="t">{GATES}{DATA}{SPARE}</define-fault-tree></opsa-mef>',
     **{f"diagram.{extension}": text for extension, text in DIAGRAMS.items()},
+    "marks.dne": SOIL % "probs = (#0, (@undef), (@imposs), (0, 0.5, 0.5)); likelihood = (1, 0.5, 0);",
     "diagram.xmlbif": """<BIF VERSION="0.3"><NETWORK><NAME>n</NAME>
       <VARIABLE TYPE="nature"><NAME>X</NAME><OUTCOME>a</OUTCOME><OUTCOME>b</OUTCOME></VARIABLE>
       <VARIABLE TYPE="decision"><NAME>D</NAME><OUTCOME>a</OUTCOME><OUTCOME>b</OUTCOME></VARIABLE>
@@ -148,7 +151,7 @@ def test_the_learned_tables_of_an_export(tmp_path):
     ("name", "text", "message"),
     [
         ("deep.xml", f"<opsa-mef>{'<model-data>' * 1500}{'</model-data>' * 1500}</opsa-mef>", "too deeply"),
-        ("heavy.xdsl", DIAGRAMS["xdsl"].replace("<weights>2", "<weights>inf"), "gives U the weight inf"),
+        ("heavy.xdsl", DIAGRAMS["xdsl"].replace("<weights>2", "<weights>inf"), "gives Win the weight inf"),
     ],
     ids=["deep", "heavy"],
 )

@@ -159,8 +159,7 @@ def test_otherwise_tables_keep_their_order(read):
         ("type t extends boolean a: true, b: false;", "deprecated"),
         ("int (0, 1) t;", "deprecated"),
         ("class A { };", "stray ';'"),
-        (f"{RIPE} class A {{ {COIN} ripe y = or(x); }}", "true becomes 'green'"),
-        (f"type n int(2, 4); class A {{ {COIN} n y = count(x, true); }}", "0 becomes 2"),
+        (f"type t labels(up, down); class A {{ {COIN} t y = or(x); }}", "true becomes 'down'"),
         ("class A { boolean x { [1, 0] } otherwise { [0, 1] }; }", "never applies"),
     ],
 )

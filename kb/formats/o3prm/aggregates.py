@@ -9,6 +9,7 @@ from prmkb.formats.o3prm.numbers import integer
 from prmkb.formats.o3prm.problems import gather
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.model.records import Aggregate, Attribute, Function, Type
+from prmkb.model.types import state_of
 
 FUNCTIONS: Mapping[str, Function] = {
     "exists": "exists",
@@ -36,12 +37,8 @@ def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope
     if written.function.lower() not in FUNCTIONS:
         hint = suggest(written.function, [*FUNCTIONS, "noisy_or", "noisy_max", "noisy_min"], "functions")
         raise PrmkbError(f"there is no aggregate function {written.function!r}", place, hint)
-    function, several = FUNCTIONS[written.function.lower()], written.function.lower() != "not"
-    if not several and len(written.inputs) > 1:
-        hint = "for none of several, write forall([a, b], false)."
-        raise PrmkbError(f"in {name}, not takes one input", place, hint)
-
-    inputs = tuple(dict.fromkeys(gather(lambda chain: scope.chain(chain, multiple=several), written.inputs)))
+    function = FUNCTIONS[written.function.lower()]
+    inputs = tuple(dict.fromkeys(gather(lambda chain: scope.chain(chain, multiple=True), written.inputs)))
     input_types = list(dict.fromkeys(chain.type for chain in inputs))
     if len(input_types) > 1:
         message = f"the inputs of {name} have different types: {listing(input_types)}"
@@ -54,7 +51,7 @@ def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope
         state = integer(written.label or "", f"the threshold of {name}", place)
         if not 0 <= state < 1 << 31:
             raise PrmkbError(f"the threshold of {name} is {state}", place, "give a number of inputs.")
-    warn_of_positions(function, types.records[attribute.type], name, place)
+    check_positions(function, types.records[attribute.type], name, place)
     return Aggregate(inputs, function, state)
 
 
@@ -75,15 +72,29 @@ def _label(written: syntax.Aggregate, name: str, input_type: str) -> str | None:
     return _GATES[function]
 
 
-def warn_of_positions(function: Function, result: Type, name: str, place: Location) -> None:
-    """Warn where a result is stored by position, and so may land on a label that says something else."""
-    first, second = result.labels[:2]
-    if function in ("exists", "forall", "xor", "atleast") and result.name != "boolean":
+def check_positions(function: Function, result: Type, name: str, place: Location) -> None:
+    """A truth value or a count is stored by position. Refuse a type whose labels there say something else."""
+    if function == "count":
+        _check_count(result, name, place)
+    elif function in ("exists", "forall", "xor", "atleast") and result.name != "boolean":
+        first, second = result.labels[:2]
         message = f"{name} is not boolean: false becomes {first!r} and true becomes {second!r}"
+        is_cast_otherwise = result.parent == "boolean" and result.parent_states[:2] != (0, 1)
+        if is_cast_otherwise or first.lower() in ("true", "yes") or second.lower() in ("false", "no"):
+            raise PrmkbError(message, place, "declare it boolean, or put the label for false first, then true.")
         warn(message, place, "declare it boolean if that is not what you mean.")
-    elif function == "count" and result.kind == "int" and first != "0":
-        message = f"{name} counts by position: a count of 0 becomes {first}"
-        warn(message, place, "give it an int type that starts at 0.")
+
+
+def _check_count(result: Type, name: str, place: Location) -> None:
+    """The last label stands for all higher counts too."""
+    for count, label in enumerate(result.labels):
+        if result.intervals:
+            fits = state_of(result, str(count)) == count
+        else:
+            fits = not label.lstrip("-").isdecimal() or label.lstrip("0") == str(count).lstrip("0")
+        if not fits:
+            message = f"{name} counts by position: a count of {count} would become {label}"
+            raise PrmkbError(message, place, "give it an int type that starts at 0.")
 
 
 def _refuse_open_ends(function: Function, inputs: Type, result: Type, name: str, place: Location) -> None:

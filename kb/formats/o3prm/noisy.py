@@ -6,7 +6,7 @@ import numpy as np
 
 from prmkb.errors import PrmkbError, listing
 from prmkb.formats.o3prm import syntax
-from prmkb.formats.o3prm.aggregates import warn_of_positions
+from prmkb.formats.o3prm.aggregates import check_positions
 from prmkb.formats.o3prm.expressions import to_postfix
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.model.records import Noisy, Table, Type
@@ -17,7 +17,7 @@ def as_noisy_max(written: syntax.NoisyOr, result: Type, scope: Scope) -> syntax.
     if len(result.labels) != 2:
         message = f"{name} has {len(result.labels):,} states, but noisy_or gives false or true"
         raise PrmkbError(message, place, "declare it boolean, or use noisy_max.")
-    warn_of_positions("exists", result, name, place)
+    check_positions("exists", result, name, place)
     effects = []
     for chain, strength in written.causes:
         if (type_ := scope.chain(chain, multiple=True).type) != "boolean":
