@@ -79,8 +79,8 @@ class Pipeline:
             query.executor.local_workers
         )
         self.settings = replace(query.settings, budget=budget, shared_tables=shared)
-        if not query.gradients and snapshot.unlearned:
-            self.settings = replace(self.settings, unlearned=snapshot.unlearned)
+        if unlearned := tuple(each for each in snapshot.unlearned if each.undefined or not query.gradients):
+            self.settings = replace(self.settings, unlearned=unlearned)
         self.acting = Acting.of(snapshot, query)
         self.given, self.given_components = self.acting.given, self.acting.given_components
         self.horizon: Horizon | None = None

@@ -22,6 +22,7 @@ from prmkb.base.lazy import cached_property
 from prmkb.errors import PrmkbError
 from prmkb.export.folds import Step, tabulate
 from prmkb.formats.export import FlatNetwork, Form
+from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import ADDED, GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference.cost import TooWide
@@ -45,7 +46,7 @@ def flatten(snapshot: Snapshot, ground: GroundNetwork) -> FlatNetwork:
 
     Its variables come first, in order, and then new ones for gates and for the inner nodes of aggregates.
     """
-    refuse_unlearned(ground, ground.table >= 0, snapshot.unlearned)
+    refuse_unlearned(ground.observing(NO_FINDINGS), ground.table >= 0, snapshot.unlearned)
     if ground.is_recursive.any():
         shown = np.flatnonzero(~snapshot.catalog.attribute_auxiliary[ground.variables.attribute])
         if isinstance(solved := acyclic(ground, shown), TooWide):

@@ -94,8 +94,6 @@ class Catalog:
         """Whether it is declared without a table."""
         self.attribute_decision: Bools = roles == "decision"
         self.attribute_utility: Bools = kinds == UTILITY.name
-        self.attribute_undirected: Bools = ((roles == "free") | (roles == "factor")) & ~self.attribute_utility
-        """Whether its table need not sum to one, so that it counts even without evidence below it."""
         self.temporal = not self.attribute_static.all()
 
         _, owner, routes, names, kinds, previous = np.array(sorted(chains), object).reshape(-1, 6).T
@@ -121,13 +119,27 @@ class Catalog:
         reader = self.definition_attribute[self.chain_definition]
         self.chain_multiple: Bools = np.zeros(len(reader), bool)
         """Marks the chains of factors that pass through a multiple slot."""
-        for chain in np.flatnonzero(self.attribute_auxiliary[reader] & (routes != "")).tolist():
+        weighed = set[tuple[str, str]]()
+        for chain in np.flatnonzero(
+            self.attribute_auxiliary[reader] & ~self.attribute_utility[reader]
+        ).tolist():
             cls = self.attribute_class[reader[chain]]
-            for slot in routes[chain].split("."):
+            for slot in filter(None, routes[chain].split(".")):
                 self.chain_multiple[chain] |= self.slots[cls, slot].multiple
                 cls = self.slots[cls, slot].target
+            reached = [sub for sub, _ in self.subclasses[cls]] if routes[chain] else [cls]
+            weighed.update((each, names[chain]) for each in reached)
         self.parfactors: Ints = distinct(self.chain_definition[self.chain_multiple])
         """The definitions that have such a chain."""
+
+        self.attribute_undefined: Bools = roles == "free"
+        """Whether it has no table, factor or rule. A UAI network, whose names are numbers, needs none."""
+        for number in np.flatnonzero(self.attribute_undefined).tolist():
+            cls, name = self.attribute_class[number], self.attribute_name[number]
+            self.attribute_undefined[number] = (cls, name) not in weighed and not name.isdecimal()
+        is_weight = ((roles == "free") | (roles == "factor")) & ~self.attribute_utility
+        self.attribute_undirected: Bools = is_weight & ~self.attribute_undefined
+        """Whether its table need not sum to one, so that it counts even without evidence below it."""
 
         self.gates: tuple[Gate, ...] = ()
         self.gate_attribute, self.first_gate = len(roles), len(definitions)

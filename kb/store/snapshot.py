@@ -11,7 +11,7 @@ from prmkb.base.lazy import cached_property
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
-from prmkb.graph.unlearned import Unlearned
+from prmkb.graph.unlearned import Placeholder, Unlearned
 from prmkb.store import ground
 from prmkb.store.cache import MAX_BYTES, Cache
 from prmkb.store.catalog import Catalog
@@ -102,13 +102,20 @@ class Snapshot:
 
     @property
     def unlearned(self) -> Unlearned:
-        """The definitions that are written `{ ? }` and not learned yet, each with its name."""
+        """The definitions that are written `{ ? }` and not learned yet, and those of undefined attributes."""
+        catalog = self.catalog
 
         def read() -> Unlearned:
-            rows = self.database.execute("FROM unlearned ORDER BY ALL")
-            return tuple((definition, self.catalog.table_name(definition)) for (definition,) in rows)
+            rows = self.database.execute("FROM unlearned ORDER BY ALL") if catalog.has_unknown else []
+            undefined = np.flatnonzero(catalog.attribute_undefined[catalog.definition_attribute]).tolist()
+            return (
+                *(Placeholder(number, catalog.table_name(number)) for (number,) in rows),
+                *(Placeholder(number, catalog.table_name(number), undefined=True) for number in undefined),
+            )
 
-        return self.cached("unlearned", read) if self.catalog.has_unknown else ()
+        return (
+            self.cached("unlearned", read) if catalog.has_unknown or catalog.attribute_undefined.any() else ()
+        )
 
     def chunks(self, variables: int, components: Ints | None = None) -> list[Ints]:
         """Cut some sorted components, or all, into runs of about this many variables."""

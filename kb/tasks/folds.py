@@ -86,7 +86,8 @@ class Folds:
         options = learned_arcs.option(database, "search")
         search = Search(**options) if options else None
         learned = [number for (number,) in database.execute("SELECT DISTINCT definition FROM fitted")]
-        unknown = [number for number, _ in snapshot.unlearned] if learned else []  # naming none means all
+        unknown = [each.definition for each in snapshot.unlearned if not each.undefined]
+        unknown = unknown if learned else []  # naming none means all
         only = search.only if search else sorted({catalog.table_name(number) for number in learned + unknown})
         database.run("fit/forget", written=database.columns("fit/written_cells"))
         database.clear("learned")

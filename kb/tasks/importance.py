@@ -34,6 +34,7 @@ from prmkb.engine.twins import Twins
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
+from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference.choice import QUICK_SEARCH, is_narrow
 from prmkb.inference.settings import Settings, Strategy
 from prmkb.inference.subproblem import Refused
@@ -174,7 +175,9 @@ def _within(question: Question, ground: GroundNetwork, place: Ints, state: Ints)
         scene.network.mark(each.variable)[scene.after] for each in (scene.implied, scene.then)
     )
     matters = ground.only(~is_fixed).ancestors(ground.mark(goals) | is_seen)[place]
-    matters &= ground.sizes[place] > 1
+    # A dial hides whose table it has copied, so the planner would not notice a placeholder.
+    needed = scene.network.relevant(scene.after[np.append(goals, place[matters])], need_log_z=False)
+    refuse_unlearned(scene.network, needed, pipeline.settings.unlearned)
     which, first = factorize(place[matters])
     candidates = _Candidates(question, ground, place[matters][first])
     if candidates.need_queries(scene):

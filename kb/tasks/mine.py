@@ -13,7 +13,7 @@ from prmkb.engine.planner import problem_of
 from prmkb.errors import PrmkbError
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.findings import NO_FINDINGS
-from prmkb.graph.unlearned import still_to_be_learned
+from prmkb.graph.unlearned import lacking
 from prmkb.inference.cost import TooWide
 from prmkb.inference.factor_graph import factorise
 from prmkb.inference.settings import Settings
@@ -38,7 +38,7 @@ def mine(pipeline: Pipeline) -> Mined:
             "patterns are mined in static models", hint="a temporal model shares work by `advance`."
         )
     if unlearned := pipeline.snapshot.unlearned:
-        raise still_to_be_learned([name for _, name in unlearned])
+        raise lacking(unlearned)
     miner = _Miner(catalog, replace(pipeline.settings, method="pd", shared_tables={}))
     for _, subproblem in pipeline.subproblems():
         assert isinstance(subproblem, Subproblem)

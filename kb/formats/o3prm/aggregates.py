@@ -81,7 +81,9 @@ def check_positions(function: Function, result: Type, name: str, place: Location
         message = f"{name} is not boolean: false becomes {first!r} and true becomes {second!r}"
         is_cast_otherwise = result.parent == "boolean" and result.parent_states[:2] != (0, 1)
         if is_cast_otherwise or first.lower() in ("true", "yes") or second.lower() in ("false", "no"):
-            raise PrmkbError(message, place, "declare it boolean, or put the label for false first, then true.")
+            raise PrmkbError(
+                message, place, "declare it boolean, or put the label for false first, then true."
+            )
         warn(message, place, "declare it boolean if that is not what you mean.")
 
 
