@@ -1,7 +1,7 @@
 """Datalog rules as they are written. What their names stand for is settled in `store/rules/`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
@@ -115,6 +115,28 @@ def variables_of(literals: Sequence[Literal], within_counts: bool = False) -> li
                 inner = variables_of(literal.body, True) if within_counts else []
                 terms += [*(each for each in inner if each not in literal.counted), literal.bound]
     return [term for term in dict.fromkeys(terms) if isinstance(term, Variable)]
+
+
+def flattened(literals: Sequence[Literal]) -> Iterator[Atom | Comparison | Count]:
+    """Yield some conditions and those within them. A negation gives its atom."""
+    for literal in literals:
+        yield literal.atom if isinstance(literal, Negation) else literal
+        if isinstance(literal, Count):
+            yield from flattened(literal.body)
+
+
+def occurrences(literals: Sequence[Literal]) -> list[Variable]:
+    """Return each variable of some conditions as often as it is written."""
+    terms: list[Term] = []
+    for literal in flattened(literals):
+        match literal:
+            case Atom():
+                terms += literal.terms
+            case Comparison():
+                terms += [literal.left, literal.right]
+            case Count():
+                terms += [*literal.counted, literal.bound]
+    return [term for term in terms if isinstance(term, Variable)]
 
 
 def is_number(text: str) -> bool:

@@ -7,6 +7,7 @@ number) and (operator, term, term).
 
 import operator
 import random
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import product
@@ -206,4 +207,4 @@ def program_text(strata):
         f"{text_of(head)} :- {', '.join(map(text_of, body))}.\n" for rules in strata for head, body in rules
     ]
     random.Random(0).shuffle(rules)
-    return "".join(rules)
+    return re.sub(r"\b([A-Z])\b", r"_\1", "".join(rules))  # a variable may occur once only if it starts so

@@ -53,7 +53,7 @@ def evidence(rng, worlds):
 def random_goal(rng, worlds, likelihood):
     body, bound = random_body(rng, LEVELS[0] | LEVELS[1], LEVELS[0])
     body += [("=", bound[0], rng.choice(NODES))] * (rng.random() < 0.5)
-    text = f"shown({', '.join(bound)}) :- {', '.join(map(text_of, body))}.\n?- shown({', '.join(bound)})."
+    text = program_text([[(("shown", bound), body)]]) + f"?- shown({', '.join(bound)})."
     if rng.random() < 0.5:
         name = rng.choice(["p", "r"])
         body, bound = [(name, rng.sample(["X", rng.choice(NODES)], 2))], ["X"]

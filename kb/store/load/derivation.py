@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, factorize, factorize_rows
-from prmkb.errors import warn
+from prmkb.errors import refuse
 from prmkb.graph.gates import BASIC_GATES, GATE_CPT, OR, Circuit, Gate
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
@@ -41,8 +41,8 @@ class Derivation:
         self._everything = everything
         self._has_instances = bool(database.execute("FROM instance LIMIT 1"))
         written = stored.written_rules(database, new_files)
-        new = {rule.head.place.path for rule in written} if new_model else map(str, new_files)
-        self.program = stored.program_of(database, catalog, written, list(new), warns=True)
+        given = list(map(str, new_files))
+        self.program = stored.program_of(database, catalog, written, given, writing=True, new_model=new_model)
         self.slots = self.program.of_kind("slot")
         self.places = {
             name.name: self.program.rules[name][0].place for name in self.program.of_kind("attribute")
@@ -51,8 +51,14 @@ class Derivation:
         places = constants_of(self.program)
         self._instances = find_instances(database, catalog, places)
         missing = {each: place for each, place in places.items() if self._instances[each] == MISSING}
-        for problem in mistaken(database, catalog, missing) if self._has_instances else ():
-            warn(f"{problem.message}, so this rule does not apply", problem.place, problem.hint)
+        misspelt = {
+            each: place
+            for each, place in missing.items()
+            if place.path in given and stored.has_instances(database, each.classes or ())
+        }
+        refuse(mistaken(database, catalog, misspelt))
+        if self._has_instances:
+            stored.warn_of_missing(database, catalog, missing)
         self._filling: Evaluation | None = None
         self._circuit: Circuit | None = None
         self._owner = NO_INTS

@@ -136,10 +136,10 @@ def mistaken(database: Database, catalog: Catalog, missing: Mapping[Constant, Lo
         return {catalog.family[cls] for cls in some}
 
     wrong = [c for c in missing if families(classes.get(c.text, ())).isdisjoint(families(c.classes or ()))]
-    return [_no_instance(database, constant, missing[constant]) for constant in wrong[:3]]
+    return [no_instance(database, constant, missing[constant]) for constant in wrong[:3]]
 
 
-def _no_instance(database: Database, constant: Constant, place: Location) -> Problem:
+def no_instance(database: Database, constant: Constant, place: Location) -> Problem:
     classes: Sequence[str] = sorted(constant.classes or ())
     near = [
         text

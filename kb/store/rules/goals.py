@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from prmkb.errors import Location, PrmkbError, refuse
+from prmkb.errors import Location, PrmkbError, refuse, warn
 from prmkb.formats import datalog
 from prmkb.graph.gates import Circuit
 from prmkb.store.catalog import Catalog
@@ -12,6 +12,7 @@ from prmkb.store.rules import grounding, stored
 from prmkb.store.rules.evaluation import Evaluation, constants_of, find_instances, mistaken
 from prmkb.store.rules.program import Relation, predicate
 from prmkb.store.rules.rewriting import on_demand
+from prmkb.store.rules.slips import unread_heads
 from prmkb.store.rules.sql import MISSING, Context
 from prmkb.store.rules.strata import Program, reached
 from prmkb.store.user_tables import OwnTables, read_tables
@@ -31,10 +32,11 @@ class Goal:
         written = datalog.read_rules(text, path)
         self.columns = _columns(written, path, ["time"] * catalog.temporal)
         copies = read_tables(database, tables)
-        widths = {name: len(columns) for name, (_, columns) in copies.items()}
         program = stored.program_of(
-            database, catalog, [*stored.written_rules(database), *written], [path], widths
+            database, catalog, [*stored.written_rules(database), *written], [path], copies
         )
+        if unread := unread_heads(program, written, GOAL):
+            warn(unread.message, unread.place, unread.hint)
         new = {rule.derives for rule in program if rule.place.path == path}
         changed = reached(program.needs.reverse(copy=False), new).intersection(program.members)
         self._check(program, changed)
@@ -44,8 +46,9 @@ class Goal:
         program = on_demand(program, [GOAL, *self.redefined])
         places = constants_of(program)
         instances = find_instances(database, catalog, places)
-        missing = {each: at for each, at in places.items() if instances[each] == MISSING and at.path == path}
-        refuse(mistaken(database, catalog, missing))
+        missing = {each: at for each, at in places.items() if instances[each] == MISSING}
+        refuse(mistaken(database, catalog, {each: at for each, at in missing.items() if at.path == path}))
+        stored.warn_of_missing(database, catalog, missing)
         relations = {name: _relation(copy, len(columns)) for name, (copy, columns) in copies.items()}
         self._evaluation = Evaluation(database, program, Context(catalog, instances, relations))
         self.is_certain = GOAL not in program.uncertain

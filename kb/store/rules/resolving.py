@@ -5,7 +5,7 @@ stands for the instance that it names.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -39,16 +39,11 @@ NOTHING = Constant("")
 _SAFE = "bind it first with a class, a member or a predicate"
 
 
-def resolve(written: Sequence[datalog.Rule], members: Members) -> list[Rule]:
-    if len(rules := [rule for rule in written if rule.body]) > MAX_RULES:
-        raise PrmkbError(
-            f"there are over {MAX_RULES:,} rules", rules[MAX_RULES].head.place, "merge some of them."
-        )
-    return _Resolver(written, members).rules()
-
-
-class _Resolver:
+class Resolver:
     def __init__(self, written: Sequence[datalog.Rule], members: Members) -> None:
+        if len(rules := [rule for rule in written if rule.body]) > MAX_RULES:
+            message = f"there are over {MAX_RULES:,} rules"
+            raise PrmkbError(message, rules[MAX_RULES].head.place, "merge some of them.")
         self._members, self._fresh = members, count(1)
         self._written = [_without_assignments(rule) for rule in written]
         self._heads = [members.derived(rule.head) for rule in self._written]
@@ -60,12 +55,22 @@ class _Resolver:
             if head.relation.kind == "predicate":
                 self._columns.setdefault(head.relation, (None,) * len(head.terms))
                 self._check_arity(rule.head, head.relation)
+        self._infer_columns()
 
     def rules(self) -> list[Rule]:
-        self._infer_columns()
-        for rule, head in zip(self._written, self._heads, strict=True):
-            self._add(head.relation, head.terms, self._columns_of(head), rule.body, {}, rule.head.place)
+        for rule, head in self.heads():
+            self._add(head.relation, head.terms, head.columns, rule.body, {}, rule.head.place)
         return self._rules
+
+    def heads(self) -> Iterator[tuple[datalog.Rule, Meaning]]:
+        """Yield each rule, once its assignments are carried out, with the meaning of its head."""
+        for rule, head in zip(self._written, self._heads, strict=True):
+            yield rule, head._replace(columns=self._columns_of(head))
+
+    def meaning(self, atom: datalog.Atom) -> Meaning:
+        """Return that of an atom of a body, with the columns of a predicate filled in."""
+        meaning = self._meaning(atom)
+        return meaning._replace(columns=self._columns_of(meaning))
 
     def _infer_columns(self) -> None:
         """An argument holds instances if some rule puts one there, and those of every class that any does."""
@@ -135,8 +140,8 @@ class _Resolver:
         """Return the variables that a body binds. One that is an instance anywhere is an instance."""
         types: Types = {}
         for atom in (each for each in body if isinstance(each, datalog.Atom)):
-            meaning = self._meaning(atom)
-            for term, column in zip(meaning.terms, self._columns_of(meaning), strict=True):
+            meaning = self.meaning(atom)
+            for term, column in zip(meaning.terms, meaning.columns, strict=True):
                 if isinstance(term, datalog.Variable):
                     known = types.get(term)
                     types[term] = known if column is None else column if known is None else known & column
@@ -188,8 +193,7 @@ class _Resolver:
     def _conditions(self, literal: datalog.Literal, body: Literals, scope: "_Scope") -> list[Condition]:
         conditions = list[Condition]()
         if isinstance(literal, datalog.Atom):
-            relation, written, _ = meaning = self._meaning(literal)
-            columns = self._columns_of(meaning)
+            relation, written, columns = self.meaning(literal)
             terms = [self._as(scope.term(t, c), c, conditions) for t, c in zip(written, columns, strict=True)]
             if relation.kind in ("slot", "attribute", "property"):
                 pairs = zip(columns, terms, strict=True)

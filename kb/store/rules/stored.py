@@ -1,20 +1,24 @@
 """The rule files of a knowledge base, and the program that they make."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from prmkb.errors import Location, PrmkbError, Problem, refuse, suggest, warn
+from prmkb.errors import MAX_LISTED, Location, PrmkbError, Problem, refuse, suggest, warn
 from prmkb.formats import datalog
 from prmkb.formats.text import read_text
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.report import Changes
-from prmkb.store.rules.evaluation import classes_with_ids
+from prmkb.store.rules import slips
+from prmkb.store.rules.evaluation import classes_with_ids, mistaken
+from prmkb.store.rules.flow import Flow
 from prmkb.store.rules.members import Members
-from prmkb.store.rules.resolving import resolve
+from prmkb.store.rules.program import Constant
+from prmkb.store.rules.resolving import Resolver
 from prmkb.store.rules.rewriting import linearised
 from prmkb.store.rules.strata import Program
+from prmkb.store.rules.texts import Data
 
 
 def store_files(database: Database, paths: Sequence[Path]) -> Changes:
@@ -48,26 +52,61 @@ def program_of(
     database: Database,
     catalog: Catalog,
     written: Sequence[datalog.Rule],
-    new: Sequence[str],
-    tables: Mapping[str, int] | None = None,
-    warns: bool = False,
+    given: Collection[str],
+    tables: Mapping[str, tuple[str, list[str]]] | None = None,
+    writing: bool = False,
+    new_model: bool = False,
 ) -> Program:
-    """Resolve and check rules. In the `new` files, a property that no instance has is taken for a mistake."""
+    """Resolve and check rules. `tables` has the copy and the columns of each of the user's tables.
+
+    A slip is refused if it involves one of the files that are `given` in this call. In those that are
+    stored already it gives a warning, so that the knowledge base stays usable until they are mended.
+    """
+    tables = tables or {}
 
     def check_property(cls: str, name: str, place: Location) -> None:
-        if place.path not in new and not warns:
+        is_new = place.path in given or new_model
+        if not is_new and not writing:
             return
         if database.run("rules/has_property", cls=cls, name=name):
             return
         known = [*catalog.roles(cls), *(each for (each,) in database.run("rules/properties", cls=cls))]
         hint = suggest(name, known, "members and properties")
-        has_instances = database.execute("FROM member WHERE ancestor = $cls LIMIT 1", cls=cls)
-        if place.path in new and (has_instances or name in known or hint.startswith("did you mean")):
+        is_filled = has_instances(database, [each for each, _ in catalog.subclasses[cls]])
+        if is_new and (is_filled or name in known or hint.startswith("did you mean")):
             raise PrmkbError(f"{cls} has no member or property {name!r}", place, hint)
         warn(f"no {cls} has the property {name!r}, so this condition never holds", place, hint)
 
-    program = Program(
-        resolve(written, Members(catalog, tables or {}, check_property, partial(classes_with_ids, database)))
+    widths = {name: len(columns) for name, (_, columns) in tables.items()}
+    resolver = Resolver(
+        written, Members(catalog, widths, check_property, partial(classes_with_ids, database))
     )
+    program = Program(resolver.rules())
     program.check(catalog)
+
+    data, flow = Data(database, catalog, {name: copy for name, (copy, _) in tables.items()}), Flow(resolver)
+    found = [slip for rule in written if rule.body for slip in slips.in_variables(rule, resolver, data)]
+    # A write may bring the rules before the first instances that they name.
+    found += [
+        slip for slip in slips.in_ids(flow, data) if not writing or has_instances(database, slip.classes)
+    ]
+    _report([*found, *slips.in_letter_case(flow, data)], given)
     return linearised(program)
+
+
+def has_instances(database: Database, classes: Collection[str]) -> bool:
+    select = "FROM instance WHERE class IN (SELECT unnest($classes::VARCHAR[])) LIMIT 1"
+    return bool(database.execute(select, classes=sorted(classes)))
+
+
+def warn_of_missing(database: Database, catalog: Catalog, missing: Mapping[Constant, Location]) -> None:
+    """Warn of the ids in stored rules that name no instance."""
+    for problem in mistaken(database, catalog, missing):
+        warn(f"{problem.message}, so no atom that names it holds", problem.place, problem.hint)
+
+
+def _report(found: Sequence[slips.Slip], given: Collection[str]) -> None:
+    refuse(slip.problem for slip in found if any(place.path in given for place in slip.places))
+    for problem, places, _ in found[:MAX_LISTED]:
+        advice = " Then load the file again; the view rule_files has its text." if places else ""
+        warn(problem.message, problem.place, f"{problem.hint}{advice}")
