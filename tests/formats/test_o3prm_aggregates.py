@@ -30,7 +30,7 @@ def test_a_count_in_a_type_that_agrees_with_it(opened, kind):
     ("kind", "definition", "cause"),
     [
         ("int(1, 3)", "count(lamps.on, true)", "a count of 0 would become 1"),
-        ("labels(0, 2, 4)", "count(lamps.on, true)", "a count of 1 would become 2"),
+        ('labels(0, "1-2", "3+")', "count(lamps.on, true)", "a count of 2 would become 3"),
         ("real(0, 5, 10)", "count(lamps.on, true)", "a count of 1 would become .5;10"),
         ("labels(Yes, No)", "or(lamps.on)", "true becomes 'No'"),
         ("extends boolean (lit: true, dark: false)", "or(lamps.on)", "true becomes 'dark'"),

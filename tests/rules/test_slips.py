@@ -85,7 +85,7 @@ def test_a_slip_is_refused_when_asked_and_when_loaded(huts, tmp_path, rules, cau
         ("?- Hut.kind(H, bivouac), H != col.", [("7", 1)]),
         ('w("Hut[alm]"). w(7.0). ?- w(_H), Hut.open(_H).', [(0.96,)]),
         ("w(alm). w(alp). ?- w(H), not Hut(H).", [("alp", 1)]),
-        ("w(alm). w(none). ?- w(H), H != none, Hut.open(H).", [("alm", 0.8)]),
+        ("w(alm). w(none). v(H) :- w(H), H != none. ?- v(H), Hut.open(H).", [("alm", 0.8)]),
         ("w(alm). w(ridge). p :- w(X), Hut.open(X). p :- w(X), Path.icy(X). ?- p.", [(0.82,)]),
         (
             "has(alm, backup, col). has(alm, owner, club). ?- has(alm, backup, H), Hut.open(H).",

@@ -1,6 +1,7 @@
 """Aggregates: their function, their inputs and the label that they look for."""
 
 import math
+import re
 from collections.abc import Mapping
 
 from prmkb.errors import Location, PrmkbError, listing, suggest, warn
@@ -88,12 +89,13 @@ def check_positions(function: Function, result: Type, name: str, place: Location
 
 
 def _check_count(result: Type, name: str, place: Location) -> None:
-    """The last label stands for all higher counts too."""
+    """A label that starts with a number, as `3+` does, must stand at that position."""
     for count, label in enumerate(result.labels):
         if result.intervals:
             fits = state_of(result, str(count)) == count
         else:
-            fits = not label.lstrip("-").isdecimal() or label.lstrip("0") == str(count).lstrip("0")
+            number = re.match(r"-?[0-9]{1,18}", label)
+            fits = number is None or int(number[0]) == count
         if not fits:
             message = f"{name} counts by position: a count of {count} would become {label}"
             raise PrmkbError(message, place, "give it an int type that starts at 0.")

@@ -92,14 +92,14 @@ def define_tables(rng, class_, name, parents, choices, members):
 
 
 def add_factors(rng, class_, choices):
-    """Add a few parfactors, and one for each attribute without a table, save now and then."""
+    """Add a few parfactors, and one for each attribute without a table."""
     parents = [parent for parent, _ in choices]
     statics = [parent for parent, is_static in choices if is_static]
     scopes = [some(rng, parents, 1, 3) for _ in range(rng.choice([0, 0, 1, 2]))]
     if statics and rng.random() < 0.4:
         scopes.append(some(rng, statics, 1, 2))
     for name, type_ in class_.types.items():
-        if class_.definitions[name] == [] and rng.random() < 0.8:
+        if class_.definitions[name] == []:
             scopes.append(list(dict.fromkeys([Parent((), name, type_, False), *some(rng, parents, 1, 1)])))
     for scope in scopes:
         shape = [len(parent.type.labels) for parent in scope]
