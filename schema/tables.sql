@@ -132,7 +132,7 @@ CREATE TABLE arc (
 CREATE TABLE conflict (component BIGINT, checked BOOLEAN);
 CREATE TABLE posterior (
     class VARCHAR, instance VARCHAR, attribute VARCHAR, step INTEGER, state VARCHAR, probability DOUBLE,
-    exact BOOLEAN, saved_at TIMESTAMP, given VARCHAR[], stale BOOLEAN
+    exact BOOLEAN, saved_at TIMESTAMP, given VARCHAR[], stale BOOLEAN, margin DOUBLE
 );
 CREATE TABLE pattern (
     pattern INTEGER, classes VARCHAR[], edges VARCHAR[], boundary VARCHAR[], saving DOUBLE  -- per match

@@ -155,7 +155,9 @@ COMMENT ON COLUMN evidence.state IS 'The observed state, or one of several that 
 COMMENT ON COLUMN evidence.likelihood IS 'The weight of that state: 1 unless the finding gave likelihoods';
 
 CREATE VIEW posteriors AS
-SELECT class, instance, attribute, step AS time, date_of(time) AS date, state, probability, exact, saved_at, given, stale
+SELECT
+    class, instance, attribute, step AS time, date_of(time) AS date, state, probability, exact, saved_at, given, stale,
+    margin
 FROM posterior;
 COMMENT ON COLUMN posteriors.class IS 'The class of the instance';
 COMMENT ON COLUMN posteriors.instance IS 'The id of the instance; empty in a flat network';
@@ -168,6 +170,7 @@ COMMENT ON COLUMN posteriors.exact IS 'False if an approximation was used';
 COMMENT ON COLUMN posteriors.saved_at IS 'When it was saved, in UTC';
 COMMENT ON COLUMN posteriors.given IS 'The findings that were given to that query alone';
 COMMENT ON COLUMN posteriors.stale IS 'Whether the model, the instances or the evidence have changed since';
+COMMENT ON COLUMN posteriors.margin IS 'How far the probability may be from the truth; 0 if it is exact';
 
 CREATE VIEW boundary_edges AS
 SELECT

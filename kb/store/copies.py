@@ -13,15 +13,13 @@ NEW_FILE = "TYPE duckdb, STORAGE_VERSION 'v1.4.0'"
 
 
 def write_copy(database: Database, target: Path, let_go: Callable[[], None] = lambda: None) -> None:
-    """Copy the knowledge base in use to `target`, without the saved answers about removed instances.
+    """Copy the knowledge base in use to `target`.
 
     `let_go` is called if `target` cannot be replaced while it is open, as on Windows.
     """
     with database.scratch() as scratch, drafts.folder_beside(target) as folder:
-        with copied(database, copy := scratch / "first"):
-            if database.count("drop_orphaned_answers"):  # their text stays in this first copy
-                with copied(database, copy := scratch / "second"):
-                    pass
+        with copied(database, copy := scratch / "whole"):
+            pass
         shutil.move(copy, draft := folder / "draft")
         try:
             drafts.install_database(draft, target)

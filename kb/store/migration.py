@@ -9,7 +9,7 @@ from prmkb.errors import Location, warn
 from prmkb.store import steps
 from prmkb.store.database import SCHEMA, Database, schema
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def create(database: Database) -> None:
@@ -33,6 +33,7 @@ def migrate(database: Database, version: int) -> None:
     database.execute(f"UPDATE posterior SET stale = true; UPDATE prmkb SET format_version = {FORMAT_VERSION}")
     for name in ("shorthands", "views"):
         database.execute(re.sub(r"(?m)^CREATE (?=VIEW|MACRO)", "CREATE OR REPLACE ", schema(name)))
+    database.run("drop_orphaned_answers")
 
 
 def warn_of_misreadings(database: Database, version: int, place: Location) -> None:

@@ -169,6 +169,8 @@ class Load:
             ((gone, links, properties),) = self.database.run(
                 "load/remove_instances", doomed={"instance": doomed}
             )
+            if self.database.execute("FROM posterior LIMIT 1"):
+                self.database.run("drop_orphaned_answers")
             self.report.instances += Changes(removed=gone)
             self.report.links += Changes(removed=links)
             self.report.properties += Changes(removed=properties)
