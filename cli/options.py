@@ -62,6 +62,10 @@ Tables = Annotated[
     list[str] | None,
     Option(metavar="NAME=PATH", help="A table of your own to read by that name. Repeatable."),
 ]
+Missing = Annotated[
+    list[str] | None,
+    Option(metavar="TEXT", help="A cell with this text is blank, as one with NA is. Repeatable."),
+]
 
 
 def named_tables(tables: Sequence[str] | None) -> dict[str, Path]:
@@ -193,6 +197,7 @@ class Reading:
     ] = None
     step: Annotated[str | None, Option(metavar="LENGTH", help="Give steps dates: 15min, 1h, 1d, 1w.")] = None
     start: Annotated[str | None, Option(metavar="DATE", help="When step 0 begins.")] = None
+    missing: Missing = None
 
 
 def command(app: Typer, without: Sequence[str] = ()) -> Callable[[Callable[..., None]], None]:

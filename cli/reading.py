@@ -11,6 +11,7 @@ from prmkb.cli.options import (
     Given,
     LogEvidence,
     Memory,
+    Missing,
     Output,
     Source,
     Tables,
@@ -40,6 +41,7 @@ def query(
     save: Annotated[bool, Option("--save", help="Keep the answer as the view `posteriors`.")] = False,
     tame: Tame = None,
     table: Tables = None,
+    missing: Missing = None,
 ) -> None:
     """Print posterior marginals.
 
@@ -48,7 +50,18 @@ def query(
     Example: prmkb query fixtures/datacenter Rack.dark --given 'Server[7].ping=false'
     """
     if source.kb.suffix.lower() == ".o3prmr":
-        others = (targets, log_evidence, joint, select, save, tame, table, source.system, source.lift)
+        others = (
+            targets,
+            log_evidence,
+            joint,
+            select,
+            save,
+            tame,
+            table,
+            missing,
+            source.system,
+            source.lift,
+        )
         if any(others) or asking != Asking():
             raise BadParameter("a request file goes only with --classpath, --format, --out and --overwrite")
         run_requests(source.kb, source.classpath, to)
@@ -57,6 +70,8 @@ def query(
         raise BadParameter("--joint goes with neither --select nor --save")
     if joint and tame is not None:
         raise BadParameter("--joint does not go with --tame")
+    if joint and missing:
+        raise BadParameter("--joint does not go with --missing")
     if save and is_source(source.kb):
         raise PrmkbError(
             "--save needs a knowledge base", Location(str(source.kb)), "load this into one first."
@@ -67,7 +82,9 @@ def query(
         if joint:
             deliver(kb.joint(*targets or (), **options), to)
             return
-        result = kb.query(*targets or (), select=select, save=save, tables=named_tables(table), **options)
+        result = kb.query(
+            *targets or (), select=select, save=save, tables=named_tables(table), missing=missing, **options
+        )
     deliver(result if result.selected is None else result.selected, to)
     if not result.exact and result.selected is not None:
         warn("these rows come from an approximate answer")
@@ -145,6 +162,7 @@ def batch(
         bool, Option("--impute", help="Use the targets' own cells too, to fill in blanks.")
     ] = False,
     best: Annotated[bool, Option("--best", help="Add the likeliest joint state of the targets.")] = False,
+    missing: Missing = None,
 ) -> None:
     """Answer each row of a table, whose cells are further findings.
 
@@ -152,7 +170,7 @@ def batch(
     """
     to.check(source.kb, [cases, *asking.inputs])
     with source.open() as kb:
-        deliver(kb.batch(cases, *targets, impute=impute, best=best, **asking.options), to)
+        deliver(kb.batch(cases, *targets, impute=impute, best=best, missing=missing, **asking.options), to)
 
 
 @command(app)
@@ -183,6 +201,7 @@ def ask(
     asking: Asking,
     to: Output,
     table: Tables = None,
+    missing: Missing = None,
     sql: Annotated[
         bool, Option("--sql", help="Print the SQL that it compiles to, and answer nothing.")
     ] = False,
@@ -196,7 +215,7 @@ def ask(
         if sql:
             print(*map(printable, kb.ask(rules, tables=named_tables(table), sql=True).splitlines()), sep="\n")
         else:
-            deliver(kb.ask(rules, tables=named_tables(table), **asking.options), to)
+            deliver(kb.ask(rules, tables=named_tables(table), missing=missing, **asking.options), to)
 
 
 @command(app)
@@ -205,6 +224,7 @@ def sql(
     statement: Annotated[str, Argument(metavar="STATEMENT", help="One SELECT over the views.")],
     to: Output,
     table: Tables = None,
+    missing: Missing = None,
 ) -> None:
     """Run read-only SQL.
 
@@ -212,7 +232,7 @@ def sql(
     """
     to.check(source.kb, table, any_columns=True)
     with source.open() as kb:
-        deliver(kb.sql(statement, named_tables(table)), to)
+        deliver(kb.sql(statement, named_tables(table), missing), to)
 
 
 @command(app)

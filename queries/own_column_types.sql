@@ -8,5 +8,4 @@ SELECT name,
         WHEN bool_and(regexp_full_match(text, '-?\d+(\.\d+)?([eE][+-]?\d+)?')) THEN 'DOUBLE'
         ELSE 'written' END
 FROM (SELECT COLUMNS('^c\d+$') FROM $own) UNPIVOT (text FOR name IN (COLUMNS(*)))
-WHERE text NOT IN missing_words()
 GROUP BY name;

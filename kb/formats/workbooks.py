@@ -9,7 +9,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -56,8 +56,13 @@ def filled_sheets(path: Path) -> dict[str, bool]:
         return _filled(book, path, lambda name: name.casefold() == "id")
 
 
-def clean_copy(path: Path, name: str, copy: Path, is_key: Callable[[str], bool]) -> Sheet:
-    """Write the rows under the header of the sheet `name`, or of the only table, to `copy` as CSV."""
+def clean_copy(
+    path: Path, name: str, copy: Path, is_key: Callable[[str], bool], missing: Collection[str]
+) -> Sheet:
+    """Write the rows under the header of the sheet `name`, or of the only table, to `copy` as CSV.
+
+    A formula's error is refused, unless it is one of the blanks that `missing` names.
+    """
     with _opened(path) as book:
         title = name if name in book.sheet_names else _choose(_filled(book, path, is_key), path, name)
         origin, sheet = f"{path}[{title}]", _sheet(book, path, title)
@@ -68,11 +73,14 @@ def clean_copy(path: Path, name: str, copy: Path, is_key: Callable[[str], bool])
     head = _head(cells, merged)
     header = find_header(head, is_key, origin)
     types = np.frompyfunc(type, 1, 1)(values)
-    for row, column in np.argwhere(types[header - 1 :] == CellError)[:1].tolist():
+    is_error = types[header - 1 :] == CellError
+    is_error[is_error] = ~np.isin(cells[header - 1 :][is_error], list(missing))
+    for row, column in np.argwhere(is_error)[:1].tolist():
         message = (
             f"the cell {_letters(column)}{header + row} holds the error {cells[header - 1 + row, column]}"
         )
-        raise PrmkbError(message, Location(origin, header + row), "mend its formula, or empty it.")
+        hint = "mend its formula, or empty it. If it stands for a blank, name it with --missing."
+        raise PrmkbError(message, Location(origin, header + row), hint)
     names = np.array(head[header], object)
     _refuse_banners(cells, merged, head[header], header, origin)
     for (top, left), (bottom, right) in merged:

@@ -14,6 +14,7 @@ from prmkb.store import likelihoods
 from prmkb.store.case_columns import find_subjects, find_weight
 from prmkb.store.coding import Coding
 from prmkb.store.database import Table, statement
+from prmkb.store.load.conventions import Conventions
 from prmkb.store.load.inputs import NamedTable
 from prmkb.store.meanings import is_blank, meaning_of
 from prmkb.store.names import split_time
@@ -81,8 +82,9 @@ class Cases:
             )
             kinds = {each.states: each.kind for each in self._subjects if each.states is not None}
             weighed = [column for each in self._subjects for column in each.likelihoods]
-            self._coding = Coding(database, rows, kinds, weighed, times)
-        self._drop_padding()
+            blanks = self._named_blanks(table)
+            self._coding = Coding(database, rows, kinds, weighed, times, blanks)
+        self._drop_padding([k for k, name in enumerate(self.names) if name and k not in blanks])
         if times is not None:
             self._check_weights(times)
         self._table = Table("variety")
@@ -100,7 +102,10 @@ class Cases:
         """For each variable that has likelihood columns, where their problems start."""
         texts = iter(self._coding.texts)
         for k, each in enumerate(self._subjects):
-            self._add_meanings(each.kind, each.name, [""] if each.states is None else next(texts))
+            if each.states is None:
+                self._add_meanings(each.kind, each.name, [""], [])
+            else:
+                self._add_meanings(each.kind, each.name, next(texts), blanks[each.states])
             if each.likelihoods:
                 self._first_problem[k] = len(self.problems)
                 self.problems += likelihoods.problems(each.name, each.kind.labels)
@@ -181,19 +186,32 @@ class Cases:
         )
         database.execute("DELETE FROM coded_case WHERE times = 0 OR isnan(times)")
 
-    def _drop_padding(self) -> None:
-        """Drop the empty rows of a table that has ids. Without ids, such a row is a case with no findings."""
-        if "id" in (names := [name.casefold() for name in self.names]):
-            cells = [f"r{k}::VARCHAR" for k in range(len(names))]
-            no_id, no_text = (
-                f"tidy({text}) IS NULL" for text in (cells[names.index("id")], f"concat({', '.join(cells)})")
-            )
+    def _named_blanks(self, table: NamedTable) -> dict[int, list[str]]:
+        """Return the further blanks of each column of findings: the table's, and those of its class."""
+        catalog, conventions = self._snapshot.catalog, Conventions(self._snapshot.database)
+        classes = catalog.attribute_class[self.variables.attribute]
+        of_class = {cls: conventions.blanks(catalog, cls, table.missing) for cls in set(classes)}
+        return {
+            column: of_class[cls]
+            for subject, cls in zip(self._subjects, classes, strict=True)
+            for column in (subject.states, *subject.likelihoods)
+            if column is not None
+        }
+
+    def _drop_padding(self, passed: list[int]) -> None:
+        """Drop the empty rows of a table that has columns which are `passed` through, such as names.
+
+        Without such columns, an empty row is a case with no findings.
+        """
+        if passed:
+            cells = ", ".join(f"r{k}::VARCHAR" for k in range(len(self.names)))
+            nameless, empty = f"tidy(r{passed[0]}::VARCHAR) IS NULL", f"tidy(concat({cells})) IS NULL"
             self._snapshot.database.execute(
-                f"DELETE FROM coded_case WHERE CASE WHEN {no_id} THEN {no_text} END"
+                f"DELETE FROM coded_case WHERE CASE WHEN {nameless} THEN {empty} END"
             )
 
-    def _add_meanings(self, kind: Type, subject: str, texts: list[str]) -> None:
-        filled = dict.fromkeys(text for text in texts if not is_blank(kind, text))
+    def _add_meanings(self, kind: Type, subject: str, texts: list[str], blanks: list[str]) -> None:
+        filled = dict.fromkeys(text for text in texts if not is_blank(kind, text, blanks))
         codes = {text: code for code, text in enumerate(filled, 1)}
         meanings, faults = np.ones((1 + len(codes), len(kind.labels))), np.full(1 + len(codes), -1)
         for text, code in codes.items():

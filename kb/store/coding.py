@@ -29,13 +29,17 @@ class Coding:
         kinds: Mapping[int, Type],
         likelihoods: Sequence[int],
         weight: int | None,
+        blanks: Mapping[int, Sequence[str]],
     ) -> None:
-        """Columns are given by position. `kinds` has the type of each column of states."""
+        """Columns are given by position. `kinds` has the type of each column of states, and `blanks` the
+        named blanks of each column of states or likelihoods."""
         database.run("cases/binned")
         types = database.describe(f"SELECT COLUMNS('^r[0-9]') FROM ({rows.relation})")
-        cells = {k: _cell(k, kind, types[f"r{k}"] == "VARCHAR") for k, kind in kinds.items()}
+        cells = {k: _cell(k, kind, types[f"r{k}"] == "VARCHAR", blanks[k]) for k, kind in kinds.items()}
         numbers = {"times": "1::UTINYINT" if weight is None else _number(weight, types, "as_amount")}
-        numbers |= {f"l{place}": _number(k, types, "as_likelihood") for place, k in enumerate(likelihoods)}
+        numbers |= {
+            f"l{place}": _number(k, types, "as_likelihood", blanks[k]) for place, k in enumerate(likelihoods)
+        }
         select = f"SELECT [{', '.join(cells.values())}] AS cells FROM ({rows.relation})"
         # The first rows and the labels mostly have all the texts, which spares a pass over the table.
         for limit in (f" LIMIT {FIRST_ROWS}", ""):
@@ -98,19 +102,21 @@ class Coding:
         return not database.execute("FROM coded_case WHERE strange LIMIT 1")
 
 
-def _cell(k: int, kind: Type, is_text: bool) -> str:
+def _cell(k: int, kind: Type, is_text: bool, blanks: Sequence[str]) -> str:
     """Return the SQL for the text that is coded. Numbers may all differ, so they give way to labels."""
     if not kind.intervals:
         return f"r{k}" if is_text else f"c{k}"
     bins = sorted(zip(kind.intervals, kind.labels, strict=True))
     lows, highs = (f"{[repr(ends[side]) for ends, _ in bins]}::DOUBLE[]" for side in (0, 1))
     labels = ", ".join(literal(label) for _, label in bins)
-    names = ", ".join(map(literal, (*kind.labels, *kind.display_labels)))
+    names = ", ".join(map(literal, (*kind.labels, *kind.display_labels, *blanks)))
     return f"binned(c{k}, {lows}, {highs}, [{labels}], [{names}])"
 
 
-def _number(k: int, types: Mapping[str, str], macro: str) -> str:
+def _number(k: int, types: Mapping[str, str], macro: str, blanks: Sequence[str] = ()) -> str:
     """Return the SQL for what a macro makes of a cell. A column of doubles is spared the way through text."""
+    if blanks:
+        return f"{macro}(CASE WHEN c{k} NOT IN ({', '.join(map(literal, blanks))}) THEN c{k} END)"
     if types[f"r{k}"] == "DOUBLE":
         return f"CASE WHEN isinf(r{k}) THEN '-inf' ELSE coalesce(r{k}, 'nan') END"
     return f"{macro}(c{k})"

@@ -11,6 +11,7 @@ import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Ints
 from prmkb.errors import Location, PrmkbError, Problem, refuse
+from prmkb.formats.cells import Missing, named_blanks
 from prmkb.formats.frames import is_frame, is_missing, is_series
 from prmkb.formats.text import read_text
 from prmkb.graph.findings import NO_FINDINGS, Findings
@@ -25,7 +26,7 @@ from prmkb.store.names import find_variables, resolve, steps_named, unknown_name
 from prmkb.store.statements import Stated
 from prmkb.store.steps import STATIC, at_step
 
-Finding = str | Path | Mapping[str, Any]
+Finding = str | Path | Mapping[str, Any] | NamedTable
 """`TARGET=STATE`, `TARGET=a|b`, `TARGET~0.8,0.2`, a file, or a mapping from targets to a state, a set of
 states or a list of likelihoods, and from classes to tables. A pandas Series is such a mapping. None, NaN
 and empty text say nothing."""
@@ -43,18 +44,14 @@ def read_findings(
 ) -> Findings:
     """Read findings in any of their forms, and return one for each variable. Nothing is stored."""
     claims: list[_Claim] = []
-    tables: list[NamedTable] = []
-    for finding in findings:
-        if isinstance(finding, Mapping) or is_series(finding):
-            for name, value in cast(Mapping[str, Any], finding).items():
-                if is_frame(value) or isinstance(value, Path):
-                    tables.append(NamedTable(name, value))
-                elif not is_missing(value):
-                    claims.append(_Claim([(str(name), stated_value(value))]))
-        elif is_frame(finding):
-            tables.append(NamedTable("", finding))
-        elif named := NamedTable.parse(finding):
-            tables += named
+    tables, others = _tables_apart(findings)
+    for finding in others:
+        if isinstance(finding, Mapping):
+            claims += [
+                _Claim([(str(name), stated_value(value))])
+                for name, value in finding.items()
+                if not is_missing(value)
+            ]
         elif _is_file(finding, ".json"):
             claims += _read_json(Path(finding))
         elif _is_file(finding, ".evid"):
@@ -71,6 +68,38 @@ def read_findings(
     return statements.settle(database, catalog, sources) if sources else NO_FINDINGS
 
 
+def with_blanks(findings: Sequence[Finding], missing: Missing) -> Sequence[Finding]:
+    """Return the findings with `--missing` applied to the tables among them."""
+    if not (blanks := named_blanks(missing)):
+        return findings
+    tables, others = _tables_apart(findings)
+    return [*others, *(table.with_blanks(blanks) for table in tables)]
+
+
+def _tables_apart(
+    findings: Iterable[Finding],
+) -> tuple[list[NamedTable], list[str | Path | Mapping[str, Any]]]:
+    """Return the tables among some findings, and the rest."""
+    tables: list[NamedTable] = []
+    others: list[str | Path | Mapping[str, Any]] = []
+    for finding in findings:
+        if isinstance(finding, NamedTable):
+            tables.append(finding)
+        elif isinstance(finding, Mapping) or is_series(finding):
+            for name, value in cast(Mapping[str, Any], finding).items():
+                if is_frame(value) or isinstance(value, Path):
+                    tables.append(NamedTable(name, value))
+                else:
+                    others.append({name: value})
+        elif is_frame(finding):
+            tables.append(NamedTable("", finding))
+        elif named := NamedTable.parse(finding):
+            tables += named
+        else:
+            others.append(finding)
+    return tables, others
+
+
 def reshaped(tables: list[NamedTable], select: str | None) -> list[NamedTable]:
     """Apply `--select` to the one table that is given."""
     if select is not None and len(tables) != 1:
@@ -80,12 +109,16 @@ def reshaped(tables: list[NamedTable], select: str | None) -> list[NamedTable]:
     return [replace(table, select=select) for table in tables]
 
 
-def read_retractions(database: Database, catalog: Catalog, clock: Clock, targets: Iterable[Finding]) -> Ints:
+def read_retractions(
+    database: Database, catalog: Catalog, clock: Clock, targets: Iterable[Finding], missing: Missing = None
+) -> Ints:
     """Return the keys of the variables that names and tables stand for. No time means all steps."""
     names: list[str] = []
     tables: list[NamedTable] = []
     for target in targets:
-        if isinstance(target, Mapping):
+        if isinstance(target, NamedTable):
+            tables.append(target)
+        elif isinstance(target, Mapping):
             tables += [NamedTable.of(name, value) for name, value in target.items()]
         elif (
             is_frame(target)
@@ -100,6 +133,7 @@ def read_retractions(database: Database, catalog: Catalog, clock: Clock, targets
             names += listed
     variable, step = NO_INTS, NO_INTS
     if tables:
+        tables = [table.with_blanks(missing) for table in tables]
         _staged(database, catalog, clock, tables, ids_suffice=True)
         variable, step = database.columns("load/retracted_cells").values()
     if names:

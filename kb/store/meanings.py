@@ -1,6 +1,7 @@
 """What the value of a finding, as people write it, means for a type: a state, likelihoods, or a blank."""
 
 import re
+from collections.abc import Collection
 from itertools import islice
 
 import numpy as np
@@ -15,11 +16,12 @@ Value = str | tuple[float, ...] | frozenset[str]
 """A state or `a|b`, likelihoods in state order, or a set of states."""
 
 
-def is_blank(kind: Type, text: str) -> bool:
-    """Say whether a cell is empty, or says so by a word such as NA that is no label."""
-    return not text or (
-        text in MISSING_WORDS and text.upper() not in map(str.upper, (*kind.labels, *kind.display_labels))
-    )
+def is_blank(kind: Type, text: str, named: Collection[str] = ()) -> bool:
+    """Say whether a cell is empty, or is a word such as NA or one of the `named` blanks, and no label."""
+    if text not in MISSING_WORDS and text not in named:
+        return not text
+    as_label = re.sub(r"(?<=\d)[.,]00?$", "", text).upper()
+    return as_label not in map(str.upper, (*kind.labels, *kind.display_labels))
 
 
 def meaning_of(kind: Type, value: Value, subject: str) -> int | tuple[float, ...] | Problem:

@@ -5,28 +5,38 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from prmkb.errors import PrmkbError, suggest
+from prmkb.formats.cells import MISSING_WORDS, Missing, blank_spellings, named_blanks
 from prmkb.store import selects
 from prmkb.store.database import Database, Table, literal, quote, schema, statement
 from prmkb.store.load.inputs import Frame, NamedTable
 
-OwnTables = Mapping[str, str | Path | Frame]
+OwnTables = Mapping[str, str | Path | Frame | NamedTable]
 CLASS_SCHEMA = "class"
+
+
+def own_tables(tables: OwnTables | None, missing: Missing = None) -> dict[str, NamedTable]:
+    """Check the names of the user's tables, and tell each table the blanks that `missing` names."""
+    if not isinstance(tables, Mapping | None):
+        raise PrmkbError("tables must be a mapping", hint="write tables={'name': frame}, or give a path.")
+    found, blanks = {}, named_blanks(missing)
+    for name, source in (tables or {}).items():
+        if not re.fullmatch(r"[^\W\d]\w*", str(name)):
+            raise PrmkbError(
+                f"{name!r} cannot name a table", hint="use letters, digits and _, as in NAME=PATH."
+            )
+        is_ready = isinstance(source, NamedTable)
+        found[name] = source if is_ready else NamedTable.of(name, source).with_blanks(blanks)
+    return found
 
 
 def read_tables(database: Database, tables: OwnTables | None) -> dict[str, tuple[str, list[str]]]:
     """Copy each to a temporary table, with its cells as text in c0, c1, ... and as typed in r0, r1, ...
 
-    Return that table and the names of its columns, by the user's name for it.
+    A blank is NULL in `c`. Return that table and the names of its columns, by the user's name for it.
     """
-    if not isinstance(tables, Mapping | None):
-        raise PrmkbError("tables must be a mapping", hint="write tables={'name': frame}, or give a path.")
     found = {}
-    for number, (name, source) in enumerate((tables or {}).items()):
-        if not re.fullmatch(r"[^\W\d]\w*", str(name)):
-            raise PrmkbError(
-                f"{name!r} cannot name a table", hint="use letters, digits and _, as in NAME=PATH."
-            )
-        table, copy = NamedTable.of(name, source), f"own_table_{number}"
+    for number, (name, table) in enumerate(own_tables(tables).items()):
+        copy = f"own_table_{number}"
         with table.open(database, lambda header: bool(header.strip())) as rows:
             named = [k for k, header in enumerate(rows.names) if header]
             cells = ", ".join(f"c{k} AS c{n}, r{k} AS r{n}" for n, k in enumerate(named))
@@ -34,8 +44,22 @@ def read_tables(database: Database, tables: OwnTables | None) -> dict[str, tuple
             database.execute(
                 f"CREATE OR REPLACE TEMP TABLE {copy} AS SELECT {cells} FROM ({rows.relation}) WHERE {filled}"
             )
-            found[name] = copy, [rows.names[k] for k in named]
+        names = [rows.names[k] for k in named]
+        _empty_blanks(database, copy, names, blank_spellings(table.missing))
+        found[name] = copy, names
     return found
+
+
+def _empty_blanks(database: Database, copy: str, names: list[str], named: list[str]) -> None:
+    """Empty the `named` blanks, and words such as NA among numbers. A column `id` stays as it is."""
+    worded = {column for (column,) in database.run("own_blank_columns", own=Table(copy), named=named)}
+    changes = []
+    for k, name in enumerate(names):
+        blanks = [*named, *MISSING_WORDS] if f"c{k}" in worded else named
+        if blanks and name.casefold() != "id":
+            changes.append(f"c{k} = CASE WHEN c{k} NOT IN ({', '.join(map(literal, blanks))}) THEN c{k} END")
+    if changes:
+        database.execute(f"UPDATE {copy} SET {', '.join(changes)}")
 
 
 def with_tables(database: Database, select: str, tables: OwnTables | None = None) -> str:
@@ -122,14 +146,10 @@ def _typed(database: Database, table: str, names: list[str]) -> str:
 
     def cell(k: int) -> str:
         if kinds[f"r{k}"] != "VARCHAR":
-            return f"r{k}"
+            return f"CASE WHEN c{k} IS NOT NULL THEN r{k} END"
         kind = None if names[k].casefold() == "id" else found.get(f"c{k}")
-        if kind in ("BIGINT", "DOUBLE"):  # the word NaN is a missing value
-            return (
-                f"nullif(try_cast(c{k} AS DOUBLE), 'nan')"
-                if kind == "DOUBLE"
-                else f"try_cast(c{k} AS BIGINT)"
-            )
+        if kind in ("BIGINT", "DOUBLE"):
+            return f"try_cast(c{k} AS {kind})"
         return f"as_number(c{k})" if kind else f"c{k}"
 
     return f"SELECT {', '.join(f'{cell(k)} AS {quote(name)}' for k, name in enumerate(names))} FROM {table}"

@@ -11,13 +11,15 @@ from prmkb.engine.acting import Acting
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Given, Options, Query, listed
 from prmkb.errors import PrmkbError
+from prmkb.formats.cells import Missing, named_blanks
 from prmkb.results.answers import Answer
 from prmkb.results.posteriors import Joint, Marginals, MostProbable
 from prmkb.results.rows import Rows
 from prmkb.results.samples import Samples
+from prmkb.store.findings import with_blanks
 from prmkb.store.load.inputs import Frame, NamedTable
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.user_tables import OwnTables, with_tables
+from prmkb.store.user_tables import OwnTables, own_tables, with_tables
 from prmkb.tasks.marginals import marginals
 from prmkb.verbs.base import Verbs, in_words
 
@@ -35,6 +37,7 @@ class Asking(Verbs):
         select: str | None = None,
         save: bool = False,
         tables: OwnTables | None = None,
+        missing: Missing = None,
         **options: Unpack[Options],
     ) -> Marginals:
         """Return the posterior marginals of `targets`, or of every variable.
@@ -47,6 +50,9 @@ class Asking(Verbs):
                 "--table is read only by --select", hint="give a SELECT, or leave the table out."
             )
         session, given = self._session, listed(options.pop("given", None))
+        if missing is not None:
+            missing = named_blanks(missing)
+            given = list(with_blanks(given, missing))
         key = ("standing", targets, log_evidence, repr(options))
         if select is None and not save and self._storage.lock.acquire(blocking=False):
             try:
@@ -65,7 +71,7 @@ class Asking(Verbs):
                 result.answer.save(snapshot.database, Acting.of(snapshot, query).described())
             if select is not None:
                 result.selected = result.answer.select(
-                    snapshot.database, with_tables(snapshot.database, select, tables)
+                    snapshot.database, with_tables(snapshot.database, select, own_tables(tables, missing))
                 )
                 result.selected.converged = result.converged
             return result
@@ -81,6 +87,7 @@ class Asking(Verbs):
         rules: str | Path,
         *,
         tables: OwnTables | None = None,
+        missing: Missing = None,
         sql: Literal[False] = False,
         **options: Unpack[Options],
     ) -> Rows: ...
@@ -90,6 +97,7 @@ class Asking(Verbs):
         rules: str | Path,
         *,
         tables: OwnTables | None = None,
+        missing: Missing = None,
         sql: Literal[True],
         **options: Unpack[Options],
     ) -> str: ...
@@ -98,6 +106,7 @@ class Asking(Verbs):
         rules: str | Path,
         *,
         tables: OwnTables | None = None,
+        missing: Missing = None,
         sql: bool = False,
         **options: Unpack[Options],
     ) -> Rows | str:
@@ -111,10 +120,12 @@ class Asking(Verbs):
 
         is_file = isinstance(rules, Path) or (rules.lower().endswith(".dl") and "?-" not in rules)
         text, path = (read_text(Path(rules)), str(rules)) if is_file else (str(rules), "<goal>")
+        blanks = named_blanks(missing)
+        options["given"] = with_blanks(listed(options.get("given")), blanks)
         query = Query.of(options, outputs="none")
 
         def answer(snapshot: Snapshot) -> Rows | str:
-            goal = Goal(snapshot.database, snapshot.catalog, text, path, tables)
+            goal = Goal(snapshot.database, snapshot.catalog, text, path, own_tables(tables, blanks))
             return ";\n\n".join(goal.statements()) + ";" if sql else ask(Pipeline(snapshot, query), goal)
 
         return self._ask(query, answer)
@@ -185,6 +196,7 @@ class Asking(Verbs):
         *targets: str,
         impute: bool = False,
         best: bool = False,
+        missing: Missing = None,
         **options: Unpack[Options],
     ) -> Rows:
         """Answer `targets` for each row of a table, whose cells are findings on top of the stored ones.
@@ -197,10 +209,9 @@ class Asking(Verbs):
 
         if not targets:
             raise PrmkbError("a batch needs targets", hint="name the variables to answer for each row.")
-        query, table = (
-            Query.of(options, targets=targets, need_log_z=True, best=best),
-            NamedTable.of("of cases", cases),
-        )
+        table = NamedTable.of("of cases", cases).with_blanks(missing)
+        options["given"] = with_blanks(listed(options.get("given")), table.missing)
+        query = Query.of(options, targets=targets, need_log_z=True, best=best)
         return self._ask(query, lambda snapshot: batch(snapshot, query, table, impute))
 
     def check(self, given: Given = (), memory: str | int | None = None) -> "Conflicts":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Unpack, cast
 from prmkb.base.arrays import NO_INTS
 from prmkb.engine.query import Options, Query
 from prmkb.errors import PrmkbError
+from prmkb.formats.cells import Missing, named_blanks
 from prmkb.inference.budget import Budget
 from prmkb.store.load.conventions import Dangling, Keys
 from prmkb.store.load.inputs import Frame, NamedTable
@@ -33,16 +34,19 @@ class Modelling(Verbs):
         overwrite: bool = False,
         memory: str | int | None = None,
         dry_run: bool = False,
+        missing: Missing = None,
         **frames: str | Path | Frame,
     ) -> "Drafted":
         """Make a knowledge base from raw tables, with a class for each, and write its model to `out`.
 
-        A keyword, as in `flights=frame`, gives a table and names it.
+        A keyword, as in `flights=frame`, gives a table and names it. `missing` names further texts that are
+        blank, in these tables and in later ones of their classes.
         """
         from prmkb.results.output import drafting
         from prmkb.tasks.draft import check_out, draft, raw_tables
 
-        named, budget = raw_tables(tables, frames), Budget.parse(memory)
+        blanks, budget = named_blanks(missing), Budget.parse(memory)
+        named = [table.with_blanks(blanks) for table in raw_tables(tables, frames)]
         if out is not None:
             check_out(Path(out), named, overwrite)
         with ExitStack() as stack:  # the file takes its place once the knowledge base is stored
@@ -69,6 +73,7 @@ class Modelling(Verbs):
         target: str | Sequence[str] | None = None,
         forbid: str | Sequence[str] | None = None,
         max_parents: int | None = None,
+        missing: Missing = None,
         **options: Unpack[Options],
     ) -> "Fitted":
         """Learn tables from `cases`, or else from the stored evidence. `prior` is a count per cell.
@@ -93,7 +98,8 @@ class Modelling(Verbs):
             raise PrmkbError(
                 "--add does not go with --structure", hint="the search needs all the data at once."
             )
-        named = [NamedTable.of("of cases", table) for table in cases]
+        blanks = _blanks_of_cases(missing, bool(cases))
+        named = [NamedTable.of("of cases", table).with_blanks(blanks) for table in cases]
         query = learning.query(_query(cast(Options, options), _INFERENCE))
 
         def learn(snapshot: Snapshot) -> "Fitted":
@@ -122,6 +128,7 @@ class Modelling(Verbs):
         no_fit: bool = False,
         out: str | Path | None = None,
         overwrite: bool = False,
+        missing: Missing = None,
         **options: Unpack[Options],
     ) -> "Evaluated":
         """Hide each fold of the findings on `target`, learn again, and predict them. Nothing is stored.
@@ -134,7 +141,8 @@ class Modelling(Verbs):
         from prmkb.tasks.folds import Trial
 
         trial = Trial(target, folds, seed, no_fit)
-        table = None if cases is None else NamedTable.of("of cases", cases)
+        blanks = _blanks_of_cases(missing, cases is not None)
+        table = None if cases is None else NamedTable.of("of cases", cases).with_blanks(blanks)
         query = _query(cast(Options, options | {"seed": seed}), _INFERENCE | {"seed", "method", "workers"})
         if out is not None:
             with drawing():
@@ -147,6 +155,13 @@ class Modelling(Verbs):
 
                 draw(target, found.labels, found.predictions, found.scores).save(out, overwrite)
         return found.scores
+
+
+def _blanks_of_cases(missing: Missing, has_cases: bool) -> tuple[str, ...]:
+    if (blanks := named_blanks(missing)) and not has_cases:
+        hint = "give the table; or, for the stored evidence, give the option to `draft` or `load`."
+        raise PrmkbError("--missing names the blanks of a table of cases", hint=hint)
+    return blanks
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Unpack
 
 from prmkb.engine.query import Options, Query
 from prmkb.export.exported import Exported, export
+from prmkb.formats.cells import Missing
 from prmkb.results.picture import Picture, drawing
 from prmkb.results.rows import Rows
 from prmkb.store.clock import Clock
-from prmkb.store.user_tables import OwnTables, with_tables
+from prmkb.store.user_tables import OwnTables, own_tables, with_tables
 from prmkb.temporal.periods import Period, Time
 from prmkb.verbs.base import Verbs
 
@@ -47,10 +48,11 @@ class Showing(Verbs):
             query = Query.of(options, True, outputs="none")
             return self._run(lambda pipeline: plot(pipeline, targets, patterns), query, views=patterns)
 
-    def sql(self, statement: str, tables: OwnTables | None = None) -> Rows:
+    def sql(self, statement: str, tables: OwnTables | None = None, missing: Missing = None) -> Rows:
         """Run one SELECT on the views and on your own `tables`, by name. It can change nothing."""
         with self._storage.available() as storage, storage.reading(views=True) as database:
-            database.select_into("selected", with_tables(database, statement, tables), None, _SQL_HINT)
+            select = with_tables(database, statement, own_tables(tables, missing))
+            database.select_into("selected", select, None, _SQL_HINT)
         return Rows("FROM selected", database)
 
     def info(self) -> "Info":

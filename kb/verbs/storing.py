@@ -11,11 +11,12 @@ from prmkb.engine.given import read_given
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Given, Options, Query, listed
 from prmkb.errors import PrmkbError
+from prmkb.formats.cells import Missing, named_blanks
 from prmkb.formats.models import read_model
 from prmkb.inference.budget import Budget
 from prmkb.results.rows import Rows
 from prmkb.store import evidence
-from prmkb.store.findings import Finding, read_findings, read_retractions, reshaped
+from prmkb.store.findings import Finding, read_findings, read_retractions, reshaped, with_blanks
 from prmkb.store.load.conventions import Dangling, Keys, noted_in
 from prmkb.store.load.inputs import Frame, NamedTable
 from prmkb.store.load.loading import Load
@@ -46,15 +47,19 @@ class Storing(Verbs):
         dry_run: bool = False,
         key: Keys | None = None,
         dangling: Dangling | None = None,
+        missing: Missing = None,
         **tables: str | Path | Frame,
     ) -> Report:
         """Load models, tables, rules and folders of them, in any order. Rows whose ids exist are updated.
 
         A keyword that names a class, as in `Server=frame`, gives a table for it. `key` says which columns
         hold a class's ids, and `dangling` what an unknown reference does. Both are stored for later loads.
+        `missing` names further texts that are blank in these tables.
         """
         sources, budget = Sources.of(paths), Budget.parse(memory)
         named = reshaped([*sources.tables, *(NamedTable.of(*pair) for pair in tables.items())], select)
+        blanks = named_blanks(missing)
+        named = [table.with_blanks(blanks) for table in named]
         if (system or lift or mission_time is not None) and not sources.models:
             raise PrmkbError(
                 "--system, --lift and --mission-time apply to a model", hint="load the model file with them."
@@ -104,20 +109,23 @@ class Storing(Verbs):
         step: str | None = None,
         start: str | None = None,
         dry_run: bool = False,
+        missing: Missing = None,
         **tables: str | Path | Frame,
     ) -> Report:
         """Store findings, each in place of the one on its variable, after removing those on `retract`."""
         named = {name: NamedTable.of(name, table).source for name, table in tables.items()}
+        blanks = named_blanks(missing)
         with self._session.writing(dry_run, findings_only=step is None and start is None) as write:
             snapshot = write.before()
             database, catalog, write.clock = snapshot.database, snapshot.catalog, changed(snapshot.clock)
             with write.clock.set(database, catalog, step, start):
-                if named or select is not None or catalog.temporal:
-                    new = read_findings(database, catalog, write.clock, [*findings, named], select)
+                if named or blanks or select is not None or catalog.temporal:
+                    stated = with_blanks([*findings, named], blanks)
+                    new = read_findings(database, catalog, write.clock, stated, select)
                 else:
                     new, _ = read_given(snapshot, findings)
             changes, keys = evidence.store(
-                database, new, read_retractions(database, catalog, write.clock, listed(retract))
+                database, new, read_retractions(database, catalog, write.clock, listed(retract), blanks)
             )
             if changes:
                 after_change(database, write.after, Budget.parse(None), NO_INTS, keys)

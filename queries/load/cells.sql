@@ -17,7 +17,8 @@ CREATE OR REPLACE TEMP MACRO as_number(text) AS
         plain_number(replace(text, chr(8722), '-')), '^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$'
     ) AS DOUBLE), 'inf'), '-inf') END;
 -- How R, SQL, pandas and spreadsheets write a missing value.
-CREATE OR REPLACE TEMP MACRO missing_words() AS ['NA', 'N/A', '#N/A', 'n/a', 'NaN', 'nan', 'NULL', 'null'];
+CREATE OR REPLACE TEMP MACRO missing_words() AS
+    ['NA', 'N/A', '#N/A', 'n/a', 'NaN', 'nan', 'NULL', 'null', '\N', '<NA>', 'NaT'];
 -- A cell that should hold a number from 0 up. A blank is NaN, and text that is no number is -inf.
 CREATE OR REPLACE TEMP MACRO as_amount(text) AS
     CASE WHEN text IS NULL OR text IN missing_words() THEN 'nan'::DOUBLE ELSE coalesce(as_number(text), '-inf') END;

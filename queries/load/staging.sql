@@ -15,6 +15,8 @@ CREATE OR REPLACE TEMP TABLE header (source INTEGER, position INTEGER, name VARC
 CREATE OR REPLACE TEMP TABLE staged (
     source INTEGER, row BIGINT, base VARCHAR, class VARCHAR, id VARCHAR, time VARCHAR, cells VARCHAR[]
 );
+-- The texts that stand for a blank in a source, besides `missing_words()`.
+CREATE OR REPLACE TEMP TABLE named_blank (source INTEGER, text VARCHAR);
 CREATE OR REPLACE TEMP TABLE spelling (spelling VARCHAR, class VARCHAR);
 -- The step that each text in a column of times stands for.
 CREATE OR REPLACE TEMP TABLE moment (source INTEGER, time VARCHAR, step INTEGER);

@@ -123,6 +123,7 @@ class Draft:
                 properties.append(OTHER_ID if self._name(column) == OTHER_ID else column.name)
         self._conventions |= {(cls, "table"): table.name, (cls, "key"): [column.name for column in key]}
         self._conventions |= {(cls, "properties"): properties, (cls, "unlisted"): "keep"}
+        self._conventions[cls, "missing"] = list(table.sources[0].missing)
 
     def _decided(self, column: Column) -> tuple[str, str, str | None]:
         """Return a column's role, the details, and the type or class of the member that it becomes."""

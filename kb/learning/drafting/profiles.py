@@ -7,6 +7,7 @@ from pathlib import Path
 
 from prmkb.base import progress
 from prmkb.errors import Location, PrmkbError
+from prmkb.formats.cells import blank_spellings
 from prmkb.formats.headers import any_name
 from prmkb.formats.tables import table_name
 from prmkb.store.database import Database
@@ -106,7 +107,7 @@ def profiles(database: Database, tables: Sequence[NamedTable]) -> list[Profile]:
     columns: list[Column] = []
     for sources in progress.track([list(each.values()) for each in parts.values()], "Looking at the tables"):
         names = read_rows(database, sources, "drafted_row")
-        database.run("draft/values", first=len(columns))
+        database.run("draft/values", first=len(columns), named=blank_spellings(sources[0].missing))
         profile = Profile(sources, _name_of(sources[0]), *database.run("draft/rows")[0])
         profile.columns = [Column(profile, name, k) for k, name in enumerate(names, len(columns))]
         found.append(profile)

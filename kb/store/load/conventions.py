@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from prmkb.errors import Location, PrmkbError, suggest
+from prmkb.formats.cells import blank_spellings
 from prmkb.formats.text import read_text
 from prmkb.model.types import composed
 from prmkb.store.catalog import Catalog
@@ -43,6 +44,7 @@ _VALUES: dict[str, Callable[[Any], bool]] = {
     "target": lambda value: isinstance(value, str),  # in a table of links, the column of the targets
     "columns": lambda value: _is_list(value, str) and bool(value),  # together they spell a slot's target
     "properties": lambda value: _is_list(value, str),  # columns that are expected, though no members
+    "missing": lambda value: _is_list(value, str) and "\0" not in "".join(value),  # further blanks
     "unlisted": lambda value: value in ("refuse", "keep"),  # text that is no label or id
     "numbered": _is_numbering,  # see `shaping.py`
 }
@@ -67,6 +69,10 @@ class Conventions:
             if other == name and cls in (below := dict(catalog.subclasses.get(subject, ())))
         ]
         return self.get(min(holders)[1], name) if holders else None
+
+    def blanks(self, catalog: Catalog, cls: str, named: Iterable[str] = ()) -> list[str]:
+        """Return the further texts that are blank in a class's cells: the stored ones and those `named`."""
+        return blank_spellings([*(self.of_class(catalog, cls, "missing") or ()), *named])
 
     def spelt_slots(self, catalog: Catalog, cls: str) -> dict[str, list[str]]:
         """Return each slot of a class whose target several columns spell together, with those columns."""

@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import duckdb
 
 from prmkb.errors import Location, PrmkbError, cause_of, warn
 from prmkb.formats import tables
+from prmkb.formats.cells import Missing, named_blanks
 from prmkb.formats.frames import Frame as Frame
 from prmkb.formats.frames import is_frame as is_frame
 from prmkb.formats.frames import is_series, readable
@@ -62,6 +63,8 @@ class NamedTable:
     """What a workbook's only sheet holds, if the sheet is not named for a class: the name of the file."""
     looks_like_notes: bool = False
     """Whether it is a sheet that is no table unless it is named for a class."""
+    missing: tuple[str, ...] = ()
+    """The texts that the user has named as blanks."""
 
     @staticmethod
     def parse(text: str | Path) -> "list[NamedTable]":
@@ -92,6 +95,9 @@ class NamedTable:
                 f"{name} is not a table", hint="give a path, or a pandas, Polars or Arrow table."
             )
         return NamedTable(name, value)
+
+    def with_blanks(self, missing: Missing) -> "NamedTable":
+        return replace(self, missing=named_blanks(missing))
 
     @property
     def place(self) -> Location:
@@ -159,7 +165,7 @@ class NamedTable:
         if databases.is_database(self.source):
             return _stored(database, self.source, self.sheet or self.name, str(self.place))
         if tables.is_workbook(self.source):
-            return _sheet(database, self.source, self.sheet or self.name, is_key)
+            return _sheet(database, self.source, self.sheet or self.name, is_key, self.missing)
         return _delimited(database, self.source, is_key)
 
 
@@ -183,11 +189,13 @@ def _delimited(database: Database, path: Path, is_key: Callable[[str], bool]) ->
 
 
 @contextmanager
-def _sheet(database: Database, path: Path, name: str, is_key: Callable[[str], bool]) -> Iterator[Input]:
+def _sheet(
+    database: Database, path: Path, name: str, is_key: Callable[[str], bool], missing: Collection[str]
+) -> Iterator[Input]:
     from prmkb.formats.workbooks import clean_copy
 
     with database.scratch() as folder:
-        sheet = clean_copy(path, name, folder / "rows.csv", is_key)
+        sheet = clean_copy(path, name, folder / "rows.csv", is_key, missing)
         relation = _split(folder / "rows.csv", len(sheet.names), ",")
         rows = Input(sheet.names, relation, sheet.place, sheet.two_marks)
         _refuse_total(database, rows, folder / "rows.csv")

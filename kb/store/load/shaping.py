@@ -1,6 +1,7 @@
 """A user's table in the shape that a load expects, by the stored conventions: with a column `id`, and with
 labels and numbers in the columns of attributes."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from prmkb.errors import PrmkbError, listing, suggest, warn
@@ -36,10 +37,18 @@ class Shaping:
     """For one table of a class, or of the links in one of its slots."""
 
     def __init__(
-        self, database: Database, catalog: Catalog, conventions: Conventions, cls: str, slot: str | None
+        self,
+        database: Database,
+        catalog: Catalog,
+        conventions: Conventions,
+        cls: str,
+        slot: str | None,
+        missing: Iterable[str] = (),
     ) -> None:
+        """`missing` has the blanks that are named for this one table."""
         self._database, self._catalog, self._conventions = database, catalog, conventions
         self._cls, self._slot = cls, slot
+        self.blanks = conventions.blanks(catalog, cls, missing)
         self._key: list[str] | None = conventions.get(f"{cls}.{slot}", "key")
         if self._key is None:
             self._key = conventions.of_class(catalog, cls, "key")
@@ -166,7 +175,7 @@ class Shaping:
         numeric = [bool(kind.intervals) for _, _, kind in columns]
         for place, texts in run_on(self._database, "load/words", written, numeric=numeric):
             k, member, kind = columns[place]
-            if unlisted := _unlisted(kind, texts):
+            if unlisted := _unlisted(kind, texts, self.blanks):
                 among = f"{cells[k]} IN ({', '.join(map(literal, unlisted))})"
                 names.append(member + AS_TEXT * (1 + (member + AS_TEXT in names)))
                 cells.append(f"CASE WHEN {among} THEN {cells[k]} END")
@@ -178,12 +187,12 @@ class Shaping:
                     warn(message, rows.place(0), hint)
 
 
-def _unlisted(kind: Type, texts: list[str]) -> list[str]:
+def _unlisted(kind: Type, texts: list[str], blanks: list[str]) -> list[str]:
     labels = set(kind.labels)
     return [
         text
         for text in sorted(texts)
         if text not in labels
-        and not (is_blank(kind, text) or (kind.intervals and is_ambiguous(text)))
+        and not (is_blank(kind, text, blanks) or (kind.intervals and is_ambiguous(text)))
         and not isinstance(meaning_of(kind, text, ""), int)
     ]

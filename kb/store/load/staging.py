@@ -46,7 +46,7 @@ class Staging:
         self.conventions = conventions or Conventions(database)
         self.roles: set[str] = set()
         """The kinds of member that some staged column names."""
-        self.names_classes = self.has_likelihoods = self._can_misfit = self._has_missing_words = False
+        self.names_classes = self.has_likelihoods = self._can_misfit = self._may_have_blanks = False
         self.unnamed: list[tuple[Location, str]] = []
         """The tables that are taken for the model's only class, each with that class."""
         self.without_ids: list[PrmkbError] = []
@@ -63,10 +63,8 @@ class Staging:
         if (table := self._as_agreed(table)).is_notes(self.catalog.spellings):
             return
         cls, slot = self.subject(self._name_of(table), table.place)
-        roles, shaping = (
-            self.catalog.roles(cls),
-            Shaping(self.database, self.catalog, self.conventions, cls, slot),
-        )
+        roles = self.catalog.roles(cls)
+        shaping = Shaping(self.database, self.catalog, self.conventions, cls, slot, table.missing)
         # A member that is really called `class` or `time` wins.
         special = {"class", VERBATIM, *["time"] * self.catalog.temporal} - {*roles, *shaping.expected}
         flat = cls == self.catalog.plain_class and not slot and not self._has_instances()
@@ -104,6 +102,7 @@ class Staging:
             whole, declares = self.sync and not time, not findings_only and not slot
             kind = _Source(declares, "table", cls, slot, bool(subclass), bool(time), whole, VERBATIM in names)
             source = self._add_source(rows.place, kind, members, roles, weighed)
+            self._name_blanks(source, shaping.blanks)
             count = self._add_rows(
                 rows, source, cls, subclass, column.get("id"), time, map(column.get, members)
             )
@@ -150,7 +149,7 @@ class Staging:
         self._add_columns(lambda _: place, rows, _Source(False, "table"), rows["name"], rows["value"])
         if len(rows["id"]):
             self.roles |= {"slot", "attribute"}
-            self._has_missing_words |= bool(np.isin(rows["value"], MISSING_WORDS).any())
+            self._may_have_blanks |= bool(np.isin(rows["value"], MISSING_WORDS).any())
             self.database.clear("source", "header")
             self._describe_sources()
 
@@ -163,7 +162,8 @@ class Staging:
         self._describe_sources()
         self.database.execute("DROP TABLE IF EXISTS shaped")
         self.database.insert_rows("spelling", list(self.catalog.spellings.items()))
-        ((self._has_missing_words,),) = self.database.run("load/blank_rows")
+        ((has_words,),) = self.database.run("load/blank_rows")
+        self._may_have_blanks |= has_words
         if "life" in self.roles or any(source.has_time for source in self._sources):
             source, time, row, opens = self.database.columns("load/times").values()
             steps = clock.steps(
@@ -178,7 +178,7 @@ class Staging:
         if self.database.count("load/locate"):
             self.database.run("load/seek")
             self.check("load/relocate")
-        if self._has_missing_words:
+        if self._may_have_blanks:
             self.database.run("load/blank_cells")
         if self._can_misfit:
             self.check("load/check_cells")
@@ -244,6 +244,10 @@ class Staging:
     def _describe_sources(self) -> None:
         self.database.insert_rows("source", [(k, *source) for k, source in enumerate(self._sources)])
         self.database.insert_rows("header", self._headers)
+
+    def _name_blanks(self, source: int, texts: list[str]) -> None:
+        self.database.insert_rows("named_blank", [(source, text) for text in texts])
+        self._may_have_blanks |= bool(texts)
 
     def _has_instances(self) -> bool:
         return bool(self.database.execute("FROM instance WHERE naming <> 'plain' LIMIT 1"))
