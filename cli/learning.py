@@ -24,7 +24,7 @@ from prmkb.cli.options import (
     command,
     input_files,
 )
-from prmkb.cli.writing import Key
+from prmkb.cli.writing import Append, Key
 from prmkb.errors import printable, warn
 from prmkb.results import overwriting
 from prmkb.results.rows import Rows
@@ -49,6 +49,7 @@ def draft(
     key: Key = None,
     dangling: Annotated[Dangling, Option(help="What a reference to an unknown id does.")] = "unset",
     missing: Missing = None,
+    append: Append = False,
     replace: Annotated[bool, Option("--replace", help="Discard what the knowledge base holds.")] = False,
     overwrite: Overwrite = False,
     memory: Memory = None,
@@ -63,6 +64,7 @@ def draft(
         key=key,
         dangling=dangling,
         missing=missing,
+        append=append,
         replace=replace,
         overwrite=overwrite,
         memory=memory,

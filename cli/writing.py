@@ -27,6 +27,9 @@ Key = Annotated[
     list[str] | None,
     Option(metavar="CLASS=COLUMN[,COLUMN]", help="Where a class's ids are. It is stored. Repeatable."),
 ]
+Append = Annotated[
+    bool, Option("--append", help="Take all numbered rows for new, even if an earlier table had them.")
+]
 
 
 @command(app)
@@ -39,6 +42,7 @@ def load(
     system: System = None,
     classpath: Classpath = None,
     sync: Annotated[bool, Option("--sync", help="Remove what each table lacks.")] = False,
+    append: Append = False,
     replace: Annotated[bool, Option("--replace", help="Start afresh.")] = False,
     lift: Lift = False,
     mission_time: MissionTime = None,
@@ -58,6 +62,7 @@ def load(
         system=system,
         classpath=classpath or (),
         sync=sync,
+        append=append,
         replace=replace,
         lift=lift,
         key=key,

@@ -13,6 +13,13 @@ Head = Mapping[int, list[str]]
 """The trimmed cells of a table's first rows, by the line on which each starts."""
 
 
+class Edges(NamedTuple):
+    """The first rows below a table's header, and its last rows."""
+
+    first: Head
+    last: Head
+
+
 class Merit(NamedTuple):
     """How much a row looks like a header. Greater is better, field by field."""
 

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from prmkb.errors import Location, PrmkbError
 from prmkb.formats.apostrophes import unmarked
-from prmkb.formats.footers import TAIL_LINES, find_footer, stray_footer
+from prmkb.formats.footers import TAIL_LINES
 from prmkb.formats.headers import (
     MAX_TITLE_LINES,
+    Edges,
     Head,
     Merit,
     any_name,
@@ -56,6 +57,7 @@ class Delimited:
     has_apostrophe: bool
     two_marks: bool
     """Whether it may hold a number such as 1.250, and a sign that the point marks thousands."""
+    edges: Edges
 
     def line_of(self, row: int) -> int:
         """Return the line on which a data row starts. Both count from one."""
@@ -130,11 +132,13 @@ def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimit
     if can_repeat(names) and (again := repeated.search(text, len(text) - len(body) - 1)):
         raise repeated_header(Location(str(path), text.count("\n", 0, again.start()) + 2))
     tail = _tail(body)
-    if footer := find_footer(names, rows := _head(tail, delimiter)):
-        line = last + body.count("\n") - len(tail) + footer
-        raise stray_footer(rows[footer], Location(str(path), line))
+    before_tail = last + body.count("\n") - len(tail)
+    edges = Edges(
+        {line: cells for line, cells in head.items() if line > first},
+        {before_tail + line: cells for line, cells in _head(tail, delimiter).items()},
+    )
     copy.write_text(_regular(body, delimiter, len(names)), encoding="utf-8", newline="")
-    return Delimited(path, names, delimiter, last, "'" in body, may_have_two_marks(body, delimiter))
+    return Delimited(path, names, delimiter, last, "'" in body, may_have_two_marks(body, delimiter), edges)
 
 
 def may_have_two_marks(text: str, delimiter: str) -> bool:

@@ -28,8 +28,8 @@ from python_calamine import (
 )
 
 from prmkb.errors import Location, PrmkbError, cause_of, listing
-from prmkb.formats.footers import TAIL_LINES, find_footer, id_column, stray_footer
-from prmkb.formats.headers import MAX_TITLE_LINES, can_repeat, find_header, repeated_header
+from prmkb.formats.footers import TAIL_LINES, id_column
+from prmkb.formats.headers import MAX_TITLE_LINES, Edges, can_repeat, find_header, repeated_header
 from prmkb.formats.tables import may_have_two_marks
 from prmkb.formats.text import MAX_UNPACKED_BYTES
 
@@ -45,6 +45,7 @@ class Sheet:
     header_row: int
     two_marks: bool
     """Whether its text may hold a number such as 1.250, and a sign that the point marks thousands."""
+    edges: Edges
 
     def place(self, row: int) -> Location:
         return Location(self.origin, self.header_row + row)
@@ -57,7 +58,7 @@ def filled_sheets(path: Path) -> dict[str, bool]:
 
 
 def clean_copy(
-    path: Path, name: str, copy: Path, is_key: Callable[[str], bool], missing: Collection[str]
+    path: Path, name: str, copy: Path, is_key: Callable[[str], bool], missing: Collection[str] = ()
 ) -> Sheet:
     """Write the rows under the header of the sheet `name`, or of the only table, to `copy` as CSV.
 
@@ -91,12 +92,11 @@ def clean_copy(
         raise repeated_header(Location(origin, header + 1 + int(again[0])))
     start = max(header, len(cells) - TAIL_LINES)
     tail = {k: [cell.strip() for cell in row] for k, row in enumerate(cells[start:].tolist(), start + 1)}
-    if footer := find_footer(head[header], tail):
-        raise stray_footer(tail[footer], Location(origin, footer))
+    edges = Edges({row: texts for row, texts in head.items() if row > header}, tail)
     with copy.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(cells[header:].tolist())
     texts = "\t".join(values[header:][np.equal(types[header:], np.array(str, object))])
-    return Sheet(origin, head[header], header, may_have_two_marks(texts, "\t"))
+    return Sheet(origin, head[header], header, may_have_two_marks(texts, "\t"), edges)
 
 
 def _refuse_banners(

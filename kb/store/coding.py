@@ -10,9 +10,7 @@ from prmkb.base.arrays import Ints
 from prmkb.errors import PrmkbError
 from prmkb.model.records import Type
 from prmkb.store.database import Database, literal, statement
-from prmkb.store.load.inputs import Input
-
-FIRST_ROWS = 2000
+from prmkb.store.load.opened import FIRST_ROWS, Input
 
 
 class Coding:

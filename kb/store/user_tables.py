@@ -8,6 +8,7 @@ from prmkb.errors import PrmkbError, suggest
 from prmkb.formats.cells import MISSING_WORDS, Missing, blank_spellings, named_blanks
 from prmkb.store import selects
 from prmkb.store.database import Database, Table, literal, quote, schema, statement
+from prmkb.store.load.checks import refuse_units
 from prmkb.store.load.inputs import Frame, NamedTable
 
 OwnTables = Mapping[str, str | Path | Frame | NamedTable]
@@ -36,8 +37,9 @@ def read_tables(database: Database, tables: OwnTables | None) -> dict[str, tuple
     """
     found = {}
     for number, (name, table) in enumerate(own_tables(tables).items()):
-        copy = f"own_table_{number}"
+        copy, blanks = f"own_table_{number}", blank_spellings(table.missing)
         with table.open(database, lambda header: bool(header.strip())) as rows:
+            refuse_units(rows, blanks)
             named = [k for k, header in enumerate(rows.names) if header]
             cells = ", ".join(f"c{k} AS c{n}, r{k} AS r{n}" for n, k in enumerate(named))
             filled = f"coalesce({', '.join(f'c{k}' for k in named)}) IS NOT NULL"
@@ -45,7 +47,7 @@ def read_tables(database: Database, tables: OwnTables | None) -> dict[str, tuple
                 f"CREATE OR REPLACE TEMP TABLE {copy} AS SELECT {cells} FROM ({rows.relation}) WHERE {filled}"
             )
         names = [rows.names[k] for k in named]
-        _empty_blanks(database, copy, names, blank_spellings(table.missing))
+        _empty_blanks(database, copy, names, blanks)
         found[name] = copy, names
     return found
 

@@ -59,6 +59,7 @@ def draft(
     key: Keys | None,
     dangling: Dangling,
     replace: bool,
+    append: bool,
     budget: Budget,
 ) -> Drafted:
     database = write.database
@@ -66,8 +67,8 @@ def draft(
         hint = "`load` adds tables to it. To discard it and draft anew, use --replace."
         raise PrmkbError("the knowledge base has a model already", hint=hint)
     database.runtime.limit(budget.load_bytes)
-    found = Draft(database, tables, parse_keys(key), check_dangling(dangling))
-    database.execute("DROP TABLE drafted_value")
+    found = Draft(database, tables, parse_keys(key, may_number=True), check_dangling(dangling))
+    database.execute("DROP TABLE drafted_value; DROP TABLE IF EXISTS drafted_row")
     text = overwriting.sealed(found.text, ".o3prm")
     with database.scratch() as folder:
         (path := folder / "the draft.o3prm").write_bytes(text.encode())
@@ -75,6 +76,6 @@ def draft(
         load.conventions.update(noted_in([path]))
     with warnings.catch_warnings():  # the report has these
         warnings.filterwarnings("ignore", r".*(is left unset|has no state for)", PrmkbWarning)
-        load.add(found.tables, [], sync=False, lifted=False)
+        load.add(found.tables, [], sync=False, lifted=False, append=append)
     after_load(write, load, budget, replace)
     return Drafted(found.classes, found.columns, found.unsure, load.report, text)

@@ -35,6 +35,7 @@ class Modelling(Verbs):
         memory: str | int | None = None,
         dry_run: bool = False,
         missing: Missing = None,
+        append: bool = False,
         **frames: str | Path | Frame,
     ) -> "Drafted":
         """Make a knowledge base from raw tables, with a class for each, and write its model to `out`.
@@ -52,7 +53,7 @@ class Modelling(Verbs):
         with ExitStack() as stack:  # the file takes its place once the knowledge base is stored
             path = None if out is None or dry_run else stack.enter_context(drafting(Path(out)))
             with self._session.writing(dry_run, create=True, scrub=replace) as write:
-                drafted = draft(write, named, key, dangling, replace, budget)
+                drafted = draft(write, named, key, dangling, replace, append, budget)
                 if path:
                     path.write_bytes(drafted.model.encode())
         return drafted

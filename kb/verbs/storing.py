@@ -48,13 +48,15 @@ class Storing(Verbs):
         key: Keys | None = None,
         dangling: Dangling | None = None,
         missing: Missing = None,
+        append: bool = False,
         **tables: str | Path | Frame,
     ) -> Report:
         """Load models, tables, rules and folders of them, in any order. Rows whose ids exist are updated.
 
         A keyword that names a class, as in `Server=frame`, gives a table for it. `key` says which columns
         hold a class's ids, and `dangling` what an unknown reference does. Both are stored for later loads.
-        `missing` names further texts that are blank in these tables.
+        `missing` names further texts that are blank in these tables. With `append`, all rows of a class
+        without a key are new, even if they were loaded before.
         """
         sources, budget = Sources.of(paths), Budget.parse(memory)
         named = reshaped([*sources.tables, *(NamedTable.of(*pair) for pair in tables.items())], select)
@@ -81,7 +83,7 @@ class Storing(Verbs):
             load.conventions.update(noted_in(sources.models))
             load.conventions.choose(load.catalog, key, dangling)
             with load.clock.set(database, load.catalog, step, start):
-                load.add(named, sources.rules, sync, lift, sources.programs)
+                load.add(named, sources.rules, sync, lift, sources.programs, append)
                 load.restore(sources.own_tables)
                 if sources.findings:
                     load.observe(read_findings(database, load.catalog, load.clock, sources.findings))

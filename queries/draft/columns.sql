@@ -19,6 +19,9 @@ SELECT
         OR regexp_matches(text, '^(\pL+, )?(\d\d?\.?[ -]\pL{3,9}\.?[ -]|\pL{3,9}\.? \d\d?, )(19|20)\d\d(\D|$)')
     ) AS dates,
     bool_and(missing OR regexp_full_match(text, '-?\p{Sc} ?-?[\d.,]+|-?[\d.,]+( ?[\p{Sc}%°]| \pL)[\pL/]{0,5}')) AS has_units,
+    coalesce(sum(rows) FILTER (number IS NULL AND regexp_full_match(text, '\([\d.,]+\)|[\d.,]+-')), 0)::BIGINT AS bracketed,
+    bool_or(number IS NULL AND NOT missing AND regexp_matches(text, '\d')) AS has_numerals,
+    min(length(text)) = max(length(text)) AS one_length,
     sum(rows * length(text)) / sum(rows) AS length,
     sum(rows * (strlen(text) - strlen(replace(text, ' ', '')))) / sum(rows) AS spaces,
     coalesce(count(number) = count(*) AND min(number - first_row) = max(number - first_row), false) AS counts_rows

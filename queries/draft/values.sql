@@ -1,5 +1,5 @@
 -- Add the distinct texts of one table.
--- Reads:   drafted_row(row, cells)
+-- Reads:   drafted_row(source, row, cells)
 -- Params:  $first, the number of its first column; $named, its blanks besides the words such as NA
 -- Writes:  drafted_value
 INSERT INTO drafted_value

@@ -121,7 +121,8 @@ def test_tomorrows_rows_are_added_and_todays_are_not_added_twice(drafted, tmp_pa
     with pytest.warns(PrmkbWarning, match="orders.stars has no state for '7'"):
         assert kb.load(path).instances.added == 5
         assert not kb.load(path, tmp_path / "raw")
-    assert kb.load(orders=pd.concat([shop()["orders"], new[:2]])).instances.added == 2
+    pd.concat([shop()["orders"], new[:2]]).to_csv(tmp_path / "raw" / "orders.csv", index=False)
+    assert kb.load(tmp_path / "raw").instances.added == 2
     prices = dict(kb.sql("SELECT instance, state FROM evidence WHERE attribute = 'price'"))
     assert (bin_of(prices["121"])[1], bin_of(prices["122"])[0]) == (math.inf, -math.inf)
     assert list(kb.sql("SELECT id, value FROM properties WHERE name = 'stars_text'")) == [("125", "7")]
@@ -231,8 +232,18 @@ def test_numbers_that_only_share_the_range_of_a_key_are_no_references(named):
 
 
 @pytest.mark.filterwarnings("ignore:.*left unset")
-def test_a_reference_that_was_left_unset_is_set_when_its_table_is_loaded_again():
-    trips, kb = pd.DataFrame({"van": ["a", "b", "c"] * 4}), prmkb.open()
+def test_a_reference_that_was_left_unset_is_set_when_the_row_that_it_names_arrives():
+    trips, kb = pd.DataFrame({"id": range(16), "van": ["a", "b", "c", "d"] * 4}), prmkb.open()
     kb.draft(trips=trips, vans=pd.DataFrame({"van": ["a", "b"]}))
-    assert kb.load(trips=trips, vans=pd.DataFrame({"van": ["c"]})).links.added == 4
-    assert not len(kb.sql("FROM properties"))
+    moved = pd.DataFrame({"id": [2], "van": ["a"]})
+    assert kb.load(trips=moved, vans=pd.DataFrame({"van": ["c"]})).links.added == 4
+    assert list(kb.sql("SELECT id::INT FROM links WHERE target_id = 'c' ORDER BY 1")) == [(6,), (10,), (14,)]
+    assert list(kb.sql("SELECT value, count(*) FROM properties GROUP BY 1")) == [("d", 4)]
+
+
+@pytest.mark.filterwarnings("ignore:.*no state for")
+def test_the_text_that_was_kept_for_a_cell_goes_when_the_cell_is_corrected():
+    kb = prmkb.open()
+    kb.draft(parts=pd.DataFrame({"id": range(40), "size": ["?", "?", *map(str, range(38))]}))
+    kb.load(parts=pd.DataFrame({"id": [0], "size": [5]}))
+    assert list(kb.sql("SELECT id, name, value FROM properties")) == [("1", "size_text", "?")]

@@ -5,7 +5,7 @@ same names, and most of its rows are found by them.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -27,15 +27,16 @@ class CompositeReference:
 
 
 def composite_references(
-    database: Database, tables: Sequence[Profile], found: Relations
+    database: Database, tables: Sequence[Profile], found: Relations, numbered: Collection[Profile]
 ) -> list[CompositeReference]:
     """Find the sets of columns that name rows of another table by a key of several columns.
 
-    A table that has no key yet gets, in `found`, the one by which another first refers to it.
+    A table that has no key yet gets, in `found`, the one by which another first refers to it, unless the
+    user wants it `numbered`.
     """
     references: list[CompositeReference] = []
     rows = _Rows(database)
-    for target in (table for table in tables if len(found.keys[table]) != 1):
+    for target in (table for table in tables if len(found.keys[table]) != 1 and table not in numbered):
         for source in tables:
             is_reverse = any((r.key[0].table, r.columns[0].table) == (source, target) for r in references)
             if is_reverse or not (shared := _shared(target, source)):

@@ -2,16 +2,14 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from prmkb.formats.o3prm.labels import can_be_label, spelt
-from prmkb.learning.drafting.profiles import Column
+from prmkb.learning.drafting import oddities
+from prmkb.learning.drafting.profiles import NUMERIC_SHARE, Column, by_column
 from prmkb.learning.drafting.references import counts_rows, looks_like_ids
 from prmkb.model.bins import number_label
 from prmkb.store.database import Database
@@ -52,26 +50,23 @@ def labels_for(rows: int) -> int:
     return min(max(math.isqrt(rows), min(rows // 8, 60), 20), 200)
 
 
-def domains(database: Database, columns: Sequence[Column]) -> dict[Column, Domain]:
-    """Choose a type for each column: intervals for amounts, labels for text, or none."""
+def domains(database: Database, columns: Sequence[Column]) -> tuple[dict[Column, Domain], list[str]]:
+    """Choose a type for each column: intervals for amounts, labels for text, or none.
+
+    Also return what may be amiss among the numbers.
+    """
     found = {column: domain for column in columns if (domain := _without_type(column))}
     numeric = [column for column in columns if column not in found and _measures(column)]
     textual = [column for column in columns if column not in found and not _measures(column)]
-    bins = _by_column(database, "draft/bins", numeric, "bins", list(map(_bins_wanted, numeric)))
+    bins = by_column(database, "draft/bins", numeric, "bins", list(map(_bins_wanted, numeric)))
     most = [labels_for(column.contents.filled) + 1 for column in textual]
-    labels = _by_column(database, "draft/labels", textual, "most", most)
+    labels = by_column(database, "draft/labels", textual, "most", most)
     found |= {column: _of_numbers(column, [_Bin(*row) for row in bins[column.number]]) for column in numeric}
-    return found | {column: _of_labels(column, dict(labels[column.number])) for column in textual}
-
-
-def _by_column(
-    database: Database, query: str, columns: list[Column], name: str, values: list[int]
-) -> dict[int, list[Any]]:
-    wanted = {"col": np.array([each.number for each in columns], np.int64), name: np.array(values, np.int64)}
-    rows = defaultdict(list)
-    for number, *row in database.run(query, wanted=wanted):
-        rows[number].append(row)
-    return rows
+    found |= {column: _of_labels(column, dict(labels[column.number])) for column in textual}
+    not_codes = [column for column in textual if not (looks_like_ids(column) or column.contents.padded)]
+    doubts = oddities.stray_words(database, numeric, taken_for_numbers=True)
+    doubts += oddities.stray_words(database, not_codes, taken_for_numbers=False)
+    return found, doubts + oddities.spikes(database, numeric)
 
 
 def _without_type(column: Column) -> Domain | None:
@@ -87,14 +82,27 @@ def _without_type(column: Column) -> Domain | None:
     if contents.ambiguous:
         doubt = "has a number such as 1,250, whose comma could mean two things: write it without, to use it"
         return Domain(None, "unclear numbers", doubt)
+    if _has_bracketed_numbers(column):
+        doubt = "has numbers such as (3.5) or 3.5-, which may be negative: write them as -3.5, to use it"
+        return Domain(None, "unclear numbers", doubt)
     if contents.has_units and not contents.numeric and contents.different > labels_for(contents.filled):
         return Domain(None, "numbers with units", "has units in its cells: write plain numbers, to use it")
     return Domain(None, "free text") if contents.length > MAX_LABEL_LENGTH else None
 
 
+def _has_bracketed_numbers(column: Column) -> bool:
+    """To take these for blanks would drop the negative numbers alone. A few such as `(1)` may be labels."""
+    contents = column.contents
+    if not contents.bracketed or contents.bracketed + contents.numbers < NUMERIC_SHARE * contents.filled:
+        return False
+    return contents.numbers > 0 or contents.different > labels_for(contents.filled)
+
+
 def _measures(column: Column) -> bool:
     """Say whether its cells are amounts. Codes may be numbers too, but their order means nothing."""
     contents = column.contents
+    if contents.has_numerals and contents.different <= MAX_LEVELS:  # as 1, 2, 3 and 4+ are
+        return False
     is_code = contents.whole and (contents.padded or looks_like_ids(column))
     return contents.numeric and (
         not is_code or (contents.different_numbers <= MAX_OWN_BINS and not contents.padded)
@@ -110,12 +118,10 @@ def _bins_wanted(column: Column) -> int:
 
 def _of_numbers(column: Column, bins: list[_Bin]) -> Domain:
     contents = column.contents
-    doubt = f"is no number in {contents.filled - contents.numbers:,} of its rows, which count as blank"
-    doubt_if_any = doubt if contents.words else None
     values = [each.low for each in bins]
     if contents.whole and contents.different_numbers == len(bins):
         if values == [0, 1]:
-            return Domain("boolean", "0 and 1", doubt_if_any)
+            return Domain("boolean", "0 and 1")
         if (
             len(bins) <= MAX_LEVELS
             and min(each.rows for each in bins) >= MIN_LEVEL_ROWS
@@ -124,10 +130,10 @@ def _of_numbers(column: Column, bins: list[_Bin]) -> Domain:
             texts = list(map(number_label, values))
             is_range = contents.high - contents.low + 1 == len(bins)
             kind = f"int({texts[0]}, {texts[-1]})" if is_range else f"labels({', '.join(texts)})"
-            return Domain(kind, f"{len(bins)} whole numbers", doubt_if_any)
+            return Domain(kind, f"{len(bins)} whole numbers")
     cuts = [_cut(below, above) for below, above in pairwise(bins)]
     detail = f"{len(bins)} intervals, over {contents.low:.6g} to {contents.high:.6g}"
-    return Domain(f"real(-inf, {', '.join(cuts)}, inf)", detail, doubt_if_any)
+    return Domain(f"real(-inf, {', '.join(cuts)}, inf)", detail)
 
 
 def _cut(below: _Bin, above: _Bin) -> str:

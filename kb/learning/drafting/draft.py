@@ -13,6 +13,7 @@ from prmkb.formats.o3prm.notes import note_lines
 from prmkb.formats.o3prm.writer import RESERVED
 from prmkb.learning.drafting.composites import CompositeReference, composite_references
 from prmkb.learning.drafting.domains import domains
+from prmkb.learning.drafting.flaws import missed_links, refuse_flawed_key
 from prmkb.learning.drafting.profiles import Column, Profile, profiles
 from prmkb.learning.drafting.references import doubt_key, relations
 from prmkb.results.learned import DraftedColumn
@@ -53,12 +54,14 @@ class Draft:
         given = _given(self._tables, keys)
         self._relations = found = relations(database, self._tables, given)
         self._kept = [table for table in self._tables if table not in found.links]
-        composites = composite_references(database, self._kept, found)
+        numbered = [table for table, key in given.items() if not key]
+        composites = composite_references(database, self._kept, found, numbered)
         self._in_composites = {column for each in composites for column in (*each.columns, *each.key)}
         for table in self._kept:
             if table not in given:
+                refuse_flawed_key(database, found, table)
                 doubt_key(found, table)
-        self.unsure += found.unsure
+        self.unsure += found.unsure + missed_links(database, found, self._tables)
         self._classes = dict(
             zip(self._kept, _aliases([t.name for t in self._kept], CLASS_WORDS), strict=True)
         )
@@ -70,7 +73,9 @@ class Draft:
             for column in table.columns
             if column not in found.references and found.keys[table] != [column]
         ]
-        self._domains, self._dangling = domains(database, plain), dangling
+        self._domains, oddities = domains(database, plain)
+        self.unsure += oddities
+        self._dangling = dangling
         self._conventions: Stated = {(EVERY, "dangling"): dangling}
         self._members: dict[Profile, dict[str, _Member]] = {table: {} for table in self._kept}
         self._shown: dict[str, str] = {}

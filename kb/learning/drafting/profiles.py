@@ -1,9 +1,13 @@
 """What the user's tables hold, column by column. The cells stay in DuckDB."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from prmkb.base import progress
 from prmkb.errors import Location, PrmkbError
@@ -11,6 +15,7 @@ from prmkb.formats.cells import blank_spellings
 from prmkb.formats.headers import any_name
 from prmkb.formats.tables import table_name
 from prmkb.store.database import Database
+from prmkb.store.load.checks import refuse_units
 from prmkb.store.load.inputs import NamedTable
 from prmkb.store.load.shaping import column_names
 
@@ -25,7 +30,7 @@ _DATED = re.compile(r"(.*?[^\W\d_].*?)[\W_]+(\d\d?[\W_]){0,2}(19|20)\d\d(\d\d)*(
 @dataclass(frozen=True)
 class Contents:
     filled: int = 0
-    """The rows that are neither blank nor a word such as NA."""
+    """The rows that are not blank."""
     different: int = 0
     ids: int = 0
     """The different ids that the cells would be."""
@@ -43,6 +48,11 @@ class Contents:
     dates: bool = False
     has_units: bool = False
     """Whether each cell is a number with a unit, as `12 kg` and `$5` are."""
+    bracketed: int = 0
+    """The rows with a negative number as accountants write it: `(3.5)` or `3.5-`."""
+    has_numerals: bool = False
+    """Whether a text that is no number has a digit, as `5+` does."""
+    one_length: bool = False
     length: float = 0.0
     spaces: float = 0.0
     """In a cell, on average."""
@@ -106,7 +116,7 @@ def profiles(database: Database, tables: Sequence[NamedTable]) -> list[Profile]:
     found: list[Profile] = []
     columns: list[Column] = []
     for sources in progress.track([list(each.values()) for each in parts.values()], "Looking at the tables"):
-        names = read_rows(database, sources, "drafted_row")
+        names = read_rows(database, sources, "drafted_row").names
         database.run("draft/values", first=len(columns), named=blank_spellings(sources[0].missing))
         profile = Profile(sources, _name_of(sources[0]), *database.run("draft/rows")[0])
         profile.columns = [Column(profile, name, k) for k, name in enumerate(names, len(columns))]
@@ -118,18 +128,45 @@ def profiles(database: Database, tables: Sequence[NamedTable]) -> list[Profile]:
     return found
 
 
-def read_rows(database: Database, sources: Sequence[NamedTable], into: str) -> list[str]:
-    """Make a temporary table `into(row, cells)` of the rows of all sources. Return the names of the cells."""
-    database.execute(f"CREATE OR REPLACE TEMP TABLE {into} (row BIGINT, cells VARCHAR[])")
+class Read(NamedTuple):
+    names: list[str]
+    """Of the cells."""
+    places: list[Callable[[int], Location]]
+    """For each source, where a row is."""
+
+
+def read_rows(database: Database, sources: Sequence[NamedTable], into: str) -> Read:
+    """Make a temporary table `into(source, row, cells)` of the rows of all sources."""
+    database.execute(f"CREATE OR REPLACE TEMP TABLE {into} (source INTEGER, row BIGINT, cells VARCHAR[])")
     names: list[str] = []
-    for source in sources:
+    places = []
+    for number, source in enumerate(sources):
         with source.open(database, any_name) as rows:
             _check_names(rows.names, rows.place(0))
+            refuse_units(rows, blank_spellings(source.missing))
             own = {name: f"c{k}" for k, name in enumerate(column_names(rows.names))}
             names = list(dict.fromkeys([*names, *own]))
             cells = ", ".join(own.get(name, "NULL") for name in names)
-            database.execute(f"INSERT INTO {into} SELECT row, [{cells}]::VARCHAR[] FROM ({rows.relation})")
-    return names
+            database.execute(
+                f"INSERT INTO {into} SELECT {number}, row, [{cells}]::VARCHAR[] FROM ({rows.relation})"
+            )
+            places.append(rows.place)
+    return Read(names, places)
+
+
+def by_column(
+    database: Database, query: str, columns: Sequence[Column], name: str, values: list[int]
+) -> dict[int, list[Any]]:
+    """Run a query on `wanted(col, name)`, with a value for each column. Return its rows by column."""
+    rows = defaultdict(list)
+    if columns:
+        wanted = {
+            "col": np.array([each.number for each in columns], np.int64),
+            name: np.array(values, np.int64),
+        }
+        for number, *row in database.run(query, wanted=wanted):
+            rows[number].append(tuple(row))
+    return rows
 
 
 def _name_of(table: NamedTable) -> str:

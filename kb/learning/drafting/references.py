@@ -14,7 +14,18 @@ from prmkb.store.database import Database
 
 ID_WORDS = {"id", "key", "code", "no", "nr", "num", "number", "ref", "pk", "fk", "uuid"}
 KIN_WORDS = {"parent", "mother", "father", "sire", "dam", "manager", "boss", "supervisor", "reports"}
-KIN_WORDS |= {"previous", "next", "upstream", "mom", "dad"}
+KIN_WORDS |= {
+    "previous",
+    "next",
+    "upstream",
+    "mom",
+    "dad",
+    "mentor",
+    "referrer",
+    "referred",
+    "reply",
+    "spouse",
+}
 GENERAL_NAMES = {*ID_WORDS, "name", "index", "rownames", "column1", "x", "label", "title"}
 ROW_COUNTERS = {"rownames", "column1", "index", "unnamed0", "x", "row", "rowid", ""}
 MEASURES = {"qty", "quantity", "count", "amount", "total", "age", "score", "rating", "price", "percent"}
@@ -23,6 +34,8 @@ MAX_KEYS = 4
 """So many columns of a table are tried as its key."""
 NAMED_SHARE, SURE_SHARE, UNNAMED_SHARE = 0.25, 0.8, 0.7
 """Of a column's rows, the least that the key must have."""
+NEARLY_UNIQUE = 0.8
+"""A column with so many different ids for each row may be a key that has a few faults."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +58,30 @@ class Reference:
         return self.rows / self.column.contents.filled
 
     @property
+    def is_for_table(self) -> bool:
+        """Whether the column is named for the key's table, which is another."""
+        return self.column.table is not self.key.table and _names_table(self.column, self.key.table)
+
+    @property
     def is_named(self) -> bool:
         """Whether the column is named like the key, or for the key's table."""
-        own, table = words_of(self.column.name), words_of(self.key.table.name)
+        own = words_of(self.column.name)
         if self.column.table is self.key.table:
-            return not KIN_WORDS.isdisjoint(own) and self.share >= UNNAMED_SHARE
+            # A word more than its own id has, as in related_ticket_id, makes it another row's.
+            is_qualified = len(own) > 2 and is_own_id(self.column) and not self.column.is_unique
+            return (is_qualified or not KIN_WORDS.isdisjoint(own)) and self.share >= UNNAMED_SHARE
         if own == ["id"]:  # as in Service.replicas.csv
             return self.column.table.name.rpartition(".")[0] == self.key.table.name
         if "".join(own) == "".join(words_of(self.key.name)) and "".join(own) not in GENERAL_NAMES:
             return True
-        return _is_named_for(own, table)
+        return self.is_for_table
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether the column holds another table's ids, and not the other way round."""
+        if self.column.table is self.key.table or not self.is_named:
+            return False
+        return self.is_for_table or (merit(self.key), self.share) > (merit(self.column), self.coverage)
 
     @property
     def coverage(self) -> float:
@@ -63,8 +90,18 @@ class Reference:
     @property
     def rests_on_range(self) -> bool:
         """Whether all that speaks for it is that its numbers span those of a key that counts up."""
-        is_plain = not (self.is_named or looks_like_ids(self.column) or len(self.column.table.columns) == 2)
+        table = self.column.table
+        is_end_of_link = len(table.columns) == 2 and not _names_table(self.column, table)
+        is_plain = not (self.is_named or looks_like_ids(self.column) or is_end_of_link)
         return is_plain and self.column.contents.numeric and _counts_up(self.key)
+
+    @property
+    def _is_hierarchy(self) -> bool:
+        """Whether its numbers are all in the key, but for roots, which are blank or have one such as 0."""
+        own, key = self.column.contents, self.key.contents
+        marks_roots = own.low < key.low
+        has_roots = marks_roots or own.filled < self.column.table.rows
+        return has_roots and own.different_numbers - self.texts <= int(marks_roots)
 
     @property
     def is_likely(self) -> bool:
@@ -72,13 +109,17 @@ class Reference:
         own, key = self.column.contents, self.key.contents
         if self.is_named:
             return self.share >= NAMED_SHARE
+        if is_own_id(self.column) and words_of(self.column.name) != ["id"]:
+            return False
         if self.share < UNNAMED_SHARE or self.texts < max(own.different / 2, 2):
             return False
         if not key.numeric or not own.numeric:
             return not own.dates
         if not _counts_up(self.key):  # a number would seldom be a key by chance
             return self.texts >= 5 and self.share >= 0.9
-        if self.share < 0.9 or (self.column.is_unique and self.column.table is not self.key.table):
+        if self.share < 0.9 or self.column.is_unique:
+            return False
+        if self.column.table is self.key.table and not self._is_hierarchy:
             return False
         if not looks_like_ids(self.column) and not MEASURES.isdisjoint(words_of(self.column.name)):
             return False
@@ -107,6 +148,24 @@ def _is_named_for(own: list[str], table: list[str]) -> bool:
     return bool(names & tails - ID_WORDS - {""})
 
 
+def _names_table(column: Column, table: Profile) -> bool:
+    """`truth` is named for its own table `duck_truth`, and so not for `dog_truth` as well."""
+    own, words = words_of(column.name), words_of(table.name)
+    if not _is_named_for(own, words):
+        return False
+    if table is column.table or looks_like_ids(column) or _is_named_for(own, ["".join(words)]):
+        return True
+    return not _is_named_for(own, words_of(column.table.name))
+
+
+def is_own_id(column: Column) -> bool:
+    """Say whether it is called `id`, or is named as `loan_id`, `loanid` and `loan_no` are in `loans`."""
+    words = words_of(column.name)
+    if words == ["id"]:
+        return True
+    return _names_table(column, column.table) and (words[-1] in ID_WORDS or words[-1].endswith("id"))
+
+
 def looks_like_ids(column: Column) -> bool:
     words = words_of(column.name)
     return bool(words) and (words[-1] in ID_WORDS or words[-1] in ("zip", "postcode", "zipcode"))
@@ -123,18 +182,23 @@ def counts_rows(column: Column) -> bool:
     )
 
 
-def _merit(column: Column) -> int:
+def _is_first(column: Column) -> bool:
+    columns = column.table.columns
+    has_index = counts_rows(columns[0]) and len(columns) > 1
+    return column is columns[1 if has_index else 0]
+
+
+def merit(column: Column) -> int:
     """Return how much a unique column looks like a key by itself. At 0, only a reference can tell."""
     words, contents, table = words_of(column.name), column.contents, column.table
-    is_own = _is_named_for(words, words_of(table.name)) and (not contents.numeric or words[-1].endswith("id"))
+    is_own = is_own_id(column) or (_names_table(column, table) and not contents.numeric)
     if words == ["id"]:
         return 5
     if (contents.is_prose or contents.has_units or contents.ambiguous) and not looks_like_ids(column):
         return 0
     if is_own:
         return 4
-    has_index = counts_rows(table.columns[0]) and len(table.columns) > 1
-    is_first = column is table.columns[1 if has_index else 0]
+    is_first = _is_first(column)
     if looks_like_ids(column) and (is_first or table.rows >= 20):
         return 3 if is_first else 2
     return int(
@@ -150,6 +214,8 @@ class Relations:
     references: dict[Column, Reference] = field(default_factory=dict)
     links: dict[Profile, tuple[Reference, Reference]] = field(default_factory=dict)
     """The tables that only pair the rows of others: the owner of the slot, and its target."""
+    to_flawed: list[Reference] = field(default_factory=list)
+    """The likely references to columns of other tables in which a few ids repeat or are blank."""
     unsure: list[str] = field(default_factory=list)
 
 
@@ -162,10 +228,19 @@ def relations(
     """
     found, possible = Relations(), {table: _possible_keys(table, given.get(table)) for table in tables}
     columns = {column.number: column for table in tables for column in table.columns}
-    keys = {"col": np.array([key.number for each in possible.values() for key in each], np.int64)}
-    rows = database.run("draft/inclusions", keys=keys)
+    flawed = [key for table in tables if table not in given for key in _flawed_keys(table)]
+    tried = [*flawed, *(key for each in possible.values() for key in each)]
+    rows = database.run("draft/inclusions", keys={"col": np.array([key.number for key in tried], np.int64)})
     included = [Reference(columns[column], columns[key], *counts) for column, key, *counts in rows]
-    likely = [each for each in included if each.is_likely and not counts_rows(each.column)]
+    likely = [
+        each
+        for each in included
+        if each.is_likely and not counts_rows(each.column) and not _is_for_another_table(each, tables)
+    ]
+    found.to_flawed = [
+        each for each in likely if each.key in flawed and each.column.table is not each.key.table
+    ]
+    likely = [each for each in likely if each.key not in flawed]
     for table in tables:
         found.keys[table] = given[table] if table in given else _best_key(possible[table], likely)
     for each in sorted(likely, key=_strength, reverse=True):
@@ -175,15 +250,41 @@ def relations(
     return found
 
 
+def _is_for_another_table(reference: Reference, tables: Sequence[Profile]) -> bool:
+    """Say whether only values speak for it, while its column is named for some other table."""
+    column = reference.column
+    if reference.is_named:
+        return False
+    return any(table is not column.table and _names_table(column, table) for table in tables)
+
+
+def _could_be_own_key(column: Column) -> bool:
+    """Say whether a unique column looks enough like ids to go before one that refers to another table."""
+    contents = column.contents
+    if looks_like_ids(column) or merit(column) > 1:
+        return True
+    if contents.dates or not MEASURES.isdisjoint(words_of(column.name)):
+        return False
+    if contents.numeric:
+        return _is_first(column)
+    return merit(column) > 0 and (_is_first(column) or contents.one_length)
+
+
 def _best_key(possible: list[Column], references: list[Reference]) -> list[Column]:
-    """Return the column with the most votes, from its own looks and from those that refer to it, or none."""
-    votes = {key: _merit(key) for key in possible}
+    """Return the column with the most votes, from its own looks and from those that refer to it, or none.
+
+    A reference to another table, which may repeat tomorrow, is the key only of a table with none of its own.
+    """
+    votes = {key: merit(key) for key in possible}
+    if foreign := {each.column for each in references if each.column in votes and each.is_foreign}:
+        own = [key for key in possible if key not in foreign and _could_be_own_key(key)]
+        votes = {key: max(merit(key), 1) for key in own} or votes
     for each in references:
         if each.key not in votes or (each.column.is_unique and not each.is_named):
             continue
         if each.is_named or not each.key.contents.numeric:
             votes[each.key] += 3
-        elif _merit(each.key):  # numbers match by chance, so they only add to what else speaks for a key
+        elif merit(each.key):  # numbers match by chance, so they only add to what else speaks for a key
             votes[each.key] += 1
     best = max(votes, key=votes.__getitem__, default=None)
     return [best] if best and votes[best] else []
@@ -200,12 +301,22 @@ def _possible_keys(table: Profile, given: list[Column] | None) -> list[Column]:
         and column.contents.length <= 100
         and (column.contents.whole or not column.contents.numeric or words_of(column.name) == ["id"])
     ]
-    return sorted(unique, key=_merit, reverse=True)[:MAX_KEYS]
+    return sorted(unique, key=merit, reverse=True)[:MAX_KEYS]
+
+
+def _flawed_keys(table: Profile) -> list[Column]:
+    """Return the columns that look like a key, though a few of their ids repeat or are blank."""
+    least = min(NEARLY_UNIQUE * table.rows, table.rows - 1)
+    nearly = [
+        column
+        for column in table.columns
+        if max(least, 2) <= column.contents.ids < table.rows and merit(column) > 0
+    ]
+    return sorted(nearly, key=merit, reverse=True)[:MAX_KEYS]
 
 
 def _strength(reference: Reference) -> tuple[bool, float, bool, float]:
-    is_for_table = _is_named_for(words_of(reference.column.name), words_of(reference.key.table.name))
-    return reference.is_named, round(reference.share, 1), is_for_table, reference.coverage
+    return reference.is_named, round(reference.share, 1), reference.is_for_table, reference.coverage
 
 
 def _consider(found: Relations, reference: Reference) -> None:
@@ -225,14 +336,20 @@ def _consider(found: Relations, reference: Reference) -> None:
         for each in found.references.values()
     ):
         found.unsure.append(f"{column} has the range of {key}, but is taken to hold plain numbers")
-    elif not (
-        is_key and (key in found.references or words_of(column.name) == ["id"] or key.table is column.table)
-    ):
+    elif not is_key or _key_may_refer(found, reference):
         found.references[column] = reference
         if not reference.is_named:
             found.unsure.append(f"{column} is taken to name rows of {key.table.name}, by its values alone")
         elif reference.share < SURE_SHARE:
             found.unsure.append(f"only {reference.share:.0%} of {column} is found in {key}")
+
+
+def _key_may_refer(found: Relations, reference: Reference) -> bool:
+    """Say whether a table's key may also be a reference, as `user_id` is in `profiles`."""
+    column, key = reference.column, reference.key
+    if key in found.references or key.table is column.table or words_of(column.name) == ["id"]:
+        return False
+    return reference.is_for_table or not is_own_id(column)
 
 
 def _find_link(found: Relations, table: Profile) -> None:
@@ -252,10 +369,11 @@ def doubt_key(found: Relations, table: Profile) -> None:
         return
     for key in found.keys[table]:
         is_named = any(each.key is key for each in found.references.values())
-        if _merit(key) < 3 and not is_named:
+        if key in found.references or (merit(key) < 3 and not is_named):
             found.unsure.append(
-                f"{key} never repeats, so it is the key: a later row replaces the one with its key"
+                f"{key} never repeats, so it is the key: a later row replaces the one with its key."
+                f" To number the rows instead, use --key {table.name}="
             )
     for column in () if found.keys[table] else table.columns:
-        if _merit(column) >= 4 and column not in found.references:
+        if merit(column) >= 4 and column not in found.references:
             found.unsure.append(f"{column} is no key, as it repeats or has blanks")

@@ -31,10 +31,21 @@ def _is_list(value: Any, kind: type) -> bool:
     return isinstance(value, list) and all(type(item) is kind for item in value)
 
 
+def _is_runs(value: Any) -> bool:
+    return _is_list(value, int) and len(value) % 2 == 0 and bool(value)
+
+
+def _is_numbered_table(value: Any) -> bool:
+    match value:
+        case {"file": str() | None, "digest": str(), "runs": runs, "halves": halves, **others}:
+            return _is_runs(runs) and _is_list(halves, str) and not others
+    return False
+
+
 def _is_numbering(value: Any) -> bool:
-    return isinstance(value, dict) and all(
-        _is_list(each, int) and len(each) % 2 == 0 and each for each in value.values()
-    )
+    if isinstance(value, dict):
+        return all(map(_is_runs, value.values()))
+    return isinstance(value, list) and all(map(_is_numbered_table, value))
 
 
 _VALUES: dict[str, Callable[[Any], bool]] = {
@@ -46,7 +57,7 @@ _VALUES: dict[str, Callable[[Any], bool]] = {
     "properties": lambda value: _is_list(value, str),  # columns that are expected, though no members
     "missing": lambda value: _is_list(value, str) and "\0" not in "".join(value),  # further blanks
     "unlisted": lambda value: value in ("refuse", "keep"),  # text that is no label or id
-    "numbered": _is_numbering,  # see `shaping.py`
+    "numbered": _is_numbering,  # see `numbering.py`
 }
 
 
@@ -125,17 +136,20 @@ def check_dangling(dangling: Dangling) -> Dangling:
     return dangling
 
 
-def parse_keys(key: Keys | None) -> dict[str, list[str]]:
+def parse_keys(key: Keys | None, may_number: bool = False) -> dict[str, list[str]]:
+    """With `may_number`, `TABLE=` names no column, and so has the rows numbered."""
     pairs: Iterable[tuple[str, Any]]
     if isinstance(key, Mapping):
         pairs = key.items()
     else:
-        pairs = (str(text).partition("=")[::2] for text in ([key] if isinstance(key, str) else key or ()))
+        parts = (str(text).partition("=") for text in ([key] if isinstance(key, str) else key or ()))
+        pairs = ((cls, [] if sign and not value else value) for cls, sign, value in parts)
     keys: dict[str, list[str]] = {}
     for cls, value in pairs:
         listed = value if isinstance(value, list | tuple) else str(value).split(",")
         columns = [str(column).strip() for column in listed]
-        if not cls.strip() or not all(columns) or len(set(columns)) < len(columns):
+        is_named = all(columns) and (may_number or bool(columns))
+        if not cls.strip() or not is_named or len(set(columns)) < len(columns):
             hint = "name a class and its columns, each once: planes=tailnum, or weather=origin,hour."
             raise PrmkbError(f"--key does not name the columns of {cls!r}", hint=hint)
         if keys.setdefault(cls.strip(), columns) != columns:

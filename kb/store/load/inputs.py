@@ -4,23 +4,25 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
 from prmkb.errors import Location, PrmkbError, cause_of, warn
 from prmkb.formats import tables
 from prmkb.formats.cells import Missing, named_blanks
+from prmkb.formats.footers import TAIL_LINES
 from prmkb.formats.frames import Frame as Frame
 from prmkb.formats.frames import is_frame as is_frame
 from prmkb.formats.frames import is_series, readable
+from prmkb.formats.headers import MAX_TITLE_LINES, Edges
 from prmkb.store.catalog import closest_spelling
-from prmkb.store.database import Database, literal, quote, statement
-from prmkb.store.load import databases
+from prmkb.store.database import Database, Table, literal, quote
+from prmkb.store.load import checks, databases
+from prmkb.store.load.opened import Input as Input
 
 _FRACTIONAL = re.compile(r"FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
 
@@ -33,20 +35,6 @@ def split_name(text: str | Path) -> tuple[str | None, Path]:
     name, _, path = str(text).partition("=")
     # Unlike Path.exists, this takes a finding that is too long to be a path.
     return (name, Path(path)) if path and not os.path.lexists(text) else (None, Path(text))
-
-
-@dataclass(frozen=True)
-class Input:
-    """The rows of a table that is open for reading."""
-
-    names: list[str]
-    relation: str
-    """A SELECT of `row`, counted from one, the cells `c0`, `c1`, ..., and the same as written: `r0`..."""
-    place: Callable[[int], Location]
-    """Where a row is. Row 0 is the header."""
-    two_marks: bool = False
-    """Whether the point of a number such as 1.250 needs a closer look."""
-    semicolons: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,20 +127,24 @@ class NamedTable:
         database.define("load/cells")
         if self.select is None:
             with self._unshaped(database, is_key) as rows:
-                _refuse_two_marks(database, rows, is_key, slots)
+                checks.refuse_footer(rows)
+                checks.refuse_two_marks(database, rows, is_key, slots)
                 yield rows
             return
         # The names in the statement, bare or in double quotes. Text in single quotes is a value.
         tokens = re.findall(r"""'[^']*'|"([^"]+)"|([^\W\d]\w*)""", self.select.casefold())
         words = {quoted or bare for quoted, bare in tokens}
         with self._unshaped(database, lambda name: name.casefold() in words) as rows:
-            _refuse_two_marks(database, rows, lambda name: name.casefold() in words, slots)
+            checks.refuse_two_marks(database, rows, lambda name: name.casefold() in words, slots)
             raw = "c" if self.is_text else "r"
             columns = ", ".join(f"{raw}{k} AS {quote(name)}" for k, name in enumerate(rows.names) if name)
             database.execute(f"CREATE OR REPLACE TEMP TABLE input AS SELECT {columns} FROM ({rows.relation})")
         hint = f"it reads `input`, whose columns are {', '.join(rows.names)}. Those of a text file are text."
         database.select_into("reshaped", self.select, self.place, hint)
-        yield _typed(database, "reshaped", f"{self.place} after the select")
+        reshaped = _of_table(database, "reshaped", f"{self.place} after the select")
+        if rows.edges:  # the select may have left a footer out
+            checks.refuse_footer(reshaped)
+        yield replace(reshaped, file=rows.file, edges=reshaped.edges if rows.edges else None)
 
     def _unshaped(self, database: Database, is_key: Callable[[str], bool]) -> AbstractContextManager[Input]:
         if not isinstance(self.source, Path):
@@ -161,7 +153,7 @@ class NamedTable:
             raise PrmkbError("there is no such file", self.place)
         database.inputs.append(self.source.absolute())
         if tables.is_parquet(self.source):
-            return _parquet(database, self.source, str(self.source))
+            return _parquet(database, self.source, str(self.source), self.source.name)
         if databases.is_database(self.source):
             return _stored(database, self.source, self.sheet or self.name, str(self.place))
         if tables.is_workbook(self.source):
@@ -181,8 +173,16 @@ def _delimited(database: Database, path: Path, is_key: Callable[[str], bool]) ->
             return Location(str(path), layout.line_of(row) if row else layout.header_line)
 
         try:
-            rows = Input(layout.names, relation, place, layout.two_marks, layout.delimiter == ";")
-            _refuse_total(database, rows, folder / "rows.csv")
+            rows = Input(
+                layout.names,
+                relation,
+                place,
+                layout.two_marks,
+                layout.delimiter == ";",
+                layout.edges,
+                file=path.name,
+            )
+            checks.refuse_total(database, rows, folder / "rows.csv")
             yield rows
         except duckdb.InvalidInputException:
             raise layout.fault() from None
@@ -197,52 +197,16 @@ def _sheet(
     with database.scratch() as folder:
         sheet = clean_copy(path, name, folder / "rows.csv", is_key, missing)
         relation = _split(folder / "rows.csv", len(sheet.names), ",")
-        rows = Input(sheet.names, relation, sheet.place, sheet.two_marks)
-        _refuse_total(database, rows, folder / "rows.csv")
+        rows = Input(
+            sheet.names,
+            relation,
+            sheet.place,
+            sheet.two_marks,
+            edges=sheet.edges,
+            file=Path(sheet.origin).name,
+        )
+        checks.refuse_total(database, rows, folder / "rows.csv")
         yield rows
-
-
-def _refuse_total(database: Database, rows: Input, copy: Path) -> None:
-    """Refuse a last row that holds the totals of the others, since it would pass for an instance."""
-    if tables.ends_in_total(copy):
-        for (row,) in _check(database, "load/total_row", rows, range(len(rows.names))):
-            hint = "delete it; or, if it is a row like the others, move it up."
-            raise PrmkbError("the last row is a total of those above it", rows.place(row), hint)
-
-
-def _refuse_two_marks(
-    database: Database, rows: Input, is_key: Callable[[str], bool], slots: Collection[str]
-) -> None:
-    """Refuse a number such as 1.250 where decimals may have a comma, so that its point may mark thousands."""
-    if not rows.two_marks:
-        return
-    ids = {"id", *map(str.casefold, slots)}
-    columns = [k for k, name in enumerate(rows.names) if name.casefold() not in ids]
-    read = [k for k in columns if is_key(rows.names[k])]
-    columns = read + [k for k in columns if k not in read]
-    inputs = {"read": len(read), "semicolons": rows.semicolons}
-    for row, text, other in _check(database, "load/two_marks", rows, columns, **inputs):
-        cause = f"the table also has {other!r}" if other else "it does in many files with semicolons"
-        message = f"the point in {text!r} may mark thousands, as {cause}"
-        hint = f"write {text.replace('.', '')} or {text}0."
-        raise PrmkbError(message, rows.place(row), hint)
-
-
-def _check(
-    database: Database, name: str, rows: Input, columns: Iterable[int], **inputs: Any
-) -> list[tuple[Any, ...]]:
-    """Run a query that sees some columns as `written(row, cells)`."""
-    cells = ", ".join(f"c{k}" for k in columns)
-    return run_on(
-        database, name, f"SELECT row, [{cells}]::VARCHAR[] AS cells FROM ({rows.relation})", **inputs
-    )
-
-
-def run_on(database: Database, name: str, written: str, **inputs: Any) -> list[tuple[Any, ...]]:
-    """Run a query that sees the rows of a SELECT as `written`."""
-    return database.execute(
-        f"WITH written AS ({written}) FROM ({statement(name).rstrip().removesuffix(';')})", **inputs
-    )
 
 
 def _split(copy: Path, width: int, delimiter: str, macro: str = "") -> str:
@@ -261,12 +225,15 @@ def _split(copy: Path, width: int, delimiter: str, macro: str = "") -> str:
 
 @contextmanager
 def _stored(database: Database, path: Path, name: str, origin: str) -> Iterator[Input]:
-    with databases.as_parquet(path, name) as copy, _parquet(database, copy, origin) as rows:
+    with (
+        databases.as_parquet(path, name) as copy,
+        _parquet(database, copy, origin, Path(origin).name) as rows,
+    ):
         yield rows
 
 
 @contextmanager
-def _parquet(database: Database, path: Path, origin: str) -> Iterator[Input]:
+def _parquet(database: Database, path: Path, origin: str, file: str) -> Iterator[Input]:
     with database.scratch() as folder:
         try:
             copy = shutil.copyfile(path, folder / "rows.parquet")  # DuckDB is shut off from other folders
@@ -276,7 +243,8 @@ def _parquet(database: Database, path: Path, origin: str) -> Iterator[Input]:
             options = "hive_partitioning = false, can_have_nan = true"
             pattern = literal(glob.escape(str(copy)))
             fields = database.execute(f"SELECT name, num_children FROM parquet_schema({pattern})")
-            yield _typed(database, f"read_parquet({pattern}, {options})", origin, _outermost(fields[1:]))
+            rows = _typed(database, f"read_parquet({pattern}, {options})", origin, _outermost(fields[1:]))
+            yield replace(rows, file=file)
         except duckdb.Error as error:
             cause = cause_of(error).replace(str(copy), str(path))
             raise PrmkbError(f"the file cannot be read as Parquet: {cause}", Location(str(path))) from None
@@ -307,12 +275,24 @@ def _frame(database: Database, frame: Frame, place: Location) -> Iterator[Input]
     except (duckdb.Error, ImportError, TypeError, ValueError) as error:  # the last two are Arrow's
         hint = "run: pip install pyarrow" if "pyarrow" in str(error) else None
         raise PrmkbError(f"the table cannot be read: {cause_of(error)}", place, hint) from None
-    yield _typed(database, "frame", str(place), names)
+    yield _of_table(database, "frame", str(place), names)
+
+
+def _of_table(database: Database, table: str, origin: str, names: list[str] | None = None) -> Input:
+    """Return the rows of a temporary table. Text that was read from a file may have that file's notes."""
+    rows = _typed(database, table, origin, names)
+    if len(rows.typed) == len(rows.names):
+        return rows
+    found = database.run("load/edge_rows", rows=Table(table), first=MAX_TITLE_LINES, last=TAIL_LINES)
+    texts = {row: [(cell or "").strip() for cell in cells] for row, *cells in found}
+    first = {row: cells for row, cells in texts.items() if row <= MAX_TITLE_LINES}
+    return replace(rows, edges=Edges(first, dict(list(texts.items())[-TAIL_LINES:])))
 
 
 def _typed(database: Database, reader: str, origin: str, names: list[str] | None = None) -> Input:
     """`names` are those that the columns were given: DuckDB renames any that repeat in some letter case."""
     columns = database.describe(f"FROM {reader}")
+    typed = {k for k, kind in enumerate(columns.values()) if not kind.startswith(("VARCHAR", "ENUM"))}
     cells = ", ".join(
         (f"number_text(#{k + 1})" if _FRACTIONAL.fullmatch(kind) else f"tidy(#{k + 1}::VARCHAR)")
         + f" AS c{k}, #{k + 1} AS r{k}"
@@ -322,4 +302,6 @@ def _typed(database: Database, reader: str, origin: str, names: list[str] | None
         [name.strip() for name in names or columns],
         f"SELECT row_number() OVER () AS row, {cells} FROM {reader}",
         lambda row: Location(origin, row or None),
+        checks.has_numbers_as_text(database, reader, [k for k in range(len(columns)) if k not in typed]),
+        typed=typed,
     )

@@ -83,6 +83,7 @@ class Load:
         sync: bool,
         lifted: bool,
         programs: Sequence[Path] = (),
+        append: bool = False,
     ) -> None:
         """Load tables and rules, and ground what they affect. `rule_files` are SQL, and `programs`
         Datalog."""
@@ -94,7 +95,7 @@ class Load:
         if self._displaced and self.conventions.keeping:
             edits.follow_edit(self.database, self.catalog, self.conventions.keeping)
         if tables or rule_files or self._system or self._displaced:
-            self._staging = staging = Staging(self.database, self.catalog, sync, self.conventions)
+            self._staging = staging = Staging(self.database, self.catalog, sync, self.conventions, append)
             if self._system:
                 staging.add_system(self._system, "lifted" if lifted else "system")
             for table in progress.track(tables, "Reading tables"):
@@ -141,6 +142,8 @@ class Load:
         moved = 0 if self.was_empty or not staging.names_classes else database.count("load/move_instances")
         report.instances += Changes(database.count("load/add_instances"), moved)
         database.execute("DROP TABLE listed")  # large tables go at once, to keep the peak of memory low
+        if report.instances.added and not self.was_empty and self.conventions.keeping:
+            staging.add_awaited()
         if moved:
             self._displace(everything=False)
         if staging.without_ids:
@@ -203,15 +206,16 @@ class Load:
                     derivation,
                 )
                 self.touched = database.columns("load/touched")["component"]
-        findings = NO_FINDINGS
+        findings, retracted = NO_FINDINGS, NO_INTS
         if self._staging and "attribute" in self._staging.roles:
             progress.report("Reading findings")
             findings = statements.settle(database, self.catalog, statements.staged(self._staging))
+            retracted = self._staging.renumbered_blanks()
         if self._saved:
             findings = saved_findings(database, self.catalog, self._saved).overridden_by(findings)
         if self._displaced:
             self._restore_findings(findings)
-        changes, self.reobserved = evidence.store(database, findings)
+        changes, self.reobserved = evidence.store(database, findings, retracted)
         report.findings += changes
         if self.catalog.temporal and len(self.touched):
             self._refuse(database.run("load/check_lives"))

@@ -10,7 +10,8 @@ from prmkb.model.records import Type
 from prmkb.store.catalog import Catalog, closest_spelling
 from prmkb.store.database import Database, literal
 from prmkb.store.load.conventions import Conventions
-from prmkb.store.load.inputs import Input, run_on
+from prmkb.store.load.numbering import Numbering
+from prmkb.store.load.opened import Input, run_on
 from prmkb.store.meanings import is_blank, meaning_of
 
 VERBATIM = "prmkb_verbatim"
@@ -49,6 +50,8 @@ class Shaping:
         self._database, self._catalog, self._conventions = database, catalog, conventions
         self._cls, self._slot = cls, slot
         self.blanks = conventions.blanks(catalog, cls, missing)
+        self.moved_from: int | None = None
+        """Once the rows are numbered, the first whose number may have been that of another row."""
         self._key: list[str] | None = conventions.get(f"{cls}.{slot}", "key")
         if self._key is None:
             self._key = conventions.of_class(catalog, cls, "key")
@@ -65,11 +68,10 @@ class Shaping:
         if self._keeps:
             self.expected |= {name + AS_TEXT for name in catalog.roles(cls)}
 
-    def of(self, rows: Input, sync: bool = False, declares: bool = False) -> Input:
+    def of(self, rows: Input, numbering: Numbering, declares: bool = False) -> Input:
         """Return the rows with a column `id`, and with the cells changed as the conventions say.
 
-        In a class without a key, only a table that `declares` instances gets new numbers. With `sync` they
-        start anew.
+        In a class without a key, only a table that `declares` instances gets new numbers.
         """
         if VERBATIM in rows.names or (self._key is None and not self._keeps and not self._spelling):
             return rows
@@ -92,7 +94,7 @@ class Shaping:
         if self._target and (target := closest_spelling(self._target, names)):
             names[names.index(target)] = self._slot or target
         slots = self._spelt_slots(names) if declares else {}
-        if ids := self._ids(rows, names, known, sync, declares):
+        if ids := self._ids(rows, names, known, numbering, declares):
             consumed = closest_spelling(self._key[0], names) if self._key and len(self._key) == 1 else None
             if consumed and self._catalog.column_name(consumed, roles) not in roles:
                 del cells[names.index(consumed)], names[names.index(consumed)]
@@ -106,13 +108,16 @@ class Shaping:
         relation = f"SELECT row, {renamed} FROM (SELECT row, {columns} FROM ({rows.relation}))"
         return replace(rows, names=names, relation=relation)
 
-    def _ids(self, rows: Input, names: list[str], known: set[str], sync: bool, declares: bool) -> str | None:
+    def _ids(
+        self, rows: Input, names: list[str], known: set[str], numbering: Numbering, declares: bool
+    ) -> str | None:
         """Return the SQL for a row's id, unless the column `id` is to hold it."""
         has_ids = closest_spelling("id", names) is not None
         if self._key is None or (self._key == [] and (self._slot or (has_ids and OTHER_ID not in known))):
             return None
         if not self._key:
-            return self._numbers(rows, sync, declares)
+            ids, self.moved_from = numbering.of(self._cls, rows, declares)
+            return ids
         found = [closest_spelling(column, names) for column in self._key]
         if missing := [column for column, name in zip(self._key, found, strict=True) if name is None]:
             if has_ids and (self._slot or self._cls not in self._conventions.insisted):
@@ -131,35 +136,6 @@ class Shaping:
             if len(found) == len(columns) and slot not in names:
                 slots[slot] = joined_key([f"c{names.index(name)}" for name in found])
         return slots
-
-    def _numbers(self, rows: Input, sync: bool, declares: bool) -> str:
-        """Return the SQL for the ids of a class without a key: its rows get the next free numbers.
-
-        A table that was loaded before keeps its numbers, also after rows were appended to it. For that, the
-        convention `numbered` maps `rows:digest` of each such table to pairs of (last row, id - row).
-        """
-        database, cls = self._database, self._cls
-        earlier: dict[str, list[int]] = {} if sync else self._conventions.get(cls, "numbered") or {}
-        cells = f"[{', '.join(f'c{k}' for k in range(len(rows.names)))}]"
-        ends = [runs[-2] for runs in earlier.values()]
-        prefixes = run_on(
-            database, "load/row_digests", f"SELECT row, {cells} AS cells FROM shaped", ends=ends
-        )
-        runs = next((earlier[digest] for _, digest in prefixes if digest in earlier), [])
-        if prefixes and (last := prefixes[0][0]) > (done := runs[-2] if runs else 0):
-            if not declares:
-                hint = (
-                    "add an id column with the numbers that the view `instances` shows, or `load` the table."
-                )
-                raise PrmkbError(f"the rows of {cls} are numbered, and these are new", rows.place(0), hint)
-            ((used,),) = database.run("load/last_number", cls=cls) if not sync else [(0,)]
-            used = max([used, *(each[-2] + each[-1] for each in earlier.values())])
-            runs = [*runs, last, used - done]
-            self._conventions.update({(cls, "numbered"): earlier | {prefixes[0][1]: runs}})
-        cases = " ".join(
-            f"WHEN row <= {end} THEN {add}" for end, add in zip(runs[::2], runs[1::2], strict=True)
-        )
-        return f"(row + CASE WHEN list_count({cells}) = 0 THEN NULL {cases} END)::VARCHAR"
 
     def _keep_unlisted(self, rows: Input, names: list[str], cells: list[str]) -> None:
         """Text that fits no state becomes `other`, or else no finding. Either way a property keeps it."""
@@ -185,6 +161,17 @@ class Shaping:
                     message = f"{self._cls}.{member} has no state for {listing(list(map(repr, unlisted)), 3)}"
                     hint = f"such a cell counts as blank, and its text is kept as the property {names[-1]}."
                     warn(message, rows.place(0), hint)
+        for name in self._kept_texts([member for _, member, _ in columns]):
+            if name not in names:  # all cells fit now, so what was kept for these rows is cleared
+                names.append(name)
+                cells.append("NULL::VARCHAR")
+
+    def _kept_texts(self, members: list[str]) -> list[str]:
+        """Return the stored properties that keep text which did not fit one of these attributes."""
+        own = self._conventions.of_class(self._catalog, self._cls, "properties") or ()
+        taken = {*own, *self._catalog.roles(self._cls)}
+        names = sorted({member + AS_TEXT for member in members} - taken)
+        return [name for (name,) in self._database.run("load/kept_texts", names=names)]
 
 
 def _unlisted(kind: Type, texts: list[str], blanks: list[str]) -> list[str]:

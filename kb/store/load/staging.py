@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from prmkb.base.arrays import NO_INTS, Ints
 from prmkb.errors import Location, PrmkbError, Problem, refuse, suggest, warn
 from prmkb.formats.cells import MISSING_WORDS
 from prmkb.formats.tables import table_name
@@ -16,10 +17,12 @@ from prmkb.store.catalog import Catalog, closest_spelling
 from prmkb.store.clock import Clock
 from prmkb.store.database import Database
 from prmkb.store.likelihoods import Heading
-from prmkb.store.load import headers
+from prmkb.store.load import checks, headers
 from prmkb.store.load.conventions import Conventions
 from prmkb.store.load.inputs import Input, NamedTable
+from prmkb.store.load.numbering import Numbering
 from prmkb.store.load.shaping import VERBATIM, Shaping
+from prmkb.store.steps import at_step
 
 
 class _Source(NamedTuple):
@@ -39,11 +42,20 @@ class Staging:
     """Add tables and systems, then call `finish`, and then `locate` to match the rows with instances."""
 
     def __init__(
-        self, database: Database, catalog: Catalog, sync: bool = False, conventions: Conventions | None = None
+        self,
+        database: Database,
+        catalog: Catalog,
+        sync: bool = False,
+        conventions: Conventions | None = None,
+        append: bool = False,
     ) -> None:
-        """With `sync`, each source is the whole truth for its class or slot."""
+        """With `sync`, each source is the whole truth for its class or slot. With `append`, all numbered
+        rows are new."""
         self.database, self.catalog, self.sync = database, catalog, sync
         self.conventions = conventions or Conventions(database)
+        self._numbering = Numbering(database, self.conventions, sync, append)
+        self._renumbered: dict[int, int] = {}
+        """For each source that a sync has numbered anew, the first row whose number may have moved."""
         self.roles: set[str] = set()
         """The kinds of member that some staged column names."""
         self.names_classes = self.has_likelihoods = self._can_misfit = self._may_have_blanks = False
@@ -74,7 +86,9 @@ class Staging:
         with table.open(
             self.database, lambda name: name.casefold() in keys or bool(heading(name)), slots
         ) as written:
-            rows = shaping.of(written, self.sync, declares=not findings_only)
+            if not findings_only and not slot:
+                checks.refuse_units(written, shaping.blanks, slots)
+            rows = shaping.of(written, self._numbering, declares=not findings_only)
             names = headers.member_names(self.catalog, rows, {*roles, *special})
             weighed = {name: parts for name in names if (parts := heading(name))}
             roles = roles | dict.fromkeys(weighed, "attribute")
@@ -103,6 +117,8 @@ class Staging:
             kind = _Source(declares, "table", cls, slot, bool(subclass), bool(time), whole, VERBATIM in names)
             source = self._add_source(rows.place, kind, members, roles, weighed)
             self._name_blanks(source, shaping.blanks)
+            if shaping.moved_from is not None:
+                self._renumbered[source] = shaping.moved_from
             count = self._add_rows(
                 rows, source, cls, subclass, column.get("id"), time, map(column.get, members)
             )
@@ -122,7 +138,7 @@ class Staging:
         shaping = Shaping(self.database, self.catalog, self.conventions, cls, None)
         keys = {"id", *map(str.casefold, shaping.expected)}
         with table.open(self.database, lambda name: name.casefold() in keys) as written:
-            rows = shaping.of(written)
+            rows = shaping.of(written, self._numbering)
             if "id" not in (names := headers.member_names(self.catalog, rows, set())):
                 raise headers.no_id(rows)
             source = self._add_source(rows.place, _Source(False, "table"), [], {})
@@ -145,13 +161,22 @@ class Staging:
         source, _, name, *_ = np.array(self._headers, object).reshape(-1, 5).T
         columns = {"source": source.astype(np.int64), "name": name}
         rows = self.database.columns("load/adopt", columns=columns)
-        place = Location("the stored properties")
-        self._add_columns(lambda _: place, rows, _Source(False, "table"), rows["name"], rows["value"])
-        if len(rows["id"]):
-            self.roles |= {"slot", "attribute"}
-            self._may_have_blanks |= bool(np.isin(rows["value"], MISSING_WORDS).any())
-            self.database.clear("source", "header")
-            self._describe_sources()
+        self._add_properties(rows, {"slot", "attribute"})
+
+    def add_awaited(self) -> None:
+        """Stage the references that were left unset, where the instance that they name now exists."""
+        keeping = {"class": np.array(self.conventions.keeping, object)}
+        self._add_properties(self.database.columns("load/awaited", keeping=keeping), {"slot"})
+
+    def renumbered_blanks(self) -> Ints:
+        """Return the keys of the variables whose stored findings may be those of another row."""
+        if not self._renumbered:
+            return NO_INTS
+        renumbered = {
+            "source": np.array(list(self._renumbered)),
+            "first_row": np.array(list(self._renumbered.values())),
+        }
+        return at_step(**self.database.columns("load/renumbered_blanks", renumbered=renumbered))
 
     def finish(self, clock: Clock) -> None:
         """End the staging: store what each source and column is, and turn the times into steps."""
@@ -244,6 +269,16 @@ class Staging:
     def _describe_sources(self) -> None:
         self.database.insert_rows("source", [(k, *source) for k, source in enumerate(self._sources)])
         self.database.insert_rows("header", self._headers)
+
+    def _add_properties(self, rows: Columns, roles: set[str]) -> None:
+        """Stage what was stored as properties, after `finish`."""
+        if len(rows["id"]):
+            place = Location("the stored properties")
+            self._add_columns(lambda _: place, rows, _Source(False, "table"), rows["name"], rows["value"])
+            self.roles |= roles
+            self._may_have_blanks |= bool(np.isin(rows["value"], MISSING_WORDS).any())
+            self.database.clear("source", "header")
+            self._describe_sources()
 
     def _name_blanks(self, source: int, texts: list[str]) -> None:
         self.database.insert_rows("named_blank", [(source, text) for text in texts])
