@@ -21,6 +21,7 @@ SELECT
     bool_and(missing OR regexp_full_match(text, '-?\p{Sc} ?-?[\d.,]+|-?[\d.,]+( ?[\p{Sc}%°]| \pL)[\pL/]{0,5}')) AS has_units,
     coalesce(sum(rows) FILTER (number IS NULL AND regexp_full_match(text, '\([\d.,]+\)|[\d.,]+-')), 0)::BIGINT AS bracketed,
     bool_or(number IS NULL AND NOT missing AND regexp_matches(text, '\d')) AS has_numerals,
+    bool_or(text = 'NA') AS has_na,
     min(length(text)) = max(length(text)) AS one_length,
     sum(rows * length(text)) / sum(rows) AS length,
     sum(rows * (strlen(text) - strlen(replace(text, ' ', '')))) / sum(rows) AS spaces,

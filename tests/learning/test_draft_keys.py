@@ -174,3 +174,13 @@ def test_an_open_ended_level_is_a_label_and_no_blank():
     kb = prmkb.open()
     kb.draft(homes=pd.DataFrame({"rooms": [*"123" * 10, "4+", "4+"]}))
     assert list(kb.sql("SELECT count(*) FROM homes WHERE rooms = '4+'")) == [(2,)]
+
+
+def test_na_among_codes_is_reported_and_an_edit_makes_it_a_label(tmp_path):
+    (path := tmp_path / "firms.csv").write_text("region,size\n" + "EU,big\nNA,NA\nAPAC,small\n" * 5)
+    kb = prmkb.open()
+    report = kb.draft(path)
+    assert [doubt.split()[:3] for doubt in report.unsure] == [["firms.region", "has", "NA,"]]
+    (model := tmp_path / "m.o3prm").write_text(report.model.replace("(APAC, EU)", "(APAC, EU, NA)"))
+    kb.load(model, path)
+    assert list(kb.sql("SELECT count(*), count(region), count(size) FROM firms")) == [(15, 15, 10)]

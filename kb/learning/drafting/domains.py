@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -179,7 +179,15 @@ def _of_labels(column: Column, counts: dict[str, int]) -> Domain:
     if covered < contents.filled:
         labels = [*(label for label in labels if label.casefold() != OTHER), OTHER]
         detail += f", and `{OTHER}` for the rarest {contents.filled - covered:,} rows"
-    return Domain(f"labels({', '.join(map(spelt, labels))})", detail)
+    return Domain(f"labels({', '.join(map(spelt, labels))})", detail, _doubt_na(column, kept))
+
+
+def _doubt_na(column: Column, labels: Iterable[str]) -> str | None:
+    """Among codes such as EU and SA, the word NA may be one too."""
+    is_named = "NA" in column.table.sources[0].missing
+    if column.contents.has_na and not is_named and all(re.fullmatch(r"[A-Z]{2,5}", text) for text in labels):
+        return "has NA, which counts as blank: if it is a label, add it to the type and load the table again"
+    return None
 
 
 def _natural(text: str) -> list[Any]:

@@ -52,6 +52,7 @@ class Contents:
     """The rows with a negative number as accountants write it: `(3.5)` or `3.5-`."""
     has_numerals: bool = False
     """Whether a text that is no number has a digit, as `5+` does."""
+    has_na: bool = False
     one_length: bool = False
     length: float = 0.0
     spaces: float = 0.0
