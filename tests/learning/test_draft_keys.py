@@ -52,6 +52,21 @@ def test_a_table_without_ids_of_its_own_has_the_reference_as_its_key():
     assert drafted(profiles=profiles, owners=OWNERS, key="profiles=")[0]["profiles"] == "numbered"
 
 
+def test_a_reference_does_not_stand_in_for_an_id_that_repeats_once():
+    boats = pd.DataFrame(
+        {"owner_id": range(1, 31), "boat_id": [*range(100, 129), 100], "afloat": [0, 1] * 15}
+    )
+    with pytest.raises(PrmkbError, match=r":30: error: '100' repeats"):
+        drafted(boats=boats, owners=OWNERS)
+
+
+def test_a_table_keeps_its_own_id_beside_one_whose_name_ends_alike():
+    owners = OWNERS.assign(tax_no=range(7000, 7500, 10))
+    former = pd.DataFrame({"owner_id": range(1, 41), "sold": [0, 1] * 20})
+    keys, slots, _ = drafted(owners=owners, former_owners=former)
+    assert (keys["owners"], slots) == ("owner_id", {"former_owners.owner_id": "owners"})
+
+
 def test_ids_of_something_else_are_no_references_to_their_own_table():
     rng = np.random.default_rng(0)
     boats = pd.DataFrame(

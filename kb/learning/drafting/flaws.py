@@ -19,14 +19,14 @@ def refuse_flawed_key(database: Database, found: Relations, table: Profile) -> N
     key = found.keys[table]
     if len(key) > 1 or any(each.key in key and each.is_named for each in found.references.values()):
         return
-    rival = merit(key[0]) if key else 0
+    rival = merit(key[0]) if key and key[0] not in found.references else 0
     for column in table.columns:
         if column.is_unique or column in found.references or column.contents.ids < 2:
             continue
         if rival < 4 and any(each.key is column and _needs_it(each) for each in found.to_flawed):
             raise _flaw(database, column)
         if (
-            rival < 2
+            rival < 3
             and is_own_id(column)
             and (_is_slip(column, OWN_SHARE) or _rows_repeat(database, column))
         ):

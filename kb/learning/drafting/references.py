@@ -14,18 +14,8 @@ from prmkb.store.database import Database
 
 ID_WORDS = {"id", "key", "code", "no", "nr", "num", "number", "ref", "pk", "fk", "uuid"}
 KIN_WORDS = {"parent", "mother", "father", "sire", "dam", "manager", "boss", "supervisor", "reports"}
-KIN_WORDS |= {
-    "previous",
-    "next",
-    "upstream",
-    "mom",
-    "dad",
-    "mentor",
-    "referrer",
-    "referred",
-    "reply",
-    "spouse",
-}
+KIN_WORDS |= {"previous", "next", "upstream", "mom", "dad"}
+KIN_WORDS |= {"mentor", "referrer", "referred", "reply", "spouse"}
 GENERAL_NAMES = {*ID_WORDS, "name", "index", "rownames", "column1", "x", "label", "title"}
 ROW_COUNTERS = {"rownames", "column1", "index", "unnamed0", "x", "row", "rowid", ""}
 MEASURES = {"qty", "quantity", "count", "amount", "total", "age", "score", "rating", "price", "percent"}
@@ -80,6 +70,8 @@ class Reference:
     def is_foreign(self) -> bool:
         """Whether the column holds another table's ids, and not the other way round."""
         if self.column.table is self.key.table or not self.is_named:
+            return False
+        if _names_whole_table(self.column, self.column.table):  # as account_id does, beside loan_account
             return False
         return self.is_for_table or (merit(self.key), self.share) > (merit(self.column), self.coverage)
 
@@ -153,9 +145,13 @@ def _names_table(column: Column, table: Profile) -> bool:
     own, words = words_of(column.name), words_of(table.name)
     if not _is_named_for(own, words):
         return False
-    if table is column.table or looks_like_ids(column) or _is_named_for(own, ["".join(words)]):
+    if table is column.table or looks_like_ids(column) or _names_whole_table(column, table):
         return True
     return not _is_named_for(own, words_of(column.table.name))
+
+
+def _names_whole_table(column: Column, table: Profile) -> bool:
+    return _is_named_for(words_of(column.name), ["".join(words_of(table.name))])
 
 
 def is_own_id(column: Column) -> bool:
