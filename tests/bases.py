@@ -1,11 +1,10 @@
-"""Knowledge bases for tests: from a model's text, or from a case of an oracle."""
+"""Knowledge bases for tests: from a model's text, or from a random case."""
 
 import csv
 
 import prmkb
+from tests.generator.writing import write_findings, write_model
 from tests.oracle.networks import bif_text
-from tests.oracle.temporal.writing import finding_texts, write_temporal_model
-from tests.oracle.writing import write_model
 
 
 def write_table(path, header, rows):
@@ -28,18 +27,17 @@ def from_network(folder, network):
     return prmkb.open(folder / "network.bif")
 
 
-def from_case(folder, case):
-    """All its findings are stored."""
-    write_model(case.model, folder, {})
-    kb = prmkb.open(folder)
-    kb.observe(case.findings)
+def from_case(folder, case, path=None, shuffle=False):
+    """It has the case's stored findings. Without a `path` it is in memory."""
+    kb = prmkb.open(path)
+    kb.load(write_model(case.model, folder / "model", shuffle))
+    if case.stored:
+        kb.observe(*write_findings(case.stored, case.labels, folder / "findings"))
     return kb
 
 
-def from_temporal_case(folder, case):
-    kb = prmkb.open(write_temporal_model(case.model, folder / "model"))
-    kb.observe(*finding_texts(case.stored, case.unrolled.labels))
-    return kb
+def records(rows):
+    return [dict(zip(rows.columns, row, strict=True)) for row in rows]
 
 
 def grid(side):

@@ -114,4 +114,6 @@ def test_every_command_and_option_is_documented():
 
 def test_every_verb_of_the_library_is_documented():
     page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
-    assert [verb for verb in vars(KnowledgeBase) if verb[0] != "_" and f"`kb.{verb}(" not in page] == []
+    verbs = [name for name in dir(KnowledgeBase) if not name.startswith("_")]
+    assert set(get_command(application()).commands) - set(verbs) <= {"example", "generate"}
+    assert [verb for verb in verbs if f"`kb.{verb}(" not in page] == []

@@ -52,7 +52,7 @@ def check_tables(catalog: Catalog, tables: Tables) -> None:
     if len(probs):
         rows = cells // states
         sums = np.add.reduceat(probs, tables.starts[:-1].repeat(rows) + ranges(0, rows) * states.repeat(rows))
-        is_distribution = ~catalog.attribute_undirected[attribute].repeat(rows)
+        is_distribution = ~(catalog.attribute_undirected | catalog.attribute_bare)[attribute].repeat(rows)
         require((np.abs(sums[is_distribution] - 1) < ROW_SUM).all(), "entry", "a row whose sum is not one")
 
 

@@ -175,6 +175,7 @@ def _within(question: Question, ground: GroundNetwork, place: Ints, state: Ints)
         scene.network.mark(each.variable)[scene.after] for each in (scene.implied, scene.then)
     )
     matters = ground.only(~is_fixed).ancestors(ground.mark(goals) | is_seen)[place]
+    matters &= ground.sizes[place] > 1
     # A dial hides whose table it has copied, so the planner would not notice a placeholder.
     needed = scene.network.relevant(scene.after[np.append(goals, place[matters])], need_log_z=False)
     refuse_unlearned(scene.network, needed, pipeline.settings.unlearned)

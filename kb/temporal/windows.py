@@ -297,7 +297,7 @@ class Windows:
             left = Scopes.singletons(
                 network.places(self._template.interface_at(first - 1)) if first else NO_INTS
             )
-        elif job != "answer" and not compiled.refusal:
+        elif job not in ("answer", "total") and not compiled.refusal:
             left = subproblem.outputs if job == "project" else compiled.remainder
         likelihoods = findings.likelihoods(certain, network.sizes[certain]) > 0
         window = _Window(

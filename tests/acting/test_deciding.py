@@ -1,4 +1,6 @@
-"""`decide`, and the questions that follow its policies, against the enumeration of policies."""
+"""`decide`, and the questions that follow its policies, on models that can be worked out by hand."""
+
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -8,68 +10,29 @@ from pytest import approx
 import prmkb
 from prmkb import PrmkbError, PrmkbWarning, TooWideError
 from prmkb.engine import policies as solver
-from tests.acting.conftest import records, side_by_side
-from tests.bases import from_files
-from tests.oracle import acting as oracle
+from tests.bases import from_case, from_files, records
+from tests.crossed.test_explaining import policies_of
+from tests.generator.cases import random_case
 
 
-@pytest.fixture(scope="module")
-def diagrams(tmp_path_factory):
-    rng = np.random.default_rng(2)
-    models = [oracle.random_diagram(rng, remembers=k % 2) for k in range(16)]
-    return side_by_side(tmp_path_factory.mktemp("diagrams"), models), models
-
-
-def followed(models, decisions):
-    """Return each model with the policies that were found."""
-    tables = [
-        {n: np.zeros((2,) * len(d.parents), int) for n, d in m.items() if d.kind == "decision"}
-        for m in models
-    ]
-    for rule in decisions.policies:
-        owner, name = rule["decision"].split(".")
-        row = tuple(
-            int(rule["given"][f"{owner}.{parent}"][1]) for parent in models[int(owner[1:])][name].parents
-        )
-        tables[int(owner[1:])][name][row] = int(rule["state"][1])
-    return list(map(oracle.following, models, tables))
-
-
-@pytest.mark.parametrize("given", [{}, {"v1": [0, 1]}, {"v0": [0.2, 0.7]}])
-def test_the_policies_are_the_best_of_all_and_queries_follow_them(diagrams, given):
-    kb, models = diagrams
-    stated = {f"m{k}.{name}": weights for k in range(len(models)) for name, weights in given.items()}
-    decisions, marginals = kb.decide(given=stated), kb.query(given=stated)
-    for k, (model, fixed) in enumerate(zip(models, followed(models, decisions), strict=True)):
-        found, best = oracle.worlds(fixed, given), oracle.best_utility(model, given)
-        assert oracle.expected_utility(model, found) == approx(best)
-        assert sum(
-            value for name, value in decisions.utilities.items() if name.startswith(f"M{k}.")
-        ) == approx(best)
-        assert marginals[f"m{k}.v4"]["s1"] == approx(oracle.value(found, [("v4", 1)]))
-    assert decisions.exact
-
-
-def test_the_value_of_information_is_the_gain_from_seeing_it_first(diagrams):
-    kb, models = diagrams
-    values = {
-        name: value for name, value, _ in kb.voi(among=[f"m{k}.v{j}" for k in range(6) for j in (0, 2)])
-    }
-    for k, model in enumerate(models[:6]):
-        seen = [p * oracle.best_utility(model, {"v0": np.eye(2)[s]}) for s, p in enumerate(model["v0"].table)]
-        assert values.pop(f"m{k}.v0") == approx(sum(seen) - oracle.best_utility(model), abs=1e-9)
-    assert not values
-
-
-def test_too_many_joint_policies_are_refused_or_improved_one_at_a_time(diagrams, monkeypatch):
-    kb, models = diagrams
-    best = kb.decide().expected_utility
+def test_too_many_joint_policies_are_refused_or_improved_one_at_a_time(tmp_path, monkeypatch):
+    """The second decision must not know the first, and both must bear on one utility."""
+    cases = (random_case(seed, decisions=True) for seed in count())
+    case = next(each for each in cases if is_circle(each.model.classes[-1]))
+    kb = from_case(tmp_path, case)
     monkeypatch.setattr(solver, "MAX_ENUMERATED", 2)
     with pytest.raises(TooWideError, match="cannot be found exactly"):
-        kb.decide()
-    rough = kb.decide(approximate=True)
-    worth = [oracle.expected_utility(model, oracle.worlds(model)) for model in followed(models, rough)]
-    assert not rough.exact and rough.expected_utility == approx(sum(worth)) and sum(worth) <= best + 1e-9
+        kb.decide(**case.options)
+    rough = kb.decide(approximate=True, **case.options)
+    worth, best = (case.truth.expected_utility(each)[0] for each in (policies_of(case, rough), None))
+    assert not rough.exact and rough.expected_utility == approx(worth) and worth <= best + 1e-9
+
+    followed = kb.query(rough.policies[0]["decision"], approximate=True, **case.options)
+    assert followed.widest_margin >= 0.5 and not followed.converged
+
+
+def is_circle(plan):
+    return not plan.definitions["second"].parents and "both" in plan.utilities
 
 
 PUMPS = """class Pump {

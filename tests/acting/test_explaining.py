@@ -1,7 +1,6 @@
-"""`why`, `sensitivity`, `importance` and `voi` against enumeration and finite differences."""
+"""`why`, `sensitivity`, `importance` and `voi` on models whose answers can be worked out by hand."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,111 +8,7 @@ from pytest import approx
 
 from prmkb import PrmkbError
 from prmkb.tasks import goals
-from tests.acting.conftest import records
-from tests.bases import from_files, from_network, grid
-from tests.oracle import acting as oracle
-
-GOAL = [("v4", 1)]
-
-
-def log_odds(p):
-    return math.log(p / (1 - p))
-
-
-def test_why_leaves_out_each_finding(case):
-    found = case.worlds()
-    rows = records(reasons := case.kb.why(f"{case.name('v4')}=s1", **case.options))
-    now, everything = oracle.value(found, GOAL), records(case.kb.why(**case.options))
-    assert reasons.goal.value == approx(now, abs=1e-12)
-    weights = [math.inf if row["weight"] is None else abs(row["weight"]) for row in rows]
-    assert weights == approx(sorted(weights, reverse=True))
-    for side, word in (("given", ""), ("then", "then ")):
-        for name in (stated := getattr(case, side)):
-            rest = case.worlds(**{side: {other: each for other, each in stated.items() if other != name}})
-            without, expected = oracle.value(rest, GOAL), oracle.total(found) / oracle.total(rest)
-            ours, (listed,) = (
-                [r for r in each if r["finding"].startswith(word + case.name(name))]
-                for each in (rows, everything)
-            )
-            assert listed["expected"] == approx(expected)
-            assert ours or without == approx(now)
-            for row in ours:
-                assert (row["without"], row["expected"]) == approx((without, expected), abs=1e-12)
-                if min(now, without) > 1e-12 and max(now, without) < 1 - 1e-12:
-                    assert row["weight"] == approx(log_odds(now) - log_odds(without), abs=1e-9)
-                else:
-                    assert row["weight"] == (0 if without == approx(now) else None)
-
-
-def test_importance_forces_each_candidate(case):
-    among = [f"{case.name(name)}=s0" for name in case.model]
-    rows = {
-        row["variable"]: row
-        for row in records(case.kb.importance(f"{case.name('v4')}=s1", among, **case.options))
-    }
-    now = oracle.value(found := case.worlds(), GOAL)
-    for name, node in case.model.items():
-        forced = [case.worlds(do=case.do | {name: state}) for state in (0, 1)]
-        if_so, if_not = (oracle.value(each, GOAL) if each else None for each in forced)
-        row = rows[case.name(name)]
-        assert [row["if_so"], row["if_not"]] == approx(
-            [if_so, if_not if node.states == 2 else None], abs=1e-12
-        )
-        if node.states == 2 and now and if_not and if_so is not None:
-            share = oracle.value(found, [(name, 0)])
-            expected = [
-                if_so - now,
-                if_so - if_not,
-                if_so / now,
-                now / if_not,
-                (if_so - if_not) * share / now,
-            ]
-            assert [row[key] for key in ("change", "birnbaum", "raw", "rrw", "criticality")] == approx(
-                expected, abs=1e-9
-            )
-
-
-def nudged(model, row, step):
-    node = model[row["attribute"]]
-    table = [rows.copy() for rows in node.table] if node.kind == "noisy" else node.table.copy()
-    states = [label and int(label[1]) for label in row["parent_states"]]
-    if node.kind == "noisy":
-        cause = next((k for k, state in enumerate(states) if state is not None), -1)
-        probs = table[cause][states[cause] or 0]
-    else:
-        probs = table[tuple(states)]
-    own = np.arange(node.states) == int(row["state"][1])
-    rest = probs * ~own if (probs * ~own).any() else 1.0 * ~own
-    probs += step * (own - rest / rest.sum())
-    return model | {row["attribute"]: replace(node, table=table)}
-
-
-def test_sensitivity_is_the_slope(case):
-    rows = [
-        r
-        for r in records(case.kb.sensitivity(f"{case.name('v4')}=s1", **case.options))
-        if r["class"] == f"M{case.number}"
-    ]
-    now = oracle.value(case.worlds(), GOAL)
-    assert len(rows) == sum(
-        sum(map(np.size, node.table)) for node in case.model.values() if node.kind != "exists"
-    )
-    # At a zero, the coupling of two worlds has a kink.
-    for row in rows[:3] + rows[3::7] if not (case.do and case.number % 2) else ():
-        step = 1e-7 if row["probability"] < 0.5 else -1e-7
-        slope = (oracle.value(case.worlds(model=nudged(case.model, row, step)), GOAL) - now) / step
-        assert row["derivative"] == approx(slope, abs=2e-5, rel=1e-4)
-
-
-def test_voi_is_the_mutual_information(case):
-    found = case.worlds()
-    bits = dict(case.kb.voi(case.name("v4"), **case.options))
-    for name in case.model.keys() - {"v4"}:
-        both, own, other = (oracle.joint(found, names) for names in ([name, "v4"], [name], ["v4"]))
-        z = oracle.total(found)
-        expected = sum(w / z * math.log2(w * z / own[x,] / other[t,]) for (x, t), w in both.items())
-        assert bits.get(case.name(name), 0) == approx(expected, abs=1e-12)
-        assert case.name(name) in bits or len(own) == 1
+from tests.bases import from_files, from_network, grid, records
 
 
 def test_a_class_stands_for_an_expected_number(datacenter):

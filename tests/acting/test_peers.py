@@ -9,7 +9,7 @@ from pytest import approx
 
 import prmkb
 from benchmarks.suite.acting import random_diagram
-from tests.acting.conftest import records
+from tests.bases import records
 from tests.conftest import SHARED, needs_shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning", "ignore:builtin type [Ss]wig")

@@ -67,7 +67,7 @@ def test_a_report_has_every_section(browser, waterworks, tmp_path):
     assert page.prior == approx(waterworks.query("District[hill].supplied", ignore="District.alarm").probs[0])
     for words in (
         f"{page.goal.value:.1%}",
-        f"{page.prior:.1%}",
+        f"{page.prior:.2%}",
         "District[hill].alarm=true",
         "District.alarm=true if supplied=true (0.005)",
         "What to check next",

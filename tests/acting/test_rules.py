@@ -1,133 +1,15 @@
-"""Acting and explaining where rules define the variables, against the least model in every world."""
+"""Deciding and maximising where the variables lie on a cycle of rules."""
 
 import math
-import os
-import random
 from itertools import product
 
 import numpy as np
-import pandas as pd
 import pytest
 from pytest import approx
 
-from tests.acting.conftest import records
 from tests.bases import from_files
-from tests.oracle.comparison import DIAGRAMS
-from tests.oracle.datalog import MODEL, NODES, Graph, Worlds, program_text, random_strata
-
-SEEDS = range(int(os.environ.get("PRMKB_SEEDS", 3)))
-LIT = [f"Node[{node}].lit" for node in NODES]
-SPREADS = [
-    (("Node.lit", ["X"]), [("Node.state", ["X", "dead"])]),
-    *(
-        (
-            ("Node.lit", ["Y"]),
-            [("Node.lit", ["X"]), (near, ["E", "X"]), (far, ["E", "Y"]), ("Edge.up", ["E"])],
-        )
-        for near, far in [("Edge.a", "Edge.b"), ("Edge.b", "Edge.a")]
-    ),
-]
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
-
-
-class Program:
-    """Something is seen of Node[n1].lit, which lies on a cycle in the first program and in many others."""
-
-    def __init__(self, seed, folder):
-        rng = random.Random(seed)
-        self.graph, self.strata = Graph.random(rng), random_strata(rng)
-        if seed % 2 == 0:
-            self.strata[0] = [rule for rule in self.strata[0] if rule[0][0] != "Node.lit" or seed] + SPREADS
-            self.graph.ends |= {"e0": ("n0", "n1"), "e1": ("n1", "n2")}
-        (folder / "rules.dl").write_text(program_text(self.strata))
-        self.kb, self.worlds = from_files(folder, MODEL, **self.graph.tables()), self.after({})
-        holds = self.worlds.holds("Node.lit", "n1")
-        seen = bool(holds.all())
-        self.given, self.likelihood = {LIT[1]: seen}, holds == seen
-
-    def after(self, forced):
-        return Worlds(self.graph, self.strata, forced)
-
-    def chance(self, worlds, node="n0"):
-        return worlds.chance(worlds.holds("Node.lit", node), self.likelihood)
-
-
-@pytest.fixture(scope="module", params=SEEDS)
-def program(request, tmp_path_factory):
-    return Program(request.param, tmp_path_factory.mktemp("program"))
-
-
-@pytest.mark.parametrize("observed", [False, True])
-def test_importance_forces_each_atom_and_each_link(program, observed):
-    given, likelihood = (program.given, program.likelihood) if observed else ({}, 1.0)
-    rows = records(program.kb.importance("Node.lit=true", ["Node.lit", "Edge[e1].up"], given=given))
-    assert len(rows) == 4
-    for row in rows:
-        cls, name, attribute = row["variable"].replace("]", "[").replace(".", "").split("[")
-        for column, value in (("if_so", True), ("if_not", False)):
-            after = program.after({(f"{cls}.{attribute}", name): value})
-            assert row[column] == approx(
-                sum(after.chance(after.holds("Node.lit", n), likelihood) for n in NODES)
-            )
-
-
-@pytest.mark.parametrize("options", [{}, DIAGRAMS], ids=["dials", "flips"])
-def test_importance_repairs_each_link_after_an_outage(program, options):
-    rows = records(program.kb.importance("Node.lit=true", "Edge.up", given=program.given, **options))
-    for row in rows:
-        for column, value in (("if_so", True), ("if_not", False)):
-            after = program.after({("Edge.up", row["variable"][5:7]): value})
-            assert row[column] == approx(sum(program.chance(after, node) for node in NODES))
-
-
-def test_each_verb_sees_the_least_model_after_the_action(program):
-    kb, after = program.kb, program.after({("Node.lit", "n2"): True})
-    options = {"given": program.given, "do": {LIT[2]: True}}
-    assert kb.query(*LIT, **options).probs[1::2] == approx([program.chance(after, node) for node in NODES])
-    assert kb.sensitivity(f"{LIT[0]}=true", **options).goal.value == approx(program.chance(after))
-    drawn = kb.sample(2000, 1, **options).rows().to_numpy()
-    assert np.mean(drawn[LIT[0]] == "true") == approx(program.chance(after), abs=0.04)
-    (row,) = records(kb.batch(pd.DataFrame([program.given]), LIT[0], do=options["do"], best=True))
-    assert row[f"{LIT[0]}=true"] == approx(program.chance(after))
-
-    lit, weights = [after.holds("Node.lit", node) for node in NODES[:2]], after.weights * program.likelihood
-    joint = [weights[(lit[0] == a) & (lit[1] == b)].sum() for a, b in product([False, True], repeat=2)]
-    ranked = kb.mpe(*LIT[:2], top=4, **options)
-    assert [math.exp(each.log_probability) for each in ranked] == approx(sorted(filter(None, joint))[::-1])
-    assert kb.mpe(*LIT[:2], **options).log_probability == approx(math.log(max(joint)))
-
-
-def test_why_and_voi_show_no_gate(program):
-    kb, worlds = program.kb, program.worlds
-    goal = worlds.holds("Node.lit", "n0")
-    reasons = kb.why(f"{LIT[0]}=true", given=program.given)
-    assert reasons.goal.value == approx(program.chance(worlds))
-    assert [row["without"] for row in records(reasons)] == approx([worlds.chance(goal)] * len(reasons))
-    assert len(reasons) or reasons.goal.value == approx(worlds.chance(goal))
-
-    bits = dict(kb.voi(LIT[0], given=program.given))
-    assert all(name.startswith(("Node[", "Edge[", "Sky[")) and "rule" not in name for name in bits)
-    other = worlds.holds("Node.lit", "n2")
-    joint = np.array(
-        [[worlds.chance((goal == a) & (other == b), program.likelihood) for a in (0, 1)] for b in (0, 1)]
-    )
-    apart = (joint.sum(axis=0) * joint.sum(axis=1, keepdims=True))[joint > 0]
-    assert bits.get(LIT[2], 0) == approx(
-        (joint[joint > 0] * np.log2(joint[joint > 0] / apart)).sum(), abs=1e-12
-    )
-
-
-def test_sensitivity_has_only_written_numbers(program):
-    worlds, rows = program.worlds, records(program.kb.sensitivity(f"{LIT[0]}=true", given=program.given))
-    assert {row["attribute"] for row in rows} == {"storm", "state", "alarm", "up"}
-    # The first half of the worlds are calm. Moving weight to the storm scales each half.
-    storm = np.arange(len(worlds.weights)) >= len(worlds.weights) // 2
-    nudged = program.likelihood * np.where(storm, 1 + 1e-7 / 0.3, 1 - 1e-7 / 0.7)
-    slope = (worlds.chance(worlds.holds("Node.lit", "n0"), nudged) - program.chance(worlds)) / 1e-7
-    (row,) = [row for row in rows if (row["attribute"], row["state"]) == ("storm", "true")]
-    assert row["derivative"] == approx(slope, abs=1e-6)
-
 
 RING = """class Site { boolean served; boolean feeds { [0.6, 0.4] };
   utility worth dependson served { [0, 10] }; }

@@ -198,10 +198,26 @@ def test_an_example_is_copied_whole_and_over_nothing(name, tmp_path):
 
 
 def test_a_small_query_imports_nothing_heavy(base):
-    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import prmkb.cli.__main__"
+    script = """if True:
+        import sys
+        from prmkb.cli.main import main
+        try:
+            main(sys.argv[1:])
+        finally:
+            print(*sys.modules, file=sys.stderr)"""
     done = subprocess.run(
         [sys.executable, "-c", script, "query", base], capture_output=True, text=True, check=True
     )
-    assert not {"pandas", "polars", "pyarrow", "python_calamine", "rich", "sklearn"} & set(
-        done.stdout.split()
-    )
+    heavy = {
+        "matplotlib",
+        "networkx",
+        "pandas",
+        "polars",
+        "pyarrow",
+        "python_calamine",
+        "rich",
+        "scipy",
+        "sklearn",
+    }
+    assert "probability" in done.stdout and "duckdb" in done.stderr.split()
+    assert not heavy & set(done.stderr.split())

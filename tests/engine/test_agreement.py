@@ -1,68 +1,19 @@
-"""All verbs take one pipeline: they agree with each other, and `explain` with them."""
+"""All verbs take one pipeline: limits and options reach them all, and `explain` agrees with them."""
 
-import math
 import random
 import re
 
-import numpy as np
 import pytest
 
 import prmkb
 from benchmarks import workloads
 from prmkb.inference.settings import Strategy
 from prmkb.inference.sql_engine import SqlRun
-from tests.bases import from_case, from_files, from_network, from_temporal_case, grid, write_table
+from tests.bases import from_files, from_network, grid, write_table
 from tests.commands import run
-from tests.oracle.cases import random_case
-from tests.oracle.comparison import cells, close
-from tests.oracle.temporal.cases import random_temporal_case
-from tests.oracle.temporal.families import FAMILIES
+from tests.oracle.comparison import close
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
-
-
-def check_verbs(kb, rng, folder, **options):
-    every = kb.query(**options)
-    first, second, seen = rng.sample(list(every), 3)
-    state = max(every[seen], key=every[seen].get)
-    given = {seen: state}
-    asked = kb.query(first, second, given=given, log_evidence=True, **options)
-    joint = kb.joint(first, second, given=given, log_evidence=True, **options)
-    rows = kb.batch(write_table(folder / "case.csv", [seen], [[state]]), first, second, **options)
-    (row,) = (dict(zip(rows.columns, row, strict=True)) for row in rows)
-
-    assert asked.log_evidence == close(every.log_evidence + math.log(every[seen][state]))
-    assert (joint.log_evidence, row["log_evidence"]) == close((asked.log_evidence,) * 2)
-    assert np.append(joint.probs.sum(axis=1), joint.probs.sum(axis=0)) == close(asked.probs)
-    assert [row[f"{name}={label}"] for name, label in cells(asked)] == close(asked.probs)
-
-    best, worlds = kb.mpe(**options), kb.sample(3, seed=1, **options).rows().to_numpy()
-    assert kb.query(first, given=best.states, log_evidence=True, **options).log_evidence == close(
-        best.log_probability
-    )
-    for k in range(3):
-        world = {name: worlds[name][k] for name in best.states}
-        assert (
-            kb.query(first, given=world, log_evidence=True, **options).log_evidence
-            < best.log_probability + 1e-9
-        )
-    assert not len(kb.check(given=given))
-    assert kb.explain(**options).exact and kb.explain(first, second, joint=True, **options).exact
-
-
-@pytest.mark.parametrize("seed", range(100, 104))
-def test_static_verbs_agree(seed, tmp_path):
-    with from_case(tmp_path, random_case(seed)) as kb:
-        check_verbs(kb, random.Random(seed), tmp_path, method=("auto", "ve", "sve", "pd")[seed % 4])
-
-
-@pytest.mark.parametrize(("seed", "family"), list(enumerate(FAMILIES, 100)))
-def test_temporal_verbs_agree(family, seed, tmp_path):
-    case = random_temporal_case(family, seed)
-    with from_temporal_case(tmp_path, case) as kb:
-        best = kb.mpe().states  # a given world would override a likelihood, so the findings are made hard
-        kb.observe({name: best[name] for name in case.stored})
-        check_verbs(kb, random.Random(seed), tmp_path, at=kb.info().last_evidence)
 
 
 def test_fit_starts_from_the_likelihood_that_query_gives(tmp_path):

@@ -9,11 +9,11 @@ import pytest
 import prmkb
 from prmkb.store.cache import Cache
 from prmkb.store.database import Database
-from tests.bases import grid
-from tests.oracle.cases import possible_findings, random_case
-from tests.oracle.comparison import cells, close
+from tests.bases import from_case, grid
+from tests.generator.cases import random_case, random_world, reveal
+from tests.oracle.comparison import cells, close, close_in_logs
+from tests.oracle.elimination import Impossible
 from tests.oracle.networks import bif_text
-from tests.oracle.writing import write_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
@@ -21,27 +21,34 @@ pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 @pytest.mark.parametrize("seed", range(200, 203))
 def test_a_long_conversation_follows_enumeration(seed, tmp_path):
     """Findings come and go, with the call and in the file, through this object and through another."""
-    case, rng = random_case(seed), random.Random(seed)
-    joint, names, stored = case.joint, list(case.joint.labels), {}
-    (tmp_path / "model").mkdir()
-    write_model(case.model, tmp_path / "model", {})
-    with prmkb.open(tmp_path / "kb.duckdb") as kb, prmkb.open(tmp_path / "kb.duckdb") as other:
-        kb.load(tmp_path / "model")
+    case, rng = random_case(seed, zeros=True, soft=seed % 2 == 0), random.Random(seed)
+    names, stored, prior = list(case.labels), case.stored, case.truth.but(given={})
+    few = rng.sample(names, 3)
+
+    def findings(count):
+        return reveal(
+            rng, case.ground, random_world(rng, prior), rng.sample(names, count), case.switches.soft
+        )
+
+    with from_case(tmp_path, case, tmp_path / "kb.duckdb") as kb, prmkb.open(tmp_path / "kb.duckdb") as other:
         for turn in range(60):
             if turn % 12 == 11:
-                before, stored = stored, possible_findings(rng, joint)
-                rng.choice([kb, other]).observe(stored, retract=list(before))
-            given = {name: rng.choice(joint.labels[name]) for name in rng.sample(names, rng.randint(0, 2))}
-            targets, weighed = rng.choice([case.targets, names[:2], []]), turn % 2 == 0
-            if not joint.weights(stored | given).any():
+                before, stored = stored, findings(3)
+                rng.choice([kb, other]).observe(*case.texts(stored), retract=list(before))
+            given, targets, weighed = (
+                findings(rng.randint(0, 2)),
+                rng.choice([few, names[:2], []]),
+                turn % 2 == 0,
+            )
+            try:
+                truth = prior.but(given=stored | given)
+            except Impossible:
                 with pytest.raises(prmkb.ImpossibleEvidenceError):
-                    kb.query(*targets, given=given, log_evidence=weighed)
+                    kb.query(*targets, given=case.texts(given), log_evidence=weighed)
                 continue
-            result = kb.query(*targets, given=given, log_evidence=weighed)
-            expected = joint.marginals(stored | given)
-            assert cells(result) == close(cells({name: expected[name] for name in targets or names}))
-            if weighed:
-                assert result.log_evidence == close(joint.log_probability(stored | given))
+            result = kb.query(*targets, given=case.texts(given), log_evidence=weighed)
+            assert cells(result) == close(cells(truth.marginals(targets or names)))
+            assert not weighed or result.log_evidence == close_in_logs(truth.log_evidence)
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from prmkb.tasks import batch as batching
 from tests.bases import from_files, from_network, grid, write_table
 from tests.commands import run_forked, succeed
 from tests.conftest import ROOT
-from tests.oracle.comparison import cells, close
+from tests.oracle.comparison import cells, close, close_in_logs
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
@@ -74,8 +74,8 @@ def test_a_batch_on_workers_gives_the_same_rows(parallel, tmp_path):
         expected = kb.batch(path, "lung").to_numpy()
         found = kb.batch(path, "lung", strategy=Strategy(lanes=4), **parallel).to_numpy()
 
-    for column in ("lung=yes", "log_evidence"):
-        assert found[column] == close(expected[column])
+    assert found["lung=yes"] == close(expected["lung=yes"])
+    assert found["log_evidence"] == close_in_logs(expected["log_evidence"])
 
 
 SMOKERS = """

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import prmkb
+from tests.generator.writing import shuffled, write_csv
 from tests.oracle.comparison import close, each_solver
-from tests.oracle.writing import shuffled, write_csv
 
 STEPS = 1000
 LEVELS = ("low", "mid", "high")

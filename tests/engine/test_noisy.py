@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.bases import from_files
-from tests.oracle.comparison import close
+from tests.oracle.comparison import close, close_in_logs
 
 APIARY = """
 type harm labels(none, light, heavy);
@@ -66,10 +66,10 @@ def test_marginals_and_mpe_equal_those_of_the_full_tables(function, strongest, t
             given = {names[axis]: LABELS[names[axis]][state] for axis, state in seen.items()}
             result, best = kb.query(given=given), kb.mpe(given=given)
 
-            assert result.log_evidence == close(math.log(joint.sum()))
+            assert result.log_evidence == close_in_logs(math.log(joint.sum()))
             for axis, name in enumerate(names):
                 assert list(result[name].values()) == close(np.einsum(joint, range(5), [axis]) / joint.sum())
-            assert best.log_probability == close(math.log(joint.max()))
+            assert best.log_probability == close_in_logs(math.log(joint.max()))
             assert joint[tuple(LABELS[name].index(best.states[name]) for name in names)] == close(joint.max())
 
 
@@ -80,7 +80,7 @@ def test_two_weak_causes_make_the_effect_most_probable(tmp_path):
 
 def test_a_tiny_strength_is_not_zero(tmp_path):
     with causes(tmp_path, 2, 0.5, 1e-20) as kb:
-        assert kb.mpe(given="Effect.seen=true").log_probability == close(math.log(0.25 * 2e-20))
+        assert kb.mpe(given="Effect.seen=true").log_probability == close_in_logs(math.log(0.25 * 2e-20))
 
 
 @pytest.mark.parametrize(("count", "prior"), [(100, 0.1), (30_000, 1e-5)])

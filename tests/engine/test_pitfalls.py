@@ -14,9 +14,9 @@ import pytest
 import prmkb
 from tests.commands import succeed
 from tests.conftest import ROOT, SHARED, needs_shared
+from tests.generator.writing import shuffled
 from tests.oracle.comparison import SOLVERS, cells, close, each_solver
 from tests.oracle.networks import bif_text
-from tests.oracle.writing import shuffled
 
 ASIA = ROOT / "benchmarks/asia.bif"
 DATACENTER = ROOT / "fixtures/datacenter"

@@ -17,88 +17,29 @@ from prmkb.engine.query import Query
 from prmkb.inference.settings import Strategy
 from prmkb.lifted.counting import forest
 from prmkb.lifted.counting.tallies import pair_sum
-from tests.bases import from_files
-from tests.oracle.comparison import close
-from tests.oracle.populations import log_total, marginal, random_town
+from tests.bases import from_case, from_files
+from tests.generator.cases import random_case
+from tests.generator.writing import write_model
+from tests.oracle.comparison import cells, close, close_in_logs
 
 CONVOLVED = {"strategy": Strategy(least_counted=1)}
 
 
-@pytest.fixture(scope="module", params=range(int(os.environ.get("PRMKB_SEEDS", "8"))))
-def town(request, tmp_path_factory):
-    town = random_town(request.param)
-    with from_files(tmp_path_factory.mktemp("town"), town.text, **town.tables) as kb:
-        town.kb, town.given = kb, [f"{name}={state}" for name, state in town.findings.items()]
-        town.states, town.logs = town.worlds(town.findings)
-        town.rng, town.free = random.Random(request.param), sorted(set(town.sizes) - set(town.findings))
-        yield town
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PRMKB_SEEDS", "8"))))
+def test_a_random_town_and_its_derivatives_even_at_zeros(seed, tmp_path):
+    case = random_case(seed, counting=True, factors=True, zeros=True, linked=False)
+    kb, options = from_case(tmp_path, case), case.options | CONVOLVED
+    result = kb.query(**options)
+    assert cells(result) == close(cells(case.truth.marginals()))
+    assert result.log_evidence == close_in_logs(case.truth.log_evidence)
 
-
-def expected(town, *names):
-    return marginal(town.states, town.logs, names, [town.sizes[name] for name in names])
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{}, CONVOLVED, CONVOLVED | {"method": "sve", "engine": "numpy"}],
-    ids=["tables", "convolved", "shared"],
-)
-def test_marginals_match_the_ground_model(town, options):
-    result = town.kb.query(given=town.given, **options)
-
-    for name in town.sizes:
-        assert list(result[name].values()) == close(expected(town, name))
-    assert result.log_evidence == close(log_total(town.logs))
-    assert result.exact
-
-
-def test_a_joint_table_and_the_best_world_match_the_ground_model(town):
-    names = town.rng.sample(town.free, 3)
-    assert town.kb.joint(*names, given=town.given, **CONVOLVED).probs == close(expected(town, *names))
-
-    best = town.kb.mpe(given=town.given, **CONVOLVED)
-    _, logs = town.worlds({name: int(best.states[name]) for name in town.sizes})
-    assert [best.log_probability, logs.max()] == close([town.logs.max()] * 2)
-
-
-@pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
-def test_a_batch_matches_the_ground_model(town):
-    target, *columns = town.rng.sample(town.free, 3)
-    rows = [[town.rng.choice([None, "0", "1"]) for _ in columns] for _ in range(4)] + [["0", "1"]]
-    frame = pd.DataFrame(rows, columns=columns)
-    found = town.kb.batch(
-        frame, target, given=town.given, strategy=Strategy(cases="lanes", least_counted=1)
-    ).to_pandas()
-
-    for row, (_, answer) in zip(rows, found.iterrows(), strict=True):
-        cells = {name: int(cell) for name, cell in zip(columns, row, strict=True) if cell}
-        states, logs = town.worlds(town.findings | cells)
-        if logs.max() == -np.inf:
-            assert "impossible" in answer["error"]
-        else:
-            assert answer["log_evidence"] == close(log_total(logs))
-            assert answer[f"{target}=1"] == close(marginal(states, logs, [target], [town.sizes[target]])[1])
-
-
-def test_samples_follow_the_ground_model(town):
-    worlds = town.kb.sample(3000, seed=1, given=town.given, **CONVOLVED).to_pandas().astype(str)
-    one, other = town.rng.sample(town.free, 2)
-
-    for name in town.free:
-        assert (worlds[name] == "1").mean() == pytest.approx(expected(town, name)[1], abs=0.04), name
-    both = (worlds[one] == "0") & (worlds[other] == "1")
-    assert both.mean() == pytest.approx(expected(town, one, other)[0, 1], abs=0.04)
-    assert town.worlds({name: int(worlds[name][0]) for name in town.sizes})[1].max() > -np.inf
-
-
-def test_derivatives_match_finite_differences_even_at_zeros(town):
-    query = Query.of({"given": town.given, **CONVOLVED}, gradients=True, need_log_z=True, outputs="none")
-    ((_, compiled),) = town.kb._run(lambda pipeline: list(pipeline.compiled()), query)
+    query = Query.of(options, gradients=True, need_log_z=True, outputs="none")
+    ((_, compiled),) = kb._run(lambda pipeline: list(pipeline.compiled()), query)
     probs = compiled.subproblem.network.tables.probs
     solution = compiled.run(probs)
     slopes = np.exp(solution.gradients) if len(solution.gradients) else 0 * probs
 
-    for cell in [*town.rng.sample(range(len(probs)), 4), *np.flatnonzero(probs == 0)]:
+    for cell in [*random.Random(seed).sample(range(len(probs)), 4), *np.flatnonzero(probs == 0)]:
         step = 1e-7 * (np.arange(len(probs)) == cell)
         slope = math.expm1(compiled.run(probs + step).log_z - solution.log_z) / 1e-7
         assert slopes[cell] == pytest.approx(slope, rel=2e-5, abs=2e-5)
@@ -262,9 +203,10 @@ def test_too_many_histograms_are_refused_or_sampled_within_their_margins(tmp_pat
 
 
 def test_a_flat_export_writes_out_the_combinations(tmp_path):
-    town = random_town(40)
-    from_files(tmp_path / "town", town.text, **town.tables).export(tmp_path / "town.uai")
-    assert prmkb.open(tmp_path / "town.uai").query().log_evidence == close(log_total(town.worlds({})[1]))
+    case = random_case(1, counting=True, factors=True, linked=False)
+    prmkb.open(write_model(case.model, tmp_path / "town")).export(tmp_path / "town.uai")
+    result = prmkb.open(tmp_path / "town.uai").query()
+    assert result.log_evidence == close_in_logs(case.truth.but(given={}).log_evidence)
 
 
 def test_atleast_is_convolved_like_a_count(tmp_path):

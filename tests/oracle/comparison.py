@@ -1,6 +1,7 @@
 """The ways of solving that must all agree, and how closely."""
 
 import pytest
+from scipy.stats import binom
 
 from prmkb.inference.settings import Strategy
 
@@ -20,5 +21,16 @@ def cells(marginals):
 
 
 def close(expected):
-    """Compare probabilities within 1e-9, and logarithms within 1e-9 * max(1, |value|)."""
-    return pytest.approx(expected, rel=1e-9, abs=1e-9)
+    """Compare within 1e-9 of each number, so that a tiny probability counts as much as a large one."""
+    return pytest.approx(expected, rel=1e-9, abs=1e-300)
+
+
+def close_in_logs(expected):
+    """Do the same for numbers that are given by their logarithms."""
+    return pytest.approx(expected, rel=1e-12, abs=1e-9)
+
+
+def assert_fits(hits, prob):
+    """An exact binomial test, at a level that allows for the many thousands that are made."""
+    low, high = binom.interval(1 - 1e-8, len(hits), min(prob, 1))
+    assert low <= hits.sum() <= high

@@ -1,8 +1,15 @@
-"""A relational model and its instances as plain records, for both the writers and the enumeration."""
+"""A relational model and its instances as plain records, for both the writers and the oracle."""
 
 import math
 from dataclasses import dataclass, field
 from itertools import pairwise
+
+import numpy as np
+
+PREV = "prev"
+"""A chain that begins with this reads the step before."""
+DERIVED = "derived"
+"""The definition of an attribute that rules define."""
 
 # O3PRM formulas, each beside its meaning. All lie in [0, 1] for 0 <= p <= 1 and n >= 1.
 FORMULAS = {
@@ -48,7 +55,11 @@ class Parent:
     chain: tuple[str, ...]
     attribute: str
     type: Type
-    cast: bool  # whether the type is written out
+    cast: bool = False  # whether the type is written out
+
+    @property
+    def looks_back(self):
+        return PREV in self.chain
 
 
 @dataclass(frozen=True)
@@ -72,13 +83,34 @@ class Table:
 class Aggregate:
     function: str
     inputs: list[Parent]
-    label: str | None
+    label: str | int | None = None  # the number, for `atleast`
+
+
+@dataclass(frozen=True)
+class Noisy:
+    function: str
+    causes: dict[Parent, np.ndarray]  # what each draws: a row for each of its states
+    leak: np.ndarray
+
+
+@dataclass(frozen=True)
+class Decision:
+    parents: list[Parent]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A factor or a utility."""
+
+    scope: list[Parent]
+    numbers: np.ndarray
 
 
 @dataclass(frozen=True)
 class Slot:
     target: "Class"
-    multiple: bool
+    multiple: bool = False
+    inverse: str | None = None
 
 
 @dataclass(eq=False)
@@ -92,39 +124,76 @@ class Class:
     slots: dict[str, Slot] = field(default_factory=dict)
     defaults: dict[str, float] = field(default_factory=dict)
     types: dict[str, Type] = field(default_factory=dict)
-    # Of several tables, the first whose parents all exist applies.
-    definitions: dict[str, list[Table] | Aggregate] = field(default_factory=dict)
+    # Of several tables, the first whose parents all exist applies. Without any, only factors weigh it.
+    definitions: dict[str, list[Table] | Aggregate | Noisy | Decision | str] = field(default_factory=dict)
+    initially: dict[str, Table | None] = field(default_factory=dict)
+    factors: dict[str, Weights] = field(default_factory=dict)
+    utilities: dict[str, Weights] = field(default_factory=dict)
 
     def all(self, kind):
-        """Return the `slots`, `defaults`, `types` or `definitions`, inherited ones included."""
+        """Return one kind of member, such as the `slots`, inherited ones included."""
         return (self.base.all(kind) if self.base else {}) | getattr(self, kind)
 
     def is_a(self, other):
         return other in (self, self.interface) or (self.base is not None and self.base.is_a(other))
 
 
+@dataclass(frozen=True)
+class Life:
+    first: int = 0
+    last: float = math.inf
+
+    def __contains__(self, step):
+        return self.first <= step <= self.last
+
+    def covers(self, other):
+        return self.first <= other.first and other.last <= self.last
+
+
 @dataclass(eq=False)
 class Instance:
     id: str
     of: Class
-    links: dict[str, list["Instance"]]
-    parameters: dict[str, float]
+    links: dict[str, list["Instance"]] = field(default_factory=dict)
+    parameters: dict[str, float] = field(default_factory=dict)
+    life: Life = field(default_factory=Life)
+    properties: dict[str, int] = field(default_factory=dict)
 
     def follow(self, chain):
         """Return the distinct instances at the end of a chain of slots."""
         reached = [self]
-        for slot in chain:
+        for slot in (slot for slot in chain if slot != PREV):
             reached = list(dict.fromkeys(target for source in reached for target in source.links[slot]))
         return reached
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Model:
     types: list[Type]
-    classes: list[Class]
-    instances: list[Instance]
-    is_system: bool  # whether the instances are written as an O3PRM system, or as tables
+    classes: list[Class] = field(default_factory=list)
+    instances: list[Instance] = field(default_factory=list)
+    is_system: bool = False  # whether the instances are written as an O3PRM system, or as tables
+    is_temporal: bool = False
+    static: set[str] = field(default_factory=set)  # the names of the attributes that are static in time
+    strata: list[list] = field(default_factory=list)  # of rules, as `datalog.py` has them
 
-    def name(self, instance, attribute):
+    def is_static(self, attribute):
+        return not self.is_temporal or attribute in self.static
+
+    def name(self, instance, attribute, step=None):
         owner = instance.id if self.is_system else f"{instance.of.name}[{instance.id}]"
-        return f"{owner}.{attribute}"
+        return f"{owner}.{attribute}" + ("" if step is None or self.is_static(attribute) else f"@{step}")
+
+
+def step_of(name):
+    """Return 5 for `Machine[3].health@5`, and None for a static variable."""
+    return int(name.partition("@")[2]) if "@" in name else None
+
+
+def last_step(findings):
+    return max((step_of(name) or 0 for name in findings), default=0)
+
+
+def up_to(findings, step):
+    """Return the findings that are static or no later than `step`. None sets no limit."""
+    return {name: one for name, one in findings.items() if step is None or (step_of(name) or 0) <= step}

@@ -1,10 +1,11 @@
-"""Plain variable elimination, for models with too many worlds to enumerate.
+"""Plain variable elimination, which `test_oracle.py` holds to the enumeration of all worlds.
 
 A factor is a pair: the names of its variables, and an array with an axis for each.
 """
 
 import math
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -75,6 +76,20 @@ def log_best(factors):
     return eliminate(factors, np.max)[0]
 
 
+def log_best_few(factors, count):
+    """Return the same for the few heaviest, by splitting the worlds on one variable after another."""
+    sizes = {name: size for scope, table in factors for name, size in zip(scope, table.shape, strict=True)}
+    best = [[]]
+    for name, size in sizes.items():
+        grown = []
+        for chosen in ([*each, ([name], row)] for each in best for row in np.eye(size)):
+            with suppress(Impossible):
+                grown.append((log_best(factors + chosen), chosen))
+        grown = sorted(grown, key=lambda each: -each[0])[:count]
+        best = [chosen for _, chosen in grown]
+    return [log for log, _ in grown]
+
+
 def log_weight(factors, world):
     """Return ln of the weight of one world, given as {variable: position of its state}."""
     weights = [table[tuple(world[name] for name in scope)] for scope, table in factors]
@@ -85,17 +100,28 @@ class Distribution:
     """The normalised product of some factors. `log_total` is ln of their total weight."""
 
     def __init__(self, factors):
+        self._factors = factors
         self.log_total, self._buckets = eliminate(factors, np.sum)
 
     @cached_property
-    def marginals(self):
-        """Each variable's probabilities, by P(bucket) = P(variable | the rest) * P(the rest)."""
+    def _joints(self):
+        """Each bucket's probabilities, by P(bucket) = P(variable | the rest) * P(the rest)."""
         joints = {}
         for (name, *rest), product in reversed(self._buckets):
             totals = product.sum(axis=0)
             given = sum_onto(joints[rest[0]], rest) if rest else 1
             joints[name] = [name, *rest], product / np.where(totals > 0, totals, 1) * given
-        return {name: sum_onto(joint, [name]) for name, joint in joints.items()}
+        return joints
+
+    @cached_property
+    def marginals(self):
+        return {name: sum_onto(joint, [name]) for name, joint in self._joints.items()}
+
+    def joint(self, names):
+        """Return a table with an axis for each of some distinct variables."""
+        ones = np.ones([len(self.marginals[name]) for name in names])
+        joints = Distribution([*self._factors, (list(names), ones)])._joints
+        return sum_onto(next(each for each in joints.values() if set(names) <= set(each[0])), names)
 
     def draw(self, rng):
         """Return a random world."""

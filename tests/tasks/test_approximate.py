@@ -12,11 +12,10 @@ import pytest
 import prmkb
 from benchmarks import workloads
 from prmkb.cli.main import main
-from tests.bases import from_case, from_files, from_network, from_temporal_case, grid
-from tests.oracle.cases import random_case
+from tests.bases import from_case, from_files, from_network, grid
+from tests.generator.cases import random_case
+from tests.generator.skeletons import LAST
 from tests.oracle.comparison import cells, close
-from tests.oracle.temporal.cases import random_temporal_case
-from tests.oracle.temporal.families import FAMILIES
 
 ROUGH = {"approximate": True, "max_table": 16, "seconds": 0.15}
 CHAIN = {"x0": (["a", "b"], [], [(0.5, 0.5)])} | {
@@ -86,30 +85,28 @@ def test_a_school_is_close_to_its_exact_answer(tmp_path):
 def covered(result, expected):
     """Say for each cell whether the truth is within its margin."""
     margins = result.rows().to_numpy()["margin"]
-    return np.abs(result.probs - [expected[name][state] for name, state in cells(result)]) <= margins + 1e-9
+    return (
+        np.abs(result.probs - [expected[name][state] for name, state in cells(result)])
+        <= margins * (1 + 1e-9) + 1e-15
+    )
 
 
-def test_margins_hold_on_random_relational_models(tmp_path):
-    within, margins = [], []
-    for seed in range(300, 310):
+@pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
+@pytest.mark.parametrize(
+    "features", [{}, {"zeros": True, "tiny": True}, {"rules": True}, {"time": True}], ids=str
+)
+def test_margins_hold_on_random_models(features, tmp_path):
+    within, margins, steps = [], [], {"at": f"0..{LAST}"} if "time" in features else {}
+    for seed in range(300, 306):
         (folder := tmp_path / str(seed)).mkdir()
-        with from_case(folder, case := random_case(seed)) as kb:
-            result = kb.query(approximate=True, max_table=1, seconds=0.1)
-        within += covered(result, case.joint.marginals(case.findings)).tolist()
+        with from_case(folder, case := random_case(seed, soft=True, **features)) as kb:
+            result = kb.query(approximate=True, max_table=1, seconds=0.1, **case.options, **steps)
+        within += covered(result, case.truth.marginals()).tolist()
         margins += result.margins.values()
         assert not result.exact
-        assert result.log_evidence == pytest.approx(case.joint.log_probability(case.findings), abs=0.1)
+        assert not result.converged or result.log_evidence == pytest.approx(case.truth.log_evidence, abs=0.1)
 
-    assert np.mean(within) > 0.93 and 0 < np.mean(margins) < 0.06
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_margins_hold_over_time(family, tmp_path):
-    with from_temporal_case(tmp_path, case := random_temporal_case(family, 1)) as kb:
-        result = kb.query(at="0..4", approximate=True, max_table=4, seconds=0.4)
-
-    assert not result.exact and np.mean(list(result.margins.values())) < 0.05
-    assert covered(result, case.unrolled.marginals(case.stored, range(5), False)).mean() > 0.9
+    assert np.mean(within) > 0.95 and 0 < np.mean(margins) < 0.06
 
 
 def test_the_other_mode_is_not_lost(tmp_path):
@@ -172,10 +169,12 @@ def test_it_repeats_under_a_seed_improves_with_room_and_ends_exact(small, tmp_pa
 
 
 def test_joint_tables(small):
-    exact, rough = small.joint("g8", "g40", "g12"), small.joint("g8", "g40", "g12", **ROUGH)
+    exact = small.joint("g8", "g40", "g12")
+    rough = [small.joint("g8", "g40", "g12", **ROUGH, seed=seed) for seed in range(12)]
 
-    assert not rough.exact and rough.rows().columns[-1] == "margin"
-    assert (np.abs(rough.probs - exact.probs) <= 1.5 * rough.margins).all() and rough.widest_margin < 0.03
+    assert not rough[0].exact and rough[0].rows().columns[-1] == "margin"
+    assert np.mean([np.abs(each.probs - exact.probs) <= each.margins for each in rough]) >= 0.95
+    assert np.mean([each.widest_margin for each in rough]) < 0.03
 
 
 def test_the_most_probable_world(small):
@@ -215,10 +214,7 @@ def test_what_cannot_be_told_gets_a_wide_margin_and_says_so(tmp_path, capfd):
         f"MARKOV\n{side**2}\n{'2 ' * side**2}\n{len(pairs)}\n{scopes}{tables}"
     )
 
-    assert status("query", tmp_path / "glass.uai", "--approximate", "--max-table", 4, "--seconds", 0.001) in (
-        0,
-        3,
-    )
+    assert status("query", tmp_path / "glass.uai", "--approximate", "--max-table", 4, "--seconds", 0.001) == 3
     assert "cannot tell" in capfd.readouterr().out
 
 

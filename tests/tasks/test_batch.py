@@ -1,106 +1,19 @@
-"""`batch` against enumeration and unrolling."""
-
-import math
-import random
+"""`batch`: its tables, its faulty rows and its limits."""
 
 import duckdb
 import numpy as np
 import pytest
 
 import prmkb
-from prmkb.inference.settings import Strategy
 from prmkb.results import output
 from prmkb.tasks import batch as batching
-from tests.bases import from_case, from_network, from_temporal_case, grid, write_table
+from tests.bases import from_network, grid, records, write_table
 from tests.conftest import ROOT, SHARED, needs_shared
-from tests.oracle.cases import random_case
 from tests.oracle.comparison import close
-from tests.oracle.elimination import Impossible
-from tests.oracle.temporal.cases import random_temporal_case
-from tests.oracle.temporal.description import last_step, step_of
-from tests.oracle.temporal.families import FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning", "error::RuntimeWarning")
 
 ASIA = ROOT / "benchmarks" / "asia.bif"
-WAYS = [
-    (Strategy("lanes", 4), "numpy"),
-    (Strategy("lanes", 1024), "numpy"),
-    (Strategy("copies"), "numpy"),
-    (Strategy("lanes", 16), "sql"),
-    (Strategy("copies"), "sql"),
-]
-
-
-def records(rows):
-    return [dict(zip(rows.columns, row, strict=True)) for row in rows]
-
-
-def random_rows(rng, columns, labels):
-    """Return rows of blanks, states and pairs of states, among them a repeated and an empty one."""
-    rows = [
-        ["|".join(rng.choices(labels[name], k=rng.choice([0, 1, 1, 2]))) for name in columns]
-        for _ in range(10)
-    ]
-    return [*rows, rows[0], [""] * len(columns)]
-
-
-def check_ways(seed, kb, path, targets, expected):
-    """`expected` has for each row its probabilities and log evidence, or None."""
-    for strategy, engine in WAYS[: 5 if seed % 4 == 0 else 3]:
-        rows = kb.batch(path, *targets, impute=True, engine=engine, strategy=strategy)
-        for row, numbers in zip(records(rows), expected, strict=True):
-            assert row["error"] == (None if numbers else batching.IMPOSSIBLE)
-            if numbers:
-                assert {name: row[name] for name in numbers} == close(numbers)
-            else:
-                assert row["log_evidence"] is None
-
-
-@pytest.mark.parametrize("seed", range(1, 7))
-def test_rows_equal_enumeration(seed, tmp_path):
-    case, rng = random_case(seed), random.Random(seed)
-    joint = case.joint
-    columns = list(dict.fromkeys([*rng.sample(list(joint.labels), 3), *list(case.findings)[:1]]))
-    targets = list(dict.fromkeys([*case.targets, columns[0], *list(case.findings)[-1:]]))
-    rows, expected = random_rows(rng, columns, joint.labels), []
-    for row in rows:
-        weights = joint.probs
-        for name, cell in (case.findings | {n: c for n, c in zip(columns, row, strict=True) if c}).items():
-            weights = weights * np.isin(joint.labels[name], cell.split("|"))[joint.states[name]]
-        numbers = {
-            f"{name}={label}": weights[joint.states[name] == k].sum() / (weights.sum() or 1)
-            for name in targets
-            for k, label in enumerate(joint.labels[name])
-        }
-        expected.append(numbers | {"log_evidence": math.log(weights.sum())} if weights.any() else None)
-
-    with from_case(tmp_path, case) as kb:
-        check_ways(seed, kb, write_table(tmp_path / "in.csv", columns, rows), targets, expected)
-
-
-@pytest.mark.parametrize(("seed", "family"), list(enumerate(FAMILIES, 1)))
-def test_rows_over_time_equal_the_unrolled_model(family, seed, tmp_path):
-    case, rng = random_temporal_case(family, seed), random.Random(seed)
-    labels, last = case.unrolled.labels, last_step(case.stored)
-    names = [name for name in labels if (step_of(name) or 0) <= last]
-    soft = [name for name, weights in case.stored.items() if sum(map(bool, weights)) > 1]
-    columns, targets = list(dict.fromkeys([*rng.sample(names, 3), *soft[:2]])), rng.sample(names, 3)
-    rows, expected = random_rows(rng, columns, labels), []
-    for row in rows:
-        cells = {n: tuple(np.isin(labels[n], c.split("|"))) for n, c in zip(columns, row, strict=True) if c}
-        try:
-            truth = case.unrolled.distribution(case.stored | cells, last)
-        except Impossible:
-            expected.append(None)
-            continue
-        numbers = {
-            f"{n}={label}": truth.marginals[n][k] for n in targets for k, label in enumerate(labels[n])
-        }
-        expected.append(numbers | {"log_evidence": truth.log_total})
-
-    with from_temporal_case(tmp_path, case) as kb:
-        check_ways(seed, kb, write_table(tmp_path / "in.csv", columns, rows), targets, expected)
 
 
 def test_blanks_are_summed_out_and_only_faulty_rows_are_flagged(tmp_path):

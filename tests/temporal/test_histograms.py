@@ -12,27 +12,33 @@ from scipy.stats import binom
 import prmkb
 from prmkb.engine.query import Query
 from prmkb.inference.settings import Strategy
-from tests.bases import from_files
+from tests.bases import from_case
 from tests.commands import run
-from tests.oracle.comparison import close
+from tests.generator.cases import random_case
+from tests.generator.skeletons import LAST
+from tests.generator.writing import write_model
+from tests.oracle.comparison import close, close_in_logs
+from tests.oracle.description import up_to
 from tests.oracle.elimination import log_best, log_weight
-from tests.oracle.temporal.outbreaks import STEPS, random_outbreak, step_of
 
 COUNTED = {"strategy": Strategy(time="histograms")}
-LAST = STEPS - 1
+STEPS = LAST + 1
 
 
-def texts(findings):
-    return [f"{name}={state}" for name, state in findings.items()]
+class Town:
+    def __init__(self, seed, folder):
+        self.case = case = random_case(seed, time=True, counting=True, zeros=seed % 2 == 1, linked=False)
+        self.findings, self.kb = case.truth.given, from_case(folder, case)
+        self.kb.observe(*case.texts(self.findings))
+        self.truth = self.solved(STEPS)
+
+    def solved(self, horizon):
+        return self.case.truth.but(given=up_to(self.findings, horizon), horizon=horizon).distribution
 
 
 @pytest.fixture(scope="module", params=range(int(os.environ.get("PRMKB_SEEDS", "5"))))
 def town(request, tmp_path_factory):
-    town = random_outbreak(request.param)
-    with from_files(tmp_path_factory.mktemp("town"), town.text, **town.tables) as town.kb:
-        town.kb.observe(*texts(town.findings))
-        town.truth = town.solved(STEPS, town.findings)
-        yield town
+    return Town(request.param, tmp_path_factory.mktemp("town"))
 
 
 def agree(result, truth):
@@ -43,22 +49,22 @@ def agree(result, truth):
 def test_hindsight_and_prediction(town):
     result = town.kb.query(at=f"0..{STEPS}", **COUNTED)
 
-    assert set(result) == set(town.sizes)
+    assert set(result) == set(town.truth.marginals)
     agree(result, town.truth)
-    assert result.log_evidence == close(town.truth.log_total)
+    assert result.log_evidence == close_in_logs(town.truth.log_total)
     assert town.kb.explain(**COUNTED).stages[0].stage == "histograms"
 
 
 def test_filtering_and_those_who_return_unasked(town):
-    agree(
-        town.kb.query("Person.ill", "Town.level", at=2, filter=True, **COUNTED), town.solved(2, town.findings)
-    )
+    agree(town.kb.query("Person.ill", "Town.level", at=2, filter=True, **COUNTED), town.solved(2))
     agree(town.kb.query("Town.cases", "Person[p0].test@1", at=f"0..{STEPS}", **COUNTED), town.truth)
 
 
 def test_the_best_course(town):
-    best, factors = town.kb.mpe(**COUNTED), town.upto(LAST, town.findings)
-    found = log_weight(factors, {name: int(state) for name, state in best.states.items()})
+    best, factors = town.kb.mpe(**COUNTED), town.case.truth.factors
+    found = log_weight(
+        factors, {name: town.case.labels[name].index(state) for name, state in best.states.items()}
+    )
     assert [best.log_probability, found] == close([log_best(factors)] * 2)
 
 
@@ -70,7 +76,7 @@ def test_derivatives_match_finite_differences(town):
         probs = compiled.subproblem.routes[0].template.network.tables.probs
         solution, direction = compiled.run(probs), np.random.default_rng(0).normal(size=len(probs))
         slope = (compiled.run(probs * np.exp(1e-7 * direction)).log_z - solution.log_z) / 1e-7
-        assert solution.log_z == close(town.truth.log_total)
+        assert solution.log_z == close_in_logs(town.truth.log_total)
         assert np.exp(solution.gradients) * probs @ direction == pytest.approx(slope, abs=1e-4)
 
     town.kb._run(check, query)
@@ -87,14 +93,15 @@ def test_tamed_answers_lie_within_their_margins(town, options):
 
 
 def test_a_checkpoint_is_split_by_later_findings(town, tmp_path):
-    with from_files(tmp_path, town.text, **town.tables) as kb:
-        kb.observe(*texts({name: state for name, state in town.findings.items() if step_of(name) <= 1}))
+    with prmkb.open(write_model(town.case.model, tmp_path / "town")) as kb:
+        if early := up_to(town.findings, 1):
+            kb.observe(*town.case.texts(early))
         kb.advance(to=1, **COUNTED)
-        kb.observe(*texts({name: state for name, state in town.findings.items() if step_of(name) > 1}))
+        kb.observe(*town.case.texts({name: one for name, one in town.findings.items() if name not in early}))
 
         assert kb.explain().time.first_step == 2
         agree(result := kb.query("Person.ill", "Town.cases", at=f"2..{STEPS}", log_evidence=True), town.truth)
-        assert result.log_evidence == close(town.truth.log_total)
+        assert result.log_evidence == close_in_logs(town.truth.log_total)
         both = kb.joint("Town[t].level@3", "Person[p0].ill@3").probs
         assert both.sum(axis=0) == close(town.truth.marginals["Person[p0].ill@3"])
 

@@ -5,10 +5,11 @@ import random
 import pytest
 
 import prmkb
-from tests.oracle.comparison import cells, close
-from tests.oracle.temporal.cases import random_temporal_case
-from tests.oracle.temporal.description import last_step, up_to
-from tests.oracle.temporal.histories import History
+from tests.generator.cases import HORIZON, random_case
+from tests.generator.histories import History
+from tests.oracle.comparison import cells, close, close_in_logs
+from tests.oracle.description import last_step
+from tests.oracle.truth import over_time
 
 # Changing a link under evidence is allowed, with a warning.
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
@@ -18,21 +19,25 @@ CHANGES = [History.observe, History.retract, History.add_instance, History.chang
 
 def check_answers(history):
     """Ask for a random step or range, so that stored messages are met from either side."""
-    rng, unrolled, findings = history.rng, history.unrolled, history.findings
+    rng, findings = history.rng, history.findings
     first, filter = rng.randint(0, last_step(findings)), rng.random() < 0.4
     last = rng.choice([first, last_step(findings)])
     result = history.kb.query(at=f"{first}..{last}", filter=filter)
 
-    assert cells(result) == close(cells(unrolled.marginals(findings, range(first, last + 1), filter)))
-    assert result.log_evidence == close(unrolled.log_evidence(up_to(findings, last if filter else None)))
+    expected, log_evidence = over_time(history.ground, findings, range(first, last + 1), filter)
+    assert cells(result) == close(cells(expected))
+    assert result.log_evidence == close_in_logs(log_evidence)
     assert result.exact
 
 
-@pytest.mark.parametrize(("family", "seed"), [("coupled", 1), ("fleet", 2), ("hub", 1)])
-def test_any_interleaving_of_writes_equals_the_unrolled_final_data(family, seed, tmp_path):
-    rng = random.Random(f"history {family} {seed}")
+@pytest.mark.parametrize("seed", range(3))
+def test_any_interleaving_of_writes_equals_the_unrolled_final_data(seed, tmp_path):
+    rng, case = (
+        random.Random(seed),
+        random_case(seed, time=True, zeros=True, repeats=seed > 0, factors=seed == 1),
+    )
     with prmkb.open(tmp_path / "kb.duckdb") as kb:
-        history = History(rng, random_temporal_case(family, seed), kb, tmp_path)
+        history = History(rng, case, kb, tmp_path)
         for change in rng.sample(CHANGES, len(CHANGES)):
             rng.choice([History.advance, History.advance, History.advance_tamed])(history)
             change(history)
@@ -41,8 +46,9 @@ def test_any_interleaving_of_writes_equals_the_unrolled_final_data(family, seed,
         history.advance_tamed()
 
     with prmkb.open(tmp_path / "kb.duckdb") as reopened:
-        result = reopened.query(at="0..6")
+        result = reopened.query(at=f"0..{HORIZON}")
 
-    assert cells(result) == close(cells(history.unrolled.marginals(history.findings, range(7))))
-    assert result.log_evidence == close(history.unrolled.log_evidence(history.findings))
+    expected, log_evidence = over_time(history.ground, history.findings, range(HORIZON + 1))
+    assert cells(result) == close(cells(expected))
+    assert result.log_evidence == close_in_logs(log_evidence)
     assert result.exact

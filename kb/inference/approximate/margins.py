@@ -30,10 +30,12 @@ def believed(log_z: Floats, annealed: Bools, draws: Floats) -> Floats:
     if len(guided) >= MIN_RUNS and annealed.any():
         agree = (np.ptp(guided, axis=0) < 2 * AGREED) & (guided.min(axis=0) > -1e12)
         found_more = log_sum(log_z[annealed]) - np.log(annealed.sum()) > guided.max(axis=0) + 1
-        are_few = draws[annealed].sum(axis=0) < np.minimum(UNSEEN / UNCONFIRMED, draws[~annealed].mean(axis=0))
+        are_few = draws[annealed].sum(axis=0) < np.minimum(
+            UNSEEN / UNCONFIRMED, draws[~annealed].mean(axis=0)
+        )
         kept[np.ix_(annealed, agree & are_few & ~found_more)] = -np.inf
     for kind in (annealed, ~annealed):
-        others = log_z[~kind].clip(min=-1e12)
+        others = kept[~kind].clip(min=-1e12)
         if len(others) >= MIN_RUNS and kind.any():
             least = others.mean(axis=0) - 2.5 * others.std(axis=0, ddof=1) / np.sqrt(len(others))
             least = np.maximum(least, others.min(axis=0) - 1)

@@ -3,11 +3,15 @@
 import copy
 from dataclasses import replace
 
-from tests.oracle.temporal.cases import HORIZON, reveal, solvable
-from tests.oracle.temporal.description import step_of
-from tests.oracle.temporal.families import STEPS, random_life, random_links
-from tests.oracle.temporal.writing import write_findings, write_instances, write_temporal_model
+from tests.generator.cases import HORIZON, random_world, reveal
+from tests.generator.skeletons import LAST, random_life, random_links
+from tests.generator.writing import write_findings, write_instances, write_model
+from tests.oracle.description import step_of
+from tests.oracle.elimination import Impossible
+from tests.oracle.grounding import Ground, Ungroundable
+from tests.oracle.truth import Truth
 
+STEPS = LAST + 2
 ATTEMPTS = 8
 
 
@@ -15,19 +19,19 @@ class History:
     """Every write leaves a valid model and possible evidence."""
 
     def __init__(self, rng, case, kb, folder):
-        self.rng, self.kb, self.unrolled, self.findings = rng, kb, case.unrolled, {}
+        self.rng, self.kb, self.ground, self.findings = rng, kb, case.ground, {}
         self._folders = (folder / str(number) for number in range(1000))
-        kb.load(write_temporal_model(case.model, next(self._folders)))
-        self._store(case.stored)
+        kb.load(write_model(case.model, next(self._folders)))
+        self._store(case.truth.given)
 
     def observe(self):
         """Add or correct the readings of one step, or static findings."""
         step = self.rng.choice([None, *range(STEPS)])
-        names = [name for name in self.unrolled.labels if step_of(name) == step] or list(self.findings)
+        names = [name for name in self.ground.labels if step_of(name) == step] or list(self.findings)
         names = self.rng.sample(names, min(len(names), 3))
         kept = {name: one for name, one in self.findings.items() if name not in names}
-        world = self.unrolled.distribution(kept, HORIZON).draw(self.rng)
-        self._store(reveal(self.rng, self.unrolled, world, names))
+        world = random_world(self.rng, Truth(self.ground, kept))
+        self._store(reveal(self.rng, self.ground, world, names, soft=True))
 
     def retract(self):
         """Remove all the findings of one step, or one of them."""
@@ -71,7 +75,7 @@ class History:
 
     def _store(self, findings):
         if findings:
-            self.kb.observe(*write_findings(findings, self.unrolled.labels, next(self._folders)))
+            self.kb.observe(*write_findings(findings, self.ground.labels, next(self._folders)))
             self.findings = self.findings | findings
 
     def _retract(self, names):
@@ -82,19 +86,27 @@ class History:
     def _load_change(self, change):
         """Load the row of the instance that `change` returns, once it leads to a valid model."""
         for _ in range(ATTEMPTS):
-            classes = {id(class_): class_ for class_ in self.unrolled.model.classes}
-            model = copy.deepcopy(self.unrolled.model, classes)
+            classes = {id(class_): class_ for class_ in self.ground.model.classes}
+            model = copy.deepcopy(self.ground.model, classes)
             changed = change(model.instances)
             if not (changed and links_outlive_their_sources(model)):
                 continue
             owner = model.name(changed, "")
             ended = [name for name in self.findings if name.startswith(owner) and is_over(name, changed)]
             kept = {name: one for name, one in self.findings.items() if name not in ended}
-            if unrolled := solvable(model, kept):
+            if ground := solvable(model, kept):
                 self._retract(ended)
                 self.kb.load(write_instances(model, [changed], next(self._folders)))
-                self.unrolled = unrolled
+                self.ground = ground
                 return
+
+
+def solvable(model, findings):
+    """Return the ground model, or None if it is invalid, too wide, or at odds with the findings."""
+    try:
+        return Truth(Ground(model, HORIZON), findings).ground
+    except (Impossible, Ungroundable):
+        return None
 
 
 def is_over(name, instance):
@@ -105,6 +117,6 @@ def links_outlive_their_sources(model):
     return all(
         target.life.covers(instance.life)
         for instance in model.instances
-        for name, slot in instance.of.slots.items()
+        for name, slot in instance.of.all("slots").items()
         for target in ([] if slot.multiple else instance.links[name])
     )

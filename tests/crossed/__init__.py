@@ -1,0 +1,1 @@
+"""Every verb, under every strategy, on random cases with every feature, against the oracle."""

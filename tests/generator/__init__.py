@@ -1,0 +1,1 @@
+"""The one generator of random test cases. `cases.py` has its switches."""

@@ -1,1 +1,0 @@
-"""Random relational models over time, and their answers by unrolling."""
