@@ -4,6 +4,8 @@ Approximations miss most on these, so their margins are measured here. Each func
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -72,9 +74,21 @@ def outage(folder: Path, rng: Rng) -> None:
     _table(folder / "Link.csv", "id,a,b,q", links)
 
 
-FAMILIES: dict[str, tuple[Callable[[Path, Rng], None], tuple[str, ...]]] = {
-    "rare causes": (rare_causes, ("Fault.present",)),
-    "rare causes, as tables": (lambda folder, rng: rare_causes(folder, rng, True), ("Fault.present",)),
-    "outages": (outage, ("Link.up", "Site.served")),
+@dataclass(frozen=True)
+class Family:
+    write: Callable[[Path, Rng], None]
+    causes: str
+    """The hidden attribute that explains the findings."""
+    state: str
+    """Its unlikely state."""
+    sign: str
+    """The attribute that has the findings."""
+
+
+FAMILIES = {
+    "rare causes": Family(rare_causes, "Fault.present", "true", "Symptom.seen"),
+    "rare causes, as tables": Family(
+        partial(rare_causes, as_tables=True), "Fault.present", "true", "Symptom.seen"
+    ),
+    "outages": Family(outage, "Link.up", "false", "Site.alarm"),
 }
-"""Each with the targets that are asked about."""

@@ -33,6 +33,7 @@ from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
 from prmkb.results.answers import NO_LISTING, Listing
 from prmkb.store import patterns
+from prmkb.store.damage import require, within
 from prmkb.store.directory import variables_named
 from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
@@ -420,7 +421,13 @@ class Pipeline:
                 variables, place if self.query.worlds else None, step_of(variables.variable)
             ), place
         rank = np.flatnonzero(among(self.targets.component, components))
-        return Listing.of(self.targets[rank], rank), network.places(self.targets.variable[rank])
+        targets = self.targets[rank]
+        place = network.places(targets.variable)
+        is_placed = (
+            within(place, len(network)) and (network.variables.instance[place] == targets.instance).all()
+        )
+        require(is_placed, "placement", "a row that disagrees with the variables")
+        return Listing.of(targets, rank), place
 
     def _maximised(self, network: GroundNetwork, outputs: Scopes) -> Bools:
         """Mark the variables to maximise over: the outputs of a marginal MAP, and all for the most probable

@@ -291,6 +291,7 @@ class _Solver:
         centres = self._utilities.by_group(self._utilities.centres[self._utilities.table])
         surplus = (joint[:, GAIN] - joint[:, LOSS]) / np.where(is_weighed, weights, np.nan)
         utilities = centres[group] + self._scales[group] * surplus
+        utilities[np.abs(utilities) < 1e-14 * np.abs(centres[group])] = 0  # what is left is rounding
         return Alternatives(np.logical_or.reduceat(possible, offsets(widths)[:-1]), utilities)
 
     def _levels(self) -> list[tuple[Ints, Scopes]]:

@@ -5,9 +5,11 @@ from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 from prmkb.base.arrays import Ints
+from prmkb.errors import PrmkbError
 from prmkb.store.cache import Cache
 from prmkb.store.catalog import Catalog
 from prmkb.store.clock import Clock
+from prmkb.store.damage import audit
 from prmkb.store.database import Database
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.storage import File, Memory
@@ -53,7 +55,7 @@ class Session:
 
     def read(self, work: Callable[[Snapshot], Result], views: bool = False) -> Result:
         """Do some work on one state of the knowledge base. The file is opened only if the work needs it."""
-        with self.storage.available() as storage:
+        with self._blaming_damage(), self.storage.available() as storage:
             if storage is not self.storage:
                 return Session(storage).read(work, views)
             if not views and self.is_current():
@@ -71,7 +73,7 @@ class Session:
     @contextmanager
     def writing(self, dry_run: bool, findings_only: bool = False, **options: bool) -> Iterator[Write]:
         """Give one transaction, and take over its cache once it has committed."""
-        with self.storage.lock:
+        with self._blaming_damage(), self.storage.lock:
             with self.storage.writing(not dry_run, findings_only=findings_only, **options) as database:
                 self.cache = self.cache.at(database.revision)
                 yield (write := Write(database, self.cache, self._catalog, findings_only))
@@ -81,6 +83,21 @@ class Session:
     def close(self) -> None:
         self.storage.close()
         self.cache = Cache()
+
+    @contextmanager
+    def _blaming_damage(self) -> Iterator[None]:
+        """If the work fails in a way that no input explains, see whether the stored rows do."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError):
+            with ExitStack() as stack:
+                try:
+                    database = stack.enter_context(self.storage.reading())
+                except PrmkbError:  # there is no knowledge base yet, or no longer
+                    database = None
+                if database:
+                    audit(database)
+            raise
 
     def _read(self, work: Callable[[Snapshot], Result], views: bool, lazily: bool) -> Result:
         with ExitStack() as stack:

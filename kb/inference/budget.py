@@ -15,6 +15,8 @@ from prmkb.inference.cost import BYTES_PER_VARIABLE, PATIENCE_PER_VARIABLE, Cost
 
 EXACT_SECONDS, APPROXIMATE_SECONDS = 600.0, 10.0
 """Unless the user says otherwise, a part that is slow because it is wide may take so long."""
+LEAST_SHARE = 0.005
+"""No part gets fewer seconds, since even a plan for nothing takes some."""
 MAX_CHUNK_VARIABLES = 100_000
 CHUNKS_AT_ONCE = 3
 MIN_DUCKDB_BYTES = 160e6
@@ -72,7 +74,8 @@ class Budget:
 
     def for_share(self, share: float) -> "Budget":
         """Return the budget of a part that may take this share of the time."""
-        return replace(self, seconds=self.seconds and self.seconds * share, patience=self.patience * share)
+        seconds = self.seconds and max(self.seconds * share, LEAST_SHARE)
+        return replace(self, seconds=seconds, patience=self.patience * share)
 
     def exceeded(self, cost: Cost) -> list[str]:
         """Name the limits that a cost exceeds, out of `table`, `memory`, `disk` and `seconds`."""

@@ -87,7 +87,7 @@ class Solution:
 
     def in_doubt(self) -> "Solution":
         """Return it with margins that say nothing, as where it rests on policies that may not be the best."""
-        return replace(self, exact=False, margins=widest_margin(self.beliefs))
+        return replace(self, exact=False, converged=False, margins=widest_margin(self.beliefs))
 
     def log_z_by(self, group: Ints, groups: int) -> Floats:
         """Split `log_z` by the `group` of each owner. No two groups may share an unobserved variable."""

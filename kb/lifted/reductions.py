@@ -4,6 +4,7 @@ Each builds a smaller problem. `reduce` turns the values of the larger one into 
 `expand` turns a solution of the smaller into one of the larger.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from hashlib import sha256
 
@@ -41,6 +42,7 @@ class Structured:
         self._inner_outputs, self._output_cells = problem.outputs.select(inside), problem.output_cells
         self._question, first = factorize_rows(parts.signature[part], local.kinds()[0])
         self.question_part, self._local = part[first], local.take(first)
+        asked_cells = self._inner_outputs.scopes.cells(sizes)[first]
         self.question_keys = [
             sha256(self.keys[signature] + scope.tobytes()).digest()
             for signature, scope in zip(
@@ -81,8 +83,10 @@ class Structured:
             lambda kind: labelled.digest(kind) if kind < known else self.keys[kind - known],
         )
         self._tables = cache = settings.shared_tables
-        self._new = np.flatnonzero([key not in cache for key in self.keys])
-        self._unknown = np.flatnonzero([key not in cache for key in self.question_keys])
+        self._new = _lacking(cache, self.keys, self._cells + 1)
+        self._unknown = _lacking(
+            cache, self.question_keys, self._cells[parts.signature[self.question_part]] * asked_cells
+        )
         self._examples = parts.examples(self._new)
         # By default the products of classes and patterns are SQL's.
         in_sql = replace(settings, engine="numpy" if settings.engine == "numpy" else "sql")
@@ -279,3 +283,10 @@ def _weigh(
             )
             products[starts[some, None] + np.arange(width)] = np.einsum("nr,nrc->nc", vectors, matrices)
     return products
+
+
+def _lacking(cache: Mapping[bytes, Floats], keys: Sequence[bytes], cells: Ints) -> Ints:
+    """Return which tables must be computed. A stored one that has not so many `cells` is damaged."""
+    return np.flatnonzero(
+        [len(cache.get(key, ())) != size for key, size in zip(keys, cells.tolist(), strict=True)]
+    )

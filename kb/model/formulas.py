@@ -4,12 +4,16 @@ A formula is postfix text. A token is a number, `$name` for a parameter, or a ke
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.model.records import Formula
 
+Numbers = NDArray[np.float64] | float
+NEAR = 1e-3
+"""Within this of one, a number keeps its distance from one apart."""
 OPERATORS: Mapping[str, np.ufunc] = {
     "+": np.add,
     "-": np.subtract,
@@ -21,6 +25,30 @@ OPERATORS: Mapping[str, np.ufunc] = {
     "ln": np.log,
     "sqrt": np.sqrt,
 }
+
+
+@dataclass(frozen=True)
+class _Sum:
+    """A number in two parts, so that `1 - exp(-x)` and `1 - (1 - q)^n` keep their digits however tiny."""
+
+    rounded: Numbers
+    lost: Numbers = 0.0
+
+    @property
+    def value(self) -> Numbers:
+        return self.rounded + self.lost
+
+    @property
+    def surplus(self) -> Numbers:
+        """How far it is above one."""
+        return self.rounded - 1 + self.lost
+
+    def __add__(self, other: "_Sum") -> "_Sum":
+        """Knuth's two-sum finds what the addition rounds away. That is kept for a sum near one."""
+        total = self.rounded + other.rounded
+        share = total - self.rounded
+        error = (self.rounded - (total - share)) + (other.rounded - share)
+        return _Sum(total, self.lost + other.lost + np.where(np.abs(total - 1) < NEAR, error, 0.0))
 
 
 def parameters_of(formulas: Iterable[Formula]) -> list[str]:
@@ -45,11 +73,32 @@ def evaluate(
     return distinct.take([columns[formula] for formula in formulas], axis=1)
 
 
-def _run(formula: Formula, parameters: Mapping[str, NDArray[np.float64]]) -> NDArray[np.float64] | float:
-    stack: list[NDArray[np.float64] | float] = []
+def _run(formula: Formula, parameters: Mapping[str, NDArray[np.float64]]) -> Numbers:
+    stack: list[_Sum] = []
     for token in formula.split():
         if operator := OPERATORS.get(token):
-            stack[-operator.nin :] = [operator(*stack[-operator.nin :])]
+            stack[-operator.nin :] = [_apply(token, *stack[-operator.nin :])]
         else:
-            stack.append(parameters[token[1:]] if token[0] == "$" else float(token))
-    return stack.pop()
+            stack.append(_Sum(parameters[token[1:]] if token[0] == "$" else float(token)))
+    return stack.pop().value
+
+
+def _apply(token: str, *operands: _Sum) -> _Sum:
+    """Apply an operator, and keep what rounding takes from a result that is near one."""
+    left, right = operands[0], operands[-1]
+    if token in ("+", "-"):
+        return left + (right if token == "+" else _Sum(-right.rounded, -right.lost))
+    result = OPERATORS[token](*(operand.value for operand in operands))
+    surplus: Numbers
+    if token == "exp":
+        surplus = np.expm1(left.value)
+    elif token == "*":
+        surplus = left.surplus + right.surplus + left.surplus * right.surplus
+    elif token == "^":
+        surplus = np.expm1(right.value * np.log1p(left.surplus))
+    elif token == "ln":
+        return _Sum(np.where(np.abs(left.surplus) < NEAR, np.log1p(left.surplus), result))
+    else:
+        return _Sum(result)
+    is_near = (np.abs(surplus) < NEAR) & (np.abs(left.surplus) < NEAR if token == "*" else True)
+    return _Sum(np.where(is_near, 1.0, result), np.where(is_near, surplus, 0.0))

@@ -318,6 +318,8 @@ class Derivatives(Ranking):
             blank = np.full(len(name), np.nan if key == "probability" else None)
             columns[key] = np.append(entries[key], own.get(key, blank)) if len(name) else entries[key]
         order = _descending(np.abs(columns["derivative"]))
+        if margins is not None:
+            margins = np.where(np.isfinite(columns["derivative"]), margins, 0.0)  # a blank has none
         derivatives = cls(columns, order, goal, margins)
         derivatives._values = np.append(entries["probability"], default.astype(float))[order]
         derivatives._definitions = np.pad(entries["definition"], (0, len(name)))[order]

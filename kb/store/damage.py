@@ -10,6 +10,7 @@ from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork, Tables
 from prmkb.store.catalog import Catalog
+from prmkb.store.database import Database
 
 ROW_SUM = 1e-6
 """How far from one the sum of a stored distribution may be."""
@@ -27,9 +28,24 @@ def require(holds: bool | np.bool_, table: str, fault: str) -> None:
         raise damaged(table, fault)
 
 
+def audit(database: Database) -> None:
+    """Look through the whole knowledge base, and refuse it if it is damaged."""
+    for table, fault in sorted(database.run("damage")):
+        raise damaged(table, fault)
+
+
 def within(numbers: Ints, end: int, start: int = 0) -> bool:
     """Say whether all `numbers` are in range(start, end)."""
     return not len(numbers) or bool(start <= numbers.min() and numbers.max() < end)
+
+
+def check_model(catalog: Catalog) -> Catalog:
+    """Return the catalog, unless an aggregate or a gate looks for a state that its inputs lack."""
+    for function in catalog.functions.values():
+        if function.function in ("exists", "forall", "count") and function.input_type:
+            states = range(len(catalog.types[function.input_type].labels))
+            require(function.state in states, "definition", "a state that the inputs of an aggregate lack")
+    return catalog
 
 
 def check_findings(findings: Findings, sizes: Ints) -> Findings:

@@ -16,6 +16,7 @@ from prmkb.store import ground
 from prmkb.store.cache import MAX_BYTES, Cache
 from prmkb.store.catalog import Catalog
 from prmkb.store.clock import Clock
+from prmkb.store.damage import check_model
 from prmkb.store.database import Database, Runtime
 
 Value = TypeVar("Value")
@@ -205,7 +206,7 @@ class Snapshot:
         if digest is None:
             raise PrmkbError("the knowledge base has no model", hint="load one first.")
         return Head(
-            catalog if catalog and catalog.digest == digest else Catalog(self.database),
+            catalog if catalog and catalog.digest == digest else check_model(Catalog(self.database)),
             Clock(start, step),
             self.database.runtime,
             *flags,

@@ -39,7 +39,9 @@ def most_probable(pipeline: Pipeline) -> MostProbable:
         _roughly(pipeline) if sums and pipeline.settings.approximate else pipeline.solutions()
     ):
         gathering.add(listing, solution)
-    return MostProbable(gathering.finish(pipeline.total.exact), pipeline.log_evidence)
+    best = MostProbable(gathering.finish(pipeline.total.exact), pipeline.log_evidence)
+    best.converged = not pipeline.policies_in_doubt
+    return best
 
 
 def _roughly(pipeline: Pipeline) -> Iterator[tuple[Listing, Solution]]:
@@ -66,9 +68,10 @@ def explanations(pipeline: Pipeline, top: int) -> Explanations:
         listings.append(listing)
     listing = Listing(*map(np.concatenate, zip(*(vars(each).values() for each in listings), strict=True)))
     order = np.lexsort((listing.step, listing.rank))
-    return Explanations(
-        Names(pipeline.snapshot, listing[order]), logs, states[:, order], pipeline.total.exact
-    )
+    exact = pipeline.total.exact and not pipeline.policies_in_doubt
+    ranked = Explanations(Names(pipeline.snapshot, listing[order]), logs, states[:, order], exact)
+    ranked.converged = not pipeline.policies_in_doubt
+    return ranked
 
 
 def _ranked(pipeline: Pipeline, top: int) -> Iterator[tuple[Listing, Floats, Ints]]:

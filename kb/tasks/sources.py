@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prmkb.errors import Location, PrmkbError, listing, warn
+from prmkb.errors import Location, PrmkbError, listing
 from prmkb.formats.models import EXTENSIONS, is_model, is_unread_model, unread_format
 from prmkb.formats.tables import is_table
 from prmkb.formats.text import read_text
@@ -87,11 +87,11 @@ class Sources:
         if not models and (unread := [path for path in files if is_unread_model(path)]):
             raise unread_format(unread[0])
         tables = [table for path in tables_in(folder) for table in NamedTable.parse(path)]
-        if others := [path.name for path in files if path.suffix.lower() in _OTHER_WORKBOOKS]:
-            warn(
-                f"these workbooks are passed over: {listing(others)}",
-                Location(str(folder)),
-                "save them as .xlsx.",
+        saved = {path.stem for path in files if is_table(path)}
+        if others := [p.name for p in files if p.suffix.lower() in _OTHER_WORKBOOKS and p.stem not in saved]:
+            hint = "save them as .xlsx under the same names, or move them out of the folder."
+            raise PrmkbError(
+                f"these workbooks cannot be read: {listing(others)}", Location(str(folder)), hint
             )
         rules = [(path.stem, path) for path in files if _is_rule(path) and "." in path.stem]
         programs = [path for path in files if is_program(path) and not _has_goal(path)]

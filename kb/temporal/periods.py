@@ -11,10 +11,11 @@ from prmkb.base.arrays import Ints, distinct, factorize, places, ranges
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
+from prmkb.store.damage import require
 from prmkb.store.names import describe_variables, find_variables, steps_named
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.statements import lives
-from prmkb.store.steps import FOREVER, STATIC, at_step, step_of, variable_of
+from prmkb.store.steps import FOREVER, MAX_STEPS, STATIC, at_step, step_of, variable_of
 
 Time = int | str | date
 """A step, a date, or `+N` for so many steps after the last evidence. `last` and `last+N` are each instance's
@@ -86,6 +87,7 @@ class Period:
         ((stored,),) = snapshot.database.execute(
             "SELECT max(step) FROM all_finding WHERE step <= $last", last=until
         )
+        require((stored or 0) <= MAX_STEPS, "finding", "a step past the last")
         steps = step_of(given.variable)
         return max(stored or 0, int(steps[steps <= until].max(initial=0)))
 

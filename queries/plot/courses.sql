@@ -2,8 +2,8 @@
 -- Reads:   answer, shown(panel, rank)
 -- Returns: (panel, state, steps, means, margins), with lists in order of step. Rounding hides the order of summation.
 WITH summary AS (
-    SELECT panel, state, step, min(outcome) AS outcome, round(favg(probability), 9) AS mean,
-        round(favg(margin), 9) AS margin
+    SELECT panel, state, step, min(outcome) AS outcome, printf('%.9g', favg(probability))::DOUBLE AS mean,
+        printf('%.9g', favg(margin))::DOUBLE AS margin
     FROM answer JOIN shown USING (rank) GROUP BY panel, state, step
 )
 SELECT panel, state, list(step ORDER BY step), list(mean ORDER BY step), list(margin ORDER BY step)

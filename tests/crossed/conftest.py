@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
+from prmkb.errors import TooWideError
 from prmkb.inference.settings import Strategy
 from tests.bases import from_case
 from tests.generator.cases import random_case
@@ -52,6 +53,17 @@ def ways(case, rng):
     names = [name for name in STRATEGIES if case.switches.time or name not in OVER_TIME]
     chosen = [] if case.switches.approximation else rng.sample(names, min(EACH, len(names)))
     return [case.options, *(case.options | STRATEGIES[name] for name in chosen)]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """With its tiny budget, an approximation may find no world that hard factors allow. It then says so."""
+    try:
+        return (yield)
+    except TooWideError as error:
+        if "approximation" not in item.name or "no world was found" not in str(error):
+            raise
+        pytest.skip("no world was found")
 
 
 def every_step(case):

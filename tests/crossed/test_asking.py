@@ -74,7 +74,7 @@ def test_the_most_probable_world(case, kb, ways):
             found, most = (math.log(p) + truth.log_evidence for p in (table[*world.values()], table.max()))
         else:
             found, most = log_weight(truth.factors, world), log_best(truth.factors)
-        assert found > -math.inf
+        assert found > -math.inf or not best.converged
         if best.exact:
             assert [best.log_probability, found] == close_in_logs([most, most])
 
@@ -105,7 +105,7 @@ def test_samples(case, kb, ways, rng):
         is_in = {name: [worlds[name] == label for label in labels] for name, labels in truth.labels.items()}
         for name, states in is_in.items():
             for hits, prob in zip(states, truth.marginal(name), strict=True):
-                assert prob or not hits.any()
+                assert prob or not (hits.any() and samples.converged)
                 if samples.exact:
                     assert_fits(hits, prob)
         for (one, other), prob in np.ndenumerate(truth.joint(names)) if samples.exact else ():

@@ -119,7 +119,8 @@ def forcible(truth):
     """Return the variables whose effects meet no factor."""
     ground = truth.ground
     weighed = ground.ancestors(name for _, scope, _ in ground.factors for name in scope)
-    return [name for name in observable(truth) if name not in weighed]
+    attributes = {name.partition("@")[0] for name in weighed}  # an action brings its step's factors in
+    return [name for name in observable(truth) if name.partition("@")[0] not in attributes]
 
 
 def random_world(rng, truth):

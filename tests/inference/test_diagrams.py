@@ -1,6 +1,8 @@
 """Decision diagrams on random logic, against the product written out."""
 
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -84,3 +86,20 @@ def test_a_probability_too_small_for_a_float():
     solution = planned(problem, np.append(np.arange(2 * count - 1), -1)).solve(problem.factors.values)
     assert solution.log_z == close(count * math.log(1e-5))
     assert solution.beliefs.reshape(-1, 2).tolist() == [[0, close(1)]] * (2 * count - 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits the address space")
+def test_a_diagram_is_built_under_a_limit_on_the_address_space(tmp_path):
+    """The limit leaves 900 MB, which is less than the stack that OxiDD would reserve by itself."""
+    (tmp_path / "t.o3prm").write_text("class T { boolean a { [0.5, 0.5] }; boolean top = not([a, a]); }")
+    script = """if True:
+        import resource, sys, psutil, prmkb
+        from prmkb.inference.settings import Strategy
+        kb = prmkb.open(sys.argv[1])
+        kb.query()
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 900_000_000,) * 2)
+        print(kb.explain(strategy=Strategy(diagrams="always")).method)"""
+    done = subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "t.o3prm"], capture_output=True, text=True
+    )
+    assert done.stdout == "bdd\n", done.stderr

@@ -17,7 +17,7 @@ from prmkb.engine.query import Query
 from prmkb.inference.settings import Strategy
 from prmkb.lifted.counting import forest
 from prmkb.lifted.counting.tallies import pair_sum
-from tests.bases import from_case, from_files
+from tests.bases import from_case
 from tests.generator.cases import random_case
 from tests.generator.writing import write_model
 from tests.oracle.comparison import cells, close, close_in_logs

@@ -1,11 +1,13 @@
 """Stored messages, taming and projection: what is kept and used, and how far off inexact answers are."""
 
+import duckdb
 import numpy as np
 import pytest
 
 import prmkb
 from benchmarks import workloads
 from prmkb.inference.settings import Strategy
+from tests.bases import from_files
 from tests.oracle.comparison import close
 
 
@@ -94,3 +96,28 @@ def test_a_population_is_counted_not_unrolled(tmp_path):
 
     assert (plan.time.populations, plan.variables) == (1, 12)
     assert (counted.probs, counted.log_evidence) == (close(unrolled.probs), close(unrolled.log_evidence))
+
+
+def test_readings_are_counted_as_alike_only_if_they_are(tmp_path):
+    """Two sets of readings are made to have the same exclusive-or of DuckDB's hashes, by linear algebra."""
+    readings = [f"a{k}" for k in range(70)]
+    members = " ".join(f"boolean {name} dependson w.h {{ [0.52, 0.48, 0.48, 0.52] }};" for name in readings)
+    model = f"""class W {{ boolean h dependson prev.h {{ [0.9, 0.1, 0.1, 0.9] }}
+          initially {{ [0.5, 0.5] }}; }}
+        class S {{ W w; boolean z dependson w.h {{ [1, 0, 0, 1] }}; {members.replace("w.h", "z")} }}"""
+    kb = from_files(tmp_path, model, W="id w", S=" ".join(["id,w", *(f"{k},w" for k in range(8))]))
+    flips = duckdb.sql("""
+        SELECT xor(hash(hash(k::INTEGER, 0, 1::DOUBLE)), hash(hash(k::INTEGER, 1, 1::DOUBLE)))
+        FROM range(1, 71) AS attributes(k) ORDER BY k""").fetchall()
+    basis, true = {}, set()
+    for name, (bits,) in zip(readings, flips, strict=True):
+        true = {name}
+        while bits.bit_length() in basis:
+            bits, true = bits ^ basis[bits.bit_length()][0], true ^ basis[bits.bit_length()][1]
+        if not bits:
+            break
+        basis[bits.bit_length()] = bits, true
+    kb.observe({f"S[{k}].{name}@0": bool(k) and name in true for k in (0, 1) for name in readings})
+
+    odds = (0.52 / 0.48) ** (2 * len(true) - 140)
+    assert kb.query("W[w].h")["W[w].h@0"]["true"] == close(odds / (1 + odds))

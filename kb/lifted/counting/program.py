@@ -148,6 +148,8 @@ class CountingPlanner:
             )
             if not sampled.refusal:
                 return sampled
+        # As the model's own tables, those that stand for its factors and aggregates may pass `max_table`.
+        self._settings = replace(self._settings, budget=replace(self._settings.budget, max_table=np.inf))
         first = self.powered()
         return first if isinstance(first, TooWide) else self.finished(first, for_elimination=False)
 
