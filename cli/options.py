@@ -165,6 +165,7 @@ class Asking:
         list[str] | None,
         Option(metavar="TARGET", help="Leave its stored findings out of this call. Repeatable."),
     ] = None
+    missing: Missing = None
     method: Annotated[Method, Option(help="What work is shared: none, by class, or by pattern too.")] = "auto"
     engine: EngineOption = "auto"
     memory: Memory = None

@@ -41,7 +41,6 @@ def query(
     save: Annotated[bool, Option("--save", help="Keep the answer as the view `posteriors`.")] = False,
     tame: Tame = None,
     table: Tables = None,
-    missing: Missing = None,
 ) -> None:
     """Print posterior marginals.
 
@@ -50,18 +49,7 @@ def query(
     Example: prmkb query fixtures/datacenter Rack.dark --given 'Server[7].ping=false'
     """
     if source.kb.suffix.lower() == ".o3prmr":
-        others = (
-            targets,
-            log_evidence,
-            joint,
-            select,
-            save,
-            tame,
-            table,
-            missing,
-            source.system,
-            source.lift,
-        )
+        others = (targets, log_evidence, joint, select, save, tame, table, source.system, source.lift)
         if any(others) or asking != Asking():
             raise BadParameter("a request file goes only with --classpath, --format, --out and --overwrite")
         run_requests(source.kb, source.classpath, to)
@@ -70,8 +58,6 @@ def query(
         raise BadParameter("--joint goes with neither --select nor --save")
     if joint and tame is not None:
         raise BadParameter("--joint does not go with --tame")
-    if joint and missing:
-        raise BadParameter("--joint does not go with --missing")
     if save and is_source(source.kb):
         raise PrmkbError(
             "--save needs a knowledge base", Location(str(source.kb)), "load this into one first."
@@ -82,9 +68,7 @@ def query(
         if joint:
             deliver(kb.joint(*targets or (), **options), to)
             return
-        result = kb.query(
-            *targets or (), select=select, save=save, tables=named_tables(table), missing=missing, **options
-        )
+        result = kb.query(*targets or (), select=select, save=save, tables=named_tables(table), **options)
     deliver(result if result.selected is None else result.selected, to)
     if not result.exact and result.selected is not None:
         warn("these rows come from an approximate answer")
@@ -162,7 +146,6 @@ def batch(
         bool, Option("--impute", help="Use the targets' own cells too, to fill in blanks.")
     ] = False,
     best: Annotated[bool, Option("--best", help="Add the likeliest joint state of the targets.")] = False,
-    missing: Missing = None,
 ) -> None:
     """Answer each row of a table, whose cells are further findings.
 
@@ -170,11 +153,13 @@ def batch(
     """
     to.check(source.kb, [cases, *asking.inputs])
     with source.open() as kb:
-        deliver(kb.batch(cases, *targets, impute=impute, best=best, missing=missing, **asking.options), to)
+        deliver(kb.batch(cases, *targets, impute=impute, best=best, **asking.options), to)
 
 
 @command(app)
-def check(source: Source, to: Output, given: Given = None, memory: Memory = None) -> None:
+def check(
+    source: Source, to: Output, given: Given = None, memory: Memory = None, missing: Missing = None
+) -> None:
     """List minimal sets of conflicting findings.
 
     The result is a table that `observe --retract` reads.
@@ -183,7 +168,7 @@ def check(source: Source, to: Output, given: Given = None, memory: Memory = None
     """
     to.check(source.kb, given)
     with source.open() as kb:
-        conflicts = kb.check(given or (), memory)
+        conflicts = kb.check(given or (), memory, missing)
     if to.out is None and to.format == "table" and not len(conflicts):
         say("No conflicts were found.")
     else:
@@ -201,7 +186,6 @@ def ask(
     asking: Asking,
     to: Output,
     table: Tables = None,
-    missing: Missing = None,
     sql: Annotated[
         bool, Option("--sql", help="Print the SQL that it compiles to, and answer nothing.")
     ] = False,
@@ -215,7 +199,7 @@ def ask(
         if sql:
             print(*map(printable, kb.ask(rules, tables=named_tables(table), sql=True).splitlines()), sep="\n")
         else:
-            deliver(kb.ask(rules, tables=named_tables(table), missing=missing, **asking.options), to)
+            deliver(kb.ask(rules, tables=named_tables(table), **asking.options), to)
 
 
 @command(app)

@@ -97,7 +97,7 @@ class Acting:
         ignored = quiet = NO_INTS
         if query.ignore:
             database, catalog = snapshot.database, snapshot.catalog
-            named = distinct(read_retractions(database, catalog, snapshot.clock, query.ignore))
+            named = distinct(read_retractions(database, catalog, snapshot.clock, query.ignore, query.missing))
             ignored = distinct(evidence.stored_on(database, named).variable)
             ignored = ignored[~among(ignored, given.variable)]
             variables = locate(database, ignored)

@@ -9,10 +9,11 @@ from typing import Any, Literal, TypedDict, cast, get_args
 from prmkb.base.arrays import NO_INTS, Ints
 from prmkb.engine.executors import Executor
 from prmkb.errors import PrmkbError, suggest
+from prmkb.formats.cells import Missing, named_blanks
 from prmkb.inference.budget import APPROXIMATE_SECONDS, Budget
 from prmkb.inference.settings import Engine, Method, Settings, Strategy
 from prmkb.results.rows import Rows
-from prmkb.store.findings import Finding
+from prmkb.store.findings import Finding, with_blanks
 from prmkb.store.load.inputs import Frame, is_frame
 from prmkb.temporal.periods import Period, Time
 
@@ -30,6 +31,8 @@ class Options(TypedDict, total=False):
     """Findings about the world after the action."""
     ignore: str | Iterable[str] | None
     """Variables whose stored findings are left out."""
+    missing: Missing
+    """Further texts that are blank, in all the tables of this call."""
     method: Method
     engine: Engine
     memory: str | int | None
@@ -55,6 +58,8 @@ class Query:
     do: Sequence[Finding] = ()
     then: Sequence[Finding] = ()
     ignore: Sequence[Finding] = ()
+    missing: tuple[str, ...] = ()
+    """The further blanks. The tables of `given`, `do` and `then` have been told of them."""
     targets: Sequence[str] = ()
     outputs: Literal["marginals", "joint", "none"] = "marginals"
     """Of the targets or, if there are none, of every variable."""
@@ -101,9 +106,19 @@ class Query:
         if not isinstance(seed := options.get("seed"), Integral | None) or (seed or 0) < 0:
             raise PrmkbError(f"--seed must be a whole number from 0, and is {seed!r}")
         executor = Executor(options.get("workers", 1), options.get("scheduler"))
-        stated = [listed(options.get(name)) for name in ("given", "do", "then", "ignore")]
-        fields["may_tame"] = may_tame
-        return Query(settings_of(options), executor, period, *stated, **fields)  # type: ignore[arg-type]
+        missing = named_blanks(options.get("missing"))
+        return Query(
+            settings_of(options),
+            executor,
+            period,
+            given=with_blanks(listed(options.get("given")), missing),
+            do=with_blanks(listed(options.get("do")), missing),
+            then=with_blanks(listed(options.get("then")), missing),
+            ignore=listed(options.get("ignore")),
+            missing=missing,
+            may_tame=may_tame,
+            **fields,
+        )
 
 
 def settings_of(options: Options) -> Settings:

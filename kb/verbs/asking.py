@@ -1,7 +1,6 @@
 """The verbs that ask what is probably true."""
 
 import os
-from dataclasses import replace as changed
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
@@ -11,12 +10,11 @@ from prmkb.engine.acting import Acting
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Given, Options, Query, listed
 from prmkb.errors import PrmkbError
-from prmkb.formats.cells import Missing, named_blanks
+from prmkb.formats.cells import Missing
 from prmkb.results.answers import Answer
 from prmkb.results.posteriors import Joint, Marginals, MostProbable
 from prmkb.results.rows import Rows
 from prmkb.results.samples import Samples
-from prmkb.store.findings import with_blanks
 from prmkb.store.load.inputs import Frame, NamedTable
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.user_tables import OwnTables, own_tables, with_tables
@@ -37,7 +35,6 @@ class Asking(Verbs):
         select: str | None = None,
         save: bool = False,
         tables: OwnTables | None = None,
-        missing: Missing = None,
         **options: Unpack[Options],
     ) -> Marginals:
         """Return the posterior marginals of `targets`, or of every variable.
@@ -50,9 +47,6 @@ class Asking(Verbs):
                 "--table is read only by --select", hint="give a SELECT, or leave the table out."
             )
         session, given = self._session, listed(options.pop("given", None))
-        if missing is not None:
-            missing = named_blanks(missing)
-            given = list(with_blanks(given, missing))
         key = ("standing", targets, log_evidence, repr(options))
         if select is None and not save and self._storage.lock.acquire(blocking=False):
             try:
@@ -61,18 +55,16 @@ class Asking(Verbs):
                     return Marginals(Answer(standing.names, found[0]), found[1])
             finally:
                 self._storage.lock.release()
-        query = changed(
-            Query.of(options, True, targets=targets, need_log_z=log_evidence or not targets), given=given
-        )
+        options["given"] = given
+        query = Query.of(options, True, targets=targets, need_log_z=log_evidence or not targets)
 
         def answer(snapshot: Snapshot) -> Marginals:
             result = marginals(snapshot, query, key)
             if save:
                 result.answer.save(snapshot.database, Acting.of(snapshot, query).described())
             if select is not None:
-                result.selected = result.answer.select(
-                    snapshot.database, with_tables(snapshot.database, select, own_tables(tables, missing))
-                )
+                statement = with_tables(snapshot.database, select, own_tables(tables, query.missing))
+                result.selected = result.answer.select(snapshot.database, statement)
                 result.selected.converged = result.converged
             return result
 
@@ -87,7 +79,6 @@ class Asking(Verbs):
         rules: str | Path,
         *,
         tables: OwnTables | None = None,
-        missing: Missing = None,
         sql: Literal[False] = False,
         **options: Unpack[Options],
     ) -> Rows: ...
@@ -97,7 +88,6 @@ class Asking(Verbs):
         rules: str | Path,
         *,
         tables: OwnTables | None = None,
-        missing: Missing = None,
         sql: Literal[True],
         **options: Unpack[Options],
     ) -> str: ...
@@ -106,7 +96,6 @@ class Asking(Verbs):
         rules: str | Path,
         *,
         tables: OwnTables | None = None,
-        missing: Missing = None,
         sql: bool = False,
         **options: Unpack[Options],
     ) -> Rows | str:
@@ -120,12 +109,10 @@ class Asking(Verbs):
 
         is_file = isinstance(rules, Path) or (rules.lower().endswith(".dl") and "?-" not in rules)
         text, path = (read_text(Path(rules)), str(rules)) if is_file else (str(rules), "<goal>")
-        blanks = named_blanks(missing)
-        options["given"] = with_blanks(listed(options.get("given")), blanks)
         query = Query.of(options, outputs="none")
 
         def answer(snapshot: Snapshot) -> Rows | str:
-            goal = Goal(snapshot.database, snapshot.catalog, text, path, own_tables(tables, blanks))
+            goal = Goal(snapshot.database, snapshot.catalog, text, path, own_tables(tables, query.missing))
             return ";\n\n".join(goal.statements()) + ";" if sql else ask(Pipeline(snapshot, query), goal)
 
         return self._ask(query, answer)
@@ -196,7 +183,6 @@ class Asking(Verbs):
         *targets: str,
         impute: bool = False,
         best: bool = False,
-        missing: Missing = None,
         **options: Unpack[Options],
     ) -> Rows:
         """Answer `targets` for each row of a table, whose cells are findings on top of the stored ones.
@@ -209,12 +195,13 @@ class Asking(Verbs):
 
         if not targets:
             raise PrmkbError("a batch needs targets", hint="name the variables to answer for each row.")
-        table = NamedTable.of("of cases", cases).with_blanks(missing)
-        options["given"] = with_blanks(listed(options.get("given")), table.missing)
         query = Query.of(options, targets=targets, need_log_z=True, best=best)
+        table = NamedTable.of("of cases", cases).with_blanks(query.missing)
         return self._ask(query, lambda snapshot: batch(snapshot, query, table, impute))
 
-    def check(self, given: Given = (), memory: str | int | None = None) -> "Conflicts":
+    def check(
+        self, given: Given = (), memory: str | int | None = None, missing: Missing = None
+    ) -> "Conflicts":
         """Return (conflict, target, finding): minimal conflicting sets, until the rest is possible.
 
         If part of the evidence is too wide to check, the result says so as `unchecked`. If no conflict was
@@ -222,4 +209,5 @@ class Asking(Verbs):
         """
         from prmkb.tasks.conflicts import conflicts
 
-        return self._run(conflicts, Query.of({"given": given, "memory": memory}, outputs="none"))
+        options: Options = {"given": given, "memory": memory, "missing": missing}
+        return self._run(conflicts, Query.of(options, outputs="none"))

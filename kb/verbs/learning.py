@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from prmkb.results.learned import Drafted, Evaluated
     from prmkb.results.records import Fitted
 
-_INFERENCE = {"memory", "seconds", "max_table", "engine", "strategy", "approximate"}
+_INFERENCE = {"memory", "seconds", "max_table", "engine", "strategy", "approximate", "missing"}
 
 
 class Modelling(Verbs):
@@ -74,7 +74,6 @@ class Modelling(Verbs):
         target: str | Sequence[str] | None = None,
         forbid: str | Sequence[str] | None = None,
         max_parents: int | None = None,
-        missing: Missing = None,
         **options: Unpack[Options],
     ) -> "Fitted":
         """Learn tables from `cases`, or else from the stored evidence. `prior` is a count per cell.
@@ -99,9 +98,8 @@ class Modelling(Verbs):
             raise PrmkbError(
                 "--add does not go with --structure", hint="the search needs all the data at once."
             )
-        blanks = _blanks_of_cases(missing, bool(cases))
-        named = [NamedTable.of("of cases", table).with_blanks(blanks) for table in cases]
         query = learning.query(_query(cast(Options, options), _INFERENCE))
+        named = _tables(query, cases)
 
         def learn(snapshot: Snapshot) -> "Fitted":
             tables = [CaseTable.read(snapshot, table, query.settings.budget, weight) for table in named]
@@ -129,7 +127,6 @@ class Modelling(Verbs):
         no_fit: bool = False,
         out: str | Path | None = None,
         overwrite: bool = False,
-        missing: Missing = None,
         **options: Unpack[Options],
     ) -> "Evaluated":
         """Hide each fold of the findings on `target`, learn again, and predict them. Nothing is stored.
@@ -142,9 +139,8 @@ class Modelling(Verbs):
         from prmkb.tasks.folds import Trial
 
         trial = Trial(target, folds, seed, no_fit)
-        blanks = _blanks_of_cases(missing, cases is not None)
-        table = None if cases is None else NamedTable.of("of cases", cases).with_blanks(blanks)
         query = _query(cast(Options, options | {"seed": seed}), _INFERENCE | {"seed", "method", "workers"})
+        table = next(iter(_tables(query, [] if cases is None else [cases])), None)
         if out is not None:
             with drawing():
                 picture_format(Path(out))
@@ -158,11 +154,11 @@ class Modelling(Verbs):
         return found.scores
 
 
-def _blanks_of_cases(missing: Missing, has_cases: bool) -> tuple[str, ...]:
-    if (blanks := named_blanks(missing)) and not has_cases:
+def _tables(query: Query, cases: Sequence[str | Path | Frame]) -> list[NamedTable]:
+    if query.missing and not cases:
         hint = "give the table; or, for the stored evidence, give the option to `draft` or `load`."
         raise PrmkbError("--missing names the blanks of a table of cases", hint=hint)
-    return blanks
+    return [NamedTable.of("of cases", table).with_blanks(query.missing) for table in cases]
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:

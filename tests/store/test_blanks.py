@@ -166,3 +166,45 @@ def test_each_command_that_reads_a_table_takes_the_option(tmp_path):
 )
 def test_an_empty_row_is_padding_only_where_a_column_is_passed_through(lines, answers, tmp_path):
     assert len(from_network(tmp_path, FLU).batch(saved(tmp_path / "cases.csv", *lines), "Flu")) == answers
+
+
+@pytest.mark.parametrize("word", MISSING_WORDS)
+def test_a_stored_property_that_is_blank_passes_no_comparison(word, kb):
+    kb.load(Cow=pd.DataFrame({"id": ["a", "b"], "litres": [word, "25"]}))
+    for test in ("L > 20", "L < 30"):
+        assert [row[0] for row in kb.ask(f"?- Cow.litres(C, L), {test}.")] == ["b"]
+    assert [row[0] for row in kb.ask("?- Cow.litres(C, L), L != 25.")] == ["a"]
+    kb.load(Cow=pd.DataFrame({"id": ["a"], "litres": ["plenty"]}))
+    with pytest.raises(PrmkbError, match="'plenty' is not a number"):
+        kb.ask("?- Cow.litres(C, L), L > 20.")
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        ("query", "Cow[a].ill", "Cow[b].ill", "--joint"),
+        ("mpe",),
+        ("sample", "--seed", 1),
+        ("explain",),
+        ("check",),
+        ("why", "Cow[b].ill=true"),
+        ("sensitivity", "Cow[b].ill=true"),
+        ("importance", "Cow[a].heat=40"),
+        ("voi", "Cow[a].ill"),
+    ],
+)
+def test_every_question_takes_named_blanks_in_a_given_table(question, kb, tmp_path):
+    marked = saved(tmp_path / "marked.csv", "id,ill,heat", "a,?,", "b,,40")
+    clean = saved(tmp_path / "clean.csv", "id,ill,heat", "a,,", "b,,40")
+    verb, *arguments = question
+    kb.export(base := tmp_path / "herd.duckdb")
+    expected = succeed(verb, base, *arguments, "--given", f"Cow={clean}")
+    assert succeed(verb, base, *arguments, "--given", f"Cow={marked}", "--missing", "?") == expected
+
+
+def test_named_blanks_hold_in_the_tables_of_actions_too(kb):
+    cows = {"Cow": pd.DataFrame({"id": ["a", "b"], "ill": ["?", "true"]})}
+    for option in ("do", "then"):
+        assert kb.query("Cow.ill", **{option: cows}, missing="?").probs == pytest.approx([0.9, 0.1, 0, 1])
+    kb.observe("Cow.ill=true")
+    assert kb.query("Cow.ill", ignore=cows, missing="?").probs == pytest.approx([0, 1, 0.9, 0.1])

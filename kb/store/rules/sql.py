@@ -311,12 +311,17 @@ class Writer:
         return equal
 
     def _number(self, term: Term, select: _Select, place: Location) -> str:
-        """Return a term as a number. Other text is NULL, and a fault if its row passes all other filters."""
+        """Return a term as a number. A row in which it is blank is left out.
+
+        Other text is NULL, and a fault if its row passes all other filters.
+        """
         if isinstance(term, Constant) and term.classes is None:
             return f"{literal(term.text)}::DOUBLE"
         text = self._value(term, select, place)
         if term.classes is not None:
             text = f"(SELECT id FROM instance AS own WHERE own.instance = {text})"
+        else:
+            select.filters.append(f"NOT list_contains(missing_words(), {text})")
         cause = f"format('''{{}}'' is not a number', {text})"
         fault = _error(place, cause, "only = and != compare text; leave this value out with one of them.")
         select.filters.append(f"{text} <> ''")  # an empty cell of a table
