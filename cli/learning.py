@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from typer import Argument, Exit, Option, Typer
 
-from prmkb.cli.display import EXIT_NOT_CONVERGED, deliver, say, show
+from prmkb.cli.display import EXIT_NOT_CONVERGED, deliver, require_converged, say, show
 from prmkb.cli.options import (
     Approximate,
     EngineOption,
@@ -25,13 +25,14 @@ from prmkb.cli.options import (
     input_files,
 )
 from prmkb.cli.writing import Append, Key
-from prmkb.errors import printable, warn
+from prmkb.errors import listing, printable, warn
+from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.results import overwriting
 from prmkb.results.rows import Rows
 from prmkb.store.load.conventions import Dangling
 
 if TYPE_CHECKING:
-    from prmkb.results.learned import Drafted, Evaluated, FittedStructure
+    from prmkb.results.learned import Drafted, Evaluated, FittedStructure, UnseenGroups
 
 app = Typer()
 
@@ -84,7 +85,10 @@ def fit(
             metavar="[CASES]...", help="Tables with a column for each observed variable.", show_default=False
         ),
     ] = None,
-    prior: Annotated[float, Option(metavar="N", min=0, help="The pseudo-count of each cell.")] = 1.0,
+    prior: Annotated[
+        float | None,
+        Option(metavar="N", min=0, help="Add this count to each cell, in place of the default smoothing."),
+    ] = None,
     only: Annotated[
         list[str] | None, Option(metavar="Class.attribute", help="Learn just this. Repeatable.")
     ] = None,
@@ -102,6 +106,10 @@ def fit(
     ] = None,
     forbid: Annotated[
         list[str] | None, Option(metavar="'A->B'", help="An arc that is not to be learned. Repeatable.")
+    ] = None,
+    require: Annotated[
+        list[str] | None,
+        Option(metavar="'A->B'", help="An arc that is known, and its direction. Repeatable."),
     ] = None,
     max_parents: Annotated[
         int | None, Option(metavar="N", min=0, help="Add no parent to a table that has N.")
@@ -133,6 +141,7 @@ def fit(
         structure=structure,
         target=target,
         forbid=forbid,
+        require=require,
         max_parents=max_parents,
         approximate=approximate,
         engine=engine,
@@ -163,6 +172,15 @@ def evaluate(
             metavar="[CASES]", help="A table of cases, in place of the stored evidence.", show_default=False
         ),
     ] = None,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="Only test on this table, and learn nothing from it.")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="X", help="Keep all that share this slot or column in one fold.")
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="X", help="Predict later values of this column from earlier ones.")
+    ] = None,
     folds: Annotated[int, Option(metavar="K", min=2, help="Hide a Kth of the findings at a time.")] = 5,
     seed: Annotated[int, Option(metavar="N", min=0, help="Another seed gives other folds.")] = 0,
     no_fit: Annotated[bool, Option("--no-fit", help="Score the tables as they are.")] = False,
@@ -186,7 +204,8 @@ def evaluate(
     Example: prmkb evaluate fixtures/datacenter Server.ping --no-fit
     """
     picture = out if out and out.suffix.lower() in (".png", ".svg") else None
-    inputs, to = [cases] if cases else [], Output(format) if picture else Output(format, out, overwrite)
+    inputs = [table for table in (cases, test) if table]
+    to = Output(format) if picture else Output(format, out, overwrite)
     to.check(source.kb, inputs, any_columns=True)
     if picture:
         overwriting.check(picture, input_files(source.kb, inputs), overwrite)
@@ -199,6 +218,9 @@ def evaluate(
             no_fit,
             picture,
             overwrite,
+            test=test,
+            group=group,
+            by=by,
             missing=missing,
             approximate=approximate,
             engine=engine,
@@ -210,6 +232,12 @@ def evaluate(
         _show_scores(result)
     else:
         deliver(result, to)
+    require_converged(result.widest_margin <= WIDE_MARGIN)
+    if not result.converged:
+        warn(
+            "EM had not converged in some fold", hint="run `fit` with more --iterations, and score it again."
+        )
+        raise Exit(EXIT_NOT_CONVERGED)
 
 
 def _show_rows(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -231,18 +259,40 @@ def _show_arcs(result: "FittedStructure") -> None:
         _show_rows(["parent", "child", "gain"], [(arc.parent, arc.child, f"{arc.gain:,.1f}") for arc in arcs])
     else:
         say("No arc was added.")
+    if open_arcs := [printable(f"{arc.parent} -> {arc.child}") for arc in result.arcs if arc.undecided]:
+        say(
+            "",
+            f"The direction of {listing(open_arcs)} is open. That matters only for actions: see --require.",
+        )
     say(*(f"left out, to keep the model narrow: {printable(arc)}" for arc in result.left_out), "")
 
 
 def _show_scores(result: "Evaluated") -> None:
+    _show_score_table(result)
+    say(
+        "",
+        f"{result.cases:,} findings were hidden and predicted. The baseline knows {result.baseline_knows}.",
+        f"Learned from {printable(result.learned_from)}.",
+    )
+    if unseen := result.unseen_groups:
+        say("", f"The model tells by {printable(unseen.group)}. On values of it that it has not seen:", "")
+        _show_score_table(unseen)
+        say("", f"Learned from {printable(unseen.learned_from)}.")
+    if not result.exact:
+        margin = f" The widest margin of a probability is ±{result.widest_margin:.3g}."
+        say("These scores are approximate, not exact." + (margin if result.widest_margin else ""))
+
+
+def _show_score_table(scores: "Evaluated | UnseenGroups") -> None:
     rows = [
-        (
-            name.replace("_", " "),
-            *("none" if value is None else f"{value:.4f}" for value in (getattr(result, name), base)),
-        )
-        for name, base in vars(result.baseline).items()
+        (name.replace("_", " "), _score_text(getattr(scores, name)), _score_text(base))
+        for name, base in vars(scores.baseline).items()
     ]
     _show_rows(["score", "model", "baseline"], rows)
-    say("", f"{result.cases:,} findings were hidden and predicted.")
-    if not result.exact:
-        say("These scores are approximate, not exact.")
+
+
+def _score_text(score: float | None) -> str:
+    """Give at least three significant digits."""
+    if score is None:
+        return "none"
+    return f"{score:#.3g}" if 0 < score < 0.01 else f"{score:.4f}"

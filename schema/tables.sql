@@ -83,7 +83,8 @@ CREATE TABLE learned (
 
 -- What `fit --structure` has made of an attribute, and the tables that were written for it, both as JSON.
 CREATE TABLE learned_family (class VARCHAR, attribute VARCHAR, written VARCHAR, learned VARCHAR);
--- The options of the latest `fit` and of the latest search, as JSON. `evaluate` learns again with them.
+-- The options of the latest `fit` and of the latest search, and what data they had, as JSON.
+-- `evaluate` learns again with them.
 CREATE TABLE fit_option (name VARCHAR, value VARCHAR);
 -- How the user's tables are read, such as the key of a class. Values are JSON.
 CREATE TABLE convention (subject VARCHAR, name VARCHAR, value VARCHAR);

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, ranges
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, factorize_rows, ranges
 from prmkb.engine import editing
 from prmkb.engine.given import read_given
 from prmkb.engine.planner import compile_query
 from prmkb.engine.policies import Entangled, Policies, best_policies
 from prmkb.engine.query import Query
 from prmkb.engine.twins import Twins
+from prmkb.engine.undecided import UndecidedArcs
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError, TooWideError, listing
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import ADDED, GroundNetwork
@@ -27,6 +28,7 @@ from prmkb.store.findings import read_retractions
 from prmkb.store.names import describe_variables, locate
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import STATIC, step_of
+from prmkb.store.undecided import undecided_chains
 
 _CANNOT_HOLD = "check the findings of --then: they describe the world after the action."
 
@@ -146,12 +148,13 @@ class Acting:
         candidates: Ints = NO_INTS,
         smooth: bool = False,
         columns: Ints = NO_INTS,
+        asked: Ints | None = None,
     ) -> Scene:
         """Apply the action to a network of some components. Open decisions stay uniform.
 
         A finding or an action on a decision replaces its policy, and is no evidence. Each case of a batch
         will have its own findings on the `columns`. `watched`, `candidates` and `smooth` are as in
-        `Twins.of`.
+        `Twins.of`. `asked` are the places whose states after the action matter: by default, all.
         """
         is_decided = self.has_decisions and self.open_decisions(network)[network.findings.variable].any()
         if not (len(self.components) or len(candidates) or is_decided):
@@ -169,6 +172,7 @@ class Acting:
         chosen, forced = forced[taken].overridden_by(chosen), forced[~taken]
         network = self._taken(network.observing(Findings.joined([findings, chosen]).sorted()), chosen)
         self.refuse_unreachable(network, actions)
+        self.refuse_undecided(network, asked)
 
         # An approximation takes the model's tables as they are, and so also those of the copies.
         budget = replace(settings.budget, max_table=np.inf) if settings.approximate else settings.budget
@@ -222,6 +226,47 @@ class Acting:
                 hint="leave those findings out with --ignore or --until, or act at a later step.",
             )
 
+    def refuse_undecided(
+        self, network: GroundNetwork, asked: Ints | None, candidates: Ints = NO_INTS
+    ) -> None:
+        """Refuse the action, alone or with one of the `candidates`, if its effect on the places `asked` about
+        rests on the direction of an arc that the data could not tell."""
+        forced, then = (each.moved(network.places(each.variable)) for each in (self.forced, self.then))
+        if not (len(forced) or len(candidates)) or not (arcs := self._undecided(network)):
+            return
+        asked = np.arange(len(network)) if asked is None else np.append(asked, then.variable)
+        is_asked, is_forced = (
+            network.mark(asked, self.for_policies(network, asked)),
+            network.mark(forced.variable),
+        )
+        relied_on = arcs.relied_on(is_forced, network.mark(), is_asked)
+        # Each candidate is tried alone, but those of one attribute at one step are not in each other's way.
+        variables = network.variables[candidates]
+        kind = (
+            factorize_rows(variables.attribute, step_of(variables.variable))[0]
+            if len(candidates)
+            else NO_INTS
+        )
+        for each in distinct(kind):
+            relied_on |= arcs.relied_on(is_forced, network.mark(candidates[kind == each]), is_asked)
+        texts = undecided_chains(self.snapshot)
+        if names := sorted({texts[chain] for chain in distinct(network.arcs.chain[relied_on]).tolist()}):
+            raise PrmkbError(
+                f"the effect of an action here rests on the direction of {listing(list(map(repr, names)))}, "
+                "which the search for parents could not tell from the data",
+                hint="say which is the cause: run `fit --structure` again, and give --require the arc "
+                "or its reverse. To see a variable rather than force it, use --given.",
+            )
+
+    def possible_causes(self, network: GroundNetwork, effects: Bools) -> Bools:
+        """Mark some variables and their ancestors, whichever way the undecided arcs point."""
+        arcs = self._undecided(network)
+        return arcs.possible_causes(effects) if arcs else network.ancestors(effects)
+
+    def _undecided(self, network: GroundNetwork) -> UndecidedArcs | None:
+        chains = np.array(list(undecided_chains(self.snapshot)), np.int64)
+        return UndecidedArcs(network, np.isin(network.arcs.chain, chains)) if len(chains) else None
+
     def precede_stored(self, network: GroundNetwork, actions: Ints) -> Bools:
         """Mark the actions that reach a stored finding of a later step."""
         step, early = step_of(network.variables.variable), np.zeros(len(actions), bool)
@@ -234,7 +279,7 @@ class Acting:
 
     def check(self, network: GroundNetwork, settings: Settings) -> None:
         """Refuse an action on these components, or findings that cannot hold after it."""
-        scene = self.stage(network, settings)
+        scene = self.stage(network, settings, asked=NO_INTS)
         if len(scene.then) and (seeds := risks(scene.network)).any():
             exact = replace(settings, approximate=False)
             if Verdict(support(scene.network, seeds), exact, compile_query).impossible.any():

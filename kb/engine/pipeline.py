@@ -192,7 +192,12 @@ class Pipeline:
         """Return the network with the actions applied, and where the outputs are after them."""
         if not self.acting:
             return network, outputs
-        scene = self.acting.stage(network, self.settings, columns=NO_INTS if columns is None else columns)
+        scene = self.acting.stage(
+            network,
+            self.settings,
+            columns=NO_INTS if columns is None else columns,
+            asked=None if self.query.worlds else outputs,
+        )
         outputs, whole = scene.after[outputs], self.query.need_log_z or not self.query.targets
         self.is_weighed |= bool(len(scene.evidence) or len(scene.then))
         if columns is None:  # otherwise each case has policies of its own

@@ -21,7 +21,7 @@ from prmkb.inference.settings import Settings
 from prmkb.results.output import drafting_folder
 from prmkb.results.overwriting import seal_folder
 from prmkb.results.rows import Rows
-from prmkb.store import own_tables
+from prmkb.store import own_tables, undecided
 from prmkb.store.clock import DAY
 from prmkb.store.database import literal, quote, statement
 from prmkb.store.load.conventions import Conventions, notes
@@ -108,7 +108,8 @@ class _Folder:
         (name,) = DECLARED.aliases(["model"], taken=classes.values())
         if lines:
             text += f"\nsystem {name} {{\n{''.join(lines)}}}\n"
-        text += notes({(_renamed(subject, classes), k): v for (subject, k), v in self._conventions.items()})
+        stated = self._conventions | undecided.as_conventions(undecided.undecided_arcs(self._snapshot))
+        text += notes({(_renamed(subject, classes), k): v for (subject, k), v in stated.items()})
         # The class that is named like the file answers as a plain network.
         self._write(f"{classes.get(self._catalog.plain_class, name)}.o3prm", text)
         return classes
@@ -117,6 +118,7 @@ class _Folder:
         # A network with factors that O3PRM cannot spell came from UAI, so its names are its numbers.
         extension = ".uai" if self._catalog.attribute_undirected.any() else ".xmlbif"
         network = flatten(self._snapshot, whole_ground(self._snapshot, self._settings, Period()))
+        undecided.warn_of_lost_marks(self._snapshot)
         self._write(f"model{extension}", write_network(network, extension))
         classes = {name: name for name in self._catalog.subclasses}
         self._name_instances(classes)

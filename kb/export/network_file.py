@@ -20,6 +20,7 @@ from prmkb.inference.settings import Settings
 from prmkb.results import overwriting
 from prmkb.results.output import drafting
 from prmkb.store.snapshot import Snapshot
+from prmkb.store.undecided import warn_of_lost_marks
 from prmkb.temporal.periods import Period
 
 
@@ -68,6 +69,7 @@ def write_network_file(
         if earlier and not beside:
             evid.unlink()
 
+    warn_of_lost_marks(snapshot)
     if lost := len(distinct(findings.variable)) - len(held):
         cause = (
             "a .evid file holds only single states"

@@ -1,5 +1,6 @@
 """A table of cases as learning reads it: pass after pass, a chunk of its distinct rows at a time."""
 
+import math
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
@@ -29,9 +30,12 @@ class CaseTable:
 
     @staticmethod
     def read(snapshot: Snapshot, table: NamedTable, budget: Budget, weight: str | None = None) -> "CaseTable":
-        """Cells that name no state are refused."""
         snapshot.limit(budget.duckdb_bytes, budget.bytes / 4)
-        cases = Cases(snapshot, table, weight=weight)
+        return CaseTable.of(Cases(snapshot, table, weight=weight), budget)
+
+    @staticmethod
+    def of(cases: Cases, budget: Budget) -> "CaseTable":
+        """Cells that name no state are refused."""
         cases.set_aside()
         step = max(STEP_CELLS // sum(meanings.shape[1] for meanings in cases.meanings), 1)
         needed = cases.count * (4 * len(cases.keys) + 8 * cases.likelihood_columns + 24)
@@ -47,6 +51,11 @@ class CaseTable:
     @property
     def keys(self) -> Ints:
         return self.cases.keys
+
+    @property
+    def total(self) -> float:
+        """How many cases there are, by weight."""
+        return math.fsum(rows.rows.sum() for rows in self)
 
     def __len__(self) -> int:
         return self.cases.count if self.weights is None else int(np.count_nonzero(self.weights))

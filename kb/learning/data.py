@@ -3,7 +3,6 @@
 The expected count of a cell θ is θ · d ln Z / dθ, so an E-step is one run of the pipeline with gradients.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import Floats, Ints, distinct, dot, float_totals
+from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, float_totals
 from prmkb.base.lazy import cached_property
 from prmkb.engine.cases import CompiledCases
 from prmkb.engine.executors import Executor
@@ -25,7 +24,8 @@ from prmkb.inference.factor_graph import factorise
 from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
 from prmkb.learning.case_table import CaseTable
-from prmkb.store.cases import SEVERAL
+from prmkb.learning.idle import Switched, idle_in
+from prmkb.store.cases import BLANK, SEVERAL, Varieties
 from prmkb.store.steps import step_of
 
 if TYPE_CHECKING:
@@ -56,6 +56,9 @@ class Data(Protocol):
 
     def expect(self, probs: Floats) -> tuple[float, Floats]:
         """Return the log-likelihood under `probs`, and the expected count of each of their cells."""
+
+    def idle(self, probs: Floats, definitions: Ints) -> Floats:
+        """Return the part of the expected counts of some definitions that `idle.py` describes."""
 
 
 def _counts(solution: Solution, probs: Floats) -> Floats:
@@ -100,6 +103,10 @@ class World:
             raise self._pipeline.checker.refuse_all()
         return solution.log_z, _counts(solution, probs)
 
+    def idle(self, probs: Floats, definitions: Ints) -> Floats:
+        """There is none, since idle variables are pruned from the network of one world."""
+        return np.zeros(len(probs))
+
 
 class StoredWorlds:
     """The stored evidence, a chunk at a time. The plans are kept if they fit, and otherwise made again."""
@@ -134,7 +141,7 @@ class TabledWorlds:
 
     def __init__(self, pipeline: Pipeline, table: CaseTable) -> None:
         self._rows, self._cases, cases, settings = table, table.cases, table.cases, pipeline.settings
-        self.cases = math.fsum(rows.rows.sum() for rows in table)
+        self.cases = table.total
         """How many there are, by weight."""
         network = pipeline.unrolled(
             distinct(cases.variables.component), max(int(step_of(cases.keys).max()), 0)
@@ -226,6 +233,28 @@ class TabledWorlds:
             log_likelihood = log_likelihood + dot(log_z, rows.rows)
             counts = counts + _counts(solution, probs)
         return log_likelihood, counts
+
+    def idle(self, probs: Floats, definitions: Ints) -> Floats:
+        is_ever_idle = np.logical_or.reduce([self._idle_in(rows).any(axis=1) for rows in self._rows])
+        places = np.flatnonzero(is_ever_idle & self.network.defined_by(definitions))
+        if not len(places):
+            return np.zeros(len(probs))
+        switched = Switched(self.network, places)
+        every, cells = range(len(switched.network.tables.cpt)), switched.probs(probs)
+        subproblem = replace(self._subproblem, network=switched.network, varying=every, wanted=every)
+        compiled = CompiledCases(subproblem, np.append(self._columns, switched.switches), len(self))
+        counts = np.zeros(len(cells))
+        for rows in self._rows:
+            idle = self._idle_in(rows)[places]
+            if (ours := idle.any(axis=0)).any():
+                likelihoods = np.vstack([self._cases.likelihood_rows(rows), switched.likelihoods(idle)])
+                counts += _counts(compiled.run(likelihoods[:, ours], cells, rows.rows[ours]), cells)
+        return switched.idle_counts(counts)
+
+    def _idle_in(self, rows: Varieties) -> Bools:
+        filled = np.zeros((len(self.network), len(rows.rows)), bool)
+        filled[self._columns] = self._cases.states(rows) != BLANK
+        return idle_in(self.network, filled)
 
     @cached_property
     def _executor(self) -> Executor:

@@ -1,13 +1,16 @@
 """Expectation maximisation, from one start or from several."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Floats
 from prmkb.engine.executors import Executor
+from prmkb.inference.subproblem import Refused
 from prmkb.learning.data import Data
 from prmkb.learning.estimates import Estimate, Estimator
 from prmkb.learning.normaliser import Ascent, Normaliser
@@ -49,23 +52,51 @@ class EM:
         """Run from so many starts, and return the result with the highest objective."""
         parameters, best = self.estimator.parameters, None
         with progress.holding("Fitting: choosing a start", 0, self.iterations):
-            starts = Starts(parameters, lambda probs: self.expect(probs)[1])
+            first_counts = cache(lambda: self.expect(parameters.probs)[1])
+            starts = Starts(parameters, first_counts)
+            if len(self.estimator.estimated):
+                self.estimator.spread_prior(first_counts())
         for number in range(restarts):
             stage = "Fitting" if restarts == 1 else f"Fitting, start {number + 1} of {restarts}"
             found = self.run(starts.draw(number, seed), stage)
             if not best or found.objectives[-1] - best.objectives[-1] > MIN_GAIN * abs(best.objectives[-1]):
                 best = found
         assert best
-        if restored := self.estimator.restored(best.estimate, best.totals):
-            with progress.holding("Fitting: finishing", self.iterations, self.iterations):
-                log_likelihood = self.expect(restored.probs)[0]
-                log_likelihood -= self.normaliser.expect(restored.probs)[0] if self.normaliser else 0
-            return Learned(restored, best.totals, log_likelihood, best.objectives, best.converged)
-        return best
+        with progress.holding("Fitting: finishing", self.iterations, self.iterations):
+            return self._finished(best)
+
+    def _finished(self, best: Learned) -> Learned:
+        """Settle the rows that have little data or none."""
+        estimator = self.estimator
+        estimate, totals = estimator.restored(best.estimate, best.totals) or best.estimate, best.totals
+        if len(estimator.leaning):
+            totals, held = (totals - self._idle(best.estimate.probs)).clip(min=0), None
+            if self.normaliser:  # counts alone do not give the rows on which the total weight depends
+                expected = self.normaliser.expect(estimate.probs)[1][: estimator.parameters.shared]
+                held = (estimator.parameters.row_sums(expected) > 0) & ~estimator.unseen(totals)
+            estimate = estimator.leaned(estimate, totals, held)
+        if estimate is best.estimate:
+            return best
+        log_likelihood = self.expect(estimate.probs)[0]
+        log_likelihood -= self.normaliser.expect(estimate.probs)[0] if self.normaliser else 0
+        return Learned(estimate, totals, log_likelihood, best.objectives, best.converged)
+
+    def _idle(self, probs: Floats) -> Floats:
+        """Return the part of the leaning tables' totals that says nothing."""
+        parameters, counts = self.estimator.parameters, np.zeros(len(probs))
+        ties = parameters.selection.ties[self.estimator.leaning]
+        definitions = np.flatnonzero(np.isin(parameters.selection.definitions["tie"], ties))
+        for part in self.data:
+            with suppress(Refused):  # if the limits leave no room to tell, the counts are those of plain EM
+                counts += parameters.tied(
+                    part.tables, part.idle(parameters.within(part.tables, probs), definitions)
+                )
+        return parameters.pooled(counts)
 
     def run(self, start: Floats, stage: str) -> Learned:
         """Iterate from the cells `start` until the objective settles, or the iterations run out."""
         estimate, objectives, shown = self.estimator.starting(start), list[float](), ""
+        log_likelihoods: list[float] = []
         variances: Floats | None = None
         ascent = self.normaliser and Ascent(self.normaliser)
         while True:
@@ -80,8 +111,11 @@ class EM:
                 if objectives and (shorter := ascent.retreat(objective, objectives[-1])) is not None:
                     estimate = replace(estimate, probs=shorter)
                     continue
-            converged = bool(objectives) and abs(objective - objectives[-1]) <= TOLERANCE * abs(objective)
             objectives.append(objective)
+            log_likelihoods.append(log_likelihood)
+            # Once only the default prior moves the tables, they drift where the data cannot tell.
+            is_drifting = len(self.estimator.leaning) > 0 and _has_settled(log_likelihoods, 2)
+            converged = _has_settled(objectives, 1) or is_drifting
             if converged or len(objectives) > self.iterations:
                 return Learned(estimate, totals, log_likelihood, objectives, converged)
             if len(objectives).bit_count() == 1:  # they change slowly, and cost as much as an iteration
@@ -114,3 +148,9 @@ class EM:
             log_likelihood += more
             counts += parameters.tied(tables, expected)
         return log_likelihood, self.estimator.totals(counts)
+
+
+def _has_settled(values: list[float], iterations: int) -> bool:
+    """Say whether each of the last few iterations has changed a value by no more than the tolerance."""
+    changes = np.abs(np.diff(values[-iterations - 1 :]))
+    return len(changes) == iterations and bool((changes <= TOLERANCE * abs(values[-1])).all())

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_INTS, distinct
+from prmkb.base.arrays import NO_INTS, distinct, ranges
 from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
@@ -39,7 +39,8 @@ MAX_UNSEEN_LISTED = 100
 class Learning:
     """The options of `fit` that are not about inference."""
 
-    prior: float = 1.0
+    prior: float | None = None
+    """Without one, the `?` tables lean on fewer parents."""
     only: Sequence[str] = ()
     iterations: int = 200
     restarts: int = 1
@@ -50,6 +51,8 @@ class Learning:
     def __post_init__(self) -> None:
         for name, least in (("prior", 0), ("trust", 0), ("iterations", 0), ("restarts", 1), ("seed", 0)):
             value, whole = getattr(self, name), name not in ("prior", "trust")
+            if name == "prior" and value is None:
+                continue
             if not isinstance(value, Integral if whole else Real) or not least <= float(value) < math.inf:
                 raise PrmkbError(
                     f"--{name} must be a {'whole ' * whole}number from {least}, and is {value!r}"
@@ -77,6 +80,8 @@ def fit(snapshot: Snapshot, query: Query, tables: Sequence[CaseTable], options: 
     if options.add and catalog.attribute_undirected.any():
         hint = "the weights depend on all the data together: run `fit` on all of it."
         raise PrmkbError("--add does not go with undirected factors", hint=hint)
+    if options.prior is None and not options.add:
+        _refuse_shares(tables)
     if not catalog.has_per:
         return _fit(Pipeline(snapshot, query), tables, options)
     # To be counted apart, every instance needs a table of its own. The cached networks have other tables.
@@ -85,6 +90,16 @@ def fit(snapshot: Snapshot, query: Query, tables: Sequence[CaseTable], options: 
     fitted = _fit(pipeline, tables, options)
     renew_own_tables(database, catalog)
     return fitted
+
+
+def _refuse_shares(tables: Sequence[CaseTable]) -> None:
+    """Refuse weights that sum to one. They would be a single case, which the default prior outweighs."""
+    if sum(map(len, tables)) > 1 and math.isclose(sum(table.total for table in tables), 1, rel_tol=0.02):
+        raise PrmkbError(
+            "the weights add up to one, so all the rows would count as a single case",
+            tables[0].cases.place(0),
+            "multiply them by the number of cases; or give --prior 0 to take the shares as they are.",
+        )
 
 
 def _fit(pipeline: Pipeline, tables: Sequence[CaseTable], options: Learning) -> Fitted:
@@ -123,11 +138,17 @@ def _fit(pipeline: Pipeline, tables: Sequence[CaseTable], options: Learning) -> 
         learned = _count(estimator, data)
     else:
         executor = Executor() if tables else Executor.within(budget, widest)
-        weights = Normaliser(pipeline, parameters, data, options.prior, options.trust) if undirected else None
+        weights = (
+            Normaliser(pipeline, parameters, data, estimator.prior, options.trust) if undirected else None
+        )
         exact = exact and (not weights or weights.exact)
         learned = EM(estimator, data, executor, iterations, weights).best(options.restarts, options.seed)
-    parameters.store(learned.estimate.probs, learned.totals)
-    unseen = distinct(parameters.row[np.flatnonzero(estimator.unseen(learned.totals))])
+    empty = estimator.without_data(learned.totals)
+    selection.keep(empty)
+    parameters.store(learned.estimate.probs, learned.totals, skipped=empty)
+    is_unseen = estimator.unseen(learned.totals)
+    is_unseen[ranges(parameters.starts[empty], np.diff(parameters.starts)[empty])] = False
+    unseen = distinct(parameters.row[np.flatnonzero(is_unseen)])
     shrunk = zip(selection.ties.tolist(), learned.estimate.concentrations.tolist(), strict=True)
     return Fitted(
         tables=selection.names,
@@ -170,7 +191,7 @@ def _count(estimator: Estimator, data: Iterable[Data]) -> Learned:
         for part in data:
             counts += parameters.tied(part.tables, part.count())
         totals = estimator.totals(counts)
-        estimate = estimator.estimate(totals, parameters.probs)
+        estimate = estimator.leaned(estimator.estimate(totals, estimator.fallback), totals)
         total = math.fsum(
             part.log_likelihood(parameters.within(part.tables, estimate.probs)) for part in data
         )

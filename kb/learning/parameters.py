@@ -89,9 +89,18 @@ class Parameters:
         row = self.row[: len(values)]
         return float_totals(row, values, 0)[row]
 
+    def has_data(self, counts: Floats) -> Bools:
+        """Mark the blocks of which pooled `counts` say something."""
+        return np.add.reduceat(counts, self.starts[:-1]) >= UNSEEN
+
     def chains(self, block: int) -> Ints:
         """Return the parents of a block's table."""
         return np.flatnonzero(self.catalog.chain_definition == self._definition[block])
+
+    def table(self, block: int, values: np.ndarray) -> np.ndarray:
+        """Return a view of one block of `values`, with an axis for each parent and one for the attribute."""
+        shape = (*self.catalog.chain_states[self.chains(block)], self.states[block])
+        return values[self.starts[block] : self.starts[block + 1]].reshape(shape)
 
     def block_of(self, cell: int) -> int:
         return int(np.searchsorted(self.starts, cell, side="right")) - 1
@@ -114,10 +123,15 @@ class Parameters:
             ]
         return self.selection.name(definition) + (f" given {', '.join(given)}" if given else "")
 
-    def store(self, probs: Floats, counts: Floats) -> None:
-        """Store the classes' tables, and those of the instances that have data. `counts` are pooled."""
+    def store(self, probs: Floats, counts: Floats, skipped: Ints) -> None:
+        """Store the classes' tables but for the blocks `skipped`, and those of the instances that have data.
+
+        `counts` are pooled.
+        """
         cells = np.diff(self.starts)
-        kept = ((self._instance < 0) | (np.add.reduceat(counts, self.starts[:-1]) >= UNSEEN)).repeat(cells)
+        kept = (self._instance < 0) | self.has_data(counts)
+        kept[skipped] = False
+        kept = kept.repeat(cells)
         new = {
             "definition": self._definition.repeat(cells),
             "instance": self._instance.repeat(cells),

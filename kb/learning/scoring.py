@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, dot, float_totals
+from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, float_totals
 from prmkb.graph.factors import log
 from prmkb.results.learned import Scores
+from prmkb.store.steps import MAX_STEPS, step_of, variable_of
 
 DIGITS = 12
 """Probabilities that agree to so many places are tied."""
@@ -24,15 +25,26 @@ class Predictions:
     def joined(parts: "list[Predictions]") -> "Predictions":
         return Predictions(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def scores(self) -> Scores:
-        """Return the accuracy, the log loss, the Brier score and the mean area under the ROC curves."""
+    def __getitem__(self, rows: Bools) -> "Predictions":
+        return Predictions(self.probs[rows], self.truth[rows], self.weights[rows])
+
+    def scores(self, fold: Ints | None = None) -> Scores:
+        """Return the accuracy, the log loss, the Brier score and the mean area under the ROC curves.
+
+        Each `fold` has tables of its own, which are the lower on a state the more of it was hidden. So the
+        areas compare predictions only within their folds, if each of those has two states.
+        """
 
         def mean(values: np.ndarray) -> float:
             return dot(self.weights, values) / float(self.weights.sum())
 
         states = self.probs.shape[1]
         true = np.arange(states) == self.truth[:, None]
-        areas = [float(np.trapezoid(hits, alarms)) for alarms, hits in map(self.roc, self.judged)]
+        parts = [self]
+        if fold is not None and len(distinct(fold * states + self.truth)) >= 2 * len(distinct(fold)):
+            apart = [self[fold == number] for number in distinct(fold)]
+            parts = apart if all(part.judged for part in apart) else parts
+        areas = [_area(parts, state) for state in self.judged]
         return Scores(
             mean(self.probs.round(DIGITS).argmax(axis=1) == self.truth),
             0.0 - mean(log(self.probs[true])),
@@ -65,3 +77,42 @@ class Predictions:
         totals = float_totals(part, weights, 0)
         hits = float_totals(part[rank], self.weights * (self.truth == state), 0)
         return float_totals(part, weights * values, 0) / totals, hits / totals
+
+
+def _area(parts: list[Predictions], state: int) -> float:
+    """Return how often, within a part, a case with this state is rated above one without it."""
+    won = pairs = 0.0
+    for part in parts:
+        is_true = part.truth == state
+        if ours := float(part.weights[is_true].sum() * part.weights[~is_true].sum()):
+            alarms, hits = part.roc(state)
+            won, pairs = won + ours * float(np.trapezoid(hits, alarms)), pairs + ours
+    return won / pairs
+
+
+class Baseline:
+    """Predicts the shares of the states, with one added to each count.
+
+    Over time the model sees a variable's last finding, so there these are the shares that follow that state.
+    """
+
+    def __init__(self, states: int, truth: Ints, last: Ints, weights: Floats | None = None) -> None:
+        """It learns from some findings. `last` has the state before each, or -1."""
+        counts = np.bincount((last + 1) * states + truth, weights, (states + 1) * states).reshape(-1, states)
+        counts = np.vstack([counts.sum(axis=0), counts[1:]]) + 1
+        self._probs = counts / counts.sum(axis=1, keepdims=True)
+
+    def predicted(self, last: Ints) -> Floats:
+        return self._probs[last + 1]
+
+
+def last_before(keys: Ints, known: Ints, states: Ints) -> Ints:
+    """Return for each key its variable's state at the latest of the earlier `known` keys, or -1."""
+
+    def by_variable(keys: Ints) -> Ints:
+        return variable_of(keys) * (MAX_STEPS + 2) + step_of(keys) + 1
+
+    order = np.argsort(ranked := by_variable(known))
+    before = np.append(order, -1)[ranked[order].searchsorted(by_variable(keys)) - 1]
+    is_same = np.append(variable_of(known), -1)[before] == variable_of(keys)
+    return np.where(is_same, np.append(states, -1)[before], -1)

@@ -8,6 +8,8 @@ from prmkb.base.arrays import Bools, Ints, distinct
 from prmkb.errors import PrmkbError, suggest
 from prmkb.store.snapshot import Snapshot
 
+NO_DATA = "the data says nothing of it"
+
 
 class Selection:
     """The tables to learn.
@@ -25,7 +27,7 @@ class Selection:
         idle = ~np.isin(rows["tie"], self.tie_of(used))
         reasons = np.select(
             [rows["has_formulas"], rows["cells"] == 0, idle],
-            ["its table is a formula", "it is an aggregate", "the data says nothing of it"],
+            ["its table is a formula", "it is an aggregate", NO_DATA],
             "",
         )
         asked = self._asked(only) & ~rows["is_filler"]
@@ -39,12 +41,23 @@ class Selection:
         self.ties = distinct(rows["tie"][learned])
         """Those that are learned."""
         if not len(self.ties):
-            hint = "; ".join(f"{name}: {reason}" for name, reason in self.kept.items())
-            raise PrmkbError("there is no table to learn", hint=f"{hint}." if hint else None)
+            raise self._nothing_to_learn()
         self.names: list[str] = list(dict.fromkeys(names[self.ties]))
         self.has_noisy = bool((rows["function"][self.ties] != "").any())
         self.lacking: list[str] = names[rows["unlearned"] & ~idle & ~learned].tolist()
         """The tables on which the data bears, and which are to stay a placeholder."""
+
+    def keep(self, blocks: Ints) -> None:
+        """Report some of the `ties`, given by place, as kept, since their data has turned out to be blank."""
+        learned = set(map(self._catalog.table_name, np.delete(self.ties, blocks).tolist()))
+        self.names = [name for name in self.names if name in learned]
+        self.kept |= {self.name(tie): NO_DATA for tie in self.ties[blocks].tolist()}
+        if not self.names:
+            raise self._nothing_to_learn()
+
+    def _nothing_to_learn(self) -> PrmkbError:
+        hint = "; ".join(f"{name}: {reason}" for name, reason in self.kept.items())
+        return PrmkbError("there is no table to learn", hint=f"{hint}." if hint else None)
 
     def tie_of(self, definitions: Ints) -> Ints:
         """Return the tie of each definition, or -1 for the gates of rules, which are numbered last."""

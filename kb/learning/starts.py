@@ -40,8 +40,8 @@ class _Axis:
 
 
 class Starts:
-    def __init__(self, parameters: Parameters, expect: Callable[[Floats], Floats]) -> None:
-        """`expect` gives the pooled counts under some tables. It is called once, if one is blind."""
+    def __init__(self, parameters: Parameters, expect: Callable[[], Floats]) -> None:
+        """`expect` gives the pooled counts under the present tables. It is called once, if one is blind."""
         self._parameters, shared = parameters, parameters.shared
         self._tilt, self._meaningful = np.zeros(shared), np.zeros(shared, bool)
         self._tied: list[Ints] = []
@@ -50,7 +50,7 @@ class Starts:
         for axis in self._blind_axes():
             by_parent[catalog.chain_name[axis.chain], catalog.chain_type[axis.chain]].append(axis)
         if by_parent:
-            counts = expect(parameters.probs)
+            counts = expect()
             for axes in by_parent.values():
                 self._break_ties(axes, counts)
 

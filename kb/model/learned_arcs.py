@@ -81,6 +81,8 @@ class Arc:
     """Whether some instance lacks a slot of its route."""
     gain: float = field(compare=False)
     """What the score would lose without it."""
+    undecided: bool = field(default=False, compare=False)
+    """Whether the data could not tell its direction."""
 
 
 @dataclass(frozen=True)

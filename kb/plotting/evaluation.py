@@ -37,5 +37,13 @@ def draw(target: str, labels: Sequence[str], predictions: Predictions, scores: E
         calibration.lines[:-1], [line.get_label() for line in calibration.lines[:-1]], frameon=False
     )
     caveat = "" if scores.exact else "; approximate, not exact"
-    figure.suptitle(f"{clipped(target)}: {counted(scores.cases, 'hidden finding')}{caveat}")
+    lines = [
+        f"{clipped(target)}: {counted(scores.cases, 'hidden finding')}{caveat}",
+        f"Learned from {clipped(scores.learned_from, 70)}",
+    ]
+    if (unseen := scores.unseen_groups) and unseen.auc is not None:
+        lines.append(
+            f"On values of {clipped(unseen.group)} that it has not seen, the AUC is {unseen.auc:.3f}"
+        )
+    figure.suptitle("\n".join(lines), fontsize="medium")
     return Picture(figure, scores.exact)

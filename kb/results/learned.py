@@ -13,6 +13,8 @@ class LearnedArc:
     child: str
     gain: float
     """What the score would lose without it, in nats."""
+    undecided: bool = False
+    """Whether the data cannot tell its direction, so that no action may rest on it."""
 
 
 @dataclass
@@ -38,6 +40,16 @@ class Scores:
 
 
 @dataclass
+class UnseenGroups(Scores):
+    """The scores of a model that tells by identity, on groups that it has not seen."""
+
+    baseline: Scores
+    group: str
+    """The slot or column, as `--group` takes it."""
+    learned_from: str
+
+
+@dataclass
 class Evaluated(Record):
     cases: int
     """The findings that were predicted."""
@@ -46,8 +58,16 @@ class Evaluated(Record):
     brier: float
     auc: float | None
     baseline: Scores
-    """Of predicting the shares of the states among the findings that were not hidden."""
+    """Of predicting from only what `baseline_knows`."""
     exact: bool
+    converged: bool
+    """False if the `widest_margin` is over 0.1, or if EM ran out of iterations in a fold."""
+    widest_margin: float
+    """Of the probabilities that were scored."""
+    learned_from: str
+    """What the tables behind each prediction were learned from, in words."""
+    baseline_knows: str
+    unseen_groups: UnseenGroups | None = None
 
 
 @dataclass

@@ -84,7 +84,11 @@ class Cases:
             weighed = [column for each in self._subjects for column in each.likelihoods]
             blanks = self._named_blanks(table)
             self._coding = Coding(database, rows, kinds, weighed, times, blanks)
-        self._drop_padding([k for k, name in enumerate(self.names) if name and k not in blanks])
+        self.state_columns = [each.states for each in self._subjects]
+        """For each variable, the position of the column of its states, if it has one."""
+        self.passed = [k for k, name in enumerate(self.names) if name and k not in blanks]
+        """The positions of the columns that are no findings."""
+        self._drop_padding(self.passed)
         if times is not None:
             self._check_weights(times)
         self._table = Table("variety")

@@ -61,7 +61,7 @@ def carried_over(database: Database, written: Model) -> Model:
     if found:
         hint = "run `fit --structure` again."
         warn("the types, slots or parents of the model changed, so its learned arcs are dropped", hint=hint)
-    database.execute("DELETE FROM learned_family; DELETE FROM fit_option WHERE name <> 'fit'")
+    database.execute("DELETE FROM learned_family; DELETE FROM fit_option WHERE name NOT IN ('fit', 'data')")
     return written
 
 
@@ -121,7 +121,9 @@ def _with_tables(attribute: Attribute, text: str) -> Attribute:
 def _family(fields: dict[str, Any]) -> Family:
     def arc(fields: dict[str, Any]) -> Arc:
         route = tuple(Slot(**slot) for slot in fields["parent"]["route"])
-        return Arc(Parent(**fields["parent"] | {"route": route}), fields["unset"], fields["gain"])
+        parent = Parent(**fields["parent"] | {"route": route})
+        undecided = fields.get("undecided", not parent.previous)  # up to format 3, none was examined
+        return Arc(parent, fields["unset"], fields["gain"], undecided)
 
     arcs, per = tuple(map(arc, fields["arcs"])), fields["per"] and arc(fields["per"])
     return Family(fields["cls"], fields["attribute"], tuple(fields["classes"]), arcs, per)

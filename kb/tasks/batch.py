@@ -166,10 +166,11 @@ class _WhatIf:
 
 def posteriors(
     pipeline: Pipeline, cases: Cases, rows: Iterable[Varieties]
-) -> Iterator[tuple[Varieties, Floats, bool]]:
-    """Yield some rows, the targets' marginals without their own cells, and whether those are exact.
+) -> Iterator[tuple[Varieties, Floats, bool, Floats]]:
+    """Yield some rows, the targets' marginals without their own cells, whether those are exact, and margins.
 
-    The marginals have a column for each row, which is NaN where the other cells are impossible.
+    The marginals have a column for each row, which is NaN where the other cells are impossible. Each row
+    has one margin, its widest.
     """
     what_if = _WhatIf(pipeline, cases, impute=False)
     for some in rows:
@@ -178,7 +179,7 @@ def posteriors(
         if np.isnan(log_z := solution.log_remainder[0]).any():
             raise TooWideError(TOO_WIDE, cases.place(some.first_row[np.isnan(log_z).argmax()]))
         probs = np.where(log_z > -np.inf, what_if.probs(solution.beliefs), np.nan)
-        yield some, probs, solution.exact and pipeline.total.exact
+        yield some, probs, solution.exact and pipeline.total.exact, what_if.margins(solution)
 
 
 def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:

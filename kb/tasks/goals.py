@@ -172,7 +172,9 @@ def posteriors(
         raise PrmkbError(f"each of {queries // 2:,} candidates needs a query of its own", hint=hint)
     if settings.approximate:
         settings = replace(settings, budget=settings.budget.for_share(1 / queries))
-    scene = acting.stage(network, settings, places if before else NO_INTS)
+    scene = acting.stage(
+        network, settings, places if before else NO_INTS, asked=NO_INTS if before else places
+    )
     outputs = places if before else scene.after[places]
     scene = acting.followed(scene, settings, outputs)
     needed = np.append(outputs, distinct(scene.then.variable))  # so that impossible ones are noticed

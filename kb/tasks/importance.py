@@ -148,6 +148,7 @@ def _causes(question: Question, ground: GroundNetwork) -> Ints:
     goals = question.within(ground)[0]
     effects = ground.mark(goals, acting.for_policies(ground, goals))
     above = ground.ancestors(ground.mark(ground.arcs.parent[effects[ground.arcs.child]]))
+    above |= acting.possible_causes(ground, effects) & ~effects
     is_random = ~editing.functions(ground) & (ground.table >= 0) & ~acting.open_decisions(ground)
     is_random &= (ground.sizes == 2) & ~catalog.attribute_auxiliary[ground.variables.attribute]
     places = np.flatnonzero(above & is_random & ~ground.ancestors(ground.undirected))
@@ -166,8 +167,9 @@ def _rarer_states(ground: GroundNetwork, places: Ints) -> Ints:
 def _within(question: Question, ground: GroundNetwork, place: Ints, state: Ints) -> _Forced:
     """Weigh the actions that put some places of a network in some states."""
     pipeline, goals = question.pipeline, question.within(ground)[0]
-    acting, scene = pipeline.acting, pipeline.acting.stage(ground, pipeline.settings)
+    acting, scene = pipeline.acting, pipeline.acting.stage(ground, pipeline.settings, asked=goals)
     acting.refuse_unreachable(ground, place)
+    acting.refuse_undecided(ground, goals, place)
     if acting.depends_on_policies(scene.network, scene.after[goals]).any():
         return _by_queries(question, ground, place, state, np.ones(len(place), bool))
     # Only through an ancestor can an action change the goal, or what is seen after it.
@@ -257,7 +259,9 @@ class _Candidates:
         return bool(few and is_seen and not self._dials_are_narrow())
 
     def _plan(self, rows: Ints, settings: Settings) -> tuple[CompiledQuery, tuple[GoalPlan, Twins]]:
-        scene = self._pipeline.acting.stage(self._ground, settings, candidates=self.places[rows])
+        scene = self._pipeline.acting.stage(
+            self._ground, settings, candidates=self.places[rows], asked=self._goals
+        )
         twins, goals = scene.twins, scene.after[self._goals]
         # An action may make what is seen afterwards impossible, so that takes part.
         outputs = np.append(twins.natural, distinct(scene.then.variable))

@@ -60,7 +60,7 @@ def sensitivity(question: Question) -> Derivatives:
 def _by_cell(question: Question, ground: GroundNetwork) -> tuple[Values, Floats, Floats]:
     """Return the goal's value within a network, its free derivative by each cell, and their margins."""
     pipeline, (goal, marks) = question.pipeline, question.within(ground)
-    scene = pipeline.acting.stage(ground, pipeline.settings, smooth=True)
+    scene = pipeline.acting.stage(ground, pipeline.settings, smooth=True, asked=goal)
     wanted, goal = range(len(scene.network.tables.cpt)), scene.after[goal]
     network, settings = pipeline.followed(scene, goal).network, pipeline.settings
     if pipeline.policies_in_doubt:

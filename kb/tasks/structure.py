@@ -16,7 +16,7 @@ from prmkb.learning.structure.search import Search, Structure
 from prmkb.model.learned_arcs import Arc, Family
 from prmkb.model.records import Model, Table
 from prmkb.results.learned import FittedStructure, LearnedArc
-from prmkb.store import learned_arcs
+from prmkb.store import learned_arcs, undecided
 from prmkb.store.cache import Cache
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
@@ -63,8 +63,13 @@ def fit_structure(
     _refuse_lost_arcs(learned_arcs.families(database), structure, search)
     kept = [Kept(snapshot, table.keys) for table in tables]
     while True:
-        families = structure.families()
-        snapshot = _remodelled(snapshot, query, written, families, structure)
+        searched = structure.families()
+        families = [family for family in searched if family.arcs or family.per]
+        model, catalog = _remodelled(snapshot, query, written, families)
+        # By default EM must not start from a parent whose states are equally likely: see `spread_prior`.
+        started = searched if learning.prior is None and not learning.only else families
+        _give_first_tables(database, catalog, model, started, structure, learning.prior)
+        snapshot = fresh(database, catalog)
         moved = [table.on(*each.found_in(snapshot)) for table, each in zip(tables, kept, strict=True)]
         try:
             fitted = fit(snapshot, query, moved, learning)
@@ -73,10 +78,11 @@ def fit_structure(
             if not structure.loosen():
                 raise
     learned_arcs.set_option(database, "search", asdict(search))
+    undecided.replace_noted(database, structure.noted)
 
     def reported(family: Family, arc: Arc, text: str) -> LearnedArc:
         child = snapshot.catalog.subject(snapshot.catalog.attributes[family.cls][family.attribute])
-        return LearnedArc(text, child, round(arc.gain, 3))
+        return LearnedArc(text, child, round(arc.gain, 3), arc.undecided)
 
     arcs = [reported(f, arc, arc.parent.text(written.types)) for f in families for arc in f.arcs]
     per = [
@@ -98,8 +104,8 @@ def _refuse_lost_arcs(earlier: list[Family], structure: Structure, search: Searc
 
 
 def _remodelled(
-    snapshot: Snapshot, query: Query, written: Model, families: list[Family], structure: Structure
-) -> Snapshot:
+    snapshot: Snapshot, query: Query, written: Model, families: list[Family]
+) -> tuple[Model, Catalog]:
     database, earlier = snapshot.database, learned_arcs.families(snapshot.database)
     model, catalog = learned_arcs.store(database, written, families), snapshot.catalog
     if changed := set(earlier) ^ set(families):
@@ -115,12 +121,16 @@ def _remodelled(
         after_change(
             database, lambda _: fresh(database, catalog), query.settings.budget, load.touched, load.reobserved
         )
-    _give_first_tables(database, catalog, model, families, structure)
-    return fresh(database, catalog)
+    return model, catalog
 
 
 def _give_first_tables(
-    database: Database, catalog: Catalog, model: Model, families: list[Family], structure: Structure
+    database: Database,
+    catalog: Catalog,
+    model: Model,
+    families: list[Family],
+    structure: Structure,
+    prior: float | None,
 ) -> None:
     """EM starts from these. And one that no instance needs today has numbers for those of tomorrow."""
     tables = []
@@ -131,7 +141,7 @@ def _give_first_tables(
         )
         for number, table in zip(numbers, (*attribute.definitions, *attribute.initially), strict=True):
             is_unknown = isinstance(table, Table) and table.unknown
-            if is_unknown and (probs := structure.estimate(family, table.parents)) is not None:
+            if is_unknown and (probs := structure.estimate(family, table.parents, prior)) is not None:
                 tables.append((np.full(len(probs), number), np.arange(len(probs)), probs))
     if tables:
         definition, cell, probs = map(np.concatenate, zip(*tables, strict=True))

@@ -58,7 +58,8 @@ class _Evidence:
     @staticmethod
     def of(pipeline: Pipeline, ground: GroundNetwork) -> "_Evidence":
         watched = distinct(ground.findings.variable)
-        scene = pipeline.acting.stage(ground, pipeline.settings, watched)
+        goals = ground.places(pipeline.listed[1])
+        scene = pipeline.acting.stage(ground, pipeline.settings, watched, asked=goals[goals >= 0])
         before, after = distinct(scene.evidence.variable), distinct(scene.then.variable)
         place = np.append(before, after)
         return _Evidence(pipeline, ground, scene, place, np.arange(len(place)) >= len(before))

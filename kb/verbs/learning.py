@@ -61,7 +61,7 @@ class Modelling(Verbs):
     def fit(  # type: ignore[misc]  # `seed` is one of the options, and has its own place here
         self,
         *cases: str | Path | Frame,
-        prior: float = 1.0,
+        prior: float | None = None,
         only: str | Sequence[str] = (),
         iterations: int = 200,
         restarts: int = 1,
@@ -74,16 +74,20 @@ class Modelling(Verbs):
         target: str | Sequence[str] | None = None,
         forbid: str | Sequence[str] | None = None,
         max_parents: int | None = None,
+        require: str | Sequence[str] | None = None,
         **options: Unpack[Options],
     ) -> "Fitted":
-        """Learn tables from `cases`, or else from the stored evidence. `prior` is a count per cell.
+        """Learn tables from `cases`, or else from the stored evidence.
 
+        `prior` is a count per cell. Without it, a rare row of a `?` table leans on the data of fewer parents.
         A `dry_run` of 0 `iterations` gives the cost of one.
         The column that `weight` names says how often each case counts.
-        With `structure`, learn parents too: all, or what predicts a `target`. `forbid` takes `A->B`.
+        With `structure`, learn parents too: all, or what predicts a `target`. `forbid` and `require` take
+        arcs, as `A->B`.
         """
         from prmkb.learning.case_table import CaseTable
         from prmkb.learning.fitting import Learning, fit
+        from prmkb.store import provenance
 
         learning = Learning(prior, _listed(only), iterations, restarts, seed, trust, add)
         if not iterations and not dry_run:
@@ -92,24 +96,30 @@ class Modelling(Verbs):
             raise PrmkbError(
                 "--weight names a column of a table of cases", hint="give the table, and the column's name."
             )
-        if not structure and (target or forbid or max_parents is not None):
-            raise PrmkbError("--target, --forbid and --max-parents guide a search", hint="add --structure.")
+        if not structure and (target or forbid or require or max_parents is not None):
+            raise PrmkbError(
+                "--target, --forbid, --require and --max-parents guide a search", hint="add --structure."
+            )
         if structure and add:
             raise PrmkbError(
                 "--add does not go with --structure", hint="the search needs all the data at once."
             )
         query = learning.query(_query(cast(Options, options), _INFERENCE))
-        named = _tables(query, cases)
+        _check_blanks(query, bool(cases))
+        named = [_cases(query, table) for table in cases]
 
         def learn(snapshot: Snapshot) -> "Fitted":
             tables = [CaseTable.read(snapshot, table, query.settings.budget, weight) for table in named]
             learning.remember(snapshot.database)
+            provenance.record(snapshot.database, named, weight, add)
             if not structure:
                 return fit(snapshot, query, tables, learning)
             from prmkb.learning.structure.search import Search
             from prmkb.tasks.structure import fit_structure
 
-            search = Search(_listed(target), _listed(forbid), max_parents, learning.only, seed)
+            search = Search(
+                _listed(target), _listed(forbid), max_parents, learning.only, seed, _listed(require)
+            )
             return fit_structure(snapshot, query, tables, learning, search)
 
         with self._session.writing(dry_run) as write:
@@ -127,25 +137,31 @@ class Modelling(Verbs):
         no_fit: bool = False,
         out: str | Path | None = None,
         overwrite: bool = False,
+        test: str | Path | Frame | None = None,
+        group: str | None = None,
+        by: str | None = None,
         **options: Unpack[Options],
     ) -> "Evaluated":
         """Hide each fold of the findings on `target`, learn again, and predict them. Nothing is stored.
 
         The findings are those of `cases`, or else the stored ones. `out` is a picture of calibration and ROC.
+        `group` keeps the findings that share a slot or a column in one fold, and `by` predicts its later
+        values from the earlier. With `test` there are no folds: only that table is predicted.
         """
         from prmkb.results import overwriting
         from prmkb.results.picture import drawing, picture_format
         from prmkb.tasks.evaluate import evaluate
         from prmkb.tasks.folds import Trial
 
-        trial = Trial(target, folds, seed, no_fit)
+        trial = Trial(target, folds, seed, no_fit, group, by)
         query = _query(cast(Options, options | {"seed": seed}), _INFERENCE | {"seed", "method", "workers"})
-        table = next(iter(_tables(query, [] if cases is None else [cases])), None)
+        _check_blanks(query, cases is not None or test is not None)
+        table, tested = (None if each is None else _cases(query, each) for each in (cases, test))
         if out is not None:
             with drawing():
                 picture_format(Path(out))
             overwriting.check(Path(out), overwrite=overwrite)
-        found = self._ask(query, lambda snapshot: evaluate(snapshot, query, trial, table))
+        found = self._ask(query, lambda snapshot: evaluate(snapshot, query, trial, table, tested))
         if out is not None:
             with drawing():
                 from prmkb.plotting.evaluation import draw
@@ -154,11 +170,14 @@ class Modelling(Verbs):
         return found.scores
 
 
-def _tables(query: Query, cases: Sequence[str | Path | Frame]) -> list[NamedTable]:
-    if query.missing and not cases:
+def _check_blanks(query: Query, has_cases: bool) -> None:
+    if query.missing and not has_cases:
         hint = "give the table; or, for the stored evidence, give the option to `draft` or `load`."
         raise PrmkbError("--missing names the blanks of a table of cases", hint=hint)
-    return [NamedTable.of("of cases", table).with_blanks(query.missing) for table in cases]
+
+
+def _cases(query: Query, table: str | Path | Frame) -> NamedTable:
+    return NamedTable.of("of cases", table).with_blanks(query.missing)
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:

@@ -17,7 +17,7 @@ from prmkb.inference.budget import Budget
 from prmkb.results.rows import Rows
 from prmkb.store import evidence
 from prmkb.store.findings import Finding, read_findings, read_retractions, reshaped, with_blanks
-from prmkb.store.load.conventions import Dangling, Keys, noted_in
+from prmkb.store.load.conventions import UNDECIDED, Dangling, Keys, noted_in
 from prmkb.store.load.inputs import Frame, NamedTable
 from prmkb.store.load.loading import Load
 from prmkb.store.report import Report
@@ -80,6 +80,8 @@ class Storing(Verbs):
             database = write.database
             database.runtime.limit(budget.load_bytes)
             load = Load(database, model, replace)
+            if model:
+                load.conventions.forget(UNDECIDED)
             load.conventions.update(noted_in(sources.models))
             load.conventions.choose(load.catalog, key, dangling)
             with load.clock.set(database, load.catalog, step, start):

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import prmkb
@@ -99,3 +100,27 @@ def test_more_cells_than_fit_in_memory_are_refused(tmp_path):
         pytest.raises(prmkb.PrmkbError, match="learning 360,600 table cells needs"),
     ):
         kb.fit(memory="100MB")
+
+
+def test_stored_evidence_is_not_added_to_its_own_counts(tmp_path):
+    def plants(first, wilted):
+        return pd.DataFrame({"id": range(first, first + 30), "wilted": np.arange(30) < wilted})
+
+    kb = from_files(tmp_path, "class Plant { boolean wilted { ? }; }")
+    kb.load(Plant=plants(0, 3))
+    kb.fit()
+    kb.load(Plant=plants(30, 20))
+    with pytest.raises(prmkb.PrmkbError, match="would count them twice"):
+        kb.fit(add=True)
+    kb.load(Plant=plants(30, 20), sync=True)
+    kb.fit(add=True)
+    assert kb.query("Plant[30].wilted", ignore="Plant.wilted").probs[1] == pytest.approx(24 / 62)
+
+
+def test_weights_that_are_shares_need_a_prior_that_is_given(tmp_path):
+    kb = from_files(tmp_path, "class Plant { boolean wilted { ? }; }")
+    shares = pd.DataFrame({"wilted": [False, True], "share": [0.9, 0.1]})
+    with pytest.raises(prmkb.PrmkbError, match="add up to one"):
+        kb.fit(shares, weight="share")
+    kb.fit(shares, weight="share", prior=0)
+    assert kb.query("wilted").probs == pytest.approx([0.9, 0.1])

@@ -48,7 +48,7 @@ def test_only_what_needs_the_table_is_refused_until_it_is_learned(tmp_path):
 
         kb.observe({"Shop[1].open": "true", "Shop[1].busy": "true"})
         assert len(kb.check(given="Shop[2].open=false")) == 0
-        assert "busy" in kb.fit().kept
+        assert "busy" in kb.fit(prior=1).kept
         kb.observe(retract="Shop[1].busy")
         assert kb.query("Shop[1].busy")["Shop[1].busy"]["true"] == close(2 / 3)
         assert kb.query("Shop[1].busy", given="Shop[1].open=false")["Shop[1].busy"]["true"] == close(0.5)
@@ -63,7 +63,7 @@ def test_over_time_the_evidence_is_checked_but_nothing_is_answered(tmp_path):
         for ask in (kb.query, kb.advance):
             with pytest.raises(prmkb.PrmkbError, match=r"of rain, which is still"):
                 ask()
-        kb.fit()
+        kb.fit(prior=1)
 
         assert kb.query("Day[d].rain@2")["Day[d].rain@2"]["true"] == close(2 / 3)
 

@@ -82,6 +82,7 @@ def test_over_time_it_learns_from_the_past_and_sees_no_later_step(tmp_path):
         "class Lamp { boolean on dependson prev.on { ? } initially { ? }; }",
         Lamp=pd.DataFrame({"id": lamp, "time": time, "on": on.ravel()}),
     )
+    kb.fit(prior=1)
     probs = []
     for step in range(4, 12):
         counts, known = np.ones((2, 2)), on[:, : step // 4 * 4]
@@ -100,7 +101,7 @@ def test_a_refusal_in_a_fold_leaves_the_file_usable(tmp_path):
 
 def test_a_table_of_new_instances_is_scored_by_itself(tmp_path):
     kb = base(tmp_path, FLAT, N=table(x=[0, 0, 1], y=[0, 1, 2]))
-    kb.fit()
+    kb.fit(prior=1)
     new = pd.DataFrame({"id": ["a", "b", "c"], "x": [0, 1, 1], "y": [0, 1, 2]})
     probs = np.array([[0.4, 0.4, 0.2], [0.25, 0.25, 0.5]])[new.x]
     assert_scores(kb.evaluate("N.y", new, folds=2, no_fit=True), new.y, probs)

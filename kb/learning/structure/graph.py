@@ -59,6 +59,8 @@ class Graph:
             [rows.place[schema.as_parent(rows.cls, chain)] for chain in child.written]
             for child, rows in zip(children, self.rows, strict=True)
         ]
+        """Those that the search cannot change: the written ones, and then the required."""
+        self.required: list[list[int]] = [[] for _ in children]
         self.parents: list[frozenset[int]] = [frozenset()] * len(children)
         """Those that are learned."""
         self._declared = {rows: np.array(list(map(rows.states_of, rows.parents)), float) for rows in arcs}
@@ -129,6 +131,42 @@ class Graph:
             for rows, far, ours in zip(self.rows, afar, marks, strict=True)
         ]
 
+    def sources(self, child: int, parent: int) -> set[Node]:
+        """Return the declarations that a parent reads."""
+        rows = self.rows[child]
+        return self.schema.sources(rows.cls, rows.parents[parent].route, rows.parents[parent].attribute)
+
+    def require(self, child: int, parent: int) -> str | None:
+        """Before the search, add a parent for good. If that cannot be, return what it would do."""
+        arc, node = self._arcs[child][parent], self.children[child].node
+        if not self._dependencies.allows(arc[0], self._number[node], arc[1]):
+            return "close a cycle"
+        if self._cells(child)[parent] > scores.MAX_CELLS:
+            return f"make a table of over {scores.MAX_CELLS:,} cells"
+        self._link(node, arc, 1)
+        self.written[child].append(parent)
+        self.required[child].append(parent)
+        self._costs[child][parent] = np.inf
+        return None
+
+    def _cells(self, child: int) -> Floats:
+        """Return for each further parent the size that the model's table would have with it."""
+        rows = self.rows[child]
+        declared = self._declared[rows]
+        return (
+            declared * declared[self.family(child)].prod() * rows.states_of(as_parent(self.children[child]))
+        )
+
+    def _scored(self, child: int) -> scores.Changes:
+        rows = self.rows[child]
+        return scores.changes(
+            rows, rows.own[self.children[child].node], self.family(child), self._cells(child)
+        )
+
+    def plain_gains(self, child: int) -> Floats:
+        """Return what adding or removing each parent does to the BIC, whether or not that is allowed."""
+        return self._scored(child).gain
+
     def family(self, child: int) -> list[int]:
         """Return its written parents, and then the learned ones."""
         return [*self.written[child], *sorted(self.parents[child])]
@@ -140,9 +178,7 @@ class Graph:
     def _changed(self, child: int) -> scores.Changes:
         if (key := (child, self.parents[child])) not in self._changes:
             rows, family, learned = self.rows[child], self.family(child), sorted(self.parents[child])
-            declared, own = self._declared[rows], self.children[child]
-            cells = declared * declared[family].prod() * rows.states_of(as_parent(own))
-            found = scores.changes(rows, rows.own[own.node], family, cells)
+            found = self._scored(child)
             removing = found.gain[learned] + self._costs[child][learned]
             found.gain[:] -= self._costs[child] if len(family) < self._most else np.inf
             found.gain[learned] = removing
@@ -173,6 +209,8 @@ class Graph:
         """Return what the score would lose without a learned parent, on the rows that have it."""
         if (child, parent) in self.predictive:
             return self.predictive[child, parent]
+        if parent in self.required[child]:
+            return -float(np.nan_to_num(self.plain_gains(child)[parent], neginf=0))
         found = self._changed(child)
         return -float(found.gain[parent] / self._scales(child, found)[parent])
 

@@ -8,18 +8,23 @@ from numbers import Integral
 import numpy as np
 
 from prmkb.base.arrays import Floats
-from prmkb.errors import PrmkbError, suggest, warn
+from prmkb.errors import PrmkbError
 from prmkb.inference.budget import Budget
+from prmkb.learning.backoff import backed_off
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.structure import prediction
-from prmkb.learning.structure.candidates import Child, Node, Schema
+from prmkb.learning.structure.candidates import Child, Schema
 from prmkb.learning.structure.climbing import Climber
+from prmkb.learning.structure.constraints import Constraints
+from prmkb.learning.structure.directions import Directions
 from prmkb.learning.structure.graph import Graph
 from prmkb.learning.structure.observations import Observations
 from prmkb.learning.structure.rows import as_parent
 from prmkb.model.learned_arcs import Arc, Family, Parent
 from prmkb.model.records import Chain, Model, Table
+from prmkb.store import undecided
 from prmkb.store.snapshot import Snapshot
+from prmkb.store.undecided import UndecidedArc
 
 MAX_CLIQUE_CELLS = 10_000_000
 MAX_PER_SLOTS = 2
@@ -34,6 +39,7 @@ class Search:
     max_parents: int | None = None
     only: Sequence[str] = ()
     seed: int = 0
+    require: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.max_parents is not None and not (
@@ -53,22 +59,23 @@ class Structure:
             hint = "the score needs tables that sum to one: learn the arcs in a model without them."
             raise PrmkbError("--structure does not go with undirected factors", hint=hint)
         self._schema = schema = Schema(written, snapshot)
-        self._forbidden = [self._parsed(text) for text in search.forbid]
-        children = schema.children()
-        targets = self._children_named(search.targets, children)
-        if search.only:
-            children = [*dict.fromkeys([*targets, *self._children_named(search.only, children)])]
-        if targets:
-            children = [child for child in children if any(child.node[0] == t.node[0] for t in targets)]
+        self._constraints = constraints = Constraints(schema, catalog, search.forbid, search.require)
+        targets = constraints.children_named(search.targets, "--target")
+        children = self._children(search, targets)
         if not children:
             raise PrmkbError("there is no table that could gain a parent", hint="write one as { ? }.")
         self.searched = {child.node for child in children}
-        data = Observations(snapshot, written, tables, budget)
+        self._data = data = Observations(snapshot, written, tables, budget)
         most = math.inf if search.max_parents is None else search.max_parents
-        self._graph = graph = Graph(schema, data, children, self._allows, most, whole=not targets)
+        self._graph = graph = Graph(schema, data, children, constraints.allows, most, whole=not targets)
         self._versions: dict[int, prediction.Versions] = {}
         numbers = [children.index(target) for target in targets]
-        self._warn_of_idle(numbers)
+        self._refuse_idle(search.targets)
+        settled = {self._as_noted(*arc) for arc in constraints.impose(graph)}
+        self.noted = [arc for arc in undecided.noted(snapshot.database) if arc not in settled]
+        """The written arcs whose direction is still open."""
+        self._is_free = not (targets or search.only)
+        self._most = most
         climber = Climber(graph, numbers or range(len(children)), search.seed)
         climber.search()
         if targets:
@@ -79,66 +86,45 @@ class Structure:
         """The arcs that were given up."""
         self._narrow(min(budget.max_table, MAX_CLIQUE_CELLS))
 
-    def _nodes(self, name: str, option: str) -> set[Node]:
-        """Return the declarations that `late` or `Flight.late` stands for."""
-        catalog = self._catalog
-        real = catalog.real_name(name.strip())
-        owner, _, attribute = ("", "", real) if real in catalog.declarers else real.rpartition(".")
-        classes = self._schema.below(catalog.spellings[owner]) if owner in catalog.spellings else []
-        found = {
-            node
-            for node, users in self._schema.users.items()
-            if node[1] == attribute and (not owner or set(users) & set(classes))
-        }
-        if not found:
-            known = map(catalog.subject, range(len(catalog.attribute_name)))
-            raise PrmkbError(
-                f"{option} names no attribute: {name.strip()!r}", hint=suggest(name, known, "attributes")
-            )
-        return found
+    def _children(self, search: Search, targets: list[Child]) -> list[Child]:
+        """Return the attributes whose parents may change."""
+        children, required = self._schema.children(), self._constraints.required_children
+        if search.only:
+            named = {child.node: child for child in self._constraints.children_named(search.only, "--only")}
+            children = list(({target.node: target for target in targets} | named).values())
+            if held := [child for child in required if child not in children]:
+                message = f"--require gives {'.'.join(held[0].node)} a parent, and --only holds it fixed"
+                raise PrmkbError(message, hint="name it with --only too.")
+        if targets:
+            classes = {target.node[0] for target in targets}
+            children = [child for child in children if child.node[0] in classes or child in required]
+        return children
 
-    def _children_named(self, names: Sequence[str], children: list[Child]) -> list[Child]:
-        found = []
-        for name in names:
-            nodes = self._nodes(name, "--target or --only")
-            if not (named := [child for child in children if child.node in nodes]):
-                hint = "only an attribute with a table of numbers, or of `?`, can gain parents."
-                raise PrmkbError(f"the parents of {name} cannot be learned", hint=hint)
-            found += named
-        return list(dict.fromkeys(found))
-
-    def _parsed(self, text: str) -> tuple[set[Node] | str, set[Node]]:
-        """Return the parents and the children of `A->B`. A chain or a slot of the children stays text."""
-        tail, arrow, head = (part.strip() for part in str(text).partition("->"))
-        if not (tail and arrow and head):
-            raise PrmkbError(
-                f"--forbid takes an arc, and {text!r} is none", hint="write 'A->B'; * stands for any."
-            )
-        every = set(self._schema.declared)
-        children = every if head == "*" else self._nodes(head, "--forbid")
-        for cls in {cls for cls, _ in children} if tail not in self._catalog.declarers else ():
-            chains = {str(parent.chain) for parent in self._schema.parents(cls, False, True, False)}
-            if any(chain == tail or chain.startswith(f"{tail}.") for chain in chains):
-                return tail, children
-            if any(slot.name == tail for slot in self._schema.model.classes[cls].slots):
-                return tail, children
-        return every if tail == "*" else self._nodes(tail, "--forbid"), children
-
-    def _allows(self, child: Child, parent: Parent, sources: set[Node]) -> bool:
-        return not any(
-            child.node in heads
-            and (f"{parent.chain}.".startswith(f"{tails}.") if isinstance(tails, str) else tails & sources)
-            for tails, heads in self._forbidden
-        )
-
-    def _warn_of_idle(self, targets: list[int]) -> None:
+    def _refuse_idle(self, names: Sequence[str]) -> None:
+        """Refuse a target of which the data says nothing."""
         graph = self._graph
-        for k in targets:
-            rows, child = graph.rows[k], graph.children[k]
-            columns = [*(rows.columns[j] for j in graph.written[k]), rows.own[child.node]]
-            if not np.logical_and.reduce([column.codes >= 0 for column in columns]).any():
+
+        def has_data(k: int) -> bool:
+            rows = graph.rows[k]
+            columns = [*(rows.columns[j] for j in graph.written[k]), rows.own[graph.children[k].node]]
+            return bool(np.logical_and.reduce([column.codes >= 0 for column in columns]).any())
+
+        for name in names:
+            named = self._constraints.children_named([name], "--target")
+            if not any(has_data(graph.children.index(child)) for child in named):
                 hint = "the search needs cases in which it and its written parents are all known."
-                warn(f"the data says nothing of what predicts {self._name(k)}", hint=hint)
+                raise PrmkbError(f"the data says nothing of what predicts {name}", hint=hint)
+
+    def _is_stated(self, child: int, parent: int) -> bool:
+        """Say whether the user has given the direction of an arc."""
+        graph = self._graph
+        if parent in graph.written[child]:
+            return self._as_noted(child, parent) not in self.noted
+        return self._constraints.forbids_reverse(graph.children[child], graph.sources(child, parent))
+
+    def _as_noted(self, child: int, parent: int) -> UndecidedArc:
+        chain = str(self._graph.rows[child].parents[parent].chain)
+        return UndecidedArc(*self._graph.children[child].node, chain, chain)
 
     def _predict(self, target: int, data: Observations, others: list[int]) -> None:
         graph, child = self._graph, self._graph.children[target]
@@ -151,7 +137,7 @@ class Structure:
             route
             for route in self._schema.single_routes(child.node[0], MAX_PER_SLOTS)
             if (route or (data.steps > 1 and not child.attribute.static and not self._catalog.plain_class))
-            and self._allows(child, Parent(route, "", ""), set())
+            and self._constraints.allows(child, Parent(route, "", ""), set())
         ]
         tables = (*child.attribute.definitions, *child.attribute.initially)
         has_versions = any(isinstance(table, Table) and table.per is not None for table in tables)
@@ -198,18 +184,22 @@ class Structure:
         return bool(arcs)
 
     def families(self) -> list[Family]:
+        """Return one for each attribute that was searched, even if it has gained nothing."""
         graph, found = self._graph, []
+        is_full = any(len(graph.family(k)) >= self._most for k in range(len(graph.children)))
+        is_whole = self._is_free and not is_full and not self.left_out
+        open_arcs = Directions(graph, self._data, self._is_stated, is_whole).undecided
         for k, child in enumerate(graph.children):
             parents, versions = graph.rows[k].parents, self._versions.get(k)
             arcs = tuple(
-                Arc(parents[j], graph.is_unset(k, j), graph.worth(k, j)) for j in sorted(graph.parents[k])
+                Arc(parents[j], graph.is_unset(k, j), graph.worth(k, j), (k, j) in open_arcs)
+                for j in sorted([*graph.required[k], *graph.parents[k]])
             )
             per = Arc(Parent(versions.route, "", ""), False, versions.gain) if versions else None
-            if arcs or per:
-                found.append(Family(*child.node, child.classes, arcs, per))
+            found.append(Family(*child.node, child.classes, arcs, per))
         return found
 
-    def estimate(self, family: Family, chains: Sequence[Chain]) -> Floats | None:
+    def estimate(self, family: Family, chains: Sequence[Chain], prior: float | None) -> Floats | None:
         """Return a first table for an attribute with these parents, from the rows in which all are known."""
         graph, types = self._graph, self._schema.model.types
         k = next(k for k, child in enumerate(graph.children) if child.node == (family.cls, family.attribute))
@@ -217,11 +207,13 @@ class Structure:
         learned = dict(zip(family.chains(self._schema.model), family.arcs, strict=True))
         parents = [learned[c].parent if c in learned else self._schema.as_parent(rows.cls, c) for c in chains]
         columns = [*(rows.columns[rows.place[parent]] for parent in parents), rows.own[child.node]]
-        counts = np.ones([len(parent.result(types).labels) for parent in (*parents, as_parent(child))])
+        counts = np.zeros([len(parent.result(types).labels) for parent in (*parents, as_parent(child))])
         if not (seen := rows.counts(columns)).any():
             return None
         counts[np.ix_(*(column.occurring for column in columns))] += seen
-        return (counts / counts.sum(axis=-1, keepdims=True)).ravel()
+        if prior is None:
+            return backed_off(counts).ravel()
+        return ((counts + 1) / (counts + 1).sum(axis=-1, keepdims=True)).ravel()
 
 
 def _too_wide(scopes: list[list[int]], sizes: list[int], limit: float) -> set[int]:

@@ -23,7 +23,7 @@ Keys = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 Stated = dict[tuple[str, str], Any]
 """Values by subject and name."""
 
-EVERY = "*"
+EVERY, UNDECIDED = "*", "undecided"
 _NOTE = re.compile(r"^[ \t]*// prmkb load: (\S*) *(\S*) *(.*?)\s*$")
 
 
@@ -58,6 +58,7 @@ _VALUES: dict[str, Callable[[Any], bool]] = {
     "missing": lambda value: _is_list(value, str) and "\0" not in "".join(value),  # further blanks
     "unlisted": lambda value: value in ("refuse", "keep"),  # text that is no label or id
     "numbered": _is_numbering,  # see `numbering.py`
+    UNDECIDED: lambda value: _is_list(value, str),  # parents of an attribute: see `store/undecided.py`
 }
 
 
@@ -119,6 +120,12 @@ class Conventions:
             self.stated |= stated
             self._database.clear("convention")
             self._database.insert_rows("convention", [(*k, json.dumps(v)) for k, v in self.stated.items()])
+
+    def forget(self, name: str) -> None:
+        """Drop the values of this name, whatever their subjects."""
+        if any(other == name for _, other in self.stated):
+            self.stated = {key: value for key, value in self.stated.items() if key[1] != name}
+            self._database.execute("DELETE FROM convention WHERE name = $name", name=name)
 
     def choose(self, catalog: Catalog, key: Keys | None, dangling: Dangling | None) -> None:
         """Take the options of a load."""

@@ -20,6 +20,10 @@ _CHOOSE = (
 )
 
 
+class RepeatedRowsError(PrmkbError):
+    """A table seems to have rows that were loaded before."""
+
+
 @dataclass(frozen=True)
 class Loaded:
     """A table whose rows were numbered."""
@@ -93,10 +97,10 @@ class _Table:
                 what = f"all {count:,} rows" if count > 1 else "the row"
                 earlier = other.file or "an earlier one"
                 message = f"the table begins with {what} of {earlier}, so it may be a cumulative export"
-                raise PrmkbError(message, self.rows.place(0), _CHOOSE)
+                raise RepeatedRowsError(message, self.rows.place(0), _CHOOSE)
         if (latest := self._latest_of_its_name()) and latest.last_row > done and self._has_half_of(latest):
             message = "this seems to be an edit of the earlier file of its name, whose rows would count twice"
-            raise PrmkbError(message, self.rows.place(0), _CHOOSE)
+            raise RepeatedRowsError(message, self.rows.place(0), _CHOOSE)
 
     def as_loaded(self, runs: list[int]) -> Loaded:
         is_known_by_half = self.rows.file and self.count >= MIN_ROWS_IN_COMMON

@@ -1,0 +1,130 @@
+"""What the user says of the arcs: the names in the options of a search, `--forbid` and `--require`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from prmkb.errors import PrmkbError, suggest
+from prmkb.learning.structure.candidates import Child, Node, Schema
+from prmkb.learning.structure.graph import Graph
+from prmkb.learning.structure.rows import as_parent
+from prmkb.model.learned_arcs import Parent
+from prmkb.store.catalog import Catalog
+
+
+@dataclass(frozen=True)
+class StatedArc:
+    """The arcs that a text `A->B` stands for."""
+
+    text: str
+    tails: set[Node] | str
+    """Declarations, or the start of a chain from the heads' class."""
+    heads: set[Node]
+
+    def covers(self, child: Child, parent: Parent, sources: set[Node]) -> bool:
+        """`sources` are the declarations that the parent reads."""
+        if child.node not in self.heads:
+            return False
+        if isinstance(self.tails, str):
+            return f"{parent.chain}.".startswith(f"{self.tails}.")
+        return bool(self.tails & sources)
+
+
+class Constraints:
+    def __init__(
+        self, schema: Schema, catalog: Catalog, forbid: Sequence[str], require: Sequence[str]
+    ) -> None:
+        self._schema, self._catalog, self._children = schema, catalog, schema.children()
+        self._forbidden = [self._parsed(text, "--forbid") for text in forbid]
+        self._required = [self._parsed(text, "--require") for text in require]
+        self.required_children: list[Child] = []
+        for arc in self._required:
+            if "*" in map(str.strip, arc.text.split("->")):
+                raise PrmkbError(f"--require takes no *, as {arc.text!r} has", hint="name both attributes.")
+            self.required_children += self.children_named([arc.text.partition("->")[2]], "--require")
+
+    def children_named(self, names: Sequence[str], option: str) -> list[Child]:
+        found = []
+        for name in names:
+            nodes = self._nodes(name, option)
+            if not (named := [child for child in self._children if child.node in nodes]):
+                hint = "only an attribute with a table of numbers, or of `?`, can gain parents."
+                raise PrmkbError(f"the parents of {name.strip()} cannot be learned", hint=hint)
+            found += named
+        return list(dict.fromkeys(found))
+
+    def allows(self, child: Child, parent: Parent, sources: set[Node]) -> bool:
+        return not any(arc.covers(child, parent, sources) for arc in self._forbidden)
+
+    def forbids_reverse(self, child: Child, sources: set[Node]) -> bool:
+        """Say whether none of the declarations that a child reads may read it instead."""
+        readers = [each for each in self._children if each.node in sources]
+        return not any(self.allows(reader, as_parent(child), {child.node}) for reader in readers)
+
+    def impose(self, graph: Graph) -> set[tuple[int, int]]:
+        """Put the required arcs in a graph, and return them as (child, parent). Some may be written ones."""
+        imposed = set()
+        for arc in self._required:
+            heads = [k for k, child in enumerate(graph.children) if child.node in arc.heads]
+            meant = [(k, j) for k in heads if (j := self._meant(graph, k, arc)) is not None]
+            if not meant:
+                hint = "the parent must be an attribute of the same instance, or one that its slots lead to."
+                raise PrmkbError(f"--require {arc.text!r} names no arc that can be learned", hint=hint)
+            for child, parent in meant:
+                self._impose(graph, child, parent, arc.text)
+            imposed.update(meant)
+        return imposed
+
+    def _meant(self, graph: Graph, child: int, arc: StatedArc) -> int | None:
+        """Return the parent that an arc names. Of several it is the plainest, and then the best."""
+        rows, gains = graph.rows[child], graph.plain_gains(child)
+        fitting = [
+            (parent.previous, bool(parent.route), j not in graph.written[child], -gains[j], j)
+            for j, parent in enumerate(rows.parents)
+            if arc.covers(graph.children[child], parent, graph.sources(child, j))
+        ]
+        if not isinstance(arc.tails, str):  # `a->a` can only be meant across instances or steps
+            own = rows.place[as_parent(graph.children[child])]
+            fitting = [each for each in fitting if each[-1] != own]
+        return min(fitting)[-1] if fitting else None
+
+    def _impose(self, graph: Graph, child: int, parent: int, text: str) -> None:
+        ends = graph.children[child], graph.rows[child].parents[parent], graph.sources(child, parent)
+        if any(arc.covers(*ends) and "*" not in arc.text for arc in self._forbidden):
+            raise PrmkbError(
+                f"the arc {text!r} is both required and forbidden", hint="leave one of them out."
+            )
+        if parent not in graph.written[child] and (obstacle := graph.require(child, parent)):
+            hint = "leave it out, or take another arc out of --require or the model."
+            raise PrmkbError(f"the required arc {text!r} would {obstacle}", hint=hint)
+
+    def _nodes(self, name: str, option: str) -> set[Node]:
+        """Return the declarations that `late` or `Flight.late` stands for."""
+        catalog = self._catalog
+        real = catalog.real_name(name.strip())
+        owner, _, attribute = ("", "", real) if real in catalog.declarers else real.rpartition(".")
+        classes = self._schema.below(catalog.spellings[owner]) if owner in catalog.spellings else []
+        found = {
+            node
+            for node, users in self._schema.users.items()
+            if node[1] == attribute and (not owner or set(users) & set(classes))
+        }
+        if not found:
+            known = map(catalog.subject, range(len(catalog.attribute_name)))
+            raise PrmkbError(
+                f"{option} names no attribute: {name.strip()!r}", hint=suggest(name, known, "attributes")
+            )
+        return found
+
+    def _parsed(self, text: str, option: str) -> StatedArc:
+        tail, arrow, head = (part.strip() for part in str(text).partition("->"))
+        if not (tail and arrow and head):
+            raise PrmkbError(f"{option} takes an arc, and {text!r} is none", hint="write 'A->B', in quotes.")
+        every = set(self._schema.declared)
+        children = every if head == "*" else self._nodes(head, option)
+        for cls in {cls for cls, _ in children} if tail not in self._catalog.declarers else ():
+            chains = {str(parent.chain) for parent in self._schema.parents(cls, False, True, False)}
+            if any(chain == tail or chain.startswith(f"{tail}.") for chain in chains):
+                return StatedArc(text, tail, children)
+            if any(slot.name == tail for slot in self._schema.model.classes[cls].slots):
+                return StatedArc(text, tail, children)
+        return StatedArc(text, every if tail == "*" else self._nodes(tail, option), children)
