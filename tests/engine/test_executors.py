@@ -108,6 +108,7 @@ def examples(tmp_path_factory):
 
 
 @pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.slow
 def test_a_verb_answers_alike_on_either_engine_with_workers_and_on_a_cluster(question, examples, cluster):
     name, ask = QUESTIONS[question]
 

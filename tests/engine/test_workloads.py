@@ -67,6 +67,7 @@ def test_small_workloads(small, solver):
 
 
 @pytest.mark.parametrize(("kind", "size", "domain", "expected"), LARGE, ids=[kind for kind, *_ in LARGE])
+@pytest.mark.slow
 def test_large_workloads(kind, size, domain, expected, tmp_path):
     """The marginals come from the reverse pass. Each must be P(state, evidence) / P(evidence), which
     forward passes give, and all must be those of a plan that shares no table."""

@@ -29,6 +29,7 @@ def published(name):
 
 
 @pytest.mark.parametrize("file", sorted({case["file"] for case in CASES}))
+@pytest.mark.slow
 def test_marginals_and_evidence_of_each_network(file):
     prior, posterior = (case for case in CASES if case["file"] == file)
     runs = [(prior, {}), (posterior, {"engine": "numpy"})]

@@ -140,6 +140,7 @@ def test_every_verb_refuses_it_and_no_other_action(days, tmp_path):
 @pytest.mark.parametrize(
     "option", [{"require": "rain->wet"}, {"forbid": "wet -> Day.rain"}, {"forbid": "*->rain"}]
 )
+@pytest.mark.slow
 def test_the_user_can_settle_it(days, option):
     assert not undecided(fitted := days.fit(structure=True, **option)) and arcs(fitted) == {"rain > wet"}
     assert days.query("Day[new].rain", do="Day[new].wet=true").probs[1] == pytest.approx(

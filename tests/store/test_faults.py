@@ -106,6 +106,7 @@ def signalling(sign, moment, delay=0.0):
 
 
 @pytest.mark.parametrize("write", WRITES)
+@pytest.mark.slow
 def test_a_killed_or_interrupted_write_leaves_the_state_before_or_after(write, bases, tmp_path):
     start, verb, *rest = WRITES[write]
     (tmp_path / "Server.csv").write_text("id,rack,ping\n0,1,false\n99,2,true\n")

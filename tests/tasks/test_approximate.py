@@ -95,6 +95,7 @@ def covered(result, expected):
 @pytest.mark.parametrize(
     "features", [{}, {"zeros": True, "tiny": True}, {"rules": True}, {"time": True}], ids=str
 )
+@pytest.mark.slow
 def test_margins_hold_on_random_models(features, tmp_path):
     within, margins, steps = [], [], {"at": f"0..{LAST}"} if "time" in features else {}
     for seed in range(300, 306):

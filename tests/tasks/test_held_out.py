@@ -89,6 +89,7 @@ def test_a_table_of_stored_rows_is_refused_with_a_cure_that_evaluate_has(tmp_pat
 
 
 @pytest.mark.parametrize("group", ["owner", "Visit.owner", "owner.id"])
+@pytest.mark.slow
 def test_a_group_is_predicted_from_the_other_groups_alone(tmp_path, group):
     kb, frame = clinic(tmp_path), visits()
     found = kb.evaluate("Visit.ill", group=group, folds=60)

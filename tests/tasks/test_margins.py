@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_margins_hold_and_say_something(family, tmp_path):
     held, margins = measure(FAMILIES[family], range(100, 100 + SEEDS), tmp_path, "query")["query"]
     assert np.mean(held) >= 0.95 and np.median(margins) < 0.2
