@@ -15,7 +15,7 @@ from benchmarks.unlikely import FAMILIES, Family
 from prmkb.inference.settings import Strategy
 
 SEEDS = 12
-ROUGH: dict[str, Any] = {"approximate": True, "max_table": 128, "strategy": Strategy(diagrams="never")}
+ROUGH: dict[str, Any] = {"approximate": True, "max_table": 128, "strategy": Strategy(without=("diagram",))}
 
 Numbers = dict[Any, tuple[float, float]]
 """Some figures of an answer, each with its margin."""

@@ -10,19 +10,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, factorize_rows, ranges
-from prmkb.engine import editing
 from prmkb.engine.given import read_given
-from prmkb.engine.planner import compile_query
 from prmkb.engine.policies import Entangled, Policies, best_policies
 from prmkb.engine.query import Query
 from prmkb.engine.twins import Twins
 from prmkb.engine.undecided import UndecidedArcs
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError, TooWideError, listing
+from prmkb.graph import editing
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import ADDED, GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference.settings import Settings
-from prmkb.inference.support import Verdict, risks, support
+from prmkb.planning.consistency import Verdict, risks, support
+from prmkb.planning.planner import compile_query
 from prmkb.store import evidence, ground
 from prmkb.store.findings import read_retractions
 from prmkb.store.names import describe_variables, locate

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Ints, among, distinct
-from prmkb.engine.planner import compile_query
 from prmkb.errors import ImpossibleEvidenceError, Problem, listing, warn
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
-from prmkb.inference.support import Verdict, risks, support
+from prmkb.planning.consistency import Verdict, risks, support
+from prmkb.planning.planner import compile_query
 from prmkb.store import evidence
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import FOREVER, STATIC, variable_of

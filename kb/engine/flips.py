@@ -10,8 +10,7 @@ so they are built here.
 from dataclasses import dataclass
 
 from prmkb.base.arrays import Floats, Ints, among
-from prmkb.engine import editing
-from prmkb.engine.planner import problem_of
+from prmkb.graph import editing
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
@@ -20,6 +19,7 @@ from prmkb.inference.diagrams.logic import Logic
 from prmkb.inference.factor_graph import factorise
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Subproblem
+from prmkb.planning.planner import problem_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +61,10 @@ def flips(
     subproblem = Subproblem(network, settings)
     problem, certain = problem_of(subproblem, network, graph, Scopes.singletons(goals), NO_SCOPES)
     problem.varying = among(graph.child, candidates)  # so that one with a certain prior keeps its level
-    if len(certain) or not Logic.can_express(problem):
+    if len(certain) or not len(problem.factors.scopes.variable) or not Logic.can_express(problem):
         return None
     seconds = settings.budget.seconds or min(cost.MAX_DIAGRAM, settings.budget.patience)
-    program = Search(Logic(problem, graph.child), settings.budget, conjoined=False).within(seconds)
+    program = Search(Logic(problem), settings.budget, conjoined=False).within(seconds)
     found = []
     for marks in sides:
         if not (side := program and program.flipped(candidates, marks > 0, settings.budget)):

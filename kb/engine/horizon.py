@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Ints, among, distinct
-from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
 from prmkb.inference.settings import Settings
+from prmkb.planning.planner import compile_query
 from prmkb.results.answers import NO_LISTING, Listing
 from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot

@@ -19,11 +19,10 @@ from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, o
 from prmkb.base.lazy import cached_property
 from prmkb.engine.acting import Acting, Scene
 from prmkb.engine.conflicts import Checker
-from prmkb.engine.editing import maximised_with
 from prmkb.engine.executors import Executor
-from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
+from prmkb.graph.editing import maximised_with
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.network import ADDED, NO_VARIABLES, GroundNetwork, Variables
 from prmkb.inference import cost
@@ -31,6 +30,7 @@ from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
+from prmkb.planning.planner import compile_query
 from prmkb.results.answers import NO_LISTING, Listing
 from prmkb.store import patterns
 from prmkb.store.damage import require, within

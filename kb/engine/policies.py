@@ -39,19 +39,20 @@ from prmkb.base.arrays import (
     ranges,
     strong_components,
 )
-from prmkb.engine import editing, sums
-from prmkb.engine.compiled import CompiledQuery
-from prmkb.engine.editing import with_families, with_tables, with_variables
+from prmkb.engine import sums
 from prmkb.engine.joint_policies import best_by_row, best_jointly
-from prmkb.engine.planner import compile_query
 from prmkb.engine.requisites import requisites
 from prmkb.engine.utilities import GAIN, LOSS, STATES, Utilities, ties_with
+from prmkb.graph import editing
+from prmkb.graph.editing import with_families, with_tables, with_variables
 from prmkb.graph.factors import Scopes, Views
 from prmkb.graph.network import Arcs, GroundNetwork
 from prmkb.inference.cost import Cost
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Subproblem
+from prmkb.planning.compiled import CompiledQuery
+from prmkb.planning.planner import compile_query
 
 MAX_ENUMERATED = 1 << 24
 """The most joint policies of a circle, but for its last decision, times the cells of its table."""

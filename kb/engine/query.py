@@ -10,11 +10,11 @@ from prmkb.base.arrays import NO_INTS, Ints
 from prmkb.engine.executors import Executor
 from prmkb.errors import PrmkbError, suggest
 from prmkb.formats.cells import Missing, named_blanks
+from prmkb.formats.frames import Frame, is_frame
 from prmkb.inference.budget import APPROXIMATE_SECONDS, Budget
 from prmkb.inference.settings import Engine, Method, Settings, Strategy
 from prmkb.results.rows import Rows
 from prmkb.store.findings import Finding, with_blanks
-from prmkb.store.load.inputs import Frame, is_frame
 from prmkb.temporal.periods import Period, Time
 
 Given = Finding | Iterable[Finding]

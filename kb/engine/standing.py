@@ -14,7 +14,6 @@ import numpy as np
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, offsets, ranges
 from prmkb.base.grouping import totals_below
 from prmkb.engine.given import Plain, Vocabulary
-from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
 from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import Findings
@@ -23,7 +22,8 @@ from prmkb.inference import cost
 from prmkb.inference.elimination import Elimination, bucket_seconds
 from prmkb.inference.settings import Settings, Strategy
 from prmkb.inference.subproblem import Subproblem
-from prmkb.inference.support import exposed, risks
+from prmkb.planning.consistency import exposed, risks
+from prmkb.planning.planner import compile_query
 from prmkb.results.answers import Listing, Names
 from prmkb.store.directory import variables_named
 from prmkb.store.findings import Finding
@@ -79,7 +79,7 @@ class OpenQuery:
         calls = max(EXPECTED_CALLS, 4 * spent.calls)
         allowed = cost.PLAN + cost.VARIABLE * len(opened) + 3 * calls * spent.each
         budget = replace(settings.budget, seconds=allowed, spills=False)
-        settings = Settings(budget, "ve", strategy=Strategy(diagrams="never"))
+        settings = Settings(budget, "ve", strategy=Strategy(without=("diagram",), least_counted=math.inf))
         subproblem = Subproblem(
             opened,
             settings,

@@ -12,7 +12,7 @@ at random: P(it comes up) = ε · E[Σ g] / n (Cooper, 1988).
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, places_in_runs
-from prmkb.engine.editing import (
+from prmkb.graph.editing import (
     arcs_between,
     with_families,
     with_function,

@@ -26,8 +26,8 @@ from prmkb.base.arrays import (
     offsets,
     ranges,
 )
-from prmkb.engine import editing
-from prmkb.engine.editing import (
+from prmkb.graph import editing
+from prmkb.graph.editing import (
     arcs_between,
     with_families,
     with_gates,

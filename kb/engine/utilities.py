@@ -12,8 +12,8 @@ import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, factorize, float_totals, offsets, owners, ranges
 from prmkb.engine import sums
-from prmkb.engine.editing import arcs_between, with_families, with_tables, with_variables
 from prmkb.errors import PrmkbError
+from prmkb.graph.editing import arcs_between, with_families, with_tables, with_variables
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.plan import TIE
 

@@ -23,7 +23,7 @@ from prmkb.errors import PrmkbError
 from prmkb.export.folds import Step, tabulate
 from prmkb.formats.export import FlatNetwork, Form
 from prmkb.graph.findings import NO_FINDINGS
-from prmkb.graph.network import ADDED, GroundNetwork
+from prmkb.graph.network import ADDED, GroundNetwork, StoredFunction
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference.cost import TooWide
 from prmkb.inference.parfactors import Parfactors
@@ -31,7 +31,6 @@ from prmkb.inference.recursion import acyclic
 from prmkb.inference.subproblem import Refused
 from prmkb.model.aggregates import Fold, strongest_of
 from prmkb.model.records import Type
-from prmkb.store.catalog import StoredFunction
 from prmkb.store.ground import entries_of
 from prmkb.store.names import describe_variables
 from prmkb.store.snapshot import Snapshot

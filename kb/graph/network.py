@@ -32,6 +32,20 @@ ADDED = 1 << 62
 """Variables that inference adds to a network have numbers from here on."""
 
 
+@dataclass(frozen=True)
+class StoredFunction:
+    """An aggregate or a noisy table."""
+
+    function: Any
+    state: int | None
+    input_type: str
+    result_type: str
+
+    @property
+    def noisy(self) -> bool:
+        return self.function.startswith("noisy")
+
+
 class Definitions(Protocol):
     """What a ground network needs to know of its model. The store's `Catalog` has it."""
 

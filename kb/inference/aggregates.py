@@ -23,6 +23,7 @@ from prmkb.inference.ordering import best_order
 from prmkb.model.aggregates import Fold
 
 MAX_UNGUIDED_INPUTS = 3
+MANY_STATES = 40
 COPIES = 3
 """How often the cells of the trees' tables are in memory at once."""
 
@@ -142,6 +143,13 @@ class Folding:
             running = fold.operation(running, fold.operation.reduce(leaves, axis=1))
         return fold.finish(fold.clip(running), self.inputs[aggregate]).astype(np.int64)
 
+    def with_inputs(self, staying: Bools, aggregate: Ints, inputs: Ints, domain: Ints) -> "Folding":
+        """Return the same aggregates with only the inputs that are `staying`, and with some new ones."""
+        every = np.append(self.aggregate[staying], aggregate)
+        order = np.argsort(every, kind="stable")
+        inputs, domain = np.append(self.input[staying], inputs), np.append(self.domain[staying], domain)
+        return replace(self, aggregate=every[order], input=inputs[order], domain=domain[order])
+
     def select(self, chosen: Bools) -> "Folding":
         rows = chosen[self.aggregate]
         own = self.variable[chosen], self.state[chosen], self.inputs[chosen], self.constant[chosen]
@@ -178,6 +186,14 @@ def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) 
     if kept is not None and counts.max(initial=0) > MAX_UNGUIDED_INPUTS:
         order, meets = _line_up(variable, folding.variable[aggregate], aggregate, rest, kept)
         variable, leaves = variable[order], leaves[order]
+    # A node above an input with many states would have as many, and a table with their square.
+    if (is_last := _outsized(folding.domains.lengths[leaves], aggregate, len(folding))).any():
+        order = np.lexsort((is_last, aggregate))
+        variable, leaves, meets = (
+            variable[order],
+            leaves[order],
+            np.where(is_last, len(rest.sizes) + 1, meets)[order],
+        )
     left, right, owner, tops = pairings.pair_off(offsets(counts), meets)
     domain = pairings.propagate(leaves, left, right, lambda pair, a, b: tables.join(a, b, owner[pair]))
     if tables.refusal:
@@ -195,6 +211,12 @@ def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) 
     scopes = Scopes(np.arange(0, len(members) + 1, 3), members).where((members >= 0) & (sizes[members] > 1))
     factors = Views.dense(sizes, scopes, np.append(joins, finishes)).holding(tables.values())
     return Trees(factors, np.append(inner, folding.variable), np.append(owner, np.arange(len(folding))))
+
+
+def _outsized(states: Ints, aggregate: Ints, aggregates: int) -> Bools:
+    """Mark each input that has many `states`, if no other input of its aggregate has."""
+    is_large = states > MANY_STATES
+    return is_large & (np.bincount(aggregate[is_large], minlength=aggregates) == 1)[aggregate]
 
 
 def _observed(given: Aggregates, domains: Domains, domain: Ints, seen: Bools, states: Ints) -> Ints:

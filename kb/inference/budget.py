@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -109,6 +110,26 @@ class Budget:
         """How many variables to plan at a time, if their components allow."""
         room = self.bytes / 4 / CHUNKS_AT_ONCE
         return int(min(max(room / BYTES_PER_VARIABLE, 10_000), MAX_CHUNK_VARIABLES))
+
+
+class Effort:
+    """The seconds that the search for one plan may take, and those that it has taken.
+
+    They are estimated from counted steps, and not read from a clock, so that a run repeats.
+    """
+
+    def __init__(self, limit: float) -> None:
+        self.limit = limit
+        self.spent: defaultdict[str, float] = defaultdict(float)
+        """By the kind of work."""
+
+    @property
+    def total(self) -> float:
+        return sum(self.spent.values())
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.total
 
 
 @lru_cache(1)

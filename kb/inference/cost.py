@@ -5,12 +5,8 @@ one joint state of a bucket's variables, and a *visit* reads or writes one table
 """
 
 from dataclasses import astuple, dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from prmkb.base.arrays import NO_INTS, Ints
-
-if TYPE_CHECKING:
-    from prmkb.inference.settings import Settings
 
 # The engine in memory. The reverse pass takes REVERSE times as long as the forward pass.
 VISIT, BUCKET, REVERSE = 0.35e-9, 60e-9, 2.0
@@ -36,6 +32,10 @@ BRANCH_VARIABLE = 10 * VARIABLE
 """What a plan must save for each variable of the branches, before those are tried."""
 SEARCH_STEP, SEARCH_SHARE, MAX_SEARCH = 6e-9, 0.15, 4.0
 """The search for an order goes on while it has taken under that share of the running time."""
+QUICK_SEARCH, QUICK_DIAGRAM = 0.005, 4.0
+"""In a hurry: the seconds for an order, and for diagrams."""
+NARROW_TABLE, WORTH_AVOIDING = 4096, 0.02
+"""If a plan has a larger table, and its width costs it more seconds, another kind of plan may be cheaper."""
 FIRST_SEARCH = 0.2
 """If the outputs may go on branches, an order for them all is sought only so long before those are tried."""
 SECOND_SEARCH = 0.05
@@ -81,12 +81,6 @@ CELL = 3 * VISIT * (1 + REVERSE)
 """One cell of a typical bucket, forward and back: for what is known of a plan before it is laid out."""
 
 
-def sharing(settings: "Settings") -> float:
-    """Return what a stage of shared work costs, however little there is to share."""
-    in_sql = settings.engine != "numpy" and not settings.shared_tables
-    return SHARING + in_sql * (SQL_PLAN + 4 * SQL_ROUND)
-
-
 @dataclass(frozen=True)
 class Cost:
     """The estimated time, memory and disk space of a plan."""
@@ -98,6 +92,12 @@ class Cost:
     """The terms of the largest bucket."""
     variables: float = 0.0
     disk: float = 0.0
+    searched: float = 0.0
+    """Those of the seconds that went into finding the plan, and so are spent whether it runs or not."""
+
+    @property
+    def to_run(self) -> float:
+        return self.seconds - self.searched
 
     def __add__(self, other: "Cost") -> "Cost":
         """Return the cost of doing one after the other."""
@@ -107,10 +107,17 @@ class Cost:
             max(self.largest, other.largest),
             self.variables + other.variables,
             max(self.disk, other.disk),
+            self.searched + other.searched,
         )
 
     def times(self, runs: float) -> "Cost":
         return replace(self, seconds=self.seconds * runs, variables=self.variables * runs)
+
+
+def is_narrow(estimate: Cost) -> bool:
+    """Say whether a plan's width costs so little that no other kind of plan could be much cheaper."""
+    due_to_width = estimate.to_run - PLAN - 4 * VARIABLE * estimate.variables
+    return estimate.largest <= NARROW_TABLE or due_to_width < WORTH_AVOIDING
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from prmkb.base.arrays import Floats, Ints
+from prmkb.graph.factors import finite, log
 from prmkb.inference import cost
+from prmkb.inference.kernels import log_product
 from prmkb.inference.plan import SUM, Shape
 
 MIN_PRODUCT = 1e-290
-"""A matrix product does not report an underflow, so one that could have any is left to the loops."""
+"""A matrix product does not report an underflow, so one that could have any is made in logs."""
 
 ONE_THREAD = 1 << 18
 """OpenBLAS starts no threads for up to so many terms."""
@@ -70,21 +72,22 @@ def stays_in_range(left: Floats, right: Floats) -> bool:
     )
 
 
-def contract(left: Floats, right: Floats, axes: Axes) -> Floats:
+def contract(left: Floats, right: Floats, axes: Axes, in_logs: bool = False) -> Floats:
     """Return the product of two tables, summed down to `axes`, as one batched matrix product."""
-    left = sum_to(left, tuple(map(max, right.shape, axes)))
-    right = sum_to(right, tuple(map(max, left.shape, axes)))
+    left = sum_to(left, tuple(map(max, right.shape, axes)), in_logs)
+    right = sum_to(right, tuple(map(max, left.shape, axes)), in_logs)
     groups: list[list[int]] = [[], [], [], [], []]
     batch, rows, inner, columns, absent = groups
     for axis, (a, b, kept) in enumerate(zip(left.shape, right.shape, axes, strict=True)):
         both = batch if kept > 1 else inner
         (both if a > 1 and b > 1 else rows if a > 1 else columns if b > 1 else absent).append(axis)
     if not inner:
-        return left * right
+        return left + right if in_logs else left * right
     sizes = list(map(max, left.shape, right.shape))
     b, m, k, n, _ = (math.prod(sizes[axis] for axis in group) for group in groups)
     arranged = batch + rows + inner + columns + absent
-    product = _product(left.transpose(arranged).reshape(b, m, k), right.transpose(arranged).reshape(b, k, n))
+    matrices = left.transpose(arranged).reshape(b, m, k), right.transpose(arranged).reshape(b, k, n)
+    product = _log_product(*matrices) if in_logs else _product(*matrices)
     order = batch + rows + columns + inner + absent
     product = product.reshape([1 if axis in inner else sizes[axis] for axis in order])
     return product.transpose(np.argsort(order))
@@ -106,7 +109,17 @@ def _product(left: Floats, right: Floats) -> Floats:
     return np.concatenate([left[:, first : first + rows] @ right for first in range(0, m, rows)], axis=1)
 
 
-def sum_to(array: Floats, axes: Axes) -> Floats:
+def _log_product(left: Floats, right: Floats) -> Floats:
+    """The loops run along the columns of the right side, so the longer side is put there."""
+    return log_product(right.mT, left.mT).mT if left.shape[1] > right.shape[2] else log_product(left, right)
+
+
+def sum_to(array: Floats, axes: Axes, in_logs: bool = False) -> Floats:
     """Sum out the axes where `axes` has a 1."""
     summed = tuple(axis for axis, size in enumerate(array.shape) if size > axes[axis])
-    return array.sum(axis=summed, keepdims=True) if summed else array
+    if not summed:
+        return array
+    if not in_logs:
+        return array.sum(axis=summed, keepdims=True)
+    peaks = finite(array.max(axis=summed, keepdims=True))
+    return log(np.exp(array - peaks).sum(axis=summed, keepdims=True)) + peaks

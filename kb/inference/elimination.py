@@ -1,11 +1,11 @@
 """Variable elimination: order a problem, lay it out, and choose the engine that runs it within the budget."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, dot, marks, offsets
+from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, dot, marks, offsets, ranges
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Factors, Scopes, Views, finite, log, values_of
 from prmkb.inference import cost, dense
@@ -14,14 +14,20 @@ from prmkb.inference.memory_engine import MIN_SPLIT_TERMS, Run, matrix_products
 from prmkb.inference.ordering import Order, best_order
 from prmkb.inference.plan import Plan, lay_out
 from prmkb.inference.problem import Problem, Solution, Weights
+from prmkb.inference.program import Program, Solver
 from prmkb.inference.settings import Settings
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from prmkb.inference.sampling import Conditionals
 
 MAX_IDLE_BYTES = 32e6
 """The buffers of a plan up to this size are kept for its next run."""
 
 
 @dataclass(eq=False)
-class Elimination:
+class Elimination(Program):
     """A plan of variable elimination for a problem, with the engine that runs it and its estimated cost."""
 
     problem: Problem
@@ -29,8 +35,7 @@ class Elimination:
     engine: str
     cost: Cost
     matrices: dict[int, int] = field(default_factory=dict)
-    keeps_buffers: bool = False
-    """Whether they stay for the next run, however large they are."""
+    _keeps_buffers: bool = False
     _idle: list[Run] = field(default_factory=list)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -48,6 +53,9 @@ class Elimination:
         plan = self.plan
         sizes = len(plan), len(plan), 0, int(plan.eliminated.sum())
         return [Stage("rounds", self.engine, *sizes, plan.forward_operations, plan.backward_operations)]
+
+    def keep_buffers(self, keep: bool) -> None:
+        self._keeps_buffers = keep
 
     def start(self) -> Run:
         """Return buffers for the engine in memory."""
@@ -69,9 +77,35 @@ class Elimination:
                 return self._solve(in_sql, values, weights, go_back)
         run = self._take()
         solution = self._solve(run, values, weights, go_back)
-        if self.keeps_buffers or self.cost.bytes <= MAX_IDLE_BYTES:
+        if self._keeps_buffers or self.cost.bytes <= MAX_IDLE_BYTES:
             self._idle.append(run)
         return solution
+
+    def draw(self, values: Floats, count: int, rng: "Generator", known: Ints | None = None) -> Solution:
+        """Eliminate, and then draw each bucket's variables given those of the later buckets.
+
+        `known` has the states of the kept variables in each world, and zero for the others.
+        """
+        solution, conditionals = self.conditionals(values)
+        solution.draws = (
+            np.zeros((count, len(self.problem.factors.sizes)), np.int64) if known is None else known
+        )
+        if not solution.impossible:
+            conditionals.draw(solution.draws, rng)
+        return solution
+
+    def conditionals(self, values: Floats) -> tuple[Solution, "Conditionals"]:
+        """Run the forward pass, and also return the distribution of each bucket's variables given the
+        later."""
+        from prmkb.inference.sampling import Conditionals
+
+        plan, (solution, messages) = self.plan, self.messages(values)
+        buckets = np.flatnonzero(plan.eliminated)[::-1]
+        sources = Scopes(plan.operand_bounds, plan.source)
+        sources = sources.where(ranges(0, sources.lengths) < plan.inputs[sources.owner]).take(buckets)
+        tables = self.problem.factors.holding(values) + messages
+        rows = np.where(sources.variable < 0, len(self.problem.factors) + ~sources.variable, sources.variable)
+        return solution, Conditionals(plan.eliminations().take(buckets), tables.take(rows), sources.bounds)
 
     def messages(self, values: Floats) -> tuple[Solution, Factors]:
         """Run the forward pass, and also return every bucket's message."""
@@ -128,9 +162,26 @@ class Elimination:
         return starts, np.append(seeds, log(np.append(each, 1.0)[plan.origin[others]]))
 
 
-def plan_elimination(
-    problem: Problem, settings: Settings, keep_messages: bool = False
-) -> Elimination | TooWide:
+class EliminationSolver(Solver):
+    """The solver that takes every problem, at a cost that grows exponentially with its width."""
+
+    name = "elimination"
+
+    @staticmethod
+    def supports(problem: Problem, settings: Settings) -> bool:
+        return True
+
+    def plan(self, rival_seconds: float, hurry: bool) -> Elimination | TooWide:
+        seconds = min(
+            self.problem.max_search, cost.QUICK_SEARCH if hurry else cost.SEARCH_SHARE * rival_seconds
+        )
+        found = plan_elimination(replace(self.problem, max_search=seconds), self.settings)
+        if isinstance(found, TooWide):
+            self.effort.spent[self.name] += min(cost.SEARCH_SHARE * found.cost.seconds, seconds) / 4
+        return found
+
+
+def plan_elimination(problem: Problem, settings: Settings) -> Elimination | TooWide:
     """Return the plan on the engine that was asked for, or the quickest that fits, or why there is none."""
     order = order_of(problem, settings.engine == "sql")
     kept_cells = np.exp2(
@@ -142,7 +193,7 @@ def plan_elimination(
         blamed = order.widest if largest == order.largest else problem.kept.variable
         estimate = Cost(cells * cost.CELL * problem.runs, 8 * largest, largest, len(order.variables))
         return TooWide(estimate, blamed, at_least=not order.complete)
-    found = choose_engine(problem, order, settings, keep_messages)
+    found = choose_engine(problem, order, settings)
     searched = cost.SEARCH_SHARE * cost.CELL * problem.runs * float(order.cells.sum())
     cramped = (
         settings.engine != "sql"
@@ -155,14 +206,14 @@ def plan_elimination(
     )
     if cramped and 0 < 2 * searched < min(cost.SECOND_SEARCH, problem.max_search):
         order = order_of(replace(problem, runs=problem.runs * cost.SECOND_SEARCH / searched), False)
-        found = choose_engine(problem, order, settings, keep_messages)
+        found = choose_engine(problem, order, settings)
     return found
 
 
 def order_of(problem: Problem, in_sql: bool) -> Order:
     """Search for an elimination order, in which summed variables come before maximised ones."""
-    factors, outputs, mixed = problem.factors, problem.outputs.scopes, problem.maximised
-    block = mixed.astype(np.int64) if mixed.any() and not mixed.all() else NO_INTS
+    factors, outputs = problem.factors, problem.outputs.scopes
+    block = problem.maximised.astype(np.int64) if problem.is_mixed else NO_INTS
     kept = marks(len(factors.sizes), problem.kept.variable)
     # A single variable that some factor has needs no scope of its own.
     alone = (outputs.lengths > 1) | ~marks(len(kept), factors.scopes.variable)[
@@ -174,21 +225,20 @@ def order_of(problem: Problem, in_sql: bool) -> Order:
     )
 
 
-def choose_engine(
-    problem: Problem, order: Order, settings: Settings, keep_messages: bool = False
-) -> Elimination | TooWide:
+def choose_engine(problem: Problem, order: Order, settings: Settings) -> Elimination | TooWide:
     """Lay out an order, and return the first way to run it that fits the budget.
 
     The ways are: in memory; in memory, computing messages again instead of keeping them; and in SQL.
+    Drawing worlds needs all the messages, and so the first.
     """
     budget, plan = settings.budget, lay_out(problem, order.variables)
     if settings.engine == "sql":
         best = _in_sql(problem, plan)
     else:
         best = _in_memory(problem, plan, matrix_products(plan))
-        if best.cost.bytes > budget.table_bytes and not keep_messages:
+        if best.cost.bytes > budget.table_bytes and not problem.worlds:
             best = _recomputing(best, budget.table_bytes)
-        if budget.exceeded(best.cost) == ["memory"] and budget.spills and not keep_messages:
+        if budget.exceeded(best.cost) == ["memory"] and budget.spills and not problem.worlds:
             spilling = _in_sql(problem, plan)
             best = best if budget.exceeded(spilling.cost) else spilling
     return TooWide(best.cost, order.widest) if budget.exceeded(best.cost) else best

@@ -17,7 +17,7 @@ _FALSE, _TRUE = declare(Int, -1), declare(Int, -2)
 
 @final
 @cclass
-class Solver:
+class Equations:
     """A node is a variable, a constant, or a new gate. Those are numbered after the variables."""
 
     is_and: BoolView

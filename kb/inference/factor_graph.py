@@ -42,6 +42,12 @@ class Uncounted:
     parfactors: list[Parfactors]
     states: Ints
 
+    def without(self, aggregates: Bools) -> "Uncounted | None":
+        """Return what is left once the marked aggregates have factors, or None if nothing is."""
+        if aggregates.all() and not self.parfactors:
+            return None
+        return replace(self, folding=self.folding.select(~aggregates), anchor=self.anchor[~aggregates])
+
 
 @dataclass(frozen=True, eq=False)
 class FactorGraph:
@@ -140,7 +146,7 @@ def factorise(
     if families.aggregates or parfactors:
         folding = Folding.of(families.aggregates or NO_AGGREGATES, states)
         left = folding.reach >= least_counted if least_counted < math.inf else np.zeros(len(folding), bool)
-        if kept is not None and (parfactors or left.any()):
+        if kept is not None and (parfactors or left.any() or network.definitions.temporal):
             left |= folding.free > min(MAX_GLUING_INPUTS, least_counted)
         if not left.all():
             trees = decompose(

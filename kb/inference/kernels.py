@@ -37,6 +37,7 @@ BLOCK = declare(Int, 512)  # the terms that are worked on at a time, so that the
 MIN_BLOCK, MIN_RUN = declare(Int, 32), declare(Int, 8)
 _TIE, _LOG_TINY, LN2 = declare(double, TIE), declare(double, LOG_TINY), declare(double, 0.6931471805599453)
 LOW, HIGH = declare(double, 2.0**-16), declare(double, 2.0**16)  # a message that sums to within these is left
+NEGLIGIBLE = declare(double, -40.0)  # a term that is e to this times another adds nothing to it
 MAX_ADJOINT, LOG_MAX_ADJOINT = declare(double, 1e200), declare(double, 230.0)
 
 
@@ -52,7 +53,7 @@ def _log_of(cell: float) -> float:
 @nogil
 def _log_add(a: float, b: float) -> float:
     high, low = max(a, b), min(a, b)
-    return high if low == -INFINITY else high + log1p(exp(low - high))
+    return high if not low - high > NEGLIGIBLE else high + log1p(exp(low - high))
 
 
 @cfunc
@@ -132,6 +133,42 @@ def _add(cells: Row, row: Row, projection: IntRow, count: Int, logs: bint) -> Vo
             else:
                 target[0] += _total(source, run)
             first += run
+
+
+def log_product(left: Floats, right: Floats) -> Floats:
+    """Return ln(exp(left) @ exp(right)) for two stacks of matrices.
+
+    Each cell is right to its own last digits: one pass finds its largest term, and one adds those near it.
+    """
+    rows: Int = left.shape[0] * left.shape[1]
+    height: Int = left.shape[1]
+    depth: Int = left.shape[2]
+    width: Int = right.shape[2]
+    lefts: FloatView = np.ascontiguousarray(left).reshape(-1)
+    rights: FloatView = np.ascontiguousarray(right).reshape(-1)
+    out: FloatView = np.full(rows * width, -np.inf)
+    sums: FloatView = np.zeros(width)
+    with nogil:
+        for row in range(rows):
+            peaks: Row = address(out[row * width])
+            for adding in range(2):
+                for k in range(depth):
+                    value = lefts[row * depth + k]
+                    if value == -INFINITY:
+                        continue
+                    others: Row = address(rights[(row // height * depth + k) * width])
+                    if adding:
+                        for t in range(width):
+                            if value + others[t] - peaks[t] > NEGLIGIBLE:
+                                sums[t] += exp(value + others[t] - peaks[t])
+                    else:
+                        for t in range(width):
+                            peaks[t] = max(peaks[t], value + others[t])
+            for t in range(width):
+                if sums[t] > 1:
+                    peaks[t] += log(sums[t])
+                sums[t] = 0
+    return np.asarray(out).reshape(left.shape[0], height, width)
 
 
 @final
@@ -293,6 +330,16 @@ class Kernel:
             feclearexcept(FE_UNDERFLOW | FE_OVERFLOW)
             self._send(bucket, in_logs)
 
+    def send_logs(self, bucket: Int) -> None:
+        """Scale a message that was collected in logs."""
+        with nogil:
+            self._scale_logs(bucket)
+
+    def settle_children(self, bucket: Int) -> None:
+        """End a reverse step that was made in logs."""
+        with nogil:
+            self._settle_children(bucket)
+
     def outer_kept_cells(self, bucket: Int) -> Int:
         """Return the number of parts into which a message can be cut."""
         return self.cells[bucket] // min(self.cells[bucket], self.inner_terms[self.kind[bucket]])
@@ -397,17 +444,26 @@ class Kernel:
                 for t in range(count):
                     message[t] *= scale
                 in_logs = fetestexcept(FE_UNDERFLOW | FE_OVERFLOW) != 0
+        self.scales[bucket], self.log_scales[bucket] = scale, log_scale
         if in_logs:
             self._collect(bucket, 0, -1, True)
-            scale, log_scale = 0.0, -INFINITY
-            for t in range(count):
-                log_scale = max(log_scale, message[t])
-            for t in range(count):
-                cell = message[t] - log_scale if message[t] > -INFINITY else -INFINITY
-                message[t] = cell if -INFINITY < cell < _LOG_TINY else exp(cell)
-                self.tiny_message[bucket] |= message[t] < 0
-            feclearexcept(FE_UNDERFLOW | FE_OVERFLOW)
-        self.scales[bucket], self.log_scales[bucket] = scale, log_scale
+            self._scale_logs(bucket)
+
+    @cfunc
+    @nogil
+    def _scale_logs(self, bucket: Int) -> Void:
+        """Divide a message in logs by its largest cell, and store plainly each cell that a float can hold."""
+        message: Row = address(self.messages[self.message_starts[bucket]])
+        self.tiny_message[bucket] = self.stale[bucket] = False
+        peak = -INFINITY
+        for t in range(self.cells[bucket]):
+            peak = max(peak, message[t])
+        for t in range(self.cells[bucket]):
+            cell = message[t] - peak if message[t] > -INFINITY else -INFINITY
+            message[t] = cell if -INFINITY < cell < _LOG_TINY else exp(cell)
+            self.tiny_message[bucket] |= message[t] < 0
+        feclearexcept(FE_UNDERFLOW | FE_OVERFLOW)
+        self.scales[bucket], self.log_scales[bucket] = 0.0, peak
 
     def log_z(self) -> float:
         """Add up the log scales, carrying the rounding error along (Neumaier, 1974)."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, distinct, offsets, ranges
-from prmkb.graph.factors import Views, log, logs_of
+from prmkb.graph.factors import Views, finite, log, logs_of
 from prmkb.inference import cost, dense
 from prmkb.inference.kernels import Kernel
 from prmkb.inference.plan import Plan, Shape
@@ -47,7 +47,7 @@ class Run:
         if matrices:
             self._large |= np.isin(plan.kind, list(matrices))
         self._stretches = [list(self._cut(*segment)) for segment in pairwise(plan.segments)]
-        self._values = NO_FLOATS
+        self._values = self._log_values = NO_FLOATS
         self._twin: Kernel | None = None
 
     def _cut(self, first: int, end: int) -> Iterator[tuple[int, int]]:
@@ -70,6 +70,7 @@ class Run:
 
     def forward(self) -> None:
         """Compute each bucket's message, children first. After a small change, only the stale ones."""
+        self._log_values = NO_FLOATS
         for stretches in self._stretches:
             self._collect(stretches, again=len(self._stretches) > 1)
 
@@ -111,19 +112,23 @@ class Run:
             if not self._large[first]:
                 kernel.forward(first, end, again)
             elif again or kernel.is_stale(first):
-                plain = kernel.is_plain(first) and (self._multiply(first) or self._collect_halves(first))
-                kernel.send(first, not plain)
+                if self.plan.kind[first] in self._matrices:
+                    self._multiply(first)
+                else:
+                    kernel.send(first, not (kernel.is_plain(first) and self._collect_halves(first)))
 
-    def _multiply(self, bucket: int) -> bool:
-        """Compute a message as a matrix product, if that is planned and safe."""
-        if self.plan.kind[bucket] not in self._matrices:
-            return False
+    def _multiply(self, bucket: int) -> None:
+        """Compute a message as a matrix product: of plain numbers if that is safe, and else in logs."""
         shape = self.plan.shape(self.plan.kind[bucket])
         left, right = (self._table(bucket, shape, k) for k in (0, 1))
-        if safe := dense.stays_in_range(left, right):
-            message = self._own(bucket, shape, "messages", self.plan.message_starts)
+        message = self._own(bucket, shape, "messages", self.plan.message_starts)
+        if self.kernel.is_plain(bucket) and dense.stays_in_range(left, right):
             message[...] = dense.contract(left, right, message.shape)
-        return safe
+            self.kernel.send(bucket, False)
+        else:
+            left, right = (self._log_table(bucket, shape, k) for k in (0, 1))
+            message[...] = dense.contract(left, right, message.shape, in_logs=True)
+            self.kernel.send_logs(bucket)
 
     def _collect_halves(self, bucket: int) -> bool:
         return all(self._in_halves(bucket, lambda kernel, first, end: kernel.collect(bucket, first, end)))
@@ -131,10 +136,10 @@ class Run:
     def _distribute(self, bucket: int, logs: bool) -> None:
         plan, kernel = self.plan, self.kernel
         shape = plan.shape(plan.kind[bucket])
-        if logs:
+        if plan.kind[bucket] in self._matrices:
+            self._distribute_products(bucket, shape, logs)
+        elif logs:
             kernel.distribute(bucket, 0, -1, True)
-        elif plan.kind[bucket] in self._matrices:
-            self._distribute_products(bucket, shape)
         elif kernel.outer_kept_cells(bucket) == 1:
             kernel.distribute(bucket, 0, -1, False)
         else:
@@ -152,11 +157,16 @@ class Run:
             for cells in shared:
                 self._buffers["adjoints"][cells] += spare[cells]
 
-    def _distribute_products(self, bucket: int, shape: Shape) -> None:
+    def _distribute_products(self, bucket: int, shape: Shape, in_logs: bool) -> None:
         """Do the reverse step of a matrix product: each input's derivative is Σ g · s · the other input."""
         plan, first = self.plan, self.plan.operand_bounds[bucket]
-        weights = self._own(bucket, shape, "adjoints", plan.adjoint_starts) * self._buffers["scales"][bucket]
-        sides = [self._table(bucket, shape, k) for k in (0, 1)]
+        adjoint = self._own(bucket, shape, "adjoints", plan.adjoint_starts)
+        if in_logs:
+            weights = adjoint - finite(self.log_scales[[bucket]])
+            sides = [self._log_table(bucket, shape, k) for k in (0, 1)]
+        else:
+            weights = adjoint * self._buffers["scales"][bucket]
+            sides = [self._table(bucket, shape, k) for k in (0, 1)]
         outputs = {k: dense.axes_of(shape, k) for k in range(2, len(shape.strides))}
         for k, side in enumerate(sides):
             source = plan.source[first + k]
@@ -164,26 +174,41 @@ class Run:
             inside = [output for output, axes in outputs.items() if dense.within(axes, side.shape)]
             if not wanted and not inside:
                 continue
-            derivative = dense.contract(weights, sides[1 - k], side.shape)
+            derivative = dense.contract(weights, sides[1 - k], side.shape, in_logs)
             if wanted:
-                self._table(bucket, shape, k, adjoint=True)[...] += derivative
+                gradients = self._buffers["log_gradients" if in_logs else "gradients"]
+                so_far = self._table(bucket, shape, k, gradients, adjoint=True)
+                (np.logaddexp if in_logs else np.add)(so_far, derivative, out=so_far)
             for output in inside:
-                self._table(bucket, shape, output)[...] += dense.sum_to(
-                    derivative * side, outputs.pop(output)
+                posterior = np.exp(derivative + side) if in_logs else derivative * side
+                self._table(bucket, shape, output, self.beliefs)[...] += dense.sum_to(
+                    posterior, outputs.pop(output)
                 )
+        if in_logs:
+            self.kernel.settle_children(bucket)
 
-    def _table(self, bucket: int, shape: Shape, operand: int, adjoint: bool = False) -> Floats:
-        plan, buffers = self.plan, self._buffers
+    def _table(
+        self, bucket: int, shape: Shape, operand: int, cells: Floats | None = None, adjoint: bool = False
+    ) -> Floats:
+        """Return an operand as an array: a child's message or its `adjoint`, or else a view of some `cells`,
+        by default the factors' values."""
+        plan = self.plan
         source = plan.source[plan.operand_bounds[bucket] + operand]
-        if source < 0:
-            buffer = buffers["adjoints" if adjoint else "messages"]
-            start = (plan.adjoint_starts if adjoint else plan.message_starts)[~source]
+        if source >= 0:
+            buffer, start = self._values if cells is None else cells, plan.view_starts[source]
+        elif adjoint:
+            buffer, start = self._buffers["adjoints"], plan.adjoint_starts[~source]
         else:
-            buffer = (
-                self.beliefs if operand >= shape.inputs else buffers["gradients"] if adjoint else self._values
-            )
-            start = plan.view_starts[source]
+            buffer, start = self._buffers["messages"], plan.message_starts[~source]
         return dense.table(buffer, start, dense.axes_of(shape, operand), shape.strides[operand])
+
+    def _log_table(self, bucket: int, shape: Shape, operand: int) -> Floats:
+        """Return the logs of an input. Those of the factors are taken once, since buckets share tables."""
+        if self.plan.source[self.plan.operand_bounds[bucket] + operand] < 0:
+            return logs_of(self._table(bucket, shape, operand))
+        if len(self._log_values) != len(self._values):
+            self._log_values = logs_of(self._values)
+        return self._table(bucket, shape, operand, self._log_values)
 
     def _own(self, bucket: int, shape: Shape, buffer: str, starts: Ints) -> Floats:
         return self._buffers[buffer][starts[bucket] :][: self.plan.cells[bucket]].reshape(

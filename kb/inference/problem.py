@@ -2,14 +2,19 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from prmkb.base.arrays import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Floats, Ints, float_totals
+from prmkb.base.arrays import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Floats, Ints, float_totals, marks
 from prmkb.graph.factors import NO_SCOPES, Factors, Scopes, Views
-from prmkb.inference.cost import MAX_SEARCH, Cost, Stage
+from prmkb.inference.cost import MAX_SEARCH
 
+if TYPE_CHECKING:
+    from prmkb.inference.factor_graph import Uncounted
+
+TIMELESS = 1 << 24
+"""The step of a variable that belongs to none, and so is eliminated last."""
 WIDE_MARGIN = 0.1
 """Past this, the output says that the methods cannot tell."""
 
@@ -36,13 +41,90 @@ class Problem:
     varying: Bools = field(default_factory=lambda: NO_BOOLS)
     """Marks the factors whose values may differ from run to run."""
     wanted: Bools = field(default_factory=lambda: NO_BOOLS)
-    """Marks those of them whose derivatives are wanted."""
+    """Marks the factors whose derivatives are wanted."""
     step: Ints = field(default_factory=lambda: NO_INTS)
     """Each variable's time step, as a hint for the order."""
     runs: float = 1
     """How often the plan is expected to run."""
     max_search: float = MAX_SEARCH
     """The most seconds to spend on finding an order."""
+    worlds: int = 0
+    """How many worlds are to be drawn."""
+    child: Ints = field(default_factory=lambda: NO_INTS)
+    """The variable whose distribution each factor is, or -1. It is empty where that is not known."""
+    uncounted: "Uncounted | None" = None
+    """The aggregates and parfactors that hold in it, but have no factors. No solver takes those."""
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether it has both sums and maxima, as a marginal MAP does."""
+        return bool(self.maximised.any() and not self.maximised.all())
+
+    @property
+    def is_varying(self) -> Bools:
+        """`varying`, with a mark for each factor even if none is set."""
+        return self.varying if len(self.varying) else np.zeros(len(self.factors), bool)
+
+    @property
+    def is_wanted(self) -> Bools:
+        """`wanted`, with a mark for each factor even if none is set."""
+        return self.wanted if len(self.wanted) else np.zeros(len(self.factors), bool)
+
+    def only(self, factors: Bools, outputs: Bools) -> "Problem":
+        """Return the problem with only the marked factors and outputs. An aggregate's anchor must stay."""
+        uncounted = self.uncounted
+        if uncounted:
+            uncounted = replace(uncounted, anchor=(factors.cumsum() - 1)[uncounted.anchor])
+        return replace(
+            self,
+            factors=self.factors.select(factors),
+            outputs=self.outputs.select(outputs),
+            varying=self.varying[factors] if len(self.varying) else NO_BOOLS,
+            wanted=self.wanted[factors] if len(self.wanted) else NO_BOOLS,
+            child=self.child[factors] if len(self.child) else NO_INTS,
+            uncounted=uncounted,
+        )
+
+    def extended(
+        self,
+        added: Factors,
+        varying: Bools | bool = False,
+        wanted: Bools | bool = False,
+        maximised: Bools = NO_BOOLS,
+        child: Ints | int = -1,
+    ) -> "Problem":
+        """Return the problem with factors added, and their values after its own. `maximised` has a mark for
+        each new variable, and the other arguments are about each new factor."""
+
+        def marked(old: Bools, new: Bools | bool) -> Bools:
+            flags = np.append(old, np.broadcast_to(new, len(added)))
+            return flags if flags.any() else NO_BOOLS
+
+        return replace(
+            self,
+            factors=self.factors + added,
+            outputs=replace(self.outputs, sizes=added.sizes),
+            varying=marked(self.is_varying, varying),
+            wanted=marked(self.is_wanted, wanted),
+            maximised=np.append(self.maximised, maximised) if len(self.maximised) else NO_BOOLS,
+            step=np.append(self.step, np.full(len(maximised), TIMELESS)) if len(self.step) else NO_INTS,
+            child=np.append(self.child, np.broadcast_to(child, len(added))) if len(self.child) else NO_INTS,
+        )
+
+    def asking(self, more: Scopes) -> "Problem":
+        """Return the problem with further outputs, whose cells follow its own. An empty scope gets a cell
+        that no run fills."""
+        views = Views.dense(self.factors.sizes, more)
+        outputs = self.outputs.beside(views.select(more.lengths > 0), self.output_cells)
+        cells = self.output_cells + int(more.cells(self.factors.sizes).sum())
+        return replace(self, outputs=outputs, output_cells=cells)
+
+    def follow_maxima(self, inputs: Scopes) -> Bools:
+        """Mark the new variables whose `inputs` are all maximised. Each is a function of its inputs, so
+        summing and maximising it give the same, and it can be maximised with them."""
+        if not len(self.maximised):
+            return np.zeros(len(inputs), bool)
+        return ~marks(len(inputs), inputs.owner[~self.maximised[inputs.variable]])
 
 
 @dataclass(eq=False)
@@ -94,6 +176,12 @@ class Solution:
         owned = self.scale_owner >= 0
         return float_totals(group[self.scale_owner[owned]], self.log_scales[owned], groups)
 
+    def add_scales(self, log_scales: Floats, owners: Ints) -> None:
+        """Multiply Z by constants, given in logs, each in the name of the factor that owns it."""
+        self.log_z += float(log_scales.sum())
+        self.log_scales = np.append(self.log_scales, log_scales)
+        self.scale_owner = np.append(self.scale_owner, owners)
+
     def absorb(self, other: "Solution", counts: bool = True) -> None:
         """Add the ln Z of another part of the same query, and take over its flags, but not its arrays.
 
@@ -117,23 +205,6 @@ class Weights:
     log_adjoints: Floats | None = None
     """In place of `kept`: the derivative by each cell of the remainder, in logs."""
 
-
-class Program(Protocol):
-    """A planned problem. Making one allocates no table."""
-
-    @property
-    def cost(self) -> Cost: ...
-    @property
-    def remainder(self) -> Scopes:
-        """The scopes of the tables in `Solution.log_remainder`."""
-
-    def stages(self) -> list[Stage]: ...
-    def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
-        """`values` take the place of the factors' own."""
-
-
-@runtime_checkable
-class Drawing(Protocol):
-    """A program that draws worlds from the posterior by itself."""
-
-    def draw(self, values: Floats, count: int, rng: "np.random.Generator") -> Solution: ...
+    def taken(self, factors: Ints) -> "Weights":
+        """Return the weights for another problem, each of whose factors is like one of these `factors`."""
+        return replace(self, others=self.others[factors]) if isinstance(self.others, np.ndarray) else self

@@ -10,8 +10,8 @@ import heapq
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, offsets, ranges
-from prmkb.graph.factors import Scopes, logs_of
+from prmkb.base.arrays import Floats, Ints, offsets, owners
+from prmkb.graph.factors import logs_of
 from prmkb.inference.draws import choose
 from prmkb.inference.elimination import Elimination
 from prmkb.inference.problem import Solution
@@ -22,18 +22,11 @@ def best_states(elimination: Elimination, values: Floats, count: int) -> tuple[S
 
     Each has ln(its weight / the best one's), and a row with the state of every variable.
     """
-    plan, factors = elimination.plan, elimination.problem.factors.holding(values)
-    solution, messages = elimination.messages(values)
-    eliminated = plan.eliminations()
-    buckets = np.flatnonzero(plan.eliminated)[::-1]
-    buckets = buckets[elimination.problem.maximised[eliminated.variable[eliminated.bounds[buckets]]]]
-    sources = Scopes(plan.operand_bounds, plan.source)
-    sources = sources.where(ranges(0, sources.lengths) < plan.inputs[sources.owner]).take(buckets)
-    inputs = (factors + messages).take(
-        np.where(sources.variable < 0, len(factors) + ~sources.variable, sources.variable)
-    )
-    groups, first = eliminated.take(buckets), sources.bounds
-    terms = inputs.over(groups.take(sources.owner)).cells()
+    factors, (solution, every) = elimination.problem.factors, elimination.conditionals(values)
+    leading = every.groups.variable[every.groups.bounds[:-1]]
+    maximised = every.take(np.flatnonzero(elimination.problem.maximised[leading]))
+    groups, inputs, first = maximised.groups, maximised.factors, maximised.first_factor
+    terms = inputs.over(groups.take(owners(np.diff(first)))).cells()
     starts, logs = offsets(groups.cells(factors.sizes)), logs_of(inputs.values)
     found: list[Ints] = []
     losses, pending = [], [(0.0, 0, -1)] * (not solution.impossible)

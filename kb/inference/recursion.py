@@ -9,7 +9,7 @@ from prmkb.graph.factors import Scopes
 from prmkb.graph.gates import AND, BASIC_GATES, OR
 from prmkb.graph.network import Arcs, GroundNetwork
 from prmkb.inference.cost import Cost, TooWide
-from prmkb.inference.equations import TRUE, Solver
+from prmkb.inference.equations import TRUE, Equations
 from prmkb.inference.ordering import best_order
 
 MAX_STEPS = 5_000_000
@@ -28,7 +28,9 @@ def acyclic(network: GroundNetwork, needed: Ints | None = None) -> tuple[GroundN
     system = _System(network)
     order, opens, rounds = system.components()
     steps = MAX_STEPS + 10 * len(system.inputs)
-    solver = Solver(system.is_and, system.bounds, system.inputs, system.is_unknown, system.is_lagged, steps)
+    solver = Equations(
+        system.is_and, system.bounds, system.inputs, system.is_unknown, system.is_lagged, steps
+    )
     if isinstance(found := solver.solve(order, opens, rounds), int):
         blamed = order[opens[found] : opens[found + 1]][-20:]
         return TooWide(Cost(np.inf, 2.0**73, 2.0**70), blamed, at_least=True)

@@ -1,39 +1,37 @@
 """Exact samples: the reverse pass with draws in place of posteriors, and ancestral sampling for the rest."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.random import Generator
 
-from prmkb.base.arrays import Floats, Ints, offsets
-from prmkb.graph.factors import Scopes
+from prmkb.base.arrays import Ints, offsets, ranges
+from prmkb.graph.factors import Factors, Scopes
 from prmkb.inference.draws import ancestral_order, draw
-from prmkb.inference.elimination import Elimination
 from prmkb.inference.factor_graph import FactorGraph
-from prmkb.inference.problem import Solution
 
 
-def draw_posterior(
-    elimination: Elimination, values: Floats, count: int, rng: Generator, known: Ints | None = None
-) -> Solution:
-    """Eliminate, and then draw each bucket's variables given those of the later buckets.
+@dataclass(frozen=True, eq=False)
+class Conditionals:
+    """A distribution as a chain: P(group k | the groups before it) ∝ Π of its factors.
 
-    `known` has the states of the kept variables in each world, and zero for the others.
+    The factors of group k are those from first_factor[k] to first_factor[k + 1].
     """
-    plan, factors = elimination.plan, elimination.problem.factors.holding(values)
-    solution, messages = elimination.messages(values)
-    solution.draws = np.zeros((count, len(factors.sizes)), np.int64) if known is None else known
-    if not solution.impossible:
-        buckets = np.flatnonzero(plan.eliminated)[::-1]
-        inputs = Scopes(
-            plan.operand_bounds, np.where(plan.source < 0, len(factors) + ~plan.source, plan.source)
-        ).take(buckets)
-        draw(
-            plan.eliminations().take(buckets),
-            (factors + messages).take(inputs.variable),
-            inputs.bounds,
-            solution.draws,
-            rng,
-        )
-    return solution
+
+    groups: Scopes
+    factors: Factors
+    first_factor: Ints
+
+    def take(self, groups: Ints) -> "Conditionals":
+        """Return some groups by number, in any order and any number of times."""
+        counts = np.diff(self.first_factor)[groups]
+        factors = self.factors.take(ranges(self.first_factor[groups], counts))
+        return Conditionals(self.groups.take(groups), factors, offsets(counts))
+
+    def draw(self, worlds: Ints, rng: Generator) -> None:
+        """Draw each group in turn into `worlds`, which have a row each, and zero where nothing is drawn
+        yet."""
+        draw(self.groups, self.factors, self.first_factor, worlds, rng)
 
 
 def draw_descendants(graph: FactorGraph, known: Ints, rng: Generator) -> Ints:

@@ -1,8 +1,8 @@
 """How a query is to be answered."""
 
 from collections.abc import MutableMapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from prmkb.base.arrays import Floats
 from prmkb.graph.unlearned import Unlearned
@@ -25,7 +25,10 @@ class Strategy:
     count_populations: bool = True
     least_counted: float = 40
     """An aggregate that reaches so many running states is convolved, and not made a tree of tables."""
-    diagrams: Literal["auto", "always", "never"] = "auto"
+    forced: str | None = None
+    """The name of a solver or a reduction that is taken wherever it applies, whatever it costs."""
+    without: tuple[str, ...] = ()
+    """The names of solvers and reductions that are never taken."""
     branches: bool = False
     """Whether to answer each output on a branch of its own, even where one plan for all is narrow."""
 
@@ -45,3 +48,19 @@ class Settings:
     """The tables of classes and patterns that are known already, in logs, by a digest of their inputs."""
     unlearned: Unlearned = ()
     """The tables on which the answer must not rest."""
+
+    @property
+    def exactly(self) -> "Settings":
+        """The same, but an approximation is not allowed."""
+        return replace(self, approximate=False)
+
+    def without(self, *methods: str) -> "Settings":
+        """Return the same, with some solvers and reductions switched off."""
+        return replace(self, strategy=replace(self.strategy, without=(*self.strategy.without, *methods)))
+
+    def with_budget(self, **changes: Any) -> "Settings":
+        return replace(self, budget=replace(self.budget, **changes))
+
+    def for_share(self, share: float) -> "Settings":
+        """Return the settings of a part that may take this share of the time."""
+        return replace(self, budget=self.budget.for_share(share))

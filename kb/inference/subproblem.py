@@ -1,14 +1,16 @@
 """A query about one ground network. It carries all it needs, so any worker can plan and run it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints
+from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, factorize
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.network import GroundNetwork
+from prmkb.inference.budget import Effort
 from prmkb.inference.cost import MAX_SEARCH, Cost, Stage, TooWide
-from prmkb.inference.problem import Solution, Weights
+from prmkb.inference.problem import Problem, Solution, Weights
+from prmkb.inference.reduction import Reduction, origin_of
 from prmkb.inference.settings import Settings
 
 
@@ -46,6 +48,28 @@ class Subproblem:
     """Whether to leave out the components that are too wide, rather than refuse."""
     matches: Scopes | None = None
     """The instances of each stored match, if patterns are stored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What planning a problem needs besides: its limits, and the network that its factors came from."""
+
+    settings: Settings
+    effort: Effort
+    network: GroundNetwork
+    owner: Ints
+    """The variable of the network on whose behalf each factor is there."""
+    matches: Scopes | None = None
+    """As in `Subproblem`."""
+
+    @property
+    def instance(self) -> Ints:
+        """The instance of each factor, numbered from zero."""
+        return factorize(self.network.variables.instance)[0][self.owner]
+
+    def after(self, problem: Problem, reductions: Sequence[Reduction]) -> "Context":
+        """Return the context of what some reductions leave of a problem."""
+        return replace(self, owner=self.owner[origin_of(problem, reductions)])
 
 
 @dataclass

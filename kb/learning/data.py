@@ -12,7 +12,6 @@ import numpy as np
 from prmkb.base import progress
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, float_totals
 from prmkb.base.lazy import cached_property
-from prmkb.engine.cases import CompiledCases
 from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import PLANNERS, Pipeline, compile_any
 from prmkb.errors import ImpossibleEvidenceError
@@ -25,6 +24,7 @@ from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.idle import Switched, idle_in
+from prmkb.planning.cases import CompiledCases
 from prmkb.store.cases import BLANK, SEVERAL, Varieties
 from prmkb.store.steps import step_of
 

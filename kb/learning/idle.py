@@ -11,7 +11,7 @@ import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, float_totals, offsets, ranges
 from prmkb.base.grouping import reachable
-from prmkb.engine import editing
+from prmkb.graph import editing
 from prmkb.graph.network import Arcs, GroundNetwork
 
 

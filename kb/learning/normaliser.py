@@ -15,7 +15,6 @@ from functools import reduce
 import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, Bools, Floats, dot, float_totals
-from prmkb.engine.compiled import CompiledQuery
 from prmkb.engine.pipeline import Pipeline, compile_any
 from prmkb.errors import PrmkbError
 from prmkb.graph.factors import log
@@ -24,6 +23,7 @@ from prmkb.graph.network import GroundNetwork
 from prmkb.inference.subproblem import Subproblem
 from prmkb.learning.data import Data, TabledWorlds, World
 from prmkb.learning.parameters import UNSEEN, Parameters
+from prmkb.planning.compiled import CompiledQuery
 
 MAX_RATIO, MIN_STEP, MIN_NOISY_STEP, HISTORY = 20.0, 1e-9, 1e-3, 8
 LARGE_WORLD = 500

@@ -1,14 +1,18 @@
 """Choosing what to share: inner attributes by class (SVE), then those of mined patterns (PD)."""
 
-from prmkb.base.arrays import dot, float_totals, marks
+from prmkb.base.arrays import dot, factorize, float_totals, marks, places
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.inference import cost
 from prmkb.inference.cost import TooWide
+from prmkb.inference.problem import Problem
 from prmkb.inference.settings import Settings
+from prmkb.inference.subproblem import Context
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph, Patterns
 from prmkb.lifted.mining.discovery import discover, savable
-from prmkb.lifted.reductions import Counted, Structured
+from prmkb.lifted.powers import Powers
+from prmkb.lifted.reducers import sharing_overhead
 from prmkb.lifted.savings import estimate_savings
+from prmkb.lifted.structured import Structured
 from prmkb.lifted.subnetworks import Labelled, Subnetworks
 
 
@@ -20,26 +24,40 @@ class Sharing:
         self._settings, self.rest = settings, labelled
         self.stages: dict[str, Structured] = {}
         self.matches = NO_SCOPES
-        self._counted: Counted | None = None
+        self._powers: Powers | None = None
         # The stored tables of patterns were computed from what this stage leaves.
         self._add("classes", labelled.units(), always=isinstance(patterns, Scopes))
         if settings.method == "sve" or patterns is None:
             return
         if isinstance(patterns, BoundaryGraph):
-            mining = cost.MINING + cost.sharing(settings) + 2 * cost.EMBEDDING * len(patterns.chain)
+            mining = cost.MINING + sharing_overhead(settings) + 2 * cost.EMBEDDING * len(patterns.chain)
             # After a stage, equal factors on the same variables are counted, and need no pattern.
-            left = self.counted.distinct if self.stages else slice(None)
+            left = self.powers.distinct if self.stages else slice(None)
             if settings.method == "auto" and savable(self.rest, left) < mining:
                 return
             patterns = discover(self.rest, patterns).instances
         self.matches = patterns
         self._add("patterns", self.rest.units(patterns))
 
+    @staticmethod
+    def of(problem: Problem, context: Context) -> "Sharing":
+        """Use the stored matches of patterns if there are any. Otherwise they are mined, unless the method is
+        sve."""
+        network = context.network
+        instance, first = factorize(network.variables.instance)
+        patterns: Patterns = None
+        if (matches := context.matches) is not None:
+            present = places(network.variables.instance[first], matches.variable)
+            patterns = matches.renamed(present).where(present >= 0)
+        elif context.settings.method != "sve":
+            patterns = BoundaryGraph.of(network, instance)
+        return Sharing(Labelled.of(problem, instance[context.owner]), context.settings, patterns)
+
     @property
-    def counted(self) -> Counted:
-        """The problem that the stages leave, with equal factors on the same variables merged into powers."""
-        self._counted = Counted(self.rest) if self._counted is None else self._counted
-        return self._counted
+    def powers(self) -> Powers:
+        """The last reduction, which merges the equal factors that the stages leave on the same variables."""
+        self._powers = Powers(self.rest) if self._powers is None else self._powers
+        return self._powers
 
     def _add(self, name: str, units: Scopes, always: bool = False) -> None:
         """Add a stage for the inner variables of some units, if it pays or is wanted `always`."""
@@ -50,7 +68,7 @@ class Sharing:
         pays = (
             always
             or settings.method != "auto"
-            or dot(savings.gain, savings.counts) >= cost.sharing(settings) + products
+            or dot(savings.gain, savings.counts) >= sharing_overhead(settings) + products
         )
         if not savings.taken.any() or not pays:
             return
@@ -63,4 +81,4 @@ class Sharing:
             parts = Subnetworks(labelled, members, eliminable)
         stage = Structured(name, parts, saved, settings)
         if not any(isinstance(plan, TooWide) for plan in stage.plans):
-            self.stages[name], self.rest, self._counted = stage, stage.rest, None
+            self.stages[name], self.rest, self._powers = stage, stage.labelled, None

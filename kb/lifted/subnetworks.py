@@ -13,7 +13,17 @@ from hashlib import sha256
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, float_totals, inverse, marks, offsets
+from prmkb.base.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    factorize_records,
+    factorize_rows,
+    float_totals,
+    inverse,
+    marks,
+    offsets,
+)
 from prmkb.base.hashing import hash_lists
 from prmkb.graph.factors import Factors, Scopes
 from prmkb.inference.problem import Problem
@@ -38,7 +48,19 @@ class Labelled:
     @staticmethod
     def of(problem: Problem, instance: Ints) -> "Labelled":
         factors, outputs = problem.factors, problem.outputs.scopes
-        kind, first = factors.kinds()
+        pinned = marks(
+            len(factors.sizes), problem.kept.variable, outputs.select(outputs.lengths > 1).variable
+        )
+        if not (is_open := problem.is_varying | problem.is_wanted).any():
+            kind, first = factors.kinds()
+        else:
+            # Whatever their values, such factors are alike just if they read the very same cells.
+            scopes, counts = factors.scopes, ~is_open[factors.scopes.owner]
+            axes, _ = factorize_records(scopes.bounds, factors.strides, factors.sizes[scopes.variable])
+            factors = replace(factors, scopes=scopes.where(counts), strides=factors.strides[counts])
+            views = np.where(is_open, [factors.starts, axes], -1)
+            kind, first = factorize_rows(factors.kinds()[0], *views)
+            pinned[scopes.select(is_open & (np.bincount(kind)[kind] == 1)).variable] = True
         examples = factors.take(first)
         bounds, values = offsets(examples.scopes.cells(factors.sizes)), factors.values[examples.cells()]
 
@@ -46,13 +68,10 @@ class Labelled:
             shape = factors.sizes[
                 examples.scopes.variable[slice(*examples.scopes.bounds[number : number + 2])]
             ]
-            return sha256(
-                repr(shape.tolist()).encode() + values[bounds[number] : bounds[number + 1]].tobytes()
-            ).digest()
+            own = [number] if is_open[first[number]] else []
+            table = values[bounds[number] : bounds[number + 1]]
+            return sha256(repr([*shape.tolist(), *map(str, own)]).encode() + table.tobytes()).digest()
 
-        joint = outputs.variable[(outputs.lengths > 1)[outputs.owner]]
-        varying = factors.scopes.select(problem.varying).variable if len(problem.varying) else joint
-        pinned = marks(len(factors.sizes), problem.kept.variable, joint, varying)
         return Labelled(
             problem, instance, pinned, kind, hash_lists(bounds, values.view(np.int64)), cache(digest)
         )

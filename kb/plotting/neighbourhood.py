@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from prmkb.base.arrays import Ints, distinct
-from prmkb.engine.editing import folded, through_gates
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
+from prmkb.graph.editing import folded, through_gates
 from prmkb.plotting.diagram import Arrow, Card, Line, Section, Stroke, draw
 from prmkb.results.picture import Picture
 from prmkb.results.posteriors import Marginals

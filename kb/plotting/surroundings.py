@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csgraph, csr_array
 
 from prmkb.base.arrays import Bools, Ints
-from prmkb.engine import editing
+from prmkb.graph import editing
 from prmkb.graph.network import GroundNetwork
 from prmkb.plotting.layout import lay_out
 from prmkb.results.answers import names_of

@@ -4,7 +4,6 @@ import copy
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,26 +12,13 @@ from prmkb.base.arrays import Bools, Ints, Texts, distinct, ranges
 from prmkb.base.lazy import cached_property
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.graph.gates import BASIC_GATES, Gate
+from prmkb.graph.network import StoredFunction
 from prmkb.model.decisions import UTILITY
 from prmkb.model.records import Slot, Type
 from prmkb.model.types import BOOLEAN, ancestors, composed, meant_by
 from prmkb.store.database import Database
 
 LIFE = ("first_step", "last_step")
-
-
-@dataclass(frozen=True)
-class StoredFunction:
-    """An aggregate or a noisy table."""
-
-    function: Any
-    state: int | None
-    input_type: str
-    result_type: str
-
-    @property
-    def noisy(self) -> bool:
-        return self.function.startswith("noisy")
 
 
 class Catalog:

@@ -13,7 +13,8 @@ from prmkb.graph.findings import Findings
 from prmkb.store.cases import Cases
 from prmkb.store.database import Database
 from prmkb.store.likelihoods import heading_of
-from prmkb.store.load.inputs import Input, NamedTable
+from prmkb.store.load.inputs import NamedTable
+from prmkb.store.load.opened import Input
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.steps import STATIC
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from prmkb.errors import PrmkbError, suggest
 from prmkb.formats.cells import MISSING_WORDS, Missing, blank_spellings, named_blanks
+from prmkb.formats.frames import Frame
 from prmkb.store import selects
 from prmkb.store.database import Database, Table, literal, quote, schema, statement
 from prmkb.store.load.checks import refuse_units
-from prmkb.store.load.inputs import Frame, NamedTable
+from prmkb.store.load.inputs import NamedTable
 
 OwnTables = Mapping[str, str | Path | Frame | NamedTable]
 CLASS_SCHEMA = "class"

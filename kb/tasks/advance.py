@@ -2,8 +2,8 @@
 
 from prmkb.base.arrays import NO_INTS
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.planner import compile_query
 from prmkb.errors import PrmkbError
+from prmkb.planning.planner import compile_query
 from prmkb.results.records import Advanced
 from prmkb.store import steps
 from prmkb.store.database import Database

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, factorize, marks, offsets, places
-from prmkb.engine import editing
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
+from prmkb.graph import editing
 from prmkb.graph.gates import Circuit
 from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.results.rows import Rows

@@ -10,10 +10,8 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_FLOATS, Floats, Ints, among
-from prmkb.engine.cases import CompiledCases
 from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, TooWideError, listing, warn, worded
 from prmkb.graph.factors import Scopes, normalised
@@ -21,6 +19,8 @@ from prmkb.inference.cost import TooWide
 from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
+from prmkb.planning.cases import CompiledCases
+from prmkb.planning.planner import compile_query
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.store.cases import Cases, Varieties

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, offsets, ranges
-from prmkb.engine.cases import CompiledCases, Decide
-from prmkb.engine.planner import compile_query
 from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Refused, Subproblem
+from prmkb.planning.cases import CompiledCases, Decide
+from prmkb.planning.planner import compile_query
 
 
 class BestStates:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from prmkb.base.arrays import Ints, float_totals, offsets, owners, ranges
-from prmkb.engine import editing
 from prmkb.engine.acting import Scene
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.policies import Policies
 from prmkb.errors import PrmkbError
+from prmkb.graph import editing
 from prmkb.graph.factors import Scopes, Views
 from prmkb.graph.network import GroundNetwork
 from prmkb.results.answers import labels_of, names_of

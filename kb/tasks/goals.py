@@ -24,20 +24,20 @@ from prmkb.base.arrays import (
     owners,
     ranges,
 )
-from prmkb.engine import editing, sums
+from prmkb.engine import sums
 from prmkb.engine.acting import Acting
-from prmkb.engine.compiled import CompiledQuery
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, Problem, refuse
+from prmkb.graph import editing
 from prmkb.graph.factors import Scopes, normalised
 from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.inference.cost import Cost, TooWide
-from prmkb.inference.elimination import Elimination
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused, Subproblem
+from prmkb.planning.compiled import CompiledQuery
+from prmkb.planning.planner import compile_query
 from prmkb.results.answers import names_of
 from prmkb.results.rankings import Goal
 from prmkb.store.findings import stated_value
@@ -317,8 +317,8 @@ class GoalPlan:
 
     def _run(self, likelihoods: Floats, keep_buffers: bool = False) -> Solution:
         """Run with these likelihoods on the goal. Buffers that are kept spare the next run fresh memory."""
-        if len(parts := self.compiled.parts) == 1 and isinstance(parts[0].program, Elimination):
-            parts[0].program.keeps_buffers = keep_buffers
+        if len(parts := self.compiled.parts) == 1:
+            parts[0].program.keep_buffers(keep_buffers)
         probs = self._probs.copy()
         probs[-len(likelihoods) :] = likelihoods
         solution = self.compiled.run(probs)
@@ -393,7 +393,7 @@ def in_sets(
         single = attempt(every[:1]).compiled
         if single and all(part.elimination for part in single.parts):
             # A decision diagram that fails costs seconds, and would do so for each half.
-            settings = replace(settings, strategy=replace(settings.strategy, diagrams="never"))
+            settings = settings.without("diagram")
     while pending:
         some = pending.pop()
         if some.seconds > 1 and len(some.rows) > 1:

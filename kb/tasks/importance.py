@@ -24,20 +24,21 @@ from prmkb.base.arrays import (
     owners,
     ranges,
 )
-from prmkb.engine import editing
 from prmkb.engine.acting import Scene
-from prmkb.engine.compiled import CompiledQuery
 from prmkb.engine.executors import Executor
 from prmkb.engine.flips import are_inputs_of_logic, flips
 from prmkb.engine.pipeline import PLANNERS
 from prmkb.engine.twins import Twins
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
+from prmkb.graph import editing
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
 from prmkb.graph.unlearned import refuse_unlearned
-from prmkb.inference.choice import QUICK_SEARCH, is_narrow
+from prmkb.inference import cost
+from prmkb.inference.cost import is_narrow
 from prmkb.inference.settings import Settings, Strategy
 from prmkb.inference.subproblem import Refused
+from prmkb.planning.compiled import CompiledQuery
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import ROUNDING, Actions, Effects
 from prmkb.tasks.goals import (
@@ -273,13 +274,13 @@ class _Candidates:
     def _dials_are_narrow(self) -> bool:
         """Say whether a quick search finds a cheap elimination for all of them at once."""
         settings = self._pipeline.settings
-        budget = replace(settings.budget, max_search=QUICK_SEARCH)
-        quick = replace(settings, approximate=False, budget=budget, strategy=Strategy(diagrams="never"))
+        budget = replace(settings.budget, max_search=cost.QUICK_SEARCH)
+        quick = replace(settings, approximate=False, budget=budget, strategy=Strategy(without=("diagram",)))
         try:
             compiled = self._plan(np.arange(len(self.places)), quick)[0]
         except Refused:
             return False
-        return not compiled.refusal and is_narrow(compiled.cost) and settings.strategy.diagrams != "always"
+        return not compiled.refusal and is_narrow(compiled.cost) and settings.strategy.forced != "diagram"
 
 
 def _kinds(question: Question, ground: GroundNetwork, candidates: Ints) -> Ints:

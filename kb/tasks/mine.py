@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from prmkb.base.arrays import Ints, factorize, places_in_runs, ranges
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.planner import problem_of
 from prmkb.errors import PrmkbError
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.findings import NO_FINDINGS
@@ -22,6 +21,7 @@ from prmkb.lifted.mining.boundary_graph import BoundaryGraph, Patterns
 from prmkb.lifted.mining.dynamic_classes import DynamicClass, dynamic_classes
 from prmkb.lifted.sharing import Sharing
 from prmkb.lifted.subnetworks import Labelled
+from prmkb.planning.planner import problem_of
 from prmkb.results.records import Mined, Pattern
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database

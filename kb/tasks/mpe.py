@@ -12,15 +12,15 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, factorize_rows, offsets, ranges
-from prmkb.engine import editing
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.planner import compile_query
 from prmkb.errors import PrmkbError
+from prmkb.graph import editing
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.inference.budget import bytes_text
 from prmkb.inference.elimination import Elimination
 from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Refused, Subproblem
+from prmkb.planning.planner import compile_query
 from prmkb.results.answers import NO_LISTING, Gathering, Listing, Names
 from prmkb.results.decisions import Explanations
 from prmkb.results.posteriors import MostProbable

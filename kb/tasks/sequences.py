@@ -22,13 +22,13 @@ from prmkb.base.arrays import (
     ranges,
 )
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.planner import compile_query
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, warn
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
 from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.inference.subproblem import Refused
+from prmkb.planning.planner import compile_query
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.store.load.inputs import NamedTable

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, float_totals, offsets, owners, ranges, run_starts
-from prmkb.engine import editing
 from prmkb.engine.acting import Scene
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.planner import compile_query
 from prmkb.errors import PrmkbError
+from prmkb.graph import editing
 from prmkb.graph.factors import Scopes, normalised
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
 from prmkb.inference import cost
 from prmkb.inference.budget import EXACT_SECONDS
 from prmkb.inference.cost import Cost
 from prmkb.inference.subproblem import Subproblem
+from prmkb.planning.planner import compile_query
 from prmkb.results.answers import names_of
 from prmkb.results.rankings import Observations
 from prmkb.store.steps import step_of

@@ -26,15 +26,15 @@ from prmkb.base.arrays import (
     run_starts,
 )
 from prmkb.engine.acting import Acting, Scene
-from prmkb.engine.compiled import CompiledQuery
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.planner import compile_query
 from prmkb.graph.factors import Scopes, finite, log, rescaled
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused, Subproblem
+from prmkb.planning.compiled import CompiledQuery
+from prmkb.planning.planner import compile_query
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import Reasons, Surprises
 from prmkb.store import evidence

@@ -30,10 +30,10 @@ from prmkb.base.arrays import (
 from prmkb.graph.factors import Scopes, Views, finite, log_sum, values_of
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.inference import cost
-from prmkb.inference.lanes import Lanes
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline, Subproblem
+from prmkb.planning.lanes import Lanes
 from prmkb.store.steps import FOREVER, PARTITION_STEPS, STATIC, step_of, variable_of
 from prmkb.temporal.driver import Request, traverse
 from prmkb.temporal.messages import Message

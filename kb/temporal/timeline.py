@@ -14,6 +14,7 @@ from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline, Refused
+from prmkb.lifted.reducers import MIN_INDIVIDUALS
 from prmkb.store.steps import STATIC
 from prmkb.temporal.cohorts import Cohorts, members_of
 from prmkb.temporal.counting.individuals import Individuals, neighbours
@@ -27,7 +28,7 @@ from prmkb.temporal.windows import Route, Windows
 
 NARROW_SECONDS = 10 * cost.VARIABLE
 """A way of cutting time that costs no more than this for each variable is taken without trying the others."""
-MIN_INDIVIDUALS, HOPELESS_BITS, QUICK_SECONDS = 12, 30, 0.5
+HOPELESS_BITS, QUICK_SECONDS = 30, 0.5
 WINDOWS_SHARE = 0.25
 """Windows with wide messages are slow to plan. They replace histograms only if they take this share of the
 time."""

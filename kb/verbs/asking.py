@@ -11,11 +11,12 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Given, Options, Query, listed
 from prmkb.errors import PrmkbError
 from prmkb.formats.cells import Missing
+from prmkb.formats.frames import Frame
 from prmkb.results.answers import Answer
 from prmkb.results.posteriors import Joint, Marginals, MostProbable
 from prmkb.results.rows import Rows
 from prmkb.results.samples import Samples
-from prmkb.store.load.inputs import Frame, NamedTable
+from prmkb.store.load.inputs import NamedTable
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.user_tables import OwnTables, own_tables, with_tables
 from prmkb.tasks.marginals import marginals

@@ -9,9 +9,10 @@ from prmkb.base.arrays import NO_INTS
 from prmkb.engine.query import Options, Query
 from prmkb.errors import PrmkbError
 from prmkb.formats.cells import Missing, named_blanks
+from prmkb.formats.frames import Frame
 from prmkb.inference.budget import Budget
 from prmkb.store.load.conventions import Dangling, Keys
-from prmkb.store.load.inputs import Frame, NamedTable
+from prmkb.store.load.inputs import NamedTable
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.upkeep import after_change
 from prmkb.verbs.base import Verbs, in_words

@@ -12,13 +12,14 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Given, Options, Query, listed
 from prmkb.errors import PrmkbError
 from prmkb.formats.cells import Missing, named_blanks
+from prmkb.formats.frames import Frame
 from prmkb.formats.models import read_model
 from prmkb.inference.budget import Budget
 from prmkb.results.rows import Rows
 from prmkb.store import evidence
 from prmkb.store.findings import Finding, read_findings, read_retractions, reshaped, with_blanks
 from prmkb.store.load.conventions import UNDECIDED, Dangling, Keys, noted_in
-from prmkb.store.load.inputs import Frame, NamedTable
+from prmkb.store.load.inputs import NamedTable
 from prmkb.store.load.loading import Load
 from prmkb.store.report import Report
 from prmkb.tasks.sources import Sources

@@ -17,9 +17,10 @@ STRATEGIES = {
     "sql": {"engine": "sql"},
     "shared": {"method": "sve", "engine": "numpy"},
     "mined": {"method": "pd", "engine": "numpy"},
-    "diagrams": {"strategy": Strategy(diagrams="always")},
-    "branches": {"strategy": Strategy(branches=True, diagrams="never", cases="copies")},
+    "diagrams": {"strategy": Strategy(forced="diagram")},
+    "branches": {"strategy": Strategy(branches=True, without=("diagram",), cases="copies")},
     "convolved": {"strategy": Strategy(least_counted=1, cases="lanes", lanes=4)},
+    "counted": {"strategy": Strategy(forced="histograms", time="windows")},
     "plates": {"strategy": Strategy(time="plates", steps=2)},
     "windows": {"strategy": Strategy(time="windows", steps=1, count_populations=False)},
     "histograms": {"strategy": Strategy(time="histograms")},
@@ -27,6 +28,8 @@ STRATEGIES = {
 OVER_TIME = ("plates", "windows", "histograms")
 EACH = int(os.environ.get("PRMKB_STRATEGIES", 2))
 """So many strategies are tried beside the default, which differ from case to case and from test to test."""
+ONLY = os.environ.get("PRMKB_STRATEGY")
+"""The name of one to try in their place."""
 MARGINS = 2.5
 """A margin holds 95 times in 100, which other tests count. Here no number may be off by more than so many."""
 
@@ -52,6 +55,8 @@ def ways(case, rng):
     """The options of each call that a test makes. All have the case's truth."""
     names = [name for name in STRATEGIES if case.switches.time or name not in OVER_TIME]
     chosen = [] if case.switches.approximation else rng.sample(names, min(EACH, len(names)))
+    if ONLY:
+        return [case.options | STRATEGIES[ONLY]]
     return [case.options, *(case.options | STRATEGIES[name] for name in chosen)]
 
 

@@ -128,7 +128,8 @@ def test_targets_that_are_too_wide_together_are_planned_apart(tmp_path):
     tables = {name: " ".join(["id", *map(str, ids)]) for name, ids in tables.items()}
     with from_files(tmp_path, model, **tables, Customer_sites=" ".join(["id,sites", *links])) as kb:
         result, plan = (
-            verb("Customer.served", strategy=Strategy(diagrams="never")) for verb in (kb.query, kb.explain)
+            verb("Customer.served", strategy=Strategy(without=("diagram",)))
+            for verb in (kb.query, kb.explain)
         )
 
     assert result.probs[1::2] == close([0.9**6] * 120)

@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -29,7 +30,7 @@ def random_logic(seed):
 
 
 def planned(problem, child, heuristic=0):
-    search = Search(Logic(problem, child), ROOMY)
+    search = Search(Logic(replace(problem, child=child)), ROOMY)
     del search._tries[:heuristic]
     return search.within(10)
 
@@ -98,7 +99,7 @@ def test_a_diagram_is_built_under_a_limit_on_the_address_space(tmp_path):
         kb = prmkb.open(sys.argv[1])
         kb.query()
         resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 900_000_000,) * 2)
-        print(kb.explain(strategy=Strategy(diagrams="always")).method)"""
+        print(kb.explain(strategy=Strategy(forced="diagram")).method)"""
     done = subprocess.run(
         [sys.executable, "-c", script, tmp_path / "t.o3prm"], capture_output=True, text=True
     )

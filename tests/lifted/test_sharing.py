@@ -10,7 +10,8 @@ from networkx.algorithms.isomorphism import DiGraphMatcher
 
 import prmkb
 from benchmarks import workloads
-from prmkb.lifted.mining.gspan import BoundaryGraph, SearchTree
+from prmkb.lifted.mining.boundary_graph import BoundaryGraph
+from prmkb.lifted.mining.gspan import SearchTree
 from prmkb.store.database import Database
 from tests.conftest import ROOT, SHARED, needs_shared
 from tests.oracle.comparison import cells, close

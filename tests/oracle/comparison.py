@@ -6,7 +6,7 @@ from scipy.stats import binom
 from prmkb.inference.settings import Strategy
 
 SOLVERS = [{"engine": engine} for engine in ("numpy", "sql")] + [{"method": "pd", "engine": "numpy"}]
-DIAGRAMS = {"strategy": Strategy(diagrams="always")}
+DIAGRAMS = {"strategy": Strategy(forced="diagram")}
 BRANCHES = {"strategy": Strategy(branches=True)}
 
 each_solver = pytest.mark.parametrize("solver", SOLVERS, ids=["numpy", "sql", "pd"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import prmkb
-from prmkb.engine.compiled import CompiledQuery
+from prmkb.planning.compiled import CompiledQuery
 from prmkb.results.soundness import checked
 from tests.bases import write_table
 from tests.conftest import ROOT

@@ -12,7 +12,7 @@ from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Scopes
 from prmkb.inference.approximate.propagation import Propagation
 from prmkb.inference.approximate.relaxations import Split
-from prmkb.inference.approximate.runs import Effort, Guide, Run, Sampler
+from prmkb.inference.approximate.runs import Guide, Run, Sampler, Workload
 from prmkb.inference.budget import Budget
 from prmkb.inference.problem import Problem
 
@@ -123,7 +123,7 @@ class Ensemble:
 
         return _in_threads(run, range(TRIALS))
 
-    def _guide(self, values: Floats, number: int, effort: Effort) -> Guide:
+    def _guide(self, values: Floats, number: int, effort: Workload) -> Guide:
         if effort.temperatures and self.sampler.annealing:
             return self.sampler.unguided(values)
         propagation = self.propagation(self.seeds[number])

@@ -9,28 +9,23 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import NO_BOOLS, Floats, float_totals
-from prmkb.graph.factors import NO_SCOPES, Views, finite, log, logs_of
-from prmkb.inference.cost import Cost, Stage
-from prmkb.inference.problem import WIDE_MARGIN, Problem, Program, Solution, Weights
+from prmkb.graph.factors import finite, log, logs_of
+from prmkb.inference.cost import Stage
+from prmkb.inference.problem import WIDE_MARGIN, Problem, Solution, Weights
+from prmkb.inference.program import Program
 
 
-class Measured:
+class Measured(Program):
     """A `Program` whose solutions have `gradient_margins`. The derivative by a zero stays unknown."""
 
-    remainder = NO_SCOPES
+    exact = False
 
     def __init__(self, problem: Problem, approximate: Callable[[Problem], Program]) -> None:
         wanted, self._output_cells = problem.factors.select(problem.wanted), problem.output_cells
         is_open = wanted.scopes.lengths > 0
         self._cells, self._certain = wanted.select(is_open).cells(), wanted.starts[~is_open]
-        tables = Views.dense(wanted.sizes, wanted.scopes.select(is_open))
-        outputs = problem.outputs.beside(tables, problem.output_cells)
-        cells = problem.output_cells + len(self._cells)
-        self._program = approximate(replace(problem, outputs=outputs, output_cells=cells, wanted=NO_BOOLS))
-
-    @property
-    def cost(self) -> Cost:
-        return self._program.cost
+        self._program = approximate(replace(problem, wanted=NO_BOOLS).asking(wanted.scopes.select(is_open)))
+        self.cost = self._program.cost
 
     def stages(self) -> list[Stage]:
         return self._program.stages()

@@ -24,6 +24,7 @@ from prmkb.inference.cost import Cost, Stage
 from prmkb.inference.diagrams.logic import Logic
 from prmkb.inference.elimination import order_of
 from prmkb.inference.problem import WIDE_MARGIN, Problem, Solution, Weights, widest_margin
+from prmkb.inference.program import Program
 
 MIN_ITERATIONS, MAX_ITERATIONS = 30, 200
 PROPAGATION_SHARE, RARE_SHARE = 0.15, 0.4
@@ -33,16 +34,14 @@ LEARNING_STEPS, LEARNING_ITERATIONS = 150, 2
 """Learning chooses its split as if it would take so many steps, each of at least so many iterations."""
 
 
-class Approximation:
+class Approximation(Program):
     """A `Program` that answers within about so many seconds, with a margin for each posterior."""
 
-    remainder = NO_SCOPES
+    exact = False
 
-    def __init__(
-        self, problem: Problem, child: Ints, budget: Budget, seconds: float, seed: Sequence[int], worlds: int
-    ) -> None:
-        """`child` is as in `FactorGraph`."""
-        self._simulation = None if worlds else Simulation.within(Logic.of(problem, child), seconds, seed)
+    def __init__(self, problem: Problem, budget: Budget, seconds: float, seed: Sequence[int]) -> None:
+        child, worlds = problem.child, problem.worlds
+        self._simulation = None if worlds else Simulation.within(Logic.of(problem), seconds, seed)
         self._variables, self._seconds, self._worlds = len(problem.factors.sizes), seconds, worlds
         self._order = order_of(replace(problem, runs=1, max_search=seconds / 20), False).variables
         self._problem = by_rank(problem, self._order)
@@ -58,9 +57,9 @@ class Approximation:
             min(max(seconds * share / self._ensemble.split.seconds, least), MAX_ITERATIONS)
         )
         self._kept: Propagation | None = None
+        self.cost = self._estimate()
 
-    @property
-    def cost(self) -> Cost:
+    def _estimate(self) -> Cost:
         split, runs, variables = self._ensemble.split, self._problem.runs, len(self._order)
         seconds = (
             split.seconds * self._iterations * runs
@@ -98,6 +97,9 @@ class Approximation:
         if not self._learns and not solution.impossible:
             (self._search if self._maximises else self._sample)(propagation, values, solution)
         return solution
+
+    def draw(self, values: Floats, count: int, rng: "np.random.Generator") -> Solution:
+        return self.solve(values)
 
     def _sample(self, propagation: Propagation, values: Floats, solution: Solution) -> None:
         """Correct the `solution` of propagation by runs of sampling, and give it margins."""

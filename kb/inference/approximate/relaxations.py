@@ -85,7 +85,7 @@ class JoinGraph:
             wanted=np.append(np.resize(problem.wanted, len(factors)), np.ones(len(every), bool)),
         )
         self._elimination = in_memory(relaxed, every)
-        self._elimination.keeps_buffers = True
+        self._elimination.keep_buffers(True)
         self._owner = np.concatenate([np.arange(len(factors)), factor_of[split.rank], [-1]])
 
     def solve(self, values: Floats, clone_weights: Floats, counts: Floats | None) -> tuple[Solution, Floats]:

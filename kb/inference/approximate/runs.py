@@ -33,7 +33,7 @@ FROZEN = 0.125
 
 
 @dataclass(frozen=True)
-class Effort:
+class Workload:
     particles: int
     sweeps: int
     temperatures: int
@@ -83,7 +83,7 @@ class Sampler:
         self._home = self.component[scopes.variable[scopes.bounds[:-1]]]
         self.annealing = Annealing.of(factors, child, self.component)
 
-    def effort(self, seconds: float, room: float, annealed: bool, least: int = 0) -> Effort:
+    def effort(self, seconds: float, room: float, annealed: bool, least: int = 0) -> Workload:
         """Share the time of a run between particles and sweeps, within so many bytes."""
         scopes, sizes, longest = self._factors.scopes, self._factors.sizes, int(np.diff(self._opens).max())
         reads = int((sizes[scopes.variable] + scopes.lengths[scopes.owner]).sum())
@@ -97,16 +97,16 @@ class Sampler:
             usual = min(max(POWERS_PER_ROOT * longest**0.5, 2 * MIN_POWERS), USUAL_POWERS)
             particles = int(max(min(seconds / each / usual, most), 1, least))
             powers = int(min(max(seconds / (particles * each + cost.POWER), MIN_POWERS), MAX_POWERS))
-            return Effort(particles, MIN_SWEEPS, powers, powers * (particles * each + cost.POWER))
+            return Workload(particles, MIN_SWEEPS, powers, powers * (particles * each + cost.POWER))
         particles = int(max(min(seconds / (draw + sweep * wanted), most), MIN_PARTICLES, least))
         lanes = particles + cost.IDLE_LANES + cost.SWEEP / sweep
         sweeps = int(min(max((seconds / lanes - draw) / sweep, MIN_SWEEPS), MAX_SWEEPS))
         temperatures = sweeps // 2 if annealed else 0
-        return Effort(
+        return Workload(
             particles, sweeps - 3 * temperatures // 2, temperatures, lanes * (draw + sweep * sweeps)
         )
 
-    def run(self, guide: Guide, effort: Effort, seed: int, kept: int = 0) -> Run:
+    def run(self, guide: Guide, effort: Workload, seed: int, kept: int = 0) -> Run:
         """Estimate the outputs, and keep so many particles."""
         particles, log_z, lineages = self._start(guide, effort, seed)
         sizes, outputs = self._factors.sizes, self._outputs
@@ -138,7 +138,7 @@ class Sampler:
             effort.temperatures > 0,
         )
 
-    def climb(self, guide: Guide, effort: Effort, seed: int) -> Run:
+    def climb(self, guide: Guide, effort: Workload, seed: int) -> Run:
         """Draw, move, and then go uphill. Return each component's best particle, and its weight as Z."""
         particles, _, _ = self._start(guide, effort, seed)
         self._move(particles, effort.sweeps)
@@ -156,7 +156,7 @@ class Sampler:
         """Return just the tables, which is all that a run through the `annealing` needs."""
         return Guide(self._tables.holding(values), logs_of(values), NO_SCOPES, NO_SCOPES)
 
-    def guide(self, propagation: Propagation, values: Floats, effort: Effort) -> Guide:
+    def guide(self, propagation: Propagation, values: Floats, effort: Workload) -> Guide:
         """Return the tables from which a run draws. For an annealed run they are flattened first."""
         if effort.temperatures and self.annealing:
             return self.unguided(values)
@@ -169,7 +169,7 @@ class Sampler:
         meeting = _by_variable(first[met], met, count)
         return Guide(tables, logs_of(tables.values), meeting, _by_variable(sender, sent, count))
 
-    def _start(self, guide: Guide, effort: Effort, seed: int) -> tuple[Particles, Floats, Ints]:
+    def _start(self, guide: Guide, effort: Workload, seed: int) -> tuple[Particles, Floats, Ints]:
         """Return particles from the posterior, and for each component ln Z and about how many of the
         particles are independent."""
         particles = Particles(guide.tables, guide.log_values, effort.particles, seed)
@@ -186,7 +186,7 @@ class Sampler:
             self._move(particles, 1)
         return particles, log_z, -(-lineages // 4) if effort.temperatures else lineages
 
-    def _first_power(self, effort: Effort) -> float:
+    def _first_power(self, effort: Workload) -> float:
         """Return the power of the tables in a run's guide. In an annealed run it grows as squares to one."""
         return 1 if self.annealing else 1 / max(effort.temperatures, 1) ** 2
 

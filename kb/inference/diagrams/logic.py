@@ -37,8 +37,7 @@ class Levels:
 
 
 class Logic:
-    def __init__(self, problem: Problem, child: Ints) -> None:
-        """`child` is the variable whose distribution each factor is, or -1."""
+    def __init__(self, problem: Problem) -> None:
         self.problem, factors = problem, problem.factors
         scopes, sizes = factors.scopes, factors.sizes
         self.cells = factors.cells()
@@ -46,9 +45,8 @@ class Logic:
         """Factor k has the cells[bounds[k] : bounds[k + 1]] of the values."""
         self.factor_of_cell = owners(np.diff(self.bounds))
         self.last: Ints = np.append(scopes.variable, -1)[np.where(scopes.lengths, scopes.bounds[1:] - 1, -1)]
-        self.child = np.where(self.last == child, child, -1)
-        self.wanted = problem.wanted if len(problem.wanted) else np.zeros(len(factors), bool)
-        varying = problem.varying if len(problem.varying) else self.wanted
+        self.child = np.where(self.last == problem.child, problem.child, -1)
+        self.wanted, varying = problem.is_wanted, problem.is_varying | problem.is_wanted
         values = factors.values[self.cells]
         soft = ((values != 0) & (values != 1)) | varying[self.factor_of_cell]
 
@@ -75,15 +73,13 @@ class Logic:
 
     @staticmethod
     def can_express(problem: Problem) -> bool:
-        factors, mixed = problem.factors, problem.maximised.any() and not problem.maximised.all()
-        if len(problem.kept.variable) or mixed or not len(factors.scopes.variable):
-            return False
+        factors = problem.factors
         return bool(factors.scopes.cells(factors.sizes).sum(dtype=float) <= MAX_CELLS)
 
     @staticmethod
-    def of(problem: Problem, child: Ints, however_few_gates: bool = False) -> "Logic | None":
+    def of(problem: Problem, however_few_gates: bool = False) -> "Logic | None":
         """Return None unless gates make up much of a problem, which diagrams can express."""
-        logic = Logic(problem, child)
+        logic = Logic(problem)
         gates = int(logic.defines.sum())
         return logic if however_few_gates or 4 * gates > logic.free.sum() + logic.switched.sum() / 4 else None
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from prmkb.base.arrays import NO_FLOATS, Bools, Floats, Ints, float_totals, marks, offsets, ranges
-from prmkb.graph.factors import NO_SCOPES, Scopes, finite, log, logs_of, normalised, rescaled
+from prmkb.graph.factors import Scopes, finite, log, logs_of, normalised, rescaled
 from prmkb.inference import cost
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost, Stage
@@ -15,6 +15,7 @@ from prmkb.inference.diagrams.building import Diagram, build
 from prmkb.inference.diagrams.logic import HEURISTICS, Levels, Logic
 from prmkb.inference.draws import draw
 from prmkb.inference.problem import Solution, Weights
+from prmkb.inference.program import Program
 
 CAPACITIES = (1 << 18, 1 << 21, 1 << 25, 1 << 28)
 """The nodes that each round of tries may make. The last is only for a user who gives the time for it."""
@@ -88,11 +89,9 @@ class _Weighing:
     """For each free variable, what its weights were divided by."""
 
 
-class DiagramProgram:
+class DiagramProgram(Program):
     """A built diagram. A path from a root to true is a set of worlds, and Z is the sum over those paths of
     the product of their weights."""
-
-    remainder = NO_SCOPES
 
     def __init__(self, logic: Logic, levels: Levels, diagram: Diagram, rooted: Bools, spent: float) -> None:
         """The `rooted` outputs have roots of their own. The others are read from the pass down."""
@@ -111,8 +110,13 @@ class DiagramProgram:
         nodes = len(diagram.level)
         seconds = spent + cost.NODE_PASS * nodes * self._problem.runs
         variables = len(self._free) + int(logic.defines.sum())
-        self.cost = Cost(seconds, cost.BYTES_PER_NODE * diagram.built, diagram.built, variables)
-        self.nbytes = 24 * nodes + 24 * len(logic.cells)
+        self.cost = Cost(
+            seconds, cost.BYTES_PER_NODE * diagram.built, diagram.built, variables, searched=spent
+        )
+
+    @property
+    def nbytes(self) -> int:
+        return 24 * len(self._diagram.level) + 24 * len(self._logic.cells)
 
     def stages(self) -> list[Stage]:
         nodes, variables = len(self._diagram.level), int(self.cost.variables)

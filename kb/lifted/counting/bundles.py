@@ -26,29 +26,20 @@ from prmkb.graph.factors import Scopes, Views, finite, log, rescaled, values_of
 from prmkb.inference.aggregates import Folding, per_kind
 from prmkb.inference.cost import Stage, TooWide
 from prmkb.inference.elimination import Elimination, plan_elimination
+from prmkb.inference.factor_graph import Uncounted
 from prmkb.inference.problem import Problem, Solution, Weights
-from prmkb.inference.sampling import draw_posterior
+from prmkb.inference.reduction import Inner, Reduction
 from prmkb.inference.settings import Settings
 from prmkb.lifted.counting.convolution import pooled
 from prmkb.lifted.counting.forest import Forest, Leaves
 from prmkb.lifted.counting.members import Members, find_members, sets
-from prmkb.lifted.counting.reduction import (
-    Counts,
-    Inner,
-    Reduction,
-    add_scales,
-    cells_in_worlds,
-    extended,
-    with_only,
-)
 from prmkb.lifted.counting.tallies import Tally
 
 
-def bundle_up(counts: Counts, least: float, settings: Settings, draws: bool) -> "Bundled | TooWide | None":
-    """Bundle the members of the aggregates that have `least` running states or more. Return None if no two
-    members can be bundled. With `draws`, the plan can also draw worlds."""
-    problem, folding = counts.problem, counts.folding
-    members = find_members(problem, folding, folding.reach >= least)
+def bundle_up(problem: Problem, uncounted: Uncounted, settings: Settings) -> "Bundled | TooWide | None":
+    """Bundle the members of the wide aggregates. Return None if no two members can be bundled."""
+    folding = uncounted.folding
+    members = find_members(problem, folding, folding.reach >= settings.strategy.least_counted)
     if not len(members):
         return None
     bundle, _ = factorize_rows(members.boundaries.kinds()[0], members.feeds.kinds()[0], members.maximised)
@@ -61,7 +52,7 @@ def bundle_up(counts: Counts, least: float, settings: Settings, draws: bool) -> 
         rank = np.full(len(members) + 1, -1)
         rank[order] = np.arange(len(order))
         members = Members.of(problem, folding, rank[members.of_variable])
-    bundled = Bundled(counts, members, factorize(bundle[order])[0], settings, draws)
+    bundled = Bundled(problem, uncounted, members, factorize(bundle[order])[0], settings)
     return bundled.refusal or bundled
 
 
@@ -70,10 +61,10 @@ class Bundled(Reduction):
     variable for their running state."""
 
     def __init__(
-        self, counts: Counts, members: Members, bundle: Ints, settings: Settings, draws: bool
+        self, problem: Problem, uncounted: Uncounted, members: Members, bundle: Ints, settings: Settings
     ) -> None:
         """`bundle` has that of each member, and is sorted. If the plan does not fit, `refusal` is set."""
-        problem, folding, sizes = counts.problem, counts.folding, counts.problem.factors.sizes
+        folding, sizes = uncounted.folding, problem.factors.sizes
         self._members, self._bundle, count = members, bundle, int(bundle[-1]) + 1
         self._hubs = sets(count, bundle[members.boundaries.owner], members.boundaries.variable)
         feeds = sets(count, bundle[members.feeds.owner], members.feeds.variable)
@@ -91,7 +82,7 @@ class Bundled(Reduction):
             )
             self.refusal = TooWide(forest.refusal, blamed, at_least=True)
             return
-        within = plan_elimination(self._apart(problem), settings, keep_messages=draws)
+        within = plan_elimination(self._apart(problem), settings)
         if isinstance(within, TooWide):
             self.refusal = within.renamed(np.append(np.arange(len(sizes)), members.boundaries.variable))
             return
@@ -107,16 +98,16 @@ class Bundled(Reduction):
         tables = Views.dense(sizes, self._hubs.followed_by(Scopes.singletons(self._totals)))
         self._cells = tables.scopes.cells(sizes)
         stays = members.of_factor < 0
-        smaller = extended(
-            with_only(problem, stays, members.of_output < 0),
+        problem = replace(problem, uncounted=replace(uncounted, folding=self._refolded(folding, feeds)))
+        smaller = problem.only(stays, members.of_output < 0).extended(
             tables.holding(np.ones(self._cells.sum())),
             True,
             self._goes_back,
             self._maximise,
         )
-        self._anchor = counts.anchor[feeds.variable[feeds.bounds[:-1]]]
+        self._anchor = uncounted.anchor[feeds.variable[feeds.bounds[:-1]]]
         self.origin = np.append(np.flatnonzero(stays), self._anchor)
-        self.rest = Counts(smaller, self._refolded(folding, feeds), (stays.cumsum() - 1)[counts.anchor])
+        self.rest = smaller
 
     def _apart(self, problem: Problem) -> Problem:
         """Return the problem that computes each member's table m_i(hubs, inputs). Each member gets its own
@@ -129,13 +120,14 @@ class Bundled(Reduction):
             copy = places(keys, member[member >= 0][scopes.owner] << 32 | scopes.variable)
             return scopes.renamed(np.where(copy < 0, scopes.variable, count + copy))
 
-        own = with_only(problem, members.of_factor >= 0, members.of_output >= 0)
+        own = problem.only(members.of_factor >= 0, members.of_output >= 0)
         return replace(
             own,
             factors=replace(own.factors, sizes=sizes, scopes=apart(own.factors.scopes, members.of_factor)),
             outputs=replace(own.outputs, sizes=sizes, scopes=apart(own.outputs.scopes, members.of_output)),
             kept=hubs.renamed(count + np.arange(len(keys))).followed_by(members.inputs),
             factored=False,
+            uncounted=None,
             maximised=np.append(own.maximised, own.maximised[hubs.variable])
             if len(own.maximised)
             else own.maximised,
@@ -154,15 +146,9 @@ class Bundled(Reduction):
             places_in_runs(feeds.owner),
             folding.fold[feeds.variable],
         )
-        left = self._members.of_variable[folding.input] < 0
-        aggregate = np.append(folding.aggregate[left], feeds.variable)
-        order = np.argsort(aggregate, kind="stable")
-        return replace(
-            folding,
-            aggregate=aggregate[order],
-            input=np.append(folding.input[left], self._totals[feeds.owner])[order],
-            domain=np.append(folding.domain[left], per_kind(domain, 1, *kinds)[0])[order],
-        )
+        staying = self._members.of_variable[folding.input] < 0
+        (domains,) = per_kind(domain, 1, *kinds)
+        return folding.with_inputs(staying, feeds.variable, self._totals[feeds.owner], domains)
 
     def stages(self) -> list[Stage]:
         forest, plan = self._forest, self._within.plan
@@ -193,7 +179,7 @@ class Bundled(Reduction):
         fallback = self._anchor[self._bundle]
         owners = own[below.scale_owner]
         owners[self._within.plan.roots] = fallback
-        add_scales(solution, np.append(below.log_scales, peaks), np.append(owners, self._anchor))
+        solution.add_scales(np.append(below.log_scales, peaks), np.append(owners, self._anchor))
         gradients, solution.gradients = solution.gradients[len(values) :], solution.gradients[: len(values)]
         if rng and not solution.impossible:
             solution.draws = self._draw(values, tables, solution.draws, rng)
@@ -227,13 +213,13 @@ class Bundled(Reduction):
         """Given the hubs and the running states, draw the members' inputs, and then the rest of each."""
         members, sizes = self._members, self._sizes
         roots = Views.dense(sizes, self._hubs.followed_by(Scopes.singletons(self._totals)))
-        at = cells_in_worlds(roots, draws) - roots.starts
+        at = roots.cells_in(draws) - roots.starts
         found, inputs = self._forest.descend(tables, at.T, rng).T, Views.dense(sizes, members.inputs)
         known = draws.take(np.append(np.arange(self._totals[0]), members.boundaries.variable), axis=1)
         known[:, inputs.scopes.variable] = (
             found[:, inputs.scopes.owner] // inputs.strides % sizes[inputs.scopes.variable]
         )
-        return draw_posterior(self._within, values, len(known), rng, known).draws[:, : self._totals[0]]
+        return self._within.draw(values, len(known), rng, known).draws[:, : self._totals[0]]
 
 
 def _leaves(problem: Problem, folding: Folding, members: Members, bundle: Ints, feeds: Scopes) -> Leaves:

@@ -235,13 +235,20 @@ def pooled(values: Floats, target: Ints, targets: int) -> Floats:
 
 
 def spread(
-    counts: Ints, logs: Floats, every: Ints, values: Ints, factorials: FloatView, maximise: bint
-) -> Floats:
-    """Return the weight of each next histogram, for each row r, in which counts[r, i] members are in state i
-    and each moves to j with the weight logs[r, i, j]. That is a convolution of multinomials, one for each i.
+    table: Floats,
+    before: IntView,
+    counts: Ints,
+    logs: Floats,
+    every: Ints,
+    values: Ints,
+    factorials: FloatView,
+    maximise: bint,
+) -> None:
+    """Add members to each row r of a `table`, which has the weight of each histogram of before[r] members.
 
-    `every` has all next histograms of the most members, and `values` their `place_values`. Under a maximum it
-    is the weight of the best single way.
+    There are counts[r, i] new ones in state i, and each moves to j with the weight logs[r, i, j]. That is a
+    convolution with a multinomial for each i. `every` has all histograms of the most members, and `values`
+    their `place_values`. Under a maximum a weight is that of the best single way.
     """
     sources: Int = logs.shape[1]
     states: Int = logs.shape[2]
@@ -252,8 +259,7 @@ def spread(
     histogram: IntView = every.reshape(-1)
     running: IntView = (every.cumsum(axis=1) - every[:, :1]).reshape(-1)
     place: IntView = np.append(np.zeros(limit, np.int64), values)
-    out = np.full((len(counts), width), -np.inf)
-    cells: FloatView = out.reshape(-1)
+    cells: FloatView = table.reshape(-1)
     sums: FloatView = np.zeros(width)
     numbers: IntView = np.empty(2 * width, np.int64)
     weights: FloatView = np.empty(2 * width)
@@ -261,8 +267,7 @@ def spread(
     with nogil:
         for r in range(rows):
             peaks: Row = address(cells[r * width])
-            peaks[0] = 0.0
-            placed: Int = 0
+            placed: Int = before[r]
             for i in range(sources):
                 count = members[r * sources + i]
                 if not count:
@@ -302,4 +307,3 @@ def spread(
                 for h in range(0 if maximise else width):
                     if sums[h]:
                         peaks[h], sums[h] = peaks[h] + log(sums[h]), 0.0
-    return out

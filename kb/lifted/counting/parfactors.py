@@ -34,26 +34,18 @@ from prmkb.base.arrays import (
 from prmkb.graph.factors import Factors, Scopes, Views, finite, logs_of, values_of
 from prmkb.inference import cost
 from prmkb.inference.aggregates import Folding
-from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.factor_graph import Uncounted
 from prmkb.inference.parfactors import Parfactors
-from prmkb.inference.problem import Solution, Weights
+from prmkb.inference.problem import Problem, Solution, Weights
+from prmkb.inference.reduction import Inner, Reduction
+from prmkb.inference.settings import Settings
 from prmkb.lifted.counting.histograms import (
     HistogramFold,
     histogram_count,
     histograms,
     log_powers,
     power_adjoints,
-)
-from prmkb.lifted.counting.reduction import (
-    Counts,
-    Inner,
-    Reduction,
-    add_scales,
-    extended,
-    follow_maxima,
-    marks_of,
 )
 
 ABSENT = -1
@@ -197,12 +189,12 @@ class _Power:
 class Powered(Reduction):
     """Each parfactor becomes aggregates, which count its regions, and tables of powers over those."""
 
-    def __init__(
-        self, counts: Counts, given: Sequence[Parfactors], states: Ints, wide: Bools, budget: Budget
-    ) -> None:
-        """`wide` marks the variables that aggregates count anyway."""
-        problem, self._states, self._budget = counts.problem, states, budget
-        self._sizes, self._folding, self._anchor = problem.factors.sizes, counts.folding, counts.anchor
+    def __init__(self, problem: Problem, held: Uncounted, settings: Settings) -> None:
+        """If the tables do not fit, `refusal` is set."""
+        given, states, self._budget = held.parfactors, held.states, settings.budget
+        self._sizes, self._folding, self._anchor = problem.factors.sizes, held.folding, held.anchor
+        counted_anyway = held.folding.select(held.folding.reach >= settings.strategy.least_counted)
+        wide = marks(len(states), counted_anyway.input)
         self._powers: list[_Power] = []
         self._folds: dict[int, int] = {}
         self._problem, self._maximised = problem, [NO_BOOLS]
@@ -237,16 +229,15 @@ class Powered(Reduction):
         states = np.append(states, np.full(len(self._sizes) - len(states), -1))
         tables = Views.dense(self._sizes, scopes, offsets(self._cells)[power]).given(states)
         values = self._tables(problem.factors.values)[0]
-        smaller = extended(
-            problem,
+        smaller = problem.extended(
             tables.holding(values),
-            marks_of(problem.varying, source),
-            marks_of(problem.wanted, source),
+            problem.is_varying[source],
+            problem.is_wanted[source],
             np.concatenate(self._maximised),
         )
-        self._wanted = marks(len(self._powers), power[marks_of(problem.wanted, source)])
+        self._wanted = marks(len(self._powers), power[problem.is_wanted[source]])
         for joint, _ in self._joints:
-            smaller = extended(smaller, replace(joint, sizes=self._sizes).given(states))
+            smaller = smaller.extended(replace(joint, sizes=self._sizes).given(states))
         # A parfactor's own factor has no variables, and from here on is just its anchor.
         own = np.concatenate([each.factor for each in given])
         smaller.factors.starts[own] = len(smaller.factors.values)
@@ -255,7 +246,8 @@ class Powered(Reduction):
         self.origin = np.concatenate(
             [np.arange(len(problem.factors)), owner, *(each for _, each in self._joints)]
         )
-        self.rest = Counts(smaller, self._folding, self._anchor)
+        left = Uncounted(self._folding, self._anchor, [], states) if len(self._folding) else None
+        self.rest = replace(smaller, uncounted=left)
 
     def _estimate(self, regions: Regions, uncounted: Bools, runs: float) -> None:
         """Add the cost of one definition's tables of powers, and set `refusal` if the total passes the
@@ -386,7 +378,7 @@ class Powered(Reduction):
 
     def _variables(self, sizes: Ints, inputs: Scopes) -> Ints:
         """Add variables of these sizes, each a function of its `inputs`, and return their numbers."""
-        self._maximised.append(follow_maxima(self._problem, inputs))
+        self._maximised.append(self._problem.follow_maxima(inputs))
         self._sizes = np.append(self._sizes, sizes)
         return np.arange(len(self._sizes) - len(sizes), len(self._sizes))
 
@@ -404,7 +396,7 @@ class Powered(Reduction):
         weights."""
         tables, peaks = self._tables(values)
         solution = inner(np.concatenate([values, tables, self._constants]))
-        add_scales(solution, peaks[self._used] * self._uses, self._anchors)
+        solution.add_scales(peaks[self._used] * self._uses, self._anchors)
         above, solution.gradients = solution.gradients[len(values) :], solution.gradients[: len(values)]
         starts = offsets(self._cells)
         for number in np.flatnonzero(self._wanted).tolist():

@@ -18,18 +18,13 @@ from prmkb.base.arrays import (
     ranges,
 )
 from prmkb.graph.factors import Scopes, Views
-from prmkb.inference.aggregates import Trees
-from prmkb.inference.problem import Solution, Weights
+from prmkb.inference.aggregates import Folding, Trees, decompose
+from prmkb.inference.budget import Budget
+from prmkb.inference.cost import TooWide
+from prmkb.inference.factor_graph import Uncounted
+from prmkb.inference.problem import Problem, Solution, Weights
+from prmkb.inference.reduction import Inner, Reduction
 from prmkb.lifted.counting.convolution import pooled
-from prmkb.lifted.counting.reduction import (
-    Counts,
-    Inner,
-    Reduction,
-    extended,
-    follow_maxima,
-    marks_of,
-    with_only,
-)
 from prmkb.model.aggregates import NoisyFold
 
 VIEW_CELLS = 50
@@ -39,15 +34,21 @@ VIEW_CELLS = 50
 class Tabulated(Reduction):
     """The reduction that replaces some aggregates by the deterministic factors of their trees."""
 
-    def __init__(self, counts: Counts, chosen: Bools, trees: Trees) -> None:
-        self._values = trees.factors.values
-        problem, folding = counts.problem, counts.folding.select(chosen)
+    def __init__(self, problem: Problem, uncounted: Uncounted, chosen: Bools, trees: Trees) -> None:
+        self._values, folding = trees.factors.values, uncounted.folding.select(chosen)
         nodes = trees.aggregate[: len(trees.factors.sizes) - len(problem.factors.sizes)]
-        best = follow_maxima(problem, Scopes(offsets(folding.free), folding.input))[nodes]
-        self.rest = replace(counts.only(~chosen), problem=extended(problem, trees.factors, maximised=best))
-        self.origin = np.append(
-            np.arange(len(counts.problem.factors)), counts.anchor[chosen][trees.aggregate]
-        )
+        maximised = problem.follow_maxima(Scopes(offsets(folding.free), folding.input))[nodes]
+        rest = problem.extended(trees.factors, maximised=maximised, child=trees.child)
+        self.rest = replace(rest, uncounted=uncounted.without(chosen))
+        self.origin = np.append(np.arange(len(problem.factors)), uncounted.anchor[chosen][trees.aggregate])
+
+    @staticmethod
+    def of(problem: Problem, chosen: Bools, budget: Budget, guided: bool = True) -> "Tabulated | TooWide":
+        """Unless they are `guided` by an order of elimination, the trees are simply balanced."""
+        assert problem.uncounted
+        kept = problem.kept.variable if guided else None
+        trees = decompose(problem.uncounted.folding.select(chosen), problem.factors, kept, budget)
+        return trees if isinstance(trees, TooWide) else Tabulated(problem, problem.uncounted, chosen, trees)
 
     def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
         solution = inner(np.append(values, self._values))
@@ -55,10 +56,10 @@ class Tabulated(Reduction):
         return solution
 
 
-def replaceable(counts: Counts) -> Bools:
+def replaceable(problem: Problem, folding: Folding) -> Bools:
     """Mark the aggregates that have one unobserved input left, and for which `Replaced` is cheaper than a
     table from that input to the result."""
-    problem, folding, sizes = counts.problem, counts.folding, counts.problem.factors.sizes
+    sizes = problem.factors.sizes
     result, source = folding.variable, np.append(folding.input, 0)[offsets(folding.free)[:-1]]
     chosen = (folding.free == 1) & (folding.state < 0) & ~marks(len(sizes), result)[source]
     chosen &= ~marks(len(sizes), problem.kept.variable, folding.input)[result]
@@ -83,8 +84,9 @@ class Replaced(Reduction):
     A table that said k = f(p) would have the square of their states.
     """
 
-    def __init__(self, counts: Counts, chosen: Bools) -> None:
-        problem, folding, known = counts.problem, counts.folding.select(chosen), counts.folding.domains.known
+    def __init__(self, problem: Problem, uncounted: Uncounted, chosen: Bools) -> None:
+        folding, known = uncounted.folding.select(chosen), uncounted.folding.domains.known
+        problem = replace(problem, uncounted=uncounted.without(chosen))
         sizes, self._result, self._source = problem.factors.sizes, folding.variable, folding.input
         self._kind, first = factorize_rows(folding.constant, folding.domain, folding.inputs)
         self._outcomes = []
@@ -104,19 +106,17 @@ class Replaced(Reduction):
         tables, self._copied = self._rewritten(problem.factors.select(factors))
         asked, self._asked = self._rewritten(problem.outputs.select(outputs))
         moved = np.flatnonzero(factors)
-        smaller = extended(
-            with_only(problem, ~factors, ~outputs),
+        smaller = problem.only(~factors, ~outputs).extended(
             tables.holding(problem.factors.values[self._copied]),
-            marks_of(problem.varying, moved),
-            marks_of(problem.wanted, moved),
+            problem.is_varying[moved],
+            problem.is_wanted[moved],
+            child=problem.child[moved] if len(problem.child) else -1,
         )
         self._cells = problem.output_cells
         smaller.outputs = smaller.outputs.beside(asked, self._cells)
         smaller.output_cells += len(self._asked)
         self.origin = np.append(np.flatnonzero(~factors), moved)
-        self.rest = Counts(
-            smaller, counts.folding.select(~chosen), ((~factors).cumsum() - 1)[counts.anchor[~chosen]]
-        )
+        self.rest = smaller
 
     def _rewritten(self, views: Views) -> tuple[Views, Ints]:
         """Rewrite each view t(k, ...) as t(f(p), ...). Return the new views, which lie in a buffer of their

@@ -12,17 +12,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.random import Generator
 
 from prmkb.base import progress
-from prmkb.base.arrays import Floats, Ints, factorize, float_totals, marks, offsets
+from prmkb.base.arrays import NO_BOOLS, Floats, Ints, factorize, float_totals, marks, offsets
 from prmkb.errors import TooWideError
-from prmkb.graph.factors import NO_SCOPES, Scopes, Views, finite, log, log_sum, logs_of, values_of
+from prmkb.graph.factors import Scopes, Views, finite, log, log_sum, logs_of, values_of
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.factor_graph import Uncounted
-from prmkb.inference.problem import Problem, Program, Solution, Weights, widest_margin
+from prmkb.inference.problem import Problem, Solution, Weights, widest_margin
+from prmkb.inference.program import Program
 from prmkb.lifted.counting.parfactors import Region, Regions, exponents
-from prmkb.lifted.counting.reduction import cells_in_worlds, extended, marks_of
 
 MAX_STARTS, MAX_ITERATIONS, TOLERANCE = 12, 60, 1e-3
 LOG_FLOOR = -20.0
@@ -31,7 +32,7 @@ MIN_WORLDS, MAX_WORLDS, BLOCK_STATES = 100, 200_000, 1 << 21
 MIN_EFFECTIVE = 25
 """With fewer effective worlds, the margins say nothing."""
 
-Planner = Callable[[Problem, bool], "Program | TooWide"]
+Planner = Callable[[Problem], Program | TooWide]
 """Plans a problem exactly, without its parfactors, and perhaps for drawing worlds."""
 
 
@@ -70,10 +71,10 @@ class _Ground:
         return found
 
 
-class Reweighted:
+class Reweighted(Program):
     """A plan that samples worlds under mean fields, and weighs them by the true parfactors."""
 
-    remainder = NO_SCOPES
+    exact = False
 
     def __init__(
         self,
@@ -82,9 +83,8 @@ class Reweighted:
         planner: Planner,
         seconds: float,
         seed: Sequence[int],
-        worlds: int,
     ) -> None:
-        self._problem, self._seed, self._worlds = problem, seed, worlds
+        self._problem, self._seed, self._worlds = problem, seed, problem.worlds
         self._ground = list(_ground(uncounted, problem.factors.sizes))
         self._regions = [region for each in self._ground for region in each.regions]
         self._members = [views for each in self._ground for views in each.members]
@@ -100,8 +100,8 @@ class Reweighted:
             np.arange(len(problem.factors)), anchors[self._home].repeat([len(m) for m in self._members])
         )
         self._is_anchor, self._maximises = marks(len(problem.factors), anchors), bool(problem.maximised.any())
-        tangent = extended(
-            replace(problem, wanted=problem.wanted[:0], runs=1),
+        aggregates = replace(uncounted, parfactors=[]) if len(uncounted.folding) else None
+        tangent = replace(problem, wanted=NO_BOOLS, runs=1, worlds=0, uncounted=aggregates).extended(
             fields.holding(np.ones(self._starts[-1] + 1)),
             True,
             True,
@@ -109,13 +109,13 @@ class Reweighted:
         tangent.factors.starts[anchors] = len(tangent.factors.values) - 1
         self._label(tangent.factors, uncounted)
         self.cost, self.refusal = Cost(), None
-        self._expecting = planner(tangent, False)
-        self._drawing = (
-            self._expecting if self._maximises else planner(replace(tangent, wanted=problem.wanted[:0]), True)
-        )
-        if isinstance(self._expecting, TooWide) or isinstance(self._drawing, TooWide):
-            self.refusal = self._expecting if isinstance(self._expecting, TooWide) else self._drawing
+        expecting = planner(tangent)
+        drawing = expecting if self._maximises else planner(replace(tangent, wanted=NO_BOOLS, worlds=1))
+        if isinstance(expecting, TooWide) or isinstance(drawing, TooWide):
+            self.refusal = expecting if isinstance(expecting, TooWide) else drawing
             return
+        self._expecting: Program = expecting
+        self._drawing: Program = drawing
         states = len(tangent.factors.scopes.variable) + len(problem.outputs)
         joint = sum(each.cells.size for each in self._ground)
         self._count = int(
@@ -160,6 +160,9 @@ class Reweighted:
             return self._best([step for path in paths for step in path], logs)
         return self._sample(values, logs, [path[-1][0] for path in paths], weights or Weights())
 
+    def draw(self, values: Floats, count: int, rng: Generator) -> Solution:
+        return self.solve(values)
+
     def _tangent(self, values: Floats, fields: Sequence[Floats]) -> Floats:
         """Return the values of the problem that has these fields in place of its parfactors."""
         tables = [field[region.type_of] for field, region in zip(fields, self._regions, strict=True)]
@@ -178,7 +181,6 @@ class Reweighted:
         At first all members have the type `start`, or for -1 there are no fields. Return the fields,
         histograms and solution of the last iteration, and under a maximum those of every one.
         """
-        assert not isinstance(self._expecting, TooWide)
         counts = [
             region.members * np.eye(len(region.types))[start % len(region.types)] for region in self._regions
         ]
@@ -247,16 +249,15 @@ class Reweighted:
     ) -> Iterator[tuple[Ints, list[Floats], Floats]]:
         """Draw worlds from each of the `modes` in turn. Yield them in blocks, with their histograms and by
         component their log weights: ln of the parfactors over the mean of Π fields / Z across the modes."""
-        assert not isinstance(self._expecting, TooWide)
         solved = [self._expecting.solve(self._tangent(values, fields)) for fields in modes]
         block = min(self._block, -(-self._count // len(modes)))
         for number in progress.track(
             range(len(modes) * max(self._count // len(modes) // block, 1)), "Sampling"
         ):
-            drawing = replace(self._drawing, worlds=block, seed=[*self._seed, number])  # type: ignore[type-var]
-            draws = drawing.solve(self._tangent(values, modes[number % len(modes)])).draws  # type: ignore[union-attr]
+            rng = np.random.default_rng([*self._seed, number]).spawn(1)[0]
+            draws = self._drawing.draw(self._tangent(values, modes[number % len(modes)]), block, rng).draws
             counts = [
-                _tallied(region.type_of[cells_in_worlds(views, draws)], len(region.types))
+                _tallied(region.type_of[views.cells_in(draws)], len(region.types))
                 for region, views in zip(self._regions, self._members, strict=True)
             ]
             chances = np.array([self._log_chances(counts, *each) for each in zip(modes, solved, strict=True)])
@@ -271,12 +272,11 @@ class Reweighted:
         effective number of worlds, (Σ w)² / Σ w². Worlds that are asked for are resampled by their weights.
         """
         problem, rng = self._problem, np.random.default_rng(self._seed)
-        assert not isinstance(self._expecting, TooWide)
         if (first := self._expecting.solve(self._tangent(values, modes[0]))).impossible:
             return self._answer(
                 first.log_z_by(self._of_factor[self._origin], self._components), first.beliefs
             )
-        outputs, wanted = problem.outputs, marks_of(problem.wanted, np.arange(len(problem.factors)))
+        outputs, wanted = problem.outputs, problem.is_wanted
         tables = problem.factors.select(wanted & ~self._is_anchor)
         of_table = self._of_factor[wanted & ~self._is_anchor]
         of_output = self._of_variable[outputs.scopes.variable[outputs.scopes.bounds[:-1]]]
@@ -289,14 +289,14 @@ class Reweighted:
         for draws, counts, log_weights in self._weighed(values, logs, modes):
             before, peak, worlds = peak, np.maximum(peak, log_weights.max(axis=1)), worlds + len(draws)
             shrink, weight = np.exp(before - finite(peak)), np.exp(log_weights - finite(peak)[:, None])
-            cells = cells_in_worlds(outputs, draws).T.ravel()
+            cells = outputs.cells_in(draws).T.ravel()
             for k in (0, 1):  # the sums of the weights, and of their squares
                 totals[k] = totals[k] * shrink ** (k + 1) + (weight ** (k + 1)).sum(axis=1)
                 sums[k] *= shrink[of_cell] ** (k + 1)
                 sums[k] += float_totals(cells, (weight ** (k + 1))[of_output].ravel(), len(of_cell))
             if met.size:
                 met *= shrink[:, None]
-                cells = (cells_in_worlds(tables, draws) + of_table * len(values)).T.ravel()
+                cells = (tables.cells_in(draws) + of_table * len(values)).T.ravel()
                 met += float_totals(cells, weight[of_table].ravel(), met.size).reshape(met.shape)
                 for each, own in zip(self._ground, self._by_parfactor(counts), strict=True):
                     home = self._of_factor[each.factor]

@@ -6,7 +6,7 @@ from prmkb.errors import Location, PrmkbError, listing, suggest, warn
 from prmkb.store.catalog import Catalog
 from prmkb.store.database import Database
 from prmkb.store.likelihoods import Heading, heading_of
-from prmkb.store.load.inputs import Input
+from prmkb.store.load.opened import Input
 
 
 def no_id(rows: Input) -> PrmkbError:

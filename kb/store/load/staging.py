@@ -19,8 +19,9 @@ from prmkb.store.database import Database
 from prmkb.store.likelihoods import Heading
 from prmkb.store.load import checks, headers
 from prmkb.store.load.conventions import Conventions
-from prmkb.store.load.inputs import Input, NamedTable
+from prmkb.store.load.inputs import NamedTable
 from prmkb.store.load.numbering import Numbering
+from prmkb.store.load.opened import Input
 from prmkb.store.load.shaping import VERBATIM, Shaping
 from prmkb.store.steps import at_step
 

@@ -12,11 +12,11 @@ from prmkb.store.steps import variable_of
 from prmkb.temporal.counting.evidence import Evidence
 from prmkb.temporal.counting.groups import Group, Interface
 from prmkb.temporal.counting.individuals import Individuals
+from prmkb.temporal.counting.moves import Move
 from prmkb.temporal.counting.reports import Reports
 from prmkb.temporal.counting.slices import Cut, Piece, Slice
 from prmkb.temporal.counting.stages import Stages
 from prmkb.temporal.counting.step import Shelf, Step
-from prmkb.temporal.counting.transitions import Move
 from prmkb.temporal.driver import Request
 from prmkb.temporal.template import fingerprint
 from prmkb.temporal.windows import Route

@@ -11,11 +11,12 @@ from prmkb.base.arrays import Floats, Ints, factorize, factorize_rows, float_tot
 from prmkb.graph.factors import log
 from prmkb.graph.findings import Findings
 from prmkb.lifted.counting.convolution import pull, push
+from prmkb.lifted.counting.transitions import Transition
 from prmkb.temporal.counting.groups import Group, Interface
+from prmkb.temporal.counting.moves import Move
 from prmkb.temporal.counting.reports import Reports
 from prmkb.temporal.counting.slices import Piece, Slice, cell_numbers
 from prmkb.temporal.counting.stages import Stage, Stages
-from prmkb.temporal.counting.transitions import Move, Transition
 
 LOG_UNMET = -60.0
 """An entry whose posterior is less than e to this adds nothing to an expected count."""
@@ -100,7 +101,7 @@ class Step:
             values, row = alpha[live], stage.row[live]
             if move := self.moves.get((stage.kind, stage.subject)):
                 transition, cuts = self._transition(move), _cuts(stage, move)
-                row = transition.slots(row // cuts) * cuts + row % cuts
+                row = transition.positions(row // cuts) * cuts + row % cuts
                 table = transition.table.reshape(-1, int(move.after.cells) // cuts)
             else:
                 table = self._table(stage)
@@ -134,7 +135,8 @@ class Step:
                 adjoints = push(
                     values[met], target[met], place * cuts + part, above, len(first) * cuts, False
                 )
-                weights = transition.expected_moves(slot[first], adjoints.reshape(len(first), -1))
+                by_kernel = transition.kernel_adjoints(slot[first], adjoints.reshape(len(first), -1))
+                weights = np.exp(by_kernel + transition.kernel)  # the expected number of each move
                 self._note_moves(found, 1 + stage.subject, move, weights)
         return beta
 
@@ -155,7 +157,7 @@ class Step:
             elif transition:
                 move, members = self.moves[stage.kind, stage.subject], np.flatnonzero(group == stage.subject)
                 source, part = divmod(int(stage.row[cell]), _cuts(stage, move))
-                counts = transition.best_moves(source, new + part)
+                (counts,) = transition.moves(np.array([source]), np.array([new + part]), None)
                 start, end = np.indices(counts.shape).reshape(2, -1).repeat(counts.ravel(), axis=1)
                 # The members' known states are where a transition ends, and where a report starts.
                 order = np.argsort(end if stage.kind == "group" else start, kind="stable")
@@ -201,7 +203,7 @@ class Step:
             cells = self._cells(move)
             table = move.piece.table(self._probs).reshape(self.slice.cells(move.piece.cut.given), -1)
             kernel = np.where(cells < 0, -np.inf, table[:, cells]).copy(order="C")
-            return Transition(kernel, move.before, move.after, self._maximise)
+            return Transition(kernel, move.after.size, self._maximise)
 
         return self._tables.get(move, made)
 

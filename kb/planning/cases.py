@@ -11,14 +11,14 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, offsets
-from prmkb.engine.planner import compile_query
 from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
-from prmkb.inference.lanes import Lanes
 from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Outline, Refused, Subproblem
+from prmkb.planning.lanes import Lanes
+from prmkb.planning.planner import compile_query
 
 MAX_COPIED_VARIABLES = 50_000
 Decide = Callable[[GroundNetwork], GroundNetwork]

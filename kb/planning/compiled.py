@@ -11,9 +11,9 @@ from prmkb.graph.factors import Scopes
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.elimination import Elimination
 from prmkb.inference.factor_graph import FactorGraph
-from prmkb.inference.problem import Drawing, Problem, Program, Solution, Weights
+from prmkb.inference.problem import Problem, Solution, Weights
+from prmkb.inference.program import Program
 from prmkb.inference.subproblem import Outline, Refused, Subproblem
-from prmkb.lifted.program import Lifted
 
 DRAWN_STATES = 100
 """In sampling, an aggregate with so many running states is computed from its inputs, and has no tables."""
@@ -34,7 +34,6 @@ class Part:
     program: Program
     counts: bool = True
     """Whether its ln Z is part of the whole. Sets of outputs that share their evidence count it once."""
-    exact: bool = True
 
     @cached_property
     def owners(self) -> Ints:
@@ -43,16 +42,8 @@ class Part:
 
     @property
     def elimination(self) -> Elimination | None:
-        program = self.program.rest if isinstance(self.program, Lifted) else self.program
-        return program if isinstance(program, Elimination) else None
-
-    @property
-    def last(self) -> Program:
-        """The plan of what is left after counting and shared work."""
-        program = self.program
-        while hasattr(program, "rest"):
-            program = program.rest
-        return program
+        """The plan of what the reductions leave, if that is solved by elimination."""
+        return program if isinstance(program := self.program.innermost, Elimination) else None
 
 
 @dataclass(eq=False)
@@ -80,8 +71,7 @@ class CompiledQuery:
         factors = sum(
             size_of(p.graph, p.graph.factors, p.graph.factors.scopes, p.problem.outputs) for p in self.parts
         )
-        plans = sum(getattr(part.elimination or part.program, "nbytes", 0) for part in self.parts)
-        plans += sum(int(part.program.cost.bytes) for part in self.parts if part.graph.uncounted)
+        plans = sum(part.program.nbytes for part in self.parts)
         return 20_000 + self.subproblem.network.nbytes + factors + plans
 
     @property
@@ -98,9 +88,10 @@ class CompiledQuery:
     def outline(self) -> Outline:
         outline = Outline(refusal=self.refusal)
         for part in self.parts:
-            last = part.last
-            rounds = int(last.plan.rounds.max(initial=-1)) + 1 if isinstance(last, Elimination) else 0
-            outline.add(Outline(part.program.cost, None, part.program.stages(), 1, rounds, part.exact))
+            rounds = int(part.elimination.plan.rounds.max(initial=-1)) + 1 if part.elimination else 0
+            outline.add(
+                Outline(part.program.cost, None, part.program.stages(), 1, rounds, part.program.exact)
+            )
         return outline
 
     def run(self, probs: Floats | None = None, weights: Weights | None = None) -> Solution:
@@ -134,13 +125,13 @@ class CompiledQuery:
     def _solve(self, part: Part, probs: Floats | None, weights: Weights | None) -> Solution:
         graph, subproblem = part.graph, self.subproblem
         values = graph.factors.values if probs is None else graph.values(probs)
-        if weights and isinstance(weights.others, np.ndarray):
-            weights = replace(weights, others=weights.others[part.owners[:-1]])
+        weights = weights and weights.taken(part.owners[:-1])
         solution = self._draw(part, values) if subproblem.worlds else part.program.solve(values, weights)
         solution.beliefs[part.certain] = 1.0
         solution.scale_owner = part.owners[solution.scale_owner]
-        if subproblem.wanted:
-            solution.gradients = graph.by_table_cell(solution.gradients)
+        if subproblem.wanted:  # there are none if no wanted table takes part
+            found = solution.gradients if len(solution.gradients) else np.full(len(values), -np.inf)
+            solution.gradients = graph.by_table_cell(found)
         if len(solution.gradient_margins):
             solution.gradient_margins = graph.by_table_cell(solution.gradient_margins)
         return solution
@@ -152,15 +143,11 @@ class CompiledQuery:
         So only the evidence needs a plan, and any prior can be sampled.
         """
         from prmkb.inference.factor_graph import factorise
-        from prmkb.inference.sampling import draw_descendants, draw_posterior
+        from prmkb.inference.sampling import draw_descendants
 
         network = self.subproblem.network
         rng = np.random.default_rng([self.subproblem.settings.seed, *self.subproblem.seed])
-        if isinstance(part.program, Elimination):
-            solution = draw_posterior(part.program, values, self.subproblem.worlds, rng)
-        elif isinstance(part.program, Drawing):
-            solution = part.program.draw(values, self.subproblem.worlds, rng)
-        elif (solution := part.program.solve(values)).impossible:
+        if (solution := part.program.draw(values, self.subproblem.worlds, rng)).impossible:
             return solution
         known, count = np.zeros((self.subproblem.worlds, len(network)), np.int64), len(part.places)
         known[:, part.places] = solution.draws[:, :count] + part.graph.states[:count].clip(min=0)
@@ -170,5 +157,5 @@ class CompiledQuery:
         graph = factorise(below, budget, unsliced=~network.mark(), kept=None, least_counted=DRAWN_STATES)
         if isinstance(graph, TooWide):
             raise Refused(graph.renamed(network.variables.variable))
-        solution.draws = known if solution.impossible else draw_descendants(graph, known, rng)
+        solution.draws = draw_descendants(graph, known, rng)
         return solution

@@ -1,7 +1,9 @@
-"""Reductions, which replace repeated parts of a problem by tables that are computed once.
+"""Structured variable elimination: the inner variables of like subnetworks are eliminated once for all of
+them.
 
-Each builds a smaller problem. `reduce` turns the values of the larger one into those of the smaller, and
-`expand` turns a solution of the smaller into one of the larger.
+Each signature leaves one table on its boundary, t(b) = Σ_x Π f(x, b). On the way back, the posterior of an
+inner variable is Σ_b P(b) P(x | b), and the table P(x | b) is computed once too. So is the reverse pass for
+derivatives, since that by t adds up over all who share it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,24 +12,35 @@ from hashlib import sha256
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.random import Generator
 
-from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, distinct, factorize_rows, offsets, ranges
-from prmkb.graph.factors import NO_SCOPES, Scopes, Views, log, logs_of, rescaled, values_of
+from prmkb.base.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    distinct,
+    factorize_rows,
+    float_totals,
+    marks,
+    offsets,
+    owners,
+    ranges,
+)
+from prmkb.graph.factors import NO_SCOPES, Scopes, Views, finite, log, logs_of, rescaled, values_of
 from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.elimination import Elimination, plan_elimination
-from prmkb.inference.problem import Problem, Solution
-from prmkb.inference.settings import Settings
+from prmkb.inference.problem import Problem, Solution, Weights
+from prmkb.inference.reduction import Inner, Reduction
+from prmkb.inference.sampling import Conditionals
+from prmkb.inference.settings import Engine, Settings
 from prmkb.lifted.subnetworks import Examples, Labelled, Subnetworks
 
 STEP_CELLS = 1 << 18
 
 
-class Structured:
-    """Structured elimination: the inner variables of subnetworks go once for each signature.
-
-    Going up, each signature leaves one table on its boundary. Coming back, the posterior of an inner variable
-    is P(boundary) times the table P(inner | boundary), which is computed once too.
-    """
+class Structured(Reduction):
+    """The reduction that replaces each of some subnetworks by the table of its signature."""
 
     def __init__(self, name: str, parts: Subnetworks, saved: Floats, settings: Settings) -> None:
         """`saved` has each unit's share of the forward operations that are saved."""
@@ -56,66 +69,96 @@ class Structured:
         # Subnetworks of one signature on one boundary are a population, whose members share their posteriors.
         self._population, leaders = factorize_rows(parts.signature[part], boundaries.kinds()[0][part])
         self._asked_cells = self._cells[parts.signature[part[leaders]]]
-        asked = Views.dense(sizes, boundaries.take(part[leaders]))
-        self._closed = asked.starts[asked.scopes.lengths == 0]
-        outputs = problem.outputs.select(~inside).beside(
-            asked.select(asked.scopes.lengths > 0), problem.output_cells
-        )
+        asked = boundaries.take(part[leaders])
+        self._closed = offsets(self._asked_cells)[:-1][asked.lengths == 0]
 
-        self._stays = np.ones(len(problem.factors), bool)
-        self._stays[parts.members.variable] = False
-        self._heads = parts.members.variable[parts.members.bounds[:-1]]
-        left = Views.dense(sizes, boundaries, offsets(self._cells)[parts.signature])
-        known = len(labelled.sort_key)
-        self.rest = Labelled(
-            replace(
-                problem,
-                factors=problem.factors.select(self._stays) + left.holding(np.ones(self._cells.sum())),
-                outputs=outputs,
-                output_cells=problem.output_cells + int(self._asked_cells.sum()),
-                varying=_extended(problem.varying, self._stays, len(parts)),
-                wanted=_extended(problem.wanted, self._stays, len(parts)),
-            ),
-            np.append(labelled.instance[self._stays], labelled.instance[self._heads]),
+        members = parts.members
+        stays, self._heads = (
+            ~marks(len(problem.factors), members.variable),
+            members.variable[members.bounds[:-1]],
+        )
+        varying, wanted = (
+            marks(len(parts), members.owner[each[members.variable]])
+            for each in (problem.is_varying, problem.is_wanted)
+        )
+        tables = Views.dense(sizes, boundaries, offsets(self._cells)[parts.signature])
+        rest = problem.only(stays, ~inside).extended(
+            tables.holding(np.ones(self._cells.sum())), varying, wanted
+        )
+        # The new tables hide any gates among their factors, so a decision diagram is not tried on the rest.
+        self.rest = replace(rest, child=NO_INTS).asking(asked)
+        self.origin, known = np.append(np.flatnonzero(stays), self._heads), len(labelled.sort_key)
+        self.labelled = Labelled(
+            self.rest,
+            labelled.instance[self.origin],
             labelled.pinned,
-            np.append(labelled.kind[self._stays], known + parts.signature),
+            np.append(labelled.kind[stays], known + parts.signature),
             np.append(labelled.sort_key, np.frombuffer(b"".join(key[:8] for key in self.keys), np.int64)),
             lambda kind: labelled.digest(kind) if kind < known else self.keys[kind - known],
         )
-        self._tables = cache = settings.shared_tables
+        """The smaller problem, ready for a further stage."""
+
+        self._is_wanted, self._is_reused = (
+            bool(wanted.any()),
+            not (varying.any() or wanted.any() or problem.worlds),
+        )
+        self._tables = cache = settings.shared_tables if self._is_reused else {}
         self._new = _lacking(cache, self.keys, self._cells + 1)
         self._unknown = _lacking(
             cache, self.question_keys, self._cells[parts.signature[self.question_part]] * asked_cells
         )
         self._examples = parts.examples(self._new)
-        # By default the products of classes and patterns are SQL's.
-        in_sql = replace(settings, engine="numpy" if settings.engine == "numpy" else "sql")
-        self._messages = self._plan(self._examples, NO_SCOPES, in_sql) if len(self._new) else None
+        # By default the products of classes and patterns are SQL's, unless they are made again in each run.
+        self._engine: Engine = "sql" if self._is_reused and settings.engine != "numpy" else "numpy"
+        self._messages = self._plan_messages() if len(self._new) else None
         self._conditionals = self._plan_conditionals() if len(self._unknown) else None
+        self.cost = sum((plan.cost for plan in self.plans), Cost())
+        self._stage = self._describe()
 
     @property
     def plans(self) -> list[Elimination | TooWide]:
         return [plan for plan in (self._messages, self._conditionals) if plan]
 
-    @property
-    def cost(self) -> Cost:
-        return sum((plan.cost for plan in self.plans), Cost())
+    def stages(self) -> list[Stage]:
+        return [self._stage]
 
-    def stage(self) -> Stage:
-        forward, backward = (
-            plan.plan.forward_operations + plan.plan.backward_operations
-            if isinstance(plan, Elimination)
-            else 0
-            for plan in (self._messages, self._conditionals)
-        )
+    def _describe(self) -> Stage:
+        def operations(found: Elimination | TooWide | None) -> int:
+            return (
+                found.plan.forward_operations + found.plan.backward_operations
+                if isinstance(found, Elimination)
+                else 0
+            )
+
         _, first = factorize_rows(self._population, self._question)
         outputs = self._inner_outputs
-        backward += int(
-            self._asked_cells[self._population[first]] @ outputs.scopes.cells(outputs.sizes)[first]
+        weighing = self._asked_cells[self._population[first]] @ outputs.scopes.cells(outputs.sizes)[first]
+        return Stage(
+            self.name,
+            self._engine,
+            units=len(self.parts),
+            distinct=len(self.keys),
+            cached=len(self.keys) - len(self._new),
+            variables=int(self.parts.inner.sum()),
+            forward_operations=operations(self._messages),
+            backward_operations=operations(self._conditionals) + int(weighing),
+            saved_operations=round(self.saved.sum()),
         )
-        engine = "numpy" if self._settings.engine == "numpy" else "sql"
-        sizes = len(self.parts), len(self.keys), len(self.keys) - len(self._new), int(self.parts.inner.sum())
-        return Stage(self.name, engine, *sizes, forward, backward, round(self.saved.sum()))
+
+    def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
+        reduced = self.reduce(values)
+        solution = inner(reduced)
+        solution.add_scales(
+            np.array([self._tables[key][-1] for key in self.keys])[self.parts.signature], self._heads
+        )
+        solution.beliefs = self._with_inner_posteriors(solution.beliefs)
+        by_table, solution.gradients = solution.gradients[len(values) :], solution.gradients[: len(values)]
+        if self._is_wanted:
+            more = self._gradients(values, logs_of(reduced[len(values) :]), by_table)
+            solution.gradients = np.logaddexp(solution.gradients, more)
+        if rng and not solution.impossible:
+            self._inner_conditionals(values).draw(solution.draws, rng)
+        return solution
 
     def reduce(self, values: Floats) -> Floats:
         """Return the values followed by each signature's table, t(boundary) = Σ_inner Π factors.
@@ -124,7 +167,7 @@ class Structured:
         constant that was divided out of it.
         """
         if isinstance(self._messages, Elimination):
-            solution, cells = self._messages.solve(values), self._cells[self._new]
+            solution, cells = self._messages.collect(values), self._cells[self._new]
             tables, peaks = rescaled(solution.log_remainder, cells)
             scales = peaks + solution.log_z_by(self._examples.group, len(cells))
             joined = np.insert(tables, offsets(cells)[1:], scales)
@@ -136,13 +179,41 @@ class Structured:
         if isinstance(self._conditionals, Elimination):
             each = np.split(log(self._conditionals.solve(values).beliefs), self._conditional_starts[1:])
             self._tables.update(zip((self.question_keys[k] for k in self._unknown), each, strict=True))
-        self._messages = self._conditionals = None
+        if self._is_reused:
+            self._messages = self._conditionals = None
         return np.concatenate([values, *(values_of(self._tables[key][:-1]) for key in self.keys)])
 
-    def expand(self, solution: Solution) -> Solution:
-        """Add the posteriors of the inner variables, P(x) = Σ_b P(boundary = b) P(x | b), and the constants
-        that were divided out of the tables."""
-        boundary, beliefs = solution.beliefs[self._output_cells :], solution.beliefs[: self._output_cells]
+    def _gradients(self, values: Floats, log_tables: Floats, by_table: Floats) -> Floats:
+        """Reverse pass: from ln dZ/dt for the signatures' tables, return ln dZ/df for their factors'
+        cells."""
+        assert isinstance(self._messages, Elimination)
+        _, peaks = rescaled(self._messages.collect(values).log_remainder, self._cells)
+        uses = float_totals(owners(self._cells), np.exp(by_table + log_tables), len(self._cells))
+        adjoints = by_table - finite(peaks).repeat(self._cells)
+        return self._messages.solve(
+            values, Weights(others=uses[self._examples.group], log_adjoints=adjoints)
+        ).gradients
+
+    def _inner_conditionals(self, values: Floats) -> Conditionals:
+        """Return P(inner variables | boundary) for every subnetwork, as views of its example's tables."""
+        assert isinstance(self._messages, Elimination)
+        chain, variables = self._messages.conditionals(values)[1], self._examples.variables
+        example = variables.owner[chain.groups.variable[chain.groups.bounds[:-1]]]
+        by_example = np.argsort(example, kind="stable")
+        groups = Scopes.of(len(variables), example[by_example], by_example).take(self.parts.signature)
+        copies, own = chain.take(groups.variable), self.parts.variables
+        shift = own.bounds[groups.owner] - variables.bounds[self.parts.signature[groups.owner]]
+
+        def renamed(scopes: Scopes, shift: Ints) -> Scopes:
+            return scopes.renamed(own.variable[scopes.variable + shift[scopes.owner]])
+
+        scopes = renamed(copies.factors.scopes, shift.repeat(np.diff(copies.first_factor)))
+        factors = replace(copies.factors, sizes=self.parts.factors.sizes, scopes=scopes)
+        return Conditionals(renamed(copies.groups, shift), factors, copies.first_factor)
+
+    def _with_inner_posteriors(self, found: Floats) -> Floats:
+        """Turn the smaller problem's beliefs into the larger one's: P(x) = Σ_b P(boundary = b) P(x | b)."""
+        boundary, beliefs = found[self._output_cells :], found[: self._output_cells]
         boundary[self._closed] = 1.0
         if len(self._question):
             tables = [self._tables[key] for key in self.question_keys]
@@ -158,8 +229,7 @@ class Structured:
                 cells[first],
             )
             beliefs[self._inner_outputs.cells()] = inner[ranges(offsets(cells[first])[product], cells)]
-        scales = np.array([self._tables[key][-1] for key in self.keys])[self.parts.signature]
-        return _expanded(replace(solution, beliefs=beliefs), self._stays, self._heads, scales)
+        return beliefs
 
     def _locate(self, outputs: Scopes) -> tuple[Bools, Ints, Scopes]:
         """Mark the outputs that have an inner variable. Also return the subnetwork of each of those, and its
@@ -180,6 +250,14 @@ class Structured:
             ]
         return inside, part, outputs.renamed(row - variables.bounds[part[outputs.owner]])
 
+    def _plan_messages(self) -> Elimination | TooWide:
+        """Plan the tables on the boundaries that are not in the cache."""
+        problem = replace(self._problem_of(self._examples, NO_SCOPES), worlds=self.rest.worlds)
+        if self._is_wanted:
+            members = self.parts.members.take(self.parts.example[self._new])
+            problem.wanted = self.parts.labelled.problem.is_wanted[members.variable]
+        return plan_elimination(problem, replace(self._settings, engine=self._engine))
+
     def _plan_conditionals(self) -> Elimination | TooWide:
         """Plan the tables P(output | boundary) that are not in the cache."""
         signature = self.parts.signature[self.question_part[self._unknown]]
@@ -189,80 +267,16 @@ class Structured:
         outputs = local.renamed(examples.variables.bounds[example[local.owner]] + local.variable)
         outputs = examples.boundaries.take(example).followed_by(outputs)
         self._conditional_starts = offsets(outputs.cells(examples.factors.sizes))[:-1]
-        return self._plan(examples, outputs, self._settings)
+        return plan_elimination(self._problem_of(examples, outputs), self._settings)
 
-    def _plan(self, examples: Examples, outputs: Scopes, settings: Settings) -> Elimination | TooWide:
-        """Plan the examples with their boundaries kept."""
+    def _problem_of(self, examples: Examples, outputs: Scopes) -> Problem:
+        """Return the problem of some examples with their boundaries kept."""
         sizes = examples.factors.sizes
         views = Views.dense(sizes, outputs).given(np.full(len(sizes), -1))
         maximised = np.full(len(sizes), self._maximise)
-        problem = Problem(
+        return Problem(
             examples.factors, views, int(outputs.cells(sizes).sum()), examples.boundaries, maximised=maximised
         )
-        return plan_elimination(problem, settings)
-
-
-class Counted:
-    """Replaces n equal factors f on the same variables by the one factor f^n."""
-
-    def __init__(self, labelled: Labelled) -> None:
-        problem, factors = labelled.problem, labelled.problem.factors
-        kind = (
-            np.where(problem.varying, -1 - np.arange(len(factors)), labelled.kind)
-            if len(problem.varying)
-            else labelled.kind
-        )
-        alike, first = factorize_rows(kind, factors.scopes.kinds()[0])
-        counts, self.distinct = np.bincount(alike), first
-        """One of each set of equal factors."""
-        many = (counts > 1) & (factors.scopes.lengths[first] > 0)
-        self._stays, self._heads, self._members = ~many[alike], first[many], int(counts[many].sum())
-        self._power, examples = factorize_rows(kind[self._heads], counts[many])
-        self._examples = factors.take(self._heads[examples])
-        self._cells = self._examples.scopes.cells(factors.sizes)
-        self._counts, self._scales = counts[many][examples].repeat(self._cells), np.zeros(0)
-        raised = Views.dense(
-            factors.sizes, factors.scopes.take(self._heads), offsets(self._cells)[self._power]
-        )
-        self.problem = replace(
-            problem,
-            factors=factors.select(self._stays) + raised.holding(np.ones(len(self._counts))),
-            varying=_extended(problem.varying, self._stays, len(raised)),
-            wanted=_extended(problem.wanted, self._stays, len(raised)),
-        )
-
-    def __len__(self) -> int:
-        return len(self._heads)
-
-    def stage(self) -> Stage:
-        return Stage("populations", "numpy", self._members, len(self), 0, 0, len(self._counts))
-
-    def reduce(self, values: Floats) -> Floats:
-        tables, self._scales = rescaled(logs_of(values[self._examples.cells()]) * self._counts, self._cells)
-        return np.append(values, values_of(tables))
-
-    def expand(self, solution: Solution) -> Solution:
-        return _expanded(solution, self._stays, self._heads, self._scales[self._power])
-
-
-def _extended(marked: Bools, stays: Bools, added: int) -> Bools:
-    """Return the marks of the factors that stay, and then so many unmarked ones. Empty marks stay empty."""
-    return np.append(marked[stays], np.zeros(added, bool)) if len(marked) else NO_BOOLS
-
-
-def _expanded(solution: Solution, stays: Bools, heads: Ints, log_scales: Floats) -> Solution:
-    """Turn the scales of a reduced problem's solution into those of the larger problem.
-
-    The reduced one has the factors that stay, and then a new one in the name of each of the `heads`.
-    `log_scales` has ln of the constants that were divided out of those.
-    """
-    owner = np.concatenate([np.flatnonzero(stays), heads, [-1]])[solution.scale_owner]
-    return replace(
-        solution,
-        log_z=solution.log_z + float(log_scales.sum()),
-        log_scales=np.append(solution.log_scales, log_scales),
-        scale_owner=np.append(owner, heads),
-    )
 
 
 def _weigh(

@@ -12,20 +12,18 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, factorize, places
-from prmkb.engine.compiled import CompiledQuery, Part
+from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct
 from prmkb.graph.factors import Scopes, Views
 from prmkb.graph.network import GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference import cost
-from prmkb.inference.choice import WORTH_AVOIDING, Chooser, is_narrow
-from prmkb.inference.cost import Cost, TooWide
-from prmkb.inference.elimination import Elimination, plan_elimination
+from prmkb.inference.budget import Effort
+from prmkb.inference.cost import WORTH_AVOIDING, Cost, TooWide, is_narrow
 from prmkb.inference.factor_graph import FactorGraph, factorise
-from prmkb.inference.problem import Problem, Program
-from prmkb.inference.subproblem import Subproblem
-from prmkb.lifted.mining.boundary_graph import BoundaryGraph, Patterns
-from prmkb.lifted.program import Lifted, plan_lifted
+from prmkb.inference.problem import TIMELESS, Problem
+from prmkb.inference.subproblem import Context, Subproblem
+from prmkb.planning.choice import cheapest
+from prmkb.planning.compiled import CompiledQuery, Part
 from prmkb.store.steps import step_of
 
 EXACT_SHARE = 0.15
@@ -42,14 +40,15 @@ def compile_query(subproblem: Subproblem) -> CompiledQuery:
     whole = planner.part(counted, rows, max_search=cost.FIRST_SEARCH if may_branch else math.inf)
     branched, is_forced = None, subproblem.settings.strategy.branches
     if planner.divisible and (is_forced or not _is_narrow(whole)):
-        from prmkb.engine.branches import in_branches
+        from prmkb.planning.branches import in_branches
 
         branched = in_branches(subproblem, counted, math.inf if is_forced else _seconds(whole), compile_query)
     if branched and (is_forced or cost.SEARCH_SHARE * branched.cost.seconds < cost.FIRST_SEARCH):
         return branched
-    if planner.cut_short:
+    cut_short = may_branch and _is_worth_more_search(whole)
+    if cut_short:
         whole = planner.part(counted, rows)
-    if branched and not (planner.cut_short and _seconds(whole) < branched.cost.seconds):
+    if branched and not (cut_short and _seconds(whole) < branched.cost.seconds):
         return branched
     found = planner.in_sets(counted, rows, subproblem.need_log_z, whole)
     if not isinstance(found, TooWide):
@@ -91,24 +90,14 @@ def problem_of(
         wanted=from_tables(subproblem.wanted),
         runs=subproblem.runs,
         max_search=subproblem.max_search,
+        worlds=subproblem.worlds,
+        child=graph.child,
+        uncounted=graph.uncounted,
     )
     if network.definitions.temporal:
         step = step_of(network.variables.variable)
-        problem.step = np.where(step < 0, 1 << 24, step)[graph.variable_owner]
+        problem.step = np.where(step < 0, TIMELESS, step)[graph.variable_owner]
     return problem, views.starts[certain]
-
-
-def units_of(subproblem: Subproblem, network: GroundNetwork, graph: FactorGraph) -> tuple[Ints, Patterns]:
-    """Return what lifting needs: the instance of each factor, numbered from zero, and the stored matches of
-    patterns in those numbers, or else the graph in which to mine them."""
-    instance, first = factorize(network.variables.instance)
-    patterns: Patterns = None
-    if (matches := subproblem.matches) is not None:
-        present = places(network.variables.instance[first], matches.variable)
-        patterns = matches.renamed(present).where(present >= 0)
-    elif subproblem.settings.method != "sve":
-        patterns = BoundaryGraph.of(network, instance)
-    return instance[graph.factor_owner], patterns
 
 
 class _Planner:
@@ -127,16 +116,11 @@ class _Planner:
         self._evidence_alone: float | None = None
         self._too_many = math.inf
         """The fewest outputs that were too wide together."""
-        self.cut_short = False
-        """Whether `part` was given less time for an order than the plan that it found is worth."""
-        self._spent = 0.0
-        """The estimated seconds of all planning so far."""
         budget, variables = self.budget, len(self.network)
         self._seconds = budget.seconds or max(budget.patience, cost.APPROXIMATE_VARIABLE * variables)
         """What an approximation may take."""
         hurried = subproblem.settings.approximate
-        self._max_spent = EXACT_SHARE * self._seconds if hurried else budget.seconds_for(variables)
-        self._chooser = Chooser(subproblem.settings, self._max_spent)
+        self._effort = Effort(EXACT_SHARE * self._seconds if hurried else budget.seconds_for(variables))
 
     def relevant(self, counted: Bools, rows: Ints, need_log_z: bool) -> Bools:
         """Mark those of the `counted` tables on which some outputs depend, and with `need_log_z` all that Z
@@ -157,9 +141,7 @@ class _Planner:
         """Plan some outputs together, unless that is the `whole`. Halve them while needed or cheaper."""
         if not whole and len(rows) < max(self._too_many, 2):
             whole = self.part(counted, rows)
-        if whole and (
-            _is_narrow(whole) or len(rows) < 2 or not self.divisible or self._spent > self._max_spent
-        ):
+        if whole and (_is_narrow(whole) or len(rows) < 2 or not self.divisible or self._effort.left < 0):
             return [whole] if isinstance(whole, Part) else whole
         if self._evidence_alone is None:
             alone = self.part(self.relevant(counted, NO_INTS, True), NO_INTS)
@@ -209,7 +191,7 @@ class _Planner:
             wide, pending = [pending[0][0]], []
         while pending:
             labels, refusal = pending.pop()
-            if len(labels) == 1 or self._spent > self._max_spent:
+            if len(labels) == 1 or self._effort.left < 0:
                 wide.append(labels)
                 continue
             blamed = among(labels, label[refusal.variables[:1]])
@@ -259,25 +241,29 @@ class _Planner:
             math.inf if approximate else settings.strategy.least_counted,
             None if subproblem.worlds else np.concatenate([outputs.variable, kept.variable, maximised]),
         )
-        self._spent += cost.PLAN + cost.VARIABLE * len(network)
+        self._effort.spent["factorising"] += cost.PLAN + cost.VARIABLE * len(network)
         if isinstance(graph, TooWide):
             return graph.renamed(before)
         problem, certain = problem_of(subproblem, network, graph, outputs, kept)
         if maximise:
             inner = np.broadcast_to(settled, len(network))[graph.variable_owner[len(network) :]]
             problem.maximised = np.append(subproblem.maximised[before], inner)
-        problem.max_search = min(problem.max_search, self._max_spent / 2, self.budget.max_search)
+        problem.max_search = min(problem.max_search, self._effort.limit / 2, self.budget.max_search)
         if self._evidence_alone is not None:  # asking for the outputs one by one would cost about this
             problem.max_search = min(
                 problem.max_search, cost.SEARCH_SHARE * (self._evidence_alone + WORTH_AVOIDING) * len(rows)
             )
-        if is_hurried := max_search < problem.max_search and not graph.uncounted:
-            problem.max_search = max_search
-        program = self._program(problem, network, graph, approximate)
-        if is_hurried and isinstance(program, Elimination | Lifted | TooWide):
-            self.cut_short = cost.SEARCH_SHARE * program.cost.seconds > max_search
+        if not graph.uncounted:
+            problem.max_search = min(problem.max_search, max_search)
+        context = Context(settings, self._effort, network, graph.factor_owner, subproblem.matches)
+        if approximate:
+            from prmkb.planning.approximating import approximation
+
+            seed, seconds = [settings.seed, *subproblem.seed], (1 - EXACT_SHARE) * self._seconds
+            program = approximation(problem, context, seconds, seed, subproblem.measured)
+        else:
+            program = cheapest(problem, context)
         if isinstance(program, TooWide):
-            self._spent += min(cost.SEARCH_SHARE * program.cost.seconds, problem.max_search) / 4
             return program.renamed(before[graph.variable_owner])
         return Part(
             np.sort(rows) if len(rows) == len(subproblem.outputs) else rows,
@@ -286,46 +272,7 @@ class _Planner:
             problem,
             certain,
             program,
-            exact=not approximate or isinstance(program, Elimination | Lifted),
         )
-
-    def _program(
-        self, whole: Problem, network: GroundNetwork, graph: FactorGraph, approximate: bool
-    ) -> Program | TooWide:
-        """Choose among counting, shared work, elimination, a decision diagram and approximation."""
-        subproblem, settings = self.subproblem, self.subproblem.settings
-        seed, seconds = [settings.seed, *subproblem.seed], (1 - EXACT_SHARE) * self._seconds
-
-        def planned(problem: Problem, origin: Ints | slice = slice(None)) -> Program | TooWide:
-            def units() -> tuple[Ints, Patterns]:
-                instance, patterns = units_of(subproblem, network, graph)
-                return instance[origin], patterns
-
-            if approximate and len(problem.factors.scopes.variable):
-                from prmkb.inference.approximate.measured import Measured
-                from prmkb.inference.approximate.program import Approximation
-
-                def approximation(problem: Problem) -> Program:
-                    return Approximation(problem, child, self.budget, seconds, seed, subproblem.worlds)
-
-                child = graph.child if problem is whole else np.full(len(problem.factors), -1)
-                return Measured(problem, approximation) if subproblem.measured else approximation(problem)
-            if subproblem.worlds or (subproblem.varying and not subproblem.varying.start):
-                # No table is shared for good.
-                return plan_elimination(problem, settings, keep_messages=bool(subproblem.worlds))
-            return plan_lifted(problem, settings, units)
-
-        if not graph.uncounted:
-            has_logic = network.tables.has_zero[network.table].any() or settings.strategy.diagrams == "always"
-            return (
-                self._chooser.plan(whole, graph.child, planned)
-                if has_logic and not approximate
-                else planned(whole)
-            )
-        from prmkb.lifted.counting.program import CountingPlanner
-
-        counting = CountingPlanner(whole, graph.uncounted, settings, planned, subproblem.worlds, seed)
-        return counting.approximate(seconds) if approximate else counting.exact()
 
 
 def _settled(network: GroundNetwork, maximised: Bools) -> Bools:
@@ -334,6 +281,14 @@ def _settled(network: GroundNetwork, maximised: Bools) -> Bools:
     known = maximised | network.mark(network.findings.variable[network.findings.hard])
     open_ = ~known[network.arcs.parent] | (network.is_recursive & (not known.all()))
     return ~network.mark(network.arcs.child[open_])
+
+
+def _is_worth_more_search(part: Part | TooWide) -> bool:
+    """Say whether a plan for which only FIRST_SEARCH was allowed is so slow that a longer search may pay."""
+    if isinstance(part, Part) and part.graph.uncounted:
+        return False
+    estimate = part.cost if isinstance(part, TooWide) else part.program.cost
+    return cost.SEARCH_SHARE * estimate.to_run > cost.FIRST_SEARCH
 
 
 def _seconds(part: Part | TooWide) -> float:
@@ -347,4 +302,4 @@ def _is_narrow(part: Part | TooWide) -> bool:
     """
     if isinstance(part, TooWide):
         return False
-    return not isinstance(part.last, Elimination) or is_narrow(part.last.cost)
+    return part.elimination is None or is_narrow(part.elimination.cost)

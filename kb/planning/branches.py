@@ -12,16 +12,16 @@ import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, offsets, places, ranges
 from prmkb.base.grouping import reachable_from_each
-from prmkb.engine import editing
-from prmkb.engine.compiled import CompiledQuery, Part
+from prmkb.graph import editing
 from prmkb.graph.factors import Scopes, Views, normalised
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
-from prmkb.inference.choice import is_narrow
+from prmkb.inference.cost import is_narrow
 from prmkb.inference.elimination import Elimination, choose_engine
 from prmkb.inference.ordering import Order
 from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Subproblem
+from prmkb.planning.compiled import CompiledQuery, Part
 
 MIN_OUTPUTS = 8
 """With fewer below the trunk, it costs little to eliminate the trunk again for each."""
@@ -92,7 +92,7 @@ def _trunk(
 ) -> tuple[Part, Scopes] | None:
     """Return a plan whose outputs are *families*, and those: each variable after its separator."""
     settings = subproblem.settings
-    settings = replace(settings, method="ve", strategy=replace(settings.strategy, diagrams="never"))
+    settings = replace(settings, method="ve").without("diagram")
     parts = compile_(replace(subproblem, settings=settings, outputs=Scopes.singletons(read))).parts
     if not parts or not isinstance(program := parts[0].program, Elimination) or not is_narrow(program.cost):
         return None

@@ -11,9 +11,8 @@ from prmkb.base.grouping import reachable
 from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import Findings
 from prmkb.graph.gates import BASIC_GATES, Gate
-from prmkb.graph.network import Arcs, GroundNetwork
+from prmkb.graph.network import Arcs, GroundNetwork, StoredFunction
 from prmkb.model.records import Type
-from prmkb.store.catalog import StoredFunction
 
 NO_ARCS = Arcs(NO_INTS, NO_INTS, NO_INTS, NO_INTS)
 ADDED_DEFINITIONS = 1 << 30

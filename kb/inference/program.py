@@ -1,0 +1,77 @@
+"""What a solver is, and what it makes: a program that answers one `Problem`, for any values of its
+factors."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from numpy.random import Generator
+
+from prmkb.base.arrays import Floats
+from prmkb.graph.factors import NO_SCOPES, Scopes
+from prmkb.inference.budget import Effort
+from prmkb.inference.cost import Cost, Stage, TooWide
+from prmkb.inference.problem import Problem, Solution, Weights
+from prmkb.inference.settings import Settings
+
+
+class Program(ABC):
+    """A planned problem. Making one allocates no table, and it can run any number of times."""
+
+    cost: Cost
+    exact = True
+
+    @property
+    def remainder(self) -> Scopes:
+        """The scopes of the tables in `Solution.log_remainder`."""
+        return NO_SCOPES
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds between runs."""
+        return 0
+
+    @property
+    def innermost(self) -> "Program":
+        """The solver's own program, without the reductions around it."""
+        return self
+
+    @abstractmethod
+    def stages(self) -> list[Stage]:
+        """Return the lines that `explain` shows for it."""
+
+    @abstractmethod
+    def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
+        """Return ln Z and all that the problem asks for, with these `values` in its factors."""
+
+    def draw(self, values: Floats, count: int, rng: "Generator") -> Solution:
+        """Return ln Z, and so many worlds from the posterior. It is called only if the problem has
+        `worlds`."""
+        raise NotImplementedError
+
+    def keep_buffers(self, keep: bool) -> None:  # noqa: B027 - most programs have none
+        """Say whether another run follows at once, so that even large buffers are worth keeping for it."""
+
+
+class Solver(ABC):
+    """One exact method, and its search for a program for one problem.
+
+    Where several solvers support a problem, each is asked twice: first in a hurry, and then at leisure if no
+    good program has been found.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, problem: Problem, settings: Settings, effort: Effort) -> None:
+        self.problem, self.settings, self.effort = problem, settings, effort
+
+    @staticmethod
+    @abstractmethod
+    def supports(problem: Problem, settings: Settings) -> bool:
+        """Say, at little cost, whether the method applies."""
+
+    @abstractmethod
+    def plan(self, rival_seconds: float, hurry: bool) -> Program | TooWide | None:
+        """Return a program, or why none fits the budget, or None if there is nothing to say.
+
+        The best program so far takes `rival_seconds`, so no search is worth more than that.
+        """
