@@ -12,7 +12,7 @@ def start() -> None:
     atexit.register(_leave, status)  # it is the first to be registered, and so the last to run
     gc.disable()  # the imports make no garbage
     try:
-        from prmkb.store.database import Runtime
+        from prmkb.store.file.database import Runtime
 
         Runtime.start_ahead()
         from prmkb.cli.main import main

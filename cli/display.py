@@ -15,7 +15,7 @@ from prmkb.inference.budget import bytes_text
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.results import output
 from prmkb.results.charts import Summarised
-from prmkb.store.report import Record
+from prmkb.store.write_report import Record
 
 EXIT_NOT_CONVERGED = 3
 MAX_TERMINAL_ROWS = 60

@@ -29,7 +29,7 @@ from prmkb.errors import listing, printable, warn
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.results import overwriting
 from prmkb.results.rows import Rows
-from prmkb.store.load.conventions import Dangling
+from prmkb.store.tables.conventions import Dangling
 
 if TYPE_CHECKING:
     from prmkb.results.learned import Drafted, Evaluated, FittedStructure, UnseenGroups
@@ -125,7 +125,7 @@ def fit(
     Example: prmkb fit dc.duckdb --only Server.ping --dry-run
     """
     from prmkb.results.learned import FittedStructure
-    from prmkb.results.records import Fitted
+    from prmkb.results.summaries import Fitted
 
     result = stored.open().fit(
         *cases or (),

@@ -15,8 +15,8 @@ from typer import Argument, BadParameter, Option, Typer
 import prmkb
 from prmkb.inference.settings import Engine, Method
 from prmkb.results import output, overwriting
-from prmkb.store.load.inputs import split_name
-from prmkb.store.storage import File
+from prmkb.store.file.storage import File
+from prmkb.store.tables.inputs import split_name
 from prmkb.tasks.sources import models_in, tables_in
 
 Targets = Annotated[

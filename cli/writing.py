@@ -19,7 +19,7 @@ from prmkb.cli.options import (
     Tame,
     command,
 )
-from prmkb.store.load.conventions import Dangling
+from prmkb.store.tables.conventions import Dangling
 
 app = Typer()
 

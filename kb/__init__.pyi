@@ -3,17 +3,17 @@ from .export.examples import example, example_names
 from .export.exported import Exported
 from .knowledge_base import KnowledgeBase, open
 from .model.generation import generate
-from .plotting.report import Page
+from .plotting.page import Page
 from .request_files import RequestAnswers, run_requests
 from .results.decisions import Decisions, Explanations
 from .results.output import write
 from .results.picture import Picture
 from .results.posteriors import Joint, Marginals, MostProbable
 from .results.rankings import Ranking
-from .results.records import Advanced, Explanation, Fitted, Info, Mined
 from .results.rows import Rows
 from .results.samples import Samples
-from .store.report import Changes, Report
+from .results.summaries import Advanced, Explanation, Fitted, Info, Mined
+from .store.write_report import Changes, Report
 
 __all__ = [
     "Advanced",

@@ -64,7 +64,7 @@ class Location:
 
 
 @dataclass(frozen=True)
-class Problem:
+class InputProblem:
     message: str
     place: Location | None = None
     hint: str | None = None
@@ -80,7 +80,7 @@ class PrmkbError(Exception):
 
     def __init__(self, message: str, place: Location | None = None, hint: str | None = None) -> None:
         super().__init__(worded(message))
-        self.problems = [Problem(message, place, hint)]
+        self.problems = [InputProblem(message, place, hint)]
 
     def __str__(self) -> str:
         lines = [problem.describe("error") for problem in self.problems[:MAX_LISTED]]
@@ -105,7 +105,7 @@ class PrmkbWarning(UserWarning):
     """Input that was accepted, but may not mean what its author intended."""
 
 
-def refuse(problems: Iterable[Problem]) -> None:
+def refuse(problems: Iterable[InputProblem]) -> None:
     """Raise one error for all of `problems`, if there are any."""
     found = list(dict.fromkeys(problems))
     if found:
@@ -115,7 +115,7 @@ def refuse(problems: Iterable[Problem]) -> None:
 
 
 def warn(message: str, place: Location | None = None, hint: str | None = None) -> None:
-    warnings.warn(Problem(message, place, hint).describe("warning"), PrmkbWarning, stacklevel=2)
+    warnings.warn(InputProblem(message, place, hint).describe("warning"), PrmkbWarning, stacklevel=2)
 
 
 def printable(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from prmkb.errors import PrmkbError
-from prmkb.store.storage import File, Memory
+from prmkb.store.file.storage import File, Memory
 from prmkb.tasks.sources import is_source
 from prmkb.verbs.acting import Acting
 from prmkb.verbs.asking import Asking

@@ -27,9 +27,9 @@ forks.set_forkserver_preload(
         "prmkb.tasks.mine",
         "prmkb.tasks.advance",
         "prmkb.learning.fitting",
-        "prmkb.store.load.derivation",
+        "prmkb.loading.derivation",
         "prmkb.tasks.draft",
-        "prmkb.tasks.structure",
+        "prmkb.tasks.fit_structure",
         "tests.store.test_faults",
         "scipy.sparse.csgraph",
     ]

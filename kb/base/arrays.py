@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.grouping import components
-from prmkb.base.hashing import factorize_lists, hash_lists
-from prmkb.base.types import Bools, Floats, Ints, Texts
+from prmkb.base.array_types import Bools, Floats, Ints, Texts
+from prmkb.base.graph_kernels import components
+from prmkb.base.hash_kernels import factorize_lists, hash_lists
 
 __all__ = ["Bools", "Floats", "Ints", "Texts", "components", "factorize_lists"]
 
 NO_INTS: Ints = np.zeros(0, np.int64)
 NO_FLOATS: Floats = np.zeros(0)
 NO_BOOLS: Bools = np.zeros(0, bool)
-MAX_PEELS = 30
 
 
 def offsets(counts: Ints | Bools) -> Ints:
@@ -156,31 +155,3 @@ def size_of(*records: object) -> int:
 def noise(numbers: Ints) -> Floats:
     """Hash each number to a float in [0, 1) that looks random, and is the same on every run."""
     return hash_lists(np.arange(len(numbers) + 1), numbers) / 2.0**56
-
-
-def strong_components(count: int, tails: Ints, heads: Ints) -> Ints:
-    """Label each of `count` vertices with its strongly connected component: two share a label if the arcs,
-    from `tails` to `heads`, lead from each to the other."""
-    arcs = on_or_between_cycles(tails, heads)
-    if not len(arcs):
-        return np.arange(count)
-    from scipy.sparse import csgraph, csr_array
-
-    graph = csr_array((np.ones(len(arcs)), (tails[arcs], heads[arcs])), shape=(count, count))
-    return csgraph.connected_components(graph, connection="strong")[1].astype(np.int64)
-
-
-def on_or_between_cycles(child: Ints, parent: Ints) -> Ints:
-    """Return the arcs that are left after dropping, again and again, those from roots and into leaves.
-
-    A shallow graph is gone in less time than SciPy takes to load.
-    """
-    size, arcs = int(max(child.max(initial=0), parent.max(initial=0))) + 1, np.arange(len(child))
-    for _ in range(MAX_PEELS):
-        has_parent, has_child = np.zeros(size, bool), np.zeros(size, bool)
-        has_parent[child] = has_child[parent] = True
-        inner = np.flatnonzero(has_parent[parent] & has_child[child])
-        if len(inner) == len(child):
-            break
-        arcs, child, parent = arcs[inner], child[inner], parent[inner]
-    return arcs

@@ -13,9 +13,9 @@ from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
 from prmkb.inference.settings import Settings
 from prmkb.planning.planner import compile_query
 from prmkb.results.answers import NO_LISTING, Listing
-from prmkb.store.names import locate
+from prmkb.store.catalog.names import locate
+from prmkb.store.catalog.steps import FOREVER, STATIC, step_of
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import FOREVER, STATIC, step_of
 from prmkb.temporal.driver import Request
 from prmkb.temporal.periods import Targets, latest_steps
 from prmkb.temporal.routes import Routes

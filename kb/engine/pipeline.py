@@ -17,9 +17,8 @@ import numpy as np
 from prmkb.base import progress
 from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, offsets, places
 from prmkb.base.lazy import cached_property
-from prmkb.engine.acting import Acting, Scene
-from prmkb.engine.conflicts import Checker
-from prmkb.engine.executors import Executor
+from prmkb.causal.interventions import Interventions, Scenario
+from prmkb.engine.evidence_check import Checker
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
 from prmkb.graph.editing import maximised_with
@@ -30,14 +29,15 @@ from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
+from prmkb.planning.executors import Executor
 from prmkb.planning.planner import compile_query
 from prmkb.results.answers import NO_LISTING, Listing
-from prmkb.store import patterns
+from prmkb.store.catalog import stored_patterns
+from prmkb.store.catalog.directory import variables_named
+from prmkb.store.catalog.names import locate
+from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
 from prmkb.store.damage import require, within
-from prmkb.store.directory import variables_named
-from prmkb.store.names import locate
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import FOREVER, STATIC, at_step, step_of
 
 if TYPE_CHECKING:
     from prmkb.engine.horizon import Horizon
@@ -75,15 +75,15 @@ class Pipeline:
         query.period.check(snapshot)
         self.snapshot, self.query, whole = snapshot, query, query.settings.budget
         snapshot.limit(whole.duckdb_bytes, whole.bytes / 4)
-        shared = patterns.shared_tables(snapshot) if snapshot.head.has_shared_tables else {}
+        shared = stored_patterns.shared_tables(snapshot) if snapshot.head.has_shared_tables else {}
         budget = (whole if query.settings.approximate else whole.for_planning()).shared_by(
             query.executor.local_workers
         )
         self.settings = replace(query.settings, budget=budget, shared_tables=shared)
         if unlearned := tuple(each for each in snapshot.unlearned if each.undefined or not query.gradients):
             self.settings = replace(self.settings, unlearned=unlearned)
-        self.acting = Acting.of(snapshot, query)
-        self.given, self.given_components = self.acting.given, self.acting.given_components
+        self.interventions = Interventions.of(snapshot, query)
+        self.given, self.given_components = self.interventions.given, self.interventions.given_components
         self.horizon: Horizon | None = None
         self.targets: Variables | None = None
         """In a static model, the variables that are named."""
@@ -92,7 +92,7 @@ class Pipeline:
 
             timed = replace(  # what is seen after an action is the latest evidence, too
                 query,
-                columns=np.append(query.columns, self.acting.then.variable),
+                columns=np.append(query.columns, self.interventions.then.variable),
                 maximise=query.maximise and not query.targets,
             )
             self.horizon = horizon.Horizon(snapshot, timed, self.settings, self.given)
@@ -172,16 +172,16 @@ class Pipeline:
         chunks = self.snapshot.chunks(variables // steps + 1, components)
         return (self.network(chunk, len(chunks) == 1) for chunk in progress.track(chunks, "Answering"))
 
-    def followed(self, scene: Scene, outputs: Ints, need_log_z: bool = False) -> Scene:
+    def followed(self, scenario: Scenario, outputs: Ints, need_log_z: bool = False) -> Scenario:
         """Let the decisions that bear on some places follow their best policies."""
-        scene = self.acting.followed(scene, self.settings, outputs, need_log_z)
-        self.total.exact &= scene.exact
-        self.policies_in_doubt |= not scene.exact
-        return scene
+        scenario = self.interventions.followed(scenario, self.settings, outputs, need_log_z)
+        self.total.exact &= scenario.exact
+        self.policies_in_doubt |= not scenario.exact
+        return scenario
 
     def decided(self, network: GroundNetwork) -> GroundNetwork:
         """Let every decision be as its finding says, or else follow its best policy."""
-        policies = self.acting.decided(network, self.settings)
+        policies = self.interventions.decided(network, self.settings)
         self.total.exact &= policies.solution.exact
         self.policies_in_doubt |= not policies.solution.exact
         return policies.network
@@ -190,23 +190,25 @@ class Pipeline:
         self, network: GroundNetwork, outputs: Ints, columns: Ints | None = None
     ) -> tuple[GroundNetwork, Ints]:
         """Return the network with the actions applied, and where the outputs are after them."""
-        if not self.acting:
+        if not self.interventions:
             return network, outputs
-        scene = self.acting.stage(
+        scenario = self.interventions.stage(
             network,
             self.settings,
             columns=NO_INTS if columns is None else columns,
             asked=None if self.query.worlds else outputs,
         )
-        outputs, whole = scene.after[outputs], self.query.need_log_z or not self.query.targets
-        self.is_weighed |= bool(len(scene.evidence) or len(scene.then))
+        outputs, whole = scenario.after[outputs], self.query.need_log_z or not self.query.targets
+        self.is_weighed |= bool(len(scenario.evidence) or len(scenario.then))
         if columns is None:  # otherwise each case has policies of its own
-            scene = self.followed(scene, outputs, whole)
-        return scene.network, outputs
+            scenario = self.followed(scenario, outputs, whole)
+        return scenario.network, outputs
 
     def _acted_on(self, components: Ints) -> Bools:
         """Mark the temporal components that must be unrolled, as for an action, and cannot pass messages."""
-        return among(components, self.acting.components) | (self.query.unrolled or self.acting.has_decisions)
+        return among(components, self.interventions.components) | (
+            self.query.unrolled or self.interventions.has_decisions
+        )
 
     def unrolled(self, components: Ints, last: int) -> GroundNetwork:
         """Return every variable of some components, in a temporal model up to step `last`."""
@@ -308,7 +310,7 @@ class Pipeline:
             subproblem.wanted,
             subproblem.worlds,
             subproblem.seed,
-            self.acting.key,
+            self.interventions.key,
         )
         key = ("compiled", *flags, subproblem.runs, *(array.tobytes() for array in arrays))
         return self.snapshot.cached(
@@ -350,9 +352,9 @@ class Pipeline:
         touched = NO_INTS if looks and query.need_log_z else self.given_components
         solved = self.listed[1] if looks and self.targets is not None else NO_INTS
         self.checker.refuse_known(touched, solved)
-        if len(self.acting.forced) or len(self.acting.then):
-            for network in self.networks(self.acting.components):
-                self.acting.check(network, self.settings)
+        if len(self.interventions.forced) or len(self.interventions.then):
+            for network in self.networks(self.interventions.components):
+                self.interventions.check(network, self.settings)
         if (
             planning
             and query.settings.budget.seconds is not None
@@ -437,7 +439,7 @@ class Pipeline:
     def _maximised(self, network: GroundNetwork, outputs: Scopes) -> Bools:
         """Mark the variables to maximise over: the outputs of a marginal MAP, and all for the most probable
         explanation."""
-        if self.query.targets or (self.acting and network.variables.variable.max(initial=0) >= ADDED):
+        if self.query.targets or (self.interventions and network.variables.variable.max(initial=0) >= ADDED):
             return maximised_with(network, outputs.variable)
         return np.ones(len(network), bool)
 
@@ -457,6 +459,6 @@ class Pipeline:
             runs=query.runs,
         )
         if snapshot.head.has_matches and self.settings.method in ("auto", "pd"):
-            match, instance = patterns.matches(snapshot.database, network.variables.instance)
+            match, instance = stored_patterns.matches(snapshot.database, network.variables.instance)
             subproblem.matches = Scopes(offsets(np.unique(match, return_counts=True)[1]), instance)
         return subproblem

@@ -7,14 +7,15 @@ from numbers import Integral, Real
 from typing import Any, Literal, TypedDict, cast, get_args
 
 from prmkb.base.arrays import NO_INTS, Ints
-from prmkb.engine.executors import Executor
+from prmkb.causal.interventions import Suppositions
 from prmkb.errors import PrmkbError, suggest
-from prmkb.formats.cells import Missing, named_blanks
-from prmkb.formats.frames import Frame, is_frame
+from prmkb.formats.tables.cells import Missing, named_blanks
+from prmkb.formats.tables.frames import Frame, is_frame
 from prmkb.inference.budget import APPROXIMATE_SECONDS, Budget
 from prmkb.inference.settings import Engine, Method, Settings, Strategy
+from prmkb.planning.executors import Executor
 from prmkb.results.rows import Rows
-from prmkb.store.findings import Finding, with_blanks
+from prmkb.store.evidence.stated_findings import Finding, with_blanks
 from prmkb.temporal.periods import Period, Time
 
 Given = Finding | Iterable[Finding]
@@ -50,16 +51,10 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False)
-class Query:
+class Query(Suppositions):
     settings: Settings
     executor: Executor = field(default_factory=Executor)
     period: Period = field(default_factory=Period)
-    given: Sequence[Finding] = ()
-    do: Sequence[Finding] = ()
-    then: Sequence[Finding] = ()
-    ignore: Sequence[Finding] = ()
-    missing: tuple[str, ...] = ()
-    """The further blanks. The tables of `given`, `do` and `then` have been told of them."""
     targets: Sequence[str] = ()
     outputs: Literal["marginals", "joint", "none"] = "marginals"
     """Of the targets or, if there are none, of every variable."""
@@ -87,10 +82,6 @@ class Query:
     def is_inexact(self) -> bool:
         """Whether it allows an inexact answer, which then has margins."""
         return self.settings.approximate or bool(self.period.tame)
-
-    @property
-    def acts(self) -> bool:
-        return bool(self.do or self.then or self.ignore)
 
     @staticmethod
     def of(options: Options, may_tame: bool = False, **fields: Any) -> "Query":

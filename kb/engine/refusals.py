@@ -12,7 +12,7 @@ from prmkb.inference import cost
 from prmkb.inference.budget import bytes_text
 from prmkb.inference.cost import TooWide
 from prmkb.inference.subproblem import Refused
-from prmkb.store.names import describe_variables
+from prmkb.store.catalog.names import describe_variables
 from prmkb.store.snapshot import Snapshot
 
 MAX_MEMORY, MAX_SECONDS = 4e12, 30 * 86400

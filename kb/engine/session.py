@@ -7,12 +7,12 @@ from typing import TypeVar
 from prmkb.base.arrays import Ints
 from prmkb.errors import PrmkbError
 from prmkb.store.cache import Cache
-from prmkb.store.catalog import Catalog
-from prmkb.store.clock import Clock
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.clock import Clock
 from prmkb.store.damage import audit
-from prmkb.store.database import Database
+from prmkb.store.file.database import Database
+from prmkb.store.file.storage import File, Memory
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.storage import File, Memory
 
 Result = TypeVar("Result")
 

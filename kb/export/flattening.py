@@ -20,21 +20,21 @@ from prmkb.base.arrays import (
 )
 from prmkb.base.lazy import cached_property
 from prmkb.errors import PrmkbError
-from prmkb.export.folds import Step, tabulate
-from prmkb.formats.export import FlatNetwork, Form
+from prmkb.export.aggregate_tables import Step, tabulate
+from prmkb.formats.networks.flat_arrays import FlatNetwork, Form
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import ADDED, GroundNetwork, StoredFunction
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference.cost import TooWide
-from prmkb.inference.parfactors import Parfactors
-from prmkb.inference.recursion import acyclic
+from prmkb.inference.factorising.ground_parfactors import Parfactors
+from prmkb.inference.factorising.recursion import acyclic
 from prmkb.inference.subproblem import Refused
-from prmkb.model.aggregates import Fold, strongest_of
+from prmkb.model.aggregate_functions import Fold, strongest_of
 from prmkb.model.records import Type
+from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.stored_model import stored_types
 from prmkb.store.ground import entries_of
-from prmkb.store.names import describe_variables
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.stored_model import stored_types
 
 MAX_COMBINATIONS = 1_000_000
 _VARIABLES, _INNER, _FACTORS = range(3)

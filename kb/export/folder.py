@@ -15,19 +15,19 @@ import numpy as np
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.export.flattening import flatten
 from prmkb.export.network_file import whole_ground
+from prmkb.formats.networks.writers import write_network
 from prmkb.formats.o3prm.writer import DECLARED, write_o3prm
-from prmkb.formats.writers import write_network
 from prmkb.inference.settings import Settings
 from prmkb.results.output import drafting_folder
 from prmkb.results.overwriting import seal_folder
 from prmkb.results.rows import Rows
-from prmkb.store import own_tables, undecided
-from prmkb.store.clock import DAY
-from prmkb.store.database import literal, quote, statement
-from prmkb.store.load.conventions import Conventions, notes
-from prmkb.store.load.shaping import VERBATIM
+from prmkb.store.catalog import own_tables, undecided
+from prmkb.store.catalog.clock import DAY
+from prmkb.store.catalog.stored_model import stored_model
+from prmkb.store.file.database import literal, quote, statement
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.stored_model import stored_model
+from prmkb.store.tables.conventions import Conventions, notes
+from prmkb.store.tables.shaping import VERBATIM
 from prmkb.tasks.sources import FINDINGS
 from prmkb.temporal.periods import Period
 

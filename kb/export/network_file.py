@@ -13,14 +13,14 @@ from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, warn
 from prmkb.export.flattening import flatten
 from prmkb.formats.models import extension_of
-from prmkb.formats.writers import write_network
+from prmkb.formats.networks.writers import write_network
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.settings import Settings
 from prmkb.results import overwriting
 from prmkb.results.output import drafting
+from prmkb.store.catalog.undecided import warn_of_lost_marks
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.undecided import warn_of_lost_marks
 from prmkb.temporal.periods import Period
 
 

@@ -13,7 +13,7 @@ from prmkb.formats.text import read_text
 from prmkb.model.records import Model
 
 if TYPE_CHECKING:
-    from prmkb.formats.xmltree import Document
+    from prmkb.formats.networks.xmltree import Document
 
 FAULT_TREE_ROOT = "opsa-mef"
 NETWORK_EXTENSIONS = (".bif", ".xml", ".bifxml", ".xmlbif", ".net", ".xdsl", ".uai")
@@ -84,7 +84,7 @@ def read_model(
 
     place = Location(str(networks[0]))
     if is_tree:
-        from prmkb.formats.open_psa import read_open_psa
+        from prmkb.formats.networks.open_psa import read_open_psa
 
         model = read_open_psa(documents, mission_time)
     elif others := [path for path in paths if path != networks[0]]:
@@ -100,17 +100,17 @@ def read_model(
 def _read_network(path: Path) -> Model:
     match extension_of(path.name):
         case ".bif" if not (text := read_text(path)).lstrip().startswith("<"):
-            from prmkb.formats.bif import read_bif
+            from prmkb.formats.networks.bif import read_bif
 
             return read_bif(path, text)
         case ".net":
-            from prmkb.formats.hugin import read_hugin as read
+            from prmkb.formats.networks.hugin import read_hugin as read
         case ".dne" | ".dnet":
-            from prmkb.formats.netica import read_netica as read
+            from prmkb.formats.networks.netica import read_netica as read
         case ".uai":
-            from prmkb.formats.uai import read_uai as read
+            from prmkb.formats.networks.uai import read_uai as read
         case _:
-            from prmkb.formats.xmltree import Document
+            from prmkb.formats.networks.xmltree import Document
 
             return _read_xml(Document(path))
     return read(path)
@@ -120,15 +120,15 @@ def _documents(paths: Sequence[Path]) -> "list[Document]":
     """Parse the files if all end in `.xml`, as those of a fault tree do."""
     if any(extension_of(path.name) != ".xml" for path in paths):
         return []
-    from prmkb.formats.xmltree import Document
+    from prmkb.formats.networks.xmltree import Document
 
     return list(map(Document, paths))
 
 
 def _read_xml(document: "Document") -> Model:
     """The root tells the format, whatever the extension."""
-    from prmkb.formats.xdsl import read_xdsl
-    from prmkb.formats.xmlbif import read_xmlbif
+    from prmkb.formats.networks.xdsl import read_xdsl
+    from prmkb.formats.networks.xmlbif import read_xmlbif
 
     root = str(document.root.tag)
     if root in _UNREAD_ROOTS:

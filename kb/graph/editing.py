@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, factorize_rows, offsets
-from prmkb.base.grouping import reachable
+from prmkb.base.graph_kernels import reachable
 from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import Findings
 from prmkb.graph.gates import BASIC_GATES, Gate

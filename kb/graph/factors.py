@@ -25,7 +25,7 @@ from prmkb.base.arrays import (
     ranges,
 )
 from prmkb.base.lazy import cached_property
-from prmkb.graph import strides as loops
+from prmkb.graph import view_kernels as loops
 
 LOG_TINY = -690.0
 """A value whose log is less than this is stored as its log."""

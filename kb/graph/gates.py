@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, Texts, components, factorize, marks, offsets
-from prmkb.base.grouping import reachable
+from prmkb.base.graph_kernels import reachable
 
 GATE_CPT = 1 << 30
 """A stored gate has this plus the number of its kind in the place of a table's."""

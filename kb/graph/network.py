@@ -22,7 +22,7 @@ from prmkb.base.arrays import (
     ranges,
     size_of,
 )
-from prmkb.base.grouping import any_zero, reachable
+from prmkb.base.graph_kernels import any_zero, reachable
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import Findings

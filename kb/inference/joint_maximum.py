@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from prmkb.base.arrays import NO_BOOLS, Floats, Ints, distinct, factorize, float_totals, ranges
 from prmkb.graph.factors import Scopes, Views, log, rescaled
-from prmkb.inference.plan import TIE
+from prmkb.inference.elimination.buckets import TIE
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
 

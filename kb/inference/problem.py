@@ -11,7 +11,7 @@ from prmkb.graph.factors import NO_SCOPES, Factors, Scopes, Views
 from prmkb.inference.cost import MAX_SEARCH
 
 if TYPE_CHECKING:
-    from prmkb.inference.factor_graph import Uncounted
+    from prmkb.inference.factorising.factor_graph import Uncounted
 
 TIMELESS = 1 << 24
 """The step of a variable that belongs to none, and so is eliminated last."""

@@ -11,9 +11,9 @@ from prmkb.base.arrays import Floats, Ints
 from prmkb.errors import MAX_LISTED, refuse
 from prmkb.graph.network import Variables
 from prmkb.inference.budget import Budget
-from prmkb.store.cases import Cases, Varieties
-from prmkb.store.load.inputs import NamedTable
+from prmkb.store.cases.case_rows import Cases, Varieties
 from prmkb.store.snapshot import Snapshot
+from prmkb.store.tables.inputs import NamedTable
 
 STEP_CELLS = 1 << 21
 

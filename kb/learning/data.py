@@ -12,21 +12,21 @@ import numpy as np
 from prmkb.base import progress
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, float_totals
 from prmkb.base.lazy import cached_property
-from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import PLANNERS, Pipeline, compile_any
 from prmkb.errors import ImpossibleEvidenceError
 from prmkb.graph.factors import log
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import Tables
 from prmkb.inference.cost import TooWide
-from prmkb.inference.factor_graph import factorise
+from prmkb.inference.factorising.factor_graph import factorise
 from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.idle import Switched, idle_in
-from prmkb.planning.cases import CompiledCases
-from prmkb.store.cases import BLANK, SEVERAL, Varieties
-from prmkb.store.steps import step_of
+from prmkb.planning.case_plans import CompiledCases
+from prmkb.planning.executors import Executor
+from prmkb.store.cases.case_rows import BLANK, SEVERAL, Varieties
+from prmkb.store.catalog.steps import step_of
 
 if TYPE_CHECKING:
     from prmkb.engine.pipeline import AnySubproblem

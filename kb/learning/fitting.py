@@ -9,7 +9,6 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, distinct, ranges
-from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
@@ -24,12 +23,13 @@ from prmkb.learning.estimates import Estimator
 from prmkb.learning.normaliser import Normaliser
 from prmkb.learning.parameters import Parameters
 from prmkb.learning.selection import Selection
-from prmkb.results.records import Fitted
-from prmkb.store import learned_arcs
+from prmkb.loading.grounding import renew_own_tables
+from prmkb.loading.instance_tables import give_own_tables
+from prmkb.planning.executors import Executor
+from prmkb.results.summaries import Fitted
 from prmkb.store.cache import Cache
-from prmkb.store.database import Database
-from prmkb.store.load.grounding import renew_own_tables
-from prmkb.store.load.parameters import give_own_tables
+from prmkb.store.catalog import stored_arcs
+from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
 
 MAX_UNSEEN_LISTED = 100
@@ -67,7 +67,7 @@ class Learning:
     def remember(self, database: Database) -> None:
         """Store the options with which `evaluate` learns again."""
         names = ("prior", "iterations", "restarts", "seed", "trust")
-        learned_arcs.set_option(database, "fit", {name: getattr(self, name) for name in names})
+        stored_arcs.set_option(database, "fit", {name: getattr(self, name) for name in names})
 
 
 def fit(snapshot: Snapshot, query: Query, tables: Sequence[CaseTable], options: Learning) -> Fitted:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, float_totals, offsets, ranges
-from prmkb.base.grouping import reachable
+from prmkb.base.graph_kernels import reachable
 from prmkb.graph import editing
 from prmkb.graph.network import Arcs, GroundNetwork
 

@@ -7,7 +7,7 @@ import numpy as np
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, float_totals
 from prmkb.graph.factors import log
 from prmkb.results.learned import Scores
-from prmkb.store.steps import MAX_STEPS, step_of, variable_of
+from prmkb.store.catalog.steps import MAX_STEPS, step_of, variable_of
 
 DIGITS = 12
 """Probabilities that agree to so many places are tied."""

@@ -8,7 +8,7 @@ import numpy as np
 from prmkb.base.arrays import Bools, Ints, distinct, factorize, factorize_rows
 from prmkb.errors import PrmkbError
 from prmkb.graph.factors import log
-from prmkb.store.groups import MIN_GROUPS, Grouping
+from prmkb.store.cases.grouping_columns import MIN_GROUPS, Grouping
 
 LEARNED_FROM, LEFT_OUT = -1, 1 << 30
 """In place of a fold: what is never tested but learned from, and what is neither."""

@@ -50,8 +50,8 @@ def convolve_members(problem: Problem, context: Context) -> Reductions:
     """Sum out the members of wide aggregates by convolution, for as long as any can be."""
     if not problem.uncounted or _has_parfactors(problem):
         return []
+    from prmkb.lifted.counting.aggregate_results import Replaced, Tabulated, replaceable
     from prmkb.lifted.counting.bundles import bundle_up
-    from prmkb.lifted.counting.results import Replaced, Tabulated, replaceable
 
     steps: list[Reduction] = []
     while uncounted := problem.uncounted:
@@ -77,7 +77,7 @@ def tabulate_aggregates(problem: Problem, context: Context, guided: bool = True)
     """Give every aggregate that is left a tree of small tables."""
     if not problem.uncounted or _has_parfactors(problem):
         return []
-    from prmkb.lifted.counting.results import Tabulated
+    from prmkb.lifted.counting.aggregate_results import Tabulated
 
     every = np.ones(len(problem.uncounted.folding), bool)
     trees = Tabulated.of(problem, every, context.settings.budget, guided)

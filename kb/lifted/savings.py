@@ -11,8 +11,8 @@ import numpy as np
 from prmkb.base.arrays import Bools, Floats, Ints, factorize_rows, float_totals, marks, offsets, ranges
 from prmkb.graph.factors import NO_SCOPES, Scopes, Views
 from prmkb.inference import cost
-from prmkb.inference.ordering import best_order
-from prmkb.inference.plan import Plan, lay_out
+from prmkb.inference.elimination.buckets import Plan, lay_out
+from prmkb.inference.elimination.ordering import best_order
 from prmkb.inference.problem import Problem
 from prmkb.lifted.subnetworks import Examples, Subnetworks
 

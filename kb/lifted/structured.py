@@ -29,10 +29,10 @@ from prmkb.base.arrays import (
 )
 from prmkb.graph.factors import NO_SCOPES, Scopes, Views, finite, log, logs_of, rescaled, values_of
 from prmkb.inference.cost import Cost, Stage, TooWide
-from prmkb.inference.elimination import Elimination, plan_elimination
+from prmkb.inference.elimination.sampling import Conditionals
+from prmkb.inference.elimination.variable_elimination import Elimination, plan_elimination
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
-from prmkb.inference.sampling import Conditionals
 from prmkb.inference.settings import Engine, Settings
 from prmkb.lifted.subnetworks import Examples, Labelled, Subnetworks
 

@@ -24,10 +24,10 @@ from prmkb.base.arrays import (
     marks,
     offsets,
 )
-from prmkb.base.hashing import hash_lists
+from prmkb.base.hash_kernels import hash_lists
 from prmkb.graph.factors import Factors, Scopes
 from prmkb.inference.problem import Problem
-from prmkb.lifted.signatures import cut
+from prmkb.lifted.signature_kernels import cut
 
 
 @dataclass(frozen=True, eq=False)

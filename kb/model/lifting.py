@@ -12,7 +12,7 @@ import numpy as np
 
 from prmkb.base.arrays import Floats
 from prmkb.errors import PrmkbError
-from prmkb.model.decisions import kind_of
+from prmkb.model.influence_diagrams import kind_of
 from prmkb.model.records import Attribute, Chain, Class, Columns, Model, Slot, System, Table, Type
 from prmkb.model.types import ancestors
 

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from prmkb.inference.approximate.approximation import Approximation
 from prmkb.inference.approximate.measured import Measured
-from prmkb.inference.approximate.program import Approximation
 from prmkb.inference.cost import TooWide
-from prmkb.inference.factor_graph import Uncounted
+from prmkb.inference.factorising.factor_graph import Uncounted
 from prmkb.inference.problem import Problem
 from prmkb.inference.program import Program
 from prmkb.inference.reduction import Reduced, Reduction

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, offsets, places, ranges
-from prmkb.base.grouping import reachable_from_each
+from prmkb.base.graph_kernels import reachable_from_each
 from prmkb.graph import editing
 from prmkb.graph.factors import Scopes, Views, normalised
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
 from prmkb.inference.cost import is_narrow
-from prmkb.inference.elimination import Elimination, choose_engine
-from prmkb.inference.ordering import Order
+from prmkb.inference.elimination.ordering import Order
+from prmkb.inference.elimination.variable_elimination import Elimination, choose_engine
 from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Subproblem
 from prmkb.planning.compiled import CompiledQuery, Part

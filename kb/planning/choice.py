@@ -13,8 +13,8 @@ from prmkb.base.arrays import NO_INTS
 from prmkb.inference import cost
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost, TooWide, is_narrow
-from prmkb.inference.diagrams.solver import DiagramSolver
-from prmkb.inference.elimination import EliminationSolver
+from prmkb.inference.diagrams.diagram_solver import DiagramSolver
+from prmkb.inference.elimination.variable_elimination import EliminationSolver
 from prmkb.inference.problem import Problem
 from prmkb.inference.program import Program, Solver
 from prmkb.inference.reduction import Reduced, Reduction

@@ -9,8 +9,8 @@ from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, offsets, ranges, 
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Scopes
 from prmkb.inference.cost import Cost, TooWide
-from prmkb.inference.elimination import Elimination
-from prmkb.inference.factor_graph import FactorGraph
+from prmkb.inference.elimination.variable_elimination import Elimination
+from prmkb.inference.factorising.factor_graph import FactorGraph
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.program import Program
 from prmkb.inference.subproblem import Outline, Refused, Subproblem
@@ -142,8 +142,8 @@ class CompiledQuery:
 
         So only the evidence needs a plan, and any prior can be sampled.
         """
-        from prmkb.inference.factor_graph import factorise
-        from prmkb.inference.sampling import draw_descendants
+        from prmkb.inference.elimination.sampling import draw_descendants
+        from prmkb.inference.factorising.factor_graph import factorise
 
         network = self.subproblem.network
         rng = np.random.default_rng([self.subproblem.settings.seed, *self.subproblem.seed])

@@ -23,7 +23,7 @@ from prmkb.base.arrays import (
     places_in_runs,
     totals,
 )
-from prmkb.base.grouping import any_zero, clusters
+from prmkb.base.graph_kernels import any_zero, clusters
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Subproblem

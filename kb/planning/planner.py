@@ -19,12 +19,12 @@ from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference import cost
 from prmkb.inference.budget import Effort
 from prmkb.inference.cost import WORTH_AVOIDING, Cost, TooWide, is_narrow
-from prmkb.inference.factor_graph import FactorGraph, factorise
+from prmkb.inference.factorising.factor_graph import FactorGraph, factorise
 from prmkb.inference.problem import TIMELESS, Problem
 from prmkb.inference.subproblem import Context, Subproblem
 from prmkb.planning.choice import cheapest
 from prmkb.planning.compiled import CompiledQuery, Part
-from prmkb.store.steps import step_of
+from prmkb.store.catalog.steps import step_of
 
 EXACT_SHARE = 0.15
 """Of the time for an approximation, so much may go to seeking an exact plan."""

@@ -26,9 +26,9 @@ from prmkb.results.style import (
     counted,
     percent,
 )
-from prmkb.store.clock import DAY, Clock
-from prmkb.store.names import find_variables
-from prmkb.store.steps import STATIC, step_of, variable_of
+from prmkb.store.catalog.clock import DAY, Clock
+from prmkb.store.catalog.names import find_variables
+from prmkb.store.catalog.steps import STATIC, step_of, variable_of
 from prmkb.temporal.periods import Targets
 
 MAX_PANELS, MAX_STRIPS, MAX_MARKED_STEPS = 6, 8, 40

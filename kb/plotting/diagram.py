@@ -11,7 +11,7 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon, Rectangle
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
-from prmkb.plotting.layout import Layout, lay_out
+from prmkb.plotting.layered_layout import Layout, lay_out
 from prmkb.results.style import FAINT, INK, LINE, MUTED, RED, clipped, percent
 
 MARGIN, PAD, HEAD, ROW, BAR, NUMBER, TIP = 18.0, 7.0, 19.0, 12.5, 58.0, 38.0, 6.0

@@ -12,9 +12,9 @@ from prmkb.plotting.diagram import Arrow, Card, Line, Section, Stroke, draw
 from prmkb.results.picture import Picture
 from prmkb.results.posteriors import Marginals
 from prmkb.results.style import AMBER, BLUE, FAINT, MUTED, PALE_AMBER, PALE_BLUE, caveat, clipped, counted
-from prmkb.store import evidence
-from prmkb.store.names import describe_variables
-from prmkb.store.steps import step_of
+from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.steps import step_of
+from prmkb.store.evidence import stored_findings
 from prmkb.temporal.periods import Targets
 from prmkb.temporal.template import Template
 
@@ -46,7 +46,9 @@ class _Graph:
         self.places, self.hidden = ground.places, catalog.attribute_auxiliary[ground.variables.attribute]
         self.is_gate = self.hidden & folded(ground)
         """Marks the gates of rules, which get no card: arcs pass through them."""
-        findings = evidence.stored_on(snapshot.database, np.sort(self.keys)).overridden_by(pipeline.given)
+        findings = stored_findings.stored_on(snapshot.database, np.sort(self.keys)).overridden_by(
+            pipeline.given
+        )
         findings = findings[step_of(findings.variable) <= until]
         self.observed = np.isin(self.keys, findings.variable)
         self.certain = np.isin(self.keys, findings.variable[findings.hard])

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph, csr_array
 from prmkb.base.arrays import Bools, Ints
 from prmkb.graph import editing
 from prmkb.graph.network import GroundNetwork
-from prmkb.plotting.layout import lay_out
+from prmkb.plotting.layered_layout import lay_out
 from prmkb.results.answers import names_of
 from prmkb.results.style import (
     AMBER,
@@ -51,9 +51,9 @@ class Card(NamedTuple):
 
 def surroundings(question: Question, ground: GroundNetwork, findings: Ints) -> str:
     """`findings` are the keys of those that mattered, heaviest first."""
-    pipeline, acting, catalog = (
+    pipeline, interventions, catalog = (
         question.pipeline,
-        question.pipeline.acting,
+        question.pipeline.interventions,
         question.pipeline.snapshot.catalog,
     )
     goals, heavy = question.within(ground)[0], ground.places(findings)
@@ -63,15 +63,15 @@ def surroundings(question: Question, ground: GroundNetwork, findings: Ints) -> s
         if len(set(lay_out([(1, 1)] * len(shown), [link[:2] for link in links]).left)) <= MAX_COLUMNS:
             break
     places = np.array(shown, np.int64)
-    variables, probs = ground.variables[places], posteriors(pipeline, ground, acting, places, 1)[0]
+    variables, probs = ground.variables[places], posteriors(pipeline, ground, interventions, places, 1)[0]
 
     def colours(place: int, key: int) -> tuple[str, str]:
-        if key in acting.forced.variable:
+        if key in interventions.forced.variable:
             return GREEN, PALE_GREEN
         if place in goals:
             return BLUE, PALE_BLUE
-        is_seen = key in acting.then.variable or (
-            place in ground.findings.variable and key not in acting.ignored
+        is_seen = key in interventions.then.variable or (
+            place in ground.findings.variable and key not in interventions.ignored
         )
         return (AMBER, PALE_AMBER) if is_seen else (MUTED, FAINT)
 

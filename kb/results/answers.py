@@ -19,10 +19,10 @@ from prmkb.graph.network import Variables
 from prmkb.inference.problem import Solution
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
-from prmkb.store.database import Database, literal, statement
-from prmkb.store.directory import Owners, owners_of
+from prmkb.store.catalog.directory import Owners, owners_of
+from prmkb.store.catalog.steps import STATIC, step_of
+from prmkb.store.file.database import Database, literal, statement
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import STATIC, step_of
 
 MAX_PENDING_CELLS = 2_000_000
 MAX_SMALL_OWNERS, MAX_KEPT_NAMES = 20_000, 2000

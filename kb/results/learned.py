@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from prmkb.results.records import Fitted
-from prmkb.store.report import Record, Report
+from prmkb.results.summaries import Fitted
+from prmkb.store.write_report import Record, Report
 
 
 @dataclass

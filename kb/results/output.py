@@ -15,8 +15,8 @@ from prmkb.results.charts import Charted
 from prmkb.results.posteriors import Tabular
 from prmkb.results.rows import Rows
 from prmkb.results.samples import Samples
-from prmkb.store import drafts
-from prmkb.store.report import Record
+from prmkb.store.file import atomic_write
+from prmkb.store.write_report import Record
 
 Result = Tabular | Rows | Record
 PICTURES = ("png", "svg")
@@ -71,9 +71,9 @@ def writing_to(path: Path) -> Iterator[None]:
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
     """Give a path to write, which takes the place of `path` only if all goes well."""
-    with writing_to(path), drafts.folder_beside(target := path.resolve()) as folder:
+    with writing_to(path), atomic_write.folder_beside(target := path.resolve()) as folder:
         yield (draft := folder / "draft")
-        drafts.inherit(draft, target)
+        atomic_write.inherit(draft, target)
         draft.replace(target)
 
 
@@ -87,7 +87,7 @@ def drafting_folder(path: Path) -> Iterator[Path]:
         draft.mkdir()
         yield draft
         if path.exists():
-            drafts.inherit(draft, path)
+            atomic_write.inherit(draft, path)
             path.resolve().rename(draft.with_name("earlier"))
 
 

@@ -20,11 +20,11 @@ from typing import get_type_hints
 import duckdb
 
 from prmkb.errors import Location, PrmkbError, cause_of
-from prmkb.formats.apostrophes import unmarked
 from prmkb.formats.models import extension_of
+from prmkb.formats.tables.apostrophes import unmarked
 from prmkb.formats.text import read_text
 from prmkb.results import documents
-from prmkb.store.database import Database, Runtime, literal
+from prmkb.store.file.database import Database, Runtime, literal
 
 README = "README.md"
 """It holds the seal of a folder."""

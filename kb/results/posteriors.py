@@ -13,7 +13,7 @@ from prmkb.base.lazy import cached_property
 from prmkb.results.answers import Answer
 from prmkb.results.rows import NOTEBOOK_ROWS, Rows
 from prmkb.results.soundness import checked
-from prmkb.store.names import split_time
+from prmkb.store.catalog.names import split_time
 
 
 class Tabular:

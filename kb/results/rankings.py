@@ -20,8 +20,8 @@ from prmkb.results.charts import APPROXIMATE, MAX_BARS, Bar, Chart, Charted
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.results.style import percent
-from prmkb.store.catalog import Catalog
-from prmkb.store.database import quote
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.file.database import quote
 
 Columns = dict[str, NDArray[Any]]
 ROUNDING = 1e-13

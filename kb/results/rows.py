@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from prmkb.base.lazy import cached_property
 from prmkb.errors import printable
-from prmkb.formats.apostrophes import FORMULA, marked
-from prmkb.store.database import Database, literal, quote
+from prmkb.formats.tables.apostrophes import FORMULA, marked
+from prmkb.store.file.database import Database, literal, quote
 
 NOTEBOOK_ROWS = 40
 _TEXTS = r"regexp_replace(coalesce(COLUMNS(*)::VARCHAR, ''), '\p{Cc}', '?', 'g')"

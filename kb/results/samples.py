@@ -6,13 +6,13 @@ import numpy as np
 
 from prmkb.base.arrays import Ints, Texts, factorize, offsets
 from prmkb.errors import PrmkbError
-from prmkb.formats.spelling import Spelling
+from prmkb.formats.networks.spelling import Spelling
 from prmkb.graph.network import Variables
 from prmkb.results.posteriors import Tabular
 from prmkb.results.rows import Rows
-from prmkb.store.names import describe_variables
+from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import STATIC, step_of
 
 MAX_COLUMNS = 5_000
 MAX_FOLDERS = 1_000

@@ -3,7 +3,7 @@
 import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints
-from prmkb.base.grouping import are_distributions
+from prmkb.base.graph_kernels import are_distributions
 from prmkb.errors import PrmkbError
 
 ROUNDING = 1e-7

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from prmkb.base.arrays import Ints, among
-from prmkb.store.database import Revision
+from prmkb.store.file.database import Revision
 
 MAX_BYTES = 256e6
 

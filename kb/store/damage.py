@@ -9,8 +9,8 @@ from prmkb.base.arrays import Ints, ranges
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork, Tables
-from prmkb.store.catalog import Catalog
-from prmkb.store.database import Database
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.file.database import Database
 
 ROW_SUM = 1e-6
 """How far from one the sum of a stored distribution may be."""

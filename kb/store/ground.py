@@ -10,9 +10,9 @@ from prmkb.base.arrays import Floats, Ints, distinct, offsets, places
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.gates import GATE_CPT
 from prmkb.graph.network import Arcs, GroundNetwork, Tables, Variables
-from prmkb.store.catalog import Catalog
+from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.damage import check_arcs, check_families, check_findings, check_tables, require, within
-from prmkb.store.database import Database, statement
+from prmkb.store.file.database import Database, statement
 
 Columns = dict[str, NDArray[Any]]
 FEW = 64

@@ -14,10 +14,10 @@ from prmkb.graph.network import GroundNetwork
 from prmkb.graph.unlearned import Placeholder, Unlearned
 from prmkb.store import ground
 from prmkb.store.cache import MAX_BYTES, Cache
-from prmkb.store.catalog import Catalog
-from prmkb.store.clock import Clock
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.clock import Clock
 from prmkb.store.damage import check_model
-from prmkb.store.database import Database, Runtime
+from prmkb.store.file.database import Database, Runtime
 
 Value = TypeVar("Value")
 

@@ -4,9 +4,9 @@ from prmkb.base.arrays import NO_INTS
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.planning.planner import compile_query
-from prmkb.results.records import Advanced
-from prmkb.store import steps
-from prmkb.store.database import Database
+from prmkb.results.summaries import Advanced
+from prmkb.store.catalog import steps
+from prmkb.store.file.database import Database
 from prmkb.temporal import checkpoints
 from prmkb.temporal.driver import Request
 from prmkb.temporal.messages import Message

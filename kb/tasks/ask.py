@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, factorize, marks, offsets, places
+from prmkb.base.directed_graphs import find_cycle
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.graph import editing
@@ -13,12 +14,11 @@ from prmkb.graph.gates import Circuit
 from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
-from prmkb.store.database import quote
+from prmkb.rules.placing import Wiring, terminals_of
+from prmkb.rules.rule_goals import Goal
+from prmkb.store.catalog.steps import STATIC, at_step
+from prmkb.store.file.database import quote
 from prmkb.store.ground import FEW
-from prmkb.store.load.cycles import find_cycle
-from prmkb.store.rules.goals import Goal
-from prmkb.store.rules.placing import Wiring, terminals_of
-from prmkb.store.steps import STATIC, at_step
 
 
 def ask(pipeline: Pipeline, goal: Goal) -> Rows:

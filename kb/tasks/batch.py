@@ -10,7 +10,6 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_FLOATS, Floats, Ints, among
-from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, TooWideError, listing, warn, worded
@@ -19,19 +18,20 @@ from prmkb.inference.cost import TooWide
 from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
-from prmkb.planning.cases import CompiledCases
+from prmkb.planning.case_plans import CompiledCases
+from prmkb.planning.executors import Executor
 from prmkb.planning.planner import compile_query
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
-from prmkb.store.cases import Cases, Varieties
-from prmkb.store.database import Database, literal, quote
-from prmkb.store.load.inputs import NamedTable
-from prmkb.store.names import describe_variables
-from prmkb.store.sequences import is_long
+from prmkb.store.cases.case_rows import Cases, Varieties
+from prmkb.store.cases.long_tables import is_long
+from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.steps import FOREVER, step_of
+from prmkb.store.file.database import Database, literal, quote
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import FOREVER, step_of
-from prmkb.tasks.best import BestStates
-from prmkb.tasks.sequences import batch_sequences
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.tasks.batch_sequences import batch_sequences
+from prmkb.tasks.best_states import BestStates
 
 MAX_COLUMNS = 5_000
 BYTES_PER_CORE, BYTES_PER_COLUMN = 80e6, 3e6
@@ -104,7 +104,7 @@ class _WhatIf:
             network.sizes[columns]
         )
 
-        deciding = pipeline.acting.for_policies(network, np.append(targets, columns))
+        deciding = pipeline.interventions.for_policies(network, np.append(targets, columns))
         decide = pipeline.decided if len(deciding) else None
         if decide and pipeline.query.executor.scheduler:
             raise PrmkbError("rows that need policies are not answered on a cluster", hint="use --workers.")

@@ -8,21 +8,21 @@ from prmkb.base.arrays import Floats, Ints, float_totals, places
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
-from prmkb.formats.headers import any_name
+from prmkb.formats.tables.header_row import any_name
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.scoring import Baseline, Predictions
 from prmkb.learning.splits import Split
-from prmkb.store import steps
-from prmkb.store.cases import Cases
-from prmkb.store.catalog import closest_spelling
-from prmkb.store.groups import Grouping, case_grouping, case_identities
-from prmkb.store.load.inputs import NamedTable
-from prmkb.store.provenance import Provenance
+from prmkb.store.cases.case_rows import Cases
+from prmkb.store.cases.grouping_columns import Grouping, case_grouping, case_identities
+from prmkb.store.catalog import steps
+from prmkb.store.catalog.catalog import closest_spelling
+from prmkb.store.catalog.provenance import Provenance
+from prmkb.store.catalog.steps import STATIC, step_of, variable_of
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import STATIC, step_of, variable_of
+from prmkb.store.tables.inputs import NamedTable
 from prmkb.tasks.batch import posteriors
+from prmkb.tasks.fit_structure import Kept, fresh
 from prmkb.tasks.folds import Folds, Tested, Trial
-from prmkb.tasks.structure import Kept, fresh
 from prmkb.temporal.periods import Period
 
 BYTES_PER_CASE = 64

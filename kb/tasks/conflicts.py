@@ -7,8 +7,8 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import TooWideError, listing
 from prmkb.graph.findings import Findings
 from prmkb.results.rows import Rows
-from prmkb.store import evidence
-from prmkb.store.names import describe_variables
+from prmkb.store.catalog.names import describe_variables
+from prmkb.store.evidence import stored_findings
 
 MAX_LOCAL_ROUNDS = 50
 
@@ -41,7 +41,9 @@ def conflicts(pipeline: Pipeline) -> Conflicts:
 
     members = np.concatenate([NO_INTS, *found])
     stated = Findings.joined(findings).sorted().on(members)
-    texts = np.array(evidence.describe(snapshot.database, snapshot.catalog, stated), object).reshape(-1, 2)
+    texts = np.array(stored_findings.describe(snapshot.database, snapshot.catalog, stated), object).reshape(
+        -1, 2
+    )
     name, value = texts[distinct(members).searchsorted(members)].T
     number = np.arange(1, len(found) + 1).repeat(list(map(len, found))) if found else NO_INTS
     result = Conflicts.of([("conflict", number), ("target", name), ("finding", name + value)])

@@ -3,9 +3,9 @@
 import numpy as np
 
 from prmkb.base.arrays import Ints, float_totals, offsets, owners, ranges
-from prmkb.engine.acting import Scene
+from prmkb.causal.interventions import Scenario
+from prmkb.causal.policies import Policies
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.policies import Policies
 from prmkb.errors import PrmkbError
 from prmkb.graph import editing
 from prmkb.graph.factors import Scopes, Views
@@ -16,21 +16,21 @@ from prmkb.results.decisions import Decisions, Rules
 
 def decide(pipeline: Pipeline, components: Ints | None = None) -> Decisions:
     """Return the best policies in some components, or in all, with the expected value of each utility."""
-    catalog, acting = pipeline.snapshot.catalog, pipeline.acting
-    if not (acting.has_decisions or catalog.attribute_utility.any()):
+    catalog, interventions = pipeline.snapshot.catalog, pipeline.interventions
+    if not (interventions.has_decisions or catalog.attribute_utility.any()):
         hint = "declare them, as in: decision boolean replace dependson alarm; utility cost dependson ..."
         raise PrmkbError("the model has no decision and no utility", hint=hint)
     pipeline.check(planning=False, looks=False)
     parts, expected, margin = [], np.zeros(len(catalog.attribute_utility)), 0.0
     for ground in pipeline.networks(components):
-        scene = acting.stage(ground, pipeline.settings)
-        policies = acting.policies(scene.network, pipeline.settings)
+        scenario = interventions.stage(ground, pipeline.settings)
+        policies = interventions.policies(scenario.network, pipeline.settings)
         pipeline.note(policies.solution, counts=False)
         pipeline.spend(policies.cost)
         attribute = ground.variables.attribute[policies.utilities]
         expected += float_totals(attribute, policies.expected, len(expected))
         margin += float(policies.margins.sum())
-        parts.append(_rules(pipeline, ground, scene, policies))
+        parts.append(_rules(pipeline, ground, scenario, policies))
     declared = np.flatnonzero(catalog.attribute_utility).tolist()
     utilities = {catalog.subject(k): float(expected[k]) for k in declared}
     decisions = Decisions(parts, utilities, pipeline.total.exact, margin)
@@ -38,12 +38,12 @@ def decide(pipeline: Pipeline, components: Ints | None = None) -> Decisions:
     return decisions
 
 
-def _rules(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, policies: Policies) -> Rules:
+def _rules(pipeline: Pipeline, ground: GroundNetwork, scenario: Scenario, policies: Policies) -> Rules:
     """Spell out the policies in the user's names: a rule for each joint state of what a decision knows.
 
     An observed parent appears only in its observed state, and what cannot occur is left out.
     """
-    snapshot, network, known = pipeline.snapshot, scene.network, policies.known
+    snapshot, network, known = pipeline.snapshot, scenario.network, policies.known
     catalog, seen = snapshot.catalog, np.full(len(network), -1)
     findings = network.findings[network.findings.hard]
     seen[findings.variable] = findings.state
@@ -65,7 +65,7 @@ def _rules(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, policies: Po
     labels = [catalog.types[kind].labels for kind in catalog.chain_type[chains]]
     first = offsets(np.array(list(map(len, labels)), np.int64))[which]
     decisions = ground.variables[policies.decisions]
-    names = names_of(snapshot, decisions + ground.variables[scene.before[known.parent]])
+    names = names_of(snapshot, decisions + ground.variables[scenario.before[known.parent]])
     return Rules(
         names[decision],
         policies.choice[possible],

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from prmkb.engine.session import Write
 from prmkb.errors import Location, PrmkbError, PrmkbWarning
-from prmkb.formats.frames import Frame, is_frame
 from prmkb.formats.models import read_model
+from prmkb.formats.tables.frames import Frame, is_frame
 from prmkb.inference.budget import Budget
-from prmkb.learning.drafting.draft import Draft
+from prmkb.learning.drafting.drafter import Draft
+from prmkb.loading.load import Load
 from prmkb.results import overwriting
 from prmkb.results.learned import Drafted
-from prmkb.store.load.conventions import Dangling, Keys, check_dangling, noted_in, parse_keys
-from prmkb.store.load.inputs import NamedTable
-from prmkb.store.load.loading import Load
+from prmkb.store.tables.conventions import Dangling, Keys, check_dangling, noted_in, parse_keys
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.tasks.after_write import after_load
 from prmkb.tasks.sources import tables_in
-from prmkb.tasks.upkeep import after_load
 
 _KINDS = "a table ends in .csv, .tsv, .parquet or .xlsx, or is in a .duckdb file."
 

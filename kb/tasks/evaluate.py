@@ -10,25 +10,25 @@ import numpy as np
 
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, listing, warn
-from prmkb.formats.headers import any_name
+from prmkb.formats.tables.header_row import any_name
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.inference.subproblem import Refused
 from prmkb.learning.scoring import Predictions
 from prmkb.learning.splits import come_in_clumps, together, told_by
 from prmkb.results.learned import Evaluated, Scores, UnseenGroups
 from prmkb.results.soundness import checked
-from prmkb.store.copies import copied
-from prmkb.store.database import Database
-from prmkb.store.groups import Grouping
-from prmkb.store.load.inputs import NamedTable
-from prmkb.store.names import find_variables
-from prmkb.store.provenance import FRAME, STORED, Provenance, source_of
-from prmkb.store.sequences import is_long
+from prmkb.store.cases.grouping_columns import Grouping
+from prmkb.store.cases.long_tables import is_long
+from prmkb.store.catalog.names import find_variables
+from prmkb.store.catalog.provenance import FRAME, STORED, Provenance, source_of
+from prmkb.store.file.copies import copied
+from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
+from prmkb.store.tables.inputs import NamedTable
 from prmkb.tasks.case_folds import CaseFolds
 from prmkb.tasks.evidence_folds import EvidenceFolds, load_instances
+from prmkb.tasks.fit_structure import fresh
 from prmkb.tasks.folds import Folds, Tested, Trial
-from prmkb.tasks.structure import fresh
 
 IDENTITY_SHARE = 0.1
 """A model tells by identity if it owes this share of its lead over the baseline to the groups it has seen."""

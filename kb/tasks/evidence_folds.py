@@ -13,17 +13,17 @@ from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.learning import splits
 from prmkb.learning.scoring import Baseline, Predictions, last_before
 from prmkb.learning.splits import Split
-from prmkb.store import evidence
-from prmkb.store.groups import Grouping, InstanceColumns
-from prmkb.store.load.inputs import NamedTable
-from prmkb.store.load.loading import Load
-from prmkb.store.load.numbering import RepeatedRowsError
-from prmkb.store.names import locate
+from prmkb.loading.load import Load
+from prmkb.store.cases.grouping_columns import Grouping, InstanceColumns
+from prmkb.store.catalog.names import locate
+from prmkb.store.catalog.steps import at_step, step_of, variable_of
+from prmkb.store.evidence import stored_findings
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import at_step, step_of, variable_of
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.store.tables.numbering import RepeatedRowsError
+from prmkb.tasks.after_write import after_change
+from prmkb.tasks.fit_structure import Kept, fresh
 from prmkb.tasks.folds import Folds, Tested
-from prmkb.tasks.structure import Kept, fresh
-from prmkb.tasks.upkeep import after_change
 from prmkb.temporal.periods import Period
 
 INTERLEAVED = 5
@@ -34,7 +34,7 @@ _ONLY_NEW_ROWS = "give a table of only the new rows. Or give none, to cross-vali
 class EvidenceFolds(Folds):
     @cached_property
     def _stored(self) -> Findings:
-        return evidence.from_rows(self._database.arrays("FROM all_finding"))
+        return stored_findings.from_rows(self._database.arrays("FROM all_finding"))
 
     @cached_property
     def _labelled(self) -> Findings:
@@ -104,7 +104,7 @@ class EvidenceFolds(Folds):
             kept_seen, kept_tested = Kept(before, seen.variable), Kept(before, tested.variable)
             self._hide(distinct(withheld.variable))
             snapshot = self._learned([])
-            evidence.insert(self._database, seen.moved(kept_seen.found_in(snapshot)[0]))
+            stored_findings.insert(self._database, seen.moved(kept_seen.found_in(snapshot)[0]))
             return self._tested(snapshot, tested, kept_tested.found_in(snapshot)[0], learned)
 
         return self._each(split, test_fold)
@@ -139,7 +139,7 @@ class EvidenceFolds(Folds):
     def _hide(self, keys: Ints) -> None:
         """Delete some findings. That may resolve a conflict, so any is checked again."""
         database = self._database
-        evidence.delete(database, keys)
+        stored_findings.delete(database, keys)
         if database.execute("FROM conflict LIMIT 1"):
             after_change(
                 database, lambda _: fresh(database, self._catalog), self._query.settings.budget, NO_INTS, keys
@@ -159,9 +159,9 @@ class EvidenceFolds(Folds):
             period = Period(at=f"{step.min()}..{step.max()}", filter=True)
             for rows in (turn == k for k in distinct(turn).tolist()):
                 hidden = tested[rows].moved(keys[rows])
-                evidence.delete(database, hidden.variable)
+                stored_findings.delete(database, hidden.variable)
                 probs[rows] = self._predicted(fresh(database, snapshot.catalog), keys[rows], period)
-                evidence.insert(database, hidden)
+                stored_findings.insert(database, hidden)
                 visible = labelled[~among(labelled.variable, tested.variable[rows])]
                 last[rows] = last_before(tested.variable[rows], visible.variable, visible.state)
         return Tested(Predictions(probs, tested.state, np.ones(len(keys))), baseline.predicted(last))

@@ -6,10 +6,10 @@ import numpy as np
 
 from prmkb.base.arrays import distinct
 from prmkb.engine.pipeline import Pipeline
-from prmkb.inference.sql_engine import STATEMENTS
+from prmkb.inference.elimination.sql_engine import STATEMENTS
 from prmkb.inference.subproblem import Compiled, Outline, Refused
-from prmkb.results.records import Explanation, TimeExplanation
-from prmkb.store.database import statement
+from prmkb.results.summaries import Explanation, TimeExplanation
+from prmkb.store.file.database import statement
 from prmkb.tasks.joint import check_size
 
 _MINING = ["mine/boundary_graph", "mine/embeddings", "mine/extensions"]

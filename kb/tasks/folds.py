@@ -21,16 +21,16 @@ from prmkb.learning.fitting import Learning, fit
 from prmkb.learning.scoring import Predictions
 from prmkb.learning.splits import Split
 from prmkb.learning.structure.search import Search
-from prmkb.results.records import Fitted
+from prmkb.loading.grounding import renew_own_tables
 from prmkb.results.soundness import checked
-from prmkb.store import learned_arcs, steps
-from prmkb.store.groups import Grouping
-from prmkb.store.load.grounding import renew_own_tables
-from prmkb.store.load.inputs import NamedTable
-from prmkb.store.names import find_variables, steps_named
+from prmkb.results.summaries import Fitted
+from prmkb.store.cases.grouping_columns import Grouping
+from prmkb.store.catalog import steps, stored_arcs
+from prmkb.store.catalog.names import find_variables, steps_named
+from prmkb.store.catalog.steps import STATIC, step_of, variable_of
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import STATIC, step_of, variable_of
-from prmkb.tasks.structure import fit_structure, fresh
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.tasks.fit_structure import fit_structure, fresh
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ class Folds(ABC):
     def _forget(self, snapshot: Snapshot) -> tuple[Learning, Search | None]:
         """Take out the learned tables, and return how to learn them again."""
         database, catalog = self._database, self._catalog
-        options = learned_arcs.option(database, "search")
+        options = stored_arcs.option(database, "search")
         search = Search(**options) if options else None
         learned = [number for (number,) in database.execute("SELECT DISTINCT definition FROM fitted")]
         unknown = [each.definition for each in snapshot.unlearned if not each.undefined]
@@ -172,7 +172,7 @@ class Folds(ABC):
         database.clear("learned")
         if catalog.has_per:
             renew_own_tables(database, catalog)
-        return Learning(**learned_arcs.option(database, "fit") or {}, only=only), search
+        return Learning(**stored_arcs.option(database, "fit") or {}, only=only), search
 
     def _is_target(self, keys: Ints) -> Bools:
         """Mark the keys of the target's variables, at any step."""

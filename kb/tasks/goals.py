@@ -3,7 +3,8 @@
 Let Y = P(goal, evidence) and N = P(not goal, evidence), so that P(goal | evidence) = Y / (Y + N). Each is
 linear in any table that one variable has to itself: Y = Σ c · dY/dc over its cells c, and the derivatives
 do not depend on those cells. So one reverse pass for Y and one for N give the goal's value under a change to
-any one table. The expected number of instances in a state is made such a probability by `engine/sums.py`.
+any one table. The expected number of instances in a state is made such a probability by
+`causal/expectation.py`.
 """
 
 import math
@@ -24,11 +25,11 @@ from prmkb.base.arrays import (
     owners,
     ranges,
 )
-from prmkb.engine import sums
-from prmkb.engine.acting import Acting
+from prmkb.causal import expectation
+from prmkb.causal.interventions import Interventions
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
-from prmkb.errors import PrmkbError, Problem, refuse
+from prmkb.errors import InputProblem, PrmkbError, refuse
 from prmkb.graph import editing
 from prmkb.graph.factors import Scopes, normalised
 from prmkb.graph.network import GroundNetwork, Variables
@@ -40,12 +41,12 @@ from prmkb.planning.compiled import CompiledQuery
 from prmkb.planning.planner import compile_query
 from prmkb.results.answers import names_of
 from prmkb.results.rankings import Goal
-from prmkb.store.findings import stated_value
-from prmkb.store.meanings import meaning_of
-from prmkb.store.names import readings_of, resolve, split_time
+from prmkb.store.catalog.names import readings_of, resolve, split_time
+from prmkb.store.catalog.steps import step_of
+from prmkb.store.evidence.meanings import meaning_of
+from prmkb.store.evidence.stated_findings import stated_value
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import step_of
-from prmkb.tasks.values import Values
+from prmkb.tasks.goal_values import Values
 
 Stated = str | Mapping[str, Any]
 """`TARGET=STATE`, `TARGET=a|b`, or a mapping from a target to its state."""
@@ -87,7 +88,7 @@ def states_of(snapshot: Snapshot, attributes: Ints, name: str, state: Any) -> Fl
     sizes, marks = snapshot.catalog.attribute_states[attributes[first]], [np.zeros(0)]
     for attribute, size in zip(attributes[first].tolist(), sizes.tolist(), strict=True):
         meaning = meaning_of(snapshot.catalog.type_of(attribute), state or "", name)
-        if isinstance(meaning, Problem):
+        if isinstance(meaning, InputProblem):
             refuse([meaning])
         elif isinstance(state, tuple):
             raise PrmkbError(f"{name} needs a state here, and not likelihoods")
@@ -142,15 +143,15 @@ class Question:
     def most_doubtful(self, network: GroundNetwork) -> str:
         """Return the name of the goal's variable in a network whose probability is nearest to a half."""
         places, marks = self.within(network)
-        probs = posteriors(self.pipeline, network, self.pipeline.acting, places, 1)[0]
+        probs = posteriors(self.pipeline, network, self.pipeline.interventions, places, 1)[0]
         each = float_totals(owners(network.sizes[places]), probs * marks, len(places))
         doubtful = places[(each * (1 - each)).argmax(axis=0, keepdims=True)]
         return str(names_of(self.pipeline.snapshot, network.variables[doubtful])[0])
 
-    def by_query(self, network: GroundNetwork, acting: Acting, queries: int = 1) -> Values:
+    def by_query(self, network: GroundNetwork, interventions: Interventions, queries: int = 1) -> Values:
         """Return the goal's value within a network, by one of so many ordinary `queries`."""
         places, marks = self.within(network)
-        probs, margins = posteriors(self.pipeline, network, acting, places, queries)
+        probs, margins = posteriors(self.pipeline, network, interventions, places, queries)
         found = self.values((probs * marks).sum(), (probs * (1 - marks)).sum())
         found.margin[:] = min((margins * marks).sum(), (margins * (1 - marks)).sum())
         return found
@@ -159,7 +160,7 @@ class Question:
 def posteriors(
     pipeline: Pipeline,
     network: GroundNetwork,
-    acting: Acting,
+    interventions: Interventions,
     places: Ints,
     queries: int,
     before: bool = False,
@@ -172,19 +173,21 @@ def posteriors(
         raise PrmkbError(f"each of {queries // 2:,} candidates needs a query of its own", hint=hint)
     if settings.approximate:
         settings = replace(settings, budget=settings.budget.for_share(1 / queries))
-    scene = acting.stage(
+    scenario = interventions.stage(
         network, settings, places if before else NO_INTS, asked=NO_INTS if before else places
     )
-    outputs = places if before else scene.after[places]
-    scene = acting.followed(scene, settings, outputs)
-    needed = np.append(outputs, distinct(scene.then.variable))  # so that impossible ones are noticed
-    compiled = compile_query(Subproblem(scene.network, settings, Scopes.singletons(needed), need_log_z=False))
+    outputs = places if before else scenario.after[places]
+    scenario = interventions.followed(scenario, settings, outputs)
+    needed = np.append(outputs, distinct(scenario.then.variable))  # so that impossible ones are noticed
+    compiled = compile_query(
+        Subproblem(scenario.network, settings, Scopes.singletons(needed), need_log_z=False)
+    )
     pipeline.afford(compiled)
     limit = pipeline.query.settings.budget.seconds_for(compiled.cost.variables)
     if not settings.approximate and queries > 1 and queries * compiled.cost.seconds > limit:
         raise Refused(TooWide(replace(compiled.cost, seconds=queries * compiled.cost.seconds)))
-    solution, sizes = compiled.run(), scene.network.sizes[outputs]
-    solution = solution if scene.exact else solution.in_doubt()
+    solution, sizes = compiled.run(), scenario.network.sizes[outputs]
+    solution = solution if scenario.exact else solution.in_doubt()
     if not solution.impossible:
         pipeline.total.absorb(solution, counts=False)
     probs = normalised(solution.beliefs[: sizes.sum()], sizes)
@@ -341,11 +344,13 @@ def _counted(
     network, T's place and the scale."""
     sizes = network.sizes[places]
     kind, first = factorize(network.variables.attribute[places])
-    up = sums.unit(exact) * marks[ranges(offsets(sizes)[first], sizes[first])]
-    network, coins = editing.with_variables(network, np.full(len(places), 2), places)
+    up = expectation.unit(exact) * marks[ranges(offsets(sizes)[first], sizes[first])]
+    network, indicators = editing.with_variables(network, np.full(len(places), 2), places)
     network, tables = editing.with_tables(network, 2 * sizes[first], np.column_stack([1 - up, up]).ravel())
-    network = editing.with_families(network, coins, tables[kind], editing.arcs_between(places, coins))
-    network, total, scale = sums.with_totals(network, coins, 2, 0 * coins, places[:1], exact)
+    network = editing.with_families(
+        network, indicators, tables[kind], editing.arcs_between(places, indicators)
+    )
+    network, total, scale = expectation.with_totals(network, indicators, 2, 0 * indicators, places[:1], exact)
     return network, total, float(scale[0])
 
 

@@ -1,8 +1,8 @@
 """`importance`: the goal's value under each of many actions, each taken alone.
 
-There are three ways to find it. Usually every candidate gets a dial (`engine/twins.py`). The derivatives of Y
+There are three ways to find it. Usually every candidate gets a dial (`causal/twins.py`). The derivatives of Y
 and N (`goals.py`) by a dial's state s are their values with that candidate forced to s, so two reverse passes
-serve all candidates. Wide logic with findings on its outputs goes to `engine/flips.py` instead. The last
+serve all candidates. Wide logic with findings on its outputs goes to `planning/flips.py` instead. The last
 resort is a query for each action, which is needed where a policy may change, and for an approximation.
 """
 
@@ -24,11 +24,9 @@ from prmkb.base.arrays import (
     owners,
     ranges,
 )
-from prmkb.engine.acting import Scene
-from prmkb.engine.executors import Executor
-from prmkb.engine.flips import are_inputs_of_logic, flips
+from prmkb.causal.interventions import Scenario
+from prmkb.causal.twins import Twins
 from prmkb.engine.pipeline import PLANNERS
-from prmkb.engine.twins import Twins
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
 from prmkb.graph import editing
 from prmkb.graph.findings import Findings
@@ -39,8 +37,11 @@ from prmkb.inference.cost import is_narrow
 from prmkb.inference.settings import Settings, Strategy
 from prmkb.inference.subproblem import Refused
 from prmkb.planning.compiled import CompiledQuery
+from prmkb.planning.executors import Executor
+from prmkb.planning.flips import are_inputs_of_logic, flips
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import ROUNDING, Actions, Effects
+from prmkb.tasks.goal_values import Values
 from prmkb.tasks.goals import (
     MAX_QUERIES,
     GoalPlan,
@@ -52,7 +53,6 @@ from prmkb.tasks.goals import (
     split_state,
     states_of,
 )
-from prmkb.tasks.values import Values
 
 MAX_KINDS = 4
 
@@ -145,15 +145,15 @@ def _listed(question: Question, among_: Sequence[Stated]) -> tuple[Variables, In
 
 def _causes(question: Question, ground: GroundNetwork) -> Ints:
     """Return the goal's two-state ancestors that are random given their parents, and can be forced."""
-    catalog, acting = question.pipeline.snapshot.catalog, question.pipeline.acting
+    catalog, interventions = question.pipeline.snapshot.catalog, question.pipeline.interventions
     goals = question.within(ground)[0]
-    effects = ground.mark(goals, acting.for_policies(ground, goals))
+    effects = ground.mark(goals, interventions.for_policies(ground, goals))
     above = ground.ancestors(ground.mark(ground.arcs.parent[effects[ground.arcs.child]]))
-    above |= acting.possible_causes(ground, effects) & ~effects
-    is_random = ~editing.functions(ground) & (ground.table >= 0) & ~acting.open_decisions(ground)
+    above |= interventions.possible_causes(ground, effects) & ~effects
+    is_random = ~editing.functions(ground) & (ground.table >= 0) & ~interventions.open_decisions(ground)
     is_random &= (ground.sizes == 2) & ~catalog.attribute_auxiliary[ground.variables.attribute]
     places = np.flatnonzero(above & is_random & ~ground.ancestors(ground.undirected))
-    return places[~acting.precede_stored(ground, places)]
+    return places[~interventions.precede_stored(ground, places)]
 
 
 def _rarer_states(ground: GroundNetwork, places: Ints) -> Ints:
@@ -168,27 +168,30 @@ def _rarer_states(ground: GroundNetwork, places: Ints) -> Ints:
 def _within(question: Question, ground: GroundNetwork, place: Ints, state: Ints) -> _Forced:
     """Weigh the actions that put some places of a network in some states."""
     pipeline, goals = question.pipeline, question.within(ground)[0]
-    acting, scene = pipeline.acting, pipeline.acting.stage(ground, pipeline.settings, asked=goals)
-    acting.refuse_unreachable(ground, place)
-    acting.refuse_undecided(ground, goals, place)
-    if acting.depends_on_policies(scene.network, scene.after[goals]).any():
+    interventions, scenario = (
+        pipeline.interventions,
+        pipeline.interventions.stage(ground, pipeline.settings, asked=goals),
+    )
+    interventions.refuse_unreachable(ground, place)
+    interventions.refuse_undecided(ground, goals, place)
+    if interventions.depends_on_policies(scenario.network, scenario.after[goals]).any():
         return _by_queries(question, ground, place, state, np.ones(len(place), bool))
     # Only through an ancestor can an action change the goal, or what is seen after it.
     is_fixed, is_seen = (
-        scene.network.mark(each.variable)[scene.after] for each in (scene.implied, scene.then)
+        scenario.network.mark(each.variable)[scenario.after] for each in (scenario.implied, scenario.then)
     )
     matters = ground.only(~is_fixed).ancestors(ground.mark(goals) | is_seen)[place]
     matters &= ground.sizes[place] > 1
     # A dial hides whose table it has copied, so the planner would not notice a placeholder.
-    needed = scene.network.relevant(scene.after[np.append(goals, place[matters])], need_log_z=False)
-    refuse_unlearned(scene.network, needed, pipeline.settings.unlearned)
+    needed = scenario.network.relevant(scenario.after[np.append(goals, place[matters])], need_log_z=False)
+    refuse_unlearned(scenario.network, needed, pipeline.settings.unlearned)
     which, first = factorize(place[matters])
     candidates = _Candidates(question, ground, place[matters][first])
-    if candidates.need_queries(scene):
+    if candidates.need_queries(scenario):
         return _by_queries(question, ground, place, state, matters)
-    may_flip = not len(scene.then) and not is_fixed[candidates.places].any()
+    may_flip = not len(scenario.then) and not is_fixed[candidates.places].any()
     try:
-        now, forced, probs = (may_flip and candidates.by_flips(scene)) or candidates.by_dials()
+        now, forced, probs = (may_flip and candidates.by_flips(scenario)) or candidates.by_dials()
     except Refused:  # a plain query needs no dial and no sum, so it may yet fit
         if not pipeline.settings.approximate and not (question.counts and 2 * matters.sum() < MAX_QUERIES):
             raise
@@ -233,41 +236,41 @@ class _Candidates:
 
         return dict(executor.map(weigh, enumerate(groups)))[0], forced, probs
 
-    def by_flips(self, scene: Scene) -> tuple[Values, Values, Floats] | None:
+    def by_flips(self, scenario: Scenario) -> tuple[Values, Values, Floats] | None:
         """Weigh the candidates on decision diagrams. Return None if they are no inputs of logic, if dials
         would be cheap, or if the diagrams are too large."""
-        pipeline, goals = self._pipeline, scene.after[self._goals]
-        if not are_inputs_of_logic(scene.network, self.places, goals) or self._dials_are_narrow():
+        pipeline, goals = self._pipeline, scenario.after[self._goals]
+        if not are_inputs_of_logic(scenario.network, self.places, goals) or self._dials_are_narrow():
             return None
         sides = [self._marks] if self._question.counts else [self._marks, 1 - self._marks]
-        if not (flipped := flips(scene.network, self.places, goals, sides, pipeline.settings)):
+        if not (flipped := flips(scenario.network, self.places, goals, sides, pipeline.settings)):
             return None
         for side in flipped:
             pipeline.spend(side.cost)
         holds, fails, values = flipped[0], flipped[-1], self._question.values
-        probs = posteriors(pipeline, self._ground, pipeline.acting, self.places, 1)[0]
+        probs = posteriors(pipeline, self._ground, pipeline.interventions, self.places, 1)[0]
         return values(holds.now, fails.now), values(holds.forced.ravel(), fails.forced.ravel()), probs
 
-    def need_queries(self, scene: Scene) -> bool:
+    def need_queries(self, scenario: Scenario) -> bool:
         """Say whether a query for each candidate is better than dials.
 
         That is so for candidates on a cycle of rules above a finding. Their dials would make every gate of
         the cycle differ between the two worlds, so that the plan is wide.
         """
-        network, few = scene.network, 2 * len(self.places) < MAX_QUERIES
+        network, few = scenario.network, 2 * len(self.places) < MAX_QUERIES
         cyclic = self.places[editing.on_cycles(network)[self.places]]
         is_seen = len(cyclic) and network.ancestors(network.mark(network.findings.variable))[cyclic].any()
         return bool(few and is_seen and not self._dials_are_narrow())
 
     def _plan(self, rows: Ints, settings: Settings) -> tuple[CompiledQuery, tuple[GoalPlan, Twins]]:
-        scene = self._pipeline.acting.stage(
+        scenario = self._pipeline.interventions.stage(
             self._ground, settings, candidates=self.places[rows], asked=self._goals
         )
-        twins, goals = scene.twins, scene.after[self._goals]
+        twins, goals = scenario.twins, scenario.after[self._goals]
         # An action may make what is seen afterwards impossible, so that takes part.
-        outputs = np.append(twins.natural, distinct(scene.then.variable))
+        outputs = np.append(twins.natural, distinct(scenario.then.variable))
         goal_plan = GoalPlan(
-            self._question, settings, scene.network, goals, self._marks, twins.dial_tables, outputs
+            self._question, settings, scenario.network, goals, self._marks, twins.dial_tables, outputs
         )
         return goal_plan.compiled, (goal_plan, twins)
 
@@ -300,22 +303,28 @@ def _by_queries(
     question: Question, ground: GroundNetwork, place: Ints, state: Ints, matters: Bools
 ) -> _Forced:
     """Do as `_within`, with a `--do` query for each action that `matters`, and one for its opposite."""
-    acting, sizes, queries = question.pipeline.acting, ground.sizes[place], 2 * int(matters.sum()) + 2
+    interventions, sizes, queries = (
+        question.pipeline.interventions,
+        ground.sizes[place],
+        2 * int(matters.sum()) + 2,
+    )
 
     def under(row: int, forced: int) -> Values:
         action = Findings(ground.variables.variable[place[[row]]], np.array([forced]), np.ones(1))
-        more = replace(acting, forced=acting.forced.overridden_by(action), components=question.components)
+        more = replace(
+            interventions, forced=interventions.forced.overridden_by(action), components=question.components
+        )
         try:
             return question.by_query(ground, more, queries)
         except ImpossibleEvidenceError:
             return question.values(np.nan, np.nan)
 
     found, rows = (
-        _Forced.unchanged(question.by_query(ground, acting, queries), len(place)),
+        _Forced.unchanged(question.by_query(ground, interventions, queries), len(place)),
         np.flatnonzero(matters),
     )
     probs, opens = (
-        posteriors(question.pipeline, ground, acting, place[rows], queries)[0],
+        posteriors(question.pipeline, ground, interventions, place[rows], queries)[0],
         offsets(sizes[rows]),
     )
     for k, row in enumerate(rows.tolist()):

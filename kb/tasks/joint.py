@@ -5,7 +5,7 @@ import math
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.results.posteriors import Joint
-from prmkb.store.names import describe_variables
+from prmkb.store.catalog.names import describe_variables
 
 MAX_CELLS = 1 << 22
 

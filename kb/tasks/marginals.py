@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 
 from prmkb.base.arrays import distinct
+from prmkb.engine.open_plans import Standing, note_cost
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
-from prmkb.engine.standing import Standing, note_cost
 from prmkb.errors import warn
 from prmkb.results.answers import Answer, Gathering
 from prmkb.results.posteriors import Marginals

@@ -14,18 +14,18 @@ from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.unlearned import lacking
 from prmkb.inference.cost import TooWide
-from prmkb.inference.factor_graph import factorise
+from prmkb.inference.factorising.factor_graph import factorise
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused, Subproblem
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph, Patterns
 from prmkb.lifted.mining.dynamic_classes import DynamicClass, dynamic_classes
 from prmkb.lifted.sharing import Sharing
 from prmkb.lifted.subnetworks import Labelled
+from prmkb.loading.load import PLAIN_INSTANCE
 from prmkb.planning.planner import problem_of
-from prmkb.results.records import Mined, Pattern
-from prmkb.store.catalog import Catalog
-from prmkb.store.database import Database
-from prmkb.store.load.loading import PLAIN_INSTANCE
+from prmkb.results.summaries import Mined, Pattern
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.file.database import Database
 
 _Rows = dict[str, NDArray[Any]]
 

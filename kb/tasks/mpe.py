@@ -17,7 +17,7 @@ from prmkb.errors import PrmkbError
 from prmkb.graph import editing
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.inference.budget import bytes_text
-from prmkb.inference.elimination import Elimination
+from prmkb.inference.elimination.variable_elimination import Elimination
 from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Refused, Subproblem
 from prmkb.planning.planner import compile_query
@@ -34,7 +34,7 @@ def most_probable(pipeline: Pipeline) -> MostProbable:
     """Return the likeliest joint state of the targets, or without any of all variables."""
     pipeline.check()
     gathering = Gathering(pipeline.snapshot, only_best=True)
-    sums = pipeline.query.targets or len(pipeline.acting.forced)
+    sums = pipeline.query.targets or len(pipeline.interventions.forced)
     for listing, solution in (
         _roughly(pipeline) if sums and pipeline.settings.approximate else pipeline.solutions()
     ):
@@ -99,7 +99,7 @@ def _ranked(pipeline: Pipeline, top: int) -> Iterator[tuple[Listing, Floats, Int
 def _from_messages(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[Floats, Ints] | None:
     """Read the best states from the messages of one forward pass. Return None unless the plan is plain
     elimination that keeps its messages."""
-    from prmkb.inference.ranking import best_states
+    from prmkb.inference.elimination.top_k import best_states
 
     settings = subproblem.settings
     plain = replace(settings, method="ve", strategy=replace(settings.strategy, least_counted=math.inf))

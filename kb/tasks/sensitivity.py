@@ -13,10 +13,10 @@ from prmkb.graph.network import GroundNetwork
 from prmkb.model.formulas import evaluate, parameters_of
 from prmkb.model.slopes import slopes
 from prmkb.results.rankings import Derivatives
-from prmkb.store.database import statement
+from prmkb.store.file.database import statement
 from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.goal_values import Values
 from prmkb.tasks.goals import GoalPlan, Question
-from prmkb.tasks.values import Values
 
 Columns = dict[str, NDArray[Any]]
 
@@ -60,25 +60,25 @@ def sensitivity(question: Question) -> Derivatives:
 def _by_cell(question: Question, ground: GroundNetwork) -> tuple[Values, Floats, Floats]:
     """Return the goal's value within a network, its free derivative by each cell, and their margins."""
     pipeline, (goal, marks) = question.pipeline, question.within(ground)
-    scene = pipeline.acting.stage(ground, pipeline.settings, smooth=True, asked=goal)
-    wanted, goal = range(len(scene.network.tables.cpt)), scene.after[goal]
-    network, settings = pipeline.followed(scene, goal).network, pipeline.settings
+    scenario = pipeline.interventions.stage(ground, pipeline.settings, smooth=True, asked=goal)
+    wanted, goal = range(len(scenario.network.tables.cpt)), scenario.after[goal]
+    network, settings = pipeline.followed(scenario, goal).network, pipeline.settings
     if pipeline.policies_in_doubt:
         raise _unmeasured("it rests on policies that may not be the best", "fix some decisions with --do.")
     plan = GoalPlan(question, replace(settings, approximate=False), network, goal, marks, wanted)
     if not (plan.compiled.refusal and settings.approximate):
         weights = plan.weights()
-        scene.twins.pull_back(derivatives := weights.derivatives)
+        scenario.twins.pull_back(derivatives := weights.derivatives)
         return question.values(weights.value, weights.rest), derivatives, np.zeros(len(derivatives))
     if (network.is_parfactor & network.relevant(goal, need_log_z=False)).any():
         raise _unmeasured("it rests on a factor over a population", "raise the limits, to have it exact.")
     now, settings = (
-        question.by_query(ground, pipeline.acting, 3),
+        question.by_query(ground, pipeline.interventions, 3),
         replace(settings, budget=settings.budget.for_share(1 / 3)),
     )
     derivatives, margins = GoalPlan(question, settings, network, goal, marks, wanted).measured(now)
-    scene.twins.pull_back(derivatives)
-    scene.twins.pull_back(margins, minus=1)
+    scenario.twins.pull_back(derivatives)
+    scenario.twins.pull_back(margins, minus=1)
     return now, derivatives, margins
 
 

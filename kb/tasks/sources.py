@@ -6,11 +6,11 @@ from pathlib import Path
 
 from prmkb.errors import Location, PrmkbError, listing
 from prmkb.formats.models import EXTENSIONS, is_model, is_unread_model, unread_format
-from prmkb.formats.tables import is_table
+from prmkb.formats.tables.delimited import is_table
 from prmkb.formats.text import read_text
 from prmkb.results.overwriting import is_answer, is_sealed
-from prmkb.store import own_tables
-from prmkb.store.load.inputs import NamedTable, split_name
+from prmkb.store.catalog import own_tables
+from prmkb.store.tables.inputs import NamedTable, split_name
 
 FINDINGS = "prmkb-findings.json"
 """The one file of findings that a folder stands for. An export puts there what no table can hold."""
@@ -122,6 +122,6 @@ def is_program(path: Path) -> bool:
 
 def _has_goal(path: Path) -> bool:
     """A file with a goal is a question for `ask`, and no part of its folder's model."""
-    from prmkb.formats.datalog import GOAL, read_rules
+    from prmkb.rules.datalog import GOAL, read_rules
 
     return any(rule.head.name == GOAL for rule in read_rules(read_text(path), str(path)))

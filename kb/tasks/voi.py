@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, float_totals, offsets, owners, ranges, run_starts
-from prmkb.engine.acting import Scene
+from prmkb.causal.interventions import Scenario
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.graph import editing
@@ -19,7 +19,7 @@ from prmkb.inference.subproblem import Subproblem
 from prmkb.planning.planner import compile_query
 from prmkb.results.answers import names_of
 from prmkb.results.rankings import Observations
-from prmkb.store.steps import step_of
+from prmkb.store.catalog.steps import step_of
 from prmkb.tasks.goals import named
 
 MAX_COPIED_VARIABLES = 50_000
@@ -41,11 +41,11 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
     if pipeline.horizon and listed is not None:
         pipeline.horizon.extend(_last_step(listed))
     ground = pipeline.network(variables.component)
-    scene = pipeline.acting.stage(ground, pipeline.settings)
-    place, target = _candidates(pipeline, ground, scene, listed), scene.after[ground.places(keys)]
-    place = place if among else place[scene.after[place] != target]
-    outputs = np.append(target, scene.after[place])
-    network = pipeline.followed(scene, outputs).network.with_slots(Scopes.singletons(target))
+    scenario = pipeline.interventions.stage(ground, pipeline.settings)
+    place, target = _candidates(pipeline, ground, scenario, listed), scenario.after[ground.places(keys)]
+    place = place if among else place[scenario.after[place] != target]
+    outputs = np.append(target, scenario.after[place])
+    network = pipeline.followed(scenario, outputs).network.with_slots(Scopes.singletons(target))
     sizes, slot, settings = network.sizes[outputs], len(network.tables.cpt) - 1, pipeline.settings
     states, probs = int(sizes[0]), network.tables.probs.copy()
     if settings.approximate:
@@ -85,7 +85,7 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
     found = [(ground.variables[place], bits, float_totals(owner, doubt, len(sizes))[1:])]
     if listed is not None:  # those of other components say nothing
         for other in pipeline.networks(np.setdiff1d(listed.component, variables.component)):
-            place = _candidates(pipeline, other, pipeline.acting.stage(other, settings), listed)
+            place = _candidates(pipeline, other, pipeline.interventions.stage(other, settings), listed)
             found.append((other.variables[place], np.zeros(len(place)), np.zeros(len(place))))
     return _ranked(pipeline, found, "bits", pipeline.query.targets[0])
 
@@ -105,14 +105,16 @@ def _entropy_margin(probs: Floats, margins: Floats) -> Floats:
     return np.abs(_entropy(np.array([low, high, np.clip(1 / np.e, low, high)])) - _entropy(probs)).max(axis=0)
 
 
-def _candidates(pipeline: Pipeline, ground: GroundNetwork, scene: Scene, listed: Variables | None) -> Ints:
+def _candidates(
+    pipeline: Pipeline, ground: GroundNetwork, scenario: Scenario, listed: Variables | None
+) -> Ints:
     """Return the places of the variables that are named, or of all, but for those whose state is known."""
     if listed is None:
         place = np.flatnonzero(~pipeline.snapshot.catalog.attribute_auxiliary[ground.variables.attribute])
     else:
         place = ground.places(listed.variable)
         place = place[place >= 0]
-    return place[~editing.observed(scene.network)[scene.after[place]]]
+    return place[~editing.observed(scenario.network)[scenario.after[place]]]
 
 
 def _ranked(
@@ -130,8 +132,8 @@ def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = No
     For X it is Σ P(x) · MEU(x) - MEU, where MEU is the expected utility of the best policies, and MEU(x) the
     same once x is seen. If `components` are given, candidates elsewhere are left out.
     """
-    acting = pipeline.acting
-    if not acting.has_decisions:
+    interventions = pipeline.interventions
+    if not interventions.has_decisions:
         hint = "name the variable that you want to know about, as in: voi KB 'Rack[1].dark'."
         raise PrmkbError("voi needs a target, since the model has no decisions", hint=hint)
     pipeline.check(planning=False, looks=False)
@@ -143,11 +145,11 @@ def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = No
     for ground in pipeline.networks(
         distinct(listed.component) if listed is not None and components is None else components
     ):
-        scene = acting.stage(ground, pipeline.settings)
-        network, place = scene.network, _candidates(pipeline, ground, scene, listed)
-        is_open = acting.open_decisions(network)
-        place = place[~editing.descendants(network, is_open)[scene.after[place]]]
-        values, margins = _gains(pipeline, network, scene.after[place], is_open)
+        scenario = interventions.stage(ground, pipeline.settings)
+        network, place = scenario.network, _candidates(pipeline, ground, scenario, listed)
+        is_open = interventions.open_decisions(network)
+        place = place[~editing.descendants(network, is_open)[scenario.after[place]]]
+        values, margins = _gains(pipeline, network, scenario.after[place], is_open)
         found.append((ground.variables[place], values, margins))
     return _ranked(pipeline, found, "value", "expected utility")
 
@@ -159,8 +161,8 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
     its own. That part is copied for each state x of each candidate, with x observed. Many copies are then
     solved as one network, which gives all their MEU(x) at once.
     """
-    acting, settings, found = pipeline.acting, pipeline.settings, np.zeros((2, len(candidates)))
-    base = acting.policies(network, settings)
+    interventions, settings, found = pipeline.interventions, pipeline.settings, np.zeros((2, len(candidates)))
+    base = interventions.policies(network, settings)
     pipeline.note(base.solution, counts=False)
     counted = network.relevant(np.concatenate([base.utilities, base.decisions, candidates]), need_log_z=True)
     label = network.components(counted)
@@ -197,7 +199,7 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
         copies = _copies(network, copy, place, own)
         seen = np.flatnonzero(place == candidates[row[cases]][copy])
         findings = copies.findings.overridden_by(editing.certain(seen, state[cases]))
-        policies = acting.policies(copies.observing(findings), settings)
+        policies = interventions.policies(copies.observing(findings), settings)
         pipeline.note(policies.solution, counts=False)
         are_best &= policies.solution.exact
         best[cases] = float_totals(copy[policies.utilities], policies.expected, len(cases))

@@ -25,7 +25,8 @@ from prmkb.base.arrays import (
     ranges,
     run_starts,
 )
-from prmkb.engine.acting import Acting, Scene
+from prmkb.causal import interventions
+from prmkb.causal.interventions import Interventions, Scenario
 from prmkb.engine.pipeline import Pipeline
 from prmkb.graph.factors import Scopes, finite, log, rescaled
 from prmkb.graph.findings import Findings
@@ -37,9 +38,9 @@ from prmkb.planning.compiled import CompiledQuery
 from prmkb.planning.planner import compile_query
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import Reasons, Surprises
-from prmkb.store import evidence
+from prmkb.store.evidence import stored_findings
+from prmkb.tasks.goal_values import Values
 from prmkb.tasks.goals import GoalPlan, Question, in_sets, posteriors
-from prmkb.tasks.values import Values
 
 ROUNDING = 1e-13
 
@@ -50,19 +51,19 @@ class _Evidence:
 
     pipeline: Pipeline
     ground: GroundNetwork
-    scene: Scene
+    scenario: Scenario
     place: Ints
-    """In the scene, of each one's variable."""
+    """In the scenario, of each one's variable."""
     is_then: Bools
 
     @staticmethod
     def of(pipeline: Pipeline, ground: GroundNetwork) -> "_Evidence":
         watched = distinct(ground.findings.variable)
         goals = ground.places(pipeline.listed[1])
-        scene = pipeline.acting.stage(ground, pipeline.settings, watched, asked=goals[goals >= 0])
-        before, after = distinct(scene.evidence.variable), distinct(scene.then.variable)
+        scenario = pipeline.interventions.stage(ground, pipeline.settings, watched, asked=goals[goals >= 0])
+        before, after = distinct(scenario.evidence.variable), distinct(scenario.then.variable)
         place = np.append(before, after)
-        return _Evidence(pipeline, ground, scene, place, np.arange(len(place)) >= len(before))
+        return _Evidence(pipeline, ground, scenario, place, np.arange(len(place)) >= len(before))
 
     def only(self, rows: Ints | Bools) -> "_Evidence":
         return replace(self, place=self.place[rows], is_then=self.is_then[rows])
@@ -70,15 +71,18 @@ class _Evidence:
     @property
     def stored_place(self) -> Ints:
         """The place of each one's variable in the stored network."""
-        return self.scene.before[self.place]
+        return self.scenario.before[self.place]
 
     def _sides(self) -> list[tuple[Findings, Ints]]:
         """Return all the findings before the action, and all after it, each with the places of these."""
-        return [(self.scene.evidence, self.place[~self.is_then]), (self.scene.then, self.place[self.is_then])]
+        return [
+            (self.scenario.evidence, self.place[~self.is_then]),
+            (self.scenario.then, self.place[self.is_then]),
+        ]
 
     def likelihoods(self) -> Floats:
         """Return the λ of each finding, one after another."""
-        sizes = self.scene.network.sizes
+        sizes = self.scenario.network.sizes
         return np.concatenate(
             [findings.likelihoods(places, sizes[places]) for findings, places in self._sides()]
         )
@@ -88,7 +92,7 @@ class _Evidence:
 
         The variables are then not sliced out, so there is a derivative for each of their states.
         """
-        network = self.scene.observing(
+        network = self.scenario.observing(
             *(rest[~among(rest.variable, places)] for rest, places in self._sides())
         )
         first, start = len(network.tables.cpt), len(network.tables.probs)
@@ -99,37 +103,39 @@ class _Evidence:
     def texts(self) -> Texts:
         """Write them as users type them."""
         snapshot, variables = self.pipeline.snapshot, self.ground.variables[self.stored_place]
-        sizes, weights = self.scene.network.sizes[self.place], self.likelihoods()
+        sizes, weights = self.scenario.network.sizes[self.place], self.likelihoods()
         stated = Findings(np.arange(len(sizes)).repeat(sizes), ranges(0, sizes), weights)[weights > 0]
         first = run_starts(stated.variable)
         values = "=" + labels_of(snapshot, variables.attribute, stated.state[first])
         odd = distinct(stated.variable[~stated.hard | (stated.weight != 1)])
-        values[odd] = evidence.values(snapshot.catalog, stated.on(odd), variables.attribute[odd])
+        values[odd] = stored_findings.values(snapshot.catalog, stated.on(odd), variables.attribute[odd])
         return np.where(self.is_then, "then ", "").astype(object) + names_of(snapshot, variables) + values
 
     def scaled(self, expected: Floats) -> Floats:
         """Turn E[λ] of each finding into its probability: a likelihood over one is first scaled to one."""
-        opens = offsets(self.scene.network.sizes[self.place])[:-1]
+        opens = offsets(self.scenario.network.sizes[self.place])[:-1]
         return (
             expected / np.maximum.reduceat(self.likelihoods(), opens).clip(min=1) if len(opens) else expected
         )
 
-    def each_left_out(self) -> Iterator[tuple[GroundNetwork, Acting]]:
+    def each_left_out(self) -> Iterator[tuple[GroundNetwork, Interventions]]:
         """Yield what to query in order to leave out each finding in turn."""
-        acting, ground = self.pipeline.acting, self.ground
+        interventions, ground = self.pipeline.interventions, self.ground
         for place, is_then in zip(self.stored_place.tolist(), self.is_then.tolist(), strict=True):
             if is_then:
-                then = acting.then[acting.then.variable != ground.variables.variable[place]]
-                yield ground, replace(acting, then=then)
+                then = interventions.then[interventions.then.variable != ground.variables.variable[place]]
+                yield ground, replace(interventions, then=then)
             else:
-                yield ground.observing(ground.findings[ground.findings.variable != place]), acting
+                yield ground.observing(ground.findings[ground.findings.variable != place]), interventions
 
     def expected_by_queries(self, queries: int) -> tuple[Floats, Floats]:
         """Return P(finding | the others) and its margin for each, from one of so many `queries` for each."""
         expected, margins = np.zeros((2, len(self.place)))
-        for k, (ground, acting) in enumerate(self.each_left_out()):
+        for k, (ground, interventions) in enumerate(self.each_left_out()):
             one = self.only(np.array([k]))
-            found = posteriors(self.pipeline, ground, acting, one.stored_place, queries, not self.is_then[k])
+            found = posteriors(
+                self.pipeline, ground, interventions, one.stored_place, queries, not self.is_then[k]
+            )
             expected[k], margins[k] = (np.array(found) * one.likelihoods()).sum(axis=1)
         return self.scaled(expected), self.scaled(margins)
 
@@ -154,8 +160,8 @@ def why(question: Question) -> Reasons:
     pipeline, parts, texts, keys = question.pipeline, list[_Weighed](), [], []
     for ground in pipeline.networks(question.components):
         stated, (places, marks) = _Evidence.of(pipeline, ground), question.within(ground)
-        places = stated.scene.after[places]
-        stated = stated.only(_bearing_on(pipeline, stated.scene.network, places)[stated.place])
+        places = stated.scenario.after[places]
+        stated = stated.only(_bearing_on(pipeline, stated.scenario.network, places)[stated.place])
         parts.append(_weighed(question, stated, places, marks))
         texts.append(stated.texts())
         keys.append(stated.ground.variables.variable[stated.stored_place])
@@ -181,8 +187,10 @@ def _bearing_on(pipeline: Pipeline, network: GroundNetwork, goals: Ints) -> Bool
     If it depends on a policy, so are the tables that the choice of that policy needs.
     """
     counted = network.relevant(goals, need_log_z=False)
-    if pipeline.acting.depends_on_policies(network, goals).any():
-        counted = network.relevant(np.append(goals, pipeline.acting.for_policies(network, goals)), True)
+    if pipeline.interventions.depends_on_policies(network, goals).any():
+        counted = network.relevant(
+            np.append(goals, pipeline.interventions.for_policies(network, goals)), True
+        )
         label = network.components(counted)
         counted &= network.mark(label[goals])[label]
     return counted | network.mark(network.arcs.parent[counted[network.arcs.child]])
@@ -191,7 +199,9 @@ def _bearing_on(pipeline: Pipeline, network: GroundNetwork, goals: Ints) -> Bool
 def _weighed(question: Question, stated: _Evidence, places: Ints, marks: Floats) -> _Weighed:
     """Each finding needs a query of its own in an approximation, and where a policy may change without it."""
     pipeline = question.pipeline
-    if pipeline.acting.depends_on_policies(stated.scene.network, np.append(places, stated.place)).any():
+    if pipeline.interventions.depends_on_policies(
+        stated.scenario.network, np.append(places, stated.place)
+    ).any():
         return _by_queries(question, stated)
     try:
         return _by_adjoint(question, stated, places, marks)
@@ -211,7 +221,7 @@ def _by_adjoint(question: Question, stated: _Evidence, places: Ints, marks: Floa
 
     (weight, expected, zeros), without = np.zeros((3, len(stated.place))), None
     for rows, (goal_plan, cells) in in_sets(question.pipeline.settings, np.arange(len(stated.place)), plan):
-        weights, sizes = goal_plan.weights(), stated.scene.network.sizes[stated.place[rows]]
+        weights, sizes = goal_plan.weights(), stated.scenario.network.sizes[stated.place[rows]]
         yes, no = _log_sums(weights.by_yes[cells], sizes), _log_sums(weights.by_no[cells], sizes)
         now = question.values(weights.value, weights.rest)
         without = without or now.repeated(len(stated.place))
@@ -230,8 +240,8 @@ def _by_adjoint(question: Question, stated: _Evidence, places: Ints, marks: Floa
 def _by_queries(question: Question, stated: _Evidence) -> _Weighed:
     """Do as `_weighed`, from two queries for each finding."""
     queries = 2 * len(stated.place) + 1
-    now = question.by_query(stated.ground, question.pipeline.acting, queries)
-    each = [question.by_query(ground, acting, queries) for ground, acting in stated.each_left_out()]
+    now = question.by_query(stated.ground, question.pipeline.interventions, queries)
+    each = [question.by_query(ground, interventions, queries) for ground, acting in stated.each_left_out()]
     without, (expected, margin) = Values.joined([now.repeated(0), *each]), stated.expected_by_queries(queries)
     if question.counts:
         weight, own = now.minus(without, ROUNDING), now.margin + without.margin
@@ -255,14 +265,16 @@ def surprises(pipeline: Pipeline) -> Surprises:
         stated = _Evidence.of(pipeline, ground)
         if not len(stated.place):
             continue
-        pipeline.followed(stated.scene, NO_INTS, need_log_z=True)  # which refuses findings after a decision
+        pipeline.followed(
+            stated.scenario, NO_INTS, need_log_z=True
+        )  # which refuses findings after a decision
         expected, margins = np.zeros((2, len(stated.place)))
         try:
             sets = in_sets(pipeline.settings, np.arange(len(stated.place)), partial(_plan, stated))
             for rows, (compiled, cells) in sets:
                 pipeline.afford(compiled)
                 slopes = pipeline.note(compiled.run()).gradients[cells]
-                expected[rows] = np.exp(-_log_sums(slopes, stated.scene.network.sizes[stated.place[rows]]))
+                expected[rows] = np.exp(-_log_sums(slopes, stated.scenario.network.sizes[stated.place[rows]]))
             expected = stated.scaled(expected)
         except Refused:
             if not pipeline.settings.approximate:

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from prmkb.base.arrays import Floats, Ints, distinct, factorize, factorize_records, offsets, places, ranges
 from prmkb.graph.factors import Scopes
-from prmkb.store import steps
+from prmkb.store.catalog import steps
+from prmkb.store.catalog.steps import STATIC, variable_of
 from prmkb.store.damage import require, within
-from prmkb.store.database import Database
-from prmkb.store.steps import STATIC, variable_of
+from prmkb.store.file.database import Database
 from prmkb.temporal.messages import Counted, Message
 from prmkb.temporal.template import Template
 

@@ -15,7 +15,7 @@ from prmkb.base.arrays import (
     places_in_runs,
     totals,
 )
-from prmkb.store.steps import FOREVER
+from prmkb.store.catalog.steps import FOREVER
 from prmkb.temporal.template import Template
 
 MAX_STEP_BITS = 12

@@ -9,10 +9,10 @@ from prmkb.graph.factors import Scopes, rescaled
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Subproblem
-from prmkb.store import evidence
+from prmkb.store.catalog.steps import FOREVER, PARTITION_STEPS, STATIC, at_step, variable_of
 from prmkb.store.damage import check_findings
-from prmkb.store.database import Database
-from prmkb.store.steps import FOREVER, PARTITION_STEPS, STATIC, at_step, variable_of
+from prmkb.store.evidence import stored_findings
+from prmkb.store.file.database import Database
 from prmkb.temporal.messages import NO_MESSAGE, Message
 from prmkb.temporal.template import Named, Template
 
@@ -110,7 +110,7 @@ class History:
         )
         bounds = {"first": max(self._steps[0], 0), "last": min(self._steps[-1], source.until)}
         network, database = self._template.network, source.database
-        stored = evidence.from_rows(
+        stored = stored_findings.from_rows(
             database.columns("time/findings", wanted={"variable": network.variables.variable}, **bounds)
         )
         check_findings(stored, network.sizes[network.places(variable_of(stored.variable))])

@@ -11,11 +11,11 @@ from prmkb.base.arrays import Ints, distinct, factorize, places, ranges
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
+from prmkb.store.catalog.names import describe_variables, find_variables, steps_named
+from prmkb.store.catalog.steps import FOREVER, MAX_STEPS, STATIC, at_step, step_of, variable_of
 from prmkb.store.damage import require
-from prmkb.store.names import describe_variables, find_variables, steps_named
+from prmkb.store.evidence.merging import lives
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.statements import lives
-from prmkb.store.steps import FOREVER, MAX_STEPS, STATIC, at_step, step_of, variable_of
 
 Time = int | str | date
 """A step, a date, or `+N` for so many steps after the last evidence. `last` and `last+N` are each instance's

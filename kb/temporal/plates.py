@@ -33,8 +33,8 @@ from prmkb.inference import cost
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline, Subproblem
-from prmkb.planning.lanes import Lanes
-from prmkb.store.steps import FOREVER, PARTITION_STEPS, STATIC, step_of, variable_of
+from prmkb.planning.case_axis import Lanes
+from prmkb.store.catalog.steps import FOREVER, PARTITION_STEPS, STATIC, step_of, variable_of
 from prmkb.temporal.driver import Request, traverse
 from prmkb.temporal.messages import Message
 from prmkb.temporal.taming import Taming, contraction, margin_of, tame_logs

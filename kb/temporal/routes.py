@@ -9,9 +9,9 @@ from prmkb.base.arrays import Ints, among
 from prmkb.graph.findings import Findings
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler
-from prmkb.store.names import locate
+from prmkb.store.catalog.names import locate
+from prmkb.store.catalog.steps import FOREVER, STATIC, step_of
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import FOREVER, STATIC, step_of
 from prmkb.temporal import checkpoints
 from prmkb.temporal.history import History, Source
 from prmkb.temporal.messages import NO_MESSAGE

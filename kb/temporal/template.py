@@ -9,9 +9,9 @@ from prmkb.base.lazy import cached_property
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.store import ground
-from prmkb.store.catalog import Catalog
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.steps import STATIC, at_step
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import STATIC, at_step
 
 
 @dataclass(frozen=True)

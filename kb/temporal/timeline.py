@@ -15,10 +15,10 @@ from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline, Refused
 from prmkb.lifted.reducers import MIN_INDIVIDUALS
-from prmkb.store.steps import STATIC
+from prmkb.store.catalog.steps import STATIC
 from prmkb.temporal.cohorts import Cohorts, members_of
+from prmkb.temporal.counting.histogram_filter import Histograms
 from prmkb.temporal.counting.individuals import Individuals, neighbours
-from prmkb.temporal.counting.strand import Histograms
 from prmkb.temporal.driver import Request
 from prmkb.temporal.messages import NO_MESSAGE
 from prmkb.temporal.plates import Plate

@@ -26,7 +26,7 @@ from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiled, Compiler, Outline, Subproblem
-from prmkb.store.steps import STATIC
+from prmkb.store.catalog.steps import STATIC
 from prmkb.temporal.driver import Request, traverse
 from prmkb.temporal.history import History
 from prmkb.temporal.messages import NO_MESSAGE, Message

@@ -8,7 +8,7 @@ from prmkb.engine.query import Options, Query
 from prmkb.verbs.base import Verbs
 
 if TYPE_CHECKING:
-    from prmkb.plotting.report import Page
+    from prmkb.plotting.page import Page
     from prmkb.results.decisions import Decisions
     from prmkb.results.rankings import Actions, Derivatives, Observations, Reasons, Surprises
     from prmkb.tasks.goals import Stated
@@ -80,7 +80,7 @@ class Acting(Verbs):
 
         It weighs the actions `among` some, as `importance` does, and what to `check`, as `voi` does.
         """
-        from prmkb.plotting.report import Page, report
+        from prmkb.plotting.page import Page, report
 
         query = Query.of(options)
         if out is not None:

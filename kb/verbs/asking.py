@@ -6,25 +6,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
 
 from prmkb.base.arrays import NO_INTS
-from prmkb.engine.acting import Acting
+from prmkb.causal.interventions import Interventions
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Given, Options, Query, listed
 from prmkb.errors import PrmkbError
-from prmkb.formats.cells import Missing
-from prmkb.formats.frames import Frame
+from prmkb.formats.tables.cells import Missing
+from prmkb.formats.tables.frames import Frame
 from prmkb.results.answers import Answer
 from prmkb.results.posteriors import Joint, Marginals, MostProbable
 from prmkb.results.rows import Rows
 from prmkb.results.samples import Samples
-from prmkb.store.load.inputs import NamedTable
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.user_tables import OwnTables, own_tables, with_tables
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.store.tables.user_tables import OwnTables, own_tables, with_tables
 from prmkb.tasks.marginals import marginals
 from prmkb.verbs.base import Verbs, in_words
 
 if TYPE_CHECKING:
     from prmkb.results.decisions import Explanations
-    from prmkb.results.records import Explanation
+    from prmkb.results.summaries import Explanation
     from prmkb.tasks.conflicts import Conflicts
 
 
@@ -62,7 +62,7 @@ class Asking(Verbs):
         def answer(snapshot: Snapshot) -> Marginals:
             result = marginals(snapshot, query, key)
             if save:
-                result.answer.save(snapshot.database, Acting.of(snapshot, query).described())
+                result.answer.save(snapshot.database, Interventions.of(snapshot, query).described())
             if select is not None:
                 statement = with_tables(snapshot.database, select, own_tables(tables, query.missing))
                 result.selected = result.answer.select(snapshot.database, statement)
@@ -105,7 +105,7 @@ class Asking(Verbs):
         `rules` is the text or a `.dl` file: one goal, and any rules that hold for this call.
         """
         from prmkb.formats.text import read_text
-        from prmkb.store.rules.goals import Goal
+        from prmkb.rules.rule_goals import Goal
         from prmkb.tasks.ask import ask
 
         is_file = isinstance(rules, Path) or (rules.lower().endswith(".dl") and "?-" not in rules)

@@ -7,8 +7,8 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.engine.refusals import in_the_users_words
 from prmkb.engine.session import Session
+from prmkb.store.file.storage import File, Memory
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.storage import File, Memory
 
 Result = TypeVar("Result")
 

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Unpack, cast
 from prmkb.base.arrays import NO_INTS
 from prmkb.engine.query import Options, Query
 from prmkb.errors import PrmkbError
-from prmkb.formats.cells import Missing, named_blanks
-from prmkb.formats.frames import Frame
+from prmkb.formats.tables.cells import Missing, named_blanks
+from prmkb.formats.tables.frames import Frame
 from prmkb.inference.budget import Budget
-from prmkb.store.load.conventions import Dangling, Keys
-from prmkb.store.load.inputs import NamedTable
 from prmkb.store.snapshot import Snapshot
-from prmkb.tasks.upkeep import after_change
+from prmkb.store.tables.conventions import Dangling, Keys
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.tasks.after_write import after_change
 from prmkb.verbs.base import Verbs, in_words
 
 if TYPE_CHECKING:
     from prmkb.results.learned import Drafted, Evaluated
-    from prmkb.results.records import Fitted
+    from prmkb.results.summaries import Fitted
 
 _INFERENCE = {"memory", "seconds", "max_table", "engine", "strategy", "approximate", "missing"}
 
@@ -88,7 +88,7 @@ class Modelling(Verbs):
         """
         from prmkb.learning.case_table import CaseTable
         from prmkb.learning.fitting import Learning, fit
-        from prmkb.store import provenance
+        from prmkb.store.catalog import provenance
 
         learning = Learning(prior, _listed(only), iterations, restarts, seed, trust, add)
         if not iterations and not dry_run:
@@ -116,7 +116,7 @@ class Modelling(Verbs):
             if not structure:
                 return fit(snapshot, query, tables, learning)
             from prmkb.learning.structure.search import Search
-            from prmkb.tasks.structure import fit_structure
+            from prmkb.tasks.fit_structure import fit_structure
 
             search = Search(
                 _listed(target), _listed(forbid), max_parents, learning.only, seed, _listed(require)
@@ -165,7 +165,7 @@ class Modelling(Verbs):
         found = self._ask(query, lambda snapshot: evaluate(snapshot, query, trial, table, tested))
         if out is not None:
             with drawing():
-                from prmkb.plotting.evaluation import draw
+                from prmkb.plotting.calibration import draw
 
                 draw(target, found.labels, found.predictions, found.scores).save(out, overwrite)
         return found.scores

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Unpack
 
 from prmkb.engine.query import Options, Query
 from prmkb.export.exported import Exported, export
-from prmkb.formats.cells import Missing
+from prmkb.formats.tables.cells import Missing
 from prmkb.results.picture import Picture, drawing
 from prmkb.results.rows import Rows
-from prmkb.store.clock import Clock
-from prmkb.store.user_tables import OwnTables, own_tables, with_tables
+from prmkb.store.catalog.clock import Clock
+from prmkb.store.tables.user_tables import OwnTables, own_tables, with_tables
 from prmkb.temporal.periods import Period, Time
 from prmkb.verbs.base import Verbs
 
 if TYPE_CHECKING:
-    from prmkb.results.records import Info
+    from prmkb.results.summaries import Info
 
 _SQL_HINT = "give one SELECT over the views, such as `FROM instances`, `FROM links` or `FROM evidence`."
 
@@ -43,7 +43,7 @@ class Showing(Verbs):
     def plot(self, *targets: str, patterns: bool = False, **options: Unpack[Options]) -> Picture:
         """Draw the classes, the neighbourhood of `targets`, their course over a range `at`, or patterns."""
         with drawing():
-            from prmkb.plotting.choice import plot
+            from prmkb.plotting.plot import plot
 
             query = Query.of(options, True, outputs="none")
             return self._run(lambda pipeline: plot(pipeline, targets, patterns), query, views=patterns)
@@ -56,7 +56,7 @@ class Showing(Verbs):
         return Rows("FROM selected", database)
 
     def info(self) -> "Info":
-        from prmkb.results.records import Info
+        from prmkb.results.summaries import Info
 
         with self._storage.available() as storage, storage.reading() as database:
             info, clock = Info(*database.run("info")[0]), Clock.stored(database)

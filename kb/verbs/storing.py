@@ -7,28 +7,34 @@ from typing import TYPE_CHECKING, Unpack, cast
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS
-from prmkb.engine.given import read_given
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Given, Options, Query, listed
 from prmkb.errors import PrmkbError
-from prmkb.formats.cells import Missing, named_blanks
-from prmkb.formats.frames import Frame
 from prmkb.formats.models import read_model
+from prmkb.formats.tables.cells import Missing, named_blanks
+from prmkb.formats.tables.frames import Frame
 from prmkb.inference.budget import Budget
+from prmkb.loading.load import Load
 from prmkb.results.rows import Rows
-from prmkb.store import evidence
-from prmkb.store.findings import Finding, read_findings, read_retractions, reshaped, with_blanks
-from prmkb.store.load.conventions import UNDECIDED, Dangling, Keys, noted_in
-from prmkb.store.load.inputs import NamedTable
-from prmkb.store.load.loading import Load
-from prmkb.store.report import Report
+from prmkb.store.evidence import stored_findings
+from prmkb.store.evidence.given import read_given
+from prmkb.store.evidence.stated_findings import (
+    Finding,
+    read_findings,
+    read_retractions,
+    reshaped,
+    with_blanks,
+)
+from prmkb.store.tables.conventions import UNDECIDED, Dangling, Keys, noted_in
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.store.write_report import Report
+from prmkb.tasks.after_write import after_change, after_load, read_ahead
 from prmkb.tasks.sources import Sources
-from prmkb.tasks.upkeep import after_change, after_load, read_ahead
 from prmkb.temporal.periods import Period, Time
 from prmkb.verbs.base import Verbs, in_words
 
 if TYPE_CHECKING:
-    from prmkb.results.records import Advanced, Mined
+    from prmkb.results.summaries import Advanced, Mined
 
 
 class Storing(Verbs):
@@ -129,7 +135,7 @@ class Storing(Verbs):
                     new = read_findings(database, catalog, write.clock, stated, select)
                 else:
                     new, _ = read_given(snapshot, findings)
-            changes, keys = evidence.store(
+            changes, keys = stored_findings.store(
                 database, new, read_retractions(database, catalog, write.clock, listed(retract), blanks)
             )
             if changes:

@@ -8,7 +8,7 @@ import pytest
 
 import prmkb
 from prmkb.store.cache import Cache
-from prmkb.store.database import Database
+from prmkb.store.file.database import Database
 from tests.bases import from_case, grid
 from tests.generator.cases import random_case, random_world, reveal
 from tests.oracle.comparison import cells, close, close_in_logs

@@ -10,8 +10,8 @@ import pytest
 import prmkb
 from prmkb.errors import PrmkbError
 from prmkb.formats.models import read_model
+from prmkb.formats.networks.uai import read_evid
 from prmkb.formats.o3prm.requests import read_requests
-from prmkb.formats.uai import read_evid
 from tests.commands import DATACENTER
 from tests.samples import documented
 

@@ -11,7 +11,7 @@ import pytest
 
 from prmkb.errors import PrmkbError, PrmkbWarning
 from prmkb.formats.models import is_model, read_model
-from prmkb.formats.uai import read_evid
+from prmkb.formats.networks.uai import read_evid
 from prmkb.model.records import Noisy
 from tests.conftest import SHARED, needs_shared
 from tests.samples import attributes, documented, labels

@@ -8,7 +8,7 @@ import pytest
 
 from prmkb.graph.factors import Scopes, Views
 from prmkb.inference.budget import Budget
-from prmkb.inference.elimination import Elimination, plan_elimination
+from prmkb.inference.elimination.variable_elimination import Elimination, plan_elimination
 from prmkb.inference.problem import Problem
 from prmkb.inference.settings import Settings
 from tests.oracle.comparison import close

@@ -12,7 +12,7 @@ import prmkb
 from benchmarks import workloads
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph
 from prmkb.lifted.mining.gspan import SearchTree
-from prmkb.store.database import Database
+from prmkb.store.file.database import Database
 from tests.conftest import ROOT, SHARED, needs_shared
 from tests.oracle.comparison import cells, close
 

@@ -3,7 +3,7 @@
 import pytest
 
 import prmkb
-from prmkb.store.rules import sql
+from prmkb.rules import statements
 from tests.bases import from_files
 from tests.oracle.comparison import close
 from tests.plant import write
@@ -106,7 +106,7 @@ def test_a_bad_rule_is_refused_with_its_line(kb, rule, cause, fix, tmp_path):
     [("Fruit(A), Fruit(_B)", "MAX_ATOMS"), ("Fruit.taste(A, bad), Fruit.taste(_B, bad)", "MAX_GROUND_RULES")],
 )
 def test_a_grounding_past_its_limit_is_refused(kb, body, limit, monkeypatch):
-    monkeypatch.setattr(sql, limit, 8)
+    monkeypatch.setattr(statements, limit, 8)
     with pytest.raises(prmkb.PrmkbError, match=r"(?s)<goal>:1.*limit of 8 rows.*narrows"):
         kb.ask(f"p(A) :- {body}.\n?- p(A).")
 

@@ -7,8 +7,8 @@ import networkx as nx
 import pytest
 
 import prmkb
+from tests.loading.test_sql_rules import ABOVE, BELOW, filled
 from tests.plant import PLANT, plant, write
-from tests.store.test_rules import ABOVE, BELOW, filled
 from tests.store.test_stored_formats import unpacked
 
 CLOSURE = "Unit.above(A, B) :- Unit.feed(A, B).\nUnit.above(A, C) :- Unit.above(A, B), Unit.above(B, C)."

@@ -5,7 +5,7 @@ import pytest
 
 import prmkb
 from prmkb import PrmkbError
-from prmkb.formats.cells import MISSING_WORDS
+from prmkb.formats.tables.cells import MISSING_WORDS
 from tests.bases import from_files, from_network
 from tests.commands import succeed
 from tests.store.test_workbooks import book_of

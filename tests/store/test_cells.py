@@ -6,8 +6,8 @@ import pytest
 
 import prmkb
 from prmkb import PrmkbError
-from prmkb.formats.cells import MISSING_WORDS, plain_number
-from prmkb.store.database import Database
+from prmkb.formats.tables.cells import MISSING_WORDS, plain_number
+from prmkb.store.file.database import Database
 from tests.bases import from_files, from_network
 from tests.commands import UMBRELLA
 from tests.store.test_workbooks import book_of

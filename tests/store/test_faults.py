@@ -17,7 +17,7 @@ import duckdb
 import pytest
 
 import prmkb
-from prmkb.store.database import Database
+from prmkb.store.file.database import Database
 from tests.commands import DATACENTER, UMBRELLA, forks, names_in, run_forked, succeed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses the signals and limits of Linux")

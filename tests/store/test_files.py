@@ -298,7 +298,7 @@ def test_errors_name_the_sheet_and_the_row(sheets, message, kb, tmp_path):
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("prmkb.formats.workbooks.MAX_UNPACKED_BYTES", 100_000)
+    monkeypatch.setattr("prmkb.formats.tables.workbooks.MAX_UNPACKED_BYTES", 100_000)
     with zipfile.ZipFile(
         path := workbook(tmp_path / "Pump.xlsx", a=[["id"], [1]]), "a", zipfile.ZIP_DEFLATED
     ) as archive:

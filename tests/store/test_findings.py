@@ -5,7 +5,7 @@ import math
 import pytest
 
 import prmkb
-from prmkb.store.report import Changes
+from prmkb.store.write_report import Changes
 from tests.conftest import ROOT
 from tests.plant import plant, rows, write
 

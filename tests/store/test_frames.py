@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from prmkb import PrmkbError
-from prmkb.store.database import Database
-from prmkb.store.load.inputs import NamedTable
+from prmkb.store.file.database import Database
+from prmkb.store.tables.inputs import NamedTable
 from tests.bases import from_files, from_network
 
 FLU = {

@@ -6,7 +6,7 @@ import unicodedata
 import pytest
 
 import prmkb
-from prmkb.store.report import Changes
+from prmkb.store.write_report import Changes
 from tests.bases import write_table
 from tests.conftest import ROOT
 from tests.plant import rows, write

@@ -56,8 +56,8 @@ def flat(tmp_path_factory):
 
 
 def test_a_load_stores_likelihoods_and_a_table_retracts_them(tmp_path, monkeypatch):
-    monkeypatch.setattr("prmkb.store.load.weighed.SLAB_CELLS", 24)
-    monkeypatch.setattr("prmkb.store.evidence.SLAB_KEYS", 8)
+    monkeypatch.setattr("prmkb.store.tables.likelihood_arrays.SLAB_CELLS", 24)
+    monkeypatch.setattr("prmkb.store.evidence.stored_findings.SLAB_KEYS", 8)
     weights, table = drawn(12)
     table = table.assign(id=range(12), **{"topic=a": 0.5})
     table.rename(columns={"topic~a": "TOPIC ~ A"}).to_csv(

@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
-from prmkb.store.load import rules
+from prmkb.loading import sql_rules
 from tests.commands import UMBRELLA, forks, run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses the limits of Linux")
@@ -55,8 +55,8 @@ def capped(*arguments):
     used = resource.getrusage(resource.RUSAGE_SELF)
     seconds = int(used.ru_utime + used.ru_stime) + MAX_CPU_SECONDS
     resource.setrlimit(resource.RLIMIT_CPU, (seconds, resource.RLIM_INFINITY))
-    rules.MAX_SECONDS = 0.2 if "long" in arguments[-1].parts else 30
-    rules.MAX_ROWS = 100_000
+    sql_rules.MAX_SECONDS = 0.2 if "long" in arguments[-1].parts else 30
+    sql_rules.MAX_ROWS = 100_000
     return run(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
 
 

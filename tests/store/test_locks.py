@@ -14,9 +14,9 @@ import duckdb
 import pytest
 
 import prmkb
-from prmkb.store.claims import WorkFolder
-from prmkb.store.locks import ThreadLock, turn
-from prmkb.store.storage import File
+from prmkb.store.file.claims import WorkFolder
+from prmkb.store.file.locks import ThreadLock, turn
+from prmkb.store.file.storage import File
 from tests.commands import forks, names_in, run_forked
 from tests.store.test_faults import signalling
 

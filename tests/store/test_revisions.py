@@ -5,7 +5,7 @@ import time
 import pytest
 
 import prmkb
-from prmkb.store.storage import File, Memory
+from prmkb.store.file.storage import File, Memory
 from tests.commands import DATACENTER
 
 

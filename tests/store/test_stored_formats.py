@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import prmkb
-from prmkb.store.migration import FORMAT_VERSION
+from prmkb.store.file.migration import FORMAT_VERSION
 from tests.commands import names_in, run_forked
 from tests.conftest import ROOT
 from tests.store.test_faults import obeying_permissions

@@ -8,7 +8,7 @@ import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from prmkb import PrmkbError, PrmkbWarning
-from prmkb.formats import workbooks
+from prmkb.formats.tables import workbooks
 from tests.bases import from_files
 
 MODEL = """

@@ -15,8 +15,8 @@ from prmkb.formats.o3prm.signatures import Signature, Signatures
 from prmkb.formats.o3prm.tables import read_table, read_weights
 from prmkb.formats.o3prm.temporal import check_time
 from prmkb.model import limits
-from prmkb.model.decisions import UTILITY
 from prmkb.model.formulas import parameters_of
+from prmkb.model.influence_diagrams import UTILITY
 from prmkb.model.records import (
     Attribute,
     Class,

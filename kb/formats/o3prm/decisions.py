@@ -5,7 +5,7 @@ from dataclasses import replace
 from prmkb.errors import PrmkbError
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.signatures import Signature
-from prmkb.model.decisions import UTILITY
+from prmkb.model.influence_diagrams import UTILITY
 from prmkb.model.records import Attribute, Table
 
 

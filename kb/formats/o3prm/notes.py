@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from prmkb.errors import Location
-from prmkb.formats.notes import DISPLAY_NAME, NOTE, Notes, noted, restored
+from prmkb.formats.networks.format_notes import DISPLAY_NAME, NOTE, Notes, noted, restored
 from prmkb.formats.text import read_text
 from prmkb.model.records import Model
 

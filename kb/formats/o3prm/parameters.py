@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.errors import Location
-from prmkb.model.decisions import evaluated_rows
 from prmkb.model.formulas import evaluate, parameters_of
+from prmkb.model.influence_diagrams import evaluated_rows
 from prmkb.model.records import Formula, Noisy, Table
 
 Stochastic = TypeVar("Stochastic", bound=Table | Noisy)

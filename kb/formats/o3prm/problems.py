@@ -4,7 +4,7 @@ import graphlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from prmkb.errors import MAX_LISTED, Location, PrmkbError, Problem, listing, refuse
+from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, listing, refuse
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 def gather(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return `function` of each item, or raise one error for the items that fail."""
     results = []
-    problems: dict[Problem, None] = {}
+    problems: dict[InputProblem, None] = {}
     for item in items:
         try:
             results.append(function(item))

@@ -15,7 +15,7 @@ from prmkb.formats.o3prm.numbers import parameter_value
 from prmkb.formats.o3prm.problems import gather, parents_first
 from prmkb.formats.o3prm.types import Types
 from prmkb.model import limits
-from prmkb.model.decisions import UTILITY
+from prmkb.model.influence_diagrams import UTILITY
 from prmkb.model.records import Attribute, Parameter, Slot
 
 Member = Attribute | Slot | Parameter | syntax.Factor

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from prmkb.errors import PrmkbError, listing
 from prmkb.formats.o3prm.layout import Layout
-from prmkb.model.decisions import evaluated_rows
 from prmkb.model.distributions import check_weights
 from prmkb.model.formulas import evaluate, parameters_of
+from prmkb.model.influence_diagrams import evaluated_rows
 from prmkb.model.records import Table
 
 RAW_ORDER = "a raw table lists the first state for every combination of parents, then the second, and so on."

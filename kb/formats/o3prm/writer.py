@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.errors import PrmkbError
-from prmkb.formats.notes import name_notes, type_notes
+from prmkb.formats.networks.format_notes import name_notes, type_notes
+from prmkb.formats.networks.spelling import Spelling
 from prmkb.formats.o3prm.infix import numeral, to_infix
 from prmkb.formats.o3prm.labels import BARE, can_be_label, spelt
 from prmkb.formats.o3prm.notes import note_lines
-from prmkb.formats.spelling import Spelling
-from prmkb.model.decisions import UTILITY
+from prmkb.model.influence_diagrams import UTILITY
 from prmkb.model.records import (
     Aggregate,
     Attribute,

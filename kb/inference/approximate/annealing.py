@@ -2,9 +2,9 @@
 
 Worlds start from flat tables, and are moved while the tables are sharpened to the true ones. At the power β,
 a table's cell w counts as w^β. A zero that a finding brings counts as a tiny number, so that a world can work
-its way towards the evidence. The zeros of the followers (`followers.py`) are never broken: each of their rows
-is raised to β and normalised again. The product of the mean weights of all steps estimates Z (Del Moral,
-Doucet and Jasra, 2006).
+its way towards the evidence. The zeros of the followers (`follower_kernels.py`) are never broken: each of
+their rows is raised to β and normalised again. The product of the mean weights of all steps estimates Z (Del
+Moral, Doucet and Jasra, 2006).
 """
 
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from prmkb.base.arrays import Floats, Ints, factorize_rows, marks, offsets, owne
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Factors, Views, log, log_sum, logs_of
 from prmkb.inference import cost
-from prmkb.inference.approximate.followers import Mover
-from prmkb.inference.draws import ancestral_order
+from prmkb.inference.approximate.follower_kernels import Mover
+from prmkb.inference.elimination.sampling_kernels import ancestral_order
 
 LOG_BROKEN = -200.0
 """What a zero counts as until the last step, unless some cell is smaller still."""

@@ -12,7 +12,7 @@ import numpy as np
 from prmkb.base import progress
 from prmkb.base.arrays import Floats, Ints, offsets, ranges
 from prmkb.graph.factors import Factors
-from prmkb.inference.approximate.compensation import compensate
+from prmkb.inference.approximate.compensation_kernels import compensate
 from prmkb.inference.approximate.relaxations import JoinGraph, Loopy, Relaxation, Split
 from prmkb.inference.problem import Problem, Solution
 

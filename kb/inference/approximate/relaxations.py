@@ -8,9 +8,9 @@ import numpy as np
 from prmkb.base.arrays import NO_FLOATS, Floats, Ints, factorize, inverse, offsets
 from prmkb.graph.factors import Factors, Scopes, Views, log, values_of
 from prmkb.inference import cost
-from prmkb.inference.approximate.loopy import run_factors
-from prmkb.inference.approximate.splitting import Splitter
-from prmkb.inference.elimination import in_memory
+from prmkb.inference.approximate.loopy_kernels import run_factors
+from prmkb.inference.approximate.splitting_kernels import Splitter
+from prmkb.inference.elimination.variable_elimination import in_memory
 from prmkb.inference.problem import Problem, Solution, Weights
 
 

@@ -15,7 +15,7 @@ from prmkb.base.arrays import NO_FLOATS, Floats, Ints, offsets, ranges
 from prmkb.graph.factors import NO_SCOPES, Factors, Scopes, Views, logs_of, values_of
 from prmkb.inference import cost
 from prmkb.inference.approximate.annealing import Annealing
-from prmkb.inference.approximate.particles import Particles
+from prmkb.inference.approximate.particle_kernels import Particles
 from prmkb.inference.approximate.propagation import Propagation
 
 MIN_PARTICLES, MAX_PARTICLES, MAX_STATES = 4, 8192, 1 << 22

@@ -19,9 +19,9 @@ from prmkb.base.arrays import Floats, Ints, float_totals, marks, owners
 from prmkb.graph.factors import Factors, Scopes, Views, finite, log, normalised, rescaled
 from prmkb.inference import cost
 from prmkb.inference.approximate import margins
-from prmkb.inference.approximate.forward import GATE, WEIGHT, simulate, tally
+from prmkb.inference.approximate.simulation_kernels import GATE, WEIGHT, simulate, tally
 from prmkb.inference.diagrams.logic import Logic
-from prmkb.inference.draws import ancestral_order
+from prmkb.inference.elimination.sampling_kernels import ancestral_order
 from prmkb.inference.problem import Solution, widest_margin
 
 MIN_WORLDS, MIN_EFFECTIVE = 3000, 40

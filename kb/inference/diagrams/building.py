@@ -25,7 +25,7 @@ os.environ.setdefault("OXIDD_STACK_SIZE", str(64 << 20))
 
 @dataclass(eq=False)
 class Diagram:
-    """Nodes and edges are as in `passes.py`."""
+    """Nodes and edges are as in `diagram_kernels.py`."""
 
     level: Ints
     children: Ints

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, marks, offsets, owners, ranges
-from prmkb.base.grouping import depth_first
+from prmkb.base.graph_kernels import depth_first
 from prmkb.graph.factors import Scopes, logs_of
-from prmkb.inference.diagrams import passes
+from prmkb.inference.diagrams import diagram_kernels
 from prmkb.inference.problem import Problem, Solution
 
 MAX_CELLS = 1 << 20
@@ -120,7 +120,7 @@ class Logic:
             return depth_first(starts, offsets(np.bincount(reader, minlength=count)), read[order])
 
         inputs = Scopes.of(count, np.sort(reader), read[np.argsort(reader, kind="stable")])
-        leaves = passes.leaves_below(walk(np.zeros(count)), inputs.bounds, inputs.variable)
+        leaves = diagram_kernels.leaves_below(walk(np.zeros(count)), inputs.bounds, inputs.variable)
         keys = -leaves, -leaves, leaves, 1.0 * (leaves == 1)
         order = walk(keys[HEURISTICS.index(heuristic)])
         if heuristic == "sweep":
@@ -155,7 +155,7 @@ class Logic:
         for _ in range(SMOOTHING_ROUNDS):
             place = place / 4 + 3 / 4 * np.bincount(tails, place[heads], len(order)) / degree
             place -= np.bincount(part, degree * place)[part] / total
-        behind = passes.largest_below(order, inputs.bounds, inputs.variable, place[rank])
+        behind = diagram_kernels.largest_below(order, inputs.bounds, inputs.variable, place[rank])
         return order[np.lexsort((behind[order], part))]
 
     def _flatten(self) -> Bools:

@@ -11,8 +11,8 @@ from itertools import combinations
 
 from prmkb.learning.drafting.profiles import Column, Profile, read_rows, words_of
 from prmkb.learning.drafting.references import NAMED_SHARE, SURE_SHARE, Relations, counts_rows
-from prmkb.store.database import Database
-from prmkb.store.load.shaping import joined_key
+from prmkb.store.file.database import Database
+from prmkb.store.tables.shaping import joined_key
 
 MAX_PARTS, MAX_SHARED = 4, 8
 """A key has so many columns at most, from the first so many that two tables share."""

@@ -12,8 +12,8 @@ from prmkb.learning.drafting import oddities
 from prmkb.learning.drafting.profiles import NUMERIC_SHARE, Column, by_column
 from prmkb.learning.drafting.references import counts_rows, looks_like_ids
 from prmkb.model.bins import number_label
-from prmkb.store.database import Database
-from prmkb.store.load.shaping import OTHER
+from prmkb.store.file.database import Database
+from prmkb.store.tables.shaping import OTHER
 
 MAX_LABEL_LENGTH = 60
 MIN_COVERED = 0.8

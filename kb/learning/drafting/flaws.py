@@ -7,7 +7,7 @@ import numpy as np
 from prmkb.errors import PrmkbError
 from prmkb.learning.drafting.profiles import Column, Profile, read_rows
 from prmkb.learning.drafting.references import Reference, Relations, is_own_id, looks_like_ids, merit
-from prmkb.store.database import Database
+from prmkb.store.file.database import Database
 
 OWN_SHARE, SHARED_SHARE = 0.05, 0.02
 """At most this share of the rows, or one row, is taken for a slip: in a column that is named as its table's

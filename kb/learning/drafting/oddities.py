@@ -7,7 +7,7 @@ from itertools import product
 from prmkb.errors import listing
 from prmkb.learning.drafting.profiles import Column, by_column
 from prmkb.model.bins import number_label
-from prmkb.store.database import Database
+from prmkb.store.file.database import Database
 
 SHOWN_WORDS = 3
 MAX_SPIKES = 2

@@ -11,13 +11,13 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.errors import Location, PrmkbError
-from prmkb.formats.cells import blank_spellings
-from prmkb.formats.headers import any_name
-from prmkb.formats.tables import table_name
-from prmkb.store.database import Database
-from prmkb.store.load.checks import refuse_units
-from prmkb.store.load.inputs import NamedTable
-from prmkb.store.load.shaping import column_names
+from prmkb.formats.tables.cells import blank_spellings
+from prmkb.formats.tables.delimited import table_name
+from prmkb.formats.tables.header_row import any_name
+from prmkb.store.file.database import Database
+from prmkb.store.tables.checks import refuse_units
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.store.tables.shaping import column_names
 
 NUMERIC_SHARE, MAX_STRAY_WORDS = 0.8, 3
 """A column is of numbers although it has a few different words, such as `?`, or hardly any rows with one."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from prmkb.learning.drafting.profiles import Column, Profile, words_of
-from prmkb.store.database import Database
+from prmkb.store.file.database import Database
 
 ID_WORDS = {"id", "key", "code", "no", "nr", "num", "number", "ref", "pk", "fk", "uuid"}
 KIN_WORDS = {"parent", "mother", "father", "sire", "dam", "manager", "boss", "supervisor", "reports"}

@@ -6,7 +6,7 @@ from functools import cache
 
 from prmkb.errors import PrmkbError
 from prmkb.learning.structure.derived import read_by_rules
-from prmkb.model.aggregates import Fold
+from prmkb.model.aggregate_functions import Fold
 from prmkb.model.learned_arcs import Parent, member_names, route_of
 from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Table, Type
 from prmkb.store.snapshot import Snapshot

@@ -11,8 +11,8 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Bools
-from prmkb.learning.structure.graph import Graph
-from prmkb.learning.structure.rows import as_parent
+from prmkb.learning.structure.class_tables import as_parent
+from prmkb.learning.structure.parent_graph import Graph
 
 MIN_GAIN = 1e-6
 KICKS_PER_CHILD = 8

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from prmkb.errors import PrmkbError, suggest
 from prmkb.learning.structure.candidates import Child, Node, Schema
-from prmkb.learning.structure.graph import Graph
-from prmkb.learning.structure.rows import as_parent
+from prmkb.learning.structure.class_tables import as_parent
+from prmkb.learning.structure.parent_graph import Graph
 from prmkb.model.learned_arcs import Parent
-from prmkb.store.catalog import Catalog
+from prmkb.store.catalog.catalog import Catalog
 
 
 @dataclass(frozen=True)

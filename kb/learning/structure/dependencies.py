@@ -11,10 +11,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints
+from prmkb.base.directed_graphs import find_cycle
+from prmkb.learning.structure.family_kernels import close
 from prmkb.learning.structure.observations import Observations
-from prmkb.learning.structure.tallies import close
 from prmkb.model.records import Model
-from prmkb.store.load.cycles import find_cycle
 
 LOCAL, ORDERED, OTHER = range(3)
 """The kinds of arc: within an instance, along slots that order the instances, and along any others."""

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from prmkb.base.arrays import Bools, Ints, offsets, places
 from prmkb.graph.gates import GATE_CPT
-from prmkb.learning.structure.tallies import fire
+from prmkb.learning.structure.family_kernels import fire
 from prmkb.store.snapshot import Snapshot
 
 Member = tuple[str, str]
@@ -18,11 +18,11 @@ def read_by_rules(snapshot: Snapshot) -> Iterator[tuple[Member, Member]]:
     """Yield each derived attribute with each attribute that its rules read, also through predicates."""
     if not snapshot.catalog.attribute_derived.any():
         return
-    from prmkb.store.rules import stored
-    from prmkb.store.rules.strata import reached
+    from prmkb.rules import rule_files
+    from prmkb.rules.strata import reached
 
     database = snapshot.database
-    program = stored.program_of(database, snapshot.catalog, stored.written_rules(database), [])
+    program = rule_files.program_of(database, snapshot.catalog, rule_files.written_rules(database), [])
     for head in program.of_kind("attribute"):
         rules = [rule for name in reached(program.calls, [head]) for rule in program.rules.get(name, ())]
         for read in {atom.relation for rule in rules for atom, _ in rule.reads()}:

@@ -18,8 +18,8 @@ import numpy as np
 from prmkb.base.arrays import Floats, distinct
 from prmkb.learning.structure import scores
 from prmkb.learning.structure.candidates import Node, chains_of
-from prmkb.learning.structure.graph import Graph
 from prmkb.learning.structure.observations import Observations
+from prmkb.learning.structure.parent_graph import Graph
 from prmkb.model.learned_arcs import Parent
 
 SIGNIFICANCE = 0.01

@@ -10,13 +10,13 @@ from prmkb.errors import PrmkbError
 from prmkb.inference.budget import Budget, bytes_text
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.structure.derived import Gates
-from prmkb.model.aggregates import Fold
+from prmkb.model.aggregate_functions import Fold
 from prmkb.model.learned_arcs import route_of
 from prmkb.model.records import Aggregate, Attribute, Chain, Model, Slot, Type
 from prmkb.model.types import ancestors
-from prmkb.store import evidence
+from prmkb.store.catalog.steps import step_of, variable_of
+from prmkb.store.evidence import stored_findings
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.steps import step_of, variable_of
 
 States = NDArray[np.signedinteger]
 """[instance, step, case], with -1 where the state is not known. A static attribute has one step."""
@@ -48,7 +48,7 @@ class Observations:
         if tables:
             self._read_cases(tables)
         else:
-            found = evidence.from_rows(database.arrays("FROM all_finding"))
+            found = stored_findings.from_rows(database.arrays("FROM all_finding"))
             found = found[found.hard]
             cells = self._allocate(found.variable, 1)
             self._states[cells] = found.state[:, None]

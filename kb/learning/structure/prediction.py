@@ -13,8 +13,8 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, dot, factorize, float_totals
 from prmkb.learning.structure import scores
-from prmkb.learning.structure.graph import Graph
-from prmkb.learning.structure.rows import Column, Rows, as_parent
+from prmkb.learning.structure.class_tables import Column, Rows, as_parent
+from prmkb.learning.structure.parent_graph import Graph
 from prmkb.model.records import Slot
 
 MAX_PER_CELLS = 1_000_000

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.base.arrays import Floats
-from prmkb.learning.structure.rows import Column, Rows
+from prmkb.learning.structure.class_tables import Column, Rows
 
 MAX_CELLS = 100_000
 """Of a table that gains a parent."""

@@ -14,17 +14,17 @@ from prmkb.learning.backoff import backed_off
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.structure import prediction
 from prmkb.learning.structure.candidates import Child, Schema
+from prmkb.learning.structure.class_tables import as_parent
 from prmkb.learning.structure.climbing import Climber
 from prmkb.learning.structure.constraints import Constraints
 from prmkb.learning.structure.directions import Directions
-from prmkb.learning.structure.graph import Graph
 from prmkb.learning.structure.observations import Observations
-from prmkb.learning.structure.rows import as_parent
+from prmkb.learning.structure.parent_graph import Graph
 from prmkb.model.learned_arcs import Arc, Family, Parent
 from prmkb.model.records import Chain, Model, Table
-from prmkb.store import undecided
+from prmkb.store.catalog import undecided
+from prmkb.store.catalog.undecided import UndecidedArc
 from prmkb.store.snapshot import Snapshot
-from prmkb.store.undecided import UndecidedArc
 
 MAX_CLIQUE_CELLS = 10_000_000
 MAX_PER_SLOTS = 2

@@ -23,14 +23,14 @@ from prmkb.base.arrays import (
     places_in_runs,
 )
 from prmkb.graph.factors import Scopes, Views, finite, log, rescaled, values_of
-from prmkb.inference.aggregates import Folding, per_kind
 from prmkb.inference.cost import Stage, TooWide
-from prmkb.inference.elimination import Elimination, plan_elimination
-from prmkb.inference.factor_graph import Uncounted
+from prmkb.inference.elimination.variable_elimination import Elimination, plan_elimination
+from prmkb.inference.factorising.aggregate_trees import Folding, per_kind
+from prmkb.inference.factorising.factor_graph import Uncounted
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
 from prmkb.inference.settings import Settings
-from prmkb.lifted.counting.convolution import pooled
+from prmkb.lifted.counting.convolution_kernels import pooled
 from prmkb.lifted.counting.forest import Forest, Leaves
 from prmkb.lifted.counting.members import Members, find_members, sets
 from prmkb.lifted.counting.tallies import Tally

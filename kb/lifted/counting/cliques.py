@@ -14,7 +14,7 @@ import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, among, marks, places
 from prmkb.graph.factors import Scopes
-from prmkb.inference.ordering import best_order
+from prmkb.inference.elimination.ordering import best_order
 from prmkb.inference.problem import Problem
 
 

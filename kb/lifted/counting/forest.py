@@ -23,11 +23,12 @@ from prmkb.base.arrays import (
     places_in_runs,
     ranges,
 )
-from prmkb.inference import cost, pairings
-from prmkb.inference.aggregates import per_kind
+from prmkb.inference import cost
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost
-from prmkb.lifted.counting.convolution import Joins
+from prmkb.inference.factorising import pairing_kernels
+from prmkb.inference.factorising.aggregate_trees import per_kind
+from prmkb.lifted.counting.convolution_kernels import Joins
 from prmkb.lifted.counting.histograms import (
     histogram_count,
     histograms,
@@ -144,7 +145,7 @@ class Forest:
 
         entries, bundle = standing[entries], self._bundle[entries]
         bounds = offsets(np.bincount(bundle))
-        left, right, owner, tops = pairings.pair_off(
+        left, right, owner, tops = pairing_kernels.pair_off(
             bounds, np.where(chained[bundle], places_in_runs(bundle), 0)
         )
         one, other = tops.reshape(-1, 2).T
@@ -152,7 +153,7 @@ class Forest:
         two = np.flatnonzero(other >= 0)
         one[two], last = len(entries) + len(left) + np.arange(len(two)), one[two]
         left, right, owner = np.append(left, last), np.append(right, other[two]), np.append(owner, two)
-        domain = pairings.propagate(
+        domain = pairing_kernels.propagate(
             self._domain[entries], left, right, lambda pair, a, b: self._join(a, b, int(ahead[pair]))
         )
         if self.refusal:

@@ -33,14 +33,14 @@ from prmkb.base.arrays import (
 )
 from prmkb.graph.factors import NO_SCOPES, Scopes, Views, finite, rescaled, values_of
 from prmkb.inference import cost
-from prmkb.inference.aggregates import Folding
 from prmkb.inference.cost import Cost, Stage, TooWide
-from prmkb.inference.elimination import Elimination, plan_elimination
+from prmkb.inference.elimination.variable_elimination import Elimination, plan_elimination
+from prmkb.inference.factorising.aggregate_trees import Folding
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
 from prmkb.inference.settings import Settings
 from prmkb.lifted.counting.cliques import Clique, cliques_of
-from prmkb.lifted.counting.convolution import pooled
+from prmkb.lifted.counting.convolution_kernels import pooled
 from prmkb.lifted.counting.histograms import histogram_count, histograms
 from prmkb.lifted.counting.interchangeable import Group
 from prmkb.lifted.counting.tallies import Tally

@@ -11,7 +11,7 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, offsets, ranges
 from prmkb.graph.factors import finite, log, log_sum
-from prmkb.model.aggregates import Fold
+from prmkb.model.aggregate_functions import Fold
 
 
 def histogram_count(members: float, states: int) -> float:

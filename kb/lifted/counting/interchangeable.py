@@ -19,7 +19,7 @@ from prmkb.base.arrays import (
     places_in_runs,
 )
 from prmkb.graph.factors import Scopes
-from prmkb.inference.aggregates import NO_AGGREGATES, Folding
+from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Folding
 from prmkb.inference.problem import Problem
 from prmkb.lifted.counting.members import MAX_MEMBER_BITS, Members, sets
 

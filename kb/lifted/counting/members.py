@@ -21,7 +21,7 @@ from prmkb.base.arrays import (
     places_in_runs,
 )
 from prmkb.graph.factors import Scopes, Views
-from prmkb.inference.aggregates import Folding
+from prmkb.inference.factorising.aggregate_trees import Folding
 from prmkb.inference.problem import Problem
 
 MAX_MEMBER_BITS = 10

@@ -33,10 +33,10 @@ from prmkb.base.arrays import (
 )
 from prmkb.graph.factors import Factors, Scopes, Views, finite, logs_of, values_of
 from prmkb.inference import cost
-from prmkb.inference.aggregates import Folding
 from prmkb.inference.cost import Cost, Stage, TooWide
-from prmkb.inference.factor_graph import Uncounted
-from prmkb.inference.parfactors import Parfactors
+from prmkb.inference.factorising.aggregate_trees import Folding
+from prmkb.inference.factorising.factor_graph import Uncounted
+from prmkb.inference.factorising.ground_parfactors import Parfactors
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
 from prmkb.inference.settings import Settings

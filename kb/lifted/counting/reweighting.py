@@ -20,7 +20,7 @@ from prmkb.errors import TooWideError
 from prmkb.graph.factors import Scopes, Views, finite, log, log_sum, logs_of, values_of
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, Stage, TooWide
-from prmkb.inference.factor_graph import Uncounted
+from prmkb.inference.factorising.factor_graph import Uncounted
 from prmkb.inference.problem import Problem, Solution, Weights, widest_margin
 from prmkb.inference.program import Program
 from prmkb.lifted.counting.parfactors import Region, Regions, exponents

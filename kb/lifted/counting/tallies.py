@@ -9,7 +9,7 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, factorize_rows, offsets
 from prmkb.lifted.counting.histograms import histogram_count
-from prmkb.model.aggregates import Fold
+from prmkb.model.aggregate_functions import Fold
 
 
 class Tally:

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, run_starts
 from prmkb.graph.factors import log
-from prmkb.lifted.counting.convolution import pooled, pull, spread
+from prmkb.lifted.counting.convolution_kernels import pooled, pull, spread
 from prmkb.lifted.counting.histograms import (
     histogram_count,
     histograms,

@@ -18,7 +18,7 @@ from prmkb.lifted.mining.gspan import Node, SearchTree
 from prmkb.lifted.mining.mwis import greedy, mwis
 from prmkb.lifted.savings import estimate_savings
 from prmkb.lifted.subnetworks import Labelled, Subnetworks
-from prmkb.store.database import Database
+from prmkb.store.file.database import Database
 
 FREE_EMBEDDINGS = 20_000
 """So many are tried whatever they can save. Beyond them, and the first level, the search must pay."""

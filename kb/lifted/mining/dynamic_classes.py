@@ -7,7 +7,7 @@ import numpy as np
 from prmkb.base.arrays import Ints, among, distinct, factorize_records, offsets, places_in_runs
 from prmkb.graph.factors import Scopes
 from prmkb.graph.network import GroundNetwork
-from prmkb.store.catalog import Catalog
+from prmkb.store.catalog.catalog import Catalog
 
 
 class DynamicClass(NamedTuple):

@@ -8,7 +8,7 @@ from prmkb.base.arrays import Ints
 from prmkb.graph.factors import Scopes
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph
 from prmkb.lifted.mining.dfs_codes import Code, Edge, is_minimal, rightmost_path
-from prmkb.store.database import Database
+from prmkb.store.file.database import Database
 
 MAX_ALIKE_EDGES = 8
 """An instance with more edges of one label than this is a hub, and stays on the boundary of those."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, factorize
 from prmkb.graph.factors import finite
-from prmkb.lifted.counting.convolution import pooled
+from prmkb.lifted.counting.convolution_kernels import pooled
 from prmkb.temporal.counting.groups import Interface
 
 TAMED_TERMS, TAMED_CELLS = 4e7, 1 << 16

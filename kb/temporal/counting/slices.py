@@ -12,16 +12,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, among, components, marks, offsets
-from prmkb.base.grouping import reachable
+from prmkb.base.graph_kernels import reachable
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import ADDED, Arcs, GroundNetwork
-from prmkb.inference.aggregates import NO_AGGREGATES
-from prmkb.inference.families import Families
+from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES
+from prmkb.inference.factorising.families import Families
 from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Compiler, Subproblem
-from prmkb.model.aggregates import Fold
-from prmkb.store.steps import step_of, variable_of
+from prmkb.model.aggregate_functions import Fold
+from prmkb.store.catalog.steps import step_of, variable_of
 from prmkb.temporal.counting.individuals import Individuals
 
 

@@ -1,0 +1,1 @@
+from prmkb.base.graph_kernels import find_root as find_root

@@ -1,1 +1,0 @@
-from prmkb.base.grouping import find_root as find_root

@@ -1,0 +1,1 @@
+"""Actions and decisions, as edits of the ground network."""

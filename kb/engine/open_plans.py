@@ -1,0 +1,305 @@
+"""Questions that are asked again and again, with other findings: a change, and a few posteriors.
+
+Slicing findings out makes a plan narrow, but ties it to them. So a component that is asked about twice is
+planned *open* if that is cheap: with a slot for a likelihood on every variable. A call then fills the slots
+that changed, runs the buckets above them, and goes back down only towards its targets.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, offsets, ranges
+from prmkb.base.graph_kernels import totals_below
+from prmkb.engine.query import Query
+from prmkb.graph.factors import Scopes
+from prmkb.graph.findings import Findings
+from prmkb.graph.network import GroundNetwork
+from prmkb.inference import cost
+from prmkb.inference.elimination.variable_elimination import Elimination, bucket_seconds
+from prmkb.inference.settings import Settings, Strategy
+from prmkb.inference.subproblem import Subproblem
+from prmkb.planning.consistency import exposed, risks
+from prmkb.planning.planner import compile_query
+from prmkb.results.answers import Listing, Names
+from prmkb.store.catalog.directory import variables_named
+from prmkb.store.evidence.given import Plain, Vocabulary
+from prmkb.store.evidence.stated_findings import Finding
+from prmkb.store.snapshot import Snapshot
+
+MAX_COMPONENTS = 16
+CALL = 0.5e-3
+"""The seconds that the pipeline adds to the cost of its plans."""
+EXPECTED_CALLS = 50
+"""The search for an open plan is made for so many calls, or for four times those that there have been."""
+
+
+@dataclass
+class Spent:
+    """What the pipeline's answers about a component have cost, by the cost model."""
+
+    calls: int = 0
+    seconds: float = 0.0
+    tried_at: float = 0.0
+    """The seconds when an open plan was last sought."""
+
+    @property
+    def each(self) -> float:
+        return self.seconds / self.calls
+
+
+class OpenQuery:
+    """One component, compiled for any findings and any single variables."""
+
+    def __init__(self, network: GroundNetwork, slots: Ints, elimination: Elimination, nbytes: int) -> None:
+        self.network, self.nbytes, self._plan = network, nbytes, elimination.plan
+        self._slots, self._run = slots, elimination.start()
+        self._values = elimination.problem.factors.values.copy()
+        self._starts = offsets(network.sizes[slots])
+        problem, plan = elimination.problem, elimination.plan
+        home = np.empty(len(plan.view_starts), np.int64)
+        home[plan.source[plan.source >= 0]] = plan.operand_bucket[plan.source >= 0]
+        self._slot_starts = problem.factors.starts[problem.varying]
+        self._slot_buckets = home[: len(problem.factors)][problem.varying]
+        self._output_buckets = home[len(problem.factors) :]
+        self._seconds = bucket_seconds(plan, elimination.matrices)
+        self._slot_of: dict[int, tuple[int, int, int]] = {}
+        self._stored: Findings | None = None
+        self._given: dict[int, Plain] = {}
+        self._needed: Bools | None = None
+
+    @staticmethod
+    def of(network: GroundNetwork, settings: Settings, spent: Spent) -> "OpenQuery | None":
+        """Return None if making it, or one whole run, would cost more than the calls can save."""
+        slots = np.flatnonzero(network.sizes > 1)
+        opened = network.with_slots(Scopes.singletons(slots))
+        tables = range(len(network.tables.cpt), len(opened.tables.cpt))
+        calls = max(EXPECTED_CALLS, 4 * spent.calls)
+        allowed = cost.PLAN + cost.VARIABLE * len(opened) + 3 * calls * spent.each
+        budget = replace(settings.budget, seconds=allowed, spills=False)
+        settings = Settings(budget, "ve", strategy=Strategy(without=("diagram",), least_counted=math.inf))
+        subproblem = Subproblem(
+            opened,
+            settings,
+            Scopes.singletons(slots),
+            varying=tables,
+            runs=calls / 3,
+            divisible=False,
+            max_search=cost.SEARCH_SHARE * calls * spent.each,
+        )
+        compiled = compile_query(subproblem)
+        program = compiled.parts[0].elimination if compiled.parts else None
+        if not program or len(program.plan.segments) > 2:
+            return None
+        return OpenQuery(network, slots, program, compiled.nbytes)
+
+    def seconds(self, needed: Bools) -> float:
+        """Estimate a call that changes one finding: up from a typical slot, and down through the `needed`."""
+        below = totals_below(self._plan.parent, np.bincount(self._slot_buckets, minlength=len(needed)))
+        return dot(self._seconds, below / len(self._slots) + cost.REVERSE * needed)
+
+    def aim(self, targets: Ints) -> tuple[Bools, Ints]:
+        """Return what the reverse pass must visit for some variables, which is their buckets and all above
+        those, and where their posteriors are among the beliefs."""
+        slots = self._slots.searchsorted(self.network.places(targets))
+        needed = np.zeros(len(self._plan), bool)
+        buckets = self._output_buckets[slots]
+        while len(buckets := buckets[buckets >= 0]):
+            buckets = buckets[~needed[buckets]]
+            needed[buckets] = True
+            buckets = self._plan.parent[buckets]
+        return needed, ranges(self._starts[slots], np.diff(self._starts)[slots])
+
+    def solve(self, stored: Findings, given: dict[int, Plain], needed: Bools) -> tuple[float, Floats]:
+        """Return ln Z and the beliefs, running again only the buckets above the findings that changed.
+
+        Only the beliefs of the targets for which `aim` gave `needed` are valid.
+        """
+        run, kernel = self._run, self._run.kernel
+        if stored is not self._stored:
+            self._likelihoods = stored.likelihoods(self._slots, self.network.sizes[self._slots])
+            self._values[self._slot_starts[0] : self._slot_starts[0] + len(self._likelihoods)] = (
+                self._likelihoods
+            )
+            run.load(self._values)
+            self._stored, self._given = stored, {}
+        before, self._stored = self._given, None  # so that an interrupted call is not built on
+        for variable, plain in given.items():
+            if before.get(variable) is not plain:
+                start, bucket, _ = self._slot_of.get(variable) or self._find_slot(variable)
+                kernel.assign(start, bucket, plain.likelihoods)
+        for variable in before.keys() - given.keys():
+            start, bucket, first = self._slot_of[variable]
+            kernel.assign(
+                start,
+                bucket,
+                tuple(self._likelihoods[first : first + len(before[variable].likelihoods)].tolist()),
+            )
+        if needed is not self._needed:
+            self._plan.needed[:] = self._needed = needed
+        run.forward()
+        run.backward()
+        self._stored, self._given = stored, given
+        return kernel.log_z(), run.beliefs
+
+    def _find_slot(self, variable: int) -> tuple[int, int, int]:
+        """Return where a variable's likelihood is among the values, its bucket, and where it is among all
+        likelihoods."""
+        slot = self._slots.searchsorted(self.network.variables.variable.searchsorted(variable))
+        found = self._slot_of[variable] = (
+            int(self._slot_starts[slot]),
+            int(self._slot_buckets[slot]),
+            int(self._starts[slot]),
+        )
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Aim:
+    """The targets in one component, and what its open plan must run for them."""
+
+    plan: OpenQuery
+    stored: Findings
+    needed: Bools
+    cells: Ints
+    """Among the plan's beliefs."""
+    positions: Ints
+    """Where those go in the answer."""
+
+
+class Standing:
+    """Some targets, with the open plans of their components. It holds until the next write."""
+
+    def __init__(self, snapshot: Snapshot, names: Names, aims: dict[int, _Aim], need_log_z: bool) -> None:
+        self.names = names
+        self._aims = aims
+        self._need_log_z = need_log_z
+        self._vocabulary = Vocabulary.of(snapshot)
+        self._cells = int(names.sizes.sum())
+        self._is_weighed = any(len(aim.stored) or aim.plan.network.undirected.any() for aim in aims.values())
+        self._harmless: set[int] = snapshot.cached("harmless", set, lambda _: 1 << 20, needs_findings=True)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(aim.plan.nbytes for aim in self._aims.values()) + 300 * len(self.names.listing)
+
+    @staticmethod
+    def of(snapshot: Snapshot, query: Query) -> "Standing | None":
+        """Return None unless every component that is needed has been asked about, and is cheap to open."""
+        settings, head = query.settings, snapshot.head
+        if (
+            snapshot.catalog.temporal
+            or head.has_conflicts
+            or snapshot.unlearned
+            or query.executor.scheduler
+            or query.period != type(query.period)()
+        ):
+            return None
+        if (
+            settings.approximate
+            or settings.method != "auto"
+            or settings.engine == "sql"
+            or settings.budget.seconds is not None
+        ):
+            return None
+        targets = variables_named(snapshot, query.targets) if query.targets else None
+        components = (
+            snapshot.components[0] if query.need_log_z or targets is None else distinct(targets.component)
+        )
+        if not 0 < len(components) <= MAX_COMPONENTS:
+            return None
+        plans = [_open(snapshot, component, settings) for component in components[:, None]]
+        if not all(plans):
+            return None
+        if targets is None:
+            every = [plan.network.variables for plan in plans if plan]
+            targets = sum(every[1:], every[0])
+            targets = targets[np.flatnonzero(~snapshot.catalog.attribute_auxiliary[targets.attribute])]
+            targets = targets[np.argsort(Listing.of(targets).rank, kind="stable")]
+        names, aims = Names(snapshot, Listing.of(targets, np.arange(len(targets)))), {}
+        if (names.sizes == 1).any():
+            return None
+        for component, plan in zip(components[:, None], filter(None, plans), strict=True):
+            rows = np.flatnonzero(targets.component == component)
+            positions = ranges(offsets(names.sizes)[rows], names.sizes[rows])
+            needed, cells = plan.aim(targets.variable[rows])
+            aims[int(component[0])] = _Aim(plan, snapshot.findings(component), needed, cells, positions)
+        sliced = max(_spent(snapshot, component).each for component in components[:, None])
+        if sum(aim.plan.seconds(aim.needed) for aim in aims.values()) > sliced:
+            return None
+        return Standing(snapshot, names, aims, query.need_log_z or not query.targets)
+
+    def solve(
+        self, findings: Sequence[Finding], snapshot: Snapshot | None = None
+    ) -> tuple[Floats, float | None] | None:
+        """Return the targets' posteriors and, if it is needed, ln P(evidence).
+
+        None leaves the call to the pipeline: for findings that are not plain, or that may be impossible.
+        """
+        given = self._vocabulary.read(findings, snapshot)
+        if given is None:
+            return None
+        by_component: dict[int, dict[int, Plain]] = {component: {} for component in self._aims}
+        for variable, plain in given.items():
+            if (ours := by_component.get(plain.component)) is not None and len(plain.likelihoods) > 1:
+                ours[variable] = plain
+            elif ours is not None or not (
+                variable in self._harmless or (snapshot and self._is_harmless(plain, snapshot))
+            ):
+                return None
+        weights, log_z = np.empty(self._cells), 0.0
+        for component, aim in self._aims.items():
+            more, beliefs = aim.plan.solve(aim.stored, by_component[component], aim.needed)
+            weights[aim.positions], log_z = beliefs[aim.cells], log_z + more
+        if log_z == -math.inf:
+            return None
+        return weights, (log_z if given or self._is_weighed else 0.0) if self._need_log_z else None
+
+    def _is_harmless(self, plain: Plain, snapshot: Snapshot) -> bool:
+        """A finding in another component matters only if it could be impossible there."""
+        component = np.array([plain.component])
+        network = snapshot.network(component)
+        risky = snapshot.cached(
+            ("risky", plain.component),
+            lambda: bool(risks(network).any()),
+            components=component,
+            needs_findings=True,
+        )
+        if (
+            not risky
+            and not exposed(network)[network.places(np.array([plain.variable]))[0]]
+            and len(self._harmless) < 20_000
+        ):
+            self._harmless.add(plain.variable)
+        return plain.variable in self._harmless
+
+
+def note_cost(snapshot: Snapshot, components: Ints, seconds: float) -> None:
+    """Remember that the pipeline has answered a query about some components, and what that cost."""
+    for component in components[:, None] if len(components) <= MAX_COMPONENTS else ():
+        spent = _spent(snapshot, component)
+        spent.calls, spent.seconds = spent.calls + 1, spent.seconds + CALL + seconds
+
+
+def _spent(snapshot: Snapshot, component: Ints) -> Spent:
+    return snapshot.cached(("spent", int(component[0])), Spent, components=component)
+
+
+def _open(snapshot: Snapshot, component: Ints, settings: Settings) -> OpenQuery | None:
+    """Return the open plan of a component that was asked about before, making it if that pays.
+
+    One that was too costly is tried again once the pipeline has spent far more on it.
+    """
+    key, spent = ("open", int(component[0]), settings.budget), _spent(snapshot, component)
+    if not spent.calls:
+        return None
+    if (plan := snapshot.cache.get(key)) or spent.seconds < 2 * EXPECTED_CALLS * spent.tried_at:
+        return plan
+    plan = OpenQuery.of(snapshot.structure(component), settings, spent)
+    if plan and plan.nbytes < snapshot.cache.limit / 5:
+        snapshot.cache.put(key, plan, plan.nbytes, component)
+        return plan
+    spent.tried_at = spent.seconds
+    return None

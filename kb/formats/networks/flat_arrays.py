@@ -1,0 +1,207 @@
+"""A flat network as arrays, and its text in any format.
+
+The variables of a ground network share a few tables. So a format writes one example of each *shape* of
+node, with marks in the places of its names, and those are filled in for all nodes at once.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    Texts,
+    factorize,
+    factorize_records,
+    factorize_rows,
+    offsets,
+    owners,
+    ranges,
+)
+from prmkb.base.graph_kernels import depth_first
+from prmkb.formats.networks.format_notes import DISPLAY_NAME, NAME, escaped, type_notes
+from prmkb.formats.networks.spelling import Spelling
+from prmkb.model.bins import bounds_of
+from prmkb.model.influence_diagrams import Kind
+from prmkb.model.records import Type
+from prmkb.model.types import ancestors
+
+_ALIAS, _NAME_NOTE, _DISPLAY_NOTE, _DISPLAY_NAME, _PARENTS = range(5)
+"""The marks. Those of the parents' aliases come last."""
+
+
+class Form(NamedTuple):
+    """A table and its types, which many nodes may share."""
+
+    type: str | None
+    """None for a factor."""
+    reads: tuple[str, ...]
+    """The type as which each parent is read."""
+    values: Floats | None
+    """Its table, with its own state varying fastest. None for a variable that only factors weigh."""
+    kind: Kind = "chance"
+
+
+@dataclass(frozen=True, eq=False)
+class FlatNetwork:
+    """The nodes are the variables, and then the factors. Node k has the parent[bounds[k] : bounds[k + 1]]."""
+
+    name: str
+    types: Mapping[str, Type]
+    names: Sequence[str]
+    """Of the variables."""
+    forms: Sequence[Form]
+    form: Ints
+    bounds: Ints
+    parent: Ints
+    display_names: Mapping[str, str] = field(default_factory=dict)
+
+    def of_kind(self, kind: Kind) -> Bools:
+        return np.array([form.kind == kind for form in self.forms])[self.form]
+
+    @property
+    def is_directed(self) -> bool:
+        return all(form.type is not None and form.values is not None for form in self.forms)
+
+
+class Parent(NamedTuple):
+    name: str
+    labels: Sequence[str]
+
+
+class Node(NamedTuple):
+    """A variable or a factor as a format spells it."""
+
+    name: str
+    """Empty for a factor."""
+    kind: Kind
+    labels: Sequence[str]
+    notes: Mapping[str, str]
+    """What restores the original name and labels, the display names and the bins."""
+    display_name: str
+    """Without one, the original name. It is empty if the format cannot spell it."""
+    bounds: Sequence[float]
+    """Of its bins, if they follow one another upwards."""
+    parents: Sequence[Parent]
+    """Each once, and at its own type."""
+    values: list[str]
+
+
+class Export:
+    """A flat network with its names and labels spelt for one format."""
+
+    def __init__(
+        self,
+        network: FlatNetwork,
+        names: Spelling | None = None,
+        labels: Spelling | None = None,
+        display_names: Spelling | None = None,
+        quoted: Callable[[str], str] = str,
+    ) -> None:
+        """Without spellings, variables are known by their numbers. Their names are written `quoted`."""
+        self._network, self._labels, own = network, labels, network.names
+        self._spelt: dict[str, tuple[list[str], dict[str, str], Sequence[float]]] = {}
+        aliases = names.aliases(own) if names else list(map(str, range(len(own))))
+        self._fields: Texts = np.full((_PARENTS, len(network.form)), "", object)
+        fields, own_array = self._fields[:, : len(own)], np.array(own, object)
+        renamed = np.flatnonzero(np.array(aliases, object) != own_array) if names else NO_INTS
+        fields[_ALIAS], fields[_NAME_NOTE, renamed] = (
+            _mapped(quoted, aliases),
+            _mapped(escaped, own_array[renamed]),
+        )
+        shown = own_array
+        if network.display_names:
+            given = np.array(list(map(network.display_names.get, own, [""] * len(own))), object)
+            fields[_DISPLAY_NOTE], shown = list(map(escaped, given)), np.where(given == "", own_array, given)
+        if display_names:
+            spelt = np.flatnonzero(display_names.accepts_each(shown.tolist()))
+            fields[_DISPLAY_NAME, spelt] = _mapped(quoted, shown[spelt])
+
+        # A variable that a table reads twice is one parent of it in a file.
+        child = owners(np.diff(network.bounds))
+        pair, first = factorize(child << 32 | network.parent)
+        self._same = first[pair] - network.bounds[child]
+        once = first[pair] == np.arange(len(pair))
+        self._bounds, self._parent = offsets(once)[network.bounds], network.parent[once]
+        numbers = {name: k for k, name in enumerate(dict.fromkeys(form.type for form in network.forms))}
+        declared = np.array([numbers[form.type] for form in network.forms])[network.form[network.parent]]
+        parents = factorize_records(network.bounds, declared, self._same)[0]
+        self._shape, examples = factorize_rows(network.form, parents, *(self._fields[1:] != ""))
+        self._nodes = [self._example(node) for node in examples.tolist()]
+
+    def text(
+        self, lines: Callable[[Node], Iterable[str]], parents_first: bool = False, end: str = "\n"
+    ) -> str:
+        """Return the `lines` of all nodes, each with an `end`."""
+        templates = ["".join([line + end for line in lines(node)]).split("\0") for node in self._nodes]
+        pieces, lengths = (
+            np.array(list(chain.from_iterable(templates)), object),
+            np.array(list(map(len, templates))),
+        )
+        is_mark = ranges(0, lengths) % 2 == 1
+        mark = np.full(len(pieces), -1)
+        mark[is_mark] = pieces[is_mark].astype(np.int64)
+        order = np.arange(count := len(self._shape))
+        order = depth_first(order, self._bounds, self._parent) if parents_first else order
+        shape = self._shape[order]
+        index = ranges(offsets(lengths)[shape], lengths[shape])
+        filled = np.flatnonzero(is_mark[index])
+        node, mark = order.repeat(lengths[shape] // 2), mark[index[filled]]
+        reads = mark >= _PARENTS
+        node[reads], mark[reads] = self._parent[self._bounds[node[reads]] + mark[reads] - _PARENTS], _ALIAS
+        index[filled] = len(pieces) + mark * count + node
+        return "".join(np.append(pieces, self._fields)[index].tolist())
+
+    def _example(self, node: int) -> Node:
+        network, form = self._network, self._network.forms[self._network.form[node]]
+        first, end = network.bounds[node : node + 2].tolist()
+        same = self._same[first:end].tolist()
+        declared = [str(network.forms[k].type) for k in network.form[network.parent[first:end]].tolist()]
+        kept = list(dict.fromkeys(same))
+        parents = [Parent(_mark(_PARENTS + k), self._spelling(declared[at])[0]) for k, at in enumerate(kept)]
+        values = form.values
+        if values is not None and (len(kept) < len(same) or tuple(declared) != form.reads):
+            values = self._without_casts(values, declared, form.reads, same)
+        labels, notes, bounds = self._spelling(form.type) if form.type else ([], {}, ())
+        name, *noted, shown = (_mark(k) * bool(text) for k, text in enumerate(self._fields[:, node].tolist()))
+        notes = {key: text for key, text in zip((NAME, DISPLAY_NAME), noted, strict=True) if text} | notes
+        texts = [] if values is None else list(map(repr, values.ravel().tolist()))
+        return Node(name, form.kind, labels, notes, shown, bounds, parents, texts)
+
+    def _spelling(self, name: str) -> tuple[list[str], dict[str, str], Sequence[float]]:
+        """Return the labels of a type as they are written, the notes that restore it, and its bounds."""
+        if name not in self._spelt:
+            kind = self._network.types[name]
+            labels = self._labels.aliases(kind.labels) if self._labels else list(kind.labels)
+            self._spelt[name] = labels, type_notes(kind, labels), bounds_of(kind.bins)
+        return self._spelt[name]
+
+    def _without_casts(
+        self, values: Floats, declared: list[str], reads: Sequence[str], same: list[int]
+    ) -> Floats:
+        """Return a table over each parent once, at the parent's own type. Parent k is also parent same[k]."""
+        types, kept = self._network.types, list(dict.fromkeys(same))
+        axes = dict(
+            zip(kept, np.ix_(*(np.arange(len(types[declared[k]].labels)) for k in kept)), strict=True)
+        )
+        row, rows = np.zeros((), np.int64), 1
+        for own, read, k in zip(declared, reads, same, strict=True):
+            cast, size = dict(ancestors(types, own)).get(read), len(types[read].labels)
+            row, rows = row * size + (axes[k] if cast is None else cast[axes[k]]), rows * size
+        return values.reshape(rows, -1)[row]
+
+
+def _mark(number: int) -> str:
+    return f"\0{number}\0"
+
+
+def _mapped(function: Callable[[str], str], texts: Sequence[str] | Texts) -> Sequence[str] | Texts:
+    """Apply a function that escapes characters, unless it would change none."""
+    whole = "".join(texts)
+    return texts if function(whole) == whole else list(map(function, texts))

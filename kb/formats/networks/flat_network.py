@@ -1,0 +1,353 @@
+"""Building and checking a flat network, whatever its format. It becomes a model of one class."""
+
+import graphlib
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prmkb.errors import InputProblem, Location, PrmkbError, listing, refuse, suggest, warn
+from prmkb.formats.networks.format_notes import DISPLAY_NAME, FORGETS, NAME, Notes, noted, restored
+from prmkb.formats.networks.states import States, numbers
+from prmkb.model import limits
+from prmkb.model.distributions import check_weights, normalise
+from prmkb.model.influence_diagrams import UTILITY, Kind, check_utilities
+from prmkb.model.records import Attribute, Chain, Class, Model, Noisy, Parfactor, SavedFinding, Table, Type
+
+OBSERVED = re.compile(r'observed\s+(?!=\s)"?(.+?)"?')
+
+
+class Variable(NamedTuple):
+    name: str
+    type: Type
+    positions: Mapping[str, int]
+    """The position of each label, as the file spells it."""
+    place: Location
+    static: bool = False
+    kind: Kind = "chance"
+
+    @property
+    def size(self) -> int:
+        return len(self.positions)
+
+    def chain(self, previous: bool = False) -> Chain:
+        return Chain((), self.name, self.type.name, previous)
+
+    def position(self, label: str, table: str, place: Location) -> int:
+        if label not in self.positions:
+            message = f"in the table of {table}, {self.name} has no state {label!r}"
+            raise PrmkbError(message, place, suggest(label, self.positions, "states"))
+        return self.positions[label]
+
+
+@dataclass(frozen=True)
+class Family:
+    """A variable with its parents. The last `previous` of them are read at the step before."""
+
+    child: Variable
+    parents: Sequence[Variable]
+    place: Location
+    previous: int = 0
+
+    @property
+    def rows(self) -> int:
+        return math.prod(parent.size for parent in self.parents)
+
+    @property
+    def chains(self) -> tuple[Chain, ...]:
+        present = len(self.parents) - self.previous
+        return tuple(parent.chain(at >= present) for at, parent in enumerate(self.parents))
+
+    def row_name(self, row: int) -> str:
+        given = []
+        for parent, chain in zip(self.parents[::-1], self.chains[::-1], strict=True):
+            row, state = divmod(row, parent.size)
+            given.append(f"{chain} = {parent.type.labels[state]}")
+        return f"{self.child.name} given {', '.join(given[::-1])}" if given else self.child.name
+
+    def values(
+        self, words: Sequence[str], rows: int, place: Location, child_slowest: bool = False
+    ) -> NDArray[np.float64]:
+        """Return the numbers in `words` as rows over the child's states."""
+        name, expected = self.child.name, rows * self.child.size
+        if len(words) != expected:
+            message = f"the table of {name} has {len(words):,} numbers, not {expected:,}"
+            hint = f"that is {rows:,} times one for each state: {listing(self.child.type.labels)}."
+            hint = "give one for each combination of its parents." if self.child.kind == "utility" else hint
+            raise PrmkbError(message, place, hint)
+        values = np.array(numbers(words, f"the table of {name}", place))
+        return values.reshape(-1, rows).T.copy() if child_slowest else values.reshape(rows, -1)
+
+    def reordered(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return rows in which the first parent varies fastest, with the last parent fastest instead."""
+        rows = np.zeros(1, np.int64)
+        for parent in self.parents:
+            rows = np.add.outer(rows, len(rows) * np.arange(parent.size)).ravel()
+        return values[rows]
+
+    def table(self, values: NDArray[np.float64], place: Location) -> Table:
+        """Return the table that has a row of `values` for each combination, the last parent fastest."""
+        checked = check_utilities if self.child.kind == "utility" else normalise
+        return Table(self.chains, checked(values, lambda row: (self.row_name(row), place)))
+
+    def uniform(self) -> Table:
+        return Table(self.chains, np.full((self.rows, self.child.size), 1 / self.child.size))
+
+    def function(self, labels: Sequence[str], place: Location) -> Table:
+        """Return the table in which each combination of parents, the last fastest, gives one of `labels`."""
+        child = self.child
+        if len(labels) != self.rows:
+            message = f"{child.name} has {len(labels):,} resulting states, not {self.rows:,}"
+            raise PrmkbError(message, place, "give one for each combination of its parents' states.")
+        probs = np.zeros((self.rows, child.size))
+        probs[np.arange(self.rows), [child.position(label, child.name, place) for label in labels]] = 1
+        return Table(self.chains, probs)
+
+
+def leave_out(nodes: Sequence[tuple[str, Sequence[str], Location]], spare: Set[str], kind: str) -> set[str]:
+    """Return, with a warning, those of `spare` on which no other node depends, even through one of them.
+
+    `nodes` has the name, parents and place of every node. Unobserved, these change no other's distribution.
+    """
+    parents, unneeded = {name: each for name, each, _ in nodes}, set(spare)
+    needed = [name for name in parents if name not in spare]
+    for name in needed:
+        reached = unneeded.intersection(parents[name])
+        unneeded -= reached
+        needed += reached
+    if places := {name: place for name, _, place in nodes if name in unneeded}:
+        message = f"these {kind} nodes are left out: {listing(list(places))}"
+        warn(message, next(iter(places.values())), "no discrete node depends on them, so no answer changes.")
+    return unneeded
+
+
+def refuse_kinds(nodes: Iterable[tuple[str, str, Location]]) -> None:
+    """Refuse all nodes, given by name, kind and place, that a discrete network cannot hold."""
+    hint = (
+        "prmkb reads discrete chance, decision and utility nodes; remove this one, or make it one of those."
+    )
+    refuse(InputProblem(f"node {name!r} is of the kind {kind!r}", place, hint) for name, kind, place in nodes)
+
+
+class Network:
+    """Collects variables, and then their tables or factors. Each is asked for by its name in the file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.variables: dict[str, Variable] = {}
+        self._names: set[str] = set()
+        self._types: dict[Type, Type] = {}
+        self._positions: dict[tuple[str, ...], dict[str, int]] = {}
+        self._definitions: dict[str, Table | Noisy] = {}
+        self._transitions: dict[str, Table] = {}
+        self._factors: list[Parfactor] = []
+        self._findings: list[SavedFinding] = []
+        self._cells = 0
+        self._display_names: dict[str, str] = {}
+        self._forgetful: set[str] = set()
+
+    def declare(
+        self,
+        written: str,
+        states: States,
+        place: Location,
+        notes: Notes | None = None,
+        display_name: str = "",
+        static: bool = False,
+        role: Kind = "chance",
+    ) -> None:
+        """Add a variable. Those with the same states share a type, named for the first of them."""
+        states = States(UTILITY.labels) if role == "utility" else states
+        notes, spelt = notes or {}, tuple(states.labels)
+        name = noted(notes, NAME, written)
+        if not name or not spelt:
+            message = f"variable {name} has no states" if name else "a variable has no name"
+            raise PrmkbError(message, place, "a variable has a name and at least one state.")
+        if written in self.variables or name in self._names:
+            raise PrmkbError(f"variable {name} is declared twice", place, "rename one of them.")
+        shown = tuple(map(_shown, states.display_labels, spelt))
+        kind = Type("", spelt, bins=tuple(states.bins), display_labels=shown if any(shown) else ())
+        kind = self._types.setdefault(UTILITY, UTILITY) if role == "utility" else restored(kind, notes, place)
+        self._forgetful |= {name} if FORGETS in notes else set()
+        if spelt not in self._positions or kind not in self._types:
+            for label, uses in Counter(spelt).most_common(1) + Counter(kind.labels).most_common(1):
+                if uses > 1:
+                    raise PrmkbError(f"variable {name} has the state {label!r} twice", place, "rename one.")
+            self._positions[spelt] = {label: position for position, label in enumerate(spelt)}
+            self._types.setdefault(kind, replace(kind, name=f"{name}.states"))
+        self._names.add(name)
+        self.display(name, noted(notes, DISPLAY_NAME, display_name))
+        self.variables[written] = Variable(
+            name, self._types[kind], self._positions[spelt], place, static, role
+        )
+
+    def display(self, name: str, text: str) -> None:
+        """Give a variable a display name."""
+        if name in self._names and (shown := _shown(text, name)):
+            self._display_names[name] = shown
+
+    def find(self, names: Sequence[str], place: Location) -> list[Variable]:
+        for name in names:
+            if name not in self.variables:
+                hint = suggest(name, self.variables, "variables")
+                raise PrmkbError(f"there is no variable {name!r}", place, hint)
+        if len(set(names)) < len(names):
+            raise PrmkbError(f"a table is over {listing(names)}", place, "name each variable once.")
+        return [self.variables[name] for name in names]
+
+    def family(self, names: Sequence[str], place: Location, previous: Sequence[str] = ()) -> Family:
+        """Return the family of the first of `names`, once it is known that its full table will fit."""
+        child, *parents = self.find(names, place) + self.find(previous, place)
+        if valued := [parent.name for parent in parents if parent.kind == "utility"]:
+            message = f"{child.name} depends on the utility {valued[0]}"
+            raise PrmkbError(message, place, "nothing can depend on a utility; all utilities are added up.")
+        self.reserve([child, *parents], child.name, place)
+        return Family(child, parents, place, len(previous))
+
+    def reserve(self, scope: Sequence[Variable], name: str, place: Location) -> int:
+        """Return the size of a table over `scope`, which counts towards the limit."""
+        cells = math.prod(variable.size for variable in scope)
+        self._cells += cells
+        limits.CELLS.check(self._cells, f"with {name}, the network", place)
+        return cells
+
+    def define(self, family: Family, definition: Table | Noisy) -> None:
+        if self._definitions.setdefault(family.child.name, definition) is not definition:
+            raise PrmkbError(f"{family.child.name} has a second table", family.place, "remove one of them.")
+
+    def define_transition(self, family: Family, table: Table) -> None:
+        """Give the table of the later steps to a variable that has one for the first."""
+        name = family.child.name
+        if not isinstance(self._definitions.get(name), Table):
+            message = f"{name} is a noisy-MAX node with a table for later steps"
+            raise PrmkbError(message, family.place, "make it a general chance node.")
+        if self._transitions.setdefault(name, table) is not table:
+            raise PrmkbError(
+                f"{name} has a second table for later steps", family.place, "remove one of them."
+            )
+
+    def weigh(
+        self, name: str, scope: Sequence[Variable], weights: NDArray[np.float64], place: Location
+    ) -> None:
+        check_weights(weights, name, place)
+        self._factors.append(Parfactor(name, tuple(variable.chain() for variable in scope), weights, place))
+
+    def observe(self, variable: Variable, likelihoods: NDArray[np.float64], place: Location) -> None:
+        """Add a finding that the file was saved with."""
+        if not (np.isfinite(likelihoods).all() and likelihoods.min() >= 0 and likelihoods.any()):
+            message = f"the likelihoods of {variable.name} must be finite, not negative, and not all zero"
+            raise PrmkbError(message, place, "correct its finding, or remove it.")
+        if (likelihoods != 1).any():
+            self._findings.append(SavedFinding(variable.name, tuple(likelihoods.tolist()), place))
+
+    def observe_property(self, written: str, properties: Iterable[str]) -> None:
+        """Add the finding of a variable that has the property `observed STATE`, as JavaBayes saves it."""
+        variable = self.variables[written]
+        for found in filter(None, map(OBSERVED.fullmatch, properties)):
+            if (state := variable.positions.get(found[1])) is not None:
+                self.observe(variable, (np.arange(variable.size) == state).astype(float), variable.place)
+                return
+            message = f"the property {found[0][:50]!r} names no state of {variable.name}, so it is no finding"
+            warn(message, variable.place, suggest(found[1], variable.positions, "states"))
+
+    def model(self, name: str = "", directed: bool = True, remembering: bool = False) -> Model:
+        """Return the model. Its class takes the name of the file if `name` is only a placeholder.
+
+        A decision knows its parents. In a `remembering` format, it also knows the decisions before it, and
+        all that they knew.
+        """
+        if not self.variables:
+            raise PrmkbError("the file declares no variables", Location(str(self.path)))
+        if directed:
+            decisions = {each.name: each for each in self.variables.values() if each.kind == "decision"}
+            for each in decisions.values():
+                self._definitions.setdefault(each.name, Family(each, (), each.place).uniform())
+            self._check_graph()
+            if remembering:
+                self._remember([each for each in decisions.values() if each.name not in self._forgetful])
+        if name.lower() in ("", "unknown", "unnamed"):
+            name = Path(self.path.stem).stem if self.path.suffix.lower() == ".gz" else self.path.stem
+        network = Class(
+            name, tuple(map(self._attribute, self.variables.values())), factors=tuple(self._factors)
+        )
+        types = {type_.name: type_ for type_ in self._types.values()}
+        shown = {node: text for node, text in self._display_names.items() if text not in self._names}
+        return Model(
+            types, {name: network}, plain_class=name, display_names=shown, findings=tuple(self._findings)
+        )
+
+    def _attribute(self, variable: Variable) -> Attribute:
+        name, type_, _, place, static, kind = variable
+        first = self._definitions.get(name)
+        if name in self._transitions and isinstance(first, Table):
+            return Attribute(name, type_.name, (self._transitions[name],), place, (first,))
+        return Attribute(
+            name, type_.name, (first,) if first else (), place, static=static, decision=kind == "decision"
+        )
+
+    def _remember(self, decisions: Sequence[Variable]) -> None:
+        """Give each decision the one before it as a parent, and all that that one knew."""
+        parents, known = _parents(self._definitions), list[str]()
+        by_name = {each.name: each for each in self.variables.values()}
+        for decision in _along_paths(decisions, parents):
+            known = list(dict.fromkeys([*known, *parents[decision.name]]))
+            family = Family(decision, [by_name[name] for name in known], decision.place)
+            if len(known) > len(parents[decision.name]):
+                self.reserve(
+                    [decision, *family.parents], f"all that {decision.name} remembers", decision.place
+                )
+                self._definitions[decision.name] = family.uniform()
+            known.append(decision.name)
+
+    def _check_graph(self) -> None:
+        places = {variable.name: variable.place for variable in self.variables.values()}
+        if missing := [name for name in places if name not in self._definitions]:
+            message = f"there is no table for {listing(missing)}"
+            raise PrmkbError(message, places[missing[0]], "every variable needs one.")
+        self.refuse_cycles(self._definitions)
+
+    def refuse_cycles(self, definitions: Mapping[str, Table | Noisy]) -> None:
+        try:
+            graphlib.TopologicalSorter(_parents(definitions)).prepare()
+        except graphlib.CycleError as error:
+            cycle = error.args[1][:-1]
+            message = f"these variables form a cycle: {listing(cycle)}"
+            place = next(each.place for each in self.variables.values() if each.name == cycle[0])
+            raise PrmkbError(message, place, "remove one of the arcs between them.") from None
+
+
+def _parents(definitions: Mapping[str, Table | Noisy]) -> dict[str, list[str]]:
+    return {name: [chain.attribute for chain in each.parents] for name, each in definitions.items()}
+
+
+def _along_paths(decisions: Sequence[Variable], parents: Mapping[str, Sequence[str]]) -> list[Variable]:
+    """Return the decisions from first to last. Two that no path of arcs puts in an order are refused."""
+    if len(decisions) < 2:
+        return list(decisions)
+    names = {decision.name for decision in decisions}
+    earlier: dict[str, set[str]] = {}
+    for name in graphlib.TopologicalSorter(parents).static_order():
+        earlier[name] = names.intersection(parents[name]).union(*(earlier[each] for each in parents[name]))
+    ordered = sorted(decisions, key=lambda decision: len(earlier[decision.name]))
+    for first, second in pairwise(ordered):
+        if first.name not in earlier[second.name]:
+            raise PrmkbError(
+                f"no path of arcs says which of the decisions {first.name} and {second.name} comes first",
+                second.place,
+                "in this format a decision remembers the earlier ones, so add an arc from the earlier to the "
+                "later. If neither knows of the other, save the diagram as .net or .xmlbif.",
+            )
+    return ordered
+
+
+def _shown(text: str, name: str) -> str:
+    """Return a display name on one line, or '' if it only repeats `name`."""
+    line = " ".join(text.split())
+    return "" if line == name else line

@@ -1,0 +1,1 @@
+"""Users' tables as text: their encodings, headers, cells and stray rows."""

@@ -1,0 +1,192 @@
+"""Users' tables, made ready for DuckDB to read without guessing: its sniffer can drop or change rows."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from prmkb.errors import Location, PrmkbError
+from prmkb.formats.tables.apostrophes import unmarked
+from prmkb.formats.tables.footers import TAIL_LINES
+from prmkb.formats.tables.header_row import (
+    MAX_TITLE_LINES,
+    Edges,
+    Head,
+    Merit,
+    any_name,
+    can_repeat,
+    find_header,
+    repeated_header,
+    shape_of,
+)
+from prmkb.formats.text import read_text
+
+DELIMITERS = ",;\t|"
+MAX_ROW_BYTES = 2_000_000
+
+
+def is_table(path: Path) -> bool:
+    return path.name.lower().endswith((".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx"))
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() == ".xlsx"
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+def table_name(path: Path) -> str:
+    """Return `Service.replicas` for `Service.replicas.csv`."""
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+@dataclass(frozen=True)
+class Delimited:
+    """The layout of a CSV or TSV file."""
+
+    path: Path
+    names: list[str]
+    delimiter: str
+    header_line: int
+    has_apostrophe: bool
+    two_marks: bool
+    """Whether it may hold a number such as 1.250, and a sign that the point marks thousands."""
+    edges: Edges
+
+    def line_of(self, row: int) -> int:
+        """Return the line on which a data row starts. Both count from one."""
+        starts = (line for line, cells in self._records() if cells or len(self.names) == 1)
+        return next(islice(starts, row - 1, None), self.header_line + row)
+
+    def fault(self) -> PrmkbError:
+        """Say what is wrong with a file that DuckDB could not split."""
+        for line, cells in self._records():
+            if cells and (len(cells) < len(self.names) or any(cells[len(self.names) :])):
+                return PrmkbError(
+                    f"the row has {len(cells)} cells, and the header has {len(self.names)}",
+                    Location(str(self.path), line),
+                    f"give each row every column, and put a cell with {self.delimiter!r} in double quotes.",
+                )
+            if len(self.delimiter.join(cells).encode()) >= MAX_ROW_BYTES:
+                hint = "shorten its longest cell, or save the table as Parquet."
+                return PrmkbError("the row is longer than 2 MB", Location(str(self.path), line), hint)
+        return PrmkbError(
+            "the file cannot be read as a table", Location(str(self.path)), "save it again as CSV."
+        )
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        *_, body = (read_text(self.path) + "\n").split("\n", self.header_line)
+        lines = io.StringIO(_regular(body, self.delimiter, len(self.names)))
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        line = self.header_line + 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = self.header_line + reader.line_num + 1
+        except csv.Error:
+            hint = 'close the quote, and write a quote inside a cell twice: "5"" disk".'
+            raise PrmkbError(
+                "the row has a stray or unclosed quote", Location(str(self.path), line), hint
+            ) from None
+
+
+def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimited:
+    """Write the rows of `path` to `copy` as UTF-8, without the header, and return the layout.
+
+    The delimiter is the one that gives the best header.
+    """
+    is_key = is_key if is_key is any_name else cache(is_key)
+    text = read_text(path)
+    if not text.endswith("\n") or text.endswith("\n\n"):  # the text may be long, so no copy is made idly
+        text = text.rstrip("\n") + "\n"
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    lines = [line[1] for line in islice(re.finditer("(.*)\n", text), MAX_TITLE_LINES)]
+    heads = {delimiter: _head(lines, delimiter) for delimiter in DELIMITERS}
+    *_, delimiter = max(
+        (
+            (
+                shape_of(head) if is_key is any_name else Merit.of(cells, is_key)[:2],
+                -line,
+                len(cells),
+                delimiter,
+            )
+            for delimiter, head in heads.items()
+            for line, cells in head.items()
+        ),
+        key=lambda split: split[:3],
+    )
+    head = heads[delimiter]
+    first = find_header(head, is_key, str(path))
+    names, last = head[first], min((line for line in head if line > first), default=len(lines) + 1) - 1
+    width = len(next((cells for line, cells in head.items() if line > first and any(cells)), names))
+    while len(names) > width and not names[-1]:  # empty columns that only the header has
+        names.pop()
+    body, header = text[sum(map(len, lines[:last])) + last :], "\n".join(lines[first - 1 : last])
+    repeated = re.compile(f"\n\ufeff?{re.escape(header)}\n")
+    if can_repeat(names) and (again := repeated.search(text, len(text) - len(body) - 1)):
+        raise repeated_header(Location(str(path), text.count("\n", 0, again.start()) + 2))
+    tail = _tail(body)
+    before_tail = last + body.count("\n") - len(tail)
+    edges = Edges(
+        {line: cells for line, cells in head.items() if line > first},
+        {before_tail + line: cells for line, cells in _head(tail, delimiter).items()},
+    )
+    copy.write_text(_regular(body, delimiter, len(names)), encoding="utf-8", newline="")
+    return Delimited(path, names, delimiter, last, "'" in body, may_have_two_marks(body, delimiter), edges)
+
+
+def may_have_two_marks(text: str, delimiter: str) -> bool:
+    """Say quickly whether these rows need the closer look of `queries/load/two_marks.sql`."""
+    # Where commas separate the cells, that of "1,000" is no sign of decimal commas.
+    signs = (r"\.\d{3}\.\d", r'"(?!-?[1-9]\d{0,2},\d{3}")[^",\n]+,\d+ *"' if delimiter == "," else r",\d")
+    return bool(re.search(r"\.\d{3}\b", text)) and (
+        delimiter == ";" or any(re.search(sign, text) for sign in signs)
+    )
+
+
+def ends_in_total(copy: Path) -> bool:
+    """Say whether the last row of a clean copy starts with a word such as Total."""
+    with copy.open("rb") as file:
+        file.seek(max(copy.stat().st_size - 100_000, 0))
+        last = file.read().rstrip(f'{DELIMITERS}" \n'.encode()).rpartition(b"\n")[2]
+    return bool(re.match(rb"(?i)\W*(grand total|totals?|sum|summe|gesamt)\b", last))
+
+
+def _regular(body: str, delimiter: str, width: int) -> str:
+    """Drop the spaces around quoted cells, and give blank rows all their cells. Lines keep their numbers."""
+    mark = re.escape(delimiter)
+    blank = rf"[ \t{mark}]+(?![^\n])"
+    is_padded = '"' in body and (' "' in body or '" ' in body)  # one character is far quicker to look for
+    if not (is_padded or re.match(blank, body) or re.search(rf"\n{blank}", body)):
+        return body
+    quoted = rf'(?<![^\n{mark}]) *("[^"]*+(?:""[^"]*+)*+") *'
+    return re.sub(
+        rf"{quoted}|(?<![^\n]){blank}",
+        lambda found: found[1] or delimiter * (width - 1) * (delimiter in found[0]),
+        body,
+    )
+
+
+def _tail(body: str) -> list[str]:
+    """Return the last lines, from one that does not start within quotes."""
+    start = len(body)
+    for _ in range(TAIL_LINES + 1):
+        start = body.rfind("\n", 0, max(start, 0))
+    lines = body[start + 1 :].split("\n")[:-1]
+    while sum(line.count('"') for line in lines) % 2:
+        del lines[0]
+    return lines
+
+
+def _head(lines: list[str], delimiter: str) -> Head:
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    head, line = {}, 1
+    for cells in reader:
+        head[line], line = [unmarked(cell.strip()) for cell in cells], reader.line_num + 1
+    return head

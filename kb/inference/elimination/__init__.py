@@ -1,0 +1,1 @@
+"""Variable elimination: orders, buckets, and the two engines that run them."""

@@ -1,0 +1,1 @@
+"""From a ground network to the factors of a problem."""

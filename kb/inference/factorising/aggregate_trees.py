@@ -1,0 +1,339 @@
+"""Aggregates as trees of small deterministic factors, shaped to follow the rest of the network.
+
+Which inputs are combined first decides the width: one `exists` over 50 racks is tiny rack by rack, and
+hopeless in shuffled order. So the network is first ordered with each aggregate as a star, its inputs joined
+to it one by one, and two inputs are then combined where that order brings them together.
+
+Each node of a tree is a variable that holds a running state of the fold. Its *domain* lists those states.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, factorize_rows, marks, offsets
+from prmkb.graph.factors import Factors, Scopes, Views
+from prmkb.inference import cost
+from prmkb.inference.budget import Budget
+from prmkb.inference.cost import Cost, TooWide
+from prmkb.inference.elimination.ordering import best_order
+from prmkb.inference.factorising import pairing_kernels
+from prmkb.model.aggregate_functions import Fold
+
+MAX_UNGUIDED_INPUTS = 3
+MANY_STATES = 40
+COPIES = 3
+"""How often the cells of the trees' tables are in memory at once."""
+
+
+@dataclass(frozen=True, eq=False)
+class Aggregates:
+    """Ground aggregates, and their inputs sorted by aggregate and variable."""
+
+    variable: Ints
+    fold: Ints
+    folds: Sequence[Fold]
+    aggregate: Ints
+    input: Ints
+    conversion: Ints
+    conversions: Sequence[Ints]
+
+
+NO_AGGREGATES = Aggregates(NO_INTS, NO_INTS, (), NO_INTS, NO_INTS, NO_INTS, ())
+
+
+class Domains:
+    """The distinct lists of running states, each of one fold."""
+
+    def __init__(self, folds: Sequence[Fold]) -> None:
+        self.folds = list(folds)
+        self.known: list[tuple[int, Ints]] = []
+        """The fold and the running states of each domain."""
+        self._numbers: dict[tuple[int, bytes], int] = {}
+
+    def number(self, fold: int, states: Ints) -> int:
+        number = self._numbers.setdefault((fold, states.tobytes()), len(self.known))
+        if number == len(self.known):
+            self.known.append((fold, states))
+        return number
+
+    @property
+    def lengths(self) -> Ints:
+        return np.array([len(states) for _, states in self.known], np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Folding:
+    """Aggregates whose observed inputs are already combined into a `constant` running state.
+
+    The last three fields have a row for each unobserved input, sorted by aggregate.
+    """
+
+    domains: Domains
+    variable: Ints
+    state: Ints
+    """Of each aggregate, if it is observed, and otherwise -1."""
+    inputs: Ints
+    """How many each had at first."""
+    constant: Ints
+    """A domain of one state: the fold of the observed ones."""
+    aggregate: Ints
+    input: Ints
+    domain: Ints
+
+    @staticmethod
+    def of(given: Aggregates, states: Ints) -> "Folding":
+        def leaves(_: int, fold: int, conversion: int) -> tuple[int]:
+            own = given.folds[fold].leaves
+            return (domains.number(fold, own if conversion < 0 else own[given.conversions[conversion]]),)
+
+        domains, seen = Domains(given.folds), states[given.input] >= 0
+        (domain,) = per_kind(leaves, 1, given.fold[given.aggregate], given.conversion)
+        inputs = np.bincount(given.aggregate, minlength=len(given.variable))
+        constant = _observed(given, domains, domain, seen, states)
+        free = given.aggregate[~seen], given.input[~seen], domain[~seen]
+        return Folding(domains, given.variable, states[given.variable], inputs, constant, *free)
+
+    def __len__(self) -> int:
+        return len(self.variable)
+
+    def __add__(self, other: "Folding") -> "Folding":
+        """Both have the same `domains`."""
+        other = replace(other, aggregate=other.aggregate + len(self))
+        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))[1:]
+        return Folding(self.domains, *map(np.concatenate, pairs))
+
+    @property
+    def free(self) -> Ints:
+        """How many inputs each has left."""
+        return np.bincount(self.aggregate, minlength=len(self))
+
+    @property
+    def fold(self) -> Ints:
+        return np.array([fold for fold, _ in self.domains.known], np.int64)[self.constant]
+
+    @property
+    def reach(self) -> Floats:
+        """Estimate how many running states each aggregate can end in: n + 1 for a count of n inputs.
+
+        A maximum, whose states stay few, gets 1.
+        """
+        additive = [fold.function in ("count", "atleast", "sum", "median") for fold in self.domains.folds]
+        reach, inputs = np.ones(len(self)), self.inputs
+        for number in np.flatnonzero(additive).tolist():
+            fold, ours = self.domains.folds[number], self.fold == number
+            steps = np.gcd.reduce(fold.leaves - fold.leaves.min(axis=0), axis=0).clip(min=1)
+            ends = (
+                fold.clip(np.outer(inputs[ours], end)) for end in (fold.leaves.max(0), fold.leaves.min(0))
+            )
+            reach[ours] = np.exp(np.log(np.abs(np.subtract(*ends)) / steps + 1).sum(axis=1).clip(max=200))
+        return reach
+
+    def value(self, aggregate: int, states: Ints) -> Ints:
+        """Return an aggregate's result in each world, which is a row of the `states` of all variables."""
+        number, running = self.domains.known[self.constant[aggregate]]
+        fold, rows = (
+            self.domains.folds[number],
+            slice(*self.aggregate.searchsorted([aggregate, aggregate + 1])),
+        )
+        for domain in distinct(self.domain[rows]).tolist():
+            leaves = self.domains.known[domain][1][states[:, self.input[rows][self.domain[rows] == domain]]]
+            running = fold.operation(running, fold.operation.reduce(leaves, axis=1))
+        return fold.finish(fold.clip(running), self.inputs[aggregate]).astype(np.int64)
+
+    def with_inputs(self, staying: Bools, aggregate: Ints, inputs: Ints, domain: Ints) -> "Folding":
+        """Return the same aggregates with only the inputs that are `staying`, and with some new ones."""
+        every = np.append(self.aggregate[staying], aggregate)
+        order = np.argsort(every, kind="stable")
+        inputs, domain = np.append(self.input[staying], inputs), np.append(self.domain[staying], domain)
+        return replace(self, aggregate=every[order], input=inputs[order], domain=domain[order])
+
+    def select(self, chosen: Bools) -> "Folding":
+        rows = chosen[self.aggregate]
+        own = self.variable[chosen], self.state[chosen], self.inputs[chosen], self.constant[chosen]
+        aggregate = (chosen.cumsum() - 1)[self.aggregate[rows]]
+        return Folding(self.domains, *own, aggregate, self.input[rows], self.domain[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """The factors that take the place of some aggregates."""
+
+    factors: Factors
+    """Over the old variables and the new nodes, without those whose state is known."""
+    child: Ints
+    """For each factor, the variable that it makes a function of the others."""
+    aggregate: Ints
+    """The aggregate of each factor. The first factors are those of the new nodes, in order."""
+
+
+def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) -> Trees | TooWide:
+    """Turn each aggregate into a binary tree of factors, or say that their tables would be too large.
+
+    An inner node has the factor [node = left ⊕ right], and the root gives the aggregate's result. The trees
+    are shaped to suit an elimination of the other factors, `rest`, that leaves the `kept` variables. With
+    `kept` None they are simply balanced.
+    """
+    tables, aggregate, variable, leaves = (
+        _Tables(folding, budget),
+        folding.aggregate,
+        folding.input,
+        folding.domain,
+    )
+    counts, meets = folding.free, np.zeros(len(aggregate), np.int64)
+    if kept is not None and counts.max(initial=0) > MAX_UNGUIDED_INPUTS:
+        order, meets = _line_up(variable, folding.variable[aggregate], aggregate, rest, kept)
+        variable, leaves = variable[order], leaves[order]
+    # A node above an input with many states would have as many, and a table with their square.
+    if (is_last := _outsized(folding.domains.lengths[leaves], aggregate, len(folding))).any():
+        order = np.lexsort((is_last, aggregate))
+        variable, leaves, meets = (
+            variable[order],
+            leaves[order],
+            np.where(is_last, len(rest.sizes) + 1, meets)[order],
+        )
+    left, right, owner, tops = pairing_kernels.pair_off(offsets(counts), meets)
+    domain = pairing_kernels.propagate(leaves, left, right, lambda pair, a, b: tables.join(a, b, owner[pair]))
+    if tables.refusal:
+        return tables.refusal
+    nodes = np.concatenate([variable, len(rest.sizes) + np.arange(len(left)), [-1]])
+    (joins,) = per_kind(lambda _, a, b: (tables.joins[a, b],), 1, domain[left], domain[right])
+    finishes = tables.finish(rest.sizes[folding.variable], np.append(domain, -1)[tops].reshape(-1, 2))
+    if tables.refusal:
+        return tables.refusal
+    inner = nodes[len(variable) : -1]
+    triples = np.column_stack([nodes[left], nodes[right], inner]).ravel()
+    results = np.where(folding.state < 0, folding.variable, -1)
+    members = np.concatenate([triples, np.column_stack([nodes[tops].reshape(-1, 2), results]).ravel()])
+    sizes = np.append(rest.sizes, folding.domains.lengths[domain[len(variable) :]])
+    scopes = Scopes(np.arange(0, len(members) + 1, 3), members).where((members >= 0) & (sizes[members] > 1))
+    factors = Views.dense(sizes, scopes, np.append(joins, finishes)).holding(tables.values())
+    return Trees(factors, np.append(inner, folding.variable), np.append(owner, np.arange(len(folding))))
+
+
+def _outsized(states: Ints, aggregate: Ints, aggregates: int) -> Bools:
+    """Mark each input that has many `states`, if no other input of its aggregate has."""
+    is_large = states > MANY_STATES
+    return is_large & (np.bincount(aggregate[is_large], minlength=aggregates) == 1)[aggregate]
+
+
+def _observed(given: Aggregates, domains: Domains, domain: Ints, seen: Bools, states: Ints) -> Ints:
+    """Return for each aggregate a domain of one state: the fold of its inputs that are `seen`."""
+    constants = np.empty(len(given.variable), np.int64)
+    for number, fold in enumerate(given.folds):
+        ours = np.flatnonzero(given.fold == number)
+        rows = np.flatnonzero(seen & (given.fold[given.aggregate] == number))
+        if not len(rows):
+            constants[ours] = domains.number(number, fold.clip(fold.start[None]))
+            continue
+        running = np.tile(fold.start, (len(ours), 1))
+        for each in distinct(domain[rows]):
+            alike = rows[domain[rows] == each]
+            leaves = domains.known[each][1][states[given.input[alike]]]
+            fold.operation.at(running, np.searchsorted(ours, given.aggregate[alike]), leaves)
+        running = fold.clip(running)
+        kind, first = factorize_rows(*running.T)
+        constants[ours] = np.array([domains.number(number, running[[row]]) for row in first], np.int64)[kind]
+    return constants
+
+
+def _line_up(variable: Ints, hub: Ints, aggregate: Ints, rest: Views, kept: Ints) -> tuple[Ints, Ints]:
+    """Sort each aggregate's inputs so that those that elimination brings together are neighbours.
+
+    For that, the network is ordered with an edge from each input to its aggregate, the `hub`. The result is
+    as in `pairings.meetings`.
+    """
+    scopes = Scopes(np.arange(0, 2 * len(hub) + 1, 2), np.column_stack([variable, hub]).ravel()) + rest.scopes
+    seconds = cost.LINE_UP + 3 * cost.VARIABLE * len(rest.sizes)
+    order = best_order(rest.sizes, scopes, marks(len(rest.sizes), kept), max_search=seconds).variables
+    rank = np.empty(len(rest.sizes), np.int64)
+    rank[np.append(order, np.flatnonzero(~marks(len(rank), order)))] = np.arange(len(rank))
+    # Sorting by rank lines up the trees of aggregates that share their inputs.
+    first = np.argsort(rank[variable], kind="stable")
+    position = np.minimum(rank[variable], rank[hub])
+    walk, meets = pairing_kernels.meetings(scopes, rank, aggregate[first], position[first])
+    return first[walk], meets
+
+
+class _Tables:
+    """The distinct tables of the trees. Each is computed once, however many trees use it."""
+
+    def __init__(self, folding: Folding, budget: Budget) -> None:
+        self._folding, self._domains, self._budget = folding, folding.domains, budget
+        self.joins: dict[tuple[int, int], int] = {}
+        """Where the table that combines two domains starts."""
+        self.refusal: TooWide | None = None
+        self._tables: list[tuple[NDArray[Any], int]] = []
+        self._cells = 0
+
+    def join(self, one: int, other: int, aggregate: int) -> int:
+        """Make the table that combines two nodes, and return the domain of the result."""
+        (number, first), (_, second) = self._domains.known[one], self._domains.known[other]
+        pairs = float(len(first)) * len(second)
+        if not self._fits(pairs * max(first.shape[1], len(first), len(second)) / 2, aggregate):
+            return one
+        running = self._domains.folds[number].combine(first, second)
+        outcomes, examples = factorize_rows(*running.T)
+        order = np.lexsort(running[examples].T[::-1])
+        if not self._fits(pairs * len(examples), aggregate):
+            return one
+        self.joins[one, other] = self._table(np.argsort(order)[outcomes], len(examples))
+        return self._domains.number(number, running[examples[order]])
+
+    def finish(self, sizes: Ints, tops: Ints) -> Ints:
+        """Return where each aggregate's table over its last nodes starts. `tops` has their domains."""
+        folding, known = self._folding, self._domains.known
+
+        def table(row: int, inputs: int, constant: int, size: int, state: int, *domains: int) -> tuple[int]:
+            number, running = known[constant]
+            fold, parts = self._domains.folds[number], [known[domain][1] for domain in domains if domain >= 0]
+            results = size if state < 0 else 1
+            if not self._fits(
+                np.prod([float(len(part)) for part in parts]) * max(results, running.shape[1]), row
+            ):
+                return (0,)
+            for part in parts:
+                running = fold.combine(running, part)
+            outcomes = fold.finish(running, inputs)
+            if state >= 0:
+                outcomes = 1.0 * (outcomes == state)[:, None] if outcomes.ndim == 1 else outcomes[:, [state]]
+            return (self._table(outcomes, results),)
+
+        medians = np.array([fold.function == "median" for fold in self._domains.folds])[folding.fold]
+        inputs = np.where(medians, folding.inputs, np.minimum(folding.inputs, 1))
+        return per_kind(table, 1, inputs, folding.constant, sizes, folding.state, *tops.T)[0]
+
+    def values(self) -> Floats:
+        values, start = np.zeros(self._cells), 0
+        for outcomes, states in self._tables:
+            if outcomes.ndim == 1:
+                values[start + np.arange(len(outcomes)) * states + outcomes] = 1.0
+            else:
+                values[start : start + outcomes.size] = outcomes.ravel()
+            start += len(outcomes) * states
+        return values
+
+    def _table(self, outcomes: Ints | Floats, states: int) -> int:
+        """Reserve a table, given each row's outcome or distribution, and return where it will start."""
+        self._tables.append((outcomes, states))
+        self._cells += len(outcomes) * states
+        return self._cells - len(outcomes) * states
+
+    def _fits(self, cells: float, aggregate: int) -> bool:
+        total = self._cells + cells
+        needed = Cost(total * cost.CELL, 8 * COPIES * total, cells, len(self._folding.input))
+        if not self.refusal and self._budget.exceeded(needed):
+            self.refusal = TooWide(needed, self._folding.variable[[aggregate]], at_least=True)
+        return not self.refusal
+
+
+def per_kind(compute: Callable[..., tuple[int, ...]], results: int, *columns: Ints) -> Ints:
+    """Call `compute(row, *values)` once per distinct row of `columns`. Return each result for every row."""
+    if not len(columns[0]):
+        return np.tile(NO_INTS, (results, 1))
+    kind, first = factorize_rows(*columns)
+    found = [compute(row, *(int(column[row]) for column in columns)) for row in first.tolist()]
+    return np.ascontiguousarray(np.array(found, np.int64)[kind].T)

@@ -1,0 +1,261 @@
+"""From the profiles of some tables to the text of a model, and an account of what was decided."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from anyascii import anyascii
+
+from prmkb.errors import Location, PrmkbError, printable, suggest
+from prmkb.formats.networks.format_notes import name_notes
+from prmkb.formats.o3prm.notes import note_lines
+from prmkb.formats.o3prm.writer import RESERVED
+from prmkb.learning.drafting.composites import CompositeReference, composite_references
+from prmkb.learning.drafting.domains import domains
+from prmkb.learning.drafting.flaws import missed_links, refuse_flawed_key
+from prmkb.learning.drafting.profiles import Column, Profile, profiles
+from prmkb.learning.drafting.references import doubt_key, relations
+from prmkb.results.learned import DraftedColumn
+from prmkb.store.catalog.catalog import closest_spelling
+from prmkb.store.file.database import Database
+from prmkb.store.tables.conventions import EVERY, Dangling, Stated, notes
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.store.tables.shaping import OTHER_ID
+
+CLASS_WORDS = {*RESERVED.split("|"), "boolean", "static", "factor", "decision", "utility"}
+MEMBER_WORDS = {"dependson", "prev"}
+FATES = {"unset": "are left unset", "create": "get new instances", "refuse": "are refused"}
+"""Of the rows with a dangling reference."""
+WIDTH = 110
+HEADING = """\
+// A draft: a class for each table, and no arcs yet. `{ ? }` is a table that `prmkb fit` learns.
+// You can change the types, delete attributes, write parents with `dependson`, and load the file again.
+"""
+FOOTING = "// These lines tell `load` how to read the tables.\n"
+
+
+@dataclass(frozen=True)
+class _Member:
+    declaration: str
+    remark: str
+
+
+class Draft:
+    def __init__(
+        self,
+        database: Database,
+        tables: Sequence[NamedTable],
+        keys: Mapping[str, list[str]],
+        dangling: Dangling,
+    ) -> None:
+        self.unsure: list[str] = []
+        self._tables = self._usable(profiles(database, tables))
+        given = _given(self._tables, keys)
+        self._relations = found = relations(database, self._tables, given)
+        self._kept = [table for table in self._tables if table not in found.links]
+        numbered = [table for table, key in given.items() if not key]
+        composites = composite_references(database, self._kept, found, numbered)
+        self._in_composites = {column for each in composites for column in (*each.columns, *each.key)}
+        for table in self._kept:
+            if table not in given:
+                refuse_flawed_key(database, found, table)
+                doubt_key(found, table)
+        self.unsure += found.unsure + missed_links(database, found, self._tables)
+        self._classes = dict(
+            zip(self._kept, _aliases([t.name for t in self._kept], CLASS_WORDS), strict=True)
+        )
+        headers = list(dict.fromkeys(column.name for table in self._tables for column in table.columns))
+        self._aliases = dict(zip(headers, _aliases(headers, MEMBER_WORDS), strict=True))
+        plain = [
+            column
+            for table in self._kept
+            for column in table.columns
+            if column not in found.references and found.keys[table] != [column]
+        ]
+        self._domains, oddities = domains(database, plain)
+        self.unsure += oddities
+        self._dangling = dangling
+        self._conventions: Stated = {(EVERY, "dangling"): dangling}
+        self._members: dict[Profile, dict[str, _Member]] = {table: {} for table in self._kept}
+        self._shown: dict[str, str] = {}
+        """The header of each member that is spelt otherwise."""
+        self.columns: list[DraftedColumn] = []
+        self.classes: dict[str, str] = {}
+        self.tables: list[NamedTable] = []
+        """Each under the name of what it holds."""
+        for table in self._kept:
+            self._add_class(table)
+        for reference in composites:
+            self._add_composite(reference)
+        for table in found.links:
+            self._add_link(table)
+
+    def _usable(self, tables: list[Profile]) -> list[Profile]:
+        self.unsure += [
+            f"{len(table.sources)} tables are taken for parts of {table.name}: NAME=PATH keeps one apart"
+            for table in tables
+            if len(table.sources) > 1
+        ]
+        self.unsure += [
+            f"{table.name} has no rows to tell its types by" for table in tables if not table.rows
+        ]
+        if not any(table.rows for table in tables):
+            raise PrmkbError("the table has no rows to draft a model from", tables[0].sources[0].place)
+        return tables
+
+    def _name(self, column: Column) -> str:
+        return OTHER_ID if column.name.casefold() == "id" else self._aliases[column.name]
+
+    def _load_as(self, table: Profile, subject: str) -> None:
+        self.tables += [replace(source, name=subject, other_name=None) for source in table.sources]
+
+    def _add_class(self, table: Profile) -> None:
+        cls, key, properties = self._classes[table], self._relations.keys[table], []
+        self._load_as(table, cls)
+        named = f"key {_listed(key)}" if key else "numbered"
+        self.classes[cls] = f"{table.rows:,} rows, {named}"
+        for column in table.columns:
+            role, detail, kind = self._decided(column)
+            self.columns.append(DraftedColumn(table.name, column.name, role, detail))
+            if kind:
+                name, body = self._name(column), "" if role == "slot" else " { ? }"
+                self._members[table][name] = _Member(f"{kind} {name}{body};", detail)
+                self._shown |= {name: column.name} if name not in (column.name, OTHER_ID) else {}
+            elif role == "property" and (
+                column.contents.ids or column.name != f"column{table.columns.index(column) + 1}"
+            ):
+                properties.append(OTHER_ID if self._name(column) == OTHER_ID else column.name)
+        self._conventions |= {(cls, "table"): table.name, (cls, "key"): [column.name for column in key]}
+        self._conventions |= {(cls, "properties"): properties, (cls, "unlisted"): "keep"}
+        self._conventions[cls, "missing"] = list(table.sources[0].missing)
+
+    def _decided(self, column: Column) -> tuple[str, str, str | None]:
+        """Return a column's role, the details, and the type or class of the member that it becomes."""
+        if reference := self._relations.references.get(column):
+            target = self._classes[reference.key.table]
+            return "slot", self._naming([reference.key], reference.dangling), target
+        if (domain := self._domains.get(column)) is None:
+            return "key", "", None
+        if domain.doubt and column not in self._in_composites:
+            self.unsure.append(f"{column} {domain.doubt}")
+        if not domain.type:
+            return "property", domain.detail, None
+        blank = 1 - column.contents.filled / column.table.rows
+        return "attribute", domain.detail + (f"; {_percent(blank)} blank" if blank else ""), domain.type
+
+    def _naming(self, key: list[Column], dangling: int) -> str:
+        """Describe a slot."""
+        text = f"names a row of {self._classes[key[0].table]} by {_listed(key)}"
+        return f"{text}; {dangling:,} rows name none, and {FATES[self._dangling]}" if dangling else text
+
+    def _taken(self, table: Profile) -> set[str]:
+        """Return the names that a new member of a table's class cannot have."""
+        return {*self._members[table], *(column.name for column in table.columns), *MEMBER_WORDS, "id"}
+
+    def _add_composite(self, reference: CompositeReference) -> None:
+        table, target = reference.columns[0].table, self._classes[reference.key[0].table]
+        (name,), detail = (
+            _aliases([target], self._taken(table)),
+            self._naming(reference.key, reference.dangling),
+        )
+        self._members[table][name] = _Member(f"{target} {name};", detail)
+        self._conventions[f"{self._classes[table]}.{name}", "columns"] = [c.name for c in reference.columns]
+        self.columns.append(DraftedColumn(table.name, _listed(reference.columns), "slot", detail))
+
+    def _add_link(self, table: Profile) -> None:
+        owner, target = self._relations.links[table]
+        members, cls = self._members[owner.key.table], self._classes[owner.key.table]
+        name, taken = self._name(target.column), self._taken(owner.key.table)
+        name = name if name not in taken else _aliases([table.name], taken)[0]
+        detail = f"{table.rows:,} links, from the table {table.name}"
+        members[name] = _Member(f"{self._classes[target.key.table]}[] {name};", detail)
+        subject = f"{cls}.{name}"
+        self._load_as(table, subject)
+        self._conventions |= {(subject, "table"): table.name, (subject, "key"): [owner.column.name]}
+        self._conventions[subject, "target"] = target.column.name
+        self.columns += [
+            DraftedColumn(table.name, end.column.name, "link", f"the {side} of the multiple slot {subject}")
+            for side, end in (("owner", owner), ("target", target))
+        ]
+
+    @property
+    def text(self) -> str:
+        parts = [HEADING + "".join(_comment(f"Unsure: {doubt}.", "") for doubt in self.unsure)]
+        for table, cls in self._classes.items():
+            lines = [_comment(f"{table.name}: {self.classes[cls]}.", ""), f"class {cls} {{\n"]
+            lines += [_declared(member) for member in self._members[table].values()]
+            if others := [c for c in self.columns if c.table == table.name and c.role == "property"]:
+                listed = ", ".join(f"{column.column} ({column.detail})" for column in others)
+                lines.append(_comment(f"Kept as properties: {listed}.", "  "))
+            parts.append("".join(lines) + "}\n")
+        shown = "".join(
+            note_lines(name, name_notes(name, name, header)) for name, header in self._shown.items()
+        )
+        stated = {key: value for key, value in self._conventions.items() if value or key[1] == "key"}
+        return "\n".join([*parts, FOOTING + notes(stated) + shown])
+
+
+def _given(tables: Sequence[Profile], keys: Mapping[str, list[str]]) -> dict[Profile, list[Column]]:
+    by_name = dict(zip(_aliases([table.name for table in tables], CLASS_WORDS), tables, strict=True))
+    by_name |= {table.name: table for table in tables}
+    found: dict[Profile, list[Column]] = {}
+    for name, wanted in keys.items():
+        if (spelling := closest_spelling(name, by_name)) is None:
+            raise PrmkbError(
+                f"there is no table {name!r}", Location("--key"), suggest(name, by_name, "tables")
+            )
+        table = by_name[spelling]
+        columns, found[table] = {column.name: column for column in table.columns}, []
+        for each in wanted:
+            if (header := closest_spelling(each, columns)) is None:
+                hint = suggest(each, columns, "columns")
+                raise PrmkbError(
+                    f"the table has no column {each!r} for its key", table.sources[0].place, hint
+                )
+            found[table].append(columns[header])
+    return found
+
+
+def _aliases(names: Sequence[str], reserved: Iterable[str]) -> list[str]:
+    """Return a different word for each name. One that is a word already stays as it is."""
+    reserved = set(reserved)
+    kept = {name for name in names if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)} - reserved
+    taken, found = {name.casefold() for name in (*kept, *reserved, "id")}, []
+    for name in names:
+        alias = name
+        if name not in kept:
+            stem = re.sub(r"\W+", "_", anyascii(name.replace("%", " percent"))).strip("_")
+            alias = stem = stem if stem[:1].isalpha() else f"x{stem}"
+            number = 1
+            while alias.casefold() in taken:
+                alias = f"{stem}_{(number := number + 1)}"
+            taken.add(alias.casefold())
+        found.append(alias)
+    return found
+
+
+def _listed(columns: Iterable[Column]) -> str:
+    return ", ".join(column.name for column in columns)
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if share < 0.005 else "over 99%" if share > 0.995 else f"{share:.0%}"
+
+
+def _comment(text: str, indent: str) -> str:
+    lines = textwrap.wrap(printable(text), WIDTH - len(indent) - 3, break_long_words=False)
+    # No remark may pass for one of the lines that a load reads.
+    return "".join(f"{indent}// {line.replace('prmkb', 'prm-kb')}\n" for line in lines)
+
+
+def _declared(member: _Member) -> str:
+    """Return a member with its remark beside it, or above it if it is long. Lines break between labels."""
+    if len(line := f"  {member.declaration:<52}  // {printable(member.remark)}\n") <= WIDTH:
+        return line
+    lines = ["  "]
+    for piece in re.findall(r'(?:"[^"]*"|[^",])+(?:, |$)', member.declaration):
+        if len(lines[-1]) + len(piece) > WIDTH and lines[-1].strip():
+            lines.append("    ")
+        lines[-1] += piece
+    return _comment(member.remark, "  ") + "".join(f"{line.rstrip()}\n" for line in lines)

@@ -1,0 +1,279 @@
+"""Loading and removing: merge a change into what is stored, then ground what it affects."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from prmkb.base import progress
+from prmkb.base.arrays import NO_INTS, Ints, among, distinct
+from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, listing, refuse, warn
+from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.loading import dangling, declarations, edits, sql_rules
+from prmkb.loading.grounding import ground, renew_own_tables
+from prmkb.loading.saved_findings import saved_findings
+from prmkb.loading.slots import derive_links
+from prmkb.model.records import Model
+from prmkb.store.catalog import own_tables, steps, stored_arcs
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.clock import Clock
+from prmkb.store.catalog.model_rows import MODEL_TABLES, ModelRows
+from prmkb.store.catalog.names import find_instances
+from prmkb.store.evidence import merging, stored_findings
+from prmkb.store.file.database import Database
+from prmkb.store.tables.conventions import Conventions
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.store.tables.staging import Staging, find_targets
+from prmkb.store.write_report import Changes, Report
+
+if TYPE_CHECKING:
+    from prmkb.loading.derivation import Derivation
+
+DATA_TABLES = (
+    *("learned", "instance", "link", "property", "rule", "finding", "placement", "variable", "arc"),
+    *("conflict", "posterior", "pattern", "match", "cached_factor"),
+    *("convention", "learned_family", "fit_option", "rule_file", "tie"),
+)
+PLAIN_INSTANCE = 0
+"""The number of the one instance that stands in for a plain network."""
+_MISFIT_HINT = "change or retract what is stored first, or start afresh with --replace."
+
+
+class Load:
+    """One change, inside the caller's transaction. It skips each stage that has nothing to do."""
+
+    def __init__(self, database: Database, model: Model | None = None, replace: bool = False) -> None:
+        self.database, self.report = database, Report()
+        self.touched: Ints = NO_INTS
+        """The components that were grounded again, under their old and new numbers."""
+        self.reobserved: Ints = NO_INTS
+        """The keys of the variables whose findings changed."""
+        self._system = model.system if model else None
+        self._saved = model.findings if model else ()
+        self._staging: Staging | None = None
+        self._displaced = False
+        self._programs: Sequence[Path] = ()
+        database.run("load/changes")
+        if replace:
+            database.clear(*MODEL_TABLES, *DATA_TABLES)
+            steps.clear(database)
+            database.execute(
+                "UPDATE prmkb SET model_digest = NULL, start = NULL, step = NULL, spacing = NULL"
+            )
+        ((digest, *clock, first),) = database.execute(
+            "SELECT model_digest, start, step, (SELECT min(instance) FROM instance) FROM prmkb"
+        )
+        self.clock, self.was_empty, self._was_plain = Clock(*clock), first is None, first == PLAIN_INSTANCE
+        if model is None and digest is None:
+            raise PrmkbError("there is no model", hint="load a model file with or before the tables.")
+        if (
+            model is not None
+            and (rows := ModelRows(stored_arcs.carried_over(database, model))).digest != digest
+        ):
+            if digest is not None:
+                self._displace(everything=True)
+            rows.write(database, replacing=digest is not None)
+            self.report.model = Changes(changed=1) if digest else Changes(added=1)
+        self.catalog, self.conventions = Catalog(database), Conventions(database)
+
+    def add(
+        self,
+        tables: Sequence[NamedTable],
+        rule_files: Sequence[tuple[str, Path]],
+        sync: bool,
+        lifted: bool,
+        programs: Sequence[Path] = (),
+        append: bool = False,
+    ) -> None:
+        """Load tables and rules, and ground what they affect. `rule_files` are SQL, and `programs`
+        Datalog."""
+        if programs:
+            from prmkb.rules.rule_files import store_files
+
+            self._programs = programs
+            self.report.rules += store_files(self.database, programs)
+        if self._displaced and self.conventions.keeping:
+            edits.follow_edit(self.database, self.catalog, self.conventions.keeping)
+        if tables or rule_files or self._system or self._displaced:
+            self._staging = staging = Staging(self.database, self.catalog, sync, self.conventions, append)
+            if self._system:
+                staging.add_system(self._system, "lifted" if lifted else "system")
+            for table in progress.track(tables, "Reading tables"):
+                staging.add_table(table)
+            staging.finish(self.clock)
+            for name, path in rule_files:
+                self.report.rules += sql_rules.store_rule(staging, name, path)
+            self._merge(staging)
+        self._finish()
+
+    def observe(self, findings: Findings) -> None:
+        changes, keys = stored_findings.store(self.database, findings)
+        self.report.findings += changes
+        self.reobserved = distinct(np.append(self.reobserved, keys))
+
+    def restore(self, files: Sequence[Path]) -> None:
+        """Store the tables that an export has for single instances."""
+        if sum(own_tables.restore(self.database, path) for path in files):
+            self.report.model = self.report.model or Changes(changed=1)
+            self.touched = renew_own_tables(self.database, self.catalog)
+
+    def remove(self, names: Sequence[str], tables: Sequence[NamedTable]) -> None:
+        """Remove instances, given by name or as tables of ids, and rules."""
+        self._staging = staging = Staging(self.database, self.catalog)
+        for table in tables:
+            staging.add_ids(table)
+        staging.finish(self.clock)
+        staging.locate()
+        instances, others = find_instances(self.database, self.catalog, names)
+        for name in others:
+            self.report.rules += sql_rules.remove_rule(staging, name)
+        self._remove(np.append(instances, self.database.columns("load/located")["instance"]))
+        self._finish()
+
+    def _merge(self, staging: Staging) -> None:
+        """Write the staged instances, links and properties."""
+        database, report = self.database, self.report
+        progress.report("Checking rows")
+        declarations.declare(staging)
+        if staging.sync:
+            self._remove(declarations.lacking(staging))
+        if report.model.changed:
+            staging.add_adopted()
+        moved = 0 if self.was_empty or not staging.names_classes else database.count("load/move_instances")
+        report.instances += Changes(database.count("load/add_instances"), moved)
+        database.execute("DROP TABLE listed")  # large tables go at once, to keep the peak of memory low
+        if report.instances.added and not self.was_empty and self.conventions.keeping:
+            staging.add_awaited()
+        if moved:
+            self._displace(everything=False)
+        if staging.without_ids:
+            self._add_stand_in()
+        staging.locate()
+        if "slot" in staging.roles:
+            progress.report("Linking")
+            find_targets(database, "load/point")
+            report.instances += Changes(dangling.settle(staging))
+            if database.run("load/doubtful_links"):
+                staging.check("load/check_links")
+            database.run("load/stated_links")
+            database.execute("DROP TABLE pointer")
+            if self.catalog.temporal and (relinked := database.run("load/relinked_history")):
+                names = listing([name for (name,) in relinked])
+                warn(f"links hold for all steps, so earlier readings now go with the new links of {names}")
+            report.links += Changes(*database.run("load/write_links")[0])
+            database.execute("DROP TABLE link_change")
+        if staging.roles & {"parameter", "life"}:
+            staging.check("load/check_properties")
+            report.properties += Changes(*database.run("load/write_properties")[0])
+
+    def _remove(self, instances: Ints) -> None:
+        if len(doomed := distinct(instances)):
+            self.report.findings += Changes(removed=self._drop_findings(doomed))
+            ((gone, links, properties),) = self.database.run(
+                "load/remove_instances", doomed={"instance": doomed}
+            )
+            if self.database.execute("FROM posterior LIMIT 1"):
+                self.database.run("drop_orphaned_answers")
+            self.report.instances += Changes(removed=gone)
+            self.report.links += Changes(removed=links)
+            self.report.properties += Changes(removed=properties)
+
+    def _finish(self) -> None:
+        """Derive links, ground the instances that are affected, and then store the findings."""
+        database, report = self.database, self.report
+        if report:
+            self._settle_plain_network()
+            if self._displaced:
+                self._refuse([(whose, text, _MISFIT_HINT) for whose, text in database.run("load/check_fit")])
+            everything = self.was_empty or self._was_plain or bool(report.model)
+            derivation = self._derivation(everything)
+            if self._staging or derivation:
+                had_some = bool(report.rules or report.model.changed)
+                report.links += derive_links(database, self.catalog, derivation, self._places_of, had_some)
+            if derivation:
+                self.catalog = derivation.ground()
+            if (
+                everything
+                or report.instances
+                or database.execute("FROM dirty UNION ALL SELECT *, true FROM touched LIMIT 1")
+            ):
+                ground(
+                    database,
+                    self.catalog,
+                    everything,
+                    self._places_of,
+                    report.instances.removed > 0,
+                    derivation,
+                )
+                self.touched = database.columns("load/touched")["component"]
+        findings, retracted = NO_FINDINGS, NO_INTS
+        if self._staging and "attribute" in self._staging.roles:
+            progress.report("Reading findings")
+            findings = merging.settle(database, self.catalog, merging.staged(self._staging))
+            retracted = self._staging.renumbered_blanks()
+        if self._saved:
+            findings = saved_findings(database, self.catalog, self._saved).overridden_by(findings)
+        if self._displaced:
+            self._restore_findings(findings)
+        changes, self.reobserved = stored_findings.store(database, findings, retracted)
+        report.findings += changes
+        if self.catalog.temporal and len(self.touched):
+            self._refuse(database.run("load/check_lives"))
+
+    def _derivation(self, everything: bool) -> "Derivation | None":
+        if not self.catalog.gates and not self.database.execute("FROM rule_file LIMIT 1"):
+            return None
+        from prmkb.loading.derivation import Derivation
+
+        return Derivation(
+            self.database,
+            self.catalog,
+            self._programs,
+            everything,
+            bool(self.report.rules),
+            bool(self.report.model.changed),
+        )
+
+    def _settle_plain_network(self) -> None:
+        """Keep the stand-in instance exactly while there is a plain class and no other instance."""
+        if self._was_plain:
+            self._displace(everything=True)
+            self.database.execute(f"DELETE FROM instance WHERE instance = {PLAIN_INSTANCE}")
+        self._add_stand_in()
+
+    def _add_stand_in(self) -> None:
+        if self.catalog.plain_class and not self.database.execute("FROM instance LIMIT 1"):
+            self.database.insert_rows("instance", [(PLAIN_INSTANCE, self.catalog.plain_class, "", "plain")])
+            self._was_plain = True
+
+    def _displace(self, everything: bool) -> None:
+        """Set aside the findings of the instances that are to get new variables, for `_restore_findings`."""
+        self._drop_findings(self.database.columns("load/displace", all=everything)["instance"])
+        self._displaced = True
+
+    def _drop_findings(self, instances: Ints) -> int:
+        keys = steps.at_step(
+            **self.database.columns("load/instance_findings", wanted={"instance": instances})
+        )
+        stored_findings.delete(self.database, np.sort(keys))
+        return len(keys)
+
+    def _restore_findings(self, restated: Findings) -> None:
+        """Put back the findings that were set aside. One that no longer fits is refused, unless
+        `restated`."""
+        variable, step, state, weight, instance, text = self.database.columns(
+            "load/restore_findings"
+        ).values()
+        keys = steps.at_step(variable, step)
+        misfits = np.flatnonzero((state < 0) & ~among(keys, restated.variable))[: MAX_LISTED + 1]
+        hint = "load its table again with the model, " * bool(self.conventions.keeping) + _MISFIT_HINT
+        self._refuse([(instance[k], f"the stored finding {text[k]} no longer fits", hint) for k in misfits])
+        stored_findings.insert(self.database, Findings(keys, state, weight)[state >= 0].sorted())
+
+    def _places_of(self, instances: list[int]) -> dict[int, Location]:
+        return self._staging.places_of(instances) if self._staging else {}
+
+    def _refuse(self, faults: Sequence[tuple[int, str, str]]) -> None:
+        places = self._places_of([instance for instance, _, _ in faults]) if faults else {}
+        refuse(InputProblem(message, places.get(instance), hint) for instance, message, hint in faults)

@@ -1,0 +1,226 @@
+"""`report`: one web page about a goal. It has no script, and its policy forbids it to fetch anything."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from html import escape, unescape
+from pathlib import Path
+
+import numpy as np
+
+from prmkb.base.arrays import Ints, among, distinct
+from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.query import Query
+from prmkb.engine.refusals import in_the_users_words
+from prmkb.errors import Location, PrmkbError
+from prmkb.graph.findings import NO_FINDINGS
+from prmkb.graph.network import GroundNetwork
+from prmkb.plotting.surroundings import surroundings
+from prmkb.results import overwriting
+from prmkb.results.charts import APPROXIMATE, MAX_BARS
+from prmkb.results.output import drafting
+from prmkb.results.rankings import Goal, Reasons
+from prmkb.results.style import BLUE, FAINT, INK, MUTED, PALE_BLUE, RED, clipped, counted
+from prmkb.store.catalog.names import locate
+from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.decide import decide
+from prmkb.tasks.goals import Question, Stated, named, split_state
+from prmkb.tasks.importance import importance
+from prmkb.tasks.sensitivity import sensitivity
+from prmkb.tasks.voi import information, worth
+from prmkb.tasks.why import why
+
+SECTIONS = 7
+MAX_WEIGHED = 2_000
+"""Decisions and the value of checks are shown for at most so many variables around the goal."""
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_STYLE = f"""
+body {{ font: 15px/1.45 system-ui, sans-serif; color: {INK}; background: white; max-width: 940px;
+  margin: 0 auto; padding: 24px 16px 48px; overflow-wrap: anywhere; }}
+h1 {{ font-size: 26px; margin: 0 0 12px; }}
+h2 {{ font-size: 18px; margin: 0; }}
+section {{ border-top: 1px solid {FAINT}; margin-top: 24px; padding-top: 18px; break-inside: avoid; }}
+section p {{ margin: 4px 0 12px; color: {MUTED}; }}
+.figures {{ display: flex; flex-wrap: wrap; gap: 12px; }}
+.figures div {{ flex: 1 1 180px; padding: 12px 16px; border-radius: 6px; background: {FAINT}; }}
+.figures b {{ display: block; font-size: 32px; }}
+.figures .now {{ background: {PALE_BLUE}; color: {BLUE}; }}
+.wide {{ overflow-x: auto; }}
+.chart {{ font-size: 14px; }}
+table {{ border-collapse: collapse; font-size: 14px; }}
+th, td {{ text-align: left; padding: 3px 20px 3px 0; border-bottom: 1px solid {FAINT}; }}
+"""
+
+
+class Page:
+    """A report. `html` is the whole page, and it shows itself in a notebook."""
+
+    def __init__(self, goal: Goal, prior: float, html: str) -> None:
+        self.goal, self.prior, self.html = goal, prior, html
+
+    def __repr__(self) -> str:
+        return f"<Page about {self.goal.text}>"
+
+    def _repr_html_(self) -> str:
+        return (
+            f'<iframe sandbox srcdoc="{escape(self.html)}" style="width:100%;height:900px;border:0"></iframe>'
+        )
+
+    @staticmethod
+    def check(path: Path, overwrite: bool) -> None:
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise PrmkbError("a report is written as .html", Location(str(path)), "use that ending.")
+        if not path.parent.is_dir():
+            raise PrmkbError(f"there is no folder {path.parent}", Location(str(path)), "create it first.")
+        overwriting.check(path, overwrite=overwrite)
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """A file that is not an earlier report is replaced only with `overwrite`."""
+        self.check(path := Path(path), overwrite)
+        with drafting(path) as draft:
+            draft.write_bytes(overwriting.sealed(self.html, ".html").encode())
+
+
+def report(
+    snapshot: Snapshot, query: Query, stated: Stated, actions: Sequence[Stated], checks: Sequence[str]
+) -> Page:
+    """The answer and its reasons must be found. Another section that is refused says why instead."""
+    if query.settings.approximate:
+        budget = query.settings.budget.for_share(1 / SECTIONS)
+        query = replace(query, settings=replace(query.settings, budget=budget))
+
+    def fresh() -> Question:
+        return Question(snapshot, query, stated)
+
+    def section(title: str, content: Callable[[], str]) -> str:
+        try:
+            with in_the_users_words(snapshot, query):
+                return f"<section>{content()}</section>\n"
+        except PrmkbError as error:
+            reason = escape(error.problems[0].message)
+            return f"<section><h2>{title}</h2><p>This is left out: {reason}.</p></section>\n"
+
+    question = fresh()
+    for names in filter(None, ([split_state(snapshot, each, False)[0] for each in actions], list(checks))):
+        named(question.pipeline, names)  # a wrong name is a fault, and no section to leave out
+    reasons = why(question)
+    goal, (prior, unforced) = reasons.goal, _before(fresh())
+    sections = [
+        section("Around it", lambda: _graph(fresh(), reasons)),
+        section("Why", lambda: reasons.chart().html("h2")),
+        section("What it rests on", lambda: sensitivity(fresh()).chart().html("h2")),
+        section("What to check next", lambda: _checks(fresh(), reasons, checks)),
+        section("What would change it", lambda: importance(fresh(), actions).chart().html("h2")),
+    ]
+    if question.pipeline.interventions.has_decisions:
+        sections.append(section("What to do", lambda: _decisions(fresh(), checks)))
+    sections.append(_glossary(snapshot.catalog.display_names, "".join(sections)))
+    title = escape(clipped(goal.text, 200))
+    html = (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        f'<meta name="viewport" content="width=device-width, initial-scale=1">\n<title>{title}</title>\n'
+        f"<style>{_STYLE}</style></head><body>\n<h1>{title}</h1>\n"
+        f"{_answer(question, reasons, prior, unforced)}\n{''.join(sections)}</body></html>\n"
+    )
+    return Page(goal, prior, html)
+
+
+def _glossary(display_names: Mapping[str, str], html: str) -> str:
+    """Return a section with the display names of the variables that some HTML shows, if they have any."""
+    words = set(re.split(r"[\s=@,()]+|\]\.", unescape(re.sub("<p>.*?</p>|<[^>]*>", " ", html))))
+    rows = "".join(
+        f"<tr><td>{escape(clipped(name, 100))}</td><td>{escape(clipped(shown, 300))}</td></tr>"
+        for name, shown in display_names.items()
+        if name in words and shown.replace(" ", "_") != name
+    )
+    return f"<section><h2>What the names mean</h2><table>{rows}</table></section>\n" * bool(rows)
+
+
+def _before(question: Question) -> tuple[float, float | None]:
+    """Return the goal's value with no finding and no action, and if there is an action, with the findings."""
+    pipeline, interventions = question.pipeline, question.pipeline.interventions
+    idle, acts = replace(interventions, forced=NO_FINDINGS, then=NO_FINDINGS), bool(len(interventions.forced))
+
+    def value(network: GroundNetwork) -> float:
+        try:
+            with in_the_users_words(pipeline.snapshot, pipeline.query):
+                return question.by_query(network, idle).value.item()
+        except PrmkbError:  # findings can make a network narrow, or close a decision
+            return np.nan
+
+    prior = unforced = 0.0
+    for ground in pipeline.networks(question.components):
+        prior += value(ground.observing(NO_FINDINGS))
+        unforced += value(ground) if acts else 0.0
+    return prior, unforced if acts else None
+
+
+def _answer(question: Question, reasons: Reasons, prior: float, unforced: float | None) -> str:
+    goal, interventions = reasons.goal, question.pipeline.interventions
+    figures = [("", "before any evidence", goal.shown(prior))]
+    if unforced is not None:
+        figures.append(("", "with the evidence, before the action", goal.shown(unforced)))
+    now = goal.shown(goal.value) + f" ±{goal.margin:.2g}" * bool(goal.margin)
+    figures.append(("now", "with the evidence" if unforced is None else "after the action", now))
+    kind = f"the expected number among {len(question.keys):,}" if goal.counts else "its probability"
+    bearing = counted(len(reasons), "finding bears", "findings bear") if len(reasons) else "No finding bears"
+    lines = [f"This is {kind}. {bearing} on it."]
+    if not goal.counts and prior > 0 and not 0.8 < (ratio := goal.value / prior) < 1.25 and ratio:
+        times = float(f"{max(ratio, 1 / ratio):.3g}")
+        lines[0] += (
+            f" It is {times:,.9g} times {'more' if ratio > 1 else 'less'} likely than without evidence."
+        )
+    if supposed := interventions.described(MAX_BARS):
+        lines.append(f"For this report: {'; '.join(clipped(text, 90) for text in supposed)}.")
+    cards = "".join(
+        f'<div class="{style}">{label}<b>{escape(value)}</b></div>' for style, label, value in figures
+    )
+    caveat = f'<p style="color:{RED}">{APPROXIMATE}</p>' * (not goal.exact)
+    return f'<div class="figures">{cards}</div>{"".join(f"<p>{escape(line)}</p>" for line in lines)}{caveat}'
+
+
+def _nearest(question: Question, reasons: Reasons) -> Ints:
+    """Return the components of the heaviest findings, or else the goal's first."""
+    heaviest = locate(question.pipeline.snapshot.database, reasons.keys[:6]).component
+    return distinct(heaviest) if len(heaviest) else question.components[:1]
+
+
+def _graph(question: Question, reasons: Reasons) -> str:
+    svg = surroundings(question, question.pipeline.network(_nearest(question, reasons)), reasons.keys)
+    acts = len(question.pipeline.interventions.forced)
+    forced = " Green is forced, and all are shown after the action." if acts else ""
+    key = f"Blue is the goal, and amber is observed.{forced} Arrows run from causes; dashes skip variables."
+    return f'<h2>Around it</h2><p>{key}</p><div class="wide">{svg}</div>'
+
+
+def _checks(question: Question, reasons: Reasons, checks: Sequence[str]) -> str:
+    """For a whole class, take the instance that is most in doubt among those near the heaviest findings."""
+    pipeline = question.pipeline
+    if len(question.keys) > 1:
+        name = question.most_doubtful(pipeline.network(_nearest(question, reasons)))
+        pipeline = Pipeline(pipeline.snapshot, replace(pipeline.query, targets=[name]))
+    return information(pipeline, checks).chart().html("h2")
+
+
+def _decisions(question: Question, checks: Sequence[str]) -> str:
+    """Only the decisions in the goal's components are shown."""
+    decisions = decide(question.pipeline, question.components)
+    rules = decisions.summary()
+    rows = "".join(
+        f"<tr>{''.join(f'<td>{escape(clipped(cell, 300))}</td>' for cell in row)}</tr>"
+        for row in rules.texts(3 * MAX_BARS)
+    )
+    more = f" These are the first {3 * MAX_BARS} of {len(rules):,} rules." * (len(rules) > 3 * MAX_BARS)
+    html = (
+        f"<h2>What to do</h2><p>The best choices. Their expected utility is "
+        f"{decisions.expected_utility:,.6g}. {' '.join(decisions.remarks[1:])}{more}</p>"
+        f"<table><tr><th>decision</th><th>if</th><th>choose</th><th>worth</th><th>alternatives</th></tr>"
+        f"{rows}</table>"
+    )
+    component, sizes = question.pipeline.snapshot.components
+    if rows and sizes[among(component, question.components)].sum() <= MAX_WEIGHED:
+        chart = worth(question.pipeline, checks, question.components).chart()
+        html += f"</section><section>{replace(chart, title='What is worth knowing first').html('h2')}"
+    return html

@@ -1,0 +1,147 @@
+"""What the names in rules stand for: classes, their members, the user's tables, or predicates."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from prmkb.errors import Location, PrmkbError, suggest
+from prmkb.model.types import ancestors, composed, state_of
+from prmkb.rules import datalog
+from prmkb.rules.resolved import Classes, Column, Relation, predicate
+from prmkb.store.catalog.catalog import Catalog
+
+
+class Meaning(NamedTuple):
+    """Of an atom: what it reads, its terms in the order of that relation, and what each argument holds."""
+
+    relation: Relation
+    terms: tuple[datalog.Term, ...]
+    columns: tuple[Column, ...]
+    """A predicate has none here, since they follow from its rules."""
+
+
+PropertyCheck = Callable[[str, str, Location], None]
+"""Given a class, a name that it does not declare, and where that is read."""
+
+
+class Members:
+    def __init__(
+        self,
+        catalog: Catalog,
+        tables: Mapping[str, int],
+        check_property: PropertyCheck,
+        classes_with_ids: Callable[[frozenset[str]], Mapping[str, Classes]],
+    ) -> None:
+        """`tables` has the number of columns of each of the user's tables."""
+        self.catalog, self._tables, self._check_property = catalog, tables, check_property
+        self.classes_with_ids = cache(classes_with_ids)
+        self.everything = frozenset(cls for cls in catalog.subclasses if cls in self.classes(cls))
+
+    def classes(self, cls: str) -> Classes:
+        return frozenset(name for name, interface in self.catalog.subclasses[cls] if not interface)
+
+    def owners(self, slot: str) -> tuple[Classes, Classes]:
+        """Return all the classes that have a slot of this name, and those that it may lead to."""
+        slots = {cls: each for (cls, name), each in self.catalog.slots.items() if name == slot}
+        targets = frozenset[str]().union(*(self.classes(each.target) for each in slots.values()))
+        return self.everything.intersection(slots), targets
+
+    def named_in(self, text: str) -> Column:
+        """Return the classes that a constant such as "Pear[1]" names, if any."""
+        cls = self.catalog.spellings.get(text.partition("[")[0]) if text.endswith("]") else None
+        return self.classes(cls) if cls else None
+
+    def read(self, atom: datalog.Atom) -> Meaning:
+        cls, member = self._split(atom)
+        if cls is None:
+            if atom.name not in self._tables:
+                return Meaning(predicate(composed(atom.name)), atom.terms, ())
+            _check_arity(atom, self._tables[atom.name], "one for each column of the table")
+            return Meaning(Relation("table", atom.name), atom.terms, (None,) * len(atom.terms))
+        classes = self.classes(cls)
+        if member is None:
+            _check_arity(atom, 1, f"write {atom.name}(Id)")
+            return Meaning(Relation("class", "", classes), atom.terms, (classes,))
+        slot = self.catalog.slots.get((cls, member))
+        terms = (*atom.terms, datalog.Constant("true")) if len(atom.terms) == 1 and not slot else atom.terms
+        if len(terms) != 2:
+            _check_arity(atom, 2, f"write {atom.name}(Id, Value)")
+        if slot and slot.inverse:
+            targets = self.classes(slot.target)
+            return Meaning(Relation("slot", slot.inverse, targets), terms[::-1], (targets, classes))
+        if slot:
+            return Meaning(Relation("slot", member, classes), terms, (classes, self.classes(slot.target)))
+        if (attribute := self.catalog.attributes[cls].get(member)) is not None:
+            kind, value = self.catalog.attribute_type[attribute], terms[1]
+            if isinstance(value, datalog.Constant):
+                kind, label = self.label(kind, value.text, atom.name, atom.place)
+                terms = terms[0], datalog.Constant(label)
+            return Meaning(Relation("attribute", member, classes, kind), terms, (classes, None))
+        if (member, "parameter") in self.catalog.members.get(cls, ()):
+            return Meaning(Relation("parameter", member, classes), terms, (classes, None))
+        self._check_property(cls, member, atom.place)
+        return Meaning(Relation("property", member, classes), terms, (classes, None))
+
+    def derived(self, atom: datalog.Atom) -> Meaning:
+        """Do the same for a head. That of an attribute has only the instance as its term."""
+        catalog, (cls, member) = self.catalog, self._split(atom)
+        if cls is None and atom.name not in self._tables:
+            return self.read(atom)
+        if cls is None:
+            message = f"{atom.name} is the name of a table of this call, and rules derive it too"
+            raise PrmkbError(message, atom.place, "give the table another name.")
+        if member is None or catalog.roles(cls).get(member) not in ("slot", "attribute"):
+            hint = "a head is a slot, a boolean attribute without a table, or a predicate in lower case."
+            if member and member not in catalog.roles(cls):
+                hint = f"declare it in the model; {suggest(member, catalog.roles(cls), 'members')}"
+            raise PrmkbError(f"rules cannot derive {atom.name}", atom.place, hint)
+        if (slot := catalog.slots.get((cls, member))) and slot.inverse:
+            message = f"{atom.name} is filled as the inverse of {slot.inverse}"
+            raise PrmkbError(message, atom.place, f"derive {slot.target}.{slot.inverse} instead.")
+        meaning = self.read(atom)
+        if slot:
+            return meaning
+        number = {each: catalog.attributes[each].get(member) for each in self.classes(cls)}
+        bare = frozenset(
+            each
+            for each, k in number.items()
+            if k is not None and catalog.attribute_bare[k] and catalog.attribute_type[k] == "boolean"
+        )
+        if not bare or cls in self.everything - bare:
+            message = f"{atom.name} has a table or is not boolean, so rules cannot define it"
+            raise PrmkbError(message, atom.place, f"declare it as `boolean {member};`, or derive another.")
+        if meaning.terms[1] != datalog.Constant("true"):
+            hint = f"write {atom.name}(Id): it is false wherever no rule makes it true."
+            raise PrmkbError(f"rules say only when {atom.name} is true", atom.place, hint)
+        return Meaning(Relation("attribute", member, bare, "boolean"), meaning.terms[:1], (bare,))
+
+    def label(self, kind: str, text: str, subject: str, place: Location) -> tuple[str, str]:
+        """Return the type, or its nearest ancestor, that has the state `text`, and that state's label."""
+        types = self.catalog.types
+        for name in (kind, *dict(ancestors(types, kind))):
+            if (state := state_of(types[name], text)) is not None:
+                return name, types[name].labels[state]
+        raise PrmkbError(
+            f"{subject} has no state {text!r}", place, suggest(text, types[kind].labels, "states")
+        )
+
+    def _split(self, atom: datalog.Atom) -> tuple[str | None, str | None]:
+        """Return the class and the member that an atom names, as far as it does."""
+        spellings, name = self.catalog.spellings, atom.name
+        owner, _, member = name.partition('."') if name.endswith('"') else name.rpartition(".")
+        if name in spellings:
+            return spellings[name], None
+        if owner in spellings:
+            return spellings[owner], member.removesuffix('"')
+        if not owner and (name in self._tables or not (name[0].isupper() or name[0] == "_")):
+            return None, None
+        hint = suggest(owner or name, self.catalog.subclasses, "classes")
+        hint += " A predicate starts in lower case." * (not owner)
+        raise PrmkbError(f"there is no class {owner or name!r}", atom.place, hint)
+
+
+def _check_arity(atom: datalog.Atom, arity: int, advice: str) -> None:
+    if len(atom.terms) != arity:
+        raise PrmkbError(
+            f"{atom.name} takes {arity} arguments, not {len(atom.terms)}", atom.place, f"{advice}."
+        )

@@ -1,0 +1,111 @@
+"""The rule files of a knowledge base, and the program that they make."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse, suggest, warn
+from prmkb.formats.text import read_text
+from prmkb.rules import datalog, slips
+from prmkb.rules.evaluation import classes_with_ids, mistaken
+from prmkb.rules.flow import Flow
+from prmkb.rules.meanings_of_names import Members
+from prmkb.rules.resolved import Constant
+from prmkb.rules.resolving import Resolver
+from prmkb.rules.rewriting import linearised
+from prmkb.rules.strata import Program
+from prmkb.rules.texts import Data
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.file.database import Database
+from prmkb.store.write_report import Changes
+
+
+def store_files(database: Database, paths: Sequence[Path]) -> Changes:
+    """Store each under its name, in place of an earlier one."""
+    changes, names = Changes(), dict[str, Path]()
+    for path in paths:
+        if names.setdefault(path.name, path) != path:
+            message = f"{names[path.name]} has the same name, under which rules are stored"
+            raise PrmkbError(message, Location(str(path)), "rename one of them.")
+        rules = datalog.read_rules(text := read_text(path), str(path))
+        hint = "move it to a file of its own, and give that to `prmkb ask`."
+        refuse(
+            InputProblem("stored rules have no goal", r.head.place, hint)
+            for r in rules
+            if r.head.name == datalog.GOAL
+        )
+        old = database.execute("DELETE FROM rule_file WHERE name = $name RETURNING text", name=path.name)
+        database.insert_rows("rule_file", [(path.name, text)])
+        changes += Changes(changed=int(old[0][0] != text)) if old else Changes(added=1)
+    return changes
+
+
+def written_rules(database: Database, paths: Sequence[Path] = ()) -> list[datalog.Rule]:
+    """Return the stored rules. Those of the files at `paths` are said to stand there."""
+    shown = {path.name: str(path) for path in paths}
+    files = database.execute("FROM rule_file ORDER BY name")
+    return [rule for name, text in files for rule in datalog.read_rules(text, shown.get(name, name))]
+
+
+def program_of(
+    database: Database,
+    catalog: Catalog,
+    written: Sequence[datalog.Rule],
+    given: Collection[str],
+    tables: Mapping[str, tuple[str, list[str]]] | None = None,
+    writing: bool = False,
+    new_model: bool = False,
+) -> Program:
+    """Resolve and check rules. `tables` has the copy and the columns of each of the user's tables.
+
+    A slip is refused if it involves one of the files that are `given` in this call. In those that are
+    stored already it gives a warning, so that the knowledge base stays usable until they are mended.
+    """
+    tables = tables or {}
+
+    def check_property(cls: str, name: str, place: Location) -> None:
+        is_new = place.path in given or new_model
+        if not is_new and not writing:
+            return
+        if database.run("rules/has_property", cls=cls, name=name):
+            return
+        known = [*catalog.roles(cls), *(each for (each,) in database.run("rules/properties", cls=cls))]
+        hint = suggest(name, known, "members and properties")
+        is_filled = has_instances(database, [each for each, _ in catalog.subclasses[cls]])
+        if is_new and (is_filled or name in known or hint.startswith("did you mean")):
+            raise PrmkbError(f"{cls} has no member or property {name!r}", place, hint)
+        warn(f"no {cls} has the property {name!r}, so this condition never holds", place, hint)
+
+    widths = {name: len(columns) for name, (_, columns) in tables.items()}
+    resolver = Resolver(
+        written, Members(catalog, widths, check_property, partial(classes_with_ids, database))
+    )
+    program = Program(resolver.rules())
+    program.check(catalog)
+
+    data, flow = Data(database, catalog, {name: copy for name, (copy, _) in tables.items()}), Flow(resolver)
+    found = [slip for rule in written if rule.body for slip in slips.in_variables(rule, resolver, data)]
+    # A write may bring the rules before the first instances that they name.
+    found += [
+        slip for slip in slips.in_ids(flow, data) if not writing or has_instances(database, slip.classes)
+    ]
+    _report([*found, *slips.in_letter_case(flow, data)], given)
+    return linearised(program)
+
+
+def has_instances(database: Database, classes: Collection[str]) -> bool:
+    select = "FROM instance WHERE class IN (SELECT unnest($classes::VARCHAR[])) LIMIT 1"
+    return bool(database.execute(select, classes=sorted(classes)))
+
+
+def warn_of_missing(database: Database, catalog: Catalog, missing: Mapping[Constant, Location]) -> None:
+    """Warn of the ids in stored rules that name no instance."""
+    for problem in mistaken(database, catalog, missing):
+        warn(f"{problem.message}, so no atom that names it holds", problem.place, problem.hint)
+
+
+def _report(found: Sequence[slips.Slip], given: Collection[str]) -> None:
+    refuse(slip.problem for slip in found if any(place.path in given for place in slip.places))
+    for problem, places, _ in found[:MAX_LISTED]:
+        advice = " Then load the file again; the view rule_files has its text." if places else ""
+        warn(problem.message, problem.place, f"{problem.hint}{advice}")

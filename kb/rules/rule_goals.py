@@ -1,0 +1,125 @@
+"""A goal with rules of its own, on top of the stored ones. Nothing is written."""
+
+from collections.abc import Sequence
+
+from prmkb.errors import Location, PrmkbError, refuse, warn
+from prmkb.graph.gates import Circuit
+from prmkb.rules import circuits, datalog, rule_files
+from prmkb.rules.evaluation import Evaluation, constants_of, find_instances, mistaken
+from prmkb.rules.resolved import Relation, predicate
+from prmkb.rules.rewriting import on_demand
+from prmkb.rules.slips import unread_heads
+from prmkb.rules.statements import MISSING, Context
+from prmkb.rules.strata import THROUGH_A_TABLE, Program, reached
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.file.database import Database
+from prmkb.store.tables.user_tables import OwnTables, read_tables
+
+GOAL = predicate(datalog.GOAL)
+EMPTY = "''"
+RESERVED = ("probability", "exact")
+
+
+class Goal:
+    """Slots and attributes are read from the store, unless the new rules bear on them."""
+
+    def __init__(
+        self, database: Database, catalog: Catalog, text: str, path: str, tables: OwnTables | None
+    ) -> None:
+        self._database, self._catalog = database, catalog
+        written = datalog.read_rules(text, path)
+        self.columns = _columns(written, path, ["time"] * catalog.temporal)
+        copies = read_tables(database, tables)
+        program = rule_files.program_of(
+            database, catalog, [*rule_files.written_rules(database), *written], [path], copies
+        )
+        if unread := unread_heads(program, written, GOAL):
+            warn(unread.message, unread.place, unread.hint)
+        new = {rule.derives for rule in program if rule.place.path == path}
+        changed = reached(program.needs.reverse(copy=False), new).intersection(program.members)
+        self._check(program, changed)
+        program = program.deriving_slots(changed, stated=True)
+        self.redefined = [name for name in program.of_kind("attribute") if name in changed]
+        """The attributes that are to be defined anew."""
+        program = on_demand(program, [GOAL, *self.redefined])
+        places = constants_of(program)
+        instances = find_instances(database, catalog, places)
+        missing = {each: at for each, at in places.items() if instances[each] == MISSING}
+        refuse(mistaken(database, catalog, {each: at for each, at in missing.items() if at.path == path}))
+        rule_files.warn_of_missing(database, catalog, missing)
+        relations = {name: _relation(copy, len(columns)) for name, (copy, columns) in copies.items()}
+        self._evaluation = Evaluation(database, program, Context(catalog, instances, relations))
+        self.is_certain = GOAL not in program.uncertain
+        self._terms = program.rules[GOAL][0].head.terms
+
+    def _check(self, program: Program, changed: set[Relation]) -> None:
+        """Refuse what would need the model to be grounded again."""
+        catalog = self._catalog
+        followed = {slot for route in set(catalog.chain_route) for slot in route.split(".")}
+        followed |= {each.inverse for (_, name), each in catalog.slots.items() if name in followed}
+        for name in (name for name in program.members if name in changed):
+            kind, place = program.members[name].kind, program.rules[name][0].place
+            if name.name in followed if kind == "slot" else catalog.temporal:
+                cause = "the model's tables follow it" if kind == "slot" else "the model is temporal"
+                message = f"the {kind} {name.name} cannot change for one call, since {cause}"
+                raise PrmkbError(message, place, "load these rules, or derive a predicate of another name.")
+
+    @property
+    def attributes(self) -> list[int]:
+        """The numbers of those that are redefined."""
+        return [self._catalog.attributes[cls][each.name] for each in self.redefined for cls in each.classes]
+
+    def circular(self, attribute: int) -> PrmkbError:
+        name = self._catalog.attribute_name[attribute]
+        rule = next(self._evaluation.program.rules[each][0] for each in self.redefined if each.name == name)
+        return PrmkbError(f"{name} would depend on itself through a table", rule.place, THROUGH_A_TABLE)
+
+    def statements(self) -> list[str]:
+        evaluation, wanted = self._evaluation, [GOAL, *self.redefined]
+        possible = [text for names in evaluation.strata(wanted) for text in evaluation.writer.stratum(names)]
+        return possible + [text for _, text in circuits.statements(evaluation, wanted)]
+
+    def circuit(self) -> Circuit:
+        """Its outputs are the rows of `bindings`, by number."""
+        return circuits.circuit_of(self._evaluation, self.redefined, GOAL)
+
+    def bindings(self) -> str:
+        """Return a SELECT of those that may hold: the cells v0, v1, ..., which sort by c0, c1, ...
+
+        An instance is shown by its id, and with its class where ids may clash.
+        """
+        self._evaluation.compute([GOAL])
+        cells, joins = ["goal.*"], []
+        for k, term in enumerate(self._terms[: len(self.columns)]):
+            if term.classes is None:
+                cells.append(f"c{k} AS v{k}")
+                continue
+            is_plain = len({self._catalog.family[cls] for cls in term.classes}) <= 1
+            cells.append(f"i{k}.id AS v{k}" if is_plain else f"i{k}.class || '[' || i{k}.id || ']' AS v{k}")
+            joins.append(f"JOIN instance AS i{k} ON i{k}.instance = c{k}")
+        return (
+            f"SELECT {', '.join(cells)} FROM {self._evaluation.writer.table(GOAL)} AS goal {' '.join(joins)}"
+        )
+
+
+def _columns(written: Sequence[datalog.Rule], path: str, reserved: list[str]) -> list[str]:
+    goals = [rule.head for rule in written if rule.head.name == datalog.GOAL]
+    if len(goals) != 1:
+        place = goals[1].place if goals else Location(path)
+        raise PrmkbError(
+            f"there must be one goal, and there are {len(goals)}", place, "write it as in `?- hit(C).`"
+        )
+    names = [term.name for term in goals[0].terms if isinstance(term, datalog.Variable)]
+    taken = [*RESERVED, *reserved, *map(str.casefold, names)]
+    for name in names:
+        if taken.count(name.casefold()) > 1:
+            message = f"the answer would have two columns named {name}, in some letter case"
+            raise PrmkbError(message, goals[0].place, "rename that variable.")
+    return names
+
+
+def _relation(table: str, width: int) -> str:
+    """An empty cell is the empty text."""
+    return (
+        f"(SELECT {', '.join(f'coalesce(id_key(c{k}), {EMPTY}) AS c{k}' for k in range(width))} FROM {table})"
+    )

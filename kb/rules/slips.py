@@ -1,0 +1,173 @@
+"""Slips of the pen that leave a program valid and change its answers: in variables, ids and letter case.
+
+The caller decides which of them are refused, since rules that are stored already must stay usable.
+"""
+
+import difflib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import permutations
+from typing import NamedTuple
+
+from prmkb.errors import InputProblem, Location, listing, suggest
+from prmkb.rules import datalog
+from prmkb.rules.evaluation import no_instance
+from prmkb.rules.flow import Cells, Flow, Junction, Pool
+from prmkb.rules.resolved import Constant, Relation, predicate
+from prmkb.rules.resolving import Resolver
+from prmkb.rules.strata import Program, reached
+from prmkb.rules.texts import Data
+
+
+class Slip(NamedTuple):
+    problem: InputProblem
+    places: Sequence[Location] = ()
+    """The rules that make it a mistake. There are none if it may well be meant."""
+    classes: frozenset[str] = frozenset()
+    """If it is an unknown id, the classes that lack it."""
+
+
+def in_variables(rule: datalog.Rule, resolver: Resolver, data: Data) -> Iterator[Slip]:
+    """Yield the variables that occur once, and those that are spelt like a value which they could take."""
+    place, uses = rule.head.place, Counter(datalog.occurrences([rule.head, *rule.body]))
+    columns, has_other_use = _value_variables(rule, resolver)
+    for variable in (each for each in uses if not each.name.startswith("_")):
+        name = variable.name
+        searched = [
+            c for c in columns[variable] if c.relation.kind == "attribute" or variable not in has_other_use
+        ]
+        values = sorted({value for cells in searched for value in data.spellings(cells, [name])})
+        meant = f"for the value, write {_written(name if name in values else values[0])}." if values else ""
+        if uses[variable] == 1:
+            others = [each.name for each in uses if each != variable and not each.name.startswith("_")]
+            near = difflib.get_close_matches(name, others, n=1)
+            guess = f"did you mean {near[0]}?" if near else f"for the text, write {_written(name)}."
+            hint = f"{meant or guess} For any value, write _{name}."
+            yield Slip(
+                InputProblem(f"the variable {name} occurs only once in its rule", place, hint), [place]
+            )
+        elif values and (len(name) > 1 or name in values):
+            message = f"{name} is a variable, since it starts with a capital, so it matches every value"
+            problem = InputProblem(message, place, f"{meant} If you mean a variable, give it another name.")
+            if len(name) > 1 and variable not in has_other_use:
+                yield Slip(problem, [place])
+            elif len(name) > 1 or variable not in has_other_use:
+                yield Slip(problem)
+
+
+def _value_variables(
+    rule: datalog.Rule, resolver: Resolver
+) -> tuple[dict[datalog.Term, list[Cells]], set[datalog.Term]]:
+    """Return the columns of data in which each variable stands, even by a comparison, and the variables that
+    also stand anywhere else."""
+    columns, elsewhere, pairs = defaultdict[datalog.Term, list[Cells]](list), set(rule.head.terms), []
+    for literal in datalog.flattened(rule.body):
+        match literal:
+            case datalog.Atom():
+                relation, terms, classes = resolver.meaning(literal)
+                for k, term in enumerate(terms):
+                    if classes[k] is None and relation.kind != "predicate":
+                        columns[term].append(Cells(relation, k))
+                    else:
+                        elsewhere.add(term)
+            case datalog.Comparison(operator="=" | "!="):
+                pairs.append((literal.left, literal.right))
+            case datalog.Comparison():
+                elsewhere |= {literal.left, literal.right}
+            case datalog.Count():
+                elsewhere |= {*literal.counted, literal.bound}
+    for left, right in pairs:
+        columns[left], columns[right] = columns[left] or columns[right], columns[right] or columns[left]
+    return columns, elsewhere
+
+
+def _written(text: str) -> str:
+    return text if re.fullmatch(r"[a-z]\w*", text) else f'"{text}"'
+
+
+def in_ids(flow: Flow, data: Data) -> Iterator[Slip]:
+    """Yield the constants of heads, and the cells of tables, that are taken for instances and name none."""
+    takers: dict[str | Cells, list[Junction]] = defaultdict(list)
+    places, excused = dict[str, Location](), set[str | Cells]()
+    for junction in flow.junctions:
+        if junction.classes or junction.may_be_no_id:
+            for pool in [junction.held, *map(flow.pool, junction.tests)]:
+                places |= pool.constants
+                tables = [cells for cells in pool.cells if cells.relation.kind == "table"]
+                texts: list[str | Cells] = [*pool.constants, *tables]
+                for each in texts:
+                    takers[each].append(junction)
+                excused.update(texts if junction.may_be_no_id else ())
+
+    constants: dict[frozenset[str], list[str]] = defaultdict(list)
+    for each, junctions in takers.items():
+        if each in excused:
+            continue
+        classes = frozenset[str]().union(*(junction.classes for junction in junctions))
+        if isinstance(each, str):
+            constants[classes].append(each)
+        else:
+            yield from _in_table(each, classes, junctions, data)
+    for classes, texts_ in constants.items():
+        for text in data.unknown_ids(texts_, classes):
+            problem = no_instance(data.database, Constant(text, classes), places[text])
+            yield Slip(problem, [places[text], *(each.place for each in takers[text])], classes)
+
+
+def _in_table(cells: Cells, classes: frozenset[str], takers: list[Junction], data: Data) -> Iterator[Slip]:
+    """A join may be meant to leave rows out. But a `not` would hold of what does not exist."""
+    unguarded = [each.place for each in takers if not each.is_instance]
+    for text in data.unknown_ids(data.column(cells), classes)[:1]:
+        problem = no_instance(data.database, Constant(text, classes), (unguarded or [takers[0].place])[0])
+        message = f"{problem.message}, which the table {cells.relation.name} has"
+        advice = f" To leave such rows out, add a condition like {min(classes)}(Id)." if unguarded else ""
+        yield Slip(replace(problem, message=message, hint=f"{problem.hint}{advice}"), unguarded, classes)
+
+
+def in_letter_case(flow: Flow, data: Data) -> Iterator[Slip]:
+    """Yield the constants that meet only other spellings of themselves."""
+    seen = set[frozenset[str]]()
+    for junction in (each for each in flow.junctions if not each.classes):
+        pools = [
+            *map(flow.pool, junction.sources + junction.tests),
+            *(each.held for each in junction.partners),
+        ]
+        if not any(each.cells.relation.kind == "attribute" for each in junction.sources):
+            pools.append(Pool(junction.constants))  # a state is found in any letter case
+        for ours, theirs in permutations(pools, 2):
+            for text, other in _respelt(ours, theirs, data):
+                if (pair := frozenset([text, other])) not in seen:
+                    seen.add(pair)
+                    message = f"{text!r} does not match {other!r}, since letter case counts"
+                    yield Slip(
+                        InputProblem(message, ours.constants[text], f"did you mean {_written(other)}?")
+                    )
+
+
+def _respelt(ours: Pool, theirs: Pool, data: Data) -> list[tuple[str, str]]:
+    """Return each of our constants that they hold only in another letter case, with that spelling."""
+    texts = [text for text in ours.constants if text not in theirs.constants and text.lower() != text.upper()]
+    if not texts:
+        return []
+    known = set(theirs.constants).union(*(data.spellings(cells, texts) for cells in theirs.cells))
+    spelt = {other.lower(): other for other in sorted(known)}
+    return [(text, spelt[text.lower()]) for text in texts if text not in known and text.lower() in spelt]
+
+
+def unread_heads(program: Program, written: Sequence[datalog.Rule], goal: Relation) -> InputProblem | None:
+    """Describe the predicates of some rules on which neither the goal nor the model depends."""
+    read = reached(program.needs, [goal, *program.members])
+    places: dict[str, Location] = {}
+    for head in (rule.head for rule in written):
+        if (name := predicate(head.name)) in program.rules and name not in read:
+            places.setdefault(head.name, head.place)
+    if not places:
+        return None
+    # Those that only another unread predicate reads follow from the slip, and come last.
+    names = sorted(places, key=lambda name: len(set(program.needs.pred[predicate(name)]) - {predicate(name)}))
+    first = names[0]
+    known = sorted(each.name for each in read if each.name.isidentifier() and not each.classes)
+    message = f"the goal does not read {listing(names)}, so those rules have no effect"
+    return InputProblem(message, places[first], suggest(first, known, "predicates that it reads"))

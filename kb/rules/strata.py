@@ -1,0 +1,198 @@
+"""What depends on what in a program, and so the order in which its predicates are computed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import networkx as nx
+
+from prmkb.base.lazy import cached_property
+from prmkb.errors import PrmkbError, listing
+from prmkb.rules.resolved import (
+    Atom,
+    Constant,
+    Count,
+    Named,
+    Relation,
+    Rule,
+    Term,
+    Variable,
+    instance_of,
+    predicate,
+)
+from prmkb.store.catalog.catalog import Catalog
+
+THROUGH_A_TABLE = (
+    "only rules can recur: write that table as a rule over an attribute of its own, which holds the chance."
+)
+
+
+class Program:
+    """Rules, by the predicate that they derive, and which predicates depend on which.
+
+    A rule reads a slot or an attribute from the store, even a derived one, unless `deriving_slots` says
+    otherwise.
+    """
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.rules: dict[Relation, list[Rule]] = defaultdict(list)
+        for rule in rules:
+            self.rules[rule.derives].append(rule)
+        self.rules = dict(self.rules)
+        self.members = {name: rules[0].head.relation for name, rules in self.rules.items() if name.classes}
+        """The slots and attributes that are derived, by their predicates."""
+        self.calls: nx.DiGraph[Relation] = nx.DiGraph()
+        """From each predicate to those that its rules name."""
+        self.calls.add_nodes_from(self.rules)
+        self.calls.add_edges_from(
+            (rule.derives, atom.relation)
+            for rule in self
+            for atom, _ in rule.reads()
+            if atom.relation.kind == "predicate"
+        )
+        self.needs = self.calls.copy()
+        """The same, and also to the members that they read."""
+        self.needs.add_edges_from(
+            (rule.derives, member)
+            for rule in self
+            for atom, _ in rule.reads()
+            for member in self.deriving(atom)
+        )
+
+    def __iter__(self) -> Iterator[Rule]:
+        return (rule for rules in self.rules.values() for rule in rules)
+
+    def of_kind(self, kind: str) -> list[Relation]:
+        return [name for name, member in self.members.items() if member.kind == kind]
+
+    def deriving(self, atom: Atom) -> list[Relation]:
+        """Return the predicates whose rules derive what an atom reads."""
+        read = atom.relation
+        if read.kind == "predicate":
+            return [read]
+        return [
+            name
+            for name, member in self.members.items()
+            if (member.kind, member.name) == (read.kind, read.name) and member.classes & read.classes
+            if not read.stated
+        ]
+
+    def reading(self, holds: Callable[[Relation], bool]) -> set[Relation]:
+        """Return the predicates that read, themselves or through others, a relation of which this holds."""
+        direct = {rule.derives for rule in self if any(holds(atom.relation) for atom, _ in rule.reads())}
+        return reached(self.calls.reverse(copy=False), direct)
+
+    @cached_property
+    def uncertain(self) -> set[Relation]:
+        """The predicates whose atoms may differ from world to world."""
+        return self.reading(lambda read: read.kind == "attribute") | set(self.of_kind("attribute"))
+
+    def strata(self, wanted: Iterable[Relation]) -> list[list[Relation]]:
+        """Return the predicates that some need, in sets that call each other, each after its callees."""
+        return in_order(self.calls.subgraph(reached(self.calls, wanted)), list(self.rules))
+
+    def unstratified(self, graph: "nx.DiGraph[Relation]") -> list[tuple[Rule, Relation]]:
+        """Return each rule that negates or counts a predicate which depends on the rule's own, with that."""
+        part = {name: k for k, names in enumerate(nx.strongly_connected_components(graph)) for name in names}
+        return [
+            (rule, other)
+            for rule in self
+            for atom, negated in rule.reads()
+            if negated or (atom.relation.kind == "attribute" and atom.terms[1] != Constant("true"))
+            for other in self.deriving(atom)
+            if graph.has_edge(rule.derives, other) and part[other] == part[rule.derives]
+        ]
+
+    def check(self, catalog: Catalog) -> None:
+        """Refuse rules that are not stratified, uncertain slots, and static attributes that read changing
+        ones."""
+        for rule, other in self.unstratified(self.needs):
+            cycle = [each.name for each in nx.shortest_path(self.needs, other, rule.derives)]
+            names = listing([name for name in cycle if " " not in name])
+            message = f"the rules are not stratified: a negation or a count lies on the cycle through {names}"
+            raise PrmkbError(
+                message, rule.place, "derive what is negated or counted without this rule's head."
+            )
+        timed = self.reading(lambda read: read.kind == "attribute" and not all(_static(catalog, read)))
+        for rule in self:
+            head, reads = rule.head.relation, [atom.relation for atom, _ in rule.reads()]
+            if head.kind == "slot" and any(
+                each.kind == "attribute" or each in self.uncertain for each in reads
+            ):
+                message = f"the slot {head.name} would be uncertain, since its rule reads an attribute"
+                raise PrmkbError(message, rule.place, "derive a predicate instead, or read a property.")
+            if head.kind == "attribute" and rule.derives in timed and any(_static(catalog, head)):
+                message = f"{head.name} is static, but its rules read an attribute that changes over time"
+                raise PrmkbError(message, rule.place, "remove `static` from its declaration.")
+
+    def is_local(self) -> bool:
+        """Say whether every rule joins its instances by links, so that unlinked ones are independent."""
+        return all(map(_is_local, self))
+
+    def deriving_slots(self, slots: Collection[Relation], stated: bool) -> "Program":
+        """Return the program in which some slots are read from their rules, and not from the store.
+
+        With `stated`, tables may have given them links as well.
+        """
+        unions: dict[Relation, list[Rule]] = {}
+
+        def redirected(atom: Atom, rule: Rule) -> Atom:
+            read = atom.relation
+            if read.kind != "slot" or not (
+                sources := [each for each in self.deriving(atom) if each in slots]
+            ):
+                return atom
+            if len(sources) == 1 and sources[0].classes >= read.classes and not stated:
+                return replace(atom, relation=sources[0])
+            union = predicate(f"{read.name} of {', '.join(sorted(read.classes))}")
+            pair = Variable("A", read.classes), Variable("B", atom.terms[1].classes)
+            rest = read.classes.difference(*(each.classes for each in sources))
+            parts = [(each, read.classes) for each in (*sources, replace(read, stated=True))]
+            unions[union] = [
+                Rule(Atom(union, pair), (Atom(source, pair), instance_of(classes, pair[0])), rule.place)
+                for source, classes in [*parts, (replace(read, classes=rest), rest)]
+                if classes
+            ]
+            return replace(atom, relation=union)
+
+        rules = [
+            replace(
+                rule,
+                body=tuple(redirected(each, rule) if isinstance(each, Atom) else each for each in rule.body),
+            )
+            for rule in self
+        ]
+        return Program([*rules, *(rule for some in unions.values() for rule in some)])
+
+
+def reached(graph: "nx.DiGraph[Relation]", starts: Iterable[Relation]) -> set[Relation]:
+    return {name for layer in nx.bfs_layers(graph, list(starts)) for name in layer}
+
+
+def in_order(graph: "nx.DiGraph[Relation]", preferred: Sequence[Relation]) -> list[list[Relation]]:
+    """Return the strong components, each after those that its arcs lead to, and else as `preferred`."""
+    rank, parts = {name: k for k, name in enumerate(preferred)}, nx.condensation(graph)
+    members = {part: sorted(parts.nodes[part]["members"], key=rank.__getitem__) for part in parts}
+    order = nx.lexicographical_topological_sort(parts.reverse(), lambda part: rank[members[part][0]])
+    return [members[part] for part in order]
+
+
+def _static(catalog: Catalog, attribute: Relation) -> list[bool]:
+    return [
+        bool(catalog.attribute_static[catalog.attributes[cls][attribute.name]]) for cls in attribute.classes
+    ]
+
+
+def _is_local(rule: Rule) -> bool:
+    def instances(atom: Atom) -> list[Term]:
+        return [term for term in atom.terms if term.classes is not None]
+
+    joined: nx.Graph[Term] = nx.Graph()
+    joined.add_nodes_from(term for atom, _ in [(rule.head, False), *rule.reads()] for term in instances(atom))
+    for atom in rule.atoms:
+        nx.add_path(joined, instances(atom))
+    if any(isinstance(term, Named) for term in joined):
+        return False
+    if any(isinstance(each, Count) and not instances(each.atom) for each in rule.body):
+        return False
+    return not joined or (bool(instances(rule.head)) and nx.is_connected(joined))

@@ -1,0 +1,160 @@
+"""A long table of cases: a row for each id and time, as `load` takes readings. Each id is a *sequence*."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Ints, Texts, factorize_rows
+from prmkb.errors import PrmkbError, listing, warn
+from prmkb.graph.findings import Findings
+from prmkb.store.cases.case_rows import Cases
+from prmkb.store.catalog.steps import STATIC
+from prmkb.store.file.database import Database
+from prmkb.store.snapshot import Snapshot
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.store.tables.likelihoods import heading_of
+from prmkb.store.tables.opened import Input
+
+KEYS = ("id", "time")
+
+
+class Example(NamedTuple):
+    """A stored instance of the class that the table is about."""
+
+    instance: int
+    prefix: str
+    """What stands before an attribute in the names of its variables."""
+    first_step: int
+    is_plain: bool
+    """Whether it is the one instance of a flat model, whose stored findings hold for every case."""
+    stands_alone: bool
+    """Whether it has no links and its class's own tables, and so is as a new instance would be."""
+
+
+def is_long(snapshot: Snapshot, table: NamedTable) -> bool:
+    """Say whether a table has the columns `id` and `time`, and names no step in a header."""
+    if not snapshot.catalog.temporal:
+        return False
+    known = {*KEYS, *(name.casefold() for name in snapshot.catalog.declarers)}
+    with table.open(snapshot.database, lambda name: name.casefold() in known or "@" in name) as rows:
+        names = {name.casefold() for name in rows.names}
+    return names.issuperset(KEYS) and not any("@" in name for name in names)
+
+
+@dataclass(frozen=True, eq=False)
+class _Renamed(NamedTable):
+    rename: Callable[[Input], list[str]] = lambda rows: rows.names
+
+    @contextmanager
+    def open(
+        self, database: Database, is_key: Callable[[str], bool], slots: Collection[str] = ()
+    ) -> Iterator[Input]:
+        with super().open(database, is_key, slots) as rows:
+            yield replace(rows, names=self.rename(rows))
+
+
+class Sequences:
+    """The cells are read as those of a table of cases about one step of an `example`."""
+
+    def __init__(self, snapshot: Snapshot, table: NamedTable, cls: str) -> None:
+        self._snapshot, self._cls, database = snapshot, cls, snapshot.database
+        if not (found := database.run("time/example", cls=cls)):
+            hint = "load one first; a table with just an id will do."
+            raise PrmkbError(f"the knowledge base has no instance of {cls}", hint=hint)
+        self.example = Example(*found[0])
+        cases = Cases(snapshot, _Renamed(**vars(table), rename=self._renamed))
+        self.place, self.attributes = cases.place, cases.variables.attribute
+        """The attribute of each column of findings."""
+        database.run("time/sequence_rows", **{f"{key}_column": f"^r{self._columns[key]}$" for key in KEYS})
+        database.run("time/sequence_numbers")
+        _, ids, instance, first_row = database.columns("time/sequences", cls=cls).values()
+        self.ids: Texts = ids
+        self.instance: Ints = instance
+        """The stored instance that has each id, or -1."""
+        self.first_row: Ints = first_row
+        if (blank := ids == "").any():
+            raise PrmkbError("this row has no id", cases.place(first_row[blank.argmax()]), "fill it in.")
+        self.errors: Texts = np.full(len(ids), None, object)
+        """Why each has no answer, if that is so."""
+        self._read(cases)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def _renamed(self, rows: Input) -> list[str]:
+        catalog, names, passed = self._snapshot.catalog, [], []
+        own = catalog.attributes[self._cls]
+        self._columns = {name.casefold(): k for k, name in enumerate(rows.names)}
+        for name in rows.names:
+            subject, sign, state = heading_of(name, lambda each: catalog.column_name(each, own) in own)
+            if (
+                name.casefold() in KEYS
+                or sign == "="
+                or (subject := catalog.column_name(subject, own)) not in own
+            ):
+                names.append("id" * (name.casefold() == "id"))
+                passed += [name] * (name.casefold() not in (*KEYS, ""))
+            else:
+                step = "" if catalog.attribute_static[own[subject]] else f"@{self.example.first_step}"
+                names.append(f"{self.example.prefix}{subject}{step}{sign}{state}")
+        if not set(names) - {"", "id"}:
+            raise PrmkbError(
+                f"no column is named for an attribute of {self._cls}",
+                rows.place(0),
+                f"it has {listing(list(own))}.",
+            )
+        if passed:
+            warn(
+                f"these columns name no attribute, so they are not findings: {listing(passed)}", rows.place(0)
+            )
+        return names
+
+    def _read(self, cases: Cases) -> None:
+        """Make a list of the cells that are not blank, sorted by sequence."""
+        database, static = self._snapshot.database, self._snapshot.catalog.attribute_static[self.attributes]
+        sequence, variety, time, row = database.columns("time/sequence_cells").values()
+        texts, rows = database.columns("time/sequence_times").values()
+        timed, steps = texts != "", np.full(len(texts), STATIC)
+        clock, source = replace(self._snapshot.clock), np.zeros(timed.sum(), np.int64)
+        steps[timed] = clock.steps(
+            database, texts[timed].tolist(), source, lambda k: cases.place(rows[timed][k])
+        )
+        self.clock = clock
+
+        chunks = list(cases.chunks(max(cases.count, 1)))
+        self._likelihoods = [
+            np.hstack([np.zeros((len(each.T), 0)), *(cases.likelihood_rows(some, [k]) for some in chunks)]).T
+            for k, each in enumerate(cases.meanings)
+        ]
+        fault = np.concatenate([NO_INTS, *map(cases.faults, chunks)])[variety]
+        messages = np.array([f"{problem.message}: {problem.hint}" for problem in cases.problems], object)
+        self.errors[sequence[fault >= 0]] = messages[fault[fault >= 0]]
+        filled = np.array([(each != 1).any(axis=1) for each in self._likelihoods]).T
+        at, column = np.nonzero(filled[variety])
+        sequence, step, variety = sequence[at], np.where(static[column], STATIC, steps[time[at]]), variety[at]
+        if (timeless := (step == STATIC) & ~static[column]).any():
+            raise PrmkbError(
+                "this row has a reading but no time", cases.place(row[at[timeless.argmax()]]), "fill it in."
+            )
+        content = np.array([factorize_rows(*each.T)[0] for each in self._likelihoods])[column, variety]
+        cell, first = factorize_rows(sequence, step, column)
+        self.errors[sequence[content != content[first][cell]]] = (
+            "two rows of this id differ about one variable"
+        )
+        self.sequence = sequence[first]
+        self.step = step[first]
+        self.column = column[first]
+        self._variety = variety[first]
+
+    def findings(self, cells: Ints, keys: Ints) -> Findings:
+        """Return what some of the cells say, as findings on the variables with these `keys`."""
+        parts = []
+        for column, likelihoods in enumerate(self._likelihoods):
+            ours = np.flatnonzero(self.column[cells] == column)
+            weights = likelihoods[self._variety[cells[ours]]]
+            at, state = np.nonzero(weights)
+            parts.append(Findings(keys[ours][at], state, weights[at, state]))
+        return Findings.joined(parts).sorted()

@@ -1,0 +1,106 @@
+"""The instances in memory, so that names which are written exactly as they are stored need no SQL."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import Ints, Texts, factorize, places, places_in_runs
+from prmkb.graph.network import Variables
+from prmkb.store.catalog.names import find_variables, readings_of, split_time
+from prmkb.store.snapshot import Snapshot
+
+BYTES_PER_INSTANCE = 250
+INSTANCES_PER_STATEMENT = 10_000
+"""Reading so many takes about as long as looking one up."""
+
+
+class Owners(NamedTuple):
+    """Some instances, in order, with what it takes to name their variables."""
+
+    instance: Ints
+    id: Texts
+    naming: Texts
+
+
+class Directory:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._catalog = catalog = snapshot.catalog
+        columns = snapshot.database.columns("directory")
+        self.owners = Owners(columns["instance"], columns["id"], columns["naming"])
+        self._class = columns["class"]
+        self._first = columns["first_variable"]
+        self._component = columns["component"]
+        self._position = places_in_runs(catalog.attribute_class)
+        self._members: dict[str, tuple[Ints, dict[str, int]]] = {}
+
+    @staticmethod
+    def of(snapshot: Snapshot) -> "Directory | None":
+        """Return the directory, or None until looking names up in SQL has cost as much as reading
+        it would."""
+        count = snapshot.head.instances
+        return snapshot.when_it_pays(
+            "directory",
+            count / INSTANCES_PER_STATEMENT,
+            count * BYTES_PER_INSTANCE,
+            lambda: Directory(snapshot),
+        )
+
+    def find(self, name: str) -> Variables | None:
+        """Return the variables that a name stands for, or None if it takes `names.resolve` to tell."""
+        for cls, wanted, attribute in readings_of(self._catalog, split_time(self._catalog, name)[0]):
+            rows, row_of = self._members_of(cls)
+            if wanted is None or wanted in row_of:
+                rows = rows if wanted is None else rows[[row_of[wanted]]]
+                attributes = {
+                    each: self._catalog.attributes[each].get(attribute) for each in set(self._class[rows])
+                }
+                if None in attributes.values() or (
+                    wanted is not None and len(row_of) < len(self._members[cls][0])
+                ):
+                    return None
+                number = np.array([attributes[each] for each in self._class[rows]], np.int64)
+                return Variables(
+                    self._first[rows] + self._position[number],
+                    number,
+                    self.owners.instance[rows],
+                    self._component[rows],
+                )
+        return None
+
+    def _members_of(self, cls: str) -> tuple[Ints, dict[str, int]]:
+        if cls not in self._members:
+            if naming := {"": "system", "lifted variable": "lifted"}.get(cls):
+                rows = np.flatnonzero(self.owners.naming == naming)
+            else:
+                classes = {subclass for subclass, _ in self._catalog.subclasses[cls]}
+                rows = np.flatnonzero(list(map(classes.__contains__, self._class)))
+            self._members[cls] = rows, dict(zip(self.owners.id[rows], range(len(rows)), strict=True))
+        return self._members[cls]
+
+
+def variables_named(snapshot: Snapshot, names: Sequence[str]) -> Variables:
+    """Return the variables that `names` stand for, in that order, each once."""
+
+    def find() -> Variables:
+        directory = Directory.of(snapshot) if len(names) <= 100 else None
+        found = [each for name in names if directory and (each := directory.find(name)) is not None]
+        if len(found) == len(names):
+            variables = sum(found[1:], found[0])
+        else:
+            variables = find_variables(snapshot.database, snapshot.catalog, names).variables
+        return variables[np.sort(factorize(variables.variable)[1])] if len(names) > 1 else variables
+
+    return snapshot.cached(("targets", *names), find, lambda found: 32 * len(found))
+
+
+def owners_of(snapshot: Snapshot, instances: Ints) -> Owners:
+    """Return the ids of some sorted, distinct instances."""
+
+    def read() -> Owners:
+        if directory := Directory.of(snapshot):
+            rows = places(directory.owners.instance, instances)
+            return Owners(instances, directory.owners.id[rows], directory.owners.naming[rows])
+        return Owners(**snapshot.database.columns("answer/owners", wanted={"instance": instances}))
+
+    return snapshot.cached(("owners", instances.tobytes()), read, lambda _: 100 * len(instances))

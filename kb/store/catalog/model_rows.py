@@ -1,0 +1,202 @@
+"""A model as rows of the tables in `schema/tables.sql`."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from prmkb.base.arrays import owners, ranges
+from prmkb.base.garbage import uncollected
+from prmkb.errors import warn
+from prmkb.model.influence_diagrams import kind_of
+from prmkb.model.records import (
+    Aggregate,
+    Attribute,
+    Chain,
+    Class,
+    Definition,
+    Model,
+    Noisy,
+    Parfactor,
+    Table,
+    Type,
+)
+from prmkb.model.types import ancestors
+from prmkb.store.file.database import Database
+
+MODEL_TABLES = (
+    *("value_type", "label", "conversion", "class", "lineage", "attribute", "slot", "parameter"),
+    *("definition", "chain", "formula", "cpt", "cpt_parameter", "entry"),
+    *(
+        "display_name",
+        "display_label",
+        "linked_parameter",
+        "unknown_table",
+        "per_table",
+        "cpt_instance",
+        "gate",
+    ),
+)
+FACTOR_TYPE = Type("(factor)", ("",))
+NO_WEIGHT = Table((), np.ones((1, 1)))
+
+
+class ModelRows:
+    @uncollected()
+    def __init__(self, model: Model) -> None:
+        self.rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        self._model, self._temporal, self._tables = model, model.temporal, [np.zeros(0)]
+        self._types = {**model.types, FACTOR_TYPE.name: FACTOR_TYPE}
+        self._members = {cls.name: {a.name: a for a in cls.attributes} for cls in model.classes.values()}
+        for kind in self._types.values():
+            self._add_type(kind)
+        for cls in model.classes.values():
+            self._add_class(cls)
+        for name, shown in model.display_names.items():
+            self.rows["display_name"].append((name, shown))
+        plain = model.classes.get(model.plain_class or "")
+        self.plain_class = plain.name if plain and _stands_alone(plain) else None
+        self.probs = np.concatenate(self._tables)
+        self.digest = _digest((self.rows, self.plain_class), self.probs)
+
+    def write(self, database: Database, replacing: bool) -> None:
+        if replacing:
+            database.clear(*MODEL_TABLES)
+        for table, rows in self.rows.items():
+            database.insert_rows(table, rows)
+        cells = np.array([cells for _, _, cells in self.rows["cpt"]], np.int64)
+        database.insert("entry", cpt=owners(cells), cell=ranges(0, cells), probability=self.probs)
+        database.execute(
+            "UPDATE prmkb SET model_digest = $digest, plain_class = $plain",
+            digest=self.digest,
+            plain=self.plain_class,
+        )
+        for (name,) in database.run("fit/apply") if replacing else ():
+            warn(f"the type, parents or written table of {name} changed, so its learned table is dropped")
+
+    def _add_type(self, kind: Type) -> None:
+        self.rows["value_type"].append((kind.name, kind.kind, kind.parent))
+        intervals = kind.intervals
+        for state, label in enumerate(kind.labels):
+            parent_state = kind.parent_states[state] if kind.parent else None
+            bounds = map(float, intervals[state]) if intervals else (None, None)
+            self.rows["label"].append((kind.name, state, label, parent_state, *bounds))
+        for state, shown in enumerate(kind.display_labels):
+            self.rows["display_label"].append((kind.name, state, shown))
+        for ancestor, _ in ancestors(self._types, kind.name):
+            self._numbered("conversion", kind.name, ancestor)
+
+    def _add_class(self, cls: Class) -> None:
+        line = [cls]
+        while line[-1].parent:
+            line.append(self._model.classes[line[-1].parent])
+        self.rows["class"].append((cls.name, cls.interface, cls.parent, line[-1].name))
+        self.rows["lineage"] += [(cls.name, ancestor) for ancestor in (cls.name, *sorted(cls.ancestors))]
+        self.rows["slot"] += [(cls.name, s.name, s.target, s.multiple, s.inverse) for s in cls.slots]
+        self.rows["parameter"] += [(cls.name, p.name, p.kind, float(p.default)) for p in cls.parameters]
+        for linked in cls.linked:
+            self.rows["linked_parameter"].append((cls.name, linked.name, float(linked.default)))
+        for position, member in enumerate(
+            [*cls.attributes, *(self._as_attribute(cls, f) for f in cls.factors)]
+        ):
+            definitions = member.definitions
+            role = "factor" if position >= len(cls.attributes) else "directed"
+            role = {"decision": "decision", "utility": "factor"}.get(kind_of(member), role)
+            if not definitions and not cls.interface:
+                definitions, role = (Table((), np.ones((1, len(self._types[member.type].labels)))),), "free"
+            declarer = next((c.name for c in line[::-1] if self._has_same(c, member)), cls.name)
+            static = member.static or not self._temporal
+            number = self._numbered(
+                "attribute", cls.name, member.name, member.type, position, role, static, declarer
+            )
+            self._add_definitions(number, member.type, False, definitions)
+            self._add_definitions(number, member.type, True, member.initially)
+
+    def _has_same(self, cls: Class, attribute: Attribute) -> bool:
+        """Say whether `cls` has the same declaration of an attribute, not just one of that name."""
+        other = self._members[cls.name].get(attribute.name)
+        if other is None or other is attribute:
+            return other is attribute
+        ours, theirs = (
+            [self._written(d, a.type) for d in (*a.definitions, *a.initially)] for a in (attribute, other)
+        )
+        return other.place == attribute.place and ours == theirs
+
+    def _as_attribute(self, cls: Class, factor: Parfactor) -> Attribute:
+        """Return an undirected factor as it is stored: an attribute of one state, whose parents are its
+        scope."""
+        return Attribute(
+            factor.name,
+            FACTOR_TYPE.name,
+            (
+                Table(factor.scope, factor.weights[:, None], unknown=factor.unknown),
+                *[NO_WEIGHT] * any(c.slots for c in factor.scope),
+            ),
+            factor.place,
+            initially=(NO_WEIGHT,) * any(chain.previous for chain in factor.scope),
+            static=all(self._reached(cls, chain).static for chain in factor.scope),
+        )
+
+    def _reached(self, cls: Class, chain: Chain) -> Attribute:
+        for name in chain.slots:
+            cls = self._model.classes[next(slot.target for slot in cls.slots if slot.name == name)]
+        return self._members[cls.name][chain.attribute]
+
+    def _add_definitions(
+        self, attribute: int, kind: str, initial: bool, definitions: Sequence[Definition]
+    ) -> None:
+        for rank, definition in enumerate(definitions):
+            function: tuple[str | None, int | None] = (None, None)
+            if isinstance(definition, Aggregate):
+                function = definition.function, definition.state
+            elif isinstance(definition, Noisy):
+                function = "noisy_min" if definition.strongest_first else "noisy_max", None
+            digest = f"{self._written(definition, kind)[:16]} {initial:d} {rank}"
+            number = self._numbered("definition", attribute, initial, rank, *function, digest)
+            self._numbered("cpt", number, 0 if isinstance(definition, Aggregate) else definition.probs.size)
+            if not isinstance(definition, Aggregate):
+                self._tables.append(definition.probs.ravel())
+                self.rows["formula"] += [(number, *cell) for cell in enumerate(definition.formulas)]
+            if isinstance(definition, Table) and definition.unknown:
+                self.rows["unknown_table"].append((number,))
+            if isinstance(definition, Table) and definition.per is not None:
+                self.rows["per_table"].append((number, ".".join(definition.per)))
+            for k, chain in enumerate(definition.parents):
+                self._numbered(
+                    "chain", number, k, ".".join(chain.slots), chain.attribute, chain.type, chain.previous
+                )
+
+    def _written(self, definition: Definition, kind: str) -> str:
+        """Return a digest of a definition as it is written, by which a learned table knows that it still
+        applies."""
+        shape = [
+            self._types[kind].labels,
+            *((str(c), self._types[c.type].labels) for c in definition.parents),
+        ]
+        if isinstance(definition, Aggregate):
+            return _digest((shape, definition.function, definition.state), np.zeros(0))
+        if isinstance(definition, Table) and (definition.unknown or definition.per is not None):
+            return _digest((shape, definition.unknown, definition.per), definition.probs)
+        return _digest((shape, definition.formulas), definition.probs)
+
+    def _numbered(self, table: str, *cells: Any) -> int:
+        """Add a row that starts with its own number, and return that."""
+        number = len(self.rows[table])
+        self.rows[table].append((number, *cells))
+        return number
+
+
+def _digest(shape: object, values: np.ndarray) -> str:
+    return hashlib.sha256(repr(shape).encode() + values.tobytes()).hexdigest()
+
+
+def _stands_alone(cls: Class) -> bool:
+    """Say whether an instance with no slot set can be grounded."""
+    return all(
+        any(not isinstance(d, Table) or not any(c.slots for c in d.parents) for d in definitions)
+        for attribute in cls.attributes
+        for definitions in (attribute.definitions, attribute.initially)
+        if definitions
+    )

@@ -1,0 +1,261 @@
+"""Between users' names and variable numbers, in both directions."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Bools, Ints, Texts, among, distinct, places_in_runs
+from prmkb.errors import MAX_LISTED, InputProblem, Location, refuse, suggest
+from prmkb.graph.network import Variables
+from prmkb.model.types import composed
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.clock import Clock
+from prmkb.store.catalog.steps import STATIC, step_of, variable_of
+from prmkb.store.file.database import Database
+
+LIFTED_ATTRIBUTE = "value"
+
+
+def locate(database: Database, keys: Ints) -> Variables:
+    """Return the attribute, instance and component of the variable of each key."""
+    if not len(keys):
+        return Variables(keys, keys, keys, keys)
+    found = Variables(
+        **database.columns("locate_variables", wanted={"variable": distinct(variable_of(keys))})
+    )
+    return found[np.searchsorted(found.variable, variable_of(keys))]
+
+
+def describe_variables(database: Database, keys: Ints) -> tuple[Variables, list[str]]:
+    """Return `locate` of some keys, and their names as users type them."""
+    variables = locate(database, keys)
+    names = dict(database.run("variable_names", wanted={"variable": variables.variable}))
+    clock = Clock.stored(database)
+    return variables, [
+        names[variable] + ("" if step == STATIC else f"@{clock.text(step)}")
+        for variable, step in zip(variables.variable.tolist(), step_of(keys).tolist(), strict=True)
+    ]
+
+
+def find_instances(database: Database, catalog: Catalog, names: Sequence[str]) -> tuple[Ints, list[str]]:
+    """Return the instances that some of `names` stand for, and the other names."""
+    readings = [(k, "", name) for k, name in enumerate(names)]
+    for k, name in enumerate(names):
+        if (indexed := _indexed(name)) and (cls := _class_named(catalog, indexed[1])):
+            readings.append((k, cls, indexed[2]))
+    name, cls, ids = np.array(readings, object).reshape(-1, 3).T
+    found = (
+        dict(database.run("load/find_instances", named={"name": name, "class": cls, "id": ids}))
+        if names
+        else {}
+    )
+    if len(rows := _respell(database, cls, ids, np.flatnonzero([k not in found for k in name]))):
+        named = {"name": name[rows], "class": cls[rows], "id": ids[rows]}
+        found |= database.run("load/find_instances", named=named)
+    return np.array(list(found.values()), np.int64), [name for k, name in enumerate(names) if k not in found]
+
+
+def _respell(database: Database, cls: Texts, ids: Texts, unknown: Ints) -> Ints:
+    """Replace those `unknown` ids that are another spelling of one stored id, and return their places."""
+    some = (
+        unknown[[not text.isascii() or text[-1:].isdigit() for text in ids[unknown]]]
+        if len(unknown)
+        else unknown
+    )
+    if not len(some):
+        return NO_INTS
+    database.define("id_key")
+    rows, stored = database.columns(
+        "stored_ids", reading={"reading": some, "class": cls[some], "id": ids[some]}
+    ).values()
+    ids[rows] = stored
+    return rows
+
+
+def _known(word: str, known: Collection[str]) -> str:
+    """Return `word` with its accents composed as in the one of `known` that it equals."""
+    if word in known or word.isascii():
+        return word
+    return next((other for other in known if composed(other) == composed(word)), word)
+
+
+def split_time(catalog: Catalog, name: str) -> tuple[str, str | None]:
+    """Cut `Machine[3].health@5` into the name, with its attribute spelt as in the model, and the time."""
+    name = catalog.real_name(name.strip())
+    stem, _, time = name.rpartition("@")
+    if catalog.temporal:
+        stem = _with_known_attribute(catalog, stem)
+        if stem in catalog.declarers or stem.rpartition(".")[2] in catalog.declarers:
+            return stem, time.strip()
+    return _with_known_attribute(catalog, name), None
+
+
+def _with_known_attribute(catalog: Catalog, name: str) -> str:
+    if name.isascii() or (name := _known(name, catalog.declarers)) in catalog.declarers:
+        return name
+    owner, dot, attribute = name.rpartition(".")
+    return owner + dot + _known(attribute, catalog.declarers)
+
+
+def steps_named(database: Database, catalog: Catalog, clock: Clock, names: Sequence[str]) -> Ints:
+    """Return the step after each name's @, or STATIC."""
+    times = [split_time(catalog, name)[1] for name in names]
+    written = list(dict.fromkeys(time for time in times if time is not None))
+    step = dict(zip(written, clock.steps(database, written).tolist(), strict=True))
+    return np.array([STATIC if time is None else step[time] for time in times], np.int64)
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """What each of some names stands for."""
+
+    known: Bools
+    whole: Bools
+    """Whether the name is of a whole class, which may have no instances."""
+    variables: Variables
+    name: Ints
+    """For each of `variables`, the name that gave it, ascending."""
+
+
+class _Reading(NamedTuple):
+    """One way to read a name: an attribute of the instance with this id, or with None of the whole class.
+
+    In place of a class, '' stands for the instances of a system, and 'lifted variable' for those of `--lift`.
+    """
+
+    cls: str
+    id: str | None
+    attribute: str
+
+
+def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resolved:
+    """Look up all names at once. Of the ways to read a name, the first that fits wins.
+
+    Only where none fits is an id tried in its other spellings: see `queries/id_key.sql`.
+    """
+    readings = [
+        (k, reading)
+        for k, name in enumerate(names)
+        for reading in readings_of(catalog, split_time(catalog, name)[0])
+    ]
+    name = np.array([k for k, _ in readings], np.int64)
+    cls, ids, attribute = np.array([reading for _, reading in readings], object).reshape(-1, 3).T
+    whole = np.equal(ids, np.array(None)).astype(bool)
+    parts = [dict.fromkeys(("reading", "variable", "attribute", "instance", "component"), NO_INTS)]
+
+    def look_up(some: Ints) -> None:
+        if len(some):
+            columns = {"reading": some, "class": cls[some], "id": ids[some], "name": attribute[some]}
+            parts.append(database.columns("named_variables", reading=columns))
+
+    look_up(np.flatnonzero(~whole))
+    exact = among(name, np.append(name[whole], name[parts[-1]["reading"]]))
+    look_up(_respell(database, cls, ids, np.flatnonzero(~exact)))
+    if len(some := np.flatnonzero(whole)):
+        parts.append(database.columns("class_variables", reading=_by_subclass(catalog, some, cls, attribute)))
+    rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    order = np.argsort(rows["reading"] << 38 | rows["instance"], kind="stable")
+    rows = {key: column[order] for key, column in rows.items()}
+    reading = rows.pop("reading")
+    fits = np.flatnonzero(whole | (np.bincount(reading, minlength=len(name)) > 0))
+    chosen = np.full(len(names), -1)
+    chosen[name[fits[::-1]]] = fits[::-1]
+    ours = chosen[name[reading]] == reading
+    return Resolved(
+        chosen >= 0, np.append(whole, False)[chosen], Variables(**rows)[ours], name[reading[ours]]
+    )
+
+
+def find_variables(database: Database, catalog: Catalog, names: Sequence[str]) -> Resolved:
+    """Resolve names, and refuse those that stand for nothing."""
+    resolved = resolve(database, catalog, names)
+    refuse(
+        unknown_name(database, catalog, names[k]) for k in np.flatnonzero(~resolved.known)[: MAX_LISTED + 1]
+    )
+    return resolved
+
+
+def _by_subclass(catalog: Catalog, readings: Ints, cls: Texts, name: Texts) -> dict[str, Ints | Texts]:
+    pairs = [
+        (k, catalog.attributes[subclass][name[k]])
+        for k in readings.tolist()
+        for subclass, _ in catalog.subclasses[cls[k]]
+        if name[k] in catalog.attributes[subclass]
+    ]
+    reading, attribute = np.array(pairs, np.int64).T
+    classes, position = catalog.attribute_class, places_in_runs(catalog.attribute_class)
+    return {
+        "reading": reading,
+        "attribute": attribute,
+        "class": classes[attribute],
+        "position": position[attribute],
+    }
+
+
+def readings_of(catalog: Catalog, name: str) -> Iterator[_Reading]:
+    """Yield the ways to read a name, such as `lung`, `Server[7].ping` or `Server.ping`, best first."""
+    if len(owners := catalog.declarers.get(name, [])) == 1:
+        yield _Reading(owners[0], None, name)
+        return
+    if name in catalog.attributes.get(catalog.plain_class, ()):
+        yield _Reading(catalog.plain_class, "", name)
+    if LIFTED_ATTRIBUTE in catalog.declarers:
+        yield _Reading("lifted variable", name, LIFTED_ATTRIBUTE)
+    owner, _, attribute = name.rpartition(".")
+    if attribute in catalog.declarers:
+        yield _Reading("", owner, attribute)
+        if (indexed := _indexed(owner)) and (cls := _class_named(catalog, indexed[1])):
+            yield _Reading(cls, indexed[2], attribute)
+        if (cls := _class_named(catalog, owner)) and attribute in catalog.attributes[cls]:
+            yield _Reading(cls, None, attribute)
+
+
+def _class_named(catalog: Catalog, spelling: str) -> str | None:
+    return catalog.spellings.get(_known(spelling, catalog.spellings))
+
+
+def _indexed(owner: str) -> re.Match[str] | None:
+    return re.fullmatch(r"([^\[]+)\[(.*)\]", owner, re.DOTALL)
+
+
+def unknown_name(
+    database: Database, catalog: Catalog, name: str, place: Location | None = None
+) -> InputProblem:
+    """Say why `name` stands for nothing, and offer the nearest names."""
+    if "@" in name.rpartition(".")[2] and not catalog.temporal:
+        return InputProblem(
+            f"there is no variable {name!r}", place, "the model has no time; leave out the @."
+        )
+    name = split_time(catalog, name)[0]
+    owner, _, attribute = name.rpartition(".")
+    spelling, wanted = (indexed[1], indexed[2]) if (indexed := _indexed(owner)) else (owner, None)
+    cls = _class_named(catalog, spelling)
+    if len(owners := catalog.declarers.get(name, [])) > 1:
+        choices = " or ".join(f"{owner}.{name}" for owner in owners)
+        return InputProblem(f"several classes have an attribute {name!r}", place, f"write {choices}.")
+    if nodes := catalog.displayed_as.get(name):
+        return InputProblem(
+            f"several nodes have the display name {name!r}", place, f"write {' or '.join(nodes)}."
+        )
+    if not owner:
+        prefix = {cls: "" if cls == catalog.plain_class else f"{cls}." for cls in catalog.attributes}
+        known = [prefix[cls] + attribute for cls, names in catalog.attributes.items() for attribute in names]
+        lifted = database.execute("SELECT id FROM instance WHERE naming = 'lifted'")
+        hint = suggest(name, [*([each for (each,) in lifted] or known), *catalog.displayed_as], "names")
+        return InputProblem(f"there is no variable {name!r}", place, hint)
+    near = database.run("nearest_instances", cls=cls or "", id=(wanted or "") if cls else owner)
+    if near and near[0][0] == (wanted if cls else owner):
+        cls = near[0][1]
+    elif cls is None:
+        known = [*(instance for instance, _ in near), *catalog.subclasses]
+        return InputProblem(
+            f"there is no class or instance {spelling!r}", place, suggest(spelling, known, "names")
+        )
+    elif wanted is not None:
+        hint = suggest(wanted, [instance for instance, _ in near], "nearest ids")
+        return InputProblem(f"there is no {cls} with id {wanted!r}", place, hint)
+    hint = suggest(attribute, catalog.attributes[cls], "attributes")
+    return InputProblem(f"{owner} has no attribute {attribute!r}", place, hint)

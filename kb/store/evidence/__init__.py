@@ -1,0 +1,1 @@
+"""Findings, from what people state to what is stored."""

@@ -1,0 +1,102 @@
+"""The findings of one call. Plain ones, which each name one variable, are read without SQL and kept."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Ints, distinct
+from prmkb.errors import InputProblem
+from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.store.catalog.directory import Directory
+from prmkb.store.catalog.names import locate, resolve
+from prmkb.store.evidence.meanings import meaning_of
+from prmkb.store.evidence.stated_findings import Finding, read_findings, stated_value
+from prmkb.store.snapshot import Snapshot
+
+MAX_PLAIN, MAX_REMEMBERED = 200, 50_000
+
+
+class Plain(NamedTuple):
+    variable: int
+    component: int
+    likelihoods: tuple[float, ...]
+
+
+class Vocabulary(dict[Hashable, Plain]):
+    """The meanings of findings, by `(name, value)` or by their text."""
+
+    @staticmethod
+    def of(snapshot: Snapshot) -> "Vocabulary":
+        return snapshot.cached("vocabulary", Vocabulary, lambda _: 300 * MAX_REMEMBERED)
+
+    def read(self, findings: Sequence[Finding], snapshot: Snapshot | None) -> dict[int, Plain] | None:
+        """Return the findings by variable, or None unless all are plain and, without a snapshot, known."""
+        found: dict[int, Plain] = {}
+        for key in _keys(findings):
+            plain = self.get(key) or (snapshot and len(found) < MAX_PLAIN and self._learn(key, snapshot))
+            if not plain or found.setdefault(plain.variable, plain) is not plain:
+                return None
+        return found
+
+    def _learn(self, key: Any, snapshot: Snapshot) -> Plain | None:
+        if isinstance(key, str):
+            name, sign, value = key.partition("=")
+            if not sign or "~" in key or "=" in value or "." in value:  # it may be a file
+                return None
+            stated = stated_value(value.strip())
+        elif key is None:
+            return None
+        else:
+            name, stated = key[0], stated_value(key[1])
+        directory, catalog = Directory.of(snapshot), snapshot.catalog
+        variables = (
+            directory.find(name) if directory else resolve(snapshot.database, catalog, [name]).variables
+        )
+        if variables is None or len(variables) != 1 or stated is None:
+            return None
+        kind = catalog.type_of(variables.attribute[0])
+        meaning = meaning_of(kind, stated, name)
+        if isinstance(meaning, InputProblem):
+            return None
+        if isinstance(meaning, int):
+            meaning = tuple(float(state == meaning) for state in range(len(kind.labels)))
+        if len(self) >= MAX_REMEMBERED:
+            self.clear()
+        self[key] = plain = Plain(int(variables.variable[0]), int(variables.component[0]), meaning)
+        return plain
+
+
+def _keys(findings: Sequence[Finding]) -> Iterator[Hashable]:
+    """Yield a key for each finding, or None for one that has none. 1, 1.0 and True are different states."""
+    for finding in findings:
+        if type(finding) is dict or isinstance(finding, Mapping):
+            for name, value in finding.items():
+                kind = type(value)
+                if kind is str and type(name) is str:
+                    yield name, value
+                elif kind is list and all(type(weight) in (int, float) for weight in value):
+                    yield str(name), tuple(value)
+                else:
+                    yield (str(name), value, kind.__name__) if kind in (bool, int) else None
+        else:
+            yield finding if isinstance(finding, str) else None
+
+
+def read_given(snapshot: Snapshot, findings: Sequence[Finding]) -> tuple[Findings, Ints]:
+    """Return the findings, and the components that they lie in."""
+    if not findings:
+        return NO_FINDINGS, NO_INTS
+    plain = None if snapshot.catalog.temporal else Vocabulary.of(snapshot).read(findings, snapshot)
+    if plain is None:
+        given = read_findings(snapshot.database, snapshot.catalog, snapshot.clock, findings)
+        return given, distinct(locate(snapshot.database, given.variable).component)
+    rows = [
+        (key, state, weight)
+        for key in sorted(plain)
+        for state, weight in enumerate(plain[key].likelihoods)
+        if weight
+    ]
+    variable, state, weight = zip(*rows, strict=True) if rows else ((), (), ())
+    given = Findings(np.array(variable, np.int64), np.array(state, np.int64), np.array(weight, float))
+    return given, np.array(sorted({each.component for each in plain.values()}), np.int64)

@@ -1,0 +1,224 @@
+"""From all that people state, in tables and by name, to one finding per variable."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, offsets, places, ranges, run_starts
+from prmkb.errors import MAX_LISTED, InputProblem, Location, refuse
+from prmkb.formats.tables.cells import MISSING_WORDS
+from prmkb.graph.findings import Findings
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.steps import FOREVER, STATIC, at_step
+from prmkb.store.evidence.meanings import Value, is_blank, meaning_of
+from prmkb.store.file.database import Database
+from prmkb.store.tables.likelihood_arrays import Weighed, weighed_rows
+from prmkb.store.tables.staging import Staging
+
+
+@dataclass(frozen=True, eq=False)
+class Stated:
+    """What one source says, a row for each variable that it speaks of."""
+
+    variable: Ints
+    step: Ints
+    attribute: Ints
+    state: Ints
+    """The state where it is known already, and otherwise -1 - the row's place in `values`."""
+    values: Sequence[Value]
+    whole: Bools
+    """Whether it is said of a whole class, and so yields to what is said of the one variable."""
+    place: Callable[[int], Location | None]
+    likelihoods: Floats | None = None
+    """In place of `values`: sound likelihoods, with a column for each state."""
+
+    def only(self, rows: Ints) -> "Stated":
+        names = ("variable", "step", "attribute", "state", "whole")
+        columns = {name: getattr(self, name)[rows] for name in names}
+        return replace(self, place=lambda k: self.place(rows[k]), **columns)
+
+
+class _Soft:
+    """The likelihoods of the findings that are not a single state.
+
+    An *outcome* is a finding as one number: its state, or -1 - k for the k-th row of likelihoods here.
+    """
+
+    def __init__(self) -> None:
+        self._parts, self._count = [np.zeros((0, 1))], 0
+
+    def add(self, likelihoods: Floats) -> Ints:
+        """Return the outcome of each row."""
+        hard = (np.count_nonzero(likelihoods, axis=1) == 1) & (likelihoods.max(axis=1) == 1)
+        outcome = np.where(hard, likelihoods.argmax(axis=1), -1 - self._count - np.arange(len(hard)))
+        self._parts.append(likelihoods)
+        self._count += len(hard)
+        return outcome
+
+    def findings(self, variable: Ints, outcome: Ints) -> Findings:
+        """Return findings that put each outcome on its variable."""
+        lengths = np.concatenate([[1], *(np.full(len(part), part.shape[1]) for part in self._parts)])
+        which = np.maximum(-outcome, 0)
+        counts = lengths[which]
+        cell = ranges(starts := offsets(lengths)[which], counts)
+        weight = np.concatenate([[1.0], *(part.ravel() for part in self._parts)])[cell]
+        cell -= np.repeat(starts - np.maximum(outcome, 0), counts)  # which leaves the state
+        findings = Findings(np.repeat(variable, counts), cell, weight)
+        return findings if weight.all() else findings[weight > 0]
+
+    def differ(self, one: Ints, other: Ints) -> Bools:
+        """Compare outcomes in pairs."""
+        differs = one != other
+        if len(soft := np.flatnonzero(differs & (one < 0) & (other < 0))):
+            kind = self.findings(np.arange(2 * len(soft)), np.append(one[soft], other[soft])).kinds()[1]
+            differs[soft] = kind[: len(soft)] != kind[len(soft) :]
+        return np.asarray(differs)
+
+
+def staged(staging: Staging) -> list[Stated]:
+    """Return what the attribute cells of the staged tables say."""
+    weighed = weighed_rows(staging) if staging.has_likelihoods else ()
+    return [_staged_states(staging), *(_staged_likelihoods(staging, rows) for rows in weighed)]
+
+
+def _staged_likelihoods(staging: Staging, rows: Weighed) -> Stated:
+    def place(k: int) -> Location:
+        return staging.place(rows.source, int(rows.row[k]))
+
+    state, whole = -1 - np.arange(len(rows.row)), np.zeros(len(rows.row), bool)
+    return Stated(rows.variable, rows.step, rows.attribute, state, (), whole, place, rows.likelihoods)
+
+
+def _staged_states(staging: Staging) -> Stated:
+    rows = staging.database.columns("load/cell_findings")
+    state, odd = rows["state"], rows["state"] < 0
+    texts, text = np.unique(rows["text"][odd].astype(np.dtypes.StringDType()), return_inverse=True)
+    state[odd] = -1 - text
+    source, row = rows["source"], rows["row"]
+
+    def place(k: int) -> Location:
+        return staging.place(int(source[k]), int(row[k]))
+
+    whole = np.zeros(len(row), bool)
+    return Stated(rows["variable"], rows["step"], rows["attribute"], state, texts.tolist(), whole, place)
+
+
+def settle(database: Database, catalog: Catalog, sources: Sequence[Stated]) -> Findings:
+    """Return one finding per variable. Unknown states and disagreements are refused.
+
+    What is said of one variable overrides what is said of its whole class.
+    """
+    sources = [_filled(catalog, source) for source in sources]
+    if catalog.temporal:
+        sources = [_in_time(database, catalog, source) for source in sources]
+    soft = _Soft()
+    outcome = np.concatenate([NO_INTS, *(_outcomes(catalog, source, soft) for source in sources)])
+    variable = np.concatenate([NO_INTS, *(source.variable for source in sources)])
+    whole = np.concatenate([np.zeros(0, bool), *(source.whole for source in sources)])
+    chosen = _winners(database, sources, variable, whole, lambda a, b: soft.differ(outcome[a], outcome[b]))
+    variable, outcome = variable[chosen], outcome[chosen]
+    return soft.findings(variable, outcome)
+
+
+def _winners(
+    database: Database,
+    sources: Sequence[Stated],
+    variable: Ints,
+    whole: Bools,
+    differ: Callable[[Ints, Ints], Bools],
+) -> Ints:
+    """Return the row that holds for each variable, in order of the variables. Disagreements are refused."""
+    order = np.argsort(2 * variable + whole, kind="stable")
+    first = run_starts(variable[order])
+    winner = order[first][np.cumsum(first) - 1]
+    disputed = np.flatnonzero(differ(order, winner) & (whole[order] == whole[winner]))
+    if len(disputed):
+        pairs = np.stack([order[disputed], winner[disputed]], axis=1)[: MAX_LISTED + 1]
+        _refuse_disputes(describe_variables(database, variable[pairs[:, 0]])[1], pairs, sources)
+    return order[first]
+
+
+def lives(database: Database, variable: Ints) -> tuple[Ints, Ints]:
+    """Return the first step and the last at which each variable exists."""
+    mortal, first, last = database.columns("lives", wanted={"variable": distinct(variable)}).values()
+    row = places(mortal, variable)
+    return np.append(first, 0)[row], np.append(last, FOREVER)[row]
+
+
+def alive(database: Database, variable: Ints, step: Ints) -> Bools:
+    """Mark the variables that exist at their steps."""
+    first, last = lives(database, variable)
+    return (step == STATIC) | ((first <= step) & (step <= last))
+
+
+def _in_time(database: Database, catalog: Catalog, source: Stated) -> Stated:
+    """Turn variables into keys. What is said of a whole class passes over instances outside their life."""
+    static = catalog.attribute_static[source.attribute]
+    step = np.where(static, STATIC, source.step)
+    hint = "add a time column to the table, or write the step as in Machine[3].health@5=worn."
+    refuse(
+        InputProblem(
+            f"a finding on {catalog.subject(source.attribute[k])} needs a time", source.place(k), hint
+        )
+        for k in np.flatnonzero(~static & (step == STATIC))[: MAX_LISTED + 1].tolist()
+    )
+    keys, exists = at_step(source.variable, step), alive(database, source.variable, step)
+    if len(dead := np.flatnonzero(~exists & ~source.whole)[: MAX_LISTED + 1]):
+        hint = "correct the time, or the instance's first_step or last_step."
+        refuse(
+            InputProblem(f"{name} is outside the life of its instance", source.place(k), hint)
+            for k, name in zip(dead.tolist(), describe_variables(database, keys[dead])[1], strict=True)
+        )
+    return replace(source, variable=keys).only(np.flatnonzero(exists))
+
+
+def _filled(catalog: Catalog, source: Stated) -> Stated:
+    """Leave out the rows that say that the value is missing."""
+    missing = np.zeros(len(source.state), bool)
+    for number, value in enumerate(source.values):
+        if isinstance(value, str) and value in MISSING_WORDS:
+            rows = source.state == -1 - number
+            blank = [a for a in distinct(source.attribute[rows]) if is_blank(catalog.type_of(a), value)]
+            missing |= rows & np.isin(source.attribute, blank)
+    return source.only(np.flatnonzero(~missing)) if missing.any() else source
+
+
+def _outcomes(catalog: Catalog, source: Stated, soft: _Soft) -> Ints:
+    """Return each row's outcome, and add its likelihoods to `soft`."""
+    if source.likelihoods is not None:
+        return soft.add(source.likelihoods)[-1 - source.state]
+    outcome, odd = source.state.copy(), np.flatnonzero(source.state < 0)
+    _, first, kind = np.unique(source.attribute[odd] << 32 | -source.state[odd], True, True)
+    meanings, faults = [], []
+    for row in odd[first]:
+        attribute = source.attribute[row]
+        value = source.values[-1 - source.state[row]]
+        meaning = meaning_of(catalog.type_of(attribute), value, catalog.subject(attribute))
+        if isinstance(meaning, InputProblem):
+            faults.append((row, meaning))
+            if len(faults) > MAX_LISTED:
+                break
+        else:
+            meanings.append(meaning if isinstance(meaning, int) else int(soft.add(np.array([meaning]))[0]))
+    problems = [InputProblem(problem.message, source.place(row), problem.hint) for row, problem in faults]
+    refuse(sorted(problems, key=lambda p: (p.place.path, p.place.line or 0) if p.place else ("", 0)))
+    outcome[odd] = np.array(meanings, np.int64)[kind]
+    return outcome
+
+
+def _refuse_disputes(names: list[str], pairs: Ints, sources: Sequence[Stated]) -> None:
+    firsts = offsets(np.array([len(source.variable) for source in sources]))
+
+    def place(row: int) -> Location | None:
+        source = int(np.searchsorted(firsts, row, side="right")) - 1
+        return sources[source].place(row - firsts[source])
+
+    problems = []
+    for name, (row, other) in zip(names, pairs, strict=True):
+        also = f" (also at {place(other)})" if place(other) else ""
+        problems.append(
+            InputProblem(f"{name} is given two different findings{also}", place(row), "keep one.")
+        )
+    refuse(problems)

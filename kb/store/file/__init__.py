@@ -1,0 +1,1 @@
+"""The DuckDB file: opening it, locking it, and writing it whole or not at all."""

@@ -1,0 +1,110 @@
+"""What ends every write: dropping what it made stale, and checking the evidence."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from prmkb.base import progress
+from prmkb.base.arrays import Ints
+from prmkb.engine.evidence_check import HINT, Checker
+from prmkb.engine.session import Write
+from prmkb.errors import warn
+from prmkb.inference.budget import Budget
+from prmkb.inference.settings import Settings
+from prmkb.loading.load import Load
+from prmkb.store.catalog import stored_patterns
+from prmkb.store.catalog.directory import Directory
+from prmkb.store.catalog.names import locate
+from prmkb.store.catalog.steps import STATIC, step_of
+from prmkb.store.file.database import Database
+from prmkb.store.snapshot import Snapshot
+
+MAX_READ_AHEAD = 20_000
+"""Variables."""
+
+
+def after_change(
+    database: Database,
+    snapshot_after: Callable[[Ints], Snapshot],
+    budget: Budget,
+    regrounded: Ints,
+    reobserved: Ints,
+    fresh: bool = False,
+) -> None:
+    """Mark saved answers as stale, drop the patterns and messages that a change spoils, and check the
+    evidence.
+
+    `regrounded` are the components that were grounded again, and `reobserved` the keys of the changed
+    findings. A `fresh` base has nothing stale. `snapshot_after` gives the base as it now is, given the
+    components that changed.
+    """
+    if fresh:
+        snapshot = snapshot_after(regrounded)
+        if len(reobserved):
+            _check(snapshot, budget, regrounded)
+        return
+    database.execute("UPDATE posterior SET stale = true WHERE NOT stale")
+    if len(regrounded):
+        stored_patterns.drop_stale(database)
+    # Keys are sorted by step, so a component's first is its earliest.
+    changed, first = np.unique(
+        np.append(regrounded, locate(database, reobserved).component), return_index=True
+    )
+    snapshot = snapshot_after(changed)
+    if len(changed) and snapshot.catalog.temporal:
+        from prmkb.temporal import checkpoints
+
+        checkpoints.drop(
+            database, changed, np.append(np.full(len(regrounded), STATIC), step_of(reobserved))[first]
+        )
+    if len(changed):
+        _check(snapshot, budget, changed)
+
+
+def after_load(write: Write, load: Load, budget: Budget, replace: bool = False) -> None:
+    write.catalog, write.clock = load.catalog, load.clock
+    if load.report:
+        anew = replace or bool(load.report.model)
+        fresh = load.was_empty and not load.report.model.changed
+        after_change(
+            load.database,
+            lambda touched: write.after(None if anew else touched),
+            budget,
+            load.touched,
+            load.reobserved,
+            fresh,
+        )
+
+
+def read_ahead(snapshot: Snapshot) -> None:
+    """Cache a small static base while the file is open anyway, so that the next question needs no SQL."""
+    if snapshot.head.instances <= MAX_READ_AHEAD // 4 and not snapshot.catalog.temporal:
+        components, sizes = snapshot.components
+        if 0 < sizes.sum() <= MAX_READ_AHEAD:
+            snapshot.network(components)
+            Directory.of(snapshot)
+
+
+def _check(snapshot: Snapshot, budget: Budget, components: Ints) -> None:
+    """Store the verdict on some components, and warn of a conflict."""
+    progress.report("Checking the evidence")
+    database, checker = snapshot.database, Checker(snapshot, Settings(budget))
+    impossible = checker.impossible(components, at_hand=snapshot.has_read(components))
+    found = np.append(impossible, checker.unchecked)
+    if snapshot.head.has_conflicts:
+        database.execute(
+            "DELETE FROM conflict WHERE component IN (FROM stale)", stale={"component": components}
+        )
+    if snapshot.head.has_conflicts or len(found):
+        database.insert("conflict", component=found, checked=np.arange(len(found)) < len(impossible))
+        snapshot.cache.drop("head")
+    if len(impossible):
+        warn(
+            checker.problem(impossible).message,
+            hint=f"it is stored, but no query is answered until you {HINT}",
+        )
+    elif len(found):
+        warn(
+            "some of the evidence is too wide to check",
+            hint="it is stored, and queries take it to be possible.",
+        )

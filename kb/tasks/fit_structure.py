@@ -1,0 +1,151 @@
+"""`fit --structure`: search for parents, put them in the stored model, and learn its tables."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from prmkb.base.arrays import Ints
+from prmkb.engine.query import Query
+from prmkb.errors import PrmkbError, listing
+from prmkb.graph.network import Variables
+from prmkb.inference.subproblem import Refused
+from prmkb.learning.case_table import CaseTable
+from prmkb.learning.fitting import Learning, fit
+from prmkb.learning.structure.search import Search, Structure
+from prmkb.loading.load import Load
+from prmkb.model.learned_arcs import Arc, Family
+from prmkb.model.records import Model, Table
+from prmkb.results.learned import FittedStructure, LearnedArc
+from prmkb.store.cache import Cache
+from prmkb.store.catalog import stored_arcs, undecided
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.names import locate
+from prmkb.store.catalog.steps import at_step, step_of
+from prmkb.store.catalog.stored_model import stored_model
+from prmkb.store.file.database import Database
+from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.after_write import after_change
+
+
+def fresh(database: Database, catalog: Catalog | None = None) -> Snapshot:
+    """Return the knowledge base as it is now, within a write."""
+    return Snapshot(lambda: database, Cache(), catalog)
+
+
+class Kept:
+    """Variables at steps, held by instance and name. A change of the model gives them other numbers."""
+
+    def __init__(self, snapshot: Snapshot, keys: Ints) -> None:
+        self._catalog, self._keys, self._variables = snapshot.catalog, keys, locate(snapshot.database, keys)
+
+    def found_in(self, snapshot: Snapshot) -> tuple[Ints, Variables]:
+        """Return their keys, and the variables."""
+        old, new = self._catalog, snapshot.catalog
+        if old.digest == new.digest:
+            return self._keys, self._variables
+        names = zip(old.attribute_class, old.attribute_name, strict=True)
+        attribute = np.array([new.attributes.get(cls, {}).get(name, -1) for cls, name in names])
+        wanted = {"instance": self._variables.instance, "attribute": attribute[self._variables.attribute]}
+        found = Variables(
+            **snapshot.database.columns("fit/renumbered", wanted=wanted | {"k": np.arange(len(self._keys))})
+        )
+        return at_step(found.variable, step_of(self._keys)), found
+
+
+def fit_structure(
+    snapshot: Snapshot, query: Query, tables: Sequence[CaseTable], learning: Learning, search: Search
+) -> FittedStructure:
+    """The search starts from the written arcs, and so replaces those of an earlier one."""
+    database = snapshot.database
+    written = stored_arcs.without_learned(database, stored_model(snapshot, written=True))
+    structure = Structure(snapshot, written, tables, search, query.settings.budget)
+    _refuse_lost_arcs(stored_arcs.families(database), structure, search)
+    kept = [Kept(snapshot, table.keys) for table in tables]
+    while True:
+        searched = structure.families()
+        families = [family for family in searched if family.arcs or family.per]
+        model, catalog = _remodelled(snapshot, query, written, families)
+        # By default EM must not start from a parent whose states are equally likely: see `spread_prior`.
+        started = searched if learning.prior is None and not learning.only else families
+        _give_first_tables(database, catalog, model, started, structure, learning.prior)
+        snapshot = fresh(database, catalog)
+        moved = [table.on(*each.found_in(snapshot)) for table, each in zip(tables, kept, strict=True)]
+        try:
+            fitted = fit(snapshot, query, moved, learning)
+            break
+        except Refused:
+            if not structure.loosen():
+                raise
+    stored_arcs.set_option(database, "search", asdict(search))
+    undecided.replace_noted(database, structure.noted)
+
+    def reported(family: Family, arc: Arc, text: str) -> LearnedArc:
+        child = snapshot.catalog.subject(snapshot.catalog.attributes[family.cls][family.attribute])
+        return LearnedArc(text, child, round(arc.gain, 3), arc.undecided)
+
+    arcs = [reported(f, arc, arc.parent.text(written.types)) for f in families for arc in f.arcs]
+    per = [
+        reported(f, f.per, f"per {'.'.join(f.per.parent.chain.slots) or 'instance'}")
+        for f in families
+        if f.per
+    ]
+    return FittedStructure(
+        **vars(fitted), arcs=sorted(arcs, key=lambda arc: -arc.gain), per=per, left_out=structure.left_out
+    )
+
+
+def _refuse_lost_arcs(earlier: list[Family], structure: Structure, search: Search) -> None:
+    """With --only the other tables must stay, and so must their parents."""
+    lost = [f"{f.cls}.{f.attribute}" for f in earlier if (f.cls, f.attribute) not in structure.searched]
+    if search.only and lost:
+        message = f"a new search drops the learned arcs of {listing(lost)}, whose tables --only holds fixed"
+        raise PrmkbError(message, hint="name those with --only too, or leave it out.")
+
+
+def _remodelled(
+    snapshot: Snapshot, query: Query, written: Model, families: list[Family]
+) -> tuple[Model, Catalog]:
+    database, earlier = snapshot.database, stored_arcs.families(snapshot.database)
+    model, catalog = stored_arcs.store(database, written, families), snapshot.catalog
+    if changed := set(earlier) ^ set(families):
+        for family in changed:
+            database.execute(
+                "DELETE FROM learned WHERE class = $cls AND name = $name",
+                cls=family.cls,
+                name=family.attribute,
+            )
+        load = Load(database, written)
+        load.add([], [], sync=False, lifted=False)
+        catalog = load.catalog
+        after_change(
+            database, lambda _: fresh(database, catalog), query.settings.budget, load.touched, load.reobserved
+        )
+    return model, catalog
+
+
+def _give_first_tables(
+    database: Database,
+    catalog: Catalog,
+    model: Model,
+    families: list[Family],
+    structure: Structure,
+    prior: float | None,
+) -> None:
+    """EM starts from these. And one that no instance needs today has numbers for those of tomorrow."""
+    tables = []
+    for family in families:
+        attribute = next(a for a in model.classes[family.cls].attributes if a.name == family.attribute)
+        numbers = np.flatnonzero(
+            catalog.definition_attribute == catalog.attributes[family.cls][family.attribute]
+        )
+        for number, table in zip(numbers, (*attribute.definitions, *attribute.initially), strict=True):
+            is_unknown = isinstance(table, Table) and table.unknown
+            if is_unknown and (probs := structure.estimate(family, table.parents, prior)) is not None:
+                tables.append((np.full(len(probs), number), np.arange(len(probs)), probs))
+    if tables:
+        definition, cell, probs = map(np.concatenate, zip(*tables, strict=True))
+        none = np.zeros(len(cell))
+        new = {"definition": definition, "instance": cell * 0 - 1, "cell": cell, "probability": probs}
+        database.run("fit/store", new=new | {"count": none, "written": none})
+        database.run("fit/apply")
