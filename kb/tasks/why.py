@@ -240,7 +240,9 @@ def _by_queries(question: Question, stated: _Evidence) -> _Weighed:
     """Do as `_weighed`, from two queries for each finding."""
     queries = 2 * len(stated.place) + 1
     now = question.by_query(stated.ground, question.pipeline.interventions, queries)
-    each = [question.by_query(ground, interventions, queries) for ground, interventions in stated.each_left_out()]
+    each = [
+        question.by_query(ground, interventions, queries) for ground, interventions in stated.each_left_out()
+    ]
     without, (expected, margin) = Values.joined([now.repeated(0), *each]), stated.expected_by_queries(queries)
     if question.counts:
         weight, own = now.minus(without, ROUNDING), now.margin + without.margin
