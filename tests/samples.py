@@ -8,7 +8,8 @@ from tests.conftest import ROOT
 def documented(language):
     """Return every fenced block of this language in the pages on models."""
     text = "".join(
-        (ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("language.md", "formats.md")
+        (ROOT / "docs" / "reference" / page).read_text(encoding="utf-8")
+        for page in ("language.md", "formats.md")
     )
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 

@@ -24,7 +24,10 @@ from prmkb.cli.main import application
 from tests.commands import run
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+INDEX = ROOT / "docs" / "README.md"
+MANUAL = sorted(set((ROOT / "docs").rglob("*.md")) - {INDEX})
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
+LINK = re.compile(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]*))?\)")
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 SAVED = re.compile(r"(?://|--|#|%|<!--) file: (\S+)(?: -->)?\n")
 COMMAND = re.compile(r"""^\$ ((?:[^"\n\\]|\\[\s\S]|"(?:[^"\\]|\\[\s\S])*")*)\n((?:(?!\$ ).*\n)*)""", re.M)
@@ -86,10 +89,10 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
             run_python(block, names)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, INDEX, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_the_links_of_a_page_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]*))?\)", prose):
+    for path, anchor in LINK.findall(prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
@@ -97,15 +100,20 @@ def test_the_links_of_a_page_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
+def test_the_index_lists_every_page():
+    listed = {INDEX.parent / path for path, _ in LINK.findall(INDEX.read_text(encoding="utf-8"))}
+    assert [page.name for page in MANUAL if page not in listed] == []
+
+
 def test_the_files_that_the_architecture_names_exist():
-    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "internals" / "architecture.md").read_text(encoding="utf-8")
     files = [path.as_posix() for top in ("kb", "queries") for path in (ROOT / top).rglob("*.*")]
     for name in set(re.findall(r"`([\w/]+\.(?:py|sql))`", page)) - {"setup.py"}:
         assert any(path.endswith(f"/{name}") for path in files), name
 
 
 def test_every_command_and_option_is_documented():
-    page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "commands.md").read_text(encoding="utf-8")
     for name, command in get_command(application()).commands.items():
         assert f"`{name}" in page
         for option in (text for p in command.params for text in p.opts if text.startswith("--")):
@@ -113,7 +121,7 @@ def test_every_command_and_option_is_documented():
 
 
 def test_every_verb_of_the_library_is_documented():
-    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "python.md").read_text(encoding="utf-8")
     verbs = [name for name in dir(KnowledgeBase) if not name.startswith("_")]
     assert set(get_command(application()).commands) - set(verbs) <= {"example", "generate"}
     assert [verb for verb in verbs if f"`kb.{verb}(" not in page] == []
