@@ -147,15 +147,15 @@ class Checker:
             ):
                 yield snapshot.network(chunk, self._given, keep=few)
             return
-        from prmkb.temporal.routes import Routes
+        from prmkb.temporal.reader import NetworkReader
         from prmkb.temporal.timeline import enclose
 
         last = Period.last_evidence(snapshot, self._given, self.until)
-        routes = Routes(snapshot, self._settings, compile_query, self._given, self.until)
+        reader = NetworkReader(snapshot, self._settings, compile_query, self._given, self.until)
         for chunk in snapshot.chunks(variables // (last + 1) + 1, components):
             try:
                 yield enclose(
-                    next(routes.of(chunk, STATIC, None)), 0, last, last, self._settings, compile_query
+                    next(reader.of(chunk, STATIC, None)), 0, last, last, self._settings, compile_query
                 )[0]
             except Refused:
                 self.unchecked = np.append(self.unchecked, chunk)
@@ -164,14 +164,14 @@ class Checker:
         """Filter some components from their stored messages on. Return those whose evidence is impossible,
         and those that are too wide for that."""
         from prmkb.temporal.driver import Request
-        from prmkb.temporal.routes import Routes
+        from prmkb.temporal.reader import NetworkReader
         from prmkb.temporal.timeline import TemporalSubproblem, compile_timeline
 
         snapshot, settings, impossible, wide = self._snapshot, self._settings, [NO_INTS], [NO_INTS]
         last = Period.last_evidence(snapshot, self._given, self.until)
-        routes = Routes(snapshot, settings, compile_query, self._given, self.until)
+        reader = NetworkReader(snapshot, settings, compile_query, self._given, self.until)
         for chunk in snapshot.chunks(settings.budget.chunk_variables, components):
-            ours = list(routes.of(chunk, last - 1, routes.named(NO_INTS, NO_INTS, NO_INTS)))
+            ours = list(reader.of(chunk, last - 1, reader.named(NO_INTS, NO_INTS, NO_INTS)))
             subproblem = TemporalSubproblem(
                 ours, Request(NO_INTS, NO_INTS, STATIC, last), settings, partial=True
             )

@@ -18,7 +18,7 @@ from prmkb.store.catalog.steps import FOREVER, STATIC, step_of
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.driver import Request
 from prmkb.temporal.periods import Targets, latest_steps
-from prmkb.temporal.routes import Routes
+from prmkb.temporal.reader import NetworkReader
 from prmkb.temporal.timeline import TemporalSubproblem, enclose
 
 CHUNK_STEPS = 40
@@ -49,7 +49,7 @@ class Horizon:
                 self._last_asked = int(named[0])
             self.until = min(self.until, self._last_asked)
         self.last_evidence = period.last_evidence(snapshot, stated, self.until)
-        self.routes = Routes(snapshot, settings, compile_query, given, self.until, period.tame)
+        self.reader = NetworkReader(snapshot, settings, compile_query, given, self.until, period.tame)
         self.components = distinct(self._targets.variables.component) if self._targets else NO_INTS
         """Those of the targets that are named."""
 
@@ -81,9 +81,9 @@ class Horizon:
 
     def unroll(self, components: Ints, last: int | None = None) -> GroundNetwork:
         """Return every variable of some components, at every step or up to the `last`."""
-        (route,) = self.routes.of(components, STATIC, None)
+        (dynamic,) = self.reader.of(components, STATIC, None)
         last = max(self._last_asked, self.last_evidence) if last is None else last
-        return enclose(route, 0, last, last, self._settings, compile_query)[0]
+        return enclose(dynamic, 0, last, last, self._settings, compile_query)[0]
 
     def enclose(self, components: Ints, keys: Ints) -> tuple[GroundNetwork, float]:
         """Return the steps that span the variables with these `keys` as one network.
@@ -96,10 +96,10 @@ class Horizon:
             step <= horizon
         ]
         first, last = int(timed.min(initial=horizon)), int(timed.max(initial=0))
-        (route,) = self.routes.of(
-            components, first - 1, self.routes.named(instance, step, step), together=True
+        (dynamic,) = self.reader.of(
+            components, first - 1, self.reader.named(instance, step, step), together=True
         )
-        return enclose(route, first, last, horizon, self._settings, compile_query)
+        return enclose(dynamic, first, last, horizon, self._settings, compile_query)
 
     def subproblems(
         self, components: Ints, settings: Settings, with_outputs: bool
@@ -156,16 +156,18 @@ class Horizon:
         `instance` is that of each variable that is asked for.
         """
         everyone = request.maximise or request.gradients
-        named = None if everyone else self.routes.named(instance, request.step, request.step)
+        named = None if everyone else self.reader.named(instance, request.step, request.step)
         needed = min(
             int(request.step.min(initial=FOREVER)), FOREVER if request.total_at is None else request.total_at
         )
         latest = STATIC if everyone else min(needed - 1, request.end)
-        routes = [route for route in self.routes.of(components, latest, named) if route.start < request.end]
+        networks = [
+            dynamic for dynamic in self.reader.of(components, latest, named) if dynamic.start < request.end
+        ]
         if self._query.executor.is_parallel:
-            for route in routes:
-                route.history.detach(route.ground().start, request.end)
-        return TemporalSubproblem(routes, request, settings, self._query.period.tame, runs=self._query.runs)
+            for dynamic in networks:
+                dynamic.history.detach(dynamic.ground().start, request.end)
+        return TemporalSubproblem(networks, request, settings, self._query.period.tame, runs=self._query.runs)
 
     def targets_in(self, components: Ints) -> Targets:
         """Return the targets in some components: those that are named, or else all their variables."""

@@ -132,7 +132,7 @@ class StoredWorlds:
 
 def _tables_of(subproblem: "AnySubproblem") -> Tables:
     return (
-        subproblem if isinstance(subproblem, Subproblem) else subproblem.routes[0].template
+        subproblem if isinstance(subproblem, Subproblem) else subproblem.networks[0].template
     ).network.tables
 
 

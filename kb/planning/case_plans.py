@@ -1,8 +1,8 @@
 """Many cases on one network, as `batch` and `fit` have them.
 
-The cases go through one plan side by side, as an extra axis of its tables; each position on that axis is a
-*lane*. Such a plan cannot slice the findings out. Where that makes it too wide or too slow, each case gets a
-copy of the network with its own findings instead.
+The cases go through one plan side by side, as an extra axis of its tables. Such a plan cannot slice the
+findings out. Where that makes it too wide or too slow, each case gets a copy of the network with its own
+findings instead.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
 from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Outline, Refused, Subproblem
-from prmkb.planning.case_axis import Lanes
+from prmkb.planning.case_axis import CaseAxis
 from prmkb.planning.planner import compile_query
 
 MAX_COPIED_VARIABLES = 50_000
@@ -34,21 +34,21 @@ class CompiledCases:
         """
         self._decide = decide
         self.subproblem, self._columns, self._cases = subproblem, columns, cases
-        lanes = Lanes(subproblem, Scopes.singletons(columns), cases, compile_query)
+        axis = CaseAxis(subproblem, Scopes.singletons(columns), cases, compile_query)
         copying = (cost.PLAN / self._copies + 3 * cost.VARIABLE * len(subproblem.network)) * cases
         forced = "copies" if decide else subproblem.settings.strategy.cases
-        self._lanes = None if forced == "copies" or lanes.compiled.refusal else lanes
+        self._axis = None if forced == "copies" or axis.compiled.refusal else axis
         if (
-            self._lanes
+            self._axis
             and forced == "auto"
-            and (seconds := lanes.outline(cases).cost.seconds) > max(copying, 0.05)
+            and (seconds := axis.outline(cases).cost.seconds) > max(copying, 0.05)
         ):
-            self._lanes = lanes if seconds < copying + self._typical().cost.seconds * cases else None
+            self._axis = axis if seconds < copying + self._typical().cost.seconds * cases else None
 
     @property
     def size(self) -> int:
         """How many cases it takes at a time."""
-        return self._lanes.lanes if self._lanes else self._copies
+        return self._axis.cases_per_run if self._axis else self._copies
 
     @property
     def _copies(self) -> int:
@@ -56,8 +56,8 @@ class CompiledCases:
 
     def outline(self) -> Outline:
         """Return the cost of one pass over all the cases."""
-        if self._lanes:
-            return self._lanes.outline(self._cases)
+        if self._axis:
+            return self._axis.outline(self._cases)
         outline = Outline()
         outline.add(self._typical(), self._cases)
         return outline
@@ -72,8 +72,8 @@ class CompiledCases:
         likewise have a column for each case. The `log_remainder` is each case's ln Z, or NaN where it is too
         wide.
         """
-        if self._lanes:
-            return self._lanes.run([likelihoods], probs, weights)
+        if self._axis:
+            return self._axis.run([likelihoods], probs, weights)
         count = likelihoods.shape[1]
         compiled = compile_query(self._copied(likelihoods, self._decide)) if count <= self._copies else None
         if compiled and not compiled.refusal:

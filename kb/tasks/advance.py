@@ -10,7 +10,7 @@ from prmkb.store.file.database import Database
 from prmkb.temporal import checkpoints
 from prmkb.temporal.driver import Request
 from prmkb.temporal.messages import Message
-from prmkb.temporal.plates import Plate
+from prmkb.temporal.plates import PlateFilter
 from prmkb.temporal.taming import Fitness
 from prmkb.temporal.timeline import TemporalSubproblem, compile_timeline
 
@@ -34,7 +34,8 @@ def advance(pipeline: Pipeline, every: int | None) -> Advanced:
     subproblems = (horizon.subproblem(components, request, NO_INTS, settings) for components in chunks)
     computed, fitness = 0, None
     for first, (messages, found) in pipeline.query.executor.map(
-        _forward, ((min((route.start for route in each.routes), default=last), each) for each in subproblems)
+        _forward,
+        ((min((dynamic.start for dynamic in each.networks), default=last), each) for each in subproblems),
     ):
         computed, fitness = max(computed, last - first), found or fitness
         for step, message in messages.items():
@@ -47,7 +48,9 @@ def advance(pipeline: Pipeline, every: int | None) -> Advanced:
 def _forward(subproblem: TemporalSubproblem) -> tuple[dict[int, Message], Fitness | None]:
     timeline = compile_timeline(subproblem, compile_query)
     messages = timeline.run().messages
-    tamings = [strand.taming for _, strand in timeline.strands if isinstance(strand, Plate) and strand.taming]
+    tamings = [
+        chosen.taming for _, chosen in timeline.filters if isinstance(chosen, PlateFilter) and chosen.taming
+    ]
     return messages, tamings[-1].fitness if tamings else None
 
 

@@ -37,12 +37,12 @@ from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of, variabl
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.temporal.driver import Request
+from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.history import History
 from prmkb.temporal.messages import NO_MESSAGE
 from prmkb.temporal.periods import Period
 from prmkb.temporal.template import Template
 from prmkb.temporal.timeline import TemporalSubproblem, compile_timeline
-from prmkb.temporal.windows import Route
 
 IMPOSSIBLE = "the evidence of this id is impossible"
 OUTSIDE = "a row of this id is outside the life of its instance"
@@ -183,9 +183,9 @@ class _Scorer:
         return own.own_steps(self._horizon.steps, latest)
 
     def _solve(self, template: Template, findings: Findings, request: Request) -> Solution:
-        route = Route(template, STATIC, NO_MESSAGE, History.of(template, findings))
+        dynamic = DynamicNetwork(template, STATIC, NO_MESSAGE, History.of(template, findings))
         timeline = compile_timeline(
-            TemporalSubproblem([route], request, self._pipeline.settings), compile_query
+            TemporalSubproblem([dynamic], request, self._pipeline.settings), compile_query
         )
         if timeline.refusal:  # the copies' variables have no names
             raise Refused(replace(timeline.refusal, variables=NO_INTS))
@@ -199,8 +199,8 @@ class _Scorer:
         known, homes = snapshot.database.columns(
             "time/homes", wanted={"instance": distinct(instance)}
         ).values()
-        (route,) = self._horizon.routes.of(distinct(homes), STATIC, None)
-        whole, home = route.template, homes[places(known, instance)]
+        (dynamic,) = self._horizon.reader.of(distinct(homes), STATIC, None)
+        whole, home = dynamic.template, homes[places(known, instance)]
         variables = whole.network.variables
         order = np.argsort(variables.component, kind="stable")
         first, end = (variables.component[order].searchsorted(home, side) for side in ("left", "right"))
@@ -236,7 +236,7 @@ class _Scorer:
                 hint="give each subclass a table of its own.",
             )
 
-        stored = route.history.findings(0, self._horizon.last_evidence)
+        stored = dynamic.history.findings(0, self._horizon.last_evidence)
         source = whole.network.places(variable_of(stored.variable))
         counts, by_place = np.bincount(source, minlength=len(whole)), np.argsort(source, kind="stable")
         taken = counts[place] * ~is_new[copy]

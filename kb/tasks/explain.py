@@ -75,19 +75,19 @@ def _method(pipeline: Pipeline, outline: Outline) -> tuple[str, str]:
 
 
 def _add_time(time: TimeExplanation, starts: list[int], pipeline: Pipeline, compiled: Compiled) -> None:
-    for _, strand in getattr(compiled, "strands", ()):
-        template, end = strand.route.template, strand.request.end
+    for _, chosen in getattr(compiled, "filters", ()):
+        template, end = chosen.dynamic.template, chosen.request.end
         counts = np.bincount(template.network.variables.attribute[template.interface])
         added = {
             pipeline.snapshot.catalog.subject(k): int(counts[k]) for k in np.flatnonzero(counts).tolist()
         }
         time.interface = dict(Counter(time.interface) + Counter(added))
-        time.groups += strand.groups
-        for names, sizes in getattr(strand, "counted", {}).items():
+        time.groups += chosen.groups
+        for names, sizes in getattr(chosen, "counted", {}).items():
             time.counted[names] = sorted([*time.counted.get(names, []), *sizes], reverse=True)
         time.populations += len(distinct(template.network.variables.instance[template.stands_in]))
-        time.step_operations += sum(stage.forward_operations for stage in strand.outline.stages) // max(
-            end - strand.route.start, 1
+        time.step_operations += sum(stage.forward_operations for stage in chosen.outline.stages) // max(
+            end - chosen.dynamic.start, 1
         )
         time.last_step = max(time.last_step, end)
-        starts.append(strand.route.start + 1)
+        starts.append(chosen.dynamic.start + 1)

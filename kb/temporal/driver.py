@@ -62,7 +62,7 @@ class Request:
         return sorted(stop for stop in stops if stop is not None and start < stop <= end)
 
 
-class Strand(Protocol):
+class Filter(Protocol):
     """One way to take some components through time.
 
     The forward message after step t is alpha_t = P(interface_t, evidence up to t), and the backward message
@@ -99,38 +99,38 @@ class Strand(Protocol):
         """Return the forward message after step `last` in the form in which it is stored."""
 
 
-def traverse(strand: Strand, request: Request, start: int) -> Solution:
+def traverse(chosen: Filter, request: Request, start: int) -> Solution:
     """Answer a request from the message that holds after step `start`."""
     by_step = np.argsort(request.step, kind="stable")
     horizon = request.horizon
     earliest = request.earliest
     end = request.end
-    steps, solution = request.step[by_step], strand.solution
+    steps, solution = request.step[by_step], chosen.solution
 
     def rows(first: int, last: int) -> Ints:
         return by_step[steps.searchsorted(first) : steps.searchsorted(last + 1)]
 
-    first, forward, trail, totalled = start + 1, strand.begin(), [], None
-    for last in progress.track(strand.ends(request.stops(start)), "Stepping forward"):
+    first, forward, trail, totalled = start + 1, chosen.begin(), [], None
+    for last in progress.track(chosen.ends(request.stops(start)), "Stepping forward"):
         if last > horizon and len(asked := rows(last, last)):
-            strand.answer(first, last, strand.recall(first, forward), None, asked, False)
-        elif earliest <= last <= horizon and (strand.cuts or last == horizon):
-            trail.append((first, last, strand.recall(first, forward)))
+            chosen.answer(first, last, chosen.recall(first, forward), None, asked, False)
+        elif earliest <= last <= horizon and (chosen.cuts or last == horizon):
+            trail.append((first, last, chosen.recall(first, forward)))
         if last == request.total_at:
             totalled = first, last, forward
-        if strand.cuts and (last < end or last in request.checkpoints):
-            first, forward = last + 1, strand.forward(first, last, forward)
+        if chosen.cuts and (last < end or last in request.checkpoints):
+            first, forward = last + 1, chosen.forward(first, last, forward)
             if last in request.checkpoints:
-                solution.messages[last] = strand.message(last, forward)
-        if strand.stopped:
+                solution.messages[last] = chosen.message(last, forward)
+        if chosen.stopped:
             return solution
     later = None
     for first, last, earlier in progress.track(trail[::-1], "Looking back"):
-        later = strand.answer(first, last, earlier, later, rows(first, last), first > earliest)
-        if strand.stopped:
+        later = chosen.answer(first, last, earlier, later, rows(first, last), first > earliest)
+        if chosen.stopped:
             return solution
     if totalled:
-        solution.log_scales = strand.totals(*totalled)
+        solution.log_scales = chosen.totals(*totalled)
         solution.log_z += float(solution.log_scales.sum())
     else:
         solution.scale_owner = NO_INTS

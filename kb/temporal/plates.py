@@ -33,12 +33,12 @@ from prmkb.inference import cost
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline, Subproblem
-from prmkb.planning.case_axis import Lanes
+from prmkb.planning.case_axis import CaseAxis
 from prmkb.store.catalog.steps import FOREVER, PARTITION_STEPS, STATIC, step_of, variable_of
 from prmkb.temporal.driver import Request, traverse
+from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.messages import Message
 from prmkb.temporal.taming import Taming, contraction, margin_of, tame_logs
-from prmkb.temporal.windows import Route
 
 BLOCK_CELLS = 1 << 22
 """The findings of so many components times steps are read at a time."""
@@ -70,14 +70,14 @@ class _Block:
     """A row for each state of those, and a column for each kind."""
 
 
-class Plate:
+class PlateFilter:
     """The strand for many components of one build. One step of one of them is compiled, and run for all."""
 
     cuts, stopped, complete, nbytes, tables_used = True, False, False, 0, NO_INTS
 
     def __init__(
         self,
-        route: Route,
+        dynamic: DynamicNetwork,
         members: Ints,
         request: Request,
         settings: Settings,
@@ -85,8 +85,8 @@ class Plate:
         eps: float | None,
     ) -> None:
         """`members` has the places of each component's variables, a row for each. `eps` is for taming."""
-        template = self._template = route.template
-        self.route, self.request, self._members, self._eps = route, request, members, eps
+        template = self._template = dynamic.template
+        self.dynamic, self.request, self._members, self._eps = dynamic, request, members, eps
         self._settings, self._compile = replace(settings, method="ve", approximate=False), compiler
         example = template.subset(template.network.mark(members[0]))
         self._example = replace(
@@ -101,7 +101,7 @@ class Plate:
         self._member[members], self._local[members] = np.indices(members.shape)
         self._span = settings.strategy.steps or min(max(BLOCK_CELLS // len(members), 1), PARTITION_STEPS)
         self._block = _Block(range(0), NO_INTS, NO_INTS, np.zeros(0))
-        self._programs: dict[tuple[str, int, bytes], Lanes] = {}
+        self._programs: dict[tuple[str, int, bytes], CaseAxis] = {}
 
         place = template.network.places(request.variable)
         self._row_member, self._row_sizes = self._member[place], template.sizes[place]
@@ -119,7 +119,7 @@ class Plate:
         request = self.request
         outline = Outline(exact=self._eps is None)
         everything = np.arange(len(self._example))
-        steps = request.end - self.route.start
+        steps = request.end - self.dynamic.start
         answered = max(request.horizon - request.earliest + 1, 0) + len(
             distinct(request.step[request.step > request.horizon])
         )
@@ -136,7 +136,7 @@ class Plate:
     def groups(self) -> int:
         """The number of groups after the last step, without taming."""
         group = self.begin().group
-        for step in range(self.route.start + 1, self.request.end + 1):
+        for step in range(self.dynamic.start + 1, self.request.end + 1):
             group = factorize_rows(group, self._kinds(step))[0]
         return int(group.max()) + 1
 
@@ -146,14 +146,14 @@ class Plate:
             0.0, np.zeros(self._row_starts[-1]), scale_owner=components, exact=self._eps is None
         )
         self.solution.margins = np.zeros(len(self.solution.beliefs) * bool(self._eps))
-        return traverse(self, self.request, self.route.start)
+        return traverse(self, self.request, self.dynamic.start)
 
     def ends(self, stops: list[int]) -> list[int]:
-        return list(range(self.route.start + 1, max(stops, default=-1) + 1))
+        return list(range(self.dynamic.start + 1, max(stops, default=-1) + 1))
 
     def begin(self) -> _Groups:
         """Components whose stored messages are equal start as one group."""
-        template, message, count = self._template, self.route.message, len(self._members)
+        template, message, count = self._template, self.dynamic.message, len(self._members)
         home, tabled = places(template.components, message.component), message.scopes.lengths > 0
         alpha = np.zeros((count if tabled.any() else 1, self._cells))
         if tabled.any():
@@ -291,7 +291,7 @@ class Plate:
         states = (~self._example.static | (phase == FIRST))[observed].repeat(self._example.sizes[observed])
         return [*[values_of(alpha)] * (phase == LATER), self._block.likelihoods[states].take(kinds, 1)]
 
-    def _program(self, job: str, phase: int, observed: Ints) -> Lanes:
+    def _program(self, job: str, phase: int, observed: Ints) -> CaseAxis:
         """Compile one step, whose cases differ in the forward message, the likelihoods of the `observed`
         variables, and the backward message.
 
@@ -309,7 +309,9 @@ class Plate:
             after = Scopes.repeated(at(interface, phase))
             slots = Scopes.singletons(at(observed[(~example.static | (phase == FIRST))[observed]], phase))
             slots = Scopes.repeated(at(interface, FIRST)) + slots if phase == LATER else slots
-            subproblem = Subproblem(network, self._settings, runs=max(self.request.end - self.route.start, 1))
+            subproblem = Subproblem(
+                network, self._settings, runs=max(self.request.end - self.dynamic.start, 1)
+            )
             subproblem.maximised = np.ones(len(network), bool) if self.request.maximise else NO_BOOLS
             if job == "forward":
                 subproblem.kept, cases = after, len(self._members)
@@ -321,7 +323,7 @@ class Plate:
                 subproblem.outputs = Scopes.singletons(at(probed, phase))
                 slots = slots + after
                 cases = len(self._asked)
-            self._programs[name] = Lanes(
+            self._programs[name] = CaseAxis(
                 subproblem, slots, cases, self._compile, first_wanted=job == "answer" and phase == LATER
             )
         return self._programs[name]
@@ -330,14 +332,14 @@ class Plate:
         """Return a number for each component that is equal where this step treats them alike: 3 · the kind of
         its findings, plus 0 if it is not alive, 1 at its first step and 2 later."""
         if step not in self._block.steps:
-            first = step - (step - self.route.start - 1) % self._span
+            first = step - (step - self.dynamic.start - 1) % self._span
             self._block = self._read(range(first, min(first + self._span, self.request.end + 1)))
         phase = ((self._born <= step) & (step <= self._dies)) * (1 + (self._born < step))
         return 3 * self._block.kind[step - self._block.steps.start] + phase
 
     def _read(self, steps: range) -> _Block:
         """Read the findings of some steps, and number the distinct sets of one component at one step."""
-        findings = self.route.history.findings(steps[0], steps[-1])
+        findings = self.dynamic.history.findings(steps[0], steps[-1])
         if steps[0]:
             findings = findings[step_of(findings.variable) != STATIC]
         place = self._template.network.places(variable_of(findings.variable))

@@ -26,11 +26,10 @@ from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiled, Compiler, Outline, Subproblem
-from prmkb.store.catalog.steps import STATIC
 from prmkb.temporal.driver import Request, traverse
-from prmkb.temporal.history import History
+from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.messages import NO_MESSAGE, Message
-from prmkb.temporal.template import Template, fingerprint
+from prmkb.temporal.template import fingerprint
 
 MAX_PROJECTED_BITS = 12
 """An instance whose own interface is larger is projected onto its single variables."""
@@ -39,40 +38,6 @@ MAX_KEPT_BYTES = 256e6
 BYTES_PER_MESSAGE_CELL = 48
 MAX_LIKE_VARIABLES = 5_000
 """Windows up to this size are compared with the earlier ones, so that those alike share a compiled query."""
-
-
-@dataclass(frozen=True, eq=False)
-class Route:
-    """Some components, with the message after the step from which they start."""
-
-    template: Template
-    start: int
-    message: Message
-    history: History
-
-    def about(self, template: Template) -> "Route":
-        """Return the route of a part of the template."""
-        message = self.message.about(template.components)
-        return Route(template, self.start, message, self.history.about(template))
-
-    @property
-    def counted(self) -> Ints:
-        """The components whose message is over histograms."""
-        return np.array([each.component for each in self.message.counted], np.int64)
-
-    def anew(self) -> "Route | None":
-        """Return the route from the beginning, if the evidence since then is at hand."""
-        return replace(self, start=STATIC, message=NO_MESSAGE) if self.history.reaches(STATIC) else None
-
-    def ground(self) -> "Route":
-        """Return this route or, if its message is over histograms, one that starts from the beginning."""
-        return replace(self, start=STATIC, message=NO_MESSAGE) if self.message.counted else self
-
-    def unroll(self, first: int, last: int) -> tuple[GroundNetwork, Floats]:
-        """Return the network of the steps from `first` to `last`, with a factor for the readings of each
-        population. Also return, by component, ln of the constant that was divided out of those factors."""
-        network = self.template.unroll(first, last, self.history.findings(first - 1, last))
-        return self.history.populations(first, last).added_to(network, self.template.components)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +56,7 @@ class _Window:
     """The findings on the variables of that message."""
 
 
-class Windows:
+class WindowFilter:
     """The strand that unrolls its components, a window of steps at a time.
 
     Creating it plans every window of the request without running any, so its cost is known beforehand.
@@ -99,7 +64,7 @@ class Windows:
 
     def __init__(
         self,
-        route: Route,
+        dynamic: DynamicNetwork,
         request: Request,
         settings: Settings,
         compiler: Compiler,
@@ -113,14 +78,14 @@ class Windows:
         With `project`, each message is replaced by the product of its instances' marginals. Planning is given
         up once the estimated time passes `limit` seconds.
         """
-        self.route, self.request, self._settings, self._compile = route, request, settings, compiler
+        self.dynamic, self.request, self._settings, self._compile = dynamic, request, settings, compiler
         self._width, self._project, self._limit, self._runs = width, project, limit, runs
         self.cuts, self.stopped, self.solution = width is not None, False, Solution(0.0)
         self.outline = Outline(exact=not project)
         self.complete = True
         self.tables_used = NO_INTS
         self.nbytes = 0
-        self._template, self._components = route.template, route.template.components
+        self._template, self._components = dynamic.template, dynamic.template.components
         place = self._template.network.places(request.variable)
         self._keys, self._sizes = self._template.keys(place, request.step), self._template.sizes[place]
         self._starts = offsets(self._sizes)
@@ -146,7 +111,7 @@ class Windows:
         )
         self.solution.margins = np.zeros(len(beliefs) * self._settings.approximate)
         self._totals: dict[tuple[int, int], Floats] = {}
-        return traverse(self, self.request, self.route.start)
+        return traverse(self, self.request, self.dynamic.start)
 
     def behind(self, last: int, horizon: int) -> Message | None:
         """Return the backward message from `horizon` to `last`, or None if that is too wide."""
@@ -159,13 +124,13 @@ class Windows:
         return later
 
     def ends(self, stops: list[int]) -> list[int]:
-        ends = [self.route.start]
+        ends = [self.dynamic.start]
         for stop in stops:
             ends += [*(range(ends[-1] + self._width, stop, self._width) if self._width else ()), stop]
         return ends[1:]
 
     def begin(self) -> Message:
-        return self.route.message
+        return self.dynamic.message
 
     def recall(self, first: int, earlier: Message) -> Message:
         return earlier
@@ -271,7 +236,7 @@ class Windows:
         ):
             self.outline.refusal, last, keys = TooWide(Cost(np.inf, needed)), first, NO_INTS
             message, job = NO_MESSAGE, "total"
-        unrolled, log_scales = self.route.unroll(first, last)
+        unrolled, log_scales = self.dynamic.unroll(first, last)
         network, _ = message.added_to(unrolled, self._components)
         place, findings = network.places(keys), network.findings
         observed = network.mark(findings.variable[findings.hard])[place]
@@ -375,7 +340,7 @@ class Windows:
             self.tables_used = distinct(np.append(self.tables_used, compiled.tables_used))
             passed = outline.cost.seconds > self._limit or self._settings.budget.exceeded(outline.cost)
             if passed and not outline.refusal and not self._settings.approximate:
-                start, end = self.route.start, self.request.end
+                start, end = self.dynamic.start, self.request.end
                 outline.refusal = TooWide(
                     outline.cost.times((end - start) / (name[2] - start)), at_least=True
                 )

@@ -19,7 +19,7 @@ STRATEGIES = {
     "mined": {"method": "pd", "engine": "numpy"},
     "diagrams": {"strategy": Strategy(forced="diagram")},
     "branches": {"strategy": Strategy(branches=True, without=("diagram",), cases="copies")},
-    "convolved": {"strategy": Strategy(least_counted=1, cases="lanes", lanes=4)},
+    "convolved": {"strategy": Strategy(least_counted=1, cases="axis", cases_per_run=4)},
     "counted": {"strategy": Strategy(forced="histograms", time="windows")},
     "plates": {"strategy": Strategy(time="plates", steps=2)},
     "windows": {"strategy": Strategy(time="windows", steps=1, count_populations=False)},

@@ -86,7 +86,7 @@ def one_step(kb, source, cases, folder):
     if source == "stored":
         kb.observe(*(f"{name}={cell}" for name, cell in cases[0].items()))
         return kb.fit(prior=0.5, iterations=1)
-    strategy = Strategy("copies") if source == "copies" else Strategy("lanes", 2)
+    strategy = Strategy("copies") if source == "copies" else Strategy("axis", 2)
     header = list({name: None for case in cases for name in case})
     rows = [[case.get(name, "") for name in header] for case in cases]
     return kb.fit(write_table(folder / "cases.csv", header, rows), prior=0.5, iterations=1, strategy=strategy)

@@ -72,7 +72,7 @@ def test_a_batch_on_workers_gives_the_same_rows(parallel, tmp_path):
     path = write_table(tmp_path / "in.csv", ["xray", "dysp", "smoke"], rows)
     with prmkb.open(ROOT / "benchmarks" / "asia.bif") as kb:
         expected = kb.batch(path, "lung").to_numpy()
-        found = kb.batch(path, "lung", strategy=Strategy(lanes=4), **parallel).to_numpy()
+        found = kb.batch(path, "lung", strategy=Strategy(cases_per_run=4), **parallel).to_numpy()
 
     assert found["lung=yes"] == close(expected["lung=yes"])
     assert found["log_evidence"] == close_in_logs(expected["log_evidence"])

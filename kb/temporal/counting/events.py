@@ -6,15 +6,15 @@ from prmkb.base.arrays import Ints, factorize_records, offsets, run_starts
 from prmkb.graph.findings import Findings
 from prmkb.store.catalog.steps import STATIC, step_of, variable_of
 from prmkb.temporal.counting.individuals import Individuals
-from prmkb.temporal.windows import Route
+from prmkb.temporal.dynamic_network import DynamicNetwork
 
 
 class Evidence:
     """An *event* is all that is found of one individual at one step. Static findings belong to step 0."""
 
-    def __init__(self, route: Route, individuals: Individuals, last: int) -> None:
-        findings, self._count = route.history.findings(route.start, last), len(individuals)
-        place = route.template.network.places(variable_of(findings.variable))
+    def __init__(self, dynamic: DynamicNetwork, individuals: Individuals, last: int) -> None:
+        findings, self._count = dynamic.history.findings(dynamic.start, last), len(individuals)
+        place = dynamic.template.network.places(variable_of(findings.variable))
         step = step_of(findings.variable)
         named = Findings(2 * individuals.place[place], findings.state, findings.weight)
         self._span = len(individuals) + 1

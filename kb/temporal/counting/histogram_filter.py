@@ -37,9 +37,9 @@ from prmkb.temporal.counting.stages import estimate
 from prmkb.temporal.counting.step_builder import StepBuilder
 from prmkb.temporal.counting.step_passes import Found, Shelf, Step
 from prmkb.temporal.driver import Request, traverse
+from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.messages import Counted, Message
 from prmkb.temporal.taming import margin_of, radius_of
-from prmkb.temporal.windows import Route
 
 MAX_GROUPS, MAX_CELLS = 64, 1e15
 MAX_FORCED = 2
@@ -80,14 +80,14 @@ class _Passage:
     """ln of what it was divided by."""
 
 
-class Histograms:
+class HistogramFilter:
     """The strand for one component whose individuals are counted."""
 
     cuts, complete = True, False
 
     def __init__(
         self,
-        route: Route,
+        dynamic: DynamicNetwork,
         individuals: Individuals,
         request: Request,
         settings: Settings,
@@ -96,13 +96,13 @@ class Histograms:
         runs: float,
     ) -> None:
         """Plan every step of the request without numbers, so that its cost is known beforehand."""
-        self.route, self.request, self.individuals, self._eps = route, request, individuals, eps
+        self.dynamic, self.request, self.individuals, self._eps = dynamic, request, individuals, eps
         self._template, self._budget = individuals.template, settings.budget
-        self._evidence = Evidence(route, individuals, request.end)
-        self._builder = StepBuilder(route, individuals, self._evidence, request, settings, compiler)
-        place = route.template.network.places(request.variable)
+        self._evidence = Evidence(dynamic, individuals, request.end)
+        self._builder = StepBuilder(dynamic, individuals, self._evidence, request, settings, compiler)
+        place = dynamic.template.network.places(request.variable)
         self._row_owner, self._row_place = individuals.owner[place], individuals.place[place]
-        self._starts, self._row_starts = offsets(self._template.sizes), offsets(route.template.sizes[place])
+        self._starts, self._row_starts = offsets(self._template.sizes), offsets(dynamic.template.sizes[place])
         self._asked = np.full(len(individuals) + 1, STATIC)
         np.maximum.at(self._asked, self._row_owner, request.step)
         self._by_step = np.argsort(request.step, kind="stable")
@@ -128,7 +128,7 @@ class Histograms:
     def _plan(self, runs: float) -> None:
         """Follow the splits and returns of the groups, and put the cost or the refusal into `outline`."""
         request, outline, seen = self.request, self.outline, set[object]()
-        state, steps = replace(self.begin(), alpha=None), range(self.route.start + 1, request.end + 1)
+        state, steps = replace(self.begin(), alpha=None), range(self.dynamic.start + 1, request.end + 1)
         terms, forced, blamed = 0.0, 0, NO_INTS
         for time in steps:
             entered, leaders, _ = self._entered(time, state)
@@ -166,12 +166,12 @@ class Histograms:
             forced += sum(not each.is_free for each in returns)
         if self._budget.exceeded(outline.cost):
             outline.refusal = TooWide(outline.cost, blamed)
-        sizes = len(self.individuals), self.groups, 0, len(self.route.template) * len(steps)
+        sizes = len(self.individuals), self.groups, 0, len(self.dynamic.template) * len(steps)
         outline.stages = [Stage("histograms", "numpy", *sizes, int(terms), int(terms))]
 
     def _blamed(self, time: int, leaders: Ints) -> Ints:
         """Return the interface variables of a member of each group."""
-        whole = self.route.template
+        whole = self.dynamic.template
         ours = np.flatnonzero(
             whole.interface & np.append(marks(len(self.individuals), leaders), False)[self.individuals.owner]
         )
@@ -186,18 +186,18 @@ class Histograms:
         self.solution = Solution(
             0.0, np.zeros(cells), np.zeros(cells * bool(self._eps)), gradients, exact=self._eps is None
         )
-        self.stopped, self.solution.scale_owner = False, self.route.template.components
-        solution = traverse(self, self.request, self.route.start)
+        self.stopped, self.solution.scale_owner = False, self.dynamic.template.components
+        solution = traverse(self, self.request, self.dynamic.start)
         if self.stopped:
             solution.log_scales = np.full(1, -np.inf)
         del self._tables, self._latest
         return solution
 
     def ends(self, stops: list[int]) -> list[int]:
-        return list(range(self.route.start + 1, max(stops, default=-1) + 1))
+        return list(range(self.dynamic.start + 1, max(stops, default=-1) + 1))
 
     def begin(self) -> _Forward:
-        build, start, message = self.individuals.build, self.route.start, self.route.message
+        build, start, message = self.individuals.build, self.dynamic.start, self.dynamic.message
         group = message.counted[0].group if message.counted else build
         leaders, sizes = np.unique(group, return_index=True)[1], np.bincount(group).tolist()
         interface = Interface(tuple(map(Group, build[leaders].tolist(), sizes)))
@@ -206,12 +206,12 @@ class Histograms:
         (stored,) = message.counted
         interface = self._builder.step(start, interface, leaders).after
         log_scale = float(message.log_values[message.starts].sum())
-        bound = float(message.bounds_of(self.route.template.components)[0])
+        bound = float(message.bounds_of(self.dynamic.template.components)[0])
         return _Forward(interface, group, stored.taint[leaders], stored.log_values, log_scale, bound)
 
     def message(self, last: int, forward: _Forward) -> Message:
         assert forward.alpha is not None
-        components = self.route.template.components
+        components = self.dynamic.template.components
         counted = Counted(
             int(components[0]),
             self.individuals.variable,

@@ -18,8 +18,8 @@ from prmkb.temporal.counting.slices import Cut, Piece, Slice
 from prmkb.temporal.counting.stages import Stages
 from prmkb.temporal.counting.step_passes import Shelf, Step
 from prmkb.temporal.driver import Request
+from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.template import fingerprint
-from prmkb.temporal.windows import Route
 
 
 class StepBuilder:
@@ -27,14 +27,14 @@ class StepBuilder:
 
     def __init__(
         self,
-        route: Route,
+        dynamic: DynamicNetwork,
         individuals: Individuals,
         evidence: Evidence,
         request: Request,
         settings: Settings,
         compiler: Compiler,
     ) -> None:
-        self._history, self._individuals, self._evidence = route.history, individuals, evidence
+        self._history, self._individuals, self._evidence = dynamic.history, individuals, evidence
         self._template, self._compile, self._gradients = individuals.template, compiler, request.gradients
         self._subproblem = Subproblem(
             self._template.network,
@@ -43,7 +43,7 @@ class StepBuilder:
             wanted=range(len(self._template.network.tables.cpt) * request.gradients),
         )
         self._asks = bool(len(request.variable))
-        place = route.template.network.places(request.variable)
+        place = dynamic.template.network.places(request.variable)
         hub = individuals.owner[place] < 0
         names = 2 * individuals.place[place[hub]]
         self._asked = set(zip(request.step[hub].tolist(), names.tolist(), strict=True))

@@ -13,14 +13,14 @@ from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import FOREVER, STATIC, step_of
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal import checkpoints
+from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.history import History, Source
 from prmkb.temporal.messages import NO_MESSAGE
 from prmkb.temporal.template import Named, Template
-from prmkb.temporal.windows import Route
 
 
-class Routes:
-    """Makes the `Route` of any components, under the evidence of one query."""
+class NetworkReader:
+    """Makes the `DynamicNetwork` of any components, under the evidence of one query."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Routes:
 
     def of(
         self, components: Ints, latest: int, named: Named | None, together: bool = False
-    ) -> Iterator[Route]:
+    ) -> Iterator[DynamicNetwork]:
         """Yield the routes of some components, one for each step at which their stored messages stand.
 
         A message is used only if it is no later than step `latest`, and earlier than any finding of this
@@ -73,4 +73,4 @@ class Routes:
             message = (
                 NO_MESSAGE if start == STATIC else checkpoints.read(database, template, some, start, tame)
             )
-            yield Route(template, start, message, History(template, source))
+            yield DynamicNetwork(template, start, message, History(template, source))

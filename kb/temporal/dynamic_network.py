@@ -1,0 +1,46 @@
+"""What a pass through time works on: one step of the network, its evidence, and a message to start from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base.arrays import Floats, Ints
+from prmkb.graph.network import GroundNetwork
+from prmkb.store.catalog.steps import STATIC
+from prmkb.temporal.history import History
+from prmkb.temporal.messages import NO_MESSAGE, Message
+from prmkb.temporal.template import Template
+
+
+@dataclass(frozen=True, eq=False)
+class DynamicNetwork:
+    """Some components, with the message after the step from which they start."""
+
+    template: Template
+    start: int
+    message: Message
+    history: History
+
+    def about(self, template: Template) -> "DynamicNetwork":
+        """Return the route of a part of the template."""
+        message = self.message.about(template.components)
+        return DynamicNetwork(template, self.start, message, self.history.about(template))
+
+    @property
+    def counted(self) -> Ints:
+        """The components whose message is over histograms."""
+        return np.array([each.component for each in self.message.counted], np.int64)
+
+    def anew(self) -> "DynamicNetwork | None":
+        """Return the route from the beginning, if the evidence since then is at hand."""
+        return replace(self, start=STATIC, message=NO_MESSAGE) if self.history.reaches(STATIC) else None
+
+    def ground(self) -> "DynamicNetwork":
+        """Return this route or, if its message is over histograms, one that starts from the beginning."""
+        return replace(self, start=STATIC, message=NO_MESSAGE) if self.message.counted else self
+
+    def unroll(self, first: int, last: int) -> tuple[GroundNetwork, Floats]:
+        """Return the network of the steps from `first` to `last`, with a factor for the readings of each
+        population. Also return, by component, ln of the constant that was divided out of those factors."""
+        network = self.template.unroll(first, last, self.history.findings(first - 1, last))
+        return self.history.populations(first, last).added_to(network, self.template.components)
