@@ -60,6 +60,16 @@ def distinct(values: Ints) -> Ints:
     return ordered[run_starts(ordered)]
 
 
+def pack_pairs(first: Ints, second: Ints) -> Ints:
+    """Return one number for each pair, which sorts as the pair does. `second` must be from 0 to 2^32 - 1."""
+    return first << 32 | second
+
+
+def unpack_pairs(pairs: Ints) -> tuple[Ints, Ints]:
+    """Return the first and the second number of each pair that `pack_pairs` made."""
+    return pairs >> 32, pairs & 0xFFFFFFFF
+
+
 def marks(count: int, *groups: Ints) -> Bools:
     """Return `count` flags, of which those in `groups` are set."""
     marked = np.zeros(count, bool)

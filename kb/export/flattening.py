@@ -17,6 +17,7 @@ from prmkb.base.arrays import (
     factorize_rows,
     inverse,
     offsets,
+    pack_pairs,
 )
 from prmkb.base.lazy import cached_property
 from prmkb.errors import PrmkbError
@@ -132,7 +133,7 @@ class _Flattener:
         # The inputs of an aggregate are a set: a variable that two chains reach counts once.
         noisy = np.array([number for number, each in catalog.functions.items() if each.noisy], np.int64)
         counts = among(ground.tables.definition[ground.table[arcs.child]], noisy)
-        counts[factorize(arcs.child << 32 | arcs.parent)[1]] = True
+        counts[factorize(pack_pairs(arcs.child, arcs.parent))[1]] = True
         ground, places = replace(ground, arcs=arcs[counts]), np.flatnonzero(is_function)
         arcs = ground.arcs_into(places)
         chains = factorize_records(offsets(np.bincount(arcs.child, minlength=len(places))), arcs.chain)[0]

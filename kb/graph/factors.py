@@ -21,6 +21,7 @@ from prmkb.base.arrays import (
     marks,
     offsets,
     owners,
+    pack_pairs,
     places,
     ranges,
 )
@@ -173,9 +174,10 @@ class Views:
 
     def over(self, scopes: Scopes) -> Self:
         """View each table over another scope: constant along new axes, and at state 0 of lost ones."""
-        keys = self.scopes.owner << 32 | self.scopes.variable
+        keys = pack_pairs(self.scopes.owner, self.scopes.variable)
         order = np.argsort(keys, kind="stable")
-        strides = np.append(self.strides[order], 0)[places(keys[order], scopes.owner << 32 | scopes.variable)]
+        found = places(keys[order], pack_pairs(scopes.owner, scopes.variable))
+        strides = np.append(self.strides[order], 0)[found]
         return replace(self, scopes=scopes, strides=strides)
 
     def cells(self) -> Ints:

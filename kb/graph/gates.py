@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Ints, Texts, components, factorize, marks, offsets
+from prmkb.base.arrays import Bools, Ints, Texts, components, factorize, marks, offsets, pack_pairs
 from prmkb.base.graph_kernels import reachable
 
 GATE_CPT = 1 << 30
@@ -69,10 +69,10 @@ class Circuit:
         bare = self.outputs[same[self.outputs] < self.terminals]  # a terminal need not be boolean
         same[bare] = bare
         # A threshold counts its inputs, so those that would fall together stay apart.
-        pair, first = factorize(self.child << 32 | same[self.parent])
+        pair, first = factorize(pack_pairs(self.child, same[self.parent]))
         counts = np.array([each.function == "atleast" for each in self.kinds])[self.kind[self.child]]
         parent = np.where(counts & (np.bincount(pair)[pair] > 1), self.parent, same[self.parent])
-        first = factorize(self.child << 32 | parent)[1]
+        first = factorize(pack_pairs(self.child, parent))[1]
         shorter = replace(self, child=self.child[first], parent=parent[first], outputs=same[self.outputs])
         defined = shorter.child[shorter.child < self.terminals]
         bounds = offsets(np.bincount(shorter.child, minlength=len(self)))

@@ -18,6 +18,7 @@ from prmkb.base.arrays import (
     marks,
     offsets,
     owners,
+    pack_pairs,
     places,
     ranges,
     size_of,
@@ -291,7 +292,7 @@ class GroundNetwork:
         The pairs are sorted, and a copy that has a variable has its parents too.
         """
         arcs = self.arcs_into(place)
-        arcs.parent = places(copy << 32 | place, copy[arcs.child] << 32 | arcs.parent)
+        arcs.parent = places(pack_pairs(copy, place), pack_pairs(copy[arcs.child], arcs.parent))
         counts = np.bincount(self.findings.variable, minlength=len(self))
         findings = self.findings[ranges(offsets(counts)[place], counts[place])]
         findings.variable = owners(counts[place])

@@ -22,6 +22,7 @@ from prmkb.base.arrays import (
     factorize_rows,
     offsets,
     owners,
+    pack_pairs,
     ranges,
 )
 from prmkb.base.graph_kernels import depth_first
@@ -125,7 +126,7 @@ class Export:
 
         # A variable that a table reads twice is one parent of it in a file.
         child = owners(np.diff(network.bounds))
-        pair, first = factorize(child << 32 | network.parent)
+        pair, first = factorize(pack_pairs(child, network.parent))
         self._same = first[pair] - network.bounds[child]
         once = first[pair] == np.arange(len(pair))
         self._bounds, self._parent = offsets(once)[network.bounds], network.parent[once]

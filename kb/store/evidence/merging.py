@@ -5,7 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, offsets, places, ranges, run_starts
+from prmkb.base.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    distinct,
+    offsets,
+    pack_pairs,
+    places,
+    ranges,
+    run_starts,
+)
 from prmkb.errors import MAX_LISTED, InputProblem, Location, refuse
 from prmkb.formats.tables.cells import MISSING_WORDS
 from prmkb.graph.findings import Findings
@@ -190,7 +201,7 @@ def _outcomes(catalog: Catalog, source: Stated, soft: _Soft) -> Ints:
     if source.likelihoods is not None:
         return soft.add(source.likelihoods)[-1 - source.state]
     outcome, odd = source.state.copy(), np.flatnonzero(source.state < 0)
-    _, first, kind = np.unique(source.attribute[odd] << 32 | -source.state[odd], True, True)
+    _, first, kind = np.unique(pack_pairs(source.attribute[odd], -source.state[odd]), True, True)
     meanings, faults = [], []
     for row in odd[first]:
         attribute = source.attribute[row]
