@@ -15,12 +15,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from typer.main import get_command
 
 from prmkb import KnowledgeBase
 from prmkb.cli.main import application
+from prmkb.model.registered_kinds import KINDS
 from tests.commands import run
 from tests.conftest import ROOT
 
@@ -74,6 +76,7 @@ def run_python(block, names):
     names.update(test.globs)
 
 
+@patch.dict(KINDS)  # one example registers a kind of attribute
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "fixtures", tmp_path / "fixtures")

@@ -14,6 +14,7 @@ from prmkb.loading import dangling, declarations, edits, sql_rules
 from prmkb.loading.grounding import ground, renew_own_tables
 from prmkb.loading.saved_findings import saved_findings
 from prmkb.loading.slots import derive_links
+from prmkb.model.kinds import rewritten
 from prmkb.model.records import Model
 from prmkb.store.catalog import own_tables, steps, stored_arcs
 from prmkb.store.catalog.catalog import Catalog
@@ -67,15 +68,20 @@ class Load:
         self.clock, self.was_empty, self._was_plain = Clock(*clock), first is None, first == PLAIN_INSTANCE
         if model is None and digest is None:
             raise PrmkbError("there is no model", hint="load a model file with or before the tables.")
-        if (
-            model is not None
-            and (rows := ModelRows(stored_arcs.carried_over(database, model))).digest != digest
-        ):
-            if digest is not None:
-                self._displace(everything=True)
-            rows.write(database, replacing=digest is not None)
-            self.report.model = Changes(changed=1) if digest else Changes(added=1)
+        if model is not None:
+            self._store_model(model, digest)
         self.catalog, self.conventions = Catalog(database), Conventions(database)
+
+    def _store_model(self, model: Model, stored_digest: str | None) -> None:
+        """Rewrite a model and give it the learned arcs. Store it, unless that gives the stored model."""
+        rows = ModelRows(stored_arcs.carried_over(self.database, rewritten(model)))
+        if rows.digest == stored_digest:
+            return
+        replacing = stored_digest is not None
+        if replacing:
+            self._displace(everything=True)
+        rows.write(self.database, replacing)
+        self.report.model = Changes(changed=1) if replacing else Changes(added=1)
 
     def add(
         self,

@@ -10,10 +10,23 @@ from itertools import combinations
 
 import numpy as np
 
-from prmkb.model.records import Aggregate, Attribute, Chain, Class, Function, Model, Slot, Table, Type
+from prmkb.model.records import (
+    Aggregate,
+    Attribute,
+    Chain,
+    Definition,
+    Function,
+    Model,
+    Slot,
+    Table,
+    Type,
+)
 
 TALLY = Type("up_to_three", ("0", "1", "2", "3"), "int")
 """The type of a learned `count`."""
+
+Route = tuple[str, ...]
+"""The names of slots that are followed one after another."""
 
 
 def route_of(model: Model, cls: str, names: Sequence[str]) -> tuple[Slot, ...]:
@@ -23,12 +36,6 @@ def route_of(model: Model, cls: str, names: Sequence[str]) -> tuple[Slot, ...]:
         owner = model.classes[slots[-1].target if slots else cls]
         slots.append(next(slot for slot in owner.slots if slot.name == name))
     return tuple(slots)
-
-
-def member_names(cls: Class) -> set[str]:
-    return {
-        each.name for members in (cls.attributes, cls.slots, cls.parameters, cls.factors) for each in members
-    }
 
 
 @dataclass(frozen=True)
@@ -61,11 +68,9 @@ class Parent:
 
     def result(self, types: Mapping[str, Type]) -> Type:
         """Return the type that the child sees: the aggregate's result, or else the attribute's own."""
-        return (
-            TALLY
-            if self.function == "count"
-            else types["boolean" if self.function == "exists" else self.type]
-        )
+        if self.function == "count":
+            return TALLY
+        return types["boolean" if self.function == "exists" else self.type]
 
     def text(self, types: Mapping[str, Type]) -> str:
         sought = "" if self.state is None else f", {types[self.type].labels[self.state]}"
@@ -98,35 +103,21 @@ class Family:
 
     def chains(self, written: Model) -> list[Chain]:
         """Return the parent that each arc adds. An aggregate becomes an attribute of the class."""
-        return [
-            Chain(
-                (), self._name(arc.parent, written), _declared(arc.parent.result(written.types), written).name
-            )
-            if arc.parent.function
-            else arc.parent.chain
-            for arc in self.arcs
-        ]
+        return [self._chain(arc.parent, written) for arc in self.arcs]
+
+    def _chain(self, parent: Parent, written: Model) -> Chain:
+        if not parent.function:
+            return parent.chain
+        return Chain((), self._name(parent, written), written.declarable(parent.result(written.types)).name)
 
     def _name(self, parent: Parent, written: Model) -> str:
         label = "" if parent.state is None else written.types[parent.type].labels[parent.state]
         label = label if label.isascii() and label.isalnum() else str(parent.state or "")
         name = "_".join(filter(None, [parent.function, *parent.chain.slots, parent.attribute, label]))
-        taken = {each for cls in _below(written, self.cls) for each in member_names(cls)}
+        taken = {each for cls in written.subclasses(self.cls) for each in cls.member_names}
         while name in taken:
             name += "_"
         return name
-
-
-def _declared(kind: Type, written: Model) -> Type:
-    """Return the type under a name that no different type or class of the model has."""
-    while written.types.get(kind.name, kind) != kind or kind.name in written.classes:
-        kind = replace(kind, name=f"{kind.name}_")
-    return kind
-
-
-def _below(model: Model, name: str) -> list[Class]:
-    """Return a class and its subclasses."""
-    return [cls for cls in model.classes.values() if name in (cls.name, *cls.ancestors)]
 
 
 def extended(written: Model, families: Sequence[Family]) -> Model:
@@ -138,17 +129,17 @@ def extended(written: Model, families: Sequence[Family]) -> Model:
         aggregates, slots = [], []
         for arc, chain in zip(family.arcs, chains, strict=True):
             if arc.parent.function:
-                types[chain.type] = _declared(arc.parent.result(written.types), written)
+                types[chain.type] = written.declarable(arc.parent.result(written.types))
                 tables = (arc.parent.aggregate,)
                 aggregates.append(
                     Attribute(chain.attribute, chain.type, tables, old.place, static=old.static)
                 )
                 slots.append(arc.parent.route[0])
         new = _with_parents(old, family, chains, types)
-        for cls in _below(written, family.cls):
+        for cls in written.subclasses(family.cls):
             cls = classes[cls.name]
             own = [new if a.name == new.name and cls.name in family.classes else a for a in cls.attributes]
-            have = member_names(cls)
+            have = cls.member_names
             classes[cls.name] = replace(
                 cls,
                 attributes=(*own, *(each for each in aggregates if each.name not in have)),
@@ -168,37 +159,45 @@ def _with_parents(
     arcs = dict(zip(chains, family.arcs, strict=True))
     per = family.per.parent.chain.slots if family.per else None
 
-    def alternatives(tables: Sequence[object], chains: list[Chain]) -> tuple[Table, ...]:
-        found: list[Table] = []
+    def alternatives(tables: Sequence[Definition], chains: list[Chain]) -> tuple[Table, ...]:
+        found = []
+        may_be_unset = {chain.slots for chain in chains if arcs[chain].unset}
         for table in tables:
-            assert isinstance(table, Table)
-            needed = {chain.slots for chain in table.parents}
-            afar = {
-                c.slots for c in chains if not any(each[: len(c.slots)] == c.slots for each in {(), *needed})
-            }
-            unset = sorted({chain.slots for chain in chains if chain.slots in afar and arcs[chain].unset})
-            lacks = [set(some) for k in range(len(unset) + 1) for some in combinations(unset, k)]
-            # Where a route is unset, so is every longer one.
-            lacks = [some for some in lacks if all(r in some for r in afar for s in some if r[: len(s)] == s)]
-            for lacking in lacks + [afar] * (afar not in lacks):
-                more = [
-                    chain for chain in chains if chain.slots not in lacking and chain not in table.parents
-                ]
+            for lacking in _lacking_routes(table, chains, may_be_unset):
+                more = [each for each in chains if each.slots not in lacking and each not in table.parents]
                 rows = math.prod(len(types[chain.type].labels) for chain in more)
-                probs = np.repeat(table.probs, rows, axis=0)
-                found.append(
-                    replace(
-                        table,
-                        parents=(*table.parents, *more),
-                        probs=probs,
-                        per=table.per if per is None else per,
-                    )
-                )
+                probs = np.repeat(table.stored().probs, rows, axis=0)
+                table_per = table.per if per is None else per
+                found.append(Table((*table.parents, *more), probs, unknown=table.unknown, per=table_per))
         return tuple(found)
 
     now = [chain for chain in chains if not chain.previous]
-    first = old.initially or old.definitions * (len(now) < len(chains))
+    first: Sequence[Definition] = old.initially
+    if not first and len(now) < len(chains):
+        first = old.definitions
     return replace(old, definitions=alternatives(old.definitions, chains), initially=alternatives(first, now))
+
+
+def _lacking_routes(table: Definition, chains: list[Chain], may_be_unset: set[Route]) -> list[set[Route]]:
+    """Return the sets of the routes of `chains` that an instance may lack, though `table` applies to it.
+
+    The smallest sets come first. The last has every route that the table itself does not follow.
+    """
+    followed = {(), *(chain.slots for chain in table.parents)}
+    new = {chain.slots for chain in chains if not any(_starts(chain.slots, route) for route in followed)}
+    unset = sorted(new & may_be_unset)
+    subsets = [set(some) for size in range(len(unset) + 1) for some in combinations(unset, size)]
+    # Where a route is unset, so is every longer one.
+    possible = [
+        some
+        for some in subsets
+        if all(long in some for long in new for short in some if _starts(short, long))
+    ]
+    return possible if new in possible else [*possible, new]
+
+
+def _starts(short: Route, long: Route) -> bool:
+    return long[: len(short)] == short
 
 
 def stripped(

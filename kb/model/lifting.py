@@ -13,6 +13,7 @@ import numpy as np
 from prmkb.base.arrays import Floats
 from prmkb.errors import PrmkbError
 from prmkb.model.influence_diagrams import kind_of
+from prmkb.model.kinds import rewritten
 from prmkb.model.records import Attribute, Chain, Class, Columns, Model, Slot, System, Table, Type
 from prmkb.model.types import ancestors
 
@@ -29,6 +30,7 @@ def lift(model: Model) -> Model:
     order, and the same probabilities. Its slots `parent1`, ... point to an interface (`Node1`, ...) for
     each distinct list of labels. Parameters keep their defaults.
     """
+    model = rewritten(model)
     network = _flat_network(model)
     variables = {attribute.name: attribute for attribute in network.attributes}
     interfaces = _interfaces(model.types, variables)

@@ -5,9 +5,9 @@ inherited ones included, so nothing downstream knows about overloading or import
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,11 +57,47 @@ class Chain:
     """Whether it is read at the step before."""
 
     def __str__(self) -> str:
-        return ".".join((*["prev"] * self.previous, *self.slots, self.attribute))
+        text = ".".join((*self.slots, self.attribute))
+        return f"prev.{text}" if self.previous else text
+
+
+class Definition:
+    """How an attribute depends on its parents: what every kind of attribute has, with the usual answers.
+
+    `Table`, `Aggregate` and `Noisy` are the kinds that are stored and solved. Every other kind is a
+    `Kind` of `kinds.py`, and is rewritten into those three before the model is stored.
+    """
+
+    parents: tuple[Chain, ...]
+    reads_sets: ClassVar[bool] = False
+    """Whether each parent stands for the set of variables that it reaches, which may be empty. Otherwise each
+    is one variable, and the definition applies only where all of them exist."""
+    formulas: tuple[Formula, ...] = ()
+    """One for each of its numbers, row by row, if any of them depends on a parameter; otherwise none."""
+    unknown: bool = False
+    """Whether its numbers are still to be learned."""
+    per: tuple[str, ...] | None = None
+    """If instances learn versions of their own, the slots that lead to the one whose version applies."""
+
+    @property
+    def is_plain_table(self) -> bool:
+        """Whether it is a table without formulas, to which structure learning may add parents."""
+        return False
+
+    def stored(self) -> "StoredDefinition":
+        """Return the definition in the form in which it is stored."""
+        raise NotImplementedError(f"{type(self).__name__} is rewritten, and not stored")
+
+    def summary(self) -> str:
+        """Return how a diagram shows the definition after an attribute's type: `← a, b` or `= max(a, b)`."""
+        return f"← {self._parent_names()}"
+
+    def _parent_names(self) -> str:
+        return ", ".join(map(str, self.parents))
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Table(Definition):
     """A conditional probability table."""
 
     parents: tuple[Chain, ...]
@@ -69,15 +105,22 @@ class Table:
     """P(state | parents) at the class's default parameters, one row per combination of parent states
     (the last parent varies fastest) and one column per state. Rows sum to one."""
     formulas: tuple[Formula, ...] = ()
-    """One per cell of `probs`, row by row, if any cell depends on a parameter; otherwise none."""
     unknown: bool = False
-    """Whether it is still to be learned. Then `probs` are a uniform placeholder."""
+    """If so, `probs` are a uniform placeholder."""
     per: tuple[str, ...] | None = None
-    """If instances learn versions of their own, the slots that lead to the one whose version applies."""
+
+    @property
+    def is_plain_table(self) -> bool:
+        return not self.formulas
+
+    def stored(self) -> "StoredDefinition":
+        return StoredDefinition(
+            self.parents, self.probs, formulas=self.formulas, unknown=self.unknown, per=self.per
+        )
 
 
 @dataclass(frozen=True)
-class Aggregate:
+class Aggregate(Definition):
     """A deterministic function of the set of variables that `parents` reach, all read as one type."""
 
     parents: tuple[Chain, ...]
@@ -85,10 +128,17 @@ class Aggregate:
     state: int | None = None
     """The position of the input label that `exists`, `forall` and `count` look for. `xor` and `atleast` look
     for true, and for `atleast` this is how many inputs must be."""
+    reads_sets = True
+
+    def stored(self) -> "StoredDefinition":
+        return StoredDefinition(self.parents, np.zeros((0, 0)), function=self.function, state=self.state)
+
+    def summary(self) -> str:
+        return f"= {self.function}({self._parent_names()})"
 
 
 @dataclass(frozen=True, eq=False)
-class Noisy:
+class Noisy(Definition):
     """A noisy-MAX: each input, and the leak, draws a state of the attribute, and the strongest wins.
 
     The inputs of a parent are the set of variables that it reaches. A noisy-OR is the case of two states.
@@ -98,12 +148,43 @@ class Noisy:
     probs: NDArray[np.float64]
     """What is drawn: a row for each state of the first parent, then of the next, and last for the leak."""
     formulas: tuple[Formula, ...] = ()
-    """As in `Table`."""
     strongest_first: bool = False
     """Whether the attribute's states run from the strongest to "no effect", instead of the other way."""
+    reads_sets = True
+
+    @property
+    def function(self) -> str:
+        return "noisy_min" if self.strongest_first else "noisy_max"
+
+    def stored(self) -> "StoredDefinition":
+        return StoredDefinition(self.parents, self.probs, function=self.function, formulas=self.formulas)
+
+    def summary(self) -> str:
+        return f"= noisy({self._parent_names()})"
 
 
-Definition = Table | Aggregate | Noisy
+@dataclass(frozen=True, eq=False)
+class StoredDefinition:
+    """A table, an aggregate or a noisy-MAX in the one form that the stored tables have for all three."""
+
+    parents: tuple[Chain, ...]
+    probs: NDArray[np.float64]
+    """The rows of a table or of a noisy-MAX. An aggregate has none."""
+    function: str | None = None
+    """The function of an aggregate, or `noisy_max` or `noisy_min`. A table has none."""
+    state: int | None = None
+    formulas: tuple[Formula, ...] = ()
+    unknown: bool = False
+    per: tuple[str, ...] | None = None
+
+    def restored(self) -> Definition:
+        """Return the definition that is stored in this form."""
+        if self.function is None:
+            return Table(self.parents, self.probs, self.formulas, self.unknown, self.per)
+        if self.function in ("noisy_max", "noisy_min"):
+            strongest_first = self.function == "noisy_min"
+            return Noisy(self.parents, self.probs, self.formulas, strongest_first)
+        return Aggregate(self.parents, cast(Function, self.function), self.state)
 
 
 @dataclass(frozen=True)
@@ -120,6 +201,11 @@ class Attribute:
     """Whether it has one value for all time. This matters only in a temporal model."""
     decision: bool = False
     """Whether it is chosen, knowing its parents. Then its tables are a uniform placeholder."""
+
+    @property
+    def all_definitions(self) -> tuple[Definition, ...]:
+        """Those for the later steps and then those for the first, which is the order of their numbers."""
+        return (*self.definitions, *self.initially)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +254,11 @@ class Class:
     """The parameters of other instances that its formulas read, named like `pump.wear`, each with the
     default of the slot's declared class."""
 
+    @property
+    def member_names(self) -> set[str]:
+        kinds = (self.attributes, self.slots, self.parameters, self.factors)
+        return {member.name for members in kinds for member in members}
+
 
 @dataclass(frozen=True, eq=False)
 class System:
@@ -213,3 +304,13 @@ class Model:
         scopes = [d.parents for cls in classes for a in cls.attributes for d in a.definitions]
         scopes += [factor.scope for cls in classes for factor in cls.factors]
         return any(chain.previous for scope in scopes for chain in scope)
+
+    def subclasses(self, name: str) -> list[Class]:
+        """Return a class or an interface, and all that extend or implement it."""
+        return [cls for cls in self.classes.values() if name in (cls.name, *cls.ancestors)]
+
+    def declarable(self, type_: Type) -> Type:
+        """Return a type under a name that no class and no different type of the model has."""
+        while self.types.get(type_.name, type_) != type_ or type_.name in self.classes:
+            type_ = replace(type_, name=f"{type_.name}_")
+        return type_

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from prmkb.model.records import Aggregate, Attribute, Chain, Class, Noisy, Slot
+from prmkb.model.records import Attribute, Chain, Class, Slot
 from prmkb.plotting.diagram import Arrow, Card, Line, Section, draw
 from prmkb.results.picture import Picture
 from prmkb.results.style import BLUE, GREEN, MUTED, PALE_BLUE, PALE_GREEN, clipped, counted
@@ -96,10 +96,7 @@ def _summary(attribute: Attribute) -> str:
     kind = "static " * attribute.static + attribute.type.rpartition(".")[2]
     if not attribute.definitions or not (first := attribute.definitions[0]).parents:
         return kind
-    parents = ", ".join(map(str, first.parents))
-    if isinstance(first, Noisy):
-        return f"{kind} = noisy({parents})"
-    return f"{kind} = {first.function}({parents})" if isinstance(first, Aggregate) else f"{kind} ← {parents}"
+    return f"{kind} {first.summary()}"
 
 
 def _chains(cls: Class) -> Iterator[tuple[str, Chain]]:

@@ -15,7 +15,7 @@ from prmkb.learning.fitting import Learning, fit
 from prmkb.learning.structure.search import Search, Structure
 from prmkb.loading.load import Load
 from prmkb.model.learned_arcs import Arc, Family
-from prmkb.model.records import Model, Table
+from prmkb.model.records import Model
 from prmkb.results.learned import FittedStructure, LearnedArc
 from prmkb.store.cache import Cache
 from prmkb.store.catalog import stored_arcs, undecided
@@ -140,8 +140,7 @@ def _give_first_tables(
             catalog.definition_attribute == catalog.attributes[family.cls][family.attribute]
         )
         for number, table in zip(numbers, (*attribute.definitions, *attribute.initially), strict=True):
-            is_unknown = isinstance(table, Table) and table.unknown
-            if is_unknown and (probs := structure.estimate(family, table.parents, prior)) is not None:
+            if table.unknown and (probs := structure.estimate(family, table.parents, prior)) is not None:
                 tables.append((np.full(len(probs), number), np.arange(len(probs)), probs))
     if tables:
         definition, cell, probs = map(np.concatenate, zip(*tables, strict=True))

@@ -10,6 +10,7 @@ from prmkb.formats.o3prm.numbers import integer
 from prmkb.formats.o3prm.problems import gather
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.model.records import Aggregate, Attribute, Function, Type
+from prmkb.model.registered_kinds import KINDS
 from prmkb.model.types import state_of
 
 FUNCTIONS: Mapping[str, Function] = {
@@ -36,7 +37,9 @@ def read_aggregate(written: syntax.Aggregate, attribute: Attribute, scope: Scope
     types, place = scope.signatures.types, written.place
     name = f"{scope.owner.name}.{attribute.name}"
     if written.function.lower() not in FUNCTIONS:
-        hint = suggest(written.function, [*FUNCTIONS, "noisy_or", "noisy_max", "noisy_min"], "functions")
+        hint = suggest(
+            written.function, [*FUNCTIONS, "noisy_or", "noisy_max", "noisy_min", *KINDS], "functions"
+        )
         raise PrmkbError(f"there is no aggregate function {written.function!r}", place, hint)
     function = FUNCTIONS[written.function.lower()]
     inputs = tuple(dict.fromkeys(gather(lambda chain: scope.chain(chain, multiple=True), written.inputs)))

@@ -130,7 +130,8 @@ class Builder(Transformer[Token, syntax.File]):
         self, type_: Token | syntax.Domain, name: Token, known: list[syntax.Chain] | None
     ) -> syntax.Attribute:
         table = syntax.Table(known or [], [], [], self._place(name))
-        first = table._replace(parents=[chain for chain in table.parents if chain.names[:-1][:1] != ["prev"]])
+        present = [chain for chain in table.parents if len(chain.names) == 1 or chain.names[0] != "prev"]
+        first = table._replace(parents=present)
         return self.attribute(type_, name, [table], [first])._replace(decision=True)
 
     def bare_attribute(self, domain: syntax.Domain, name: Token) -> syntax.Attribute:
@@ -157,6 +158,19 @@ class Builder(Transformer[Token, syntax.File]):
         inputs: syntax.Chain | list[syntax.Chain],
     ) -> syntax.Aggregate:
         return self.aggregate(type_, name, function, inputs, least)
+
+    def call(
+        self,
+        type_: Token,
+        name: Token,
+        function: Token,
+        inputs: list[syntax.Chain],
+        body: syntax.Table | None,
+        initially: list[syntax.Table] | None,
+    ) -> syntax.Call:
+        return syntax.Call(
+            str(name), dotted(type_), function.lower(), inputs, body, initially or [], self._place(name)
+        )
 
     def chains(self, *chains: syntax.Chain) -> list[syntax.Chain]:
         return list(chains)

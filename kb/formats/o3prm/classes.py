@@ -6,6 +6,7 @@ from dataclasses import replace
 from prmkb.errors import warn
 from prmkb.formats.o3prm import decisions, noisy, syntax
 from prmkb.formats.o3prm.aggregates import read_aggregate
+from prmkb.formats.o3prm.calls import read_call
 from prmkb.formats.o3prm.inverses import check_inverses
 from prmkb.formats.o3prm.layout import Layout
 from prmkb.formats.o3prm.parameters import Setting, evaluated_at
@@ -22,7 +23,6 @@ from prmkb.model.records import (
     Class,
     Definition,
     Model,
-    Noisy,
     Parameter,
     Parfactor,
     Slot,
@@ -74,23 +74,30 @@ class Definer:
         result = self._signatures.types.records[attribute.type]
         if result == UTILITY:
             decisions.check_utility(written, scope.owner)
-        if isinstance(written, syntax.Attribute):
-            attribute = replace(
-                attribute,
-                definitions=self._alternatives(written.tables, name, result.labels, scope),
-                initially=self._alternatives(written.initially, name, result.labels, scope),
-            )
-            return decisions.as_decision(attribute) if written.decision else attribute
-        if isinstance(written, syntax.Aggregate):
-            return replace(attribute, definitions=(read_aggregate(written, attribute, scope),))
-        if isinstance(written, syntax.NoisyOr):
-            written = noisy.as_noisy_max(written, result, scope)
-        if isinstance(written, syntax.NoisyMax):
-            tables = [
-                read_table(self._counted(Layout(table, name, result.labels, scope, multiple=True)))
-                for table in noisy.draws(written, result)
-            ]
-            return replace(attribute, definitions=(noisy.stack(tables, written, name),))
+        match written:
+            case syntax.Attribute():
+                attribute = replace(
+                    attribute,
+                    definitions=self._alternatives(written.tables, name, result.labels, scope),
+                    initially=self._alternatives(written.initially, name, result.labels, scope),
+                )
+                return decisions.as_decision(attribute) if written.decision else attribute
+            case syntax.Aggregate():
+                return replace(attribute, definitions=(read_aggregate(written, attribute, scope),))
+            case syntax.NoisyOr():
+                return self._define(noisy.as_noisy_max(written, result, scope), scope)
+            case syntax.NoisyMax():
+                tables = [
+                    read_table(self._counted(Layout(table, name, result.labels, scope, multiple=True)))
+                    for table in noisy.draws(written, result)
+                ]
+                return replace(attribute, definitions=(noisy.stack(tables, written, name),))
+            case syntax.Call():
+                return replace(
+                    attribute,
+                    definitions=(read_call(written, result, scope),),
+                    initially=self._alternatives(written.initially, name, result.labels, scope),
+                )
         return attribute
 
     def _alternatives(
@@ -122,19 +129,19 @@ def _complete(scope: Scope, members: Sequence[Attribute | Parfactor], parent: Cl
     return Class(
         owner.name,
         tuple(attributes.values()),
-        owner.all(Slot),
-        owner.all(Parameter),
-        owner.declaration.interface,
-        owner.parent,
-        owner.ancestors,
-        tuple(factors.values()),
-        _linked(attributes, scope),
+        slots=owner.all(Slot),
+        parameters=owner.all(Parameter),
+        interface=owner.declaration.interface,
+        parent=owner.parent,
+        ancestors=owner.ancestors,
+        factors=tuple(factors.values()),
+        linked=_linked(attributes, scope),
     )
 
 
 def _linked(attributes: Mapping[str, Attribute], scope: Scope) -> tuple[Parameter, ...]:
-    definitions = [d for each in attributes.values() for d in (*each.definitions, *each.initially)]
-    names = parameters_of(f for each in definitions if isinstance(each, Table | Noisy) for f in each.formulas)
+    definitions = [each for attribute in attributes.values() for each in attribute.all_definitions]
+    names = parameters_of(formula for each in definitions for formula in each.formulas)
     return tuple(scope.parameter(name, scope.owner.declaration.place) for name in names if "." in name)
 
 
@@ -150,10 +157,7 @@ def _inherit(parent: Class, scope: Scope, own: dict[str, Attribute]) -> dict[str
 
 
 def _at(attribute: Attribute, setting: Setting) -> Attribute:
-    definitions = tuple(
-        evaluated_at(each, attribute.name, setting) if isinstance(each, Table | Noisy) else each
-        for each in attribute.definitions
-    )
+    definitions = tuple(evaluated_at(each, attribute.name, setting) for each in attribute.definitions)
     initially = tuple(evaluated_at(each, attribute.name, setting) for each in attribute.initially)
     return replace(attribute, definitions=definitions, initially=initially)
 

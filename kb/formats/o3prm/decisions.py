@@ -6,7 +6,7 @@ from prmkb.errors import PrmkbError
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.signatures import Signature
 from prmkb.model.influence_diagrams import UTILITY
-from prmkb.model.records import Attribute, Table
+from prmkb.model.records import Attribute
 
 
 def check_utility(written: syntax.Member, owner: Signature) -> None:
@@ -27,9 +27,11 @@ def check_readable(attribute: Attribute, written: syntax.Chain) -> None:
 
 def as_decision(attribute: Attribute) -> Attribute:
     """Turn tables that were read as `{ ? }` into placeholders. At the first step no earlier one is known."""
-    (table,) = (replace(each, unknown=False) for each in attribute.definitions if isinstance(each, Table))
-    present = tuple(parent for parent in table.parents if not parent.previous)
-    first = tuple(replace(each, unknown=False) for each in attribute.initially)
+    (later,), (first,) = attribute.definitions, attribute.initially
+    reads_the_past = any(parent.previous for parent in later.parents)
     return replace(
-        attribute, definitions=(table,), initially=first * (present != table.parents), decision=True
+        attribute,
+        definitions=(replace(later.stored(), unknown=False).restored(),),
+        initially=(replace(first, unknown=False),) if reads_the_past else (),
+        decision=True,
     )

@@ -16,13 +16,19 @@ from prmkb.model.records import Formula
 
 
 class Layout:
-    """A row has a value for each of `states`, or one weight if there are none.
+    """A row has a value for each of `states`, or `width` numbers if there are no states.
 
     The size is known, as `cells`, before anything is allocated.
     """
 
     def __init__(
-        self, written: syntax.Table, name: str, states: Sequence[str], scope: Scope, multiple: bool = False
+        self,
+        written: syntax.Table,
+        name: str,
+        states: Sequence[str],
+        scope: Scope,
+        multiple: bool = False,
+        width: int = 1,
     ) -> None:
         self.written, self.name, self.scope = written, name, scope
         self._states, self._types = tuple(filter(None, states)), scope.signatures.types
@@ -32,7 +38,7 @@ class Layout:
             message = f"{name} has the same {'parent' if states else 'variable'} twice"
             raise PrmkbError(message, written.place, f"it reads {self._parent_names()}.")
         self._shape = [len(self._types.records[parent.type].labels) for parent in self.parents]
-        self.width = len(states) or 1
+        self.width = len(states) or width
         self.cells = math.prod(self._shape) * self.width
 
     def rows(self) -> tuple[list[float | syntax.Quoted], NDArray[np.int64]]:
@@ -105,4 +111,6 @@ class Layout:
         return listing([str(parent) for parent in self.written.parents])
 
     def _states_hint(self) -> str:
-        return f"give one for each state: {listing(self._states)}." if self._states else "give one weight."
+        if self._states:
+            return f"give one for each state: {listing(self._states)}."
+        return "give one weight." if self.width == 1 else "give as many in each rule as in the first."

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from prmkb.errors import Location
 from prmkb.model.formulas import evaluate, parameters_of
 from prmkb.model.influence_diagrams import evaluated_rows
-from prmkb.model.records import Formula, Noisy, Table
+from prmkb.model.records import Definition, Formula
 
-Stochastic = TypeVar("Stochastic", bound=Table | Noisy)
+AnyDefinition = TypeVar("AnyDefinition", bound=Definition)
 
 CELLS_AT_ONCE = 1 << 22
 
@@ -25,17 +25,22 @@ class Setting(NamedTuple):
     place: Location
 
 
-def evaluated_at(table: Stochastic, attribute: str, setting: Setting) -> Stochastic:
-    """Return `table` with its probabilities computed anew, if they depend on parameters."""
-    if not table.formulas:
-        return table
-    return replace(table, probs=_probs(table.formulas, table.probs.shape[1], attribute, [setting]))
+def evaluated_at(definition: AnyDefinition, attribute: str, setting: Setting) -> AnyDefinition:
+    """Return a definition with its probabilities computed anew, if they depend on parameters."""
+    if not definition.formulas:
+        return definition
+    stored = definition.stored()
+    probs = _probs(stored.formulas, stored.probs.shape[1], attribute, [setting])
+    return cast(AnyDefinition, replace(stored, probs=probs).restored())
 
 
-def check_settings(table: Table | Noisy, attribute: str, settings: Sequence[Setting]) -> None:
-    """Refuse a setting under which `table` does not hold distributions."""
-    states = table.probs.shape[1]
-    rows = dict.fromkeys(table.formulas[at : at + states] for at in range(0, len(table.formulas), states))
+def check_settings(definition: Definition, attribute: str, settings: Sequence[Setting]) -> None:
+    """Refuse a setting under which the formulas of a definition do not give distributions."""
+    cells = definition.formulas
+    if not cells:
+        return
+    states = definition.stored().probs.shape[1]
+    rows = dict.fromkeys(cells[at : at + states] for at in range(0, len(cells), states))
     formulas = [formula for row in rows for formula in row]
     names = parameters_of(formulas)
     if any("." in name for name in names):

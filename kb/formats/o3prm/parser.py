@@ -12,6 +12,7 @@ from prmkb.errors import Location, PrmkbError
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.builder import Builder
 from prmkb.formats.text import read_text
+from prmkb.model.registered_kinds import KINDS
 
 Result = TypeVar("Result")
 
@@ -23,6 +24,7 @@ WORD_OR_SIGN = re.compile(r"[\w.]{1,40}|\S")
 TERMINAL_WORDS = {
     "ASSIGN": ["'='", "'+='"],
     "CLASS": ["'class'", "'interface'"],
+    "FUNCTION": ["a name"],
     "KIND": ["'labels'", "'int'", "'real'"],
     "LABEL": ["a label", "a number"],
     "MULTIPLE": ["'[]'"],
@@ -49,22 +51,26 @@ HINTS = {
 
 
 def parse(path: Path) -> syntax.File:
-    return parse_with("grammar.lark", Builder(str(path)), path)
+    functions = "".join(f"%extend FUNCTION: /{name}\\b/i\n" for name in KINDS)
+    return parse_with("grammar.lark", Builder(str(path)), path, extension=functions)
 
 
-def parse_with(grammar: str, builder: Transformer[Token, Result], path: Path) -> Result:
+def parse_with(grammar: str, builder: Transformer[Token, Result], path: Path, extension: str = "") -> Result:
+    """Parse a file by the grammar in the file of that name, to which the lines of `extension` are added."""
     text = _blank_comments(read_text(path), str(path))
+    parser = _parser(grammar, extension)
     try:
-        return builder.transform(_parser(grammar).parse(text))
+        return builder.transform(parser.parse(text))
     except UnexpectedInput as error:
-        raise _syntax_error(error, _parser(grammar), text, str(path)) from None
+        raise _syntax_error(error, parser, text, str(path)) from None
     except VisitError as error:
         raise error.orig_exc from None
 
 
 @functools.cache
-def _parser(grammar: str) -> Lark:
-    return Lark.open(grammar, rel_to=__file__, parser="lalr")
+def _parser(grammar: str, extension: str) -> Lark:
+    path = Path(__file__).with_name(grammar)
+    return Lark(path.read_text(encoding="utf-8") + extension, parser="lalr", source_path=str(path))
 
 
 def _blank_comments(text: str, path: str) -> str:

@@ -115,6 +115,19 @@ class NoisyMax(NamedTuple):
     static: bool = False
 
 
+class Call(NamedTuple):
+    """`type name = function(inputs) { body };`, where the function is that of a registered kind."""
+
+    name: str
+    type: str
+    function: str
+    inputs: list[Chain]
+    body: Table | None
+    initially: list[Table]
+    place: Location
+    static: bool = False
+
+
 class Factor(NamedTuple):
     name: str
     table: Table
@@ -138,7 +151,7 @@ class Parameter(NamedTuple):
     place: Location
 
 
-Variable = Attribute | Aggregate | NoisyOr | NoisyMax
+Variable = Attribute | Aggregate | NoisyOr | NoisyMax | Call
 Member = Variable | Factor | Reference | Parameter
 
 

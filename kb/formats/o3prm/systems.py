@@ -10,7 +10,7 @@ from prmkb.formats.o3prm.parameters import Setting, check_settings
 from prmkb.formats.o3prm.problems import gather
 from prmkb.formats.o3prm.signatures import Signature, Signatures
 from prmkb.model import limits
-from prmkb.model.records import Aggregate, Class, Parameter, Slot
+from prmkb.model.records import Class, Parameter, Slot
 
 
 class Group(NamedTuple):
@@ -126,9 +126,8 @@ class CheckedSystem:
                 settings.setdefault(owner.name, []).append(Setting(name, defaults | arguments, place))
         for class_name, used in settings.items():
             for attribute in classes[class_name].attributes:
-                for definition in (*attribute.definitions, *attribute.initially):
-                    if not isinstance(definition, Aggregate) and definition.formulas:
-                        check_settings(definition, attribute.name, used)
+                for definition in attribute.all_definitions:
+                    check_settings(definition, attribute.name, used)
 
 
 def _arguments(written: syntax.Instance, owner: Signature) -> dict[str, float]:

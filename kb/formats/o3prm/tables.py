@@ -51,15 +51,21 @@ def _read_numbers(layout: Layout) -> Table:
 def read_weights(layout: Layout) -> NDArray[np.float64]:
     if layout.written.unknown:
         return np.ones(layout.cells)
+    weights = read_constants(layout, "weight").ravel()
+    check_weights(weights, layout.name, layout.written.place)
+    return weights
+
+
+def read_constants(layout: Layout, noun: str) -> NDArray[np.float64]:
+    """Return the rows of numbers that may read no parameter. Messages call each number a `noun`."""
     written, chosen = layout.rows()
     formulas = layout.formulas(written)
     if names := parameters_of(formulas):
-        message = f"the weights of {layout.name} read the parameter {listing(names)}"
-        hint = 'a weight is a number or a constant formula, such as "exp(1.5)".'
+        message = f"the {noun}s of {layout.name} read the parameter {listing(names)}"
+        hint = f'a {noun} is a number or a constant formula, such as "exp(1.5)".'
         raise PrmkbError(message, layout.written.place, hint)
-    weights = (evaluate(formulas, {})[0] if formulas else np.array(written))[chosen]
-    check_weights(weights, layout.name, layout.written.place)
-    return weights
+    values = evaluate(formulas, {}) if formulas else np.array(written)
+    return values.reshape(-1, layout.width)[chosen]
 
 
 def _normalise(values: NDArray[np.float64], layout: Layout) -> NDArray[np.float64]:

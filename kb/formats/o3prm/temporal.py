@@ -2,7 +2,7 @@
 
 from prmkb.errors import PrmkbError
 from prmkb.formats.o3prm.scope import Scope
-from prmkb.model.records import Attribute, Table
+from prmkb.model.records import Attribute
 
 
 def check_time(attribute: Attribute, scope: Scope, temporal: bool) -> None:
@@ -19,11 +19,13 @@ def check_time(attribute: Attribute, scope: Scope, temporal: bool) -> None:
         hint = f"remove it, or let a table read the step before: dependson prev.{attribute.name}."
         raise PrmkbError(f"{name} has an 'initially' table, but nothing reads 'prev'", place, hint)
 
-    for definition in attribute.definitions if temporal else ():
+    if not temporal:
+        return
+    for definition in attribute.definitions:
         for parent in definition.parents:
             if attribute.static and not scope.reached(parent, place).static:
                 message = f"{name} is static, but depends on {parent}, which changes over time"
                 raise PrmkbError(message, place, f"mark {parent.attribute} static too, or neither of them.")
-            if parent.previous and isinstance(definition, Table) and not attribute.initially:
+            if parent.previous and not definition.reads_sets and not attribute.initially:
                 hint = f"add one after its last table: dependson {parent} {{ ... }} initially {{ ... }};"
                 raise PrmkbError(f"{name} reads {parent}, but has no table for the first step", place, hint)

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,8 @@ from prmkb.model.records import (
     Model,
     Noisy,
     Parfactor,
-    Table,
+    Slot,
+    StoredDefinition,
     Type,
 )
 from prmkb.model.types import BOOLEAN
@@ -70,7 +72,7 @@ class Writer:
         wanted = [tail if uses[tail] == 1 else name for name, tail in tails.items()]
         self.classes = dict(zip(tails, DECLARED.aliases(wanted, taken=["boolean"]), strict=True))
         own = [name for name, each in model.types.items() if each not in (BOOLEAN, UTILITY)]
-        keywords = ["boolean", *["utility"] * (UTILITY.name in model.types)]
+        keywords = ["boolean", "utility"] if UTILITY.name in model.types else ["boolean"]
         aliases = DECLARED.aliases(own, taken=[*keywords, *self.classes.values()])
         self.types = {name: name for name in model.types} | dict(zip(own, aliases, strict=True))
 
@@ -117,12 +119,7 @@ class Writer:
             for each in owner.parameters
             if each not in parent.parameters
         ]
-        lines += [
-            f"{self.classes[each.target]}{'[]' * each.multiple} {each.name}"
-            f"{f' inverse {each.inverse}' if each.inverse else ''}"
-            for each in owner.slots
-            if each not in parent.slots
-        ]
+        lines += [self._slot(each) for each in owner.slots if each not in parent.slots]
         inherited = self._attributes[parent.name] if owner.parent else {}
         lines += [
             self._attribute(each, owner)
@@ -133,10 +130,18 @@ class Writer:
         lines += [self._factor(each, owner) for each in owner.factors if _weighing(each) not in factors]
         return f"{heading} {{\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
+    def _slot(self, slot: Slot) -> str:
+        brackets = "[]" if slot.multiple else ""
+        inverse = f" inverse {slot.inverse}" if slot.inverse else ""
+        return f"{self.classes[slot.target]}{brackets} {slot.name}{inverse}"
+
     def _attribute(self, attribute: Attribute, owner: Class) -> str:
-        text = "static " * attribute.static + "decision " * attribute.decision
         kind = "utility" if attribute.type == UTILITY.name else self.types[attribute.type]
-        text += f"{kind} {attribute.name}"
+        text = f"{kind} {attribute.name}"
+        if attribute.decision:
+            text = f"decision {text}"
+        if attribute.static:
+            text = f"static {text}"
         if attribute.decision:
             known = ", ".join(self._chain(parent, owner) for parent in attribute.definitions[0].parents)
             return f"{text} dependson {known}" if known else text
@@ -148,23 +153,25 @@ class Writer:
 
     def _definition(self, definition: Definition, attribute: Attribute, owner: Class) -> str:
         parents = [self._chain(parent, owner) for parent in definition.parents]
-        if isinstance(definition, Aggregate):
-            if definition.function == "atleast":
-                return f"= atleast({definition.state}, [{', '.join(parents)}])"
-            labels = self._model.types[definition.parents[0].type].labels
-            sought = "" if definition.state is None else f", {spelt(labels[definition.state])}"
-            return f"= {definition.function}([{', '.join(parents)}]{sought})"
-        cells = _cells(definition)
-        if isinstance(definition, Noisy):
-            return self._noisy(definition, attribute, parents, cells)
-        words = [f"dependson {', '.join(parents)}"] * bool(parents)
-        if definition.per is not None:
-            words.append(f"per {'.'.join(definition.per) or 'instance'}")
-        return " ".join([*words, UNKNOWN if definition.unknown else _raw(cells)])
+        match definition:
+            case Aggregate():
+                return self._aggregate(definition, parents)
+            case Noisy():
+                return self._noisy(definition, attribute, parents)
+            case _:
+                return _table(definition.stored(), parents)
 
-    def _noisy(
-        self, noisy: Noisy, attribute: Attribute, parents: Sequence[str], cells: NDArray[np.object_]
-    ) -> str:
+    def _aggregate(self, aggregate: Aggregate, parents: Sequence[str]) -> str:
+        inputs = f"[{', '.join(parents)}]"
+        if aggregate.function == "atleast":
+            return f"= atleast({aggregate.state}, {inputs})"
+        if aggregate.state is None:
+            return f"= {aggregate.function}({inputs})"
+        labels = self._model.types[aggregate.parents[0].type].labels
+        return f"= {aggregate.function}({inputs}, {spelt(labels[aggregate.state])})"
+
+    def _noisy(self, noisy: Noisy, attribute: Attribute, parents: Sequence[str]) -> str:
+        cells = _cells(noisy.stored())
         sizes = [len(self._model.types[parent.type].labels) for parent in noisy.parents]
         *draws, [leak] = np.split(cells, np.cumsum(sizes))
         inputs = list(zip(parents, draws, strict=True))
@@ -172,7 +179,7 @@ class Writer:
         if types == {"boolean"} and not noisy.strongest_first and _is_noisy_or(noisy, cells):
             return f"= noisy_or([{', '.join(f'{name}: {draw[1, 1]}' for name, draw in inputs)}], {leak[1]})"
         effects = ", ".join(f"{name} {_raw(draw)}" for name, draw in inputs)
-        return f"= {'noisy_min' if noisy.strongest_first else 'noisy_max'}([{effects}], [{', '.join(leak)}])"
+        return f"= {noisy.function}([{effects}], [{', '.join(leak)}])"
 
     def _factor(self, factor: Parfactor, owner: Class) -> str:
         scope = ", ".join(self._chain(chain, owner) for chain in factor.scope)
@@ -187,15 +194,25 @@ class Writer:
             owner = self._model.classes[next(slot.target for slot in owner.slots if slot.name == name)]
         declared = self._attributes[owner.name][chain.attribute].type
         cast = "" if declared == chain.type else f"({self.types[chain.type]})"
-        return ".".join([*["prev"] * chain.previous, *chain.slots, cast + chain.attribute])
+        return str(replace(chain, attribute=cast + chain.attribute))
 
 
-def _cells(definition: Table | Noisy) -> NDArray[np.object_]:
+def _table(table: StoredDefinition, parents: Sequence[str]) -> str:
+    words = []
+    if parents:
+        words.append(f"dependson {', '.join(parents)}")
+    if table.per is not None:
+        words.append(f"per {'.'.join(table.per) or 'instance'}")
+    return " ".join([*words, UNKNOWN if table.unknown else _raw(_cells(table))])
+
+
+def _cells(definition: StoredDefinition) -> NDArray[np.object_]:
     """Return the text of each probability, in the shape of `probs`."""
-    texts = {formula: _value(formula) for formula in set(definition.formulas)}
-    cells = [texts[each] for each in definition.formulas] or list(
-        map(numeral, definition.probs.ravel().tolist())
-    )
+    if definition.formulas:
+        texts = {formula: _value(formula) for formula in set(definition.formulas)}
+        cells = [texts[formula] for formula in definition.formulas]
+    else:
+        cells = list(map(numeral, definition.probs.ravel().tolist()))
     return np.array(cells, dtype=object).reshape(definition.probs.shape)
 
 
@@ -222,11 +239,10 @@ def _is_noisy_or(noisy: Noisy, cells: NDArray[np.object_]) -> bool:
 def _meaning(attribute: Attribute) -> object:
     """Return what is equal in two attributes if one can inherit from the other."""
 
-    def content(each: Definition) -> object:
-        if isinstance(each, Aggregate):
-            return each
-        kind = each.strongest_first if isinstance(each, Noisy) else (each.unknown, each.per)
-        return each.parents, kind, each.formulas or each.probs.tobytes()
+    def content(definition: Definition) -> object:
+        stored = definition.stored()
+        numbers = stored.formulas or stored.probs.tobytes()
+        return stored.parents, stored.function, stored.state, stored.unknown, stored.per, numbers
 
     tables = list(map(content, attribute.definitions)), list(map(content, attribute.initially))
     return attribute.type, attribute.decision, tables

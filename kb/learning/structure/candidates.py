@@ -7,8 +7,8 @@ from functools import cache
 from prmkb.errors import PrmkbError
 from prmkb.learning.structure.derived import read_by_rules
 from prmkb.model.aggregate_functions import Fold
-from prmkb.model.learned_arcs import Parent, member_names, route_of
-from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Table, Type
+from prmkb.model.learned_arcs import Parent, route_of
+from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Type
 from prmkb.store.snapshot import Snapshot
 
 Node = tuple[str, str]
@@ -83,10 +83,7 @@ class Schema:
             for node, attribute in self.declared.items()
             if attribute.definitions
             and not attribute.decision
-            and all(
-                isinstance(table, Table) and not table.formulas
-                for table in (*attribute.definitions, *attribute.initially)
-            )
+            and all(table.is_plain_table for table in attribute.all_definitions)
         ]
 
     def single_routes(self, cls: str, length: int = MAX_SLOTS) -> Iterator[tuple[Slot, ...]]:
@@ -134,7 +131,7 @@ class Schema:
     def _new_inverses(self, cls: Class) -> Iterator[Slot]:
         """Yield the inverse of each slot that points at the class, unless the class has it."""
         have = {(slot.target, slot.inverse) for slot in cls.slots}
-        taken = {name for each in self.below(cls.name) for name in member_names(self.model.classes[each])}
+        taken = {name for each in self.below(cls.name) for name in self.model.classes[each].member_names}
         for source in self.model.classes.values():
             inherited = (
                 {slot.name for slot in self.model.classes[source.parent].slots} if source.parent else ()

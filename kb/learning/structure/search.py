@@ -21,7 +21,7 @@ from prmkb.learning.structure.directions import Directions
 from prmkb.learning.structure.observations import Observations
 from prmkb.learning.structure.parent_graph import Graph
 from prmkb.model.learned_arcs import Arc, Family, Parent
-from prmkb.model.records import Chain, Model, Table
+from prmkb.model.records import Chain, Model
 from prmkb.store.catalog import undecided
 from prmkb.store.catalog.undecided import UndecidedArc
 from prmkb.store.snapshot import Snapshot
@@ -140,7 +140,7 @@ class Structure:
             and self._constraints.allows(child, Parent(route, "", ""), set())
         ]
         tables = (*child.attribute.definitions, *child.attribute.initially)
-        has_versions = any(isinstance(table, Table) and table.per is not None for table in tables)
+        has_versions = any(table.per is not None for table in tables)
         if not has_versions and (versions := prediction.best_versions(graph, target, routes)):
             self._versions[target] = versions
         prediction.add_children(graph, target, self._versions.get(target), others)

@@ -10,15 +10,13 @@ import numpy as np
 from prmkb.base.arrays import owners, ranges
 from prmkb.base.garbage import uncollected
 from prmkb.errors import warn
-from prmkb.model.influence_diagrams import kind_of
+from prmkb.model.influence_diagrams import UTILITY
 from prmkb.model.records import (
-    Aggregate,
     Attribute,
     Chain,
     Class,
     Definition,
     Model,
-    Noisy,
     Parfactor,
     Table,
     Type,
@@ -29,15 +27,8 @@ from prmkb.store.file.database import Database
 MODEL_TABLES = (
     *("value_type", "label", "conversion", "class", "lineage", "attribute", "slot", "parameter"),
     *("definition", "chain", "formula", "cpt", "cpt_parameter", "entry"),
-    *(
-        "display_name",
-        "display_label",
-        "linked_parameter",
-        "unknown_table",
-        "per_table",
-        "cpt_instance",
-        "gate",
-    ),
+    *("display_name", "display_label", "linked_parameter"),
+    *("unknown_table", "per_table", "cpt_instance", "gate"),
 )
 FACTOR_TYPE = Type("(factor)", ("",))
 NO_WEIGHT = Table((), np.ones((1, 1)))
@@ -98,14 +89,12 @@ class ModelRows:
         self.rows["parameter"] += [(cls.name, p.name, p.kind, float(p.default)) for p in cls.parameters]
         for linked in cls.linked:
             self.rows["linked_parameter"].append((cls.name, linked.name, float(linked.default)))
-        for position, member in enumerate(
-            [*cls.attributes, *(self._as_attribute(cls, f) for f in cls.factors)]
-        ):
-            definitions = member.definitions
-            role = "factor" if position >= len(cls.attributes) else "directed"
-            role = {"decision": "decision", "utility": "factor"}.get(kind_of(member), role)
+        factors = [self._as_attribute(cls, factor) for factor in cls.factors]
+        for position, member in enumerate([*cls.attributes, *factors]):
+            role, definitions = _role(member), member.definitions
             if not definitions and not cls.interface:
-                definitions, role = (Table((), np.ones((1, len(self._types[member.type].labels)))),), "free"
+                ones = np.ones((1, len(self._types[member.type].labels)))
+                role, definitions = "free", (Table((), ones),)
             declarer = next((c.name for c in line[::-1] if self._has_same(c, member)), cls.name)
             static = member.static or not self._temporal
             number = self._numbered(
@@ -119,23 +108,24 @@ class ModelRows:
         other = self._members[cls.name].get(attribute.name)
         if other is None or other is attribute:
             return other is attribute
-        ours, theirs = (
-            [self._written(d, a.type) for d in (*a.definitions, *a.initially)] for a in (attribute, other)
-        )
+        ours = [self._written(each, attribute.type) for each in attribute.all_definitions]
+        theirs = [self._written(each, other.type) for each in other.all_definitions]
         return other.place == attribute.place and ours == theirs
 
     def _as_attribute(self, cls: Class, factor: Parfactor) -> Attribute:
-        """Return an undirected factor as it is stored: an attribute of one state, whose parents are its
-        scope."""
+        """Return an undirected factor as it is stored: a one-state attribute whose parents are its scope.
+
+        Where a slot of the scope is unset, or there is no step before, it has no weight.
+        """
+        weights = Table(factor.scope, factor.weights[:, None], unknown=factor.unknown)
+        follows_slots = any(chain.slots for chain in factor.scope)
+        reads_the_past = any(chain.previous for chain in factor.scope)
         return Attribute(
             factor.name,
             FACTOR_TYPE.name,
-            (
-                Table(factor.scope, factor.weights[:, None], unknown=factor.unknown),
-                *[NO_WEIGHT] * any(c.slots for c in factor.scope),
-            ),
-            factor.place,
-            initially=(NO_WEIGHT,) * any(chain.previous for chain in factor.scope),
+            definitions=(weights, NO_WEIGHT) if follows_slots else (weights,),
+            place=factor.place,
+            initially=(NO_WEIGHT,) if reads_the_past else (),
             static=all(self._reached(cls, chain).static for chain in factor.scope),
         )
 
@@ -148,44 +138,48 @@ class ModelRows:
         self, attribute: int, kind: str, initial: bool, definitions: Sequence[Definition]
     ) -> None:
         for rank, definition in enumerate(definitions):
-            function: tuple[str | None, int | None] = (None, None)
-            if isinstance(definition, Aggregate):
-                function = definition.function, definition.state
-            elif isinstance(definition, Noisy):
-                function = "noisy_min" if definition.strongest_first else "noisy_max", None
+            stored = definition.stored()
             digest = f"{self._written(definition, kind)[:16]} {initial:d} {rank}"
-            number = self._numbered("definition", attribute, initial, rank, *function, digest)
-            self._numbered("cpt", number, 0 if isinstance(definition, Aggregate) else definition.probs.size)
-            if not isinstance(definition, Aggregate):
-                self._tables.append(definition.probs.ravel())
-                self.rows["formula"] += [(number, *cell) for cell in enumerate(definition.formulas)]
-            if isinstance(definition, Table) and definition.unknown:
+            number = self._numbered(
+                "definition", attribute, initial, rank, stored.function, stored.state, digest
+            )
+            self._numbered("cpt", number, stored.probs.size)
+            self._tables.append(stored.probs.ravel())
+            # Even an empty list of rows is part of the model's digest, and an aggregate adds none.
+            if stored.probs.size:
+                self.rows["formula"] += [(number, *cell) for cell in enumerate(stored.formulas)]
+            if stored.unknown:
                 self.rows["unknown_table"].append((number,))
-            if isinstance(definition, Table) and definition.per is not None:
-                self.rows["per_table"].append((number, ".".join(definition.per)))
+            if stored.per is not None:
+                self.rows["per_table"].append((number, ".".join(stored.per)))
             for k, chain in enumerate(definition.parents):
                 self._numbered(
                     "chain", number, k, ".".join(chain.slots), chain.attribute, chain.type, chain.previous
                 )
 
     def _written(self, definition: Definition, kind: str) -> str:
-        """Return a digest of a definition as it is written, by which a learned table knows that it still
-        applies."""
-        shape = [
-            self._types[kind].labels,
-            *((str(c), self._types[c.type].labels) for c in definition.parents),
-        ]
-        if isinstance(definition, Aggregate):
-            return _digest((shape, definition.function, definition.state), np.zeros(0))
-        if isinstance(definition, Table) and (definition.unknown or definition.per is not None):
-            return _digest((shape, definition.unknown, definition.per), definition.probs)
-        return _digest((shape, definition.formulas), definition.probs)
+        """Return a digest of a written definition, by which a learned table knows that it still applies."""
+        stored = definition.stored()
+        parents = [(str(chain), self._types[chain.type].labels) for chain in stored.parents]
+        shape = [self._types[kind].labels, *parents]
+        if not stored.probs.size:
+            return _digest((shape, stored.function, stored.state), stored.probs)
+        if stored.unknown or stored.per is not None:
+            return _digest((shape, stored.unknown, stored.per), stored.probs)
+        return _digest((shape, stored.formulas), stored.probs)
 
     def _numbered(self, table: str, *cells: Any) -> int:
         """Add a row that starts with its own number, and return that."""
         number = len(self.rows[table])
         self.rows[table].append((number, *cells))
         return number
+
+
+def _role(attribute: Attribute) -> str:
+    """Return the role that `schema/tables.sql` gives an attribute that has a definition."""
+    if attribute.decision:
+        return "decision"
+    return "factor" if attribute.type in (FACTOR_TYPE.name, UTILITY.name) else "directed"
 
 
 def _digest(shape: object, values: np.ndarray) -> str:
@@ -195,7 +189,7 @@ def _digest(shape: object, values: np.ndarray) -> str:
 def _stands_alone(cls: Class) -> bool:
     """Say whether an instance with no slot set can be grounded."""
     return all(
-        any(not isinstance(d, Table) or not any(c.slots for c in d.parents) for d in definitions)
+        any(each.reads_sets or not any(chain.slots for chain in each.parents) for each in definitions)
         for attribute in cls.attributes
         for definitions in (attribute.definitions, attribute.initially)
         if definitions

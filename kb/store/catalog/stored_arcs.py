@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from prmkb.errors import warn
-from prmkb.model.learned_arcs import Arc, Family, Parent, extended, member_names, stripped
-from prmkb.model.records import Attribute, Chain, Model, Slot, Table
+from prmkb.model.learned_arcs import Arc, Family, Parent, extended, stripped
+from prmkb.model.records import Attribute, Chain, Definition, Model, Slot, Table
 from prmkb.store.file.database import Database
 
 
@@ -35,7 +35,7 @@ def store(database: Database, written: Model, found: Sequence[Family]) -> Model:
     """Store families in place of the earlier ones, and return the model that has them."""
     model = extended(written, found)
     added = {
-        name: sorted(member_names(cls) - member_names(written.classes[name]))
+        name: sorted(cls.member_names - written.classes[name].member_names)
         for name, cls in model.classes.items()
     }
     set_option(database, "added", added | {"": sorted(set(model.types) - set(written.types))})
@@ -82,8 +82,8 @@ def _shape(model: Model) -> str:
 
     def tables(attribute: Attribute) -> list[object]:
         return [
-            (list(map(str, d.parents)), isinstance(d, Table) and (not d.formulas, d.per))
-            for d in (*attribute.definitions, *attribute.initially)
+            (list(map(str, each.parents)), False if each.reads_sets else (each.is_plain_table, each.per))
+            for each in attribute.all_definitions
         ]
 
     temporal = model.temporal
@@ -91,7 +91,7 @@ def _shape(model: Model) -> str:
         (
             name,
             cls.parent,
-            sorted(member_names(cls)),
+            sorted(cls.member_names),
             sorted(map(repr, cls.slots)),
             [
                 (a.name, a.type, model.types[a.type].labels, a.static and temporal, tables(a))
@@ -104,8 +104,13 @@ def _shape(model: Model) -> str:
 
 
 def _tables_text(attribute: Attribute) -> str:
-    tables = [[asdict(table) for table in tables] for tables in (attribute.definitions, attribute.initially)]
+    tables = [[_fields(table) for table in tables] for tables in (attribute.definitions, attribute.initially)]
     return json.dumps(tables, default=np.ndarray.tolist)
+
+
+def _fields(table: Definition) -> dict[str, Any]:
+    fields = asdict(table.stored())
+    return {name: fields[name] for name in ("parents", "probs", "formulas", "unknown", "per")}
 
 
 def _with_tables(attribute: Attribute, text: str) -> Attribute:

@@ -6,17 +6,15 @@ from typing import Any
 from prmkb.base.arrays import Floats
 from prmkb.errors import Location
 from prmkb.model.records import (
-    Aggregate,
     Attribute,
     Chain,
     Class,
     Definition,
     Model,
-    Noisy,
     Parameter,
     Parfactor,
     Slot,
-    Table,
+    StoredDefinition,
     Type,
 )
 from prmkb.store.catalog.catalog import Catalog
@@ -94,14 +92,15 @@ def _definitions(
     defined: dict[tuple[int, bool], list[Definition]] = defaultdict(list)
     start = 0
     for number, attribute, initial, function, state, size, unknown, route in rows:
-        parents, written = tuple(chains[number]), tuple(formulas.get(number, ()))
-        probs = cells[start : start + size].reshape(-1, catalog.attribute_states[attribute])
+        stored = StoredDefinition(
+            parents=tuple(chains[number]),
+            probs=cells[start : start + size].reshape(-1, catalog.attribute_states[attribute]),
+            function=function,
+            state=state,
+            formulas=tuple(formulas.get(number, ())),
+            unknown=unknown,
+            per=None if route is None else tuple(filter(None, route.split("."))),
+        )
+        defined[attribute, initial].append(stored.restored())
         start += size
-        if function is None:
-            per = None if route is None else tuple(filter(None, route.split(".")))
-            defined[attribute, initial].append(Table(parents, probs, written, unknown, per))
-        elif catalog.functions[number].noisy:
-            defined[attribute, initial].append(Noisy(parents, probs, written, function == "noisy_min"))
-        else:
-            defined[attribute, initial].append(Aggregate(parents, function, state))
     return defined
