@@ -1,12 +1,15 @@
-"""The first two steps of the pipeline for a temporal model: which steps see which evidence."""
+"""The timeframe of a temporal model: which steps are asked about, and which evidence they see."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, among, distinct
+from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct
+from prmkb.base.lazy import cached_property
 from prmkb.engine.query import Query
+from prmkb.engine.timeframe import Grounded, Timeframe
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
@@ -14,25 +17,31 @@ from prmkb.inference.settings import Settings
 from prmkb.planning.planner import compile_query
 from prmkb.results.answers import NO_LISTING, Listing
 from prmkb.store.catalog.names import locate
-from prmkb.store.catalog.steps import FOREVER, STATIC, step_of
+from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.driver import Request
 from prmkb.temporal.periods import Targets, latest_steps
 from prmkb.temporal.reader import NetworkReader
 from prmkb.temporal.timeline import TemporalSubproblem, enclose
 
+if TYPE_CHECKING:
+    from prmkb.engine.timeframe import Part
+
 CHUNK_STEPS = 40
 """A chunk has about so many targets at steps for each variable of a static chunk."""
 
 
-class Horizon:
+class Horizon(Timeframe):
     """The steps that a temporal query asks about, and the last step whose evidence it sees.
 
     It gives the pipeline a network unrolled over those steps, or subproblems that pass messages through time.
     """
 
+    is_temporal = True
+
     def __init__(self, snapshot: Snapshot, query: Query, settings: Settings, given: Findings) -> None:
-        self._snapshot, self._query, self._settings, period = snapshot, query, settings, query.period
+        super().__init__(snapshot, query)
+        self._settings, period = settings, query.period
         stated = Findings.joined([given, Findings(query.columns, query.columns, np.ones(len(query.columns)))])
         self.steps, self.until = period.resolve(snapshot, stated)
         self._stated = stated
@@ -51,7 +60,6 @@ class Horizon:
         self.last_evidence = period.last_evidence(snapshot, stated, self.until)
         self.reader = NetworkReader(snapshot, settings, compile_query, given, self.until, period.tame)
         self.components = distinct(self._targets.variables.component) if self._targets else NO_INTS
-        """Those of the targets that are named."""
 
     def _steps_of(self, variables: Variables) -> tuple[Ints, Ints] | tuple[int, int]:
         """Return the first and the last step to ask about: the same for all, or under `--at last` each one's
@@ -61,12 +69,18 @@ class Horizon:
             return self.steps[0], self.steps[-1]
         return period.own_steps(self.steps, latest_steps(self._snapshot, variables, self._stated, self.until))
 
+    @cached_property
     def listed(self) -> tuple[Variables, Ints]:
-        """Return each named variable at each of its steps."""
-        return self._targets.listed(self._snapshot)[1:] if self._targets else (NO_VARIABLES, NO_INTS)
+        if not self._targets:
+            return NO_VARIABLES, NO_INTS
+        _, variables, step = self._targets.listed(self._snapshot)
+        return variables, at_step(variables.variable, step)
+
+    def keys_at(self, variables: Variables, step: int) -> Ints:
+        is_static = self._snapshot.catalog.attribute_static[variables.attribute]
+        return at_step(variables.variable, np.where(is_static, STATIC, step))
 
     def extend(self, last: int) -> None:
-        """Let unrolled networks go on to at least this step."""
         self._last_asked = max(self._last_asked, last)
 
     def chunk_variables(self, static: int) -> int:
@@ -79,13 +93,12 @@ class Horizon:
             else max(static * CHUNK_STEPS // (len(self.steps) + CHUNK_STEPS // 4), 1)
         )
 
-    def unroll(self, components: Ints, last: int | None = None) -> GroundNetwork:
-        """Return every variable of some components, at every step or up to the `last`."""
+    def network(self, components: Ints, last: int | None = None, keep: bool = True) -> GroundNetwork:
         (dynamic,) = self.reader.of(components, STATIC, None)
         last = max(self._last_asked, self.last_evidence) if last is None else last
         return enclose(dynamic, 0, last, last, self._settings, compile_query)[0]
 
-    def enclose(self, components: Ints, keys: Ints) -> tuple[GroundNetwork, float]:
+    def around(self, components: Ints, keys: Ints) -> tuple[GroundNetwork, float]:
         """Return the steps that span the variables with these `keys` as one network.
 
         A forward and a backward message stand in for the other steps. The second result is ln of their scale.
@@ -101,7 +114,34 @@ class Horizon:
         )
         return enclose(dynamic, first, last, horizon, self._settings, compile_query)
 
-    def subproblems(
+    def parts(
+        self, components: Ints, unrolled: Bools, settings: Settings, with_outputs: bool, keep: bool
+    ) -> "Iterator[Part]":
+        if self._query.worlds:
+            listing, outputs = self._every_output(network := self.network(components))
+            yield listing, Grounded(network, outputs)
+            return
+        if not unrolled.all():
+            yield from self._by_messages(components[~unrolled], settings, with_outputs)
+        if unrolled.any():
+            yield from self._unrolled(components[unrolled], with_outputs)
+
+    def _unrolled(self, components: Ints, with_outputs: bool) -> Iterator[tuple[Listing, Grounded]]:
+        """Yield some components as networks. To filter, each step has a network that ends with it."""
+        whole = NO_LISTING
+        if with_outputs:
+            rank, variables, step = self.targets_in(components).listed(self._snapshot)
+            whole = Listing.of(variables, rank, step)
+        earlier = distinct(whole.step[whole.step != STATIC])[:-1] if self._query.period.filter else NO_INTS
+        for last in [*earlier.tolist(), None]:
+            listing = whole[
+                np.flatnonzero(~among(whole.step, earlier) if last is None else whole.step == last)
+            ]
+            network = self.network(components, last)
+            outputs = network.places(at_step(listing.key, listing.step))
+            yield listing, Grounded(network, outputs, has_all_evidence=last is None)
+
+    def _by_messages(
         self, components: Ints, settings: Settings, with_outputs: bool
     ) -> Iterator[tuple[Listing, TemporalSubproblem]]:
         """Yield the subproblems that answer the targets in some components by messages through time."""
@@ -123,7 +163,7 @@ class Horizon:
         # A static variable is at hand at every step if a temporal one reads it, and otherwise only at step 0.
         lasting = self._is_lasting(variables.variable, static)
         asked = np.where(static, np.where(lasting, settled, 0), step) if static.any() else step
-        whole = query.need_log_z or not query.targets
+        whole = query.needs_all_evidence
         request = Request(
             variables.variable,
             asked,

@@ -1,464 +1,334 @@
 """The one way from a query to its solution.
 
-1. Resolve: names become variables, and the options one horizon.
-2. Ground: components are read, a chunk at a time. With the actions applied, each is a subproblem.
-3. Factorise, 4. lift and 5. plan: `planner.py` compiles each subproblem, which is kept for the next call.
-6. Run, in this thread or in workers.
-7. Present: each solution comes with a listing of its variables.
+1. Resolve: names become variables, and the options one timeframe (`timeframe.py`).
+2. Ground: components are read a chunk at a time, and the actions applied (`subproblems.py`).
+3. Prepare: the planner compiles each subproblem, unless an earlier call has (`plan.py`, `plan_cache.py`).
+4. Run, in this thread or in workers.
+5. Present: each solution comes with a listing of its variables.
+
+`Pipeline.prepare` is the one door to the solvers. No task imports the planner.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack
 
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, offsets, places
-from prmkb.base.lazy import cached_property
-from prmkb.causal.interventions import Interventions, Scenario
+from prmkb.base.arrays import NO_INTS, Bools, Ints
+from prmkb.causal.interventions import Interventions
 from prmkb.engine.evidence_check import Checker
+from prmkb.engine.executors import Executor
+from prmkb.engine.plan import NO_LIKELIHOODS, Plan, with_likelihoods
+from prmkb.engine.plan_cache import PlanCache
 from prmkb.engine.query import Query
+from prmkb.engine.subproblems import Subproblems
+from prmkb.engine.timeframe import Static, Timeframe
 from prmkb.errors import PrmkbError
-from prmkb.graph.editing import maximised_with
-from prmkb.graph.factors import NO_SCOPES, Scopes
-from prmkb.graph.network import ADDED, NO_VARIABLES, GroundNetwork, Variables
+from prmkb.graph.factors import Scopes
+from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
-from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
-from prmkb.planning.executors import Executor
-from prmkb.planning.planner import compile_query
-from prmkb.results.answers import NO_LISTING, Listing
+from prmkb.inference.subproblem import Compiled, Compiler, Outline, Refused, Subproblem
+from prmkb.inference.totals import Totals
+from prmkb.planning.planner import compile_query, shared_work
+from prmkb.results.answers import Listing
 from prmkb.store.catalog import stored_patterns
-from prmkb.store.catalog.directory import variables_named
-from prmkb.store.catalog.names import locate
-from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
-from prmkb.store.damage import require, within
 from prmkb.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from prmkb.engine.horizon import Horizon
-    from prmkb.temporal.timeline import TemporalSubproblem
-
-    AnySubproblem = Subproblem | TemporalSubproblem
+    from prmkb.engine.case_plans import CasePlan
+    from prmkb.engine.subproblems import AnySubproblem
+    from prmkb.lifted.mining.boundary_graph import Patterns
+    from prmkb.lifted.sharing import Sharing
 
 PLANNERS = 2
-Key = TypeVar("Key")
+"""The threads that plan the next chunks while one is in use."""
+Tag = TypeVar("Tag")
+Result = TypeVar("Result")
 
 
-def compile_any(subproblem: "AnySubproblem") -> Compiled:
-    """Plan a static subproblem, or a temporal one that goes through time with messages."""
-    if isinstance(subproblem, Subproblem):
-        return compile_query(subproblem)
-    from prmkb.temporal.timeline import compile_timeline
+class Wanted(TypedDict, total=False):
+    """What `prepare` may be asked for besides posteriors. Each is the field of that name in `Subproblem`."""
 
-    return compile_timeline(subproblem, compile_query)
-
-
-def solve(subproblem: "AnySubproblem") -> Solution:
-    """Plan and run a subproblem. This is what a worker is given."""
-    return compile_any(subproblem).run()
+    settings: Settings
+    need_log_z: bool
+    maximised: Bools
+    varying: range
+    wanted: range
+    measured: bool
+    flipped: Ints
+    worlds: int
+    seed: Sequence[int]
+    runs: float
+    divisible: bool
 
 
 class Pipeline:
     """One query on one state of the knowledge base.
 
-    A task calls `check`, and then reads `solutions`. One that needs a network of its own takes it from
-    `around` or `networks`, and hands it back to `solutions_of` or `compile`. Every solution passes through
-    `note`, which refuses impossible evidence and adds up ln P(evidence).
+    A task calls `check`, and then reads `solutions`. One that needs more takes a network from `networks`,
+    changes it, and has it planned by `prepare`. A solution then passes through `note`, which refuses
+    impossible evidence and adds it to the `totals`.
     """
 
     def __init__(self, snapshot: Snapshot, query: Query) -> None:
         query.period.check(snapshot)
-        self.snapshot, self.query, whole = snapshot, query, query.settings.budget
-        snapshot.limit(whole.duckdb_bytes, whole.bytes / 4)
-        shared = stored_patterns.shared_tables(snapshot) if snapshot.head.has_shared_tables else {}
-        budget = (whole if query.settings.approximate else whole.for_planning()).shared_by(
-            query.executor.local_workers
-        )
-        self.settings = replace(query.settings, budget=budget, shared_tables=shared)
-        if unlearned := tuple(each for each in snapshot.unlearned if each.undefined or not query.gradients):
-            self.settings = replace(self.settings, unlearned=unlearned)
+        budget = query.settings.budget
+        snapshot.limit(budget.duckdb_bytes, budget.bytes / 4)
+        self.snapshot, self.query, self.settings = snapshot, query, _settings_of(snapshot, query)
         self.interventions = Interventions.of(snapshot, query)
         self.given, self.given_components = self.interventions.given, self.interventions.given_components
-        self.horizon: Horizon | None = None
-        self.targets: Variables | None = None
-        """In a static model, the variables that are named."""
-        if snapshot.catalog.temporal:
-            from prmkb.engine import horizon
-
-            timed = replace(  # what is seen after an action is the latest evidence, too
-                query,
-                columns=np.append(query.columns, self.interventions.then.variable),
-                maximise=query.maximise and not query.targets,
-            )
-            self.horizon = horizon.Horizon(snapshot, timed, self.settings, self.given)
-        elif query.targets:
-            self.targets = variables_named(snapshot, query.targets)
+        self.timeframe = self._timeframe()
         if not query.targets and query.outputs != "none" and not len(snapshot.components[0]):
             hint = "load a table of instances, or name a system or a class with --system."
             raise PrmkbError("the knowledge base has no variables", hint=hint)
-        self.checker = Checker(
-            snapshot, self.settings, self.given, self.horizon.until if self.horizon else FOREVER
+        self.checker = Checker(snapshot, self.settings, self.given, self.timeframe.until)
+        # An approximation is given its time in shares, and learning stops its iterations in time.
+        self.totals = Totals(None if query.settings.approximate or query.gradients else budget.seconds)
+        self.subproblems = Subproblems(
+            snapshot, query, self.settings, self.timeframe, self.interventions, self.totals
         )
-        self.total = Solution(0.0)
-        """What all the solutions so far say of the whole."""
-        self.policies_in_doubt = False
-        """Whether decisions follow policies that may not be the best, so that no margin can be trusted."""
-        self.seconds = 0.0
-        """The estimated cost of what has run in this thread."""
-        self.is_weighed = self.horizon is not None or query.maximise
-        """Whether Z may differ from one: it does not without a finding or an undirected factor."""
+        self._cache = PlanCache(snapshot)
 
-    @cached_property
+    def _timeframe(self) -> Timeframe:
+        if not self.snapshot.catalog.temporal:
+            return Static(self.snapshot, self.query, self.given)
+        from prmkb.engine.horizon import Horizon
+
+        query = replace(
+            self.query,
+            # What is seen after an action is the latest evidence, too.
+            columns=np.append(self.query.columns, self.interventions.then.variable),
+            maximise=self.query.maximise and not self.query.targets,
+        )
+        return Horizon(self.snapshot, query, self.settings, self.given)
+
+    @property
     def listed(self) -> tuple[Variables, Ints]:
         """The variables that the targets name, each at each of its steps, and their keys."""
-        if self.horizon:
-            variables, step = self.horizon.listed()
-            return variables, at_step(variables.variable, step)
-        variables = NO_VARIABLES if self.targets is None else self.targets
-        return variables, variables.variable
-
-    @cached_property
-    def _tied(self) -> Ints:
-        """The components that a joint table, or a table of cases, needs in one network."""
-        if self.query.outputs != "joint" and not len(self.query.columns):
-            return NO_INTS
-        columns = (
-            locate(self.snapshot.database, self.query.columns).component
-            if len(self.query.columns)
-            else NO_INTS
-        )
-        return distinct(np.append(self.listed[0].component, columns))
-
-    def together(self) -> tuple[Subproblem, float]:
-        """Return one subproblem for all the components that a joint table or a table of cases ties.
-
-        Over time, messages stand in for earlier and later steps. The second result is ln of their scale,
-        which is to be added to ln Z.
-        """
-        keys = self.listed[1]
-        network, log_scale = self.around(self._tied, np.append(keys, self.query.columns))
-        watched = network.places(self.query.columns)
-        network, after = self._staged(
-            network, network.places(keys), watched[watched >= 0] if len(watched) else None
-        )
-        outputs = Scopes.repeated if self.query.outputs == "joint" else Scopes.singletons
-        return self._subproblem(network, outputs(after)), log_scale
-
-    def around(self, components: Ints, keys: Ints) -> tuple[GroundNetwork, float]:
-        """Return one network of some components that includes the variables with these `keys`.
-
-        Over time, messages stand in for the steps before and after those. The second result is ln of their
-        scale, which is to be added to ln Z.
-        """
-        if self.horizon and len(keys) and not self._acted_on(components).any():
-            return self.horizon.enclose(components, keys)
-        return self.network(components), 0.0
-
-    def network(self, components: Ints, keep: bool = True) -> GroundNetwork:
-        """Return some components before any action, in a temporal model up to the horizon."""
-        if self.horizon:
-            return self.horizon.unroll(components)
-        return self.snapshot.network(components, self.given, keep)
-
-    def networks(self, components: Ints | None = None) -> Iterator[GroundNetwork]:
-        """Yield the networks of some sorted components, or of all, a chunk at a time, before any action."""
-        variables = self.settings.budget.chunk_variables
-        steps = max(self.horizon.steps[-1], self.horizon.last_evidence) + 1 if self.horizon else 1
-        chunks = self.snapshot.chunks(variables // steps + 1, components)
-        return (self.network(chunk, len(chunks) == 1) for chunk in progress.track(chunks, "Answering"))
-
-    def followed(self, scenario: Scenario, outputs: Ints, need_log_z: bool = False) -> Scenario:
-        """Let the decisions that bear on some places follow their best policies."""
-        scenario = self.interventions.followed(scenario, self.settings, outputs, need_log_z)
-        self.total.exact &= scenario.exact
-        self.policies_in_doubt |= not scenario.exact
-        return scenario
-
-    def decided(self, network: GroundNetwork) -> GroundNetwork:
-        """Let every decision be as its finding says, or else follow its best policy."""
-        policies = self.interventions.decided(network, self.settings)
-        self.total.exact &= policies.solution.exact
-        self.policies_in_doubt |= not policies.solution.exact
-        return policies.network
-
-    def _staged(
-        self, network: GroundNetwork, outputs: Ints, columns: Ints | None = None
-    ) -> tuple[GroundNetwork, Ints]:
-        """Return the network with the actions applied, and where the outputs are after them."""
-        if not self.interventions:
-            return network, outputs
-        scenario = self.interventions.stage(
-            network,
-            self.settings,
-            columns=NO_INTS if columns is None else columns,
-            asked=None if self.query.worlds else outputs,
-        )
-        outputs, whole = scenario.after[outputs], self.query.need_log_z or not self.query.targets
-        self.is_weighed |= bool(len(scenario.evidence) or len(scenario.then))
-        if columns is None:  # otherwise each case has policies of its own
-            scenario = self.followed(scenario, outputs, whole)
-        return scenario.network, outputs
-
-    def _acted_on(self, components: Ints) -> Bools:
-        """Mark the temporal components that must be unrolled, as for an action, and cannot pass messages."""
-        return among(components, self.interventions.components) | (
-            self.query.unrolled or self.interventions.has_decisions
-        )
-
-    def unrolled(self, components: Ints, last: int) -> GroundNetwork:
-        """Return every variable of some components, in a temporal model up to step `last`."""
-        return (
-            self.horizon.unroll(components, last)
-            if self.horizon
-            else self.snapshot.network(components, self.given, keep=False)
-        )
-
-    def subproblems(self) -> "Iterator[tuple[Listing, AnySubproblem]]":
-        """Yield a subproblem for each chunk of the components that the answer needs, with its outputs.
-
-        Those are the components of the targets, or all of them if P(evidence) is wanted. The tied ones are
-        left to `together`.
-        """
-        query = self.query
-        snapshot = self.snapshot
-        tied = self._tied
-        variables = self.settings.budget.chunk_variables
-        named = self.horizon.components if self.horizon else distinct(self.listed[0].component)
-        if not query.need_log_z and (len(tied) or (query.targets and not len(named))):
-            return
-        variables = self.horizon.chunk_variables(variables) if self.horizon else variables
-        if query.executor.is_parallel and not query.worlds:  # so that every worker has some
-            variables = min(
-                variables, max(int(snapshot.components[1].sum()) // (2 * query.executor.workers), 2000)
-            )
-        chunks = snapshot.chunks(variables, None if query.need_log_z or not query.targets else named)
-        for number, components in enumerate(progress.track(chunks, "Answering")):
-            components = components[places(tied, components) < 0]
-            if not len(components):
-                continue
-            settings = replace(self.settings, budget=self.settings.budget.for_share(1 / len(chunks)))
-            settings = settings if self.settings.approximate else self.settings
-            with_outputs = not len(tied) and query.outputs != "none"
-            if self.horizon and not query.worlds:
-                acted = self._acted_on(components)
-                if not acted.all():
-                    yield from self.horizon.subproblems(components[~acted], settings, with_outputs)
-                if acted.any():
-                    yield from self._over_time(self.horizon, components[acted], settings, with_outputs)
-                continue
-            network = self.network(components, len(chunks) == 1)
-            listing, outputs = self._outputs(network, components) if with_outputs else (NO_LISTING, NO_INTS)
-            network, outputs = self._staged(network, outputs)
-            listing = replace(listing, rank=outputs) if query.worlds else listing
-            subproblem = self._subproblem(network, NO_SCOPES if query.worlds else Scopes.singletons(outputs))
-            yield listing, replace(subproblem, settings=settings, seed=(number,))
-
-    def _over_time(
-        self, horizon: "Horizon", components: Ints, settings: Settings, with_outputs: bool
-    ) -> Iterator[tuple[Listing, Subproblem]]:
-        """Yield unrolled components. To filter, each step has a network that ends with it."""
-        whole = NO_LISTING
-        if with_outputs:
-            rank, variables, step = horizon.targets_in(components).listed(self.snapshot)
-            whole = Listing.of(variables, rank, step)
-        earlier = distinct(whole.step[whole.step != STATIC])[:-1] if self.query.period.filter else NO_INTS
-        for last in [*earlier.tolist(), None]:
-            listing = whole[
-                np.flatnonzero(~among(whole.step, earlier) if last is None else whole.step == last)
-            ]
-            network = horizon.unroll(components, last)
-            network, outputs = self._staged(network, network.places(at_step(listing.key, listing.step)))
-            subproblem = replace(self._subproblem(network, Scopes.singletons(outputs)), settings=settings)
-            yield listing, subproblem if last is None else replace(subproblem, need_log_z=False)
-
-    def compiled(self) -> Iterator[tuple[Listing, Compiled]]:
-        """Yield the subproblems, planned. If a static model has several chunks, other threads plan the next
-        while one is in use."""
-        subproblems = self.subproblems()
-        first = [] if self.horizon else list(islice(subproblems, 2))
-        if len(first) == 2:
-            return Executor(PLANNERS).map(compile_any, chain(first, subproblems))
-        return ((listing, self.compile(subproblem)) for listing, subproblem in chain(first, subproblems))
-
-    def compile(self, subproblem: "AnySubproblem") -> Compiled:
-        """Plan a subproblem, unless an earlier call has."""
-        if (
-            not isinstance(subproblem, Subproblem)
-            or self.horizon
-            or len(subproblem.network) > self.settings.budget.chunk_variables // 2
-        ):
-            return compile_any(subproblem)
-        network, findings = subproblem.network, subproblem.network.findings
-        components = distinct(network.variables.component)
-        arrays = (
-            components,
-            subproblem.outputs.bounds,
-            subproblem.outputs.variable,
-            findings.variable,
-            findings.state,
-            findings.weight,
-        )
-        flags = (
-            subproblem.settings,
-            subproblem.need_log_z,
-            self.query.maximise,
-            subproblem.wanted,
-            subproblem.worlds,
-            subproblem.seed,
-            self.interventions.key,
-        )
-        key = ("compiled", *flags, subproblem.runs, *(array.tobytes() for array in arrays))
-        return self.snapshot.cached(
-            key, lambda: compile_query(subproblem), lambda compiled: compiled.nbytes, components
-        )
-
-    def outline(self, visit: Callable[[Compiled], object] = lambda _: None) -> Outline:
-        """Plan everything, and add up what it would take. Each compiled query is shown to `visit`."""
-        outline, variables = Outline(), 0
-        if len(self._tied):
-            outline.add(self.compile(self.together()[0]).outline())
-        for listing, compiled in self.compiled():
-            outline.add(compiled.outline())
-            variables += len(listing)
-            visit(compiled)
-            if outline.refusal:
-                break
-        outline.cost += Cost(cost.READ * max(outline.cost.variables * (not self.horizon), variables))
-        seconds = self.query.settings.budget.seconds
-        if (
-            not outline.refusal
-            and outline.exact
-            and seconds is not None
-            and outline.cost.seconds > seconds
-            and not self.settings.approximate
-        ):
-            outline.refusal = TooWide(outline.cost)
-        return outline
-
-    def check(self, planning: bool = True, looks: bool = True) -> None:
-        """Refuse impossible evidence, and work that would pass `--seconds`, before any is done.
-
-        If the task `looks` at its targets' components, a conflict there shows when they are solved, so only
-        the others are checked here. Without `planning`, the task counts its own time with `afford`.
-        """
-        query = self.query
-        # An approximation may miss a conflict, so none is left to it.
-        looks = looks and not (len(query.columns) or self.settings.approximate or query.acts)
-        touched = NO_INTS if looks and query.need_log_z else self.given_components
-        solved = self.listed[1] if looks and self.targets is not None else NO_INTS
-        self.checker.refuse_known(touched, solved)
-        if len(self.interventions.forced) or len(self.interventions.then):
-            for network in self.networks(self.interventions.components):
-                self.interventions.check(network, self.settings)
-        if (
-            planning
-            and query.settings.budget.seconds is not None
-            and not self.settings.approximate
-            and not len(query.columns)
-            and (refusal := self.outline().refusal)
-        ):
-            raise Refused(refusal)
-
-    def solutions(self) -> Iterator[tuple[Listing, Solution]]:
-        """Run the subproblems, adding each to the `total`."""
-        executor = self.query.executor
-        if executor.is_parallel:
-            solved = executor.map(solve, self.subproblems())
-        else:
-            solved = ((listing, self._run(compiled)) for listing, compiled in self.compiled())
-        for listing, solution in solved:
-            yield listing, self.note(solution)
-
-    def solutions_of(
-        self, networks: Iterable[tuple[Key, GroundNetwork, Ints, float]]
-    ) -> Iterator[tuple[Key, Solution]]:
-        """Run a task's own networks, for the marginals of some places. Each has a share of the time."""
-
-        def subproblems() -> Iterator[tuple[Key, Subproblem]]:
-            for number, (key, network, outputs, share) in enumerate(networks):
-                network, outputs = self._staged(network, outputs)
-                whole = self.query.settings.budget.shared_by(self.query.executor.local_workers)
-                budget = whole.for_share(share) if whole.seconds or self.settings.approximate else whole
-                settings = replace(self.settings, budget=budget)
-                yield key, Subproblem(network, settings, Scopes.singletons(outputs), False, seed=(number,))
-
-        return ((key, self.note(each)) for key, each in self.query.executor.map(solve, subproblems()))
-
-    def _run(self, compiled: Compiled) -> Solution:
-        self.seconds += compiled.cost.seconds
-        return compiled.run()
-
-    def afford(self, compiled: Compiled, runs: float = 1) -> None:
-        """Count a task's own plan towards `--seconds`, and refuse it if need be."""
-        if compiled.refusal:
-            raise Refused(compiled.refusal)
-        self.spend(compiled.cost.times(runs))
-
-    def spend(self, needed: Cost) -> None:
-        """Count some work towards `--seconds`, and refuse it if the total passes that."""
-        self.seconds += needed.seconds
-        limit = None if self.settings.approximate else self.query.settings.budget.seconds
-        if limit is not None and self.seconds > limit:
-            raise Refused(TooWide(replace(needed, seconds=self.seconds), at_least=True))
-
-    def note(self, solution: Solution, counts: bool = True) -> Solution:
-        """Refuse a solution whose evidence is impossible, and else add it to the `total`. Its ln Z is left
-        out unless it `counts`."""
-        if solution.impossible:
-            raise self.checker.refuse_all()
-        if self.policies_in_doubt:
-            solution = solution.in_doubt()
-        self.total.absorb(solution, counts)
-        return solution
+        return self.timeframe.listed
 
     @property
     def log_evidence(self) -> float:
-        return self.total.log_z if self.is_weighed else 0.0
+        """ln P(evidence) of all that has been solved. It is exactly zero where nothing weighs the worlds."""
+        is_weighed = self.subproblems.is_weighed or self.timeframe.is_temporal or self.query.maximise
+        return self.totals.log_z if is_weighed else 0.0
 
-    def _outputs(self, network: GroundNetwork, components: Ints) -> tuple[Listing, Ints]:
-        if self.targets is None:
-            place = np.flatnonzero(~self.snapshot.catalog.attribute_auxiliary[network.variables.attribute])
-            variables = network.variables if len(place) == len(network) else network.variables[place]
-            return Listing.of(
-                variables, place if self.query.worlds else None, step_of(variables.variable)
-            ), place
-        rank = np.flatnonzero(among(self.targets.component, components))
-        targets = self.targets[rank]
-        place = network.places(targets.variable)
-        is_placed = (
-            within(place, len(network)) and (network.variables.instance[place] == targets.instance).all()
-        )
-        require(is_placed, "placement", "a row that disagrees with the variables")
-        return Listing.of(targets, rank), place
+    def check(self, solves_targets: bool = True) -> None:
+        """Refuse impossible evidence and impossible actions, before any work is done.
 
-    def _maximised(self, network: GroundNetwork, outputs: Scopes) -> Bools:
-        """Mark the variables to maximise over: the outputs of a marginal MAP, and all for the most probable
-        explanation."""
-        if self.query.targets or (self.interventions and network.variables.variable.max(initial=0) >= ADDED):
-            return maximised_with(network, outputs.variable)
-        return np.ones(len(network), bool)
+        If the task `solves_targets` as they stand, a conflict in their components shows then, so only the
+        others are checked here.
+        """
+        query, interventions = self.query, self.interventions
+        # An approximation may miss a conflict, so none is left to it.
+        shows = solves_targets and not (len(query.columns) or self.settings.approximate or query.acts)
+        touched = NO_INTS if shows and query.need_log_z else self.given_components
+        solved = self.listed[1] if shows and not self.timeframe.is_temporal else NO_INTS
+        self.checker.refuse_known(touched, solved)
+        if len(interventions.forced) or len(interventions.then):
+            for network in self.networks(interventions.components):
+                interventions.check(network, self.settings)
 
-    def _subproblem(self, network: GroundNetwork, outputs: Scopes) -> Subproblem:
-        query, snapshot = self.query, self.snapshot
-        self.is_weighed |= bool(len(network.findings) or network.undirected.any())
-        tables = range(len(network.tables.cpt) * query.gradients)
-        subproblem = Subproblem(
-            network,
-            self.settings,
-            outputs,
-            query.need_log_z or not query.targets,
-            self._maximised(network, outputs) if query.maximise else NO_BOOLS,
-            varying=tables,
-            wanted=tables,
-            worlds=query.worlds,
-            runs=query.runs,
-        )
-        if snapshot.head.has_matches and self.settings.method in ("auto", "pd"):
-            match, instance = stored_patterns.matches(snapshot.database, network.variables.instance)
-            subproblem.matches = Scopes(offsets(np.unique(match, return_counts=True)[1]), instance)
-        return subproblem
+    def network(self, components: Ints) -> GroundNetwork:
+        """Return some components as one network, with every step, before any action."""
+        self.subproblems.count_reading(components)
+        return self.timeframe.network(components)
+
+    def networks(self, components: Ints | None = None) -> Iterator[GroundNetwork]:
+        """Yield the networks of some sorted components, or of all, a chunk at a time, before any action."""
+        self.subproblems.count_reading(components)
+        variables = self.settings.budget.chunk_variables // (self.timeframe.last_step + 1) + 1
+        chunks = self.snapshot.chunks(variables, components)
+        for chunk in progress.track(chunks, "Answering"):
+            yield self.timeframe.network(chunk, keep=len(chunks) == 1)
+
+    def prepare(
+        self,
+        subject: "GroundNetwork | AnySubproblem",
+        outputs: Ints | None = None,
+        *,
+        likelihoods: Mapping[str, Ints] | None = None,
+        derivatives: str | None = None,
+        anchor: str | None = None,
+        exact: bool = False,
+        share: float = 1.0,
+        **wanted: Unpack[Wanted],
+    ) -> Plan:
+        """Plan a network, or one of the query's `subproblems`, for the posteriors of the places `outputs`.
+
+        Each of the `likelihoods` names some places, and `Plan.run` takes their likelihoods by that name. The
+        runs also give the `derivatives` of ln Z by one of those names. The likelihoods of the `anchor` count
+        in Z, even if they are cut off from the outputs and `need_log_z` is false.
+
+        The plan is exact if one fits the budget. Otherwise it approximates, in this `share` of the time,
+        provided that the user allows it and the task does not need it `exact`. Otherwise this raises
+        `Refused`.
+        """
+        if isinstance(subject, GroundNetwork):
+            subject = Subproblem(subject, self.settings, need_log_z=False)
+        if not isinstance(subject, Subproblem):
+            return self._accepted(_compile(subject, self._cache.compile))
+        subject, added = replace(subject, **wanted), NO_LIKELIHOODS
+        if outputs is not None:
+            subject.outputs = Scopes.singletons(outputs)
+        if exact:
+            subject.settings = subject.settings.exactly
+        elif subject.settings.approximate and share < 1:
+            subject.settings = subject.settings.for_share(share)
+        if likelihoods:
+            subject, added = with_likelihoods(subject, likelihoods, derivatives, anchor)
+        # One of a great many plans would only push the others out of the cache.
+        compiled = self._cache.compile(subject) if share > 1 / 20 else compile_query(subject)
+        return Plan(_fitting(compiled), self.totals, added)
+
+    def prepare_cases(
+        self, subproblem: Subproblem, columns: Ints, cases: int, decides: bool = False
+    ) -> "CasePlan":
+        """Plan a subproblem for many cases, each with its own likelihoods on the places `columns`.
+
+        If the task `decides`, each case gets the policies that are best for it.
+        """
+        from prmkb.engine.case_plans import CasePlan
+
+        return CasePlan(subproblem, columns, cases, self._decided if decides else None)
+
+    def shared_work(self, subproblem: Subproblem, instance: Ints, patterns: "Patterns") -> "Sharing":
+        """Find the work that the instances of a subproblem share, and compute its tables, as `mine` stores
+        them."""
+        if isinstance(sharing := shared_work(subproblem, instance, patterns), TooWide):
+            raise Refused(sharing)
+        return sharing
+
+    def plans(self) -> Iterator[tuple[Listing, Plan]]:
+        """Yield the query's subproblems, planned. If a static model has several chunks, other threads plan
+        the next ones while one is in use."""
+        subproblems = iter(self.subproblems)
+        first = [] if self.timeframe.is_temporal else list(islice(subproblems, 2))
+        if len(first) < 2:
+            return ((listing, self.prepare(each)) for listing, each in chain(first, subproblems))
+        compiled = Executor(PLANNERS).map(_compile, chain(first, subproblems))
+        return ((listing, self._accepted(each)) for listing, each in compiled)
+
+    def solutions(self) -> Iterator[tuple[Listing, Solution]]:
+        """Solve the query's subproblems, and add each to the `totals`."""
+        if self.query.executor.is_parallel:
+            solved = self.in_workers(Plan.run, self.subproblems)
+        else:
+            solved = ((listing, plan.run()) for listing, plan in self.plans())
+        done = 0
+        try:
+            for listing, solution in solved:
+                yield listing, self.note(solution)
+                done += 1
+        except Refused as refused:
+            raise self._for_all_chunks(refused, done) from None
+
+    def in_workers(
+        self, work: Callable[[Plan], Result], subproblems: "Iterable[tuple[Tag, AnySubproblem]]"
+    ) -> Iterator[tuple[Tag, Result]]:
+        """Prepare each subproblem, and do some `work` with its plan, in the user's workers if there are
+        any."""
+        executor = self.query.executor
+        if not executor.is_parallel:
+            yield from ((tag, work(self.prepare(subproblem))) for tag, subproblem in subproblems)
+            return
+        for tag, (result, spent) in executor.map(partial(_work_on, work, self.totals.limit), subproblems):
+            self.totals.spend(spent)
+            yield tag, result
+
+    def exactly_or(self, exact: Callable[[], Result], otherwise: Callable[[], Result]) -> Result:
+        """Return what an `exact` method finds. If that is refused, and the user allows an approximation,
+        return what the other method finds."""
+        try:
+            return exact()
+        except Refused:
+            if not self.settings.approximate:
+                raise
+        return otherwise()
+
+    def note(self, solution: Solution, counts: bool = True) -> Solution:
+        """Refuse a solution whose evidence is impossible, and else add it to the `totals`. Its ln Z is left
+        out unless it `counts`."""
+        if solution.impossible:
+            raise self.checker.refuse_all()
+        if self.totals.policies_in_doubt:
+            solution = solution.in_doubt()
+        self.totals.add(solution, counts)
+        return solution
+
+    def outline(self, visit: Callable[[Compiled], object]) -> Outline:
+        """Plan everything, and add up what it would take. Each compiled subproblem is shown to `visit`."""
+        outline, listed, limit = Outline(), 0, self.totals.limit
+        self.totals.limit = None  # so that a refusal gives the time of the whole
+        if len(self.subproblems.tied_components):
+            outline.add(self.prepare(self.subproblems.tied()[0]).outline())
+        for listing, plan in self.plans():
+            outline.add(plan.outline())
+            listed += len(listing)
+            visit(plan.compiled)
+        read = listed if self.timeframe.is_temporal else max(outline.cost.variables, listed)
+        outline.cost += Cost(cost.READ * read)
+        if outline.exact and limit is not None and outline.cost.seconds > limit:
+            raise Refused(TooWide(outline.cost))
+        return outline
+
+    def _accepted(self, compiled: Compiled) -> Plan:
+        return Plan(_fitting(compiled), self.totals)
+
+    def _decided(self, network: GroundNetwork) -> GroundNetwork:
+        """Let every decision be as its finding says, or else follow its best policy."""
+        policies = self.interventions.decided(network, self.settings)
+        self.totals.note_policies(policies.solution.exact)
+        return policies.network
+
+    def _for_all_chunks(self, refused: Refused, done: int) -> Refused:
+        """If time ran out when some chunks were `done`, return a refusal that gives the time for all."""
+        needed, limit, chunks = refused.refusal.cost, self.totals.limit, self.subproblems.chunks
+        if limit is None or needed.seconds <= limit or done + 1 >= chunks:
+            return refused
+        return Refused(replace(refused.refusal, cost=needed.times(chunks / (done + 1))))
+
+
+def _settings_of(snapshot: Snapshot, query: Query) -> Settings:
+    """Return the settings under which each subproblem of a query is planned."""
+    budget = query.settings.budget
+    if not query.settings.approximate:
+        budget = budget.for_planning()
+    return replace(
+        query.settings,
+        budget=budget.shared_by(query.executor.local_workers),
+        shared_tables=stored_patterns.shared_tables(snapshot) if snapshot.head.has_shared_tables else {},
+        unlearned=tuple(
+            each for each in snapshot.unlearned if each.undefined or not (query.gradients or query.learns)
+        ),
+    )
+
+
+def _compile(subproblem: "AnySubproblem", compiler: Compiler = compile_query) -> Compiled:
+    """Plan a static subproblem, or a temporal one that goes through time with messages."""
+    if isinstance(subproblem, Subproblem):
+        return compiler(subproblem)
+    from prmkb.temporal.timeline import compile_timeline
+
+    return compile_timeline(subproblem, compiler)
+
+
+def _fitting(compiled: Compiled) -> Compiled:
+    if compiled.refusal:
+        raise Refused(compiled.refusal)
+    return compiled
+
+
+def _work_on(
+    work: Callable[[Plan], Result], limit: float | None, subproblem: "AnySubproblem"
+) -> tuple[Result, Cost]:
+    """Plan a subproblem and work with it, as a worker does. Also return what that cost."""
+    plan = Plan(_fitting(_compile(subproblem)), Totals(limit))
+    return work(plan), plan.cost

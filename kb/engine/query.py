@@ -8,12 +8,12 @@ from typing import Any, Literal, TypedDict, cast, get_args
 
 from prmkb.base.arrays import NO_INTS, Ints
 from prmkb.causal.interventions import Suppositions
+from prmkb.engine.executors import Executor
 from prmkb.errors import PrmkbError, suggest
 from prmkb.formats.tables.cells import Missing, named_blanks
 from prmkb.formats.tables.frames import Frame, is_frame
 from prmkb.inference.budget import APPROXIMATE_SECONDS, Budget
 from prmkb.inference.settings import Engine, Method, Settings, Strategy
-from prmkb.planning.executors import Executor
 from prmkb.results.rows import Rows
 from prmkb.store.evidence.stated_findings import Finding, with_blanks
 from prmkb.temporal.periods import Period, Time
@@ -68,6 +68,10 @@ class Query(Suppositions):
     """Whether a temporal model's steps must be in one network."""
     gradients: bool = False
     """Whether the derivatives by the model's tables are wanted."""
+    learns: bool = False
+    """Whether tables that have not been learned may take part, as uniform ones."""
+    only: Ints | None = None
+    """In a static model, the keys of those of the targets' variables that are wanted, if not all are."""
     worlds: int = 0
     """How many worlds to draw."""
     columns: Ints = field(default_factory=lambda: NO_INTS)
@@ -77,6 +81,11 @@ class Query(Suppositions):
     may_approximate: bool = True
     may_tame: bool = False
     """Whether the verb takes `approximate`, and whether it takes `tame`."""
+
+    @property
+    def needs_all_evidence(self) -> bool:
+        """Whether every component takes part, as for P(evidence) or for the marginals of all variables."""
+        return self.need_log_z or not self.targets
 
     @property
     def is_inexact(self) -> bool:

@@ -30,7 +30,8 @@ def whole_ground(snapshot: Snapshot, settings: Settings, period: Period) -> Grou
         hint = "load a table of instances, or name a system or a class with --system."
         raise PrmkbError("the knowledge base has no variables", hint=hint)
     last = period.resolve(snapshot, NO_FINDINGS)[0][-1] if snapshot.catalog.temporal else 0
-    return Pipeline(snapshot, Query(settings, outputs="none")).unrolled(snapshot.components[0], last)
+    timeframe = Pipeline(snapshot, Query(settings, outputs="none")).timeframe
+    return timeframe.network(snapshot.components[0], last, keep=False)
 
 
 def write_network_file(

@@ -50,6 +50,8 @@ class Problem:
     """The most seconds to spend on finding an order."""
     worlds: int = 0
     """How many worlds are to be drawn."""
+    flipped: Ints = field(default_factory=lambda: NO_INTS)
+    """Two-state roots, each of which is to be forced in turn after the evidence: see `Program.flipped`."""
     child: Ints = field(default_factory=lambda: NO_INTS)
     """The variable whose distribution each factor is, or -1. It is empty where that is not known."""
     uncounted: "Uncounted | None" = None
@@ -192,6 +194,16 @@ class Solution:
         if not other.exact and other.every_margin.max(initial=0) > WIDE_MARGIN:
             self.converged = False
         self.iterations = max(self.iterations, other.iterations)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked:
+    """Joint states of some variables, best first."""
+
+    log_probs: Floats
+    """ln P(states, evidence) of each."""
+    states: Ints
+    """A row for each joint state, and a column for each variable."""
 
 
 @dataclass(frozen=True)

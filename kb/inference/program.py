@@ -2,16 +2,27 @@
 factors."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar
 
 from numpy.random import Generator
 
-from prmkb.base.arrays import Floats
+from prmkb.base.arrays import Bools, Floats
 from prmkb.graph.factors import NO_SCOPES, Scopes
-from prmkb.inference.budget import Effort
+from prmkb.inference.budget import Budget, Effort
 from prmkb.inference.cost import Cost, Stage, TooWide
-from prmkb.inference.problem import Problem, Solution, Weights
+from prmkb.inference.problem import Problem, Ranked, Solution, Weights
 from prmkb.inference.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Flipped:
+    """The expected number of some cells of the outputs that hold, given the evidence."""
+
+    now: float
+    forced: Floats
+    """The same with each variable of `Problem.flipped`, a row each, forced to each of its two states."""
+    seconds: float
 
 
 class Program(ABC):
@@ -19,6 +30,11 @@ class Program(ABC):
 
     cost: Cost
     exact = True
+
+    @property
+    def can_rank(self) -> bool:
+        """Whether it has `best_states`."""
+        return False
 
     @property
     def remainder(self) -> Scopes:
@@ -46,6 +62,16 @@ class Program(ABC):
     def draw(self, values: Floats, count: int, rng: "Generator") -> Solution:
         """Return ln Z, and so many worlds from the posterior. It is called only if the problem has
         `worlds`."""
+        raise NotImplementedError
+
+    def best_states(self, values: Floats, count: int) -> Ranked:
+        """Return so many of the best states of all variables, or fewer if no more are possible."""
+        raise NotImplementedError
+
+    def flipped(self, counted: Bools, budget: Budget) -> Flipped | None:
+        """Force each variable of `Problem.flipped` to each state after the evidence, and count the marked
+        cells of the outputs. Return None if that passes the budget. It is called only if there are such
+        variables."""
         raise NotImplementedError
 
     def keep_buffers(self, keep: bool) -> None:  # noqa: B027 - most programs have none

@@ -1,5 +1,6 @@
 """How a query is to be answered."""
 
+import math
 from collections.abc import MutableMapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -53,6 +54,12 @@ class Settings:
     def exactly(self) -> "Settings":
         """The same, but an approximation is not allowed."""
         return replace(self, approximate=False)
+
+    @property
+    def by_plain_elimination(self) -> "Settings":
+        """The same, but with no shared work, counting or diagram, so that every variable has a bucket."""
+        plain = replace(self, method="ve", strategy=replace(self.strategy, least_counted=math.inf))
+        return plain.without("diagram")
 
     def without(self, *methods: str) -> "Settings":
         """Return the same, with some solvers and reductions switched off."""

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, factorize
+from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Floats, Ints, factorize
 from prmkb.graph.factors import NO_SCOPES, Scopes
-from prmkb.graph.network import GroundNetwork
+from prmkb.graph.network import GroundNetwork, Tables
 from prmkb.inference.budget import Effort
 from prmkb.inference.cost import MAX_SEARCH, Cost, Stage, TooWide
 from prmkb.inference.problem import Problem, Solution, Weights
@@ -36,6 +36,8 @@ class Subproblem:
     """Those of them whose derivatives are wanted."""
     measured: bool = False
     """Whether approximate derivatives need margins."""
+    flipped: Ints = field(default_factory=lambda: NO_INTS)
+    """As in `Problem`."""
     worlds: int = 0
     seed: Sequence[int] = ()
     """How many worlds to draw, and what tells their random numbers from those of other subproblems."""
@@ -48,6 +50,11 @@ class Subproblem:
     """Whether to leave out the components that are too wide, rather than refuse."""
     matches: Scopes | None = None
     """The instances of each stored match, if patterns are stored."""
+
+    @property
+    def only_posteriors(self) -> bool:
+        """Whether it asks for nothing but ln Z and posteriors, which separate plans can each give some of."""
+        return not (len(self.kept) or self.wanted or self.maximised.any() or self.worlds or len(self.flipped))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +116,8 @@ class Compiled(Protocol):
     def complete(self) -> bool:
         """Whether every variable that takes part is observed."""
 
+    @property
+    def tables(self) -> Tables: ...
     @property
     def tables_used(self) -> Ints: ...
     def outline(self) -> Outline: ...

@@ -5,14 +5,17 @@ The expected count of a cell θ is θ · d ln Z / dθ, so an E-step is one run o
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, float_totals
 from prmkb.base.lazy import cached_property
-from prmkb.engine.pipeline import PLANNERS, Pipeline, compile_any
+from prmkb.engine.case_plans import CasePlan
+from prmkb.engine.executors import Executor
+from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.plan import Plan
 from prmkb.errors import ImpossibleEvidenceError
 from prmkb.graph.factors import log
 from prmkb.graph.findings import NO_FINDINGS
@@ -20,16 +23,11 @@ from prmkb.graph.network import Tables
 from prmkb.inference.cost import TooWide
 from prmkb.inference.factorising.factor_graph import factorise
 from prmkb.inference.problem import Solution
-from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
+from prmkb.inference.subproblem import Outline, Subproblem
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.idle import Switched, idle_in
-from prmkb.planning.case_plans import CompiledCases
-from prmkb.planning.executors import Executor
 from prmkb.store.cases.case_rows import BLANK, SEVERAL, Varieties
 from prmkb.store.catalog.steps import step_of
-
-if TYPE_CHECKING:
-    from prmkb.engine.pipeline import AnySubproblem
 
 
 class Data(Protocol):
@@ -73,10 +71,9 @@ def _counts(solution: Solution, probs: Floats) -> Floats:
 class World:
     """Some components, with their stored evidence."""
 
-    def __init__(self, pipeline: Pipeline, tables: Tables, compiled: Compiled) -> None:
-        self._pipeline, self.tables, self.compiled = pipeline, tables, compiled
-        if compiled.refusal:
-            raise Refused(compiled.refusal)
+    def __init__(self, pipeline: Pipeline, plan: Plan) -> None:
+        self._pipeline, self.tables, self.compiled = pipeline, plan.tables, plan.compiled
+        self._plan = plan
 
     @property
     def definitions(self) -> Ints:
@@ -98,7 +95,7 @@ class World:
         return self.expect(probs)[0]
 
     def expect(self, probs: Floats) -> tuple[float, Floats]:
-        solution = self.compiled.run(probs)
+        solution = self._plan.run(probs)
         if solution.impossible:
             raise self._pipeline.checker.refuse_all()
         return solution.log_z, _counts(solution, probs)
@@ -120,9 +117,9 @@ class StoredWorlds:
             yield from self._kept
             return
         kept, room = list[World](), self._pipeline.settings.budget.bytes / 4
-        count, tasks = 0, ((_tables_of(each), each) for _, each in self._pipeline.subproblems())
-        for tables, compiled in Executor(PLANNERS).map(compile_any, tasks):
-            yield (world := World(self._pipeline, tables, compiled))
+        count = 0
+        for _, plan in self._pipeline.plans():
+            yield (world := World(self._pipeline, plan))
             count += 1
             room -= world.compiled.nbytes
             kept = [*kept, world] if room > 0 else [world]
@@ -130,22 +127,16 @@ class StoredWorlds:
             self._kept = kept
 
 
-def _tables_of(subproblem: "AnySubproblem") -> Tables:
-    return (
-        subproblem if isinstance(subproblem, Subproblem) else subproblem.networks[0].template
-    ).network.tables
-
-
 class TabledWorlds:
     """The cases of one table, each as a world."""
 
     def __init__(self, pipeline: Pipeline, table: CaseTable) -> None:
-        self._rows, self._cases, cases, settings = table, table.cases, table.cases, pipeline.settings
+        self._pipeline, self._rows, self._cases = pipeline, table, table.cases
+        cases, settings = table.cases, pipeline.settings
         self.cases = table.total
         """How many there are, by weight."""
-        network = pipeline.unrolled(
-            distinct(cases.variables.component), max(int(step_of(cases.keys).max()), 0)
-        ).observing(NO_FINDINGS)
+        components, last = distinct(cases.variables.component), max(int(step_of(cases.keys).max()), 0)
+        network = pipeline.timeframe.network(components, last, keep=False).observing(NO_FINDINGS)
         network, place = network.restricted(
             network.relevant(columns := network.places(cases.keys), need_log_z=True)
         )
@@ -242,7 +233,9 @@ class TabledWorlds:
         switched = Switched(self.network, places)
         every, cells = range(len(switched.network.tables.cpt)), switched.probs(probs)
         subproblem = replace(self._subproblem, network=switched.network, varying=every, wanted=every)
-        compiled = CompiledCases(subproblem, np.append(self._columns, switched.switches), len(self))
+        compiled = self._pipeline.prepare_cases(
+            subproblem, np.append(self._columns, switched.switches), len(self)
+        )
         counts = np.zeros(len(cells))
         for rows in self._rows:
             idle = self._idle_in(rows)[places]
@@ -261,5 +254,5 @@ class TabledWorlds:
         return Executor.within(self._subproblem.settings.budget, self.outline().cost)
 
     @cached_property
-    def _compiled(self) -> CompiledCases:
-        return CompiledCases(self._subproblem, self._columns, len(self))
+    def _compiled(self) -> CasePlan:
+        return self._pipeline.prepare_cases(self._subproblem, self._columns, len(self))

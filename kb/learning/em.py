@@ -9,12 +9,12 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Floats
+from prmkb.engine.executors import Executor
 from prmkb.inference.subproblem import Refused
 from prmkb.learning.data import Data
 from prmkb.learning.estimates import Estimate, Estimator
 from prmkb.learning.normaliser import Ascent, Normaliser
 from prmkb.learning.starts import Starts
-from prmkb.planning.executors import Executor
 
 TOLERANCE = 1e-7
 """EM has converged once an iteration changes the objective by less than this share of it."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, distinct, ranges
+from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
@@ -25,7 +26,6 @@ from prmkb.learning.parameters import Parameters
 from prmkb.learning.selection import Selection
 from prmkb.loading.grounding import renew_own_tables
 from prmkb.loading.instance_tables import give_own_tables
-from prmkb.planning.executors import Executor
 from prmkb.results.summaries import Fitted
 from prmkb.store.cache import Cache
 from prmkb.store.catalog import stored_arcs

@@ -15,15 +15,13 @@ from functools import reduce
 import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, Bools, Floats, dot, float_totals
-from prmkb.engine.pipeline import Pipeline, compile_any
+from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.graph.factors import log
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
-from prmkb.inference.subproblem import Subproblem
 from prmkb.learning.data import Data, TabledWorlds, World
 from prmkb.learning.parameters import UNSEEN, Parameters
-from prmkb.planning.compiled import CompiledQuery
 
 MAX_RATIO, MIN_STEP, MIN_NOISY_STEP, HISTORY = 20.0, 1e-9, 1e-3, 8
 LARGE_WORLD = 500
@@ -37,9 +35,8 @@ class Normaliser:
         self, pipeline: Pipeline, parameters: Parameters, data: Iterable[Data], prior: float, trust: float
     ) -> None:
         self._parameters, shared, catalog = parameters, parameters.shared, parameters.catalog
-        self._worlds = [
-            (_unobserved(pipeline, network), cases) for network, cases in _networks(pipeline, data)
-        ]
+        networks = [(_unobserved(network), cases) for network, cases in _networks(pipeline, data)]
+        self._worlds = [(_world(pipeline, network), cases) for network, cases in networks]
         self.exact = all(world.outline().exact for world, _ in self._worlds)
         self._is_factor = (
             ~parameters.directed & (parameters.states.repeat(np.diff(parameters.starts)) == 1)
@@ -57,7 +54,7 @@ class Normaliser:
         fits = (
             not bare
             and not isinstance(data, list)
-            and all(_has_only_roots(world) for world, _ in self._worlds)
+            and all(_has_only_roots(network) for network, _ in networks)
         )
         fits = fits and int(pipeline.snapshot.components[1].max()) > LARGE_WORLD
         self.is_bethe = not self.exact and fits and bool(np.isin(fixed, learned).all())
@@ -183,9 +180,7 @@ class Ascent:
         return direction / max(abs(direction).max(initial=0) / np.log(MAX_RATIO), 1)
 
 
-def _has_only_roots(world: World) -> bool:
-    assert isinstance(world.compiled, CompiledQuery)
-    network = world.compiled.subproblem.network
+def _has_only_roots(network: GroundNetwork) -> bool:
     return bool(network.undirected[network.arcs.child].all())
 
 
@@ -193,16 +188,17 @@ def _networks(pipeline: Pipeline, data: Iterable[Data]) -> list[tuple[GroundNetw
     """Return the networks that the data is about, each with its number of cases."""
     if isinstance(data, list):
         return [(part.network, part.cases) for part in data if isinstance(part, TabledWorlds)]
-    last = max(pipeline.horizon.last_evidence, 0) if pipeline.horizon else 0
+    last = max(pipeline.timeframe.last_evidence, 0)
     chunks = pipeline.snapshot.chunks(pipeline.settings.budget.chunk_variables // (last + 1) + 1)
-    return [(pipeline.unrolled(chunk, last), 1.0) for chunk in chunks]
+    return [(pipeline.timeframe.network(chunk, last, keep=False), 1.0) for chunk in chunks]
 
 
-def _unobserved(pipeline: Pipeline, network: GroundNetwork) -> World:
-    network = network.observing(NO_FINDINGS)
-    network, every = (
-        network.restricted(network.ancestors(network.undirected))[0],
-        range(len(network.tables.cpt)),
-    )
-    subproblem = Subproblem(network, pipeline.settings, varying=every, wanted=every, runs=pipeline.query.runs)
-    return World(pipeline, network.tables, compile_any(subproblem))
+def _unobserved(network: GroundNetwork) -> GroundNetwork:
+    """Return the undirected factors and their ancestors, without findings: all on which Z depends."""
+    return network.observing(NO_FINDINGS).restricted(network.ancestors(network.undirected))[0]
+
+
+def _world(pipeline: Pipeline, network: GroundNetwork) -> World:
+    every = range(len(network.tables.cpt))
+    plan = pipeline.prepare(network, need_log_z=True, varying=every, wanted=every, runs=pipeline.query.runs)
+    return World(pipeline, plan)

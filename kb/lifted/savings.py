@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, factorize_rows, float_totals, marks, offsets, ranges
+from prmkb.engine.plan import Plan
 from prmkb.graph.factors import NO_SCOPES, Scopes, Views
 from prmkb.inference import cost
-from prmkb.inference.elimination.buckets import Plan, lay_out
+from prmkb.inference.elimination.buckets import lay_out
 from prmkb.inference.elimination.ordering import best_order
 from prmkb.inference.problem import Problem
 from prmkb.lifted.subnetworks import Examples, Subnetworks

@@ -39,6 +39,8 @@ WIDE_TABLE = 1 << 20
 
 def cheapest(problem: Problem, context: Context) -> Planned:
     """Return the cheapest exact program that is found, or else why none fits the budget."""
+    if len(problem.flipped):  # no reduction keeps the worlds before and after an action apart
+        return (None if problem.uncounted else _solved(problem, context, None)) or TooWide(Cost(math.inf))
     without = context.settings.strategy.without
     return _reduced(problem, context, [name for name in REDUCTIONS if name not in without])
 

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, offsets, ranges, size_of
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, offsets, ranges, size_of
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Scopes
+from prmkb.graph.network import Tables
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.elimination.variable_elimination import Elimination
 from prmkb.inference.factorising.factor_graph import FactorGraph
-from prmkb.inference.problem import Problem, Solution, Weights
-from prmkb.inference.program import Program
+from prmkb.inference.problem import Problem, Ranked, Solution, Weights
+from prmkb.inference.program import Flipped, Program
 from prmkb.inference.subproblem import Outline, Refused, Subproblem
 
 DRAWN_STATES = 100
@@ -79,6 +80,10 @@ class CompiledQuery:
         return all(not len(part.graph.factors.scopes.variable) for part in self.parts)
 
     @property
+    def tables(self) -> Tables:
+        return self.subproblem.network.tables
+
+    @property
     def tables_used(self) -> Ints:
         used = distinct(
             self.subproblem.network.table[np.concatenate([NO_INTS, *(p.owners[:-1] for p in self.parts)])]
@@ -121,6 +126,30 @@ class CompiledQuery:
         whole.log_scales = np.concatenate([solution.log_scales for solution in counted])
         whole.scale_owner = np.concatenate([solution.scale_owner for solution in counted])
         return whole
+
+    def keep_buffers(self, keep: bool) -> None:
+        """Say whether another run follows at once. Several parts would not fit in memory together."""
+        if len(self.parts) == 1:
+            self.parts[0].program.keep_buffers(keep)
+
+    @property
+    def can_rank(self) -> bool:
+        return len(self.parts) == 1 and self.parts[0].program.can_rank
+
+    def best_states(self, count: int, places: Ints) -> Ranked:
+        """Return so many of the best joint states of some maximised variables."""
+        (part,) = self.parts
+        ranked, own = (
+            part.program.best_states(part.graph.factors.values, count),
+            part.places.searchsorted(places),
+        )
+        # An observed variable has been sliced to its one state, which the program numbers 0.
+        return Ranked(ranked.log_probs, ranked.states[:, own] + part.graph.states[own].clip(min=0))
+
+    def flipped(self, counted: Bools) -> Flipped | None:
+        """Do as `Program.flipped`."""
+        (part,) = self.parts
+        return None if len(part.certain) else part.program.flipped(counted, self.subproblem.settings.budget)
 
     def _solve(self, part: Part, probs: Floats | None, weights: Weights | None) -> Solution:
         graph, subproblem = part.graph, self.subproblem

@@ -8,12 +8,14 @@ wide ones are approximated.
 
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct
-from prmkb.graph.factors import Scopes, Views
+from prmkb.graph import editing
+from prmkb.graph.factors import NO_SCOPES, Scopes, Views
 from prmkb.graph.network import GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference import cost
@@ -25,6 +27,10 @@ from prmkb.inference.subproblem import Context, Subproblem
 from prmkb.planning.choice import cheapest
 from prmkb.planning.compiled import CompiledQuery, Part
 from prmkb.store.catalog.steps import step_of
+
+if TYPE_CHECKING:
+    from prmkb.lifted.mining.boundary_graph import Patterns
+    from prmkb.lifted.sharing import Sharing
 
 EXACT_SHARE = 0.15
 """Of the time for an approximation, so much may go to seeking an exact plan."""
@@ -58,7 +64,30 @@ def compile_query(subproblem: Subproblem) -> CompiledQuery:
     return CompiledQuery(subproblem, [], found.renamed(network.variables.variable))
 
 
-def problem_of(
+def shared_work(subproblem: Subproblem, instance: Ints, patterns: "Patterns") -> "Sharing | TooWide":
+    """Share work as a query for all marginals would, and compute the shared tables.
+
+    `instance` numbers the instance of each variable.
+    """
+    from prmkb.lifted.sharing import Sharing
+    from prmkb.lifted.subnetworks import Labelled
+
+    network, settings = subproblem.network, subproblem.settings
+    graph = factorise(network, settings.budget)
+    if isinstance(graph, TooWide):
+        graph = factorise(network, settings.budget, kept=None)
+    if isinstance(graph, TooWide):
+        return graph.renamed(network.variables.variable)
+    every = Scopes.singletons(np.arange(len(network)))
+    problem, _ = _problem_of(subproblem, network, graph, every, NO_SCOPES)
+    sharing = Sharing(Labelled.of(problem, instance[graph.factor_owner]), settings, patterns)
+    values = graph.factors.values
+    for stage in sharing.stages.values():
+        values = stage.reduce(values)
+    return sharing
+
+
+def _problem_of(
     subproblem: Subproblem, network: GroundNetwork, graph: FactorGraph, outputs: Scopes, kept: Scopes
 ) -> tuple[Problem, Ints]:
     """Return the sum of products that a factor graph and its outputs stand for.
@@ -111,8 +140,7 @@ class _Planner:
         self.subproblem = subproblem
         self.network = subproblem.network
         self.budget = subproblem.settings.budget
-        special = len(subproblem.kept) or subproblem.wanted or subproblem.maximised.any() or subproblem.worlds
-        self.divisible = subproblem.divisible and not special
+        self.divisible = subproblem.divisible and subproblem.only_posteriors
         self._evidence_alone: float | None = None
         self._too_many = math.inf
         """The fewest outputs that were too wide together."""
@@ -230,6 +258,9 @@ class _Planner:
         maximise = bool(subproblem.maximised.any())
         settled = _settled(network, subproblem.maximised[before]) if maximise else False
         unsliced = network.mark(kept.variable) if len(kept) and not subproblem.factored else None
+        flipped = place[subproblem.flipped]
+        if len(flipped):  # what is observed may be otherwise after an action, so it cannot be sliced out
+            unsliced = editing.descendants(network, network.mark(flipped)) | network.mark(outputs.variable)
         budget = replace(self.budget, max_table=math.inf) if approximate else self.budget
         maximised = np.flatnonzero(subproblem.maximised[before]) if maximise else NO_INTS
         graph = factorise(
@@ -244,7 +275,9 @@ class _Planner:
         self._effort.spent["factorising"] += cost.PLAN + cost.VARIABLE * len(network)
         if isinstance(graph, TooWide):
             return graph.renamed(before)
-        problem, certain = problem_of(subproblem, network, graph, outputs, kept)
+        problem, certain = _problem_of(subproblem, network, graph, outputs, kept)
+        if len(flipped):  # as they vary, even one with a certain prior keeps its level in a diagram
+            problem.flipped, problem.varying = flipped, among(graph.child, flipped)
         if maximise:
             inner = np.broadcast_to(settled, len(network))[graph.variable_owner[len(network) :]]
             problem.maximised = np.append(subproblem.maximised[before], inner)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from prmkb.base.arrays import Floats, Ints, Texts
 from prmkb.base.lazy import cached_property
-from prmkb.inference.problem import Solution
+from prmkb.inference.totals import Totals
 from prmkb.results.charts import APPROXIMATE, MAX_BARS, Bar, Chart, Charted
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
@@ -67,7 +67,7 @@ class Ranking(Charted, Rows):
         self,
         columns: Columns,
         order: Ints,
-        source: Goal | Solution,
+        source: Goal | Totals,
         margins: Floats | None = None,
     ) -> None:
         """The `source` says whether it is exact."""
@@ -167,7 +167,7 @@ class Surprises(Ranking):
     """Rows of (finding, expected)."""
 
     @classmethod
-    def ranked(cls, finding: Texts, expected: Floats, margins: Floats | None, total: Solution) -> Self:
+    def ranked(cls, finding: Texts, expected: Floats, margins: Floats | None, total: Totals) -> Self:
         return cls(
             {"finding": finding, "expected": checked(expected)}, _descending(-expected), total, margins
         )
@@ -263,7 +263,7 @@ class Observations(Ranking):
         variable: Texts,
         values: Floats,
         margins: Floats | None,
-        total: Solution,
+        total: Totals,
     ) -> Self:
         columns: Columns = {"variable": variable, measure: values}
         columns |= {"exact": np.full(len(values), total.exact)} if measure == "value" else {}

@@ -1,9 +1,10 @@
 """`advance`: store forward messages, so that later questions compute only the new steps."""
 
 from prmkb.base.arrays import NO_INTS
+from prmkb.engine.horizon import Horizon
 from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.plan import Plan
 from prmkb.errors import PrmkbError
-from prmkb.planning.planner import compile_query
 from prmkb.results.summaries import Advanced
 from prmkb.store.catalog import steps
 from prmkb.store.file.database import Database
@@ -12,20 +13,20 @@ from prmkb.temporal.driver import Request
 from prmkb.temporal.messages import Message
 from prmkb.temporal.plates import PlateFilter
 from prmkb.temporal.taming import Fitness
-from prmkb.temporal.timeline import TemporalSubproblem, compile_timeline
+from prmkb.temporal.timeline import Timeline
 
 
 def advance(pipeline: Pipeline, every: int | None) -> Advanced:
     """Keep a message at each multiple of the spacing, at the last step, and at the one that answers it."""
-    snapshot, horizon, settings = pipeline.snapshot, pipeline.horizon, pipeline.settings
-    assert horizon is not None
+    snapshot, horizon, settings = pipeline.snapshot, pipeline.timeframe, pipeline.settings
+    assert isinstance(horizon, Horizon)
     if every is not None and every < 1:
         raise PrmkbError(f"--every must be at least 1, and is {every}")
     database = snapshot.database
     tame = pipeline.query.period.tame or checkpoints.EXACT
     last = horizon.steps[-1]
     pipeline.checker.until = last
-    pipeline.check(planning=False)
+    pipeline.check()
     spacing, respaced = _spacing(database, every)
     request = Request(
         NO_INTS, NO_INTS, steps.STATIC, None, {*range(spacing, last, spacing), max(last - 1, 0), last}
@@ -33,10 +34,10 @@ def advance(pipeline: Pipeline, every: int | None) -> Advanced:
     chunks = snapshot.chunks(1 << 62 if tame else 4 * settings.budget.chunk_variables)
     subproblems = (horizon.subproblem(components, request, NO_INTS, settings) for components in chunks)
     computed, fitness = 0, None
-    for first, (messages, found) in pipeline.query.executor.map(
-        _forward,
-        ((min((dynamic.start for dynamic in each.networks), default=last), each) for each in subproblems),
-    ):
+    by_start = (
+        (min((dynamic.start for dynamic in each.networks), default=last), each) for each in subproblems
+    )
+    for first, (messages, found) in pipeline.in_workers(_forward, by_start):
         computed, fitness = max(computed, last - first), found or fitness
         for step, message in messages.items():
             checkpoints.write(database, step, tame, message)
@@ -45,9 +46,9 @@ def advance(pipeline: Pipeline, every: int | None) -> Advanced:
     return Advanced(snapshot.clock.shown(last), groups, computed, stored, not tame, *fitness or ())
 
 
-def _forward(subproblem: TemporalSubproblem) -> tuple[dict[int, Message], Fitness | None]:
-    timeline = compile_timeline(subproblem, compile_query)
-    messages = timeline.run().messages
+def _forward(plan: Plan) -> tuple[dict[int, Message], Fitness | None]:
+    messages, timeline = plan.run().messages, plan.compiled
+    assert isinstance(timeline, Timeline)
     tamings = [
         chosen.taming for _, chosen in timeline.filters if isinstance(chosen, PlateFilter) and chosen.taming
     ]

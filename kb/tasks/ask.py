@@ -8,23 +8,24 @@ import numpy as np
 from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, factorize, marks, offsets, places
 from prmkb.base.directed_graphs import find_cycle
 from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.plan import Plan
 from prmkb.errors import PrmkbError
 from prmkb.graph import editing
 from prmkb.graph.gates import Circuit
 from prmkb.graph.network import GroundNetwork, Variables
+from prmkb.inference.subproblem import Subproblem
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.rules.placing import Wiring, terminals_of
 from prmkb.rules.rule_goals import Goal
-from prmkb.store.catalog.steps import STATIC, at_step
 from prmkb.store.file.database import quote
 from prmkb.store.ground import FEW
 
 
 def ask(pipeline: Pipeline, goal: Goal) -> Rows:
     """Return a row for each binding that is possible. A goal without variables always has one."""
-    pipeline.check(planning=False)
-    database, steps = pipeline.snapshot.database, pipeline.horizon.steps if pipeline.horizon else range(1)
+    pipeline.check()
+    database, steps = pipeline.snapshot.database, pipeline.timeframe.steps
     if pipeline.query.period.filter and len(steps) > 1:
         raise PrmkbError("here --filter needs the goal at one step", hint="name one step with --at.")
     bindings, solved = goal.bindings(), {}
@@ -50,10 +51,10 @@ def ask(pipeline: Pipeline, goal: Goal) -> Rows:
 
     cells = [f"v{k} AS {quote(name)}" for k, name in enumerate(goal.columns)]
     cells += [f"step + {steps[0]} AS time"] * timed
-    cells += ["probability", f"{pipeline.total.exact} AS exact", *["margin"] * pipeline.query.is_inexact]
+    cells += ["probability", f"{pipeline.totals.exact} AS exact", *["margin"] * pipeline.query.is_inexact]
     order = ", ".join([*(f"answer.c{k}" for k in range(len(goal.columns))), "answer.step"])
     rows = Rows(f"SELECT {', '.join(cells)} FROM answer ORDER BY {order}", database)
-    rows.converged = pipeline.total.converged
+    rows.converged = pipeline.totals.converged
     return rows
 
 
@@ -61,15 +62,17 @@ def _probabilities(pipeline: Pipeline, goal: Goal, steps: range) -> tuple[Floats
     """Return them and their margins, with a row for each step and a column for each binding."""
     circuit = goal.circuit()
     probs, margins = np.zeros((2, len(steps), len(circuit.outputs)))
-    for (rows, number), solution in pipeline.solutions_of(_networks(pipeline, goal, circuit, steps)):
+    subproblems = _subproblems(pipeline, goal, circuit, steps)
+    for (rows, number), solution in pipeline.in_workers(Plan.run, subproblems):
+        solution = pipeline.note(solution)
         probs[:, rows] = solution.beliefs[1::2].reshape(len(steps), -1)[:, number]
         margins[:, rows] = solution.every_margin[1::2].reshape(len(steps), -1)[:, number]
     return checked(probs, margins=margins), margins
 
 
-def _networks(
+def _subproblems(
     pipeline: Pipeline, goal: Goal, circuit: Circuit, steps: range
-) -> Iterator[tuple[tuple[Ints, Ints], GroundNetwork, Ints, float]]:
+) -> Iterator[tuple[tuple[Ints, Ints], Subproblem]]:
     """Yield, a chunk at a time, the components that the bindings reach, with the gates and their outputs.
 
     With each come the bindings, and which output each of them is: several may share one.
@@ -82,19 +85,16 @@ def _networks(
         rows = np.flatnonzero(chunk[circuit.outputs] == each)
         part, ours = circuit.only(chunk == each), terminals[chunk[: circuit.terminals] == each]
         components = distinct(ours.component) if len(ours) else snapshot.components[0][:1]
-        static = catalog.attribute_static[ours.attribute]
-        keys = [
-            at_step(ours.variable, np.where(static, STATIC, step)) if pipeline.horizon else ours.variable
-            for step in steps
-        ]
-        network = pipeline.around(components, distinct(np.concatenate(keys)))[0]
+        keys = [pipeline.timeframe.keys_at(ours, step) for step in steps]
+        network = pipeline.subproblems.around(components, distinct(np.concatenate(keys)))[0]
         network, wiring = replace(network, definitions=catalog), Wiring.of(catalog, part, ours.attribute)
         number, first = factorize(part.outputs)
         outputs, at = [NO_INTS], [network.places(some) for some in keys]
         for place in at:
             network, nodes = _with_gates(network, goal, part, wiring, place)
             outputs.append(nodes[part.outputs[first]])
-        yield (rows, number), network, np.concatenate(outputs), len(rows) / len(circuit.outputs)
+        share = len(rows) / len(circuit.outputs)
+        yield (rows, number), pipeline.subproblems.of_network(network, np.concatenate(outputs), share)
 
 
 def _chunks(pipeline: Pipeline, circuit: Circuit, terminals: Variables, piece: Ints, steps: int) -> Ints:

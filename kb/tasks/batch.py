@@ -10,23 +10,21 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_FLOATS, Floats, Ints, among
+from prmkb.engine.case_plans import CasePlan
+from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, TooWideError, listing, warn, worded
 from prmkb.graph.factors import Scopes, normalised
-from prmkb.inference.cost import TooWide
 from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
-from prmkb.planning.case_plans import CompiledCases
-from prmkb.planning.executors import Executor
-from prmkb.planning.planner import compile_query
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.store.cases.case_rows import Cases, Varieties
 from prmkb.store.cases.long_tables import is_long
 from prmkb.store.catalog.names import describe_variables
-from prmkb.store.catalog.steps import FOREVER, step_of
+from prmkb.store.catalog.steps import step_of
 from prmkb.store.file.database import Database, literal, quote
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
@@ -61,7 +59,7 @@ def batch(snapshot: Snapshot, query: Query, table: NamedTable, impute: bool) -> 
         warn(message, table.place, "the column `error` says why.")
     labels = [snapshot.catalog.type_of(a).labels for a in pipeline.listed[0].attribute] if query.best else []
     rows = _answered_rows(database, cases, headers, query.settings.approximate, labels)
-    rows.converged = pipeline.total.converged
+    rows.converged = pipeline.totals.converged
     return rows
 
 
@@ -74,7 +72,7 @@ def _make_room(database: Database, settings: Settings, columns: int) -> None:
 class _Rows:
     """Some distinct rows, as a worker gets them."""
 
-    compiled: CompiledCases
+    plan: CasePlan
     likelihoods: Floats
     blinded: Floats | None
     """The same without the cells of the targets, if they have any."""
@@ -85,12 +83,12 @@ class _WhatIf:
     the rest is solved once."""
 
     def __init__(self, pipeline: Pipeline, cases: Cases, impute: bool) -> None:
-        until = pipeline.horizon.until if pipeline.horizon else FOREVER
+        until = pipeline.timeframe.until
         self._cases, self._heeded = cases, np.flatnonzero(step_of(cases.keys) <= until)
         if not len(self._heeded):
             hint = "--until and --filter ignore later evidence; name an earlier step in a column."
             raise PrmkbError("every column is about a step whose evidence is ignored", cases.place(0), hint)
-        subproblem, log_scale = pipeline.together()
+        subproblem, log_scale = pipeline.subproblems.tied()
         network, targets = subproblem.network, subproblem.outputs.variable
         columns = network.places(cases.keys[self._heeded])
         # A blank stands for the stored finding, if there is one.
@@ -105,41 +103,38 @@ class _WhatIf:
         )
 
         deciding = pipeline.interventions.for_policies(network, np.append(targets, columns))
-        decide = pipeline.decided if len(deciding) else None
-        if decide and pipeline.query.executor.scheduler:
+        decides = len(deciding) > 0
+        if decides and pipeline.query.executor.scheduler:
             raise PrmkbError("rows that need policies are not answered on a cluster", hint="use --workers.")
         counted = network.relevant(np.concatenate([targets, columns, deciding]), need_log_z=True)
         label = network.components(counted)
-        touched = among(label, label[columns]) | bool(decide)
+        touched = among(label, label[columns]) | decides
         rest = replace(
             subproblem,
             network=network.only(counted & ~touched),
             outputs=Scopes.singletons(targets[~touched[targets]]),
         )
         try:
-            fixed = pipeline.note(compile_query(rest).run())
+            fixed = pipeline.note(pipeline.prepare(rest).run())
             for _ in pipeline.solutions():
                 pass
             self.log_fixed = pipeline.log_evidence + log_scale
         except Refused:  # only ln P(evidence) needs the parts that no target depends on
             pipeline.checker.refuse_known(pipeline.given_components)
-            fixed = pipeline.note(compile_query(replace(rest, need_log_z=False)).run())
+            fixed = pipeline.note(pipeline.prepare(rest, need_log_z=False).run())
             self.log_fixed = np.nan
             warn("`log_evidence` is left empty, since some of the stored evidence is too wide to weigh")
 
         live, place = network.restricted(counted & touched)
         outputs = Scopes.singletons(place[targets[touched[targets]]])
-        varying = replace(subproblem, network=live, outputs=outputs), place[columns], cases.count
-        self.compiled = CompiledCases(*varying, decide)
-        self.best = (
-            BestStates(rest, *varying, touched[targets], network.sizes[targets], decide)
-            if pipeline.query.best
-            else None
-        )
-        self.cost = estimate = self.compiled.outline().cost.times(2 if self._hidden.any() else 1)
-        limit = None if pipeline.settings.approximate else pipeline.query.settings.budget.seconds
-        if limit is not None and limit < estimate.seconds < np.inf:
-            raise Refused(TooWide(estimate))
+        varying = replace(subproblem, network=live, outputs=outputs)
+        self.plan = pipeline.prepare_cases(varying, place[columns], cases.count, decides)
+        self.best = None
+        if pipeline.query.best:
+            self.best = BestStates(pipeline, rest, self.plan, touched[targets], network.sizes[targets])
+        self.cost = estimate = self.plan.outline().cost.times(2 if self._hidden.any() else 1)
+        if estimate.seconds < np.inf:  # otherwise each row that is too wide says so
+            pipeline.totals.spend(estimate)
         self.sizes, self._fixed = network.sizes[targets], fixed.beliefs
         self._fixed_margin = fixed.every_margin.max(initial=0)
         self._varies = touched[targets].repeat(self.sizes)
@@ -151,7 +146,7 @@ class _WhatIf:
         blinded = (
             np.where(self._hidden[:, None], self._blank[:, None], likelihoods) if self._hidden.any() else None
         )
-        return _Rows(self.compiled, likelihoods, blinded)
+        return _Rows(self.plan, likelihoods, blinded)
 
     def margins(self, solution: Solution) -> Floats:
         """Return the largest for each case."""
@@ -175,18 +170,18 @@ def posteriors(
     what_if = _WhatIf(pipeline, cases, impute=False)
     for some in rows:
         asked = what_if.rows(some)
-        solution = asked.compiled.run(asked.likelihoods if asked.blinded is None else asked.blinded)
+        solution = asked.plan.run(asked.likelihoods if asked.blinded is None else asked.blinded)
         if np.isnan(log_z := solution.log_remainder[0]).any():
             raise TooWideError(TOO_WIDE, cases.place(some.first_row[np.isnan(log_z).argmax()]))
         probs = np.where(log_z > -np.inf, what_if.probs(solution.beliefs), np.nan)
-        yield some, probs, solution.exact and pipeline.total.exact, what_if.margins(solution)
+        yield some, probs, solution.exact and pipeline.totals.exact, what_if.margins(solution)
 
 
 def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
     """Fill the table `reply`, with a row for each distinct case. Return the number of cases that have no
     answer."""
     database = pipeline.snapshot.database
-    size = what_if.compiled.size
+    size = what_if.plan.size
     numbers = [*what_if.cells, "log_evidence", *["margin"] * pipeline.settings.approximate]
     doubles = ", ".join(f"{name} DOUBLE" for name in numbers)
     database.execute(
@@ -205,23 +200,21 @@ def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
     ):
         progress.report("Answering", int(some.number[0]), cases.count)
         fault = _faults(cases, some, log_z)
-        solution = solution.in_doubt() if pipeline.policies_in_doubt else solution
+        solution = solution.in_doubt() if pipeline.totals.policies_in_doubt else solution
         margins = [what_if.margins(solution)] if pipeline.settings.approximate else []
         probs, answered = what_if.probs(solution.beliefs), fault < 0
         widest = margins[0][answered] if margins else NO_FLOATS
         checked(probs.T[answered], np.tile(what_if.sizes, answered.sum()), widest)
-        pipeline.total.converged &= bool((widest <= WIDE_MARGIN).all())
+        pipeline.totals.require_converged((widest <= WIDE_MARGIN).all())
         if what_if.best:
             asked = what_if.rows(some)
             best = what_if.best.states(
                 asked.likelihoods if asked.blinded is None else asked.blinded, probs, solution
             )
-            probs, fault = (
-                np.vstack([probs, best]),
-                _faults(cases, some, log_z + np.where(fault < 0, 0 * best.sum(axis=0), 0)),
-            )
+            too_wide = answered & np.isnan(best).any(axis=0)
+            probs, fault = np.vstack([probs, best]), _faults(cases, some, np.where(too_wide, np.nan, log_z))
         values = np.vstack([probs, log_z + what_if.log_fixed, *margins])
-        exact = np.full(len(fault), solution.exact and pipeline.total.exact)
+        exact = np.full(len(fault), solution.exact and pipeline.totals.exact)
         values[:, fault >= 0] = np.nan  # which arrives as NULL
         database.insert(
             "reply", variety=some.number, fault=fault, exact=exact, **dict(zip(numbers, values, strict=True))
@@ -232,10 +225,10 @@ def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
 
 def _answer(rows: _Rows) -> tuple[Floats, Solution]:
     """Return ln Z of each whole row, and the solution that has the beliefs."""
-    solution = rows.compiled.run(rows.likelihoods)
+    solution = rows.plan.run(rows.likelihoods)
     log_z = solution.log_remainder[0]
     if rows.blinded is not None:
-        whole, solution = solution, rows.compiled.run(rows.blinded)
+        whole, solution = solution, rows.plan.run(rows.blinded)
         solution.absorb(whole, counts=False)
         log_z = np.where(
             np.isfinite(log_z) & ~np.isfinite(solution.log_remainder[0]), solution.log_remainder[0], log_z

@@ -21,6 +21,7 @@ from prmkb.base.arrays import (
     places,
     ranges,
 )
+from prmkb.engine.horizon import Horizon
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, warn
@@ -28,7 +29,6 @@ from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
 from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.inference.subproblem import Refused
-from prmkb.planning.planner import compile_query
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.store.cases.long_tables import Sequences
@@ -42,7 +42,7 @@ from prmkb.temporal.history import History
 from prmkb.temporal.messages import NO_MESSAGE
 from prmkb.temporal.periods import Period
 from prmkb.temporal.template import Template
-from prmkb.temporal.timeline import TemporalSubproblem, compile_timeline
+from prmkb.temporal.timeline import TemporalSubproblem
 
 IMPOSSIBLE = "the evidence of this id is impossible"
 OUTSIDE = "a row of this id is outside the life of its instance"
@@ -106,10 +106,10 @@ def _targets(snapshot: Snapshot, query: Query) -> tuple[str, Ints]:
 
 class _Scorer:
     def __init__(self, pipeline: Pipeline, sequences: Sequences, targets: Ints, impute: bool) -> None:
-        assert pipeline.horizon
+        assert isinstance(pipeline.timeframe, Horizon)
         snapshot, example = pipeline.snapshot, sequences.example
         self._pipeline = pipeline
-        self._horizon = pipeline.horizon
+        self._horizon = pipeline.timeframe
         self._sequences = sequences
         self._targets = targets
         self._names = np.unique(snapshot.catalog.attribute_name, return_inverse=True)[1]
@@ -184,13 +184,12 @@ class _Scorer:
 
     def _solve(self, template: Template, findings: Findings, request: Request) -> Solution:
         dynamic = DynamicNetwork(template, STATIC, NO_MESSAGE, History.of(template, findings))
-        timeline = compile_timeline(
-            TemporalSubproblem([dynamic], request, self._pipeline.settings), compile_query
-        )
-        if timeline.refusal:  # the copies' variables have no names
-            raise Refused(replace(timeline.refusal, variables=NO_INTS))
+        try:
+            plan = self._pipeline.prepare(TemporalSubproblem([dynamic], request, self._pipeline.settings))
+        except Refused as refused:  # the copies' variables have no names
+            raise Refused(replace(refused.refusal, variables=NO_INTS)) from None
         with np.errstate(invalid="ignore"):
-            return timeline.run()
+            return plan.run()
 
     def _copies(self, chosen: Ints) -> tuple[Template, Findings, Ints]:
         """Return a component for each sequence, the stored findings there, and its variables for the columns
@@ -256,7 +255,7 @@ def _rows(snapshot: Snapshot, query: Query, sequences: Sequences, targets: Ints,
     names = catalog.attribute_name[targets].repeat(catalog.attribute_states[targets])
     headers = [f"{name}={label}" for name, label in zip(names, catalog.labels(targets), strict=True)]
     columns += zip(headers, found.probs.T + blank, strict=True)
-    if getattr(query, "best", False):
+    if query.best:
         if len(targets) > 1 or len(found.step) > len(sequences):
             hint = "ask for one target at one step, or load the table and run mpe."
             raise PrmkbError(

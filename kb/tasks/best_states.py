@@ -5,32 +5,29 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, offsets, ranges
+from prmkb.engine.case_plans import CasePlan
+from prmkb.engine.pipeline import Pipeline
 from prmkb.inference.problem import Solution
-from prmkb.inference.subproblem import Refused, Subproblem
-from prmkb.planning.case_plans import CompiledCases, Decide
-from prmkb.planning.planner import compile_query
+from prmkb.inference.subproblem import Subproblem
 
 
 class BestStates:
     """The targets that no column touches are independent of the others, so they are solved once."""
 
     def __init__(
-        self,
-        fixed: Subproblem,
-        live: Subproblem,
-        columns: Ints,
-        cases: int,
-        touched: Bools,
-        sizes: Ints,
-        decide: Decide | None,
+        self, pipeline: Pipeline, fixed: Subproblem, cases: CasePlan, touched: Bools, sizes: Ints
     ) -> None:
-        """`touched` and `sizes` are of the targets. The touched ones are the outputs of `live`."""
-        self._sizes, self._varies, self._may_guess = sizes, touched.repeat(sizes), live.settings.approximate
-        compiled = compile_query(replace(_maximising(fixed), need_log_z=False))
-        if compiled.refusal and not self._may_guess:
-            raise Refused(compiled.refusal)
-        self._fixed = np.full((~self._varies).sum(), np.nan) if compiled.refusal else compiled.run().beliefs
-        self.compiled = CompiledCases(_maximising(live), columns, cases, decide)
+        """`touched` and `sizes` are of the targets. The touched ones are the outputs of the `cases`, and the
+        others those of `fixed`."""
+        self._sizes, self._varies = sizes, touched.repeat(sizes)
+        self._may_guess = pipeline.settings.approximate
+        self._fixed = pipeline.exactly_or(
+            lambda: pipeline.prepare(_maximising(fixed), need_log_z=False).run().beliefs,
+            lambda: np.full((~self._varies).sum(), np.nan),
+        )
+        self._plan = pipeline.prepare_cases(
+            _maximising(cases.subproblem), cases.columns, cases.count, cases.decides
+        )
 
     def states(self, likelihoods: Floats, marginals: Floats, solution: Solution) -> Floats:
         """Return the position of each target's state, with a column for each case.
@@ -39,10 +36,8 @@ class BestStates:
         target alone, and the `solution` is marked as inexact.
         """
         weights = np.empty(marginals.shape)
-        weights[self._varies], weights[~self._varies] = (
-            self.compiled.run(likelihoods).beliefs,
-            self._fixed[:, None],
-        )
+        weights[self._varies] = self._plan.run(likelihoods).beliefs
+        weights[~self._varies] = self._fixed[:, None]
         opens = offsets(self._sizes)[:-1]
         if self._may_guess and np.isnan(weights).any():
             weights, solution.exact = np.where(np.isnan(weights), marginals, weights), False
@@ -51,5 +46,5 @@ class BestStates:
 
 
 def _maximising(subproblem: Subproblem) -> Subproblem:
-    exact = replace(subproblem.settings, approximate=False)
-    return replace(subproblem, settings=exact, maximised=subproblem.network.mark(subproblem.outputs.variable))
+    maximised = subproblem.network.mark(subproblem.outputs.variable)
+    return replace(subproblem, settings=subproblem.settings.exactly, maximised=maximised)

@@ -179,10 +179,9 @@ class CaseFolds(Folds):
         """Return [target, row, state]."""
         period = Period(at=int(step_of(keys[0])), filter=True) if self.over_time else Period()
         query = replace(self._query, targets=[self._trial.target], period=period, need_log_z=True)
-        pipeline, parts = Pipeline(snapshot, replace(query, columns=table.keys)), []
-        if self._learning:  # a column that was blank in all the cases learned from says nothing
-            undefined = tuple(each for each in pipeline.settings.unlearned if each.undefined)
-            pipeline.settings = replace(pipeline.settings, unlearned=undefined)
+        # A column that was blank in all the cases learned from leaves a table unlearned, and says nothing.
+        query = replace(query, columns=table.keys, learns=bool(self._learning))
+        pipeline, parts = Pipeline(snapshot, query), []
         listed = pipeline.listed[1]
         order = np.argsort(listed)
         for rows, probs, exact, margins in posteriors(pipeline, table.cases, table):

@@ -20,21 +20,21 @@ def decide(pipeline: Pipeline, components: Ints | None = None) -> Decisions:
     if not (interventions.has_decisions or catalog.attribute_utility.any()):
         hint = "declare them, as in: decision boolean replace dependson alarm; utility cost dependson ..."
         raise PrmkbError("the model has no decision and no utility", hint=hint)
-    pipeline.check(planning=False, looks=False)
+    pipeline.check(solves_targets=False)
     parts, expected, margin = [], np.zeros(len(catalog.attribute_utility)), 0.0
     for ground in pipeline.networks(components):
         scenario = interventions.stage(ground, pipeline.settings)
         policies = interventions.policies(scenario.network, pipeline.settings)
         pipeline.note(policies.solution, counts=False)
-        pipeline.spend(policies.cost)
+        pipeline.totals.spend(policies.cost)
         attribute = ground.variables.attribute[policies.utilities]
         expected += float_totals(attribute, policies.expected, len(expected))
         margin += float(policies.margins.sum())
         parts.append(_rules(pipeline, ground, scenario, policies))
     declared = np.flatnonzero(catalog.attribute_utility).tolist()
     utilities = {catalog.subject(k): float(expected[k]) for k in declared}
-    decisions = Decisions(parts, utilities, pipeline.total.exact, margin)
-    decisions.converged = pipeline.total.converged
+    decisions = Decisions(parts, utilities, pipeline.totals.exact, margin)
+    decisions.converged = pipeline.totals.converged
     return decisions
 
 

@@ -168,9 +168,9 @@ class EvidenceFolds(Folds):
 
     def _predicted(self, snapshot: Snapshot, keys: Ints, period: Period) -> Floats:
         """Return the posterior of the target at each of some keys."""
-        pipeline = Pipeline(snapshot, replace(self._query, targets=[self._trial.target], period=period))
-        if pipeline.targets is not None:
-            pipeline.targets = pipeline.targets[among(pipeline.targets.variable, keys)]
+        pipeline = Pipeline(
+            snapshot, replace(self._query, targets=[self._trial.target], period=period, only=keys)
+        )
         pipeline.check()
         states = len(self.labels)
         order, probs = np.argsort(keys), np.zeros((len(keys), states))
@@ -178,7 +178,7 @@ class EvidenceFolds(Folds):
             row = places(keys[order], at_step(variable_of(listing.key), listing.step))
             probs[order[row[row >= 0]]] = solution.beliefs.reshape(-1, states)[row >= 0]
             self._note(solution.exact, solution.every_margin.reshape(-1, states)[row >= 0])
-        self.exact &= pipeline.total.exact
+        self.exact &= pipeline.totals.exact
         return probs / probs.sum(axis=1, keepdims=True)
 
 

@@ -6,32 +6,28 @@ import numpy as np
 
 from prmkb.base.arrays import distinct
 from prmkb.engine.pipeline import Pipeline
-from prmkb.inference.elimination.sql_engine import STATEMENTS
-from prmkb.inference.subproblem import Compiled, Outline, Refused
+from prmkb.inference.cost import Stage
+from prmkb.inference.subproblem import Compiled, Outline
 from prmkb.results.summaries import Explanation, TimeExplanation
 from prmkb.store.file.database import statement
 from prmkb.tasks.joint import check_size
 
+_SQL_ENGINE = ["infer/engine", "infer/forward", "infer/backward"]
 _MINING = ["mine/boundary_graph", "mine/embeddings", "mine/extensions"]
 
 
 def explain(pipeline: Pipeline, sql: bool) -> Explanation:
-    time = TimeExplanation({}, 0, 0, 0, 0, 0) if pipeline.horizon else None
+    time = TimeExplanation({}, 0, 0, 0, 0, 0) if pipeline.timeframe.is_temporal else None
     starts: list[int] = []
     if pipeline.query.outputs == "joint":
         check_size(pipeline)
-    pipeline.check(planning=False)
+    pipeline.check()
     outline = pipeline.outline(lambda compiled: _add_time(time, starts, pipeline, compiled) if time else None)
-    if outline.refusal:
-        raise Refused(outline.refusal)
     stages = sorted(outline.stages, key=lambda stage: stage.stage == "rounds")
     method, reason = _method(pipeline, outline)
     if time:
         time.first_step = min(starts, default=0)
-        names = ["time/latest", "time/template", "time/findings", *["time/tally"] * bool(time.populations)]
-    else:
-        names = ["infer/variables", "infer/all_arcs", "infer/findings"]
-    names += _MINING * (method == "pd") + list(STATEMENTS) * any(stage.engine == "sql" for stage in stages)
+    names = _statements(time, method, stages) if sql else []
     return Explanation(
         method=method,
         reason=reason,
@@ -47,14 +43,29 @@ def explain(pipeline: Pipeline, sql: bool) -> Explanation:
         seconds=float(f"{outline.cost.seconds:.3g}"),
         stages=stages,
         time=time,
-        statements={f"{name}.sql": statement(name) for name in names if sql},
+        statements={f"{name}.sql": statement(name) for name in names},
     )
+
+
+def _statements(time: TimeExplanation | None, method: str, stages: list[Stage]) -> list[str]:
+    """Name the SQL files that the query would run."""
+    if time:
+        names = ["time/latest", "time/template", "time/findings"]
+        if time.populations:
+            names.append("time/tally")
+    else:
+        names = ["infer/variables", "infer/all_arcs", "infer/findings"]
+    if method == "pd":
+        names += _MINING
+    if any(stage.engine == "sql" for stage in stages):
+        names += _SQL_ENGINE
+    return names
 
 
 def _method(pipeline: Pipeline, outline: Outline) -> tuple[str, str]:
     asked, stages = pipeline.settings.method, [stage.stage for stage in outline.stages]
     shared = [name for name in ("classes", "patterns") if name in stages]
-    if pipeline.horizon:
+    if pipeline.timeframe.is_temporal:
         return "ldjt", "the model is temporal"
     if not stages:
         return "ve", "there is nothing to compute"

@@ -1,9 +1,10 @@
 """`importance`: the goal's value under each of many actions, each taken alone.
 
 There are three ways to find it. Usually every candidate gets a dial (`causal/twins.py`). The derivatives of Y
-and N (`goals.py`) by a dial's state s are their values with that candidate forced to s, so two reverse passes
-serve all candidates. Wide logic with findings on its outputs goes to `planning/flips.py` instead. The last
-resort is a query for each action, which is needed where a policy may change, and for an approximation.
+and N (`candidates.py`) by a dial's state s are their values with that candidate forced to s, so two reverse
+passes serve all candidates. Wide logic with findings on its outputs is flipped on a diagram
+(`Program.flipped`). The last resort is a query for each action, which is needed where a policy may change,
+and for an approximation.
 """
 
 from collections.abc import Sequence
@@ -25,10 +26,9 @@ from prmkb.base.arrays import (
     ranges,
 )
 from prmkb.causal.interventions import Scenario
-from prmkb.causal.twins import Twins
-from prmkb.engine.pipeline import PLANNERS
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
 from prmkb.graph import editing
+from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
 from prmkb.graph.unlearned import refuse_unlearned
@@ -36,23 +36,12 @@ from prmkb.inference import cost
 from prmkb.inference.cost import is_narrow
 from prmkb.inference.settings import Settings, Strategy
 from prmkb.inference.subproblem import Refused
-from prmkb.planning.compiled import CompiledQuery
-from prmkb.planning.executors import Executor
-from prmkb.planning.flips import are_inputs_of_logic, flips
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import ROUNDING, Actions, Effects
+from prmkb.tasks.candidates import Changes, over_all_chunks, weigh
+from prmkb.tasks.goal_plans import GoalPlan
 from prmkb.tasks.goal_values import Values
-from prmkb.tasks.goals import (
-    MAX_QUERIES,
-    GoalPlan,
-    Question,
-    Stated,
-    in_sets,
-    named,
-    posteriors,
-    split_state,
-    states_of,
-)
+from prmkb.tasks.goals import MAX_QUERIES, Question, Stated, named, posteriors, split_state, states_of
 
 MAX_KINDS = 4
 
@@ -79,10 +68,7 @@ class _Forced:
 
 
 def importance(question: Question, among_: Sequence[Stated]) -> Actions:
-    """Return the goal's value under each action `among_` some, or by default under each of its causes.
-
-    A class's number is a sum over chunks, of which an action changes one.
-    """
+    """Return the goal's value under each action `among_` some, or by default under each of its causes."""
     pipeline, snapshot = question.pipeline, question.pipeline.snapshot
     listed, listed_state = _listed(question, among_)
     parts, variables, states, is_met = list[_Forced](), NO_VARIABLES, [], np.zeros(len(listed), bool)
@@ -104,11 +90,12 @@ def importance(question: Question, among_: Sequence[Stated]) -> Actions:
     # What lies in other components, or after the horizon, changes nothing.
     now = Values.joined([part.now for part in parts]).total()
     parts.append(_Forced.unchanged(now, int((~is_met).sum())))
+    nows = [part.now for part in parts]
     variables, state = variables + listed[~is_met], np.concatenate([*states, listed_state[~is_met]])
     change = np.concatenate([part.if_so.minus(part.now, ROUNDING) for part in parts])
     birnbaum = np.concatenate([part.if_so.minus(part.if_not, ROUNDING) for part in parts])
-    if_so = Values.joined([part.if_so.within(part.now, now) for part in parts])
-    if_not = Values.joined([part.if_not.within(part.now, now) for part in parts])
+    if_so = over_all_chunks(now, nows, [part.if_so for part in parts])
+    if_not = over_all_chunks(now, nows, [part.if_not for part in parts])
     has_no_other = snapshot.catalog.attribute_states[variables.attribute] != 2
     if_not.value[has_no_other] = birnbaum[has_no_other] = np.nan
     prob = np.concatenate([part.prob for part in parts])
@@ -168,10 +155,8 @@ def _rarer_states(ground: GroundNetwork, places: Ints) -> Ints:
 def _within(question: Question, ground: GroundNetwork, place: Ints, state: Ints) -> _Forced:
     """Weigh the actions that put some places of a network in some states."""
     pipeline, goals = question.pipeline, question.within(ground)[0]
-    interventions, scenario = (
-        pipeline.interventions,
-        pipeline.interventions.stage(ground, pipeline.settings, asked=goals),
-    )
+    interventions = pipeline.interventions
+    scenario = interventions.stage(ground, pipeline.settings, asked=goals)
     interventions.refuse_unreachable(ground, place)
     interventions.refuse_undecided(ground, goals, place)
     if interventions.depends_on_policies(scenario.network, scenario.after[goals]).any():
@@ -217,36 +202,25 @@ class _Candidates:
         self.places, self.bounds = places, offsets(ground.sizes[places])
 
     def by_dials(self) -> tuple[Values, Values, Floats]:
-        """Weigh the candidates with one plan for each of their `_kinds`, in two threads."""
-        kinds, settings = _kinds(self._question, self._ground, self.places), self._pipeline.settings
+        """Weigh the candidates with one plan for each of their `_kinds`."""
+        kinds = _kinds(self._question, self._ground, self.places)
         groups = [np.flatnonzero(kinds == kind) for kind in distinct(kinds)] or [NO_INTS]
-        executor, probs = Executor(min(len(groups), PLANNERS)), np.zeros(self.bounds[-1])
-        forced = self._question.values(probs, 0.0)
-        settings = replace(settings, budget=settings.budget.shared_by(executor.workers))
-
-        def weigh(group: Ints) -> Values:
-            for rows, (goal_plan, twins) in in_sets(settings, group, self._plan):
-                weights, sizes = goal_plan.weights(), np.diff(self.bounds)[rows]
-                ours, cells = ranges(self.bounds[rows], sizes), ranges(twins.dials, sizes)
-                forced[ours] = self._question.values(
-                    *weights.value_of(weights.by_yes[cells], weights.by_no[cells])
-                )
-                probs[ours] = weights.beliefs[: len(ours)]
-            return self._question.values(weights.value, weights.rest)
-
-        return dict(executor.map(weigh, enumerate(groups)))[0], forced, probs
+        found = weigh(self._question, np.diff(self.bounds), self._with_dials, groups)
+        return found.now, found.changed, found.probs
 
     def by_flips(self, scenario: Scenario) -> tuple[Values, Values, Floats] | None:
         """Weigh the candidates on decision diagrams. Return None if they are no inputs of logic, if dials
         would be cheap, or if the diagrams are too large."""
         pipeline, goals = self._pipeline, scenario.after[self._goals]
-        if not are_inputs_of_logic(scenario.network, self.places, goals) or self._dials_are_narrow():
+        if not _are_inputs_of_logic(scenario.network, self.places, goals) or self._dials_are_narrow():
             return None
-        sides = [self._marks] if self._question.counts else [self._marks, 1 - self._marks]
-        if not (flipped := flips(scenario.network, self.places, goals, sides, pipeline.settings)):
+        try:
+            plan = pipeline.prepare(scenario.network, goals, flipped=self.places, need_log_z=True, exact=True)
+        except Refused:
             return None
-        for side in flipped:
-            pipeline.spend(side.cost)
+        is_marked = self._marks > 0
+        if not (flipped := plan.flipped([is_marked] if self._question.counts else [is_marked, ~is_marked])):
+            return None
         holds, fails, values = flipped[0], flipped[-1], self._question.values
         probs = posteriors(pipeline, self._ground, pipeline.interventions, self.places, 1)[0]
         return values(holds.now, fails.now), values(holds.forced.ravel(), fails.forced.ravel()), probs
@@ -262,28 +236,49 @@ class _Candidates:
         is_seen = len(cyclic) and network.ancestors(network.mark(network.findings.variable))[cyclic].any()
         return bool(few and is_seen and not self._dials_are_narrow())
 
-    def _plan(self, rows: Ints, settings: Settings) -> tuple[CompiledQuery, tuple[GoalPlan, Twins]]:
+    def _with_dials(self, rows: Ints, settings: Settings) -> Changes:
+        """Plan for some of the candidates. Each change turns one dial to one state."""
         scenario = self._pipeline.interventions.stage(
             self._ground, settings, candidates=self.places[rows], asked=self._goals
         )
         twins, goals = scenario.twins, scenario.after[self._goals]
         # An action may make what is seen afterwards impossible, so that takes part.
         outputs = np.append(twins.natural, distinct(scenario.then.variable))
-        goal_plan = GoalPlan(
-            self._question, settings, scenario.network, goals, self._marks, twins.dial_tables, outputs
+        goal = GoalPlan(
+            self._question,
+            scenario.network,
+            goals,
+            self._marks,
+            by=twins.dial_tables,
+            outputs=outputs,
+            settings=settings,
         )
-        return goal_plan.compiled, (goal_plan, twins)
+        return Changes(goal, Scopes.singletons(ranges(twins.dials, np.diff(self.bounds)[rows])))
 
     def _dials_are_narrow(self) -> bool:
         """Say whether a quick search finds a cheap elimination for all of them at once."""
         settings = self._pipeline.settings
-        budget = replace(settings.budget, max_search=cost.QUICK_SEARCH)
-        quick = replace(settings, approximate=False, budget=budget, strategy=Strategy(without=("diagram",)))
+        if settings.strategy.forced == "diagram":
+            return False
+        quick = replace(settings.exactly, strategy=Strategy()).without("diagram")
         try:
-            compiled = self._plan(np.arange(len(self.places)), quick)[0]
+            changes = self._with_dials(
+                np.arange(len(self.places)), quick.with_budget(max_search=cost.QUICK_SEARCH)
+            )
         except Refused:
             return False
-        return not compiled.refusal and is_narrow(compiled.cost) and settings.strategy.forced != "diagram"
+        return is_narrow(changes.plan.cost)
+
+
+def _are_inputs_of_logic(network: GroundNetwork, candidates: Ints, goals: Ints) -> bool:
+    """Say whether the candidates are two-state roots above a finding, and reach the goals by functions."""
+    is_root = editing.roots(network) & (network.sizes == 2)
+    below = editing.descendants(network, network.mark(candidates)) & ~is_root
+    between = below & network.ancestors(network.mark(goals))
+    is_function = editing.functions(network) & ~editing.folded(network, only_noisy=True)
+    return bool(
+        is_root[candidates].all() and is_function[between].all() and below[network.findings.variable].any()
+    )
 
 
 def _kinds(question: Question, ground: GroundNetwork, candidates: Ints) -> Ints:
@@ -296,18 +291,17 @@ def _kinds(question: Question, ground: GroundNetwork, candidates: Ints) -> Ints:
     effect = np.zeros(len(ground), np.int64)
     if question.counts and len(ground.findings):
         np.maximum.at(effect, ground.arcs.parent, ground.variables.attribute[ground.arcs.child])
-    return effect[candidates] * (len(distinct(effect[candidates])) <= MAX_KINDS)
+    kinds = effect[candidates]
+    return kinds if len(distinct(kinds)) <= MAX_KINDS else np.zeros_like(kinds)
 
 
 def _by_queries(
     question: Question, ground: GroundNetwork, place: Ints, state: Ints, matters: Bools
 ) -> _Forced:
     """Do as `_within`, with a `--do` query for each action that `matters`, and one for its opposite."""
-    interventions, sizes, queries = (
-        question.pipeline.interventions,
-        ground.sizes[place],
-        2 * int(matters.sum()) + 2,
-    )
+    interventions, sizes = question.pipeline.interventions, ground.sizes[place]
+    rows = np.flatnonzero(matters)
+    queries = 2 * len(rows) + 2
 
     def under(row: int, forced: int) -> Values:
         action = Findings(ground.variables.variable[place[[row]]], np.array([forced]), np.ones(1))
@@ -319,14 +313,9 @@ def _by_queries(
         except ImpossibleEvidenceError:
             return question.values(np.nan, np.nan)
 
-    found, rows = (
-        _Forced.unchanged(question.by_query(ground, interventions, queries), len(place)),
-        np.flatnonzero(matters),
-    )
-    probs, opens = (
-        posteriors(question.pipeline, ground, interventions, place[rows], queries)[0],
-        offsets(sizes[rows]),
-    )
+    found = _Forced.unchanged(question.by_query(ground, interventions, queries), len(place))
+    probs, _ = posteriors(question.pipeline, ground, interventions, place[rows], queries)
+    opens = offsets(sizes[rows])
     for k, row in enumerate(rows.tolist()):
         found.if_so[rows[[k]]], found.prob[row] = under(row, state[row]), probs[opens[k] + state[row]]
         if sizes[row] == 2:

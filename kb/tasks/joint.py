@@ -28,8 +28,8 @@ def joint(pipeline: Pipeline) -> Joint:
     check_size(pipeline)
     pipeline.check()
     snapshot, (variables, keys) = pipeline.snapshot, pipeline.listed
-    subproblem, log_scale = pipeline.together()
-    solution = pipeline.compile(subproblem).run()
+    subproblem, log_scale = pipeline.subproblems.tied()
+    solution = pipeline.prepare(subproblem).run()
     solution.log_z += log_scale
     probs = pipeline.note(solution).beliefs.reshape(snapshot.catalog.attribute_states[variables.attribute])
     for _ in pipeline.solutions():
@@ -43,7 +43,7 @@ def joint(pipeline: Pipeline) -> Joint:
         labels,
         probs / probs.sum(),
         log_evidence,
-        pipeline.total.exact,
+        pipeline.totals.exact,
         margins,
-        pipeline.total.converged,
+        pipeline.totals.converged,
     )

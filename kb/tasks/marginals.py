@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 
-from prmkb.base.arrays import distinct
 from prmkb.engine.open_plans import Standing, note_cost
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
@@ -27,13 +26,9 @@ def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
             return Marginals(Answer(standing.names, found[0]), found[1])
     pipeline = Pipeline(snapshot, query)
     result = gathered(pipeline)
-    if not pipeline.horizon:
-        named = pipeline.targets is not None and not query.need_log_z
-        note_cost(
-            snapshot,
-            distinct(pipeline.targets.component) if named and pipeline.targets else snapshot.components[0],
-            pipeline.seconds,
-        )
+    if not pipeline.timeframe.is_temporal:
+        components = snapshot.components[0] if query.needs_all_evidence else pipeline.timeframe.components
+        note_cost(snapshot, components, pipeline.totals.seconds)
     return result
 
 
@@ -42,17 +37,17 @@ def gathered(pipeline: Pipeline) -> Marginals:
     pipeline.check()
     gathering = Gathering(pipeline.snapshot, margins=pipeline.query.is_inexact)
     query = pipeline.query
-    total = pipeline.total
+    totals = pipeline.totals
     for listing, solution in pipeline.solutions():
         gathering.add(listing, solution)
-    answer = gathering.finish(total.exact)
-    if pipeline.horizon and not answer.variables:
+    answer = gathering.finish(totals.exact)
+    if pipeline.timeframe.is_temporal and not answer.variables:
         warn(
             "no target exists at the steps that were asked for",
             hint="choose a step of their lives with --at.",
         )
-    log_evidence = pipeline.log_evidence if query.need_log_z or not query.targets else None
+    log_evidence = pipeline.log_evidence if query.needs_all_evidence else None
     are_proved = bool(query.period.tame) and not query.settings.approximate
-    result = Marginals(answer, log_evidence, total.converged or are_proved, total.iterations)
+    result = Marginals(answer, log_evidence, totals.converged or are_proved, totals.iterations)
     result.margins_are_proved = are_proved
     return result

@@ -10,21 +10,15 @@ from numpy.typing import NDArray
 from prmkb.base.arrays import Ints, factorize, places_in_runs, ranges
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
-from prmkb.graph.factors import NO_SCOPES, Scopes
+from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.unlearned import lacking
-from prmkb.inference.cost import TooWide
-from prmkb.inference.factorising.factor_graph import factorise
-from prmkb.inference.settings import Settings
-from prmkb.inference.subproblem import Refused, Subproblem
+from prmkb.inference.subproblem import Subproblem
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph, Patterns
 from prmkb.lifted.mining.dynamic_classes import DynamicClass, dynamic_classes
 from prmkb.lifted.sharing import Sharing
-from prmkb.lifted.subnetworks import Labelled
 from prmkb.loading.load import PLAIN_INSTANCE
-from prmkb.planning.planner import problem_of
 from prmkb.results.summaries import Mined, Pattern
-from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 
 _Rows = dict[str, NDArray[Any]]
@@ -39,8 +33,8 @@ def mine(pipeline: Pipeline) -> Mined:
         )
     if unlearned := pipeline.snapshot.unlearned:
         raise lacking(unlearned)
-    miner = _Miner(catalog, replace(pipeline.settings, method="pd", shared_tables={}))
-    for _, subproblem in pipeline.subproblems():
+    miner = _Miner(pipeline)
+    for _, subproblem in pipeline.subproblems:
         assert isinstance(subproblem, Subproblem)
         miner.add(subproblem)
     described = miner.store(database)
@@ -51,8 +45,9 @@ def mine(pipeline: Pipeline) -> Mined:
 class _Miner:
     """Gathers rows a chunk at a time. Until they are stored, patterns are numbered as found, from 1."""
 
-    def __init__(self, catalog: Catalog, settings: Settings) -> None:
-        self._catalog, self._settings = catalog, settings
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._catalog = pipeline, pipeline.snapshot.catalog
+        self._settings = replace(pipeline.settings, method="pd", shared_tables={})
         self._numbers: dict[DynamicClass, int] = {}
         self._counts: Counter[DynamicClass] = Counter()
         self._saved: Counter[DynamicClass] = Counter()
@@ -125,18 +120,7 @@ class _Miner:
 
     def _share(self, subproblem: Subproblem, instance: Ints, patterns: Patterns) -> Sharing:
         """Lift the network as a query for all marginals would, and compute the shared tables."""
-        network, budget = subproblem.network, self._settings.budget
-        graph = factorise(network, budget)
-        if isinstance(graph, TooWide) and isinstance(graph := factorise(network, budget, kept=None), TooWide):
-            raise Refused(graph.renamed(network.variables.variable))
-        problem, _ = problem_of(
-            subproblem, network, graph, Scopes.singletons(np.arange(len(network))), NO_SCOPES
-        )
-        sharing = Sharing(Labelled.of(problem, instance[graph.factor_owner]), self._settings, patterns)
-        values = graph.factors.values
-        for stage in sharing.stages.values():
-            values = stage.reduce(values)
-        return sharing
+        return self._pipeline.shared_work(replace(subproblem, settings=self._settings), instance, patterns)
 
     def _note_tables(self, sharing: Sharing, matches: Scopes, pattern: Ints, stored: Ints) -> None:
         """Note each computed table with the instances of an example, on whose tables it depends."""

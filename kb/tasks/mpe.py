@@ -5,22 +5,20 @@ A sum and a maximum cannot swap places, so the rest is eliminated first.
 """
 
 import heapq
-import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from prmkb.base.arrays import NO_BOOLS, Bools, Floats, Ints, factorize_rows, offsets, ranges
+from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Floats, Ints, factorize_rows, offsets, ranges
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.graph import editing
-from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.inference.budget import bytes_text
-from prmkb.inference.elimination.variable_elimination import Elimination
-from prmkb.inference.problem import Solution
+from prmkb.inference.problem import Ranked, Solution
 from prmkb.inference.subproblem import Refused, Subproblem
-from prmkb.planning.planner import compile_query
 from prmkb.results.answers import NO_LISTING, Gathering, Listing, Names
 from prmkb.results.decisions import Explanations
 from prmkb.results.posteriors import MostProbable
@@ -35,20 +33,20 @@ def most_probable(pipeline: Pipeline) -> MostProbable:
     pipeline.check()
     gathering = Gathering(pipeline.snapshot, only_best=True)
     sums = pipeline.query.targets or len(pipeline.interventions.forced)
-    for listing, solution in (
-        _roughly(pipeline) if sums and pipeline.settings.approximate else pipeline.solutions()
-    ):
+    solutions = _roughly(pipeline) if sums and pipeline.settings.approximate else pipeline.solutions()
+    for listing, solution in solutions:
         gathering.add(listing, solution)
-    best = MostProbable(gathering.finish(pipeline.total.exact), pipeline.log_evidence)
-    best.converged = not pipeline.policies_in_doubt
+    best = MostProbable(gathering.finish(pipeline.totals.exact), pipeline.log_evidence)
+    best.converged = not pipeline.totals.policies_in_doubt
     return best
 
 
 def _roughly(pipeline: Pipeline) -> Iterator[tuple[Listing, Solution]]:
     """Yield the best state of each chunk in the form of `Pipeline.solutions`, by sampling if need be."""
-    for listing, logs, states in _ranked(pipeline, 1):
+    for listing, best in _ranked(pipeline, 1):
         sizes = pipeline.snapshot.catalog.attribute_states[listing.attribute]
-        yield listing, pipeline.note(Solution(logs[0], 1.0 * (ranges(0, sizes) == states[0].repeat(sizes))))
+        is_best = ranges(0, sizes) == best.states[0].repeat(sizes)
+        yield listing, pipeline.note(Solution(best.log_probs[0], is_best.astype(float)))
 
 
 def explanations(pipeline: Pipeline, top: int) -> Explanations:
@@ -58,7 +56,8 @@ def explanations(pipeline: Pipeline, top: int) -> Explanations:
     """
     pipeline.check()
     listings, logs, states = [NO_LISTING], np.zeros(1), np.zeros((1, 0), np.int64)
-    for listing, more, further in _ranked(pipeline, top):
+    for listing, chunk in _ranked(pipeline, top):
+        more, further = chunk.log_probs, chunk.states
         # The pair of the ith and the jth best has (i + 1)(j + 1) - 1 pairs before it.
         counts = np.minimum(top // np.arange(1, len(logs) + 1), len(more))
         left, right = np.arange(len(logs)).repeat(counts), ranges(0, counts)
@@ -68,54 +67,41 @@ def explanations(pipeline: Pipeline, top: int) -> Explanations:
         listings.append(listing)
     listing = Listing(*map(np.concatenate, zip(*(vars(each).values() for each in listings), strict=True)))
     order = np.lexsort((listing.step, listing.rank))
-    exact = pipeline.total.exact and not pipeline.policies_in_doubt
+    exact = pipeline.totals.exact and not pipeline.totals.policies_in_doubt
     ranked = Explanations(Names(pipeline.snapshot, listing[order]), logs, states[:, order], exact)
-    ranked.converged = not pipeline.policies_in_doubt
+    ranked.converged = not pipeline.totals.policies_in_doubt
     return ranked
 
 
-def _ranked(pipeline: Pipeline, top: int) -> Iterator[tuple[Listing, Floats, Ints]]:
-    """Yield for each chunk its variables, ln P(states, evidence) of its best joint states, and those."""
+def _ranked(pipeline: Pipeline, top: int) -> Iterator[tuple[Listing, Ranked]]:
+    """Yield for each chunk its variables, and their best joint states."""
     held, limit = 0.0, pipeline.settings.budget.bytes
-    for listing, subproblem in pipeline.subproblems():
+    for listing, subproblem in pipeline.subproblems:
         assert isinstance(subproblem, Subproblem)
         bits = np.log2(subproblem.network.sizes[subproblem.outputs.variable]).sum()
         held += BYTES_PER_STATE * min(top, 2.0 ** min(bits, 60)) * len(subproblem.network)
         if held > limit and top > 1:
             message = f"{top:,} explanations need over {bytes_text(limit)} of memory, which is the limit"
             raise PrmkbError(message, hint="ask for fewer, or name fewer targets.")
-        exact = replace(subproblem, settings=replace(subproblem.settings, approximate=False))
-        try:
-            logs, states = _from_messages(pipeline, exact, top) or _by_partition(pipeline, exact, top)
-        except Refused:
-            if not pipeline.settings.approximate:
-                raise
-            logs, states = _from_draws(pipeline, subproblem, top)
-        if not len(logs):
+        ranked = pipeline.exactly_or(
+            partial(_exactly, pipeline, subproblem, top), partial(_from_draws, pipeline, subproblem, top)
+        )
+        if not len(ranked.log_probs):
             raise pipeline.checker.refuse_all()
-        yield listing, logs, states
+        yield listing, ranked
 
 
-def _from_messages(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[Floats, Ints] | None:
-    """Read the best states from the messages of one forward pass. Return None unless the plan is plain
-    elimination that keeps its messages."""
-    from prmkb.inference.elimination.top_k import best_states
-
-    settings = subproblem.settings
-    plain = replace(settings, method="ve", strategy=replace(settings.strategy, least_counted=math.inf))
-    compiled = compile_query(replace(subproblem, settings=plain, outputs=NO_SCOPES, divisible=False))
-    if compiled.refusal or not subproblem.maximised.any():
-        return None
-    (part,) = compiled.parts
-    if not isinstance(part.program, Elimination) or len(part.program.plan.segments) > 2:
-        return None
-    pipeline.afford(compiled)
-    solution, logs, states = best_states(part.program, part.graph.factors.values, top)
-    places = part.places.searchsorted(subproblem.outputs.variable)
-    return solution.log_z + logs, states[:, places] + part.graph.states[places].clip(min=0)
+def _exactly(pipeline: Pipeline, subproblem: Subproblem, top: int) -> Ranked:
+    """Read the best states from one pass of plain elimination if that fits, and otherwise search for them."""
+    settings = subproblem.settings.by_plain_elimination
+    with suppress(Refused):
+        plan = pipeline.prepare(subproblem, NO_INTS, exact=True, settings=settings, divisible=False)
+        if ranked := plan.best_states(top, subproblem.outputs.variable):
+            return ranked
+    return _by_partition(pipeline, subproblem, top)
 
 
-def _by_partition(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[Floats, Ints]:
+def _by_partition(pipeline: Pipeline, subproblem: Subproblem, top: int) -> Ranked:
     """Find the best states with any plan that can find the best one (Lawler, 1972).
 
     Once a joint state is taken, the others of its set are divided by the first variable in which they differ
@@ -124,25 +110,13 @@ def _by_partition(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple
     """
     network, outputs = subproblem.network, subproblem.outputs.variable
     is_free = ~editing.observed(network)[outputs] & (top > 1)
-    sizes, first = network.sizes[outputs], len(network.tables.cpt)
-    opened = network.with_slots(Scopes.singletons(outputs[is_free]))
-    maximised = np.append(subproblem.maximised, np.ones(is_free.sum(), bool))
-    runs = 1 + (top - 1) * int(is_free.sum())
-    compiled = compile_query(
-        replace(
-            subproblem,
-            network=opened,
-            maximised=maximised,
-            varying=range(first, len(opened.tables.cpt)),
-            runs=runs,
-        )
-    )
-    pipeline.afford(compiled)
+    sizes, runs = network.sizes[outputs], 1 + (top - 1) * int(is_free.sum())
+    plan = pipeline.prepare(subproblem, likelihoods={"allowed": outputs[is_free]}, exact=True, runs=runs)
     bounds, found = offsets(sizes[is_free]), list[tuple[float, Ints]]()
     pending: list[tuple[float, list[int], Bools]] = []
 
     def solve(allowed: Floats) -> None:
-        if not (solution := compiled.run(np.append(network.tables.probs, allowed))).impossible:
+        if not (solution := plan.run(allowed=allowed)).impossible:
             state = _best_states(solution, sizes)
             heapq.heappush(pending, (-solution.log_z, state.tolist(), allowed.astype(bool)))
 
@@ -156,10 +130,10 @@ def _by_partition(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple
                 solve(allowed.astype(np.float64))
             allowed[bounds[k] : bounds[k + 1]], allowed[cell] = False, True
     states = np.array([state for _, state in found], np.int64).reshape(len(found), len(outputs))
-    return np.array([log_z for log_z, _ in found]), states
+    return Ranked(np.array([log_z for log_z, _ in found]), states)
 
 
-def _from_draws(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[Floats, Ints]:
+def _from_draws(pipeline: Pipeline, subproblem: Subproblem, top: int) -> Ranked:
     """Approximate the best states, by estimating the probability of a few candidates.
 
     These are the joint states that are drawn most often, the one with each variable's commonest state, and
@@ -168,28 +142,24 @@ def _from_draws(pipeline: Pipeline, subproblem: Subproblem, top: int) -> tuple[F
     network, outputs, settings = subproblem.network, subproblem.outputs.variable, subproblem.settings
     sizes, wanted = network.sizes[outputs], top + MORE_CANDIDATES
 
-    def run(share: float, **changes: object) -> Solution:
-        shared = replace(settings, budget=settings.budget.for_share(share))
-        return compile_query(replace(subproblem, settings=shared, **changes)).run()  # type: ignore[arg-type]
-
     worlds = int(min(DRAWS, max(settings.budget.table_bytes / 40 / len(network), wanted)))
-    drawn = run(0.25, outputs=NO_SCOPES, maximised=NO_BOOLS, worlds=worlds)
+    drawn = pipeline.prepare(subproblem, NO_INTS, maximised=NO_BOOLS, worlds=worlds, share=0.25).run()
     draws = pipeline.note(drawn, counts=False).draws[:, outputs]
     kind, first = factorize_rows(*draws.T) if len(outputs) else (np.zeros(1, np.int64),) * 2
     commonest = first[np.argsort(-np.bincount(kind), kind="stable")[:wanted]]
     modes = np.argmax([(draws == state).sum(axis=0) for state in range(sizes.max(initial=1))], axis=0)
-    heaviest = run(0.25, maximised=np.ones(len(network), bool))
+    heaviest = pipeline.prepare(subproblem, maximised=np.ones(len(network), bool), share=0.25).run()
     world = _best_states(heaviest, sizes)
     states = np.unique(np.vstack([world, modes, draws[commonest]]), axis=0)
     logs = np.full(len(states), -np.inf)
     for k, state in enumerate(states):
         findings, lost = editing.both(network, network.findings, editing.certain(outputs, state))
         if not len(lost):
-            fixed = network.observing(findings)
-            logs[k] = run(0.5 / len(states), network=fixed, outputs=NO_SCOPES, maximised=NO_BOOLS).log_z
+            fixed = replace(subproblem, network=network.observing(findings), maximised=NO_BOOLS)
+            logs[k] = pipeline.prepare(fixed, NO_INTS, share=0.5 / len(states)).run().log_z
     best = np.argsort(-logs, kind="stable")[: min(top, int((logs > -np.inf).sum()))]
-    pipeline.total.exact = False
-    return logs[best], states[best]
+    pipeline.totals.require_exact(False)
+    return Ranked(logs[best], states[best])
 
 
 def _best_states(solution: Solution, sizes: Ints) -> Ints:

@@ -15,8 +15,7 @@ BYTES_PER_STATE = 40
 def sample(pipeline: Pipeline) -> Samples:
     """Return worlds drawn from P(all variables | evidence). Components are independent, so each chunk draws
     its own."""
-    snapshot, query, horizon = pipeline.snapshot, pipeline.query, pipeline.horizon
-    steps = max(horizon.steps[-1], horizon.last_evidence) + 1 if horizon else 1
+    snapshot, query, steps = pipeline.snapshot, pipeline.query, pipeline.timeframe.last_step + 1
     needed = BYTES_PER_STATE * query.worlds * steps * int(snapshot.components[1].sum())
     limit = query.settings.budget.bytes
     if needed > limit:
@@ -29,8 +28,8 @@ def sample(pipeline: Pipeline) -> Samples:
         variables += Variables(listing.key, listing.attribute, listing.instance, listing.instance)
         states.append(solution.draws[:, listing.rank])
     order = np.lexsort((variables.variable, Listing.of(variables).rank))
-    if not pipeline.total.exact:
+    if not pipeline.totals.exact:
         warn("these worlds are approximate: they follow the posterior roughly, and are not independent")
-    samples = Samples(snapshot, variables[order], np.hstack(states)[:, order].T, pipeline.total.exact)
-    samples.converged = pipeline.total.converged
+    samples = Samples(snapshot, variables[order], np.hstack(states)[:, order].T, pipeline.totals.exact)
+    samples.converged = pipeline.totals.converged
     return samples

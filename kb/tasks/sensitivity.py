@@ -1,7 +1,6 @@
 """`sensitivity`: the derivative of a goal by each entry of the model's tables, and by each parameter."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,9 @@ from prmkb.model.slopes import slopes
 from prmkb.results.rankings import Derivatives
 from prmkb.store.file.database import statement
 from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.goal_plans import GoalPlan
 from prmkb.tasks.goal_values import Values
-from prmkb.tasks.goals import GoalPlan, Question
+from prmkb.tasks.goals import Question
 
 Columns = dict[str, NDArray[Any]]
 
@@ -45,7 +45,7 @@ def sensitivity(question: Question) -> Derivatives:
     attribute, probs = catalog.definition_attribute[entries["definition"]], entries["probability"]
     states = np.where(catalog.attribute_undirected[attribute], 1, catalog.attribute_states[attribute])
     derivative = _within_rows(free, probs, states)
-    if not pipeline.total.exact:  # an approximation counts how often an entry is met, and a zero never is
+    if not pipeline.totals.exact:  # an approximation counts how often an entry is met, and a zero never is
         derivative[(probs == 0) | ((probs == 1) & (states > 1))] = np.nan
     shown = ~(catalog.attribute_decision | catalog.attribute_utility | catalog.attribute_bare)[attribute]
     columns = {name: column[shown] for name, column in entries.items()} | {"derivative": derivative[shown]}
@@ -62,23 +62,24 @@ def _by_cell(question: Question, ground: GroundNetwork) -> tuple[Values, Floats,
     pipeline, (goal, marks) = question.pipeline, question.within(ground)
     scenario = pipeline.interventions.stage(ground, pipeline.settings, smooth=True, asked=goal)
     wanted, goal = range(len(scenario.network.tables.cpt)), scenario.after[goal]
-    network, settings = pipeline.followed(scenario, goal).network, pipeline.settings
-    if pipeline.policies_in_doubt:
+    network = pipeline.subproblems.followed(scenario, goal).network
+    if pipeline.totals.policies_in_doubt:
         raise _unmeasured("it rests on policies that may not be the best", "fix some decisions with --do.")
-    plan = GoalPlan(question, replace(settings, approximate=False), network, goal, marks, wanted)
-    if not (plan.compiled.refusal and settings.approximate):
-        weights = plan.weights()
-        scenario.twins.pull_back(derivatives := weights.derivatives)
-        return question.values(weights.value, weights.rest), derivatives, np.zeros(len(derivatives))
-    if (network.is_parfactor & network.relevant(goal, need_log_z=False)).any():
-        raise _unmeasured("it rests on a factor over a population", "raise the limits, to have it exact.")
-    now, settings = (
-        question.by_query(ground, pipeline.interventions, 3),
-        replace(settings, budget=settings.budget.for_share(1 / 3)),
-    )
-    derivatives, margins = GoalPlan(question, settings, network, goal, marks, wanted).measured(now)
+
+    def exactly() -> tuple[Values, Floats, Floats]:
+        slopes = GoalPlan(question, network, goal, marks, by=wanted).slopes()
+        return question.values(slopes.value, slopes.rest), slopes.derivatives, np.zeros(len(slopes.by_yes))
+
+    def roughly() -> tuple[Values, Floats, Floats]:
+        if (network.is_parfactor & network.relevant(goal, need_log_z=False)).any():
+            raise _unmeasured("it rests on a factor over a population", "raise the limits, to have it exact.")
+        now = question.by_query(ground, pipeline.interventions, queries=3)
+        return now, *GoalPlan(question, network, goal, marks, by=wanted, share=1 / 3).measured(now)
+
+    now, derivatives, margins = pipeline.exactly_or(exactly, roughly)
     scenario.twins.pull_back(derivatives)
-    scenario.twins.pull_back(margins, minus=1)
+    if margins.any():
+        scenario.twins.pull_back(margins, minus=1)
     return now, derivatives, margins
 
 
@@ -151,9 +152,9 @@ def _by_parameter(
             slope = slopes(formulas, values, name).reshape(shape)
             slope = (slope - cells / sums * slope.sum(axis=1, keepdims=True)) / sums
             slope = np.abs(slope) if minus > 0 else slope
-            *route, parameter = name.split(".")
+            *slot_chain, parameter = name.split(".")
             owner = cls
-            for slot in route:
+            for slot in slot_chain:
                 owner = targets[owner, slot]
             totals[owner, parameter] += float((slope[by_cell != 0] * by_cell[by_cell != 0]).sum())
     return [(*key, default, totals[key]) for key, default in defaults.items() if "." not in key[1]]

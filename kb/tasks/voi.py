@@ -10,13 +10,11 @@ from prmkb.causal.interventions import Scenario
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.graph import editing
-from prmkb.graph.factors import Scopes, normalised
+from prmkb.graph.factors import normalised
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
 from prmkb.inference import cost
 from prmkb.inference.budget import EXACT_SECONDS
 from prmkb.inference.cost import Cost
-from prmkb.inference.subproblem import Subproblem
-from prmkb.planning.planner import compile_query
 from prmkb.results.answers import names_of
 from prmkb.results.rankings import Observations
 from prmkb.store.catalog.steps import step_of
@@ -36,35 +34,24 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
     if len(keys) != 1:
         message = f"voi takes one target, and {pipeline.query.targets[0]} stands for {len(keys):,} variables"
         raise PrmkbError(message, hint="name one instance, as in 'Rack[1].dark', and one step.")
-    pipeline.check(planning=False, looks=False)
+    pipeline.check(solves_targets=False)
     listed = named(pipeline, list(among)) if among else None
-    if pipeline.horizon and listed is not None:
-        pipeline.horizon.extend(_last_step(listed))
+    if listed is not None:
+        pipeline.timeframe.extend(_last_step(listed))
     ground = pipeline.network(variables.component)
     scenario = pipeline.interventions.stage(ground, pipeline.settings)
     place, target = _candidates(pipeline, ground, scenario, listed), scenario.after[ground.places(keys)]
     place = place if among else place[scenario.after[place] != target]
     outputs = np.append(target, scenario.after[place])
-    network = pipeline.followed(scenario, outputs).network.with_slots(Scopes.singletons(target))
-    sizes, slot, settings = network.sizes[outputs], len(network.tables.cpt) - 1, pipeline.settings
-    states, probs = int(sizes[0]), network.tables.probs.copy()
-    if settings.approximate:
-        settings = replace(settings, budget=settings.budget.for_share(1 / (states + 1)))
-    compiled = compile_query(
-        Subproblem(
-            network,
-            settings,
-            Scopes.singletons(outputs),
-            False,
-            varying=range(slot, slot + 1),
-            runs=states + 1,
-        )
+    network = pipeline.subproblems.followed(scenario, outputs).network
+    sizes, settings = network.sizes[outputs], pipeline.settings
+    states = int(sizes[0])
+    plan = pipeline.prepare(
+        network, outputs, likelihoods={"target": target}, runs=states + 1, share=1 / (states + 1)
     )
-    pipeline.afford(compiled)
 
     def run(likelihoods: Floats) -> tuple[Floats, Floats]:
-        probs[-states:] = likelihoods
-        solution = pipeline.note(compiled.run(probs), counts=False)
+        solution = pipeline.note(plan.run(target=likelihoods), counts=False)
         return normalised(solution.beliefs, sizes), solution.every_margin
 
     prior, margin = run(np.ones(states))
@@ -79,7 +66,7 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
     owner = owners(sizes)
     bits = float_totals(owner, terms, len(sizes))[1:].clip(min=0) / np.log(2)
     doubt = np.zeros(len(prior))
-    if not pipeline.total.exact:  # I(X; T) = H(X) - Σ P(t) H(X | t), and each of these has a margin
+    if not pipeline.totals.exact:  # I(X; T) = H(X) - Σ P(t) H(X | t), and each of these has a margin
         doubt += _entropy_margin(prior, margin) + (share * _entropy_margin(given, margins)).sum(axis=0)
         doubt += (margin[possible, None] * _entropy(given)).sum(axis=0)
     found = [(ground.variables[place], bits, float_totals(owner, doubt, len(sizes))[1:])]
@@ -123,7 +110,7 @@ def _ranked(
     variables, values, margins = zip((NO_VARIABLES, np.zeros(0), np.zeros(0)), *found, strict=True)
     names = names_of(pipeline.snapshot, sum(variables[1:], variables[0]))
     shown = np.concatenate(margins) if pipeline.query.is_inexact else None
-    return Observations.ranked(measure, subject, names, np.concatenate(values), shown, pipeline.total)
+    return Observations.ranked(measure, subject, names, np.concatenate(values), shown, pipeline.totals)
 
 
 def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = None) -> Observations:
@@ -136,10 +123,10 @@ def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = No
     if not interventions.has_decisions:
         hint = "name the variable that you want to know about, as in: voi KB 'Rack[1].dark'."
         raise PrmkbError("voi needs a target, since the model has no decisions", hint=hint)
-    pipeline.check(planning=False, looks=False)
+    pipeline.check(solves_targets=False)
     listed, found = named(pipeline, list(among)) if among else None, []
-    horizon, last = pipeline.horizon, 0 if listed is None else _last_step(listed)
-    if horizon and components is None and last > max(horizon.steps[-1], horizon.last_evidence):
+    last = 0 if listed is None else _last_step(listed)
+    if components is None and last > pipeline.timeframe.last_step:
         message = f"a candidate is at step {last}, after the last step whose utilities count"
         raise PrmkbError(message, hint=f"look further ahead, with --at {last} or later.")
     for ground in pipeline.networks(
@@ -169,10 +156,8 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
     rows = np.flatnonzero(network.mark(label[is_open])[label[candidates]])
     if not len(rows):
         return found
-    sizes, outputs = network.sizes[candidates[rows]], Scopes.singletons(candidates[rows])
-    compiled = compile_query(Subproblem(network, settings, outputs, need_log_z=False))
-    pipeline.afford(compiled)
-    solution = pipeline.note(compiled.run(), counts=False)
+    sizes = network.sizes[candidates[rows]]
+    solution = pipeline.note(pipeline.prepare(network, candidates[rows]).run(), counts=False)
     probs = normalised(solution.beliefs, sizes)
     unsure = float_totals(rows.repeat(sizes), solution.every_margin, len(candidates))[rows]
     possible, are_best = probs > 0, base.solution.exact
@@ -211,7 +196,7 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
     found[0, rows] = np.where(gain > ROUNDING * size, gain, 0.0)
     # If better policies may exist, all that is known of a gain is that the utilities must be able to give it.
     found[1, rows] = unsure * (spread + size) if are_best else spread
-    pipeline.total.converged &= are_best
+    pipeline.totals.require_converged(are_best)
     return found
 
 

@@ -2,7 +2,7 @@
 
 A finding on X is a factor λ(x), and Z = Σ λ(x) · dZ/dλ(x). To leave it out is to set λ to one, which gives Z'
 = Σ dZ/dλ(x). So one reverse pass leaves out each finding in turn. P(finding | the others) is Z / Z', and the
-goal's value without it is Y' / (Y' + N'), with Y and N as in `goals.py`.
+goal's value without it is Y' / (Y' + N'), with Y and N as in `goal_plans.py`.
 """
 
 from collections.abc import Iterator
@@ -19,27 +19,25 @@ from prmkb.base.arrays import (
     Texts,
     among,
     distinct,
-    float_totals,
     offsets,
-    owners,
     ranges,
     run_starts,
 )
 from prmkb.causal.interventions import Interventions, Scenario
 from prmkb.engine.pipeline import Pipeline
-from prmkb.graph.factors import Scopes, finite, log, rescaled
+from prmkb.engine.plan import Plan
+from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.inference.settings import Settings
-from prmkb.inference.subproblem import Refused, Subproblem
-from prmkb.planning.compiled import CompiledQuery
-from prmkb.planning.planner import compile_query
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import Reasons, Surprises
 from prmkb.store.evidence import stored_findings
+from prmkb.tasks.candidates import Changes, in_sets, log_sums, over_all_chunks, weigh
+from prmkb.tasks.goal_plans import GoalPlan, Opened
 from prmkb.tasks.goal_values import Values
-from prmkb.tasks.goals import GoalPlan, Question, in_sets, posteriors
+from prmkb.tasks.goals import Question, posteriors
 
 ROUNDING = 1e-13
 
@@ -86,18 +84,15 @@ class _Evidence:
             [findings.likelihoods(places, sizes[places]) for findings, places in self._sides()]
         )
 
-    def opened(self) -> tuple[GroundNetwork, range, slice]:
-        """Return the network with a factor λ in place of each finding, and the tables and cells of those.
+    def opened(self) -> tuple[GroundNetwork, Opened]:
+        """Return the network without these findings, and their likelihoods."""
+        others = (findings[~among(findings.variable, places)] for findings, places in self._sides())
+        return self.scenario.observing(*others), Opened(self.place, self.likelihoods())
 
-        The variables are then not sliced out, so there is a derivative for each of their states.
-        """
-        network = self.scenario.observing(
-            *(rest[~among(rest.variable, places)] for rest, places in self._sides())
-        )
-        first, start = len(network.tables.cpt), len(network.tables.probs)
-        network = network.with_slots(Scopes.singletons(self.place))
-        network.tables.probs[start:] = self.likelihoods()
-        return network, range(first, len(network.tables.cpt)), slice(start, len(network.tables.probs))
+    def cells_in(self, plan: Plan) -> Scopes:
+        """Return the cells of each one's likelihood, in a plan that has them as `findings`."""
+        cells = plan.cells_of("findings")
+        return Scopes(offsets(self.scenario.network.sizes[self.place]), np.arange(cells.start, cells.stop))
 
     def texts(self) -> Texts:
         """Write them as users type them."""
@@ -140,7 +135,7 @@ class _Evidence:
 
 
 @dataclass(frozen=True, eq=False)
-class _Weighed:
+class _Reasons:
     """The goal's value within one network, and a row for each finding that bears on it."""
 
     now: Values
@@ -152,11 +147,8 @@ class _Weighed:
 
 
 def why(question: Question) -> Reasons:
-    """Return the findings that bear on a goal, each with `without`, `weight` and `expected`.
-
-    A class's number is a sum over chunks, of which a finding changes one.
-    """
-    pipeline, parts, texts, keys = question.pipeline, list[_Weighed](), [], []
+    """Return the findings that bear on a goal, each with `without`, `weight` and `expected`."""
+    pipeline, parts, texts, keys = question.pipeline, list[_Reasons](), [], []
     for ground in pipeline.networks(question.components):
         stated, (places, marks) = _Evidence.of(pipeline, ground), question.within(ground)
         places = stated.scenario.after[places]
@@ -165,10 +157,10 @@ def why(question: Question) -> Reasons:
         texts.append(stated.texts())
         keys.append(stated.ground.variables.variable[stated.stored_place])
     now = Values.joined([part.now for part in parts]).total()
-    without = Values.joined([part.without.within(part.now, now) for part in parts])
+    without = over_all_chunks(now, [part.now for part in parts], [part.without for part in parts])
     margins = np.maximum(np.concatenate([part.margin for part in parts]), without.margin)
     if not question.counts:
-        pipeline.total.converged &= bool((margins <= WIDE_MARGIN).all())
+        pipeline.totals.require_converged((margins <= WIDE_MARGIN).all())
     return Reasons.ranked(
         question.goal(now),
         np.concatenate(texts),
@@ -195,48 +187,36 @@ def _bearing_on(pipeline: Pipeline, network: GroundNetwork, goals: Ints) -> Bool
     return counted | network.mark(network.arcs.parent[counted[network.arcs.child]])
 
 
-def _weighed(question: Question, stated: _Evidence, places: Ints, marks: Floats) -> _Weighed:
+def _weighed(question: Question, stated: _Evidence, places: Ints, marks: Floats) -> _Reasons:
     """Each finding needs a query of its own in an approximation, and where a policy may change without it."""
-    pipeline = question.pipeline
-    if pipeline.interventions.depends_on_policies(
-        stated.scenario.network, np.append(places, stated.place)
-    ).any():
+    pipeline, involved = question.pipeline, np.append(places, stated.place)
+    if pipeline.interventions.depends_on_policies(stated.scenario.network, involved).any():
         return _by_queries(question, stated)
-    try:
-        return _by_adjoint(question, stated, places, marks)
-    except Refused:
-        if not pipeline.settings.approximate:
-            raise
-        return _by_queries(question, stated)
+    return pipeline.exactly_or(
+        lambda: _by_derivatives(question, stated, places, marks), lambda: _by_queries(question, stated)
+    )
 
 
-def _by_adjoint(question: Question, stated: _Evidence, places: Ints, marks: Floats) -> _Weighed:
+def _by_derivatives(question: Question, stated: _Evidence, places: Ints, marks: Floats) -> _Reasons:
     """Do as `_weighed`, from the derivatives of Y and N by each λ."""
 
-    def plan(rows: Ints, settings: Settings) -> tuple[CompiledQuery, tuple[GoalPlan, slice]]:
-        network, tables, cells = stated.only(rows).opened()
-        goal_plan = GoalPlan(question, settings, network, places, marks, tables)
-        return goal_plan.compiled, (goal_plan, cells)
+    def prepare(rows: Ints, settings: Settings) -> Changes:
+        some = stated.only(rows)
+        network, findings = some.opened()
+        goal = GoalPlan(question, network, places, marks, by=findings, settings=settings)
+        return Changes(goal, some.cells_in(goal.plan))
 
-    (weight, expected, zeros), without = np.zeros((3, len(stated.place))), None
-    for rows, (goal_plan, cells) in in_sets(question.pipeline.settings, np.arange(len(stated.place)), plan):
-        weights, sizes = goal_plan.weights(), stated.scenario.network.sizes[stated.place[rows]]
-        yes, no = _log_sums(weights.by_yes[cells], sizes), _log_sums(weights.by_no[cells], sizes)
-        now = question.values(weights.value, weights.rest)
-        without = without or now.repeated(len(stated.place))
-        without[rows], expected[rows] = (
-            question.values(*weights.value_of(yes, no)),
-            np.exp(-np.logaddexp(yes, no)),
-        )
-        if question.counts:
-            weight[rows] = now.minus(without[rows], ROUNDING)
-        else:
-            weight[rows] = _difference(weights.log_yes - weights.log_no, yes - no)
-    assert without
-    return _Weighed(now, without, weight, stated.scaled(expected), zeros)
+    count = len(stated.place)
+    found = weigh(question, np.ones(count, np.int64), prepare, [np.arange(count)])
+    if question.counts:
+        weight = found.now.minus(found.changed, ROUNDING)
+    else:
+        weight = _difference(found.log_odds, found.log_yes - found.log_no)
+    expected = stated.scaled(np.exp(-np.logaddexp(found.log_yes, found.log_no)))
+    return _Reasons(found.now, found.changed, weight, expected, np.zeros(count))
 
 
-def _by_queries(question: Question, stated: _Evidence) -> _Weighed:
+def _by_queries(question: Question, stated: _Evidence) -> _Reasons:
     """Do as `_weighed`, from two queries for each finding."""
     queries = 2 * len(stated.place) + 1
     now = question.by_query(stated.ground, question.pipeline.interventions, queries)
@@ -249,7 +229,7 @@ def _by_queries(question: Question, stated: _Evidence) -> _Weighed:
     else:
         weight = _difference(now.log_odds.item(), without.log_odds)
         own = now.log_odds_margin + without.log_odds_margin
-    return _Weighed(now, without, weight, expected, np.maximum(margin, own))
+    return _Reasons(now, without, weight, expected, np.maximum(margin, own))
 
 
 def _difference(log_odds: float, without: Floats) -> Floats:
@@ -260,42 +240,47 @@ def _difference(log_odds: float, without: Floats) -> Floats:
 
 def surprises(pipeline: Pipeline) -> Surprises:
     """Return every finding with its probability given all the others."""
-    pipeline.check(planning=False, looks=False)
+    pipeline.check(solves_targets=False)
     parts = [(np.zeros(0, object), np.zeros(0), np.zeros(0))]
     for ground in pipeline.networks():
         stated = _Evidence.of(pipeline, ground)
         if not len(stated.place):
             continue
-        pipeline.followed(
-            stated.scenario, NO_INTS, need_log_z=True
-        )  # which refuses findings after a decision
-        expected, margins = np.zeros((2, len(stated.place)))
-        try:
-            sets = in_sets(pipeline.settings, np.arange(len(stated.place)), partial(_plan, stated))
-            for rows, (compiled, cells) in sets:
-                pipeline.afford(compiled)
-                slopes = pipeline.note(compiled.run()).gradients[cells]
-                expected[rows] = np.exp(-_log_sums(slopes, stated.scenario.network.sizes[stated.place[rows]]))
-            expected = stated.scaled(expected)
-        except Refused:
-            if not pipeline.settings.approximate:
-                raise
-            expected, margins = stated.expected_by_queries(len(stated.place))
+        # This refuses findings after an open decision.
+        pipeline.subproblems.followed(stated.scenario, NO_INTS, need_log_z=True)
+        expected, margins = pipeline.exactly_or(
+            partial(_expected, stated), partial(stated.expected_by_queries, len(stated.place))
+        )
         parts.append((stated.texts(), expected, margins))
     texts, expected, margins = map(np.concatenate, zip(*parts, strict=True))
-    return Surprises.ranked(texts, expected, margins if pipeline.query.is_inexact else None, pipeline.total)
+    return Surprises.ranked(texts, expected, margins if pipeline.query.is_inexact else None, pipeline.totals)
 
 
-def _plan(
-    stated: _Evidence, rows: Ints, settings: Settings
-) -> tuple[CompiledQuery, tuple[CompiledQuery, slice]]:
-    """Plan for the derivatives of Z by some of the findings, in the form that `in_sets` takes."""
-    network, tables, cells = stated.only(rows).opened()
-    compiled = compile_query(Subproblem(network, settings, varying=tables, wanted=tables))
-    return compiled, (compiled, cells)
+@dataclass(frozen=True, eq=False)
+class _Opened:
+    """Some findings, and a plan for the derivatives of Z by their likelihoods."""
+
+    findings: _Evidence
+    plan: Plan
 
 
-def _log_sums(logs: Floats, cells: Ints) -> Floats:
-    """Return ln Σ exp over each of some joined tables."""
-    shifted, peaks = rescaled(logs, cells)
-    return log(float_totals(owners(cells), np.exp(shifted), len(cells))) + finite(peaks)
+def _expected(stated: _Evidence) -> tuple[Floats, Floats]:
+    """Return P(finding | the others) = Z / Z' for each finding, and its margin, which is zero."""
+    pipeline = stated.pipeline
+
+    def prepare(rows: Ints, settings: Settings) -> _Opened:
+        some = stated.only(rows)
+        plan = pipeline.prepare(
+            some.opened()[0],
+            likelihoods={"findings": some.place},
+            derivatives="findings",
+            need_log_z=True,
+            settings=settings,
+        )
+        return _Opened(some, plan)
+
+    expected = np.zeros(len(stated.place))
+    for rows, some in in_sets(pipeline.settings, np.arange(len(stated.place)), prepare):
+        solution = pipeline.note(some.plan.run(findings=some.findings.likelihoods()))
+        expected[rows] = np.exp(-log_sums(solution.gradients, some.findings.cells_in(some.plan)))
+    return stated.scaled(expected), np.zeros(len(expected))

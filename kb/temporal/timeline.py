@@ -8,7 +8,7 @@ import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, offsets, ranges
 from prmkb.graph.factors import NO_SCOPES
-from prmkb.graph.network import GroundNetwork
+from prmkb.graph.network import GroundNetwork, Tables
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution, Weights
@@ -74,6 +74,10 @@ class Timeline:
     @property
     def complete(self) -> bool:
         return all(chosen.complete for _, chosen in self.filters)
+
+    @property
+    def tables(self) -> Tables:
+        return self.subproblem.networks[0].template.network.tables
 
     @property
     def tables_used(self) -> Ints:

@@ -34,8 +34,8 @@ def test_a_random_town_and_its_derivatives_even_at_zeros(seed, tmp_path):
     assert result.log_evidence == close_in_logs(case.truth.log_evidence)
 
     query = Query.of(options, gradients=True, need_log_z=True, outputs="none")
-    ((_, compiled),) = kb._run(lambda pipeline: list(pipeline.compiled()), query)
-    probs = compiled.subproblem.network.tables.probs
+    ((_, compiled),) = kb._run(lambda pipeline: list(pipeline.plans()), query)
+    probs = compiled.tables.probs
     solution = compiled.run(probs)
     slopes = np.exp(solution.gradients) if len(solution.gradients) else 0 * probs
 

@@ -72,8 +72,8 @@ def test_derivatives_match_finite_differences(town):
     query = Query.of(COUNTED, gradients=True, need_log_z=True, outputs="none")
 
     def check(pipeline):
-        ((_, compiled),) = pipeline.compiled()
-        probs = compiled.subproblem.networks[0].template.network.tables.probs
+        ((_, compiled),) = pipeline.plans()
+        probs = compiled.tables.probs
         solution, direction = compiled.run(probs), np.random.default_rng(0).normal(size=len(probs))
         slope = (compiled.run(probs * np.exp(1e-7 * direction)).log_z - solution.log_z) / 1e-7
         assert solution.log_z == close_in_logs(town.truth.log_total)

@@ -27,13 +27,13 @@ class DiagramSolver(Solver):
     @staticmethod
     def supports(problem: Problem, settings: Settings) -> bool:
         factors = problem.factors
-        has_logic = settings.strategy.forced == DiagramSolver.name or not factors.values.all()
+        has_logic = _is_needed(problem, settings) or not factors.values.all()
         return has_logic and bool(
             len(problem.child) and len(factors.scopes.variable) and not len(problem.kept.variable)
         )
 
     def plan(self, rival_seconds: float, hurry: bool) -> Program | None:
-        budget, is_forced = self.settings.budget, self.settings.strategy.forced == self.name
+        budget, is_forced = self.settings.budget, _is_needed(self.problem, self.settings)
         if (self.settings.engine == "sql" and rival_seconds < math.inf) or not self._search:
             return None  # whoever asks for SQL gets it if it fits
         search, reductions = self._search
@@ -54,7 +54,7 @@ class DiagramSolver(Solver):
         """The search, and what must be done to the problem before it. None if no diagram can serve."""
         from prmkb.inference.diagrams.logic import Logic
 
-        problem, is_forced = self.problem, self.settings.strategy.forced == self.name
+        problem, is_forced = self.problem, _is_needed(self.problem, self.settings)
         if not Logic.can_express(problem) or not (logic := Logic.of(problem, however_few_gates=is_forced)):
             return None
         reductions: list[Reduction] = []
@@ -69,3 +69,8 @@ class DiagramSolver(Solver):
         from prmkb.inference.diagrams.weighted_counting import Search
 
         return Search(logic, self.settings.budget), reductions
+
+
+def _is_needed(problem: Problem, settings: Settings) -> bool:
+    """Say whether a diagram is to be tried however little logic there is."""
+    return settings.strategy.forced == DiagramSolver.name or bool(len(problem.flipped))

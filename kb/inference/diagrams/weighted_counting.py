@@ -1,6 +1,6 @@
 """The plan on a decision diagram: one pass up gives Z, and one pass down its derivatives (Darwiche, 2003)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -15,7 +15,7 @@ from prmkb.inference.diagrams.building import Diagram, build
 from prmkb.inference.diagrams.logic import HEURISTICS, Levels, Logic
 from prmkb.inference.elimination.sampling_kernels import draw
 from prmkb.inference.problem import Solution, Weights
-from prmkb.inference.program import Program
+from prmkb.inference.program import Flipped, Program
 
 CAPACITIES = (1 << 18, 1 << 21, 1 << 25, 1 << 28)
 """The nodes that each round of tries may make. The last is only for a user who gives the time for it."""
@@ -39,9 +39,11 @@ class Search:
     which then grows. The order that promises most goes first, and in the second round gets twice the nodes.
     Nodes are counted and not seconds, so that a run repeats."""
 
-    def __init__(self, logic: Logic, budget: Budget, conjoined: bool = True) -> None:
-        """Roots that are not `conjoined` with the evidence serve only `DiagramProgram.flipped`."""
-        self._logic, self._conjoined, self.spent = logic, conjoined, 0.0
+    def __init__(self, logic: Logic, budget: Budget) -> None:
+        self._logic, self.spent = logic, 0.0
+        self._conjoined = not len(logic.problem.flipped)
+        """Whether the roots of the outputs include the evidence. `DiagramProgram.flipped` needs them
+        apart."""
         self._most = _most_nodes(budget)
         self._progress = {heuristic: [0.0, 0.0] for heuristic in HEURISTICS}
         """The share of the factors that each try got through."""
@@ -149,9 +151,14 @@ class DiagramProgram(Program):
                 solution.gradients = self._gradients(weighing, by_level, len(values), weights or Weights())
         return solution
 
-    def flipped(self, variables: Ints, counted: Bools, budget: Budget) -> tuple[float, Floats, Cost] | None:
-        """Return how many of the `counted` cells of the outputs are expected to hold: now, and with each of
-        some free variables forced to each of its two states after the evidence. Too many pairs give None."""
+    def flipped(self, counted: Bools, budget: Budget) -> Flipped | None:
+        """With the evidence e and a counted cell g as functions of the independent roots x, forcing root i to
+        s gives Σ P(x) e(x) g(x with x[i] = s) / Σ P(x) e(x).
+
+        A second copy of the logic would square the size of the diagram. But e and g are read at inputs that
+        differ in one place, so their two diagrams are walked side by side.
+        """
+        variables = self._problem.flipped
         logic, diagram, scopes = self._logic, self._diagram, self._problem.outputs.scopes
         weighing, value, solution = self._upward(self._problem.factors.values)
         if solution.impossible or len(self._levels.component) > MAX_FLIPPED_LEVELS:
@@ -164,8 +171,7 @@ class DiagramProgram(Program):
             pairs = diagram_kernels.Pairs(diagram.level, diagram.children, weighing.weights, value, capacity)
             if found := pairs.flipped(evidence[counted], diagram.cell_roots[counted], is_asked):
                 now, by_case, made = found
-                spent = replace(self.cost, seconds=self.cost.seconds + cost.NODE * made)
-                return now, by_case[self._cases(variables)].reshape(-1, 2), spent
+                return Flipped(now, by_case[self._cases(variables)].reshape(-1, 2), cost.NODE * made)
         return None
 
     def draw(self, values: Floats, count: int, rng: Generator) -> Solution:

@@ -31,7 +31,7 @@ from cython.cimports.libc.math import INFINITY, exp, fabs, ilogb, ldexp, log, lo
 
 from prmkb.base.array_types import Floats
 from prmkb.graph.factors import LOG_TINY
-from prmkb.inference.elimination.buckets import TIE, Plan
+from prmkb.inference.elimination.buckets import TIE, BucketTree
 
 BLOCK = declare(Int, 512)  # the terms that are worked on at a time, so that they stay in the nearest cache
 MIN_BLOCK, MIN_RUN = declare(Int, 32), declare(Int, 8)
@@ -213,7 +213,7 @@ class Kernel:
     spare: FloatView
     is_twin: bint
 
-    def __init__(self, plan: Plan, other: object = None) -> None:
+    def __init__(self, plan: BucketTree, other: object = None) -> None:
         self.parent, self.kind, self.needed, self.cells = plan.parent, plan.kind, plan.needed, plan.cells
         self.operand_bounds, self.source, self.wanted = plan.operand_bounds, plan.source, plan.wanted
         self.shape_starts, self.shapes, self.view_starts = plan.shape_starts, plan.shapes, plan.view_starts

@@ -38,7 +38,7 @@ class Shape:
 
 
 @dataclass(eq=False)
-class Plan:
+class BucketTree:
     # For each bucket.
     parent: Ints
     terms: Ints
@@ -131,7 +131,7 @@ class Plan:
             offsets(self.eliminated), self.axes.variable[ranges(self.axes.bounds[:-1], self.eliminated)]
         )
 
-    def recomputing(self, segment_cells: float) -> "Plan":
+    def recomputing(self, segment_cells: float) -> "BucketTree":
         """Return the plan that keeps only the messages between segments of about so many cells.
 
         The others share one stretch of the buffer, so the reverse pass computes each segment again.
@@ -146,7 +146,7 @@ class Plan:
         return replace(self, message_starts=starts, segments=[*opens.tolist(), len(self)])
 
 
-def lay_out(problem: Problem, order: Ints) -> Plan:
+def lay_out(problem: Problem, order: Ints) -> BucketTree:
     """Return the plan that eliminates the variables in this order."""
     factors, views = problem.factors, problem.factors.beside(problem.outputs)
     operator = problem.maximised[order].astype(np.int64) if len(problem.maximised) else np.zeros_like(order)
@@ -167,7 +167,7 @@ def lay_out(problem: Problem, order: Ints) -> Plan:
     kind, first = factorize_lists(bounds, arrays["shapes"])
     lengths = bounds[first + 1] - bounds[first]
     arrays["shapes"] = arrays["shapes"][ranges(bounds[first], lengths)]
-    return Plan(
+    return BucketTree(
         axes=Scopes(arrays.pop("axis_bounds"), arrays.pop("axis_variable")),
         kind=kind,
         shape_starts=offsets(lengths)[:-1],

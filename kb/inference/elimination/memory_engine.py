@@ -15,7 +15,7 @@ from prmkb.graph.factors import Views, finite, log, logs_of
 from prmkb.inference import cost
 from prmkb.inference.elimination import matrix_products
 from prmkb.inference.elimination.bucket_kernels import Kernel
-from prmkb.inference.elimination.buckets import Plan, Shape
+from prmkb.inference.elimination.buckets import BucketTree, Shape
 
 MIN_MATRIX_TERMS = 1 << 15
 MIN_SPLIT_TERMS = 1 << 18
@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 _second_core = cache(lambda: ThreadPoolExecutor(1))
 
 
-def matrix_buckets(plan: Plan) -> dict[int, int]:
+def matrix_buckets(plan: BucketTree) -> dict[int, int]:
     """Return the kinds of bucket that cost less as matrix products, with the cells of their three tables."""
     large = np.flatnonzero(plan.terms >= MIN_MATRIX_TERMS)
     found = {}
@@ -42,7 +42,7 @@ def matrix_buckets(plan: Plan) -> dict[int, int]:
 class Run:
     """The buffers for one plan. They can be used again, by one thread at a time."""
 
-    def __init__(self, plan: Plan, factors: Views, matrices: dict[int, int]) -> None:
+    def __init__(self, plan: BucketTree, factors: Views, matrices: dict[int, int]) -> None:
         self.plan, self.kernel, self._factors, self._matrices = plan, Kernel(plan), factors, matrices
         self._buffers = self.kernel.buffers()
         self.log_scales, self.beliefs = self._buffers["log_scales"], self._buffers["beliefs"]

@@ -10,10 +10,9 @@ import numpy as np
 from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, distinct, factorize_rows, offsets, ranges
 from prmkb.base.progress import track
 from prmkb.graph.factors import Scopes, Views, logs_of
-from prmkb.inference.elimination.buckets import MAX, TIE, Plan
+from prmkb.inference.elimination.buckets import MAX, TIE, BucketTree
 from prmkb.store.file.database import Database
 
-STATEMENTS = ("infer/engine", "infer/forward", "infer/backward")
 LAST = -1
 """The round under which the roots' messages, and the factors' adjoints, are filed."""
 
@@ -21,7 +20,7 @@ LAST = -1
 class SqlRun:
     """One run of a plan in SQL, with the same methods as `memory_engine.Run`."""
 
-    def __init__(self, plan: Plan, factors: Views) -> None:
+    def __init__(self, plan: BucketTree, factors: Views) -> None:
         self._plan, self._factors, self._database = plan, factors, Database()
         self._rounds = range(int(plan.rounds.max(initial=-1)) + 1)
         self._zeros = int(plan.gradient_cells > 0)

@@ -7,21 +7,21 @@ heap holds these candidates.
 """
 
 import heapq
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, offsets, owners
 from prmkb.graph.factors import logs_of
 from prmkb.inference.elimination.sampling_kernels import choose
-from prmkb.inference.elimination.variable_elimination import Elimination
-from prmkb.inference.problem import Solution
+from prmkb.inference.problem import Ranked
+
+if TYPE_CHECKING:
+    from prmkb.inference.elimination.variable_elimination import Elimination
 
 
-def best_states(elimination: Elimination, values: Floats, count: int) -> tuple[Solution, Floats, Ints]:
-    """Return the solution of the forward pass, and the `count` best states that are possible, best first.
-
-    Each has ln(its weight / the best one's), and a row with the state of every variable.
-    """
+def best_states(elimination: "Elimination", values: Floats, count: int) -> Ranked:
+    """Return the `count` best states of all variables that are possible, from one forward pass."""
     factors, (solution, every) = elimination.problem.factors, elimination.conditionals(values)
     leading = every.groups.variable[every.groups.bounds[:-1]]
     maximised = every.take(np.flatnonzero(elimination.problem.maximised[leading]))
@@ -29,7 +29,9 @@ def best_states(elimination: Elimination, values: Floats, count: int) -> tuple[S
     terms = inputs.over(groups.take(owners(np.diff(first)))).cells()
     starts, logs = offsets(groups.cells(factors.sizes)), logs_of(inputs.values)
     found: list[Ints] = []
-    losses, pending = [], [(0.0, 0, -1)] * (not solution.impossible)
+    losses: list[float] = []
+    # A candidate is its loss, the found state that it changes, and the term that it takes instead.
+    pending = [] if solution.impossible else [(0.0, 0, -1)]
     while pending and len(found) < count:
         loss, source, term = heapq.heappop(pending)
         states = found[source].copy() if term >= 0 else np.zeros(len(factors.sizes), np.int64)
@@ -40,4 +42,5 @@ def best_states(elimination: Elimination, values: Floats, count: int) -> tuple[S
                 heapq.heappush(pending, (loss + departures[cheap], len(found), cheap))
         found.append(states)
         losses.append(loss)
-    return solution, -np.array(losses), np.array(found, np.int64).reshape(len(found), len(factors.sizes))
+    states = np.array(found, np.int64).reshape(len(found), len(factors.sizes))
+    return Ranked(solution.log_z - np.array(losses), states)

@@ -11,10 +11,10 @@ from prmkb.graph.factors import Factors, Scopes, Views, finite, log, values_of
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.elimination import matrix_products
-from prmkb.inference.elimination.buckets import Plan, lay_out
+from prmkb.inference.elimination.buckets import BucketTree, lay_out
 from prmkb.inference.elimination.memory_engine import MIN_SPLIT_TERMS, Run, matrix_buckets
 from prmkb.inference.elimination.ordering import Order, best_order
-from prmkb.inference.problem import Problem, Solution, Weights
+from prmkb.inference.problem import Problem, Ranked, Solution, Weights
 from prmkb.inference.program import Program, Solver
 from prmkb.inference.settings import Settings
 
@@ -32,7 +32,7 @@ class Elimination(Program):
     """A plan of variable elimination for a problem, with the engine that runs it and its estimated cost."""
 
     problem: Problem
-    plan: Plan
+    plan: BucketTree
     engine: str
     cost: Cost
     matrices: dict[int, int] = field(default_factory=dict)
@@ -81,6 +81,16 @@ class Elimination(Program):
         if self._keeps_buffers or self.cost.bytes <= MAX_IDLE_BYTES:
             self._idle.append(run)
         return solution
+
+    @property
+    def can_rank(self) -> bool:
+        """Ranking reads the messages, so it needs a plan that maximises and keeps them all."""
+        return bool(self.problem.maximised.any()) and len(self.plan.segments) <= 2
+
+    def best_states(self, values: Floats, count: int) -> Ranked:
+        from prmkb.inference.elimination.top_k import best_states
+
+        return best_states(self, values, count)
 
     def draw(self, values: Floats, count: int, rng: "Generator", known: Ints | None = None) -> Solution:
         """Eliminate, and then draw each bucket's variables given those of the later buckets.
@@ -164,13 +174,13 @@ class Elimination(Program):
 
 
 class EliminationSolver(Solver):
-    """The solver that takes every problem, at a cost that grows exponentially with its width."""
+    """The solver that takes every sum of products, at a cost that grows exponentially with its width."""
 
     name = "elimination"
 
     @staticmethod
     def supports(problem: Problem, settings: Settings) -> bool:
-        return True
+        return not len(problem.flipped)
 
     def plan(self, rival_seconds: float, hurry: bool) -> Elimination | TooWide:
         seconds = min(
@@ -251,7 +261,7 @@ def in_memory(problem: Problem, order: Ints) -> Elimination:
     return _in_memory(problem, plan, matrix_buckets(plan))
 
 
-def bucket_seconds(plan: Plan, matrices: dict[int, int]) -> Floats:
+def bucket_seconds(plan: BucketTree, matrices: dict[int, int]) -> Floats:
     """Estimate the forward step of each bucket, in memory."""
     terms = plan.terms.astype(float)
     each = cost.BUCKET + cost.VISIT * terms * (plan.inputs + 1) / (1 + 0.6 * (terms >= MIN_SPLIT_TERMS))
@@ -260,7 +270,7 @@ def bucket_seconds(plan: Plan, matrices: dict[int, int]) -> Floats:
     return each
 
 
-def _in_memory(problem: Problem, plan: Plan, matrices: dict[int, int]) -> Elimination:
+def _in_memory(problem: Problem, plan: BucketTree, matrices: dict[int, int]) -> Elimination:
     terms, each = plan.terms, bucket_seconds(plan, matrices)
     forward, backward = float(each.sum()), dot(each, plan.needed)
     once = cost.RUN + forward * (1 + (len(plan.segments) > 2 and backward > 0)) + cost.REVERSE * backward
@@ -279,7 +289,8 @@ def _in_memory(problem: Problem, plan: Plan, matrices: dict[int, int]) -> Elimin
 
 
 def _recomputing(whole: Elimination, room: float) -> Elimination:
-    """Trade time for memory: keep only the messages between segments of the plan, as `Plan.recomputing`.
+    """Trade time for memory: keep only the messages between segments of the plan, as
+    `BucketTree.recomputing`.
 
     The segments are halved until the plan fits in `room` bytes. If it never does, return the smallest.
     """
@@ -290,7 +301,7 @@ def _recomputing(whole: Elimination, room: float) -> Elimination:
     return best
 
 
-def _in_sql(problem: Problem, plan: Plan) -> Elimination:
+def _in_sql(problem: Problem, plan: BucketTree) -> Elimination:
     rounds, largest = int(plan.rounds.max(initial=-1)) + 1, float(plan.terms.max(initial=0))
     visits, passes = plan.forward_operations + plan.backward_operations, 1 + plan.needed.any()
     once = cost.SQL_PLAN + cost.SQL_ROUND * rounds * passes + cost.SQL_VISIT * visits

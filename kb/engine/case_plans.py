@@ -24,7 +24,7 @@ MAX_COPIED_VARIABLES = 50_000
 Decide = Callable[[GroundNetwork], GroundNetwork]
 
 
-class CompiledCases:
+class CasePlan:
     def __init__(
         self, subproblem: Subproblem, columns: Ints, cases: int, decide: Decide | None = None
     ) -> None:
@@ -32,8 +32,8 @@ class CompiledCases:
 
         If there are open decisions, `decide` gives each case's copy its own policies.
         """
-        self._decide = decide
-        self.subproblem, self._columns, self._cases = subproblem, columns, cases
+        self._decide, self.decides = decide, decide is not None
+        self.subproblem, self.columns, self.count = subproblem, columns, cases
         axis = CaseAxis(subproblem, Scopes.singletons(columns), cases, compile_query)
         copying = (cost.PLAN / self._copies + 3 * cost.VARIABLE * len(subproblem.network)) * cases
         forced = "copies" if decide else subproblem.settings.strategy.cases
@@ -52,14 +52,14 @@ class CompiledCases:
 
     @property
     def _copies(self) -> int:
-        return max(min(self._cases, MAX_COPIED_VARIABLES // max(len(self.subproblem.network), 1)), 1)
+        return max(min(self.count, MAX_COPIED_VARIABLES // max(len(self.subproblem.network), 1)), 1)
 
     def outline(self) -> Outline:
         """Return the cost of one pass over all the cases."""
         if self._axis:
-            return self._axis.outline(self._cases)
+            return self._axis.outline(self.count)
         outline = Outline()
-        outline.add(self._typical(), self._cases)
+        outline.add(self._typical(), self.count)
         return outline
 
     def run(
@@ -110,7 +110,7 @@ class CompiledCases:
 
     def _typical(self) -> Outline:
         """Return the cost of one copy, for a case that has every column filled."""
-        sizes = self.subproblem.network.sizes[self._columns]
+        sizes = self.subproblem.network.sizes[self.columns]
         likelihoods = np.zeros((sizes.sum(), 1))
         likelihoods[offsets(sizes)[:-1]] = 1.0
         outline = compile_query(self._copied(likelihoods)).outline()
@@ -123,12 +123,12 @@ class CompiledCases:
     def _copied(self, likelihoods: Floats, decide: Decide | None = None) -> Subproblem:
         """Return one subproblem with a copy of the network for each case. Copy k is component k."""
         subproblem, count = self.subproblem, likelihoods.shape[1]
-        each, sizes = len(subproblem.network), subproblem.network.sizes[self._columns]
+        each, sizes = len(subproblem.network), subproblem.network.sizes[self.columns]
         network, column = subproblem.network.repeated(count), np.arange(len(sizes)).repeat(sizes)
         blank = np.logical_and.reduceat(likelihoods == 1, offsets(sizes)[:-1], axis=0)
         row, case = np.nonzero(likelihoods * ~blank[column])
         own = Findings(
-            case * each + self._columns[column[row]],
+            case * each + self.columns[column[row]],
             row - offsets(sizes)[column[row]],
             likelihoods[row, case],
         )
@@ -139,7 +139,7 @@ class CompiledCases:
         settings = subproblem.settings
         if settings.approximate:
             settings = replace(
-                settings, budget=settings.budget.for_share(count / self._cases / subproblem.runs)
+                settings, budget=settings.budget.for_share(count / self.count / subproblem.runs)
             )
         return replace(
             subproblem,

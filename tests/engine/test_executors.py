@@ -12,10 +12,10 @@ import pytest
 
 import prmkb
 from benchmarks import workloads
+from prmkb.engine import executors
+from prmkb.engine.executors import Executor
 from prmkb.inference.budget import free_bytes
 from prmkb.inference.settings import Strategy
-from prmkb.planning import executors
-from prmkb.planning.executors import Executor
 from prmkb.tasks import batch as batching
 from tests.bases import from_files, from_network, grid, write_table
 from tests.commands import run_forked, succeed

@@ -1,0 +1,135 @@
+"""A plan as a task gets it from `Pipeline.prepare`: ready to run any number of times."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints
+from prmkb.graph import editing
+from prmkb.graph.factors import Scopes
+from prmkb.graph.network import Tables
+from prmkb.inference import cost
+from prmkb.inference.cost import Cost
+from prmkb.inference.problem import Ranked, Solution
+from prmkb.inference.program import Flipped
+from prmkb.inference.subproblem import Compiled, Outline, Subproblem
+from prmkb.inference.totals import Totals
+from prmkb.planning.compiled import CompiledQuery
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihoods:
+    """The factors that `prepare` has added to a network, whose values each run may give by name."""
+
+    cells: Mapping[str, slice]
+    """Where the values of each name are among the cells of the network's tables."""
+    asked_cells: int | None = None
+    """The cells of the outputs that the task asked for, if further outputs were added."""
+
+
+NO_LIKELIHOODS = Likelihoods({})
+
+
+def with_likelihoods(
+    subproblem: Subproblem, variables: Mapping[str, Ints], derivatives: str | None, anchor: str | None
+) -> tuple[Subproblem, Likelihoods]:
+    """Add a factor of ones on each of some variables. The arguments are those of `Pipeline.prepare`."""
+    network, outputs, wanted = subproblem.network, subproblem.outputs, subproblem.wanted
+    first_varying = subproblem.varying.start if subproblem.varying else len(network.tables.cpt)
+    cells, asked_cells = dict[str, slice](), None
+    for name, places in variables.items():
+        before, network = network, network.with_slots(Scopes.singletons(places))
+        cells[name] = slice(len(before.tables.probs), len(network.tables.probs))
+        if name == derivatives:
+            wanted = range(len(before.tables.cpt), len(network.tables.cpt))
+        if name == anchor:
+            # An output is never pruned. An observed variable is cut off from its factor, so it is one too.
+            anchors = np.append(
+                np.arange(len(before), len(network)), places[editing.observed(before)[places]]
+            )
+            asked_cells = int(outputs.cells(network.sizes).sum())
+            outputs += Scopes.singletons(anchors)
+    maximised = subproblem.maximised
+    if len(maximised):
+        maximised = np.append(maximised, np.ones(len(network) - len(maximised), bool))
+    varying = range(first_varying, len(network.tables.cpt))
+    opened = replace(
+        subproblem, network=network, outputs=outputs, maximised=maximised, varying=varying, wanted=wanted
+    )
+    return opened, Likelihoods(cells, asked_cells)
+
+
+class Plan:
+    """A compiled subproblem within one call, to whose totals it reports its time and its exactness."""
+
+    def __init__(self, compiled: Compiled, totals: Totals, likelihoods: Likelihoods = NO_LIKELIHOODS) -> None:
+        """The planning is counted at once. The runs are refused now if they do not fit, but counted only when
+        the first one starts, since a task may try several plans and run one."""
+        self.compiled, self.cost = compiled, compiled.cost
+        self._totals, self._likelihoods = totals, likelihoods
+        totals.refuse_unless_affordable(self.cost)
+        planning = min(
+            self.cost.searched + cost.PLAN + cost.VARIABLE * self.cost.variables, self.cost.seconds
+        )
+        totals.spend(Cost(planning))
+        self._unspent = replace(self.cost, seconds=self.cost.seconds - planning)
+
+    @property
+    def tables(self) -> Tables:
+        """The tables of the planned network, whose cells `run` can replace."""
+        return self.compiled.tables
+
+    def outline(self) -> Outline:
+        return self.compiled.outline()
+
+    @property
+    def only_eliminates(self) -> bool:
+        """Whether every part of it is solved by elimination."""
+        return isinstance(self.compiled, CompiledQuery) and all(p.elimination for p in self.compiled.parts)
+
+    def run(self, probs: Floats | None = None, /, again: bool = False, **likelihoods: Floats) -> Solution:
+        """Solve it, with other `probs` for all tables if given, and with likelihoods by their names.
+
+        A likelihood that is not given is one. If another run follows at once, `again` keeps the buffers for
+        it. The evidence may prove impossible: `Pipeline.note` refuses that.
+        """
+        self._start()
+        if likelihoods:
+            probs = (self.tables.probs if probs is None else probs).copy()
+            for name, values in likelihoods.items():
+                probs[self._likelihoods.cells[name]] = values
+        if isinstance(self.compiled, CompiledQuery):
+            self.compiled.keep_buffers(again)
+        solution = self.compiled.run(probs)
+        self._totals.require_exact(solution.exact)
+        if (asked := self._likelihoods.asked_cells) is not None:
+            solution.beliefs, solution.margins = solution.beliefs[:asked], solution.margins[:asked]
+        return solution
+
+    def cells_of(self, name: str) -> slice:
+        """Return where the derivatives by some likelihoods are in `Solution.gradients`."""
+        return self._likelihoods.cells[name]
+
+    def best_states(self, count: int, places: Ints = NO_INTS) -> Ranked | None:
+        """Return the best joint states of some maximised variables, if its solver can rank them."""
+        if not isinstance(self.compiled, CompiledQuery) or not self.compiled.can_rank:
+            return None
+        self._start()
+        return self.compiled.best_states(count, places)
+
+    def flipped(self, counted: Sequence[Bools]) -> list[Flipped] | None:
+        """Answer `Subproblem.flipped` for each of some sets of `counted` cells, unless that is too costly."""
+        assert isinstance(self.compiled, CompiledQuery)
+        self._start()
+        found = []
+        for cells in counted:
+            if not (flipped := self.compiled.flipped(cells)):
+                return None
+            self._totals.spend(Cost(flipped.seconds))
+            found.append(flipped)
+        return found
+
+    def _start(self) -> None:
+        self._totals.spend(self._unspent)
+        self._unspent = Cost()

@@ -1,0 +1,203 @@
+"""From a query to its subproblems: components are read a chunk at a time, and the actions are applied."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from prmkb.base import progress
+from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, offsets, places
+from prmkb.base.lazy import cached_property
+from prmkb.causal.interventions import Interventions, Scenario
+from prmkb.engine.query import Query
+from prmkb.engine.timeframe import Grounded, Timeframe
+from prmkb.graph.editing import maximised_with
+from prmkb.graph.factors import NO_SCOPES, Scopes
+from prmkb.graph.network import ADDED, GroundNetwork
+from prmkb.inference import cost
+from prmkb.inference.cost import Cost
+from prmkb.inference.settings import Settings
+from prmkb.inference.subproblem import Subproblem
+from prmkb.inference.totals import Totals
+from prmkb.results.answers import Listing
+from prmkb.store.catalog import stored_patterns
+from prmkb.store.catalog.names import locate
+from prmkb.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from prmkb.temporal.timeline import TemporalSubproblem
+
+    AnySubproblem = Subproblem | TemporalSubproblem
+
+LEAST_WORKER_VARIABLES = 2000
+
+
+@dataclass(eq=False)
+class Subproblems:
+    """The subproblems of one query. Iterating gives one for each chunk, with the listing of its outputs.
+
+    The components that a joint table or a table of cases ties together are left to `tied`.
+    """
+
+    snapshot: Snapshot
+    query: Query
+    settings: Settings
+    timeframe: Timeframe
+    interventions: Interventions
+    totals: Totals
+    is_weighed: bool = False
+    """Whether Z may differ from one: it does not without a finding or an undirected factor."""
+    chunks: int = 1
+    """How many chunks there are, once iterating has begun."""
+    _own_networks: Iterator[int] = field(default_factory=count)
+
+    def __iter__(self) -> "Iterator[tuple[Listing, AnySubproblem]]":
+        query, tied = self.query, self.tied_components
+        chunks = self._chunks()
+        self.chunks = len(chunks)
+        settings = self.settings
+        if settings.approximate and chunks:
+            settings = settings.for_share(1 / len(chunks))
+        with_outputs = not len(tied) and query.outputs != "none"
+        for number, components in enumerate(progress.track(chunks, "Answering")):
+            components = components[places(tied, components) < 0]
+            if not len(components):
+                continue
+            unrolled = self._must_unroll(components)
+            parts = self.timeframe.parts(components, unrolled, settings, with_outputs, keep=len(chunks) == 1)
+            for listing, part in parts:
+                if isinstance(part, Grounded):
+                    listing, subproblem = self._acted_on(listing, part)
+                    yield listing, replace(subproblem, settings=settings, seed=(number,))
+                else:
+                    yield listing, part
+
+    @cached_property
+    def tied_components(self) -> Ints:
+        """The components that a joint table, or a table of cases, needs in one network."""
+        columns, of_targets = self.query.columns, self.timeframe.listed[0].component
+        if len(columns):
+            return distinct(np.append(of_targets, locate(self.snapshot.database, columns).component))
+        return distinct(of_targets) if self.query.outputs == "joint" else NO_INTS
+
+    def tied(self) -> tuple[Subproblem, float]:
+        """Return one subproblem for all the tied components, and what is to be added to its ln Z."""
+        keys, columns = self.timeframe.listed[1], self.query.columns
+        network, log_scale = self.around(self.tied_components, np.append(keys, columns))
+        watched = network.places(columns)
+        network, after = self._staged(
+            network, network.places(keys), watched[watched >= 0] if len(watched) else None
+        )
+        outputs = Scopes.repeated(after) if self.query.outputs == "joint" else Scopes.singletons(after)
+        return self._subproblem(network, outputs), log_scale
+
+    def of_network(self, network: GroundNetwork, outputs: Ints, share: float) -> Subproblem:
+        """Return the subproblem for some marginals in a task's own network, after the actions. An
+        approximation gets this `share` of the time."""
+        network, outputs = self._staged(network, outputs)
+        settings = self.settings.for_share(share) if self.settings.approximate else self.settings
+        seed = (next(self._own_networks),)
+        return Subproblem(network, settings, Scopes.singletons(outputs), need_log_z=False, seed=seed)
+
+    def around(self, components: Ints, keys: Ints) -> tuple[GroundNetwork, float]:
+        """Do as `Timeframe.around`, but with every step if an action needs them."""
+        self.count_reading(components)
+        if not len(keys) or self._must_unroll(components).any():
+            return self.timeframe.network(components), 0.0
+        return self.timeframe.around(components, keys)
+
+    def count_reading(self, components: Ints | None) -> None:
+        """Count the time that it takes to read some components, or all, before they are read."""
+        if self.totals.limit is None:
+            return
+        known, variables = self.snapshot.components
+        if components is not None:
+            variables = variables[among(known, components)]
+        self.totals.spend(Cost(cost.READ * float(variables.sum()), variables=float(variables.sum())))
+
+    def _staged(
+        self, network: GroundNetwork, outputs: Ints, columns: Ints | None = None
+    ) -> tuple[GroundNetwork, Ints]:
+        """Return a network with the actions applied, and where the outputs are after them.
+
+        The decisions follow their best policies, unless cases have findings on some `columns`: each case then
+        has policies of its own.
+        """
+        if not self.interventions:
+            return network, outputs
+        query = self.query
+        scenario = self.interventions.stage(
+            network,
+            self.settings,
+            columns=NO_INTS if columns is None else columns,
+            asked=None if query.worlds else outputs,
+        )
+        outputs = scenario.after[outputs]
+        if len(scenario.evidence) or len(scenario.then):
+            self.is_weighed = True
+        if columns is None:
+            scenario = self.followed(scenario, outputs, query.needs_all_evidence)
+        return scenario.network, outputs
+
+    def followed(self, scenario: Scenario, outputs: Ints, need_log_z: bool = False) -> Scenario:
+        """Let the decisions that bear on some places follow their best policies."""
+        scenario = self.interventions.followed(scenario, self.settings, outputs, need_log_z)
+        self.totals.note_policies(scenario.exact)
+        return scenario
+
+    def _chunks(self) -> list[Ints]:
+        """Divide up the components of the targets, or all of them if P(evidence) is wanted."""
+        query, named = self.query, self.timeframe.components
+        if not query.need_log_z and (len(self.tied_components) or (query.targets and not len(named))):
+            return []
+        variables = self.timeframe.chunk_variables(self.settings.budget.chunk_variables)
+        if query.executor.is_parallel and not query.worlds:  # so that every worker has some
+            for_each = int(self.snapshot.components[1].sum()) // (2 * query.executor.workers)
+            variables = min(variables, max(for_each, LEAST_WORKER_VARIABLES))
+        components = None if query.needs_all_evidence else named
+        self.count_reading(components)
+        return self.snapshot.chunks(variables, components)
+
+    def _must_unroll(self, components: Ints) -> Bools:
+        """Mark the components that cannot pass messages through time, as where there is an action."""
+        if self.query.unrolled or self.interventions.has_decisions:
+            return np.ones(len(components), bool)
+        return among(components, self.interventions.components)
+
+    def _acted_on(self, listing: Listing, grounded: Grounded) -> tuple[Listing, Subproblem]:
+        network, outputs = self._staged(grounded.network, grounded.outputs)
+        if self.query.worlds:  # a world has the state of every place, and the listing says which to show
+            return replace(listing, rank=outputs), self._subproblem(network, NO_SCOPES)
+        subproblem = self._subproblem(network, Scopes.singletons(outputs))
+        return listing, subproblem if grounded.has_all_evidence else replace(subproblem, need_log_z=False)
+
+    def _subproblem(self, network: GroundNetwork, outputs: Scopes) -> Subproblem:
+        query, snapshot = self.query, self.snapshot
+        if len(network.findings) or network.undirected.any():
+            self.is_weighed = True
+        tables = range(len(network.tables.cpt) if query.gradients else 0)
+        subproblem = Subproblem(
+            network,
+            self.settings,
+            outputs,
+            need_log_z=query.needs_all_evidence,
+            maximised=self._maximised(network, outputs) if query.maximise else NO_BOOLS,
+            varying=tables,
+            wanted=tables,
+            worlds=query.worlds,
+            runs=query.runs,
+        )
+        if snapshot.head.has_matches and self.settings.method in ("auto", "pd"):
+            match, instance = stored_patterns.matches(snapshot.database, network.variables.instance)
+            subproblem.matches = Scopes(offsets(np.unique(match, return_counts=True)[1]), instance)
+        return subproblem
+
+    def _maximised(self, network: GroundNetwork, outputs: Scopes) -> Bools:
+        """Mark the variables to maximise over: the outputs of a marginal MAP, and all for the most probable
+        explanation."""
+        has_copies = self.interventions and network.variables.variable.max(initial=0) >= ADDED
+        if self.query.targets or has_copies:
+            return maximised_with(network, outputs.variable)
+        return np.ones(len(network), bool)
