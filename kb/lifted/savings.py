@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, factorize_rows, float_totals, marks, offsets, ranges
-from prmkb.engine.plan import Plan
 from prmkb.graph.factors import NO_SCOPES, Scopes, Views
 from prmkb.inference import cost
-from prmkb.inference.elimination.buckets import lay_out
+from prmkb.inference.elimination.buckets import BucketTree, lay_out
 from prmkb.inference.elimination.ordering import best_order
 from prmkb.inference.problem import Problem
 from prmkb.lifted.subnetworks import Examples, Subnetworks
@@ -103,7 +102,7 @@ def estimate_savings(parts: Subnetworks, asked: Floats) -> Savings:
     )
 
 
-def _plan_examples(parts: Subnetworks, signatures: Ints) -> tuple[Ints, Examples, Plan]:
+def _plan_examples(parts: Subnetworks, signatures: Ints) -> tuple[Ints, Examples, BucketTree]:
     """Plan an example of each signature that is not hopelessly wide. Return those signatures, their examples
     and the plan."""
     examples = parts.examples(signatures)
