@@ -2,19 +2,18 @@
 
 import sys
 from contextlib import suppress
-from importlib import import_module
 from typing import Annotated, NoReturn
 
 from typer import Exit, Option, Typer
-from typer.models import CommandInfo
 
 from prmkb import BusyError, PrmkbError
 from prmkb.cli import terminal
+from prmkb.cli.commands import COMMANDS, add_command
 from prmkb.errors import Location, cause_of, naming_flags
 
-GROUPS = ("writing", "learning", "reading", "acting", "showing")
-"""The modules that have commands, in the order of the help."""
-EXIT_FAULT, EXIT_BUSY, EXIT_INTERRUPTED = 1, 75, 130
+EXIT_FAULT = 1
+EXIT_BUSY = 75
+EXIT_INTERRUPTED = 130
 
 
 def _print_version(asked: bool) -> None:
@@ -37,7 +36,7 @@ def _prmkb(
 
 
 def application(only: str | None = None) -> Typer:
-    """If `only` names a command, leave out the others, whose options take long to set up."""
+    """Return the program. If `only` names a command, leave out the others, which take long to set up."""
     app = Typer(
         callback=_prmkb,
         no_args_is_help=True,
@@ -45,22 +44,18 @@ def application(only: str | None = None) -> Typer:
         rich_markup_mode=None,
         context_settings={"max_content_width": 110},
     )
-    for group in sorted(GROUPS, key=lambda each: each != "reading"):
-        if named := [each for each in _commands(group) if each.callback and each.callback.__name__ == only]:
-            break
-    app.registered_commands = named or [each for group in GROUPS for each in _commands(group)]
+    verbs = [COMMANDS[only]] if only in COMMANDS else list(COMMANDS.values())
+    for verb in verbs:
+        add_command(app, verb)
     return app
-
-
-def _commands(group: str) -> list[CommandInfo]:
-    return import_module(f"prmkb.cli.{group}").app.registered_commands
 
 
 @naming_flags()
 def main(arguments: list[str]) -> None:
     try:
         with terminal.reporting():
-            application(*arguments[:1])(arguments, prog_name="prmkb")
+            app = application(only=arguments[0] if arguments else None)
+            app(arguments, prog_name="prmkb")
     except PrmkbError as error:
         _fail(error)
     except MemoryError:

@@ -1,8 +1,7 @@
 from .errors import BusyError, ImpossibleEvidenceError, PrmkbError, PrmkbWarning, TooWideError
-from .export.examples import example, example_names
+from .export.examples import example_names
 from .export.exported import Exported
 from .knowledge_base import KnowledgeBase, open
-from .model.generation import generate
 from .plotting.page import Page
 from .request_files import RequestAnswers, run_requests
 from .results.decisions import Decisions, Explanations
@@ -14,6 +13,7 @@ from .results.rows import Rows
 from .results.samples import Samples
 from .results.summaries import Advanced, Explanation, Fitted, Info, Mined
 from .store.write_report import Changes, Report
+from .verbs.making import example, generate
 
 __all__ = [
     "Advanced",

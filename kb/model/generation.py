@@ -24,12 +24,12 @@ def generate(
     folder: str | Path,
     *,
     instances: int,
-    domain: int = 2,
-    shared_attributes: int = 3,
-    attributes: int = 15,
-    classes: int = 5,
-    slots: int = 4,
-    seed: int = 0,
+    domain: int,
+    shared_attributes: int,
+    attributes: int,
+    classes: int,
+    slots: int,
+    seed: int,
 ) -> None:
     """Write `model.o3prm` and a CSV for each class into a new or empty folder. There is no evidence.
 

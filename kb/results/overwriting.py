@@ -9,6 +9,7 @@ import glob
 import hashlib
 import json
 import mmap
+import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -150,7 +151,8 @@ def evidence_file(network: Path) -> Path:
 
 
 def _refuse_inputs(path: Path, inputs: Iterable[Path]) -> None:
-    if any(other.exists() and path.samefile(other) for other in inputs):
+    # Unlike Path.exists, this takes a finding or a goal that is too long to be a path.
+    if any(os.path.exists(other) and path.samefile(other) for other in inputs):  # noqa: PTH110
         raise _never(path, "an input of the command")
 
 

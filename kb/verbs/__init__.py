@@ -1,1 +1,1 @@
-"""The public verbs, grouped by the user's job. Each builds a `Query` or a write."""
+"""The verbs: each is one function, which is a method of `KnowledgeBase` and declares its command too."""

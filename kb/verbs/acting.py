@@ -2,102 +2,185 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from typing import TYPE_CHECKING, Annotated, Any, Unpack, overload
 
-from prmkb.engine.query import Options, Query
-from prmkb.verbs.base import Verbs
+from prmkb.store.snapshot import Snapshot
+from prmkb.verbs.base import Base
+from prmkb.verbs.declaration import Argument, Option, verb
+from prmkb.verbs.options import Options, Overwrite, all_but, query_of
 
 if TYPE_CHECKING:
     from prmkb.plotting.page import Page
     from prmkb.results.decisions import Decisions
     from prmkb.results.rankings import Actions, Derivatives, Observations, Reasons, Surprises
-    from prmkb.tasks.goals import Stated
+
+Stated = str | Mapping[str, Any]
+"""A goal or an action: `TARGET=STATE`, or a mapping from a target to its state."""
+_GOAL = Argument(
+    "TARGET=STATE. A whole class stands for the expected number of its instances in that state.", "GOAL"
+)
+Goal = Annotated[Stated, _GOAL]
+ActionsToWeigh = Annotated[
+    Stated | Iterable[Stated] | None,
+    Option("An action to weigh; a class gives one for each instance.", "TARGET=STATE", repeatable=True),
+]
+Observable = Annotated[
+    str | Iterable[str] | None,
+    Option("A variable that could be observed, or a class of them.", "TARGET", repeatable=True),
+]
+IN_ONE_THREAD = all_but("workers", "scheduler", "tame")
 
 
-class Acting(Verbs):
-    """A *goal* is `TARGET=STATE`. For a whole class, its value is the expected number of instances."""
+@overload
+def why(self: Base, goal: None = None, **options: Unpack[Options]) -> "Surprises": ...
+@overload
+def why(self: Base, goal: Stated, **options: Unpack[Options]) -> "Reasons": ...
+@verb(
+    example="prmkb why fixtures/datacenter 'Rack[1].dark=true'",
+    shared=IN_ONE_THREAD,
+    details="See [why](explaining.md#why).",
+    returns="`Ranking` of findings",
+    draws=True,
+    known_layout=True,
+)
+def why(
+    self: Base, goal: Annotated[Stated | None, _GOAL] = None, **options: Unpack[Options]
+) -> "Reasons | Surprises":
+    """Weigh each finding for or against a goal.
 
-    @overload
-    def why(self, goal: None = None, **options: Unpack[Options]) -> "Surprises": ...
-    @overload
-    def why(self, goal: "Stated", **options: Unpack[Options]) -> "Reasons": ...
-    def why(self, goal: "Stated | None" = None, **options: Unpack[Options]) -> "Reasons | Surprises":
-        """Return the findings that bear on `goal`, heaviest first, or all of them, least expected first."""
-        from prmkb.tasks.goals import Question
-        from prmkb.tasks.why import surprises, why
+    With no goal, list all findings, least expected first.
+    """
+    from prmkb.tasks.goals import Question
+    from prmkb.tasks.why import surprises, why
 
-        query = Query.of(options)
-        if goal is None:
-            return self._run(surprises, query)
-        return self._ask(query, lambda snapshot: why(Question(snapshot, query, goal)))
-
-    def sensitivity(self, goal: "Stated", **options: Unpack[Options]) -> "Derivatives":
-        """Return the derivative of `goal` by each entry of the tables, and by each parameter."""
-        from prmkb.tasks.goals import Question
-        from prmkb.tasks.sensitivity import sensitivity
-
-        query = Query.of(options)
-        return self._ask(query, lambda snapshot: sensitivity(Question(snapshot, query, goal)), views=True)
-
-    def importance(
-        self, goal: "Stated", among: "Stated | Iterable[Stated] | None" = None, **options: Unpack[Options]
-    ) -> "Actions":
-        """Return the value of `goal` under each action `among` some, or by default under each cause."""
-        from prmkb.tasks.goals import Question
-        from prmkb.tasks.importance import importance
-
-        query = Query.of(options)
-        return self._ask(query, lambda snapshot: importance(Question(snapshot, query, goal), _each(among)))
-
-    def voi(
-        self, target: str | None = None, among: str | Iterable[str] | None = None, **options: Unpack[Options]
-    ) -> "Observations":
-        """Return what it is worth to observe each variable `among` some, or each that is linked to `target`.
-
-        That is in bits about the target or, without one, in the expected utility of the decisions.
-        """
-        from prmkb.tasks.voi import information, worth
-
-        task, query = information if target else worth, Query.of(options, targets=[target] if target else [])
-        return self._run(lambda pipeline: task(pipeline, _each(among)), query)
-
-    def decide(self, **options: Unpack[Options]) -> "Decisions":
-        """Return the policies that give the greatest expected utility."""
-        from prmkb.tasks.decide import decide
-
-        return self._run(decide, Query.of(options))
-
-    def report(
-        self,
-        goal: "Stated",
-        out: str | Path | None = None,
-        among: "Stated | Iterable[Stated] | None" = None,
-        check: str | Iterable[str] | None = None,
-        overwrite: bool = False,
-        **options: Unpack[Options],
-    ) -> "Page":
-        """Return one web page about `goal`, and write it to `out`.
-
-        It weighs the actions `among` some, as `importance` does, and what to `check`, as `voi` does.
-        """
-        from prmkb.plotting.page import Page, report
-
-        query = Query.of(options)
-        if out is not None:
-            Page.check(Path(out), overwrite)
-        page = self._ask(
-            query, lambda snapshot: report(snapshot, query, goal, _each(among), _each(check)), True
-        )
-        if out is not None:
-            page.save(out, overwrite)
-        return page
+    query = query_of(options)
+    if goal is None:
+        return self._run(surprises, query)
+    return self._ask(query, lambda snapshot: why(Question(snapshot, query, goal)))
 
 
-def _each(stated: Any) -> list[Any]:
+@verb(
+    example="prmkb sensitivity fixtures/datacenter 'Rack[1].dark=true'",
+    shared=IN_ONE_THREAD,
+    details="It gives the [derivative](explaining.md#sensitivity) by each entry and parameter.",
+    returns="`Ranking` of entries and parameters",
+    draws=True,
+    known_layout=True,
+)
+def sensitivity(self: Base, goal: Goal, **options: Unpack[Options]) -> "Derivatives":
+    """Say how a goal changes with each number of the model."""
+    from prmkb.tasks.goals import Question
+    from prmkb.tasks.sensitivity import sensitivity
+
+    query = query_of(options)
+    return self._ask(query, lambda snapshot: sensitivity(Question(snapshot, query, goal)), views=True)
+
+
+@verb(
+    example="prmkb importance fixtures/datacenter Server.state=up --among Rack.dark=false",
+    shared=IN_ONE_THREAD,
+    details="See [importance](explaining.md#importance).",
+    returns="`Ranking` of actions",
+    draws=True,
+    known_layout=True,
+)
+def importance(self: Base, goal: Goal, among: ActionsToWeigh = None, **options: Unpack[Options]) -> "Actions":
+    """Rank actions by what they would do to a goal.
+
+    By default each cause is forced to the state that favours the goal.
+    """
+    from prmkb.tasks.goals import Question
+    from prmkb.tasks.importance import importance
+
+    query = query_of(options)
+    return self._ask(query, lambda snapshot: importance(Question(snapshot, query, goal), _each(among)))
+
+
+@verb(
+    example="prmkb voi fixtures/datacenter 'Rack[1].dark' --among Server.ping",
+    shared=IN_ONE_THREAD,
+    details="By default it weighs each variable that is linked to the target. See [voi](explaining.md#voi).",
+    returns="`Ranking` of variables",
+    draws=True,
+    known_layout=True,
+)
+def voi(
+    self: Base,
+    target: Annotated[str | None, Argument("The variable to learn about.", "TARGET")] = None,
+    among: Observable = None,
+    **options: Unpack[Options],
+) -> "Observations":
+    """Rank what to check next, by its value of information.
+
+    That is in bits about the target or, with none, in expected utility.
+    """
+    from prmkb.tasks.voi import information, worth
+
+    if target:
+        query = query_of(options, targets=[target])
+        return self._run(lambda pipeline: information(pipeline, _each(among)), query)
+    return self._run(lambda pipeline: worth(pipeline, _each(among)), query_of(options))
+
+
+@verb(
+    example="prmkb decide fixtures/waterworks",
+    shared=IN_ONE_THREAD,
+    details="See [deciding](deciding.md).",
+    returns="`Decisions`: the `policies`, their `expected_utility`, and its parts in `utilities`",
+    draws=True,
+    known_layout=True,
+)
+def decide(self: Base, **options: Unpack[Options]) -> "Decisions":
+    """Find the policies with the greatest expected utility."""
+    from prmkb.tasks.decide import decide
+
+    return self._run(decide, query_of(options))
+
+
+@verb(
+    example="prmkb report fixtures/datacenter 'Rack[1].dark=true' --out rack.html",
+    shared=IN_ONE_THREAD,
+    details="See [a report](explaining.md#a-report).",
+    returns="`Page`: its `html`, and `save(path)`",
+    prints=False,
+)
+def report(
+    self: Base,
+    goal: Goal,
+    out: Annotated[
+        str | Path | None,
+        Option("The .html file to write.", "FILE", kind=Path, required=True, writes_file=True),
+    ] = None,
+    among: ActionsToWeigh = None,
+    check: Observable = None,
+    overwrite: Overwrite = False,
+    **options: Unpack[Options],
+) -> "Page":
+    """Write one web page about a goal: the answer, its reasons, and what to do next."""
+    from prmkb.plotting.page import Page, report
+
+    query = query_of(options)
+    if out is not None:
+        Page.check(Path(out), overwrite)
+
+    def make_page(snapshot: Snapshot) -> Page:
+        return report(snapshot, query, goal, _each(among), _each(check))
+
+    page = self._ask(query, make_page, views=True)
+    if out is not None:
+        page.save(out, overwrite)
+    return page
+
+
+def _each(stated: Stated | Iterable[Stated] | None) -> list[Any]:
     """Return a list of texts, and of mappings that have one target each."""
-    items = [] if stated is None else [stated] if isinstance(stated, str | Mapping) else list(stated)
-    return [
-        each
-        for item in items
-        for each in ([dict([pair]) for pair in item.items()] if isinstance(item, Mapping) else [item])
-    ]
+    if stated is None:
+        return []
+    items = [stated] if isinstance(stated, str | Mapping) else stated
+    singles: list[Stated] = []
+    for item in items:
+        if isinstance(item, Mapping):
+            singles += [{target: state} for target, state in item.items()]
+        else:
+            singles.append(item)
+    return singles

@@ -3,24 +3,40 @@
 import os
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack, overload
 
 from prmkb.base.arrays import NO_INTS
 from prmkb.causal.interventions import Interventions
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.query import Given, Options, Query, listed
+from prmkb.engine.refusals import in_the_users_words
 from prmkb.errors import PrmkbError
-from prmkb.formats.tables.cells import Missing
 from prmkb.formats.tables.frames import Frame
 from prmkb.results.answers import Answer
 from prmkb.results.posteriors import Joint, Marginals, MostProbable
 from prmkb.results.rows import Rows
 from prmkb.results.samples import Samples
+from prmkb.store.evidence.stated_findings import Finding
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
-from prmkb.store.tables.user_tables import OwnTables, own_tables, with_tables
+from prmkb.store.tables.user_tables import own_tables, with_tables
 from prmkb.tasks.marginals import marginals
-from prmkb.verbs.base import Verbs, in_words
+from prmkb.verbs.base import Base
+from prmkb.verbs.declaration import Argument, Option, verb
+from prmkb.verbs.options import (
+    INFERENCE,
+    Given,
+    LogEvidence,
+    Memory,
+    Missing,
+    Options,
+    Seed,
+    Tables,
+    Targets,
+    all_but,
+    listed,
+    only,
+    query_of,
+)
 
 if TYPE_CHECKING:
     from prmkb.results.decisions import Explanations
@@ -28,187 +44,264 @@ if TYPE_CHECKING:
     from prmkb.tasks.conflicts import Conflicts
 
 
-class Asking(Verbs):
-    def query(
-        self,
-        *targets: str,
-        log_evidence: bool = False,
-        select: str | None = None,
-        save: bool = False,
-        tables: OwnTables | None = None,
-        **options: Unpack[Options],
-    ) -> Marginals:
-        """Return the posterior marginals of `targets`, or of every variable.
+@verb(
+    example="prmkb query fixtures/datacenter Rack.dark --given 'Server[7].ping=false'",
+    shared=INFERENCE + only("tame"),
+    returns="`Marginals`",
+    known_layout=True,
+)
+def query(
+    self: Base,
+    *targets: Targets,
+    log_evidence: LogEvidence = False,
+    select: Annotated[
+        str | None,
+        Option(
+            "Give the rows of this SELECT over `result` and the views.",
+            "SQL",
+            details="See [the views](views.md).",
+        ),
+    ] = None,
+    save: Annotated[bool, Option("Keep the answer as the view `posteriors`.", stores=True)] = False,
+    tables: Tables = None,
+    **options: Unpack[Options],
+) -> Marginals:
+    """Give posterior marginals.
 
-        `select` is SQL over the views, `result` and your own `tables`; its rows become `selected`. `save`
-        replaces `posteriors`.
-        """
-        if tables and select is None:
-            raise PrmkbError(
-                "--table is read only by --select", hint="give a SELECT, or leave the table out."
-            )
-        session, given = self._session, listed(options.pop("given", None))
-        key = ("standing", targets, log_evidence, repr(options))
-        if select is None and not save and self._storage.lock.acquire(blocking=False):
-            try:
-                standing = session.cache.get(key)
-                if standing and session.is_current() and (found := standing.solve(given)):
-                    return Marginals(Answer(standing.names, found[0]), found[1])
-            finally:
-                self._storage.lock.release()
-        options["given"] = given
-        query = Query.of(options, True, targets=targets, need_log_z=log_evidence or not targets)
+    With no target, give those of every variable.
+    """
+    if tables and select is None:
+        raise PrmkbError("--table is read only by --select", hint="give a SELECT, or leave the table out.")
+    given = listed(options.pop("given", None))
+    key = ("standing", targets, log_evidence, repr(options))
+    if select is None and not save:
+        remembered = _from_open_plans(self, key, given)
+        if remembered is not None:
+            return remembered
+    options["given"] = given
+    query = query_of(options, may_tame=True, targets=targets, need_log_z=log_evidence or not targets)
 
-        def answer(snapshot: Snapshot) -> Marginals:
-            result = marginals(snapshot, query, key)
-            if save:
-                result.answer.save(snapshot.database, Interventions.of(snapshot, query).described())
-            if select is not None:
-                statement = with_tables(snapshot.database, select, own_tables(tables, query.missing))
-                result.selected = result.answer.select(snapshot.database, statement)
-                result.selected.converged = result.converged
-            return result
+    def answer(snapshot: Snapshot) -> Marginals:
+        result = marginals(snapshot, query, key)
+        if save:
+            result.answer.save(snapshot.database, Interventions.of(snapshot, query).described())
+        if select is not None:
+            statement = with_tables(snapshot.database, select, own_tables(tables, query.missing))
+            result.selected = result.answer.select(snapshot.database, statement)
+            result.selected.converged = result.converged
+        return result
 
-        if not save:
-            return self._ask(query, answer, views=select is not None)
-        with session.writing(False, findings_only=True, views=select is not None) as write:
-            return in_words(write.after(NO_INTS), query, answer)
+    if not save:
+        return self._ask(query, answer, views=select is not None)
+    with self._session.writing(dry_run=False, findings_only=True, views=select is not None) as write:
+        snapshot = write.after(NO_INTS)
+        with in_the_users_words(snapshot, query):
+            return answer(snapshot)
 
-    @overload
-    def ask(
-        self,
-        rules: str | Path,
-        *,
-        tables: OwnTables | None = None,
-        sql: Literal[False] = False,
-        **options: Unpack[Options],
-    ) -> Rows: ...
-    @overload
-    def ask(
-        self,
-        rules: str | Path,
-        *,
-        tables: OwnTables | None = None,
-        sql: Literal[True],
-        **options: Unpack[Options],
-    ) -> str: ...
-    def ask(
-        self,
-        rules: str | Path,
-        *,
-        tables: OwnTables | None = None,
-        sql: bool = False,
-        **options: Unpack[Options],
-    ) -> Rows | str:
-        """Return the probability of each binding of a Datalog goal. With `sql`, return its statements.
 
-        `rules` is the text or a `.dl` file: one goal, and any rules that hold for this call.
-        """
-        from prmkb.formats.text import read_text
-        from prmkb.rules.rule_goals import Goal
-        from prmkb.tasks.ask import ask
+def _from_open_plans(self: Base, key: tuple[object, ...], given: list[Finding]) -> Marginals | None:
+    """Answer a repeated question from its cached plans, without opening the file, if that is possible now."""
+    if not self._storage.lock.acquire(blocking=False):
+        return None
+    try:
+        plans = self._session.cache.get(key)
+        if plans and self._session.is_current() and (solved := plans.solve(given)):
+            probs, log_evidence = solved
+            return Marginals(Answer(plans.names, probs), log_evidence)
+        return None
+    finally:
+        self._storage.lock.release()
 
-        is_file = isinstance(rules, Path) or (rules.lower().endswith(".dl") and "?-" not in rules)
-        text, path = (read_text(Path(rules)), str(rules)) if is_file else (str(rules), "<goal>")
-        query = Query.of(options, outputs="none")
 
-        def answer(snapshot: Snapshot) -> Rows | str:
-            goal = Goal(snapshot.database, snapshot.catalog, text, path, own_tables(tables, query.missing))
-            return ";\n\n".join(goal.statements()) + ";" if sql else ask(Pipeline(snapshot, query), goal)
+@verb(
+    example=None,
+    shared=INFERENCE,
+    returns="`Joint`: `joint[a, b]`, and `probs` with an axis for each target",
+    known_layout=True,
+)
+def joint(
+    self: Base, *targets: Targets, log_evidence: LogEvidence = False, **options: Unpack[Options]
+) -> Joint:
+    """Give the posterior over all the joint states of the targets."""
+    from prmkb.tasks.joint import joint
 
-        return self._ask(query, answer)
+    _require_joint_targets(targets)
+    return self._run(joint, query_of(options, targets=targets, outputs="joint", need_log_z=log_evidence))
 
-    def joint(self, *targets: str, log_evidence: bool = False, **options: Unpack[Options]) -> Joint:
-        """Return the posterior over all the joint states of `targets`."""
-        from prmkb.tasks.joint import joint
 
-        if not targets:
-            raise PrmkbError("a joint distribution needs targets", hint="name its variables.")
-        return self._run(joint, Query.of(options, targets=targets, outputs="joint", need_log_z=log_evidence))
+def _require_joint_targets(targets: tuple[str, ...]) -> None:
+    if not targets:
+        raise PrmkbError("a joint distribution needs targets", hint="name its variables.")
 
-    def explain(
-        self,
-        *targets: str,
-        log_evidence: bool = False,
-        joint: bool = False,
-        sql: bool = False,
-        **options: Unpack[Options],
-    ) -> "Explanation":
-        """Return what `query`, or `joint`, would do and cost, without doing it. `sql` adds its statements."""
-        from prmkb.tasks.explain import explain
 
-        if joint and not targets:
-            raise PrmkbError("a joint distribution needs targets", hint="name its variables.")
-        outputs = "joint" if joint else "marginals"
-        query = Query.of(
-            options, not joint, targets=targets, outputs=outputs, need_log_z=log_evidence or not targets
-        )
-        return self._run(lambda pipeline: explain(pipeline, sql), query)
+@verb(
+    example="prmkb explain fixtures/datacenter Rack.dark --method sve --sql",
+    shared=INFERENCE + only("tame"),
+    returns="`Explanation`: the method, the sizes, the stages and the estimated `seconds`",
+)
+def explain(
+    self: Base,
+    *targets: Targets,
+    log_evidence: LogEvidence = False,
+    joint: Annotated[bool, Option("Explain one table over all the targets.")] = False,
+    sql: Annotated[bool, Option("Give the statements too.")] = False,
+    **options: Unpack[Options],
+) -> "Explanation":
+    """Say what a query would do and cost, without doing it."""
+    from prmkb.tasks.explain import explain
 
-    @overload
-    def mpe(self, *targets: str, top: None = None, **options: Unpack[Options]) -> MostProbable: ...
-    @overload
-    def mpe(self, *targets: str, top: int, **options: Unpack[Options]) -> "Explanations": ...
-    def mpe(
-        self, *targets: str, top: int | None = None, **options: Unpack[Options]
-    ) -> "MostProbable | Explanations":
-        """Return the likeliest joint state of `targets` with the rest summed out, or the `top` likeliest.
+    if joint:
+        _require_joint_targets(targets)
+    query = query_of(
+        options,
+        may_tame=not joint,
+        targets=targets,
+        outputs="joint" if joint else "marginals",
+        need_log_z=log_evidence or not targets,
+    )
+    return self._run(lambda pipeline: explain(pipeline, sql), query)
 
-        Without targets it is that of all variables, at all steps: the most probable explanation.
-        """
-        from prmkb.tasks.mpe import explanations, most_probable
 
-        if top is not None and not (isinstance(top, Integral) and top >= 1):
-            raise PrmkbError(f"--top must be a whole number from 1, and is {top!r}")
-        query = Query.of(
-            options, targets=targets, maximise=True, need_log_z=True, unrolled=bool(targets or top)
-        )
-        if top is None:
-            return self._run(most_probable, query)
-        return self._run(lambda pipeline: explanations(pipeline, top), query)
+@overload
+def mpe(self: Base, *targets: str, top: None = None, **options: Unpack[Options]) -> MostProbable: ...
+@overload
+def mpe(self: Base, *targets: str, top: int, **options: Unpack[Options]) -> "Explanations": ...
+@verb(
+    example="prmkb mpe fixtures/datacenter Rack.dark --top 3",
+    shared=INFERENCE,
+    details="The other variables are summed out. Without targets, it covers all steps.",
+    returns="`MostProbable`: `states` and `log_probability`. With `top`, `Explanations`: a sequence of those",
+    known_layout=True,
+)
+def mpe(
+    self: Base,
+    *targets: Targets,
+    top: Annotated[int | None, Option("Give the K most probable.", "K", least=1)] = None,
+    **options: Unpack[Options],
+) -> "MostProbable | Explanations":
+    """Give the most probable joint state of the targets, or of all variables."""
+    from prmkb.tasks.mpe import explanations, most_probable
 
-    def sample(  # type: ignore[misc]  # `seed` is one of the options, and has its own place here
-        self, count: int = 1, seed: int | None = None, **options: Unpack[Options]
-    ) -> Samples:
-        """Draw worlds from the posterior, or without evidence from the prior."""
-        from prmkb.tasks.sample import sample
+    if top is not None and not (isinstance(top, Integral) and top >= 1):
+        raise PrmkbError(f"--top must be a whole number from 1, and is {top!r}")
+    query = query_of(options, targets=targets, maximise=True, need_log_z=True, unrolled=bool(targets or top))
+    if top is None:
+        return self._run(most_probable, query)
+    return self._run(lambda pipeline: explanations(pipeline, top), query)
 
-        if count < 1:
-            raise PrmkbError("--count must be at least 1")
-        options["seed"] = int.from_bytes(os.urandom(16)) if seed is None else seed
-        return self._run(sample, Query.of(cast(Options, options), worlds=count, need_log_z=True))
 
-    def batch(
-        self,
-        cases: str | Path | Frame,
-        *targets: str,
-        impute: bool = False,
-        best: bool = False,
-        **options: Unpack[Options],
-    ) -> Rows:
-        """Answer `targets` for each row of a table, whose cells are findings on top of the stored ones.
+@verb(
+    example="prmkb sample fixtures/datacenter --count 3 --seed 1 --format csv",
+    shared=all_but("method", "tame"),
+    details="They come from the posterior, or without evidence from the prior.",
+    returns="`Samples`",
+)
+def sample(  # type: ignore[misc]  # `seed` is one of the options, and has its own place here
+    self: Base,
+    count: Annotated[int, Option("The number of worlds.", "N", least=1)] = 1,
+    seed: Seed = None,
+    **options: Unpack[Options],
+) -> Samples:
+    """Draw random worlds, a row for each."""
+    from prmkb.tasks.sample import sample
 
-        The cells of the targets themselves are left out of the posteriors, unless it is to `impute`.
-        `best` adds the likeliest joint state of the targets. In a temporal model, a table with the columns
-        `id` and `time` has a case for each id.
-        """
-        from prmkb.tasks.batch import batch
+    if count < 1:
+        raise PrmkbError("--count must be at least 1")
+    options["seed"] = int.from_bytes(os.urandom(16)) if seed is None else seed
+    return self._run(sample, query_of(options, worlds=count, need_log_z=True))
 
-        if not targets:
-            raise PrmkbError("a batch needs targets", hint="name the variables to answer for each row.")
-        query = Query.of(options, targets=targets, need_log_z=True, best=best)
-        table = NamedTable.of("of cases", cases).with_blanks(query.missing)
-        return self._ask(query, lambda snapshot: batch(snapshot, query, table, impute))
 
-    def check(
-        self, given: Given = (), memory: str | int | None = None, missing: Missing = None
-    ) -> "Conflicts":
-        """Return (conflict, target, finding): minimal conflicting sets, until the rest is possible.
+@verb(
+    example="prmkb batch fixtures/datacenter fixtures/whatif.csv 'Rack[0].dark'",
+    shared=INFERENCE,
+    details="See [batches](batch.md). In a temporal model, a table with the columns `id` and `time` has "
+    "[a case for each id](time.md#sequences-of-different-lengths).",
+    returns="`Rows`: one for each case",
+    known_layout=True,
+)
+def batch(
+    self: Base,
+    cases: Annotated[
+        str | Path | Frame,
+        Argument("A table with a column for each observed variable.", "CASES", kind=Path, reads_file=True),
+    ],
+    *targets: Annotated[str, Argument("What to answer for each row.", "TARGET", required=True)],
+    impute: Annotated[bool, Option("Use the targets' own cells too, to fill in blanks.")] = False,
+    best: Annotated[bool, Option("Add the likeliest joint state of the targets.")] = False,
+    **options: Unpack[Options],
+) -> Rows:
+    """Answer each row of a table, whose cells are further findings."""
+    from prmkb.tasks.batch import batch
 
-        If part of the evidence is too wide to check, the result says so as `unchecked`. If no conflict was
-        found either, that is raised.
-        """
-        from prmkb.tasks.conflicts import conflicts
+    if not targets:
+        raise PrmkbError("a batch needs targets", hint="name the variables to answer for each row.")
+    query = query_of(options, targets=targets, need_log_z=True, best=best)
+    table = NamedTable.of("of cases", cases).with_blanks(query.missing)
+    return self._ask(query, lambda snapshot: batch(snapshot, query, table, impute))
 
-        options: Options = {"given": given, "memory": memory, "missing": missing}
-        return self._run(conflicts, Query.of(options, outputs="none"))
+
+@verb(
+    example="prmkb check fixtures/datacenter --format csv",
+    details="The status is 1 if part of the evidence is too wide to check.",
+    returns="`Rows` of conflicting findings. `unchecked` says what was too wide to check; if no conflict was "
+    "found either, that is raised",
+    known_layout=True,
+)
+def check(self: Base, given: Given = (), memory: Memory = None, missing: Missing = None) -> "Conflicts":
+    """List minimal sets of conflicting findings.
+
+    The result is a table that `observe --retract` reads.
+    """
+    from prmkb.tasks.conflicts import conflicts
+
+    query = query_of({"given": given, "memory": memory, "missing": missing}, outputs="none")
+    return self._run(conflicts, query)
+
+
+@overload
+def ask(
+    self: Base,
+    rules: str | Path,
+    *,
+    tables: Tables = None,
+    sql: Literal[False] = False,
+    **options: Unpack[Options],
+) -> Rows: ...
+@overload
+def ask(
+    self: Base, rules: str | Path, *, tables: Tables = None, sql: Literal[True], **options: Unpack[Options]
+) -> str: ...
+@verb(
+    example="prmkb ask fixtures/backbone '?- Site(S), not Site.served(S).'",
+    shared=INFERENCE,
+    details="See [rules](rules.md).",
+    returns="`Rows`: the answers. With `sql=True`, the statements as text",
+)
+def ask(
+    self: Base,
+    rules: Annotated[
+        str | Path, Argument("A goal, after any rules for this call. Or a .dl file.", "TEXT", reads_file=True)
+    ],
+    *,
+    tables: Tables = None,
+    sql: Annotated[bool, Option("Give the SQL that it compiles to, and answer nothing.")] = False,
+    **options: Unpack[Options],
+) -> Rows | str:
+    """Answer a Datalog goal, with a probability for each binding."""
+    from prmkb.formats.text import read_text
+    from prmkb.rules.rule_goals import Goal
+    from prmkb.tasks.ask import ask
+
+    if isinstance(rules, Path) or (rules.lower().endswith(".dl") and "?-" not in rules):
+        text, path = read_text(Path(rules)), str(rules)
+    else:
+        text, path = rules, "<goal>"
+    query = query_of(options, outputs="none")
+
+    def answer(snapshot: Snapshot) -> Rows | str:
+        goal = Goal(snapshot.database, snapshot.catalog, text, path, own_tables(tables, query.missing))
+        if sql:
+            return ";\n\n".join(goal.statements()) + ";"
+        return ask(Pipeline(snapshot, query), goal)
+
+    return self._ask(query, answer)

@@ -13,9 +13,12 @@ from prmkb.store.snapshot import Snapshot
 Result = TypeVar("Result")
 
 
-class Verbs:
+class Base:
+    """A knowledge base without its verbs. Each verb is a function that takes one as `self`."""
+
     def __init__(self, storage: File | Memory) -> None:
-        self._session, self._storage = Session(storage), storage
+        self._storage = storage
+        self._session = Session(storage)
 
     def __enter__(self) -> Self:
         return self
@@ -24,23 +27,18 @@ class Verbs:
         self.close()
 
     def close(self) -> None:
+        """Free the memory. Results stay usable."""
         self._session.close()
 
     def _ask(self, query: Query, work: Callable[[Snapshot], Result], views: bool = False) -> Result:
-        """Do some work on one state of the base. With `views`, it may run a user's SQL."""
-        return self._session.read(lambda snapshot: in_words(snapshot, query, work), views)
+        """Do some work on one state of the knowledge base. With `views`, it may run a user's SQL."""
+
+        def work_in_the_users_words(snapshot: Snapshot) -> Result:
+            with in_the_users_words(snapshot, query):
+                return work(snapshot)
+
+        return self._session.read(work_in_the_users_words, views)
 
     def _run(self, task: Callable[[Pipeline], Result], query: Query, views: bool = False) -> Result:
         """Give a task the pipeline of a query."""
         return self._ask(query, lambda snapshot: task(Pipeline(snapshot, query)), views)
-
-    def _write(self, task: Callable[[Pipeline], Result], query: Query, dry_run: bool) -> Result:
-        """Do the same within a transaction, which a `dry_run` rolls back."""
-        with self._session.writing(dry_run) as write:
-            return in_words(write.before(), query, lambda snapshot: task(Pipeline(snapshot, query)))
-
-
-def in_words(snapshot: Snapshot, query: Query, work: Callable[[Snapshot], Result]) -> Result:
-    """Do some work, and turn a refusal of the planner into an error that names the user's variables."""
-    with in_the_users_words(snapshot, query):
-        return work(snapshot)

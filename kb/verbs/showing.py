@@ -1,67 +1,123 @@
 """The verbs that show what is stored."""
 
-from dataclasses import replace as changed
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Annotated, Unpack
 
-from prmkb.engine.query import Options, Query
-from prmkb.export.exported import Exported, export
-from prmkb.formats.tables.cells import Missing
-from prmkb.results.picture import Picture, drawing
 from prmkb.results.rows import Rows
 from prmkb.store.catalog.clock import Clock
-from prmkb.store.tables.user_tables import OwnTables, own_tables, with_tables
+from prmkb.store.snapshot import Snapshot
+from prmkb.store.tables.user_tables import own_tables, with_tables
 from prmkb.temporal.periods import Period, Time
-from prmkb.verbs.base import Verbs
+from prmkb.verbs.base import Base
+from prmkb.verbs.declaration import Argument, Option, verb
+from prmkb.verbs.options import (
+    INFERENCE,
+    Memory,
+    Missing,
+    Options,
+    Overwrite,
+    Tables,
+    Targets,
+    only,
+    query_of,
+)
 
 if TYPE_CHECKING:
+    from prmkb.export.exported import Exported
+    from prmkb.results.picture import Picture
     from prmkb.results.summaries import Info
 
 _SQL_HINT = "give one SELECT over the views, such as `FROM instances`, `FROM links` or `FROM evidence`."
 
 
-class Showing(Verbs):
-    def export(
-        self,
-        path: str | Path,
-        at: Time | None = None,
-        memory: str | int | None = None,
-        overwrite: bool = False,
-    ) -> Exported:
-        """Write the ground network in the format that the extension names, unrolled up to step `at`.
+@verb(
+    example="prmkb sql fixtures/datacenter 'SELECT class, count(*) FROM instances GROUP BY class'",
+    details="See [the views](views.md).",
+    returns="`Rows`",
+)
+def sql(
+    self: Base,
+    statement: Annotated[str, Argument("One SELECT over the views.", "STATEMENT")],
+    tables: Tables = None,
+    missing: Missing = None,
+) -> Rows:
+    """Run read-only SQL."""
+    with self._storage.available() as storage, storage.reading(views=True) as database:
+        select = with_tables(database, statement, own_tables(tables, missing))
+        database.select_into("selected", select, None, _SQL_HINT)
+    return Rows("FROM selected", database)
 
-        A path without an extension becomes a folder with everything, which `load` reads. One that ends in
-        `.duckdb` becomes a copy that has no trace of what was removed.
-        """
-        query = Query.of({"memory": memory}, outputs="none")
-        return self._ask(
-            query,
-            lambda snapshot: export(snapshot, query.settings, Period(at), Path(path), overwrite),
-            views=True,
-        )
 
-    def plot(self, *targets: str, patterns: bool = False, **options: Unpack[Options]) -> Picture:
-        """Draw the classes, the neighbourhood of `targets`, their course over a range `at`, or patterns."""
-        with drawing():
-            from prmkb.plotting.plot import plot
+@verb(example="prmkb info fixtures/datacenter", returns="`Info`")
+def info(self: Base) -> "Info":
+    """Say what is stored."""
+    from prmkb.results.summaries import Info
 
-            query = Query.of(options, True, outputs="none")
-            return self._run(lambda pipeline: plot(pipeline, targets, patterns), query, views=patterns)
+    with self._storage.available() as storage, storage.reading() as database:
+        stored = Info(*database.run("info")[0])
+        clock = Clock.stored(database)
+    if isinstance(stored.last_evidence, int):
+        return replace(stored, last_evidence=clock.shown(stored.last_evidence))
+    return stored
 
-    def sql(self, statement: str, tables: OwnTables | None = None, missing: Missing = None) -> Rows:
-        """Run one SELECT on the views and on your own `tables`, by name. It can change nothing."""
-        with self._storage.available() as storage, storage.reading(views=True) as database:
-            select = with_tables(database, statement, own_tables(tables, missing))
-            database.select_into("selected", select, None, _SQL_HINT)
-        return Rows("FROM selected", database)
 
-    def info(self) -> "Info":
-        from prmkb.results.summaries import Info
+@verb(
+    example="prmkb export fixtures/datacenter datacenter.bif",
+    details="See [export](formats.md#export). "
+    "A copy has [no trace of what was removed](limits.md#removed-data).",
+    returns="`Exported`: the files written",
+    prints=False,
+)
+def export(
+    self: Base,
+    path: Annotated[
+        str | Path,
+        Argument(
+            "A .bif, .xmlbif, .net, .xdsl, .uai or .duckdb file, or with no extension a folder.",
+            "PATH",
+            kind=Path,
+            writes_file=True,
+        ),
+    ],
+    at: Annotated[
+        Time | None, Option("The last step to unroll. By default, that of the last evidence.", "TIME")
+    ] = None,
+    memory: Memory = None,
+    overwrite: Overwrite = False,
+) -> "Exported":
+    """Write the ground network, a folder that loads again, or a clean copy."""
+    from prmkb.export.exported import Exported, export
 
-        with self._storage.available() as storage, storage.reading() as database:
-            info, clock = Info(*database.run("info")[0]), Clock.stored(database)
-        return (
-            changed(info, last_evidence=clock.shown(info.last_evidence))
-            if isinstance(info.last_evidence, int)
-            else info
-        )
+    query = query_of({"memory": memory}, outputs="none")
+
+    def write(snapshot: Snapshot) -> Exported:
+        return export(snapshot, query.settings, Period(at), Path(path), overwrite)
+
+    return self._ask(query, write, views=True)
+
+
+@verb(
+    example="prmkb plot fixtures/datacenter 'Rack[1].dark' --out rack.svg",
+    shared=INFERENCE + only("tame"),
+    details="See [plots](plots.md).",
+    returns="`Picture`: `save(path)`, or show it in a notebook",
+    prints=False,
+)
+def plot(
+    self: Base,
+    *targets: Targets,
+    patterns: Annotated[bool, Option("Draw the mined patterns.")] = False,
+    **options: Unpack[Options],
+) -> "Picture":
+    """Draw classes, posteriors or patterns.
+
+    With targets, draw their neighbourhood, or their course over --at A..B.
+    """
+    from prmkb.results.picture import drawing
+
+    with drawing():
+        from prmkb.plotting.plot import plot
+
+        query = query_of(options, may_tame=True, outputs="none")
+        return self._run(lambda pipeline: plot(pipeline, targets, patterns), query, views=patterns)

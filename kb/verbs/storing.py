@@ -1,20 +1,18 @@
 """The verbs that change what is stored."""
 
-from collections.abc import Sequence
-from dataclasses import replace as changed
+import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, cast
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.query import Given, Options, Query, listed
+from prmkb.engine.refusals import in_the_users_words
 from prmkb.errors import PrmkbError
 from prmkb.formats.models import read_model
-from prmkb.formats.tables.cells import Missing, named_blanks
+from prmkb.formats.tables.cells import named_blanks
 from prmkb.formats.tables.frames import Frame
 from prmkb.inference.budget import Budget
-from prmkb.loading.load import Load
 from prmkb.results.rows import Rows
 from prmkb.store.evidence import stored_findings
 from prmkb.store.evidence.given import read_given
@@ -25,154 +23,251 @@ from prmkb.store.evidence.stated_findings import (
     reshaped,
     with_blanks,
 )
-from prmkb.store.tables.conventions import UNDECIDED, Dangling, Keys, noted_in
+from prmkb.store.tables.conventions import UNDECIDED, Dangling, noted_in
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.store.write_report import Report
-from prmkb.tasks.after_write import after_change, after_load, read_ahead
 from prmkb.tasks.sources import Sources
 from prmkb.temporal.periods import Period, Time
-from prmkb.verbs.base import Verbs, in_words
+from prmkb.verbs.base import Base
+from prmkb.verbs.declaration import Argument, Option, verb
+from prmkb.verbs.options import (
+    Append,
+    Classpath,
+    ClassTables,
+    DryRun,
+    Findings,
+    Key,
+    Lift,
+    Memory,
+    Missing,
+    MissionTime,
+    Options,
+    System,
+    Tame,
+    listed,
+    only,
+    query_of,
+)
 
 if TYPE_CHECKING:
     from prmkb.results.summaries import Advanced, Mined
 
+Reshape = Annotated[str | None, Option("Reshape the one table given, seen as `input`.", "SQL")]
+Step = Annotated[str | None, Option("Give steps dates: 15min, 1h, 1d, 1w.", "LENGTH")]
+Start = Annotated[
+    str | None,
+    Option(
+        "When step 0 begins.", "DATE", details="By default, midnight before the earliest date of that write."
+    ),
+]
 
-class Storing(Verbs):
-    def load(
-        self,
-        *paths: str | Path,
-        system: str | None = None,
-        classpath: Sequence[str | Path] = (),
-        sync: bool = False,
-        replace: bool = False,
-        lift: bool = False,
-        mission_time: float | None = None,
-        select: str | None = None,
-        step: str | None = None,
-        start: str | None = None,
-        memory: str | int | None = None,
-        dry_run: bool = False,
-        key: Keys | None = None,
-        dangling: Dangling | None = None,
-        missing: Missing = None,
-        append: bool = False,
-        **tables: str | Path | Frame,
-    ) -> Report:
-        """Load models, tables, rules and folders of them, in any order. Rows whose ids exist are updated.
 
-        A keyword that names a class, as in `Server=frame`, gives a table for it. `key` says which columns
-        hold a class's ids, and `dangling` what an unknown reference does. Both are stored for later loads.
-        `missing` names further texts that are blank in these tables. With `append`, all rows of a class
-        without a key are new, even if they were loaded before.
-        """
-        sources, budget = Sources.of(paths), Budget.parse(memory)
-        named = reshaped([*sources.tables, *(NamedTable.of(*pair) for pair in tables.items())], select)
-        blanks = named_blanks(missing)
-        named = [table.with_blanks(blanks) for table in named]
-        if (system or lift or mission_time is not None) and not sources.models:
-            raise PrmkbError(
-                "--system, --lift and --mission-time apply to a model", hint="load the model file with them."
-            )
-        progress.report("Reading the model")
-        model = (
-            read_model(sources.models, system, list(map(Path, classpath)), mission_time)
-            if sources.models
-            else None
+@verb(
+    example="prmkb load dc.duckdb fixtures/datacenter",
+    details="They may come in any order, and a folder stands for the files directly in it. Rows whose ids "
+    "exist are updated. See [tables](tables.md) and [rules](rules.md).",
+    returns="`Report`",
+    writes=True,
+)
+def load(
+    self: Base,
+    *paths: Annotated[
+        str | Path,
+        Argument("Models, tables, Class=TABLE, rules, or folders.", "PATH", required=True, reads_file=True),
+    ],
+    system: System = None,
+    classpath: Classpath = (),
+    sync: Annotated[bool, Option("Remove what each table lacks.")] = False,
+    replace: Annotated[
+        bool,
+        Option("Start afresh.", details="What was stored goes [without a trace](limits.md#removed-data)."),
+    ] = False,
+    lift: Lift = False,
+    mission_time: MissionTime = None,
+    select: Reshape = None,
+    step: Step = None,
+    start: Start = None,
+    memory: Memory = None,
+    dry_run: DryRun = False,
+    key: Key = None,
+    dangling: Annotated[
+        Dangling | None, Option("What a reference to an unknown id does. It is stored; at first, refuse.")
+    ] = None,
+    missing: Missing = None,
+    append: Append = False,
+    **tables: ClassTables,
+) -> Report:
+    """Load or update models, tables and rules."""
+    from prmkb.loading.load import Load
+    from prmkb.tasks.after_write import after_load, read_ahead
+
+    sources = Sources.of(paths)
+    budget = Budget.parse(memory)
+    named = reshaped([*sources.tables, *_named(tables)], select)
+    blanks = named_blanks(missing)
+    named = [table.with_blanks(blanks) for table in named]
+    if (system or lift or mission_time is not None) and not sources.models:
+        raise PrmkbError(
+            "--system, --lift and --mission-time apply to a model", hint="load the model file with them."
         )
-        if model and lift:
-            from prmkb.model.lifting import lift as lifted
+    progress.report("Reading the model")
+    model = None
+    if sources.models:
+        model = read_model(sources.models, system, list(map(Path, classpath)), mission_time)
+    if model and lift:
+        from prmkb.model.lifting import lift as lifted
 
-            model = lifted(model)
-        with self._session.writing(dry_run, create=True, scrub=replace) as write:
-            database = write.database
-            database.runtime.limit(budget.load_bytes)
-            load = Load(database, model, replace)
-            if model:
-                load.conventions.forget(UNDECIDED)
-            load.conventions.update(noted_in(sources.models))
-            load.conventions.choose(load.catalog, key, dangling)
-            with load.clock.set(database, load.catalog, step, start):
-                load.add(named, sources.rules, sync, lift, sources.programs, append)
-                load.restore(sources.own_tables)
-                if sources.findings:
-                    load.observe(read_findings(database, load.catalog, load.clock, sources.findings))
-            after_load(write, load, budget, replace)
-            if load.was_empty and model and not dry_run:
-                read_ahead(write.after())
-        return load.report
+        model = lifted(model)
+    with self._session.writing(dry_run, create=True, scrub=replace) as write:
+        database = write.database
+        database.runtime.limit(budget.load_bytes)
+        load = Load(database, model, replace)
+        if model:
+            load.conventions.forget(UNDECIDED)
+        load.conventions.update(noted_in(sources.models))
+        load.conventions.choose(load.catalog, key, dangling)
+        with load.clock.set(database, load.catalog, step, start):
+            load.add(named, sources.rules, sync, lift, sources.programs, append)
+            load.restore(sources.own_tables)
+            if sources.findings:
+                load.observe(read_findings(database, load.catalog, load.clock, sources.findings))
+        after_load(write, load, budget, replace)
+        if load.was_empty and model and not dry_run:
+            read_ahead(write.after())
+    return load.report
 
-    def remove(self, *names: str | Path, dry_run: bool = False, **tables: str | Path | Frame) -> Report:
-        """Remove instances, with their links and evidence, and rules. A table lists instances by `id`."""
-        files = {str(name): NamedTable.parse(name) for name in names}
-        named = [table for parsed in files.values() for table in parsed]
-        named += [NamedTable.of(*pair) for pair in tables.items()]
-        with self._session.writing(dry_run) as write:
-            load = Load(write.database)
-            load.remove([name for name, table in files.items() if not table], named)
-            after_load(write, load, Budget.parse(None))
-        return load.report
 
-    def observe(
-        self,
-        *findings: Finding,
-        retract: Given | Rows | Frame = (),
-        select: str | None = None,
-        step: str | None = None,
-        start: str | None = None,
-        dry_run: bool = False,
-        missing: Missing = None,
-        **tables: str | Path | Frame,
-    ) -> Report:
-        """Store findings, each in place of the one on its variable, after removing those on `retract`."""
-        named = {name: NamedTable.of(name, table).source for name, table in tables.items()}
-        blanks = named_blanks(missing)
-        with self._session.writing(dry_run, findings_only=step is None and start is None) as write:
-            snapshot = write.before()
-            database, catalog, write.clock = snapshot.database, snapshot.catalog, changed(snapshot.clock)
-            with write.clock.set(database, catalog, step, start):
-                if named or blanks or select is not None or catalog.temporal:
-                    stated = with_blanks([*findings, named], blanks)
-                    new = read_findings(database, catalog, write.clock, stated, select)
-                else:
-                    new, _ = read_given(snapshot, findings)
-            changes, keys = stored_findings.store(
-                database, new, read_retractions(database, catalog, write.clock, listed(retract), blanks)
-            )
-            if changes:
-                after_change(database, write.after, Budget.parse(None), NO_INTS, keys)
+@verb(
+    example="prmkb observe dc.duckdb 'Server[7].ping=false'",
+    details="Each [finding](commands.md#findings) takes the place of the one on its variable.",
+    returns="`Report`",
+    writes=True,
+)
+def observe(
+    self: Base,
+    *findings: Annotated[
+        Finding, Argument("TARGET=STATE, TARGET=a|b, TARGET~0.8,0.2 or a file.", "FINDING", reads_file=True)
+    ],
+    retract: Annotated[
+        Findings | Rows | Frame,
+        Option(
+            "First remove the evidence on this, or on a table.", "TARGET", repeatable=True, reads_file=True
+        ),
+    ] = (),
+    select: Reshape = None,
+    step: Step = None,
+    start: Start = None,
+    dry_run: DryRun = False,
+    missing: Missing = None,
+    **tables: ClassTables,
+) -> Report:
+    """Store or retract evidence."""
+    from prmkb.tasks.after_write import after_change
+
+    named = {name: NamedTable.of(name, table).source for name, table in tables.items()}
+    blanks = named_blanks(missing)
+    with self._session.writing(dry_run, findings_only=step is None and start is None) as write:
+        snapshot = write.before()
+        database, catalog = snapshot.database, snapshot.catalog
+        write.clock = dataclasses.replace(snapshot.clock)  # a copy, since `set` changes it
+        with write.clock.set(database, catalog, step, start):
+            if named or blanks or select is not None or catalog.temporal:
+                stated = with_blanks([*findings, named], blanks)
+                new = read_findings(database, catalog, write.clock, stated, select)
             else:
-                write.after(NO_INTS)
-        return Report(findings=changes)
+                new, _ = read_given(snapshot, findings)
+        retracted = read_retractions(database, catalog, write.clock, listed(retract), blanks)
+        changes, keys = stored_findings.store(database, new, retracted)
+        if changes:
+            after_change(database, write.after, Budget.parse(None), NO_INTS, keys)
+        else:
+            write.after(NO_INTS)
+    return Report(findings=changes)
 
-    def mine(self, memory: str | int | None = None, dry_run: bool = False) -> "Mined":
-        """Find and store patterns, their matches and cached factors, in place of the earlier ones."""
-        from prmkb.tasks.mine import mine
 
-        return self._write(
-            mine, Query.of({"memory": memory, "method": "ve"}, outputs="none", need_log_z=True), dry_run
+@verb(example="prmkb remove dc.duckdb 'Server[7]'", returns="`Report`", writes=True)
+def remove(
+    self: Base,
+    *names: Annotated[
+        str | Path,
+        Argument(
+            "Server[7], a table of ids, or a rule: Service.replicas.",
+            "NAME",
+            required=True,
+            reads_file=True,
+            details="A file of rules goes by its name, as in `supply.dl`.",
+        ),
+    ],
+    dry_run: DryRun = False,
+    **tables: ClassTables,
+) -> Report:
+    """Remove instances, with their links and evidence, or rules."""
+    from prmkb.loading.load import Load
+    from prmkb.tasks.after_write import after_load
+
+    tables_by_name = {str(name): NamedTable.parse(name) for name in names}
+    plain_names = [name for name, found in tables_by_name.items() if not found]
+    id_tables = [table for found in tables_by_name.values() for table in found] + _named(tables)
+    with self._session.writing(dry_run) as write:
+        load = Load(write.database)
+        load.remove(plain_names, id_tables)
+        after_load(write, load, Budget.parse(None))
+    return load.report
+
+
+@verb(
+    example="prmkb mine dc.duckdb",
+    details="They take the place of the earlier ones, and serve to [share work](sharing.md).",
+    returns="`Mined`",
+    writes=True,
+)
+def mine(self: Base, memory: Memory = None, dry_run: DryRun = False) -> "Mined":
+    """Find repeated patterns, and cache their factors."""
+    from prmkb.tasks.mine import mine
+
+    query = query_of({"memory": memory, "method": "ve"}, outputs="none", need_log_z=True)
+    with self._session.writing(dry_run) as write:
+        snapshot = write.before()
+        with in_the_users_words(snapshot, query):
+            return mine(Pipeline(snapshot, query))
+
+
+@verb(
+    example="prmkb advance fleet.duckdb --every 7",
+    shared=only("engine", "memory"),
+    details="[Those queries](time.md) then compute only new steps.",
+    returns="`Advanced`",
+    writes=True,
+)
+def advance(  # type: ignore[misc]  # `tame` is one of the options, and has its own place here
+    self: Base,
+    to: Annotated[
+        Time | None, Option("The last step. By default, that of the latest evidence.", "TIME")
+    ] = None,
+    tame: Tame = None,
+    every: Annotated[int | None, Option("The steps between checkpoints; 100 at first.", "K", least=1)] = None,
+    dry_run: DryRun = False,
+    **options: Unpack[Options],
+) -> "Advanced":
+    """Store forward messages, to speed up queries over time."""
+    from prmkb.tasks.advance import advance
+
+    query = query_of(options, may_tame=True, outputs="none", may_approximate=False)
+    if query.given or query.period != Period():
+        raise PrmkbError(
+            "`advance` reads only the stored evidence", hint="leave out given, at, until and filter."
         )
-
-    def advance(  # type: ignore[misc]  # `tame` is one of the options, and has its own place here
-        self,
-        to: Time | None = None,
-        tame: float | None = None,
-        every: int | None = None,
-        dry_run: bool = False,
-        **options: Unpack[Options],
-    ) -> "Advanced":
-        """Store forward messages up to the latest evidence or step `to`, a checkpoint `every` so many."""
-        from prmkb.tasks.advance import advance
-
-        query = Query.of(cast(Options, options), True, outputs="none", may_approximate=False)
-        if query.given or query.period != Period():
+    with self._session.writing(dry_run) as write:
+        snapshot = write.before()
+        if not snapshot.catalog.temporal:
             raise PrmkbError(
-                "`advance` reads only the stored evidence", hint="leave out given, at, until and filter."
+                "the model has no time steps to advance through",
+                hint="`advance` needs a model that uses prev.",
             )
-        with self._session.writing(dry_run) as write:
-            if not (snapshot := write.before()).catalog.temporal:
-                raise PrmkbError(
-                    "the model has no time steps to advance through",
-                    hint="`advance` needs a model that uses prev.",
-                )
-            query = changed(query, period=Period(at=to, tame=tame))
-            return in_words(snapshot, query, lambda _: advance(Pipeline(snapshot, query), every))
+        query = dataclasses.replace(query, period=Period(at=to, tame=tame))
+        with in_the_users_words(snapshot, query):
+            return advance(Pipeline(snapshot, query), every)
+
+
+def _named(tables: dict[str, str | Path | Frame]) -> list[NamedTable]:
+    return [NamedTable.of(name, table) for name, table in tables.items()]

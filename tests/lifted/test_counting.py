@@ -13,10 +13,10 @@ from scipy.special import gammaln, logsumexp
 from scipy.stats import binom
 
 import prmkb
-from prmkb.engine.query import Query
 from prmkb.inference.settings import Strategy
 from prmkb.lifted.counting import forest
 from prmkb.lifted.counting.tallies import pair_sum
+from prmkb.verbs.options import query_of
 from tests.bases import from_case
 from tests.generator.cases import random_case
 from tests.generator.writing import write_model
@@ -33,7 +33,7 @@ def test_a_random_town_and_its_derivatives_even_at_zeros(seed, tmp_path):
     assert cells(result) == close(cells(case.truth.marginals()))
     assert result.log_evidence == close_in_logs(case.truth.log_evidence)
 
-    query = Query.of(options, gradients=True, need_log_z=True, outputs="none")
+    query = query_of(options, gradients=True, need_log_z=True, outputs="none")
     ((_, compiled),) = kb._run(lambda pipeline: list(pipeline.plans()), query)
     probs = compiled.tables.probs
     solution = compiled.run(probs)

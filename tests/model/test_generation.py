@@ -8,8 +8,8 @@ import networkx as nx
 import pytest
 
 import prmkb
+from prmkb import generate
 from prmkb.formats.models import read_model
-from prmkb.model.generation import generate
 
 
 def contents(folder):

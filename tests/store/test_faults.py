@@ -230,7 +230,7 @@ def test_a_read_only_folder(base, tmp_path):
 
 
 def running_out_of_memory():
-    import_module("prmkb.verbs.storing").after_load = lambda *_: bytearray(1 << 60)
+    import_module("prmkb.tasks.after_write").after_load = lambda *_: bytearray(1 << 60)
 
 
 def test_running_out_of_memory(base, tmp_path):

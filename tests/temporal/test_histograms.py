@@ -10,8 +10,8 @@ from scipy.special import logsumexp
 from scipy.stats import binom
 
 import prmkb
-from prmkb.engine.query import Query
 from prmkb.inference.settings import Strategy
+from prmkb.verbs.options import query_of
 from tests.bases import from_case
 from tests.commands import run
 from tests.generator.cases import random_case
@@ -69,7 +69,7 @@ def test_the_best_course(town):
 
 
 def test_derivatives_match_finite_differences(town):
-    query = Query.of(COUNTED, gradients=True, need_log_z=True, outputs="none")
+    query = query_of(COUNTED, gradients=True, need_log_z=True, outputs="none")
 
     def check(pipeline):
         ((_, compiled),) = pipeline.plans()
