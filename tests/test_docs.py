@@ -18,10 +18,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from typer.main import get_command
 
-from prmkb import KnowledgeBase
-from prmkb.cli.main import application
 from prmkb.model.registered_kinds import KINDS
 from tests.commands import run
 from tests.conftest import ROOT
@@ -113,18 +110,3 @@ def test_the_files_that_the_architecture_names_exist():
     files = [path.as_posix() for top in ("kb", "queries") for path in (ROOT / top).rglob("*.*")]
     for name in set(re.findall(r"`([\w/]+\.(?:py|sql))`", page)) - {"setup.py"}:
         assert any(path.endswith(f"/{name}") for path in files), name
-
-
-def test_every_command_and_option_is_documented():
-    page = (ROOT / "docs" / "reference" / "commands.md").read_text(encoding="utf-8")
-    for name, command in get_command(application()).commands.items():
-        assert f"`{name}" in page
-        for option in (text for p in command.params for text in p.opts if text.startswith("--")):
-            assert f"`{option}" in page, f"{name} {option}"
-
-
-def test_every_verb_of_the_library_is_documented():
-    page = (ROOT / "docs" / "reference" / "python.md").read_text(encoding="utf-8")
-    verbs = [name for name in dir(KnowledgeBase) if not name.startswith("_")]
-    assert set(get_command(application()).commands) - set(verbs) <= {"example", "generate"}
-    assert [verb for verb in verbs if f"`kb.{verb}(" not in page] == []

@@ -166,24 +166,29 @@ def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
     return [
         Parameter.of(name, each.annotation, each.default, variadic=each.kind == each.VAR_POSITIONAL)
         for name, each in inspect.signature(function).parameters.items()
-        if get_origin(each.annotation) is Annotated
+        if _has_option(each.annotation)
     ]
 
 
 def move_options_to_docstring(function: Callable[..., Any], parameters: Sequence[Parameter]) -> None:
     """Leave plain types in the signature of a function, and list its options in its docstring."""
     for name, annotation in function.__annotations__.items():
-        if get_origin(annotation) is Annotated:
+        if _has_option(annotation):
             function.__annotations__[name] = get_args(annotation)[0]
     options = "\n".join(f"{parameter.name}: {parameter.option.help}" for parameter in parameters)
     function.__doc__ = f"{inspect.cleandoc(function.__doc__ or '')}\n\n{options}".rstrip()
 
 
+def _has_option(annotation: object) -> bool:
+    return get_origin(annotation) is Annotated
+
+
 def _kind_of(python_type: Any) -> Any:
     """Return the type of a switch, a number or a choice, without None. Everything else is given as text."""
-    if get_origin(python_type) in (Union, UnionType):
+    origin: Any = get_origin(python_type)
+    if origin in (Union, UnionType):
         members = [member for member in get_args(python_type) if member is not NoneType]
         return _kind_of(members[0]) if len(members) == 1 else str
-    if python_type in (bool, int, float) or get_origin(python_type) is Literal:
+    if python_type in (bool, int, float) or origin is Literal:
         return python_type
     return str
