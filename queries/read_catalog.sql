@@ -1,21 +1,37 @@
--- The names and types of the stored model, a table at a time: joins would cost more than they save.
+-- The names and types of the stored model, a table at a time: joins and sorting would cost more than they save.
+-- name: head
 SELECT
-    model_digest || coalesce(rules_revision, 0), plain_class, (SELECT count(*) > 0 FROM formula),
-    (SELECT count(*) > 0 FROM per_table), (SELECT count(*) > 0 FROM unknown_table),
+    model_digest || coalesce(rules_revision, 0) AS digest,
+    plain_class,
+    (SELECT count(*) > 0 FROM formula) AS has_formulas,
+    (SELECT count(*) > 0 FROM per_table) AS has_per,
+    (SELECT count(*) > 0 FROM unknown_table) AS has_unknown,
     greatest(
         (SELECT coalesce(max(len(string_split(name, '.')) - 1), 0) FROM linked_parameter),
         (SELECT max(len(string_split(route, '.'))) FROM per_table WHERE route <> '')
-    )
+    ) AS longest_parameter_route
 FROM prmkb;
-SELECT NULL, NULL, name, shown FROM display_name UNION ALL SELECT type, state, NULL, shown FROM display_label;
+-- name: shown
+SELECT NULL AS type, NULL AS state, name, shown FROM display_name UNION ALL SELECT type, state, NULL, shown FROM display_label;
+-- name: types
 SELECT type, kind, parent FROM value_type;
+-- name: labels
 SELECT type, state, label, parent_state, low, high FROM label;
+-- name: conversions
 SELECT conversion, type, ancestor FROM conversion;
+-- name: classes
 SELECT class, interface, family FROM class;
+-- name: lineage
 SELECT class, ancestor FROM lineage;
+-- name: attributes
 SELECT attribute, class, name, type, role, static, declarer FROM attribute;
+-- name: slots
 SELECT class, slot, inverse, target, multiple FROM slot;
+-- name: parameters
 SELECT class, name FROM parameter;
+-- name: definitions
 SELECT d.definition, attribute, function, state, cells FROM definition AS d JOIN cpt ON cpt = d.definition;
+-- name: chains
 SELECT chain, definition, route, name, type, previous FROM chain;
+-- name: gates
 SELECT function, state, input_type FROM gate ORDER BY gate;

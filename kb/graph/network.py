@@ -58,11 +58,12 @@ class Definitions(Protocol):
     chain_multiple: Bools
     chain_recursive: Bools
     first_gate: int
-    parfactors: Ints
     types: dict[str, Type]
     temporal: bool
 
     def gate_chains(self, kind: Ints, recursive: Bools | bool = False) -> Ints: ...
+    @property
+    def parfactors(self) -> Ints: ...
     @property
     def functions(self) -> Mapping[int, Any]: ...
     @property

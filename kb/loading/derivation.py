@@ -178,4 +178,4 @@ class Derivation:
                 database.execute("INSERT INTO dirty SELECT instance, false FROM placement")
             database.run("rules/declare", derived={"attribute": np.array(derived, np.int64)})
             database.insert_rows("gate", [(k, *gate) for k, gate in enumerate(gates)])
-            self._catalog = Catalog(database)
+            self._catalog = Catalog.read(database)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from prmkb.store.catalog.catalog import Catalog
-from prmkb.store.evidence.meanings import meaning_of
+from prmkb.store.evidence.meanings import decode
 from prmkb.store.file.database import Database
 from prmkb.store.tables.shaping import OTHER
 
@@ -13,8 +13,9 @@ def follow_edit(database: Database, catalog: Catalog, classes: list[str]) -> Non
     rows = []
     for cls, name, label in database.run("load/keep_dropped", keeping={"class": np.array(classes, object)}):
         kind = catalog.type_of(catalog.attributes[cls][name])
-        if isinstance(state := meaning_of(kind, label, name), int):
-            rows.append((cls, name, label, kind.labels[state]))
+        (meaning,) = decode(kind, [label])
+        if meaning.state is not None:
+            rows.append((cls, name, label, kind.labels[meaning.state]))
         elif OTHER in kind.labels:
             rows.append((cls, name, label, OTHER))
     if rows:

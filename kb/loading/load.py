@@ -70,7 +70,7 @@ class Load:
             raise PrmkbError("there is no model", hint="load a model file with or before the tables.")
         if model is not None:
             self._store_model(model, digest)
-        self.catalog, self.conventions = Catalog(database), Conventions(database)
+        self.catalog, self.conventions = Catalog.read(database), Conventions(database)
 
     def _store_model(self, model: Model, stored_digest: str | None) -> None:
         """Rewrite a model and give it the learned arcs. Store it, unless that gives the stored model."""

@@ -177,10 +177,13 @@ class StoredDefinition:
     unknown: bool = False
     per: tuple[str, ...] | None = None
 
+    def as_table(self) -> Table:
+        return Table(self.parents, self.probs, self.formulas, self.unknown, self.per)
+
     def restored(self) -> Definition:
         """Return the definition that is stored in this form."""
         if self.function is None:
-            return Table(self.parents, self.probs, self.formulas, self.unknown, self.per)
+            return self.as_table()
         if self.function in ("noisy_max", "noisy_min"):
             strongest_first = self.function == "noisy_min"
             return Noisy(self.parents, self.probs, self.formulas, strongest_first)

@@ -206,7 +206,7 @@ class Snapshot:
         if digest is None:
             raise PrmkbError("the knowledge base has no model", hint="load one first.")
         return Head(
-            catalog if catalog and catalog.digest == digest else check_model(Catalog(self.database)),
+            catalog if catalog and catalog.digest == digest else check_model(Catalog.read(self.database)),
             Clock(start, step),
             self.database.runtime,
             *flags,

@@ -15,7 +15,7 @@ from prmkb.learning.splits import Split
 from prmkb.store.cases.case_rows import Cases
 from prmkb.store.cases.grouping_columns import Grouping, case_grouping, case_identities
 from prmkb.store.catalog import steps
-from prmkb.store.catalog.catalog import closest_spelling
+from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.catalog.provenance import Provenance
 from prmkb.store.catalog.steps import STATIC, step_of, variable_of
 from prmkb.store.snapshot import Snapshot

@@ -20,7 +20,7 @@ from prmkb.base.arrays import (
 from prmkb.causal.interventions import Interventions
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
-from prmkb.errors import InputProblem, PrmkbError, refuse
+from prmkb.errors import PrmkbError, refuse
 from prmkb.graph.factors import normalised
 from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.inference.cost import TooWide
@@ -29,7 +29,7 @@ from prmkb.results.answers import names_of
 from prmkb.results.rankings import Goal
 from prmkb.store.catalog.names import readings_of, resolve, split_time
 from prmkb.store.catalog.steps import step_of
-from prmkb.store.evidence.meanings import meaning_of
+from prmkb.store.evidence.meanings import decode
 from prmkb.store.evidence.stated_findings import stated_value
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.goal_values import Values
@@ -66,13 +66,13 @@ def states_of(snapshot: Snapshot, attributes: Ints, name: str, state: Any) -> Fl
     each state that is meant, and a zero for each other."""
     kind, first = factorize(attributes)
     sizes, marks = snapshot.catalog.attribute_states[attributes[first]], [np.zeros(0)]
-    for attribute, size in zip(attributes[first].tolist(), sizes.tolist(), strict=True):
-        meaning = meaning_of(snapshot.catalog.type_of(attribute), state or "", name)
-        if isinstance(meaning, InputProblem):
-            refuse([meaning])
+    for attribute in attributes[first].tolist():
+        (meaning,) = decode(snapshot.catalog.type_of(attribute), [state or ""], name)
+        if meaning.problem:
+            refuse([meaning.problem])
         elif isinstance(state, tuple):
             raise PrmkbError(f"{name} needs a state here, and not likelihoods")
-        marks.append(np.eye(1, size, meaning)[0] if isinstance(meaning, int) else np.array(meaning))
+        marks.append(np.array(meaning.likelihoods))
     return np.concatenate(marks)[ranges(offsets(sizes)[kind], sizes[kind])]
 
 

@@ -17,7 +17,7 @@ from prmkb.learning.drafting.flaws import missed_links, refuse_flawed_key
 from prmkb.learning.drafting.profiles import Column, Profile, profiles
 from prmkb.learning.drafting.references import doubt_key, relations
 from prmkb.results.learned import DraftedColumn
-from prmkb.store.catalog.catalog import closest_spelling
+from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.file.database import Database
 from prmkb.store.tables.conventions import EVERY, Dangling, Stated, notes
 from prmkb.store.tables.inputs import NamedTable

@@ -9,7 +9,8 @@ from prmkb.base.arrays import Ints
 from prmkb.errors import InputProblem, Location, PrmkbError, listing, refuse, suggest, warn
 from prmkb.graph.network import Variables
 from prmkb.model.records import Type
-from prmkb.store.catalog.catalog import Catalog, closest_spelling
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.catalog.names import resolve, split_time, steps_named, unknown_name
 from prmkb.store.catalog.steps import STATIC, at_step
 from prmkb.store.evidence.merging import alive

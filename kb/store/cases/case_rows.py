@@ -12,7 +12,7 @@ from prmkb.errors import InputProblem, refuse
 from prmkb.model.records import Type
 from prmkb.store.cases.case_columns import find_subjects, find_weight
 from prmkb.store.catalog.names import split_time
-from prmkb.store.evidence.meanings import is_blank, meaning_of
+from prmkb.store.evidence.meanings import decode
 from prmkb.store.file.database import Table, statement
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables import likelihoods
@@ -23,6 +23,8 @@ from prmkb.store.tables.inputs import NamedTable
 SLAB_CELLS = 2_000_000
 BLANK, SEVERAL = -1, -2
 """In place of a state: no finding, and one that allows several states."""
+NO_FAULT = -1
+"""In place of the number of a problem."""
 _kept = count()
 
 
@@ -131,13 +133,13 @@ class Cases:
         )
 
     def faults(self, varieties: Varieties) -> Ints:
-        """Return for each row a place in `problems`, or -1."""
+        """Return for each row a place in `problems`, or NO_FAULT."""
         if not self.problems:
-            return np.full(len(varieties.number), -1)
+            return np.full(len(varieties.number), NO_FAULT)
         each = [faults[codes] for faults, codes in zip(self._faults, varieties.codes.T, strict=True)]
         for k, first in self._first_problem.items():
             faults = likelihoods.faults(self._numbers(varieties, k), varieties.codes[:, k] > 0)
-            each.append(np.where(faults < 0, -1, first + faults))
+            each.append(np.where(faults < 0, NO_FAULT, first + faults))
         return np.array(each).max(axis=0)
 
     def chunks(self, size: int) -> Iterator[Varieties]:
@@ -215,21 +217,20 @@ class Cases:
             )
 
     def _add_meanings(self, kind: Type, subject: str, texts: list[str], blanks: list[str]) -> None:
-        filled = dict.fromkeys(text for text in texts if not is_blank(kind, text, blanks))
-        codes = {text: code for code, text in enumerate(filled, 1)}
-        meanings, faults = np.ones((1 + len(codes), len(kind.labels))), np.full(1 + len(codes), -1)
-        for text, code in codes.items():
-            meaning = meaning_of(kind, text, subject)
-            if isinstance(meaning, InputProblem):
-                faults[code] = len(self.problems)
-                self.problems.append(meaning)
-            else:
-                meanings[code] = (
-                    np.arange(len(kind.labels)) == meaning if isinstance(meaning, int) else meaning
-                )
-        self.meanings.append(meanings)
-        self._faults.append(faults)
-        self._codes.append(np.array([codes.get(text, 0) for text in texts]))
+        codes, likelihood_rows, faults = {}, [(1.0,) * len(kind.labels)], [NO_FAULT]
+        different = list(dict.fromkeys(texts))
+        for text, meaning in zip(different, decode(kind, different, subject, blanks), strict=True):
+            if meaning.is_blank:
+                codes[text] = 0
+                continue
+            codes[text] = len(likelihood_rows)
+            likelihood_rows.append(meaning.likelihoods)
+            faults.append(len(self.problems) if meaning.problem else NO_FAULT)
+            if meaning.problem:
+                self.problems.append(meaning.problem)
+        self.meanings.append(np.array(likelihood_rows))
+        self._faults.append(np.array(faults))
+        self._codes.append(np.array([codes[text] for text in texts]))
 
 
 def _only_states(weights: Floats) -> Ints:

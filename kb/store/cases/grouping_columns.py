@@ -7,7 +7,8 @@ import numpy as np
 from prmkb.base.arrays import Bools, Ints
 from prmkb.errors import PrmkbError, suggest
 from prmkb.store.cases.case_rows import Cases
-from prmkb.store.catalog.catalog import Catalog, closest_spelling
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.file.database import Database, Table
 from prmkb.store.tables.conventions import Conventions
 

@@ -1,189 +1,156 @@
 """What loads and queries need of the stored model."""
 
-import copy
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, Texts, distinct, ranges
 from prmkb.base.lazy import cached_property
-from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.graph.gates import BASIC_GATES, Gate
 from prmkb.graph.network import StoredFunction
-from prmkb.model.influence_diagrams import UTILITY
-from prmkb.model.records import Slot, Type
-from prmkb.model.types import BOOLEAN, ancestors, composed, meant_by
+from prmkb.model.records import Type
+from prmkb.model.types import BOOLEAN, composed
+from prmkb.store.catalog import declared, numbered
+from prmkb.store.catalog.declared import DeclaredClasses, DeclaredTypes, closest_spelling
+from prmkb.store.catalog.numbered import AttributeColumns, ChainColumns, DefinitionColumns, with_rows
 from prmkb.store.file.database import Database
+from prmkb.store.file.named_rows import NamedRows
 
 LIFE = ("first_step", "last_step")
 
 
-class Catalog:
-    """The names and types of the stored model. Attributes and chains are arrays, indexed by their number."""
+@dataclass(eq=False, kw_only=True)
+class ModelFacts:
+    """What holds for the stored model as a whole. The fields are the columns of the catalog's `head`
+    query."""
 
-    def __init__(self, database: Database) -> None:
-        (
-            head,
-            shown,
-            types,
-            labels,
-            conversions,
-            classes,
-            lineage,
-            attributes,
-            slots,
-            parameters,
-            definitions,
-            chains,
-            gates,
-        ) = database.run_each("read_catalog")
-        ((self.digest, self.plain_class, has_formulas, self.has_per, self.has_unknown, longest),) = head
-        self.has_own_tables: bool = has_formulas or self.has_per
+    digest: str
+    """It changes with the model, and with the rules that define its attributes."""
+    plain_class: str
+    """The class that answers as a plain network, if there is one."""
+    has_formulas: bool
+    has_per: bool
+    has_unknown: bool
+    longest_parameter_route: int
+    """The most slots between an instance and one whose parameter or `per` table it uses."""
+
+    @property
+    def has_own_tables(self) -> bool:
         """Whether instances may have other tables than their class's."""
-        self.longest_parameter_route: int = longest
-        """The most slots between an instance and one whose parameter or `per` table it uses."""
-        self.display_names: dict[str, str] = {name: text for _, _, name, text in shown if name}
-        """By the name of an attribute or a lifted variable."""
-        shown_labels = _grouped(sorted((kind, state, text) for kind, state, name, text in shown if not name))
-        labels_of, interface = _grouped(sorted(labels)), {row[0]: row[1] for row in classes}
-        self.family: dict[str, str] = {cls: family for cls, _, family in classes}
-        """Each class with its topmost superclass, within which ids are unique."""
-        self.types = {
-            name: _type(name, kind, parent, labels_of[name], shown_labels.get(name, []))
-            for name, kind, parent in types
-        }
-        self._conversions = sorted(conversions)
-        self.subclasses = _grouped(sorted((ancestor, cls, interface[cls]) for cls, ancestor in lineage))
-        """Each class or interface with its (class, interface) descendants, itself included."""
-        self.members = _grouped(
-            [(*row[:2], "slot") for row in slots] + [(*row, "parameter") for row in parameters]
+        return self.has_formulas or self.has_per
+
+
+@dataclass(eq=False, kw_only=True, repr=False)
+class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, DefinitionColumns, ChainColumns):
+    """The names and types of the stored model: the fields of six records, and the lookups that span them."""
+
+    display_names: dict[str, str]
+    """What a network editor shows, by the name of an attribute or a lifted variable."""
+    temporal: bool
+    functions: dict[int, StoredFunction]
+    """The aggregates and the noisy tables, by the number of their definition."""
+    gates: tuple[Gate, ...] = ()
+    """The kinds of gate. They have attributes, definitions and chains, which follow those of the model."""
+    gate_attribute: int
+    """The attribute of a static gate. A gate that changes over time has the next."""
+    first_gate: int
+    """The definition of the first kind of gate."""
+    first_gate_chain: int
+
+    @staticmethod
+    def read(database: Database) -> "Catalog":
+        rows = database.run_named("read_catalog")
+        attributes = rows["attributes"].sorted_by("attribute")
+        definitions = rows["definitions"].sorted_by("definition")
+        chains = rows["chains"].sorted_by("chain")
+        (head,) = rows["head"].records()
+
+        types = declared.declared_types(rows["types"], rows["labels"], rows["shown"], rows["conversions"])
+        classes = declared.declared_classes(
+            rows["classes"], rows["lineage"], rows["slots"], rows["parameters"]
         )
-        """Each class with the (name, role) of its slots and parameters."""
-        self.slots = {(cls, name): Slot(name, to, many, inverse) for cls, name, inverse, to, many in slots}
-        self.has_inverses = any(inverse for _, _, inverse, *_ in slots)
-
-        _, classes_, names, kinds, roles, static, declarers = (
-            np.array(sorted(attributes), object).reshape(-1, 7).T
+        reader = definitions.column("attribute", np.int64)[chains.column("definition", np.int64)]
+        scopes = numbered.factor_scopes(attributes, reader, chains, classes)
+        catalog = Catalog(
+            **head,
+            **vars(types),
+            **vars(classes),
+            **vars(numbered.attribute_columns(attributes, types.types, scopes)),
+            **vars(numbered.definition_columns(definitions)),
+            **vars(numbered.chain_columns(chains, types.types, scopes)),
+            display_names={name: text for name, text in rows["shown"].cells("name", "shown") if name},
+            temporal=not all(attributes.cells("static")),
+            functions=_functions(attributes, definitions, chains),
+            gate_attribute=len(attributes),
+            first_gate=len(definitions),
+            first_gate_chain=len(chains),
         )
-        self.attribute_class: Texts = classes_
-        self.attribute_name: Texts = names
-        self.attribute_type: Texts = kinds
-        self.attribute_declarer: Texts = declarers
-        self.attribute_states: Ints = np.array([len(self.types[kind].labels) for kind in kinds], np.int64)
-        self.attribute_static: Bools = static.astype(bool)
-        self.attribute_auxiliary: Bools = roles == "factor"
-        self.attribute_derived: Bools = roles == "derived"
-        self.attribute_bare: Bools = self.attribute_derived | (roles == "free")
-        """Whether it is declared without a table."""
-        self.attribute_decision: Bools = roles == "decision"
-        self.attribute_utility: Bools = kinds == UTILITY.name
-        self.temporal = not self.attribute_static.all()
-
-        _, owner, routes, names, kinds, previous = np.array(sorted(chains), object).reshape(-1, 6).T
-        self.chain_definition: Ints = owner.astype(np.int64)
-        self.chain_route: Texts = routes
-        self.chain_name: Texts = names
-        self.chain_type: Texts = kinds
-        self.chain_states: Ints = np.array([len(self.types[kind].labels) for kind in kinds], np.int64)
-        self.chain_previous: Bools = previous.astype(bool)
-        self.longest_route = max((route.count(".") + 1 for route in set(routes) if route), default=0)
-
-        self.definition_attribute = np.array([row[1] for row in sorted(definitions)], np.int64)
-        self.definition_cells = np.array([row[4] for row in sorted(definitions)], np.int64)
-        input_type = dict(zip(owner, kinds, strict=True))
-        self.functions = {
-            number: StoredFunction(
-                function, state, input_type.get(number, ""), self.attribute_type[attribute]
-            )
-            for number, attribute, function, state, _ in definitions
-            if function
-        }
-        """By the number of their definition."""
-        reader = self.definition_attribute[self.chain_definition]
-        self.chain_multiple: Bools = np.zeros(len(reader), bool)
-        """Marks the chains of factors that pass through a multiple slot."""
-        weighed = set[tuple[str, str]]()
-        for chain in np.flatnonzero(
-            self.attribute_auxiliary[reader] & ~self.attribute_utility[reader]
-        ).tolist():
-            cls = self.attribute_class[reader[chain]]
-            for slot in filter(None, routes[chain].split(".")):
-                self.chain_multiple[chain] |= self.slots[cls, slot].multiple
-                cls = self.slots[cls, slot].target
-            reached = [sub for sub, _ in self.subclasses[cls]] if routes[chain] else [cls]
-            weighed.update((each, names[chain]) for each in reached)
-        self.parfactors: Ints = distinct(self.chain_definition[self.chain_multiple])
-        """The definitions that have such a chain."""
-
-        self.attribute_undefined: Bools = roles == "free"
-        """Whether it has no table, factor or rule. A UAI network, whose names are numbers, needs none."""
-        for number in np.flatnonzero(self.attribute_undefined).tolist():
-            cls, name = self.attribute_class[number], self.attribute_name[number]
-            self.attribute_undefined[number] = (cls, name) not in weighed and not name.isdecimal()
-        is_weight = ((roles == "free") | (roles == "factor")) & ~self.attribute_utility
-        self.attribute_undirected: Bools = is_weight & ~self.attribute_undefined
-        """Whether its table need not sum to one, so that it counts even without evidence below it."""
-
-        self.gates: tuple[Gate, ...] = ()
-        self.gate_attribute, self.first_gate = len(roles), len(definitions)
-        """Gates have that attribute, or over time the next. Each kind has a definition, from that one on."""
-        self._first_gate_chain, self.chain_recursive = len(chains), np.zeros(len(chains), bool)
-        """Marks the chains of the arcs that lie on a cycle of rules."""
-        self._add_gates([Gate(*gate) for gate in gates])
+        return catalog._with_new_gates([Gate(**row) for row in rows["gates"].records()])
 
     def with_gates(self, gates: Sequence[Gate]) -> "Catalog":
-        """Return a copy that has these kinds of gate too."""
-        more = copy.copy(self)
-        more._add_gates([gate for gate in dict.fromkeys([*BASIC_GATES, *gates]) if gate not in self.gates])
-        return more
+        """Return a catalog that has these kinds of gate too."""
+        wanted = dict.fromkeys([*BASIC_GATES, *gates])
+        return self._with_new_gates([gate for gate in wanted if gate not in self.gates])
 
     def gate_chains(self, kind: Ints, recursive: Bools | bool = False) -> Ints:
-        """Return the chain that an arc into each `kind` of gate follows: another if it lies on a cycle."""
-        return self._first_gate_chain + 2 * kind + recursive
+        """Return the chain that an arc into each `kind` of gate follows: the next if it lies on a cycle."""
+        return self.first_gate_chain + 2 * kind + np.asarray(recursive, np.int64)
 
-    def _add_gates(self, gates: Sequence[Gate]) -> None:
+    def _with_new_gates(self, gates: Sequence[Gate]) -> "Catalog":
         """Give each kind of gate a definition and two chains, as if the model had declared them."""
-
-        def append(prefix: str, count: int, **columns: Any) -> None:
-            for name, old in list(vars(self).items()):
-                if name.startswith(prefix):
-                    new = columns.get(name.removeprefix(prefix), "" if old.dtype == object else 0)
-                    setattr(self, name, np.append(old, np.broadcast_to(np.array(new, old.dtype), count)))
-
         if not gates:
-            return
-        self.types = {BOOLEAN.name: BOOLEAN} | self.types
+            return self
+        types = {BOOLEAN.name: BOOLEAN} | self.types
+        attributes = {}
         if not self.gates:
-            static = [True, not self.temporal]
-            append("attribute_", 2, name="(rule)", type=BOOLEAN.name, states=2, static=static, auxiliary=True)
-            for name in ("_labels", "_first_label"):
-                vars(self).pop(name, None)
+            attributes = with_rows(
+                self,
+                AttributeColumns,
+                count=2,
+                attribute_name="(rule)",
+                attribute_type=BOOLEAN.name,
+                attribute_states=2,
+                attribute_static=[True, not self.temporal],
+                attribute_auxiliary=True,
+            )
         numbers = len(self.definition_cells) + np.arange(len(gates))
-        kinds = [gate.input_type for gate in gates for _ in range(2)]
-        sizes, recursive = [len(self.types[kind].labels) for kind in kinds], [False, True] * len(gates)
-        append(
-            "chain_", len(kinds), definition=numbers.repeat(2), type=kinds, states=sizes, recursive=recursive
+        definitions = with_rows(self, DefinitionColumns, len(gates), definition_attribute=self.gate_attribute)
+        input_types = [gate.input_type for gate in gates for _ in range(2)]
+        chains = with_rows(
+            self,
+            ChainColumns,
+            count=len(input_types),
+            chain_definition=numbers.repeat(2),
+            chain_type=input_types,
+            chain_states=numbered.count_states(types, input_types),
+            chain_recursive=[False, True] * len(gates),
         )
-        append("definition_", len(gates), attribute=self.gate_attribute)
-        functions = (StoredFunction(*gate, BOOLEAN.name) for gate in gates)
-        self.functions = self.functions | dict(zip(numbers.tolist(), functions, strict=True))
-        self.gates = (*self.gates, *gates)
+        functions = {
+            number: StoredFunction(gate.function, gate.state, gate.input_type, BOOLEAN.name)
+            for number, gate in zip(numbers.tolist(), gates, strict=True)
+        }
+        return replace(
+            self,
+            **attributes,
+            **definitions,
+            **chains,
+            types=types,
+            functions=self.functions | functions,
+            gates=(*self.gates, *gates),
+        )
 
     @cached_property
-    def conversion_numbers(self) -> dict[tuple[str, str], int]:
-        """By a type and the ancestor as which it is read."""
-        return {(name, ancestor): number for number, name, ancestor in self._conversions}
+    def parfactors(self) -> Ints:
+        """The definitions of the factors that have a chain through a multiple slot."""
+        return distinct(self.chain_definition[self.chain_multiple])
 
     @cached_property
-    def conversions(self) -> list[tuple[Ints, int]]:
-        """For each conversion, the ancestor's state that each state stands for, and how many it has."""
-        return [
-            (dict(ancestors(self.types, name))[ancestor], len(self.types[ancestor].labels))
-            for _, name, ancestor in self._conversions
-        ]
+    def longest_route(self) -> int:
+        """The most slots that a chain follows."""
+        return max((route.count(".") + 1 for route in set(self.chain_route) if route), default=0)
 
     @cached_property
     def attributes(self) -> dict[str, dict[str, int]]:
@@ -211,15 +178,6 @@ class Catalog:
         return dict(declarers)
 
     @cached_property
-    def spellings(self) -> dict[str, str]:
-        """Each class by its full name, and by every dotted tail that is its alone."""
-        tails = [
-            (name.split(".", k)[k], name) for name in self.subclasses for k in range(name.count(".") + 1)
-        ]
-        uses = Counter(tail for tail, _ in tails)
-        return {tail: name for tail, name in tails if uses[tail] == 1} | {n: n for n in self.subclasses}
-
-    @cached_property
     def displayed_as(self) -> dict[str, list[str]]:
         """For each display name, the names of the nodes that have it."""
         names = defaultdict(list)
@@ -235,7 +193,8 @@ class Catalog:
         if not self.display_names:
             return name
         stem, at, time = name.rpartition("@")
-        for text, end in [(name, ""), *[(stem, at + time)] * self.temporal]:
+        readings = [(name, ""), (stem, at + time)] if self.temporal else [(name, "")]
+        for text, end in readings:
             for start in [0, *(dot.end() for dot in re.finditer(r"\.", text))]:
                 if text[start:] in self.declarers:
                     return name
@@ -250,18 +209,12 @@ class Catalog:
         shown = closest_spelling(header, self.displayed_as)
         return node if shown and (node := self.real_name(shown)) in known else header
 
-    def find_class(self, name: str, place: Location) -> str:
-        if (spelling := closest_spelling(name, self.spellings)) is None:
-            raise PrmkbError(f"there is no class {name!r}", place, suggest(name, self.subclasses, "classes"))
-        return self.spellings[spelling]
-
     def roles(self, cls: str) -> dict[str, str]:
         """Say what each column of a class or its subclasses is: attribute, slot, parameter or life."""
-        roles = dict.fromkeys(LIFE * self.temporal, "life")
+        roles = dict.fromkeys(LIFE, "life") if self.temporal else {}
         for subclass, _ in self.subclasses[cls]:
-            roles |= dict.fromkeys(self.attributes[subclass], "attribute") | dict(
-                self.members.get(subclass, ())
-            )
+            roles.update(dict.fromkeys(self.attributes[subclass], "attribute"))
+            roles.update(self.members.get(subclass, ()))
         return roles
 
     def subject(self, attribute: int) -> str:
@@ -271,14 +224,6 @@ class Catalog:
 
     def table_name(self, definition: int) -> str:
         return self.subject(self.definition_attribute[definition])
-
-    def chain_text(self, chain: int) -> str:
-        return ".".join(
-            filter(
-                None,
-                ("prev" * bool(self.chain_previous[chain]), self.chain_route[chain], self.chain_name[chain]),
-            )
-        )
 
     def type_of(self, attribute: int) -> Type:
         return self.types[self.attribute_type[attribute]]
@@ -296,24 +241,12 @@ class Catalog:
         return np.cumsum(self.attribute_states) - self.attribute_states
 
 
-def closest_spelling(name: str, choices: Collection[str]) -> str | None:
-    """Return `name` if it is a choice, or else the only one that differs in composition or letter case."""
-    alike = meant_by(name, choices)
-    return alike[0] if len(alike) == 1 else None
-
-
-def _grouped(rows: list[tuple[Any, ...]]) -> dict[str, list[tuple[Any, ...]]]:
-    groups = defaultdict(list)
-    for key, *rest in rows:
-        groups[key].append(tuple(rest))
-    return dict(groups)
-
-
-def _type(
-    name: str, kind: Any, parent: str | None, rows: list[tuple[Any, ...]], shown: list[tuple[Any, ...]]
-) -> Type:
-    _, labels, parent_states, lows, highs = zip(*rows, strict=True)
-    bounds = (*lows, highs[-1]) if kind == "real" else ()
-    bins = tuple(zip(lows, highs, strict=True)) if lows[0] is not None and not bounds else ()
-    display_labels = tuple(text for _, text in shown)
-    return Type(name, labels, kind, bounds, parent, parent_states if parent else (), bins, display_labels)
+def _functions(attributes: NamedRows, definitions: NamedRows, chains: NamedRows) -> dict[int, StoredFunction]:
+    input_type, result_type = dict(chains.cells("definition", "type")), attributes.column("type")
+    return {
+        number: StoredFunction(function, state, input_type.get(number, ""), result_type[attribute])
+        for number, attribute, function, state in definitions.cells(
+            "definition", "attribute", "function", "state"
+        )
+        if function
+    }

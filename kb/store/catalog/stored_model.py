@@ -1,7 +1,6 @@
 """The stored model as records again, with its learned tables: the inverse of `model_rows`."""
 
 from collections import defaultdict
-from typing import Any
 
 from prmkb.base.arrays import Floats
 from prmkb.errors import Location
@@ -9,7 +8,6 @@ from prmkb.model.records import (
     Attribute,
     Chain,
     Class,
-    Definition,
     Model,
     Parameter,
     Parfactor,
@@ -19,6 +17,7 @@ from prmkb.model.records import (
 )
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.model_rows import FACTOR_TYPE
+from prmkb.store.file.named_rows import NamedRows
 from prmkb.store.snapshot import Snapshot
 
 STORED = Location("the stored model")
@@ -34,73 +33,91 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
     If it is to be as `written`, its tables have the numbers, or the `?`, that they had before any fit.
     """
     database, catalog = snapshot.database, snapshot.catalog
-    heads, attributes, slots, parameters, definitions, formulas = database.run_each("export/model")
+    rows = database.run_named("export/model")
     cells = database.columns("fit/written_cells" if written else "export/cells")["probability"]
-    if written:
-        unknown = {number for (number,) in database.execute("FROM unknown_table")}
-        definitions = [(*row[:6], row[0] in unknown, *row[7:]) for row in definitions]
-    defined = _definitions(catalog, definitions, dict(formulas), cells)
+    defined = _definitions(catalog, rows, cells, written)
 
-    members: dict[tuple[str, type], list[Any]] = defaultdict(list)
-    for number, cls, name, kind, role, static in attributes:
-        later, first = tuple(defined[number, False]), tuple(defined[number, True])
-        if role == "factor" and not catalog.attribute_utility[number]:
+    attributes: dict[str, list[Attribute]] = defaultdict(list)
+    factors: dict[str, list[Parfactor]] = defaultdict(list)
+    for row in rows["attributes"].records():
+        later, first = defined[row["attribute"], False], defined[row["attribute"], True]
+        if row["type"] == FACTOR_TYPE.name:
             table = later[0]
-            factor = Parfactor(name, table.parents, table.probs.ravel(), STORED, table.unknown)
-            members[cls, Parfactor].append(factor)
-        else:
-            tables = () if role in ("free", "derived") else later
-            attribute = Attribute(
-                name, kind, tables, STORED, first, static and catalog.temporal, role == "decision"
-            )
-            members[cls, Attribute].append(attribute)
-    for record, rows in ((Slot, slots), (Parameter, parameters)):
-        for cls, *fields in rows:
-            members[cls, record].append(record(*fields))
-
-    linked = defaultdict(list)
-    for cls, name, default in database.execute("FROM linked_parameter"):
-        linked[cls].append(Parameter(name, "real", default))
+            factor = Parfactor(row["name"], table.parents, table.probs.ravel(), STORED, table.unknown)
+            factors[row["class"]].append(factor)
+            continue
+        is_bare = row["role"] in ("free", "derived")
+        attribute = Attribute(
+            row["name"],
+            row["type"],
+            definitions=() if is_bare else tuple(each.restored() for each in later),
+            place=STORED,
+            initially=tuple(each.as_table() for each in first),
+            static=row["static"] and catalog.temporal,
+            decision=row["role"] == "decision",
+        )
+        attributes[row["class"]].append(attribute)
+    slots = defaultdict(list)
+    for row in rows["slots"].records():
+        slots[row["class"]].append(Slot(row["slot"], row["target"], row["multiple"], row["inverse"]))
+    parameters, linked = _parameters(rows["parameters"]), _parameters(rows["linked_parameters"])
 
     classes = {
         name: Class(
             name,
-            attributes=tuple(members[name, Attribute]),
-            slots=tuple(members[name, Slot]),
-            parameters=tuple(members[name, Parameter]),
+            attributes=tuple(attributes[name]),
+            slots=tuple(slots[name]),
+            parameters=tuple(parameters[name]),
             interface=interface,
             parent=parent,
             ancestors=tuple(ancestors or ()),
-            factors=tuple(members[name, Parfactor]),
+            factors=tuple(factors[name]),
             linked=tuple(linked[name]),
         )
-        for name, interface, parent, ancestors in heads
+        for name, interface, parent, ancestors in rows["classes"].cells(
+            "class", "interface", "parent", "ancestors"
+        )
     }
-    return Model(stored_types(catalog), classes, None, catalog.plain_class, catalog.display_names)
+    return Model(
+        stored_types(catalog), classes, plain_class=catalog.plain_class, display_names=catalog.display_names
+    )
+
+
+def _parameters(rows: NamedRows) -> dict[str, list[Parameter]]:
+    """Return the parameters of each class."""
+    parameters = defaultdict(list)
+    for row in rows.records():
+        parameters[row["class"]].append(Parameter(row["name"], row["kind"], row["default_value"]))
+    return parameters
 
 
 def _definitions(
-    catalog: Catalog, rows: list[tuple[Any, ...]], formulas: dict[int, list[str]], cells: Floats
-) -> dict[tuple[int, bool], list[Any]]:
+    catalog: Catalog, rows: dict[str, NamedRows], cells: Floats, written: bool
+) -> dict[tuple[int, bool], list[StoredDefinition]]:
     """Return the definitions by their attribute, and by whether they are for the first step."""
     chains = defaultdict(list)
     for k, definition in enumerate(catalog.chain_definition.tolist()):
-        route = tuple(filter(None, catalog.chain_route[k].split(".")))
-        previous = bool(catalog.chain_previous[k])
-        chains[definition].append(Chain(route, catalog.chain_name[k], catalog.chain_type[k], previous))
+        slots, previous = _slots(catalog.chain_route[k]), bool(catalog.chain_previous[k])
+        chains[definition].append(Chain(slots, catalog.chain_name[k], catalog.chain_type[k], previous))
+    formulas = dict(rows["formulas"].cells("definition", "formulas"))
 
-    defined: dict[tuple[int, bool], list[Definition]] = defaultdict(list)
+    defined = defaultdict(list)
     start = 0
-    for number, attribute, initial, function, state, size, unknown, route in rows:
+    for row in rows["definitions"].records():
+        number, end = row["definition"], start + row["cells"]
         stored = StoredDefinition(
             parents=tuple(chains[number]),
-            probs=cells[start : start + size].reshape(-1, catalog.attribute_states[attribute]),
-            function=function,
-            state=state,
+            probs=cells[start:end].reshape(-1, catalog.attribute_states[row["attribute"]]),
+            function=row["function"],
+            state=row["state"],
             formulas=tuple(formulas.get(number, ())),
-            unknown=unknown,
-            per=None if route is None else tuple(filter(None, route.split("."))),
+            unknown=row["written_unknown"] if written else row["still_unknown"],
+            per=None if row["route"] is None else _slots(row["route"]),
         )
-        defined[attribute, initial].append(stored.restored())
-        start += size
+        defined[row["attribute"], row["initial"]].append(stored)
+        start = end
     return defined
+
+
+def _slots(route: str) -> tuple[str, ...]:
+    return tuple(filter(None, route.split(".")))

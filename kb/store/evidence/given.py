@@ -4,13 +4,13 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import FIFOCache
 
 from prmkb.base.arrays import NO_INTS, Ints, distinct
-from prmkb.errors import InputProblem
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.store.catalog.directory import Directory
 from prmkb.store.catalog.names import locate, resolve
-from prmkb.store.evidence.meanings import meaning_of
+from prmkb.store.evidence.meanings import decode
 from prmkb.store.evidence.stated_findings import Finding, read_findings, stated_value
 from prmkb.store.snapshot import Snapshot
 
@@ -23,8 +23,11 @@ class Plain(NamedTuple):
     likelihoods: tuple[float, ...]
 
 
-class Vocabulary(dict[Hashable, Plain]):
-    """The meanings of findings, by `(name, value)` or by their text."""
+class Vocabulary:
+    """The meanings of the latest findings, by `(name, value)` or by their text."""
+
+    def __init__(self) -> None:
+        self._known: FIFOCache[Hashable, Plain] = FIFOCache(MAX_REMEMBERED)
 
     @staticmethod
     def of(snapshot: Snapshot) -> "Vocabulary":
@@ -33,9 +36,13 @@ class Vocabulary(dict[Hashable, Plain]):
     def read(self, findings: Sequence[Finding], snapshot: Snapshot | None) -> dict[int, Plain] | None:
         """Return the findings by variable, or None unless all are plain and, without a snapshot, known."""
         found: dict[int, Plain] = {}
+        plain: Plain | None
         for key in _keys(findings):
-            plain = self.get(key) or (snapshot and len(found) < MAX_PLAIN and self._learn(key, snapshot))
-            if not plain or found.setdefault(plain.variable, plain) is not plain:
+            try:
+                plain = self._known[key]
+            except KeyError:
+                plain = self._learn(key, snapshot) if snapshot and len(found) < MAX_PLAIN else None
+            if plain is None or found.setdefault(plain.variable, plain) is not plain:
                 return None
         return found
 
@@ -55,15 +62,11 @@ class Vocabulary(dict[Hashable, Plain]):
         )
         if variables is None or len(variables) != 1 or stated is None:
             return None
-        kind = catalog.type_of(variables.attribute[0])
-        meaning = meaning_of(kind, stated, name)
-        if isinstance(meaning, InputProblem):
+        (meaning,) = decode(catalog.type_of(variables.attribute[0]), [stated], name)
+        if meaning.problem:
             return None
-        if isinstance(meaning, int):
-            meaning = tuple(float(state == meaning) for state in range(len(kind.labels)))
-        if len(self) >= MAX_REMEMBERED:
-            self.clear()
-        self[key] = plain = Plain(int(variables.variable[0]), int(variables.component[0]), meaning)
+        plain = Plain(int(variables.variable[0]), int(variables.component[0]), meaning.likelihoods)
+        self._known[key] = plain
         return plain
 
 

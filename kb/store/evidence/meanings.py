@@ -1,10 +1,9 @@
 """What the value of a finding, as people write it, means for a type: a state, likelihoods, or a blank."""
 
+import math
 import re
-from collections.abc import Collection
-from itertools import islice
-
-import numpy as np
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from prmkb.errors import InputProblem, listing, suggest
 from prmkb.formats.tables.cells import MISSING_WORDS, is_ambiguous, plain_number
@@ -24,25 +23,68 @@ def is_blank(kind: Type, text: str, named: Collection[str] = ()) -> bool:
     return as_label not in map(str.upper, (*kind.labels, *kind.display_labels))
 
 
-def meaning_of(kind: Type, value: Value, subject: str) -> int | tuple[float, ...] | InputProblem:
-    """Return the one state that `value` allows, or its likelihoods, or what is wrong with it."""
-    if isinstance(value, tuple):
-        if len(value) != len(kind.labels):
-            message = f"{subject} has {len(kind.labels)} states, and {len(value)} likelihoods are given"
-            return InputProblem(message, hint=f"give one for each of {', '.join(islice(kind.labels, 20))}.")
-        if not all(0 <= weight < np.inf for weight in value) or not any(value):
-            return InputProblem(
-                f"the likelihoods of {subject} must be finite, not negative, and not all zero"
-            )
-        return value
-    if isinstance(value, str) and (state := _state(kind, value)) is not None:
-        return state
-    states = set()
-    for text in value.split("|") if isinstance(value, str) else sorted(value):
-        if (state := _state(kind, text.strip())) is None:
-            return _no_state(kind, text.strip(), subject)
-        states.add(state)
-    return meaning_of(kind, tuple(float(state in states) for state in range(len(kind.labels))), subject)
+class Meaning(NamedTuple):
+    """What a value says of a variable. At most one of the last three fields is set, and none for a blank."""
+
+    states: int
+    """The number of states that the variable has."""
+    state: int | None = None
+    """The state that is named, if there is just one."""
+    weights: tuple[float, ...] | None = None
+    """The likelihoods that are given, or a one for each of a set of states."""
+    problem: InputProblem | None = None
+
+    @property
+    def is_blank(self) -> bool:
+        return self.state is None and self.weights is None and self.problem is None
+
+    @property
+    def likelihoods(self) -> tuple[float, ...]:
+        """The likelihood of each state. A blank, or a value with a problem, rules nothing out."""
+        if self.state is None:
+            return self.weights or (1.0,) * self.states
+        return (0.0,) * self.state + (1.0,) + (0.0,) * (self.states - self.state - 1)
+
+
+def decode(
+    kind: Type, values: Iterable[Value], subject: str = "", blanks: Collection[str] | None = None
+) -> Iterator[Meaning]:
+    """Yield what each value means for a variable of a type. Problems call that variable `subject`.
+
+    With `blanks`, the values are cells, which are blank as `is_blank` says. Otherwise none is blank.
+    """
+    for value in values:
+        if isinstance(value, tuple):
+            yield _of_likelihoods(kind, value, subject)
+        elif isinstance(value, frozenset):
+            yield _of_set(kind, sorted(value), subject)
+        elif blanks is not None and is_blank(kind, value, blanks):
+            yield Meaning(len(kind.labels))
+        elif (state := _state(kind, value)) is not None:
+            yield Meaning(len(kind.labels), state=state)
+        else:
+            yield _of_set(kind, value.split("|"), subject)
+
+
+def _of_likelihoods(kind: Type, weights: tuple[float, ...], subject: str) -> Meaning:
+    states = len(kind.labels)
+    if len(weights) != states:
+        message = f"{subject} has {states} states, and {len(weights)} likelihoods are given"
+        hint = f"give one for each of {', '.join(kind.labels[:20])}."
+        return Meaning(states, problem=InputProblem(message, hint=hint))
+    if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
+        message = f"the likelihoods of {subject} must be finite, not negative, and not all zero"
+        return Meaning(states, problem=InputProblem(message))
+    return Meaning(states, weights=weights)
+
+
+def _of_set(kind: Type, texts: Iterable[str], subject: str) -> Meaning:
+    weights = [0.0] * len(kind.labels)
+    for text in map(str.strip, texts):
+        if (state := _state(kind, text)) is None:
+            return Meaning(len(weights), problem=_no_state(kind, text, subject))
+        weights[state] = 1.0
+    return _of_likelihoods(kind, tuple(weights), subject)
 
 
 def _state(kind: Type, text: str) -> int | None:

@@ -1,7 +1,8 @@
 """From all that people state, in tables and by name, to one finding per variable."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from prmkb.base.arrays import (
     Floats,
     Ints,
     distinct,
+    factorize,
     offsets,
     pack_pairs,
     places,
@@ -23,7 +25,7 @@ from prmkb.graph.findings import Findings
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import describe_variables
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step
-from prmkb.store.evidence.meanings import Value, is_blank, meaning_of
+from prmkb.store.evidence.meanings import Meaning, Value, decode, is_blank
 from prmkb.store.file.database import Database
 from prmkb.store.tables.likelihood_arrays import Weighed, weighed_rows
 from prmkb.store.tables.staging import Staging
@@ -141,6 +143,7 @@ def _winners(
     differ: Callable[[Ints, Ints], Bools],
 ) -> Ints:
     """Return the row that holds for each variable, in order of the variables. Disagreements are refused."""
+    # What is said of one variable comes just before what is said of its whole class.
     order = np.argsort(2 * variable + whole, kind="stable")
     first = run_starts(variable[order])
     winner = order[first][np.cumsum(first) - 1]
@@ -200,23 +203,31 @@ def _outcomes(catalog: Catalog, source: Stated, soft: _Soft) -> Ints:
     """Return each row's outcome, and add its likelihoods to `soft`."""
     if source.likelihoods is not None:
         return soft.add(source.likelihoods)[-1 - source.state]
-    outcome, odd = source.state.copy(), np.flatnonzero(source.state < 0)
-    _, first, kind = np.unique(pack_pairs(source.attribute[odd], -source.state[odd]), True, True)
-    meanings, faults = [], []
-    for row in odd[first]:
-        attribute = source.attribute[row]
-        value = source.values[-1 - source.state[row]]
-        meaning = meaning_of(catalog.type_of(attribute), value, catalog.subject(attribute))
-        if isinstance(meaning, InputProblem):
-            faults.append((row, meaning))
-            if len(faults) > MAX_LISTED:
+    outcome, pending = source.state.copy(), np.flatnonzero(source.state < 0)
+    pair, first = factorize(pack_pairs(source.attribute[pending], -source.state[pending]))
+    outcomes, problems = [], []
+    for row, meaning in _meanings(catalog, source, pending[first]):
+        if meaning.problem:
+            problems.append(replace(meaning.problem, place=source.place(row)))
+            if len(problems) > MAX_LISTED:
                 break
+        elif meaning.state is not None:
+            outcomes.append(meaning.state)
         else:
-            meanings.append(meaning if isinstance(meaning, int) else int(soft.add(np.array([meaning]))[0]))
-    problems = [InputProblem(problem.message, source.place(row), problem.hint) for row, problem in faults]
+            outcomes.append(int(soft.add(np.array([meaning.weights]))[0]))
     refuse(sorted(problems, key=lambda p: (p.place.path, p.place.line or 0) if p.place else ("", 0)))
-    outcome[odd] = np.array(meanings, np.int64)[kind]
+    outcome[pending] = np.array(outcomes, np.int64)[pair]
     return outcome
+
+
+def _meanings(catalog: Catalog, source: Stated, rows: Ints) -> Iterator[tuple[int, Meaning]]:
+    """Yield each of some rows, which are sorted by attribute, with the meaning of its value."""
+    for attribute, group in groupby(rows.tolist(), key=lambda row: source.attribute[row]):
+        ours = list(group)
+        values = (source.values[-1 - source.state[row]] for row in ours)
+        yield from zip(
+            ours, decode(catalog.type_of(attribute), values, catalog.subject(attribute)), strict=True
+        )
 
 
 def _refuse_disputes(names: list[str], pairs: Ints, sources: Sequence[Stated]) -> None:

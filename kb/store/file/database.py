@@ -20,6 +20,7 @@ import prmkb.queries
 import prmkb.schema
 from prmkb.errors import Location, PrmkbError, cause_of
 from prmkb.store.file.claims import WorkFolder
+from prmkb.store.file.named_rows import NamedRows
 
 Revision = tuple[int, int]
 """Two numbers: the first is new with every write that changes more than findings, the second with any."""
@@ -27,6 +28,7 @@ Revision = tuple[int, int]
 SCHEMA = Path(prmkb.schema.__file__).parent
 BYTES_PER_THREAD = 75e6
 """With less than this for each of its threads, DuckDB can run out of memory that it cannot spill."""
+_NAMED_QUERY = re.compile(r"^-- name: (\w+)\n(.*?);$", re.MULTILINE | re.DOTALL)
 _SCRATCH = "prmkb-"
 _sweep_once = cache(WorkFolder.sweep)
 _CHANGEABLE = ["TimeZone", "enable_progress_bar", "memory_limit", "threads"]
@@ -184,6 +186,15 @@ class Database:
     def run_each(self, name: str) -> list[list[tuple[Any, ...]]]:
         """Run a file of small queries, and return the rows of each."""
         return [self.execute(text) for text in statement(name).split(";\n")[:-1]]
+
+    def run_named(self, name: str) -> dict[str, NamedRows]:
+        """Run a file of small queries, each after a line `-- name: NAME`, and return their rows by name."""
+        found = {}
+        for query, text in _NAMED_QUERY.findall(statement(name)):
+            with self._lock, self._executing(text, {}):
+                columns = [column for column, *_ in self.connection.description]
+                found[query] = NamedRows(columns, self.connection.fetchall())
+        return found
 
     def count(self, name: str, /, **inputs: Any) -> int:
         """Run a file whose last statement writes, and return the number of rows that it wrote."""

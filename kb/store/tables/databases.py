@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from prmkb.errors import Location, PrmkbError, cause_of, suggest
-from prmkb.store.catalog.catalog import closest_spelling
+from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.file.database import Database, Runtime, literal, quote
 
 

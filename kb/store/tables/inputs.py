@@ -19,7 +19,7 @@ from prmkb.formats.tables.frames import Frame as Frame
 from prmkb.formats.tables.frames import is_frame as is_frame
 from prmkb.formats.tables.frames import is_series, readable
 from prmkb.formats.tables.header_row import MAX_TITLE_LINES, Edges
-from prmkb.store.catalog.catalog import closest_spelling
+from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.file.database import Database, Table, literal, quote
 from prmkb.store.tables import checks, databases
 from prmkb.store.tables.opened import Input as Input

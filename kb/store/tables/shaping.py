@@ -7,8 +7,9 @@ from dataclasses import replace
 from prmkb.errors import PrmkbError, listing, suggest, warn
 from prmkb.formats.tables.cells import is_ambiguous
 from prmkb.model.records import Type
-from prmkb.store.catalog.catalog import Catalog, closest_spelling
-from prmkb.store.evidence.meanings import is_blank, meaning_of
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.declared import closest_spelling
+from prmkb.store.evidence.meanings import decode
 from prmkb.store.file.database import Database, literal
 from prmkb.store.tables.conventions import Conventions
 from prmkb.store.tables.numbering import Numbering
@@ -175,11 +176,10 @@ class Shaping:
 
 
 def _unlisted(kind: Type, texts: list[str], blanks: list[str]) -> list[str]:
-    labels = set(kind.labels)
+    """Return the texts that are neither blank nor one state, nor a number that is refused as ambiguous."""
+    others = sorted(set(texts) - set(kind.labels))
     return [
         text
-        for text in sorted(texts)
-        if text not in labels
-        and not (is_blank(kind, text, blanks) or (kind.intervals and is_ambiguous(text)))
-        and not isinstance(meaning_of(kind, text, ""), int)
+        for text, meaning in zip(others, decode(kind, others, blanks=blanks), strict=True)
+        if meaning.state is None and not meaning.is_blank and not (kind.intervals and is_ambiguous(text))
     ]

@@ -13,8 +13,9 @@ from prmkb.errors import InputProblem, Location, PrmkbError, refuse, suggest, wa
 from prmkb.formats.tables.cells import MISSING_WORDS
 from prmkb.formats.tables.delimited import table_name
 from prmkb.model.records import Columns, System
-from prmkb.store.catalog.catalog import Catalog, closest_spelling
+from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.clock import Clock
+from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.catalog.steps import at_step
 from prmkb.store.file.database import Database
 from prmkb.store.tables import checks, column_names
