@@ -8,8 +8,10 @@ from typer import BadParameter
 
 from prmkb import knowledge_base
 from prmkb.cli import display
+from prmkb.inference.budget import Budget
 from prmkb.knowledge_base import OPENING, KnowledgeBase
 from prmkb.results import output, overwriting
+from prmkb.rules.allowance import Allowance
 from prmkb.store.file.storage import File
 from prmkb.store.tables.inputs import split_name
 from prmkb.tasks.sources import models_in, tables_in
@@ -48,7 +50,8 @@ class Call:
         if self.verb.writes:  # a model is never taken for the knowledge base, since the write would be lost
             return KnowledgeBase(File(self["kb"], self["wait"]))
         keywords = {each.name: self[each.name] for each in OPENING if each.name in self.values}
-        return knowledge_base.open(self["kb"], **keywords)
+        with Allowance(Budget.parse(self["memory"]).table_bytes, self["seconds"]).covering_loads():
+            return knowledge_base.open(self["kb"], **keywords)
 
     def result_from(self, owner: Any) -> Any:
         """Call the verb on its owner, which is a knowledge base or the package."""

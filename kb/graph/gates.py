@@ -70,7 +70,8 @@ class Circuit:
         same[bare] = bare
         # A threshold counts its inputs, so those that would fall together stay apart.
         pair, first = factorize(pack_pairs(self.child, same[self.parent]))
-        counts = np.array([each.function == "atleast" for each in self.kinds])[self.kind[self.child]]
+        is_counting = np.array([each.function in ("atleast", "count") for each in self.kinds])
+        counts = is_counting[self.kind[self.child]]
         parent = np.where(counts & (np.bincount(pair)[pair] > 1), self.parent, same[self.parent])
         first = factorize(pack_pairs(self.child, parent))[1]
         shorter = replace(self, child=self.child[first], parent=parent[first], outputs=same[self.outputs])

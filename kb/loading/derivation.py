@@ -14,6 +14,7 @@ from prmkb.base.arrays import NO_INTS, factorize, factorize_rows
 from prmkb.errors import refuse
 from prmkb.graph.gates import BASIC_GATES, GATE_CPT, OR, Circuit, Gate
 from prmkb.rules import rule_files
+from prmkb.rules.allowance import Allowance
 from prmkb.rules.circuits import circuit_of
 from prmkb.rules.evaluation import Evaluation, constants_of, find_instances, mistaken
 from prmkb.rules.placing import Wiring, terminals_of
@@ -35,10 +36,11 @@ class Derivation:
         everything: bool,
         changed: bool,
         new_model: bool,
+        allowance: Allowance,
     ) -> None:
         """Nothing derived is kept if `everything` is grounded afresh, or the rules have `changed`."""
         self._database, self._catalog, self._anew = database, catalog, everything or changed
-        self._everything = everything
+        self._everything, self._allowance = everything, allowance
         self._has_instances = bool(database.execute("FROM instance LIMIT 1"))
         written = rule_files.written_rules(database, new_files)
         given = list(map(str, new_files))
@@ -167,7 +169,9 @@ class Derivation:
             instances = {
                 constant: found if found in near else MISSING for constant, found in instances.items()
             }
-        return Evaluation(self._database, needed, Context(self._catalog, instances, {}, links, scoped))
+        return Evaluation(
+            self._database, needed, Context(self._catalog, instances, {}, links, scoped), self._allowance
+        )
 
     def _declare(self, attributes: list[Relation], gates: list[Gate]) -> None:
         """Store which attributes are derived, and the kinds of gate, if either has changed."""

@@ -16,6 +16,7 @@ from prmkb.loading.saved_findings import saved_findings
 from prmkb.loading.slots import derive_links
 from prmkb.model.kinds import rewritten
 from prmkb.model.records import Model
+from prmkb.rules.allowance import Allowance
 from prmkb.store.catalog import own_tables, steps, stored_arcs
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.clock import Clock
@@ -44,7 +45,14 @@ _MISFIT_HINT = "change or retract what is stored first, or start afresh with --r
 class Load:
     """One change, inside the caller's transaction. It skips each stage that has nothing to do."""
 
-    def __init__(self, database: Database, model: Model | None = None, replace: bool = False) -> None:
+    def __init__(
+        self,
+        database: Database,
+        model: Model | None = None,
+        replace: bool = False,
+        allowance: Allowance | None = None,
+    ) -> None:
+        self._allowance = allowance or Allowance()
         self.database, self.report = database, Report()
         self.touched: Ints = NO_INTS
         """The components that were grounded again, under their old and new numbers."""
@@ -239,6 +247,7 @@ class Load:
             everything,
             bool(self.report.rules),
             bool(self.report.model.changed),
+            self._allowance,
         )
 
     def _settle_plain_network(self) -> None:

@@ -1,10 +1,12 @@
 """A goal with rules of its own, on top of the stored ones. Nothing is written."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from prmkb.errors import Location, PrmkbError, refuse, warn
 from prmkb.graph.gates import Circuit
 from prmkb.rules import circuits, datalog, rule_files
+from prmkb.rules.allowance import ANSWER_ROW, Allowance
 from prmkb.rules.evaluation import Evaluation, constants_of, find_instances, mistaken
 from prmkb.rules.resolved import Relation, predicate
 from prmkb.rules.rewriting import on_demand
@@ -18,6 +20,13 @@ from prmkb.store.tables.user_tables import OwnTables, read_tables
 GOAL = predicate(datalog.GOAL)
 EMPTY = "''"
 RESERVED = ("probability", "exact")
+
+
+class GroundGoal(NamedTuple):
+    bindings: str
+    """A SELECT of the bindings that may hold: the cells v0, v1, ..., which sort by c0, c1, ..."""
+    circuit: Circuit | None
+    """If the goal is uncertain, the circuit whose outputs are the bindings, in the order of their `atom`."""
 
 
 class Goal:
@@ -48,8 +57,8 @@ class Goal:
         refuse(mistaken(database, catalog, {each: at for each, at in missing.items() if at.path == path}))
         rule_files.warn_of_missing(database, catalog, missing)
         relations = {name: _relation(copy, len(columns)) for name, (copy, columns) in copies.items()}
-        self._evaluation = Evaluation(database, program, Context(catalog, instances, relations))
-        self.is_certain = GOAL not in program.uncertain
+        self._program, self._context = program, Context(catalog, instances, relations)
+        self.place = program.rules[GOAL][0].place
         self._terms = program.rules[GOAL][0].head.terms
 
     def _check(self, program: Program, changed: set[Relation]) -> None:
@@ -71,24 +80,30 @@ class Goal:
 
     def circular(self, attribute: int) -> PrmkbError:
         name = self._catalog.attribute_name[attribute]
-        rule = next(self._evaluation.program.rules[each][0] for each in self.redefined if each.name == name)
+        rule = next(self._program.rules[each][0] for each in self.redefined if each.name == name)
         return PrmkbError(f"{name} would depend on itself through a table", rule.place, THROUGH_A_TABLE)
 
     def statements(self) -> list[str]:
-        evaluation, wanted = self._evaluation, [GOAL, *self.redefined]
-        possible = [text for names in evaluation.strata(wanted) for text in evaluation.writer.stratum(names)]
-        return possible + [text for _, text in circuits.statements(evaluation, wanted)]
+        """Return the SQL that finds the possible atoms, and then the ground rules."""
+        evaluation = Evaluation(self._database, self._program, self._context, Allowance())
+        writer, wanted, statements = evaluation.writer, [GOAL, *self.redefined], []
+        for names in evaluation.strata(wanted):
+            statements += writer.stratum(names, writer.limit(names[0]))
+        for rules in circuits.rules_to_ground(self._program, wanted):
+            statements.append(writer.ground_rules(rules, writer.limit(rules[0].derives)))
+        return statements
 
-    def circuit(self) -> Circuit:
-        """Its outputs are the rows of `bindings`, by number."""
-        return circuits.circuit_of(self._evaluation, self.redefined, GOAL)
+    def ground(self, allowance: Allowance) -> GroundGoal:
+        evaluation = Evaluation(self._database, self._program, self._context, allowance)
+        evaluation.compute([GOAL])
+        allowance.spend(evaluation.atoms[GOAL], ANSWER_ROW, self.place)
+        bindings = self._bindings(evaluation.writer.table(GOAL))
+        if GOAL not in self._program.uncertain:
+            return GroundGoal(bindings, None)
+        return GroundGoal(bindings, circuits.circuit_of(evaluation, self.redefined, GOAL))
 
-    def bindings(self) -> str:
-        """Return a SELECT of those that may hold: the cells v0, v1, ..., which sort by c0, c1, ...
-
-        An instance is shown by its id, and with its class where ids may clash.
-        """
-        self._evaluation.compute([GOAL])
+    def _bindings(self, table: str) -> str:
+        """Return a SELECT that shows each instance by its id, and with its class where ids may clash."""
         cells, joins = ["goal.*"], []
         for k, term in enumerate(self._terms[: len(self.columns)]):
             if term.classes is None:
@@ -97,9 +112,7 @@ class Goal:
             is_plain = len({self._catalog.family[cls] for cls in term.classes}) <= 1
             cells.append(f"i{k}.id AS v{k}" if is_plain else f"i{k}.class || '[' || i{k}.id || ']' AS v{k}")
             joins.append(f"JOIN instance AS i{k} ON i{k}.instance = c{k}")
-        return (
-            f"SELECT {', '.join(cells)} FROM {self._evaluation.writer.table(GOAL)} AS goal {' '.join(joins)}"
-        )
+        return f"SELECT {', '.join(cells)} FROM {table} AS goal {' '.join(joins)}"
 
 
 def _columns(written: Sequence[datalog.Rule], path: str, reserved: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ numbered in the column `atom`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from prmkb.errors import Location
@@ -16,6 +16,7 @@ from prmkb.rules.resolved import (
     Atom,
     Classes,
     Comparison,
+    Condition,
     Constant,
     Count,
     Negation,
@@ -63,6 +64,16 @@ class _Select:
     """WHEN clauses that raise an error for a row that has passed all filters."""
     inputs: list[str] = field(default_factory=list)
     """For each uncertain condition, the two columns that say which gate it is."""
+    _ids: dict[str, str] = field(default_factory=dict)
+
+    def id_of(self, instance: str) -> str:
+        """Return the id of an instance. It comes by a join, so that a filter on it can apply early."""
+        if instance not in self._ids:
+            alias = f"i{len(self.sources)}"
+            self.sources.append(f"instance AS {alias}")
+            self.filters.append(f"{alias}.instance = {instance}")
+            self._ids[instance] = f"{alias}.id"
+        return self._ids[instance]
 
     def text(self, columns: Sequence[str]) -> str:
         first, *others = columns
@@ -71,6 +82,35 @@ class _Select:
         lines += ["FROM " + ",\n    ".join(self.sources)] if self.sources else []
         lines += ["WHERE " + "\n    AND ".join(self.filters)] if self.filters else []
         return "\n".join(lines)
+
+
+class _RecursionLayout:
+    """The columns of one recursion. If several predicates share it, each has columns of its own, which are
+    NULL in the rows of the others, and the column `tag` says whose row it is."""
+
+    def __init__(self, types: Mapping[Relation, list[str]]) -> None:
+        self._names, self._is_shared = list(types), len(types) > 1
+        self._nulls = {name: [f"NULL::{kind}" for kind in types[name]] for name in types}
+        self._own_columns = {}
+        for tag, name in enumerate(types):
+            prefix = f"p{tag}" if self._is_shared else ""
+            self._own_columns[name] = [f"{prefix}c{k}" for k in range(len(types[name]))]
+        self.columns = [column for name in types for column in self._own_columns[name]]
+        if self._is_shared:
+            self.columns.append("tag")
+        self.empty_row = self.row(self._names[0], self._nulls[self._names[0]])
+
+    def row(self, name: Relation, values: list[str]) -> list[str]:
+        """Return all the cells of a row in which a predicate has these values."""
+        cells = [cell for each in self._names for cell in (values if each == name else self._nulls[each])]
+        return [*cells, str(self._names.index(name))] if self._is_shared else cells
+
+    def rows_of(self, name: Relation, source: str) -> str:
+        """Return a relation of one predicate's rows among those of `source`, with the columns c0, c1, ..."""
+        if not self._is_shared:
+            return source
+        columns = ", ".join(f"{column} AS c{k}" for k, column in enumerate(self._own_columns[name]))
+        return f"(SELECT {columns} FROM {source} WHERE tag = {self._names.index(name)})"
 
 
 class Writer:
@@ -87,67 +127,72 @@ class Writer:
         return quote(f"rule {self._numbers[name]}: {name.name}")
 
     def limit(self, name: Relation) -> int:
+        """Return the most rows that a predicate may have, however much memory and time there is."""
         return MAX_GROUND_RULES if name in self._program.uncertain else MAX_ATOMS
 
-    def count(self, names: Sequence[Relation]) -> str | None:
-        """Return a statement that counts the rows of a join up to the limit, unless it is recursive."""
+    def count(self, names: Sequence[Relation], limit: int) -> str | None:
+        """Return a statement that counts the rows of a predicate's rules, until they pass a limit.
+
+        There is none for a recursion, which stops at the limit by itself, nor for rules that join nothing.
+        """
         rules = self._program.rules[names[0]]
-        joined = [[atom for atom in rule.atoms if atom.relation.kind != "attribute"] for rule in rules]
-        if max(map(len, joined)) < 2 or any(atom.relation in names for atoms in joined for atom in atoms):
+        if self._is_recursive(names) or not any(map(_may_multiply_rows, rules)):
             return None
-        return (
-            f"SELECT count(*) FROM (FROM ({_union(self._selects(rules))}) LIMIT {self.limit(names[0]) + 1})"
-        )
+        return _count(self._selects(rules), limit)
 
-    def stratum(self, names: Sequence[Relation]) -> list[str]:
-        """Return the statements that compute predicates which call each other."""
-        rules = [rule for name in names for rule in self._program.rules[name]]
-        own = {name: [f"c{k}" for k in range(len(self._kinds(name)))] for name in names}
-        limit = f"LIMIT {self.limit(names[0]) + 1}"
-        if not any(atom.relation in own for rule in rules for atom in rule.atoms):
-            rows = f"FROM ({_union(self._selects(rules))}) AS found({', '.join(own[names[0]])})"
-            return [
-                self._create(names[0], f"SELECT DISTINCT * FROM ({rows})" if _may_repeat(rules) else rows)
-            ]
+    def count_compared(self, names: Sequence[Relation], limit: int) -> str | None:
+        """Return a statement that counts the rows in which rules compare two variables, up to a limit.
 
-        # Several predicates share one recursion, in which each has a tag and columns of its own.
-        tagged = len(names) > 1
-        own = {
-            name: [f"p{k}{column}" if tagged else column for column in own[name]]
-            for k, name in enumerate(names)
-        }
+        Such a comparison is no join on equal values, so every row is tried, however few of them pass.
+        """
+        selects = []
+        for rule in self._program.rules[names[0]]:
+            others = tuple(each for each in rule.body if not _compares_variables(each))
+            if len(others) < len(rule.body) and _may_multiply_rows(rule):
+                select = self._body(replace(rule, body=others), {}, grounding=False)
+                selects.append(replace(select, faults=[]).text(["1"]))
+        if not selects or self._is_recursive(names):
+            return None
+        return _count(selects, limit)
 
-        nulls = {each: [f"NULL::{kind}" for kind in self._kinds(each)] for each in names}
+    def stratum(self, names: Sequence[Relation], limit: int) -> list[str]:
+        """Return the statements that compute predicates which call each other.
 
-        def padded(name: Relation, values: list[str]) -> list[str]:
-            cells = [cell for each in names for cell in (values if each == name else nulls[each])]
-            return cells + [str(names.index(name))] * tagged
-
-        def part(source: str, name: Relation) -> str:
-            columns = ", ".join(f"{column} AS c{k}" for k, column in enumerate(own[name]))
-            return f"(SELECT {columns} FROM {source} WHERE tag = {names.index(name)})" if tagged else source
-
-        first = [f"SELECT {', '.join(padded(names[0], nulls[names[0]]))} WHERE false"]
-        first += self._selects(
-            [rule for rule in rules if not any(a.relation in own for a in rule.atoms)], padded
-        )
-        # Semi-naive: one atom reads the rows of the last round, and the others all rows so far.
-        later = [
-            self._rule(
-                rule, padded, {k: part("r" if k == new else "recurring.r", a.relation) for k, a in ours}
-            )
-            for rule in rules
-            if (ours := [(k, a) for k, a in enumerate(rule.atoms) if a.relation in own])
-            for new, _ in ours
-        ]
-        columns = ", ".join([*(column for name in names for column in own[name]), *["tag"] * tagged])
-        recursion = (
-            f"WITH RECURSIVE r({columns}) AS (\n({_union(first)})\nUNION\n({_union(later)})\n) FROM r {limit}"
-        )
-        if not tagged:
+        The first finds all their rows, and stops a recursion that passes the limit. If there are several
+        predicates, a further statement for each picks out its rows.
+        """
+        if not self._is_recursive(names):
+            (name,) = names
+            rules = self._program.rules[name]
+            rows = f"FROM ({_union(self._selects(rules))}) AS found({_columns(self._kinds(name))})"
+            return [self._create(name, f"SELECT DISTINCT * FROM ({rows})" if _may_repeat(rules) else rows)]
+        layout = _RecursionLayout({name: self._kinds(name) for name in names})
+        recursion = f"{self._recursion(names, layout)} LIMIT {limit + 1}"
+        if len(names) == 1:
             return [self._create(names[0], recursion)]
-        parts = [self._create(name, f"FROM {part('rule_stratum', name)}") for name in names]
+        parts = [self._create(name, f"FROM {layout.rows_of(name, 'rule_stratum')}") for name in names]
         return [f"CREATE OR REPLACE TEMP TABLE rule_stratum AS {recursion}", *parts]
+
+    def _is_recursive(self, names: Sequence[Relation]) -> bool:
+        return any(_calls(rule, names) for name in names for rule in self._program.rules[name])
+
+    def _recursion(self, names: Sequence[Relation], layout: "_RecursionLayout") -> str:
+        """Return a query for the least fixed point of some predicates, by semi-naive evaluation.
+
+        A rule has a SELECT for each of its recursive atoms. In it, that atom reads the rows of the last
+        round, and the other atoms read all rows so far.
+        """
+        rules = [rule for name in names for rule in self._program.rules[name]]
+        first = [f"SELECT {', '.join(layout.empty_row)} WHERE false"]  # this fixes the columns' types
+        first += self._selects([rule for rule in rules if not _calls(rule, names)], layout.row)
+        later = []
+        for rule in rules:
+            recursive = {k: atom.relation for k, atom in enumerate(rule.atoms) if atom.relation in names}
+            so_far = {k: layout.rows_of(name, "recurring.r") for k, name in recursive.items()}
+            for k, name in recursive.items():
+                later.append(self._rule(rule, layout.row, so_far | {k: layout.rows_of(name, "r")}))
+        columns = ", ".join(layout.columns)
+        return f"WITH RECURSIVE r({columns}) AS (\n({_union(first)})\nUNION\n({_union(later)})\n) FROM r"
 
     def _create(self, name: Relation, rows: str) -> str:
         if name in self._program.uncertain:
@@ -155,7 +200,7 @@ class Writer:
             rows = f"SELECT *, row_number() OVER (ORDER BY {order}) - 1 AS atom FROM ({rows})"
         return f"CREATE OR REPLACE TEMP TABLE {self.table(name)} AS {rows}"
 
-    def ground_rules(self, rules: Sequence[Rule]) -> str:
+    def ground_rules(self, rules: Sequence[Rule], limit: int) -> str:
         """Return a row for each way in which a rule, or one of some facts, may fire: its head, and two
         numbers for each uncertain condition. An atom is its number, and an attribute its instance."""
         (rule, *_), name = rules, rules[0].derives
@@ -169,7 +214,7 @@ class Writer:
             select.filters += [f"head.c{k} = {value}" for k, value in enumerate(head)]
             head = ["head.atom"]
         columns = [*head, *select.inputs]
-        return f"FROM ({select.text(columns)}) AS found({_columns(columns)}) LIMIT {MAX_GROUND_RULES + 1}"
+        return f"FROM ({select.text(columns)}) AS found({_columns(columns)}) LIMIT {limit + 1}"
 
     def groups(self, counted: Atom) -> str:
         """Return for each row of a counted predicate the first row that it is counted with."""
@@ -319,7 +364,7 @@ class Writer:
             return f"{literal(term.text)}::DOUBLE"
         text = self._value(term, select, place)
         if term.classes is not None:
-            text = f"(SELECT id FROM instance AS own WHERE own.instance = {text})"
+            text = select.id_of(text)
         else:
             select.filters.append(f"NOT list_contains(missing_words(), {text})")
         cause = f"format('''{{}}'' is not a number', {text})"
@@ -393,6 +438,28 @@ class Writer:
         )
 
 
+def _calls(rule: Rule, names: Sequence[Relation]) -> bool:
+    return any(atom.relation in names for atom in rule.atoms)
+
+
+def _compares_variables(condition: Condition) -> bool:
+    if not isinstance(condition, Comparison) or condition.operator == "=":
+        return False
+    return isinstance(condition.left, Variable) and isinstance(condition.right, Variable)
+
+
+def _may_multiply_rows(rule: Rule) -> bool:
+    """Say whether a rule may give far more rows than any relation that it reads."""
+    relations = [atom for atom in rule.atoms if atom.relation.kind != "attribute"]
+    counts = [each for each in rule.body if isinstance(each, Count) and isinstance(each.bound, Variable)]
+    states = [
+        atom
+        for atom in rule.atoms
+        if atom.relation.kind == "attribute" and isinstance(atom.terms[1], Variable)
+    ]
+    return len(relations) + len(counts) > 1 or len(states) > 1
+
+
 def _may_repeat(rules: Sequence[Rule]) -> bool:
     """Say whether rules may give a row twice. One that only renames a predicate's columns does not."""
     (rule, *others), atoms = rules, rules[0].atoms
@@ -405,6 +472,10 @@ def _may_repeat(rules: Sequence[Rule]) -> bool:
             for term in atoms[0].terms
         )
     )
+
+
+def _count(selects: Iterable[str], limit: int) -> str:
+    return f"SELECT count(*) FROM (FROM ({_union(selects)}) LIMIT {limit + 1})"
 
 
 def _union(selects: Iterable[str]) -> str:

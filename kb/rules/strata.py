@@ -13,6 +13,7 @@ from prmkb.rules.resolved import (
     Constant,
     Count,
     Named,
+    Negation,
     Relation,
     Rule,
     Term,
@@ -86,6 +87,17 @@ class Program:
     def uncertain(self) -> set[Relation]:
         """The predicates whose atoms may differ from world to world."""
         return self.reading(lambda read: read.kind == "attribute") | set(self.of_kind("attribute"))
+
+    def uncertain_conditions(self, rule: Rule) -> list[Atom | Count | Negation]:
+        """Return the conditions of a rule that may differ from world to world, in the order of their columns
+        in `Writer.ground_rules`."""
+        uncertain = self.uncertain
+        return [
+            *(atom for atom in rule.atoms if atom.relation in uncertain),
+            *dict.fromkeys(atom for atom in rule.atoms if atom.relation.kind == "attribute"),
+            *(each for each in rule.body if isinstance(each, Count) and each.atom.relation in uncertain),
+            *(each for each in rule.body if isinstance(each, Negation) and each.atom.relation in uncertain),
+        ]
 
     def strata(self, wanted: Iterable[Relation]) -> list[list[Relation]]:
         """Return the predicates that some need, in sets that call each other, each after its callees."""

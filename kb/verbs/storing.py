@@ -14,6 +14,7 @@ from prmkb.formats.tables.cells import named_blanks
 from prmkb.formats.tables.frames import Frame
 from prmkb.inference.budget import Budget
 from prmkb.results.rows import Rows
+from prmkb.rules.allowance import Allowance
 from prmkb.store.evidence import stored_findings
 from prmkb.store.evidence.given import read_given
 from prmkb.store.evidence.stated_findings import (
@@ -121,7 +122,7 @@ def load(
     with self._session.writing(dry_run, create=True, scrub=replace) as write:
         database = write.database
         database.runtime.limit(budget.load_bytes)
-        load = Load(database, model, replace)
+        load = Load(database, model, replace, Allowance.for_load(budget.table_bytes))
         if model:
             load.conventions.forget(UNDECIDED)
         load.conventions.update(noted_in(sources.models))

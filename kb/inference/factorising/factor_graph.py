@@ -26,6 +26,7 @@ from prmkb.inference.cost import TooWide
 from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Folding, decompose
 from prmkb.inference.factorising.families import Families
 from prmkb.inference.factorising.ground_parfactors import Parfactors
+from prmkb.inference.factorising.shared_counts import with_shared_counts
 
 MAX_GLUING_INPUTS = 8
 """The tree of an aggregate with more inputs would tie together the members of a population that is
@@ -101,12 +102,10 @@ def factorise(
     None for no elimination at all. Those that reach `least_counted` running states are left `Uncounted`, and
     so are parfactors.
     """
-    if network.is_recursive.any():
-        from prmkb.inference.factorising.recursion import acyclic
-
-        if isinstance(solved := acyclic(network, needed), TooWide):
-            return solved
-        wider, served = solved
+    if rewritten := _rewrite_rules(network, needed, budget, timed=kept is not None):
+        if isinstance(rewritten, TooWide):
+            return rewritten
+        wider, served = rewritten
         masks = (
             each if isinstance(each, bool | None) else wider.mark(np.flatnonzero(each))
             for each in (maximise, unsliced)
@@ -173,6 +172,18 @@ def factorise(
     return FactorGraph(
         factors, states, owner, factor_owner, child, len(network.tables.probs), copied, uncounted
     )
+
+
+def _rewrite_rules(
+    network: GroundNetwork, needed: Ints | None, budget: Budget, timed: bool
+) -> tuple[GroundNetwork, Ints] | TooWide | None:
+    """Remove the cycles of rules, or if there are none, let their thresholds share counts. Return the new
+    network and the variable that each of its places is there for, or None if there is nothing to do."""
+    if network.is_recursive.any():
+        from prmkb.inference.factorising.recursion import acyclic
+
+        return acyclic(network, needed, budget, timed)
+    return with_shared_counts(network)
 
 
 def _tables(families: Families, child: Ints, probs: Floats, definitions: Definitions) -> tuple[Factors, Ints]:

@@ -1,6 +1,12 @@
-"""Recursive rules as a network without cycles, in which every variable has its value in the least model."""
+"""Recursive rules as a network without cycles, in which every variable has its value in the least model.
 
-from dataclasses import replace
+The gates on a cycle are equations x = f(x) over AND and OR. Their least solution is x = f(f(...f(false))).
+`equation_kernels.py` finds it by Gaussian elimination, as new gates over what lies outside the cycle. This
+module sets up the equations, orders the unknowns, and puts the new gates into the network.
+"""
+
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,61 +14,131 @@ from prmkb.base.arrays import NO_INTS, Bools, Ints, components, distinct, offset
 from prmkb.graph.factors import Scopes
 from prmkb.graph.gates import AND, BASIC_GATES, OR
 from prmkb.graph.network import Arcs, GroundNetwork
+from prmkb.inference import cost
+from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost, TooWide
-from prmkb.inference.elimination.ordering import best_order
+from prmkb.inference.elimination.ordering import Order, best_order
 from prmkb.inference.factorising.equation_kernels import TRUE, Equations
 
-MAX_STEPS = 5_000_000
-"""Of the elimination, beyond ten for each input."""
-ORDER_RUNS = 1e4
-"""A bucket of the order stands for gates between all its pairs, so a better one is worth a long search."""
-MAX_SEARCH = 0.02
+MAX_STEPS, STEPS_PER_INPUT = 5_000_000, 10
+"""Whatever the budget, the elimination ends after so many steps, and so many more for each input."""
+STEP_SECONDS, STEP_BYTES = 1e-6, 700
+"""A step puts one term of an equation into another, and makes up to two gates."""
+GATE_SECONDS, GATE_BYTES = 12 * cost.VARIABLE, 2 * cost.BYTES_PER_VARIABLE
+"""Factorising and ordering one new gate. These gates are far more tangled than the variables of a model."""
+LEAST_SECONDS, LEAST_BYTES = 0.25, 10e6
+"""The new gates may always take so much, since one part of a query can have a tiny share of the budget."""
+ORDER_RUNS, MAX_SEARCH = 1e4, 0.02
+"""A bucket of the order stands for gates between all its pairs, so a better order is worth a long search."""
+MAX_BLAMED = 20
 
 
-def acyclic(network: GroundNetwork, needed: Ints | None = None) -> tuple[GroundNetwork, Ints] | TooWide:
+def acyclic(
+    network: GroundNetwork, needed: Ints | None = None, budget: Budget | None = None, timed: bool = True
+) -> tuple[GroundNetwork, Ints] | TooWide:
     """Replace each cycle of rules by gates without a cycle, which are added after the network's variables.
 
     Also return for each place the original variable that it is there for. A variable of a cycle loses its
-    table if nothing depends on it and it is not `needed`. By default all are.
+    table if nothing depends on it and it is not `needed`. By default all are needed.
+
+    The result is refused unless the gates can be made and planned in the memory of the `budget`, and if they
+    are `timed`, in the seconds that the user gave.
     """
+    memory = max(budget.table_bytes, LEAST_BYTES) if budget else math.inf
+    seconds = max(budget.wait, LEAST_SECONDS) if budget and budget.wait and timed else math.inf
     system = _System(network)
-    order, opens, rounds = system.components()
-    steps = MAX_STEPS + 10 * len(system.inputs)
-    solver = Equations(
-        system.is_and, system.bounds, system.inputs, system.is_unknown, system.is_lagged, steps
-    )
-    if isinstance(found := solver.solve(order, opens, rounds), int):
-        blamed = order[opens[found] : opens[found + 1]][-20:]
-        return TooWide(Cost(np.inf, 2.0**73, 2.0**70), blamed, at_least=True)
-    solved, gates = found
-    owner = order[opens[gates[:, 3] + 1] - 1]
-    rewired = _rewired(network, system, solved[:, 0], solved[:, 1], gates, owner)
-    spare = np.append(system.unknown & (needed is not None), np.ones(len(owner), bool))
-    seeds = ~spare | rewired.mark(rewired.findings.variable, NO_INTS if needed is None else needed)
-    return rewired.only(rewired.ancestors(seeds)), np.append(np.arange(len(network)), owner)
+    solution = _solve(system, memory, seconds)
+    if isinstance(solution, TooWide):
+        return solution
+    rewired = _rewired(network, system, solution)
+    is_seed = rewired.mark(rewired.findings.variable, NO_INTS if needed is None else needed)
+    is_seed[: len(network)] |= True if needed is None else ~system.unknown
+    is_kept = rewired.ancestors(is_seed)
+    gates = int(is_kept[len(network) :].sum())
+    if gates * GATE_BYTES > memory or gates * GATE_SECONDS > seconds:
+        return _too_many(gates, steps_taken=len(solution.gate_owner))
+    return rewired.only(is_kept), np.append(np.arange(len(network)), solution.gate_owner)
+
+
+@dataclass(frozen=True, eq=False)
+class _Order:
+    """Component k has the unknowns[bounds[k] : bounds[k + 1]], in their order of elimination."""
+
+    unknowns: Ints
+    bounds: Ints
+    rounds: Ints
+    """How often each component must be solved, until its lagged inputs are right."""
+    gates: int
+    """An estimate of how many the elimination makes."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Solution:
+    """Each of the `solved` variables equals its `value`: a node, or a negative number for a constant."""
+
+    solved: Ints
+    value: Ints
+    gate_is_and: Bools
+    gate_inputs: Ints
+    """The two inputs of each new gate."""
+    gate_owner: Ints
+    """The last unknown of the component that each new gate was made for."""
 
 
 class _System:
-    """The equations of the variables that have a recursive input."""
+    """The equations of the `unknown` variables, which are those with a recursive input.
+
+    The fields that `Equations` takes are explained there.
+    """
 
     def __init__(self, network: GroundNetwork) -> None:
-        arcs, first = network.arcs, network.definitions.first_gate
-        definition = np.append(network.tables.definition, -1)[network.table]
-        self.is_and: Bools = definition == first + BASIC_GATES.index(AND)
+        arcs = network.arcs
+        self.is_and = network.defined_by(np.array([network.definitions.first_gate + BASIC_GATES.index(AND)]))
         self.unknown = network.mark(arcs.child[network.is_recursive])
         # A fact is an AND of nothing. Taking it for true at once keeps it out of every bucket.
         is_true = self.is_and & (np.diff(network.arc_bounds) == 0)
-        is_true[arcs.child[is_true[arcs.parent] & self.unknown[arcs.child] & ~self.is_and[arcs.child]]] = True
-        ours = self.unknown[arcs.child]
-        order = np.flatnonzero(ours)[np.argsort(arcs.child[ours] << 32 | arcs.parent[ours], kind="stable")]
-        self._child, parent = arcs.child[order], arcs.parent[order]
+        is_unknown_or = self.unknown & ~self.is_and
+        is_true[arcs.child[is_true[arcs.parent] & is_unknown_or[arcs.child]]] = True
+
+        rows = np.flatnonzero(self.unknown[arcs.child])
+        rows = rows[np.lexsort((arcs.parent[rows], arcs.child[rows]))]
+        self._child, parent = arcs.child[rows], arcs.parent[rows]
+        is_settled = is_true[parent] | is_true[self._child]
         self.bounds = offsets(np.bincount(self._child, minlength=len(network)))
-        self.inputs = np.where(is_true[parent], TRUE, parent)
-        self.is_unknown = network.is_recursive[order] & self.unknown[parent] & ~is_true[parent]
-        self.is_unknown &= ~is_true[self._child]
-        self.inputs[is_true[self._child]] = TRUE
+        self.inputs = np.where(is_settled, TRUE, parent)
+        self.is_unknown = network.is_recursive[rows] & self.unknown[parent] & ~is_settled
         self._component = components(len(network), self._child[self.is_unknown], parent[self.is_unknown])
         self.is_lagged = self._lagged()
+
+    def order(self) -> _Order:
+        """Order the unknowns of each connected component: first the ANDs, and then the ORs."""
+        ors = self._order_of_ors()
+        rank = np.zeros(len(self._component), np.int64)
+        rank[ors.variables] = np.arange(len(ors.variables))
+        # The two directions of parallel links must add up in one order, or their gates would differ.
+        is_known_factor = ~self.is_unknown & self.is_and[self._child]
+        rank[self._child[is_known_factor]] = self.inputs[is_known_factor]
+        unknowns = np.flatnonzero(self.unknown)
+        unknowns = unknowns[np.lexsort((rank[unknowns], ~self.is_and[unknowns], self._component[unknowns]))]
+        starts = np.flatnonzero(run_starts(self._component[unknowns]))
+        rounds = self._lagged_variables(self.is_lagged)[self._component[unknowns[starts]]] + 1
+        widths = np.log2(ors.cells[ors.cells > 0])
+        return _Order(unknowns, np.append(starts, len(unknowns)), rounds, gates=int((widths**2).sum()))
+
+    def _order_of_ors(self) -> Order:
+        """Return a good order of elimination for the graph whose edges are the ANDs between ORs."""
+        count, is_linear = len(self._component), self.is_unknown & ~self.is_lagged
+        child, parent = self._child[is_linear], self.inputs[is_linear]
+        into_and = self.is_and[child]
+        source = np.arange(count)  # the OR at which each chain of ANDs starts
+        source[child[into_and]] = parent[into_and]
+        for _ in range(count.bit_length()):
+            source = source[source]
+        edges = np.column_stack([child, source[parent]])[~into_and & (child != source[parent])]
+        scopes = Scopes(np.arange(0, edges.size + 1, 2), edges.ravel())
+        return best_order(
+            np.full(count, 2), scopes, np.zeros(count, bool), runs=ORDER_RUNS, max_search=MAX_SEARCH
+        )
 
     def _lagged(self) -> Bools:
         """Mark the inputs that are read from the round before, so that the equations of a round are linear.
@@ -70,59 +146,73 @@ class _System:
         Those are all but the first unknown input of each AND. Where that lags most of a component anyway, the
         first is lagged too, which leaves nothing to eliminate.
         """
-        arcs = np.flatnonzero(self.is_unknown & self.is_and[self._child])
-        lagged = np.zeros(len(self._child), bool)
-        lagged[arcs[~run_starts(self._child[arcs])]] = True
+        rows = np.flatnonzero(self.is_unknown & self.is_and[self._child])
+        is_lagged = np.zeros(len(self._child), bool)
+        is_lagged[rows[~run_starts(self._child[rows])]] = True
         ors = np.bincount(self._component[self.unknown & ~self.is_and], minlength=len(self._component))
-        lagged[arcs] |= (2 * self._sources(lagged) > ors)[self._component[self._child[arcs]]]
-        return lagged
+        is_mostly_lagged = 2 * self._lagged_variables(is_lagged) > ors
+        is_lagged[rows] |= is_mostly_lagged[self._component[self._child[rows]]]
+        return is_lagged
 
-    def _sources(self, lagged: Bools) -> Ints:
+    def _lagged_variables(self, is_lagged: Bools) -> Ints:
         """Count in each component the variables that are read with a lag."""
-        return np.bincount(self._component[distinct(self.inputs[lagged])], minlength=len(self._component))
-
-    def components(self) -> tuple[Ints, Ints, Ints]:
-        """Return the unknowns in order of elimination, and the bounds and rounds of connected components."""
-        count, linear = len(self._component), self.is_unknown & ~self.is_lagged
-        child, parent = self._child[linear], self.inputs[linear]
-        read = np.arange(count)  # an AND is only a link between two ORs
-        read[child[self.is_and[child]]] = parent[self.is_and[child]]
-        for _ in range(count.bit_length()):
-            read = read[read]
-        ends = np.column_stack([child, read[parent]])[~self.is_and[child] & (child != read[parent])]
-        scopes = Scopes(np.arange(0, ends.size + 1, 2), ends.ravel())
-        order = best_order(
-            np.full(count, 2), scopes, np.zeros(count, bool), runs=ORDER_RUNS, max_search=MAX_SEARCH
-        )
-        rank = np.zeros(count, np.int64)
-        rank[order.variables] = np.arange(len(order.variables))
-        # The two directions of parallel links must add up in one order, or their gates would differ.
-        known = ~self.is_unknown & self.is_and[self._child]
-        rank[self._child[known]] = self.inputs[known]
-        unknown = np.flatnonzero(self.unknown)
-        unknown = unknown[np.lexsort((rank[unknown], ~self.is_and[unknown], self._component[unknown]))]
-        opens = np.flatnonzero(run_starts(self._component[unknown]))
-        rounds = self._sources(self.is_lagged)[self._component[unknown[opens]]] + 1
-        return unknown, np.append(opens, len(unknown)), rounds
+        return np.bincount(self._component[distinct(self.inputs[is_lagged])], minlength=len(self._component))
 
 
-def _rewired(
-    network: GroundNetwork, system: _System, solved: Ints, values: Ints, gates: Ints, owner: Ints
-) -> GroundNetwork:
+def _solve(system: _System, memory: float, seconds: float) -> _Solution | TooWide:
+    """Eliminate the unknowns, unless that takes more steps than fit.
+
+    Planning the gates takes several times as long as making them, so this gets a part of the `seconds`.
+    """
+    most_steps = MAX_STEPS + STEPS_PER_INPUT * len(system.inputs)
+    steps = int(min(most_steps, memory / STEP_BYTES, seconds / 2 / STEP_SECONDS))
+    order = system.order()
+    equations = Equations(
+        system.is_and, system.bounds, system.inputs, system.is_unknown, system.is_lagged, steps
+    )
+    found = equations.solve(order.unknowns, order.bounds, order.rounds)
+    if isinstance(found, int):
+        if steps < most_steps:
+            return _too_many(max(steps + 1, order.gates), steps_taken=steps)
+        blamed = order.unknowns[order.bounds[found] : order.bounds[found + 1]][-MAX_BLAMED:]
+        return TooWide(Cost(seconds=math.inf, bytes=2.0**73, largest=2.0**70), blamed, at_least=True)
+    values, gates = found
+    last_unknown = order.unknowns[order.bounds[1:] - 1]
+    return _Solution(
+        solved=values[:, 0],
+        value=values[:, 1],
+        gate_is_and=gates[:, 0] == 1,
+        gate_inputs=gates[:, 1:3],
+        gate_owner=last_unknown[gates[:, 3]],
+    )
+
+
+def _too_many(gates: int, steps_taken: int) -> TooWide:
+    needed = Cost(gates * GATE_SECONDS, gates * GATE_BYTES, searched=steps_taken * STEP_SECONDS)
+    return TooWide(needed, at_least=True)
+
+
+def _rewired(network: GroundNetwork, system: _System, solution: _Solution) -> GroundNetwork:
     """Add the gates, and let each solved variable be its value: an OR of that node, or a gate of nothing."""
-    definitions, tables, arcs = network.definitions, network.tables, network.arcs
-    conversion = np.full(len(network) + len(gates), -1)
-    read = system.unknown[arcs.child]
-    conversion[arcs.parent[read]] = arcs.conversion[read]
+    definitions, arcs = network.definitions, network.arcs
+    gates = len(network) + np.arange(len(solution.gate_owner))
     kinds = np.array([BASIC_GATES.index(OR), BASIC_GATES.index(AND)])
-    wider = network.with_variables(np.full(len(gates), 2), owner)
-    wider.tables = tables.with_empty(definitions.first_gate + kinds)
-    wider.table[len(network) :] = len(tables.cpt) + gates[:, 0]
-    wider.table[solved] = len(tables.cpt) + (values == TRUE)
-    kept = arcs[~network.mark(solved)[arcs.child]]
-    child = np.concatenate([solved[values >= 0], (len(network) + np.arange(len(gates))).repeat(2)])
-    parent = np.append(values[values >= 0], gates[:, 1:3])
-    chain = definitions.gate_chains(kinds[wider.table[child] - len(tables.cpt)])
-    every = replace(kept, chain=kept.chain - network.is_recursive[~network.mark(solved)[arcs.child]])
-    every += Arcs(child, chain, parent, conversion[parent])
+    or_table, and_table = len(network.tables.cpt) + np.arange(2)
+    wider = network.with_variables(np.full(len(gates), 2), solution.gate_owner)
+    wider.tables = network.tables.with_empty(definitions.first_gate + kinds)
+    wider.table[gates] = np.where(solution.gate_is_and, and_table, or_table)
+    wider.table[solution.solved] = np.where(solution.value == TRUE, and_table, or_table)
+
+    is_node = solution.value >= 0
+    child = np.concatenate([solution.solved[is_node], gates.repeat(2)])
+    parent = np.append(solution.value[is_node], solution.gate_inputs)
+    conversion = np.full(len(wider), -1)  # a new gate reads a variable as the equations did
+    was_read = system.unknown[arcs.child]
+    conversion[arcs.parent[was_read]] = arcs.conversion[was_read]
+    added = Arcs(
+        child, definitions.gate_chains(kinds[wider.table[child] - or_table]), parent, conversion[parent]
+    )
+    # The chain of an arc on a cycle comes just after the ordinary chain of its gate.
+    ordinary = replace(arcs, chain=np.where(network.is_recursive, arcs.chain - 1, arcs.chain))
+    every = ordinary[~network.mark(solution.solved)[arcs.child]] + added
     return replace(wider, arcs=every[np.argsort(every.child, kind="stable")])

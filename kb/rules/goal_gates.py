@@ -1,0 +1,73 @@
+"""Adding the circuit of a goal to a ground network, for one call."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from prmkb.base.arrays import Ints, among
+from prmkb.base.directed_graphs import find_cycle
+from prmkb.graph import editing
+from prmkb.graph.gates import BASIC_GATES, OR, Circuit
+from prmkb.graph.network import GroundNetwork
+from prmkb.rules.placing import Wiring
+from prmkb.rules.rule_goals import Goal
+from prmkb.rules.tallies import Tallies, with_placeholders
+from prmkb.store.catalog.catalog import Catalog
+
+
+class GoalGates:
+    """A circuit that is ready to be added to a network, once for each time step."""
+
+    def __init__(self, goal: Goal, circuit: Circuit, catalog: Catalog, attributes: Ints) -> None:
+        """`attributes` has that of each terminal."""
+        self._goal, self._tallies = goal, Tallies.of(circuit)
+        self._circuit = with_placeholders(circuit)
+        self.catalog = catalog.with_gates(self._circuit.kinds)
+        """The network must have these definitions."""
+        self._wiring = Wiring.of(self.catalog, self._circuit, attributes)
+
+    def add_to(self, network: GroundNetwork, terminals: Ints) -> tuple[GroundNetwork, Ints]:
+        """Return the network with the gates, and the place of each node of the circuit.
+
+        `terminals` has the place of each terminal, or -1 if its instance does not live at this step.
+        """
+        redefined = np.flatnonzero(
+            among(network.variables.attribute, np.array(self._goal.attributes, np.int64))
+        )
+        network, gates = self._with_variables(network, terminals)
+        nodes = np.append(terminals, gates)
+        network.undirected[redefined] = False
+
+        wiring, first_table = self._wiring, len(network.tables.cpt)
+        tables = network.tables.with_empty(self.catalog.first_gate + np.arange(wiring.kind.max() + 1))
+        kinds = np.append(np.full(len(redefined), BASIC_GATES.index(OR)), wiring.kind[len(terminals) :])
+        arcs = replace(wiring.arcs, child=nodes[wiring.arcs.child], parent=nodes[wiring.arcs.parent])
+        network = editing.with_families(
+            replace(network, tables=tables),
+            places=np.append(redefined, gates),
+            table=first_table + kinds,
+            arcs=arcs[arcs.parent >= 0],
+        )
+        if len(redefined):
+            self._refuse_cycles(network, redefined)
+        return self._tallies.replace_placeholders(network, nodes), nodes
+
+    def _with_variables(self, network: GroundNetwork, terminals: Ints) -> tuple[GroundNetwork, Ints]:
+        """Add a variable for each gate. It belongs to the instance of a terminal that it is connected to, and
+        like a stored gate it has the complement of that instance's number."""
+        circuit = self._circuit
+        count = len(circuit) - circuit.terminals
+        least_connected = circuit.components(np.arange(circuit.terminals))[circuit.terminals :]
+        place = np.append(terminals.clip(min=0), np.zeros(count, np.int64))
+        network, gates = editing.with_variables(network, np.full(count, 2), like=place[least_connected])
+        network.variables.instance[gates] = ~network.variables.instance[gates]
+        return network, gates
+
+    def _refuse_cycles(self, network: GroundNetwork, redefined: Ints) -> None:
+        """Refuse a cycle through a redefined attribute and a table. Only gates may form cycles."""
+        arcs = network.arcs
+        is_gate = network.tables.definition[network.table] >= self.catalog.first_gate
+        cycle = find_cycle(arcs.child, arcs.parent, ~is_gate[arcs.child])
+        if len(cycle):
+            culprit = cycle[among(cycle, redefined)][0]
+            raise self._goal.circular(int(network.variables.attribute[culprit]))
