@@ -163,9 +163,10 @@ class Checker:
     def _over_time(self, components: Ints) -> tuple[Ints, Ints]:
         """Filter some components from their stored messages on. Return those whose evidence is impossible,
         and those that are too wide for that."""
+        from prmkb.temporal.choice import TemporalSubproblem
         from prmkb.temporal.driver import Request
         from prmkb.temporal.reader import NetworkReader
-        from prmkb.temporal.timeline import TemporalSubproblem, compile_timeline
+        from prmkb.temporal.timeline import compile_timeline
 
         snapshot, settings, impossible, wide = self._snapshot, self._settings, [NO_INTS], [NO_INTS]
         last = Period.last_evidence(snapshot, self._given, self.until)

@@ -19,10 +19,11 @@ from prmkb.results.answers import NO_LISTING, Listing
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
 from prmkb.store.snapshot import Snapshot
+from prmkb.temporal.choice import TemporalSubproblem
 from prmkb.temporal.driver import Request
 from prmkb.temporal.periods import Targets, latest_steps
 from prmkb.temporal.reader import NetworkReader
-from prmkb.temporal.timeline import TemporalSubproblem, enclose
+from prmkb.temporal.timeline import enclose
 
 if TYPE_CHECKING:
     from prmkb.engine.timeframe import Part

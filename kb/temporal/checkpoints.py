@@ -113,7 +113,7 @@ def write(database: Database, step: int, tame: float, message: Message) -> None:
         (scales.component, SCALE, -1, -1, scales.log_values[scales.starts]),
         (message.tamed[tamed], BOUND, -1, -1, message.bounds[tamed]),
         *(
-            (each.component, FIRST_GROUP - each.group, each.variable, number, each.taint)
+            (each.component, FIRST_GROUP - each.group, each.variable, number, each.group_bound)
             for each, number in zip(message.counted, shape[len(cells) :], strict=True)
         ),
     ]

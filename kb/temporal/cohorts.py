@@ -59,10 +59,3 @@ class Cohorts:
         small &= totals(component, ~static, count) > 0
         cohort, example = factorize_rows(tables, wiring, small)
         return Cohorts(cohort[component], np.bincount(cohort), variables[example], small[example])
-
-
-def members_of(template: Template) -> Ints:
-    """Return the places of each component's variables as a row, for a template of one cohort."""
-    return np.argsort(template.network.variables.component, kind="stable").reshape(
-        len(template.components), -1
-    )

@@ -1,19 +1,25 @@
 """The one pass through time: forward with messages, and back for hindsight (Murphy's interface algorithm).
 
-Time is cut into windows. A window between a forward message and a backward one is an ordinary network, which
-the pipeline solves. A *strand* knows how to do that for some components: `windows.py` unrolls them, and
-`plates.py` runs one of them with a case for each of the others.
+    alpha_t = P(interface_t, evidence up to t)        beta_t = P(evidence after t | interface_t)
+
+Time is cut into windows. A window between a forward message alpha and a backward message beta is an ordinary
+network, which the planner solves. A `Filter` knows how to do that for some components: `windows.py` unrolls
+them, `plates/` runs one of them with a case for each of the others, and `counting/` follows their histograms.
 """
 
-from collections.abc import Collection
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct
 from prmkb.inference.problem import Solution
+from prmkb.inference.subproblem import Outline
+from prmkb.store.catalog.steps import STATIC
+from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.messages import Message
 
 
@@ -23,7 +29,8 @@ class Request:
 
     variable: Ints
     step: Ints
-    """The marginals wanted. A static variable is asked at a step where it is at hand."""
+    """Each row of the request asks about one variable at one step. A static variable is asked at step 0, or
+    at any step if a temporal one reads it."""
     horizon: int
     """Steps up to this one see the evidence up to it. Each later step sees that up to itself."""
     total_at: int | None = None
@@ -32,101 +39,145 @@ class Request:
     """The steps after which the forward message is wanted."""
     maximise: bool = False
     gradients: bool = False
+    """Whether the derivatives of ln Z up to the horizon are wanted, by every cell of the tables."""
+    worlds: int = 0
+    """How many worlds to draw, in place of marginals. `Solution.draws` then has a column for each row of the
+    request, none of which may lie after the horizon."""
+    seed: Sequence[int] = ()
+    """What tells the random numbers of those worlds from those of other requests."""
 
     @property
     def earliest(self) -> int:
         """The first step that the way back has to reach."""
-        return 0 if self.maximise or self.gradients else int(self.step.min(initial=self.horizon + 1))
+        if self.maximise or self.gradients:
+            return 0
+        return int(self.step.min(initial=self.horizon + 1))
 
     @property
     def end(self) -> int:
         """The last step that the forward pass has to reach."""
-        hindsight = self.horizon if self.earliest <= self.horizon else -1
-        total = -1 if self.total_at is None else self.total_at
-        return max(int(self.step.max(initial=-1)), hindsight, total, *self.checkpoints)
+        ends = [int(self.step.max(initial=STATIC)), *self.checkpoints]
+        if self.earliest <= self.horizon:
+            ends.append(self.horizon)
+        if self.total_at is not None:
+            ends.append(self.total_at)
+        return max(ends)
 
     def about(self, rows: Ints) -> "Request":
-        """Return the same request for only some of its marginals."""
+        """Return the same request for only some of its rows."""
         return replace(self, variable=self.variable[rows], step=self.step[rows])
 
     def stops(self, start: int) -> list[int]:
         """Return the steps after `start` at which a window has to end."""
         end = self.end
-        stops = {
-            *distinct(self.step[self.step > self.horizon]).tolist(),
-            *self.checkpoints,
-            end,
-            self.horizon,
-            self.total_at,
-        }
+        filtered = distinct(self.step[self.step > self.horizon]).tolist()
+        stops = {*filtered, *self.checkpoints, end, self.horizon, self.total_at}
         return sorted(stop for stop in stops if stop is not None and start < stop <= end)
 
 
-class Filter(Protocol):
-    """One way to take some components through time.
+class Filter(ABC):
+    """One way to answer a request about some components. Making one plans it, and `outline` has its cost.
 
-    The forward message after step t is alpha_t = P(interface_t, evidence up to t), and the backward message
-    is beta_t = P(later evidence | interface_t). Each strand holds them in a form of its own. A backward
-    message of None is constant.
+    Each kind of filter holds its messages in a form of its own. A backward message of None is constant.
     """
 
-    cuts: bool
-    """Whether messages are passed. If not, each answer unrolls everything before it."""
-    stopped: bool
-    """Set once going on is of no use."""
-    solution: Solution
+    outline: Outline
+    passes_messages = True
+    """If this is false, each answer unrolls all the steps before it."""
+    complete = False
+    tables_used = NO_INTS
+    """As in `Compiled`. They are known at least where gradients are wanted."""
+
+    def __init__(self, dynamic: DynamicNetwork, request: Request) -> None:
+        self.dynamic, self.request = dynamic, request
+        self.solution = Solution(0.0)
+        """The solution that the current pass writes into."""
+        self.stopped = False
+        """This is set once going on is of no use."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """The memory that the filter holds between runs."""
+
+    @property
+    @abstractmethod
+    def groups(self) -> int:
+        """The number of groups at the last step, which `explain` shows."""
+
+    @abstractmethod
+    def run(self, probs: Floats | None = None) -> Solution:
+        """Answer the request. Where gradients are wanted, `probs` may take the place of the tables' cells."""
 
     def ends(self, stops: list[int]) -> list[int]:
         """Return the last step of each window, in order. The `stops` are among them."""
+        return list(range(self.dynamic.start + 1, max(stops, default=STATIC) + 1))
 
+    @abstractmethod
     def begin(self) -> Any:
         """Return the forward message from which the pass starts."""
 
+    @abstractmethod
     def forward(self, first: int, last: int, earlier: Any) -> Any:
         """Return the forward message after step `last`, from the `earlier` one before step `first`."""
 
-    def recall(self, first: int, earlier: Any) -> Any:
+    def recall(self, earlier: Any) -> Any:
         """Return as much of a forward message as the way back needs."""
+        return earlier
 
+    @abstractmethod
     def answer(self, first: int, last: int, earlier: Any, later: Any, rows: Ints, go_back: bool) -> Any:
-        """Write the marginals of some `rows` of the request into `solution`, given the messages on both sides
+        """Write the answers to some `rows` of the request into `solution`, given the messages on both sides
         of a window. With `go_back`, return the backward message before step `first`."""
 
+    @abstractmethod
     def totals(self, first: int, last: int, earlier: Any) -> Floats:
-        """Return ln Z of each component up to `last`."""
+        """Return ln Z of each component up to step `last`."""
 
+    @abstractmethod
     def message(self, last: int, forward: Any) -> Message:
         """Return the forward message after step `last` in the form in which it is stored."""
 
 
-def traverse(chosen: Filter, request: Request, start: int) -> Solution:
-    """Answer a request from the message that holds after step `start`."""
-    by_step = np.argsort(request.step, kind="stable")
-    horizon = request.horizon
-    earliest = request.earliest
-    end = request.end
-    steps, solution = request.step[by_step], chosen.solution
+class _Window(NamedTuple):
+    """Some steps, with the forward message before them."""
 
-    def rows(first: int, last: int) -> Ints:
+    first: int
+    last: int
+    earlier: Any
+
+
+def traverse(chosen: Filter) -> Solution:
+    """Take a filter forward through the steps of its request and back again, and return its solution."""
+    request, solution, start = chosen.request, chosen.solution, chosen.dynamic.start
+    horizon, earliest, end = request.horizon, request.earliest, request.end
+    by_step = np.argsort(request.step, kind="stable")
+    steps = request.step[by_step]
+
+    def rows_in(first: int, last: int) -> Ints:
         return by_step[steps.searchsorted(first) : steps.searchsorted(last + 1)]
 
-    first, forward, trail, totalled = start + 1, chosen.begin(), [], None
+    first, forward = start + 1, chosen.begin()
+    in_hindsight: list[_Window] = []
+    totalled: _Window | None = None
     for last in progress.track(chosen.ends(request.stops(start)), "Stepping forward"):
-        if last > horizon and len(asked := rows(last, last)):
-            chosen.answer(first, last, chosen.recall(first, forward), None, asked, False)
-        elif earliest <= last <= horizon and (chosen.cuts or last == horizon):
-            trail.append((first, last, chosen.recall(first, forward)))
+        if last > horizon and len(rows := rows_in(last, last)):
+            chosen.answer(first, last, chosen.recall(forward), None, rows, go_back=False)
+        elif earliest <= last <= horizon and (chosen.passes_messages or last == horizon):
+            in_hindsight.append(_Window(first, last, chosen.recall(forward)))
         if last == request.total_at:
-            totalled = first, last, forward
-        if chosen.cuts and (last < end or last in request.checkpoints):
-            first, forward = last + 1, chosen.forward(first, last, forward)
+            totalled = _Window(first, last, forward)
+        if chosen.passes_messages and (last < end or last in request.checkpoints):
+            forward = chosen.forward(first, last, forward)
+            first = last + 1
             if last in request.checkpoints:
                 solution.messages[last] = chosen.message(last, forward)
         if chosen.stopped:
             return solution
+
     later = None
-    for first, last, earlier in progress.track(trail[::-1], "Looking back"):
-        later = chosen.answer(first, last, earlier, later, rows(first, last), first > earliest)
+    for first, last, earlier in progress.track(in_hindsight[::-1], "Looking back"):
+        later = chosen.answer(first, last, earlier, later, rows_in(first, last), go_back=first > earliest)
         if chosen.stopped:
             return solution
     if totalled:

@@ -27,10 +27,25 @@ class Counted:
 
     component: int
     variable: Ints
+    """The first variable of each individual."""
     group: Ints
-    taint: Floats
-    """For each individual: its first variable, its group, and how far taming has moved that group."""
+    """The group of each individual."""
+    group_bound: Floats
+    """For each individual, how far taming may have moved its group."""
     log_values: Floats
+
+
+@dataclass(frozen=True)
+class ScaledTables:
+    """The distinct tables of a message, each divided by its largest cell."""
+
+    of_factor: Ints
+    """The table of each factor."""
+    bounds: Ints
+    """Where each table starts in `values`, and then where the last one ends."""
+    values: Floats
+    log_scales: Floats
+    """For each component, ln of the product of its factors' divisors."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +101,8 @@ class Message:
 
     def about(self, components: Ints) -> "Message":
         """Keep all that concerns some components."""
-        ours, tamed = self.select(among(self.component, components)), among(self.tamed, components)
+        ours = self.select(among(self.component, components))
+        tamed = among(self.tamed, components)
         counted = tuple(each for each in self.counted if each.component in components)
         return replace(ours, counted=counted, tamed=self.tamed[tamed], bounds=self.bounds[tamed])
 
@@ -95,30 +111,26 @@ class Message:
         return replace(self, tamed=components, bounds=bounds)
 
     def bounds_of(self, components: Ints) -> Floats:
-        """Return the bound of each of its sorted components, which is zero where it is exact."""
+        """Return the bound of each of some sorted components, which is zero where it is exact."""
         return float_totals(components.searchsorted(self.tamed), self.bounds, len(components))
 
-    def tables(self, components: Ints) -> tuple[Ints, Ints, Floats, Floats]:
-        """Return the distinct tables, each divided by its largest cell.
-
-        The results are the table of each factor, where each table starts, their joined values, and for each
-        of the sorted `components` ln of the product of the divisors.
-        """
+    def tables(self, components: Ints) -> ScaledTables:
+        """Return the distinct tables, with a scale for each of the sorted `components`."""
         table, first = factorize(self.starts)
         cells = self.cells[first]
         logs, peaks = rescaled(self.log_values[ranges(self.starts[first], cells)], cells)
         log_scales = float_totals(components.searchsorted(self.component), peaks[table], len(components))
-        return table, offsets(cells), values_of(logs), log_scales
+        return ScaledTables(table, offsets(cells), values_of(logs), log_scales)
 
     def added_to(self, network: GroundNetwork, components: Ints) -> tuple[GroundNetwork, Floats]:
         """Multiply an unrolled network by this message. Also return, by component, ln of the constant that
         was divided out."""
-        table, bounds, values, log_scales = self.tables(components)
-        tabled = self.scopes.lengths > 0
-        scopes = self.scopes.select(tabled)
-        return network.with_factors(
-            scopes.renamed(network.places(scopes.variable)), table[tabled], bounds, values
-        ), log_scales
+        tables = self.tables(components)
+        has_variables = self.scopes.lengths > 0
+        keys = self.scopes.select(has_variables)
+        scopes = keys.renamed(network.places(keys.variable))
+        network = network.with_factors(scopes, tables.of_factor[has_variables], tables.bounds, tables.values)
+        return network, tables.log_scales
 
 
 NO_MESSAGE = Message(NO_SCOPES, NO_INTS, NO_INTS, NO_INTS, np.zeros(0))

@@ -36,7 +36,7 @@ from prmkb.temporal.counting.returns import Return, finished, tamed
 from prmkb.temporal.counting.stages import estimate
 from prmkb.temporal.counting.step_builder import StepBuilder
 from prmkb.temporal.counting.step_passes import Found, Shelf, Step
-from prmkb.temporal.driver import Request, traverse
+from prmkb.temporal.driver import Filter, Request, traverse
 from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.messages import Counted, Message
 from prmkb.temporal.taming import margin_of, radius_of
@@ -80,10 +80,8 @@ class _Passage:
     """ln of what it was divided by."""
 
 
-class HistogramFilter:
-    """The strand for one component whose individuals are counted."""
-
-    cuts, complete = True, False
+class HistogramFilter(Filter):
+    """Takes one component through time, and counts its individuals."""
 
     def __init__(
         self,
@@ -96,7 +94,8 @@ class HistogramFilter:
         runs: float,
     ) -> None:
         """Plan every step of the request without numbers, so that its cost is known beforehand."""
-        self.dynamic, self.request, self.individuals, self._eps = dynamic, request, individuals, eps
+        super().__init__(dynamic, request)
+        self.individuals, self._eps = individuals, eps
         self._template, self._budget = individuals.template, settings.budget
         self._evidence = Evidence(dynamic, individuals, request.end)
         self._builder = StepBuilder(dynamic, individuals, self._evidence, request, settings, compiler)
@@ -106,7 +105,6 @@ class HistogramFilter:
         self._asked = np.full(len(individuals) + 1, STATIC)
         np.maximum.at(self._asked, self._row_owner, request.step)
         self._by_step = np.argsort(request.step, kind="stable")
-        self.stopped, self.tables_used, self.solution = False, NO_INTS, Solution(0.0)
         self.outline = Outline(exact=eps is None, parts=1)
         self.interface = Interface(())
         """That of the message after the last step."""
@@ -187,14 +185,11 @@ class HistogramFilter:
             0.0, np.zeros(cells), np.zeros(cells * bool(self._eps)), gradients, exact=self._eps is None
         )
         self.stopped, self.solution.scale_owner = False, self.dynamic.template.components
-        solution = traverse(self, self.request, self.dynamic.start)
+        solution = traverse(self)
         if self.stopped:
             solution.log_scales = np.full(1, -np.inf)
         del self._tables, self._latest
         return solution
-
-    def ends(self, stops: list[int]) -> list[int]:
-        return list(range(self.dynamic.start + 1, max(stops, default=-1) + 1))
 
     def begin(self) -> _Forward:
         build, start, message = self.individuals.build, self.dynamic.start, self.dynamic.message
@@ -207,7 +202,7 @@ class HistogramFilter:
         interface = self._builder.step(start, interface, leaders).after
         log_scale = float(message.log_values[message.starts].sum())
         bound = float(message.bounds_of(self.dynamic.template.components)[0])
-        return _Forward(interface, group, stored.taint[leaders], stored.log_values, log_scale, bound)
+        return _Forward(interface, group, stored.group_bound[leaders], stored.log_values, log_scale, bound)
 
     def message(self, last: int, forward: _Forward) -> Message:
         assert forward.alpha is not None
@@ -221,9 +216,6 @@ class HistogramFilter:
         )
         scale = Message.scales(components, np.array([forward.log_scale]))
         return replace(scale, counted=(counted,)).within(components, np.array([forward.bound]))
-
-    def recall(self, first: int, earlier: _Forward) -> _Forward:
-        return earlier
 
     def forward(self, first: int, time: int, earlier: _Forward) -> _Forward:
         return self._returned(time, self._passage(time, earlier).reached)[0]

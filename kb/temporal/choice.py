@@ -1,0 +1,299 @@
+"""Choosing how each component goes through time: in a plate, with histograms, or in windows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct, marks
+from prmkb.inference import cost
+from prmkb.inference.settings import Settings
+from prmkb.inference.subproblem import Compiler
+from prmkb.lifted.reducers import MIN_INDIVIDUALS
+from prmkb.store.catalog.steps import STATIC
+from prmkb.temporal.cohorts import Cohorts
+from prmkb.temporal.counting.histogram_filter import HistogramFilter
+from prmkb.temporal.counting.individuals import Individuals, neighbours
+from prmkb.temporal.driver import Filter, Request
+from prmkb.temporal.dynamic_network import DynamicNetwork
+from prmkb.temporal.plates.plate_filter import PlateFilter
+from prmkb.temporal.template import Template
+from prmkb.temporal.windows import WindowFilter
+
+NARROW_SECONDS = 10 * cost.VARIABLE
+"""A way of cutting time that costs no more than this for each variable is taken without trying the others."""
+QUICK_SECONDS = 0.5
+"""Histograms that take less than this are taken without trying windows."""
+HOPELESS_BITS = 30
+"""Windows are not tried if the table between two steps would have more bits than this."""
+WINDOWS_SHARE = 0.25
+"""Windows with wide messages are slow to plan. They replace histograms only if they take this share of the
+time."""
+PLATE_RUN_SHARE = 0.25
+"""In a run with gradients, a plate saves this share of the time that it takes to plan its variables."""
+MAX_PLATE_WORLDS = 16
+"""For more worlds than this, planning the unrolled network costs little beside the draws."""
+
+
+@dataclass(eq=False)
+class TemporalSubproblem:
+    """A request over time, with the dynamic networks of the components that it concerns."""
+
+    networks: list[DynamicNetwork]
+    request: Request
+    settings: Settings
+    eps: float | None = None
+    """Messages are tamed within this."""
+    partial: bool = False
+    runs: float = 1
+    """As in `Subproblem`."""
+    ground: bool = False
+    """Whether its messages must be over single variables, and not over histograms."""
+
+
+class Assignment(NamedTuple):
+    """Some rows of a request, and the filter that answers them."""
+
+    rows: Ints
+    chosen: Filter
+
+
+def window_width(dynamic: DynamicNetwork, settings: Settings) -> int:
+    """Return the most steps that a window may have."""
+    return settings.strategy.steps or max(settings.budget.chunk_variables // len(dynamic.template), 1)
+
+
+class FilterChoice:
+    """The search for the filters of one subproblem."""
+
+    def __init__(self, subproblem: TemporalSubproblem, compiler: Compiler) -> None:
+        self._subproblem, self._compile = subproblem, compiler
+        self._request, self._settings = subproblem.request, subproblem.settings
+        self._may_be_inexact = bool(subproblem.settings.approximate or subproblem.eps)
+
+    def assignments(self, dynamic: DynamicNetwork) -> Iterator[Assignment]:
+        """Divide some components among plates, histograms and windows."""
+        template, request = dynamic.template, self._request
+        component = template.network.variables.component
+        rest = np.ones(len(template), bool)
+        cohorts = Cohorts.of(template)
+        for cohort in self._cohorts_for_plates(dynamic, cohorts).tolist():
+            ours = cohorts.of_variable == cohort
+            if plate := self._as_plate(dynamic.about(template.subset(ours))):
+                rest &= ~ours
+                yield plate
+        if not rest.any():
+            return
+        if request.worlds:
+            yield self._drawing_unrolled(dynamic.about(template.subset(rest)))
+            return
+        if dynamic.start == STATIC and not request.checkpoints:
+            rest &= self._needed(dynamic)
+        crowded = self._crowded(dynamic, rest)
+        for number in crowded.tolist():
+            ours = rest & (component == number)
+            evened = dynamic.about(template.subset(_evened(template, ours)))
+            yield from self._with_histograms(evened, pruned=dynamic.about(template.subset(ours)))
+        rest &= ~among(component, crowded)
+        if rest.any():
+            yield from self._in_windows(dynamic.about(template.subset(rest)))
+
+    def _about(self, dynamic: DynamicNetwork) -> tuple[Ints, Request]:
+        """Return the rows of the request that concern some components, and the request for just those."""
+        request = self._request
+        rows = np.flatnonzero(dynamic.template.network.places(request.variable) >= 0)
+        return rows, request if len(rows) == len(request.variable) else request.about(rows)
+
+    def _cohorts_for_plates(self, dynamic: DynamicNetwork, cohorts: Cohorts) -> Ints:
+        """Return the cohorts that cost less as plates than in windows, or that are to be tamed."""
+        forced = self._settings.strategy.time
+        if forced == "windows":
+            return NO_INTS
+        is_counted = among(dynamic.template.network.variables.component, dynamic.counted)
+        can = cohorts.small & ~marks(len(cohorts.small), cohorts.of_variable[is_counted])
+        if forced == "plates":
+            return np.flatnonzero(can)
+        pays = self._plates_pay(cohorts, dynamic.start)
+        if self._subproblem.eps:
+            pays |= cohorts.components > 1
+        return np.flatnonzero(can & pays)
+
+    def _plates_pay(self, cohorts: Cohorts, start: int) -> Bools:
+        """Mark the cohorts for which a plate's cost for each step is less than the cost of unrolling them."""
+        request, steps = self._request, self._request.end - start
+        one_run = cost.SQL_PLAN + 6 * cost.SQL_ROUND if self._settings.engine == "sql" else cost.PLATE_STEP
+        windows = len(request.stops(start)) * (cost.WINDOW + one_run) / len(cohorts.small)
+        unrolling = cohorts.components * cohorts.variables * steps * 2 * cost.VARIABLE
+        stepping = 2 * steps * one_run
+        if request.gradients:
+            # Windows are planned once for all the iterations of EM, and a plate steps anew in each.
+            unrolling = unrolling * PLATE_RUN_SHARE
+        elif request.worlds > MAX_PLATE_WORLDS:
+            return np.zeros(len(cohorts.small), bool)
+        elif request.worlds:
+            stepping *= 2
+        return unrolling + windows > cost.PLATE + stepping
+
+    def _as_plate(self, dynamic: DynamicNetwork) -> Assignment | None:
+        """Return a plate for one cohort, or None if it is better left to windows.
+
+        With gradients, that is so for complete data, which windows count in one run. It is also so where a
+        table is only a placeholder, since a plate would need it even for the members that have a finding on
+        it.
+        """
+        subproblem, network = self._subproblem, dynamic.template.network
+        rows, request = self._about(dynamic)
+        placeholders = np.array([each.definition for each in self._settings.unlearned], np.int64)
+        if request.gradients and network.defined_by(placeholders).any():
+            return None
+        plate = PlateFilter(dynamic, request, self._settings, self._compile, subproblem.eps, subproblem.runs)
+        if plate.outline.refusal:
+            return None
+        if plate.gradients and not (plate.gradients.has_few_patterns and plate.gradients.has_hidden):
+            return None
+        return Assignment(rows, plate)
+
+    def _drawing_unrolled(self, dynamic: DynamicNetwork) -> Assignment:
+        """Return a filter that draws worlds from all the steps as one network."""
+        rows, request = self._about(dynamic)
+        return Assignment(
+            rows, WindowFilter(dynamic.ground(), request, self._settings, self._compile, width=None)
+        )
+
+    def _needed(self, dynamic: DynamicNetwork) -> Bools:
+        """Mark the variables that are asked about, are ever observed or have a factor, and their ancestors at
+        any step. The others sum to one."""
+        network = dynamic.template.network
+        seeds = network.places(np.append(dynamic.history.observed(), self._request.variable))
+        return network.ancestors(
+            network.mark(seeds[seeds >= 0]) | network.undirected | dynamic.template.stands_in
+        )
+
+    def _crowded(self, dynamic: DynamicNetwork, needed: Bools) -> Ints:
+        """Return the components in which so many instances have a memory that histograms may pay, and those
+        whose stored message is over histograms."""
+        template, forced = dynamic.template, self._settings.strategy.time
+        if self._subproblem.ground or forced in ("plates", "windows") or not needed.any():
+            return dynamic.counted
+        component = template.network.variables.component
+        least = 2 if forced == "histograms" else MIN_INDIVIDUALS
+        found, remembered = np.unique(component[needed & template.interface], return_counts=True)
+        found = found[remembered >= least]
+        if len(found):
+            found = found[among(found, component[neighbours(template) >= least])]
+        return distinct(np.append(found, dynamic.counted))
+
+    def _with_histograms(self, dynamic: DynamicNetwork, pruned: DynamicNetwork) -> list[Assignment]:
+        """Return histograms for one component, or windows over its `pruned` form if the histograms do not
+        apply, do not fit, or cost far more."""
+        subproblem = self._subproblem
+        rows, request = self._about(dynamic)
+        individuals = None if subproblem.ground else Individuals.of(dynamic.template)
+        stored = dynamic.message.counted
+        resumes = individuals and stored and np.array_equal(stored[0].variable, individuals.variable)
+        start = dynamic if resumes else dynamic.anew()
+        if not individuals or not start:
+            return list(self._in_windows(pruned.ground()))
+        counting = HistogramFilter(
+            start,
+            individuals,
+            request,
+            self._settings,
+            self._compile,
+            eps=subproblem.eps,
+            runs=subproblem.runs,
+        )
+        refusal, seconds = counting.outline.refusal, counting.outline.cost.seconds
+        # Unrolled, the widest table has a bit for each individual, or for each step of a shared chain.
+        bits = len(individuals)
+        if counting.reads_no_count:
+            bits = min(bits, request.end - start.start)
+        if refusal:
+            is_settled = bits > HOPELESS_BITS and not self._may_be_inexact and not counting.reads_no_count
+        else:
+            is_settled = bool(
+                seconds < QUICK_SECONDS or bits > HOPELESS_BITS or request.checkpoints or stored
+            )
+        if is_settled:
+            return [Assignment(rows, counting)]
+        windows = list(self._in_windows(pruned.ground(), np.inf if refusal else WINDOWS_SHARE * seconds))
+        rival = windows[0].chosen.outline
+        if not refusal and (rival.refusal or not rival.exact or seconds < rival.cost.seconds):
+            return [Assignment(rows, counting)]
+        return windows
+
+    def _in_windows(self, dynamic: DynamicNetwork, rival_seconds: float = np.inf) -> Iterator[Assignment]:
+        """Yield exact windows, if they fit or there is a rival.
+
+        Otherwise, if an inexact or partial answer will do, the cohorts are planned apart, so that only the
+        wide ones are approximated or left out.
+        """
+        rows, request = self._about(dynamic)
+        exact = self._exact_windows(dynamic, request, rival_seconds)
+        may_give_way = self._may_be_inexact or self._subproblem.partial
+        if not exact.outline.refusal or not may_give_way or rival_seconds < np.inf:
+            yield Assignment(rows, exact)
+            return
+        cohort = Cohorts.of(dynamic.template).of_variable
+        if cohort.max() > 0:
+            in_first_half = cohort <= cohort.max() // 2
+            for half in (in_first_half, ~in_first_half):
+                yield from self._in_windows(dynamic.about(dynamic.template.subset(half)))
+        else:
+            yield Assignment(
+                rows, self._approximated(dynamic, request) or self._projected(dynamic, request) or exact
+            )
+
+    def _exact_windows(self, dynamic: DynamicNetwork, request: Request, rival_seconds: float) -> WindowFilter:
+        """Return the cheapest of three plans: wide windows, one step at a time, or all steps as one network.
+        A plan is given up once it takes longer than the best so far, or than the rival."""
+        settings, steps = self._settings.exactly, request.end - dynamic.start
+        widest = min(window_width(dynamic, settings), max(steps, 1))
+        widths: list[int | None] = [widest] if widest == 1 else [widest, 1]
+        if not request.checkpoints and (steps > widest or len(request.stops(dynamic.start)) > 1):
+            widths.append(None)
+        tries: list[WindowFilter] = []
+        for width in widths:
+            fitting = [each.outline.cost.seconds for each in tries if not each.outline.refusal]
+            limit = min(fitting, default=rival_seconds)
+            runs = self._subproblem.runs
+            tries.append(
+                WindowFilter(dynamic, request, settings, self._compile, width, limit=limit, runs=runs)
+            )
+            outline = tries[-1].outline
+            if not outline.refusal and outline.cost.seconds < 0.1 + NARROW_SECONDS * outline.cost.variables:
+                break
+        return min(tries, key=_rank)
+
+    def _approximated(self, dynamic: DynamicNetwork, request: Request) -> WindowFilter | None:
+        """Approximate all steps as one network, if that is allowed and fits. Unlike a projection, this has
+        margins."""
+        if not self._settings.approximate or request.checkpoints:
+            return None
+        settings = self._settings.for_share(1 / max(len(request.stops(dynamic.start)), 1))
+        windows = WindowFilter(
+            dynamic, request, settings, self._compile, width=None, runs=self._subproblem.runs
+        )
+        return None if windows.outline.refusal else windows
+
+    def _projected(self, dynamic: DynamicNetwork, request: Request) -> WindowFilter | None:
+        """Project each step's message onto the instances, if that is allowed."""
+        if not self._may_be_inexact or request.maximise:
+            return None
+        unhurried = self._settings.exactly.with_budget(seconds=None, patience=np.inf)
+        return WindowFilter(dynamic, request, unhurried, self._compile, width=1, project=True)
+
+
+def _rank(windows: WindowFilter) -> tuple[bool, float]:
+    """Order plans by their time, with those that are refused last."""
+    refusal = windows.outline.refusal
+    return refusal is not None, (refusal or windows.outline).cost.seconds
+
+
+def _evened(template: Template, needed: Bools) -> Bools:
+    """Mark the `needed` variables, the same attributes in every instance that has a needed one, and their
+    ancestors. Pruned to those, individuals that were alike stay alike."""
+    instance, attribute = template.network.variables.instance, template.network.variables.attribute
+    alike = among(instance, instance[needed]) & among(attribute, attribute[needed])
+    return template.network.ancestors(needed | alike)

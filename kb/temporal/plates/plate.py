@@ -1,0 +1,112 @@
+"""The structure of a plate: many small components that are built alike, and one example that stands for all.
+
+The components are the plate's *members*. A variable's *local* number is its place in the example.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Bools, Ints
+from prmkb.graph.factors import Scopes
+from prmkb.graph.findings import NO_FINDINGS
+from prmkb.graph.network import GroundNetwork
+from prmkb.store.catalog.steps import FOREVER
+from prmkb.temporal.template import Template
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """One step of the example: either the first of its life, or any later one."""
+
+    is_first: bool
+    network: GroundNetwork
+    place: Ints
+    """The place in `network` of each local variable, or -1. A later step has only those static variables that
+    a temporal one reads."""
+    has_table: Bools
+    """Marks the local variables whose tables and findings belong to this step."""
+    before: Ints
+    """The places of the interface before the step. The first step has none."""
+    after: Ints
+    """The places of the interface after the step. Those of static variables are the same as before."""
+
+    @staticmethod
+    def of(example: Template, interface: Ints, is_first: bool) -> "Phase":
+        step = 0 if is_first else 1
+        network = example.unroll(step, step, NO_FINDINGS)
+        place = network.places(example.keys(np.arange(len(example)), step))
+        return Phase(
+            is_first=is_first,
+            network=network,
+            place=place,
+            has_table=~example.static | is_first,
+            before=NO_INTS if is_first else network.places(example.keys(interface, 0)),
+            after=place[interface],
+        )
+
+    def inputs(self, observed: Ints) -> Scopes:
+        """Return the scopes of the tables that differ from member to member: the forward message, if there is
+        one, and a likelihood for each of the `observed` local variables that belongs to this step."""
+        likelihoods = Scopes.singletons(self.place[observed[self.has_table[observed]]])
+        return likelihoods if self.is_first else Scopes.repeated(self.before) + likelihoods
+
+
+class Plate:
+    """The components of a template, all of which are of one cohort."""
+
+    def __init__(self, template: Template) -> None:
+        self.template = template
+        by_component = np.argsort(template.network.variables.component, kind="stable")
+        self.places = by_component.reshape(len(template.components), -1)
+        """The places in the template of each member's variables, with a row for each member."""
+        self.member = np.empty(len(template), np.int64)
+        self.local = np.empty(len(template), np.int64)
+        self.member[self.places], self.local[self.places] = np.indices(self.places.shape)
+
+        example = template.subset(template.network.mark(self.places[0]))
+        self.example = replace(
+            example,
+            first_step=np.zeros(len(example), np.int64),
+            last_step=np.full(len(example), FOREVER),
+        )
+        self.interface = np.append(
+            np.flatnonzero(example.interface & example.static),
+            np.flatnonzero(example.interface & ~example.static),
+        )
+        """The local variables of a message, the static ones first."""
+        self.cells = math.prod(example.sizes[self.interface].tolist())
+        """The cells of a message."""
+        temporal = self.places[:, np.argmin(example.static)]
+        self.first_step = template.first_step[temporal]
+        self.last_step = template.last_step[temporal]
+        self.first_phase = Phase.of(self.example, self.interface, is_first=True)
+        self.later_phase = Phase.of(self.example, self.interface, is_first=False)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def interfaces(self) -> Scopes:
+        """Return each member's interface, as places in the template."""
+        return Scopes(np.arange(len(self) + 1) * len(self.interface), self.places[:, self.interface].ravel())
+
+    def alive(self, step: int) -> Bools:
+        """Mark the members that exist at a step."""
+        return (self.first_step <= step) & (step <= self.last_step)
+
+    def phases(self, members: Ints, step: int) -> list[tuple[Phase, Ints | slice]]:
+        """Return each phase that one of the `members` is in at a step, with the positions of those that are.
+        A member that does not exist at that step is in none."""
+        if not len(members):
+            return []
+        first_step = self.first_step[members]
+        has_not_left = step <= self.last_step[members]
+        is_later = (first_step < step) & has_not_left
+        if is_later.all():
+            return [(self.later_phase, slice(None))]
+        phases = (
+            (self.first_phase, np.flatnonzero((first_step == step) & has_not_left)),
+            (self.later_phase, np.flatnonzero(is_later)),
+        )
+        return [(phase, positions) for phase, positions in phases if len(positions)]
