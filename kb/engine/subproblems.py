@@ -27,7 +27,7 @@ from prmkb.store.catalog.names import locate
 from prmkb.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from prmkb.temporal.timeline import TemporalSubproblem
+    from prmkb.temporal.choice import TemporalSubproblem
 
     AnySubproblem = Subproblem | TemporalSubproblem
 

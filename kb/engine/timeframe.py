@@ -20,7 +20,7 @@ from prmkb.store.damage import require, within
 from prmkb.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from prmkb.temporal.timeline import TemporalSubproblem
+    from prmkb.temporal.choice import TemporalSubproblem
 
     Part = tuple[Listing, "Grounded | TemporalSubproblem"]
 

@@ -11,7 +11,7 @@ from prmkb.store.file.database import Database
 from prmkb.temporal import checkpoints
 from prmkb.temporal.driver import Request
 from prmkb.temporal.messages import Message
-from prmkb.temporal.plates import PlateFilter
+from prmkb.temporal.plates.plate_filter import PlateFilter
 from prmkb.temporal.taming import Fitness
 from prmkb.temporal.timeline import Timeline
 

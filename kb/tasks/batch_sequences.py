@@ -36,13 +36,13 @@ from prmkb.store.catalog.names import readings_of
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of, variable_of
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
+from prmkb.temporal.choice import TemporalSubproblem
 from prmkb.temporal.driver import Request
 from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.history import History
 from prmkb.temporal.messages import NO_MESSAGE
 from prmkb.temporal.periods import Period
 from prmkb.temporal.template import Template
-from prmkb.temporal.timeline import TemporalSubproblem
 
 IMPOSSIBLE = "the evidence of this id is impossible"
 OUTSIDE = "a row of this id is outside the life of its instance"

@@ -30,10 +30,8 @@ HOPELESS_BITS = 30
 WINDOWS_SHARE = 0.25
 """Windows with wide messages are slow to plan. They replace histograms only if they take this share of the
 time."""
-PLATE_RUN_SHARE = 0.25
-"""In a run with gradients, a plate saves this share of the time that it takes to plan its variables."""
-MAX_PLATE_WORLDS = 16
-"""For more worlds than this, planning the unrolled network costs little beside the draws."""
+GRADIENT_STEPS, DRAWING_STEPS = 8, 4
+"""With gradients, and in drawing worlds, a plate's step counts as so many of its steps for marginals."""
 
 
 @dataclass(eq=False)
@@ -124,16 +122,17 @@ class FilterChoice:
         request, steps = self._request, self._request.end - start
         one_run = cost.SQL_PLAN + 6 * cost.SQL_ROUND if self._settings.engine == "sql" else cost.PLATE_STEP
         windows = len(request.stops(start)) * (cost.WINDOW + one_run) / len(cohorts.small)
-        unrolling = cohorts.components * cohorts.variables * steps * 2 * cost.VARIABLE
+        unrolled = cohorts.components * cohorts.variables * steps
+        saved = unrolled * 2 * cost.VARIABLE + windows - cost.PLATE
         stepping = 2 * steps * one_run
         if request.gradients:
-            # Windows are planned once for all the iterations of EM, and a plate steps anew in each.
-            unrolling = unrolling * PLATE_RUN_SHARE
-        elif request.worlds > MAX_PLATE_WORLDS:
-            return np.zeros(len(cohorts.small), bool)
-        elif request.worlds:
-            stepping *= 2
-        return unrolling + windows > cost.PLATE + stepping
+            # One window is planned once for all the iterations of EM, and then runs faster than a plate.
+            return (saved > GRADIENT_STEPS * stepping) & (
+                unrolled > 2 * self._settings.budget.chunk_variables
+            )
+        if request.worlds:
+            return saved > DRAWING_STEPS * stepping
+        return saved > stepping
 
     def _as_plate(self, dynamic: DynamicNetwork) -> Assignment | None:
         """Return a plate for one cohort, or None if it is better left to windows.
