@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import prmkb
-from prmkb.engine.query import Query
 from prmkb.inference.settings import Strategy
 from prmkb.planning.planner import compile_query
 from prmkb.store.catalog.names import describe_variables
@@ -18,6 +17,7 @@ from prmkb.store.catalog.steps import at_step
 from prmkb.temporal.plates import gradients
 from prmkb.temporal.plates.plate_filter import PlateFilter
 from prmkb.temporal.windows import WindowFilter
+from prmkb.verbs.options import query_of
 from tests.bases import from_case
 from tests.generator.cases import random_case
 from tests.generator.skeletons import LAST
@@ -80,7 +80,7 @@ def differentiate(kb, **options):
         ((_, plan),) = pipeline.plans()
         return plan.compiled, plan.compiled.run()
 
-    return kb._run(run, Query.of(options, gradients=True, need_log_z=True, outputs="none"))
+    return kb._run(run, query_of(options, gradients=True, need_log_z=True, outputs="none"))
 
 
 def kinds_of(timeline):
@@ -123,7 +123,7 @@ def test_projected_messages_give_derivatives(pumps):
         (dynamic,), request = subproblem.networks, subproblem.request
         return WindowFilter(dynamic, request, pipeline.settings, compile_query, width=1, project=True).run()
 
-    found = pumps._run(run, Query.of({}, gradients=True, need_log_z=True, outputs="none"))
+    found = pumps._run(run, query_of({}, gradients=True, need_log_z=True, outputs="none"))
     assert found.gradients == close_in_logs(differentiate(pumps, strategy=UNROLLED)[1].gradients)
 
 
@@ -143,7 +143,7 @@ def draw(kb, worlds, **options):
         names = describe_variables(pipeline.snapshot.database, at_step(listing.key, listing.step))[1]
         return plan.compiled, dict(zip(names, plan.run().draws.T, strict=True))
 
-    return kb._run(run, Query.of(options | {"at": f"0..{LAST}"}))
+    return kb._run(run, query_of(options | {"at": f"0..{LAST}"}))
 
 
 @pytest.mark.parametrize("strategy", [PLATES, UNROLLED], ids=["plates", "unrolled"])
