@@ -2,14 +2,13 @@
 
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
-from prmkb import PrmkbWarning
 from prmkb.base import progress
+from prmkb.errors import warnings_to
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -55,10 +54,8 @@ def end_progress() -> None:
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    with warnings.catch_warnings():
-        once = cache(lambda text: print(text, file=sys.stderr))
-        warnings.simplefilter("always", PrmkbWarning)
-        warnings.showwarning = lambda message, *_, **__: once(str(message))
+    print_once = cache(lambda text: print(text, file=sys.stderr))
+    with warnings_to(lambda problem: print_once(problem.describe("warning"))):
         if sys.stderr.isatty():
             progress.listener.set(_Bar())
         try:

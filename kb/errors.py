@@ -6,8 +6,9 @@ Messages name options as the command line does, such as `--memory`. In Python th
 import difflib
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 MAX_LISTED = 10
@@ -115,7 +116,36 @@ def refuse(problems: Iterable[InputProblem]) -> None:
 
 
 def warn(message: str, place: Location | None = None, hint: str | None = None) -> None:
-    warnings.warn(InputProblem(message, place, hint).describe("warning"), PrmkbWarning, stacklevel=2)
+    """Give a warning to the listener of the call in progress, or without one to Python's `warnings`."""
+    _listener.get()(InputProblem(message, place, hint))
+
+
+def _warn_in_python(problem: InputProblem) -> None:
+    warnings.warn(problem.describe("warning"), PrmkbWarning, stacklevel=3)
+
+
+_listener: ContextVar[Callable[[InputProblem], None]] = ContextVar("warnings", default=_warn_in_python)
+
+
+@contextmanager
+def warnings_to(listener: Callable[[InputProblem], None]) -> Iterator[None]:
+    """Within the block, give this thread's warnings to `listener`. Calls in other threads keep their own."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def ignoring_warnings(pattern: str) -> AbstractContextManager[None]:
+    """Within the block, drop this thread's warnings in whose message `pattern` is found."""
+    outer = _listener.get()
+
+    def pass_on(problem: InputProblem) -> None:
+        if not re.search(pattern, problem.message):
+            outer(problem)
+
+    return warnings_to(pass_on)
 
 
 def printable(text: str) -> str:

@@ -1,9 +1,12 @@
 """A message names an option as its reader would write it."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import prmkb
-from prmkb.errors import PrmkbError, PrmkbWarning, naming_flags, warn
+from prmkb.errors import PrmkbError, PrmkbWarning, ignoring_warnings, naming_flags, warn, warnings_to
 from tests.commands import DATACENTER, run
 
 
@@ -36,3 +39,21 @@ def test_one_fault_is_worded_for_each_reader(tmp_path):
     assert "allow it with --overwrite." in run("export", DATACENTER, mine).err
     with pytest.raises(PrmkbError, match="allow it with overwrite=True"):
         prmkb.open(DATACENTER).export(mine)
+
+
+def test_warnings_belong_to_the_call_of_each_thread():
+    both_listen = threading.Barrier(2)
+
+    def call(name):
+        heard = []
+        with warnings_to(heard.append), ignoring_warnings("idle"):
+            both_listen.wait(10)
+            warn(f"from {name}")
+            warn("an idle remark")
+            both_listen.wait(10)
+        return [problem.message for problem in heard]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(call, "ab")) == [["from a"], ["from b"]]
+    with pytest.warns(PrmkbWarning, match="no listener"):
+        warn("with no listener")

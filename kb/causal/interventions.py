@@ -28,7 +28,8 @@ from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.catalog.undecided import undecided_chains
 from prmkb.store.evidence import stored_findings
 from prmkb.store.evidence.given import read_given
-from prmkb.store.evidence.stated_findings import Finding, read_retractions
+from prmkb.store.evidence.retractions import Retraction, read_retractions
+from prmkb.store.evidence.stated_findings import Statement
 from prmkb.store.snapshot import Snapshot
 
 _CANNOT_HOLD = "check the findings of --then: they describe the world after the action."
@@ -38,12 +39,12 @@ _CANNOT_HOLD = "check the findings of --then: they describe the world after the 
 class Suppositions:
     """The findings and actions of one call, as the user states them."""
 
-    given: Sequence[Finding] = ()
-    do: Sequence[Finding] = ()
-    then: Sequence[Finding] = ()
-    ignore: Sequence[Finding] = ()
+    given: Sequence[Statement] = ()
+    do: Sequence[Statement] = ()
+    then: Sequence[Statement] = ()
+    ignore: Sequence[Retraction] = ()
     missing: tuple[str, ...] = ()
-    """The further blanks. The tables of `given`, `do` and `then` have been told of them."""
+    """The further blanks. The tables among the other fields have been told of them."""
 
     @property
     def acts(self) -> bool:
@@ -116,7 +117,7 @@ class Interventions:
         ignored = quiet = NO_INTS
         if query.ignore:
             database, catalog = snapshot.database, snapshot.catalog
-            named = distinct(read_retractions(database, catalog, snapshot.clock, query.ignore, query.missing))
+            named = distinct(read_retractions(database, catalog, snapshot.clock, query.ignore))
             ignored = distinct(stored_findings.stored_on(database, named).variable)
             ignored = ignored[~among(ignored, given.variable)]
             variables = locate(database, ignored)

@@ -26,7 +26,6 @@ from prmkb.planning.planner import compile_query
 from prmkb.results.answers import Listing, Names
 from prmkb.store.catalog.directory import variables_named
 from prmkb.store.evidence.given import Plain, Vocabulary
-from prmkb.store.evidence.stated_findings import Finding
 from prmkb.store.snapshot import Snapshot
 
 MAX_COMPONENTS = 16
@@ -232,7 +231,7 @@ class Standing:
         return Standing(snapshot, names, aims, query.need_log_z or not query.targets)
 
     def solve(
-        self, findings: Sequence[Finding], snapshot: Snapshot | None = None
+        self, findings: Sequence[object], snapshot: Snapshot | None = None
     ) -> tuple[Floats, float | None] | None:
         """Return the targets' posteriors and, if it is needed, ln P(evidence).
 

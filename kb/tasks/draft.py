@@ -1,11 +1,10 @@
 """`draft`: write a model of some raw tables, and load both as `load` would."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from prmkb.engine.session import Write
-from prmkb.errors import Location, PrmkbError, PrmkbWarning
+from prmkb.errors import Location, PrmkbError, ignoring_warnings
 from prmkb.formats.models import read_model
 from prmkb.formats.tables.frames import Frame, is_frame
 from prmkb.inference.budget import Budget
@@ -75,8 +74,7 @@ def draft(
         (path := folder / "the draft.o3prm").write_bytes(text.encode())
         load = Load(database, read_model([path]), replace)
         load.conventions.update(noted_in([path]))
-    with warnings.catch_warnings():  # the report has these
-        warnings.filterwarnings("ignore", r".*(is left unset|has no state for)", PrmkbWarning)
+    with ignoring_warnings("is left unset|has no state for"):  # the report has these
         load.add(found.tables, [], sync=False, lifted=False, append=append)
     after_load(write, load, budget, replace)
     return Drafted(found.classes, found.columns, found.unsure, load.report, text)

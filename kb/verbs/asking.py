@@ -15,13 +15,13 @@ from prmkb.results.answers import Answer
 from prmkb.results.posteriors import Joint, Marginals, MostProbable
 from prmkb.results.rows import Rows
 from prmkb.results.samples import Samples
-from prmkb.store.evidence.stated_findings import Finding
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.store.tables.user_tables import own_tables, with_tables
 from prmkb.tasks.marginals import marginals
 from prmkb.verbs.base import Base
 from prmkb.verbs.declaration import Argument, Option, verb
+from prmkb.verbs.finding_files import Finding
 from prmkb.verbs.options import (
     INFERENCE,
     Given,

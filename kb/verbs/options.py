@@ -15,11 +15,11 @@ from prmkb.formats.tables.frames import Frame, is_frame
 from prmkb.inference import settings
 from prmkb.inference.budget import APPROXIMATE_SECONDS, Budget
 from prmkb.results.rows import Rows
-from prmkb.store.evidence.stated_findings import Finding, with_blanks
 from prmkb.store.tables.conventions import Keys
 from prmkb.store.tables.user_tables import OwnTables
 from prmkb.temporal.periods import Period, Time
 from prmkb.verbs.declaration import Argument, Option, Parameter
+from prmkb.verbs.finding_files import Finding, retractions_of, statements_of
 
 Findings = Finding | Iterable[Finding]
 
@@ -271,10 +271,10 @@ def query_of(options: Mapping[str, Any], **fields: Any) -> Query:
         settings=_settings_of(chosen),
         executor=executor,
         period=period,
-        given=with_blanks(listed(chosen["given"]), missing),
-        do=with_blanks(listed(chosen["do"]), missing),
-        then=with_blanks(listed(chosen["then"]), missing),
-        ignore=listed(chosen["ignore"]),
+        given=statements_of(listed(chosen["given"]), missing),
+        do=statements_of(listed(chosen["do"]), missing),
+        then=statements_of(listed(chosen["then"]), missing),
+        ignore=retractions_of(listed(chosen["ignore"]), missing),
         missing=missing,
         **fields,
     )

@@ -17,13 +17,8 @@ from prmkb.results.rows import Rows
 from prmkb.rules.allowance import Allowance
 from prmkb.store.evidence import stored_findings
 from prmkb.store.evidence.given import read_given
-from prmkb.store.evidence.stated_findings import (
-    Finding,
-    read_findings,
-    read_retractions,
-    reshaped,
-    with_blanks,
-)
+from prmkb.store.evidence.retractions import read_retractions
+from prmkb.store.evidence.stated_findings import read_findings, reshaped
 from prmkb.store.tables.conventions import UNDECIDED, Dangling, noted_in
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.store.write_report import Report
@@ -31,6 +26,7 @@ from prmkb.tasks.sources import Sources
 from prmkb.temporal.periods import Period, Time
 from prmkb.verbs.base import Base
 from prmkb.verbs.declaration import Argument, Option, verb
+from prmkb.verbs.finding_files import Finding, retractions_of, statements_of
 from prmkb.verbs.options import (
     Append,
     Classpath,
@@ -131,7 +127,9 @@ def load(
             load.add(named, sources.rules, sync, lift, sources.programs, append)
             load.restore(sources.own_tables)
             if sources.findings:
-                load.observe(read_findings(database, load.catalog, load.clock, sources.findings))
+                load.observe(
+                    read_findings(database, load.catalog, load.clock, statements_of(sources.findings))
+                )
         after_load(write, load, budget, replace)
         if load.was_empty and model and not dry_run:
             read_ahead(write.after())
@@ -167,17 +165,17 @@ def observe(
 
     named = {name: NamedTable.of(name, table).source for name, table in tables.items()}
     blanks = named_blanks(missing)
+    stated, targets = statements_of([*findings, named], blanks), retractions_of(listed(retract), blanks)
     with self._session.writing(dry_run, findings_only=step is None and start is None) as write:
         snapshot = write.before()
         database, catalog = snapshot.database, snapshot.catalog
         write.clock = dataclasses.replace(snapshot.clock)  # a copy, since `set` changes it
         with write.clock.set(database, catalog, step, start):
-            if named or blanks or select is not None or catalog.temporal:
-                stated = with_blanks([*findings, named], blanks)
+            if named or select is not None or catalog.temporal:
                 new = read_findings(database, catalog, write.clock, stated, select)
             else:
-                new, _ = read_given(snapshot, findings)
-        retracted = read_retractions(database, catalog, write.clock, listed(retract), blanks)
+                new, _ = read_given(snapshot, stated)
+        retracted = read_retractions(database, catalog, write.clock, targets)
         changes, keys = stored_findings.store(database, new, retracted)
         if changes:
             after_change(database, write.after, Budget.parse(None), NO_INTS, keys)

@@ -5,6 +5,8 @@ import math
 import pytest
 
 import prmkb
+from prmkb.errors import PrmkbError
+from prmkb.store.evidence.given import read_given
 from prmkb.store.write_report import Changes
 from tests.conftest import ROOT
 from tests.plant import plant, rows, write
@@ -73,3 +75,14 @@ def test_saved_answers_go_stale_with_any_real_change(kb, tmp_path):
         assert rows(kb, "SELECT state, probability, given, stale FROM posteriors WHERE probability > 0") == [
             ("low", 1, ["Unit[7].load=low"], stale)
         ]
+
+
+@pytest.mark.parametrize("name", ["findings.json", "findings.csv"])
+def test_the_store_takes_no_text_for_a_path(tmp_path, name):
+    (tmp_path / "coin.o3prm").write_text("class Coin { boolean heads { [0.5, 0.5] }; }")
+    (tmp_path / "findings.json").write_text('{"heads": "true"}')
+    (tmp_path / "findings.csv").write_text("heads\ntrue\n")
+    kb, path = prmkb.open(tmp_path / "coin.o3prm"), str(tmp_path / name)
+    assert kb.query("heads", given=path)["heads"]["true"] == 1
+    with pytest.raises(PrmkbError, match="is not a finding"):
+        kb._session.read(lambda snapshot: read_given(snapshot, [path]))

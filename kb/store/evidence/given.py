@@ -11,7 +11,7 @@ from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.store.catalog.directory import Directory
 from prmkb.store.catalog.names import locate, resolve
 from prmkb.store.evidence.meanings import decode
-from prmkb.store.evidence.stated_findings import Finding, read_findings, stated_value
+from prmkb.store.evidence.stated_findings import Statement, read_findings, stated_value
 from prmkb.store.snapshot import Snapshot
 
 MAX_PLAIN, MAX_REMEMBERED = 200, 50_000
@@ -33,7 +33,7 @@ class Vocabulary:
     def of(snapshot: Snapshot) -> "Vocabulary":
         return snapshot.cached("vocabulary", Vocabulary, lambda _: 300 * MAX_REMEMBERED)
 
-    def read(self, findings: Sequence[Finding], snapshot: Snapshot | None) -> dict[int, Plain] | None:
+    def read(self, findings: Sequence[object], snapshot: Snapshot | None) -> dict[int, Plain] | None:
         """Return the findings by variable, or None unless all are plain and, without a snapshot, known."""
         found: dict[int, Plain] = {}
         plain: Plain | None
@@ -49,7 +49,7 @@ class Vocabulary:
     def _learn(self, key: Any, snapshot: Snapshot) -> Plain | None:
         if isinstance(key, str):
             name, sign, value = key.partition("=")
-            if not sign or "~" in key or "=" in value or "." in value:  # it may be a file
+            if not sign or "~" in key or "=" in value:  # it may be cut elsewhere
                 return None
             stated = stated_value(value.strip())
         elif key is None:
@@ -70,7 +70,7 @@ class Vocabulary:
         return plain
 
 
-def _keys(findings: Sequence[Finding]) -> Iterator[Hashable]:
+def _keys(findings: Sequence[object]) -> Iterator[Hashable]:
     """Yield a key for each finding, or None for one that has none. 1, 1.0 and True are different states."""
     for finding in findings:
         if type(finding) is dict or isinstance(finding, Mapping):
@@ -86,7 +86,7 @@ def _keys(findings: Sequence[Finding]) -> Iterator[Hashable]:
             yield finding if isinstance(finding, str) else None
 
 
-def read_given(snapshot: Snapshot, findings: Sequence[Finding]) -> tuple[Findings, Ints]:
+def read_given(snapshot: Snapshot, findings: Sequence[Statement]) -> tuple[Findings, Ints]:
     """Return the findings, and the components that they lie in."""
     if not findings:
         return NO_FINDINGS, NO_INTS

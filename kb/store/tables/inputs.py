@@ -27,11 +27,15 @@ from prmkb.store.tables.opened import Input as Input
 _FRACTIONAL = re.compile(r"FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
 
 
+def no_name_or_path(given: object) -> PrmkbError:
+    hint = "give a table under the name of its class, as in Server=frame, or given={'Server': frame}."
+    return PrmkbError(f"a {type(given).__name__} is neither a name nor a path", hint=hint)
+
+
 def split_name(text: str | Path) -> tuple[str | None, Path]:
     """Cut `Server=PATH` in two. A file that is really called so wins."""
     if not isinstance(text, str | os.PathLike):
-        hint = "give a table under the name of its class, as in Server=frame, or given={'Server': frame}."
-        raise PrmkbError(f"a {type(text).__name__} is neither a name nor a path", hint=hint)
+        raise no_name_or_path(text)
     name, _, path = str(text).partition("=")
     # Unlike Path.exists, this takes a finding that is too long to be a path.
     return (name, Path(path)) if path and not os.path.lexists(text) else (None, Path(text))
