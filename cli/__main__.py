@@ -8,8 +8,15 @@ from contextlib import suppress
 
 
 def start() -> None:
-    status = [1]
-    atexit.register(_leave, status)  # it is the first to be registered, and so the last to run
+    status = 1
+
+    def leave() -> None:
+        """End at once. Every file is closed by now, so there is no need to free each module and object."""
+        with suppress(OSError, ValueError, AttributeError):
+            sys.stdout.flush()
+        os._exit(status)
+
+    atexit.register(leave)  # it is the first to be registered, and so the last to run
     gc.disable()  # the imports make no garbage
     try:
         from prmkb.store.file.database import Runtime
@@ -21,16 +28,9 @@ def start() -> None:
         gc.enable()
         main(sys.argv[1:])
     except KeyboardInterrupt:
-        status[0] = 130
+        status = 130
     except SystemExit as end:
-        status[0] = int(end.code or 0)
-
-
-def _leave(status: list[int]) -> None:
-    """Every file is closed by now, so there is no need to free each module and object."""
-    with suppress(OSError, ValueError, AttributeError):
-        sys.stdout.flush()
-    os._exit(status[0])
+        status = int(end.code or 0)
 
 
 if __name__ == "__main__":

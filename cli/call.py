@@ -10,7 +10,7 @@ from prmkb import knowledge_base
 from prmkb.cli import display
 from prmkb.inference.budget import Budget
 from prmkb.knowledge_base import OPENING, KnowledgeBase
-from prmkb.results import output, overwriting
+from prmkb.results import output
 from prmkb.rules.allowance import Allowance
 from prmkb.store.file.storage import File
 from prmkb.store.tables.inputs import split_name
@@ -96,8 +96,8 @@ class Call:
             return
         if out.exists():
             is_judged_later = not (known_layout and self.verb.known_layout)
-            overwriting.check(out, self.inputs(), overwrite=self["overwrite"] or is_judged_later)
-        output.format_of(out, output.PICTURES if draws or self.verb.draws else ())
+            output.check(out, self.inputs(), overwrite=self["overwrite"] or is_judged_later)
+        output.format_of(out, draws=draws or self.verb.draws)
 
     def deliver(self, result: output.Result) -> None:
         """Print a result or write it to `--out`, and end with status 3 if it has not converged."""

@@ -18,6 +18,7 @@ from prmkb.errors import Location, PrmkbError, printable, warn
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.knowledge_base import VERBS
 from prmkb.results import overwriting
+from prmkb.results.picture import PICTURE_FORMATS, picture_format
 from prmkb.tasks.sources import is_source
 from prmkb.verbs.declaration import Argument, Option
 from prmkb.verbs.options import Overwrite
@@ -55,7 +56,7 @@ def evaluate(
         ),
     ] = None,
 ) -> None:
-    if out is not None and out.suffix.lower() in (".png", ".svg"):
+    if out is not None and out.suffix.lower().removeprefix(".") in PICTURE_FORMATS:
         overwriting.check(out, call.inputs(), call["overwrite"])
         scores = call.result()
         call.changed(out=None).deliver(scores)
@@ -178,8 +179,6 @@ def plot(
     out: Annotated[Path, Option("The picture to write, an .svg or .png file.", "FILE", kind=Path)],
     overwrite: Overwrite = False,
 ) -> None:
-    from prmkb.results.picture import picture_format
-
     picture_format(out)
     overwriting.check(out, call.inputs(), overwrite)
     with call.open() as kb:

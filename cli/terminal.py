@@ -4,11 +4,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import TYPE_CHECKING
 
 from prmkb.base import progress
-from prmkb.errors import warnings_to
+from prmkb.errors import InputProblem, warnings_to
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -17,6 +16,8 @@ QUIET_SECONDS = 0.5
 
 
 class _Bar:
+    """A progress bar, which appears only after `QUIET_SECONDS`."""
+
     def __init__(self) -> None:
         self._state = ("Starting", 0, 1)
         self._display: Progress | None = None
@@ -47,15 +48,25 @@ class _Bar:
 
 
 def end_progress() -> None:
-    if isinstance(bar := progress.listener.get(), _Bar):
+    """Take the progress bar away, before something is printed."""
+    bar = progress.listener.get()
+    if isinstance(bar, _Bar):
         progress.listener.set(None)
         bar.close()
 
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    print_once = cache(lambda text: print(text, file=sys.stderr))
-    with warnings_to(lambda problem: print_once(problem.describe("warning"))):
+    """Meanwhile, print each warning once, and on a terminal show progress."""
+    shown: set[str] = set()
+
+    def print_once(problem: InputProblem) -> None:
+        text = problem.describe("warning")
+        if text not in shown:
+            shown.add(text)
+            print(text, file=sys.stderr)
+
+    with warnings_to(print_once):
         if sys.stderr.isatty():
             progress.listener.set(_Bar())
         try:

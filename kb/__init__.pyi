@@ -3,12 +3,13 @@ from .export.examples import example_names
 from .export.exported import Exported
 from .knowledge_base import KnowledgeBase, open
 from .plotting.page import Page
-from .request_files import RequestAnswers, run_requests
+from .request_files import run_requests
 from .results.decisions import Decisions, Explanations
 from .results.output import write
 from .results.picture import Picture
 from .results.posteriors import Joint, Marginals, MostProbable
 from .results.rankings import Ranking
+from .results.request_answers import RequestAnswers
 from .results.rows import Rows
 from .results.samples import Samples
 from .results.summaries import Advanced, Explanation, Fitted, Info, Mined

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from prmkb.errors import Location, PrmkbError, suggest
-from prmkb.results.output import drafting_folder
+from prmkb.results.whole_files import replacing_folder
 
 
 def example_names() -> list[str]:
@@ -18,7 +18,7 @@ def example(name: str, folder: str | Path) -> list[Path]:
         raise PrmkbError(f"there is no example {name!r}", hint=suggest(name, names, "examples"))
     if (path := Path(folder)).exists() and (not path.is_dir() or any(path.iterdir())):
         raise PrmkbError("this exists, and is not an empty folder", Location(str(path)), "name a new folder.")
-    with drafting_folder(path) as draft:
+    with replacing_folder(path) as draft:
         shutil.copytree(_root() / name, draft, copy_function=shutil.copyfile, dirs_exist_ok=True)
     return sorted(file for file in path.rglob("*") if file.is_file())
 

@@ -7,7 +7,7 @@ from prmkb.errors import Location, PrmkbError
 from prmkb.formats.models import NETWORK_EXTENSIONS, extension_of
 from prmkb.inference.settings import Settings
 from prmkb.results import overwriting
-from prmkb.results.output import writing_to
+from prmkb.results.whole_files import writing_to
 from prmkb.store.file.copies import write_copy
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.periods import Period

@@ -18,9 +18,9 @@ from prmkb.export.network_file import whole_ground
 from prmkb.formats.networks.writers import write_network
 from prmkb.formats.o3prm.writer import DECLARED, write_o3prm
 from prmkb.inference.settings import Settings
-from prmkb.results.output import drafting_folder
-from prmkb.results.overwriting import seal_folder
 from prmkb.results.rows import Rows
+from prmkb.results.seals import seal_folder
+from prmkb.results.whole_files import replacing_folder
 from prmkb.store.catalog import own_tables, undecided
 from prmkb.store.catalog.clock import DAY
 from prmkb.store.catalog.stored_model import stored_model
@@ -34,7 +34,7 @@ from prmkb.temporal.periods import Period
 
 def write_folder(snapshot: Snapshot, settings: Settings, path: Path) -> tuple[list[Path], str]:
     """Return the files written, and the command that loads them into `NEW.duckdb`."""
-    with drafting_folder(path) as draft:
+    with replacing_folder(path) as draft:
         folder = _Folder(snapshot, settings, draft)
         folder.write()
         advice = f"To load it, run in this folder:\n\n    {folder.command(Path())}\n"

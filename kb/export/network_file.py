@@ -17,8 +17,8 @@ from prmkb.formats.networks.writers import write_network
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.settings import Settings
-from prmkb.results import overwriting
-from prmkb.results.output import drafting
+from prmkb.results import overwriting, seals
+from prmkb.results.whole_files import replacing
 from prmkb.store.catalog.undecided import warn_of_lost_marks
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.periods import Period
@@ -39,7 +39,7 @@ def write_network_file(
 ) -> list[Path]:
     """Return the files written: the network, and for UAI with evidence a `.evid` file."""
     extension = extension_of(path.name)
-    evid = overwriting.evidence_file(path)
+    evid = seals.evidence_file(path)
     earlier = extension == ".uai" and evid.exists()
     overwriting.check(path, overwrite=overwrite)
     if earlier:
@@ -59,13 +59,13 @@ def write_network_file(
         )
 
     with ExitStack() as stack:
-        draft, beside = stack.enter_context(drafting(path)), []
+        draft, beside = stack.enter_context(replacing(path)), []
         if len(held):
             number = np.cumsum(~snapshot.catalog.attribute_auxiliary[ground.variables.attribute]) - 1
             pairs = np.column_stack([number[held.variable], held.state]).ravel().tolist()
-            beside.append(stack.enter_context(drafting(evid)))
+            beside.append(stack.enter_context(replacing(evid)))
             beside[0].write_text(" ".join(map(str, [len(held), *pairs])) + "\n", encoding="ascii")
-        data = overwriting.sealed(text, extension, beside).encode()
+        data = seals.sealed(text, extension, beside).encode()
         draft.write_bytes(gzip.compress(data, 6, mtime=0) if path.suffix.lower() == ".gz" else data)
         if earlier and not beside:
             evid.unlink()

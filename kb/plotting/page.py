@@ -16,11 +16,11 @@ from prmkb.errors import Location, PrmkbError
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
 from prmkb.plotting.surroundings import surroundings
-from prmkb.results import overwriting
+from prmkb.results import overwriting, seals
 from prmkb.results.charts import APPROXIMATE, MAX_BARS
-from prmkb.results.output import drafting
 from prmkb.results.rankings import Goal, Reasons
 from prmkb.results.style import BLUE, FAINT, INK, MUTED, PALE_BLUE, RED, clipped, counted
+from prmkb.results.whole_files import replacing
 from prmkb.store.catalog.names import locate
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.decide import decide
@@ -78,8 +78,8 @@ class Page:
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """A file that is not an earlier report is replaced only with `overwrite`."""
         self.check(path := Path(path), overwrite)
-        with drafting(path) as draft:
-            draft.write_bytes(overwriting.sealed(self.html, ".html").encode())
+        with replacing(path) as draft:
+            draft.write_bytes(seals.sealed(self.html, ".html").encode())
 
 
 def report(

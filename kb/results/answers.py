@@ -4,10 +4,11 @@ A small one is a few arrays, and goes to DuckDB only if SQL is asked of it. A la
 spills to disk if it must.
 """
 
-import re
-from dataclasses import dataclass
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import normalised
 from prmkb.graph.network import Variables
 from prmkb.inference.problem import Solution
+from prmkb.results.layout import Layout
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.store.catalog.directory import Owners, owners_of
@@ -25,7 +27,12 @@ from prmkb.store.file.database import Database, literal, statement
 from prmkb.store.snapshot import Snapshot
 
 MAX_PENDING_CELLS = 2_000_000
-MAX_SMALL_OWNERS, MAX_KEPT_NAMES = 20_000, 2000
+"""With more probabilities than this, an answer is gathered in DuckDB."""
+MAX_SMALL_OWNERS = 20_000
+"""So is one about more instances than this."""
+MAX_KEPT_NAMES = 2000
+BYTES_PER_NAME = 500
+ATTRIBUTE_BITS = 28
 
 
 @dataclass(eq=False)
@@ -40,15 +47,28 @@ class Listing:
 
     @staticmethod
     def of(variables: Variables, rank: Ints | None = None, step: Ints | None = None) -> "Listing":
-        """By default they go by instance, and then as their class lists them."""
-        rank = variables.instance << 28 | variables.attribute if rank is None else rank
+        """List some variables. By default they go by instance, and then as their class lists them."""
+        if rank is None:
+            rank = variables.instance << ATTRIBUTE_BITS | variables.attribute
+        if step is None:
+            step = np.full(len(rank), STATIC)
         return Listing(
-            rank,
-            np.full(len(rank), STATIC) if step is None else step,
-            variables.instance,
-            variables.attribute,
-            variables.variable,
+            rank=rank,
+            step=step,
+            instance=variables.instance,
+            attribute=variables.attribute,
+            key=variables.variable,
         )
+
+    @staticmethod
+    def joined(listings: Sequence["Listing"]) -> "Listing":
+        columns = {field.name: [getattr(each, field.name) for each in listings] for field in fields(Listing)}
+        return Listing(**{name: np.concatenate(parts) for name, parts in columns.items()})
+
+    def is_in_order(self) -> bool:
+        rank_rise, step_rise = np.diff(self.rank), np.diff(self.step)
+        falls = (rank_rise < 0) | ((rank_rise == 0) & (step_rise < 0))
+        return not falls.any()
 
     def __len__(self) -> int:
         return len(self.rank)
@@ -75,10 +95,19 @@ class Names:
 
     @staticmethod
     def of(snapshot: Snapshot, listing: Listing) -> "Names":
+        """Return the names of a listing: from the cache, if it is short and static."""
         if len(listing) > MAX_KEPT_NAMES or snapshot.catalog.temporal:
             return Names(snapshot, listing)
         key = ("names", listing.key.tobytes(), listing.rank.tobytes())
-        return snapshot.cached(key, lambda: Names(snapshot, listing), lambda _: 500 * len(listing))
+        return snapshot.cached(key, lambda: Names(snapshot, listing), lambda _: BYTES_PER_NAME * len(listing))
+
+    def of_others(self, listing: Listing, owners: Owners) -> "Names":
+        """Return the names of other variables of the same model. This needs no snapshot."""
+        names = copy.copy(self)
+        names.listing, names.owners = listing, owners
+        names.sizes = self.catalog.attribute_states[listing.attribute]
+        vars(names).pop("index", None)
+        return names
 
     @property
     def texts(self) -> Texts:
@@ -108,9 +137,8 @@ class Names:
         """For each name, where its probabilities start, and its labels."""
         catalog, listing = self.catalog, self.listing
         labels = {number: catalog.type_of(number).labels for number in distinct(listing.attribute).tolist()}
-        entries = zip(
-            offsets(self.sizes).tolist(), map(labels.__getitem__, listing.attribute.tolist()), strict=False
-        )
+        starts = offsets(self.sizes)[:-1].tolist()
+        entries = zip(starts, map(labels.__getitem__, listing.attribute.tolist()), strict=True)
         return dict(zip(self.texts.tolist(), entries, strict=True))
 
 
@@ -120,15 +148,43 @@ def names_of(snapshot: Snapshot, variables: Variables) -> Texts:
 
 
 def labels_of(snapshot: Snapshot, attribute: Ints, state: Ints) -> Texts:
+    """Return the label of each state of each attribute."""
     sizes = snapshot.catalog.attribute_states
     return snapshot.catalog.labels(np.arange(len(sizes)))[offsets(sizes)[attribute] + state]
+
+
+class _Cells(NamedTuple):
+    """A probability for each state of some variables, and either a margin for each or none."""
+
+    listing: Listing
+    probs: Floats
+    margins: Floats
+
+    @staticmethod
+    def joined(parts: Sequence["_Cells"]) -> "_Cells":
+        if not parts:
+            return _Cells(NO_LISTING, NO_FLOATS, NO_FLOATS)
+        return _Cells(
+            Listing.joined([part.listing for part in parts]),
+            np.concatenate([part.probs for part in parts]),
+            np.concatenate([part.margins for part in parts]),
+        )
+
+    def in_order(self, attribute_states: Ints) -> "_Cells":
+        if self.listing.is_in_order():
+            return self
+        order = np.lexsort((self.listing.step, self.listing.rank))
+        sizes = attribute_states[self.listing.attribute]
+        cells = ranges(offsets(sizes)[order], sizes[order])
+        margins = self.margins[cells] if len(self.margins) else NO_FLOATS
+        return _Cells(self.listing[order], self.probs[cells], margins)
 
 
 class Answer:
     """The probabilities of some variables. It holds all that it needs, so it stays valid after the file is
     closed."""
 
-    _for_parquet = "FROM answer "
+    _view_for_parquet = "answer"
 
     def __init__(
         self,
@@ -139,10 +195,15 @@ class Answer:
         margins: Floats | None = None,
     ) -> None:
         """`weights` are the probabilities, but for rounding. `only_best` lists just the certain states."""
-        checked(weights, names.sizes, NO_FLOATS if margins is None else margins)
-        self.names, self.weights, self.exact, self._only_best = names, weights, exact, only_best
-        self.variables, self._temporal = len(names.listing), names.catalog.temporal
-        self.has_margins, self.margins = margins is not None, NO_FLOATS if margins is None else margins
+        self.has_margins = margins is not None
+        self.margins = NO_FLOATS if margins is None else margins
+        checked(weights, names.sizes, self.margins)
+        self.weights = weights
+        self.names = names
+        self.exact = exact
+        self.variables = len(names.listing)
+        self._only_best = only_best
+        self._temporal = names.catalog.temporal
         self._database: Database | None = None
 
     @cached_property
@@ -151,22 +212,13 @@ class Answer:
 
     def rows(self, name: str) -> Rows:
         """Return the rows of a file of `queries/answer/`, which reads the view `answer`."""
-        select = statement(f"answer/{name}")
-        select = select if self._temporal else select.replace(" time,", "")
-        select = select if self.has_margins else re.sub(r", (\S+ AS )?margin\b", "", select)
-        return Rows(select, self.in_sql(), select.replace("FROM answer ", self._for_parquet))
+        return Rows(statement(f"answer/{name}"), self.in_sql())
 
-    def select(self, database: Database, select: str) -> Rows:
-        """Run a user's SQL, which sees the answer as `result`."""
-        self.in_sql(database).execute(f"CREATE TEMP VIEW result AS {self.rows('marginals').select}")
-        columns = ", ".join(database.describe("FROM result"))
-        database.select_into(
-            "selected",
-            select,
-            None,
-            f"give one SELECT over the views and `result`, whose columns are {columns}.",
-        )
-        return Rows("FROM selected", database)
+    def table(self, name: str, layout: Layout) -> Rows:
+        """Return the rows of such a file that leaves its columns to a layout."""
+        columns = ", ".join(layout.names(time=self._temporal, margin=self.has_margins))
+        select = partial(statement(f"answer/{name}").format, columns=columns)
+        return Rows(select(answer="answer"), self.in_sql(), coded=select(answer=self._view_for_parquet))
 
     def save(self, database: Database, given: list[str]) -> None:
         self.in_sql(database).run("answer/save", given=given)
@@ -177,14 +229,8 @@ class Answer:
             database = database or Database(self.names.runtime)
             _create(database, self.has_margins)
             database.run("answer/given_owners", owners=self.names.owners._asdict())
-            _insert(
-                database,
-                self.names.catalog.attribute_states,
-                self.names.listing,
-                self.probs,
-                self.margins,
-                self._only_best,
-            )
+            cells = _Cells(self.names.listing, self.probs, self.margins)
+            _insert(database, self.names.catalog.attribute_states, cells, self._only_best)
             self._database = _with_view(database, self.names, self.exact, self.has_margins)
         return self._database
 
@@ -192,13 +238,16 @@ class Answer:
 class _LargeAnswer(Answer):
     """An answer whose cells are in DuckDB, and are fetched only if Python asks for them."""
 
-    _for_parquet = "FROM coded_answer "
+    _view_for_parquet = "coded_answer"
 
     def __init__(self, snapshot: Snapshot, variables: int, exact: bool, has_margins: bool) -> None:
-        self._empty = Names(snapshot, NO_LISTING, Owners(NO_INTS, np.zeros(0, object), np.zeros(0, object)))
-        self.variables, self.exact, self._temporal = variables, exact, snapshot.catalog.temporal
+        no_owners = Owners(NO_INTS, np.zeros(0, object), np.zeros(0, object))
+        self._no_names = Names(snapshot, NO_LISTING, no_owners)
+        self.variables = variables
+        self.exact = exact
+        self._temporal = snapshot.catalog.temporal
         self.has_margins = has_margins
-        self._database = _with_view(snapshot.database, self._empty, exact, has_margins, coded=True)
+        self._database = _with_view(snapshot.database, self._no_names, exact, has_margins, coded=True)
 
     @cached_property
     def weights(self) -> Floats:
@@ -210,63 +259,69 @@ class _LargeAnswer(Answer):
 
     @cached_property
     def names(self) -> Names:
-        names, database = self._empty, self.in_sql()
+        database = self.in_sql()
         rank, step, instance, outcome = database.columns("answer/listing").values()
-        attribute = offsets(names.catalog.attribute_states).searchsorted(outcome, "right") - 1
-        names.listing = Listing(rank, step, instance, attribute, NO_INTS)
-        names.sizes = names.catalog.attribute_states[attribute]
-        names.owners = Owners(**database.arrays("FROM answer_owner ORDER BY instance"))
-        return names
+        first_outcomes = offsets(self._no_names.catalog.attribute_states)
+        attribute = first_outcomes.searchsorted(outcome, "right") - 1
+        listing = Listing(rank=rank, step=step, instance=instance, attribute=attribute, key=NO_INTS)
+        return self._no_names.of_others(
+            listing, Owners(**database.arrays("FROM answer_owner ORDER BY instance"))
+        )
 
 
 class Gathering:
     """Collects an answer from the solutions of its chunks."""
 
     def __init__(self, snapshot: Snapshot, only_best: bool = False, margins: bool = False) -> None:
-        self._snapshot, self._only_best, self._has_margins = snapshot, only_best, margins
-        self._pending: list[tuple[Listing, Floats, Floats]] = []
-        self._owners, self._variables, self._spilled = np.zeros(0, bool), 0, False
+        self._snapshot = snapshot
+        self._only_best = only_best
+        self._has_margins = margins
+        self._variables = 0
+        self._pending: list[_Cells] = []
+        self._spilled = False
+        self._is_owner = np.zeros(0, bool)
+        """For each instance, whether one of its variables has gone to DuckDB."""
 
     def add(self, listing: Listing, solution: Solution) -> None:
-        self._pending.append(
-            (listing, solution.beliefs, solution.every_margin if self._has_margins else NO_FLOATS)
-        )
+        margins = solution.every_margin if self._has_margins else NO_FLOATS
+        self._pending.append(_Cells(listing, solution.beliefs, margins))
         self._variables += len(listing)
-        if sum(len(weights) for _, weights, _ in self._pending) > MAX_PENDING_CELLS:
+        if sum(len(cells.probs) for cells in self._pending) > MAX_PENDING_CELLS:
             self._spill()
 
     def finish(self, exact: bool) -> Answer:
-        snapshot, parts = self._snapshot, self._pending or [(NO_LISTING, NO_FLOATS, NO_FLOATS)]
+        snapshot = self._snapshot
         if not self._spilled:
-            listings, *numbers = zip(*parts, strict=True)
-            columns = zip(*(vars(listing).values() for listing in listings), strict=True)
-            listing, (weights, margins) = Listing(*map(np.concatenate, columns)), map(np.concatenate, numbers)
-            if len(listing) <= MAX_SMALL_OWNERS or len(distinct(listing.instance)) <= MAX_SMALL_OWNERS:
-                rank, step = np.diff(listing.rank), np.diff(listing.step)
-                cells: Ints | slice = slice(None)
-                if ((rank < 0) | ((rank == 0) & (step < 0))).any():
-                    order = np.lexsort((listing.step, listing.rank))
-                    sizes = snapshot.catalog.attribute_states[listing.attribute]
-                    listing, cells = listing[order], ranges(offsets(sizes)[order], sizes[order])
-                shown = margins[cells] if self._has_margins else None
-                return Answer(Names.of(snapshot, listing), weights[cells], exact, self._only_best, shown)
+            cells = _Cells.joined(self._pending)
+            instances = cells.listing.instance
+            if len(instances) <= MAX_SMALL_OWNERS or len(distinct(instances)) <= MAX_SMALL_OWNERS:
+                cells = cells.in_order(snapshot.catalog.attribute_states)
+                return Answer(
+                    Names.of(snapshot, cells.listing),
+                    cells.probs,
+                    exact=exact,
+                    only_best=self._only_best,
+                    margins=cells.margins if self._has_margins else None,
+                )
         self._spill()
-        snapshot.database.run("answer/keep_owners", wanted={"instance": np.flatnonzero(self._owners)})
+        snapshot.database.run("answer/keep_owners", wanted={"instance": np.flatnonzero(self._is_owner)})
         return _LargeAnswer(snapshot, self._variables, exact, self._has_margins)
 
     def _spill(self) -> None:
+        """Move the pending cells to DuckDB."""
         database, states = self._snapshot.database, self._snapshot.catalog.attribute_states
         if not self._spilled:
             _create(database, self._has_margins)
             self._spilled = True
         while self._pending:
-            listing, weights, margins = self._pending.pop(0)
-            missing = max(listing.instance.max(initial=0) + 1 - len(self._owners), 0)
-            self._owners = np.pad(self._owners, (0, missing))
-            self._owners[listing.instance] = True
-            sizes = states[listing.attribute]
-            probs = normalised(checked(weights, sizes, margins), sizes)
-            _insert(database, states, listing, probs, margins, self._only_best)
+            cells = self._pending.pop(0)
+            instances = cells.listing.instance
+            missing = max(instances.max(initial=0) + 1 - len(self._is_owner), 0)
+            self._is_owner = np.pad(self._is_owner, (0, missing))
+            self._is_owner[instances] = True
+            sizes = states[cells.listing.attribute]
+            probs = normalised(checked(cells.probs, sizes, cells.margins), sizes)
+            _insert(database, states, cells._replace(probs=probs), self._only_best)
 
 
 def _create(database: Database, has_margins: bool) -> None:
@@ -275,29 +330,34 @@ def _create(database: Database, has_margins: bool) -> None:
         database.execute("ALTER TABLE answer_cell ADD margin DOUBLE")
 
 
-def _insert(
-    database: Database, states: Ints, listing: Listing, probs: Floats, margins: Floats, only_best: bool
-) -> None:
-    starts, every = offsets(states[listing.attribute]), max(MAX_PENDING_CELLS // int(states.max()), 1)
-    for first in range(0, len(listing), every):
-        some = listing[first : first + every]
+def _insert(database: Database, states: Ints, cells: _Cells, only_best: bool) -> None:
+    """Add a row to `answer_cell` for each cell, or for the certain ones. An outcome numbers a state among
+    those of all attributes."""
+    starts = offsets(states[cells.listing.attribute])
+    variables_at_once = max(MAX_PENDING_CELLS // int(states.max()), 1)
+    for first in range(0, len(cells.listing), variables_at_once):
+        some = cells.listing[first : first + variables_at_once]
         sizes = states[some.attribute]
         ours = slice(starts[first], starts[first] + sizes.sum())
-        cells: dict[str, NDArray[Any]] = {
+        columns: dict[str, NDArray[Any]] = {
             "rank": some.rank.repeat(sizes),
             "step": some.step.astype(np.int32).repeat(sizes),
             "instance": some.instance.repeat(sizes),
             "outcome": ranges(offsets(states)[some.attribute], sizes).astype(np.int32),
-            "probability": probs[ours],
-            **({"margin": margins[ours]} if len(margins) else {}),
+            "probability": cells.probs[ours],
         }
-        kept = cells["probability"] > 0.5 if only_best else slice(None)
-        database.insert("answer_cell", **{name: column[kept] for name, column in cells.items()})
+        if len(cells.margins):
+            columns["margin"] = cells.margins[ours]
+        if only_best:
+            is_certain = columns["probability"] > 0.5
+            columns = {name: column[is_certain] for name, column in columns.items()}
+        database.insert("answer_cell", **columns)
 
 
 def _with_view(
     database: Database, names: Names, exact: bool, has_margins: bool, coded: bool = False
 ) -> Database:
+    """Create the view `answer`, and if it is to be `coded` also `coded_answer`, whose labels are an ENUM."""
     catalog, clock, sizes = names.catalog, names.clock, names.catalog.attribute_states
     outcomes = {
         "outcome": np.arange(sizes.sum()),
@@ -310,7 +370,8 @@ def _with_view(
     if clock.pattern:
         time = f"make_timestamp(({clock.start} + {time} * {clock.step}::BIGINT) * 1000000)"
         text = f"strftime({time}, {literal(clock.pattern)})"
-        time = time + "::DATE" * ("H" not in clock.pattern)
+        if "H" not in clock.pattern:  # the steps are whole days
+            time += "::DATE"
     view = partial(
         statement("answer/view").format,
         time=time,

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from prmkb.results.picture import Picture, drawing
 from prmkb.results.rows import Rows
 from prmkb.results.style import AMBER, BLUE, INK, LINE, MUTED, RED, clipped
-
-if TYPE_CHECKING:
-    from prmkb.results.picture import Picture
 
 MAX_BARS = 12
 APPROXIMATE = "This answer is approximate, not exact."
@@ -36,51 +34,52 @@ class Chart:
     bars: Sequence[Bar]
     exact: bool = True
 
-    @property
-    def span(self) -> tuple[float, float]:
-        ends = [0.0, *(end for bar in self.bars for end in bar.ends)]
-        return min(ends), max(ends) if any(ends) else 1.0
-
     def html(self, heading: str = "h4") -> str:
-        """Return the chart as HTML. Every style is inline, so that it looks the same in a notebook and in a
-        report."""
-        low, high = self.span
-
-        def at(value: float) -> float:
-            return 100 * (value - low) / (high - low)
-
-        lines = []
-        for bar in self.bars:
-            spans = "".join(
-                f'<span style="position:absolute;top:3px;bottom:3px;left:{at(min(end, 0)):.2f}%;'
-                f'width:{abs(at(end) - at(0)):.2f}%;min-width:{2 * bool(end)}px;background:{colour}"></span>'
-                for end, colour in bar.colours()
-            )
-            axis = f"position:absolute;top:0;bottom:0;left:{at(0):.2f}%;width:1px;background:{LINE}"
-            label = escape(clipped(bar.label, 120))
-            lines.append(
-                f'<div style="text-align:right;overflow-wrap:anywhere">{label}</div>'
-                f'<div style="position:relative;height:22px">{spans}<span style="{axis}"></span></div>'
-                f'<div style="color:{MUTED}">{escape(bar.note)}</div>'
-            )
+        """Return the chart as HTML. Every style is inline, so it looks alike in a notebook and a report."""
+        title = f'<{heading} style="overflow-wrap:anywhere">{escape(clipped(self.title, 200))}</{heading}>'
+        remarks = f'<p style="color:{MUTED}">{escape(self.remark)}</p>'
+        if not self.exact:
+            remarks += f'<p style="color:{RED}">{APPROXIMATE}</p>'
+        bars = "".join(map(self._bar_html, self.bars))
         grid = "display:grid;grid-template-columns:minmax(0,5fr) minmax(0,5fr) minmax(0,3fr);gap:2px 12px"
+        body = f'<div class="chart" style="{grid};align-items:center;max-width:900px">{bars}</div>'
+        return title + remarks + body
+
+    def _bar_html(self, bar: Bar) -> str:
+        """Return the three cells of a bar's line: its label, the bar on its axis, and its note."""
+        zero = self._percent_at(0)
+        spans = ""
+        for end, colour in bar.colours():
+            left = self._percent_at(min(end, 0))
+            width = abs(self._percent_at(end) - zero)
+            least_pixels = 2 if end else 0
+            spans += (
+                f'<span style="position:absolute;top:3px;bottom:3px;left:{left:.2f}%;'
+                f'width:{width:.2f}%;min-width:{least_pixels}px;background:{colour}"></span>'
+            )
+        axis = f"position:absolute;top:0;bottom:0;left:{zero:.2f}%;width:1px;background:{LINE}"
         return (
-            f'<{heading} style="overflow-wrap:anywhere">{escape(clipped(self.title, 200))}</{heading}>'
-            f'<p style="color:{MUTED}">{escape(self.remark)}</p>'
-            + f'<p style="color:{RED}">{APPROXIMATE}</p>' * (not self.exact)
-            + f'<div class="chart" style="{grid};align-items:center;max-width:900px">{"".join(lines)}</div>'
+            f'<div style="text-align:right;overflow-wrap:anywhere">{escape(clipped(bar.label, 120))}</div>'
+            f'<div style="position:relative;height:22px">{spans}<span style="{axis}"></span></div>'
+            f'<div style="color:{MUTED}">{escape(bar.note)}</div>'
         )
 
-    def picture(self) -> "Picture":
-        from textwrap import fill
+    def _percent_at(self, value: float) -> float:
+        """Return where a value lies on the axis, which runs from the lowest end or zero to the highest."""
+        ends = [0.0, *(end for bar in self.bars for end in bar.ends)]
+        low = min(ends)
+        high = max(ends) if any(ends) else 1.0
+        return 100 * (value - low) / (high - low)
 
-        from prmkb.results.picture import Picture, drawing
+    def picture(self) -> Picture:
+        from textwrap import fill
 
         with drawing():
             from matplotlib.figure import Figure
 
             figure = Figure((9, 1.2 + 0.28 * len(self.bars)), layout="constrained")
-            axes, rows = figure.add_subplot(), range(len(self.bars))
+            axes = figure.add_subplot()
+            rows = range(len(self.bars))
             for row, bar in enumerate(self.bars):
                 for end, colour in bar.colours():
                     axes.barh(row, end, 0.7, color=colour)
@@ -93,7 +92,7 @@ class Chart:
             for side in (axes, notes):
                 side.tick_params(length=0)
             figure.suptitle(clipped(self.title, 90), x=0.01, ha="left", weight="bold", color=INK)
-            remark = fill(self.remark + f" {APPROXIMATE}" * (not self.exact), 150)
+            remark = fill(self.remark if self.exact else f"{self.remark} {APPROXIMATE}", 150)
             figure.supxlabel(remark, x=0.01, ha="left", size=8, color=MUTED if self.exact else RED)
         return Picture(figure, self.exact)
 
@@ -113,7 +112,7 @@ class Charted(Summarised):
     def chart(self) -> Chart:
         raise NotImplementedError
 
-    def plot(self) -> "Picture":
+    def plot(self) -> Picture:
         """Return the chart as a picture, which can be saved."""
         return self.chart().picture()
 

@@ -4,19 +4,43 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, Texts, marks, offsets, owners, totals
+from prmkb.base.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, Texts, marks, offsets, owners, totals
 from prmkb.base.lazy import cached_property
 from prmkb.results.answers import Names
 from prmkb.results.charts import MAX_BARS, Bar, Chart, Charted
-from prmkb.results.posteriors import Tabular
-from prmkb.results.rows import Rows
+from prmkb.results.layout import Layout
+from prmkb.results.rows import Rows, Tabular
 from prmkb.results.soundness import checked
 from prmkb.results.style import percent
+
+
+class _PolicyJson(TypedDict):
+    decision: str
+    given: dict[str, str]
+    state: str
+
+
+class _DecisionsJson(TypedDict):
+    exact: bool
+    expected_utility: float
+    margin: NotRequired[float]
+    policies: list[_PolicyJson]
+    alternatives: NotRequired[list[dict[str, float | None]]]
+
+
+class _RankedJson(TypedDict):
+    log_probability: float
+    states: dict[str, str]
+
+
+class _ExplanationsJson(TypedDict):
+    exact: bool
+    explanations: list[_RankedJson]
 
 
 class Rules(NamedTuple):
@@ -30,26 +54,30 @@ class Rules(NamedTuple):
     option_bounds: Ints
     options: Texts
     utilities: Floats
-    """What each option is expected to be worth, or NaN."""
+    """What each option is expected to be worth. Where that does not exist, it is NaN."""
     bounds: Ints
     known: Texts
     seen: Texts
 
     @property
     def chosen(self) -> Ints:
+        """The position of each rule's choice among the options of all rules."""
         return self.option_bounds[:-1] + self.choice
 
     def columns(self) -> dict[str, NDArray[Any]]:
         """Return the conditions and the other options of each rule as text."""
         counts = np.diff(self.option_bounds)
-        others = ~marks(len(self.options), self.chosen) & ~np.isnan(self.utilities)
-        numbers, which = np.unique(self.utilities[others] + 0.0, return_inverse=True)
+        is_chosen = marks(len(self.options), self.chosen)
+        has_utility = ~np.isnan(self.utilities)
+        others = ~is_chosen & has_utility
+        utilities = self.utilities + 0.0  # which turns -0 into 0
+        numbers, which = np.unique(utilities[others], return_inverse=True)
         worth = np.array([f"{number:.8g}" for number in numbers.tolist()], object)[which]
         return {
             "decision": self.decision,
             "given": _joined(self.known + "=" + self.seen, np.diff(self.bounds)),
             "state": self.options[self.chosen],
-            "utility": self.utilities[self.chosen] + 0.0,
+            "utility": utilities[self.chosen],
             "alternatives": _joined(
                 self.options[others] + ": " + worth, totals(owners(counts), others, len(counts))
             ),
@@ -58,44 +86,63 @@ class Rules(NamedTuple):
 
 NO_TEXTS: Texts = np.zeros(0, object)
 NO_RULES = Rules(
-    NO_TEXTS, NO_INTS, offsets(NO_INTS), NO_TEXTS, NO_FLOATS, offsets(NO_INTS), NO_TEXTS, NO_TEXTS
+    decision=NO_TEXTS,
+    choice=NO_INTS,
+    option_bounds=offsets(NO_INTS),
+    options=NO_TEXTS,
+    utilities=NO_FLOATS,
+    bounds=offsets(NO_INTS),
+    known=NO_TEXTS,
+    seen=NO_TEXTS,
 )
 
 
 def _joined(texts: Texts, lengths: Ints) -> Texts:
     """Join consecutive runs of texts by commas."""
-    joined, starts = np.full(len(lengths), "", object), offsets(lengths)[:-1]
-    for k in range(lengths.max(initial=0)):
-        joined[lengths > k] += (", " if k else "") + texts[starts[lengths > k] + k]
+    joined = np.full(len(lengths), "", object)
+    starts = offsets(lengths)[:-1]
+    for position in range(lengths.max(initial=0)):
+        goes_on = lengths > position
+        comma = ", " if position > 0 else ""
+        joined[goes_on] += comma + texts[starts[goes_on] + position]
     return joined
 
 
 class Decisions(Charted, Tabular):
     """The policy of each open decision, and the expected utility if all of them are followed."""
 
+    layout = Layout(
+        ["decision", "given", "state", "exact", "utility", "alternatives"], document=_DecisionsJson
+    )
+
     def __init__(
         self, parts: Sequence[Rules], utilities: Mapping[str, float], exact: bool, margin: float
     ) -> None:
         checked(margins=np.array([margin]))
-        self._parts, self.exact, self.margin = parts, exact, margin
+        self._parts = parts
+        self.exact = exact
+        self.margin = margin
         self.utilities = utilities
         """The share of each utility of the model, over all its instances."""
         self.expected_utility = float(sum(utilities.values()))
-        self.remarks = [
-            f"expected utility {'~' if margin else '='} {self.expected_utility:.8g}"
-            + f" ±{margin:.2g}" * bool(margin)
-        ]
-        self.remarks += ["This answer is approximate, not exact: better policies may exist."] * (not exact)
+        if margin:
+            remarks = [f"expected utility ~ {self.expected_utility:.8g} ±{margin:.2g}"]
+        else:
+            remarks = [f"expected utility = {self.expected_utility:.8g}"]
+        if not exact:
+            remarks.append("This answer is approximate, not exact: better policies may exist.")
+        self.remarks = remarks
 
     def __repr__(self) -> str:
         return f"<Decisions worth {self.expected_utility:g}{'' if self.exact else ', approximate'}>"
 
     @cached_property
-    def policies(self) -> list[dict[str, Any]]:
-        """Each has the `decision`, what it is `given` as a mapping from names to states, and its `state`."""
+    def policies(self) -> list[_PolicyJson]:
+        """The rules. Each has the `decision`, what it is `given` as a mapping from names to states, and its
+        `state`."""
         return list(self._policies())
 
-    def _policies(self) -> Iterator[dict[str, Any]]:
+    def _policies(self) -> Iterator[_PolicyJson]:
         for rules in self._parts:
             conditions = list(zip(rules.known.tolist(), rules.seen.tolist(), strict=True))
             for decision, state, (first, end) in zip(
@@ -115,21 +162,22 @@ class Decisions(Charted, Tabular):
                 yield dict(zip(rules.options[first:end], utilities[first:end], strict=True))
 
     def rows(self) -> Rows:
-        """Return (decision, given, state, exact, utility, alternatives).
+        """Return a row for each rule.
 
         `given` is text such as `alarm=true, age=old`, and `alternatives` such as `wait: -90, sell: -40`.
         """
         parts = [rules.columns() for rules in self._parts or [NO_RULES]]
-        columns = [(name, np.concatenate([part[name] for part in parts])) for name in parts[0]]
-        columns.insert(3, ("exact", np.full(len(columns[0][1]), self.exact)))
-        return Rows.of(columns)
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        columns["exact"] = np.full(len(columns["decision"]), self.exact)
+        return Rows.of(self.layout.arranged(columns))
 
     def summary(self) -> Rows:
         return self.rows().reshaped("SELECT * EXCLUDE (exact) REPLACE (printf('%.8g', utility) AS utility)")
 
     def write_json(self, file: BinaryIO) -> None:
         head = {"exact": self.exact, "expected_utility": self.expected_utility}
-        head |= {"margin": self.margin} if self.margin else {}
+        if self.margin:
+            head["margin"] = self.margin
         _write_lists(file, head, policies=self._policies(), alternatives=self._alternatives())
 
     def chart(self) -> Chart:
@@ -148,13 +196,19 @@ class Ranked(NamedTuple):
 class Explanations(Charted, Tabular, Sequence[Ranked]):
     """The most probable joint states, best first. Those that are impossible are never among them."""
 
+    layout = Layout(["rank", "variable", "state", "log_probability", "exact"], document=_ExplanationsJson)
+
     def __init__(self, names: Names, logs: Floats, states: Ints, exact: bool) -> None:
-        self.exact, self._names, self._logs, self._states = exact, names.texts, logs, states
+        """`states` has a row for each explanation, and a column for each variable."""
+        self.exact = exact
+        self._names = names.texts
+        self._logs = logs
+        self._states = states
         self._labels = names.catalog.labels(names.listing.attribute)[offsets(names.sizes)[:-1] + states]
-        self.remarks = ["Each after the first lists only where it differs from the first."]
-        self.remarks += ["This answer is approximate, not exact: these are the best that were found."] * (
-            not exact
-        )
+        remarks = ["Each after the first lists only where it differs from the first."]
+        if not exact:
+            remarks.append("This answer is approximate, not exact: these are the best that were found.")
+        self.remarks = remarks
 
     def __len__(self) -> int:
         return len(self._logs)
@@ -172,7 +226,7 @@ class Explanations(Charted, Tabular, Sequence[Ranked]):
         return list(self)
 
     def rows(self) -> Rows:
-        """Return (rank, variable, state, log_probability, exact), with ranks from 1."""
+        """Return a row for each variable of each explanation, with ranks from 1."""
         return self._rows(np.ones(self._states.shape, bool))
 
     def summary(self) -> Rows:
@@ -182,12 +236,16 @@ class Explanations(Charted, Tabular, Sequence[Ranked]):
             "SELECT rank, printf('%.6f', log_probability) AS log_probability, variable, state"
         )
 
-    def _rows(self, chosen: Any) -> Rows:
+    def _rows(self, chosen: Bools) -> Rows:
         rank, variable = np.nonzero(chosen)
-        columns = [("rank", rank + 1), ("variable", self._names[variable]), ("state", self._labels[chosen])]
-        return Rows.of(
-            [*columns, ("log_probability", self._logs[rank]), ("exact", np.full(len(rank), self.exact))]
-        )
+        columns = {
+            "rank": rank + 1,
+            "variable": self._names[variable],
+            "state": self._labels[chosen],
+            "log_probability": self._logs[rank],
+            "exact": np.full(len(rank), self.exact),
+        }
+        return Rows.of(self.layout.arranged(columns))
 
     def write_json(self, file: BinaryIO) -> None:
         _write_lists(file, {"exact": self.exact}, explanations=(each._asdict() for each in self))
@@ -203,11 +261,14 @@ class Explanations(Charted, Tabular, Sequence[Ranked]):
         )
 
 
-def _write_lists(file: BinaryIO, head: dict[str, Any], **lists: Iterator[dict[str, Any]]) -> None:
-    file.write(json.dumps(head)[:-1].encode())
+def _write_lists(file: BinaryIO, head: dict[str, Any], **lists: Iterator[Mapping[str, Any]]) -> None:
+    """Write a JSON object: the members of `head`, and then long lists, with a line for each item."""
+    file.write(json.dumps(head).removesuffix("}").encode())
     for key, items in lists.items():
         file.write(f', "{key}": ['.encode())
-        for k, item in enumerate(items):
-            file.write(f"{',' if k else ''}\n{json.dumps(item, ensure_ascii=False)}".encode())
+        separator = "\n"
+        for item in items:
+            file.write((separator + json.dumps(item, ensure_ascii=False)).encode())
+            separator = ",\n"
         file.write(b"\n]")
     file.write(b"}\n")

@@ -20,7 +20,7 @@ class LearnedArc:
 @dataclass
 class FittedStructure(Fitted):
     arcs: list[LearnedArc] = field(default_factory=list)
-    """The greatest gain first."""
+    """The arcs that were added, the greatest gain first."""
     per: list[LearnedArc] = field(default_factory=list)
     """The targets that got a table for each instance of a slot."""
     left_out: list[str] = field(default_factory=list)
@@ -58,12 +58,12 @@ class Evaluated(Record):
     brier: float
     auc: float | None
     baseline: Scores
-    """Of predicting from only what `baseline_knows`."""
+    """The scores of predicting from only what `baseline_knows`."""
     exact: bool
     converged: bool
     """False if the `widest_margin` is over 0.1, or if EM ran out of iterations in a fold."""
     widest_margin: float
-    """Of the probabilities that were scored."""
+    """The widest margin of the probabilities that were scored."""
     learned_from: str
     """What the tables behind each prediction were learned from, in words."""
     baseline_knows: str
@@ -82,9 +82,9 @@ class DraftedColumn:
 @dataclass
 class Drafted(Record):
     classes: dict[str, str]
-    """Each with its number of rows, and its key."""
+    """Each class, with its number of rows, and its key."""
     columns: list[DraftedColumn]
     unsure: list[str]
     loaded: Report
     model: str
-    """As O3PRM."""
+    """The model, as O3PRM text."""

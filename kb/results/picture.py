@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prmkb.errors import Location, PrmkbError, missing_extra
-from prmkb.results import overwriting
-from prmkb.results.output import drafting
+from prmkb.results import overwriting, seals
+from prmkb.results.whole_files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+PICTURE_FORMATS = ("svg", "png")
 DOTS_PER_INCH = 144
 _STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "prmkb", "font.size": 9}
 
@@ -31,7 +32,8 @@ def drawing() -> Iterator[None]:
 
 
 def picture_format(path: Path) -> str:
-    if (form := path.suffix.lower().removeprefix(".")) not in ("svg", "png"):
+    form = path.suffix.lower().removeprefix(".")
+    if form not in PICTURE_FORMATS:
         raise PrmkbError("pictures are written as .svg or .png", Location(str(path)), "use one of these.")
     return form
 
@@ -48,24 +50,23 @@ class Picture:
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write an .svg or a .png file. One that prmkb did not draw is replaced only with `overwrite`."""
-        form = picture_format(path := Path(path))
+        path = Path(path)
+        form = picture_format(path)
         overwriting.check(path, overwrite=overwrite)
         data = self._rendered(form)
         if form == "svg":
-            data = overwriting.sealed(data.decode(), ".svg").encode()
-        with drafting(path) as draft:
-            draft.write_bytes(data)
+            data = seals.sealed(data.decode(), ".svg").encode()
+        with replacing(path) as new:
+            new.write_bytes(data)
             if form == "png":
-                overwriting.seal_file(draft)
+                seals.seal_file(new)
 
     def _repr_svg_(self) -> str:
         return self._rendered("svg").decode()
 
     def _rendered(self, form: str) -> bytes:
         file = io.BytesIO()
-        metadata = (
-            {"Software": "prmkb", "Comment": overwriting.BLANK_SEAL} if form == "png" else {"Date": None}
-        )
+        metadata = {"Software": "prmkb", "Comment": seals.BLANK_SEAL} if form == "png" else {"Date": None}
         with drawing():
             self.figure.savefig(file, format=form, dpi=DOTS_PER_INCH, metadata=metadata)
         return file.getvalue()

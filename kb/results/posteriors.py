@@ -1,48 +1,80 @@
 """What questions return. Each is complete in itself, so it outlives the knowledge base."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
-from typing import Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, NotRequired, TypedDict
 
 import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, Floats
 from prmkb.base.lazy import cached_property
 from prmkb.results.answers import Answer
-from prmkb.results.rows import NOTEBOOK_ROWS, Rows
+from prmkb.results.layout import Layout
+from prmkb.results.rows import NOTEBOOK_ROWS, Rows, Tabular
 from prmkb.results.soundness import checked
 from prmkb.store.catalog.names import split_time
+from prmkb.store.file.database import Database
 
 
-class Tabular:
-    """A result that is also a table."""
+def _sums_to_one(probs: dict[str, Any]) -> bool:
+    return None not in probs.values() and math.isclose(sum(probs.values()), 1, abs_tol=1e-6)
 
-    converged = True
-    """False if it is approximate, and somewhere the methods cannot tell."""
 
-    def rows(self) -> Rows:
-        raise NotImplementedError
+def _name_the_same_variables(cells: list["_CellJson"]) -> bool:
+    return len({tuple(cell["states"]) for cell in cells}) == 1
 
-    def write_json(self, file: BinaryIO) -> None:
-        self.rows().write_json(file)
 
-    def to_pandas(self) -> Any:
-        return self.rows().to_pandas()
+def _has_no_stray_name(states: dict[str, str]) -> bool:
+    """Say whether, if some variables are attributes of instances, all of them are."""
+    return all("." in name for name in states) or not any("]." in name for name in states)
 
-    def to_polars(self) -> Any:
-        return self.rows().to_polars()
 
-    def to_arrow(self) -> Any:
-        return self.rows().to_arrow()
+Distribution = Annotated[dict[str, float], _sums_to_one]
 
-    def _repr_html_(self) -> str:
-        return self.rows()._repr_html_()
+
+class _MarginalsJson(TypedDict):
+    exact: bool
+    log_evidence: float | None
+    converged: NotRequired[bool]
+    iterations: NotRequired[int]
+    marginals: dict[str, Distribution]
+    margins: NotRequired[dict[str, float]]
+
+
+class _MostProbableJson(TypedDict):
+    exact: bool
+    log_probability: float
+    states: Annotated[dict[str, str], _has_no_stray_name]
+
+
+class _CellJson(TypedDict):
+    states: dict[str, str]
+    probability: float
+    margin: NotRequired[float]
+
+
+class _JointJson(TypedDict):
+    exact: bool
+    log_evidence: float | None
+    joint: Annotated[list[_CellJson], _name_the_same_variables]
+
+
+_JSON_STRING = r'"(?:[^"\\]|\\.)*+"'
+_A_LINE_FOR_EACH_STATE = rf".*\{{\n(?:[ ,]{_JSON_STRING}: {_JSON_STRING}\n)*+\}}\}}\n"
+"""A note among the most probable states has the shape of a state, so only its place can give it away."""
 
 
 class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
     """`marginals[name][state]` is P(name = state | evidence)."""
+
+    layout = Layout(
+        ["class", "instance", "attribute", "time", "state", "probability", "exact", "margin"],
+        optional=["time", "margin"],
+        document=_MarginalsJson,
+    )
 
     def __init__(
         self, answer: Answer, log_evidence: float | None, converged: bool = True, iterations: int = 0
@@ -51,8 +83,9 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         self.log_evidence = log_evidence
         """ln P(evidence); None if targets were named and it was not asked for."""
         self.exact = answer.exact
-        self.converged, self.iterations = converged, iterations
-        """The iterations are those of propagation, where it ran."""
+        self.converged = converged
+        self.iterations = iterations
+        """The iterations of belief propagation, where it ran."""
         self.margins_are_proved = False
         """Whether only taming made it inexact, so that the truth is always within the margins."""
         self.selected: Rows | None = None
@@ -102,24 +135,47 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         return dict(zip(index, np.maximum.reduceat(margins, starts).tolist(), strict=True))
 
     def rows(self) -> Rows:
-        """Return (class, instance, attribute, [time,] state, probability, exact[, margin]), by state."""
-        return self.answer.rows("marginals")
+        """Return a row for each state of each variable."""
+        return self.answer.table("marginals", self.layout)
 
     def summary(self) -> Rows:
-        """Return (variable, state, probability), for people to read."""
-        return self.answer.rows("marginals_summary")
+        """Return (variable, state, probability) and any margin, for people to read."""
+        rows = self.answer.rows("marginals_summary")
+        return rows if self.answer.has_margins else rows.reshaped("SELECT * EXCLUDE (margin)")
+
+    def run_select(self, database: Database, select: str) -> None:
+        """Run a user's SQL, which sees these rows as `result`, and keep its rows as `selected`."""
+        self.answer.in_sql(database)
+        database.execute(f"CREATE TEMP VIEW result AS {self.rows().select}")
+        columns = ", ".join(database.describe("FROM result"))
+        hint = f"give one SELECT over the views and `result`, whose columns are {columns}."
+        database.select_into("selected", select, None, hint)
+        self.selected = Rows("FROM selected", database)
+        self.selected.converged = self.converged
 
     def write_json(self, file: BinaryIO) -> None:
         head: dict[str, Any] = {"exact": self.exact, "log_evidence": self.log_evidence}
         if self.iterations or not self.converged:
             head |= {"converged": self.converged, "iterations": self.iterations}
-        names = ["marginals", *["margins"] * self.answer.has_margins]
-        _write_object(file, head, **{name: self.answer.rows(f"{name}_json") for name in names})
+        objects = {"marginals": self.answer.rows("marginals_json")}
+        if self.answer.has_margins:
+            objects["margins"] = self.answer.rows("margins_json")
+        _write_object(file, head, objects)
 
 
 class MostProbable(Tabular):
+    """The joint state that maximises P(states, evidence)."""
+
+    layout = Layout(
+        ["class", "instance", "attribute", "time", "state", "exact"],
+        optional=["time"],
+        document=_MostProbableJson,
+        document_text=_A_LINE_FOR_EACH_STATE,
+    )
+
     def __init__(self, answer: Answer, log_probability: float) -> None:
-        self.answer, self.exact = answer, answer.exact
+        self.answer = answer
+        self.exact = answer.exact
         self.log_probability = log_probability
         """ln P(states, evidence); with undirected factors, the log of the weight."""
 
@@ -129,32 +185,37 @@ class MostProbable(Tabular):
     @cached_property
     def states(self) -> dict[str, str]:
         """The most probable joint state of the targets or of all variables, the observed ones included."""
-        return dict(zip(*self.summary().to_numpy().values(), strict=True))
+        columns = self.summary().to_numpy()
+        return dict(zip(columns["variable"], columns["state"], strict=True))
 
     def rows(self) -> Rows:
-        """Return (class, instance, attribute, [time,] state, exact), one row per variable."""
-        return self.answer.rows("states")
+        """Return a row for each variable."""
+        return self.answer.table("states", self.layout)
 
     def summary(self) -> Rows:
         return self.answer.rows("states_summary")
 
     def write_json(self, file: BinaryIO) -> None:
         head = {"exact": self.exact, "log_probability": self.log_probability}
-        _write_object(file, head, states=self.answer.rows("states_json"))
+        _write_object(file, head, {"states": self.answer.rows("states_json")})
 
 
 @dataclass(frozen=True, eq=False)
 class Joint(Tabular):
     """`joint[a, b]` is P(first target = a, second target = b | evidence)."""
 
+    layout = Layout(
+        ["probability", "exact", "margin"], optional=["margin"], follows_others=True, document=_JointJson
+    )
+
     targets: tuple[str, ...]
     labels: tuple[tuple[str, ...], ...]
     probs: Floats
-    """With an axis for each target."""
+    """The probabilities, with an axis for each target."""
     log_evidence: float | None
     exact: bool = True
     margins: Floats | None = None
-    """Of each cell, if an approximation was allowed."""
+    """The margin of each cell, if an approximation was allowed."""
     converged: bool = True
 
     def __post_init__(self) -> None:
@@ -166,25 +227,22 @@ class Joint(Tabular):
         return 0.0 if self.margins is None else float(self.margins.max())
 
     def __getitem__(self, states: tuple[str, ...]) -> float:
-        return float(
-            self.probs[tuple(labels.index(s) for labels, s in zip(self.labels, states, strict=True))]
-        )
+        cell = tuple(labels.index(state) for labels, state in zip(self.labels, states, strict=True))
+        return float(self.probs[cell])
 
     def rows(self) -> Rows:
-        """Return a column for each target, then probability, exact and any margin."""
-        states = np.unravel_index(np.arange(self.probs.size), self.probs.shape)
-        columns = {
-            name: np.array(labels, object)[k]
-            for name, labels, k in zip(self.targets, self.labels, states, strict=True)
+        """Return a row for each joint state, which begins with a column for each target."""
+        states_by_target = np.unravel_index(np.arange(self.probs.size), self.probs.shape)
+        targets = {
+            target: np.array(labels, object)[states]
+            for target, labels, states in zip(self.targets, self.labels, states_by_target, strict=True)
         }
-        return Rows.of(
-            [
-                *columns.items(),
-                ("probability", self.probs.ravel()),
-                ("exact", np.full(self.probs.size, self.exact)),
-                *([] if self.margins is None else [("margin", self.margins.ravel())]),
-            ]
-        )
+        numbers = {
+            "probability": self.probs.ravel(),
+            "exact": np.full(self.probs.size, self.exact),
+            "margin": None if self.margins is None else self.margins.ravel(),
+        }
+        return Rows.of([*targets.items(), *self.layout.arranged(numbers)])
 
     def summary(self) -> Rows:
         margin = "" if self.margins is None else ", printf('±%.2g', margin) AS margin"
@@ -193,27 +251,32 @@ class Joint(Tabular):
         )
 
     def write_json(self, file: BinaryIO) -> None:
-        cells = [
-            {"states": dict(zip(self.targets, row, strict=False)), "probability": row[len(self.targets)]}
-            | ({} if self.margins is None else {"margin": row[-1]})
-            for row in self.rows()
-        ]
-        file.write(
-            json.dumps({"exact": self.exact, "log_evidence": self.log_evidence, "joint": cells}).encode()
-            + b"\n"
-        )
+        cells = []
+        for row in self.rows():
+            states = dict(zip(self.targets, row, strict=False))
+            cell = _CellJson(states=states, probability=row[len(self.targets)])
+            if self.margins is not None:
+                cell["margin"] = row[-1]
+            cells.append(cell)
+        document = _JointJson(exact=self.exact, log_evidence=self.log_evidence, joint=cells)
+        file.write(json.dumps(document).encode() + b"\n")
 
 
 def _as_shown(answer: Answer, name: str) -> str:
-    """Where steps have dates, let a name give its step by number too. It may be a display name."""
-    stem, time = split_time(answer.names.catalog, name) if isinstance(name, str) else (name, None)
+    """Return the name under which an answer lists a variable. A step that has a date is listed by that."""
+    if not isinstance(name, str):  # a mapping may be asked for any key
+        return name
+    stem, time = split_time(answer.names.catalog, name)
     if time is None:
         return stem
-    return f"{stem}@{answer.names.clock.text(int(time)) if time.isdecimal() else time}"
+    if time.isdecimal():
+        return f"{stem}@{answer.names.clock.text(int(time))}"
+    return f"{stem}@{time}"
 
 
-def _write_object(file: BinaryIO, head: dict[str, Any], **objects: Rows) -> None:
-    file.write(json.dumps(head)[:-1].encode())
+def _write_object(file: BinaryIO, head: dict[str, Any], objects: dict[str, Rows]) -> None:
+    """Write a JSON object: the members of `head`, and then large objects whose lines come from DuckDB."""
+    file.write(json.dumps(head).removesuffix("}").encode())
     for key, members in objects.items():
         file.write(f', "{key}": {{\n'.encode())
         members.write_lines(file)

@@ -6,17 +6,18 @@ says how far each row's figures may be from the truth, but for its ratios.
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import Floats, Ints, Texts
+from prmkb.base.arrays import Bools, Floats, Ints, Texts
 from prmkb.base.lazy import cached_property
 from prmkb.inference.totals import Totals
 from prmkb.results.charts import APPROXIMATE, MAX_BARS, Bar, Chart, Charted
+from prmkb.results.layout import Column, Layout
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.results.style import percent
@@ -27,6 +28,14 @@ Columns = dict[str, NDArray[Any]]
 ROUNDING = 1e-13
 SWING = 0.1
 """A tornado chart moves the odds of each entry, and each parameter, by this share."""
+LEAST_PROBABILITY = 1e-320
+"""An impossible finding gets the bar of one that is so likely."""
+LEAST_RATIO = 1e-3
+"""On a log scale, a bar shows no greater fall than to this share."""
+
+
+def _layout(*columns: str) -> Layout:
+    return Layout([*columns, "margin"], optional=["margin"])
 
 
 @dataclass(frozen=True)
@@ -41,15 +50,21 @@ class Goal:
     converged: bool = True
 
     def checked(self, values: Floats) -> Floats:
-        """Return other values of it, once they have passed the check. NaN stands for an impossible case."""
+        """Return other values of the goal, once they have passed the check. Undefined ones stay NaN."""
         if self.counts:
             return values
-        return np.where(np.isnan(values), np.nan, checked(np.nan_to_num(values)))
+        is_defined = ~np.isnan(values)
+        passed = values.copy()
+        passed[is_defined] = checked(values[is_defined])
+        return passed
 
     def shown(self, value: float) -> str:
+        """Write a value of the goal for people to read."""
         if not math.isfinite(value):
             return "undefined"
-        return (f"{value:,.2f}" if value >= 1 else f"{value:.3g}") if self.counts else percent(value)
+        if not self.counts:
+            return percent(value)
+        return f"{value:,.2f}" if value >= 1 else f"{value:.3g}"
 
     def moved_to(self, value: float) -> str:
         """Write a change as `70% → 2%`, or by its size if both ends would read the same."""
@@ -63,15 +78,12 @@ class Goal:
 
 
 class Ranking(Charted, Rows):
-    def __init__(
-        self,
-        columns: Columns,
-        order: Ints,
-        source: Goal | Totals,
-        margins: Floats | None = None,
-    ) -> None:
-        """The `source` says whether it is exact."""
-        self.exact, self.converged = source.exact, source.converged
+    """Rows in order of importance."""
+
+    def __init__(self, columns: Sequence[Column], order: Ints, source: Goal | Totals) -> None:
+        """Put the rows of some columns in an `order`. The `source` says whether they are exact."""
+        self.exact = source.exact
+        self.converged = source.converged
         self.goal = source if isinstance(source, Goal) else None
         self.remarks = [str(self.goal)] if self.goal else []
         if not self.exact:
@@ -79,19 +91,16 @@ class Ranking(Charted, Rows):
         if self.goal:
             self.goal.checked(np.array([self.goal.value]))
             checked(margins=np.array([self.goal.margin]))
-        if margins is not None:
-            checked(margins=margins)
-        columns = columns if margins is None else columns | {"margin": margins}
-        self._columns = {name: column[order] for name, column in columns.items()}
-        finite = {
-            name: np.where(np.isfinite(column), column + 0.0, np.nan) if column.dtype == float else column
-            for name, column in self._columns.items()
-        }
-        cells = ", ".join(f"{self._cell(name, column)} AS {quote(name)}" for name, column in finite.items())
-        super().__init__(f"SELECT {cells} FROM given", given=finite)
+        self._columns = {name: column[order] for name, column in columns}
+        if "margin" in self._columns:
+            checked(margins=self._columns["margin"])
+        given = {name: _blank_unless_finite(column) for name, column in self._columns.items()}
+        cells = ", ".join(f"{self._cell(name)} AS {quote(name)}" for name in given)
+        super().__init__(f"SELECT {cells} FROM given", given=given)
 
-    def _cell(self, name: str, column: NDArray[Any]) -> str:
-        return quote(name) + "::VARCHAR" * (column.dtype == object)
+    def _cell(self, name: str) -> str:
+        """Return the SQL that gives a column its type."""
+        return f"{quote(name)}::VARCHAR" if self._columns[name].dtype == object else quote(name)
 
     def __len__(self) -> int:
         return len(next(iter(self._columns.values())))
@@ -101,6 +110,7 @@ class Ranking(Charted, Rows):
 
     @property
     def _shown(self) -> Sequence[str]:
+        """The columns of the summary."""
         return list(self._columns)
 
     def _rounded(self, name: str) -> str:
@@ -108,11 +118,22 @@ class Ranking(Charted, Rows):
         is_number = self._columns[name].dtype == float
         return f"printf('{form}', {quote(name)}) AS {quote(name)}" if is_number else quote(name)
 
-    def _first(self, *names: str, among: NDArray[np.bool_] | slice = slice(None)) -> list[tuple[Any, ...]]:
+    def _first(self, *names: str, among: Bools | slice = slice(None)) -> list[tuple[Any, ...]]:
+        """Return some columns of as many of the first rows as a chart has bars."""
         return list(zip(*(self._columns[name][among][:MAX_BARS].tolist() for name in names), strict=True))
 
     def _more(self, shown: int, noun: str) -> str:
-        return f" These are the first {shown} of {len(self):,} {noun}." * (len(self) > shown == MAX_BARS)
+        """Return a sentence to add to a chart that had no room for all rows, or nothing."""
+        if shown == MAX_BARS and len(self) > shown:
+            return f" These are the first {shown} of {len(self):,} {noun}."
+        return ""
+
+
+def _blank_unless_finite(column: NDArray[Any]) -> NDArray[Any]:
+    """Turn what is infinite into NaN, which DuckDB reads as NULL, and -0 into 0."""
+    if column.dtype != float:
+        return column
+    return np.where(np.isfinite(column), column + 0.0, np.nan)
 
 
 def _descending(values: Floats) -> Ints:
@@ -122,11 +143,12 @@ def _descending(values: Floats) -> Ints:
 
 
 class Reasons(Ranking):
-    """Rows of (finding, without, weight, expected)."""
+    """The findings that bear on a goal, the heaviest first."""
 
+    layout = _layout("finding", "without", "weight", "expected")
     goal: Goal
     keys: Ints
-    """Of each row's variable."""
+    """The key of each row's variable."""
 
     @classmethod
     def ranked(
@@ -140,15 +162,21 @@ class Reasons(Ranking):
         keys: Ints,
     ) -> Self:
         order = _descending(np.abs(weight))
-        without, expected = goal.checked(without), checked(expected)
-        columns: Columns = {"finding": finding, "without": without, "weight": weight, "expected": expected}
-        reasons = cls(columns, order, goal, margins)
+        columns = {
+            "finding": finding,
+            "without": goal.checked(without),
+            "weight": weight,
+            "expected": checked(expected),
+            "margin": margins,
+        }
+        reasons = cls(cls.layout.arranged(columns), order, goal)
         reasons.keys = keys[order]
         return reasons
 
     def chart(self) -> Chart:
         rows = self._first("finding", "weight", "without")
-        longest = 1.25 * max((abs(weight) for _, weight, _ in rows if math.isfinite(weight)), default=0) or 1
+        heaviest = max((abs(weight) for _, weight, _ in rows if math.isfinite(weight)), default=0)
+        longest = 1.25 * heaviest if heaviest else 1  # the bar of an infinite weight
         bars = [
             Bar(text, (max(min(weight, longest), -longest),), f"{self.goal.shown(without)} without it")
             for text, weight, without in rows
@@ -164,17 +192,19 @@ class Reasons(Ranking):
 
 
 class Surprises(Ranking):
-    """Rows of (finding, expected)."""
+    """All findings, the least expected first."""
+
+    layout = _layout("finding", "expected")
 
     @classmethod
     def ranked(cls, finding: Texts, expected: Floats, margins: Floats | None, total: Totals) -> Self:
-        return cls(
-            {"finding": finding, "expected": checked(expected)}, _descending(-expected), total, margins
-        )
+        columns = {"finding": finding, "expected": checked(expected), "margin": margins}
+        return cls(cls.layout.arranged(columns), _descending(-expected), total)
 
     def chart(self) -> Chart:
         bars = [
-            Bar(text, (-math.log(p or 1e-320),), percent(p)) for text, p in self._first("finding", "expected")
+            Bar(finding, (-math.log(expected or LEAST_PROBABILITY),), percent(expected))
+            for finding, expected in self._first("finding", "expected")
         ]
         remark = "How likely each is, given all the others. A longer bar is a greater surprise."
         return Chart(
@@ -183,7 +213,7 @@ class Surprises(Ranking):
 
 
 class Effects(NamedTuple):
-    """Of some actions: the columns of these names, and the probability of each state if nothing is done."""
+    """What some actions do to a goal. `prob` is the probability of each one's state if nothing is done."""
 
     if_so: Floats
     if_not: Floats
@@ -193,8 +223,11 @@ class Effects(NamedTuple):
 
 
 class Actions(Ranking):
-    """Rows of (variable, state, if_so, change, if_not, birnbaum, raw, rrw, criticality)."""
+    """Actions, with the one that changes the goal most first."""
 
+    layout = _layout(
+        "variable", "state", "if_so", "change", "if_not", "birnbaum", "raw", "rrw", "criticality"
+    )
     goal: Goal
     _opposites: Texts | None
 
@@ -209,16 +242,26 @@ class Actions(Ranking):
         margins: Floats | None,
     ) -> Self:
         """Where the user chose no states, the chart also shows the actions that force the `opposite` ones."""
-        now, if_so, if_not = goal.value, goal.checked(effects.if_so), goal.checked(effects.if_not)
-        change, birnbaum, prob = effects.change, effects.birnbaum, effects.prob
-        columns: Columns = {"variable": variable, "state": state, "if_so": if_so, "change": change}
+        now = goal.value
+        if_so, if_not = goal.checked(effects.if_so), goal.checked(effects.if_not)
+        has_opposite = ~np.isnan(if_not)
         with np.errstate(divide="ignore", invalid="ignore"):
-            columns |= {"if_not": if_not, "birnbaum": birnbaum}
-            columns |= {"raw": np.where(np.isnan(if_not), np.nan, if_so / now), "rrw": now / if_not}
-            columns["criticality"] = birnbaum * prob / now
-        order = _descending(np.abs(birnbaum))  # which breaks ties, as among the causes of a certain failure
-        order = order[_descending(np.abs(change[order]))]
-        actions = cls(columns, order, goal, margins)
+            columns = {
+                "variable": variable,
+                "state": state,
+                "if_so": if_so,
+                "change": effects.change,
+                "if_not": if_not,
+                "birnbaum": effects.birnbaum,
+                "raw": np.where(has_opposite, if_so / now, np.nan),
+                "rrw": now / if_not,
+                "criticality": effects.birnbaum * effects.prob / now,
+                "margin": margins,
+            }
+        # Birnbaum's measure breaks ties, as among the causes of a certain failure.
+        order = _descending(np.abs(effects.birnbaum))
+        order = order[_descending(np.abs(effects.change[order]))]
+        actions = cls(cls.layout.arranged(columns), order, goal)
         actions._opposites = None if opposite is None else opposite[order]
         return actions
 
@@ -236,22 +279,27 @@ class Actions(Ranking):
     def chart(self) -> Chart:
         now, rows = self.goal.value, self._strongest()
         # Beside an action that makes a rare goal likely, any other would have no length.
-        in_logs = not self.goal.counts and 0 < 100 * now < max((if_so for *_, if_so in rows), default=0)
-        ends = [math.log(max(if_so / now, 1e-3)) if in_logs else if_so - now for *_, if_so in rows]
-        bars = [
-            Bar(action, (end,), self.goal.moved_to(if_so))
-            for (action, if_so), end in zip(rows, ends, strict=True)
-        ]
-        remark = f"Each is taken alone. Blue raises it and amber lowers it{', on a log scale' * in_logs}."
+        highest = max((if_so for _, if_so in rows), default=0)
+        in_logs = not self.goal.counts and 0 < 100 * now < highest
+        bars = []
+        for action, if_so in rows:
+            end = math.log(max(if_so / now, LEAST_RATIO)) if in_logs else if_so - now
+            bars.append(Bar(action, (end,), self.goal.moved_to(if_so)))
         if not bars:
             remark = "None of these actions changes it." if len(self) else "No action was named."
+        elif in_logs:
+            remark = "Each is taken alone. Blue raises it and amber lowers it, on a log scale."
+        else:
+            remark = "Each is taken alone. Blue raises it and amber lowers it."
         remark += self._more(len(bars), "candidates")
         return Chart(f"What would change {self.goal.text}?", remark, bars, self.exact)
 
 
 class Observations(Ranking):
-    """Rows of (variable, bits), or of (variable, value, exact)."""
+    """Variables, with the one that is most worth observing first: in bits, or in expected utility."""
 
+    layout = _layout("variable", "bits")
+    layout_of_utilities = _layout("variable", "value", "exact")
     _measure: str
     _subject: str
 
@@ -265,9 +313,10 @@ class Observations(Ranking):
         margins: Floats | None,
         total: Totals,
     ) -> Self:
-        columns: Columns = {"variable": variable, measure: values}
-        columns |= {"exact": np.full(len(values), total.exact)} if measure == "value" else {}
-        observations = cls(columns, _descending(values), total, margins)
+        layout = cls.layout if measure == "bits" else cls.layout_of_utilities
+        exact = np.full(len(values), total.exact)
+        columns = {"variable": variable, measure: values, "exact": exact, "margin": margins}
+        observations = cls(layout.arranged(columns), _descending(values), total)
         observations._measure, observations._subject = measure, subject
         return observations
 
@@ -276,27 +325,52 @@ class Observations(Ranking):
         return [name for name in self._columns if name != "exact"]
 
     def chart(self) -> Chart:
-        unit, rows = " bits" * (self._measure == "bits"), self._columns[self._measure] > 0
+        if self._measure == "bits":
+            unit = " bits"
+            remark = f"How much seeing each would tell about {self._subject}. One bit settles an even bet."
+        else:
+            unit = ""
+            remark = "The expected utility that is gained by seeing each before deciding."
+        is_worth_seeing = self._columns[self._measure] > 0
         bars = [
             Bar(name, (value,), f"{value:.3g}{unit}")
-            for name, value in self._first("variable", self._measure, among=rows)
+            for name, value in self._first("variable", self._measure, among=is_worth_seeing)
         ]
-        remark = (
-            f"How much seeing each would tell about {self._subject}. One bit settles an even bet."
-            if unit
-            else "The expected utility that is gained by seeing each before deciding."
-        )
         remark = remark + self._more(len(bars), "candidates") if bars else "No candidate is worth seeing."
         return Chart("What to check next", remark, bars, self.exact)
 
 
-class Derivatives(Ranking):
-    """Rows of (class, attribute, parent_states, state, probability, derivative, parameter), then the other
-    columns of `cpt_entries`. A parameter's row has only its class, its name and the derivative."""
+_ALWAYS_SHOWN = ("class", "attribute", "parent_states", "state", "probability", "derivative")
+_FURTHER_KEYS = ("parameter", "otherwise", "parameters", "initially", "learned", "per", "per_class")
+_KEYS_OF_A_DISTRIBUTION = (
+    "class",
+    "attribute",
+    "parent_states",
+    "parameter",
+    "otherwise",
+    "parameters",
+    "initially",
+    "per",
+)
+_SQL_TYPES = {
+    "parent_states": "VARCHAR::JSON::VARCHAR[]",
+    "parameters": "VARCHAR::JSON::MAP(VARCHAR, DOUBLE)",
+    "otherwise": "INTEGER",
+    "initially": "BOOLEAN",
+    "learned": "BOOLEAN",
+}
 
+
+class Derivatives(Ranking):
+    """The derivative of a goal by each entry of `cpt_entries` and each parameter, the steepest first.
+
+    A parameter's row has only its class, its name and the derivative.
+    """
+
+    layout = _layout(*_ALWAYS_SHOWN, *_FURTHER_KEYS)
     goal: Goal
     _values: Floats
-    """Of each row: the entry, or the parameter's default."""
+    """The number that each row is about: the entry, or the parameter's default."""
     _definitions: Ints
     _catalog: Catalog
 
@@ -309,79 +383,84 @@ class Derivatives(Ranking):
         parameters: list[tuple[str, str, float, float]],
         margins: Floats | None,
     ) -> Self:
-        """`margins` are those of the entries, and then of the parameters."""
-        owner, name, default, slope = np.array(parameters, object).reshape(-1, 4).T
-        own: Columns = {"class": owner, "parameter": name, "derivative": slope.astype(float)}
-        entries = entries | {"parameter": np.full(len(entries["class"]), None)}
-        columns: Columns = {}
-        for key in _ENTRY_COLUMNS.split():
-            blank = np.full(len(name), np.nan if key == "probability" else None)
-            columns[key] = np.append(entries[key], own.get(key, blank)) if len(name) else entries[key]
+        """Rank entries and parameters. Each parameter is its class, name, default and derivative.
+
+        `margins` are those of the entries, and then of the parameters.
+        """
+        owner, name, default, derivative = np.array(parameters, object).reshape(-1, 4).T
+        columns = entries | {"parameter": np.full(len(entries["class"]), None)}
+        if parameters:
+            blank = np.full(len(parameters), None)
+            of_parameters = {
+                "class": owner,
+                "parameter": name,
+                "derivative": derivative.astype(float),
+                "probability": np.full(len(parameters), np.nan),
+            }
+            columns = {
+                key: np.append(columns[key], of_parameters.get(key, blank)) for key in cls.layout.names()
+            }
         order = _descending(np.abs(columns["derivative"]))
         if margins is not None:
             margins = np.where(np.isfinite(columns["derivative"]), margins, 0.0)  # a blank has none
-        derivatives = cls(columns, order, goal, margins)
+        derivatives = cls(cls.layout.arranged({**columns, "margin": margins}), order, goal)
         derivatives._values = np.append(entries["probability"], default.astype(float))[order]
-        derivatives._definitions = np.pad(entries["definition"], (0, len(name)))[order]
+        derivatives._definitions = np.pad(entries["definition"], (0, len(parameters)))[order]
         derivatives._catalog = catalog
         return derivatives
 
-    def _cell(self, name: str, column: NDArray[Any]) -> str:
-        if kind := {"parent_states": "VARCHAR[]", "parameters": "MAP(VARCHAR, DOUBLE)"}.get(name):
-            return f"{name}::VARCHAR::JSON::{kind}"
-        kind = {"otherwise": "INTEGER", "initially": "BOOLEAN", "learned": "BOOLEAN"}.get(name)
-        return f"{quote(name)}::{kind}" if kind else super()._cell(name, column)
+    def _cell(self, name: str) -> str:
+        return f"{quote(name)}::{_SQL_TYPES[name]}" if name in _SQL_TYPES else super()._cell(name)
 
     @cached_property
     def _shown(self) -> Sequence[str]:
-        """Leave out the further keys that no row has."""
-        names = list(self._columns)
-        return names[:6] + [
-            name for name in names[6:] if name != "learned" and self._columns[name].astype(bool).any()
-        ]
+        """The columns of the summary, which leaves out the further ones that no row has."""
+        further = [name for name in self._columns if name not in (*_ALWAYS_SHOWN, "learned")]
+        return [*_ALWAYS_SHOWN, *(name for name in further if self._columns[name].astype(bool).any())]
 
     def chart(self) -> Chart:
-        """To first order, odds that rise by 10% move an entry p by 0.1 p (1 - p)."""
+        """Return a tornado chart. To first order, odds that rise by 10% move an entry p by 0.1 p (1 - p)."""
         columns, value = self._columns, self._values
         is_entry = np.not_equal(columns["state"], np.array(None)) & (columns["state"] != "")
         swing = np.nan_to_num(SWING * value * np.where(is_entry, 1 - value, 1) * columns["derivative"])
-        bars, rows_seen = [], set()
-        rarer_first = np.abs(swing) * (1 + 1e-8 * (value < 0.5))
+        # In a distribution over two states both entries swing alike, and only the rarer one gets a bar.
+        rarer_first = np.abs(swing) * np.where(value < 0.5, 1 + 1e-8, 1)
+        bars, seen = [], set()
         for row in _descending(rarer_first)[: 4 * MAX_BARS].tolist():
             entry = {name: column[row] for name, column in columns.items()}
-            key = *(entry[name] for name in _ROW_KEYS.split()), float(f"{abs(swing[row]):.6g}")
-            if swing[row] and key not in rows_seen:  # in a row of two states, the other says the same
-                rows_seen.add(key)
-                change = 100 * abs(swing[row]) / (self.goal.value or math.inf)
-                label = _described(self._catalog, int(self._definitions[row]), entry, value[row])
-                bars.append(Bar(label, (swing[row], -swing[row]), f"±{change:.2g}% of it"))
+            distribution = tuple(entry[name] for name in _KEYS_OF_A_DISTRIBUTION)
+            size = f"{abs(swing[row]):.6g}"
+            if swing[row] == 0 or (distribution, size) in seen:
+                continue
+            seen.add((distribution, size))
+            change = 100 * abs(swing[row]) / self.goal.value if self.goal.value else 0.0
+            label = _described(self._catalog, int(self._definitions[row]), entry, value[row])
+            bars.append(Bar(label, (swing[row], -swing[row]), f"±{change:.2g}% of it"))
         remark = (
             f"How far it would move from {self.goal.shown(self.goal.value)} if one number of the model were "
             "10% higher (blue) or lower (amber), in odds for a probability. These are first-order estimates."
         )
-        remark = remark if bars else "No small change in a number of the model would move it."
+        if not bars:
+            remark = "No small change in a number of the model would move it."
         return Chart(f"What {self.goal.text} rests on", remark, bars[:MAX_BARS], self.exact)
 
 
-_ENTRY_COLUMNS = (
-    "class attribute parent_states state probability derivative parameter otherwise parameters initially "
-    "learned per per_class"
-)
-_ROW_KEYS = "class attribute parent_states parameter otherwise parameters initially per"
-
-
-def _described(catalog: Catalog, definition: int, entry: dict[str, Any], value: float) -> str:
+def _described(catalog: Catalog, definition: int, entry: Mapping[str, Any], value: float) -> str:
     """Write a number of the model as in `Pump.runs=false if worn=true (0.8)`."""
     if entry["parameter"]:
         return f"{entry['class']}.{entry['parameter']} (default {value:.3g})"
+    text = catalog.table_name(definition)
+    if entry["state"]:
+        text += f"={entry['state']}"
     parents = map(catalog.chain_text, np.flatnonzero(catalog.chain_definition == definition).tolist())
     states = zip(parents, json.loads(entry["parent_states"]), strict=False)
-    given = ", ".join(f"{parent}={state}" for parent, state in states if state is not None)
-    settings = [f"{name}={number:g}" for name, number in json.loads(entry["parameters"] or "{}").items()]
-    which = [
-        *settings,
-        *["at first"] * bool(entry["initially"]),
-        *[f"for {entry['per']}"] * bool(entry["per"]),
-    ]
-    subject = catalog.table_name(definition) + f"={entry['state']}" * bool(entry["state"])
-    return subject + f" if {given}" * bool(given) + f" ({', '.join([f'{value:.3g}', *which])})"
+    conditions = [f"{parent}={state}" for parent, state in states if state is not None]
+    if conditions:
+        text += f" if {', '.join(conditions)}"
+    notes = [f"{value:.3g}"]
+    notes += [f"{name}={number:g}" for name, number in json.loads(entry["parameters"] or "{}").items()]
+    if entry["initially"]:
+        notes.append("at first")
+    if entry["per"]:
+        notes.append(f"for {entry['per']}")
+    return f"{text} ({', '.join(notes)})"

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, Self
 
 from numpy.typing import NDArray
 
+from prmkb.base.json_output import JsonOutput
 from prmkb.base.lazy import cached_property
 from prmkb.errors import printable
 from prmkb.formats.tables.apostrophes import FORMULA, marked
@@ -20,7 +21,7 @@ _TEXT_TYPE = re.compile("VARCHAR|ENUM|BLOB|JSON|UNION|VARIANT")
 _LINES = "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''"
 
 
-class Rows:
+class Rows(JsonOutput):
     """A table of results. Iterating gives a tuple for each row."""
 
     converged = True
@@ -29,22 +30,25 @@ class Rows:
     def __init__(
         self, select: str, database: Database | None = None, coded: str | None = None, **inputs: Any
     ) -> None:
-        """The rows of a SELECT. `coded` selects the same with ENUM for some text, which is written to Parquet
-        much faster."""
-        self.select, self._database, self._inputs = select, database or Database(), inputs
+        """Hold the rows of a SELECT, which may read the `inputs` by name.
+
+        `coded` selects the same with ENUM for some text, which is written to Parquet much faster.
+        """
+        self.select = select
+        self._database = database or Database()
+        self._inputs = inputs
         self._coded = coded or select
 
     @classmethod
     def of(cls, columns: Sequence[tuple[str, NDArray[Any]]]) -> Self:
         """Return a table of named arrays. Text has dtype object."""
-        cells = (
-            f"c{k}{'::VARCHAR' * (column.dtype == object)} AS {quote(name)}"
-            for k, (name, column) in enumerate(columns)
-        )
-        return cls(
-            f"SELECT {', '.join(cells)} FROM given",
-            given={f"c{k}": column for k, (_, column) in enumerate(columns)},
-        )
+        cells, given = [], {}
+        for position, (name, column) in enumerate(columns):
+            key = f"c{position}"  # a name may be any text, and may occur twice
+            given[key] = column
+            cell = f"{key}::VARCHAR" if column.dtype == object else key
+            cells.append(f"{cell} AS {quote(name)}")
+        return cls(f"SELECT {', '.join(cells)} FROM given", given=given)
 
     @property
     def columns(self) -> list[str]:
@@ -102,22 +106,22 @@ class Rows:
 
     def write_text(self, file: BinaryIO) -> None:
         """Write all rows under their header, in aligned columns."""
-        texts, header = f"SELECT {_TEXTS} FROM ({self.select})", list(map(printable, self.columns))
+        texts = f"SELECT {_TEXTS} FROM ({self.select})"
+        header = list(map(printable, self.columns))
         (longest,) = self._execute(f"SELECT coalesce(max(length(COLUMNS(*))), 0) FROM ({texts})")
-        widths = list(map(max, longest, map(len, header)))
+        widths = [max(length, len(name)) for length, name in zip(longest, header, strict=True)]
         cells = ", ".join(f"rpad(#{k}, {width}, ' ')" for k, width in enumerate(widths, 1))
         file.write("  ".join(map(str.ljust, header, widths)).rstrip().encode() + b"\n")
         lines = f"SELECT nullif(rtrim(concat_ws('  ', {cells}), ' '), '') FROM ({texts})"
         self._copy(lines, _LINES, file)
 
     def write_csv(self, file: BinaryIO) -> None:
-        """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, which `load`
-        drops."""
-        cells = ", ".join(
-            f"{_inert(f'#{k}::VARCHAR') if _TEXT_TYPE.match(kind) else f'#{k}'} AS {quote(marked(name))}"
-            for k, (name, kind) in enumerate(self._types.items(), 1)
-        )
-        self._copy(f"SELECT {cells} FROM ({self.select})", "FORMAT csv, HEADER", file)
+        """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+        cells = []
+        for position, (name, kind) in enumerate(self._types.items(), 1):
+            cell = _inert(f"#{position}::VARCHAR") if _TEXT_TYPE.match(kind) else f"#{position}"
+            cells.append(f"{cell} AS {quote(marked(name))}")
+        self._copy(f"SELECT {', '.join(cells)} FROM ({self.select})", "FORMAT csv, HEADER", file)
 
     def write_parquet(self, file: BinaryIO, note: str | None = None) -> None:
         """Write Parquet, with the `note` in the file's metadata."""
@@ -147,6 +151,32 @@ class Rows:
         return self._database.execute(text, **self._inputs)
 
 
+class Tabular(JsonOutput):
+    """A result that has a form of its own, and is also a table."""
+
+    converged = True
+    """False if it is approximate, and somewhere the methods cannot tell."""
+
+    def rows(self) -> Rows:
+        raise NotImplementedError
+
+    def write_json(self, file: BinaryIO) -> None:
+        self.rows().write_json(file)
+
+    def to_pandas(self) -> Any:
+        return self.rows().to_pandas()
+
+    def to_polars(self) -> Any:
+        return self.rows().to_polars()
+
+    def to_arrow(self) -> Any:
+        return self.rows().to_arrow()
+
+    def _repr_html_(self) -> str:
+        return self.rows()._repr_html_()
+
+
 def _inert(column: str) -> str:
+    """Return SQL for a text, with an apostrophe before it if it looks like a formula."""
     formula = f"regexp_matches({column}, {literal(FORMULA)})"
     return f"CASE WHEN {formula} THEN '''' || {column} ELSE {column} END"

@@ -1,15 +1,15 @@
 """Random worlds, as a table of cases or as a table for each class."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, Texts, factorize, offsets
+from prmkb.base.arrays import Ints, Texts, factorize, offsets, pack_pairs
 from prmkb.errors import PrmkbError
 from prmkb.formats.networks.spelling import Spelling
 from prmkb.graph.network import Variables
-from prmkb.results.posteriors import Tabular
-from prmkb.results.rows import Rows
+from prmkb.results.rows import Rows, Tabular
 from prmkb.store.catalog.names import describe_variables
 from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.snapshot import Snapshot
@@ -25,17 +25,18 @@ class Samples(Tabular):
 
     def __init__(self, snapshot: Snapshot, variables: Variables, states: Ints, exact: bool = True) -> None:
         self.exact = exact
-        self._catalog, self._clock, self._variables = snapshot.catalog, snapshot.clock, variables
         self.states = states.T
         """The position of each variable's state, with a row for each world."""
-        self._names = (
-            describe_variables(snapshot.database, variables.variable)[1]
-            if len(variables) <= MAX_COLUMNS
-            else None
-        )
+        self._catalog = snapshot.catalog
+        self._clock = snapshot.clock
+        self._variables = variables
+        self._names = None
+        if len(variables) <= MAX_COLUMNS:
+            _, self._names = describe_variables(snapshot.database, variables.variable)
         self._owner, first = factorize(variables.instance)
         owners = snapshot.database.columns("answer/ids", wanted={"instance": variables.instance[first]})
-        self._ids, self._flat = owners["id"], bool(owners["flat"].all())
+        self._ids = owners["id"]
+        self._is_flat = bool(owners["flat"].all())
 
     def __len__(self) -> int:
         return len(self.states)
@@ -55,40 +56,55 @@ class Samples(Tabular):
 
     def tables(self, world: int = 0) -> dict[str, Rows]:
         """Return one world as a table for each class, as `load` and `observe` read them."""
-        catalog, variables, labels = self._catalog, self._variables, self._labels(self.states[world])
-        step, tables = step_of(variables.variable), {}
-        for cls, attributes in catalog.attributes.items():
-            if len(ours := np.flatnonzero(np.isin(variables.attribute, list(attributes.values())))):
-                row, first = factorize(self._owner[ours] << 32 | step[ours] + 1)
-                columns = [("id", self._ids[self._owner[ours[first]]])]
-                if catalog.temporal:
-                    steps, which = np.unique(step[ours[first]], return_inverse=True)
-                    times = [None if k == STATIC else self._clock.text(k) for k in steps.tolist()]
-                    columns.append(("time", np.array(times, object)[which]))
-                for name, attribute in attributes.items():
-                    cells, here = np.full(len(first), None, object), variables.attribute[ours] == attribute
-                    cells[row[here]] = labels[ours[here]]
-                    columns.append((name, cells))
-                tables[cls] = Rows.of(columns)
+        labels = self._labels(self.states[world])
+        tables = {}
+        for cls, attributes in self._catalog.attributes.items():
+            of_class = np.flatnonzero(np.isin(self._variables.attribute, list(attributes.values())))
+            if len(of_class):
+                tables[cls] = self._class_table(attributes, of_class, labels[of_class])
         return tables
 
     def write_folder(self, folder: Path) -> None:
         """Write each world's tables, in numbered subfolders if several. A flat network has `cases.csv`."""
-        if len(self) > MAX_FOLDERS and not self._flat:
+        if self._is_flat:
+            _write_tables({"cases": self.rows()}, folder)
+        elif len(self) == 1:
+            _write_tables(self.tables(), folder)
+        elif len(self) <= MAX_FOLDERS:
+            for world in range(len(self)):
+                _write_tables(self.tables(world), folder / str(world + 1))
+        else:
             raise PrmkbError(
                 f"at most {MAX_FOLDERS:,} worlds are written as folders",
                 hint="write a .csv or .parquet file.",
             )
-        for world in range(1 if self._flat else len(self)):
-            place = folder if self._flat or len(self) == 1 else folder / str(world + 1)
-            place.mkdir(exist_ok=True)
-            tables = {"cases": self.rows()} if self._flat else self.tables(world)
-            for name, rows in zip(_FILE_NAME.aliases(list(tables)), tables.values(), strict=True):
-                with (place / f"{name}.csv").open("xb") as file:
-                    rows.write_csv(file)
+
+    def _class_table(self, attributes: Mapping[str, int], positions: Ints, labels: Texts) -> Rows:
+        """Lay out the labels of the variables at some positions, with a row for each instance and step."""
+        owner = self._owner[positions]
+        step = step_of(self._variables.variable[positions])
+        row, first = factorize(pack_pairs(owner, step - STATIC))  # a pair holds no negative number
+        columns = [("id", self._ids[owner[first]])]
+        if self._catalog.temporal:
+            steps, which = np.unique(step[first], return_inverse=True)
+            times = [None if each == STATIC else self._clock.text(each) for each in steps.tolist()]
+            columns.append(("time", np.array(times, object)[which]))
+        attribute_of_label = self._variables.attribute[positions]
+        for name, attribute in attributes.items():
+            of_attribute = attribute_of_label == attribute
+            cells = np.full(len(first), None, object)
+            cells[row[of_attribute]] = labels[of_attribute]
+            columns.append((name, cells))
+        return Rows.of(columns)
 
     def _labels(self, states: Ints) -> Texts:
-        every = np.arange(len(self._catalog.attribute_states))
-        return self._catalog.labels(every)[
-            offsets(self._catalog.attribute_states)[self._variables.attribute] + states
-        ]
+        sizes = self._catalog.attribute_states
+        all_labels = self._catalog.labels(np.arange(len(sizes)))
+        return all_labels[offsets(sizes)[self._variables.attribute] + states]
+
+
+def _write_tables(tables: dict[str, Rows], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, rows in zip(_FILE_NAME.aliases(list(tables)), tables.values(), strict=True):
+        with (folder / f"{name}.csv").open("xb") as file:
+            rows.write_csv(file)

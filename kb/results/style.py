@@ -13,7 +13,11 @@ STATE_COLOURS = (BLUE, "#dd8a00", RED, GREEN, "#805ad5", "#00a3c4", "#d53f8c", M
 def clipped(text: str, most: int = 40) -> str:
     """Return one printable line. A long one loses its middle, since ids and attributes differ at the ends."""
     text = "".join(sign if sign.isprintable() else "?" for sign in text)
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
+    if len(text) <= most:
+        return text
+    before = most // 2
+    after = most - before - 1
+    return f"{text[:before]}…{text[-after:]}"
 
 
 def percent(prob: float) -> str:
@@ -26,10 +30,13 @@ def percent(prob: float) -> str:
 
 
 def counted(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+    """Write a number with its noun, as `1 class` or `1,200 classes`."""
+    noun = one if number == 1 else many or f"{one}s"
+    return f"{number:,} {noun}"
 
 
 def caveat(marginals: Marginals) -> str:
+    """Return what a picture has to say about an inexact answer, or nothing."""
     if marginals.exact:
         return ""
     return "Approximate, not exact" + ("" if marginals.converged else ", and not converged")

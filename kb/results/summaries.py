@@ -13,7 +13,7 @@ class Explanation(Record):
     method: str
     reason: str
     engine: str
-    """Of the plain rounds. Each stage names its own."""
+    """The engine of the plain rounds. Each stage names its own."""
     exact: bool
     variables: int
     """The unobserved variables left by pruning, with the inner nodes of aggregates."""
@@ -57,7 +57,7 @@ class Info(Record):
     instances: int
     links: int
     variables: int
-    """In a temporal model, those of one step."""
+    """The number of variables; in a temporal model, of those of one step."""
     findings: int
     components: int
     rules: int
@@ -122,7 +122,7 @@ class Fitted(Record):
     unseen: int
     """The number of rows of which the data says nothing."""
     unseen_rows: list[str]
-    """The first hundred of them."""
+    """The first hundred of those rows."""
     seconds: float | None = None
     """The estimated cost of one iteration, if `--iterations 0` or `--seconds` asked for it."""
     shrinkage: dict[str, float] = field(default_factory=dict)

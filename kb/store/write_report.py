@@ -1,6 +1,10 @@
 """What a write did."""
 
-from dataclasses import astuple, dataclass
+import json
+from dataclasses import asdict, astuple, dataclass
+from typing import BinaryIO
+
+from prmkb.base.json_output import JsonOutput
 
 
 @dataclass(frozen=True)
@@ -17,8 +21,13 @@ class Changes:
 
 
 @dataclass(init=False, repr=False, eq=False)
-class Record:
+class Record(JsonOutput):
     """A result that is a few named fields, and no table."""
+
+    def write_json(self, file: BinaryIO) -> None:
+        """Write one object. JSON has no NaN and no infinity, so those become null."""
+        finite = json.loads(json.dumps(asdict(self)), parse_constant=lambda _: None)
+        file.write(json.dumps(finite, indent=2).encode() + b"\n")
 
 
 @dataclass

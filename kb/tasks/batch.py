@@ -19,6 +19,7 @@ from prmkb.graph.factors import Scopes, normalised
 from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
+from prmkb.results.row_answers import CaseAnswers
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.store.cases.case_rows import Cases, Varieties
@@ -260,12 +261,12 @@ def _answered_rows(
     for k, own in enumerate(labels, len(cells) - len(labels)):
         cells[k] = f"[{', '.join(map(literal, own))}][{cells[k]}::INTEGER + 1]"
     shown += [f"{cell} AS {quote(header)}" for cell, header in zip(cells, headers, strict=True)]
-    shown += ["log_evidence", "exact", "error", *["margin"] * has_margins]
+    shown += CaseAnswers.layout.names(margin=has_margins)
     select, coded = (
         f"SELECT {', '.join(shown)} FROM {table} POSITIONAL JOIN case_reply"
         for table in ("cases", "coded_case")
     )
-    return Rows(select, database, coded)
+    return CaseAnswers(select, database, coded)
 
 
 def _headers(snapshot: Snapshot, cases: Cases, keys: Ints, has_margins: bool, best: bool) -> list[str]:
@@ -278,9 +279,7 @@ def _headers(snapshot: Snapshot, cases: Cases, keys: Ints, has_margins: bool, be
     headers += [f"best_{name}" for name in names if best]
     if len(headers) > MAX_COLUMNS:
         raise PrmkbError(f"the targets need over {MAX_COLUMNS:,} columns", hint="ask for fewer at a time.")
-    added = {
-        name.casefold() for name in (*headers, "log_evidence", "exact", "error", *["margin"] * has_margins)
-    }
+    added = {name.casefold() for name in (*headers, *CaseAnswers.layout.names(margin=has_margins))}
     if taken := [name for name in cases.names if name.casefold() in added]:
         raise PrmkbError(
             f"the answers need the column names {listing(taken)}", cases.place(0), "rename those columns."

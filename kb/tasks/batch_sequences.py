@@ -29,6 +29,7 @@ from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
 from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.inference.subproblem import Refused
+from prmkb.results.row_answers import CaseAnswers
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.store.cases.long_tables import Sequences
@@ -263,10 +264,16 @@ def _rows(snapshot: Snapshot, query: Query, sequences: Sequences, targets: Ints,
             )
         best = catalog.labels(targets)[found.probs.argmax(axis=1)]
         columns.append((f"best_{names[0]}", np.where(blank == 0, best, np.array(None))))
-    columns += [("log_evidence", found.log_evidence + blank), ("exact", found.exact), ("error", errors)]
+    margin = found.margin + blank if query.settings.approximate else None
+    last = {
+        "log_evidence": found.log_evidence + blank,
+        "exact": found.exact,
+        "error": errors,
+        "margin": margin,
+    }
     answered = blank == 0
     sizes = np.tile(catalog.attribute_states[targets], answered.sum())
     checked(found.probs[answered], sizes, found.margin[answered])
-    rows = Rows.of([*columns, ("margin", found.margin + blank)] if query.settings.approximate else columns)
+    rows = CaseAnswers.of([*columns, *CaseAnswers.layout.arranged(last)])
     rows.converged = bool((found.margin[answered] <= WIDE_MARGIN).all())
     return rows

@@ -6,18 +6,11 @@ from prmkb.base.arrays import NO_INTS, Ints, distinct
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import TooWideError, listing
 from prmkb.graph.findings import Findings
-from prmkb.results.rows import Rows
+from prmkb.results.row_answers import Conflicts
 from prmkb.store.catalog.names import describe_variables
 from prmkb.store.evidence import stored_findings
 
 MAX_LOCAL_ROUNDS = 50
-
-
-class Conflicts(Rows):
-    """Rows of (conflict, target, finding)."""
-
-    unchecked: TooWideError | None = None
-    """What was too wide to check, if anything: there may be more conflicts there."""
 
 
 def conflicts(pipeline: Pipeline) -> Conflicts:
@@ -46,7 +39,9 @@ def conflicts(pipeline: Pipeline) -> Conflicts:
     )
     name, value = texts[distinct(members).searchsorted(members)].T
     number = np.arange(1, len(found) + 1).repeat(list(map(len, found))) if found else NO_INTS
-    result = Conflicts.of([("conflict", number), ("target", name), ("finding", name + value)])
+    result = Conflicts.of(
+        Conflicts.layout.arranged({"conflict": number, "target": name, "finding": name + value})
+    )
     if len(unchecked) or (len(checker.unchecked) and not findings):
         names = describe_variables(snapshot.database, distinct(unchecked)[:3])[1]
         where = (

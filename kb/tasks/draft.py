@@ -10,7 +10,7 @@ from prmkb.formats.tables.frames import Frame, is_frame
 from prmkb.inference.budget import Budget
 from prmkb.learning.drafting.drafter import Draft
 from prmkb.loading.load import Load
-from prmkb.results import overwriting
+from prmkb.results import overwriting, seals
 from prmkb.results.learned import Drafted
 from prmkb.store.tables.conventions import Dangling, Keys, check_dangling, noted_in, parse_keys
 from prmkb.store.tables.inputs import NamedTable
@@ -69,7 +69,7 @@ def draft(
     database.runtime.limit(budget.load_bytes)
     found = Draft(database, tables, parse_keys(key, may_number=True), check_dangling(dangling))
     database.execute("DROP TABLE drafted_value; DROP TABLE IF EXISTS drafted_row")
-    text = overwriting.sealed(found.text, ".o3prm")
+    text = seals.sealed(found.text, ".o3prm")
     with database.scratch() as folder:
         (path := folder / "the draft.o3prm").write_bytes(text.encode())
         load = Load(database, read_model([path]), replace)

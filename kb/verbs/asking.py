@@ -40,8 +40,8 @@ from prmkb.verbs.options import (
 
 if TYPE_CHECKING:
     from prmkb.results.decisions import Explanations
+    from prmkb.results.row_answers import Conflicts
     from prmkb.results.summaries import Explanation
-    from prmkb.tasks.conflicts import Conflicts
 
 
 @verb(
@@ -87,8 +87,7 @@ def query(
             result.answer.save(snapshot.database, Interventions.of(snapshot, query).described())
         if select is not None:
             statement = with_tables(snapshot.database, select, own_tables(tables, query.missing))
-            result.selected = result.answer.select(snapshot.database, statement)
-            result.selected.converged = result.converged
+            result.run_select(snapshot.database, statement)
         return result
 
     if not save:

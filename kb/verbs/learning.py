@@ -72,7 +72,7 @@ def draft(
     **frames: ClassTables,
 ) -> "Drafted":
     """Make a knowledge base and a model from raw tables."""
-    from prmkb.results.output import drafting
+    from prmkb.results.whole_files import replacing
     from prmkb.tasks.draft import check_out, draft, raw_tables
 
     blanks = named_blanks(missing)
@@ -83,7 +83,7 @@ def draft(
     with ExitStack() as stack:  # the file takes its place once the knowledge base is stored
         model_file = None
         if out is not None and not dry_run:
-            model_file = stack.enter_context(drafting(Path(out)))
+            model_file = stack.enter_context(replacing(Path(out)))
         with self._session.writing(dry_run, create=True, scrub=replace) as write:
             drafted = draft(write, named, key, dangling, replace, append, budget)
             if model_file:

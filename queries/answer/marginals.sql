@@ -1,2 +1,3 @@
 -- Marginals for CSV and Parquet, one row per state.
-SELECT class, instance, attribute, time, state, probability, exact, margin FROM answer ORDER BY rank, step, outcome
+-- The columns are those of the result's layout, and the view is `answer` or `coded_answer`.
+SELECT {columns} FROM {answer} ORDER BY rank, step, outcome
