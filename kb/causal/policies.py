@@ -209,11 +209,7 @@ class _Solver:
         self._induce(levels, keep_ties=False)
         expected, margins = self._expected()
         for _ in range(MAX_PASSES if self._utilities.span > WIDE_SPAN and self._total.exact else 0):
-            self._utilities, before = self._utilities.centred_on(expected), self._choice.copy()
-            self._plan(runs)
-            with self._slipping([circles for _, circles in levels]):
-                self._induce(levels, keep_ties=True)
-            if (self._choice == before).all():
+            if not self._induce_again(levels, expected, runs):
                 break
             expected, margins = self._expected()
         tables = replace(self._network.tables, probs=self._probs[: len(self._network.tables.probs)].copy())
@@ -239,6 +235,22 @@ class _Solver:
                 self._improve(alone, keep_ties)
             if len(circles):
                 self._settle(circles)
+
+    def _induce_again(self, levels: list[tuple[Ints, Scopes]], expected: Floats, runs: int) -> bool:
+        """Repeat the induction with slips, on utilities from which all that no choice changes is taken out.
+
+        Say whether a choice changed.
+        """
+        whole, before = self._utilities.centred_on(expected), self._choice.copy()
+        is_affected = editing.descendants(self._network, self._network.mark(self._decisions))
+        self._utilities = whole.without_common_parts(self._network, is_affected)
+        self._plan(runs)
+        with self._slipping([circles for _, circles in levels]):
+            self._induce(levels, keep_ties=True)
+        self._utilities = whole
+        self._plan(runs)
+        self._follow(np.arange(len(self._decisions)), self._choice)
+        return bool((self._choice != before).any())
 
     def _expected(self) -> tuple[Floats, Floats]:
         """Return the expected value of each utility under the policies, and its margin."""

@@ -10,10 +10,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, factorize, float_totals, offsets, owners, ranges
+from prmkb.base.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    factorize,
+    factorize_rows,
+    float_totals,
+    offsets,
+    owners,
+    ranges,
+)
 from prmkb.causal import expectation
 from prmkb.errors import PrmkbError
-from prmkb.graph.editing import arcs_between, with_families, with_tables, with_variables
+from prmkb.graph.editing import arcs_between, states_read, with_families, with_tables, with_variables
+from prmkb.graph.factors import Scopes, Views
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.elimination.buckets import TIE
 
@@ -59,6 +70,31 @@ class Utilities:
         owner = owners(np.diff(self.bounds))
         nearest_first = np.lexsort((np.abs(self.values - means[owner]), owner))
         return replace(self, centres=self.values[nearest_first[self.bounds[:-1]]])
+
+    def without_common_parts(self, network: GroundNetwork, is_affected: Bools) -> "Utilities":
+        """Return utilities that lead to the same choices, and may be far smaller.
+
+        If a decision can affect only the parents a of u(a, x), then subtracting any b(x) changes no choice.
+        For each x this takes the entry nearest to the table's centre, so a penalty that no choice avoids is
+        gone.
+        """
+        arcs = network.arcs_into(self.places)
+        axes = Scopes.of(len(self.places), arcs.child, np.arange(len(arcs.child)))
+        pattern = axes.renamed(is_affected[arcs.parent].astype(np.int64)).kinds()[0]
+        table, example = factorize_rows(self.table, pattern)
+        entries, before = np.diff(self.bounds)[self.table[example]], self.table[example]
+        cells = ranges(self.bounds[before], entries)
+
+        # Number the cells so that those with the same x share a number.
+        views = Views.dense(states_read(network, arcs), axes.take(example))
+        is_moved = is_affected[arcs.parent[views.scopes.variable]]
+        same_x, _ = factorize(replace(views, strides=np.where(is_moved, 0, views.strides)).cells())
+        nearest_first = np.lexsort((np.abs(self._deviations[cells]), same_x))
+        nearest = nearest_first[offsets(np.bincount(same_x))[:-1]]
+        values = self.values[cells] - self.values[cells[nearest]][same_x]
+        return replace(
+            self, table=table, bounds=offsets(entries), values=values, centres=np.zeros(len(example))
+        )
 
     @property
     def _deviations(self) -> Floats:
@@ -109,7 +145,7 @@ class Utilities:
         network = replace(network, sizes=network.sizes.copy(), table=network.table.copy())
         network.sizes[self.places], network.table[self.places] = STATES, tables[self.table]
 
-        # A indicator repeats its utility's state with a probability that brings all to the largest scale.
+        # An indicator repeats its utility's state with a probability that brings all to the largest scale.
         affected, largest = self.group >= 0, scales.max(initial=1e-300)
         repeats = (expectation.unit(exact) * (scales / largest))[:, None, None]
         rows = repeats * np.eye(STATES) + (1 - repeats) * np.eye(STATES)[NEITHER]

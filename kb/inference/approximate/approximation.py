@@ -41,7 +41,9 @@ class Approximation(Program):
 
     def __init__(self, problem: Problem, budget: Budget, seconds: float, seed: Sequence[int]) -> None:
         child, worlds = problem.child, problem.worlds
-        self._simulation = None if worlds else Simulation.within(Logic.of(problem), seconds, seed)
+        logic = Logic.of(problem)
+        self._is_logic = logic is not None
+        self._simulation = None if worlds else Simulation.within(logic, seconds, seed)
         self._variables, self._seconds, self._worlds = len(problem.factors.sizes), seconds, worlds
         self._order = order_of(replace(problem, runs=1, max_search=seconds / 20), False).variables
         self._problem = by_rank(problem, self._order)
@@ -128,7 +130,7 @@ class Approximation(Program):
             output,
             component,
         )
-        missed_shares = np.where(is_stiff, margins.missed(log_z, annealed), 0.0)
+        missed_shares = np.where(is_stiff, margins.missed(log_z, annealed, self._is_logic), 0.0)
         missed = missed_shares[component]
         margin = np.maximum(margin, missed * widest_margin(estimate))
         margin[(propagated == 0) & (estimate == 0)] = 0  # propagation rules out only what is impossible

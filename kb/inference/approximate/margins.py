@@ -43,15 +43,18 @@ def believed(log_z: Floats, annealed: Bools, draws: Floats) -> Floats:
     return kept
 
 
-def missed(log_z: Floats, annealed: Bools) -> Floats:
+def missed(log_z: Floats, annealed: Bools, is_logic: bool) -> Floats:
     """Return for each component the share of Z that all the `believed` runs may have missed, if it has zeros.
 
     Zeros keep a run within the explanations that it met first. So runs that disagree on Z have each met only
-    some, and there may be others still. Runs of one kind can also agree on what they miss.
+    some, and there may be others still. Runs of one kind can also agree on what they miss. In a network
+    of gates guided runs often do, since they all follow one explanation. So there, nothing is known unless an
+    annealed run is believed too.
     """
     is_believed = log_z > -np.inf
-    is_confirmed = is_believed[annealed].any(axis=0) & is_believed[~annealed].any(axis=0)
-    return (MISSED_PER_NAT * mean_log_z(log_z)[1] + np.where(is_confirmed, 0.0, UNCONFIRMED)).clip(max=1)
+    has_annealed, has_guided = is_believed[annealed].any(axis=0), is_believed[~annealed].any(axis=0)
+    share = MISSED_PER_NAT * mean_log_z(log_z)[1] + np.where(has_annealed & has_guided, 0.0, UNCONFIRMED)
+    return np.where(is_logic & ~has_annealed, 1.0, share.clip(max=1))
 
 
 def shares(log_z: Floats) -> Floats:
