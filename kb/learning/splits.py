@@ -12,6 +12,8 @@ from prmkb.store.cases.grouping_columns import MIN_GROUPS, Grouping
 
 LEARNED_FROM, LEFT_OUT = -1, 1 << 30
 """In place of a fold: what is never tested but learned from, and what is neither."""
+CODE_SHARE = 0.7
+"""See `is_a_code`."""
 SHRINKAGES = (1.0, 10.0)
 
 
@@ -99,11 +101,28 @@ def told_by(truth: Ints, grouping: Grouping) -> float:
 
     It is zero if the groups are too few to be identities.
     """
-    known = grouping.rank >= 0
-    if len(distinct(grouping.rank[known])) < MIN_GROUPS:
-        return 0.0
+    return (
+        _saved(truth, grouping.rank)
+        if len(distinct(grouping.rank[grouping.rank >= 0])) >= MIN_GROUPS
+        else 0.0
+    )
+
+
+def is_a_code(truth: Ints, grouping: Grouping) -> bool:
+    """Say whether ordered values name their groups, rather than measure something.
+
+    Neighbouring values of a measurement say much the same about the findings, so joining them in pairs loses
+    little. Those of a code are unrelated, and joining them loses about half.
+    """
+    told, rank = told_by(truth, grouping), grouping.rank
+    pairings = (np.where(rank < 0, -1, (rank + shift) // 2) for shift in (0, 1))
+    return told > 0 and min(_saved(truth, pairs) for pairs in pairings) < CODE_SHARE * told
+
+
+def _saved(truth: Ints, rank: Ints) -> float:
+    known = rank >= 0
     share = (np.bincount(truth) / len(truth))[truth[known]]
-    group = factorize(grouping.rank[known])[0]
+    group = factorize(rank[known])[0]
     cell = factorize(group * (int(truth.max()) + 1) + truth[known])[0]
     alike, others = np.bincount(cell)[cell] - 1, np.bincount(group)[group] - 1
     saved = (log((alike + weight * share) / (others + weight) / share).sum() for weight in SHRINKAGES)

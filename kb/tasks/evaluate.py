@@ -14,7 +14,7 @@ from prmkb.formats.tables.header_row import any_name
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.inference.subproblem import Refused
 from prmkb.learning.scoring import Predictions
-from prmkb.learning.splits import come_in_clumps, together, told_by
+from prmkb.learning.splits import come_in_clumps, is_a_code, together, told_by
 from prmkb.results.learned import Evaluated, Scores, UnseenGroups
 from prmkb.results.soundness import checked
 from prmkb.store.cases.grouping_columns import Grouping
@@ -158,6 +158,7 @@ def _suspect(folds: Folds) -> _Suspect | None:
             return _Suspect(grouping, np.inf)
     groupings = [folds.grouping(name, "--group") for name in folds.identities()]
     traits = [folds.grouping(name, "--group") for name in folds.neighbours()]
+    groupings += [trait for trait in traits if trait.is_ordered and is_a_code(folds.truth, trait)]
     if len(traits) > 1 and come_in_clumps(traits):
         groupings.append(together(traits))
     suspects = (_Suspect(grouping, told_by(folds.truth, grouping)) for grouping in groupings)

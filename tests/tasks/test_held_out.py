@@ -125,6 +125,20 @@ def test_so_is_a_drafted_table_whose_columns_say_whose_a_row_is(pets, role):
     assert found.unseen_groups.auc == kb.evaluate("visits.ill", group="pet").auc < 0.6
 
 
+@pytest.mark.parametrize("is_code", [True, False])
+def test_a_number_that_names_a_subject_is_told_from_one_that_measures(is_code):
+    rng, kb, number = np.random.default_rng(1), prmkb.open(), np.arange(1, 21).repeat(200)
+    ill = (rng.random(21) < 0.5)[number] if is_code else rng.random(len(number)) < number / 21
+    kb.draft(visits=pd.DataFrame({"id": np.arange(len(number)), "subject": number, "ill": ill}))
+    kb.fit(structure=True, target="ill")
+    found = kb.evaluate("visits.ill")
+    assert found.auc > 0.75
+    if is_code:
+        assert (found.unseen_groups.group, found.unseen_groups.auc) == ("subject", 0.5)
+    else:
+        assert found.unseen_groups is None
+
+
 def test_a_model_that_tells_by_a_trait_of_the_groups_gets_one_score(tmp_path):
     frame = visits().assign(ill=lambda f: (f.owner % 2 == 0) ^ (np.arange(360) % 7 == 0))
     kb = clinic(tmp_path, "dependson owner.side")
