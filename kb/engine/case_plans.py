@@ -1,8 +1,9 @@
 """Many cases on one network, as `batch` and `fit` have them.
 
-The cases go through one plan side by side, as an extra axis of its tables. Such a plan cannot slice the
-findings out. Where that makes it too wide or too slow, each case gets a copy of the network with its own
-findings instead.
+There are three ways, of which the cheapest is taken. The cases go through one plan side by side, as an extra
+axis of its tables (`planning/case_axis.py`). Or they go through one plan in turn, which a decision diagram
+needs (`planning/cases_in_turn.py`). Neither can slice the findings out, so as a last resort each case gets a
+copy of the network with its own findings.
 """
 
 from collections.abc import Callable
@@ -18,9 +19,12 @@ from prmkb.inference import cost
 from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Outline, Refused, Subproblem
 from prmkb.planning.case_axis import CaseAxis
+from prmkb.planning.cases_in_turn import CasesInTurn
 from prmkb.planning.planner import compile_query
 
 MAX_COPIED_VARIABLES = 50_000
+QUICK_SECONDS = 0.05
+"""Below this, no other way is worth planning."""
 Decide = Callable[[GroundNetwork], GroundNetwork]
 
 
@@ -34,21 +38,36 @@ class CasePlan:
         """
         self._decide, self.decides = decide, decide is not None
         self.subproblem, self.columns, self.count = subproblem, columns, cases
-        axis = CaseAxis(subproblem, Scopes.singletons(columns), cases, compile_query)
-        copying = (cost.PLAN / self._copies + 3 * cost.VARIABLE * len(subproblem.network)) * cases
-        forced = "copies" if decide else subproblem.settings.strategy.cases
-        self._axis = None if forced == "copies" or axis.compiled.refusal else axis
-        if (
-            self._axis
-            and forced == "auto"
-            and (seconds := axis.outline(cases).cost.seconds) > max(copying, 0.05)
-        ):
-            self._axis = axis if seconds < copying + self._typical().cost.seconds * cases else None
+        self._shared = None if decide else self._shared_plan()
+        """The one plan for all cases, unless each gets a copy."""
+
+    def _shared_plan(self) -> CaseAxis | CasesInTurn | None:
+        forced = self.subproblem.settings.strategy.cases
+        arguments = self.subproblem, Scopes.singletons(self.columns), self.count, compile_query
+
+        def seconds(plan: CaseAxis | CasesInTurn) -> float:
+            return np.inf if plan.compiled.refusal else plan.outline(self.count).cost.seconds
+
+        if forced == "copies":
+            return None
+        best: CaseAxis | CasesInTurn = (
+            CasesInTurn(*arguments) if forced == "in turn" else CaseAxis(*arguments)
+        )
+        copying = (cost.PLAN / self._copies + 3 * cost.VARIABLE * len(self.subproblem.network)) * self.count
+        if forced != "auto" or seconds(best) <= max(copying, QUICK_SECONDS):
+            return None if best.compiled.refusal else best
+        # One plan in turn can do better than the axis only with another solver, which needs logic.
+        has_logic = self.subproblem.network.tables.has_zero.any()
+        if has_logic and self.count > 1 and seconds(best) > 2 * cost.CASE_IN_TURN * self.count + cost.DIAGRAM:
+            best = min(best, CasesInTurn(*arguments), key=seconds)
+            if isinstance(best, CasesInTurn) and best.compiled.cost.searched:
+                return best  # each copy would have to build a diagram of its own
+        return best if seconds(best) < copying + self._typical().cost.seconds * self.count else None
 
     @property
     def size(self) -> int:
         """How many cases it takes at a time."""
-        return self._axis.cases_per_run if self._axis else self._copies
+        return self._shared.cases_per_run if self._shared else self._copies
 
     @property
     def _copies(self) -> int:
@@ -56,8 +75,8 @@ class CasePlan:
 
     def outline(self) -> Outline:
         """Return the cost of one pass over all the cases."""
-        if self._axis:
-            return self._axis.outline(self.count)
+        if self._shared:
+            return self._shared.outline(self.count)
         outline = Outline()
         outline.add(self._typical(), self.count)
         return outline
@@ -72,8 +91,8 @@ class CasePlan:
         likewise have a column for each case. The `log_remainder` is each case's ln Z, or NaN where it is too
         wide.
         """
-        if self._axis:
-            return self._axis.run([likelihoods], probs, weights)
+        if self._shared:
+            return self._shared.run([likelihoods], probs, weights)
         count = likelihoods.shape[1]
         compiled = compile_query(self._copied(likelihoods, self._decide)) if count <= self._copies else None
         if compiled and not compiled.refusal:

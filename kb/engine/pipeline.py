@@ -49,6 +49,7 @@ if TYPE_CHECKING:
 
 PLANNERS = 2
 """The threads that plan the next chunks while one is in use."""
+LEAST_CACHED_SHARE = 0.05
 Tag = TypeVar("Tag")
 Result = TypeVar("Result")
 
@@ -174,7 +175,7 @@ class Pipeline:
         if isinstance(subject, GroundNetwork):
             subject = Subproblem(subject, self.settings, need_log_z=False)
         if not isinstance(subject, Subproblem):
-            return self._accepted(_compile(subject, self._cache.compile))
+            return Plan(_compile(subject, self._cache.compile), self.totals)
         subject, added = replace(subject, **wanted), NO_LIKELIHOODS
         if outputs is not None:
             subject.outputs = Scopes.singletons(outputs)
@@ -184,9 +185,10 @@ class Pipeline:
             subject.settings = subject.settings.for_share(share)
         if likelihoods:
             subject, added = with_likelihoods(subject, likelihoods, derivatives, anchor)
+        self.totals.spend_to_prepare(Cost(cost.VARIABLE * len(subject.network) / 4))  # pruning it
         # One of a great many plans would only push the others out of the cache.
-        compiled = self._cache.compile(subject) if share > 1 / 20 else compile_query(subject)
-        return Plan(_fitting(compiled), self.totals, added)
+        compiled = self._cache.compile(subject) if share > LEAST_CACHED_SHARE else compile_query(subject)
+        return Plan(compiled, self.totals, added)
 
     def prepare_cases(
         self, subproblem: Subproblem, columns: Ints, cases: int, decides: bool = False
@@ -214,7 +216,7 @@ class Pipeline:
         if len(first) < 2:
             return ((listing, self.prepare(each)) for listing, each in chain(first, subproblems))
         compiled = Executor(PLANNERS).map(_compile, chain(first, subproblems))
-        return ((listing, self._accepted(each)) for listing, each in compiled)
+        return ((listing, Plan(each, self.totals)) for listing, each in compiled)
 
     def solutions(self) -> Iterator[tuple[Listing, Solution]]:
         """Solve the query's subproblems, and add each to the `totals`."""
@@ -222,13 +224,8 @@ class Pipeline:
             solved = self.in_workers(Plan.run, self.subproblems)
         else:
             solved = ((listing, plan.run()) for listing, plan in self.plans())
-        done = 0
-        try:
-            for listing, solution in solved:
-                yield listing, self.note(solution)
-                done += 1
-        except Refused as refused:
-            raise self._for_all_chunks(refused, done) from None
+        for listing, solution in self._timing_all_chunks(solved):
+            yield listing, self.note(solution)
 
     def in_workers(
         self, work: Callable[[Plan], Result], subproblems: "Iterable[tuple[Tag, AnySubproblem]]"
@@ -265,22 +262,18 @@ class Pipeline:
 
     def outline(self, visit: Callable[[Compiled], object]) -> Outline:
         """Plan everything, and add up what it would take. Each compiled subproblem is shown to `visit`."""
-        outline, listed, limit = Outline(), 0, self.totals.limit
-        self.totals.limit = None  # so that a refusal gives the time of the whole
+        outline, listed = Outline(), 0
         if len(self.subproblems.tied_components):
-            outline.add(self.prepare(self.subproblems.tied()[0]).outline())
-        for listing, plan in self.plans():
+            outline.add(self.prepare(self.subproblems.tied()[0]).counted().outline())
+        for listing, plan in self._timing_all_chunks(
+            (listing, plan.counted()) for listing, plan in self.plans()
+        ):
             outline.add(plan.outline())
             listed += len(listing)
             visit(plan.compiled)
         read = listed if self.timeframe.is_temporal else max(outline.cost.variables, listed)
         outline.cost += Cost(cost.READ * read)
-        if outline.exact and limit is not None and outline.cost.seconds > limit:
-            raise Refused(TooWide(outline.cost))
         return outline
-
-    def _accepted(self, compiled: Compiled) -> Plan:
-        return Plan(_fitting(compiled), self.totals)
 
     def _decided(self, network: GroundNetwork) -> GroundNetwork:
         """Let every decision be as its finding says, or else follow its best policy."""
@@ -288,12 +281,18 @@ class Pipeline:
         self.totals.note_policies(policies.solution.exact)
         return policies.network
 
-    def _for_all_chunks(self, refused: Refused, done: int) -> Refused:
-        """If time ran out when some chunks were `done`, return a refusal that gives the time for all."""
-        needed, limit, chunks = refused.refusal.cost, self.totals.limit, self.subproblems.chunks
-        if limit is None or needed.seconds <= limit or done + 1 >= chunks:
-            return refused
-        return Refused(replace(refused.refusal, cost=needed.times(chunks / (done + 1))))
+    def _timing_all_chunks(self, results: Iterable[Result]) -> Iterator[Result]:
+        """Yield the results of the chunks. If time runs out, the refusal gives the time for all of them."""
+        done = 0
+        try:
+            for result in results:
+                yield result
+                done += 1
+        except Refused as refused:
+            needed, limit, chunks = refused.refusal.cost, self.totals.limit, self.subproblems.chunks
+            if limit is None or needed.seconds <= limit or done + 1 >= chunks:
+                raise
+            raise Refused(replace(refused.refusal, cost=needed.times(chunks / (done + 1)))) from None
 
 
 def _settings_of(snapshot: Snapshot, query: Query) -> Settings:
@@ -320,15 +319,9 @@ def _compile(subproblem: "AnySubproblem", compiler: Compiler = compile_query) ->
     return compile_timeline(subproblem, compiler)
 
 
-def _fitting(compiled: Compiled) -> Compiled:
-    if compiled.refusal:
-        raise Refused(compiled.refusal)
-    return compiled
-
-
 def _work_on(
     work: Callable[[Plan], Result], limit: float | None, subproblem: "AnySubproblem"
 ) -> tuple[Result, Cost]:
     """Plan a subproblem and work with it, as a worker does. Also return what that cost."""
-    plan = Plan(_fitting(_compile(subproblem)), Totals(limit))
+    plan = Plan(_compile(subproblem), Totals(limit))
     return work(plan), plan.cost

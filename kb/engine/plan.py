@@ -13,7 +13,7 @@ from prmkb.inference import cost
 from prmkb.inference.cost import Cost
 from prmkb.inference.problem import Ranked, Solution
 from prmkb.inference.program import Flipped
-from prmkb.inference.subproblem import Compiled, Outline, Subproblem
+from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
 from prmkb.inference.totals import Totals
 from prmkb.planning.compiled import CompiledQuery
 
@@ -64,16 +64,22 @@ class Plan:
     """A compiled subproblem within one call, to whose totals it reports its time and its exactness."""
 
     def __init__(self, compiled: Compiled, totals: Totals, likelihoods: Likelihoods = NO_LIKELIHOODS) -> None:
-        """The planning is counted at once. The runs are refused now if they do not fit, but counted only when
-        the first one starts, since a task may try several plans and run one."""
+        """Refuse what the planner has found too wide, or what would take too long.
+
+        The planning is counted at once. The runs are counted only when the first one starts, since a task may
+        try several plans and run one.
+        """
         self.compiled, self.cost = compiled, compiled.cost
         self._totals, self._likelihoods = totals, likelihoods
-        totals.refuse_unless_affordable(self.cost)
-        planning = min(
-            self.cost.searched + cost.PLAN + cost.VARIABLE * self.cost.variables, self.cost.seconds
-        )
-        totals.spend(Cost(planning))
-        self._unspent = replace(self.cost, seconds=self.cost.seconds - planning)
+        planning = compiled.planning_seconds if isinstance(compiled, CompiledQuery) else 0.0
+        if compiled.refusal:
+            totals.seconds += planning
+            raise Refused(compiled.refusal)
+        # The cost includes the least that planning takes, but no search that was in vain.
+        least = min(self.cost.searched + cost.PLAN + cost.VARIABLE * self.cost.variables, self.cost.seconds)
+        totals.refuse_unless_affordable(self.cost + Cost(max(planning - least, 0)))
+        totals.seconds += max(planning, least)
+        self._unspent = replace(self.cost, seconds=self.cost.seconds - least)
 
     @property
     def tables(self) -> Tables:
@@ -94,7 +100,7 @@ class Plan:
         A likelihood that is not given is one. If another run follows at once, `again` keeps the buffers for
         it. The evidence may prove impossible: `Pipeline.note` refuses that.
         """
-        self._start()
+        self.counted()
         if likelihoods:
             probs = (self.tables.probs if probs is None else probs).copy()
             for name, values in likelihoods.items():
@@ -115,13 +121,13 @@ class Plan:
         """Return the best joint states of some maximised variables, if its solver can rank them."""
         if not isinstance(self.compiled, CompiledQuery) or not self.compiled.can_rank:
             return None
-        self._start()
+        self.counted()
         return self.compiled.best_states(count, places)
 
     def flipped(self, counted: Sequence[Bools]) -> list[Flipped] | None:
         """Answer `Subproblem.flipped` for each of some sets of `counted` cells, unless that is too costly."""
         assert isinstance(self.compiled, CompiledQuery)
-        self._start()
+        self.counted()
         found = []
         for cells in counted:
             if not (flipped := self.compiled.flipped(cells)):
@@ -130,6 +136,8 @@ class Plan:
             found.append(flipped)
         return found
 
-    def _start(self) -> None:
+    def counted(self) -> "Plan":
+        """Count the time of all its runs, unless that is done, or refuse them."""
         self._totals.spend(self._unspent)
         self._unspent = Cost()
+        return self

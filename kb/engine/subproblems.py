@@ -115,7 +115,9 @@ class Subproblems:
         known, variables = self.snapshot.components
         if components is not None:
             variables = variables[among(known, components)]
-        self.totals.spend(Cost(cost.READ * float(variables.sum()), variables=float(variables.sum())))
+        self.totals.spend_to_prepare(
+            Cost(cost.READ * float(variables.sum()), variables=float(variables.sum()))
+        )
 
     def _staged(
         self, network: GroundNetwork, outputs: Ints, columns: Ints | None = None

@@ -16,6 +16,8 @@ from prmkb.inference.cost import BYTES_PER_VARIABLE, PATIENCE_PER_VARIABLE, Cost
 
 EXACT_SECONDS, APPROXIMATE_SECONDS = 600.0, 10.0
 """Unless the user says otherwise, a part that is slow because it is wide may take so long."""
+PLANNING_SHARE = 0.5
+"""Of the seconds that the user gives. The rest is for starting, reading, and the error of the estimates."""
 LEAST_SHARE = 0.005
 """No part gets fewer seconds, since even a plan for nothing takes some."""
 MAX_CHUNK_VARIABLES = 100_000
@@ -45,6 +47,8 @@ class Budget:
     max_duckdb_bytes: float = math.inf
     max_search: float = math.inf
     """The most seconds to spend on finding one order."""
+    whole_seconds: float | None = None
+    """In a budget for planning, the seconds that the user gave for the whole call."""
 
     @staticmethod
     def parse(memory: str | int | None) -> "Budget":
@@ -65,13 +69,13 @@ class Budget:
         if self.seconds is None:
             return self
         return replace(
-            self, seconds=None, patience=max(self.patience, self.seconds), max_search=self.seconds / 2
+            self, seconds=None, patience=max(self.patience, self.seconds), whole_seconds=self.seconds
         )
 
     @property
     def wait(self) -> float | None:
         """The seconds that the user gave, also in a budget for planning."""
-        return self.seconds or (2 * self.max_search if self.max_search < math.inf else None)
+        return self.seconds or self.whole_seconds
 
     def for_share(self, share: float) -> "Budget":
         """Return the budget of a part that may take this share of the time."""
@@ -91,6 +95,10 @@ class Budget:
     def seconds_for(self, variables: float) -> float:
         """Return the user's limit on time, or else `patience` plus an allowance for each variable."""
         return self.patience + PATIENCE_PER_VARIABLE * variables if self.seconds is None else self.seconds
+
+    def seconds_to_plan(self, variables: float) -> float:
+        """Return how long the search for the plans of so many variables may take."""
+        return PLANNING_SHARE * self.wait if self.wait else self.seconds_for(variables)
 
     @property
     def table_bytes(self) -> float:

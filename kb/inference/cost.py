@@ -14,6 +14,8 @@ MATRIX_TERM, MATRIX_CELL, MATRIX = 0.05e-9, 1.5e-9, 40e-6
 """A matrix product: for each term, for each cell of the three tables, and to set it up."""
 RUN, FRESH_CELL = 40e-6, 1.5e-9
 """Starting a run, and touching a cell of its buffers for the first time."""
+CASE_IN_TURN = 200e-6
+"""Python's share of a run for a single case."""
 # The SQL engine, for either pass.
 SQL_VISIT, SQL_ROUND, SQL_PLAN = 120e-9, 6e-3, 15e-3
 SQL_BYTES_PER_TERM, SQL_DISK_PER_VISIT = 8, 40

@@ -17,7 +17,7 @@ Engine = Literal["auto", "sql", "numpy"]
 class Strategy:
     """Overrules choices that the planner makes by cost. Tests and benchmarks use it to reach every path."""
 
-    cases: Literal["auto", "axis", "copies"] = "auto"
+    cases: Literal["auto", "axis", "in turn", "copies"] = "auto"
     cases_per_run: int | None = None
     """The cases in one run: a power of two."""
     time: Literal["auto", "plates", "windows", "histograms"] = "auto"

@@ -6,6 +6,10 @@ from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.inference.subproblem import Refused
 
+GRACE_SECONDS = 0.1
+"""Reading and planning may always take so long, so that the refusal of a small query can give its whole
+cost."""
+
 
 @dataclass(eq=False)
 class Totals:
@@ -52,6 +56,12 @@ class Totals:
         """Refuse some work if it would take the call past its limit."""
         if self.limit is not None and self.seconds + needed.seconds > self.limit:
             raise Refused(TooWide(replace(needed, seconds=self.seconds + needed.seconds), at_least=True))
+
+    def spend_to_prepare(self, needed: Cost) -> None:
+        """Count the time that reading or planning is about to take, or refuse it."""
+        if self.seconds + needed.seconds > GRACE_SECONDS:
+            self.refuse_unless_affordable(needed)
+        self.seconds += needed.seconds
 
     def spend(self, needed: Cost) -> None:
         """Count some work that is about to be done, or refuse it."""

@@ -56,6 +56,8 @@ class CompiledQuery:
     refusal: TooWide | None = None
     left_out: Ints = field(default_factory=lambda: NO_INTS)
     """The places of the tables that a `partial` subproblem goes without."""
+    planning_seconds: float = 0.0
+    """What finding the plans took, by counted steps."""
 
     @cached_property
     def cost(self) -> Cost:

@@ -38,7 +38,14 @@ EXACT_SHARE = 0.15
 
 def compile_query(subproblem: Subproblem) -> CompiledQuery:
     """Return the cheapest plan that is found for a subproblem, or one that holds the refusal."""
-    planner, network = _Planner(subproblem), subproblem.network
+    planner = _Planner(subproblem)
+    compiled = _cheapest(planner)
+    compiled.planning_seconds = planner.effort.total
+    return compiled
+
+
+def _cheapest(planner: "_Planner") -> CompiledQuery:
+    subproblem, network = planner.subproblem, planner.network
     rows = np.arange(len(subproblem.outputs))
     counted = planner.relevant(network.table >= 0, rows, subproblem.need_log_z)
     refuse_unlearned(network, counted | bool(subproblem.worlds), subproblem.settings.unlearned)
@@ -148,7 +155,7 @@ class _Planner:
         self._seconds = budget.seconds or max(budget.patience, cost.APPROXIMATE_VARIABLE * variables)
         """What an approximation may take."""
         hurried = subproblem.settings.approximate
-        self._effort = Effort(EXACT_SHARE * self._seconds if hurried else budget.seconds_for(variables))
+        self.effort = Effort(EXACT_SHARE * self._seconds if hurried else budget.seconds_to_plan(variables))
 
     def relevant(self, counted: Bools, rows: Ints, need_log_z: bool) -> Bools:
         """Mark those of the `counted` tables on which some outputs depend, and with `need_log_z` all that Z
@@ -169,7 +176,7 @@ class _Planner:
         """Plan some outputs together, unless that is the `whole`. Halve them while needed or cheaper."""
         if not whole and len(rows) < max(self._too_many, 2):
             whole = self.part(counted, rows)
-        if whole and (_is_narrow(whole) or len(rows) < 2 or not self.divisible or self._effort.left < 0):
+        if whole and (_is_narrow(whole) or len(rows) < 2 or not self.divisible or self.effort.left < 0):
             return [whole] if isinstance(whole, Part) else whole
         if self._evidence_alone is None:
             alone = self.part(self.relevant(counted, NO_INTS, True), NO_INTS)
@@ -206,6 +213,8 @@ class _Planner:
                 return found
             parts += [replace(part, counts=part.counts and counts) for part in found]
             total = sum((part.program.cost for part in parts), Cost())
+            if self.effort.left < 0 and half is late:
+                return TooWide(Cost(self.effort.total) + total.times(2), at_least=True)
             if total.seconds >= limit or self.budget.exceeded(replace(total, variables=len(self.network))):
                 return TooWide(total.times(2 if half is late else 1), at_least=True)
         return parts
@@ -219,7 +228,7 @@ class _Planner:
             wide, pending = [pending[0][0]], []
         while pending:
             labels, refusal = pending.pop()
-            if len(labels) == 1 or self._effort.left < 0:
+            if len(labels) == 1 or self.effort.left < 0:
                 wide.append(labels)
                 continue
             blamed = among(labels, label[refusal.variables[:1]])
@@ -272,7 +281,7 @@ class _Planner:
             math.inf if approximate else settings.strategy.least_counted,
             None if subproblem.worlds else np.concatenate([outputs.variable, kept.variable, maximised]),
         )
-        self._effort.spent["factorising"] += cost.PLAN + cost.VARIABLE * len(network)
+        self.effort.spent["factorising"] += cost.PLAN + cost.VARIABLE * len(network)
         if isinstance(graph, TooWide):
             return graph.renamed(before)
         problem, certain = _problem_of(subproblem, network, graph, outputs, kept)
@@ -281,14 +290,14 @@ class _Planner:
         if maximise:
             inner = np.broadcast_to(settled, len(network))[graph.variable_owner[len(network) :]]
             problem.maximised = np.append(subproblem.maximised[before], inner)
-        problem.max_search = min(problem.max_search, self._effort.limit / 2, self.budget.max_search)
+        problem.max_search = min(problem.max_search, max(self.effort.left, 0) / 2, self.budget.max_search)
         if self._evidence_alone is not None:  # asking for the outputs one by one would cost about this
             problem.max_search = min(
                 problem.max_search, cost.SEARCH_SHARE * (self._evidence_alone + WORTH_AVOIDING) * len(rows)
             )
         if not graph.uncounted:
             problem.max_search = min(problem.max_search, max_search)
-        context = Context(settings, self._effort, network, graph.factor_owner, subproblem.matches)
+        context = Context(settings, self.effort, network, graph.factor_owner, subproblem.matches)
         if approximate:
             from prmkb.planning.approximating import approximation
 

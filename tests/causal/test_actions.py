@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from prmkb import ImpossibleEvidenceError, PrmkbError
-from prmkb.tasks import mpe
+from prmkb.inference.elimination.variable_elimination import Elimination
 from tests.bases import from_case, from_files, records
 from tests.generator.cases import random_case
 from tests.oracle.elimination import log_best_few
@@ -20,7 +20,7 @@ def test_the_best_worlds_combine_across_components_with_any_plan(seed, tmp_path,
     kb, truth = from_case(tmp_path, case), case.truth
     logs = [each.log_probability for each in kb.mpe(top=4, **case.options)]
     assert logs == approx(log_best_few(truth.factors, 4))
-    monkeypatch.setattr(mpe, "_from_messages", lambda *_: None)
+    monkeypatch.setattr(Elimination, "can_rank", False)
     assert [each.log_probability for each in kb.mpe(top=4, **case.options)] == approx(logs)
 
 

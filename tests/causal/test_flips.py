@@ -2,7 +2,7 @@
 
 import pytest
 
-from prmkb.tasks import importance
+from prmkb.engine.plan import Plan
 from tests.bases import from_case, records
 from tests.generator.cases import random_case
 from tests.oracle.comparison import DIAGRAMS, close
@@ -11,8 +11,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
 
 def test_each_edge_is_forced_after_findings_on_what_rules_derive(tmp_path, monkeypatch):
-    walks, flips = [], importance.flips
-    monkeypatch.setattr(importance, "flips", lambda *each: walks.append(flips(*each)) or walks[-1])
+    walks, flips = [], Plan.flipped
+    monkeypatch.setattr(Plan, "flipped", lambda *each: walks.append(flips(*each)) or walks[-1])
     for seed in range(8):
         case = random_case(seed, rules=True, tiny=seed % 2 == 1, linked=False)
         (folder := tmp_path / str(seed)).mkdir()

@@ -158,7 +158,8 @@ def test_a_table_of_sequences_does_not_pass_over_an_action(tmp_path):
 def test_a_penalty_that_no_choice_avoids_makes_no_tie(penalty, tmp_path):
     model = f"""class Farm {{ boolean quake {{ [0.999, 0.001] }}; decision labels(skip, insure, sell) plan;
           boolean paid dependson plan {{ skip: 0.5, 0.5; insure: 0.4, 0.6; sell: 0.5, 0.5; }};
-          utility income dependson paid, quake {{ false, false: 0; true, false: 5; *, true: {penalty}; }}; }}"""
+          utility income dependson paid, quake {{
+            false, false: 0; true, false: 5; *, true: {penalty}; }}; }}"""
     decisions = from_files(tmp_path, model, Farm="id f").decide()
     assert choices(decisions) == {("Farm[f].plan",): "insure"}
     assert decisions.expected_utility == close(0.001 * penalty + 0.999 * 3)

@@ -17,7 +17,7 @@ STRATEGIES = {
     "sql": {"engine": "sql"},
     "shared": {"method": "sve", "engine": "numpy"},
     "mined": {"method": "pd", "engine": "numpy"},
-    "diagrams": {"strategy": Strategy(forced="diagram")},
+    "diagrams": {"strategy": Strategy(forced="diagram", cases="in turn")},
     "branches": {"strategy": Strategy(branches=True, without=("diagram",), cases="copies")},
     "convolved": {"strategy": Strategy(least_counted=1, cases="axis", cases_per_run=4)},
     "counted": {"strategy": Strategy(forced="histograms", time="windows")},

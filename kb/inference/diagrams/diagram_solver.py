@@ -43,7 +43,7 @@ class DiagramSolver(Solver):
             before + unused, rival_seconds, cost.QUICK_DIAGRAM if hurry and not is_forced else math.inf
         )
         diagram = search.within(seconds)
-        if diagram is None:
+        if diagram is None:  # otherwise the time is part of its cost
             self.effort.spent[self.name] += search.spent - before
         if diagram is None or budget.exceeded(diagram.cost):
             return None

@@ -23,6 +23,8 @@ class Order:
     """The size of each one's bucket; zero from where the search gave up."""
     widest: Ints
     """The variables of the largest bucket."""
+    seconds: float = 0.0
+    """What the search took, estimated from its steps."""
 
     @property
     def largest(self) -> float:
@@ -58,4 +60,7 @@ def best_order(
     round_cells = 2 * cost.SQL_ROUND / cell / max(len(opens) - 1, 1) if in_sql else 0.0
     search = Search(sizes, scopes.bounds, scopes.variable, kept, block, step, round_cells)
     share = cost.SEARCH_SHARE * runs * cell / cost.SEARCH_STEP
-    return Order(*search.run(used[by_component], opens, share, max_search / cost.SEARCH_STEP, REACH))
+    variables, cells, widest, steps = search.run(
+        used[by_component], opens, share, max_search / cost.SEARCH_STEP, REACH
+    )
+    return Order(variables, cells, widest, steps * cost.SEARCH_STEP)

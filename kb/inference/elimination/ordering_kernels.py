@@ -79,6 +79,7 @@ class Search:
     width: Int
     largest: float
     effort: Int
+    spent: Int
 
     def __init__(
         self,
@@ -103,12 +104,13 @@ class Search:
 
     def run(
         self, scopes: IntView, opens: IntView, share: float, max_effort: float, reach: float
-    ) -> tuple[Ints, Floats, Ints]:
+    ) -> tuple[Ints, Floats, Ints, int]:
         """Order the components whose scopes are scopes[opens[k] : opens[k + 1]].
 
-        Return the variables in order, the cells of each one's bucket, and the variables of the largest. A
-        component gets more tries while their effort is under `share` of its cost and under `max_effort`, but
-        few if it is tiny or a bucket stays over `reach`. If a search gives up, the rest are empty.
+        Return the variables in order, the cells of each one's bucket, the variables of the largest, and the
+        steps that were taken. A component gets more tries while their effort is under `share` of its cost and
+        that of all components under `max_effort`, but few if it is tiny or a bucket stays over `reach`. If a
+        search gives up, the rest are empty.
         """
         order: IntView = np.empty(len(self.sizes), np.int64)
         cells: FloatView = np.empty(len(self.sizes))
@@ -117,7 +119,7 @@ class Search:
         done: Int = 0
         width: Int = 0
         largest = 0.0
-        self.scopes = scopes
+        self.scopes, self.spent = scopes, 0
         with nogil:
             for component in range(len(opens) - 1):
                 free = self._enter(opens[component], opens[component + 1])
@@ -125,7 +127,7 @@ class Search:
                 turn: Int = 0
                 self.effort = 0
                 while turn == 0 or (
-                    self.effort < min(share * best, max_effort)
+                    self.effort < min(share * best, max(max_effort - self.spent, max_effort / len(opens)))
                     and (turn < FIRST_TRIES or (best_largest <= reach and turn < free * free))
                 ):
                     cost = self._try(turn, best)
@@ -143,9 +145,10 @@ class Search:
                     for k in range(width):
                         widest[k] = best_widest[k]
                 done += free
+                self.spent += self.effort
                 for v in range(self.count):
                     self.vertex[self.members[v]] = -1
-        return np.asarray(order)[:done], np.asarray(cells)[:done], np.asarray(widest)[:width]
+        return np.asarray(order)[:done], np.asarray(cells)[:done], np.asarray(widest)[:width], self.spent
 
     @cfunc
     @nogil

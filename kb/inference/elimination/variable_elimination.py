@@ -9,6 +9,7 @@ from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, dot, marks, offs
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Factors, Scopes, Views, finite, log, values_of
 from prmkb.inference import cost
+from prmkb.inference.budget import Effort
 from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.elimination import matrix_products
 from prmkb.inference.elimination.buckets import BucketTree, lay_out
@@ -186,15 +187,16 @@ class EliminationSolver(Solver):
         seconds = min(
             self.problem.max_search, cost.QUICK_SEARCH if hurry else cost.SEARCH_SHARE * rival_seconds
         )
-        found = plan_elimination(replace(self.problem, max_search=seconds), self.settings)
-        if isinstance(found, TooWide):
-            self.effort.spent[self.name] += min(cost.SEARCH_SHARE * found.cost.seconds, seconds) / 4
-        return found
+        return plan_elimination(replace(self.problem, max_search=seconds), self.settings, self.effort)
 
 
-def plan_elimination(problem: Problem, settings: Settings) -> Elimination | TooWide:
+def plan_elimination(
+    problem: Problem, settings: Settings, effort: Effort | None = None
+) -> Elimination | TooWide:
     """Return the plan on the engine that was asked for, or the quickest that fits, or why there is none."""
     order = order_of(problem, settings.engine == "sql")
+    if effort:
+        effort.spent[EliminationSolver.name] += order.seconds
     kept_cells = np.exp2(
         np.bincount(problem.kept.owner, np.log2(problem.factors.sizes[problem.kept.variable]))
     )
