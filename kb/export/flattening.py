@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,6 +57,17 @@ def flatten(snapshot: Snapshot, ground: GroundNetwork) -> FlatNetwork:
     return _Flattener(snapshot, ground).network()
 
 
+class _Nodes(NamedTuple):
+    """Some nodes of the flat network, as columns."""
+
+    number: Ints
+    form: Ints
+    section: Ints
+    """The part of the file in which each is written: `_VARIABLES`, `_INNER` or `_FACTORS`."""
+    serves: Ints
+    """The place in the ground network of the variable that each is there for."""
+
+
 class _Flattener:
     """Until the end, a node is known by its place in the ground network, or by a number after those."""
 
@@ -68,9 +80,10 @@ class _Flattener:
         self._types, self._count = stored_types(snapshot.catalog), len(ground)
         self._cells = np.split(ground.tables.probs, ground.tables.starts[1:-1])
         self._forms: list[Form] = []
-        self._nodes: list[tuple[Ints, Ints, Ints, Ints]] = []
-        """Their numbers, their forms, their sections of the file, and the places that they are there for."""
-        self._arcs: list[tuple[Ints, Ints]] = []
+        self._nodes: list[_Nodes] = []
+        self._children: list[Ints] = []
+        self._parents: list[Ints] = []
+        """The two ends of the arcs between the nodes."""
 
     @cached_property
     def _stored(self) -> list[Floats]:
@@ -101,17 +114,27 @@ class _Flattener:
         order = np.lexsort((node, node < len(ground), place, section))
         position = np.full(self._count, -1)
         position[node] = inverse(order)
-        child, parent = (position[np.concatenate(ends)] for ends in zip(*self._arcs, strict=True))
+        child, parent = position[np.concatenate(self._children)], position[np.concatenate(self._parents)]
         names = np.concatenate(self._names)[node[order[: (section < _FACTORS).sum()]]].tolist()
-        arcs = offsets(np.bincount(child, minlength=len(node))), parent[np.argsort(child, kind="stable")]
-        name = catalog.plain_class or "ground"
-        return FlatNetwork(name, self._types, names, self._forms, form[order], *arcs, self._display_names())
+        return FlatNetwork(
+            name=catalog.plain_class or "ground",
+            types=self._types,
+            names=names,
+            forms=self._forms,
+            form=form[order],
+            bounds=offsets(np.bincount(child, minlength=len(node))),
+            parent=parent[np.argsort(child, kind="stable")],
+            display_names=self._display_names(),
+        )
 
     def _add_tables(self, places: Ints, section: Ints) -> None:
         catalog, ground, arcs = self._catalog, self._ground, self._ground.arcs_into(places)
         form, first = factorize_rows(ground.variables.attribute[places], ground.table[places])
-        self._nodes.append((places, len(self._forms) + form, section[places], places))
-        self._arcs.append((places[arcs.child], arcs.parent))
+        self._nodes.append(
+            _Nodes(places, form=len(self._forms) + form, section=section[places], serves=places)
+        )
+        self._children.append(places[arcs.child])
+        self._parents.append(arcs.parent)
         bounds, types = ground.arc_bounds, catalog.chain_type[ground.arcs.chain]
         for place in places[first].tolist():
             attribute, table = ground.variables.attribute[place], ground.table[place]
@@ -122,10 +145,10 @@ class _Flattener:
                 self._forms.append(Form(kind, reads, self._stored[table], "decision"))
             elif catalog.attribute_auxiliary[attribute]:
                 self._forms.append(Form(None, reads, self._cells[table]))
+            elif catalog.attribute_undirected[attribute]:
+                self._forms.append(Form(kind, reads, None))
             else:
-                self._forms.append(
-                    Form(kind, reads, None if catalog.attribute_undirected[attribute] else self._cells[table])
-                )
+                self._forms.append(Form(kind, reads, self._cells[table]))
 
     def _add_functions(self, is_function: Bools, section: Ints) -> None:
         """Give aggregates and noisy variables their tables, after the inner nodes that those need."""
@@ -140,10 +163,8 @@ class _Flattener:
         group = factorize_rows(ground.table[places], chains)[0]
         for alike in np.split(places[np.argsort(group, kind="stable")], np.bincount(group).cumsum())[:-1]:
             arcs, table = ground.arcs_into(alike), int(ground.table[alike[0]])
-            own, function = (
-                arcs.chain[arcs.child == 0],
-                catalog.functions[int(ground.tables.definition[table])],
-            )
+            own = arcs.chain[arcs.child == 0]
+            function = catalog.functions[int(ground.tables.definition[table])]
             inputs, kinds = [*arcs.parent.reshape(len(alike), -1).T], [*catalog.chain_type[own]]
             *inner, last = self._tabulated(self._names[0][alike[0]], function, table, tuple(own.tolist()))
             for number, (parents, probs) in enumerate(inner, 1):
@@ -157,7 +178,8 @@ class _Flattener:
             self._add(alike, form, section[alike], alike, [inputs[k] for k in last.parents])
 
     def _add_combinations(self) -> None:
-        """A flat network has no populations, so it gets a factor for each combination of their members."""
+        """Add a factor for each combination of the members of a parfactor: a flat network has no
+        populations."""
         ground, catalog, total = self._ground, self._catalog, 0.0
         for given in Parfactors.of(ground, np.arange(len(ground))):
             axes = len(given.shape)
@@ -170,10 +192,8 @@ class _Flattener:
             for number, place in enumerate(given.variable.tolist()):
                 table, rows = ground.table[place], given.combinations(number)
                 kinds = catalog.chain_type[catalog.chain_definition == ground.tables.definition[table]]
-                nodes, form = (
-                    self._new(np.full(len(rows), "", object)),
-                    Form(None, tuple(kinds), self._cells[table]),
-                )
+                nodes = self._new(np.full(len(rows), "", object))
+                form = Form(None, tuple(kinds), self._cells[table])
                 self._add(nodes, form, _FACTORS, len(ground), [*rows.T])
 
     def _new(self, names: Texts) -> Ints:
@@ -187,16 +207,19 @@ class _Flattener:
         """Add nodes of one form. Each of `parents` has a node for each of them."""
         if len(nodes):
             zeros = np.zeros_like(nodes)
-            self._nodes.append((nodes, zeros + len(self._forms), zeros + section, zeros + places))
-            self._arcs.append((np.tile(nodes, len(parents)), np.concatenate([NO_INTS, *parents])))
+            self._nodes.append(
+                _Nodes(nodes, form=zeros + len(self._forms), section=zeros + section, serves=zeros + places)
+            )
+            self._children.append(np.tile(nodes, len(parents)))
+            self._parents.append(np.concatenate([NO_INTS, *parents]))
             self._forms.append(form)
 
     def _display_names(self) -> dict[str, str]:
-        """Those of a flat network's nodes, each with its step if it has one."""
+        """Return the display names of a flat network's nodes, each with its step if it has one."""
         shown = self._catalog.display_names
-        steps = (
-            name.rpartition("@") for name in self._names[0][: None if shown and self._catalog.temporal else 0]
-        )
+        if not shown or not self._catalog.temporal:
+            return dict(shown)
+        steps = (name.rpartition("@") for name in self._names[0])
         return shown | {
             stem + at + time: shown[stem] + at + time for stem, at, time in steps if stem in shown
         }

@@ -57,12 +57,12 @@ class _Folder:
         tables = self._database.run("export/contents", tabular={"attribute": self._tabular()})
         if not self._flat:
             self._database.define("id_key")
-            verbatim = [f"true AS {VERBATIM}"] * bool(
-                self._conventions or self._database.run("export/odd_ids")
-            )
+            is_verbatim = self._conventions or self._database.run("export/odd_ids")
+            verbatim = [f"true AS {VERBATIM}"] if is_verbatim else []
             for cls, columns, timed in tables:
                 cells = [f"cells[{literal(name)}] AS {quote(name)}" for name in columns]
-                self._write_table(cls, "rows", ["id", *["time"] * timed, *cells, *verbatim], cls=cls)
+                keys = ["id", "time"] if timed else ["id"]
+                self._write_table(cls, "rows", [*keys, *cells, *verbatim], cls=cls)
             for cls, slot in self._database.run("export/slots"):
                 self._write_table(
                     f"{cls}.{slot}", "links", ["id", f"target AS {quote(slot)}"], cls=cls, slot=slot
@@ -77,7 +77,9 @@ class _Folder:
 
     def command(self, folder: Path) -> str:
         clock = self._snapshot.clock
-        load = ["prmkb", "load", "NEW.duckdb", str(folder), *["--lift"] * ("lifted" in self._namings)]
+        load = ["prmkb", "load", "NEW.duckdb", str(folder)]
+        if "lifted" in self._namings:
+            load.append("--lift")
         if clock.step is not None:
             units = {"d": DAY, "h": 3600, "min": 60, "s": 1}
             unit = next(unit for unit, seconds in units.items() if clock.step % seconds == 0)
@@ -131,9 +133,11 @@ class _Folder:
     def _tabular(self) -> np.ndarray:
         """Return the attributes that can be columns. DuckDB takes names that differ in case for the same."""
         catalog, kept = self._catalog, []
-        for cls, attributes in () if self._flat else catalog.attributes.items():
-            roles = catalog.roles(cls)
-            uses = Counter(name.casefold() for name in ["id", *["time"] * catalog.temporal, *roles])
+        if self._flat:
+            return np.zeros(0, np.int64)
+        keys = ["id", "time"] if catalog.temporal else ["id"]
+        for cls, attributes in catalog.attributes.items():
+            uses = Counter(name.casefold() for name in [*keys, *catalog.roles(cls)])
             kept += [
                 number
                 for name, number in attributes.items()

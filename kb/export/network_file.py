@@ -13,6 +13,7 @@ from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, warn
 from prmkb.export.flattening import flatten
 from prmkb.formats.models import extension_of
+from prmkb.formats.networks.flat_arrays import FlatNetwork
 from prmkb.formats.networks.writers import write_network
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
@@ -34,6 +35,15 @@ def whole_ground(snapshot: Snapshot, settings: Settings, period: Period) -> Grou
     return timeframe.network(snapshot.components[0], last, keep=False)
 
 
+def _name_comments(network: FlatNetwork) -> str:
+    """Return the comments that say which variable each number of a UAI file stands for."""
+    names = np.array(network.names, object)
+    numbered = np.flatnonzero(names == np.arange(len(names)).astype(str))
+    names[numbered] = list(map(network.display_names.get, names[numbered]))
+    named = np.flatnonzero(names)
+    return "".join(map("# {} is {}\n".format, named.tolist(), map(encode_basestring_ascii, names[named])))
+
+
 def write_network_file(
     snapshot: Snapshot, settings: Settings, period: Period, path: Path, overwrite: bool
 ) -> list[Path]:
@@ -48,15 +58,10 @@ def write_network_file(
     ground = whole_ground(snapshot, settings, period)
     network = flatten(snapshot, ground)
     text, findings = write_network(network, extension), ground.findings
-    held = findings[findings.hard & (findings.weight == 1) & (extension == ".uai")]
+    held = NO_FINDINGS
     if extension == ".uai":
-        names = np.array(network.names, object)
-        numbered = np.flatnonzero(names == np.arange(len(names)).astype(str))
-        names[numbered] = list(map(network.display_names.get, names[numbered]))
-        named = np.flatnonzero(names)
-        text += "".join(
-            map("# {} is {}\n".format, named.tolist(), map(encode_basestring_ascii, names[named]))
-        )
+        held = findings[findings.hard & (findings.weight == 1)]
+        text += _name_comments(network)
 
     with ExitStack() as stack:
         draft, beside = stack.enter_context(replacing(path)), []

@@ -126,7 +126,7 @@ def _documents(paths: Sequence[Path]) -> "list[Document]":
 
 
 def _read_xml(document: "Document") -> Model:
-    """The root tells the format, whatever the extension."""
+    """Read an XML network in the format that its root tells, whatever the extension."""
     from prmkb.formats.networks.xdsl import read_xdsl
     from prmkb.formats.networks.xmlbif import read_xmlbif
 

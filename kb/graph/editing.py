@@ -64,9 +64,9 @@ def folded(network: GroundNetwork, only_noisy: bool = False) -> Bools:
 def functions(network: GroundNetwork) -> Bools:
     """Mark the variables whose tables hold only zeros and ones, or no cells at all."""
     probs = network.tables.probs
-    return np.append(np.diff(offsets((probs != 0) & (probs != 1))[network.tables.starts]) == 0, False)[
-        network.table
-    ]
+    uncertain_cells = np.diff(offsets((probs != 0) & (probs != 1))[network.tables.starts])
+    # The entry that is appended serves the variables whose table is -1.
+    return np.append(uncertain_cells == 0, False)[network.table]
 
 
 def observed(network: GroundNetwork) -> Bools:

@@ -185,8 +185,7 @@ class Views:
         return loops.cells_of(self.sizes, self.scopes.bounds, self.scopes.variable, self.starts, self.strides)
 
     def cells_in(self, worlds: Ints) -> Ints:
-        """Return the cell that each view reads in each world, which is a row with the states of all
-        variables."""
+        """Return the cell that each view reads in each world, a row with the states of all variables."""
         steps = worlds[:, self.scopes.variable] * self.strides
         if (self.scopes.lengths != 1).any():
             steps = np.diff(np.pad(steps.cumsum(axis=1), ((0, 0), (1, 0)))[:, self.scopes.bounds], axis=1)

@@ -39,10 +39,12 @@ class Findings:
 
     @staticmethod
     def joined(parts: "list[Findings]") -> "Findings":
-        columns = zip(
-            *((part.variable, part.state, part.weight) for part in [NO_FINDINGS, *parts]), strict=True
+        parts = [NO_FINDINGS, *parts]
+        return Findings(
+            variable=np.concatenate([part.variable for part in parts]),
+            state=np.concatenate([part.state for part in parts]),
+            weight=np.concatenate([part.weight for part in parts]),
         )
-        return Findings(*map(np.concatenate, columns))
 
     def sorted(self) -> "Findings":
         ordered = self[np.argsort(self.variable, kind="stable")]

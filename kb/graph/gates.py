@@ -35,13 +35,13 @@ class Circuit:
 
     instance: Ints
     name: Texts
-    """Of each terminal."""
+    """The instance and the attribute's name of each terminal."""
     kinds: tuple[Gate, ...]
     kind: Ints
-    """Of each node."""
+    """For each node, the position of its kind in `kinds`."""
     child: Ints
     parent: Ints
-    """Sorted by child."""
+    """The two ends of each arc, sorted by child."""
     outputs: Ints
     """The nodes that are asked about."""
 
@@ -59,7 +59,8 @@ class Circuit:
         missing at a step, and its gate turns that into false.
         """
         inputs, same = np.bincount(self.child, minlength=len(self)), np.arange(len(self))
-        single = (inputs[self.child] == 1) & (self.kind[self.child] <= 1) & (self.child >= self.terminals)
+        is_and_or_or = (self.kind == BASIC_GATES.index(OR)) | (self.kind == BASIC_GATES.index(AND))
+        single = (inputs[self.child] == 1) & is_and_or_or[self.child] & (self.child >= self.terminals)
         single &= np.append(lasting, np.ones(len(self) - self.terminals, bool))[self.parent]
         same[self.child[single]] = self.parent[single]
         for _ in range(len(self).bit_length()):

@@ -200,11 +200,9 @@ class GroundNetwork:
     def is_recursive(self) -> Bools:
         """Mark the arcs on a cycle of rules. A finding on one of its variables does not cut the cycle."""
         recursive = self.definitions.chain_recursive
-        return (
-            np.append(recursive, False)[self.arcs.chain]
-            if recursive.any()
-            else np.zeros(len(self.arcs.chain), bool)
-        )
+        if not recursive.any():
+            return np.zeros(len(self.arcs.chain), bool)
+        return np.append(recursive, False)[self.arcs.chain]
 
     def places(self, numbers: Ints) -> Ints:
         """Return the places of stored variables, or -1. Those here must be in order."""
@@ -276,14 +274,14 @@ class GroundNetwork:
         place = np.where(kept, kept.cumsum() - 1, -1)
         moved = place[self.findings.variable]
         network = GroundNetwork(
-            self.definitions,
-            self.variables[kept],
-            self.sizes[kept],
-            self.undirected[kept],
-            np.where(counted, self.table, -1)[kept],
-            Arcs(place[arcs.child], arcs.chain, place[arcs.parent], arcs.conversion),
-            self.tables,
-            Findings(moved, self.findings.state, self.findings.weight)[moved >= 0],
+            definitions=self.definitions,
+            variables=self.variables[kept],
+            sizes=self.sizes[kept],
+            undirected=self.undirected[kept],
+            table=np.where(counted, self.table, -1)[kept],
+            arcs=Arcs(place[arcs.child], arcs.chain, place[arcs.parent], arcs.conversion),
+            tables=self.tables,
+            findings=Findings(moved, self.findings.state, self.findings.weight)[moved >= 0],
         )
         return network, place
 
@@ -297,8 +295,16 @@ class GroundNetwork:
         counts = np.bincount(self.findings.variable, minlength=len(self))
         findings = self.findings[ranges(offsets(counts)[place], counts[place])]
         findings.variable = owners(counts[place])
-        columns = self.variables[place], self.sizes[place], self.undirected[place], self.table[place]
-        return GroundNetwork(self.definitions, *columns, arcs, self.tables, findings)
+        return GroundNetwork(
+            definitions=self.definitions,
+            variables=self.variables[place],
+            sizes=self.sizes[place],
+            undirected=self.undirected[place],
+            table=self.table[place],
+            arcs=arcs,
+            tables=self.tables,
+            findings=findings,
+        )
 
     def repeated(self, times: int) -> "GroundNetwork":
         return self.copies(np.arange(times).repeat(len(self)), np.tile(np.arange(len(self)), times))

@@ -10,8 +10,7 @@ from prmkb.store.tables.staging import Staging
 
 
 def declare(staging: Staging) -> None:
-    """Fill the table `listed` with the ids that the rows declare, each in the spelling that is
-    stored for it."""
+    """Fill the table `listed` with the ids that the rows declare, each spelt as it is stored."""
     database = staging.database
     database.run("load/declared")
     ((odd, doubtful),) = database.run("load/listed")

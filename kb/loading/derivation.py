@@ -83,7 +83,7 @@ class Derivation:
         if self._has_instances:
             self._filling.compute([slot])
             table = self._filling.writer.table(slot)
-            known = "ANTI JOIN derived_link ON (instance, slot, target) = (c0, $slot, c1)" * overlaps
+            known = "ANTI JOIN derived_link ON (instance, slot, target) = (c0, $slot, c1)" if overlaps else ""
             database.execute(
                 f"INSERT INTO derived_link SELECT c0, $slot, c1 FROM {table} {known}", slot=slot.name
             )
@@ -95,7 +95,7 @@ class Derivation:
             self._filling.drop()
         if not attributes and not self._catalog.gates:
             return self._catalog
-        evaluation = self._evaluation(self.program, attributes, "link", True)
+        evaluation = self._evaluation(self.program, attributes, "link", may_scope=True)
         if not evaluation.scoped and not self._everything:
             database.run("rules/scope_all")
         if self._everything:
@@ -140,7 +140,7 @@ class Derivation:
             variable=number[gates],
             component=component[gates],
             instance=~self._owner[gates],
-            attribute=catalog.gate_attribute + timed[gates],
+            attribute=np.where(timed[gates], catalog.gate_attribute + 1, catalog.gate_attribute),
             cpt=GATE_CPT + wiring.kind[gates],
             first_cpt=GATE_CPT + wiring.kind[gates],
         )
@@ -160,12 +160,8 @@ class Derivation:
             }
             self._database.run("rules/scope", slots=sorted(slots))
             named = {"instance": np.array(list(instances.values()), np.int64)}
-            near = {
-                k
-                for (k,) in self._database.execute(
-                    "FROM named SEMI JOIN rule_scope USING (instance)", named=named
-                )
-            }
+            rows = self._database.execute("FROM named SEMI JOIN rule_scope USING (instance)", named=named)
+            near = {instance for (instance,) in rows}
             instances = {
                 constant: found if found in near else MISSING for constant, found in instances.items()
             }

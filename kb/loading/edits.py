@@ -9,7 +9,10 @@ from prmkb.store.tables.shaping import OTHER
 
 
 def follow_edit(database: Database, catalog: Catalog, classes: list[str]) -> None:
-    """A deleted member becomes a property. Intervals may be joined, and a deleted label becomes `other`."""
+    """Fit the stored data of some classes to an edited model.
+
+    A deleted member becomes a property. Intervals may be joined, and a deleted label becomes `other`.
+    """
     rows = []
     for cls, name, label in database.run("load/keep_dropped", keeping={"class": np.array(classes, object)}):
         kind = catalog.type_of(catalog.attributes[cls][name])

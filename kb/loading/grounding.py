@@ -34,9 +34,9 @@ def ground(
         database.run("ground/everything")
     else:
         # A parameter is read from the instance at the end of its route, which is one link further to look.
-        longest = max(
-            catalog.longest_route, catalog.longest_parameter_route + bool(catalog.longest_parameter_route)
-        )
+        longest = catalog.longest_route
+        if catalog.longest_parameter_route:
+            longest = max(longest, catalog.longest_parameter_route + 1)
         deep = longest > 1 or bool(database.execute("FROM dirty WHERE moved LIMIT 1"))
         database.run("ground/affected", longest=longest, deep=deep)
     if catalog.longest_route:
@@ -110,8 +110,13 @@ def _place(database: Database, catalog: Catalog, everything: bool) -> None:
 
 def _ties(database: Database, catalog: Catalog, nearby: Ints | None) -> tuple[Ints, Ints]:
     """Return the pairs that slot chains or gates join, from the `nearby` instances or from all."""
-    pairs = [tuple(database.columns("ground/ties").values())] if catalog.longest_route else []
-    pairs += [tuple(database.arrays("FROM tie").values())] if catalog.gates else []
-    instance, target = map(np.concatenate, zip((NO_INTS, NO_INTS), *pairs, strict=True))
+    pairs = [(NO_INTS, NO_INTS)]
+    if catalog.longest_route:
+        instance, target = database.columns("ground/ties").values()
+        pairs.append((instance, target))
+    if catalog.gates:
+        instance, target = database.arrays("FROM tie").values()
+        pairs.append((instance, target))
+    instance, target = map(np.concatenate, zip(*pairs, strict=True))
     ours = slice(None) if nearby is None else among(instance, nearby)
     return instance[ours], target[ours]

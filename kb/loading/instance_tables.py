@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,18 @@ from prmkb.store.file.database import Database
 
 PlacesOf = Callable[[list[int]], dict[int, Location]]
 _Settings = dict[tuple[str, str], tuple[Ints, Floats]]
+"""By class and parameter: the instances that set it, and their values."""
+
+
+class _FormulaTable(NamedTuple):
+    """A definition that reads parameters: a row of `queries/ground/formulas.sql`."""
+
+    definition: int
+    attribute: int
+    formulas: Any
+    defaults: dict[str, float]
+    candidates: Any
+    """The instances that may need a table of their own."""
 
 
 def give_own_tables(
@@ -32,7 +44,7 @@ def give_own_tables(
         for cls, name, instances, values in zip(*database.columns("ground/parameters").values(), strict=True)
     }
     for row in zip(*database.columns("ground/formulas").values(), strict=True):
-        cpt += _add_tables(parts, cpt, catalog, settings, places_of, *row)
+        cpt += _add_tables(_FormulaTable(*row), parts, cpt, catalog, settings, places_of)
     for table, chunks in parts.items():
         columns = {name: np.concatenate([part[name] for part in chunks]) for name in chunks[0]}
         if table == "uses":
@@ -47,18 +59,15 @@ def give_own_tables(
 
 
 def _add_tables(
+    table: _FormulaTable,
     parts: dict[str, list[dict[str, Any]]],
     first_cpt: int,
     catalog: Catalog,
     settings: _Settings,
     places_of: PlacesOf,
-    definition: int,
-    attribute: int,
-    formulas: Any,
-    defaults: dict[str, float],
-    candidates: Any,
 ) -> int:
-    """Add the rows for one definition, and return the number of CPTs in them."""
+    """Add the rows for one definition to `parts`, and return the number of CPTs in them."""
+    definition, attribute, formulas, defaults, candidates = table
     cls, names = catalog.attribute_class[attribute], parameters_of(formulas)
     instances, values = _values([settings.get((cls, name)) for name in names], [defaults[n] for n in names])
     users = np.isin(instances, np.asarray(candidates, np.int64))

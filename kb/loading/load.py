@@ -70,10 +70,12 @@ class Load:
             database.execute(
                 "UPDATE prmkb SET model_digest = NULL, start = NULL, step = NULL, spacing = NULL"
             )
-        ((digest, *clock, first),) = database.execute(
+        ((digest, start, step, first),) = database.execute(
             "SELECT model_digest, start, step, (SELECT min(instance) FROM instance) FROM prmkb"
         )
-        self.clock, self.was_empty, self._was_plain = Clock(*clock), first is None, first == PLAIN_INSTANCE
+        self.clock = Clock(start, step)
+        self.was_empty = first is None
+        self._was_plain = first == PLAIN_INSTANCE
         if model is None and digest is None:
             raise PrmkbError("there is no model", hint="load a model file with or before the tables.")
         if model is not None:
@@ -100,8 +102,7 @@ class Load:
         programs: Sequence[Path] = (),
         append: bool = False,
     ) -> None:
-        """Load tables and rules, and ground what they affect. `rule_files` are SQL, and `programs`
-        Datalog."""
+        """Load tables and rules, and ground what they affect. `rule_files` are SQL, `programs` Datalog."""
         if programs:
             from prmkb.rules.rule_files import store_files
 
@@ -110,7 +111,9 @@ class Load:
         if self._displaced and self.conventions.keeping:
             edits.follow_edit(self.database, self.catalog, self.conventions.keeping)
         if tables or rule_files or self._system or self._displaced:
-            self._staging = staging = Staging(self.database, self.catalog, sync, self.conventions, append)
+            self._staging = staging = Staging(
+                self.database, self.catalog, sync=sync, conventions=self.conventions, append=append
+            )
             if self._system:
                 staging.add_system(self._system, "lifted" if lifted else "system")
             for table in progress.track(tables, "Reading tables"):
@@ -215,10 +218,10 @@ class Load:
                 ground(
                     database,
                     self.catalog,
-                    everything,
-                    self._places_of,
-                    report.instances.removed > 0,
-                    derivation,
+                    everything=everything,
+                    places_of=self._places_of,
+                    removing=report.instances.removed > 0,
+                    derivation=derivation,
                 )
                 self.touched = database.columns("load/touched")["component"]
         findings, retracted = NO_FINDINGS, NO_INTS
@@ -243,11 +246,11 @@ class Load:
         return Derivation(
             self.database,
             self.catalog,
-            self._programs,
-            everything,
-            bool(self.report.rules),
-            bool(self.report.model.changed),
-            self._allowance,
+            new_files=self._programs,
+            everything=everything,
+            changed=bool(self.report.rules),
+            new_model=bool(self.report.model.changed),
+            allowance=self._allowance,
         )
 
     def _settle_plain_network(self) -> None:
@@ -275,14 +278,15 @@ class Load:
         return len(keys)
 
     def _restore_findings(self, restated: Findings) -> None:
-        """Put back the findings that were set aside. One that no longer fits is refused, unless
-        `restated`."""
+        """Put back the findings that were set aside. Refuse one that no longer fits, unless `restated`."""
         variable, step, state, weight, instance, text = self.database.columns(
             "load/restore_findings"
         ).values()
         keys = steps.at_step(variable, step)
         misfits = np.flatnonzero((state < 0) & ~among(keys, restated.variable))[: MAX_LISTED + 1]
-        hint = "load its table again with the model, " * bool(self.conventions.keeping) + _MISFIT_HINT
+        hint = _MISFIT_HINT
+        if self.conventions.keeping:
+            hint = f"load its table again with the model, {hint}"
         self._refuse([(instance[k], f"the stored finding {text[k]} no longer fits", hint) for k in misfits])
         stored_findings.insert(self.database, Findings(keys, state, weight)[state >= 0].sorted())
 

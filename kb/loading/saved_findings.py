@@ -12,7 +12,8 @@ from prmkb.store.file.database import Database
 
 
 def saved_findings(database: Database, catalog: Catalog, saved: Sequence[SavedFinding]) -> Findings:
-    """They describe one case, and so hold for none of the instances that a table may give the network."""
+    """Return the saved findings. They describe one case, so they are left out once a table gives
+    instances."""
     if database.execute("FROM instance WHERE naming = 'table' LIMIT 1"):
         message = (
             f"the findings on {listing([each.name for each in saved])} are of no instance, and are left out"

@@ -1,7 +1,7 @@
 """Slots that fill themselves: inverses, SQL rules and Datalog rules, each after the slots that it reads."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from prmkb.errors import InputProblem, Location, PrmkbError, refuse
 from prmkb.loading.instance_tables import PlacesOf
@@ -43,6 +43,17 @@ def derive_links(
     return Changes(*database.run("load/write_links")[0])
 
 
+class _Read(NamedTuple):
+    """The SQL rule of a `slot` may read an `other` slot."""
+
+    slot: "Relation"
+    other: "Relation"
+    is_vague: bool
+    """Whether the rule does not say which slots it reads."""
+    is_later: bool
+    """Whether the other slot comes later in the order of names."""
+
+
 def _in_order(
     database: Database, catalog: Catalog, rules: list[SqlRule], derivation: "Derivation | None"
 ) -> "list[SqlRule | Relation]":
@@ -74,7 +85,8 @@ def _in_order(
             and atom.relation.name == slot.name
             and atom.relation.classes & slot.classes
         )
-    rank, reads = {slot: k for k, slot in enumerate([*derived, *filled])}, []
+    rank = {slot: k for k, slot in enumerate([*derived, *filled])}
+    reads: list[_Read] = []
     for slot, rule in filled.items():
         names = rule.slots_read(database)
         if names is not None:
@@ -82,8 +94,8 @@ def _in_order(
                 each.inverse for (_, name), each in catalog.slots.items() if name in names and each.inverse
             }
         others = [other for other in rank if other != slot and (names is None or other.name in names)]
-        reads += [(names is None, rank[other] > rank[slot], slot, other) for other in others]
-    for vague, _, slot, other in sorted(reads, key=lambda read: read[:2]):
+        reads += [_Read(slot, other, names is None, rank[other] > rank[slot]) for other in others]
+    for slot, other, vague, _ in sorted(reads, key=lambda read: (read.is_vague, read.is_later)):
         if not nx.has_path(graph, other, slot):
             graph.add_edge(slot, other)
         elif not vague and other in derived:

@@ -29,7 +29,9 @@ def store_rule(staging: Staging, name: str, path: Path) -> Changes:
         "DELETE FROM rule WHERE class = $cls AND slot = $slot RETURNING statement", cls=cls, slot=slot
     )
     staging.database.insert_rows("rule", [(cls, slot, text, path.name)])
-    return Changes(changed=int(old[0][0] != text)) if old else Changes(added=1)
+    if not old:
+        return Changes(added=1)
+    return Changes() if old[0][0] == text else Changes(changed=1)
 
 
 def remove_rule(staging: Staging, name: str) -> Changes:

@@ -15,11 +15,11 @@ CHUNK_VARIABLES = 245_000
 
 @dataclass(frozen=True)
 class Placement:
-    """Indexed by instance. It is set for every instance that a chain of a grounded one reaches."""
+    """Arrays that an instance indexes. They are set for each that a chain of a grounded one reaches."""
 
     first_variable: Ints
     first_attribute: Ints
-    """That of its class, whose attributes are numbered in a row."""
+    """The first attribute of its class, whose attributes are numbered in a row."""
 
 
 def lay_out(

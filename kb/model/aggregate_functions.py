@@ -27,21 +27,21 @@ class Fold:
         self.function, self.results = function, len(result.labels)
         positions = np.arange(len(inputs.labels))
         if function in ("exists", "forall", "count"):
-            self.values = ((positions == state) != (function == "forall")).astype(np.int64)
+            # `forall` counts the inputs that are in another state.
+            counted = positions != state if function == "forall" else positions == state
+            self.values = counted.astype(np.int64)
             self.edges = np.arange(self.results - 1 if function == "count" else 1)
         elif function in ("xor", "atleast"):
             self.values, self.edges = positions, np.array([0 if state is None else state - 1])
         else:
             self.values, self.edges = _scale(inputs, result)
-        column = self.values[:, None]
-        self.leaves: Ints = {
-            "min": -column,
-            "amplitude": np.hstack([column, -column]),
-            "median": (positions[:, None] <= positions[: -1 if function == "median" else 0]).astype(np.int64),
-        }.get(function, column)
-        """The running state of one input, by its state. For a median, how many are at most each state."""
+        self.leaves = _leaves(function, self.values)
+        """The running state of one input, by its state."""
         self.operation = np.maximum if function in ("min", "max", "amplitude") else np.add
-        self.start: Ints = self.leaves.min(axis=0) * (self.operation is np.maximum)
+        self.start: Ints = np.zeros(self.leaves.shape[1], np.int64)
+        """The running state of no inputs."""
+        if self.operation is np.maximum:
+            self.start = self.leaves.min(axis=0)
 
     def clip(self, states: Ints) -> Ints:
         """Merge totals that are past the result's last value, if no later input can bring them back."""
@@ -64,10 +64,27 @@ class Fold:
         if self.function == "median":
             middles = (self.values[(states <= rank).sum(axis=1)] for rank in ((inputs - 1) // 2, inputs // 2))
             value = sum(middles, np.zeros(1, np.int64)) // 2
+        elif inputs == 0:
+            value = np.zeros(len(states), np.int64)
+        elif self.function == "min":
+            value = -states.sum(axis=1)
         else:
-            value = states.sum(axis=1) * (-1 if self.function == "min" else min(inputs, 1))
+            value = states.sum(axis=1)
         position = np.searchsorted(self.edges, value)
         return 1 - position if self.function == "forall" else position
+
+
+def _leaves(function: Function, values: Ints) -> Ints:
+    """Return a row for each state of an input. A minimum is minus the maximum of the negated values."""
+    column = values[:, None]
+    if function == "min":
+        return -column
+    if function == "amplitude":
+        return np.hstack([column, -column])
+    if function == "median":  # the sum then says how many inputs are at most each state but the last
+        positions = np.arange(len(values))
+        return (positions[:, None] <= positions[:-1]).astype(np.int64)
+    return column
 
 
 def strongest_of(function: str, result: Type) -> Fold:
@@ -85,7 +102,8 @@ class NoisyFold(Fold):
         logs = _log_at_most(rows[:, :: self._direction])
         self._log_leak, acts = logs[-1], logs[:-1, 0] < 0
         self._log_at_most, kind = np.unique(logs[:-1], axis=0, return_inverse=True)
-        self.leaves = np.eye(len(self._log_at_most), dtype=np.int64)[kind] * acts[:, None]
+        self.leaves = np.eye(len(self._log_at_most), dtype=np.int64)[kind]
+        self.leaves[~acts] = 0
         self.start = np.zeros(self.leaves.shape[1], np.int64)
 
     def clip(self, states: Ints) -> Ints:
@@ -135,4 +153,6 @@ def _closed(bounds: tuple[float, ...]) -> list[Fraction]:
     """Return the bounds with an open interval as wide as its neighbour, or else two wide."""
     ends = [Fraction(repr(bound)) for bound in bounds if math.isfinite(bound)]
     below, above = (ends[1] - ends[0], ends[-1] - ends[-2]) if len(ends) > 1 else (Fraction(2), Fraction(2))
-    return [*[ends[0] - below] * math.isinf(bounds[0]), *ends, *[ends[-1] + above] * math.isinf(bounds[-1])]
+    first = [ends[0] - below] if math.isinf(bounds[0]) else []
+    last = [ends[-1] + above] if math.isinf(bounds[-1]) else []
+    return [*first, *ends, *last]

@@ -66,8 +66,8 @@ def bounds_of(bins: Sequence[Bin]) -> list[float]:
 
 
 def number_label(value: float) -> str:
-    # Adding zero turns -0.0 into 0.0.
     """Return the shortest decimal that reads back as the number, without an exponent."""
+    # Adding zero turns -0.0 into 0.0.
     return np.format_float_positional(value + 0.0, trim="-")
 
 

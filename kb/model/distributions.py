@@ -51,7 +51,8 @@ def within_rounding(rows: NDArray[np.float64]) -> NDArray[np.bool_]:
     allowed = np.full(len(rows), ALLOWED_MISS)
     for places in (4, 3, 2):
         rounded = (np.abs(rows - rows.round(places)) <= ROUNDING).all(axis=1)
-        allowed = np.maximum(allowed, rounded * np.count_nonzero(rows, axis=1) * 0.5 / 10**places)
+        explained = np.count_nonzero(rows, axis=1) * 0.5 / 10**places
+        allowed = np.where(rounded, np.maximum(allowed, explained), allowed)
     return np.abs(rows.sum(axis=1) - 1) <= allowed + ROUNDING
 
 

@@ -100,5 +100,7 @@ def _apply(token: str, *operands: _Sum) -> _Sum:
         return _Sum(np.where(np.abs(left.surplus) < NEAR, np.log1p(left.surplus), result))
     else:
         return _Sum(result)
-    is_near = (np.abs(surplus) < NEAR) & (np.abs(left.surplus) < NEAR if token == "*" else True)
+    is_near = np.abs(surplus) < NEAR
+    if token == "*":
+        is_near &= np.abs(left.surplus) < NEAR
     return _Sum(np.where(is_near, 1.0, result), np.where(is_near, surplus, 0.0))

@@ -22,7 +22,9 @@ Describe = Callable[[int], tuple[str, Location]]
 
 
 def kind_of(attribute: Attribute) -> Kind:
-    return "decision" if attribute.decision else "utility" if attribute.type == UTILITY.name else "chance"
+    if attribute.decision:
+        return "decision"
+    return "utility" if attribute.type == UTILITY.name else "chance"
 
 
 def check_utilities(values: Floats, describe: Describe) -> Floats:
@@ -35,4 +37,6 @@ def check_utilities(values: Floats, describe: Describe) -> Floats:
 
 def evaluated_rows(values: Floats, describe: Describe) -> Floats:
     """Check the rows that a table's formulas gave: utilities if one column, or else distributions."""
-    return (check_utilities if values.shape[1] == 1 else normalise)(values, describe)
+    if values.shape[1] == 1:
+        return check_utilities(values, describe)
+    return normalise(values, describe)

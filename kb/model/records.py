@@ -30,12 +30,12 @@ class Type:
     labels: tuple[str, ...]
     kind: Literal["labels", "int", "real"] = "labels"
     bounds: tuple[float, ...] = ()
-    """Of a `real` type: the sorted ends of its intervals, one more than there are labels."""
+    """For a `real` type, the sorted ends of its intervals, one more than there are labels."""
     parent: str | None = None
     parent_states: tuple[int, ...] = ()
-    """Of a subtype: for each label, the position of the parent's label that it stands for."""
+    """For each label of a subtype, the position of the parent's label that it stands for."""
     bins: tuple[tuple[float, float], ...] = ()
-    """Of labels that stand for numbers: for each, the least and the greatest. They do not overlap."""
+    """For each label that stands for numbers, the least and the greatest. Bins do not overlap."""
     display_labels: tuple[str, ...] = ()
     """If any, for each label the text that a network editor shows instead, or ''."""
 

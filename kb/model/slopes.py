@@ -1,4 +1,4 @@
-"""The derivatives of formulas by their parameters, by forward differentiation."""
+"""The derivatives of formulas by their parameters: d f(x, y) = ∂f/∂x · dx + ∂f/∂y · dy, token by token."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -36,7 +36,7 @@ def slopes(formulas: Sequence[Formula], parameters: Mapping[str, Floats], name: 
                     slope = sum((np.where(own == 0, 0, partial * own) for partial, own in terms), zero)
                     stack[-operator.nin :] = [(operator(*values), slope)]
             elif token[0] == "$":
-                stack.append((parameters[token[1:]], zero + (token[1:] == name)))
+                stack.append((parameters[token[1:]], zero + 1 if token[1:] == name else zero))
             else:
                 stack.append((zero + float(token), zero))
         found[formula] = stack.pop()[1]

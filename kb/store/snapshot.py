@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from prmkb.store.damage import check_model
 from prmkb.store.file.database import Database, Runtime
 
 Value = TypeVar("Value")
+BYTES_PER_FINDING = 25
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,16 @@ class Head:
     has_shared_tables: bool
     has_matches: bool
     instances: int
+
+
+class _Whole(NamedTuple):
+    """The ground network of all components."""
+
+    network: GroundNetwork
+    order: Ints
+    """The places of its variables, sorted by component."""
+    component: Ints
+    """The component of each of those."""
 
 
 class Snapshot:
@@ -114,14 +125,14 @@ class Snapshot:
                 *(Placeholder(number, catalog.table_name(number), undefined=True) for number in undefined),
             )
 
-        return (
-            self.cached("unlearned", read) if catalog.has_unknown or catalog.attribute_undefined.any() else ()
-        )
+        if not catalog.has_unknown and not catalog.attribute_undefined.any():
+            return ()
+        return self.cached("unlearned", read)
 
     def chunks(self, variables: int, components: Ints | None = None) -> list[Ints]:
         """Cut some sorted components, or all, into runs of about this many variables."""
         if components is not None and len(components) <= ground.FEW // 8:
-            return [components] * bool(len(components))
+            return [components] if len(components) else []
         component, sizes = self.components
         if components is not None:
             known = places(component, components)
@@ -141,10 +152,12 @@ class Snapshot:
         def read() -> GroundNetwork:
             if len(components) > ground.FEW or not (whole := self._whole()):
                 return ground.read(self.database, self.catalog, self.scope(components))
-            network, order, component = whole
-            first, end = component.searchsorted(components), component.searchsorted(components + 1)
-            place = np.sort(order[ranges(first, end - first)])
-            return network.copies(0 * place, place)
+            first, end = (
+                whole.component.searchsorted(components),
+                whole.component.searchsorted(components + 1),
+            )
+            place = np.sort(whole.order[ranges(first, end - first)])
+            return whole.network.copies(np.zeros_like(place), place)
 
         return self.cached(
             ("structure", components.tobytes()), read, lambda network: network.nbytes, components
@@ -157,23 +170,33 @@ class Snapshot:
         """Return the stored findings on some components, by place in their `structure`."""
 
         def read() -> Findings:
-            structure, whole = self.structure(components), self.cache.get("whole")
-            if whole and (
-                every := self.when_it_pays(
-                    "all findings", 3, 25 * len(whole[0]), lambda: ground.all_findings(self.database), True
-                )
-            ):
-                numbers = structure.variables.variable
-                near = (
-                    every[slice(*every.variable.searchsorted([numbers[0], numbers[-1] + 1]))]
-                    if len(numbers)
-                    else every[:0]
-                )
-                return ground.placed(near, structure)
-            return ground.findings_on(self.database, structure)
+            structure, every = self.structure(components), self._all_findings()
+            if not every:
+                return ground.findings_on(self.database, structure)
+            numbers = structure.variables.variable
+            first, end = (
+                every.variable.searchsorted([numbers[0], numbers[-1] + 1]) if len(numbers) else (0, 0)
+            )
+            return ground.placed(every[first:end], structure)
 
         return self.cached(
-            ("findings", components.tobytes()), read, lambda found: 25 * len(found), components, True
+            ("findings", components.tobytes()),
+            read,
+            size=lambda found: BYTES_PER_FINDING * len(found),
+            components=components,
+            needs_findings=True,
+        )
+
+    def _all_findings(self) -> Findings | None:
+        """Return the findings on all static variables, once the whole network is cached and that pays."""
+        if not (whole := self.cache.get("whole")):
+            return None
+        return self.when_it_pays(
+            "all findings",
+            price=3,
+            size=BYTES_PER_FINDING * len(whole.network),
+            compute=lambda: ground.all_findings(self.database),
+            needs_findings=True,
         )
 
     def network(self, components: Ints, given: Findings | None = None, keep: bool = True) -> GroundNetwork:
@@ -190,24 +213,31 @@ class Snapshot:
             stored.overridden_by(given.moved(structure.places(given.variable))) if given else stored
         )
 
-    def _whole(self) -> tuple[GroundNetwork, Ints, Ints] | None:
-        """Return all components, with their places sorted by component, once reading them at once pays."""
+    def _whole(self) -> _Whole | None:
+        """Return all components, once reading them at once pays."""
 
-        def read() -> tuple[GroundNetwork, Ints, Ints]:
+        def read() -> _Whole:
             network = ground.read(self.database, self.catalog, self.scope(self.components[0]))
             order = np.argsort(network.variables.component, kind="stable")
-            return network, order, network.variables.component[order]
+            return _Whole(network, order, network.variables.component[order])
 
         instances = self.head.instances
         return self.when_it_pays("whole", 3 + instances / 20_000, 400 * instances, read)
 
     def _read_head(self, catalog: Catalog | None) -> Head:
-        ((digest, start, step, *flags),) = self.database.run("infer/head")
+        ((digest, start, step, has_conflicts, has_shared_tables, has_matches, instances),) = (
+            self.database.run("infer/head")
+        )
         if digest is None:
             raise PrmkbError("the knowledge base has no model", hint="load one first.")
+        if catalog is None or catalog.digest != digest:
+            catalog = check_model(Catalog.read(self.database))
         return Head(
-            catalog if catalog and catalog.digest == digest else check_model(Catalog.read(self.database)),
-            Clock(start, step),
-            self.database.runtime,
-            *flags,
+            catalog=catalog,
+            clock=Clock(start, step),
+            runtime=self.database.runtime,
+            has_conflicts=has_conflicts,
+            has_shared_tables=has_shared_tables,
+            has_matches=has_matches,
+            instances=instances,
         )

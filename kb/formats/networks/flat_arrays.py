@@ -41,7 +41,7 @@ class Form(NamedTuple):
     """A table and its types, which many nodes may share."""
 
     type: str | None
-    """None for a factor."""
+    """The name of the type of its variables, or None for a factor."""
     reads: tuple[str, ...]
     """The type as which each parent is read."""
     values: Floats | None
@@ -56,7 +56,7 @@ class FlatNetwork:
     name: str
     types: Mapping[str, Type]
     names: Sequence[str]
-    """Of the variables."""
+    """The name of each variable."""
     forms: Sequence[Form]
     form: Ints
     bounds: Ints
@@ -80,17 +80,17 @@ class Node(NamedTuple):
     """A variable or a factor as a format spells it."""
 
     name: str
-    """Empty for a factor."""
+    """The name of a variable. A factor has an empty one."""
     kind: Kind
     labels: Sequence[str]
     notes: Mapping[str, str]
     """What restores the original name and labels, the display names and the bins."""
     display_name: str
-    """Without one, the original name. It is empty if the format cannot spell it."""
+    """The display name, or else the original name. It is empty if the format cannot spell it."""
     bounds: Sequence[float]
-    """Of its bins, if they follow one another upwards."""
+    """The ends of its bins, if those follow one another upwards."""
     parents: Sequence[Parent]
-    """Each once, and at its own type."""
+    """Each parent once, and at its own type."""
     values: list[str]
 
 
@@ -112,10 +112,8 @@ class Export:
         self._fields: Texts = np.full((_PARENTS, len(network.form)), "", object)
         fields, own_array = self._fields[:, : len(own)], np.array(own, object)
         renamed = np.flatnonzero(np.array(aliases, object) != own_array) if names else NO_INTS
-        fields[_ALIAS], fields[_NAME_NOTE, renamed] = (
-            _mapped(quoted, aliases),
-            _mapped(escaped, own_array[renamed]),
-        )
+        fields[_ALIAS] = _mapped(quoted, aliases)
+        fields[_NAME_NOTE, renamed] = _mapped(escaped, own_array[renamed])
         shown = own_array
         if network.display_names:
             given = np.array(list(map(network.display_names.get, own, [""] * len(own))), object)
@@ -141,23 +139,23 @@ class Export:
     ) -> str:
         """Return the `lines` of all nodes, each with an `end`."""
         templates = ["".join([line + end for line in lines(node)]).split("\0") for node in self._nodes]
-        pieces, lengths = (
-            np.array(list(chain.from_iterable(templates)), object),
-            np.array(list(map(len, templates))),
-        )
+        # A template is a list of fragments, in which fixed text and the numbers of marks take turns.
+        fragments = np.array(list(chain.from_iterable(templates)), object)
+        lengths = np.array(list(map(len, templates)))
         is_mark = ranges(0, lengths) % 2 == 1
-        mark = np.full(len(pieces), -1)
-        mark[is_mark] = pieces[is_mark].astype(np.int64)
+        mark = np.full(len(fragments), -1)
+        mark[is_mark] = fragments[is_mark].astype(np.int64)
         order = np.arange(count := len(self._shape))
         order = depth_first(order, self._bounds, self._parent) if parents_first else order
+        # The whole text is a list of indices, into the fragments and after those into the nodes' fields.
         shape = self._shape[order]
         index = ranges(offsets(lengths)[shape], lengths[shape])
         filled = np.flatnonzero(is_mark[index])
         node, mark = order.repeat(lengths[shape] // 2), mark[index[filled]]
         reads = mark >= _PARENTS
         node[reads], mark[reads] = self._parent[self._bounds[node[reads]] + mark[reads] - _PARENTS], _ALIAS
-        index[filled] = len(pieces) + mark * count + node
-        return "".join(np.append(pieces, self._fields)[index].tolist())
+        index[filled] = len(fragments) + mark * count + node
+        return "".join(np.append(fragments, self._fields)[index].tolist())
 
     def _example(self, node: int) -> Node:
         network, form = self._network, self._network.forms[self._network.form[node]]
@@ -170,10 +168,14 @@ class Export:
         if values is not None and (len(kept) < len(same) or tuple(declared) != form.reads):
             values = self._without_casts(values, declared, form.reads, same)
         labels, notes, bounds = self._spelling(form.type) if form.type else ([], {}, ())
-        name, *noted, shown = (_mark(k) * bool(text) for k, text in enumerate(self._fields[:, node].tolist()))
+        name, *noted, shown = (
+            _mark(k) if text else "" for k, text in enumerate(self._fields[:, node].tolist())
+        )
         notes = {key: text for key, text in zip((NAME, DISPLAY_NAME), noted, strict=True) if text} | notes
         texts = [] if values is None else list(map(repr, values.ravel().tolist()))
-        return Node(name, form.kind, labels, notes, shown, bounds, parents, texts)
+        return Node(
+            name, form.kind, labels, notes, display_name=shown, bounds=bounds, parents=parents, values=texts
+        )
 
     def _spelling(self, name: str) -> tuple[list[str], dict[str, str], Sequence[float]]:
         """Return the labels of a type as they are written, the notes that restore it, and its bounds."""

@@ -19,7 +19,17 @@ from prmkb.formats.networks.states import States, numbers
 from prmkb.model import limits
 from prmkb.model.distributions import check_weights, normalise
 from prmkb.model.influence_diagrams import UTILITY, Kind, check_utilities
-from prmkb.model.records import Attribute, Chain, Class, Model, Noisy, Parfactor, SavedFinding, Table, Type
+from prmkb.model.records import (
+    Attribute,
+    Chain,
+    Class,
+    Definition,
+    Model,
+    Parfactor,
+    SavedFinding,
+    Table,
+    Type,
+)
 
 OBSERVED = re.compile(r'observed\s+(?!=\s)"?(.+?)"?')
 
@@ -145,7 +155,7 @@ class Network:
         self._names: set[str] = set()
         self._types: dict[Type, Type] = {}
         self._positions: dict[tuple[str, ...], dict[str, int]] = {}
-        self._definitions: dict[str, Table | Noisy] = {}
+        self._definitions: dict[str, Definition] = {}
         self._transitions: dict[str, Table] = {}
         self._factors: list[Parfactor] = []
         self._findings: list[SavedFinding] = []
@@ -175,7 +185,8 @@ class Network:
         shown = tuple(map(_shown, states.display_labels, spelt))
         kind = Type("", spelt, bins=tuple(states.bins), display_labels=shown if any(shown) else ())
         kind = self._types.setdefault(UTILITY, UTILITY) if role == "utility" else restored(kind, notes, place)
-        self._forgetful |= {name} if FORGETS in notes else set()
+        if FORGETS in notes:
+            self._forgetful.add(name)
         if spelt not in self._positions or kind not in self._types:
             for label, uses in Counter(spelt).most_common(1) + Counter(kind.labels).most_common(1):
                 if uses > 1:
@@ -218,14 +229,14 @@ class Network:
         limits.CELLS.check(self._cells, f"with {name}, the network", place)
         return cells
 
-    def define(self, family: Family, definition: Table | Noisy) -> None:
+    def define(self, family: Family, definition: Definition) -> None:
         if self._definitions.setdefault(family.child.name, definition) is not definition:
             raise PrmkbError(f"{family.child.name} has a second table", family.place, "remove one of them.")
 
     def define_transition(self, family: Family, table: Table) -> None:
         """Give the table of the later steps to a variable that has one for the first."""
         name = family.child.name
-        if not isinstance(self._definitions.get(name), Table):
+        if name not in self._definitions or not self._definitions[name].is_plain_table:
             message = f"{name} is a noisy-MAX node with a table for later steps"
             raise PrmkbError(message, family.place, "make it a general chance node.")
         if self._transitions.setdefault(name, table) is not table:
@@ -286,8 +297,9 @@ class Network:
     def _attribute(self, variable: Variable) -> Attribute:
         name, type_, _, place, static, kind = variable
         first = self._definitions.get(name)
-        if name in self._transitions and isinstance(first, Table):
-            return Attribute(name, type_.name, (self._transitions[name],), place, (first,))
+        if first and name in self._transitions:
+            initially = (first.stored().as_table(),)
+            return Attribute(name, type_.name, (self._transitions[name],), place, initially)
         return Attribute(
             name, type_.name, (first,) if first else (), place, static=static, decision=kind == "decision"
         )
@@ -313,7 +325,7 @@ class Network:
             raise PrmkbError(message, places[missing[0]], "every variable needs one.")
         self.refuse_cycles(self._definitions)
 
-    def refuse_cycles(self, definitions: Mapping[str, Table | Noisy]) -> None:
+    def refuse_cycles(self, definitions: Mapping[str, Definition]) -> None:
         try:
             graphlib.TopologicalSorter(_parents(definitions)).prepare()
         except graphlib.CycleError as error:
@@ -323,7 +335,7 @@ class Network:
             raise PrmkbError(message, place, "remove one of the arcs between them.") from None
 
 
-def _parents(definitions: Mapping[str, Table | Noisy]) -> dict[str, list[str]]:
+def _parents(definitions: Mapping[str, Definition]) -> dict[str, list[str]]:
     return {name: [chain.attribute for chain in each.parents] for name, each in definitions.items()}
 
 

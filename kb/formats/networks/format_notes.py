@@ -23,7 +23,7 @@ Notes = Mapping[str, str]
 
 
 def name_notes(name: str, alias: str, display_name: str) -> dict[str, str]:
-    texts = {NAME: name * (name != alias), DISPLAY_NAME: display_name}
+    texts = {NAME: "" if name == alias else name, DISPLAY_NAME: display_name}
     return {key: escaped(text) for key, text in texts.items() if text}
 
 

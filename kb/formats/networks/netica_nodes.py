@@ -43,19 +43,20 @@ class Node(NamedTuple):
         items, blank = [], True
         for token in TOKEN.finditer(self.fields[field].text if field in self.fields else ""):
             if token[3]:
-                items += [""] * blank
+                if blank:
+                    items.append("")
                 blank = True
             elif token.lastindex:
                 items.append(token[2] or ESCAPE.sub(_unescaped, token[1]))
                 blank = False
-        return items + [""] * (blank and bool(items))
+        return [*items, ""] if blank and items else items
 
     def text(self, field: str) -> str:
         return "".join(self.items(field))
 
     @property
     def findings(self) -> list[str]:
-        """The fields that hold one. The value of a utility is a result."""
+        """The fields that hold a finding. The value of a utility is a result."""
         said = [field for field in FINDINGS if set(self.items(field)) - {"", UNDEFINED}]
         return [] if self.kind == "utility" else said
 
@@ -113,7 +114,9 @@ def state_named(variable: Variable, word: str) -> int | None:
 
 
 def _unescaped(escape: re.Match[str]) -> str:
-    return "" if escape[1][0] == "\n" else " " if escape[1] in "nrt" else escape[1]
+    if escape[1].startswith("\n"):
+        return ""
+    return " " if escape[1] in "nrt" else escape[1]
 
 
 @v_args(inline=True)

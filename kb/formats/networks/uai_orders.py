@@ -74,7 +74,7 @@ class Layout:
         )
 
     def may_be_by_pgmpy(self) -> bool:
-        """It sorts the variables by size as text, and gives each table one line below its count."""
+        """Say whether, as pgmpy does, the file sorts the sizes as text and gives each table one line."""
         starts = [each.place.line or 0 for each in self.functions]
         return (
             self.sizes == sorted(self.sizes, key=str)
@@ -138,7 +138,8 @@ def _fit(functions: Sequence[Function]) -> int:
     """Return 2 if all rows are distributions, 1 if they are so but for rounding, and otherwise 0."""
     if not are_conditional(functions):
         return 0
-    return 1 + all(np.abs(_rows(each).sum(axis=1) - 1).max() <= SILENT_MISS for each in functions)
+    are_exact = all(np.abs(_rows(each).sum(axis=1) - 1).max() <= SILENT_MISS for each in functions)
+    return 2 if are_exact else 1
 
 
 def _rows(function: Function) -> NDArray[np.float64]:

@@ -30,7 +30,8 @@ Lines = Callable[[Node], Iterable[str]]
 
 def write_network(network: FlatNetwork, extension: str) -> str:
     """Return the network in the format of `extension`, such as `.bif`. Save it as UTF-8."""
-    return {".bif": _bif, ".net": _hugin, ".xdsl": _xdsl, ".uai": _uai}.get(extension, _xmlbif)(network)
+    writers = {".bif": _bif, ".net": _hugin, ".xdsl": _xdsl, ".uai": _uai}
+    return writers.get(extension, _xmlbif)(network)
 
 
 def _bif(network: FlatNetwork) -> str:
@@ -69,7 +70,8 @@ def _xmlbif(network: FlatNetwork) -> str:
         yield "<DEFINITION>"
         yield _element("FOR", node.name)
         yield from (_element("GIVEN", parent.name) for parent in node.parents)
-        yield from [f"  <TABLE>{' '.join(node.values)}</TABLE>"] * (node.kind != "decision")
+        if node.kind != "decision":
+            yield f"  <TABLE>{' '.join(node.values)}</TABLE>"
         yield "</DEFINITION>"
 
     export = Export(_directed(network, "XMLBIF"), XMLBIF_TEXT, XMLBIF_TEXT, quoted=_in_xml)
@@ -94,9 +96,11 @@ def _hugin(network: FlatNetwork) -> str:
     def table(node: Node) -> Iterator[str]:
         given = f" | {' '.join(parent.name for parent in node.parents)}" if node.parents else ""
         sizes, items = [len(node.labels), *(len(each.labels) for each in node.parents[::-1])], node.values
-        for size in sizes[node.kind == "utility" and bool(node.parents) :]:
+        if node.kind == "utility" and node.parents:  # its single state gets no brackets
+            del sizes[0]
+        for size in sizes:
             items = [f"({' '.join(group)})" for group in _groups(items, size)]
-        data = f"  data = {items[0]};\n" * (node.kind != "decision")
+        data = "" if node.kind == "decision" else f"  data = {items[0]};\n"
         yield f"potential ({node.name}{given})\n{{\n{data}}}"
 
     export = Export(_directed(network, "NET"), NET_NAME, NET_LABEL, NET_LABEL)
@@ -142,13 +146,19 @@ def _xdsl(network: FlatNetwork) -> str:
 def _uai(network: FlatNetwork) -> str:
     def scope(node: Node) -> list[str]:
         names = [*(parent.name for parent in node.parents), *filter(None, [node.name])]
-        return [" ".join([str(len(names)), *names])] * bool(node.values)
+        return [" ".join([str(len(names)), *names])] if node.values else []
+
+    def size(node: Node) -> list[str]:
+        return [str(len(node.labels))] if node.name else []
+
+    def table(node: Node) -> list[str]:
+        return [f"\n{len(node.values)}\n{' '.join(node.values)}"] if node.values else []
 
     _refuse_decisions(network, "UAI")
     export = Export(network)
-    sizes = export.text(lambda node: [str(len(node.labels))] * bool(node.name), end=" ").rstrip()
+    sizes = export.text(size, end=" ").rstrip()
     scopes = export.text(scope)
-    tables = export.text(lambda node: [f"\n{len(node.values)}\n{' '.join(node.values)}"] * bool(node.values))
+    tables = export.text(table)
     heading = ["BAYES" if network.is_directed else "MARKOV", len(network.names), sizes, scopes.count("\n")]
     return "\n".join(map(str, [*heading, scopes + tables]))
 

@@ -41,7 +41,9 @@ class Reader:
             shown = display_names.get(_id(node), "")
             static = bool(self._transitions) and node.get("dynamic") is None
             states, role = self._states(node), ROLES.get(node.tag, "chance")
-            self._network.declare(_id(node), states, self._place(node), notes, shown, static, role)
+            self._network.declare(
+                _id(node), states, self._place(node), notes, shown, static=static, role=role
+            )
         for node in self._nodes:
             self._define(node)
         by_id = {_id(node): node for node in self._nodes}

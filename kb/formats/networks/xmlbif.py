@@ -31,7 +31,11 @@ def read_xmlbif(document: Document) -> Model:
         description = next((match[1] for match in map(DESCRIPTION.match, properties) if match), "")
         states = States(_texts(variable, "outcome", "value"))
         kinds = _kinds(variable)
-        role: Kind = "decision" if "decision" in kinds else "utility" if "utility" in kinds else "chance"
+        role: Kind = "chance"
+        if "decision" in kinds:
+            role = "decision"
+        elif "utility" in kinds:
+            role = "utility"
         network.declare(name, states, document.place(variable), notes, description, role=role)
         network.observe_property(name, properties)
 

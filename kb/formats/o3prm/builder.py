@@ -210,7 +210,12 @@ class Builder(Transformer[Token, syntax.File]):
     ) -> syntax.NoisyMax:
         strongest_first = function.lower() == "noisy_min"
         return syntax.NoisyMax(
-            str(name), dotted(type_), effects, leak or [], strongest_first, self._place(name)
+            str(name),
+            dotted(type_),
+            effects,
+            leak or [],
+            strongest_first=strongest_first,
+            place=self._place(name),
         )
 
     def effect(self, chain: syntax.Chain, body: syntax.Table) -> syntax.Table:

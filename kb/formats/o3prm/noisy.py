@@ -26,7 +26,7 @@ def as_noisy_max(written: syntax.NoisyOr, result: Type, scope: Scope) -> syntax.
         rule = syntax.Rule(["true"], _with_complement(strength, scope), chain.place)
         effects.append(syntax.Table([chain], [], [rule], chain.place))
     leak = _with_complement(written.leak, scope)
-    return syntax.NoisyMax(written.name, written.type, effects, leak, False, place)
+    return syntax.NoisyMax(written.name, written.type, effects, leak, strongest_first=False, place=place)
 
 
 def _with_complement(strength: float | syntax.Quoted, scope: Scope) -> list[float | syntax.Quoted]:

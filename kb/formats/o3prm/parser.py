@@ -75,17 +75,17 @@ def _parser(grammar: str, extension: str) -> Lark:
 
 def _blank_comments(text: str, path: str) -> str:
     """Replace comments by blanks, keeping line ends. They nest, which no terminal can express."""
-    pieces = []
+    parts = []
     done = 0
     while match := STRING_OR_COMMENT.search(text, done):
         if match[0][0] != "/":
-            pieces.append(text[done : match.end()])
+            parts.append(text[done : match.end()])
             done = match.end()
             continue
         end = _comment_end(text, match.start(), path) if match[0] == "/*" else match.end()
-        pieces += [text[done : match.start()], " " + "\n" * text.count("\n", match.start(), end)]
+        parts += [text[done : match.start()], " " + "\n" * text.count("\n", match.start(), end)]
         done = end
-    return "".join(pieces) + text[done:]
+    return "".join(parts) + text[done:]
 
 
 def _comment_end(text: str, start: int, path: str) -> int:

@@ -23,7 +23,8 @@ class Scope:
         (*slots, name), cast, place = written
         types = self.signatures.types
         previous = slots[:1] == ["prev"] and not isinstance(self.owner.members.get("prev"), Slot)
-        slots = slots[previous:]
+        if previous:
+            slots = slots[1:]
         attribute = self._follow(slots, multiple, str(written), place).get(Attribute, name, place)
         check_readable(attribute, written)
         if previous and attribute.static:

@@ -108,19 +108,7 @@ def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimit
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = [line[1] for line in islice(re.finditer("(.*)\n", text), MAX_TITLE_LINES)]
     heads = {delimiter: _head(lines, delimiter) for delimiter in DELIMITERS}
-    *_, delimiter = max(
-        (
-            (
-                shape_of(head) if is_key is any_name else Merit.of(cells, is_key)[:2],
-                -line,
-                len(cells),
-                delimiter,
-            )
-            for delimiter, head in heads.items()
-            for line, cells in head.items()
-        ),
-        key=lambda split: split[:3],
-    )
+    delimiter = _best_delimiter(heads, is_key)
     head = heads[delimiter]
     first = find_header(head, is_key, str(path))
     names, last = head[first], min((line for line in head if line > first), default=len(lines) + 1) - 1
@@ -138,7 +126,29 @@ def clean_copy(path: Path, copy: Path, is_key: Callable[[str], bool]) -> Delimit
         {before_tail + line: cells for line, cells in _head(tail, delimiter).items()},
     )
     copy.write_text(_regular(body, delimiter, len(names)), encoding="utf-8", newline="")
-    return Delimited(path, names, delimiter, last, "'" in body, may_have_two_marks(body, delimiter), edges)
+    return Delimited(
+        path,
+        names,
+        delimiter,
+        header_line=last,
+        has_apostrophe="'" in body,
+        two_marks=may_have_two_marks(body, delimiter),
+        edges=edges,
+    )
+
+
+def _best_delimiter(heads: dict[str, Head], is_key: Callable[[str], bool]) -> str:
+    """Return the delimiter that gives the best header, or of equally good ones the earliest and widest."""
+
+    def rank(delimiter: str, line: int) -> tuple[tuple[int, int], int, int]:
+        head = heads[delimiter]
+        if is_key is any_name:
+            return shape_of(head), -line, len(head[line])
+        merit = Merit.of(head[line], is_key)
+        return (merit.filled, merit.known_names), -line, len(head[line])
+
+    rows = [(delimiter, line) for delimiter, head in heads.items() for line in head]
+    return max(rows, key=lambda row: rank(*row))[0]
 
 
 def may_have_two_marks(text: str, delimiter: str) -> bool:
@@ -166,11 +176,13 @@ def _regular(body: str, delimiter: str, width: int) -> str:
     if not (is_padded or re.match(blank, body) or re.search(rf"\n{blank}", body)):
         return body
     quoted = rf'(?<![^\n{mark}]) *("[^"]*+(?:""[^"]*+)*+") *'
-    return re.sub(
-        rf"{quoted}|(?<![^\n]){blank}",
-        lambda found: found[1] or delimiter * (width - 1) * (delimiter in found[0]),
-        body,
-    )
+
+    def regular(found: re.Match[str]) -> str:
+        if found[1]:
+            return found[1]
+        return delimiter * (width - 1) if delimiter in found[0] else ""
+
+    return re.sub(rf"{quoted}|(?<![^\n]){blank}", regular, body)
 
 
 def _tail(body: str) -> list[str]:

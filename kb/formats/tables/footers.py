@@ -23,7 +23,9 @@ _SUMMARY = re.compile(r"(grand )?totals?|subtotal|sum|summe|gesamt|average|mean"
 
 def id_column(names: list[str]) -> int | None:
     folded = [name.casefold() for name in names]
-    return names.index("id") if "id" in names else folded.index("id") if "id" in folded else None
+    if "id" in names:
+        return names.index("id")
+    return folded.index("id") if "id" in folded else None
 
 
 def refuse_footer(names: list[str], tail: Head, origin: str) -> None:

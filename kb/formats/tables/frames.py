@@ -45,7 +45,9 @@ def readable(frame: Frame) -> tuple[Frame, list[str] | None]:
     frame = frame.to_frame() if hasattr(frame, "to_frame") and not hasattr(frame, "columns") else frame
     if (pandas := sys.modules.get("pandas")) is None or not isinstance(frame, pandas.DataFrame):
         names = getattr(schema := getattr(frame, "schema", None), "names", None)
-        return frame, list(schema or ()) or None if callable(names) else names
+        if callable(names):  # the schema of Polars is a mapping, and that of Arrow has a list of names
+            names = list(schema or ()) or None
+        return frame, names
     frame = frame.reset_index([name for name in frame.index.names if name and name not in frame.columns])
     columns = {f"c{k}": _column(column) for k, (_, column) in enumerate(frame.reset_index(drop=True).items())}
     return pandas.DataFrame(columns, copy=False), list(map(str, frame.columns))

@@ -32,8 +32,9 @@ class Merit(NamedTuple):
     def of(cells: list[str], is_key: Callable[[str], bool]) -> "Merit":
         known = {cell for cell in cells if cell and is_key(cell)}
         if not known:
-            return Merit(any(cells), 0, False, False)
-        return Merit(True, len(known), not any(re.fullmatch(r"[\d.,+-]+", c) for c in cells), "id" in known)
+            return Merit(filled=any(cells), known_names=0, no_numbers=False, plain_id=False)
+        no_numbers = not any(re.fullmatch(r"[\d.,+-]+", cell) for cell in cells)
+        return Merit(filled=True, known_names=len(known), no_numbers=no_numbers, plain_id="id" in known)
 
 
 def any_name(name: str) -> bool:
@@ -44,7 +45,7 @@ def any_name(name: str) -> bool:
 def shape_of(head: Head) -> tuple[int, int]:
     """Return how many rows have the commonest number of cells, if that is several, and that number."""
     widths = Counter(len(cells) for cells in head.values() if any(cells))
-    return max(((rows * (width > 1), width) for width, rows in widths.items()), default=(0, 0))
+    return max(((rows if width > 1 else 0, width) for width, rows in widths.items()), default=(0, 0))
 
 
 def _first_full(head: Head) -> int:

@@ -20,8 +20,7 @@ from prmkb.store.tables.likelihoods import Heading, heading_of, headings, in_sta
 
 @dataclass(frozen=True)
 class Subject:
-    """A variable at a step, with the positions of the columns that hold its `states` and its
-    `likelihoods`."""
+    """A variable at a step, with the positions of the columns of its `states` and `likelihoods`."""
 
     name: str
     kind: Type

@@ -30,7 +30,7 @@ _kept = count()
 
 @dataclass(frozen=True)
 class Varieties:
-    """Some distinct rows of a table of cases. Equal rows are one *variety*, which is solved only once."""
+    """Some distinct rows of a table of cases. Equal rows are one case, which is solved only once."""
 
     number: Ints
     codes: NDArray[np.unsignedinteger]
@@ -164,7 +164,7 @@ class Cases:
         for column, k in enumerate(k for k, each in enumerate(self._subjects) if each.states is not None):
             codes[:, k] = self._codes[k][self._coding.digits(words, column)]
         numbers = np.array(words[len(words) - self.likelihood_columns :]).reshape(-1, len(number)).T
-        return Varieties(number, codes, numbers, rows, first_row)
+        return Varieties(number, codes, likelihoods=numbers, rows=rows, first_row=first_row)
 
     def _numbers(self, varieties: Varieties, k: int) -> Floats:
         return varieties.likelihoods[:, self._bounds[k] : self._bounds[k + 1]]

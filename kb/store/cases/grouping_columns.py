@@ -105,7 +105,7 @@ def _has_many_labels(catalog: Catalog, attribute: int) -> bool:
 def case_grouping(database: Database, cases: Cases, text: str, option: str) -> Grouping:
     """Read a column of some cases that have not been set aside.
 
-    The rows are in the order of their varieties, and each is there as often as it counts.
+    The rows are in the order of the distinct cases, and each is there as often as it counts.
     """
     if (name := closest_spelling(text, cases.names)) is None:
         hint = suggest(text, cases.names, "columns")

@@ -57,7 +57,7 @@ class _Renamed(NamedTable):
 
 
 class Sequences:
-    """The cells are read as those of a table of cases about one step of an `example`."""
+    """The rows of a long table. Their cells are read as cases about one step of an `example` instance."""
 
     def __init__(self, snapshot: Snapshot, table: NamedTable, cls: str) -> None:
         self._snapshot, self._cls, database = snapshot, cls, snapshot.database
@@ -90,13 +90,13 @@ class Sequences:
         self._columns = {name.casefold(): k for k, name in enumerate(rows.names)}
         for name in rows.names:
             subject, sign, state = heading_of(name, lambda each: catalog.column_name(each, own) in own)
-            if (
-                name.casefold() in KEYS
-                or sign == "="
-                or (subject := catalog.column_name(subject, own)) not in own
-            ):
-                names.append("id" * (name.casefold() == "id"))
-                passed += [name] * (name.casefold() not in (*KEYS, ""))
+            subject = catalog.column_name(subject, own)
+            if name.casefold() in KEYS:
+                names.append("id" if name.casefold() == "id" else "")
+            elif sign == "=" or subject not in own:
+                names.append("")
+                if name:
+                    passed.append(name)
             else:
                 step = "" if catalog.attribute_static[own[subject]] else f"@{self.example.first_step}"
                 names.append(f"{self.example.prefix}{subject}{step}{sign}{state}")

@@ -36,8 +36,7 @@ class Directory:
 
     @staticmethod
     def of(snapshot: Snapshot) -> "Directory | None":
-        """Return the directory, or None until looking names up in SQL has cost as much as reading
-        it would."""
+        """Return the directory, or None until looking names up in SQL has cost as much as reading it."""
         count = snapshot.head.instances
         return snapshot.when_it_pays(
             "directory",
@@ -55,9 +54,8 @@ class Directory:
                 attributes = {
                     each: self._catalog.attributes[each].get(attribute) for each in set(self._class[rows])
                 }
-                if None in attributes.values() or (
-                    wanted is not None and len(row_of) < len(self._members[cls][0])
-                ):
+                has_repeated_ids = len(row_of) < len(self._members[cls][0])
+                if None in attributes.values() or (wanted is not None and has_repeated_ids):
                     return None
                 number = np.array([attributes[each] for each in self._class[rows]], np.int64)
                 return Variables(

@@ -47,11 +47,9 @@ def find_instances(database: Database, catalog: Catalog, names: Sequence[str]) -
         if (indexed := _indexed(name)) and (cls := _class_named(catalog, indexed[1])):
             readings.append((k, cls, indexed[2]))
     name, cls, ids = np.array(readings, object).reshape(-1, 3).T
-    found = (
-        dict(database.run("load/find_instances", named={"name": name, "class": cls, "id": ids}))
-        if names
-        else {}
-    )
+    found: dict[int, int] = {}
+    if names:
+        found |= database.run("load/find_instances", named={"name": name, "class": cls, "id": ids})
     if len(rows := _respell(database, cls, ids, np.flatnonzero([k not in found for k in name]))):
         named = {"name": name[rows], "class": cls[rows], "id": ids[rows]}
         found |= database.run("load/find_instances", named=named)
@@ -60,11 +58,8 @@ def find_instances(database: Database, catalog: Catalog, names: Sequence[str]) -
 
 def _respell(database: Database, cls: Texts, ids: Texts, unknown: Ints) -> Ints:
     """Replace those `unknown` ids that are another spelling of one stored id, and return their places."""
-    some = (
-        unknown[[not text.isascii() or text[-1:].isdigit() for text in ids[unknown]]]
-        if len(unknown)
-        else unknown
-    )
+    may_vary = np.array([not text.isascii() or text[-1:].isdigit() for text in ids[unknown]], bool)
+    some = unknown[may_vary]
     if not len(some):
         return NO_INTS
     database.define("id_key")
@@ -162,10 +157,13 @@ def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resol
     reading = rows.pop("reading")
     fits = np.flatnonzero(whole | (np.bincount(reading, minlength=len(name)) > 0))
     chosen = np.full(len(names), -1)
-    chosen[name[fits[::-1]]] = fits[::-1]
+    chosen[name[fits[::-1]]] = fits[::-1]  # the last to be assigned stays, and that is the first that fits
     ours = chosen[name[reading]] == reading
     return Resolved(
-        chosen >= 0, np.append(whole, False)[chosen], Variables(**rows)[ours], name[reading[ours]]
+        known=chosen >= 0,
+        whole=np.append(whole, False)[chosen],
+        variables=Variables(**rows)[ours],
+        name=name[reading[ours]],
     )
 
 

@@ -24,10 +24,10 @@ def source_of(table: NamedTable) -> str:
 
 @dataclass(frozen=True)
 class Provenance:
-    """It is empty if nothing was learned, or if an earlier format has not recorded it."""
+    """The data behind the learned tables: none if nothing was learned, or in an earlier stored format."""
 
     sources: list[str] = field(default_factory=list)
-    """Of the latest fit, and of those that it adds to."""
+    """The names of the tables that the latest fit read, and the fits that it adds to."""
     weight: str | None = None
     """The column that said how often each case counts."""
     findings: list[Any] = field(default_factory=list)

@@ -33,7 +33,7 @@ def partitions(database: Database, first: int = 0, last: int = MAX_STEPS) -> lis
 
 
 def table(kind: str, part: int) -> Table:
-    """Partition -1 has the findings on static variables."""
+    """Return the table of a partition. Partition -1 has the findings on static variables."""
     return Table(kind if part < 0 else f"{kind}_{part}")
 
 
@@ -47,7 +47,9 @@ def provide(database: Database, steps: Ints) -> None:
             database.execute(schema("partition"), **{kind: table(kind, part) for kind in _KINDS})
         database.insert_rows("part", [(k, k * PARTITION_STEPS, (k + 1) * PARTITION_STEPS - 1) for k in new])
         for kind in _KINDS:
-            parts = [STATIC] * (kind == "finding") + sorted(stored + new)
+            parts = sorted(stored + new)
+            if kind == "finding":
+                parts.insert(0, STATIC)
             union = " UNION ALL ".join(f"FROM {quote(table(kind, part))}" for part in parts)
             database.execute(f"CREATE OR REPLACE VIEW all_{kind} AS {union}")
 

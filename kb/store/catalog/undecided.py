@@ -52,9 +52,8 @@ def undecided_arcs(snapshot: Snapshot) -> list[UndecidedArc]:
     for family in families:
         # The learned parents are the last of the first table, in their order.
         catalog = snapshot.catalog
-        first = int(
-            (catalog.definition_attribute == catalog.attributes[family.cls][family.attribute]).argmax()
-        )
+        attribute = catalog.attributes[family.cls][family.attribute]
+        first = (catalog.definition_attribute == attribute).nonzero()[0][0]
         chains = (catalog.chain_definition == first).nonzero()[0][-len(family.arcs) :]
         found += [
             UndecidedArc(family.cls, family.attribute, catalog.chain_text(chain), str(arc.parent.chain))

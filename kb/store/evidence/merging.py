@@ -101,7 +101,16 @@ def _staged_likelihoods(staging: Staging, rows: Weighed) -> Stated:
         return staging.place(rows.source, int(rows.row[k]))
 
     state, whole = -1 - np.arange(len(rows.row)), np.zeros(len(rows.row), bool)
-    return Stated(rows.variable, rows.step, rows.attribute, state, (), whole, place, rows.likelihoods)
+    return Stated(
+        rows.variable,
+        rows.step,
+        rows.attribute,
+        state,
+        values=(),
+        whole=whole,
+        place=place,
+        likelihoods=rows.likelihoods,
+    )
 
 
 def _staged_states(staging: Staging) -> Stated:
@@ -115,7 +124,15 @@ def _staged_states(staging: Staging) -> Stated:
         return staging.place(int(source[k]), int(row[k]))
 
     whole = np.zeros(len(row), bool)
-    return Stated(rows["variable"], rows["step"], rows["attribute"], state, texts.tolist(), whole, place)
+    return Stated(
+        rows["variable"],
+        rows["step"],
+        rows["attribute"],
+        state,
+        values=texts.tolist(),
+        whole=whole,
+        place=place,
+    )
 
 
 def settle(database: Database, catalog: Catalog, sources: Sequence[Stated]) -> Findings:

@@ -50,8 +50,12 @@ def _replace(database: Database, keys: Ints, findings: Findings) -> tuple[Change
     changed, was, stays = before != after, before >= 0, after >= 0
     delete(database, keys[changed & was])
     insert(database, findings[changed[np.searchsorted(keys, findings.variable)]])
-    counts = (np.count_nonzero(changed & kind) for kind in (~was, was & stays, ~stays))
-    return Changes(*map(int, counts)), keys[changed]
+    changes = Changes(
+        added=int(np.count_nonzero(changed & ~was)),
+        changed=int(np.count_nonzero(changed & was & stays)),
+        removed=int(np.count_nonzero(changed & ~stays)),
+    )
+    return changes, keys[changed]
 
 
 def insert(database: Database, findings: Findings) -> None:

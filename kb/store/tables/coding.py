@@ -29,8 +29,11 @@ class Coding:
         weight: int | None,
         blanks: Mapping[int, Sequence[str]],
     ) -> None:
-        """Columns are given by position. `kinds` has the type of each column of states, and `blanks` the
-        named blanks of each column of states or likelihoods."""
+        """Code the rows, whose columns are given by position.
+
+        `kinds` has the type of each column of states, and `blanks` the named blanks of each column of states
+        or likelihoods.
+        """
         database.run("cases/binned")
         types = database.describe(f"SELECT COLUMNS('^r[0-9]') FROM ({rows.relation})")
         cells = {k: _cell(k, kind, types[f"r{k}"] == "VARCHAR", blanks[k]) for k, kind in kinds.items()}
@@ -40,19 +43,12 @@ class Coding:
         }
         select = f"SELECT [{', '.join(cells.values())}] AS cells FROM ({rows.relation})"
         # The first rows and the labels mostly have all the texts, which spares a pass over the table.
-        for limit in (f" LIMIT {FIRST_ROWS}", ""):
-            lists = (
-                database.execute(f"WITH written AS ({select}{limit}) {statement('cases/texts')}")
-                if cells
-                else []
-            )
-            expected = [kind.labels[:FIRST_ROWS] * bool(limit) for kind in kinds.values()]
-            written = [
-                sorted({"", *filter(None, texts), *(label for label in labels if "\0" not in label)})
-                for (texts,), labels in zip(lists or [([],)] * len(cells), expected, strict=True)
-            ]
-            if self._store(database, rows, cells, written, numbers):
-                break
+        texts = _texts(database, f"{select} LIMIT {FIRST_ROWS}", len(cells))
+        for some, kind in zip(texts, kinds.values(), strict=True):
+            some.update(label for label in kind.labels[:FIRST_ROWS] if "\0" not in label)
+        if not self._store(database, rows, cells, list(map(sorted, texts)), numbers):
+            texts = _texts(database, select, len(cells))
+            self._store(database, rows, cells, list(map(sorted, texts)), numbers)
 
     def digits(self, words: Sequence[Ints], column: int) -> Ints:
         """Return the digit of a column of findings in each of some rows."""
@@ -90,7 +86,7 @@ class Coding:
         texts = ", ".join(["*", *(f"{cell} AS t{k}" for k, cell in cells.items())])
         strange = " OR ".join(["false", *(f"(e{k} IS NULL AND NOT n{k})" for k in cells)])
         kept = [f"{'e' if k in recoded else 'r'}{k} AS r{k}" for k in positions]
-        shown = [f"r{k}{'::VARCHAR' * (k in recoded)} AS r{k}" for k in positions]
+        shown = [f"r{k}::VARCHAR AS r{k}" if k in recoded else f"r{k}" for k in positions]
         database.execute(
             f"""CREATE OR REPLACE TEMP TABLE coded_case AS
             SELECT row, {", ".join([*words, *numbers, *kept])}, {strange} AS strange
@@ -98,6 +94,14 @@ class Coding:
             CREATE OR REPLACE TEMP VIEW cases AS SELECT row, {", ".join(shown)} FROM coded_case"""
         )
         return not database.execute("FROM coded_case WHERE strange LIMIT 1")
+
+
+def _texts(database: Database, select: str, columns: int) -> list[set[str]]:
+    """Return for each of the `cells` of a SELECT the texts that occur in it, and the empty text."""
+    lists = database.execute(f"WITH written AS ({select}) {statement('cases/texts')}") if columns else []
+    if not lists:
+        return [{""} for _ in range(columns)]
+    return [{"", *filter(None, texts)} for (texts,) in lists]
 
 
 def _cell(k: int, kind: Type, is_text: bool, blanks: Sequence[str]) -> str:

@@ -58,9 +58,7 @@ _VALUES: dict[str, Callable[[Any], bool]] = {
     "missing": lambda value: _is_list(value, str) and "\0" not in "".join(value),  # further blanks
     "unlisted": lambda value: value in ("refuse", "keep"),  # text that is no label or id
     "numbered": _is_numbering,  # see `numbering.py`
-    UNDECIDED: lambda value: _is_list(
-        value, str
-    ),  # parents of an attribute: see `store/catalog/undecided.py`
+    UNDECIDED: lambda value: _is_list(value, str),  # parents of an attribute: see `undecided.py`
 }
 
 

@@ -33,7 +33,7 @@ def as_parquet(path: Path, name: str) -> Iterator[Path]:
         copy = folder / "rows.parquet"
         # Parquet would round the largest integers to doubles.
         columns = ", ".join(
-            f"{quote(column)}{'::VARCHAR' * kind.endswith('HUGEINT')} AS {quote(column)}"
+            f"{quote(column)}::VARCHAR AS {quote(column)}" if kind.endswith("HUGEINT") else quote(column)
             for column, kind in database.describe(f"FROM {tables[found]}").items()
         )
         database.execute(f"COPY (SELECT {columns} FROM {tables[found]}) TO {literal(str(copy))}")

@@ -50,7 +50,7 @@ class NamedTable:
     select: str | None = None
     """Reshapes the table, which it sees as `input`."""
     sheet: str | None = None
-    """Of a workbook, or the table of a database. By default, the one called `name`, or else the only one."""
+    """The sheet of a workbook or the table of a database: by default that called `name`, or the only one."""
     other_name: str | None = None
     """What a workbook's only sheet holds, if the sheet is not named for a class: the name of the file."""
     looks_like_notes: bool = False
@@ -74,7 +74,9 @@ class NamedTable:
         sheets = filled_sheets(path)
         stem = path.stem if list(sheets.values()).count(False) == 1 else None
         return [
-            NamedTable(sheet.strip(), path, None, sheet, None if notes else stem, notes)
+            NamedTable(
+                sheet.strip(), path, sheet=sheet, other_name=None if notes else stem, looks_like_notes=notes
+            )
             for sheet, notes in sheets.items()
         ]
 
@@ -125,9 +127,9 @@ class NamedTable:
     def open(
         self, database: Database, is_key: Callable[[str], bool], slots: Collection[str] = ()
     ) -> Iterator[Input]:
-        """Give the rows. In a text file or a sheet, the header is the row that has a name for which `is_key`
-        holds.
+        """Give the rows of the table while it is open.
 
+        In a text file or a sheet, the header is the row that has a name for which `is_key` holds.
         The columns of `slots` hold ids, which are not checked as numbers.
         """
         database.define("load/cells")
@@ -171,9 +173,8 @@ class NamedTable:
 def _delimited(database: Database, path: Path, is_key: Callable[[str], bool]) -> Iterator[Input]:
     with database.scratch() as folder:
         layout = delimited.clean_copy(path, folder / "rows.csv", is_key)
-        relation = _split(
-            folder / "rows.csv", len(layout.names), layout.delimiter, "unmarked" * layout.has_apostrophe
-        )
+        macro = "unmarked" if layout.has_apostrophe else ""
+        relation = _split(folder / "rows.csv", len(layout.names), layout.delimiter, macro)
 
         def place(row: int) -> Location:
             return Location(str(path), layout.line_of(row) if row else layout.header_line)
@@ -183,9 +184,9 @@ def _delimited(database: Database, path: Path, is_key: Callable[[str], bool]) ->
                 layout.names,
                 relation,
                 place,
-                layout.two_marks,
-                layout.delimiter == ";",
-                layout.edges,
+                two_marks=layout.two_marks,
+                semicolons=layout.delimiter == ";",
+                edges=layout.edges,
                 file=path.name,
             )
             checks.refuse_total(database, rows, folder / "rows.csv")
@@ -207,7 +208,7 @@ def _sheet(
             sheet.names,
             relation,
             sheet.place,
-            sheet.two_marks,
+            two_marks=sheet.two_marks,
             edges=sheet.edges,
             file=Path(sheet.origin).name,
         )

@@ -135,7 +135,7 @@ class _Table:
 
 
 class Numbering:
-    """For one write. With `sync` the numbers of a class start anew, and with `append` all rows are new."""
+    """Numbers the rows of one write. With `sync` a class starts anew, and with `append` all rows are new."""
 
     def __init__(
         self, database: Database, conventions: Conventions, sync: bool = False, append: bool = False
@@ -144,7 +144,7 @@ class Numbering:
         self._restarted: set[str] = set()
 
     def of(self, cls: str, rows: Input, declares: bool) -> Numbers:
-        """Only a table that `declares` instances gets new numbers."""
+        """Return the ids of some rows. Only a table that `declares` instances gets new numbers."""
         table = _Table(self._database, rows, _loaded(self._conventions.get(cls, "numbered")))
         if not declares:
             if not (runs := table.known_runs()) and table.count:

@@ -25,7 +25,7 @@ class Input:
     """Whether the point of a number such as 1.250 needs a closer look."""
     semicolons: bool = False
     edges: Edges | None = None
-    """Of a table that may have come from a text file or a sheet, and so may have notes among its rows."""
+    """The first and last rows, if it may have come from a text file or a sheet, and so may hold notes."""
     typed: Collection[int] = ()
     """The columns that are not of text."""
     file: str = ""

@@ -36,7 +36,7 @@ def joined_key(cells: list[str]) -> str:
 
 
 class Shaping:
-    """For one table of a class, or of the links in one of its slots."""
+    """Applies the conventions to one table of a class, or of the links in one of its slots."""
 
     def __init__(
         self,
@@ -78,8 +78,9 @@ class Shaping:
             return rows
         roles = self._catalog.roles(self._cls)
         known = {*roles, *self.expected}
+        # A column without a name stays so, unless it is known by its position, as in `column3`.
         names = [
-            name or given * (self._catalog.column_name(given, known) in known)
+            given if name or self._catalog.column_name(given, known) in known else ""
             for name, given in zip(rows.names, column_names(rows.names), strict=True)
         ]
         for column in self._key or ():
@@ -154,7 +155,8 @@ class Shaping:
             k, member, kind = columns[place]
             if unlisted := _unlisted(kind, texts, self.blanks):
                 among = f"{cells[k]} IN ({', '.join(map(literal, unlisted))})"
-                names.append(member + AS_TEXT * (1 + (member + AS_TEXT in names)))
+                kept = member + AS_TEXT
+                names.append(kept + AS_TEXT if kept in names else kept)
                 cells.append(f"CASE WHEN {among} THEN {cells[k]} END")
                 instead = literal(OTHER) if OTHER in kind.labels else "NULL"
                 cells[k] = f"CASE WHEN {among} THEN {instead} ELSE {cells[k]} END"

@@ -40,6 +40,17 @@ class _Source(NamedTuple):
     verbatim: bool = False
 
 
+class _Header(NamedTuple):
+    """A row of `header` in `queries/load/staging.sql`: one column of a source."""
+
+    source: int
+    position: int
+    name: str
+    role: str | None
+    state: str | None
+    """For a column of likelihoods, the state whose likelihood it holds."""
+
+
 class Staging:
     """Add tables and systems, then call `finish`, and then `locate` to match the rows with instances."""
 
@@ -51,8 +62,10 @@ class Staging:
         conventions: Conventions | None = None,
         append: bool = False,
     ) -> None:
-        """With `sync`, each source is the whole truth for its class or slot. With `append`, all numbered
-        rows are new."""
+        """With `sync`, each source is the whole truth for its class or slot.
+
+        With `append`, all numbered rows are new.
+        """
         self.database, self.catalog, self.sync = database, catalog, sync
         self.conventions = conventions or Conventions(database)
         self._numbering = Numbering(database, self.conventions, sync, append)
@@ -67,7 +80,7 @@ class Staging:
         """For each table that speaks of a flat network, the error if there are instances after all."""
         self._places: list[Callable[[int], Location]] = []
         self._sources: list[_Source] = []
-        self._headers: list[tuple[int, int, str, str | None, str | None]] = []
+        self._headers: list[_Header] = []
         database.define("id_key")
         database.define("load/cells")
         database.run("load/staging")
@@ -80,7 +93,8 @@ class Staging:
         roles = self.catalog.roles(cls)
         shaping = Shaping(self.database, self.catalog, self.conventions, cls, slot, table.missing)
         # A member that is really called `class` or `time` wins.
-        special = {"class", VERBATIM, *["time"] * self.catalog.temporal} - {*roles, *shaping.expected}
+        special = {"class", VERBATIM, "time"} if self.catalog.temporal else {"class", VERBATIM}
+        special -= {*roles, *shaping.expected}
         flat = cls == self.catalog.plain_class and not slot and not self._has_instances()
         keys = {"id", *map(str.casefold, [*roles, *special, *self.catalog.displayed_as, *shaping.expected])}
         slots = [name for name, role in roles.items() if role == "slot"]
@@ -102,35 +116,47 @@ class Staging:
                 findings_only = True
             if members or not ids_suffice:
                 others = [name for name in members if name in roles or name not in shaping.expected]
-                others = (
-                    others if findings_only or slot else column_names.unread(self.database, others, roles)
-                )
+                if not findings_only and not slot:
+                    others = column_names.unread(self.database, others, roles)
                 column_names.check_columns(others, rows.place(0), roles, slot, findings_only)
             if findings_only or slot:
                 members = [name for name in members if name == slot or roles.get(name) == "attribute"]
-            self._can_misfit |= len(self.catalog.subclasses[cls]) > 1 or "parameter" in map(
-                roles.get, members
-            )
+            sets_parameters = "parameter" in map(roles.get, members)
+            self._can_misfit |= sets_parameters or len(self.catalog.subclasses[cls]) > 1
             column = {name: f"c{k}" for k, name in enumerate(names)}
             subclass, time = (column.get(name) if name in special else None for name in ("class", "time"))
             if slot and time:
                 raise PrmkbError("links hold for all steps", rows.place(0), "delete the time column.")
             if self.sync and time:
                 warn("--sync removes nothing for a table of readings", table.place)
-            whole, declares = self.sync and not time, not findings_only and not slot
-            kind = _Source(declares, "table", cls, slot, bool(subclass), bool(time), whole, VERBATIM in names)
+            kind = _Source(
+                declares=not findings_only and not slot,
+                naming="table",
+                subject=cls,
+                slot=slot,
+                has_class=bool(subclass),
+                has_time=bool(time),
+                whole=self.sync and not time,
+                verbatim=VERBATIM in names,
+            )
             source = self._add_source(rows.place, kind, members, roles, weighed)
             self._name_blanks(source, shaping.blanks)
             if shaping.moved_from is not None:
                 self._renumbered[source] = shaping.moved_from
             count = self._add_rows(
-                rows, source, cls, subclass, column.get("id"), time, map(column.get, members)
+                rows,
+                source,
+                cls,
+                ids=column.get("id"),
+                subclass=subclass,
+                time=time,
+                members=map(column.get, members),
             )
             column_names.check_unnamed(self.database, rows)
             if "id" not in names and not time and count > 1:
                 hint = "add an id column for instances. To answer each row as a case, use `batch`."
                 raise PrmkbError(f"the table has {count:,} rows and no column named id", rows.place(0), hint)
-        if whole and not count:
+        if kind.whole and not count:
             hint = "check the export, or use `remove` if that is meant."
             raise PrmkbError("the table has no rows, so --sync would remove everything", table.place, hint)
 
@@ -145,12 +171,13 @@ class Staging:
             rows = shaping.of(written, self._numbering)
             if "id" not in (names := column_names.member_names(self.catalog, rows, set())):
                 raise column_names.no_id(rows)
-            source = self._add_source(rows.place, _Source(False, "table"), [], {})
-            self._add_rows(rows, source, cls, None, f"c{names.index('id')}", None, [])
+            source = self._add_source(rows.place, _Source(declares=False, naming="table"), [], {})
+            self._add_rows(rows, source, cls, ids=f"c{names.index('id')}")
 
     def add_system(self, system: System, naming: str) -> None:
         instances, links, parameters = system.instances, system.links, system.parameters
-        declaring, using = _Source(True, naming, whole=self.sync, verbatim=True), _Source(False, naming)
+        declaring = _Source(declares=True, naming=naming, whole=self.sync, verbatim=True)
+        using = _Source(declares=False, naming=naming)
         targets = links["target_class"] + "[" + links["target_id"] + "]"
         for rows, source, names, values in (
             (instances, declaring, np.full(len(instances["id"]), ""), instances["id"]),
@@ -162,8 +189,10 @@ class Staging:
 
     def add_adopted(self) -> None:
         """After a change of the model, stage the properties that it has made slots or attributes."""
-        source, _, name, *_ = np.array(self._headers, object).reshape(-1, 5).T
-        columns = {"source": source.astype(np.int64), "name": name}
+        columns = {
+            "source": np.array([header.source for header in self._headers], np.int64),
+            "name": np.array([header.name for header in self._headers], object),
+        }
         rows = self.database.columns("load/adopt", columns=columns)
         self._add_properties(rows, {"slot", "attribute"})
 
@@ -184,7 +213,8 @@ class Staging:
 
     def finish(self, clock: Clock) -> None:
         """End the staging: store what each source and column is, and turn the times into steps."""
-        if 0 < len(self.unnamed) < sum(bool(source.subject and not source.slot) for source in self._sources):
+        of_classes = [source for source in self._sources if source.subject and not source.slot]
+        if 0 < len(self.unnamed) < len(of_classes):
             place, cls = self.unnamed[0]  # such as an old copy, in the folder of the real table
             message = f"the table is not named for a class, and another is named for {cls}"
             raise PrmkbError(message, place, f"leave it out, or name its class, as in {cls}=PATH.")
@@ -272,13 +302,15 @@ class Staging:
 
     def _describe_sources(self) -> None:
         self.database.insert_rows("source", [(k, *source) for k, source in enumerate(self._sources)])
-        self.database.insert_rows("header", self._headers)
+        self.database.insert_rows("header", list(self._headers))
 
     def _add_properties(self, rows: Columns, roles: set[str]) -> None:
         """Stage what was stored as properties, after `finish`."""
         if len(rows["id"]):
             place = Location("the stored properties")
-            self._add_columns(lambda _: place, rows, _Source(False, "table"), rows["name"], rows["value"])
+            self._add_columns(
+                lambda _: place, rows, _Source(declares=False, naming="table"), rows["name"], rows["value"]
+            )
             self.roles |= roles
             self._may_have_blanks |= bool(np.isin(rows["value"], MISSING_WORDS).any())
             self.database.clear("source", "header")
@@ -296,10 +328,10 @@ class Staging:
         rows: Input,
         source: int,
         base: str,
-        subclass: str | None,
         ids: str | None,
-        time: str | None,
-        members: Iterable[str | None],
+        subclass: str | None = None,
+        time: str | None = None,
+        members: Iterable[str | None] = (),
     ) -> int:
         """Stage the columns that hold each of these, and return the number of rows that are not empty.
 
@@ -333,7 +365,7 @@ class Staging:
         self.names_classes |= kind.has_class or kind.naming != "table"
         for position, name in enumerate(names, 1):
             subject, sign, state = (weighed or {}).get(name, Heading(name))
-            self._headers.append((source, position, subject, roles.get(name), state if sign else None))
+            self._headers.append(_Header(source, position, subject, roles.get(name), state if sign else None))
         self.has_likelihoods |= bool(weighed)
         self.roles |= {roles.get(name, "parameter") for name in names}
         return source
@@ -345,7 +377,7 @@ class Staging:
         if not len(names):
             return
         kinds, kind = np.unique(names.astype(str), return_inverse=True)
-        sources = [self._add_source(place, source, [name] * bool(name), {}) for name in kinds.tolist()]
+        sources = [self._add_source(place, source, [name] if name else [], {}) for name in kinds.tolist()]
         columns = {"source": np.array(sources)[kind], "row": np.arange(len(kind)), "value": values}
         self.database.execute(
             "INSERT INTO staged SELECT source, row, class, class, id, NULL, [value::VARCHAR] FROM new_rows",

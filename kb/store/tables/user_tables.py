@@ -118,7 +118,9 @@ def _class_named(name: str, classes: list[tuple[str, bool]]) -> str | None:
 def _class_rows(database: Database, cls: str) -> str:
     members = database.run("class_columns", cls=cls)
     cells: dict[str, list[str]] = {"slot": [], "property": [], "attribute": []}
-    columns = ["id", *["i.class"] * all(name.casefold() != "class" for name, *_ in members)]
+    columns = ["id"]
+    if all(name.casefold() != "class" for name, *_ in members):
+        columns.append("i.class")
     for k, (name, role, default) in enumerate(members):
         ours, column = f"name = {literal(name)}", f"m{k}"
         if role == "slots":
@@ -143,7 +145,7 @@ def _class_rows(database: Database, cls: str) -> str:
 
 
 def _typed(database: Database, table: str, names: list[str]) -> str:
-    """A column of text that holds only numbers becomes one of numbers, unless it is the id."""
+    """Return a SELECT of a user's table. A column of text that holds only numbers is cast, but for the id."""
     kinds = database.describe(f"FROM {table}")
     found = dict(database.run("own_column_types", own=Table(table)))
 
