@@ -23,7 +23,7 @@ forks.set_forkserver_preload(
     [
         "pytest",
         "prmkb.cli.main",
-        "prmkb.formats.o3prm.reader",
+        "prmkb.formats.o3prm.model_reader",
         "prmkb.tasks.mine",
         "prmkb.tasks.advance",
         "prmkb.learning.fitting",

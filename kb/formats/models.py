@@ -78,7 +78,7 @@ def read_model(
             "--mission-time applies to an Open-PSA fault tree", Location(str(paths[0])), "leave it out."
         )
     if not networks:
-        from prmkb.formats.o3prm.reader import read_o3prm
+        from prmkb.formats.o3prm.model_reader import read_o3prm
 
         return read_o3prm(paths, system, classpath)
 

@@ -5,10 +5,10 @@ import numpy as np
 from prmkb.base.arrays import Floats
 from prmkb.errors import PrmkbError, listing
 from prmkb.formats.o3prm import syntax
-from prmkb.formats.o3prm.layout import Layout
 from prmkb.formats.o3prm.problems import gather
 from prmkb.formats.o3prm.scope import Scope
-from prmkb.formats.o3prm.tables import read_constants
+from prmkb.formats.o3prm.table_layout import Layout
+from prmkb.formats.o3prm.table_numbers import read_constants
 from prmkb.model import limits
 from prmkb.model.kinds import Call, Kind
 from prmkb.model.records import Type

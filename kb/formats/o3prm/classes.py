@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from prmkb.errors import warn
-from prmkb.formats.o3prm import decisions, noisy, syntax
+from prmkb.formats.o3prm import decision_tables, noisy, syntax
 from prmkb.formats.o3prm.aggregates import read_aggregate
 from prmkb.formats.o3prm.calls import read_call
 from prmkb.formats.o3prm.inverses import check_inverses
-from prmkb.formats.o3prm.layout import Layout
-from prmkb.formats.o3prm.parameters import Setting, evaluated_at
+from prmkb.formats.o3prm.parameter_values import Setting, evaluated_at
 from prmkb.formats.o3prm.problems import gather, parents_first
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.formats.o3prm.signatures import Signature, Signatures
-from prmkb.formats.o3prm.tables import read_table, read_weights
-from prmkb.formats.o3prm.temporal import check_time
+from prmkb.formats.o3prm.table_layout import Layout
+from prmkb.formats.o3prm.table_numbers import read_table, read_weights
+from prmkb.formats.o3prm.time_checks import check_time
 from prmkb.model import limits
 from prmkb.model.formulas import parameters_of
 from prmkb.model.influence_diagrams import UTILITY
@@ -73,7 +73,7 @@ class Definer:
         attribute = scope.owner.get(Attribute, written.name, written.place)
         result = self._signatures.types.records[attribute.type]
         if result == UTILITY:
-            decisions.check_utility(written, scope.owner)
+            decision_tables.check_utility(written, scope.owner)
         match written:
             case syntax.Attribute():
                 attribute = replace(
@@ -81,7 +81,7 @@ class Definer:
                     definitions=self._alternatives(written.tables, name, result.labels, scope),
                     initially=self._alternatives(written.initially, name, result.labels, scope),
                 )
-                return decisions.as_decision(attribute) if written.decision else attribute
+                return decision_tables.as_decision(attribute) if written.decision else attribute
             case syntax.Aggregate():
                 return replace(attribute, definitions=(read_aggregate(written, attribute, scope),))
             case syntax.NoisyOr():

@@ -13,7 +13,7 @@ from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.builder import dotted
 from prmkb.formats.o3prm.labels import unquoted
 from prmkb.formats.o3prm.modules import find_module, load_modules
-from prmkb.formats.o3prm.names import Namespace
+from prmkb.formats.o3prm.namespaces import Namespace
 from prmkb.formats.o3prm.parser import parse_with
 from prmkb.formats.o3prm.problems import gather
 

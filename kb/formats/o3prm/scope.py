@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from prmkb.errors import Location, PrmkbError
 from prmkb.formats.o3prm import syntax
-from prmkb.formats.o3prm.decisions import check_readable
+from prmkb.formats.o3prm.decision_tables import check_readable
 from prmkb.formats.o3prm.signatures import Signature, Signatures
 from prmkb.model.records import Attribute, Chain, Parameter, Slot
 

@@ -10,10 +10,10 @@ from typing import TypeVar
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.modules import Module
-from prmkb.formats.o3prm.names import Namespace
+from prmkb.formats.o3prm.namespaces import Namespace
 from prmkb.formats.o3prm.numbers import parameter_value
 from prmkb.formats.o3prm.problems import gather, parents_first
-from prmkb.formats.o3prm.types import Types
+from prmkb.formats.o3prm.type_declarations import Types
 from prmkb.model import limits
 from prmkb.model.influence_diagrams import UTILITY
 from prmkb.model.records import Attribute, Parameter, Slot

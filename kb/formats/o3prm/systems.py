@@ -6,7 +6,7 @@ from typing import NamedTuple
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.numbers import parameter_value
-from prmkb.formats.o3prm.parameters import Setting, check_settings
+from prmkb.formats.o3prm.parameter_values import Setting, check_settings
 from prmkb.formats.o3prm.problems import gather
 from prmkb.formats.o3prm.signatures import Signature, Signatures
 from prmkb.model import limits

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.errors import PrmkbError, listing
-from prmkb.formats.o3prm.layout import Layout
+from prmkb.formats.o3prm.table_layout import Layout
 from prmkb.model.distributions import check_weights
 from prmkb.model.formulas import evaluate, parameters_of
 from prmkb.model.influence_diagrams import evaluated_rows

@@ -9,12 +9,12 @@ from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.classes import read_classes
 from prmkb.formats.o3prm.expansion import expand
 from prmkb.formats.o3prm.modules import load_modules
-from prmkb.formats.o3prm.names import Namespace
+from prmkb.formats.o3prm.namespaces import Namespace
 from prmkb.formats.o3prm.notes import with_notes
 from prmkb.formats.o3prm.problems import gather
 from prmkb.formats.o3prm.signatures import Signatures
 from prmkb.formats.o3prm.systems import CheckedSystem
-from prmkb.formats.o3prm.types import Types
+from prmkb.formats.o3prm.type_declarations import Types
 from prmkb.model.records import Model
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from prmkb.errors import Location, PrmkbError, listing, suggest
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.modules import Module
-from prmkb.formats.o3prm.names import Namespace
+from prmkb.formats.o3prm.namespaces import Namespace
 from prmkb.formats.o3prm.numbers import integer, real
 from prmkb.formats.o3prm.problems import gather, parents_first
 from prmkb.model import limits
