@@ -11,7 +11,7 @@ from prmkb.base.arrays import Floats, Ints
 from prmkb.errors import MAX_LISTED, refuse
 from prmkb.graph.network import Variables
 from prmkb.inference.budget import Budget
-from prmkb.store.cases.case_rows import Cases, Varieties
+from prmkb.store.cases.case_rows import Cases, DistinctCases
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
 
@@ -24,7 +24,7 @@ class CaseTable:
 
     cases: Cases
     step: int
-    held: list[Varieties] | None
+    held: list[DistinctCases] | None
     weights: Floats | None = None
     """How often each distinct row counts, if not as in the table."""
 
@@ -60,12 +60,12 @@ class CaseTable:
     def __len__(self) -> int:
         return self.cases.count if self.weights is None else int(np.count_nonzero(self.weights))
 
-    def __iter__(self) -> Iterator[Varieties]:
+    def __iter__(self) -> Iterator[DistinctCases]:
         for rows in self.cases.chunks(self.step) if self.held is None else self.held:
             if self.weights is None:
                 yield rows
             elif (weights := self.weights[rows.number]).any():
-                yield Varieties(
+                yield DistinctCases(
                     *(column[weights > 0] for column in vars(replace(rows, rows=weights)).values())
                 )
 

@@ -26,7 +26,7 @@ from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Outline, Subproblem
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.idle import Switched, idle_in
-from prmkb.store.cases.case_rows import BLANK, SEVERAL, Varieties
+from prmkb.store.cases.case_rows import BLANK, SEVERAL, DistinctCases
 from prmkb.store.catalog.steps import step_of
 
 
@@ -244,7 +244,7 @@ class TabledWorlds:
                 counts += _counts(compiled.run(likelihoods[:, ours], cells, rows.rows[ours]), cells)
         return switched.idle_counts(counts)
 
-    def _idle_in(self, rows: Varieties) -> Bools:
+    def _idle_in(self, rows: DistinctCases) -> Bools:
         filled = np.zeros((len(self.network), len(rows.rows)), bool)
         filled[self._columns] = self._cases.states(rows) != BLANK
         return idle_in(self.network, filled)

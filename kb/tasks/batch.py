@@ -22,7 +22,7 @@ from prmkb.inference.subproblem import Refused
 from prmkb.results.row_answers import CaseAnswers
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
-from prmkb.store.cases.case_rows import Cases, Varieties
+from prmkb.store.cases.case_rows import Cases, DistinctCases
 from prmkb.store.cases.long_tables import is_long
 from prmkb.store.catalog.names import describe_variables
 from prmkb.store.catalog.steps import step_of
@@ -142,7 +142,7 @@ class _WhatIf:
         self.cells = [f"p{k}" for k in range(len(self._varies) + len(targets) * pipeline.query.best)]
         """A column for each state of each target, and then any for their best states."""
 
-    def rows(self, some: Varieties) -> _Rows:
+    def rows(self, some: DistinctCases) -> _Rows:
         likelihoods = self._cases.likelihood_rows(some, self._heeded)
         blinded = (
             np.where(self._hidden[:, None], self._blank[:, None], likelihoods) if self._hidden.any() else None
@@ -161,8 +161,8 @@ class _WhatIf:
 
 
 def posteriors(
-    pipeline: Pipeline, cases: Cases, rows: Iterable[Varieties]
-) -> Iterator[tuple[Varieties, Floats, bool, Floats]]:
+    pipeline: Pipeline, cases: Cases, rows: Iterable[DistinctCases]
+) -> Iterator[tuple[DistinctCases, Floats, bool, Floats]]:
     """Yield some rows, the targets' marginals without their own cells, whether those are exact, and margins.
 
     The marginals have a column for each row, which is NaN where the other cells are impossible. Each row
@@ -186,7 +186,7 @@ def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
     numbers = [*what_if.cells, "log_evidence", *["margin"] * pipeline.settings.approximate]
     doubles = ", ".join(f"{name} DOUBLE" for name in numbers)
     database.execute(
-        f"CREATE OR REPLACE TEMP TABLE reply (variety BIGINT, fault INTEGER, exact BOOLEAN, {doubles})"
+        f"CREATE OR REPLACE TEMP TABLE reply (distinct_case BIGINT, fault INTEGER, exact BOOLEAN, {doubles})"
     )
     width = len(numbers) + sum(meanings.shape[1] for meanings in cases.meanings)
     executor, share = pipeline.query.executor, cases.count
@@ -218,7 +218,11 @@ def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
         exact = np.full(len(fault), solution.exact and pipeline.totals.exact)
         values[:, fault >= 0] = np.nan  # which arrives as NULL
         database.insert(
-            "reply", variety=some.number, fault=fault, exact=exact, **dict(zip(numbers, values, strict=True))
+            "reply",
+            distinct_case=some.number,
+            fault=fault,
+            exact=exact,
+            **dict(zip(numbers, values, strict=True)),
         )
         failed += int(some.rows[fault >= 0].sum())
     return failed
@@ -237,7 +241,7 @@ def _answer(rows: _Rows) -> tuple[Floats, Solution]:
     return log_z, solution
 
 
-def _faults(cases: Cases, some: Varieties, log_z: Floats) -> Ints:
+def _faults(cases: Cases, some: DistinctCases, log_z: Floats) -> Ints:
     """Return for each row why it has no answer, or -1. That is a position in a list of the problems of cells,
     followed by IMPOSSIBLE and TOO_WIDE."""
     unread, problems = cases.faults(some), len(cases.problems)

@@ -65,13 +65,13 @@ class CaseFolds(Folds):
         whole = self._whole
         if deals:
             # Rows that are alike are held once, but dealt one by one. This is the distinct row of each.
-            variety = np.arange(len(whole.counts)).repeat(whole.counts.astype(np.int64))
-            self._is_labelled = whole.truth.max(axis=0)[variety] >= 0
-            self._variety = variety[self._is_labelled]
+            distinct_case = np.arange(len(whole.counts)).repeat(whole.counts.astype(np.int64))
+            self._is_labelled = whole.truth.max(axis=0)[distinct_case] >= 0
+            self._distinct_case = distinct_case[self._is_labelled]
 
     @property
     def truth(self) -> Ints:
-        return self._whole.truth.max(axis=0)[self._variety]
+        return self._whole.truth.max(axis=0)[self._distinct_case]
 
     def grouping(self, name: str, option: str) -> Grouping:
         return self._groupings[name].only(self._is_labelled)
@@ -87,7 +87,7 @@ class CaseFolds(Folds):
         kept = Kept(fresh(self._database, self._catalog), whole.table.keys)
 
         def counted(rows: np.ndarray) -> Floats:
-            return float_totals(self._variety[rows], np.ones(rows.sum()), len(whole.counts))
+            return float_totals(self._distinct_case[rows], np.ones(rows.sum()), len(whole.counts))
 
         def test_fold(number: int) -> Tested:
             rest = whole.counts - counted(split.withheld(number))

@@ -29,7 +29,7 @@ _kept = count()
 
 
 @dataclass(frozen=True)
-class Varieties:
+class DistinctCases:
     """Some distinct rows of a table of cases. Equal rows are one case, which is solved only once."""
 
     number: Ints
@@ -41,14 +41,14 @@ class Varieties:
     """How often each counts."""
     first_row: Ints
 
-    def __getitem__(self, rows: slice) -> "Varieties":
-        return Varieties(*(column[rows] for column in vars(self).values()))
+    def __getitem__(self, rows: slice) -> "DistinctCases":
+        return DistinctCases(*(column[rows] for column in vars(self).values()))
 
 
 class Cases:
     """A table of cases, read into DuckDB.
 
-    Its rows are held as `Coding` describes, and its distinct rows as the temporary table `variety`.
+    Its rows are held as `Coding` describes, and its distinct rows as the temporary table `distinct_case`.
     """
 
     def __init__(
@@ -93,8 +93,8 @@ class Cases:
         self._drop_padding(self.passed)
         if times is not None:
             self._check_weights(times)
-        self._table = Table("variety")
-        self.count = database.count("cases/varieties")
+        self._table = Table("distinct_case")
+        self.count = database.count("cases/distinct_cases")
         """The number of distinct rows."""
         self.likelihood_columns = len(weighed)
         self._bounds = offsets(np.array([len(each.likelihoods) for each in self._subjects]))
@@ -116,65 +116,65 @@ class Cases:
                 self._first_problem[k] = len(self.problems)
                 self.problems += likelihoods.problems(each.name, each.kind.labels)
 
-    def likelihood_rows(self, varieties: Varieties, variables: Iterable[int] | None = None) -> Floats:
-        """Return a row for each state of each of some variables, or of all, and a column for each variety."""
+    def likelihood_rows(self, cases: DistinctCases, variables: Iterable[int] | None = None) -> Floats:
+        """Return a row for each state of each of some variables, or of all, and a column for each case."""
         chosen = range(len(self.meanings)) if variables is None else variables
-        return np.vstack([self._likelihoods(varieties, k) for k in chosen])
+        return np.vstack([self._likelihoods(cases, k) for k in chosen])
 
-    def states(self, varieties: Varieties) -> Ints:
-        """Return a row for each variable: the one state that each variety allows, or BLANK, or SEVERAL."""
+    def states(self, cases: DistinctCases) -> Ints:
+        """Return a row for each variable: the one state that each case allows, or BLANK, or SEVERAL."""
         return np.array(
             [
-                _only_states(self._likelihoods(varieties, k).T)
+                _only_states(self._likelihoods(cases, k).T)
                 if k in self._first_problem
-                else _only_states(meanings)[varieties.codes[:, k]]
+                else _only_states(meanings)[cases.codes[:, k]]
                 for k, meanings in enumerate(self.meanings)
             ]
         )
 
-    def faults(self, varieties: Varieties) -> Ints:
+    def faults(self, cases: DistinctCases) -> Ints:
         """Return for each row a place in `problems`, or NO_FAULT."""
         if not self.problems:
-            return np.full(len(varieties.number), NO_FAULT)
-        each = [faults[codes] for faults, codes in zip(self._faults, varieties.codes.T, strict=True)]
+            return np.full(len(cases.number), NO_FAULT)
+        each = [faults[codes] for faults, codes in zip(self._faults, cases.codes.T, strict=True)]
         for k, first in self._first_problem.items():
-            faults = likelihoods.faults(self._numbers(varieties, k), varieties.codes[:, k] > 0)
+            faults = likelihoods.faults(self._numbers(cases, k), cases.codes[:, k] > 0)
             each.append(np.where(faults < 0, NO_FAULT, first + faults))
         return np.array(each).max(axis=0)
 
-    def chunks(self, size: int) -> Iterator[Varieties]:
+    def chunks(self, size: int) -> Iterator[DistinctCases]:
         """Yield the distinct rows, `size` at a time."""
         width = len(self.keys) + 4 * self.likelihood_columns  # a number takes more room than a code
         slab = max(SLAB_CELLS // width // size, 1) * size
         for first in range(0, self.count, slab):
-            varieties = self._read(first, first + slab - 1)
-            yield from (varieties[start : start + size] for start in range(0, len(varieties.number), size))
+            cases = self._read(first, first + slab - 1)
+            yield from (cases[start : start + size] for start in range(0, len(cases.number), size))
 
     def set_aside(self) -> None:
         """Drop the rows as written, and keep the distinct ones where the next table does not replace them."""
-        self._table = Table(f"variety_{next(_kept)}")
+        self._table = Table(f"distinct_case_{next(_kept)}")
         self._snapshot.database.run("cases/set_aside", kept=self._table)
 
-    def _read(self, first: int, last: int) -> Varieties:
+    def _read(self, first: int, last: int) -> DistinctCases:
         number, rows, first_row, *words = self._snapshot.database.columns(
-            "cases/rows", varieties=self._table, first=first, last=last
+            "cases/rows", distinct_cases=self._table, first=first, last=last
         ).values()
         small = np.min_scalar_type(max(map(len, self.meanings)))
         codes = np.zeros((len(number), len(self.keys)), small, order="F")
         for column, k in enumerate(k for k, each in enumerate(self._subjects) if each.states is not None):
             codes[:, k] = self._codes[k][self._coding.digits(words, column)]
         numbers = np.array(words[len(words) - self.likelihood_columns :]).reshape(-1, len(number)).T
-        return Varieties(number, codes, likelihoods=numbers, rows=rows, first_row=first_row)
+        return DistinctCases(number, codes, likelihoods=numbers, rows=rows, first_row=first_row)
 
-    def _numbers(self, varieties: Varieties, k: int) -> Floats:
-        return varieties.likelihoods[:, self._bounds[k] : self._bounds[k + 1]]
+    def _numbers(self, cases: DistinctCases, k: int) -> Floats:
+        return cases.likelihoods[:, self._bounds[k] : self._bounds[k + 1]]
 
-    def _likelihoods(self, varieties: Varieties, k: int) -> Floats:
+    def _likelihoods(self, cases: DistinctCases, k: int) -> Floats:
         """Return a row for each state of one variable. Cells that have a fault count as blank."""
-        meant = self.meanings[k].T.take(varieties.codes[:, k], axis=1)
+        meant = self.meanings[k].T.take(cases.codes[:, k], axis=1)
         if k in self._first_problem:
-            numbers = self._numbers(varieties, k)
-            sound = likelihoods.filled(numbers) & (likelihoods.faults(numbers, varieties.codes[:, k] > 0) < 0)
+            numbers = self._numbers(cases, k)
+            sound = likelihoods.filled(numbers) & (likelihoods.faults(numbers, cases.codes[:, k] > 0) < 0)
             np.copyto(meant, numbers.T, where=sound)
         return meant
 

@@ -115,7 +115,7 @@ class Sequences:
     def _read(self, cases: Cases) -> None:
         """Make a list of the cells that are not blank, sorted by sequence."""
         database, static = self._snapshot.database, self._snapshot.catalog.attribute_static[self.attributes]
-        sequence, variety, time, row = database.columns("time/sequence_cells").values()
+        sequence, distinct_case, time, row = database.columns("time/sequence_cells").values()
         texts, rows = database.columns("time/sequence_times").values()
         timed, steps = texts != "", np.full(len(texts), STATIC)
         clock, source = replace(self._snapshot.clock), np.zeros(timed.sum(), np.int64)
@@ -129,17 +129,21 @@ class Sequences:
             np.hstack([np.zeros((len(each.T), 0)), *(cases.likelihood_rows(some, [k]) for some in chunks)]).T
             for k, each in enumerate(cases.meanings)
         ]
-        fault = np.concatenate([NO_INTS, *map(cases.faults, chunks)])[variety]
+        fault = np.concatenate([NO_INTS, *map(cases.faults, chunks)])[distinct_case]
         messages = np.array([f"{problem.message}: {problem.hint}" for problem in cases.problems], object)
         self.errors[sequence[fault >= 0]] = messages[fault[fault >= 0]]
         filled = np.array([(each != 1).any(axis=1) for each in self._likelihoods]).T
-        at, column = np.nonzero(filled[variety])
-        sequence, step, variety = sequence[at], np.where(static[column], STATIC, steps[time[at]]), variety[at]
+        at, column = np.nonzero(filled[distinct_case])
+        sequence, step, distinct_case = (
+            sequence[at],
+            np.where(static[column], STATIC, steps[time[at]]),
+            distinct_case[at],
+        )
         if (timeless := (step == STATIC) & ~static[column]).any():
             raise PrmkbError(
                 "this row has a reading but no time", cases.place(row[at[timeless.argmax()]]), "fill it in."
             )
-        content = np.array([factorize_rows(*each.T)[0] for each in self._likelihoods])[column, variety]
+        content = np.array([factorize_rows(*each.T)[0] for each in self._likelihoods])[column, distinct_case]
         cell, first = factorize_rows(sequence, step, column)
         self.errors[sequence[content != content[first][cell]]] = (
             "two rows of this id differ about one variable"
@@ -147,14 +151,14 @@ class Sequences:
         self.sequence = sequence[first]
         self.step = step[first]
         self.column = column[first]
-        self._variety = variety[first]
+        self._distinct_case = distinct_case[first]
 
     def findings(self, cells: Ints, keys: Ints) -> Findings:
         """Return what some of the cells say, as findings on the variables with these `keys`."""
         parts = []
         for column, likelihoods in enumerate(self._likelihoods):
             ours = np.flatnonzero(self.column[cells] == column)
-            weights = likelihoods[self._variety[cells[ours]]]
+            weights = likelihoods[self._distinct_case[cells[ours]]]
             at, state = np.nonzero(weights)
             parts.append(Findings(keys[ours][at], state, weights[at, state]))
         return Findings.joined(parts).sorted()
