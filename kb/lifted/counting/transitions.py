@@ -152,3 +152,15 @@ class Transition:
             table[new] = self._rows(self._known[new], -np.eye(self.kernel.shape[1], dtype=np.int64)[state])
         self._without[state] = table, np.append(filled, new)
         return table
+
+
+def assign_moves(moves: Ints, known: Ints, rng: Generator | None) -> Ints:
+    """Return the other end of each member's move as [case, member], if moves[case, i, j] members go between
+    the states i and j, and each is `known` to be in one of the states i. Which members go where is drawn, or
+    without `rng` follows their order."""
+    keys = known + rng.random(known.shape) / 2 if rng else known
+    order = np.argsort(keys, axis=1, kind="stable")
+    in_order = np.broadcast_to(np.arange(moves.shape[2]), moves.shape).ravel().repeat(moves.ravel())
+    other = np.empty(order.shape, np.int64)
+    np.put_along_axis(other, order, in_order.reshape(order.shape), axis=1)
+    return other

@@ -5,41 +5,48 @@ import numpy as np
 from prmkb.base.arrays import Ints, factorize_records, offsets, run_starts
 from prmkb.graph.findings import Findings
 from prmkb.store.catalog.steps import STATIC, step_of, variable_of
-from prmkb.temporal.counting.individuals import Individuals
+from prmkb.temporal.counting.individuals import HUB, Individuals
+from prmkb.temporal.counting.nodes import node_at
 from prmkb.temporal.dynamic_network import DynamicNetwork
 
 
 class Evidence:
-    """An *event* is all that is found of one individual at one step. Static findings belong to step 0."""
+    """The findings on one component. An *event* is all that is found of one individual at one step."""
 
     def __init__(self, dynamic: DynamicNetwork, individuals: Individuals, last: int) -> None:
-        findings, self._count = dynamic.history.findings(dynamic.start, last), len(individuals)
+        findings = dynamic.history.findings(dynamic.start, last)
+        self._count = len(individuals)
         place = dynamic.template.network.places(variable_of(findings.variable))
-        step = step_of(findings.variable)
-        named = Findings(2 * individuals.place[place], findings.state, findings.weight)
-        self._span = len(individuals) + 1
-        order = np.argsort(keys := (step + 1) * self._span + individuals.owner[place] + 1, kind="stable")
-        self._keys, self._findings = keys[order], named[order]
+        step, owner = step_of(findings.variable), individuals.owner[place]
+        keys = self._key(step, owner)
+        order = np.argsort(keys, kind="stable")
+        self._keys = keys[order]
+        self._findings = Findings(node_at(individuals.place[place]), findings.state, findings.weight)[order]
 
-        opens = np.flatnonzero(run_starts(self._keys))
-        kind, _ = factorize_records(np.append(opens, len(order)), *vars(self._findings).values())
-        step, owner = step[order][opens], individuals.owner[place][order][opens]
-        self._step, self._owner, self._kind = step[owner >= 0], owner[owner >= 0], kind[owner >= 0] + 1
+        first = np.flatnonzero(run_starts(self._keys))
+        ordered = self._findings
+        kind, _ = factorize_records(
+            np.append(first, len(order)), ordered.variable, ordered.state, ordered.weight
+        )
+        step, owner = step[order[first]], owner[order[first]]
+        is_event = owner != HUB
+        self._step, self._owner, self._kind = step[is_event], owner[is_event], kind[is_event] + 1
         self.last = np.full(self._count, STATIC)
         """The step of each individual's last event."""
         self.last[self._owner] = self._step
 
-    def of(self, step: int, individual: int = -1) -> Findings:
-        """Return the static findings and those at one step, on an individual or by default on the hub. Their
-        variables are names, as in `slices.py`."""
-        keys = np.array([0, step + 1]) * self._span + individual + 1
+    def of(self, step: int, individual: int = HUB) -> Findings:
+        """Return the static findings and those at one step, on an individual or on the hub. Their variables
+        are nodes."""
+        keys = self._key(np.array([STATIC, step]), individual)
         ends = zip(self._keys.searchsorted(keys), self._keys.searchsorted(keys + 1), strict=True)
         return Findings.joined([self._findings[first:end] for first, end in ends])
 
     def kinds(self, step: int) -> Ints:
         """Give individuals the same number if they have the same findings at a step, and zero if they have
         none."""
-        kinds, ours = np.zeros(self._count, np.int64), slice(*self._step.searchsorted([step, step + 1]))
+        kinds = np.zeros(self._count, np.int64)
+        ours = slice(*self._step.searchsorted([step, step + 1]))
         kinds[self._owner[ours]] = self._kind[ours]
         return kinds
 
@@ -49,3 +56,7 @@ class Evidence:
         rows = rows[np.argsort(self._owner[rows], kind="stable")]
         bounds = offsets(np.bincount(self._owner[rows], minlength=self._count))
         return factorize_records(bounds, self._step[rows], self._kind[rows])[0]
+
+    def _key(self, step: Ints, owner: Ints | int) -> Ints:
+        """Return numbers that sort by step, and then by individual with the hub first."""
+        return (step - STATIC) * (self._count + 1) + (owner - HUB)

@@ -20,11 +20,14 @@ from prmkb.base.arrays import (
     factorize_rows,
     marks,
     offsets,
+    pack_pairs,
     places_in_runs,
-    totals,
+    unpack_pairs,
 )
 from prmkb.temporal.template import Template
 
+HUB = -1
+"""In place of an individual or a cohort, for a variable of the hub."""
 MAX_VARIABLES = 200
 """The most that one individual may have."""
 
@@ -33,8 +36,8 @@ def neighbours(template: Template) -> Ints:
     """Return for each variable how many other instances its own reads, or is read by."""
     instance, first = factorize(template.network.variables.instance)
     one, other = instance[template.network.arcs.child], instance[template.network.arcs.parent]
-    pairs = distinct((np.minimum(one, other) << 32 | np.maximum(one, other))[one != other])
-    return np.bincount(np.append(pairs >> 32, pairs & 0xFFFFFFFF), minlength=len(first))[instance]
+    pairs = distinct(pack_pairs(np.minimum(one, other), np.maximum(one, other))[one != other])
+    return np.bincount(np.concatenate(unpack_pairs(pairs)), minlength=len(first))[instance]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,25 +45,25 @@ class Individuals:
     """A component's template, divided into the hub and the individuals."""
 
     template: Template
-    """The hub, and one example of each build."""
+    """The hub, and one example of each cohort."""
     owner: Ints
-    """For each variable of the whole template, its individual, or -1 in the hub."""
+    """For each variable of the whole template, its individual, or HUB."""
     place: Ints
     """For each of them, the place in `template` of itself or of its like in the example."""
-    build: Ints
-    """Of each individual. Those of one build have the same tables, links and life."""
+    cohort: Ints
+    """The cohort of each individual. Those of one cohort have the same tables, links and life."""
     variable: Ints
     """The number of each one's first variable."""
 
     def __len__(self) -> int:
-        return len(self.build)
+        return len(self.cohort)
 
     @property
-    def build_of_place(self) -> Ints:
-        """The build of each variable of `template`, or -1 in the hub."""
-        builds = np.empty(len(self.template), np.int64)
-        builds[self.place] = np.append(self.build, -1)[self.owner]
-        return builds
+    def cohort_of_place(self) -> Ints:
+        """The cohort of each variable of `template`, or HUB."""
+        cohorts = np.empty(len(self.template), np.int64)
+        cohorts[self.place] = np.append(self.cohort, HUB)[self.owner]
+        return cohorts
 
     @staticmethod
     def of(template: Template) -> "Individuals | None":
@@ -72,26 +75,28 @@ class Individuals:
             return None
         inside = np.flatnonzero(owner >= 0)
         order = inside[np.argsort(owner[inside], kind="stable")]
-        name, bounds = -1 - np.arange(len(network)), offsets(np.bincount(owner[inside]))
-        name[order] = places_in_runs(owner[order])
+        bounds = offsets(np.bincount(owner[inside]))
+        # An individual's variable is known by its position there, and the hub's by a number of its own.
+        local = -1 - np.arange(len(network))
+        local[order] = places_in_runs(owner[order])
         own = network.table, template.first_table, template.first_step, template.last_step
         tables, _ = factorize_records(bounds, *(column[order] for column in own))
         home = np.maximum(owner[arcs.child], owner[arcs.parent])
         rows = np.flatnonzero(home >= 0)
         rows = rows[
-            np.lexsort((name[arcs.parent[rows]], arcs.chain[rows], name[arcs.child[rows]], home[rows]))
+            np.lexsort((local[arcs.parent[rows]], arcs.chain[rows], local[arcs.child[rows]], home[rows]))
         ]
-        links = name[arcs.child[rows]], arcs.chain[rows], name[arcs.parent[rows]], arcs.conversion[rows]
+        links = local[arcs.child[rows]], arcs.chain[rows], local[arcs.parent[rows]], arcs.conversion[rows]
         wiring, _ = factorize_records(offsets(np.bincount(home[rows], minlength=count)), *links)
-        build, examples = factorize_rows(tables, wiring)
+        cohort, examples = factorize_rows(tables, wiring)
         if len(examples) == count or not _can_count(template, owner):
             return None
         kept = np.append(marks(count, examples), True)[owner]
         like = np.arange(len(network))
-        like[inside] = order[bounds[examples[build[owner[inside]]]] + name[inside]]
+        like[inside] = order[bounds[examples[cohort[owner[inside]]]] + local[inside]]
         reduced = replace(template, network=replace(network, arcs=arcs[kept[arcs.parent]])).subset(kept)
         return Individuals(
-            reduced, owner, (kept.cumsum() - 1)[like], build, network.variables.variable[order[bounds[:-1]]]
+            reduced, owner, (kept.cumsum() - 1)[like], cohort, network.variables.variable[order[bounds[:-1]]]
         )
 
 
@@ -103,7 +108,7 @@ def _is_aggregate(template: Template, chains: Ints) -> Bools:
 
 
 def _owners(template: Template) -> Ints:
-    """Return the individual of each variable, or -1 in the hub.
+    """Return the individual of each variable, or HUB.
 
     Instances with more neighbours than the square root of the most are in the hub. Without them the rest
     falls into connected parts. A part is an individual if it has a memory or is counted, and no table of the
@@ -116,10 +121,10 @@ def _owners(template: Template) -> Ints:
     label = components(len(first), instance[inner.child], instance[inner.parent])[instance]
     outward = arcs[hub[arcs.child] & ~hub[arcs.parent]]
     counted = _is_aggregate(template, outward.chain)
-    fit = marks(len(first), label[template.interface], label[outward.parent[counted]])
-    fit &= ~marks(len(first), label[hub], label[outward.parent[~counted]], label[template.stands_in])
-    inside = (fit & (np.bincount(label, minlength=len(first)) <= MAX_VARIABLES))[label]
-    owner = np.full(len(network), -1)
+    qualifies = marks(len(first), label[template.interface], label[outward.parent[counted]])
+    qualifies &= ~marks(len(first), label[hub], label[outward.parent[~counted]], label[template.stands_in])
+    inside = (qualifies & (np.bincount(label, minlength=len(first)) <= MAX_VARIABLES))[label]
+    owner = np.full(len(network), HUB)
     owner[inside] = factorize(label[inside])[0]
     return owner
 
@@ -130,8 +135,6 @@ def _can_count(template: Template, owner: Ints) -> bool:
     counts = network.mark(arcs.child[(owner[arcs.child] < 0) & (owner[arcs.parent] >= 0)])
     arcs = arcs[counts[arcs.child] & _is_aggregate(template, arcs.chain)]
     previous = template.catalog.chain_previous[arcs.chain]
-    before, now = (
-        totals(arcs.child, some, len(network))
-        for some in (previous, ~previous & ~template.static[arcs.parent])
-    )
-    return bool((owner[arcs.parent] >= 0).all() and not (before * now).any())
+    reads_before = network.mark(arcs.child[previous])
+    reads_now = network.mark(arcs.child[~previous & ~template.static[arcs.parent]])
+    return bool((owner[arcs.parent] != HUB).all() and not (reads_before & reads_now).any())

@@ -6,19 +6,20 @@ from prmkb.inference import cost
 from prmkb.inference.cost import Cost
 from prmkb.lifted.counting.transitions import row_terms
 from prmkb.temporal.counting.groups import Group
-from prmkb.temporal.counting.slices import Piece
+from prmkb.temporal.counting.slices import CompiledPart
 
 
 @dataclass(frozen=True)
 class Move:
-    """Each member of a group goes from a state `before` to one `after`, with the weights of a piece."""
+    """Each member of a group goes from a state `before` to one `after`, with the weights of a compiled part
+    of the slice."""
 
-    piece: Piece
+    compiled: CompiledPart
     before: Group
     after: Group
 
     def cost(self, rows: float, contexts: float) -> Cost:
         """Return the cost of so many rows of its `Transition`. Steps that share them pay once."""
-        cells, slots = rows * self.after.cells, contexts * self.before.cells
+        cells, all_rows = rows * self.after.cells, contexts * self.before.cells
         terms = row_terms(self.after.size, len(self.before.states), len(self.after.states))
-        return Cost(rows * terms * cost.SPREAD, 16 * cells + 8 * slots, cells)
+        return Cost(rows * terms * cost.SPREAD, 16 * cells + 8 * all_rows, cells)

@@ -7,16 +7,18 @@ ones.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Ints, factorize_rows
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost
-from prmkb.temporal.counting.groups import Columns, Interface, counted
-from prmkb.temporal.counting.reports import Reports
-from prmkb.temporal.counting.slices import Count, Cut, Slice, cell_numbers
+from prmkb.lifted.counting.joint_states import cell_numbers, joint_states
+from prmkb.temporal.counting.emissions import Emissions
+from prmkb.temporal.counting.groups import Columns, Interface, counted, group_axis
+from prmkb.temporal.counting.nodes import in_step_before
+from prmkb.temporal.counting.slices import Count, Slice, SlicePart
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,97 +26,107 @@ class Stage:
     """One product and sum over the entries. Each entry has a `row` of the stage's table, and one of its
     `targets`.
 
-    By kind, the table is as follows. `look`: the likelihood of each state of a variable, and then zero for
-    the entries that have another state for it. `before` and `after`: a cut of the hub. `group`: the
-    transition of a group's histogram. `choose`: ones, a column for each choice of histograms of reports.
-    `report`: the probability of one group's choice. `pool`: a one, so that the entries are just summed into
-    the next message.
+    The table depends on the kind:
+
+    - `weigh`: the likelihood of each state of a variable, and then zero for entries that have another state
+    for it.
+    - `before` and `after`: that part of the hub.
+    - `group`: the transition of a group's histogram.
+    - `choose`: ones, with a column for each choice of the histograms of emissions.
+    - `emission`: the probability of one group's choice.
+    - `pool`: a one, so that the entries are just summed into the next message.
     """
 
-    kind: Literal["look", "before", "group", "choose", "report", "after", "pool"]
+    kind: Literal["weigh", "before", "group", "choose", "emission", "after", "pool"]
     subject: int
-    """The name of the variable that is looked at, or the number of the group."""
+    """The node of the variable that is weighed, or the number of the group."""
     row: Ints
     target: Ints
     targets: int
 
 
-def estimate(
-    before: Interface, after: Interface, reports: Reports
-) -> tuple[Cost, dict[tuple[str, int], float], float]:
-    """Estimate a step from sizes alone. Return its cost, the rows that it needs of each transition, and the
-    terms of its group stages.
+class StepEstimate(NamedTuple):
+    cost: Cost
+    rows: dict[tuple[str, int], float]
+    """The rows that the step needs of each transition, by the kind and the subject of its stage."""
+    terms: float
+    """The terms that its `group` stages sum."""
 
-    Once a group has moved, last step's count no longer follows from the histograms. While other groups still
-    have to read it, it multiplies the entries by `hidden`.
+
+def estimate(before: Interface, after: Interface, emissions: Emissions) -> StepEstimate:
+    """Estimate a step from sizes alone.
+
+    Once a group has moved, last step's counts no longer follow from the histograms. While other groups still
+    have to read them, they multiply the entries by `remembered`.
     """
-    assert after.after
-    whole = after.after
-    counts = {count.name for count in whole.counts if count.is_early}
-    counts |= {count.name + 1 for count in (before.after.tied if before.after else ())}
-    entries, terms, needed = before.cells * whole.cells(whole.before.new), 0.0, {}
-    cells, moved, members, hidden = [before.cells, entries], 1.0, 0, 1.0
+    assert after.sender
+    whole = after.sender
+    earlier_counts = {count.node for count in whole.counts if count.is_early}
+    if before.sender:
+        earlier_counts |= {in_step_before(count.node) for count in before.sender.tied}
+    everyone = sum(group.size for group in before.groups)
+    entries = before.cells * whole.cells(whole.before.new)
+    cells = [before.cells, entries]
+    rows: dict[tuple[str, int], float] = {}
+    terms, remembered = 0.0, 1.0
+    moved_histograms, moved_members = 1.0, 0
     for number, (old, new) in enumerate(zip(before.groups, after.groups, strict=True)):
-        context = whole.kernels[new.build].given.tolist()
-        read = np.array([name for name in context if name in counts], np.int64)
-        others = sum(group.size for group in before.groups) - old.size
-        variety = min(whole.cells(read), (others + 1.0) ** len(read))
-        needed["group", number] = min(
-            old.cells * variety * whole.cells(np.array(context, np.int64)) / whole.cells(read),
-            entries * hidden,
-        )
-        terms += entries * hidden * new.cells
-        entries, moved, members = entries / old.cells * new.cells, moved * old.cells, members + old.size
-        hidden = (
-            min(moved, whole.cells(read), (members + 1.0) ** len(read))
-            if number + 1 < len(after.groups)
-            else 1.0
-        )
-        cells.append(entries * hidden)
+        context = whole.kernels[new.cohort].given
+        read = np.array([node for node in context.tolist() if node in earlier_counts], np.int64)
+        counts_by_histogram = min(whole.cells(read), (everyone - old.size + 1.0) ** len(read))
+        reachable_rows = old.cells * counts_by_histogram * whole.cells(context) / whole.cells(read)
+        rows["group", number] = min(reachable_rows, entries * remembered)
+        terms += entries * remembered * new.cells
+        entries = entries / old.cells * new.cells
+        moved_histograms *= old.cells
+        moved_members += old.size
+        if number + 1 < len(after.groups):
+            remembered = min(moved_histograms, whole.cells(read), (moved_members + 1.0) ** len(read))
+        else:
+            remembered = 1.0
+        cells.append(entries * remembered)
     for number, new in enumerate(after.groups):
-        needed["report", number] = new.cells * whole.cells(whole.reports[new.build].given)
-    if reports.counts:
-        entries *= reports.choices
-        cells += [reports.cells, *[entries] * (len(after.groups) + len(reports.counts) + 1)]
+        rows["emission", number] = new.cells * whole.cells(whole.emissions[new.cohort].given)
+    if emissions.counts:
+        entries *= emissions.choices
+        cells += [emissions.cells, *[entries] * (len(after.groups) + len(emissions.counts) + 1)]
     cells += [entries * whole.cells(whole.after.new), after.cells]
     seconds = cost.STAGE * len(cells) + terms * cost.PUSH + sum(cells) * cost.LOG_CELL
-    return (
-        Cost(seconds, 48 * sum(cells) + 24 * max(cells) * (len(after.groups) + 4), max(cells)),
-        needed,
-        terms,
-    )
+    memory = 48 * sum(cells) + 24 * max(cells) * (len(after.groups) + 4)
+    return StepEstimate(Cost(seconds, memory, max(cells)), rows, terms)
 
 
 class Stages:
     """The stages of a step in order. They depend on no numbers, so like steps share them."""
 
-    def __init__(self, before: Interface, after: Interface, reports: Reports) -> None:
-        """The interfaces `before` and `after` the step and the `reports` all have the same groups."""
-        assert after.after
-        whole, columns = after.after, before.columns()
+    def __init__(self, before: Interface, after: Interface, emissions: Emissions) -> None:
+        """The interfaces `before` and `after` the step and the `emissions` all have the same groups."""
+        assert after.sender
+        whole, columns = after.sender, before.columns()
         self._slice: Slice = whole
         self.stages: list[Stage] = []
-        for count in before.after.tied if before.after else ():
-            columns[count.name] = counted(count, before.groups, columns)
+        for count in before.sender.tied if before.sender else ():
+            columns[count.node] = counted(count, before.groups, columns)
+        temporal = {axis for axis in columns if axis >= 0 and axis not in whole.static}
         columns = {
-            name + (name >= 0 and name not in whole.settled): column for name, column in columns.items()
+            in_step_before(axis) if axis in temporal else axis: column for axis, column in columns.items()
         }
-        for name in whole.settled.tolist():
-            self._look(columns, name, columns[name])
+        for node in whole.static.tolist():
+            self._weigh(columns, node, columns[node])
         self._count(columns, [count for count in whole.counts if count.is_early], before)
         late = [count for count in whole.counts if not count.is_early]
-        final = {*after.shape, *whole.after.given.tolist(), *(count.name for count in late)}
-        final.update(name for cut in whole.reports for name in cut.given.tolist())
-        contexts = [whole.kernels[group.build].given for group in after.groups]
-        columns = self._hub("before", whole.before, columns, final.union(*map(np.ndarray.tolist, contexts)))
+        final = {*after.shape, *whole.after.given.tolist(), *(count.node for count in late)}
+        final.update(node for part in whole.emissions for node in part.given.tolist())
+        contexts = [whole.kernels[group.cohort].given for group in after.groups]
+        columns = self._hub("before", whole.before, columns, final.union(*contexts))
         for number, (old, new) in enumerate(zip(before.groups, after.groups, strict=True)):
-            row = self._cells(columns, contexts[number]) * int(old.cells) + columns.pop(~number)
-            needed = final.union(*map(np.ndarray.tolist, contexts[number + 1 :]))
+            row = self._cells(columns, contexts[number]) * int(old.cells) + columns.pop(group_axis(number))
+            needed = final.union(*contexts[number + 1 :])
             columns = self._push("group", number, row, columns, needed, int(new.cells))
-            columns[~number] = np.tile(np.arange(int(new.cells)), self.stages[-1].targets)
-        self._count(columns, [count for count in late if not count.of_reports], after)
-        if reports.counts:
-            columns = self._report(columns, after, reports)
+            columns[group_axis(number)] = np.tile(np.arange(int(new.cells)), self.stages[-1].targets)
+        self._count(columns, [count for count in late if not count.of_emissions], after)
+        if emissions.counts:
+            columns = self._emit(columns, after, emissions)
         cells = after.cell_of(self._hub("after", whole.after, columns, set(after.shape)))
         self.stages.append(Stage("pool", 0, np.zeros_like(cells), cells, int(after.cells)))
 
@@ -125,45 +137,51 @@ class Stages:
     def _count(self, columns: Columns, counts: list[Count], interface: Interface) -> None:
         """Add a column for each count, and a stage that weighs it by its finding."""
         for count in counts:
-            self._look(columns, count.name, counted(count, interface.groups, columns))
+            self._weigh(columns, count.node, counted(count, interface.groups, columns))
 
-    def _report(self, columns: Columns, after: Interface, reports: Reports) -> Columns:
-        """Repeat each entry for every choice of the reports' histograms, and add the stages that weigh each
+    def _emit(self, columns: Columns, after: Interface, emissions: Emissions) -> Columns:
+        """Repeat each entry for every choice of the emissions' histograms, and add the stages that weigh each
         choice by its probability and by the findings on its counts."""
-        choices = int(reports.choices)
-        columns = self._push("choose", 0, np.zeros_like(columns[~0]), columns, set(columns), choices)
-        same = np.arange(len(columns[~0]))
-        chosen = {name: column[same % choices] for name, column in reports.columns.items()}
-        for number, (group, report) in enumerate(zip(after.groups, reports.groups, strict=True)):
-            if report.names:
-                context = self._cells(columns, self._slice.reports[group.build].given)
-                row = (context * int(group.cells) + columns[~number]) * int(report.cells) + chosen[~number]
-                self.stages.append(Stage("report", number, row, same, len(same)))
-        for count in reports.counts:
-            self._look(columns, count.name, chosen[count.name])
+        choices = int(emissions.choices)
+        columns = self._push(
+            "choose", 0, np.zeros_like(columns[group_axis(0)]), columns, set(columns), choices
+        )
+        same = np.arange(len(columns[group_axis(0)]))
+        chosen = {axis: column[same % choices] for axis, column in emissions.columns.items()}
+        for number, (group, emission) in enumerate(zip(after.groups, emissions.groups, strict=True)):
+            if emission.nodes:
+                context = self._cells(columns, self._slice.emissions[group.cohort].given)
+                row = (context * int(group.cells) + columns[group_axis(number)]) * int(
+                    emission.cells
+                ) + chosen[group_axis(number)]
+                self.stages.append(Stage("emission", number, row, same, len(same)))
+        for count in emissions.counts:
+            self._weigh(columns, count.node, chosen[count.node])
         return columns
 
-    def _look(self, columns: Columns, name: int, states: Ints) -> None:
+    def _weigh(self, columns: Columns, node: int, states: Ints) -> None:
         """Add a stage that gives a variable these `states`, and weighs each entry by the finding on it. An
         entry that has another state for it already gets weight zero."""
-        row = np.where(columns.setdefault(name, states) == states, states, self._slice.sizes[name])
-        self.stages.append(Stage("look", name, row, np.arange(len(row)), len(row)))
+        row = np.where(columns.setdefault(node, states) == states, states, self._slice.sizes[node])
+        self.stages.append(Stage("weigh", node, row, np.arange(len(row)), len(row)))
 
-    def _cells(self, columns: Columns, names: Ints) -> Ints:
+    def _cells(self, columns: Columns, nodes: Ints) -> Ints:
         """Return for each entry the number of its joint state of some variables."""
         count = len(next(iter(columns.values())))
         return cell_numbers(
-            [columns[name] for name in names.tolist()], self._slice.sizes[names].tolist(), count
+            [columns[node] for node in nodes.tolist()], self._slice.sizes[nodes].tolist(), count
         )
 
-    def _hub(self, kind: Literal["before", "after"], cut: Cut, columns: Columns, needed: set[int]) -> Columns:
-        """Add the stage of a cut of the hub. Return the `needed` columns, and those of the cut's new
+    def _hub(
+        self, kind: Literal["before", "after"], part: SlicePart, columns: Columns, needed: set[int]
+    ) -> Columns:
+        """Add the stage of a part of the hub. Return the `needed` columns, and those of the part's new
         variables."""
         found = self._push(
-            kind, 0, self._cells(columns, cut.given), columns, needed, self._slice.cells(cut.new)
+            kind, 0, self._cells(columns, part.given), columns, needed, self._slice.cells(part.new)
         )
-        new = np.tile(self._slice.joint_states(cut.new).T, self.stages[-1].targets)
-        return found | dict(zip(cut.new.tolist(), new, strict=True))
+        new = np.tile(joint_states(self._slice.sizes[part.new]), self.stages[-1].targets)
+        return found | dict(zip(part.new.tolist(), new, strict=True))
 
     def _push(
         self,
@@ -178,7 +196,7 @@ class Stages:
 
         Return the needed columns for the entries after it: `width` entries for each target.
         """
-        kept = {name: column for name, column in columns.items() if name in needed}
+        kept = {axis: column for axis, column in columns.items() if axis in needed}
         target, first = factorize_rows(np.zeros_like(row), *kept.values())
         self.stages.append(Stage(kind, subject, row, target, len(first)))
-        return {name: column[first].repeat(width) for name, column in kept.items()}
+        return {axis: column[first].repeat(width) for axis, column in kept.items()}

@@ -8,22 +8,25 @@ from prmkb.base.arrays import Floats, Ints, offsets
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Subproblem
+from prmkb.lifted.counting.joint_states import joint_states
 from prmkb.store.catalog.steps import variable_of
+from prmkb.temporal.counting.emissions import Emissions
 from prmkb.temporal.counting.events import Evidence
 from prmkb.temporal.counting.groups import Group, Interface
-from prmkb.temporal.counting.individuals import Individuals
+from prmkb.temporal.counting.individuals import HUB, Individuals
 from prmkb.temporal.counting.moves import Move
-from prmkb.temporal.counting.reports import Reports
-from prmkb.temporal.counting.slices import Cut, Piece, Slice
+from prmkb.temporal.counting.nodes import node_at
+from prmkb.temporal.counting.slices import CompiledPart, Slice, SlicePart
 from prmkb.temporal.counting.stages import Stages
-from prmkb.temporal.counting.step_passes import Shelf, Step
+from prmkb.temporal.counting.step_cache import StepCache
+from prmkb.temporal.counting.step_passes import Step
 from prmkb.temporal.driver import Request
 from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.template import fingerprint
 
 
 class StepBuilder:
-    """Makes the `Step` of any time, and keeps the slices and compiled pieces that later steps can reuse."""
+    """Makes the `Step` of any time, and keeps the slices and compiled parts that later steps can reuse."""
 
     def __init__(
         self,
@@ -40,43 +43,55 @@ class StepBuilder:
             self._template.network,
             replace(settings, method="ve", engine="numpy", approximate=False),
             maximised=np.array([request.maximise]),
-            wanted=range(len(self._template.network.tables.cpt) * request.gradients),
+            wanted=range(len(self._template.network.tables.cpt) if request.gradients else 0),
         )
         self._asks = bool(len(request.variable))
         place = dynamic.template.network.places(request.variable)
-        hub = individuals.owner[place] < 0
-        names = 2 * individuals.place[place[hub]]
-        self._asked = set(zip(request.step[hub].tolist(), names.tolist(), strict=True))
-        """The steps and names of the hub's variables that are asked about."""
+        hub = individuals.owner[place] == HUB
+        nodes = node_at(individuals.place[place[hub]])
+        self._asked = set(zip(request.step[hub].tolist(), nodes.tolist(), strict=True))
+        """The steps and nodes of the hub's variables that are asked about."""
         self.slices: dict[tuple[bytes, tuple[int, ...]], Slice] = {}
-        self.shelf = Shelf(settings.budget.bytes / 8)
+        self.cache = StepCache(settings.budget.bytes / 8)
 
-    def step(self, time: int, before: Interface, leaders: Ints) -> Step:
-        """Return the step at a `time` for the groups that enter it. `leaders` has one member of each group,
+    def step(self, time: int, before: Interface, examples: Ints) -> Step:
+        """Return the step at a `time` for the groups that enter it. `examples` has one member of each group,
         whose findings are those of all. Nothing large is made until the step runs."""
-        whole, populations, log_scale = self._slice(time)
-        findings, moves = self._evidence.of(time), {}
-        after, reported = list[Group](), list[Group]()
-        for number, (old, leader) in enumerate(zip(before.groups, leaders.tolist(), strict=True)):
-            own = self._evidence.of(time, leader)
-            after.append(new := _with_states(old, whole, whole.states[old.build], own))
-            moves["group", number] = Move(self._piece(whole, whole.kernels[old.build], own), old, new)
-            reported.append(report := _with_states(old, whole, whole.reported[old.build], own))
-            if report.names:
-                moves["report", number] = Move(self._piece(whole, whole.reports[old.build], own), new, report)
-        counts = tuple(count for count in whole.counts if count.of_reports)
-        names = (np.array([count.name]) for count in counts)
-        allowed = tuple((findings.likelihoods(name, whole.sizes[name]) > 0).tobytes() for name in names)
-        parts = before, Interface(tuple(after), whole), Reports(tuple(reported), counts, allowed)
+        whole, population_values, log_scale = self._slice(time)
+        findings = self._evidence.of(time)
+        moves: dict[tuple[str, int], Move] = {}
+        moved: list[Group] = []
+        emitted: list[Group] = []
+        for number, (old, example) in enumerate(zip(before.groups, examples.tolist(), strict=True)):
+            own = self._evidence.of(time, example)
+            new = _with_states(old, whole, whole.states[old.cohort], own)
+            moves["group", number] = Move(self._compiled(whole, whole.kernels[old.cohort], own), old, new)
+            emission = _with_states(old, whole, whole.emitted[old.cohort], own)
+            if emission.nodes:
+                compiled = self._compiled(whole, whole.emissions[old.cohort], own)
+                moves["emission", number] = Move(compiled, new, emission)
+            moved.append(new)
+            emitted.append(emission)
+        counts = tuple(count for count in whole.counts if count.of_emissions)
+        nodes = (np.array([count.node]) for count in counts)
+        allowed = tuple((findings.likelihoods(node, whole.sizes[node]) > 0).tobytes() for node in nodes)
+        after, emissions = Interface(tuple(moved), whole), Emissions(tuple(emitted), counts, allowed)
         return Step(
-            whole,
-            *parts,
-            lambda: self.shelf.get(parts, lambda: Stages(*parts)),
-            findings,
-            {kind: self._piece(whole, getattr(whole, kind), findings) for kind in ("before", "after")},
-            moves,
-            populations,
-            log_scale,
+            slice=whole,
+            before=before,
+            after=after,
+            emissions=emissions,
+            stages=lambda: self.cache.get(
+                (before, after, emissions), lambda: Stages(before, after, emissions)
+            ),
+            findings=findings,
+            hub={
+                "before": self._compiled(whole, whole.before, findings),
+                "after": self._compiled(whole, whole.after, findings),
+            },
+            moves=moves,
+            population_values=population_values,
+            log_scale=log_scale,
         )
 
     def _slice(self, time: int) -> tuple[Slice, Floats, float]:
@@ -96,24 +111,28 @@ class StepBuilder:
             return self.slices[key, idle]
 
         seen = self._evidence.of(time).variable
-        idle = (name for name in without(()).unread if name not in seen and (time, name) not in self._asked)
+        idle = (node for node in without(()).unread if node not in seen and (time, node) not in self._asked)
         return (
             without(tuple(idle)),
             network.tables.probs[len(template.network.tables.probs) :],
             float(scale[0]),
         )
 
-    def _piece(self, whole: Slice, cut: Cut, findings: Findings) -> Piece:
-        """Return a cut compiled under those of some findings that fall in it."""
-        ours, own = whole.on(findings, cut), len(self._template.network.tables.cpt)
+    def _compiled(self, whole: Slice, part: SlicePart, findings: Findings) -> CompiledPart:
+        """Return a part compiled under those of some findings that fall in it."""
+        ours, own = whole.on(findings, part), len(self._template.network.tables.cpt)
         varying = range(0 if self._gradients else own, len(whole.network.tables.cpt))
-        key = cut, ours.variable.tobytes(), ours.state.tobytes(), ours.weight.tobytes()
+        key = part, ours.variable.tobytes(), ours.state.tobytes(), ours.weight.tobytes()
         subproblem = replace(self._subproblem, varying=varying)
-        return self.shelf.get(key, lambda: Piece(whole, cut, ours, subproblem, self._compile, self._asks))
+        return self.cache.get(
+            key, lambda: CompiledPart(whole, part, ours, subproblem, self._compile, self._asks)
+        )
 
 
-def _with_states(group: Group, whole: Slice, names: Ints, findings: Findings) -> Group:
+def _with_states(group: Group, whole: Slice, nodes: Ints, findings: Findings) -> Group:
     """Return the same members, counted by the joint states of some variables that their findings allow."""
-    weights, states = findings.likelihoods(names, whole.sizes[names]), whole.joint_states(names)
-    states = states[(weights[states + offsets(whole.sizes[names])[:-1]] > 0).all(axis=1)]
-    return Group(group.build, group.size, tuple(names.tolist()), tuple(map(tuple, states.tolist())))
+    sizes = whole.sizes[nodes]
+    states = joint_states(sizes).T
+    likelihoods = findings.likelihoods(nodes, sizes)[states + offsets(sizes)[:-1]]
+    states = states[(likelihoods > 0).all(axis=1)]
+    return Group(group.cohort, group.size, tuple(nodes.tolist()), tuple(map(tuple, states.tolist())))

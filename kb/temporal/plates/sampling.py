@@ -18,6 +18,7 @@ from prmkb.graph.factors import Scopes, Views, finite, values_of
 from prmkb.inference.elimination.sampling import Conditionals
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline, Subproblem
+from prmkb.lifted.counting.joint_states import cell_numbers, joint_states
 from prmkb.planning.case_axis import CaseAxis
 from prmkb.temporal.plates.plate import Phase, Plate
 from prmkb.temporal.plates.readings import Block
@@ -82,17 +83,14 @@ class PlateSampler:
                 if logs.max(axis=0).min() == -np.inf:
                     return None
                 cell[unknown] = _draw_rows(logs, case[unknown], rng)
-            shape = sizes[places].tolist()
-            joint_states = np.indices(shape).reshape(len(shape), math.prod(shape))
-            states[places] = joint_states.take(cell, axis=1)
+            joint = joint_states(sizes[places])
+            states[places] = joint.take(cell, axis=1)
             if number + 1 < len(sets):
                 earlier_case = case
                 case, first = factorize_rows(case, cell)
                 tables = [table.take(earlier_case[first], axis=1) for table in tables]
-                tables.append(_indicators(cell[first], joint_states.shape[1]))
-        before = np.zeros(after.size, np.int64)
-        for place in phase.before.tolist():
-            before = before * sizes[place] + states[place]
+                tables.append(_indicators(cell[first], joint.shape[1]))
+        before = cell_numbers(states[phase.before], sizes[phase.before], after.size)
         return Drawn(states.reshape(-1, *after.shape), before.reshape(after.shape))
 
     def _axis(self, phase: Phase, observed: Ints, number: int) -> CaseAxis:
