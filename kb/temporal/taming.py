@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, factorize, factorize_rows, offsets, totals
+from prmkb.base.arrays import Bools, Floats, Ints, components, factorize, factorize_rows, owners, totals
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import finite, log, log_sum
 from prmkb.inference.problem import widest_margin
@@ -174,19 +174,15 @@ def _dbscan(points: Floats, radius: float) -> Ints:
     One point stands for all in its cell of a grid, whose diagonal is `radius`. This and the limit on
     neighbours can split a cluster of plain DBSCAN, but never join two.
     """
-    from scipy.sparse import csr_array
     from scipy.spatial import KDTree
-    from sklearn.cluster import DBSCAN
 
     cell, first = _equal_rows(np.floor(points * (math.sqrt(points.shape[1]) / radius)))
     points = points[first]
     nearest = KDTree(points).query(points, MAX_NEIGHBOURS + 1, distance_upper_bound=radius)
     distances, neighbours = map(np.asarray, nearest)
     near = np.isfinite(distances)
-    # Edges of one length spare DBSCAN from sorting each point's neighbours.
-    edges = np.ones(near.sum()), neighbours[near], offsets(near.sum(axis=1))
-    graph = csr_array(edges, (len(points), len(points)))
-    return DBSCAN(1.0, min_samples=1, metric="precomputed").fit_predict(graph.maximum(graph.T))[cell]
+    least_connected = components(len(points), owners(near.sum(axis=1)), neighbours[near])
+    return factorize(least_connected)[0][cell]
 
 
 def _bisect(rows: Floats, counts: Ints, cluster: Ints, eps: float) -> Ints:

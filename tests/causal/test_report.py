@@ -3,6 +3,7 @@
 import os
 import shutil
 from html import unescape
+from importlib.util import find_spec
 
 import pytest
 from lxml import html as pages
@@ -32,8 +33,9 @@ return {
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (driver := shutil.which("chromedriver")) and not os.environ.get("CI"):
-        pytest.skip("chromedriver is not installed")
+    driver = shutil.which("chromedriver")
+    if not (driver and find_spec("selenium")) and not os.environ.get("CI"):
+        pytest.skip("chromedriver or selenium is not installed")
     assert driver
     from selenium import webdriver
 

@@ -217,7 +217,6 @@ def test_a_small_query_imports_nothing_heavy(base):
         "python_calamine",
         "rich",
         "scipy",
-        "sklearn",
     }
     assert "probability" in done.stdout and "duckdb" in done.stderr.split()
     assert not heavy & set(done.stderr.split())

@@ -1,25 +1,24 @@
-"""`evaluate`, against predictions by hand that scikit-learn scores."""
+"""`evaluate`, against predictions and scores by hand."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import metrics
 
 import prmkb
 from prmkb import PrmkbError
 from tests.learning.test_structure import base, table, unknown
+from tests.oracle import scores
 
 FLAT = "class N { boolean x { ? }; int(0, 2) y dependson x { ? }; }"
 
 
 def assert_scores(found, truth, probs):
-    states, probs = range(probs.shape[1]), probs.round(13)
-    scores = probs if len(states) > 2 else probs[:, 1]
+    probs = probs.round(13)
     assert (found.cases, found.exact) == (len(truth), True)
-    assert found.accuracy == pytest.approx(metrics.accuracy_score(truth, probs.argmax(axis=1)))
-    assert found.log_loss == pytest.approx(metrics.log_loss(truth, probs, labels=states))
-    assert found.brier == pytest.approx(metrics.brier_score_loss(truth, scores, labels=states))
-    assert found.auc == pytest.approx(metrics.roc_auc_score(truth, scores, multi_class="ovr"))
+    assert found.accuracy == pytest.approx(scores.accuracy(truth, probs))
+    assert found.log_loss == pytest.approx(scores.log_loss(truth, probs))
+    assert found.brier == pytest.approx(scores.brier(truth, probs))
+    assert found.auc == pytest.approx(scores.auc(truth, probs))
 
 
 @pytest.mark.parametrize("stored", [False, True])

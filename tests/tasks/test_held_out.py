@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import metrics
 
 import prmkb
 from prmkb import PrmkbError, PrmkbWarning
 from tests.bases import from_network, grid
 from tests.commands import run, succeed
 from tests.learning.test_structure import base, table, unknown
+from tests.oracle.scores import log_loss
 from tests.tasks.test_evaluate import FLAT, assert_scores
 
 CLINIC = """class Owner { labels(north, south) side { ? }; }
@@ -94,7 +94,7 @@ def test_a_group_is_predicted_from_the_other_groups_alone(tmp_path, group):
     kb, frame = clinic(tmp_path), visits()
     found = kb.evaluate("Visit.ill", group=group, folds=60)
     share = (frame.ill.sum() - 6 * frame.ill.to_numpy() + 1) / 356
-    assert found.log_loss == pytest.approx(metrics.log_loss(frame.ill, share))
+    assert found.log_loss == pytest.approx(log_loss(frame.ill, share))
     assert found.learned_from.startswith("the stored evidence: other values of")
     assert kb.evaluate("Visit.ill", group=group).auc == 0.5
 
@@ -170,7 +170,7 @@ def test_later_values_are_predicted_from_earlier_ones(tmp_path, stored, days):
     frame = table(day=[*np.repeat(days, 3), None], ill=ill)[::-1]
     kb = base(tmp_path, f"class N {{ {unknown(['ill'])} }}", **{"N": frame} if stored else {})
     found = kb.evaluate("ill", *[frame] * (not stored), by="day")
-    assert found.log_loss == pytest.approx(metrics.log_loss(ill[3:9], [3 / 5] * 3 + [4 / 8] * 3))
+    assert found.log_loss == pytest.approx(log_loss(ill[3:9], [3 / 5] * 3 + [4 / 8] * 3))
     assert found.cases == 6 and found.learned_from.endswith("earlier values of day")
 
 
@@ -244,7 +244,7 @@ def test_the_baseline_learns_what_follows_the_last_finding_however_long_ago(tmp_
     shares = frame.busy.groupby(last).agg(lambda busy: (busy.sum() + 1) / (len(busy) + 2))
     expected = last.map(shares).fillna((frame.busy.sum() + 1) / (len(frame) + 2))
     found = kb.evaluate("Room.busy", no_fit=True)
-    assert found.baseline.log_loss == pytest.approx(metrics.log_loss(frame.busy, expected))
+    assert found.baseline.log_loss == pytest.approx(log_loss(frame.busy, expected))
     assert found.log_loss < found.baseline.log_loss + 0.05
 
 
