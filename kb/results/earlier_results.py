@@ -13,35 +13,40 @@ import duckdb
 
 from prmkb.formats.models import extension_of
 from prmkb.formats.tables.apostrophes import unmarked
-from prmkb.results.decisions import Decisions, Explanations
 from prmkb.results.layout import Layout, shape_of
 from prmkb.results.overwriting import head_of
-from prmkb.results.posteriors import Joint, Marginals, MostProbable
-from prmkb.results.rankings import Actions, Derivatives, Observations, Reasons, Surprises
 from prmkb.results.record_rows import RECORD_LAYOUT
-from prmkb.results.request_answers import RequestAnswers
-from prmkb.results.row_answers import CaseAnswers, Conflicts
 from prmkb.results.seals import is_sealed
 from prmkb.store.file.database import Database, Runtime, literal
 from prmkb.store.write_report import Record
 
-LAYOUTS = (
-    Actions.layout,
-    CaseAnswers.layout,
-    Conflicts.layout,
-    Decisions.layout,
-    Derivatives.layout,
-    Explanations.layout,
-    Joint.layout,
-    Marginals.layout,
-    MostProbable.layout,
-    Observations.layout,
-    Observations.layout_of_utilities,
-    Reasons.layout,
-    RequestAnswers.layout,
-    Surprises.layout,
-)
 _runtime = cache(Runtime)
+
+
+def layouts() -> list[Layout]:
+    """Return the layouts of all kinds of result. Their modules are imported only now, for a quick start."""
+    from prmkb.results.decisions import Decisions, Explanations
+    from prmkb.results.posteriors import Joint, Marginals, MostProbable
+    from prmkb.results.rankings import Actions, Derivatives, Observations, Reasons, Surprises
+    from prmkb.results.request_answers import RequestAnswers
+    from prmkb.results.row_answers import CaseAnswers, Conflicts
+
+    return [
+        Actions.layout,
+        CaseAnswers.layout,
+        Conflicts.layout,
+        Decisions.layout,
+        Derivatives.layout,
+        Explanations.layout,
+        Joint.layout,
+        Marginals.layout,
+        MostProbable.layout,
+        Observations.layout,
+        Observations.layout_of_utilities,
+        Reasons.layout,
+        RequestAnswers.layout,
+        Surprises.layout,
+    ]
 
 
 def is_earlier(path: Path, columns: Sequence[str] | None = None, record: type[Record] | None = None) -> bool:
@@ -54,7 +59,7 @@ def is_earlier(path: Path, columns: Sequence[str] | None = None, record: type[Re
     if extension not in (".csv", ".json"):
         return is_sealed(path)
     header = _header(path)
-    if any(_fits(header, layout, columns or header) for layout in LAYOUTS):
+    if any(_fits(header, layout, columns or header) for layout in layouts()):
         return _has_only(path, header)
     if extension == ".json":
         return _is_document(path, record)
@@ -71,7 +76,7 @@ def is_answer(path: Path) -> bool:
     header = _header(path)
     if "id" in map(str.casefold, header):
         return False
-    variants = [names for layout in LAYOUTS for names in layout.variants()]
+    variants = [names for layout in layouts() for names in layout.variants()]
     endings = [[name for name in names if name not in ("class", "instance")] for names in variants]
     return any(header[-len(ending) :] == ending for ending in endings)
 
@@ -87,7 +92,7 @@ def _is_document(path: Path, record: type[Record] | None) -> bool:
     try:
         text = path.read_text(encoding="utf-8")
         value = json.loads(text)
-        if any(layout.is_document(text, value) for layout in LAYOUTS):
+        if any(layout.is_document(text, value) for layout in layouts()):
             return True
         return record is not None and shape_of(record)(value)
     except (OSError, ValueError, OverflowError, RecursionError):

@@ -7,6 +7,7 @@ from typing import BinaryIO
 from prmkb.errors import Location, PrmkbError
 from prmkb.results import overwriting, seals
 from prmkb.results.charts import Charted
+from prmkb.results.earlier_results import is_earlier
 from prmkb.results.picture import PICTURE_FORMATS
 from prmkb.results.record_rows import record_rows
 from prmkb.results.rows import Rows, Tabular
@@ -67,8 +68,6 @@ def check(
 
     Before either is known, only what no table may replace is refused.
     """
-    from prmkb.results.earlier_results import is_earlier  # which imports every kind of result
-
     overwriting.check(path, inputs, overwrite, is_earlier=lambda file: is_earlier(file, columns, record))
 
 

@@ -8,6 +8,7 @@ from prmkb.errors import Location, PrmkbError, listing
 from prmkb.formats.models import EXTENSIONS, is_model, is_unread_model, unread_format
 from prmkb.formats.tables.delimited import is_table
 from prmkb.formats.text import read_text
+from prmkb.results.earlier_results import is_answer
 from prmkb.results.seals import is_sealed
 from prmkb.store.catalog import own_tables
 from prmkb.store.tables.inputs import NamedTable, split_name
@@ -34,8 +35,6 @@ def models_in(folder: Path) -> list[Path]:
 
 def tables_in(folder: Path) -> list[Path]:
     """Return the tables that a folder stands for. Results that were written to it are not among them."""
-    from prmkb.results.earlier_results import is_answer
-
     return [path for path in _files_in(folder) if is_table(path) and not (path.is_file() and is_answer(path))]
 
 

@@ -73,7 +73,7 @@ def query(
     if tables and select is None:
         raise PrmkbError("--table is read only by --select", hint="give a SELECT, or leave the table out.")
     given = listed(options.pop("given", None))
-    key = ("standing", targets, log_evidence, repr(options))
+    key = ("open plans", targets, log_evidence, repr(options))
     if select is None and not save:
         remembered = _from_open_plans(self, key, given)
         if remembered is not None:

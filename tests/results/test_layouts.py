@@ -6,7 +6,7 @@ import pytest
 
 import prmkb
 from prmkb.results import output
-from prmkb.results.earlier_results import LAYOUTS, is_answer, is_earlier
+from prmkb.results.earlier_results import is_answer, is_earlier, layouts
 from tests.commands import DATACENTER, UMBRELLA, succeed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*name no variable")
@@ -45,8 +45,8 @@ def results(tmp_path_factory):
 
 def test_every_layout_is_that_of_a_result(results):
     headers = [output.rows_of(result).columns for result in results]
-    assert all(any(layout.others_in(header) is not None for header in headers) for layout in LAYOUTS)
-    assert all(result.layout in LAYOUTS for result in results)
+    assert all(any(layout.others_in(header) is not None for header in headers) for layout in layouts())
+    assert all(result.layout in layouts() for result in results)
 
 
 @pytest.mark.parametrize("ending", ["csv", "json", "parquet"])
