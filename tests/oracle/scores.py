@@ -17,7 +17,7 @@ def accuracy(truth, probs):
 
 def brier(truth, probs):
     """With two states, only the error of the second counts."""
-    errors = (probs - np.eye(probs.shape[1])[truth]) ** 2
+    errors = (probs - np.eye(probs.shape[1])[np.asarray(truth, int)]) ** 2
     return errors[:, 1].mean() if probs.shape[1] == 2 else errors.sum(axis=1).mean()
 
 
