@@ -43,7 +43,7 @@ from prmkb.tasks.goal_plans import GoalPlan
 from prmkb.tasks.goal_values import Values
 from prmkb.tasks.goals import MAX_QUERIES, Question, Stated, named, posteriors, split_state, states_of
 
-MAX_KINDS = 4
+MAX_KINDS = 8
 
 
 @dataclass(eq=False)
