@@ -47,7 +47,8 @@ def with_totals(
     position = places_in_runs(group)
     network, picked = with_variables(network, np.full(len(indicators), states), indicators)
     # Link j of a chain takes its own indicator with probability 1 / (j + 1), and else the link before it.
-    share, same = 1 / np.arange(1, counts.max() + 1)[:, None, None, None], np.eye(states)
+    share = 1 / np.arange(1, counts.max() + 1)[:, None, None, None]
+    same = np.eye(states)
     values = share * same[:, None] + (1 - share) * same
     cells = np.append(states**2, np.full(len(values) - 1, states**3))
     network, tables = with_tables(network, cells, np.append(same, values[1:]))

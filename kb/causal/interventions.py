@@ -156,8 +156,9 @@ class Interventions:
         for word, findings in kinds.items():
             if len(keys := distinct(findings.variable)):
                 stated = stored_findings.describe(database, self.snapshot.catalog, findings.on(keys[:most]))
-                texts += [word + name + value * (word != "ignore ") for name, value in stated]
-                texts += [f"and {len(keys) - len(stated):,} more"] * (len(keys) > len(stated))
+                texts += [word + name if word == "ignore " else word + name + value for name, value in stated]
+                if len(keys) > len(stated):
+                    texts.append(f"and {len(keys) - len(stated):,} more")
         return texts
 
     def stage(
@@ -255,10 +256,8 @@ class Interventions:
         if not (len(forced) or len(candidates)) or not (arcs := self._undecided(network)):
             return
         asked = np.arange(len(network)) if asked is None else np.append(asked, then.variable)
-        is_asked, is_forced = (
-            network.mark(asked, self.for_policies(network, asked)),
-            network.mark(forced.variable),
-        )
+        is_asked = network.mark(asked, self.for_policies(network, asked))
+        is_forced = network.mark(forced.variable)
         relied_on = arcs.relied_on(is_forced, network.mark(), is_asked)
         # Each candidate is tried alone, but those of one attribute at one step are not in each other's way.
         variables = network.variables[candidates]
@@ -380,4 +379,4 @@ class Interventions:
 
     def _names(self, keys: Ints) -> str:
         names = describe_variables(self.snapshot.database, keys[:4])[1]
-        return listing(names) + f" and {len(keys) - 4:,} more" * (len(keys) > 4)
+        return f"{listing(names)} and {len(keys) - 4:,} more" if len(keys) > 4 else listing(names)

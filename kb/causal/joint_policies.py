@@ -1,5 +1,8 @@
 """The best joint policy of decisions that rely on each other, by trying them all.
 
+The policies π maximise Σ_s Q(s, π_1(s), ..., π_n(s)) over the situations s, where each π_i reads only its own
+parents.
+
 Both searches read a table over the decisions and their parents. `q` has a row with the expected gain at each
 cell, and a row with the expected loss. At cell c, decision k is in the row `rows[k, c]` of its policy, and in
 the state `states[k, c]`. The result has, for each decision, the state that it takes in each row.

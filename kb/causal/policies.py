@@ -36,7 +36,9 @@ from prmkb.base.arrays import (
     float_totals,
     offsets,
     owners,
+    pack_pairs,
     ranges,
+    unpack_pairs,
 )
 from prmkb.base.directed_graphs import strong_components
 from prmkb.causal import expectation
@@ -57,6 +59,8 @@ from prmkb.planning.planner import compile_query
 MAX_ENUMERATED = 1 << 24
 """The most joint policies of a circle, but for its last decision, times the cells of its table."""
 MAX_SWEEPS = 100
+CIRCLE_RUNS = 7
+"""About so many runs settle a level that has circles."""
 WORTH_DIVIDING = 1.0
 """If one plan for all decisions costs more seconds than this, they may get several."""
 MAX_REPORTING = 10
@@ -142,7 +146,8 @@ class _Solver:
         network, self._relies = self._reduced(network)
         self._needed = self._parents(network)
         self._families = self._needed.followed_by(Scopes.singletons(decisions))
-        self._sizes, self._rows = network.sizes[decisions], self._needed.cells(network.sizes)
+        self._sizes = network.sizes[decisions]
+        self._rows = self._needed.cells(network.sizes)
         cells = self._rows * self._sizes
         self._first_table = len(network.tables.cpt)
         network, tables = with_tables(network, cells, (1 / self._sizes).repeat(cells))
@@ -174,7 +179,8 @@ class _Solver:
 
     def _groups(self, network: GroundNetwork, utilities: Ints) -> tuple[Ints, Ints]:
         """Number the decisions and the utilities so that a decision affects only those of its own group."""
-        arcs, below = network.arcs, editing.descendants(network, network.mark(self._decisions))
+        arcs = network.arcs
+        below = editing.descendants(network, network.mark(self._decisions))
         inner = (below & network.ancestors(network.mark(utilities)))[arcs.child] & below[arcs.parent]
         label = components(len(network), arcs.child[inner], arcs.parent[inner])
         group, first = factorize(label[self._decisions])
@@ -204,7 +210,7 @@ class _Solver:
     def solve(self) -> Policies:
         """Settle the decisions level by level, and read the expected utilities from one last run."""
         levels = self._levels()
-        runs = sum(1 + 6 * (len(circles) > 0) for _, circles in levels) + 1
+        runs = sum(CIRCLE_RUNS if len(circles) else 1 for _, circles in levels) + 1
         self._plan(runs)
         self._induce(levels, keep_ties=False)
         expected, margins = self._expected()
@@ -405,10 +411,11 @@ class _Solver:
         """
         sizes, members = self._subproblem.network.sizes, circles.variable
         families = self._families.take(members)
-        keys = distinct(circles.owner[families.owner] << 32 | families.variable)
-        scopes = Scopes.of(len(circles), keys >> 32, keys & 0xFFFFFFFF)
+        keys = distinct(pack_pairs(circles.owner[families.owner], families.variable))
+        scopes = Scopes.of(len(circles), *unpack_pairs(keys))
         # In bits: the joint policies of all members but the one with most, and the cells of the circle.
-        bits, opens = self._rows[members] * np.log2(self._sizes[members]), circles.bounds[:-1]
+        bits = self._rows[members] * np.log2(self._sizes[members])
+        opens = circles.bounds[:-1]
         free = np.add.reduceat(bits, opens) - np.maximum.reduceat(bits, opens)
         cells = np.add.reduceat(np.log2(sizes[scopes.variable]), scopes.bounds[:-1])
         # Decisions that all know the same have one joint choice for each row.
@@ -429,12 +436,13 @@ class _Solver:
         same.
         """
         totals = self._totals[self._group[circles.variable[circles.bounds[:-1]]]]
-        outputs, sizes = scopes.followed_by(Scopes.singletons(totals)), self._subproblem.network.sizes
+        outputs = scopes.followed_by(Scopes.singletons(totals))
+        sizes = self._subproblem.network.sizes
         joint = self._run(compile_query(replace(self._subproblem, outputs=outputs, runs=1))).beliefs
         starts, members = offsets(scopes.cells(sizes)), circles.variable
         # For each member, the cell of its policy at each cell of its circle's table.
         families = self._families.take(members)
-        views = Views.dense(sizes, families, 0 * members).over(scopes.take(circles.owner))
+        views = Views.dense(sizes, families, np.zeros_like(members)).over(scopes.take(circles.owner))
         cells, firsts = views.cells(), offsets(np.diff(starts)[circles.owner])
         lengths = np.diff(firsts)
         chances = self._probs[self._starts[members].repeat(lengths) + cells]
@@ -445,7 +453,7 @@ class _Solver:
         shape = factorize_records(
             firsts[circles.bounds], cells, self._sizes[members][owners(np.diff(firsts))]
         )[0]
-        kind, example = factorize(kind << 32 | shape)
+        kind, example = factorize(pack_pairs(kind, shape))
         found = []
         for k in example.tolist():
             ours = slice(circles.bounds[k], circles.bounds[k + 1])

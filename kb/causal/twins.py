@@ -1,5 +1,8 @@
 """The world after an action, in one network with the world before it (Balke and Pearl, 1994).
 
+It gives P(y' | do(x), e) = Σ P(v, e) · Π P(v'_i | v_i, parents of v_i, parents of v'_i) / P(e), summed over
+the states v before the action and the states v' after it that agree with x and y'.
+
 A variable that the action reaches needs a second copy only if there is a finding on or below it. The copy is
 tied to the first by the *maximal coupling* of their rows p and p': it keeps the value y with probability
 min(1, p'(y) / p(y)), and is otherwise drawn in proportion to max(p' - p, 0). Any other variable simply reads
@@ -60,18 +63,23 @@ class _Coupling:
         """Return d = p' - p, leave(y) = max(-d, 0) / p, move(y') = max(d, 0) / S, and S = Σ max(d, 0)."""
         old, new = probs[self.before], probs[self.after]
         # The largest cell of a row has lost the digits of any tiny change, but the other cells have them.
-        change, rows, largest = new - old, np.arange(len(old)), np.maximum(old, new).argmax(axis=1)
+        change = new - old
+        rows = np.arange(len(old))
+        largest = np.maximum(old, new).argmax(axis=1)
         change[rows, largest] = 0
         change[rows, largest] = -change.sum(axis=1)
         surplus = change.clip(min=0)
         total = surplus.sum(axis=1, keepdims=True)
-        leaves = np.divide((-change).clip(min=0), old, out=1.0 * (new == 0), where=old > 0) * (total > 0)
+        leaves = np.divide((-change).clip(min=0), old, out=(new == 0).astype(float), where=old > 0)
+        leaves = np.where(total > 0, leaves, 0.0)
         return change, leaves.clip(max=1), surplus / np.where(total > 0, total, 1), total
 
     def values(self, probs: Floats) -> Floats:
         """Return the cells of the tables, with y' changing fastest."""
         change, leaves, moves, total = self.parts(probs)
-        old, new, states = probs[self.before], probs[self.after], np.arange(leaves.shape[1])
+        old = probs[self.before]
+        new = probs[self.after]
+        states = np.arange(leaves.shape[1])
         values = leaves[:, :, None] * moves[:, None, :]
         values[:, states, states] = np.divide(new, old, out=1 - leaves, where=(change < 0) & (total > 0))
         return values.ravel()
@@ -88,8 +96,8 @@ class _Coupling:
         falls = (change < 0) & (total > 0)
         by_new = minus * np.divide(by_leaving, old, out=np.zeros(old.shape), where=falls)
         stays = np.divide(new, old, out=np.zeros(old.shape), where=falls)
-        np.add.at(derivatives, self.after, by_new + by_surplus * (change >= 0))
-        np.add.at(derivatives, self.before, minus * (by_new * stays + by_surplus * (change > 0)))
+        np.add.at(derivatives, self.after, by_new + np.where(change >= 0, by_surplus, 0))
+        np.add.at(derivatives, self.before, minus * (by_new * stays + np.where(change > 0, by_surplus, 0)))
 
 
 @dataclass(eq=False)
@@ -208,18 +216,20 @@ class Twins:
         network, own = with_tables(network, cells[example], tables.probs[source])
         network = with_families(network, draws, own[kind], replace(causes, child=draws[: len(causes.child)]))
 
-        definition, harmless = tables.definition[network.table[noisy]], np.zeros(len(network), np.int64)
+        definition = tables.definition[network.table[noisy]]
+        harmless = np.zeros(len(network), np.int64)
         for number in distinct(definition).tolist():
             ours, function = noisy[definition == number], definitions.functions[number].function
             states, inputs = int(network.sizes[ours[0]]), network.mark(ours)[effect]
             network, table_number = editing.with_function(network, function[-3:], None, states, states)
             network = with_families(network, ours, table_number, arcs_between(draws[inputs], effect[inputs]))
-            harmless[ours] = (states - 1) * (function == "noisy_min")
+            harmless[ours] = states - 1 if function == "noisy_min" else 0
         findings = network.findings
         quiet = findings.variable[findings.hard & (findings.state == harmless[findings.variable])]
         # Where no effect was seen, no draw had one.
         idle = (network.mark(quiet) & ~network.mark(watched))[effect]
-        self.network, self.implied = network, editing.certain(draws[idle], harmless[effect[idle]])
+        self.network = network
+        self.implied = editing.certain(draws[idle], harmless[effect[idle]])
 
     def _couple(self, places: Ints, natural: Ints, after: Ints, reached: Bools, budget: Budget) -> None:
         """Give the copies of some random variables the tables of the maximal coupling.
@@ -234,10 +244,14 @@ class Twins:
         bounds = offsets(np.bincount(arcs.child, minlength=len(places)))
         axes, changes = editing.states_read(network, arcs), reached[arcs.parent]
         kind, first = factorize_rows(factorize_records(bounds, axes, changes)[0], network.sizes[places])
-        table, probs, values, cells = np.empty(len(places), np.int64), network.tables.probs, [], []
+        table = np.empty(len(places), np.int64)
+        probs = network.tables.probs
+        values = []
+        cells = []
         end, count = len(probs), len(network.tables.cpt)
         for number, example in enumerate(first.tolist()):
-            ours, span = np.flatnonzero(kind == number), slice(bounds[example], bounds[example + 1])
+            ours = np.flatnonzero(kind == number)
+            span = slice(bounds[example], bounds[example + 1])
             states = int(network.sizes[places[example]])
             which, sources = factorize(network.table[places[ours]])
             each = np.prod(np.append(axes[span], axes[span][changes[span]]), dtype=float) * states**2
@@ -280,7 +294,8 @@ class Twins:
         values[offsets(cells)[1:][is_switched] - 1] = 1
         values[own.repeat(cells)] = tables.probs[ranges(tables.starts[network.table[dials[own]]], cells[own])]
         network, table = with_tables(network, cells, values)
-        self.network, self.dials = with_families(network, dials, table), network.tables.starts[table]
+        self.network = with_families(network, dials, table)
+        self.dials = network.tables.starts[table]
         self.dial_tables = range(int(table[0]), int(table[-1]) + 1)
 
 
@@ -310,9 +325,11 @@ def _pairs_of_rows(axes: Ints, changes: Bools) -> tuple[Ints, Ints]:
     of the new values of those marked in `changes`.
     """
     strides = np.append(axes[:0:-1].cumprod()[::-1], 1)
-    old, kept, moved = np.arange(axes.prod()), np.zeros(1, np.int64), np.zeros(1, np.int64)
+    old = np.arange(axes.prod())
+    kept = np.zeros(1, np.int64)
+    moved = np.zeros(1, np.int64)
     for size, stride, changing in zip(axes.tolist(), strides.tolist(), changes.tolist(), strict=True):
         steps = np.arange(size) * stride
-        kept = np.add.outer(kept, steps * (not changing)).ravel()
+        kept = np.add.outer(kept, np.zeros_like(steps) if changing else steps).ravel()
         moved = np.add.outer(moved, steps).ravel() if changing else moved
     return old.repeat(len(moved)), np.add.outer(kept, moved).ravel()

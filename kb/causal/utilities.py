@@ -170,5 +170,6 @@ def ties_with(gains: Floats, losses: Floats, best_gains: Floats, best_losses: Fl
 def first_best(gains: Floats, losses: Floats) -> Ints:
     """Return the first position along the last axis at which gain - loss ties with the largest."""
     best = (gains - losses).argmax(axis=-1, keepdims=True)
-    best_gains, best_losses = np.take_along_axis(gains, best, -1), np.take_along_axis(losses, best, -1)
+    best_gains = np.take_along_axis(gains, best, -1)
+    best_losses = np.take_along_axis(losses, best, -1)
     return ties_with(gains, losses, best_gains, best_losses).argmax(axis=-1)

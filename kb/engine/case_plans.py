@@ -143,7 +143,8 @@ class CasePlan:
         """Return one subproblem with a copy of the network for each case. Copy k is component k."""
         subproblem, count = self.subproblem, likelihoods.shape[1]
         each, sizes = len(subproblem.network), subproblem.network.sizes[self.columns]
-        network, column = subproblem.network.repeated(count), np.arange(len(sizes)).repeat(sizes)
+        network = subproblem.network.repeated(count)
+        column = np.arange(len(sizes)).repeat(sizes)
         blank = np.logical_and.reduceat(likelihoods == 1, offsets(sizes)[:-1], axis=0)
         row, case = np.nonzero(likelihoods * ~blank[column])
         own = Findings(
@@ -154,7 +155,8 @@ class CasePlan:
         outputs = np.add.outer(np.arange(count) * each, subproblem.outputs.variable).ravel()
         network = network.observing(Findings.joined([network.findings, own]).sorted())
         network.variables.component = np.arange(count).repeat(each)
-        network, maximised = decide(network) if decide else network, np.tile(subproblem.maximised, count)
+        network = decide(network) if decide else network
+        maximised = np.tile(subproblem.maximised, count)
         settings = subproblem.settings
         if settings.approximate:
             settings = replace(
@@ -165,7 +167,7 @@ class CasePlan:
             network=network,
             settings=settings,
             outputs=Scopes.singletons(outputs),
-            maximised=np.pad(maximised, (0, (len(network) - len(maximised)) * bool(len(maximised)))),
+            maximised=np.pad(maximised, (0, len(network) - len(maximised))) if len(maximised) else maximised,
             runs=1,
             divisible=count == 1,
         )

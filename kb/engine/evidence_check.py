@@ -34,7 +34,10 @@ class Checker:
     def __init__(
         self, snapshot: Snapshot, settings: Settings, given: Findings = NO_FINDINGS, until: int = FOREVER
     ) -> None:
-        self._snapshot, self._given, self.until, self._asked = snapshot, given, until, settings
+        self._snapshot = snapshot
+        self._given = given
+        self.until = until
+        self._asked = settings
         self.unchecked: Ints = NO_INTS
         """The components that have proved too wide to check."""
 
@@ -168,7 +171,10 @@ class Checker:
         from prmkb.temporal.reader import NetworkReader
         from prmkb.temporal.timeline import compile_timeline
 
-        snapshot, settings, impossible, wide = self._snapshot, self._settings, [NO_INTS], [NO_INTS]
+        snapshot = self._snapshot
+        settings = self._settings
+        impossible = [NO_INTS]
+        wide = [NO_INTS]
         last = Period.last_evidence(snapshot, self._given, self.until)
         reader = NetworkReader(snapshot, settings, compile_query, self._given, self.until)
         for chunk in snapshot.chunks(settings.budget.chunk_variables, components):

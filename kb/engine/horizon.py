@@ -181,7 +181,9 @@ class Horizon(Timeframe):
                 listing[rows],
                 self.subproblem(distinct(variables.component[rows]), alone, listing.instance[rows], settings),
             )
-            listing, variables, request = listing[others], variables[others], request.about(others)
+            listing = listing[others]
+            variables = variables[others]
+            request = request.about(others)
         yield (
             listing,
             self.subproblem(

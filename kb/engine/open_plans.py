@@ -1,8 +1,8 @@
 """Questions that are asked again and again, with other findings: a change, and a few posteriors.
 
 Slicing findings out makes a plan narrow, but ties it to them. So a component that is asked about twice is
-planned *open* if that is cheap: with a slot for a likelihood on every variable. A call then fills the slots
-that changed, runs the buckets above them, and goes back down only towards its targets.
+planned *open* if that is cheap: with a likelihood on every variable. A call then writes the likelihoods that
+changed, runs the buckets above them, and goes back down only towards its targets.
 """
 
 import math
@@ -49,31 +49,31 @@ class Spent:
         return self.seconds / self.calls
 
 
-class OpenQuery:
+class OpenPlan:
     """One component, compiled for any findings and any single variables."""
 
-    def __init__(self, network: GroundNetwork, slots: Ints, elimination: Elimination, nbytes: int) -> None:
+    def __init__(self, network: GroundNetwork, places: Ints, elimination: Elimination, nbytes: int) -> None:
         self.network, self.nbytes, self._plan = network, nbytes, elimination.plan
-        self._slots, self._run = slots, elimination.start()
+        self._opened, self._run = places, elimination.start()
         self._values = elimination.problem.factors.values.copy()
-        self._starts = offsets(network.sizes[slots])
+        self._starts = offsets(network.sizes[places])
         problem, plan = elimination.problem, elimination.plan
         home = np.empty(len(plan.view_starts), np.int64)
         home[plan.source[plan.source >= 0]] = plan.operand_bucket[plan.source >= 0]
-        self._slot_starts = problem.factors.starts[problem.varying]
-        self._slot_buckets = home[: len(problem.factors)][problem.varying]
+        self._value_starts = problem.factors.starts[problem.varying]
+        self._likelihood_buckets = home[: len(problem.factors)][problem.varying]
         self._output_buckets = home[len(problem.factors) :]
         self._seconds = bucket_seconds(plan, elimination.matrices)
-        self._slot_of: dict[int, tuple[int, int, int]] = {}
+        self._position_of: dict[int, tuple[int, int, int]] = {}
         self._stored: Findings | None = None
         self._given: dict[int, Plain] = {}
         self._needed: Bools | None = None
 
     @staticmethod
-    def of(network: GroundNetwork, settings: Settings, spent: Spent) -> "OpenQuery | None":
+    def of(network: GroundNetwork, settings: Settings, spent: Spent) -> "OpenPlan | None":
         """Return None if making it, or one whole run, would cost more than the calls can save."""
-        slots = np.flatnonzero(network.sizes > 1)
-        opened = network.with_slots(Scopes.singletons(slots))
+        places = np.flatnonzero(network.sizes > 1)
+        opened = network.with_slots(Scopes.singletons(places))
         tables = range(len(network.tables.cpt), len(opened.tables.cpt))
         calls = max(EXPECTED_CALLS, 4 * spent.calls)
         allowed = cost.PLAN + cost.VARIABLE * len(opened) + 3 * calls * spent.each
@@ -82,7 +82,7 @@ class OpenQuery:
         subproblem = Subproblem(
             opened,
             settings,
-            Scopes.singletons(slots),
+            Scopes.singletons(places),
             varying=tables,
             runs=calls / 3,
             divisible=False,
@@ -92,24 +92,25 @@ class OpenQuery:
         program = compiled.parts[0].elimination if compiled.parts else None
         if not program or len(program.plan.segments) > 2:
             return None
-        return OpenQuery(network, slots, program, compiled.nbytes)
+        return OpenPlan(network, places, program, compiled.nbytes)
 
     def seconds(self, needed: Bools) -> float:
-        """Estimate a call that changes one finding: up from a typical slot, and down through the `needed`."""
-        below = totals_below(self._plan.parent, np.bincount(self._slot_buckets, minlength=len(needed)))
-        return dot(self._seconds, below / len(self._slots) + cost.REVERSE * needed)
+        """Estimate a call that changes one finding: up from a typical finding, and down through the
+        `needed`."""
+        below = totals_below(self._plan.parent, np.bincount(self._likelihood_buckets, minlength=len(needed)))
+        return dot(self._seconds, below / len(self._opened) + cost.REVERSE * needed)
 
     def aim(self, targets: Ints) -> tuple[Bools, Ints]:
         """Return what the reverse pass must visit for some variables, which is their buckets and all above
         those, and where their posteriors are among the beliefs."""
-        slots = self._slots.searchsorted(self.network.places(targets))
+        places = self._opened.searchsorted(self.network.places(targets))
         needed = np.zeros(len(self._plan), bool)
-        buckets = self._output_buckets[slots]
+        buckets = self._output_buckets[places]
         while len(buckets := buckets[buckets >= 0]):
             buckets = buckets[~needed[buckets]]
             needed[buckets] = True
             buckets = self._plan.parent[buckets]
-        return needed, ranges(self._starts[slots], np.diff(self._starts)[slots])
+        return needed, ranges(self._starts[places], np.diff(self._starts)[places])
 
     def solve(self, stored: Findings, given: dict[int, Plain], needed: Bools) -> tuple[float, Floats]:
         """Return ln Z and the beliefs, running again only the buckets above the findings that changed.
@@ -118,8 +119,8 @@ class OpenQuery:
         """
         run, kernel = self._run, self._run.kernel
         if stored is not self._stored:
-            self._likelihoods = stored.likelihoods(self._slots, self.network.sizes[self._slots])
-            self._values[self._slot_starts[0] : self._slot_starts[0] + len(self._likelihoods)] = (
+            self._likelihoods = stored.likelihoods(self._opened, self.network.sizes[self._opened])
+            self._values[self._value_starts[0] : self._value_starts[0] + len(self._likelihoods)] = (
                 self._likelihoods
             )
             run.load(self._values)
@@ -127,10 +128,10 @@ class OpenQuery:
         before, self._stored = self._given, None  # so that an interrupted call is not built on
         for variable, plain in given.items():
             if before.get(variable) is not plain:
-                start, bucket, _ = self._slot_of.get(variable) or self._find_slot(variable)
+                start, bucket, _ = self._position_of.get(variable) or self._find_position(variable)
                 kernel.assign(start, bucket, plain.likelihoods)
         for variable in before.keys() - given.keys():
-            start, bucket, first = self._slot_of[variable]
+            start, bucket, first = self._position_of[variable]
             kernel.assign(
                 start,
                 bucket,
@@ -143,14 +144,14 @@ class OpenQuery:
         self._stored, self._given = stored, given
         return kernel.log_z(), run.beliefs
 
-    def _find_slot(self, variable: int) -> tuple[int, int, int]:
+    def _find_position(self, variable: int) -> tuple[int, int, int]:
         """Return where a variable's likelihood is among the values, its bucket, and where it is among all
         likelihoods."""
-        slot = self._slots.searchsorted(self.network.variables.variable.searchsorted(variable))
-        found = self._slot_of[variable] = (
-            int(self._slot_starts[slot]),
-            int(self._slot_buckets[slot]),
-            int(self._starts[slot]),
+        row = self._opened.searchsorted(self.network.variables.variable.searchsorted(variable))
+        found = self._position_of[variable] = (
+            int(self._value_starts[row]),
+            int(self._likelihood_buckets[row]),
+            int(self._starts[row]),
         )
         return found
 
@@ -159,7 +160,7 @@ class OpenQuery:
 class _Aim:
     """The targets in one component, and what its open plan must run for them."""
 
-    plan: OpenQuery
+    plan: OpenPlan
     stored: Findings
     needed: Bools
     cells: Ints
@@ -168,7 +169,7 @@ class _Aim:
     """Where those go in the answer."""
 
 
-class Standing:
+class OpenTargets:
     """Some targets, with the open plans of their components. It holds until the next write."""
 
     def __init__(self, snapshot: Snapshot, names: Names, aims: dict[int, _Aim], need_log_z: bool) -> None:
@@ -185,7 +186,7 @@ class Standing:
         return sum(aim.plan.nbytes for aim in self._aims.values()) + 300 * len(self.names.listing)
 
     @staticmethod
-    def of(snapshot: Snapshot, query: Query) -> "Standing | None":
+    def of(snapshot: Snapshot, query: Query) -> "OpenTargets | None":
         """Return None unless every component that is needed has been asked about, and is cheap to open."""
         settings, head = query.settings, snapshot.head
         if (
@@ -228,7 +229,7 @@ class Standing:
         sliced = max(_spent(snapshot, component).each for component in components[:, None])
         if sum(aim.plan.seconds(aim.needed) for aim in aims.values()) > sliced:
             return None
-        return Standing(snapshot, names, aims, query.need_log_z or not query.targets)
+        return OpenTargets(snapshot, names, aims, query.need_log_z or not query.targets)
 
     def solve(
         self, findings: Sequence[object], snapshot: Snapshot | None = None
@@ -286,17 +287,18 @@ def _spent(snapshot: Snapshot, component: Ints) -> Spent:
     return snapshot.cached(("spent", int(component[0])), Spent, components=component)
 
 
-def _open(snapshot: Snapshot, component: Ints, settings: Settings) -> OpenQuery | None:
+def _open(snapshot: Snapshot, component: Ints, settings: Settings) -> OpenPlan | None:
     """Return the open plan of a component that was asked about before, making it if that pays.
 
     One that was too costly is tried again once the pipeline has spent far more on it.
     """
-    key, spent = ("open", int(component[0]), settings.budget), _spent(snapshot, component)
+    key = ("open", int(component[0]), settings.budget)
+    spent = _spent(snapshot, component)
     if not spent.calls:
         return None
     if (plan := snapshot.cache.get(key)) or spent.seconds < 2 * EXPECTED_CALLS * spent.tried_at:
         return plan
-    plan = OpenQuery.of(snapshot.structure(component), settings, spent)
+    plan = OpenPlan.of(snapshot.structure(component), settings, spent)
     if plan and plan.nbytes < snapshot.cache.limit / 5:
         snapshot.cache.put(key, plan, plan.nbytes, component)
         return plan

@@ -82,7 +82,9 @@ class Pipeline:
         query.period.check(snapshot)
         budget = query.settings.budget
         snapshot.limit(budget.duckdb_bytes, budget.bytes / 4)
-        self.snapshot, self.query, self.settings = snapshot, query, _settings_of(snapshot, query)
+        self.snapshot = snapshot
+        self.query = query
+        self.settings = _settings_of(snapshot, query)
         self.interventions = Interventions.of(snapshot, query)
         self.given, self.given_components = self.interventions.given, self.interventions.given_components
         self.timeframe = self._timeframe()

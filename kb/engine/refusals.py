@@ -1,8 +1,10 @@
 """Saying, in the user's names, why the planner refused a query, and what would help."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from prmkb.base.arrays import distinct
 from prmkb.engine.query import Query
@@ -10,7 +12,7 @@ from prmkb.errors import TooWideError, listing
 from prmkb.graph.network import ADDED
 from prmkb.inference import cost
 from prmkb.inference.budget import bytes_text
-from prmkb.inference.cost import TooWide
+from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.subproblem import Refused
 from prmkb.store.catalog.names import describe_variables
 from prmkb.store.snapshot import Snapshot
@@ -28,63 +30,81 @@ def in_the_users_words(snapshot: Snapshot, query: Query) -> Iterator[None]:
         raise too_wide(snapshot, query, refused.refusal) from None
 
 
+class _Limit(NamedTuple):
+    """A limit that was passed, as it is and as it would have to be."""
+
+    present: str
+    raised: str
+
+
 def too_wide(snapshot: Snapshot, query: Query, refusal: TooWide) -> TooWideError:
-    budget, needed = query.settings.budget.shared_by(query.executor.local_workers), refusal.cost
-    passed, more = budget.exceeded(needed) or ["seconds"], " or more" * refusal.at_least
-    limits = {
-        "table": (
-            _cells(budget.max_table),
-            f"--max-table to {needed.largest:.0f}{'' if more else ' or more'}",
-        ),
-        "memory": (
-            bytes_text(budget.bytes),
-            f"--memory to {bytes_text(1.4 * needed.bytes * query.executor.local_workers).replace(' ', '')}",
-        ),
-        "disk": ("a quarter of the free disk", "the free space under TMPDIR"),
-        "seconds": (
-            seconds_text(budget.seconds_for(needed.variables)),
-            f"--seconds to {1.05 * needed.seconds + 0.005:.{2 if needed.seconds < 10 else 0}f}",
-        ),
-    }
-    needs = [f"a table of {_cells(needed.largest)}"] if needed.largest else []
-    needs.append(f"{bytes_text(needed.bytes / 0.75)} of memory")
-    needs += [f"about {seconds_text(needed.seconds)}"] if 0 < needed.seconds < float("inf") else []
-    if needed.largest > BEYOND_COUNTING:
-        needs, more = [f"a table of over {BEYOND_COUNTING:g} cells"], ""
+    needed, limits = refusal.cost, _passed_limits(query, refusal)
     is_wide = (
         needed.largest > 1e4
-        or passed != ["seconds"]
+        or list(limits) != ["seconds"]
         or (needed.largest > 256 and needed.seconds > 20 * cost.VARIABLE * needed.variables + 0.1)
     )
+    more = " or more" if refusal.at_least and needed.largest <= BEYOND_COUNTING else ""
+    message = f"the query is too {'wide' if is_wide else 'slow'} to answer exactly: "
+    message += f"it needs {_needs(needed)}{more}, "
+    message += f"and the limit is {' and '.join(limit.present for limit in limits.values())}"
     names, kinds = _names(snapshot, refusal)
-    blame = (
-        f". That table is over {listing(names)}{f' ({kinds})' if kinds else ''}" if names and is_wide else ""
-    )
-    ways = ["observe some of these variables"] if blame else []
-    if query.targets and blame:
-        ways.append("ask for targets with fewer ancestors")
-    if needed.largest > BEYOND_COUNTING and snapshot.catalog.gates:
-        ways.append("give each rule at most one recursive condition")
-    if (
-        not query.targets
-        and query.outputs != "none"
-        and not (query.maximise or query.worlds or query.gradients)
-    ):
-        ways.append("name the targets that you need")
-    if not needed.largest and snapshot.catalog.temporal:
-        ways.append("use fewer steps with --until")
-    if needed.bytes < MAX_MEMORY and not (MAX_SECONDS < needed.seconds < float("inf")):
-        ways.append("raise " + " and ".join(limits[name][1] + more for name in passed))
+    is_blamed = bool(names) and is_wide
+    if is_blamed:
+        message += f". That table is over {listing(names)}{f' ({kinds})' if kinds else ''}"
+
+    ways = _smaller_questions(snapshot, query, needed, is_blamed)
+    if needed.bytes < MAX_MEMORY and not (MAX_SECONDS < needed.seconds < math.inf):
+        ways.append("raise " + " and ".join(limit.raised + more for limit in limits.values()))
     if query.may_approximate and not query.settings.approximate and is_wide:
         ways.append("accept an inexact answer with --approximate")
     if query.may_tame and snapshot.catalog.temporal and not query.is_inexact and is_wide:
         ways.append("try --tame and check its margins")
-    return TooWideError(
-        f"the query is too {'wide' if is_wide else 'slow'} to answer exactly: "
-        f"it needs {_joined(needs, ' and ')}{more}, "
-        f"and the limit is {' and '.join(limits[name][0] for name in passed)}{blame}",
-        hint=_joined(ways or ["make the model less tangled"], ", or ") + ".",
-    )
+    return TooWideError(message, hint=_joined(ways or ["make the model less tangled"], ", or ") + ".")
+
+
+def _passed_limits(query: Query, refusal: TooWide) -> dict[str, _Limit]:
+    workers, needed = query.executor.local_workers, refusal.cost
+    budget = query.settings.budget.shared_by(workers)
+    memory = bytes_text(1.4 * needed.bytes * workers).replace(" ", "")
+    seconds = f"{1.05 * needed.seconds + 0.005:.{2 if needed.seconds < 10 else 0}f}"
+    cells = f"{needed.largest:.0f}" if refusal.at_least else f"{needed.largest:.0f} or more"
+    limits = {
+        "table": _Limit(_cells(budget.max_table), f"--max-table to {cells}"),
+        "memory": _Limit(bytes_text(budget.bytes), f"--memory to {memory}"),
+        "disk": _Limit("a quarter of the free disk", "the free space under TMPDIR"),
+        "seconds": _Limit(seconds_text(budget.seconds_for(needed.variables)), f"--seconds to {seconds}"),
+    }
+    return {name: limits[name] for name in budget.exceeded(needed) or ["seconds"]}
+
+
+def _needs(needed: Cost) -> str:
+    if needed.largest > BEYOND_COUNTING:
+        return f"a table of over {BEYOND_COUNTING:g} cells"
+    needs = [f"a table of {_cells(needed.largest)}"] if needed.largest else []
+    has_seconds = 0 < needed.seconds < math.inf
+    if needed.bytes or not has_seconds:
+        needs.append(f"{bytes_text(needed.bytes / 0.75)} of memory")
+    if has_seconds:
+        needs.append(f"about {seconds_text(needed.seconds)}")
+    return _joined(needs, " and ")
+
+
+def _smaller_questions(snapshot: Snapshot, query: Query, needed: Cost, is_blamed: bool) -> list[str]:
+    """Return the ways in which the user could ask for less. Some variables may have been `blamed`."""
+    ways = []
+    if is_blamed:
+        ways.append("observe some of these variables")
+    if is_blamed and query.targets:
+        ways.append("ask for targets with fewer ancestors")
+    if needed.largest > BEYOND_COUNTING and snapshot.catalog.gates:
+        ways.append("give each rule at most one recursive condition")
+    wants_marginals = query.outputs != "none" and not (query.maximise or query.worlds or query.gradients)
+    if wants_marginals and not query.targets:
+        ways.append("name the targets that you need")
+    if not needed.largest and snapshot.catalog.temporal:
+        ways.append("use fewer steps with --until")
+    return ways
 
 
 def _cells(count: float) -> str:

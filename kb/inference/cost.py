@@ -74,7 +74,7 @@ DRAW, READ_CELL, COPY = 3.5e-9, 0.4e-9, 0.02e-9
 """For each particle: a state of a variable; an index into a table; and resampling, by pairs of variables."""
 MOVE, PLACE, POWER = 22e-9, 5e-9, 150e-6
 """Annealing with followers: a step of a move; finding a world's cells, for each axis; and each power."""
-IDLE_LANES, SWEEP = 12, 30e-6
+IDLE_PARTICLES, SWEEP = 12, 30e-6
 """The loops around the particles cost as much as so many more of them, and each sweep so many seconds."""
 APPROXIMATE_VARIABLE = 10e-6
 """Unless the user sets a limit, a large network gets at least this much time for each variable."""

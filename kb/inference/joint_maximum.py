@@ -20,7 +20,8 @@ class MaximumOfJoint(Reduction):
     @staticmethod
     def of(problem: Problem, component: Ints, most_cells: int) -> "MaximumOfJoint | None":
         """`component` is that of each variable. Return None if a table would have over `most_cells`."""
-        targets, sizes = distinct(problem.outputs.scopes.variable), problem.factors.sizes
+        targets = distinct(problem.outputs.scopes.variable)
+        sizes = problem.factors.sizes
         home, first = factorize(component[targets])
         order = np.argsort(home, kind="stable")
         if (float_totals(home, np.log2(sizes[targets]), len(first)) > math.log2(most_cells)).any():
@@ -30,7 +31,8 @@ class MaximumOfJoint(Reduction):
     def __init__(self, problem: Problem, joints: Scopes) -> None:
         factors = problem.factors
         self._outputs, self._output_cells = problem.outputs, problem.output_cells
-        self._joints, self._cells = Views.dense(factors.sizes, joints), joints.cells(factors.sizes)
+        self._joints = Views.dense(factors.sizes, joints)
+        self._cells = joints.cells(factors.sizes)
         self.rest = replace(
             problem, outputs=self._joints, output_cells=int(self._cells.sum()), maximised=NO_BOOLS
         )
@@ -47,7 +49,8 @@ class MaximumOfJoint(Reduction):
         solution.add_scales(peaks, self._anchors)
         cell = ranges(0, self._cells)
         best = np.minimum.reduceat(np.where(logs >= -TIE, cell, cell.max(initial=0)), joints.starts)
-        states, variables = np.zeros(len(joints.sizes), np.int64), joints.scopes.variable
+        states = np.zeros(len(joints.sizes), np.int64)
+        variables = joints.scopes.variable
         states[variables] = best[joints.scopes.owner] // joints.strides % joints.sizes[variables]
         solution.beliefs = np.zeros(self._output_cells)
         solution.beliefs[self._outputs.given(states).starts] = 1.0

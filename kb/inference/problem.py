@@ -1,6 +1,7 @@
 """What inference is given, and what it gives back."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -183,6 +184,37 @@ class Solution:
         self.log_z += float(log_scales.sum())
         self.log_scales = np.append(self.log_scales, log_scales)
         self.scale_owner = np.append(self.scale_owner, owners)
+
+    @staticmethod
+    def joined(parts: Sequence["Solution"], cells: Sequence[Ints] = ()) -> "Solution":
+        """Return the solution of a whole from those of its independent parts.
+
+        The beliefs of part k go to the positions `cells[k]`, which together are all positions.
+        """
+        whole = Solution(0.0)
+        for part in parts:
+            whole.absorb(part)
+            if len(part.gradients):
+                whole.gradients = (
+                    np.logaddexp(whole.gradients, part.gradients) if len(whole.gradients) else part.gradients
+                )
+            if len(part.gradient_margins):  # only one part is ever approximate
+                whole.gradient_margins = part.gradient_margins
+        whole.log_scales = np.concatenate([NO_FLOATS, *(part.log_scales for part in parts)])
+        whole.scale_owner = np.concatenate([NO_INTS, *(part.scale_owner for part in parts)])
+        whole.beliefs = np.zeros(sum(map(len, cells)))
+        whole.margins = NO_FLOATS if whole.exact else np.zeros(len(whole.beliefs))
+        for part, positions in zip(parts, cells, strict=False):
+            whole.beliefs[positions] = part.beliefs
+            if not whole.exact:
+                whole.margins[positions] = part.every_margin
+        return whole
+
+    def uncounted(self) -> "Solution":
+        """Return it without its ln Z, as where another part has the same evidence. Impossible stays so."""
+        return (
+            self if self.impossible else replace(self, log_z=0.0, log_scales=NO_FLOATS, scale_owner=NO_INTS)
+        )
 
     def absorb(self, other: "Solution", counts: bool = True) -> None:
         """Add the ln Z of another part of the same query, and take over its flags, but not its arrays.

@@ -92,7 +92,8 @@ class Outline:
     exact: bool = True
 
     def add(self, other: "Outline", times: float = 1) -> None:
-        self.cost, self.refusal = self.cost + other.cost.times(times), self.refusal or other.refusal
+        self.cost = self.cost + other.cost.times(times)
+        self.refusal = self.refusal or other.refusal
         self.parts, self.rounds = self.parts + other.parts, self.rounds + other.rounds
         self.exact &= other.exact
         stages = {stage.stage: stage for stage in self.stages}

@@ -135,7 +135,8 @@ class TabledWorlds:
         cases, settings = table.cases, pipeline.settings
         self.cases = table.total
         """How many there are, by weight."""
-        components, last = distinct(cases.variables.component), max(int(step_of(cases.keys).max()), 0)
+        components = distinct(cases.variables.component)
+        last = max(int(step_of(cases.keys).max()), 0)
         network = pipeline.timeframe.network(components, last, keep=False).observing(NO_FINDINGS)
         network, place = network.restricted(
             network.relevant(columns := network.places(cases.keys), need_log_z=True)
@@ -195,7 +196,9 @@ class TabledWorlds:
         tabled = network.only(np.diff(self.tables.starts)[network.table] > 0)
         graph = factorise(tabled, self._subproblem.settings.budget, unsliced=~network.mark())
         assert not isinstance(graph, TooWide)
-        factors, scopes, counts = graph.factors, graph.factors.scopes, np.zeros(len(graph.factors.values))
+        factors = graph.factors
+        scopes = graph.factors.scopes
+        counts = np.zeros(len(graph.factors.values))
         lengths = np.diff(scopes.bounds)
         for rows in self._rows:
             states = self._cases.states(rows)[np.argsort(self._columns)]

@@ -1,4 +1,8 @@
-"""Expectation maximisation, from one start or from several."""
+"""Expectation maximisation, from one start or from several.
+
+Each iteration finds the expected counts n = θ · d ln P(data) / dθ, and then the θ that `estimates.py` makes
+of them.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -68,7 +72,8 @@ class EM:
     def _finished(self, best: Learned) -> Learned:
         """Settle the rows that have little data or none."""
         estimator = self.estimator
-        estimate, totals = estimator.restored(best.estimate, best.totals) or best.estimate, best.totals
+        estimate = estimator.restored(best.estimate, best.totals) or best.estimate
+        totals = best.totals
         if len(estimator.leaning):
             totals, held = (totals - self._idle(best.estimate.probs)).clip(min=0), None
             if self.normaliser:  # counts alone do not give the rows on which the total weight depends
@@ -121,7 +126,8 @@ class EM:
             if len(objectives).bit_count() == 1:  # they change slowly, and cost as much as an iteration
                 with progress.holding(*state):
                     variances = self.variances(estimate.probs, totals)
-            before, estimate = estimate.probs, self.estimator.estimate(totals, estimate.probs, variances)
+            before = estimate.probs
+            estimate = self.estimator.estimate(totals, estimate.probs, variances)
             if ascent:
                 estimate = replace(estimate, probs=ascent.advance(before, estimate.probs, totals, expected))
             shown = f", log likelihood {log_likelihood:.8g}"
@@ -140,7 +146,9 @@ class EM:
 
     def expect(self, probs: Floats) -> tuple[float, Floats]:
         """The E-step: return the log-likelihood, and the totals of the expected counts."""
-        parameters, log_likelihood, counts = self.estimator.parameters, 0.0, np.zeros(len(probs))
+        parameters = self.estimator.parameters
+        log_likelihood = 0.0
+        counts = np.zeros(len(probs))
         for tables, (more, expected) in self.executor.map(
             lambda part: part.expect(parameters.within(part.tables, probs)),
             ((part.tables, part) for part in self.data),

@@ -1,4 +1,8 @@
-"""From counts to tables: the whole of counting, and the M-step of EM."""
+"""From counts to tables: the whole of counting, and the M-step of EM.
+
+θ(state | row) = (n(state, row) + a(state, row)) / Σ (n + a), for counts n and the pseudo-counts a of the
+prior.
+"""
 
 from dataclasses import dataclass
 
@@ -142,7 +146,8 @@ class Estimator:
             return Estimate(class_probs, concentrations)
         from prmkb.learning.shrinkage import concentration
 
-        counts, means = self._own_counts(totals), class_probs[parameters.shared_cell[shared:]]
+        counts = self._own_counts(totals)
+        means = class_probs[parameters.shared_cell[shared:]]
         row = parameters.row[shared:] - parameters.row[shared]
         for block in distinct(parameters.shared_block[len(concentrations) :]).tolist():
             ours = slice(*self._blocks.searchsorted([block, block + 1]))

@@ -55,7 +55,7 @@ class Learning:
                 continue
             if not isinstance(value, Integral if whole else Real) or not least <= float(value) < math.inf:
                 raise PrmkbError(
-                    f"--{name} must be a {'whole ' * whole}number from {least}, and is {value!r}"
+                    f"--{name} must be a {'whole ' if whole else ''}number from {least}, and is {value!r}"
                 )
 
     def query(self, query: Query) -> Query:
@@ -112,7 +112,8 @@ def _fit(pipeline: Pipeline, tables: Sequence[CaseTable], options: Learning) -> 
     with progress.holding("Fitting: planning", 0, 1):
         for part in data:
             widest += Cost() if tables else part.outline().cost
-            used, complete = distinct(np.append(used, part.definitions)), complete and part.complete
+            used = distinct(np.append(used, part.definitions))
+            complete = complete and part.complete
     if not len(used):
         raise PrmkbError(
             "there is nothing to learn from", hint="observe some findings, or give a table of cases."

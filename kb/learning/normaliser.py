@@ -47,7 +47,7 @@ class Normaliser:
         )
         """A factor counts as one row, since its scale makes no difference."""
         written = self._shares(parameters.written[:shared])
-        self._pseudo = (prior + trust * written) * (parameters.probs[:shared] > 0)
+        self._pseudo = np.where(parameters.probs[:shared] > 0, prior + trust * written, 0.0)
         learned = parameters.selection.definitions["attribute"][parameters.selection.ties]
         fixed = np.flatnonzero(catalog.attribute_undirected)
         bare = (catalog.attribute_states[fixed] > 1).any()
@@ -64,7 +64,8 @@ class Normaliser:
         parameters, total, counts = self._parameters, 0.0, np.zeros(len(probs))
         for world, cases in () if self.is_bethe else self._worlds:
             log_z, expected = world.expect(parameters.within(world.tables, probs))
-            total, counts = total + cases * log_z, counts + cases * parameters.tied(world.tables, expected)
+            total = total + cases * log_z
+            counts = counts + cases * parameters.tied(world.tables, expected)
         if counts[parameters.shared :].any():
             hint = "leave out `per`, or learn the other tables with --only."
             raise PrmkbError("a `per` table on which a factor depends cannot be learned", hint=hint)

@@ -75,7 +75,7 @@ class Predictions:
             (bins * (weights.cumsum() - weights / 2) / weights.sum()).astype(int), return_inverse=True
         )[1]
         totals = float_totals(part, weights, 0)
-        hits = float_totals(part[rank], self.weights * (self.truth == state), 0)
+        hits = float_totals(part[rank], np.where(self.truth == state, self.weights, 0), 0)
         return float_totals(part, weights * values, 0) / totals, hits / totals
 
 

@@ -67,7 +67,10 @@ class Selection:
     def name(self, definition: int) -> str:
         """Name a definition, as in `Pump.worn initially`."""
         initial, rank = (self.definitions[column][definition] for column in ("initial", "rank"))
-        return self._catalog.table_name(definition) + " initially" * bool(initial) + " otherwise" * bool(rank)
+        name = self._catalog.table_name(definition)
+        if initial:
+            name += " initially"
+        return f"{name} otherwise" if rank else name
 
     def _asked(self, names: Sequence[str]) -> Bools:
         """Mark the definitions of some attributes or factors, or of all, and those that are tied to them."""
@@ -76,7 +79,8 @@ class Selection:
             owner, _, attribute = name.rpartition(".")
             if len(declarers := catalog.declarers.get(name, ())) == 1:
                 owner, attribute = next(iter(declarers)), name
-            cls, named = catalog.spellings.get(owner, ""), catalog.attribute_name == attribute
+            cls = catalog.spellings.get(owner, "")
+            named = catalog.attribute_name == attribute
             if cls not in catalog.attribute_class[named]:
                 known = map(catalog.subject, range(len(named)))
                 raise PrmkbError(f"there is no attribute {name!r}", hint=suggest(name, known, "attributes"))

@@ -73,7 +73,8 @@ class Starts:
     def _blind_axes(self) -> Iterator[_Axis]:
         parameters, selection = self._parameters, self._parameters.selection
         for block, tie in enumerate(selection.ties.tolist()):
-            cells, chains = np.arange(*parameters.starts[block : block + 2]), parameters.chains(block)
+            cells = np.arange(*parameters.starts[block : block + 2])
+            chains = parameters.chains(block)
             if selection.definitions["function"][tie] or not parameters.directed[cells[0]]:
                 continue
             cells = cells.reshape(*parameters.catalog.chain_states[chains], -1)

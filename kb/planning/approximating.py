@@ -34,10 +34,8 @@ def approximation(
     if problem.uncounted and (sampled := _reweighted(problem, problem.uncounted, context, seconds, seed)):
         return sampled
     # As the model's own tables, those that stand for its factors and aggregates may pass `max_table`.
-    roomy, steps = (
-        replace(context, settings=context.settings.with_budget(max_table=math.inf)),
-        list[Reduction](),
-    )
+    roomy = replace(context, settings=context.settings.with_budget(max_table=math.inf))
+    steps = list[Reduction]()
     for reduce in (reducers.power_parfactors, partial(reducers.tabulate_aggregates, guided=False)):
         if isinstance(found := reduce(problem, roomy), TooWide):
             return found

@@ -1,8 +1,11 @@
 """Many outputs that are each narrow alone, but too wide together, such as counts over scattered instances.
 
-The *trunk* is the findings and the undirected factors, with their ancestors. It is eliminated once, which
-turns it into a network without findings: each variable v gets the table P(v | separator of v, evidence).
-There an output needs only its own ancestors, its *branch*. Each branch is a copy, so none widens another.
+P(y | e) = Σ Π P(v | separator of v, e) · Π P(u | parents of u), over the ancestors v and u of y alone.
+
+The *evidence part* of a network is its findings and undirected factors, with their ancestors. It is
+eliminated once, which turns it into a network without findings: each variable v gets the table P(v |
+separator of v, evidence). There an output needs only its own ancestors, its *branch*. Each branch is a copy,
+so none widens another.
 """
 
 from collections.abc import Callable
@@ -10,7 +13,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, offsets, places, ranges
+from prmkb.base.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    distinct,
+    offsets,
+    pack_pairs,
+    places,
+    ranges,
+    unpack_pairs,
+)
 from prmkb.base.graph_kernels import reachable_from_each
 from prmkb.graph import editing
 from prmkb.graph.factors import Scopes, Views, normalised
@@ -24,16 +38,16 @@ from prmkb.inference.subproblem import Subproblem
 from prmkb.planning.compiled import CompiledQuery, Part
 
 MIN_OUTPUTS = 8
-"""With fewer below the trunk, it costs little to eliminate the trunk again for each."""
+"""With fewer below the evidence part, it costs little to eliminate the evidence part again for each."""
 
 
 @dataclass(eq=False)
 class Branched(CompiledQuery):
-    """The first part is the trunk, and the others are those of the `branches`."""
+    """The first part is the evidence part, and the others are those of the `branches`."""
 
     branches: CompiledQuery = field(kw_only=True)
     rows: Ints = field(kw_only=True)
-    """The length of each row of the trunk's new tables."""
+    """The length of each row of the evidence part's new tables."""
 
     @property
     def tables_used(self) -> Ints:
@@ -43,30 +57,35 @@ class Branched(CompiledQuery):
         return distinct(used[used < len(self.subproblem.network.tables.cpt)])
 
     def run(self, probs: Floats | None = None, weights: Weights | None = None) -> Solution:
-        network, trunk = self.subproblem.network, self._solve(self.parts[0], probs, weights)
-        if trunk.impossible:
-            return replace(trunk, beliefs=np.zeros(self.subproblem.outputs.cells(network.sizes).sum()))
+        network = self.subproblem.network
+        evidence = self._solve(self.parts[0], probs, weights)
+        if evidence.impossible:
+            return replace(evidence, beliefs=np.zeros(self.subproblem.outputs.cells(network.sizes).sum()))
         probs = np.append(
-            network.tables.probs if probs is None else probs, normalised(trunk.beliefs, self.rows)
+            network.tables.probs if probs is None else probs, normalised(evidence.beliefs, self.rows)
         )
-        return replace(trunk, beliefs=self.branches.run(probs).beliefs)
+        return replace(evidence, beliefs=self.branches.run(probs).beliefs)
 
 
 def in_branches(
     subproblem: Subproblem, counted: Bools, seconds: float, compile_: Callable[[Subproblem], CompiledQuery]
 ) -> Branched | None:
     """Return the plan for the `counted` tables, unless it is wide too, or would take more `seconds`."""
-    network, outputs, settings = subproblem.network.only(counted), subproblem.outputs, subproblem.settings
+    network = subproblem.network.only(counted)
+    outputs = subproblem.outputs
+    settings = subproblem.settings
     below = counted & ~network.relevant(NO_INTS, need_log_z=True)
     if below[outputs.variable].sum() < (1 if settings.strategy.branches else MIN_OUTPUTS):
         return None
     exact = replace(settings, approximate=False, strategy=replace(settings.strategy, branches=False))
     alone = replace(subproblem, settings=exact, divisible=False, partial=False, matches=None)
     read = network.mark(network.arcs.parent[below[network.arcs.child]], outputs.variable) & ~below
-    if not (found := _trunk(replace(alone, network=network.only(~below)), np.flatnonzero(read), compile_)):
+    if not (
+        found := _evidence_part(replace(alone, network=network.only(~below)), np.flatnonzero(read), compile_)
+    ):
         return None
-    trunk, families = found
-    posterior = _posterior(network.only(below), trunk, families)
+    evidence, families = found
+    posterior = _posterior(network.only(below), evidence, families)
     most = min(seconds / cost.BRANCH_VARIABLE, settings.budget.bytes / cost.BYTES_PER_VARIABLE / 2)
     keys = reachable_from_each(
         outputs.bounds, outputs.variable, posterior.arc_bounds, posterior.arcs.parent, int(min(most, 1 << 22))
@@ -74,20 +93,20 @@ def in_branches(
     if not len(keys):
         return None
     keys.sort()
-    copies = posterior.copies(keys >> 32, keys & 0xFFFFFFFF)
-    asked = outputs.renamed(places(keys, outputs.owner << 32 | outputs.variable))
+    copies = posterior.copies(*unpack_pairs(keys))
+    asked = outputs.renamed(places(keys, pack_pairs(outputs.owner, outputs.variable)))
     varying = range(len(copies.tables.cpt))
     branches = compile_(replace(alone, network=copies, outputs=asked, need_log_z=False, varying=varying))
-    one_by_one = len(outputs) * trunk.program.cost.seconds
+    one_by_one = len(outputs) * evidence.program.cost.seconds
     if branches.refusal or not (is_narrow(branches.cost) or branches.cost.seconds < min(one_by_one, seconds)):
         return None
-    sizes = trunk.graph.factors.sizes
+    sizes = evidence.graph.factors.sizes
     states = sizes[families.variable[families.bounds[1:] - 1]]
     rows = states.repeat(families.cells(sizes) // states)
-    return Branched(subproblem, [trunk, *branches.parts], branches=branches, rows=rows)
+    return Branched(subproblem, [evidence, *branches.parts], branches=branches, rows=rows)
 
 
-def _trunk(
+def _evidence_part(
     subproblem: Subproblem, read: Ints, compile_: Callable[[Subproblem], CompiledQuery]
 ) -> tuple[Part, Scopes] | None:
     """Return a plan whose outputs are *families*, and those: each variable after its separator."""
@@ -112,17 +131,15 @@ def _trunk(
     return replace(parts[0], problem=problem, certain=NO_INTS, program=again), families
 
 
-def _posterior(below: GroundNetwork, trunk: Part, families: Scopes) -> GroundNetwork:
-    """Give the trunk's variables their `families`, with tables that each run fills."""
-    graph, ground = trunk.graph, len(trunk.places)
+def _posterior(below: GroundNetwork, evidence: Part, families: Scopes) -> GroundNetwork:
+    """Give the evidence part's variables their `families`, with tables that each run fills."""
+    graph, ground = evidence.graph, len(evidence.places)
     sizes, findings = graph.factors.sizes, below.findings
     network, inner = editing.with_variables(
-        below, sizes[ground:], trunk.places[graph.variable_owner[ground:]]
+        below, sizes[ground:], evidence.places[graph.variable_owner[ground:]]
     )
-    cells, families = (
-        families.cells(sizes),
-        families.renamed(np.append(trunk.places, inner)[families.variable]),
-    )
+    cells = families.cells(sizes)
+    families = families.renamed(np.append(evidence.places, inner)[families.variable])
     network, tables = editing.with_tables(network, cells, np.ones(cells.sum()))
     child = families.variable[families.bounds[1:] - 1]
     parents = families.where(families.variable != child[families.owner])

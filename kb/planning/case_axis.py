@@ -31,7 +31,10 @@ class CaseAxis:
         first_wanted: bool = False,
     ) -> None:
         """Derivatives are by the tables that the subproblem wants, or for each case by the first slot."""
-        self._subproblem, self._slots, self._cases, self._compile = subproblem, slots, max(cases, 1), compiler
+        self._subproblem = subproblem
+        self._slots = slots
+        self._cases = max(cases, 1)
+        self._compile = compiler
         self._first_wanted, self._plans = first_wanted, dict[int, Compiled]()
         self.cases_per_run = subproblem.settings.strategy.cases_per_run or 2
         """The most cases in one run."""
@@ -81,7 +84,7 @@ class CaseAxis:
         compiled, rows = self._plan(length), sum(map(len, tables))
         values = np.empty(len(own) + rows * length)
         values[: len(own)], slots = own, values[len(own) :].reshape(rows, length)
-        whole = Solution(0.0, gradients=np.full(len(own) * bool(self._subproblem.wanted), -np.inf))
+        whole = Solution(0.0, gradients=np.full(len(own) if self._subproblem.wanted else 0, -np.inf))
         beliefs, remainders, gradients = [], [], []
         for first in range(0, cases, length):
             count = min(length, cases - first)
@@ -97,7 +100,8 @@ class CaseAxis:
                 )
             elif len(whole.gradients):
                 np.logaddexp(whole.gradients, solution.gradients[: len(own)], out=whole.gradients)
-        whole.beliefs, whole.log_remainder = _side_by_side(beliefs), _side_by_side(remainders)
+        whole.beliefs = _side_by_side(beliefs)
+        whole.log_remainder = _side_by_side(remainders)
         whole.gradients = _side_by_side(gradients) if gradients else whole.gradients
         return whole
 
@@ -111,7 +115,7 @@ class CaseAxis:
                 return scopes.followed_by(Scopes.repeated(case, len(scopes)))
 
             tables = len(network.tables.cpt)
-            network = network.with_variables(sizes, 0 * sizes).with_slots(by_case(self._slots))
+            network = network.with_variables(sizes, np.zeros_like(sizes)).with_slots(by_case(self._slots))
             self._plans[length] = self._compile(
                 replace(
                     subproblem,

@@ -25,7 +25,8 @@ class CasesInTurn:
 
     def __init__(self, subproblem: Subproblem, scopes: Scopes, cases: int, compiler: Compiler) -> None:
         self._subproblem, self._cases = subproblem, max(cases, 1)
-        network, tables = subproblem.network.with_slots(scopes), len(subproblem.network.tables.cpt)
+        network = subproblem.network.with_slots(scopes)
+        tables = len(subproblem.network.tables.cpt)
         maximised = subproblem.maximised
         if len(maximised):
             maximised = np.append(maximised, np.ones(len(scopes), bool))

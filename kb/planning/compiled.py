@@ -110,24 +110,13 @@ class CompiledQuery:
             return self._solve(self.parts[0], probs, weights)
         cells = self.subproblem.outputs.cells(self.subproblem.network.sizes)
         starts = offsets(cells)
-        whole, counted = Solution(0.0, np.zeros(starts[-1])), [Solution(0.0)]
+        solutions = []
         for part in progress.track(self.parts, "Answering"):
             solution = self._solve(part, probs, weights)
-            whole.absorb(solution, part.counts)
-            whole.beliefs[ranges(starts[part.rows], cells[part.rows])] = solution.beliefs
-            if not solution.exact:
-                whole.margins = whole.margins if len(whole.margins) else np.zeros(starts[-1])
-                whole.margins[ranges(starts[part.rows], cells[part.rows])] = solution.every_margin
-            if self.subproblem.wanted:
-                whole.gradients = np.logaddexp(
-                    whole.gradients if len(whole.gradients) else -np.inf, solution.gradients
-                )
-            if len(solution.gradient_margins):  # only the last part is approximate
-                whole.gradient_margins = solution.gradient_margins
-            counted += [solution] * (part.counts or solution.impossible)
-        whole.log_scales = np.concatenate([solution.log_scales for solution in counted])
-        whole.scale_owner = np.concatenate([solution.scale_owner for solution in counted])
-        return whole
+            solutions.append(solution if part.counts else solution.uncounted())
+        return Solution.joined(
+            solutions, [ranges(starts[part.rows], cells[part.rows]) for part in self.parts]
+        )
 
     def keep_buffers(self, keep: bool) -> None:
         """Say whether another run follows at once. Several parts would not fit in memory together."""
@@ -141,10 +130,8 @@ class CompiledQuery:
     def best_states(self, count: int, places: Ints) -> Ranked:
         """Return so many of the best joint states of some maximised variables."""
         (part,) = self.parts
-        ranked, own = (
-            part.program.best_states(part.graph.factors.values, count),
-            part.places.searchsorted(places),
-        )
+        ranked = part.program.best_states(part.graph.factors.values, count)
+        own = part.places.searchsorted(places)
         # An observed variable has been sliced to its one state, which the program numbers 0.
         return Ranked(ranked.log_probs, ranked.states[:, own] + part.graph.states[own].clip(min=0))
 
@@ -180,7 +167,8 @@ class CompiledQuery:
         rng = np.random.default_rng([self.subproblem.settings.seed, *self.subproblem.seed])
         if (solution := part.program.draw(values, self.subproblem.worlds, rng)).impossible:
             return solution
-        known, count = np.zeros((self.subproblem.worlds, len(network)), np.int64), len(part.places)
+        known = np.zeros((self.subproblem.worlds, len(network)), np.int64)
+        count = len(part.places)
         known[:, part.places] = solution.draws[:, :count] + part.graph.states[:count].clip(min=0)
         below = network.only((network.table >= 0) & ~network.relevant(NO_INTS, need_log_z=True))
         budget = self.subproblem.settings.budget

@@ -19,9 +19,11 @@ from prmkb.base.arrays import (
     factorize_rows,
     noise,
     offsets,
+    pack_pairs,
     places,
     places_in_runs,
     totals,
+    unpack_pairs,
 )
 from prmkb.base.graph_kernels import any_zero, clusters
 from prmkb.graph.network import GroundNetwork
@@ -90,7 +92,8 @@ class Verdict:
     def _judge(self, network: GroundNetwork) -> tuple[Bools, Bools]:
         """Mark the variables of the components whose Z is zero, and those that were too wide to check."""
         compiled = self._compile(Subproblem(network, self._settings, partial=True, max_search=MAX_SEARCH))
-        label, unchecked = network.components(), network.mark(getattr(compiled, "left_out", NO_INTS))
+        label = network.components()
+        unchecked = network.mark(getattr(compiled, "left_out", NO_INTS))
         zero = compiled.run().log_z_by(label, len(network)) == -np.inf
         return zero[label] & (network.table >= 0), unchecked
 
@@ -131,13 +134,15 @@ class Verdict:
         once, each on a copy of its part of the network.
         """
         network, count = self._relaxed, int(component.max()) + 1
-        keys = _with_ancestors(network, np.sort(component << 32 | variable))
-        copies, copy = network.copies(keys >> 32, keys & 0xFFFFFFFF), keys >> 32
+        keys = _with_ancestors(network, np.sort(pack_pairs(component, variable)))
+        copy, place = unpack_pairs(keys)
+        copies = network.copies(copy, place)
         arcs = network.arcs_into(variable)
-        near = np.append(component << 32 | variable, component[arcs.child] << 32 | arcs.parent)
+        near = np.append(pack_pairs(component, variable), pack_pairs(component[arcs.child], arcs.parent))
         suspects = np.intersect1d(places(keys, near), copies.findings.variable)
         owner, position = copy[suspects], places_in_runs(copy[suspects])
-        needed, high = np.zeros(len(suspects), bool), np.bincount(owner, minlength=count)
+        needed = np.zeros(len(suspects), bool)
+        high = np.bincount(owner, minlength=count)
 
         def impossible(held: Bools) -> Bools:
             trial = copies.observing(copies.findings.on(suspects[held]))
@@ -149,7 +154,8 @@ class Verdict:
             while (low < high).any():
                 middle = (low + high) // 2
                 zero = impossible(needed | (position < middle[owner]))
-                low, high = np.where(zero | (low == high), low, middle + 1), np.where(zero, middle, high)
+                low = np.where(zero | (low == high), low, middle + 1)
+                high = np.where(zero, middle, high)
             high = high - 1
             needed |= position == high[owner]
             high = high.clip(min=0)
@@ -163,8 +169,9 @@ def _with_ancestors(network: GroundNetwork, keys: Ints) -> Ints:
     """Close (copy, place) pairs under parents."""
     frontier = keys
     while len(frontier):
-        arcs = network.arcs_into(frontier & 0xFFFFFFFF)
-        reached = distinct(frontier[arcs.child] >> 32 << 32 | arcs.parent)
+        copy, place = unpack_pairs(frontier)
+        arcs = network.arcs_into(place)
+        reached = distinct(pack_pairs(copy[arcs.child], arcs.parent))
         frontier = reached[places(keys, reached) < 0]
         keys = np.sort(np.append(keys, frontier))
     return keys

@@ -223,7 +223,9 @@ class _Planner:
         """Plan the components that fit exactly. Approximate the others, or leave them out."""
         outputs, label = self.subproblem.outputs, self.network.components(counted)
         home = label[outputs.variable[outputs.bounds[:-1]]]
-        parts, wide, pending = list[Part](), [NO_INTS], [(distinct(label[counted]), refusal)]
+        parts = list[Part]()
+        wide = [NO_INTS]
+        pending = [(distinct(label[counted]), refusal)]
         if self.subproblem.worlds or (outputs.lengths > 1).any():  # these need all components in one plan
             wide, pending = [pending[0][0]], []
         while pending:

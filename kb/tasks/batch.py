@@ -139,7 +139,8 @@ class _WhatIf:
         self.sizes, self._fixed = network.sizes[targets], fixed.beliefs
         self._fixed_margin = fixed.every_margin.max(initial=0)
         self._varies = touched[targets].repeat(self.sizes)
-        self.cells = [f"p{k}" for k in range(len(self._varies) + len(targets) * pipeline.query.best)]
+        best_states = len(targets) if self.best else 0
+        self.cells = [f"p{k}" for k in range(len(self._varies) + best_states)]
         """A column for each state of each target, and then any for their best states."""
 
     def rows(self, some: DistinctCases) -> _Rows:
@@ -183,7 +184,9 @@ def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
     answer."""
     database = pipeline.snapshot.database
     size = what_if.plan.size
-    numbers = [*what_if.cells, "log_evidence", *["margin"] * pipeline.settings.approximate]
+    numbers = [*what_if.cells, "log_evidence"]
+    if pipeline.settings.approximate:
+        numbers.append("margin")
     doubles = ", ".join(f"{name} DOUBLE" for name in numbers)
     database.execute(
         f"CREATE OR REPLACE TEMP TABLE reply (distinct_case BIGINT, fault INTEGER, exact BOOLEAN, {doubles})"
@@ -213,7 +216,8 @@ def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
                 asked.likelihoods if asked.blinded is None else asked.blinded, probs, solution
             )
             too_wide = answered & np.isnan(best).any(axis=0)
-            probs, fault = np.vstack([probs, best]), _faults(cases, some, np.where(too_wide, np.nan, log_z))
+            probs = np.vstack([probs, best])
+            fault = _faults(cases, some, np.where(too_wide, np.nan, log_z))
         values = np.vstack([probs, log_z + what_if.log_fixed, *margins])
         exact = np.full(len(fault), solution.exact and pipeline.totals.exact)
         values[:, fault >= 0] = np.nan  # which arrives as NULL

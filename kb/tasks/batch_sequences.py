@@ -18,6 +18,7 @@ from prmkb.base.arrays import (
     distinct,
     offsets,
     owners,
+    pack_pairs,
     places,
     ranges,
 )
@@ -139,7 +140,8 @@ class _Scorer:
         findings = stored.overridden_by(sequences.findings(cells, keys))
 
         asked = variable_of_name[:, len(sequences.attributes) :]
-        latest, component = np.zeros(len(chosen), np.int64), template.network.variables.component
+        latest = np.zeros(len(chosen), np.int64)
+        component = template.network.variables.component
         np.maximum.at(latest, component[variable_of(findings.variable)], step_of(findings.variable))
         first, last = self._steps(period, latest)
         born, dies = template.first_step[asked[:, 0]], template.last_step[asked[:, 0]]
@@ -208,7 +210,10 @@ class _Scorer:
         network = whole.network.copies(copy, place)
         own = np.flatnonzero(variables.instance[place] == instance[copy])
         network.variables = Variables(
-            np.arange(len(place)), variables.attribute[place], copy << 32 | variables.instance[place], copy
+            np.arange(len(place)),
+            variables.attribute[place],
+            pack_pairs(copy, variables.instance[place]),
+            copy,
         )
         life = (
             np.where(is_new[copy], 0, whole.first_step[place]),
@@ -223,9 +228,9 @@ class _Scorer:
             whole.lasting[place],
         )
 
-        keys = copy[own] << 32 | self._names[network.variables.attribute[own]]
+        keys = pack_pairs(copy[own], self._names[network.variables.attribute[own]])
         names = self._names[np.append(self._sequences.attributes, self._targets)]
-        wanted = np.add.outer(np.arange(len(chosen)) << 32, names)
+        wanted = pack_pairs(np.arange(len(chosen))[:, None], names)
         found = own[np.argsort(keys)][places(np.sort(keys), wanted.ravel())].reshape(wanted.shape)
         if (
             network.sizes[found]
@@ -238,7 +243,8 @@ class _Scorer:
 
         stored = dynamic.history.findings(0, self._horizon.last_evidence)
         source = whole.network.places(variable_of(stored.variable))
-        counts, by_place = np.bincount(source, minlength=len(whole)), np.argsort(source, kind="stable")
+        counts = np.bincount(source, minlength=len(whole))
+        by_place = np.argsort(source, kind="stable")
         taken = counts[place] * ~is_new[copy]
         stored = stored[by_place[ranges(offsets(counts)[place], taken)]]
         return template, stored.moved(at_step(owners(taken), step_of(stored.variable))), found
@@ -246,7 +252,11 @@ class _Scorer:
 
 def _rows(snapshot: Snapshot, query: Query, sequences: Sequences, targets: Ints, found: _Replies) -> Rows:
     catalog, errors = snapshot.catalog, sequences.errors[found.sequence]
-    blank = np.where(np.equal(errors, np.array(None)), 0.0, np.nan)  # which arrives as NULL
+    answered = np.equal(errors, np.array(None))
+
+    def if_answered(numbers: Floats) -> Floats:
+        return np.where(answered, numbers, np.nan)  # which arrives as NULL
+
     steps, which = np.unique(found.step, return_inverse=True)
     shown = [sequences.clock.shown(step) for step in steps.tolist()]
     columns = [
@@ -255,7 +265,7 @@ def _rows(snapshot: Snapshot, query: Query, sequences: Sequences, targets: Ints,
     ]
     names = catalog.attribute_name[targets].repeat(catalog.attribute_states[targets])
     headers = [f"{name}={label}" for name, label in zip(names, catalog.labels(targets), strict=True)]
-    columns += zip(headers, found.probs.T + blank, strict=True)
+    columns += zip(headers, if_answered(found.probs.T), strict=True)
     if query.best:
         if len(targets) > 1 or len(found.step) > len(sequences):
             hint = "ask for one target at one step, or load the table and run mpe."
@@ -263,15 +273,14 @@ def _rows(snapshot: Snapshot, query: Query, sequences: Sequences, targets: Ints,
                 "over a table with id and time, --best takes one variable for each id", hint=hint
             )
         best = catalog.labels(targets)[found.probs.argmax(axis=1)]
-        columns.append((f"best_{names[0]}", np.where(blank == 0, best, np.array(None))))
-    margin = found.margin + blank if query.settings.approximate else None
+        columns.append((f"best_{names[0]}", np.where(answered, best, np.array(None))))
+    margin = if_answered(found.margin) if query.settings.approximate else None
     last = {
-        "log_evidence": found.log_evidence + blank,
+        "log_evidence": if_answered(found.log_evidence),
         "exact": found.exact,
         "error": errors,
         "margin": margin,
     }
-    answered = blank == 0
     sizes = np.tile(catalog.attribute_states[targets], answered.sum())
     checked(found.probs[answered], sizes, found.margin[answered])
     rows = CaseAnswers.of([*columns, *CaseAnswers.layout.arranged(last)])

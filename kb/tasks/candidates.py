@@ -142,7 +142,8 @@ def in_sets(
                 continue
         assert prepared
         spent, done = spent + prepared.plan.cost, done + len(rows)
-        limit, whole = settings.budget.seconds_for(spent.variables), spent.times(len(every) / max(done, 1))
+        limit = settings.budget.seconds_for(spent.variables)
+        whole = spent.times(len(every) / max(done, 1))
         if done < len(every) and spent.seconds > TRIAL_SHARE * limit and whole.seconds > limit:
             raise Refused(TooWide(replace(whole, variables=spent.variables)))
         yield rows, prepared

@@ -108,7 +108,8 @@ class CaseFolds(Folds):
         return [self._tested(snapshot, other, counts, whole.baseline(len(self.labels), whole.counts))]
 
     def _read(self, table: NamedTable, deals: bool) -> _Labelled:
-        snapshot, budget = fresh(self._database, self._catalog), self._query.settings.budget
+        snapshot = fresh(self._database, self._catalog)
+        budget = self._query.settings.budget
         cases = Cases(snapshot, table, weight=(weight := self._weight_of(table)))
         if deals:
             if weight:
@@ -186,7 +187,8 @@ class CaseFolds(Folds):
         order = np.argsort(listed)
         for rows, probs, exact, margins in posteriors(pipeline, table.cases, table):
             if len(faulty := np.flatnonzero(np.isnan(probs).any(axis=0))):
-                place, hint = table.cases.place(rows.first_row[faulty[0]]), "learn with a --prior above 0."
+                place = table.cases.place(rows.first_row[faulty[0]])
+                hint = "learn with a --prior above 0."
                 raise ImpossibleEvidenceError("the tables rule out the other cells of this row", place, hint)
             parts.append(probs.reshape(len(listed), len(self.labels), -1)[order[places(listed[order], keys)]])
             self._note(exact, margins)

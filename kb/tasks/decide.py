@@ -54,9 +54,11 @@ def _rules(pipeline: Pipeline, ground: GroundNetwork, scenario: Scenario, polici
     sizes = np.where(fixed < 0, editing.states_read(network, known), 1)
     axes = Scopes.of(len(policies.decisions), known.child, np.arange(len(sizes)))
     rows, alternatives = np.diff(policies.bounds), policies.alternatives()
-    states, possible = network.sizes[policies.decisions].repeat(rows), alternatives.possible
+    states = network.sizes[policies.decisions].repeat(rows)
+    possible = alternatives.possible
     decision, row = owners(rows)[possible], ranges(0, rows)[possible]
-    utilities, states = alternatives.utilities[possible.repeat(states)], states[possible]
+    utilities = alternatives.utilities[possible.repeat(states)]
+    states = states[possible]
     conditions = axes.take(decision)
     arc = conditions.variable
     state = row[conditions.owner] // Views.dense(sizes, axes).strides[arc] % sizes[arc]

@@ -111,7 +111,9 @@ def _tested(
     has_stored = bool(cls and database.execute("FROM all_finding LIMIT 1"))
     if not cases and (not has_stored or Provenance.read(database).has_cases):
         trial = replace(trial, no_fit=True)  # the data that the tables came from is not at hand
-    sources = [*[STORED] * has_stored, *([source_of(cases)] if cases else [])]
+    sources = [STORED] if has_stored else []
+    if cases:
+        sources.append(source_of(cases))
     learned_from = _as_they_are(database, source_of(test)) if trial.no_fit else " and ".join(sources)
 
     if cls:
@@ -134,7 +136,8 @@ def _class_of_rows(snapshot: Snapshot, target: str, table: NamedTable) -> str | 
     if len(found.variables) == 1 and not is_long(snapshot, table):
         return None
     attribute = found.variables.attribute[0]
-    name, owner = catalog.attribute_name[attribute], catalog.real_name(target).rpartition(".")[0]
+    name = catalog.attribute_name[attribute]
+    owner = catalog.real_name(target).rpartition(".")[0]
     with table.open(database, any_name) as rows:
         has_column = any(catalog.column_name(header, [name]) == name for header in rows.names)
     return catalog.spellings.get(owner, catalog.declarers[name][0]) if has_column else None

@@ -101,7 +101,8 @@ class EvidenceFolds(Folds):
             if self.over_time and not self._learning:
                 learned = self._labelled
             before = fresh(self._database, self._catalog)
-            kept_seen, kept_tested = Kept(before, seen.variable), Kept(before, tested.variable)
+            kept_seen = Kept(before, seen.variable)
+            kept_tested = Kept(before, tested.variable)
             self._hide(distinct(withheld.variable))
             snapshot = self._learned([])
             stored_findings.insert(self._database, seen.moved(kept_seen.found_in(snapshot)[0]))

@@ -37,7 +37,9 @@ class Kept:
     """Variables at steps, held by instance and name. A change of the model gives them other numbers."""
 
     def __init__(self, snapshot: Snapshot, keys: Ints) -> None:
-        self._catalog, self._keys, self._variables = snapshot.catalog, keys, locate(snapshot.database, keys)
+        self._catalog = snapshot.catalog
+        self._keys = keys
+        self._variables = locate(snapshot.database, keys)
 
     def found_in(self, snapshot: Snapshot) -> tuple[Ints, Variables]:
         """Return their keys, and the variables."""
@@ -107,7 +109,8 @@ def _remodelled(
     snapshot: Snapshot, query: Query, written: Model, families: list[Family]
 ) -> tuple[Model, Catalog]:
     database, earlier = snapshot.database, stored_arcs.families(snapshot.database)
-    model, catalog = stored_arcs.store(database, written, families), snapshot.catalog
+    model = stored_arcs.store(database, written, families)
+    catalog = snapshot.catalog
     if changed := set(earlier) ^ set(families):
         for family in changed:
             database.execute(

@@ -163,7 +163,8 @@ class GoalPlan:
             return np.zeros(len(self.plan.tables.probs)), np.zeros(len(self.plan.tables.probs))
         prob, unsure = now.value.item() / self._scale, now.margin.item() / self._scale
         variance = prob * (now.rest.item() if np.isfinite(now.rest).all() else 1 - prob)
-        gap, margins = np.exp(yes.gradients) - np.exp(no.gradients), np.zeros(len(self.plan.tables.probs))
+        gap = np.exp(yes.gradients) - np.exp(no.gradients)
+        margins = np.zeros(len(self.plan.tables.probs))
         for run in (yes, no):
             self._pipeline.totals.add(run, counts=False)
             margins += np.exp(run.gradient_margins) if len(run.gradient_margins) else 0.0
@@ -190,5 +191,7 @@ def _counted(
     network = editing.with_families(
         network, indicators, tables[kind], editing.arcs_between(places, indicators)
     )
-    network, total, scale = expectation.with_totals(network, indicators, 2, 0 * indicators, places[:1], exact)
+    network, total, scale = expectation.with_totals(
+        network, indicators, 2, np.zeros_like(indicators), places[:1], exact
+    )
     return network, total, float(scale[0])

@@ -53,7 +53,8 @@ class Values:
     def minus(self, other: "Values", rounding: float) -> Floats:
         """Subtract on whichever side has the smaller numbers. A difference within `rounding` is zero."""
         by_rest = self.rest + other.rest < self.value + other.value
-        ours, theirs = np.where(by_rest, other.rest, self.value), np.where(by_rest, self.rest, other.value)
+        ours = np.where(by_rest, other.rest, self.value)
+        theirs = np.where(by_rest, self.rest, other.value)
         return np.where(np.abs(ours - theirs) < rounding * theirs, 0.0, ours - theirs)
 
     @property

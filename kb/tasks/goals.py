@@ -65,7 +65,8 @@ def states_of(snapshot: Snapshot, attributes: Ints, name: str, state: Any) -> Fl
     """Return the *marks* of a state for a variable of each of some attributes, one after another: a one for
     each state that is meant, and a zero for each other."""
     kind, first = factorize(attributes)
-    sizes, marks = snapshot.catalog.attribute_states[attributes[first]], [np.zeros(0)]
+    sizes = snapshot.catalog.attribute_states[attributes[first]]
+    marks = [np.zeros(0)]
     for attribute in attributes[first].tolist():
         (meaning,) = decode(snapshot.catalog.type_of(attribute), [state or ""], name)
         if meaning.problem:
@@ -156,17 +157,16 @@ def posteriors(
         pipeline.settings.for_share(1 / queries) if pipeline.settings.approximate else pipeline.settings
     )
     if before:
-        scenario, outputs = interventions.stage(network, settings, watched=places, asked=NO_INTS), places
+        scenario = interventions.stage(network, settings, watched=places, asked=NO_INTS)
+        outputs = places
     else:
         scenario = interventions.stage(network, settings, asked=places)
         outputs = scenario.after[places]
     scenario = interventions.followed(scenario, settings, outputs)
     needed = np.append(outputs, distinct(scenario.then.variable))  # so that impossible ones are noticed
     plan = pipeline.prepare(scenario.network, needed, share=1 / queries)
-    seconds, limit = (
-        queries * plan.cost.seconds,
-        pipeline.query.settings.budget.seconds_for(plan.cost.variables),
-    )
+    seconds = queries * plan.cost.seconds
+    limit = pipeline.query.settings.budget.seconds_for(plan.cost.variables)
     if not settings.approximate and queries > 1 and seconds > limit:
         raise Refused(TooWide(replace(plan.cost, seconds=seconds)))
     solution, sizes = plan.run(), scenario.network.sizes[outputs]

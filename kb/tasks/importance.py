@@ -71,7 +71,10 @@ def importance(question: Question, among_: Sequence[Stated]) -> Actions:
     """Return the goal's value under each action `among_` some, or by default under each of its causes."""
     pipeline, snapshot = question.pipeline, question.pipeline.snapshot
     listed, listed_state = _listed(question, among_)
-    parts, variables, states, is_met = list[_Forced](), NO_VARIABLES, [], np.zeros(len(listed), bool)
+    parts = list[_Forced]()
+    variables = NO_VARIABLES
+    states = []
+    is_met = np.zeros(len(listed), bool)
     for ground in pipeline.networks(question.components):
         if among_:
             place = ground.places(listed.variable)
@@ -91,7 +94,8 @@ def importance(question: Question, among_: Sequence[Stated]) -> Actions:
     now = Values.joined([part.now for part in parts]).total()
     parts.append(_Forced.unchanged(now, int((~is_met).sum())))
     nows = [part.now for part in parts]
-    variables, state = variables + listed[~is_met], np.concatenate([*states, listed_state[~is_met]])
+    variables = variables + listed[~is_met]
+    state = np.concatenate([*states, listed_state[~is_met]])
     change = np.concatenate([part.if_so.minus(part.now, ROUNDING) for part in parts])
     birnbaum = np.concatenate([part.if_so.minus(part.if_not, ROUNDING) for part in parts])
     if_so = over_all_chunks(now, nows, [part.if_so for part in parts])

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from prmkb.engine.open_plans import Standing, note_cost
+from prmkb.engine.open_plans import OpenTargets, note_cost
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import warn
@@ -19,11 +19,11 @@ def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
     calls = snapshot.cached(("calls", key), lambda: [0], needs_findings=True)
     calls[0] += 1
     # Looking for open plans takes time too, so where there are none it is done ever more rarely.
-    standing = snapshot.cache.get(key) or (calls[0].bit_count() == 1 and Standing.of(snapshot, query))
-    if standing:
-        snapshot.cache.put(key, standing, standing.nbytes, needs_findings=True)
-        if found := standing.solve(query.given, snapshot):
-            return Marginals(Answer(standing.names, found[0]), found[1])
+    opened = snapshot.cache.get(key) or (calls[0].bit_count() == 1 and OpenTargets.of(snapshot, query))
+    if opened:
+        snapshot.cache.put(key, opened, opened.nbytes, needs_findings=True)
+        if found := opened.solve(query.given, snapshot):
+            return Marginals(Answer(opened.names, found[0]), found[1])
     pipeline = Pipeline(snapshot, query)
     result = gathered(pipeline)
     if not pipeline.timeframe.is_temporal:

@@ -57,7 +57,8 @@ class _Miner:
     def add(self, subproblem: Subproblem) -> None:
         network = subproblem.network
         instance, first = factorize(network.variables.instance)
-        stored, graph = network.variables.instance[first], BoundaryGraph.of(network, instance)
+        stored = network.variables.instance[first]
+        graph = BoundaryGraph.of(network, instance)
         if stored.tolist() == [PLAIN_INSTANCE]:  # a flat network repeats nothing, unless it was lifted
             return
         sharing = self._share(replace(subproblem, network=network.observing(NO_FINDINGS)), instance, graph)

@@ -37,7 +37,8 @@ def sensitivity(question: Question) -> Derivatives:
         tables = ground.tables
         listed = np.flatnonzero((row := places(entries["cpt"][opens], tables.cpt)) >= 0)
         cells = np.diff(tables.starts)[listed]
-        stored, own = ranges(opens[row[listed]], cells), ranges(tables.starts[listed], cells)
+        stored = ranges(opens[row[listed]], cells)
+        own = ranges(tables.starts[listed], cells)
         free[stored] += derivatives[own]
         unsure[stored] += margins[own]
         parts.append(now)
@@ -139,14 +140,17 @@ def _by_parameter(
     totals: dict[tuple[str, str], float] = defaultdict(float)
     for definition, formulas in written:
         attribute, ours = catalog.definition_attribute[definition], entries["definition"] == definition
-        cls, cpts, values = catalog.attribute_class[attribute], distinct(entries["cpt"][ours]), {}
+        cls = catalog.attribute_class[attribute]
+        cpts = distinct(entries["cpt"][ours])
+        values = {}
         if catalog.attribute_utility[attribute]:
             continue
         for name in parameters_of(formulas):
             setters, numbers = settings.get(name, (cpts[:0], free[:0]))
             values[name] = np.append(numbers, defaults[cls, name])[places(setters, cpts)]
         shape = -1, catalog.attribute_states[attribute]
-        by_cell, cells = free[ours].reshape(shape), evaluate(formulas, values).reshape(shape)
+        by_cell = free[ours].reshape(shape)
+        cells = evaluate(formulas, values).reshape(shape)
         sums = cells.sum(axis=1, keepdims=True)  # a table holds each row divided by its sum
         for name in values:
             slope = slopes(formulas, values, name).reshape(shape)

@@ -5,7 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, distinct, float_totals, offsets, owners, ranges, run_starts
+from prmkb.base.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    distinct,
+    float_totals,
+    offsets,
+    owners,
+    pack_pairs,
+    ranges,
+    run_starts,
+    unpack_pairs,
+)
 from prmkb.causal.interventions import Scenario
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
@@ -40,7 +52,8 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
         pipeline.timeframe.extend(_last_step(listed))
     ground = pipeline.network(variables.component)
     scenario = pipeline.interventions.stage(ground, pipeline.settings)
-    place, target = _candidates(pipeline, ground, scenario, listed), scenario.after[ground.places(keys)]
+    place = _candidates(pipeline, ground, scenario, listed)
+    target = scenario.after[ground.places(keys)]
     place = place if among else place[scenario.after[place] != target]
     outputs = np.append(target, scenario.after[place])
     network = pipeline.subproblems.followed(scenario, outputs).network
@@ -133,7 +146,8 @@ def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = No
         distinct(listed.component) if listed is not None and components is None else components
     ):
         scenario = interventions.stage(ground, pipeline.settings)
-        network, place = scenario.network, _candidates(pipeline, ground, scenario, listed)
+        network = scenario.network
+        place = _candidates(pipeline, ground, scenario, listed)
         is_open = interventions.open_decisions(network)
         place = place[~editing.descendants(network, is_open)[scenario.after[place]]]
         values, margins = _gains(pipeline, network, scenario.after[place], is_open)
@@ -148,7 +162,9 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
     its own. That part is copied for each state x of each candidate, with x observed. Many copies are then
     solved as one network, which gives all their MEU(x) at once.
     """
-    interventions, settings, found = pipeline.interventions, pipeline.settings, np.zeros((2, len(candidates)))
+    interventions = pipeline.interventions
+    settings = pipeline.settings
+    found = np.zeros((2, len(candidates)))
     base = interventions.policies(network, settings)
     pipeline.note(base.solution, counts=False)
     counted = network.relevant(np.concatenate([base.utilities, base.decisions, candidates]), need_log_z=True)
@@ -161,14 +177,16 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
     probs = normalised(solution.beliefs, sizes)
     unsure = float_totals(rows.repeat(sizes), solution.every_margin, len(candidates))[rows]
     possible, are_best = probs > 0, base.solution.exact
-    row, state, probs = rows.repeat(sizes)[possible], ranges(0, sizes)[possible], probs[possible]
+    row = rows.repeat(sizes)[possible]
+    state = ranges(0, sizes)[possible]
+    probs = probs[possible]
 
     # A part has the tables of one label, and the observed variables that those read.
     arcs = network.only(counted).arcs
-    members = distinct(
-        np.append((label << 32 | np.arange(len(label)))[counted], label[arcs.child] << 32 | arcs.parent)
-    )
-    first, end = ((members >> 32).searchsorted(label[candidates[row]], side) for side in ("left", "right"))
+    tables = pack_pairs(label, np.arange(len(label)))[counted]
+    read = pack_pairs(label[arcs.child], arcs.parent)
+    part, member = unpack_pairs(distinct(np.append(tables, read)))
+    first, end = (part.searchsorted(label[candidates[row]], side) for side in ("left", "right"))
     needed = Cost(8 * cost.VARIABLE * float((end - first).sum()))
     if needed.seconds > (pipeline.query.settings.budget.seconds or EXACT_SECONDS):
         hint = "name fewer candidates with --among, or raise --seconds."
@@ -178,9 +196,9 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
     best = np.zeros(len(row))
     opens = np.flatnonzero(run_starts(offsets(end - first)[:-1] // MAX_COPIED_VARIABLES))
     for cases in np.split(np.arange(len(row)), opens[1:]):
-        keys = members[ranges(first[cases], (end - first)[cases])]
-        copy, place = owners((end - first)[cases]), keys & 0xFFFFFFFF
-        own = label[place] == keys >> 32
+        ours = ranges(first[cases], (end - first)[cases])
+        copy, place = owners((end - first)[cases]), member[ours]
+        own = label[place] == part[ours]
         copies = _copies(network, copy, place, own)
         seen = np.flatnonzero(place == candidates[row[cases]][copy])
         findings = copies.findings.overridden_by(editing.certain(seen, state[cases]))

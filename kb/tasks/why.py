@@ -58,7 +58,8 @@ class _Evidence:
         watched = distinct(ground.findings.variable)
         goals = ground.places(pipeline.listed[1])
         scenario = pipeline.interventions.stage(ground, pipeline.settings, watched, asked=goals[goals >= 0])
-        before, after = distinct(scenario.evidence.variable), distinct(scenario.then.variable)
+        before = distinct(scenario.evidence.variable)
+        after = distinct(scenario.then.variable)
         place = np.append(before, after)
         return _Evidence(pipeline, ground, scenario, place, np.arange(len(place)) >= len(before))
 

@@ -1,5 +1,8 @@
 """Annealing through tables with zeros: gates, noisy attributes and findings that rule states out.
 
+Z = Z_0 · Π_k E[(Π f)^(β_k - β_(k-1))], for powers β from 0 to 1, with each mean over worlds at the power
+before.
+
 Worlds start from flat tables, and are moved while the tables are sharpened to the true ones. At the power β,
 a table's cell w counts as w^β. A zero that a finding brings counts as a tiny number, so that a world can work
 its way towards the evidence. The zeros of the followers (`follower_kernels.py`) are never broken: each of
@@ -39,7 +42,8 @@ class Annealing:
         """`followers` are the factors that are the tables of followers. `component` is by variable."""
         followers = followers[ancestral_order(factors.scopes.take(followers), len(factors.sizes))]
         others = np.flatnonzero(~marks(len(factors), followers) & (factors.scopes.lengths > 0))
-        factors, self._followers = factors.take(np.append(followers, others)), len(followers)
+        factors = factors.take(np.append(followers, others))
+        self._followers = len(followers)
         self._last = factors.scopes.variable[factors.scopes.bounds[1:] - 1]
         self._component, self._components = component, int(component.max()) + 1
 
@@ -85,16 +89,19 @@ class Annealing:
     def _anneal(self, values: Floats, count: int, steps: int, seed: int) -> tuple[Ints, Floats, int]:
         """Do as `run`, and also return the work that the moves took."""
         sizes, logs = self._tables.sizes, logs_of(values[self._cells])
-        rng, mover = np.random.default_rng(seed), Mover(self._tables, self._followers, seed)
+        rng = np.random.default_rng(seed)
+        mover = Mover(self._tables, self._followers, seed)
         home = self._component[self._last]
 
         def log_products(cells: Floats) -> Floats:
             return mover.log_products(worlds, cells, home, self._components)
 
-        before, worlds = self._sharpened(logs, 0.0), rng.integers(0, sizes, (count, len(sizes)))
+        before = self._sharpened(logs, 0.0)
+        worlds = rng.integers(0, sizes, (count, len(sizes)))
         mover.start(worlds, before.rows)
         is_free = ~marks(len(sizes), self._last[: self._followers])
-        log_z, work = np.bincount(self._component, np.log(sizes) * is_free), 0
+        log_z = np.bincount(self._component, np.where(is_free, np.log(sizes), 0))
+        work = 0
         for step in range(1, steps + 1):
             progress.report("Sampling", step, steps)
             now = self._sharpened(logs, (step / steps) ** 2)

@@ -44,10 +44,13 @@ class Approximation(Program):
         logic = Logic.of(problem)
         self._is_logic = logic is not None
         self._simulation = None if worlds else Simulation.within(logic, seconds, seed)
-        self._variables, self._seconds, self._worlds = len(problem.factors.sizes), seconds, worlds
+        self._variables = len(problem.factors.sizes)
+        self._seconds = seconds
+        self._worlds = worlds
         self._order = order_of(replace(problem, runs=1, max_search=seconds / 20), False).variables
         self._problem = by_rank(problem, self._order)
-        self._learns, self._maximises = bool(problem.wanted.any()), bool(problem.maximised.any())
+        self._learns = bool(problem.wanted.any())
+        self._maximises = bool(problem.maximised.any())
         passes = LEARNING_STEPS * LEARNING_ITERATIONS if self._learns else MIN_ITERATIONS / PROPAGATION_SHARE
         rank = np.full(self._variables + 1, -1)
         rank[self._order] = np.arange(len(self._order))
@@ -62,7 +65,9 @@ class Approximation(Program):
         self.cost = self._estimate()
 
     def _estimate(self) -> Cost:
-        split, runs, variables = self._ensemble.split, self._problem.runs, len(self._order)
+        split = self._ensemble.split
+        runs = self._problem.runs
+        variables = len(self._order)
         seconds = (
             split.seconds * self._iterations * runs
             if self._learns
@@ -76,10 +81,10 @@ class Approximation(Program):
     def stages(self) -> list[Stage]:
         split, variables = self._ensemble.split, len(self._order)
         sizes = len(split.rank), len(split.rank), 0, variables, int(split.cells), int(split.cells)
-        return [
-            Stage("propagation, each iteration", "numpy", *sizes),
-            *[Stage("sampling", "numpy", RUNS, RUNS)] * (not self._learns),
-        ]
+        stages = [Stage("propagation, each iteration", "numpy", *sizes)]
+        if not self._learns:
+            stages.append(Stage("sampling", "numpy", RUNS, RUNS))
+        return stages
 
     def solve(self, values: Floats, weights: Weights | None = None) -> Solution:
         """Simulate if that works. Otherwise propagate, and then sample, or search for the best world.
@@ -106,17 +111,20 @@ class Approximation(Program):
     def _sample(self, propagation: Propagation, values: Floats, solution: Solution) -> None:
         """Correct the `solution` of propagation by runs of sampling, and give it margins."""
         outputs, seconds = self._problem.outputs, self._seconds * (1 - PROPAGATION_SHARE)
-        cells, output = outputs.cells(), np.arange(len(outputs)).repeat(outputs.scopes.cells(outputs.sizes))
+        cells = outputs.cells()
+        output = np.arange(len(outputs)).repeat(outputs.scopes.cells(outputs.sizes))
         propagated = solution.beliefs[cells]
         rare = len(outputs) <= margins.MAX_RARE and bool(((propagated > 0) & (propagated < RARE)).any())
-        runs = self._ensemble.sample(propagation, values, seconds * (1 - RARE_SHARE * rare), self._worlds)
+        for_sampling = seconds * (1 - RARE_SHARE) if rare else seconds
+        runs = self._ensemble.sample(propagation, values, for_sampling, self._worlds)
         annealed = np.array([run.annealed for run in runs])
         opens = self._ensemble.opens
         mean_draws = np.array([np.add.reduceat(run.draws, opens[:-1]) for run in runs]) / np.diff(opens)
         log_z = margins.believed(np.array([run.log_z for run in runs]), annealed, mean_draws)
-        shares, variable = margins.shares(log_z), outputs.scopes.variable[outputs.scopes.bounds[:-1]][output]
+        shares = margins.shares(log_z)
+        variable = outputs.scopes.variable[outputs.scopes.bounds[:-1]][output]
         component = self._ensemble.sampler.component[variable]
-        draws = (np.array([run.draws[variable] for run in runs]) * (shares[:, component] > 0.02)).sum(axis=0)
+        draws = np.array([run.draws[variable] for run in runs]).sum(axis=0, where=shares[:, component] > 0.02)
         mean_log_z, apart = margins.mean_log_z(log_z)
         is_stiff = self._has_zero(values)
         sampled = np.array([run.beliefs[cells] for run in runs])
@@ -179,7 +187,8 @@ class Approximation(Program):
             power = min(power, max(300 / max(float(logs.max()), 1.0), 1.0))
             found = self._ensemble.climb(values_of(logs * power), self._seconds / 2)
             runs += [replace(run, log_z=run.log_z / power) for run in found]
-        log_z, component = np.array([run.log_z for run in runs]), self._ensemble.sampler.component
+        log_z = np.array([run.log_z for run in runs])
+        component = self._ensemble.sampler.component
         if log_z.max(axis=0).min() == -np.inf:
             raise _no_world()
         best = np.hstack([run.worlds for run in runs])[
@@ -193,7 +202,8 @@ class Approximation(Program):
         self, solution: Solution, propagation: Propagation, log_z: Floats, chosen: Bools
     ) -> None:
         """Put `log_z` in the place of propagation's estimate, for some components."""
-        scopes, of_factor = self._problem.factors.scopes, np.full(len(self._problem.factors) + 1, len(log_z))
+        scopes = self._problem.factors.scopes
+        of_factor = np.full(len(self._problem.factors) + 1, len(log_z))
         of_factor[scopes.owner] = self._ensemble.sampler.component[scopes.variable]
         before = float_totals(of_factor[solution.scale_owner], solution.log_scales, len(log_z) + 1)[:-1]
         solution.log_scales = np.append(solution.log_scales, log_z[chosen] - before[chosen])

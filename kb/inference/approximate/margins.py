@@ -1,4 +1,7 @@
-"""From independent runs, and from propagation, to one estimate with a margin."""
+"""From independent runs, and from propagation, to one estimate with a margin.
+
+estimate = propagated + t · (sampled - propagated), and margin = spread + (1 - t) · |sampled - propagated|.
+"""
 
 import numpy as np
 
@@ -52,7 +55,8 @@ def missed(log_z: Floats, annealed: Bools, is_logic: bool) -> Floats:
     annealed run is believed too.
     """
     is_believed = log_z > -np.inf
-    has_annealed, has_guided = is_believed[annealed].any(axis=0), is_believed[~annealed].any(axis=0)
+    has_annealed = is_believed[annealed].any(axis=0)
+    has_guided = is_believed[~annealed].any(axis=0)
     share = MISSED_PER_NAT * mean_log_z(log_z)[1] + np.where(has_annealed & has_guided, 0.0, UNCONFIRMED)
     return np.where(is_logic & ~has_annealed, 1.0, share.clip(max=1))
 
@@ -75,7 +79,8 @@ def shares(log_z: Floats) -> Floats:
 
 def mean_and_spread(estimates: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the weighted mean of each column, its standard error, and its 95% half-width."""
-    mean, concentration = (weights * estimates).sum(axis=0), np.square(weights).sum(axis=0)
+    mean = (weights * estimates).sum(axis=0)
+    concentration = np.square(weights).sum(axis=0)
     enough = (concentration > 0) & (concentration < 0.7)
     freedom = np.where(enough, 1 / np.maximum(concentration, 1e-9) - 1, 1.0)
     error = np.sqrt((weights * np.square(estimates - mean)).sum(axis=0) / freedom)
@@ -115,7 +120,7 @@ def blended(
         share = weights[kind].sum(axis=0)
         own, own_error, _ = mean_and_spread(sampled[kind], weights[kind] / np.maximum(share, 1e-300))
         reach = np.abs(own - estimate) + np.where(own_error < 1, 3 * own_error, 0)
-        margin = np.maximum(margin, reach * (share > 0.15))
+        margin = np.maximum(margin, np.where(share > 0.15, reach, 0))
     return estimate, np.minimum(margin, widest_margin(estimate))
 
 
@@ -129,7 +134,8 @@ def ratio(log_above: Floats, log_below: Floats) -> tuple[float, float]:
         relative.append(
             float(mean_and_spread(np.exp(log_z - finite(np.array(logs[-1])))[:, None], even)[2][0])
         )
-    estimate, width = float(np.exp(min(logs[0] - logs[1], 0.0))), float(np.linalg.norm(relative))
+    estimate = float(np.exp(min(logs[0] - logs[1], 0.0)))
+    width = float(np.linalg.norm(relative))
     # Where one run outweighs the others, the mean of such runs tends to be too low.
     return estimate, estimate * float(np.expm1(2 * width)) if estimate else 1.0
 
@@ -140,7 +146,7 @@ def finding(outputs: Views, output: Ints, cell: int) -> Factors:
     `output` gives the output of each cell.
     """
     table = Views.dense(outputs.sizes, outputs.scopes.take(output[cell : cell + 1]))
-    return table.holding(1.0 * (table.cells() == cell - output.searchsorted(output[cell])))
+    return table.holding((table.cells() == cell - output.searchsorted(output[cell])).astype(float))
 
 
 def refine(estimate: Floats, margin: Floats, output: Ints, cell: int, prob: float, width: float) -> None:

@@ -21,9 +21,11 @@ class Measured(Program):
     exact = False
 
     def __init__(self, problem: Problem, approximate: Callable[[Problem], Program]) -> None:
-        wanted, self._output_cells = problem.factors.select(problem.wanted), problem.output_cells
+        wanted = problem.factors.select(problem.wanted)
+        self._output_cells = problem.output_cells
         is_open = wanted.scopes.lengths > 0
-        self._cells, self._certain = wanted.select(is_open).cells(), wanted.starts[~is_open]
+        self._cells = wanted.select(is_open).cells()
+        self._certain = wanted.starts[~is_open]
         self._program = approximate(replace(problem, wanted=NO_BOOLS).asking(wanted.scopes.select(is_open)))
         self.cost = self._program.cost
 

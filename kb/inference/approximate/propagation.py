@@ -1,5 +1,7 @@
 """Join-graph propagation (Mateescu, Kask, Gogate and Dechter, 2010), as exact inference on a relaxed problem.
 
+Z ≈ Σ Π f(clones) · Π w(clone), where the weights w are changed until the clones of each variable agree.
+
 Variables are split into clones until no bucket is too large. Each clone has a table of weights that stands in
 for the others, and is set from the adjoints of their tables (Choi and Darwiche, 2006). So an iteration is one
 run of an ordinary plan. With a clone for each factor this is loopy propagation; with no split, exact.
@@ -33,10 +35,8 @@ class Propagation:
         relax = Loopy if split.is_loopy else JoinGraph
         self._relaxation: Relaxation = relax(problem, split, self.factor_of)
         self._clones = np.bincount(split.rank, minlength=len(self._sizes))
-        self._clone_weights, self._beliefs = (
-            np.ones(self._sizes[split.rank].sum()),
-            np.zeros(self._sizes.sum()),
-        )
+        self._clone_weights = np.ones(self._sizes[split.rank].sum())
+        self._beliefs = np.zeros(self._sizes.sum())
         self._damping = 0.0
 
     def run(

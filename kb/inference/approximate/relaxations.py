@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from prmkb.base.arrays import NO_FLOATS, Floats, Ints, factorize, inverse, offsets
+from prmkb.base.arrays import NO_FLOATS, Floats, Ints, factorize, inverse, offsets, pack_pairs
 from prmkb.graph.factors import Factors, Scopes, Views, log, values_of
 from prmkb.inference import cost
 from prmkb.inference.approximate.loopy_kernels import run_factors
@@ -33,7 +33,7 @@ class Split:
             order = np.argsort(scopes.variable, kind="stable")
             return Split(inverse(order), scopes.variable[order], float(scopes.cells(sizes).sum()), True)
         labels, cells = Splitter(sizes, scopes.bounds, scopes.variable).run(limit, seed)
-        clone, first = factorize(scopes.variable << 32 | labels)
+        clone, first = factorize(pack_pairs(scopes.variable, labels))
         return Split(clone, scopes.variable[first], cells, False)
 
     @property
@@ -126,10 +126,13 @@ class Loopy:
         """A table of ones belongs with a factor of its first variable."""
 
     def solve(self, values: Floats, clone_weights: Floats, counts: Floats | None) -> tuple[Solution, Floats]:
-        cells, heard, log_sums = len(values), np.empty(len(clone_weights)), np.empty(len(self._views))
+        cells = len(values)
+        heard = np.empty(len(clone_weights))
+        log_sums = np.empty(len(self._views))
         if self._has_outputs:
-            values, counts = np.append(values, np.ones(self._output_cells)), np.ones(len(self._views))
-        gradients = np.zeros(len(values) * (counts is not None))
+            values = np.append(values, np.ones(self._output_cells))
+            counts = np.ones(len(self._views))
+        gradients = np.zeros(0 if counts is None else len(values))
         run_factors(
             self._views.holding(values),
             self._slot,

@@ -1,5 +1,8 @@
 """Independent runs of sampling, and how much work each gets.
 
+Each run estimates Z = E_q[Π f(x) / q(x)] and P(x_i) = E[P(x_i | the other variables)], from particles x drawn
+by q.
+
 A *guided* run draws its particles from the relaxed problem's messages, which copes with zeros. An *annealed*
 run starts from nearly flat tables and sharpens them step by step (Del Moral, Doucet and Jasra, 2006), which
 finds modes that the messages hide. Where gates would hold it fast, `annealing.py` does that. Both kinds end
@@ -85,10 +88,14 @@ class Sampler:
 
     def effort(self, seconds: float, room: float, annealed: bool, least: int = 0) -> Workload:
         """Share the time of a run between particles and sweeps, within so many bytes."""
-        scopes, sizes, longest = self._factors.scopes, self._factors.sizes, int(np.diff(self._opens).max())
+        scopes = self._factors.scopes
+        sizes = self._factors.sizes
+        longest = int(np.diff(self._opens).max())
         reads = int((sizes[scopes.variable] + scopes.lengths[scopes.owner]).sum())
         sweep = cost.DRAW * int(sizes.sum()) + cost.READ_CELL * reads
-        draw = 2 * sweep + cost.COPY * len(sizes) * longest * (longest <= MAX_RESAMPLED)
+        draw = 2 * sweep
+        if longest <= MAX_RESAMPLED:
+            draw += cost.COPY * len(sizes) * longest
         # A large component forgets where it started only by sweeps, and so gets more of them.
         wanted = max(2 * TEMPERATURES if annealed else MIN_SWEEPS, longest / 50)
         most = min(MAX_PARTICLES, min(MAX_STATES, room / 8) / len(sizes))
@@ -99,11 +106,11 @@ class Sampler:
             powers = int(min(max(seconds / (particles * each + cost.POWER), MIN_POWERS), MAX_POWERS))
             return Workload(particles, MIN_SWEEPS, powers, powers * (particles * each + cost.POWER))
         particles = int(max(min(seconds / (draw + sweep * wanted), most), MIN_PARTICLES, least))
-        lanes = particles + cost.IDLE_LANES + cost.SWEEP / sweep
-        sweeps = int(min(max((seconds / lanes - draw) / sweep, MIN_SWEEPS), MAX_SWEEPS))
+        charged = particles + cost.IDLE_PARTICLES + cost.SWEEP / sweep
+        sweeps = int(min(max((seconds / charged - draw) / sweep, MIN_SWEEPS), MAX_SWEEPS))
         temperatures = sweeps // 2 if annealed else 0
         return Workload(
-            particles, sweeps - 3 * temperatures // 2, temperatures, lanes * (draw + sweep * sweeps)
+            particles, sweeps - 3 * temperatures // 2, temperatures, charged * (draw + sweep * sweeps)
         )
 
     def run(self, guide: Guide, effort: Workload, seed: int, kept: int = 0) -> Run:
@@ -111,7 +118,9 @@ class Sampler:
         particles, log_z, lineages = self._start(guide, effort, seed)
         sizes, outputs = self._factors.sizes, self._outputs
         single, beliefs = outputs.scopes.lengths == 1, np.zeros(self._output_cells)
-        joints, marginals, freedom = outputs.select(~single), np.zeros(sizes.sum()), np.zeros(len(sizes))
+        joints = outputs.select(~single)
+        marginals = np.zeros(sizes.sum())
+        freedom = np.zeros(len(sizes))
         counted = max(effort.sweeps - (warming := effort.sweeps // 4), 1)
         self._move(particles, warming)
         stretch = 1 if 0 < len(joints) <= FEW_JOINTS else max(counted // 10, 1)

@@ -1,5 +1,7 @@
 """Approximating logic, where propagation is far off: importance sampling from parents to children.
 
+P(y | e) ≈ Σ w(x) [x has y] / Σ w(x), over worlds x drawn by q, with w(x) = P(x, e) / q(x).
+
 Each variable that is not a gate is drawn from its row times a *tilt*. The tilts are learned from earlier
 draws, so that the evidence is met often (the cross-entropy method: Rubinstein, 1997). A rare state is
 estimated as if it were one more finding.
@@ -79,13 +81,13 @@ class Simulation:
 
     def solve(self, values: Floats) -> Solution | None:
         """Return None if the evidence is too unlikely for simulation."""
-        logic, problem, self._rng = self._logic, self._logic.problem, np.random.default_rng(self._seed)
+        logic = self._logic
+        problem = self._logic.problem
+        self._rng = np.random.default_rng(self._seed)
         if (values[logic.cells] < 0).any():  # stored as logs, since they are too small for a weight
             return None
-        factors, few = (
-            problem.factors.holding(values).take(self._order),
-            len(problem.outputs) <= margins.MAX_RARE,
-        )
+        factors = problem.factors.holding(values).take(self._order)
+        few = len(problem.outputs) <= margins.MAX_RARE
         worlds = self._worlds // 2 if few else self._worlds
         pilot = self._estimate(factors, worlds // PILOT)
         if self._unseen(factors, pilot.z, worlds).max() > PILOT * MAX_UNSEEN:
@@ -98,7 +100,8 @@ class Simulation:
         probs, margin = found.probs, ERRORS * found.errors + unseen[self._home]
         rare = np.flatnonzero((margin > probs / 5) & (probs < 0.1) & few)[: margins.MAX_RARE]
         for cell in rare.tolist():
-            home, finding = self._home[cell], margins.finding(self._outputs, self._output, cell)
+            home = self._home[cell]
+            finding = margins.finding(self._outputs, self._output, cell)
             also = self._estimate(factors + finding, self._worlds // 2 // len(rare))
             if also.effective[home] >= MIN_EFFECTIVE:
                 prob = also.z[home] / found.z[home]
@@ -124,11 +127,13 @@ class Simulation:
 
         `factors` have parents before children, and any beyond the problem's own are findings.
         """
-        tilt, block = np.ones(self._sizes.sum()), max(BLOCK_CELLS // len(factors.sizes), 1)
+        tilt = np.ones(self._sizes.sum())
+        block = max(BLOCK_CELLS // len(factors.sizes), 1)
         if len(factors) > (self._role != WEIGHT).sum():
             tilt = self._learned(factors, min(max(int(worlds * ROUND_SHARE), 100), block))
             worlds = int(worlds * (1 - ROUNDS * ROUND_SHARE)) + 1
-        totals, sums = np.zeros((2, self._logic.components)), np.zeros((2, len(self._output)))
+        totals = np.zeros((2, self._logic.components))
+        sums = np.zeros((2, len(self._output)))
         for done in range(0, worlds, block):
             states, weights = self._draw(factors, tilt, min(block, worlds - done))
             totals += weights.sum(axis=0), np.square(weights).sum(axis=0)
@@ -165,10 +170,8 @@ class Simulation:
         role: Ints = np.append(self._role, np.full(len(factors) - len(self._role), WEIGHT))
         component = self._logic.component[factors.scopes.variable[factors.scopes.bounds[:-1]]]
         states = np.zeros(worlds * len(factors.sizes), np.uint8)
-        weights, uniforms = (
-            np.ones((worlds, self._logic.components)),
-            self._rng.random(worlds * len(self._sizes)),
-        )
+        weights = np.ones((worlds, self._logic.components))
+        uniforms = self._rng.random(worlds * len(self._sizes))
         simulate(factors, role, component, tilt, uniforms, states, weights.reshape(-1))
         return states, weights
 

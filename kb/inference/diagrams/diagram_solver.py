@@ -33,7 +33,8 @@ class DiagramSolver(Solver):
         )
 
     def plan(self, rival_seconds: float, hurry: bool) -> Program | None:
-        budget, is_forced = self.settings.budget, _is_needed(self.problem, self.settings)
+        budget = self.settings.budget
+        is_forced = _is_needed(self.problem, self.settings)
         if (self.settings.engine == "sql" and rival_seconds < math.inf) or not self._search:
             return None  # whoever asks for SQL gets it if it fits
         search, reductions = self._search

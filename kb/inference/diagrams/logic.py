@@ -93,7 +93,8 @@ class Logic:
         example[self.component[self.last[others]]] = others
         log_scales = np.append(log_z, logs_of(values[self.problem.factors.starts[constant]]))
         solution = Solution(float(log_scales.sum()), np.zeros(self.problem.output_cells))
-        solution.log_scales, solution.scale_owner = log_scales, np.append(example, constant)
+        solution.log_scales = log_scales
+        solution.scale_owner = np.append(example, constant)
         return solution
 
     def _are_functions(self, values: Floats, soft: Bools) -> Bools:
@@ -110,7 +111,10 @@ class Logic:
         Of inputs that the heuristic takes for equal, the one with most readers comes first.
         """
         scopes, variables = self.problem.factors.scopes, len(self.free)
-        node, count, reader, read = self._node, variables + len(scopes), self._reader, self._read
+        node = self._node
+        count = variables + len(scopes)
+        reader = self._reader
+        read = self._read
         component = np.append(self.component, self.component[self.last])
 
         def walk(key: Floats) -> Ints:
@@ -121,7 +125,7 @@ class Logic:
 
         inputs = Scopes.of(count, np.sort(reader), read[np.argsort(reader, kind="stable")])
         leaves = diagram_kernels.leaves_below(walk(np.zeros(count)), inputs.bounds, inputs.variable)
-        keys = -leaves, -leaves, leaves, 1.0 * (leaves == 1)
+        keys = -leaves, -leaves, leaves, (leaves == 1).astype(float)
         order = walk(keys[HEURISTICS.index(heuristic)])
         if heuristic == "sweep":
             order = self._swept(order, component, inputs)
@@ -148,7 +152,8 @@ class Logic:
         """
         rank = np.zeros(len(component), np.int64)
         rank[order] = np.arange(len(order))
-        tails, heads = rank[np.append(self._reader, self._read)], rank[np.append(self._read, self._reader)]
+        tails = rank[np.append(self._reader, self._read)]
+        heads = rank[np.append(self._read, self._reader)]
         place, part = np.arange(len(order), dtype=float), component[order]
         degree = np.bincount(tails, minlength=len(order)).clip(min=1)
         total = np.bincount(part, degree)[part]

@@ -1,4 +1,7 @@
-"""The plan on a decision diagram: one pass up gives Z, and one pass down its derivatives (Darwiche, 2003)."""
+"""The plan on a decision diagram: one pass up gives Z, and one pass down its derivatives (Darwiche, 2003).
+
+W(node) = w(v) · W(high) + w(not v) · W(low), for the level v that the node tests, and Z = W(root).
+"""
 
 from dataclasses import dataclass
 
@@ -27,7 +30,8 @@ MIN_PROGRESS = 1 / 3
 
 def _capacities(budget: Budget) -> list[int]:
     """Return the nodes that each round of tries may make within a budget, fewest first."""
-    return sorted({min(nodes, _most_nodes(budget)) for nodes in CAPACITIES[: None if budget.wait else -1]})
+    capacities = CAPACITIES if budget.wait else CAPACITIES[:-1]
+    return sorted({min(nodes, _most_nodes(budget)) for nodes in capacities})
 
 
 def _most_nodes(budget: Budget) -> int:
@@ -97,8 +101,12 @@ class DiagramProgram(Program):
 
     def __init__(self, logic: Logic, levels: Levels, diagram: Diagram, rooted: Bools, spent: float) -> None:
         """The `rooted` outputs have roots of their own. The others are read from the pass down."""
-        self._logic, self._levels, self._diagram, self._rooted = logic, levels, diagram, rooted
-        self._problem, self._maximises = logic.problem, bool(logic.problem.maximised.any())
+        self._logic = logic
+        self._levels = levels
+        self._diagram = diagram
+        self._rooted = rooted
+        self._problem = logic.problem
+        self._maximises = bool(logic.problem.maximised.any())
         self._free = np.flatnonzero(logic.free)
         self._sizes = self._problem.factors.sizes[self._free]
         self._first_state = np.zeros(len(logic.free), np.int64)
@@ -191,7 +199,8 @@ class DiagramProgram(Program):
         """Level j of a variable is true with w[j] / (w[j] ⊕ w[j + 1] ⊕ ...), given that none before it is."""
         logic, logs = self._logic, logs_of(values[self._logic.cells])
         own = float_totals(self._unary_states, logs[self._unary_cells], int(self._sizes.sum()))
-        weights, log_totals = np.full(2 * len(self._levels.component), -np.inf), np.zeros(len(logic.free))
+        weights = np.full(2 * len(self._levels.component), -np.inf)
+        log_totals = np.zeros(len(logic.free))
         add = np.maximum if self._maximises else np.logaddexp
         for size in np.unique(self._sizes).tolist():
             alike = self._free[self._sizes == size]

@@ -43,7 +43,10 @@ class Run:
     """The buffers for one plan. They can be used again, by one thread at a time."""
 
     def __init__(self, plan: BucketTree, factors: Views, matrices: dict[int, int]) -> None:
-        self.plan, self.kernel, self._factors, self._matrices = plan, Kernel(plan), factors, matrices
+        self.plan = plan
+        self.kernel = Kernel(plan)
+        self._factors = factors
+        self._matrices = matrices
         self._buffers = self.kernel.buffers()
         self.log_scales, self.beliefs = self._buffers["log_scales"], self._buffers["beliefs"]
         self._large = plan.terms >= MIN_SPLIT_TERMS
@@ -57,7 +60,7 @@ class Run:
         """Cut a segment into large buckets and stretches of others."""
         terms, large = self.plan.terms[first:end], self._large[first:end]
         if not large.any() and terms.sum() < STRETCH_TERMS:
-            return iter([(first, end)] * (first < end))
+            return iter([(first, end)] if first < end else [])
         opens = np.diff(offsets(terms)[:-1] // STRETCH_TERMS, prepend=-1) > 0
         singles = np.flatnonzero(large)
         cuts = distinct(np.concatenate([np.flatnonzero(opens), singles, singles + 1, [end - first]]))

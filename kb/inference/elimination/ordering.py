@@ -1,4 +1,7 @@
-"""Elimination orders, from scopes and sizes alone. `ordering_kernels.py` has the search."""
+"""Elimination orders, from scopes and sizes alone. `ordering_kernels.py` has the search.
+
+An order costs Σ_v Π |u|, over the variables u of each v's bucket. The search seeks the least.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""Exact samples: the reverse pass with draws in place of posteriors, and ancestral sampling for the rest."""
+"""Exact samples: the reverse pass with draws in place of posteriors, and ancestral sampling for the rest.
+
+Against the order of elimination, each variable is drawn from P(v | later variables) = Π f / m, where the f
+are the operands of its bucket and m is its message.
+"""
 
 from dataclasses import dataclass
 

@@ -88,9 +88,10 @@ class SqlRun:
         """A bucket without inputs reads the cell `one`."""
         plan, factors = self._plan, len(self._factors)
         bucket, source = plan.operand_bucket, plan.source
-        position, child = np.arange(len(source)) - plan.operand_bounds[bucket], np.maximum(~source, 0)
+        position = np.arange(len(source)) - plan.operand_bounds[bucket]
+        child = np.maximum(~source, 0)
         is_output, view = source >= factors, source.clip(min=0)
-        views = np.append(plan.view_starts, 0)[view] + is_output * self._message_starts[-1]
+        views = np.append(plan.view_starts, 0)[view] + np.where(is_output, self._message_starts[-1], 0)
         start = np.where(source < 0, self._message_starts[child], views)
         wanted = np.append(plan.wanted, False)[np.minimum(view, len(plan.wanted))]
         owed = np.where(
@@ -99,7 +100,8 @@ class SqlRun:
             np.where(wanted, LAST, np.nan),
         )
         empty = np.flatnonzero(plan.inputs == 0)
-        bucket, position = np.append(bucket, empty), np.append(position, np.full(len(empty), -1))
+        bucket = np.append(bucket, empty)
+        position = np.append(position, np.full(len(empty), -1))
         strides, examples = factorize_rows(plan.rounds[bucket], plan.kind[bucket], position)
         self._database.insert(
             "operand",
@@ -145,7 +147,8 @@ class SqlRun:
         plan, factors = self._plan, self._factors
         rows = np.flatnonzero((plan.source >= 0) & (plan.source < len(factors)))
         factor, rounds = plan.source[rows], plan.rounds[plan.operand_bucket[rows]]
-        starts, lengths = rounds << 40 | factors.starts[factor], (factors.ends() - factors.starts)[factor]
+        starts = rounds << 40 | factors.starts[factor]
+        lengths = (factors.ends() - factors.starts)[factor]
         _, first = factorize_rows(starts, lengths)
         ones = plan.rounds[plan.inputs == 0] << 40 | len(log_values) - 1
         keys = distinct(np.append(ranges(starts[first], lengths[first]), ones))

@@ -1,4 +1,8 @@
-"""Variable elimination: order a problem, lay it out, and choose the engine that runs it within the budget."""
+"""Variable elimination: order a problem, lay it out, and choose the engine that runs it within the budget.
+
+Z = Σ_x Π f. Eliminating v replaces the factors that have it by the message m = Σ_v Π f. A reverse pass over
+the same steps gives each dZ/df, and with it every posterior: P(scope of f) = f · dZ/df / Z.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -45,7 +49,8 @@ class Elimination(Program):
 
     @property
     def nbytes(self) -> int:
-        return self.plan.nbytes + int(self.cost.bytes) * (self.cost.bytes <= MAX_IDLE_BYTES)
+        buffers = int(self.cost.bytes) if self.cost.bytes <= MAX_IDLE_BYTES else 0
+        return self.plan.nbytes + buffers
 
     @cached_property
     def remainder(self) -> Scopes:
@@ -126,9 +131,11 @@ class Elimination(Program):
         every = np.arange(len(self.plan))
         if self.engine == "sql":
             with SqlRun(self.plan, self.problem.factors) as in_sql:
-                solution, messages = self._solve(in_sql, values, None), values_of(in_sql.log_messages(every))
+                solution = self._solve(in_sql, values, None)
+                messages = values_of(in_sql.log_messages(every))
         else:
-            solution, messages = self._solve(run := self.start(), values, None), run.messages(every)
+            solution = self._solve(run := self.start(), values, None)
+            messages = run.messages(every)
         return solution, Views.dense(self.problem.factors.sizes, self.plan.separators(every)).holding(
             messages
         )
@@ -266,7 +273,8 @@ def in_memory(problem: Problem, order: Ints) -> Elimination:
 def bucket_seconds(plan: BucketTree, matrices: dict[int, int]) -> Floats:
     """Estimate the forward step of each bucket, in memory."""
     terms = plan.terms.astype(float)
-    each = cost.BUCKET + cost.VISIT * terms * (plan.inputs + 1) / (1 + 0.6 * (terms >= MIN_SPLIT_TERMS))
+    speed = np.where(terms >= MIN_SPLIT_TERMS, 1.6, 1.0)  # a large bucket is split between two threads
+    each = cost.BUCKET + cost.VISIT * terms * (plan.inputs + 1) / speed
     for kind, cells in matrices.items():
         each[plan.kind == kind] = matrix_products.seconds(terms[plan.kind == kind][0], cells)
     return each
@@ -279,7 +287,7 @@ def _in_memory(problem: Problem, plan: BucketTree, matrices: dict[int, int]) -> 
     # A matrix product copies its tables, and a second thread has adjoints of its own.
     working = max(
         3 * max(matrices.values(), default=0),
-        plan.adjoint_cells * bool(terms.max(initial=0) >= MIN_SPLIT_TERMS) // 2,
+        plan.adjoint_cells // 2 if terms.max(initial=0) >= MIN_SPLIT_TERMS else 0,
     )
     cells = (
         plan.message_cells + plan.adjoint_cells + working + 4 * plan.gradient_cells + 2 * plan.output_cells
@@ -304,8 +312,10 @@ def _recomputing(whole: Elimination, room: float) -> Elimination:
 
 
 def _in_sql(problem: Problem, plan: BucketTree) -> Elimination:
-    rounds, largest = int(plan.rounds.max(initial=-1)) + 1, float(plan.terms.max(initial=0))
-    visits, passes = plan.forward_operations + plan.backward_operations, 1 + plan.needed.any()
+    rounds = int(plan.rounds.max(initial=-1)) + 1
+    largest = float(plan.terms.max(initial=0))
+    visits = plan.forward_operations + plan.backward_operations
+    passes = 1 + plan.needed.any()
     once = cost.SQL_PLAN + cost.SQL_ROUND * rounds * passes + cost.SQL_VISIT * visits
     estimate = Cost(
         once * problem.runs,

@@ -1,5 +1,7 @@
 """Aggregates as trees of small deterministic factors, shaped to follow the rest of the network.
 
+y = g(x_1 ⊕ ... ⊕ x_n) becomes factors [s = a ⊕ b], each over two running states a, b and their combination s.
+
 Which inputs are combined first decides the width: one `exists` over 50 racks is tiny rack by rack, and
 hopeless in shuffled order. So the network is first ordered with each aggregate as a star, its inputs joined
 to it one by one, and two inputs are then combined where that order brings them together.
@@ -135,10 +137,8 @@ class Folding:
     def value(self, aggregate: int, states: Ints) -> Ints:
         """Return an aggregate's result in each world, which is a row of the `states` of all variables."""
         number, running = self.domains.known[self.constant[aggregate]]
-        fold, rows = (
-            self.domains.folds[number],
-            slice(*self.aggregate.searchsorted([aggregate, aggregate + 1])),
-        )
+        fold = self.domains.folds[number]
+        rows = slice(*self.aggregate.searchsorted([aggregate, aggregate + 1]))
         for domain in distinct(self.domain[rows]).tolist():
             leaves = self.domains.known[domain][1][states[:, self.input[rows][self.domain[rows] == domain]]]
             running = fold.operation(running, fold.operation.reduce(leaves, axis=1))
@@ -148,7 +148,8 @@ class Folding:
         """Return the same aggregates with only the inputs that are `staying`, and with some new ones."""
         every = np.append(self.aggregate[staying], aggregate)
         order = np.argsort(every, kind="stable")
-        inputs, domain = np.append(self.input[staying], inputs), np.append(self.domain[staying], domain)
+        inputs = np.append(self.input[staying], inputs)
+        domain = np.append(self.domain[staying], domain)
         return replace(self, aggregate=every[order], input=inputs[order], domain=domain[order])
 
     def select(self, chosen: Bools) -> "Folding":
@@ -177,12 +178,10 @@ def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) 
     are shaped to suit an elimination of the other factors, `rest`, that leaves the `kept` variables. With
     `kept` None they are simply balanced.
     """
-    tables, aggregate, variable, leaves = (
-        _Tables(folding, budget),
-        folding.aggregate,
-        folding.input,
-        folding.domain,
-    )
+    tables = _Tables(folding, budget)
+    aggregate = folding.aggregate
+    variable = folding.input
+    leaves = folding.domain
     counts, meets = folding.free, np.zeros(len(aggregate), np.int64)
     if kept is not None and counts.max(initial=0) > MAX_UNGUIDED_INPUTS:
         order, meets = _line_up(variable, folding.variable[aggregate], aggregate, rest, kept)
@@ -190,11 +189,9 @@ def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) 
     # A node above an input with many states would have as many, and a table with their square.
     if (is_last := _outsized(folding.domains.lengths[leaves], aggregate, len(folding))).any():
         order = np.lexsort((is_last, aggregate))
-        variable, leaves, meets = (
-            variable[order],
-            leaves[order],
-            np.where(is_last, len(rest.sizes) + 1, meets)[order],
-        )
+        variable = variable[order]
+        leaves = leaves[order]
+        meets = np.where(is_last, len(rest.sizes) + 1, meets)[order]
     left, right, owner, tops = pairing_kernels.pair_off(offsets(counts), meets)
     domain = pairing_kernels.propagate(leaves, left, right, lambda pair, a, b: tables.join(a, b, owner[pair]))
     if tables.refusal:

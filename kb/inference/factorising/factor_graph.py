@@ -1,4 +1,8 @@
-"""From ground variables, arcs and findings to factors that are ready to be planned."""
+"""From ground variables, arcs and findings to factors that are ready to be planned.
+
+P(x, e) = Π P(x_i | parents) · Π λ_i(x_i), with a likelihood λ for each finding. An observed variable is
+sliced out.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -153,22 +157,23 @@ def factorise(
             )
             if isinstance(trees, TooWide):
                 return trees.renamed(owner)
-            nodes, owners = trees.factors.sizes[len(sizes) :], small.variable[trees.aggregate]
-            states, owner = (
-                np.append(states, np.where(nodes == 1, 0, -1)),
-                np.append(owner, owners[: len(nodes)]),
-            )
+            nodes = trees.factors.sizes[len(sizes) :]
+            owners = small.variable[trees.aggregate]
+            states = np.append(states, np.where(nodes == 1, 0, -1))
+            owner = np.append(owner, owners[: len(nodes)])
             factors += trees.factors
-            factor_owner, child = np.append(factor_owner, owners), np.append(child, trees.child)
+            factor_owner = np.append(factor_owner, owners)
+            child = np.append(child, trees.child)
         if parfactors or left.any():
             results = folding.variable[left]
             uncounted = Uncounted(
                 folding.select(left), len(factors) + np.arange(len(results)), parfactors, states
             )
             factors += Views.dense(
-                factors.sizes, Scopes.repeated(NO_INTS, len(results)), 0 * results
+                factors.sizes, Scopes.repeated(NO_INTS, len(results)), np.zeros_like(results)
             ).holding(np.ones(1))
-            factor_owner, child = np.append(factor_owner, results), np.append(child, results)
+            factor_owner = np.append(factor_owner, results)
+            child = np.append(child, results)
     return FactorGraph(
         factors, states, owner, factor_owner, child, len(network.tables.probs), copied, uncounted
     )
@@ -190,7 +195,9 @@ def _tables(families: Families, child: Ints, probs: Floats, definitions: Definit
     """Return each table as a factor over the parents and then the variable, and the cells that are copied."""
     arcs = families.arcs
     parents = Scopes(offsets(np.bincount(arcs.child, minlength=len(families.sizes))[child]), arcs.parent)
-    scopes, starts, copied = parents.followed_by(Scopes.singletons(child)), families.starts[child], NO_INTS
+    scopes = parents.followed_by(Scopes.singletons(child))
+    starts = families.starts[child]
+    copied = NO_INTS
     if (arcs.conversion >= 0).any():
         conversion = parents.renamed(arcs.conversion).followed_by(Scopes.singletons(np.full(len(child), -1)))
         starts, copied = _converted(

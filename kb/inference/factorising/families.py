@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Ints, distinct, factorize, offsets, places
+from prmkb.base.arrays import Bools, Ints, distinct, factorize, offsets, pack_pairs, places
 from prmkb.graph.network import Arcs, GroundNetwork
 from prmkb.inference.factorising.aggregate_trees import Aggregates
 from prmkb.model.aggregate_functions import Fold, NoisyFold, strongest_of
@@ -35,7 +35,7 @@ class Families:
         self.starts[folded], self.arcs = -1, self.arcs[~folded[self.arcs.child]]
         inputs = network.arcs[(folded & ~noisy)[network.arcs.child]]
         # The inputs are a set: a variable that two chains reach counts once.
-        inputs = inputs[factorize(inputs.child << 32 | inputs.parent)[1]]
+        inputs = inputs[factorize(pack_pairs(inputs.child, inputs.parent))[1]]
         self._conversions = [states for states, _ in self._definitions.conversions]
         counted = np.zeros_like(noisy)
         if noisy.any():
@@ -67,14 +67,15 @@ class Families:
         leaks = tables.starts[network.table[leaking] + 1] - self.sizes[leaking]
         self.starts = np.concatenate([self.starts, rows, leaks])
         self.states = np.append(self.states, np.where(unaffected[effect], self.states[effect], -1))
-        self.sizes, self.owner = np.append(self.sizes, sizes), np.append(self.owner, effect)
+        self.sizes = np.append(self.sizes, sizes)
+        self.owner = np.append(self.owner, effect)
         self.arcs += Arcs(leaves[: len(rows)], causes.chain, causes.parent, causes.conversion)
         return Arcs(effect, np.zeros_like(effect), leaves, np.full(len(effect), -1))
 
     def _rows_of(self, counted: Bools) -> Arcs:
         """Return the arcs from causes, each with a conversion from its states to rows of the noisy table."""
         causes = self._network.arcs[counted[self._network.arcs.child]]
-        kind, first = factorize(causes.chain << 32 | causes.conversion + 1)
+        kind, first = factorize(pack_pairs(causes.chain, causes.conversion + 1))
         known, examples = len(self._conversions), causes[first]
         for row, conversion, parent in zip(
             self._first_row(examples.chain), examples.conversion, examples.parent, strict=True
@@ -85,7 +86,8 @@ class Families:
         return Arcs(causes.child, causes.chain, causes.parent, known + kind)
 
     def _first_row(self, chain: Ints) -> Ints:
-        definitions, rows = self._definitions.chain_definition, offsets(self._definitions.chain_states)
+        definitions = self._definitions.chain_definition
+        rows = offsets(self._definitions.chain_states)
         return rows[chain] - rows[np.searchsorted(definitions, definitions[chain])]
 
     def _aggregates(self, variables: Ints, inputs: Arcs, counted: Bools) -> Aggregates:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Ints, among, distinct, factorize
+from prmkb.base.arrays import Bools, Ints, among, distinct, factorize, pack_pairs
 from prmkb.graph.factors import Scopes
 from prmkb.graph.network import Arcs, GroundNetwork
 
@@ -56,7 +56,9 @@ class Parfactors:
 
         An instance that a single chain reads is in every combination already, and so is no member.
         """
-        arcs, keys, many = self.arcs, self.arcs.child << 32 | self.instance, self.multiple[self.arcs.chain]
+        arcs = self.arcs
+        keys = pack_pairs(self.arcs.child, self.instance)
+        many = self.multiple[self.arcs.chain]
         ranging = many if many.all() else many & ~among(keys, keys[~many])
         arcs, (member, first) = arcs[ranging], factorize(keys[ranging])
         variable, conversion = np.full((2, len(first), self.multiple.sum()), -1)

@@ -1,0 +1,94 @@
+"""The manual's table of verbs against solvers, found by running each verb with each solver forced.
+
+`python -m tests.solver_table` writes it into the page.
+"""
+
+import tempfile
+import warnings
+from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
+
+import pandas as pd
+
+from prmkb.inference.diagrams.weighted_counting import DiagramProgram
+from prmkb.inference.elimination.variable_elimination import Elimination
+from prmkb.inference.settings import Strategy
+from prmkb.lifted.counting.bundles import Bundled
+from prmkb.lifted.counting.histogram_trees import HistogramTrees
+from prmkb.lifted.structured import Structured
+from prmkb.temporal.plates.plate_filter import PlateFilter
+from tests.bases import from_files
+from tests.conftest import ROOT
+
+PAGE = ROOT / "docs/reference/solvers.md"
+START, END = "<!-- generated -->\n", "<!-- end -->\n"
+
+STATIC = """
+class Hub { Unit[] units inverse hub; boolean storm { [0.8, 0.2] };
+  boolean many = atleast(2, units.down);
+  boolean alarm dependson many { false: 0.9, 0.1; true: 0.2, 0.8; }; %s }
+class Unit { Hub hub; boolean worn { [0.7, 0.3] };
+  boolean down dependson worn, hub.storm { false, *: 0.9, 0.1; true, false: 0.6, 0.4; true, true: 0.2, 0.8; };
+  boolean loud dependson worn { false: 0.9, 0.1; true: 0.3, 0.7; }; }"""
+TEMPORAL = """
+class Hub { boolean storm dependson prev(storm) { false: 0.9, 0.1; true: 0.4, 0.6; } initially { [0.8, 0.2] };
+  boolean many dependson storm { false: 0.9, 0.1; true: 0.3, 0.7; };
+  boolean alarm dependson many { false: 0.9, 0.1; true: 0.2, 0.8; }; %s }"""
+DECISION = "decision boolean shut; utility loss dependson shut, storm { [0, -9, -2, -2] };"
+
+SOLVERS = {
+    "Elimination": (Elimination, {"method": "ve", "strategy": Strategy(without=("diagram",))}),
+    "Shared work": (Structured, {"method": "sve", "engine": "numpy", "strategy": Strategy(forced="sharing")}),
+    "Convolution": (Bundled, {"strategy": Strategy(forced="convolution", least_counted=1)}),
+    "Histograms": (HistogramTrees, {"strategy": Strategy(forced="histograms", least_counted=1)}),
+    "Diagram": (DiagramProgram, {"strategy": Strategy(forced="diagram", cases="in turn")}),
+    "Plates": (PlateFilter, {"strategy": Strategy(time="plates")}),
+}
+RUNNING = ("solve", "draw", "best_states", "flipped", "run")
+
+STORM, MANY = "Hub[a].storm", "Hub[a].many"
+VERBS = {
+    "`query`": lambda kb, at, **options: kb.query(STORM, **options),
+    "`query --joint`": lambda kb, at, **options: kb.joint(STORM, MANY, **options),
+    "`--do`": lambda kb, at, **options: kb.query(MANY, do=f"{STORM}{at}=true", **options),
+    "`mpe`": lambda kb, at, **options: kb.mpe(**options),
+    "`mpe` of targets": lambda kb, at, **options: kb.mpe(STORM, MANY, **options),
+    "`mpe --top`": lambda kb, at, **options: kb.mpe(STORM, MANY, top=3, **options),
+    "`sample`": lambda kb, at, **options: kb.sample(5, **options),
+    "`batch`": lambda kb, at, **options: kb.batch(pd.DataFrame({MANY + at: [True, False]}), STORM, **options),
+    "`ask`": lambda kb, at, **options: kb.ask("?- Hub.storm(a), Hub.many(a).", **options),
+    "`why`": lambda kb, at, **options: kb.why(f"{STORM}=true", **options),
+    "`sensitivity`": lambda kb, at, **options: kb.sensitivity(f"{STORM}=true", **options),
+    "`importance`": lambda kb, at, **options: kb.importance(f"{MANY}=true", f"{STORM}{at}=false", **options),
+    "`voi`": lambda kb, at, **options: kb.voi(STORM, among=MANY, **options),
+    "`decide`": lambda kb, at, **options: kb.decide(**options),
+    "`fit`": lambda kb, at, **options: kb.fit(iterations=2, **options),
+}
+
+
+def serves(solver, verb):
+    """Say whether the solver runs when it is forced on the verb."""
+    kind, options = SOLVERS[solver]
+    decision = DECISION if verb == "`decide`" else ""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        if solver == "Plates":
+            at, kb = "@3", from_files(Path(folder), TEMPORAL % decision, Hub="id a b c")
+        else:
+            units = " ".join(["id,hub", *(f"{k},a" for k in range(6))])
+            at, kb = "", from_files(Path(folder), STATIC % decision, Hub="id a", Unit=units)
+            kb.observe("Unit.loud=true")
+        kb.observe(f"Hub.alarm{at}=true")
+        spies = [
+            stack.enter_context(mock.patch.object(kind, name, autospec=True, side_effect=vars(kind)[name]))
+            for name in RUNNING
+            if name in vars(kind)
+        ]
+        VERBS[verb](kb, at, **options)
+        return any(spy.called for spy in spies)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for verb in VERBS:
+        print(verb, [serves(solver, verb) for solver in SOLVERS], flush=True)
