@@ -178,3 +178,11 @@ def suggest(word: str, choices: Iterable[str], kind: str) -> str:
 def missing_extra(feature: str, extra: str) -> PrmkbError:
     hint = f"in the folder of prmkb, run: pip install '.[{extra}]'"
     return PrmkbError(f"{feature} needs the optional extra prmkb[{extra}]", hint=hint)
+
+
+def damaged(table: str, fault: str) -> PrmkbError:
+    """Return the error for stored rows that prmkb cannot have written."""
+    return PrmkbError(
+        f"the knowledge base is damaged: its table {table} has {fault}",
+        hint="only prmkb may write to its tables. Restore a copy, or load your files into a new one.",
+    )

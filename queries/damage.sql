@@ -1,4 +1,4 @@
--- Rows that prmkb cannot have written. It reads every table of the model and the network, so it is run only after a failure.
+-- Rows that prmkb cannot have written. It reads every table of the model and the network, so it is run only by `check` and after a failure.
 -- Returns: (table, fault), a row for each kind that is found
 WITH numbered(name, number) AS (
     SELECT 'attribute', attribute FROM attribute
@@ -19,4 +19,7 @@ UNION SELECT 'definition', 'an unknown attribute' FROM definition ANTI JOIN attr
 UNION SELECT 'chain', 'an unknown definition' FROM chain ANTI JOIN definition USING (definition)
 UNION SELECT 'cpt', 'no table for a definition' FROM definition ANTI JOIN cpt ON cpt = definition.definition AND cells >= 0
 UNION SELECT 'instance', 'no row for a placement' FROM placement ANTI JOIN instance USING (instance)
+UNION SELECT 'finding', 'a row on no variable' FROM finding ANTI JOIN variable USING (variable)
+UNION SELECT 'arc', 'a row outside the component of its child' FROM arc
+ANTI JOIN variable ON variable = child AND variable.component = arc.component
 UNION SELECT 'variable', 'no row where a placement has one' FROM placed ANTI JOIN variable USING (variable, attribute, instance, component);

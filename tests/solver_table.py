@@ -32,14 +32,14 @@ class Unit { Hub hub; boolean worn { [0.7, 0.3] };
   boolean down dependson worn, hub.storm { false, *: 0.9, 0.1; true, false: 0.6, 0.4; true, true: 0.2, 0.8; };
   boolean loud dependson worn { false: 0.9, 0.1; true: 0.3, 0.7; }; }"""
 TEMPORAL = """
-class Hub { boolean storm dependson prev(storm) { false: 0.9, 0.1; true: 0.4, 0.6; } initially { [0.8, 0.2] };
+class Hub { boolean storm dependson prev.storm { false: 0.9, 0.1; true: 0.4, 0.6; } initially { [0.8, 0.2] };
   boolean many dependson storm { false: 0.9, 0.1; true: 0.3, 0.7; };
   boolean alarm dependson many { false: 0.9, 0.1; true: 0.2, 0.8; }; %s }"""
 DECISION = "decision boolean shut; utility loss dependson shut, storm { [0, -9, -2, -2] };"
 
 SOLVERS = {
-    "Elimination": (Elimination, {"method": "ve", "strategy": Strategy(without=("diagram",))}),
-    "Shared work": (Structured, {"method": "sve", "engine": "numpy", "strategy": Strategy(forced="sharing")}),
+    "Elimination": (Elimination, {"strategy": Strategy(without=("diagram", "sharing"))}),
+    "Shared work": (Structured, {"strategy": Strategy(forced="sharing")}),
     "Convolution": (Bundled, {"strategy": Strategy(forced="convolution", least_counted=1)}),
     "Histograms": (HistogramTrees, {"strategy": Strategy(forced="histograms", least_counted=1)}),
     "Diagram": (DiagramProgram, {"strategy": Strategy(forced="diagram", cases="in turn")}),

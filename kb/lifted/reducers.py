@@ -4,6 +4,8 @@ Each returns the reductions to make, or none if it does not apply, or why they d
 imports its code only once it applies, so that a small query starts quickly.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from prmkb.inference import cost
@@ -86,6 +88,8 @@ def tabulate_aggregates(problem: Problem, context: Context, guided: bool = True)
 
 def share_work(problem: Problem, context: Context) -> Reductions:
     """Eliminate the inner variables of like instances, and then of patterns, once for all of them."""
+    if context.settings.strategy.forced == "sharing" and context.settings.method == "auto":
+        context = replace(context, settings=replace(context.settings, method="sve"))
     settings = context.settings
     if problem.uncounted or problem.is_mixed or settings.method == "ve":
         return []

@@ -6,7 +6,7 @@ Any DuckDB client can edit the file, and the compiled loops trust the numbers by
 import numpy as np
 
 from prmkb.base.arrays import Ints, ranges
-from prmkb.errors import PrmkbError
+from prmkb.errors import damaged
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork, Tables
 from prmkb.store.catalog.catalog import Catalog
@@ -14,13 +14,6 @@ from prmkb.store.file.database import Database
 
 ROW_SUM = 1e-6
 """How far from one the sum of a stored distribution may be."""
-
-
-def damaged(table: str, fault: str) -> PrmkbError:
-    return PrmkbError(
-        f"the knowledge base is damaged: its table {table} has {fault}",
-        hint="only prmkb may write to its tables. Restore a copy, or load your files into a new one.",
-    )
 
 
 def require(holds: bool | np.bool_, table: str, fault: str) -> None:

@@ -8,6 +8,7 @@ from prmkb.errors import TooWideError, listing
 from prmkb.graph.findings import Findings
 from prmkb.results.row_answers import Conflicts
 from prmkb.store.catalog.names import describe_variables
+from prmkb.store.damage import audit
 from prmkb.store.evidence import stored_findings
 
 MAX_LOCAL_ROUNDS = 50
@@ -16,14 +17,15 @@ MAX_LOCAL_ROUNDS = 50
 def conflicts(pipeline: Pipeline) -> Conflicts:
     """List minimal conflicts, setting each aside, until the rest is possible."""
     snapshot, checker = pipeline.snapshot, pipeline.checker
+    audit(snapshot.database)
     suspects = distinct(np.append(checker.stored()[0], pipeline.given_components))
     found, findings, unchecked = list[Ints](), list[Findings](), NO_INTS
     for verdict in checker.verdicts(np.union1d(checker.impossible(suspects), checker.unchecked)):
         network, local = verdict.network, 0
         findings.append(network.findings.moved(network.variables.variable[network.findings.variable]))
-        while (
-            verdict.impossible.any() and (local := local + bool(verdict.unchecked.any())) <= MAX_LOCAL_ROUNDS
-        ):
+        while verdict.impossible.any():
+            if verdict.unchecked.any() and (local := local + 1) > MAX_LOCAL_ROUNDS:
+                break
             batch = list(verdict.minimal_conflicts())
             if not all(map(len, batch)):
                 raise checker.error(distinct(network.variables.component[verdict.impossible]))

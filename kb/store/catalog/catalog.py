@@ -9,6 +9,7 @@ import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, Texts, distinct, ranges
 from prmkb.base.lazy import cached_property
+from prmkb.errors import damaged
 from prmkb.graph.gates import BASIC_GATES, Gate
 from prmkb.graph.network import StoredFunction
 from prmkb.model.records import Type
@@ -66,6 +67,10 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
         attributes = rows["attributes"].sorted_by("attribute")
         definitions = rows["definitions"].sorted_by("definition")
         chains = rows["chains"].sorted_by("chain")
+        for name, table in (("attribute", attributes), ("definition", definitions), ("chain", chains)):
+            numbers = table.column(name, np.int64)
+            if (numbers != np.arange(len(numbers))).any():
+                raise damaged(name, "numbers that do not run from 0")
         (head,) = rows["head"].records()
 
         types = declared.declared_types(rows["types"], rows["labels"], rows["shown"], rows["conversions"])
