@@ -20,6 +20,7 @@ from unittest.mock import patch
 import pytest
 
 from prmkb.model.registered_kinds import KINDS
+from prmkb.planning import choice
 from tests.commands import run
 from tests.conftest import ROOT
 
@@ -78,6 +79,7 @@ def run_python(block, names):
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "fixtures", tmp_path / "fixtures")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(choice, "SOLVERS", [*choice.SOLVERS])  # and one a solver
     names = {}
     for language, block in BLOCK.findall(page.read_text(encoding="utf-8")):
         if saved := SAVED.match(block):

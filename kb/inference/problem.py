@@ -64,6 +64,12 @@ class Problem:
         return bool(self.maximised.any() and not self.maximised.all())
 
     @property
+    def only_posteriors(self) -> bool:
+        """Whether it asks for nothing but ln Z and posteriors."""
+        more = len(self.kept.variable) or self.wanted.any() or self.maximised.any() or self.worlds
+        return not (more or len(self.flipped))
+
+    @property
     def is_varying(self) -> Bools:
         """`varying`, with a mark for each factor even if none is set."""
         return self.varying if len(self.varying) else np.zeros(len(self.factors), bool)

@@ -93,6 +93,8 @@ def _ranked(pipeline: Pipeline, top: int) -> Iterator[tuple[Listing, Ranked]]:
 
 def _exactly(pipeline: Pipeline, subproblem: Subproblem, top: int) -> Ranked:
     """Read the best states from one pass of plain elimination if that fits, and otherwise search for them."""
+    if subproblem.settings.strategy.forced:
+        return _by_partition(pipeline, subproblem, top)
     settings = subproblem.settings.by_plain_elimination
     with suppress(Refused):
         plan = pipeline.prepare(subproblem, NO_INTS, exact=True, settings=settings, divisible=False)
