@@ -19,7 +19,8 @@ from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.periods import Period
 
 HINT = "correct one of these findings, or withdraw it with `observe --retract`; `check` lists the conflicts."
-CHECK_SECONDS = 10.0
+CHECK_SECONDS, CHECK_SHARE, LEAST_CHECK_SECONDS = 10.0, 0.1, 0.1
+"""A check may take the first, or that share of the seconds that the user gives, but always the last."""
 """What would take longer than this, for its width, is left unchecked."""
 FEW_COMPONENTS, MANY_INPUTS = 8, 20
 
@@ -43,7 +44,11 @@ class Checker:
 
     @property
     def _settings(self) -> Settings:
-        return Settings(replace(self._asked.budget, spills=False, seconds=None, patience=CHECK_SECONDS), "ve")
+        budget = self._asked.budget
+        patience = min(CHECK_SECONDS, max(CHECK_SHARE * (budget.wait or np.inf), LEAST_CHECK_SECONDS))
+        return Settings(
+            replace(budget, spills=False, seconds=None, whole_seconds=None, patience=patience), "ve"
+        )
 
     def stored(self) -> tuple[Ints, np.ndarray]:
         """Return the components that writes have flagged, and for each whether it is known to be impossible.

@@ -12,7 +12,8 @@ from prmkb.rules.resolved import Relation, predicate
 from prmkb.rules.rewriting import on_demand
 from prmkb.rules.slips import unread_heads
 from prmkb.rules.statements import MISSING, Context
-from prmkb.rules.strata import THROUGH_A_TABLE, Program, reached
+from prmkb.rules.strata import Program, reached
+from prmkb.rules.texts import THROUGH_A_TABLE
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 from prmkb.store.tables.user_tables import OwnTables, read_tables

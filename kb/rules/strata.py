@@ -23,10 +23,6 @@ from prmkb.rules.resolved import (
 )
 from prmkb.store.catalog.catalog import Catalog
 
-THROUGH_A_TABLE = (
-    "only rules can recur: write that table as a rule over an attribute of its own, which holds the chance."
-)
-
 
 class Program:
     """Rules, by the predicate that they derive, and which predicates depend on which.

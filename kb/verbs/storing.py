@@ -1,6 +1,7 @@
 """The verbs that change what is stored."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Unpack
 
@@ -100,6 +101,9 @@ def load(
 
     sources = Sources.of(paths)
     budget = Budget.parse(memory)
+    allowance = Allowance.for_load(budget.table_bytes)
+    if allowance.seconds < math.inf:
+        budget = dataclasses.replace(budget, seconds=allowance.seconds)
     named = reshaped([*sources.tables, *_named(tables)], select)
     blanks = named_blanks(missing)
     named = [table.with_blanks(blanks) for table in named]
@@ -118,7 +122,7 @@ def load(
     with self._session.writing(dry_run, create=True, scrub=replace) as write:
         database = write.database
         database.runtime.limit(budget.load_bytes)
-        load = Load(database, model, replace, Allowance.for_load(budget.table_bytes))
+        load = Load(database, model, replace, allowance)
         if model:
             load.conventions.forget(UNDECIDED)
         load.conventions.update(noted_in(sources.models))
