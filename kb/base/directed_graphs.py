@@ -50,7 +50,7 @@ def find_cycle(child: Ints, parent: Ints, through: Bools | bool = True) -> Ints:
     arc = inside[np.lexsort((parent[inside], child[inside]))[0]]
     graph = csr_array((np.ones(len(child)), (child, parent)), shape=(size, size))
     _, reached_from = csgraph.breadth_first_order(graph, int(parent[arc]))
-    path = [child[arc]]
+    path = [child[arc]]  # followed backwards, to the parent
     while path[-1] != parent[arc]:
         path.append(reached_from[path[-1]])
     return np.roll(path[::-1], 1).astype(np.int64)

@@ -21,7 +21,7 @@ def holding(stage: str, done: int, total: int) -> Iterator[None]:
     """Report a stage. Within the block, the reports of inner stages only repeat this one."""
     report(stage, done, total)
     outer = listener.get()
-    token = listener.set(outer and (lambda *_: outer(stage, done, total)))
+    token = listener.set(None if outer is None else lambda *_: outer(stage, done, total))
     try:
         yield
     finally:

@@ -5,21 +5,21 @@ changed, and the rules run on those alone. Findings never change a grounding.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, factorize, factorize_rows
+from prmkb.base.arrays import NO_INTS, Ints, factorize, factorize_rows
 from prmkb.errors import refuse
 from prmkb.graph.gates import BASIC_GATES, GATE_CPT, OR, Circuit, Gate
 from prmkb.rules import rule_files
 from prmkb.rules.allowance import Allowance
 from prmkb.rules.circuits import circuit_of
-from prmkb.rules.evaluation import Evaluation, constants_of, find_instances, mistaken
+from prmkb.rules.constants import constants_of, find_instances, mistaken
+from prmkb.rules.evaluation import Evaluation
 from prmkb.rules.placing import Wiring, terminals_of
-from prmkb.rules.resolved import Relation
-from prmkb.rules.statements import MISSING, Context
+from prmkb.rules.relations import MISSING, Context
+from prmkb.rules.resolved import Constant, Relation
 from prmkb.rules.strata import Program, reached
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
@@ -52,41 +52,34 @@ class Derivation:
             name.name: self.program.rules[name][0].place for name in self.program.of_kind("attribute")
         }
         """Where each attribute is first defined."""
-        places = constants_of(self.program)
-        self._instances = find_instances(database, catalog, places)
-        missing = {each: place for each, place in places.items() if self._instances[each] == MISSING}
-        misspelt = {
-            each: place
-            for each, place in missing.items()
-            if place.path in given and rule_files.has_instances(database, each.classes or ())
-        }
-        refuse(mistaken(database, catalog, misspelt))
-        if self._has_instances:
-            rule_files.warn_of_missing(database, catalog, missing)
+        self._instances = self._find_instances(given)
         self._filling: Evaluation | None = None
+        """The evaluation that all derived slots share."""
         self._circuit: Circuit | None = None
         self._owner = NO_INTS
+        """The instance that each node of the circuit is stored with."""
 
     def fill(self, slot: Relation, may_scope: bool) -> None:
         """Add the links of a slot to `derived_link`."""
         if not self._filling:
             program = self.program.deriving_slots(self.slots, stated=False)
-            names = {each.name for each in self.slots}
-            may_scope &= not any(
-                each.inverse and name in names for (_, name), each in self._catalog.slots.items()
-            )
-            self._filling = self._evaluation(program, self.slots, "known_link", may_scope)
-        database, inputs = self._database, {"slot": slot.name, "classes": sorted(slot.classes)}
-        origin = Path(self.program.rules[slot][0].place.path).name
-        overlaps = sum(each.name == slot.name for each in self.slots) > 1
-        database.run("rules/fill", origin=origin, scoped=self._filling.scoped, **inputs)
-        if self._has_instances:
-            self._filling.compute([slot])
-            table = self._filling.writer.table(slot)
-            known = "ANTI JOIN derived_link ON (instance, slot, target) = (c0, $slot, c1)" if overlaps else ""
-            database.execute(
-                f"INSERT INTO derived_link SELECT c0, $slot, c1 FROM {table} {known}", slot=slot.name
-            )
+            inverses = {name for (_, name), each in self._catalog.slots.items() if each.inverse}
+            may_scope = may_scope and inverses.isdisjoint(each.name for each in self.slots)
+            self._filling = self._evaluation(program, self.slots, "known_link", may_scope=may_scope)
+        self._database.run(
+            "rules/fill",
+            slot=slot.name,
+            classes=sorted(slot.classes),
+            origin=Path(self.program.rules[slot][0].place.path).name,
+            scoped=self._filling.scoped,
+        )
+        if not self._has_instances:
+            return
+        self._filling.compute([slot])
+        insert = f"INSERT INTO derived_link SELECT c0, $slot, c1 FROM {self._filling.writer.table(slot)}"
+        if any(other.name == slot.name and other != slot for other in self.slots):
+            insert += " ANTI JOIN derived_link ON (instance, slot, target) = (c0, $slot, c1)"
+        self._database.execute(insert, slot=slot.name)
 
     def ground(self) -> Catalog:
         """Make the new gates and take out the old, before instances are placed. Return the new catalog."""
@@ -102,20 +95,15 @@ class Derivation:
             database.clear("tie")
         else:
             database.run("rules/clear_gates")
+        kinds = [*self._catalog.gates, *BASIC_GATES] if attributes else []
         if self._has_instances:
-            self._circuit = circuit = circuit_of(evaluation, attributes)
+            self._circuit = circuit_of(evaluation, attributes)
             evaluation.drop()
-            # A connected component belongs to the instance of the first attribute that it defines.
-            label, defined = circuit.components(np.arange(circuit.terminals)), circuit.child[::-1]
-            defined, owner = defined[defined < circuit.terminals], np.zeros(len(circuit), np.int64)
-            owner[label[defined]] = circuit.instance[defined]
-            self._owner = owner[label]
-            once = factorize_rows(owners := self._owner[: circuit.terminals], circuit.instance)[1]
-            database.run(
-                "rules/add_ties", new_tie={"instance": owners[once], "target": circuit.instance[once]}
-            )
-        kinds = [*BASIC_GATES, *(() if self._circuit is None else self._circuit.kinds)]
-        self._declare(attributes, list(dict.fromkeys([*self._catalog.gates, *kinds])) if attributes else [])
+            self._owner = _owners(self._circuit)
+            self._tie_to_owners(self._circuit)
+            if attributes:
+                kinds += self._circuit.kinds
+        self._declare(attributes, list(dict.fromkeys(kinds)))
         return self._catalog
 
     def place(self) -> None:
@@ -130,44 +118,80 @@ class Derivation:
         wiring = Wiring.of(catalog, circuit, terminals.attribute)
         first = factorize(circuit.instance)[1]
         component = terminals.component[first][circuit.instance[first].searchsorted(self._owner)]
+
         gates = circuit.terminals + np.argsort(component[circuit.terminals :], kind="stable")
-        ((free,),) = database.execute("SELECT coalesce(max(variable) + 1, 0) FROM variable")
-        number = np.append(terminals.variable, np.zeros(len(gates), np.int64))
-        number[gates] = free + np.arange(len(gates))
-        timed = circuit.below(~catalog.attribute_static[terminals.attribute])
+        ((first_free,),) = database.execute("SELECT coalesce(max(variable) + 1, 0) FROM variable")
+        variable = np.append(terminals.variable, np.zeros(len(gates), np.int64))
+        variable[gates] = first_free + np.arange(len(gates))
+        changes_over_time = circuit.below(~catalog.attribute_static[terminals.attribute])
         database.insert(
             "variable",
-            variable=number[gates],
+            variable=variable[gates],
             component=component[gates],
             instance=~self._owner[gates],
-            attribute=np.where(timed[gates], catalog.gate_attribute + 1, catalog.gate_attribute),
+            attribute=np.where(changes_over_time[gates], catalog.gate_attribute + 1, catalog.gate_attribute),
             cpt=GATE_CPT + wiring.kind[gates],
             first_cpt=GATE_CPT + wiring.kind[gates],
         )
         arcs = wiring.arcs[np.argsort(component[wiring.arcs.child], kind="stable")]
-        stored_arcs = replace(arcs, child=number[arcs.child], parent=number[arcs.parent])
-        database.insert("arc", component=component[arcs.child], **vars(stored_arcs))
+        database.insert(
+            "arc",
+            component=component[arcs.child],
+            child=variable[arcs.child],
+            chain=arcs.chain,
+            parent=variable[arcs.parent],
+            conversion=arcs.conversion,
+        )
+
+    def _find_instances(self, new_files: list[str]) -> dict[Constant, int]:
+        """Return the instance that each constant names.
+
+        A new file is refused if a constant names none, unless its class has no instances yet.
+        """
+        database, catalog = self._database, self._catalog
+        places = constants_of(self.program)
+        instances = find_instances(database, catalog, places)
+        missing = {each: place for each, place in places.items() if instances[each] == MISSING}
+        misspelt = {
+            each: place
+            for each, place in missing.items()
+            if place.path in new_files and rule_files.has_instances(database, each.classes or ())
+        }
+        refuse(mistaken(database, catalog, misspelt))
+        if self._has_instances:
+            rule_files.warn_of_missing(database, catalog, missing)
+        return instances
+
+    def _tie_to_owners(self, circuit: Circuit) -> None:
+        """Put the instance of each terminal into the same component as the owner of its gates."""
+        owner = self._owner[: circuit.terminals]
+        first = factorize_rows(owner, circuit.instance)[1]
+        ties = {"instance": owner[first], "target": circuit.instance[first]}
+        self._database.run("rules/add_ties", new_tie=ties)
 
     def _evaluation(
-        self, program: Program, wanted: list[Relation], links: str, may_scope: bool
+        self, program: Program, wanted: list[Relation], links: str, *, may_scope: bool
     ) -> Evaluation:
+        """Return an evaluation of the rules that the `wanted` predicates need."""
         names = reached(program.calls, wanted)
         needed = Program(rule for rule in program if rule.derives in names)
-        instances, scoped = self._instances, may_scope and not self._anew and needed.is_local()
-        if scoped:
-            slots = {
-                atom.relation.name for rule in needed for atom in rule.atoms if atom.relation.kind == "slot"
-            }
-            self._database.run("rules/scope", slots=sorted(slots))
-            named = {"instance": np.array(list(instances.values()), np.int64)}
-            rows = self._database.execute("FROM named SEMI JOIN rule_scope USING (instance)", named=named)
-            near = {instance for (instance,) in rows}
-            instances = {
-                constant: found if found in near else MISSING for constant, found in instances.items()
-            }
-        return Evaluation(
-            self._database, needed, Context(self._catalog, instances, {}, links, scoped), self._allowance
-        )
+        scoped = may_scope and not self._anew and needed.is_local()
+        instances = self._scope(needed) if scoped else self._instances
+        context = Context(self._catalog, instances, links=links, scoped=scoped)
+        return Evaluation(self._database, needed, context, self._allowance)
+
+    def _scope(self, program: Program) -> dict[Constant, int]:
+        """Fill `rule_scope` with the instances that the rules link to a change.
+
+        Return the instances of the constants, where any that is out of that scope counts as MISSING.
+        """
+        relations = {atom.relation for rule in program for atom in rule.atoms}
+        slots = {relation.name for relation in relations if relation.kind == "slot"}
+        self._database.run("rules/scope", slots=sorted(slots))
+        named = {"instance": np.array(list(self._instances.values()), np.int64)}
+        rows = self._database.execute("FROM named SEMI JOIN rule_scope USING (instance)", named=named)
+        in_scope = {instance for (instance,) in rows}
+        return {each: found if found in in_scope else MISSING for each, found in self._instances.items()}
 
     def _declare(self, attributes: list[Relation], gates: list[Gate]) -> None:
         """Store which attributes are derived, and the kinds of gate, if either has changed."""
@@ -179,3 +203,13 @@ class Derivation:
             database.run("rules/declare", derived={"attribute": np.array(derived, np.int64)})
             database.insert_rows("gate", [(k, *gate) for k, gate in enumerate(gates)])
             self._catalog = Catalog.read(database)
+
+
+def _owners(circuit: Circuit) -> Ints:
+    """Return for each node the instance of the first attribute that its connected component defines."""
+    label = circuit.components(np.arange(circuit.terminals))
+    defined = circuit.child[circuit.child < circuit.terminals]
+    first = defined[factorize(label[defined])[1]]
+    owner = np.zeros(len(circuit), np.int64)
+    owner[label[first]] = circuit.instance[first]
+    return owner[label]

@@ -1,4 +1,4 @@
-"""Datalog rules as they are written. What their names stand for is settled in `store/rules/`."""
+"""Datalog rules as they are written. What their names stand for is settled in `resolving.py`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,9 @@ from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_a
 
 from prmkb.errors import Location, PrmkbError
 
-MAX_CHARACTERS, MAX_LITERALS = 2_000_000, 50
-"""Of a file, and of a rule with all its counts."""
+MAX_CHARACTERS = 2_000_000
+MAX_LITERALS = 50
+"""The most conditions in a rule, with those within its counts."""
 GOAL = "?-"
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 _HINTS = {
@@ -32,7 +33,7 @@ _FORM = "write `head(X) :- one(X, Y), other(Y).` with a comma between the condit
 @dataclass(frozen=True)
 class Variable:
     name: str
-    """Each `_` gets one of its own."""
+    """Each `_` gets a name of its own."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ Literal = Atom | Negation | Comparison | Count
 @dataclass(frozen=True)
 class Rule:
     head: Atom
-    """That of a goal is named GOAL, and has the variables that are shown."""
+    """The head of a goal is named GOAL, and has the variables that are shown."""
     body: tuple[Literal, ...]
 
 
@@ -112,7 +113,7 @@ def variables_of(literals: Sequence[Literal], within_counts: bool = False) -> li
             case Comparison():
                 terms += [literal.left, literal.right]
             case Count():
-                inner = variables_of(literal.body, True) if within_counts else []
+                inner = variables_of(literal.body, within_counts=True) if within_counts else []
                 terms += [*(each for each in inner if each not in literal.counted), literal.bound]
     return [term for term in dict.fromkeys(terms) if isinstance(term, Variable)]
 
@@ -159,6 +160,8 @@ def _syntax_error(error: UnexpectedInput, text: str, path: str) -> PrmkbError:
 
 @v_args(inline=True)
 class _Builder(Transformer[Token, list[Rule]]):
+    """Turns a parse tree into rules. Each public method is named for a rule of the grammar."""
+
     def __init__(self, path: str) -> None:
         super().__init__(visit_tokens=False)
         self._path, self._fresh = path, count()
@@ -211,12 +214,17 @@ class _Builder(Transformer[Token, list[Rule]]):
 
     def _term(self, token: Token) -> Term:
         if token.type == "TEXT":
-            return Constant(
-                re.sub(rf"\\([\\\"'])|({token[0]}){token[0]}", lambda m: m[1] or m[2], token[1:-1])
-            )
+            return Constant(_unquoted(token))
         if token == "_":
             return Variable(f"_ {next(self._fresh)}")
         return Variable(str(token)) if token[0] == "_" or token[0].isupper() else Constant(str(token))
+
+
+def _unquoted(text: str) -> str:
+    """Within quotes, a backslash escapes a quote or a backslash, and the quote itself may be doubled."""
+    quote = text[0]
+    escape = rf"\\(?P<escaped>[\\\"'])|(?P<doubled>{quote}){quote}"
+    return re.sub(escape, lambda found: found["escaped"] or found["doubled"], text[1:-1])
 
 
 def _size(body: Sequence[Literal]) -> int:

@@ -1,8 +1,7 @@
 """Running a program's statements within the limits, and putting their faults into the user's words."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import duckdb
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.base import progress
-from prmkb.errors import InputProblem, Location, PrmkbError, TooWideError, cause_of, listing, refuse, suggest
+from prmkb.errors import Location, PrmkbError, TooWideError, cause_of
 from prmkb.rules.allowance import (
     ARC,
     COMPARED_ROW,
@@ -21,10 +20,11 @@ from prmkb.rules.allowance import (
     Allowance,
     Price,
 )
-from prmkb.rules.resolved import Comparison, Constant, Relation, Rule
-from prmkb.rules.statements import MISSING, SEPARATOR, Context, Writer
+from prmkb.rules.joins import SEPARATOR
+from prmkb.rules.relations import Context
+from prmkb.rules.resolved import Relation, Rule
+from prmkb.rules.statements import Writer
 from prmkb.rules.strata import Program
-from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 
 MIN_SECONDS, MAX_SECONDS = 0.2, 120
@@ -134,81 +134,3 @@ def _fault(error: duckdb.Error, rule: Rule) -> PrmkbError:
         return PrmkbError(f"the rule failed: {cause_of(error)}", rule.place, "make it simpler.")
     _, path, line, *cause, hint = parts
     return PrmkbError(" ".join(cause), Location(path, int(line)), hint)
-
-
-def constants_of(rules: Iterable[Rule]) -> dict[Constant, Location]:
-    """Return the constants that name instances, each with where it first stands."""
-    found: dict[Constant, Location] = {}
-    for rule in rules:
-        compared = [
-            term for each in rule.body if isinstance(each, Comparison) for term in (each.left, each.right)
-        ]
-        for term in (*rule.head.terms, *(term for atom, _ in rule.reads() for term in atom.terms), *compared):
-            if isinstance(term, Constant) and term.classes is not None:
-                found.setdefault(term, rule.place)
-    return found
-
-
-def find_instances(
-    database: Database, catalog: Catalog, constants: Mapping[Constant, Location]
-) -> dict[Constant, int]:
-    """Return the instance that each constant names, or MISSING. One that names several is refused."""
-    listed, found = list(constants), dict[Constant, dict[int, str]]()
-    readings = [(k, cls, each.text) for k, each in enumerate(listed) for cls in each.classes or ()]
-    for k, each in enumerate(listed):
-        owner, _, rest = each.text.partition("[")
-        if (cls := catalog.spellings.get(owner)) and rest.endswith("]"):
-            readings += [
-                (k, sub, rest[:-1]) for sub, _ in catalog.subclasses[cls] if sub in (each.classes or ())
-            ]
-    database.define("id_key")
-    for statement in ("rules/instances", "rules/respelt_instances"):
-        if sought := [row for row in readings if listed[row[0]] not in found]:
-            columns: dict[str, Any] = dict(
-                zip(("constant", "class", "id"), np.array(sought, object).T, strict=True)
-            )
-            for k, instance, name in database.run(statement, constants=columns):
-                found.setdefault(listed[k], {})[instance] = name
-    refuse(
-        InputProblem(
-            f"{each.text!r} is the id of several instances",
-            constants[each],
-            f"write {' or '.join(f'{chr(34)}{name}{chr(34)}' for name in sorted(names.values()))}.",
-        )
-        for each, names in found.items()
-        if len(names) > 1
-    )
-    return {each: min(found.get(each, [MISSING])) for each in listed}
-
-
-def classes_with_ids(database: Database, ids: Iterable[str]) -> dict[str, frozenset[str]]:
-    found = defaultdict[str, frozenset[str]](frozenset)
-    for text, cls in database.run("rules/classes_with_ids", constants={"id": np.array(sorted(ids), object)}):
-        found[text] |= {cls}
-    return found
-
-
-def mistaken(
-    database: Database, catalog: Catalog, missing: Mapping[Constant, Location]
-) -> list[InputProblem]:
-    """Describe the constants that name no instance. One of a related class is no mistake: it just fails."""
-    classes = classes_with_ids(database, {each.text for each in missing}) if missing else {}
-
-    def families(some: Iterable[str]) -> set[str]:
-        return {catalog.family[cls] for cls in some}
-
-    wrong = [c for c in missing if families(classes.get(c.text, ())).isdisjoint(families(c.classes or ()))]
-    return [no_instance(database, constant, missing[constant]) for constant in wrong[:3]]
-
-
-def no_instance(database: Database, constant: Constant, place: Location) -> InputProblem:
-    classes: Sequence[str] = sorted(constant.classes or ())
-    near = [
-        text
-        for cls in classes[:3]
-        for text, _ in database.run("nearest_instances", cls=cls, id=constant.text)
-    ]
-    message = (
-        f"there is no {listing(classes).replace(', ', ' or ') or 'such instance'} with id {constant.text!r}"
-    )
-    return InputProblem(message, place, suggest(constant.text, near, "nearest ids"))

@@ -30,7 +30,7 @@ class Pool(NamedTuple):
 
 
 class Argument(NamedTuple):
-    """One that holds text, in an atom of a body."""
+    """An argument that holds text, in an atom of a body."""
 
     cells: Cells
     others: tuple[tuple[int, str], ...]
@@ -45,19 +45,21 @@ class Junction:
     sources: list[Argument] = field(default_factory=list)
     """The arguments that give it its values."""
     tests: list[Argument] = field(default_factory=list)
-    """Those in which its values are looked for: under a `not` or a count, or by a constant."""
+    """The arguments in which its values are looked for: under a `not` or a count, or by a constant."""
     classes: set[str] = field(default_factory=set)
-    """Of the instances that its values are taken for."""
+    """The classes of the instances that its values are taken for."""
     is_instance: bool = False
     """Whether a condition that must hold lets only instances through."""
     may_be_no_id: bool = False
     """Whether it stands in `not Class(X)`, which asks just that."""
     constants: dict[str, Location] = field(default_factory=dict)
-    """Those that it is compared with."""
+    """The constants that it is compared with."""
     partners: "list[Junction]" = field(default_factory=list)
     """The variables that it is compared with."""
     excluded: set[str] = field(default_factory=set)
+    """The constants that it is said to differ from."""
     held: Pool = field(default_factory=Pool)
+    """The texts that it may take."""
 
 
 Scope = Mapping[datalog.Variable, Junction]
@@ -91,16 +93,18 @@ class Flow:
 
     def _find_givers(self, argument: Argument) -> tuple[Pool, list[Junction]]:
         """Return the constants and the variables that the heads which fit an atom have in its argument."""
-        constants, variables = dict[str, Location](), []
+        constants, variables = dict[str, Location](), list[Junction]()
         for terms, place in self._heads[argument.cells.relation]:
             if all(_may_equal(terms[k], text) for k, text in argument.others):
-                if isinstance(term := terms[argument.cells.position], str):
+                term = terms[argument.cells.position]
+                if isinstance(term, str):
                     constants.setdefault(term, place)
                 else:
                     variables.append(term)
         return Pool(constants), variables
 
     def _spread(self) -> None:
+        """Pass texts from the sources of each variable to the variable, until nothing changes."""
         carriers = [each for each in self.junctions if each.sources]
         grown = True
         while grown:
@@ -178,7 +182,7 @@ def _add_comparison(comparison: datalog.Comparison, scope: Scope, own: Scope) ->
 
 
 def _may_equal(term: str | Junction, text: str) -> bool:
-    """A number has many spellings."""
+    """Say whether a term of a head may equal a text. Any two numbers may, since each has many spellings."""
     return not isinstance(term, str) or term == text or (datalog.is_number(term) and datalog.is_number(text))
 
 

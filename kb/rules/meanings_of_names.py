@@ -12,7 +12,7 @@ from prmkb.store.catalog.catalog import Catalog
 
 
 class Meaning(NamedTuple):
-    """Of an atom: what it reads, its terms in the order of that relation, and what each argument holds."""
+    """What an atom reads, its terms in the order of that relation, and what each argument holds."""
 
     relation: Relation
     terms: tuple[datalog.Term, ...]
@@ -21,10 +21,12 @@ class Meaning(NamedTuple):
 
 
 PropertyCheck = Callable[[str, str, Location], None]
-"""Given a class, a name that it does not declare, and where that is read."""
+"""It is called with a class, a name that the class does not declare, and where that name is read."""
 
 
 class Members:
+    """The classes of a model with their members, and the tables of one call, as rules name them."""
+
     def __init__(
         self,
         catalog: Catalog,
@@ -38,6 +40,7 @@ class Members:
         self.everything = frozenset(cls for cls in catalog.subclasses if cls in self.classes(cls))
 
     def classes(self, cls: str) -> Classes:
+        """Return a class with its subclasses, or the classes that implement an interface."""
         return frozenset(name for name, interface in self.catalog.subclasses[cls] if not interface)
 
     def owners(self, slot: str) -> tuple[Classes, Classes]:
@@ -52,6 +55,7 @@ class Members:
         return self.classes(cls) if cls else None
 
     def read(self, atom: datalog.Atom) -> Meaning:
+        """Return the meaning of an atom in a body."""
         cls, member = self._split(atom)
         if cls is None:
             if atom.name not in self._tables:
@@ -83,8 +87,9 @@ class Members:
         return Meaning(Relation("property", member, classes), terms, (classes, None))
 
     def derived(self, atom: datalog.Atom) -> Meaning:
-        """Do the same for a head. That of an attribute has only the instance as its term."""
-        catalog, (cls, member) = self.catalog, self._split(atom)
+        """Return the meaning of a head. The head of an attribute has only the instance as its term."""
+        catalog = self.catalog
+        cls, member = self._split(atom)
         if cls is None and atom.name not in self._tables:
             return self.read(atom)
         if cls is None:
@@ -101,12 +106,7 @@ class Members:
         meaning = self.read(atom)
         if slot:
             return meaning
-        number = {each: catalog.attributes[each].get(member) for each in self.classes(cls)}
-        bare = frozenset(
-            each
-            for each, k in number.items()
-            if k is not None and catalog.attribute_bare[k] and catalog.attribute_type[k] == "boolean"
-        )
+        bare = frozenset(each for each in self.classes(cls) if self._is_bare_boolean(each, member))
         if not bare or cls in self.everything - bare:
             message = f"{atom.name} has a table or is not boolean, so rules cannot define it"
             raise PrmkbError(message, atom.place, f"declare it as `boolean {member};`, or derive another.")
@@ -125,6 +125,13 @@ class Members:
             f"{subject} has no state {text!r}", place, suggest(text, types[kind].labels, "states")
         )
 
+    def _is_bare_boolean(self, cls: str, name: str) -> bool:
+        """Say whether a class has this attribute as a boolean without a table."""
+        catalog = self.catalog
+        if (attribute := catalog.attributes[cls].get(name)) is None:
+            return False
+        return bool(catalog.attribute_bare[attribute]) and catalog.attribute_type[attribute] == "boolean"
+
     def _split(self, atom: datalog.Atom) -> tuple[str | None, str | None]:
         """Return the class and the member that an atom names, as far as it does."""
         spellings, name = self.catalog.spellings, atom.name
@@ -136,7 +143,8 @@ class Members:
         if not owner and (name in self._tables or not (name[0].isupper() or name[0] == "_")):
             return None, None
         hint = suggest(owner or name, self.catalog.subclasses, "classes")
-        hint += " A predicate starts in lower case." * (not owner)
+        if not owner:
+            hint += " A predicate starts in lower case."
         raise PrmkbError(f"there is no class {owner or name!r}", atom.place, hint)
 
 

@@ -22,7 +22,7 @@ class Variable:
 class Constant:
     text: str
     classes: Column = None
-    """If any, the text names an instance of one of these."""
+    """If there are any, the text names an instance of one of these classes."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class Relation:
     """`names` pairs each instance with the texts that name it."""
     name: str = ""
     classes: Classes = frozenset()
-    """Of the first argument. In a head, a slot or an attribute is derived for these classes."""
+    """The classes of the first argument. In a head, a slot or an attribute is derived for these classes."""
     type: str = ""
-    """Of an attribute, as it is read."""
+    """For an attribute, the type as which it is read."""
     stated: bool = False
-    """Of a slot: whether to read only the links that tables gave."""
+    """For a slot, whether to read only the links that tables gave."""
 
 
 @dataclass(frozen=True)
@@ -87,20 +87,22 @@ class Rule:
 
     @property
     def derives(self) -> Relation:
-        """The predicate that holds its results. That of a slot or an attribute has the member's classes."""
+        """The predicate that holds the rule's results. For a slot or an attribute, it has their classes."""
         relation = self.head.relation
         return Relation("predicate", relation.name, relation.classes)
 
     @property
     def atoms(self) -> list[Atom]:
-        """Those that must hold."""
+        """The atoms of the body that must hold."""
         return [each for each in self.body if isinstance(each, Atom)]
 
     def reads(self) -> Iterator[tuple[Atom, bool]]:
         """Yield each atom of the body, and whether it is negated or counted."""
         for each in self.body:
-            if not isinstance(each, Comparison):
-                yield (each, False) if isinstance(each, Atom) else (each.atom, True)
+            if isinstance(each, Atom):
+                yield each, False
+            elif not isinstance(each, Comparison):
+                yield each.atom, True
 
 
 def predicate(name: str) -> Relation:

@@ -5,12 +5,13 @@ stands for the instance that it names.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.rules import datalog
+from prmkb.rules.assignments import without_assignments
 from prmkb.rules.datalog import variables_of
 from prmkb.rules.meanings_of_names import Meaning, Members
 from prmkb.rules.resolved import (
@@ -33,19 +34,22 @@ from prmkb.rules.resolved import (
 Types = dict[datalog.Variable, Column]
 Literals = Sequence[datalog.Literal]
 MAX_RULES = 2000
-"""Facts do not count."""
+"""The most rules in a program. Facts do not count."""
 NOTHING = Constant("")
 """The one argument of a predicate that is written without any."""
 _SAFE = "bind it first with a class, a member or a predicate"
 
 
 class Resolver:
+    """Finds what the written rules mean, given the members of the model."""
+
     def __init__(self, written: Sequence[datalog.Rule], members: Members) -> None:
-        if len(rules := [rule for rule in written if rule.body]) > MAX_RULES:
+        rules = [rule for rule in written if rule.body]
+        if len(rules) > MAX_RULES:
             message = f"there are over {MAX_RULES:,} rules"
             raise PrmkbError(message, rules[MAX_RULES].head.place, "merge some of them.")
         self._members, self._fresh = members, count(1)
-        self._written = [_without_assignments(rule) for rule in written]
+        self._written = [without_assignments(rule) for rule in written]
         self._heads = [members.derived(rule.head) for rule in self._written]
         self._meanings: dict[datalog.Atom, Meaning] = {}
         self._columns: dict[Relation, tuple[Column, ...]] = {}
@@ -58,8 +62,9 @@ class Resolver:
         self._infer_columns()
 
     def rules(self) -> list[Rule]:
+        """Return the resolved rules, with those of the predicates that stand for negations and counts."""
         for rule, head in self.heads():
-            self._add(head.relation, head.terms, head.columns, rule.body, {}, rule.head.place)
+            self._add(head, rule.body, given={}, place=rule.head.place)
         return self._rules
 
     def heads(self) -> Iterator[tuple[datalog.Rule, Meaning]]:
@@ -68,50 +73,55 @@ class Resolver:
             yield rule, head._replace(columns=self._columns_of(head))
 
     def meaning(self, atom: datalog.Atom) -> Meaning:
-        """Return that of an atom of a body, with the columns of a predicate filled in."""
+        """Return the meaning of an atom of a body, with the columns of a predicate filled in."""
         meaning = self._meaning(atom)
         return meaning._replace(columns=self._columns_of(meaning))
 
     def _infer_columns(self) -> None:
         """An argument holds instances if some rule puts one there, and those of every class that any does."""
-        ours = [
+        rules = [
             (rule, head)
             for rule, head in zip(self._written, self._heads, strict=True)
-            if rule.body and head.relation.kind == "predicate"
+            if head.relation.kind == "predicate"
         ]
-        for head in self._heads:  # "Pear[1]" says its class
-            if head.relation.kind == "predicate" and any(
-                "[" in getattr(term, "text", "") for term in head.terms
-            ):
-                found = [self._members.named_in(getattr(term, "text", "")) for term in head.terms]
-                self._columns[head.relation] = tuple(map(_union, self._columns[head.relation], found))
+        for _, head in rules:  # a constant such as "Pear[1]" says its class
+            texts = [term.text if isinstance(term, datalog.Constant) else "" for term in head.terms]
+            if any("[" in text for text in texts):
+                self._widen(head.relation, map(self._members.named_in, texts))
+        rules = [(rule, head) for rule, head in rules if rule.body]
         before = None
         while before != self._columns:
             before = dict(self._columns)
-            for rule, head in ours:
+            for rule, head in rules:
                 types = self._types(rule.body, {})
-                found = [
-                    types.get(term) if isinstance(term, datalog.Variable) else None for term in head.terms
-                ]
-                self._columns[head.relation] = tuple(map(_union, self._columns[head.relation], found))
+                found = (
+                    types.get(each) if isinstance(each, datalog.Variable) else None for each in head.terms
+                )
+                self._widen(head.relation, found)
             self._admit_constants()
+
+    def _widen(self, relation: Relation, columns: Iterable[Column]) -> None:
+        self._columns[relation] = tuple(map(_union, self._columns[relation], columns))
 
     def _admit_constants(self) -> None:
         """A constant in a head may name an instance of another class than the rules put in its place."""
-        named = [
-            (head.relation, k, term.text)
-            for head in self._heads
-            for k, column in enumerate(self._columns.get(head.relation, ()))
-            if column is not None and isinstance(term := head.terms[k], datalog.Constant)
-        ]
-        classes = self._members.classes_with_ids(frozenset(text for *_, text in named)) if named else {}
+        named = []
+        for head in self._heads:
+            for position, column in enumerate(self._columns.get(head.relation, ())):
+                term = head.terms[position]
+                if column is not None and isinstance(term, datalog.Constant):
+                    named.append((head.relation, position, term.text))
+        if not named:
+            return
+        classes_with_id = self._members.classes_with_ids(frozenset(text for _, _, text in named))
         family = self._members.catalog.family
-        for relation, k, text in named:
-            columns, found = list(self._columns[relation]), classes.get(text, frozenset())
-            related = {family[cls] for cls in columns[k] or ()}
-            found = frozenset(cls for cls in found if family[cls] in related) or found
-            if found and found.isdisjoint(columns[k] or ()):
-                columns[k] = _union(columns[k], found)
+        for relation, position, text in named:
+            columns, found = list(self._columns[relation]), classes_with_id.get(text, frozenset())
+            admitted = columns[position] or frozenset()
+            families = {family[cls] for cls in admitted}
+            found = frozenset(cls for cls in found if family[cls] in families) or found
+            if found and found.isdisjoint(admitted):
+                columns[position] = admitted | found
                 self._columns[relation] = tuple(columns)
 
     def _meaning(self, atom: datalog.Atom) -> Meaning:
@@ -143,27 +153,16 @@ class Resolver:
             meaning = self.meaning(atom)
             for term, column in zip(meaning.terms, meaning.columns, strict=True):
                 if isinstance(term, datalog.Variable):
-                    known = types.get(term)
-                    types[term] = known if column is None else column if known is None else known & column
+                    types[term] = _intersection(types.get(term), column)
         for each in body:
-            if (
-                isinstance(each, datalog.Count)
-                and each.operator == "="
-                and isinstance(each.bound, datalog.Variable)
-            ):
-                types.setdefault(each.bound, None)
+            match each:
+                case datalog.Count(operator="=", bound=datalog.Variable() as variable):
+                    types.setdefault(variable, None)
         return types | {variable: column for variable, column in given.items() if variable in types}
 
-    def _add(
-        self,
-        relation: Relation,
-        terms: Sequence[datalog.Term],
-        columns: Sequence[Column],
-        body: Literals,
-        given: Types,
-        place: Location,
-    ) -> None:
+    def _add(self, written_head: Meaning, body: Literals, given: Types, place: Location) -> None:
         """Add a rule. The variables that it shares with a rule around it have their types `given`."""
+        relation, terms, columns = written_head
         types = self._types(body, given)
         for written in terms:
             if isinstance(written, datalog.Variable) and written not in types:
@@ -191,47 +190,73 @@ class Resolver:
         return other
 
     def _conditions(self, literal: datalog.Literal, body: Literals, scope: "_Scope") -> list[Condition]:
+        """Return the conditions that one literal of a body stands for."""
+        match literal:
+            case datalog.Atom():
+                return self._atom(literal, scope)
+            case datalog.Comparison():
+                return [self._comparison(literal, body, scope)]
+            case datalog.Negation():
+                return self._in_another_state(literal.atom, scope) or [self._negation(literal, body, scope)]
+        return [self._count(literal, body, scope)]
+
+    def _atom(self, atom: datalog.Atom, scope: "_Scope") -> list[Condition]:
+        """Return an atom, after the conditions that turn its terms into instances of the right classes."""
         conditions = list[Condition]()
-        if isinstance(literal, datalog.Atom):
-            relation, written, columns = self.meaning(literal)
-            terms = [self._as(scope.term(t, c), c, conditions) for t, c in zip(written, columns, strict=True)]
-            if relation.kind in ("slot", "attribute", "property"):
-                pairs = zip(columns, terms, strict=True)
-                conditions += [instance_of(column, term) for column, term in pairs if column is not None]
-            return [*conditions, Atom(relation, tuple(terms) or (NOTHING,))]
-        if isinstance(literal, datalog.Comparison):
-            return [self._comparison(literal, body, scope)]
-        if isinstance(literal, datalog.Negation) and (other := self._in_another_state(literal.atom, scope)):
-            return other
-        inner = [literal.atom] if isinstance(literal, datalog.Negation) else list(literal.body)
-        place = literal.atom.place if isinstance(literal, datalog.Negation) else literal.place
-        counted = literal.counted if isinstance(literal, datalog.Count) else ()
-        shared = [each for each in variables_of(inner, True) if each in scope.types and each not in counted]
-        if isinstance(literal, datalog.Negation):
-            for each in variables_of(inner):
-                if each not in shared and (
-                    each.name[0] != "_" or each in variables_of(_others(body, literal))
-                ):
-                    raise _unsafe(each, "it stands only under `not`", place, ", or write _ for any value")
-        else:
-            shared = [each for each in shared if each in scope.bound_before(literal)]
-            inner = [
-                *_without_assignments(
-                    datalog.Rule(datalog.Atom("", (), place), tuple(inner)), [*shared, *counted]
-                ).body
-            ]
-            inner += self._context(body, set(shared) - set(self._types(inner, {})), place)
+        relation, written, columns = self.meaning(atom)
+        terms = [
+            self._as(scope.term(term, column), column, conditions)
+            for term, column in zip(written, columns, strict=True)
+        ]
+        if relation.kind in ("slot", "attribute", "property"):
+            for term, column in zip(terms, columns, strict=True):
+                if column is not None:
+                    conditions.append(instance_of(column, term))
+        return [*conditions, Atom(relation, tuple(terms) or (NOTHING,))]
+
+    def _negation(self, negation: datalog.Negation, body: Literals, scope: "_Scope") -> Negation:
+        inner, place = [negation.atom], negation.atom.place
+        shared = [each for each in variables_of(inner) if each in scope.types]
+        for each in variables_of(inner):
+            if each in shared:
+                continue
+            if not each.name.startswith("_") or each in variables_of(_others(body, negation)):
+                raise _unsafe(each, "it stands only under `not`", place, ", or write _ for any value")
+        atom = self._inner_predicate("not", inner, scope, shared=shared, counted=(), place=place)
+        return Negation(replace(atom, terms=atom.terms or (NOTHING,)))
+
+    def _count(self, count: datalog.Count, body: Literals, scope: "_Scope") -> Count:
+        counted, place, bound_before = count.counted, count.place, scope.bound_before(count)
+        shared = [
+            each
+            for each in variables_of(count.body, within_counts=True)
+            if each in scope.types and each in bound_before and each not in counted
+        ]
+        headless = datalog.Rule(datalog.Atom("", (), place), count.body)
+        inner = list(without_assignments(headless, bound=[*shared, *counted]).body)
+        inner += self._context(body, missing=set(shared) - set(self._types(inner, {})))
+        atom = self._inner_predicate("count", inner, scope, shared=shared, counted=counted, place=place)
+        return Count(atom, count.operator, scope.number(count.bound, place))
+
+    def _inner_predicate(
+        self,
+        word: str,
+        body: Literals,
+        scope: "_Scope",
+        *,
+        shared: Sequence[datalog.Variable],
+        counted: Sequence[datalog.Variable],
+        place: Location,
+    ) -> Atom:
+        """Add a predicate for the body of a negation or a count, and return its atom in the rule around it.
+
+        Its arguments are the variables that are `shared` with that rule, and then the `counted` ones.
+        """
+        relation, variables = predicate(f"{word} {next(self._fresh)}"), (*shared, *counted)
         given = {each: scope.types[each] for each in shared}
-        relation, types = (
-            predicate(f"{'count' if counted else 'not'} {next(self._fresh)}"),
-            self._types(inner, given),
-        )
-        terms_ = [*shared, *counted]
-        self._add(relation, terms_, [types.get(each) for each in terms_], inner, given, place)
-        atom = Atom(relation, tuple(map(scope.term, shared)))
-        if isinstance(literal, datalog.Negation):
-            return [Negation(replace(atom, terms=atom.terms or (NOTHING,)))]
-        return [Count(atom, literal.operator, scope.number(literal.bound, place))]
+        types = self._types(body, given)
+        self._add(Meaning(relation, variables, tuple(map(types.get, variables))), body, given, place)
+        return Atom(relation, tuple(map(scope.term, shared)))
 
     def _in_another_state(self, atom: datalog.Atom, scope: "_Scope") -> list[Condition]:
         """Return the negation of a state as the other states, if the instance is sure to have the attribute.
@@ -239,13 +264,13 @@ class Resolver:
         So neither holds at a step outside the instance's life.
         """
         relation, terms, _ = self._meaning(atom)
-        if relation.kind != "attribute" or not isinstance(state := terms[1], datalog.Constant):
+        if relation.kind != "attribute":
             return []
-        if (
-            terms[0] not in scope.types
-            or not (own := scope.term(terms[0])).classes
-            or own.classes - relation.classes
-        ):
+        instance, state = terms
+        if instance not in scope.types or not isinstance(state, datalog.Constant):
+            return []
+        own = scope.term(instance)
+        if not own.classes or not own.classes <= relation.classes:
             return []
         if relation.type == "boolean" and state.text == "true":
             return [Atom(relation, (own, Constant("false")))]
@@ -254,19 +279,19 @@ class Resolver:
         other = Variable(f" {next(self._fresh)}", None)
         return [Atom(relation, (own, other)), Comparison("!=", other, Constant(state.text))]
 
-    def _context(self, body: Literals, missing: set[datalog.Variable], place: Location) -> list[datalog.Atom]:
+    def _context(self, body: Literals, missing: set[datalog.Variable]) -> list[datalog.Atom]:
         """Return conditions of a rule that give values to the variables which a count in it only compares."""
         atoms, found = [each for each in body if isinstance(each, datalog.Atom)], []
         for atom in sorted(atoms, key=lambda each: self._meaning(each).relation.kind == "predicate"):
-            if ours := missing.intersection(atom.terms):
-                terms = [
-                    t
-                    if t in ours or isinstance(t, datalog.Constant)
-                    else datalog.Variable(f"_ c{next(self._fresh)}")
-                    for t in atom.terms
-                ]
-                found.append(replace(atom, terms=tuple(terms)))
-                missing = missing - ours
+            supplied = missing.intersection(atom.terms)
+            if not supplied:
+                continue
+            terms = list(atom.terms)
+            for position, term in enumerate(terms):
+                if isinstance(term, datalog.Variable) and term not in supplied:
+                    terms[position] = datalog.Variable(f"_ c{next(self._fresh)}")
+            found.append(replace(atom, terms=tuple(terms)))
+            missing = missing - supplied
         return found
 
     def _comparison(self, written: datalog.Comparison, body: Literals, scope: "_Scope") -> Comparison:
@@ -298,7 +323,8 @@ class Resolver:
             elif relation.kind in ("parameter", "names"):
                 columns = (relation.classes,)
             for term, column in zip(atom.terms, self._columns.get(relation, columns), strict=False):
-                implied[term] += [] if column is None else [column]
+                if column is not None:
+                    implied[term].append(column)
 
         def is_needed(each: Condition) -> bool:
             if not isinstance(each, Atom) or each.relation.kind != "class":
@@ -313,15 +339,17 @@ class _Scope:
 
     def __init__(self, types: Types, body: Literals) -> None:
         self.types, self._body = types, body
-        self._fixed = {
-            variable: other
-            for each in body
-            if isinstance(each, datalog.Comparison) and each.operator == "="
-            for variable, other in ((each.left, each.right), (each.right, each.left))
-            if isinstance(variable, datalog.Variable)
-            and types.get(variable)
-            and isinstance(other, datalog.Constant)
-        }
+        self._fixed: dict[datalog.Variable, datalog.Constant] = {}
+        for literal in body:
+            match literal:
+                case datalog.Comparison("=", datalog.Variable() as variable, datalog.Constant() as constant):
+                    self._fix(variable, constant)
+                case datalog.Comparison("=", datalog.Constant() as constant, datalog.Variable() as variable):
+                    self._fix(variable, constant)
+
+    def _fix(self, variable: datalog.Variable, constant: datalog.Constant) -> None:
+        if self.types.get(variable):
+            self._fixed[variable] = constant
 
     def term(self, written: datalog.Term, column: Column = None) -> Variable | Constant:
         if isinstance(written, datalog.Constant):
@@ -346,7 +374,16 @@ class _Scope:
 
 
 def _union(one: Column, other: Column) -> Column:
-    return other if one is None else one if other is None else one | other
+    """Text gives way to instances, here and in `_intersection`, since it may name one."""
+    if one is None or other is None:
+        return other if one is None else one
+    return one | other
+
+
+def _intersection(one: Column, other: Column) -> Column:
+    if one is None or other is None:
+        return other if one is None else one
+    return one & other
 
 
 def _others(body: Literals, literal: datalog.Literal) -> list[datalog.Literal]:
@@ -358,39 +395,3 @@ def _unsafe(variable: datalog.Variable, cause: str, place: Location, advice: str
     return PrmkbError(
         f"the rule is unsafe: {name} could be anything, since {cause}", place, f"{_SAFE}{advice}."
     )
-
-
-def _without_assignments(rule: datalog.Rule, bound: Iterable[datalog.Variable] = ()) -> datalog.Rule:
-    """Where `X = term` is all that gives X a value, put the term in its place."""
-    binding = [each for each in rule.body if isinstance(each, datalog.Atom)]
-    known = {*bound, *variables_of(binding)}
-    known |= {each.bound for each in rule.body if isinstance(each, datalog.Count) and each.operator == "="}  # type: ignore[misc]
-    for each in rule.body:
-        if isinstance(each, datalog.Comparison) and each.operator == "=":
-            for variable, term in ((each.left, each.right), (each.right, each.left)):
-                has_value = isinstance(term, datalog.Constant) or term in known
-                if isinstance(variable, datalog.Variable) and variable not in known and has_value:
-                    head, *body = _substituted([rule.head, *_others(rule.body, each)], {variable: term})
-                    return _without_assignments(datalog.Rule(head, tuple(body)), bound)  # type: ignore[arg-type]
-    return rule
-
-
-def _substituted(literals: Literals, terms: Mapping[datalog.Term, datalog.Term]) -> list[datalog.Literal]:
-    def new(each: datalog.Literal) -> datalog.Literal:
-        match each:
-            case datalog.Atom():
-                return replace(each, terms=tuple(terms.get(term, term) for term in each.terms))
-            case datalog.Negation(atom):
-                return datalog.Negation(
-                    replace(atom, terms=tuple(terms.get(term, term) for term in atom.terms))
-                )
-            case datalog.Comparison():
-                return replace(
-                    each, left=terms.get(each.left, each.left), right=terms.get(each.right, each.right)
-                )
-        outer = {old: term for old, term in terms.items() if old not in each.counted}
-        return replace(
-            each, body=tuple(_substituted(each.body, outer)), bound=terms.get(each.bound, each.bound)
-        )
-
-    return list(map(new, literals))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from prmkb.rules.resolved import (
     Atom,
@@ -16,8 +17,20 @@ from prmkb.rules.resolved import (
 )
 from prmkb.rules.strata import Program, reached
 
-Call = tuple[Relation, tuple[int, ...]]
-"""A predicate, and the arguments whose values its caller knows."""
+
+class _Call(NamedTuple):
+    """A predicate, and the positions of the arguments whose values its caller knows."""
+
+    name: Relation
+    known: tuple[int, ...] = ()
+
+
+class _CallSite(NamedTuple):
+    """An atom that makes a call, and the atoms `before` it, which give the known arguments their values."""
+
+    call: _Call
+    atom: Atom
+    before: tuple[Atom, ...]
 
 
 def linearised(program: Program) -> Program:
@@ -25,51 +38,55 @@ def linearised(program: Program) -> Program:
 
     If it is symmetric too, p(X, Y) :- p(Y, X), the steps are turned round and not the paths.
     """
-    rules = list[Rule]()
-    for name, own in program.rules.items():
-        joining, turning = list(filter(_joins_paths, own)), list(filter(_turns_round, own))
-        steps = [rule for rule in own if rule not in (*joining, *turning)]
-        read = [each for rule in steps for atom, _ in rule.reads() for each in program.deriving(atom)]
-        if len(joining) != 1 or not steps or name in reached(program.needs, read):
-            rules += own
-            continue
-        (rule,), step = joining, predicate(f"step of {name.name}")
-        first, second = sorted(rule.atoms, key=lambda atom: atom.terms[0] != rule.head.terms[0])
-        compared = [each for each in rule.body if isinstance(each, Comparison)]
-        if turning:
-            both = predicate(f"step either way of {name.name}")
-            for terms in (turning[0].head.terms, turning[0].atoms[0].terms):
-                rules.append(Rule(Atom(both, turning[0].head.terms), (Atom(step, terms),), rule.place))
-        else:
-            both = step
-        rules += [replace(each, head=replace(each.head, relation=step)) for each in steps]
-        rules.append(replace(rule, body=(Atom(both, rule.head.terms),)))
-        rules.append(replace(rule, body=(first, replace(second, relation=both), *compared)))
-    return Program(rules)
+    return Program(rule for name in program.rules for rule in _linearised(program, name))
+
+
+def _linearised(program: Program, name: Relation) -> list[Rule]:
+    """Return the new rules of one predicate, with those of the predicates for its steps."""
+    own = program.rules[name]
+    joining, turning = list(filter(_joins_paths, own)), list(filter(_turns_round, own))
+    if len(joining) != 1:
+        return own
+    steps = [rule for rule in own if rule not in joining and rule not in turning]
+    read = [each for rule in steps for atom, _ in rule.reads() for each in program.deriving(atom)]
+    if not steps or name in reached(program.needs, read):
+        return own
+
+    (closure,), rules = joining, list[Rule]()
+    step = written_step = predicate(f"step of {name.name}")
+    if turning:
+        step, ends = predicate(f"step either way of {name.name}"), turning[0].head.terms
+        for terms in (ends, ends[::-1]):
+            rules.append(Rule(Atom(step, ends), (Atom(written_step, terms),), closure.place))
+    rules += [replace(rule, head=replace(rule.head, relation=written_step)) for rule in steps]
+    rules.append(replace(closure, body=(Atom(step, closure.head.terms),)))
+    first, second = sorted(closure.atoms, key=lambda atom: atom.terms[0] != closure.head.terms[0])
+    comparisons = [each for each in closure.body if isinstance(each, Comparison)]
+    rules.append(replace(closure, body=(first, replace(second, relation=step), *comparisons)))
+    return rules
 
 
 def _joins_paths(rule: Rule) -> bool:
-    """The rule may also say that the two ends differ."""
+    """Say whether a rule is p(X, Z) :- p(X, Y), p(Y, Z). It may also say that X and Z differ."""
     head, atoms = rule.head, rule.atoms
-    if len(head.terms) != 2 or [atom.relation for atom in atoms] != [head.relation] * 2:
+    if not _has_two_variables(head) or [atom.relation for atom in atoms] != [head.relation] * 2:
         return False
-    allowed = [*atoms, Comparison("!=", *head.terms), Comparison("!=", *head.terms[::-1])]
-    middle = variables_in(*atoms) - variables_in(head)
-    return (
-        len(variables_in(head)) == 2
-        and all(each in allowed for each in rule.body)
-        and any(
-            {atom.terms for atom in atoms} == {(head.terms[0], each), (each, head.terms[1])}
-            for each in middle
-        )
-    )
+    start, end = head.terms
+    allowed = [*atoms, Comparison("!=", start, end), Comparison("!=", end, start)]
+    if any(condition not in allowed for condition in rule.body):
+        return False
+    paths = {atom.terms for atom in atoms}
+    return any(paths == {(start, middle), (middle, end)} for middle in variables_in(*atoms) - {start, end})
 
 
 def _turns_round(rule: Rule) -> bool:
+    """Say whether a rule is p(X, Y) :- p(Y, X)."""
     head = rule.head
-    return len(head.terms) == len(variables_in(head)) == 2 and rule.body == (
-        replace(head, terms=head.terms[::-1]),
-    )
+    return _has_two_variables(head) and rule.body == (replace(head, terms=head.terms[::-1]),)
+
+
+def _has_two_variables(atom: Atom) -> bool:
+    return len(atom.terms) == len(variables_in(atom)) == 2
 
 
 def on_demand(program: Program, wanted: list[Relation]) -> Program:
@@ -85,9 +102,8 @@ def on_demand(program: Program, wanted: list[Relation]) -> Program:
         rules, unrestricted = _Demands(program, whole).rules(wanted)
         rewritten = Program(rules)
         if unrestricted <= whole:
-            unrestricted = reached(
-                program.calls, (name for _, name in rewritten.unstratified(rewritten.calls))
-            )
+            on_cycles = [name for _, name in rewritten.unstratified(rewritten.calls)]
+            unrestricted = reached(program.calls, on_cycles)
         if unrestricted <= whole:
             return rewritten
         whole |= unrestricted
@@ -99,55 +115,56 @@ class _Demands:
 
     def rules(self, wanted: list[Relation]) -> tuple[list[Rule], set[Relation]]:
         """Return the guarded rules with those of their demands, and the predicates called with no value."""
-        calls: dict[Call, None] = dict.fromkeys((name, ()) for name in wanted)
-        pending, rules = list(calls), dict[Rule, None]()
-        for name, known in pending:
-            for rule in self._program.rules[name]:
-                guard = [_demand((name, known), rule.head)] if known and rule.body else []
-                rules[replace(rule, body=(*guard, *rule.body))] = None
-                for call, atom, before in self._calls(rule, guard):
-                    if call[1] and (demand := _demand(call, atom)) not in before:
-                        rules[Rule(demand, tuple(before), rule.place)] = None
-                    if call not in calls:
-                        calls[call] = None
-                        pending.append(call)
-        return list(rules), {name for name, known in calls if not known}
+        calls = [_Call(name) for name in dict.fromkeys(wanted)]
+        seen, rules = set(calls), list[Rule]()
+        for call in calls:  # the list grows meanwhile
+            for rule in self._program.rules[call.name]:
+                guard = [_demand(call, rule.head)] if call.known and rule.body else []
+                rules.append(replace(rule, body=(*guard, *rule.body)))
+                for site in self._call_sites(rule, guard):
+                    demand = _demand(site.call, site.atom)
+                    if site.call.known and demand not in site.before:
+                        rules.append(Rule(demand, site.before, rule.place))
+                    if site.call not in seen:
+                        seen.add(site.call)
+                        calls.append(site.call)
+        return list(dict.fromkeys(rules)), {call.name for call in calls if not call.known}
 
-    def _calls(self, rule: Rule, guard: list[Atom]) -> Iterator[tuple[Call, Atom, list[Atom]]]:
-        """Yield each call that a rule makes, with the atoms that give its known arguments their values."""
-        before, left = list(guard), [atom for atom in rule.atoms if atom.relation.kind != "attribute"]
-
-        def known(atom: Atom) -> tuple[int, ...]:
-            bound = variables_in(*before)
-            return tuple(
-                k for k, term in enumerate(atom.terms) if isinstance(term, Constant) or term in bound
-            )
-
-        def call(atom: Atom) -> tuple[Call, Atom, list[Atom]]:
-            is_whole = atom.relation in self._whole or self._is_listed(atom.relation)
-            return (atom.relation, () if is_whole else known(atom)), atom, list(before)
-
-        while ready := [atom for atom in left if known(atom) or self._is_listed(atom.relation)]:
-            left.remove(
-                atom := min(ready, key=lambda each: (each.relation.kind == "predicate", not known(each)))
-            )
+    def _call_sites(self, rule: Rule, guard: list[Atom]) -> Iterator[_CallSite]:
+        """Yield the calls of a rule. Values pass from atom to atom, through stored relations first."""
+        before, waiting = list(guard), [atom for atom in rule.atoms if atom.relation.kind != "attribute"]
+        while ready := [atom for atom in waiting if _known(atom, before) or self._is_listed(atom.relation)]:
+            atom = min(ready, key=lambda each: (each.relation.kind == "predicate", not _known(each, before)))
+            waiting.remove(atom)
             if atom.relation.kind == "predicate":
-                yield call(atom)
+                yield self._call_site(atom, before)
             before.append(atom)
-        for atom, negated in rule.reads():
-            if atom.relation.kind == "predicate" and (negated or atom in left):
-                yield call(atom)
+        for atom, is_negated in rule.reads():
+            if atom.relation.kind == "predicate" and (is_negated or atom in waiting):
+                yield self._call_site(atom, before)
+
+    def _call_site(self, atom: Atom, before: list[Atom]) -> _CallSite:
+        is_whole = atom.relation in self._whole or self._is_listed(atom.relation)
+        return _CallSite(_Call(atom.relation, () if is_whole else _known(atom, before)), atom, tuple(before))
 
     def _is_listed(self, relation: Relation) -> bool:
-        """Say whether the user gave its rows one by one, so that they are likely to be few."""
-        rules = self._program.rules.get(relation, []) if relation.kind == "predicate" else None
-        return relation.kind == "table" or (rules is not None and not any(rule.body for rule in rules))
+        """Say whether the user gave a relation's rows one by one, so that they are likely to be few."""
+        if relation.kind == "predicate":
+            return not any(rule.body for rule in self._program.rules.get(relation, []))
+        return relation.kind == "table"
 
 
-def _demand(call: Call, atom: Atom) -> Atom:
-    name, known = call
-    terms = [atom.terms[k] for k in known]
-    return Atom(
-        predicate(f"demand for {name.name} {' '.join(sorted(name.classes))} at {' '.join(map(str, known))}"),
-        tuple(Variable(f" any {k}", t.classes) if isinstance(t, Named) else t for k, t in enumerate(terms)),
-    )
+def _known(atom: Atom, before: list[Atom]) -> tuple[int, ...]:
+    """Return the positions at which an atom has a constant, or a variable of the atoms `before` it."""
+    bound = variables_in(*before)
+    return tuple(k for k, term in enumerate(atom.terms) if isinstance(term, Constant) or term in bound)
+
+
+def _demand(call: _Call, atom: Atom) -> Atom:
+    """Return the atom which says that a predicate is called with the known terms of `atom`."""
+    classes, positions = " ".join(sorted(call.name.classes)), " ".join(map(str, call.known))
+    terms = [atom.terms[position] for position in call.known]
+    for k, term in enumerate(terms):
+        if isinstance(term, Named):
+            terms[k] = Variable(f" any {k}", term.classes)
+    return Atom(predicate(f"demand for {call.name.name} {classes} at {positions}"), tuple(terms))

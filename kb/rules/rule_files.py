@@ -7,7 +7,7 @@ from pathlib import Path
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse, suggest, warn
 from prmkb.formats.text import read_text
 from prmkb.rules import datalog, slips
-from prmkb.rules.evaluation import classes_with_ids, mistaken
+from prmkb.rules.constants import classes_with_ids, mistaken
 from prmkb.rules.flow import Flow
 from prmkb.rules.meanings_of_names import Members
 from prmkb.rules.resolved import Constant
@@ -21,27 +21,28 @@ from prmkb.store.write_report import Changes
 
 
 def store_files(database: Database, paths: Sequence[Path]) -> Changes:
-    """Store each under its name, in place of an earlier one."""
+    """Store each file of rules under its name, in place of an earlier file of that name."""
     changes, names = Changes(), dict[str, Path]()
     for path in paths:
         if names.setdefault(path.name, path) != path:
             message = f"{names[path.name]} has the same name, under which rules are stored"
             raise PrmkbError(message, Location(str(path)), "rename one of them.")
-        rules = datalog.read_rules(text := read_text(path), str(path))
+        text = read_text(path)
+        heads = [rule.head for rule in datalog.read_rules(text, str(path))]
         hint = "move it to a file of its own, and give that to `prmkb ask`."
-        refuse(
-            InputProblem("stored rules have no goal", r.head.place, hint)
-            for r in rules
-            if r.head.name == datalog.GOAL
-        )
+        goals = [head for head in heads if head.name == datalog.GOAL]
+        refuse(InputProblem("stored rules have no goal", goal.place, hint) for goal in goals)
         old = database.execute("DELETE FROM rule_file WHERE name = $name RETURNING text", name=path.name)
         database.insert_rows("rule_file", [(path.name, text)])
-        changes += Changes(changed=int(old[0][0] != text)) if old else Changes(added=1)
+        if not old:
+            changes += Changes(added=1)
+        elif old != [(text,)]:
+            changes += Changes(changed=1)
     return changes
 
 
 def written_rules(database: Database, paths: Sequence[Path] = ()) -> list[datalog.Rule]:
-    """Return the stored rules. Those of the files at `paths` are said to stand there."""
+    """Return the stored rules. Errors in a file that was just stored from one of `paths` will name that."""
     shown = {path.name: str(path) for path in paths}
     files = database.execute("FROM rule_file ORDER BY name")
     return [rule for name, text in files for rule in datalog.read_rules(text, shown.get(name, name))]
@@ -83,7 +84,8 @@ def program_of(
     program = Program(resolver.rules())
     program.check(catalog)
 
-    data, flow = Data(database, catalog, {name: copy for name, (copy, _) in tables.items()}), Flow(resolver)
+    data = Data(database, catalog, {name: copy for name, (copy, _) in tables.items()})
+    flow = Flow(resolver)
     found = [slip for rule in written if rule.body for slip in slips.in_variables(rule, resolver, data)]
     # A write may bring the rules before the first instances that they name.
     found += [
@@ -106,6 +108,7 @@ def warn_of_missing(database: Database, catalog: Catalog, missing: Mapping[Const
 
 def _report(found: Sequence[slips.Slip], given: Collection[str]) -> None:
     refuse(slip.problem for slip in found if any(place.path in given for place in slip.places))
-    for problem, places, _ in found[:MAX_LISTED]:
-        advice = " Then load the file again; the view rule_files has its text." if places else ""
+    for slip in found[:MAX_LISTED]:
+        problem = slip.problem
+        advice = " Then load the file again; the view rule_files has its text." if slip.places else ""
         warn(problem.message, problem.place, f"{problem.hint}{advice}")

@@ -7,11 +7,12 @@ from prmkb.errors import Location, PrmkbError, refuse, warn
 from prmkb.graph.gates import Circuit
 from prmkb.rules import circuits, datalog, rule_files
 from prmkb.rules.allowance import ANSWER_ROW, Allowance
-from prmkb.rules.evaluation import Evaluation, constants_of, find_instances, mistaken
-from prmkb.rules.resolved import Relation, predicate
+from prmkb.rules.constants import constants_of, find_instances, mistaken
+from prmkb.rules.evaluation import Evaluation
+from prmkb.rules.relations import MISSING, Context
+from prmkb.rules.resolved import Constant, Relation, predicate
 from prmkb.rules.rewriting import on_demand
 from prmkb.rules.slips import unread_heads
-from prmkb.rules.statements import MISSING, Context
 from prmkb.rules.strata import Program, reached
 from prmkb.rules.texts import THROUGH_A_TABLE
 from prmkb.store.catalog.catalog import Catalog
@@ -19,7 +20,6 @@ from prmkb.store.file.database import Database
 from prmkb.store.tables.user_tables import OwnTables, read_tables
 
 GOAL = predicate(datalog.GOAL)
-EMPTY = "''"
 RESERVED = ("probability", "exact")
 
 
@@ -31,14 +31,15 @@ class GroundGoal(NamedTuple):
 
 
 class Goal:
-    """Slots and attributes are read from the store, unless the new rules bear on them."""
+    """A goal and its program. It reads slots and attributes from the store, unless the new rules change
+    them."""
 
     def __init__(
         self, database: Database, catalog: Catalog, text: str, path: str, tables: OwnTables | None
     ) -> None:
         self._database, self._catalog = database, catalog
         written = datalog.read_rules(text, path)
-        self.columns = _columns(written, path, ["time"] * catalog.temporal)
+        self.columns = _columns(written, path, catalog.temporal)
         copies = read_tables(database, tables)
         program = rule_files.program_of(
             database, catalog, [*rule_files.written_rules(database), *written], [path], copies
@@ -52,34 +53,48 @@ class Goal:
         self.redefined = [name for name in program.of_kind("attribute") if name in changed]
         """The attributes that are to be defined anew."""
         program = on_demand(program, [GOAL, *self.redefined])
-        places = constants_of(program)
-        instances = find_instances(database, catalog, places)
-        missing = {each: at for each, at in places.items() if instances[each] == MISSING}
-        refuse(mistaken(database, catalog, {each: at for each, at in missing.items() if at.path == path}))
-        rule_files.warn_of_missing(database, catalog, missing)
+        instances = self._instances(program, path)
         relations = {name: _relation(copy, len(columns)) for name, (copy, columns) in copies.items()}
         self._program, self._context = program, Context(catalog, instances, relations)
         self.place = program.rules[GOAL][0].place
         self._terms = program.rules[GOAL][0].head.terms
 
+    def _instances(self, program: Program, path: str) -> dict[Constant, int]:
+        """Return the instance that each constant names. Only the new rules are refused if one names none."""
+        database, catalog = self._database, self._catalog
+        places = constants_of(program)
+        instances = find_instances(database, catalog, places)
+        missing = {each: place for each, place in places.items() if instances[each] == MISSING}
+        new = {each: place for each, place in missing.items() if place.path == path}
+        refuse(mistaken(database, catalog, new))
+        rule_files.warn_of_missing(database, catalog, missing)
+        return instances
+
     def _check(self, program: Program, changed: set[Relation]) -> None:
         """Refuse what would need the model to be grounded again."""
         catalog = self._catalog
-        followed = {slot for route in set(catalog.chain_route) for slot in route.split(".")}
+        followed = {slot for chain in set(catalog.chain_route) for slot in chain.split(".")}
         followed |= {each.inverse for (_, name), each in catalog.slots.items() if name in followed}
-        for name in (name for name in program.members if name in changed):
-            kind, place = program.members[name].kind, program.rules[name][0].place
-            if name.name in followed if kind == "slot" else catalog.temporal:
-                cause = "the model's tables follow it" if kind == "slot" else "the model is temporal"
-                message = f"the {kind} {name.name} cannot change for one call, since {cause}"
-                raise PrmkbError(message, place, "load these rules, or derive a predicate of another name.")
+        for name, member in program.members.items():
+            if name not in changed:
+                continue
+            if member.kind == "slot" and name.name in followed:
+                cause = "the model's tables follow it"
+            elif member.kind == "attribute" and catalog.temporal:
+                cause = "the model is temporal"
+            else:
+                continue
+            message = f"the {member.kind} {name.name} cannot change for one call, since {cause}"
+            hint = "load these rules, or derive a predicate of another name."
+            raise PrmkbError(message, program.rules[name][0].place, hint)
 
     @property
     def attributes(self) -> list[int]:
-        """The numbers of those that are redefined."""
+        """The numbers of the attributes that are redefined."""
         return [self._catalog.attributes[cls][each.name] for each in self.redefined for cls in each.classes]
 
     def circular(self, attribute: int) -> PrmkbError:
+        """Return the error for a redefined attribute that lies on a cycle with a table."""
         name = self._catalog.attribute_name[attribute]
         rule = next(self._program.rules[each][0] for each in self.redefined if each.name == name)
         return PrmkbError(f"{name} would depend on itself through a table", rule.place, THROUGH_A_TABLE)
@@ -116,7 +131,8 @@ class Goal:
         return f"SELECT {', '.join(cells)} FROM {table} AS goal {' '.join(joins)}"
 
 
-def _columns(written: Sequence[datalog.Rule], path: str, reserved: list[str]) -> list[str]:
+def _columns(written: Sequence[datalog.Rule], path: str, temporal: bool) -> list[str]:
+    """Return the names of the variables that the one goal among some rules shows."""
     goals = [rule.head for rule in written if rule.head.name == datalog.GOAL]
     if len(goals) != 1:
         place = goals[1].place if goals else Location(path)
@@ -124,7 +140,9 @@ def _columns(written: Sequence[datalog.Rule], path: str, reserved: list[str]) ->
             f"there must be one goal, and there are {len(goals)}", place, "write it as in `?- hit(C).`"
         )
     names = [term.name for term in goals[0].terms if isinstance(term, datalog.Variable)]
-    taken = [*RESERVED, *reserved, *map(str.casefold, names)]
+    taken = [*RESERVED, *map(str.casefold, names)]
+    if temporal:
+        taken.append("time")
     for name in names:
         if taken.count(name.casefold()) > 1:
             message = f"the answer would have two columns named {name}, in some letter case"
@@ -133,7 +151,6 @@ def _columns(written: Sequence[datalog.Rule], path: str, reserved: list[str]) ->
 
 
 def _relation(table: str, width: int) -> str:
-    """An empty cell is the empty text."""
-    return (
-        f"(SELECT {', '.join(f'coalesce(id_key(c{k}), {EMPTY}) AS c{k}' for k in range(width))} FROM {table})"
-    )
+    """Return one of the user's tables as a relation of rules, in which an empty cell is the empty text."""
+    cells = [f"coalesce(id_key(c{k}), '') AS c{k}" for k in range(width)]
+    return f"(SELECT {', '.join(cells)} FROM {table})"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from prmkb.errors import InputProblem, Location, listing, suggest
 from prmkb.rules import datalog
-from prmkb.rules.evaluation import no_instance
+from prmkb.rules.constants import no_instance
 from prmkb.rules.flow import Cells, Flow, Junction, Pool
 from prmkb.rules.resolved import Constant, Relation, predicate
 from prmkb.rules.resolving import Resolver
@@ -33,27 +33,27 @@ def in_variables(rule: datalog.Rule, resolver: Resolver, data: Data) -> Iterator
     """Yield the variables that occur once, and those that are spelt like a value which they could take."""
     place, uses = rule.head.place, Counter(datalog.occurrences([rule.head, *rule.body]))
     columns, has_other_use = _value_variables(rule, resolver)
-    for variable in (each for each in uses if not each.name.startswith("_")):
-        name = variable.name
+    names = [variable.name for variable in uses if not variable.name.startswith("_")]
+    for name in names:
+        variable = datalog.Variable(name)
+        is_only_a_value = variable not in has_other_use
         searched = [
-            c for c in columns[variable] if c.relation.kind == "attribute" or variable not in has_other_use
+            cells for cells in columns[variable] if is_only_a_value or cells.relation.kind == "attribute"
         ]
         values = sorted({value for cells in searched for value in data.spellings(cells, [name])})
-        meant = f"for the value, write {_written(name if name in values else values[0])}." if values else ""
+        advice = f"for the value, write {_written(name if name in values else values[0])}." if values else ""
         if uses[variable] == 1:
-            others = [each.name for each in uses if each != variable and not each.name.startswith("_")]
-            near = difflib.get_close_matches(name, others, n=1)
+            near = difflib.get_close_matches(name, [other for other in names if other != name], n=1)
             guess = f"did you mean {near[0]}?" if near else f"for the text, write {_written(name)}."
-            hint = f"{meant or guess} For any value, write _{name}."
-            yield Slip(
-                InputProblem(f"the variable {name} occurs only once in its rule", place, hint), [place]
-            )
-        elif values and (len(name) > 1 or name in values):
+            hint = f"{advice or guess} For any value, write _{name}."
+            problem = InputProblem(f"the variable {name} occurs only once in its rule", place, hint)
+            yield Slip(problem, [place])
+        elif values:
             message = f"{name} is a variable, since it starts with a capital, so it matches every value"
-            problem = InputProblem(message, place, f"{meant} If you mean a variable, give it another name.")
-            if len(name) > 1 and variable not in has_other_use:
-                yield Slip(problem, [place])
-            elif len(name) > 1 or variable not in has_other_use:
+            problem = InputProblem(message, place, f"{advice} If you mean a variable, give it another name.")
+            if len(name) > 1:
+                yield Slip(problem, [place] if is_only_a_value else [])
+            elif is_only_a_value and name in values:  # a single letter is the usual name of a variable
                 yield Slip(problem)
 
 
@@ -84,6 +84,7 @@ def _value_variables(
 
 
 def _written(text: str) -> str:
+    """Return a constant as it is written in a rule."""
     return text if re.fullmatch(r"[a-z]\w*", text) else f'"{text}"'
 
 
@@ -99,7 +100,8 @@ def in_ids(flow: Flow, data: Data) -> Iterator[Slip]:
                 texts: list[str | Cells] = [*pool.constants, *tables]
                 for each in texts:
                     takers[each].append(junction)
-                excused.update(texts if junction.may_be_no_id else ())
+                if junction.may_be_no_id:
+                    excused.update(texts)
 
     constants: dict[frozenset[str], list[str]] = defaultdict(list)
     for each, junctions in takers.items():
@@ -110,14 +112,17 @@ def in_ids(flow: Flow, data: Data) -> Iterator[Slip]:
             constants[classes].append(each)
         else:
             yield from _in_table(each, classes, junctions, data)
-    for classes, texts_ in constants.items():
-        for text in data.unknown_ids(texts_, classes):
+    for classes, ids in constants.items():
+        for text in data.unknown_ids(ids, classes):
             problem = no_instance(data.database, Constant(text, classes), places[text])
             yield Slip(problem, [places[text], *(each.place for each in takers[text])], classes)
 
 
 def _in_table(cells: Cells, classes: frozenset[str], takers: list[Junction], data: Data) -> Iterator[Slip]:
-    """A join may be meant to leave rows out. But a `not` would hold of what does not exist."""
+    """Yield the first cell of a table's column that names no instance.
+
+    A join may be meant to leave such rows out. But a `not` would hold of what does not exist.
+    """
     unguarded = [each.place for each in takers if not each.is_instance]
     for text in data.unknown_ids(data.column(cells), classes)[:1]:
         problem = no_instance(data.database, Constant(text, classes), (unguarded or [takers[0].place])[0])
@@ -165,8 +170,9 @@ def unread_heads(program: Program, written: Sequence[datalog.Rule], goal: Relati
             places.setdefault(head.name, head.place)
     if not places:
         return None
-    # Those that only another unread predicate reads follow from the slip, and come last.
-    names = sorted(places, key=lambda name: len(set(program.needs.pred[predicate(name)]) - {predicate(name)}))
+    # The predicates that only another unread predicate reads follow from the slip, and come last.
+    readers = {name: set(program.needs.pred[predicate(name)]) - {predicate(name)} for name in places}
+    names = sorted(places, key=lambda name: len(readers[name]))
     first = names[0]
     known = sorted(each.name for each in read if each.name.isidentifier() and not each.classes)
     message = f"the goal does not read {listing(names)}, so those rules have no effect"

@@ -7,7 +7,7 @@ from dataclasses import replace
 import networkx as nx
 
 from prmkb.base.lazy import cached_property
-from prmkb.errors import PrmkbError, listing
+from prmkb.errors import Location, PrmkbError, listing
 from prmkb.rules.resolved import (
     Atom,
     Constant,
@@ -48,7 +48,7 @@ class Program:
             if atom.relation.kind == "predicate"
         )
         self.needs = self.calls.copy()
-        """The same, and also to the members that they read."""
+        """Like `calls`, with further arcs to the derived slots and attributes that the rules read."""
         self.needs.add_edges_from(
             (rule.derives, member)
             for rule in self
@@ -90,7 +90,7 @@ class Program:
         uncertain = self.uncertain
         return [
             *(atom for atom in rule.atoms if atom.relation in uncertain),
-            *dict.fromkeys(atom for atom in rule.atoms if atom.relation.kind == "attribute"),
+            *(atom for atom in rule.atoms if atom.relation.kind == "attribute"),
             *(each for each in rule.body if isinstance(each, Count) and each.atom.relation in uncertain),
             *(each for each in rule.body if isinstance(each, Negation) and each.atom.relation in uncertain),
         ]
@@ -101,14 +101,14 @@ class Program:
 
     def unstratified(self, graph: "nx.DiGraph[Relation]") -> list[tuple[Rule, Relation]]:
         """Return each rule that negates or counts a predicate which depends on the rule's own, with that."""
-        part = {name: k for k, names in enumerate(nx.strongly_connected_components(graph)) for name in names}
+        components = nx.strongly_connected_components(graph)
+        component = {name: number for number, names in enumerate(components) for name in names}
         return [
             (rule, other)
             for rule in self
-            for atom, negated in rule.reads()
-            if negated or (atom.relation.kind == "attribute" and atom.terms[1] != Constant("true"))
+            for atom in _not_monotone(rule)
             for other in self.deriving(atom)
-            if graph.has_edge(rule.derives, other) and part[other] == part[rule.derives]
+            if graph.has_edge(rule.derives, other) and component[other] == component[rule.derives]
         ]
 
     def check(self, catalog: Catalog) -> None:
@@ -116,20 +116,18 @@ class Program:
         ones."""
         for rule, other in self.unstratified(self.needs):
             cycle = [each.name for each in nx.shortest_path(self.needs, other, rule.derives)]
-            names = listing([name for name in cycle if " " not in name])
+            names = listing([name for name in cycle if " " not in name])  # users' names have no blank
             message = f"the rules are not stratified: a negation or a count lies on the cycle through {names}"
-            raise PrmkbError(
-                message, rule.place, "derive what is negated or counted without this rule's head."
-            )
-        timed = self.reading(lambda read: read.kind == "attribute" and not all(_static(catalog, read)))
+            hint = "derive what is negated or counted without this rule's head."
+            raise PrmkbError(message, rule.place, hint)
+        changing = self.reading(lambda read: read.kind == "attribute" and not all(_static(catalog, read)))
         for rule in self:
             head, reads = rule.head.relation, [atom.relation for atom, _ in rule.reads()]
-            if head.kind == "slot" and any(
-                each.kind == "attribute" or each in self.uncertain for each in reads
-            ):
+            is_uncertain = any(each.kind == "attribute" or each in self.uncertain for each in reads)
+            if head.kind == "slot" and is_uncertain:
                 message = f"the slot {head.name} would be uncertain, since its rule reads an attribute"
                 raise PrmkbError(message, rule.place, "derive a predicate instead, or read a property.")
-            if head.kind == "attribute" and rule.derives in timed and any(_static(catalog, head)):
+            if head.kind == "attribute" and rule.derives in changing and any(_static(catalog, head)):
                 message = f"{head.name} is static, but its rules read an attribute that changes over time"
                 raise PrmkbError(message, rule.place, "remove `static` from its declaration.")
 
@@ -142,38 +140,50 @@ class Program:
 
         With `stated`, tables may have given them links as well.
         """
-        unions: dict[Relation, list[Rule]] = {}
+        rules, unions = list[Rule](), dict[Relation, list[Rule]]()
+        for rule in self:
+            body = list(rule.body)
+            for position, atom in enumerate(body):
+                if not isinstance(atom, Atom) or atom.relation.kind != "slot":
+                    continue
+                sources = [name for name in self.deriving(atom) if name in slots]
+                if len(sources) == 1 and sources[0].classes >= atom.relation.classes and not stated:
+                    body[position] = replace(atom, relation=sources[0])
+                elif sources:
+                    union = _union_of_links(atom, sources, rule.place)
+                    unions[union[0].derives] = union
+                    body[position] = replace(atom, relation=union[0].head.relation)
+            rules.append(replace(rule, body=tuple(body)))
+        return Program([*rules, *(rule for union in unions.values() for rule in union)])
 
-        def redirected(atom: Atom, rule: Rule) -> Atom:
-            read = atom.relation
-            if read.kind != "slot" or not (
-                sources := [each for each in self.deriving(atom) if each in slots]
-            ):
-                return atom
-            if len(sources) == 1 and sources[0].classes >= read.classes and not stated:
-                return replace(atom, relation=sources[0])
-            union = predicate(f"{read.name} of {', '.join(sorted(read.classes))}")
-            pair = Variable("A", read.classes), Variable("B", atom.terms[1].classes)
-            rest = read.classes.difference(*(each.classes for each in sources))
-            parts = [(each, read.classes) for each in (*sources, replace(read, stated=True))]
-            unions[union] = [
-                Rule(Atom(union, pair), (Atom(source, pair), instance_of(classes, pair[0])), rule.place)
-                for source, classes in [*parts, (replace(read, classes=rest), rest)]
-                if classes
-            ]
-            return replace(atom, relation=union)
 
-        rules = [
-            replace(
-                rule,
-                body=tuple(redirected(each, rule) if isinstance(each, Atom) else each for each in rule.body),
-            )
-            for rule in self
-        ]
-        return Program([*rules, *(rule for some in unions.values() for rule in some)])
+def _union_of_links(atom: Atom, sources: list[Relation], place: Location) -> list[Rule]:
+    """Return the rules of a predicate with all the links that a slot's atom reads: those that the `sources`
+    derive, those that tables state, and the stored links of any classes that no source covers."""
+    slot = atom.relation
+    union = predicate(f"{slot.name} of {', '.join(sorted(slot.classes))}")
+    owner, target = Variable("A", slot.classes), Variable("B", atom.terms[1].classes)
+    uncovered = slot.classes.difference(*(source.classes for source in sources))
+    parts = [(source, slot.classes) for source in (*sources, replace(slot, stated=True))]
+    if uncovered:
+        parts.append((replace(slot, classes=uncovered), uncovered))
+    return [
+        Rule(
+            Atom(union, (owner, target)), (Atom(source, (owner, target)), instance_of(classes, owner)), place
+        )
+        for source, classes in parts
+    ]
+
+
+def _not_monotone(rule: Rule) -> Iterator[Atom]:
+    """Yield the atoms that are negated or counted, or that ask for another state than true."""
+    for atom, is_negated in rule.reads():
+        if is_negated or (atom.relation.kind == "attribute" and atom.terms[1] != Constant("true")):
+            yield atom
 
 
 def reached(graph: "nx.DiGraph[Relation]", starts: Iterable[Relation]) -> set[Relation]:
+    """Return some predicates and all that the arcs lead to from them."""
     return {name for layer in nx.bfs_layers(graph, list(starts)) for name in layer}
 
 
@@ -186,6 +196,7 @@ def in_order(graph: "nx.DiGraph[Relation]", preferred: Sequence[Relation]) -> li
 
 
 def _static(catalog: Catalog, attribute: Relation) -> list[bool]:
+    """Say for each class of an attribute whether it is static there."""
     return [
         bool(catalog.attribute_static[catalog.attributes[cls][attribute.name]]) for cls in attribute.classes
     ]

@@ -17,14 +17,15 @@ class Data:
 
     def spellings(self, cells: Cells, texts: Collection[str]) -> set[str]:
         """Return the values in a column that equal one of some texts in any letter case."""
-        (relation, k), lowered = cells, {text.lower() for text in texts}
+        relation, lowered = cells.relation, {text.lower() for text in texts}
         if relation.kind == "attribute":
             return {label for label in self._catalog.types[relation.type].labels if label.lower() in lowered}
         if relation.kind == "property":
             inputs = {"name": relation.name, "classes": sorted(relation.classes), "lowered": sorted(lowered)}
             return {value for (value,) in self.database.run("rules/property_spellings", **inputs)}
         if relation.kind == "table":
-            select = f"{self._values(cells)} AND lower(c{k}) IN (SELECT unnest($lowered::VARCHAR[]))"
+            is_sought = f"lower(c{cells.position}) IN (SELECT unnest($lowered::VARCHAR[]))"
+            select = f"{self._values(cells)} AND {is_sought}"
             return {value for (value,) in self.database.execute(select, lowered=sorted(lowered))}
         return set()
 

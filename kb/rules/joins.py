@@ -1,0 +1,231 @@
+"""The body of one rule as a join: its atoms are the sources, and its shared variables are equalities."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from prmkb.graph.gates import Gate
+from prmkb.rules.datalog import is_number
+from prmkb.rules.relations import Relations
+from prmkb.rules.resolved import Atom, Comparison, Constant, Count, Named, Negation, Rule, Term, Variable
+from prmkb.store.file.database import literal
+
+SEPARATOR = "\x1f"
+"""It stands between the parts of an error that a statement raises: file, line, cause and hint."""
+
+
+class StateTest(NamedTuple):
+    """The gate that says whether the attribute of this name is in some state."""
+
+    name: str
+    gate: Gate
+
+
+class Join:
+    """The FROM and WHERE of a rule. An uncertain condition filters out only the rows that cannot hold."""
+
+    def __init__(
+        self,
+        rule: Rule,
+        relations: Relations,
+        tests: dict[StateTest, int],
+        replacements: Mapping[int, str] | None = None,
+    ) -> None:
+        """`tests` numbers the tests of states, and new ones are added to it. `replacements` has other
+        sources for some atoms, by their position."""
+        self._rule, self._relations, self._tests = rule, relations, tests
+        self.sources: list[str] = []
+        self.filters: list[str] = []
+        self.faults: list[str] = []
+        """WHEN clauses that raise an error for a row that has passed all filters."""
+        self.gate_columns: dict[Atom | Count | Negation, tuple[str, str]] = {}
+        """For each uncertain condition, the two numbers that say which gate it is."""
+        self._values: dict[Term, str] = {}
+        self._ids: dict[str, str] = {}
+
+        if any(map(relations.has_missing_instance, [rule.head, *rule.atoms])):
+            self.filters.append("false")
+        self._add_atoms(replacements or {})
+        for condition in rule.body:  # counts come first, since they may give variables their values
+            if isinstance(condition, Count):
+                self._add_count(condition)
+        for condition in rule.body:
+            if isinstance(condition, Comparison):
+                self.filters.append(self._comparison(condition))
+            elif isinstance(condition, Negation):
+                self._add_negation(condition)
+
+    def head(self) -> list[str]:
+        """Return the value of each term of the rule's head."""
+        return [self._value(term) for term in self._rule.head.terms]
+
+    def select(self, columns: Sequence[str]) -> str:
+        first, *others = columns
+        if self.faults:
+            first = f"CASE {' '.join(self.faults)} ELSE {first} END"
+        lines = [f"SELECT {', '.join([first, *others])}"]
+        if self.sources:
+            lines.append("FROM " + ",\n    ".join(self.sources))
+        if self.filters:
+            lines.append("WHERE " + "\n    AND ".join(self.filters))
+        return "\n".join(lines)
+
+    def _is_uncertain(self, atom: Atom) -> bool:
+        return atom.relation in self._relations.program.uncertain
+
+    def _add_atoms(self, replacements: Mapping[int, str]) -> None:
+        relations, tests = self._relations, dict[Atom, str]()
+        for k, atom in enumerate(self._rule.atoms):
+            relation, alias = atom.relation, f"t{k}"
+            if relation.kind == "attribute":
+                tests[atom] = self._state_test(atom, alias)
+                continue
+            self.sources.append(f"{replacements.get(k) or relations.sql(relation)} AS {alias}")
+            for position, term in enumerate(atom.terms):
+                self._unify(f"{alias}.c{position}", term)
+            if relation.kind == "names" and relations.ids_may_clash(relation.classes):
+                cause = f"format('''{{}}'' is the id of several instances', {alias}.c1)"
+                error = self._error(cause, 'write it with its class, as in "Class[id]".')
+                self.faults.append(f"WHEN {alias}.shared THEN {error}")
+            if self._is_uncertain(atom):
+                self.gate_columns[atom] = f"{alias}.atom", "0"
+        for atom, test in tests.items():  # by now, other atoms have given the instance its value
+            self.gate_columns[atom] = self._value(atom.terms[0]), test
+
+    def _unify(self, column: str, term: Term) -> None:
+        """Make a column equal to a term. The first column in which a variable stands gives it its value."""
+        if isinstance(term, Constant):
+            self.filters.append(self._equals(column, term))
+        elif term in self._values:
+            self.filters.append(f"{column} = {self._values[term]}")
+        else:
+            self._values[term] = column
+
+    def _state_test(self, atom: Atom, alias: str) -> str:
+        """Return the number of the test that an attribute's atom makes. A variable takes each state."""
+        attribute, state = atom.relation, atom.terms[1]
+        labels = self._relations.context.catalog.types[attribute.type].labels
+
+        def number(label: str) -> int:
+            test = StateTest(attribute.name, Gate("exists", labels.index(label), attribute.type))
+            return self._tests.setdefault(test, len(self._tests))
+
+        if isinstance(state, Constant):
+            return str(number(state.text))
+        states = ", ".join(f"(id_key({literal(label)}), {number(label)})" for label in labels)
+        self.sources.append(f"(VALUES {states}) AS {alias}(label, test)")
+        self._unify(f"{alias}.label", state)
+        return f"{alias}.test"
+
+    def _add_negation(self, negation: Negation) -> None:
+        rows = self._rows_matching(negation.atom)
+        if self._is_uncertain(negation.atom):
+            self.gate_columns[negation] = _first_atom(rows), "0"
+        else:
+            self.filters.append(f"NOT EXISTS (SELECT 1 {rows})")
+
+    def _add_count(self, count: Count) -> None:
+        """Of an uncertain predicate, any number of the possible rows may hold."""
+        rows, is_uncertain = self._rows_matching(count.atom), self._is_uncertain(count.atom)
+        row_count = f"(SELECT count(*) {rows})"
+        if isinstance(count.bound, Variable) and count.bound not in self._values:
+            number = row_count
+            if is_uncertain:
+                alias = f"n{len(self.sources)}"
+                self.sources.append(f"unnest(range({row_count} + 1)) AS {alias}(number)")
+                number = f"{alias}.number"
+            self._values[count.bound] = f"{number}::VARCHAR"
+            bound = f"{number}::DOUBLE"
+        else:
+            bound = self._number(count.bound)
+            if not is_uncertain or count.operator in (">", ">="):
+                self.filters.append(f"coalesce({row_count} {count.operator} {bound}, true)")
+            elif count.operator == "=":
+                self.filters.append(f"coalesce({row_count} >= {bound}, true)")
+        if is_uncertain:
+            self.gate_columns[count] = _first_atom(rows), bound
+
+    def _rows_matching(self, atom: Atom) -> str:
+        """Return the clauses that find the rows of a predicate which begin with an atom's terms."""
+        equalities = []
+        for k, term in enumerate(atom.terms):
+            if isinstance(term, Constant):
+                equalities.append(self._equals(f"inner_.c{k}", term))
+            else:
+                equalities.append(f"inner_.c{k} = {self._values[term]}")
+        table = self._relations.table(atom.relation)
+        return f"FROM {table} AS inner_ WHERE {' AND '.join(equalities) or 'true'}"
+
+    def _comparison(self, comparison: Comparison) -> str:
+        operator, left, right = comparison.operator, comparison.left, comparison.right
+        if operator not in ("=", "!="):
+            return f"coalesce({self._number(left)} {operator} {self._number(right)}, true)"
+        if (left.classes is None) != (right.classes is None):
+            instance, text = (left, right) if right.classes is None else (right, left)
+            names = self._relations.names(instance.classes or frozenset())
+            is_named = f"named.c0 = {self._value(instance)} AND named.c1 = {self._value(text)}"
+            equal = f"EXISTS (FROM {names} AS named WHERE {is_named})"
+        elif isinstance(right, Constant):
+            equal = self._equals(self._value(left), right)
+        else:
+            equal = f"{self._value(left)} = {self._value(right)}"
+        return equal if operator == "=" else f"NOT ({equal})"
+
+    def _equals(self, value: str, constant: Constant) -> str:
+        """A constant with decimals, such as 0.5, also equals the other spellings of its number."""
+        equal, text = f"{value} = {self._relations.constant(constant)}", constant.text
+        if constant.classes is None and is_number(text) and not text.lstrip("+-").isdecimal():
+            return f"({equal} OR as_number({value}) IS NOT DISTINCT FROM {literal(text)}::DOUBLE)"
+        return equal
+
+    def _number(self, term: Term) -> str:
+        """Return a term as a number. A row in which it is blank is left out.
+
+        Other text is NULL. A comparison lets that pass, and it is a fault if its row passes all filters.
+        """
+        if isinstance(term, Constant) and term.classes is None:
+            return f"{literal(term.text)}::DOUBLE"
+        text = self._value(term)
+        if term.classes is None:
+            self.filters.append(f"NOT list_contains(missing_words(), {text})")
+        else:
+            text = self._id_of(text)
+        self.filters.append(f"{text} <> ''")  # an empty cell of a table
+        cause = f"format('''{{}}'' is not a number', {text})"
+        error = self._error(cause, "only = and != compare text; leave this value out with one of them.")
+        self.faults.append(f"WHEN as_number({text}) IS NULL THEN {error}")
+        return f"as_number({text})"
+
+    def _id_of(self, instance: str) -> str:
+        """Return the id of an instance. It comes by a join, so that a filter on it can apply early."""
+        if instance not in self._ids:
+            alias = f"i{len(self.sources)}"
+            self.sources.append(f"instance AS {alias}")
+            self.filters.append(f"{alias}.instance = {instance}")
+            self._ids[instance] = f"{alias}.id"
+        return self._ids[instance]
+
+    def _value(self, term: Term) -> str:
+        if isinstance(term, Constant):
+            return self._relations.constant(term)
+        if isinstance(term, Variable):
+            return self._values[term]
+        return self._instance_named(term)
+
+    def _instance_named(self, term: Named) -> str:
+        text, names = self._values[term.variable], self._relations.names(term.classes)
+        classes = sorted(term.classes) or ["Class"]
+        cause = f"format('''{{}}'' is not the id of one {{}}', {text}, {literal(' or '.join(classes))})"
+        hint = f"other rules put instances there; add a class, as in {classes[0]}({term.variable.name})."
+        found = f"SELECT min(named.c0) FROM {names} AS named WHERE named.c1 = {text} AND NOT shared"
+        return f"coalesce(({found}), {self._error(cause, hint)})"
+
+    def _error(self, cause: str, hint: str) -> str:
+        """Return an expression that raises an error at the rule's line. The `cause` is SQL too."""
+        place = self._rule.place
+        before = SEPARATOR.join(["", place.path, str(place.line), ""])
+        return f"error({literal(before)} || {cause} || {literal(SEPARATOR + hint)})"
+
+
+def _first_atom(rows: str) -> str:
+    """Return the number of the first of some rows of an uncertain predicate, or -1 if there is none."""
+    return f"(SELECT coalesce(min(atom), -1) {rows})"
