@@ -17,10 +17,14 @@ class Powers(Reduction):
     def __init__(self, labelled: Labelled) -> None:
         problem, factors = labelled.problem, labelled.problem.factors
         alike, first = factorize_rows(labelled.kind, factors.scopes.kinds()[0])
-        counts, self.distinct = np.bincount(alike), first
+        self.distinct = first
         """One of each set of equal factors."""
+        counts = np.bincount(alike)
         many = (counts > 1) & (factors.scopes.lengths[first] > 0)
-        stays, self._heads, self._members = ~many[alike], first[many], int(counts[many].sum())
+        stays = ~many[alike]
+        self._heads = first[many]
+        """The first factor of each set that is replaced."""
+        self._members = int(counts[many].sum())
         self._power, examples = factorize_rows(labelled.kind[self._heads], counts[many])
         self._examples = factors.take(self._heads[examples])
         self._cells = self._examples.scopes.cells(factors.sizes)
@@ -31,15 +35,23 @@ class Powers(Reduction):
         self._is_wanted = bool(problem.is_wanted[self._heads].any())
         self.rest = problem.only(stays, np.ones(len(problem.outputs), bool)).extended(
             raised.holding(np.ones(len(self._exponents))),
-            problem.is_varying[self._heads],
-            problem.is_wanted[self._heads],
+            varying=problem.is_varying[self._heads],
+            wanted=problem.is_wanted[self._heads],
         )
         self.origin = np.append(np.flatnonzero(stays), self._heads)
 
     def stages(self) -> list[Stage]:
         if not len(self._heads):
             return []
-        return [Stage("populations", "numpy", self._members, len(self._heads), 0, 0, len(self._exponents))]
+        return [
+            Stage(
+                "populations",
+                "numpy",
+                units=self._members,
+                distinct=len(self._heads),
+                forward_operations=len(self._exponents),
+            )
+        ]
 
     def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
         cells = self._examples.cells()

@@ -45,7 +45,9 @@ def follow_histograms(problem: Problem, context: Context) -> Reductions:
     if not (groups := find_groups(problem, context.instance, least, only_tangled=not is_forced)):
         return []
     trees = HistogramTrees.of(problem, groups, context.settings)
-    return trees if isinstance(trees, TooWide) else [trees] if trees else []
+    if isinstance(trees, TooWide):
+        return trees
+    return [trees] if trees else []
 
 
 def convolve_members(problem: Problem, context: Context) -> Reductions:

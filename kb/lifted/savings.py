@@ -31,11 +31,11 @@ class Savings:
     counts: Ints
     """The number of distinct subnetworks."""
     gain: Floats
-    """Its share of what is saved, forward and back."""
+    """A subnetwork's share of what is saved, forward and back."""
     operations: Floats
     """The forward operations of the variables taken."""
     relief: Floats
-    """The time that it no longer takes, which other patterns therefore cannot save again."""
+    """The time that a subnetwork no longer takes, which other patterns therefore cannot save again."""
 
 
 def estimate_savings(parts: Subnetworks, asked: Floats) -> Savings:
@@ -53,6 +53,7 @@ def estimate_savings(parts: Subnetworks, asked: Floats) -> Savings:
     layers = np.split(np.argsort(plan.rounds, kind="stable"), offsets(np.bincount(plan.rounds))[1:-1])
 
     def below(values: Floats, combine: np.ufunc = np.add) -> Floats:
+        """Combine a value of each bucket over the subtree that the bucket tops."""
         values = np.append(values, 0.0)
         for layer in layers:
             combine.at(values, parent[layer], values[layer])
@@ -78,11 +79,12 @@ def estimate_savings(parts: Subnetworks, asked: Floats) -> Savings:
     narrow = boundary <= np.maximum(below(largest_table, np.maximum), SMALL_BOUNDARY)
     use = boundary * (cost.TABLE_CELL + cost.OPERATION * probed) * np.where(counted, populations / count, 1)
     # The plain rounds may find a better order than the example's, so only the tables are sure to cost.
-    alone = np.maximum(tables, 2 * cost.OPERATION * operations * counted) + planning
-    gain = count * (alone - use) - planning - cost.OPERATION * operations * (1 + boundary * (probed > 0))
-    gain[
-        ~(narrow | counted) | (below(terms, np.maximum) > MAX_BUCKET_CELLS) | (plan.eliminated == 0)
-    ] = -np.inf
+    alone = np.maximum(tables, np.where(counted, 2 * cost.OPERATION * operations, 0)) + planning
+    # The posteriors of inner variables take one more pass for each state of the boundary.
+    passes = np.where(probed > 0, 1 + boundary, 1)
+    gain = count * (alone - use) - planning - cost.OPERATION * operations * passes
+    is_too_wide = ~(narrow | counted) | (below(terms, np.maximum) > MAX_BUCKET_CELLS)
+    gain[is_too_wide | (plan.eliminated == 0)] = -np.inf
 
     tops, taken = _best_subtrees(gain, parent, layers)
     chosen = marks(len(factors.sizes) + 1, eliminated.variable[taken[eliminated.owner]])
@@ -93,12 +95,13 @@ def estimate_savings(parts: Subnetworks, asked: Floats) -> Savings:
     def by_signature(values: Floats) -> Floats:
         return float_totals(repeated[example[tops]], values[tops], signatures)
 
+    is_planned = (first >= 0)[parts.signature][parts.variables.owner]
     return Savings(
-        chosen[np.where((first >= 0)[parts.signature][parts.variables.owner], rows, -1)],
-        counts,
-        by_signature(gain / count),
-        by_signature(operations),
-        by_signature(tables + planning - use),
+        taken=chosen[np.where(is_planned, rows, -1)],
+        counts=counts,
+        gain=by_signature(gain / count),
+        operations=by_signature(operations),
+        relief=by_signature(tables + planning - use),
     )
 
 

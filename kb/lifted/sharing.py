@@ -56,7 +56,8 @@ class Sharing:
     @property
     def powers(self) -> Powers:
         """The last reduction, which merges the equal factors that the stages leave on the same variables."""
-        self._powers = Powers(self.rest) if self._powers is None else self._powers
+        if self._powers is None:
+            self._powers = Powers(self.rest)
         return self._powers
 
     def _add(self, name: str, units: Scopes, always: bool = False) -> None:
@@ -64,7 +65,7 @@ class Sharing:
         labelled, settings = self.rest, self._settings
         parts = Subnetworks(labelled, units)
         savings = estimate_savings(parts, labelled.asked)
-        products = cost.SQL_VISIT * savings.operations.sum() * (settings.engine != "numpy")
+        products = 0.0 if settings.engine == "numpy" else cost.SQL_VISIT * savings.operations.sum()
         pays = (
             always
             or settings.method != "auto"

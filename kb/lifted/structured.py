@@ -20,11 +20,13 @@ from prmkb.base.arrays import (
     Floats,
     Ints,
     distinct,
+    factorize,
     factorize_rows,
     float_totals,
     marks,
     offsets,
     owners,
+    pack_pairs,
     ranges,
 )
 from prmkb.graph.factors import NO_SCOPES, Scopes, Views, finite, log, logs_of, rescaled, values_of
@@ -37,6 +39,7 @@ from prmkb.inference.settings import Engine, Settings
 from prmkb.lifted.subnetworks import Examples, Labelled, Subnetworks
 
 STEP_CELLS = 1 << 18
+"""So many cells of matrices are gathered at a time."""
 
 
 class Structured(Reduction):
@@ -48,7 +51,7 @@ class Structured(Reduction):
         labelled, problem, boundaries = parts.labelled, parts.labelled.problem, parts.boundaries
         sizes, self._maximise = problem.factors.sizes, bool(problem.maximised.any())
         self.keys = [parts.digest(k) + bytes([self._maximise]) for k in range(len(parts.example))]
-        """Of the tables on the boundaries, by signature."""
+        """The key in the cache of each signature's table on the boundary."""
         self._cells = boundaries.take(parts.example).cells(sizes)
 
         inside, part, local = self._locate(problem.outputs.scopes)
@@ -64,44 +67,43 @@ class Structured(Reduction):
                 strict=False,
             )
         ]
-        """Of the conditional tables, one for each distinct output of a signature."""
+        """The key in the cache of each conditional table. A signature has one for each distinct output."""
 
         # Subnetworks of one signature on one boundary are a population, whose members share their posteriors.
-        self._population, leaders = factorize_rows(parts.signature[part], boundaries.kinds()[0][part])
-        self._asked_cells = self._cells[parts.signature[part[leaders]]]
-        asked = boundaries.take(part[leaders])
+        self._population, examples = factorize_rows(parts.signature[part], boundaries.kinds()[0][part])
+        self._asked_cells = self._cells[parts.signature[part[examples]]]
+        asked = boundaries.take(part[examples])
         self._closed = offsets(self._asked_cells)[:-1][asked.lengths == 0]
 
         members = parts.members
-        stays, self._heads = (
-            ~marks(len(problem.factors), members.variable),
-            members.variable[members.bounds[:-1]],
-        )
+        stays = ~marks(len(problem.factors), members.variable)
+        self._heads = members.variable[members.bounds[:-1]]
+        """The first factor of each subnetwork."""
         varying, wanted = (
             marks(len(parts), members.owner[each[members.variable]])
             for each in (problem.is_varying, problem.is_wanted)
         )
         tables = Views.dense(sizes, boundaries, offsets(self._cells)[parts.signature])
         rest = problem.only(stays, ~inside).extended(
-            tables.holding(np.ones(self._cells.sum())), varying, wanted
+            tables.holding(np.ones(self._cells.sum())), varying=varying, wanted=wanted
         )
         # The new tables hide any gates among their factors, so a decision diagram is not tried on the rest.
         self.rest = replace(rest, child=NO_INTS).asking(asked)
         self.origin, known = np.append(np.flatnonzero(stays), self._heads), len(labelled.sort_key)
         self.labelled = Labelled(
             self.rest,
-            labelled.instance[self.origin],
-            labelled.pinned,
-            np.append(labelled.kind[stays], known + parts.signature),
-            np.append(labelled.sort_key, np.frombuffer(b"".join(key[:8] for key in self.keys), np.int64)),
-            lambda kind: labelled.digest(kind) if kind < known else self.keys[kind - known],
+            instance=labelled.instance[self.origin],
+            pinned=labelled.pinned,
+            kind=np.append(labelled.kind[stays], known + parts.signature),
+            sort_key=np.append(
+                labelled.sort_key, np.frombuffer(b"".join(key[:8] for key in self.keys), np.int64)
+            ),
+            digest=lambda kind: labelled.digest(kind) if kind < known else self.keys[kind - known],
         )
         """The smaller problem, ready for a further stage."""
 
-        self._is_wanted, self._is_reused = (
-            bool(wanted.any()),
-            not (varying.any() or wanted.any() or problem.worlds),
-        )
+        self._is_wanted = bool(wanted.any())
+        self._is_reused = not (varying.any() or wanted.any() or problem.worlds)
         self._tables = cache = settings.shared_tables if self._is_reused else {}
         self._new = _lacking(cache, self.keys, self._cells + 1)
         self._unknown = _lacking(
@@ -124,11 +126,9 @@ class Structured(Reduction):
 
     def _describe(self) -> Stage:
         def operations(found: Elimination | TooWide | None) -> int:
-            return (
-                found.plan.forward_operations + found.plan.backward_operations
-                if isinstance(found, Elimination)
-                else 0
-            )
+            if not isinstance(found, Elimination):
+                return 0
+            return found.plan.forward_operations + found.plan.backward_operations
 
         _, first = factorize_rows(self._population, self._question)
         outputs = self._inner_outputs
@@ -221,12 +221,12 @@ class Structured(Reduction):
             population = self._population[first]
             cells = self._inner_outputs.scopes.cells(self._inner_outputs.sizes)
             inner = _weigh(
-                boundary,
-                offsets(self._asked_cells)[population],
-                self._asked_cells[population],
-                np.exp(np.concatenate(tables)),
-                offsets(np.array(list(map(len, tables))))[self._question[first]],
-                cells[first],
+                weights=boundary,
+                weight_starts=offsets(self._asked_cells)[population],
+                rows=self._asked_cells[population],
+                tables=np.exp(np.concatenate(tables)),
+                table_starts=offsets(np.array(list(map(len, tables))))[self._question[first]],
+                columns=cells[first],
             )
             beliefs[self._inner_outputs.cells()] = inner[ranges(offsets(cells[first])[product], cells)]
         return beliefs
@@ -243,10 +243,10 @@ class Structured(Reduction):
         outputs, part = outputs.select(inside), part[inside]
         row = row_of[outputs.variable]
         if (outer := row < 0).any():
-            keys = variables.owner << 32 | variables.variable
+            keys = pack_pairs(variables.owner, variables.variable)
             order = np.argsort(keys, kind="stable")
             row[outer] = order[
-                keys[order].searchsorted(part[outputs.owner[outer]] << 32 | outputs.variable[outer])
+                keys[order].searchsorted(pack_pairs(part[outputs.owner[outer]], outputs.variable[outer]))
             ]
         return inside, part, outputs.renamed(row - variables.bounds[part[outputs.owner]])
 
@@ -286,10 +286,9 @@ def _weigh(
     M_k starts at table_starts[k] in `tables`, and has rows[k] by columns[k] cells."""
     starts = offsets(columns)
     products = np.empty(starts[-1])
-    shapes = rows << 32 | columns
-    for shape in distinct(shapes).tolist():
-        height, width = shape >> 32, shape & 0xFFFFFFFF
-        ours = np.flatnonzero(shapes == shape)
+    shape, first = factorize(pack_pairs(rows, columns))
+    for number, (height, width) in enumerate(zip(rows[first].tolist(), columns[first].tolist(), strict=True)):
+        ours = np.flatnonzero(shape == number)
         for some in np.array_split(ours, len(ours) * height * width // STEP_CELLS + 1):
             vectors = sliding_window_view(weights, height)[weight_starts[some]]
             matrices = sliding_window_view(tables, height * width)[table_starts[some]].reshape(

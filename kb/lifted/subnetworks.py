@@ -23,6 +23,7 @@ from prmkb.base.arrays import (
     inverse,
     marks,
     offsets,
+    pack_pairs,
 )
 from prmkb.base.hash_kernels import hash_lists
 from prmkb.graph.factors import Factors, Scopes
@@ -42,8 +43,9 @@ class Labelled:
     kind: Ints
     """Factors of one kind have equal tables."""
     sort_key: Ints
+    """A number to sort each kind by, which depends on its table alone."""
     digest: Callable[[int], bytes]
-    """Of each kind, from its content alone: a number to sort by, and a SHA-256 digest."""
+    """Returns a SHA-256 digest of a kind's table."""
 
     @staticmethod
     def of(problem: Problem, instance: Ints) -> "Labelled":
@@ -51,16 +53,16 @@ class Labelled:
         pinned = marks(
             len(factors.sizes), problem.kept.variable, outputs.select(outputs.lengths > 1).variable
         )
-        if not (is_open := problem.is_varying | problem.is_wanted).any():
+        if not (may_change := problem.is_varying | problem.is_wanted).any():
             kind, first = factors.kinds()
         else:
             # Whatever their values, such factors are alike just if they read the very same cells.
-            scopes, counts = factors.scopes, ~is_open[factors.scopes.owner]
+            scopes, is_fixed = factors.scopes, ~may_change[factors.scopes.owner]
             axes, _ = factorize_records(scopes.bounds, factors.strides, factors.sizes[scopes.variable])
-            factors = replace(factors, scopes=scopes.where(counts), strides=factors.strides[counts])
-            views = np.where(is_open, [factors.starts, axes], -1)
+            factors = replace(factors, scopes=scopes.where(is_fixed), strides=factors.strides[is_fixed])
+            views = np.where(may_change, [factors.starts, axes], -1)
             kind, first = factorize_rows(factors.kinds()[0], *views)
-            pinned[scopes.select(is_open & (np.bincount(kind)[kind] == 1)).variable] = True
+            pinned[scopes.select(may_change & (np.bincount(kind)[kind] == 1)).variable] = True
         examples = factors.take(first)
         bounds, values = offsets(examples.scopes.cells(factors.sizes)), factors.values[examples.cells()]
 
@@ -68,12 +70,17 @@ class Labelled:
             shape = factors.sizes[
                 examples.scopes.variable[slice(*examples.scopes.bounds[number : number + 2])]
             ]
-            own = [number] if is_open[first[number]] else []
+            own = [number] if may_change[first[number]] else []
             table = values[bounds[number] : bounds[number + 1]]
             return sha256(repr([*shape.tolist(), *map(str, own)]).encode() + table.tobytes()).digest()
 
         return Labelled(
-            problem, instance, pinned, kind, hash_lists(bounds, values.view(np.int64)), cache(digest)
+            problem,
+            instance,
+            pinned,
+            kind,
+            sort_key=hash_lists(bounds, values.view(np.int64)),
+            digest=cache(digest),
         )
 
     @property
@@ -119,7 +126,7 @@ class Subnetworks:
         degree[labelled.pinned if eliminable is None else labelled.pinned | ~eliminable] = -1
         # Sorted by table, the factors of like subnetworks line up however their instances are numbered.
         rank = inverse(np.argsort(labelled.sort_key, kind="stable"))[labelled.kind[units.variable]]
-        units = units.renamed(units.variable[np.argsort(units.owner << 32 | rank, kind="stable")])
+        units = units.renamed(units.variable[np.argsort(pack_pairs(units.owner, rank), kind="stable")])
         self.members, self.unit, self.variables, self.inner, self._signatures = cut(
             self.factors.scopes, labelled.kind, units, degree
         )

@@ -53,7 +53,7 @@ def approximation(
 def _reweighted(
     problem: Problem, uncounted: Uncounted, context: Context, seconds: float, seed: Sequence[int]
 ) -> Program | None:
-    from prmkb.lifted.counting.parfactors import most_histograms
+    from prmkb.lifted.counting.regions import most_histograms
     from prmkb.lifted.counting.reweighting import Reweighted
 
     if most_histograms(uncounted, problem.factors.sizes) <= FEW_HISTOGRAMS:

@@ -6,11 +6,23 @@ or an individual of a counted message, with its group.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from prmkb.base.arrays import Floats, Ints, distinct, factorize, factorize_records, offsets, places, ranges
+from prmkb.base.arrays import (
+    Floats,
+    Ints,
+    distinct,
+    factorize,
+    factorize_records,
+    offsets,
+    pack_pairs,
+    places,
+    ranges,
+    run_starts,
+)
 from prmkb.graph.factors import Scopes
 from prmkb.store.catalog import steps
 from prmkb.store.catalog.steps import STATIC, variable_of
@@ -20,19 +32,25 @@ from prmkb.temporal.messages import Counted, Message
 from prmkb.temporal.template import Template
 
 EXACT = 0.0
+"""The eps of a message that is not tamed."""
 SCALE, BOUND, FIRST_GROUP = -1, -2, -3
+"""The factors of the special rows. An individual of group g has FIRST_GROUP - g."""
 SPACING = 100
 """By default, a message is kept for every step that is a multiple of this."""
 
 
-def latest(
-    database: Database, components: Ints, bounds: Ints, eps: float | None
-) -> Iterator[tuple[int, float, Ints]]:
-    """Find for each component its last stored message that is no later than its bound.
+class Start(NamedTuple):
+    """Some components whose last usable messages are stored alike."""
 
-    Yield (step, eps of the message, components), with the step STATIC for those that have none. A tamed
-    message serves only a query with the same `eps`.
-    """
+    step: int
+    """It is STATIC for those that have no message."""
+    tame: float
+    components: Ints
+
+
+def latest(database: Database, components: Ints, bounds: Ints, eps: float | None) -> Iterator[Start]:
+    """Find for each component its last stored message that is no later than its bound. A tamed message serves
+    only a query with the same `eps`."""
     for part in steps.partitions(database, 0, int(bounds.max(initial=STATIC)))[::-1]:
         if not len(components):
             return
@@ -40,12 +58,13 @@ def latest(
         component, step, tame = database.columns(
             "time/latest", scope=scope, messages=table, eps=eps or EXACT
         ).values()
-        kind, first = factorize(2 * step + (tame > 0))
-        yield from ((int(step[row]), float(tame[row]), component[kind == k]) for k, row in enumerate(first))
+        kind, first = factorize(pack_pairs(step, (tame > 0).astype(np.int64)))
+        for number, row in enumerate(first):
+            yield Start(int(step[row]), float(tame[row]), component[kind == number])
         left = places(component, components) < 0
         components, bounds = components[left], bounds[left]
     if len(components):
-        yield STATIC, EXACT, components
+        yield Start(STATIC, EXACT, components)
 
 
 def read(database: Database, template: Template, components: Ints, step: int, tame: float) -> Message:
@@ -71,13 +90,18 @@ def read(database: Database, template: Template, components: Ints, step: int, ta
     require((values < np.inf).all() and (log_scale[scale] < np.inf).all(), "shape", "a number out of range")
     message = Message(scopes, component[rows][first], starts, ends - starts, values)
     message += Message.scales(component[scale], log_scale[scale])
-    counted, members = [], np.flatnonzero(factor <= FIRST_GROUP)
+    counted = []
+    members = np.flatnonzero(factor <= FIRST_GROUP)
     members = members[np.lexsort((variable[members], component[members]))]
-    for ours in np.split(members, np.flatnonzero(np.diff(component[members])) + 1) if len(members) else ():
-        table = values[slice(*shapes.searchsorted([shape[ours[0]], shape[ours[0]] + 1]))]
+    for ours in np.split(members, np.flatnonzero(run_starts(component[members])))[1:]:
+        first_cell, end = shapes.searchsorted([shape[ours[0]], shape[ours[0]] + 1])
         counted.append(
             Counted(
-                int(component[ours[0]]), variable[ours], FIRST_GROUP - factor[ours], log_scale[ours], table
+                component=int(component[ours[0]]),
+                variable=variable[ours],
+                group=FIRST_GROUP - factor[ours],
+                group_bound=log_scale[ours],
+                log_values=values[first_cell:end],
             )
         )
     # A tamed message that has no bound may be wrong in any way.
@@ -101,30 +125,32 @@ def write(database: Database, step: int, tame: float, message: Message) -> None:
     order = np.argsort(tables.component, kind="stable")
     factor = np.empty(len(order), np.int64)
     factor[order] = ranges(0, np.unique(tables.component, return_counts=True)[1])
-    owner, tamed = tables.scopes.owner, slice(None if tame else 0)
-    kinds: list[tuple[ArrayLike, ...]] = [
-        (
-            tables.component[owner],
-            factor[owner],
-            variable_of(tables.scopes.variable),
-            shape[table][owner],
-            0.0,
+    owner = tables.scopes.owner
+
+    def rows(
+        component: ArrayLike,
+        factor: ArrayLike,
+        variable: ArrayLike = -1,
+        shape: ArrayLike = -1,
+        log_scale: ArrayLike = 0.0,
+    ) -> dict[str, np.ndarray]:
+        columns = np.broadcast_arrays(component, factor, variable, shape, log_scale)
+        return dict(zip(("component", "factor", "variable", "shape", "log_scale"), columns, strict=True))
+
+    parts = [
+        rows(
+            tables.component[owner], factor[owner], variable_of(tables.scopes.variable), shape[table][owner]
         ),
-        (scales.component, SCALE, -1, -1, scales.log_values[scales.starts]),
-        (message.tamed[tamed], BOUND, -1, -1, message.bounds[tamed]),
-        *(
-            (each.component, FIRST_GROUP - each.group, each.variable, number, each.group_bound)
-            for each, number in zip(message.counted, shape[len(cells) :], strict=True)
-        ),
+        rows(scales.component, SCALE, log_scale=scales.log_values[scales.starts]),
     ]
-    columns = [
-        np.concatenate(each) for each in zip(*(np.broadcast_arrays(*kind) for kind in kinds), strict=True)
-    ]
+    if tame:
+        parts.append(rows(message.tamed, BOUND, log_scale=message.bounds))
+    for each, number in zip(message.counted, shape[len(cells) :], strict=True):
+        parts.append(rows(each.component, FIRST_GROUP - each.group, each.variable, number, each.group_bound))
+    columns = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+    count = len(columns["component"])
     database.insert(
-        steps.table("message", part),
-        step=np.full(len(columns[0]), step),
-        tame=np.full(len(columns[0]), tame),
-        **dict(zip(("component", "factor", "variable", "shape", "log_scale"), columns, strict=True)),
+        steps.table("message", part), step=np.full(count, step), tame=np.full(count, tame), **columns
     )
 
 

@@ -11,9 +11,10 @@ from prmkb.base.arrays import (
     factorize_records,
     factorize_rows,
     float_totals,
+    marks,
     offsets,
+    pack_pairs,
     places_in_runs,
-    totals,
 )
 from prmkb.store.catalog.steps import FOREVER
 from prmkb.temporal.template import Template
@@ -21,18 +22,20 @@ from prmkb.temporal.template import Template
 MAX_STEP_BITS = 12
 """A plate's interfaces before and after a step have at most 2 to this power of joint states."""
 MAX_VARIABLES = 200
+"""The most variables that a component of a plate may have."""
 
 
 @dataclass(frozen=True)
 class Cohorts:
-    """A cohort is all the components of one build."""
+    """The cohorts of a template. A cohort is all the components that have the same tables and arcs."""
 
     of_variable: Ints
+    """The cohort of each place."""
     components: Ints
     variables: Ints
     """By cohort: how many components it has, and how many variables each of those."""
     small: Bools
-    """Whether its components can go as a plate."""
+    """Marks the cohorts that can go as a plate."""
 
     @staticmethod
     def of(template: Template) -> "Cohorts":
@@ -45,17 +48,16 @@ class Cohorts:
         tables, _ = factorize_records(offsets(variables), network.table[order], template.first_table[order])
         wiring, _ = factorize_records(
             offsets(np.bincount(component[order][arcs.child], minlength=count)),
-            local[order][arcs.child] << 32 | local[arcs.parent],
+            pack_pairs(local[order][arcs.child], local[arcs.parent]),
             arcs.chain,
         )
-        life = template.first_step << 32 | template.last_step
-        odd = (life != life[first][component]) | (static & (life != FOREVER)) | template.stands_in
-        bits = float_totals(component, np.log2(template.sizes) * template.interface * (2 - static), count)
-        small = (
-            (totals(component, odd, count) == 0)
-            & (bits <= MAX_STEP_BITS + 1e-6)
-            & (variables <= MAX_VARIABLES)
-        )
-        small &= totals(component, ~static, count) > 0
+        life = pack_pairs(template.first_step, template.last_step)
+        always = (template.first_step == 0) & (template.last_step == FOREVER)
+        # In a plate, a component has one life, which is all of time if it has a static variable.
+        is_odd = (life != life[first][component]) | (static & ~always) | template.stands_in
+        in_messages = np.where(template.interface, np.where(static, 1, 2), 0)
+        bits = float_totals(component, np.log2(template.sizes) * in_messages, count)
+        small = ~marks(count, component[is_odd]) & marks(count, component[~static])
+        small &= (bits <= MAX_STEP_BITS + 1e-6) & (variables <= MAX_VARIABLES)
         cohort, example = factorize_rows(tables, wiring, small)
         return Cohorts(cohort[component], np.bincount(cohort), variables[example], small[example])

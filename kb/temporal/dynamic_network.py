@@ -22,7 +22,7 @@ class DynamicNetwork:
     history: History
 
     def about(self, template: Template) -> "DynamicNetwork":
-        """Return the route of a part of the template."""
+        """Return the dynamic network of a part of the template."""
         message = self.message.about(template.components)
         return DynamicNetwork(template, self.start, message, self.history.about(template))
 
@@ -32,11 +32,11 @@ class DynamicNetwork:
         return np.array([each.component for each in self.message.counted], np.int64)
 
     def anew(self) -> "DynamicNetwork | None":
-        """Return the route from the beginning, if the evidence since then is at hand."""
+        """Return the same components from step 0, if all the evidence since then is at hand."""
         return replace(self, start=STATIC, message=NO_MESSAGE) if self.history.reaches(STATIC) else None
 
     def ground(self) -> "DynamicNetwork":
-        """Return this route or, if its message is over histograms, one that starts from the beginning."""
+        """Return this network or, if its message is over histograms, the same from step 0."""
         return replace(self, start=STATIC, message=NO_MESSAGE) if self.message.counted else self
 
     def unroll(self, first: int, last: int) -> tuple[GroundNetwork, Floats]:

@@ -93,8 +93,12 @@ class Period:
 
 
 def _shift(time: Time) -> int | None:
+    """Return N for a time that is written `last+N`, and None for any other."""
     own = _OWN.fullmatch(str(time))
-    return own and int("".join(own.groups("0")))
+    if not own:
+        return None
+    sign, steps = own.groups()
+    return int(sign + steps) if steps else 0
 
 
 def latest_steps(snapshot: Snapshot, variables: Variables, given: Findings, until: int) -> Ints:
@@ -109,11 +113,13 @@ def latest_steps(snapshot: Snapshot, variables: Variables, given: Findings, unti
 
 
 def _step(snapshot: Snapshot, time: Time, last_evidence: int) -> int:
-    time = time if (shift := _shift(time)) is None else max(last_evidence + shift, 0)
-    ahead = re.fullmatch(r"\+(\d{1,9})", text := str(time).strip())
-    return int(
-        snapshot.clock.steps(snapshot.database, [str(last_evidence + int(ahead[1])) if ahead else text])[0]
-    )
+    """Return the step that a time names. `last` and `+N` count from the step of the last evidence."""
+    text = str(time).strip()
+    if (shift := _shift(time)) is not None:
+        text = str(max(last_evidence + shift, 0))
+    elif ahead := re.fullmatch(r"\+(\d{1,9})", text):
+        text = str(last_evidence + int(ahead[1]))
+    return int(snapshot.clock.steps(snapshot.database, [text])[0])
 
 
 @dataclass(frozen=True)
@@ -122,6 +128,7 @@ class Targets:
 
     variables: Variables
     rank: Ints
+    """The position of each variable in the answer."""
     first: Ints
     last: Ints
 

@@ -16,7 +16,7 @@ from prmkb.temporal import checkpoints
 from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.history import History, Source
 from prmkb.temporal.messages import NO_MESSAGE
-from prmkb.temporal.template import Named, Template
+from prmkb.temporal.template import NamedMembers, Template
 
 
 class NetworkReader:
@@ -32,27 +32,30 @@ class NetworkReader:
         eps: float | None = None,
     ) -> None:
         """Evidence after step `until` is ignored. Messages that were tamed within `eps` may be used."""
-        self._snapshot, self._eps, given = snapshot, eps, given[step_of(given.variable) <= until]
-        self._source = Source(snapshot.database, given, until, None, settings, compiler)
+        self._snapshot, self._eps = snapshot, eps
+        given = given[step_of(given.variable) <= until]
+        self._source = Source(
+            snapshot.database, given, until, named=None, settings=settings, compiler=compiler
+        )
         self._given_owners = locate(snapshot.database, given.variable)
 
-    def named(self, instance: Ints, first: Ints, last: Ints) -> Named:
+    def named(self, instance: Ints, first: Ints, last: Ints) -> NamedMembers:
         """Return the members of populations that must be unrolled one by one: each given `instance` from its
         `first` step to its `last`, and at all steps those with a finding of this call."""
         extra = self._given_owners.instance
-        return Named.of(
+        return NamedMembers.of(
             np.append(instance, extra),
-            np.append(first, 0 * extra),
+            np.append(first, np.zeros_like(extra)),
             np.append(last, np.full_like(extra, FOREVER)),
         )
 
     def of(
-        self, components: Ints, latest: int, named: Named | None, together: bool = False
+        self, components: Ints, latest: int, named: NamedMembers | None, together: bool = False
     ) -> Iterator[DynamicNetwork]:
-        """Yield the routes of some components, one for each step at which their stored messages stand.
+        """Yield the dynamic networks of some components, one for each step of their stored messages.
 
         A message is used only if it is no later than step `latest`, and earlier than any finding of this
-        call. With `together`, there is one route, from the beginning if need be. Without `named`, every
+        call. With `together`, there is one network, from step 0 if need be. Without `named`, every
         member of a population is unrolled.
         """
         database, owners = self._snapshot.database, self._given_owners
@@ -66,9 +69,9 @@ class NetworkReader:
             step_of(source.given.variable)[touched] - 1,
         )
         starts = list(checkpoints.latest(database, components, bounds, self._eps))
-        for start, tame, some in (
-            [(STATIC, checkpoints.EXACT, components)] if together and len(starts) > 1 else starts
-        ):
+        if together and len(starts) > 1:
+            starts = [checkpoints.Start(STATIC, checkpoints.EXACT, components)]
+        for start, tame, some in starts:
             template = Template.read(self._snapshot, some, named)
             message = (
                 NO_MESSAGE if start == STATIC else checkpoints.read(database, template, some, start, tame)

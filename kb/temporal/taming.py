@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csc_array
 
 ROUNDING = 1e-13
+LARGE_BOUND = 600
+"""A bound from here on says nothing, and its exponential would soon overflow."""
 MAX_COMPARED_STATES = 8
 MAX_NEIGHBOURS = 6
 """DBSCAN sees only so many of a point's nearest neighbours, which keeps its memory linear."""
@@ -77,13 +79,15 @@ def margin_of(probs: Floats, bounds: Floats | float) -> Floats:
     """Return how far each probability p can be from the truth, if its odds are off by a factor of at most
     e^b, where b is its bound.
 
-    With s = e^-b that is p (1 - p) (1 - s) / min(s p + 1 - p, p + s (1 - p)), and never more than tanh(b /
-    4).
+    With s = e^-b that is p (1 - p) (1 - s) / min(s p + 1 - p, p + s (1 - p)). It is never more than
+    tanh(b / 4).
     """
     shrunk, others = np.exp(-np.minimum(bounds, 700)), (1 - probs).clip(min=0) + ROUNDING
     nearest = np.minimum(shrunk * probs + others, probs + shrunk * others)
     margins = np.minimum((probs + 1e-300) * others * (1 - shrunk) / nearest, np.tanh(np.divide(bounds, 4)))
-    return np.minimum(np.where(np.less(bounds, 600), margins + ROUNDING * probs, 1.0), widest_margin(probs))
+    return np.minimum(
+        np.where(np.less(bounds, LARGE_BOUND), margins + ROUNDING * probs, 1.0), widest_margin(probs)
+    )
 
 
 def contraction(joint: Floats) -> Floats:

@@ -15,7 +15,7 @@ from prmkb.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedMembers:
     """The members of populations that are wanted one by one, each for a range of steps."""
 
     instance: Ints
@@ -23,13 +23,13 @@ class Named:
     last: Ints
 
     @staticmethod
-    def of(instance: Ints, first: Ints, last: Ints) -> "Named":
+    def of(instance: Ints, first: Ints, last: Ints) -> "NamedMembers":
         """Return each instance once, with the smallest range that covers all of its own."""
         order = np.argsort(instance, kind="stable")
         opens = np.flatnonzero(np.diff(instance[order], prepend=-1))
         if not len(opens):
-            return Named(NO_INTS, NO_INTS, NO_INTS)
-        return Named(
+            return NamedMembers(NO_INTS, NO_INTS, NO_INTS)
+        return NamedMembers(
             instance[order][opens],
             np.minimum.reduceat(first[order], opens),
             np.maximum.reduceat(last[order], opens),
@@ -45,27 +45,36 @@ class Template:
     network: GroundNetwork
     """Its tables are those of an instance's later steps. It has the arcs of the first step too."""
     first_table: Ints
+    """Each variable's table at the first step of its instance."""
     first_step: Ints
     last_step: Ints
+    """Each variable exists from its first step to its last."""
     stands_in: Bools
     """Marks the member of each population that stands for all that are counted."""
     lasting: Bools
     """Marks the static variables that temporal ones read."""
 
     @staticmethod
-    def read(snapshot: Snapshot, components: Ints, named: Named | None) -> "Template":
+    def read(snapshot: Snapshot, components: Ints, named: NamedMembers | None) -> "Template":
         """Read some components. Of a population only one member is read, and the `named` ones; without
         `named`, all are."""
         database, scope = snapshot.database, {"component": components}
-        listed = vars(named or Named(NO_INTS, NO_INTS, NO_INTS))
+        listed = vars(named or NamedMembers(NO_INTS, NO_INTS, NO_INTS))
         rows = database.columns("time/template", scope=scope, named=listed, counting=named is not None)
         into = database.columns("infer/arcs", scope=scope, child={"child": rows["variable"]})
         network = ground.assemble(database, snapshot.catalog, rows, into)
         first_table = places(network.tables.cpt, rows["first_cpt"])
         static, arcs = snapshot.catalog.attribute_static[network.variables.attribute], network.arcs
         lasting = network.mark(arcs.parent[static[arcs.parent] & ~static[arcs.child]])
-        life = rows["first_step"], rows["last_step"]
-        return Template(snapshot.catalog, network, first_table, *life, rows["stands_in"], lasting)
+        return Template(
+            catalog=snapshot.catalog,
+            network=network,
+            first_table=first_table,
+            first_step=rows["first_step"],
+            last_step=rows["last_step"],
+            stands_in=rows["stands_in"],
+            lasting=lasting,
+        )
 
     def __len__(self) -> int:
         return len(self.network)
@@ -73,8 +82,15 @@ class Template:
     def subset(self, kept: Bools) -> "Template":
         if kept.all():
             return self
-        columns = self.first_table[kept], self.first_step[kept], self.last_step[kept], self.stands_in[kept]
-        return Template(self.catalog, self.network.restricted(kept)[0], *columns, self.lasting[kept])
+        return replace(
+            self,
+            network=self.network.restricted(kept)[0],
+            first_table=self.first_table[kept],
+            first_step=self.first_step[kept],
+            last_step=self.last_step[kept],
+            stands_in=self.stands_in[kept],
+            lasting=self.lasting[kept],
+        )
 
     @cached_property
     def static(self) -> Bools:
@@ -117,18 +133,21 @@ class Template:
         alive = self.alive(temporal, steps[:, None])
         alive[0] &= self.interface[temporal]
         row, column = np.nonzero(alive)
-        static = np.flatnonzero(self.static & (self.interface | (first == 0)))
+        static = np.flatnonzero(self.static if first == 0 else self.static & self.interface)
         place, step = np.append(static, temporal[column]), np.append(np.full(len(static), STATIC), steps[row])
         keys = at_step(template.variables.variable[place], step)
+        # The new place of each variable at each step. The static ones are in the first row.
         place_at = np.full((len(steps), len(self)), -1)
-        place_at[np.append(0 * static, row), place] = np.arange(len(place))
+        place_at[np.append(np.zeros_like(static), row), place] = np.arange(len(place))
         table = np.where(step == self.first_step[place], self.first_table[place], template.table[place])
-        table[(step < first) & (first > 0)] = -1
+        if first > 0:
+            table[step < first] = -1
 
+        # Of the arcs for the first step and for the later ones, each variable keeps those of its own table.
         arcs = template.arcs_into(place)
         definition = np.append(template.tables.definition, -1)[table[arcs.child]]
         arcs = arcs[catalog.chain_definition[arcs.chain] == definition]
-        read = step[arcs.child] - catalog.chain_previous[arcs.chain]
+        read = np.where(catalog.chain_previous[arcs.chain], step[arcs.child] - 1, step[arcs.child])
         if catalog.functions or len(catalog.parfactors):
             # An aggregate or a parfactor goes without the inputs that do not exist at its step
             folded = among(catalog.chain_definition[arcs.chain], np.array(list(catalog.functions), np.int64))

@@ -75,7 +75,7 @@ def replaceable(problem: Problem, folding: Folding) -> Bools:
         cells += float_totals(variable, scopes.cells(sizes)[scopes.owner[rows]].astype(float), len(sizes))
         views += np.bincount(variable, minlength=len(sizes))[result]
     growth = cells[result] * (sizes[source] / sizes[result] - 1)
-    return chosen & (growth + VIEW_CELLS * views < 1.0 * sizes[source] * sizes[result])
+    return chosen & (growth + VIEW_CELLS * views < sizes[source].astype(float) * sizes[result])
 
 
 class Replaced(Reduction):
@@ -108,8 +108,8 @@ class Replaced(Reduction):
         moved = np.flatnonzero(factors)
         smaller = problem.only(~factors, ~outputs).extended(
             tables.holding(problem.factors.values[self._copied]),
-            problem.is_varying[moved],
-            problem.is_wanted[moved],
+            varying=problem.is_varying[moved],
+            wanted=problem.is_wanted[moved],
             child=problem.child[moved] if len(problem.child) else -1,
         )
         self._cells = problem.output_cells
@@ -144,14 +144,13 @@ class Replaced(Reduction):
         lengths = np.array([len(each) for each in patterns[1:]], np.int64)
         counts = lengths[shape[distinct]]
         cells = np.concatenate(patterns)[ranges(offsets(lengths)[shape[distinct]], counts)]
-        return Views.dense(views.sizes, merged, offsets(counts)[table]), cells + views.starts[
-            distinct
-        ].repeat(counts)
+        copied = cells + views.starts[distinct].repeat(counts)
+        return Views.dense(views.sizes, merged, offsets(counts)[table]), copied
 
     def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
         solution = inner(np.append(values, values[self._copied]))
-        if rng:
-            for number, outcomes in enumerate([] if solution.impossible else self._outcomes):
+        if rng and not solution.impossible:
+            for number, outcomes in enumerate(self._outcomes):
                 ours = self._kind == number
                 solution.draws[:, self._result[ours]] = outcomes[solution.draws[:, self._source[ours]]]
         solution.beliefs, solution.margins = self._pooled(solution.beliefs), self._pooled(solution.margins)
@@ -162,8 +161,6 @@ class Replaced(Reduction):
 
     def _pooled(self, cells: Floats) -> Floats:
         """Return the cells of the original outputs: P(k) = Σ P(p) over the p with f(p) = k."""
-        return (
-            cells[: self._cells] + float_totals(self._asked, cells[self._cells :], self._cells)
-            if len(cells)
-            else cells
-        )
+        if not len(cells):
+            return cells
+        return cells[: self._cells] + float_totals(self._asked, cells[self._cells :], self._cells)

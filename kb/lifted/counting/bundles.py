@@ -19,6 +19,7 @@ from prmkb.base.arrays import (
     float_totals,
     marks,
     offsets,
+    pack_pairs,
     places,
     places_in_runs,
 )
@@ -101,9 +102,9 @@ class Bundled(Reduction):
         problem = replace(problem, uncounted=replace(uncounted, folding=self._refolded(folding, feeds)))
         smaller = problem.only(stays, members.of_output < 0).extended(
             tables.holding(np.ones(self._cells.sum())),
-            True,
-            self._goes_back,
-            self._maximise,
+            varying=True,
+            wanted=self._goes_back,
+            maximised=self._maximise,
         )
         self._anchor = uncounted.anchor[feeds.variable[feeds.bounds[:-1]]]
         self.origin = np.append(np.flatnonzero(stays), self._anchor)
@@ -113,11 +114,11 @@ class Bundled(Reduction):
         """Return the problem that computes each member's table m_i(hubs, inputs). Each member gets its own
         copy of its hubs, so that the members are eliminated apart."""
         members, count = self._members, len(problem.factors.sizes)
-        hubs, keys = members.boundaries, members.boundaries.owner << 32 | members.boundaries.variable
+        hubs, keys = members.boundaries, pack_pairs(members.boundaries.owner, members.boundaries.variable)
         sizes = np.append(problem.factors.sizes, problem.factors.sizes[hubs.variable])
 
         def apart(scopes: Scopes, member: Ints) -> Scopes:
-            copy = places(keys, member[member >= 0][scopes.owner] << 32 | scopes.variable)
+            copy = places(keys, pack_pairs(member[member >= 0][scopes.owner], scopes.variable))
             return scopes.renamed(np.where(copy < 0, scopes.variable, count + copy))
 
         own = problem.only(members.of_factor >= 0, members.of_output >= 0)
@@ -159,12 +160,11 @@ class Bundled(Reduction):
             Stage(
                 "counting",
                 "numpy",
-                len(self._members),
-                forest.distinct,
-                0,
-                variables,
-                forward,
-                backward * self._goes_back,
+                units=len(self._members),
+                distinct=forest.distinct,
+                variables=variables,
+                forward_operations=forward,
+                backward_operations=backward if self._goes_back else 0,
             )
         ]
 
@@ -222,10 +222,16 @@ class Bundled(Reduction):
         return self._within.draw(values, len(known), rng, known).draws[:, : self._totals[0]]
 
 
+def _position_in(scopes: Scopes, owner: Ints, item: Ints) -> Ints:
+    """Return the position of each item in the sorted scope of its owner."""
+    return places(pack_pairs(scopes.owner, scopes.variable), pack_pairs(owner, item)) - scopes.bounds[owner]
+
+
 def _leaves(problem: Problem, folding: Folding, members: Members, bundle: Ints, feeds: Scopes) -> Leaves:
     """Find what each member adds to its bundle's running state, in each joint state of its inputs."""
     sizes, known, fold = problem.factors.sizes, folding.domains, folding.fold
     medians = np.array([each.function == "median" for each in known.folds])[fold]
+    # Once more than half the inputs lie below a state, further ones do not move the median.
     caps = np.where(medians, folding.inputs // 2 + 1, 0)
     kind, first = factorize_records(feeds.bounds, fold[feeds.variable], caps[feeds.variable])
     fed = [feeds.variable[feeds.bounds[k] : feeds.bounds[k + 1]] for k in first.tolist()]
@@ -235,9 +241,8 @@ def _leaves(problem: Problem, folding: Folding, members: Members, bundle: Ints, 
     rows = rows[np.argsort(members.of_variable[folding.input[rows]], kind="stable")]
     variable, domain = folding.input[rows], folding.domain[rows]
     member, inputs = members.of_variable[variable], members.inputs
-    axis = places(inputs.owner << 32 | inputs.variable, member << 32 | variable) - inputs.bounds[member]
-    position = places(feeds.owner << 32 | feeds.variable, bundle[member] << 32 | folding.aggregate[rows])
-    position -= feeds.bounds[bundle[member]]
+    axis = _position_in(inputs, member, variable)
+    position = _position_in(feeds, bundle[member], folding.aggregate[rows])
     bounds = offsets(np.bincount(member))
     leaf, examples = factorize_rows(factorize_records(bounds, axis, position, domain)[0], kind[bundle])
     domains = []
@@ -249,4 +254,9 @@ def _leaves(problem: Problem, folding: Folding, members: Members, bundle: Ints, 
             at, added = tally.columns[position[row]], known.known[domain[row]][1][joint[axis[row]]]
             states[:, at] = tally.folds[position[row]].operation(states[:, at], added)
         domains.append((tally, states))
-    return Leaves(bundle, leaf, factorize_rows(bundle, leaf, members.signatures(problem.factors))[0], domains)
+    return Leaves(
+        bundle,
+        domain=leaf,
+        signature=factorize_rows(bundle, leaf, members.signatures(problem.factors))[0],
+        domains=domains,
+    )

@@ -7,7 +7,7 @@ k is the product of the clique's factors, summed over the variables that are in 
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -20,23 +20,23 @@ from prmkb.inference.problem import Problem
 
 @dataclass(eq=False)
 class Clique:
-    """Variables and factors have the numbers that they have in the problem."""
+    """A clique of one member. Variables and factors have the numbers that they have in the problem."""
 
-    factors: list[int]
-    hubs: set[int]
-    shown: set[int]
-    """Its own variables that something outside the member needs, and that are therefore in its node."""
-    separator: set[int]
-    """The variables that it shares with its parent."""
     maximised: bool
-    children: list["Clique"]
+    factors: list[int] = field(default_factory=list)
+    hubs: set[int] = field(default_factory=set)
+    shown: set[int] = field(default_factory=set)
+    """Its own variables that something outside the member needs, and that are therefore in its node."""
+    separator: set[int] = field(default_factory=set)
+    """The variables that it shares with its parent."""
+    children: list["Clique"] = field(default_factory=list)
 
     @property
     def node(self) -> list[int]:
         return sorted(self.shown.union(*(child.separator for child in self.children)))
 
     def absorbing(self, child: "Clique") -> "Clique":
-        """Return it with a child's factors as its own, and with that child's children."""
+        """Return this clique with a child's factors as its own, and with that child's children."""
         return replace(
             self,
             factors=self.factors + child.factors,
@@ -54,12 +54,12 @@ def cliques_of(problem: Problem, variables: Ints, factors: Ints, shown: Bools) -
     is_own = among(scopes.variable, variables)
     is_maximised = marks(len(sizes), np.flatnonzero(problem.maximised))
     local = scopes.renamed(places(variables, scopes.variable)).where(is_own)
-    order = best_order(sizes[variables], local, marks(len(variables)), 1 * is_maximised[variables]).variables
+    order = best_order(
+        sizes[variables], local, marks(len(variables)), is_maximised[variables].astype(np.int64)
+    ).variables
     rank = dict(zip(variables[order].tolist(), range(len(order)), strict=True))
     own_of, hubs_of = (_sets(scopes.where(chosen)) for chosen in (is_own, ~is_own))
-    waiting = {
-        variable: Clique([], set(), set(), set(), bool(is_maximised[variable]), []) for variable in rank
-    }
+    waiting = {variable: Clique(maximised=bool(is_maximised[variable])) for variable in rank}
     for factor, own, hubs in zip(factors.tolist(), own_of, hubs_of, strict=True):
         home = waiting[min(own, key=rank.__getitem__)]
         home.factors.append(factor)
@@ -67,9 +67,8 @@ def cliques_of(problem: Problem, variables: Ints, factors: Ints, shown: Bools) -
         home.separator |= own
     roots = []
     for variable, clique in waiting.items():
-        clique.separator = clique.separator.union(*(child.separator for child in clique.children)) - {
-            variable
-        }
+        clique.separator.update(*(child.separator for child in clique.children))
+        clique.separator.discard(variable)
         clique.shown = {variable} if shown[variable] else set()
         clique = _merged(clique, sizes)
         if clique.separator:

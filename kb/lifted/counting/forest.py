@@ -6,6 +6,7 @@ one leaf, whose table is the multinomial.
 """
 
 from dataclasses import astuple, dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -70,6 +71,24 @@ class _Equals:
     maximise: bool
 
 
+class _Indexed(NamedTuple):
+    """How two domains add up: the domain of the result, and where the arrays of their `Sum` start in the
+    index."""
+
+    domain: int
+    left: int
+    right: int
+    outcomes: int
+
+
+class _Terms(NamedTuple):
+    """The estimated work of combining some members in either shape, and the states of the result."""
+
+    tree: float
+    chain: float
+    states: float
+
+
 class Forest:
     """The trees of all bundles. The first nodes are the members, and each later one combines earlier ones.
 
@@ -92,8 +111,11 @@ class Forest:
         self.domains = list(leaves.domains)
         self.refusal: Cost | None = None
         self._numbers: dict[tuple[Tally, bytes], int] = {}
-        self._sums: dict[tuple[int, int], tuple[int, int, int, int]] = {}
-        self._index, self._indexed, self._listed = [NO_INTS], 0, 0.0
+        self._sums: dict[tuple[int, int], _Indexed] = {}
+        self._index, self._indexed = [NO_INTS], 0
+        """The arrays of all the `Sum`s, and their total length."""
+        self._listed = 0.0
+        """The pairs of states that have been listed."""
         self._bundle, self._domain = leaves.bundle, leaves.domain
         self._equals: list[_Equals] = []
         chained = self._shapes()
@@ -116,7 +138,7 @@ class Forest:
             chained[number] = 4 * chain < tree
             rows = self._rows[kind == number]
             terms = last * len(states) if alike[kind == number].max() > count / 2 else min(tree, chain)
-            listed = terms * chained[number]
+            listed = terms if chained[number] else 0.0
             seconds = terms * rows.sum() * cost.CONVOLVE * self._runs + listed * cost.LIST_PAIR
             whole += Cost(seconds, 32 * last * rows.sum() + 24 * listed, last * rows.max())
         modest = Cost(
@@ -128,60 +150,75 @@ class Forest:
 
     def _grow(self, chained: Bools) -> None:
         """Choose which nodes are combined, find the domain of each result, and lay out the tables."""
-        entries, wholes = self._with_equals(chained)
-        # A leaf of histograms, or one that is alone, is joined with no members. That merges its equal states.
-        lone = entries[np.bincount(self._bundle[entries])[self._bundle[entries]] == 1]
-        merged = distinct(np.append(wholes, lone))
-        empty = [
-            self._number(self.domains[k][0], self.domains[k][0].start) for k in self._domain[merged].tolist()
-        ]
-        self._empty = self._add(self._bundle[merged], np.array(empty, np.int64))
-        before = len(self._bundle)
-        standing = np.arange(before)
-        standing[merged] = before + np.arange(len(merged))
-        self._left, self._right = merged, self._empty
-        pairs = zip(self._domain[merged].tolist(), empty, strict=True)
-        self._add(self._bundle[merged], np.array([self._join(a, b) for a, b in pairs], np.int64))
+        leaves, equals = self._with_equals(chained)
+        self._pair_off(self._merge_states(leaves, equals), chained)
+        if not self.refusal:
+            self._lay_out(len(leaves))
 
-        entries, bundle = standing[entries], self._bundle[entries]
-        bounds = offsets(np.bincount(bundle))
-        left, right, owner, tops = pairing_kernels.pair_off(
-            bounds, np.where(chained[bundle], places_in_runs(bundle), 0)
-        )
-        one, other = tops.reshape(-1, 2).T
-        ahead = np.append(places_in_runs(owner[::-1])[::-1] * chained[owner], 0 * one)
-        two = np.flatnonzero(other >= 0)
-        one[two], last = len(entries) + len(left) + np.arange(len(two)), one[two]
-        left, right, owner = np.append(left, last), np.append(right, other[two]), np.append(owner, two)
+    def _merge_states(self, leaves: Ints, equals: Ints) -> Ints:
+        """Join each node of equal members, and each leaf that is alone in its bundle, with a node of no
+        members. That merges its equal states. Return the leaves, with the results in place of those nodes."""
+        is_alone = np.bincount(self._bundle[leaves])[self._bundle[leaves]] == 1
+        merged = distinct(np.append(equals, leaves[is_alone]))
+        domains = self._domain[merged].tolist()
+        empty = [self._number(self.domains[k][0], self.domains[k][0].start) for k in domains]
+        self._left = merged
+        self._right = self._add(self._bundle[merged], np.array(empty, np.int64))
+        successor = np.arange(len(self._bundle))
+        results = [self._join(one, other) for one, other in zip(domains, empty, strict=True)]
+        successor[merged] = self._add(self._bundle[merged], np.array(results, np.int64))
+        return successor[leaves]
+
+    def _pair_off(self, leaves: Ints, chained: Bools) -> None:
+        """Add the inner nodes of each bundle's tree over its leaves, and set `roots`."""
+        bundle = self._bundle[leaves]
+        turn = np.where(chained[bundle], places_in_runs(bundle), 0)
+        left, right, owner, tops = pairing_kernels.pair_off(offsets(np.bincount(bundle)), turn)
+        # Pairing leaves each bundle one top or two. A last pair joins those that have two.
+        root, second_top = tops.reshape(-1, 2).T
+        has_two = np.flatnonzero(second_top >= 0)
+        pairs_ahead = np.where(chained[owner], places_in_runs(owner[::-1])[::-1], 0)
+        pairs_ahead = np.append(pairs_ahead, np.zeros_like(has_two))
+        last_pairs = len(leaves) + len(left) + np.arange(len(has_two))
+        left, right = np.append(left, root[has_two]), np.append(right, second_top[has_two])
+        root[has_two] = last_pairs
         domain = pairing_kernels.propagate(
-            self._domain[entries], left, right, lambda pair, a, b: self._join(a, b, int(ahead[pair]))
+            self._domain[leaves], left, right, lambda pair, a, b: self._join(a, b, int(pairs_ahead[pair]))
         )
         if self.refusal:
             return
-        node = np.append(entries, self._add(owner, domain[len(entries) :]))
+        node = np.append(leaves, self._add(np.append(owner, has_two), domain[len(leaves) :]))
         self._left, self._right = np.append(self._left, node[left]), np.append(self._right, node[right])
-        self.roots = node[one]
+        self.roots = node[root]
+
+    def _lay_out(self, leaves: int) -> None:
+        """Find the cost of the trees. If that fits the budget, give each node its place in the buffer, and
+        list the joins for the compiled loop."""
         self.cells = np.array([len(states) for _, states in self.domains])[self._domain]
-        rows, made = self._rows[self._bundle], slice(before, None)
-        self._terms = rows[made] * self.cells[self._left] * self.cells[self._right]
+        rows = self._rows[self._bundle]
+        joined = np.arange(len(self._bundle) - len(self._left), len(self._bundle))
+        self._terms = rows[joined] * self.cells[self._left] * self.cells[self._right]
         cells = dot(rows, self.cells)
-        seconds = (
-            self._listed * cost.LIST_PAIR
-            + (self._terms.sum() * cost.CONVOLVE + cells * cost.LOG_CELL) * self._runs
-        )
+        one_run = self._terms.sum() * cost.CONVOLVE + cells * cost.LOG_CELL
         self.cost = Cost(
-            seconds, 8 * (4 * cells + 2 * self._indexed), float((rows * self.cells).max()), len(entries)
+            seconds=self._listed * cost.LIST_PAIR + one_run * self._runs,
+            bytes=8 * (4 * cells + 2 * self._indexed),
+            largest=float((rows * self.cells).max()),
+            variables=leaves,
         )
         if self._budget.exceeded(self.cost):
             self.refusal = self.cost
             return
         self.starts = offsets(rows.astype(np.int64) * self.cells)
-        at = per_kind(
-            lambda _, a, b: self._sums[a, b][1:], 3, self._domain[self._left], self._domain[self._right]
-        )
-        nodes = np.arange(before, len(self._bundle))
-        columns = self._left, self._right, nodes, rows[made], self._maximise[self._bundle[made]], *at
-        self._joins, self._index = np.column_stack(columns).astype(np.int64), [np.concatenate(self._index)]
+
+        def in_index(_: int, one: int, other: int) -> tuple[int, int, int]:
+            found = self._sums[one, other]
+            return found.left, found.right, found.outcomes
+
+        at = per_kind(in_index, 3, self._domain[self._left], self._domain[self._right])
+        columns = self._left, self._right, joined, rows[joined], self._maximise[self._bundle[joined]], *at
+        self._joins = np.column_stack(columns).astype(np.int64)
+        self._index = [np.concatenate(self._index)]
 
     def _with_equals(self, chained: Bools) -> tuple[Ints, Ints]:
         """Make one node of each set of equal members for which that pays.
@@ -203,7 +240,10 @@ class Forest:
         for number, example in enumerate(candidates[examples].tolist()):
             (tally, states), size = self.domains[leaves.domain[first[example]]], int(sizes[example])
             cells = histogram_count(size, len(states)) * len(states)
-            if not tally.takes_histograms or 4 * cells > min(_terms(tally, states, size)[:2]):
+            if not tally.takes_histograms:
+                continue
+            one_by_one = _terms(tally, states, size)
+            if 4 * cells > min(one_by_one.tree, one_by_one.chain):
                 continue
             if not self._fits(cells):
                 break
@@ -212,7 +252,8 @@ class Forest:
             domain = np.full(len(ours), self._number(tally, tally.of_histograms(counts, states)))
             nodes = self._add(bundle[ours], domain)
             self._equals.append(_Equals(members, nodes, counts, bool(self._maximise[bundle[example]])))
-            alone[members], weight = False, [*weight, sizes[ours]]
+            alone[members] = False
+            weight.append(sizes[ours])
         wholes = np.arange(len(alike), len(self._bundle))
         entries = np.append(np.flatnonzero(alone), wholes)
         return entries[np.lexsort((-np.concatenate(weight)[entries], self._bundle[entries]))], wholes
@@ -241,15 +282,17 @@ class Forest:
             if not found:
                 furthest = left.max(axis=0, keepdims=True) + ahead * right.max(axis=0)
                 grows = tally.adds.all() and (tally.clip(furthest) == furthest).all()
-                later = 2.0 * len(left) * ahead * grows
+                later = 2.0 * len(left) * ahead if grows else 0.0
                 if not self._fits(float(len(left)) * len(right), left.shape[1], later):
                     return one
             found = found or pair_sum(tally, left, right)
             at = self._indexed + offsets(np.array([len(found.left), len(found.right), len(found.outcomes)]))
             self._index += [found.left, found.right, found.outcomes]
-            first, second, third, self._indexed = at.tolist()
-            self._sums[one, other] = self._number(tally, found.states), first, second, third
-        return self._sums[one, other][0]
+            left_at, right_at, outcomes_at, self._indexed = at.tolist()
+            self._sums[one, other] = _Indexed(
+                self._number(tally, found.states), left_at, right_at, outcomes_at
+            )
+        return self._sums[one, other].domain
 
     def _fits(self, pairs: float, columns: int = 1, later: float = 0.0) -> bool:
         """Say whether the budget allows listing so many more `pairs` now, and so many `later`."""
@@ -288,9 +331,9 @@ class Forest:
         tables[: len(members)] = members
         for each in self._equals:
             logs = log_powers(each.counts.astype(float), self._of_first(each, tables))
-            tables[self.places(each.nodes)] = (
-                logs.T + (0 if each.maximise else log_arrangements(each.counts))
-            ).ravel()
+            if not each.maximise:
+                logs = logs + log_arrangements(each.counts)[:, None]
+            tables[self.places(each.nodes)] = logs.T.ravel()
         joins = self._kernel()
         for first, end in progress.track(self._stretches(), "Counting"):
             joins.forward(tables, first, end)
@@ -304,13 +347,12 @@ class Forest:
         for first, end in progress.track(self._stretches()[::-1], "Counting back"):
             joins.backward(tables, adjoints, first, end)
         for each in self._equals:
-            above = adjoints[self.places(each.nodes)].reshape(-1, len(each.counts)) + log_arrangements(
-                each.counts
-            )
+            above = adjoints[self.places(each.nodes)].reshape(-1, len(each.counts))
+            above = above + log_arrangements(each.counts)
             found = power_adjoints(each.counts.astype(float), self._of_first(each, tables), above.T)
             adjoints[self.places(each.members[:, 0])] = found.T.ravel() - np.log(each.members.shape[1])
-            leaders = each.members[:, :1].repeat(each.members.shape[1], axis=1)
-            adjoints[self.places(each.members.ravel())] = adjoints[self.places(leaders.ravel())]
+            firsts = each.members[:, :1].repeat(each.members.shape[1], axis=1)
+            adjoints[self.places(each.members.ravel())] = adjoints[self.places(firsts.ravel())]
         return adjoints[: self.starts[len(self._leaves.bundle)]]
 
     def descend(self, tables: Floats, roots: Ints, rng: Generator | None) -> Ints:
@@ -345,10 +387,11 @@ class Forest:
         return list(zip(cuts, [*cuts[1:], len(self._terms)], strict=True))
 
 
-def _terms(tally: Tally, states: Ints, members: int) -> tuple[float, float, float]:
+def _terms(tally: Tally, states: Ints, members: int) -> _Terms:
     """Estimate the terms of a balanced tree and of a chain over so many members, and the states of the
     root."""
     halves = -(-members // (1 << np.arange(members.bit_length() + 1)))
     reach = tally.reach(states, halves)
     tree = dot(members / halves[:-1], reach[1:] ** 2)
-    return tree, dot(-np.diff(halves), (reach[:-1] + reach[1:]) / 2) * reach[-1], float(reach[0])
+    chain = dot(-np.diff(halves), (reach[:-1] + reach[1:]) / 2) * reach[-1]
+    return _Terms(tree, chain, states=float(reach[0]))

@@ -10,28 +10,24 @@ This is the counting conversion of Milch and others (2008), done for every node 
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from prmkb.base.arrays import (
-    NO_BOOLS,
     NO_INTS,
     Floats,
     Ints,
     among,
-    distinct,
     factorize,
     factorize_rows,
     float_totals,
     marks,
     offsets,
-    owners,
-    places,
     ranges,
 )
-from prmkb.graph.factors import NO_SCOPES, Scopes, Views, finite, rescaled, values_of
+from prmkb.graph.factors import Scopes, Views, finite, rescaled, values_of
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.elimination.variable_elimination import Elimination, plan_elimination
@@ -39,104 +35,18 @@ from prmkb.inference.factorising.aggregate_trees import Folding
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
 from prmkb.inference.settings import Settings
-from prmkb.lifted.counting.cliques import Clique, cliques_of
-from prmkb.lifted.counting.convolution_kernels import pooled
+from prmkb.lifted.counting.clique_tables import Edge, Kernels
+from prmkb.lifted.counting.cliques import cliques_of
 from prmkb.lifted.counting.histograms import histogram_count, histograms
 from prmkb.lifted.counting.interchangeable import Group
+from prmkb.lifted.counting.joint_states import cell_numbers, joint_states
 from prmkb.lifted.counting.tallies import Tally
-from prmkb.lifted.counting.transitions import Transition, row_terms
+from prmkb.lifted.counting.transitions import Transition, assign_moves, row_terms
 
 MAX_STATES = 1 << 12
-"""Of a node or a context."""
+"""The most joint states of a node or of a context."""
 COPIES = 3
 """How often the cells of the tables are in memory at once."""
-
-
-@dataclass(frozen=True, eq=False)
-class _Edge:
-    """One clique of one group."""
-
-    group: Group
-    clique: Clique
-    parent: list[int]
-    """The node of the clique's parent. A root has an empty one."""
-    source: int
-    histogram: int
-    """The new variables that count the parent's node and its own. A root has no source, and so -1."""
-
-    @property
-    def hubs(self) -> list[int]:
-        return sorted(self.clique.hubs)
-
-    def in_members(self, variables: Sequence[int]) -> Ints:
-        """Return the like of some variables of the first member in each member, as a row for each."""
-        return self.group.variables[:, self.group.variables[0].searchsorted(variables)]
-
-    @property
-    def factors(self) -> Ints:
-        """The clique's factors in each member, as a row for each."""
-        return self.group.factors[:, self.group.factors[0].searchsorted(self.clique.factors)]
-
-
-class _Kernels:
-    """The distinct kernels of some edges, computed together by one small elimination."""
-
-    def __init__(self, problem: Problem, edges: Sequence[_Edge]) -> None:
-        factors, sizes = problem.factors, problem.factors.sizes
-        self._gathers: list[Ints] = []
-        """For each kernel, as [c, i, j]: the cell that elimination leaves, or -1 where i and j disagree."""
-        views, kept, own_sizes, cells = list[Views](), list[Scopes](), [NO_INTS], 0
-        for edge in edges:
-            own, node = factors.take(np.array(edge.clique.factors, np.int64)), edge.clique.node
-            axes = np.array([*edge.hubs, *sorted({*edge.clique.separator, *node})], np.int64)
-            variables, first = distinct(np.append(own.scopes.variable, axes)), sum(map(len, own_sizes))
-            views.append(
-                replace(own, scopes=own.scopes.renamed(first + places(variables, own.scopes.variable)))
-            )
-            kept.append(Scopes.repeated(first + places(variables, axes)))
-            own_sizes.append(sizes[variables])
-            gather = _gather(sizes, axes.tolist(), edge.hubs, edge.parent, node)
-            self._gathers.append(np.where(gather < 0, -1, cells + gather))
-            cells += math.prod(sizes[axes].tolist())
-        self._cells, self._kernel_of = cells, owners(np.array(list(map(len, views))))
-        scopes = Scopes.joined([each.scopes for each in views])
-        self._copied = np.concatenate([factors.take(edge.factors[0]).cells() for edge in edges])
-        copies = Views.dense(np.concatenate(own_sizes), scopes).holding(factors.values[self._copied])
-        wanted = problem.is_wanted[np.concatenate([edge.factors[0] for edge in edges])]
-        self._wanted = [factors.take(edge.factors.ravel()) for edge in edges] if wanted.any() else []
-        self._members = [len(edge.group) for edge in edges]
-        nothing = Views.dense(copies.sizes, NO_SCOPES)
-        self.problem = Problem(
-            copies, nothing, 0, Scopes.joined(kept), wanted=wanted if wanted.any() else NO_BOOLS
-        )
-
-    def forward(self, plan: Elimination, values: Floats) -> tuple[list[Floats], Floats]:
-        """Return ln k for each kernel. Also return ln of the constant in each that no kept variable bears
-        on."""
-        solution = plan.collect(values[self._copied])
-        constants = solution.log_z_by(self._kernel_of, len(self._gathers))
-        logs = np.append(solution.log_remainder, -np.inf)
-        return [
-            logs[gather] + constant for gather, constant in zip(self._gathers, constants, strict=True)
-        ], constants
-
-    def backward(self, plan: Elimination, values: Floats, adjoints: list[Floats], gradients: Floats) -> None:
-        """From ln dZ/dk for each kernel, add to the `gradients` by the factors' cells. By symmetry each
-        member gets an equal share."""
-        kernels, constants = self.forward(plan, values)
-        seeds, uses = np.full(self._cells + 1, -np.inf), np.zeros(len(kernels))
-        for k, (gather, adjoint) in enumerate(zip(self._gathers, adjoints, strict=True)):
-            np.logaddexp.at(seeds, gather, adjoint + constants[k])
-            uses[k] = np.exp(adjoint + kernels[k]).sum()
-        weights = Weights(others=uses[self._kernel_of], log_adjoints=seeds[:-1])
-        found, first = plan.solve(values[self._copied], weights).gradients, 0
-        for views, members in zip(self._wanted, self._members, strict=True):
-            cells = views.cells().reshape(members, -1)
-            shares = found[first : first + cells.shape[1]] - math.log(members)
-            np.logaddexp(
-                gradients, pooled(np.tile(shares, members), cells.ravel(), len(gradients)), out=gradients
-            )
-            first += cells.shape[1]
 
 
 class HistogramTrees(Reduction):
@@ -160,7 +70,7 @@ class HistogramTrees(Reduction):
             return TooWide(
                 total, np.array([*widest.hubs, *widest.parent, *widest.clique.node]), at_least=True
             )
-        kernels = _Kernels(problem, [edges[k] for k in first.tolist()])
+        kernels = Kernels(problem, [edges[k] for k in first.tolist()])
         plan = plan_elimination(kernels.problem, replace(settings, engine="numpy"))
         if isinstance(plan, TooWide):
             return replace(plan, variables=NO_INTS)
@@ -169,19 +79,15 @@ class HistogramTrees(Reduction):
         return trees
 
     def __init__(
-        self, problem: Problem, edges: list[_Edge], kind: Ints, kernels: _Kernels, plan: Elimination
+        self, problem: Problem, edges: list[Edge], kind: Ints, kernels: Kernels, plan: Elimination
     ) -> None:
         """Edges of one `kind` have the same kernel, and share one table."""
-        self._problem, self._edges, self._kind, self._kernels, self._plan = (
-            problem,
-            edges,
-            kind,
-            kernels,
-            plan,
-        )
+        self._problem, self._edges, self._kind = problem, edges, kind
+        self._kernels, self._plan = kernels, plan
         self._examples = [edges[k] for k in factorize(kind)[1].tolist()]
         self._transitions: dict[int, Transition] = {}
-        old, groups = problem.factors.sizes, list({id(edge.group): edge.group for edge in edges}.values())
+        old = problem.factors.sizes
+        groups = list(dict.fromkeys(edge.group for edge in edges))
         counts = [histogram_count(len(edge.group), self._states(edge.clique.node)) for edge in edges]
         self._sizes = sizes = np.append(old, np.array(counts, np.int64))
         scopes = _scopes([[*edge.hubs, edge.source, edge.histogram] for edge in edges])
@@ -210,7 +116,16 @@ class HistogramTrees(Reduction):
     def stages(self) -> list[Stage]:
         members = sum(len(edge.group) for edge in self._edges if edge.source < 0)
         cells, variables = int(self._cells.sum()), int(self._is_inside.sum())
-        return [Stage("histograms", "numpy", members, len(self._examples), 0, variables, cells)]
+        return [
+            Stage(
+                "histograms",
+                "numpy",
+                units=members,
+                distinct=len(self._examples),
+                variables=variables,
+                forward_operations=cells,
+            )
+        ]
 
     def blamed(self, refusal: TooWide) -> TooWide:
         """A histogram is named by a variable that it counts."""
@@ -239,15 +154,15 @@ class HistogramTrees(Reduction):
 
     def _column(self, node: list[int], variable: int) -> Ints:
         """Return the state of one variable in each joint state of a node."""
-        return _joint_states(self._problem.factors.sizes, node)[node.index(variable)]
+        return joint_states(self._problem.factors.sizes[node])[node.index(variable)]
 
-    def _histograms(self, edge: _Edge) -> Ints:
+    def _histograms(self, edge: Edge) -> Ints:
         return histograms(len(edge.group), self._states(edge.clique.node))
 
     def _refolded(self, folding: Folding) -> Folding:
         """Let each aggregate read histograms in place of the members."""
         home = {variable: edge for edge in self._edges for variable in edge.clique.shown}
-        added: dict[tuple[int, _Edge], Ints] = {}  # what one member adds, by the joint state of the node
+        added: dict[tuple[int, Edge], Ints] = {}  # what one member adds, by the joint state of the node
         for row in np.flatnonzero(among(folding.input, np.array(list(home), np.int64))).tolist():
             variable, (fold, leaves) = int(folding.input[row]), folding.domains.known[folding.domain[row]]
             key = int(folding.aggregate[row]), home[variable]
@@ -268,17 +183,12 @@ class HistogramTrees(Reduction):
         is_asked = marks(len(self._is_inside), outputs.select(self._is_asked).scopes.variable)
         for edge in self._edges:
             if edge.clique.maximised:
-                needed.update(
-                    [*edge.hubs, edge.histogram]
-                    if edge.source >= 0 or self._all_maximised(edge.hubs)
-                    else [edge.histogram]
-                )
+                needed.add(edge.histogram)
+                if edge.source >= 0 or self._problem.maximised[edge.hubs].all():
+                    needed.update(edge.hubs)
             elif is_asked[edge.in_members(sorted(edge.clique.shown))].any():
                 needed.add(edge.histogram)
         return np.array([each for each in sorted(needed) if self._sizes[each] > 1], np.int64)
-
-    def _all_maximised(self, variables: list[int]) -> bool:
-        return bool(self._problem.maximised[variables].all())
 
     def _transition(self, number: int, kernel: Floats) -> Transition:
         """Return a whole table. It is kept, since the next run mostly has the same kernel."""
@@ -297,7 +207,7 @@ class HistogramTrees(Reduction):
             yield transition.kernel_adjoints(met, rows[met])
 
     def _place_members(
-        self, transitions: list[Transition], edges: list[_Edge], worlds: Ints, rng: Generator | None
+        self, transitions: list[Transition], edges: list[Edge], worlds: Ints, rng: Generator | None
     ) -> None:
         """Given the histograms and the hubs in some `worlds`, give each member its states there, node by
         node.
@@ -309,15 +219,11 @@ class HistogramTrees(Reduction):
             view = self._views.take(np.array([edge.histogram - len(self._is_inside)]))
             rows, results = np.divmod((view.cells_in(worlds) - view.starts)[:, 0], sizes[edge.histogram])
             moves = transition.moves(rows, results, rng)
-            start = np.zeros((len(worlds), len(edge.group)))
-            for variable, column in zip(edge.parent, edge.in_members(edge.parent).T, strict=True):
-                start = start * sizes[variable] + worlds[:, column]
-            order = np.argsort(start + (rng.random(start.shape) / 2 if rng else 0), axis=1, kind="stable")
-            ends = np.broadcast_to(np.arange(moves.shape[2]), moves.shape).ravel().repeat(moves.ravel())
-            end = np.empty(order.shape, np.int64)
-            np.put_along_axis(end, order, ends.reshape(order.shape), axis=1)
+            earlier = [worlds[:, column] for column in edge.in_members(edge.parent).T]
+            start = cell_numbers(earlier, sizes[edge.parent], (len(worlds), len(edge.group)))
+            end = assign_moves(moves, start, rng)
             node = edge.clique.node
-            for states, column in zip(_joint_states(sizes, node), edge.in_members(node).T, strict=True):
+            for states, column in zip(joint_states(sizes[node]), edge.in_members(node).T, strict=True):
                 worlds[:, column] = states[end]
 
     def _answer(self, transitions: list[Transition], solution: Solution) -> None:
@@ -339,9 +245,8 @@ class HistogramTrees(Reduction):
             probs[starts[:-1] + world[0, : len(self._is_inside)]] = 1.0
         for edge in self._edges:
             if edge.histogram in posterior and not edge.clique.maximised:
-                shares = np.einsum("h,hs->s", posterior[edge.histogram], self._histograms(edge)) / len(
-                    edge.group
-                )
+                expected = np.einsum("h,hs->s", posterior[edge.histogram], self._histograms(edge))
+                shares = expected / len(edge.group)
                 for variable in edge.clique.shown:
                     own = float_totals(self._column(edge.clique.node, variable), shares, sizes[variable])
                     probs[starts[edge.in_members([variable])] + np.arange(len(own))] = own
@@ -351,10 +256,10 @@ class HistogramTrees(Reduction):
         ]
 
 
-def _edges(problem: Problem, groups: Sequence[Group]) -> list[_Edge]:
+def _edges(problem: Problem, groups: Sequence[Group]) -> list[Edge]:
     """Return the cliques of all groups, each after its parent. Their histograms are numbered in that
     order."""
-    count, edges = len(problem.factors.sizes), list[_Edge]()
+    count, edges = len(problem.factors.sizes), list[Edge]()
     inputs = problem.uncounted.folding.input if problem.uncounted else NO_INTS
     shown = marks(count, inputs, problem.outputs.scopes.variable, np.flatnonzero(problem.maximised))
     if problem.worlds:
@@ -365,12 +270,12 @@ def _edges(problem: Problem, groups: Sequence[Group]) -> list[_Edge]:
         pending = [(root, list[int](), -1) for root in roots]
         while pending:
             clique, parent, source = pending.pop()
-            edges.append(edge := _Edge(group, clique, parent, source, count + len(edges)))
+            edges.append(edge := Edge(group, clique, parent, source, count + len(edges)))
             pending += [(child, clique.node, edge.histogram) for child in clique.children]
     return edges
 
 
-def _may_maximise(problem: Problem, edges: Sequence[_Edge]) -> bool:
+def _may_maximise(problem: Problem, edges: Sequence[Edge]) -> bool:
     """Say whether the best way between the histograms of a group is the same in all states of the summed
     hubs.
 
@@ -380,37 +285,28 @@ def _may_maximise(problem: Problem, edges: Sequence[_Edge]) -> bool:
     return len(maximised) < 2 or all(problem.maximised[edge.hubs].all() for edge in maximised)
 
 
-def _kinds(problem: Problem, edges: Sequence[_Edge]) -> tuple[Ints, Ints]:
+def _kinds(problem: Problem, edges: Sequence[Edge]) -> tuple[Ints, Ints]:
     """Give edges the same number if they have equal kernels, and any derivatives go to the same cells. Also
     return the first edge of each number."""
     factors, numbers, kinds = problem.factors, dict[Hashable, int](), []
     for edge in edges:
-        own, is_open = (
-            factors.take(edge.factors[0]),
-            (problem.is_varying | problem.is_wanted)[edge.factors[0]],
-        )
+        own = factors.take(edge.factors[0])
+        may_change = (problem.is_varying | problem.is_wanted)[edge.factors[0]]
         variables = [*edge.hubs, *edge.parent, *edge.clique.node, *own.scopes.variable.tolist()]
-        names, first = factorize_rows(np.array(variables, np.int64))
-        lengths = (
-            len(edge.hubs),
-            len(edge.parent),
-            len(edge.clique.node),
-            len(edge.group),
-            edge.clique.maximised,
-        )
-        arrays = (
-            names,
-            factors.sizes[variables][first],
-            own.scopes.bounds,
+        local, first = factorize_rows(np.array(variables, np.int64))
+        shape = len(edge.hubs), len(edge.parent), len(edge.clique.node), len(edge.group)
+        scopes = local, factors.sizes[variables][first], own.scopes.bounds
+        tables = (
             factors.values[own.cells()],
-            is_open,
-            factors.take(edge.factors[:, is_open].ravel()).cells(),
+            may_change,
+            factors.take(edge.factors[:, may_change].ravel()).cells(),
         )
-        kinds.append(numbers.setdefault((*lengths, *(each.tobytes() for each in arrays)), len(numbers)))
+        key = shape, edge.clique.maximised, *(each.tobytes() for each in (*scopes, *tables))
+        kinds.append(numbers.setdefault(key, len(numbers)))
     return factorize(np.array(kinds))
 
 
-def _estimate(problem: Problem, edge: _Edge) -> Cost:
+def _estimate(problem: Problem, edge: Edge) -> Cost:
     """Return the cost of an edge's table."""
     sizes, members = problem.factors.sizes.astype(float), len(edge.group)
     contexts, before, after = (
@@ -423,27 +319,6 @@ def _estimate(problem: Problem, edge: _Edge) -> Cost:
     tables = 1 + before if problem.is_wanted[edge.clique.factors].any() else 1
     seconds = tables * rows * row_terms(members, int(before), int(after)) * cost.SPREAD
     return Cost(seconds + cost.LOG_CELL * cells * problem.runs, 8 * cells * (COPIES + tables), cells)
-
-
-def _joint_states(sizes: Ints, variables: Sequence[int]) -> Ints:
-    """Return a row for each variable, with its state in each joint state of them all."""
-    shape = sizes[list(variables)].tolist()
-    return np.indices(shape).reshape(len(shape), math.prod(shape))
-
-
-def _gather(sizes: Ints, axes: list[int], hubs: list[int], parent: list[int], node: list[int]) -> Ints:
-    """Return the cell of a table over `axes` for each context, state of the parent and state of the node, as
-    [c, i, j]. It is -1 where the two disagree about a variable that is in both."""
-    states: dict[int, Ints] = {}
-    cells = np.zeros([math.prod(sizes[each].tolist()) for each in (hubs, parent, node)], np.int64)
-    agree = np.ones(cells.shape, bool)
-    for axis, variables in enumerate((hubs, parent, node)):
-        shape = [-1 if k == axis else 1 for k in range(3)]
-        for variable, row in zip(variables, _joint_states(sizes, variables), strict=True):
-            agree &= states.setdefault(variable, row.reshape(shape)) == row.reshape(shape)
-    for variable in axes:
-        cells = cells * sizes[variable] + states[variable]
-    return np.where(agree, cells, -1)
 
 
 def _scopes(lists: Sequence[Sequence[int]]) -> Scopes:

@@ -72,7 +72,9 @@ def power_adjoints(exponents: Floats, logs: Floats, adjoints: Floats) -> Floats:
     products, found = products + adjoints, np.empty(logs.shape)
     for x, row in enumerate(logs):
         terms = products - finite(row) + log(exponents[:, x, None])
-        found[x] = log_sum(np.where(zeros == (row == -np.inf), terms, -np.inf))
+        # A term counts if the weight that is taken out was its only zero, or if it has none.
+        own_zeros = np.where(row == -np.inf, 1, 0)
+        found[x] = log_sum(np.where(zeros == own_zeros, terms, -np.inf))
     return found
 
 
@@ -81,7 +83,7 @@ def _without_zeros(exponents: Floats, logs: Floats) -> tuple[Floats, Floats]:
     exponents of those that are."""
     zero = logs == -np.inf
     products = np.einsum("hx,xs->hs", exponents, finite(logs))
-    return products, np.einsum("hx,xs->hs", exponents, 1.0 * zero) if zero.any() else np.zeros((1, 1))
+    return products, np.einsum("hx,xs->hs", exponents, zero.astype(float)) if zero.any() else np.zeros((1, 1))
 
 
 class HistogramFold(Fold):

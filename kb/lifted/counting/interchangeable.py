@@ -16,7 +16,6 @@ from prmkb.base.arrays import (
     float_totals,
     marks,
     offsets,
-    places_in_runs,
 )
 from prmkb.graph.factors import Scopes
 from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Folding
@@ -46,8 +45,8 @@ def find_groups(problem: Problem, instance: Ints, least: int, only_tangled: bool
     members = Members.of(problem, folding, label)
     if not len(members):
         return []
-    edge = members.boundaries.followed_by(members.inputs)
-    bits = float_totals(edge.owner, np.log2(sizes[edge.variable]), len(members))
+    shown = members.boundaries.followed_by(members.inputs)
+    bits = float_totals(shown.owner, np.log2(sizes[shown.variable]), len(members))
     eligible = bits > (MAX_MEMBER_BITS if only_tangled else 0)
     joint = members.of_output[problem.outputs.scopes.lengths > 1]
     eligible[joint[joint >= 0]] = False
@@ -91,23 +90,21 @@ def _by_member(owner: Ints, members: int) -> Scopes:
 def _signatures(problem: Problem, folding: Folding, members: Members) -> Ints:
     """Give members the same number if they are interchangeable."""
     factors, variables = problem.factors, _by_member(members.of_variable, len(members))
-    name = -1 - np.arange(len(factors.sizes))  # a hub is itself, and a member's variable is its position
-    name[variables.variable] = places_in_runs(variables.owner)
+    local = members.local_numbers()
     own = _by_member(members.of_factor, len(members))
     views, varies = factors.take(own.variable), problem.is_varying[own.variable]
     # What varies is alike only if it reads the very same cells.
     strides = np.where(varies[views.scopes.owner], views.strides, 0)
-    axes, _ = factorize_records(views.scopes.bounds, name[views.scopes.variable], strides)
+    axes, _ = factorize_records(views.scopes.bounds, local[views.scopes.variable], strides)
     cells = np.where(varies, views.starts, -1)
     tables, _ = factorize_records(own.bounds, axes, views.kinds()[0], cells, problem.is_wanted[own.variable])
     rows = np.flatnonzero(members.of_variable[folding.input] >= 0)
-    reader, read, member = (
-        folding.aggregate[rows],
-        name[folding.input[rows]],
-        members.of_variable[folding.input[rows]],
-    )
+    reader, read = folding.aggregate[rows], local[folding.input[rows]]
+    member = members.of_variable[folding.input[rows]]
     order = np.lexsort((read, reader, member))
     bounds = offsets(np.bincount(member, minlength=len(members)))
     inputs, _ = factorize_records(bounds, reader[order], read[order], folding.domain[rows][order])
-    maximised = problem.maximised[variables.variable] if len(problem.maximised) else 0 * variables.variable
+    maximised = (
+        problem.maximised[variables.variable] if len(problem.maximised) else np.zeros_like(variables.variable)
+    )
     return factorize_rows(tables, inputs, factorize_records(variables.bounds, maximised)[0])[0]

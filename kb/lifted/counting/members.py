@@ -18,7 +18,9 @@ from prmkb.base.arrays import (
     float_totals,
     marks,
     offsets,
+    pack_pairs,
     places_in_runs,
+    unpack_pairs,
 )
 from prmkb.graph.factors import Scopes, Views
 from prmkb.inference.factorising.aggregate_trees import Folding
@@ -30,8 +32,7 @@ MAX_MEMBER_BITS = 10
 
 def sets(count: int, owner: Ints, items: Ints) -> Scopes:
     """Return for each owner its distinct items, in order. An owner of -1 has none."""
-    keys = distinct((owner << 32 | items)[owner >= 0])
-    return Scopes.of(count, keys >> 32, keys & 0xFFFFFFFF)
+    return Scopes.of(count, *unpack_pairs(distinct(pack_pairs(owner, items)[owner >= 0])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,7 @@ class Members:
     feeds: Scopes
     """The aggregates that read each member."""
     maximised: Bools
+    """Marks the members that have a maximised variable."""
 
     @staticmethod
     def of(problem: Problem, folding: Folding, label: Ints) -> "Members":
@@ -55,23 +57,20 @@ class Members:
         inside = np.flatnonzero(label >= 0)
         member = np.full(len(label), -1)
         member[inside], first = factorize(label[inside])
-        count, homes, touched = len(first), [], []
-        for scopes in (problem.factors.scopes, problem.outputs.scopes):
-            rows = np.flatnonzero((label >= 0)[scopes.variable])
-            homes.append(home := np.full(len(scopes), -1))
-            home[scopes.owner[rows]] = member[scopes.variable[rows]]
-            own = np.flatnonzero(home >= 0)
-            some = scopes.take(own)
-            touched.append((np.where(member[some.variable] < 0, home[own][some.owner], -1), some.variable))
+        count = len(first)
+        of_factor, factor_owner, factor_hubs = _homes(problem.factors.scopes, member)
+        of_output, output_owner, output_hubs = _homes(problem.outputs.scopes, member)
         maximised = member[np.flatnonzero(problem.maximised)]
         return Members(
-            member,
-            homes[0],
-            homes[1],
-            sets(count, *map(np.concatenate, zip(*touched, strict=True))),
-            sets(count, member[folding.input], folding.input),
-            sets(count, member[folding.input], folding.aggregate),
-            marks(count, maximised[maximised >= 0]),
+            of_variable=member,
+            of_factor=of_factor,
+            of_output=of_output,
+            boundaries=sets(
+                count, np.append(factor_owner, output_owner), np.append(factor_hubs, output_hubs)
+            ),
+            inputs=sets(count, member[folding.input], folding.input),
+            feeds=sets(count, member[folding.input], folding.aggregate),
+            maximised=marks(count, maximised[maximised >= 0]),
         )
 
     def __len__(self) -> int:
@@ -87,22 +86,40 @@ class Members:
         label = components(len(self) + aggregates, self.feeds.owner, len(self) + self.feeds.variable)
         return label[: len(self)], label[len(self) :]
 
+    def local_numbers(self) -> Ints:
+        """Number each member's variables by their position in it, and give every other variable a negative
+        number of its own. Like members then have equal scopes."""
+        inside = np.flatnonzero(self.of_variable >= 0)
+        inside = inside[np.argsort(self.of_variable[inside], kind="stable")]
+        local = -1 - np.arange(len(self.of_variable))
+        local[inside] = places_in_runs(self.of_variable[inside])
+        return local
+
     def signatures(self, factors: Views) -> Ints:
         """Give members the same number if they use the same table cells over scopes of the same shape. Their
         tables are then equal, whatever numbers the cells hold."""
-        inside = np.flatnonzero(self.of_variable >= 0)
-        inside = inside[np.argsort(self.of_variable[inside], kind="stable")]
-        name = -1 - np.arange(len(self.of_variable))
-        name[inside] = places_in_runs(self.of_variable[inside])
+        local = self.local_numbers()
         ours = np.flatnonzero(self.of_factor >= 0)
         views = factors.take(ours[np.argsort(self.of_factor[ours], kind="stable")])
         scopes = views.scopes
         axes, _ = factorize_records(
-            scopes.bounds, name[scopes.variable], views.sizes[scopes.variable], views.strides
+            scopes.bounds, local[scopes.variable], views.sizes[scopes.variable], views.strides
         )
         bounds = offsets(np.bincount(self.of_factor[ours], minlength=len(self)))
         tables, _ = factorize_records(bounds, axes, views.starts)
-        return factorize_rows(tables, self.inputs.renamed(name[self.inputs.variable]).kinds()[0])[0]
+        return factorize_rows(tables, self.inputs.renamed(local[self.inputs.variable]).kinds()[0])[0]
+
+
+def _homes(scopes: Scopes, member: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return the member of each scope, or -1. Also return pairs of a member and a hub that its scopes
+    mention, as two columns."""
+    rows = np.flatnonzero(member[scopes.variable] >= 0)
+    home = np.full(len(scopes), -1)
+    home[scopes.owner[rows]] = member[scopes.variable[rows]]
+    own = np.flatnonzero(home >= 0)
+    some = scopes.take(own)
+    is_hub = member[some.variable] < 0
+    return home, home[own][some.owner[is_hub]], some.variable[is_hub]
 
 
 def find_members(problem: Problem, folding: Folding, wide: Bools) -> Members:
@@ -112,7 +129,7 @@ def find_members(problem: Problem, folding: Folding, wide: Bools) -> Members:
     variables are hubs. While the inputs of a part have too many joint states, its variables in the most
     factors become hubs too.
     """
-    sizes, (factors, outputs) = problem.factors.sizes, (problem.factors.scopes, problem.outputs.scopes)
+    sizes, factors, outputs = problem.factors.sizes, problem.factors.scopes, problem.outputs.scopes
     scopes = factors.select(factors.lengths > 1) + outputs.select(outputs.lengths > 1)
     count, inputs = len(sizes), distinct(folding.input)
     hub = marks(count, problem.kept.variable, folding.variable)

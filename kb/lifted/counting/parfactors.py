@@ -1,30 +1,27 @@
 """A factor on every combination of members, as one table over their histograms.
 
-Π over the combinations of w(x) is Π_x w(x) ^ E(x), where E(x) counts the combinations that have the states x.
-That follows from histograms alone (Milch, Zettlemoyer, Kersting, Haimes and Kaelbling, 2008). With k of n
-true, the ordered pairs give w00^((n-k)(n-k-1)) (w01 w10)^(k(n-k)) w11^(k(k-1)).
+    Π over the combinations of w(x) = Π_x w(x) ^ E(x)
 
-The *axes* are the factor's multiple chains. Members that are on the same axes in the same way form a
-*region*, which has one histogram. The largest axis that shares no member with another is not counted: given
-the other histograms, each of its members has a factor of its own.
+E(x) counts the combinations that have the states x, and follows from the histograms of the factor's regions
+(`regions.py`). With k of n true, the ordered pairs give w00^((n-k)(n-k-1)) (w01 w10)^(k(n-k)) w11^(k(k-1)).
+This is due to Milch, Zettlemoyer, Kersting, Haimes and Kaelbling (2008).
+
+The largest axis that shares no member with another is not counted: given the other histograms, each of its
+members has a factor of its own.
 """
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from prmkb.base.arrays import (
     NO_BOOLS,
-    NO_INTS,
     Bools,
     Floats,
     Ints,
     distinct,
-    factorize,
     factorize_records,
     factorize_rows,
     float_totals,
@@ -36,146 +33,16 @@ from prmkb.inference import cost
 from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.factorising.aggregate_trees import Folding
 from prmkb.inference.factorising.factor_graph import Uncounted
-from prmkb.inference.factorising.ground_parfactors import Parfactors
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
 from prmkb.inference.settings import Settings
 from prmkb.lifted.counting.histograms import (
     HistogramFold,
-    histogram_count,
     histograms,
     log_powers,
     power_adjoints,
 )
-
-ABSENT = -1
-
-
-class Region(NamedTuple):
-    """Members that are alike to one ground parfactor."""
-
-    members: int
-    types: Ints
-    """A row for each way that a member can be, with its state on each axis, or ABSENT."""
-    type_of: Ints
-    """The row for each joint state of a member's unobserved variables."""
-
-
-class Regions:
-    """The regions of the ground parfactors of one definition, sorted by parfactor."""
-
-    def __init__(self, given: Parfactors, states: Ints, sizes: Ints) -> None:
-        self.given = given
-        owner, variable, conversion = given.members()
-        present, axes = variable >= 0, np.arange(variable.shape[1])
-        seen = (~present | (states[variable] >= 0)).all(axis=1, keepdims=True)
-        # An axis reads the variable that an earlier one does, or a new one, or else a state that is known.
-        first = (variable[:, :, None] == variable[:, None, :]).argmax(axis=2)
-        reads = np.where(present, np.where(seen, -2 - states[variable], first), ABSENT)
-        self.form, examples = factorize_rows(*reads.T, *conversion.T, *(sizes[variable] * present).T)
-        self.forms = [self._form(reads[k], conversion[k], sizes[variable[k]]) for k in examples.tolist()]
-        self.of_member, heads = factorize(owner << 32 | self.form)
-        self.owner, self.form, self.members = owner[heads], self.form[heads], np.bincount(self.of_member)
-        self.variables = Scopes(np.arange(len(owner) + 1) * len(axes), variable.ravel()).where(
-            (reads == axes).ravel()
-        )
-        """The unobserved ones of each member."""
-        self.axes: Bools = present[heads]
-        self.types = np.array([len(types) for types, _ in self.forms], np.int64)[self.form]
-        self.bounds = offsets(np.bincount(self.owner, minlength=len(given)))
-        kind, first = factorize_rows(self.members, self.types)
-        self.cells = np.array([histogram_count(self.members[k], self.types[k]) for k in first.tolist()])[kind]
-        """How many histograms each has."""
-
-    def _form(self, reads: Ints, conversion: Ints, sizes: Ints) -> tuple[Ints, Ints]:
-        """Return `Region.types` and `Region.type_of` for a member whose axes read in one way.
-
-        reads[a] is the first axis with the same variable as a, or ABSENT, or -2 - s for a known state s.
-        """
-        own = np.flatnonzero(reads == np.arange(len(reads)))
-        joint = np.indices(sizes[own].tolist()).reshape(len(own), math.prod(sizes[own].tolist()))
-        types = np.full((joint.shape[1], len(reads)), ABSENT)
-        for axis in np.flatnonzero(reads != ABSENT).tolist():
-            states = joint[own.searchsorted(reads[axis])] if reads[axis] >= 0 else -2 - reads[axis]
-            types[:, axis] = self.given.converted(states, conversion[axis])
-        type_of, first = factorize_rows(*types.T)
-        return types[first], type_of
-
-    def __getitem__(self, row: int) -> Region:
-        return Region(int(self.members[row]), *self.forms[self.form[row]])
-
-    def uncounted(self, counted: Bools) -> Bools:
-        """Mark the regions that need no histogram, because each member can get a factor of its own.
-
-        For each parfactor those are the regions of one axis: the one with the most histograms, among those
-        that share no member with another, and whose variables are not mostly `counted` anyway.
-        """
-        count, width = len(self.given), self.axes.shape[1]
-        region, axis = np.nonzero(self.axes)
-        cell = self.owner[region] * width + axis
-        barred = self.axes.sum(axis=1) > 1
-        if width > 1:
-            anyway = self.of_member[self.variables.owner[counted[self.variables.variable]]]
-            barred |= 2 * np.bincount(anyway, minlength=len(barred)) > self.members
-        bits = float_totals(cell, np.log(self.cells[region]), count * width)
-        bits[cell[barred[region]]] = 0
-        best = bits.reshape(count, width).argmax(axis=1)
-        has_one = bits.reshape(count, width).max(axis=1) > 0
-        return self.axes[np.arange(len(barred)), best[self.owner]] & has_one[self.owner] & (self.cells > 1)
-
-
-def most_histograms(uncounted: Uncounted, sizes: Ints) -> float:
-    """Return the most histograms of any region, among the parfactors with several axes."""
-    several = [each for each in uncounted.parfactors if each.multiple.sum() > 1]
-    return max((Regions(each, uncounted.states, sizes).cells.max(initial=1) for each in several), default=1.0)
-
-
-def exponents(
-    regions: Sequence[Region], counts: Sequence[Floats], axes: Sequence[int], sizes: Ints
-) -> Floats:
-    """Return E[h, x]: how many combinations of different members have the joint state x on some `axes`, if
-    the regions have the histograms h.
-
-    `counts` has an array for each region, with its types on the last axis; the other axes broadcast, and make
-    h. Combinations that take a member twice are removed by inclusion and exclusion: E = Σ over the partitions
-    of the axes of Π over their blocks B of (-1)^(b-1) (b-1)! N_B. Here b is the size of B, and N_B counts the
-    members that are on all its axes, by their states there.
-    """
-    lead = np.broadcast_shapes((), *(each.shape[:-1] for each in counts))
-    shape = sizes[list(axes)].tolist()
-
-    def together(block: tuple[int, ...]) -> Floats | None:
-        spread, total = [size if axis in block else 1 for axis, size in zip(axes, shape, strict=True)], None
-        for region, count in zip(regions, counts, strict=True):
-            if (region.types[0, list(block)] != ABSENT).all():
-                cell = np.ravel_multi_index(
-                    tuple(region.types[:, list(block)].T), sizes[list(block)].tolist()
-                )
-                found = np.einsum(
-                    "...t,tc->...c", count, 1.0 * (cell[:, None] == np.arange(math.prod(spread)))
-                )
-                found = found.reshape(*count.shape[:-1], *spread)
-                total = found if total is None else total + found
-        return total
-
-    def over(left: tuple[int, ...]) -> Floats:
-        if left not in known:
-            known[left] = np.zeros([1] * len(shape))
-            for others in _subsets(left[1:]):
-                if (members := together((left[0], *others))) is not None:
-                    sign = (-1) ** len(others) * math.factorial(len(others))
-                    known[left] = known[left] + sign * members * over(
-                        tuple(k for k in left[1:] if k not in others)
-                    )
-        return known[left]
-
-    known: dict[tuple[int, ...], Floats] = {(): np.ones([1] * len(shape))}
-    return np.broadcast_to(over(tuple(axes)), (*lead, *shape)).reshape(math.prod(lead), -1)
-
-
-def _subsets(items: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    for mask in range(1 << len(items)):
-        yield tuple(item for k, item in enumerate(items) if mask >> k & 1)
+from prmkb.lifted.counting.regions import Region, Regions, exponents
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +51,19 @@ class _Power:
 
     exponents: Floats
     cells: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class _Added:
+    """Some new factors, each of which is a table of powers."""
+
+    scopes: Scopes
+    power: Ints
+    """The number of each factor's table."""
+    owner: Ints
+    """A factor of the problem in the same component."""
+    source: Ints
+    """The parfactor that it comes from. It varies if that does."""
 
 
 class Powered(Reduction):
@@ -198,14 +78,8 @@ class Powered(Reduction):
         self._powers: list[_Power] = []
         self._folds: dict[int, int] = {}
         self._problem, self._maximised = problem, [NO_BOOLS]
-        self._scopes, self._power, self._owner, self._source = list[Scopes](), [NO_INTS], [NO_INTS], [NO_INTS]
         self._joints: list[tuple[Factors, Ints]] = []
-        self._homes = np.full(len(self._sizes), -1)
-        scopes = problem.factors.scopes
-        self._homes[scopes.variable[::-1]] = scopes.owner[::-1]
-        self._homes[scopes.variable[scopes.bounds[1:][scopes.lengths > 0] - 1]] = np.flatnonzero(
-            scopes.lengths
-        )
+        """Factors that give members with several variables one for their type, and the anchor of each."""
         self.refusal: TooWide | None = None
         self._members = self._regions = 0
         every = [Regions(each, states, self._sizes) for each in given]
@@ -217,23 +91,29 @@ class Powered(Reduction):
             self._estimate(regions, uncounted, problem.runs)
         if self.refusal:
             return
-        for regions, uncounted in zip(every, apart, strict=True):
-            self._add(regions, uncounted)
-
-        power, owner, source = map(np.concatenate, (self._power, self._owner, self._source))
-        scopes = Scopes.joined(self._scopes)
-        del self._scopes, self._power, self._owner, self._source, self._homes, every, regions
+        homes = _homes(problem.factors)
+        added = [
+            some
+            for each, uncounted in zip(every, apart, strict=True)
+            for some in self._add(each, uncounted, homes)
+        ]
+        scopes = Scopes.joined([each.scopes for each in added])
+        power = np.concatenate([each.power for each in added])
+        owner = np.concatenate([each.owner for each in added])
+        source = np.concatenate([each.source for each in added])
+        del added, homes, every, regions  # they are as large as the population
         self._cells = np.array([len(each.exponents) * each.cells.shape[1] for each in self._powers], np.int64)
-        self._uses, first = factorize_rows(power, source)
-        self._uses, self._used, self._anchors = np.bincount(self._uses), power[first], source[first]
+        use, first = factorize_rows(power, source)
+        self._used, self._anchors, self._uses = power[first], source[first], np.bincount(use)
+        """Each table of powers that a parfactor uses, that parfactor, and how often."""
         states = np.append(states, np.full(len(self._sizes) - len(states), -1))
         tables = Views.dense(self._sizes, scopes, offsets(self._cells)[power]).given(states)
         values = self._tables(problem.factors.values)[0]
         smaller = problem.extended(
             tables.holding(values),
-            problem.is_varying[source],
-            problem.is_wanted[source],
-            np.concatenate(self._maximised),
+            varying=problem.is_varying[source],
+            wanted=problem.is_wanted[source],
+            maximised=np.concatenate(self._maximised),
         )
         self._wanted = marks(len(self._powers), power[problem.is_wanted[source]])
         for joint, _ in self._joints:
@@ -254,7 +134,9 @@ class Powered(Reduction):
         budget."""
         given, width = regions.given, regions.axes.shape[1]
         rows = np.exp(
-            float_totals(regions.owner, np.log(regions.cells) * ~uncounted, len(given)).clip(max=600)
+            float_totals(regions.owner, np.where(uncounted, 0, np.log(regions.cells)), len(given)).clip(
+                max=600
+            )
         )
         _, first = factorize_rows(rows, given.start)
         joint, cells = math.prod(given.shape[given.multiple].tolist()), math.prod(given.shape.tolist())
@@ -267,8 +149,8 @@ class Powered(Reduction):
             blamed = self.refusal.variables if self.refusal else given.variable[rows.argmax(), None]
             self.refusal = TooWide(self.cost, blamed, at_least=True)
 
-    def _add(self, regions: Regions, uncounted: Bools) -> None:
-        """Add the factors for one definition: for each parfactor a table over its histograms and single
+    def _add(self, regions: Regions, uncounted: Bools, homes: Ints) -> list[_Added]:
+        """Return the factors for one definition: for each parfactor a table over its histograms and single
         chains, and for each `uncounted` member a table over those and its own variable. Equal tables are made
         once."""
         given, counted = regions.given, ~uncounted & (regions.cells > 1)
@@ -278,6 +160,7 @@ class Powered(Reduction):
             singles
         )
         known = ~uncounted & ~counted
+        # Parfactors with one context have equal tables.
         context, _ = factorize_rows(
             factorize_records(
                 offsets(counted)[regions.bounds], regions.form[counted], regions.members[counted]
@@ -288,6 +171,8 @@ class Powered(Reduction):
         )
 
         def power(parfactor: int, own: Region | None) -> int:
+            """Add the table of a parfactor, or that of one member of an uncounted region, and return its
+            number."""
             rows = [k for k in range(*regions.bounds[parfactor : parfactor + 2]) if not uncounted[k]]
             parts = [regions[k] for k in rows]
             every = [histograms(part.members, len(part.types)).astype(float) for part in parts]
@@ -306,12 +191,8 @@ class Powered(Reduction):
             return len(self._powers) - 1
 
         _, first = factorize_rows(context)
-        self._note(
-            shared,
-            np.array([power(k, None) for k in first.tolist()], np.int64)[context],
-            given.factor,
-            given.factor,
-        )
+        of_context = np.array([power(k, None) for k in first.tolist()], np.int64)
+        whole = _Added(shared, of_context[context], owner=given.factor, source=given.factor)
         apart = np.flatnonzero(uncounted)
         kind, first = factorize_rows(context[regions.owner[apart]], regions.form[apart])
         number = np.zeros(len(uncounted), np.int64)
@@ -320,21 +201,9 @@ class Powered(Reduction):
         )[kind]
         ours = uncounted[regions.of_member]
         region, own = regions.of_member[ours], regions.variables.select(ours)
-        source, home = given.factor[regions.owner[region]], self._homes[own.variable]
-        self._note(
-            shared.take(regions.owner[region]).followed_by(own),
-            number[region],
-            np.where(home < 0, source, home),
-            source,
-        )
-
-    def _note(self, scopes: Scopes, power: Ints, owner: Ints, source: Ints) -> None:
-        """Add factors over some scopes, each with the number of its table of powers. Its scale goes in the
-        name of its `owner`, and it varies if its `source`, the parfactor, does."""
-        self._scopes.append(scopes)
-        self._power.append(power)
-        self._owner.append(owner)
-        self._source.append(source)
+        source, home = given.factor[regions.owner[region]], homes[own.variable]
+        scopes = shared.take(regions.owner[region]).followed_by(own)
+        return [whole, _Added(scopes, number[region], owner=np.where(home < 0, source, home), source=source)]
 
     def _count(self, regions: Regions, counted: Bools) -> Ints:
         """Add an aggregate for the histogram of each of some regions, and return their variables."""
@@ -357,9 +226,8 @@ class Powered(Reduction):
                 self._joints.append(
                     (table.holding(np.eye(len(types))[type_of].ravel()), anchor[region[ours]])
                 )
-            leaves[number] = domains.number(
-                fold, domains.folds[fold].leaves[slice(None) if len(ours) else type_of]
-            )
+            by_type = domains.folds[fold].leaves
+            leaves[number] = domains.number(fold, by_type if len(ours) else by_type[type_of])
             constants[number] = domains.number(fold, domains.folds[fold].start[None])
         read = Scopes(own.bounds[offsets(regions.members[counted])], own.variable)
         variables = self._variables(regions.cells[counted].astype(np.int64), read)
@@ -383,7 +251,15 @@ class Powered(Reduction):
         return np.arange(len(self._sizes) - len(sizes), len(self._sizes))
 
     def stages(self) -> list[Stage]:
-        return [Stage("parfactors", "numpy", self._members, self._regions, 0, 0, int(self._cells.sum()))]
+        return [
+            Stage(
+                "parfactors",
+                "numpy",
+                units=self._members,
+                distinct=self._regions,
+                forward_operations=int(self._cells.sum()),
+            )
+        ]
 
     def _tables(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the joined tables of powers, each divided by its largest cell, and ln of each divisor."""
@@ -407,3 +283,14 @@ class Powered(Reduction):
             found = power_adjoints(each.exponents, logs_of(values[each.cells]), adjoints)
             np.logaddexp.at(solution.gradients, each.cells, found)
         return solution
+
+
+def _homes(factors: Views) -> Ints:
+    """Return for each variable a factor that has it, or -1. That is its own table if it has one, in which it
+    comes last."""
+    scopes = factors.scopes
+    homes = np.full(len(factors.sizes), -1)
+    homes[scopes.variable[::-1]] = scopes.owner[::-1]
+    with_variables = np.flatnonzero(scopes.lengths)
+    homes[scopes.variable[scopes.bounds[with_variables + 1] - 1]] = with_variables
+    return homes

@@ -10,6 +10,7 @@ mixture of fields.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -23,7 +24,7 @@ from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.factorising.factor_graph import Uncounted
 from prmkb.inference.problem import Problem, Solution, Weights, widest_margin
 from prmkb.inference.program import Program
-from prmkb.lifted.counting.parfactors import Region, Regions, exponents
+from prmkb.lifted.counting.regions import Region, Regions, exponents
 
 MAX_STARTS, MAX_ITERATIONS, TOLERANCE = 12, 60, 1e-3
 LOG_FLOOR = -20.0
@@ -57,7 +58,7 @@ class _Ground:
         w."""
         found, zero = self.combinations(counts), logs == -np.inf
         terms = np.einsum("wx,xs,ws->w", found, finite(logs), counts[-1])
-        return np.where(np.einsum("wx,xs,ws->w", found, 1.0 * zero, counts[-1]) > 0, -np.inf, terms)
+        return np.where(np.einsum("wx,xs,ws->w", found, zero.astype(float), counts[-1]) > 0, -np.inf, terms)
 
     def fields(self, counts: Sequence[Floats], logs: Floats) -> list[Floats]:
         """Return each region's field: by type, the log weight of a world in which one member has that type
@@ -69,6 +70,67 @@ class _Ground:
             field = self.log_weights(rows, logs)
             found.append(field - field.max())
         return found
+
+
+class _Iteration(NamedTuple):
+    """Some fields, with the expected histograms and the solution of the network that has them."""
+
+    fields: list[Floats]
+    counts: list[Floats]
+    solution: Solution
+
+
+class _Sums:
+    """Running sums of the worlds' weights w, and of their squares. A component's are relative to its largest
+    w."""
+
+    def __init__(self, components: int, component_of_cell: Ints) -> None:
+        self._of_cell = component_of_cell
+        self.worlds = 0
+        self.log_peak = np.full(components, -np.inf)
+        self.weights, self._squares = np.zeros((2, components))
+        self._cell_weights, self._cell_squares = np.zeros((2, len(component_of_cell)))
+
+    def add(self, log_weights: Floats, cells: Ints, component_of_output: Ints) -> tuple[Floats, Floats]:
+        """Add worlds with these weights, as [component, world], in which the outputs have these `cells`, as
+        [output, world]. Return their relative weights, and the factor by which the earlier ones have
+        shrunk."""
+        peak = np.maximum(self.log_peak, log_weights.max(axis=1))
+        shrink = np.exp(self.log_peak - finite(peak))
+        weights = np.exp(log_weights - finite(peak)[:, None])
+        self.log_peak = peak
+        self.worlds += log_weights.shape[1]
+        for power, totals, by_cell in (
+            (1, self.weights, self._cell_weights),
+            (2, self._squares, self._cell_squares),
+        ):
+            totals *= shrink**power
+            totals += (weights**power).sum(axis=1)
+            by_cell *= shrink[self._of_cell] ** power
+            by_cell += float_totals(
+                cells.ravel(), (weights**power)[component_of_output].ravel(), len(by_cell)
+            )
+        return weights, shrink
+
+    @property
+    def log_z(self) -> Floats:
+        """ln of each component's mean weight."""
+        return self.log_peak + log(self.weights / self.worlds)
+
+    @property
+    def probs(self) -> Floats:
+        """The weighted share of the worlds that have each cell."""
+        return self._cell_weights / self.weights[self._of_cell].clip(min=1)
+
+    @property
+    def margins(self) -> Floats:
+        """Three standard errors of each share p, where the variance is Σ w² (1[x] - p)² / (Σ w)², plus 4 over
+        the effective number of worlds, (Σ w)² / Σ w²."""
+        probs, weights, squares = self.probs, self.weights[self._of_cell], self._squares[self._of_cell]
+        effective = weights**2 / squares
+        variance = (self._cell_squares * (1 - 2 * probs) + probs**2 * squares).clip(min=0) / weights**2
+        margins = np.where(effective < MIN_EFFECTIVE, 1.0, 3 * np.sqrt(variance) + 4 / effective)
+        return np.minimum(margins, widest_margin(probs))
 
 
 class Reweighted(Program):
@@ -103,8 +165,8 @@ class Reweighted(Program):
         aggregates = replace(uncounted, parfactors=[]) if len(uncounted.folding) else None
         tangent = replace(problem, wanted=NO_BOOLS, runs=1, worlds=0, uncounted=aggregates).extended(
             fields.holding(np.ones(self._starts[-1] + 1)),
-            True,
-            True,
+            varying=True,
+            wanted=True,
         )
         tangent.factors.starts[anchors] = len(tangent.factors.values) - 1
         self._label(tangent.factors, uncounted)
@@ -158,7 +220,7 @@ class Reweighted(Program):
         paths = [self._settle(values, logs, start) for start in progress.track(range(-1, starts), "Settling")]
         if self._maximises:
             return self._best([step for path in paths for step in path], logs)
-        return self._sample(values, logs, [path[-1][0] for path in paths], weights or Weights())
+        return self._sample(values, logs, [path[-1].fields for path in paths], weights or Weights())
 
     def draw(self, values: Floats, count: int, rng: Generator) -> Solution:
         return self.solve(values)
@@ -172,41 +234,44 @@ class Reweighted(Program):
         bounds = offsets(np.bincount(self._home)).tolist()
         return [counts[bounds[k] : bounds[k + 1]] for k in range(len(self._ground))]
 
-    def _settle(
-        self, values: Floats, logs: list[Floats], start: int
-    ) -> list[tuple[list[Floats], list[Floats], Solution]]:
+    def _settle(self, values: Floats, logs: list[Floats], start: int) -> list[_Iteration]:
         """Iterate fields and expected histograms to a fixed point, with smaller steps while they do not
         converge.
 
-        At first all members have the type `start`, or for -1 there are no fields. Return the fields,
-        histograms and solution of the last iteration, and under a maximum those of every one.
+        At first all members have the type `start`, or for -1 there are no fields. Return the last iteration,
+        or under a maximum every one.
         """
         counts = [
             region.members * np.eye(len(region.types))[start % len(region.types)] for region in self._regions
         ]
-        path, rate, before = list[tuple[list[Floats], list[Floats], Solution]](), 1.0, math.inf
+        path: list[_Iteration] = []
+        rate, last_change = 1.0, math.inf
         for iteration in range(MAX_ITERATIONS):
             parts = zip(self._ground, self._by_parfactor(counts), logs, strict=True)
-            fields = [
-                field * (start >= 0 or iteration > 0)
-                for each, own, table in parts
-                for field in each.fields(own, table)
-            ]
-            solution = self._expecting.solve(tangent := self._tangent(values, fields))
+            fields = [field for each, own, table in parts for field in each.fields(own, table)]
+            if start < 0 and iteration == 0:
+                fields = [np.zeros(len(field)) for field in fields]
+            tangent = self._tangent(values, fields)
+            solution = self._expecting.solve(tangent)
             met = np.exp(
                 solution.gradients[len(values) : len(tangent) - 1] + logs_of(tangent[len(values) : -1])
             )
             found = [
                 float_totals(region.type_of, met[first:][: len(region.type_of)], len(region.types))
                 if len(region.types) > 1
-                else np.full(1, 1.0 * region.members)
+                else np.full(1, float(region.members))
                 for region, first in zip(self._regions, self._starts, strict=False)
             ]
-            path = [*path[: len(path) * self._maximises], (fields, found, solution)]
+            if not self._maximises:
+                path.clear()
+            path.append(_Iteration(fields, found, solution))
             change = max(float(np.abs(new - old).max()) for new, old in zip(found, counts, strict=True))
             if solution.impossible or (change < TOLERANCE and iteration):
                 break
-            rate, before = rate / 2 if change > 0.98 * before else rate, change if iteration else math.inf
+            if change > 0.98 * last_change:
+                rate /= 2
+            if iteration > 0:
+                last_change = change
             counts = [old + rate * (new - old) for new, old in zip(found, counts, strict=True)]
         return path
 
@@ -225,11 +290,11 @@ class Reweighted(Program):
             found[self._of_factor[self._ground[home].factor]] += np.einsum("wt,t->w", count, field)
         return found - solution.log_z_by(self._of_factor[self._origin], self._components)[:, None]
 
-    def _best(self, steps: list[tuple[list[Floats], list[Floats], Solution]], logs: list[Floats]) -> Solution:
+    def _best(self, steps: list[_Iteration], logs: list[Floats]) -> Solution:
         """Return the best of the worlds that the iterations found under a maximum, judged by the true
         parfactors."""
-        if steps[0][2].impossible:
-            return self._answer(np.full(self._components, -np.inf), steps[0][2].beliefs)
+        if steps[0].solution.impossible:
+            return self._answer(np.full(self._components, -np.inf), steps[0].solution.beliefs)
         scores = []
         for fields, found, solution in steps:
             counts = [count.round()[None] for count in found]
@@ -237,7 +302,7 @@ class Reweighted(Program):
                 (self._log_weights(counts, logs) - self._log_chances(counts, fields, solution))[:, 0]
             )
         best = int(np.argmax(np.sum(scores, axis=1)))
-        return self._answer(_possible(scores[best]), steps[best][2].beliefs)
+        return self._answer(_possible(scores[best]), steps[best].solution.beliefs)
 
     def _answer(self, log_z: Floats, beliefs: Floats) -> Solution:
         owners = np.full(self._components, -1)
@@ -263,13 +328,21 @@ class Reweighted(Program):
             chances = np.array([self._log_chances(counts, *each) for each in zip(modes, solved, strict=True)])
             yield draws, counts, self._log_weights(counts, logs) - log_sum(chances) + math.log(len(modes))
 
+    def _resample(self, chosen: Ints, draws: Ints, weight: Floats, totals: Floats, rng: Generator) -> None:
+        """Replace each of the `chosen` worlds by one of some new `draws`, with the chance that those have
+        among the `totals` of all the weights so far. Each component is resampled apart."""
+        for home in np.flatnonzero(weight.any(axis=1)).tolist():
+            ours, total = np.flatnonzero(self._of_variable == home), weight[home].sum()
+            replaced = np.flatnonzero(rng.random(self._worlds) * totals[home] < total)
+            taken = rng.choice(len(draws), len(replaced), p=weight[home] / total)
+            chosen[np.ix_(replaced, ours)] = draws[np.ix_(taken, ours)]
+
     def _sample(
         self, values: Floats, logs: list[Floats], modes: list[list[Floats]], weights: Weights
     ) -> Solution:
         """Estimate Z as the mean weight w of the worlds, and each probability p as a weighted share of them.
 
-        Its margin is three standard errors, where the variance is Σ w² (1[x] - p)² / (Σ w)², plus 4 over the
-        effective number of worlds, (Σ w)² / Σ w². Worlds that are asked for are resampled by their weights.
+        Worlds that are asked for are resampled by their weights.
         """
         problem, rng = self._problem, np.random.default_rng(self._seed)
         if (first := self._expecting.solve(self._tangent(values, modes[0]))).impossible:
@@ -282,18 +355,11 @@ class Reweighted(Program):
         of_output = self._of_variable[outputs.scopes.variable[outputs.scopes.bounds[:-1]]]
         of_cell = np.zeros(problem.output_cells, np.int64)
         of_cell[outputs.cells()] = of_output.repeat(outputs.scopes.cells(outputs.sizes))
-        peak, worlds = np.full(self._components, -np.inf), 0
-        totals, sums = np.zeros((2, self._components)), np.zeros((2, problem.output_cells))
-        met = np.zeros((self._components, len(values) * bool(wanted.any())))
+        sums = _Sums(self._components, of_cell)
+        met = np.zeros((self._components, len(values) if wanted.any() else 0))
         chosen = np.zeros((self._worlds, len(self._of_variable)), np.int64)
         for draws, counts, log_weights in self._weighed(values, logs, modes):
-            before, peak, worlds = peak, np.maximum(peak, log_weights.max(axis=1)), worlds + len(draws)
-            shrink, weight = np.exp(before - finite(peak)), np.exp(log_weights - finite(peak)[:, None])
-            cells = outputs.cells_in(draws).T.ravel()
-            for k in (0, 1):  # the sums of the weights, and of their squares
-                totals[k] = totals[k] * shrink ** (k + 1) + (weight ** (k + 1)).sum(axis=1)
-                sums[k] *= shrink[of_cell] ** (k + 1)
-                sums[k] += float_totals(cells, (weight ** (k + 1))[of_output].ravel(), len(of_cell))
+            weight, shrink = sums.add(log_weights, outputs.cells_in(draws).T, of_output)
             if met.size:
                 met *= shrink[:, None]
                 cells = (tables.cells_in(draws) + of_table * len(values)).T.ravel()
@@ -301,30 +367,23 @@ class Reweighted(Program):
                 for each, own in zip(self._ground, self._by_parfactor(counts), strict=True):
                     home = self._of_factor[each.factor]
                     found = np.einsum("w,wx,ws->xs", weight[home], each.combinations(own), own[-1])
-                    np.add.at(met[home], each.cells, found * wanted[each.factor])
-            for home in np.flatnonzero(weight.any(axis=1) & bool(self._worlds)).tolist():
-                ours, total = np.flatnonzero(self._of_variable == home), weight[home].sum()
-                fresh = np.flatnonzero(rng.random(self._worlds) * totals[0, home] < total)
-                chosen[np.ix_(fresh, ours)] = draws[
-                    np.ix_(rng.choice(len(draws), len(fresh), p=weight[home] / total), ours)
-                ]
-        solution = self._answer(
-            _possible(peak + log(totals[0] / worlds)), sums[0] / totals[0, of_cell].clip(min=1)
-        )
-        probs, effective = solution.beliefs, (totals[0] ** 2 / totals[1])[of_cell]
-        variance = (sums[1] * (1 - 2 * probs) + probs**2 * totals[1, of_cell]).clip(min=0) / totals[
-            0, of_cell
-        ] ** 2
-        margins = np.where(effective < MIN_EFFECTIVE, 1.0, 3 * np.sqrt(variance) + 4 / effective)
-        solution.margins, solution.draws = np.minimum(margins, widest_margin(probs)), chosen
+                    if wanted[each.factor]:
+                        np.add.at(met[home], each.cells, found)
+            if self._worlds:
+                self._resample(chosen, draws, weight, sums.weights, rng)
+        solution = self._answer(_possible(sums.log_z), sums.probs)
+        solution.margins, solution.draws = sums.margins, chosen
         if met.size:
             times = np.zeros(self._components)
             times[self._of_factor] = weights.others
-            solution.gradients = log(np.einsum("c,cv->v", times / totals[0], met)) - finite(logs_of(values))
+            solution.gradients = log(np.einsum("c,cv->v", times / sums.weights, met)) - finite(
+                logs_of(values)
+            )
         return solution
 
 
 def _ground(uncounted: Uncounted, sizes: Ints) -> Iterator[_Ground]:
+    """Yield each ground parfactor with its regions."""
     for given in uncounted.parfactors:
         regions, (singles, casts) = Regions(given, uncounted.states, sizes), given.singles()
         order = np.argsort(regions.of_member, kind="stable")

@@ -54,7 +54,8 @@ class Tally:
         steps = np.gcd.reduce(leaves - low, axis=0).clip(min=1)
         times = np.where(self.adds, members[:, None], 1)
         extents = np.abs(self.clip(times * high) - self.clip(times * low)) / steps + 1
-        rank = np.linalg.matrix_rank(1.0 * (leaves - leaves[0])[:, self.adds]) if self.adds.any() else 0
+        rank = np.linalg.matrix_rank((leaves - leaves[0])[:, self.adds]) if self.adds.any() else 0
+        # Sums fill a box with as many sides as the leaves have independent directions.
         longest = -np.sort(-extents[:, self.adds], axis=1)[:, :rank]
         box = np.exp((np.log(longest).sum(axis=1) + np.log(extents[:, ~self.adds]).sum(axis=1)).clip(max=300))
         return np.minimum(box, [histogram_count(count, len(leaves)) for count in members.tolist()])

@@ -25,7 +25,8 @@ from prmkb.lifted.counting.histograms import (
 BLOCK_TERMS, BLOCK_CELLS = 1 << 27, 1 << 22
 """So many terms are summed, or cells held, at a time."""
 FAN_OUT, MIN_SHARED_MEMBERS = 4, 50
-"""See `Transition._rows`."""
+"""With at least so many members, neighbouring rows share a product, in runs that shrink by the factor
+FAN_OUT."""
 
 
 def row_terms(members: int, before: int, after: int) -> float:
@@ -79,7 +80,7 @@ class Transition:
             shifted[:, numbers_of(every[reached] - arrival)] = adjoints[:, reached]
             for i, counts in enumerate(self._before[number].T):
                 by_row = pull(positions, np.arange(len(positions)), self._less_one(i, positions), shifted)
-                found[:, i, j] = pooled(by_row + log(1.0 * counts), context, len(found))
+                found[:, i, j] = pooled(by_row + log(counts.astype(float)), context, len(found))
         return found
 
     def moves(self, rows: Ints, results: Ints, rng: Generator | None) -> Ints:
@@ -92,8 +93,10 @@ class Transition:
         known, which = np.unique(rows, return_inverse=True)
         counts, left = self._before[known % len(self._before)], every[results]
         found = np.zeros((len(rows), *self.kernel.shape[1:]), np.int64)
-        for i in states[:0:-1].tolist():
-            own, earlier = (self._rows(known, -counts * dropped) for dropped in (states != i, states >= i))
+        for i in range(len(states) - 1, 0, -1):
+            # The tables for just the members in state i, and for just those in the states before it.
+            own = self._rows(known, np.where(states == i, 0, -counts))
+            earlier = self._rows(known, np.where(states < i, 0, -counts))
             choices = np.tile(every, (len(rows), 1, 1))
             choices[:, :, 0] = counts[which, i, None] - every[:, 1:].sum(axis=1)
             case, choice = np.nonzero(((choices >= 0) & (choices <= left[:, None])).all(axis=2))

@@ -1,8 +1,8 @@
 """Pattern discovery: Algorithm 5 of Torti, Gonzales and Wuillemin, on what class-level elimination leaves.
 
 Where the paper estimates a dynamic class from its compound, we estimate each embedding's saving from its
-factors. So the boundary, the evidence and the sizes of slots all count, and the costs are those of real
-plans.
+factors. So the boundary, the evidence and the sizes of multiple slots all count, and the costs are those of
+real plans.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, float_totals
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, float_totals, pack_pairs, unpack_pairs
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.inference import cost
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph
@@ -24,7 +24,7 @@ FREE_EMBEDDINGS = 20_000
 """So many are tried whatever they can save. Beyond them, and the first level, the search must pay."""
 MAX_EMBEDDINGS = 1_000_000
 MAX_PATTERNS = 2_000
-"""On each level."""
+"""The most patterns that are tried on each level."""
 PATIENCE = 2
 """How many edges in a row may add nothing."""
 
@@ -35,13 +35,18 @@ class Matches:
 
     instances: Scopes
     node: Ints
-    """Of the search tree."""
+    """Each match's node of the search tree."""
     gain: Floats
     relief: Floats
+    """As in `Savings`."""
 
     def __add__(self, other: "Matches") -> "Matches":
-        pairs = ((getattr(self, name), getattr(other, name)) for name in ("node", "gain", "relief"))
-        return Matches(self.instances + other.instances, *map(np.concatenate, pairs))
+        return Matches(
+            self.instances + other.instances,
+            np.append(self.node, other.node),
+            np.append(self.gain, other.gain),
+            np.append(self.relief, other.relief),
+        )
 
     def select(self, chosen: Bools) -> "Matches":
         return Matches(
@@ -72,11 +77,17 @@ def discover(labelled: Labelled, graph: BoundaryGraph) -> Matches:
 
 
 class _Search:
+    """The search through the patterns, a level at a time, with the matches that it has `found`."""
+
     def __init__(self, labelled: Labelled, tree: SearchTree) -> None:
         self.labelled, self.tree, self.found = labelled, tree, NO_MATCHES
         self.promise = {0: 0.0}
         """The mean gain of each node's embeddings."""
-        self._idle, self._spent, self._savable = {0: 0}, 0, savable(labelled)
+        self._idle = {0: 0}
+        """For each node, how many edges in a row have gained nothing."""
+        self._spent = 0
+        """The embeddings that have been tried."""
+        self._savable = savable(labelled)
         self._sets, self._gains = NO_SCOPES, np.zeros(0)
         """Each set of instances whose saving is estimated, with its gain."""
 
@@ -146,6 +157,8 @@ def _estimate(labelled: Labelled, node: Ints, candidates: Scopes) -> tuple[Float
         float_totals(parts.unit, each[parts.signature], len(node)) for each in (savings.gain, savings.relief)
     )
     members = parts.members.where((savings.gain > 0)[parts.signature][parts.members.owner])
-    used = distinct(parts.unit[members.owner] << 32 | labelled.instance[members.variable]) >> 32
+    used, _ = unpack_pairs(
+        distinct(pack_pairs(parts.unit[members.owner], labelled.instance[members.variable]))
+    )
     useful = np.bincount(used, minlength=len(node)) == candidates.lengths
     return gain, Matches(candidates, node, gain, relief).select(useful)

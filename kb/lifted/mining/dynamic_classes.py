@@ -29,25 +29,25 @@ def dynamic_classes(
     inside = match[arcs.child] == match[arcs.parent]
     edges = arcs[inside & (position[arcs.child] != position[arcs.parent])]
     outer = distinct(arcs.parent[~inside])
-    rows = np.vstack(
+    # Each edge and each boundary variable is a row. Matches with the same sorted rows are of one class.
+    edge_rows = np.column_stack(
         [
-            np.column_stack(
-                [
-                    match[edges.child],
-                    position[edges.child],
-                    position[edges.parent],
-                    edges.chain,
-                    attribute[edges.parent],
-                ]
-            ),
-            np.column_stack([match[outer], 0 * outer, position[outer], 0 * outer, attribute[outer]]),
+            match[edges.child],
+            position[edges.child],
+            position[edges.parent],
+            edges.chain,
+            attribute[edges.parent],
         ]
     )
+    none = np.zeros_like(outer)
+    boundary_rows = np.column_stack([match[outer], none, position[outer], none, attribute[outer]])
+    rows = np.vstack([edge_rows, boundary_rows])
     owner, *columns = rows[np.lexsort(rows.T[::-1])].T
     kind, examples = factorize_records(offsets(np.bincount(owner, minlength=len(matches))), *columns)
 
     def class_of(variable: int) -> str:
-        """The gates of some rules count as an instance of their own."""
+        """Return the name of a variable's class. The gates of some rules count as an instance of their
+        own."""
         return catalog.attribute_class[attribute[variable]] or "Rules"
 
     def member(variable: int) -> str:
@@ -57,14 +57,12 @@ def dynamic_classes(
         links, boundary = edges[match[edges.child] == example], outer[match[outer] == example]
         members = {position[v]: class_of(v) for v in (*links.child, *links.parent)}
         ends = zip(links.child, catalog.chain_route[links.chain], links.parent, strict=True)
+        written = {f"{member(child)}.{slots or 'rule'} = {member(parent)}" for child, slots, parent in ends}
+        read = {f"{member(v)}.{catalog.attribute_name[attribute[v]]}" for v in boundary}
         return DynamicClass(
-            tuple(members[k] for k in sorted(members)),
-            tuple(
-                sorted(
-                    {f"{member(child)}.{route or 'rule'} = {member(parent)}" for child, route, parent in ends}
-                )
-            ),
-            tuple(sorted({f"{member(v)}.{catalog.attribute_name[attribute[v]]}" for v in boundary})),
+            classes=tuple(members[k] for k in sorted(members)),
+            edges=tuple(sorted(written)),
+            boundary=tuple(sorted(read)),
         )
 
     edges, outer = edges[among(match[edges.child], examples)], outer[among(match[outer], examples)]

@@ -17,6 +17,8 @@ MAX_INSTANCES = 6
 
 @dataclass(frozen=True)
 class Node:
+    """A pattern, with its parent in the search tree and the number of its embeddings."""
+
     code: Code
     parent: int
     embeddings: int
@@ -45,11 +47,9 @@ class SearchTree:
         while level := level - {0}:
             needed |= level
             level = {self.nodes[node].parent for node in level}
+        last_edges = {k: self.nodes[k].code[-1] for k in needed}
         rows = [
-            (k, node.parent, edge.source, edge.target, edge.label)
-            for k in needed
-            for node in [self.nodes[k]]
-            for edge in node.code[-1:]
+            (k, self.nodes[k].parent, edge.source, edge.target, edge.label) for k, edge in last_edges.items()
         ]
         steps = dict(zip(("node", "parent", "source", "target", "label"), np.array(rows).T, strict=True))
         node, opens, instance = self._database.columns(
@@ -67,6 +67,7 @@ class SearchTree:
 
 
 def _may_follow(code: Code, edge: Edge) -> bool:
+    """Say whether an edge is a rightmost extension of a code, and keeps the pattern small enough."""
     path = rightmost_path(code) or [0]
     if edge.target > path[-1]:
         return edge.target < MAX_INSTANCES

@@ -9,7 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, components, distinct, factorize, float_totals, marks, noise
+from prmkb.base.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    components,
+    distinct,
+    factorize,
+    float_totals,
+    marks,
+    noise,
+    pack_pairs,
+    unpack_pairs,
+)
 
 LEVELS_PER_DOUBLING = 16
 """Scores on one level count as equal, so that slowly rising ones do not wait for each other."""
@@ -123,7 +135,7 @@ def _swaps(matches: _Matches, chosen: Bools) -> Bools:
     match, member = matches.rows(bids > 0)
     apart = _Matches.of(match, centre[match] * matches.members + member, bids)
     entering = apart.disjoint(apart.scores())
-    gains = float_totals(centre, bids * entering, count) - matches.weights * (1 + 1e-9)
+    gains = float_totals(centre, np.where(entering, bids, 0.0), count) - matches.weights * (1 + 1e-9)
     match, member = matches.rows(entering)
     made = _Matches(centre[match], member, gains, matches.members).disjoint(gains)
     return entering & made[centre]
@@ -137,8 +149,7 @@ def _bids(matches: _Matches, chosen: Bools) -> tuple[Ints, Floats]:
     holder[member] = match
     rival = holder[matches.member]
     blocked = np.flatnonzero((rival >= 0) & (rival != matches.match))
-    pairs = distinct(matches.match[blocked] << 32 | rival[blocked])
-    match, rival = pairs >> 32, pairs & 0xFFFFFFFF
+    match, rival = unpack_pairs(distinct(pack_pairs(matches.match[blocked], rival[blocked])))
 
     cost, heaviest = weights[rival], np.zeros(count)
     np.maximum.at(heaviest, match, cost)
@@ -166,6 +177,8 @@ def _best_of(matches: _Matches, trials: int) -> Bools:
         components(count + matches.members, matches.match, count + matches.member)[:count]
     )
     sums = float_totals(
-        (part + copy * len(first)).ravel(), (chosen * matches.weights).ravel(), trials * len(first)
+        (part + copy * len(first)).ravel(),
+        np.where(chosen, matches.weights, 0.0).ravel(),
+        trials * len(first),
     )
     return chosen[sums.reshape(trials, -1).argmax(axis=0)[part], np.arange(count)]

@@ -42,10 +42,8 @@ from prmkb.temporal.plates.gradients import PlateGradients
 from prmkb.temporal.plates.plate import Phase, Plate
 from prmkb.temporal.plates.readings import Readings
 from prmkb.temporal.plates.sampling import UNKNOWN, PlateSampler
-from prmkb.temporal.taming import Taming, contraction, margin_of, tame_logs
+from prmkb.temporal.taming import LARGE_BOUND, Taming, contraction, margin_of, tame_logs
 
-LARGE_BOUND = 600
-"""A bound from here on says nothing, and is left as it is lest it overflow."""
 Job = Literal["forward", "transition", "answer"]
 
 
