@@ -171,11 +171,8 @@ class Structured(Reduction):
             tables, peaks = rescaled(solution.log_remainder, cells)
             scales = peaks + solution.log_z_by(self._examples.group, len(cells))
             joined = np.insert(tables, offsets(cells)[1:], scales)
-            self._tables.update(
-                zip(
-                    (self.keys[k] for k in self._new), np.split(joined, offsets(cells + 1)[1:-1]), strict=True
-                )
-            )
+            keys = [self.keys[k] for k in self._new]
+            self._tables.update(zip(keys, np.split(joined, offsets(cells + 1)[1:-1]), strict=True))
         if isinstance(self._conditionals, Elimination):
             each = np.split(log(self._conditionals.solve(values).beliefs), self._conditional_starts[1:])
             self._tables.update(zip((self.question_keys[k] for k in self._unknown), each, strict=True))

@@ -20,6 +20,8 @@ MAX_PARTS, MAX_SHARED = 4, 8
 
 @dataclass(frozen=True)
 class CompositeReference:
+    """Some `columns` that together name rows of another table by its `key`."""
+
     columns: list[Column]
     key: list[Column]
     dangling: int
@@ -42,7 +44,8 @@ def composite_references(
             if is_reverse or not (shared := _shared(target, source)):
                 continue
             least = NAMED_SHARE if found.keys[target] else SURE_SHARE
-            for key in [found.keys[target]] if found.keys[target] else _unique_sets(rows, list(shared)):
+            keys = [found.keys[target]] if found.keys[target] else _unique_sets(rows, list(shared))
+            for key in keys:
                 if not all(column in shared for column in key):
                     continue
                 columns = [shared[column] for column in key]
@@ -88,7 +91,7 @@ def _can_be_part(column: Column) -> bool:
 
 
 class _Rows:
-    """Tables are read again when they are first needed, since a profile keeps no rows."""
+    """The rows of the tables. A profile keeps none, so each table is read again when it is first needed."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

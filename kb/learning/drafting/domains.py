@@ -26,13 +26,18 @@ MAX_LEVELS, MIN_LEVEL_ROWS = 12, 5
 
 @dataclass(frozen=True)
 class Domain:
+    """What a column becomes."""
+
     type: str | None
-    """As the model spells it, or None for a property."""
+    """The type as the model spells it, or None for a property."""
     detail: str
+    """What the account of the draft says about it."""
     doubt: str | None = None
 
 
 class _Bin(NamedTuple):
+    """A range of a column's numbers, with its rows, and those of them that are at either end."""
+
     low: float
     high: float
     rows: int
@@ -41,7 +46,7 @@ class _Bin(NamedTuple):
 
 
 def bins_for(rows: int) -> int:
-    """More rows can fill more bins: 3 for a hundred, 5 for a thousand, and 10 at most."""
+    """Return how many bins so many rows can fill: 3 for a hundred, 5 for a thousand, and 10 at most."""
     return min(max(round(2 * math.log10(rows)) - 1, 3), 10)
 
 
@@ -91,7 +96,10 @@ def _without_type(column: Column) -> Domain | None:
 
 
 def _has_bracketed_numbers(column: Column) -> bool:
-    """To take these for blanks would drop the negative numbers alone. A few such as `(1)` may be labels."""
+    """Say whether a column has negative numbers as accountants write them.
+
+    To take these for blanks would drop the negative numbers alone. A few such as `(1)` may be labels.
+    """
     contents = column.contents
     if not contents.bracketed or contents.bracketed + contents.numbers < NUMERIC_SHARE * contents.filled:
         return False
@@ -99,7 +107,7 @@ def _has_bracketed_numbers(column: Column) -> bool:
 
 
 def _measures(column: Column) -> bool:
-    """Say whether its cells are amounts. Codes may be numbers too, but their order means nothing."""
+    """Say whether a column's cells are amounts. Codes may be numbers too, but their order means nothing."""
     contents = column.contents
     if contents.has_numerals and contents.different <= MAX_LEVELS:  # as 1, 2, 3 and 4+ are
         return False
@@ -110,7 +118,7 @@ def _measures(column: Column) -> bool:
 
 
 def _bins_wanted(column: Column) -> int:
-    """Return 0 where each number gets a bin of its own, as months and hours do in a large table."""
+    """Return how many bins a column gets, or 0 for one for each number, as months and hours may have."""
     contents, bins = column.contents, bins_for(column.contents.numbers)
     few = max(bins, min(math.sqrt(contents.numbers) / 2, MAX_OWN_BINS)) if contents.whole else bins
     return 0 if contents.different_numbers <= few else bins
@@ -175,7 +183,8 @@ def _of_labels(column: Column, counts: dict[str, int]) -> Domain:
         return Domain(
             None, f"{contents.different:,} different values", doubt if too_many and repeats >= 3 else None
         )
-    labels, detail = sorted(kept, key=_natural), f"{len(kept)} label" + "s" * (len(kept) > 1)
+    labels = sorted(kept, key=_natural)
+    detail = f"{len(kept)} labels" if len(kept) > 1 else f"{len(kept)} label"
     if covered < contents.filled:
         labels = [*(label for label in labels if label.casefold() != OTHER), OTHER]
         detail += f", and `{OTHER}` for the rarest {contents.filled - covered:,} rows"
@@ -183,7 +192,7 @@ def _of_labels(column: Column, counts: dict[str, int]) -> Domain:
 
 
 def _doubt_na(column: Column, labels: Iterable[str]) -> str | None:
-    """Among codes such as EU and SA, the word NA may be one too."""
+    """Return a doubt about the word NA among codes such as EU and SA, where it may be one too."""
     is_named = "NA" in column.table.sources[0].missing
     if column.contents.has_na and not is_named and all(re.fullmatch(r"[A-Z]{2,5}", text) for text in labels):
         return "has NA, which counts as blank: if it is a label, add it to the type and load the table again"
@@ -191,6 +200,6 @@ def _doubt_na(column: Column, labels: Iterable[str]) -> str | None:
 
 
 def _natural(text: str) -> list[Any]:
-    """Sort `A2` before `A10`."""
+    """Return a key that sorts `A2` before `A10`."""
     parts = re.split(r"([0-9]{1,18})", text.casefold())
     return [int(part) if k % 2 else part for k, part in enumerate(parts)]

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from anyascii import anyascii
 
@@ -26,7 +27,7 @@ from prmkb.store.tables.shaping import OTHER_ID
 CLASS_WORDS = {*RESERVED.split("|"), "boolean", "static", "factor", "decision", "utility"}
 MEMBER_WORDS = {"dependson", "prev"}
 FATES = {"unset": "are left unset", "create": "get new instances", "refuse": "are refused"}
-"""Of the rows with a dangling reference."""
+"""What becomes of the rows with a dangling reference."""
 WIDTH = 110
 HEADING = """\
 // A draft: a class for each table, and no arcs yet. `{ ? }` is a table that `prmkb fit` learns.
@@ -41,7 +42,18 @@ class _Member:
     remark: str
 
 
+class _Decision(NamedTuple):
+    """What a column becomes."""
+
+    role: str
+    detail: str
+    kind: str | None = None
+    """The type or the class of its member, if it becomes one."""
+
+
 class Draft:
+    """A model for some tables, with the account of each column and the doubts that remain."""
+
     def __init__(
         self,
         database: Database,
@@ -83,7 +95,7 @@ class Draft:
         self.columns: list[DraftedColumn] = []
         self.classes: dict[str, str] = {}
         self.tables: list[NamedTable] = []
-        """Each under the name of what it holds."""
+        """The tables to load, each under the name of its class or slot."""
         for table in self._kept:
             self._add_class(table)
         for reference in composites:
@@ -121,7 +133,8 @@ class Draft:
             if kind:
                 name, body = self._name(column), "" if role == "slot" else " { ? }"
                 self._members[table][name] = _Member(f"{kind} {name}{body};", detail)
-                self._shown |= {name: column.name} if name not in (column.name, OTHER_ID) else {}
+                if name not in (column.name, OTHER_ID):
+                    self._shown[name] = column.name
             elif role == "property" and (
                 column.contents.ids or column.name != f"column{table.columns.index(column) + 1}"
             ):
@@ -130,19 +143,19 @@ class Draft:
         self._conventions |= {(cls, "properties"): properties, (cls, "unlisted"): "keep"}
         self._conventions[cls, "missing"] = list(table.sources[0].missing)
 
-    def _decided(self, column: Column) -> tuple[str, str, str | None]:
-        """Return a column's role, the details, and the type or class of the member that it becomes."""
+    def _decided(self, column: Column) -> _Decision:
         if reference := self._relations.references.get(column):
             target = self._classes[reference.key.table]
-            return "slot", self._naming([reference.key], reference.dangling), target
+            return _Decision("slot", self._naming([reference.key], reference.dangling), target)
         if (domain := self._domains.get(column)) is None:
-            return "key", "", None
+            return _Decision("key", "")
         if domain.doubt and column not in self._in_composites:
             self.unsure.append(f"{column} {domain.doubt}")
         if not domain.type:
-            return "property", domain.detail, None
+            return _Decision("property", domain.detail)
         blank = 1 - column.contents.filled / column.table.rows
-        return "attribute", domain.detail + (f"; {_percent(blank)} blank" if blank else ""), domain.type
+        detail = f"{domain.detail}; {_percent(blank)} blank" if blank else domain.detail
+        return _Decision("attribute", detail, domain.type)
 
     def _naming(self, key: list[Column], dangling: int) -> str:
         """Describe a slot."""
@@ -155,10 +168,8 @@ class Draft:
 
     def _add_composite(self, reference: CompositeReference) -> None:
         table, target = reference.columns[0].table, self._classes[reference.key[0].table]
-        (name,), detail = (
-            _aliases([target], self._taken(table)),
-            self._naming(reference.key, reference.dangling),
-        )
+        (name,) = _aliases([target], self._taken(table))
+        detail = self._naming(reference.key, reference.dangling)
         self._members[table][name] = _Member(f"{target} {name};", detail)
         self._conventions[f"{self._classes[table]}.{name}", "columns"] = [c.name for c in reference.columns]
         self.columns.append(DraftedColumn(table.name, _listed(reference.columns), "slot", detail))
@@ -167,7 +178,8 @@ class Draft:
         owner, target = self._relations.links[table]
         members, cls = self._members[owner.key.table], self._classes[owner.key.table]
         name, taken = self._name(target.column), self._taken(owner.key.table)
-        name = name if name not in taken else _aliases([table.name], taken)[0]
+        if name in taken:
+            (name,) = _aliases([table.name], taken)
         detail = f"{table.rows:,} links, from the table {table.name}"
         members[name] = _Member(f"{self._classes[target.key.table]}[] {name};", detail)
         subject = f"{cls}.{name}"
@@ -197,6 +209,7 @@ class Draft:
 
 
 def _given(tables: Sequence[Profile], keys: Mapping[str, list[str]]) -> dict[Profile, list[Column]]:
+    """Return the columns of the keys that the user has named."""
     by_name = dict(zip(_aliases([table.name for table in tables], CLASS_WORDS), tables, strict=True))
     by_name |= {table.name: table for table in tables}
     found: dict[Profile, list[Column]] = {}
@@ -229,7 +242,8 @@ def _aliases(names: Sequence[str], reserved: Iterable[str]) -> list[str]:
             alias = stem = stem if stem[:1].isalpha() else f"x{stem}"
             number = 1
             while alias.casefold() in taken:
-                alias = f"{stem}_{(number := number + 1)}"
+                number += 1
+                alias = f"{stem}_{number}"
             taken.add(alias.casefold())
         found.append(alias)
     return found
@@ -240,7 +254,9 @@ def _listed(columns: Iterable[Column]) -> str:
 
 
 def _percent(share: float) -> str:
-    return "under 1%" if share < 0.005 else "over 99%" if share > 0.995 else f"{share:.0%}"
+    if share < 0.005:
+        return "under 1%"
+    return "over 99%" if share > 0.995 else f"{share:.0%}"
 
 
 def _comment(text: str, indent: str) -> str:
@@ -254,8 +270,8 @@ def _declared(member: _Member) -> str:
     if len(line := f"  {member.declaration:<52}  // {printable(member.remark)}\n") <= WIDTH:
         return line
     lines = ["  "]
-    for piece in re.findall(r'(?:"[^"]*"|[^",])+(?:, |$)', member.declaration):
-        if len(lines[-1]) + len(piece) > WIDTH and lines[-1].strip():
+    for part in re.findall(r'(?:"[^"]*"|[^",])+(?:, |$)', member.declaration):
+        if len(lines[-1]) + len(part) > WIDTH and lines[-1].strip():
             lines.append("    ")
-        lines[-1] += piece
+        lines[-1] += part
     return _comment(member.remark, "  ") + "".join(f"{line.rstrip()}\n" for line in lines)

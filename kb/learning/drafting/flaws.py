@@ -6,7 +6,7 @@ import numpy as np
 
 from prmkb.errors import PrmkbError
 from prmkb.learning.drafting.profiles import Column, Profile, read_rows
-from prmkb.learning.drafting.references import Reference, Relations, is_own_id, looks_like_ids, merit
+from prmkb.learning.drafting.references import Merit, Reference, Relations, is_own_id, looks_like_ids, merit
 from prmkb.store.file.database import Database
 
 OWN_SHARE, SHARED_SHARE = 0.05, 0.02
@@ -19,14 +19,14 @@ def refuse_flawed_key(database: Database, found: Relations, table: Profile) -> N
     key = found.keys[table]
     if len(key) > 1 or any(each.key in key and each.is_named for each in found.references.values()):
         return
-    rival = merit(key[0]) if key and key[0] not in found.references else 0
+    rival = merit(key[0]) if key and key[0] not in found.references else Merit.NONE
     for column in table.columns:
         if column.is_unique or column in found.references or column.contents.ids < 2:
             continue
-        if rival < 4 and any(each.key is column and _needs_it(each) for each in found.to_flawed):
+        if rival < Merit.OWN_ID and any(each.key is column and _needs_it(each) for each in found.to_flawed):
             raise _flaw(database, column)
         if (
-            rival < 3
+            rival < Merit.FIRST_ID_LIKE
             and is_own_id(column)
             and (_is_slip(column, OWN_SHARE) or _rows_repeat(database, column))
         ):
@@ -47,7 +47,7 @@ def _is_slip(column: Column, share: float) -> bool:
 
 
 def _rows_repeat(database: Database, column: Column) -> bool:
-    """Say whether its ids repeat only since whole rows do, as in a file that was pasted twice."""
+    """Say whether a column's ids repeat only since whole rows do, as in a file that was pasted twice."""
     read_rows(database, column.table.sources, "drafted_row")
     return database.count("draft/different_rows") == column.contents.ids
 

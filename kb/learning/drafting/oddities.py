@@ -11,7 +11,7 @@ from prmkb.store.file.database import Database
 
 SHOWN_WORDS = 3
 MAX_SPIKES = 2
-"""At each end of the range, as -999 and -998 are."""
+"""So many numbers at each end of the range may stand for blanks, as -999 and -998 do."""
 FAR = 3
 """A spike lies so many times the range of the other numbers away. For one such as 999, once will do."""
 MANY_NUMBERS = 10
@@ -34,7 +34,8 @@ def stray_words(database: Database, columns: Sequence[Column], taken_for_numbers
     for column in mixed:
         contents = column.contents
         shown = listing([repr(text[:20]) for (text,) in words[column.number]])
-        shown += " and others" if contents.words > SHOWN_WORDS else ""
+        if contents.words > SHOWN_WORDS:
+            shown += " and others"
         found = (
             f"{column} has {shown} among its numbers, in {contents.filled - contents.numbers:,} of its rows"
         )
@@ -83,9 +84,9 @@ def _lone_negative(extremes: list[_Counted], different: int) -> list[_Counted]:
     """Return a repeated -1, -9 or -99 below many numbers, none of which is negative."""
     (lowest, rows), (second, _) = extremes[:2]
     is_code = lowest == -1 or _is_all_nines(lowest)
-    return (
-        [(lowest, rows)] if is_code and rows > 1 and lowest < 0 <= second and different > MANY_NUMBERS else []
-    )
+    if is_code and rows > 1 and lowest < 0 <= second and different > MANY_NUMBERS:
+        return [(lowest, rows)]
+    return []
 
 
 def _is_all_nines(number: float) -> bool:

@@ -29,6 +29,8 @@ _DATED = re.compile(r"(.*?[^\W\d_].*?)[\W_]+(\d\d?[\W_]){0,2}(19|20)\d\d(\d\d)*(
 
 @dataclass(frozen=True)
 class Contents:
+    """A summary of the cells of one column."""
+
     filled: int = 0
     """The rows that are not blank."""
     different: int = 0
@@ -56,7 +58,7 @@ class Contents:
     one_length: bool = False
     length: float = 0.0
     spaces: float = 0.0
-    """In a cell, on average."""
+    """The mean number of spaces in a cell."""
     counts_rows: bool = False
 
     @property
@@ -90,6 +92,8 @@ class Column:
 
 @dataclass(eq=False)
 class Profile:
+    """A summary of one table, which may come in several files."""
+
     sources: list[NamedTable]
     name: str
     rows: int
@@ -131,7 +135,7 @@ def profiles(database: Database, tables: Sequence[NamedTable]) -> list[Profile]:
 
 class Read(NamedTuple):
     names: list[str]
-    """Of the cells."""
+    """The name of each cell of a row."""
     places: list[Callable[[int], Location]]
     """For each source, where a row is."""
 
@@ -171,7 +175,7 @@ def by_column(
 
 
 def _name_of(table: NamedTable) -> str:
-    """A name that comes from a file loses its date, so that tomorrow's file has the same.
+    """Return a table's name. One that comes from a file loses its date, so that tomorrow's has the same.
 
     A workbook's only sheet is named for its file, if it still has the name that it was made with.
     """

@@ -6,6 +6,7 @@ that counts from one, so for them the names must agree too, or the ranges.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 import numpy as np
 
@@ -23,7 +24,7 @@ MEASURES |= {"year", "month", "week", "day", "hour", "minute", "years", "months"
 MAX_KEYS = 4
 """So many columns of a table are tried as its key."""
 NAMED_SHARE, SURE_SHARE, UNNAMED_SHARE = 0.25, 0.8, 0.7
-"""Of a column's rows, the least that the key must have."""
+"""The least share of a column's rows that the key must have, by how much the names agree."""
 NEARLY_UNIQUE = 0.8
 """A column with so many different ids for each row may be a key that has a few faults."""
 
@@ -36,7 +37,7 @@ class Reference:
     column: Column
     key: Column
     rows: int
-    """Those that name a row of the key's table."""
+    """The rows that name a row of the key's table."""
     texts: int
 
     @property
@@ -93,7 +94,8 @@ class Reference:
         own, key = self.column.contents, self.key.contents
         marks_roots = own.low < key.low
         has_roots = marks_roots or own.filled < self.column.table.rows
-        return has_roots and own.different_numbers - self.texts <= int(marks_roots)
+        strangers = own.different_numbers - self.texts
+        return has_roots and strangers <= (1 if marks_roots else 0)
 
     @property
     def is_likely(self) -> bool:
@@ -122,7 +124,7 @@ class Reference:
 
 
 def _counts_up(key: Column) -> bool:
-    """Say whether it holds a good part of all the numbers in its range."""
+    """Say whether a key holds a good part of all the numbers in its range."""
     contents = key.contents
     return contents.numeric and key.table.rows >= 0.3 * (contents.high - contents.low + 1)
 
@@ -132,7 +134,8 @@ def _singular(word: str) -> set[str]:
 
 
 def _is_named_for(own: list[str], table: list[str]) -> bool:
-    """`home_team_id` and `teamid` are named for `teams`, and so is `team` for `dim_team`."""
+    """Say whether the words of a column name a table: `home_team_id` and `teamid` name `teams`, and `team`
+    names `dim_team`."""
     stem = own[:-1] if len(own) > 1 and own[-1] in ID_WORDS else own
     tails = {"".join(stem[k:]) for k in range(len(stem))}
     tails |= {tail.removesuffix("id") for tail in tails}
@@ -141,7 +144,8 @@ def _is_named_for(own: list[str], table: list[str]) -> bool:
 
 
 def _names_table(column: Column, table: Profile) -> bool:
-    """`truth` is named for its own table `duck_truth`, and so not for `dog_truth` as well."""
+    """Say whether a column is named for a table. `truth` in `duck_truth` is named for its own table, and so
+    not for `dog_truth` as well."""
     own, words = words_of(column.name), words_of(table.name)
     if not _is_named_for(own, words):
         return False
@@ -155,7 +159,7 @@ def _names_whole_table(column: Column, table: Profile) -> bool:
 
 
 def is_own_id(column: Column) -> bool:
-    """Say whether it is called `id`, or is named as `loan_id`, `loanid` and `loan_no` are in `loans`."""
+    """Say whether a column is called `id`, or is named as `loan_id` and `loan_no` are in `loans`."""
     words = words_of(column.name)
     if words == ["id"]:
         return True
@@ -168,7 +172,7 @@ def looks_like_ids(column: Column) -> bool:
 
 
 def counts_rows(column: Column) -> bool:
-    """Say whether it is the index that pandas or R write, which starts again in tomorrow's file."""
+    """Say whether a column is the index that pandas or R write, which starts again in tomorrow's file."""
     name = "".join(words_of(column.name))
     return (
         name in ROW_COUNTERS
@@ -184,29 +188,47 @@ def _is_first(column: Column) -> bool:
     return column is columns[1 if has_index else 0]
 
 
-def merit(column: Column) -> int:
-    """Return how much a unique column looks like a key by itself. At 0, only a reference can tell."""
+class Merit(IntEnum):
+    """How much a unique column looks like a key by itself."""
+
+    NONE = 0
+    """Only a reference to it can tell."""
+    TEXT = 1
+    """It holds texts that could be ids."""
+    ID_LIKE = 2
+    """Its name ends in a word such as `id` or `code`."""
+    FIRST_ID_LIKE = 3
+    """It has such a name, and is the table's first column."""
+    OWN_ID = 4
+    """It is named for its table, as `loan_id` is in `loans`."""
+    ID = 5
+    """It is called `id`."""
+
+
+def merit(column: Column) -> Merit:
     words, contents, table = words_of(column.name), column.contents, column.table
-    is_own = is_own_id(column) or (_names_table(column, table) and not contents.numeric)
     if words == ["id"]:
-        return 5
+        return Merit.ID
     if (contents.is_prose or contents.has_units or contents.ambiguous) and not looks_like_ids(column):
-        return 0
-    if is_own:
-        return 4
-    is_first = _is_first(column)
-    if looks_like_ids(column) and (is_first or table.rows >= 20):
-        return 3 if is_first else 2
-    return int(
-        not contents.numeric
-        and (is_first or (table.rows >= 20 and not contents.spaces and not contents.dates))
-    )
+        return Merit.NONE
+    if is_own_id(column) or (_names_table(column, table) and not contents.numeric):
+        return Merit.OWN_ID
+    is_first, has_many_rows = _is_first(column), table.rows >= 20
+    if looks_like_ids(column) and is_first:
+        return Merit.FIRST_ID_LIKE
+    if looks_like_ids(column) and has_many_rows:
+        return Merit.ID_LIKE
+    if not contents.numeric and (is_first or (has_many_rows and not contents.spaces and not contents.dates)):
+        return Merit.TEXT
+    return Merit.NONE
 
 
 @dataclass
 class Relations:
+    """The keys of some tables, and the references between them."""
+
     keys: dict[Profile, list[Column]] = field(default_factory=dict)
-    """With no column, the rows are numbered."""
+    """The key of each table. Where it has no column, the rows are numbered."""
     references: dict[Column, Reference] = field(default_factory=dict)
     links: dict[Profile, tuple[Reference, Reference]] = field(default_factory=dict)
     """The tables that only pair the rows of others: the owner of the slot, and its target."""
@@ -247,7 +269,7 @@ def relations(
 
 
 def _is_for_another_table(reference: Reference, tables: Sequence[Profile]) -> bool:
-    """Say whether only values speak for it, while its column is named for some other table."""
+    """Say whether only values speak for a reference, while its column is named for some other table."""
     column = reference.column
     if reference.is_named:
         return False
@@ -257,13 +279,13 @@ def _is_for_another_table(reference: Reference, tables: Sequence[Profile]) -> bo
 def _could_be_own_key(column: Column) -> bool:
     """Say whether a unique column looks enough like ids to go before one that refers to another table."""
     contents = column.contents
-    if looks_like_ids(column) or merit(column) > 1:
+    if looks_like_ids(column) or merit(column) > Merit.TEXT:
         return True
     if contents.dates or not MEASURES.isdisjoint(words_of(column.name)):
         return False
     if contents.numeric:
         return _is_first(column)
-    return merit(column) > 0 and (_is_first(column) or contents.one_length)
+    return merit(column) > Merit.NONE and (_is_first(column) or contents.one_length)
 
 
 def _best_key(possible: list[Column], references: list[Reference]) -> list[Column]:
@@ -271,10 +293,10 @@ def _best_key(possible: list[Column], references: list[Reference]) -> list[Colum
 
     A reference to another table, which may repeat tomorrow, is the key only of a table with none of its own.
     """
-    votes = {key: merit(key) for key in possible}
+    votes: dict[Column, int] = {key: merit(key) for key in possible}
     if foreign := {each.column for each in references if each.column in votes and each.is_foreign}:
         own = [key for key in possible if key not in foreign and _could_be_own_key(key)]
-        votes = {key: max(merit(key), 1) for key in own} or votes
+        votes = {key: max(merit(key), Merit.TEXT) for key in own} or votes
     for each in references:
         if each.key not in votes or (each.column.is_unique and not each.is_named):
             continue
@@ -306,7 +328,7 @@ def _flawed_keys(table: Profile) -> list[Column]:
     nearly = [
         column
         for column in table.columns
-        if max(least, 2) <= column.contents.ids < table.rows and merit(column) > 0
+        if max(least, 2) <= column.contents.ids < table.rows and merit(column) > Merit.NONE
     ]
     return sorted(nearly, key=merit, reverse=True)[:MAX_KEYS]
 
@@ -349,7 +371,8 @@ def _key_may_refer(found: Relations, reference: Reference) -> bool:
 
 
 def _find_link(found: Relations, table: Profile) -> None:
-    """A table of links is two references, with no pair twice. Nothing refers to it, and no owner dangles."""
+    """Note a table that only holds links: two references, with no pair twice. Nothing refers to it, and no
+    owner dangles."""
     ends = [found.references[column] for column in table.columns if column in found.references]
     is_named = any(each.key.table is table for each in found.references.values())
     if len(table.columns) == len(ends) == 2 and table.different_pairs == table.rows and not is_named:
@@ -365,11 +388,13 @@ def doubt_key(found: Relations, table: Profile) -> None:
         return
     for key in found.keys[table]:
         is_named = any(each.key is key for each in found.references.values())
-        if key in found.references or (merit(key) < 3 and not is_named):
+        if key in found.references or (merit(key) < Merit.FIRST_ID_LIKE and not is_named):
             found.unsure.append(
                 f"{key} never repeats, so it is the key: a later row replaces the one with its key."
                 f" To number the rows instead, use --key {table.name}="
             )
-    for column in () if found.keys[table] else table.columns:
-        if merit(column) >= 4 and column not in found.references:
+    if found.keys[table]:
+        return
+    for column in table.columns:
+        if merit(column) >= Merit.OWN_ID and column not in found.references:
             found.unsure.append(f"{column} is no key, as it repeats or has blanks")

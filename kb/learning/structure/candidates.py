@@ -1,5 +1,6 @@
 """The attributes that can gain parents, and the parents that each could gain."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -11,11 +12,11 @@ from prmkb.model.learned_arcs import Parent, route_of
 from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Type
 from prmkb.store.snapshot import Snapshot
 
-Node = tuple[str, str]
+Declaration = tuple[str, str]
 """A declaration: the class that wrote it, and the attribute's name."""
 
 MAX_SLOTS = 3
-"""In a chain of single slots."""
+"""The most slots in a chain of single ones."""
 MAX_SOUGHT = 6
 """An aggregate looks for a label only in a type that has no more than these."""
 
@@ -24,10 +25,10 @@ MAX_SOUGHT = 6
 class Child:
     """An attribute that may gain parents."""
 
-    node: Node
+    node: Declaration
     attribute: Attribute
     classes: tuple[str, ...]
-    """Those that use the declaration."""
+    """The classes that use the declaration."""
 
     @property
     def written(self) -> tuple[Chain, ...]:
@@ -51,11 +52,13 @@ class Schema:
     def __init__(self, model: Model, snapshot: Snapshot) -> None:
         catalog = snapshot.catalog
         self.model, self._catalog, self.is_temporal = model, catalog, catalog.temporal
-        self.users: dict[Node, list[str]] = {}
+        self.users: dict[Declaration, list[str]] = {}
         """For each declaration in a class, the classes that use it."""
-        self.declared: dict[Node, Attribute] = {}
+        self.declared: dict[Declaration, Attribute] = {}
         for cls in model.classes.values():
-            for attribute in () if cls.interface else self._variables(cls.name):
+            if cls.interface:
+                continue
+            for attribute in self._variables(cls.name):
                 self.users.setdefault(node := self.node(cls.name, attribute.name), []).append(cls.name)
                 self.declared.setdefault(node, attribute)
         arcs = ((self.node(*head), self.node(*read)) for head, read in read_by_rules(snapshot))
@@ -66,16 +69,17 @@ class Schema:
         """Return the attributes of a class, but not its utilities, which have no states."""
         return [a for a in self.model.classes[cls].attributes if a.name in self._catalog.attributes[cls]]
 
-    def node(self, cls: str, name: str) -> Node:
+    def node(self, cls: str, name: str) -> Declaration:
         """Return the declaration that a class has, or inherits, for an attribute."""
         return self._catalog.attribute_declarer[self._catalog.attributes[cls][name]], name
 
     def below(self, cls: str) -> list[str]:
+        """Return a class and its subclasses, without the interfaces."""
         return [name for name, interface in self._catalog.subclasses[cls] if not interface]
 
-    def sources(self, cls: str, route: tuple[Slot, ...], name: str) -> set[Node]:
+    def sources(self, cls: str, slots: tuple[Slot, ...], name: str) -> set[Declaration]:
         """Return the declarations that a chain may end in."""
-        return {self.node(each, name) for each in self.below(route[-1].target if route else cls)}
+        return {self.node(each, name) for each in self.below(slots[-1].target if slots else cls)}
 
     def children(self) -> list[Child]:
         return [
@@ -86,17 +90,16 @@ class Schema:
             and all(table.is_plain_table for table in attribute.all_definitions)
         ]
 
-    def single_routes(self, cls: str, length: int = MAX_SLOTS) -> Iterator[tuple[Slot, ...]]:
-        """Yield the chains of single slots from a class that use no slot twice, the empty one first."""
-        routes: list[tuple[Slot, ...]] = [()]
-        for route in routes:
-            yield route
-            slots = self.model.classes[route[-1].target if route else cls].slots
-            routes += [
-                (*route, slot)
-                for slot in (slots if len(route) < length else ())
-                if not slot.multiple and slot not in route and not (route and _undoes(route[-1], slot))
-            ]
+    def single_chains(self, cls: str, length: int = MAX_SLOTS) -> Iterator[tuple[Slot, ...]]:
+        """Yield the chains of single slots from a class that use no slot twice, shortest first."""
+        pending: deque[tuple[Slot, ...]] = deque([()])
+        while pending:
+            yield (slots := pending.popleft())
+            if len(slots) == length:
+                continue
+            for slot in self.model.classes[slots[-1].target if slots else cls].slots:
+                if not slot.multiple and slot not in slots and not (slots and _undoes(slots[-1], slot)):
+                    pending.append((*slots, slot))
 
     def parents(self, cls: str, static: bool, over_time: bool, mortal: bool) -> list[Parent]:
         """Return the possible parents for an attribute of a class: attributes along single slots, and
@@ -106,22 +109,22 @@ class Schema:
         attributes.
         """
         found = []
-        for route in self.single_routes(cls):
-            for attribute in self._readable(cls, route, static or (mortal and bool(route))):
-                found.append(Parent(route, attribute.name, attribute.type))
+        for slots in self.single_chains(cls):
+            for attribute in self._readable(cls, slots, static or (mortal and bool(slots))):
+                found.append(Parent(slots, attribute.name, attribute.type))
                 if over_time and not attribute.static:
-                    found.append(Parent(route, attribute.name, attribute.type, previous=True))
+                    found.append(Parent(slots, attribute.name, attribute.type, previous=True))
         written = {self._meaning(cls, each) for each in self.model.classes[cls].attributes}
-        for route in self._multiple_routes(self.model.classes[cls]):
-            for attribute in self._readable(cls, route, static or mortal):
-                found += [each for each in self._aggregates(route, attribute) if each not in written]
+        for slots in self._multiple_chains(self.model.classes[cls]):
+            for attribute in self._readable(cls, slots, static or mortal):
+                found += [each for each in self._aggregates(slots, attribute) if each not in written]
         return found
 
-    def _readable(self, cls: str, route: tuple[Slot, ...], only_static: bool) -> list[Attribute]:
-        attributes = self._variables(route[-1].target if route else cls)
+    def _readable(self, cls: str, slots: tuple[Slot, ...], only_static: bool) -> list[Attribute]:
+        attributes = self._variables(slots[-1].target if slots else cls)
         return [each for each in attributes if each.static or not (only_static and self.is_temporal)]
 
-    def _multiple_routes(self, cls: Class) -> Iterator[tuple[Slot, ...]]:
+    def _multiple_chains(self, cls: Class) -> Iterator[tuple[Slot, ...]]:
         for first in [*(slot for slot in cls.slots if slot.multiple), *self._new_inverses(cls)]:
             yield (first,)
             for second in self.model.classes[first.target].slots:
@@ -133,24 +136,27 @@ class Schema:
         have = {(slot.target, slot.inverse) for slot in cls.slots}
         taken = {name for each in self.below(cls.name) for name in self.model.classes[each].member_names}
         for source in self.model.classes.values():
+            if source.interface:
+                continue
             inherited = (
-                {slot.name for slot in self.model.classes[source.parent].slots} if source.parent else ()
+                {slot.name for slot in self.model.classes[source.parent].slots} if source.parent else set()
             )
-            for slot in () if source.interface else source.slots:
+            for slot in source.slots:
                 name = f"{source.name.rpartition('.')[2]}_{slot.name}"
                 is_new = slot.name not in inherited and (source.name, slot.name) not in have
                 points_here = not slot.inverse and slot.target in (cls.name, *cls.ancestors)
                 if is_new and points_here and name not in taken:
-                    yield Slot(name, source.name, True, slot.name)
+                    yield Slot(name, source.name, multiple=True, inverse=slot.name)
 
-    def _aggregates(self, route: tuple[Slot, ...], attribute: Attribute) -> Iterator[Parent]:
+    def _aggregates(self, slots: tuple[Slot, ...], attribute: Attribute) -> Iterator[Parent]:
         kind = self.model.types[attribute.type]
-        for state in range(len(kind.labels)) if len(kind.labels) <= MAX_SOUGHT else ():
-            yield Parent(route, attribute.name, kind.name, False, "exists", state)
-            yield Parent(route, attribute.name, kind.name, False, "count", state)
+        if len(kind.labels) <= MAX_SOUGHT:
+            for state in range(len(kind.labels)):
+                yield Parent(slots, attribute.name, kind.name, function="exists", state=state)
+                yield Parent(slots, attribute.name, kind.name, function="count", state=state)
         is_ordered = len(kind.labels) == 2 or (kind.kind != "labels" and len(kind.labels) <= 5 * MAX_SOUGHT)
         if is_ordered and _has_median(kind):
-            yield Parent(route, attribute.name, kind.name, False, "median")
+            yield Parent(slots, attribute.name, kind.name, function="median")
 
     def _meaning(self, cls: str, attribute: Attribute) -> Parent | None:
         """Return the candidate that a written aggregate would make superfluous."""
@@ -160,8 +166,8 @@ class Schema:
         chain, function, state = aggregate.parents[0], aggregate.function, aggregate.state
         if function == "forall" and state is not None and len(self.model.types[chain.type].labels) == 2:
             function, state = "exists", 1 - state
-        route = route_of(self.model, cls, chain.slots)
-        return Parent(route, chain.attribute, chain.type, chain.previous, function, state)
+        slots = route_of(self.model, cls, chain.slots)
+        return Parent(slots, chain.attribute, chain.type, chain.previous, function, state)
 
     def as_parent(self, cls: str, chain: Chain) -> Parent:
         return Parent(route_of(self.model, cls, chain.slots), chain.attribute, chain.type, chain.previous)
@@ -169,7 +175,7 @@ class Schema:
 
 @cache
 def _has_median(kind: Type) -> bool:
-    """It has none if its numbers have too many digits, as times in milliseconds do."""
+    """Say whether a type has a median. One whose numbers have too many digits has none."""
     try:
         Fold("median", None, kind, kind)
     except PrmkbError:
@@ -178,4 +184,5 @@ def _has_median(kind: Type) -> bool:
 
 
 def _undoes(first: Slot, second: Slot) -> bool:
+    """Say whether one slot is the inverse of the other."""
     return first.inverse == second.name or second.inverse == first.name

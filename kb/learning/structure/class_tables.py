@@ -14,15 +14,19 @@ from prmkb.model.learned_arcs import Parent
 from prmkb.model.records import Slot
 
 MAX_STATES = 255
-"""A parent that is learned has fewer."""
+"""A parent that is learned has fewer states than this."""
 MAX_JOINED = 100
+"""Columns share a byte while they have at most so many joint states."""
 
 
 @dataclass(frozen=True)
 class Column:
+    """The states of one parent or child in every row."""
+
     codes: States
     """For each row, its place among the states that occur, or -1."""
     occurring: Ints
+    """The states that occur."""
     has_blanks: bool
 
     @staticmethod
@@ -37,7 +41,7 @@ class Column:
         return len(self.occurring)
 
 
-class Rows:
+class ClassTable:
     """The data for some children of one class, which are all static or all temporal.
 
     Only the rows in which at least one of those children is known are kept.
@@ -76,15 +80,15 @@ class Rows:
 
     def _source(self, parent: Parent) -> tuple[States, Ints | slice]:
         """Return the states of a parent's variables, and which of them each instance reads, or -1."""
-        data, route = self._data, parent.route
+        data, slots = self._data, parent.route
         if parent.function:
             result = parent.result(data.model.types)
-            return data.aggregated(self.cls, [(route, parent.chain)], parent.aggregate, result), slice(None)
-        states = data.states(route[-1].target if route else self.cls, parent.chain)
-        return states, self._reached(route) if route else slice(None)
+            return data.aggregated(self.cls, [(slots, parent.chain)], parent.aggregate, result), slice(None)
+        states = data.states(slots[-1].target if slots else self.cls, parent.chain)
+        return states, self._reached(slots) if slots else slice(None)
 
-    def _reached(self, route: Sequence[Slot]) -> Ints:
-        start, end = self._data.follow(self.cls, route)
+    def _reached(self, slots: Sequence[Slot]) -> Ints:
+        start, end = self._data.follow(self.cls, slots)
         reached = np.full(len(self._data.members(self.cls)), -1)
         reached[start] = end
         return reached
@@ -95,16 +99,16 @@ class Rows:
             states = np.concatenate([states, np.full((1, *states.shape[1:]), -1, states.dtype)])[reached]
         return Column.of(self._by_row(states), self.states_of(parent))
 
-    def owners(self, route: Sequence[Slot]) -> Ints:
+    def owners(self, slots: Sequence[Slot]) -> Ints:
         """Return for each row the place of the instance that a chain of single slots leads to, or -1."""
-        return self._by_row(self._reached(route)[:, None, None])
+        return self._by_row(self._reached(slots)[:, None, None])
 
     @property
     def steps(self) -> Ints:
         return self._by_row(np.arange(self._shape[1])[:, None])
 
-    def is_unset(self, route: Sequence[Slot]) -> bool:
-        return bool((self._reached(route) < 0).any())
+    def is_unset(self, slots: Sequence[Slot]) -> bool:
+        return bool((self._reached(slots) < 0).any())
 
     def variables(self, k: int) -> Ints | None:
         """Return for each row a number for the ground variable that is parent k there.
@@ -121,7 +125,8 @@ class Rows:
 
     def _pack(self) -> None:
         """Join neighbouring columns into one byte, so that counting takes a step for each few of them."""
-        bases = np.where(self._counted > 0, self._counted + [each.has_blanks for each in self.columns], 1)
+        has_blanks = np.array([each.has_blanks for each in self.columns])
+        bases = np.where(has_blanks & (self._counted > 0), self._counted + 1, self._counted.clip(min=1))
         groups: list[list[int]] = []
         for k, base in enumerate(bases.tolist()):
             if not groups or bases[groups[-1]].prod() * base > MAX_JOINED:
@@ -163,7 +168,7 @@ class Rows:
 
     @property
     def width(self) -> int:
-        """What `crossed` needs for each cell."""
+        """The numbers that `crossed` needs for each cell of its table."""
         return int(self._bytes[-1])
 
     def crossed(self, columns: Sequence[Column]) -> tuple[Floats, Floats, Ints]:
@@ -171,8 +176,10 @@ class Rows:
 
         Also return where each parent's states start.
         """
-        (cell, size), bounds = self.cells(columns), self._bytes
-        joined, packed = np.zeros((size + 1, self.width)), cast(Any, self._packed.reshape(-1))
+        cell, size = self.cells(columns)
+        bounds = self._bytes
+        joined = np.zeros((size + 1, self.width))
+        packed = cast(Any, self._packed.reshape(-1))
         tally(packed, bounds[:-1], self.weights, cell, self.width, joined.reshape(-1))
         crossed = np.zeros((size, self._starts[-1]))
         spread(joined.reshape(-1), self._bounds, self._targets, crossed.shape[1], crossed.reshape(-1))
@@ -181,4 +188,5 @@ class Rows:
 
 
 def as_parent(child: Child) -> Parent:
+    """Return a child as a parent of the other attributes of its instance."""
     return Parent((), child.attribute.name, child.attribute.type)

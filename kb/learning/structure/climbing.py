@@ -6,13 +6,15 @@ counted in kicks and rows, and not read from a clock, so a search is the same on
 
 import math
 from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Bools
 from prmkb.learning.structure.class_tables import as_parent
-from prmkb.learning.structure.parent_graph import Graph
+from prmkb.learning.structure.parent_graph import ParentGraph
 
 MIN_GAIN = 1e-6
 KICKS_PER_CHILD = 8
@@ -22,21 +24,34 @@ those, they also end once as many as there are children have gained nothing."""
 MAX_PAIRS, PAIR_CELLS = 3, 200_000_000
 """A child gets so many pairs of parents at most, and so many cells of the data are counted to find one."""
 DEVIATIONS = 2.0
+"""A gain of fewer standard deviations than this could be chance."""
 MAX_STEPS_PER_CHILD = 50
 """With blanks, gains are on different rows, and so a climb could go in circles."""
 
 
+class _Reversal(NamedTuple):
+    """Turning an arc round: the `head` loses its parent `old`, and the `tail` gains the parent `new`."""
+
+    head: int
+    old: int
+    tail: int
+    new: int
+
+
 class Climber:
-    def __init__(self, graph: Graph, children: Sequence[int], seed: int) -> None:
+    """The search over the arcs of a graph, which it changes in place."""
+
+    def __init__(self, graph: ParentGraph, children: Sequence[int], seed: int) -> None:
         """Only the parents of `children` change."""
         self._graph, self._children, self._rng = graph, list(children), np.random.default_rng(seed)
         self._place = {k: graph.rows[k].place[as_parent(graph.children[k])] for k in children}
         """Each child's column, as a parent of the others of its class."""
         self._child = {(graph.rows[k], place): k for k, place in self._place.items()}
         self._gains = np.full((len(graph.children), max(len(rows.parents) for rows in graph.rows)), -np.inf)
-        self._reversible: dict[int, list[tuple[int, int, int, int]]] = {}
-        """For each child, its arcs as (child, parent, the child that this parent is, the child's column)."""
+        self._reversible: dict[int, list[_Reversal]] = {}
+        """For each child, the reversals of the arcs into it."""
         self._shown: dict[int, frozenset[int]] = {}
+        """For each child, the parents for which its gains and reversals hold."""
 
     def search(self) -> None:
         """Climb, kick until the effort is spent, and then settle the arcs whose direction the score cannot
@@ -44,14 +59,14 @@ class Climber:
         graph = self._graph
         progress.report("Searching for parents")
         self._climb()
-        limit, best = graph.work * (1 + EFFORT) + FREE_ROWS, 0
+        limit, last_gain = graph.work * (1 + EFFORT) + FREE_ROWS, 0
         order = np.concatenate([self._rng.permutation(self._children) for _ in range(KICKS_PER_CHILD)])
         for kick, child in enumerate(order.tolist()):
-            if graph.work > limit or (graph.work > FREE_ROWS and kick - best > len(self._children)):
+            if graph.work > limit or (graph.work > FREE_ROWS and kick - last_gain > len(self._children)):
                 break
             progress.report("Searching for parents", kick, len(order))
-            verdict = self._try(child)
-            best = kick if verdict > MIN_GAIN else best
+            if self._try(child) > MIN_GAIN:
+                last_gain = kick
         while self._turn_forwards():
             pass
 
@@ -93,21 +108,21 @@ class Climber:
     def _turn_forwards(self) -> bool:
         """Where the score cannot tell an arc's direction, let it follow the order of the declarations."""
         self._refresh()
-        for child, old, other, new in (arc for arcs in self._reversible.values() for arc in arcs):
-            tied = other > child and abs(self._gains[child, old] + self._gains[other, new]) < MIN_GAIN
-            if tied and self._turn(child, old, other, new):
+        for turn in self._reversals():
+            is_tied = abs(self._gains[turn.head, turn.old] + self._gains[turn.tail, turn.new]) < MIN_GAIN
+            if turn.tail > turn.head and is_tied and self._turn(turn):
                 return True
         return False
 
-    def _turn(self, child: int, old: int, other: int, new: int) -> bool:
+    def _turn(self, turn: _Reversal) -> bool:
         """Reverse an arc, if that is allowed."""
         graph = self._graph
-        graph.assign(child, graph.parents[child] - {old})
-        allowed = graph.may_add(other, new)
-        graph.assign(child, graph.parents[child] | {old})
+        graph.assign(turn.head, graph.parents[turn.head] - {turn.old})
+        allowed = graph.may_add(turn.tail, turn.new)
+        graph.assign(turn.head, graph.parents[turn.head] | {turn.old})
         if allowed:
-            graph.toggle(child, old)
-            graph.toggle(other, new)
+            graph.toggle(turn.head, turn.old)
+            graph.toggle(turn.tail, turn.new)
         return allowed
 
     def _try(self, child: int) -> float:
@@ -118,15 +133,17 @@ class Climber:
         graph = self._graph
         before, graph.variance = list(graph.parents), 0.0
         gain, frozen = self._kick(child)
-        gain += self._climb(frozen) + self._climb() if frozen.any() else 0
+        if frozen.any():
+            gain += self._climb(frozen) + self._climb()
         after = {k: graph.parents[k] for k in self._children if graph.parents[k] != before[k]}
         saved = -sum(map(graph.complexity, after))
         for k in after:
             graph.assign(k, before[k])
         saved += sum(map(graph.complexity, after))
         verdict = gain if gain**2 >= DEVIATIONS**2 * graph.variance else saved
-        for k in after if verdict > -MIN_GAIN else ():
-            graph.assign(k, after[k])
+        if verdict > -MIN_GAIN:
+            for k, parents in after.items():
+                graph.assign(k, parents)
         return verdict
 
     def _kick(self, child: int) -> tuple[float, Bools]:
@@ -140,7 +157,8 @@ class Climber:
             (k, j) for k in self._children for j in sorted(graph.parents[k]) if reading[k, j] and k != child
         ]
         arcs = [inward, outward, inward + outward][self._rng.integers(3)] or inward + outward
-        frozen = reading & (arcs == outward != [])
+        # Once the arcs out of a child are gone, no other may read it in their place.
+        frozen = reading if arcs and arcs == outward else np.zeros_like(reading)
         for arc in arcs:
             gain += graph.toggle(*arc)
             frozen[arc] = True
@@ -170,10 +188,9 @@ class Climber:
         head, parent = np.nonzero((gains > MIN_GAIN) & ~frozen)
         possible = ~graph.closing(head, parent)
         head, parent = head[possible], parent[possible]
-        turns = (
-            np.array([arc for arcs in self._reversible.values() for arc in arcs], np.int64).reshape(-1, 4).T
-        )
-        values = np.append(gains[head, parent], gains[turns[0], turns[1]] + gains[turns[2], turns[3]])
+        turns = self._reversals()
+        heads, old, tails, new = np.fromiter(chain.from_iterable(turns), np.int64).reshape(-1, 4).T
+        values = np.append(gains[head, parent], gains[heads, old] + gains[tails, new])
         # Rounding leaves ties, such as the two directions of a first arc, to the order of the model.
         for move in np.argsort(-values.round(6), kind="stable").tolist():
             if values[move] <= MIN_GAIN:
@@ -183,12 +200,16 @@ class Climber:
                 if arc[1] in graph.parents[arc[0]] or graph.may_add(*arc):
                     return graph.toggle(*arc)
                 continue
-            child, old, other, new = turns[:, move - len(head)].tolist()
-            if not frozen[other, new] and self._turn(child, old, other, new):
+            turn = turns[move - len(head)]
+            if not frozen[turn.tail, turn.new] and self._turn(turn):
                 return float(values[move])
         return 0.0
 
+    def _reversals(self) -> list[_Reversal]:
+        return [turn for turns in self._reversible.values() for turn in turns]
+
     def _refresh(self) -> None:
+        """Renew the gains and the reversals of the children whose parents have changed."""
         graph = self._graph
         for child in self._children:
             if self._shown.get(child) != (parents := graph.parents[child]):
@@ -196,5 +217,7 @@ class Climber:
                 self._gains[child, : len(gains)] = gains
                 tails = ((parent, self._child.get((graph.rows[child], parent))) for parent in sorted(parents))
                 self._reversible[child] = [
-                    (child, parent, tail, self._place[child]) for parent, tail in tails if tail is not None
+                    _Reversal(child, parent, tail, self._place[child])
+                    for parent, tail in tails
+                    if tail is not None
                 ]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from prmkb.errors import PrmkbError, suggest
-from prmkb.learning.structure.candidates import Child, Node, Schema
+from prmkb.learning.structure.candidates import Child, Declaration, Schema
 from prmkb.learning.structure.class_tables import as_parent
-from prmkb.learning.structure.parent_graph import Graph
+from prmkb.learning.structure.parent_graph import ParentGraph
 from prmkb.model.learned_arcs import Parent
 from prmkb.store.catalog.catalog import Catalog
 
@@ -16,12 +16,12 @@ class StatedArc:
     """The arcs that a text `A->B` stands for."""
 
     text: str
-    tails: set[Node] | str
-    """Declarations, or the start of a chain from the heads' class."""
-    heads: set[Node]
+    tails: set[Declaration] | str
+    """The declarations that the parent may read, or the start of a chain from the heads' class."""
+    heads: set[Declaration]
 
-    def covers(self, child: Child, parent: Parent, sources: set[Node]) -> bool:
-        """`sources` are the declarations that the parent reads."""
+    def covers(self, child: Child, parent: Parent, sources: set[Declaration]) -> bool:
+        """Say whether the text stands for an arc. `sources` are the declarations that its parent reads."""
         if child.node not in self.heads:
             return False
         if isinstance(self.tails, str):
@@ -52,15 +52,15 @@ class Constraints:
             found += named
         return list(dict.fromkeys(found))
 
-    def allows(self, child: Child, parent: Parent, sources: set[Node]) -> bool:
+    def allows(self, child: Child, parent: Parent, sources: set[Declaration]) -> bool:
         return not any(arc.covers(child, parent, sources) for arc in self._forbidden)
 
-    def forbids_reverse(self, child: Child, sources: set[Node]) -> bool:
+    def forbids_reverse(self, child: Child, sources: set[Declaration]) -> bool:
         """Say whether none of the declarations that a child reads may read it instead."""
         readers = [each for each in self._children if each.node in sources]
         return not any(self.allows(reader, as_parent(child), {child.node}) for reader in readers)
 
-    def impose(self, graph: Graph) -> set[tuple[int, int]]:
+    def impose(self, graph: ParentGraph) -> set[tuple[int, int]]:
         """Put the required arcs in a graph, and return them as (child, parent). Some may be written ones."""
         imposed = set()
         for arc in self._required:
@@ -74,20 +74,25 @@ class Constraints:
             imposed.update(meant)
         return imposed
 
-    def _meant(self, graph: Graph, child: int, arc: StatedArc) -> int | None:
+    def _meant(self, graph: ParentGraph, child: int, arc: StatedArc) -> int | None:
         """Return the parent that an arc names. Of several it is the plainest, and then the best."""
         rows, gains = graph.rows[child], graph.plain_gains(child)
         fitting = [
-            (parent.previous, bool(parent.route), j not in graph.written[child], -gains[j], j)
+            j
             for j, parent in enumerate(rows.parents)
             if arc.covers(graph.children[child], parent, graph.sources(child, j))
         ]
         if not isinstance(arc.tails, str):  # `a->a` can only be meant across instances or steps
             own = rows.place[as_parent(graph.children[child])]
-            fitting = [each for each in fitting if each[-1] != own]
-        return min(fitting)[-1] if fitting else None
+            fitting = [j for j in fitting if j != own]
 
-    def _impose(self, graph: Graph, child: int, parent: int, text: str) -> None:
+        def rank(j: int) -> tuple[bool, bool, bool, float]:
+            parent = rows.parents[j]
+            return parent.previous, bool(parent.route), j not in graph.written[child], -gains[j]
+
+        return min(fitting, key=rank, default=None)
+
+    def _impose(self, graph: ParentGraph, child: int, parent: int, text: str) -> None:
         ends = graph.children[child], graph.rows[child].parents[parent], graph.sources(child, parent)
         if any(arc.covers(*ends) and "*" not in arc.text for arc in self._forbidden):
             raise PrmkbError(
@@ -97,7 +102,7 @@ class Constraints:
             hint = "leave it out, or take another arc out of --require or the model."
             raise PrmkbError(f"the required arc {text!r} would {obstacle}", hint=hint)
 
-    def _nodes(self, name: str, option: str) -> set[Node]:
+    def _nodes(self, name: str, option: str) -> set[Declaration]:
         """Return the declarations that `late` or `Flight.late` stands for."""
         catalog = self._catalog
         real = catalog.real_name(name.strip())
@@ -115,16 +120,21 @@ class Constraints:
             )
         return found
 
+    def _starts_chain(self, cls: str, text: str) -> bool:
+        """Say whether a text is a slot of a class, or the start of the chain of a possible parent."""
+        parents = self._schema.parents(cls, static=False, over_time=True, mortal=False)
+        if any(f"{parent.chain}.".startswith(f"{text}.") for parent in parents):
+            return True
+        return any(slot.name == text for slot in self._schema.model.classes[cls].slots)
+
     def _parsed(self, text: str, option: str) -> StatedArc:
         tail, arrow, head = (part.strip() for part in str(text).partition("->"))
         if not (tail and arrow and head):
             raise PrmkbError(f"{option} takes an arc, and {text!r} is none", hint="write 'A->B', in quotes.")
         every = set(self._schema.declared)
         children = every if head == "*" else self._nodes(head, option)
-        for cls in {cls for cls, _ in children} if tail not in self._catalog.declarers else ():
-            chains = {str(parent.chain) for parent in self._schema.parents(cls, False, True, False)}
-            if any(chain == tail or chain.startswith(f"{tail}.") for chain in chains):
-                return StatedArc(text, tail, children)
-            if any(slot.name == tail for slot in self._schema.model.classes[cls].slots):
-                return StatedArc(text, tail, children)
+        if tail not in self._catalog.declarers and any(
+            self._starts_chain(cls, tail) for cls in {cls for cls, _ in children}
+        ):
+            return StatedArc(text, tail, children)
         return StatedArc(text, every if tail == "*" else self._nodes(tail, option), children)

@@ -44,20 +44,31 @@ class Dependencies:
     def __init__(self, count: int) -> None:
         self._arcs: Counter[tuple[int, int, int]] = Counter()
         self._parents = np.zeros((3, count + 1, count // 32 + 1), np.int64)
-        """By the kind of arc."""
+        """A matrix for each kind of arc."""
         self._nodes, self._selves = np.arange(count), np.zeros_like(self._parents[0])
         self._selves[self._nodes, self._nodes // 32] = 1 << self._nodes % 32
         self._above: Ints | None = None
 
-    def change(self, sources: Sequence[int], child: int, kind: int, by: int) -> None:
-        """Add arcs from `sources` to a child, or remove them if `by` is -1."""
+    def add(self, sources: Sequence[int], child: int, kind: int) -> None:
+        """Add an arc from each of `sources` to a child."""
         for source in sources:
-            self._arcs[kind, child, source] += by
-            if self._arcs[kind, child, source] == (by > 0):  # it is the first of its kind, or was the last
-                self._parents[kind, child, source // 32] ^= 1 << source % 32
-                self._above = None
+            self._arcs[kind, child, source] += 1
+            if self._arcs[kind, child, source] == 1:
+                self._flip(kind, child, source)
+
+    def remove(self, sources: Sequence[int], child: int, kind: int) -> None:
+        """Take away the arcs that `add` has added. Other parents may still make the same arcs."""
+        for source in sources:
+            self._arcs[kind, child, source] -= 1
+            if self._arcs[kind, child, source] == 0:
+                self._flip(kind, child, source)
+
+    def _flip(self, kind: int, child: int, source: int) -> None:
+        self._parents[kind, child, source // 32] ^= 1 << source % 32
+        self._above = None
 
     def _closed(self, parents: Ints) -> Ints:
+        """Return the matrix in which each node has itself and all its ancestors."""
         reach = parents | self._selves
         close(reach[:-1].reshape(-1), reach.shape[1])
         return reach
@@ -82,4 +93,6 @@ class Dependencies:
 
 
 def _has(relation: Ints, row: Ints | int, column: Ints | int) -> Bools:
-    return relation[row, column // 32] >> column % 32 & 1 == 1
+    """Read bits of a matrix that has 32 columns in each word."""
+    word = relation[row, column // 32]
+    return (word >> (column % 32)) & 1 == 1

@@ -40,7 +40,7 @@ class Gates:
         self.inputs: Ints = arcs["parent"]
         """The variable that each arc reads."""
         self.is_static: Bools = catalog.attribute_static[arcs["attribute"]]
-        """Of each input."""
+        """Marks the inputs that are static."""
         self._gate, self._source = places(self.variables, arcs["child"]), places(self.variables, self.inputs)
         self._conversion, self._conversions = arcs["conversion"], catalog.conversions
 

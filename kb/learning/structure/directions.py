@@ -17,9 +17,9 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, distinct
 from prmkb.learning.structure import scores
-from prmkb.learning.structure.candidates import Node, chains_of
+from prmkb.learning.structure.candidates import Declaration, chains_of
 from prmkb.learning.structure.observations import Observations
-from prmkb.learning.structure.parent_graph import Graph
+from prmkb.learning.structure.parent_graph import ParentGraph
 from prmkb.model.learned_arcs import Parent
 
 SIGNIFICANCE = 0.01
@@ -32,7 +32,9 @@ IsStated = Callable[[int, int], bool]
 
 
 class _Vertex(NamedTuple):
-    node: Node
+    """A declaration, in this step or in the one before."""
+
+    node: Declaration
     previous: bool = False
 
 
@@ -47,7 +49,9 @@ class _Arc:
 
 
 class Directions:
-    def __init__(self, graph: Graph, data: Observations, is_stated: IsStated, is_whole: bool) -> None:
+    """Finds the arcs of a graph whose direction neither the data nor the user decides."""
+
+    def __init__(self, graph: ParentGraph, data: Observations, is_stated: IsStated, is_whole: bool) -> None:
         """`is_whole` says that the search was free to add any arc."""
         self._graph, self._data, self._is_whole = graph, data, is_whole
         self._turnable = {child.node: child for child in graph.schema.children()}
@@ -67,7 +71,7 @@ class Directions:
 
     @property
     def undecided(self) -> set[tuple[int, int]]:
-        """The arcs, as (child, parent)."""
+        """The arcs that could as well point the other way, as (child, parent)."""
         return {(arc.child, arc.parent) for arc in self._open}
 
     def _tails(self, cls: str, parent: Parent) -> list[_Vertex]:

@@ -5,7 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import Floats, Ints, distinct, factorize, offsets, places, ranges
+from prmkb.base.arrays import (
+    Floats,
+    Ints,
+    distinct,
+    factorize,
+    offsets,
+    pack_pairs,
+    places,
+    ranges,
+    unpack_pairs,
+)
 from prmkb.errors import PrmkbError
 from prmkb.inference.budget import Budget, bytes_text
 from prmkb.learning.case_table import CaseTable
@@ -19,7 +29,8 @@ from prmkb.store.evidence import stored_findings
 from prmkb.store.snapshot import Snapshot
 
 States = NDArray[np.signedinteger]
-"""[instance, step, case], with -1 where the state is not known. A static attribute has one step."""
+"""The states of an attribute as [instance, step, case], with -1 where the state is not known. A static
+attribute has one step."""
 MONOTONE = ("exists", "forall", "count", "sum", "min", "max", "median")
 """The aggregates whose value lies between those with all blank inputs lowest, and all highest."""
 
@@ -60,9 +71,11 @@ class Observations:
         variable, step = self._allocate(keys, sum(map(len, tables)))
         weights, case, column = [], 0, 0
         for table in tables:
-            ours = slice(column, column := column + len(table.keys))
+            ours = slice(column, column + len(table.keys))
+            column = ours.stop
             for rows in table:
-                cases = slice(case, case := case + len(rows.rows))
+                cases = slice(case, case + len(rows.rows))
+                case = cases.stop
                 self._states[variable[ours], step[ours], cases] = np.maximum(table.cases.states(rows), -1)
                 weights.append(rows.rows)
         self.weights = np.concatenate(weights)
@@ -92,6 +105,7 @@ class Observations:
         self._observed = observed
 
     def check_size(self, cells: int) -> None:
+        """Refuse the search if an array of so many cells would pass the limit on memory."""
         if (needed := 12 * cells) > self._budget.bytes:
             amount, limit = bytes_text(needed), bytes_text(self._budget.bytes)
             message = f"the search for parents needs {amount} of memory, and the limit is {limit}"
@@ -116,24 +130,25 @@ class Observations:
             self._links[slot] = rows["instance"], rows["target"]
         return self._links[slot]
 
-    def follow(self, cls: str, route: Sequence[Slot]) -> tuple[Ints, Ints]:
-        """Return the distinct pairs of a member of `cls` and an instance that the route leads to, sorted.
+    def follow(self, cls: str, slots: Sequence[Slot]) -> tuple[Ints, Ints]:
+        """Return the distinct pairs of a member of `cls` and an instance that some slots lead to, sorted.
 
         Each is given by its index among the `members` of its class.
         """
         members = self.members(cls)
         start = end = np.arange(len(members))
-        for slot in route:
+        for slot in slots:
             source, target = self.links(slot.inverse)[::-1] if slot.inverse else self.links(slot.name)
-            source, target = places(members, source), places(members := self.members(slot.target), target)
+            source = places(members, source)
+            members = self.members(slot.target)
+            target = places(members, target)
             ours = np.flatnonzero((source >= 0) & (target >= 0))
             ours = ours[np.argsort(source[ours], kind="stable")]
             counts = np.bincount(source[ours], minlength=int(end.max(initial=0)) + 1)
             self.check_size(int(counts[end].sum()))
             start, end = start.repeat(counts[end]), target[ours][ranges(offsets(counts)[end], counts[end])]
-            if len(route) > 1 and len(start):
-                pairs = distinct(start << 32 | end)
-                start, end = pairs >> 32, pairs & (1 << 32) - 1
+            if len(slots) > 1 and len(start):
+                start, end = unpack_pairs(distinct(pack_pairs(start, end)))
         return start, end
 
     def states(self, cls: str, chain: Chain) -> States:
@@ -175,8 +190,8 @@ class Observations:
         several = len(definition.parents) > 1 and any(chain.slots for chain in definition.parents)
         if several and definition.function in ("count", "sum", "median"):
             return None  # two chains may reach one variable, which counts once
-        routes = [(route_of(self.model, cls, each.slots), each) for each in definition.parents]
-        return self.aggregated(cls, routes, definition, self.model.types[attribute.type])
+        slot_chains = [(route_of(self.model, cls, each.slots), each) for each in definition.parents]
+        return self.aggregated(cls, slot_chains, definition, self.model.types[attribute.type])
 
     def aggregated(
         self, cls: str, inputs: Sequence[tuple[Sequence[Slot], Chain]], aggregate: Aggregate, result: Type
@@ -184,9 +199,9 @@ class Observations:
         """Return an aggregate for the members of a class. It is known where the blanks make no difference."""
         fold = Fold(aggregate.function, aggregate.state, self.model.types[inputs[0][1].type], result)
         owners, columns = [], []
-        for route, chain in inputs:
-            start, end = self.follow(cls, route)
-            states = self.states(route[-1].target if route else cls, chain)
+        for slots, chain in inputs:
+            start, end = self.follow(cls, slots)
+            states = self.states(slots[-1].target if slots else cls, chain)
             self.check_size(len(end) * states[:1].size * fold.leaves.shape[1])
             owners.append(start)
             columns.append(states[end])
@@ -194,9 +209,12 @@ class Observations:
         order = np.argsort(owner := np.concatenate(owners), kind="stable")
         values = np.concatenate([np.broadcast_to(c, (len(c), steps, c.shape[2])) for c in columns])[order]
         counts = np.bincount(owner, minlength=len(self.members(cls)))
-        fills = (fold.values.argmin(), fold.values.argmax())[: 1 + bool((values < 0).any())]
-        ends = [_folded(fold, np.where(values < 0, fill, values), counts) for fill in fills]
-        return np.where(ends[0] == ends[-1], ends[0], -1).astype(self._states.dtype)
+        is_blank = values < 0
+        lowest = _folded(fold, np.where(is_blank, fold.values.argmin(), values), counts)
+        if not is_blank.any():
+            return lowest.astype(self._states.dtype)
+        highest = _folded(fold, np.where(is_blank, fold.values.argmax(), values), counts)
+        return np.where(lowest == highest, lowest, -1).astype(self._states.dtype)
 
 
 def _folded(fold: Fold, values: States, counts: Ints) -> Ints:

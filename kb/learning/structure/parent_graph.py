@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints
 from prmkb.learning.structure import scores, shared_parents
-from prmkb.learning.structure.candidates import Child, Node, Schema, chains_of
-from prmkb.learning.structure.class_tables import Column, Rows, as_parent
+from prmkb.learning.structure.candidates import Child, Declaration, Schema, chains_of
+from prmkb.learning.structure.class_tables import ClassTable, Column, as_parent
 from prmkb.learning.structure.dependencies import LOCAL, ORDERED, OTHER, Dependencies, ordering_slots
 from prmkb.learning.structure.observations import Observations
 from prmkb.model.learned_arcs import Parent
@@ -16,16 +17,26 @@ from prmkb.model.learned_arcs import Parent
 FALSE_ALARM = 0.002
 """The chance that a child is given some shared parent that has no effect."""
 AGGREGATE_COST = 1.0
+"""What an aggregate costs beyond a plain parent, in nats."""
 MAX_SCALE = 10.0
+"""A gain on the rows without blanks is scaled up by at most this."""
 MAX_FAR_PARENTS = 3
-"""The routes that a child may learn to read although they can be unset. Each doubles its tables."""
+"""The slot chains that a child may learn to read although they can be unset. Each doubles its tables."""
 
-Allowed = Callable[[Child, Parent, set[Node]], bool]
+Allowed = Callable[[Child, Parent, set[Declaration]], bool]
 """Says whether a child may have a parent, which reads these declarations."""
 
 
-class Graph:
-    """Children are numbered, and so are the parents of each, as the columns of its `rows`."""
+class _Reads(NamedTuple):
+    """The declarations that a parent reads in the same step, and the kind of those arcs."""
+
+    sources: list[int]
+    kind: int
+
+
+class ParentGraph:
+    """The parents of the children that are searched. Children are numbered, and so are the parents of each,
+    as the columns of its `rows`."""
 
     def __init__(
         self,
@@ -49,48 +60,52 @@ class Graph:
         self.rows = _rows(schema, data, children)
         arcs = {rows: [self._arc(rows.cls, parent) for parent in rows.parents] for rows in set(self.rows)}
         self._arcs = [arcs[rows] for rows in self.rows]
-        """For each child and each parent that it could have, as `_arc` gives it."""
+        """For each child, what each of its possible parents reads."""
         self._node = np.array([self._number[child.node] for child in children])
         self._source = np.full((len(children), max(map(len, self._arcs))), -1)
-        """Likewise, the first declaration that the parent reads in the same step, or -1."""
+        """For each child and each of its possible parents, the first declaration that this reads, or -1."""
         for row, ours in zip(self._source, self._arcs, strict=True):
             row[: len(ours)] = [sources[0] if sources else -1 for sources, _ in ours]
         self.written = [
             [rows.place[schema.as_parent(rows.cls, chain)] for chain in child.written]
             for child, rows in zip(children, self.rows, strict=True)
         ]
-        """Those that the search cannot change: the written ones, and then the required."""
+        """For each child, the parents that the search cannot change: the written, and then the required."""
         self.required: list[list[int]] = [[] for _ in children]
         self.parents: list[frozenset[int]] = [frozenset()] * len(children)
-        """Those that are learned."""
+        """For each child, the parents that are learned."""
         self._declared = {rows: np.array(list(map(rows.states_of, rows.parents)), float) for rows in arcs}
         """The number of states of each parent, whether or not they all occur."""
         self._costs = self._priced(data, allowed)
         self._unset = {
-            rows: {route for route in {p.route for p in rows.parents if p.is_afar} if rows.is_unset(route)}
+            rows: {slots for slots in {p.route for p in rows.parents if p.is_afar} if rows.is_unset(slots)}
             for rows in arcs
         }
-        """The routes that end nowhere for some instance."""
+        """The slot chains that end nowhere for some instance."""
         self._changes: dict[tuple[int, frozenset[int]], scores.Changes] = {}
         self._tested: set[tuple[int, frozenset[int], int]] = set()
         """The (child, its parents, a new parent) that have had the test for shared parents."""
         self._known = [
-            self._rows_that_could_have(rows, rows.own[child.node]) * whole
+            self._rows_that_could_have(rows, rows.own[child.node]) if whole else np.zeros(len(rows.parents))
             for child, rows in zip(children, self.rows, strict=True)
         ]
+        """For each child and each possible parent, the rows to which its gain is scaled, or zero."""
         self.predictive: dict[tuple[int, int], float] = {}
         """For each (child, parent) that was chosen to predict a target, the log loss that it saves."""
         self.variance = 0.0
-        """That which the scaling has added to the sum of the gains of all changes so far."""
+        """The variance that the scaling has added to the sum of the gains of all changes so far."""
         self.work = 0
         """The rows that were counted so far."""
 
-    def _arc(self, cls: str, parent: Parent) -> tuple[list[int], int]:
-        """Return the declarations that a parent reads in the same step, and the kind of those arcs."""
+    def _arc(self, cls: str, parent: Parent) -> _Reads:
         sources = () if parent.previous else self.schema.sources(cls, parent.route, parent.attribute)
-        ordered = all(slot.name in self._ordering and not slot.inverse for slot in parent.route)
-        kind = LOCAL if not parent.route else ORDERED if ordered else OTHER
-        return sorted(self._number[source] for source in sources), kind
+        if not parent.route:
+            kind = LOCAL
+        elif all(slot.name in self._ordering and not slot.inverse for slot in parent.route):
+            kind = ORDERED
+        else:
+            kind = OTHER
+        return _Reads(sorted(self._number[source] for source in sources), kind)
 
     def _link_written(self) -> None:
         """Enter the arcs that the model and its rules have already."""
@@ -98,12 +113,12 @@ class Graph:
         for node, attribute in schema.declared.items():
             for cls in schema.users[node]:
                 for chain in chains_of(attribute):
-                    self._link(node, self._arc(cls, schema.as_parent(cls, chain)), 1)
+                    self._link(node, self._arc(cls, schema.as_parent(cls, chain)))
         for node, source in schema.rule_arcs:
-            self._link(node, ([self._number[source]], OTHER), 1)
+            self._link(node, _Reads([self._number[source]], OTHER))
 
-    def _link(self, node: Node, arc: tuple[list[int], int], by: int) -> None:
-        self._dependencies.change(arc[0], self._number[node], arc[1], by)
+    def _link(self, node: Declaration, reads: _Reads) -> None:
+        self._dependencies.add(reads.sources, self._number[node], reads.kind)
 
     def _priced(self, data: Observations, allowed: Allowed) -> list[Floats]:
         """Return what each parent costs beyond its numbers: infinity, if the child may not have it.
@@ -126,12 +141,13 @@ class Graph:
             )
         afar = [np.array([bool(parent.route) for parent in rows.parents]) for rows in self.rows]
         price = math.log(max(sum(int((far & ours).sum()) for far, ours in zip(afar, marks, strict=True)), 1))
-        return [
-            np.where(ours, price * far + [AGGREGATE_COST * bool(p.function) for p in rows.parents], np.inf)
-            for rows, far, ours in zip(self.rows, afar, marks, strict=True)
-        ]
+        costs = []
+        for rows, far, ours in zip(self.rows, afar, marks, strict=True):
+            of_aggregates = np.array([AGGREGATE_COST if parent.function else 0.0 for parent in rows.parents])
+            costs.append(np.where(ours, np.where(far, price, 0.0) + of_aggregates, np.inf))
+        return costs
 
-    def sources(self, child: int, parent: int) -> set[Node]:
+    def sources(self, child: int, parent: int) -> set[Declaration]:
         """Return the declarations that a parent reads."""
         rows = self.rows[child]
         return self.schema.sources(rows.cls, rows.parents[parent].route, rows.parents[parent].attribute)
@@ -139,11 +155,11 @@ class Graph:
     def require(self, child: int, parent: int) -> str | None:
         """Before the search, add a parent for good. If that cannot be, return what it would do."""
         arc, node = self._arcs[child][parent], self.children[child].node
-        if not self._dependencies.allows(arc[0], self._number[node], arc[1]):
+        if not self._dependencies.allows(arc.sources, self._number[node], arc.kind):
             return "close a cycle"
         if self._cells(child)[parent] > scores.MAX_CELLS:
             return f"make a table of over {scores.MAX_CELLS:,} cells"
-        self._link(node, arc, 1)
+        self._link(node, arc)
         self.written[child].append(parent)
         self.required[child].append(parent)
         self._costs[child][parent] = np.inf
@@ -168,7 +184,7 @@ class Graph:
         return self._scored(child).gain
 
     def family(self, child: int) -> list[int]:
-        """Return its written parents, and then the learned ones."""
+        """Return a child's written parents, and then the learned ones."""
         return [*self.written[child], *sorted(self.parents[child])]
 
     def gains(self, child: int) -> Floats:
@@ -187,16 +203,16 @@ class Graph:
             self.work += len(rows.weights)
         return self._changes[key]
 
-    def _rows_that_could_have(self, rows: Rows, own: Column) -> Floats:
+    def _rows_that_could_have(self, rows: ClassTable, own: Column) -> Floats:
         """Count for each parent the child's rows in which that parent exists, though it may be blank.
 
         An aggregate gets zero, so that its gain is not scaled: whether it is known depends on its value.
         """
-        weights, found = rows.weights * (own.codes >= 0), {}
+        weights, found = np.where(own.codes >= 0, rows.weights, 0.0), {}
         kinds = [(p.route if p.route in self._unset[rows] else (), p.previous) for p in rows.parents]
-        for route, previous in set(kinds):
-            ours = weights * (rows.owners(route) >= 0) if route else weights
-            found[route, previous] = float(ours[rows.steps > 0].sum() if previous else ours.sum())
+        for slots, previous in set(kinds):
+            ours = np.where(rows.owners(slots) >= 0, weights, 0.0) if slots else weights
+            found[slots, previous] = float(ours[rows.steps > 0].sum() if previous else ours.sum())
         return np.array(
             [0 if p.function else found[kind] for p, kind in zip(rows.parents, kinds, strict=True)]
         )
@@ -228,8 +244,11 @@ class Graph:
         return gain
 
     def assign(self, child: int, parents: frozenset[int]) -> None:
+        """Give a child these learned parents in place of those that it has."""
         for parent in parents ^ self.parents[child]:
-            self._link(self.children[child].node, self._arcs[child][parent], 1 if parent in parents else -1)
+            reads = self._arcs[child][parent]
+            change = self._dependencies.add if parent in parents else self._dependencies.remove
+            change(reads.sources, self._number[self.children[child].node], reads.kind)
         self.parents[child] = parents
 
     def reading(self, child: int) -> Bools:
@@ -252,8 +271,8 @@ class Graph:
         found, rows = self._changed(child), self.rows[child]
         if found.gain[parent] > -np.inf and (key := (child, self.parents[child], parent)) not in self._tested:
             self._tested.add(key)
-            routes = {rows.parents[k].route for k in (*self.parents[child], parent)} & self._unset[rows]
-            if len(routes) > MAX_FAR_PARENTS or not self._holds(child, parent, found.fit[parent]):
+            slot_chains = {rows.parents[k].route for k in (*self.parents[child], parent)} & self._unset[rows]
+            if len(slot_chains) > MAX_FAR_PARENTS or not self._holds(child, parent, found.fit[parent]):
                 found.gain[parent] = -np.inf
         return bool(found.gain[parent] > -np.inf)
 
@@ -264,22 +283,23 @@ class Graph:
             return True
         self.work += 5 * len(variables)
         own = rows.own[self.children[child].node]
-        tried = sum(each.is_afar for each in rows.parents)
-        return (
-            shared_parents.chance_of(rows, own, self.family(child), parent, fit, variables) * max(tried, 1)
-            < FALSE_ALARM
+        tried = len([each for each in rows.parents if each.is_afar])
+        chance = shared_parents.chance_of(
+            rows, own, self.family(child), new=parent, fit=fit, variables=variables
         )
+        return chance * max(tried, 1) < FALSE_ALARM
 
     def is_unset(self, child: int, parent: int) -> bool:
+        """Say whether a parent's slots end nowhere for some instance."""
         return self.rows[child].parents[parent].route in self._unset[self.rows[child]]
 
 
-def _rows(schema: Schema, data: Observations, children: Sequence[Child]) -> list[Rows]:
+def _rows(schema: Schema, data: Observations, children: Sequence[Child]) -> list[ClassTable]:
     """Return for each child its rows, which those of a class share."""
     groups: dict[tuple[str, bool], list[Child]] = {}
     for child in children:
         groups.setdefault((child.node[0], child.attribute.static or not schema.is_temporal), []).append(child)
-    found: dict[Node, Rows] = {}
+    found: dict[Declaration, ClassTable] = {}
     for (cls, static), group in groups.items():
         written = [schema.as_parent(cls, chain) for child in group for chain in child.chains]
         parents = [
@@ -288,6 +308,6 @@ def _rows(schema: Schema, data: Observations, children: Sequence[Child]) -> list
             *schema.parents(cls, static, data.steps > 1, data.has_lives),
         ]
         found |= dict.fromkeys(
-            (child.node for child in group), Rows(data, group, list(dict.fromkeys(parents)))
+            (child.node for child in group), ClassTable(data, group, list(dict.fromkeys(parents)))
         )
     return [found[child.node] for child in children]

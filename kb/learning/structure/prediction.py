@@ -13,12 +13,12 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, dot, factorize, float_totals
 from prmkb.learning.structure import scores
-from prmkb.learning.structure.class_tables import Column, Rows, as_parent
-from prmkb.learning.structure.parent_graph import Graph
+from prmkb.learning.structure.class_tables import ClassTable, Column, as_parent
+from prmkb.learning.structure.parent_graph import ParentGraph
 from prmkb.model.records import Slot
 
 MAX_PER_CELLS = 1_000_000
-"""Of all the instances' versions of a table together."""
+"""The most cells that all the instances' versions of a table may have together."""
 MIN_SHARE = 0.005
 """A child must take away so much of the log loss: it makes the target hidden data wherever that is blank."""
 PARENT_SHARE = 0.6
@@ -27,15 +27,15 @@ PARENT_SHARE = 0.6
 
 @dataclass(frozen=True)
 class Versions:
-    """A choice to give a table a version for each instance at the end of a `route`."""
+    """A choice to give a table a version for each instance at the end of some `slots`."""
 
-    route: tuple[Slot, ...]
+    slots: tuple[Slot, ...]
     concentration: float
     gain: float
 
 
-def best_versions(graph: Graph, target: int, routes: list[tuple[Slot, ...]]) -> Versions | None:
-    """Return the route by whose instances the table differs most, if that gains anything.
+def best_versions(graph: ParentGraph, target: int, slot_chains: list[tuple[Slot, ...]]) -> Versions | None:
+    """Return the slot chain by whose instances the table differs most, if that gains anything.
 
     The gain is the likelihood with the versions integrated out, as in `shrinkage.py`, over that of one table.
     """
@@ -46,8 +46,8 @@ def best_versions(graph: Graph, target: int, routes: list[tuple[Slot, ...]]) -> 
     means = _normalised(float_totals(cell, rows.weights, size + 1)[:size].reshape(-1, own.size), 0).ravel()
     declared = math.prod(rows.states_of(rows.parents[k]) for k in graph.family(target)) * own.size
     found = []
-    for route in routes:
-        owner = rows.owners(route)
+    for slots in slot_chains:
+        owner = rows.owners(slots)
         known = (cell < size) & (owner >= 0)
         if known.any() and (int(owner.max()) + 1) * declared <= MAX_PER_CELLS:
             part, first = factorize(keys := owner[known] * size + cell[known])
@@ -55,12 +55,12 @@ def best_versions(graph: Graph, target: int, routes: list[tuple[Slot, ...]]) -> 
             totals = float_totals(factorize(keys[first] // own.size)[0], counts, 0)
             best = concentration(counts, np.zeros(len(counts)), shared, totals)
             fit = log_likelihood(counts, shared, totals, best) - dot(counts, np.log(shared))
-            price = 2 * float(scores.penalty(totals.sum())) + math.log(len(routes))
-            found.append(Versions(route, best, fit - price))
+            price = 2 * float(scores.penalty(totals.sum())) + math.log(len(slot_chains))
+            found.append(Versions(slots, best, fit - price))
     return max((each for each in found if each.gain > 0), key=lambda each: each.gain, default=None)
 
 
-def add_children(graph: Graph, target: int, versions: Versions | None, others: list[int]) -> None:
+def add_children(graph: ParentGraph, target: int, versions: Versions | None, others: list[int]) -> None:
     """Make the target a parent of those `others` that lower its leave-one-out log loss, the best first.
 
     Each may also read one of the target's other neighbours, so that what the two share counts once.
@@ -76,7 +76,7 @@ def add_children(graph: Graph, target: int, versions: Versions | None, others: l
         return dot(weights, np.log(np.exp(shifted).sum(axis=0)) - shifted[truth, np.arange(len(truth))])
 
     def as_parent_instead(place: int, wanted: float) -> Floats | None:
-        """Add it as a parent, if that brings the loss under `wanted`."""
+        """Make a column a parent of the target, and return the new logs, if the loss falls under `wanted`."""
         if not versions and not rows.columns[place].has_blanks and graph.may_add(target, place):
             graph.toggle(target, place)
             if loss(below + (logs := _own_logs(graph, target, None)[:, known])) < wanted:
@@ -108,7 +108,7 @@ def add_children(graph: Graph, target: int, versions: Versions | None, others: l
         graph.predictive[arc] = before - present
 
 
-def _family_below(graph: Graph, child: int, column: int, neighbours: list[int]) -> frozenset[int]:
+def _family_below(graph: ParentGraph, child: int, column: int, neighbours: list[int]) -> frozenset[int]:
     """Give a child the target as a parent, and the best of some others. Return those that it could have."""
     if graph.may_add(child, column):
         graph.toggle(child, column)
@@ -122,7 +122,7 @@ def _normalised(counts: Floats, prior: float) -> Floats:
     return (counts + prior) / np.maximum((counts + prior).sum(axis=-1, keepdims=True), 1e-300)
 
 
-def _counts_of_others(rows: Rows, row: Ints, own: Column) -> Floats:
+def _counts_of_others(rows: ClassTable, row: Ints, own: Column) -> Floats:
     """Return [state, data row]: how often the others in the same `row` of a table have that state."""
     known = (row >= 0) & (own.codes >= 0)
     cells = row[known] * own.size + own.codes[known]
@@ -135,25 +135,29 @@ def _counts_of_others(rows: Rows, row: Ints, own: Column) -> Floats:
     return counts
 
 
-def _table_rows(rows: Rows, parents: list[int]) -> tuple[Ints, int]:
+def _table_rows(rows: ClassTable, parents: list[int]) -> tuple[Ints, int]:
+    """Return for each row of data its row in a table over some parents, or -1. Also return how many there
+    are."""
     row, size = rows.cells([rows.columns[k] for k in parents])
     return np.where(row < size, row, -1), size
 
 
-def _own_logs(graph: Graph, target: int, versions: Versions | None) -> Floats:
+def _own_logs(graph: ParentGraph, target: int, versions: Versions | None) -> Floats:
     """Return ln P(each state | parents) for each row, learned without it. A blank parent gives the prior."""
     rows, own = graph.rows[target], graph.rows[target].own[graph.children[target].node]
     row, size = _table_rows(rows, graph.family(target))
-    counts = np.where(row >= 0, _counts_of_others(rows, row, own), _counts_of_others(rows, 0 * row, own))
+    counts = np.where(
+        row >= 0, _counts_of_others(rows, row, own), _counts_of_others(rows, np.zeros_like(row), own)
+    )
     probs = _normalised(counts.T, 1).T
     if versions:
-        owner = rows.owners(versions.route)
+        owner = rows.owners(versions.slots)
         counts = _counts_of_others(rows, np.where((row >= 0) & (owner >= 0), owner * size + row, -1), own)
         probs = _normalised((counts + versions.concentration * probs).T, 0).T
     return np.log(probs)
 
 
-def _child_logs(graph: Graph, child: int, column: int, target: Column) -> Floats:
+def _child_logs(graph: ParentGraph, child: int, column: int, target: Column) -> Floats:
     """Return ln P(the child's state | each state of the target) for each row, learned without it."""
     rows, own = graph.rows[child], graph.rows[child].own[graph.children[child].node]
     row, _ = _table_rows(rows, [k for k in graph.family(child) if k != column])

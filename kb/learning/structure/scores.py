@@ -10,19 +10,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.base.arrays import Floats
-from prmkb.learning.structure.class_tables import Column, Rows
+from prmkb.learning.structure.class_tables import ClassTable, Column
 
 MAX_CELLS = 100_000
-"""Of a table that gains a parent."""
+"""The most cells that a table may have after it gains a parent."""
 MAX_CROSSED = 20_000_000
+"""If crossing a table with all the columns takes more counts than this, only removals are scored."""
 
 
 @dataclass(frozen=True)
 class Changes:
-    """By the place of a parent among the columns."""
+    """What changing one parent does to a family. Each array has an entry for each column."""
 
     gain: Floats
-    """Of adding it, or of removing it if the family has it. It is -inf where that cannot be done."""
+    """The gain of adding the parent, or of removing it if the family has it, or else -inf."""
     fit: Floats
     """The part of an addition's gain that is log-likelihood."""
     seen: Floats
@@ -48,12 +49,13 @@ def penalty(rows: Floats | float) -> Floats:
     return np.log(np.maximum(rows, math.e)) / 2
 
 
-def changes(rows: Rows, child: Column, parents: list[int], declared_cells: Floats) -> Changes:
+def changes(rows: ClassTable, child: Column, parents: list[int], declared_cells: Floats) -> Changes:
     """Score at once the addition of every column to a child's `parents`, and the removal of each of those.
 
     `declared_cells` has for each column the size that the model's table would have with it.
     """
-    gain, (fit, seen) = np.full(len(rows.columns), -np.inf), np.zeros((2, len(rows.columns)))
+    gain = np.full(len(rows.columns), -np.inf)
+    fit, seen = np.zeros((2, len(rows.columns)))
     columns = [*(rows.columns[k] for k in parents), child]
     cells = math.prod(column.size for column in columns)
     if not 0 < cells <= MAX_CELLS:

@@ -19,7 +19,7 @@ from prmkb.learning.structure.climbing import Climber
 from prmkb.learning.structure.constraints import Constraints
 from prmkb.learning.structure.directions import Directions
 from prmkb.learning.structure.observations import Observations
-from prmkb.learning.structure.parent_graph import Graph
+from prmkb.learning.structure.parent_graph import ParentGraph
 from prmkb.model.learned_arcs import Arc, Family, Parent
 from prmkb.model.records import Chain, Model
 from prmkb.store.catalog import undecided
@@ -27,7 +27,9 @@ from prmkb.store.catalog.undecided import UndecidedArc
 from prmkb.store.snapshot import Snapshot
 
 MAX_CLIQUE_CELLS = 10_000_000
+"""Arcs are given up until no clique of a class has more cells than this."""
 MAX_PER_SLOTS = 2
+"""The most slots that lead to the instances for which a table gets versions."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Structure:
         self.searched = {child.node for child in children}
         self._data = data = Observations(snapshot, written, tables, budget)
         most = math.inf if search.max_parents is None else search.max_parents
-        self._graph = graph = Graph(schema, data, children, constraints.allows, most, whole=not targets)
+        self._graph = graph = ParentGraph(schema, data, children, constraints.allows, most, whole=not targets)
         self._versions: dict[int, prediction.Versions] = {}
         numbers = [children.index(target) for target in targets]
         self._refuse_idle(search.targets)
@@ -80,8 +82,9 @@ class Structure:
         climber.search()
         if targets:
             climber.add_pairs()
-        for target in numbers if most else ():
-            self._predict(target, data, [k for k in range(len(children)) if k not in numbers])
+        if most > 0:
+            for target in numbers:
+                self._predict(target, data, [k for k in range(len(children)) if k not in numbers])
         self.left_out: list[str] = []
         """The arcs that were given up."""
         self._narrow(min(budget.max_table, MAX_CLIQUE_CELLS))
@@ -127,21 +130,23 @@ class Structure:
         return UndecidedArc(*self._graph.children[child].node, chain, chain)
 
     def _predict(self, target: int, data: Observations, others: list[int]) -> None:
+        """Give a target's table versions, and the target children among the `others`, where that predicts
+        it."""
         graph, child = self._graph, self._graph.children[target]
         if (
             graph.rows[target].own[child.node].size < 2
             or not graph.rows[target].sizes[graph.written[target]].all()
         ):
             return
-        routes = [
-            route
-            for route in self._schema.single_routes(child.node[0], MAX_PER_SLOTS)
-            if (route or (data.steps > 1 and not child.attribute.static and not self._catalog.plain_class))
-            and self._constraints.allows(child, Parent(route, "", ""), set())
+        slot_chains = [
+            slots
+            for slots in self._schema.single_chains(child.node[0], MAX_PER_SLOTS)
+            if (slots or (data.steps > 1 and not child.attribute.static and not self._catalog.plain_class))
+            and self._constraints.allows(child, Parent(slots, "", ""), set())
         ]
         tables = (*child.attribute.definitions, *child.attribute.initially)
         has_versions = any(table.per is not None for table in tables)
-        if not has_versions and (versions := prediction.best_versions(graph, target, routes)):
+        if not has_versions and (versions := prediction.best_versions(graph, target, slot_chains)):
             self._versions[target] = versions
         prediction.add_children(graph, target, self._versions.get(target), others)
 
@@ -184,7 +189,7 @@ class Structure:
         return bool(arcs)
 
     def families(self) -> list[Family]:
-        """Return one for each attribute that was searched, even if it has gained nothing."""
+        """Return a family for each attribute that was searched, even if it has gained nothing."""
         graph, found = self._graph, []
         is_full = any(len(graph.family(k)) >= self._most for k in range(len(graph.children)))
         is_whole = self._is_free and not is_full and not self.left_out
@@ -195,7 +200,7 @@ class Structure:
                 Arc(parents[j], graph.is_unset(k, j), graph.worth(k, j), (k, j) in open_arcs)
                 for j in sorted([*graph.required[k], *graph.parents[k]])
             )
-            per = Arc(Parent(versions.route, "", ""), False, versions.gain) if versions else None
+            per = Arc(Parent(versions.slots, "", ""), False, versions.gain) if versions else None
             found.append(Family(*child.node, child.classes, arcs, per))
         return found
 

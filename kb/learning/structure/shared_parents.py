@@ -9,10 +9,12 @@ rows would. The quotient is tested as an F statistic, whose degrees of freedom c
 import numpy as np
 
 from prmkb.base.arrays import Ints, factorize, float_totals
-from prmkb.learning.structure.class_tables import Column, Rows
+from prmkb.learning.structure.class_tables import ClassTable, Column
 
 
-def chance_of(rows: Rows, child: Column, parents: list[int], new: int, fit: float, variables: Ints) -> float:
+def chance_of(
+    rows: ClassTable, child: Column, parents: list[int], new: int, fit: float, variables: Ints
+) -> float:
     """Return the probability that a `new` parent without any effect gains so much `fit`."""
     from scipy.special import fdtrc
 
@@ -28,7 +30,9 @@ def chance_of(rows: Rows, child: Column, parents: list[int], new: int, fit: floa
     return float(max(apart, alike))
 
 
-def _dispersion(rows: Rows, child: Column, parents: list[Column], variables: Ints) -> tuple[float, float]:
+def _dispersion(
+    rows: ClassTable, child: Column, parents: list[Column], variables: Ints
+) -> tuple[float, float]:
     """Return the dispersion, at least 1, and the effective number of groups (Satterthwaite's)."""
     cell, size = rows.cells([*parents, child])
     known, states = cell < size, child.size
@@ -50,7 +54,7 @@ def _dispersion(rows: Rows, child: Column, parents: list[Column], variables: Int
             expected += np.bincount(owner, n * p * (1 - p) * rest) / share
     # A group pulls the table towards itself, and so hides a share of how far it lies apart.
     free = np.bincount(owner, n * rest) / np.bincount(owner, n)
-    informing = times * (free > 1e-9)
+    informing = np.where(free > 1e-9, times, 0.0)
     size_of = np.bincount(owner, n) * free
     if not informing.any():
         return 1.0, 0.0
