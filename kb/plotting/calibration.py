@@ -11,7 +11,7 @@ from prmkb.results.style import LINE, STATE_COLOURS, clipped, counted
 
 
 def draw(target: str, labels: Sequence[str], predictions: Predictions, scores: Evaluated) -> Picture:
-    """Of many states, the commonest get curves."""
+    """Return both charts, with a curve for each state, or for the commonest of many states."""
     figure = Figure((8.4, 4.3), layout="constrained")
     calibration, roc = figure.subplots(1, 2)
     judged = predictions.judged or [int(predictions.truth[0])]
@@ -33,15 +33,15 @@ def draw(target: str, labels: Sequence[str], predictions: Predictions, scores: E
         axes.plot([0, 1], [0, 1], "--", color=LINE, linewidth=1, zorder=0)
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         axes.spines[["top", "right"]].set_visible(False)
-    calibration.legend(
-        calibration.lines[:-1], [line.get_label() for line in calibration.lines[:-1]], frameon=False
-    )
+    curves = calibration.lines[:-1]  # the last line is the diagonal
+    calibration.legend(curves, [curve.get_label() for curve in curves], frameon=False)
     caveat = "" if scores.exact else "; approximate, not exact"
     lines = [
         f"{clipped(target)}: {counted(scores.cases, 'hidden finding')}{caveat}",
         f"Learned from {clipped(scores.learned_from, 70)}",
     ]
-    if (unseen := scores.unseen_groups) and unseen.auc is not None:
+    unseen = scores.unseen_groups
+    if unseen and unseen.auc is not None:
         lines.append(
             f"On values of {clipped(unseen.group)} that it has not seen, the AUC is {unseen.auc:.3f}"
         )

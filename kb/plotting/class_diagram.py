@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from prmkb.model.records import Attribute, Chain, Class, Slot
-from prmkb.plotting.diagram import Arrow, Card, Line, Section, draw
+from prmkb.plotting.diagram import AT_TITLE, Arrow, Card, Line, Section, abridged, draw
 from prmkb.results.picture import Picture
 from prmkb.results.style import BLUE, GREEN, MUTED, PALE_BLUE, PALE_GREEN, clipped, counted
 from prmkb.store.catalog.stored_model import stored_model
@@ -16,29 +16,11 @@ def class_diagram(snapshot: Snapshot) -> Picture:
     classes = stored_model(snapshot).classes
     counts = dict(snapshot.database.run("plot/instance_counts"))
     chosen = _chosen(classes, counts)
-    number = {cls.name: k for k, cls in enumerate(chosen)}
     members = {cls.name: _members(snapshot, cls, classes) for cls in chosen}
-    rows = {(cls, name): row for cls in members for row, name in enumerate(list(members[cls])[:MAX_LINES])}
-
-    structure, dependencies = [], []
-    for cls in chosen:
-        own = number[cls.name]
-        for base in _bases(cls, classes):
-            if base in number:
-                structure.append(Arrow(number[base], own, "hollow", True, (-1, -1), MUTED))
-        for slot in cls.slots:
-            if (cls.name, slot.name) in rows and slot.target in number and not slot.inverse:
-                structure.append(
-                    Arrow(number[slot.target], own, "dashed", True, (-1, rows[cls.name, slot.name]))
-                )
-        for name, chain in _chains(cls):
-            if (cls.name, name) in rows and (read := _end(cls, chain, classes)) in number:
-                ports = rows.get((read, chain.attribute), -1), rows[cls.name, name]
-                dependencies.append(Arrow(number[read], own, rows=ports, colour=BLUE))
-    dependencies = list(dict.fromkeys(dependencies))
-    if crowded := len(dependencies) > MAX_DEPENDENCIES:
-        dependencies = []
-    arrows = [arrow for arrow in structure + dependencies if arrow.start != arrow.end]
+    structure, dependencies = _arrows(chosen, classes, members)
+    is_crowded = len(dependencies) > MAX_DEPENDENCIES
+    arrows = structure if is_crowded else structure + dependencies
+    arrows = [arrow for arrow in arrows if arrow.start != arrow.end]
 
     cards = [_card(cls, list(members[cls.name].values()), counts.get(cls.name, 0)) for cls in chosen]
     title = counted(len(classes), "class", "classes")
@@ -51,11 +33,38 @@ def class_diagram(snapshot: Snapshot) -> Picture:
         "hollow": "Hollow: extends or implements.",
     }
     remarks = [text for stroke, text in legend.items() if stroke in strokes]
-    remarks += ["The dependencies are too many to draw."] * crowded
+    if is_crowded:
+        remarks.append("The dependencies are too many to draw.")
     return Picture(draw(title, "   ".join(remarks), [Section("", cards, arrows)]))
 
 
+def _arrows(
+    chosen: list[Class], classes: Mapping[str, Class], members: Mapping[str, Mapping[str, Line]]
+) -> tuple[list[Arrow], list[Arrow]]:
+    """Return the arrows for inheritance and slots, and those for what attributes read through slots."""
+    card = {cls.name: number for number, cls in enumerate(chosen)}
+    rows = {(cls, name): row for cls in members for row, name in enumerate(list(members[cls])[:MAX_LINES])}
+    structure, dependencies = [], []
+    for cls in chosen:
+        own = card[cls.name]
+        for base in _bases(cls, classes):
+            if base in card:
+                ports = AT_TITLE, AT_TITLE
+                structure.append(Arrow(card[base], own, "hollow", backwards=True, rows=ports, colour=MUTED))
+        for slot in cls.slots:
+            if (cls.name, slot.name) in rows and slot.target in card and not slot.inverse:
+                ports = AT_TITLE, rows[cls.name, slot.name]
+                structure.append(Arrow(card[slot.target], own, "dashed", backwards=True, rows=ports))
+        for name, chain in _chains(cls):
+            read = _end(cls, chain, classes)
+            if (cls.name, name) in rows and read in card:
+                ports = rows.get((read, chain.attribute), AT_TITLE), rows[cls.name, name]
+                dependencies.append(Arrow(card[read], own, rows=ports, colour=BLUE))
+    return structure, list(dict.fromkeys(dependencies))
+
+
 def _chosen(classes: Mapping[str, Class], counts: Mapping[str, int]) -> list[Class]:
+    """Return the classes to draw: those with most instances, and what they refer to."""
     names = [
         name
         for cls in sorted(classes.values(), key=lambda cls: -counts.get(cls.name, 0))
@@ -89,33 +98,35 @@ def _members(snapshot: Snapshot, cls: Class, classes: Mapping[str, Class]) -> di
 
 
 def _slot_type(slot: Slot) -> str:
-    return f"{slot.target}{'[]' * slot.multiple}{f' inverse {slot.inverse}' if slot.inverse else ''}"
+    kind = f"{slot.target}[]" if slot.multiple else slot.target
+    return f"{kind} inverse {slot.inverse}" if slot.inverse else kind
 
 
 def _summary(attribute: Attribute) -> str:
-    kind = "static " * attribute.static + attribute.type.rpartition(".")[2]
-    if not attribute.definitions or not (first := attribute.definitions[0]).parents:
-        return kind
-    return f"{kind} {first.summary()}"
+    words = ["static"] if attribute.static else []
+    words.append(attribute.type.rpartition(".")[2])
+    if attribute.definitions and attribute.definitions[0].parents:
+        words.append(attribute.definitions[0].summary())
+    return " ".join(words)
 
 
 def _chains(cls: Class) -> Iterator[tuple[str, Chain]]:
+    """Yield each parent that is reached through a slot, after the name of the attribute that reads it."""
     for attribute in cls.attributes:
         for definition in (*attribute.definitions, *attribute.initially):
             yield from ((attribute.name, chain) for chain in definition.parents if chain.slots)
 
 
 def _end(cls: Class, chain: Chain, classes: Mapping[str, Class]) -> str:
+    """Return the class that the slots of a chain lead to."""
     for name in chain.slots:
         cls = classes[next(slot.target for slot in cls.slots if slot.name == name)]
     return cls.name
 
 
 def _card(cls: Class, lines: list[Line], instances: int) -> Card:
-    return Card(
-        clipped(cls.name),
-        lines[:MAX_LINES],
-        "interface" if cls.interface else counted(instances, "instance"),
-        f"and {len(lines) - MAX_LINES:,} more" if len(lines) > MAX_LINES else "",
-        (GREEN, PALE_GREEN) if cls.interface else (BLUE, PALE_BLUE),
-    )
+    shown, footer = abridged(lines, MAX_LINES)
+    if cls.interface:
+        return Card(clipped(cls.name), shown, tag="interface", footer=footer, colours=(GREEN, PALE_GREEN))
+    tag = counted(instances, "instance")
+    return Card(clipped(cls.name), shown, tag=tag, footer=footer, colours=(BLUE, PALE_BLUE))

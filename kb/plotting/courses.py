@@ -1,13 +1,14 @@
 """Probabilities over time: a panel for each target, above a strip with the readings of its instances."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from prmkb.engine.pipeline import Pipeline
@@ -37,6 +38,29 @@ FLAT = 0.01
 """A curve that stays below this cannot be told from zero on a linear scale."""
 
 
+class _Curve(NamedTuple):
+    """The probability of one state over time, as a mean over the variables of a panel."""
+
+    state: str
+    steps: list[int]
+    means: list[float]
+    margins: list[float]
+
+    @property
+    def peak(self) -> float:
+        return max(self.means)
+
+
+class _Strip(NamedTuple):
+    """The steps at which an attribute was read in one state, and for how many instances."""
+
+    attribute: str
+    state: str | None
+    """None stands for findings that allow several states."""
+    steps: list[int]
+    counts: list[int]
+
+
 def courses(pipeline: Pipeline, answer: Answer, names: Sequence[str], steps: range, until: int) -> Picture:
     snapshot, database, given = pipeline.snapshot, pipeline.snapshot.database, pipeline.given
     if len(names) > MAX_PANELS:
@@ -60,10 +84,10 @@ def courses(pipeline: Pipeline, answer: Answer, names: Sequence[str], steps: ran
         first=steps[0],
         last=min(steps[-1], until),
     )
-    strips = [[row[1:] for row in readings if row[0] == panel] for panel in range(len(names))]
-    heights = [
-        h for rows in strips for h in (PANEL_HEIGHT, STRIP_HEIGHT * (min(len(rows), MAX_STRIPS) + 0.5))
-    ]
+    strips = [[_Strip(*cells) for own, *cells in readings if own == panel] for panel in range(len(names))]
+    heights = []
+    for of_panel in strips:
+        heights += [PANEL_HEIGHT, STRIP_HEIGHT * (min(len(of_panel), MAX_STRIPS) + 0.5)]
     size = WIDTH, sum(heights) + 0.75 * len(names) + 0.3
     figure = Figure(figsize=size, layout=ConstrainedLayoutEngine(w_pad=0.15, h_pad=0.07))
     grid = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False).reshape(-1, 2)
@@ -73,19 +97,20 @@ def courses(pipeline: Pipeline, answer: Answer, names: Sequence[str], steps: ran
         members = int((found.name == panel).sum())
         summary = f": mean of {counted(members, 'instance')}" if members > 1 else ""
         above.set_title(clipped(name, 50) + summary, loc="left", weight="bold", size=10, color=INK)
-        _draw_curves(above, axis, [row[1:] for row in curves if row[0] == panel])
+        _draw_curves(above, axis, [_Curve(*cells) for own, *cells in curves if own == panel])
         _draw_readings(below, axis, strips[panel], members)
         if 0 < last_evidence < steps[-1]:
             axis.shade_after(above, last_evidence)
-    axis.label(
-        grid[-1, 1], "filtered: each step sees only the evidence up to it" * pipeline.query.period.filter
-    )
+    note = "filtered: each step sees only the evidence up to it" if pipeline.query.period.filter else ""
+    axis.label(grid[-1, 1], note)
     if not marginals.exact:
         figure.suptitle(caveat(marginals), color=RED, size=10)
     return Picture(figure, marginals.exact, marginals.converged)
 
 
 class _TimeAxis:
+    """Calling it turns steps into positions: dates if the knowledge base has a clock, and else the steps."""
+
     def __init__(self, clock: Clock, steps: range) -> None:
         self._clock, self.steps = clock, steps
 
@@ -114,27 +139,42 @@ class _TimeAxis:
         axes.set_xlabel(", ".join(filter(None, ["" if self._clock.pattern else "step", note])), color=MUTED)
 
 
-def _draw_curves(axes: Axes, axis: _TimeAxis, curves: list[tuple[Any, ...]]) -> None:
-    peaks = np.argsort([-max(mean) for _, _, mean, _ in curves], kind="stable")
-    kept, lines = [curves[k] for k in sorted(peaks[: len(STATE_COLOURS)])], []
-    for (_, steps, mean, margin), colour in zip(kept, STATE_COLOURS, strict=False):
-        marker = "o" if len(axis.steps) <= MAX_MARKED_STEPS or len(steps) == 1 else ""
-        if steps == [STATIC]:
-            steps, mean, margin, marker = [axis.steps[0], axis.steps[-1]], mean * 2, margin * 2, ""
-        lines += axes.plot(axis(steps), mean, color=colour, lw=1.6, marker=marker, ms=2.8)
-        if any(margin):
-            low, high = np.subtract(mean, margin).clip(min=0), np.add(mean, margin).clip(max=1)
-            axes.fill_between(axis(steps), low, high, color=colour, alpha=0.15, lw=0)
+def _draw_curves(axes: Axes, axis: _TimeAxis, curves: list[_Curve]) -> None:
+    """Draw the curves that rise highest, as many as there are colours."""
+    by_peak = np.argsort([-curve.peak for curve in curves], kind="stable")
+    kept = [curves[k] for k in sorted(by_peak[: len(STATE_COLOURS)])]
+    lines = [_draw_curve(axes, axis, *pair) for pair in zip(kept, STATE_COLOURS, strict=False)]
     if lines:
         # A legend passes over labels that start with an underscore, so they are set afterwards.
         title = f"{len(kept)} of {len(curves):,} states" if len(kept) < len(curves) else None
         legend = axes.legend(
             lines, ["."] * len(lines), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, title=title
         )
-        for text, (state, _, mean, _) in zip(legend.get_texts(), kept, strict=True):
-            text.set_text(clipped(state, 20) + f" (up to {percent(max(mean))})" * (0 < max(mean) < FLAT))
-    *others, _ = sorted(max(mean) for _, _, mean, _ in kept) or [0]
-    if 0 < max(others, default=0) < FLAT:  # on a linear scale, every line would lie on an edge
+        for text, curve in zip(legend.get_texts(), kept, strict=True):
+            remark = f" (up to {percent(curve.peak)})" if 0 < curve.peak < FLAT else ""
+            text.set_text(clipped(curve.state, 20) + remark)
+    _scale(axes, [curve.peak for curve in kept])
+    axes.grid(axis="y", color="#e1e5ea", lw=0.7)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0, labelcolor=MUTED)
+
+
+def _draw_curve(axes: Axes, axis: _TimeAxis, curve: _Curve, colour: str) -> Line2D:
+    _, steps, means, margins = curve
+    marker = "o" if len(axis.steps) <= MAX_MARKED_STEPS or len(steps) == 1 else ""
+    if steps == [STATIC]:  # a level line across all steps
+        steps, means, margins, marker = [axis.steps[0], axis.steps[-1]], means * 2, margins * 2, ""
+    (line,) = axes.plot(axis(steps), means, color=colour, lw=1.6, marker=marker, ms=2.8)
+    if any(margins):
+        low, high = np.subtract(means, margins).clip(min=0), np.add(means, margins).clip(max=1)
+        axes.fill_between(axis(steps), low, high, color=colour, alpha=0.15, lw=0)
+    return line
+
+
+def _scale(axes: Axes, peaks: list[float]) -> None:
+    """Take a logarithmic scale if, on a linear one, every curve would lie on an edge."""
+    second_highest = max(sorted(peaks)[:-1], default=0)
+    if 0 < second_highest < FLAT:
         axes.set_yscale("log", nonpositive="mask")
         axes.set_ylim(top=2)
         axes.minorticks_off()
@@ -144,20 +184,17 @@ def _draw_curves(axes: Axes, axis: _TimeAxis, curves: list[tuple[Any, ...]]) -> 
     else:
         axes.set_ylim(-0.03, 1.03)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(axis="y", color="#e1e5ea", lw=0.7)
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0, labelcolor=MUTED)
 
 
-def _draw_readings(axes: Axes, axis: _TimeAxis, strips: list[tuple[Any, ...]], members: int) -> None:
+def _draw_readings(axes: Axes, axis: _TimeAxis, strips: list[_Strip], members: int) -> None:
     """Give each reading a row of marks, whose area is the share of the instances that have it."""
     labels = []
     for row, (name, state, steps, counts) in enumerate(strips[:MAX_STRIPS]):
         areas = 2 + (26 if len(axis.steps) <= 100 else 6) * np.array(counts) / members
-        axes.scatter(
-            axis(steps), np.full(len(steps), row), areas, INK, marker="s", lw=0, rasterized=len(steps) > 1000
-        )
-        labels.append(f"{clipped(name, 16)} {'(soft)' if state is None else '= ' + clipped(state, 14)}")
+        rows = np.full(len(steps), row)
+        axes.scatter(axis(steps), rows, s=areas, c=INK, marker="s", lw=0, rasterized=len(steps) > 1000)
+        reading = "(soft)" if state is None else f"= {clipped(state, 14)}"
+        labels.append(f"{clipped(name, 16)} {reading}")
     if len(strips) > MAX_STRIPS:
         labels[-1] += f", and {len(strips) - MAX_STRIPS:,} more"
     axes.set_yticks(range(len(labels)), labels, size=8)

@@ -11,11 +11,17 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon, Rectangle
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
-from prmkb.plotting.layered_layout import Layout, lay_out
+from prmkb.plotting.layered_layout import Layout, Point, lay_out
 from prmkb.results.style import FAINT, INK, LINE, MUTED, RED, clipped, percent
 
-MARGIN, PAD, HEAD, ROW, BAR, NUMBER, TIP = 18.0, 7.0, 19.0, 12.5, 58.0, 38.0, 6.0
+MARGIN, PAD = 18.0, 7.0
+HEAD, ROW = 19.0, 12.5
+"""The heights of a card's title and of each of its lines."""
+BAR, NUMBER, TIP = 58.0, 38.0, 6.0
+"""The widths of a probability's bar, of its number, and of the head of an arrow."""
 TITLE_SIZE, SIZE, SMALL = 12.5, 8.5, 7.5
+"""The sizes of fonts."""
+AT_TITLE = -1
 
 Stroke = Literal["solid", "dashed", "plain", "hollow"]
 """A `plain` arrow has no head, and a `hollow` one has an empty head."""
@@ -34,15 +40,19 @@ class Card:
     tag: str = ""
     footer: str = ""
     colours: tuple[str, str] = (MUTED, FAINT)
-    """Of the border and the bars, and behind the title."""
+    """The colour of the border and the bars, and the one behind the title."""
 
     @property
     def size(self) -> tuple[float, float]:
-        widths = [_width(self.title, SIZE, "bold") + _width(self.tag, SMALL) + 10 * bool(self.tag)]
+        widths = [_width(self.title, SIZE, "bold")]
+        if self.tag:
+            widths[0] = widths[0] + _width(self.tag, SMALL) + 10
         for text, note, prob in self.lines:
             widths.append(_width(text) + (_width(note, SMALL) + 12 if prob is None else BAR + NUMBER + 6))
-        rows = len(self.lines) + bool(self.footer)
-        return max(*widths, _width(self.footer, SMALL)) + 2 * PAD, HEAD + (rows * ROW + 6 if rows else 0)
+        widths.append(_width(self.footer, SMALL))
+        rows = len(self.lines) + 1 if self.footer else len(self.lines)
+        height = HEAD + (rows * ROW + 6) if rows else HEAD
+        return max(widths) + 2 * PAD, height
 
 
 class Arrow(NamedTuple):
@@ -54,7 +64,7 @@ class Arrow(NamedTuple):
     backwards: bool = False
     """Whether the head is at the start."""
     rows: tuple[int | None, int | None] = (None, None)
-    """The line at which it meets each card: -1 for the title, or None for the middle."""
+    """The line at which it meets each card: a number, AT_TITLE, or None for the middle."""
     colour: str = LINE
 
 
@@ -62,6 +72,11 @@ class Section(NamedTuple):
     heading: str
     cards: Sequence[Card]
     arrows: Sequence[Arrow]
+
+
+def abridged(lines: Sequence[Line], most: int) -> tuple[Sequence[Line], str]:
+    """Return the lines that fit on a card, and a footer that counts the others."""
+    return lines[:most], f"and {len(lines) - most:,} more" if len(lines) > most else ""
 
 
 def draw(title: str, remark: str, sections: Sequence[Section], caveat: str = "") -> Figure:
@@ -111,12 +126,13 @@ class _Canvas:
         return self._figure
 
     def text(self, x: float, y: float, text: str, size: float = SIZE, colour: str = INK, **more: Any) -> None:
-        """`y` is the middle of the line."""
+        """Write one line of text, whose middle is at `y`."""
         if text:
             self._axes.text(x, y + 0.35 * size, text, size=size, color=colour, **more)
 
     def card(self, card: Card, x: float, y: float, width: float) -> None:
-        (strong, pale), height, right = card.colours, card.size[1], x + width - PAD
+        strong, pale = card.colours
+        height, right = card.size[1], x + width - PAD
         shape, add = "round,pad=0,rounding_size=4", self._axes.add_artist
         add(FancyBboxPatch((x, y), width, height, shape, fc="white", lw=0))
         add(FancyBboxPatch((x, y), width, HEAD, shape, fc=pale, lw=0))
@@ -136,34 +152,39 @@ class _Canvas:
 
     def arrow(self, arrow: Arrow, cards: Sequence[Card], layout: Layout) -> None:
         ends = arrow.start, arrow.end
-        route = layout.routes[ends]
         ports = {box: _port(cards[box], row) for box, row in zip(ends, arrow.rows, strict=True)}
         if arrow.stroke == "hollow":  # clear of the heads of other arrows at the title
             ports[arrow.start] -= 7
-        points = [
-            (layout.left[box] + side * layout.width[box], layout.top[box] + ports.get(box, 0))
-            for box in route
-            for side in (0, 1)
-        ][1:-1]
+        points = layout.points(ends, lambda box: ports.get(box, 0))
         if arrow.stroke != "plain":
-            at, back = (0, TIP) if route[0] == ends[not arrow.backwards] else (-1, -TIP)
-            (x, y), hollow = points[at], arrow.stroke == "hollow"
-            back, half = (1.3 * back, 4.0) if hollow else (back, 2.6)
-            corners = [(x, y), (x + back, y - half), (x + back, y + half)]
-            self._axes.add_artist(
-                Polygon(corners, fc="white" if hollow else arrow.colour, ec=arrow.colour, lw=0.8)
-            )
-            points[at] = (x + back, y)
-        vertices, codes = list[tuple[float, float]](), list[Any]()
+            pointed_at = arrow.start if arrow.backwards else arrow.end
+            if layout.paths[ends][0] == pointed_at:
+                points[0] = self._arrow_head(arrow, points[0], TIP)
+            else:
+                points[-1] = self._arrow_head(arrow, points[-1], -TIP)
+        vertices, codes = list[Point](), list[Any]()
         for (x0, y0), (x1, y1) in zip(points[::2], points[1::2], strict=True):
             vertices += [(x0, y0), ((x0 + x1) / 2, y0), ((x0 + x1) / 2, y1), (x1, y1)]
-            codes += [Path.LINETO if codes else Path.MOVETO, *[Path.CURVE4] * 3]
+            codes += [Path.LINETO if codes else Path.MOVETO, Path.CURVE4, Path.CURVE4, Path.CURVE4]
         dashes = "--" if arrow.stroke == "dashed" else "-"
-        self._axes.add_artist(
-            PathPatch(Path(vertices, codes), fill=False, ec=arrow.colour, lw=0.9, ls=dashes)
-        )
+        curve = PathPatch(Path(vertices, codes), fill=False, ec=arrow.colour, lw=0.9, ls=dashes)
+        self._axes.add_artist(curve)
+
+    def _arrow_head(self, arrow: Arrow, tip: Point, length: float) -> Point:
+        """Draw a head whose base is `length` to the right of its tip. Return the middle of that base."""
+        half_width, fill = 2.6, arrow.colour
+        if arrow.stroke == "hollow":
+            length, half_width, fill = 1.3 * length, 4.0, "white"
+        x, y = tip
+        corners = [tip, (x + length, y - half_width), (x + length, y + half_width)]
+        self._axes.add_artist(Polygon(corners, fc=fill, ec=arrow.colour, lw=0.8))
+        return x + length, y
 
 
 def _port(card: Card, row: int | None) -> float:
     """Return how far below the top of a card the middle of a line is."""
-    return card.size[1] / 2 if row is None else HEAD / 2 if row < 0 else HEAD + 3 + (row + 0.5) * ROW
+    if row is None:
+        return card.size[1] / 2
+    if row == AT_TITLE:
+        return HEAD / 2
+    return HEAD + 3 + (row + 0.5) * ROW

@@ -1,6 +1,6 @@
 """A layered layout from left to right, after Sugiyama, Tagawa and Toda (1981), for a few dozen boxes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,8 +10,12 @@ from scipy.optimize import isotonic_regression
 
 from prmkb.base.arrays import Floats
 
-COLUMN_GAP, ROW_GAP, LANE_GAP = 54.0, 14.0, 5.0
+COLUMN_GAP, ROW_GAP, EDGE_GAP = 54.0, 14.0, 5.0
+STEEP_HEIGHT = 500
+"""In a taller layout the columns move apart, since steep edges need room to be told apart."""
 SWEEPS = 8
+
+Point = tuple[float, float]
 
 
 class Layout(NamedTuple):
@@ -20,39 +24,52 @@ class Layout(NamedTuple):
     left: Floats
     top: Floats
     width: Floats
-    """That of its column."""
-    routes: dict[tuple[int, int], list[int]]
+    """Each box is as wide as its column."""
+    paths: dict[tuple[int, int], list[int]]
     """The boxes along each edge from left to right, whichever way it points."""
     size: tuple[float, float]
+
+    def points(self, edge: tuple[int, int], depth: Callable[[int], float]) -> list[Point]:
+        """Return where an edge leaves and enters its boxes, from left to right. Each pair of points is the
+        ends of one curve. `depth` says how far below the top of a box the edge meets it."""
+        points = []
+        for box in self.paths[edge]:
+            y = self.top[box] + depth(box)
+            points += [(self.left[box], y), (self.left[box] + self.width[box], y)]
+        return points[1:-1]
 
 
 def lay_out(sizes: Sequence[tuple[float, float]], edges: Sequence[tuple[int, int]]) -> Layout:
     """Edges point right, except for those that would close a cycle with earlier ones. There are no loops."""
     column = _columns(len(sizes), edges)
-    routes = {}
+    paths = {}
     for edge in dict.fromkeys(edges):
         start, end = sorted(edge, key=column.__getitem__)
         passed = range(column[start] + 1, column[end])
-        routes[edge] = [start, *range(len(column), len(column) + len(passed)), end]
+        paths[edge] = [start, *range(len(column), len(column) + len(passed)), end]
         column += passed
-    widths, heights = np.array([*sizes, *[(0.0, 0.0)] * (len(column) - len(sizes))]).T
-    columns = [[k for k, own in enumerate(column) if own == number] for number in range(max(column) + 1)]
-    top = (
-        _middles(columns, heights, [pair for route in routes.values() for pair in pairwise(route)])
-        - heights / 2
-    )
+    flat_boxes = [(0.0, 0.0)] * (len(column) - len(sizes))
+    widths, heights = np.array([*sizes, *flat_boxes]).T
+    columns = [[box for box, own in enumerate(column) if own == number] for number in range(max(column) + 1)]
+    links = [pair for path in paths.values() for pair in pairwise(path)]
+    top = _middles(columns, heights, links) - heights / 2
     top -= top.min()
-    wide = np.array([widths[members].max() for members in columns])
-    gap = COLUMN_GAP + max((top + heights).max() - 500, 0) / 4  # steep edges need room to be told apart
-    left = np.cumsum(wide + gap) - wide - gap
-    return Layout(left[column], top, wide[column], routes, (left[-1] + wide[-1], (top + heights).max()))
+    height = (top + heights).max()
+    column_width = np.array([widths[members].max() for members in columns])
+    gap = COLUMN_GAP + max(height - STEEP_HEIGHT, 0) / 4
+    left = np.cumsum(column_width + gap) - column_width - gap
+    return Layout(left[column], top, column_width[column], paths, size=(left[-1] + column_width[-1], height))
 
 
 def _columns(count: int, edges: Sequence[tuple[int, int]]) -> list[int]:
+    """Return the column of each box, such that no edge stays within one."""
     graph: nx.DiGraph[int] = nx.DiGraph()
     graph.add_nodes_from(range(count))
     for start, end in edges:
-        graph.add_edge(*((end, start) if nx.has_path(graph, end, start) else (start, end)))
+        if nx.has_path(graph, end, start):
+            graph.add_edge(end, start)
+        else:
+            graph.add_edge(start, end)
     column, order = [0] * count, list(nx.topological_sort(graph))
     for box in order:
         column[box] = max((column[parent] + 1 for parent in graph.pred[box]), default=0)
@@ -74,7 +91,7 @@ def _middles(columns: list[list[int]], heights: Floats, links: list[tuple[int, i
         for members in columns[::-1] if sides is after else columns:
             wanted = {box: middle[sides[box]].mean() if sides[box] else middle[box] for box in members}
             members.sort(key=wanted.__getitem__)
-            room = heights[members] + np.where(heights[members] > 0, ROW_GAP, LANE_GAP)
+            room = heights[members] + np.where(heights[members] > 0, ROW_GAP, EDGE_GAP)
             packed = np.cumsum(room) - room / 2
             middle[members] = isotonic_regression([wanted[box] for box in members] - packed).x + packed
     return middle

@@ -1,13 +1,15 @@
 """The variables around some targets, with their posteriors. A temporal model is shown at one step."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, distinct
+from prmkb.base.arrays import Bools, Ints, distinct
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.graph.editing import folded, through_gates
+from prmkb.graph.network import Arcs
 from prmkb.plotting.diagram import Arrow, Card, Line, Section, Stroke, draw
 from prmkb.results.picture import Picture
 from prmkb.results.posteriors import Marginals
@@ -43,16 +45,17 @@ class _Graph:
         else:
             ground = snapshot.structure(components)
             self.keys, self.arcs = ground.variables.variable, ground.arcs
-        self.places, self.hidden = ground.places, catalog.attribute_auxiliary[ground.variables.attribute]
+        self.places = ground.places
+        self.hidden = catalog.attribute_auxiliary[ground.variables.attribute]
+        """Marks the variables that have no states to show: factors and gates."""
         self.is_gate = self.hidden & folded(ground)
         """Marks the gates of rules, which get no card: arcs pass through them."""
-        findings = stored_findings.stored_on(snapshot.database, np.sort(self.keys)).overridden_by(
-            pipeline.given
-        )
+        stored = stored_findings.stored_on(snapshot.database, np.sort(self.keys))
+        findings = stored.overridden_by(pipeline.given)
         findings = findings[step_of(findings.variable) <= until]
         self.observed = np.isin(self.keys, findings.variable)
         self.certain = np.isin(self.keys, findings.variable[findings.hard])
-        self._interest = 2 * self.observed + ground.mark(self.arcs.parent[self.observed[self.arcs.child]])
+        self._has_observed_child = ground.mark(self.arcs.parent[self.observed[self.arcs.child]])
 
     def sides(self, place: int, shown: Sequence[int]) -> tuple[Ints, Ints]:
         """Return the parents and the children that are not shown, those with evidence at hand first."""
@@ -64,7 +67,8 @@ class _Graph:
         return through_gates(place, self.arcs.child, self.arcs.parent, self.is_gate)
 
     def _ranked(self, places: Ints) -> Ints:
-        return places[np.argsort(-self._interest[places], kind="stable")]
+        """Put the observed variables first, and among equals those that have an observed child."""
+        return places[np.lexsort((~self._has_observed_child[places], ~self.observed[places]))]
 
     def around(self, targets: list[int], hops: int) -> list[int]:
         """Return the targets, some of what is within `hops` arcs, and the evidence just beyond."""
@@ -74,10 +78,9 @@ class _Graph:
             for k, place in enumerate(frontier):
                 for side in self.sides(place, shown):
                     new = side[self.observed[side]] if hop == hops else side
-                    share = -((len(shown) - MAX_CARDS) // (len(frontier) - k))
-                    shown += [
-                        each for each in new[: min(MAX_NEIGHBOURS, share)].tolist() if each not in shown
-                    ]
+                    fair_share = math.ceil((MAX_CARDS - len(shown)) / (len(frontier) - k))
+                    new = new[: min(MAX_NEIGHBOURS, fair_share)]
+                    shown += [each for each in new.tolist() if each not in shown]
         return shown
 
 
@@ -90,12 +93,13 @@ def neighbourhood(
         _, variables, at = Targets.named(snapshot, names, steps).listed(snapshot)
         if not len(variables):
             raise PrmkbError("the targets stand for no variable", hint="load some instances first.")
-        if len(times := distinct(at[at >= 0])) > 1:
+        times = distinct(at[at >= 0])
+        if len(times) > 1:
             raise PrmkbError("a neighbourhood is drawn at one step", hint="for several, give --at A..B.")
         step = int(times[0]) if len(times) else steps[0]
         graph = _Graph(pipeline, distinct(variables.component[:MAX_TARGETS]), step, until)
         targets = graph.places(variables.variable[:MAX_TARGETS]).tolist()
-        shown, title = graph.around(targets, 2), f"Around {', '.join(names)}"
+        shown, title = graph.around(targets, hops=2), f"Around {', '.join(names)}"
         if len(variables) > MAX_TARGETS:
             title += f": the first {MAX_TARGETS} of {len(variables):,}"
     else:
@@ -105,7 +109,7 @@ def neighbourhood(
         if len(shown) > MAX_WHOLE:
             degree = np.bincount(np.append(graph.arcs.child, graph.arcs.parent), minlength=len(graph.keys))
             hub = np.where(graph.is_gate, -1, degree).argmax()
-            shown = graph.around([int(hub)], MAX_CARDS)
+            shown = graph.around([int(hub)], hops=MAX_CARDS)
             title += f": {(~graph.hidden[shown]).sum()} of {total:,} variables"
     return _picture(pipeline, answer, graph, sorted(shown), targets, title)
 
@@ -116,45 +120,67 @@ def _picture(
     names = describe_variables(pipeline.snapshot.database, graph.keys[shown])[1]
     marginals = answer([name for name, place in zip(names, shown, strict=True) if not graph.hidden[place]])
     arcs = graph.arcs[np.isin(graph.arcs.child, shown) & np.isin(graph.arcs.parent, shown)]
-    previous = pipeline.snapshot.catalog.chain_previous[arcs.chain]
-    arrows = []
-    for parent, child, earlier in zip(arcs.parent.tolist(), arcs.child.tolist(), previous, strict=True):
-        stroke: Stroke = "dashed" if earlier else "plain" if graph.hidden[child] else "solid"
-        if parent != child:
-            arrows.append(Arrow(shown.index(parent), shown.index(child), stroke))
-    for k, place in enumerate(shown):
-        if graph.is_gate[graph.arcs.parent[graph.arcs.child == place]].any():
-            by_rules = [shown.index(parent) for parent in graph.parents(place).tolist() if parent in shown]
-            arrows += [Arrow(parent, k, "solid") for parent in by_rules]
-    arrows = sorted(dict.fromkeys(arrows), key=lambda arrow: arrow.stroke == "dashed")
-    recurring = set(arcs.child[arcs.child == arcs.parent].tolist())
+    from_step_before = pipeline.snapshot.catalog.chain_previous[arcs.chain]
+    reading_themselves = set(arcs.child[arcs.child == arcs.parent].tolist())
 
     cards = []
     for name, place in zip(names, shown, strict=True):
-        parents, children = graph.sides(place, shown)
-        more = [counted(len(parents), "more parent")] if len(parents) else []
-        more += [counted(len(children), "more child", "more children")] if len(children) else []
         colours = (BLUE, PALE_BLUE) if place in targets or not targets else (MUTED, FAINT)
-        tag = "factor" if graph.hidden[place] else "↻" * (place in recurring)
+        lines, tag = list[Line](), "factor"
+        if not graph.hidden[place]:
+            lines, tag = _bars(marginals[name]), "↻" if place in reading_themselves else ""
         if graph.observed[place]:
             colours, tag = (AMBER, PALE_AMBER), "observed" if graph.certain[place] else "soft evidence"
-        lines = [] if graph.hidden[place] else _bars(marginals[name])
-        if lines and (margin := marginals.margins[name]) and not graph.certain[place]:
-            tag = f"{tag} ±{margin:.1g}".strip()
-        cards.append(Card(clipped(name, 48), lines, tag, f"and {', '.join(more)}" if more else "", colours))
+        if lines and marginals.margins[name] and not graph.certain[place]:
+            tag = f"{tag} ±{marginals.margins[name]:.1g}".strip()
+        footer = _not_shown(*graph.sides(place, shown))
+        cards.append(Card(clipped(name, 48), lines, tag=tag, footer=footer, colours=colours))
 
     remarks = ["Probabilities given the evidence."]
-    remarks += ["Blue: asked for."] * bool(targets) + ["Amber: observed."] * bool(graph.observed[shown].any())
-    remarks += ["Dashed or ↻: read at the step before."] * bool(previous.any())
-    figure = draw(title, "   ".join(remarks), [Section("", cards, arrows)], caveat(marginals))
+    if targets:
+        remarks.append("Blue: asked for.")
+    if graph.observed[shown].any():
+        remarks.append("Amber: observed.")
+    if from_step_before.any():
+        remarks.append("Dashed or ↻: read at the step before.")
+    section = Section("", cards, _arrows(graph, shown, arcs, from_step_before))
+    figure = draw(title, "   ".join(remarks), [section], caveat(marginals))
     return Picture(figure, marginals.exact, marginals.converged)
+
+
+def _arrows(graph: _Graph, shown: list[int], arcs: Arcs, from_step_before: Bools) -> list[Arrow]:
+    """Return an arrow for each of the `arcs` between cards, and for each way through the gates of rules."""
+    arrows = []
+    for row, (parent, child) in enumerate(zip(arcs.parent.tolist(), arcs.child.tolist(), strict=True)):
+        stroke: Stroke = "solid"
+        if from_step_before[row]:
+            stroke = "dashed"
+        elif graph.hidden[child]:
+            stroke = "plain"
+        if parent != child:
+            arrows.append(Arrow(shown.index(parent), shown.index(child), stroke))
+    for card, place in enumerate(shown):
+        if graph.is_gate[graph.arcs.parent[graph.arcs.child == place]].any():
+            parents = [parent for parent in graph.parents(place).tolist() if parent in shown]
+            arrows += [Arrow(shown.index(parent), card) for parent in parents]
+    return sorted(dict.fromkeys(arrows), key=lambda arrow: arrow.stroke == "dashed")
+
+
+def _not_shown(parents: Ints, children: Ints) -> str:
+    """Return the footer of a card that has these neighbours without cards."""
+    more = []
+    if len(parents):
+        more.append(counted(len(parents), "more parent"))
+    if len(children):
+        more.append(counted(len(children), "more child", "more children"))
+    return f"and {', '.join(more)}" if more else ""
 
 
 def _bars(probs: Mapping[str, float]) -> list[Line]:
     """Return a line for each state, or for the likeliest of many and one for the rest."""
-    kept = set(
-        probs if len(probs) <= MAX_STATES else sorted(probs, key=lambda s: -probs[s])[: MAX_STATES - 1]
-    )
+    kept = set(probs)
+    if len(probs) > MAX_STATES:
+        kept = set(sorted(probs, key=lambda state: -probs[state])[: MAX_STATES - 1])
     lines = [Line(clipped(state, 20), prob=prob) for state, prob in probs.items() if state in kept]
     rest = [prob for state, prob in probs.items() if state not in kept]
     return [*lines, Line(f"{len(rest):,} others", prob=sum(rest))] if rest else lines

@@ -15,7 +15,7 @@ from prmkb.engine.refusals import in_the_users_words
 from prmkb.errors import Location, PrmkbError
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
-from prmkb.plotting.surroundings import surroundings
+from prmkb.plotting.surroundings import MAX_FINDINGS, surroundings
 from prmkb.results import overwriting, seals
 from prmkb.results.charts import APPROXIMATE, MAX_BARS
 from prmkb.results.rankings import Goal, Reasons
@@ -31,6 +31,9 @@ from prmkb.tasks.voi import information, worth
 from prmkb.tasks.why import why
 
 SECTIONS = 7
+"""An approximation divides its time among so many sections."""
+MAX_RULES = 3 * MAX_BARS
+"""The most rows of a policy that are shown."""
 MAX_WEIGHED = 2_000
 """Decisions and the value of checks are shown for at most so many variables around the goal."""
 
@@ -76,8 +79,9 @@ class Page:
         overwriting.check(path, overwrite=overwrite)
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """A file that is not an earlier report is replaced only with `overwrite`."""
-        self.check(path := Path(path), overwrite)
+        """Write the page. A file that is not an earlier report is replaced only with `overwrite`."""
+        path = Path(path)
+        self.check(path, overwrite)
         with replacing(path) as draft:
             draft.write_bytes(seals.sealed(self.html, ".html").encode())
 
@@ -85,7 +89,7 @@ class Page:
 def report(
     snapshot: Snapshot, query: Query, stated: Stated, actions: Sequence[Stated], checks: Sequence[str]
 ) -> Page:
-    """The answer and its reasons must be found. Another section that is refused says why instead."""
+    """Return the page. If its answer or reasons are refused, so is it. Any other section says why instead."""
     if query.settings.approximate:
         budget = query.settings.budget.for_share(1 / SECTIONS)
         query = replace(query, settings=replace(query.settings, budget=budget))
@@ -102,10 +106,13 @@ def report(
             return f"<section><h2>{title}</h2><p>This is left out: {reason}.</p></section>\n"
 
     question = fresh()
-    for names in filter(None, ([split_state(snapshot, each, False)[0] for each in actions], list(checks))):
-        named(question.pipeline, names)  # a wrong name is a fault, and no section to leave out
+    acted_on = [split_state(snapshot, action, needs_state=False)[0] for action in actions]
+    for names in (acted_on, list(checks)):
+        if names:
+            named(question.pipeline, names)  # a wrong name is a fault, and no section to leave out
     reasons = why(question)
-    goal, (prior, unforced) = reasons.goal, _before(fresh())
+    goal = reasons.goal
+    prior, unforced = _before(fresh())
     sections = [
         section("Around it", lambda: _graph(fresh(), reasons)),
         section("Why", lambda: reasons.chart().html("h2")),
@@ -129,19 +136,21 @@ def report(
 
 def _glossary(display_names: Mapping[str, str], html: str) -> str:
     """Return a section with the display names of the variables that some HTML shows, if they have any."""
-    words = set(re.split(r"[\s=@,()]+|\]\.", unescape(re.sub("<p>.*?</p>|<[^>]*>", " ", html))))
+    text = unescape(re.sub("<p>.*?</p>|<[^>]*>", " ", html))  # paragraphs are prose, and name no variable
+    words = set(re.split(r"[\s=@,()]+|\]\.", text))
     rows = "".join(
         f"<tr><td>{escape(clipped(name, 100))}</td><td>{escape(clipped(shown, 300))}</td></tr>"
         for name, shown in display_names.items()
         if name in words and shown.replace(" ", "_") != name
     )
-    return f"<section><h2>What the names mean</h2><table>{rows}</table></section>\n" * bool(rows)
+    return f"<section><h2>What the names mean</h2><table>{rows}</table></section>\n" if rows else ""
 
 
 def _before(question: Question) -> tuple[float, float | None]:
     """Return the goal's value with no finding and no action, and if there is an action, with the findings."""
     pipeline, interventions = question.pipeline, question.pipeline.interventions
-    idle, acts = replace(interventions, forced=NO_FINDINGS, then=NO_FINDINGS), bool(len(interventions.forced))
+    idle = replace(interventions, forced=NO_FINDINGS, then=NO_FINDINGS)
+    acts = len(interventions.forced) > 0
 
     def value(network: GroundNetwork) -> float:
         try:
@@ -153,37 +162,47 @@ def _before(question: Question) -> tuple[float, float | None]:
     prior = unforced = 0.0
     for ground in pipeline.networks(question.components):
         prior += value(ground.observing(NO_FINDINGS))
-        unforced += value(ground) if acts else 0.0
+        if acts:
+            unforced += value(ground)
     return prior, unforced if acts else None
 
 
 def _answer(question: Question, reasons: Reasons, prior: float, unforced: float | None) -> str:
+    """Return the top of the page: the goal's value before and after the evidence and any action."""
     goal, interventions = reasons.goal, question.pipeline.interventions
     figures = [("", "before any evidence", goal.shown(prior))]
     if unforced is not None:
         figures.append(("", "with the evidence, before the action", goal.shown(unforced)))
-    now = goal.shown(goal.value) + f" ±{goal.margin:.2g}" * bool(goal.margin)
+    now = goal.shown(goal.value)
+    if goal.margin:
+        now += f" ±{goal.margin:.2g}"
     figures.append(("now", "with the evidence" if unforced is None else "after the action", now))
     kind = f"the expected number among {len(question.keys):,}" if goal.counts else "its probability"
     bearing = counted(len(reasons), "finding bears", "findings bear") if len(reasons) else "No finding bears"
     lines = [f"This is {kind}. {bearing} on it."]
-    if not goal.counts and prior > 0 and not 0.8 < (ratio := goal.value / prior) < 1.25 and ratio:
-        times = float(f"{max(ratio, 1 / ratio):.3g}")
-        lines[0] += (
-            f" It is {times:,.9g} times {'more' if ratio > 1 else 'less'} likely than without evidence."
-        )
+    if not goal.counts and prior > 0 and goal.value > 0:
+        lines[0] += _change(goal.value / prior)
     if supposed := interventions.described(MAX_BARS):
         lines.append(f"For this report: {'; '.join(clipped(text, 90) for text in supposed)}.")
     cards = "".join(
         f'<div class="{style}">{label}<b>{escape(value)}</b></div>' for style, label, value in figures
     )
-    caveat = f'<p style="color:{RED}">{APPROXIMATE}</p>' * (not goal.exact)
-    return f'<div class="figures">{cards}</div>{"".join(f"<p>{escape(line)}</p>" for line in lines)}{caveat}'
+    paragraphs = "".join(f"<p>{escape(line)}</p>" for line in lines)
+    caveat = "" if goal.exact else f'<p style="color:{RED}">{APPROXIMATE}</p>'
+    return f'<div class="figures">{cards}</div>{paragraphs}{caveat}'
+
+
+def _change(ratio: float) -> str:
+    """Return a sentence on the ratio of the goal's probability to its prior, unless that is near to one."""
+    if 0.8 < ratio < 1.25:
+        return ""
+    times = float(f"{max(ratio, 1 / ratio):.3g}")
+    return f" It is {times:,.9g} times {'more' if ratio > 1 else 'less'} likely than without evidence."
 
 
 def _nearest(question: Question, reasons: Reasons) -> Ints:
     """Return the components of the heaviest findings, or else the goal's first."""
-    heaviest = locate(question.pipeline.snapshot.database, reasons.keys[:6]).component
+    heaviest = locate(question.pipeline.snapshot.database, reasons.keys[:MAX_FINDINGS]).component
     return distinct(heaviest) if len(heaviest) else question.components[:1]
 
 
@@ -208,11 +227,11 @@ def _decisions(question: Question, checks: Sequence[str]) -> str:
     """Only the decisions in the goal's components are shown."""
     decisions = decide(question.pipeline, question.components)
     rules = decisions.summary()
-    rows = "".join(
-        f"<tr>{''.join(f'<td>{escape(clipped(cell, 300))}</td>' for cell in row)}</tr>"
-        for row in rules.texts(3 * MAX_BARS)
-    )
-    more = f" These are the first {3 * MAX_BARS} of {len(rules):,} rules." * (len(rules) > 3 * MAX_BARS)
+    rows = ""
+    for row in rules.texts(MAX_RULES):
+        cells = "".join(f"<td>{escape(clipped(cell, 300))}</td>" for cell in row)
+        rows += f"<tr>{cells}</tr>"
+    more = f" These are the first {MAX_RULES} of {len(rules):,} rules." if len(rules) > MAX_RULES else ""
     html = (
         f"<h2>What to do</h2><p>The best choices. Their expected utility is "
         f"{decisions.expected_utility:,.6g}. {' '.join(decisions.remarks[1:])}{more}</p>"

@@ -4,14 +4,14 @@ import re
 from collections import defaultdict
 
 from prmkb.errors import PrmkbError
-from prmkb.plotting.diagram import Arrow, Card, Line, Section, draw
+from prmkb.plotting.diagram import AT_TITLE, Arrow, Card, Line, Section, abridged, draw
 from prmkb.results.picture import Picture
 from prmkb.results.style import AMBER, BLUE, PALE_AMBER, PALE_BLUE, clipped, counted
 from prmkb.store.file.database import Database
 
 MAX_PATTERNS, MAX_LINES = 6, 8
-_EDGE = re.compile(r".*#(\d+)\.(.*) = .*#(\d+)")
-_MEMBER = re.compile(r".*?#(\d+)\.(.*)")
+_EDGE = re.compile(r".*#(?P<reader>\d+)\.(?P<slots>.*) = .*#(?P<read>\d+)")
+_MEMBER = re.compile(r".*?#(?P<instance>\d+)\.(?P<attribute>.*)")
 
 
 def pattern_diagram(database: Database) -> Picture:
@@ -31,25 +31,20 @@ def pattern_diagram(database: Database) -> Picture:
 def _section(
     number: int, classes: list[str], edges: list[str], boundary: list[str], matches: int, saved: int
 ) -> Section:
+    """Return the graph of one row of the view `patterns`, in which instances are numbered from one."""
     lines: dict[int, list[Line]] = defaultdict(list)
-    arrows = []
-    for reader, route, read in (edge.groups() for edge in map(_EDGE.fullmatch, edges) if edge):
-        own = lines[int(reader)]
-        arrows.append(Arrow(int(read) - 1, int(reader) - 1, rows=(-1, min(len(own), MAX_LINES))))
-        own.append(Line(clipped(route, 24), f"#{read}"))
-    outer = [member.groups() for member in map(_MEMBER.fullmatch, boundary) if member]
-    for position, attribute in outer:
-        lines[int(position)].append(Line(clipped(attribute, 24), "boundary"))
-    exposed = {int(position) for position, _ in outer}
-    cards = [
-        Card(
-            clipped(cls),
-            lines[k][:MAX_LINES],
-            f"#{k}",
-            f"and {len(lines[k]) - MAX_LINES:,} more" if len(lines[k]) > MAX_LINES else "",
-            (AMBER, PALE_AMBER) if k in exposed else (BLUE, PALE_BLUE),
-        )
-        for k, cls in enumerate(classes, 1)
-    ]
+    arrows, on_boundary, cards = [], set[int](), []
+    for edge in filter(None, map(_EDGE.fullmatch, edges)):
+        reader, read = int(edge["reader"]), int(edge["read"])
+        arrows.append(Arrow(read - 1, reader - 1, rows=(AT_TITLE, min(len(lines[reader]), MAX_LINES))))
+        lines[reader].append(Line(clipped(edge["slots"], 24), f"#{read}"))
+    for member in filter(None, map(_MEMBER.fullmatch, boundary)):
+        instance = int(member["instance"])
+        lines[instance].append(Line(clipped(member["attribute"], 24), "boundary"))
+        on_boundary.add(instance)
+    for instance, cls in enumerate(classes, 1):
+        shown, footer = abridged(lines[instance], MAX_LINES)
+        colours = (AMBER, PALE_AMBER) if instance in on_boundary else (BLUE, PALE_BLUE)
+        cards.append(Card(clipped(cls), shown, tag=f"#{instance}", footer=footer, colours=colours))
     heading = f"Pattern {number}: {counted(matches, 'match', 'matches')}, {counted(saved, 'operation')} saved"
     return Section(heading, cards, arrows)

@@ -16,22 +16,25 @@ from prmkb.tasks.marginals import gathered
 
 
 def plot(pipeline: Pipeline, targets: Sequence[str], patterns: bool) -> Picture:
+    snapshot, period = pipeline.snapshot, pipeline.query.period
+    steps, until = range(1), FOREVER
+    if snapshot.catalog.temporal:
+        steps, until = period.resolve(snapshot, pipeline.given)
+    is_about_states = len(pipeline.given) > 0 or period.at is not None
+
     def answer(names: Sequence[str]) -> Marginals:
         return gathered(Pipeline(snapshot, replace(pipeline.query, targets=names, outputs="marginals")))
 
-    snapshot = pipeline.snapshot
-    steps, until = (
-        pipeline.query.period.resolve(snapshot, pipeline.given)
-        if snapshot.catalog.temporal
-        else (range(1), FOREVER)
-    )
-    if len(steps) > 1 and targets and not patterns:
+    if patterns:
+        if targets or is_about_states:
+            hint = "draw those in another picture."
+            raise PrmkbError("--patterns takes no target, --given or --at", hint=hint)
+        return pattern_diagram(snapshot.database)
+    if targets and len(steps) > 1:
         return courses(pipeline, answer, targets, steps, until)
-    flat = snapshot.database.execute("FROM instance WHERE naming IN ('plain', 'lifted') LIMIT 1")
-    if (targets or flat) and len(steps) == 1 and not patterns:
+    is_flat = bool(snapshot.database.execute("FROM instance WHERE naming IN ('plain', 'lifted') LIMIT 1"))
+    if (targets or is_flat) and len(steps) == 1:
         return neighbourhood(pipeline, answer, targets, steps, until)
-    if patterns and (targets or len(pipeline.given) or pipeline.query.period.at is not None):
-        raise PrmkbError("--patterns takes no target, --given or --at", hint="draw those in another picture.")
-    if len(pipeline.given) or pipeline.query.period.at is not None:
+    if is_about_states:
         raise PrmkbError("--given and --at need a target", hint="name the variables to draw.")
-    return pattern_diagram(snapshot.database) if patterns else class_diagram(snapshot)
+    return class_diagram(snapshot)

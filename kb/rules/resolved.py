@@ -6,6 +6,11 @@ from typing import Literal
 
 from prmkb.errors import Location
 
+THROUGH_A_TABLE = (
+    "only rules can recur: write that table as a rule over an attribute of its own, which holds the chance."
+)
+"""The hint for a cycle of rules that is not made of rules alone."""
+
 Classes = frozenset[str]
 """The classes that an instance may be of, subclasses spelt out."""
 Column = Classes | None

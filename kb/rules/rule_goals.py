@@ -10,11 +10,10 @@ from prmkb.rules.allowance import ANSWER_ROW, Allowance
 from prmkb.rules.constants import constants_of, find_instances, mistaken
 from prmkb.rules.evaluation import Evaluation
 from prmkb.rules.relations import MISSING, Context
-from prmkb.rules.resolved import Constant, Relation, predicate
+from prmkb.rules.resolved import THROUGH_A_TABLE, Constant, Relation, predicate
 from prmkb.rules.rewriting import on_demand
 from prmkb.rules.slips import unread_heads
 from prmkb.rules.strata import Program, reached
-from prmkb.rules.texts import THROUGH_A_TABLE
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 from prmkb.store.tables.user_tables import OwnTables, read_tables

@@ -48,9 +48,3 @@ class Data:
         return (
             f"SELECT DISTINCT {column} AS text FROM {self._copies[cells.relation.name]} WHERE {column} <> ''"
         )
-
-
-THROUGH_A_TABLE = (
-    "only rules can recur: write that table as a rule over an attribute of its own, which holds the chance."
-)
-"""The hint for a cycle of rules that is not made of rules alone."""
