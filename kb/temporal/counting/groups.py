@@ -14,7 +14,7 @@ from prmkb.lifted.counting.histograms import histogram_count, histograms, log_ar
 from prmkb.lifted.counting.joint_states import cell_numbers
 from prmkb.lifted.counting.tallies import Tally
 from prmkb.temporal.counting.nodes import in_this_step
-from prmkb.temporal.counting.slices import Count, Slice
+from prmkb.temporal.counting.slices import Count, TimeSlice
 
 Columns = dict[int, Ints]
 """For each of some entries, the state of each variable by its node, and the number of each group's histogram
@@ -76,7 +76,7 @@ class Interface:
     next step reads. The `sender` is the slice that has sent the message."""
 
     groups: tuple[Group, ...]
-    sender: Slice | None = None
+    sender: TimeSlice | None = None
 
     @property
     def hub(self) -> list[int]:

@@ -59,7 +59,7 @@ class SlicePart:
     new: Ints
 
 
-class Slice:
+class TimeSlice:
     """One step of the hub and of the examples, with the parts into which it falls."""
 
     def __init__(
@@ -193,7 +193,7 @@ class CompiledPart:
 
     def __init__(
         self,
-        whole: Slice,
+        whole: TimeSlice,
         part: SlicePart,
         findings: Findings,
         common: Subproblem,

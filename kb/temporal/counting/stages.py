@@ -18,7 +18,7 @@ from prmkb.lifted.counting.joint_states import cell_numbers, joint_states
 from prmkb.temporal.counting.emissions import Emissions
 from prmkb.temporal.counting.groups import Columns, Interface, counted, group_axis
 from prmkb.temporal.counting.nodes import in_step_before
-from prmkb.temporal.counting.slices import Count, Slice, SlicePart
+from prmkb.temporal.counting.slices import Count, SlicePart, TimeSlice
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ class Stages:
         """The interfaces `before` and `after` the step and the `emissions` all have the same groups."""
         assert after.sender
         whole, columns = after.sender, before.columns()
-        self._slice: Slice = whole
+        self._slice: TimeSlice = whole
         self.stages: list[Stage] = []
         for count in before.sender.tied if before.sender else ():
             columns[count.node] = counted(count, before.groups, columns)

@@ -16,7 +16,7 @@ from prmkb.temporal.counting.groups import Group, Interface
 from prmkb.temporal.counting.individuals import HUB, Individuals
 from prmkb.temporal.counting.moves import Move
 from prmkb.temporal.counting.nodes import node_at
-from prmkb.temporal.counting.slices import CompiledPart, Slice, SlicePart
+from prmkb.temporal.counting.slices import CompiledPart, SlicePart, TimeSlice
 from prmkb.temporal.counting.stages import Stages
 from prmkb.temporal.counting.step_cache import StepCache
 from prmkb.temporal.counting.step_passes import Step
@@ -51,7 +51,7 @@ class StepBuilder:
         nodes = node_at(individuals.place[place[hub]])
         self._asked = set(zip(request.step[hub].tolist(), nodes.tolist(), strict=True))
         """The steps and nodes of the hub's variables that are asked about."""
-        self.slices: dict[tuple[bytes, tuple[int, ...]], Slice] = {}
+        self.slices: dict[tuple[bytes, tuple[int, ...]], TimeSlice] = {}
         self.cache = StepCache(settings.budget.bytes / 8)
 
     def step(self, time: int, before: Interface, examples: Ints) -> Step:
@@ -94,7 +94,7 @@ class StepBuilder:
             log_scale=log_scale,
         )
 
-    def _slice(self, time: int) -> tuple[Slice, Floats, float]:
+    def _slice(self, time: int) -> tuple[TimeSlice, Floats, float]:
         """Return the slice at a time, the cells of the factors for the populations' readings, and ln of the
         constant that was divided out of those."""
         template = self._template
@@ -105,9 +105,9 @@ class StepBuilder:
         columns = place, network.table, network.tables.starts, arcs.child, arcs.chain, arcs.parent
         key = fingerprint(np.array([time > 0]), *columns)
 
-        def without(idle: tuple[int, ...]) -> Slice:
+        def without(idle: tuple[int, ...]) -> TimeSlice:
             if (key, idle) not in self.slices:
-                self.slices[key, idle] = Slice(self._individuals, network, time, idle)
+                self.slices[key, idle] = TimeSlice(self._individuals, network, time, idle)
             return self.slices[key, idle]
 
         seen = self._evidence.of(time).variable
@@ -118,7 +118,7 @@ class StepBuilder:
             float(scale[0]),
         )
 
-    def _compiled(self, whole: Slice, part: SlicePart, findings: Findings) -> CompiledPart:
+    def _compiled(self, whole: TimeSlice, part: SlicePart, findings: Findings) -> CompiledPart:
         """Return a part compiled under those of some findings that fall in it."""
         ours, own = whole.on(findings, part), len(self._template.network.tables.cpt)
         varying = range(0 if self._gradients else own, len(whole.network.tables.cpt))
@@ -129,7 +129,7 @@ class StepBuilder:
         )
 
 
-def _with_states(group: Group, whole: Slice, nodes: Ints, findings: Findings) -> Group:
+def _with_states(group: Group, whole: TimeSlice, nodes: Ints, findings: Findings) -> Group:
     """Return the same members, counted by the joint states of some variables that their findings allow."""
     sizes = whole.sizes[nodes]
     states = joint_states(sizes).T

@@ -17,7 +17,7 @@ from prmkb.temporal.counting.emissions import Emissions
 from prmkb.temporal.counting.groups import Group, Interface
 from prmkb.temporal.counting.moves import Move
 from prmkb.temporal.counting.nodes import place_of
-from prmkb.temporal.counting.slices import CompiledPart, Slice
+from prmkb.temporal.counting.slices import CompiledPart, TimeSlice
 from prmkb.temporal.counting.stages import Stage, Stages
 from prmkb.temporal.counting.step_cache import StepCache
 
@@ -59,7 +59,7 @@ class _Pushed(NamedTuple):
 class Step:
     """One step of a component, ready to run. `backward` and `trace` use what the last `forward` left."""
 
-    slice: Slice
+    slice: TimeSlice
     before: Interface
     after: Interface
     emissions: Emissions
