@@ -285,6 +285,7 @@ class _Planner:
         )
         self.effort.spent["factorising"] += cost.PLAN + cost.VARIABLE * len(network)
         if isinstance(graph, TooWide):
+            self.effort.spent["factorising"] += graph.cost.searched
             return graph.renamed(before)
         problem, certain = _problem_of(subproblem, network, graph, outputs, kept)
         if len(flipped):  # as they vary, even one with a certain prior keeps its level in a diagram

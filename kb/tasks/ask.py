@@ -27,7 +27,7 @@ from prmkb.rules.rule_goals import Goal
 from prmkb.store.file.database import quote
 from prmkb.store.ground import FEW
 
-PLANNED_GATE = Price(4 * cost.VARIABLE, cost.BYTES_PER_VARIABLE)
+PLANNED_GATE = Price(4 * cost.VARIABLE, 1.5 * cost.BYTES_PER_VARIABLE)
 """Adding one gate to a network, and planning it."""
 
 

@@ -162,10 +162,10 @@ class _System:
 def _solve(system: _System, memory: float, seconds: float) -> _Solution | TooWide:
     """Eliminate the unknowns, unless that takes more steps than fit.
 
-    Planning the gates takes several times as long as making them, so this gets a part of the `seconds`.
+    Planning the gates takes several times as long as making them, so this gets a quarter of the `seconds`.
     """
     most_steps = MAX_STEPS + STEPS_PER_INPUT * len(system.inputs)
-    steps = int(min(most_steps, memory / STEP_BYTES, seconds / 2 / STEP_SECONDS))
+    steps = int(min(most_steps, memory / STEP_BYTES, seconds / 4 / STEP_SECONDS))
     order = system.order()
     equations = Equations(
         system.is_and, system.bounds, system.inputs, system.is_unknown, system.is_lagged, steps
