@@ -40,7 +40,10 @@ class DynamicNetwork:
         return replace(self, start=STATIC, message=NO_MESSAGE) if self.message.counted else self
 
     def unroll(self, first: int, last: int) -> tuple[GroundNetwork, Floats]:
-        """Return the network of the steps from `first` to `last`, with a factor for the readings of each
-        population. Also return, by component, ln of the constant that was divided out of those factors."""
+        """Return the network of the steps from `first` to `last`, with the factors for the readings of
+        populations. Also return, by component, ln of the constant that was divided out of those factors."""
         network = self.template.unroll(first, last, self.history.findings(first - 1, last))
-        return self.history.populations(first, last).added_to(network, self.template.components)
+        populations = self.history.populations(first, last)
+        return (populations.message() if populations else NO_MESSAGE).added_to(
+            network, self.template.components
+        )

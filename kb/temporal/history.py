@@ -4,17 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, distinct, places
+from prmkb.base.arrays import Ints, distinct
 from prmkb.graph.findings import NO_FINDINGS, Findings
-from prmkb.inference.settings import Settings
-from prmkb.inference.subproblem import Compiler
 from prmkb.store.catalog.steps import FOREVER, PARTITION_STEPS, STATIC, at_step, variable_of
 from prmkb.store.damage import check_findings
 from prmkb.store.evidence import stored_findings
 from prmkb.store.file.database import Database
-from prmkb.temporal.messages import NO_MESSAGE, Message
-from prmkb.temporal.populations import population_factors
-from prmkb.temporal.template import NamedMembers, Template
+from prmkb.temporal.populations import Counting, PopulationFactors
+from prmkb.temporal.template import Template
 
 BLOCK_VARIABLES = 16_000_000
 """A block has the findings of about so many variables at their steps."""
@@ -24,15 +21,15 @@ BLOCK_VARIABLES = 16_000_000
 class Source:
     """Where evidence is read from: the stored findings up to step `until`, overridden by the `given` ones.
 
-    The readings of a population are only counted, but for its `named` members. Without `named`, none are.
+    Without `counting`, every member of a population is unrolled.
     """
 
     database: Database
     given: Findings
     until: int
-    named: NamedMembers | None
-    settings: Settings
-    compiler: Compiler
+    counting: Counting | None
+    block_steps: int | None
+    """The steps that are read at a time, if that is not left to the size of the template."""
 
 
 class History:
@@ -41,10 +38,10 @@ class History:
     def __init__(self, template: Template, source: Source | None) -> None:
         self._template, self._source = template, source
         self._span = min(max(BLOCK_VARIABLES // max(len(template), 1), 1), PARTITION_STEPS)
-        if source and source.settings.strategy.steps:
-            self._span = source.settings.strategy.steps
+        if source and source.block_steps:
+            self._span = source.block_steps
         self._steps, self._findings = range(0), NO_FINDINGS
-        self._populations, self._population_steps = NO_MESSAGE, NO_INTS
+        self._populations: PopulationFactors | None = None
 
     @staticmethod
     def of(template: Template, findings: Findings) -> "History":
@@ -70,9 +67,7 @@ class History:
         if self._source is None:
             history._steps = self._steps
             history._findings = _on(template, self._findings)
-            ours = places(template.components, self._populations.component) >= 0
-            history._populations = self._populations.select(ours)
-            history._population_steps = self._population_steps[ours]
+            history._populations = self._populations and self._populations.about(template.components)
         return history
 
     def observed(self) -> Ints:
@@ -92,11 +87,10 @@ class History:
             return self._findings[:end]
         return Findings.joined([self._findings[:static], self._findings[start:end]])
 
-    def populations(self, first: int, last: int) -> Message:
-        """Return a factor for each population and step: the probability of its members' readings, as a
-        function of the parents that they share."""
+    def populations(self, first: int, last: int) -> PopulationFactors | None:
+        """Return the factors for the readings of populations in these steps, if there are any."""
         self._read(first, last)
-        return self._populations.select((self._population_steps >= first) & (self._population_steps <= last))
+        return self._populations and self._populations.between(first, last)
 
     def _read(self, first: int, last: int) -> None:
         """Hold a block with these steps, which extends in the direction that the pass is going."""
@@ -113,10 +107,8 @@ class History:
         stored = stored_findings.from_rows(rows)
         check_findings(stored, network.sizes[network.places(variable_of(stored.variable))])
         self._findings = stored.overridden_by(_on(template, source.given))
-        if source.named and template.stands_in.any():
-            self._populations, self._population_steps = population_factors(
-                database, template, source.named, steps, source.settings, source.compiler
-            )
+        if source.counting and template.stands_in.any():
+            self._populations = PopulationFactors.read(database, template, steps, source.counting)
 
 
 def _on(template: Template, findings: Findings) -> Findings:

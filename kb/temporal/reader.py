@@ -16,6 +16,7 @@ from prmkb.temporal import checkpoints
 from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.history import History, Source
 from prmkb.temporal.messages import NO_MESSAGE
+from prmkb.temporal.populations import Counting
 from prmkb.temporal.template import NamedMembers, Template
 
 
@@ -34,8 +35,9 @@ class NetworkReader:
         """Evidence after step `until` is ignored. Messages that were tamed within `eps` may be used."""
         self._snapshot, self._eps = snapshot, eps
         given = given[step_of(given.variable) <= until]
+        self._settings, self._compile = settings, compiler
         self._source = Source(
-            snapshot.database, given, until, named=None, settings=settings, compiler=compiler
+            snapshot.database, given, until, counting=None, block_steps=settings.strategy.steps
         )
         self._given_owners = locate(snapshot.database, given.variable)
 
@@ -50,17 +52,25 @@ class NetworkReader:
         )
 
     def of(
-        self, components: Ints, latest: int, named: NamedMembers | None, together: bool = False
+        self,
+        components: Ints,
+        latest: int,
+        named: NamedMembers | None,
+        together: bool = False,
+        gradients: bool = False,
     ) -> Iterator[DynamicNetwork]:
         """Yield the dynamic networks of some components, one for each step of their stored messages.
 
         A message is used only if it is no later than step `latest`, and earlier than any finding of this
         call. With `together`, there is one network, from step 0 if need be. Without `named`, every
-        member of a population is unrolled.
+        member of a population is unrolled. A request for `gradients` needs that said here.
         """
         database, owners = self._snapshot.database, self._given_owners
-        named = named if self._source.settings.strategy.count_populations else None
-        source = replace(self._source, named=named)
+        source = self._source
+        if not self._settings.strategy.count_populations:
+            named = None
+        if named:
+            source = replace(source, counting=Counting(named, self._settings, self._compile, gradients))
         bounds = np.full(len(components), min(latest, source.until))
         touched = among(owners.component, components)
         np.minimum.at(

@@ -35,6 +35,7 @@ from prmkb.inference.subproblem import Compiled, Compiler, Outline, Subproblem
 from prmkb.temporal.driver import Filter, Request, traverse
 from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.messages import NO_MESSAGE, Message
+from prmkb.temporal.populations import PopulationFactors
 from prmkb.temporal.template import fingerprint
 
 MAX_PROJECTED_BITS = 12
@@ -56,8 +57,10 @@ class _Window:
     compiled: Compiled
     asked: Ints
     """The places of the variables that it keeps or is asked about."""
+    populations: PopulationFactors | None
+    """Where gradients are wanted, the factors for the readings of populations, which then vary too."""
     population_values: Floats
-    """The cells of the factors for the readings of populations."""
+    """The cells of those factors under the stored tables."""
     log_scales: Floats
     """By component, ln of what was divided out of those factors."""
     component: Ints
@@ -243,11 +246,20 @@ class WindowFilter(Filter):
         if self._probs is None:
             return _Solved(window, self._placeholder(job, window, message), np.zeros(len(self._components)))
         tables = message.tables(self._components)
-        solution = window.compiled.run(np.concatenate([self._probs, window.population_values, tables.values]))
+        values, log_scales = window.population_values, window.log_scales
+        if window.populations:
+            renewed = window.populations.message(self._probs).tables(self._components)
+            values, log_scales = renewed.values, renewed.log_scales
+        solution = window.compiled.run(np.concatenate([self._probs, values, tables.values]))
+        if window.populations and job == "answer" and not solution.impossible:
+            own_cells = len(self._probs)
+            by_value = solution.gradients[own_cells : own_cells + len(values)]
+            of_members = window.populations.gradients(self._probs, values, by_value)
+            np.logaddexp(self.solution.gradients, of_members, out=self.solution.gradients)
         if not solution.exact or self.request.worlds:
             self.solution.absorb(solution, counts=False)
         own = solution.log_z_by(window.component, len(self._components))
-        return _Solved(window, solution, window.log_scales + tables.log_scales + own)
+        return _Solved(window, solution, log_scales + tables.log_scales + own)
 
     def _placeholder(self, job: Job, window: _Window, message: Message) -> Solution:
         """Return a solution of the right shape, for the pass that only plans."""
@@ -268,12 +280,13 @@ class WindowFilter(Filter):
         place = network.places(keys)
         is_observed = observed(network)[place]
         subproblem = self._subproblem(job, network, place, unobserved=place[~is_observed])
-        own_tables, all_tables = len(self._template.network.tables.cpt), len(network.tables.cpt)
-        subproblem.varying = range(0 if self.request.gradients else len(unrolled.tables.cpt), all_tables)
+        subproblem.varying = range(
+            0 if self.request.gradients else len(unrolled.tables.cpt), len(network.tables.cpt)
+        )
         if job == "answer" and self._project:
             subproblem.wanted = subproblem.varying
         elif job == "answer" and self.request.gradients:
-            subproblem.wanted = range(own_tables)
+            subproblem.wanted = range(len(unrolled.tables.cpt))
         compiled = self._compiled(subproblem)
 
         sent = NO_SCOPES
@@ -288,6 +301,7 @@ class WindowFilter(Filter):
         window = _Window(
             compiled=compiled,
             asked=place if self.request.worlds else NO_INTS,
+            populations=self.dynamic.history.populations(first, last) if self.request.gradients else None,
             population_values=unrolled.tables.probs[len(self._template.network.tables.probs) :],
             log_scales=log_scales,
             component=self._components.searchsorted(network.variables.component),
@@ -346,6 +360,9 @@ class WindowFilter(Filter):
         outline.cost += Cost(cost.WINDOW + cost.LOG_CELL * cells, BYTES_PER_MESSAGE_CELL * cells)
         self.complete &= compiled.complete
         self.tables_used = distinct(np.append(self.tables_used, compiled.tables_used))
+        if window.populations:
+            self.complete &= window.populations.likelihoods.is_complete
+            self.tables_used = distinct(np.append(self.tables_used, window.populations.tables_used))
         is_over = outline.cost.seconds > self._limit or self._settings.budget.exceeded(outline.cost)
         if is_over and not outline.refusal and not self._settings.approximate:
             start = self.dynamic.start

@@ -211,6 +211,8 @@ class HistogramFilter(Filter):
             once = move.cost(estimated.rows[stage], step.slice.cells(move.compiled.part.given))
             outline.cost += once.times(0 if move in paid else runs * tables)
             paid.add(move)
+        if step.populations:
+            self.tables_used = distinct(np.append(self.tables_used, step.populations.tables_used))
         for part in [*step.hub.values(), *(move.compiled for move in step.moves.values())]:
             if part not in paid:
                 outline.cost += part.plan.cost
@@ -302,6 +304,8 @@ class HistogramFilter(Filter):
         inner = rows[(self._row_owner[rows] != HUB) & ~shown[self._row_place[rows]]]
         beta = step.backward(beta, found, reached.group[self._row_owner[inner]], self.request.gradients)
         self._note(rows, found)
+        if self.request.gradients:
+            self.solution.gradients = np.logaddexp(self.solution.gradients, step.derivatives(found))
         if self._eps:
             self._note_margins(time, rows, reached, later is not None)
         assert earlier.alpha is not None
@@ -329,9 +333,6 @@ class HistogramFilter(Filter):
         row = self._of_rows(rows, found.row).repeat(sizes)
         column = ranges(self._starts[self._row_place[rows]], sizes)
         solution.beliefs[cells] = np.array(found.beliefs)[row, column]
-        if self.request.gradients:
-            for gradients in filter(len, found.gradients):
-                solution.gradients = np.logaddexp(solution.gradients, gradients[: len(solution.gradients)])
 
     def _of_rows(self, rows: Ints, by_individual: np.ndarray) -> np.ndarray:
         """Return for some rows of the request the value of each one's individual, and zero for the hub."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, offsets
+from prmkb.base.arrays import Ints, offsets
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Subproblem
@@ -22,6 +22,7 @@ from prmkb.temporal.counting.step_cache import StepCache
 from prmkb.temporal.counting.step_passes import Step
 from prmkb.temporal.driver import Request
 from prmkb.temporal.dynamic_network import DynamicNetwork
+from prmkb.temporal.populations import PopulationFactors
 from prmkb.temporal.template import fingerprint
 
 
@@ -43,7 +44,6 @@ class StepBuilder:
             self._template.network,
             replace(settings, method="ve", engine="numpy", approximate=False),
             maximised=np.array([request.maximise]),
-            wanted=range(len(self._template.network.tables.cpt) if request.gradients else 0),
         )
         self._asks = bool(len(request.variable))
         place = dynamic.template.network.places(request.variable)
@@ -57,7 +57,8 @@ class StepBuilder:
     def step(self, time: int, before: Interface, examples: Ints) -> Step:
         """Return the step at a `time` for the groups that enter it. `examples` has one member of each group,
         whose findings are those of all. Nothing large is made until the step runs."""
-        whole, population_values, log_scale = self._slice(time)
+        populations = self._history.populations(time, time) if self._template.stands_in.any() else None
+        whole = self._slice(time, populations)
         findings = self._evidence.of(time)
         moves: dict[tuple[str, int], Move] = {}
         moved: list[Group] = []
@@ -90,17 +91,15 @@ class StepBuilder:
                 "after": self._compiled(whole, whole.after, findings),
             },
             moves=moves,
-            population_values=population_values,
-            log_scale=log_scale,
+            populations=populations,
         )
 
-    def _slice(self, time: int) -> tuple[TimeSlice, Floats, float]:
-        """Return the slice at a time, the cells of the factors for the populations' readings, and ln of the
-        constant that was divided out of those."""
+    def _slice(self, time: int, populations: PopulationFactors | None) -> TimeSlice:
+        """Return the slice at a time, with the factors for the readings of populations."""
         template = self._template
-        network, scale = template.unroll(time, time, NO_FINDINGS), np.zeros(1)
-        if template.stands_in.any():
-            network, scale = self._history.populations(time, time).added_to(network, template.components)
+        network = template.unroll(time, time, NO_FINDINGS)
+        if populations:
+            network, _ = populations.message().added_to(network, template.components)
         place, arcs = variable_of(network.variables.variable), network.arcs
         columns = place, network.table, network.tables.starts, arcs.child, arcs.chain, arcs.parent
         key = fingerprint(np.array([time > 0]), *columns)
@@ -112,18 +111,16 @@ class StepBuilder:
 
         seen = self._evidence.of(time).variable
         idle = (node for node in without(()).unread if node not in seen and (time, node) not in self._asked)
-        return (
-            without(tuple(idle)),
-            network.tables.probs[len(template.network.tables.probs) :],
-            float(scale[0]),
-        )
+        return without(tuple(idle))
 
     def _compiled(self, whole: TimeSlice, part: SlicePart, findings: Findings) -> CompiledPart:
         """Return a part compiled under those of some findings that fall in it."""
         ours, own = whole.on(findings, part), len(self._template.network.tables.cpt)
         varying = range(0 if self._gradients else own, len(whole.network.tables.cpt))
         key = part, ours.variable.tobytes(), ours.state.tobytes(), ours.weight.tobytes()
-        subproblem = replace(self._subproblem, varying=varying)
+        subproblem = replace(
+            self._subproblem, varying=varying, wanted=varying if self._gradients else range(0)
+        )
         return self.cache.get(
             key, lambda: CompiledPart(whole, part, ours, subproblem, self._compile, self._asks)
         )

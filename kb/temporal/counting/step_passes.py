@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, factorize, factorize_rows, float_totals, ranges
+from prmkb.base.arrays import NO_FLOATS, Floats, Ints, factorize, factorize_rows, float_totals, ranges
 from prmkb.graph.factors import log
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.lifted.counting.convolution_kernels import pull, push
@@ -20,6 +20,7 @@ from prmkb.temporal.counting.nodes import place_of
 from prmkb.temporal.counting.slices import CompiledPart, TimeSlice
 from prmkb.temporal.counting.stages import Stage, Stages
 from prmkb.temporal.counting.step_cache import StepCache
+from prmkb.temporal.populations import PopulationFactors
 
 LOG_UNMET = -60.0
 """An entry whose posterior is less than e to this adds nothing to an expected count."""
@@ -69,15 +70,21 @@ class Step:
     hub: dict[str, CompiledPart]
     moves: dict[tuple[str, int], Move]
     """By the kind and the subject of their stages."""
-    population_values: Floats
-    """The cells of the populations' factors, which follow the model's."""
-    log_scale: float
-    """ln of the constant that was divided out of those factors."""
+    populations: PopulationFactors | None
+    """The factors for the readings of populations."""
 
     def forward(self, alpha: Floats, probs: Floats, tables: StepCache, maximise: bool) -> Floats:
         """Return ln of the next message, not yet normalised, from the earlier one `alpha`. `tables` caches
         the tables that are computed from `probs`."""
-        self._probs, self._tables, self._maximise = np.append(probs, self.population_values), tables, maximise
+        self._tables, self._maximise = tables, maximise
+        self._population_values, self.log_scale = NO_FLOATS, 0.0
+        """The cells of the populations' factors, and ln of the constant that was divided out of them."""
+        if self.populations:
+            message = self.populations.message(probs)
+            scaled = message.tables(message.component[:1])
+            self._population_values, self.log_scale = scaled.values, float(scaled.log_scales[0])
+        self._model_probs = probs
+        self._probs = np.append(probs, self._population_values)
         self._trail: list[_Pushed] = []
         for stage in self.stages().stages:
             live, transition = np.flatnonzero(alpha > -np.inf), None
@@ -123,6 +130,19 @@ class Step:
                 weights = np.exp(by_kernel + transition.kernel)  # the expected number of each move
                 self._note_moves(found, 1 + stage.subject, move, weights)
         return beta
+
+    def derivatives(self, found: StepPosteriors) -> Floats:
+        """Return ln of the derivatives by the model's tables that `backward` has found, with those by the
+        tables of the populations' members."""
+        total = np.full(len(self._probs), -np.inf)
+        for gradients in filter(len, found.gradients):
+            np.logaddexp(total, gradients, out=total)
+        own, by_value = np.split(total, [len(self._model_probs)])
+        if not self.populations:
+            return own
+        return np.logaddexp(
+            own, self.populations.gradients(self._model_probs, self._population_values, by_value)
+        )
 
     def trace(self, cell: int, states: Ints, found: StepPosteriors) -> tuple[int, Ints]:
         """Viterbi's way back: from the best `cell` of the next message and each individual's state in it,
@@ -180,7 +200,7 @@ class Step:
             return log(np.append(findings.likelihoods(node, self.slice.sizes[node]), 0.0))[:, None]
         compiled = self.hub[stage.kind]
         table = self._tables.get(
-            (compiled, self.population_values.tobytes()), lambda: compiled.table(self._probs)
+            (compiled, self._population_values.tobytes()), lambda: compiled.table(self._probs)
         )
         return table.reshape(-1, self.slice.cells(compiled.part.new))
 
