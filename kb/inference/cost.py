@@ -53,6 +53,8 @@ PATIENCE_PER_VARIABLE = 50e-6
 # Shared work.
 SIGNATURE, SHARING = 0.7e-6, 5e-3
 """Finding the signature of one factor, and what a stage costs however little it shares."""
+INNER_VARIABLE = 1.5 * VARIABLE
+"""What is saved on a variable that needs no bucket of its own, in planning and in both passes."""
 OPERATION = 2 * VISIT
 TABLE_CELL = 12 * OPERATION
 """What a query for all marginals spends on each cell of a factor, at least."""

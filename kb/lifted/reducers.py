@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
 from prmkb.inference.cost import TooWide
 from prmkb.inference.problem import Problem
@@ -95,7 +96,7 @@ def share_work(problem: Problem, context: Context) -> Reductions:
     settings = context.settings
     if problem.uncounted or problem.is_mixed or settings.method == "ve":
         return []
-    if settings.method == "auto" and not _sharing_may_pay(problem, settings):
+    if settings.method == "auto" and not _sharing_may_pay(problem, context):
         return []
     from prmkb.lifted.sharing import Sharing
 
@@ -112,13 +113,26 @@ def sharing_overhead(settings: Settings) -> float:
     return cost.SHARING + cost.SQL_PLAN + 4 * cost.SQL_ROUND
 
 
-def _sharing_may_pay(problem: Problem, settings: Settings) -> bool:
+def _sharing_may_pay(problem: Problem, context: Context) -> bool:
     """Estimate from sizes alone whether sharing could save more than looking for it costs."""
-    factors = problem.factors
+    factors, settings = problem.factors, context.settings
     repeated = factors.scopes.cells(factors.sizes).sum() - len(factors.values)
+    if repeated <= 0:
+        return False
     cell = cost.TABLE_CELL * (cost.SQL_VISIT / cost.VISIT if settings.engine == "sql" else 1)
-    saving = cell * repeated * problem.runs + (cost.VARIABLE / 2 - cost.SIGNATURE) * len(factors)
-    return bool(repeated > 0 and saving > sharing_overhead(settings))
+    needed = sharing_overhead(settings) + cost.SIGNATURE * len(factors) - cell * repeated * problem.runs
+    if cost.VARIABLE / 2 * len(factors) > needed:
+        return True
+    if len(problem.step) or cost.INNER_VARIABLE * len(factors) <= needed:
+        return False
+    return cost.INNER_VARIABLE * _count_inner(context.network) > needed
+
+
+def _count_inner(network: GroundNetwork) -> int:
+    """Count the variables that have no finding, and that no other instance reads."""
+    arcs, instance = network.arcs, network.variables.instance
+    read_by_others = arcs.parent[instance[arcs.parent] != instance[arcs.child]]
+    return len(network) - int(network.mark(read_by_others, network.findings.variable).sum())
 
 
 def _has_parfactors(problem: Problem) -> bool:
