@@ -61,6 +61,10 @@ An install from source needs a C compiler and Python's headers:
 class Build(build_ext):
     """Keeps each binary under a hash of its source, so that an edit compiles only what it changes."""
 
+    def build_extensions(self) -> None:
+        self.parallel = os.cpu_count()  # an editable install would lose this if it were given to `setup`
+        super().build_extensions()
+
     def build_extension(self, ext: Extension) -> None:
         target = Path(self.get_ext_fullpath(ext.name))
         source = (
@@ -105,8 +109,4 @@ def extensions() -> list[Extension]:
     )
 
 
-setup(
-    ext_modules=extensions(),
-    cmdclass={"build_ext": Build},
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+setup(ext_modules=extensions(), cmdclass={"build_ext": Build})
