@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct
+from prmkb.base.arrays import NO_INTS, Ints, among, distinct
 from prmkb.base.lazy import cached_property
 from prmkb.engine.query import Query
-from prmkb.engine.timeframe import Grounded, Timeframe
+from prmkb.engine.timeframe import Grounded, Timeframe, Unrolled
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
@@ -95,9 +95,15 @@ class Horizon(Timeframe):
         )
 
     def network(self, components: Ints, last: int | None = None, keep: bool = True) -> GroundNetwork:
-        (dynamic,) = self.reader.of(components, STATIC, None)
+        return self.since(components, 0, last)
+
+    def since(
+        self, components: Ints, first: int, last: int | None = None, keep: bool = True
+    ) -> GroundNetwork:
         last = max(self._last_asked, self.last_evidence) if last is None else last
-        return enclose(dynamic, 0, last, last, self._settings, compile_query)[0]
+        first = min(first, last)
+        (dynamic,) = self.reader.of(components, first - 1, None, together=True)
+        return enclose(dynamic, first, last, last, self._settings, compile_query)[0]
 
     def around(self, components: Ints, keys: Ints) -> tuple[GroundNetwork, float]:
         """Return the steps that span the variables with these `keys` as one network.
@@ -116,18 +122,20 @@ class Horizon(Timeframe):
         return enclose(dynamic, first, last, horizon, self._settings, compile_query)
 
     def parts(
-        self, components: Ints, unrolled: Bools, settings: Settings, with_outputs: bool, keep: bool
+        self, components: Ints, unrolled: Unrolled, settings: Settings, with_outputs: bool, keep: bool
     ) -> "Iterator[Part]":
         if self._query.worlds:
             listing, outputs = self._every_output(network := self.network(components))
             yield listing, Grounded(network, outputs)
             return
-        if not unrolled.all():
-            yield from self._by_messages(components[~unrolled], settings, with_outputs)
-        if unrolled.any():
-            yield from self._unrolled(components[unrolled], with_outputs)
+        if not unrolled.marked.all():
+            yield from self._by_messages(components[~unrolled.marked], settings, with_outputs)
+        if unrolled.marked.any():
+            yield from self._unrolled(components[unrolled.marked], unrolled.first, with_outputs)
 
-    def _unrolled(self, components: Ints, with_outputs: bool) -> Iterator[tuple[Listing, Grounded]]:
+    def _unrolled(
+        self, components: Ints, first: int, with_outputs: bool
+    ) -> Iterator[tuple[Listing, Grounded]]:
         """Yield some components as networks. To filter, each step has a network that ends with it."""
         whole = NO_LISTING
         if with_outputs:
@@ -138,7 +146,7 @@ class Horizon(Timeframe):
             listing = whole[
                 np.flatnonzero(~among(whole.step, earlier) if last is None else whole.step == last)
             ]
-            network = self.network(components, last)
+            network = self.since(components, first, last)
             outputs = network.places(at_step(listing.key, listing.step))
             yield listing, Grounded(network, outputs, has_all_evidence=last is None)
 

@@ -136,21 +136,26 @@ class Pipeline:
         solved = self.listed[1] if shows and not self.timeframe.is_temporal else NO_INTS
         self.checker.refuse_known(touched, solved)
         if len(interventions.forced) or len(interventions.then):
-            for network in self.networks(interventions.components):
+            for network in self.networks(interventions.components, around=NO_INTS):
                 interventions.check(network, self.settings)
 
-    def network(self, components: Ints) -> GroundNetwork:
-        """Return some components as one network, with every step, before any action."""
-        self.subproblems.count_reading(components)
-        return self.timeframe.network(components)
+    def network(self, components: Ints, around: Ints | None = None) -> GroundNetwork:
+        """Return some components as one network, before any action.
 
-    def networks(self, components: Ints | None = None) -> Iterator[GroundNetwork]:
-        """Yield the networks of some sorted components, or of all, a chunk at a time, before any action."""
+        It has every step, unless the task needs only those `around` its targets, its actions and the
+        variables with these keys.
+        """
         self.subproblems.count_reading(components)
+        return self.timeframe.since(components, 0 if around is None else self.subproblems.first_step(around))
+
+    def networks(self, components: Ints | None = None, around: Ints | None = None) -> Iterator[GroundNetwork]:
+        """Do as `network` for some sorted components, or for all, a chunk at a time."""
+        self.subproblems.count_reading(components)
+        first = 0 if around is None else self.subproblems.first_step(around)
         variables = self.settings.budget.chunk_variables // (self.timeframe.last_step + 1) + 1
         chunks = self.snapshot.chunks(variables, components)
         for chunk in progress.track(chunks, "Answering"):
-            yield self.timeframe.network(chunk, keep=len(chunks) == 1)
+            yield self.timeframe.since(chunk, first, keep=len(chunks) == 1)
 
     def prepare(
         self,

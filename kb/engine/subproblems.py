@@ -12,7 +12,7 @@ from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, o
 from prmkb.base.lazy import cached_property
 from prmkb.causal.interventions import Interventions, Scenario
 from prmkb.engine.query import Query
-from prmkb.engine.timeframe import Grounded, Timeframe
+from prmkb.engine.timeframe import Grounded, Timeframe, Unrolled
 from prmkb.graph.editing import maximised_with
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.network import ADDED, GroundNetwork
@@ -24,6 +24,8 @@ from prmkb.inference.totals import Totals
 from prmkb.results.answers import Listing
 from prmkb.store.catalog import stored_patterns
 from prmkb.store.catalog.names import locate
+from prmkb.store.catalog.steps import step_of
+from prmkb.store.catalog.undecided import undecided_chains
 from prmkb.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -61,11 +63,12 @@ class Subproblems:
         if settings.approximate and chunks:
             settings = settings.for_share(1 / len(chunks))
         with_outputs = not len(tied) and query.outputs != "none"
+        first = 0 if query.needs_all_evidence else self.first_step()
         for number, components in enumerate(progress.track(chunks, "Answering")):
             components = components[places(tied, components) < 0]
             if not len(components):
                 continue
-            unrolled = self._must_unroll(components)
+            unrolled = Unrolled(self._must_unroll(components), first)
             parts = self.timeframe.parts(components, unrolled, settings, with_outputs, keep=len(chunks) == 1)
             for listing, part in parts:
                 if isinstance(part, Grounded):
@@ -107,6 +110,21 @@ class Subproblems:
         if not len(keys) or self._must_unroll(components).any():
             return self.timeframe.network(components), 0.0
         return self.timeframe.around(components, keys)
+
+    def first_step(self, keys: Ints = NO_INTS) -> int:
+        """Return the earliest step that the targets, the actions or some further variables are at.
+
+        An action changes nothing before it, so a message can stand in for the earlier steps. That is not so
+        where policies, the directions of arcs, or the margins of taming rest on them.
+        """
+        query, interventions = self.query, self.interventions
+        if not self.timeframe.is_temporal or query.unrolled or query.period.tame:
+            return 0
+        if interventions.has_decisions or undecided_chains(self.snapshot):
+            return 0
+        acted = interventions.forced.variable, interventions.then.variable, interventions.ignored
+        steps = step_of(np.concatenate([self.timeframe.listed[1], keys, *acted]))
+        return max(int(steps.min()), 0) if len(steps) else 0
 
     def count_reading(self, components: Ints | None) -> None:
         """Count the time that it takes to read some components, or all, before they are read."""

@@ -35,6 +35,14 @@ class Grounded:
     """False for the network of a filtered step that later ones follow. Its Z is not P(evidence)."""
 
 
+@dataclass(frozen=True, eq=False)
+class Unrolled:
+    """Which of some components must come as networks, as for an action, and from which step on."""
+
+    marked: Bools
+    first: int
+
+
 class Timeframe(ABC):
     is_temporal: ClassVar[bool]
     steps = range(1)
@@ -67,6 +75,13 @@ class Timeframe(ABC):
         """Return every variable of some components, at every step or up to the `last`. Unless it is to `keep`
         them, what is read is not cached."""
 
+    def since(
+        self, components: Ints, first: int, last: int | None = None, keep: bool = True
+    ) -> GroundNetwork:
+        """Do as `network`, but a message may stand in for the steps before the `first`. Z is then not
+        kept."""
+        return self.network(components, last, keep)
+
     @abstractmethod
     def around(self, components: Ints, keys: Ints) -> tuple[GroundNetwork, float]:
         """Return a network of some components that gives the right posteriors for the variables with these
@@ -74,12 +89,9 @@ class Timeframe(ABC):
 
     @abstractmethod
     def parts(
-        self, components: Ints, unrolled: Bools, settings: Settings, with_outputs: bool, keep: bool
+        self, components: Ints, unrolled: Unrolled, settings: Settings, with_outputs: bool, keep: bool
     ) -> "Iterator[Part]":
-        """Yield what answers the targets in some components, each with a listing of its outputs.
-
-        The components that are marked `unrolled` must come as networks.
-        """
+        """Yield what answers the targets in some components, each with a listing of its outputs."""
 
     def extend(self, last: int) -> None:  # noqa: B027 - a static model has no further steps
         """Let networks go on to at least this step."""
@@ -124,7 +136,7 @@ class Static(Timeframe):
         return self.network(components), 0.0
 
     def parts(
-        self, components: Ints, unrolled: Bools, settings: Settings, with_outputs: bool, keep: bool
+        self, components: Ints, unrolled: Unrolled, settings: Settings, with_outputs: bool, keep: bool
     ) -> "Iterator[Part]":
         network = self.network(components, keep=keep)
         if not with_outputs:

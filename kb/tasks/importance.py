@@ -75,7 +75,7 @@ def importance(question: Question, among_: Sequence[Stated]) -> Actions:
     variables = NO_VARIABLES
     states = []
     is_met = np.zeros(len(listed), bool)
-    for ground in pipeline.networks(question.components):
+    for ground in pipeline.networks(question.components, around=listed.variable if among_ else None):
         if among_:
             place = ground.places(listed.variable)
             is_met |= place >= 0

@@ -50,7 +50,7 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
     listed = named(pipeline, list(among)) if among else None
     if listed is not None:
         pipeline.timeframe.extend(_last_step(listed))
-    ground = pipeline.network(variables.component)
+    ground = pipeline.network(variables.component, around=None if listed is None else listed.variable)
     scenario = pipeline.interventions.stage(ground, pipeline.settings)
     place = _candidates(pipeline, ground, scenario, listed)
     target = scenario.after[ground.places(keys)]
