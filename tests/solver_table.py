@@ -1,10 +1,10 @@
-"""The manual's table of verbs against solvers, found by running each verb with each solver forced.
+"""The manual's table of verbs against solvers, which `tests/planning/test_solver_table.py` checks by running
+them.
 
 `python -m tests.solver_table` writes it into the page.
 """
 
 import tempfile
-import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
@@ -40,7 +40,10 @@ DECISION = "decision boolean shut; utility loss dependson shut, storm { [0, -9, 
 SOLVERS = {
     "Elimination": (Elimination, {"strategy": Strategy(without=("diagram", "sharing"))}),
     "Shared work": (Structured, {"strategy": Strategy(forced="sharing")}),
-    "Convolution": (Bundled, {"strategy": Strategy(forced="convolution", least_counted=1)}),
+    "Convolution": (
+        Bundled,
+        {"strategy": Strategy(forced="convolution", least_counted=1, without=("histograms",))},
+    ),
     "Histograms": (HistogramTrees, {"strategy": Strategy(forced="histograms", least_counted=1)}),
     "Diagram": (DiagramProgram, {"strategy": Strategy(forced="diagram", cases="in turn")}),
     "Plates": (PlateFilter, {"strategy": Strategy(time="plates")}),
@@ -67,6 +70,26 @@ VERBS = {
 }
 
 
+TIED = (
+    "A plate keeps a message for each component, and passes one step at a time. "
+    "A joint table or a goal is a factor over several steps or components, which no such message holds."
+)
+CHANGED = (
+    "The components of a plate share one network for every step. "
+    "An action gives one of them another, and a policy may differ from step to step."
+)
+MIXED = (
+    "A message can stand for the earlier steps only under one operator. "
+    "Here the sums of all steps must come before the maxima, or several best paths are wanted."
+)
+REASONS = {
+    **{("Plates", verb): TIED for verb in ("`query --joint`", "`ask`", "`why`", "`sensitivity`", "`voi`")},
+    **{("Plates", verb): CHANGED for verb in ("`--do`", "`importance`", "`decide`")},
+    **{("Plates", verb): MIXED for verb in ("`mpe` of targets", "`mpe --top`")},
+}
+"""Why a solver does not serve a verb. It serves all others."""
+
+
 def serves(solver, verb):
     """Say whether the solver runs when it is forced on the verb."""
     kind, options = SOLVERS[solver]
@@ -75,9 +98,9 @@ def serves(solver, verb):
         if solver == "Plates":
             at, kb = "@3", from_files(Path(folder), TEMPORAL % decision, Hub="id a b c")
         else:
-            units = " ".join(["id,hub", *(f"{k},a" for k in range(6))])
+            units = " ".join(["id,hub", *(f"{k},a" for k in range(40))])
             at, kb = "", from_files(Path(folder), STATIC % decision, Hub="id a", Unit=units)
-            kb.observe("Unit.loud=true")
+            kb.observe("Unit[0].loud=true")
         kb.observe(f"Hub.alarm{at}=true")
         spies = [
             stack.enter_context(mock.patch.object(kind, name, autospec=True, side_effect=vars(kind)[name]))
@@ -88,7 +111,28 @@ def serves(solver, verb):
         return any(spy.called for spy in spies)
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
+def table():
+    """Return the generated part of the page."""
+    lines = [f"| Verb | {' | '.join(SOLVERS)} |", "|---" * (1 + len(SOLVERS)) + "|"]
+    notes = list(dict.fromkeys(REASONS.values()))
     for verb in VERBS:
-        print(verb, [serves(solver, verb) for solver in SOLVERS], flush=True)
+        cells = [
+            f"no ({notes.index(REASONS[solver, verb]) + 1})" if (solver, verb) in REASONS else "yes"
+            for solver in SOLVERS
+        ]
+        lines.append(f"| {verb} | {' | '.join(cells)} |")
+    lines += [
+        "",
+        "No such question is refused for that: its steps are unrolled, and go to the other solvers.",
+        "",
+    ]
+    return "\n".join([*lines, *(f"{number}. {note}" for number, note in enumerate(notes, 1)), ""])
+
+
+def page():
+    before, _, rest = PAGE.read_text(encoding="utf-8").partition(START)
+    return before + START + table() + END + rest.partition(END)[2]
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -30,6 +30,10 @@ if TYPE_CHECKING:
 
 CHUNK_STEPS = 40
 """A chunk has about so many targets at steps for each variable of a static chunk."""
+KEPT_BYTES = 300
+"""The memory that a plan with gradients keeps for each variable."""
+PLATE_VARIABLES = 8192
+"""With so many variables in a step, a plate's cost for each step hardly counts."""
 
 
 class Horizon(Timeframe):
@@ -87,7 +91,12 @@ class Horizon(Timeframe):
     def chunk_variables(self, static: int) -> int:
         """Return how many variables of one step to take at a time. Taming wants all the groups together."""
         if self._query.worlds or self._query.gradients:
-            return static // (max(self._last_asked, self.last_evidence) + 1) + 1
+            steps = max(self._last_asked, self.last_evidence) + 1
+            unrolled = steps * int(self._snapshot.components[1].sum())
+            if self._query.gradients and unrolled * KEPT_BYTES > self._settings.budget.bytes / 4:
+                # Each iteration would plan the chunks anew, so they are made wide enough for plates.
+                return max(static // steps + 1, PLATE_VARIABLES)
+            return static // steps + 1
         return (
             1 << 62
             if self._query.period.tame
@@ -124,6 +133,9 @@ class Horizon(Timeframe):
     def parts(
         self, components: Ints, unrolled: Unrolled, settings: Settings, with_outputs: bool, keep: bool
     ) -> "Iterator[Part]":
+        if self._query.worlds and not unrolled.marked.any():
+            yield self._drawn(components, settings)
+            return
         if self._query.worlds:
             listing, outputs = self._every_output(network := self.network(components))
             yield listing, Grounded(network, outputs)
@@ -132,6 +144,20 @@ class Horizon(Timeframe):
             yield from self._by_messages(components[~unrolled.marked], settings, with_outputs)
         if unrolled.marked.any():
             yield from self._unrolled(components[unrolled.marked], unrolled.first, with_outputs)
+
+    def _drawn(self, components: Ints, settings: Settings) -> tuple[Listing, TemporalSubproblem]:
+        """Return the subproblem that draws worlds of some components. Its listing's ranks are their
+        columns."""
+        last = max(self._last_asked, self.last_evidence)
+        every = self.targets_in(components)
+        is_static = every.first == STATIC
+        every = replace(every, first=np.where(is_static, STATIC, 0), last=np.where(is_static, STATIC, last))
+        _, variables, step = every.listed(self._snapshot)
+        worlds, seed = self._query.worlds, (int(components[0]),)
+        request = Request(variables.variable, step.clip(min=0), last, total_at=last, worlds=worlds, seed=seed)
+        keyed = replace(variables, variable=at_step(variables.variable, step))
+        listing = Listing.of(keyed, np.arange(len(step)), step)
+        return listing, self.subproblem(components, request, NO_INTS, settings)
 
     def _unrolled(
         self, components: Ints, first: int, with_outputs: bool
@@ -206,14 +232,19 @@ class Horizon(Timeframe):
 
         `instance` is that of each variable that is asked for.
         """
-        everyone = request.maximise or request.gradients
+        from_the_start = request.maximise or request.gradients or request.worlds
+        # Tables that are learned for each instance set every member of a population apart.
+        is_per_instance = request.gradients and self._snapshot.catalog.has_per
+        everyone = request.maximise or request.worlds or is_per_instance
         named = None if everyone else self.reader.named(instance, request.step, request.step)
         needed = min(
             int(request.step.min(initial=FOREVER)), FOREVER if request.total_at is None else request.total_at
         )
-        latest = STATIC if everyone else min(needed - 1, request.end)
+        latest = STATIC if from_the_start else min(needed - 1, request.end)
         networks = [
-            dynamic for dynamic in self.reader.of(components, latest, named) if dynamic.start < request.end
+            dynamic
+            for dynamic in self.reader.of(components, latest, named, gradients=request.gradients)
+            if dynamic.start < request.end
         ]
         if self._query.executor.is_parallel:
             for dynamic in networks:

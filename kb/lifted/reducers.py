@@ -94,7 +94,7 @@ def share_work(problem: Problem, context: Context) -> Reductions:
     if context.settings.strategy.forced == "sharing" and context.settings.method == "auto":
         context = replace(context, settings=replace(context.settings, method="sve"))
     settings = context.settings
-    if problem.uncounted or problem.is_mixed or settings.method == "ve":
+    if problem.uncounted or settings.method == "ve":
         return []
     if settings.method == "auto" and not _sharing_may_pay(problem, context):
         return []

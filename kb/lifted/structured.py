@@ -49,7 +49,7 @@ class Structured(Reduction):
         """`saved` has each unit's share of the forward operations that are saved."""
         self.name, self.parts, self.saved, self._settings = name, parts, saved, settings
         labelled, problem, boundaries = parts.labelled, parts.labelled.problem, parts.boundaries
-        sizes, self._maximise = problem.factors.sizes, bool(problem.maximised.any())
+        sizes, self._maximise = problem.factors.sizes, bool(problem.maximised.any()) and not problem.is_mixed
         self.keys = [parts.digest(k) + bytes([self._maximise]) for k in range(len(parts.example))]
         """The key in the cache of each signature's table on the boundary."""
         self._cells = boundaries.take(parts.example).cells(sizes)

@@ -53,6 +53,8 @@ class Labelled:
         pinned = marks(
             len(factors.sizes), problem.kept.variable, outputs.select(outputs.lengths > 1).variable
         )
+        if problem.is_mixed:  # a maximum must wait for all the sums
+            pinned |= problem.maximised
         if not (may_change := problem.is_varying | problem.is_wanted).any():
             kind, first = factors.kinds()
         else:
