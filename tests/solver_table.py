@@ -98,7 +98,7 @@ def serves(solver, verb):
         if solver == "Plates":
             at, kb = "@3", from_files(Path(folder), TEMPORAL % decision, Hub="id a b c")
         else:
-            units = " ".join(["id,hub", *(f"{k},a" for k in range(40))])
+            units = " ".join(["id,hub", *(f"{k},a" for k in range(40 if solver == "Convolution" else 8))])
             at, kb = "", from_files(Path(folder), STATIC % decision, Hub="id a", Unit=units)
             kb.observe("Unit[0].loud=true")
         kb.observe(f"Hub.alarm{at}=true")

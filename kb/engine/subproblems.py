@@ -1,5 +1,6 @@
 """From a query to its subproblems: components are read a chunk at a time, and the actions are applied."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -19,7 +20,7 @@ from prmkb.graph.network import ADDED, GroundNetwork
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost
 from prmkb.inference.settings import Settings
-from prmkb.inference.subproblem import Subproblem
+from prmkb.inference.subproblem import Refused, Subproblem
 from prmkb.inference.totals import Totals
 from prmkb.results.answers import Listing
 from prmkb.store.catalog import stored_patterns
@@ -127,12 +128,15 @@ class Subproblems:
         return max(int(steps.min()), 0) if len(steps) else 0
 
     def count_reading(self, components: Ints | None) -> None:
-        """Count the time that it takes to read some components, or all, before they are read."""
-        if self.totals.limit is None:
+        """Count what it takes to read some components, or all, before they are read."""
+        budget = self.settings.budget
+        if self.totals.limit is None and budget.network_bytes == math.inf:
             return
         known, variables = self.snapshot.components
         if components is not None:
             variables = variables[among(known, components)]
+        if refusal := budget.too_large(int(variables.max(initial=0)), cost.READ_BYTES):
+            raise Refused(refusal)
         self.totals.spend_to_prepare(
             Cost(cost.READ * float(variables.sum()), variables=float(variables.sum()))
         )

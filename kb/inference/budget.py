@@ -12,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from prmkb.errors import PrmkbError
-from prmkb.inference.cost import BYTES_PER_VARIABLE, PATIENCE_PER_VARIABLE, Cost
+from prmkb.inference.cost import BYTES_PER_VARIABLE, PATIENCE_PER_VARIABLE, Cost, TooWide
 
 EXACT_SECONDS, APPROXIMATE_SECONDS = 600.0, 10.0
 """Unless the user says otherwise, a part that is slow because it is wide may take so long."""
@@ -22,6 +22,7 @@ LEAST_SHARE = 0.005
 """No part gets fewer seconds, since even a plan for nothing takes some."""
 MAX_CHUNK_VARIABLES = 100_000
 CHUNKS_AT_ONCE = 3
+LEAST_NETWORK_BYTES = 50e6
 MIN_DUCKDB_BYTES = 160e6
 USUAL_DUCKDB_BYTES = 2.2e9
 """Unless the user gives a limit, DuckDB spills past this. More makes it little faster."""
@@ -47,6 +48,8 @@ class Budget:
     max_duckdb_bytes: float = math.inf
     max_search: float = math.inf
     """The most seconds to spend on finding one order."""
+    network_bytes: float = math.inf
+    """What a network and its planning may take. It is limited only if the user gave the memory."""
     whole_seconds: float | None = None
     """In a budget for planning, the seconds that the user gave for the whole call."""
 
@@ -59,7 +62,8 @@ class Budget:
         if not size or not float(size[1]):
             raise PrmkbError(f"{memory!r} is not an amount of memory", hint="write it as in 500MB or 2GB.")
         power = "kmgt".index(size[2].lower()) + 1 if size[2] else 0
-        return Budget(float(size[1]) * (1024 if size[3] else 1000) ** power)
+        given = float(size[1]) * (1024 if size[3] else 1000) ** power
+        return Budget(given, network_bytes=max(given, LEAST_NETWORK_BYTES))
 
     def shared_by(self, workers: int) -> "Budget":
         return replace(self, bytes=self.bytes / workers)
@@ -95,6 +99,12 @@ class Budget:
     def seconds_for(self, variables: float) -> float:
         """Return the user's limit on time, or else `patience` plus an allowance for each variable."""
         return self.patience + PATIENCE_PER_VARIABLE * variables if self.seconds is None else self.seconds
+
+    def too_large(self, variables: int, bytes_each: float) -> TooWide | None:
+        """Return the refusal of a network that would not fit, before any table is made for it."""
+        if (needed := variables * bytes_each) <= self.network_bytes:
+            return None
+        return TooWide(Cost(bytes=needed * 3 / 4, variables=variables))
 
     def seconds_to_plan(self, variables: float) -> float:
         """Return how long the search for the plans of so many variables may take."""

@@ -46,6 +46,8 @@ LINE_UP = 0.01
 """The search for an order that only shapes the trees of aggregates."""
 BYTES_PER_VARIABLE = 1000
 """At the peak of planning."""
+READ_BYTES = 400
+"""At the peak of reading a variable, with its arcs."""
 READ = 1.2e-6
 """Reading one variable from the store, and presenting its marginal."""
 PATIENCE_PER_VARIABLE = 50e-6

@@ -263,6 +263,8 @@ class _Planner:
         network, place = self.network.restricted(
             counted, np.append(outputs.variable, subproblem.kept.variable)
         )
+        if refusal := self.budget.too_large(len(network), cost.BYTES_PER_VARIABLE):
+            return refusal
         before = np.flatnonzero(place >= 0)
         outputs = outputs.renamed(place[outputs.variable])
         kept = subproblem.kept.renamed(place[subproblem.kept.variable])

@@ -81,6 +81,17 @@ def test_what_would_take_too_long_to_read_is_refused_before_it_is_read(tmp_path,
     assert kb.query("Toss[7].heads", seconds=0.15)["Toss[7].heads"]["true"] == close(0.3)
 
 
+def test_a_component_that_would_not_fit_in_memory_is_refused_before_it_is_read(tmp_path, planned):
+    model = """class Hub { boolean on { [0.5, 0.5] }; }
+        class Lamp { Hub hub; boolean lit dependson hub.on { [1, 0.1, 0, 0.9] }; }"""
+    lamps = " ".join(["id,hub", *(f"{k},h" for k in range(150_000))])
+    kb = from_files(tmp_path, model, Hub="id h", Lamp=lamps)
+    with pytest.raises(prmkb.TooWideError, match="60 MB of memory"):
+        kb.query("Lamp[7].lit", memory="50MB")
+    assert not planned
+    assert kb.query("Lamp[7].lit", memory="100MB")["Lamp[7].lit"]["true"] == close(0.45)
+
+
 @needs_shared
 @pytest.mark.slow
 def test_a_diagram_serves_marginal_map_and_a_table_of_cases():
