@@ -38,6 +38,7 @@ class KnowledgeBase(Base):
     why = acting.why
     sensitivity = acting.sensitivity
     importance = acting.importance
+    cuts = acting.cuts
     voi = acting.voi
     decide = acting.decide
     report = acting.report

@@ -12,7 +12,7 @@ from prmkb.graph.network import Tables
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost
 from prmkb.inference.problem import Ranked, Solution
-from prmkb.inference.program import Flipped
+from prmkb.inference.program import Flipped, GoalDiagram
 from prmkb.inference.subproblem import Compiled, Outline, Refused, Subproblem
 from prmkb.inference.totals import Totals
 from prmkb.planning.compiled import CompiledQuery
@@ -135,6 +135,13 @@ class Plan:
             self._totals.spend(Cost(flipped.seconds))
             found.append(flipped)
         return found
+
+    def goal_diagram(self) -> GoalDiagram:
+        """Do as `Program.goal_diagram`."""
+        assert isinstance(self.compiled, CompiledQuery)
+        self.counted()
+        (part,) = self.compiled.parts
+        return part.program.goal_diagram()
 
     def counted(self) -> "Plan":
         """Count the time of all its runs, unless that is done, or refuse them."""

@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 from numpy.random import Generator
 
-from prmkb.base.arrays import Bools, Floats
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.inference.budget import Budget, Effort
 from prmkb.inference.cost import Cost, Stage, TooWide
@@ -23,6 +24,24 @@ class Flipped:
     forced: Floats
     """The same with each variable of `Problem.flipped`, a row each, forced to each of its two states."""
     seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class GoalDiagram:
+    """The worlds in which a two-state output is in its second state, as a function of `Problem.flipped`.
+
+    Nodes and edges are as in `diagrams/diagram_kernels.py`.
+    """
+
+    level: Ints
+    children: Ints
+    root: int
+    levels: Ints
+    """That of each flipped variable. It is true in the variable's first state."""
+
+    @staticmethod
+    def constant(holds: bool) -> "GoalDiagram":
+        return GoalDiagram(np.zeros(1, np.int64), np.zeros(2, np.int64), 0 if holds else 1, NO_INTS)
 
 
 class Program(ABC):
@@ -71,6 +90,11 @@ class Program(ABC):
     def flipped(self, counted: Bools, budget: Budget) -> Flipped | None:
         """Force each variable of `Problem.flipped` to each state after the evidence, and count the marked
         cells of the outputs. Return None if that passes the budget. It is called only if there are such
+        variables."""
+        raise NotImplementedError
+
+    def goal_diagram(self) -> GoalDiagram:
+        """Return the diagram of the only output. It is called only if all else is a function of the flipped
         variables."""
         raise NotImplementedError
 

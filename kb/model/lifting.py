@@ -14,7 +14,7 @@ from prmkb.base.arrays import Floats
 from prmkb.errors import PrmkbError
 from prmkb.model.influence_diagrams import kind_of
 from prmkb.model.kinds import rewritten
-from prmkb.model.records import Attribute, Chain, Class, Columns, Model, Slot, System, Table, Type
+from prmkb.model.records import FAULT_TREE, Attribute, Chain, Class, Columns, Model, Slot, System, Table, Type
 from prmkb.model.types import ancestors
 
 VALUE = "value"
@@ -62,7 +62,7 @@ def lift(model: Model) -> Model:
 def _flat_network(model: Model) -> Class:
     if model.system is not None:
         raise PrmkbError(f"cannot lift a model with a system, {model.system.name}", hint=_HINT)
-    if len(model.classes) != 1 or model.plain_class is None:
+    if len(model.classes.keys() - {FAULT_TREE}) != 1 or model.plain_class is None:
         raise PrmkbError("cannot lift a model that is not a single plain class", hint=_HINT)
     network = model.classes[model.plain_class]
     faults = {

@@ -240,6 +240,11 @@ class Parameter:
     default: float
 
 
+FAULT_TREE = "FaultTree"
+"""In a class that implements an interface of this name, a cause in a cut set is always an event that
+occurs."""
+
+
 @dataclass(frozen=True)
 class Class:
     """A class or an interface. Members are in order of declaration, inherited ones first."""

@@ -25,6 +25,7 @@ _runtime = cache(Runtime)
 
 def layouts() -> list[Layout]:
     """Return the layouts of all kinds of result. Their modules are imported only now, for a quick start."""
+    from prmkb.results.cut_sets import CutCounts, Cuts
     from prmkb.results.decisions import Decisions, Explanations
     from prmkb.results.posteriors import Joint, Marginals, MostProbable
     from prmkb.results.rankings import Actions, Derivatives, Observations, Reasons, Surprises
@@ -35,6 +36,8 @@ def layouts() -> list[Layout]:
         Actions.layout,
         CaseAnswers.layout,
         Conflicts.layout,
+        CutCounts.layout,
+        Cuts.layout,
         Decisions.layout,
         Derivatives.layout,
         Explanations.layout,

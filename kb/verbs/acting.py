@@ -1,9 +1,11 @@
 """The verbs that lead from an answer to an action: why, what to check, and what to do."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Unpack, overload
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
 
+from prmkb.errors import PrmkbError
 from prmkb.store.snapshot import Snapshot
 from prmkb.verbs.base import Base
 from prmkb.verbs.declaration import Argument, Option, verb
@@ -11,8 +13,10 @@ from prmkb.verbs.options import Options, Overwrite, all_but, query_of
 
 if TYPE_CHECKING:
     from prmkb.plotting.page import Page
+    from prmkb.results.cut_sets import Cuts
     from prmkb.results.decisions import Decisions
     from prmkb.results.rankings import Actions, Derivatives, Observations, Reasons, Surprises
+    from prmkb.results.rows import Rows
 
 Stated = str | Mapping[str, Any]
 """A goal or an action: `TARGET=STATE`, or a mapping from a target to its state."""
@@ -94,6 +98,47 @@ def importance(self: Base, goal: Goal, among: ActionsToWeigh = None, **options: 
 
     query = query_of(options)
     return self._ask(query, lambda snapshot: importance(Question(snapshot, query, goal), _each(among)))
+
+
+@overload
+def cuts(
+    self: Base,
+    goal: Stated,
+    top: int = 100,
+    order: int | None = None,
+    count: Literal[False] = False,
+    **options: Unpack[Options],
+) -> "Cuts": ...
+@overload
+def cuts(
+    self: Base, goal: Stated, *, order: int | None = None, count: bool, **options: Unpack[Options]
+) -> "Rows": ...
+@verb(
+    example="prmkb cuts fixtures/backbone 'Site[lake].served=false' --top 5",
+    shared=all_but("workers", "scheduler", "tame", "approximate", "seed"),
+    details="See [cut sets](cut-sets.md).",
+    returns="`Ranking` of cut sets, whose `sets` has each as a dictionary. With `count`, `Rows`",
+    known_layout=True,
+)
+def cuts(
+    self: Base,
+    goal: Annotated[Stated, Argument("TARGET=STATE, where the target is logic over its causes.", "GOAL")],
+    top: Annotated[int, Option("Give the K likeliest.", "K", least=1)] = 100,
+    order: Annotated[int | None, Option("Take only the sets of at most N causes.", "N", least=0)] = None,
+    count: Annotated[bool, Option("Give the number of sets of each order instead.")] = False,
+    **options: Unpack[Options],
+) -> "Cuts | Rows":
+    """List the least sets of causes that are enough for a goal, likeliest first."""
+    from prmkb.tasks.cuts import counts, likeliest
+    from prmkb.tasks.goals import Question
+
+    for flag, number, least in (("--top", top, 1), ("--order", 0 if order is None else order, 0)):
+        if not (isinstance(number, Integral) and number >= least):
+            raise PrmkbError(f"{flag} must be a whole number from {least}, and is {number!r}")
+    query = query_of(options, may_approximate=False)
+    if count:
+        return self._ask(query, lambda snapshot: counts(Question(snapshot, query, goal), order))
+    return self._ask(query, lambda snapshot: likeliest(Question(snapshot, query, goal), top, order))
 
 
 @verb(

@@ -5,16 +5,20 @@ import math
 import numpy as np
 import pytest
 
+from prmkb.inference.settings import Strategy
+from prmkb.tasks.goal_logic import NoLogic
 from tests.bases import records
 from tests.crossed.conftest import assert_agrees
 from tests.generator.cases import forcible, observable
 from tests.generator.skeletons import LAST
+from tests.oracle import cuts
 from tests.oracle.description import Table, step_of
 from tests.oracle.elimination import Distribution, Impossible
 from tests.oracle.grounding import Ground, Ungroundable
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning", "error::RuntimeWarning")
 
+APPROXIMATING = ("approximate", "seed", "max_table", "seconds")
 MOST_ROWS = 4
 """Of a long ranking, the oracle checks so many."""
 
@@ -156,6 +160,61 @@ def test_importance_by_default_forces_each_cause_towards_the_goal(case, kb, ways
     assert causes <= {row["variable"] for row in rows}
     assert all((row["birnbaum"] or 0) >= 0 for row in rows)
     assert_actions(case, goal, some(rng, rows))
+
+
+def logic_above(case, name):
+    """Return the first random variables above a function, or None if cut sets do not apply to it."""
+    nodes, causes, front, seen = case.truth.ground_after.nodes, [], [name], {name}
+    while front:
+        node = nodes[each := front.pop()]
+        if each in case.truth.do:
+            continue
+        if node.table is None or node.noisy or (node.table.max(axis=-1) < 1).any() or node.table.min() > 0:
+            causes.append(each)
+        else:
+            front += set(node.parents) - seen
+            seen |= set(node.parents)
+    is_binary = all(len(case.labels[each]) == 2 and nodes[each].table is not None for each in causes)
+    return sorted(causes) if is_binary and name not in causes and 0 < len(causes) <= 8 else None
+
+
+def value_in(case, name, world):
+    """Return the state of a function, given those of its causes and of what is known so far."""
+    if name not in world:
+        node = case.truth.ground_after.nodes[name]
+        world[name] = node.table[tuple(value_in(case, parent, world) for parent in node.parents)].argmax()
+    return world[name]
+
+
+def test_cuts_are_the_least_sets_that_are_enough(case, kb, ways, rng):
+    names = list(case.truth.labels)
+    goals = {
+        name: causes for name in rng.sample(names, min(12, len(names))) if (causes := logic_above(case, name))
+    }
+    for name in sorted(goals, key=lambda each: -len(goals[each]))[:1]:
+        causes, state = goals[name], rng.randrange(len(case.labels[name]))
+        holds = np.zeros([2] * len(causes), bool)
+        for states in np.ndindex(holds.shape):
+            holds[states] = (
+                value_in(case, name, case.truth.do | dict(zip(causes, states, strict=True))) == state
+            )
+        prior = case.truth.but(given={}, then={})
+        states = cuts.cause_states(holds, map(prior.marginal, causes))
+        truth = {
+            frozenset((causes[k], case.labels[causes[k]][states[k]]) for k in chosen): figures
+            for chosen, figures in cuts.rows(holds, states, case.truth.joint(causes)).items()
+        }
+        for options in [*ways, case.options | {"strategy": Strategy(forced="cut search")}]:
+            exact = {key: value for key, value in options.items() if key not in APPROXIMATING}
+            try:
+                found = kb.cuts({name: case.labels[name][state]}, **exact)
+            except NoLogic as error:  # the oracle has dropped a condition that makes no difference
+                assert "two states" in str(error) and case.ground.derived & case.ground.ancestors([name])
+                continue
+            assert {frozenset(each.items()) for each in found.sets} == set(truth)
+            for row, cut in zip(records(found), found.sets, strict=True):
+                prob, share = truth[frozenset(cut.items())]
+                assert_agrees([row["probability"], row["share"] or 0], [prob, share or 0])
 
 
 def nudging(row, step):

@@ -38,6 +38,8 @@ def results(tmp_path_factory):
             kb.why(GOAL, approximate=approximate),
             kb.sensitivity(GOAL, approximate=approximate),
             kb.importance(GOAL, approximate=approximate),
+            kb.cuts("Service[billing].available=false"),
+            kb.cuts("Service[billing].available=false", count=True),
             kb.voi("Rack[1].dark", approximate=approximate),
         ]
     return found

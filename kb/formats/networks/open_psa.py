@@ -11,7 +11,17 @@ import numpy as np
 from prmkb.errors import Location, PrmkbError, listing
 from prmkb.formats.networks.open_psa_names import Defined, Names
 from prmkb.formats.networks.xmltree import Document, Element, text_of
-from prmkb.model.records import Aggregate, Attribute, Chain, Class, Definition, Function, Model, Table
+from prmkb.model.records import (
+    FAULT_TREE,
+    Aggregate,
+    Attribute,
+    Chain,
+    Class,
+    Definition,
+    Function,
+    Model,
+    Table,
+)
 from prmkb.model.types import BOOLEAN
 
 MISSION_TIME = 8760.0
@@ -88,9 +98,10 @@ class _Reader:
         labels = {name: event.element.find("label") for event, name in self._variables.items()}
         shown = {name: " ".join(text_of(each).split()) for name, each in labels.items() if each is not None}
         name = self._trees[0] if len(self._trees) == 1 else first.name.partition(".")[0]
+        tree = Class(name, tuple(self._attributes[each] for each in names), ancestors=(FAULT_TREE,))
         return Model(
             {BOOLEAN.name: BOOLEAN},
-            {name: Class(name, tuple(self._attributes[each] for each in names))},
+            {FAULT_TREE: Class(FAULT_TREE, (), interface=True), name: tree},
             plain_class=name,
             display_names={
                 event: text for event, text in shown.items() if text and text not in self._attributes

@@ -18,7 +18,7 @@ from prmkb.inference.diagrams.building import Diagram, build
 from prmkb.inference.diagrams.logic import HEURISTICS, Levels, Logic
 from prmkb.inference.elimination.sampling_kernels import draw
 from prmkb.inference.problem import Solution, Weights
-from prmkb.inference.program import Flipped, Program
+from prmkb.inference.program import Flipped, GoalDiagram, Program
 
 CAPACITIES = (1 << 18, 1 << 21, 1 << 25, 1 << 28)
 """The nodes that each round of tries may make. The last is only for a user who gives the time for it."""
@@ -181,6 +181,10 @@ class DiagramProgram(Program):
                 now, by_case, made = found
                 return Flipped(now, by_case[self._cases(variables)].reshape(-1, 2), cost.NODE * made)
         return None
+
+    def goal_diagram(self) -> GoalDiagram:
+        diagram, levels = self._diagram, self._levels.first_bit[self._problem.flipped]
+        return GoalDiagram(diagram.level, diagram.children, int(diagram.cell_roots[1]), levels)
 
     def draw(self, values: Floats, count: int, rng: Generator) -> Solution:
         weighing, value, solution = self._upward(values)

@@ -1,0 +1,1 @@
+"""Minimal cut sets: the least sets of causes that are enough for a goal."""

@@ -1,0 +1,78 @@
+"""The logic of a goal: the functions above it, up to the first variables that are left to chance."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from prmkb.base.arrays import NO_INTS, Ints
+from prmkb.engine.cut_plans import GoalLogic
+from prmkb.errors import PrmkbError, listing
+from prmkb.graph import editing
+from prmkb.graph.findings import NO_FINDINGS
+from prmkb.graph.network import GroundNetwork
+from prmkb.graph.unlearned import refuse_unlearned
+from prmkb.model.records import FAULT_TREE
+from prmkb.results.answers import names_of
+from prmkb.tasks.goals import Question
+
+
+class NoLogic(PrmkbError):
+    """The goal is no function of two-state causes."""
+
+
+def logic_of(question: Question, ground: GroundNetwork) -> tuple[GoalLogic, Ints]:
+    """Return the goal as a function of its causes after the action, and the causes' places in `ground`.
+
+    What is forced or decided is a constant. So is a random variable that is observed, if it has more than two
+    states and so is no cause.
+    """
+    pipeline, interventions = question.pipeline, question.pipeline.interventions
+    if len(question.keys) > 1:
+        hint = "name one instance, at one step."
+        raise NoLogic(f"{question.name} stands for {len(question.keys):,} variables", hint=hint)
+    goal, marks = question.within(ground)
+
+    def named(places: Ints) -> str:
+        return listing(names_of(pipeline.snapshot, ground.variables[places[:5]]).tolist())
+
+    is_decision = interventions.open_decisions(ground)
+    is_random = ~editing.functions(ground) | editing.folded(ground, only_noisy=True) | ground.undirected
+    findings = ground.findings[ground.findings.hard]
+    forced, then = (
+        each.moved(ground.places(each.variable)) for each in (interventions.forced, interventions.then)
+    )
+    is_changed = editing.descendants(ground, ground.mark(forced.variable))
+    is_known = is_decision | (is_random & (ground.sizes > 2))
+    fixed = findings[(is_decision | (is_known & ~is_changed))[findings.variable]]
+    fixed = fixed.overridden_by(then[then.hard & is_known[then.variable]]).overridden_by(forced)
+    network = editing.with_constants(ground.observing(NO_FINDINGS), fixed.variable, fixed.state)
+    is_random = (is_random | is_decision) & ~ground.mark(fixed.variable)
+
+    if is_random[goal].any() and len(ground.arcs_into(goal).parent):
+        raise NoLogic(
+            f"{question.name} is left to chance, so it has no cut sets",
+            hint="name a gate, or an attribute that rules define. `importance` ranks the causes of any goal.",
+        )
+    is_above = network.only(~is_random).ancestors(network.mark(goal))
+    refuse_unlearned(network, is_above, pipeline.settings.unlearned)
+    causes = np.flatnonzero(is_above & is_random)
+    if len(undecided := causes[is_decision[causes]]):
+        hint = "say what is decided, with --do."
+        raise NoLogic(f"{question.name} rests on the open decision {named(undecided)}", hint=hint)
+    if len(others := causes[ground.sizes[causes] != 2]):
+        raise NoLogic(
+            f"{question.name} rests on {named(others)}, and a cause in a cut set must have two states",
+            hint="fix the others with --given or --do, or rank them with `importance --among`.",
+        )
+
+    network, (even,) = editing.with_tables(network, np.array([2]), np.full(2, 0.5))
+    network = editing.with_families(network, causes, int(even))
+    timeless = copy.copy(network.definitions)
+    timeless.temporal = False  # or else wide aggregates would be set aside for counting
+    network = replace(network, definitions=timeless, undirected=network.mark())
+    network, place = network.restricted(is_above, NO_INTS)
+    catalog = pipeline.snapshot.catalog
+    trees = [name for name, _ in catalog.subclasses.get(FAULT_TREE, [])]
+    is_fault_tree = catalog.attribute_class[question.variables.attribute[0]] in trees
+    return GoalLogic(network, place[causes], int(place[goal[0]]), marks > 0, is_fault_tree), causes
