@@ -35,7 +35,7 @@ def turns(setting: Setting) -> Rows:
         ratios.append(their_cost.seconds / cost.seconds)
         row = {"Network": network.name, "prmkb": _each(cost), "pyAgrum": _each(their_cost)}
         yield row | {"Speed-up": ratio(their_cost, cost)}
-    yield at_least("Geometric mean", math.exp(np.log(ratios).mean()), 5)
+    yield at_least("Geometric mean", math.exp(np.log(ratios).mean()), 6)
     yield at_least("Least", min(ratios), 1)
 
 

@@ -2,12 +2,14 @@
 
 Slicing findings out makes a plan narrow, but ties it to them. So a component that is asked about twice is
 planned *open* if that is cheap: with a likelihood on every variable. A call then writes the likelihoods that
-changed, runs the buckets above them, and goes back down only towards its targets.
+changed, runs the buckets above them, and goes back down only towards its targets. A component that is
+too wide for that gets the plans of `sliced_plans.py`.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,21 +30,32 @@ from prmkb.store.catalog.directory import variables_named
 from prmkb.store.evidence.given import Plain, Vocabulary
 from prmkb.store.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    from prmkb.engine.sliced_plans import SlicedComponent, SlicedTargets
+
 MAX_COMPONENTS = 16
 CALL = 0.5e-3
 """The seconds that the pipeline adds to the cost of its plans."""
+SLICED_CALL, SLICING_SAVES = 0.25e-3, 0.9e-3
+"""The least seconds of a call that gets a sliced plan, and how many fewer it takes than in the pipeline."""
 EXPECTED_CALLS = 50
-"""The search for an open plan is made for so many calls, or for four times those that there have been."""
+"""An open plan is made for so many calls, or for four times those that there have been."""
 
 
 @dataclass
 class Spent:
-    """What the pipeline's answers about a component have cost, by the cost model."""
+    """What the answers about a component without an open plan have cost, at the prices of the pipeline."""
 
     calls: int = 0
     seconds: float = 0.0
     tried_at: float = 0.0
     """The seconds when an open plan was last sought."""
+    may_slice: bool = True
+    """False once the component has proved unfit for sliced plans."""
+
+    def add(self, seconds: float) -> None:
+        """Count a call whose plans cost so many seconds."""
+        self.calls, self.seconds = self.calls + 1, self.seconds + CALL + seconds
 
     @property
     def each(self) -> float:
@@ -86,7 +99,7 @@ class OpenPlan:
             varying=tables,
             runs=calls / 3,
             divisible=False,
-            max_search=cost.SEARCH_SHARE * calls * spent.each,
+            max_search=cost.SEARCH_SHARE * max(EXPECTED_CALLS, spent.calls) * spent.each,
         )
         compiled = compile_query(subproblem)
         program = compiled.parts[0].elimination if compiled.parts else None
@@ -157,7 +170,7 @@ class OpenPlan:
 
 
 @dataclass(frozen=True, eq=False)
-class _Aim:
+class _Opened:
     """The targets in one component, and what its open plan must run for them."""
 
     plan: OpenPlan
@@ -165,29 +178,56 @@ class _Aim:
     needed: Bools
     cells: Ints
     """Among the plan's beliefs."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.plan.nbytes
+
+    def solve(self, given: dict[int, Plain]) -> tuple[float, Floats]:
+        log_z, beliefs = self.plan.solve(self.stored, given, self.needed)
+        return log_z, beliefs[self.cells]
+
+
+@dataclass(frozen=True, eq=False)
+class _Aim:
+    """What answers the targets in one component."""
+
+    solver: "_Opened | SlicedTargets"
     positions: Ints
-    """Where those go in the answer."""
+    """Where their posteriors go in the answer."""
+    is_weighed: bool
+    """Whether the component has stored findings or undirected factors."""
 
 
 class OpenTargets:
-    """Some targets, with the open plans of their components. It holds until the next write."""
+    """Some targets, with the kept plans of their components. It holds until the next write."""
 
-    def __init__(self, snapshot: Snapshot, names: Names, aims: dict[int, _Aim], need_log_z: bool) -> None:
+    def __init__(
+        self, snapshot: Snapshot, names: Names, aims: dict[int, _Aim], need_log_z: bool, calls: int
+    ) -> None:
+        """There have been so many `calls` about its components."""
+        is_open = all(isinstance(aim.solver, _Opened) for aim in aims.values())
+        self._calls_left = math.inf if is_open else 8 * calls
         self.names = names
         self._aims = aims
         self._need_log_z = need_log_z
         self._vocabulary = Vocabulary.of(snapshot)
         self._cells = int(names.sizes.sum())
-        self._is_weighed = any(len(aim.stored) or aim.plan.network.undirected.any() for aim in aims.values())
+        self._is_weighed = any(aim.is_weighed for aim in aims.values())
         self._harmless: set[int] = snapshot.cached("harmless", set, lambda _: 1 << 20, needs_findings=True)
 
     @property
     def nbytes(self) -> int:
-        return sum(aim.plan.nbytes for aim in self._aims.values()) + 300 * len(self.names.listing)
+        return sum(aim.solver.nbytes for aim in self._aims.values()) + 300 * len(self.names.listing)
+
+    @property
+    def has_expired(self) -> bool:
+        """Whether it has made so many sliced plans that open ones are to be considered again."""
+        return self._calls_left <= 0
 
     @staticmethod
     def of(snapshot: Snapshot, query: Query) -> "OpenTargets | None":
-        """Return None unless every component that is needed has been asked about, and is cheap to open."""
+        """Return None unless every component that is needed has been asked about, and has plans to keep."""
         settings, head = query.settings, snapshot.head
         if (
             snapshot.catalog.temporal
@@ -210,36 +250,41 @@ class OpenTargets:
         )
         if not 0 < len(components) <= MAX_COMPONENTS:
             return None
-        plans = [_open(snapshot, component, settings) for component in components[:, None]]
-        if not all(plans):
+        if not all(
+            _open(snapshot, each, settings) or _factorised(snapshot, each, settings)
+            for each in components[:, None]
+        ):
             return None
         if targets is None:
-            every = [plan.network.variables for plan in plans if plan]
+            every = [snapshot.structure(component).variables for component in components[:, None]]
             targets = sum(every[1:], every[0])
             targets = targets[np.flatnonzero(~snapshot.catalog.attribute_auxiliary[targets.attribute])]
             targets = targets[np.argsort(Listing.of(targets).rank, kind="stable")]
         names, aims = Names(snapshot, Listing.of(targets, np.arange(len(targets)))), {}
         if (names.sizes == 1).any():
             return None
-        for component, plan in zip(components[:, None], filter(None, plans), strict=True):
+        need_log_z = query.need_log_z or not query.targets
+        for component in components[:, None]:
             rows = np.flatnonzero(targets.component == component)
+            solver = _solver(snapshot, component, targets.variable[rows], need_log_z, settings)
+            if not solver:
+                return None
             positions = ranges(offsets(names.sizes)[rows], names.sizes[rows])
-            needed, cells = plan.aim(targets.variable[rows])
-            aims[int(component[0])] = _Aim(plan, snapshot.findings(component), needed, cells, positions)
-        sliced = max(_spent(snapshot, component).each for component in components[:, None])
-        if sum(aim.plan.seconds(aim.needed) for aim in aims.values()) > sliced:
-            return None
-        return OpenTargets(snapshot, names, aims, query.need_log_z or not query.targets)
+            is_weighed = len(snapshot.findings(component)) or snapshot.structure(component).undirected.any()
+            aims[int(component[0])] = _Aim(solver, positions, bool(is_weighed))
+        calls = max(_spent(snapshot, component).calls for component in components[:, None])
+        return OpenTargets(snapshot, names, aims, need_log_z, calls)
 
     def solve(
         self, findings: Sequence[object], snapshot: Snapshot | None = None
     ) -> tuple[Floats, float | None] | None:
         """Return the targets' posteriors and, if it is needed, ln P(evidence).
 
-        None leaves the call to the pipeline: for findings that are not plain, or that may be impossible.
+        None leaves the call to the pipeline: for findings that are not plain, that may be impossible, or
+        that make a sliced plan wide.
         """
         given = self._vocabulary.read(findings, snapshot)
-        if given is None:
+        if given is None or self.has_expired:
             return None
         by_component: dict[int, dict[int, Plain]] = {component: {} for component in self._aims}
         for variable, plain in given.items():
@@ -251,8 +296,11 @@ class OpenTargets:
                 return None
         weights, log_z = np.empty(self._cells), 0.0
         for component, aim in self._aims.items():
-            more, beliefs = aim.plan.solve(aim.stored, by_component[component], aim.needed)
-            weights[aim.positions], log_z = beliefs[aim.cells], log_z + more
+            if not (solved := aim.solver.solve(by_component[component])):
+                return None
+            more, weights[aim.positions] = solved
+            log_z += more
+        self._calls_left -= 1
         if log_z == -math.inf:
             return None
         return weights, (log_z if given or self._is_weighed else 0.0) if self._need_log_z else None
@@ -279,8 +327,7 @@ class OpenTargets:
 def note_cost(snapshot: Snapshot, components: Ints, seconds: float) -> None:
     """Remember that the pipeline has answered a query about some components, and what that cost."""
     for component in components[:, None] if len(components) <= MAX_COMPONENTS else ():
-        spent = _spent(snapshot, component)
-        spent.calls, spent.seconds = spent.calls + 1, spent.seconds + CALL + seconds
+        _spent(snapshot, component).add(seconds)
 
 
 def _spent(snapshot: Snapshot, component: Ints) -> Spent:
@@ -294,7 +341,7 @@ def _open(snapshot: Snapshot, component: Ints, settings: Settings) -> OpenPlan |
     """
     key = ("open", int(component[0]), settings.budget)
     spent = _spent(snapshot, component)
-    if not spent.calls:
+    if not spent.calls or settings.strategy.repeats == "sliced":
         return None
     if (plan := snapshot.cache.get(key)) or spent.seconds < 2 * EXPECTED_CALLS * spent.tried_at:
         return plan
@@ -303,4 +350,42 @@ def _open(snapshot: Snapshot, component: Ints, settings: Settings) -> OpenPlan |
         snapshot.cache.put(key, plan, plan.nbytes, component)
         return plan
     spent.tried_at = spent.seconds
+    return None
+
+
+def _solver(
+    snapshot: Snapshot, component: Ints, targets: Ints, need_log_z: bool, settings: Settings
+) -> "_Opened | SlicedTargets | None":
+    """Return an open plan for some targets in a component, or sliced plans if those would be quicker."""
+    stored, spent = snapshot.findings(component), _spent(snapshot, component)
+    opened = None
+    if plan := _open(snapshot, component, settings):
+        opened = _Opened(plan, stored, *plan.aim(targets))
+        seconds = plan.seconds(opened.needed)
+        if seconds <= max(spent.each - SLICING_SAVES, SLICED_CALL):
+            return opened
+        if seconds > spent.each:
+            opened = None
+    if not (factorised := _factorised(snapshot, component, settings)):
+        return opened
+    from prmkb.engine.sliced_plans import SlicedTargets
+
+    return SlicedTargets(factorised, stored, targets, need_log_z, settings.budget, spent.add)
+
+
+def _factorised(snapshot: Snapshot, component: Ints, settings: Settings) -> "SlicedComponent | None":
+    """Return the factors of a component that was asked about before, if it can have sliced plans."""
+    key = ("sliced", int(component[0]), settings.budget)
+    spent = _spent(snapshot, component)
+    if not spent.calls or not spent.may_slice:
+        return None
+    if kept := snapshot.cache.get(key):
+        return kept
+    from prmkb.engine.sliced_plans import SlicedComponent
+
+    factorised = SlicedComponent.of(snapshot.structure(component), settings.budget)
+    if factorised and factorised.nbytes < snapshot.cache.limit / 6:
+        snapshot.cache.put(key, factorised, factorised.nbytes, component)
+        return factorised
+    spent.may_slice = False
     return None

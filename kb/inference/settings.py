@@ -32,6 +32,8 @@ class Strategy:
     """The names of solvers and reductions that are never taken."""
     branches: bool = False
     """Whether to answer each output on a branch of its own, even where one plan for all is narrow."""
+    repeats: Literal["auto", "sliced"] = "auto"
+    """`sliced` gives no open plan to a question that is asked again."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,10 @@ def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
     calls = snapshot.cached(("calls", key), lambda: [0], needs_findings=True)
     calls[0] += 1
     # Looking for open plans takes time too, so where there are none it is done ever more rarely.
-    opened = snapshot.cache.get(key) or (calls[0].bit_count() == 1 and OpenTargets.of(snapshot, query))
+    opened = snapshot.cache.get(key)
+    if opened.has_expired if opened else calls[0].bit_count() == 1:
+        snapshot.cache.drop(key)
+        opened = OpenTargets.of(snapshot, query)
     if opened:
         snapshot.cache.put(key, opened, opened.nbytes, needs_findings=True)
         if found := opened.solve(query.given, snapshot):

@@ -21,6 +21,7 @@ STRATEGIES = {
     "branches": {"strategy": Strategy(branches=True, without=("diagram",), cases="copies")},
     "convolved": {"strategy": Strategy(least_counted=1, cases="axis", cases_per_run=4)},
     "counted": {"strategy": Strategy(forced="histograms", time="windows")},
+    "sliced": {"strategy": Strategy(repeats="sliced")},
     "plates": {"strategy": Strategy(time="plates", steps=2)},
     "windows": {"strategy": Strategy(time="windows", steps=1, count_populations=False)},
     "histograms": {"strategy": Strategy(time="histograms")},

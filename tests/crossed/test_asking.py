@@ -8,7 +8,7 @@ import pytest
 import prmkb
 from prmkb.tasks.batch import IMPOSSIBLE
 from tests.bases import from_case, records, write_table
-from tests.crossed.conftest import assert_agrees, every_step
+from tests.crossed.conftest import STRATEGIES, assert_agrees, every_step
 from tests.generator.cases import observable, with_conflict
 from tests.generator.programs import goal_text, random_goal
 from tests.generator.skeletons import LAST
@@ -38,9 +38,9 @@ def test_every_marginal_and_the_weight_of_the_evidence(case, kb, ways):
 
 
 def test_a_few_targets_again_and_again(case, kb, ways, rng):
-    """A question that is repeated gets an open plan."""
+    """A question that is repeated gets an open plan, or sliced ones."""
     names = rng.sample(list(case.truth.labels), rng.randint(1, 3))
-    for options in [ways[0]] * 3 + ways:
+    for options in [ways[0]] * 3 + ways + [case.options | STRATEGIES["sliced"]] * 3:
         result = kb.query(*names, log_evidence=(weighed := rng.random() < 0.3), **options)
         assert_marginals(result, case.truth, names)
         if result.exact:

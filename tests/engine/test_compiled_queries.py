@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import prmkb
+from prmkb.inference.settings import Strategy
 from prmkb.store.cache import Cache
 from prmkb.store.file.database import Database
 from tests.bases import from_case, grid
@@ -18,12 +19,13 @@ from tests.oracle.networks import bif_text
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
 
+@pytest.mark.parametrize("repeats", ["auto", "sliced"])
 @pytest.mark.parametrize("seed", range(200, 203))
-def test_a_long_conversation_follows_enumeration(seed, tmp_path):
+def test_a_long_conversation_follows_enumeration(seed, repeats, tmp_path):
     """Findings come and go, with the call and in the file, through this object and through another."""
     case, rng = random_case(seed, zeros=True, soft=seed % 2 == 0), random.Random(seed)
     names, stored, prior = list(case.labels), case.stored, case.truth.but(given={})
-    few = rng.sample(names, 3)
+    few, strategy = rng.sample(names, 3), Strategy(repeats=repeats)
 
     def findings(count):
         return reveal(
@@ -44,11 +46,49 @@ def test_a_long_conversation_follows_enumeration(seed, tmp_path):
                 truth = prior.but(given=stored | given)
             except Impossible:
                 with pytest.raises(prmkb.ImpossibleEvidenceError):
-                    kb.query(*targets, given=case.texts(given), log_evidence=weighed)
+                    kb.query(*targets, given=case.texts(given), log_evidence=weighed, strategy=strategy)
                 continue
-            result = kb.query(*targets, given=case.texts(given), log_evidence=weighed)
+            result = kb.query(*targets, given=case.texts(given), log_evidence=weighed, strategy=strategy)
             assert cells(result) == close(cells(truth.marginals(targets or names)))
             assert not weighed or result.log_evidence == close_in_logs(truth.log_evidence)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sliced_plans_follow_findings_that_change_one_at_a_time(seed, tmp_path):
+    """Most turns keep the plan and change a state. The findings may be on targets, soft, or impossible."""
+    case = random_case(seed, zeros=True, soft=seed % 2 == 0, time=False, decisions=False, approximation=False)
+    rng, prior = random.Random(seed), case.truth.but(given={})
+    names = rng.sample(list(case.labels), 5)
+    targets, given = names[:2], {}
+    options = {"log_evidence": seed > 1, "strategy": Strategy(repeats="sliced")}
+    with from_case(tmp_path, case) as kb:
+        for _ in range(40):
+            name = rng.choice(names[1:])
+            given.pop(name, None)
+            if rng.random() < 0.8:
+                given |= reveal(rng, case.ground, random_world(rng, prior), [name], case.switches.soft)
+            try:
+                truth = prior.but(given=case.stored | given)
+            except Impossible:
+                with pytest.raises(prmkb.ImpossibleEvidenceError):
+                    kb.query(*targets, given=case.texts(given), **options)
+                continue
+            result = kb.query(*targets, given=case.texts(given), **options)
+            assert cells(result) == close(cells(truth.marginals(targets)))
+            assert seed < 2 or result.log_evidence == close_in_logs(truth.log_evidence)
+
+
+def test_a_network_too_wide_for_an_open_plan_is_asked_again_without_duckdb(tmp_path, monkeypatch):
+    (tmp_path / "grid.bif").write_text(bif_text(grid(22)))
+    turns = [{"g24": "on"}, {"g24": "off"}, {"g24": "off", "g46": "on"}, {"g2": [0.2, 0.7]}]
+    with prmkb.open(tmp_path / "kb.duckdb") as kb:
+        kb.load(tmp_path / "grid.bif")
+        expected = [kb.query("g1", given=given, method="ve")["g1"] for given in turns]
+        kb.query("g1")
+        monkeypatch.setattr(Database, "__init__", None)
+
+        for given, probs in zip(turns, expected, strict=True):
+            assert kb.query("g1", given=given)["g1"] == close(probs)
 
 
 @pytest.fixture

@@ -66,9 +66,10 @@ class Run:
         cuts = distinct(np.concatenate([np.flatnonzero(opens), singles, singles + 1, [end - first]]))
         return pairwise((first + cuts).tolist())
 
-    def load(self, values: Floats) -> None:
+    def load(self, values: Floats, are_plain: bool = False) -> None:
+        """Take the factors' values. Unless they `are_plain` for certain, they are searched for logs."""
         tiny = np.zeros(len(self._factors), bool)
-        if values.min(initial=0) < 0:
+        if not are_plain and values.min(initial=0) < 0:
             logs = np.flatnonzero(values < 0)
             tiny = logs.searchsorted(self._factors.ends()) > logs.searchsorted(self._factors.starts)
         self._values, self._twin = values, None

@@ -1,6 +1,7 @@
 """The findings of one call. Plain ones, which each name one variable, are read without SQL and kept."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from cachetools import FIFOCache
 
 from prmkb.base.arrays import NO_INTS, Ints, distinct
 from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.directory import Directory
 from prmkb.store.catalog.names import locate, resolve
 from prmkb.store.evidence.meanings import decode
@@ -26,29 +28,39 @@ class Plain(NamedTuple):
 class Vocabulary:
     """The meanings of the latest findings, by `(name, value)` or by their text."""
 
-    def __init__(self) -> None:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         self._known: FIFOCache[Hashable, Plain] = FIFOCache(MAX_REMEMBERED)
+        self._directory: Callable[[], Directory | None] = lambda: None
+        """Gives the directory for as long as the cache holds it."""
 
     @staticmethod
     def of(snapshot: Snapshot) -> "Vocabulary":
-        return snapshot.cached("vocabulary", Vocabulary, lambda _: 300 * MAX_REMEMBERED)
+        return snapshot.cached(
+            "vocabulary", lambda: Vocabulary(snapshot.catalog), lambda _: 300 * MAX_REMEMBERED
+        )
 
     def read(self, findings: Sequence[object], snapshot: Snapshot | None) -> dict[int, Plain] | None:
-        """Return the findings by variable, or None unless all are plain and, without a snapshot, known."""
+        """Return the findings by variable, or None unless all are plain.
+
+        Without a snapshot, each must be known, or be an entry of a mapping that the directory can look up.
+        """
         found: dict[int, Plain] = {}
         plain: Plain | None
         for key in _keys(findings):
             try:
                 plain = self._known[key]
             except KeyError:
-                plain = self._learn(key, snapshot) if snapshot and len(found) < MAX_PLAIN else None
+                plain = self._learn(key, snapshot) if len(found) < MAX_PLAIN else None
             if plain is None or found.setdefault(plain.variable, plain) is not plain:
                 return None
         return found
 
-    def _learn(self, key: Any, snapshot: Snapshot) -> Plain | None:
+    def _learn(self, key: Any, snapshot: Snapshot | None) -> Plain | None:
         if isinstance(key, str):
             name, sign, value = key.partition("=")
+            if not snapshot:  # it may yet prove to name a file
+                return None
             if not sign or "~" in key or "=" in value:  # it may be cut elsewhere
                 return None
             stated = stated_value(value.strip())
@@ -56,13 +68,14 @@ class Vocabulary:
             return None
         else:
             name, stated = key[0], stated_value(key[1])
-        directory, catalog = Directory.of(snapshot), snapshot.catalog
-        variables = (
-            directory.find(name) if directory else resolve(snapshot.database, catalog, [name]).variables
-        )
+        if directory := Directory.of(snapshot) if snapshot else self._directory():
+            self._directory = weakref.ref(directory)
+            variables = directory.find(name)
+        else:
+            variables = resolve(snapshot.database, self._catalog, [name]).variables if snapshot else None
         if variables is None or len(variables) != 1 or stated is None:
             return None
-        (meaning,) = decode(catalog.type_of(variables.attribute[0]), [stated], name)
+        (meaning,) = decode(self._catalog.type_of(variables.attribute[0]), [stated], name)
         if meaning.problem:
             return None
         plain = Plain(int(variables.variable[0]), int(variables.component[0]), meaning.likelihoods)
