@@ -102,8 +102,9 @@ class OpenPlan:
             max_search=cost.SEARCH_SHARE * max(EXPECTED_CALLS, spent.calls) * spent.each,
         )
         compiled = compile_query(subproblem)
-        program = compiled.parts[0].elimination if compiled.parts else None
-        if not program or len(program.plan.segments) > 2:
+        program = compiled.parts[0].program if compiled.parts else None
+        # What a reduction, as of a parfactor, computes in each run would be missing from the kept buffers.
+        if not isinstance(program, Elimination) or len(program.plan.segments) > 2:
             return None
         return OpenPlan(network, places, program, compiled.nbytes)
 
