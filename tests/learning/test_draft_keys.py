@@ -199,3 +199,14 @@ def test_na_among_codes_is_reported_and_an_edit_makes_it_a_label(tmp_path):
     (model := tmp_path / "m.o3prm").write_text(report.model.replace("(APAC, EU)", "(APAC, EU, NA)"))
     kb.load(model, path)
     assert list(kb.sql("SELECT count(*), count(region), count(size) FROM firms")) == [(15, 15, 10)]
+
+
+def test_serial_numbers_go_before_a_reference_wherever_their_column_is():
+    accounts = pd.DataFrame({"account_id": range(1, 101), "kind": ["a", "b"] * 50})
+    loans = pd.DataFrame(
+        {"account_id": range(1, 61), "contract": range(7000, 7060), "bad": [True, False] * 30}
+    )
+    kb = prmkb.open()
+    kb.draft(accounts=accounts, loans=loans)
+    kb.load(loans=loans[:20].assign(contract=range(7060, 7080)))
+    assert list(kb.sql("SELECT count(*) FROM instances WHERE class = 'loans'")) == [(80,)]

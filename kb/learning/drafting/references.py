@@ -25,6 +25,7 @@ MAX_KEYS = 4
 """So many columns of a table are tried as its key."""
 NAMED_SHARE, SURE_SHARE, UNNAMED_SHARE = 0.25, 0.8, 0.7
 """The least share of a column's rows that the key must have, by how much the names agree."""
+CHANCE_REPEATS = 5
 NEARLY_UNIQUE = 0.8
 """A column with so many different ids for each row may be a key that has a few faults."""
 
@@ -284,8 +285,14 @@ def _could_be_own_key(column: Column) -> bool:
     if contents.dates or not MEASURES.isdisjoint(words_of(column.name)):
         return False
     if contents.numeric:
-        return _is_first(column)
+        return _is_first(column) or _is_unique_by_design(column)
     return merit(column) > Merit.NONE and (_is_first(column) or contents.one_length)
+
+
+def _is_unique_by_design(column: Column) -> bool:
+    """Say whether as many random numbers from a column's range would have had many repeats."""
+    span = column.contents.high - column.contents.low + 1
+    return column.table.rows**2 / (2 * span) >= CHANCE_REPEATS
 
 
 def _best_key(possible: list[Column], references: list[Reference]) -> list[Column]:
