@@ -42,6 +42,7 @@ from prmkb.store.catalog import stored_patterns
 from prmkb.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from prmkb.engine.by_rows import RowListing
     from prmkb.engine.case_plans import CasePlan
     from prmkb.engine.subproblems import AnySubproblem
     from prmkb.lifted.mining.boundary_graph import Patterns
@@ -214,6 +215,34 @@ class Pipeline:
         if isinstance(sharing := shared_work(subproblem, instance, patterns), TooWide):
             raise Refused(sharing)
         return sharing
+
+    def row_plans(self) -> "Iterator[tuple[RowListing, Plan]]":
+        """Yield the chunks of a large query whose instances pay to be read as rows, planned. `plans` and
+        `solutions` then have only the others."""
+        if not len(components := self.subproblems.fit_for_rows()):
+            return
+        from prmkb.engine.by_rows import RowChunks
+
+        chunks = RowChunks(self.subproblems, self.settings, self.given)
+        for listing, compiled in Executor(PLANNERS).map(compile_query, chunks.of(components)):
+            if compiled.refusal:
+                self.totals.seconds += compiled.planning_seconds
+                chunks.give_back()
+            else:
+                self.subproblems.leave_out(listing.components, listing.is_weighed)
+                yield listing, Plan(compiled, self.totals)
+
+    def row_solutions(self) -> "Iterator[tuple[RowListing, Solution]]":
+        """Solve the `row_plans`, and add each to the `totals`."""
+        for listing, plan in self.row_plans():
+            solution = plan.run()
+            solution.log_z += listing.log_scale
+            yield listing, self.note(solution)
+
+    def weigh_the_rest(self) -> None:
+        """Add to the `totals` the ln Z of the components that are not tied to the targets."""
+        for _ in chain(self.row_solutions(), self.solutions()):
+            pass
 
     def plans(self) -> Iterator[tuple[Listing, Plan]]:
         """Yield the query's subproblems, planned. If a static model has several chunks, other threads plan

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, offsets, places
+from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, places
 from prmkb.base.lazy import cached_property
 from prmkb.causal.interventions import Interventions, Scenario
 from prmkb.engine.query import Query
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     AnySubproblem = Subproblem | TemporalSubproblem
 
 LEAST_WORKER_VARIABLES = 2000
+LEAST_ROWS, LEAST_ROW_VARIABLES = 1000, 50_000
+"""With fewer targets or instances, or fewer variables, a job is grounded, and its plan is kept."""
 
 
 @dataclass(eq=False)
@@ -54,23 +56,25 @@ class Subproblems:
     """Whether Z may differ from one: it does not without a finding or an undirected factor."""
     chunks: int = 1
     """How many chunks there are, once iterating has begun."""
+    _answered: list[Ints] = field(default_factory=list)
     _own_networks: Iterator[int] = field(default_factory=count)
 
     def __iter__(self) -> "Iterator[tuple[Listing, AnySubproblem]]":
-        query, tied = self.query, self.tied_components
+        tied = self.tied_components
         chunks = self._chunks()
         self.chunks = len(chunks)
         settings = self.settings
         if settings.approximate and chunks:
             settings = settings.for_share(1 / len(chunks))
-        with_outputs = not len(tied) and query.outputs != "none"
-        first = 0 if query.needs_all_evidence else self.first_step()
+        first = 0 if self.query.needs_all_evidence else self.first_step()
         for number, components in enumerate(progress.track(chunks, "Answering")):
             components = components[places(tied, components) < 0]
             if not len(components):
                 continue
             unrolled = Unrolled(self._must_unroll(components), first)
-            parts = self.timeframe.parts(components, unrolled, settings, with_outputs, keep=len(chunks) == 1)
+            parts = self.timeframe.parts(
+                components, unrolled, settings, self.has_outputs, keep=len(chunks) == 1
+            )
             for listing, part in parts:
                 if isinstance(part, Grounded):
                     listing, subproblem = self._acted_on(listing, part)
@@ -85,6 +89,41 @@ class Subproblems:
         if len(columns):
             return distinct(np.append(of_targets, locate(self.snapshot.database, columns).component))
         return distinct(of_targets) if self.query.outputs == "joint" else NO_INTS
+
+    @property
+    def has_outputs(self) -> bool:
+        """Whether the chunks have posteriors to give, and not only their ln Z."""
+        return not len(self.tied_components) and self.query.outputs != "none"
+
+    def fit_for_rows(self) -> Ints:
+        """Return the components whose instances may be read as rows: none, unless the job is large."""
+        query, settings, snapshot = self.query, self.settings, self.snapshot
+        if self.timeframe.is_temporal or snapshot.catalog.gates or settings.unlearned:
+            return NO_INTS
+        if settings.method == "ve" or "rows" in settings.strategy.without:
+            return NO_INTS
+        if query.gradients or query.worlds or query.maximise:
+            return NO_INTS
+        is_forced = settings.strategy.forced == "rows"
+        asked = snapshot.head.instances if query.needs_all_evidence else len(self.timeframe.listed[0])
+        if (asked < LEAST_ROWS and not is_forced) or not (self.has_outputs or query.need_log_z):
+            return NO_INTS
+        components, variables = snapshot.components
+        fit = ~self._must_unroll(components) & ~among(components, self.tied_components)
+        if not query.needs_all_evidence:
+            fit &= among(components, self.timeframe.components)
+        return components[fit] if is_forced or variables[fit].sum() >= LEAST_ROW_VARIABLES else NO_INTS
+
+    def leave_out(self, components: Ints, is_weighed: bool) -> None:
+        """Note that some components have been answered as rows, so that iterating passes them by."""
+        self._answered.append(components)
+        self.is_weighed |= is_weighed
+
+    def matches_in(self, network: GroundNetwork) -> Scopes | None:
+        """Return the stored matches among the instances of a network, if the method uses any."""
+        if not self.snapshot.head.has_matches or self.settings.method not in ("auto", "pd"):
+            return None
+        return stored_patterns.matches(self.snapshot.database, network.variables.instance)
 
     def tied(self) -> tuple[Subproblem, float]:
         """Return one subproblem for all the tied components, and what is to be added to its ln Z."""
@@ -181,6 +220,9 @@ class Subproblems:
             for_each = int(self.snapshot.components[1].sum()) // (2 * query.executor.workers)
             variables = min(variables, max(for_each, LEAST_WORKER_VARIABLES))
         components = None if query.needs_all_evidence else named
+        if self._answered:
+            components = self.snapshot.components[0] if components is None else components
+            components = components[~among(components, np.concatenate(self._answered))]
         self.count_reading(components)
         return self.snapshot.chunks(variables, components)
 
@@ -198,11 +240,11 @@ class Subproblems:
         return listing, subproblem if grounded.has_all_evidence else replace(subproblem, need_log_z=False)
 
     def _subproblem(self, network: GroundNetwork, outputs: Scopes) -> Subproblem:
-        query, snapshot = self.query, self.snapshot
+        query = self.query
         if len(network.findings) or network.undirected.any():
             self.is_weighed = True
         tables = range(len(network.tables.cpt) if query.gradients else 0)
-        subproblem = Subproblem(
+        return Subproblem(
             network,
             self.settings,
             outputs,
@@ -212,11 +254,8 @@ class Subproblems:
             wanted=tables,
             worlds=query.worlds,
             runs=query.runs,
+            matches=self.matches_in(network),
         )
-        if snapshot.head.has_matches and self.settings.method in ("auto", "pd"):
-            match, instance = stored_patterns.matches(snapshot.database, network.variables.instance)
-            subproblem.matches = Scopes(offsets(np.unique(match, return_counts=True)[1]), instance)
-        return subproblem
 
     def _maximised(self, network: GroundNetwork, outputs: Scopes) -> Bools:
         """Mark the variables to maximise over: the outputs of a marginal MAP, and all for the most probable

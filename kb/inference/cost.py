@@ -62,6 +62,21 @@ TABLE_CELL = 12 * OPERATION
 """What a query for all marginals spends on each cell of a factor, at least."""
 EMBEDDING, MINING = 3e-6, 60e-3
 """Finding and appraising one embedding of a pattern, and mining the smallest graph."""
+# Instances as rows.
+GROUND, ROW = 2e-6, 2.5e-6
+"""All that a query spends on a ground variable, and on a row, if their tables are small."""
+SQL_GROUND = 8.0
+"""Either takes so many times as long under the SQL engine."""
+ROW_READ, ROW_ANSWER = 0.1e-6, 0.15e-6
+"""For each variable of a row: reading the row, and forming the answer."""
+MIXTURE = 2e-9
+"""One term of the sum that gives the marginal of an inner variable."""
+SHAPE, ROW_CELL, BYTES_PER_ROW_CELL = 4e-3, 40e-9, 100
+"""The least that the product of a shape costs, and each cell of its result."""
+SQL_OPERATOR, SQL_LITERAL = 0.7e-3, 20e-6
+"""In the statement of a product: a join or a grouping, and a cell that is written out."""
+ROWS_SHARE = 0.25
+"""Rows must save this share of what grounding costs."""
 # Counting.
 CONVOLVE, LOG_CELL, LIST_PAIR = 6e-9, 30e-9, 60e-9
 """A term of a convolution, forward and back; a cell of a table of logs; and listing the outcome of a pair."""

@@ -8,7 +8,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,9 @@ from prmkb.store.catalog.directory import Owners, owners_of
 from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.file.database import Database, literal, statement
 from prmkb.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from prmkb.results.mixtures import Mixtures
 
 MAX_PENDING_CELLS = 2_000_000
 """With more probabilities than this, an answer is gathered in DuckDB."""
@@ -289,6 +292,17 @@ class Gathering:
         if sum(len(cells.probs) for cells in self._pending) > MAX_PENDING_CELLS:
             self._spill()
 
+    def add_rows(self, grounded: Listing, mixtures: "Sequence[Mixtures]", solution: Solution) -> None:
+        """Add the exact solution of some rows. Its first beliefs are those of the `grounded` variables."""
+        cells = self._snapshot.catalog.attribute_states[grounded.attribute].sum()
+        self.add(grounded, Solution(solution.log_z, solution.beliefs[:cells]))
+        beliefs = np.append(solution.beliefs, 1.0)
+        for each in mixtures:
+            self._spill()
+            self._note_owners(each.instance)
+            each.insert(self._snapshot.database, beliefs, self._has_margins)
+            self._variables += each.variables
+
     def finish(self, exact: bool) -> Answer:
         snapshot = self._snapshot
         if not self._spilled:
@@ -315,13 +329,15 @@ class Gathering:
             self._spilled = True
         while self._pending:
             cells = self._pending.pop(0)
-            instances = cells.listing.instance
-            missing = max(instances.max(initial=0) + 1 - len(self._is_owner), 0)
-            self._is_owner = np.pad(self._is_owner, (0, missing))
-            self._is_owner[instances] = True
+            self._note_owners(cells.listing.instance)
             sizes = states[cells.listing.attribute]
             probs = normalised(checked(cells.probs, sizes, cells.margins), sizes)
             _insert(database, states, cells._replace(probs=probs), self._only_best)
+
+    def _note_owners(self, instances: Ints) -> None:
+        if (missing := instances.max(initial=0) + 1 - len(self._is_owner)) > 0:
+            self._is_owner = np.pad(self._is_owner, (0, missing))
+        self._is_owner[instances] = True
 
 
 def _create(database: Database, has_margins: bool) -> None:

@@ -68,7 +68,6 @@ def check_tables(catalog: Catalog, tables: Tables) -> None:
 def check_families(catalog: Catalog, network: GroundNetwork, table: Ints) -> None:
     """Check that each variable's `table` is one of its attribute, and that it has the table's arcs."""
     arcs, has_table = network.arcs, table >= 0
-    require(has_table.all() or catalog.temporal, "variable", "a row without a table")
     definition = np.append(network.tables.definition, -1)[table]
     owner = catalog.definition_attribute[definition]
     attribute = np.minimum(network.variables.attribute, catalog.gate_attribute)

@@ -36,7 +36,7 @@ class RowFilter:
             numbers, len(numbers) in (high - low + 1, every.searchsorted(high + 1) - every.searchsorted(low))
         )
 
-    def columns(self, database: Database, name: str, column: str) -> Columns:
+    def columns(self, database: Database, name: str, column: str, **fields: str) -> Columns:
         """Run a query in which `{scope}` stands for the condition that a column has one of the numbers."""
         numbers, tables = self.numbers, {}
         condition = f"{column} BETWEEN {numbers[0]} AND {numbers[-1]}" if len(numbers) else "false"
@@ -44,7 +44,7 @@ class RowFilter:
             condition += f" AND {column} IN ({', '.join(map(str, numbers.tolist()))})"
         elif not self.is_range:
             condition, tables = f"{condition} AND {column} IN (FROM scope)", {"scope": {"number": numbers}}
-        return database.arrays(statement(name).format(scope=condition), **tables)
+        return database.arrays(statement(name).format(scope=condition, **fields), **tables)
 
 
 def read(database: Database, catalog: Catalog, components: RowFilter) -> GroundNetwork:
@@ -74,12 +74,14 @@ def all_findings(database: Database) -> Findings:
     return Findings(**database.arrays(statement("infer/findings").format(scope="true"))).sorted()
 
 
-def assemble(database: Database, catalog: Catalog, rows: Columns, arcs: Columns) -> GroundNetwork:
+def assemble(
+    database: Database, catalog: Catalog, rows: Columns, arcs: Columns, all_have_tables: bool = True
+) -> GroundNetwork:
     """Build a network from stored variables and arcs, which are sorted in place.
 
     It gets the tables that the columns `cpt` and `first_cpt` name.
     """
-    _sort(rows, rows["variable"])
+    sort_columns(rows, rows["variable"])
     variables = Variables(*(rows[name] for name in ("variable", "attribute", "instance", "component")))
     require((np.diff(variables.variable) > 0).all(), "variable", "the same number twice")
     require(within(variables.attribute, len(catalog.attribute_states)), "variable", "an unknown attribute")
@@ -87,13 +89,14 @@ def assemble(database: Database, catalog: Catalog, rows: Columns, arcs: Columns)
     is_whole = within(arcs["child"], len(variables)) and within(arcs["parent"], len(variables))
     require(is_whole, "arc", "an end that is no variable of its component")
     require(within(arcs["chain"], len(catalog.chain_states)), "arc", "an unknown chain")
-    _sort(arcs, arcs["child"] << 28 | arcs["chain"])
+    sort_arcs(arcs)
     used = distinct(np.append(rows["cpt"], rows.get("first_cpt", -1)))
-    require(within(used, GATE_CPT + len(catalog.gates), -1), "variable", "an unknown table")
-    tables = _tables(database, catalog, used[used >= 0])
+    tables = tables_of(database, catalog, used[used != -1])
     network = GroundNetwork.of(
         catalog, variables, places(tables.cpt, rows["cpt"]), Arcs(**arcs), tables, NO_FINDINGS
     )
+    is_tabled = catalog.temporal or not all_have_tables or (network.table >= 0).all()
+    require(is_tabled, "variable", "a row without a table")
     check_arcs(catalog, network)
     check_families(catalog, network, network.table)
     if "first_cpt" in rows:
@@ -101,13 +104,19 @@ def assemble(database: Database, catalog: Catalog, rows: Columns, arcs: Columns)
     return network
 
 
-def _sort(columns: Columns, keys: Ints) -> None:
+def sort_arcs(arcs: Columns) -> None:
+    sort_columns(arcs, arcs["child"] << 28 | arcs["chain"])
+
+
+def sort_columns(columns: Columns, keys: Ints) -> None:
     if (keys[1:] < keys[:-1]).any():
         order = np.argsort(keys, kind="stable")
         columns.update({name: column[order] for name, column in columns.items()})
 
 
-def _tables(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
+def tables_of(database: Database, catalog: Catalog, cpts: Ints) -> Tables:
+    """Return the tables with some sorted numbers."""
+    require(within(cpts, GATE_CPT + len(catalog.gates)), "variable", "an unknown table")
     cpts, gates = np.split(cpts, [cpts.searchsorted(GATE_CPT)])
     used, definition = RowFilter.of(cpts, cpts[:0]), cpts
     if catalog.has_own_tables:

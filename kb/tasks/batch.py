@@ -117,8 +117,7 @@ class _WhatIf:
         )
         try:
             fixed = pipeline.note(pipeline.prepare(rest).run())
-            for _ in pipeline.solutions():
-                pass
+            pipeline.weigh_the_rest()
             self.log_fixed = pipeline.log_evidence + log_scale
         except Refused:  # only ln P(evidence) needs the parts that no target depends on
             pipeline.checker.refuse_known(pipeline.given_components)

@@ -6,7 +6,7 @@ import numpy as np
 
 from prmkb.base.arrays import distinct
 from prmkb.engine.pipeline import Pipeline
-from prmkb.inference.cost import Stage
+from prmkb.inference.cost import Cost, Stage
 from prmkb.inference.subproblem import Compiled, Outline
 from prmkb.results.summaries import Explanation, TimeExplanation
 from prmkb.store.file.database import statement
@@ -22,12 +22,21 @@ def explain(pipeline: Pipeline, sql: bool) -> Explanation:
     if pipeline.query.outputs == "joint":
         check_size(pipeline)
     pipeline.check()
-    outline = pipeline.outline(lambda compiled: _add_time(time, starts, pipeline, compiled) if time else None)
+    outline, generated = _outline_of_rows(pipeline)
+    by_rows = outline.parts
+    outline.add(
+        pipeline.outline(lambda compiled: _add_time(time, starts, pipeline, compiled) if time else None)
+    )
     stages = sorted(outline.stages, key=lambda stage: stage.stage == "rounds")
     method, reason = _method(pipeline, outline)
     if time:
         time.first_step = min(starts, default=0)
-    names = _statements(time, method, stages) if sql else []
+    names = ["infer/rows", "infer/routed_arcs", "infer/findings"] if by_rows else []
+    if outline.parts > by_rows or not by_rows:
+        names += _statements(time, method, stages)
+    elif stages and stages[-1].engine == "sql":
+        names += _SQL_ENGINE
+    statements = {f"{name}.sql": statement(name) for name in names} | generated
     return Explanation(
         method=method,
         reason=reason,
@@ -43,8 +52,22 @@ def explain(pipeline: Pipeline, sql: bool) -> Explanation:
         seconds=float(f"{outline.cost.seconds:.3g}"),
         stages=stages,
         time=time,
-        statements={f"{name}.sql": statement(name) for name in names},
+        statements=statements if sql else {},
     )
+
+
+def _outline_of_rows(pipeline: Pipeline) -> tuple[Outline, dict[str, str]]:
+    """Plan the chunks that are read as rows. Also return the SQL that is generated for them, by a title."""
+    outline, titles = Outline(), dict[str, str]()
+    for listing, plan in pipeline.row_plans():
+        outline.add(Outline(Cost(listing.seconds), stages=[each.stage for each in listing.computed]))
+        outline.add(plan.counted().outline())
+        for each in listing.computed:
+            if each.statement:
+                titles.setdefault(each.statement, f"product {len(titles) + 1}: {each.name}")
+        for mixtures in listing.mixtures:
+            titles[mixtures.statement()] = f"answer/mix.sql for {mixtures.cells} cells"
+    return outline, {title: text for text, title in titles.items()}
 
 
 def _statements(time: TimeExplanation | None, method: str, stages: list[Stage]) -> list[str]:

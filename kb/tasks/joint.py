@@ -32,8 +32,7 @@ def joint(pipeline: Pipeline) -> Joint:
     solution = pipeline.prepare(subproblem).run()
     solution.log_z += log_scale
     probs = pipeline.note(solution).beliefs.reshape(snapshot.catalog.attribute_states[variables.attribute])
-    for _ in pipeline.solutions():
-        pass
+    pipeline.weigh_the_rest()
     labels = tuple(snapshot.catalog.type_of(attribute).labels for attribute in variables.attribute)
     names = tuple(describe_variables(snapshot.database, keys)[1])
     log_evidence = pipeline.log_evidence if pipeline.query.need_log_z else None

@@ -41,6 +41,8 @@ def gathered(pipeline: Pipeline) -> Marginals:
     gathering = Gathering(pipeline.snapshot, margins=pipeline.query.is_inexact)
     query = pipeline.query
     totals = pipeline.totals
+    for rows, solution in pipeline.row_solutions():
+        gathering.add_rows(rows.grounded, rows.mixtures, solution)
     for listing, solution in pipeline.solutions():
         gathering.add(listing, solution)
     answer = gathering.finish(totals.exact)

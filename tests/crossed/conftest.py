@@ -17,6 +17,8 @@ STRATEGIES = {
     "sql": {"engine": "sql"},
     "shared": {"method": "sve", "engine": "numpy"},
     "mined": {"method": "pd", "engine": "numpy"},
+    "rows": {"strategy": Strategy(forced="rows")},
+    "rows in memory": {"strategy": Strategy(forced="rows"), "engine": "numpy"},
     "diagrams": {"strategy": Strategy(forced="diagram", cases="in turn")},
     "branches": {"strategy": Strategy(branches=True, without=("diagram",), cases="copies")},
     "convolved": {"strategy": Strategy(least_counted=1, cases="axis", cases_per_run=4)},

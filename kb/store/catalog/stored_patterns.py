@@ -3,7 +3,10 @@
 from collections import ChainMap
 from collections.abc import MutableMapping
 
-from prmkb.base.arrays import Floats, Ints, distinct
+import numpy as np
+
+from prmkb.base.arrays import Floats, Ints, distinct, run_starts
+from prmkb.graph.factors import Scopes
 from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
 
@@ -21,10 +24,12 @@ def shared_tables(snapshot: Snapshot) -> MutableMapping[bytes, Floats]:
     return ChainMap({}, stored)
 
 
-def matches(database: Database, instances: Ints) -> tuple[Ints, Ints]:
-    """Return (match, instance) for those of `instances` that are in a match, by match and position."""
-    match, instance = database.columns("mine/matches", wanted={"instance": distinct(instances)}).values()
-    return match, instance
+def matches(database: Database, instances: Ints, least: int = 1) -> Scopes:
+    """Return those of some `instances` that are in each match, by position. A pattern is left out unless it
+    has at `least` so many matches."""
+    wanted = {"instance": distinct(instances)}
+    match, instance = database.columns("mine/matches", wanted=wanted, least=least).values()
+    return Scopes(np.append(np.flatnonzero(run_starts(match)), len(match)), instance)
 
 
 def drop_stale(database: Database) -> None:
