@@ -16,6 +16,8 @@ from prmkb.formats.tables.apostrophes import FORMULA, marked
 from prmkb.store.file.database import Database, literal, quote
 
 NOTEBOOK_ROWS = 40
+PARQUET_DICTIONARY = 1000
+"""The most values in a column's dictionary. One of ids takes a quarter of the time, and saves no space."""
 _TEXTS = r"regexp_replace(coalesce(COLUMNS(*)::VARCHAR, ''), '\p{Cc}', '?', 'g')"
 _TEXT_TYPE = re.compile("VARCHAR|ENUM|BLOB|JSON|UNION|VARIANT")
 _LINES = "FORMAT csv, HEADER false, QUOTE '', ESCAPE ''"
@@ -126,7 +128,7 @@ class Rows(JsonOutput):
     def write_parquet(self, file: BinaryIO, note: str | None = None) -> None:
         """Write Parquet, with the `note` in the file's metadata."""
         metadata = f", KV_METADATA {{prmkb: {literal(note)}}}" if note else ""
-        self._copy(self._coded, f"FORMAT parquet{metadata}", file)
+        self._copy(self._coded, f"FORMAT parquet, DICTIONARY_SIZE_LIMIT {PARQUET_DICTIONARY}{metadata}", file)
 
     def write_json(self, file: BinaryIO) -> None:
         """Write a list of objects. JSON has no NaN and no infinity, so those become null."""

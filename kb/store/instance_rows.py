@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Ints, distinct, factorize, marks, places, ranges, run_starts
+from prmkb.base.arrays import Bools, Ints, among, distinct, factorize, marks, places, ranges, run_starts
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Arcs, GroundNetwork, Tables, Variables
 from prmkb.store import ground
@@ -54,6 +54,10 @@ class InstanceRows:
         is_whole = self.counts.sum() == sizes[places(known, components)].sum()
         is_apart = (np.diff(self.first.variable) >= self.counts[:-1]).all()
         require(is_whole and is_apart, "variable", "too few or too many rows for an instance")
+        self._lowest = int(self.first.variable[0])
+        is_dense = (np.diff(self.first.variable) == self.counts[:-1]).all()
+        self._row = np.arange(len(self), dtype=np.int32).repeat(self.counts if is_dense else 0)
+        """The instance of each number from the lowest on, unless the numbers have gaps."""
 
         is_unusual = cpt != self.classes.usual[variables.attribute]
         self.unusual, self.unusual_cpt = variables.variable[is_unusual], cpt[is_unusual]
@@ -72,19 +76,27 @@ class InstanceRows:
 
     def row_of(self, numbers: Ints) -> Ints:
         """Return the instance that has each of some variables, or -1."""
+        if len(self._row) and within(numbers, self._lowest + len(self._row), self._lowest):
+            return self._row[numbers - self._lowest].astype(np.int64)
         row = self.first.variable.searchsorted(numbers, "right") - 1
         return np.where(numbers - self.first.variable[row] < self.counts[row], row, -1)
 
-    def variables(self, numbers: Ints) -> Variables:
-        variables = self.first[self.row_of(numbers)]
-        variables.attribute = variables.attribute + numbers - variables.variable
-        variables.variable = numbers
-        return variables
+    def attribute_of(self, numbers: Ints) -> Ints:
+        return (self.first.attribute - self.first.variable)[self.row_of(numbers)] + numbers
+
+    def states_of(self, numbers: Ints) -> Ints:
+        return self.catalog.attribute_states[self.attribute_of(numbers)]
+
+    def _variables(self, numbers: Ints) -> Variables:
+        row = self.row_of(numbers)
+        return Variables(
+            numbers, self.attribute_of(numbers), self.first.instance[row], self.first.component[row]
+        )
 
     def variables_of(self, rows: Ints) -> Ints:
         return ranges(self.first.variable[rows], self.counts[rows])
 
-    def cpt_of(self, variables: Variables) -> Ints:
+    def _cpt_of(self, variables: Variables) -> Ints:
         unusual = places(self.unusual, variables.variable)
         usual = self.classes.usual[variables.attribute]
         return np.where(unusual < 0, usual, np.append(self.unusual_cpt, -1)[unusual])
@@ -96,14 +108,16 @@ class InstanceRows:
         """
         is_ours = marks(len(self), rows)
         own, routed = self.variables_of(rows), self.arcs[is_ours[self.child_row]]
-        variables = self.variables(distinct(np.concatenate([own, routed.parent, also])))
-        cpt = np.where(marks(len(variables), places(variables.variable, own)), self.cpt_of(variables), -1)
+        variables = self._variables(distinct(np.concatenate([own, routed.parent, also])))
+        cpt = np.where(marks(len(variables), places(variables.variable, own)), self._cpt_of(variables), -1)
         arcs = routed
-        if len(rows):
+        is_inner = self.catalog.chain_route == ""
+        reads_own = self.catalog.definition_attribute[self.catalog.chain_definition[is_inner]]
+        if len(readers := own[among(self.attribute_of(own), reads_own)]):
             scope = {"component": distinct(self.first.component[rows])}
-            stored = Arcs(**self._database.columns("infer/arcs", scope=scope, child={"child": own}))
+            stored = Arcs(**self._database.columns("infer/arcs", scope=scope, child={"child": readers}))
             require(within(stored.chain, len(self.catalog.chain_route)), "arc", "an unknown chain")
-            arcs += stored[(self.catalog.chain_route == "")[stored.chain]]
+            arcs += stored[is_inner[stored.chain]]
         columns = vars(variables) | {"cpt": cpt}
         return ground.assemble(self._database, self.catalog, columns, vars(arcs), all_have_tables=False)
 
@@ -139,5 +153,4 @@ class InstanceRows:
         findings = Findings(**scope.columns(self._database, "infer/findings", "variable")).sorted()
         findings = findings.overridden_by(given)
         findings = findings[self.row_of(findings.variable) >= 0]
-        sizes = self.catalog.attribute_states[self.variables(findings.variable).attribute]
-        return check_findings(findings, sizes)
+        return check_findings(findings, self.states_of(findings.variable))

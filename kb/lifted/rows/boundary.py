@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, factorize_rows, offsets, places
+from prmkb.base.arrays import NO_INTS, Floats, Ints, factorize_rows, offsets
 from prmkb.graph.factors import Scopes, rescaled, values_of
 from prmkb.graph.network import GroundNetwork
 from prmkb.lifted.rows.elimination import Eliminated
@@ -23,7 +23,7 @@ class _Factors:
     unit: Ints
     """One of the units of each factor."""
     table: Ints
-    values: np.ndarray
+    values: Floats
     """With a row for each table."""
     log_scale: float
     """What was divided out of the factors, in all."""
@@ -81,4 +81,4 @@ def boundary_network(
 def scopes_of(boundaries: Ints, network: GroundNetwork) -> Scopes:
     """Return some boundaries, a row each, by their places in a network."""
     count, width = boundaries.shape
-    return Scopes(np.arange(count + 1) * width, places(network.variables.variable, boundaries.ravel()))
+    return Scopes(np.arange(count + 1) * width, network.places(boundaries.ravel()))

@@ -31,6 +31,8 @@ from prmkb.base.hash_kernels import hash_lists
 from prmkb.graph.factors import Scopes
 from prmkb.store.instance_rows import InstanceRows
 
+MAX_BITS = 60
+
 
 @dataclass(frozen=True, eq=False)
 class Listed:
@@ -73,8 +75,9 @@ class Units:
         return len(self.members)
 
     def boundary_cells(self) -> Floats:
-        states = self.rows.catalog.attribute_states[self.rows.variables(self.boundary.variable).attribute]
-        return np.exp2(float_totals(self.boundary.owner, np.log2(states), len(self)).clip(max=60)).round()
+        """Return the joint states of each boundary, as floats, since they may be very many."""
+        bits = np.log2(self.rows.catalog.attribute_states)[self.rows.attribute_of(self.boundary.variable)]
+        return np.exp2(float_totals(self.boundary.owner, bits, len(self)).clip(max=MAX_BITS)).round()
 
     def signatures(self, units: Ints) -> tuple[Ints, Ints]:
         """Number the signatures of some units of one shape. Also return a unit of each.
@@ -98,8 +101,10 @@ class Units:
         """List the items on the variables with these `numbers`, which the instances in `row` have."""
         item = np.flatnonzero(self._unit[row] >= 0)
         unit, local = self._unit[row[item]], numbers[item] + self._shift[row[item]]
-        order = np.argsort(pack_pairs(unit, local), kind="stable")
-        return Listed(Scopes.of(len(self), unit, local[order]), item[order])
+        if (np.diff(keys := pack_pairs(unit, local)) < 0).any():
+            order = np.argsort(keys, kind="stable")
+            local, item = local[order], item[order]
+        return Listed(Scopes.of(len(self), unit, local), item)
 
     def _find_parents(self) -> None:
         """Find the variables of others that each unit reads, and from how it reads them its shape."""
@@ -114,14 +119,17 @@ class Units:
 
         source = arcs.parent + self._shift[row]
         source[outer] = ~(number - self.parents.bounds[unit[outer]])
-        attribute = rows.first.attribute[row] + arcs.parent - rows.first.variable[row]
-        states = rows.catalog.attribute_states[attribute]
         by_arcs, _ = factorize_records(
-            listed.local.bounds, listed.local.variable, arcs.chain, arcs.conversion, source, states
+            listed.local.bounds,
+            listed.local.variable,
+            arcs.chain,
+            arcs.conversion,
+            source,
+            rows.states_of(arcs.parent),
         )
         by_classes, _ = factorize_lists(self.members.bounds, rows.first.attribute[self.members.variable])
         definition = rows.tables.definition[self.unusual_table]
-        is_other = definition != rows.classes.usual[rows.variables(rows.unusual[self.unusual.item]).attribute]
+        is_other = definition != rows.classes.usual[rows.attribute_of(rows.unusual[self.unusual.item])]
         others = self.unusual.local.where(is_other)
         by_definitions, _ = factorize_records(others.bounds, others.variable, definition[is_other])
         self.shape, self.example = factorize_rows(by_classes, by_definitions, by_arcs)
