@@ -29,6 +29,9 @@ from prmkb.store.instance_rows import InstanceRows
 
 CHUNKS_IN_ONE = 4
 """Rows take so much less memory than ground variables."""
+PATIENCE = 1.5
+"""The boundaries may take so many times the least that grounding takes. Where they are wide, it mostly is
+too."""
 GROUNDED_SHARE = 0.25
 """If no more of the variables are grounded, no further shared work is sought among the boundaries."""
 
@@ -209,11 +212,11 @@ class RowChunks:
         )
 
     def _subproblem(self, network: GroundNetwork, outputs: Scopes, inner: RowElimination) -> Subproblem:
-        """The planner refuses it if the boundaries would take longer than grounding does at least, since they
+        """The planner refuses it if the boundaries would take long beside grounding, since they
         can be wider than the ground network, and cannot be pruned."""
         settings = self._settings.exactly.with_budget(spills=False)
         if settings.strategy.forced != "rows":
-            settings = settings.with_budget(seconds=inner.ground_seconds)
+            settings = settings.with_budget(seconds=PATIENCE * inner.ground_seconds)
         mines = settings.method == "pd" and not self._snapshot.head.has_matches
         counts = inner.rows.counts
         if not mines and counts[inner.is_open].sum() <= GROUNDED_SHARE * counts.sum():

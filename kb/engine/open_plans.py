@@ -241,6 +241,7 @@ class OpenTargets:
         if (
             settings.approximate
             or settings.method != "auto"
+            or settings.strategy.forced
             or settings.engine == "sql"
             or settings.budget.seconds is not None
         ):

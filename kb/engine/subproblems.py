@@ -1,6 +1,7 @@
 """From a query to its subproblems: components are read a chunk at a time, and the actions are applied."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -24,6 +25,7 @@ from prmkb.inference.subproblem import Refused, Subproblem
 from prmkb.inference.totals import Totals
 from prmkb.results.answers import Listing
 from prmkb.store.catalog import stored_patterns
+from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import step_of
 from prmkb.store.catalog.undecided import undecided_chains
@@ -107,6 +109,10 @@ class Subproblems:
         is_forced = settings.strategy.forced == "rows"
         asked = snapshot.head.instances if query.needs_all_evidence else len(self.timeframe.listed[0])
         if (asked < LEAST_ROWS and not is_forced) or not (self.has_outputs or query.need_log_z):
+            return NO_INTS
+        if not (
+            is_forced or snapshot.head.has_matches or _most_inner(snapshot.catalog) * cost.GROUND > cost.ROW
+        ):
             return NO_INTS
         components, variables = snapshot.components
         fit = ~self._must_unroll(components) & ~among(components, self.tied_components)
@@ -264,3 +270,10 @@ class Subproblems:
         if self.query.targets or has_copies:
             return maximised_with(network, outputs.variable)
         return np.ones(len(network), bool)
+
+
+def _most_inner(catalog: Catalog) -> int:
+    """Return the most attributes of one class whose names no chain reads through a slot."""
+    read = set(catalog.chain_name[catalog.chain_route != ""])
+    members = zip(catalog.attribute_class, catalog.attribute_name, strict=True)
+    return max(Counter(cls for cls, name in members if name not in read).values(), default=0)

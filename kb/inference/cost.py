@@ -57,6 +57,8 @@ SIGNATURE, SHARING = 0.7e-6, 5e-3
 """Finding the signature of one factor, and what a stage costs however little it shares."""
 INNER_VARIABLE = 1.5 * VARIABLE
 """What is saved on a variable that needs no bucket of its own, in planning and in both passes."""
+SMALL_TABLE = 16
+"""That holds while the mean table has at most so many cells. Beyond, the boundaries cost as much."""
 OPERATION = 2 * VISIT
 TABLE_CELL = 12 * OPERATION
 """What a query for all marginals spends on each cell of a factor, at least."""
@@ -75,7 +77,7 @@ SHAPE, ROW_CELL, BYTES_PER_ROW_CELL = 4e-3, 40e-9, 100
 """The least that the product of a shape costs, and each cell of its result."""
 SQL_OPERATOR, SQL_LITERAL = 0.7e-3, 20e-6
 """In the statement of a product: a join or a grouping, and a cell that is written out."""
-ROWS_SHARE = 0.25
+ROWS_SHARE = 0.5
 """Rows must save this share of what grounding costs."""
 # Counting.
 CONVOLVE, LOG_CELL, LIST_PAIR = 6e-9, 30e-9, 60e-9

@@ -123,7 +123,9 @@ def _sharing_may_pay(problem: Problem, context: Context) -> bool:
     needed = sharing_overhead(settings) + cost.SIGNATURE * len(factors) - cell * repeated * problem.runs
     if cost.VARIABLE / 2 * len(factors) > needed:
         return True
-    if len(problem.step) or cost.INNER_VARIABLE * len(factors) <= needed:
+    if len(problem.step) or repeated > cost.SMALL_TABLE * len(factors):
+        return False
+    if cost.INNER_VARIABLE * len(factors) <= needed:
         return False
     return cost.INNER_VARIABLE * _count_inner(context.network) > needed
 

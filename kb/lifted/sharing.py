@@ -20,7 +20,8 @@ class Sharing:
     """The stages of shared work for one problem. Under the method `auto`, a stage is left out unless it saves
     more than it costs."""
 
-    def __init__(self, labelled: Labelled, settings: Settings, patterns: Patterns) -> None:
+    def __init__(self, labelled: Labelled, settings: Settings, patterns: Patterns, queries: int = 1) -> None:
+        """Patterns that are mined are to serve so many `queries`."""
         self._settings, self.rest = settings, labelled
         self.stages: dict[str, Structured] = {}
         self.matches = NO_SCOPES
@@ -35,7 +36,7 @@ class Sharing:
             left = self.powers.distinct if self.stages else slice(None)
             if settings.method == "auto" and savable(self.rest, left) < mining:
                 return
-            patterns = discover(self.rest, patterns).instances
+            patterns = discover(self.rest, patterns, queries).instances
         self.matches = patterns
         self._add("patterns", self.rest.units(patterns))
 

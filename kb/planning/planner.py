@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 EXACT_SHARE = 0.15
 """Of the time for an approximation, so much may go to seeking an exact plan."""
+MINED_FOR = 20
+"""Patterns that are stored are expected to serve so many queries."""
 
 
 def compile_query(subproblem: Subproblem) -> CompiledQuery:
@@ -87,7 +89,7 @@ def shared_work(subproblem: Subproblem, instance: Ints, patterns: "Patterns") ->
         return graph.renamed(network.variables.variable)
     every = Scopes.singletons(np.arange(len(network)))
     problem, _ = _problem_of(subproblem, network, graph, every, NO_SCOPES)
-    sharing = Sharing(Labelled.of(problem, instance[graph.factor_owner]), settings, patterns)
+    sharing = Sharing(Labelled.of(problem, instance[graph.factor_owner]), settings, patterns, MINED_FOR)
     values = graph.factors.values
     for stage in sharing.stages.values():
         values = stage.reduce(values)

@@ -32,8 +32,9 @@ def test_every_marginal_agrees_with_the_oracle(seed, tmp_path):
         if seed % 2:
             kb.mine()
         assert is_by_rows(kb, **case.options, strategy=ROWS)
-        for engine in ("auto", "numpy"):
-            result = kb.query(**case.options, strategy=ROWS, engine=engine)
+        # The last of these gets an open plan, since its components have been asked about.
+        for options in ({"strategy": ROWS}, {"strategy": ROWS, "engine": "numpy"}, {}):
+            result = kb.query(**case.options, **options)
             assert set(result) == set(case.truth.labels)
             for name in result:
                 assert_agrees(list(result[name].values()), case.truth.marginal(name))
@@ -140,8 +141,8 @@ def test_boundaries_that_are_too_wide_are_grounded_after_all(tmp_path):
     "edit",
     [
         "DELETE FROM variable WHERE variable = 3",
-        "UPDATE variable SET cpt = 0 WHERE variable = 3",
-        "UPDATE arc SET parent = 1000000 WHERE child = (SELECT max(child) FROM arc)",
+        "UPDATE variable SET cpt = 1000 WHERE variable = 3",
+        "UPDATE arc SET parent = 1000000 WHERE parent = 1",
         "UPDATE finding SET state = 9",
     ],
 )

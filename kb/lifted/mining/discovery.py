@@ -64,10 +64,11 @@ def savable(labelled: Labelled, among: Ints | slice = slice(None)) -> float:
     return float(cost.TABLE_CELL * cells.sum() + cost.VARIABLE * len(cells) / 2)
 
 
-def discover(labelled: Labelled, graph: BoundaryGraph) -> Matches:
-    """Return matches that share no instance (Rule 1), chosen for the work that they save."""
+def discover(labelled: Labelled, graph: BoundaryGraph, queries: int = 1) -> Matches:
+    """Return matches that share no instance (Rule 1), chosen for the work that they save. The search may take
+    what it could save in so many `queries`."""
     with Database() as database:
-        search = _Search(labelled, SearchTree(database, graph))
+        search = _Search(labelled, SearchTree(database, graph), queries)
         nodes = _within(search.tree.seeds(), search.promise, MAX_EMBEDDINGS)
         while nodes:
             progress.report("Mining")
@@ -79,8 +80,9 @@ def discover(labelled: Labelled, graph: BoundaryGraph) -> Matches:
 class _Search:
     """The search through the patterns, a level at a time, with the matches that it has `found`."""
 
-    def __init__(self, labelled: Labelled, tree: SearchTree) -> None:
+    def __init__(self, labelled: Labelled, tree: SearchTree, queries: int) -> None:
         self.labelled, self.tree, self.found = labelled, tree, NO_MATCHES
+        self._queries = queries
         self.promise = {0: 0.0}
         """The mean gain of each node's embeddings."""
         self._idle = {0: 0}
@@ -106,7 +108,10 @@ class _Search:
             self._savable
             - found.relief[greedy(found.instances.owner, found.instances.variable, found.gain)].sum()
         )
-        allowed = min(max(FREE_EMBEDDINGS - self._spent, left / cost.EMBEDDING), MAX_EMBEDDINGS - self._spent)
+        allowed = min(
+            max(FREE_EMBEDDINGS - self._spent, self._queries * left / cost.EMBEDDING),
+            MAX_EMBEDDINGS - self._spent,
+        )
         if not parents or (self._spent >= FREE_EMBEDDINGS and allowed < len(node) / 2):
             return []
         return _within(self.tree.children(parents), self.promise, allowed)
