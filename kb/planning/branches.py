@@ -59,8 +59,7 @@ class Branched(CompiledQuery):
     def run(self, probs: Floats | None = None, weights: Weights | None = None) -> Solution:
         network = self.subproblem.network
         evidence = self._solve(self.parts[0], probs, weights)
-        if evidence.impossible:
-            return replace(evidence, beliefs=np.zeros(self.subproblem.outputs.cells(network.sizes).sum()))
+        # It goes on even if that is impossible, since the other components may be other cases of a batch.
         probs = np.append(
             network.tables.probs if probs is None else probs, normalised(evidence.beliefs, self.rows)
         )

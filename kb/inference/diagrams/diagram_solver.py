@@ -26,6 +26,8 @@ class DiagramSolver(Solver):
 
     @staticmethod
     def supports(problem: Problem, settings: Settings) -> bool:
+        if problem.maximised.any() and problem.wanted.any():  # a diagram has no derivatives of a maximum
+            return False
         factors = problem.factors
         has_logic = _is_needed(problem, settings) or not factors.values.all()
         return has_logic and bool(
