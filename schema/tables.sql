@@ -145,7 +145,8 @@ CREATE TABLE match (
 -- A shared table, under a SHA-256 digest of all that it was computed from. So it is never wrong, at worst unused.
 CREATE TABLE cached_factor (
     key VARCHAR, class VARCHAR, pattern INTEGER,
-    kind VARCHAR,        -- 'boundary' for the factor left there, 'conditional' for P(inner | boundary)
+    kind VARCHAR,        -- 'boundary' for the factor left there, 'conditional' for P(inner | boundary);
+                         -- 'product' for both, with all signatures of a shape
     sources UBIGINT[],   -- the digests of the tables of its class or pattern
     log_values DOUBLE[]
 );

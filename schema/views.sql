@@ -213,7 +213,7 @@ SELECT class, pattern, kind, len(weights) AS cells, weights
 FROM (
     -- A factor on the boundary is followed by its scale.
     SELECT *, list_transform(log_values[:CASE kind WHEN 'boundary' THEN -2 ELSE -1 END], lambda v: exp(v)) AS weights
-    FROM cached_factor
+    FROM cached_factor WHERE kind <> 'product'
 );
 COMMENT ON COLUMN cached_factors.class IS 'The class whose inner attributes were eliminated; NULL for a pattern';
 COMMENT ON COLUMN cached_factors.pattern IS 'The pattern whose inner attributes were eliminated; NULL for a class';

@@ -10,7 +10,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_INTS, Bools, Ints, factorize_rows, marks, offsets, places, ranges
+from prmkb.base.arrays import (
+    NO_BOOLS,
+    NO_INTS,
+    Bools,
+    Ints,
+    distinct,
+    factorize_rows,
+    marks,
+    offsets,
+    places,
+    ranges,
+)
 from prmkb.base.graph_kernels import reachable
 from prmkb.engine.subproblems import Subproblems
 from prmkb.graph.factors import NO_SCOPES, Scopes
@@ -25,6 +36,7 @@ from prmkb.lifted.rows.elimination import Computed, Eliminated, RowElimination
 from prmkb.results.answers import ATTRIBUTE_BITS, NO_LISTING, Listing
 from prmkb.results.mixtures import Mixtures
 from prmkb.store.catalog import stored_patterns
+from prmkb.store.damage import require
 from prmkb.store.instance_rows import InstanceRows
 
 CHUNKS_IN_ONE = 4
@@ -101,7 +113,9 @@ class RowChunks:
         rows = InstanceRows(snapshot, components, self._given)
         is_undirected = rows.classes.totals(rows.catalog.attribute_undirected.astype(np.int64)) > 0
         weighs = is_undirected[rows.first.attribute] | marks(len(rows), rows.row_of(rows.findings.variable))
-        inner = RowElimination(snapshot.database, rows, self._settings, self._relevant(rows, weighs))
+        inner = RowElimination(
+            snapshot.database, rows, self._settings, self._relevant(rows, weighs), self._query.maximise
+        )
         pays = inner.run(self._matches(rows))
         totals.spend_to_prepare(Cost(inner.seconds))
         if not pays:
@@ -140,6 +154,7 @@ class RowChunks:
         order = np.argsort(rows.first.instance, kind="stable")
         instances = rows.first.instance[order]
         matches = stored_patterns.matches(self._snapshot.database, instances, least)
+        require(len(distinct(matches.variable)) == len(matches.variable), "match", "an instance in two rows")
         return matches.renamed(order[places(instances, matches.variable)])
 
     def _grounded_outputs(
@@ -222,4 +237,5 @@ class RowChunks:
         if not mines and counts[inner.is_open].sum() <= GROUNDED_SHARE * counts.sum():
             settings = replace(settings, method="ve")
         matches = self._subproblems.matches_in(network) if settings.method != "ve" else None
-        return Subproblem(network, settings, outputs, divisible=False, matches=matches)
+        maximised = np.ones(len(network), bool) if self._query.maximise else NO_BOOLS
+        return Subproblem(network, settings, outputs, maximised=maximised, divisible=False, matches=matches)

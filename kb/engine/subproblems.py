@@ -104,7 +104,7 @@ class Subproblems:
             return NO_INTS
         if settings.method == "ve" or "rows" in settings.strategy.without:
             return NO_INTS
-        if query.gradients or query.worlds or query.maximise:
+        if query.gradients or query.worlds or (query.maximise and query.targets):
             return NO_INTS
         is_forced = settings.strategy.forced == "rows"
         asked = snapshot.head.instances if query.needs_all_evidence else len(self.timeframe.listed[0])

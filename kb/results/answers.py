@@ -300,7 +300,7 @@ class Gathering:
         for each in mixtures:
             self._spill()
             self._note_owners(each.instance)
-            each.insert(self._snapshot.database, beliefs, self._has_margins)
+            each.insert(self._snapshot.database, beliefs, self._has_margins, self._only_best)
             self._variables += each.variables
 
     def finish(self, exact: bool) -> Answer:

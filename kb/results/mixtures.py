@@ -61,11 +61,16 @@ class Mixtures:
             variables=sum(part.variables for part in parts),
         )
 
-    def statement(self, has_margins: bool = False) -> str:
+    def statement(self, has_margins: bool = False, only_best: bool = False) -> str:
         terms = " + ".join(f"b{cell} * c{cell}" for cell in range(self.cells))
-        return statement("answer/mix").format(terms=terms, step=STATIC, margin=", 0" if has_margins else "")
+        return statement("answer/mix").format(
+            terms=terms,
+            step=STATIC,
+            margin=", 0" if has_margins else "",
+            listed="probability > 0.5" if only_best else "true",
+        )
 
-    def insert(self, database: Database, beliefs: Floats, has_margins: bool) -> None:
+    def insert(self, database: Database, beliefs: Floats, has_margins: bool, only_best: bool) -> None:
         """Add their cells to `answer_cell`. `beliefs` ends with a one, which serves the empty boundaries."""
         conditional = {
             "signature": self.outcome_signature,
@@ -77,8 +82,7 @@ class Mixtures:
         for first in range(0, len(self.instance), at_once):
             some = slice(first, first + at_once)
             weights = checked(beliefs[self.start[some] + np.arange(self.cells)[:, None]])
-            # Added up in the order of the statement's terms, so that what is certain comes out as exactly
-            # one.
+            # It is added up in the order of the statement's terms, so that what is certain is exactly one.
             total = sum(weights, np.zeros(weights.shape[1]))
             checked(total, np.ones(len(total), np.int64))
             belief = {
@@ -88,5 +92,7 @@ class Mixtures:
             }
             belief |= {f"b{cell}": column for cell, column in enumerate(weights)}
             database.execute(
-                self.statement(has_margins), belief=belief | {"total": total}, conditional=conditional
+                self.statement(has_margins, only_best),
+                belief=belief | {"total": total},
+                conditional=conditional,
             )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import Ints, factorize, places_in_runs, ranges
+from prmkb.base.arrays import NO_INTS, Ints, distinct, factorize, places_in_runs, ranges
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.graph.factors import Scopes
@@ -19,7 +19,9 @@ from prmkb.lifted.mining.dynamic_classes import DynamicClass, dynamic_classes
 from prmkb.lifted.sharing import Sharing
 from prmkb.loading.load import PLAIN_INSTANCE
 from prmkb.results.summaries import Mined, Pattern
+from prmkb.store.cache import Cache
 from prmkb.store.file.database import Database
+from prmkb.store.snapshot import Snapshot
 
 _Rows = dict[str, NDArray[Any]]
 
@@ -58,9 +60,9 @@ class _Miner:
         network = subproblem.network
         instance, first = factorize(network.variables.instance)
         stored = network.variables.instance[first]
-        graph = BoundaryGraph.of(network, instance)
         if stored.tolist() == [PLAIN_INSTANCE]:  # a flat network repeats nothing, unless it was lifted
             return
+        graph = BoundaryGraph.stored(self._pipeline.snapshot, distinct(network.variables.component), stored)
         sharing = self._share(replace(subproblem, network=network.observing(NO_FINDINGS)), instance, graph)
         pattern, matches = np.zeros(len(sharing.matches), np.int64), sharing.matches
         if "patterns" in sharing.stages:
@@ -106,6 +108,7 @@ class _Miner:
         if described:
             database.insert("match", **joined(self._matches))
             database.run("mine/store_patterns", patterns=[vars(pattern) for pattern in described])
+        self._note_products(database)
         if any(len(rows["key"]) for rows in self._tables):
             computed = joined(self._tables)
             keys = np.unique(computed["key"])
@@ -118,6 +121,30 @@ class _Miner:
                 cell={"key": keys.repeat(cells), "cell": ranges(0, cells), "value": values},
             )
         return described
+
+    def _note_products(self, database: Database) -> None:
+        """Read the instances as rows, as a query for all marginals now would, and note the products."""
+        snapshot, query = self._pipeline.snapshot, self._pipeline.query
+        query = replace(query, settings=replace(query.settings, method="auto"), outputs="marginals")
+        pipeline = Pipeline(Snapshot(lambda: database, Cache(), snapshot.catalog), query)
+        instances, patterns = (
+            np.concatenate([NO_INTS, *(rows[name] for rows in self._matches)])
+            for name in ("instance", "pattern")
+        )
+        for listing, _ in pipeline.row_plans():
+            for product in listing.computed:
+                if (logs := pipeline.settings.shared_tables.get(product.key)) is not None:
+                    self._settings.shared_tables[product.key] = logs
+                    count = len(product.members)
+                    pattern = patterns[instances == product.members[0]][0] if product.is_of_match else 0
+                    self._tables.append(
+                        {
+                            "key": np.full(count, product.key.hex(), object),
+                            "kind": np.full(count, "product", object),
+                            "pattern": np.full(count, pattern),
+                            "instance": product.members,
+                        }
+                    )
 
     def _share(self, subproblem: Subproblem, instance: Ints, patterns: Patterns) -> Sharing:
         """Lift the network as a query for all marginals would, and compute the shared tables."""

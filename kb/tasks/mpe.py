@@ -32,6 +32,8 @@ def most_probable(pipeline: Pipeline) -> MostProbable:
     """Return the likeliest joint state of the targets, or without any of all variables."""
     pipeline.check()
     gathering = Gathering(pipeline.snapshot, only_best=True)
+    for rows, solution in pipeline.row_solutions():
+        gathering.add_rows(rows.grounded, rows.mixtures, solution)
     sums = pipeline.query.targets or len(pipeline.interventions.forced)
     solutions = _roughly(pipeline) if sums and pipeline.settings.approximate else pipeline.solutions()
     for listing, solution in solutions:

@@ -5,4 +5,4 @@ SELECT
         SELECT coalesce(avg((instance IN (SELECT instance FROM match))::INTEGER), 0)
         FROM variable SEMI JOIN (FROM attribute WHERE role <> 'factor') USING (attribute)
     ),
-    (SELECT count(*) FROM cached_factor);
+    (SELECT count(*) FROM cached_factor WHERE kind <> 'product');

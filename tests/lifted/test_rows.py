@@ -12,6 +12,7 @@ from tests.crossed.conftest import assert_agrees
 from tests.generator.cases import random_case
 from tests.lifted.test_sharing import assert_same, plant, stages
 from tests.oracle.comparison import close, close_in_logs
+from tests.oracle.elimination import log_best, log_weight
 
 ROWS = Strategy(forced="rows")
 FEATURES = ["repeats", "soft", "zeros", "tiny", "factors", "counting"]
@@ -25,7 +26,7 @@ def is_by_rows(kb, *targets, **options):
 @pytest.mark.parametrize(
     "seed", [*range(4), *(pytest.param(k, marks=pytest.mark.slow) for k in range(4, 20))]
 )
-def test_every_marginal_agrees_with_the_oracle(seed, tmp_path):
+def test_every_marginal_and_the_best_world_agree_with_the_oracle(seed, tmp_path):
     rng = np.random.default_rng(seed)
     case = random_case(seed, **{name: rng.random() < 0.5 for name in FEATURES})
     with from_case(tmp_path, case) as kb:
@@ -39,6 +40,10 @@ def test_every_marginal_agrees_with_the_oracle(seed, tmp_path):
             for name in result:
                 assert_agrees(list(result[name].values()), case.truth.marginal(name))
             assert result.log_evidence == close_in_logs(case.truth.log_evidence)
+            best = kb.mpe(**case.options, **options)
+            world = {name: case.truth.labels[name].index(label) for name, label in best.states.items()}
+            assert best.log_probability == close_in_logs(log_best(case.truth.factors))
+            assert best.log_probability == close_in_logs(log_weight(case.truth.factors, world))
 
 
 @pytest.mark.parametrize("engine", ["auto", "numpy"])
@@ -115,6 +120,23 @@ def test_rows_and_ground_components_make_one_answer(datacenter):
         assert joint.log_evidence == close(
             kb.query("Rack[1].dark", log_evidence=True, method="ve").log_evidence
         )
+
+
+def test_mining_keeps_the_products_for_as_long_as_their_tables_hold(tmp_path):
+    workload = workloads.generate("pipeline", 25_500, workloads.Options(domain=4))
+    with prmkb.open(files := workloads.write(workload, tmp_path / "files")) as kb:
+        kb.mine()
+        kb.observe("Valve[3].alarm=true", retract="Valve[4].alarm")
+        patterns = stages(kb)["patterns"]
+        assert is_by_rows(kb) and patterns.units > 8400
+        assert patterns.cached == patterns.distinct and patterns.forward_operations == 0
+        assert_same(kb.query(), kb.query(method="ve"))
+        assert kb.mpe().log_probability == close(kb.mpe(method="ve").log_probability)
+
+        model = files / "model.o3prm"
+        model.write_text(model.read_text().replace("false: 0.25, 0.75", "false: 0.5, 0.5"))
+        kb.load(model)
+        assert not any(stage.cached for stage in stages(kb).values())
 
 
 def test_boundaries_that_are_too_wide_are_grounded_after_all(tmp_path):

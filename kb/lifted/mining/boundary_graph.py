@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, run_starts
+from prmkb.base.arrays import Ints, places, run_starts
 from prmkb.graph.factors import Scopes
-from prmkb.graph.network import GroundNetwork
+from prmkb.graph.network import Definitions, GroundNetwork
+from prmkb.store.snapshot import Snapshot
 
 
 class BoundaryGraph(NamedTuple):
@@ -20,14 +21,31 @@ class BoundaryGraph(NamedTuple):
 
     @staticmethod
     def of(network: GroundNetwork, instance: Ints) -> "BoundaryGraph":
-        """`instance` numbers the instance of each variable from zero."""
+        """Return that of a query's own network, in which `instance` numbers the instance of each variable."""
         arcs = network.arcs
         arcs = arcs[(instance[arcs.child] != instance[arcs.parent]) & (arcs.chain >= 0)]
-        classes = np.cumsum(run_starts(network.definitions.attribute_class), dtype=np.int64)
-        cls = classes[network.variables.attribute]
+        cls = _classes(network.definitions)[network.variables.attribute]
         return BoundaryGraph(
             instance[arcs.child], cls[arcs.child], instance[arcs.parent], cls[arcs.parent], arcs.chain
         )
+
+    @staticmethod
+    def stored(snapshot: Snapshot, components: Ints, instances: Ints) -> "BoundaryGraph":
+        """Return that of some stored components, whose sorted `instances` are known by their places."""
+        rows = snapshot.scope(components).columns(snapshot.database, "mine/readings", "component")
+        cls = _classes(snapshot.catalog)
+        return BoundaryGraph(
+            reader=places(instances, rows["reader"]),
+            reader_class=cls[rows["reader_attribute"]],
+            read=places(instances, rows["read"]),
+            read_class=cls[rows["read_attribute"]],
+            chain=rows["chain"],
+        )
+
+
+def _classes(definitions: Definitions) -> Ints:
+    """Number the class of each attribute."""
+    return np.cumsum(run_starts(definitions.attribute_class), dtype=np.int64)
 
 
 Patterns = BoundaryGraph | Scopes | None

@@ -6,7 +6,8 @@ message is t(b) = Σ_x Π f(x, b), where b are the kept columns. On the way back
 
     joint(step, b) = product(step) / message(step) · Σ joint(the step that takes the message, b)
 
-Summed to one variable x, a joint is t(b) · P(x | b).
+Summed to one variable x, a joint is t(b) · P(x | b). For the most probable world a message is a maximum, and
+a joint has only the best row of the product for each row of the message.
 """
 
 import math
@@ -60,10 +61,16 @@ class ClassStatement:
     b)."""
 
     def __init__(
-        self, relations: Sequence[Relation], order: Sequence[str], kept: Sequence[str], asked: Sequence[str]
+        self,
+        relations: Sequence[Relation],
+        order: Sequence[str],
+        kept: Sequence[str],
+        asked: Sequence[str],
+        maximise: bool,
     ) -> None:
         """`order` has all the columns that are not `kept`, and `asked` those whose posteriors are wanted."""
         self._relations, self._kept, self._asked = relations, tuple(kept), set(asked)
+        self._maximise = maximise
         self._sizes = {
             column: size
             for each in relations
@@ -92,8 +99,8 @@ class ClassStatement:
     def text(self) -> str:
         parts = [_values(each) for each in self._relations]
         for step in self._steps:
-            parts += [_product(step), _message(step)]
-        parts += [self._joint(step) for step in reversed(self._steps) if step.taker]
+            parts += [_product(step), self._message(step)]
+        parts += [self._joint(step) for step in reversed(self._steps) if step.taker or self._maximise]
         last = self._steps[-1]
         results = [
             f"SELECT {_list(self._kept)}'{WHOLE}' AS variable, 0 AS state, p FROM message_{last.number}"
@@ -102,7 +109,7 @@ class ClassStatement:
             if asked := [quote(column) for column in step.eliminated if column in self._asked]:
                 results.append(
                     f"SELECT {_list(self._kept)}variable, state, sum(p)\n"
-                    f"FROM {_joint_of(step)} UNPIVOT (state FOR variable IN ({', '.join(asked)}))\n"
+                    f"FROM {self._joint_of(step)} UNPIVOT (state FOR variable IN ({', '.join(asked)}))\n"
                     "GROUP BY ALL"
                 )
         return "WITH\n" + ",\n".join(parts) + "\n" + "\nUNION ALL\n".join(results) + ";\n"
@@ -136,15 +143,27 @@ class ClassStatement:
             each.taker = next((later for later in steps if f"message_{each.number}" in later.inputs), None)
         return steps
 
+    def _message(self, step: _Step) -> str:
+        operator = "max" if self._maximise else "sum"
+        select = f"SELECT {_list(step.separator)}{operator}(p) AS p FROM product_{step.number} GROUP BY ALL"
+        return f"message_{step.number} AS (\n    {select}\n)"
+
+    def _joint_of(self, step: _Step) -> str:
+        return f"joint_{step.number}" if step.taker or self._maximise else f"product_{step.number}"
+
     def _joint(self, step: _Step) -> str:
-        assert step.taker
         number, separator = step.number, step.separator
-        above = f"SELECT {_list(_union([separator, self._kept]))}sum(p) AS p FROM {_joint_of(step.taker)}"
+        if not step.taker:
+            return f"joint_{number} AS MATERIALIZED (\n    {_best_rows(step)}\n)"
+        rows = f"({_best_rows(step)}) AS product_{number}" if self._maximise else f"product_{number}"
+        above = (
+            f"SELECT {_list(_union([separator, self._kept]))}sum(p) AS p FROM {self._joint_of(step.taker)}"
+        )
         return (
             f"joint_{number} AS MATERIALIZED (\n"
             f"    SELECT {_list(_union([step.columns, self._kept]))}"
             f"product_{number}.p / message_{number}.p * above.p AS p\n"
-            f"    FROM product_{number}\n"
+            f"    FROM {rows}\n"
             f"    {_join(f'message_{number}', separator)}\n"
             f"    {_join(f'({above} GROUP BY ALL) AS above', separator)}\n)"
         )
@@ -174,13 +193,11 @@ def _product(step: _Step) -> str:
     return f"product_{step.number} AS MATERIALIZED (\n    {body}\n)"
 
 
-def _message(step: _Step) -> str:
-    select = f"SELECT {_list(step.separator)}sum(p) AS p FROM product_{step.number} GROUP BY ALL"
-    return f"message_{step.number} AS (\n    {select}\n)"
-
-
-def _joint_of(step: _Step) -> str:
-    return f"joint_{step.number}" if step.taker else f"product_{step.number}"
+def _best_rows(step: _Step) -> str:
+    """Select from a product one best row for each state of the separator."""
+    partition = f"PARTITION BY {', '.join(map(quote, step.separator))} " if step.separator else ""
+    order = ", ".join(["p DESC", *map(quote, step.eliminated)])
+    return f"FROM product_{step.number} QUALIFY row_number() OVER ({partition}ORDER BY {order}) = 1"
 
 
 def _join(relation: str, columns: Sequence[str]) -> str:

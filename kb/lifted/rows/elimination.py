@@ -53,9 +53,13 @@ class Computed:
     key: bytes
     """Under which it is among the shared tables, unless it is too large for that."""
     members: Ints
-    """The instances of one of its units."""
+    """The instances of one of its units, by their stored numbers."""
     stage: Stage
     statement: str | None = None
+
+    @property
+    def is_of_match(self) -> bool:
+        return self.stage.stage == "patterns"
 
 
 @dataclass(eq=False)
@@ -67,6 +71,7 @@ class RowElimination:
     settings: Settings
     is_open: Bools
     """Marks the instances that take part, and are not eliminated yet."""
+    maximise: bool
     eliminated: list[Eliminated] = field(default_factory=list)
     computed: list[Computed] = field(default_factory=list)
     seconds: float = 0.0
@@ -123,7 +128,7 @@ class RowElimination:
             signature, examples = units.signatures(ours)
             role, first = factorize(units.role[ours])
             shared = distinct(units.exposed.take(ours[first]).variable)
-            product = Product.of(units, examples, shared, network, self.settings)
+            product = Product.of(units, examples, shared, network, self.settings, self.maximise)
             if product is None or cost.ROW_CELL * product.cells > gains[shape]:
                 continue
             members = units.members.take(ours[:1]).variable
@@ -146,10 +151,11 @@ class RowElimination:
         """Return the result of a product from the shared tables or an engine, unless it exceeds the
         `gain`."""
         settings, key = self.settings, product.key
-        name = ", ".join(self.rows.catalog.attribute_class[self.rows.first.attribute[members]])
+        first = self.rows.first[members]
+        name = ", ".join(self.rows.catalog.attribute_class[first.attribute])
         self.seconds += cost.SHAPE + cost.ROW_CELL * product.cells
         if len(logs := settings.shared_tables.get(key, np.zeros(0))) == product.cells:
-            self.computed.append(Computed(name, key, members, replace(stage, cached=stage.distinct)))
+            self.computed.append(Computed(name, key, first.instance, replace(stage, cached=stage.distinct)))
             return logs
         plan = product.plan(replace(settings, engine="numpy").with_budget(spills=False))
         if isinstance(plan, TooWide) or plan.cost.seconds > gain:
@@ -175,7 +181,7 @@ class RowElimination:
             backward_operations=plan.plan.backward_operations,
             saved_operations=forward * (stage.units - stage.distinct) // stage.distinct,
         )
-        self.computed.append(Computed(name, key, members, stage, text))
+        self.computed.append(Computed(name, key, first.instance, stage, text))
         return logs
 
 
@@ -186,7 +192,7 @@ def _grouped(items: Ints, group: Ints, groups: int) -> Scopes:
 def _in_role(
     units: Units, ours: Ints, signature: Ints, shared: Ints, product: Product, summed: Summed
 ) -> Eliminated:
-    """Sum out those of a shape's `shared` variables that nothing reads in some units of one role."""
+    """Eliminate those of a shape's `shared` variables that nothing reads in some units of one role."""
     signature, first = factorize(used := signature)
     exposed, parents = units.exposed.take(ours[:1]).variable, int(units.parents.lengths[ours[0]])
     hidden = (1 + parents + np.flatnonzero(~among(shared, exposed))).tolist()
@@ -195,7 +201,12 @@ def _in_role(
     conditionals = np.moveaxis(summed.conditionals[used[first]], hidden, front)
     logs = logs.reshape(math.prod(logs.shape[: len(hidden)]), len(first), -1)
     conditionals = conditionals.reshape(*logs.shape, -1)
-    log_tables = log_sum(logs)
+    if product.maximise:
+        log_tables = logs.max(axis=0)
+        shares = (np.arange(len(logs))[:, None, None] == logs.argmax(axis=0)).astype(float)
+    else:
+        log_tables = log_sum(logs)
+        shares = np.exp(logs - finite(log_tables))
     return Eliminated(
         members=units.members.take(ours).variable.reshape(len(ours), -1),
         boundary=units.boundary.take(ours).variable.reshape(len(ours), parents + len(exposed)),
@@ -203,5 +214,5 @@ def _in_role(
         attributes=product.attributes,
         signature=signature,
         log_tables=log_tables,
-        conditionals=np.einsum("hsb,hsbx->sbx", np.exp(logs - finite(log_tables)), conditionals),
+        conditionals=np.einsum("hsb,hsbx->sbx", shares, conditionals),
     )

@@ -3,7 +3,8 @@
     t(s, b) = Σ_x Π f_s(x, b)        P(x_i | s, b) = Σ_{x but x_i} Π f_s(x, b) / t(s, b)
 
 The signature s is one more variable, of the factors that differ between signatures. b has the unit's parents,
-and each of its own variables that others read in any unit.
+and each of its own variables that others read in any unit. With a maximum in place of the sums, P gives all
+the weight to one best x.
 """
 
 import math
@@ -44,11 +45,18 @@ class Product:
     """The factors of some signatures of one shape, as relations."""
 
     def __init__(
-        self, units: Units, examples: Ints, shared: Ints, network: GroundNetwork, graph: FactorGraph
+        self,
+        units: Units,
+        examples: Ints,
+        shared: Ints,
+        network: GroundNetwork,
+        graph: FactorGraph,
+        maximise: bool,
     ) -> None:
         """`examples` has a unit of each signature, and `shared` the local variables of b. The `network` is
         that of the shape's own example."""
         self._units, self._examples, self._network, self._graph = units, examples, network, graph
+        self.maximise = maximise
         example = units.example[units.shape[examples[:1]]]
         self._own = network.places(units.rows.variables_of(units.members.take(example).variable))
         parents = network.places(units.parents.take(example).variable)
@@ -68,7 +76,12 @@ class Product:
 
     @staticmethod
     def of(
-        units: Units, examples: Ints, shared: Ints, of_examples: GroundNetwork, settings: Settings
+        units: Units,
+        examples: Ints,
+        shared: Ints,
+        of_examples: GroundNetwork,
+        settings: Settings,
+        maximise: bool,
     ) -> "Product | None":
         """Return the product, unless it is too large or needs counting. The network `of_examples` has the
         shape's own example."""
@@ -76,10 +89,18 @@ class Product:
         network, _ = of_examples.restricted(
             of_examples.mark(of_examples.places(units.rows.variables_of(members)))
         )
-        graph = factorise(network, settings.budget)
+        catalog = units.rows.catalog
+        noisy = np.array(
+            [number for number, function in catalog.functions.items() if function.noisy], np.int64
+        )
+        if maximise and catalog.has_own_tables and network.defined_by(noisy).any():
+            return (
+                None  # under a maximum, the numbers of the example's noisy table would be built into its tree
+            )
+        graph = factorise(network, settings.budget, maximise)
         if isinstance(graph, TooWide) or graph.uncounted:
             return None
-        product = Product(units, examples, shared, network, graph)
+        product = Product(units, examples, shared, network, graph, maximise)
         cells = product.cells + len(examples) * int(graph.factors.scopes.cells(graph.factors.sizes).sum())
         if cells > min(MAX_CELLS, settings.budget.table_bytes / cost.BYTES_PER_ROW_CELL):
             return None
@@ -90,7 +111,8 @@ class Product:
     def key(self) -> bytes:
         """A digest of all that the result is computed from."""
         asked, kept = self._columns(self._asked), self._columns(self._kept)
-        digest = sha256(repr([kept, asked, [(r.columns, r.table.shape) for r in self._relations]]).encode())
+        scopes = [(each.columns, each.table.shape) for each in self._relations]
+        digest = sha256(repr([self.maximise, kept, asked, scopes]).encode())
         for relation in self._relations:
             digest.update(relation.table.tobytes())
         return digest.digest()
@@ -109,13 +131,16 @@ class Product:
             Views.dense(self._sizes, outputs),
             self.cells - self._kept_cells,
             Scopes.repeated(self._kept, 1 if len(self._kept) else 0),
+            maximised=np.full(len(self._sizes), self.maximise),
         )
         return plan_elimination(problem, settings)
 
     def statement(self, plan: Elimination) -> ClassStatement:
         """Return the SQL that eliminates in the order of a plan."""
         order = self._columns(plan.plan.eliminations().variable)
-        return ClassStatement(self._relations, order, self._columns(self._kept), self._columns(self._asked))
+        return ClassStatement(
+            self._relations, order, self._columns(self._kept), self._columns(self._asked), self.maximise
+        )
 
     def in_memory(self, plan: Elimination) -> Floats:
         """Return ln t(s, b), and then ln P(x_i | s, b) for each inner variable in turn."""
