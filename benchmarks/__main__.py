@@ -14,6 +14,7 @@ from benchmarks.suite import BENCHMARKS, HUGE, ON_MESHES, ON_NETWORKS, ON_PROBLE
 
 NEEDS = dict.fromkeys(ON_NETWORKS, "networks") | dict.fromkeys(ON_PROBLEMS, "problems")
 NEEDS |= dict.fromkeys(ON_MESHES, "meshes") | dict.fromkeys(ON_TREES, "trees")
+NEEDS["releases"] = "earlier"
 
 
 def listing() -> str:
@@ -35,6 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--problems", type=Path, metavar="DIR", help="has .uai.gz, .evid and .MAR files")
     parser.add_argument("--meshes", type=Path, metavar="DIR", help="has .csv files of links: id, a, b, q")
     parser.add_argument("--trees", type=Path, metavar="DIR", help="has Open-PSA files and an answers.json")
+    parser.add_argument("--earlier", type=Path, metavar="PYTHON", help="has an earlier release installed")
     parser.add_argument("--figure", type=Path, metavar="FILE", help="a .png or .svg for 'paper' to draw")
     parser.add_argument("--peer-limit", type=float, default=300, metavar="SECONDS", help="default: 300")
     given = parser.parse_args()
@@ -44,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
         if name not in BENCHMARKS:
             parser.error(f"no benchmark is named {name}; choose from {', '.join(BENCHMARKS)}")
         if name in unavailable:
-            parser.error(f"the benchmark '{name}' needs --{NEEDS[name]} DIR")
+            parser.error(f"the benchmark '{name}' needs --{NEEDS[name]}")
     return given
 
 
@@ -62,6 +64,7 @@ def main() -> None:
             given.figure,
             given.meshes,
             given.trees,
+            earlier=given.earlier,
         )
         for name in given.names:
             print_tables(f"{name}: {BENCHMARKS[name].__doc__}", BENCHMARKS[name](setting))

@@ -5,7 +5,7 @@ from pathlib import Path
 from benchmarks.harness import Cost
 
 Curves = dict[int, dict[str, Cost]]  # instances or classes -> method -> cost
-MARKERS = {"ve": "s", "sve": "^", "pd": "o"}
+MARKERS = {"ve": "s", "sve": "^", "pd": "o", "pd after mine": "x"}
 
 
 def draw_figure(panels: dict[tuple[str, str], Curves], path: Path) -> None:

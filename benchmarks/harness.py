@@ -46,9 +46,11 @@ class Answers:
     marginals: dict[str, dict[str, float]]
 
 
-def run_python(*arguments: str | Path, expected_status: int = 0, one_thread: bool = False) -> Cost:
-    """Return the cost of a whole Python process, its start-up included."""
-    command = [sys.executable, *map(str, arguments)]
+def run_python(
+    *arguments: str | Path, expected_status: int = 0, one_thread: bool = False, python: Path | None = None
+) -> Cost:
+    """Return the cost of a whole Python process, its start-up included. `python` is another interpreter."""
+    command = [str(python or sys.executable), *map(str, arguments)]
     timed = [sys.executable, "-S", "-m", "benchmarks.stopwatch", *command]
     environment = os.environ | dict.fromkeys(THREAD_COUNTS if one_thread else (), "1")
     done = subprocess.run(timed, cwd=ROOT, env=environment, capture_output=True, text=True, check=True)

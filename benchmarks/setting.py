@@ -29,6 +29,7 @@ class Setting:
     figure: Path | None
     meshes: Path | None = None
     trees: Path | None = None
+    earlier: Path | None = None  # an interpreter that has an earlier release
     _loads: dict[Path, Cost] = field(default_factory=dict)
 
     def workload(self, kind: str, size: int, for_peer: bool = False, **options: Any) -> Path:

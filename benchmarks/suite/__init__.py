@@ -15,6 +15,7 @@ from benchmarks.suite import (
     growth,
     hard,
     interactive,
+    large_jobs,
     learning,
     patterns,
     populations,
@@ -39,12 +40,19 @@ ON_NETWORKS |= by_name(raw_tables.structure, acting.voi)
 ON_PROBLEMS = by_name(hard.uai, approximation.margins)
 ON_MESHES = by_name(rules.meshes, acting.repairs)
 ON_TREES = by_name(rules.fault_trees, rules.rare_events, acting.explaining_faults)
-HUGE = by_name(growth.million, growth.ten_million, taming.taming_million, approximation.propagation)
+HUGE = by_name(
+    growth.million,
+    growth.ten_million,
+    growth.thirty_million,
+    taming.taming_million,
+    approximation.propagation,
+)
 BENCHMARKS = {
     **by_name(core.peer, core.startup, core.engines, interactive.turns_at_scale, sequences.hmm),
     **by_name(patterns.sharing, patterns.mining, patterns.auto, experiments.paper),
     **by_name(temporal.ktbn, temporal.epidemic, temporal.stepping, taming.taming),
     **by_name(populations.pairs, populations.workshops, populations.contagion),
+    **by_name(large_jobs.rows, large_jobs.releases),
     **by_name(growth.scale, growth.lookup, upkeep.updates),
     **by_name(raw_tables.flights, raw_tables.relational_arcs, raw_tables.draft_growth),
     **by_name(coverage.coverage),

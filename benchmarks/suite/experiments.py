@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import duckdb
 import numpy as np
 
 import prmkb
@@ -14,7 +13,7 @@ from benchmarks.setting import Setting
 from prmkb.inference.settings import Method
 
 METHODS: tuple[Method, ...] = ("ve", "sve", "pd")
-INSTANCES = {2: (100, 1000, 10_000), 4: (100, 1000, 10_000), 8: (100, 300, 1000)}
+INSTANCES = {2: (100, 1000, 10_000, 100_000), 4: (100, 1000, 10_000), 8: (100, 300, 1000)}
 """By the states of an attribute."""
 SEEDS = range(3)
 STATISTICS = [
@@ -61,19 +60,19 @@ def paper(setting: Setting) -> Rows:
 
 
 def compared(setting: Setting, folder: Path) -> tuple[Row, dict[str, Cost]]:
-    """Time the three methods in memory. As in the paper, `pd` finds its patterns mined, but computes their
-    tables."""
+    """Time the three methods in memory. As in the paper, `pd` mines within its one pass. Apart from that,
+    `mine` is timed, and `pd` after it."""
     with prmkb.open(base := setting.scratch / "mined.duckdb") as kb:
         kb.load(folder, replace=True)
-        mining, _ = timed(kb.mine)
-    with duckdb.connect(base) as connection:
-        connection.execute("DELETE FROM cached_factor")
-    with prmkb.open(base) as kb:
         cells = {method: kb.explain(method=method, engine="numpy").forward_operations for method in METHODS}
     costs = ours.race_methods(base, *METHODS, engine="numpy")
+    with prmkb.open(base) as kb:
+        mining, _ = timed(kb.mine)
+    mined = ours.race_methods(base, "pd", engine="numpy")["pd"]
+    base.unlink()
     row = {f"{method} cells": f"{count / 1e6:,.2f}M" for method, count in cells.items()}
-    row |= {method: spent(cost) for method, cost in costs.items()} | {"Mining": spent(mining)}
-    return row | {"In time": " < ".join(sorted(costs, key=lambda method: costs[method].seconds))}, costs
+    row |= {method: spent(cost) for method, cost in costs.items()}
+    return row | {"mine": spent(mining), "pd after mine": spent(mined)}, costs | {"pd after mine": mined}
 
 
 def patterns_found(setting: Setting) -> Rows:

@@ -64,6 +64,14 @@ def ten_million(setting: Setting) -> Rows:
     yield run_job(setting, "datacenter", 10_000_000).row
 
 
+def thirty_million(setting: Setting) -> Rows:
+    """Thirty million instances: the commands load, then query to Parquet"""
+    yield (small := run_job(setting, "datacenter", 3_000_000)).row
+    yield (large := run_job(setting, "datacenter", 30_000_000)).row
+    yield at_most("Time for ten times the instances", large.both.seconds / small.both.seconds, 12)
+    yield at_most("Memory for the larger", peak(large.both) / GB, 4, " GB")
+
+
 def lookup(setting: Setting) -> Rows:
     """The commands for one target and for one finding, in a small base and a large one"""
     queries, writes = [], []

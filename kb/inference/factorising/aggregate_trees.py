@@ -208,6 +208,7 @@ def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) 
     sizes = np.append(rest.sizes, folding.domains.lengths[domain[len(variable) :]])
     scopes = Scopes(np.arange(0, len(members) + 1, 3), members).where((members >= 0) & (sizes[members] > 1))
     factors = Views.dense(sizes, scopes, np.append(joins, finishes)).holding(tables.values())
+    factors = factors.given(np.full(len(sizes), -1))  # a noisy table may read one variable on two chains
     return Trees(factors, np.append(inner, folding.variable), np.append(owner, np.arange(len(folding))))
 
 
