@@ -84,7 +84,7 @@ def read_model(
 
     place = Location(str(networks[0]))
     if is_tree:
-        from prmkb.formats.networks.open_psa import read_open_psa
+        from prmkb.formats.open_psa.reader import read_open_psa
 
         model = read_open_psa(documents, mission_time)
     elif others := [path for path in paths if path != networks[0]]:

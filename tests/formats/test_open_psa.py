@@ -145,8 +145,8 @@ def test_scram_reads_those_names_alike(tmp_path):
 @pytest.mark.parametrize(
     ("tree", "message"),
     [
-        ('<define-CCF-group name="pumps" model="MGL"/>', "cannot read <define-ccf-group> pumps"),
-        ('<define-basic-event name="w"><Weibull/></define-basic-event>', "cannot read <weibull>"),
+        ('<define-CCF-group name="pumps" model="MGL"/>', "group pumps is incomplete"),
+        ('<define-basic-event name="w"><Weibull/></define-basic-event>', "<weibull> holds 0 elements"),
         ('<define-basic-event name="w"><float value="2"/></define-basic-event>', "w has the probability 2"),
         ('<define-basic-event name="w"/>', "holds 0 elements"),
         (gate('<gate name="tip"/>'), "there is no event 'tip'"),
@@ -171,7 +171,7 @@ def test_scram_reads_those_names_alike(tmp_path):
         (event("w", '<float value="0.1" unit="years-1"/>'), "cannot read unit= on <float>"),
         (event("w", '<parameter name="p" unit="years-1"/>') + RATE, "p is in hours-1.* says 'years-1'"),
         (event("w", '<parameter name="x.p"/>') + RATE, "there is no parameter 'x.p'"),
-        (event("w", '<parameter name="p"/>') + RATE.replace("hours", "years"), "the unit 'years-1'"),
+        (event("w", '<parameter name="p"/>') + RATE.replace("hours", "days"), "the unit 'days-1'"),
         (event("w", '<system-mission-time unit="years"/>'), "the mission time is in hours"),
     ],
 )

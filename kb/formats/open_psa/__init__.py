@@ -1,0 +1,1 @@
+"""The Open-PSA Model Exchange Format: fault trees and event trees."""
