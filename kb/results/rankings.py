@@ -220,13 +220,19 @@ class Effects(NamedTuple):
     change: Floats
     birnbaum: Floats
     prob: Floats
+    fussell_vesely: Floats | None
+    """It is NaN for what is no cause in a cut set, and None if it would have taken too long."""
 
 
 class Actions(Ranking):
     """Actions, with the one that changes the goal most first."""
 
-    layout = _layout(
-        "variable", "state", "if_so", "change", "if_not", "birnbaum", "raw", "rrw", "criticality"
+    layout = Layout(
+        [
+            *("variable", "state", "if_so", "change", "if_not"),
+            *("birnbaum", "raw", "rrw", "criticality", "fussell_vesely", "margin"),
+        ],
+        optional=["fussell_vesely", "margin"],  # the files of earlier releases lack the first
     )
     goal: Goal
     _opposites: Texts | None
@@ -245,6 +251,7 @@ class Actions(Ranking):
         now = goal.value
         if_so, if_not = goal.checked(effects.if_so), goal.checked(effects.if_not)
         has_opposite = ~np.isnan(if_not)
+        shares = np.full(len(if_so), np.nan) if effects.fussell_vesely is None else effects.fussell_vesely
         with np.errstate(divide="ignore", invalid="ignore"):
             columns = {
                 "variable": variable,
@@ -256,6 +263,7 @@ class Actions(Ranking):
                 "raw": np.where(has_opposite, if_so / now, np.nan),
                 "rrw": now / if_not,
                 "criticality": effects.birnbaum * effects.prob / now,
+                "fussell_vesely": goal.checked(shares),
                 "margin": margins,
             }
         # Birnbaum's measure breaks ties, as among the causes of a certain failure.
@@ -263,7 +271,15 @@ class Actions(Ranking):
         order = order[_descending(np.abs(effects.change[order]))]
         actions = cls(cls.layout.arranged(columns), order, goal)
         actions._opposites = None if opposite is None else opposite[order]
+        if effects.fussell_vesely is None:
+            remark = "fussell_vesely is blank, since it would take long. --seconds gives it more time."
+            actions.remarks = [*actions.remarks, remark]
         return actions
+
+    @property
+    def _shown(self) -> Sequence[str]:
+        is_blank = np.isnan(self._columns["fussell_vesely"]).all()
+        return [name for name in self._columns if not (name == "fussell_vesely" and is_blank)]
 
     def _strongest(self) -> list[tuple[str, float]]:
         """Return the first few actions that change the goal, each with the value that it gives."""

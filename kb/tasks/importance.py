@@ -39,6 +39,7 @@ from prmkb.inference.subproblem import Refused
 from prmkb.results.answers import labels_of, names_of
 from prmkb.results.rankings import ROUNDING, Actions, Effects
 from prmkb.tasks.candidates import Changes, over_all_chunks, weigh
+from prmkb.tasks.fussell_vesely import fussell_vesely
 from prmkb.tasks.goal_plans import GoalPlan
 from prmkb.tasks.goal_values import Values
 from prmkb.tasks.goals import MAX_QUERIES, Question, Stated, named, posteriors, split_state, states_of
@@ -74,6 +75,7 @@ def importance(question: Question, among_: Sequence[Stated]) -> Actions:
     parts = list[_Forced]()
     variables = NO_VARIABLES
     states = []
+    shares: list[Floats | None] = []
     is_met = np.zeros(len(listed), bool)
     for ground in pipeline.networks(question.components, around=listed.variable if among_ else None):
         if among_:
@@ -89,6 +91,7 @@ def importance(question: Question, among_: Sequence[Stated]) -> Actions:
             state = np.where(hinders, 1 - state, state)
         variables += ground.variables[place]
         states.append(state)
+        shares.append(fussell_vesely(question, ground, place, state))
 
     # What lies in other components, or after the horizon, changes nothing.
     now = Values.joined([part.now for part in parts]).total()
@@ -103,12 +106,14 @@ def importance(question: Question, among_: Sequence[Stated]) -> Actions:
     has_no_other = snapshot.catalog.attribute_states[variables.attribute] != 2
     if_not.value[has_no_other] = birnbaum[has_no_other] = np.nan
     prob = np.concatenate([part.prob for part in parts])
+    found = [each for each in shares if each is not None]
+    share = np.concatenate([*found, np.full((~is_met).sum(), np.nan)]) if len(found) == len(shares) else None
     return Actions.ranked(
         question.goal(now),
         names_of(snapshot, variables),
         labels_of(snapshot, variables.attribute, state),
         None if among_ else labels_of(snapshot, variables.attribute, 1 - state),
-        Effects(if_so.value, if_not.value, change, birnbaum, prob),
+        Effects(if_so.value, if_not.value, change, birnbaum, prob, share),
         if_so.margin + np.maximum(if_not.margin, now.margin) if pipeline.query.is_inexact else None,
     )
 

@@ -20,6 +20,7 @@ from tests.oracle import cuts as oracle
 from tests.oracle.comparison import close
 
 WAYS = [{"strategy": Strategy(forced=name)} for name in ("diagram", "cut search")]
+SEEDS = [*range(7), *(pytest.param(k, marks=pytest.mark.slow) for k in range(7, 24))]
 BACKBONE, LAKE = ROOT / "fixtures/backbone", "Site[lake].served=false"
 
 
@@ -150,13 +151,24 @@ def random_case(seed, folder):
     return random_mesh(rng, folder) if seed % 4 == 3 else random_logic(rng, folder, negates=seed % 4 > 0)
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(k, marks=pytest.mark.slow) for k in range(6, 24))]
-)
+@pytest.mark.parametrize("seed", SEEDS)
 def test_the_sets_are_those_of_enumeration(tmp_path, seed):
     kb, goal, worlds, options = random_case(seed, tmp_path / "model")
     for way, (top, order) in product(WAYS, [(100, None), (3, 2 + seed % 3)]):
         worlds.assert_cuts(kb, goal, top, order, **options, **way)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_fussell_vesely_is_that_of_enumeration(tmp_path, seed):
+    kb, goal, worlds, options = random_case(seed, tmp_path / "model")
+    states = worlds.states
+    among = {name: bool(state) for name, state in zip(worlds.names, states, strict=True)}
+    found = {row["variable"]: row["fussell_vesely"] for row in records(kb.importance(goal, among, **options))}
+    if worlds.posterior[worlds.holds].sum():
+        expected = oracle.fussell_vesely(worlds.holds, states, worlds.posterior)
+        assert [found[name] or 0 for name in worlds.names] == close(expected)
+    else:
+        assert set(found.values()) == {None}
 
 
 def test_an_action_takes_its_variable_out_of_the_sets():

@@ -43,6 +43,11 @@ class Functions:
         self.nodes, self._layer = nodes, len(levels) - 1 - levels
         self._starts = 2 + offsets(np.bincount(len(levels) - 1 - nodes.level[2:], minlength=len(levels)))
 
+    @property
+    def causes(self) -> Ints:
+        """The cause that each node but the constants tests."""
+        return inverse(self._layer).repeat(np.diff(self._starts))
+
     def chances(self, probs: Floats) -> Floats:
         """Return the probability of each function. `probs` has a row for each cause: absent, and present."""
         chance = np.zeros(len(self.nodes.low))
