@@ -10,6 +10,7 @@ from benchmarks.suite import (
     batches,
     core,
     coverage,
+    cut_sets,
     experiments,
     flat,
     growth,
@@ -39,7 +40,7 @@ ON_NETWORKS = by_name(
 ON_NETWORKS |= by_name(raw_tables.structure, acting.voi)
 ON_PROBLEMS = by_name(hard.uai, approximation.margins)
 ON_MESHES = by_name(rules.meshes, acting.repairs)
-ON_TREES = by_name(rules.fault_trees, rules.rare_events, acting.explaining_faults)
+ON_TREES = by_name(rules.fault_trees, rules.rare_events, acting.explaining_faults, cut_sets.cut_sets)
 HUGE = by_name(
     growth.million,
     growth.ten_million,

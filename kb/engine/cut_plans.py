@@ -64,14 +64,19 @@ class CutPlan:
             return None
         return ThresholdCircuit.of(logic.network, logic.causes, logic.goal, int(logic.marks.argmax()))
 
+    @property
+    def _seconds_left(self) -> float:
+        """A time that the user gave is for the whole call."""
+        totals = self._pipeline.totals
+        return self._limit.seconds - (totals.seconds if totals.limit else self._seconds)
+
     def spend(self, needed: Cost) -> None:
         """Count some work, or refuse to go on."""
         self._seconds += needed.seconds
-        totals = self._pipeline.totals
-        totals.seconds += needed.seconds
+        self._pipeline.totals.seconds += needed.seconds
         if needed.bytes > self._limit.bytes:
             limit, option = bytes_text(self._settings.budget.bytes), "--memory"
-        elif max(self._seconds, totals.seconds if totals.limit else 0) > self._limit.seconds:
+        elif self._seconds_left < 0:
             limit, option = seconds_text(self._limit.seconds), "--seconds"
         else:
             return
@@ -116,7 +121,8 @@ class CutPlan:
     ) -> DiagramCutSets:
         """Return the sets from a diagram of at most so many nodes, or raise `Refused`."""
         logic = self._logic
-        sets = DiagramCutSets(self._diagram(most_nodes), self._limit, self.spend)
+        diagram = self._diagram(most_nodes)
+        sets = DiagramCutSets(diagram, replace(self._limit, seconds=self._seconds_left), self.spend)
         favours = self.circuit.favouring() if self.circuit else np.ones((len(logic.causes), 2), bool)
         unsure = favours[:, 0] & favours[:, 1]
         if not logic.is_fault_tree and unsure.any():

@@ -20,7 +20,7 @@ from prmkb.tasks.cuts import Study
 from prmkb.tasks.goal_logic import NoLogic
 from prmkb.tasks.goals import Question
 
-PATIENCE, QUICK_NODES, QUICK_MESH = 0.5, 1 << 18, 250
+PATIENCE, QUICK_NODES, QUICK_MESH = 0.75, 1 << 18, 250
 """Unless the user gives a time: the seconds, the nodes of the goal's diagram, and the gates on cycles."""
 QUICK_GATES = 5_000
 """Likewise the nodes that may become gates of the network, where the causes depend on each other."""

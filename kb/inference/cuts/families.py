@@ -21,7 +21,7 @@ from prmkb.inference.cuts.sets import CutSet
 from prmkb.inference.program import GoalDiagram
 from prmkb.inference.subproblem import Refused
 
-STEP_SECONDS, NODE_BYTES, MAX_NODES = 0.1e-6, 110, 1 << 28
+STEP_SECONDS, NODE_BYTES, MAX_NODES = 50e-9, 110, 1 << 28
 """One operation on a pair of nodes, and a node with its share of the tables while they grow."""
 SET_SECONDS, SET_BYTES = 30e-6, 2000
 """Listing one set."""
@@ -152,7 +152,8 @@ class DiagramCutSets:
     def unions(self) -> Functions:
         """Return for each cause the function that holds where the goal does, and all of some set with that
         cause is present."""
-        root, levels = self._diagram.root, self._diagram.levels
+        levels = self._diagram.levels
+        root = 0 if self.is_monotone else self._diagram.root  # edge 0 always holds
         roots = [self._families.any_with(self._root, level, root, self._present) for level in levels.tolist()]
         self._count_steps()
         return Functions(self._nodes(np.array(roots, np.int64)), levels)
