@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Ints, Texts, components, factorize, marks, offsets, pack_pairs
+from prmkb.base.arrays import Bools, Floats, Ints, Texts, components, factorize, marks, offsets, pack_pairs
 from prmkb.base.graph_kernels import reachable
 
 GATE_CPT = 1 << 30
@@ -23,6 +23,8 @@ class Gate(NamedTuple):
 OR, AND, NOT = Gate("exists", 1), Gate("forall", 1), Gate("forall", 0)
 BASIC_GATES = (OR, AND, NOT)
 """Every list of kinds starts with these."""
+CHANCE = Gate("chance", 1)
+"""A random node without inputs. Only the circuit of a goal has any, since a stored choice is a terminal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,8 @@ class Circuit:
     """The two ends of each arc, sorted by child."""
     outputs: Ints
     """The nodes that are asked about."""
+    chance: Floats
+    """For each node of the kind CHANCE, the probability that it is true."""
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -71,7 +75,7 @@ class Circuit:
         same[bare] = bare
         # A threshold counts its inputs, so those that would fall together stay apart.
         pair, first = factorize(pack_pairs(self.child, same[self.parent]))
-        is_counting = np.array([each.function in ("atleast", "count") for each in self.kinds])
+        is_counting = np.array([each.function in ("atleast", "count", "xor") for each in self.kinds])
         counts = is_counting[self.kind[self.child]]
         parent = np.where(counts & (np.bincount(pair)[pair] > 1), self.parent, same[self.parent])
         first = factorize(pack_pairs(self.child, parent))[1]
@@ -91,6 +95,7 @@ class Circuit:
             number[self.child[arcs]],
             number[self.parent[arcs]],
             number[self.outputs[kept[self.outputs]]],
+            self.chance[kept],
         )
 
     def components(self, group: Ints) -> Ints:

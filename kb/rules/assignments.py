@@ -3,39 +3,47 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from prmkb.rules.datalog import Atom, Comparison, Constant, Count, Literal, Negation, Rule, Term, variables_of
+from prmkb.rules.datalog import (
+    Arithmetic,
+    Atom,
+    Body,
+    Comparison,
+    Constant,
+    Count,
+    Literal,
+    Negation,
+    Operation,
+    Rule,
+    Term,
+    truth,
+    variables_of,
+)
 
 Substitution = Mapping[Term, Term]
 
 
 def without_assignments(rule: Rule, bound: Iterable[Term] = ()) -> Rule:
     """Carry out the assignments of a rule. The `bound` variables have their values from outside it."""
+    if not rule.body:
+        return rule
     known = {*bound, *variables_of([each for each in rule.body if isinstance(each, Atom)])}
     known |= {each.bound for each in rule.body if isinstance(each, Count) and each.operator == "="}
+    known |= {each.result for each in rule.body if isinstance(each, Arithmetic)}
     for literal in rule.body:
         if not isinstance(literal, Comparison) or literal.operator != "=":
             continue
         for target, term in ((literal.left, literal.right), (literal.right, literal.left)):
-            if _has_value(term, known) and not _has_value(target, known):
+            if not isinstance(target, Constant) and target not in known:
                 substitution = {target: term}
                 body = _in_body([each for each in rule.body if each is not literal], substitution)
-                return without_assignments(Rule(_in_atom(rule.head, substitution), body), bound)
+                head = _in_atom(rule.head, substitution)
+                return without_assignments(
+                    replace(rule, head=head, body=body or (truth(True, literal.place),)), bound
+                )
     return rule
 
 
-def _has_value(term: Term, known: set[Term]) -> bool:
-    return isinstance(term, Constant) or term in known
-
-
-def _in_atom(atom: Atom, substitution: Substitution) -> Atom:
-    return replace(atom, terms=tuple(substitution.get(term, term) for term in atom.terms))
-
-
-def _in_body(body: Sequence[Literal], substitution: Substitution) -> tuple[Literal, ...]:
-    return tuple(_in_literal(literal, substitution) for literal in body)
-
-
-def _in_literal(literal: Literal, substitution: Substitution) -> Literal:
+def substituted(literal: Literal, substitution: Substitution) -> Literal:
     match literal:
         case Atom():
             return _in_atom(literal, substitution)
@@ -43,6 +51,24 @@ def _in_literal(literal: Literal, substitution: Substitution) -> Literal:
             return Negation(_in_atom(atom, substitution))
         case Comparison(left=left, right=right):
             return replace(literal, left=substitution.get(left, left), right=substitution.get(right, right))
+        case Arithmetic(result, operation, place):
+            return Arithmetic(substitution.get(result, result), _in_operation(operation, substitution), place)
     uncounted = {old: new for old, new in substitution.items() if old not in literal.counted}
     bound = substitution.get(literal.bound, literal.bound)
     return replace(literal, body=_in_body(literal.body, uncounted), bound=bound)
+
+
+def _in_atom(atom: Atom, substitution: Substitution) -> Atom:
+    return replace(atom, terms=tuple(substitution.get(term, term) for term in atom.terms))
+
+
+def _in_body(body: Sequence[Literal], substitution: Substitution) -> Body:
+    return tuple(substituted(literal, substitution) for literal in body)
+
+
+def _in_operation(operation: Operation, substitution: Substitution) -> Operation:
+    operands = (
+        _in_operation(each, substitution) if isinstance(each, Operation) else substitution.get(each, each)
+        for each in operation.operands
+    )
+    return Operation(operation.operator, tuple(operands))

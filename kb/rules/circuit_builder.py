@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, factorize
-from prmkb.graph.gates import BASIC_GATES, Circuit, Gate
+from prmkb.base.arrays import NO_INTS, Floats, Ints, factorize
+from prmkb.graph.gates import BASIC_GATES, CHANCE, Circuit, Gate
 from prmkb.store.catalog.catalog import Catalog
 
 NAME_BITS = 20
@@ -18,6 +18,7 @@ class CircuitBuilder:
         self._kind_numbers = {gate: number for number, gate in enumerate(BASIC_GATES)}
         self._name_numbers: dict[str, int] = {}
         self._kinds, self._children, self._parents = [NO_INTS], [NO_INTS], [NO_INTS]
+        self._chances: list[tuple[Ints, Floats]] = []
 
     def terminals(self, instances: Ints, name: str) -> Ints:
         """Return the node of one attribute of each of some instances."""
@@ -33,10 +34,17 @@ class CircuitBuilder:
         kinds = [self._kind_number(Gate(function, state)) for state in states[first].tolist()]
         return self._add(np.array(kinds, np.int64)[which])
 
-    def gates_over(self, gate: Gate, inputs: Ints) -> Ints:
-        """Add a gate for each of some inputs."""
-        nodes = self.gates(gate, len(inputs))
-        self.connect(nodes, inputs)
+    def chances(self, probabilities: Floats) -> Ints:
+        """Add an independent random node for each of some probabilities."""
+        nodes = self.gates(CHANCE, len(probabilities))
+        self._chances.append((nodes, probabilities))
+        return nodes
+
+    def gates_over(self, gate: Gate, *inputs: Ints) -> Ints:
+        """Add a gate for each position in some equally long arrays of inputs."""
+        nodes = self.gates(gate, len(inputs[0]))
+        for each in inputs:
+            self.connect(nodes, each)
         return nodes
 
     def connect(self, children: Ints, parents: Ints) -> None:
@@ -57,6 +65,9 @@ class CircuitBuilder:
         by_child = np.argsort(child, kind="stable")
         names = np.array(list(self._name_numbers), object)
         name = codes & ((1 << NAME_BITS) - 1)
+        chance = np.zeros(len(codes) + self._gate_count)
+        for nodes, probabilities in self._chances:
+            chance[len(codes) + nodes] = probabilities
         circuit = Circuit(
             instance=codes >> NAME_BITS,
             name=names[name],
@@ -65,6 +76,7 @@ class CircuitBuilder:
             child=child[by_child],
             parent=parent[by_child],
             outputs=outputs + len(codes),
+            chance=chance,
         )
         changing = set(catalog.attribute_name[~catalog.attribute_static])
         is_static = np.array([each not in changing for each in names], bool)

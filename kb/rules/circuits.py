@@ -3,14 +3,21 @@
 SQL finds the ground rules. Here their rows become gates.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, factorize, factorize_rows
-from prmkb.errors import Location
+from prmkb.base.arrays import Bools
+from prmkb.base.directed_graphs import strong_components
+from prmkb.errors import PrmkbError
+from prmkb.graph.gates import Gate
+from prmkb.rules.choices import Choices, outcome_type, probabilities_of
+from prmkb.rules.datalog import follows_prolog
+from prmkb.rules.sums import WeighedGates
 from prmkb.graph.gates import AND, NOT, OR, Circuit
 from prmkb.rules.circuit_builder import CircuitBuilder
 from prmkb.rules.counts import Comparisons, CountGates
@@ -22,10 +29,26 @@ LARGEST_BOUND = 1 << 30
 """No count is as large, so a larger bound compares in the same way."""
 
 
+class GroundRules(NamedTuple):
+    rule: Rule
+    columns: list[NDArray[Any]]
+    """Those of `Writer.ground_rules`."""
+
+
+class Stored(NamedTuple):
+    """The variables that the rows of a predicate, or of a choice, are stored as."""
+
+    attribute: str
+    instance: Ints
+    """For each row, or -1 if it is not stored."""
+    is_settled: Bools
+    """Marks the atoms that have their definitions already, and so need no ground rules."""
+
+
 def rules_to_ground(program: Program, wanted: Sequence[Relation]) -> Iterator[list[Rule]]:
     """Yield the rules of the uncertain predicates that the `wanted` ones need, a statement's worth at a time:
     each rule with a body alone, and the facts of a predicate together."""
-    needed = reached(program.calls, wanted) & program.uncertain
+    needed = (reached(program.calls, wanted) & program.uncertain) - program.sure_choices
     for name, rules in program.rules.items():
         if name in needed:
             yield from ([rule] for rule in rules if rule.body)
@@ -33,56 +56,126 @@ def rules_to_ground(program: Program, wanted: Sequence[Relation]) -> Iterator[li
                 yield facts
 
 
-def circuit_of(
-    evaluation: Evaluation, attributes: Sequence[Relation], goal: Relation | None = None
-) -> Circuit:
-    """Return the circuit that defines some attributes. Its outputs are the atoms of the `goal`.
-
-    Only the circuit of a goal may have tallies, since any other is stored.
-    """
-    wanted = [*attributes, goal] if goal else list(attributes)
+def ground_rules_of(evaluation: Evaluation, wanted: Sequence[Relation]) -> list[GroundRules]:
     evaluation.compute(wanted)
-    grounder = _Grounder(evaluation, with_tallies=goal is not None)
-    for rules in rules_to_ground(evaluation.program, wanted):
-        grounder.add(rules[0], evaluation.ground_rules(rules))
+    return [
+        GroundRules(rules[0], evaluation.ground_rules(rules))
+        for rules in rules_to_ground(evaluation.program, wanted)
+    ]
+
+
+def circuit_of(
+    evaluation: Evaluation,
+    ground_rules: Sequence[GroundRules],
+    stored: Mapping[Relation, Stored],
+    choices: Choices,
+    goal: Relation | None = None,
+) -> Circuit:
+    """Return the circuit that defines the heads of some ground rules. Its outputs are the atoms of the `goal`.
+
+    Only the circuit of a goal may have tallies and random nodes, since any other is stored.
+    """
+    grounder = _Grounder(evaluation, stored, choices, with_tallies=goal is not None)
+    for rule, columns in ground_rules:
+        grounder.add(rule, columns)
     outputs = grounder.atoms(goal, np.arange(evaluation.atoms[goal])) if goal else NO_INTS
-    return grounder.builder.finish(outputs, evaluation.catalog)
+    circuit = grounder.builder.finish(outputs, evaluation.catalog)
+    _refuse_negative_cycles(evaluation.program, circuit)
+    return circuit
+
+
+def _refuse_negative_cycles(program: Program, circuit: Circuit) -> None:
+    """Refuse ground rules in which an atom depends on its own negation. Only a ProbLog file can have any."""
+    rules = [rule for rule, _ in program.unstratified(program.needs) if follows_prolog(rule.place)]
+    if not rules:
+        return
+    strong = strong_components(len(circuit), circuit.child, circuit.parent)
+    recursive = circuit.child[strong[circuit.child] == strong[circuit.parent]]
+    if not all(circuit.kinds[kind] in (AND, OR) for kind in distinct(circuit.kind[recursive]).tolist()):
+        message = "the rules have a negative cycle: an atom depends on its own negation"
+        raise PrmkbError(message, rules[0].place, "derive what is negated without this rule's head.")
 
 
 class _Grounder:
     """Turns the ground rules of a program into gates, a rule at a time."""
 
-    def __init__(self, evaluation: Evaluation, with_tallies: bool) -> None:
+    def __init__(
+        self, evaluation: Evaluation, stored: Mapping[Relation, Stored], choices: Choices, with_tallies: bool
+    ) -> None:
         self.builder = CircuitBuilder()
         self._evaluation, self._with_tallies = evaluation, with_tallies
-        self._first_atom: dict[Relation, int] = {}
+        self._stored, self._choices = stored, choices
+        self._nodes: dict[Relation, Ints] = {}
+        self._drawn: dict[Relation, list[Ints]] = {}
 
     def add(self, rule: Rule, columns: list[NDArray[Any]]) -> None:
         """Add the ground rules of one rule, whose `columns` are those of `Writer.ground_rules`."""
+        program = self._evaluation.program
+        if rule.derives in self._stored and rule.role != "choice":
+            is_open = ~self._stored[rule.derives].is_settled[columns[0]]
+            columns = [column[is_open] for column in columns]
         head, *inputs = columns
-        ground_rules = self.builder.gates(AND, len(head))
+        if not len(head):
+            return
+        nodes = []
+        for condition, first, second in zip(program.uncertain_conditions(rule), inputs[::2], inputs[1::2], strict=True):
+            if isinstance(condition, Count):
+                nodes.append(self._counts(condition, group=first, bound=second, rule=rule))
+            elif isinstance(condition, Negation):
+                nodes.append(self._negations(condition.atom, rows=first))
+            elif condition.relation.kind == "attribute":
+                nodes.append(self._state_tests(instance=first, test=second))
+            else:
+                if rule.outcome:
+                    nodes.append(self._outcomes(condition.relation, first, rule.outcome))
+                if condition.relation not in program.sure_choices:
+                    nodes.append(self.atoms(condition.relation, rows=first))
+        ground_rules = self.builder.gates_over(AND, *nodes) if nodes else self.builder.gates(AND, len(head))
         if rule.head.relation.kind == "attribute":
             self.builder.connect(self.builder.terminals(head, rule.head.relation.name), ground_rules)
         else:
             self.builder.connect(self.atoms(rule.derives, head), ground_rules)
-        conditions = self._evaluation.program.uncertain_conditions(rule)
-        for condition, first, second in zip(conditions, inputs[::2], inputs[1::2], strict=True):
-            if isinstance(condition, Count):
-                nodes = self._counts(condition, group=first, bound=second, place=rule.place)
-            elif isinstance(condition, Negation):
-                nodes = self._negations(condition.atom, rows=first)
-            elif condition.relation.kind == "attribute":
-                nodes = self._state_tests(instance=first, test=second)
-            else:
-                nodes = self.atoms(condition.relation, rows=first)
-            self.builder.connect(ground_rules, nodes)
 
     def atoms(self, name: Relation, rows: Ints) -> Ints:
-        """Return the gates of some rows of a predicate."""
-        if name not in self._first_atom:
-            gates = self.builder.gates(OR, self._evaluation.atoms[name])
-            self._first_atom[name] = int(gates[0]) if len(gates) else 0
-        return self._first_atom[name] + rows
+        """Return the nodes of some rows of a predicate. That of a choice says whether its body holds."""
+        if name not in self._nodes:
+            nodes = np.zeros(self._evaluation.atoms[name], np.int64)
+            is_gate = np.ones(len(nodes), bool)
+            if (stored := self._stored.get(name)) and name not in self._choices:
+                is_gate = stored.instance < 0
+                nodes[~is_gate] = self.builder.terminals(stored.instance[~is_gate], stored.attribute)
+            nodes[is_gate] = self.builder.gates(OR, int(is_gate.sum()))
+            self._nodes[name] = nodes
+        return self._nodes[name][rows]
+
+    def _outcomes(self, choice: Relation, rows: Ints, outcome: int) -> Ints:
+        """Return nodes that say that some rows of a choice have an outcome."""
+        nodes, is_drawn = np.empty(len(rows), np.int64), np.ones(len(rows), bool)
+        if stored := self._stored.get(choice):
+            is_drawn = stored.instance[rows] < 0
+            terminals = self.builder.terminals(stored.instance[rows[~is_drawn]], stored.attribute)
+            gate = Gate("exists", outcome, outcome_type(self._choices[choice].heads).name)
+            nodes[~is_drawn] = self.builder.gates_over(gate, terminals)
+        if is_drawn.any():
+            nodes[is_drawn] = self._drawn_outcomes(choice)[outcome - 1][rows[is_drawn]]
+        return nodes
+
+    def _drawn_outcomes(self, choice: Relation) -> list[Ints]:
+        """Return for each head of a choice that is not stored the nodes that say that it is chosen.
+
+        The heads are tried in turn: P(head k | none before it) = p_k / (p_k + ... + p_m + p_none).
+        """
+        if choice not in self._drawn:
+            builder = self.builder
+            probs = np.roll(probabilities_of(self._evaluation, self._choices[choice]), -1, axis=0)
+            left = probs[::-1].cumsum(axis=0)[::-1]
+            self._drawn[choice], none_yet = [], list[Ints]()
+            for chances in np.divide(probs, left, out=np.zeros_like(probs), where=left > 0)[:-1]:
+                tried = builder.chances(chances)
+                self._drawn[choice].append(builder.gates_over(AND, tried, *none_yet) if none_yet else tried)
+                if len(self._drawn[choice]) < len(probs) - 1:
+                    none_yet = [builder.gates_over(AND, builder.gates_over(NOT, tried), *none_yet)]
+        return self._drawn[choice]
 
     def _state_tests(self, instance: Ints, test: Ints) -> Ints:
         """Return gates that say that an attribute of an instance is in a state."""
@@ -105,15 +198,21 @@ class _Grounder:
         self.builder.connect(nodes[is_possible], self.atoms(atom.relation, rows[is_possible]))
         return nodes[number]
 
-    def _counts(self, count: Count, group: Ints, bound: Floats, place: Location) -> Ints:
+    def _counts(self, count: Count, group: Ints, bound: Floats, rule: Rule) -> Ints:
         """Return gates that compare counts with bounds. A `group` is the first of the rows that it counts."""
         evaluation = self._evaluation
         number, first = factorize_rows(group, bound)
-        group, bound = group[first], bound[first].clip(-1, LARGEST_BOUND)
-        group_of_row, row = evaluation.database.arrays(evaluation.writer.groups(count.atom)).values()
+        group, bound = group[first], bound[first]
+        group_of_row, row, weight = evaluation.database.arrays(evaluation.writer.groups(count)).values()
         order = np.lexsort((row, group_of_row))
         start = group_of_row[order].searchsorted(group)
         size = group_of_row[order].searchsorted(group, side="right") - start
         comparisons = Comparisons(self.atoms(count.atom.relation, row[order]), group, start, size, bound)
-        gates = CountGates(self.builder, evaluation.allowance, place)
+        if count.function != "count":
+            weighed = WeighedGates(self.builder, evaluation.allowance, rule.place)
+            return weighed.compare(count.function, count.operator, comparisons, weight[order])[number]
+        comparisons = replace(comparisons, bound=bound.clip(-1, LARGEST_BOUND))
+        gates = CountGates(self.builder, evaluation.allowance, rule.place)
+        if evaluation.program.recurs_through(rule, count):
+            return gates.on_a_cycle(count.operator, comparisons)[number]
         return gates.compare(count.operator, comparisons, self._with_tallies)[number]

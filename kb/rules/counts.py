@@ -87,6 +87,32 @@ class CountGates:
             nodes[shares] = self._by_thresholds(operator, comparisons.select(shares), same_inputs=True)
         return nodes
 
+    def on_a_cycle(self, operator: str, comparisons: Comparisons) -> Ints:
+        """Return thresholds that are made of AND and OR alone, as the gates on a cycle must be.
+
+        With T(i, j) for "at least j of the first i hold": T(i, j) = T(i-1, j) OR (T(i-1, j-1) AND x_i).
+        """
+        builder, least = self._builder, _threshold_of(operator, comparisons)
+        is_open = (least > 0) & (least <= comparisons.size)
+        nodes = np.empty(len(least), np.int64)
+        nodes[least <= 0] = builder.gates(AND, int((least <= 0).sum()))
+        nodes[least > comparisons.size] = builder.gates(OR, int((least > comparisons.size).sum()))
+        least, start = least[is_open], comparisons.start[is_open]
+        # A cell has j from 1 to `least`, and i - j from 0 to the number that may fail.
+        width = comparisons.size[is_open] - least + 1
+        cells = least * width
+        self._allowance.spend(4 * cells.sum(), ARC, self._place, "inputs of counts")
+        reached, step = builder.gates(OR, int(cells.sum())), builder.gates(AND, int(cells.sum()))
+        held_before, failed = np.divmod(ranges(0, cells), width.repeat(cells))
+        builder.connect(reached, step)
+        builder.connect(step, comparisons.members[start.repeat(cells) + held_before + failed])
+        later = np.flatnonzero(held_before > 0)
+        builder.connect(step[later], reached[later - width.repeat(cells)[later]])
+        later = np.flatnonzero(failed > 0)
+        builder.connect(reached[later], reached[later - 1])
+        nodes[is_open] = reached[cells.cumsum() - 1]
+        return nodes
+
     def _by_thresholds(self, operator: str, comparisons: Comparisons, same_inputs: bool) -> Ints:
         if operator in ("=", "!="):
             reached = self._thresholds(comparisons, comparisons.least_equal, same_inputs)

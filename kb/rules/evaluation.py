@@ -44,6 +44,7 @@ class Evaluation:
         """How many atoms each predicate has, once it is computed."""
         database.define("id_key")
         database.define("load/cells")
+        database.define("rules/macros")
 
     def strata(self, wanted: Iterable[Relation]) -> list[list[Relation]]:
         """Return the strata that are still to be computed for some predicates. A derived attribute needs no
@@ -75,7 +76,7 @@ class Evaluation:
     def _compute_stratum(self, names: list[Relation]) -> None:
         rules = [rule for name in names for rule in self.program.rules[name]]
         longest = max(rules, key=lambda each: len(each.body))  # it takes the blame for any fault
-        price = POSSIBLE_ATOM if names[0] in self.program.uncertain else JOINED_ROW
+        price = JOINED_ROW if self.program.uncertain.isdisjoint(names) else POSSIBLE_ATOM
         self._pay_for_comparisons(names, longest)
         limit = self._row_limit(longest, price)
         # Rows are far quicker to count than to store, and a join may give any number.

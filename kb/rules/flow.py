@@ -77,7 +77,8 @@ class Flow:
         self._heads: dict[Relation, list[_Head]] = defaultdict(list)
         self._givers: dict[Argument, tuple[Pool, list[Junction]]] = {}
         for rule, head in resolver.heads():
-            self._add_head(head, self._add_body(rule.body, {}, rule.head.place), rule.head.place)
+            scope = self._add_body(rule.body, {}, rule.head.place, datalog.variables_of([rule.head]))
+            self._add_head(head, scope, rule.head.place)
         for junction in self.junctions:
             junction.classes.update(*(each.classes for each in junction.partners if each.is_instance))
         self._spread()
@@ -126,10 +127,11 @@ class Flow:
                 term.classes |= column or set()
         self._heads[head.relation].append(_Head(tuple(terms), place))
 
-    def _add_body(self, body: Sequence[datalog.Literal], outer: Scope, place: Location) -> Scope:
+    def _add_body(self, body: Sequence[datalog.Literal], outer: Scope, place: Location, in_head: Sequence[datalog.Variable] = ()) -> Scope:
         """Add the conditions of a rule, a `not` or a count. Return its variables, with the `outer` ones."""
         plain = [each for each in body if not isinstance(each, datalog.Negation)]
-        own = {each: self._new(place) for each in datalog.variables_of(plain) if each not in outer}
+        variables = dict.fromkeys([*datalog.variables_of(plain), *in_head])
+        own = {each: self._new(place) for each in variables if each not in outer}
         scope = {**outer, **own}
         for literal in body:
             match literal:
@@ -140,7 +142,7 @@ class Flow:
                 case datalog.Count():
                     shared = {name: each for name, each in scope.items() if name not in literal.counted}
                     self._add_body(literal.body, shared, place)
-                case datalog.Comparison(operator="=" | "!="):
+                case datalog.Comparison(operator="=" | "==" | "!="):
                     _add_comparison(literal, scope, own)
         return scope
 

@@ -7,8 +7,8 @@ import numpy as np
 from prmkb.base.arrays import Ints, among
 from prmkb.base.directed_graphs import find_cycle
 from prmkb.graph import editing
-from prmkb.graph.gates import BASIC_GATES, OR, Circuit
-from prmkb.graph.network import GroundNetwork
+from prmkb.graph.gates import BASIC_GATES, CHANCE, OR, Circuit
+from prmkb.graph.network import ADDED, GroundNetwork, Variables
 from prmkb.rules.placing import Wiring
 from prmkb.rules.rule_goals import Goal
 from prmkb.rules.tallies import Tallies, with_placeholders
@@ -22,6 +22,7 @@ class GoalGates:
         """`attributes` has that of each terminal."""
         self._goal, self._tallies = goal, Tallies.of(circuit)
         self._circuit = with_placeholders(circuit)
+        self._random = np.flatnonzero(np.array([kind == CHANCE for kind in circuit.kinds])[circuit.kind])
         self.catalog = catalog.with_gates(self._circuit.kinds)
         """The network must have these definitions."""
         self._wiring = Wiring.of(self.catalog, self._circuit, attributes)
@@ -50,7 +51,16 @@ class GoalGates:
         )
         if len(redefined):
             self._refuse_cycles(network, redefined)
-        return self._tallies.replace_placeholders(network, nodes), nodes
+        return self._with_chances(self._tallies.replace_placeholders(network, nodes), nodes), nodes
+
+    def _with_chances(self, network: GroundNetwork, nodes: Ints) -> GroundNetwork:
+        """Give each random node its table."""
+        if not len(self._random):
+            return network
+        chances, table = np.unique(self._circuit.chance[self._random], return_inverse=True)
+        cells = np.column_stack([1 - chances, chances]).ravel()
+        network, tables = editing.with_tables(network, np.full(len(chances), 2), cells)
+        return editing.with_families(network, nodes[self._random], tables[table])
 
     def _with_variables(self, network: GroundNetwork, terminals: Ints) -> tuple[GroundNetwork, Ints]:
         """Add a variable for each gate. It belongs to the instance of a terminal that it is connected to, and
@@ -58,6 +68,8 @@ class GoalGates:
         circuit = self._circuit
         count = len(circuit) - circuit.terminals
         least_connected = circuit.components(np.arange(circuit.terminals))[circuit.terminals :]
+        if not len(network):
+            return _of_gates_alone(network, count), np.arange(count)
         place = np.append(terminals.clip(min=0), np.zeros(count, np.int64))
         network, gates = editing.with_variables(network, np.full(count, 2), like=place[least_connected])
         network.variables.instance[gates] = ~network.variables.instance[gates]
@@ -71,3 +83,15 @@ class GoalGates:
         if len(cycle):
             culprit = cycle[among(cycle, redefined)][0]
             raise self._goal.circular(int(network.variables.attribute[culprit]))
+
+
+def _of_gates_alone(empty: GroundNetwork, count: int) -> GroundNetwork:
+    """Return a network of so many variables without tables, for a knowledge base that has none."""
+    attribute, nobody = np.full(count, empty.definitions.gate_attribute), np.full(count, -1)
+    return replace(
+        empty,
+        variables=Variables(ADDED + np.arange(count), attribute, nobody, np.zeros(count, np.int64)),
+        sizes=np.full(count, 2),
+        undirected=np.zeros(count, bool),
+        table=np.full(count, -1),
+    )

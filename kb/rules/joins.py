@@ -3,14 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from prmkb.errors import PrmkbError
 from prmkb.graph.gates import Gate
-from prmkb.rules.datalog import is_number
+from prmkb.rules import arithmetic
+from prmkb.rules.arithmetic import Number
+from prmkb.rules.clauses import UNNAMED_RESULT
+from prmkb.rules.datalog import follows_prolog, is_number
+from prmkb.rules.resolved import Arithmetic, Operation, Relation, operands_of
 from prmkb.rules.relations import Relations
 from prmkb.rules.resolved import Atom, Comparison, Constant, Count, Named, Negation, Rule, Term, Variable
 from prmkb.store.file.database import literal
 
 SEPARATOR = "\x1f"
 """It stands between the parts of an error that a statement raises: file, line, cause and hint."""
+DECIMALS = 9
+"""A sum is rounded to so many, so that it does not depend on the order of its terms."""
+MAX_SUMS = 100_000
+"""The most values that `N = sum(...)` may give to N."""
 
 
 class StateTest(NamedTuple):
@@ -29,9 +38,10 @@ class Join:
         relations: Relations,
         tests: dict[StateTest, int],
         replacements: Mapping[int, str] | None = None,
+        counted: Mapping[Relation, str] | None = None,
     ) -> None:
         """`tests` numbers the tests of states, and new ones are added to it. `replacements` has other
-        sources for some atoms, by their position."""
+        sources for some atoms, by their position, and `counted` has others for the predicates that are counted."""
         self._rule, self._relations, self._tests = rule, relations, tests
         self.sources: list[str] = []
         self.filters: list[str] = []
@@ -41,13 +51,23 @@ class Join:
         """For each uncertain condition, the two numbers that say which gate it is."""
         self._values: dict[Term, str] = {}
         self._ids: dict[str, str] = {}
+        self._counted, self._in_prolog = counted or {}, follows_prolog(rule.place)
+        self._results: dict[Term, str] = {}
+        """The numbers that arithmetic gives to the sides of comparisons."""
 
         if any(map(relations.has_missing_instance, [rule.head, *rule.atoms])):
             self.filters.append("false")
         self._add_atoms(replacements or {})
-        for condition in rule.body:  # counts come first, since they may give variables their values
-            if isinstance(condition, Count):
-                self._add_count(condition)
+        waiting = [each for each in rule.body if isinstance(each, Count | Arithmetic)]
+        while waiting:  # these come first, since they may give variables their values
+            ready = next(each for each in waiting if operands_of(each) <= self._values.keys())
+            waiting.remove(ready)
+            if isinstance(ready, Arithmetic):
+                self._add_arithmetic(ready)
+            elif ready.function == "count":
+                self._add_count(ready)
+            else:
+                self._add_aggregate(ready)
         for condition in rule.body:
             if isinstance(condition, Comparison):
                 self.filters.append(self._comparison(condition))
@@ -130,9 +150,7 @@ class Join:
         if isinstance(count.bound, Variable) and count.bound not in self._values:
             number = row_count
             if is_uncertain:
-                alias = f"n{len(self.sources)}"
-                self.sources.append(f"unnest(range({row_count} + 1)) AS {alias}(number)")
-                number = f"{alias}.number"
+                number = self._each_of(f"range({row_count} + 1)")
             self._values[count.bound] = f"{number}::VARCHAR"
             bound = f"{number}::DOUBLE"
         else:
@@ -144,6 +162,75 @@ class Join:
         if is_uncertain:
             self.gate_columns[count] = _first_atom(rows), bound
 
+    def _add_aggregate(self, count: Count) -> None:
+        """Add a sum, a min or a max. Of an uncertain predicate, any of the possible rows may hold."""
+        rows, is_uncertain = self._rows_matching(count.atom), self._is_uncertain(count.atom)
+        text = f"inner_.c{len(count.atom.terms)}"
+        if self._relations.program.rules[count.atom.relation][0].head.terms[len(count.atom.terms)].classes:
+            hint = f"put the variable with the numbers first, as in {count.function}(W, S : Site.load(S, W))."
+            raise PrmkbError(f"a {count.function} of instances has no meaning", self._rule.place, hint)
+        error = self._error(f"format('''{{}}'' is not a number', {text})", "leave this value out with !=.")
+        rows += f" AND NOT {is_blank(text)}"
+        value = f"coalesce(as_number({text}), {error})"
+        if not is_uncertain:
+            total = f"round(coalesce(fsum({value}), 0), {DECIMALS})"
+            number = f"(SELECT {total if count.function == 'sum' else f'{count.function}({value})'} {rows})"
+        elif isinstance(count.bound, Variable) and count.bound not in self._values:
+            too_many = self._error("'the sum has too many possible values'", "compare it with a number.")
+            sums = f"possible_sums(list([0, {value}]), {DECIMALS}, {MAX_SUMS})"
+            values = f"coalesce({sums}, {too_many})" if count.function == "sum" else f"list(DISTINCT {value})"
+            number = self._each_of(f"(SELECT {values} {rows})")
+        else:
+            self.gate_columns[count] = _first_atom(rows), self._number(count.bound)
+            return
+        if isinstance(count.bound, Variable) and count.bound not in self._values:
+            self.filters.append(f"{number} IS NOT NULL")
+            self._values[count.bound] = arithmetic.as_text(Number(number, "false"), in_prolog=False)
+        else:
+            bound = self._number(count.bound)
+            self.filters.append(f"({number} {count.operator} {bound} OR {bound} IS NULL)")
+        if is_uncertain:
+            self.gate_columns[count] = _first_atom(rows), number
+
+    def _each_of(self, values: str) -> str:
+        """Return a column that takes each value of a list in turn."""
+        alias = f"n{len(self.sources)}"
+        self.sources.append(f"unnest({values}) AS {alias}(number)")
+        return f"{alias}.number"
+
+    def _add_arithmetic(self, condition: Arithmetic) -> None:
+        result, operation = condition.result, condition.operation
+        if operation.operator == "between":
+            low, high = (self._computed(each).value for each in operation.operands)
+            if isinstance(result, Variable) and result not in self._values:
+                self._unify(self._each_of(f"range({low}::BIGINT, {high}::BIGINT + 1)") + "::VARCHAR", result)
+            else:
+                self.filters.append(f"coalesce({self._number(result)} BETWEEN {low} AND {high}, true)")
+            return
+        number = self._computed(operation)
+        is_exact = f"abs({number.value}) <= {arithmetic.LARGEST_WHOLE} OR {number.is_float}"
+        error = self._error(
+            "'the arithmetic has no result, or a whole number over 2^53'",
+            "rule out a division by zero and the like with a comparison.",
+        )
+        self.faults.append(f"WHEN NOT coalesce(isfinite({number.value}) AND ({is_exact}), false) THEN {error}")
+        if isinstance(result, Variable) and result.name.startswith(UNNAMED_RESULT):
+            self._results[result] = number.value
+        text = arithmetic.as_text(number, self._in_prolog)
+        if self._in_prolog or (isinstance(result, Variable) and result not in self._values):
+            self._unify(text, result)
+        else:
+            self.filters.append(f"as_number({self._value(result)}) = try_cast({text} AS DOUBLE)")
+
+    def _computed(self, operand: Term | Operation) -> Number:
+        if isinstance(operand, Operation):
+            return arithmetic.computed(operand.operator, list(map(self._computed, operand.operands)))
+        value = self._number(operand)
+        if isinstance(operand, Constant):
+            return Number(value, "false" if operand.text.lstrip("+-").isdecimal() else "true")
+        text = f"{self._value(operand)}::VARCHAR"
+        return Number(value, f"(contains({text}, '.') OR contains({text}, 'e'))")
+
     def _rows_matching(self, atom: Atom) -> str:
         """Return the clauses that find the rows of a predicate which begin with an atom's terms."""
         equalities = []
@@ -152,13 +239,14 @@ class Join:
                 equalities.append(self._equals(f"inner_.c{k}", term))
             else:
                 equalities.append(f"inner_.c{k} = {self._values[term]}")
-        table = self._relations.table(atom.relation)
+        table = self._counted.get(atom.relation) or self._relations.table(atom.relation)
         return f"FROM {table} AS inner_ WHERE {' AND '.join(equalities) or 'true'}"
 
     def _comparison(self, comparison: Comparison) -> str:
         operator, left, right = comparison.operator, comparison.left, comparison.right
         if operator not in ("=", "!="):
-            return f"coalesce({self._number(left)} {operator} {self._number(right)}, true)"
+            sign = {"=:=": "=", "=\\=": "<>"}.get(operator, operator)
+            return f"coalesce({self._number(left)} {sign} {self._number(right)}, true)"
         if (left.classes is None) != (right.classes is None):
             instance, text = (left, right) if right.classes is None else (right, left)
             names = self._relations.names(instance.classes or frozenset())
@@ -173,7 +261,8 @@ class Join:
     def _equals(self, value: str, constant: Constant) -> str:
         """A constant with decimals, such as 0.5, also equals the other spellings of its number."""
         equal, text = f"{value} = {self._relations.constant(constant)}", constant.text
-        if constant.classes is None and is_number(text) and not text.lstrip("+-").isdecimal():
+        has_decimals = is_number(text) and not text.lstrip("+-").isdecimal()
+        if constant.classes is None and has_decimals and not constant.verbatim:
             return f"({equal} OR as_number({value}) IS NOT DISTINCT FROM {literal(text)}::DOUBLE)"
         return equal
 
@@ -184,16 +273,16 @@ class Join:
         """
         if isinstance(term, Constant) and term.classes is None:
             return f"{literal(term.text)}::DOUBLE"
-        text = self._value(term)
-        if term.classes is None:
-            self.filters.append(f"NOT list_contains(missing_words(), {text})")
-        else:
-            text = self._id_of(text)
-        self.filters.append(f"{text} <> ''")  # an empty cell of a table
+        if term in self._results:
+            return self._results[term]
+        text = self._value(term) if term.classes is None else self._id_of(self._value(term))
+        number = f"prolog_number({text})" if self._in_prolog else f"as_number({text})"
+        if term.classes is None and not self._in_prolog:
+            self.filters.append(f"NOT {is_blank(text)}")
         cause = f"format('''{{}}'' is not a number', {text})"
         error = self._error(cause, "only = and != compare text; leave this value out with one of them.")
-        self.faults.append(f"WHEN as_number({text}) IS NULL THEN {error}")
-        return f"as_number({text})"
+        self.faults.append(f"WHEN {number} IS NULL THEN {error}")
+        return number
 
     def _id_of(self, instance: str) -> str:
         """Return the id of an instance. It comes by a join, so that a filter on it can apply early."""
@@ -224,6 +313,10 @@ class Join:
         place = self._rule.place
         before = SEPARATOR.join(["", place.path, str(place.line), ""])
         return f"error({literal(before)} || {cause} || {literal(SEPARATOR + hint)})"
+
+
+def is_blank(text: str) -> str:
+    return f"({text} = '' OR list_contains(missing_words(), {text}))"
 
 
 def _first_atom(rows: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.model.types import ancestors, composed, state_of
 from prmkb.rules import datalog
+from prmkb.rules.expansion import CHOICE, NEGATED
 from prmkb.rules.resolved import Classes, Column, Relation, predicate
 from prmkb.store.catalog.catalog import Catalog
 
@@ -33,11 +34,13 @@ class Members:
         tables: Mapping[str, int],
         check_property: PropertyCheck,
         classes_with_ids: Callable[[frozenset[str]], Mapping[str, Classes]],
+        predicate_of: Callable[[str, int], str],
     ) -> None:
         """`tables` has the number of columns of each of the user's tables."""
         self.catalog, self._tables, self._check_property = catalog, tables, check_property
+        self._predicate_of = predicate_of
         self.classes_with_ids = cache(classes_with_ids)
-        self.everything = frozenset(cls for cls in catalog.subclasses if cls in self.classes(cls))
+        self.everything = frozenset(cls for cls in catalog.subclasses if cls in self.classes(cls)) - catalog.atom_classes
 
     def classes(self, cls: str) -> Classes:
         """Return a class with its subclasses, or the classes that implement an interface."""
@@ -59,7 +62,7 @@ class Members:
         cls, member = self._split(atom)
         if cls is None:
             if atom.name not in self._tables:
-                return Meaning(predicate(composed(atom.name)), atom.terms, ())
+                return Meaning(predicate(self._predicate_of(atom.name, len(atom.terms))), atom.terms, ())
             _check_arity(atom, self._tables[atom.name], "one for each column of the table")
             return Meaning(Relation("table", atom.name), atom.terms, (None,) * len(atom.terms))
         classes = self.classes(cls)
@@ -135,6 +138,8 @@ class Members:
     def _split(self, atom: datalog.Atom) -> tuple[str | None, str | None]:
         """Return the class and the member that an atom names, as far as it does."""
         spellings, name = self.catalog.spellings, atom.name
+        if name.startswith((CHOICE, NEGATED)):
+            return None, None
         owner, _, member = name.partition('."') if name.endswith('"') else name.rpartition(".")
         if name in spellings:
             return spellings[name], None

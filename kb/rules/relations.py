@@ -4,6 +4,7 @@ Every relation has the columns c0, c1, and so on. An instance is its number. Tex
 `id_key`, so that it compares as ids do. Users' text enters a statement only as quoted text.
 """
 
+import re
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass, field
 
@@ -90,7 +91,8 @@ class Relations:
         assert isinstance(term, Constant)
         if term.classes is not None:
             return f"{self.context.instances[term]}::BIGINT"
-        is_its_own_key = term.text.isascii() and not term.text.endswith("0")  # `id_key` turns 7.0 into 7
+        # `id_key` turns 7.0 into 7.
+        is_its_own_key = term.text.isascii() and (term.verbatim or not re.search(r"[.,]0+$", term.text))
         return literal(term.text) if is_its_own_key else f"id_key({literal(term.text)})"
 
     def has_missing_instance(self, atom: Atom) -> bool:

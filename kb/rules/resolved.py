@@ -1,10 +1,10 @@
 """Rules whose names are resolved and whose terms have types. Negation and counts read only predicates."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
-from prmkb.errors import Location
+from prmkb.errors import Location, PrmkbError
 
 THROUGH_A_TABLE = (
     "only rules can recur: write that table as a rule over an attribute of its own, which holds the chance."
@@ -28,6 +28,8 @@ class Constant:
     text: str
     classes: Column = None
     """If there are any, the text names an instance of one of these classes."""
+    verbatim: bool = field(default=False, compare=False)
+    """Whether it equals only this spelling, as in Prolog."""
 
 
 @dataclass(frozen=True)
@@ -73,15 +75,40 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Operation:
+    operator: str
+    operands: "tuple[Term | Operation, ...]"
+
+    @property
+    def terms(self) -> list[Term]:
+        return [
+            term for each in self.operands for term in (each.terms if isinstance(each, Operation) else [each])
+        ]
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    result: Term
+    operation: Operation
+
+
+@dataclass(frozen=True)
 class Count:
     """How many rows of a predicate begin with the terms of `atom`. An unbound `bound` takes that number."""
 
     atom: Atom
     operator: str
     bound: Term
+    function: str = "count"
+    """Or else the sum, min or max of the next column of those rows."""
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether a further row can only help."""
+        return self.function == "count" and self.operator in (">", ">=")
 
 
-Condition = Atom | Negation | Comparison | Count
+Condition = Atom | Negation | Comparison | Arithmetic | Count
 
 
 @dataclass(frozen=True)
@@ -89,6 +116,12 @@ class Rule:
     head: Atom
     body: tuple[Condition, ...]
     place: Location
+    inputs: frozenset[int] = frozenset()
+    outcome: int | None = None
+    """Both are as in `datalog.Rule`."""
+    role: Literal["plain", "demand", "choice", "stored"] = "plain"
+    """A demand has the rows that hold in any world. Each row of a choice is a random variable. Each atom of a
+    stored predicate is a variable, even if it is certain."""
 
     @property
     def derives(self) -> Relation:
@@ -106,8 +139,52 @@ class Rule:
         for each in self.body:
             if isinstance(each, Atom):
                 yield each, False
-            elif not isinstance(each, Comparison):
+            elif isinstance(each, Negation | Count):
                 yield each.atom, True
+
+    def lacking(self, known: Iterable[int] = ()) -> list[Variable]:
+        """Return the variables that get no value, if the caller gives those at some positions of the head."""
+        terms = [term.variable if isinstance(term, Named) else term for term in self.head.terms]
+        given = {terms[position] for position in known}
+        bound = given | variables_in(*self.atoms)
+        others = [each for each in self.body if not isinstance(each, Atom)]
+        while ready := [each for each in others if operands_of(each) <= bound]:
+            others = [each for each in others if each not in ready]
+            bound.update(*map(results_of, ready))
+        needed = [*(term for each in others for term in operands_of(each)), *terms]
+        lacking = {term for term in needed if term not in bound}
+        lacking |= {terms[position] for position in self.inputs} - given
+        return sorted((each for each in lacking if isinstance(each, Variable)), key=lambda each: each.name)
+
+
+def operands_of(condition: Condition) -> set[Variable]:
+    """Return the variables that must have values before a condition can be tried."""
+    terms: Sequence[Term] = ()
+    match condition:
+        case Negation(atom) | Count(atom, operator="="):
+            terms = atom.terms
+        case Count(atom, bound=bound):
+            terms = (*atom.terms, bound)
+        case Comparison(left=left, right=right):
+            terms = (left, right)
+        case Arithmetic(operation=operation):
+            terms = operation.terms
+    return {term for term in terms if isinstance(term, Variable)}
+
+
+def results_of(condition: Condition) -> set[Variable]:
+    """Return the variables to which a condition can give values."""
+    match condition:
+        case Atom():
+            return variables_in(condition)
+        case Count(operator="=", bound=Variable() as result) | Arithmetic(result=Variable() as result):
+            return {result}
+    return set()
+
+
+def unsafe(name: str, cause: str, place: Location, advice: str = "") -> PrmkbError:
+    message = f"the rule is unsafe: {name.partition(' ')[0]} could be anything, since {cause}"
+    return PrmkbError(message, place, f"bind it first with a class, a member or a predicate{advice}.")
 
 
 def predicate(name: str) -> Relation:

@@ -13,8 +13,12 @@ from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.rules import datalog
 from prmkb.rules.assignments import without_assignments
 from prmkb.rules.datalog import variables_of
+from prmkb.rules.expansion import CHOICE, REQUEST
 from prmkb.rules.meanings_of_names import Meaning, Members
 from prmkb.rules.resolved import (
+    Arithmetic,
+    Operation,
+    unsafe,
     Atom,
     Column,
     Comparison,
@@ -37,7 +41,7 @@ MAX_RULES = 2000
 """The most rules in a program. Facts do not count."""
 NOTHING = Constant("")
 """The one argument of a predicate that is written without any."""
-_SAFE = "bind it first with a class, a member or a predicate"
+_NEVER = Comparison("!=", NOTHING, NOTHING)
 
 
 class Resolver:
@@ -65,7 +69,10 @@ class Resolver:
         """Return the resolved rules, with those of the predicates that stand for negations and counts."""
         for rule, head in self.heads():
             self._add(head, rule.body, given={}, place=rule.head.place)
-        return self._rules
+            if rule.inputs or rule.outcome:
+                self._rules[-1] = replace(self._rules[-1], inputs=rule.inputs, outcome=rule.outcome)
+        live = {rule.derives for rule in self._rules if _NEVER not in rule.body}
+        return [rule for rule in self._rules if _NEVER not in rule.body or rule.derives not in live]
 
     def heads(self) -> Iterator[tuple[datalog.Rule, Meaning]]:
         """Yield each rule, once its assignments are carried out, with the meaning of its head."""
@@ -156,7 +163,10 @@ class Resolver:
                     types[term] = _intersection(types.get(term), column)
         for each in body:
             match each:
-                case datalog.Count(operator="=", bound=datalog.Variable() as variable):
+                case (
+                    datalog.Count(operator="=", bound=datalog.Variable() as variable)
+                    | datalog.Arithmetic(result=datalog.Variable() as variable)
+                ):
                     types.setdefault(variable, None)
         return types | {variable: column for variable, column in given.items() if variable in types}
 
@@ -166,8 +176,10 @@ class Resolver:
         types = self._types(body, given)
         for written in terms:
             if isinstance(written, datalog.Variable) and written not in types:
-                raise _unsafe(written, "no condition gives it a value", place)
-        scope = _Scope(types, body)
+                if not _caller_may_bind(written, relation, body, place):
+                    raise _unsafe(written, "no condition gives it a value", place)
+                types[written] = given.get(written)
+        scope = _Scope(types, body, datalog.follows_prolog(place))
         conditions = [each for literal in body for each in self._conditions(literal, body, scope)]
         head = list[Term]()
         for written, column in zip(terms, columns, strict=True):
@@ -178,7 +190,12 @@ class Resolver:
             elif column is not None and isinstance(term, Variable) and term.classes is None:
                 term = Named(term, column)
             head.append(term)
-        self._rules.append(Rule(Atom(relation, tuple(head) or (NOTHING,)), self._pruned(conditions), place))
+        rule = Rule(Atom(relation, tuple(head) or (NOTHING,)), self._pruned(conditions), place)
+        if relation.name.startswith((CHOICE, REQUEST)):
+            rule = replace(rule, role="choice" if relation.name.startswith(CHOICE) else "demand")
+        if conditions and (lacking := rule.lacking(known=range(len(head)))):
+            raise unsafe(lacking[0].name, "it is computed from itself", place)
+        self._rules.append(rule)
 
     def _as(self, term: Term, column: Column, conditions: list[Condition]) -> Term:
         """Return a term as an argument that holds `column`, with a join from text to instance if need be."""
@@ -198,6 +215,10 @@ class Resolver:
                 return [self._comparison(literal, body, scope)]
             case datalog.Negation():
                 return self._in_another_state(literal.atom, scope) or [self._negation(literal, body, scope)]
+            case datalog.Arithmetic():
+                conditions = list[Condition]()
+                result = self._as(scope.term(literal.result), None, conditions)
+                return [*conditions, Arithmetic(result, scope.operation(literal.operation, literal.place))]
         return [self._count(literal, body, scope)]
 
     def _atom(self, atom: datalog.Atom, scope: "_Scope") -> list[Condition]:
@@ -225,7 +246,7 @@ class Resolver:
         atom = self._inner_predicate("not", inner, scope, shared=shared, counted=(), place=place)
         return Negation(replace(atom, terms=atom.terms or (NOTHING,)))
 
-    def _count(self, count: datalog.Count, body: Literals, scope: "_Scope") -> Count:
+    def _count(self, count: datalog.Count, body: Literals, scope: "_Scope") -> Count | Negation:
         counted, place, bound_before = count.counted, count.place, scope.bound_before(count)
         shared = [
             each
@@ -234,9 +255,12 @@ class Resolver:
         ]
         headless = datalog.Rule(datalog.Atom("", (), place), count.body)
         inner = list(without_assignments(headless, bound=[*shared, *counted]).body)
+        if not counted:
+            atom = self._inner_predicate("not", inner, scope, shared=shared, counted=(), place=place)
+            return Negation(replace(atom, terms=atom.terms or (NOTHING,)))
         inner += self._context(body, missing=set(shared) - set(self._types(inner, {})))
         atom = self._inner_predicate("count", inner, scope, shared=shared, counted=counted, place=place)
-        return Count(atom, count.operator, scope.number(count.bound, place))
+        return Count(atom, count.operator, scope.number(count.bound, place), count.function)
 
     def _inner_predicate(
         self,
@@ -299,6 +323,7 @@ class Resolver:
         for side in sides:
             if isinstance(side, datalog.Variable) and side not in scope.types:
                 raise _unsafe(side, "it is only compared", place)
+        operator = "=" if operator == "==" else operator
         if operator not in ("=", "!="):
             return Comparison(operator, *(scope.number(side, place) for side in sides))
         variable, other = sides if isinstance(sides[0], datalog.Variable) else sides[::-1]
@@ -315,6 +340,8 @@ class Resolver:
 
     def _pruned(self, conditions: Sequence[Condition]) -> tuple[Condition, ...]:
         """Leave out each test of a class that another atom implies, since it would cost a join."""
+        if not conditions:
+            return ()
         implied = defaultdict[Term, list[frozenset[str]]](list)
         for atom in (each for each in conditions if isinstance(each, Atom)):
             relation, columns = atom.relation, tuple[Column, ...]()
@@ -337,8 +364,8 @@ class Resolver:
 class _Scope:
     """The variables of one body. An instance that is said to equal a constant becomes that constant."""
 
-    def __init__(self, types: Types, body: Literals) -> None:
-        self.types, self._body = types, body
+    def __init__(self, types: Types, body: Literals, verbatim: bool) -> None:
+        self.types, self._body, self._verbatim = types, body, verbatim
         self._fixed: dict[datalog.Variable, datalog.Constant] = {}
         for literal in body:
             match literal:
@@ -353,7 +380,7 @@ class _Scope:
 
     def term(self, written: datalog.Term, column: Column = None) -> Variable | Constant:
         if isinstance(written, datalog.Constant):
-            return Constant(written.text, column)
+            return Constant(written.text, column, self._verbatim)
         if written in self._fixed:
             return Constant(self._fixed[written].text, self.types[written])
         return Variable(written.name, self.types[written])
@@ -366,11 +393,32 @@ class _Scope:
             raise PrmkbError(f"{written.text!r} is not a number", place, "only = and != compare text.")
         return self.term(written)
 
+    def operation(self, written: datalog.Operation, place: Location) -> Operation:
+        operands = list[Term | Operation]()
+        for each in written.operands:
+            if isinstance(each, datalog.Variable) and each not in self.types:
+                raise _unsafe(each, "it is only computed with", place)
+            if isinstance(each, datalog.Operation):
+                operands.append(self.operation(each, place))
+            else:
+                operands.append(self.number(each, place))
+        return Operation(written.operator, tuple(operands))
+
     def bound_before(self, literal: datalog.Count) -> set[datalog.Variable]:
-        """Return the variables that atoms bind, and those that earlier counts do."""
-        earlier = self._body[: self._body.index(literal)]
-        atoms = [each for each in self._body if isinstance(each, datalog.Atom)]
-        return set(variables_of([*atoms, *(each for each in earlier if isinstance(each, datalog.Count))]))
+        """Return the variables that have values, but for those which only this count and later ones bind."""
+        later = self._body[self._body.index(literal) :]
+        counts = [each for each in later if isinstance(each, datalog.Count) and each.operator == "="]
+        binding = [each for each in self._body if isinstance(each, datalog.Atom | datalog.Count)]
+        others = variables_of([each for each in binding if each not in counts and each != literal])
+        return set(self.types) - (set(variables_of(counts)) - set(others))
+
+
+def _caller_may_bind(variable: datalog.Variable, head: Relation, body: Literals, place: Location) -> bool:
+    """Say whether a variable of a head may be left to the caller. One that the body lacks is likely a slip."""
+    if head.kind != "predicate" or head.name == datalog.GOAL:
+        return False
+    is_meant = datalog.follows_prolog(place) or variable.name.startswith("_") or " " in head.name
+    return is_meant or variable in datalog.occurrences(body)
 
 
 def _union(one: Column, other: Column) -> Column:
@@ -391,7 +439,4 @@ def _others(body: Literals, literal: datalog.Literal) -> list[datalog.Literal]:
 
 
 def _unsafe(variable: datalog.Variable, cause: str, place: Location, advice: str = "") -> PrmkbError:
-    name = variable.name.partition(" ")[0]
-    return PrmkbError(
-        f"the rule is unsafe: {name} could be anything, since {cause}", place, f"{_SAFE}{advice}."
-    )
+    return unsafe(variable.name, cause, place, advice)

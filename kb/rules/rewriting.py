@@ -1,12 +1,19 @@
 """Rewriting a program so that it has the same answers for less work."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from prmkb.errors import PrmkbError
 from prmkb.rules.resolved import (
     Atom,
     Comparison,
+    Condition,
+    Negation,
+    Count,
+    operands_of,
+    results_of,
+    unsafe,
     Constant,
     Named,
     Relation,
@@ -30,7 +37,7 @@ class _CallSite(NamedTuple):
 
     call: _Call
     atom: Atom
-    before: tuple[Atom, ...]
+    before: tuple[Condition, ...]
 
 
 def linearised(program: Program) -> Program:
@@ -95,15 +102,15 @@ def on_demand(program: Program, wanted: list[Relation]) -> Program:
 
     A *demand* holds the values with which a predicate is called, and guards its rules. We keep one relation
     for all the ways to call a predicate. One that is called with no value is computed whole, and so is one
-    whose demand would depend on its own negation or count.
+    whose demand would depend on its own negation or count, unless it needs those values.
     """
     whole = set(wanted)
     while True:
         rules, unrestricted = _Demands(program, whole).rules(wanted)
         rewritten = Program(rules)
         if unrestricted <= whole:
-            on_cycles = [name for _, name in rewritten.unstratified(rewritten.calls)]
-            unrestricted = reached(program.calls, on_cycles)
+            on_cycles = [name for _, name in rewritten.unstratified(rewritten.calls, any_count=True)]
+            unrestricted = reached(program.calls, set(on_cycles) - program.awaiting_values - rewritten.demands)
         if unrestricted <= whole:
             return rewritten
         whole |= unrestricted
@@ -112,6 +119,7 @@ def on_demand(program: Program, wanted: list[Relation]) -> Program:
 class _Demands:
     def __init__(self, program: Program, whole: set[Relation]) -> None:
         self._program, self._whole = program, whole
+        self._with_bodies = {rule.derives for rule in program if rule.body}
 
     def rules(self, wanted: list[Relation]) -> tuple[list[Rule], set[Relation]]:
         """Return the guarded rules with those of their demands, and the predicates called with no value."""
@@ -119,12 +127,18 @@ class _Demands:
         seen, rules = set(calls), list[Rule]()
         for call in calls:  # the list grows meanwhile
             for rule in self._program.rules[call.name]:
-                guard = [_demand(call, rule.head)] if call.known and rule.body else []
+                if not rule.body:
+                    rules.append(rule)
+                    continue
+                if lacking := rule.lacking(call.known):
+                    raise _without_value(rule, lacking[0])
+                guard = [_demand(call, rule.head)] if call.known else []
                 rules.append(replace(rule, body=(*guard, *rule.body)))
-                for site in self._call_sites(rule, guard):
+                is_in_order = any(atom.relation in self._program.awaiting_values for atom, _ in rule.reads())
+                for site in (self._calls_in_order if is_in_order else self._call_sites)(rule, guard):
                     demand = _demand(site.call, site.atom)
                     if site.call.known and demand not in site.before:
-                        rules.append(Rule(demand, site.before, rule.place))
+                        rules.append(Rule(demand, site.before, rule.place, role="demand"))
                     if site.call not in seen:
                         seen.add(site.call)
                         calls.append(site.call)
@@ -143,28 +157,68 @@ class _Demands:
             if atom.relation.kind == "predicate" and (is_negated or atom in waiting):
                 yield self._call_site(atom, before)
 
-    def _call_site(self, atom: Atom, before: list[Atom]) -> _CallSite:
+    def _calls_in_order(self, rule: Rule, guard: list[Atom]) -> Iterator[_CallSite]:
+        """Yield the calls of a rule whose callees need values. Those pass from left to right, and through each
+        test as soon as it can be tried, since a test such as T > 0 is what ends a recursion."""
+        before: list[Condition] = list(guard)
+        waiting = sorted(rule.body, key=lambda each: isinstance(each, Atom) and self._is_called(each.relation))
+        while waiting:
+            bound = set[Variable]().union(*map(results_of, before))
+            condition = next(each for each in waiting if operands_of(each) <= bound)
+            waiting.remove(condition)
+            atom = condition.atom if isinstance(condition, Negation | Count) else condition
+            if isinstance(atom, Atom) and atom.relation.kind == "predicate":
+                yield self._call_site(atom, before)
+            if self._narrows(condition, bound):
+                before.append(condition)
+
+    def _is_called(self, relation: Relation) -> bool:
+        return relation.kind == "predicate" and not self._is_listed(relation)
+
+    def _narrows(self, condition: Condition, bound: set[Variable]) -> bool:
+        """Say whether a condition gives values, or rules some out in every world."""
+        if isinstance(condition, Negation | Count):
+            return condition.atom.relation not in self._program.uncertain or not results_of(condition) <= bound
+        return True
+
+    def _call_site(self, atom: Atom, before: Sequence[Condition]) -> _CallSite:
         is_whole = atom.relation in self._whole or self._is_listed(atom.relation)
         return _CallSite(_Call(atom.relation, () if is_whole else _known(atom, before)), atom, tuple(before))
 
     def _is_listed(self, relation: Relation) -> bool:
         """Say whether the user gave a relation's rows one by one, so that they are likely to be few."""
         if relation.kind == "predicate":
-            return not any(rule.body for rule in self._program.rules.get(relation, []))
+            return relation not in self._with_bodies
         return relation.kind == "table"
 
 
-def _known(atom: Atom, before: list[Atom]) -> tuple[int, ...]:
+def _known(atom: Atom, before: Sequence[Condition]) -> tuple[int, ...]:
     """Return the positions at which an atom has a constant, or a variable of the atoms `before` it."""
-    bound = variables_in(*before)
+    bound = set[Variable]().union(*map(results_of, before))
     return tuple(k for k, term in enumerate(atom.terms) if isinstance(term, Constant) or term in bound)
 
 
 def _demand(call: _Call, atom: Atom) -> Atom:
     """Return the atom which says that a predicate is called with the known terms of `atom`."""
-    classes, positions = " ".join(sorted(call.name.classes)), " ".join(map(str, call.known))
+    positions = " ".join(map(str, call.known))
     terms = [atom.terms[position] for position in call.known]
     for k, term in enumerate(terms):
         if isinstance(term, Named):
             terms[k] = Variable(f" any {k}", term.classes)
-    return Atom(predicate(f"demand for {call.name.name} {classes} at {positions}"), tuple(terms))
+    return Atom(predicate(f"{_demand_prefix(call.name)}{positions}"), tuple(terms))
+
+
+def _demand_prefix(name: Relation) -> str:
+    return f"demand for {name.name} {' '.join(sorted(name.classes))} at "
+
+
+def is_whole(program: Program, name: Relation) -> bool:
+    """Say whether a program that `on_demand` has rewritten finds all the atoms of a predicate."""
+    prefix = _demand_prefix(name)
+    return name in program.rules and not any(each.name.startswith(prefix) for each in program.demands)
+
+
+def _without_value(rule: Rule, variable: Variable) -> PrmkbError:
+    if any(rule.head.terms[position] == variable for position in rule.inputs):
+        return unsafe(variable.name, "it is tested before it has a value", rule.place, ", or in the query")
+    return unsafe(variable.name, "no condition gives it a value", rule.place)

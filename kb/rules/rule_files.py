@@ -8,6 +8,8 @@ from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse,
 from prmkb.formats.text import read_text
 from prmkb.rules import datalog, slips
 from prmkb.rules.constants import classes_with_ids, mistaken
+from prmkb.rules.clauses import read_clauses
+from prmkb.rules.expansion import Expansion
 from prmkb.rules.flow import Flow
 from prmkb.rules.meanings_of_names import Members
 from prmkb.rules.resolved import Constant
@@ -28,7 +30,7 @@ def store_files(database: Database, paths: Sequence[Path]) -> Changes:
             message = f"{names[path.name]} has the same name, under which rules are stored"
             raise PrmkbError(message, Location(str(path)), "rename one of them.")
         text = read_text(path)
-        heads = [rule.head for rule in datalog.read_rules(text, str(path))]
+        heads = [clause.head for clause in read_clauses(text, str(path))]
         hint = "move it to a file of its own, and give that to `prmkb ask`."
         goals = [head for head in heads if head.name == datalog.GOAL]
         refuse(InputProblem("stored rules have no goal", goal.place, hint) for goal in goals)
@@ -41,22 +43,22 @@ def store_files(database: Database, paths: Sequence[Path]) -> Changes:
     return changes
 
 
-def written_rules(database: Database, paths: Sequence[Path] = ()) -> list[datalog.Rule]:
+def written_rules(database: Database, paths: Sequence[Path] = ()) -> list[datalog.Written]:
     """Return the stored rules. Errors in a file that was just stored from one of `paths` will name that."""
     shown = {path.name: str(path) for path in paths}
     files = database.execute("FROM rule_file ORDER BY name")
-    return [rule for name, text in files for rule in datalog.read_rules(text, shown.get(name, name))]
+    return [rule for name, text in files for rule in read_clauses(text, shown.get(name, name))]
 
 
 def program_of(
     database: Database,
     catalog: Catalog,
-    written: Sequence[datalog.Rule],
+    written: Sequence[datalog.Written],
     given: Collection[str],
     tables: Mapping[str, tuple[str, list[str]]] | None = None,
     writing: bool = False,
     new_model: bool = False,
-) -> Program:
+) -> tuple[Program, Expansion]:
     """Resolve and check rules. `tables` has the copy and the columns of each of the user's tables.
 
     A slip is refused if it involves one of the files that are `given` in this call. In those that are
@@ -78,21 +80,35 @@ def program_of(
         warn(f"no {cls} has the property {name!r}, so this condition never holds", place, hint)
 
     widths = {name: len(columns) for name, (_, columns) in tables.items()}
-    resolver = Resolver(
-        written, Members(catalog, widths, check_property, partial(classes_with_ids, database))
+    expansion = Expansion(written)
+    members = Members(
+        catalog, widths, check_property, partial(classes_with_ids, database), expansion.predicate_of
     )
+    resolver = Resolver(expansion.rules, members)
+    for asked in expansion.asked:
+        if resolver.meaning(atom := asked.request.head).relation.kind != "predicate":
+            message = f"{atom.name} is no predicate, so it cannot stand in a query or in evidence"
+            raise PrmkbError(message, atom.place, "name it as a target or a finding, or derive a predicate from it.")
     program = Program(resolver.rules())
     program.check(catalog)
+    if all(datalog.follows_prolog(clause.head.place) for clause in written):
+        return linearised(program), expansion
 
     data = Data(database, catalog, {name: copy for name, (copy, _) in tables.items()})
     flow = Flow(resolver)
-    found = [slip for rule in written if rule.body for slip in slips.in_variables(rule, resolver, data)]
+    clauses = [
+        clause
+        for clause in written
+        if isinstance(clause, datalog.Clause) and any(clause.bodies) and " " not in clause.head.name
+        if not datalog.follows_prolog(clause.head.place)
+    ]
+    found = [slip for clause in clauses for slip in slips.in_variables(clause, resolver, data)]
     # A write may bring the rules before the first instances that they name.
     found += [
         slip for slip in slips.in_ids(flow, data) if not writing or has_instances(database, slip.classes)
     ]
     _report([*found, *slips.in_letter_case(flow, data)], given)
-    return linearised(program)
+    return linearised(program), expansion
 
 
 def has_instances(database: Database, classes: Collection[str]) -> bool:

@@ -7,6 +7,10 @@ from prmkb.errors import Location, PrmkbError, refuse, warn
 from prmkb.graph.gates import Circuit
 from prmkb.rules import circuits, datalog, rule_files
 from prmkb.rules.allowance import ANSWER_ROW, Allowance
+from prmkb.rules import fact_tables
+from prmkb.rules.atoms import predicates_of, stored_rows
+from prmkb.rules.choices import choices_of
+from prmkb.rules.clauses import read_clauses
 from prmkb.rules.constants import constants_of, find_instances, mistaken
 from prmkb.rules.evaluation import Evaluation
 from prmkb.rules.relations import MISSING, Context
@@ -37,26 +41,30 @@ class Goal:
         self, database: Database, catalog: Catalog, text: str, path: str, tables: OwnTables | None
     ) -> None:
         self._database, self._catalog = database, catalog
-        written = datalog.read_rules(text, path)
+        written = read_clauses(text, path)
         self.columns = _columns(written, path, catalog.temporal)
-        copies = read_tables(database, tables)
-        program = rule_files.program_of(
+        copies = fact_tables.stored(database) | read_tables(database, tables)
+        program, expansion = rule_files.program_of(
             database, catalog, [*rule_files.written_rules(database), *written], [path], copies
         )
+        self._choices, self._predicates = choices_of(expansion), predicates_of(expansion, program)
+        program = program.storing([name for name, each in self._predicates.items() if each.cls in catalog.atom_classes])
         if unread := unread_heads(program, written, GOAL):
             warn(unread.message, unread.place, unread.hint)
         new = {rule.derives for rule in program if rule.place.path == path}
-        changed = reached(program.needs.reverse(copy=False), new).intersection(program.members)
+        new |= program.reading(lambda read: read.kind == "table" and read.name in (tables or {}))
+        changed = reached(program.needs.reverse(copy=False), new)
+        self._refuse_changed_atoms(program, changed, path)
+        changed &= program.members.keys()
         self._check(program, changed)
         program = program.deriving_slots(changed, stated=True)
         self.redefined = [name for name in program.of_kind("attribute") if name in changed]
         """The attributes that are to be defined anew."""
         program = on_demand(program, [GOAL, *self.redefined])
         instances = self._instances(program, path)
-        relations = {name: _relation(copy, len(columns)) for name, (copy, columns) in copies.items()}
+        relations = fact_tables.relations(copies)
         self._program, self._context = program, Context(catalog, instances, relations)
         self.place = program.rules[GOAL][0].place
-        self._terms = program.rules[GOAL][0].head.terms
 
     def _instances(self, program: Program, path: str) -> dict[Constant, int]:
         """Return the instance that each constant names. Only the new rules are refused if one names none."""
@@ -68,6 +76,15 @@ class Goal:
         refuse(mistaken(database, catalog, new))
         rule_files.warn_of_missing(database, catalog, missing)
         return instances
+
+    def _refuse_changed_atoms(self, program: Program, changed: set[Relation], path: str) -> None:
+        """Refuse to change stored variables, on which findings may rest."""
+        for name, each in {**self._predicates, **self._choices}.items():
+            if name in changed and each.cls in self._catalog.atom_classes:
+                message = f"{each.name} cannot change for one call, since its atoms are stored as variables"
+                hint = "load these rules or tables, or derive a predicate of another name."
+                places = [rule.place for rule in program.rules[name] if rule.place.path == path]
+                raise PrmkbError(message, places[0] if places else Location(path), hint)
 
     def _check(self, program: Program, changed: set[Relation]) -> None:
         """Refuse what would need the model to be grounded again."""
@@ -112,26 +129,21 @@ class Goal:
         evaluation = Evaluation(self._database, self._program, self._context, allowance)
         evaluation.compute([GOAL])
         allowance.spend(evaluation.atoms[GOAL], ANSWER_ROW, self.place)
-        bindings = self._bindings(evaluation.writer.table(GOAL))
+        cells, source = evaluation.writer.shown(GOAL, len(self.columns))
+        shown = ["found.*", *(f"{cell} AS v{k}" for k, cell in enumerate(cells))]
+        bindings = f"SELECT {', '.join(shown)} {source}"
         if GOAL not in self._program.uncertain:
             return GroundGoal(bindings, None)
-        return GroundGoal(bindings, circuits.circuit_of(evaluation, self.redefined, GOAL))
-
-    def _bindings(self, table: str) -> str:
-        """Return a SELECT that shows each instance by its id, and with its class where ids may clash."""
-        cells, joins = ["goal.*"], []
-        for k, term in enumerate(self._terms[: len(self.columns)]):
-            if term.classes is None:
-                cells.append(f"c{k} AS v{k}")
-                continue
-            is_plain = len({self._catalog.family[cls] for cls in term.classes}) <= 1
-            cells.append(f"i{k}.id AS v{k}" if is_plain else f"i{k}.class || '[' || i{k}.id || ']' AS v{k}")
-            joins.append(f"JOIN instance AS i{k} ON i{k}.instance = c{k}")
-        return f"SELECT {', '.join(cells)} FROM {table} AS goal {' '.join(joins)}"
+        ground_rules = circuits.ground_rules_of(evaluation, [*self.redefined, GOAL])
+        stored = stored_rows(evaluation, {**self._predicates, **self._choices})
+        return GroundGoal(bindings, circuits.circuit_of(evaluation, ground_rules, stored, self._choices, GOAL))
 
 
-def _columns(written: Sequence[datalog.Rule], path: str, temporal: bool) -> list[str]:
+def _columns(written: Sequence[datalog.Written], path: str, temporal: bool) -> list[str]:
     """Return the names of the variables that the one goal among some rules shows."""
+    for request in (each for each in written if isinstance(each, datalog.Request)):
+        hint = "write a goal after ?-, and give findings with --given; or load the file, and run `query`."
+        raise PrmkbError("`ask` takes no query(...) and no evidence(...)", request.head.place, hint)
     goals = [rule.head for rule in written if rule.head.name == datalog.GOAL]
     if len(goals) != 1:
         place = goals[1].place if goals else Location(path)
@@ -147,9 +159,3 @@ def _columns(written: Sequence[datalog.Rule], path: str, temporal: bool) -> list
             message = f"the answer would have two columns named {name}, in some letter case"
             raise PrmkbError(message, goals[0].place, "rename that variable.")
     return names
-
-
-def _relation(table: str, width: int) -> str:
-    """Return one of the user's tables as a relation of rules, in which an empty cell is the empty text."""
-    cells = [f"coalesce(id_key(c{k}), '') AS c{k}" for k in range(width)]
-    return f"(SELECT {', '.join(cells)} FROM {table})"

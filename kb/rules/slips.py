@@ -29,8 +29,9 @@ class Slip(NamedTuple):
     """If it is an unknown id, the classes that lack it."""
 
 
-def in_variables(rule: datalog.Rule, resolver: Resolver, data: Data) -> Iterator[Slip]:
+def in_variables(clause: datalog.Clause, resolver: Resolver, data: Data) -> Iterator[Slip]:
     """Yield the variables that occur once, and those that are spelt like a value which they could take."""
+    rule = _as_one_rule(clause)
     place, uses = rule.head.place, Counter(datalog.occurrences([rule.head, *rule.body]))
     columns, has_other_use = _value_variables(rule, resolver)
     names = [variable.name for variable in uses if not variable.name.startswith("_")]
@@ -57,6 +58,18 @@ def in_variables(rule: datalog.Rule, resolver: Resolver, data: Data) -> Iterator
                 yield Slip(problem)
 
 
+def _as_one_rule(clause: datalog.Clause) -> datalog.Rule:
+    """Return a rule in which each variable occurs as often as in a clause."""
+    body: list[datalog.Literal] = [*(head.atom for head in clause.heads[1:]), *clause.bodies[0]]
+    for alternative in clause.bodies[1:]:
+        body += [each for each in alternative if each not in body]
+    for head in clause.heads:
+        if isinstance(head.probability, datalog.Variable | datalog.Operation):
+            operation = datalog.Operation("+", (head.probability,))
+            body.append(datalog.Arithmetic(datalog.Constant("1"), operation, head.atom.place))
+    return datalog.Rule(clause.head, tuple(body))
+
+
 def _value_variables(
     rule: datalog.Rule, resolver: Resolver
 ) -> tuple[dict[datalog.Term, list[Cells]], set[datalog.Term]]:
@@ -72,10 +85,12 @@ def _value_variables(
                         columns[term].append(Cells(relation, k))
                     else:
                         elsewhere.add(term)
-            case datalog.Comparison(operator="=" | "!="):
+            case datalog.Comparison(operator="=" | "==" | "!="):
                 pairs.append((literal.left, literal.right))
             case datalog.Comparison():
                 elsewhere |= {literal.left, literal.right}
+            case datalog.Arithmetic():
+                elsewhere.update(datalog.variables_of([literal]))
             case datalog.Count():
                 elsewhere |= {*literal.counted, literal.bound}
     for left, right in pairs:
@@ -161,7 +176,7 @@ def _respelt(ours: Pool, theirs: Pool, data: Data) -> list[tuple[str, str]]:
     return [(text, spelt[text.lower()]) for text in texts if text not in known and text.lower() in spelt]
 
 
-def unread_heads(program: Program, written: Sequence[datalog.Rule], goal: Relation) -> InputProblem | None:
+def unread_heads(program: Program, written: Sequence[datalog.Written], goal: Relation) -> InputProblem | None:
     """Describe the predicates of some rules on which neither the goal nor the model depends."""
     read = reached(program.needs, [goal, *program.members])
     places: dict[str, Location] = {}

@@ -7,7 +7,9 @@ in the column `atom`. `joins.py` has the SQL of a single rule.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from prmkb.rules.joins import Join, StateTest
+from prmkb.rules.joins import Join, StateTest, is_blank
+from prmkb.store.file.database import literal
+from prmkb.rules.resolved import Arithmetic
 from prmkb.rules.relations import Context, Relations, column_names
 from prmkb.rules.resolved import Atom, Comparison, Condition, Count, Relation, Rule, Variable
 from prmkb.rules.strata import Program
@@ -107,23 +109,31 @@ class Writer:
         return [f"CREATE OR REPLACE TEMP TABLE rule_stratum AS {recursion}", *parts]
 
     def _is_recursive(self, names: Sequence[Relation]) -> bool:
-        return any(_calls(rule, names) for name in names for rule in self._program.rules[name])
+        return len(names) > 1 or any(_calls(rule, names) for rule in self._program.rules[names[0]])
 
     def _recursion(self, names: Sequence[Relation], layout: _RecursionLayout) -> str:
         """Return a query for the least fixed point of some predicates, by semi-naive evaluation.
 
         A rule has a SELECT for each of its recursive atoms. In it, that atom reads the rows of the last
-        round, and the other atoms read all rows so far.
+        round, and the other atoms read all rows so far. A rule that counts such rows reads all of them.
         """
         rules = [rule for name in names for rule in self._program.rules[name]]
         first = [f"SELECT {', '.join(layout.empty_row)} WHERE false"]  # this fixes the columns' types
         first += self._selects([rule for rule in rules if not _calls(rule, names)], layout)
+        counted = {name: layout.rows_of(name, "recurring.r") for name in names}
+        nothing = f"(FROM ({first[0]}) AS nothing({', '.join(layout.columns)}))"
         later = []
         for rule in rules:
             recursive = {k: atom.relation for k, atom in enumerate(rule.atoms) if atom.relation in names}
             so_far = {k: layout.rows_of(name, "recurring.r") for k, name in recursive.items()}
+            if _counts(rule, names):
+                later.append(self._select(rule, layout, so_far, counted))
+                if not recursive:
+                    first.append(self._select(rule, layout, {}, {n: layout.rows_of(n, nothing) for n in names}))
+                continue
             for k, name in recursive.items():
                 later.append(self._select(rule, layout, so_far | {k: layout.rows_of(name, "r")}))
+        later = later or first[:1]  # the predicates only negate each other
         columns = ", ".join(layout.columns)
         return f"WITH RECURSIVE r({columns}) AS (\n({_union(first)})\nUNION\n({_union(later)})\n) FROM r"
 
@@ -155,10 +165,36 @@ class Writer:
             columns += join.gate_columns[condition]
         return f"FROM ({join.select(columns)}) AS found({column_names(columns)}) LIMIT {limit + 1}"
 
-    def groups(self, counted: Atom) -> str:
-        """Return for each row of a counted predicate the first row that it is counted with."""
+    def groups(self, count: Count) -> str:
+        """Return for each row of a counted predicate the first row that it is counted with, and its number."""
+        counted = count.atom
         alike = f"PARTITION BY {column_names(counted.terms)}" if counted.terms else ""
-        return f"SELECT min(atom) OVER ({alike}) AS first, atom AS member FROM {self.table(counted.relation)}"
+        text, rows, weight = f"c{len(counted.terms)}", self.table(counted.relation), "1"
+        if count.function != "count":
+            rows, weight = f"{rows} WHERE NOT {is_blank(text)}", f"as_number({text})"
+        return f"SELECT min(atom) OVER ({alike}) AS first, atom AS member, {weight} AS weight FROM {rows}"
+
+    def shown(self, name: Relation, columns: int) -> tuple[list[str], str]:
+        """Return the first columns of a predicate as the user sees them, and the FROM clause for those.
+
+        An instance is shown by its id, and with its class where ids may clash.
+        """
+        cells, sources = [], [f"FROM {self.table(name)} AS found"]
+        for k, term in enumerate(self._program.rules[name][0].head.terms[:columns]):
+            if term.classes is None:
+                cells.append(f"c{k}")
+                continue
+            may_clash = self._relations.ids_may_clash(term.classes)
+            cells.append(f"i{k}.class || '[' || i{k}.id || ']'" if may_clash else f"i{k}.id")
+            sources.append(f"JOIN instance AS i{k} ON i{k}.instance = c{k}")
+        return cells, " ".join(sources)
+
+    def ids(self, name: Relation, predicate: str, arity: int) -> str:
+        """Return a query for the rows of a predicate, each with the `id` that its first columns give it."""
+        cells, source = self.shown(name, arity)
+        arguments = " || ',' || ".join(f"atom_argument({cell})" for cell in cells)
+        text = f"{literal(predicate + '(')} || {arguments} || ')'" if cells else literal(predicate)
+        return f"SELECT found.*, {text} AS id {source}"
 
     def _column_types(self, name: Relation) -> list[str]:
         terms = self._program.rules[name][0].head.terms
@@ -181,17 +217,21 @@ class Writer:
         return selects
 
     def _select(
-        self, rule: Rule, layout: _RecursionLayout | None, replacements: Mapping[int, str] | None = None
+        self, rule: Rule, layout: _RecursionLayout | None, replacements: Mapping[int, str] | None = None, counted: Mapping[Relation, str] | None = None
     ) -> str:
-        join = self._join(rule, replacements)
+        join = Join(rule, self._relations, self.tests, replacements, counted)
         return join.select(layout.row(rule.derives, join.head()) if layout else join.head())
 
-    def _join(self, rule: Rule, replacements: Mapping[int, str] | None = None) -> Join:
-        return Join(rule, self._relations, self.tests, replacements)
+    def _join(self, rule: Rule) -> Join:
+        return Join(rule, self._relations, self.tests)
 
 
 def _calls(rule: Rule, names: Sequence[Relation]) -> bool:
-    return any(atom.relation in names for atom in rule.atoms)
+    return any(atom.relation in names for atom in rule.atoms) or _counts(rule, names)
+
+
+def _counts(rule: Rule, names: Sequence[Relation]) -> bool:
+    return any(isinstance(each, Count) and each.atom.relation in names for each in rule.body)
 
 
 def _compares_variables(condition: Condition) -> bool:
@@ -209,7 +249,8 @@ def _may_multiply_rows(rule: Rule) -> bool:
         for atom in rule.atoms
         if atom.relation.kind == "attribute" and isinstance(atom.terms[1], Variable)
     ]
-    return len(relations) + len(counts) > 1 or len(states) > 1
+    ranges = [each for each in rule.body if isinstance(each, Arithmetic) and each.operation.operator == "between"]
+    return len(relations) + len(counts) > 1 or len(states) > 1 or bool(ranges)
 
 
 def _may_repeat(rules: Sequence[Rule]) -> bool:

@@ -8,6 +8,7 @@ import networkx as nx
 
 from prmkb.base.lazy import cached_property
 from prmkb.errors import Location, PrmkbError, listing
+from prmkb.rules.datalog import follows_prolog
 from prmkb.rules.resolved import (
     Atom,
     Constant,
@@ -82,7 +83,42 @@ class Program:
     @cached_property
     def uncertain(self) -> set[Relation]:
         """The predicates whose atoms may differ from world to world."""
-        return self.reading(lambda read: read.kind == "attribute") | set(self.of_kind("attribute"))
+        seeds = {rule.derives for rule in self if rule.role in ("choice", "stored")}
+        seeds |= {rule.derives for rule in self if any(atom.relation.kind == "attribute" for atom in rule.atoms)}
+        # Where a negation lies on a cycle, only the ground rules can tell which atoms hold.
+        seeds |= {negated for _, negated in self.unstratified(self.calls)}
+        callers = nx.restricted_view(self.calls, self.demands, []).reverse(copy=False)
+        return reached(callers, seeds - self.demands) | set(self.of_kind("attribute"))
+
+    @cached_property
+    def demands(self) -> set[Relation]:
+        return {name for name, rules in self.rules.items() if rules[0].role == "demand"}
+
+    @cached_property
+    def sure_choices(self) -> set[Relation]:
+        """The choices whose rules have only certain conditions, and so are made in every world."""
+        choices = [name for name, rules in self.rules.items() if rules[0].role == "choice"]
+        return {name for name in choices if not any(map(self.uncertain_conditions, self.rules[name]))}
+
+    @cached_property
+    def awaiting_values(self) -> set[Relation]:
+        """The predicates that need values from their callers, and all that call those."""
+        direct = {rule.derives for rule in self if rule.body and rule.lacking()}
+        return reached(self.calls.reverse(copy=False), direct)
+
+    @cached_property
+    def _cycle(self) -> dict[Relation, int]:
+        return _numbered_components(nx.restricted_view(self.needs, self.demands, []))
+
+    def recurs_through(self, rule: Rule, count: Count) -> bool:
+        """Say whether what a rule counts depends on the rule's own head."""
+        return self._cycle[count.atom.relation] == self._cycle[rule.derives]
+
+    def storing(self, names: Collection[Relation]) -> "Program":
+        """Return the program in which each atom of some predicates is a variable."""
+        if self.uncertain.issuperset(names):
+            return self
+        return Program(replace(rule, role="stored") if rule.derives in names else rule for rule in self)
 
     def uncertain_conditions(self, rule: Rule) -> list[Atom | Count | Negation]:
         """Return the conditions of a rule that may differ from world to world, in the order of their columns
@@ -99,14 +135,16 @@ class Program:
         """Return the predicates that some need, in sets that call each other, each after its callees."""
         return in_order(self.calls.subgraph(reached(self.calls, wanted)), list(self.rules))
 
-    def unstratified(self, graph: "nx.DiGraph[Relation]") -> list[tuple[Rule, Relation]]:
-        """Return each rule that negates or counts a predicate which depends on the rule's own, with that."""
-        components = nx.strongly_connected_components(graph)
-        component = {name: number for number, names in enumerate(components) for name in names}
+    def unstratified(self, graph: "nx.DiGraph[Relation]", any_count: bool = False) -> list[tuple[Rule, Relation]]:
+        """Return each rule that negates or counts a predicate which depends on the rule's own, with that.
+
+        A count that can only help is left out, unless it is to be `any_count`.
+        """
+        component = _numbered_components(graph)
         return [
             (rule, other)
             for rule in self
-            for atom in _not_monotone(rule)
+            for atom in _not_monotone(rule, any_count)
             for other in self.deriving(atom)
             if graph.has_edge(rule.derives, other) and component[other] == component[rule.derives]
         ]
@@ -115,21 +153,27 @@ class Program:
         """Refuse rules that are not stratified, uncertain slots, and static attributes that read changing
         ones."""
         for rule, other in self.unstratified(self.needs):
+            if follows_prolog(rule.place) and not other.classes:  # its ground rules are checked instead
+                continue
             cycle = [each.name for each in nx.shortest_path(self.needs, other, rule.derives)]
             names = listing([name for name in cycle if " " not in name])  # users' names have no blank
             message = f"the rules are not stratified: a negation or a count lies on the cycle through {names}"
-            hint = "derive what is negated or counted without this rule's head."
+            hint = "derive what is negated or counted without this rule's head, or compare a count by >=."
             raise PrmkbError(message, rule.place, hint)
-        changing = self.reading(lambda read: read.kind == "attribute" and not all(_static(catalog, read)))
-        for rule in self:
+        changing = self.changing(catalog)
+        for rule in (rule for name in self.members for rule in self.rules[name]):
             head, reads = rule.head.relation, [atom.relation for atom, _ in rule.reads()]
             is_uncertain = any(each.kind == "attribute" or each in self.uncertain for each in reads)
             if head.kind == "slot" and is_uncertain:
-                message = f"the slot {head.name} would be uncertain, since its rule reads an attribute"
+                message = f"the slot {head.name} would be uncertain, since its rule reads an attribute or has a probability"
                 raise PrmkbError(message, rule.place, "derive a predicate instead, or read a property.")
             if head.kind == "attribute" and rule.derives in changing and any(_static(catalog, head)):
                 message = f"{head.name} is static, but its rules read an attribute that changes over time"
                 raise PrmkbError(message, rule.place, "remove `static` from its declaration.")
+
+    def changing(self, catalog: Catalog) -> set[Relation]:
+        """Return the predicates whose atoms may differ from step to step."""
+        return self.reading(lambda read: read.kind == "attribute" and not all(_static(catalog, read)))
 
     def is_local(self) -> bool:
         """Say whether every rule joins its instances by links, so that unlinked ones are independent."""
@@ -175,11 +219,18 @@ def _union_of_links(atom: Atom, sources: list[Relation], place: Location) -> lis
     ]
 
 
-def _not_monotone(rule: Rule) -> Iterator[Atom]:
+def _not_monotone(rule: Rule, any_count: bool) -> Iterator[Atom]:
     """Yield the atoms that are negated or counted, or that ask for another state than true."""
-    for atom, is_negated in rule.reads():
-        if is_negated or (atom.relation.kind == "attribute" and atom.terms[1] != Constant("true")):
-            yield atom
+    for each in rule.body:
+        if isinstance(each, Negation) or (isinstance(each, Count) and (any_count or not each.is_monotone)):
+            yield each.atom
+        elif isinstance(each, Atom) and each.relation.kind == "attribute" and each.terms[1] != Constant("true"):
+            yield each
+
+
+def _numbered_components(graph: "nx.DiGraph[Relation]") -> dict[Relation, int]:
+    components = nx.strongly_connected_components(graph)
+    return {name: number for number, names in enumerate(components) for name in names}
 
 
 def reached(graph: "nx.DiGraph[Relation]", starts: Iterable[Relation]) -> set[Relation]:

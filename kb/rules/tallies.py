@@ -10,7 +10,7 @@ import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, distinct, factorize_rows, marks, owners, ranges
 from prmkb.graph import editing
-from prmkb.graph.gates import BASIC_GATES, OR, Circuit
+from prmkb.graph.gates import BASIC_GATES, CHANCE, OR, Circuit
 from prmkb.graph.network import GroundNetwork
 
 TALLY, EQUALS, REACHES = "count", "equals", "reaches"
@@ -33,8 +33,9 @@ def read_from_tallies(circuit: Circuit) -> tuple[Circuit, Ints]:
 
 
 def with_placeholders(circuit: Circuit) -> Circuit:
-    """Return a circuit that has an OR in the place of each tally and of each gate that reads one."""
-    kinds = tuple(gate for gate in circuit.kinds if gate.function not in (TALLY, EQUALS, REACHES))
+    """Return a circuit that has an OR in the place of each tally, each gate that reads one, and each
+    random node."""
+    kinds = tuple(gate for gate in circuit.kinds if gate.function not in (TALLY, EQUALS, REACHES, CHANCE.function))
     numbers = {gate: number for number, gate in enumerate(kinds)}
     renumbered = np.array([numbers.get(gate, BASIC_GATES.index(OR)) for gate in circuit.kinds])
     return replace(circuit, kinds=kinds, kind=renumbered[circuit.kind])

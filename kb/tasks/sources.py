@@ -18,13 +18,13 @@ FINDINGS = "prmkb-findings.json"
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".xlsm", ".ods")
 _KINDS = (
     f"a model ends in {', '.join(EXTENSIONS)}, a table in .csv, .tsv, .parquet or .xlsx, "
-    "and rules in .dl or .sql."
+    "and rules in .dl, .pl or .sql."
 )
 
 
 def is_source(path: Path) -> bool:
     """Say whether `path` is something to load, as opposed to a knowledge base."""
-    return path.is_dir() or is_model(path)
+    return path.is_dir() or is_model(path) or is_program(path)
 
 
 def models_in(folder: Path) -> list[Path]:
@@ -118,11 +118,12 @@ def _is_rule(path: Path) -> bool:
 
 
 def is_program(path: Path) -> bool:
-    return path.suffix.lower() == ".dl"
+    return path.suffix.lower() in (".dl", ".pl")
 
 
 def _has_goal(path: Path) -> bool:
     """A file with a goal is a question for `ask`, and no part of its folder's model."""
-    from prmkb.rules.datalog import GOAL, read_rules
+    from prmkb.rules.clauses import read_clauses
+    from prmkb.rules.datalog import GOAL
 
-    return any(rule.head.name == GOAL for rule in read_rules(read_text(path), str(path)))
+    return any(rule.head.name == GOAL for rule in read_clauses(read_text(path), str(path)))

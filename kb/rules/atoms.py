@@ -1,0 +1,50 @@
+"""The user's predicates, and which of their atoms are stored as variables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from prmkb.errors import Location
+from prmkb.model.types import composed
+from prmkb.rules.circuits import Stored
+from prmkb.rules.evaluation import Evaluation
+from prmkb.rules.expansion import Choice, Expansion
+from prmkb.rules.resolved import Relation, predicate
+from prmkb.rules.strata import Program
+
+
+@dataclass(frozen=True)
+class Predicate:
+    name: str
+    arity: int
+    place: Location
+
+    @property
+    def cls(self) -> str:
+        """The class of the instances that its atoms are stored as."""
+        return f"{self.name}/{self.arity}"
+
+
+def predicates_of(expansion: Expansion, program: Program) -> dict[Relation, Predicate]:
+    """Return the predicates that the user has named, in the order of the program."""
+    found = {
+        predicate(expansion.predicate_of(name, arity)): Predicate(composed(name), arity, head.place)
+        for (name, arity), head in expansion.heads.items()
+        if name.removeprefix("\\+").isidentifier()
+    }
+    return {name: found[name] for name in program.rules if name in found}
+
+
+def stored_rows(evaluation: Evaluation, named: Mapping[Relation, Predicate | Choice]) -> dict[Relation, Stored]:
+    """Find the rows of an evaluation that the knowledge base has as variables."""
+    stored = {}
+    for name, each in named.items():
+        if name in evaluation.atoms and each.cls in evaluation.catalog.atom_classes:
+            rows = evaluation.writer.ids(name, each.name, each.arity)
+            select = f"SELECT atom, instance FROM ({rows}) JOIN instance USING (id) WHERE naming = 'atom'"
+            row, found = evaluation.database.arrays(select).values()
+            instance = np.full(evaluation.atoms[name], -1)
+            instance[row] = found
+            stored[name] = Stored(each.name, instance, is_settled=instance >= 0)
+    return stored

@@ -1,0 +1,59 @@
+"""The random variables of rules with probabilities: their states, and the probability of each."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from prmkb.base.arrays import Floats
+from prmkb.errors import PrmkbError
+from prmkb.graph.unlearned import still_to_be_learned
+from prmkb.model.records import Type
+from prmkb.model.types import BOOLEAN
+from prmkb.rules.evaluation import Evaluation
+from prmkb.rules.expansion import Choice, Expansion
+from prmkb.rules.resolved import Relation, predicate
+
+Choices = Mapping[Relation, Choice]
+ROUNDING = 1e-9
+"""By so much the probabilities of a choice may pass one. What they lack of it is nothing if under 1e-15."""
+
+
+def choices_of(expansion: Expansion) -> Choices:
+    return {predicate(choice.predicate): choice for choice in expansion.choices}
+
+
+def outcome_type(heads: int) -> Type:
+    """Return the states of a choice among so many heads."""
+    if heads == 1:
+        return BOOLEAN
+    return Type(f"outcome/{heads}", ("none", *map(str, range(1, heads + 1))))
+
+
+def probabilities_of(evaluation: Evaluation, choice: Choice) -> Floats:
+    """Return P(outcome), with a row for each outcome and a column for each row of a choice."""
+    name, database = predicate(choice.predicate), evaluation.database
+    if choice.unknowns:
+        learned = [each for (each,) in database.run("rules/learned_choice", choice=choice.name)]
+        if not learned:
+            raise still_to_be_learned([choice.name], "load the rules and run `fit`, or write the number.")
+        return np.repeat(np.array(learned)[:, None], evaluation.atoms[name], axis=1)
+    terms = evaluation.program.rules[name][0].head.terms
+    if any(term.classes is not None for term in terms[choice.arity :]):
+        raise PrmkbError("the probability is an instance", choice.place, "give a number from 0 to 1.")
+    texts = [f"c{choice.arity + k}" for k in range(choice.heads)]
+    numbers = ", ".join(f"coalesce(as_number({text}), -1) AS {text}" for text in texts)
+    table = evaluation.writer.table(name)
+    row, *columns = database.arrays(f"SELECT atom, {numbers} FROM {table}").values()
+    probs = np.empty((choice.heads, len(row)))
+    probs[:, row] = columns
+    total = probs.sum(axis=0)
+    if len(wrong := np.flatnonzero((probs < 0).any(axis=0) | (total > 1 + ROUNDING))):
+        rows = evaluation.writer.ids(name, choice.name, choice.arity)
+        ((subject, *given),) = database.execute(f"SELECT id, {', '.join(texts)} FROM ({rows}) WHERE atom = {wrong[0]}")
+        message = f"the probability of {subject} is {given[0]!r}"
+        if choice.heads > 1:
+            message = f"the probabilities of {subject} are {', '.join(given)}"
+        hint = "a probability is a number from 0 to 1, and those of one choice add up to at most 1."
+        raise PrmkbError(message, choice.place, hint)
+    is_complete = (total > 1) | ((total > 1 - 1e-15) & (choice.heads > 1))
+    return np.vstack([np.where(is_complete, 0, 1 - total), probs / np.where(is_complete, total, 1)])

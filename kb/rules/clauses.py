@@ -1,0 +1,290 @@
+"""What the trees of `syntax.py` mean. Brackets and `;` are multiplied out, so a body is a conjunction."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain, count, product
+from typing import NoReturn
+
+from prmkb.errors import Location, PrmkbError
+from prmkb.rules.arithmetic import OPERATIONS
+from prmkb.rules.datalog import (
+    GOAL,
+    Arithmetic,
+    Atom,
+    Body,
+    Clause,
+    Comparison,
+    Constant,
+    Count,
+    Head,
+    Literal,
+    Negation,
+    Operation,
+    Request,
+    Term,
+    Unknown,
+    Variable,
+    Written,
+    flattened,
+    follows_prolog,
+    is_number,
+    truth,
+    variables_of,
+)
+from prmkb.rules.syntax import BEYOND, COMPARISONS, Tree, read_trees
+from prmkb.store.catalog.atom_names import constant_text
+
+MAX_CHARACTERS = 2_000_000
+MAX_LITERALS = 50
+"""The most conditions in a rule, with those within its counts."""
+MAX_ALTERNATIVES = 256
+"""The most bodies that the `;` of one rule may give."""
+UNNAMED_RESULT = "_ = "
+"""It starts the name of a variable that holds one side of a comparison."""
+_SPELLINGS = {"\\=": "!=", "\\==": "!=", "=<": "<="}
+_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
+_OPPOSITE = {"<": ">=", ">": "<=", "<=": ">", ">=": "<", "==": "!=", "=:=": "=\\=", "=\\=": "=:="}
+_OPPOSITE |= {"=": "!=", "!=": "=="}
+_META_CALLS = {"call", "call_nc", "try_call", "once", "findall", "all", "all_or_none", "forall", "subquery"}
+_BUILT_IN = {
+    *("var", "nonvar", "atom", "atomic", "number", "integer", "float", "rational", "compound", "callable"),
+    *("ground", "simple", "primitive", "is_list", "arg", "functor", "compare", "length", "sort", "succ"),
+    *("plus", "clause", "consult", "use_module", "unknown", "write", "writeln", "writenl", "nl", "debugprint"),
+    *("error", "possible", "atom_number", "assertz", "retract", "query", "evidence"),
+}
+"""Those of ProbLog's that are not read. A file may define one itself, with another number of arguments."""
+
+
+@lru_cache(maxsize=16)
+def read_clauses(text: str, path: str) -> tuple[Written, ...]:
+    if len(text) > MAX_CHARACTERS:
+        message = f"the rules have {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}"
+        raise PrmkbError(message, Location(path), "load so many facts as a table.")
+    try:
+        return _Reader(path).clauses(read_trees(text, path))
+    except RecursionError:
+        raise PrmkbError("the conditions are nested too deeply", Location(path), "name their parts.") from None
+
+
+class _Reader:
+    def __init__(self, path: str) -> None:
+        self._path, self._fresh = path, count()
+        self._in_prolog = follows_prolog(Location(path))
+        self._read: list[Written] = []
+        self._clause: Tree | None = None
+        """The one that is being read."""
+
+    def clauses(self, trees: Sequence[Tree]) -> tuple[Written, ...]:
+        for tree in trees:
+            self._clause = tree
+            self._add(tree)
+        if self._in_prolog:
+            self._refuse_built_in()
+        return tuple(self._read)
+
+    def _add(self, tree: Tree) -> None:
+        if tree.is_operator("?-"):
+            bodies = self._bodies(tree.parts[0])
+            named = variables_of([*chain(*bodies)])
+            shown = tuple(each for each in named if not each.name.startswith("_"))
+            self._add_clause([Head(Atom(GOAL, shown, self._place(tree)), False, None)], bodies)
+            return
+        head, bodies = tree, [Body()]
+        if tree.is_operator(":-", "<-") and len(tree.parts) == 2:
+            head, bodies = tree.parts[0], self._bodies(tree.parts[1])
+        if head.kind == "call" and (head.text, len(head.parts)) in _REQUESTS:
+            self._add_request(head, bodies)
+            return
+        heads = [self._head(each) for each in (head.parts if head.is_operator(";") else [head])]
+        if len(heads) > 1 and any(each.probability is None for each in heads):
+            hint = "write one before each head, as in `0.6::air; 0.3::sea.`"
+            raise PrmkbError("a choice among heads needs probabilities", self._place(head), hint)
+        self._add_clause(heads, bodies)
+
+    def _add_clause(self, heads: Sequence[Head], bodies: Sequence[Body]) -> None:
+        if (size := max(sum(1 for _ in flattened(body)) for body in bodies)) > MAX_LITERALS:
+            message = f"the rule has {size:,} conditions, and the limit is {MAX_LITERALS}"
+            raise PrmkbError(message, heads[0].atom.place, "give some of them a predicate of their own.")
+        self._read.append(Clause(tuple(heads), tuple(bodies)))
+
+    def _add_request(self, tree: Tree, bodies: Sequence[Body]) -> None:
+        subject, *state = tree.parts
+        is_negated = subject.is_operator("\\+", "not")
+        if state and (state[0].kind != "word" or state[0].text not in ("true", "false")):
+            hint = "write evidence(atom, true) or evidence(atom, false)."
+            raise PrmkbError("evidence is true or false", self._place(tree), hint)
+        atom = self._atom(subject.parts[0] if is_negated else subject, is_read=True)
+        is_false = is_negated != (bool(state) and state[0].text == "false")
+        self._read.append(Request(atom, tuple(bodies), tree.text == "evidence", is_false))
+
+    def _head(self, tree: Tree) -> Head:
+        probability = None
+        if tree.is_operator("::"):
+            probability, tree = self._probability(tree.parts[0]), tree.parts[1]
+        is_negated = tree.is_operator("\\+", "not")
+        atom = self._atom(tree.parts[0] if is_negated else tree)
+        if (atom.name, len(atom.terms)) in _REQUESTS:
+            self._refuse(f"a probability or a negation before {atom.name}", tree)
+        return Head(atom, is_negated, probability)
+
+    def _probability(self, tree: Tree) -> Term | Operation | Unknown:
+        if tree.kind == "word" and tree.text == "?":
+            if self._in_prolog:
+                self._refuse("a decision, which ProbLog writes as ?::,", tree)
+            return Unknown(tree.start, tree.end, str(self._clause))
+        if tree.kind == "call" and tree.text == "t":
+            if len(tree.parts) != 1:
+                self._refuse("a probability that is learned for each value of a variable", tree)
+            return Unknown(tree.start, tree.end, str(self._clause))
+        if tree.is_operator("/") and all(each.kind == "number" for each in tree.parts):
+            above, below = (float(each.text) for each in tree.parts)
+            if below and math.isfinite(above / below):  # so a fact stays one, and is read with the others
+                return Constant(repr(above / below))
+        return self._expression(tree)
+
+    def _bodies(self, tree: Tree) -> list[Body]:
+        """Return the conjunctions of which some conditions are the disjunction."""
+        if tree.is_operator(";", ","):
+            parts = list(map(self._bodies, tree.parts))
+            sizes = list(map(len, parts))
+            if (sum(sizes) if tree.text == ";" else math.prod(sizes)) > MAX_ALTERNATIVES:
+                message = f"the rule has over {MAX_ALTERNATIVES} alternatives"
+                raise PrmkbError(message, self._place(tree), "give some of them a predicate of their own.")
+            if tree.text == ";":
+                return [*chain(*parts)]
+            return [tuple(chain(*each)) for each in product(*parts)]
+        if tree.is_operator("\\+", "not"):
+            return [tuple(self._negated(body, self._place(tree)) for body in self._bodies(tree.parts[0]))]
+        if tree.is_operator("is", *COMPARISONS):
+            return [self._comparison(tree)]
+        if tree.kind == "word" and tree.text in ("true", "fail", "false"):
+            return [() if tree.text == "true" else (truth(False, self._place(tree)),)]
+        if self._in_prolog and tree.kind == "call" and (tree.text, len(tree.parts)) == ("between", 3):
+            low, high, result = map(self._term, tree.parts)
+            return [(Arithmetic(result, Operation("between", (low, high)), self._place(tree)),)]
+        return [(self._atom(tree, is_read=True),)]
+
+    def _negated(self, body: Body, place: Location) -> Literal:
+        match body:
+            case ():
+                return truth(False, place)
+            case (Atom() as atom,):
+                return Negation(atom)
+            case (Comparison(operator, left, right),):
+                return Comparison(_OPPOSITE[operator], left, right, place)
+        return Count((), body, "<", Constant("1"), place)
+
+    def _comparison(self, tree: Tree) -> Body:
+        (left, right), place = tree.parts, self._place(tree)
+        operator = _SPELLINGS.get(tree.text, tree.text)
+        if right.kind == "aggregate":
+            left, operator, right = right, _MIRRORED.get(operator, operator), left
+        if right.kind == "aggregate":
+            hint = "name one first: N = count(...), count(...) > N."
+            raise PrmkbError("two counts are compared", place, hint)
+        before = list[Literal]()
+        if left.kind == "aggregate":
+            operator = {"is": "=", "==": "=", "=:=": "=", "=\\=": "!="}.get(operator, operator)
+            aggregate = self._aggregate(left, operator, self._result(right, before))
+            return (*before, aggregate)
+        is_arithmetic = bool(left.parts or right.parts) and not self._in_prolog
+        if operator == "is" or (operator == "=" and is_arithmetic and not left.parts):
+            value = self._expression(right)
+            operation = value if isinstance(value, Operation) else Operation("+", (value,))
+            return (Arithmetic(self._term(left), operation, place),)
+        if operator in ("=", "==", "!=") and not is_arithmetic:
+            return (Comparison(operator, self._term(left), self._term(right), place),)
+        operator = {"=": "=:=", "==": "=:=", "!=": "=\\="}.get(operator, operator)
+        comparison = Comparison(operator, self._result(left, before), self._result(right, before), place)
+        return (*before, comparison)
+
+    def _result(self, tree: Tree, before: list[Literal]) -> Term:
+        """Return a term for one side of a comparison. Any arithmetic for it is added to `before`."""
+        if not isinstance(value := self._expression(tree, is_compared=True), Operation):
+            return value
+        result = Variable(f"{UNNAMED_RESULT}{next(self._fresh)}")
+        before.append(Arithmetic(result, value, self._place(tree)))
+        return result
+
+    def _aggregate(self, tree: Tree, operator: str, bound: Term) -> Count:
+        place, terms = self._place(tree), list(map(self._term, tree.parts[:-1]))
+        counted = tuple(dict.fromkeys(each for each in terms if isinstance(each, Variable)))
+        if not all(isinstance(each, Variable) for each in terms):
+            hint = "a variable starts with a capital, as in count(S : Server(S))."
+            raise PrmkbError(f"a {tree.text} needs variables before its colon", place, hint)
+        first, *others = bodies = self._bodies(tree.parts[-1])
+        if others:
+            named = [each for each in variables_of([*chain(*bodies)]) if not each.name.startswith("_")]
+            name = f"either {next(self._fresh)} in {self._path.encode().hex()}"
+            either = Atom(name, tuple(dict.fromkeys([*counted, *named])), place)
+            self._add_clause([Head(either, False, None)], bodies)
+            first = (either,)
+        return Count(counted, first, operator, bound, place, tree.text)
+
+    def _expression(self, tree: Tree, is_compared: bool = False) -> Term | Operation:
+        if tree.kind == "aggregate":
+            hint = f"name it first, as in N = {tree.text}(...), M is N + 1."
+            raise PrmkbError(f"a {tree.text} stands within arithmetic", self._place(tree), hint)
+        if not tree.parts:
+            term = self._term(tree)
+            if isinstance(term, Constant) and not is_number(term.text) and not is_compared:
+                hint = "put text that has signs such as - in quotes."
+                raise PrmkbError(f"{term.text!r} is not a number", self._place(tree), hint)
+            return term
+        if (tree.text, len(tree.parts)) not in OPERATIONS:
+            known = ", ".join(dict.fromkeys(name for name, _ in OPERATIONS))
+            message = f"the function {tree.text}/{len(tree.parts)} is not read"
+            raise PrmkbError(message, self._place(tree), f"arithmetic has {known}.")
+        return Operation(tree.text, tuple(map(self._expression, tree.parts)))
+
+    def _atom(self, tree: Tree, is_read: bool = False) -> Atom:
+        if tree.kind == "operator":
+            names = {"->": "if-then-else (->)", ":": "a module or a scope (:)"}
+            self._refuse(names.get(tree.text, f"the operator {tree.text} in this place"), tree)
+        if tree.kind not in ("word", "call") or tree.text == "?":
+            raise PrmkbError(f"{tree.text} is no atom", self._place(tree), "write one like near(A, B).")
+        if tree.text[0] in "'\"":
+            self._refuse(f"the quoted predicate {tree.text}", tree)
+        if self._in_prolog and tree.kind == "word" and _is_variable(tree.text):
+            self._refuse(f"the meta-call of the variable {tree.text}", tree)
+        is_meta_call = tree.text in _META_CALLS and any(each.parts for each in tree.parts)
+        if is_read and is_meta_call:
+            self._refuse(f"the meta-call {tree.text}/{len(tree.parts)}", tree)
+        return Atom(tree.text, tuple(map(self._term, tree.parts)), self._place(tree))
+
+    def _term(self, tree: Tree) -> Term:
+        if tree.kind not in ("word", "number", "text") or tree.text == "?":
+            if tree.kind == "operator" and not self._in_prolog:
+                hint = "name the result first, as in M is N + 1; or put text that has such signs in quotes."
+                raise PrmkbError(f"an argument has the operator {tree.text}", self._place(tree), hint)
+            self._refuse(f"the compound term {tree.text}/{len(tree.parts)}", tree)
+        if tree.text == "_":
+            return Variable(f"_ {next(self._fresh)}")
+        if tree.kind == "word" and _is_variable(tree.text):
+            return Variable(tree.text)
+        return Constant(constant_text(tree.text, self._in_prolog))
+
+    def _refuse_built_in(self) -> None:
+        clauses = [each for each in self._read if isinstance(each, Clause)]
+        defined = {(head.atom.name, len(head.atom.terms)) for each in clauses for head in each.heads}
+        for literal in flattened([*chain(*(body for each in self._read for body in each.bodies))]):
+            if not isinstance(literal, Atom) or (literal.name, len(literal.terms)) in defined:
+                continue
+            if literal.name in _BUILT_IN or literal.name in _META_CALLS:
+                kind = "meta-call" if literal.name in _META_CALLS else "built-in"
+                message = f"the {kind} {literal.name}/{len(literal.terms)} is not read"
+                raise PrmkbError(message, literal.place, BEYOND)
+
+    def _place(self, tree: Tree) -> Location:
+        return Location(self._path, tree.line)
+
+    def _refuse(self, what: str, tree: Tree) -> NoReturn:
+        raise PrmkbError(f"{what} is not read", self._place(tree), BEYOND)
+
+
+_REQUESTS = {("query", 1), ("evidence", 1), ("evidence", 2)}
+
+
+def _is_variable(word: str) -> bool:
+    return word[0] == "_" or word[0].isupper()
