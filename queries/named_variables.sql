@@ -4,7 +4,7 @@
 WITH named AS MATERIALIZED (
     SELECT reading, name, instance FROM reading JOIN instance USING (id)
     JOIN lineage ON lineage.class = instance.class AND ancestor = CASE
-        WHEN reading.class = CASE naming WHEN 'system' THEN '' WHEN 'lifted' THEN 'lifted variable' END
+        WHEN reading.class = CASE naming WHEN 'system' THEN '' WHEN 'lifted' THEN 'lifted variable' WHEN 'atom' THEN 'stored atom' END
         THEN instance.class ELSE reading.class END
 )
 SELECT reading, first_variable + position AS variable, attribute, instance, component

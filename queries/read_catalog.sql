@@ -6,6 +6,9 @@ SELECT
     (SELECT count(*) > 0 FROM formula) AS has_formulas,
     (SELECT count(*) > 0 FROM per_table) AS has_per,
     (SELECT count(*) > 0 FROM unknown_table) AS has_unknown,
+    (SELECT coalesce(list(class), []) FROM atom_class) AS atom_class_names,
+    (SELECT coalesce(list((name, arity, whole)), []) FROM predicate) AS predicate_rows,
+    (SELECT count(*) > 0 FROM atom_request WHERE state IS NULL) AS has_queries,
     greatest(
         (SELECT coalesce(max(len(string_split(name, '.')) - 1), 0) FROM linked_parameter),
         (SELECT max(len(string_split(route, '.'))) FROM per_table WHERE route <> '')

@@ -22,5 +22,6 @@ CREATE VIEW unlearned AS FROM unknown_table ANTI JOIN fitted USING (definition);
 CREATE MACRO instance_name(naming, class, id) AS
     CASE naming WHEN 'table' THEN class || '[' || id || ']' WHEN 'plain' THEN class ELSE id END;
 CREATE MACRO variable_name(naming, class, id, attribute) AS
-    CASE naming WHEN 'plain' THEN attribute WHEN 'lifted' THEN id ELSE instance_name(naming, class, id) || '.' || attribute END;
+    CASE naming WHEN 'plain' THEN attribute WHEN 'lifted' THEN id WHEN 'atom' THEN id
+    ELSE instance_name(naming, class, id) || '.' || attribute END;
 CREATE MACRO is_gate(cpt) AS cpt >= 1 << 30;

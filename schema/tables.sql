@@ -93,7 +93,7 @@ CREATE TABLE convention (subject VARCHAR, name VARCHAR, value VARCHAR);
 
 CREATE TABLE instance (
     instance BIGINT, class VARCHAR, id VARCHAR,
-    naming VARCHAR  -- 'table' for Server[7].state, 'system' for p1.state, 'plain' or 'lifted' for lung
+    naming VARCHAR  -- 'table' for Server[7].state, 'system' for p1.state, 'plain' or 'lifted' for lung, 'atom' for wet(front)
 );
 CREATE TABLE link (
     instance BIGINT, slot VARCHAR, target BIGINT,
@@ -103,6 +103,15 @@ CREATE TABLE property (instance BIGINT, name VARCHAR, value VARCHAR);
 CREATE TABLE rule (class VARCHAR, slot VARCHAR, statement VARCHAR, origin VARCHAR);
 -- The text of each file of Datalog rules, under the file's name.
 CREATE TABLE rule_file (name VARCHAR, text VARCHAR);
+-- The predicates of those rules, each with whether all its possible atoms are stored as instances.
+CREATE TABLE predicate (name VARCHAR, arity INTEGER, whole BOOLEAN);
+-- The classes that hold those atoms, or the rows of a rule's `choice`. They follow the classes of the model.
+CREATE TABLE atom_class (class VARCHAR, choice VARCHAR);
+-- The atoms that the rules query, with no state, or give as evidence. The position is that of the clause.
+CREATE TABLE atom_request (position INTEGER, id VARCHAR, state BOOLEAN);
+-- The user's tables that rules read, and their rows.
+CREATE TABLE fact_table (name VARCHAR, columns VARCHAR[]);
+CREATE TABLE fact (name VARCHAR, cells VARCHAR[]);
 -- One row for each state that a finding leaves possible, with its likelihood. This table has the findings on
 -- static variables, under step -1. The others are in the tables of partition.sql.
 CREATE TABLE finding (step INTEGER, variable BIGINT, state INTEGER, weight DOUBLE);

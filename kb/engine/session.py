@@ -42,6 +42,10 @@ class Write:
             self.cache = self._before.at(self.database.next_revision, changed, self._findings_only)
         return self._snapshot(self.cache)
 
+    def start_over(self) -> None:
+        """Forget what is cached, after a change to the variables. `before` then has the changed base."""
+        self._before, self.catalog = Cache(), None
+
     def _snapshot(self, cache: Cache) -> Snapshot:
         snapshot = Snapshot(lambda: self.database, cache, self.catalog, self.clock)
         self.catalog = snapshot.catalog

@@ -21,6 +21,8 @@ from prmkb.inference.settings import Settings
 from prmkb.results.rows import Rows
 from prmkb.results.seals import seal_folder
 from prmkb.results.whole_files import replacing_folder
+from prmkb.rules import fact_tables
+from prmkb.rules.rule_files import with_learned_numbers
 from prmkb.store.catalog import own_tables, undecided
 from prmkb.store.catalog.clock import DAY
 from prmkb.store.catalog.stored_model import stored_model
@@ -71,6 +73,7 @@ class _Folder:
             if self._catalog.has_per and (text := own_tables.exported(self._database)):
                 self._write(own_tables.FILE, text)
         self._write_programs(classes)
+        self._write_facts()
         if others := self._database.run("export/other_findings"):
             findings = {name: likelihoods or label for name, label, likelihoods in others}
             self._write(FINDINGS, json.dumps(findings, indent=2, ensure_ascii=False) + "\n")
@@ -92,6 +95,9 @@ class _Folder:
         """Write O3PRM if that can hold the model. Return the name that each class has in the file."""
         if "lifted" in self._namings:
             return self._write_network()
+        if self._catalog.atom_classes.issuperset(self._catalog.subclasses):  # rules need no model
+            self._name_instances({"": ""})
+            return {}
         try:
             text, _, classes = write_o3prm(stored_model(self._snapshot))
         except PrmkbError:
@@ -127,6 +133,7 @@ class _Folder:
         return classes
 
     def _name_instances(self, classes: Mapping[str, str]) -> list[tuple[str, str, int | None, bool]]:
+        classes = {**classes, **{name: name for name in self._catalog.atom_classes}}
         old, new = np.array(list(classes.items()), object).reshape(-1, 2).T
         return self._database.run("export/instances", renamed={"class": old, "written": new})
 
@@ -137,6 +144,8 @@ class _Folder:
             return np.zeros(0, np.int64)
         keys = ["id", "time"] if catalog.temporal else ["id"]
         for cls, attributes in catalog.attributes.items():
+            if cls in catalog.atom_classes:
+                continue
             uses = Counter(name.casefold() for name in [*keys, *catalog.roles(cls)])
             kept += [
                 number
@@ -152,9 +161,19 @@ class _Folder:
 
     def _write_programs(self, classes: Mapping[str, str]) -> None:
         for name, text in self._database.execute("FROM rule_file"):
+            text = with_learned_numbers(self._database, name, text) if self._catalog.has_unknown else text
             for old, new in classes.items():
                 text = re.sub(rf"(?<![\w.]){re.escape(old)}(?=[.(\[])", new, text) if old != new else text
             self._write(Path(name).name, text)
+
+    def _write_facts(self) -> None:
+        for name, (relation, columns) in fact_tables.stored(self._database).items():
+            cells = ", ".join(f"c{k} AS {quote(column)}" for k, column in enumerate(columns))
+            with (self._folder / f"{name}.parquet").open("wb") as file:
+                Rows(f"SELECT {cells} FROM {relation}", self._database).write_parquet(file)
+        if retracted := [name for (name,) in self._database.run("export/retracted_evidence")]:
+            message = f"the rules state evidence on {listing(retracted)}, which was retracted"
+            warn(message, hint="a new load has it again, unless you take it out of their file.")
 
     def _write_rules(self, classes: Mapping[str, str]) -> None:
         for cls, slot, text in self._database.execute("SELECT class, slot, statement FROM rule"):

@@ -12,15 +12,18 @@ import numpy as np
 from prmkb.base.arrays import NO_INTS, Ints, factorize, factorize_rows
 from prmkb.errors import refuse
 from prmkb.graph.gates import BASIC_GATES, GATE_CPT, OR, Circuit, Gate
-from prmkb.rules import rule_files
+from prmkb.loading.stored_atoms import StoredAtoms, requests_for
+from prmkb.rules import fact_tables, rule_files
 from prmkb.rules.allowance import Allowance
-from prmkb.rules.circuits import circuit_of
+from prmkb.rules.circuits import circuit_of, ground_rules_of
 from prmkb.rules.constants import constants_of, find_instances, mistaken
 from prmkb.rules.evaluation import Evaluation
 from prmkb.rules.placing import Wiring, terminals_of
 from prmkb.rules.relations import MISSING, Context
 from prmkb.rules.resolved import Constant, Relation
+from prmkb.rules.rewriting import on_demand
 from prmkb.rules.strata import Program, reached
+from prmkb.store.catalog.atom_names import TypedAtom
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 
@@ -37,16 +40,30 @@ class Derivation:
         changed: bool,
         new_model: bool,
         allowance: Allowance,
+        named: Sequence[TypedAtom] = (),
     ) -> None:
-        """Nothing derived is kept if `everything` is grounded afresh, or the rules have `changed`."""
+        """Nothing derived is kept if `everything` is grounded afresh, or the rules have `changed`.
+
+        The `named` atoms are to be stored, whether or not the rules ask for them.
+        """
         self._database, self._catalog, self._anew = database, catalog, everything or changed
         self._everything, self._allowance = everything, allowance
         self._has_instances = bool(database.execute("FROM instance LIMIT 1"))
         written = rule_files.written_rules(database, new_files)
         given = list(map(str, new_files))
-        self.program = rule_files.program_of(
-            database, catalog, written, given, writing=True, new_model=new_model
+        written += requests_for(named, written)
+        tables = fact_tables.stored(database)
+        self._tables = fact_tables.relations(tables)
+        self.program, expansion = rule_files.program_of(
+            database, catalog, written, given, tables, writing=True, new_model=new_model
         )
+        self.atoms = StoredAtoms(database, self.program, expansion)
+        self.stores_atoms = bool(
+            expansion.choices or expansion.asked or database.execute("FROM atom_class LIMIT 1")
+        )
+        """If so, everything is grounded afresh, and the caller sets all findings aside first."""
+        if self.stores_atoms:
+            self._everything = self._anew = True
         self.slots = self.program.of_kind("slot")
         self.places = {
             name.name: self.program.rules[name][0].place for name in self.program.of_kind("attribute")
@@ -86,6 +103,10 @@ class Derivation:
         database, attributes = self._database, self.program.of_kind("attribute")
         if self._filling:
             self._filling.drop()
+        if self.stores_atoms:
+            return self._ground_with_atoms(attributes)
+        if self.atoms.list_predicates(None):
+            self._catalog = Catalog.read(database)
         if not attributes and not self._catalog.gates:
             return self._catalog
         evaluation = self._evaluation(self.program, attributes, "link", may_scope=True)
@@ -97,13 +118,33 @@ class Derivation:
             database.run("rules/clear_gates")
         kinds = [*self._catalog.gates, *BASIC_GATES] if attributes else []
         if self._has_instances:
-            self._circuit = circuit_of(evaluation, attributes)
+            self._circuit = circuit_of(evaluation, ground_rules_of(evaluation, attributes), {}, {})
             evaluation.drop()
             self._owner = _owners(self._circuit)
             self._tie_to_owners(self._circuit)
             if attributes:
                 kinds += self._circuit.kinds
         self._declare(attributes, list(dict.fromkeys(kinds)))
+        return self._catalog
+
+    def _ground_with_atoms(self, attributes: list[Relation]) -> Catalog:
+        database = self._database
+        program, wanted = self.atoms.program(self.program, attributes)
+        evaluation = Evaluation(
+            database, program, Context(self._catalog, self._instances, self._tables), self._allowance
+        )
+        ground_rules = ground_rules_of(evaluation, wanted)
+        stored = self.atoms.store(evaluation, ground_rules)
+        self.atoms.list_predicates(program)
+        database.execute("UPDATE prmkb SET rules_revision = (random() * 1e18)::BIGINT; DELETE FROM tie")
+        evaluation.catalog = self._catalog = Catalog.read(database)
+        self._circuit = circuit_of(evaluation, ground_rules, stored, self.atoms.choices)
+        evaluation.drop()
+        self._owner = _owners(self._circuit)
+        self._tie_to_owners(self._circuit)
+        self._declare(
+            attributes, list(self._circuit.kinds) if attributes or self._catalog.atom_classes else []
+        )
         return self._catalog
 
     def place(self) -> None:
@@ -175,9 +216,11 @@ class Derivation:
         """Return an evaluation of the rules that the `wanted` predicates need."""
         names = reached(program.calls, wanted)
         needed = Program(rule for rule in program if rule.derives in names)
-        scoped = may_scope and not self._anew and needed.is_local()
+        scoped = may_scope and not self._anew and not needed.awaiting_values and needed.is_local()
+        if needed.awaiting_values:
+            needed = on_demand(needed, wanted)
         instances = self._scope(needed) if scoped else self._instances
-        context = Context(self._catalog, instances, links=links, scoped=scoped)
+        context = Context(self._catalog, instances, self._tables, links=links, scoped=scoped)
         return Evaluation(self._database, needed, context, self._allowance)
 
     def _scope(self, program: Program) -> dict[Constant, int]:
@@ -196,7 +239,11 @@ class Derivation:
     def _declare(self, attributes: list[Relation], gates: list[Gate]) -> None:
         """Store which attributes are derived, and the kinds of gate, if either has changed."""
         database, catalog = self._database, self._catalog
-        derived = sorted({catalog.attributes[cls][each.name] for each in attributes for cls in each.classes})
+        of_atoms = [number for cls in catalog.atom_classes for number in catalog.attributes[cls].values()]
+        derived = sorted(
+            {catalog.attributes[cls][each.name] for each in attributes for cls in each.classes}
+            | {number for number in of_atoms if catalog.attribute_derived[number]}
+        )
         if gates != list(catalog.gates) or derived != np.flatnonzero(catalog.attribute_derived).tolist():
             if not self._everything:
                 database.execute("INSERT INTO dirty SELECT instance, false FROM placement")

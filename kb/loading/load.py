@@ -16,13 +16,17 @@ from prmkb.loading.saved_findings import saved_findings
 from prmkb.loading.slots import derive_links
 from prmkb.model.kinds import rewritten
 from prmkb.model.records import Model
+from prmkb.model.types import BOOLEAN
 from prmkb.rules.allowance import Allowance
 from prmkb.store.catalog import own_tables, steps, stored_arcs
+from prmkb.store.catalog.atom_names import TypedAtom, typed_atom
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.clock import Clock
+from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.catalog.model_rows import MODEL_TABLES, ModelRows
 from prmkb.store.catalog.names import find_instances
 from prmkb.store.evidence import merging, stored_findings
+from prmkb.store.evidence.stated_findings import read_findings
 from prmkb.store.file.database import Database
 from prmkb.store.tables.conventions import Conventions
 from prmkb.store.tables.inputs import NamedTable
@@ -36,6 +40,7 @@ DATA_TABLES = (
     *("learned", "instance", "link", "property", "rule", "finding", "placement", "variable", "arc"),
     *("conflict", "posterior", "pattern", "match", "cached_factor"),
     *("convention", "learned_family", "fit_option", "rule_file", "tie"),
+    *("predicate", "atom_class", "atom_request", "fact_table", "fact"),
 )
 PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""
@@ -51,7 +56,11 @@ class Load:
         model: Model | None = None,
         replace: bool = False,
         allowance: Allowance | None = None,
+        atoms: Sequence[TypedAtom] = (),
+        has_rules: bool = False,
     ) -> None:
+        """The `atoms` of rules are to be stored. A load that `has_rules` needs no model."""
+        self._atoms = list(atoms)
         self._allowance = allowance or Allowance()
         self.database, self.report = database, Report()
         self.touched: Ints = NO_INTS
@@ -76,6 +85,8 @@ class Load:
         self.clock = Clock(start, step)
         self.was_empty = first is None
         self._was_plain = first == PLAIN_INSTANCE
+        if model is None and digest is None and has_rules:
+            model = Model({BOOLEAN.name: BOOLEAN})
         if model is None and digest is None:
             raise PrmkbError("there is no model", hint="load a model file with or before the tables.")
         if model is not None:
@@ -101,13 +112,25 @@ class Load:
         lifted: bool,
         programs: Sequence[Path] = (),
         append: bool = False,
+        facts: Sequence[NamedTable] = (),
     ) -> None:
-        """Load tables and rules, and ground what they affect. `rule_files` are SQL, `programs` Datalog."""
+        """Load tables and rules, and ground what they affect. `rule_files` are SQL, `programs` Datalog.
+
+        The `facts` are tables for those to read. So is any other table that has the name of a predicate.
+        """
         if programs:
             from prmkb.rules.rule_files import store_files
 
             self._programs = programs
             self.report.rules += store_files(self.database, programs)
+        unknown = [table for table in tables if not closest_spelling(table.name, self.catalog.spellings)]
+        if facts or (unknown and self.database.execute("FROM rule_file LIMIT 1")):
+            from prmkb.rules import fact_tables
+
+            read = fact_tables.names_read(self.database)
+            facts = [*facts, *(table for table in unknown if table.name in read)]
+            tables = [table for table in tables if all(table is not each for each in facts)]
+            self.report.rules += fact_tables.store(self.database, facts)
         if self._displaced and self.conventions.keeping:
             edits.follow_edit(self.database, self.catalog, self.conventions.keeping)
         if tables or rule_files or self._system or self._displaced:
@@ -199,17 +222,22 @@ class Load:
     def _finish(self) -> None:
         """Derive links, ground the instances that are affected, and then store the findings."""
         database, report = self.database, self.report
-        if report:
+        stated: dict[str, bool] = {}
+        if report or self._atoms:
             self._settle_plain_network()
             if self._displaced:
                 self._refuse([(whose, text, _MISFIT_HINT) for whose, text in database.run("load/check_fit")])
             everything = self.was_empty or self._was_plain or bool(report.model)
             derivation = self._derivation(everything)
+            if derivation and derivation.stores_atoms:
+                everything = True
+                self._displace(everything=True)
             if self._staging or derivation:
                 had_some = bool(report.rules or report.model.changed)
                 report.links += derive_links(database, self.catalog, derivation, self._places_of, had_some)
             if derivation:
                 self.catalog = derivation.ground()
+                stated = derivation.atoms.evidence
             if (
                 everything
                 or report.instances
@@ -231,6 +259,8 @@ class Load:
             retracted = self._staging.renumbered_blanks()
         if self._saved:
             findings = saved_findings(database, self.catalog, self._saved).overridden_by(findings)
+        if stated:
+            findings = read_findings(database, self.catalog, self.clock, [stated]).overridden_by(findings)
         if self._displaced:
             self._restore_findings(findings)
         changes, self.reobserved = stored_findings.store(database, findings, retracted)
@@ -239,10 +269,17 @@ class Load:
             self._refuse(database.run("load/check_lives"))
 
     def _derivation(self, everything: bool) -> "Derivation | None":
-        if not self.catalog.gates and not self.database.execute("FROM rule_file LIMIT 1"):
+        has_atoms = bool(self.database.execute("FROM atom_class LIMIT 1"))
+        has_rules = has_atoms or self.catalog.gates or self.catalog.predicates
+        if not has_rules and not self.database.execute("FROM rule_file LIMIT 1"):
             return None
         from prmkb.loading.derivation import Derivation
 
+        if has_atoms:
+            self._displace(everything=True)
+            self._atoms += filter(
+                None, (typed_atom(name) for (name,) in self.database.run("rules/observed_atoms"))
+            )
         return Derivation(
             self.database,
             self.catalog,
@@ -251,6 +288,7 @@ class Load:
             changed=bool(self.report.rules),
             new_model=bool(self.report.model.changed),
             allowance=self._allowance,
+            named=self._atoms,
         )
 
     def _settle_plain_network(self) -> None:
@@ -261,7 +299,9 @@ class Load:
         self._add_stand_in()
 
     def _add_stand_in(self) -> None:
-        if self.catalog.plain_class and not self.database.execute("FROM instance LIMIT 1"):
+        if self.catalog.plain_class and not self.database.execute(
+            "FROM instance WHERE naming <> 'atom' LIMIT 1"
+        ):
             self.database.insert_rows("instance", [(PLAIN_INSTANCE, self.catalog.plain_class, "", "plain")])
             self._was_plain = True
 

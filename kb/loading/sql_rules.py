@@ -35,7 +35,11 @@ def store_rule(staging: Staging, name: str, path: Path) -> Changes:
 
 
 def remove_rule(staging: Staging, name: str) -> Changes:
-    """Remove a SQL rule by its slot, or a file of Datalog rules by its name."""
+    """Remove a SQL rule by its slot, or by its name a file of Datalog rules or a table that those read."""
+    from prmkb.rules import fact_tables
+
+    if fact_tables.remove(staging.database, name):
+        return Changes(removed=1)
     files = [file for (file,) in staging.database.execute("SELECT name FROM rule_file")]
     if file := next((each for each in (Path(name).name, f"{name}.dl") if each in files), None):
         staging.database.execute("DELETE FROM rule_file WHERE name = $name", name=file)

@@ -121,7 +121,7 @@ class Names:
         naming = self.owners.naming[row]
         attribute = catalog.attribute_name[listing.attribute]
         names = np.select(
-            [naming == "table", naming == "system", naming == "lifted"],
+            [naming == "table", naming == "system", (naming == "lifted") | (naming == "atom")],
             [
                 catalog.attribute_class[listing.attribute] + "[" + ids + "]." + attribute,
                 ids + "." + attribute,

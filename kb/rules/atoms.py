@@ -36,7 +36,9 @@ def predicates_of(expansion: Expansion, program: Program) -> dict[Relation, Pred
     return {name: found[name] for name in program.rules if name in found}
 
 
-def stored_rows(evaluation: Evaluation, named: Mapping[Relation, Predicate | Choice]) -> dict[Relation, Stored]:
+def stored_rows(
+    evaluation: Evaluation, named: Mapping[Relation, Predicate | Choice]
+) -> dict[Relation, Stored]:
     """Find the rows of an evaluation that the knowledge base has as variables."""
     stored = {}
     for name, each in named.items():

@@ -49,7 +49,9 @@ def probabilities_of(evaluation: Evaluation, choice: Choice) -> Floats:
     total = probs.sum(axis=0)
     if len(wrong := np.flatnonzero((probs < 0).any(axis=0) | (total > 1 + ROUNDING))):
         rows = evaluation.writer.ids(name, choice.name, choice.arity)
-        ((subject, *given),) = database.execute(f"SELECT id, {', '.join(texts)} FROM ({rows}) WHERE atom = {wrong[0]}")
+        ((subject, *given),) = database.execute(
+            f"SELECT id, {', '.join(texts)} FROM ({rows}) WHERE atom = {wrong[0]}"
+        )
         message = f"the probability of {subject} is {given[0]!r}"
         if choice.heads > 1:
             message = f"the probabilities of {subject} are {', '.join(given)}"

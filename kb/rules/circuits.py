@@ -10,20 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, factorize, factorize_rows
-from prmkb.base.arrays import Bools
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, factorize, factorize_rows
 from prmkb.base.directed_graphs import strong_components
 from prmkb.errors import PrmkbError
-from prmkb.graph.gates import Gate
+from prmkb.graph.gates import AND, NOT, OR, Circuit, Gate
 from prmkb.rules.choices import Choices, outcome_type, probabilities_of
-from prmkb.rules.datalog import follows_prolog
-from prmkb.rules.sums import WeighedGates
-from prmkb.graph.gates import AND, NOT, OR, Circuit
 from prmkb.rules.circuit_builder import CircuitBuilder
 from prmkb.rules.counts import Comparisons, CountGates
+from prmkb.rules.datalog import follows_prolog
 from prmkb.rules.evaluation import Evaluation
 from prmkb.rules.resolved import Atom, Count, Negation, Relation, Rule
 from prmkb.rules.strata import Program, reached
+from prmkb.rules.sums import WeighedGates
 
 LARGEST_BOUND = 1 << 30
 """No count is as large, so a larger bound compares in the same way."""
@@ -71,7 +69,8 @@ def circuit_of(
     choices: Choices,
     goal: Relation | None = None,
 ) -> Circuit:
-    """Return the circuit that defines the heads of some ground rules. Its outputs are the atoms of the `goal`.
+    """Return the circuit that defines the heads of some ground rules. Its outputs are the atoms of the
+    `goal`.
 
     Only the circuit of a goal may have tallies and random nodes, since any other is stored.
     """
@@ -118,7 +117,9 @@ class _Grounder:
         if not len(head):
             return
         nodes = []
-        for condition, first, second in zip(program.uncertain_conditions(rule), inputs[::2], inputs[1::2], strict=True):
+        for condition, first, second in zip(
+            program.uncertain_conditions(rule), inputs[::2], inputs[1::2], strict=True
+        ):
             if isinstance(condition, Count):
                 nodes.append(self._counts(condition, group=first, bound=second, rule=rule))
             elif isinstance(condition, Negation):

@@ -50,7 +50,18 @@ _META_CALLS = {"call", "call_nc", "try_call", "once", "findall", "all", "all_or_
 _BUILT_IN = {
     *("var", "nonvar", "atom", "atomic", "number", "integer", "float", "rational", "compound", "callable"),
     *("ground", "simple", "primitive", "is_list", "arg", "functor", "compare", "length", "sort", "succ"),
-    *("plus", "clause", "consult", "use_module", "unknown", "write", "writeln", "writenl", "nl", "debugprint"),
+    *(
+        "plus",
+        "clause",
+        "consult",
+        "use_module",
+        "unknown",
+        "write",
+        "writeln",
+        "writenl",
+        "nl",
+        "debugprint",
+    ),
     *("error", "possible", "atom_number", "assertz", "retract", "query", "evidence"),
 }
 """Those of ProbLog's that are not read. A file may define one itself, with another number of arguments."""
@@ -64,7 +75,9 @@ def read_clauses(text: str, path: str) -> tuple[Written, ...]:
     try:
         return _Reader(path).clauses(read_trees(text, path))
     except RecursionError:
-        raise PrmkbError("the conditions are nested too deeply", Location(path), "name their parts.") from None
+        raise PrmkbError(
+            "the conditions are nested too deeply", Location(path), "name their parts."
+        ) from None
 
 
 class _Reader:

@@ -15,6 +15,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from prmkb.errors import Location, PrmkbError
+from prmkb.model.types import composed
+from prmkb.rules.clauses import UNNAMED_RESULT
 from prmkb.rules.datalog import (
     Arithmetic,
     Atom,
@@ -32,12 +34,10 @@ from prmkb.rules.datalog import (
     Written,
     bound_by,
     follows_prolog,
+    is_number,
     truth,
     variables_of,
 )
-from prmkb.model.types import composed
-from prmkb.rules.datalog import is_number
-from prmkb.rules.clauses import UNNAMED_RESULT
 from prmkb.rules.prolog_order import in_prolog_order
 
 CHOICE, REQUEST, NEGATED = "choice of ", "request ", "\\+"

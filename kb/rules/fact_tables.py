@@ -1,25 +1,40 @@
-"""The user's tables that are stored for rules to read. Each is a predicate, with an argument for each column."""
+"""The user's tables that are stored for rules to read. Each is a predicate, with an argument for each
+column."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from prmkb.errors import PrmkbError
+from prmkb.rules import datalog
+from prmkb.rules.rule_files import written_rules
 from prmkb.store.file.database import Database, literal
-from prmkb.store.tables.user_tables import OwnTables, read_tables
+from prmkb.store.tables.inputs import NamedTable
+from prmkb.store.tables.user_tables import read_tables
 from prmkb.store.write_report import Changes
 
 Copies = dict[str, tuple[str, list[str]]]
 """For each table, a relation with its cells as text in c0, c1, ..., and the names of its columns."""
 
 
-def store(database: Database, tables: OwnTables) -> Changes:
+def store(database: Database, tables: Sequence[NamedTable]) -> Changes:
     """Store each table under its name, in place of an earlier one of that name."""
-    changes = Changes()
-    for name, (copy, columns) in read_tables(database, tables).items():
+    changes, by_name = Changes(), {table.name: table for table in tables}
+    for table in (each for each in tables if by_name[each.name] is not each):
+        raise PrmkbError(f"two tables are named {table.name}", table.place, "load one, or join them first.")
+    for name, (copy, columns) in read_tables(database, by_name).items():
         cells = ", ".join(f"c{k}" for k in range(len(columns)))
         changes += Changes(changed=1) if remove(database, name) else Changes(added=1)
         database.execute("INSERT INTO fact_table VALUES ($name, $columns)", name=name, columns=columns)
-        database.execute(f"INSERT INTO fact SELECT $name, [{cells}] FROM {copy}; ", name=name)
+        database.execute(f"INSERT INTO fact SELECT $name, [{cells}] FROM {copy}", name=name)
         database.execute(f"DROP TABLE {copy}")
     return changes
+
+
+def names_read(database: Database) -> set[str]:
+    """Return the names that the stored rules read and do not derive."""
+    written = written_rules(database)
+    derived = {head.atom.name for each in written if isinstance(each, datalog.Clause) for head in each.heads}
+    literals = datalog.flattened([literal for each in written for body in each.bodies for literal in body])
+    return {each.name for each in literals if isinstance(each, datalog.Atom)} - derived
 
 
 def remove(database: Database, name: str) -> bool:

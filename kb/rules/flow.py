@@ -127,7 +127,13 @@ class Flow:
                 term.classes |= column or set()
         self._heads[head.relation].append(_Head(tuple(terms), place))
 
-    def _add_body(self, body: Sequence[datalog.Literal], outer: Scope, place: Location, in_head: Sequence[datalog.Variable] = ()) -> Scope:
+    def _add_body(
+        self,
+        body: Sequence[datalog.Literal],
+        outer: Scope,
+        place: Location,
+        in_head: Sequence[datalog.Variable] = (),
+    ) -> Scope:
         """Add the conditions of a rule, a `not` or a count. Return its variables, with the `outer` ones."""
         plain = [each for each in body if not isinstance(each, datalog.Negation)]
         variables = dict.fromkeys([*datalog.variables_of(plain), *in_head])

@@ -9,9 +9,22 @@ from prmkb.rules import arithmetic
 from prmkb.rules.arithmetic import Number
 from prmkb.rules.clauses import UNNAMED_RESULT
 from prmkb.rules.datalog import follows_prolog, is_number
-from prmkb.rules.resolved import Arithmetic, Operation, Relation, operands_of
 from prmkb.rules.relations import Relations
-from prmkb.rules.resolved import Atom, Comparison, Constant, Count, Named, Negation, Rule, Term, Variable
+from prmkb.rules.resolved import (
+    Arithmetic,
+    Atom,
+    Comparison,
+    Constant,
+    Count,
+    Named,
+    Negation,
+    Operation,
+    Relation,
+    Rule,
+    Term,
+    Variable,
+    operands_of,
+)
 from prmkb.store.file.database import literal
 
 SEPARATOR = "\x1f"
@@ -41,7 +54,8 @@ class Join:
         counted: Mapping[Relation, str] | None = None,
     ) -> None:
         """`tests` numbers the tests of states, and new ones are added to it. `replacements` has other
-        sources for some atoms, by their position, and `counted` has others for the predicates that are counted."""
+        sources for some atoms, by their position, and `counted` has others for the predicates that are
+        counted."""
         self._rule, self._relations, self._tests = rule, relations, tests
         self.sources: list[str] = []
         self.filters: list[str] = []
@@ -213,7 +227,9 @@ class Join:
             "'the arithmetic has no result, or a whole number over 2^53'",
             "rule out a division by zero and the like with a comparison.",
         )
-        self.faults.append(f"WHEN NOT coalesce(isfinite({number.value}) AND ({is_exact}), false) THEN {error}")
+        self.faults.append(
+            f"WHEN NOT coalesce(isfinite({number.value}) AND ({is_exact}), false) THEN {error}"
+        )
         if isinstance(result, Variable) and result.name.startswith(UNNAMED_RESULT):
             self._results[result] = number.value
         text = arithmetic.as_text(number, self._in_prolog)

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from prmkb.errors import Location, PrmkbError, suggest
-from prmkb.model.types import ancestors, composed, state_of
+from prmkb.model.types import ancestors, state_of
 from prmkb.rules import datalog
 from prmkb.rules.expansion import CHOICE, NEGATED
 from prmkb.rules.resolved import Classes, Column, Relation, predicate
@@ -40,7 +40,9 @@ class Members:
         self.catalog, self._tables, self._check_property = catalog, tables, check_property
         self._predicate_of = predicate_of
         self.classes_with_ids = cache(classes_with_ids)
-        self.everything = frozenset(cls for cls in catalog.subclasses if cls in self.classes(cls)) - catalog.atom_classes
+        self.everything = (
+            frozenset(cls for cls in catalog.subclasses if cls in self.classes(cls)) - catalog.atom_classes
+        )
 
     def classes(self, cls: str) -> Classes:
         """Return a class with its subclasses, or the classes that implement an interface."""
@@ -96,7 +98,7 @@ class Members:
         if cls is None and atom.name not in self._tables:
             return self.read(atom)
         if cls is None:
-            message = f"{atom.name} is the name of a table of this call, and rules derive it too"
+            message = f"{atom.name} is the name of a table, and rules derive it too"
             raise PrmkbError(message, atom.place, "give the table another name.")
         if member is None or catalog.roles(cls).get(member) not in ("slot", "attribute"):
             hint = "a head is a slot, a boolean attribute without a table, or a predicate in lower case."

@@ -17,8 +17,6 @@ from prmkb.rules.expansion import CHOICE, REQUEST
 from prmkb.rules.meanings_of_names import Meaning, Members
 from prmkb.rules.resolved import (
     Arithmetic,
-    Operation,
-    unsafe,
     Atom,
     Column,
     Comparison,
@@ -27,12 +25,14 @@ from prmkb.rules.resolved import (
     Count,
     Named,
     Negation,
+    Operation,
     Relation,
     Rule,
     Term,
     Variable,
     instance_of,
     predicate,
+    unsafe,
 )
 
 Types = dict[datalog.Variable, Column]
@@ -144,7 +144,7 @@ class Resolver:
                 *(each.name for each in self._columns if each.name != datalog.GOAL),
                 *self._members.everything,
             ]
-            hint = f"give it a rule or a fact; {suggest(atom.name, sorted(known), 'names')}"
+            hint = f"give it a rule, a fact or a table; {suggest(atom.name, sorted(known), 'names')}"
             raise PrmkbError(f"there is no predicate {atom.name!r}", atom.place, hint)
         if len(atom.terms) != (arity := len(self._columns[relation])):
             message = f"{atom.name} has {len(atom.terms)} arguments here, but {arity} in its first rule"
@@ -414,7 +414,8 @@ class _Scope:
 
 
 def _caller_may_bind(variable: datalog.Variable, head: Relation, body: Literals, place: Location) -> bool:
-    """Say whether a variable of a head may be left to the caller. One that the body lacks is likely a slip."""
+    """Say whether a variable of a head may be left to the caller. One that the body lacks is likely a
+    slip."""
     if head.kind != "predicate" or head.name == datalog.GOAL:
         return False
     is_meant = datalog.follows_prolog(place) or variable.name.startswith("_") or " " in head.name

@@ -9,17 +9,17 @@ from prmkb.rules.resolved import (
     Atom,
     Comparison,
     Condition,
-    Negation,
-    Count,
-    operands_of,
-    results_of,
-    unsafe,
     Constant,
+    Count,
     Named,
+    Negation,
     Relation,
     Rule,
     Variable,
+    operands_of,
     predicate,
+    results_of,
+    unsafe,
     variables_in,
 )
 from prmkb.rules.strata import Program, reached
@@ -110,7 +110,9 @@ def on_demand(program: Program, wanted: list[Relation]) -> Program:
         rewritten = Program(rules)
         if unrestricted <= whole:
             on_cycles = [name for _, name in rewritten.unstratified(rewritten.calls, any_count=True)]
-            unrestricted = reached(program.calls, set(on_cycles) - program.awaiting_values - rewritten.demands)
+            unrestricted = reached(
+                program.calls, set(on_cycles) - program.awaiting_values - rewritten.demands
+            )
         if unrestricted <= whole:
             return rewritten
         whole |= unrestricted
@@ -158,10 +160,12 @@ class _Demands:
                 yield self._call_site(atom, before)
 
     def _calls_in_order(self, rule: Rule, guard: list[Atom]) -> Iterator[_CallSite]:
-        """Yield the calls of a rule whose callees need values. Those pass from left to right, and through each
-        test as soon as it can be tried, since a test such as T > 0 is what ends a recursion."""
+        """Yield the calls of a rule whose callees need values. Those pass from left to right, and through
+        each test as soon as it can be tried, since a test such as T > 0 is what ends a recursion."""
         before: list[Condition] = list(guard)
-        waiting = sorted(rule.body, key=lambda each: isinstance(each, Atom) and self._is_called(each.relation))
+        waiting = sorted(
+            rule.body, key=lambda each: isinstance(each, Atom) and self._is_called(each.relation)
+        )
         while waiting:
             bound = set[Variable]().union(*map(results_of, before))
             condition = next(each for each in waiting if operands_of(each) <= bound)
@@ -178,7 +182,9 @@ class _Demands:
     def _narrows(self, condition: Condition, bound: set[Variable]) -> bool:
         """Say whether a condition gives values, or rules some out in every world."""
         if isinstance(condition, Negation | Count):
-            return condition.atom.relation not in self._program.uncertain or not results_of(condition) <= bound
+            return (
+                condition.atom.relation not in self._program.uncertain or not results_of(condition) <= bound
+            )
         return True
 
     def _call_site(self, atom: Atom, before: Sequence[Condition]) -> _CallSite:

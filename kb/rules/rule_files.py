@@ -7,8 +7,8 @@ from pathlib import Path
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse, suggest, warn
 from prmkb.formats.text import read_text
 from prmkb.rules import datalog, slips
-from prmkb.rules.constants import classes_with_ids, mistaken
 from prmkb.rules.clauses import read_clauses
+from prmkb.rules.constants import classes_with_ids, mistaken
 from prmkb.rules.expansion import Expansion
 from prmkb.rules.flow import Flow
 from prmkb.rules.meanings_of_names import Members
@@ -50,6 +50,18 @@ def written_rules(database: Database, paths: Sequence[Path] = ()) -> list[datalo
     return [rule for name, text in files for rule in read_clauses(text, shown.get(name, name))]
 
 
+def with_learned_numbers(database: Database, name: str, text: str) -> str:
+    """Return the text of a stored file, with what `fit` has learned in place of each `?`."""
+    numbers: dict[datalog.Unknown, float] = {}
+    for choice in Expansion(written_rules(database)).choices:
+        if choice.place.path == name and choice.unknowns:
+            learned = [number for (number,) in database.run("rules/learned_choice", choice=choice.name)]
+            numbers |= zip(choice.unknowns, learned[1:], strict=False)
+    for unknown in sorted(numbers, reverse=True):
+        text = f"{text[: unknown.start]}{numbers[unknown]!r}{text[unknown.end :]}"
+    return text
+
+
 def program_of(
     database: Database,
     catalog: Catalog,
@@ -88,7 +100,9 @@ def program_of(
     for asked in expansion.asked:
         if resolver.meaning(atom := asked.request.head).relation.kind != "predicate":
             message = f"{atom.name} is no predicate, so it cannot stand in a query or in evidence"
-            raise PrmkbError(message, atom.place, "name it as a target or a finding, or derive a predicate from it.")
+            raise PrmkbError(
+                message, atom.place, "name it as a target or a finding, or derive a predicate from it."
+            )
     program = Program(resolver.rules())
     program.check(catalog)
     if all(datalog.follows_prolog(clause.head.place) for clause in written):

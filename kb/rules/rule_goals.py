@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from prmkb.errors import Location, PrmkbError, refuse, warn
 from prmkb.graph.gates import Circuit
-from prmkb.rules import circuits, datalog, rule_files
+from prmkb.rules import circuits, datalog, fact_tables, rule_files
 from prmkb.rules.allowance import ANSWER_ROW, Allowance
-from prmkb.rules import fact_tables
 from prmkb.rules.atoms import predicates_of, stored_rows
 from prmkb.rules.choices import choices_of
 from prmkb.rules.clauses import read_clauses
@@ -48,7 +47,9 @@ class Goal:
             database, catalog, [*rule_files.written_rules(database), *written], [path], copies
         )
         self._choices, self._predicates = choices_of(expansion), predicates_of(expansion, program)
-        program = program.storing([name for name, each in self._predicates.items() if each.cls in catalog.atom_classes])
+        program = program.storing(
+            [name for name, each in self._predicates.items() if each.cls in catalog.atom_classes]
+        )
         if unread := unread_heads(program, written, GOAL):
             warn(unread.message, unread.place, unread.hint)
         new = {rule.derives for rule in program if rule.place.path == path}
@@ -136,7 +137,9 @@ class Goal:
             return GroundGoal(bindings, None)
         ground_rules = circuits.ground_rules_of(evaluation, [*self.redefined, GOAL])
         stored = stored_rows(evaluation, {**self._predicates, **self._choices})
-        return GroundGoal(bindings, circuits.circuit_of(evaluation, ground_rules, stored, self._choices, GOAL))
+        return GroundGoal(
+            bindings, circuits.circuit_of(evaluation, ground_rules, stored, self._choices, GOAL)
+        )
 
 
 def _columns(written: Sequence[datalog.Written], path: str, temporal: bool) -> list[str]:

@@ -8,11 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from prmkb.rules.joins import Join, StateTest, is_blank
-from prmkb.store.file.database import literal
-from prmkb.rules.resolved import Arithmetic
 from prmkb.rules.relations import Context, Relations, column_names
-from prmkb.rules.resolved import Atom, Comparison, Condition, Count, Relation, Rule, Variable
+from prmkb.rules.resolved import Arithmetic, Comparison, Condition, Count, Relation, Rule, Variable
 from prmkb.rules.strata import Program
+from prmkb.store.file.database import literal
 
 MAX_ATOMS = 100_000_000
 """The most rows of certain predicates that call each other."""
@@ -129,7 +128,9 @@ class Writer:
             if _counts(rule, names):
                 later.append(self._select(rule, layout, so_far, counted))
                 if not recursive:
-                    first.append(self._select(rule, layout, {}, {n: layout.rows_of(n, nothing) for n in names}))
+                    first.append(
+                        self._select(rule, layout, {}, {n: layout.rows_of(n, nothing) for n in names})
+                    )
                 continue
             for k, name in recursive.items():
                 later.append(self._select(rule, layout, so_far | {k: layout.rows_of(name, "r")}))
@@ -166,7 +167,8 @@ class Writer:
         return f"FROM ({join.select(columns)}) AS found({column_names(columns)}) LIMIT {limit + 1}"
 
     def groups(self, count: Count) -> str:
-        """Return for each row of a counted predicate the first row that it is counted with, and its number."""
+        """Return for each row of a counted predicate the first row that it is counted with, and its
+        number."""
         counted = count.atom
         alike = f"PARTITION BY {column_names(counted.terms)}" if counted.terms else ""
         text, rows, weight = f"c{len(counted.terms)}", self.table(counted.relation), "1"
@@ -217,7 +219,11 @@ class Writer:
         return selects
 
     def _select(
-        self, rule: Rule, layout: _RecursionLayout | None, replacements: Mapping[int, str] | None = None, counted: Mapping[Relation, str] | None = None
+        self,
+        rule: Rule,
+        layout: _RecursionLayout | None,
+        replacements: Mapping[int, str] | None = None,
+        counted: Mapping[Relation, str] | None = None,
     ) -> str:
         join = Join(rule, self._relations, self.tests, replacements, counted)
         return join.select(layout.row(rule.derives, join.head()) if layout else join.head())
@@ -249,7 +255,9 @@ def _may_multiply_rows(rule: Rule) -> bool:
         for atom in rule.atoms
         if atom.relation.kind == "attribute" and isinstance(atom.terms[1], Variable)
     ]
-    ranges = [each for each in rule.body if isinstance(each, Arithmetic) and each.operation.operator == "between"]
+    ranges = [
+        each for each in rule.body if isinstance(each, Arithmetic) and each.operation.operator == "between"
+    ]
     return len(relations) + len(counts) > 1 or len(states) > 1 or bool(ranges)
 
 

@@ -84,7 +84,9 @@ class Program:
     def uncertain(self) -> set[Relation]:
         """The predicates whose atoms may differ from world to world."""
         seeds = {rule.derives for rule in self if rule.role in ("choice", "stored")}
-        seeds |= {rule.derives for rule in self if any(atom.relation.kind == "attribute" for atom in rule.atoms)}
+        seeds |= {
+            rule.derives for rule in self if any(atom.relation.kind == "attribute" for atom in rule.atoms)
+        }
         # Where a negation lies on a cycle, only the ground rules can tell which atoms hold.
         seeds |= {negated for _, negated in self.unstratified(self.calls)}
         callers = nx.restricted_view(self.calls, self.demands, []).reverse(copy=False)
@@ -135,7 +137,9 @@ class Program:
         """Return the predicates that some need, in sets that call each other, each after its callees."""
         return in_order(self.calls.subgraph(reached(self.calls, wanted)), list(self.rules))
 
-    def unstratified(self, graph: "nx.DiGraph[Relation]", any_count: bool = False) -> list[tuple[Rule, Relation]]:
+    def unstratified(
+        self, graph: "nx.DiGraph[Relation]", any_count: bool = False
+    ) -> list[tuple[Rule, Relation]]:
         """Return each rule that negates or counts a predicate which depends on the rule's own, with that.
 
         A count that can only help is left out, unless it is to be `any_count`.
@@ -165,7 +169,9 @@ class Program:
             head, reads = rule.head.relation, [atom.relation for atom, _ in rule.reads()]
             is_uncertain = any(each.kind == "attribute" or each in self.uncertain for each in reads)
             if head.kind == "slot" and is_uncertain:
-                message = f"the slot {head.name} would be uncertain, since its rule reads an attribute or has a probability"
+                message = (
+                    f"the slot {head.name} would be uncertain, since it rests on an attribute or a choice"
+                )
                 raise PrmkbError(message, rule.place, "derive a predicate instead, or read a property.")
             if head.kind == "attribute" and rule.derives in changing and any(_static(catalog, head)):
                 message = f"{head.name} is static, but its rules read an attribute that changes over time"
@@ -224,7 +230,9 @@ def _not_monotone(rule: Rule, any_count: bool) -> Iterator[Atom]:
     for each in rule.body:
         if isinstance(each, Negation) or (isinstance(each, Count) and (any_count or not each.is_monotone)):
             yield each.atom
-        elif isinstance(each, Atom) and each.relation.kind == "attribute" and each.terms[1] != Constant("true"):
+        elif (
+            isinstance(each, Atom) and each.relation.kind == "attribute" and each.terms[1] != Constant("true")
+        ):
             yield each
 
 

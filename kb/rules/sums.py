@@ -49,7 +49,8 @@ class WeighedGates:
         return builder.gates_over(AND, exists, builder.gates_over(NOT, ruled_out))
 
     def _maxima(self, comparisons: Comparisons, weights: Floats) -> tuple[Ints, Ints, Ints]:
-        """Return gates that say that some member holds, that one reaches the bound, and that one passes it."""
+        """Return gates that say that some member holds, that one reaches the bound, and that one passes
+        it."""
         self._allowance.spend(3 * comparisons.size.sum(), ARC, self._place, "inputs of counts")
         member, comparison = ranges(comparisons.start, comparisons.size), owners(comparisons.size)
         bound = comparisons.bound[comparison]

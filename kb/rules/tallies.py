@@ -35,7 +35,9 @@ def read_from_tallies(circuit: Circuit) -> tuple[Circuit, Ints]:
 def with_placeholders(circuit: Circuit) -> Circuit:
     """Return a circuit that has an OR in the place of each tally, each gate that reads one, and each
     random node."""
-    kinds = tuple(gate for gate in circuit.kinds if gate.function not in (TALLY, EQUALS, REACHES, CHANCE.function))
+    kinds = tuple(
+        gate for gate in circuit.kinds if gate.function not in (TALLY, EQUALS, REACHES, CHANCE.function)
+    )
     numbers = {gate: number for number, gate in enumerate(kinds)}
     renumbered = np.array([numbers.get(gate, BASIC_GATES.index(OR)) for gate in circuit.kinds])
     return replace(circuit, kinds=kinds, kind=renumbered[circuit.kind])

@@ -1,6 +1,7 @@
 """`query`: the posterior of each target."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from prmkb.engine.open_plans import OpenTargets, note_cost
 from prmkb.engine.pipeline import Pipeline
@@ -14,6 +15,9 @@ from prmkb.store.snapshot import Snapshot
 def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
     """Answer a `query`. One that is asked again and again is answered from open plans, which are kept under
     `key`."""
+    if not query.targets and snapshot.catalog.has_queries:
+        asked = snapshot.cached("queries", lambda: snapshot.database.run("rules/queried_atoms"))
+        query = replace(query, targets=[name for (name,) in asked])
     if query.acts or snapshot.catalog.attribute_decision.any():
         return gathered(Pipeline(snapshot, query))
     calls = snapshot.cached(("calls", key), lambda: [0], needs_findings=True)

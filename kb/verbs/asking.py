@@ -9,6 +9,7 @@ from prmkb.base.arrays import NO_INTS
 from prmkb.causal.interventions import Interventions
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.refusals import in_the_users_words
+from prmkb.engine.session import Write
 from prmkb.errors import PrmkbError
 from prmkb.formats.tables.frames import Frame
 from prmkb.results.answers import Answer
@@ -68,7 +69,7 @@ def query(
 ) -> Marginals:
     """Give posterior marginals.
 
-    With no target, give those of every variable.
+    With no target, give those of every variable, or answer the `query(...)` of the rules.
     """
     if tables and select is None:
         raise PrmkbError("--table is read only by --select", hint="give a SELECT, or leave the table out.")
@@ -92,10 +93,13 @@ def query(
 
     if not save:
         return self._ask(query, answer, views=select is not None)
-    with self._session.writing(dry_run=False, findings_only=True, views=select is not None) as write:
+
+    def answer_and_save(write: Write) -> Marginals:
         snapshot = write.after(NO_INTS)
         with in_the_users_words(snapshot, query):
             return answer(snapshot)
+
+    return self._write(answer_and_save, dry_run=False, findings_only=True, views=select is not None)
 
 
 def _from_open_plans(self: Base, key: tuple[object, ...], given: list[Finding]) -> Marginals | None:

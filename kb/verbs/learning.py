@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Unpack
 from prmkb.base.arrays import NO_INTS
 from prmkb.engine.query import Query
 from prmkb.engine.refusals import in_the_users_words
+from prmkb.engine.session import Write
 from prmkb.errors import PrmkbError
 from prmkb.formats.tables.cells import named_blanks
 from prmkb.formats.tables.frames import Frame
@@ -190,7 +191,7 @@ def fit(  # type: ignore[misc]  # `seed` is one of the options, and has its own 
         )
         return fit_structure(snapshot, query, tables, learning, search)
 
-    with self._session.writing(dry_run) as write:
+    def store(write: Write) -> "Fitted":
         before = write.before()
         with in_the_users_words(before, query):
             fitted = learn(before)
@@ -198,7 +199,9 @@ def fit(  # type: ignore[misc]  # `seed` is one of the options, and has its own 
         after_change(
             write.database, lambda _: write.after(), query.settings.budget, learned.components[0], NO_INTS
         )
-    return fitted
+        return fitted
+
+    return self._write(store, dry_run)
 
 
 @verb(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Unpack
 
@@ -9,6 +10,7 @@ from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.refusals import in_the_users_words
+from prmkb.engine.session import Write
 from prmkb.errors import PrmkbError
 from prmkb.formats.models import read_model
 from prmkb.formats.tables.cells import named_blanks
@@ -16,12 +18,14 @@ from prmkb.formats.tables.frames import Frame
 from prmkb.inference.budget import Budget
 from prmkb.results.rows import Rows
 from prmkb.rules.allowance import Allowance
+from prmkb.store.catalog.atom_names import TypedAtom, with_named_atoms
 from prmkb.store.evidence import stored_findings
 from prmkb.store.evidence.given import read_given
 from prmkb.store.evidence.retractions import read_retractions
 from prmkb.store.evidence.stated_findings import read_findings, reshaped
 from prmkb.store.tables.conventions import UNDECIDED, Dangling, noted_in
 from prmkb.store.tables.inputs import NamedTable
+from prmkb.store.tables.user_tables import own_tables
 from prmkb.store.write_report import Report
 from prmkb.tasks.sources import Sources
 from prmkb.temporal.periods import Period, Time
@@ -41,6 +45,7 @@ from prmkb.verbs.options import (
     MissionTime,
     Options,
     System,
+    Tables,
     Tame,
     listed,
     only,
@@ -93,7 +98,8 @@ def load(
     ] = None,
     missing: Missing = None,
     append: Append = False,
-    **tables: ClassTables,
+    tables: Tables = None,
+    **by_class: ClassTables,
 ) -> Report:
     """Load or update models, tables and rules."""
     from prmkb.loading.load import Load
@@ -104,9 +110,10 @@ def load(
     allowance = Allowance.for_load(budget.table_bytes)
     if allowance.seconds < math.inf:
         budget = dataclasses.replace(budget, seconds=allowance.seconds)
-    named = reshaped([*sources.tables, *_named(tables)], select)
+    named = reshaped([*sources.tables, *_named(by_class)], select)
     blanks = named_blanks(missing)
     named = [table.with_blanks(blanks) for table in named]
+    facts = list(own_tables(tables, missing).values())
     if (system or lift or mission_time is not None) and not sources.models:
         raise PrmkbError(
             "--system, --lift and --mission-time apply to a model", hint="load the model file with them."
@@ -119,25 +126,29 @@ def load(
         from prmkb.model.lifting import lift as lifted
 
         model = lifted(model)
-    with self._session.writing(dry_run, create=True, scrub=replace) as write:
-        database = write.database
-        database.runtime.limit(budget.load_bytes)
-        load = Load(database, model, replace, allowance)
-        if model:
-            load.conventions.forget(UNDECIDED)
-        load.conventions.update(noted_in(sources.models))
-        load.conventions.choose(load.catalog, key, dangling)
-        with load.clock.set(database, load.catalog, step, start):
-            load.add(named, sources.rules, sync, lift, sources.programs, append)
-            load.restore(sources.own_tables)
-            if sources.findings:
-                load.observe(
-                    read_findings(database, load.catalog, load.clock, statements_of(sources.findings))
-                )
-        after_load(write, load, budget, replace)
-        if load.was_empty and model and not dry_run:
-            read_ahead(write.after())
-    return load.report
+
+    def write_with(atoms: Sequence[TypedAtom]) -> Report:
+        with self._session.writing(dry_run, create=True, scrub=replace) as write:
+            database = write.database
+            database.runtime.limit(budget.load_bytes)
+            load = Load(database, model, replace, allowance, atoms, has_rules=bool(sources.programs))
+            if model:
+                load.conventions.forget(UNDECIDED)
+            load.conventions.update(noted_in(sources.models))
+            load.conventions.choose(load.catalog, key, dangling)
+            with load.clock.set(database, load.catalog, step, start):
+                load.add(named, sources.rules, sync, lift, sources.programs, append, facts)
+                load.restore(sources.own_tables)
+                if sources.findings:
+                    load.observe(
+                        read_findings(database, load.catalog, load.clock, statements_of(sources.findings))
+                    )
+            after_load(write, load, budget, replace)
+            if load.was_empty and not dry_run and (model or sources.programs):
+                read_ahead(write.after())
+        return load.report
+
+    return with_named_atoms(write_with)
 
 
 @verb(
@@ -170,7 +181,8 @@ def observe(
     named = {name: NamedTable.of(name, table).source for name, table in tables.items()}
     blanks = named_blanks(missing)
     stated, targets = statements_of([*findings, named], blanks), retractions_of(listed(retract), blanks)
-    with self._session.writing(dry_run, findings_only=step is None and start is None) as write:
+
+    def store(write: Write) -> Report:
         snapshot = write.before()
         database, catalog = snapshot.database, snapshot.catalog
         write.clock = dataclasses.replace(snapshot.clock)  # a copy, since `set` changes it
@@ -185,7 +197,9 @@ def observe(
             after_change(database, write.after, Budget.parse(None), NO_INTS, keys)
         else:
             write.after(NO_INTS)
-    return Report(findings=changes)
+        return Report(findings=changes)
+
+    return self._write(store, dry_run, findings_only=step is None and start is None)
 
 
 @verb(example="prmkb remove dc.duckdb 'Server[7]'", returns="`Report`", writes=True)

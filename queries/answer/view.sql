@@ -11,6 +11,6 @@ SELECT
     {margin} AS margin,
     CASE naming
         WHEN 'table' THEN class || '[' || id || '].' || attribute WHEN 'system' THEN id || '.' || attribute
-        WHEN 'lifted' THEN id ELSE attribute
+        WHEN 'lifted' THEN id WHEN 'atom' THEN id ELSE attribute
     END || coalesce('@' || {text}, '') AS name
 FROM answer_cell JOIN answer_owner USING (instance) JOIN {answer}_outcome USING (outcome);

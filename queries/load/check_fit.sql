@@ -8,7 +8,7 @@ linked AS (
     WHERE NOT derived
 )
 SELECT min(instance), format('the model has no class {}, of which {} instances are stored', class, count(*))
-FROM instance ANTI JOIN (FROM class WHERE NOT interface) USING (class) GROUP BY class
+FROM instance ANTI JOIN (FROM class WHERE NOT interface) USING (class) WHERE naming <> 'atom' GROUP BY class
 UNION ALL
 SELECT min(instance), format('{} and {} would have one id within {}', min(name), max(name), family)
 FROM named JOIN class USING (class) GROUP BY family, id HAVING count(*) > 1

@@ -11,7 +11,7 @@ FROM link WHERE derived;
 CREATE OR REPLACE TEMP VIEW known_link AS
 SELECT instance, slot, target FROM link WHERE NOT derived UNION ALL FROM derived_link;
 
-CREATE OR REPLACE TEMP VIEW instances AS SELECT class, id FROM instance WHERE naming <> 'plain';
+CREATE OR REPLACE TEMP VIEW instances AS SELECT class, id FROM instance WHERE naming NOT IN ('plain', 'atom');
 CREATE OR REPLACE TEMP VIEW links AS
 SELECT i.class, i.id, slot, t.class AS target_class, t.id AS target_id
 FROM known_link JOIN instance AS i USING (instance) JOIN instance AS t ON t.instance = target;

@@ -4,7 +4,7 @@
 SELECT
     coalesce(first_variable + position, 0) AS variable, step,
     CASE WHEN state IS NULL OR role = 'factor' OR static <> (step < 0) THEN -1 ELSE state END AS fitted, weight, instance,
-    CASE WHEN fitted < 0 THEN format('{}.{}{}={}', owner, name, CASE WHEN step < 0 THEN '' ELSE '@' || step END, label)
+    CASE WHEN fitted < 0 THEN format('{}{}={}', if(instance < 0, owner, owner || '.' || name), CASE WHEN step < 0 THEN '' ELSE '@' || step END, label)
         ELSE '' END AS text
 FROM carried
 LEFT JOIN placement USING (instance)

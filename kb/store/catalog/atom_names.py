@@ -4,11 +4,13 @@ Each stored atom is an instance whose id is that name. So is each choice of a ru
 """
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
+from prmkb.errors import PrmkbError
 from prmkb.model.types import composed
 
+Result = TypeVar("Result")
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _QUOTED = r""""(?:[^"\\]|\\.|"")*+"|'(?:[^'\\]|\\.|'')*+'"""
 _ARGUMENT = rf"""{_QUOTED}|[^\s,()'"](?:[^,()'"]*[^\s,()'"])?"""
@@ -36,11 +38,25 @@ class TypedAtom(NamedTuple):
         return list(dict.fromkeys(atom_id(self.predicate, each) for each in readings))
 
 
-class AtomsNotStored(Exception):  # noqa: N818
+class AtomsNotStored(Exception):
     """Some names may be atoms of the rules, which have not been grounded for them yet."""
 
     def __init__(self, atoms: Sequence[TypedAtom]) -> None:
         self.atoms = atoms
+
+
+def with_named_atoms(attempt: Callable[[Sequence[TypedAtom]], Result]) -> Result:
+    """Make an attempt, and while it names atoms that are not stored, make it again with those to store."""
+    atoms = list[TypedAtom]()
+    while True:
+        try:
+            return attempt(atoms)
+        except AtomsNotStored as missing:
+            if set(atoms).issuperset(missing.atoms):
+                name = atom_id(missing.atoms[0].predicate, missing.atoms[0].constants(in_prolog=False))
+                hint = "name an instance by its id, and with its class only where ids clash."
+                raise PrmkbError(f"there is no atom {name!r}", hint=hint) from None
+            atoms += missing.atoms
 
 
 def typed_atom(name: str) -> TypedAtom | None:

@@ -35,8 +35,26 @@ class ModelFacts:
     has_formulas: bool
     has_per: bool
     has_unknown: bool
+    atom_class_names: list[str]
+    predicate_rows: list[tuple[str, int, bool]]
+    has_queries: bool
+    """Whether the stored rules say what to answer, with `query(...)`."""
     longest_parameter_route: int
     """The most slots between an instance and one whose parameter or `per` table it uses."""
+
+    @cached_property
+    def atom_classes(self) -> frozenset[str]:
+        """The classes that hold the atoms and the choices of rules. They are no part of the written model."""
+        return frozenset(self.atom_class_names)
+
+    @cached_property
+    def predicates(self) -> dict[str, dict[int, bool]]:
+        """For each predicate of the stored rules and each number of arguments: whether all atoms are
+        stored."""
+        found = defaultdict[str, dict[int, bool]](dict)
+        for name, arity, is_whole in self.predicate_rows:
+            found[name][arity] = is_whole
+        return dict(found)
 
     @property
     def has_own_tables(self) -> bool:
@@ -180,7 +198,11 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
             for name in names:
                 if (cls, name) not in inherited:
                     declarers[name].append(cls)
-        return dict(declarers)
+        # An attribute of the model keeps its name, if a predicate has that too.
+        return {
+            name: [cls for cls in classes if cls not in self.atom_classes] or classes
+            for name, classes in declarers.items()
+        }
 
     @cached_property
     def displayed_as(self) -> dict[str, list[str]]:
@@ -225,7 +247,7 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
     def subject(self, attribute: int) -> str:
         """Return `Server.state`, or `lung` in a plain network."""
         cls, name = self.attribute_class[attribute], self.attribute_name[attribute]
-        return name if cls == self.plain_class else f"{cls}.{name}"
+        return name if cls == self.plain_class or cls in self.atom_classes else f"{cls}.{name}"
 
     def table_name(self, definition: int) -> str:
         return self.subject(self.definition_attribute[definition])

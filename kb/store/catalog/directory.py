@@ -7,7 +7,7 @@ import numpy as np
 
 from prmkb.base.arrays import Ints, Texts, factorize, places, places_in_runs
 from prmkb.graph.network import Variables
-from prmkb.store.catalog.names import find_variables, readings_of, split_time
+from prmkb.store.catalog.names import STORED_ATOM, find_variables, readings_of, split_time
 from prmkb.store.snapshot import Snapshot
 
 BYTES_PER_INSTANCE = 250
@@ -68,7 +68,7 @@ class Directory:
 
     def _members_of(self, cls: str) -> tuple[Ints, dict[str, int]]:
         if cls not in self._members:
-            if naming := {"": "system", "lifted variable": "lifted"}.get(cls):
+            if naming := {"": "system", "lifted variable": "lifted", STORED_ATOM: "atom"}.get(cls):
                 rows = np.flatnonzero(self.owners.naming == naming)
             else:
                 classes = {subclass for subclass, _ in self._catalog.subclasses[cls]}

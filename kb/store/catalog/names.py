@@ -11,12 +11,14 @@ from prmkb.base.arrays import NO_INTS, Bools, Ints, Texts, among, distinct, plac
 from prmkb.errors import MAX_LISTED, InputProblem, Location, refuse, suggest
 from prmkb.graph.network import Variables
 from prmkb.model.types import composed
+from prmkb.store.catalog.atom_names import AtomsNotStored, TypedAtom, typed_atom
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.clock import Clock
 from prmkb.store.catalog.steps import STATIC, step_of, variable_of
 from prmkb.store.file.database import Database
 
 LIFTED_ATTRIBUTE = "value"
+STORED_ATOM = "stored atom"
 
 
 def locate(database: Database, keys: Ints) -> Variables:
@@ -83,9 +85,18 @@ def split_time(catalog: Catalog, name: str) -> tuple[str, str | None]:
     stem, _, time = name.rpartition("@")
     if catalog.temporal:
         stem = _with_known_attribute(catalog, stem)
-        if stem in catalog.declarers or stem.rpartition(".")[2] in catalog.declarers:
+        if stem in catalog.declarers or stem.rpartition(".")[2] in catalog.declarers or _atom(catalog, stem):
             return stem, time.strip()
     return _with_known_attribute(catalog, name), None
+
+
+def _atom(catalog: Catalog, name: str) -> TypedAtom | None:
+    """Return the atom that a name is, if it has the predicate of a stored rule, or the name of a choice."""
+    if catalog.predicates and (atom := typed_atom(name)):
+        stem = atom.predicate.removeprefix("\\+")
+        if stem in catalog.predicates or ("#" in stem and stem in catalog.declarers):
+            return atom
+    return None
 
 
 def _with_known_attribute(catalog: Catalog, name: str) -> str:
@@ -118,7 +129,8 @@ class Resolved:
 class _Reading(NamedTuple):
     """One way to read a name: an attribute of the instance with this id, or with None of the whole class.
 
-    In place of a class, '' stands for the instances of a system, and 'lifted variable' for those of `--lift`.
+    In place of a class, '' stands for the instances of a system, and 'lifted variable' for those of `--lift`,
+    and STORED_ATOM for the atoms of rules.
     """
 
     cls: str
@@ -159,12 +171,25 @@ def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resol
     chosen = np.full(len(names), -1)
     chosen[name[fits[::-1]]] = fits[::-1]  # the last to be assigned stays, and that is the first that fits
     ours = chosen[name[reading]] == reading
+    if catalog.predicates:
+        _require_atoms(catalog, [names[k] for k in np.flatnonzero(chosen < 0)])
     return Resolved(
         known=chosen >= 0,
         whole=np.append(whole, False)[chosen],
         variables=Variables(**rows)[ours],
         name=name[reading[ours]],
     )
+
+
+def _require_atoms(catalog: Catalog, unknown: Sequence[str]) -> None:
+    """Raise `AtomsNotStored` if grounding the rules further would give some unknown names a meaning."""
+    missing = []
+    for atom in filter(None, (_atom(catalog, split_time(catalog, name)[0]) for name in unknown)):
+        arities = catalog.predicates.get(atom.predicate.removeprefix("\\+"), {})
+        if len(atom.arguments) in arities or (len(arities) == 1 and not atom.arguments):
+            missing.append(atom)
+    if missing:
+        raise AtomsNotStored(missing)
 
 
 def find_variables(database: Database, catalog: Catalog, names: Sequence[str]) -> Resolved:
@@ -195,7 +220,13 @@ def _by_subclass(catalog: Catalog, readings: Ints, cls: Texts, name: Texts) -> d
 
 def readings_of(catalog: Catalog, name: str) -> Iterator[_Reading]:
     """Yield the ways to read a name, such as `lung`, `Server[7].ping` or `Server.ping`, best first."""
-    if len(owners := catalog.declarers.get(name, [])) == 1:
+    owners, atom = catalog.declarers.get(name, []), _atom(catalog, name)
+    if atom and catalog.atom_classes.issuperset(owners):
+        yield from (_Reading(STORED_ATOM, each, atom.predicate) for each in atom.ids)
+        if len(owners) == 1 and all(catalog.predicates.get(name, {}).values()):
+            yield _Reading(owners[0], None, name)
+        return
+    if len(owners) == 1:
         yield _Reading(owners[0], None, name)
         return
     if name in catalog.attributes.get(catalog.plain_class, ()):
@@ -228,6 +259,13 @@ def unknown_name(
             f"there is no variable {name!r}", place, "the model has no time; leave out the @."
         )
     name = split_time(catalog, name)[0]
+    if atom := _atom(catalog, name):
+        arities = " or ".join(map(str, sorted(catalog.predicates.get(atom.predicate, {}))))
+        hint = f"{atom.predicate} takes {arities} arguments." if arities else "no stored atom rests on it."
+        return InputProblem(f"there is no atom {name!r}", place, hint)
+    if (atom := typed_atom(name)) and atom.arguments and catalog.predicates:
+        hint = suggest(atom.predicate, catalog.predicates, "predicates")
+        return InputProblem(f"there is no predicate {atom.predicate!r}", place, hint)
     owner, _, attribute = name.rpartition(".")
     spelling, wanted = (indexed[1], indexed[2]) if (indexed := _indexed(owner)) else (owner, None)
     cls = _class_named(catalog, spelling)
@@ -240,6 +278,7 @@ def unknown_name(
         )
     if not owner:
         prefix = {cls: "" if cls == catalog.plain_class else f"{cls}." for cls in catalog.attributes}
+        prefix |= dict.fromkeys(catalog.atom_classes, "")
         known = [prefix[cls] + attribute for cls, names in catalog.attributes.items() for attribute in names]
         lifted = database.execute("SELECT id FROM instance WHERE naming = 'lifted'")
         hint = suggest(name, [*([each for (each,) in lifted] or known), *catalog.displayed_as], "names")

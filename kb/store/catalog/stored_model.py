@@ -24,7 +24,11 @@ STORED = Location("the stored model")
 
 
 def stored_types(catalog: Catalog) -> dict[str, Type]:
-    return {name: kind for name, kind in catalog.types.items() if name != FACTOR_TYPE.name}
+    return {
+        name: kind
+        for name, kind in catalog.types.items()
+        if name != FACTOR_TYPE.name and not name.startswith("outcome/")
+    }
 
 
 def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
@@ -77,6 +81,7 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
         for name, interface, parent, ancestors in rows["classes"].cells(
             "class", "interface", "parent", "ancestors"
         )
+        if name not in catalog.atom_classes
     }
     return Model(
         stored_types(catalog), classes, plain_class=catalog.plain_class, display_names=catalog.display_names

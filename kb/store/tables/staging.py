@@ -321,7 +321,7 @@ class Staging:
         self._may_have_blanks |= bool(texts)
 
     def _has_instances(self) -> bool:
-        return bool(self.database.execute("FROM instance WHERE naming <> 'plain' LIMIT 1"))
+        return bool(self.database.execute("FROM instance WHERE naming NOT IN ('plain', 'atom') LIMIT 1"))
 
     def _add_rows(
         self,
