@@ -14,7 +14,7 @@ from prmkb.results import output
 from prmkb.rules.allowance import Allowance
 from prmkb.store.file.storage import File
 from prmkb.store.tables.inputs import split_name
-from prmkb.tasks.sources import models_in, tables_in
+from prmkb.tasks.sources import is_program, models_in, tables_in
 from prmkb.verbs.declaration import Verb
 
 
@@ -51,6 +51,10 @@ class Call:
             return KnowledgeBase(File(self["kb"], self["wait"]))
         keywords = {each.name: self[each.name] for each in OPENING if each.name in self.values}
         with Allowance(Budget.parse(self["memory"]).table_bytes, self["seconds"]).covering_loads():
+            if is_program(self["kb"]) and self["tables"]:  # its rules may read those
+                kb = knowledge_base.open()
+                kb.load(self["kb"], tables=_named_tables(self["tables"]), missing=self["missing"])
+                return kb
             return knowledge_base.open(self["kb"], **keywords)
 
     def result_from(self, owner: Any) -> Any:
@@ -58,7 +62,9 @@ class Call:
         arguments, keywords = [], {}
         for parameter in self.verb.parameters:
             value = self[parameter.name]
-            if value is None:
+            # A program has loaded the tables. Only a SELECT reads them again.
+            is_loaded = parameter.name == "tables" and is_program(self["kb"]) and self["select"] is None
+            if value is None or (is_loaded and self.verb.name != "sql"):
                 continue
             if parameter.variadic:
                 arguments += value

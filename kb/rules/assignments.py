@@ -34,7 +34,7 @@ def without_assignments(rule: Rule, bound: Iterable[Term] = ()) -> Rule:
             continue
         for target, term in ((literal.left, literal.right), (literal.right, literal.left)):
             if not isinstance(target, Constant) and target not in known:
-                substitution = {target: term}
+                substitution: Substitution = {target: term}
                 body = _in_body([each for each in rule.body if each is not literal], substitution)
                 head = _in_atom(rule.head, substitution)
                 return without_assignments(

@@ -69,7 +69,7 @@ class GoalGates:
         count = len(circuit) - circuit.terminals
         least_connected = circuit.components(np.arange(circuit.terminals))[circuit.terminals :]
         if not len(network):
-            return _of_gates_alone(network, count), np.arange(count)
+            return _of_gates_alone(network, count, self.catalog.gate_attribute), np.arange(count)
         place = np.append(terminals.clip(min=0), np.zeros(count, np.int64))
         network, gates = editing.with_variables(network, np.full(count, 2), like=place[least_connected])
         network.variables.instance[gates] = ~network.variables.instance[gates]
@@ -85,9 +85,9 @@ class GoalGates:
             raise self._goal.circular(int(network.variables.attribute[culprit]))
 
 
-def _of_gates_alone(empty: GroundNetwork, count: int) -> GroundNetwork:
+def _of_gates_alone(empty: GroundNetwork, count: int, gate_attribute: int) -> GroundNetwork:
     """Return a network of so many variables without tables, for a knowledge base that has none."""
-    attribute, nobody = np.full(count, empty.definitions.gate_attribute), np.full(count, -1)
+    attribute, nobody = np.full(count, gate_attribute), np.full(count, -1)
     return replace(
         empty,
         variables=Variables(ADDED + np.arange(count), attribute, nobody, np.zeros(count, np.int64)),

@@ -46,9 +46,10 @@ class Goal:
         program, expansion = rule_files.program_of(
             database, catalog, [*rule_files.written_rules(database), *written], [path], copies
         )
-        self._choices, self._predicates = choices_of(expansion), predicates_of(expansion, program)
+        self._choices, predicates = choices_of(expansion), predicates_of(expansion, program)
+        self._named: dict[Relation, Predicate | Choice] = {**predicates, **self._choices}
         program = program.storing(
-            [name for name, each in self._predicates.items() if each.cls in catalog.atom_classes]
+            [name for name, each in predicates.items() if each.cls in catalog.atom_classes]
         )
         if unread := unread_heads(program, written, GOAL):
             warn(unread.message, unread.place, unread.hint)
@@ -80,7 +81,7 @@ class Goal:
 
     def _refuse_changed_atoms(self, program: Program, changed: set[Relation], path: str) -> None:
         """Refuse to change stored variables, on which findings may rest."""
-        for name, each in {**self._predicates, **self._choices}.items():
+        for name, each in self._named.items():
             if name in changed and each.cls in self._catalog.atom_classes:
                 message = f"{each.name} cannot change for one call, since its atoms are stored as variables"
                 hint = "load these rules or tables, or derive a predicate of another name."
@@ -136,7 +137,7 @@ class Goal:
         if GOAL not in self._program.uncertain:
             return GroundGoal(bindings, None)
         ground_rules = circuits.ground_rules_of(evaluation, [*self.redefined, GOAL])
-        stored = stored_rows(evaluation, {**self._predicates, **self._choices})
+        stored = stored_rows(evaluation, self._named)
         return GroundGoal(
             bindings, circuits.circuit_of(evaluation, ground_rules, stored, self._choices, GOAL)
         )

@@ -89,7 +89,7 @@ class Program:
         }
         # Where a negation lies on a cycle, only the ground rules can tell which atoms hold.
         seeds |= {negated for _, negated in self.unstratified(self.calls)}
-        callers = nx.restricted_view(self.calls, self.demands, []).reverse(copy=False)
+        callers = self.calls.subgraph(set(self.calls) - self.demands).reverse(copy=False)
         return reached(callers, seeds - self.demands) | set(self.of_kind("attribute"))
 
     @cached_property
@@ -110,7 +110,7 @@ class Program:
 
     @cached_property
     def _cycle(self) -> dict[Relation, int]:
-        return _numbered_components(nx.restricted_view(self.needs, self.demands, []))
+        return _numbered_components(self.needs.subgraph(set(self.needs) - self.demands))
 
     def recurs_through(self, rule: Rule, count: Count) -> bool:
         """Say whether what a rule counts depends on the rule's own head."""

@@ -16,6 +16,7 @@ from prmkb.results.answers import Answer
 from prmkb.results.posteriors import Joint, Marginals, MostProbable
 from prmkb.results.rows import Rows
 from prmkb.results.samples import Samples
+from prmkb.store.file.storage import UNWRITTEN
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.store.tables.user_tables import own_tables, with_tables
@@ -307,4 +308,9 @@ def ask(
             return ";\n\n".join(goal.statements()) + ";"
         return ask(Pipeline(snapshot, query), goal)
 
+    if self._storage.current() is UNWRITTEN:  # rules need no model
+        from prmkb.loading.load import Load
+
+        with self._session.writing(dry_run=False) as write:
+            Load(write.database, has_rules=True)
     return self._ask(query, answer)

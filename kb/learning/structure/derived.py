@@ -18,11 +18,11 @@ def read_by_rules(snapshot: Snapshot) -> Iterator[tuple[Member, Member]]:
     """Yield each derived attribute with each attribute that its rules read, also through predicates."""
     if not snapshot.catalog.attribute_derived.any():
         return
-    from prmkb.rules import rule_files
+    from prmkb.rules import fact_tables, rule_files
     from prmkb.rules.strata import reached
 
     database = snapshot.database
-    program = rule_files.program_of(database, snapshot.catalog, rule_files.written_rules(database), [])
+    program, _ = rule_files.program_of(database, snapshot.catalog, rule_files.written_rules(database), [], tables=fact_tables.stored(database))
     for head in program.of_kind("attribute"):
         rules = [rule for name in reached(program.calls, [head]) for rule in program.rules.get(name, ())]
         for read in {atom.relation for rule in rules for atom, _ in rule.reads()}:

@@ -172,7 +172,7 @@ def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resol
     chosen[name[fits[::-1]]] = fits[::-1]  # the last to be assigned stays, and that is the first that fits
     ours = chosen[name[reading]] == reading
     if catalog.predicates:
-        _require_atoms(catalog, [names[k] for k in np.flatnonzero(chosen < 0)])
+        _require_atoms(catalog, [names[k] for k in np.flatnonzero(chosen < 0).tolist()])
     return Resolved(
         known=chosen >= 0,
         whole=np.append(whole, False)[chosen],

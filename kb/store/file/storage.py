@@ -23,6 +23,10 @@ from prmkb.store.file.stamps import Stamp, stamp_of
 _aliases = count()
 
 
+UNWRITTEN: Revision = (0, 0)
+"""The revision of a knowledge base in memory before its first write."""
+
+
 class Memory:
     """A knowledge base that lasts until it is closed."""
 
@@ -30,7 +34,7 @@ class Memory:
         self.lock = locks.ThreadLock()
         """Held for the whole of a call, so that threads take turns."""
         self._runtime, self._has_views = Runtime.new(), False
-        self._revision: Revision | None = (0, 0)
+        self._revision: Revision | None = UNWRITTEN
         # The first load reads its model meanwhile.
         self._created = ThreadPoolExecutor(1).submit(self._start)
 

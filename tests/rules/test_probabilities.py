@@ -1,0 +1,193 @@
+"""Rules with probabilities: their atoms under every verb, their tables, learning, and files of ProbLog."""
+
+import itertools
+import re
+
+import pandas as pd
+import pytest
+
+import prmkb
+from tests.bases import from_files, records
+from tests.oracle.comparison import close
+from tests.plant import write
+
+LAWNS = """0.3::rain.  0.2::hose(back).
+lawn(front).  lawn(back).
+0.8::wet(X) :- lawn(X), rain.
+wet(X) :- hose(X).
+"""
+WET_BACK = 1 - 0.8 * (1 - 0.24)
+
+
+def opened(folder, text, name="rules.dl"):
+    return prmkb.open(*write(folder, {name: text}))
+
+
+def truths(marginals):
+    return {name: marginals[name]["true"] for name in marginals}
+
+
+@pytest.fixture(scope="module")
+def lawns(tmp_path_factory):
+    return opened(tmp_path_factory.mktemp("lawns"), LAWNS)
+
+
+def test_atoms_are_names_under_every_verb(lawns):
+    assert truths(lawns.query("wet")) == close({"wet(back)": WET_BACK, "wet(front)": 0.24})
+    assert truths(lawns.query("wet( 'front' )", given="rain=true")) == close({"wet(front)": 0.8})
+    assert truths(lawns.query("rain", do="wet(front)=true")) == close({"rain": 0.3})
+    assert lawns.mpe("rain", "hose(back)", given="wet(back)=true").assignment["rain"] == "true"
+    cases = pd.DataFrame({"wet(front)": [True, False]})
+    assert [row["rain=true"] for row in records(lawns.batch(cases, "rain"))] == close([1, 0.06 / 0.76])
+    ranked = {row["variable"] for row in records(lawns.importance("wet(back)=true"))}
+    assert {"rain", "hose(back)"} <= ranked
+    assert len(lawns.sample(count=3)) == 3
+    assert list(lawns.ask("?- wet(front), wet(back).", given="rain=true")) == [(close(0.8 * 0.84), True)]
+    assert list(lawns.ask("0.5::mud(X) :- wet(X). ?- mud(front).")) == [(close(0.12), True)]
+
+
+def test_names_that_are_no_atoms(lawns):
+    with pytest.warns(prmkb.PrmkbWarning, match=r"(?s)no rule can derive wet\(frnt\).*wet\(front\)"):
+        assert truths(lawns.query("wet(frnt)")) == {"wet(frnt)": 0}
+    with pytest.raises(prmkb.PrmkbError, match="wet takes 1 arguments"):
+        lawns.query("wet(a,b)")
+    with pytest.raises(prmkb.PrmkbError, match=r"(?s)no predicate 'wett'.*did you mean 'wet'"):
+        lawns.query("wett(front)")
+    with pytest.raises(prmkb.PrmkbError, match="wet cannot change for one call"):
+        lawns.ask("wet(porch). ?- wet(X).")
+    with pytest.raises(prmkb.PrmkbError, match="takes no query"):
+        lawns.ask("evidence(rain). ?- wet(X).")
+
+
+def test_findings_follow_writes_and_an_export(tmp_path):
+    kb = prmkb.open(tmp_path / "kb.duckdb")
+    kb.load(*write(tmp_path, {"a.dl": LAWNS + "evidence(hose(back), false). query(rain)."}))
+    kb.observe("wet(front)=false")  # no query rests on it, so it was not stored
+    assert truths(kb.query()) == close({"rain": 0.06 / 0.76})
+    kb.load(*write(tmp_path, {"a.dl": LAWNS + "lawn(side). query(hose(_))."}))
+    assert truths(kb.query()) == close({"hose(back)": 0.2})
+    kb.export(tmp_path / "out")
+    for each in (kb, prmkb.open(tmp_path / "out")):
+        assert truths(each.query("wet(side)")) == close({"wet(side)": 0.8 * 0.06 / 0.76})
+    with pytest.raises(prmkb.PrmkbError, match=r"finding wet\(front\)=false no longer fits"):
+        kb.remove("a.dl")
+    kb.observe(retract="wet(front)")
+    kb.remove("a.dl")
+    assert kb.info().variables == 0
+
+
+def test_probabilities_from_a_table(tmp_path):
+    rules = "P::link(A, B) :- edges(A, B, P).\npath(A, B) :- link(A, B).\npath(A, C) :- path(A, B), link(B, C)."
+    write(tmp_path, {"paths.dl": rules, "edges.csv": "a,b,p\nx,New York,0.5\nNew York,7,0.4\nx,7,0.1"})
+    kb = prmkb.open(tmp_path)
+    assert truths(kb.query("path(x,7)", "link(x, New York)")) == close({"path(x,7)": 0.28, "link(x,'New York')": 0.5})
+    kb.export(tmp_path / "out")
+    assert truths(prmkb.open(tmp_path / "out").query("path(x,7)")) == close({"path(x,7)": 0.28})
+    assert list(prmkb.open().ask(rules + "?- path(x, 7).", tables={"edges": tmp_path / "edges.csv"})) == [(close(0.28), True)]
+    with pytest.raises(prmkb.PrmkbError, match=r"paths.dl:1.*link#1\(x,y,1.5\) is '1.5'"):
+        kb.load(edges=pd.DataFrame({"a": ["x"], "b": ["y"], "p": [1.5]}))
+
+
+def test_choices_beside_a_model_with_time(tmp_path):
+    model = """class Pump { boolean leaks;
+      boolean worn dependson prev.worn { false: 0.9, 0.1; true: 0, 1; } initially { [0.5, 0.5] }; }"""
+    write(tmp_path, {"rules.dl": "0.4::weak(P) :- Pump(P).\nbad(P) :- weak(P), Pump.worn(P).\nPump.leaks(P) :- bad(P)."})
+    kb = from_files(tmp_path, model, Pump="id a")
+    assert truths(kb.query("bad(a)@1")) == close({"bad(a)@1": 0.4 * 0.55})
+    kb.observe("Pump[a].leaks@0=true")
+    kb.load(Pump=pd.DataFrame({"id": ["b"]}))
+    assert truths(kb.query("weak")) == close({"weak(a)": 1, "weak(b)": 0.4})
+    kb.load(*write(tmp_path, {"model.o3prm": model.replace("0.5, 0.5", "0.8, 0.2")}))
+    kb.export(tmp_path / "out")
+    assert truths(prmkb.open(tmp_path / "out").query("bad", at=1)) == close({"bad(a)@1": 1, "bad(b)@1": 0.4 * 0.28})
+
+
+def test_fit_learns_what_is_unknown_and_an_export_has_it(tmp_path):
+    kb = opened(tmp_path, "0.5::a. t(_)::b(1). t(_)::b(2).\nt(_)::c(X) :- b(X), a.\nt(_)::d; t(_)::e :- a. query(c(1)).", "p.pl")
+    with pytest.raises(prmkb.PrmkbError, match="still to be learned"):
+        kb.query()
+    columns = {"a": "1111", "b(1)": "1110", "b(2)": "1000", "c(1)": "1100", "c(2)": "1000", "d": "1000", "e": "0110"}
+    kb.fit(pd.DataFrame({name: [each == "1" for each in cells] for name, cells in columns.items()}), prior=0)
+    expected = {"a": 0.5, "b(2)": 0.25, "c(1)": 0.5 * 0.75 * 0.75, "d": 0.125, "e": 0.25}
+    kb.export(tmp_path / "out")
+    for each in (kb, prmkb.open(tmp_path / "out")):
+        assert truths(each.query(*expected)) == pytest.approx(expected, abs=1e-3)
+
+
+WEIGHTS = {"a": (3, 0.5), "b": (3, 0.2), "c": (-1.5, 0.7), "d": (10, 1)}
+
+
+@pytest.mark.parametrize("function", [sum, min, max])
+def test_aggregates_agree_with_enumeration(function):
+    name, kb = function.__name__, prmkb.open()
+    text = "".join(f"{p}::has({item}, {weight}). " for item, (weight, p) in WEIGHTS.items()).replace("1::", "0.9::")
+    chances = {}
+    for held in itertools.product([False, True], repeat=4):
+        chance, weights = 1, []
+        for is_held, (weight, p) in zip(held, WEIGHTS.values(), strict=True):
+            chance *= min(p, 0.9) if is_held else 1 - min(p, 0.9)
+            weights += [weight] * is_held
+        if weights or function is sum:
+            chances[function(weights)] = chances.get(function(weights), 0) + chance
+    aggregate = f"{name}(W, I : has(I, W))"
+    assert {float(n): p for n, p, _ in kb.ask(f"{text} ?- N = {aggregate}.")} == close(chances)
+    signs = {"<": 3.0.__gt__, "<=": 3.0.__ge__, ">": 3.0.__lt__, ">=": 3.0.__le__, "!=": 3.0.__ne__}
+    text += "".join(f'is("{sign}") :- {aggregate} {sign} 3. ' for sign in signs).replace("is(", "holds(")
+    expected = {sign: sum(p for value, p in chances.items() if test(value)) for sign, test in signs.items()}
+    assert {sign: p for sign, p, _ in kb.ask(f"{text} ?- holds(S).")} == close({s: p for s, p in expected.items() if p})
+    certain = re.sub(r"[\d.]+::", "", text.partition("holds")[0])
+    assert [float(n) for n, *_ in kb.ask(f"{certain} ?- N = {aggregate}.")] == [function([3, 3, -1.5, 10])]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("n(0). n(M) :- n(N), M is N + 1, M =< 2. ?- n(X), X * X > 0.5.", [("1", 1), ("2", 1)]),
+        ("?- X is 0.1 + 0.2, Y is -7 mod 3, Z is 7 // 2 - 2 ** 2.", [("0.3", "2", "-1", 1)]),
+        ("f(0, 1). f(N, F) :- N > 0, M is N - 1, f(M, G), F is N * G. ?- f(5, F).", [("120", 1)]),
+        ("0.5::a. 1/4::b. c. ?- \\+ (a, b), (a ; fail ; b), c.", [(0.5,)]),
+        ("0.5::a. 0.5::\\+a :- b. 0.4::b. ?- a.", [(0.4,)]),
+        ("e(1,3). e(2,3). e(3,4). on(1). on(2). on(Y) :- e(_, Y), count(X : e(X, Y), on(X)) >= 2. ?- on(X), X > 2.", [("3", 1)]),
+    ],
+)
+def test_a_goal(text, rows):
+    assert [row[:-1] for row in prmkb.open().ask(text)] == [(*row[:-1], close(row[-1])) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("p(2). q(X) :- Y is 4 / X, p(Y). r(X) :- Y is 4 // X, p(Y). query(q(2)). query(r(2)).", {"q(2)": 0, "r(2)": 1}),
+        ("0.5::h(_). a :- h(1), h(1.0), h('1'), h(x), h('x'), h(\"x\"). query(a).", {"a": 0.5**5}),
+        ("0.5::p(1). 0.2::p(1, 2). query(p(X)). query(p(1, _)). query(\\+p(2)).", {"p(1)": 0.5, "p(1,2)": 0.2, "\\+p(2)": 1}),
+        ("0.5::q(1). r(2). a :- \\+q(X), r(X). query(a).", {"a": 0.5}),
+        ("0.3::e(0). e(N) :- N > 0, M is N - 1, \\+e(M). query(e(X)) :- between(1, 2, X).", {"e(1)": 0.7, "e(2)": 0.3}),
+        ("p(1) :- fail. query(p(X)).", {"p(_)": 0}),
+    ],
+)
+def test_a_file_of_problog_means_what_it_does_in_prolog(text, expected, tmp_path):
+    assert truths(opened(tmp_path, text, "p.pl").query()) == close(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a :- p([1]).", "a list"),
+        ("p(f(1)).", "the compound term f/1"),
+        ("a :- b, !.", "a cut"),
+        ("b. a :- call(b).", "the meta-call call/1"),
+        ("a :- (b -> c ; d).", "if-then-else"),
+        (":- use_module(library(lists)).", "the directive use_module"),
+        ("p(1). a :- p(X), var(X).", "the built-in var/1"),
+        ("p(1). a :- X \\= 1, p(X). query(a).", "X is tested before it has a value"),
+        ("p(1). a(X) :- \\+p(X), p(X). query(a(_)).", "tested before it has a value"),
+        ("0.5::p(_). query(p(X)).", "unsafe"),
+        ("0.7::a; 0.7::b. query(a).", "0.7, 0.7"),
+        ("a :- X is 1 / 0, X > 1. query(a).", "has no result"),
+        ("0.5::a. evidence(a). evidence(\\+a).", "both true and false"),
+        ("?::a.", "a decision"),
+    ],
+)
+def test_what_is_beyond_the_fragment_is_refused_by_name(text, cause, tmp_path):
+    with pytest.raises(prmkb.PrmkbError, match=f"p.pl:1.*{re.escape(cause)}"):
+        opened(tmp_path, text, "p.pl")

@@ -1,0 +1,75 @@
+"""Random programs with probabilities, against enumeration of their choices and against ProbLog."""
+
+import os
+import random
+
+import pytest
+
+import prmkb
+from tests.generator.choices import FACTS, PEOPLE, all_atoms, atom_name, program_text, random_program
+from tests.oracle.choices import Worlds
+from tests.oracle.comparison import close
+from tests.plant import write
+
+SEEDS = range(int(os.environ.get("PRMKB_FIRST_SEED", 0)), int(os.environ.get("PRMKB_SEEDS", 2)))
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def truths(marginals):
+    return {name: marginals[name]["true"] for name in marginals}
+
+
+def named(by_atom):
+    return {atom_name(atom): value for atom, value in by_atom.items()}
+
+
+def random_evidence(rng, worlds):
+    """Return findings on up to two atoms, which are possible together."""
+    given = {}
+    for _ in range(2):
+        if open_ := [atom for atom, p in worlds.probabilities(all_atoms(), given).items() if 0.01 < p < 0.99]:
+            given[rng.choice(open_)] = rng.random() < 0.5
+    return given
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_stored_atoms_agree_with_enumeration(seed, tmp_path):
+    strata, rng = random_program(seed, counts=True), random.Random(seed)
+    worlds, text = Worlds(strata, PEOPLE, FACTS), program_text(strata)
+    given = random_evidence(rng, worlds)
+    kb = prmkb.open(*write(tmp_path, {"rules.dl": text}))
+    kb.observe(named(given))
+    expected = named(worlds.probabilities(all_atoms(), given))
+    assert truths(kb.query(*expected)) == close(expected), text
+
+    forced = {(rng.choice("qu"), rng.choice(PEOPLE)): rng.random() < 0.5}
+    expected = named(worlds.probabilities(all_atoms(), given, forced))
+    assert truths(kb.query(*expected, do=named(forced))) == close(expected), text
+    rows = {f"r({who})": p for who, p, _ in kb.ask("?- r(X).", do=named(forced))}
+    assert rows == close({name: p for name, p in expected.items() if name[0] == "r" and p > 0}), text
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_rules_for_one_call_agree_with_enumeration(seed):
+    strata = random_program(seed + 1000, counts=True)
+    expected = Worlds(strata, PEOPLE, FACTS).probabilities(all_atoms())
+    text, kb = program_text(strata), prmkb.open()
+    found = {("r", who): p for who, p, _ in kb.ask(text + "?- r(X).")}
+    found |= {("p", "b", whom): p for whom, p, _ in kb.ask(text + "?- p(b, X).")}
+    asked = {atom: p for atom, p in expected.items() if (atom[0] == "r" or atom[:2] == ("p", "b")) and p > 0}
+    assert found == close(asked), text
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_file_of_problog_agrees_with_problog(seed, tmp_path):
+    problog = pytest.importorskip("problog")
+    strata, rng = random_program(seed + 2000), random.Random(seed)
+    worlds, asked = Worlds(strata, PEOPLE, FACTS), rng.sample(all_atoms(), 6)
+    given = random_evidence(rng, worlds)
+    text = program_text(strata) + "".join(f"query({atom_name(atom)}).\n" for atom in asked)
+    text += "".join(f"evidence({name}, {str(state).lower()}).\n" for name, state in named(given).items())
+    found = truths(prmkb.open(*write(tmp_path, {"program.pl": text})).query())
+    assert found == close(named(worlds.probabilities(asked, given))), text
+    theirs = problog.get_evaluatable().create_from(problog.program.PrologString(text)).evaluate()
+    assert found == pytest.approx({str(atom): p for atom, p in theirs.items()}, abs=1e-9), text
