@@ -224,7 +224,7 @@ class StoredAtoms:
             and request.bodies == ((),)
         ):
             texts = [each.text if isinstance(each, datalog.Constant) else "_" for each in atom.terms]
-            shown = atom_id(subject.name, texts).replace("'_'", "_")
+            shown = atom_id(subject.name, texts)
             rows = f"SELECT {literal(shown)} AS id, {asked.predicate.removeprefix(REQUEST)} AS position"
         atoms = "FROM instance WHERE naming = 'atom'"
         select = f"SELECT DISTINCT id FROM ({rows}) ANTI JOIN ({atoms}) USING (id) ORDER BY id"

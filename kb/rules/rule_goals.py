@@ -7,11 +7,12 @@ from prmkb.errors import Location, PrmkbError, refuse, warn
 from prmkb.graph.gates import Circuit
 from prmkb.rules import circuits, datalog, fact_tables, rule_files
 from prmkb.rules.allowance import ANSWER_ROW, Allowance
-from prmkb.rules.atoms import predicates_of, stored_rows
+from prmkb.rules.atoms import Predicate, predicates_of, stored_rows
 from prmkb.rules.choices import choices_of
 from prmkb.rules.clauses import read_clauses
 from prmkb.rules.constants import constants_of, find_instances, mistaken
 from prmkb.rules.evaluation import Evaluation
+from prmkb.rules.expansion import Choice
 from prmkb.rules.relations import MISSING, Context
 from prmkb.rules.resolved import THROUGH_A_TABLE, Constant, Relation, predicate
 from prmkb.rules.rewriting import on_demand

@@ -83,7 +83,9 @@ def program_text(strata):
     """ProbLog reads it too, if it has no counts. Every variable starts with `_`, since it may occur once."""
     lines = [f"{atom_name((name, *row))}." for name, rows in FACTS.items() for row in rows]
     for clause in (each for clauses in strata for each in clauses):
-        heads = "; ".join(f"{f'{chance}::' if chance else ''}{text_of(atom)}" for chance, atom in clause.heads)
+        heads = "; ".join(
+            f"{f'{chance}::' if chance else ''}{text_of(atom)}" for chance, atom in clause.heads
+        )
         start, rests = clause.bodies[0][:1], [", ".join(map(text_of, body[1:])) for body in clause.bodies]
         lines.append(f"{heads} :- {text_of(start[0])}, ({' ; '.join(rests)})." if start else f"{heads}.")
     text = "\n".join(lines).replace("()", "").replace("not ", "\\+ ").replace("!=", "\\=")

@@ -11,12 +11,15 @@ from tests.oracle.description import (
     DERIVED,
     PREV,
     Aggregate,
+    Chosen,
     Class,
     Decision,
     Instance,
     Life,
     Parent,
+    Rule,
     Slot,
+    Table,
     Type,
     Weights,
     int_type,
@@ -78,7 +81,12 @@ def add_mesh(definer):
     remembers = model.is_temporal and (not outside or rng.random() < 0.5)
     definer.define(node, "state", [read(node, PREV, "state")] if remembers else [])
     definer.define(node, "alarm", [read(node, "lit")])
-    definer.define(edge, "up", definer.some(outside, 0, 1))
+    if definer.switches.choices:
+        model.static.add("up")
+        chance = rng.randint(1, 9) / 10
+        edge.definitions["up"] = Chosen([Table([], [Rule((), [1 - chance, chance])], raw=True)])
+    else:
+        definer.define(edge, "up", definer.some(outside, 0, 1))
 
 
 def add_population(definer):

@@ -26,6 +26,9 @@ class Switches:
     decisions: bool = False
     approximation: bool = False
     """Limits so tight that the answer is approximate."""
+    choices: bool = False
+    """With `rules`, whether an edge is up is the choice of a rule with a probability. That adds variables
+    which the oracle does not name, so no seed turns it on."""
     linked: bool = True
     """Classes with inheritance and random slots, to which the mesh, the population and decisions attach."""
 
@@ -41,5 +44,5 @@ class Switches:
         return Switches(**{name: rng.random() < CHANCES.get(name, 0.4) for name in FEATURES})
 
 
-FEATURES = [each.name for each in fields(Switches) if not each.default]
+FEATURES = [each.name for each in fields(Switches) if not each.default and each.name != "choices"]
 CHANCES = {"approximation": 0.15, "repeats": 0.25, "factors": 0.25}

@@ -9,7 +9,7 @@ from collections import defaultdict
 import numpy as np
 
 from tests.generator.programs import program_text
-from tests.oracle.description import BOOLEAN, DERIVED, Aggregate, Decision, Noisy
+from tests.oracle.description import BOOLEAN, DERIVED, Aggregate, Chosen, Decision, Noisy
 
 
 def write_model(model, folder, shuffle=False):
@@ -22,8 +22,15 @@ def write_model(model, folder, shuffle=False):
         parts.append(block("system model", shuffled(statements) if shuffle else statements))
     (folder / "model.o3prm").write_text("\n".join(parts))
     if model.strata:
-        (folder / "rules.dl").write_text(program_text(model.strata))
+        (folder / "rules.dl").write_text(program_text(model.strata) + "".join(choice_texts(model)))
     return folder
+
+
+def choice_texts(model):
+    for class_ in model.classes:
+        for name, definition in class_.definitions.items():
+            if isinstance(definition, Chosen):
+                yield f"{definition[0].rules[0].probs[1]}::{class_.name}.{name}(X) :- {class_.name}(X).\n"
 
 
 def write_instances(model, instances, folder, shuffle=False):
@@ -150,6 +157,8 @@ def definition_text(definition):
                 f"{parents_text([cause])} {raw_text(np.transpose(rows))}" for cause, rows in causes.items()
             ]
             return f"= {function}([{', '.join(texts)}], {leak.tolist()})"
+        case Chosen():
+            return ""
         case Decision(parents):
             return f"dependson {parents_text(parents)}" if parents else ""
     return "" if definition == DERIVED else "\n    otherwise ".join(map(table_text, definition))

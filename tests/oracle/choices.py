@@ -34,7 +34,12 @@ class Clause(NamedTuple):
 class Worlds:
     def __init__(self, strata, constants, facts):
         clauses = [each for clauses in strata for each in clauses]
-        choices = [(k, row) for k, each in enumerate(clauses) if each.is_random for row in each.bindings(constants, facts)]
+        choices = [
+            (k, row)
+            for k, each in enumerate(clauses)
+            if each.is_random
+            for row in each.bindings(constants, facts)
+        ]
         outcomes = np.indices([len(clauses[k].heads) + 1 for k, _ in choices]).reshape(len(choices), -1)
         self.weights = np.ones(outcomes.shape[1])
         self._facts = {name: dict.fromkeys(rows, True) for name, rows in facts.items()}
@@ -44,7 +49,9 @@ class Worlds:
             for head in range(len(chances)):
                 self._facts.setdefault(f"{k} chose {head}", {})[row] = outcome == head
         numbers = iter(range(len(clauses)))
-        self._strata = [[rule for each in stratum for rule in _rules(each, next(numbers))] for stratum in strata]
+        self._strata = [
+            [rule for each in stratum for rule in _rules(each, next(numbers))] for stratum in strata
+        ]
         self._actual = LeastModel(len(self.weights), self._facts, self._strata)
 
     def probabilities(self, atoms, given=(), forced=()):

@@ -62,6 +62,10 @@ class Parent:
         return PREV in self.chain
 
 
+class Chosen(list):
+    """The one table of a static boolean without parents, where it is written as a rule with a probability."""
+
+
 @dataclass(frozen=True)
 class Rule:
     """A distribution. With a formula f it is (1 - f) * probs + f * other_probs."""

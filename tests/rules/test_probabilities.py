@@ -8,6 +8,7 @@ import pytest
 
 import prmkb
 from tests.bases import from_files, records
+from tests.conftest import SHARED, needs_shared
 from tests.oracle.comparison import close
 from tests.plant import write
 
@@ -36,7 +37,7 @@ def test_atoms_are_names_under_every_verb(lawns):
     assert truths(lawns.query("wet")) == close({"wet(back)": WET_BACK, "wet(front)": 0.24})
     assert truths(lawns.query("wet( 'front' )", given="rain=true")) == close({"wet(front)": 0.8})
     assert truths(lawns.query("rain", do="wet(front)=true")) == close({"rain": 0.3})
-    assert lawns.mpe("rain", "hose(back)", given="wet(back)=true").assignment["rain"] == "true"
+    assert lawns.mpe("rain", "hose(back)", given="wet(back)=true")["rain"] == "true"
     cases = pd.DataFrame({"wet(front)": [True, False]})
     assert [row["rain=true"] for row in records(lawns.batch(cases, "rain"))] == close([1, 0.06 / 0.76])
     ranked = {row["variable"] for row in records(lawns.importance("wet(back)=true"))}
@@ -59,6 +60,7 @@ def test_names_that_are_no_atoms(lawns):
         lawns.ask("evidence(rain). ?- wet(X).")
 
 
+@pytest.mark.slow
 def test_findings_follow_writes_and_an_export(tmp_path):
     kb = prmkb.open(tmp_path / "kb.duckdb")
     kb.load(*write(tmp_path, {"a.dl": LAWNS + "evidence(hose(back), false). query(rain)."}))
@@ -77,21 +79,31 @@ def test_findings_follow_writes_and_an_export(tmp_path):
 
 
 def test_probabilities_from_a_table(tmp_path):
-    rules = "P::link(A, B) :- edges(A, B, P).\npath(A, B) :- link(A, B).\npath(A, C) :- path(A, B), link(B, C)."
+    rules = (
+        "P::link(A, B) :- edges(A, B, P).\npath(A, B) :- link(A, B).\npath(A, C) :- path(A, B), link(B, C)."
+    )
     write(tmp_path, {"paths.dl": rules, "edges.csv": "a,b,p\nx,New York,0.5\nNew York,7,0.4\nx,7,0.1"})
     kb = prmkb.open(tmp_path)
-    assert truths(kb.query("path(x,7)", "link(x, New York)")) == close({"path(x,7)": 0.28, "link(x,'New York')": 0.5})
+    assert truths(kb.query("path(x,7)", "link(x, New York)")) == close(
+        {"path(x,7)": 0.28, "link(x,'New York')": 0.5}
+    )
     kb.export(tmp_path / "out")
     assert truths(prmkb.open(tmp_path / "out").query("path(x,7)")) == close({"path(x,7)": 0.28})
-    assert list(prmkb.open().ask(rules + "?- path(x, 7).", tables={"edges": tmp_path / "edges.csv"})) == [(close(0.28), True)]
+    assert list(prmkb.open().ask(rules + "?- path(x, 7).", tables={"edges": tmp_path / "edges.csv"})) == [
+        (close(0.28), True)
+    ]
     with pytest.raises(prmkb.PrmkbError, match=r"paths.dl:1.*link#1\(x,y,1.5\) is '1.5'"):
         kb.load(edges=pd.DataFrame({"a": ["x"], "b": ["y"], "p": [1.5]}))
 
 
+@pytest.mark.slow
 def test_choices_beside_a_model_with_time(tmp_path):
     model = """class Pump { boolean leaks;
       boolean worn dependson prev.worn { false: 0.9, 0.1; true: 0, 1; } initially { [0.5, 0.5] }; }"""
-    write(tmp_path, {"rules.dl": "0.4::weak(P) :- Pump(P).\nbad(P) :- weak(P), Pump.worn(P).\nPump.leaks(P) :- bad(P)."})
+    write(
+        tmp_path,
+        {"rules.dl": "0.4::weak(P) :- Pump(P).\nbad(P) :- weak(P), Pump.worn(P).\nPump.leaks(P) :- bad(P)."},
+    )
     kb = from_files(tmp_path, model, Pump="id a")
     assert truths(kb.query("bad(a)@1")) == close({"bad(a)@1": 0.4 * 0.55})
     kb.observe("Pump[a].leaks@0=true")
@@ -99,14 +111,28 @@ def test_choices_beside_a_model_with_time(tmp_path):
     assert truths(kb.query("weak")) == close({"weak(a)": 1, "weak(b)": 0.4})
     kb.load(*write(tmp_path, {"model.o3prm": model.replace("0.5, 0.5", "0.8, 0.2")}))
     kb.export(tmp_path / "out")
-    assert truths(prmkb.open(tmp_path / "out").query("bad", at=1)) == close({"bad(a)@1": 1, "bad(b)@1": 0.4 * 0.28})
+    assert truths(prmkb.open(tmp_path / "out").query("bad", at=1)) == close(
+        {"bad(a)@1": 1, "bad(b)@1": 0.4 * 0.28}
+    )
 
 
 def test_fit_learns_what_is_unknown_and_an_export_has_it(tmp_path):
-    kb = opened(tmp_path, "0.5::a. t(_)::b(1). t(_)::b(2).\nt(_)::c(X) :- b(X), a.\nt(_)::d; t(_)::e :- a. query(c(1)).", "p.pl")
+    kb = opened(
+        tmp_path,
+        "0.5::a. t(_)::b(1). t(_)::b(2).\nt(_)::c(X) :- b(X), a.\nt(_)::d; t(_)::e :- a. query(c(1)).",
+        "p.pl",
+    )
     with pytest.raises(prmkb.PrmkbError, match="still to be learned"):
         kb.query()
-    columns = {"a": "1111", "b(1)": "1110", "b(2)": "1000", "c(1)": "1100", "c(2)": "1000", "d": "1000", "e": "0110"}
+    columns = {
+        "a": "1111",
+        "b(1)": "1110",
+        "b(2)": "1000",
+        "c(1)": "1100",
+        "c(2)": "1000",
+        "d": "1000",
+        "e": "0110",
+    }
     kb.fit(pd.DataFrame({name: [each == "1" for each in cells] for name, cells in columns.items()}), prior=0)
     expected = {"a": 0.5, "b(2)": 0.25, "c(1)": 0.5 * 0.75 * 0.75, "d": 0.125, "e": 0.25}
     kb.export(tmp_path / "out")
@@ -117,10 +143,14 @@ def test_fit_learns_what_is_unknown_and_an_export_has_it(tmp_path):
 WEIGHTS = {"a": (3, 0.5), "b": (3, 0.2), "c": (-1.5, 0.7), "d": (10, 1)}
 
 
-@pytest.mark.parametrize("function", [sum, min, max])
+@pytest.mark.parametrize(
+    "function", [sum, *(pytest.param(each, marks=pytest.mark.slow) for each in (min, max))]
+)
 def test_aggregates_agree_with_enumeration(function):
     name, kb = function.__name__, prmkb.open()
-    text = "".join(f"{p}::has({item}, {weight}). " for item, (weight, p) in WEIGHTS.items()).replace("1::", "0.9::")
+    text = "".join(f"{p}::has({item}, {weight}). " for item, (weight, p) in WEIGHTS.items()).replace(
+        "1::", "0.9::"
+    )
     chances = {}
     for held in itertools.product([False, True], repeat=4):
         chance, weights = 1, []
@@ -131,10 +161,12 @@ def test_aggregates_agree_with_enumeration(function):
             chances[function(weights)] = chances.get(function(weights), 0) + chance
     aggregate = f"{name}(W, I : has(I, W))"
     assert {float(n): p for n, p, _ in kb.ask(f"{text} ?- N = {aggregate}.")} == close(chances)
-    signs = {"<": 3.0.__gt__, "<=": 3.0.__ge__, ">": 3.0.__lt__, ">=": 3.0.__le__, "!=": 3.0.__ne__}
+    signs = {"<": (3.0).__gt__, "<=": (3.0).__ge__, ">": (3.0).__lt__, ">=": (3.0).__le__, "!=": (3.0).__ne__}
     text += "".join(f'is("{sign}") :- {aggregate} {sign} 3. ' for sign in signs).replace("is(", "holds(")
     expected = {sign: sum(p for value, p in chances.items() if test(value)) for sign, test in signs.items()}
-    assert {sign: p for sign, p, _ in kb.ask(f"{text} ?- holds(S).")} == close({s: p for s, p in expected.items() if p})
+    assert {sign: p for sign, p, _ in kb.ask(f"{text} ?- holds(S).")} == close(
+        {s: p for s, p in expected.items() if p}
+    )
     certain = re.sub(r"[\d.]+::", "", text.partition("holds")[0])
     assert [float(n) for n, *_ in kb.ask(f"{certain} ?- N = {aggregate}.")] == [function([3, 3, -1.5, 10])]
 
@@ -147,7 +179,11 @@ def test_aggregates_agree_with_enumeration(function):
         ("f(0, 1). f(N, F) :- N > 0, M is N - 1, f(M, G), F is N * G. ?- f(5, F).", [("120", 1)]),
         ("0.5::a. 1/4::b. c. ?- \\+ (a, b), (a ; fail ; b), c.", [(0.5,)]),
         ("0.5::a. 0.5::\\+a :- b. 0.4::b. ?- a.", [(0.4,)]),
-        ("e(1,3). e(2,3). e(3,4). on(1). on(2). on(Y) :- e(_, Y), count(X : e(X, Y), on(X)) >= 2. ?- on(X), X > 2.", [("3", 1)]),
+        (
+            "e(1,3). e(2,3). e(3,4). on(1). on(2). "
+            "on(Y) :- e(_, Y), count(X : e(X, Y), on(X)) >= 2. ?- on(X), X > 2.",
+            [("3", 1)],
+        ),
     ],
 )
 def test_a_goal(text, rows):
@@ -157,11 +193,20 @@ def test_a_goal(text, rows):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("p(2). q(X) :- Y is 4 / X, p(Y). r(X) :- Y is 4 // X, p(Y). query(q(2)). query(r(2)).", {"q(2)": 0, "r(2)": 1}),
+        (
+            "p(2). q(X) :- Y is 4 / X, p(Y). r(X) :- Y is 4 // X, p(Y). query(q(2)). query(r(2)).",
+            {"q(2)": 0, "r(2)": 1},
+        ),
         ("0.5::h(_). a :- h(1), h(1.0), h('1'), h(x), h('x'), h(\"x\"). query(a).", {"a": 0.5**5}),
-        ("0.5::p(1). 0.2::p(1, 2). query(p(X)). query(p(1, _)). query(\\+p(2)).", {"p(1)": 0.5, "p(1,2)": 0.2, "\\+p(2)": 1}),
+        (
+            "0.5::p(1). 0.2::p(1, 2). query(p(X)). query(p(1, _)). query(\\+p(2)).",
+            {"p(1)": 0.5, "p(1,2)": 0.2, "\\+p(2)": 1},
+        ),
         ("0.5::q(1). r(2). a :- \\+q(X), r(X). query(a).", {"a": 0.5}),
-        ("0.3::e(0). e(N) :- N > 0, M is N - 1, \\+e(M). query(e(X)) :- between(1, 2, X).", {"e(1)": 0.7, "e(2)": 0.3}),
+        (
+            "0.3::e(0). e(N) :- N > 0, M is N - 1, \\+e(M). query(e(X)) :- between(1, 2, X).",
+            {"e(1)": 0.7, "e(2)": 0.3},
+        ),
         ("p(1) :- fail. query(p(X)).", {"p(_)": 0}),
     ],
 )
@@ -191,3 +236,17 @@ def test_a_file_of_problog_means_what_it_does_in_prolog(text, expected, tmp_path
 def test_what_is_beyond_the_fragment_is_refused_by_name(text, cause, tmp_path):
     with pytest.raises(prmkb.PrmkbError, match=f"p.pl:1.*{re.escape(cause)}"):
         opened(tmp_path, text, "p.pl")
+
+
+@needs_shared
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_the_programs_of_problog_give_their_stated_outcomes():
+    for path in sorted((SHARED / "corpus" / "problog").glob("*.pl")):
+        text = path.read_text()
+        if "% ERROR" in text or path.stem in ("findall", "cut", "9_packing_problem"):
+            with pytest.raises(prmkb.PrmkbError, match=r"is not read|no predicate|impossible|negative cycle"):
+                prmkb.open(path).query()
+        elif stated := re.findall(r"(?m)^% +(\S+) +([\d.]+) *$", text.partition("Expected outcome")[2]):
+            expected = {name: float(number) for name, number in stated}
+            assert truths(prmkb.open(path).query()) == pytest.approx(expected, abs=1e-8), path.name

@@ -6,9 +6,11 @@ import random
 import pytest
 
 import prmkb
+from tests.bases import from_case
+from tests.generator.cases import random_case
 from tests.generator.choices import FACTS, PEOPLE, all_atoms, atom_name, program_text, random_program
 from tests.oracle.choices import Worlds
-from tests.oracle.comparison import close
+from tests.oracle.comparison import cells, close
 from tests.plant import write
 
 SEEDS = range(int(os.environ.get("PRMKB_FIRST_SEED", 0)), int(os.environ.get("PRMKB_SEEDS", 2)))
@@ -33,6 +35,7 @@ def random_evidence(rng, worlds):
     return given
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_stored_atoms_agree_with_enumeration(seed, tmp_path):
     strata, rng = random_program(seed, counts=True), random.Random(seed)
@@ -73,3 +76,12 @@ def test_a_file_of_problog_agrees_with_problog(seed, tmp_path):
     assert found == close(named(worlds.probabilities(asked, given))), text
     theirs = problog.get_evaluatable().create_from(problog.program.PrologString(text)).evaluate()
     assert found == pytest.approx({str(atom): p for atom, p in theirs.items()}, abs=1e-9), text
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_choices_go_with_a_model_with_time_and_with_actions(seed, tmp_path):
+    case = random_case(seed, rules=True, choices=True, soft=True, time=seed % 2 == 1, actions=seed % 4 < 2)
+    names = [name for name in case.truth.labels if name.startswith(("Node", "Edge"))]
+    found = from_case(tmp_path, case).query(*names, **case.options)
+    expected = case.truth.marginals()
+    assert cells(found) == close(cells({name: expected[name] for name in names}))

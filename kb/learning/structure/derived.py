@@ -22,7 +22,13 @@ def read_by_rules(snapshot: Snapshot) -> Iterator[tuple[Member, Member]]:
     from prmkb.rules.strata import reached
 
     database = snapshot.database
-    program, _ = rule_files.program_of(database, snapshot.catalog, rule_files.written_rules(database), [], tables=fact_tables.stored(database))
+    program, _ = rule_files.program_of(
+        database,
+        snapshot.catalog,
+        rule_files.written_rules(database),
+        [],
+        tables=fact_tables.stored(database),
+    )
     for head in program.of_kind("attribute"):
         rules = [rule for name in reached(program.calls, [head]) for rule in program.rules.get(name, ())]
         for read in {atom.relation for rule in rules for atom, _ in rule.reads()}:

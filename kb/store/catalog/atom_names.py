@@ -17,7 +17,7 @@ _ARGUMENT = rf"""{_QUOTED}|[^\s,()'"](?:[^,()'"]*[^\s,()'"])?"""
 _ATOM = re.compile(
     rf"(\\\+)?\s*([^\W\d]\w*(?:#\d+)?)\s*(?:\(\s*((?:{_ARGUMENT})(?:\s*,\s*(?:{_ARGUMENT}))*)\s*\))?"
 )
-_BARE = re.compile(rf"""[a-z][a-zA-Z0-9_]*|{NUMBER}|".*"|'.*'""")
+_BARE = re.compile(rf"""[a-z][a-zA-Z0-9_]*|_|{NUMBER}|".*"|'.*'""")
 
 
 class TypedAtom(NamedTuple):

@@ -223,7 +223,8 @@ def readings_of(catalog: Catalog, name: str) -> Iterator[_Reading]:
     owners, atom = catalog.declarers.get(name, []), _atom(catalog, name)
     if atom and catalog.atom_classes.issuperset(owners):
         yield from (_Reading(STORED_ATOM, each, atom.predicate) for each in atom.ids)
-        if len(owners) == 1 and all(catalog.predicates.get(name, {}).values()):
+        arities = catalog.predicates.get(name, {})
+        if len(owners) == 1 and 0 not in arities and all(arities.values()):
             yield _Reading(owners[0], None, name)
         return
     if len(owners) == 1:
