@@ -178,18 +178,19 @@ class RowChunks:
     ) -> tuple[list[Mixtures], Scopes]:
         """Return the mixtures for the targets in eliminated units, and the `outputs` with their
         boundaries."""
-        mixtures, scopes, end = list[Mixtures](), [outputs], int(outputs.cells(network.sizes).sum())
+        mixtures, boundaries = list[Mixtures](), list[Ints]()
+        end = int(outputs.cells(network.sizes).sum())
         for units in eliminated:
             asked = list(self._asked(rows, units))
             start = np.full(len(units.members), -1)
             if asked and len(units.chains):
                 wanted = np.flatnonzero(marks(len(start), *(each.units for each in asked)))
                 scope, first = factorize_rows(*units.boundary[wanted].T)
-                scopes.append(scopes_of(units.boundary[wanted[first]], network))
+                boundaries.append(units.boundary[wanted[first]])
                 start[wanted] = end + scope * units.log_tables.shape[1]
                 end += len(first) * units.log_tables.shape[1]
             mixtures += [self._mixed(units, each, start) for each in asked]
-        return Mixtures.by_cells(mixtures), Scopes.joined(scopes)
+        return Mixtures.by_cells(mixtures), outputs + scopes_of(boundaries, network)
 
     def _asked(self, rows: InstanceRows, units: Eliminated) -> Iterator[_Asked]:
         """Yield what is wanted of some units: member by member if that is everything, and else by

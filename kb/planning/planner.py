@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 EXACT_SHARE = 0.15
 """Of the time for an approximation, so much may go to seeking an exact plan."""
-MINED_FOR = 20
+MINED_FOR = 5
 """Patterns that are stored are expected to serve so many queries."""
 
 

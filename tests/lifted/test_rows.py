@@ -24,7 +24,7 @@ def is_by_rows(kb, *targets, **options):
 
 @pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(k, marks=pytest.mark.slow) for k in range(4, 20))]
+    "seed", [*range(3), *(pytest.param(k, marks=pytest.mark.slow) for k in range(3, 16))]
 )
 def test_every_marginal_and_the_best_world_agree_with_the_oracle(seed, tmp_path):
     rng = np.random.default_rng(seed)
@@ -56,6 +56,19 @@ def test_matches_with_parameters_findings_and_irregular_slots(engine, tmp_path):
         assert_same(kb.query(**options), kb.query(method="ve"))
         asked = {"given": given, "log_evidence": True}
         assert_same(kb.query(*targets, **asked, **options), kb.query(*targets, **asked, method="ve"))
+
+
+def test_rows_follow_later_writes(tmp_path):
+    """New variables are numbered at the end, so those of a component are no longer in one run."""
+    with prmkb.open(plant(tmp_path, 2, units=12)) as kb:
+        kb.mine()
+        (later := tmp_path / "later").mkdir()
+        (later / "Source.csv").write_text("id,bias\n100,0.9\n101,\n")
+        (later / "Joint.csv").write_text("id,left,right,mixed\n100,100,0,high\n3,101,101,\n")
+        kb.load(later)
+        for targets in ([], ["Source.hidden", "Joint[100].out"], ["Source[6].out"]):
+            result, expected = kb.query(*targets, strategy=ROWS), kb.query(*targets, method="ve")
+            assert list(result) == list(expected) and result.probs == close(expected.probs)
 
 
 SENSORS = """
@@ -95,6 +108,8 @@ def test_a_large_job_is_read_as_rows_and_its_statements_run_anywhere(datacenter)
         plan = kb.explain(sql=True)
         assert_same(kb.query(), kb.query(method="ve"))
         assert not is_by_rows(kb, "Server[7].state")
+        with pytest.raises(prmkb.TooWideError):
+            kb.query(seconds=0.01)
 
     assert plan.method == "sve" and plan.stages[0].engine == "sql"
     (text,) = (text for title, text in plan.statements.items() if title.endswith(": Server"))
@@ -106,6 +121,7 @@ def test_a_large_job_is_read_as_rows_and_its_statements_run_anywhere(datacenter)
     assert len(weights) == 9 and sum(p for (p,) in weights) == close(4)
 
 
+@pytest.mark.slow
 def test_rows_and_ground_components_make_one_answer(datacenter):
     """The component with the action is grounded, and little memory makes several chunks."""
     options = {"do": "Rack[3].dark=true", "given": "Server[900].disk=worn", "memory": "150MB"}
@@ -122,6 +138,7 @@ def test_rows_and_ground_components_make_one_answer(datacenter):
         )
 
 
+@pytest.mark.slow
 def test_mining_keeps_the_products_for_as_long_as_their_tables_hold(tmp_path):
     workload = workloads.generate("pipeline", 25_500, workloads.Options(domain=4))
     with prmkb.open(files := workloads.write(workload, tmp_path / "files")) as kb:

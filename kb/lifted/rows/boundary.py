@@ -55,7 +55,7 @@ def boundary_network(
     if not pairs:
         return network, log_scale
 
-    scopes = Scopes.joined([scopes_of(units.boundary[each.unit], network) for units, each in pairs])
+    scopes = scopes_of([units.boundary[each.unit] for units, each in pairs], network)
     first_table = offsets(np.array([len(each.values) for _, each in pairs]))
     variables, arcs = len(network), len(network.arcs.chain)
     network = network.with_factors(
@@ -78,7 +78,8 @@ def boundary_network(
     return network, log_scale
 
 
-def scopes_of(boundaries: Ints, network: GroundNetwork) -> Scopes:
-    """Return some boundaries, a row each, by their places in a network."""
-    count, width = boundaries.shape
-    return Scopes(np.arange(count + 1) * width, network.places(boundaries.ravel()))
+def scopes_of(boundaries: Sequence[Ints], network: GroundNetwork) -> Scopes:
+    """Return the rows of some arrays of boundaries, by their places in a network."""
+    lengths = np.concatenate([NO_INTS, *(np.full(*each.shape) for each in boundaries)])
+    numbers = np.concatenate([NO_INTS, *(each.ravel() for each in boundaries)])
+    return Scopes(offsets(lengths), network.places(numbers))
