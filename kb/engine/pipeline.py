@@ -35,7 +35,7 @@ from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.problem import Solution
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiled, Compiler, Outline, Refused, Subproblem
-from prmkb.inference.totals import Totals
+from prmkb.inference.totals import GRACE_SECONDS, Totals
 from prmkb.planning.planner import compile_query, shared_work
 from prmkb.results.answers import Listing
 from prmkb.store.catalog import stored_patterns
@@ -191,6 +191,9 @@ class Pipeline:
             subject.settings = subject.settings.exactly
         elif subject.settings.approximate and share < 1:
             subject.settings = subject.settings.for_share(share)
+        if self.totals.limit is not None and self.totals.seconds > GRACE_SECONDS:
+            left = max(self.totals.limit - self.totals.seconds, GRACE_SECONDS)
+            subject.settings = subject.settings.with_budget(whole_seconds=left)
         if likelihoods:
             subject, added = with_likelihoods(subject, likelihoods, derivatives, anchor)
         self.totals.spend_to_prepare(Cost(cost.VARIABLE * len(subject.network) / 4))  # pruning it

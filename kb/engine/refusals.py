@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from prmkb.base.arrays import distinct
@@ -38,6 +39,10 @@ class _Limit(NamedTuple):
 
 
 def too_wide(snapshot: Snapshot, query: Query, refusal: TooWide) -> TooWideError:
+    budget = query.settings.budget
+    if budget.seconds and not budget.shared_by(query.executor.local_workers).exceeded(refusal.cost):
+        # The search for a plan ran out of its share of the time.
+        refusal = replace(refusal, cost=replace(refusal.cost, seconds=2 * budget.seconds), at_least=True)
     needed, limits = refusal.cost, _passed_limits(query, refusal)
     is_wide = (
         needed.largest > 1e4

@@ -18,6 +18,8 @@ EXACT_SECONDS, APPROXIMATE_SECONDS = 600.0, 10.0
 """Unless the user says otherwise, a part that is slow because it is wide may take so long."""
 PLANNING_SHARE = 0.5
 """Of the seconds that the user gives. The rest is for starting, reading, and the error of the estimates."""
+LEAST_PATIENCE = 1.0
+"""A plan that takes no longer is always made, so that its refusal can give the whole cost."""
 LEAST_SHARE = 0.005
 """No part gets fewer seconds, since even a plan for nothing takes some."""
 MAX_CHUNK_VARIABLES = 100_000
@@ -69,11 +71,12 @@ class Budget:
         return replace(self, bytes=self.bytes / workers)
 
     def for_planning(self) -> "Budget":
-        """Return the budget under which to plan everything, so that a refusal can give the whole cost."""
+        """Return the budget under which to plan each part of a call. The call adds up their seconds
+        itself."""
         if self.seconds is None:
             return self
         return replace(
-            self, seconds=None, patience=max(self.patience, self.seconds), whole_seconds=self.seconds
+            self, seconds=None, patience=max(self.seconds, LEAST_PATIENCE), whole_seconds=self.seconds
         )
 
     @property

@@ -37,6 +37,9 @@ from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Subproblem
 from prmkb.planning.compiled import CompiledQuery, Part
 
+ARCS_PER_VARIABLE = 4
+"""So many arcs cost as much to copy and plan as one variable."""
+MAX_COPIED_VARIABLES = 1 << 22
 MIN_OUTPUTS = 8
 """With fewer below the evidence part, it costs little to eliminate the evidence part again for each."""
 
@@ -85,11 +88,18 @@ def in_branches(
         return None
     evidence, families = found
     posterior = _posterior(network.only(below), evidence, families)
-    most = min(seconds / cost.BRANCH_VARIABLE, settings.budget.bytes / cost.BYTES_PER_VARIABLE / 2)
+    most = min(
+        min(seconds, settings.budget.seconds_to_plan(len(network))) / cost.BRANCH_VARIABLE,
+        settings.budget.bytes / cost.BYTES_PER_VARIABLE / 2,
+        MAX_COPIED_VARIABLES,
+    )
     keys = reachable_from_each(
-        outputs.bounds, outputs.variable, posterior.arc_bounds, posterior.arcs.parent, int(min(most, 1 << 22))
+        outputs.bounds, outputs.variable, posterior.arc_bounds, posterior.arcs.parent, int(most)
     )
     if not len(keys):
+        return None
+    arcs = int(np.diff(posterior.arc_bounds)[unpack_pairs(keys)[1]].sum())
+    if arcs > ARCS_PER_VARIABLE * most:  # as where many outputs read the same wide aggregates
         return None
     keys.sort()
     copies = posterior.copies(*unpack_pairs(keys))

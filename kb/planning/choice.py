@@ -65,6 +65,11 @@ def _reduced(problem: Problem, context: Context, names: list[str]) -> Planned:
         if isinstance(steps, TooWide):
             best = cheaper(best, steps)
         elif steps:
+            factors = steps[-1].rest.factors
+            added = len(factors.values) - len(problem.factors.values)
+            context.effort.spent["reducing"] += cost.VARIABLE * len(factors) + cost.LOG_CELL / 4 * max(
+                added, 0
+            )
             rest = _reduced(steps[-1].rest, context.after(problem, steps), names[number + 1 :])
             best = cheaper(best, _together(problem, steps, rest, context.settings.budget))
             if isinstance(best, Program):

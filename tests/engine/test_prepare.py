@@ -10,6 +10,7 @@ from prmkb.engine.query import Query
 from prmkb.inference.budget import PLANNING_SHARE, Budget
 from prmkb.inference.settings import Settings
 from prmkb.planning import planner
+from prmkb.temporal.counting.step_builder import StepBuilder
 from tests.bases import from_files, from_network, grid
 from tests.conftest import ROOT, SHARED, needs_shared
 from tests.oracle.comparison import cells, close
@@ -103,3 +104,11 @@ def test_a_diagram_serves_marginal_map_and_a_table_of_cases():
         cases = pd.DataFrame({"r1": [True, True], "e1": [True, False]})
         for row, state in zip(kb.batch(cases, "e2"), (1, 0), strict=True):
             assert row[3] == close(joint.probs[state, 1].sum() / joint.probs[state].sum())
+
+
+def test_a_forecast_that_would_take_too_long_to_plan_is_refused_at_its_first_step(monkeypatch):
+    steps, step = [], StepBuilder.step
+    monkeypatch.setattr(StepBuilder, "step", lambda *arguments: steps.append(1) or step(*arguments))
+    with prmkb.open(ROOT / "fixtures/outbreak") as kb, pytest.raises(prmkb.TooWideError):
+        kb.query("Town.sick", at=50_000, seconds=2)
+    assert len(steps) == 1

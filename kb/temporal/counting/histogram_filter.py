@@ -180,6 +180,11 @@ class HistogramFilter(Filter):
             self._add_cost(time, step, estimated, runs, paid)
             if outline.refusal:
                 return
+            # Planning a step takes about as long as the least that running it can.
+            least = Cost(cost.COUNTED_STEP * len(steps))
+            if self._budget.wait and self._budget.exceeded(least):
+                outline.refusal = TooWide(least, at_least=True)
+                return
             state, merges = self._merged(time, replace(entered, interface=step.after))
             forced_merges += len([each for each in merges if not each.is_free])
         if self._budget.exceeded(outline.cost):
