@@ -138,9 +138,14 @@ class Approximation(Program):
             output,
             component,
         )
-        missed_shares = np.where(is_stiff, margins.missed(log_z, annealed, self._is_logic), 0.0)
+        missed_shares = np.where(is_stiff, margins.missed(log_z, annealed), 0.0)
         missed = missed_shares[component]
         margin = np.maximum(margin, missed * widest_margin(estimate))
+        if self._is_logic:
+            is_unconfirmed = (log_z[annealed] == -np.inf).all(axis=0)[component]
+            own_draws = np.array([run.draws[variable] for run in runs if run.annealed])
+            least = margins.by_witnesses(estimate, sampled[annealed], own_draws, component)
+            margin = np.where(is_unconfirmed, np.maximum(margin, least), margin)
         margin[(propagated == 0) & (estimate == 0)] = 0  # propagation rules out only what is impossible
         if not shares.sum(axis=0).all():
             warn("no world was found that agrees with the evidence, which may be impossible")

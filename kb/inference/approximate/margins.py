@@ -15,6 +15,7 @@ STEADY, AGREED = 6.0, 0.1
 """Within the first of these in ln Z, runs correct propagation; within the second, its estimate of Z too."""
 MISSED_PER_NAT, UNCONFIRMED = 0.15, 0.04
 """See `missed`. Both were set on models with known answers."""
+CONTRADICTED = 0.25
 MAX_RARE = 8
 """With at most so many outputs, as many rare states get an estimate of their own."""
 UNSEEN = 3.0
@@ -46,19 +47,28 @@ def believed(log_z: Floats, annealed: Bools, draws: Floats) -> Floats:
     return kept
 
 
-def missed(log_z: Floats, annealed: Bools, is_logic: bool) -> Floats:
+def missed(log_z: Floats, annealed: Bools) -> Floats:
     """Return for each component the share of Z that all the `believed` runs may have missed, if it has zeros.
 
     Zeros keep a run within the explanations that it met first. So runs that disagree on Z have each met only
-    some, and there may be others still. Runs of one kind can also agree on what they miss. In a network
-    of gates guided runs often do, since they all follow one explanation. So there, nothing is known unless an
-    annealed run is believed too.
+    some, and there may be others still. Runs of one kind can also agree on what they miss.
     """
     is_believed = log_z > -np.inf
-    has_annealed = is_believed[annealed].any(axis=0)
-    has_guided = is_believed[~annealed].any(axis=0)
-    share = MISSED_PER_NAT * mean_log_z(log_z)[1] + np.where(has_annealed & has_guided, 0.0, UNCONFIRMED)
-    return np.where(is_logic & ~has_annealed, 1.0, share.clip(max=1))
+    is_confirmed = is_believed[annealed].any(axis=0) & is_believed[~annealed].any(axis=0)
+    return (MISSED_PER_NAT * mean_log_z(log_z)[1] + np.where(is_confirmed, 0.0, UNCONFIRMED)).clip(max=1)
+
+
+def by_witnesses(estimate: Floats, sampled: Floats, draws: Floats, component: Ints) -> Floats:
+    """Return the least margins that some runs allow which took no part in the estimate.
+
+    In a network of gates, guided runs often all follow one explanation, and agree. Only annealed runs can
+    show that there is another, however noisy they are. So a margin must reach their mean, and cover what so
+    few `draws` may not have met. If that passes CONTRADICTED anywhere in a `component`, nothing is known
+    there.
+    """
+    unseen = (UNSEEN / np.maximum(draws.sum(axis=0), UNSEEN)) * widest_margin(estimate)
+    least = np.maximum(np.abs(sampled.mean(axis=0) - estimate), unseen)
+    return np.where(np.isin(component, component[least > CONTRADICTED]), widest_margin(estimate), least)
 
 
 def shares(log_z: Floats) -> Floats:
