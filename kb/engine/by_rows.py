@@ -39,8 +39,8 @@ from prmkb.store.catalog import stored_patterns
 from prmkb.store.damage import require
 from prmkb.store.instance_rows import InstanceRows
 
-CHUNKS_IN_ONE = 4
-"""Rows take so much less memory than ground variables."""
+CHUNKS_IN_ONE = 2
+"""A chunk of rows has so many times the variables of a ground one. Larger ones outgrow the CPU's cache."""
 PATIENCE = 1.5
 """The boundaries may take so many times the least that grounding takes. Where they are wide, it mostly is
 too."""
