@@ -69,7 +69,7 @@ def _print_posterior(result: Marginals | Joint) -> None:
     if result.exact:
         return
     if isinstance(result, Marginals) and result.margins_are_proved:
-        assurance, advice = "always within the margin", "a smaller --tame, or --approximate in its place"
+        assurance, advice = "always within the margin", "more --seconds, or a smaller --tame"
     else:
         assurance, advice = "within the margin about 95 times in 100", "more --seconds"
     say("", f"This answer is approximate, not exact. The truth is {assurance}.")

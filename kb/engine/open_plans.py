@@ -91,7 +91,9 @@ class OpenPlan:
         calls = max(EXPECTED_CALLS, 4 * spent.calls)
         allowed = cost.PLAN + cost.VARIABLE * len(opened) + 3 * calls * spent.each
         budget = replace(settings.budget, seconds=allowed, spills=False)
-        settings = Settings(budget, "ve", strategy=Strategy(without=("diagram",), least_counted=math.inf))
+        settings = Settings(
+            budget, "ve", strategy=Strategy(without=("diagram", "sparse"), least_counted=math.inf)
+        )
         subproblem = Subproblem(
             opened,
             settings,

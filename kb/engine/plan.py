@@ -44,6 +44,7 @@ def with_likelihoods(
         if name == derivatives:
             wanted = range(len(before.tables.cpt), len(network.tables.cpt))
         if name == anchor:
+            subproblem = replace(subproblem, anchors=range(len(before.tables.cpt), len(network.tables.cpt)))
             # An output is never pruned. An observed variable is cut off from its factor, so it is one too.
             anchors = np.append(
                 np.arange(len(before), len(network)), places[editing.observed(before)[places]]

@@ -25,6 +25,12 @@ DIAGRAM, DIAGRAM_CELL, NODE, NODE_PASS = 0.01, 2e-6, 0.4e-6, 0.1e-6
 BYTES_PER_NODE = 60
 MAX_DIAGRAM = 20.0
 """Unless the user gives more time, the tries at a diagram end after so many seconds."""
+# Sparse tables.
+SPARSE_STEP, SPARSE_PASS, SPARSE_NODE = 3e-9, 100e-9, 8e-6
+"""A step of a sweep; the two passes over a term; and laying out a node."""
+MAX_SPARSE, SPARSE_SHARE = 20.0, 0.7
+"""The most seconds for finding their rows, unless the user gives more; and their share of an
+approximation's."""
 SIMULATE = 2.5e-9
 """Simulating one world, for each variable of each factor."""
 # Planning.

@@ -13,6 +13,7 @@ from prmkb.inference.cost import MAX_SEARCH
 
 if TYPE_CHECKING:
     from prmkb.inference.factorising.factor_graph import Uncounted
+    from prmkb.inference.factorising.meshes import Mesh
 
 TIMELESS = 1 << 24
 """The step of a variable that belongs to none, and so is eliminated last."""
@@ -57,6 +58,11 @@ class Problem:
     """The variable whose distribution each factor is, or -1. It is empty where that is not known."""
     uncounted: "Uncounted | None" = None
     """The aggregates and parfactors that hold in it, but have no factors. No solver takes those."""
+    mesh: "Mesh | None" = None
+    """The recursive rules that hold in it, but have no factors. No reduction takes those, and few solvers."""
+    anchors: Bools = field(default_factory=lambda: NO_BOOLS)
+    """Marks the likelihoods that split the worlds between runs whose sums the task compares. A bound on an
+    error may be small beside the total of those runs, in place of each."""
 
     @property
     def is_mixed(self) -> bool:
@@ -145,7 +151,7 @@ class Solution:
     beliefs: Floats = field(default_factory=lambda: NO_FLOATS)
     """The posterior table of each output, joined. Under a maximum, one best state has all the weight."""
     margins: Floats = field(default_factory=lambda: NO_FLOATS)
-    """How far each of those cells may be from the truth. An exact solution has none."""
+    """How far each of those cells may be from the truth. An exact solution has none, or tiny proved ones."""
     gradients: Floats = field(default_factory=lambda: NO_FLOATS)
     """d ln Z / d value for each cell of the tables that vary, in logs."""
     gradient_margins: Floats = field(default_factory=lambda: NO_FLOATS)
@@ -160,6 +166,8 @@ class Solution:
     messages: dict[int, Any] = field(default_factory=dict)
     """Over time, the forward message after each step that was asked for."""
     exact: bool = True
+    proved: bool = False
+    """Whether it is certain that the margins hold, even if it is not exact."""
     converged: bool = True
     """False where the methods cannot tell. Once it is absorbed, a margin over WIDE_MARGIN counts as that."""
     iterations: int = 0
@@ -178,7 +186,7 @@ class Solution:
 
     def in_doubt(self) -> "Solution":
         """Return it with margins that say nothing, as where it rests on policies that may not be the best."""
-        return replace(self, exact=False, converged=False, margins=widest_margin(self.beliefs))
+        return replace(self, exact=False, proved=False, converged=False, margins=widest_margin(self.beliefs))
 
     def log_z_by(self, group: Ints, groups: int) -> Floats:
         """Split `log_z` by the `group` of each owner. No two groups may share an unobserved variable."""
@@ -209,10 +217,11 @@ class Solution:
         whole.log_scales = np.concatenate([NO_FLOATS, *(part.log_scales for part in parts)])
         whole.scale_owner = np.concatenate([NO_INTS, *(part.scale_owner for part in parts)])
         whole.beliefs = np.zeros(sum(map(len, cells)))
-        whole.margins = NO_FLOATS if whole.exact else np.zeros(len(whole.beliefs))
+        has_margins = not whole.exact or any(len(part.margins) for part in parts)
+        whole.margins = np.zeros(len(whole.beliefs)) if has_margins else NO_FLOATS
         for part, positions in zip(parts, cells, strict=False):
             whole.beliefs[positions] = part.beliefs
-            if not whole.exact:
+            if has_margins:
                 whole.margins[positions] = part.every_margin
         return whole
 
@@ -228,6 +237,7 @@ class Solution:
         A part that does not `count` changes ln Z only if it is impossible.
         """
         self.log_z += other.log_z if counts or other.impossible else 0.0
+        self.proved = (self.exact or self.proved) and (other.exact or other.proved)
         self.exact, self.converged = self.exact and other.exact, self.converged and other.converged
         if not other.exact and other.every_margin.max(initial=0) > WIDE_MARGIN:
             self.converged = False

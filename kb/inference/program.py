@@ -49,6 +49,8 @@ class Program(ABC):
 
     cost: Cost
     exact = True
+    has_nine_digits = True
+    """False if it is exact only in that each probability is off by under 1e-18."""
 
     @property
     def can_rank(self) -> bool:
@@ -110,6 +112,7 @@ class Solver(ABC):
     """
 
     name: ClassVar[str]
+    takes_meshes: ClassVar[bool] = False
 
     def __init__(self, problem: Problem, settings: Settings, effort: Effort) -> None:
         self.problem, self.settings, self.effort = problem, settings, effort

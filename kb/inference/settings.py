@@ -34,6 +34,8 @@ class Strategy:
     """Whether to answer each output on a branch of its own, even where one plan for all is narrow."""
     repeats: Literal["auto", "sliced"] = "auto"
     """`sliced` gives no open plan to a question that is asked again."""
+    floor: float | None = None
+    """The one floor that sparse tables try."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Settings:
     def by_plain_elimination(self) -> "Settings":
         """The same, but with no shared work, counting or diagram, so that every variable has a bucket."""
         plain = replace(self, method="ve", strategy=replace(self.strategy, least_counted=math.inf))
-        return plain.without("diagram")
+        return plain.without("diagram", "sparse")
 
     def without(self, *methods: str) -> "Settings":
         """Return the same, with some solvers and reductions switched off."""

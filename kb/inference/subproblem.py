@@ -34,6 +34,8 @@ class Subproblem:
     """The tables that a run may give other numbers."""
     wanted: range = range(0)
     """Those of them whose derivatives are wanted."""
+    anchors: range = range(0)
+    """Those of them that are the anchors of a `Problem`."""
     measured: bool = False
     """Whether approximate derivatives need margins."""
     flipped: Ints = field(default_factory=lambda: NO_INTS)

@@ -20,6 +20,8 @@ class Totals:
     log_z: float = 0.0
     """ln P(evidence) of the parts that have been solved."""
     exact: bool = True
+    proved: bool = True
+    """False once a solution is inexact, and its margins are only measured."""
     converged: bool = True
     """False once the methods cannot tell."""
     iterations: int = 0
@@ -32,6 +34,7 @@ class Totals:
         if counts:
             self.log_z += solution.log_z
         self.require_exact(solution.exact)
+        self.proved = self.proved and (solution.exact or solution.proved)
         self.require_converged(solution.converged)
         if not solution.exact:
             self.require_converged(solution.every_margin.max(initial=0) <= WIDE_MARGIN)

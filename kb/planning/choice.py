@@ -18,6 +18,7 @@ from prmkb.inference.elimination.variable_elimination import EliminationSolver
 from prmkb.inference.problem import Problem
 from prmkb.inference.program import Program, Solver
 from prmkb.inference.reduction import Reduced, Reduction
+from prmkb.inference.sparse.sparse_solver import SparseSolver
 from prmkb.inference.subproblem import Context
 from prmkb.lifted import reducers
 
@@ -31,7 +32,7 @@ REDUCTIONS: dict[str, Reducer] = {
     "trees": reducers.tabulate_aggregates,
     "sharing": reducers.share_work,
 }
-SOLVERS: list[type[Solver]] = [EliminationSolver, DiagramSolver]
+SOLVERS: list[type[Solver]] = [EliminationSolver, DiagramSolver, SparseSolver]
 
 WIDE_TABLE = 1 << 20
 """With a larger table after a reduction, the problem is planned without that reduction too."""
@@ -43,6 +44,11 @@ def cheapest(problem: Problem, context: Context) -> Planned:
         return (None if problem.uncounted else _solved(problem, context, None)) or TooWide(Cost(math.inf))
     without = context.settings.strategy.without
     return _reduced(problem, context, [name for name in REDUCTIONS if name not in without])
+
+
+def cheapest_for_mesh(problem: Problem, context: Context) -> Planned | None:
+    """Do as `cheapest` for a problem with a mesh. Return None if no solver takes it."""
+    return _solved(problem, context, None)
 
 
 def cheaper(one: Planned | None, other: Planned | None) -> Planned | None:
@@ -90,7 +96,9 @@ def _solved(problem: Problem, context: Context, best: Planned | None) -> Planned
     solvers = [
         solver(problem, settings, context.effort)
         for solver in sorted(SOLVERS, key=lambda solver: solver.name != forced)
-        if solver.name not in settings.strategy.without and solver.supports(problem, settings)
+        if solver.name not in settings.strategy.without
+        and (solver.takes_meshes or not problem.mesh)
+        and solver.supports(problem, settings)
     ]
     for hurry in [True, False] if len(solvers) > 1 else [False]:
         for solver in solvers:

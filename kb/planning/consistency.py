@@ -62,6 +62,8 @@ def support(network: GroundNetwork, seeds: Bools) -> GroundNetwork:
     """Return the seeds and their ancestors, without the tables that have no zero, which rule nothing out."""
     findings, above = network.findings, network.ancestors(seeds)
     counted = above & (exposed(network) | network.mark(findings.variable[~findings.hard]))
+    if network.is_recursive.any():  # the sparse tables of a mesh need to know which worlds are likely
+        counted = above
     return network.restricted(counted & (network.table >= 0))[0]
 
 

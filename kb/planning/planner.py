@@ -7,7 +7,7 @@ wide ones are approximated.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,12 +23,15 @@ from prmkb.inference.budget import Effort
 from prmkb.inference.cost import WORTH_AVOIDING, Cost, TooWide, is_narrow
 from prmkb.inference.factorising.factor_graph import FactorGraph, factorise
 from prmkb.inference.problem import TIMELESS, Problem
+from prmkb.inference.program import Program
+from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Context, Subproblem
-from prmkb.planning.choice import cheapest
+from prmkb.planning.choice import cheapest, cheapest_for_mesh
 from prmkb.planning.compiled import CompiledQuery, Part
 from prmkb.store.catalog.steps import step_of
 
 if TYPE_CHECKING:
+    from prmkb.inference.factorising.meshes import Mesh
     from prmkb.lifted.mining.boundary_graph import Patterns
     from prmkb.lifted.sharing import Sharing
 
@@ -104,19 +107,10 @@ def _problem_of(
     An output whose variables are all observed needs no inference. The second result has the cell of each such
     output that gets probability one.
     """
-    factors, table = graph.factors, network.table[graph.factor_owner]
+    factors = graph.factors
     views = Views.dense(factors.sizes, outputs).given(graph.states)
     cells = int(outputs.cells(factors.sizes).sum())
     certain = views.scopes.lengths == 0
-
-    def from_tables(tables: range) -> Bools:
-        if not tables:
-            return NO_BOOLS
-        return (
-            (table >= tables.start)
-            & (table < tables.stop)
-            & (factors.starts < graph.table_cells + len(graph.copied))
-        )
 
     problem = Problem(
         factors,
@@ -124,8 +118,8 @@ def _problem_of(
         cells,
         kept.where(graph.states[kept.variable] < 0) if len(kept) else kept,
         subproblem.factored,
-        varying=from_tables(subproblem.varying),
-        wanted=from_tables(subproblem.wanted),
+        varying=_of_tables(network, graph, subproblem.varying),
+        wanted=_of_tables(network, graph, subproblem.wanted),
         runs=subproblem.runs,
         max_search=subproblem.max_search,
         worlds=subproblem.worlds,
@@ -136,6 +130,26 @@ def _problem_of(
         step = step_of(network.variables.variable)
         problem.step = np.where(step < 0, TIMELESS, step)[graph.variable_owner]
     return problem, views.starts[certain]
+
+
+def _of_tables(network: GroundNetwork, graph: FactorGraph, tables: range) -> Bools:
+    """Mark the factors that are views of some of the network's tables."""
+    if not tables:
+        return NO_BOOLS
+    table = network.table[graph.factor_owner]
+    is_view = graph.factors.starts < graph.table_cells + len(graph.copied)
+    return (table >= tables.start) & (table < tables.stop) & is_view
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """The part of a subproblem's network that some of its outputs need."""
+
+    network: GroundNetwork
+    place: Ints
+    """For each place of the whole network, that in the piece, or -1."""
+    rows: Ints
+    outputs: Scopes
 
 
 class _Planner:
@@ -257,7 +271,7 @@ class _Planner:
     def part(
         self, counted: Bools, rows: Ints, approximate: bool = False, max_search: float = math.inf
     ) -> Part | TooWide:
-        """Make one plan for some outputs: factorise the `counted` tables, and choose a program."""
+        """Make one plan for some outputs from the `counted` tables."""
         subproblem, settings = self.subproblem, self.subproblem.settings
         outputs = (
             subproblem.outputs if len(rows) == len(subproblem.outputs) else subproblem.outputs.take(rows)
@@ -267,8 +281,45 @@ class _Planner:
         )
         if refusal := self.budget.too_large(len(network), cost.BYTES_PER_VARIABLE):
             return refusal
-        before = np.flatnonzero(place >= 0)
-        outputs = outputs.renamed(place[outputs.variable])
+        piece = _Piece(network, place, rows, outputs.renamed(place[outputs.variable]))
+
+        def as_gates(settings: Settings, seconds: float) -> Part | TooWide:
+            whole, limit = self.effort.limit, self.effort.total + seconds
+            self.effort.limit = min(whole, limit)
+            found = self._planned(piece, settings, approximate, max_search)
+            self.effort.limit = whole
+            assert found
+            return found
+
+        if approximate or not (mesh := self._mesh_of(piece)):
+            return as_gates(settings, math.inf)
+        from prmkb.planning.recursive_rules import cheapest_form
+
+        return cheapest_form(mesh, settings, lambda: self._planned(piece, settings, mesh=mesh), as_gates)
+
+    def _mesh_of(self, piece: _Piece) -> "Mesh | None":
+        """Return the recursive rules of a piece as a mesh, if it has any and they may be solved so."""
+        subproblem, network = self.subproblem, piece.network
+        strategy = subproblem.settings.strategy
+        if not network.is_recursive.any() or "sparse" in strategy.without or strategy.forced == "diagram":
+            return None
+        if len(subproblem.kept.variable) or len(subproblem.flipped) or network.is_parfactor.any():
+            return None
+        from prmkb.inference.factorising.meshes import Mesh
+
+        return Mesh.of(network, np.arange(len(network)) if subproblem.worlds else piece.outputs.variable)
+
+    def _planned(
+        self,
+        piece: _Piece,
+        settings: Settings,
+        approximate: bool = False,
+        max_search: float = math.inf,
+        mesh: "Mesh | None" = None,
+    ) -> Part | TooWide | None:
+        """Factorise a piece, and choose a program. Return None if there is a `mesh` that no solver takes."""
+        subproblem, network, place = self.subproblem, piece.network, piece.place
+        rows, outputs, before = piece.rows, piece.outputs, np.flatnonzero(place >= 0)
         kept = subproblem.kept.renamed(place[subproblem.kept.variable])
         maximise = bool(subproblem.maximised.any())
         settled = _settled(network, subproblem.maximised[before]) if maximise else False
@@ -278,15 +329,20 @@ class _Planner:
             unsliced = editing.descendants(network, network.mark(flipped)) | network.mark(outputs.variable)
         budget = replace(self.budget, max_table=math.inf) if approximate else self.budget
         maximised = np.flatnonzero(subproblem.maximised[before]) if maximise else NO_INTS
-        graph = factorise(
-            network,
-            budget,
-            settled,
-            unsliced,
-            None if approximate else kept.variable,
-            math.inf if approximate else settings.strategy.least_counted,
-            None if subproblem.worlds else np.concatenate([outputs.variable, kept.variable, maximised]),
-        )
+        if mesh:
+            from prmkb.inference.factorising.meshes import factorise_around
+
+            graph = factorise_around(mesh, network, budget, settled)
+        else:
+            graph = factorise(
+                network,
+                budget,
+                settled,
+                unsliced,
+                None if approximate else kept.variable,
+                math.inf if approximate else settings.strategy.least_counted,
+                None if subproblem.worlds else np.concatenate([outputs.variable, kept.variable, maximised]),
+            )
         self.effort.spent["factorising"] += cost.PLAN + cost.VARIABLE * len(network)
         if isinstance(graph, TooWide):
             self.effort.spent["factorising"] += graph.cost.searched
@@ -305,7 +361,15 @@ class _Planner:
         if not graph.uncounted:
             problem.max_search = min(problem.max_search, max_search)
         context = Context(settings, self.effort, network, graph.factor_owner, subproblem.matches)
-        if approximate:
+        program: Program | TooWide | None
+        if mesh:
+            problem.mesh, problem.anchors = (
+                mesh.given(graph.states),
+                _of_tables(network, graph, subproblem.anchors),
+            )
+            if not (program := cheapest_for_mesh(problem, context)):
+                return None
+        elif approximate:
             from prmkb.planning.approximating import approximation
 
             seed, seconds = [settings.seed, *subproblem.seed], (1 - EXACT_SHARE) * self._seconds

@@ -13,7 +13,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, Texts, distinct, offsets, places, ranges
+from prmkb.base.arrays import (
+    NO_FLOATS,
+    NO_INTS,
+    Floats,
+    Ints,
+    Texts,
+    distinct,
+    factorize_rows,
+    offsets,
+    places,
+    ranges,
+)
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import normalised
 from prmkb.graph.network import Variables
@@ -258,6 +269,8 @@ class _LargeAnswer(Answer):
 
     @cached_property
     def margins(self) -> Floats:
+        if not self.has_margins:
+            return NO_FLOATS
         return self.in_sql().arrays("SELECT margin FROM answer ORDER BY rank, step, outcome")["margin"]
 
     @cached_property
@@ -281,12 +294,16 @@ class Gathering:
         self._has_margins = margins
         self._variables = 0
         self._pending: list[_Cells] = []
+        self._bounded: list[_Cells] = []
+        """Those that are exact but have proved margins, which get no column."""
         self._spilled = False
         self._is_owner = np.zeros(0, bool)
         """For each instance, whether one of its variables has gone to DuckDB."""
 
     def add(self, listing: Listing, solution: Solution) -> None:
         margins = solution.every_margin if self._has_margins else NO_FLOATS
+        if not self._has_margins and solution.margins.any():
+            self._bounded.append(_Cells(listing, solution.beliefs, solution.margins))
         self._pending.append(_Cells(listing, solution.beliefs, margins))
         self._variables += len(listing)
         if sum(len(cells.probs) for cells in self._pending) > MAX_PENDING_CELLS:
@@ -304,6 +321,16 @@ class Gathering:
             self._variables += each.variables
 
     def finish(self, exact: bool) -> Answer:
+        answer = self._gathered(exact)
+        if self._bounded:
+            cells, names = _Cells.joined(self._bounded), answer.names
+            every = Listing.joined([names.listing, cells.listing])
+            row = factorize_rows(every.rank, every.step)[0][len(names.listing) :]
+            answer.margins = np.zeros(names.sizes.sum())
+            answer.margins[ranges(offsets(names.sizes)[row], names.sizes[row])] = cells.margins
+        return answer
+
+    def _gathered(self, exact: bool) -> Answer:
         snapshot = self._snapshot
         if not self._spilled:
             cells = _Cells.joined(self._pending)

@@ -40,6 +40,7 @@ class _MarginalsJson(TypedDict):
     log_evidence: float | None
     converged: NotRequired[bool]
     iterations: NotRequired[int]
+    margins_are_proved: NotRequired[bool]
     marginals: dict[str, Distribution]
     margins: NotRequired[dict[str, float]]
 
@@ -87,7 +88,8 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         self.iterations = iterations
         """The iterations of belief propagation, where it ran."""
         self.margins_are_proved = False
-        """Whether only taming made it inexact, so that the truth is always within the margins."""
+        """Whether its margins come from taming or from sparse tables, so that the truth is always within
+        them."""
         self.selected: Rows | None = None
         """The rows of the query's `select`."""
 
@@ -127,7 +129,8 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
 
     @cached_property
     def margins(self) -> dict[str, float]:
-        """For each variable, how far its states' probabilities may be from the truth, 95 times in 100."""
+        """For each variable, how far its states' probabilities may be from the truth: always if
+        `margins_are_proved`, and otherwise 95 times in 100."""
         index, margins = self.answer.names.index, self.answer.margins
         if not len(margins):
             return dict.fromkeys(index, 0.0)
@@ -158,6 +161,8 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         if self.iterations or not self.converged:
             head |= {"converged": self.converged, "iterations": self.iterations}
         objects = {"marginals": self.answer.rows("marginals_json")}
+        if self.margins_are_proved:
+            head |= {"margins_are_proved": True}
         if self.answer.has_margins:
             objects["margins"] = self.answer.rows("margins_json")
         _write_object(file, head, objects)

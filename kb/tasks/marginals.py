@@ -58,5 +58,6 @@ def gathered(pipeline: Pipeline) -> Marginals:
     log_evidence = pipeline.log_evidence if query.needs_all_evidence else None
     are_proved = bool(query.period.tame) and not query.settings.approximate
     result = Marginals(answer, log_evidence, totals.converged or are_proved, totals.iterations)
-    result.margins_are_proved = are_proved
+    is_bounded = totals.proved and not pipeline.timeframe.is_temporal and result.widest_margin > 0
+    result.margins_are_proved = are_proved or is_bounded
     return result

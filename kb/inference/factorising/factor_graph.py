@@ -11,6 +11,7 @@ from functools import reduce
 import numpy as np
 
 from prmkb.base.arrays import (
+    NO_FLOATS,
     NO_INTS,
     Bools,
     Floats,
@@ -22,7 +23,7 @@ from prmkb.base.arrays import (
     offsets,
     places,
 )
-from prmkb.graph.factors import Factors, Scopes, Views
+from prmkb.graph.factors import NO_SCOPES, Factors, Scopes, Views
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Definitions, GroundNetwork
 from prmkb.inference.budget import Budget
@@ -95,6 +96,7 @@ def factorise(
     kept: Ints | None = NO_INTS,
     least_counted: float = math.inf,
     needed: Ints | None = None,
+    ties: Scopes = NO_SCOPES,
 ) -> FactorGraph | TooWide:
     """Return factors whose product is the network's joint weight times the likelihoods of its findings.
 
@@ -104,7 +106,7 @@ def factorise(
 
     Aggregates become trees of factors, shaped for an elimination that leaves the `kept` variables, or with
     None for no elimination at all. Those that reach `least_counted` running states are left `Uncounted`, and
-    so are parfactors.
+    so are parfactors. That elimination also has the scopes `ties`, which have no factors.
     """
     if rewritten := _rewrite_rules(network, needed, budget, timed=kept is not None):
         if isinstance(rewritten, TooWide):
@@ -114,7 +116,7 @@ def factorise(
             each if isinstance(each, bool | None) else wider.mark(np.flatnonzero(each))
             for each in (maximise, unsliced)
         )
-        graph = factorise(wider, budget, *masks, kept, least_counted)  # type: ignore[arg-type,call-arg]
+        graph = factorise(wider, budget, *masks, kept, least_counted, None, ties)  # type: ignore[arg-type,call-arg]
         if isinstance(graph, TooWide):
             return graph.renamed(served)
         return replace(
@@ -136,7 +138,7 @@ def factorise(
     factors, copied = _tables(families, child, network.tables.probs, network.definitions)
     factor_owner = owner[child]
     if weighed.any():
-        likelihoods, observed = _likelihoods(findings[weighed], sizes)
+        likelihoods, observed = likelihood_factors(findings[weighed], sizes)
         factors, factor_owner = factors + likelihoods, np.append(factor_owner, observed)
         child = np.append(child, np.full(len(observed), -1))
     factors = factors.given(states)
@@ -152,9 +154,10 @@ def factorise(
         if kept is not None and (parfactors or left.any() or network.definitions.temporal):
             left |= folding.free > min(MAX_GLUING_INPUTS, least_counted)
         if not left.all():
-            trees = decompose(
-                small := folding.select(~left) if left.any() else folding, factors, kept, budget
-            )
+            small, guides = folding.select(~left) if left.any() else folding, factors
+            if len(ties):
+                guides += Views.dense(sizes, ties).given(states).holding(NO_FLOATS)
+            trees = decompose(small, guides, kept, budget)
             if isinstance(trees, TooWide):
                 return trees.renamed(owner)
             nodes = trees.factors.sizes[len(sizes) :]
@@ -230,7 +233,7 @@ def _converted(
     return starts, np.concatenate(copies)
 
 
-def _likelihoods(findings: Findings, sizes: Ints) -> tuple[Factors, Ints]:
+def likelihood_factors(findings: Findings, sizes: Ints) -> tuple[Factors, Ints]:
     """Return a factor for each finding, and its variable. Equal findings share a table."""
     variables, content = findings.kinds()
     kind, example = factorize_rows(content, sizes[variables])

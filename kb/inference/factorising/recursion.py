@@ -46,7 +46,7 @@ def acyclic(
     """
     memory = max(budget.table_bytes, LEAST_BYTES) if budget else math.inf
     seconds = max(budget.wait, LEAST_SECONDS) if budget and budget.wait and timed else math.inf
-    system = _System(network)
+    system = System(network)
     solution = _solve(system, memory, seconds)
     if isinstance(solution, TooWide):
         return solution
@@ -85,7 +85,7 @@ class _Solution:
     """The last unknown of the component that each new gate was made for."""
 
 
-class _System:
+class System:
     """The equations of the `unknown` variables, which are those with a recursive input.
 
     The fields that `Equations` takes are explained there.
@@ -102,12 +102,12 @@ class _System:
 
         rows = np.flatnonzero(self.unknown[arcs.child])
         rows = rows[np.lexsort((arcs.parent[rows], arcs.child[rows]))]
-        self._child, parent = arcs.child[rows], arcs.parent[rows]
-        is_settled = is_true[parent] | is_true[self._child]
-        self.bounds = offsets(np.bincount(self._child, minlength=len(network)))
+        self.child, parent = arcs.child[rows], arcs.parent[rows]
+        is_settled = is_true[parent] | is_true[self.child]
+        self.bounds = offsets(np.bincount(self.child, minlength=len(network)))
         self.inputs = np.where(is_settled, TRUE, parent)
         self.is_unknown = network.is_recursive[rows] & self.unknown[parent] & ~is_settled
-        self._component = components(len(network), self._child[self.is_unknown], parent[self.is_unknown])
+        self._component = components(len(network), self.child[self.is_unknown], parent[self.is_unknown])
         self.is_lagged = self._lagged()
 
     def order(self) -> _Order:
@@ -116,8 +116,8 @@ class _System:
         rank = np.zeros(len(self._component), np.int64)
         rank[ors.variables] = np.arange(len(ors.variables))
         # The two directions of parallel links must add up in one order, or their gates would differ.
-        is_known_factor = ~self.is_unknown & self.is_and[self._child]
-        rank[self._child[is_known_factor]] = self.inputs[is_known_factor]
+        is_known_factor = ~self.is_unknown & self.is_and[self.child]
+        rank[self.child[is_known_factor]] = self.inputs[is_known_factor]
         unknowns = np.flatnonzero(self.unknown)
         unknowns = unknowns[np.lexsort((rank[unknowns], ~self.is_and[unknowns], self._component[unknowns]))]
         starts = np.flatnonzero(run_starts(self._component[unknowns]))
@@ -128,7 +128,7 @@ class _System:
     def _order_of_ors(self) -> Order:
         """Return a good order of elimination for the graph whose edges are the ANDs between ORs."""
         count, is_linear = len(self._component), self.is_unknown & ~self.is_lagged
-        child, parent = self._child[is_linear], self.inputs[is_linear]
+        child, parent = self.child[is_linear], self.inputs[is_linear]
         into_and = self.is_and[child]
         source = np.arange(count)  # the OR at which each chain of ANDs starts
         source[child[into_and]] = parent[into_and]
@@ -146,12 +146,12 @@ class _System:
         Those are all but the first unknown input of each AND. Where that lags most of a component anyway, the
         first is lagged too, which leaves nothing to eliminate.
         """
-        rows = np.flatnonzero(self.is_unknown & self.is_and[self._child])
-        is_lagged = np.zeros(len(self._child), bool)
-        is_lagged[rows[~run_starts(self._child[rows])]] = True
+        rows = np.flatnonzero(self.is_unknown & self.is_and[self.child])
+        is_lagged = np.zeros(len(self.child), bool)
+        is_lagged[rows[~run_starts(self.child[rows])]] = True
         ors = np.bincount(self._component[self.unknown & ~self.is_and], minlength=len(self._component))
         is_mostly_lagged = 2 * self._lagged_variables(is_lagged) > ors
-        is_lagged[rows] |= is_mostly_lagged[self._component[self._child[rows]]]
+        is_lagged[rows] |= is_mostly_lagged[self._component[self.child[rows]]]
         return is_lagged
 
     def _lagged_variables(self, is_lagged: Bools) -> Ints:
@@ -159,7 +159,7 @@ class _System:
         return np.bincount(self._component[distinct(self.inputs[is_lagged])], minlength=len(self._component))
 
 
-def _solve(system: _System, memory: float, seconds: float) -> _Solution | TooWide:
+def _solve(system: System, memory: float, seconds: float) -> _Solution | TooWide:
     """Eliminate the unknowns, unless that takes more steps than fit.
 
     Planning the gates takes several times as long as making them, so this gets a quarter of the `seconds`.
@@ -192,7 +192,7 @@ def _too_many(gates: int, steps_taken: int) -> TooWide:
     return TooWide(needed, at_least=True)
 
 
-def _rewired(network: GroundNetwork, system: _System, solution: _Solution) -> GroundNetwork:
+def _rewired(network: GroundNetwork, system: System, solution: _Solution) -> GroundNetwork:
     """Add the gates, and let each solved variable be its value: an OR of that node, or a gate of nothing."""
     definitions, arcs = network.definitions, network.arcs
     gates = len(network) + np.arange(len(solution.gate_owner))
