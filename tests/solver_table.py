@@ -14,6 +14,7 @@ import pandas as pd
 from prmkb.inference.diagrams.weighted_counting import DiagramProgram
 from prmkb.inference.elimination.variable_elimination import Elimination
 from prmkb.inference.settings import Strategy
+from prmkb.inference.sparse.sparse_program import SparseProgram
 from prmkb.lifted.counting.bundles import Bundled
 from prmkb.lifted.counting.histogram_trees import HistogramTrees
 from prmkb.lifted.structured import Structured
@@ -46,6 +47,7 @@ SOLVERS = {
     ),
     "Histograms": (HistogramTrees, {"strategy": Strategy(forced="histograms", least_counted=1)}),
     "Diagram": (DiagramProgram, {"strategy": Strategy(forced="diagram", cases="in turn")}),
+    "Sparse tables": (SparseProgram, {"strategy": Strategy(forced="sparse", cases="in turn")}),
     "Plates": (PlateFilter, {"strategy": Strategy(time="plates")}),
 }
 RUNNING = ("solve", "draw", "best_states", "flipped", "run")

@@ -114,6 +114,11 @@ class Budget:
         return PLANNING_SHARE * self.wait if self.wait else self.seconds_for(variables)
 
     @property
+    def is_usual(self) -> bool:
+        """Whether the user has given no limit on memory."""
+        return self.max_duckdb_bytes < math.inf
+
+    @property
     def table_bytes(self) -> float:
         return self.bytes * 3 / 4
 

@@ -26,7 +26,7 @@ BYTES_PER_NODE = 60
 MAX_DIAGRAM = 20.0
 """Unless the user gives more time, the tries at a diagram end after so many seconds."""
 # Sparse tables.
-SPARSE_STEP, SPARSE_PASS, SPARSE_NODE = 3e-9, 100e-9, 8e-6
+SPARSE_STEP, SPARSE_PASS, SPARSE_NODE = 4e-9, 100e-9, 8e-6
 """A step of a sweep; the two passes over a term; and laying out a node."""
 MAX_SPARSE, SPARSE_SHARE = 20.0, 0.7
 """The most seconds for finding their rows, unless the user gives more; and their share of an

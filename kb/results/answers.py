@@ -243,7 +243,7 @@ class Answer:
             database = database or Database(self.names.runtime)
             _create(database, self.has_margins)
             database.run("answer/given_owners", owners=self.names.owners._asdict())
-            cells = _Cells(self.names.listing, self.probs, self.margins)
+            cells = _Cells(self.names.listing, self.probs, self.margins if self.has_margins else NO_FLOATS)
             _insert(database, self.names.catalog.attribute_states, cells, self._only_best)
             self._database = _with_view(database, self.names, self.exact, self.has_margins)
         return self._database
@@ -302,7 +302,7 @@ class Gathering:
 
     def add(self, listing: Listing, solution: Solution) -> None:
         margins = solution.every_margin if self._has_margins else NO_FLOATS
-        if not self._has_margins and solution.margins.any():
+        if not self._has_margins and solution.exact and solution.margins.any():
             self._bounded.append(_Cells(listing, solution.beliefs, solution.margins))
         self._pending.append(_Cells(listing, solution.beliefs, margins))
         self._variables += len(listing)

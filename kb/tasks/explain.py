@@ -92,6 +92,11 @@ def _method(pipeline: Pipeline, outline: Outline) -> tuple[str, str]:
         return "ldjt", "the model is temporal"
     if not stages:
         return "ve", "there is nothing to compute"
+    if "sparse tables" in stages:
+        return (
+            "sparse",
+            "few worlds have nearly all the weight, and what the others could change is proved small",
+        )
     if "decision diagram" in stages and outline.exact:
         return "bdd", "the tables are mostly logic, and a decision diagram costs less than elimination"
     if "rounds" not in stages:

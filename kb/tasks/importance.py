@@ -209,6 +209,8 @@ class _Candidates:
         self._question, self._pipeline, self._ground = question, question.pipeline, ground
         self._goals, self._marks = question.within(ground)
         self.places, self.bounds = places, offsets(ground.sizes[places])
+        self._sparse: Changes | None = None
+        """A plan for them all on sparse tables, which is kept since finding it is most of the work."""
 
     def by_dials(self) -> tuple[Values, Values, Floats]:
         """Weigh the candidates with one plan for each of their `_kinds`."""
@@ -247,6 +249,8 @@ class _Candidates:
 
     def _with_dials(self, rows: Ints, settings: Settings) -> Changes:
         """Plan for some of the candidates. Each change turns one dial to one state."""
+        if self._sparse and len(rows) == len(self.places):
+            return self._sparse
         scenario = self._pipeline.interventions.stage(
             self._ground, settings, candidates=self.places[rows], asked=self._goals
         )
@@ -265,10 +269,10 @@ class _Candidates:
         return Changes(goal, Scopes.singletons(ranges(twins.dials, np.diff(self.bounds)[rows])))
 
     def _dials_are_narrow(self) -> bool:
-        """Say whether a quick search finds a cheap elimination for all of them at once."""
+        """Say whether a quick search finds a cheap elimination, or sparse tables, for all of them at once."""
         settings = self._pipeline.settings
-        if settings.strategy.forced == "diagram":
-            return False
+        if settings.strategy.forced in ("diagram", "sparse"):
+            return settings.strategy.forced == "sparse"
         quick = replace(settings.exactly, strategy=Strategy()).without("diagram")
         try:
             changes = self._with_dials(
@@ -276,7 +280,9 @@ class _Candidates:
             )
         except Refused:
             return False
-        return is_narrow(changes.plan.cost)
+        if any(stage.stage == "sparse tables" for stage in changes.plan.outline().stages):
+            self._sparse = changes
+        return self._sparse is not None or is_narrow(changes.plan.cost)
 
 
 def _are_inputs_of_logic(network: GroundNetwork, candidates: Ints, goals: Ints) -> bool:

@@ -23,6 +23,8 @@ RELATIVE, ABSOLUTE = 1e-9, 1e-18
 """An answer is exact if each probability is off by less than that share of it, or by less than that."""
 SAFETY = 0.1
 """The share of those that the skipped weight may take. Rounding and the tasks' arithmetic have the rest."""
+SETTLED = 0.01
+"""With a smaller ε, more rows change Z too little to matter for the choice of a floor."""
 ROUNDING = 1e-13
 """The share of a probability that an inexact answer adds to its margin for rounding."""
 
@@ -41,8 +43,8 @@ class Bounded:
     solution: Solution
     error: Floats
     """ε. It is infinite if worlds are missing, and none of the kept ones is possible."""
-    anchored_error: Floats
-    """The same beside the weight of all worlds, whichever the anchors allow, and times the leverage."""
+    leveraged_error: Floats
+    """ε times the leverage, which bounds the errors of derivatives too."""
     least: Floats
     """The least probability that is asked for. It is zero where derivatives are."""
 
@@ -50,7 +52,7 @@ class Bounded:
         """Return the digits by which the skipped weight is too large for a standard."""
         with np.errstate(divide="ignore", invalid="ignore"):
             relative = np.where(self.error > 0, np.log10(self.error / (SAFETY * RELATIVE * self.least)), 0.0)
-            absolute = np.log10(self.anchored_error / (SAFETY * ABSOLUTE))
+            absolute = np.log10(self.leveraged_error / (SAFETY * ABSOLUTE))
         return relative if standard is Standard.RELATIVE else np.minimum(relative, absolute)
 
 
@@ -81,6 +83,20 @@ class Sums:
         if self._last is None or self._last[0] is not rows:
             self._last = rows, self._maximum(rows) if self._problem.maximised.any() else self._sum(rows)
         return self._last[1]
+
+    def lacking(self, rows: HeavyRows, standard: Standard) -> Floats:
+        """Do as `Bounded.lacking`. Where the sums over earlier rows show that these will not do, they are
+        spared."""
+        if self._problem.anchors.any():
+            if standard is Standard.RELATIVE:
+                return np.where(rows.skipped + self._layout.neglected > 0, np.inf, 0.0)
+            return log(self._anchored_error(rows) / (SAFETY * ABSOLUTE)) / math.log(10)
+        if self._last and not self._problem.maximised.any() and (self._last[1].error < SETTLED).all():
+            earlier, found = self._last
+            gained = (finite(log(earlier.skipped)) - log(rows.skipped)) / math.log(10)
+            if ((digits := found.lacking(standard).clip(max=1e3) - gained) > 1).any():
+                return digits
+        return self.over(rows).lacking(standard)
 
     def draws(self, rows: HeavyRows, count: int, rng: Generator) -> Ints:
         inside = rows.tables.upward(self._layout.factors, self._logs, self._layout.roots, False)[0]
@@ -127,13 +143,20 @@ class Sums:
             )
         solution.gradients = gradients
         missing = rows.skipped + layout.neglected
-        error = whole_error = self._error(missing, self._logs, log_z)
-        if self._unanchored is not self._logs:
-            whole = tables.upward(layout.factors, self._unanchored, layout.roots, False)[1]
-            whole_error = self._error(missing, self._unanchored, whole)
-        least = np.where(self._is_wanted | (self._unanchored is not self._logs), 0.0, 1.0)
+        error = self._error(missing, self._logs, log_z)
+        least = np.where(self._is_wanted, 0.0, 1.0)
         np.minimum.at(least, self._home, solution.beliefs[self._output_cells])
-        return Bounded(solution, error, whole_error * layout.leverage, least)
+        return Bounded(solution, error, error * layout.leverage, least)
+
+    def _anchored_error(self, rows: HeavyRows) -> Floats:
+        """Return ε beside the weight of all worlds, whichever the anchors allow, times the leverage."""
+        layout, key = self._layout, self._unanchored.tobytes()
+        if key not in rows.totals:
+            rows.totals.clear()
+            rows.totals[key] = rows.tables.upward(layout.factors, self._unanchored, layout.roots, False)[1]
+        return (
+            self._error(rows.skipped + layout.neglected, self._unanchored, rows.totals[key]) * layout.leverage
+        )
 
     def _maximum(self, rows: HeavyRows) -> Bounded:
         layout = self._layout

@@ -6,7 +6,7 @@ planned from how fast the tables grew between the two before it.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,6 +27,8 @@ OVERRUN = 4.0
 LEAST_DIGITS = 0.3
 SLOWING = 0.4
 """Tables grow ever more slowly. A goal is given up if even this share of their present growth is too much."""
+USUAL_BYTES = 3e9
+"""The most that the tables take, unless the user gives a limit."""
 COPIES = 3.5
 """At the peak there are the tables of the stage before, those of two sweeps, and a part that is being
 moved."""
@@ -41,6 +43,8 @@ class HeavyRows:
     skipped: Floats
     """For each component, a bound on the weight of the worlds that are missing, before any likelihood."""
     seconds: float
+    totals: dict[bytes, Floats] = field(default_factory=dict)
+    """The last ln Z that several runs share, by the logs of the values."""
 
 
 class FloorSearch:
@@ -55,7 +59,8 @@ class FloorSearch:
         tree = layout.tree
         self._start = Tables(tree.left, tree.right, tree.separator.shape[1])
         self._start.start(layout.switch_kind, layout.switch_position)
-        self._max_terms = int(budget.table_bytes / COPIES / (8 * (4 + tree.separator.shape[1])))
+        room = min(budget.table_bytes, USUAL_BYTES) if budget.is_usual else budget.table_bytes
+        self._max_terms = int(room / COPIES / (8 * (4 + tree.separator.shape[1])))
 
     def lower(self, lacking: Callable[[HeavyRows], Floats], seconds: float, persist: bool = False) -> bool:
         """Lower the floors until nothing is `lacking`, within so many more seconds. Say whether that was
@@ -89,7 +94,9 @@ class FloorSearch:
             planned = best.seconds * math.exp(self._growth * steps.max())
             floors = (best.floors * 10.0**-steps).clip(min=LOWEST_FLOOR)
             if found := self._tried(floors, min(OVERRUN * planned, limit - self.spent)):
-                self._growth = max(math.log(max(found.tables.size, 1) / terms) / steps.max(), LEAST_GROWTH)
+                growth = math.log(max(found.tables.size, 1) / terms) / steps.max()
+                # Where all failures are equally likely, the tables grow in jumps.
+                self._growth = max(growth, self._growth / 3, LEAST_GROWTH)
                 self.best, most_digits = found, 4 * steps.max()
             else:
                 most_digits = steps.max() / 2

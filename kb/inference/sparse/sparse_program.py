@@ -73,7 +73,7 @@ class SparseProgram(Program):
         spent = search.spent + self._order.seconds + cost.SPARSE_NODE * nodes
         if rows is None or not (self.exact or self._will_do(sums, rows)):
             return TooWide(Cost(math.inf, searched=spent), self._order.widest, at_least=True)
-        self.has_nine_digits = bool((sums.over(rows).lacking(Standard.RELATIVE) <= 0).all())
+        self.has_nine_digits = bool((sums.lacking(rows, Standard.RELATIVE) <= 0).all())
         tables = rows.tables
         self.cost = Cost(
             seconds=spent + cost.SPARSE_PASS * tables.size * problem.runs,
@@ -136,7 +136,7 @@ class SparseProgram(Program):
         limit = search.spent + seconds
 
         def lacking(standard: Standard) -> Callable[[HeavyRows], Floats]:
-            return lambda rows: sums.over(rows).lacking(standard)
+            return lambda rows: sums.lacking(rows, standard)
 
         if not search.lower(lacking(Standard.ABSOLUTE), seconds, persist=self._settings.approximate):
             return False
