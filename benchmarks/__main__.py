@@ -10,10 +10,20 @@ from tempfile import TemporaryDirectory
 from benchmarks.harness import BenchmarkError
 from benchmarks.report import print_tables
 from benchmarks.setting import Setting
-from benchmarks.suite import BENCHMARKS, HUGE, ON_MESHES, ON_NETWORKS, ON_PROBLEMS, ON_TREES
+from benchmarks.suite import (
+    BENCHMARKS,
+    HUGE,
+    ON_FAULTS,
+    ON_MESHES,
+    ON_NETWORKS,
+    ON_PROBLEMS,
+    ON_TREES,
+    ON_UTILITIES,
+)
 
 NEEDS = dict.fromkeys(ON_NETWORKS, "networks") | dict.fromkeys(ON_PROBLEMS, "problems")
 NEEDS |= dict.fromkeys(ON_MESHES, "meshes") | dict.fromkeys(ON_TREES, "trees")
+NEEDS |= dict.fromkeys(ON_UTILITIES, "utilities") | dict.fromkeys(ON_FAULTS, "faults")
 NEEDS["releases"] = "earlier"
 
 
@@ -35,6 +45,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--networks", type=Path, metavar="DIR", help="has .bif.gz files and a cases.json")
     parser.add_argument("--problems", type=Path, metavar="DIR", help="has .uai.gz, .evid and .MAR files")
     parser.add_argument("--meshes", type=Path, metavar="DIR", help="has .csv files of links: id, a, b, q")
+    parser.add_argument(
+        "--utilities", type=Path, metavar="DIR", help="has model.o3prm, supply.dl and networks"
+    )
+    parser.add_argument(
+        "--faults", type=Path, metavar="DIR", help="has the folders approx-*, with their truth"
+    )
     parser.add_argument("--trees", type=Path, metavar="DIR", help="has Open-PSA files and an answers.json")
     parser.add_argument("--earlier", type=Path, metavar="PYTHON", help="has an earlier release installed")
     parser.add_argument("--figure", type=Path, metavar="FILE", help="a .png or .svg for 'paper' to draw")
@@ -65,6 +81,8 @@ def main() -> None:
             given.meshes,
             given.trees,
             earlier=given.earlier,
+            utilities=given.utilities,
+            faults=given.faults,
         )
         for name in given.names:
             print_tables(f"{name}: {BENCHMARKS[name].__doc__}", BENCHMARKS[name](setting))

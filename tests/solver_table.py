@@ -84,7 +84,12 @@ MIXED = (
     "A message can stand for the earlier steps only under one operator. "
     "Here the sums of all steps must come before the maxima, or several best paths are wanted."
 )
+SUMS_FIRST = (
+    "Sparse tables find the one best state of all the causes, such as every link of a mesh. "
+    "They cannot sum some causes out before that, nor rank several states."
+)
 REASONS = {
+    **{("Sparse tables", verb): SUMS_FIRST for verb in ("`mpe` of targets", "`mpe --top`")},
     **{("Plates", verb): TIED for verb in ("`query --joint`", "`ask`", "`why`", "`sensitivity`", "`voi`")},
     **{("Plates", verb): CHANGED for verb in ("`--do`", "`importance`", "`decide`")},
     **{("Plates", verb): MIXED for verb in ("`mpe` of targets", "`mpe --top`")},

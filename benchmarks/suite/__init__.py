@@ -21,6 +21,7 @@ from benchmarks.suite import (
     patterns,
     populations,
     raw_tables,
+    real_meshes,
     rules,
     sequences,
     taming,
@@ -41,6 +42,10 @@ ON_NETWORKS |= by_name(raw_tables.structure, acting.voi)
 ON_PROBLEMS = by_name(hard.uai, approximation.margins)
 ON_MESHES = by_name(rules.meshes, acting.repairs)
 ON_TREES = by_name(rules.fault_trees, rules.rare_events, acting.explaining_faults, cut_sets.cut_sets)
+ON_UTILITIES = by_name(
+    real_meshes.availability, real_meshes.widest, real_meshes.graphillion, real_meshes.outages
+)
+ON_FAULTS = by_name(real_meshes.rare_causes)
 HUGE = by_name(
     growth.million,
     growth.ten_million,
@@ -63,5 +68,7 @@ BENCHMARKS = {
     **ON_PROBLEMS,
     **ON_MESHES,
     **ON_TREES,
+    **ON_UTILITIES,
+    **ON_FAULTS,
     **HUGE,
 }

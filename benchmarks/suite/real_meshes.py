@@ -140,13 +140,14 @@ def outage(setting: Setting, name: str) -> dict[str, bool]:
     import networkx as nx
 
     sites, links = table(setting, name, "Site"), table(setting, name, "Link")
-    graph = nx.MultiGraph(list(zip(links.a, links.b, strict=True)))
+    graph: Any = nx.MultiGraph(list(zip(links.a, links.b, strict=True)))
     graph.add_edges_from(2 * [("the sources", site) for site in sites.id[sites.source == "yes"]])
     bridges = list(nx.bridges(graph))
     core = graph.copy()
     core.remove_edges_from(bridges)
     graph.remove_nodes_from(nx.node_connected_component(core, "the sources"))
-    dark = sorted(max(nx.connected_components(graph), key=len))
+    behind: set[str] = max(nx.connected_components(graph), key=len)
+    dark = sorted(behind)
     others = sites.id[~sites.id.isin(dark)].sample(FINDINGS - len(dark[:ALARMS]), random_state=0)
     return {f"Site[{site}].alarm": site in dark for site in [*dark[:ALARMS], *others]}
 

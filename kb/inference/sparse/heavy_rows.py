@@ -123,4 +123,4 @@ class FloorSearch:
         taken = cost.SPARSE_STEP * sweeper.steps + cost.RUN * len(layout.sweeps)
         self.spent += taken
         excess = (1 + MAX_EXCESS) ** len(layout.component)
-        return tables and HeavyRows(tables, floors, skipped * excess, taken)
+        return HeavyRows(tables, floors, skipped * excess, taken) if tables else None

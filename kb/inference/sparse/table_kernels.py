@@ -516,7 +516,7 @@ class Sweeper:
         """
         self.old, self.new = old, Tables(old.left, old.right, self.words)
         self.is_up, self.families, self.links, self.site = is_up, families, links, site
-        self.has_links = is_up and np.any(site)
+        self.has_links = is_up and bool(np.any(site))
         count: Int = len(site)
         rows: dict[Int, _Records] = {}
         nothing = self._rows(0)

@@ -58,9 +58,9 @@ def grow(order: Ints, bounds: IntView, members: IntView, sizes: IntView, is_site
     masks: list[int] = [0] * count
     for k in range(count - 1, -1, -1):
         masks[k] = sum([own[other] for other in shared[k]])
-        bits: object = (1 << int(sizes[k] - 1).bit_length()) - 1
+        bits: int = (1 << int(sizes[k] - 1).bit_length()) - 1
         position[k] = _free_position(masks[k], bits, 1 if is_site[k] else sites + 1)
-        own[k] = bits << position[k]  # type: ignore[operator]
+        own[k] = bits << position[k]
     words: Int = max([mask.bit_length() for mask in own], default=0) // 64 + 1
 
     nodes, bucket = _joined(below, masks)
