@@ -19,7 +19,8 @@ DUG, UNPOWERED, MISSED, FALSE_ALARM = 0.01, 0.003, 0.02, 0.001
 MODEL = f"""
 class Duct {{ boolean dug {{ [{1 - DUG}, {DUG}] }}; }}
 class Site {{ boolean powered {{ [{UNPOWERED}, {1 - UNPOWERED}] }}; boolean served;
-  boolean alarm dependson served {{ false: {MISSED}, {1 - MISSED}; true: {1 - FALSE_ALARM}, {FALSE_ALARM}; }}; }}
+  boolean alarm dependson served {{
+    false: {MISSED}, {1 - MISSED}; true: {1 - FALSE_ALARM}, {FALSE_ALARM}; }}; }}
 class Link {{ Site a; Site b; Duct duct; param real q default 0.1;
   boolean up dependson duct.dug {{ false: "q", "1 - q"; true: 1, 0; }}; }}"""
 RULES = """
