@@ -14,6 +14,7 @@ from prmkb.base import progress
 from prmkb.base.arrays import Floats
 from prmkb.inference import cost
 from prmkb.inference.budget import Budget
+from prmkb.inference.cost import Cost
 from prmkb.inference.sparse.layout import MAX_EXCESS, Layout
 from prmkb.inference.sparse.table_kernels import MAX_ROWS, Sweeper, Tables
 
@@ -59,8 +60,8 @@ class FloorSearch:
         tree = layout.tree
         self._start = Tables(tree.left, tree.right, tree.separator.shape[1])
         self._start.start(layout.switch_kind, layout.switch_position)
-        room = min(budget.table_bytes, USUAL_BYTES) if budget.is_usual else budget.table_bytes
-        self._max_terms = int(room / COPIES / (8 * (4 + tree.separator.shape[1])))
+        self._room = min(budget.table_bytes, USUAL_BYTES) if budget.is_usual else budget.table_bytes
+        self._max_terms = int(self._room / COPIES / (8 * (4 + tree.separator.shape[1])))
 
     def lower(self, lacking: Callable[[HeavyRows], Floats], seconds: float, persist: bool = False) -> bool:
         """Lower the floors until nothing is `lacking`, within so many more seconds. Say whether that was
@@ -101,6 +102,19 @@ class FloorSearch:
             else:
                 most_digits = steps.max() / 2
         return False
+
+    def least_needed(self, digits: float, seconds: float) -> Cost:
+        """Estimate what a goal would take that still lacks so many digits, after a search of so many
+        seconds."""
+        if self.best is None:
+            by_time = self.spent > seconds
+            return Cost(2 * self.spent, 0.0 if by_time else 2 * self._room, searched=self.spent)
+        times = max(math.exp(SLOWING * self._growth * min(digits, 30)), STAGE_RATIO)
+        return Cost(
+            self.spent + times * self.best.seconds,
+            times * COPIES * self.best.tables.nbytes,
+            searched=self.spent,
+        )
 
     def _tried(self, floors: Floats, seconds: float) -> HeavyRows | None:
         layout, skipped = self.layout, np.zeros(len(floors))

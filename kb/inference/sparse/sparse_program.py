@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -72,7 +73,8 @@ class SparseProgram(Program):
         rows, nodes = search.best, len(search.layout.component)
         spent = search.spent + self._order.seconds + cost.SPARSE_NODE * nodes
         if rows is None or not (self.exact or self._will_do(sums, rows)):
-            return TooWide(Cost(math.inf, searched=spent), self._order.widest, at_least=True)
+            digits = float(sums.lacking(rows, Standard.ABSOLUTE).max()) if rows else math.inf
+            return self._too_wide(search.least_needed(digits, seconds))
         self.has_nine_digits = bool((sums.lacking(rows, Standard.RELATIVE) <= 0).all())
         tables = rows.tables
         self.cost = Cost(
@@ -106,10 +108,9 @@ class SparseProgram(Program):
         self, values: Floats, weights: Weights | None
     ) -> tuple[Solution, Callable[[int, Generator], Ints]]:
         """Return the solution, and a way to draw worlds from it."""
-        refusal = Refused(TooWide(Cost(math.inf), at_least=True))
         first, self._first_run = self._first_run, None
         if not (search := self._search_for(values)):
-            raise refusal
+            raise self._refused(self.cost)
         if first and weights is None and first[0] is values:
             sums, is_exact = first[1], self.exact
         else:
@@ -117,8 +118,17 @@ class SparseProgram(Program):
             is_exact = self._lower(search, sums, self._seconds / max(self._problem.runs, 1) ** 0.5)
         rows = search.best
         if rows is None or not (is_exact or self._will_do(sums, rows, math.inf)):
-            raise refusal
+            raise self._refused(search.least_needed(math.inf, self._seconds))
         return sums.with_margins(sums.over(rows), is_exact), lambda count, rng: sums.draws(rows, count, rng)
+
+    def _too_wide(self, needed: Cost) -> TooWide:
+        """Return a refusal that names the widest bucket, with the cells that it has as a dense table."""
+        return TooWide(replace(needed, largest=self._order.largest), self._order.widest, at_least=True)
+
+    def _refused(self, needed: Cost) -> Refused:
+        """Return the error of a run. It names no variables, since only the planner knows what they stand
+        for."""
+        return Refused(TooWide(self._too_wide(needed).cost, at_least=True))
 
     def _search_for(self, values: Floats) -> FloorSearch | None:
         """Return the search for rows under some values. It starts anew if the families have changed."""
