@@ -118,11 +118,11 @@ def test_the_limits_of_a_command_cover_the_rules_of_its_folder(option, tmp_path)
     assert f"raise {option[0]}" in result.err
 
 
-def test_the_gates_of_a_recursion_past_the_memory_are_refused(mesh):
+def test_a_wide_recursion_past_the_memory_is_refused(mesh):
     with refused_within_memory("of memory.*the limit is 20 MB"):
         mesh.query("Node[575].reached", memory=MEMORY)
 
 
-def test_the_gates_of_a_recursion_past_the_seconds_are_refused(mesh):
-    with pytest.raises(prmkb.TooWideError, match=r"too slow.*the limit is 0.3 seconds"):
+def test_a_wide_recursion_past_the_seconds_is_refused(mesh):
+    with pytest.raises(prmkb.TooWideError, match=r"too wide.*the limit is 0.3 seconds"):
         mesh.query("Node[575].reached", seconds=0.3)
