@@ -81,8 +81,12 @@ class Circuit:
         first = factorize(pack_pairs(self.child, parent))[1]
         shorter = replace(self, child=self.child[first], parent=parent[first], outputs=same[self.outputs])
         defined = shorter.child[shorter.child < self.terminals]
-        bounds = offsets(np.bincount(shorter.child, minlength=len(self)))
-        return shorter.only(reachable(marks(len(self), defined, shorter.outputs), bounds, shorter.parent))
+        return shorter.only(shorter.above(np.append(defined, shorter.outputs)))
+
+    def above(self, nodes: Ints) -> Bools:
+        """Mark some nodes and all that they read."""
+        bounds = offsets(np.bincount(self.child, minlength=len(self)))
+        return reachable(marks(len(self), nodes), bounds, self.parent)
 
     def only(self, kept: Bools) -> "Circuit":
         """Keep some nodes, which must include their inputs, and the outputs among them."""

@@ -42,7 +42,7 @@ class Rows(JsonOutput):
         self._coded = coded or select
 
     @classmethod
-    def of(cls, columns: Sequence[tuple[str, NDArray[Any]]]) -> Self:
+    def of(cls, columns: Sequence[tuple[str, NDArray[Any]]], database: Database | None = None) -> Self:
         """Return a table of named arrays. Text has dtype object."""
         cells, given = [], {}
         for position, (name, column) in enumerate(columns):
@@ -50,7 +50,7 @@ class Rows(JsonOutput):
             given[key] = column
             cell = f"{key}::VARCHAR" if column.dtype == object else key
             cells.append(f"{cell} AS {quote(name)}")
-        return cls(f"SELECT {', '.join(cells)} FROM given", given=given)
+        return cls(f"SELECT {', '.join(cells)} FROM given", database, given=given)
 
     @property
     def columns(self) -> list[str]:
@@ -151,6 +151,16 @@ class Rows(JsonOutput):
 
     def _execute(self, text: str) -> list[tuple[Any, ...]]:
         return self._database.execute(text, **self._inputs)
+
+
+class ArrayRows(Rows):
+    """Rows that `of` has made from arrays without blanks. Python reads them without a statement."""
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return zip(*(column.tolist() for column in self._inputs["given"].values()), strict=True)
+
+    def __len__(self) -> int:
+        return len(self._inputs["given"]["c0"])
 
 
 class Tabular(JsonOutput):

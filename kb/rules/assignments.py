@@ -15,6 +15,7 @@ from prmkb.rules.datalog import (
     Operation,
     Rule,
     Term,
+    follows_prolog,
     truth,
     variables_of,
 )
@@ -29,6 +30,8 @@ def without_assignments(rule: Rule, bound: Iterable[Term] = ()) -> Rule:
     known = {*bound, *variables_of([each for each in rule.body if isinstance(each, Atom)])}
     known |= {each.bound for each in rule.body if isinstance(each, Count) and each.operator == "="}
     known |= {each.result for each in rule.body if isinstance(each, Arithmetic)}
+    if follows_prolog(rule.head.place):  # there `=` unifies, and so may give a value to an earlier call
+        known = set(bound)
     for literal in rule.body:
         if not isinstance(literal, Comparison) or literal.operator != "=":
             continue

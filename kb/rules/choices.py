@@ -41,11 +41,14 @@ def probabilities_of(evaluation: Evaluation, choice: Choice) -> Floats:
     if any(term.classes is not None for term in terms[choice.arity :]):
         raise PrmkbError("the probability is an instance", choice.place, "give a number from 0 to 1.")
     texts = [f"c{choice.arity + k}" for k in range(choice.heads)]
-    numbers = ", ".join(f"coalesce(as_number({text}), -1) AS {text}" for text in texts)
     table = evaluation.writer.table(name)
-    row, *columns = database.arrays(f"SELECT atom, {numbers} FROM {table}").values()
+    heads = f"unnest(range({choice.heads})) AS head, unnest([{', '.join(texts)}]) AS text"
+    cells = f"SELECT atom, {heads} FROM {table}"
+    row, head, number = database.arrays(
+        f"SELECT atom, head, coalesce(as_number(text), -1) FROM ({cells})"
+    ).values()
     probs = np.empty((choice.heads, len(row)))
-    probs[:, row] = columns
+    probs[head, row] = number
     total = probs.sum(axis=0)
     if len(wrong := np.flatnonzero((probs < 0).any(axis=0) | (total > 1 + ROUNDING))):
         rows = evaluation.writer.ids(name, choice.name, choice.arity)

@@ -25,7 +25,6 @@ def store(database: Database, tables: Sequence[NamedTable]) -> Changes:
         changes += Changes(changed=1) if remove(database, name) else Changes(added=1)
         database.execute("INSERT INTO fact_table VALUES ($name, $columns)", name=name, columns=columns)
         database.execute(f"INSERT INTO fact SELECT $name, [{cells}] FROM {copy}", name=name)
-        database.execute(f"DROP TABLE {copy}")
     return changes
 
 

@@ -1,21 +1,25 @@
 """A goal with rules of its own, on top of the stored ones. Nothing is written."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
+from prmkb.base.arrays import Ints, Texts
 from prmkb.errors import Location, PrmkbError, refuse, warn
 from prmkb.graph.gates import Circuit
+from prmkb.graph.network import NO_VARIABLES, Variables
 from prmkb.rules import circuits, datalog, fact_tables, rule_files
 from prmkb.rules.allowance import ANSWER_ROW, Allowance
 from prmkb.rules.atoms import Predicate, predicates_of, stored_rows
 from prmkb.rules.choices import choices_of
-from prmkb.rules.clauses import read_clauses
 from prmkb.rules.constants import constants_of, find_instances, mistaken
 from prmkb.rules.evaluation import Evaluation
 from prmkb.rules.expansion import Choice
+from prmkb.rules.placing import terminals_of
 from prmkb.rules.relations import MISSING, Context
 from prmkb.rules.resolved import THROUGH_A_TABLE, Constant, Relation, predicate
 from prmkb.rules.rewriting import on_demand
+from prmkb.rules.safe_plans import SafePlan
 from prmkb.rules.slips import unread_heads
 from prmkb.rules.strata import Program, reached
 from prmkb.store.catalog.catalog import Catalog
@@ -26,11 +30,38 @@ GOAL = predicate(datalog.GOAL)
 RESERVED = ("probability", "exact")
 
 
-class GroundGoal(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class GroundGoal:
+    """The bindings of a goal that may hold. Those of an uncertain goal need the database no more."""
+
+    goal: "Goal"
+    columns: list[str]
     bindings: str
-    """A SELECT of the bindings that may hold: the cells v0, v1, ..., which sort by c0, c1, ..."""
-    circuit: Circuit | None
-    """If the goal is uncertain, the circuit whose outputs are the bindings, in the order of their `atom`."""
+    """If the goal is certain or has a safe plan: a SELECT of them in order, as v0, v1, ... and
+    `probability`."""
+    circuit: Circuit | None = None
+    """Otherwise, the circuit whose outputs they are."""
+    terminals: Variables = NO_VARIABLES
+    cells: Sequence[Texts] = ()
+    """For each column, the cell of each output."""
+
+    @property
+    def nbytes(self) -> int:
+        assert self.circuit
+        cells = len(self.cells) * len(self.circuit.outputs)
+        return 80 * (len(self.circuit) + cells) + 16 * len(self.circuit.child) + 20_000
+
+    def only(self, rows: Ints, dropped: int) -> "GroundGoal":
+        """Return the uncertain goal with only some bindings, and without so many of its first columns."""
+        assert self.circuit
+        is_read = self.circuit.above(self.circuit.outputs[rows])
+        return replace(
+            self,
+            columns=self.columns[dropped:],
+            circuit=replace(self.circuit, outputs=self.circuit.outputs[rows]).only(is_read),
+            terminals=self.terminals[is_read[: len(self.terminals)]],
+            cells=[column[rows] for column in self.cells[dropped:]],
+        )
 
 
 class Goal:
@@ -38,10 +69,14 @@ class Goal:
     them."""
 
     def __init__(
-        self, database: Database, catalog: Catalog, text: str, path: str, tables: OwnTables | None
+        self,
+        database: Database,
+        catalog: Catalog,
+        written: Sequence[datalog.Written],
+        path: str,
+        tables: OwnTables | None,
     ) -> None:
         self._database, self._catalog = database, catalog
-        written = read_clauses(text, path)
         self.columns = _columns(written, path, catalog.temporal)
         copies = fact_tables.stored(database) | read_tables(database, tables)
         program, expansion = rule_files.program_of(
@@ -63,6 +98,12 @@ class Goal:
         program = program.deriving_slots(changed, stated=True)
         self.redefined = [name for name in program.of_kind("attribute") if name in changed]
         """The attributes that are to be defined anew."""
+        unstored = {
+            name: each for name, each in self._choices.items() if each.cls not in catalog.atom_classes
+        }
+        self._copies = {name: copy for name, (copy, _) in copies.items()}
+        may_be_safe = copies and not catalog.temporal and not self.redefined
+        self._safe_plan = SafePlan.of(program, GOAL, unstored) if may_be_safe else None
         program = on_demand(program, [GOAL, *self.redefined])
         instances = self._instances(program, path)
         relations = fact_tables.relations(copies)
@@ -130,18 +171,24 @@ class Goal:
 
     def ground(self, allowance: Allowance) -> GroundGoal:
         evaluation = Evaluation(self._database, self._program, self._context, allowance)
+        if self._safe_plan and allowance.seconds == math.inf:
+            with self._database.interruptible():
+                if select := self._safe_plan.bindings(self._database, self._context, self._copies):
+                    return GroundGoal(self, self.columns, select)
         evaluation.compute([GOAL])
         allowance.spend(evaluation.atoms[GOAL], ANSWER_ROW, self.place)
         cells, source = evaluation.writer.shown(GOAL, len(self.columns))
-        shown = ["found.*", *(f"{cell} AS v{k}" for k, cell in enumerate(cells))]
-        bindings = f"SELECT {', '.join(shown)} {source}"
+        shown = [f"{cell} AS v{k}" for k, cell in enumerate(cells)] + ["1::DOUBLE AS probability"]
+        order = ", ".join(f"found.c{k}" for k in range(len(cells))) or "ALL"
+        bindings = f"SELECT {', '.join(shown)} {source} ORDER BY {order}"
         if GOAL not in self._program.uncertain:
-            return GroundGoal(bindings, None)
+            return GroundGoal(self, self.columns, bindings)
         ground_rules = circuits.ground_rules_of(evaluation, [*self.redefined, GOAL])
         stored = stored_rows(evaluation, self._named)
-        return GroundGoal(
-            bindings, circuits.circuit_of(evaluation, ground_rules, stored, self._choices, GOAL)
-        )
+        circuit = circuits.circuit_of(evaluation, ground_rules, stored, self._choices, GOAL)
+        columns = list(self._database.arrays(bindings).values())[:-1] if cells else []
+        evaluation.drop()
+        return GroundGoal(self, self.columns, "", circuit, terminals_of(self._database, circuit), columns)
 
 
 def _columns(written: Sequence[datalog.Written], path: str, temporal: bool) -> list[str]:

@@ -5,7 +5,7 @@ The goal's ground rules are added to the network as gates, so that each probabil
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,15 +17,17 @@ from prmkb.graph.gates import Circuit
 from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.inference import cost
 from prmkb.inference.subproblem import Subproblem
-from prmkb.results.rows import Rows
+from prmkb.results.rows import ArrayRows, Rows
 from prmkb.results.soundness import checked
 from prmkb.rules import tallies
 from prmkb.rules.allowance import TABLE_CELL, Allowance, Price
+from prmkb.rules.clauses import read_clauses
 from prmkb.rules.goal_gates import GoalGates
-from prmkb.rules.placing import terminals_of
-from prmkb.rules.rule_goals import Goal
+from prmkb.rules.rule_goals import Goal, GroundGoal
 from prmkb.store.file.database import quote
 from prmkb.store.ground import FEW
+from prmkb.store.tables.user_tables import OwnTables
+from prmkb.tasks.kept_goals import ground_goal
 
 PLANNED_GATE = Price(4 * cost.VARIABLE, 1.5 * cost.BYTES_PER_VARIABLE)
 """Adding one gate to a network, and planning it."""
@@ -39,55 +41,56 @@ class _Reading(NamedTuple):
     """It has a row for each step, and a column for each of the bindings."""
 
 
-def ask(pipeline: Pipeline, goal: Goal) -> Rows:
+def ask(pipeline: Pipeline, text: str, path: str, tables: OwnTables) -> Rows:
     """Return a row for each binding that is possible. A goal without variables always has one."""
-    pipeline.check()
-    database, budget = pipeline.snapshot.database, pipeline.query.settings.budget
+    snapshot, budget = pipeline.snapshot, pipeline.query.settings.budget
     steps = pipeline.timeframe.steps
     if pipeline.query.period.filter and len(steps) > 1:
         raise PrmkbError("here --filter needs the goal at one step", hint="name one step with --at.")
     allowance = Allowance(budget.table_bytes, budget.seconds)
-    bindings, circuit = goal.ground(allowance)
-    inputs: dict[str, Any] = {}
-    if circuit is None:
-        steps = steps[:1]
-        found = f"SELECT *, 0 AS step, 1::DOUBLE AS probability, 0::DOUBLE AS margin FROM ({bindings})"
+    if tables or budget.seconds is not None:  # a table may have changed, and a limit must act alike each time
+        goal = Goal(snapshot.database, snapshot.catalog, read_clauses(text, path), path, tables).ground(
+            allowance
+        )
     else:
-        probs, margins = _probabilities(pipeline, goal, circuit, steps, allowance)
-        step, atom = np.nonzero((probs > 0) | (margins > 0))
-        inputs["solved"] = {
-            "atom": atom,
-            "step": step,
-            "probability": probs[step, atom],
-            "margin": margins[step, atom],
-        }
-        found = f"FROM ({bindings}) JOIN solved USING (atom)"
-    if not goal.columns:
-        found = f"""SELECT step, coalesce(probability, 0) AS probability, coalesce(margin, 0) AS margin
-            FROM range({len(steps)}) AS every(step) LEFT JOIN ({found}) USING (step)"""
-    database.execute(f"CREATE OR REPLACE TEMP TABLE answer AS {found}", **inputs)
-    return _rows(pipeline, goal, steps)
-
-
-def _rows(pipeline: Pipeline, goal: Goal, steps: range) -> Rows:
-    """Return the table `answer` with the columns that the user sees."""
-    cells = [f"v{k} AS {quote(name)}" for k, name in enumerate(goal.columns)]
+        goal = ground_goal(snapshot, text, path, budget)
+    pipeline.check()
+    if goal.circuit is None:
+        return _selected_rows(pipeline, goal)
+    probs, margins = _probabilities(pipeline, goal.goal, goal.circuit, goal.terminals, steps, allowance)
+    if not goal.columns and not probs.size:
+        probs = margins = np.zeros((len(steps), 1))
+    binding, step = np.nonzero(((probs > 0) | (margins > 0) | (not goal.columns)).T)
+    columns = [(name, cells[binding]) for name, cells in zip(goal.columns, goal.cells, strict=True)]
     if len(steps) > 1:
-        cells.append(f"step + {steps[0]} AS time")
-    cells += ["probability", f"{pipeline.totals.exact} AS exact"]
+        columns.append(("time", step + steps[0]))
+    columns += [("probability", probs[step, binding]), ("exact", np.full(len(step), pipeline.totals.exact))]
     if pipeline.query.is_inexact:
-        cells.append("margin")
-    order = ", ".join([*(f"answer.c{k}" for k in range(len(goal.columns))), "answer.step"])
-    rows = Rows(f"SELECT {', '.join(cells)} FROM answer ORDER BY {order}", pipeline.snapshot.database)
+        columns.append(("margin", margins[step, binding]))
+    rows = ArrayRows.of(columns, snapshot.database if tables else None)
     rows.converged = pipeline.totals.converged
     return rows
 
 
+def _selected_rows(pipeline: Pipeline, goal: GroundGoal) -> Rows:
+    cells = [f"v{k} AS {quote(name)}" for k, name in enumerate(goal.columns)]
+    cells += [
+        "probability" if goal.columns else "coalesce(max(probability), 0) AS probability",
+        "true AS exact",
+    ]
+    if pipeline.query.is_inexact:
+        cells.append("0::DOUBLE AS margin")
+    database = pipeline.snapshot.database
+    database.execute(
+        f"CREATE OR REPLACE TEMP TABLE answer AS SELECT {', '.join(cells)} FROM ({goal.bindings})"
+    )
+    return Rows("FROM answer", database)
+
+
 def _probabilities(
-    pipeline: Pipeline, goal: Goal, circuit: Circuit, steps: range, allowance: Allowance
+    pipeline: Pipeline, goal: Goal, circuit: Circuit, terminals: Variables, steps: range, allowance: Allowance
 ) -> tuple[Floats, Floats]:
     """Return the probabilities and their margins, with a row for each step and a column for each binding."""
-    terminals = terminals_of(pipeline.snapshot.database, circuit)
     circuit, states = tallies.read_from_tallies(circuit)
     chunk = _chunks(pipeline, circuit, terminals, len(steps))
     _pay_for_gates(allowance, goal, circuit, chunk, len(steps))
@@ -150,7 +153,9 @@ def _network(
     keys = [pipeline.timeframe.keys_at(terminals, step) for step in steps]
     network = pipeline.subproblems.around(components, distinct(np.concatenate(keys)))[0]
     terminal_places = [network.places(at_one_step) for at_one_step in keys]
-    gates = GoalGates(goal, circuit, snapshot.catalog, terminals.attribute)
+    kinds = tallies.with_placeholders(circuit).kinds
+    catalog = snapshot.cached(("gates", kinds), lambda: snapshot.catalog.with_gates(kinds))
+    gates = GoalGates(goal, circuit, catalog, terminals.attribute)
     network, nodes = replace(network, definitions=gates.catalog), []
     for at_one_step in terminal_places:
         network, added = gates.add_to(network, at_one_step)

@@ -293,6 +293,7 @@ def ask(
 ) -> Rows | str:
     """Answer a Datalog goal, with a probability for each binding."""
     from prmkb.formats.text import read_text
+    from prmkb.rules.clauses import read_clauses
     from prmkb.rules.rule_goals import Goal
     from prmkb.tasks.ask import ask
 
@@ -303,10 +304,11 @@ def ask(
     query = query_of(options, outputs="none")
 
     def answer(snapshot: Snapshot) -> Rows | str:
-        goal = Goal(snapshot.database, snapshot.catalog, text, path, own_tables(tables, query.missing))
+        own = own_tables(tables, query.missing)
         if sql:
+            goal = Goal(snapshot.database, snapshot.catalog, read_clauses(text, path), path, own)
             return ";\n\n".join(goal.statements()) + ";"
-        return ask(Pipeline(snapshot, query), goal)
+        return ask(Pipeline(snapshot, query), text, path, own)
 
     if self._storage.current() is UNWRITTEN:  # rules need no model
         from prmkb.loading.load import Load

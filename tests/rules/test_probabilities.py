@@ -207,6 +207,7 @@ def test_a_goal(text, rows):
             "0.3::e(0). e(N) :- N > 0, M is N - 1, \\+e(M). query(e(X)) :- between(1, 2, X).",
             {"e(1)": 0.7, "e(2)": 0.3},
         ),
+        ("0.5::b(1). p(X, Y) :- b(Y). q :- p(X, 1), X = 3. query(q).", {"q": 0.5}),
         ("p(1) :- fail. query(p(X)).", {"p(_)": 0}),
     ],
 )
@@ -250,3 +251,16 @@ def test_the_programs_of_problog_give_their_stated_outcomes():
         elif stated := re.findall(r"(?m)^% +(\S+) +([\d.]+) *$", text.partition("Expected outcome")[2]):
             expected = {name: float(number) for name, number in stated}
             assert truths(prmkb.open(path).query()) == pytest.approx(expected, abs=1e-8), path.name
+
+
+def test_kept_goals_follow_findings_constants_and_writes(tmp_path):
+    chances = {k: k / 20 for k in range(1, 10)}
+    facts = "".join(f"{p}::a({k}). " for k, p in chances.items()) + "0.5::b(_X) :- a(_X). 0.25::c."
+    kb = opened(tmp_path, facts)
+    for k in [*chances, 77, 1]:
+        goal, p = f"?- a({k}), not b({k}), c.", chances.get(k, 0)
+        assert list(kb.ask(goal)) == [(close(p / 8), True)]
+        assert list(kb.ask(goal, given="c=true")) == [(close(p / 2), True)]
+    assert list(kb.ask("?- a(3), not b(4), c.")) == [(close(0.15 * 0.9 / 4), True)]
+    kb.load(*write(tmp_path, {"rules.dl": facts.replace("0.25::c", "0.5::c")}))
+    assert list(kb.ask("?- a(1), not b(1), c.")) == [(close(0.05 / 4), True)]

@@ -3,6 +3,7 @@
 import os
 import random
 
+import pandas as pd
 import pytest
 
 import prmkb
@@ -85,3 +86,23 @@ def test_choices_go_with_a_model_with_time_and_with_actions(seed, tmp_path):
     found = from_case(tmp_path, case).query(*names, **case.options)
     expected = case.truth.marginals()
     assert cells(found) == close(cells({name: expected[name] for name in names}))
+
+
+@pytest.mark.parametrize("seed", range(len(SEEDS) * 2))
+def test_a_safe_plan_agrees_with_the_circuit(seed):
+    """A limit on the time rules a safe plan out. Rows repeat, and some probabilities are 0, 1 or tiny."""
+    rng, tables, atoms = random.Random(seed), {}, []
+    shape = rng.choice([["X", "XY", "XYZ"], ["XY", "YZ", "Y"], ["X", "XY", "Y"], ["XY", "Z"], ["XX", "XY"]])
+    text, keys = "", [[1, 2], ["a", "2"]][seed % 3 == 2]
+    for k, variables in enumerate(shape):
+        chances = [1e-20, 3e-20] if seed % 4 == 1 else [0.0, 0.3, 0.55, 1.0]
+        rows = [[*rng.choices(keys, k=len(variables)), rng.choice(chances)] for _ in range(5)]
+        tables[f"t{k}"] = pd.DataFrame(rows, columns=[*"abc"[: len(variables)], "p"])
+        own = ", ".join("ABC"[: len(variables)])
+        text += rng.choice(["P::r{0}({1}) :- t{0}({1}, P). ", "0.4::r{0}({1}) :- t{0}({1}, _). "]).format(
+            k, own
+        )
+        atoms.append(f"r{k}({', '.join('_' + each for each in variables)})")
+    text += f"both(_X) :- {', '.join(atoms)}. ?- both({rng.choice(['X', 'X', '_', '2'])})."
+    found, expected = (prmkb.open().ask(text, tables=tables, **limit) for limit in ({}, {"seconds": 60}))
+    assert list(found) == [(*row[:-2], close(row[-2]), True) for row in expected], text

@@ -296,6 +296,11 @@ def _of_table(database: Database, table: str, origin: str, names: list[str] | No
     return replace(rows, edges=Edges(first, dict(list(texts.items())[-TAIL_LINES:])))
 
 
+def as_text(database: Database, table: str) -> str:
+    """Return the relation of an `Input` for a temporary table."""
+    return _typed(database, table, table).relation
+
+
 def _typed(database: Database, reader: str, origin: str, names: list[str] | None = None) -> Input:
     """`names` are those that the columns were given: DuckDB renames any that repeat in some letter case."""
     columns = database.describe(f"FROM {reader}")

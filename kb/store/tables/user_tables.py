@@ -1,7 +1,7 @@
 """What a user's SQL can read besides the stored views: a view for each class, and the user's own tables."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from prmkb.errors import PrmkbError, suggest
@@ -10,7 +10,7 @@ from prmkb.formats.tables.frames import Frame
 from prmkb.store.file.database import Database, Table, literal, quote, schema, statement
 from prmkb.store.tables import selects
 from prmkb.store.tables.checks import refuse_units
-from prmkb.store.tables.inputs import NamedTable
+from prmkb.store.tables.inputs import NamedTable, as_text
 
 OwnTables = Mapping[str, str | Path | Frame | NamedTable]
 CLASS_SCHEMA = "class"
@@ -43,14 +43,44 @@ def read_tables(database: Database, tables: OwnTables | None) -> dict[str, tuple
             refuse_units(rows, blanks)
             named = [k for k, header in enumerate(rows.names) if header]
             cells = ", ".join(f"c{k} AS c{n}, r{k} AS r{n}" for n, k in enumerate(named))
-            filled = f"coalesce({', '.join(f'c{k}' for k in named)}) IS NOT NULL"
-            database.execute(
-                f"CREATE OR REPLACE TEMP TABLE {copy} AS SELECT {cells} FROM ({rows.relation}) WHERE {filled}"
-            )
+            is_typed = bool(named) and not blanks and set(rows.typed).issuperset(named)
+            if is_typed:  # making text takes far longer than copying, and may not be needed
+                written = ", ".join(f"r{k} AS n{k}" for k in named)
+                database.execute(
+                    f"CREATE OR REPLACE TEMP TABLE {copy}_typed AS SELECT {written} FROM ({rows.relation})"
+                )
+                select = f"FROM ({as_text(database, f'{copy}_typed')}) WHERE {_filled(range(len(named)))}"
+                database.execute(
+                    f"CREATE OR REPLACE TEMP VIEW {copy}_text AS SELECT * EXCLUDE (row) {select}"
+                )
+            else:
+                select = f"SELECT {cells} FROM ({rows.relation}) WHERE {_filled(named)}"
+                database.execute(f"CREATE OR REPLACE TEMP TABLE {copy} AS {select}")
         names = [rows.names[k] for k in named]
-        _empty_blanks(database, copy, names, blanks)
+        if is_typed:
+            copy += "_text"
+        else:
+            _empty_blanks(database, copy, names, blanks)
         found[name] = copy, names
     return found
+
+
+def _filled(columns: Iterable[int]) -> str:
+    return f"coalesce({', '.join(f'c{k}' for k in columns)}) IS NOT NULL"
+
+
+def numeric_table(database: Database, copy: str) -> tuple[str, list[bool]] | None:
+    """If every cell of a `copy` was given as a number, return a table of those, and which columns are
+    whole."""
+    if not copy.endswith("_text"):
+        return None
+    table = copy.removesuffix("_text") + "_typed"
+    kinds = list(database.describe(f"FROM {table}").values())
+    is_whole = [kind in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT") for kind in kinds]
+    if not all(whole or kind == "DOUBLE" for whole, kind in zip(is_whole, kinds, strict=True)):
+        return None
+    ((rows, *filled),) = database.execute(f"SELECT count(*), count(COLUMNS(*)) FROM {table}")
+    return (table, is_whole) if min(filled) == rows else None
 
 
 def _empty_blanks(database: Database, copy: str, names: list[str], named: list[str]) -> None:

@@ -1,0 +1,249 @@
+"""Rules with probabilities: programs and learning beside ProbLog, a large table beside SQL, and repeated
+goals."""
+
+import random
+import signal
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+import prmkb
+from benchmarks.harness import BenchmarkError, Cost, OutOfTime, check_same, in_fresh_process, timed
+from benchmarks.report import Rows, at_least, at_most, peak, ratio, spent
+from benchmarks.setting import Setting
+
+PROBLOG_SECONDS = 30
+WEATHER = """0.5::weather(sun,0); 0.5::weather(rain,0).
+0.6::weather(sun,T); 0.4::weather(rain,T) :- T > 0, U is T - 1, weather(sun,U).
+0.2::weather(sun,T); 0.8::weather(rain,T) :- T > 0, U is T - 1, weather(rain,U).
+"""
+SMOKERS = """0.3::stress(X) :- person(X).
+0.2::influences(X,Y) :- friend(Y,X).
+smokes(X) :- stress(X).
+smokes(X) :- friend(X,Y), influences(Y,X), smokes(Y).
+0.4::asthma(X) :- smokes(X).
+evidence(asthma(0)).
+query(smokes(_)).
+"""
+PATHS = "path(X,Y) :- edge(X,Y).\npath(X,Y) :- edge(X,Z), path(Z,Y).\n"
+ALARM = """{}::burglary. {}::earthquake.
+{}::alarm :- burglary. {}::alarm :- earthquake.
+{}::calls(X) :- person(X), alarm.
+"""
+ALARM_CHANCES, NEIGHBOURS = (0.3, 0.2, 0.9, 0.5, 0.7), 6
+ORDERS = """P::customer(C) :- customers(C, P).
+P::placed(C, O) :- orders(C, O, P).
+P::late(C, O, I) :- items(C, O, I, P).
+?- customer(C), placed(C, _O), late(C, _O, _I).
+"""
+ORDERS_BY_HAND = """
+WITH late AS (SELECT c, o, 1 - product(1 - p) AS p FROM '{items}' GROUP BY ALL),
+placed AS (SELECT c, 1 - product(1 - o.p * late.p) AS p
+    FROM '{orders}' AS o JOIN late USING (c, o) GROUP BY c)
+SELECT c AS "C", c.p * placed.p AS probability FROM '{customers}' AS c JOIN placed USING (c)"""
+RACK_MATES = "?- Server.rack({}, _R), count(S : Server.rack(S, _R), Server.state(S, down)) >= 3."
+CALLS_BEFORE = 24
+"""What the last release answers in a second."""
+
+
+def weather(days: int) -> str:
+    return f"{WEATHER}query(weather(sun,{days})).\n"
+
+
+def smokers(people: int) -> str:
+    """Each person is a friend of two earlier ones, who are among the last four."""
+    rng = random.Random(0)
+    pairs = [(a, b) for a in range(1, people) for b in rng.sample(range(max(a - 4, 0), a), min(a, 2))]
+    facts = [f"person({k})." for k in range(people)] + [
+        f"friend({a},{b}). friend({b},{a})." for a, b in pairs
+    ]
+    return SMOKERS + "\n".join(facts)
+
+
+def paths(nodes: int) -> str:
+    """The first nodes of a grid that is seven wide, whose edges lead right, down and diagonally."""
+    rng = random.Random(0)
+    edges = [
+        f"0.{rng.randint(3, 9)}::edge({node},{node + step})."
+        for node in range(nodes)
+        for step in ((7,) if node % 7 == 6 else (1, 7, 8))
+        if node + step < nodes
+    ]
+    return PATHS + "\n".join(edges) + f"\nquery(path(0,{nodes - 1})).\n"
+
+
+PROGRAMS: dict[str, tuple[Callable[[int], str], list[int]]] = {
+    "smokers": (smokers, [12, 13, 14]),
+    "paths": (paths, [35, 41, 42, 48]),
+    "weather": (weather, [800, 1400, 2000]),
+}
+
+
+def by_problog(path: Path) -> tuple[Cost, dict[str, float]]:
+    from problog import get_evaluatable
+    from problog.program import PrologFile
+
+    signal.alarm(PROBLOG_SECONDS)
+    cost, found = timed(lambda: get_evaluatable("sdd").create_from(PrologFile(str(path))).evaluate())
+    return cost, {str(atom): chance for atom, chance in found.items()}
+
+
+def by_us(path: Path) -> tuple[Cost, dict[str, float]]:
+    def answer() -> dict[str, float]:
+        result = prmkb.open(path).query()
+        return {name: result[name]["true"] for name in result}
+
+    return timed(answer)
+
+
+def problog_programs(setting: Setting) -> Rows:
+    """Programs from file to answers, each at the largest size that ProbLog finishes in 30 seconds"""
+    gains = {}
+    for name, (program, sizes) in PROGRAMS.items():
+        finished = None
+        for size in sizes:
+            (path := setting.scratch / f"{name}-{size}.pl").write_text(program(size))
+            try:
+                finished = (size, path, *in_fresh_process(partial(by_problog, path)))
+            except OutOfTime:
+                break
+            if finished[2].seconds > PROBLOG_SECONDS / 3:  # the next size takes over three times as long
+                break
+        assert finished
+        size, path, peer, theirs = finished
+        cost, ours = in_fresh_process(partial(by_us, path))
+        check_same(np.array([ours[atom] for atom in theirs]), np.array(list(theirs.values())))
+        gains[name] = peer.seconds / cost.seconds
+        yield {"program": name, "size": f"{size:,}", "prmkb": spent(cost), "ProbLog": spent(peer)}
+    yield "Targets"
+    for name, gain in gains.items():
+        yield at_least(f"{name}: ProbLog's time over ours", gain, 20)
+
+
+def order_tables(folder: Path, customers: int) -> dict[str, Path]:
+    """Write ten facts for each customer: one of its own, three orders, and two items for each of those."""
+    rng, tables = np.random.default_rng(0), {}
+    for name, each, keys in (("customers", 1, "c"), ("orders", 3, "co"), ("items", 6, "coi")):
+        row = np.arange(customers * each)
+        columns = {"c": row // each, "o": row * 3 // each, "i": row}
+        tables[name] = folder / f"{name}-{customers}.parquet"
+        frame = pd.DataFrame(
+            {key: columns[key] for key in keys} | {"p": rng.integers(1, 1000, len(row)) / 1000}
+        )
+        duckdb.from_df(frame).write_parquet(str(tables[name]))
+    return tables
+
+
+def _by_customer(answer: Callable[[], dict[str, np.ndarray]]) -> tuple[Cost, np.ndarray]:
+    cost, columns = timed(answer)
+    return cost, columns["probability"][np.argsort(columns["C"].astype(int))]
+
+
+def orders_by_rules(tables: dict[str, Path]) -> tuple[Cost, np.ndarray]:
+    kb = prmkb.open()
+    kb.ask("0.5::ready. ?- ready.")
+    return _by_customer(lambda: kb.ask(ORDERS, tables=tables).to_numpy())
+
+
+def orders_by_hand(tables: dict[str, Path]) -> tuple[Cost, np.ndarray]:
+    return _by_customer(lambda: duckdb.sql(ORDERS_BY_HAND.format(**tables)).fetchnumpy())
+
+
+def uncertain_table(setting: Setting) -> Rows:
+    """A hierarchical goal with two joins over uncertain facts in Parquet, beside the same by hand in SQL"""
+    costs = []
+    for customers in (25_000, 100_000):
+        tables = order_tables(setting.scratch, customers)
+        cost, ours = in_fresh_process(partial(orders_by_rules, tables))
+        by_hand, theirs = in_fresh_process(partial(orders_by_hand, tables))
+        check_same(ours, theirs)
+        costs.append(cost)
+        yield {
+            "facts": f"{10 * customers:,}",
+            "rules": spent(cost),
+            "SQL": spent(by_hand),
+            "ratio": ratio(cost, by_hand),
+        }
+    yield "Targets"
+    yield at_most("Rules over SQL, at a million facts", cost.seconds / by_hand.seconds, 5)
+    yield at_most("Time for four times the facts", costs[1].seconds / costs[0].seconds, 4.5)
+    yield at_most("Peak memory", peak(cost) / 1e6, 2000, " MB")
+
+
+def interpretations(count: int) -> pd.DataFrame:
+    """Draw worlds of the alarm, and hide four cells in ten."""
+    rng, (burgled, shaken, by_burglary, by_quake, hears) = np.random.default_rng(0), ALARM_CHANCES
+
+    def draw(chance: float) -> np.ndarray:
+        return rng.random(count) < chance
+
+    world = {"burglary": draw(burgled), "earthquake": draw(shaken)}
+    world["alarm"] = (world["burglary"] & draw(by_burglary)) | (world["earthquake"] & draw(by_quake))
+    world |= {f"calls({k})": world["alarm"] & draw(hears) for k in range(NEIGHBOURS)}
+    return pd.DataFrame(
+        {name: np.where(draw(0.4), None, cells) for name, cells in world.items()}, dtype="boolean"
+    )
+
+
+def alarm(chances: list[object]) -> str:
+    return ALARM.format(*chances) + " ".join(f"person({k})." for k in range(NEIGHBOURS))
+
+
+def learned_by_problog(cases: pd.DataFrame) -> tuple[Cost, list[float]]:
+    from problog.learning import lfi
+    from problog.logic import Term
+    from problog.program import PrologString
+
+    atoms = [Term.from_string(name) for name in cases.columns]
+    rows = cases.astype(object).itertuples(index=False)
+    examples = [
+        [(atom, bool(cell)) for atom, cell in zip(atoms, row, strict=True) if cell is not pd.NA]
+        for row in rows
+    ]
+    program = PrologString(alarm(["t(0.5)"] * len(ALARM_CHANCES)))
+    cost, (_, weights, *_) = timed(lambda: lfi.run_lfi(program, examples, min_improv=1e-3))
+    return cost, list(map(float, weights))
+
+
+def learned_by_us(path: Path, cases: pd.DataFrame) -> tuple[Cost, float]:
+    cost, fitted = timed(lambda: prmkb.open(path).fit(cases, prior=0))
+    assert fitted.log_likelihood is not None
+    return cost, fitted.log_likelihood
+
+
+def learning_rules(setting: Setting) -> Rows:
+    """Learning the probabilities of rules from 10,000 partial interpretations, beside ProbLog"""
+    cases, path = interpretations(10_000), setting.scratch / "alarm.pl"
+    path.write_text(alarm(["t(_)"] * len(ALARM_CHANCES)))
+    cost, ours = in_fresh_process(partial(learned_by_us, path, cases))
+    peer, weights = in_fresh_process(partial(learned_by_problog, cases))
+    path.write_text(alarm([*weights]))
+    theirs = prmkb.open(path).batch(cases, "alarm", impute=True).to_numpy()["log_evidence"].sum()
+    if ours < theirs - 1e-5 * abs(theirs):
+        raise BenchmarkError(f"our log-likelihood is {ours}, and ProbLog's is {theirs}")
+    yield {"tool": "prmkb", "time": spent(cost), "log-likelihood": f"{ours:.2f}"}
+    yield {"tool": "ProbLog", "time": spent(peer), "log-likelihood": f"{theirs:.2f}"}
+    yield "Targets"
+    yield at_least("ProbLog's time over ours", peer.seconds / cost.seconds, 50)
+
+
+def repeated_goals(setting: Setting) -> Rows:
+    """One goal on 1,000 servers, asked again with other findings, or with other constants"""
+    kb, calls = prmkb.open(setting.workload("datacenter", 1000)), 500
+    turns: dict[str, Callable[[int], object]] = {
+        "findings": lambda k: list(
+            kb.ask(RACK_MATES.format(7), given={f"Server[{k % 20}].ping": k % 3 == 0})
+        ),
+        "constants": lambda k: list(kb.ask(RACK_MATES.format(k))),
+    }
+    for name, turn in turns.items():
+        cost, _ = timed(partial(list, map(turn, range(calls))))
+        yield at_least(
+            f"Calls a second with other {name}, over the last release's",
+            calls / cost.seconds / CALLS_BEFORE,
+            20,
+        )
