@@ -77,8 +77,8 @@ def paths(nodes: int) -> str:
 
 
 PROGRAMS: dict[str, tuple[Callable[[int], str], list[int]]] = {
-    "smokers": (smokers, [12, 13, 14]),
-    "paths": (paths, [35, 41, 42, 48]),
+    "smokers": (smokers, [12, 13]),
+    "paths": (paths, [41, 42, 47, 48]),
     "weather": (weather, [800, 1400, 2000]),
 }
 

@@ -47,7 +47,7 @@ def probabilities_of(evaluation: Evaluation, choice: Choice) -> Floats:
     row, head, number = database.arrays(
         f"SELECT atom, head, coalesce(as_number(text), -1) FROM ({cells})"
     ).values()
-    probs = np.empty((choice.heads, len(row)))
+    probs = np.empty((choice.heads, evaluation.atoms[name]))
     probs[head, row] = number
     total = probs.sum(axis=0)
     if len(wrong := np.flatnonzero((probs < 0).any(axis=0) | (total > 1 + ROUNDING))):

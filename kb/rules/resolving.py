@@ -113,7 +113,7 @@ class Resolver:
     def _admit_constants(self) -> None:
         """A constant in a head may name an instance of another class than the rules put in its place."""
         named = []
-        for head in self._heads:
+        for head in (each for each in self._heads if not each.relation.name.startswith(REQUEST)):
             for position, column in enumerate(self._columns.get(head.relation, ())):
                 term = head.terms[position]
                 if column is not None and isinstance(term, datalog.Constant):
@@ -141,7 +141,7 @@ class Resolver:
     def _check_arity(self, atom: datalog.Atom, relation: Relation) -> None:
         if relation not in self._columns:
             known = [
-                *(each.name for each in self._columns if each.name != datalog.GOAL),
+                *(each.name for each in self._columns if each.name != datalog.GOAL and " " not in each.name),
                 *self._members.everything,
             ]
             hint = f"give it a rule, a fact or a table; {suggest(atom.name, sorted(known), 'names')}"

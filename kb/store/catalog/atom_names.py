@@ -54,7 +54,9 @@ def with_named_atoms(attempt: Callable[[Sequence[TypedAtom]], Result]) -> Result
         except AtomsNotStored as missing:
             if set(atoms).issuperset(missing.atoms):
                 name = atom_id(missing.atoms[0].predicate, missing.atoms[0].constants(in_prolog=False))
-                hint = "name an instance by its id, and with its class only where ids clash."
+                hint = (
+                    "check its arguments: an instance goes by its id, and has its class only where ids clash."
+                )
                 raise PrmkbError(f"there is no atom {name!r}", hint=hint) from None
             atoms += missing.atoms
 
