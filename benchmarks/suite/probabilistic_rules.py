@@ -150,7 +150,7 @@ def orders_by_rules(tables: dict[str, Path]) -> tuple[Cost, np.ndarray]:
 
 
 def orders_by_hand(tables: dict[str, Path]) -> tuple[Cost, np.ndarray]:
-    return _by_customer(lambda: duckdb.sql(ORDERS_BY_HAND.format(**tables)).fetchnumpy())
+    return _by_customer(lambda: duckdb.execute(ORDERS_BY_HAND.format(**tables)).fetchnumpy())
 
 
 def uncertain_table(setting: Setting) -> Rows:
@@ -185,7 +185,7 @@ def interpretations(count: int) -> pd.DataFrame:
     world["alarm"] = (world["burglary"] & draw(by_burglary)) | (world["earthquake"] & draw(by_quake))
     world |= {f"calls({k})": world["alarm"] & draw(hears) for k in range(NEIGHBOURS)}
     return pd.DataFrame(
-        {name: np.where(draw(0.4), None, cells) for name, cells in world.items()}, dtype="boolean"
+        {name: pd.Series(cells, dtype="boolean").mask(draw(0.4)) for name, cells in world.items()}
     )
 
 

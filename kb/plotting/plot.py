@@ -33,6 +33,9 @@ def plot(pipeline: Pipeline, targets: Sequence[str], patterns: bool) -> Picture:
     if targets and len(steps) > 1:
         return courses(pipeline, answer, targets, steps, until)
     is_flat = bool(snapshot.database.execute("FROM instance WHERE naming IN ('plain', 'lifted') LIMIT 1"))
+    is_flat |= bool(snapshot.catalog.subclasses) and snapshot.catalog.atom_classes.issuperset(
+        snapshot.catalog.subclasses
+    )
     if (targets or is_flat) and len(steps) == 1:
         return neighbourhood(pipeline, answer, targets, steps, until)
     if is_about_states:

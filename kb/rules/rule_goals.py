@@ -47,13 +47,13 @@ class GroundGoal:
 
     @property
     def nbytes(self) -> int:
-        assert self.circuit
+        assert self.circuit is not None
         cells = len(self.cells) * len(self.circuit.outputs)
         return 80 * (len(self.circuit) + cells) + 16 * len(self.circuit.child) + 20_000
 
     def only(self, rows: Ints, dropped: int) -> "GroundGoal":
         """Return the uncertain goal with only some bindings, and without so many of its first columns."""
-        assert self.circuit
+        assert self.circuit is not None
         is_read = self.circuit.above(self.circuit.outputs[rows])
         return replace(
             self,

@@ -5,9 +5,10 @@ The goal's ground rules are added to the network as gates, so that each probabil
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prmkb.base.arrays import Floats, Ints, distinct, factorize, marks, offsets, places
 from prmkb.engine.pipeline import Pipeline
@@ -61,7 +62,9 @@ def ask(pipeline: Pipeline, text: str, path: str, tables: OwnTables) -> Rows:
     if not goal.columns and not probs.size:
         probs = margins = np.zeros((len(steps), 1))
     binding, step = np.nonzero(((probs > 0) | (margins > 0) | (not goal.columns)).T)
-    columns = [(name, cells[binding]) for name, cells in zip(goal.columns, goal.cells, strict=True)]
+    columns: list[tuple[str, NDArray[Any]]] = [
+        (name, cells[binding]) for name, cells in zip(goal.columns, goal.cells, strict=True)
+    ]
     if len(steps) > 1:
         columns.append(("time", step + steps[0]))
     columns += [("probability", probs[step, binding]), ("exact", np.full(len(step), pipeline.totals.exact))]

@@ -37,11 +37,13 @@ def test_atoms_are_names_under_every_verb(lawns):
     assert truths(lawns.query("wet")) == close({"wet(back)": WET_BACK, "wet(front)": 0.24})
     assert truths(lawns.query("wet( 'front' )", given="rain=true")) == close({"wet(front)": 0.8})
     assert truths(lawns.query("rain", do="wet(front)=true")) == close({"rain": 0.3})
-    assert lawns.mpe("rain", "hose(back)", given="wet(back)=true")["rain"] == "true"
+    assert records(lawns.mpe("rain", "hose(back)", given="wet(back)=true").rows())[0]["state"] == "true"
     cases = pd.DataFrame({"wet(front)": [True, False]})
     assert [row["rain=true"] for row in records(lawns.batch(cases, "rain"))] == close([1, 0.06 / 0.76])
     ranked = {row["variable"] for row in records(lawns.importance("wet(back)=true"))}
     assert {"rain", "hose(back)"} <= ranked
+    cuts = [row["cut"] for row in records(lawns.cuts("wet(back)=true").rows())]
+    assert cuts == ["rain=true, wet#1(back)=true", "hose(back)=true"]
     assert len(lawns.sample(count=3)) == 3
     assert list(lawns.ask("?- wet(front), wet(back).", given="rain=true")) == [(close(0.8 * 0.84), True)]
     assert list(lawns.ask("0.5::mud(X) :- wet(X). ?- mud(front).")) == [(close(0.12), True)]
@@ -116,6 +118,7 @@ def test_choices_beside_a_model_with_time(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_fit_learns_what_is_unknown_and_an_export_has_it(tmp_path):
     kb = opened(
         tmp_path,
@@ -136,7 +139,8 @@ def test_fit_learns_what_is_unknown_and_an_export_has_it(tmp_path):
     kb.fit(pd.DataFrame({name: [each == "1" for each in cells] for name, cells in columns.items()}), prior=0)
     expected = {"a": 0.5, "b(2)": 0.25, "c(1)": 0.5 * 0.75 * 0.75, "d": 0.125, "e": 0.25}
     kb.export(tmp_path / "out")
-    for each in (kb, prmkb.open(tmp_path / "out")):
+    kb.export(tmp_path / "flat.xmlbif")
+    for each in (kb, prmkb.open(tmp_path / "out"), prmkb.open(tmp_path / "flat.xmlbif")):
         assert truths(each.query(*expected)) == pytest.approx(expected, abs=1e-3)
 
 

@@ -24,11 +24,7 @@ STORED = Location("the stored model")
 
 
 def stored_types(catalog: Catalog) -> dict[str, Type]:
-    return {
-        name: kind
-        for name, kind in catalog.types.items()
-        if name != FACTOR_TYPE.name and not name.startswith("outcome/")
-    }
+    return {name: kind for name, kind in catalog.types.items() if name != FACTOR_TYPE.name}
 
 
 def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
@@ -83,9 +79,8 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
         )
         if name not in catalog.atom_classes
     }
-    return Model(
-        stored_types(catalog), classes, plain_class=catalog.plain_class, display_names=catalog.display_names
-    )
+    types = {name: kind for name, kind in stored_types(catalog).items() if not name.startswith("outcome/")}
+    return Model(types, classes, plain_class=catalog.plain_class, display_names=catalog.display_names)
 
 
 def _parameters(rows: NamedRows) -> dict[str, list[Parameter]]:
