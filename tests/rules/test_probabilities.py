@@ -37,12 +37,12 @@ def test_atoms_are_names_under_every_verb(lawns):
     assert truths(lawns.query("wet")) == close({"wet(back)": WET_BACK, "wet(front)": 0.24})
     assert truths(lawns.query("wet( 'front' )", given="rain=true")) == close({"wet(front)": 0.8})
     assert truths(lawns.query("rain", do="wet(front)=true")) == close({"rain": 0.3})
-    assert records(lawns.mpe("rain", "hose(back)", given="wet(back)=true").rows())[0]["state"] == "true"
+    assert lawns.mpe("rain", "hose(back)", given="wet(back)=true").states["rain"] == "true"
     cases = pd.DataFrame({"wet(front)": [True, False]})
     assert [row["rain=true"] for row in records(lawns.batch(cases, "rain"))] == close([1, 0.06 / 0.76])
     ranked = {row["variable"] for row in records(lawns.importance("wet(back)=true"))}
     assert {"rain", "hose(back)"} <= ranked
-    cuts = [row["cut"] for row in records(lawns.cuts("wet(back)=true").rows())]
+    cuts = [row["cut"] for row in records(lawns.cuts("wet(back)=true"))]
     assert cuts == ["rain=true, wet#1(back)=true", "hose(back)=true"]
     assert len(lawns.sample(count=3)) == 3
     assert list(lawns.ask("?- wet(front), wet(back).", given="rain=true")) == [(close(0.8 * 0.84), True)]
