@@ -120,6 +120,21 @@ def factorize_rows(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
     return factorize_lists(np.arange(0, len(rows) + 1, len(columns)), rows)
 
 
+def number_pairs(first: Ints, second: Ints | Bools) -> tuple[Ints, Ints]:
+    """Like `factorize_rows` for two columns from zero up, in no fixed order. It is quick for small
+    numbers."""
+    seconds = int(second.max(initial=0)) + 1
+    pairs = (int(first.max(initial=0)) + 1) * seconds
+    if pairs > 16 * len(first):
+        return factorize_rows(first, second)
+    keys = first * seconds
+    keys += second
+    example = np.full(pairs, -1)
+    example[keys] = np.arange(len(keys))
+    used = example >= 0
+    return (used.cumsum() - 1).take(keys), example[used]
+
+
 def factorize_records(bounds: Ints, *columns: NDArray[Any]) -> tuple[Ints, Ints]:
     """Like `factorize_rows`, for lists of rows: list k has the rows from bounds[k] to bounds[k + 1]."""
     return factorize_lists(bounds * len(columns), joined_rows(*columns))

@@ -19,7 +19,8 @@ from prmkb.results.answers import NO_LISTING, Listing
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
 from prmkb.store.snapshot import Snapshot
-from prmkb.temporal.choice import TemporalSubproblem
+from prmkb.temporal.choice import FilterChoice, TemporalSubproblem
+from prmkb.temporal.cohorts import MAX_VARIABLES
 from prmkb.temporal.driver import Request
 from prmkb.temporal.periods import Targets, latest_steps
 from prmkb.temporal.reader import NetworkReader
@@ -30,10 +31,8 @@ if TYPE_CHECKING:
 
 CHUNK_STEPS = 40
 """A chunk has about so many targets at steps for each variable of a static chunk."""
-KEPT_BYTES = 300
-"""The memory that a plan with gradients keeps for each variable."""
-PLATE_VARIABLES = 8192
-"""With so many variables in a step, a plate's cost for each step hardly counts."""
+PLATE_STEPS = 100
+"""For gradients, a chunk of plates has so many variables at steps for each variable of a static chunk."""
 
 
 class Horizon(Timeframe):
@@ -90,13 +89,11 @@ class Horizon(Timeframe):
 
     def chunk_variables(self, static: int) -> int:
         """Return how many variables of one step to take at a time. Taming wants all the groups together."""
-        if self._query.worlds or self._query.gradients:
-            steps = max(self._last_asked, self.last_evidence) + 1
-            unrolled = steps * int(self._snapshot.components[1].sum())
-            if self._query.gradients and unrolled * KEPT_BYTES > self._settings.budget.bytes / 4:
-                # Each iteration would plan the chunks anew, so they are made wide enough for plates.
-                return max(static // steps + 1, PLATE_VARIABLES)
+        steps = max(self._last_asked, self.last_evidence) + 1
+        if self._query.worlds:
             return static // steps + 1
+        if self._query.gradients:  # `parts` cuts up those components that are to be unrolled
+            return min(static * PLATE_STEPS // steps + 1, static)
         return (
             1 << 62
             if self._query.period.tame
@@ -140,6 +137,33 @@ class Horizon(Timeframe):
             listing, outputs = self._every_output(network := self.network(components))
             yield listing, Grounded(network, outputs)
             return
+        for some in (
+            self._for_gradients(components, unrolled, settings) if self._query.gradients else [components]
+        ):
+            marked = unrolled.marked[components.searchsorted(some)]
+            yield from self._parts(some, Unrolled(marked, unrolled.first), settings, with_outputs)
+
+    def _for_gradients(self, components: Ints, unrolled: Unrolled, settings: Settings) -> list[Ints]:
+        """Divide a chunk into the components that go as plates, and runs of the others that fit one
+        window."""
+        snapshot, last = self._snapshot, max(self._last_asked, self.last_evidence)
+        variables = settings.budget.chunk_variables // (last + 1) + 1
+        if len(runs := snapshot.chunks(variables, components)) == 1:
+            return runs
+        known, sizes = snapshot.components
+        plated = components[~unrolled.marked & (sizes[known.searchsorted(components)] <= MAX_VARIABLES)]
+        if len(plated):
+            subproblem = self.subproblem(
+                plated, Request(NO_INTS, NO_INTS, last, gradients=True), NO_INTS, settings
+            )
+            plated = FilterChoice(subproblem, compile_query).components_for_plates(subproblem.networks[0])
+        if not len(plated):
+            return runs
+        return [plated, *snapshot.chunks(variables, components[~among(components, plated)])]
+
+    def _parts(
+        self, components: Ints, unrolled: Unrolled, settings: Settings, with_outputs: bool
+    ) -> "Iterator[Part]":
         if not unrolled.marked.all():
             yield from self._by_messages(components[~unrolled.marked], settings, with_outputs)
         if unrolled.marked.any():

@@ -92,6 +92,11 @@ REWEIGH = 60e-9
 """Drawing and weighing one world, for each variable of each factor."""
 # Time.
 PLATE, PLATE_STEP, WINDOW = 4e-3, 150e-6, 1.5e-3
+CHAINS, CHAIN_BLOCK, CHAIN_STEP, CHAIN_TERM = 6e-3, 1e-3, 60e-9, 0.7e-9
+"""A plate as chains: planning it; each block of steps; a step of a member; and a cell of its matrix, in a
+pass."""
+PLATE_CELL = 40e-9
+"""A plate step by step: each cell of a member's message."""
 COUNTED_STEP, STAGE, PUSH, SPREAD = 1e-3, 100e-6, 1.5e-9, 4e-9
 """With histograms: a step, each of its stages, a term of a stage, and a term of a group's transition."""
 # Approximation.

@@ -20,7 +20,7 @@ class Strategy:
     cases: Literal["auto", "axis", "in turn", "copies"] = "auto"
     cases_per_run: int | None = None
     """The cases in one run: a power of two."""
-    time: Literal["auto", "plates", "windows", "histograms"] = "auto"
+    time: Literal["auto", "plates", "chains", "windows", "histograms"] = "auto"
     steps: int | None = None
     """The steps in a window, and in a block of findings."""
     count_populations: bool = True

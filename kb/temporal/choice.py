@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct, marks
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, marks
 from prmkb.inference import cost
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler
@@ -17,7 +17,10 @@ from prmkb.temporal.counting.histogram_filter import HistogramFilter
 from prmkb.temporal.counting.individuals import Individuals, neighbours
 from prmkb.temporal.driver import Filter, Request
 from prmkb.temporal.dynamic_network import DynamicNetwork
+from prmkb.temporal.plates.chain_filter import ChainFilter, chain_seconds
+from prmkb.temporal.plates.plate import Plate
 from prmkb.temporal.plates.plate_filter import PlateFilter
+from prmkb.temporal.plates.readings import Readings
 from prmkb.temporal.template import Template
 from prmkb.temporal.windows import WindowFilter
 
@@ -30,8 +33,10 @@ HOPELESS_BITS = 30
 WINDOWS_SHARE = 0.25
 """Windows with wide messages are slow to plan. They replace histograms only if they take this share of the
 time."""
-GRADIENT_STEPS, DRAWING_STEPS = 8, 4
-"""With gradients, and in drawing worlds, a plate's step counts as so many of its steps for marginals."""
+DRAWING_STEPS = 4
+"""In drawing worlds, a plate's step counts as so many of its steps for marginals."""
+GRADIENT_CHAINS = 3
+"""With gradients, chains count as so many chains for marginals."""
 
 
 @dataclass(eq=False)
@@ -78,7 +83,7 @@ class FilterChoice:
         cohorts = Cohorts.of(template)
         for cohort in self._cohorts_for_plates(dynamic, cohorts).tolist():
             ours = cohorts.of_variable == cohort
-            if plate := self._as_plate(dynamic.about(template.subset(ours))):
+            if plate := self._as_plate(dynamic.about(template.subset(ours)), cohorts, cohort):
                 rest &= ~ours
                 yield plate
         if not rest.any():
@@ -103,55 +108,107 @@ class FilterChoice:
         rows = np.flatnonzero(dynamic.template.network.places(request.variable) >= 0)
         return rows, request if len(rows) == len(request.variable) else request.about(rows)
 
+    def components_for_plates(self, dynamic: DynamicNetwork) -> Ints:
+        """Return the components that are likely to go as plates."""
+        cohorts = Cohorts.of(dynamic.template)
+        is_plated = among(cohorts.of_variable, self._cohorts_for_plates(dynamic, cohorts))
+        return distinct(dynamic.template.network.variables.component[is_plated])
+
     def _cohorts_for_plates(self, dynamic: DynamicNetwork, cohorts: Cohorts) -> Ints:
-        """Return the cohorts that cost less as plates than in windows, or that are to be tamed."""
-        forced = self._settings.strategy.time
+        """Return the cohorts that may cost less as plates than in windows, or that are to be tamed.
+
+        Gradients do not go through a plate where a table is only a placeholder, since a plate would need it
+        even for the members that have a finding on it.
+        """
+        network, forced = dynamic.template.network, self._settings.strategy.time
         if forced == "windows":
             return NO_INTS
-        is_counted = among(dynamic.template.network.variables.component, dynamic.counted)
-        can = cohorts.small & ~marks(len(cohorts.small), cohorts.of_variable[is_counted])
-        if forced == "plates":
+        is_unfit = among(network.variables.component, dynamic.counted)
+        if self._request.gradients:
+            is_unfit |= network.defined_by(
+                np.array([each.definition for each in self._settings.unlearned], int)
+            )
+        can = cohorts.small & ~marks(len(cohorts.small), cohorts.of_variable[is_unfit])
+        if forced in ("plates", "chains"):
             return np.flatnonzero(can)
-        pays = self._plates_pay(cohorts, dynamic.start)
+        pays = self._steps_pay(cohorts, dynamic.start)
+        if self._may_chain:
+            pays |= self._chains_pay(cohorts, dynamic)
         if self._subproblem.eps:
             pays |= cohorts.components > 1
         return np.flatnonzero(can & pays)
 
-    def _plates_pay(self, cohorts: Cohorts, start: int) -> Bools:
+    @property
+    def _may_chain(self) -> bool:
+        """Whether chains can answer the request. They take only sums, and keep no groups."""
+        request = self._request
+        if request.gradients and request.horizon < request.end:
+            return False
+        return not (request.maximise or request.worlds or request.checkpoints or self._subproblem.eps)
+
+    @property
+    def _step_seconds(self) -> float:
+        """What one run of the plan of a step costs, however small that is."""
+        return cost.SQL_PLAN + 6 * cost.SQL_ROUND if self._settings.engine == "sql" else cost.PLATE_STEP
+
+    def _unrolled_seconds(self, cohorts: Cohorts, start: int) -> Floats:
+        """Estimate what each cohort would take in windows."""
+        unrolled = cohorts.components * cohorts.variables * (self._request.end - start)
+        windows = len(self._request.stops(start)) * (cost.WINDOW + self._step_seconds) / len(cohorts.small)
+        return unrolled * 2 * cost.VARIABLE + windows
+
+    def _steps_pay(self, cohorts: Cohorts, start: int) -> Bools:
         """Mark the cohorts for which a plate's cost for each step is less than the cost of unrolling them."""
-        request, steps = self._request, self._request.end - start
-        one_run = cost.SQL_PLAN + 6 * cost.SQL_ROUND if self._settings.engine == "sql" else cost.PLATE_STEP
-        windows = len(request.stops(start)) * (cost.WINDOW + one_run) / len(cohorts.small)
-        unrolled = cohorts.components * cohorts.variables * steps
-        saved = unrolled * 2 * cost.VARIABLE + windows - cost.PLATE
-        stepping = 2 * steps * one_run
-        if request.gradients:
-            # One window is planned once for all the iterations of EM, and then runs faster than a plate.
-            return (saved > GRADIENT_STEPS * stepping) & (
-                unrolled > 2 * self._settings.budget.chunk_variables
-            )
-        if request.worlds:
-            return saved > DRAWING_STEPS * stepping
-        return saved > stepping
+        if self._request.gradients:
+            return np.zeros(len(cohorts.small), bool)
+        stepping = 2 * (self._request.end - start) * self._step_seconds
+        if self._request.worlds:
+            stepping *= DRAWING_STEPS
+        return self._unrolled_seconds(cohorts, start) > cost.PLATE + stepping
 
-    def _as_plate(self, dynamic: DynamicNetwork) -> Assignment | None:
-        """Return a plate for one cohort, or None if it is better left to windows.
+    def _chains_pay(self, cohorts: Cohorts, dynamic: DynamicNetwork) -> Bools:
+        """Mark the cohorts that cost less as chains than unrolled, if their readings repeat."""
+        steps = self._request.end - dynamic.start
+        terms = 3 * cohorts.components * steps * np.exp2(cohorts.bits.clip(max=HOPELESS_BITS))
+        seconds = cost.PLATE + cost.CHAINS + 4 * self._step_seconds + cost.CHAIN_TERM * terms
+        if not self._request.gradients:
+            return self._unrolled_seconds(cohorts, dynamic.start) > seconds
+        # One window is planned once for all the iterations of EM. An instance's own tables, which make it a
+        # cohort, are also run with rows that do not sum to one, and so must be pruned.
+        has_own_tables = (cohorts.components == 1) & dynamic.template.catalog.has_per
+        return (self._unrolled_seconds(cohorts, dynamic.start) > GRADIENT_CHAINS * seconds) & ~has_own_tables
 
-        With gradients, that is so for complete data, which windows count in one run. It is also so where a
-        table is only a placeholder, since a plate would need it even for the members that have a finding on
-        it.
-        """
-        subproblem, network = self._subproblem, dynamic.template.network
+    def _as_plate(self, dynamic: DynamicNetwork, cohorts: Cohorts, cohort: int) -> Assignment | None:
+        """Return a plate for one cohort, as chains or step by step, or None if it is better left to
+        windows."""
+        subproblem, settings, forced = self._subproblem, self._settings, self._settings.strategy.time
         rows, request = self._about(dynamic)
-        placeholders = np.array([each.definition for each in self._settings.unlearned], np.int64)
-        if request.gradients and network.defined_by(placeholders).any():
+        steps = range(dynamic.start + 1, request.end + 1)
+        readings = Readings(Plate(dynamic.template), dynamic.history, steps, settings.strategy.steps)
+        may_step = not request.gradients and (
+            forced in ("plates", "chains")
+            or not self._may_chain
+            or self._steps_pay(cohorts, dynamic.start)[cohort]
+        )
+        if forced == "chains" or (forced == "plates" and request.gradients):
+            rival = np.inf
+        elif may_step:
+            cells = readings.plate.cells * readings.plate.positions(steps)
+            rival = (
+                0.0 if forced == "plates" else 4 * len(steps) * self._step_seconds + cost.PLATE_CELL * cells
+            )
+        else:
+            rival = self._unrolled_seconds(cohorts, dynamic.start)[cohort]
+        if self._may_chain and rival > cost.CHAINS and chain_seconds(readings, request, 0) < rival:
+            chains = ChainFilter(dynamic, request, readings, settings, self._compile, subproblem.runs)
+            if not chains.outline.refusal and chains.outline.cost.seconds < rival * subproblem.runs:
+                return Assignment(rows, chains)
+        if not may_step:
             return None
-        plate = PlateFilter(dynamic, request, self._settings, self._compile, subproblem.eps, subproblem.runs)
-        if plate.outline.refusal:
-            return None
-        if plate.gradients and not (plate.gradients.has_few_patterns and plate.gradients.has_hidden):
-            return None
-        return Assignment(rows, plate)
+        plate = PlateFilter(
+            dynamic, request, readings, settings, self._compile, subproblem.eps, subproblem.runs
+        )
+        return None if plate.outline.refusal else Assignment(rows, plate)
 
     def _drawing_unrolled(self, dynamic: DynamicNetwork) -> Assignment:
         """Return a filter that draws worlds from all the steps as one network."""
@@ -173,7 +230,7 @@ class FilterChoice:
         """Return the components in which so many instances have a memory that histograms may pay, and those
         whose stored message is over histograms."""
         template, forced = dynamic.template, self._settings.strategy.time
-        if self._subproblem.ground or forced in ("plates", "windows") or not needed.any():
+        if self._subproblem.ground or forced in ("plates", "chains", "windows") or not needed.any():
             return dynamic.counted
         component = template.network.variables.component
         least = 2 if forced == "histograms" else MIN_INDIVIDUALS

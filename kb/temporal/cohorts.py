@@ -6,6 +6,7 @@ import numpy as np
 
 from prmkb.base.arrays import (
     Bools,
+    Floats,
     Ints,
     factorize,
     factorize_records,
@@ -21,6 +22,8 @@ from prmkb.temporal.template import Template
 
 MAX_STEP_BITS = 12
 """A plate's interfaces before and after a step have at most 2 to this power of joint states."""
+MAX_INTERFACE = 60
+"""The variables of a plate's interface each get a bit of one number."""
 MAX_VARIABLES = 200
 """The most variables that a component of a plate may have."""
 
@@ -36,6 +39,8 @@ class Cohorts:
     """By cohort: how many components it has, and how many variables each of those."""
     small: Bools
     """Marks the cohorts that can go as a plate."""
+    bits: Floats
+    """By cohort: log2 of the joint states of the interfaces before and after a step."""
 
     @staticmethod
     def of(template: Template) -> "Cohorts":
@@ -59,5 +64,8 @@ class Cohorts:
         bits = float_totals(component, np.log2(template.sizes) * in_messages, count)
         small = ~marks(count, component[is_odd]) & marks(count, component[~static])
         small &= (bits <= MAX_STEP_BITS + 1e-6) & (variables <= MAX_VARIABLES)
+        small &= np.bincount(component[template.interface], minlength=count) <= MAX_INTERFACE
         cohort, example = factorize_rows(tables, wiring, small)
-        return Cohorts(cohort[component], np.bincount(cohort), variables[example], small[example])
+        return Cohorts(
+            cohort[component], np.bincount(cohort), variables[example], small[example], bits[example]
+        )

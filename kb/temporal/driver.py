@@ -151,16 +151,20 @@ def traverse(chosen: Filter) -> Solution:
     """Take a filter forward through the steps of its request and back again, and return its solution."""
     request, solution, start = chosen.request, chosen.solution, chosen.dynamic.start
     horizon, earliest, end = request.horizon, request.earliest, request.end
-    by_step = np.argsort(request.step, kind="stable")
-    steps = request.step[by_step]
+    ends = chosen.ends(request.stops(start))
+    is_one_window = len(ends) == 1 and start < earliest and end <= horizon
+    by_step = np.arange(len(request.step)) if is_one_window else np.argsort(request.step, kind="stable")
+    steps = request.step if is_one_window else request.step[by_step]
 
     def rows_in(first: int, last: int) -> Ints:
+        if is_one_window:
+            return by_step
         return by_step[steps.searchsorted(first) : steps.searchsorted(last + 1)]
 
     first, forward = start + 1, chosen.begin()
     in_hindsight: list[_Window] = []
     totalled: _Window | None = None
-    for last in progress.track(chosen.ends(request.stops(start)), "Stepping forward"):
+    for last in progress.track(ends, "Stepping forward"):
         if last > horizon and len(rows := rows_in(last, last)):
             chosen.answer(first, last, chosen.recall(forward), None, rows, go_back=False)
         elif earliest <= last <= horizon and (chosen.passes_messages or last == horizon):

@@ -26,10 +26,11 @@ STRATEGIES = {
     "counted": {"strategy": Strategy(forced="histograms", time="windows")},
     "sliced": {"strategy": Strategy(repeats="sliced")},
     "plates": {"strategy": Strategy(time="plates", steps=2)},
+    "chains": {"strategy": Strategy(time="chains", steps=2)},
     "windows": {"strategy": Strategy(time="windows", steps=1, count_populations=False)},
     "histograms": {"strategy": Strategy(time="histograms")},
 }
-OVER_TIME = ("plates", "windows", "histograms")
+OVER_TIME = ("plates", "chains", "windows", "histograms")
 EACH = int(os.environ.get("PRMKB_STRATEGIES", 2))
 """So many strategies are tried beside the default, which differ from case to case and from test to test."""
 ONLY = os.environ.get("PRMKB_STRATEGY")

@@ -1,160 +1,155 @@
 """The derivatives of a plate's ln Z by the cells θ of the model's tables.
 
-    d ln Z / dθ = Σ over members and steps of d ln Σ_ij alpha(i) · step(i, j) · beta(j) / dθ
+    d ln Z / dθ = Σ over kinds of step of n · d ln Σ W(s, i, j) · M(s, i, j) / dθ
 
-where alpha is the member's forward message before the step, and beta its backward message after it. Once the
-messages are known the terms are independent, so those of many steps go through one plan side by side.
+where n is the number of steps of the kind, M its matrix, and W the sum of d ln Z / dM over those steps.
 
-A table with no finding at or below it sums to one, and is left out as it is from an unrolled network. Which
-tables remain differs between members and steps. Each such set is a *pattern* here, and has its own plan.
+A table with no finding at or below it sums to one, and is left out as it is from an unrolled network. So a
+variable's table *counts* only in some kinds: that depends on the reading, and on which variables of the
+interface the later steps *need*.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, factorize
-from prmkb.graph.factors import Scopes
+from prmkb.base.arrays import Bools, Floats, Ints, distinct, factorize_records, offsets, owners, ranges
+from prmkb.graph.factors import Scopes, finite, values_of
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline, Subproblem
 from prmkb.planning.case_axis import CaseAxis
+from prmkb.temporal.plates.chain_kernels import needs_after
+from prmkb.temporal.plates.chains import Kinds, Positions
 from prmkb.temporal.plates.plate import Phase, Plate
-from prmkb.temporal.plates.readings import Block, Readings
+from prmkb.temporal.plates.readings import Block
 
-MAX_PATTERNS = 200
-"""With more patterns than this, their plans cost more than a plate saves."""
-MAX_WAITING_CELLS = 1 << 21
-"""The terms that wait are computed once their input tables have so many cells."""
-NO_TABLES = 0
-"""The number of the pattern of a step that adds nothing."""
+
+class _Step:
+    """One phase, in which each variable has a copy of its table, so that its derivatives can be told
+    apart."""
+
+    def __init__(self, phase: Phase) -> None:
+        network, tables = phase.network, phase.network.tables
+        self.has_table = network.table >= 0
+        copied = np.flatnonzero(self.has_table)
+        table = network.table[copied]
+        cells = np.diff(tables.starts)[table]
+        self.source = ranges(tables.starts[table], cells)
+        """The cell of the model's tables that each cell of the copies stands for."""
+        self.place = copied[owners(cells)]
+        """The variable of each cell of the copies."""
+        copies = replace(
+            tables,
+            cpt=tables.cpt[table],
+            definition=tables.definition[table],
+            starts=offsets(cells),
+            probs=tables.probs[self.source],
+        )
+        self.network = replace(
+            network, table=np.where(self.has_table, self.has_table.cumsum() - 1, -1), tables=copies
+        )
+        self.above = np.array(
+            [network.ancestors(network.mark(place)) for place in np.arange(len(network))[:, None]]
+        )
+        """A row for each place, which marks it and its ancestors."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Pattern:
+class _Term:
+    """Some kinds of one phase, and the cells of the copied tables that count in just those."""
+
     phase: Phase
-    observed: Ints
-    """As in the block of its readings."""
-    counted: Bools
-    """Marks the places of the phase's network that have a finding or a factor at or below them."""
+    kinds: Ints
+    cells: Ints
 
 
 class PlateGradients:
-    """Adds up the derivatives, from the messages that the way back through time hands to it."""
+    """Finds what counts in each kind of step, and turns the adjoints of the matrices into derivatives."""
 
-    def __init__(self, plate: Plate, readings: Readings, steps: range) -> None:
-        """Find the pattern of each member at each of the `steps`, from the last to the first."""
-        self._plate, self._steps = plate, steps
-        self._patterns = [_Pattern(plate.later_phase, NO_INTS, plate.later_phase.network.mark())]
-        self._numbers: dict[tuple[Phase, bytes, bytes], int] = {}
-        self._known: dict[tuple[Phase, Block, int, int], int] = {}
-        self._pattern = np.full((len(steps), len(plate)), NO_TABLES, np.uint8)
+    def __init__(self, plate: Plate, settings: Settings, compiler: Compiler) -> None:
+        self._plate, self._settings, self._compile = plate, settings, compiler
+        self._steps = {phase: _Step(phase) for phase in (plate.first_phase, plate.later_phase)}
+        self._bits = 1 << np.arange(len(plate.interface))
+        self._following = np.zeros(len(plate), np.int64)
+        self._terms: dict[Kinds, list[_Term]] = {}
+        self._axes: dict[tuple[Phase, bytes], CaseAxis] = {}
+        self.tables_used = np.zeros(0, np.int64)
         self.has_hidden = False
         """Whether a variable that counts is unobserved anywhere. If not, the data is complete."""
-        self.has_few_patterns = True
-        self._axes: dict[int, CaseAxis] = {}
-        self._waiting: dict[int, list[Floats]] = defaultdict(list)
-        self._waiting_cells = 0
-        following = np.full(len(plate), NO_TABLES)
-        for step in reversed(steps):
-            following = self._patterns_at(step, readings.block(step), following)
-            if len(self._patterns) > MAX_PATTERNS:
-                self.has_few_patterns = False
-                return
-            self._pattern[step - steps.start] = following
 
     @property
     def nbytes(self) -> int:
-        return self._pattern.nbytes + sum(axis.compiled.nbytes for axis in self._axes.values())
+        return sum(axis.compiled.nbytes for axis in self._axes.values())
 
-    @property
-    def tables_used(self) -> Ints:
-        tables = distinct(np.concatenate([each.phase.network.table[each.counted] for each in self._patterns]))
-        return tables[tables >= 0]
+    def needs(self, positions: Positions) -> Ints:
+        """Return for each position the variables of the interface that later steps need, as a bit for each.
 
-    def plan(self, settings: Settings, compiler: Compiler) -> Outline:
-        """Compile a step for each pattern, and return the cost of all the terms."""
-        outline = Outline()
-        cases_of = np.bincount(self._pattern.ravel(), minlength=len(self._patterns)).tolist()
-        for number, (pattern, cases) in enumerate(zip(self._patterns, cases_of, strict=True)):
-            if number == NO_TABLES:
-                continue
-            phase = pattern.phase
-            every = range(len(phase.network.tables.cpt))
-            subproblem = Subproblem(
-                phase.network.only(pattern.counted), settings, varying=every, wanted=every
+        The stretches of time must be given from the last to the first.
+        """
+        phase, block = self._plate.later_phase, positions.block
+        every = np.arange(block.readings)
+        own = self._counted(phase, block, every, np.zeros_like(every))[:, phase.before] @ self._bits
+        passed_on = self._steps[phase].above[np.ix_(phase.after, phase.before)] @ self._bits
+        return needs_after(positions.bounds, own[positions.reading], passed_on, self._following)
+
+    def plan(self, block: Block, kinds: Kinds) -> Outline:
+        """Find the terms of some kinds, and return their cost."""
+        outline, self._terms[kinds] = Outline(), []
+        for phase, ours in kinds.by_phase(self._plate):
+            step, reading = self._steps[phase], kinds.reading[ours]
+            counted = self._counted(phase, block, reading, kinds.needs[ours]) & step.has_table
+            is_certain = self._states_left(phase, block, reading) == 1
+            self.has_hidden |= bool((counted & ~is_certain & (phase.network.sizes > 1)).any())
+            self.tables_used = distinct(np.append(self.tables_used, phase.network.table[counted.any(axis=0)]))
+            column, examples = factorize_records(
+                np.arange(len(phase.network) + 1) * len(ours), counted.T.ravel()
             )
-            inputs = phase.inputs(pattern.observed) + Scopes.repeated(phase.after)
-            self._axes[number] = CaseAxis(subproblem, inputs, cases, compiler)
-            outline.add(self._axes[number].outline(cases))
+            for number, place in enumerate(examples.tolist()):
+                term = _Term(phase, ours[counted[:, place]], np.flatnonzero(column[step.place] == number))
+                if len(term.kinds) and len(term.cells):
+                    self._terms[kinds].append(term)
+                    outline.add(self._axis(phase, block).outline(len(term.kinds)))
         return outline
 
-    def begin(self, probs: Floats) -> None:
-        """Start a new sum, under these numbers in the tables."""
-        self._probs = probs
-        self._log_sum = np.full(len(probs), -np.inf)
-        self._waiting.clear()
-        self._waiting_cells = 0
+    def add(self, block: Block, kinds: Kinds, log_adjoints: Floats, probs: Floats, log_sum: Floats) -> None:
+        """Add ln of the derivatives through some kinds to `log_sum`. `log_adjoints` is ln W, with a row for
+        each kind."""
+        plate = self._plate
+        log_adjoints = log_adjoints.reshape(len(kinds), plate.static_cells, plate.changing_cells, -1)
+        for term in self._terms[kinds]:
+            phase, step = term.phase, self._steps[term.phase]
+            logs = log_adjoints[term.kinds, :, :1] if phase.is_first else log_adjoints[term.kinds]
+            logs = logs.reshape(len(term.kinds), -1).T
+            tables = [block.likelihoods_in(phase, kinds.reading[term.kinds])]
+            if len(phase.ends):
+                tables.append(values_of(logs - finite(logs.max(axis=0))))
+            weights = kinds.count[term.kinds].astype(float)
+            gradients = self._axis(phase, block).run(tables, probs[step.source], weights).gradients
+            np.logaddexp.at(log_sum, step.source[term.cells], gradients[term.cells])
 
-    def add(self, step: int, members: Ints, tables: list[Floats]) -> None:
-        """Add the terms of some members that are in one phase at a step. The `tables` are those of
-        `Phase.inputs` and then the backward message, with a column for each member."""
-        pattern = self._pattern[step - self._steps.start, members]
-        joined = np.concatenate(tables)
-        for number in np.flatnonzero(np.bincount(pattern)).tolist():
-            if number == NO_TABLES:
-                continue
-            ours = joined.compress(pattern == number, axis=1)
-            self._waiting[number].append(ours)
-            self._waiting_cells += ours.size
-        if self._waiting_cells > MAX_WAITING_CELLS:
-            self._compute_waiting()
+    def _states_left(self, phase: Phase, block: Block, reading: Ints) -> Ints:
+        """Return how many states some readings leave each place, or zero where they have no finding."""
+        ours = phase.has_table[block.observed]
+        states_left = np.zeros((len(reading), len(phase.network)), np.int64)
+        states_left[:, phase.place[block.observed[ours]]] = block.states_left[ours][:, reading].T
+        return states_left
 
-    def total(self) -> Floats:
-        """Return ln of d ln Z / dθ for each cell θ."""
-        self._compute_waiting()
-        return self._log_sum
+    def _counted(self, phase: Phase, block: Block, reading: Ints, needs: Ints) -> Bools:
+        """Mark the places with a finding, a factor or a needed variable at or below them, in a row for each
+        of some readings."""
+        seeds = (self._states_left(phase, block, reading) > 0) | phase.network.undirected
+        seeds[:, phase.after] |= needs[:, None] & self._bits > 0
+        return seeds @ self._steps[phase].above
 
-    def _compute_waiting(self) -> None:
-        for number, parts in self._waiting.items():
-            tables = np.hstack(parts)
-            solution = self._axes[number].run([tables], self._probs, weights=np.ones(tables.shape[1]))
-            np.logaddexp(self._log_sum, solution.gradients, out=self._log_sum)
-        self._waiting.clear()
-        self._waiting_cells = 0
-
-    def _patterns_at(self, step: int, block: Block, following: Ints) -> Ints:
-        """Return each member's pattern at a step, from its reading there and its `following` pattern."""
-        members = np.arange(len(self._plate))
-        pattern = np.full(len(members), NO_TABLES)
-        coverage, examples = block.coverage
-        for phase, ours in self._plate.phases(members, step):
-            own_coverage, later = coverage[block.at(step)[ours]], following[ours]
-            pair, first = factorize(own_coverage * len(self._patterns) + later)
-            numbers = []
-            for reading, next_pattern in zip(
-                examples[own_coverage[first]].tolist(), later[first].tolist(), strict=True
-            ):
-                key = phase, block, reading, next_pattern
-                if key not in self._known:
-                    self._known[key] = self._number(phase, block, reading, next_pattern)
-                numbers.append(self._known[key])
-            pattern[ours] = np.array(numbers)[pair]
-        return pattern
-
-    def _number(self, phase: Phase, block: Block, reading: int, following: int) -> int:
-        """Return the number of the pattern of a step with some reading, and add that pattern if it is new."""
-        network, later = phase.network, self._patterns[following]
-        states_left = np.where(phase.has_table[block.observed], block.states_left[:, reading], 0)
-        seen = phase.place[block.observed[states_left > 0]]
-        read_later = NO_INTS if later.phase.is_first else phase.after[later.counted[later.phase.before]]
-        counted = network.ancestors(network.mark(seen, read_later) | network.undirected)
-        if not counted.any():
-            return NO_TABLES
-        certain = network.mark(phase.place[block.observed[states_left == 1]])
-        self.has_hidden |= bool((counted & ~certain & (network.table >= 0) & (network.sizes > 1)).any())
-        key = phase, block.observed.tobytes(), counted.tobytes()
-        if key not in self._numbers:
-            self._numbers[key] = len(self._patterns)
-            self._patterns.append(_Pattern(phase, block.observed, counted))
-        return self._numbers[key]
+    def _axis(self, phase: Phase, block: Block) -> CaseAxis:
+        """Compile one step, whose cases differ in their likelihoods and in W."""
+        key = phase, block.observed.tobytes()
+        if key not in self._axes:
+            network = self._steps[phase].network
+            every = range(len(network.tables.cpt))
+            inputs = phase.likelihood_scopes(block.observed)
+            if len(phase.ends):
+                inputs += Scopes.repeated(phase.ends)
+            subproblem = Subproblem(network, self._settings, varying=every, wanted=every)
+            self._axes[key] = CaseAxis(subproblem, inputs, block.readings, self._compile)
+        return self._axes[key]

@@ -31,25 +31,34 @@ class Phase:
     """The places of the interface before the step. The first step has none."""
     after: Ints
     """The places of the interface after the step. Those of static variables are the same as before."""
+    ends: Ints
+    """The places of both, each once: the static variables, the others before the step, and those after it."""
 
     @staticmethod
     def of(example: Template, interface: Ints, is_first: bool) -> "Phase":
         step = 0 if is_first else 1
         network = example.unroll(step, step, NO_FINDINGS)
         place = network.places(example.keys(np.arange(len(example)), step))
+        before = NO_INTS if is_first else network.places(example.keys(interface, 0))
+        changing = interface[~example.static[interface]]
         return Phase(
             is_first=is_first,
             network=network,
             place=place,
             has_table=~example.static | is_first,
-            before=NO_INTS if is_first else network.places(example.keys(interface, 0)),
+            before=before,
             after=place[interface],
+            ends=place[interface] if is_first else np.append(before, place[changing]),
         )
+
+    def likelihood_scopes(self, observed: Ints) -> Scopes:
+        """Return a scope for each of the `observed` local variables that belongs to this step."""
+        return Scopes.singletons(self.place[observed[self.has_table[observed]]])
 
     def inputs(self, observed: Ints) -> Scopes:
         """Return the scopes of the tables that differ from member to member: the forward message, if there is
-        one, and a likelihood for each of the `observed` local variables that belongs to this step."""
-        likelihoods = Scopes.singletons(self.place[observed[self.has_table[observed]]])
+        one, and the likelihoods."""
+        likelihoods = self.likelihood_scopes(observed)
         return likelihoods if self.is_first else Scopes.repeated(self.before) + likelihoods
 
 
@@ -78,6 +87,13 @@ class Plate:
         """The local variables of a message, the static ones first."""
         self.cells = math.prod(example.sizes[self.interface].tolist())
         """The cells of a message."""
+        self.static_cells = math.prod(example.sizes[example.interface & example.static].tolist())
+        self.changing_cells = self.cells // self.static_cells
+        self.joint_cells = self.cells * self.changing_cells
+        """The joint states of the interfaces before and after a step."""
+        self.strides = np.zeros(len(example), np.int64)
+        """The stride of each local variable in a message, or zero."""
+        self.strides[self.interface] = self.cells // example.sizes[self.interface].cumprod()
         temporal = self.places[:, np.argmin(example.static)]
         self.first_step = template.first_step[temporal]
         self.last_step = template.last_step[temporal]
@@ -90,6 +106,11 @@ class Plate:
     def interfaces(self) -> Scopes:
         """Return each member's interface, as places in the template."""
         return Scopes(np.arange(len(self) + 1) * len(self.interface), self.places[:, self.interface].ravel())
+
+    def positions(self, steps: range) -> int:
+        """Return at how many of some steps each member exists, in all."""
+        lengths = self.last_step.clip(max=steps.stop - 1) - self.first_step.clip(min=steps.start) + 1
+        return int(lengths.clip(min=0).sum())
 
     def alive(self, step: int) -> Bools:
         """Mark the members that exist at a step."""

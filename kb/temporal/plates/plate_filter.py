@@ -23,6 +23,7 @@ from prmkb.base.arrays import (
     factorize_rows,
     float_totals,
     marks,
+    number_pairs,
     offsets,
     places,
     ranges,
@@ -38,8 +39,7 @@ from prmkb.store.catalog.steps import variable_of
 from prmkb.temporal.driver import Filter, Request, traverse
 from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.messages import Message
-from prmkb.temporal.plates.gradients import PlateGradients
-from prmkb.temporal.plates.plate import Phase, Plate
+from prmkb.temporal.plates.plate import Phase
 from prmkb.temporal.plates.readings import Readings
 from prmkb.temporal.plates.sampling import UNKNOWN, PlateSampler
 from prmkb.temporal.taming import LARGE_BOUND, Taming, contraction, margin_of, tame_logs
@@ -48,7 +48,7 @@ Job = Literal["forward", "transition", "answer"]
 
 
 @dataclass(frozen=True)
-class _Groups:
+class Groups:
     """The forward messages of a plate."""
 
     alpha: Floats
@@ -73,12 +73,13 @@ class _Recalled:
 
 
 class PlateFilter(Filter):
-    """Takes the components of one cohort through time side by side."""
+    """Takes the components of one cohort through time side by side, a step at a time."""
 
     def __init__(
         self,
         dynamic: DynamicNetwork,
         request: Request,
+        readings: Readings,
         settings: Settings,
         compiler: Compiler,
         eps: float | None,
@@ -89,39 +90,29 @@ class PlateFilter(Filter):
         super().__init__(dynamic, request)
         self._settings = replace(settings, method="ve", approximate=False)
         self._compile, self._eps = compiler, eps
-        self._plate = plate = Plate(dynamic.template)
-        self._steps = range(dynamic.start + 1, request.end + 1)
-        self._readings = Readings(
-            plate, dynamic.history, self._steps, settings.strategy.steps, keep=request.gradients
-        )
+        self._plate = plate = readings.plate
+        self._readings, self._steps = readings, readings.steps
         self._axes: dict[tuple[Job, Phase, bytes], CaseAxis] = {}
-        self._probs: Floats | None = None
         self.taming: Taming | None = None
         """The last merging of groups."""
 
         place = dynamic.template.network.places(request.variable)
-        self._row_member, self._row_local = plate.member[place], plate.local[place]
-        self._row_sizes = dynamic.template.sizes[place]
+        self._row_member, self._row_local = plate.member.take(place), plate.local.take(place)
+        self._row_sizes = dynamic.template.sizes.take(place)
         self._row_starts = offsets(self._row_sizes)
-        self._asked = np.flatnonzero(marks(len(plate), self._row_member) | request.gradients)
+        self._asked = np.flatnonzero(marks(len(plate), self._row_member))
         """The members that go back through time."""
         self._outputs = np.flatnonzero(marks(len(plate.example), self._row_local))
         """The local variables that are asked about in any member."""
 
-        self.gradients: PlateGradients | None = None
         self._sampler: PlateSampler | None = None
-        if request.gradients:
-            self.gradients = PlateGradients(
-                plate, self._readings, range(dynamic.start + 1, request.horizon + 1)
-            )
-            self.tables_used = self.gradients.tables_used
         if request.worlds:
             self._sampler = PlateSampler(plate, self._settings, compiler, max(len(self._steps), 1))
-        self.outline = self._outline(runs)
+        self.outline = self._plan(runs)
 
     @property
     def nbytes(self) -> int:
-        return self.gradients.nbytes + self._readings.nbytes if self.gradients else 0
+        return 0
 
     @property
     def groups(self) -> int:
@@ -143,15 +134,9 @@ class PlateFilter(Filter):
             self.solution.beliefs = np.zeros(self._row_starts[-1])
         if self._eps:
             self.solution.margins = np.zeros(len(self.solution.beliefs))
-        if self.gradients:
-            self._probs = template.network.tables.probs if probs is None else probs
-            self.gradients.begin(self._probs)
-        traverse(self)
-        if self.gradients:
-            self.solution.gradients = self.gradients.total()
-        return self.solution
+        return traverse(self)
 
-    def begin(self) -> _Groups:
+    def begin(self) -> Groups:
         """Return the stored messages. Members whose messages are equal start as one group."""
         plate, template, message = self._plate, self.dynamic.template, self.dynamic.message
         member = places(template.components, message.component)
@@ -161,16 +146,16 @@ class PlateFilter(Filter):
         )
         bounds = message.bounds_of(template.components)
         if not is_table.any():
-            return _Groups(np.zeros((plate.cells, 1)), np.zeros(len(plate), np.int64), log_scales, bounds)
+            return Groups(np.zeros((plate.cells, 1)), np.zeros(len(plate), np.int64), log_scales, bounds)
         scopes = message.scopes.renamed(template.network.places(variable_of(message.scopes.variable)))
         factors = Views.dense(template.sizes, scopes, message.starts).select(is_table)
         factors = factors.over(plate.interfaces().take(member[is_table]))
         cells = ranges(member[is_table] * plate.cells, np.full(len(factors), plate.cells))
         products = float_totals(cells, message.log_values[factors.cells()], len(plate) * plate.cells)
         group, first = factorize_records(np.arange(len(plate) + 1) * plate.cells, products)
-        return _Groups(products.reshape(len(plate), -1)[first].T.copy(), group, log_scales, bounds)
+        return Groups(products.reshape(len(plate), -1)[first].T.copy(), group, log_scales, bounds)
 
-    def message(self, last: int, forward: _Groups) -> Message:
+    def message(self, last: int, forward: Groups) -> Message:
         plate, template = self._plate, self.dynamic.template
         interfaces = plate.interfaces()
         sending = np.flatnonzero(plate.alive(last) & (interfaces.lengths > 0))
@@ -185,26 +170,26 @@ class PlateFilter(Filter):
         message = tables + Message.scales(template.components, forward.log_scales)
         return message.within(template.components, forward.bounds)
 
-    def forward(self, first: int, step: int, earlier: _Groups) -> _Groups:
+    def forward(self, first: int, step: int, earlier: Groups) -> Groups:
         """Split the groups by this step's readings, move each one's message a step on, and tame the result.
 
         A member's bound b becomes ln(1 + c (e^b - 1)), for the step's `contraction` c, plus its distance from
         the mean that it is merged into.
         """
         plate, block = self._plate, self._readings.block(step)
-        group, examples = _split(earlier.group, self._treatments(step), earlier.alpha.shape[1])
+        group, examples = number_pairs(earlier.group, self._treatments(step))
         alpha = earlier.alpha.take(earlier.group[examples], axis=1)
         log_sums = np.zeros(len(examples))
         contractions = np.ones(len(examples))
         for phase, ours in plate.phases(examples, step):
             tables = block.tables(phase, alpha[:, ours], block.at(step)[examples[ours]])
             if self._eps and not phase.is_first and not plate.example.lasting.any():
-                joint = self._axis("transition", phase, block.observed).run(tables, self._probs).log_remainder
+                joint = self._axis("transition", phase, block.observed).run(tables).log_remainder
                 joint = joint.reshape(plate.cells, plate.cells, -1)
                 logs = log_sum(joint)
                 contractions[ours] = contraction(joint)
             else:
-                logs = self._axis("forward", phase, block.observed).run(tables, self._probs).log_remainder
+                logs = self._axis("forward", phase, block.observed).run(tables).log_remainder
             log_sums[ours] = logs.max(axis=0) if self.request.maximise else log_sum(logs)
             alpha[:, ours] = logs - finite(log_sums[ours])
         bounds = earlier.bounds
@@ -215,31 +200,31 @@ class PlateFilter(Filter):
         if log_sums.min() == -np.inf:
             self.solution.log_z = -np.inf
         if not self._eps or len(examples) == 1 or self.solution.impossible:
-            return _Groups(alpha, group, log_scales, bounds)
+            return Groups(alpha, group, log_scales, bounds)
         self.taming, means, distances = tame_logs(alpha.T, np.bincount(group), self._eps)
-        return _Groups(means.T.copy(), self.taming.cluster[group], log_scales, bounds + distances[group])
+        return Groups(means.T.copy(), self.taming.cluster[group], log_scales, bounds + distances[group])
 
-    def recall(self, earlier: _Groups) -> _Recalled:
+    def recall(self, earlier: Groups) -> Any:
         alpha, group = earlier.alpha, earlier.group[self._asked]
         if len(group) < alpha.shape[1]:
             alpha, group = alpha.take(group, axis=1), np.arange(len(group))
         return _Recalled(alpha, group, earlier.bounds[self._asked] if self._eps else NO_FLOATS)
 
     def answer(
-        self, first: int, step: int, earlier: _Recalled, later: Any, rows: Ints, go_back: bool
+        self, first: int, step: int, earlier: Any, later: Any, rows: Ints, go_back: bool
     ) -> Floats | Ints:
         if self._sampler:
             return self._draw(self._sampler, step, earlier, later, rows)
         return self._smooth(step, earlier, later, rows, go_back)
 
-    def totals(self, first: int, step: int, earlier: _Groups) -> Floats:
+    def totals(self, first: int, step: int, earlier: Groups) -> Floats:
         return self.forward(first, step, earlier).log_scales
 
     def _smooth(
         self, step: int, earlier: _Recalled, later: Floats | None, rows: Ints, go_back: bool
     ) -> Floats:
-        """Write the marginals of one step, and hand its messages to the gradients. With `go_back`, return the
-        backward messages before the step, which are the adjoints of the forward ones."""
+        """Write the marginals of one step. With `go_back`, return the backward messages before the step,
+        which are the adjoints of the forward ones."""
         plate, block, asked = self._plate, self._readings.block(step), self._asked
         alpha = earlier.alpha.take(earlier.group, axis=1)
         beta = np.zeros(alpha.shape) if later is None else later
@@ -248,13 +233,11 @@ class PlateFilter(Filter):
         for phase, ours in plate.phases(asked, step):
             tables = block.tables(phase, alpha[:, ours], block.at(step)[asked[ours]])
             tables.append(values_of(beta[:, ours]))
-            solution = self._axis("answer", phase, block.observed).run(tables, self._probs)
+            solution = self._axis("answer", phase, block.observed).run(tables)
             present = (phase.place[self._outputs] >= 0).repeat(output_sizes)
             beliefs[np.ix_(present, np.arange(len(asked))[ours])] = solution.beliefs
             if solution.log_remainder.min() == -np.inf:
                 self.solution.log_z = -np.inf
-            if self.gradients and step <= self.request.horizon and not self.solution.impossible:
-                self.gradients.add(step, asked[ours], tables)
             if go_back and not phase.is_first:
                 beta[:, ours] = solution.gradients - finite(solution.gradients.max(axis=0))
 
@@ -303,7 +286,7 @@ class PlateFilter(Filter):
         stage = np.where(plate.alive(step), np.where(plate.first_step < step, at_later, at_first), absent)
         return 3 * self._readings.block(step).at(step) + stage
 
-    def _outline(self, runs: float) -> Outline:
+    def _plan(self, runs: float) -> Outline:
         """Estimate the cost of the request, as if no two members shared a group."""
         request, plate = self.request, self._plate
         everything = np.arange(len(plate.example))
@@ -318,8 +301,6 @@ class PlateFilter(Filter):
             once.add(self._sampler.outline(request.worlds), answered)
         elif answered and len(self._asked):
             once.add(self._axis("answer", plate.later_phase, everything).outline(len(self._asked)), answered)
-        if self.gradients and self.gradients.has_few_patterns:
-            once.add(self.gradients.plan(self._settings, self._compile))
         once.cost = once.cost.times(runs) + Cost(cost.PLATE)
         return once
 
@@ -337,8 +318,6 @@ class PlateFilter(Filter):
             subproblem = Subproblem(network, self._settings, runs=max(len(self._steps), 1))
             if self.request.maximise:
                 subproblem.maximised = np.ones(len(network), bool)
-            if self.request.gradients:
-                subproblem.varying = range(len(network.tables.cpt))
             inputs, cases = phase.inputs(observed), len(self._plate)
             if job == "forward":
                 subproblem.kept = after
@@ -351,15 +330,3 @@ class PlateFilter(Filter):
             wants_adjoint = job == "answer" and not phase.is_first
             self._axes[key] = CaseAxis(subproblem, inputs, cases, self._compile, first_wanted=wants_adjoint)
         return self._axes[key]
-
-
-def _split(group: Ints, treatment: Ints, groups: int) -> tuple[Ints, Ints]:
-    """Number the distinct pairs of a group and a treatment. Also return a member of each pair."""
-    treatments = int(treatment.max()) + 1
-    keys = group * treatments + treatment
-    if groups * treatments > 16 * len(keys):
-        return factorize_rows(keys)
-    member = np.full(groups * treatments, -1)
-    member[keys] = np.arange(len(keys))
-    used = member >= 0
-    return (used.cumsum() - 1)[keys], member[used]
