@@ -14,7 +14,8 @@ from prmkb.inference.settings import Strategy
 from prmkb.planning.planner import compile_query
 from prmkb.store.catalog.names import describe_variables
 from prmkb.store.catalog.steps import at_step
-from prmkb.temporal.plates import gradients
+from prmkb.temporal.plates import chains
+from prmkb.temporal.plates.chain_filter import ChainFilter
 from prmkb.temporal.plates.plate_filter import PlateFilter
 from prmkb.temporal.windows import WindowFilter
 from prmkb.verbs.options import query_of
@@ -93,17 +94,17 @@ def test_derivatives_are_those_of_the_unrolled_network(case, kb):
 
     assert found.log_z == close_in_logs(case.truth.distribution.log_total)
     assert found.gradients == close_in_logs(expected.gradients)
-    if kinds_of(timeline) == {PlateFilter}:
+    if kinds_of(timeline) == {ChainFilter}:
         assert timeline.tables_used.tolist() == unrolled.tables_used.tolist()
     assert timeline.complete == unrolled.complete
 
 
 @pytest.mark.parametrize("engine", ["numpy", "sql"])
 def test_derivatives_where_readings_are_ragged(pumps, engine, monkeypatch):
-    monkeypatch.setattr(gradients, "MAX_WAITING_CELLS", 2000)
+    monkeypatch.setattr(chains, "MAX_TABLE_CELLS", 400 if engine == "numpy" else 10**6)
     timeline, found = differentiate(pumps, strategy=Strategy(time="plates"), engine=engine)
 
-    assert kinds_of(timeline) == {PlateFilter}
+    assert kinds_of(timeline) == {ChainFilter}
     assert found.gradients == close_in_logs(differentiate(pumps, strategy=UNROLLED)[1].gradients)
 
 
@@ -125,12 +126,6 @@ def test_projected_messages_give_derivatives(pumps):
 
     found = pumps._run(run, query_of({}, gradients=True, need_log_z=True, outputs="none"))
     assert found.gradients == close_in_logs(differentiate(pumps, strategy=UNROLLED)[1].gradients)
-
-
-def test_a_plate_with_too_many_patterns_is_unrolled(pumps, monkeypatch):
-    monkeypatch.setattr(gradients, "MAX_PATTERNS", 2)
-
-    assert kinds_of(differentiate(pumps, strategy=PLATES)[0]) == {WindowFilter}
 
 
 def draw(kb, worlds, **options):
