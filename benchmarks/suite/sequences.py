@@ -14,37 +14,37 @@ from benchmarks.report import Rows, ratio, spent, verdict
 from benchmarks.setting import Setting
 from benchmarks.workloads import draw
 
-SEQUENCES, SHORTEST, LONGEST = 4000, 40, 120
-STATES, SYMBOLS, ITERATIONS = 4, 6, 20
+SEQUENCES, MEAN_LENGTH = 4000, 80
+STATES, SYMBOLS, ITERATIONS = 3, 6, 10
 
 
 def hmm(setting: Setting) -> Rows:
-    """4,000 sequences of 40 to 120 steps, from a loaded base, beside hmmlearn"""
+    """4,000 sequences of geometric lengths with mean 80, stored or in a long table, beside hmmlearn"""
     rng = np.random.default_rng(0)
     start, moves, emits = (
         rng.dirichlet(np.ones(n), k) for k, n in ((1, STATES), (STATES, STATES), (STATES, SYMBOLS))
     )
-    lengths = rng.integers(SHORTEST, LONGEST + 1, SEQUENCES)
+    lengths = rng.geometric(1 / MEAN_LENGTH, SEQUENCES)
     state = draw(rng, start.repeat(SEQUENCES, 0))
     shown = []
-    for _ in range(LONGEST):
+    for _ in range(lengths.max()):
         shown.append(draw(rng, emits[state]))
         state = draw(rng, moves[state])
-    sequence, step = np.nonzero(np.arange(LONGEST) < lengths[:, None])
+    sequence, step = np.nonzero(np.arange(lengths.max()) < lengths[:, None])
     symbols = np.array(shown)[step, sequence]
 
-    path, readings = setting.scratch / "hmm.duckdb", setting.scratch / "readings.parquet"
+    model, readings = setting.scratch / "hmm.o3prm", setting.scratch / "readings.parquet"
     write_codes(
         readings,
         iter([{"id": sequence, "time": step, "shown": symbols}]),
         {"shown": list(map(str, range(SYMBOLS)))},
     )
-    (setting.scratch / "hmm.o3prm").write_text(_model(start, moves, emits))
-    with prmkb.open(path) as kb:
-        lives = "".join(f"{k},{length - 1}\n" for k, length in enumerate(lengths))
-        (setting.scratch / "Sequence.csv").write_text(f"id,last_step\n{lives}")
-        kb.load(setting.scratch / "hmm.o3prm", setting.scratch / "Sequence.csv")
-        kb.observe(Sequence=readings)
+    model.write_text(_model(start, moves, emits))
+    stored, empty = setting.scratch / "hmm.duckdb", setting.scratch / "hmm-model.duckdb"
+    with prmkb.open(stored) as kb:
+        kb.load(model, Sequence=readings)
+    with prmkb.open(empty) as kb:
+        kb.load(model)
 
     def peer() -> Any:
         from hmmlearn.hmm import CategoricalHMM
@@ -56,15 +56,19 @@ def hmm(setting: Setting) -> Rows:
         model.startprob_, model.transmat_, model.emissionprob_ = start[0], moves, emits
         return model
 
+    def their_smoothing() -> np.ndarray:
+        return peer().predict_proba(symbols[:, None], lengths).ravel()
+
+    def their_fit() -> np.ndarray:
+        return np.array(peer().fit(symbols[:, None], lengths).monitor_.history) / len(symbols)
+
     jobs = {
-        "Smoothing": (
-            partial(_smooth, path),
-            lambda: peer().predict_proba(symbols[:, None], lengths).ravel(),
-            0.5,
-        ),
-        f"{ITERATIONS} iterations of EM": (
-            partial(_fit, path),
-            lambda: np.array(peer().fit(symbols[:, None], lengths).monitor_.history) / len(symbols),
+        "Smoothing, stored": (partial(_smooth, stored), their_smoothing, 1),
+        "Smoothing, long table": (partial(_smooth_table, empty, readings), their_smoothing, 1),
+        f"{ITERATIONS} iterations of EM, stored": (partial(_fit, stored, len(symbols)), their_fit, 2),
+        f"{ITERATIONS} iterations of EM, long table": (
+            partial(_fit, empty, len(symbols), readings),
+            their_fit,
             2,
         ),
     }
@@ -77,14 +81,20 @@ def hmm(setting: Setting) -> Rows:
 
 def _smooth(path: Path) -> np.ndarray:
     with prmkb.open(path) as kb:
-        return kb.query("Sequence.hidden", at=f"0..{LONGEST - 1}").probs
+        return kb.query("Sequence.hidden", at="0..last").probs
 
 
-def _fit(path: Path) -> np.ndarray:
+def _smooth_table(path: Path, readings: Path) -> np.ndarray:
+    with prmkb.open(path) as kb:
+        columns = kb.batch(readings, "Sequence.hidden", at="0..last").to_numpy()
+    return np.column_stack([columns[f"hidden={state}"] for state in range(STATES)]).ravel()
+
+
+def _fit(path: Path, readings: int, *tables: Path) -> np.ndarray:
     """Return the log-likelihood for each reading, before each iteration."""
     with prmkb.open(path) as kb:
-        fitted = kb.fit(prior=0, iterations=ITERATIONS, dry_run=True)
-        return np.array(fitted.log_likelihoods[:ITERATIONS]) / kb.info().findings
+        fitted = kb.fit(*tables, prior=0, iterations=ITERATIONS, dry_run=True)
+    return np.array(fitted.log_likelihoods[:ITERATIONS]) / readings
 
 
 def _row(job: str, cost: Cost, their_cost: Cost, goal: float) -> dict[str, str]:

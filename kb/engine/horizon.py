@@ -19,7 +19,7 @@ from prmkb.results.answers import NO_LISTING, Listing
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
 from prmkb.store.snapshot import Snapshot
-from prmkb.temporal.choice import FilterChoice, TemporalSubproblem
+from prmkb.temporal.choice import TemporalSubproblem, components_for_plates
 from prmkb.temporal.cohorts import MAX_VARIABLES
 from prmkb.temporal.driver import Request
 from prmkb.temporal.periods import Targets, latest_steps
@@ -156,7 +156,7 @@ class Horizon(Timeframe):
             subproblem = self.subproblem(
                 plated, Request(NO_INTS, NO_INTS, last, gradients=True), NO_INTS, settings
             )
-            plated = FilterChoice(subproblem, compile_query).components_for_plates(subproblem.networks[0])
+            plated = components_for_plates(subproblem)
         if not len(plated):
             return runs
         return [plated, *snapshot.chunks(variables, components[~among(components, plated)])]

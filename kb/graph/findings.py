@@ -47,6 +47,8 @@ class Findings:
         )
 
     def sorted(self) -> "Findings":
+        if (self.variable[1:] > self.variable[:-1]).all():
+            return Findings(self.variable, self.state, self.weight)
         ordered = self[np.argsort(self.variable, kind="stable")]
         return ordered if ordered.hard.all() else ordered[np.lexsort((ordered.state, ordered.variable))]
 
@@ -67,6 +69,8 @@ class Findings:
         """Return the findings of both. Where both are on one variable, that of `other` counts."""
         if not len(other):
             return self
+        if not len(self):
+            return other.sorted()
         return Findings.joined([self[~among(self.variable, other.variable)], other]).sorted()
 
     def kinds(self) -> tuple[Ints, Ints]:

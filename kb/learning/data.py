@@ -3,7 +3,7 @@
 The expected count of a cell θ is θ · d ln Z / dθ, so an E-step is one run of the pipeline with gradients.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -97,29 +97,40 @@ class World:
     def expect(self, probs: Floats) -> tuple[float, Floats]:
         solution = self._plan.run(probs)
         if solution.impossible:
-            raise self._pipeline.checker.refuse_all()
+            raise self._impossible(solution)
         return solution.log_z, _counts(solution, probs)
+
+    def _impossible(self, solution: Solution) -> ImpossibleEvidenceError:
+        return self._pipeline.checker.refuse_all()
 
     def idle(self, probs: Floats, definitions: Ints) -> Floats:
         """There is none, since idle variables are pruned from the network of one world."""
         return np.zeros(len(probs))
 
 
-class StoredWorlds:
-    """The stored evidence, a chunk at a time. The plans are kept if they fit, and otherwise made again."""
+def stored_worlds(pipeline: Pipeline) -> Iterator[World]:
+    """Yield the stored evidence, a chunk at a time."""
+    return (World(pipeline, plan) for _, plan in pipeline.plans())
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+
+class KeptData:
+    """Data for pass after pass. The plans of the `worlds` are kept if they fit, and otherwise made again."""
+
+    def __init__(
+        self, pipeline: Pipeline, tabled: Sequence[Data], worlds: Callable[[], Iterable[World]]
+    ) -> None:
+        self._pipeline, self._tabled, self._worlds = pipeline, tabled, worlds
         self._kept: list[World] | None = None
 
     def __iter__(self) -> Iterator[Data]:
+        yield from self._tabled
         if self._kept is not None:
             yield from self._kept
             return
         kept, room = list[World](), self._pipeline.settings.budget.bytes / 4
         count = 0
-        for _, plan in self._pipeline.plans():
-            yield (world := World(self._pipeline, plan))
+        for world in self._worlds():
+            yield world
             count += 1
             room -= world.compiled.nbytes
             kept = [*kept, world] if room > 0 else [world]

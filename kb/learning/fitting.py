@@ -1,7 +1,7 @@
 """`fit`: the posterior mean of each table under a Dirichlet prior, or EM towards it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
@@ -18,7 +18,7 @@ from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
 from prmkb.learning.case_table import CaseTable
-from prmkb.learning.data import Data, StoredWorlds, TabledWorlds
+from prmkb.learning.data import Data, KeptData, TabledWorlds, World, stored_worlds
 from prmkb.learning.em import EM, Learned
 from prmkb.learning.estimates import Estimator
 from prmkb.learning.normaliser import Normaliser
@@ -28,6 +28,7 @@ from prmkb.loading.grounding import renew_own_tables
 from prmkb.loading.instance_tables import give_own_tables
 from prmkb.results.summaries import Fitted
 from prmkb.store.cache import Cache
+from prmkb.store.cases.long_tables import Sequences
 from prmkb.store.catalog import stored_arcs
 from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
@@ -70,8 +71,14 @@ class Learning:
         stored_arcs.set_option(database, "fit", {name: getattr(self, name) for name in names})
 
 
-def fit(snapshot: Snapshot, query: Query, tables: Sequence[CaseTable], options: Learning) -> Fitted:
-    """Learn the tables and store them, from `tables` of cases, or without any from the stored evidence.
+def fit(
+    snapshot: Snapshot,
+    query: Query,
+    tables: Sequence[CaseTable],
+    options: Learning,
+    long: Sequence[Sequences] = (),
+) -> Fitted:
+    """Learn the tables and store them, from `tables` of cases and `long` ones, or else the stored evidence.
 
     Complete data is counted, and other data takes EM. With `iterations` zero, only plan: the result has the
     cost of one iteration.
@@ -83,11 +90,11 @@ def fit(snapshot: Snapshot, query: Query, tables: Sequence[CaseTable], options: 
     if options.prior is None and not options.add:
         _refuse_shares(tables)
     if not catalog.has_per:
-        return _fit(Pipeline(snapshot, query), tables, options)
+        return _fit(Pipeline(snapshot, query), tables, long, options)
     # To be counted apart, every instance needs a table of its own. The cached networks have other tables.
     pipeline = Pipeline(Snapshot(lambda: database, Cache(), catalog, snapshot.clock), query)
     give_own_tables(database, catalog, every=True)
-    fitted = _fit(pipeline, tables, options)
+    fitted = _fit(pipeline, tables, long, options)
     renew_own_tables(database, catalog)
     return fitted
 
@@ -102,12 +109,18 @@ def _refuse_shares(tables: Sequence[CaseTable]) -> None:
         )
 
 
-def _fit(pipeline: Pipeline, tables: Sequence[CaseTable], options: Learning) -> Fitted:
-    data: Iterable[Data] = (
-        [TabledWorlds(pipeline, table) for table in tables if len(table)]
-        if tables
-        else StoredWorlds(pipeline)
-    )
+def _fit(
+    pipeline: Pipeline, tables: Sequence[CaseTable], long: Sequence[Sequences], options: Learning
+) -> Fitted:
+    def worlds() -> Iterator[World]:
+        if not tables and not long:
+            yield from stored_worlds(pipeline)
+        for sequences in long:
+            from prmkb.learning.sequence_worlds import worlds_of
+
+            yield from worlds_of(pipeline, sequences)
+
+    data = KeptData(pipeline, [TabledWorlds(pipeline, table) for table in tables if len(table)], worlds)
     budget, used, complete, widest = pipeline.settings.budget, NO_INTS, True, Cost()
     with progress.holding("Fitting: planning", 0, 1):
         for part in data:

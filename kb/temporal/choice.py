@@ -11,6 +11,7 @@ from prmkb.inference import cost
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler
 from prmkb.lifted.reducers import MIN_INDIVIDUALS
+from prmkb.planning.planner import compile_query
 from prmkb.store.catalog.steps import STATIC
 from prmkb.temporal.cohorts import Cohorts
 from prmkb.temporal.counting.histogram_filter import HistogramFilter
@@ -81,7 +82,7 @@ class FilterChoice:
         component = template.network.variables.component
         rest = np.ones(len(template), bool)
         cohorts = Cohorts.of(template)
-        for cohort in self._cohorts_for_plates(dynamic, cohorts).tolist():
+        for cohort in self.cohorts_for_plates(dynamic, cohorts).tolist():
             ours = cohorts.of_variable == cohort
             if plate := self._as_plate(dynamic.about(template.subset(ours)), cohorts, cohort):
                 rest &= ~ours
@@ -108,13 +109,7 @@ class FilterChoice:
         rows = np.flatnonzero(dynamic.template.network.places(request.variable) >= 0)
         return rows, request if len(rows) == len(request.variable) else request.about(rows)
 
-    def components_for_plates(self, dynamic: DynamicNetwork) -> Ints:
-        """Return the components that are likely to go as plates."""
-        cohorts = Cohorts.of(dynamic.template)
-        is_plated = among(cohorts.of_variable, self._cohorts_for_plates(dynamic, cohorts))
-        return distinct(dynamic.template.network.variables.component[is_plated])
-
-    def _cohorts_for_plates(self, dynamic: DynamicNetwork, cohorts: Cohorts) -> Ints:
+    def cohorts_for_plates(self, dynamic: DynamicNetwork, cohorts: Cohorts) -> Ints:
         """Return the cohorts that may cost less as plates than in windows, or that are to be tamed.
 
         Gradients do not go through a plate where a table is only a placeholder, since a plate would need it
@@ -339,6 +334,14 @@ class FilterChoice:
             return None
         unhurried = self._settings.exactly.with_budget(seconds=None, patience=np.inf)
         return WindowFilter(dynamic, request, unhurried, self._compile, width=1, project=True)
+
+
+def components_for_plates(subproblem: TemporalSubproblem) -> Ints:
+    """Return the components that are likely to go as plates, of a subproblem that starts at step 0."""
+    (dynamic,) = subproblem.networks
+    cohorts = Cohorts.of(dynamic.template)
+    plated = FilterChoice(subproblem, compile_query).cohorts_for_plates(dynamic, cohorts)
+    return distinct(dynamic.template.network.variables.component[among(cohorts.of_variable, plated)])
 
 
 def _rank(windows: WindowFilter) -> tuple[bool, float]:

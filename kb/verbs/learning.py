@@ -103,7 +103,12 @@ def fit(  # type: ignore[misc]  # `seed` is one of the options, and has its own 
     self: Base,
     *cases: Annotated[
         str | Path | Frame,
-        Argument("Tables with a column for each observed variable.", "CASES", kind=Path, reads_file=True),
+        Argument(
+            "Tables with a column for each observed variable, or with `id` and `time`.",
+            "CASES",
+            kind=Path,
+            reads_file=True,
+        ),
     ],
     prior: Annotated[
         float | None,
@@ -143,6 +148,7 @@ def fit(  # type: ignore[misc]  # `seed` is one of the options, and has its own 
     """Learn the tables, and perhaps the parents, from cases or the stored evidence."""
     from prmkb.learning.case_table import CaseTable
     from prmkb.learning.fitting import Learning, fit
+    from prmkb.store.cases.long_tables import Sequences, class_of_readings
     from prmkb.store.catalog import provenance
     from prmkb.tasks.after_write import after_change
 
@@ -173,11 +179,18 @@ def fit(  # type: ignore[misc]  # `seed` is one of the options, and has its own 
     named = [_cases(query, table) for table in cases]
 
     def learn(snapshot: Snapshot) -> "Fitted":
-        tables = [CaseTable.read(snapshot, table, query.settings.budget, weight) for table in named]
+        tables, long = list[CaseTable](), list[Sequences]()
+        for table in named:
+            if cls := class_of_readings(snapshot, table):
+                from prmkb.learning.sequence_worlds import read_sequences
+
+                long.append(read_sequences(snapshot, table, cls, is_plain_fit=not (weight or structure)))
+            else:
+                tables.append(CaseTable.read(snapshot, table, query.settings.budget, weight))
         learning.remember(snapshot.database)
         provenance.record(snapshot.database, named, weight, add)
         if not structure:
-            return fit(snapshot, query, tables, learning)
+            return fit(snapshot, query, tables, learning, long)
         from prmkb.learning.structure.search import Search
         from prmkb.tasks.fit_structure import fit_structure
 

@@ -16,7 +16,6 @@ from prmkb.store.catalog.names import describe_variables
 from prmkb.store.catalog.steps import at_step
 from prmkb.temporal.plates import chains
 from prmkb.temporal.plates.chain_filter import ChainFilter
-from prmkb.temporal.plates.plate_filter import PlateFilter
 from prmkb.temporal.windows import WindowFilter
 from prmkb.verbs.options import query_of
 from tests.bases import from_case

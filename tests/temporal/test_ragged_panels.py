@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import prmkb
+from prmkb.inference.settings import Strategy
 from tests.oracle.comparison import close
 
 MODEL = """class Pump {
@@ -107,3 +108,39 @@ def test_a_faulty_sequence_spoils_only_its_own_row(kb):
     assert z[5] == close(filtered(["loud"])[1])
     with pytest.raises(prmkb.PrmkbError, match="cannot have the target"):
         kb.batch(table, "Pump[a].wear")
+
+
+def test_fit_counts_a_long_table_as_its_own_worlds(model):
+    """One iteration gives the expected counts of enumeration. The stored findings play no part."""
+    counts = np.zeros((3, 2))
+    for readings in SEQUENCES.values():
+        paths = np.indices((3,) * len(readings)).reshape(len(readings), -1)
+        weights = np.array([0.9, 0.1, 0])[paths[0]] * MOVES[paths[:-1], paths[1:]].prod(axis=0)
+        seen = [(path, noise) for path, noise in zip(paths, readings, strict=True) if noise]
+        for path, noise in seen:
+            weights = weights * NOISES[noise][path]
+        for path, noise in seen:
+            counts[:, ["quiet", "loud"].index(noise)] += np.bincount(path, weights / weights.sum(), 3)
+
+    for time in ("chains", "windows"):
+        with prmkb.open() as kb:
+            kb.load(model, Pump=long_table({"a": ["quiet", "quiet"]}))
+            options = {"only": "Pump.noise", "prior": 0, "iterations": 1, "strategy": Strategy(time=time)}
+            fitted = kb.fit(long_table(SEQUENCES), **options)
+            learned = kb.query("Pump[a].noise@3", given="Pump[a].wear@3=worn")["Pump[a].noise@3"]
+        assert fitted.log_likelihoods[0] == close(sum(filtered(own)[1] for own in SEQUENCES.values()))
+        assert list(learned.values()) == close(counts[1] / counts[1].sum())
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        ([("z", 0, "loud", None), ("y", 0, "lowd", None)], {}, "'y' cannot be learned from.*'lowd'"),
+        ([("w", 1, "loud", None), ("w", 1, "quiet", None)], {}, "two rows of this id differ"),
+        ([("z", 1, "loud", None), ("x", 0, "loud", "dead")], {}, "rule out the rows of 'x'"),
+        ([("z", 0, "loud", None)], {"structure": True}, "is learned from without"),
+    ],
+)
+def test_fit_refuses_a_faulty_long_table(kb, rows, options, message):
+    with pytest.raises(prmkb.PrmkbError, match=message):
+        kb.fit(pd.DataFrame(rows, columns=["id", "time", "noise", "wear"]), dry_run=True, **options)

@@ -31,6 +31,7 @@ QUESTIONS = {
 WAYS = [
     {},
     {"strategy": Strategy(time="plates", steps=1)},
+    {"strategy": Strategy(time="chains", steps=3)},
     {"strategy": Strategy(time="windows", steps=2), "method": "sve", "engine": "numpy"},
 ]
 

@@ -11,6 +11,7 @@ from prmkb.base.arrays import NO_INTS, Ints, Texts, factorize_rows
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.graph.findings import Findings
 from prmkb.store.cases.case_rows import Cases
+from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.steps import STATIC
 from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
@@ -42,6 +43,42 @@ def is_long(snapshot: Snapshot, table: NamedTable) -> bool:
     with table.open(snapshot.database, lambda name: name.casefold() in known or "@" in name) as rows:
         names = {name.casefold() for name in rows.names}
     return names.issuperset(KEYS) and not any("@" in name for name in names)
+
+
+def class_of_readings(snapshot: Snapshot, table: NamedTable) -> str | None:
+    """Return the class that a long table is about, or None unless it is one and reads what changes over time.
+
+    That is the class with attributes for the most columns, or the one from which all such inherit.
+    """
+    if not is_long(snapshot, table):
+        return None
+    catalog, named = snapshot.catalog, dict[str, list[int]]()
+    known = {*KEYS, *(name.casefold() for name in catalog.declarers)}
+    with table.open(snapshot.database, lambda name: name.casefold() in known) as rows:
+        headers = [name for name in rows.names if name.casefold() not in KEYS]
+    for cls, own in catalog.attributes.items():
+        subjects = {_subject(catalog, own, header)[0] for header in headers}
+        named[cls] = [own[subject] for subject in subjects if subject in own]
+    if all(catalog.attribute_static[attributes].all() for attributes in named.values()):
+        return None
+    most = max(map(len, named.values()))
+    fitting = {cls for cls, attributes in named.items() if len(attributes) == most}
+    above = [
+        cls for cls in fitting if fitting <= {cls, *(subclass for subclass, _ in catalog.subclasses[cls])}
+    ]
+    if not above:
+        raise PrmkbError(
+            f"these readings could be of {listing(sorted(fitting))}",
+            table.place,
+            "observe them as CLASS=FILE, and fit to the stored evidence.",
+        )
+    return above[0]
+
+
+def _subject(catalog: Catalog, own: Collection[str], header: str) -> tuple[str, str, str]:
+    """Split a header as `heading_of` does, and spell its subject as among a class's `own` attributes."""
+    subject, sign, state = heading_of(header, lambda each: catalog.column_name(each, own) in own)
+    return catalog.column_name(subject, own), sign, state
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +126,7 @@ class Sequences:
         own = catalog.attributes[self._cls]
         self._columns = {name.casefold(): k for k, name in enumerate(rows.names)}
         for name in rows.names:
-            subject, sign, state = heading_of(name, lambda each: catalog.column_name(each, own) in own)
-            subject = catalog.column_name(subject, own)
+            subject, sign, state = _subject(catalog, own, name)
             if name.casefold() in KEYS:
                 names.append("id" if name.casefold() == "id" else "")
             elif sign == "=" or subject not in own:

@@ -167,7 +167,7 @@ class StepMatrices:
         logs = logs.reshape(len(kinds), -1)
         log_peaks = finite(logs.max(axis=1))
         logs -= log_peaks[:, None]
-        is_tiny = ((logs < LOG_TINY) & (logs > -np.inf)).any(axis=1)
+        is_tiny = finite(logs).min(axis=1) < LOG_TINY
         return Matrices(np.exp(logs), logs, log_peaks, is_tiny, conditionals)
 
     def _axis(self, phase: Phase, block: Block) -> CaseAxis:
