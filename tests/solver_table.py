@@ -73,7 +73,7 @@ VERBS = {
 
 
 TIED = (
-    "A plate keeps a message for each component, and passes one step at a time. "
+    "A plate keeps a message for each component, and passes it from step to step. "
     "A joint table or a goal is a factor over several steps or components, which no such message holds."
 )
 CHANGED = (

@@ -149,8 +149,11 @@ class FilterChoice:
     def _unrolled_seconds(self, cohorts: Cohorts, start: int) -> Floats:
         """Estimate what each cohort would take in windows."""
         unrolled = cohorts.components * cohorts.variables * (self._request.end - start)
-        windows = len(self._request.stops(start)) * (cost.WINDOW + self._step_seconds) / len(cohorts.small)
-        return unrolled * 2 * cost.VARIABLE + windows
+        return unrolled * 2 * cost.VARIABLE + self._stops_seconds(start) / len(cohorts.small)
+
+    def _stops_seconds(self, start: int) -> float:
+        """Estimate what windows cost for having to end where the request says."""
+        return len(self._request.stops(start)) * (cost.WINDOW + self._step_seconds)
 
     def _steps_pay(self, cohorts: Cohorts, start: int) -> Bools:
         """Mark the cohorts for which a plate's cost for each step is less than the cost of unrolling them."""
@@ -185,18 +188,11 @@ class FilterChoice:
             or not self._may_chain
             or self._steps_pay(cohorts, dynamic.start)[cohort]
         )
-        if forced == "chains" or (forced == "plates" and request.gradients):
-            rival = np.inf
-        elif may_step:
-            cells = readings.plate.cells * readings.plate.positions(steps)
-            rival = (
-                0.0 if forced == "plates" else 4 * len(steps) * self._step_seconds + cost.PLATE_CELL * cells
-            )
-        else:
-            rival = self._unrolled_seconds(cohorts, dynamic.start)[cohort]
-        if self._may_chain and rival > cost.CHAINS and chain_seconds(readings, request, 0) < rival:
+        rival = self._rival_of_chains(readings, may_step, len(cohorts.small))
+        room = rival - cost.CHAINS if self._may_chain else 0.0
+        if room > 0 and room > subproblem.runs * chain_seconds(readings, request, 0):
             chains = ChainFilter(dynamic, request, readings, settings, self._compile, subproblem.runs)
-            if not chains.outline.refusal and chains.outline.cost.seconds < rival * subproblem.runs:
+            if not chains.outline.refusal and chains.outline.cost.seconds < rival:
                 return Assignment(rows, chains)
         if not may_step:
             return None
@@ -204,6 +200,22 @@ class FilterChoice:
             dynamic, request, readings, settings, self._compile, subproblem.eps, subproblem.runs
         )
         return None if plate.outline.refusal else Assignment(rows, plate)
+
+    def _rival_of_chains(self, readings: Readings, may_step: bool, cohorts: int) -> float:
+        """Estimate the seconds of all the runs of a plate if it does not go as chains, but step by step or
+        else in windows. It is one of so many `cohorts`."""
+        plate, steps, runs = readings.plate, readings.steps, self._subproblem.runs
+        forced = self._settings.strategy.time
+        if forced in ("plates", "chains"):
+            return 0.0 if forced == "plates" and may_step else np.inf
+        if may_step:
+            cells = plate.cells * plate.positions(steps)
+            return runs * (4 * len(steps) * self._step_seconds + cost.PLATE_CELL * cells)
+        each = 2 * cost.VARIABLE + runs * (cost.BUCKET * (1 + cost.REVERSE) + cost.CELL * 2 * plate.cells)
+        return (
+            each * plate.positions(steps) * len(plate.example)
+            + self._stops_seconds(steps.start - 1) / cohorts
+        )
 
     def _drawing_unrolled(self, dynamic: DynamicNetwork) -> Assignment:
         """Return a filter that draws worlds from all the steps as one network."""

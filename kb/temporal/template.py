@@ -25,7 +25,7 @@ class NamedMembers:
     @staticmethod
     def of(instance: Ints, first: Ints, last: Ints) -> "NamedMembers":
         """Return each instance once, with the smallest range that covers all of its own."""
-        order = np.argsort(instance, kind="stable")
+        order = slice(None) if (instance[1:] >= instance[:-1]).all() else np.argsort(instance, kind="stable")
         opens = np.flatnonzero(np.diff(instance[order], prepend=-1))
         if not len(opens):
             return NamedMembers(NO_INTS, NO_INTS, NO_INTS)

@@ -167,6 +167,9 @@ def chain_seconds(readings: Readings, request: Request, states: int) -> float:
     passes = 3 if request.gradients or len(request.step) else 1
     terms = plate.joint_cells * (passes * plate.positions(steps) + states * len(request.step))
     tables = kinds * plate.joint_cells * (1 + states)
+    if request.gradients:  # the variables that count in different kinds get a run each
+        has_gaps = (block.states_left[:, 1:] == 0).any(axis=1)
+        tables += kinds * (plate.joint_cells + block.sizes.sum()) * (1 + has_gaps.sum())
     return (
         cost.CHAIN_BLOCK * len(readings.ends)
         + cost.CHAIN_STEP * plate.positions(steps)

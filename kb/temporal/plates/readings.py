@@ -25,6 +25,8 @@ from prmkb.temporal.plates.plate import Phase, Plate
 
 BLOCK_CELLS = 1 << 22
 """The findings of so many members times steps are read at a time."""
+MEMBER_CELLS = 1 << 20
+"""A block is longer than a stored partition while the matrices of one member have at most so many cells."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,8 @@ class Readings:
 
     def __init__(self, plate: Plate, history: History, steps: range, block_steps: int | None) -> None:
         self.plate, self.steps, self._history = plate, steps, history
-        self._block_steps = block_steps or min(max(BLOCK_CELLS // len(plate), 1), PARTITION_STEPS)
+        longest = max(MEMBER_CELLS // plate.joint_cells, PARTITION_STEPS)
+        self._block_steps = block_steps or min(max(BLOCK_CELLS // len(plate), 1), longest)
         self._block: Block | None = None
 
     @property
