@@ -19,7 +19,7 @@ from prmkb.results.answers import NO_LISTING, Listing
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
 from prmkb.store.snapshot import Snapshot
-from prmkb.temporal.choice import TemporalSubproblem, components_for_plates
+from prmkb.temporal.choice import TemporalSubproblem, components_for_chains
 from prmkb.temporal.cohorts import MAX_VARIABLES
 from prmkb.temporal.driver import Request
 from prmkb.temporal.periods import Targets, latest_steps
@@ -94,11 +94,14 @@ class Horizon(Timeframe):
             return static // steps + 1
         if self._query.gradients:  # `parts` cuts up those components that are to be unrolled
             return min(static * PLATE_STEPS // steps + 1, static)
-        return (
-            1 << 62
-            if self._query.period.tame
-            else max(static * CHUNK_STEPS // (len(self.steps) + CHUNK_STEPS // 4), 1)
-        )
+        if self._query.period.tame:
+            return 1 << 62
+        asked = len(self.steps)
+        if self._query.period.shifts != (None, None) and self._targets and len(self._targets.rank):
+            # Each target has steps of its own. Since long ones may lie together, their mean is doubled.
+            own = self._targets.last - self._targets.first + 1
+            asked = min(asked, 2 * int(own.clip(min=0).mean()) + 2)
+        return max(static * CHUNK_STEPS // (asked + CHUNK_STEPS // 4), 1)
 
     def network(self, components: Ints, last: int | None = None, keep: bool = True) -> GroundNetwork:
         return self.since(components, 0, last)
@@ -156,7 +159,7 @@ class Horizon(Timeframe):
             subproblem = self.subproblem(
                 plated, Request(NO_INTS, NO_INTS, last, gradients=True), NO_INTS, settings
             )
-            plated = components_for_plates(subproblem)
+            plated = components_for_chains(subproblem)
         if not len(plated):
             return runs
         return [plated, *snapshot.chunks(variables, components[~among(components, plated)])]

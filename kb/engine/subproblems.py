@@ -68,7 +68,7 @@ class Subproblems:
         settings = self.settings
         if settings.approximate and chunks:
             settings = settings.for_share(1 / len(chunks))
-        first = 0 if self.query.needs_all_evidence else self.first_step()
+        first = 0 if self.query.needs_all_evidence or not self.interventions else self.first_step()
         for number, components in enumerate(progress.track(chunks, "Answering")):
             components = components[places(tied, components) < 0]
             if not len(components):
@@ -87,10 +87,13 @@ class Subproblems:
     @cached_property
     def tied_components(self) -> Ints:
         """The components that a joint table, or a table of cases, needs in one network."""
-        columns, of_targets = self.query.columns, self.timeframe.listed[0].component
+        columns = self.query.columns
+        if not len(columns) and self.query.outputs != "joint":
+            return NO_INTS
+        of_targets = self.timeframe.listed[0].component
         if len(columns):
             return distinct(np.append(of_targets, locate(self.snapshot.database, columns).component))
-        return distinct(of_targets) if self.query.outputs == "joint" else NO_INTS
+        return distinct(of_targets)
 
     @property
     def has_outputs(self) -> bool:

@@ -15,7 +15,7 @@ from prmkb.learning.data import World
 from prmkb.store.cases.long_tables import Sequences
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
-from prmkb.temporal.choice import TemporalSubproblem, components_for_plates
+from prmkb.temporal.choice import TemporalSubproblem, components_for_chains
 from prmkb.temporal.driver import Request
 
 
@@ -76,7 +76,7 @@ def worlds_of(pipeline: Pipeline, sequences: Sequences) -> Iterator[World]:
 
     for wide in _runs(np.arange(len(sequences)), min(PLATE_STEPS * in_window, static // variables + 1)):
         subproblem = subproblem_of(wide)
-        if len(wide) <= in_window or len(components_for_plates(subproblem)) == len(wide):
+        if len(wide) <= in_window or len(components_for_chains(subproblem)) == len(wide):
             yield _Worlds(pipeline, prepare_copies(pipeline, subproblem), sequences, wide)
             continue
         for chosen in _runs(wide, in_window):

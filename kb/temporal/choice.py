@@ -82,7 +82,7 @@ class FilterChoice:
         component = template.network.variables.component
         rest = np.ones(len(template), bool)
         cohorts = Cohorts.of(template)
-        for cohort in self.cohorts_for_plates(dynamic, cohorts).tolist():
+        for cohort in self._cohorts_for_plates(dynamic, cohorts).tolist():
             ours = cohorts.of_variable == cohort
             if plate := self._as_plate(dynamic.about(template.subset(ours)), cohorts, cohort):
                 rest &= ~ours
@@ -109,7 +109,7 @@ class FilterChoice:
         rows = np.flatnonzero(dynamic.template.network.places(request.variable) >= 0)
         return rows, request if len(rows) == len(request.variable) else request.about(rows)
 
-    def cohorts_for_plates(self, dynamic: DynamicNetwork, cohorts: Cohorts) -> Ints:
+    def _cohorts_for_plates(self, dynamic: DynamicNetwork, cohorts: Cohorts) -> Ints:
         """Return the cohorts that may cost less as plates than in windows, or that are to be tamed.
 
         Gradients do not go through a plate where a table is only a placeholder, since a plate would need it
@@ -179,18 +179,16 @@ class FilterChoice:
     def _as_plate(self, dynamic: DynamicNetwork, cohorts: Cohorts, cohort: int) -> Assignment | None:
         """Return a plate for one cohort, as chains or step by step, or None if it is better left to
         windows."""
-        subproblem, settings, forced = self._subproblem, self._settings, self._settings.strategy.time
+        subproblem, settings = self._subproblem, self._settings
         rows, request = self._about(dynamic)
-        steps = range(dynamic.start + 1, request.end + 1)
-        readings = Readings(Plate(dynamic.template), dynamic.history, steps, settings.strategy.steps)
+        readings = self._readings(dynamic)
         may_step = not request.gradients and (
-            forced in ("plates", "chains")
+            settings.strategy.time in ("plates", "chains")
             or not self._may_chain
             or self._steps_pay(cohorts, dynamic.start)[cohort]
         )
         rival = self._rival_of_chains(readings, may_step, len(cohorts.small))
-        room = rival - cost.CHAINS if self._may_chain else 0.0
-        if room > 0 and room > subproblem.runs * chain_seconds(readings, request, 0):
+        if self._chains_may_win(readings, request, rival):
             chains = ChainFilter(dynamic, request, readings, settings, self._compile, subproblem.runs)
             if not chains.outline.refusal and chains.outline.cost.seconds < rival:
                 return Assignment(rows, chains)
@@ -200,6 +198,28 @@ class FilterChoice:
             dynamic, request, readings, settings, self._compile, subproblem.eps, subproblem.runs
         )
         return None if plate.outline.refusal else Assignment(rows, plate)
+
+    def components_for_chains(self, dynamic: DynamicNetwork) -> Ints:
+        """Return the components that are likely to go as chains rather than in windows."""
+        template, found = dynamic.template, [NO_INTS]
+        cohorts = Cohorts.of(template)
+        for cohort in self._cohorts_for_plates(dynamic, cohorts).tolist():
+            ours = dynamic.about(template.subset(cohorts.of_variable == cohort))
+            readings = self._readings(ours)
+            rival = self._rival_of_chains(readings, False, len(cohorts.small))
+            if self._chains_may_win(readings, self._request, rival):
+                found.append(ours.template.components)
+        return np.sort(np.concatenate(found))
+
+    def _readings(self, dynamic: DynamicNetwork) -> Readings:
+        steps = range(dynamic.start + 1, self._request.end + 1)
+        return Readings(Plate(dynamic.template), dynamic.history, steps, self._settings.strategy.steps)
+
+    def _chains_may_win(self, readings: Readings, request: Request, rival: float) -> bool:
+        """Say whether chains are worth planning, given the seconds of a rival. This may read findings."""
+        if not self._may_chain or rival <= cost.CHAINS:
+            return False
+        return cost.CHAINS + self._subproblem.runs * chain_seconds(readings, request, 0) < rival
 
     def _rival_of_chains(self, readings: Readings, may_step: bool, cohorts: int) -> float:
         """Estimate the seconds of all the runs of a plate if it does not go as chains, but step by step or
@@ -212,8 +232,10 @@ class FilterChoice:
             cells = plate.cells * plate.positions(steps)
             return runs * (4 * len(steps) * self._step_seconds + cost.PLATE_CELL * cells)
         each = 2 * cost.VARIABLE + runs * (cost.BUCKET * (1 + cost.REVERSE) + cost.CELL * 2 * plate.cells)
+        windows = len(steps) * len(plate.template) // self._settings.budget.chunk_variables
         return (
             each * plate.positions(steps) * len(plate.example)
+            + windows * (cost.WINDOW + runs * cost.PLAN)
             + self._stops_seconds(steps.start - 1) / cohorts
         )
 
@@ -348,12 +370,10 @@ class FilterChoice:
         return WindowFilter(dynamic, request, unhurried, self._compile, width=1, project=True)
 
 
-def components_for_plates(subproblem: TemporalSubproblem) -> Ints:
-    """Return the components that are likely to go as plates, of a subproblem that starts at step 0."""
+def components_for_chains(subproblem: TemporalSubproblem) -> Ints:
+    """Do as the method of `FilterChoice`, for a subproblem that starts at step 0."""
     (dynamic,) = subproblem.networks
-    cohorts = Cohorts.of(dynamic.template)
-    plated = FilterChoice(subproblem, compile_query).cohorts_for_plates(dynamic, cohorts)
-    return distinct(dynamic.template.network.variables.component[among(cohorts.of_variable, plated)])
+    return FilterChoice(subproblem, compile_query).components_for_chains(dynamic)
 
 
 def _rank(windows: WindowFilter) -> tuple[bool, float]:
