@@ -211,7 +211,9 @@ class Cases:
         """
         if passed:
             cells = ", ".join(f"r{k}::VARCHAR" for k in range(len(self.names)))
-            nameless, empty = f"tidy(r{passed[0]}::VARCHAR) IS NULL", f"tidy(concat({cells})) IS NULL"
+            name, empty = f"r{passed[0]}", f"tidy(concat({cells})) IS NULL"
+            is_number = f"typeof({name}) IN ('BIGINT', 'INTEGER')"  # which is spared the way through text
+            nameless = f"CASE WHEN {is_number} THEN {name} IS NULL ELSE tidy({name}::VARCHAR) IS NULL END"
             self._snapshot.database.execute(
                 f"DELETE FROM coded_case WHERE CASE WHEN {nameless} THEN {empty} END"
             )

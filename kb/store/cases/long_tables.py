@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, Texts, factorize_rows
+from prmkb.base.arrays import NO_INTS, Ints, Texts, factorize_rows, offsets, pack_pairs, ranges
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.graph.findings import Findings
 from prmkb.store.cases.case_rows import Cases
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.steps import STATIC
-from prmkb.store.file.database import Database
+from prmkb.store.file.database import Database, Table
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.store.tables.likelihoods import heading_of
@@ -37,12 +37,19 @@ class Example(NamedTuple):
 
 def is_long(snapshot: Snapshot, table: NamedTable) -> bool:
     """Say whether a table has the columns `id` and `time`, and names no step in a header."""
+    return _other_headers(snapshot, table) is not None
+
+
+def _other_headers(snapshot: Snapshot, table: NamedTable) -> list[str] | None:
+    """Return the headers of a long table besides `id` and `time`, or None for any other table."""
     if not snapshot.catalog.temporal:
-        return False
+        return None
     known = {*KEYS, *(name.casefold() for name in snapshot.catalog.declarers)}
     with table.open(snapshot.database, lambda name: name.casefold() in known or "@" in name) as rows:
-        names = {name.casefold() for name in rows.names}
-    return names.issuperset(KEYS) and not any("@" in name for name in names)
+        headers = rows.names
+    if not {name.casefold() for name in headers}.issuperset(KEYS) or any("@" in name for name in headers):
+        return None
+    return [name for name in headers if name.casefold() not in KEYS]
 
 
 def class_of_readings(snapshot: Snapshot, table: NamedTable) -> str | None:
@@ -50,12 +57,9 @@ def class_of_readings(snapshot: Snapshot, table: NamedTable) -> str | None:
 
     That is the class with attributes for the most columns, or the one from which all such inherit.
     """
-    if not is_long(snapshot, table):
+    if not (headers := _other_headers(snapshot, table)):
         return None
     catalog, named = snapshot.catalog, dict[str, list[int]]()
-    known = {*KEYS, *(name.casefold() for name in catalog.declarers)}
-    with table.open(snapshot.database, lambda name: name.casefold() in known) as rows:
-        headers = [name for name in rows.names if name.casefold() not in KEYS]
     for cls, own in catalog.attributes.items():
         subjects = {_subject(catalog, own, header)[0] for header in headers}
         named[cls] = [own[subject] for subject in subjects if subject in own]
@@ -105,7 +109,11 @@ class Sequences:
         cases = Cases(snapshot, _Renamed(**vars(table), rename=self._renamed))
         self.place, self.attributes = cases.place, cases.variables.attribute
         """The attribute of each column of findings."""
-        database.run("time/sequence_rows", **{f"{key}_column": f"^r{self._columns[key]}$" for key in KEYS})
+        self._patterns = {f"{key}_column": f"^r{self._columns[key]}$" for key in KEYS}
+        for key in KEYS:
+            database.run(
+                "time/sequence_keys", column=self._patterns[f"{key}_column"], keys=Table(f"written_{key}")
+            )
         database.run("time/sequence_numbers")
         _, ids, instance, first_row = database.columns("time/sequences", cls=cls).values()
         self.ids: Texts = ids
@@ -151,7 +159,9 @@ class Sequences:
     def _read(self, cases: Cases) -> None:
         """Make a list of the cells that are not blank, sorted by sequence."""
         database, static = self._snapshot.database, self._snapshot.catalog.attribute_static[self.attributes]
-        sequence, distinct_case, time, row = database.columns("time/sequence_cells").values()
+        cells = database.columns("time/sequence_cells", **self._patterns)
+        order = np.argsort(pack_pairs(cells["sequence"], cells["row"]), kind="stable")
+        sequence, distinct_case, time, row = (column.take(order) for column in cells.values())
         texts, rows = database.columns("time/sequence_times").values()
         timed, steps = texts != "", np.full(len(texts), STATIC)
         clock, source = replace(self._snapshot.clock), np.zeros(timed.sum(), np.int64)
@@ -179,6 +189,12 @@ class Sequences:
             raise PrmkbError(
                 "this row has a reading but no time", cases.place(row[at[timeless.argmax()]]), "fill it in."
             )
+        self.sequence, self.step, self.column, self._distinct_case = sequence, step, column, distinct_case
+        within = (step - STATIC) * len(static) + column
+        if (
+            (sequence[1:] > sequence[:-1]) | (within[1:] > within[:-1])
+        ).all():  # in order, so none is repeated
+            return
         content = np.array([factorize_rows(*each.T)[0] for each in self._likelihoods])[column, distinct_case]
         cell, first = factorize_rows(sequence, step, column)
         self.errors[sequence[content != content[first][cell]]] = (
@@ -194,7 +210,14 @@ class Sequences:
         parts = []
         for column, likelihoods in enumerate(self._likelihoods):
             ours = np.flatnonzero(self.column[cells] == column)
-            weights = likelihoods[self._distinct_case[cells[ours]]]
-            at, state = np.nonzero(weights)
-            parts.append(Findings(keys[ours][at], state, weights[at, state]))
+            case, state = np.nonzero(likelihoods)
+            counts, distinct_case = (
+                np.bincount(case, minlength=len(likelihoods)),
+                self._distinct_case[cells[ours]],
+            )
+            own = counts.take(distinct_case)
+            rows = ranges(offsets(counts).take(distinct_case), own)
+            parts.append(
+                Findings(keys[ours].repeat(own), state.take(rows), likelihoods[case, state].take(rows))
+            )
         return Findings.joined(parts).sorted()
