@@ -18,7 +18,6 @@ from prmkb.temporal.counting.histogram_filter import HistogramFilter
 from prmkb.temporal.counting.individuals import Individuals, neighbours
 from prmkb.temporal.driver import Filter, Request
 from prmkb.temporal.dynamic_network import DynamicNetwork
-from prmkb.temporal.plates.chain_filter import ChainFilter, chain_seconds
 from prmkb.temporal.plates.plate import Plate
 from prmkb.temporal.plates.plate_filter import PlateFilter
 from prmkb.temporal.plates.readings import Readings
@@ -189,6 +188,8 @@ class FilterChoice:
         )
         rival = self._rival_of_chains(readings, may_step, len(cohorts.small))
         if self._chains_may_win(readings, request, rival):
+            from prmkb.temporal.plates.chain_filter import ChainFilter
+
             chains = ChainFilter(dynamic, request, readings, settings, self._compile, subproblem.runs)
             if not chains.outline.refusal and chains.outline.cost.seconds < rival:
                 return Assignment(rows, chains)
@@ -219,6 +220,8 @@ class FilterChoice:
         """Say whether chains are worth planning, given the seconds of a rival. This may read findings."""
         if not self._may_chain or rival <= cost.CHAINS:
             return False
+        from prmkb.temporal.plates.chain_filter import chain_seconds
+
         return cost.CHAINS + self._subproblem.runs * chain_seconds(readings, request, 0) < rival
 
     def _rival_of_chains(self, readings: Readings, may_step: bool, cohorts: int) -> float:
