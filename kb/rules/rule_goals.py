@@ -98,12 +98,10 @@ class Goal:
         program = program.deriving_slots(changed, stated=True)
         self.redefined = [name for name in program.of_kind("attribute") if name in changed]
         """The attributes that are to be defined anew."""
-        unstored = {
-            name: each for name, each in self._choices.items() if each.cls not in catalog.atom_classes
-        }
+        stored = {name for name, each in self._named.items() if each.cls in catalog.atom_classes}
         self._copies = {name: copy for name, (copy, _) in copies.items()}
         may_be_safe = copies and not catalog.temporal and not self.redefined
-        self._safe_plan = SafePlan.of(program, GOAL, unstored) if may_be_safe else None
+        self._safe_plan = SafePlan.of(program, GOAL, self._choices, stored) if may_be_safe else None
         program = on_demand(program, [GOAL, *self.redefined])
         instances = self._instances(program, path)
         relations = fact_tables.relations(copies)

@@ -49,10 +49,15 @@ class SafePlan:
         self._shown = [term for term in goal.head.terms if isinstance(term, Variable)]
 
     @staticmethod
-    def of(program: Program, goal: Relation, choices: Choices) -> "SafePlan | None":
-        """Return the plan of a goal that joins only tables and `choices` over them, if it has one."""
+    def of(
+        program: Program, goal: Relation, choices: Choices, stored: Collection[Relation]
+    ) -> "SafePlan | None":
+        """Return the plan of a goal that joins only tables and `choices` over them, if it has one.
+
+        It may read none of the `stored` predicates and choices.
+        """
         rule, *others = program.rules[goal]
-        facts = _Unfolding(program, choices).facts(rule, {})
+        facts = _Unfolding(program, choices, stored).facts(rule, {})
         if others or not facts or goal not in program.uncertain:
             return None
         plan = SafePlan(program, rule, facts)
@@ -155,8 +160,9 @@ class SafePlan:
 class _Unfolding:
     """Puts the body of each predicate's only rule in the place of its atom, until only tables are left."""
 
-    def __init__(self, program: Program, choices: Choices) -> None:
+    def __init__(self, program: Program, choices: Choices, stored: Collection[Relation]) -> None:
         self._program, self._choices, self._fresh = program, choices, count()
+        self._stored = stored
         self._chosen: set[Relation] = set()
 
     def facts(self, rule: Rule, terms: Mapping[Term, Term]) -> list[_Facts] | None:
@@ -179,7 +185,7 @@ class _Unfolding:
             return [_Facts(atom, Constant("1"))] if name.kind == "table" else None
         rule, *others = self._program.rules[name]
         terms: dict[Term, Term] = dict(zip(rule.head.terms, atom.terms, strict=True))
-        if others or rule.role == "stored":
+        if others or name in self._stored:
             return None
         if rule.role == "choice":
             return self._of_choice(rule, atom)

@@ -132,8 +132,11 @@ class _Parser:
         kind, text, line, start = token
         if kind == "number":
             return Tree("number", text, (), line)
-        if text in ("-", "+") and self._next.kind == "number" and self._next.start == start + 1:
+        is_signed = text in ("-", "+") and self._next.kind == "number" and self._next.start == start + 1
+        if is_signed and self._tokens[-2].text not in ("**", "^"):  # -2 ** 2 is -4
             return Tree("number", text + self._tokens.pop().text, (), line)
+        if text == "-" and self._next.text == "(" and self._next.start == start + 1:  # but -(2) ** 2 is 4
+            return Tree("operator", text, (self._operand(),), line)
         if text in _PREFIX and self._next.text not in (",", ")", "."):
             if text == ":-" and self._next.kind == "word":
                 self._refuse_by_name(f"the directive {self._next.text}", token)

@@ -89,6 +89,7 @@ def test_probabilities_from_a_table(tmp_path):
     assert truths(kb.query("path(x,7)", "link(x, New York)")) == close(
         {"path(x,7)": 0.28, "link(x,'New York')": 0.5}
     )
+    assert list(kb.ask("?- link(x, 7).", given="path(x,7)=true")) == [(close(0.1 / 0.28), True)]
     kb.export(tmp_path / "out")
     assert truths(prmkb.open(tmp_path / "out").query("path(x,7)")) == close({"path(x,7)": 0.28})
     assert list(prmkb.open().ask(rules + "?- path(x, 7).", tables={"edges": tmp_path / "edges.csv"})) == [
@@ -179,7 +180,7 @@ def test_aggregates_agree_with_enumeration(function):
     ("text", "rows"),
     [
         ("n(0). n(M) :- n(N), M is N + 1, M =< 2. ?- n(X), X * X > 0.5.", [("1", 1), ("2", 1)]),
-        ("?- X is 0.1 + 0.2, Y is -7 mod 3, Z is 7 // 2 - 2 ** 2.", [("0.3", "2", "-1", 1)]),
+        ("?- X is 0.1 + 0.2, Y is -7 mod 3, Z is -2 ** 2 + 7 // 2.", [("0.3", "2", "-1", 1)]),
         ("f(0, 1). f(N, F) :- N > 0, M is N - 1, f(M, G), F is N * G. ?- f(5, F).", [("120", 1)]),
         ("0.5::a. 1/4::b. c. ?- \\+ (a, b), (a ; fail ; b), c.", [(0.5,)]),
         ("0.5::a. 0.5::\\+a :- b. 0.4::b. ?- a.", [(0.4,)]),
