@@ -34,7 +34,7 @@ ALARM = """{}::burglary. {}::earthquake.
 {}::alarm :- burglary. {}::alarm :- earthquake.
 {}::calls(X) :- person(X), alarm.
 """
-ALARM_CHANCES, NEIGHBOURS = (0.3, 0.2, 0.9, 0.5, 0.7), 6
+ALARM_CHANCES, NEIGHBOURS = (0.3, 0.2, 0.9, 0.5, 0.7), 3
 ORDERS = """P::customer(C) :- customers(C, P).
 P::placed(C, O) :- orders(C, O, P).
 P::late(C, O, I) :- items(C, O, I, P).
@@ -205,7 +205,7 @@ def learned_by_problog(cases: pd.DataFrame) -> tuple[Cost, list[float]]:
         for row in rows
     ]
     program = PrologString(alarm(["t(0.5)"] * len(ALARM_CHANCES)))
-    cost, (_, weights, *_) = timed(lambda: lfi.run_lfi(program, examples, min_improv=1e-3))
+    cost, (_, weights, *_) = timed(lambda: lfi.run_lfi(program, [*filter(None, examples)], min_improv=1e-3))
     return cost, list(map(float, weights))
 
 

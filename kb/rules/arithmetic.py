@@ -59,13 +59,24 @@ def computed(operator: str, operands: Sequence[Number]) -> Number:
     return Number(value, "true" if result == "float" else "false")
 
 
+def rounded(number: Number, in_prolog: bool) -> Number:
+    """Return the number that `as_text` shows. The lambda names it once, or a chain of results would
+    multiply."""
+    kept = f"if(x = trunc(x), x, try_cast({_fraction('x', in_prolog)} AS DOUBLE))"
+    return number._replace(value=f"list_transform([{number.value}], lambda x: {kept})[1]")
+
+
 def as_text(number: Number, in_prolog: bool) -> str:
     """Return a number as text. A fraction is rounded, so that 0.1 + 0.2 is 0.3."""
     value = number.value
     is_whole = f"{value} = trunc({value}) AND abs({value}) <= {LARGEST_WHOLE}"
     if in_prolog:
         is_whole += f" AND NOT {number.is_float}"
-    rounded = f"printf('{'%.15f' if in_prolog else '%.15g'}', {value})"
-    if in_prolog:
-        rounded = f"try_cast({rounded} AS DOUBLE)::VARCHAR"
-    return f"CASE WHEN {is_whole} THEN {value}::BIGINT::VARCHAR ELSE {rounded} END"
+    return f"CASE WHEN {is_whole} THEN {value}::BIGINT::VARCHAR ELSE {_fraction(value, in_prolog)} END"
+
+
+def _fraction(value: str, in_prolog: bool) -> str:
+    """ProbLog keeps 15 decimals, and other rules keep 15 digits."""
+    return (
+        f"try_cast(printf('%.15f', {value}) AS DOUBLE)::VARCHAR" if in_prolog else f"printf('%.15g', {value})"
+    )

@@ -66,8 +66,8 @@ class Join:
         self._values: dict[Term, str] = {}
         self._ids: dict[str, str] = {}
         self._counted, self._in_prolog = counted or {}, follows_prolog(rule.place)
-        self._results: dict[Term, str] = {}
-        """The numbers that arithmetic gives to the sides of comparisons."""
+        self._results: dict[Term, Number] = {}
+        """The numbers that arithmetic and aggregates give to variables."""
 
         if any(map(relations.has_missing_instance, [rule.head, *rule.atoms])):
             self.filters.append("false")
@@ -167,6 +167,7 @@ class Join:
                 number = self._each_of(f"range({row_count} + 1)")
             self._values[count.bound] = f"{number}::VARCHAR"
             bound = f"{number}::DOUBLE"
+            self._results[count.bound] = Number(bound, "false")
         else:
             bound = self._number(count.bound)
             if not is_uncertain or count.operator in (">", ">="):
@@ -198,7 +199,9 @@ class Join:
             self.gate_columns[count] = _first_atom(rows), self._number(count.bound)
             return
         if isinstance(count.bound, Variable) and count.bound not in self._values:
+            number = number if is_uncertain else self._each_of(f"[{number}]")  # so it is computed once
             self.filters.append(f"{number} IS NOT NULL")
+            self._results[count.bound] = Number(number, f"{number} <> trunc({number})")
             self._values[count.bound] = arithmetic.as_text(Number(number, "false"), in_prolog=False)
         else:
             bound = self._number(count.bound)
@@ -230,8 +233,9 @@ class Join:
         self.faults.append(
             f"WHEN NOT coalesce(isfinite({number.value}) AND ({is_exact}), false) THEN {error}"
         )
-        if isinstance(result, Variable) and result.name.startswith(UNNAMED_RESULT):
-            self._results[result] = number.value
+        if isinstance(result, Variable) and result not in self._values:
+            is_compared = result.name.startswith(UNNAMED_RESULT)
+            self._results[result] = number if is_compared else arithmetic.rounded(number, self._in_prolog)
         text = arithmetic.as_text(number, self._in_prolog)
         if self._in_prolog or (isinstance(result, Variable) and result not in self._values):
             self._unify(text, result)
@@ -241,6 +245,8 @@ class Join:
     def _computed(self, operand: Term | Operation) -> Number:
         if isinstance(operand, Operation):
             return arithmetic.computed(operand.operator, list(map(self._computed, operand.operands)))
+        if operand in self._results:
+            return self._results[operand]
         value = self._number(operand)
         if isinstance(operand, Constant):
             return Number(value, "false" if operand.text.lstrip("+-").isdecimal() else "true")
@@ -290,7 +296,7 @@ class Join:
         if isinstance(term, Constant) and term.classes is None:
             return f"{literal(term.text)}::DOUBLE"
         if term in self._results:
-            return self._results[term]
+            return self._results[term].value
         text = self._value(term) if term.classes is None else self._id_of(self._value(term))
         number = f"prolog_number({text})" if self._in_prolog else f"as_number({text})"
         if term.classes is None and not self._in_prolog:

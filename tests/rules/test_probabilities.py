@@ -80,6 +80,7 @@ def test_findings_follow_writes_and_an_export(tmp_path):
     assert kb.info().variables == 0
 
 
+@pytest.mark.slow
 def test_probabilities_from_a_table(tmp_path):
     rules = (
         "P::link(A, B) :- edges(A, B, P).\npath(A, B) :- link(A, B).\npath(A, C) :- path(A, B), link(B, C)."
@@ -182,6 +183,14 @@ def test_aggregates_agree_with_enumeration(function):
         ("n(0). n(M) :- n(N), M is N + 1, M =< 2. ?- n(X), X * X > 0.5.", [("1", 1), ("2", 1)]),
         ("?- X is 0.1 + 0.2, Y is -7 mod 3, Z is -2 ** 2 + 7 // 2.", [("0.3", "2", "-1", 1)]),
         ("f(0, 1). f(N, F) :- N > 0, M is N - 1, f(M, G), F is N * G. ?- f(5, F).", [("120", 1)]),
+        (
+            "n(0.1). ?- n(_A), _B is _A + 0.2, _C is _B * 2, _D is _C + 1, F is _D * 5 - 1, _B =:= 0.3.",
+            [("7", 1)],
+        ),
+        (
+            "n(2). ?- S = sum(X : n(X)), C = count(X : n(X)), _T is S * S + C, U is _T + 1.",
+            [("2", "1", "6", 1)],
+        ),
         ("0.5::a. 1/4::b. c. ?- \\+ (a, b), (a ; fail ; b), c.", [(0.5,)]),
         ("0.5::a. 0.5::\\+a :- b. 0.4::b. ?- a.", [(0.4,)]),
         (

@@ -79,6 +79,7 @@ def test_a_file_of_problog_agrees_with_problog(seed, tmp_path):
     assert found == pytest.approx({str(atom): p for atom, p in theirs.items()}, abs=1e-9), text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_choices_go_with_a_model_with_time_and_with_actions(seed, tmp_path):
     case = random_case(seed, rules=True, choices=True, soft=True, time=seed % 2 == 1, actions=seed % 4 < 2)
