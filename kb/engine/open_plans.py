@@ -36,8 +36,12 @@ if TYPE_CHECKING:
 MAX_COMPONENTS = 16
 CALL = 0.5e-3
 """The seconds that the pipeline adds to the cost of its plans."""
-SLICED_CALL, SLICING_SAVES = 0.25e-3, 0.9e-3
-"""The least seconds of a call that gets a sliced plan, and how many fewer it takes than in the pipeline."""
+SLICED_CALL = 0.25e-3
+"""The least seconds of a call that gets a sliced plan."""
+MOST_NEEDED = 0.8
+"""If the targets alone need more than this share of a component, the pipeline has little to prune."""
+SLICED_TRIES = 4
+"""Sliced plans are given up once they have lost to an open plan so many times more than they have won."""
 EXPECTED_CALLS = 50
 """An open plan is made for so many calls, or for four times those that there have been."""
 
@@ -191,11 +195,32 @@ class _Opened:
         return log_z, beliefs[self.cells]
 
 
+@dataclass(eq=False)
+class _Either:
+    """Sliced plans for the calls in which they are quicker than an open plan, and that for the others."""
+
+    sliced: "SlicedTargets"
+    opened: _Opened
+    tries_left: int = SLICED_TRIES
+
+    @property
+    def nbytes(self) -> int:
+        return self.sliced.nbytes + self.opened.nbytes
+
+    def solve(self, given: dict[int, Plain]) -> tuple[float, Floats]:
+        if self.tries_left:
+            solved = self.sliced.solve(given)
+            self.tries_left += 1 if solved else -1
+            if solved:
+                return solved
+        return self.opened.solve(given)
+
+
 @dataclass(frozen=True, eq=False)
 class _Aim:
     """What answers the targets in one component."""
 
-    solver: "_Opened | SlicedTargets"
+    solver: "_Opened | SlicedTargets | _Either"
     positions: Ints
     """Where their posteriors go in the answer."""
     is_weighed: bool
@@ -209,7 +234,7 @@ class OpenTargets:
         self, snapshot: Snapshot, names: Names, aims: dict[int, _Aim], need_log_z: bool, calls: int
     ) -> None:
         """There have been so many `calls` about its components."""
-        is_open = all(isinstance(aim.solver, _Opened) for aim in aims.values())
+        is_open = all(isinstance(aim.solver, _Opened | _Either) for aim in aims.values())
         self._calls_left = math.inf if is_open else 8 * calls
         self.names = names
         self._aims = aims
@@ -359,22 +384,30 @@ def _open(snapshot: Snapshot, component: Ints, settings: Settings) -> OpenPlan |
 
 def _solver(
     snapshot: Snapshot, component: Ints, targets: Ints, need_log_z: bool, settings: Settings
-) -> "_Opened | SlicedTargets | None":
-    """Return an open plan for some targets in a component, or sliced plans if those would be quicker."""
+) -> "_Opened | SlicedTargets | _Either | None":
+    """Return an open plan for some targets in a component, sliced plans, or whichever is quicker in a
+    call."""
     stored, spent = snapshot.findings(component), _spent(snapshot, component)
-    opened = None
+    opened, seconds = None, math.inf
     if plan := _open(snapshot, component, settings):
         opened = _Opened(plan, stored, *plan.aim(targets))
         seconds = plan.seconds(opened.needed)
-        if seconds <= max(spent.each - SLICING_SAVES, SLICED_CALL):
+        if seconds <= 2 * SLICED_CALL:
             return opened
-        if seconds > spent.each:
-            opened = None
+        above = plan.network.ancestors(plan.network.mark(plan.network.places(targets)))
+        if seconds > spent.each and above.mean() <= MOST_NEEDED:
+            opened, seconds = None, math.inf
     if not (factorised := _factorised(snapshot, component, settings)):
         return opened
     from prmkb.engine.sliced_plans import SlicedTargets
 
-    return SlicedTargets(factorised, stored, targets, need_log_z, settings.budget, spent.add)
+    sliced = SlicedTargets(
+        factorised, stored, targets, need_log_z, settings.budget, spent.add, seconds - SLICED_CALL
+    )
+    if not opened:
+        return sliced
+    either = _Either(sliced, opened)
+    return either if either.nbytes < snapshot.cache.limit / 5 else opened
 
 
 def _factorised(snapshot: Snapshot, component: Ints, settings: Settings) -> "SlicedComponent | None":

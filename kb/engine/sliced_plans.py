@@ -92,8 +92,14 @@ class SlicedTargets:
         need_log_z: bool,
         budget: Budget,
         note_cost: Callable[[float], None],
+        rival_seconds: float,
     ) -> None:
-        """The `stored` findings are on places. `note_cost` is told the estimated seconds of each plan."""
+        """The `stored` findings are on places. `note_cost` is told the estimated seconds of each plan. A
+        call whose plan would take longer than a rival gets none."""
+        # Slicing before an aggregate is factorised may simplify it, so the pipeline gets all but quick plans.
+        self._most_seconds = min(
+            rival_seconds, cost.PLAN if component.has_aggregates else cost.WORTH_AVOIDING
+        )
         self._note_cost = note_cost
         self._component, self._need_log_z, self._budget = component, need_log_z, budget
         self.network = network = component.network
@@ -113,7 +119,7 @@ class SlicedTargets:
         return self._component.nbytes + size_of(self) + int(MAX_KEPT_BYTES)
 
     def solve(self, given: dict[int, Plain]) -> tuple[float, Floats] | None:
-        """Return ln Z and the targets' posteriors, or None to leave the call to the pipeline.
+        """Return ln Z and the targets' posteriors, or None if the call is large or wide.
 
         If ln Z is not needed, the result tells only whether it is finite.
         """
@@ -167,15 +173,14 @@ class SlicedTargets:
                 factors, sliced = factors.select(matters), sliced.select(matters)
         is_open = states[self._targets] == UNOBSERVED
         outputs = self._outputs if is_open.all() else self._outputs.select(is_open)
-        # Slicing before an aggregate is factorised may simplify it, so the pipeline gets all but quick plans.
-        most_seconds = cost.PLAN if component.has_aggregates else cost.WORTH_AVOIDING
         order = best_order(
             sliced.sizes,
             sliced.scopes + outputs.scopes,
             np.zeros(len(states), bool),
-            max_search=cost.SEARCH_SHARE * most_seconds,
+            max_search=cost.SEARCH_SHARE * self._most_seconds,
         )
-        if not order.complete or cost.CELL * order.cells.sum() > most_seconds:
+        seconds = cost.CELL * order.cells.sum() + 2 * cost.VARIABLE * len(order.variables)
+        if not order.complete or seconds > self._most_seconds:
             return None
         program = in_memory(Problem(sliced, outputs, self._cells), order.variables)
         if self._budget.exceeded(program.cost):

@@ -87,6 +87,17 @@ def test_a_parfactor_counts_in_a_repeated_question(tmp_path):
             assert result.log_evidence == close_in_logs(case.truth.log_evidence)
 
 
+def test_open_and_sliced_plans_take_turns(tmp_path):
+    """Findings near the target get sliced plans, and those in the far corner the open plan."""
+    (tmp_path / "grid.bif").write_text(bif_text(grid(12)))
+    turns = [{"g13": "on"}, {"g143": "on"}, {"g14": "off"}, {"g143": "off", "g13": "on"}, {"g142": "on"}] * 2
+    with prmkb.open() as kb:
+        kb.load(tmp_path / "grid.bif")
+        kb.query()
+        for given in turns:
+            assert kb.query("g1", given=given)["g1"] == close(kb.query("g1", given=given, method="ve")["g1"])
+
+
 def test_a_network_too_wide_for_an_open_plan_is_asked_again_without_duckdb(tmp_path, monkeypatch):
     (tmp_path / "grid.bif").write_text(bif_text(grid(22)))
     turns = [{"g24": "on"}, {"g24": "off"}, {"g24": "off", "g46": "on"}, {"g2": [0.2, 0.7]}]
