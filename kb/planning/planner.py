@@ -398,7 +398,7 @@ def _settled(network: GroundNetwork, maximised: Bools) -> Bools:
 
 def _is_worth_more_search(part: Part | TooWide) -> bool:
     """Say whether a plan for which only FIRST_SEARCH was allowed is so slow that a longer search may pay."""
-    if isinstance(part, Part) and part.graph.uncounted:
+    if isinstance(part, Part) and (part.graph.uncounted or part.problem.mesh):
         return False
     estimate = part.cost if isinstance(part, TooWide) else part.program.cost
     return cost.SEARCH_SHARE * estimate.to_run > cost.FIRST_SEARCH
