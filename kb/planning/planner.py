@@ -364,7 +364,7 @@ class _Planner:
         program: Program | TooWide | None
         if mesh:
             problem.mesh, problem.anchors = (
-                mesh.given(graph.states),
+                mesh.within(graph),
                 _of_tables(network, graph, subproblem.anchors),
             )
             if not (program := cheapest_for_mesh(problem, context)):

@@ -169,22 +169,36 @@ class Trees:
     """For each factor, the variable that it makes a function of the others."""
     aggregate: Ints
     """The aggregate of each factor. The first factors are those of the new nodes, in order."""
+    lined_up: "LinedUp | None" = None
 
 
-def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) -> Trees | TooWide:
+@dataclass(frozen=True, eq=False)
+class LinedUp:
+    """The order of elimination that some trees were shaped for, with their nodes put into it."""
+
+    order: Ints
+    firsts: Ints
+    """One of each two nodes that are combined. The other comes just after it in the order."""
+
+
+def decompose(
+    folding: Folding, rest: Views, kept: Ints | None, budget: Budget, ordered: bool = False
+) -> Trees | TooWide:
     """Turn each aggregate into a binary tree of factors, or say that their tables would be too large.
 
     An inner node has the factor [node = left ⊕ right], and the root gives the aggregate's result. The trees
     are shaped to suit an elimination of the other factors, `rest`, that leaves the `kept` variables. With
-    `kept` None they are simply balanced.
+    `kept` None they are simply balanced. If they are to be `ordered`, they come with that elimination's
+    order.
     """
     tables = _Tables(folding, budget)
     aggregate = folding.aggregate
     variable = folding.input
     leaves = folding.domain
     counts, meets = folding.free, np.zeros(len(aggregate), np.int64)
+    rank = None
     if kept is not None and counts.max(initial=0) > MAX_UNGUIDED_INPUTS:
-        order, meets = _line_up(variable, folding.variable[aggregate], aggregate, rest, kept)
+        order, meets, rank = _line_up(variable, folding.variable[aggregate], aggregate, rest, kept)
         variable, leaves = variable[order], leaves[order]
     # A node above an input with many states would have as many, and a table with their square.
     if (is_last := _outsized(folding.domains.lengths[leaves], aggregate, len(folding))).any():
@@ -209,7 +223,30 @@ def decompose(folding: Folding, rest: Views, kept: Ints | None, budget: Budget) 
     scopes = Scopes(np.arange(0, len(members) + 1, 3), members).where((members >= 0) & (sizes[members] > 1))
     factors = Views.dense(sizes, scopes, np.append(joins, finishes)).holding(tables.values())
     factors = factors.given(np.full(len(sizes), -1))  # a noisy table may read one variable on two chains
-    return Trees(factors, np.append(inner, folding.variable), np.append(owner, np.arange(len(folding))))
+    trees = Trees(factors, np.append(inner, folding.variable), np.append(owner, np.arange(len(folding))))
+    if rank is None or not ordered:
+        return trees
+    pairs = np.vstack([np.column_stack([left, right]), tops.reshape(-1, 2)])
+    is_wide = (counts > MAX_UNGUIDED_INPUTS)[trees.aggregate]
+    return replace(trees, lined_up=_lined_up(rank, meets, nodes, pairs, is_wide))
+
+
+def _lined_up(rank: Ints, meets: Ints, nodes: Ints, pairs: Ints, is_wide: Bools) -> LinedUp:
+    """Put each of the `pairs` of nodes just before the bucket where they meet. The inputs of an aggregate
+    that is not wide keep their own `rank`. The first pairs are those that make new nodes."""
+    inputs, made = len(meets), len(nodes) - 1 - len(meets)
+    first_input = np.append(np.arange(inputs), pairs[:made, 0])
+    for _ in range(made.bit_length()):
+        first_input = first_input[first_input]
+    is_pair = (pairs >= 0).all(axis=1)
+    pairs, is_wide = pairs[is_pair], is_wide[is_pair]
+    moves = is_wide[:, None] | (pairs >= inputs)
+    variables = nodes[pairs[moves]]
+    bucket = np.append(rank, np.full(made, len(rank)))
+    turn = np.full(len(bucket), pairs.size)
+    bucket[variables] = meets[first_input[pairs[:, 1]]].repeat(2)[moves.ravel()]
+    turn[variables] = np.flatnonzero(moves)
+    return LinedUp(np.lexsort((turn, bucket)), nodes[pairs[is_wide, 0]])
 
 
 def _outsized(states: Ints, aggregate: Ints, aggregates: int) -> Bools:
@@ -238,11 +275,11 @@ def _observed(given: Aggregates, domains: Domains, domain: Ints, seen: Bools, st
     return constants
 
 
-def _line_up(variable: Ints, hub: Ints, aggregate: Ints, rest: Views, kept: Ints) -> tuple[Ints, Ints]:
+def _line_up(variable: Ints, hub: Ints, aggregate: Ints, rest: Views, kept: Ints) -> tuple[Ints, Ints, Ints]:
     """Sort each aggregate's inputs so that those that elimination brings together are neighbours.
 
     For that, the network is ordered with an edge from each input to its aggregate, the `hub`. The result is
-    as in `pairings.meetings`.
+    as in `pairings.meetings`, and then the rank of each variable in the order.
     """
     scopes = Scopes(np.arange(0, 2 * len(hub) + 1, 2), np.column_stack([variable, hub]).ravel()) + rest.scopes
     seconds = cost.LINE_UP + 3 * cost.VARIABLE * len(rest.sizes)
@@ -253,7 +290,7 @@ def _line_up(variable: Ints, hub: Ints, aggregate: Ints, rest: Views, kept: Ints
     first = np.argsort(rank[variable], kind="stable")
     position = np.minimum(rank[variable], rank[hub])
     walk, meets = pairing_kernels.meetings(scopes, rank, aggregate[first], position[first])
-    return first[walk], meets
+    return first[walk], meets, rank
 
 
 class _Tables:

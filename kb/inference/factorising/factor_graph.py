@@ -28,7 +28,7 @@ from prmkb.graph.findings import Findings
 from prmkb.graph.network import Definitions, GroundNetwork
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import TooWide
-from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Folding, decompose
+from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Folding, LinedUp, decompose
 from prmkb.inference.factorising.families import Families
 from prmkb.inference.factorising.ground_parfactors import Parfactors
 from prmkb.inference.factorising.shared_counts import with_shared_counts
@@ -72,6 +72,8 @@ class FactorGraph:
     copied: Ints
     """The next values are copies of these cells of the tables, for parents that are read as another type."""
     uncounted: Uncounted | None = None
+    lined_up: LinedUp | None = None
+    """Where there were `ties` and wide aggregates, the order that their trees suit."""
 
     def values(self, probs: Floats) -> Floats:
         """Return the factors' values under other numbers in the network's tables."""
@@ -147,7 +149,7 @@ def factorise(
         parfactors = Parfactors.of(
             network, places(np.flatnonzero(families.starts >= 0), np.arange(len(network)))
         )
-    uncounted = None
+    uncounted = lined_up = None
     if families.aggregates or parfactors:
         folding = Folding.of(families.aggregates or NO_AGGREGATES, states)
         left = folding.reach >= least_counted if least_counted < math.inf else np.zeros(len(folding), bool)
@@ -157,10 +159,10 @@ def factorise(
             small, guides = folding.select(~left) if left.any() else folding, factors
             if len(ties):
                 guides += Views.dense(sizes, ties).given(states).holding(NO_FLOATS)
-            trees = decompose(small, guides, kept, budget)
+            trees = decompose(small, guides, kept, budget, ordered=len(ties) > 0)
             if isinstance(trees, TooWide):
                 return trees.renamed(owner)
-            nodes = trees.factors.sizes[len(sizes) :]
+            nodes, lined_up = trees.factors.sizes[len(sizes) :], trees.lined_up
             owners = small.variable[trees.aggregate]
             states = np.append(states, np.where(nodes == 1, 0, -1))
             owner = np.append(owner, owners[: len(nodes)])
@@ -178,7 +180,7 @@ def factorise(
             factor_owner = np.append(factor_owner, results)
             child = np.append(child, results)
     return FactorGraph(
-        factors, states, owner, factor_owner, child, len(network.tables.probs), copied, uncounted
+        factors, states, owner, factor_owner, child, len(network.tables.probs), copied, uncounted, lined_up
     )
 
 

@@ -16,6 +16,7 @@ from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import TooWide
+from prmkb.inference.factorising.aggregate_trees import LinedUp
 from prmkb.inference.factorising.equation_kernels import TRUE
 from prmkb.inference.factorising.factor_graph import FactorGraph, factorise, likelihood_factors
 from prmkb.inference.factorising.recursion import System
@@ -32,6 +33,8 @@ class Mesh:
     """A site, or SOURCE."""
     head: Ints
     conditions: Scopes
+    lined_up: LinedUp | None = None
+    """The order that suits the wide aggregates around it, if there are any."""
 
     @staticmethod
     def none() -> "Mesh":
@@ -48,12 +51,12 @@ class Mesh:
         """All the variables of each link."""
         return self.conditions.followed_by(self.ends)
 
-    def given(self, states: Ints) -> "Mesh":
+    def within(self, graph: FactorGraph) -> "Mesh":
         """Leave out the conditions that are observed to hold, and the links with one that does not."""
-        conditions, observed = self.conditions, states[self.conditions.variable]
+        conditions, observed = self.conditions, graph.states[self.conditions.variable]
         may_open = ~marks(len(conditions), conditions.owner[observed == 0])
         unobserved = conditions.where(observed < 0).select(may_open)
-        return Mesh(self.sites, self.tail[may_open], self.head[may_open], unobserved)
+        return Mesh(self.sites, self.tail[may_open], self.head[may_open], unobserved, graph.lined_up)
 
     @staticmethod
     def of(network: GroundNetwork, needed: Ints) -> "Mesh | None":

@@ -23,6 +23,8 @@ FIRST_GROWTH, LEAST_GROWTH = 0.5, 0.002
 """How much ln(terms) is taken to rise as the floor falls by a digit: at first, and at least."""
 STAGE_RATIO, QUICK_TERMS = 5.0, 100_000
 """A stage is planned to have so many times the terms of the one before it, or so many."""
+ROOM_SHARE = 0.5
+"""Of the growth that still fits, a stage plans for this share, since one that does not fit is all lost."""
 OVERRUN = 4.0
 """A stage that takes so many times what was planned is stopped, and a shorter one is tried."""
 LEAST_DIGITS = 0.3
@@ -56,7 +58,7 @@ class FloorSearch:
         self.layout, self._budget, self._only_floor = layout, budget, floor
         self.best: HeavyRows | None = None
         self.spent = 0.0
-        self._growth = FIRST_GROWTH
+        self._growth, self._stages = FIRST_GROWTH, 0
         tree = layout.tree
         self._start = Tables(tree.left, tree.right, tree.separator.shape[1])
         self._start.start(layout.switch_kind, layout.switch_position)
@@ -84,10 +86,10 @@ class FloorSearch:
             terms = max(best.tables.size, 1)
             room = math.log(max(min((limit - self.spent) / best.seconds, self._max_terms / terms), 1e-9))
             furthest = digits[np.isfinite(digits)].max(initial=0)
-            if not persist and SLOWING * self._growth * furthest > room:
+            if self._stages > 1 and not persist and SLOWING * self._growth * furthest > room:
                 break
             usual = math.log(max(STAGE_RATIO, QUICK_TERMS / terms))
-            longest = min((room if room < 1.5 * usual else usual) / self._growth, most_digits)
+            longest = min(min(ROOM_SHARE * room, usual) / self._growth, most_digits)
             if longest < LEAST_DIGITS:
                 break
             # The skipped weight falls a little more slowly than the floor.
@@ -135,6 +137,6 @@ class FloorSearch:
             if tables:
                 tables = sweeper.sweep(tables, sweep.is_up, sweep.families, sweep.links, sweep.site)
         taken = cost.SPARSE_STEP * sweeper.steps + cost.RUN * len(layout.sweeps)
-        self.spent += taken
+        self.spent, self._stages = self.spent + taken, self._stages + 1
         excess = (1 + MAX_EXCESS) ** len(layout.component)
         return HeavyRows(tables, floors, skipped * excess, taken) if tables else None

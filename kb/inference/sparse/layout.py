@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, components, inverse, marks, offsets, owners
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, components, inverse, marks, offsets, owners
 from prmkb.graph.factors import Scopes, Views, logs_of
 from prmkb.inference.factorising.meshes import SOURCE, Mesh
 from prmkb.inference.problem import Problem
@@ -111,7 +111,22 @@ def scopes_of(problem: Problem) -> Scopes:
 
 
 def lay_out(problem: Problem, families: Families, order: Ints, values: Floats) -> Layout | None:
-    """Lay out a problem along an order, for some values of its families. Return None if it is too tangled."""
+    """Lay out a problem for some values of its families. Return None if it is too tangled.
+
+    In most orders each level of a wide aggregate's tree takes two more sweeps. So the order that those trees
+    were shaped for is tried too.
+    """
+    layouts = [_along(problem, families, order, NO_INTS, values)]
+    if problem.mesh and (lined_up := problem.mesh.lined_up):
+        own = lined_up.order[marks(len(lined_up.order), order)[lined_up.order]]
+        layouts.append(_along(problem, families, own, lined_up.firsts, values))
+    return min(filter(None, layouts), key=lambda layout: len(layout.sweeps), default=None)
+
+
+def _along(
+    problem: Problem, families: Families, order: Ints, gathering: Ints, values: Floats
+) -> Layout | None:
+    """Lay out a problem along an order, in which some buckets are `gathering` as in `tree_kernels.grow`."""
     factors, outputs, known = problem.factors, problem.outputs, len(problem.factors.sizes)
     mesh = problem.mesh or Mesh.none()
     probs, kind = _switched(problem, families, values)
@@ -128,7 +143,8 @@ def lay_out(problem: Problem, families: Families, order: Ints, values: Floats) -
     is_site = marks(len(sizes), mesh.sites)
     every = scopes_of(problem) + views.scopes.take(switched)
     every = every.select(every.lengths > 0)
-    tree = tree_kernels.grow(order, every.bounds, rank[every.variable], sizes[order], is_site[order])
+    gathers = marks(len(sizes), gathering)[order]
+    tree = tree_kernels.grow(order, every.bounds, rank[every.variable], sizes[order], is_site[order], gathers)
     if tree is None:
         return None
     nodes = len(tree.left)

@@ -32,9 +32,15 @@ class Tree(NamedTuple):
     """The most sites that one node has."""
 
 
-def grow(order: Ints, bounds: IntView, members: IntView, sizes: IntView, is_site: BoolView) -> Tree | None:
+def grow(
+    order: Ints, bounds: IntView, members: IntView, sizes: IntView, is_site: BoolView, gathers: BoolView
+) -> Tree | None:
     """Return the tree of an order. Scope k is members[bounds[k] : bounds[k + 1]], in which each variable is
-    given as its place in the order. Return None if the sites of a node do not fit in one word."""
+    given as its place in the order. Return None if the sites of a node do not fit in one word.
+
+    A bucket that `gathers` takes over the messages that its parent has so far, so that it can read their
+    states on the way up.
+    """
     count: Int = len(order)
     shared: list[set[Int]] = [set() for _ in range(count)]
     below: list[list[Int]] = [[] for _ in range(count + 1)]
@@ -45,8 +51,11 @@ def grow(order: Ints, bounds: IntView, members: IntView, sizes: IntView, is_site
     sites: Int = 0
     for k in range(count):
         shared[k].discard(k)
-        sites = max(sites, is_site[k] + len([1 for other in shared[k] if is_site[other]]))
         parent: Int = min(shared[k], default=count)
+        if gathers[k] and parent < count:
+            shared[k].update(*[shared[sibling] for sibling in below[parent]])
+            below[k], below[parent] = below[k] + below[parent], []
+        sites = max(sites, is_site[k] + len([1 for other in shared[k] if is_site[other]]))
         below[parent].append(k)
         if parent < count:
             shared[parent] |= shared[k]
