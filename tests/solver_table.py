@@ -88,7 +88,11 @@ SUMS_FIRST = (
     "Sparse tables find the one best state of all the causes, such as every link of a mesh. "
     "They cannot sum some causes out before that, nor rank several states."
 )
+RAREST = (
+    "A policy has to choose well even in situations that are far rarer than the rows that sparse tables keep."
+)
 REASONS = {
+    ("Sparse tables", "`decide`"): RAREST,
     **{("Sparse tables", verb): SUMS_FIRST for verb in ("`mpe` of targets", "`mpe --top`")},
     **{("Plates", verb): TIED for verb in ("`query --joint`", "`ask`", "`why`", "`sensitivity`", "`voi`")},
     **{("Plates", verb): CHANGED for verb in ("`--do`", "`importance`", "`decide`")},

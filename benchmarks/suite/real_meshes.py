@@ -113,7 +113,7 @@ def all_served_by_graphillion(sites: pd.DataFrame, links: pd.DataFrame) -> tuple
                 (a, one), (b, other_chance) = ends.items()
                 join(a, b, one * other_chance / attached)
         chances = {(a, b): chance for a in up for b, chance in up[a].items() if a < b}
-        GraphSet.set_universe(list(chances))
+        GraphSet.set_universe(list(chances), traversal="greedy")
         return factor * float(GraphSet.reliability(chances, list(up)))
 
     return timed(work)

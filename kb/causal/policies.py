@@ -357,7 +357,7 @@ class _Solver:
         self._q_starts = offsets(outputs.cells(network.sizes))
         self._subproblem = Subproblem(
             network,
-            settings,
+            settings.without("sparse"),  # a policy rests on situations far rarer than any floor
             outputs + Scopes.singletons(self._utilities.places),
             need_log_z=False,
             varying=range(self._first_table, self._first_table + len(self._decisions)),
