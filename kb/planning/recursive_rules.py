@@ -46,7 +46,7 @@ def cheapest_form(
     if isinstance(found, Part):
         program = found.program
         has_rival = is_small or (width <= MANY_SITES and links <= MANY_LINKS)
-        if is_forced or program.has_nine_digits or not has_rival:
+        if (is_forced and not program.exact) or program.has_nine_digits or not has_rival:
             return found
         seconds = max(program.cost.seconds, LEAST_SECONDS) if program.exact else math.inf
         gates = as_gates(settings, seconds)

@@ -32,4 +32,6 @@ class SparseSolver(Solver):
         found = sparse_program(self.problem, self.settings, seconds) if seconds > 0 else None
         if isinstance(found, TooWide):  # otherwise the time is part of its cost
             self.effort.spent[self.name] += found.cost.searched
+        elif found and found.exact and not (found.has_nine_digits or self.problem.mesh):
+            return None  # the absolute standard is only for what no other solver fits
         return found
