@@ -15,8 +15,9 @@ from benchmarks.setting import Setting
 from benchmarks.suite.rules import trees_of
 
 TOP = 1000
-SCRAM_SECONDS = 10
-"""SCRAM goes through the sets one by one, and some trees have billions. It is stopped after so long."""
+SCRAM_SECONDS, SCRAM_TIMES = 5, 3
+"""SCRAM goes through the sets one by one, and some trees have billions. It is stopped after so many seconds,
+or so many times ours if that is more."""
 MOST_COMPARED = 100_000
 
 
@@ -28,11 +29,11 @@ class Analysis(NamedTuple):
     """Those up to the order that was asked for, or none if they are too many."""
 
 
-def by_scram(path: Path, order: int) -> Analysis | None:
+def by_scram(path: Path, order: int, patience: float) -> Analysis | None:
     """Read SCRAM's report only as far as is needed. Return None if its analysis does not end in time."""
     command = ["scram", "--bdd", "--probability", "true", "--limit-order", str(order), str(path)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        (timer := threading.Timer(SCRAM_SECONDS, process.kill)).start()
+        (timer := threading.Timer(patience, process.kill)).start()
         try:
             assert process.stdout
             parts = etree.iterparse(process.stdout, events=("start", "end"), tag="sum-of-products")
@@ -51,8 +52,11 @@ def by_scram(path: Path, order: int) -> Analysis | None:
             process.kill()
 
 
-def likeliest_and_counts(kb: prmkb.KnowledgeBase, top: str) -> tuple[list[dict[str, str]], dict[int, int]]:
-    return kb.cuts({top: True}, top=TOP).sets, dict(kb.cuts({top: True}, count=True))
+def likeliest_and_counts(
+    kb: prmkb.KnowledgeBase, top: str
+) -> tuple[list[dict[str, str]], dict[int, int | float]]:
+    found = kb.cuts({top: True}, top=TOP)
+    return found.sets, found.counts or dict(kb.cuts({top: True}, count=True))
 
 
 def cut_sets(setting: Setting) -> Rows:
@@ -61,12 +65,13 @@ def cut_sets(setting: Setting) -> Rows:
     for path, top, _ in trees_of(setting):
         with prmkb.open(path) as kb:
             cost, (sets, counts) = timed(partial(likeliest_and_counts, kb, top))
-        whole = by_scram(path, max(counts) + 1)
+        patience = max(SCRAM_SECONDS, SCRAM_TIMES * cost.seconds)
+        whole = by_scram(path, max(counts) + 1, patience)
         # All events of these trees are equally likely, so the likeliest sets are the smallest.
         order = len(sets[-1])
         small = whole if whole and whole.sets else None
         if not small and sum(count for size, count in counts.items() if size <= order) <= MOST_COMPARED:
-            small = by_scram(path, order)
+            small = by_scram(path, order, SCRAM_SECONDS)
         if whole and whole.counts != counts:
             raise BenchmarkError(f"{path.stem} has {whole.counts} sets by order, and not {counts}")
         if small:
@@ -74,7 +79,7 @@ def cut_sets(setting: Setting) -> Rows:
             if not {each for each in small.sets if len(each) < order} <= found <= small.sets:
                 raise BenchmarkError(f"the likeliest sets of {path.stem} differ from SCRAM's")
         ours.append(cost.seconds)
-        theirs.append(whole.seconds if whole else SCRAM_SECONDS)
+        theirs.append(whole.seconds if whole else patience)
         yield {
             "Tree": path.stem,
             "Sets": f"{sum(counts.values()):,}",

@@ -25,6 +25,8 @@ class Cuts(Ranking):
     layout = Layout(["rank", "order", "probability", "share", "cut"])
     sets: list[dict[str, str]]
     """For each row, the state of each of its causes."""
+    counts: dict[int, int | float] | None = None
+    """The number of all sets of each order, if they were found at once and not by a search."""
 
     @classmethod
     def ranked(
@@ -47,9 +49,16 @@ class Cuts(Ranking):
         ranking.sets = [sets[row] for row in order.tolist()]
         if not goal:
             ranking.remarks = [
-                "The goal's own probability is too wide to find exactly, so there are no shares."
+                "The goal's own probability would take long, so the shares are blank. Try --seconds."
             ]
         return ranking
+
+    def note_counts(self, counts: Sequence[int | float]) -> None:
+        """Take the number of sets of each order from zero, and say so if some are not listed."""
+        self.counts = {order: count for order, count in enumerate(counts) if count}
+        if (total := sum(counts)) > len(self):
+            shown = f"{total:,}" if isinstance(total, int) else f"{total:.3g}"
+            self.remarks = [*self.remarks, f"These are the likeliest {len(self):,} of {shown} sets."]
 
     def write_json(self, file: BinaryIO) -> None:
         """Write a list of objects, in which `cut` maps the name of each cause to its state."""

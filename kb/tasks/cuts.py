@@ -23,6 +23,8 @@ from prmkb.tasks.cause_chances import CauseChances
 from prmkb.tasks.goal_logic import logic_of
 from prmkb.tasks.goals import Question
 
+SHARE_PATIENCE = 10.0
+"""After a search, the goal's probability may take so many seconds, unless the user gives a time."""
 _NO_DIAGRAM = "the cut sets of {} need a decision diagram, and none fits"
 
 
@@ -86,7 +88,7 @@ def likeliest(question: Question, top: int, order: int | None) -> Cuts:
     )
     used = distinct(cuts.variable)
     variables = study.ground.variables[study.places[used]]
-    return Cuts.ranked(
+    result = Cuts.ranked(
         None if value is None else Goal(question.text, counts=False, value=value),
         cuts.renamed(used.searchsorted(cuts.variable)),
         names_of(snapshot, variables),
@@ -94,6 +96,9 @@ def likeliest(question: Question, top: int, order: int | None) -> Cuts:
         log_probs,
         shares,
     )
+    if isinstance(sets, DiagramCutSets):
+        result.note_counts(sets.counts())
+    return result
 
 
 def _shares(
@@ -110,6 +115,8 @@ def _shares(
             goal_given = goal.given_each(probs, members, study.plan.spend)
     else:
         settings = pipeline.settings.without("diagram") if study.plan.has_no_diagram else pipeline.settings
+        if not isinstance(sets, DiagramCutSets) and not settings.budget.wait:
+            settings = settings.with_budget(patience=SHARE_PATIENCE)
         try:
             plan = pipeline.prepare(scenario.network, scenario.after[places], exact=True, settings=settings)
             value = float((pipeline.note(plan.run(), counts=False).beliefs * marks).sum())

@@ -23,7 +23,7 @@ from prmkb.inference.cuts.cut_kernels import Prover
 from prmkb.inference.cuts.sets import CutSet
 from prmkb.inference.cuts.thresholds import ThresholdCircuit
 
-ARC_SECONDS, BRANCH_SECONDS, BRANCH_BYTES = 4e-9, 15e-6, 400
+ARC_SECONDS, BRANCH_SECONDS, BRANCH_BYTES = 1.5e-9, 15e-6, 400
 """Evaluating one arc of the circuit, and Python's share of a branch."""
 DIGITS = 10
 """Bounds that agree to so many places are equal, and then the newest branch goes first."""
