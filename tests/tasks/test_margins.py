@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.suite.coverage import measure
 from benchmarks.unlikely import FAMILIES, MESH, SUPPLY, rare_causes
+from prmkb.inference.settings import Strategy
 from tests.bases import from_files
 from tests.commands import run
 
@@ -31,7 +32,8 @@ def test_an_outage_behind_two_ties_is_not_denied(tmp_path):
     sites = [f"{k},{'no' if k else 'yes'}," for k in range(side**2)] + [f"{d},no,true" for d in district[1:]]
     (tmp_path / "supply.dl").write_text(SUPPLY)
     tables = {"Site": " ".join(["id,source,alarm d0,no,", *sites]), "Link": " ".join(["id,a,b", *links])}
-    result = from_files(tmp_path, MESH, **tables).query("Link[140-d0].up", approximate=True, seconds=2)
+    sampled = {"approximate": True, "seconds": 2, "strategy": Strategy(without=("sparse",))}
+    result = from_files(tmp_path, MESH, **tables).query("Link[140-d0].up", **sampled)
 
     down, margin = result["Link[140-d0].up"]["false"], result.widest_margin
     assert not result.exact and 0.5 < down <= 1 and abs(down - 0.999) <= margin

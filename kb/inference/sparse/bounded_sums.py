@@ -25,8 +25,8 @@ SAFETY = 0.1
 """The share of those that the skipped weight may take. Rounding and the tasks' arithmetic have the rest."""
 SETTLED = 0.01
 """With a smaller ε, more rows change Z too little to matter for the choice of a floor."""
-ROUNDING = 1e-13
-"""The share of a probability that an inexact answer adds to its margin for rounding."""
+ROUNDING = 1e-12
+"""The share of a probability that is added to a margin for rounding, where the user asks for margins."""
 
 
 class Standard(Enum):
@@ -102,7 +102,7 @@ class Sums:
         inside = rows.tables.upward(self._layout.factors, self._logs, self._layout.roots, False)[0]
         return self._worlds(rows, inside, count, rng)
 
-    def with_margins(self, found: Bounded, is_exact: bool) -> Solution:
+    def with_margins(self, found: Bounded, is_exact: bool, with_rounding: bool) -> Solution:
         """Return the solution with its proved margins."""
         solution, layout = replace(found.solution, exact=is_exact, proved=True), self._layout
         if not found.error.any() or solution.impossible or (is_exact and self._problem.maximised.any()):
@@ -111,7 +111,7 @@ class Sums:
         share = 1 / (1 + 1 / found.error.clip(min=1e-300)) * (found.error > 0)
         margins = widest_margin(probs) * (1.0 if self._problem.maximised.any() else share[self._home])
         solution.margins = np.zeros(len(solution.beliefs))
-        solution.margins[self._output_cells] = margins if is_exact else margins + ROUNDING * probs
+        solution.margins[self._output_cells] = margins + ROUNDING * probs if with_rounding else margins
         if len(solution.gradients) and not is_exact:
             wanted = np.flatnonzero(self._problem.is_wanted)
             views, home = self._problem.factors.take(wanted), layout.factor_component[wanted]

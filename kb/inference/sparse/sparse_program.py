@@ -119,7 +119,8 @@ class SparseProgram(Program):
         rows = search.best
         if rows is None or not (is_exact or self._will_do(sums, rows, math.inf)):
             raise self._refused(search.least_needed(math.inf, self._seconds))
-        return sums.with_margins(sums.over(rows), is_exact), lambda count, rng: sums.draws(rows, count, rng)
+        solution = sums.with_margins(sums.over(rows), is_exact, with_rounding=self._settings.approximate)
+        return solution, lambda count, rng: sums.draws(rows, count, rng)
 
     def _too_wide(self, needed: Cost) -> TooWide:
         """Return a refusal that names the widest bucket, with the cells that it has as a dense table."""
