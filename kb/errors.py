@@ -169,9 +169,9 @@ def suggest(word: str, choices: Iterable[str], kind: str) -> str:
     names = list(dict.fromkeys(choices))
     if not names:
         return f"there are no {kind}."
-    by_folded = {name.casefold(): name for name in names}
-    near = difflib.get_close_matches(word.casefold(), by_folded, n=3)
-    guess = f"did you mean {' or '.join(repr(by_folded[name]) for name in near)}? " if near else ""
+    by_aggregates = {name.casefold(): name for name in names}
+    near = difflib.get_close_matches(word.casefold(), by_aggregates, n=3)
+    guess = f"did you mean {' or '.join(repr(by_aggregates[name]) for name in near)}? " if near else ""
     return f"{guess}The {kind} are {listing(names)}."
 
 

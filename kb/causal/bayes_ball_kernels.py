@@ -12,7 +12,7 @@ from cython.cimports.buffers import BoolView, Int, IntView
 from prmkb.base.array_types import Bools, Ints
 
 
-def requisites(
+def needless_arcs(
     decisions: IntView,
     parent_bounds: IntView,
     parents: IntView,

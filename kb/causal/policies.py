@@ -42,7 +42,7 @@ from prmkb.base.arrays import (
 )
 from prmkb.base.directed_graphs import strong_components
 from prmkb.causal import expectation
-from prmkb.causal.bayes_ball_kernels import requisites
+from prmkb.causal.bayes_ball_kernels import needless_arcs
 from prmkb.causal.joint_policies import best_by_row, best_jointly
 from prmkb.causal.utilities import GAIN, LOSS, STATES, Utilities, ties_with
 from prmkb.graph import editing
@@ -199,7 +199,7 @@ class _Solver:
         above = graph.ancestors(weighed)
         while True:
             arcs = graph.arc_bounds, graph.arcs.parent, *editing.children_of(graph)
-            needless, pairs = requisites(several, *arcs, *marks, weighed, above)
+            needless, pairs = needless_arcs(several, *arcs, *marks, weighed, above)
             if not needless.any():
                 break
             graph = replace(graph, arcs=graph.arcs[~needless])

@@ -154,14 +154,14 @@ class Twins:
         """Build the world after. A variable has up to three places: its old one; `natural`, its value after
         the action if its own dial rests; and `after`, which is what its children read."""
         reached, twinned = _extent(self.network, np.append(forced.variable, candidates), watched)
-        noisy = twinned & editing.folded(self.network, True) & ~self.network.mark(forced.variable)
+        noisy = twinned & editing.aggregates(self.network, True) & ~self.network.mark(forced.variable)
         if noisy.any():
             self._add_draws(np.flatnonzero(noisy), watched)
             reached, twinned = _extent(self.network, np.append(forced.variable, candidates), watched)
 
         # Add the copies, and for each candidate the variable that its dial may overrule.
         network, arcs = self.network, self.network.arcs
-        is_forced, is_folded = network.mark(forced.variable), editing.folded(network)
+        is_forced, is_aggregate = network.mark(forced.variable), editing.aggregates(network)
         copied = np.flatnonzero(twinned & (is_forced | network.mark(arcs.child[reached[arcs.parent]])))
         is_own_dial = editing.roots(network) & ~twinned & ~is_forced
         is_cyclic = editing.on_cycles(network)[candidates]
@@ -176,7 +176,7 @@ class Twins:
 
         # A function of its parents needs no tie to its old value. Any other copy is coupled to that.
         copied = copied[~is_forced[copied]]
-        is_function = is_folded[copied] | (editing.functions(network)[copied] & (not smooth))
+        is_function = is_aggregate[copied] | (editing.functions(network)[copied] & (not smooth))
         self._repeat(copied[is_function], natural, after)
         self._couple(copied[~is_function], natural, after, reached, budget)
 

@@ -90,7 +90,7 @@ class OpenPlan:
     def of(network: GroundNetwork, settings: Settings, spent: Spent) -> "OpenPlan | None":
         """Return None if making it, or one whole run, would cost more than the calls can save."""
         places = np.flatnonzero(network.sizes > 1)
-        opened = network.with_slots(Scopes.singletons(places))
+        opened = network.with_blank_factors(Scopes.singletons(places))
         tables = range(len(network.tables.cpt), len(opened.tables.cpt))
         calls = max(EXPECTED_CALLS, 4 * spent.calls)
         allowed = cost.PLAN + cost.VARIABLE * len(opened) + 3 * calls * spent.each

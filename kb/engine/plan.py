@@ -39,7 +39,7 @@ def with_likelihoods(
     first_varying = subproblem.varying.start if subproblem.varying else len(network.tables.cpt)
     cells, asked_cells = dict[str, slice](), None
     for name, places in variables.items():
-        before, network = network, network.with_slots(Scopes.singletons(places))
+        before, network = network, network.with_blank_factors(Scopes.singletons(places))
         cells[name] = slice(len(before.tables.probs), len(network.tables.probs))
         if name == derivatives:
             wanted = range(len(before.tables.cpt), len(network.tables.cpt))

@@ -8,7 +8,7 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, Ints
 from prmkb.model import limits
-from prmkb.model.aggregate_functions import Fold
+from prmkb.model.aggregate_functions import Combiner
 from prmkb.store.catalog.stored_model import STORED
 
 MAX_ROWS = 256
@@ -32,17 +32,17 @@ class _Partial(NamedTuple):
     states: Ints
 
 
-def tabulate(fold: Fold, draws: Sequence[Floats], leak: Floats | None, subject: str) -> list[Step]:
+def tabulate(combiner: Combiner, draws: Sequence[Floats], leak: Floats | None, subject: str) -> list[Step]:
     """Return the tables, of which the last is that of the result.
 
-    `draws[k][s]` is the distribution of the fold's leaf for input k in state s, and `leak` is that of one
+    `draws[k][s]` is the distribution of the combiner's leaf for input k in state s, and `leak` is that of one
     more leaf. For an aggregate, each input's is the identity.
     """
-    level = [_Partial((k,), draw, fold.leaves) for k, draw in enumerate(draws)]
+    level = [_Partial((k,), draw, combiner.leaves) for k, draw in enumerate(draws)]
     if leak is not None:
-        level.append(_Partial((), leak[None], fold.leaves))
+        level.append(_Partial((), leak[None], combiner.leaves))
     inputs, steps = len(level), list[Step]()
-    level = level or [_Partial((), np.ones((1, 1)), fold.start[None])]
+    level = level or [_Partial((), np.ones((1, 1)), combiner.start[None])]
     small = sum(math.log2(len(draw)) for draw in draws) <= math.log2(MAX_ROWS)
 
     def as_node(partial: _Partial) -> _Partial:
@@ -59,21 +59,21 @@ def tabulate(fold: Fold, draws: Sequence[Floats], leak: Floats | None, subject: 
         for left, right in zip(level[::2], level[1::2], strict=False):
             if not small and len(left.probs) * len(right.probs) > MAX_INNER_ROWS:
                 left, right = as_node(left), as_node(right)
-            merged.append(_merge(fold, left, right, subject))
+            merged.append(_merge(combiner, left, right, subject))
         level = merged + level[2 * len(merged) :]
     parents, probs, states = level[0]
-    CELLS.check(len(probs) * fold.results, f"as a table, {subject}", STORED)
-    results = np.zeros((fold.results, len(probs)))
-    np.add.at(results, fold.finish(states, inputs).astype(np.int64), probs.T)
+    CELLS.check(len(probs) * combiner.results, f"as a table, {subject}", STORED)
+    results = np.zeros((combiner.results, len(probs)))
+    np.add.at(results, combiner.finish(states, inputs).astype(np.int64), probs.T)
     return [*steps, Step(parents, results.T)]
 
 
-def _merge(fold: Fold, left: _Partial, right: _Partial, subject: str) -> _Partial:
+def _merge(combiner: Combiner, left: _Partial, right: _Partial, subject: str) -> _Partial:
     """Return the distribution of left ⊕ right, given the parents of both."""
     rows, subject = len(left.probs) * len(right.probs), f"as a tree of tables, {subject}"
     (i, x), (j, y) = np.nonzero(left.probs), np.nonzero(right.probs)
     CELLS.check(len(i) * len(j), subject, STORED)
-    states, outcome = np.unique(fold.combine(left.states, right.states), axis=0, return_inverse=True)
+    states, outcome = np.unique(combiner.combine(left.states, right.states), axis=0, return_inverse=True)
     CELLS.check(rows * len(states), subject, STORED)
     cells = np.add.outer(i * len(right.probs), j), outcome[np.add.outer(x * len(right.states), y)]
     probs = np.zeros((rows, len(states)))

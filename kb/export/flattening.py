@@ -31,7 +31,7 @@ from prmkb.inference.cost import TooWide
 from prmkb.inference.factorising.ground_parfactors import Parfactors
 from prmkb.inference.factorising.recursion import acyclic
 from prmkb.inference.subproblem import Refused
-from prmkb.model.aggregate_functions import Fold, strongest_of
+from prmkb.model.aggregate_functions import Combiner, strongest_of
 from prmkb.model.records import Type
 from prmkb.store.catalog.names import describe_variables
 from prmkb.store.catalog.stored_model import stored_types
@@ -229,10 +229,10 @@ class _Flattener:
     ) -> list[Step]:
         catalog, result = self._catalog, self._types[function.result_type]
         if not function.noisy:
-            fold = Fold(function.function, function.state, self._types[function.input_type], result)
-            return tabulate(fold, [np.eye(len(fold.leaves))] * len(chains), None, name)
+            combiner = Combiner(function.function, function.state, self._types[function.input_type], result)
+            return tabulate(combiner, [np.eye(len(combiner.leaves))] * len(chains), None, name)
         own = np.flatnonzero(catalog.chain_definition == self._ground.tables.definition[table])
         rows = self._cells[table].reshape(-1, len(result.labels))
         *draws, (leak,) = np.split(rows, np.cumsum(catalog.chain_states[own]))
-        fold = strongest_of(function.function, result)
-        return tabulate(fold, [draws[chain - own[0]] for chain in chains], leak, name)
+        combiner = strongest_of(function.function, result)
+        return tabulate(combiner, [draws[chain - own[0]] for chain in chains], leak, name)

@@ -51,10 +51,10 @@ def through_gates(place: int, start: Ints, end: Ints, is_gate: Bools) -> Ints:
 
 def roots(network: GroundNetwork) -> Bools:
     """Mark the variables without parents, but not the aggregates of nothing."""
-    return (np.diff(network.arc_bounds) == 0) & ~folded(network)
+    return (np.diff(network.arc_bounds) == 0) & ~aggregates(network)
 
 
-def folded(network: GroundNetwork, only_noisy: bool = False) -> Bools:
+def aggregates(network: GroundNetwork, only_noisy: bool = False) -> Bools:
     """Mark the aggregates and the noisy variables."""
     functions = network.definitions.functions
     numbers = [number for number, function in functions.items() if function.noisy or not only_noisy]
@@ -87,7 +87,7 @@ def maximised_with(network: GroundNetwork, targets: Ints) -> Bools:
     must eliminate all sums first.
     """
     known = network.mark(targets) | observed(network)
-    is_random = ~functions(network) | folded(network, only_noisy=True) | network.undirected
+    is_random = ~functions(network) | aggregates(network, only_noisy=True) | network.undirected
     is_open = descendants(network.only(~known), is_random & ~known & (network.sizes > 1))
     is_open |= network.mark(network.arcs.child[is_open[network.arcs.parent]])
     return network.mark(targets) | (~is_open & network.relevant(targets, need_log_z=True))

@@ -335,7 +335,7 @@ class GroundNetwork:
         network.tables = tables.extended(np.diff(bounds), values)
         return network
 
-    def with_slots(self, scopes: Scopes) -> "GroundNetwork":
+    def with_blank_factors(self, scopes: Scopes) -> "GroundNetwork":
         """Add a factor of ones over each scope, with cells of its own that a run can fill."""
         bounds = offsets(scopes.cells(self.sizes))
         return self.with_factors(scopes, np.arange(len(scopes)), bounds, np.ones(bounds[-1]))

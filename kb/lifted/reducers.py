@@ -37,7 +37,7 @@ def follow_histograms(problem: Problem, context: Context) -> Reductions:
     if _has_parfactors(problem) or not (is_forced or problem.uncounted or len(problem.step)):
         return []
     least = 2 if is_forced else MIN_INDIVIDUALS
-    is_read = problem.uncounted and problem.uncounted.folding.free.max() >= least
+    is_read = problem.uncounted and problem.uncounted.aggregation.free.max() >= least
     if not is_read and np.bincount(problem.factors.scopes.variable).max(initial=0) < least:
         return []
     from prmkb.lifted.counting.histogram_trees import HistogramTrees
@@ -61,9 +61,9 @@ def convolve_members(problem: Problem, context: Context) -> Reductions:
     steps: list[Reduction] = []
     while uncounted := problem.uncounted:
         step: Reduction | TooWide | None
-        if (chosen := replaceable(problem, uncounted.folding)).any():
+        if (chosen := replaceable(problem, uncounted.aggregation)).any():
             step = Replaced(problem, uncounted, chosen)
-        elif (chosen := uncounted.folding.free < 2).any():
+        elif (chosen := uncounted.aggregation.free < 2).any():
             step = Tabulated.of(problem, chosen, context.settings.budget)
         else:
             step = bundle_up(problem, uncounted, context.settings)
@@ -84,7 +84,7 @@ def tabulate_aggregates(problem: Problem, context: Context, guided: bool = True)
         return []
     from prmkb.lifted.counting.aggregate_results import Tabulated
 
-    every = np.ones(len(problem.uncounted.folding), bool)
+    every = np.ones(len(problem.uncounted.aggregation), bool)
     trees = Tabulated.of(problem, every, context.settings.budget, guided)
     return trees if isinstance(trees, TooWide) else [trees]
 

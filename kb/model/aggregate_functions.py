@@ -1,4 +1,4 @@
-"""Every aggregate as a *fold*: result = finish(leaf(x_1) ⊕ ... ⊕ leaf(x_n)).
+"""Every aggregate by a *combiner*: result = finish(leaf(x_1) ⊕ ... ⊕ leaf(x_n)).
 
 Each input's state becomes a vector of whole numbers, its *leaf*. The operation ⊕ is a sum or a maximum, so
 inputs combine in any order. A partial result is a *running state*: for `count`, the number of matches so far.
@@ -20,7 +20,7 @@ LOG_OF_ZERO = -1e6
 """Its exponential is exactly zero, and unlike -inf it can be multiplied by a count of zero."""
 
 
-class Fold:
+class Combiner:
     """The leaves, operation and finish of one aggregate function. Running states are the rows of an array."""
 
     def __init__(self, function: Function, state: int | None, inputs: Type, result: Type) -> None:
@@ -87,13 +87,13 @@ def _leaves(function: Function, values: Ints) -> Ints:
     return column
 
 
-def strongest_of(function: str, result: Type) -> Fold:
-    """Return the fold that picks the strongest of the states drawn for a `noisy_max` or a `noisy_min`."""
+def strongest_of(function: str, result: Type) -> Combiner:
+    """Return the combiner that picks the strongest of the states drawn for a `noisy_max` or a `noisy_min`."""
     ranks = Type(result.name, result.labels)
-    return Fold("min" if function == "noisy_min" else "max", None, ranks, ranks)
+    return Combiner("min" if function == "noisy_min" else "max", None, ranks, ranks)
 
 
-class NoisyFold(Fold):
+class NoisyFold(Combiner):
     """A noisy-MAX whose running state is how many inputs draw from each distinct row of its table."""
 
     def __init__(self, rows: Floats, strongest_first: bool) -> None:

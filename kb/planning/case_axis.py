@@ -123,7 +123,9 @@ class CaseAxis:
             return scopes.followed_by(Scopes.repeated(case, len(scopes)))
 
         first_input = len(network.tables.cpt)
-        network = network.with_variables(sizes, np.zeros_like(sizes)).with_slots(by_case(self._inputs))
+        network = network.with_variables(sizes, np.zeros_like(sizes)).with_blank_factors(
+            by_case(self._inputs)
+        )
         first_varying = subproblem.varying.start if subproblem.varying else first_input
         return replace(
             subproblem,

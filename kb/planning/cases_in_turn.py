@@ -25,7 +25,7 @@ class CasesInTurn:
 
     def __init__(self, subproblem: Subproblem, scopes: Scopes, cases: int, compiler: Compiler) -> None:
         self._subproblem, self._cases = subproblem, max(cases, 1)
-        network = subproblem.network.with_slots(scopes)
+        network = subproblem.network.with_blank_factors(scopes)
         tables = len(subproblem.network.tables.cpt)
         maximised = subproblem.maximised
         if len(maximised):

@@ -119,7 +119,9 @@ def _together(problem: Problem, steps: Sequence[Reduction], rest: Planned, budge
         return rest
     program = Reduced(steps, rest)
     if budget.exceeded(program.cost):
-        return TooWide(program.cost, problem.uncounted.folding.variable[:1] if problem.uncounted else NO_INTS)
+        return TooWide(
+            program.cost, problem.uncounted.aggregation.variable[:1] if problem.uncounted else NO_INTS
+        )
     return program
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from prmkb.base.arrays import Bools, Ints, distinct
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
-from prmkb.graph.editing import folded, through_gates
+from prmkb.graph.editing import aggregates, through_gates
 from prmkb.graph.network import Arcs
 from prmkb.plotting.diagram import Arrow, Card, Line, Section, Stroke, draw
 from prmkb.results.picture import Picture
@@ -48,7 +48,7 @@ class _Graph:
         self.places = ground.places
         self.hidden = catalog.attribute_auxiliary[ground.variables.attribute]
         """Marks the variables that have no states to show: factors and gates."""
-        self.is_gate = self.hidden & folded(ground)
+        self.is_gate = self.hidden & aggregates(ground)
         """Marks the gates of rules, which get no card: arcs pass through them."""
         stored = stored_findings.stored_on(snapshot.database, np.sort(self.keys))
         findings = stored.overridden_by(pipeline.given)

@@ -67,7 +67,7 @@ class _Graph:
 
     def __init__(self, ground: GroundNetwork, hidden: Bools) -> None:
         arcs, count = ground.arcs, len(ground)
-        self._hidden, self._is_gate = hidden, hidden & editing.folded(ground)
+        self._hidden, self._is_gate = hidden, hidden & editing.aggregates(ground)
         self._up = csr_array((np.ones(len(arcs.child)), (arcs.child, arcs.parent)), shape=(count, count))
         self._parents, self._children = (arcs.child, arcs.parent), (arcs.parent, arcs.child)
 

@@ -173,7 +173,7 @@ class CauseChances:
         rows = np.diff(tables.starts)[table] // 2
         cells = (tables.starts[table] + state).repeat(rows) + 2 * ranges(0, rows)
         by_tables = log(np.maximum.reduceat(tables.probs[cells], offsets(rows)[:-1]))
-        by_tables[editing.folded(network)[causes]] = 0
+        by_tables[editing.aggregates(network)[causes]] = 0
         gain = by_tables.clip(min=-IMPOSSIBLE) - by_roots.clip(min=-IMPOSSIBLE)
         is_smaller = float_totals(self._group, gain, len(causes))[self._group] < 0
         return np.where(is_plain & is_smaller, by_tables, by_roots)

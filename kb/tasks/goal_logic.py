@@ -37,7 +37,7 @@ def logic_of(question: Question, ground: GroundNetwork) -> tuple[GoalLogic, Ints
         return listing(names_of(pipeline.snapshot, ground.variables[places[:5]]).tolist())
 
     is_decision = interventions.open_decisions(ground)
-    is_random = ~editing.functions(ground) | editing.folded(ground, only_noisy=True) | ground.undirected
+    is_random = ~editing.functions(ground) | editing.aggregates(ground, only_noisy=True) | ground.undirected
     findings = ground.findings[ground.findings.hard]
     forced, then = (
         each.moved(ground.places(each.variable)) for each in (interventions.forced, interventions.then)

@@ -290,7 +290,7 @@ def _are_inputs_of_logic(network: GroundNetwork, candidates: Ints, goals: Ints) 
     is_root = editing.roots(network) & (network.sizes == 2)
     below = editing.descendants(network, network.mark(candidates)) & ~is_root
     between = below & network.ancestors(network.mark(goals))
-    is_function = editing.functions(network) & ~editing.folded(network, only_noisy=True)
+    is_function = editing.functions(network) & ~editing.aggregates(network, only_noisy=True)
     return bool(
         is_root[candidates].all() and is_function[between].all() and below[network.findings.variable].any()
     )

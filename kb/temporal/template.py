@@ -150,9 +150,11 @@ class Template:
         read = np.where(catalog.chain_previous[arcs.chain], step[arcs.child] - 1, step[arcs.child])
         if catalog.functions or len(catalog.parfactors):
             # An aggregate or a parfactor goes without the inputs that do not exist at its step
-            folded = among(catalog.chain_definition[arcs.chain], np.array(list(catalog.functions), np.int64))
-            folded |= catalog.chain_multiple[arcs.chain]
-            present = ~folded | (step[arcs.child] == STATIC) | self.alive(arcs.parent, read)
+            aggregates = among(
+                catalog.chain_definition[arcs.chain], np.array(list(catalog.functions), np.int64)
+            )
+            aggregates |= catalog.chain_multiple[arcs.chain]
+            present = ~aggregates | (step[arcs.child] == STATIC) | self.alive(arcs.parent, read)
             arcs, read = arcs[present], read[present]
         arcs.parent = place_at[np.where(self.static[arcs.parent], 0, read - first + 1), arcs.parent]
         variables = replace(template.variables[place], variable=keys)

@@ -51,7 +51,7 @@ class ThresholdCircuit:
         if (network.sizes != 2).any():
             return None
         gates = _Gates(network)
-        is_aggregate = editing.folded(network)
+        is_aggregate = editing.aggregates(network)
         if not gates.add_aggregates(np.flatnonzero(is_aggregate)):
             return None
         if not gates.add_tables(np.flatnonzero(~is_aggregate & ~network.mark(causes))):

@@ -76,7 +76,7 @@ def _times(product: Row, left: Row, right: Row, count: Int, logs: bint) -> Void:
 @inline
 @nogil
 def _total(row: Row, count: Int) -> float:
-    """Add up in four strands, which the processor runs side by side."""
+    """Add up in four partial sums, which the processor runs side by side."""
     a = b = c = d = 0.0
     for t in range(0, count - 3, 4):
         a, b, c, d = a + row[t], b + row[t + 1], c + row[t + 2], d + row[t + 3]

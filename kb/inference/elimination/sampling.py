@@ -42,10 +42,10 @@ def draw_descendants(graph: FactorGraph, known: Ints, rng: Generator) -> Ints:
     """Draw each variable that has a table in an unsliced graph, after its parents. The others are `known`."""
     free = (graph.states[graph.child] < 0) & (graph.factors.scopes.lengths > 0)
     factors, children = graph.factors.select(free), graph.child[free]
-    families, folding = factors.scopes, graph.uncounted.folding if graph.uncounted else None
-    if folding:
-        families += Scopes(offsets(folding.free), folding.input).followed_by(
-            Scopes.singletons(folding.variable)
+    families, aggregation = factors.scopes, graph.uncounted.aggregation if graph.uncounted else None
+    if aggregation:
+        families += Scopes(offsets(aggregation.free), aggregation.input).followed_by(
+            Scopes.singletons(aggregation.variable)
         )
     order = ancestral_order(families, len(factors.sizes))
     states = np.zeros((len(known), len(factors.sizes)), np.int64)
@@ -53,8 +53,8 @@ def draw_descendants(graph: FactorGraph, known: Ints, rng: Generator) -> Ints:
     states[:, children] = 0
     # A wide aggregate has no table, and is computed between the draws.
     for run in np.split(order, np.flatnonzero(order >= len(factors))):
-        if folding and len(run) and run[0] >= len(factors):
+        if aggregation and len(run) and run[0] >= len(factors):
             aggregate, run = run[0] - len(factors), run[1:]
-            states[:, folding.variable[aggregate]] = folding.value(aggregate, states)
+            states[:, aggregation.variable[aggregate]] = aggregation.value(aggregate, states)
         draw(Scopes.singletons(children[run]), factors.take(run), np.arange(len(run) + 1), states, rng)
     return states[:, : known.shape[1]]

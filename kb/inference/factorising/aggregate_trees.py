@@ -6,7 +6,7 @@ Which inputs are combined first decides the width: one `exists` over 50 racks is
 hopeless in shuffled order. So the network is first ordered with each aggregate as a star, its inputs joined
 to it one by one, and two inputs are then combined where that order brings them together.
 
-Each node of a tree is a variable that holds a running state of the fold. Its *domain* lists those states.
+Each node of a tree is a variable that holds a running state of the combiner. Its *domain* lists those states.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.elimination.ordering import best_order
 from prmkb.inference.factorising import pairing_kernels
-from prmkb.model.aggregate_functions import Fold
+from prmkb.model.aggregate_functions import Combiner
 
 MAX_UNGUIDED_INPUTS = 3
 MANY_STATES = 40
@@ -36,8 +36,8 @@ class Aggregates:
     """Ground aggregates, and their inputs sorted by aggregate and variable."""
 
     variable: Ints
-    fold: Ints
-    folds: Sequence[Fold]
+    combiner: Ints
+    combiners: Sequence[Combiner]
     aggregate: Ints
     input: Ints
     conversion: Ints
@@ -48,18 +48,18 @@ NO_AGGREGATES = Aggregates(NO_INTS, NO_INTS, (), NO_INTS, NO_INTS, NO_INTS, ())
 
 
 class Domains:
-    """The distinct lists of running states, each of one fold."""
+    """The distinct lists of running states, each of one combiner."""
 
-    def __init__(self, folds: Sequence[Fold]) -> None:
-        self.folds = list(folds)
+    def __init__(self, combiners: Sequence[Combiner]) -> None:
+        self.combiners = list(combiners)
         self.known: list[tuple[int, Ints]] = []
-        """The fold and the running states of each domain."""
+        """The combiner and the running states of each domain."""
         self._numbers: dict[tuple[int, bytes], int] = {}
 
-    def number(self, fold: int, states: Ints) -> int:
-        number = self._numbers.setdefault((fold, states.tobytes()), len(self.known))
+    def number(self, combiner: int, states: Ints) -> int:
+        number = self._numbers.setdefault((combiner, states.tobytes()), len(self.known))
         if number == len(self.known):
-            self.known.append((fold, states))
+            self.known.append((combiner, states))
         return number
 
     @property
@@ -68,7 +68,7 @@ class Domains:
 
 
 @dataclass(frozen=True, eq=False)
-class Folding:
+class Aggregation:
     """Aggregates whose observed inputs are already combined into a `constant` running state.
 
     The last three fields have a row for each unobserved input, sorted by aggregate.
@@ -81,32 +81,32 @@ class Folding:
     inputs: Ints
     """How many each had at first."""
     constant: Ints
-    """A domain of one state: the fold of the observed ones."""
+    """A domain of one state: the combination of the observed ones."""
     aggregate: Ints
     input: Ints
     domain: Ints
 
     @staticmethod
-    def of(given: Aggregates, states: Ints) -> "Folding":
-        def leaves(_: int, fold: int, conversion: int) -> tuple[int]:
-            own = given.folds[fold].leaves
-            return (domains.number(fold, own if conversion < 0 else own[given.conversions[conversion]]),)
+    def of(given: Aggregates, states: Ints) -> "Aggregation":
+        def leaves(_: int, combiner: int, conversion: int) -> tuple[int]:
+            own = given.combiners[combiner].leaves
+            return (domains.number(combiner, own if conversion < 0 else own[given.conversions[conversion]]),)
 
-        domains, seen = Domains(given.folds), states[given.input] >= 0
-        (domain,) = per_kind(leaves, 1, given.fold[given.aggregate], given.conversion)
+        domains, seen = Domains(given.combiners), states[given.input] >= 0
+        (domain,) = per_kind(leaves, 1, given.combiner[given.aggregate], given.conversion)
         inputs = np.bincount(given.aggregate, minlength=len(given.variable))
         constant = _observed(given, domains, domain, seen, states)
         free = given.aggregate[~seen], given.input[~seen], domain[~seen]
-        return Folding(domains, given.variable, states[given.variable], inputs, constant, *free)
+        return Aggregation(domains, given.variable, states[given.variable], inputs, constant, *free)
 
     def __len__(self) -> int:
         return len(self.variable)
 
-    def __add__(self, other: "Folding") -> "Folding":
+    def __add__(self, other: "Aggregation") -> "Aggregation":
         """Both have the same `domains`."""
         other = replace(other, aggregate=other.aggregate + len(self))
         pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))[1:]
-        return Folding(self.domains, *map(np.concatenate, pairs))
+        return Aggregation(self.domains, *map(np.concatenate, pairs))
 
     @property
     def free(self) -> Ints:
@@ -114,8 +114,8 @@ class Folding:
         return np.bincount(self.aggregate, minlength=len(self))
 
     @property
-    def fold(self) -> Ints:
-        return np.array([fold for fold, _ in self.domains.known], np.int64)[self.constant]
+    def combiner(self) -> Ints:
+        return np.array([combiner for combiner, _ in self.domains.known], np.int64)[self.constant]
 
     @property
     def reach(self) -> Floats:
@@ -123,13 +123,16 @@ class Folding:
 
         A maximum, whose states stay few, gets 1.
         """
-        additive = [fold.function in ("count", "atleast", "sum", "median") for fold in self.domains.folds]
+        additive = [
+            combiner.function in ("count", "atleast", "sum", "median") for combiner in self.domains.combiners
+        ]
         reach, inputs = np.ones(len(self)), self.inputs
         for number in np.flatnonzero(additive).tolist():
-            fold, ours = self.domains.folds[number], self.fold == number
-            steps = np.gcd.reduce(fold.leaves - fold.leaves.min(axis=0), axis=0).clip(min=1)
+            combiner, ours = self.domains.combiners[number], self.combiner == number
+            steps = np.gcd.reduce(combiner.leaves - combiner.leaves.min(axis=0), axis=0).clip(min=1)
             ends = (
-                fold.clip(np.outer(inputs[ours], end)) for end in (fold.leaves.max(0), fold.leaves.min(0))
+                combiner.clip(np.outer(inputs[ours], end))
+                for end in (combiner.leaves.max(0), combiner.leaves.min(0))
             )
             reach[ours] = np.exp(np.log(np.abs(np.subtract(*ends)) / steps + 1).sum(axis=1).clip(max=200))
         return reach
@@ -137,14 +140,14 @@ class Folding:
     def value(self, aggregate: int, states: Ints) -> Ints:
         """Return an aggregate's result in each world, which is a row of the `states` of all variables."""
         number, running = self.domains.known[self.constant[aggregate]]
-        fold = self.domains.folds[number]
+        combiner = self.domains.combiners[number]
         rows = slice(*self.aggregate.searchsorted([aggregate, aggregate + 1]))
         for domain in distinct(self.domain[rows]).tolist():
             leaves = self.domains.known[domain][1][states[:, self.input[rows][self.domain[rows] == domain]]]
-            running = fold.operation(running, fold.operation.reduce(leaves, axis=1))
-        return fold.finish(fold.clip(running), self.inputs[aggregate]).astype(np.int64)
+            running = combiner.operation(running, combiner.operation.reduce(leaves, axis=1))
+        return combiner.finish(combiner.clip(running), self.inputs[aggregate]).astype(np.int64)
 
-    def with_inputs(self, staying: Bools, aggregate: Ints, inputs: Ints, domain: Ints) -> "Folding":
+    def with_inputs(self, staying: Bools, aggregate: Ints, inputs: Ints, domain: Ints) -> "Aggregation":
         """Return the same aggregates with only the inputs that are `staying`, and with some new ones."""
         every = np.append(self.aggregate[staying], aggregate)
         order = np.argsort(every, kind="stable")
@@ -152,11 +155,11 @@ class Folding:
         domain = np.append(self.domain[staying], domain)
         return replace(self, aggregate=every[order], input=inputs[order], domain=domain[order])
 
-    def select(self, chosen: Bools) -> "Folding":
+    def select(self, chosen: Bools) -> "Aggregation":
         rows = chosen[self.aggregate]
         own = self.variable[chosen], self.state[chosen], self.inputs[chosen], self.constant[chosen]
         aggregate = (chosen.cumsum() - 1)[self.aggregate[rows]]
-        return Folding(self.domains, *own, aggregate, self.input[rows], self.domain[rows])
+        return Aggregation(self.domains, *own, aggregate, self.input[rows], self.domain[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +185,7 @@ class LinedUp:
 
 
 def decompose(
-    folding: Folding, rest: Views, kept: Ints | None, budget: Budget, ordered: bool = False
+    aggregation: Aggregation, rest: Views, kept: Ints | None, budget: Budget, ordered: bool = False
 ) -> Trees | TooWide:
     """Turn each aggregate into a binary tree of factors, or say that their tables would be too large.
 
@@ -191,17 +194,17 @@ def decompose(
     `kept` None they are simply balanced. If they are to be `ordered`, they come with that elimination's
     order.
     """
-    tables = _Tables(folding, budget)
-    aggregate = folding.aggregate
-    variable = folding.input
-    leaves = folding.domain
-    counts, meets = folding.free, np.zeros(len(aggregate), np.int64)
+    tables = _Tables(aggregation, budget)
+    aggregate = aggregation.aggregate
+    variable = aggregation.input
+    leaves = aggregation.domain
+    counts, meets = aggregation.free, np.zeros(len(aggregate), np.int64)
     rank = None
     if kept is not None and counts.max(initial=0) > MAX_UNGUIDED_INPUTS:
-        order, meets, rank = _line_up(variable, folding.variable[aggregate], aggregate, rest, kept)
+        order, meets, rank = _line_up(variable, aggregation.variable[aggregate], aggregate, rest, kept)
         variable, leaves = variable[order], leaves[order]
     # A node above an input with many states would have as many, and a table with their square.
-    if (is_last := _outsized(folding.domains.lengths[leaves], aggregate, len(folding))).any():
+    if (is_last := _outsized(aggregation.domains.lengths[leaves], aggregate, len(aggregation))).any():
         order = np.lexsort((is_last, aggregate))
         variable = variable[order]
         leaves = leaves[order]
@@ -212,18 +215,20 @@ def decompose(
         return tables.refusal
     nodes = np.concatenate([variable, len(rest.sizes) + np.arange(len(left)), [-1]])
     (joins,) = per_kind(lambda _, a, b: (tables.joins[a, b],), 1, domain[left], domain[right])
-    finishes = tables.finish(rest.sizes[folding.variable], np.append(domain, -1)[tops].reshape(-1, 2))
+    finishes = tables.finish(rest.sizes[aggregation.variable], np.append(domain, -1)[tops].reshape(-1, 2))
     if tables.refusal:
         return tables.refusal
     inner = nodes[len(variable) : -1]
     triples = np.column_stack([nodes[left], nodes[right], inner]).ravel()
-    results = np.where(folding.state < 0, folding.variable, -1)
+    results = np.where(aggregation.state < 0, aggregation.variable, -1)
     members = np.concatenate([triples, np.column_stack([nodes[tops].reshape(-1, 2), results]).ravel()])
-    sizes = np.append(rest.sizes, folding.domains.lengths[domain[len(variable) :]])
+    sizes = np.append(rest.sizes, aggregation.domains.lengths[domain[len(variable) :]])
     scopes = Scopes(np.arange(0, len(members) + 1, 3), members).where((members >= 0) & (sizes[members] > 1))
     factors = Views.dense(sizes, scopes, np.append(joins, finishes)).holding(tables.values())
     factors = factors.given(np.full(len(sizes), -1))  # a noisy table may read one variable on two chains
-    trees = Trees(factors, np.append(inner, folding.variable), np.append(owner, np.arange(len(folding))))
+    trees = Trees(
+        factors, np.append(inner, aggregation.variable), np.append(owner, np.arange(len(aggregation)))
+    )
     if rank is None or not ordered:
         return trees
     pairs = np.vstack([np.column_stack([left, right]), tops.reshape(-1, 2)])
@@ -256,20 +261,20 @@ def _outsized(states: Ints, aggregate: Ints, aggregates: int) -> Bools:
 
 
 def _observed(given: Aggregates, domains: Domains, domain: Ints, seen: Bools, states: Ints) -> Ints:
-    """Return for each aggregate a domain of one state: the fold of its inputs that are `seen`."""
+    """Return for each aggregate a domain of one state: the combination of its inputs that are `seen`."""
     constants = np.empty(len(given.variable), np.int64)
-    for number, fold in enumerate(given.folds):
-        ours = np.flatnonzero(given.fold == number)
-        rows = np.flatnonzero(seen & (given.fold[given.aggregate] == number))
+    for number, combiner in enumerate(given.combiners):
+        ours = np.flatnonzero(given.combiner == number)
+        rows = np.flatnonzero(seen & (given.combiner[given.aggregate] == number))
         if not len(rows):
-            constants[ours] = domains.number(number, fold.clip(fold.start[None]))
+            constants[ours] = domains.number(number, combiner.clip(combiner.start[None]))
             continue
-        running = np.tile(fold.start, (len(ours), 1))
+        running = np.tile(combiner.start, (len(ours), 1))
         for each in distinct(domain[rows]):
             alike = rows[domain[rows] == each]
             leaves = domains.known[each][1][states[given.input[alike]]]
-            fold.operation.at(running, np.searchsorted(ours, given.aggregate[alike]), leaves)
-        running = fold.clip(running)
+            combiner.operation.at(running, np.searchsorted(ours, given.aggregate[alike]), leaves)
+        running = combiner.clip(running)
         kind, first = factorize_rows(*running.T)
         constants[ours] = np.array([domains.number(number, running[[row]]) for row in first], np.int64)[kind]
     return constants
@@ -296,8 +301,8 @@ def _line_up(variable: Ints, hub: Ints, aggregate: Ints, rest: Views, kept: Ints
 class _Tables:
     """The distinct tables of the trees. Each is computed once, however many trees use it."""
 
-    def __init__(self, folding: Folding, budget: Budget) -> None:
-        self._folding, self._domains, self._budget = folding, folding.domains, budget
+    def __init__(self, aggregation: Aggregation, budget: Budget) -> None:
+        self._aggregation, self._domains, self._budget = aggregation, aggregation.domains, budget
         self.joins: dict[tuple[int, int], int] = {}
         """Where the table that combines two domains starts."""
         self.refusal: TooWide | None = None
@@ -310,7 +315,7 @@ class _Tables:
         pairs = float(len(first)) * len(second)
         if not self._fits(pairs * max(first.shape[1], len(first), len(second)) / 2, aggregate):
             return one
-        running = self._domains.folds[number].combine(first, second)
+        running = self._domains.combiners[number].combine(first, second)
         outcomes, examples = factorize_rows(*running.T)
         order = np.lexsort(running[examples].T[::-1])
         if not self._fits(pairs * len(examples), aggregate):
@@ -320,26 +325,31 @@ class _Tables:
 
     def finish(self, sizes: Ints, tops: Ints) -> Ints:
         """Return where each aggregate's table over its last nodes starts. `tops` has their domains."""
-        folding, known = self._folding, self._domains.known
+        aggregation, known = self._aggregation, self._domains.known
 
         def table(row: int, inputs: int, constant: int, size: int, state: int, *domains: int) -> tuple[int]:
             number, running = known[constant]
-            fold, parts = self._domains.folds[number], [known[domain][1] for domain in domains if domain >= 0]
+            combiner, parts = (
+                self._domains.combiners[number],
+                [known[domain][1] for domain in domains if domain >= 0],
+            )
             results = size if state < 0 else 1
             if not self._fits(
                 np.prod([float(len(part)) for part in parts]) * max(results, running.shape[1]), row
             ):
                 return (0,)
             for part in parts:
-                running = fold.combine(running, part)
-            outcomes = fold.finish(running, inputs)
+                running = combiner.combine(running, part)
+            outcomes = combiner.finish(running, inputs)
             if state >= 0:
                 outcomes = 1.0 * (outcomes == state)[:, None] if outcomes.ndim == 1 else outcomes[:, [state]]
             return (self._table(outcomes, results),)
 
-        medians = np.array([fold.function == "median" for fold in self._domains.folds])[folding.fold]
-        inputs = np.where(medians, folding.inputs, np.minimum(folding.inputs, 1))
-        return per_kind(table, 1, inputs, folding.constant, sizes, folding.state, *tops.T)[0]
+        medians = np.array([combiner.function == "median" for combiner in self._domains.combiners])[
+            aggregation.combiner
+        ]
+        inputs = np.where(medians, aggregation.inputs, np.minimum(aggregation.inputs, 1))
+        return per_kind(table, 1, inputs, aggregation.constant, sizes, aggregation.state, *tops.T)[0]
 
     def values(self) -> Floats:
         values, start = np.zeros(self._cells), 0
@@ -359,9 +369,9 @@ class _Tables:
 
     def _fits(self, cells: float, aggregate: int) -> bool:
         total = self._cells + cells
-        needed = Cost(total * cost.CELL, 8 * COPIES * total, cells, len(self._folding.input))
+        needed = Cost(total * cost.CELL, 8 * COPIES * total, cells, len(self._aggregation.input))
         if not self.refusal and self._budget.exceeded(needed):
-            self.refusal = TooWide(needed, self._folding.variable[[aggregate]], at_least=True)
+            self.refusal = TooWide(needed, self._aggregation.variable[[aggregate]], at_least=True)
         return not self.refusal
 
 

@@ -28,7 +28,7 @@ from prmkb.graph.findings import Findings
 from prmkb.graph.network import Definitions, GroundNetwork
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import TooWide
-from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Folding, LinedUp, decompose
+from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Aggregation, LinedUp, decompose
 from prmkb.inference.factorising.families import Families
 from prmkb.inference.factorising.ground_parfactors import Parfactors
 from prmkb.inference.factorising.shared_counts import with_shared_counts
@@ -42,7 +42,7 @@ counted."""
 class Uncounted:
     """The large aggregates and the parfactors, which have no tables and are left to `lifted/counting`."""
 
-    folding: Folding
+    aggregation: Aggregation
     anchor: Ints
     """For each of those aggregates, a factor without variables."""
     parfactors: list[Parfactors]
@@ -52,7 +52,9 @@ class Uncounted:
         """Return what is left once the marked aggregates have factors, or None if nothing is."""
         if aggregates.all() and not self.parfactors:
             return None
-        return replace(self, folding=self.folding.select(~aggregates), anchor=self.anchor[~aggregates])
+        return replace(
+            self, aggregation=self.aggregation.select(~aggregates), anchor=self.anchor[~aggregates]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,12 +153,16 @@ def factorise(
         )
     uncounted = lined_up = None
     if families.aggregates or parfactors:
-        folding = Folding.of(families.aggregates or NO_AGGREGATES, states)
-        left = folding.reach >= least_counted if least_counted < math.inf else np.zeros(len(folding), bool)
+        aggregation = Aggregation.of(families.aggregates or NO_AGGREGATES, states)
+        left = (
+            aggregation.reach >= least_counted
+            if least_counted < math.inf
+            else np.zeros(len(aggregation), bool)
+        )
         if kept is not None and (parfactors or left.any() or network.definitions.temporal):
-            left |= folding.free > min(MAX_GLUING_INPUTS, least_counted)
+            left |= aggregation.free > min(MAX_GLUING_INPUTS, least_counted)
         if not left.all():
-            small, guides = folding.select(~left) if left.any() else folding, factors
+            small, guides = aggregation.select(~left) if left.any() else aggregation, factors
             if len(ties):
                 guides += Views.dense(sizes, ties).given(states).holding(NO_FLOATS)
             trees = decompose(small, guides, kept, budget, ordered=len(ties) > 0)
@@ -170,9 +176,9 @@ def factorise(
             factor_owner = np.append(factor_owner, owners)
             child = np.append(child, trees.child)
         if parfactors or left.any():
-            results = folding.variable[left]
+            results = aggregation.variable[left]
             uncounted = Uncounted(
-                folding.select(left), len(factors) + np.arange(len(results)), parfactors, states
+                aggregation.select(left), len(factors) + np.arange(len(results)), parfactors, states
             )
             factors += Views.dense(
                 factors.sizes, Scopes.repeated(NO_INTS, len(results)), np.zeros_like(results)

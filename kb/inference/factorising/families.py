@@ -13,7 +13,7 @@ import numpy as np
 from prmkb.base.arrays import Bools, Ints, distinct, factorize, offsets, pack_pairs, places
 from prmkb.graph.network import Arcs, GroundNetwork
 from prmkb.inference.factorising.aggregate_trees import Aggregates
-from prmkb.model.aggregate_functions import Fold, NoisyFold, strongest_of
+from prmkb.model.aggregate_functions import Combiner, NoisyFold, strongest_of
 
 
 class Families:
@@ -29,11 +29,11 @@ class Families:
         self.aggregates: Aggregates | None = None
         if len(self._definitions.parfactors):
             self.arcs = self.arcs[~network.is_parfactor[self.arcs.child]]
-        if not self._definitions.functions or not (folded := self._where(lambda _: True)).any():
+        if not self._definitions.functions or not (aggregates := self._where(lambda _: True)).any():
             return
         noisy = self._where(lambda function: function.noisy)
-        self.starts[folded], self.arcs = -1, self.arcs[~folded[self.arcs.child]]
-        inputs = network.arcs[(folded & ~noisy)[network.arcs.child]]
+        self.starts[aggregates], self.arcs = -1, self.arcs[~aggregates[self.arcs.child]]
+        inputs = network.arcs[(aggregates & ~noisy)[network.arcs.child]]
         # The inputs are a set: a variable that two chains reach counts once.
         inputs = inputs[factorize(pack_pairs(inputs.child, inputs.parent))[1]]
         self._conversions = [states for states, _ in self._definitions.conversions]
@@ -44,7 +44,7 @@ class Families:
             counted = noisy & ~unaffected & maximise
             inputs = inputs + self._add_leaves(noisy & ~counted, unaffected) + self._rows_of(counted)
             inputs = inputs[np.argsort(inputs.child, kind="stable")]
-        self.aggregates = self._aggregates(np.flatnonzero(folded), inputs, counted)
+        self.aggregates = self._aggregates(np.flatnonzero(aggregates), inputs, counted)
 
     def _where(self, holds: Callable[[Any], bool]) -> Bools:
         """Mark the variables that are defined by a function of which this holds."""
@@ -93,24 +93,24 @@ class Families:
     def _aggregates(self, variables: Ints, inputs: Arcs, counted: Bools) -> Aggregates:
         keys = 2 * self._network.table[variables] + counted[variables]
         kinds = distinct(keys)
-        folds = [self._fold(*divmod(kind, 2)) for kind in kinds.tolist()]
+        combiners = [self._combiner(*divmod(kind, 2)) for kind in kinds.tolist()]
         aggregate = places(variables, inputs.child)
         return Aggregates(
             variables,
             places(kinds, keys),
-            folds,
+            combiners,
             aggregate,
             inputs.parent,
             inputs.conversion,
             self._conversions,
         )
 
-    def _fold(self, table: int, counted: int) -> Fold:
+    def _combiner(self, table: int, counted: int) -> Combiner:
         types, tables = self._definitions.types, self._network.tables
         function = self._definitions.functions[int(tables.definition[table])]
         result = types[function.result_type]
         if not function.noisy:
-            return Fold(function.function, function.state, types[function.input_type], result)
+            return Combiner(function.function, function.state, types[function.input_type], result)
         if counted:
             rows = tables.probs[tables.starts[table] : tables.starts[table + 1]].reshape(
                 -1, len(result.labels)

@@ -7,7 +7,7 @@ from functools import cache
 
 from prmkb.errors import PrmkbError
 from prmkb.learning.structure.derived import read_by_rules
-from prmkb.model.aggregate_functions import Fold
+from prmkb.model.aggregate_functions import Combiner
 from prmkb.model.learned_arcs import Parent, route_of
 from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Type
 from prmkb.store.snapshot import Snapshot
@@ -177,7 +177,7 @@ class Schema:
 def _has_median(kind: Type) -> bool:
     """Say whether a type has a median. One whose numbers have too many digits has none."""
     try:
-        Fold("median", None, kind, kind)
+        Combiner("median", None, kind, kind)
     except PrmkbError:
         return False
     return True

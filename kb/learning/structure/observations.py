@@ -20,7 +20,7 @@ from prmkb.errors import PrmkbError
 from prmkb.inference.budget import Budget, bytes_text
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.structure.derived import Gates
-from prmkb.model.aggregate_functions import Fold
+from prmkb.model.aggregate_functions import Combiner
 from prmkb.model.learned_arcs import route_of
 from prmkb.model.records import Aggregate, Attribute, Chain, Model, Slot, Type
 from prmkb.model.types import ancestors
@@ -197,12 +197,12 @@ class Observations:
         self, cls: str, inputs: Sequence[tuple[Sequence[Slot], Chain]], aggregate: Aggregate, result: Type
     ) -> States:
         """Return an aggregate for the members of a class. It is known where the blanks make no difference."""
-        fold = Fold(aggregate.function, aggregate.state, self.model.types[inputs[0][1].type], result)
+        combiner = Combiner(aggregate.function, aggregate.state, self.model.types[inputs[0][1].type], result)
         owners, columns = [], []
         for slots, chain in inputs:
             start, end = self.follow(cls, slots)
             states = self.states(slots[-1].target if slots else cls, chain)
-            self.check_size(len(end) * states[:1].size * fold.leaves.shape[1])
+            self.check_size(len(end) * states[:1].size * combiner.leaves.shape[1])
             owners.append(start)
             columns.append(states[end])
         steps = max(column.shape[1] for column in columns)
@@ -210,22 +210,24 @@ class Observations:
         values = np.concatenate([np.broadcast_to(c, (len(c), steps, c.shape[2])) for c in columns])[order]
         counts = np.bincount(owner, minlength=len(self.members(cls)))
         is_blank = values < 0
-        lowest = _folded(fold, np.where(is_blank, fold.values.argmin(), values), counts)
+        lowest = _folded(combiner, np.where(is_blank, combiner.values.argmin(), values), counts)
         if not is_blank.any():
             return lowest.astype(self._states.dtype)
-        highest = _folded(fold, np.where(is_blank, fold.values.argmax(), values), counts)
+        highest = _folded(combiner, np.where(is_blank, combiner.values.argmax(), values), counts)
         return np.where(lowest == highest, lowest, -1).astype(self._states.dtype)
 
 
-def _folded(fold: Fold, values: States, counts: Ints) -> Ints:
+def _folded(combiner: Combiner, values: States, counts: Ints) -> Ints:
     """Return the aggregate of each run of so many `values`."""
-    running = np.tile(fold.start, (len(counts), *values.shape[1:], 1))
+    running = np.tile(combiner.start, (len(counts), *values.shape[1:], 1))
     if len(values):
-        running[counts > 0] = fold.operation.reduceat(fold.leaves[values], offsets(counts)[:-1][counts > 0])
+        running[counts > 0] = combiner.operation.reduceat(
+            combiner.leaves[values], offsets(counts)[:-1][counts > 0]
+        )
     result = np.zeros(running.shape[:-1], np.int64)
-    size, first = factorize(counts if fold.function == "median" else counts.clip(max=1))
+    size, first = factorize(counts if combiner.function == "median" else counts.clip(max=1))
     for k, example in enumerate(first.tolist()):
         ours = running[size == k]
-        finished = fold.finish(ours.reshape(-1, ours.shape[-1]), int(counts[example]))
+        finished = combiner.finish(ours.reshape(-1, ours.shape[-1]), int(counts[example]))
         result[size == k] = finished.reshape(ours.shape[:-1])
     return result

@@ -20,7 +20,7 @@ from prmkb.base.arrays import (
 from prmkb.graph.factors import Scopes, Views
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import TooWide
-from prmkb.inference.factorising.aggregate_trees import Folding, Trees, decompose
+from prmkb.inference.factorising.aggregate_trees import Aggregation, Trees, decompose
 from prmkb.inference.factorising.factor_graph import Uncounted
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
@@ -35,9 +35,9 @@ class Tabulated(Reduction):
     """The reduction that replaces some aggregates by the deterministic factors of their trees."""
 
     def __init__(self, problem: Problem, uncounted: Uncounted, chosen: Bools, trees: Trees) -> None:
-        self._values, folding = trees.factors.values, uncounted.folding.select(chosen)
+        self._values, aggregation = trees.factors.values, uncounted.aggregation.select(chosen)
         nodes = trees.aggregate[: len(trees.factors.sizes) - len(problem.factors.sizes)]
-        maximised = problem.follow_maxima(Scopes(offsets(folding.free), folding.input))[nodes]
+        maximised = problem.follow_maxima(Scopes(offsets(aggregation.free), aggregation.input))[nodes]
         rest = problem.extended(trees.factors, maximised=maximised, child=trees.child)
         self.rest = replace(rest, uncounted=uncounted.without(chosen))
         self.origin = np.append(np.arange(len(problem.factors)), uncounted.anchor[chosen][trees.aggregate])
@@ -47,7 +47,7 @@ class Tabulated(Reduction):
         """Unless they are `guided` by an order of elimination, the trees are simply balanced."""
         assert problem.uncounted
         kept = problem.kept.variable if guided else None
-        trees = decompose(problem.uncounted.folding.select(chosen), problem.factors, kept, budget)
+        trees = decompose(problem.uncounted.aggregation.select(chosen), problem.factors, kept, budget)
         return trees if isinstance(trees, TooWide) else Tabulated(problem, problem.uncounted, chosen, trees)
 
     def solve(self, values: Floats, weights: Weights | None, rng: Generator | None, inner: Inner) -> Solution:
@@ -56,14 +56,16 @@ class Tabulated(Reduction):
         return solution
 
 
-def replaceable(problem: Problem, folding: Folding) -> Bools:
+def replaceable(problem: Problem, aggregation: Aggregation) -> Bools:
     """Mark the aggregates that have one unobserved input left, and for which `Replaced` is cheaper than a
     table from that input to the result."""
     sizes = problem.factors.sizes
-    result, source = folding.variable, np.append(folding.input, 0)[offsets(folding.free)[:-1]]
-    chosen = (folding.free == 1) & (folding.state < 0) & ~marks(len(sizes), result)[source]
-    chosen &= ~marks(len(sizes), problem.kept.variable, folding.input)[result]
-    chosen &= ~np.array([isinstance(fold, NoisyFold) for fold in folding.domains.folds], bool)[folding.fold]
+    result, source = aggregation.variable, np.append(aggregation.input, 0)[offsets(aggregation.free)[:-1]]
+    chosen = (aggregation.free == 1) & (aggregation.state < 0) & ~marks(len(sizes), result)[source]
+    chosen &= ~marks(len(sizes), problem.kept.variable, aggregation.input)[result]
+    chosen &= ~np.array(
+        [isinstance(combiner, NoisyFold) for combiner in aggregation.domains.combiners], bool
+    )[aggregation.combiner]
     if len(problem.maximised):
         chosen &= problem.maximised[source] | ~problem.maximised[result]
     if not chosen.any():
@@ -85,16 +87,16 @@ class Replaced(Reduction):
     """
 
     def __init__(self, problem: Problem, uncounted: Uncounted, chosen: Bools) -> None:
-        folding, known = uncounted.folding.select(chosen), uncounted.folding.domains.known
+        aggregation, known = uncounted.aggregation.select(chosen), uncounted.aggregation.domains.known
         problem = replace(problem, uncounted=uncounted.without(chosen))
-        sizes, self._result, self._source = problem.factors.sizes, folding.variable, folding.input
-        self._kind, first = factorize_rows(folding.constant, folding.domain, folding.inputs)
+        sizes, self._result, self._source = problem.factors.sizes, aggregation.variable, aggregation.input
+        self._kind, first = factorize_rows(aggregation.constant, aggregation.domain, aggregation.inputs)
         self._outcomes = []
         for row in first.tolist():
-            (number, constant), (_, states) = known[folding.constant[row]], known[folding.domain[row]]
-            fold = folding.domains.folds[number]
+            (number, constant), (_, states) = known[aggregation.constant[row]], known[aggregation.domain[row]]
+            combiner = aggregation.domains.combiners[number]
             self._outcomes.append(
-                fold.finish(fold.combine(constant, states), folding.inputs[row]).astype(np.int64)
+                combiner.finish(combiner.combine(constant, states), aggregation.inputs[row]).astype(np.int64)
             )
         self._place = np.full(len(sizes), -1)
         self._place[self._result] = np.arange(len(self._result))

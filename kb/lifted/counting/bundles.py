@@ -26,7 +26,7 @@ from prmkb.base.arrays import (
 from prmkb.graph.factors import Scopes, Views, finite, log, rescaled, values_of
 from prmkb.inference.cost import Stage, TooWide
 from prmkb.inference.elimination.variable_elimination import Elimination, plan_elimination
-from prmkb.inference.factorising.aggregate_trees import Folding, per_kind
+from prmkb.inference.factorising.aggregate_trees import Aggregation, per_kind
 from prmkb.inference.factorising.factor_graph import Uncounted
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
@@ -39,20 +39,20 @@ from prmkb.lifted.counting.tallies import Tally
 
 def bundle_up(problem: Problem, uncounted: Uncounted, settings: Settings) -> "Bundled | TooWide | None":
     """Bundle the members of the wide aggregates. Return None if no two members can be bundled."""
-    folding = uncounted.folding
-    members = find_members(problem, folding, folding.reach >= settings.strategy.least_counted)
+    aggregation = uncounted.aggregation
+    members = find_members(problem, aggregation, aggregation.reach >= settings.strategy.least_counted)
     if not len(members):
         return None
     bundle, _ = factorize_rows(members.boundaries.kinds()[0], members.feeds.kinds()[0], members.maximised)
     if bundle.max() + 1 == len(members):  # no two are alike, so each bundle takes the hubs of all its members
-        bundle, _ = factorize_rows(members.clusters(len(folding))[0], members.maximised)
+        bundle, _ = factorize_rows(members.clusters(len(aggregation))[0], members.maximised)
     if not (shared := np.bincount(bundle)[bundle] > 1).any():
         return None
     order = np.flatnonzero(shared)[np.argsort(bundle[shared], kind="stable")]
     if len(order) < len(members) or (np.diff(order) < 0).any():
         rank = np.full(len(members) + 1, -1)
         rank[order] = np.arange(len(order))
-        members = Members.of(problem, folding, rank[members.of_variable])
+        members = Members.of(problem, aggregation, rank[members.of_variable])
     bundled = Bundled(problem, uncounted, members, factorize(bundle[order])[0], settings)
     return bundled.refusal or bundled
 
@@ -65,7 +65,7 @@ class Bundled(Reduction):
         self, problem: Problem, uncounted: Uncounted, members: Members, bundle: Ints, settings: Settings
     ) -> None:
         """`bundle` has that of each member, and is sorted. If the plan does not fit, `refusal` is set."""
-        folding, sizes = uncounted.folding, problem.factors.sizes
+        aggregation, sizes = uncounted.aggregation, problem.factors.sizes
         self._members, self._bundle, count = members, bundle, int(bundle[-1]) + 1
         self._hubs = sets(count, bundle[members.boundaries.owner], members.boundaries.variable)
         feeds = sets(count, bundle[members.feeds.owner], members.feeds.variable)
@@ -73,13 +73,13 @@ class Bundled(Reduction):
         rows = np.exp2(
             float_totals(self._hubs.owner, np.log2(sizes[self._hubs.variable]), count).clip(max=300)
         ).round()
-        leaves = _leaves(problem, folding, members, bundle, feeds)
+        leaves = _leaves(problem, aggregation, members, bundle, feeds)
         self._forest = forest = Forest(leaves, rows, self._maximise, settings.budget, problem.runs)
         self.refusal: TooWide | None = None
         if forest.refusal:
             widest = np.array([np.argmax(rows * np.bincount(bundle))])
             blamed = np.append(
-                folding.variable[feeds.take(widest).variable], self._hubs.take(widest).variable
+                aggregation.variable[feeds.take(widest).variable], self._hubs.take(widest).variable
             )
             self.refusal = TooWide(forest.refusal, blamed, at_least=True)
             return
@@ -99,7 +99,9 @@ class Bundled(Reduction):
         tables = Views.dense(sizes, self._hubs.followed_by(Scopes.singletons(self._totals)))
         self._cells = tables.scopes.cells(sizes)
         stays = members.of_factor < 0
-        problem = replace(problem, uncounted=replace(uncounted, folding=self._refolded(folding, feeds)))
+        problem = replace(
+            problem, uncounted=replace(uncounted, aggregation=self._reading_histograms(aggregation, feeds))
+        )
         smaller = problem.only(stays, members.of_output < 0).extended(
             tables.holding(np.ones(self._cells.sum())),
             varying=True,
@@ -135,21 +137,25 @@ class Bundled(Reduction):
             step=np.append(own.step, own.step[hubs.variable]) if len(own.step) else own.step,
         )
 
-    def _refolded(self, folding: Folding, feeds: Scopes) -> Folding:
+    def _reading_histograms(self, aggregation: Aggregation, feeds: Scopes) -> Aggregation:
         """Let each aggregate read a bundle's running state in place of its members."""
 
-        def domain(row: int, _: int, position: int, fold: int) -> tuple[int]:
+        def domain(row: int, _: int, position: int, combiner: int) -> tuple[int]:
             tally, states = self._forest.states(feeds.owner[row])
-            return (folding.domains.number(fold, np.ascontiguousarray(states[:, tally.columns[position]])),)
+            return (
+                aggregation.domains.number(
+                    combiner, np.ascontiguousarray(states[:, tally.columns[position]])
+                ),
+            )
 
         kinds = (
             self._forest.root_domains[feeds.owner],
             places_in_runs(feeds.owner),
-            folding.fold[feeds.variable],
+            aggregation.combiner[feeds.variable],
         )
-        staying = self._members.of_variable[folding.input] < 0
+        staying = self._members.of_variable[aggregation.input] < 0
         (domains,) = per_kind(domain, 1, *kinds)
-        return folding.with_inputs(staying, feeds.variable, self._totals[feeds.owner], domains)
+        return aggregation.with_inputs(staying, feeds.variable, self._totals[feeds.owner], domains)
 
     def stages(self) -> list[Stage]:
         forest, plan = self._forest, self._within.plan
@@ -227,22 +233,24 @@ def _position_in(scopes: Scopes, owner: Ints, item: Ints) -> Ints:
     return places(pack_pairs(scopes.owner, scopes.variable), pack_pairs(owner, item)) - scopes.bounds[owner]
 
 
-def _leaves(problem: Problem, folding: Folding, members: Members, bundle: Ints, feeds: Scopes) -> Leaves:
+def _leaves(
+    problem: Problem, aggregation: Aggregation, members: Members, bundle: Ints, feeds: Scopes
+) -> Leaves:
     """Find what each member adds to its bundle's running state, in each joint state of its inputs."""
-    sizes, known, fold = problem.factors.sizes, folding.domains, folding.fold
-    medians = np.array([each.function == "median" for each in known.folds])[fold]
+    sizes, known, combiner = problem.factors.sizes, aggregation.domains, aggregation.combiner
+    medians = np.array([each.function == "median" for each in known.combiners])[combiner]
     # Once more than half the inputs lie below a state, further ones do not move the median.
-    caps = np.where(medians, folding.inputs // 2 + 1, 0)
-    kind, first = factorize_records(feeds.bounds, fold[feeds.variable], caps[feeds.variable])
+    caps = np.where(medians, aggregation.inputs // 2 + 1, 0)
+    kind, first = factorize_records(feeds.bounds, combiner[feeds.variable], caps[feeds.variable])
     fed = [feeds.variable[feeds.bounds[k] : feeds.bounds[k + 1]] for k in first.tolist()]
-    tallies = [Tally([known.folds[k] for k in fold[each]], caps[each].tolist()) for each in fed]
+    tallies = [Tally([known.combiners[k] for k in combiner[each]], caps[each].tolist()) for each in fed]
 
-    rows = np.flatnonzero(members.of_variable[folding.input] >= 0)
-    rows = rows[np.argsort(members.of_variable[folding.input[rows]], kind="stable")]
-    variable, domain = folding.input[rows], folding.domain[rows]
+    rows = np.flatnonzero(members.of_variable[aggregation.input] >= 0)
+    rows = rows[np.argsort(members.of_variable[aggregation.input[rows]], kind="stable")]
+    variable, domain = aggregation.input[rows], aggregation.domain[rows]
     member, inputs = members.of_variable[variable], members.inputs
     axis = _position_in(inputs, member, variable)
-    position = _position_in(feeds, bundle[member], folding.aggregate[rows])
+    position = _position_in(feeds, bundle[member], aggregation.aggregate[rows])
     bounds = offsets(np.bincount(member))
     leaf, examples = factorize_rows(factorize_records(bounds, axis, position, domain)[0], kind[bundle])
     domains = []
@@ -252,7 +260,7 @@ def _leaves(problem: Problem, folding: Folding, members: Members, bundle: Ints, 
         states = tally.start.repeat(joint.shape[1], axis=0)
         for row in range(bounds[example], bounds[example + 1]):
             at, added = tally.columns[position[row]], known.known[domain[row]][1][joint[axis[row]]]
-            states[:, at] = tally.folds[position[row]].operation(states[:, at], added)
+            states[:, at] = tally.combiners[position[row]].operation(states[:, at], added)
         domains.append((tally, states))
     return Leaves(
         bundle,

@@ -31,7 +31,7 @@ from prmkb.graph.factors import Scopes, Views, finite, rescaled, values_of
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.elimination.variable_elimination import Elimination, plan_elimination
-from prmkb.inference.factorising.aggregate_trees import Folding
+from prmkb.inference.factorising.aggregate_trees import Aggregation
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
 from prmkb.inference.settings import Settings
@@ -107,7 +107,9 @@ class HistogramTrees(Reduction):
         if len(rest.step):
             rest.step[len(old) :] = [problem.step[edge.clique.node].max(initial=0) for edge in edges]
         if rest.uncounted:
-            rest.uncounted = replace(rest.uncounted, folding=self._refolded(rest.uncounted.folding))
+            rest.uncounted = replace(
+                rest.uncounted, aggregation=self._reading_histograms(rest.uncounted.aggregation)
+            )
         self._read = self._needed_of_rest()
         self.rest = rest.asking(Scopes.singletons(self._read))
         self._anchors = np.array([edge.group.factors[0, 0] for edge in edges])
@@ -159,22 +161,29 @@ class HistogramTrees(Reduction):
     def _histograms(self, edge: Edge) -> Ints:
         return histograms(len(edge.group), self._states(edge.clique.node))
 
-    def _refolded(self, folding: Folding) -> Folding:
+    def _reading_histograms(self, aggregation: Aggregation) -> Aggregation:
         """Let each aggregate read histograms in place of the members."""
         home = {variable: edge for edge in self._edges for variable in edge.clique.shown}
         added: dict[tuple[int, Edge], Ints] = {}  # what one member adds, by the joint state of the node
-        for row in np.flatnonzero(among(folding.input, np.array(list(home), np.int64))).tolist():
-            variable, (fold, leaves) = int(folding.input[row]), folding.domains.known[folding.domain[row]]
-            key = int(folding.aggregate[row]), home[variable]
+        for row in np.flatnonzero(among(aggregation.input, np.array(list(home), np.int64))).tolist():
+            variable, (combiner, leaves) = (
+                int(aggregation.input[row]),
+                aggregation.domains.known[aggregation.domain[row]],
+            )
+            key = int(aggregation.aggregate[row]), home[variable]
             own = leaves[self._column(home[variable].clique.node, variable)]
-            added[key] = folding.domains.folds[fold].operation(added[key], own) if key in added else own
-        fold_of, rows = folding.fold.tolist(), []
+            added[key] = (
+                aggregation.domains.combiners[combiner].operation(added[key], own) if key in added else own
+            )
+        combiner_of, rows = aggregation.combiner.tolist(), []
         for (aggregate, edge), leaves in added.items():
-            fold = folding.domains.folds[fold_of[aggregate]]
-            states = fold.clip(Tally([fold], [0]).of_histograms(self._histograms(edge), leaves))
-            rows.append((aggregate, edge.histogram, folding.domains.number(fold_of[aggregate], states)))
-        return folding.with_inputs(
-            ~self._is_inside[folding.input], *np.array(rows, np.int64).reshape(-1, 3).T
+            combiner = aggregation.domains.combiners[combiner_of[aggregate]]
+            states = combiner.clip(Tally([combiner], [0]).of_histograms(self._histograms(edge), leaves))
+            rows.append(
+                (aggregate, edge.histogram, aggregation.domains.number(combiner_of[aggregate], states))
+            )
+        return aggregation.with_inputs(
+            ~self._is_inside[aggregation.input], *np.array(rows, np.int64).reshape(-1, 3).T
         )
 
     def _needed_of_rest(self) -> Ints:
@@ -260,7 +269,7 @@ def _edges(problem: Problem, groups: Sequence[Group]) -> list[Edge]:
     """Return the cliques of all groups, each after its parent. Their histograms are numbered in that
     order."""
     count, edges = len(problem.factors.sizes), list[Edge]()
-    inputs = problem.uncounted.folding.input if problem.uncounted else NO_INTS
+    inputs = problem.uncounted.aggregation.input if problem.uncounted else NO_INTS
     shown = marks(count, inputs, problem.outputs.scopes.variable, np.flatnonzero(problem.maximised))
     if problem.worlds:
         shown[:] = True

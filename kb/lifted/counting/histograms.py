@@ -11,7 +11,7 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, offsets, ranges
 from prmkb.graph.factors import finite, log, log_sum
-from prmkb.model.aggregate_functions import Fold
+from prmkb.model.aggregate_functions import Combiner
 
 
 def histogram_count(members: float, states: int) -> float:
@@ -86,7 +86,7 @@ def _without_zeros(exponents: Floats, logs: Floats) -> tuple[Floats, Floats]:
     return products, np.einsum("hx,xs->hs", exponents, zero.astype(float)) if zero.any() else np.zeros((1, 1))
 
 
-class HistogramFold(Fold):
+class HistogramFold(Combiner):
     """An aggregate whose result is the number of its inputs' histogram."""
 
     def __init__(self, states: int) -> None:

@@ -18,7 +18,7 @@ from prmkb.base.arrays import (
     offsets,
 )
 from prmkb.graph.factors import Scopes
-from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Folding
+from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Aggregation
 from prmkb.inference.problem import Problem
 from prmkb.lifted.counting.members import MAX_MEMBER_BITS, Members, sets
 
@@ -40,9 +40,11 @@ def find_groups(problem: Problem, instance: Ints, least: int, only_tangled: bool
     `instance` is that of each factor. A member is *tangled* if its hubs and the variables that aggregates
     read of it have too many joint states for one table, so that it cannot be summed out whole.
     """
-    folding = problem.uncounted.folding if problem.uncounted else Folding.of(NO_AGGREGATES, NO_INTS)
-    sizes, label = problem.factors.sizes, _parts(problem, folding, instance)
-    members = Members.of(problem, folding, label)
+    aggregation = (
+        problem.uncounted.aggregation if problem.uncounted else Aggregation.of(NO_AGGREGATES, NO_INTS)
+    )
+    sizes, label = problem.factors.sizes, _parts(problem, aggregation, instance)
+    members = Members.of(problem, aggregation, label)
     if not len(members):
         return []
     shown = members.boundaries.followed_by(members.inputs)
@@ -52,7 +54,7 @@ def find_groups(problem: Problem, instance: Ints, least: int, only_tangled: bool
     eligible[joint[joint >= 0]] = False
     if eligible.sum() < least:
         return []
-    signature = np.where(eligible, _signatures(problem, folding, members), len(members))
+    signature = np.where(eligible, _signatures(problem, aggregation, members), len(members))
     counts = np.bincount(signature, minlength=len(members) + 1)[:-1]
     if counts.max() < least:
         return []
@@ -67,7 +69,7 @@ def find_groups(problem: Problem, instance: Ints, least: int, only_tangled: bool
     return [group(number) for number in np.flatnonzero(counts > 1).tolist()]
 
 
-def _parts(problem: Problem, folding: Folding, instance: Ints) -> Ints:
+def _parts(problem: Problem, aggregation: Aggregation, instance: Ints) -> Ints:
     """Label the connected parts of the graph without its hubs, and give each hub -1.
 
     The hubs are the results of aggregates, the kept variables, and those that many instances read: more than
@@ -75,9 +77,11 @@ def _parts(problem: Problem, folding: Folding, instance: Ints) -> Ints:
     """
     scopes, count = problem.factors.scopes, len(problem.factors.sizes)
     readers = sets(count, scopes.variable, instance[scopes.owner]).lengths
-    most = max(readers.max(initial=0), folding.free.max(initial=0))
+    most = max(readers.max(initial=0), aggregation.free.max(initial=0))
     is_hub = (
-        marks(count, problem.kept.variable, folding.variable) | (readers * readers > most) | (readers == 0)
+        marks(count, problem.kept.variable, aggregation.variable)
+        | (readers * readers > most)
+        | (readers == 0)
     )
     return np.where(is_hub, -1, scopes.where(~is_hub[scopes.variable]).components(count))
 
@@ -87,7 +91,7 @@ def _by_member(owner: Ints, members: int) -> Scopes:
     return sets(members, owner, np.arange(len(owner)))
 
 
-def _signatures(problem: Problem, folding: Folding, members: Members) -> Ints:
+def _signatures(problem: Problem, aggregation: Aggregation, members: Members) -> Ints:
     """Give members the same number if they are interchangeable."""
     factors, variables = problem.factors, _by_member(members.of_variable, len(members))
     local = members.local_numbers()
@@ -98,12 +102,12 @@ def _signatures(problem: Problem, folding: Folding, members: Members) -> Ints:
     axes, _ = factorize_records(views.scopes.bounds, local[views.scopes.variable], strides)
     cells = np.where(varies, views.starts, -1)
     tables, _ = factorize_records(own.bounds, axes, views.kinds()[0], cells, problem.is_wanted[own.variable])
-    rows = np.flatnonzero(members.of_variable[folding.input] >= 0)
-    reader, read = folding.aggregate[rows], local[folding.input[rows]]
-    member = members.of_variable[folding.input[rows]]
+    rows = np.flatnonzero(members.of_variable[aggregation.input] >= 0)
+    reader, read = aggregation.aggregate[rows], local[aggregation.input[rows]]
+    member = members.of_variable[aggregation.input[rows]]
     order = np.lexsort((read, reader, member))
     bounds = offsets(np.bincount(member, minlength=len(members)))
-    inputs, _ = factorize_records(bounds, reader[order], read[order], folding.domain[rows][order])
+    inputs, _ = factorize_records(bounds, reader[order], read[order], aggregation.domain[rows][order])
     maximised = (
         problem.maximised[variables.variable] if len(problem.maximised) else np.zeros_like(variables.variable)
     )

@@ -23,7 +23,7 @@ from prmkb.base.arrays import (
     unpack_pairs,
 )
 from prmkb.graph.factors import Scopes, Views
-from prmkb.inference.factorising.aggregate_trees import Folding
+from prmkb.inference.factorising.aggregate_trees import Aggregation
 from prmkb.inference.problem import Problem
 
 MAX_MEMBER_BITS = 10
@@ -52,7 +52,7 @@ class Members:
     """Marks the members that have a maximised variable."""
 
     @staticmethod
-    def of(problem: Problem, folding: Folding, label: Ints) -> "Members":
+    def of(problem: Problem, aggregation: Aggregation, label: Ints) -> "Members":
         """`label` is the same for the variables of a member, and -1 for all others."""
         inside = np.flatnonzero(label >= 0)
         member = np.full(len(label), -1)
@@ -68,8 +68,8 @@ class Members:
             boundaries=sets(
                 count, np.append(factor_owner, output_owner), np.append(factor_hubs, output_hubs)
             ),
-            inputs=sets(count, member[folding.input], folding.input),
-            feeds=sets(count, member[folding.input], folding.aggregate),
+            inputs=sets(count, member[aggregation.input], aggregation.input),
+            feeds=sets(count, member[aggregation.input], aggregation.aggregate),
             maximised=marks(count, maximised[maximised >= 0]),
         )
 
@@ -122,7 +122,7 @@ def _homes(scopes: Scopes, member: Ints) -> tuple[Ints, Ints, Ints]:
     return home, home[own][some.owner[is_hub]], some.variable[is_hub]
 
 
-def find_members(problem: Problem, folding: Folding, wide: Bools) -> Members:
+def find_members(problem: Problem, aggregation: Aggregation, wide: Bools) -> Members:
     """Return the members that a `wide` aggregate reads, or that other aggregates link to such members.
 
     A member is a connected part of the graph without its hubs. The results of aggregates and the kept
@@ -131,8 +131,8 @@ def find_members(problem: Problem, folding: Folding, wide: Bools) -> Members:
     """
     sizes, factors, outputs = problem.factors.sizes, problem.factors.scopes, problem.outputs.scopes
     scopes = factors.select(factors.lengths > 1) + outputs.select(outputs.lengths > 1)
-    count, inputs = len(sizes), distinct(folding.input)
-    hub = marks(count, problem.kept.variable, folding.variable)
+    count, inputs = len(sizes), distinct(aggregation.input)
+    hub = marks(count, problem.kept.variable, aggregation.variable)
     degree = np.bincount(scopes.variable, minlength=count)
     while True:
         inner = scopes.where(~hub[scopes.variable])
@@ -142,11 +142,11 @@ def find_members(problem: Problem, folding: Folding, wide: Bools) -> Members:
         if (busiest := degree[large[label]].max(initial=0)) < 2:
             break
         hub |= large[label] & (2 * degree > busiest)
-    members = Members.of(problem, folding, np.where(((feeding > 0) & ~large)[label], label, -1))
-    of_member, of_aggregate = members.clusters(len(folding))
-    chosen = marks(len(members) + len(folding), of_aggregate[wide])[of_member]
+    members = Members.of(problem, aggregation, np.where(((feeding > 0) & ~large)[label], label, -1))
+    of_member, of_aggregate = members.clusters(len(aggregation))
+    chosen = marks(len(members) + len(aggregation), of_aggregate[wide])[of_member]
     if members.maximised.any():  # a maximum cannot be taken before a sum over a variable that it depends on
         summed = ~problem.maximised & ~marks(count, problem.kept.variable)
         edge = members.boundaries.followed_by(members.inputs)
         chosen &= ~(members.maximised & marks(len(members), edge.owner[summed[edge.variable]]))
-    return members if chosen.all() else Members.of(problem, folding, members.labels(chosen))
+    return members if chosen.all() else Members.of(problem, aggregation, members.labels(chosen))

@@ -31,7 +31,7 @@ from prmkb.base.arrays import (
 from prmkb.graph.factors import Factors, Scopes, Views, finite, logs_of, values_of
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, Stage, TooWide
-from prmkb.inference.factorising.aggregate_trees import Folding
+from prmkb.inference.factorising.aggregate_trees import Aggregation
 from prmkb.inference.factorising.factor_graph import Uncounted
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
@@ -72,11 +72,11 @@ class Powered(Reduction):
     def __init__(self, problem: Problem, held: Uncounted, settings: Settings) -> None:
         """If the tables do not fit, `refusal` is set."""
         given, states, self._budget = held.parfactors, held.states, settings.budget
-        self._sizes, self._folding, self._anchor = problem.factors.sizes, held.folding, held.anchor
-        counted_anyway = held.folding.select(held.folding.reach >= settings.strategy.least_counted)
+        self._sizes, self._aggregation, self._anchor = problem.factors.sizes, held.aggregation, held.anchor
+        counted_anyway = held.aggregation.select(held.aggregation.reach >= settings.strategy.least_counted)
         wide = marks(len(states), counted_anyway.input)
         self._powers: list[_Power] = []
-        self._folds: dict[int, int] = {}
+        self._combiners: dict[int, int] = {}
         self._problem, self._maximised = problem, [NO_BOOLS]
         self._joints: list[tuple[Factors, Ints]] = []
         """Factors that give members with several variables one for their type, and the anchor of each."""
@@ -126,7 +126,7 @@ class Powered(Reduction):
         self.origin = np.concatenate(
             [np.arange(len(problem.factors)), owner, *(each for _, each in self._joints)]
         )
-        left = Uncounted(self._folding, self._anchor, [], states) if len(self._folding) else None
+        left = Uncounted(self._aggregation, self._anchor, [], states) if len(self._aggregation) else None
         self.rest = replace(smaller, uncounted=left)
 
     def _estimate(self, regions: Regions, uncounted: Bools, runs: float) -> None:
@@ -211,14 +211,14 @@ class Powered(Reduction):
         chosen = chosen[np.argsort(regions.of_member[chosen], kind="stable")]
         region, own = regions.of_member[chosen], regions.variables.take(chosen)
         anchor, inputs = regions.given.factor[regions.owner], own.variable[own.bounds[:-1]]
-        domains, form = self._folding.domains, regions.form[region]
+        domains, form = self._aggregation.domains, regions.form[region]
         leaves, constants = np.zeros((2, len(regions.forms)), np.int64)
         for number in distinct(form).tolist():
             types, type_of = regions.forms[number]
-            if len(types) not in self._folds:
-                self._folds[len(types)] = len(domains.folds)
-                domains.folds.append(HistogramFold(len(types)))
-            fold, ours = self._folds[len(types)], np.flatnonzero((form == number) & (own.lengths > 1))
+            if len(types) not in self._combiners:
+                self._combiners[len(types)] = len(domains.combiners)
+                domains.combiners.append(HistogramFold(len(types)))
+            combiner, ours = self._combiners[len(types)], np.flatnonzero((form == number) & (own.lengths > 1))
             if len(ours):  # several variables of a member are read through one that holds their type
                 inputs[ours] = self._variables(np.full(len(ours), len(types)), own.take(ours))
                 scopes = own.take(ours).followed_by(Scopes.singletons(inputs[ours]))
@@ -226,12 +226,12 @@ class Powered(Reduction):
                 self._joints.append(
                     (table.holding(np.eye(len(types))[type_of].ravel()), anchor[region[ours]])
                 )
-            by_type = domains.folds[fold].leaves
-            leaves[number] = domains.number(fold, by_type if len(ours) else by_type[type_of])
-            constants[number] = domains.number(fold, domains.folds[fold].start[None])
+            by_type = domains.combiners[combiner].leaves
+            leaves[number] = domains.number(combiner, by_type if len(ours) else by_type[type_of])
+            constants[number] = domains.number(combiner, domains.combiners[combiner].start[None])
         read = Scopes(own.bounds[offsets(regions.members[counted])], own.variable)
         variables = self._variables(regions.cells[counted].astype(np.int64), read)
-        self._folding += Folding(
+        self._aggregation += Aggregation(
             domains,
             variables,
             np.full(len(variables), -1),

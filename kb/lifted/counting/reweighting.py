@@ -162,7 +162,7 @@ class Reweighted(Program):
             np.arange(len(problem.factors)), anchors[self._home].repeat([len(m) for m in self._members])
         )
         self._is_anchor, self._maximises = marks(len(problem.factors), anchors), bool(problem.maximised.any())
-        aggregates = replace(uncounted, parfactors=[]) if len(uncounted.folding) else None
+        aggregates = replace(uncounted, parfactors=[]) if len(uncounted.aggregation) else None
         tangent = replace(problem, wanted=NO_BOOLS, runs=1, worlds=0, uncounted=aggregates).extended(
             fields.holding(np.ones(self._starts[-1] + 1)),
             varying=True,
@@ -190,15 +190,15 @@ class Reweighted(Program):
         """Number the connected components of the variables and the factors. Each gets its own weights for the
         worlds, so that the variance of one does not spoil the others."""
         count = len(factors.sizes)
-        folding = uncounted.folding
+        aggregation = uncounted.aggregation
         scopes = factors.scopes + self._problem.outputs.scopes
         owners = np.append(
             count + self._origin,
             self._problem.outputs.scopes.variable[self._problem.outputs.scopes.bounds[:-1]],
         )
-        tails = np.concatenate([scopes.variable, folding.input, folding.variable])
+        tails = np.concatenate([scopes.variable, aggregation.input, aggregation.variable])
         heads = np.concatenate(
-            [owners[scopes.owner], count + uncounted.anchor[folding.aggregate], count + uncounted.anchor]
+            [owners[scopes.owner], count + uncounted.anchor[aggregation.aggregate], count + uncounted.anchor]
         )
         edges = Scopes(np.arange(0, 2 * len(tails) + 1, 2), np.column_stack([tails, heads]).ravel())
         label = edges.components(count + len(self._problem.factors))

@@ -9,36 +9,40 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, factorize_rows, offsets
 from prmkb.lifted.counting.histograms import histogram_count
-from prmkb.model.aggregate_functions import Fold
+from prmkb.model.aggregate_functions import Combiner
 
 
 class Tally:
-    """Several folds over the same members. A running state has the columns of each, side by side."""
+    """Several combiners over the same members. A running state has the columns of each, side by side."""
 
-    def __init__(self, folds: Sequence[Fold], caps: Sequence[int]) -> None:
-        """`caps` has for each fold a total from which on all give the same result, or zero for none."""
-        self.folds, self._caps = folds, caps
-        bounds = offsets(np.array([len(fold.start) for fold in folds])).tolist()
+    def __init__(self, combiners: Sequence[Combiner], caps: Sequence[int]) -> None:
+        """`caps` has for each combiner a total from which on all give the same result, or zero for none."""
+        self.combiners, self._caps = combiners, caps
+        bounds = offsets(np.array([len(combiner.start) for combiner in combiners])).tolist()
         self.columns = [slice(*each) for each in pairwise(bounds)]
-        self.start = np.concatenate([fold.start for fold in folds])[None]
-        self.adds = np.concatenate([np.full(len(fold.start), fold.operation is np.add) for fold in folds])
+        self.start = np.concatenate([combiner.start for combiner in combiners])[None]
+        self.adds = np.concatenate(
+            [np.full(len(combiner.start), combiner.operation is np.add) for combiner in combiners]
+        )
 
     def clip(self, states: Ints) -> Ints:
         """Merge the running states that can no longer lead to different results."""
-        parts = (fold.clip(states[:, at]) for fold, at in zip(self.folds, self.columns, strict=True))
+        parts = (
+            combiner.clip(states[:, at]) for combiner, at in zip(self.combiners, self.columns, strict=True)
+        )
         return np.hstack(
             [part.clip(max=cap) if cap else part for part, cap in zip(parts, self._caps, strict=True)]
         )
 
     def combine(self, left: Ints, right: Ints) -> Ints:
-        """Return the state for each pair, as `Fold.combine` does."""
-        pairs = zip(self.folds, self.columns, strict=True)
-        return self.clip(np.hstack([fold.combine(left[:, at], right[:, at]) for fold, at in pairs]))
+        """Return the state for each pair, as `Combiner.combine` does."""
+        pairs = zip(self.combiners, self.columns, strict=True)
+        return self.clip(np.hstack([combiner.combine(left[:, at], right[:, at]) for combiner, at in pairs]))
 
     @property
     def takes_histograms(self) -> bool:
-        """Whether `of_histograms` applies: every fold is a sum or a maximum."""
-        return all(fold.operation in (np.add, np.maximum) for fold in self.folds)
+        """Whether `of_histograms` applies: every combiner is a sum or a maximum."""
+        return all(combiner.operation in (np.add, np.maximum) for combiner in self.combiners)
 
     def of_histograms(self, counts: Ints, leaves: Ints) -> Ints:
         """Return the state of members of whom counts[h, j] have the state leaves[j], for each h."""

@@ -59,15 +59,15 @@ class Group:
 
 def counted(count: Count, groups: Sequence[Group], columns: Columns) -> Ints:
     """Return an aggregate's result for each entry, from the histograms that the entry has for the groups."""
-    fold, tally = count.fold, Tally([count.fold], [0])
+    combiner, tally = count.combiner, Tally([count.combiner], [0])
     running, inputs = tally.start, 0
     for number, group in enumerate(groups):
         for read in count.inputs:
             if read.cohort == group.cohort:
                 added = tally.of_histograms(group.histograms, read.leaves[group.column(read.node)])
-                running = fold.operation(running, added[columns[group_axis(number)]])
+                running = combiner.operation(running, added[columns[group_axis(number)]])
                 inputs += group.size
-    return fold.finish(fold.clip(running), inputs).astype(np.int64)
+    return combiner.finish(combiner.clip(running), inputs).astype(np.int64)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES
 from prmkb.inference.factorising.families import Families
 from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Compiler, Subproblem
-from prmkb.model.aggregate_functions import Fold
+from prmkb.model.aggregate_functions import Combiner
 from prmkb.store.catalog.steps import step_of, variable_of
 from prmkb.temporal.counting.individuals import HUB, Individuals
 from prmkb.temporal.counting.nodes import in_step_before, node_at
@@ -41,7 +41,7 @@ class Count:
     """An aggregate over individuals."""
 
     node: int
-    fold: Fold
+    combiner: Combiner
     inputs: list[CountInput]
     is_early: bool
     """Whether the aggregate reads the individuals as they were before the step."""
@@ -132,13 +132,15 @@ class TimeSlice:
         families = Families(self.network.only(counts), np.full(len(self.network), -1), False)
         given = families.aggregates or NO_AGGREGATES
         for number, variable in enumerate(given.variable.tolist()):
-            fold, ours = given.folds[given.fold[number]], given.aggregate == number
+            combiner, ours = given.combiners[given.combiner[number]], given.aggregate == number
             inputs = []
             for each, conversion in zip(given.input[ours], given.conversion[ours], strict=True):
-                leaves = fold.leaves if conversion < 0 else fold.leaves[given.conversions[conversion]]
+                leaves = combiner.leaves if conversion < 0 else combiner.leaves[given.conversions[conversion]]
                 inputs.append(CountInput(int(self._cohort[each]), int(self.nodes[each]), leaves))
             node = int(self.nodes[variable])
-            yield Count(node, fold, inputs, is_early=not late[variable], of_emissions=of_emissions[variable])
+            yield Count(
+                node, combiner, inputs, is_early=not late[variable], of_emissions=of_emissions[variable]
+            )
 
     def _part(self, ours: Bools, shown: Bools) -> SlicePart:
         """Return the part of `ours`, some variables of one example, given those of the hub that they read.
