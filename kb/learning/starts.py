@@ -7,6 +7,9 @@ start show what the rest of the data and of the model already say of them, such 
 - Where they say enough, the table is left alone. Where they say a little, it is tilted further the same way.
 - States that they do not tell apart get seeded noise. In a `?` table of the parent's own type, each also
   leans to the same state of the child, so that it keeps its meaning.
+
+Likewise, the `?` of several rules get noise if the same counts are expected of them, as when each is the rule
+for one state of a hidden cause.
 """
 
 import math
@@ -41,7 +44,7 @@ class _Axis:
 
 class Starts:
     def __init__(self, parameters: Parameters, expect: Callable[[], Floats]) -> None:
-        """`expect` gives the pooled counts under the present tables. It is called once, if one is blind."""
+        """`expect` gives the pooled counts under the present tables. It is called at most once."""
         self._parameters, shared = parameters, parameters.shared
         self._tilt, self._meaningful = np.zeros(shared), np.zeros(shared, bool)
         self._tied: list[Ints] = []
@@ -49,10 +52,13 @@ class Starts:
         by_parent, catalog = defaultdict(list), parameters.catalog
         for axis in self._blind_axes():
             by_parent[catalog.chain_name[axis.chain], catalog.chain_type[axis.chain]].append(axis)
-        if by_parent:
+        choices = [each for each in self._unlearned_choices() if len(each) > 1]
+        if by_parent or choices:
             counts = expect()
             for axes in by_parent.values():
                 self._break_ties(axes, counts)
+            for cells in choices:
+                self._tied.append(cells[_repeated(_kinds(counts[cells] / max(counts[cells].max(), UNSEEN)))])
 
     def draw(self, number: int, seed: int) -> Floats:
         """Return the cells for start `number`. The first is the present tables, changed only where they are
@@ -69,6 +75,16 @@ class Starts:
         weights = probs * np.exp(logs)
         drawn = np.divide(weights, parameters.row_sums(weights), out=weights, where=moved)
         return np.where(moved[parameters.shared_cell], drawn[parameters.shared_cell], parameters.probs)
+
+    def _unlearned_choices(self) -> list[Ints]:
+        """Return the cells of the rules that have a `?`, for each number of outcomes: [rule, 1, outcome]."""
+        parameters, by_size = self._parameters, defaultdict(list)
+        rows, catalog = parameters.selection.definitions, parameters.catalog
+        for block, tie in enumerate(parameters.selection.ties.tolist()):
+            if rows["unlearned"][tie] and rows["declarer"][tie] in catalog.atom_classes:
+                cells = np.arange(*parameters.starts[block : block + 2])
+                by_size[len(cells)].append([cells])
+        return [np.array(each) for each in by_size.values()]
 
     def _blind_axes(self) -> Iterator[_Axis]:
         parameters, selection = self._parameters, self._parameters.selection

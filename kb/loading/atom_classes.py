@@ -14,7 +14,7 @@ import numpy as np
 from prmkb.base.arrays import Floats
 from prmkb.model.records import Type
 from prmkb.model.types import BOOLEAN
-from prmkb.rules.choices import outcome_type
+from prmkb.rules.choices import first_guess, outcome_type
 from prmkb.rules.expansion import Choice
 from prmkb.store.file.database import Database
 
@@ -46,7 +46,7 @@ def declare(database: Database, classes: list[AtomClass], attributes: int, defin
         types[kind.name], states = kind, len(kind.labels)
         role, probs, digest = "derived", np.ones(states), ""
         if choice and each.probs is None:
-            role, probs = "directed", np.full(states, 1 / states)
+            role, probs = "directed", first_guess(choice)
             digest = hashlib.sha256(choice.unknowns[0].clause.encode()).hexdigest()[:16]
             rows["unknown_table"].append((definition,))
         elif choice and each.probs is not None:

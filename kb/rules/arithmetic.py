@@ -59,6 +59,13 @@ def computed(operator: str, operands: Sequence[Number]) -> Number:
     return Number(value, "true" if result == "float" else "false")
 
 
+def is_too_large(text: str, value: str) -> str:
+    """Return the condition that a text, which is read as `value`, is a whole number over the largest."""
+    digits = f"ltrim(trim({text}::VARCHAR), '+-')"
+    is_whole = f"regexp_full_match({digits}, '[0-9]+') AND {digits} <> '{LARGEST_WHOLE}'"
+    return f"CASE WHEN abs({value}) >= {LARGEST_WHOLE} THEN {is_whole} END"
+
+
 def rounded(number: Number, in_prolog: bool) -> Number:
     """Return the number that `as_text` shows. The lambda names it once, or a chain of results would
     multiply."""

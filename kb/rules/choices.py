@@ -16,6 +16,7 @@ from prmkb.rules.resolved import Relation, predicate
 Choices = Mapping[Relation, Choice]
 ROUNDING = 1e-9
 """By so much the probabilities of a choice may pass one. What they lack of it is nothing if under 1e-15."""
+LEAST_GUESS = 0.001
 
 
 def choices_of(expansion: Expansion) -> Choices:
@@ -27,6 +28,17 @@ def outcome_type(heads: int) -> Type:
     if heads == 1:
         return BOOLEAN
     return Type(f"outcome/{heads}", ("none", *map(str, range(1, heads + 1))))
+
+
+def first_guess(choice: Choice) -> Floats:
+    """Return the P(outcome) from which an unknown choice is learned. None is 0, or it would stay so."""
+    guesses = [each.guess for each in choice.unknowns if each.guess is not None]
+    if not guesses:
+        return np.full(choice.heads + 1, 1 / (choice.heads + 1))
+    rest = (1 - sum(guesses)) / (1 + choice.heads - len(guesses))
+    probs = np.array([rest, *(rest if each.guess is None else each.guess for each in choice.unknowns)])
+    probs = probs.clip(LEAST_GUESS, 1)
+    return probs / probs.sum()
 
 
 def probabilities_of(evaluation: Evaluation, choice: Choice) -> Floats:

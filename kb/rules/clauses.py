@@ -124,6 +124,8 @@ class _Reader:
     def _add_request(self, tree: Tree, bodies: Sequence[Body]) -> None:
         subject, *state = tree.parts
         is_negated = subject.is_operator("\\+", "not")
+        if state and (state[0].kind, state[0].text) == ("word", "none"):  # ProbLog's word for "not observed"
+            return
         if state and (state[0].kind != "word" or state[0].text not in ("true", "false")):
             hint = "write evidence(atom, true) or evidence(atom, false)."
             raise PrmkbError("evidence is true or false", self._place(tree), hint)
@@ -149,7 +151,9 @@ class _Reader:
         if tree.kind == "call" and tree.text == "t":
             if len(tree.parts) != 1:
                 self._refuse("a probability that is learned for each value of a variable", tree)
-            return Unknown(tree.start, tree.end, str(self._clause))
+            guess = self._probability(tree.parts[0])
+            number = float(guess.text) if isinstance(guess, Constant) else None
+            return Unknown(tree.start, tree.end, str(self._clause), number)
         if tree.is_operator("/") and all(each.kind == "number" for each in tree.parts):
             above, below = (float(each.text) for each in tree.parts)
             if below and math.isfinite(above / below):  # so a fact stays one, and is read with the others

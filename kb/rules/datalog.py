@@ -94,6 +94,8 @@ class Unknown(NamedTuple):
     end: int
     clause: str
     """Its clause without the layout, by which a learned number knows that it still applies."""
+    guess: float | None = None
+    """Where learning starts, as in ProbLog's `t(0.9)`."""
 
 
 class Head(NamedTuple):

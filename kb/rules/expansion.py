@@ -38,6 +38,7 @@ from prmkb.rules.datalog import (
     truth,
     variables_of,
 )
+from prmkb.rules.open_arguments import with_open_calls
 from prmkb.rules.prolog_order import in_prolog_order
 
 CHOICE, REQUEST, NEGATED = "choice of ", "request ", "\\+"
@@ -103,6 +104,7 @@ class Expansion:
             supported, opposed = (self._derived(Head(general, each, None)) for each in (False, True))
             self._add(general, [(supported, Negation(opposed))])
             self._add(supported, [(truth(False, atom.place),)])
+        self.rules = with_open_calls(self.rules, CHOICE)
 
     def predicate_of(self, name: str, arity: int) -> str:
         """Return the name of the predicate that an atom reads."""

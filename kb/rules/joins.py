@@ -68,6 +68,8 @@ class Join:
         self._counted, self._in_prolog = counted or {}, follows_prolog(rule.place)
         self._results: dict[Term, Number] = {}
         """The numbers that arithmetic and aggregates give to variables."""
+        self._roundings: list[str] = []
+        """The conditions under which a whole number is too large to be read exactly."""
 
         if any(map(relations.has_missing_instance, [rule.head, *rule.atoms])):
             self.filters.append("false")
@@ -247,7 +249,7 @@ class Join:
             return arithmetic.computed(operand.operator, list(map(self._computed, operand.operands)))
         if operand in self._results:
             return self._results[operand]
-        value = self._number(operand)
+        value = self._number(operand, exactly=True)
         if isinstance(operand, Constant):
             return Number(value, "false" if operand.text.lstrip("+-").isdecimal() else "true")
         text = f"{self._value(operand)}::VARCHAR"
@@ -268,7 +270,11 @@ class Join:
         operator, left, right = comparison.operator, comparison.left, comparison.right
         if operator not in ("=", "!="):
             sign = {"=:=": "=", "=\\=": "<>"}.get(operator, operator)
-            return f"coalesce({self._number(left)} {sign} {self._number(right)}, true)"
+            first, second = self._number(left), self._number(right)
+            holds = f"coalesce({first} {sign} {second}, true)"
+            if self._in_prolog and self._roundings:  # a tie may be due to one, so it passes, to be a fault
+                return f"({holds} OR ({first} = {second} AND ({' OR '.join(self._roundings)})))"
+            return holds
         if (left.classes is None) != (right.classes is None):
             instance, text = (left, right) if right.classes is None else (right, left)
             names = self._relations.names(instance.classes or frozenset())
@@ -288,13 +294,18 @@ class Join:
             return f"({equal} OR as_number({value}) IS NOT DISTINCT FROM {literal(text)}::DOUBLE)"
         return equal
 
-    def _number(self, term: Term) -> str:
+    def _number(self, term: Term, exactly: bool = False) -> str:
         """Return a term as a number. A row in which it is blank is left out.
 
         Other text is NULL. A comparison lets that pass, and it is a fault if its row passes all filters.
+        So is a whole number that would be rounded, in a ProbLog file or if it is needed `exactly`.
         """
+        exactly |= self._in_prolog
         if isinstance(term, Constant) and term.classes is None:
-            return f"{literal(term.text)}::DOUBLE"
+            number = f"{literal(term.text)}::DOUBLE"
+            if exactly and len(term.text) >= len(str(arithmetic.LARGEST_WHOLE)):
+                self._refuse_rounding(literal(term.text), number)
+            return number
         if term in self._results:
             return self._results[term].value
         text = self._value(term) if term.classes is None else self._id_of(self._value(term))
@@ -304,7 +315,16 @@ class Join:
         cause = f"format('''{{}}'' is not a number', {text})"
         error = self._error(cause, "only = and != compare text; leave this value out with one of them.")
         self.faults.append(f"WHEN {number} IS NULL THEN {error}")
+        if exactly:
+            self._refuse_rounding(text, number)
         return number
+
+    def _refuse_rounding(self, text: str, number: str) -> None:
+        cause = f"format('{{}} is a whole number over 2^53', {text})"
+        error = self._error(cause, "use a larger unit, or write it with a decimal point to have it rounded.")
+        if (is_rounded := arithmetic.is_too_large(text, number)) not in self._roundings:
+            self._roundings.append(is_rounded)
+            self.faults.append(f"WHEN {is_rounded} THEN {error}")
 
     def _id_of(self, instance: str) -> str:
         """Return the id of an instance. It comes by a join, so that a filter on it can apply early."""

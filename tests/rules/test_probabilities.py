@@ -146,6 +146,20 @@ def test_fit_learns_what_is_unknown_and_an_export_has_it(tmp_path):
         assert truths(each.query(*expected)) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize(("first", "second"), [("_", "_"), ("0.8", "0.3"), ("0.3", "0.8")])
+def test_fit_tells_the_states_of_a_hidden_cause_apart(first, second, tmp_path):
+    rules = f"t({first})::says(W) :- judge(W), duck. t({second})::says(W) :- judge(W), \\+duck."
+    kb = opened(tmp_path, f"0.5::duck. judge(1). judge(2). judge(3). {rules}", "p.pl")
+    rows = []
+    for said in itertools.product([False, True], repeat=3):  # in the shares that 0.9 and 0.1 give
+        rows += [said] * (9 ** sum(said) + 9 ** (3 - sum(said)))
+    kb.fit(pd.DataFrame(rows, columns=["says(1)", "says(2)", "says(3)"]), prior=0)
+    learned = [kb.query("says(1)", given=f"duck={each}")["says(1)"]["true"] for each in ("true", "false")]
+    if first == second:
+        learned.sort()
+    assert learned == pytest.approx([0.9, 0.1] if first > second else [0.1, 0.9], abs=0.01)
+
+
 WEIGHTS = {"a": (3, 0.5), "b": (3, 0.2), "c": (-1.5, 0.7), "d": (10, 1)}
 
 
@@ -223,6 +237,12 @@ def test_a_goal(text, rows):
         ),
         ("0.5::b(1). p(X, Y) :- b(Y). q :- p(X, 1), X = 3. query(q).", {"q": 0.5}),
         ("p(1) :- fail. query(p(X)).", {"p(_)": 0}),
+        (
+            "0.5::a(1). 0.2::b(2). p(X, Y) :- a(X). p(X, Y) :- b(Y). r(X, Y) :- p(X, Y). "
+            "s(X) :- r(X, _). t :- \\+p(_, _). query(s(1)). query(s(3)). query(t).",
+            {"s(1)": 0.6, "s(3)": 0.2, "t": 0.4},
+        ),
+        ("0.5::a. evidence(a, none). query(a).", {"a": 0.5}),
     ],
 )
 def test_a_file_of_problog_means_what_it_does_in_prolog(text, expected, tmp_path):
@@ -246,6 +266,9 @@ def test_a_file_of_problog_means_what_it_does_in_prolog(text, expected, tmp_path
         ("a :- X is 1 / 0, X > 1. query(a).", "has no result"),
         ("0.5::a. evidence(a). evidence(\\+a).", "both true and false"),
         ("?::a.", "a decision"),
+        ("0.5::p(_). a :- p(_). query(a).", "unsafe"),
+        ("p(9007199254740993). a :- p(X), X > 9007199254740992. query(a).", "993 is a whole number over"),
+        ("a(X) :- X is 9007199254740993 - 2. query(a(_)).", "993 is a whole number over"),
     ],
 )
 def test_what_is_beyond_the_fragment_is_refused_by_name(text, cause, tmp_path):
