@@ -135,6 +135,8 @@ class Plant:
         yield from (Job(verb, (goal,)) for verb in ("why", "sensitivity"))
         yield Job("importance", (goal,), {"among": f"Unit[0].broken{at}=false"})
         yield Job("voi", (one,))
+        if self.kind == "rules":  # only there is the goal logic over its causes
+            yield Job("cuts", (goal,))
         if self.kind != "temporal":
             yield Job("decide", base=self.base("deciding", DECISIONS)[0])
         yield Job("report", (goal,), out="html")

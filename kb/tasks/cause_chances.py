@@ -22,7 +22,7 @@ from prmkb.graph.factors import log
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost
-from prmkb.inference.cuts.sets import CutSets
+from prmkb.inference.cuts.sets import Costs, CutSets
 from prmkb.inference.problem import Solution
 
 IMPOSSIBLE = 1e4
@@ -70,10 +70,10 @@ class CauseChances:
 
     def likeliest(self, sets: CutSets, count: int) -> list[Weighed]:
         """Return so many of the likeliest sets, or all if there are fewer."""
-        log_slack, log_weights = self._bound(sets.state)
+        log_slack, costs = self._bound(sets.state)
         log_probs = log(self.probs[np.arange(len(sets.state)), sets.state]).tolist()
         group, best = self._group.tolist(), list[Weighed]()
-        for candidate in sets.cheapest_first(np.clip(-log_weights, 0, IMPOSSIBLE)):
+        for candidate in sets.cheapest_first(costs):
             to_beat = best[0].log_prob + ROUNDING if len(best) == count else None
             by_group: dict[int, list[int]] = defaultdict(list)
             for cause in candidate.causes:
@@ -141,8 +141,8 @@ class CauseChances:
         likelihoods[list(causes), 1 - state[list(causes)]] = 0
         return likelihoods.ravel()
 
-    def _bound(self, state: Ints) -> tuple[float, Floats]:
-        """Return ln s, and ln w for each cause, so that P(C | e) ≤ s · Π w over the causes in any set C.
+    def _bound(self, state: Ints) -> tuple[float, Costs]:
+        """Return ln s and some costs, so that P(C | e) ≤ s · exp(-cost(C)) for any set C.
 
         Findings f below a large group are left out: P(C | e, f) ≤ P(C | e) · max P(f | ...) / P(f | e).
         """
@@ -151,14 +151,21 @@ class CauseChances:
         is_below = editing.descendants(network, network.mark(causes[is_large])) & ~network.mark(causes)
         is_dropped = is_below[network.findings.variable]
         if not is_dropped.any():
-            return 0.0, self._log_weights(state)
+            return 0.0, self._costs(state)
         without, dropped = network.observing(network.findings[~is_dropped]), network.findings[is_dropped]
         largest = np.zeros(len(network))
         np.maximum.at(largest, dropped.variable, dropped.weight)
         log_slack = float(np.log(largest[largest > 0]).sum())
         for each, sign in ((without, 1), (network, -1)):
             log_slack += sign * self._pipeline.prepare(each, NO_INTS, need_log_z=True, exact=True).run().log_z
-        return log_slack, CauseChances(self._pipeline, without, causes, self._spend)._log_weights(state)
+        return log_slack, CauseChances(self._pipeline, without, causes, self._spend)._costs(state)
+
+    def _costs(self, state: Ints) -> Costs:
+        """Some causes together are no likelier than the product of their weights, nor than any one alone."""
+        alone = log(self.probs[np.arange(len(state)), state])
+        return Costs(
+            np.clip(-self._log_weights(state), 0, IMPOSSIBLE), self._group, np.clip(-alone, 0, IMPOSSIBLE)
+        )
 
     def _log_weights(self, state: Ints) -> Floats:
         """In a group of m causes, P(C) ≤ min P(x) ≤ Π P(x)^(1/m). If nothing in the group is observed or

@@ -171,6 +171,25 @@ def test_fussell_vesely_is_that_of_enumeration(tmp_path, seed):
         assert set(found.values()) == {None}
 
 
+def test_the_search_stays_short_where_links_share_ducts(tmp_path):
+    """In a grid, the two links at either far corner share a duct, and each corner can lose its power."""
+    side, ducts = 6, 15
+    ends = [(k, k + 1) for k in range(side**2) if (k + 1) % side]
+    ends += [(k, k + side) for k in range(side**2 - side)]
+    (tmp_path / "supply.dl").write_text((BACKBONE / "supply.dl").read_text())
+    kb = from_files(
+        tmp_path,
+        (BACKBONE / "model.o3prm").read_text(),
+        Duct="id " + " ".join(map(str, range(ducts))),
+        Site="id,gateway " + " ".join(f"{k},{'no' if k else 'yes'}" for k in range(side**2)),
+        Link="id,a,b,duct " + " ".join(f"{k},{a},{b},{k % ducts}" for k, (a, b) in enumerate(ends)),
+    )
+    found = kb.cuts("Site[35].served=false", top=20, seconds=0.5, strategy=Strategy(forced="cut search"))
+
+    in_one_duct = 0.005 + 0.995 * 0.004**2
+    assert [row["probability"] for row in records(found)[:4]] == close([in_one_duct] * 2 + [0.002] * 2)
+
+
 def test_an_action_takes_its_variable_out_of_the_sets():
     kb = prmkb.open(BACKBONE)
     found = kb.cuts(LAKE, top=2, do="Link[L7].up=false")

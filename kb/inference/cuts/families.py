@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, inverse
+from prmkb.base.arrays import Bools, Ints, inverse
 from prmkb.base.lazy import cached_property
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.cuts import cut_kernels
 from prmkb.inference.cuts.functions import Functions, Nodes
-from prmkb.inference.cuts.sets import CutSet
+from prmkb.inference.cuts.sets import Costs, CutSet
 from prmkb.inference.program import GoalDiagram
 from prmkb.inference.subproblem import Refused
 
@@ -97,20 +97,20 @@ class DiagramCutSets:
             whole, rough = cut_kernels.next_order(family.low, family.high, whole, rough)
         return counts
 
-    def cheapest_first(self, costs: Floats) -> Iterator[CutSet]:
+    def cheapest_first(self, costs: Costs) -> Iterator[CutSet]:
         """Each set is a path to node 1. The next one leaves an earlier path at one node, and goes on in the
         cheapest way (Eppstein, 1998)."""
         family, (root,) = self._family, self._family.roots.tolist()
         if root == 0:
             return
         cause = self._cause[family.level]
-        own = np.append(costs, 0.0)[cause]
+        own = np.append(costs.each, 0.0)[cause]
         least = cut_kernels.least_costs(family.low, family.high, own)
         if_low, if_high = least[family.low[2:]], own[2:] + least[family.high[2:]]
         takes_high = np.append([False, False], if_high < if_low)
         extra = np.append([0.0, 0.0], np.abs(if_high - if_low))
         following = np.where(takes_high, family.high, family.low)
-        scratch, ages = np.zeros(len(costs), np.int64), count()
+        scratch, ages = np.zeros(len(costs.each), np.int64), count()
         turns: list[tuple[float, int, _Path, int]] = []
 
         def offer(path: _Path, turn: int) -> None:

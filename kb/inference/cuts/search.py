@@ -2,7 +2,7 @@
 
 A *branch* has some causes chosen and some ruled out. None of its sets costs less than
 
-    Σ cost(chosen) + Σ charge(R),
+    cost(chosen) + Σ charge(R),
 
 where each R is a set of causes of which the goal needs one, and the charges on a cause add up to at most its
 cost. In a mesh, each R is a path from a source, and the charges are a flow. The branch with the least bound
@@ -20,7 +20,7 @@ import numpy as np
 from prmkb.base.arrays import Floats, Ints, offsets, owners
 from prmkb.inference.cost import Cost
 from prmkb.inference.cuts.cut_kernels import Prover
-from prmkb.inference.cuts.sets import CutSet
+from prmkb.inference.cuts.sets import Costs, CutSet
 from prmkb.inference.cuts.thresholds import ThresholdCircuit
 
 ARC_SECONDS, BRANCH_SECONDS, BRANCH_BYTES = 1.5e-9, 15e-6, 400
@@ -62,10 +62,10 @@ class SearchedCutSets:
         self._evaluation_seconds = ARC_SECONDS * (len(circuit.inputs) + len(circuit.needed))
 
     def counts(self) -> list[int | float]:
-        orders = [len(each.causes) for each in self.cheapest_first(np.ones(len(self.state)))]
+        orders = [len(each.causes) for each in self.cheapest_first(Costs.of_orders(len(self.state)))]
         return list(np.bincount(np.array(orders, np.int64)).tolist())
 
-    def cheapest_first(self, costs: Floats) -> Iterator[CutSet]:
+    def cheapest_first(self, costs: Costs) -> Iterator[CutSet]:
         ages, prover = count(0, -1), self._prover
         branches, evaluated = [_Branch(0.0, next(ages), (), ())], prover.evaluated()
         while branches:
@@ -78,12 +78,12 @@ class SearchedCutSets:
                 heapq.heappush(branches, _Branch(bound, next(ages), chosen, (*ruled_out, split)))
                 heapq.heappush(branches, _Branch(bound, next(ages), (*chosen, split), ruled_out))
             elif prover.is_minimal(np.array(chosen, np.int64)):
-                yield CutSet(float(costs[list(chosen)].sum()), tuple(sorted(chosen)))
+                yield CutSet(costs.after(np.array(chosen, np.int64))[0], tuple(sorted(chosen)))
             before, evaluated = evaluated, prover.evaluated()
             seconds = BRANCH_SECONDS + (evaluated - before) * self._evaluation_seconds
             self._spend(Cost(seconds, len(branches) * (BRANCH_BYTES + 8 * len(ruled_out))))
 
-    def _bounded(self, branch: _Branch, costs: Floats) -> _Branch | None:
+    def _bounded(self, branch: _Branch, costs: Costs) -> _Branch | None:
         """Give a branch a bound of its own, or return None if it has no set within the order."""
         chosen, ruled_out = np.array(branch.chosen, np.int64), np.array(branch.ruled_out, np.int64)
 
@@ -91,10 +91,11 @@ class SearchedCutSets:
             left[ruled_out] = np.inf
             return self._prover.still_to_pay(chosen, left)
 
-        if self._order is not None and len(chosen) + still_to_pay(np.ones(len(costs)))[0] > self._order:
+        if self._order is not None and len(chosen) + still_to_pay(np.ones(len(self.state)))[0] > self._order:
             return None
-        rest, split = still_to_pay(costs.copy())
+        paid, left = costs.after(chosen)
+        rest, split = still_to_pay(left)
         if rest == math.inf:
             return None
-        bound = round(float(costs[chosen].sum()) + rest, DIGITS)
+        bound = round(paid + rest, DIGITS)
         return branch._replace(bound=max(bound, branch.bound), split=split)
