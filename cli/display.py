@@ -69,7 +69,10 @@ def _print_posterior(result: Marginals | Joint) -> None:
     if result.exact:
         return
     if isinstance(result, Marginals) and result.margins_are_proved:
-        assurance, advice = "always within the margin", "more --seconds, or a smaller --tame"
+        assurance, advice = (
+            "always within the margin",
+            "a smaller --tame" if result.is_tamed else "more --seconds",
+        )
     else:
         assurance, advice = "within the margin about 95 times in 100", "more --seconds"
     say("", f"This answer is approximate, not exact. The truth is {assurance}.")

@@ -117,13 +117,13 @@ class KeptData:
     """Data for pass after pass. The plans of the `worlds` are kept if they fit, and otherwise made again."""
 
     def __init__(
-        self, pipeline: Pipeline, tabled: Sequence[Data], worlds: Callable[[], Iterable[World]]
+        self, pipeline: Pipeline, tabled: "Sequence[TabledWorlds]", worlds: Callable[[], Iterable[World]]
     ) -> None:
-        self._pipeline, self._tabled, self._worlds = pipeline, tabled, worlds
+        self._pipeline, self.tabled, self._worlds = pipeline, tabled, worlds
         self._kept: list[World] | None = None
 
     def __iter__(self) -> Iterator[Data]:
-        yield from self._tabled
+        yield from self.tabled
         if self._kept is not None:
             yield from self._kept
             return

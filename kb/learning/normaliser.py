@@ -9,7 +9,6 @@ Willsky, 2003): tables are counted as usual, and a factor is its expected joint 
 """
 
 from collections import deque
-from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
@@ -20,7 +19,7 @@ from prmkb.errors import PrmkbError
 from prmkb.graph.factors import log
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
-from prmkb.learning.data import Data, TabledWorlds, World
+from prmkb.learning.data import KeptData, World
 from prmkb.learning.parameters import UNSEEN, Parameters
 
 MAX_RATIO, MIN_STEP, MIN_NOISY_STEP, HISTORY = 20.0, 1e-9, 1e-3, 8
@@ -32,7 +31,7 @@ class Normaliser:
     """Computes ln Z and the counts m that the model expects without evidence, and from those a step."""
 
     def __init__(
-        self, pipeline: Pipeline, parameters: Parameters, data: Iterable[Data], prior: float, trust: float
+        self, pipeline: Pipeline, parameters: Parameters, data: KeptData, prior: float, trust: float
     ) -> None:
         self._parameters, shared, catalog = parameters, parameters.shared, parameters.catalog
         networks = [(_unobserved(network), cases) for network, cases in _networks(pipeline, data)]
@@ -51,11 +50,7 @@ class Normaliser:
         learned = parameters.selection.definitions["attribute"][parameters.selection.ties]
         fixed = np.flatnonzero(catalog.attribute_undirected)
         bare = (catalog.attribute_states[fixed] > 1).any()
-        fits = (
-            not bare
-            and not isinstance(data, list)
-            and all(_has_only_roots(network) for network, _ in networks)
-        )
+        fits = not bare and not data.tabled and all(_has_only_roots(network) for network, _ in networks)
         fits = fits and int(pipeline.snapshot.components[1].max()) > LARGE_WORLD
         self.is_bethe = not self.exact and fits and bool(np.isin(fixed, learned).all())
 
@@ -185,10 +180,10 @@ def _has_only_roots(network: GroundNetwork) -> bool:
     return bool(network.undirected[network.arcs.child].all())
 
 
-def _networks(pipeline: Pipeline, data: Iterable[Data]) -> list[tuple[GroundNetwork, float]]:
+def _networks(pipeline: Pipeline, data: KeptData) -> list[tuple[GroundNetwork, float]]:
     """Return the networks that the data is about, each with its number of cases."""
-    if isinstance(data, list):
-        return [(part.network, part.cases) for part in data if isinstance(part, TabledWorlds)]
+    if data.tabled:
+        return [(part.network, part.cases) for part in data.tabled]
     last = max(pipeline.timeframe.last_evidence, 0)
     chunks = pipeline.snapshot.chunks(pipeline.settings.budget.chunk_variables // (last + 1) + 1)
     return [(pipeline.timeframe.network(chunk, last, keep=False), 1.0) for chunk in chunks]

@@ -88,6 +88,7 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         self.iterations = iterations
         """The iterations of belief propagation, where it ran."""
         self.margins_are_proved = False
+        self.is_tamed = False
         """Whether its margins come from taming or from sparse tables, so that the truth is always within
         them."""
         self.selected: Rows | None = None

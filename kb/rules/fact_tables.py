@@ -33,7 +33,8 @@ def names_read(database: Database) -> set[str]:
     written = written_rules(database)
     derived = {head.atom.name for each in written if isinstance(each, datalog.Clause) for head in each.heads}
     literals = datalog.flattened([literal for each in written for body in each.bodies for literal in body])
-    return {each.name for each in literals if isinstance(each, datalog.Atom)} - derived
+    names = {each.name for each in literals if isinstance(each, datalog.Atom)}
+    return {name for name in names - derived if "." not in name}  # one with a dot is the member of a class
 
 
 def remove(database: Database, name: str) -> bool:

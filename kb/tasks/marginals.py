@@ -60,4 +60,5 @@ def gathered(pipeline: Pipeline) -> Marginals:
     result = Marginals(answer, log_evidence, totals.converged or are_proved, totals.iterations)
     is_bounded = totals.proved and not pipeline.timeframe.is_temporal and result.widest_margin > 0
     result.margins_are_proved = are_proved or is_bounded
+    result.is_tamed = bool(query.period.tame)
     return result
