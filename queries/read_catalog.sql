@@ -6,14 +6,17 @@ SELECT
     (SELECT count(*) > 0 FROM formula) AS has_formulas,
     (SELECT count(*) > 0 FROM per_table) AS has_per,
     (SELECT count(*) > 0 FROM unknown_table) AS has_unknown,
-    (SELECT coalesce(list(class), []) FROM atom_class) AS atom_class_names,
-    (SELECT coalesce(list((name, arity, whole)), []) FROM predicate) AS predicate_rows,
-    (SELECT count(*) > 0 FROM atom_request WHERE state IS NULL) AS has_queries,
     greatest(
         (SELECT coalesce(max(len(string_split(name, '.')) - 1), 0) FROM linked_parameter),
         (SELECT max(len(string_split(route, '.'))) FROM per_table WHERE route <> '')
     ) AS longest_parameter_route
 FROM prmkb;
+-- name: atom_classes
+SELECT class FROM atom_class;
+-- name: predicates
+SELECT name, arity, whole FROM predicate;
+-- name: queries
+SELECT position FROM atom_request WHERE state IS NULL LIMIT 1;
 -- name: shown
 SELECT NULL AS type, NULL AS state, name, shown FROM display_name UNION ALL SELECT type, state, NULL, shown FROM display_label;
 -- name: types

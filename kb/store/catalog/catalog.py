@@ -25,8 +25,7 @@ LIFE = ("first_step", "last_step")
 
 @dataclass(eq=False, kw_only=True)
 class ModelFacts:
-    """What holds for the stored model as a whole. The fields are the columns of the catalog's `head`
-    query."""
+    """What holds for the stored model as a whole."""
 
     digest: str
     """It changes with the model, and with the rules that define its attributes."""
@@ -99,6 +98,9 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
         scopes = numbered.factor_scopes(attributes, reader, chains, classes)
         catalog = Catalog(
             **head,
+            atom_class_names=[row["class"] for row in rows["atom_classes"].records()],
+            predicate_rows=list(rows["predicates"].cells("name", "arity", "whole")),
+            has_queries=len(rows["queries"]) > 0,
             **vars(types),
             **vars(classes),
             **vars(numbered.attribute_columns(attributes, types.types, scopes)),
