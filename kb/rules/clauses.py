@@ -85,6 +85,8 @@ class _Reader:
         self._path, self._fresh = path, count()
         self._in_prolog = follows_prolog(Location(path))
         self._read: list[Written] = []
+        self._spellings: dict[str, str] = {}
+        """How each constant was first written."""
         self._clause: Tree | None = None
         """The one that is being read."""
 
@@ -280,7 +282,13 @@ class _Reader:
             return Variable(f"_ {next(self._fresh)}")
         if tree.kind == "word" and _is_variable(tree.text):
             return Variable(tree.text)
-        return Constant(constant_text(tree.text, self._in_prolog))
+        text = constant_text(tree.text, self._in_prolog)
+        if self._in_prolog and tree.kind != "number":
+            earlier = self._spellings.setdefault(text, tree.text)
+            if earlier != tree.text:
+                message = f"ProbLog takes {earlier} and {tree.text} for two constants, and Prolog for one"
+                raise PrmkbError(message, self._place(tree), "spell both alike, or rename one.")
+        return Constant(text)
 
     def _refuse_built_in(self) -> None:
         clauses = [each for each in self._read if isinstance(each, Clause)]

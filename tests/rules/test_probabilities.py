@@ -225,7 +225,7 @@ def test_a_goal(text, rows):
             "p(2). q(X) :- Y is 4 / X, p(Y). r(X) :- Y is 4 // X, p(Y). query(q(2)). query(r(2)).",
             {"q(2)": 0, "r(2)": 1},
         ),
-        ("0.5::h(_). a :- h(1), h(1.0), h('1'), h(x), h('x'), h(\"x\"). query(a).", {"a": 0.5**5}),
+        ("0.5::h(_). a :- h(1), h(1.0), h('1'), h('x'), h(\"x\"). query(a).", {"a": 0.5**5}),
         (
             "0.5::p(1). 0.2::p(1, 2). query(p(X)). query(p(1, _)). query(\\+p(2)).",
             {"p(1)": 0.5, "p(1,2)": 0.2, "\\+p(2)": 1},
@@ -301,3 +301,9 @@ def test_kept_goals_follow_findings_constants_and_writes(tmp_path):
     assert list(kb.ask("?- a(3), not b(4), c.")) == [(close(0.15 * 0.9 / 4), True)]
     kb.load(*write(tmp_path, {"rules.dl": facts.replace("0.25::c", "0.5::c")}))
     assert list(kb.ask("?- a(1), not b(1), c.")) == [(close(0.05 / 4), True)]
+
+
+def test_a_constant_that_problog_would_take_for_two_is_refused(tmp_path):
+    (tmp_path / "both.pl").write_text("0.3::p(a).\n0.5::p('a').\nquery(p(a)).\n")
+    with pytest.raises(prmkb.PrmkbError, match="two constants"):
+        prmkb.open(tmp_path / "both.pl")
