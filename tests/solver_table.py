@@ -134,7 +134,7 @@ def table():
         lines.append(f"| {verb} | {' | '.join(cells)} |")
     lines += [
         "",
-        "No such question is refused for that: its steps are unrolled, and go to the other solvers.",
+        "No such question is refused for that: it goes to the other solvers, with any steps unrolled.",
         "",
     ]
     return "\n".join([*lines, *(f"{number}. {note}" for number, note in enumerate(notes, 1)), ""])

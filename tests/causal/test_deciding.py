@@ -50,6 +50,7 @@ def pumps(tmp_path_factory):
     return from_files(tmp_path_factory.mktemp("pumps"), PUMPS, Pump="id,price,alarm 1,,true 2,700, 3,,")
 
 
+@pytest.mark.slow
 def test_each_instance_has_its_own_policy_and_utilities_add_up(pumps, tmp_path):
     decisions = pumps.decide()
     assert decisions.expected_utility == approx(-200 - 90 - (0.125 * 200 + 0.02 * 900))

@@ -10,6 +10,7 @@ from tests.oracle.comparison import DIAGRAMS, close
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
 
+@pytest.mark.slow
 def test_each_edge_is_forced_after_findings_on_what_rules_derive(tmp_path, monkeypatch):
     walks, flips = [], Plan.flipped
     monkeypatch.setattr(Plan, "flipped", lambda *each: walks.append(flips(*each)) or walks[-1])

@@ -62,6 +62,7 @@ def waterworks():
     return prmkb.open(ROOT / "fixtures" / "waterworks")
 
 
+@pytest.mark.slow
 def test_a_report_has_every_section(browser, waterworks, tmp_path):
     page = waterworks.report("District[hill].supplied=false", path := tmp_path / "hill.html")
     text = shown(browser, path)

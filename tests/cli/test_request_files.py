@@ -18,6 +18,7 @@ def test_a_query_sees_the_observations_so_far():
     assert found == [("Morning", pytest.approx(0.18 / 0.26)), ("Evening", pytest.approx(0.2))]
 
 
+@pytest.mark.slow
 def test_each_format_names_the_requests(tmp_path):
     assert "request Evening, line 10\n" in succeed("query", REQUESTS)
     [query] = json.loads(succeed("query", REQUESTS, "--format", "json"))["requests"]["Evening"]

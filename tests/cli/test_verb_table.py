@@ -59,6 +59,7 @@ def test_help_shows_plain_types_and_every_option():
     assert "top: Give the K most probable." in text and "max_table: The largest table" in text
 
 
+@pytest.mark.slow
 def test_the_new_verb_of_the_guide_is_a_command_and_a_method(tmp_path):
     section = (
         (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8").split("## Add a verb")[1].split("\n## ")[0]

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
 
 @pytest.mark.parametrize(("seed", "repeats"), [(200, "auto"), (201, "auto"), (202, "auto"), (201, "sliced")])
+@pytest.mark.slow
 def test_a_long_conversation_follows_enumeration(seed, repeats, tmp_path):
     """Findings come and go, with the call and in the file, through this object and through another."""
     case, rng = random_case(seed, zeros=True, soft=seed % 2 == 0), random.Random(seed)
@@ -142,6 +143,7 @@ def test_an_earlier_answer_does_not_change(path):
         assert kb.query("g0", given={"g15": "off"})["g0"] != before == first["g0"]
 
 
+@pytest.mark.slow
 def test_the_write_of_another_process_is_seen_at_once(path):
     with warmed(path) as kb:
         subprocess.run([sys.executable, "-m", "prmkb.cli", "observe", path, "g0=on"], check=True)

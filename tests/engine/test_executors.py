@@ -58,6 +58,7 @@ def datacenter(tmp_path_factory):
         yield kb
 
 
+@pytest.mark.slow
 def test_chunks_on_workers_give_the_same_marginals(datacenter, parallel):
     whole, parts = datacenter.query(memory="2GB"), datacenter.query(memory="30MB", **parallel)
 
@@ -67,6 +68,7 @@ def test_chunks_on_workers_give_the_same_marginals(datacenter, parallel):
     assert parts.log_evidence == close(whole.log_evidence)
 
 
+@pytest.mark.slow
 def test_a_batch_on_workers_gives_the_same_rows(parallel, tmp_path):
     rows = np.random.default_rng(0).choice(["yes", "no", ""], (60, 3))
     path = write_table(tmp_path / "in.csv", ["xray", "dysp", "smoke"], rows)
@@ -125,6 +127,7 @@ def test_a_verb_answers_alike_on_either_engine_with_workers_and_on_a_cluster(que
         assert answer(**how) == [close(cell) if isinstance(cell, float) else cell for cell in expected], how
 
 
+@pytest.mark.slow
 def test_a_refusal_from_a_worker_reads_as_a_local_one(cluster, tmp_path):
     messages = []
     with from_network(tmp_path, grid(20)) as kb:
@@ -187,6 +190,7 @@ def test_a_scheduler_that_goes_away_in_mid_job(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it uses the limits of Linux")
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_earlier_output(tmp_path):
     import resource
 
@@ -215,6 +219,7 @@ def interrupting_a_worker():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
+@pytest.mark.slow
 def test_ctrl_c_stops_the_workers_and_leaves_no_output(tmp_path):
     (home := tmp_path / "home").mkdir()
     from_network(home, network := grid(9)).close()

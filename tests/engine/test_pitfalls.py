@@ -108,6 +108,7 @@ def test_impossible_evidence_is_stored_with_a_warning_and_can_be_retracted(load)
     assert kb.query("xray")["xray"]["yes"] == close(0.98)
 
 
+@pytest.mark.slow
 def test_the_command_prints_no_answer_on_impossible_evidence():
     done = run("query", ASIA, "dysp", "--given", "tub=yes", "--given", "either=no", status=1)
 
@@ -231,6 +232,7 @@ def test_a_network_may_be_disconnected(network, solver):
     assert result.log_evidence == close(math.log(0.3))
 
 
+@pytest.mark.slow
 def test_hash_seeds_and_threads_change_neither_order_nor_ties(write):
     links = {f"x{i}": child_of(f"x{i - 1}", 0.25, 0.75) for i in range(1, 8)}
     model = write("ties.bif", bif_text({"x0": FAIR_COIN, "lone": FAIR_COIN} | links))

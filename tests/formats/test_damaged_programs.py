@@ -110,6 +110,7 @@ def test_a_goal(backbone, tmp_path):
     assert_damage_is_answered_or_refused(use, tmp_path / "goal.dl", f"{RULES}?- lonely(S), far(_, S).")
 
 
+@pytest.mark.slow
 def test_stored_rules(backbone, tmp_path):
     rules = (ROOT / "fixtures/backbone/supply.dl").read_text().split("\n", 1)[1].replace("% A site", "%")
     assert_damage_is_answered_or_refused(
@@ -125,6 +126,7 @@ def test_an_own_table(backbone, tmp_path):
     assert_damage_is_answered_or_refused(use, tmp_path / "vans.csv", "\n".join(VANS.split("\n")[:3]))
 
 
+@pytest.mark.slow
 def test_a_raw_table_and_the_notes_of_its_draft(tmp_path):
     (table := tmp_path / "vans.csv").write_text(VANS)
     model = prmkb.open().draft(table).model
@@ -138,6 +140,7 @@ def test_a_raw_table_and_the_notes_of_its_draft(tmp_path):
     assert_damage_is_answered_or_refused(lambda path: prmkb.open().draft(path), table, VANS)
 
 
+@pytest.mark.slow
 def test_the_learned_tables_of_an_export(tmp_path):
     with flights(tmp_path / "model") as kb:
         kb.fit()

@@ -152,6 +152,7 @@ def test_a_column_without_any_finding_leaves_its_table_to_be_learned(tmp_path, b
 
 @needs_shared
 @pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
+@pytest.mark.slow
 def test_the_podiums_of_later_seasons_are_predicted():
     tables = {path.name.partition(".")[0]: path for path in (SHARED / "corpus/data/f1").iterdir()}
     results, races = pd.read_csv(tables["results"]), pd.read_csv(tables["races"], index_col="raceId")

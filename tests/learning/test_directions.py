@@ -152,6 +152,7 @@ def test_the_user_can_settle_it(days, option):
     assert days.evaluate("Day.wet").auc > 0.7
 
 
+@pytest.mark.slow
 def test_the_refusal_outlasts_a_fit_a_new_load_and_an_export(days, tmp_path):
     question = "Day[new].rain", "--do", "Day[new].wet=true"
     days.fit()
@@ -178,6 +179,7 @@ def test_the_refusal_outlasts_a_fit_a_new_load_and_an_export(days, tmp_path):
     assert kb.query(question[0], do=question[2]).exact
 
 
+@pytest.mark.slow
 def test_the_arcs_of_an_earlier_format_are_all_open(tmp_path):
     kb = unpacked(3, "searched", tmp_path)
     with pytest.raises(PrmkbError, match=f"{RESTS} 'umbrella->rain'"):
@@ -188,6 +190,7 @@ def test_the_arcs_of_an_earlier_format_are_all_open(tmp_path):
     assert found["days[new].rain"]["yes"] == pytest.approx(21 / 62)
 
 
+@pytest.mark.slow
 def test_a_search_for_a_target_takes_no_symptom_for_a_cause(tmp_path):
     kb, fitted = learned(tmp_path, drawn({"t": "", "a": "t", "b": "t"}), target="t")
     assert arcs(fitted) == {"a > t", "b > t"} and undecided(fitted) == {"at", "bt"}
@@ -198,6 +201,7 @@ def test_a_search_for_a_target_takes_no_symptom_for_a_cause(tmp_path):
     assert len(kb.importance("t=true")) == 2
 
 
+@pytest.mark.slow
 def test_a_required_arc_settles_those_that_follow_from_it(tmp_path):
     frame = drawn({"a": "", "b": "a", "c": "b", "d": ""})[[*"dcba"]]
     assert not undecided(fitted := learned(tmp_path, frame, require="a->b")[1]) and arcs(fitted) == {
@@ -227,6 +231,7 @@ def test_an_arc_that_cannot_be_required_is_refused(tmp_path, options, cause):
 
 
 @pytest.mark.parametrize("each", [1, 8])
+@pytest.mark.slow
 def test_across_instances_the_data_tells_only_where_many_share_one(tmp_path, each):
     rng = np.random.default_rng(0)
     wet, farm = rng.random(200) < 0.5, np.arange(200).repeat(each)
@@ -251,6 +256,7 @@ def test_across_instances_the_data_tells_only_where_many_share_one(tmp_path, eac
         assert all(kb.query(goal, do=do).exact for goal, do in actions)
 
 
+@pytest.mark.slow
 def test_time_decides_an_arc_from_the_step_before(tmp_path):
     rng = np.random.default_rng(0)
     rain = rng.random((30, 20)) < 0.4
@@ -266,6 +272,7 @@ def test_time_decides_an_arc_from_the_step_before(tmp_path):
     assert kb.query("Plot[0].wet@21", do="Plot[0].rain@20=true").probs[1] > 0.8
 
 
+@pytest.mark.slow
 def test_a_target_of_which_the_data_says_nothing_is_refused_and_the_arcs_stay(days):
     days.observe(retract="Day.late")
     with pytest.raises(PrmkbError, match="says nothing of what predicts late"):
@@ -273,6 +280,7 @@ def test_a_target_of_which_the_data_says_nothing_is_refused_and_the_arcs_stay(da
     assert list(days.sql("SELECT sum(len(parents)) FROM attributes")) == [(1,)]
 
 
+@pytest.mark.slow
 def test_a_weak_cause_that_the_score_turns_into_an_effect_is_not_decided():
     (kb := prmkb.open()).draft(ROOT / "fixtures/couriers/raw")
     found = {(arc.parent, arc.child): arc.undecided for arc in kb.fit(structure=True).arcs}

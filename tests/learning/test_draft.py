@@ -97,6 +97,7 @@ def test_it_finds_keys_references_and_links_and_stores_every_cell(drafted):
 
 
 @pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
+@pytest.mark.slow
 def test_every_kind_of_input_gives_the_same_base_and_so_does_the_written_model(drafted, tmp_path):
     tables, expected = shop(), contents(drafted[0])
     with pd.ExcelWriter(tmp_path / "all.xlsx") as book, duckdb.connect(tmp_path / "all.duckdb") as database:
@@ -115,6 +116,7 @@ def test_every_kind_of_input_gives_the_same_base_and_so_does_the_written_model(d
 
 
 @pytest.mark.filterwarnings("ignore:.*(left unset|for '\\?')")
+@pytest.mark.slow
 def test_tomorrows_rows_are_added_and_todays_are_not_added_twice(drafted, tmp_path):
     kb, new = drafted[0], shop(1, 5)["orders"].assign(price=[1e9, -4, 1, 2, 3], stars=[1, 2, 3, 3, 7])
     path = saved(tmp_path / "next", {"orders_2026-04-01": new})
@@ -129,6 +131,7 @@ def test_tomorrows_rows_are_added_and_todays_are_not_added_twice(drafted, tmp_pa
     assert kb.load(orders=new[:3], sync=True).instances.removed == 124
 
 
+@pytest.mark.slow
 def test_an_edit_may_delete_members_and_join_intervals(drafted, tmp_path):
     kb, lines = drafted[0], drafted[1].model.splitlines()
     price = next(line for line in lines if " price {" in line)

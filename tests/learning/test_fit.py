@@ -218,6 +218,7 @@ def test_counting_passes_over_aggregates_and_formulas_but_not_over_a_contradicti
             kb.fit(wrong)
 
 
+@pytest.mark.slow
 def test_learned_tables_last_until_their_definition_changes(tmp_path):
     tables = {"Rack": "id,dark r,true", "Server": "id,rack,down 1,r,true 2,r,false"}
     from_files(folder := tmp_path / "model", RACKS, **tables).close()

@@ -83,6 +83,7 @@ def test_tables_are_shrunk_and_follow_their_instances(tmp_path):
         assert own(kb) == pytest.approx(shrunk({"a": (3, 9), "b": (8, 2)}, 15 / 30)[1], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_exports_keep_the_tables_of_instances(tmp_path):
     with flights(tmp_path / "model") as kb:
         kb.fit()

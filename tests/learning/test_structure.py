@@ -93,6 +93,7 @@ def test_a_gain_with_blanks_is_that_of_the_rows_which_have_the_whole_family(tmp_
     assert arc.gain == pytest.approx(bic(cases.dropna(), "d", "a") - bic(cases.dropna(), "d", ""), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_written_arcs_stay_options_bind_and_learned_arcs_are_kept_apart(tmp_path):
     cases = random_cases(np.random.default_rng(1))
     kb = base(tmp_path, model := FLAT.replace("a { ?", "a dependson d { ?"))
@@ -118,6 +119,7 @@ def test_written_arcs_stay_options_bind_and_learned_arcs_are_kept_apart(tmp_path
             kb.fit(cases, structure=True, **options)
 
 
+@pytest.mark.slow
 def test_it_finds_chains_aggregates_and_inverses_and_covers_unset_slots(tmp_path):
     rng = np.random.default_rng(0)
     wet, farm = rng.random(60) < 0.5, rng.integers(0, 60, 300)
@@ -145,6 +147,7 @@ def test_it_finds_chains_aggregates_and_inverses_and_covers_unset_slots(tmp_path
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_shared_parent_needs_more_than_repetition(tmp_path, seed):
     rng = np.random.default_rng(seed)
     noise, school = {f"n{k}": rng.random(20) < 0.5 for k in range(5)}, rng.integers(0, 20, 3000)
@@ -180,6 +183,7 @@ def test_over_time_it_reads_the_step_before_and_adds_a_table_for_the_first(tmp_p
     assert list(kb.sql(first)) == [(pytest.approx((wet[:, 0].sum() + 1) / 32),)]
 
 
+@pytest.mark.slow
 def test_a_target_gains_children_where_its_table_cannot_grow_and_arcs_yield_to_width(tmp_path):
     rng = np.random.default_rng(0)
     ill = rng.random(600) < 0.5
@@ -197,6 +201,7 @@ def test_a_target_gains_children_where_its_table_cannot_grow_and_arcs_yield_to_w
     assert max(map(len, parents(kb).values())) == 1
 
 
+@pytest.mark.slow
 def test_a_target_gets_two_parents_that_tell_nothing_alone(tmp_path):
     columns = dict(zip("abcde", np.random.default_rng(0).random((5, 400)) < 0.5, strict=True))
     kb = base(

@@ -66,6 +66,7 @@ def test_a_derived_parent_counts_where_the_findings_settle_it(tmp_path, seed, pa
     assert fitted.arcs[0].gain == pytest.approx(gain, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_rules_get_no_parents_and_close_no_cycle_and_folds_learn_them_again(tmp_path):
     kb, source, a, b, seen, calls = rings(tmp_path, 0)
     kb.load(Site=table(served=served(source, a, b, seen.to_numpy(bool))))
@@ -81,6 +82,7 @@ def test_rules_get_no_parents_and_close_no_cycle_and_folds_learn_them_again(tmp_
     assert kb.evaluate("Site.served", folds=2).accuracy == 1
 
 
+@pytest.mark.slow
 def test_rules_apply_to_each_case(tmp_path):
     rng = np.random.default_rng(0)
     a, b, flips = rng.random((3, 400)) < [[0.6], [0.4], [0.05]]

@@ -106,6 +106,7 @@ def test_marginals(kb, readings):
     assert result.log_evidence == close_in_logs(math.log(readings.weights.sum()))
 
 
+@pytest.mark.slow
 def test_a_joint_table(kb, readings):
     result = kb.joint("Person[1].ill@0", "Person[0].ill@1", "Person[1].ill@2", **readings.options)
 

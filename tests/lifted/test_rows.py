@@ -26,6 +26,7 @@ def is_by_rows(kb, *targets, **options):
 @pytest.mark.parametrize(
     "seed", [*range(3), *(pytest.param(k, marks=pytest.mark.slow) for k in range(3, 16))]
 )
+@pytest.mark.slow
 def test_every_marginal_and_the_best_world_agree_with_the_oracle(seed, tmp_path):
     rng = np.random.default_rng(seed)
     case = random_case(seed, **{name: rng.random() < 0.5 for name in FEATURES})
@@ -47,6 +48,7 @@ def test_every_marginal_and_the_best_world_agree_with_the_oracle(seed, tmp_path)
 
 
 @pytest.mark.parametrize("engine", ["auto", "numpy"])
+@pytest.mark.slow
 def test_matches_with_parameters_findings_and_irregular_slots(engine, tmp_path):
     targets, given = ["Sink[5].out", "Joint.mixed", "Source[3].hidden"], {"Source[4].out": [0.2, 0.5, 0.1]}
     with prmkb.open(plant(tmp_path, 1, units=30)) as kb:
@@ -58,6 +60,7 @@ def test_matches_with_parameters_findings_and_irregular_slots(engine, tmp_path):
         assert_same(kb.query(*targets, **asked, **options), kb.query(*targets, **asked, method="ve"))
 
 
+@pytest.mark.slow
 def test_rows_follow_later_writes(tmp_path):
     """New variables are numbered at the end, so those of a component are no longer in one run."""
     with prmkb.open(plant(tmp_path, 2, units=12)) as kb:
@@ -103,6 +106,7 @@ def datacenter(tmp_path_factory):
     return folder / "kb.duckdb"
 
 
+@pytest.mark.slow
 def test_a_large_job_is_read_as_rows_and_its_statements_run_anywhere(datacenter):
     with prmkb.open(datacenter) as kb:
         plan = kb.explain(sql=True)

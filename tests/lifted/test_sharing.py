@@ -79,6 +79,7 @@ def assert_same(result, expected):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_all_methods_agree_with_evidence_and_targets_inside_patterns(seed, tmp_path):
     engine = "numpy" if seed else "auto"
     targets, given = ["Joint.mixed", "Source[3].hidden", "Sink[5].out"], {"Source[4].out": [0.2, 0.5, 0.1]}
@@ -99,6 +100,7 @@ def test_all_methods_agree_with_evidence_and_targets_inside_patterns(seed, tmp_p
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_fewer_cells_by_pattern_than_by_class_than_without(seed, tmp_path):
     prmkb.generate(tmp_path, instances=100 + 150 * seed, seed=seed)
     with prmkb.open(tmp_path) as kb:
@@ -107,6 +109,7 @@ def test_fewer_cells_by_pattern_than_by_class_than_without(seed, tmp_path):
         assert_same(kb.query(method="pd", engine="numpy"), kb.query(method="ve"))
 
 
+@pytest.mark.slow
 def test_a_population_is_counted_whatever_its_size(tmp_path):
     (tmp_path / "model.o3prm").write_text("""
         class Town { boolean wet { [0.5, 0.5] }; }
@@ -136,6 +139,7 @@ def pipeline(tmp_path_factory):
     return workloads.write(workload, tmp_path_factory.mktemp("pipeline") / "files")
 
 
+@pytest.mark.slow
 def test_auto_mines_where_wide_variables_hide_between_classes(pipeline):
     with prmkb.open(pipeline) as kb:
         auto, plain = kb.explain(sql=True), kb.explain(method="ve")
@@ -148,6 +152,7 @@ def test_auto_mines_where_wide_variables_hide_between_classes(pipeline):
     assert 10 * auto.backward_operations < plain.backward_operations
 
 
+@pytest.mark.slow
 def test_mined_patterns_are_described_stored_and_reused(pipeline, tmp_path):
     with prmkb.open(tmp_path / "kb.duckdb") as kb:
         kb.load(pipeline)
@@ -242,6 +247,7 @@ class Node {
 }"""
 
 
+@pytest.mark.slow
 def test_a_hub_stays_on_the_boundary(tmp_path):
     (tmp_path / "model.o3prm").write_text(HUB)
     rows = [f"{k},{0 if k <= 5000 else k - 5000}" for k in range(1, 10_001)]
@@ -263,6 +269,7 @@ def test_a_model_too_wide_to_answer_can_still_be_mined(tmp_path):
             kb.query(method="pd")
 
 
+@pytest.mark.slow
 def test_an_interrupted_mine_leaves_the_earlier_patterns(pipeline, tmp_path, monkeypatch):
     with prmkb.open(tmp_path / "kb.duckdb") as kb:
         kb.load(pipeline)
@@ -281,6 +288,7 @@ def test_an_interrupted_mine_leaves_the_earlier_patterns(pipeline, tmp_path, mon
 
 
 @needs_shared
+@pytest.mark.slow
 def test_pigs_lifts_to_two_classes_with_patterns():
     path, given = SHARED / "corpus/bn/pigs.bif.gz", {"p48124091": "1"}
     with prmkb.open(path, lift=True) as lifted, prmkb.open(path) as flat:

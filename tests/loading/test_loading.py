@@ -70,6 +70,7 @@ def test_a_refused_or_dry_first_load_leaves_no_file(tmp_path):
     assert list(folder.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_reports_count_what_differs(kb, tmp_path):
     assert not kb.load(*write(tmp_path, FILES))
     table = "id,class,hall,feed,wear,load\n7,Pump,2,,0.2,low\n8,Unit,1,,,\n10,Unit,1,7,,"

@@ -230,10 +230,12 @@ def run_changes(seed, temporal, folder, every):
 
 
 @pytest.mark.parametrize(("seed", "temporal"), [(0, False), (2, True)])
+@pytest.mark.slow
 def test_any_run_of_writes_equals_a_fresh_build(seed, temporal, tmp_path):
     run_changes(seed, temporal, tmp_path, every=7)
 
 
+@pytest.mark.slow
 def test_dry_runs_and_refused_writes_change_nothing(tmp_path):
     run = Run(random.Random(3), tmp_path, temporal=False)
     run.observe()()

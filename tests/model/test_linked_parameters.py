@@ -33,6 +33,7 @@ def write(kb, folder, name, lines):
     kb.load(folder / f"{name}.csv")
 
 
+@pytest.mark.slow
 def test_it_reads_the_instance_and_follows_later_writes(tmp_path):
     kb, expected = from_files(tmp_path, MODEL, **TABLES), {"a": 0.99, "b": 0.35, "c": 0.9, "d": 0.7, "e": 0.9}
     assert chances(kb) == pytest.approx(expected)
@@ -52,6 +53,7 @@ def test_it_reads_the_instance_and_follows_later_writes(tmp_path):
     assert chances(kb) == pytest.approx({"a": 0.99, "b": 0.1, "c": 0.7, "d": 0.99, "e": 0.9})
 
 
+@pytest.mark.slow
 def test_a_write_two_links_away_reaches_saved_answers_and_conflicts(tmp_path):
     from_files(tmp_path / "source", MODEL, **TABLES)
     kb = prmkb.open(tmp_path / "kb.duckdb")

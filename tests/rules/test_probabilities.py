@@ -290,6 +290,7 @@ def test_the_programs_of_problog_give_their_stated_outcomes():
             assert truths(prmkb.open(path).query()) == pytest.approx(expected, abs=1e-8), path.name
 
 
+@pytest.mark.slow
 def test_kept_goals_follow_findings_constants_and_writes(tmp_path):
     chances = {k: k / 20 for k in range(1, 10)}
     facts = "".join(f"{p}::a({k}). " for k, p in chances.items()) + "0.5::b(_X) :- a(_X). 0.25::c."

@@ -66,6 +66,7 @@ def test_rules_for_one_call_agree_with_enumeration(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_a_file_of_problog_agrees_with_problog(seed, tmp_path):
     problog = pytest.importorskip("problog")
     strata, rng = random_program(seed + 2000), random.Random(seed)

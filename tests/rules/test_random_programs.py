@@ -35,6 +35,7 @@ def test_rules_for_one_call_define_attributes(seed, tmp_path):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_writes_and_exports(seed, tmp_path):
     case, rng = random_case(seed, rules=True, linked=False), random.Random(seed)
     kb, model = from_case(tmp_path, case, tmp_path / "kb.duckdb"), case.model

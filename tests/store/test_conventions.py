@@ -26,6 +26,7 @@ def links(kb):
     return sorted(kb.sql("SELECT id, target_id FROM links"))
 
 
+@pytest.mark.slow
 def test_keys_and_unset_references_hold_for_later_loads_and_for_an_export(kb, tmp_path):
     with pytest.raises(PrmkbError, match="there is no Port with that id"):
         kb.load(Port=PORTS, Call=CALLS, key=KEYS)

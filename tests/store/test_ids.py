@@ -120,6 +120,7 @@ def test_a_subclass_that_is_kept_keeps_what_a_new_model_adopts(load, tmp_path):
     assert rows(load.kb, SEEN) == [("1", "true"), ("h", "false")]
 
 
+@pytest.mark.slow
 def test_sync_refuses_to_replace_an_id_by_a_damaged_copy(load):
     damaged = [
         *(

@@ -70,6 +70,7 @@ def test_threads_share_a_base_in_memory(folder):
         assert_all_stored(kb, list(pool.map(partial(observe_and_ask, kb), range(24))))
 
 
+@pytest.mark.slow
 def test_threads_and_processes_lose_no_write(base):
     (link := base.parent.with_name("link.duckdb")).symlink_to(base)
     with ProcessPoolExecutor(2, forks) as pool:

@@ -98,6 +98,7 @@ def test_an_edited_file_is_not_added_a_second_time(rows, kb, tmp_path):
     assert stored(kb) == rows
 
 
+@pytest.mark.slow
 def test_a_sync_keeps_the_findings_of_rows_that_have_not_moved(kb, tmp_path):
     kb.load(saved(path := tmp_path / "visits.csv", ["x,", "y,"]), sync=True)
     kb.observe("visits[2].paid=true")

@@ -40,6 +40,7 @@ def test_an_instance_of_a_system_is_forgotten_too(tmp_path):
     assert saved(kb) == [("P", "bob", ["bob.ill=true"])]
 
 
+@pytest.mark.slow
 def test_saved_answers_have_the_margins_of_the_query(tmp_path):
     kb = from_network(tmp_path, grid(6))
     kb.query("g20", save=True)

@@ -70,6 +70,7 @@ def test_a_path_that_duckdb_cannot_write_is_refused_at_once(tmp_path):
 
 
 @pytest.mark.parametrize("where", ["file", "memory"])
+@pytest.mark.slow
 def test_sql_changes_nothing_and_reaches_no_file(where, base, tmp_path):
     (tmp_path / "own.csv").write_text("id\nprivate\n")
     kb = prmkb.open(base if where == "file" else DATACENTER)

@@ -54,6 +54,7 @@ def test_a_deep_tree_stays_exact_beside_a_wide_component(tmp_path):
     assert [both["x0"]["a"], tree["x0"]["a"]] == close([(1 + 0.998**499) / 2] * 2)
 
 
+@pytest.mark.slow
 def test_every_format_is_marked_inexact(wide, tmp_path, capfd):
     assert status(*wide) == 0
     shown = capfd.readouterr().out
@@ -169,6 +170,7 @@ def test_it_repeats_under_a_seed_improves_with_room_and_ends_exact(small, tmp_pa
     assert (whole.exact, whole.widest_margin, whole.probs) == (True, 0, close(exact.probs))
 
 
+@pytest.mark.slow
 def test_joint_tables(small):
     exact = small.joint("g8", "g40", "g12")
     rough = [small.joint("g8", "g40", "g12", **ROUGH, seed=seed) for seed in range(12)]

@@ -92,6 +92,7 @@ def test_check_finds_every_wrong_parent_in_a_large_pedigree(tmp_path):
     assert kb.query("Animal.genotype")[f"Animal[c{sound}].genotype"]["carrier"] == pytest.approx(0.5)
 
 
+@pytest.mark.slow
 def test_among_a_million_findings_the_few_conflicts_are_found(tmp_path):
     marks = [f"mark{k}" for k in range(49)]
     model = f"""class Cell {{

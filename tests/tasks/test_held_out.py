@@ -31,6 +31,7 @@ def clinic(tmp_path, parents="per owner"):
     return base(tmp_path, CLINIC % parents, Owner=owners, Visit=visits())
 
 
+@pytest.mark.slow
 def test_a_table_of_new_instances_is_only_tested_on(tmp_path):
     kb, new = clinic(tmp_path), visits(range(60, 120), seed=1)
     share = (visits().ill.sum() + 1) / 362
@@ -99,6 +100,7 @@ def test_a_group_is_predicted_from_the_other_groups_alone(tmp_path, group):
     assert kb.evaluate("Visit.ill", group=group).auc == 0.5
 
 
+@pytest.mark.slow
 def test_a_table_for_each_instance_is_also_scored_on_new_instances(tmp_path):
     found = clinic(tmp_path).evaluate("Visit.ill")
     assert (found.auc, found.unseen_groups.group, found.unseen_groups.auc) == (1, "owner", 0.5)
@@ -113,6 +115,7 @@ def test_so_is_a_hidden_parent_that_they_share(tmp_path):
 
 
 @pytest.mark.parametrize(("pets", "role"), [(30, "attribute"), (250, "property")])
+@pytest.mark.slow
 def test_so_is_a_drafted_table_whose_columns_say_whose_a_row_is(pets, role):
     rng, kb = np.random.default_rng(0), prmkb.open()
     each = pd.DataFrame({name: rng.choice([*"pqrstuv"], pets) for name in ("breed", "coat", "town")})
@@ -190,6 +193,7 @@ def test_folds_that_cannot_be_made_are_refused(tmp_path, options, cause):
         clinic(tmp_path).evaluate("Visit.ill", **options)
 
 
+@pytest.mark.slow
 def test_a_model_that_knows_nothing_has_an_auc_of_a_half_though_a_state_is_rare(tmp_path):
     kb = base(tmp_path, f"class N {{ {unknown('y')} }}", N=table(y=np.arange(100) < 7))
     assert kb.evaluate("y").auc == 0.5
@@ -264,6 +268,7 @@ def mesh(tmp_path, side):
     return tmp_path / "network.bif", "g0", tmp_path / "cases.csv", "--no-fit", "--folds", 2
 
 
+@pytest.mark.slow
 def test_an_approximate_score_says_so_and_is_near_the_exact_one(tmp_path):
     arguments, rough = mesh(tmp_path, 5), ("--approximate", "--max-table", 16, "--seconds", 2)
     exact = json.loads(succeed("evaluate", *arguments, "--format", "json"))
@@ -300,6 +305,7 @@ def test_so_it_is_where_em_has_not_converged(tmp_path):
     assert status == 3 and "auc" in out and "EM had not converged" in error
 
 
+@pytest.mark.slow
 def test_the_command_shows_both_scores_and_small_numbers(tmp_path):
     clinic(tmp_path).export(kb := tmp_path / "kb.duckdb")
     found = prmkb.open(kb).evaluate("Visit.ill", out=tmp_path / "roc.svg")

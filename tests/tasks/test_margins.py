@@ -23,6 +23,7 @@ def test_margins_hold_and_say_something(family, tmp_path):
     assert np.mean(held) >= 0.95 and np.median(margins) < 0.2
 
 
+@pytest.mark.slow
 def test_an_outage_behind_two_ties_is_not_denied(tmp_path):
     """A district of six has lost both its ties to a grid of 144, which is too wide, and five sites say so."""
     side, district = 12, [f"d{k}" for k in range(6)]

@@ -31,6 +31,7 @@ def check_answers(history):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_any_interleaving_of_writes_equals_the_unrolled_final_data(seed, tmp_path):
     rng, case = (
         random.Random(seed),
