@@ -35,30 +35,24 @@ def with_likelihoods(
     subproblem: Subproblem, variables: Mapping[str, Ints], derivatives: str | None, anchor: str | None
 ) -> tuple[Subproblem, Likelihoods]:
     """Add a factor of ones on each of some variables. The arguments are those of `Pipeline.prepare`."""
-    network, outputs, wanted = subproblem.network, subproblem.outputs, subproblem.wanted
-    first_varying = subproblem.varying.start if subproblem.varying else len(network.tables.cpt)
     cells, asked_cells = dict[str, slice](), None
     for name, places in variables.items():
-        before, network = network, network.with_blank_factors(Scopes.singletons(places))
+        before = subproblem.network
+        subproblem = subproblem.with_blank_factors(Scopes.singletons(places))
+        network = subproblem.network
+        tables = range(len(before.tables.cpt), len(network.tables.cpt))
         cells[name] = slice(len(before.tables.probs), len(network.tables.probs))
         if name == derivatives:
-            wanted = range(len(before.tables.cpt), len(network.tables.cpt))
+            subproblem = replace(subproblem, wanted=tables)
         if name == anchor:
-            subproblem = replace(subproblem, anchors=range(len(before.tables.cpt), len(network.tables.cpt)))
             # An output is never pruned. An observed variable is cut off from its factor, so it is one too.
             anchors = np.append(
                 np.arange(len(before), len(network)), places[editing.observed(before)[places]]
             )
-            asked_cells = int(outputs.cells(network.sizes).sum())
-            outputs += Scopes.singletons(anchors)
-    maximised = subproblem.maximised
-    if len(maximised):
-        maximised = np.append(maximised, np.ones(len(network) - len(maximised), bool))
-    varying = range(first_varying, len(network.tables.cpt))
-    opened = replace(
-        subproblem, network=network, outputs=outputs, maximised=maximised, varying=varying, wanted=wanted
-    )
-    return opened, Likelihoods(cells, asked_cells)
+            asked_cells = int(subproblem.outputs.cells(network.sizes).sum())
+            outputs = subproblem.outputs + Scopes.singletons(anchors)
+            subproblem = replace(subproblem, outputs=outputs, anchors=tables)
+    return subproblem, Likelihoods(cells, asked_cells)
 
 
 class Plan:

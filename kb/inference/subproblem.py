@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+import numpy as np
+
 from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Floats, Ints, factorize
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.network import GroundNetwork, Tables
@@ -52,6 +54,15 @@ class Subproblem:
     """Whether to leave out the components that are too wide, rather than refuse."""
     matches: Scopes | None = None
     """The instances of each stored match, if patterns are stored."""
+
+    def with_blank_factors(self, scopes: Scopes) -> "Subproblem":
+        """Return it with a factor of ones over each scope, whose values each run may give."""
+        first_varying = self.varying.start if self.varying else len(self.network.tables.cpt)
+        network, maximised = self.network.with_blank_factors(scopes), self.maximised
+        if len(maximised):
+            maximised = np.append(maximised, np.ones(len(scopes), bool))
+        varying = range(first_varying, len(network.tables.cpt))
+        return replace(self, network=network, maximised=maximised, varying=varying)
 
     @property
     def only_posteriors(self) -> bool:

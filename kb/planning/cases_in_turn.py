@@ -25,20 +25,10 @@ class CasesInTurn:
 
     def __init__(self, subproblem: Subproblem, scopes: Scopes, cases: int, compiler: Compiler) -> None:
         self._subproblem, self._cases = subproblem, max(cases, 1)
-        network = subproblem.network.with_blank_factors(scopes)
-        tables = len(subproblem.network.tables.cpt)
-        maximised = subproblem.maximised
-        if len(maximised):
-            maximised = np.append(maximised, np.ones(len(scopes), bool))
         self.compiled = compiler(
             replace(
-                subproblem,
-                network=network,
+                subproblem.with_blank_factors(scopes),
                 settings=subproblem.settings.exactly,
-                maximised=maximised,
-                varying=range(
-                    subproblem.varying.start if subproblem.varying else tables, len(network.tables.cpt)
-                ),
                 runs=subproblem.runs * self._cases,
                 divisible=False,
             )

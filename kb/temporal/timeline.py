@@ -62,19 +62,14 @@ class Timeline:
         """Run every filter, and join their solutions in the order of the request."""
         if self.refusal:
             raise Refused(self.refusal)
-        whole = Solution(0.0, exact=self.subproblem.eps is None)
         solutions = []
         for _, chosen in self.filters:
             solutions.append(solution := chosen.run(probs))
             if self.subproblem.eps and isinstance(chosen, WindowFilter):
                 _pass_on_bounds(chosen, solution)
-            whole.absorb(solution)
-            if len(whole.gradients):
-                whole.gradients = np.logaddexp(whole.gradients, solution.gradients)
-            else:
-                whole.gradients = solution.gradients
-            whole.log_scales = np.append(whole.log_scales, solution.log_scales)
-            whole.scale_owner = np.append(whole.scale_owner, solution.scale_owner)
+        taming = Solution(0.0, exact=self.subproblem.eps is None)
+        whole = Solution.joined([taming, *solutions])
+        for (_, chosen), solution in zip(self.filters, solutions, strict=True):
             for step, message in solution.messages.items():
                 if step > self._last_stored(chosen):
                     whole.messages[step] = whole.messages.get(step, NO_MESSAGE) + message
