@@ -9,7 +9,7 @@ from prmkb.errors import Location, warn
 from prmkb.store.catalog import steps
 from prmkb.store.file.database import SCHEMA, Database, schema
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 
 def create(database: Database) -> None:
