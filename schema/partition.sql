@@ -1,7 +1,7 @@
 -- The tables for one range of time steps. DuckDB has no partitions of its own.
 
 -- As `finding`.
-CREATE TABLE $finding (step INTEGER, variable BIGINT, state INTEGER, weight DOUBLE);
+CREATE TABLE $finding (step INTEGER, variable BIGINT, state INTEGER, weight DOUBLE, measurement DOUBLE);
 -- The forward message of a component after a step is a product of factors, with a row for each variable of
 -- each. A component's scales add up to the log of what was taken out, and are on a row with variable -1.
 CREATE TABLE $message (

@@ -25,3 +25,4 @@ CREATE MACRO variable_name(naming, class, id, attribute) AS
     CASE naming WHEN 'plain' THEN attribute WHEN 'lifted' THEN id WHEN 'atom' THEN id
     ELSE instance_name(naming, class, id) || '.' || attribute END;
 CREATE MACRO is_gate(cpt) AS cpt >= 1 << 30;
+CREATE MACRO measurement_text(number) AS regexp_replace(number::DOUBLE::VARCHAR, '\.0$', '');

@@ -114,7 +114,10 @@ CREATE TABLE fact_table (name VARCHAR, columns VARCHAR[]);
 CREATE TABLE fact (name VARCHAR, cells VARCHAR[]);
 -- One row for each state that a finding leaves possible, with its likelihood. This table has the findings on
 -- static variables, under step -1. The others are in the tables of partition.sql.
-CREATE TABLE finding (step INTEGER, variable BIGINT, state INTEGER, weight DOUBLE);
+CREATE TABLE finding (
+    step INTEGER, variable BIGINT, state INTEGER, weight DOUBLE,
+    measurement DOUBLE  -- the number that was given, if it was one
+);
 CREATE TABLE part (part INTEGER, first_step INTEGER, last_step INTEGER);
 
 -- The ground network, or one step of it, derived from all of the above and stored by connected component.

@@ -140,7 +140,7 @@ CREATE MACRO date_of(number) AS (SELECT make_timestamp((start + number * prmkb.s
 
 CREATE VIEW evidence AS
 SELECT i.class, i.id AS instance, a.name AS attribute, nullif(f.step, -1) AS time, date_of(time) AS date,
-    label.label AS state, f.weight AS likelihood
+    label.label AS state, f.weight AS likelihood, f.measurement
 FROM all_finding AS f
 JOIN variable AS v USING (variable)
 JOIN instance AS i USING (instance)
@@ -153,6 +153,7 @@ COMMENT ON COLUMN evidence.time IS 'The step of the finding; NULL for a static a
 COMMENT ON COLUMN evidence.date IS 'When that step begins, in UTC, if steps have dates';
 COMMENT ON COLUMN evidence.state IS 'The observed state, or one of several that the finding allows';
 COMMENT ON COLUMN evidence.likelihood IS 'The weight of that state: 1 unless the finding gave likelihoods';
+COMMENT ON COLUMN evidence.measurement IS 'The number that was given, if it was one';
 
 CREATE VIEW posteriors AS
 SELECT

@@ -30,25 +30,40 @@ class Findings:
     """A key of `steps.at_step`, or, within a ground network, a place there."""
     state: Ints
     weight: Floats
+    measurement: Floats | None = None
+    """The number that was given, as `measurements` has it. It is left out where no finding has one."""
 
     def __len__(self) -> int:
         return len(self.variable)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Findings":
-        return Findings(self.variable[rows], self.state[rows], self.weight[rows])
+        measurement = None if self.measurement is None else self.measurement[rows]
+        return Findings(self.variable[rows], self.state[rows], self.weight[rows], measurement)
+
+    @property
+    def measurements(self) -> Floats:
+        """The number behind each row. A row that is not `measured` has NaN, as a blank number has."""
+        return np.full(len(self), np.nan) if self.measurement is None else self.measurement
+
+    @property
+    def measured(self) -> Bools:
+        """Mark the rows of findings that were given as a number."""
+        return np.zeros(len(self), bool) if self.measurement is None else ~np.isnan(self.measurement)
 
     @staticmethod
     def joined(parts: "list[Findings]") -> "Findings":
         parts = [NO_FINDINGS, *parts]
+        has_numbers = any(part.measurement is not None for part in parts)
         return Findings(
             variable=np.concatenate([part.variable for part in parts]),
             state=np.concatenate([part.state for part in parts]),
             weight=np.concatenate([part.weight for part in parts]),
+            measurement=np.concatenate([part.measurements for part in parts]) if has_numbers else None,
         )
 
     def sorted(self) -> "Findings":
         if (self.variable[1:] > self.variable[:-1]).all():
-            return Findings(self.variable, self.state, self.weight)
+            return Findings(self.variable, self.state, self.weight, self.measurement)
         ordered = self[np.argsort(self.variable, kind="stable")]
         return ordered if ordered.hard.all() else ordered[np.lexsort((ordered.state, ordered.variable))]
 
@@ -63,7 +78,7 @@ class Findings:
 
     def moved(self, variable: Ints) -> "Findings":
         """Put each row on another variable, or drop it for -1."""
-        return Findings(variable, self.state, self.weight)[variable >= 0].sorted()
+        return Findings(variable, self.state, self.weight, self.measurement)[variable >= 0].sorted()
 
     def overridden_by(self, other: "Findings") -> "Findings":
         """Return the findings of both. Where both are on one variable, that of `other` counts."""

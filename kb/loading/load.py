@@ -319,7 +319,7 @@ class Load:
 
     def _restore_findings(self, restated: Findings) -> None:
         """Put back the findings that were set aside. Refuse one that no longer fits, unless `restated`."""
-        variable, step, state, weight, instance, text = self.database.columns(
+        variable, step, state, weight, measurement, instance, text = self.database.columns(
             "load/restore_findings"
         ).values()
         keys = steps.at_step(variable, step)
@@ -328,7 +328,7 @@ class Load:
         if self.conventions.keeping:
             hint = f"load its table again with the model, {hint}"
         self._refuse([(instance[k], f"the stored finding {text[k]} no longer fits", hint) for k in misfits])
-        stored_findings.insert(self.database, Findings(keys, state, weight)[state >= 0].sorted())
+        stored_findings.insert(self.database, Findings(keys, state, weight, measurement)[state >= 0].sorted())
 
     def _places_of(self, instances: list[int]) -> dict[int, Location]:
         return self._staging.places_of(instances) if self._staging else {}

@@ -1,11 +1,11 @@
--- Gather the cells of the tables. A finding is a cell if it is one state, in a column that a table can have.
+-- Gather the cells of the tables. A finding is a cell if it is one state or a number, in a column that a table can have.
 -- Reads:   exported, property, all_finding, variable, attribute, label, tabular(attribute)
 -- Writes:  exported_finding, exported_cell; a cell that holds at all steps has step -1
 -- Returns: (written class, its columns, whether it has readings), one row per class that needs a table
 CREATE OR REPLACE TEMP TABLE exported_finding AS
 SELECT
     instance, step, variable, name, any_value(type) AS type,
-    CASE WHEN count(*) = 1 AND min(weight) = 1 THEN any_value(label) END AS label,
+    CASE WHEN count(*) = 1 AND min(weight) = 1 THEN coalesce(measurement_text(any_value(measurement)), any_value(label)) END AS label,
     CASE WHEN count(*) > 1 OR min(weight) <> 1 THEN map(list(state), list(weight)) END AS weights,
     bool_and(attribute IN (FROM tabular)) AND count(*) = 1 AND min(weight) = 1 AS is_cell
 FROM all_finding JOIN variable USING (variable) JOIN attribute USING (attribute) JOIN label USING (type, state)

@@ -1,6 +1,7 @@
 -- The findings in attribute cells, but for those of likelihood columns.
 -- Reads:   cell, placement, attribute, label
--- Returns: (source, row, variable, step, attribute, state, text); where no label or interval matches, state is -1
+-- Returns: (source, row, variable, step, attribute, found, text, measurement). `found` is the state, or -1 where no
+--          label or interval matches. The measurement is NULL unless a number has chosen the interval
 WITH stated AS (
     SELECT source, row, first_variable + position AS variable, step, attribute, type, value
     FROM cell JOIN placement USING (instance, class) JOIN attribute USING (class, name)
@@ -15,6 +16,7 @@ matched AS (
 )
 SELECT
     source, row, variable, step, attribute,
-    coalesce(state, list_filter(bins, lambda bin: number BETWEEN bin.low AND bin.high)[-1].state, -1) AS state,
-    CASE WHEN matched.state IS NULL THEN value ELSE '' END AS text
+    coalesce(state, list_filter(bins, lambda bin: number BETWEEN bin.low AND bin.high)[-1].state, -1) AS found,
+    CASE WHEN matched.state IS NULL THEN value ELSE '' END AS text,
+    CASE WHEN matched.state IS NULL AND found >= 0 THEN number END AS measurement
 FROM matched;

@@ -4,7 +4,7 @@
 -- Params:  $all
 -- Returns: (instance), one row per instance displaced
 CREATE TEMP TABLE IF NOT EXISTS carried (
-    instance BIGINT, owner VARCHAR, name VARCHAR, step INTEGER, label VARCHAR, weight DOUBLE
+    instance BIGINT, owner VARCHAR, name VARCHAR, step INTEGER, label VARCHAR, weight DOUBLE, measurement DOUBLE
 );
 
 WITH displaced AS MATERIALIZED (
@@ -14,7 +14,7 @@ WITH displaced AS MATERIALIZED (
 ),
 held AS (
     INSERT INTO carried
-    SELECT instance, owner, name, step, label, weight
+    SELECT instance, owner, name, step, label, weight, measurement
     FROM all_finding JOIN variable USING (variable) JOIN displaced USING (instance)
     JOIN attribute USING (attribute) JOIN label USING (type, state)
 ),

@@ -5,7 +5,7 @@
 CREATE OR REPLACE TEMP TABLE keeper AS SELECT instance, class FROM member WHERE ancestor IN (SELECT class::VARCHAR FROM keeping);
 CREATE OR REPLACE TEMP TABLE dropped AS
 FROM (
-    SELECT instance, class, name, string_agg(label, '|') AS value
+    SELECT instance, class, name, string_agg(coalesce(measurement_text(measurement), label), '|') AS value
     FROM carried JOIN keeper USING (instance) ANTI JOIN attribute USING (class, name)
     GROUP BY ALL HAVING max(step) < 0 AND min(weight) = 1 AND max(weight) = 1
     UNION ALL

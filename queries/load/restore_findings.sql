@@ -1,12 +1,19 @@
--- The carried findings under their variables' new numbers.
+-- The carried findings under their variables' new numbers. A measurement gets the interval that now holds it.
 -- Reads:   carried, placement, attribute, label
--- Returns: (variable, step, state, weight, instance, text); state is -1 where the finding no longer fits
+-- Returns: (variable, step, state, weight, measurement, instance, text); state is -1 where the finding no longer fits
+WITH scale AS (SELECT type, list({low: low, high: high, state: state} ORDER BY low) AS bins FROM label WHERE low IS NOT NULL GROUP BY type),
+matched AS (
+    SELECT *, list_filter(bins, lambda bin: measurement BETWEEN bin.low AND bin.high)[-1].state AS holding
+    FROM carried
+    LEFT JOIN placement USING (instance)
+    LEFT JOIN attribute USING (class, name)
+    LEFT JOIN label USING (type, label)
+    LEFT JOIN scale USING (type)
+)
 SELECT
     coalesce(first_variable + position, 0) AS variable, step,
-    CASE WHEN state IS NULL OR role = 'factor' OR static <> (step < 0) THEN -1 ELSE state END AS fitted, weight, instance,
+    CASE WHEN role = 'factor' OR static <> (step < 0) THEN -1 ELSE coalesce(holding, state, -1) END AS fitted, weight,
+    CASE WHEN holding IS NOT NULL THEN measurement END AS kept, instance,
     CASE WHEN fitted < 0 THEN format('{}{}={}', if(instance < 0, owner, owner || '.' || name), CASE WHEN step < 0 THEN '' ELSE '@' || step END, label)
         ELSE '' END AS text
-FROM carried
-LEFT JOIN placement USING (instance)
-LEFT JOIN attribute USING (class, name)
-LEFT JOIN label USING (type, label);
+FROM matched;

@@ -46,10 +46,14 @@ def provide(database: Database, steps: Ints) -> None:
         for part in new:
             database.execute(schema("partition"), **{kind: table(kind, part) for kind in _KINDS})
         database.insert_rows("part", [(k, k * PARTITION_STEPS, (k + 1) * PARTITION_STEPS - 1) for k in new])
-        for kind in _KINDS:
-            parts = sorted(stored + new)
-            if kind == "finding":
-                parts.insert(0, STATIC)
+        unite(database)
+
+
+def unite(database: Database) -> None:
+    """Write the views `all_finding`, `all_message` and `all_shape` as unions of the stored partitions."""
+    stored = partitions(database)
+    for kind in _KINDS:
+        if parts := [STATIC, *stored] if kind == "finding" else stored:
             union = " UNION ALL ".join(f"FROM {quote(table(kind, part))}" for part in parts)
             database.execute(f"CREATE OR REPLACE VIEW all_{kind} AS {union}")
 

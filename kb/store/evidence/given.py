@@ -23,6 +23,7 @@ class Plain(NamedTuple):
     variable: int
     component: int
     likelihoods: tuple[float, ...]
+    measurement: float | None
 
 
 class Vocabulary:
@@ -78,7 +79,9 @@ class Vocabulary:
         (meaning,) = decode(self._catalog.type_of(variables.attribute[0]), [stated], name)
         if meaning.problem:
             return None
-        plain = Plain(int(variables.variable[0]), int(variables.component[0]), meaning.likelihoods)
+        plain = Plain(
+            int(variables.variable[0]), int(variables.component[0]), meaning.likelihoods, meaning.measurement
+        )
         self._known[key] = plain
         return plain
 
@@ -115,4 +118,6 @@ def read_given(snapshot: Snapshot, findings: Sequence[Statement]) -> tuple[Findi
     ]
     variable, state, weight = zip(*rows, strict=True) if rows else ((), (), ())
     given = Findings(np.array(variable, np.int64), np.array(state, np.int64), np.array(weight, float))
+    if any(each.measurement is not None for each in plain.values()):
+        given.measurement = np.array([plain[key].measurement for key in variable], float)
     return given, np.array(sorted({each.component for each in plain.values()}), np.int64)

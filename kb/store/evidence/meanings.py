@@ -24,7 +24,8 @@ def is_blank(kind: Type, text: str, named: Collection[str] = ()) -> bool:
 
 
 class Meaning(NamedTuple):
-    """What a value says of a variable. At most one of the last three fields is set, and none for a blank."""
+    """What a value says of a variable. At most one of `state`, `weights` and `problem` is set, and none for a
+    blank."""
 
     states: int
     """The number of states that the variable has."""
@@ -33,6 +34,8 @@ class Meaning(NamedTuple):
     weights: tuple[float, ...] | None = None
     """The likelihoods that are given, or a one for each of a set of states."""
     problem: InputProblem | None = None
+    measurement: float | None = None
+    """The number that is given, if the state is the interval that holds it."""
 
     @property
     def is_blank(self) -> bool:
@@ -61,9 +64,16 @@ def decode(
         elif blanks is not None and is_blank(kind, value, blanks):
             yield Meaning(len(kind.labels))
         elif (state := _state(kind, value)) is not None:
-            yield Meaning(len(kind.labels), state=state)
+            yield Meaning(len(kind.labels), state=state, measurement=_measurement(kind, state, value))
         else:
             yield _of_set(kind, value.split("|"), subject)
+
+
+def _measurement(kind: Type, state: int, text: str) -> float | None:
+    if not kind.intervals or text in kind.labels or (number := plain_number(text)) is None:
+        return None
+    low, high = kind.intervals[state]
+    return float(number) if low <= float(number) <= high and math.isfinite(float(number)) else None
 
 
 def _of_likelihoods(kind: Type, weights: tuple[float, ...], subject: str) -> Meaning:

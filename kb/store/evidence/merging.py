@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import (
+    NO_FLOATS,
     NO_INTS,
     Bools,
     Floats,
@@ -46,11 +48,14 @@ class Stated:
     place: Callable[[int], Location | None]
     likelihoods: Floats | None = None
     """In place of `values`: sound likelihoods, with a column for each state."""
+    measurement: Floats | None = None
+    """As in `Findings`, for the rows whose states are known already."""
 
     def only(self, rows: Ints) -> "Stated":
         names = ("variable", "step", "attribute", "state", "whole")
         columns = {name: getattr(self, name)[rows] for name in names}
-        return replace(self, place=lambda k: self.place(rows[k]), **columns)
+        measurement = None if self.measurement is None else self.measurement[rows]
+        return replace(self, place=lambda k: self.place(rows[k]), measurement=measurement, **columns)
 
 
 class _Soft:
@@ -115,7 +120,7 @@ def _staged_likelihoods(staging: Staging, rows: Weighed) -> Stated:
 
 def _staged_states(staging: Staging) -> Stated:
     rows = staging.database.columns("load/cell_findings")
-    state, odd = rows["state"], rows["state"] < 0
+    state, odd = rows["found"], rows["found"] < 0
     texts, text = np.unique(rows["text"][odd].astype(np.dtypes.StringDType()), return_inverse=True)
     state[odd] = -1 - text
     source, row = rows["source"], rows["row"]
@@ -132,6 +137,7 @@ def _staged_states(staging: Staging) -> Stated:
         values=texts.tolist(),
         whole=whole,
         place=place,
+        measurement=rows["measurement"],
     )
 
 
@@ -144,12 +150,19 @@ def settle(database: Database, catalog: Catalog, sources: Sequence[Stated]) -> F
     if catalog.temporal:
         sources = [_in_time(database, catalog, source) for source in sources]
     soft = _Soft()
-    outcome = np.concatenate([NO_INTS, *(_outcomes(catalog, source, soft) for source in sources)])
+    said = [_outcomes(catalog, source, soft) for source in sources]
+    outcome = np.concatenate([NO_INTS, *(each.outcome for each in said)])
+    measurement = np.concatenate([NO_FLOATS, *(each.measurement for each in said)])
     variable = np.concatenate([NO_INTS, *(source.variable for source in sources)])
     whole = np.concatenate([np.zeros(0, bool), *(source.whole for source in sources)])
     chosen = _winners(database, sources, variable, whole, lambda a, b: soft.differ(outcome[a], outcome[b]))
-    variable, outcome = variable[chosen], outcome[chosen]
-    return soft.findings(variable, outcome)
+    findings = soft.findings(variable[chosen], outcome[chosen])
+    if np.isnan(measurement).all():
+        return findings
+    # Numbers that differ within one interval agree on the interval alone.
+    kept, row = measurement[chosen], variable[chosen].searchsorted(variable)
+    kept[row[(measurement != kept[row]) & (whole == whole[chosen][row])]] = np.nan
+    return replace(findings, measurement=kept[variable[chosen].searchsorted(findings.variable)])
 
 
 def _winners(
@@ -216,14 +229,21 @@ def _filled(catalog: Catalog, source: Stated) -> Stated:
     return source.only(np.flatnonzero(~missing)) if missing.any() else source
 
 
-def _outcomes(catalog: Catalog, source: Stated, soft: _Soft) -> Ints:
-    """Return each row's outcome, and add its likelihoods to `soft`."""
+class _Said(NamedTuple):
+    outcome: Ints
+    measurement: Floats
+
+
+def _outcomes(catalog: Catalog, source: Stated, soft: _Soft) -> _Said:
+    """Return what each row says, and add its likelihoods to `soft`."""
+    measurement = np.full(len(source.state), np.nan) if source.measurement is None else source.measurement
     if source.likelihoods is not None:
-        return soft.add(source.likelihoods)[-1 - source.state]
+        return _Said(soft.add(source.likelihoods)[-1 - source.state], measurement)
     outcome, pending = source.state.copy(), np.flatnonzero(source.state < 0)
     pair, first = factorize(pack_pairs(source.attribute[pending], -source.state[pending]))
-    outcomes, problems = [], []
+    outcomes, numbers, problems = [], [], []
     for row, meaning in _meanings(catalog, source, pending[first]):
+        numbers.append(meaning.measurement)
         if meaning.problem:
             problems.append(replace(meaning.problem, place=source.place(row)))
             if len(problems) > MAX_LISTED:
@@ -234,7 +254,8 @@ def _outcomes(catalog: Catalog, source: Stated, soft: _Soft) -> Ints:
             outcomes.append(int(soft.add(np.array([meaning.weights]))[0]))
     refuse(sorted(problems, key=lambda p: (p.place.path, p.place.line or 0) if p.place else ("", 0)))
     outcome[pending] = np.array(outcomes, np.int64)[pair]
-    return outcome
+    measurement[pending] = np.array(numbers, float)[pair]
+    return _Said(outcome, measurement)
 
 
 def _meanings(catalog: Catalog, source: Stated, rows: Ints) -> Iterator[tuple[int, Meaning]]:

@@ -23,7 +23,10 @@ SLAB_KEYS = 250_000
 
 def from_rows(rows: dict[str, NDArray[Any]]) -> Findings:
     """Return findings from the columns of a table of them."""
-    return Findings(at_step(rows["variable"], rows["step"]), rows["state"], rows["weight"]).sorted()
+    keys, measurement = at_step(rows["variable"], rows["step"]), rows.get("measurement")
+    if measurement is not None and np.isnan(measurement).all():
+        measurement = None
+    return Findings(keys, rows["state"], rows["weight"], measurement).sorted()
 
 
 def store(database: Database, findings: Findings, retracted: Ints = NO_INTS) -> tuple[Changes, Ints]:
@@ -48,6 +51,10 @@ def _replace(database: Database, keys: Ints, findings: Findings) -> tuple[Change
     kinds[which] = kind
     before, after = kinds[::2], kinds[1::2]
     changed, was, stays = before != after, before >= 0, after >= 0
+    if both.measurement is not None:
+        numbers = np.full(2 * len(keys), np.inf)
+        numbers[both.variable[both.measured]] = both.measurement[both.measured]
+        changed |= numbers[::2] != numbers[1::2]
     delete(database, keys[changed & was])
     insert(database, findings[changed[np.searchsorted(keys, findings.variable)]])
     changes = Changes(
@@ -62,7 +69,8 @@ def insert(database: Database, findings: Findings) -> None:
     steps.provide(database, step_of(findings.variable))
     for table, rows in _by_table(database, findings.variable):
         ours = findings[rows]
-        database.insert(table, **_columns(ours.variable), state=ours.state, weight=ours.weight)
+        numbers = {} if ours.measurement is None else {"measurement": ours.measurement}
+        database.insert(table, **_columns(ours.variable), state=ours.state, weight=ours.weight, **numbers)
 
 
 def delete(database: Database, keys: Ints) -> None:

@@ -1,6 +1,7 @@
 """The stored format: making its tables, and bringing those of an older format up to date.
 
 The steps to format N are the files `schema/migrations/N/*.sql`, which run in the order of their names.
+A step that names `$finding` runs once for each table of findings.
 """
 
 import re
@@ -27,7 +28,13 @@ def migrate(database: Database, version: int) -> None:
     """
     for later in range(version + 1, FORMAT_VERSION + 1):
         for step in sorted((SCHEMA / "migrations" / str(later)).glob("*.sql")):
-            database.execute(step.read_text(encoding="utf-8"))
+            text = step.read_text(encoding="utf-8")
+            if "$finding" not in text:
+                database.execute(text)
+                continue
+            for part in (steps.STATIC, *steps.partitions(database)):
+                database.execute(text, finding=steps.table("finding", part))
+    steps.unite(database)
     messages = [steps.table(kind, k) for k in steps.partitions(database) for kind in ("message", "shape")]
     database.clear("pattern", "match", "cached_factor", *messages)
     database.execute(f"UPDATE posterior SET stale = true; UPDATE prmkb SET format_version = {FORMAT_VERSION}")
