@@ -1,10 +1,12 @@
 """A hidden Markov model on many sequences of different lengths, beside hmmlearn."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 
 import prmkb
@@ -16,6 +18,7 @@ from benchmarks.workloads import draw
 
 SEQUENCES, MEAN_LENGTH = 4000, 80
 STATES, SYMBOLS, ITERATIONS = 3, 6, 10
+_Data = Callable[[], tuple[np.ndarray, np.ndarray]]
 
 
 def hmm(setting: Setting) -> Rows:
@@ -56,19 +59,39 @@ def hmm(setting: Setting) -> Rows:
         model.startprob_, model.transmat_, model.emissionprob_ = start[0], moves, emits
         return model
 
-    def their_smoothing() -> np.ndarray:
-        return peer().predict_proba(symbols[:, None], lengths).ravel()
+    def their_smoothing(data: _Data) -> np.ndarray:
+        return peer().predict_proba(*data()).ravel()
 
-    def their_fit() -> np.ndarray:
-        return np.array(peer().fit(symbols[:, None], lengths).monitor_.history) / len(symbols)
+    def their_fit(data: _Data) -> np.ndarray:
+        return np.array(peer().fit(*data()).monitor_.history) / len(symbols)
 
+    def in_memory() -> tuple[np.ndarray, np.ndarray]:
+        return symbols[:, None], lengths
+
+    from_file, fitting = partial(_arrays, readings), f"{ITERATIONS} iterations of EM"
+    opened = prmkb.open(stored)
+    for at in ("0", "0..last", "0..last"):
+        opened.query("Sequence.hidden", at=at)
     jobs = {
-        "Smoothing, stored": (partial(_smooth, stored), their_smoothing, 1),
-        "Smoothing, long table": (partial(_smooth_table, empty, readings), their_smoothing, 1),
-        f"{ITERATIONS} iterations of EM, stored": (partial(_fit, stored, len(symbols)), their_fit, 2),
-        f"{ITERATIONS} iterations of EM, long table": (
+        "Smoothing, once loaded": (partial(_smooth, opened), partial(their_smoothing, in_memory), 1),
+        "Smoothing, from a stored base": (
+            partial(_smooth_file, stored),
+            partial(their_smoothing, from_file),
+            1,
+        ),
+        "Smoothing, from a long table": (
+            partial(_smooth_table, empty, readings),
+            partial(their_smoothing, from_file),
+            1,
+        ),
+        f"{fitting}, from a stored base": (
+            partial(_fit, stored, len(symbols)),
+            partial(their_fit, in_memory),
+            2,
+        ),
+        f"{fitting}, from a long table": (
             partial(_fit, empty, len(symbols), readings),
-            their_fit,
+            partial(their_fit, from_file),
             2,
         ),
     }
@@ -77,11 +100,24 @@ def hmm(setting: Setting) -> Rows:
         cost, their_cost = (best(run[side][0] for run in runs) for side in (0, 1))
         check_same(runs[0][0][1], runs[0][1][1])
         yield _row(job, cost, their_cost, goal)
+    opened.close()
 
 
-def _smooth(path: Path) -> np.ndarray:
+def _arrays(readings: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Read a long table into the symbols and the lengths that hmmlearn takes."""
+    with duckdb.connect() as database:
+        select = "SELECT id::BIGINT AS id, shown::BIGINT AS shown FROM read_parquet(?) ORDER BY id, time"
+        columns = database.execute(select, [str(readings)]).fetchnumpy()
+    return columns["shown"][:, None], np.bincount(columns["id"])
+
+
+def _smooth(kb: prmkb.KnowledgeBase) -> np.ndarray:
+    return kb.query("Sequence.hidden", at="0..last").probs
+
+
+def _smooth_file(path: Path) -> np.ndarray:
     with prmkb.open(path) as kb:
-        return kb.query("Sequence.hidden", at="0..last").probs
+        return _smooth(kb)
 
 
 def _smooth_table(path: Path, readings: Path) -> np.ndarray:

@@ -56,7 +56,7 @@ def distinct(values: Ints) -> Ints:
     """Return the sorted distinct values. Several times faster than `np.unique`, which hashes."""
     if len(values) < 2:
         return values
-    ordered = np.sort(values)
+    ordered = values if len(values) > 1000 and (values[1:] >= values[:-1]).all() else np.sort(values)
     return ordered[run_starts(ordered)]
 
 

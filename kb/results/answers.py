@@ -178,6 +178,8 @@ class _Cells(NamedTuple):
     def joined(parts: Sequence["_Cells"]) -> "_Cells":
         if not parts:
             return _Cells(NO_LISTING, NO_FLOATS, NO_FLOATS)
+        if len(parts) == 1:
+            return parts[0]
         return _Cells(
             Listing.joined([part.listing for part in parts]),
             np.concatenate([part.probs for part in parts]),

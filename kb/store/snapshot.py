@@ -1,7 +1,8 @@
 """The knowledge base as one call sees it. What the cache lacks is read, and only then is the file opened."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -102,6 +103,25 @@ class Snapshot:
             value = compute()
             self.cache.put(key, value, size(value), components, needs_findings)
         return value
+
+    def kept_if_repeated(
+        self,
+        name: Hashable,
+        inputs: Sequence[Ints],
+        read: Callable[[], Value],
+        size: Callable[[Value], int],
+        needs_findings: bool = False,
+    ) -> Value:
+        """Return what is read for some `inputs`, and cache it once it is asked for a second time.
+
+        So one pass through a long history keeps nothing, and later questions about it read nothing.
+        """
+        digests = (sha256(np.ascontiguousarray(each).data).digest() for each in inputs)
+        key = (name, *digests)
+        if self.cache.get(("asked", key)):
+            return self.cached(key, read, size, needs_findings=needs_findings)
+        self.cache.put(("asked", key), True, needs_findings=needs_findings)
+        return read()
 
     @property
     def components(self) -> tuple[Ints, Ints]:

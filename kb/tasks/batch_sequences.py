@@ -120,7 +120,9 @@ class _Scorer:
         log_z = (whole if blinded else solution).log_z_by(np.arange(len(chosen)), len(chosen))
         unexplained = np.equal(sequences.errors[chosen], np.array(None))
         sequences.errors[chosen[(log_z == -np.inf) & unexplained]] = IMPOSSIBLE
-        margins = solution.every_margin.reshape(len(case), -1).max(axis=1)
+        margins = np.zeros(len(case))
+        if (every := solution.every_margin).any():
+            margins = every.reshape(len(case), -1).max(axis=1)
         exact = np.full(len(case), solution.exact)
         return _Replies(
             chosen[case], step, solution.beliefs.reshape(len(case), -1), log_z[case], margins, exact

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, distinct
+from prmkb.base.arrays import Ints, distinct, size_of
 from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.graph.network import GroundNetwork
 from prmkb.store.catalog.steps import FOREVER, PARTITION_STEPS, STATIC, at_step, variable_of
 from prmkb.store.damage import check_findings
 from prmkb.store.evidence import stored_findings
-from prmkb.store.file.database import Database
+from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.populations import Counting, PopulationFactors
 from prmkb.temporal.template import Template
 
@@ -24,7 +25,7 @@ class Source:
     Without `counting`, every member of a population is unrolled.
     """
 
-    database: Database
+    snapshot: Snapshot
     given: Findings
     until: int
     counting: Counting | None
@@ -75,7 +76,9 @@ class History:
         if (source := self._source) is None:
             return distinct(variable_of(self._findings.variable))
         wanted = {"variable": self._template.network.variables.variable}
-        stored = source.database.columns("time/observed", wanted=wanted, last=source.until)["variable"]
+        stored = source.snapshot.database.columns("time/observed", wanted=wanted, last=source.until)[
+            "variable"
+        ]
         return np.append(stored, variable_of(source.given.variable))
 
     def findings(self, first: int, last: int) -> Findings:
@@ -101,14 +104,26 @@ class History:
         else:
             self._steps = range(min(first, last), max(last, first + self._span) + 1)
         steps = range(max(self._steps.start, 0), min(self._steps.stop, source.until + 1))
-        template, network, database = self._template, self._template.network, source.database
-        wanted = {"variable": network.variables.variable}
-        rows = database.columns("time/findings", wanted=wanted, first=steps.start, last=steps.stop - 1)
-        stored = stored_findings.from_rows(rows)
-        check_findings(stored, network.sizes[network.places(variable_of(stored.variable))])
+        template = self._template
+        stored = _stored(source.snapshot, template.network, steps)
         self._findings = stored.overridden_by(_on(template, source.given))
         if source.counting and template.stands_in.any():
+            database = source.snapshot.database
             self._populations = PopulationFactors.read(database, template, steps, source.counting)
+
+
+def _stored(snapshot: Snapshot, network: GroundNetwork, steps: range) -> Findings:
+    """Return the stored findings on a template's network that are static, or in some steps."""
+    variables = network.variables.variable
+
+    def read() -> Findings:
+        rows = snapshot.database.columns(
+            "time/findings", wanted={"variable": variables}, first=steps.start, last=steps.stop - 1
+        )
+        stored = stored_findings.from_rows(rows)
+        return check_findings(stored, network.sizes[network.places(variable_of(stored.variable))])
+
+    return snapshot.kept_if_repeated(("history", steps), [variables], read, size_of, needs_findings=True)
 
 
 def _on(template: Template, findings: Findings) -> Findings:

@@ -11,7 +11,8 @@ from prmkb.base.arrays import Ints, distinct, factorize, places, ranges
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
-from prmkb.store.catalog.names import describe_variables, find_variables, steps_named
+from prmkb.store.catalog.clock import PLAIN_STEP
+from prmkb.store.catalog.names import Resolved, describe_variables, find_variables, steps_named
 from prmkb.store.catalog.steps import FOREVER, MAX_STEPS, STATIC, at_step, step_of, variable_of
 from prmkb.store.damage import require
 from prmkb.store.evidence.merging import lives
@@ -84,8 +85,9 @@ class Period:
 
     @staticmethod
     def last_evidence(snapshot: Snapshot, given: Findings, until: int) -> int:
-        ((stored,),) = snapshot.database.execute(
-            "SELECT max(step) FROM all_finding WHERE step <= $last", last=until
+        select = "SELECT max(step) FROM all_finding WHERE step <= $last"
+        ((stored,),) = snapshot.cached(
+            ("last step", until), lambda: snapshot.database.execute(select, last=until), needs_findings=True
         )
         require((stored or 0) <= MAX_STEPS, "finding", "a step past the last")
         steps = step_of(given.variable)
@@ -104,12 +106,18 @@ def _shift(time: Time) -> int | None:
 def latest_steps(snapshot: Snapshot, variables: Variables, given: Findings, until: int) -> Ints:
     """Return for each variable the last step with evidence on its instance. If there is none, it is the last
     with evidence on its component, or else the instance's first step."""
-    step = step_of(given.variable)
-    stated = {"variable": variable_of(given.variable), "step": step}
-    instance, last = snapshot.database.columns(
-        "time/last_steps", wanted={"instance": distinct(variables.instance)}, given=stated, until=until
-    ).values()
-    return last[places(instance, variables.instance)]
+
+    def read() -> Ints:
+        stated = {"variable": variable_of(given.variable), "step": step_of(given.variable)}
+        instance, last = snapshot.database.columns(
+            "time/last_steps", wanted={"instance": distinct(variables.instance)}, given=stated, until=until
+        ).values()
+        return last[places(instance, variables.instance)]
+
+    inputs = [variables.instance, given.variable]
+    return snapshot.kept_if_repeated(
+        ("last steps", until), inputs, read, lambda last: last.nbytes, needs_findings=True
+    )
 
 
 def _step(snapshot: Snapshot, time: Time, last_evidence: int) -> int:
@@ -119,6 +127,8 @@ def _step(snapshot: Snapshot, time: Time, last_evidence: int) -> int:
         text = str(max(last_evidence + shift, 0))
     elif ahead := re.fullmatch(r"\+(\d{1,9})", text):
         text = str(last_evidence + int(ahead[1]))
+    if PLAIN_STEP.fullmatch(text):  # which needs no file
+        return int(text)
     return int(snapshot.clock.steps(snapshot.database, [text])[0])
 
 
@@ -144,11 +154,17 @@ class Targets:
 
         A single variable that exists at none of its steps is refused.
         """
-        database, catalog = snapshot.database, snapshot.catalog
-        found = find_variables(database, catalog, names)
+        catalog = snapshot.catalog
+
+        def read() -> tuple[Resolved, Ints]:
+            found = find_variables(snapshot.database, catalog, names)
+            return found, steps_named(snapshot.database, catalog, snapshot.clock, names)[found.name]
+
+        found, own = snapshot.kept_if_repeated(
+            ("targets", *names), [], read, lambda pair: 6 * pair[1].nbytes, needs_findings=True
+        )
         variable, first = factorize(found.variables.variable)
         targets = Targets.of(snapshot, found.variables, first[variable], steps)
-        own = steps_named(database, catalog, snapshot.clock, names)[found.name]
         has_own = (own != STATIC) & (targets.first != STATIC)
         targets = replace(
             targets, first=np.where(has_own, own, targets.first), last=np.where(has_own, own, targets.last)
@@ -156,7 +172,7 @@ class Targets:
         single = targets[np.flatnonzero(~found.whole[found.name])]
         if catalog.temporal and len(missing := np.setdiff1d(single.rank, single.listed(snapshot)[0])):
             lost = single[np.flatnonzero(single.rank == missing[0])[:1]]
-            _, (name,) = describe_variables(database, at_step(lost.variables.variable, lost.first))
+            _, (name,) = describe_variables(snapshot.database, at_step(lost.variables.variable, lost.first))
             raise PrmkbError(
                 f"{name} is outside the life of its instance", hint="ask for another step with --at."
             )
@@ -169,7 +185,10 @@ class Targets:
         """Return (rank, variable, step) for each step at which a target exists, each once."""
         first, last = self.first, self.last
         if (timed := first != STATIC).any():
-            born, dies = lives(snapshot.database, self.variables.variable)
+            variable = self.variables.variable
+            born, dies = snapshot.kept_if_repeated(
+                "lives", [variable], lambda: lives(snapshot.database, variable), lambda _: 2 * variable.nbytes
+            )
             first, last = np.where(timed, first.clip(min=born), first), last.clip(max=dies)
         counts = (last - first + 1).clip(min=0)
         rows, step = np.arange(len(counts)).repeat(counts), ranges(first, counts)

@@ -7,6 +7,7 @@ import numpy as np
 
 from prmkb.base.arrays import Ints, among
 from prmkb.graph.findings import Findings
+from prmkb.graph.network import NO_VARIABLES
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler
 from prmkb.store.catalog.names import locate
@@ -36,15 +37,15 @@ class NetworkReader:
         self._snapshot, self._eps = snapshot, eps
         given = given[step_of(given.variable) <= until]
         self._settings, self._compile = settings, compiler
-        self._source = Source(
-            snapshot.database, given, until, counting=None, block_steps=settings.strategy.steps
-        )
-        self._given_owners = locate(snapshot.database, given.variable)
+        self._source = Source(snapshot, given, until, counting=None, block_steps=settings.strategy.steps)
+        self._given_owners = locate(snapshot.database, given.variable) if len(given) else NO_VARIABLES
 
     def named(self, instance: Ints, first: Ints, last: Ints) -> NamedMembers:
         """Return the members of populations that must be unrolled one by one: each given `instance` from its
         `first` step to its `last`, and at all steps those with a finding of this call."""
         extra = self._given_owners.instance
+        if not len(extra):
+            return NamedMembers.of(instance, first, last)
         return NamedMembers.of(
             np.append(instance, extra),
             np.append(first, np.zeros_like(extra)),
@@ -65,8 +66,7 @@ class NetworkReader:
         call. With `together`, there is one network, from step 0 if need be. Without `named`, every
         member of a population is unrolled. A request for `gradients` needs that said here.
         """
-        database, owners = self._snapshot.database, self._given_owners
-        source = self._source
+        snapshot, owners, source = self._snapshot, self._given_owners, self._source
         if not self._settings.strategy.count_populations:
             named = None
         if named:
@@ -78,12 +78,13 @@ class NetworkReader:
             components.searchsorted(owners.component[touched]),
             step_of(source.given.variable)[touched] - 1,
         )
-        starts = list(checkpoints.latest(database, components, bounds, self._eps))
-        if together and len(starts) > 1:
-            starts = [checkpoints.Start(STATIC, checkpoints.EXACT, components)]
+        starts = [checkpoints.Start(STATIC, checkpoints.EXACT, components)] if len(components) else []
+        if (bounds > STATIC).any():
+            stored = list(checkpoints.latest(snapshot.database, components, bounds, self._eps))
+            starts = starts if together and len(stored) > 1 else stored
         for start, tame, some in starts:
-            template = Template.read(self._snapshot, some, named)
-            message = (
-                NO_MESSAGE if start == STATIC else checkpoints.read(database, template, some, start, tame)
-            )
+            template = Template.read(snapshot, some, named)
+            message = NO_MESSAGE
+            if start != STATIC:
+                message = checkpoints.read(snapshot.database, template, some, start, tame)
             yield DynamicNetwork(template, start, message, History(template, source))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct, places
+from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct, places, run_starts, size_of
 from prmkb.base.lazy import cached_property
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
@@ -26,7 +26,7 @@ class NamedMembers:
     def of(instance: Ints, first: Ints, last: Ints) -> "NamedMembers":
         """Return each instance once, with the smallest range that covers all of its own."""
         order = slice(None) if (instance[1:] >= instance[:-1]).all() else np.argsort(instance, kind="stable")
-        opens = np.flatnonzero(np.diff(instance[order], prepend=-1))
+        opens = np.flatnonzero(run_starts(instance[order]))
         if not len(opens):
             return NamedMembers(NO_INTS, NO_INTS, NO_INTS)
         return NamedMembers(
@@ -58,6 +58,15 @@ class Template:
     def read(snapshot: Snapshot, components: Ints, named: NamedMembers | None) -> "Template":
         """Read some components. Of a population only one member is read, and the `named` ones; without
         `named`, all are."""
+        return snapshot.kept_if_repeated(
+            "template",
+            [components, *(vars(named).values() if named else [])],
+            lambda: Template._read(snapshot, components, named),
+            lambda template: template.network.nbytes + size_of(template),
+        )
+
+    @staticmethod
+    def _read(snapshot: Snapshot, components: Ints, named: NamedMembers | None) -> "Template":
         database, scope = snapshot.database, {"component": components}
         listed = vars(named or NamedMembers(NO_INTS, NO_INTS, NO_INTS))
         rows = database.columns("time/template", scope=scope, named=listed, counting=named is not None)

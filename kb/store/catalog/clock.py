@@ -20,6 +20,9 @@ DAY = 86_400
 _SERIAL_DAYS = (25_569, 73_051)
 """The numbers by which a spreadsheet holds the first days of 1970 and of 2100."""
 _UNITS = {"s": 1, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
+PLAIN_STEP = re.compile(r"[0-9]{1,6}")
+FEW_TIMES = 10_000
+"""So many plain steps are read sooner in Python than by a statement."""
 
 
 @dataclass
@@ -75,7 +78,7 @@ class Clock:
         """
         if texts and source is not None and self.step is not None:
             _refuse_serial_days(texts, source, place, self.step)
-        if len(texts) < 100 and all(re.fullmatch(r"[0-9]{1,6}", text) for text in texts):
+        if len(texts) < FEW_TIMES and all(map(PLAIN_STEP.fullmatch, texts)):
             return np.array(list(map(int, texts)), np.int64)
         read = _read(database, np.zeros(len(texts), np.int64) if source is None else source, texts)
         steps, seconds = read["number"], read["seconds"]
