@@ -5,8 +5,6 @@ import re
 import zlib
 from pathlib import Path
 
-import charset_normalizer
-
 from prmkb.errors import Location, PrmkbError, cause_of
 
 MAX_UNPACKED_BYTES = 1 << 30
@@ -27,6 +25,8 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes, place: Location) -> str:
+    import charset_normalizer  # which a question to a stored base does not need
+
     # With next to nothing sampled, the first encoding that fits wins; by looks, UTF-8 can lose to cp1252.
     match = charset_normalizer.from_bytes(
         data, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False

@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.random import Generator
 
 from prmkb.base.arrays import NO_BOOLS, Floats, Ints, distinct, factorize, float_totals, ranges
 from prmkb.graph.factors import Scopes, Views, log, rescaled
 from prmkb.inference.elimination.buckets import TIE
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.reduction import Inner, Reduction
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 
 class MaximumOfJoint(Reduction):

@@ -3,10 +3,9 @@ factors."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-from numpy.random import Generator
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints
 from prmkb.graph.factors import NO_SCOPES, Scopes
@@ -14,6 +13,9 @@ from prmkb.inference.budget import Budget, Effort
 from prmkb.inference.cost import Cost, Stage, TooWide
 from prmkb.inference.problem import Problem, Ranked, Solution, Weights
 from prmkb.inference.settings import Settings
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 
 @dataclass(frozen=True, eq=False)

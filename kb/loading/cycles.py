@@ -8,7 +8,6 @@ from prmkb.base.arrays import Ints
 from prmkb.base.directed_graphs import find_cycle, on_or_between_cycles
 from prmkb.errors import MAX_LISTED, Location, PrmkbError
 from prmkb.loading.instance_tables import PlacesOf
-from prmkb.rules.resolved import THROUGH_A_TABLE
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import describe_variables, locate
 from prmkb.store.file.database import Database
@@ -62,6 +61,8 @@ def _error(
     end = names[0] if len(cycle) <= MAX_LISTED else f"... ({len(cycle):,} variables in all)"
     path = " depends on ".join([*steps, end])
     if len(derived):
+        from prmkb.rules.resolved import THROUGH_A_TABLE
+
         return PrmkbError(
             f"a cycle of rules passes through a table: {path}", rules[derived[0]], THROUGH_A_TABLE
         )

@@ -209,8 +209,10 @@ def test_a_small_query_imports_nothing_heavy(base):
         [sys.executable, "-c", script, "query", base], capture_output=True, text=True, check=True
     )
     heavy = {
+        "charset_normalizer",
         "matplotlib",
         "networkx",
+        "numpy.random",
         "pandas",
         "polars",
         "pyarrow",
