@@ -7,7 +7,7 @@ from typing import Literal, NoReturn
 from typer import Exit
 
 from prmkb import Joint, Marginals, MostProbable
-from prmkb.cli import terminal
+from prmkb.base import progress
 from prmkb.cli.tables import print_rows, say
 from prmkb.errors import printable, warn
 from prmkb.inference.problem import WIDE_MARGIN
@@ -41,7 +41,7 @@ def end_unconverged(message: str, hint: str) -> NoReturn:
 
 
 def show(result: output.Result, form: Format, dry_run: bool = False) -> None:
-    terminal.end_progress()
+    progress.end()
     if form != "table":
         output.dump(result, sys.stdout.buffer, form)
     elif isinstance(result, Marginals | Joint):

@@ -190,6 +190,12 @@ def plot(
 
 
 @special
+def serve(call: Call) -> None:
+    """The first line that it prints is its address. Ctrl-C stops it."""
+    call.result()
+
+
+@special
 def generate(call: Call) -> None:
     call.result_from(prmkb)
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from prmkb.cli import terminal
+from prmkb.base import progress
 from prmkb.errors import printable
 from prmkb.results.rows import Rows
 
@@ -14,7 +14,7 @@ BAR_WIDTH = 24
 
 
 def say(*lines: str) -> None:
-    terminal.end_progress()
+    progress.end()
     print(*lines, sep="\n", flush=True)
 
 

@@ -47,14 +47,6 @@ class _Bar:
             self._display.stop()
 
 
-def end_progress() -> None:
-    """Take the progress bar away, before something is printed."""
-    bar = progress.listener.get()
-    if isinstance(bar, _Bar):
-        progress.listener.set(None)
-        bar.close()
-
-
 @contextmanager
 def reporting() -> Iterator[None]:
     """Meanwhile, print each warning once, and on a terminal show progress."""
@@ -72,4 +64,4 @@ def reporting() -> Iterator[None]:
         try:
             yield
         finally:
-            end_progress()
+            progress.end()

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from prmkb.errors import PrmkbError
+from prmkb.serving import verb as serving
 from prmkb.store.file.storage import File, Memory
 from prmkb.tasks.sources import is_source
 from prmkb.verbs import acting, asking, learning, making, showing, storing
@@ -47,6 +48,7 @@ class KnowledgeBase(Base):
     info = showing.info
     export = showing.export
     plot = showing.plot
+    serve = serving.serve
 
 
 def open(

@@ -3,15 +3,35 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import Event
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
 listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
 """Called with the name of a stage, the steps done, and the steps in all."""
+stop: ContextVar[Event | None] = ContextVar("stop", default=None)
+"""Once another thread sets this event, the work ends at its next report."""
+
+
+class Stopped(BaseException):
+    """The work is no longer wanted. Like Ctrl-C, this is no error for a task to handle."""
+
+
+def check() -> None:
+    if (event := stop.get()) is not None and event.is_set():
+        raise Stopped
+
+
+def end() -> None:
+    """Say that there will be no more reports, so that a bar can be taken away."""
+    if close := getattr(listener.get(), "close", None):
+        close()
+    listener.set(None)
 
 
 def report(stage: str, done: int = 0, total: int = 1) -> None:
+    check()
     if (listen := listener.get()) is not None:
         listen(stage, done, total)
 

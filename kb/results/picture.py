@@ -1,6 +1,7 @@
 """A finished picture, and the settings under which every one is drawn."""
 
 import io
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 PICTURE_FORMATS = ("svg", "png")
 DOTS_PER_INCH = 144
 _STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "prmkb", "font.size": 9}
+_ONE_AT_A_TIME = threading.RLock()
+"""The style of matplotlib is the same for all threads."""
 
 
 @contextmanager
@@ -26,7 +29,7 @@ def drawing() -> Iterator[None]:
         from matplotlib import style
     except ImportError:
         raise missing_extra("plot", "plot") from None
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
+    with _ONE_AT_A_TIME, style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 

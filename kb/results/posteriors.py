@@ -18,6 +18,10 @@ from prmkb.results.soundness import checked
 from prmkb.store.catalog.names import split_time
 from prmkb.store.file.database import Database
 
+MAX_JSON_IN_PYTHON = 1000
+"""The JSON of so many variables takes Python less time than DuckDB needs for a single one."""
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
 
 def _sums_to_one(probs: dict[str, Any]) -> bool:
     return None not in probs.values() and math.isclose(sum(probs.values()), 1, abs_tol=1e-6)
@@ -161,12 +165,20 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         head: dict[str, Any] = {"exact": self.exact, "log_evidence": self.log_evidence}
         if self.iterations or not self.converged:
             head |= {"converged": self.converged, "iterations": self.iterations}
-        objects = {"marginals": self.answer.rows("marginals_json")}
         if self.margins_are_proved:
             head |= {"margins_are_proved": True}
+        is_small = len(self) <= MAX_JSON_IN_PYTHON
+        objects = {"marginals": self._distributions() if is_small else self.answer.rows("marginals_json")}
         if self.answer.has_margins:
-            objects["margins"] = self.answer.rows("margins_json")
+            objects["margins"] = self.margins if is_small else self.answer.rows("margins_json")
         _write_object(file, head, objects)
+
+    def _distributions(self) -> dict[str, Any]:
+        probs = self.probs.tolist()
+        return {
+            name: dict(zip(labels, probs[start : start + len(labels)], strict=True))
+            for name, (start, labels) in self.answer.names.index.items()
+        }
 
 
 class MostProbable(Tabular):
@@ -280,11 +292,16 @@ def _as_shown(answer: Answer, name: str) -> str:
     return f"{stem}@{time}"
 
 
-def _write_object(file: BinaryIO, head: dict[str, Any], objects: dict[str, Rows]) -> None:
-    """Write a JSON object: the members of `head`, and then large objects whose lines come from DuckDB."""
+def _write_object(file: BinaryIO, head: dict[str, Any], objects: Mapping[str, Rows | dict[str, Any]]) -> None:
+    """Write a JSON object: the members of `head`, and then objects with a line for each member. Those of a
+    large one come from DuckDB."""
     file.write(json.dumps(head).removesuffix("}").encode())
     for key, members in objects.items():
         file.write(f', "{key}": {{\n'.encode())
-        members.write_lines(file)
+        if isinstance(members, Rows):
+            members.write_lines(file)
+        elif members:
+            lines = "\n,".join(f"{_encode(name)}: {_encode(value)}" for name, value in members.items())
+            file.write(f" {lines}\n".encode())
         file.write(b"}")
     file.write(b"}\n")

@@ -23,7 +23,7 @@ from prmkb.store.tables.user_tables import own_tables, with_tables
 from prmkb.tasks.marginals import marginals
 from prmkb.verbs.base import Base
 from prmkb.verbs.declaration import Argument, Option, verb
-from prmkb.verbs.finding_files import Finding
+from prmkb.verbs.finding_files import Finding, Typed
 from prmkb.verbs.options import (
     INFERENCE,
     Given,
@@ -297,10 +297,11 @@ def ask(
     from prmkb.rules.rule_goals import Goal
     from prmkb.tasks.ask import ask
 
-    if isinstance(rules, Path) or (rules.lower().endswith(".dl") and "?-" not in rules):
+    names_file = isinstance(rules, Path) or (rules.lower().endswith(".dl") and "?-" not in rules)
+    if names_file and not isinstance(rules, Typed):
         text, path = read_text(Path(rules)), str(rules)
     else:
-        text, path = rules, "<goal>"
+        text, path = str(rules), "<goal>"
     query = query_of(options, outputs="none")
 
     def answer(snapshot: Snapshot) -> Rows | str:

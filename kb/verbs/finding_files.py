@@ -18,6 +18,10 @@ states or a list of likelihoods, and from classes to tables. A pandas Series is 
 and empty text say nothing."""
 
 
+class Typed(str):
+    """Text that is never taken for a path, such as what a request to the server holds."""
+
+
 def statements_of(findings: Iterable[Finding], blanks: tuple[str, ...] = ()) -> list[Statement]:
     """Read the JSON and UAI files among some findings, and name the tables, which get the further
     `blanks`."""
@@ -29,7 +33,7 @@ def statements_of(findings: Iterable[Finding], blanks: tuple[str, ...] = ()) -> 
 
 
 def _statements(finding: Finding) -> Iterable[Statement]:
-    if isinstance(finding, NamedTable):
+    if isinstance(finding, NamedTable | Typed):
         return [finding]
     if isinstance(finding, str) and "." not in finding.rpartition("=")[2]:  # a file has an extension
         return [finding]
@@ -63,7 +67,7 @@ def _retractions(target: Finding, blanks: tuple[str, ...]) -> Iterator[Retractio
         yield from (NamedTable.of(name, value).with_blanks(blanks) for name, value in target.items())
     elif is_frame(target):
         yield NamesOrIds(NamedTable("of targets", target))
-    elif not (tables := NamedTable.parse(target)):
+    elif isinstance(target, Typed) or not (tables := NamedTable.parse(target)):
         yield str(target)
     elif len(tables) == 1:
         yield NamesOrIds(tables[0].with_blanks(blanks))

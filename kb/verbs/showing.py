@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Unpack
 
+from prmkb.inference.budget import Budget
 from prmkb.results.rows import Rows
 from prmkb.store.catalog.clock import Clock
 from prmkb.store.snapshot import Snapshot
@@ -41,9 +42,11 @@ def sql(
     statement: Annotated[str, Argument("One SELECT over the views.", "STATEMENT")],
     tables: Tables = None,
     missing: Missing = None,
+    memory: Memory = None,
 ) -> Rows:
     """Run read-only SQL."""
     with self._storage.available() as storage, storage.reading(views=True) as database:
+        database.runtime.limit(Budget.parse(memory).duckdb_bytes)
         select = with_tables(database, statement, own_tables(tables, missing))
         database.select_into("selected", select, None, _SQL_HINT)
     return Rows("FROM selected", database)

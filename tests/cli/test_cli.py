@@ -176,7 +176,7 @@ def test_version_and_completion(monkeypatch):
     assert succeed().split() == ["observe"]
 
 
-@pytest.mark.parametrize("verb", COMMANDS)
+@pytest.mark.parametrize("verb", [verb for verb in COMMANDS if verb != "serve"])  # which never ends
 def test_the_example_in_the_help_runs(verb, base, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(DATACENTER.parent, "fixtures")
@@ -215,6 +215,8 @@ def test_a_small_query_imports_nothing_heavy(base):
         "numpy.random",
         "pandas",
         "polars",
+        "starlette",
+        "uvicorn",
         "pyarrow",
         "python_calamine",
         "rich",

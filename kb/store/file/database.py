@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 import prmkb.queries
 import prmkb.schema
+from prmkb.base import progress
 from prmkb.errors import Location, PrmkbError, cause_of
 from prmkb.store.file.claims import WorkFolder
 from prmkb.store.file.named_rows import NamedRows
@@ -299,8 +300,8 @@ class Database:
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(self.connection.execute, text, values)
             try:
-                while not running.done():
-                    wait([running], timeout=0.05)
+                while wait([running], timeout=0.05).not_done:
+                    progress.check()
             finally:
                 while not running.done():
                     self.connection.interrupt()

@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
+from prmkb.base import progress
 from prmkb.errors import BusyError, Location
 from prmkb.store.file.claims import claim, clear_if_abandoned, release
 
@@ -33,6 +34,7 @@ def busy(holder: str, place: Location | None) -> BusyError:
 
 def pause(since: float) -> None:
     """Sleep before looking again: the longer the wait has been, the longer."""
+    progress.check()
     time.sleep(min(max((time.monotonic() - since) / 20, 0.0005), 0.1))
 
 

@@ -1,0 +1,1 @@
+"""`prmkb serve`: the verbs as JSON over HTTP, and a live page."""

@@ -1,0 +1,128 @@
+"""The routes of the server, and the guard that every request passes."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from prmkb.errors import PrmkbError, suggest
+from prmkb.serving import calls, openapi
+from prmkb.serving.arguments import keywords_of, read_object
+from prmkb.serving.failures import Forbidden, NotFound, TooLarge, described, status_of
+from prmkb.serving.lanes import ClientGone, Job, Lanes
+from prmkb.serving.policy import Policy
+from prmkb.verbs.declaration import Verb
+
+MAX_REQUEST_BYTES = 1_000_000
+MAX_WARNINGS_HEADER = 4000
+_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
+
+class Application:
+    """The ASGI application."""
+
+    def __init__(self, verbs: Mapping[str, Verb], lanes: Lanes, policy: Policy) -> None:
+        self._verbs, self._lanes, self._policy = verbs, lanes, policy
+        self._served = {name: verb for name, verb in verbs.items() if calls.is_served(verb, policy)}
+        self._routes = Starlette(
+            routes=[
+                Route("/health", self._health),
+                Route("/api/openapi.json", self._openapi),
+                Route("/api/{verb}", self._verb, methods=["POST"]),
+            ],
+            exception_handlers={
+                PrmkbError: _refusal,
+                HTTPException: _no_route,
+                ClientGone: _nothing,
+                ClientDisconnect: _nothing,
+                Exception: _fault,
+            },
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        try:
+            self._policy.check_place(headers)
+            if scope["method"] not in ("GET", "HEAD") or scope["path"].startswith("/api"):
+                self._policy.check_token(headers)
+        except Forbidden as error:
+            await _json(described(error), 403)(scope, receive, send)
+        else:
+            await self._routes(scope, receive, send)
+
+    async def _health(self, _: Request) -> Response:
+        return _json({"status": "ok", "working": self._lanes.working})
+
+    async def _openapi(self, _: Request) -> Response:
+        return _json(openapi.description(self._served.values(), needs_token=bool(self._policy.token)))
+
+    async def _verb(self, request: Request) -> Response:
+        name, given = request.path_params["verb"], await self._body(request)
+        if name == "query" and isinstance(given.get("joint"), bool) and given.pop("joint"):
+            name = "joint"
+        verb = self._served.get(name) or self._refuse_verb(name)
+        keywords = keywords_of(verb, given, self._policy)
+        return await self._run(request, Job(lambda kb: calls.answer(kb, verb, keywords), verb.writes))
+
+    def _refuse_verb(self, name: str) -> Verb:
+        if name == "observe":
+            raise Forbidden("this server stores nothing", hint="use 'given', or start it with --write.")
+        if name in self._verbs:
+            raise Forbidden(f"{name} is not served, since it writes", hint="use the command line for that.")
+        raise NotFound(f"there is no verb {name!r}", hint=suggest(name, self._served, "verbs"))
+
+    async def _body(self, request: Request) -> dict[str, Any]:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(self._policy.seconds):
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > MAX_REQUEST_BYTES:
+                        message = f"the request is over {MAX_REQUEST_BYTES // 10**6} MB"
+                        raise TooLarge(message, hint="send it in parts, or use the command line.")
+        except TimeoutError:
+            raise PrmkbError("the request did not arrive in time") from None
+        return read_object(bytes(body))
+
+    async def _run(self, request: Request, job: Job[bytes]) -> Response:
+        """Answer with the JSON that a job gives. Once the body is read, all that can arrive is the end."""
+        body, headers = await self._lanes.run(job, until_gone=request.receive), _HEADERS
+        if job.warnings:
+            warnings = json.dumps(job.warnings)
+            if body.startswith(b"{"):
+                body = b'{"warnings": %s, %s' % (warnings.encode(), body[1:])
+            if len(warnings) > MAX_WARNINGS_HEADER:
+                warnings = json.dumps([job.warnings[0][: MAX_WARNINGS_HEADER // 12], "and more"])
+            headers = {**headers, "prmkb-warnings": warnings}
+        return Response(body, headers=headers, media_type="application/json")
+
+
+def _json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(json.dumps(value) + "\n", status, {**_HEADERS, **(headers or {})}, "application/json")
+
+
+async def _refusal(_: Request, error: Any) -> Response:
+    status = status_of(error)
+    return _json(described(error), status, {"retry-after": "1"} if status == 503 else None)
+
+
+async def _no_route(request: Request, error: Any) -> Response:
+    message = f"there is nothing to {request.method} at {request.scope['path']!r}"
+    hint = "POST to /api/VERB. /api/openapi.json lists the verbs."
+    return _json({"error": message, "hint": hint}, error.status_code, error.headers)
+
+
+async def _nothing(*_: object) -> Response:
+    return Response(status_code=204)
+
+
+async def _fault(_: Request, error: Exception) -> Response:
+    hint = "this is a fault in prmkb. Please report it, with what the server has printed."
+    return _json({"error": f"the request failed with {type(error).__name__}", "hint": hint}, 500)

@@ -1,0 +1,193 @@
+"""Running the requests' work in threads: in turn on one set of plans, and side by side if one takes long.
+
+A *lane* is a thread with a knowledge base of its own, all on the same file. A request takes the first lane
+that is free, but waits for an earlier one whose work has only just begun. So quick requests all share the
+plans of the first lane, and a slow one holds nobody up.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any, Generic, TypeVar
+
+from prmkb.base import progress
+from prmkb.errors import BusyError, InputProblem, TooWideError, warnings_to
+from prmkb.verbs.base import Base
+
+Result = TypeVar("Result")
+
+LANES = 4
+MAX_WAITING = 256
+"""Further requests are turned away."""
+QUICK_SECONDS = 0.25
+"""Work that has taken less than this is worth waiting for."""
+UNWATCHED_SECONDS = 0.02
+"""Watching a connection has a cost, which work that ends within this is spared."""
+
+
+class ClientGone(Exception):
+    """Nobody waits for the answer any more."""
+
+
+@dataclass(eq=False)
+class Job(Generic[Result]):
+    """The work of one request."""
+
+    work: Callable[[Base], Result]
+    writes: bool = False
+    warnings: list[str] = field(default_factory=list)
+    stage: tuple[str, int, int] = ("Waiting", 0, 1)
+    """The latest report of progress."""
+    stop: Event = field(default_factory=Event)
+
+    def run(self, kb: Base) -> Result:
+        self.stage = ("Working", 0, 1)
+        progress.listener.set(self._note_stage)
+        progress.stop.set(self.stop)
+        try:
+            with warnings_to(self._note_warning):
+                return self.work(kb)
+        except MemoryError:
+            raise TooWideError("the memory ran out", hint="ask for less.") from None
+
+    def _note_stage(self, stage: str, done: int, total: int) -> None:
+        self.stage = (stage, done, total)
+
+    def _note_warning(self, problem: InputProblem) -> None:
+        if (text := problem.describe("warning").removeprefix("warning: ")) not in self.warnings:
+            self.warnings.append(text)
+
+
+@dataclass(eq=False)
+class _Lane:
+    kb: Base
+    thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "prmkb-lane"))
+    job: Job[Any] | None = None
+    since: float = 0.0
+
+
+class Lanes:
+    """It is used only from the thread of the event loop."""
+
+    def __init__(self, connect: Callable[[], Base], seconds: float) -> None:
+        """Each request may take so many `seconds`, its wait included."""
+        self._lanes = [_Lane(connect()) for _ in range(LANES)]
+        self._seconds = seconds
+        self._queue, self._waiting = asyncio.Lock(), 0
+        self._freed = asyncio.Event()
+        self._is_stopping = False
+
+    @property
+    def working(self) -> int:
+        return sum(lane.job is not None for lane in self._lanes)
+
+    async def run(self, job: Job[Result], until_gone: Callable[[], Awaitable[object]]) -> Result:
+        """Return the job's result. It is stopped when its time is up, or once `until_gone` has returned."""
+        loop, deadline = asyncio.get_running_loop(), time.monotonic() + self._seconds
+        watcher: asyncio.Future[object] | None = None
+
+        def watch() -> None:
+            nonlocal watcher
+            watcher = asyncio.ensure_future(until_gone())
+            watcher.add_done_callback(lambda _: job.stop.set())
+
+        timers = [loop.call_later(UNWATCHED_SECONDS, watch)]
+        try:
+            lane = await self._take(job, deadline)
+            outcome: asyncio.Future[Result] = loop.create_future()
+            # A write may be committed at the last moment, so only its own end tells what to say.
+            late = job.stop.set if job.writes else lambda: _settle(outcome, None, progress.Stopped())
+            timers.append(loop.call_later(deadline - time.monotonic(), late))
+            lane.thread.submit(self._work, lane, job, loop, outcome)
+            return await outcome
+        except progress.Stopped:
+            if watcher and watcher.done():
+                raise ClientGone from None
+            if self._is_stopping:
+                raise BusyError("the server is stopping") from None
+            hint = "ask for less, or start the server with a higher --time-limit."
+            raise TooWideError(
+                f"the request was stopped after {self._seconds:g} seconds", hint=hint
+            ) from None
+        finally:
+            job.stop.set()
+            for timer in timers:
+                timer.cancel()
+            if watcher:
+                watcher.cancel()
+
+    def stop_all(self) -> None:
+        self._is_stopping = True
+        for lane in self._lanes:
+            if job := lane.job:
+                job.stop.set()
+
+    def close(self) -> None:
+        self.stop_all()
+        for lane in self._lanes:
+            lane.thread.shutdown()
+            lane.kb.close()
+
+    async def _take(self, job: Job[Any], deadline: float) -> _Lane:
+        """Wait for a lane, in the order of arrival."""
+        if self._waiting >= MAX_WAITING:
+            raise _busy()
+        self._waiting += 1
+        try:
+            async with self._queue:
+                while not (lane := self._free()):
+                    if job.stop.is_set():
+                        raise ClientGone
+                    if time.monotonic() >= deadline:
+                        raise _busy()
+                    self._freed.clear()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(QUICK_SECONDS / 4):
+                            await self._freed.wait()
+                lane.job, lane.since = job, time.monotonic()
+                return lane
+        finally:
+            self._waiting -= 1
+
+    def _free(self) -> _Lane | None:
+        for lane in self._lanes:
+            if lane.job is None:
+                return lane
+            if time.monotonic() - lane.since < QUICK_SECONDS:
+                break
+        return None
+
+    def _work(
+        self, lane: _Lane, job: Job[Result], loop: asyncio.AbstractEventLoop, outcome: asyncio.Future[Result]
+    ) -> None:
+        """Run a job. This alone is called in the lane's thread."""
+        try:
+            if job.stop.is_set():
+                raise progress.Stopped
+            loop.call_soon_threadsafe(self._finish, lane, outcome, job.run(lane.kb), None)
+        except (Exception, progress.Stopped) as error:
+            loop.call_soon_threadsafe(self._finish, lane, outcome, None, error)
+
+    def _finish(
+        self, lane: _Lane, outcome: asyncio.Future[Any], result: object, error: BaseException | None
+    ) -> None:
+        lane.job = None
+        self._freed.set()
+        _settle(outcome, result, error)
+
+
+def _settle(outcome: asyncio.Future[Any], result: object, error: BaseException | None) -> None:
+    if outcome.done():
+        return
+    if error is None:
+        outcome.set_result(result)
+    else:
+        outcome.set_exception(error)
+
+
+def _busy() -> BusyError:
+    return BusyError("the server is busy with other requests", hint="try again later.")
