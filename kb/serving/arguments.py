@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NoReturn, get_args
 
 from prmkb.errors import PrmkbError, suggest
 from prmkb.inference.budget import Budget
@@ -70,7 +70,7 @@ def _typed(text: str) -> Typed:
     return Typed(text)
 
 
-def _refuse_file(text: str) -> None:
+def _refuse_file(text: str) -> NoReturn:
     raise Forbidden(f"a request may not name a file, such as {text!r}", hint="give its rows as objects.")
 
 
@@ -170,7 +170,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_members, parse_float=_finite, par
 
 def keywords_of(verb: Verb, given: dict[str, Any], policy: Policy) -> dict[str, Any]:
     """Check the members of a request, and return the values for the verb. A null counts as left out."""
-    parameters, keywords = _parameters(verb.function), {}
+    parameters, keywords = _parameters(verb.function), dict[str, Any]()
     for name, value in given.items():
         if name not in parameters:
             served = [each for each, (_, forms) in parameters.items() if forms]
