@@ -15,6 +15,6 @@ found AS (
 SELECT {columns}
 FROM ours AS i
 LEFT JOIN (SELECT {slot} FROM linked GROUP BY instance) USING (instance)
-LEFT JOIN (SELECT {property} FROM property SEMI JOIN ours USING (instance) GROUP BY instance) USING (instance)
+LEFT JOIN (SELECT {property} FROM shown_property SEMI JOIN ours USING (instance) GROUP BY instance) USING (instance)
 LEFT JOIN (SELECT {attribute} FROM found GROUP BY instance) USING (instance)
 ORDER BY instance;

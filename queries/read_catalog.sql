@@ -4,6 +4,7 @@ SELECT
     model_digest || coalesce(rules_revision, 0) AS digest,
     plain_class,
     (SELECT count(*) > 0 FROM formula) AS has_formulas,
+    (SELECT count(*) > 0 FROM number_aggregate) OR (SELECT count(*) > 0 FROM parameter WHERE kind = 'date') AS has_computed,
     (SELECT count(*) > 0 FROM per_table) AS has_per,
     (SELECT count(*) > 0 FROM unknown_table) AS has_unknown,
     greatest(
@@ -34,7 +35,9 @@ SELECT attribute, class, name, type, role, static, declarer FROM attribute;
 -- name: slots
 SELECT class, slot, inverse, target, multiple FROM slot;
 -- name: parameters
-SELECT class, name FROM parameter;
+SELECT class, name, kind FROM parameter;
+-- name: aggregated
+SELECT class, name FROM number_aggregate;
 -- name: definitions
 SELECT d.definition, attribute, function, state, cells FROM definition AS d JOIN cpt ON cpt = d.definition;
 -- name: chains

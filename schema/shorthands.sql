@@ -10,6 +10,27 @@ SELECT
     coalesce(max(try_cast(value AS INTEGER)) FILTER (name = 'last_step'), 1 << 30) AS last_step
 FROM property WHERE name IN ('first_step', 'last_step') GROUP BY instance;
 
+-- Each parameter of each instance that is not blank, and whether it is only the default.
+CREATE VIEW parameter_value AS
+FROM (
+    SELECT instance, class, name, coalesce(own, default_value) AS value, own IS NULL AS is_default
+    FROM (
+        SELECT
+            instance, class, name, default_value,
+            CASE WHEN kind = 'date' OR function IS NOT NULL THEN computed.value ELSE try_cast(property.value AS DOUBLE) END AS own
+        FROM instance JOIN (FROM parameter LEFT JOIN number_aggregate USING (class, name)) USING (class)
+        LEFT JOIN property USING (instance, name) LEFT JOIN computed USING (instance, name)
+    )
+)
+WHERE value IS NOT NULL;
+
+-- The properties, and with them the aggregates as text.
+CREATE VIEW shown_property AS
+FROM property
+UNION ALL
+SELECT instance, name, regexp_replace(value::VARCHAR, '\.0$', '')
+FROM computed JOIN instance USING (instance) SEMI JOIN number_aggregate USING (class, name);
+
 -- The learned cells under each definition that they apply to.
 CREATE VIEW fitted AS
 SELECT definition, instance, cell, probability, count, written

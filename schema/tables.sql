@@ -43,6 +43,11 @@ CREATE TABLE attribute (
 );
 CREATE TABLE slot (class VARCHAR, slot VARCHAR, target VARCHAR, multiple BOOLEAN, inverse VARCHAR);
 CREATE TABLE parameter (class VARCHAR, name VARCHAR, kind VARCHAR, default_value DOUBLE);
+-- The parameters that are aggregates. `route` has the slots, joined by dots. If there is a cut-off, a row counts
+-- if its number `dated` is less than the owner's number `until`.
+CREATE TABLE number_aggregate (
+    class VARCHAR, name VARCHAR, function VARCHAR, route VARCHAR, source VARCHAR, label VARCHAR, dated VARCHAR, until VARCHAR
+);
 -- The parameters that formulas read through slots, as 'pump.wear'. The default applies if a slot is unset.
 CREATE TABLE linked_parameter (class VARCHAR, name VARCHAR, default_value DOUBLE);
 -- An attribute's tables, of which the first that can be grounded applies, or its aggregate.
@@ -122,6 +127,8 @@ CREATE TABLE part (part INTEGER, first_step INTEGER, last_step INTEGER);
 
 -- The ground network, or one step of it, derived from all of the above and stored by connected component.
 
+-- The values of the parameters that are aggregates, and of those that are dates, in days since 1970. A blank has no row.
+CREATE TABLE computed (instance BIGINT, name VARCHAR, value DOUBLE);
 -- A ground variable's number is its instance's first_variable plus its attribute's position.
 CREATE TABLE placement (instance BIGINT, class VARCHAR, first_variable BIGINT, component BIGINT);
 CREATE TABLE variable (

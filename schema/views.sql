@@ -73,10 +73,10 @@ COMMENT ON COLUMN links.slot IS 'The name of the slot';
 COMMENT ON COLUMN links.target_class IS 'The class of the instance in the slot';
 COMMENT ON COLUMN links.target_id IS 'The id of the instance in the slot';
 
-CREATE VIEW properties AS SELECT class, id, name, value FROM property JOIN instance USING (instance);
+CREATE VIEW properties AS SELECT class, id, name, value FROM shown_property JOIN instance USING (instance);
 COMMENT ON COLUMN properties.class IS 'The class of the instance';
 COMMENT ON COLUMN properties.id IS 'The id of the instance';
-COMMENT ON COLUMN properties.name IS 'A parameter set on it, first_step, last_step, or a column that the model does not know';
+COMMENT ON COLUMN properties.name IS 'A parameter set on it, an aggregate of numbers, first_step, last_step, or a column that the model does not know';
 COMMENT ON COLUMN properties.value IS 'The value, as text';
 
 CREATE VIEW cpt_entries AS

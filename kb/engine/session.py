@@ -42,6 +42,11 @@ class Write:
             self.cache = self._before.at(self.database.next_revision, changed, self._findings_only)
         return self._snapshot(self.cache)
 
+    def change_tables(self) -> None:
+        """Declare that a write of findings changes more than those after all."""
+        _, revision = self.database.next_revision
+        self.database.next_revision, self._findings_only = (revision, revision), False
+
     def start_over(self) -> None:
         """Forget what is cached, after a change to the variables. `before` then has the changed base."""
         self._before, self.catalog = Cache(), None

@@ -39,9 +39,10 @@ def give_own_tables(
     """
     parts: dict[str, list[dict[str, Any]]] = defaultdict(list)
     cpt = database.count("ground/clear_own_tables")
+    rows = database.columns("ground/parameters") if catalog.has_formulas else {}
     settings: _Settings = {
         (cls, name): (np.asarray(instances, np.int64), np.asarray(values))
-        for cls, name, instances, values in zip(*database.columns("ground/parameters").values(), strict=True)
+        for cls, name, instances, values in zip(*rows.values(), strict=True)
     }
     for row in zip(*database.columns("ground/formulas").values(), strict=True):
         cpt += _add_tables(_FormulaTable(*row), parts, cpt, catalog, settings, places_of)

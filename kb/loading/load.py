@@ -40,7 +40,7 @@ DATA_TABLES = (
     *("learned", "instance", "link", "property", "rule", "finding", "placement", "variable", "arc"),
     *("conflict", "posterior", "pattern", "match", "cached_factor"),
     *("convention", "learned_family", "fit_option", "rule_file", "tie"),
-    *("predicate", "atom_class", "atom_request", "fact_table", "fact"),
+    *("predicate", "atom_class", "atom_request", "fact_table", "fact", "computed"),
 )
 PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""
@@ -102,6 +102,8 @@ class Load:
         if replacing:
             self._displace(everything=True)
         rows.write(self.database, replacing)
+        if replacing:
+            self.database.clear("computed")
         self.report.model = Changes(changed=1) if replacing else Changes(added=1)
 
     def add(
@@ -151,6 +153,10 @@ class Load:
         changes, keys = stored_findings.store(self.database, findings)
         self.report.findings += changes
         self.reobserved = distinct(np.append(self.reobserved, keys))
+        if changes and self.catalog.reads_numbers:
+            from prmkb.loading.given_numbers import after_findings
+
+            self.touched = distinct(np.append(self.touched, after_findings(self.database, self.catalog)))
 
     def restore(self, files: Sequence[Path]) -> None:
         """Store the tables that an export has for single instances."""
@@ -265,6 +271,10 @@ class Load:
             self._restore_findings(findings)
         changes, self.reobserved = stored_findings.store(database, findings, retracted)
         report.findings += changes
+        if report and self.catalog.reads_numbers:
+            from prmkb.loading import given_numbers
+
+            self.touched = distinct(np.append(self.touched, given_numbers.after_load(database, self.catalog)))
         if self.catalog.temporal and len(self.touched):
             self._refuse(database.run("load/check_lives"))
 

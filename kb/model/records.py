@@ -4,7 +4,7 @@ Every name of a type, class or interface is its full one. Each class lists all o
 inherited ones included, so nothing downstream knows about overloading or imports.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, ClassVar, Literal, cast
@@ -233,11 +233,48 @@ class Slot:
     """The slot of `target` from which this one is filled."""
 
 
+Statistic = Literal["min", "max", "mean", "sum", "count", "share"]
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """A row counts if its number `dated` is less than the owner's number `before`. Both are chains of single
+    slots that end in a number, such as `race.date`."""
+
+    dated: str
+    before: str
+
+
+@dataclass(frozen=True)
+class NumberAggregate:
+    """A function of what is given for the instances that some `slots` lead to. It skips blanks."""
+
+    function: Statistic
+    slots: tuple[str, ...]
+    source: str | None = None
+    """The number or the attribute that is read. A count of the instances has none."""
+    label: str | None = None
+    """The one that `count` or `share` looks for."""
+    cut_off: CutOff | None = None
+
+    @property
+    def chain(self) -> str:
+        return ".".join(filter(None, [*self.slots, self.source]))
+
+    def text(self, spelt: Callable[[str], str] = str) -> str:
+        sought = "" if self.label is None else f", {spelt(self.label)}"
+        condition = f" if {self.cut_off.dated} before {self.cut_off.before}" if self.cut_off else ""
+        return f"{self.function}({self.chain}{sought}){condition}"
+
+
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    kind: Literal["int", "real"]
-    default: float
+    kind: Literal["int", "real", "date"]
+    """The number of a date is its days since 1970."""
+    default: float | None
+    """Without one, the parameter may be blank."""
+    aggregate: NumberAggregate | None = None
 
 
 FAULT_TREE = "FaultTree"

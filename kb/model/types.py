@@ -1,6 +1,7 @@
 """What types mean: casts, numbers, and the ways in which people write a state."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 
@@ -61,3 +62,8 @@ def state_of(kind: Type, text: str) -> int | None:
 
 def _only(states: list[int]) -> int | None:
     return states[0] if len(states) == 1 else None
+
+
+def has_numbers(kind: Type) -> bool:
+    """Say whether findings of a type are numbers: it has intervals, or all its labels are numerals."""
+    return bool(kind.intervals) or all(re.fullmatch(r"[+-]?\d+(\.\d+)?", label) for label in kind.labels)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from prmkb.model.records import Attribute, Chain, Class, Slot
+from prmkb.model.records import Attribute, Chain, Class, Parameter, Slot
 from prmkb.plotting.diagram import AT_TITLE, Arrow, Card, Line, Section, abridged, draw
 from prmkb.results.picture import Picture
 from prmkb.results.style import BLUE, GREEN, MUTED, PALE_BLUE, PALE_GREEN, clipped, counted
@@ -91,10 +91,14 @@ def _members(snapshot: Snapshot, cls: Class, classes: Mapping[str, Class]) -> di
     for factor in cls.factors:
         if (factor.name, factor.scope) not in inherited:
             lines[factor.name] = f"factor on {', '.join(map(str, factor.scope))}"
-    lines |= {
-        each.name: f"param = {each.default:g}" for each in cls.parameters if each not in parent.parameters
-    }
+    lines |= {each.name: _parameter(each) for each in cls.parameters if each not in parent.parameters}
     return {name: Line(clipped(name, 24), clipped(note, 48)) for name, note in lines.items()}
+
+
+def _parameter(parameter: Parameter) -> str:
+    if parameter.aggregate:
+        return f"param = {parameter.aggregate.text()}"
+    return "param" if parameter.default is None else f"param = {parameter.default:g}"
 
 
 def _slot_type(slot: Slot) -> str:

@@ -86,6 +86,11 @@ class Members:
                 kind, label = self.label(kind, value.text, atom.name, atom.place)
                 terms = terms[0], datalog.Constant(label)
             return Meaning(Relation("attribute", member, classes, kind), terms, (classes, None))
+        if (cls, member) in self.catalog.aggregated:
+            hint = "an aggregate is computed after the rules: write it as an aggregate in the rule."
+            raise PrmkbError(f"a rule cannot read the aggregate {cls}.{member}", atom.place, hint)
+        if (cls, member) in self.catalog.dates:
+            return Meaning(Relation("property", member, classes), terms, (classes, None))
         if (member, "parameter") in self.catalog.members.get(cls, ()):
             return Meaning(Relation("parameter", member, classes), terms, (classes, None))
         self._check_property(cls, member, atom.place)

@@ -64,7 +64,7 @@ class Relations:
                     "(SELECT instance AS c0, "
                     "number_text(coalesce(try_cast(value AS DOUBLE), default_value)) AS c1 "
                     "FROM instance JOIN parameter USING (class) LEFT JOIN property USING (instance, name) "
-                    f"WHERE name = {name} AND {self._is_of(relation.classes)})"
+                    f"WHERE name = {name} AND c1 IS NOT NULL AND {self._is_of(relation.classes)})"
                 )
         return self.names(relation.classes)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import Ints
+from prmkb.base.arrays import NO_INTS, Ints
 from prmkb.engine.evidence_check import HINT, Checker
 from prmkb.engine.session import Write
 from prmkb.errors import warn
@@ -13,6 +13,7 @@ from prmkb.inference.budget import Budget
 from prmkb.inference.settings import Settings
 from prmkb.loading.load import Load
 from prmkb.store.catalog import stored_patterns
+from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.directory import Directory
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import STATIC, step_of
@@ -74,6 +75,18 @@ def after_load(write: Write, load: Load, budget: Budget, replace: bool = False) 
             load.reobserved,
             fresh,
         )
+
+
+def after_observing(write: Write, catalog: Catalog, keys: Ints) -> None:
+    """End a write that has changed the findings on some keys. Numbers and tables may follow from those."""
+    renewed = NO_INTS
+    if catalog.reads_numbers:
+        from prmkb.loading.given_numbers import after_findings, reads_any
+
+        if reads_any(write.database, catalog, keys):
+            write.change_tables()
+            renewed = after_findings(write.database, catalog)
+    after_change(write.database, write.after, Budget.parse(None), renewed, keys)
 
 
 def read_ahead(snapshot: Snapshot) -> None:

@@ -13,8 +13,10 @@ from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.learning import splits
 from prmkb.learning.scoring import Baseline, Predictions, last_before
 from prmkb.learning.splits import Split
+from prmkb.loading.given_numbers import after_findings, reads_any
 from prmkb.loading.load import Load
 from prmkb.store.cases.grouping_columns import Grouping, InstanceColumns
+from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import at_step, step_of, variable_of
 from prmkb.store.evidence import stored_findings
@@ -105,7 +107,8 @@ class EvidenceFolds(Folds):
             kept_tested = Kept(before, tested.variable)
             self._hide(distinct(withheld.variable))
             snapshot = self._learned([])
-            stored_findings.insert(self._database, seen.moved(kept_seen.found_in(snapshot)[0]))
+            stored_findings.insert(self._database, seen := seen.moved(kept_seen.found_in(snapshot)[0]))
+            self._renew_numbers(snapshot.catalog, seen.variable)
             return self._tested(snapshot, tested, kept_tested.found_in(snapshot)[0], learned)
 
         return self._each(split, test_fold)
@@ -141,10 +144,16 @@ class EvidenceFolds(Folds):
         """Delete some findings. That may resolve a conflict, so any is checked again."""
         database = self._database
         stored_findings.delete(database, keys)
+        self._renew_numbers(self._catalog, keys)
         if database.execute("FROM conflict LIMIT 1"):
             after_change(
                 database, lambda _: fresh(database, self._catalog), self._query.settings.budget, NO_INTS, keys
             )
+
+    def _renew_numbers(self, catalog: Catalog, keys: Ints) -> None:
+        """Bring up to date what follows from the findings on some keys, which have changed."""
+        if catalog.reads_numbers and reads_any(self._database, catalog, keys):
+            after_findings(self._database, catalog)
 
     def _tested(self, snapshot: Snapshot, tested: Findings, keys: Ints, learned: Findings) -> Tested:
         """Predict some findings, which now have these `keys`. The baseline learns from those `learned`."""

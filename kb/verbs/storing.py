@@ -176,7 +176,7 @@ def observe(
     **tables: ClassTables,
 ) -> Report:
     """Store or retract evidence."""
-    from prmkb.tasks.after_write import after_change
+    from prmkb.tasks.after_write import after_observing
 
     named = {name: NamedTable.of(name, table).source for name, table in tables.items()}
     blanks = named_blanks(missing)
@@ -194,7 +194,7 @@ def observe(
         retracted = read_retractions(database, catalog, write.clock, targets)
         changes, keys = stored_findings.store(database, new, retracted)
         if changes:
-            after_change(database, write.after, Budget.parse(None), NO_INTS, keys)
+            after_observing(write, catalog, keys)
         else:
             write.after(NO_INTS)
         return Report(findings=changes)

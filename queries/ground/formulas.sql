@@ -2,7 +2,8 @@
 -- Reads:   formula, definition, attribute, parameter, linked_parameter, variable, property
 -- Returns: one row per table, with the `users`: the instances that have it and may depart from the defaults
 WITH departing AS (
-    SELECT instance FROM property UNION ALL SELECT instance FROM instance SEMI JOIN linked_parameter USING (class)
+    SELECT instance FROM property UNION ALL SELECT instance FROM computed
+    UNION ALL SELECT instance FROM instance SEMI JOIN linked_parameter USING (class)
 ),
 known AS (SELECT class, name, default_value FROM parameter UNION ALL FROM linked_parameter),
 used AS (

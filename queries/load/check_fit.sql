@@ -27,7 +27,10 @@ UNION ALL
 SELECT instance, format('the {} parameter {} of {} is stored as ''{}''', kind, p.name, i.name, value)
 FROM property AS p JOIN named AS i USING (instance)
 JOIN parameter ON parameter.class = i.class AND parameter.name = p.name
-WHERE as_number(value) IS NULL OR (kind = 'int' AND as_number(value) % 1 <> 0)
+WHERE kind <> 'date' AND (as_number(value) IS NULL OR (kind = 'int' AND as_number(value) % 1 <> 0))
+UNION ALL
+SELECT min(instance), format('{}.{} is an aggregate, for which {} values are stored', class, name, count(*))
+FROM property JOIN instance USING (instance) SEMI JOIN number_aggregate USING (class, name) GROUP BY class, name
 UNION ALL
 SELECT 0, format('the rule {} fills {}.{}, which the model no longer has', origin, class, slot)
 FROM rule ANTI JOIN slot USING (class, slot)

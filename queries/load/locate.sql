@@ -18,7 +18,9 @@ JOIN header USING (source, position)
 LEFT JOIN (
     SELECT class, name, 'attribute' AS role FROM attribute WHERE attribute.role <> 'factor'
     UNION ALL SELECT class, slot, 'slot' FROM slot
-    UNION ALL SELECT class, name, kind FROM parameter
+    UNION ALL
+    SELECT class, name, CASE WHEN function IS NOT NULL THEN 'aggregate' WHEN kind = 'date' THEN 'property' ELSE kind END
+    FROM parameter LEFT JOIN number_aggregate USING (class, name)
 ) USING (class, name)
 WHERE instance IS NOT NULL;
 

@@ -1,13 +1,15 @@
 """From lark's parse tree to syntax records: one method for each rule of `grammar.lark`."""
 
 from collections.abc import Sequence
+from typing import Any, cast, get_args
 
 from lark import Token, Transformer, v_args
 
-from prmkb.errors import Location, PrmkbError, warn
+from prmkb.errors import Location, PrmkbError, suggest, warn
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.labels import unquoted
 from prmkb.formats.o3prm.numbers import integer, real
+from prmkb.model.records import CutOff, NumberAggregate, Statistic
 
 Pairs = list[tuple[str, str]]
 Value = float | syntax.Quoted
@@ -107,13 +109,28 @@ class Builder(Transformer[Token, syntax.File]):
     def factor(self, name: Token, scope: list[syntax.Chain], body: syntax.Table) -> syntax.Factor:
         return syntax.Factor(str(name), self.table(scope, None, body), self._place(name))
 
-    def parameter(self, kind: Token, name: Token, default: Token) -> syntax.Parameter:
-        if kind == "labels":
+    def parameter(
+        self, kind: Token, name: Token, aggregate: NumberAggregate | None, default: Token | None
+    ) -> syntax.Parameter:
+        if kind not in ("int", "real", "date"):
+            fault = "have labels" if kind == "labels" else f"be of type {kind}"
             raise PrmkbError(
-                f"parameter {name} cannot have labels", self._place(name), "make it int or real."
+                f"parameter {name} cannot {fault}", self._place(name), "make it int, real or date."
             )
-        return syntax.Parameter(
-            str(name), "int" if kind == "int" else "real", str(default), self._place(name)
+        written = str(default) if default else None
+        return syntax.Parameter(str(name), cast(Any, str(kind)), written, aggregate, self._place(name))
+
+    def statistic(
+        self, function: Token, path: Token, label: Token | None, dated: Token | None, before: Token | None
+    ) -> NumberAggregate:
+        if function.lower() not in (known := get_args(Statistic)):
+            hint = suggest(str(function), known, "functions")
+            raise PrmkbError(f"a parameter cannot be the {function} of anything", self._place(function), hint)
+        return NumberAggregate(
+            cast(Statistic, function.lower()),
+            tuple(dotted(path).split(".")),
+            label=str(*self.labels(label)) if label else None,
+            cut_off=CutOff(dotted(dated), dotted(before)) if dated and before else None,
         )
 
     def attribute(

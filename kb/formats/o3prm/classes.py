@@ -8,6 +8,7 @@ from prmkb.formats.o3prm import decision_tables, noisy, syntax
 from prmkb.formats.o3prm.aggregates import read_aggregate
 from prmkb.formats.o3prm.calls import read_call
 from prmkb.formats.o3prm.inverses import check_inverses
+from prmkb.formats.o3prm.number_aggregates import check_aggregates, read_parameters
 from prmkb.formats.o3prm.parameter_values import Setting, evaluated_at
 from prmkb.formats.o3prm.problems import gather, parents_first
 from prmkb.formats.o3prm.scope import Scope
@@ -42,6 +43,7 @@ def read_classes(signatures: Signatures) -> dict[str, Class]:
         classes[owner.name] = _complete(scope, members, classes[owner.parent] if owner.parent else None)
         written += [(each, scope) for each in members if isinstance(each, Attribute)]
     temporal = Model(signatures.types.records, classes).temporal
+    check_aggregates(classes, signatures, temporal)
     gather(lambda each: check_time(*each, temporal), written)
     return {name: classes[name] for name in signatures.names.declarations}
 
@@ -130,7 +132,7 @@ def _complete(scope: Scope, members: Sequence[Attribute | Parfactor], parent: Cl
         owner.name,
         tuple(attributes.values()),
         slots=owner.all(Slot),
-        parameters=owner.all(Parameter),
+        parameters=read_parameters(scope, parent),
         interface=owner.declaration.interface,
         parent=owner.parent,
         ancestors=owner.ancestors,
@@ -139,9 +141,13 @@ def _complete(scope: Scope, members: Sequence[Attribute | Parfactor], parent: Cl
     )
 
 
-def _linked(attributes: Mapping[str, Attribute], scope: Scope) -> tuple[Parameter, ...]:
+def _read_by_formulas(attributes: Mapping[str, Attribute]) -> list[str]:
     definitions = [each for attribute in attributes.values() for each in attribute.all_definitions]
-    names = parameters_of(formula for each in definitions for formula in each.formulas)
+    return parameters_of(formula for each in definitions for formula in each.formulas)
+
+
+def _linked(attributes: Mapping[str, Attribute], scope: Scope) -> tuple[Parameter, ...]:
+    names = _read_by_formulas(attributes)
     return tuple(scope.parameter(name, scope.owner.declaration.place) for name in names if "." in name)
 
 
@@ -149,8 +155,11 @@ def _inherit(parent: Class, scope: Scope, own: dict[str, Attribute]) -> dict[str
     """Return the parent's attributes at the defaults of the subclass, overloaded and extended by `own`."""
     attributes = {attribute.name: attribute for attribute in parent.attributes}
     place = scope.owner.declaration.place
-    inherited = {each.name: each.default for each in (*parent.parameters, *parent.linked)}
-    if (defaults := {name: scope.parameter(name, place).default for name in inherited}) != inherited:
+    read = _read_by_formulas(attributes)
+    inherited = {
+        each.name: each.default for each in (*parent.parameters, *parent.linked) if each.name in read
+    }
+    if (defaults := {name: scope.default(name, place) for name in inherited}) != inherited:
         setting = Setting(scope.owner.name, defaults, place)
         attributes |= {name: _at(each, setting) for name, each in attributes.items() if name not in own}
     return attributes | own

@@ -27,5 +27,9 @@ def real(text: str, role: str, place: Location) -> float:
 
 
 def parameter_value(text: str, name: str, kind: str, place: Location) -> float:
+    if kind == "date":
+        raise PrmkbError(
+            f"the date {name} cannot be set in a model", place, "give it in a column of a table."
+        )
     read = integer if kind == "int" else real
     return float(read(text, f"parameter {name}", place))

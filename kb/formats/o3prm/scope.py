@@ -57,9 +57,26 @@ class Scope:
     def parameter(self, path: str, place: Location) -> Parameter:
         """Return a parameter of the class, or for `slot.p` that of the slot's class under this name."""
         *slots, name = path.split(".")
-        return replace(
-            self._follow(slots, False, path, place, _ONE_VALUE).get(Parameter, name, place), name=path
-        )
+        found = self._follow(slots, False, path, place, _ONE_VALUE).get(Parameter, name, place)
+        return replace(found, name=path, aggregate=None)
+
+    def default(self, path: str, place: Location) -> float:
+        """Return the default of a parameter that a formula reads."""
+        if (default := self.parameter(path, place).default) is None:
+            hint = f"give it a default, as in: param real {path.rpartition('.')[2]} default 0;"
+            raise PrmkbError(f"a formula reads {path}, which may be blank", place, hint)
+        return default
+
+    def at(self, slots: Sequence[str], place: Location, single: bool = False) -> "Scope":
+        """Return the scope of the class that some slots lead to."""
+        hint = "follow single slots, or read an aggregate such as: param real low = min(rows.amount);"
+        return Scope(self.signatures, self._follow(slots, not single, ".".join(slots), place, hint))
+
+    def is_number(self, name: str, place: Location) -> bool:
+        """Say whether a member is a parameter, or an attribute whose findings have measurements."""
+        if isinstance(self.owner.members.get(name), Parameter):
+            return True
+        return bool(self.signatures.types.records[self.owner.get(Attribute, name, place).type].intervals)
 
     def per(self, path: str, place: Location) -> tuple[str, ...]:
         """Return the slots that lead to the instance of `per path`. There are none for `per instance`."""

@@ -115,7 +115,8 @@ class Signatures:
         if isinstance(written, syntax.Factor):
             return written
         if isinstance(written, syntax.Parameter):
-            return Parameter(name, written.kind, parameter_value(written.default, name, written.kind, place))
+            default = parameter_value(written.default, name, written.kind, place) if written.default else None
+            return Parameter(name, written.kind, default, written.aggregate)
         if isinstance(written.type, syntax.Domain):
             type_ = self.types.add_inline(f"{owner.name}.{name}", written.type, place)
         elif written.type == "utility" and not self.types.names.matches(written.type):

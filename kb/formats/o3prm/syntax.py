@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from prmkb.errors import Location
+from prmkb.model.records import NumberAggregate
 
 
 class Import(NamedTuple):
@@ -146,8 +147,10 @@ class Reference(NamedTuple):
 
 class Parameter(NamedTuple):
     name: str
-    kind: Literal["int", "real"]
-    default: str
+    kind: Literal["int", "real", "date"]
+    default: str | None
+    aggregate: NumberAggregate | None
+    """Until it is resolved, its `slots` are the whole chain."""
     place: Location
 
 

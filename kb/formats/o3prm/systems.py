@@ -122,7 +122,9 @@ class CheckedSystem:
         settings: dict[str, list[Setting]] = {}
         for name, owner, _, _, arguments, place in self.groups.values():
             if arguments:
-                defaults = {parameter.name: parameter.default for parameter in classes[owner.name].parameters}
+                defaults = {
+                    p.name: p.default for p in classes[owner.name].parameters if p.default is not None
+                }
                 settings.setdefault(owner.name, []).append(Setting(name, defaults | arguments, place))
         for class_name, used in settings.items():
             for attribute in classes[class_name].attributes:
@@ -135,6 +137,8 @@ def _arguments(written: syntax.Instance, owner: Signature) -> dict[str, float]:
     for name, text in written.arguments:
         if name in arguments:
             raise PrmkbError(f"{written.name} sets parameter {name} twice", written.place, "keep one value.")
-        kind = owner.get(Parameter, name, written.place).kind
-        arguments[name] = parameter_value(text, name, kind, written.place)
+        parameter = owner.get(Parameter, name, written.place)
+        if parameter.aggregate:
+            raise PrmkbError(f"{name} is an aggregate, and cannot be set", written.place, "leave it out.")
+        arguments[name] = parameter_value(text, name, parameter.kind, written.place)
     return arguments

@@ -36,8 +36,7 @@ def _read_numbers(layout: Layout) -> Table:
     written, chosen = layout.rows()
     formulas = layout.formulas(written)
     defaults = {
-        name: np.array([layout.scope.parameter(name, layout.written.place).default])
-        for name in parameters_of(formulas)
+        name: np.array([layout.scope.default(name, layout.written.place)]) for name in parameters_of(formulas)
     }
     values = evaluate(formulas, defaults) if formulas else np.array(written)
     probs = _normalise(values.reshape(-1, layout.width), layout)[chosen]

@@ -25,6 +25,7 @@ from prmkb.model.records import (
     Definition,
     Model,
     Noisy,
+    Parameter,
     Parfactor,
     Slot,
     StoredDefinition,
@@ -113,12 +114,7 @@ class Writer:
         if added := [name for name in owner.ancestors if name not in (parent.name, *parent.ancestors)]:
             heading += f" implements {', '.join(self.classes[name] for name in added)}"
 
-        lines = [
-            f"param {each.kind} {each.name} default "
-            f"{int(each.default) if each.kind == 'int' else numeral(each.default)}"
-            for each in owner.parameters
-            if each not in parent.parameters
-        ]
+        lines = [_parameter(each) for each in owner.parameters if each not in parent.parameters]
         lines += [self._slot(each) for each in owner.slots if each not in parent.slots]
         inherited = self._attributes[parent.name] if owner.parent else {}
         lines += [
@@ -195,6 +191,17 @@ class Writer:
         declared = self._attributes[owner.name][chain.attribute].type
         cast = "" if declared == chain.type else f"({self.types[chain.type]})"
         return str(replace(chain, attribute=cast + chain.attribute))
+
+
+def _parameter(parameter: Parameter) -> str:
+    text = f"param {parameter.kind} {parameter.name}"
+    if parameter.aggregate:
+        text += f" = {parameter.aggregate.text(spelt)}"
+    if parameter.default is None:
+        return text
+    return (
+        f"{text} default {int(parameter.default) if parameter.kind == 'int' else numeral(parameter.default)}"
+    )
 
 
 def _table(table: StoredDefinition, parents: Sequence[str]) -> str:

@@ -32,6 +32,8 @@ class ModelFacts:
     plain_class: str
     """The class that answers as a plain network, if there is one."""
     has_formulas: bool
+    has_computed: bool
+    """Whether some parameter is an aggregate or a date."""
     has_per: bool
     has_unknown: bool
     atom_class_names: list[str]
@@ -59,6 +61,11 @@ class ModelFacts:
     def has_own_tables(self) -> bool:
         """Whether instances may have other tables than their class's."""
         return self.has_formulas or self.has_per
+
+    @property
+    def reads_numbers(self) -> bool:
+        """Whether anything that is stored follows from numbers, and has to be renewed after a write."""
+        return self.has_computed
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -92,7 +99,7 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
 
         types = declared.declared_types(rows["types"], rows["labels"], rows["shown"], rows["conversions"])
         classes = declared.declared_classes(
-            rows["classes"], rows["lineage"], rows["slots"], rows["parameters"]
+            rows["classes"], rows["lineage"], rows["slots"], rows["parameters"], rows["aggregated"]
         )
         reader = definitions.column("attribute", np.int64)[chains.column("definition", np.int64)]
         scopes = numbered.factor_scopes(attributes, reader, chains, classes)

@@ -69,6 +69,10 @@ class DeclaredClasses:
     """Each class with the name and the role of its slots and parameters."""
     slots: dict[tuple[str, str], Slot]
     """By their class and name."""
+    dates: frozenset[tuple[str, str]]
+    """The class and the name of each parameter that is a date."""
+    aggregated: frozenset[tuple[str, str]]
+    """Likewise of each that is an aggregate."""
 
     @cached_property
     def has_inverses(self) -> bool:
@@ -98,7 +102,7 @@ class DeclaredClasses:
 
 
 def declared_classes(
-    classes: NamedRows, lineage: NamedRows, slots: NamedRows, parameters: NamedRows
+    classes: NamedRows, lineage: NamedRows, slots: NamedRows, parameters: NamedRows, aggregated: NamedRows
 ) -> DeclaredClasses:
     is_interface = dict(classes.cells("class", "interface"))
     subclasses, members = defaultdict(list), defaultdict(list)
@@ -112,6 +116,10 @@ def declared_classes(
         family=dict(classes.cells("class", "family")),
         subclasses=dict(subclasses),
         members=dict(members),
+        dates=frozenset(
+            (cls, name) for cls, name, kind in parameters.cells("class", "name", "kind") if kind == "date"
+        ),
+        aggregated=frozenset(aggregated.cells("class", "name")),
         slots={
             (row["class"], row["slot"]): Slot(row["slot"], row["target"], row["multiple"], row["inverse"])
             for row in slots.records()

@@ -17,18 +17,20 @@ from prmkb.model.records import (
     Class,
     Definition,
     Model,
+    Parameter,
     Parfactor,
     Table,
     Type,
 )
 from prmkb.model.types import ancestors
+from prmkb.store.catalog.stored_aggregates import as_row
 from prmkb.store.file.database import Database
 
 MODEL_TABLES = (
     *("value_type", "label", "conversion", "class", "lineage", "attribute", "slot", "parameter"),
     *("definition", "chain", "formula", "cpt", "cpt_parameter", "entry"),
     *("display_name", "display_label", "linked_parameter"),
-    *("unknown_table", "per_table", "cpt_instance", "gate"),
+    *("unknown_table", "per_table", "cpt_instance", "gate", "number_aggregate"),
 )
 FACTOR_TYPE = Type("(factor)", ("",))
 NO_WEIGHT = Table((), np.ones((1, 1)))
@@ -86,9 +88,12 @@ class ModelRows:
         self.rows["class"].append((cls.name, cls.interface, cls.parent, line[-1].name))
         self.rows["lineage"] += [(cls.name, ancestor) for ancestor in (cls.name, *sorted(cls.ancestors))]
         self.rows["slot"] += [(cls.name, s.name, s.target, s.multiple, s.inverse) for s in cls.slots]
-        self.rows["parameter"] += [(cls.name, p.name, p.kind, float(p.default)) for p in cls.parameters]
+        self.rows["parameter"] += [(cls.name, p.name, p.kind, _default(p)) for p in cls.parameters]
+        for parameter in cls.parameters:
+            if parameter.aggregate:
+                self.rows["number_aggregate"].append((cls.name, parameter.name, *as_row(parameter.aggregate)))
         for linked in cls.linked:
-            self.rows["linked_parameter"].append((cls.name, linked.name, float(linked.default)))
+            self.rows["linked_parameter"].append((cls.name, linked.name, _default(linked)))
         factors = [self._as_attribute(cls, factor) for factor in cls.factors]
         for position, member in enumerate([*cls.attributes, *factors]):
             role, definitions = _role(member), member.definitions
@@ -173,6 +178,10 @@ class ModelRows:
         number = len(self.rows[table])
         self.rows[table].append((number, *cells))
         return number
+
+
+def _default(parameter: Parameter) -> float | None:
+    return None if parameter.default is None else float(parameter.default)
 
 
 def _role(attribute: Attribute) -> str:

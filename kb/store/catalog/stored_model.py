@@ -9,6 +9,7 @@ from prmkb.model.records import (
     Chain,
     Class,
     Model,
+    NumberAggregate,
     Parameter,
     Parfactor,
     Slot,
@@ -17,6 +18,7 @@ from prmkb.model.records import (
 )
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.model_rows import FACTOR_TYPE
+from prmkb.store.catalog.stored_aggregates import stored_aggregates
 from prmkb.store.file.named_rows import NamedRows
 from prmkb.store.snapshot import Snapshot
 
@@ -60,7 +62,8 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
     slots = defaultdict(list)
     for row in rows["slots"].records():
         slots[row["class"]].append(Slot(row["slot"], row["target"], row["multiple"], row["inverse"]))
-    parameters, linked = _parameters(rows["parameters"]), _parameters(rows["linked_parameters"])
+    parameters = _parameters(rows["parameters"], stored_aggregates(database))
+    linked = _parameters(rows["linked_parameters"], {})
 
     classes = {
         name: Class(
@@ -83,11 +86,14 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
     return Model(types, classes, plain_class=catalog.plain_class, display_names=catalog.display_names)
 
 
-def _parameters(rows: NamedRows) -> dict[str, list[Parameter]]:
+def _parameters(
+    rows: NamedRows, aggregates: dict[tuple[str, str], NumberAggregate]
+) -> dict[str, list[Parameter]]:
     """Return the parameters of each class."""
     parameters = defaultdict(list)
     for row in rows.records():
-        parameters[row["class"]].append(Parameter(row["name"], row["kind"], row["default_value"]))
+        aggregate = aggregates.get((row["class"], row["name"]))
+        parameters[row["class"]].append(Parameter(row["name"], row["kind"], row["default_value"], aggregate))
     return parameters
 
 

@@ -311,6 +311,7 @@ def _revising(database: Database, keep: bool = True, findings_only: bool = False
     database.next_revision = (structure, new)
     with database.transaction(keep):
         yield
+        structure, _ = database.next_revision
         database.execute(f"UPDATE prmkb SET structure_revision = {structure}, revision = {new}")
 
 

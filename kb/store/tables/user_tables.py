@@ -161,7 +161,10 @@ def _class_rows(database: Database, cls: str) -> str:
                 f"max(CASE WHEN {ours} THEN value END) AS m{k}"
             )
         if role in ("int", "real"):
-            defaults = " ".join(f"WHEN {literal(each)} THEN {value!r}" for each, value in default.items())
+            defaults = " ".join(
+                f"WHEN {literal(each)} THEN {'NULL' if value is None else repr(value)}"
+                for each, value in default.items()
+            )
             kind = "BIGINT" if role == "int" else "DOUBLE"
             column = f"coalesce(try_cast(m{k} AS DOUBLE), CASE i.class {defaults} END)::{kind}"
         columns.append(f"{column} AS {quote(name)}")

@@ -1,0 +1,214 @@
+"""Reading what is given for the instances of a class: numbers, aggregates of them, and observed states.
+
+A *number* is a parameter, or what the stored finding on a static attribute measures. A *path* is single slots
+and then a name, as in `account.opened`. The statements are made from the model's slots.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import Floats, Ints
+from prmkb.model.records import NumberAggregate, Slot
+from prmkb.model.types import ancestors
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.file.database import Database, literal
+
+_PARTS = {"min": "min", "max": "max", "sum": "sum", "count": "sum"}
+"""The functions that are taken of each date's rows, each with the one that joins the dates."""
+
+
+class Numbers(NamedTuple):
+    instance: Ints
+    """All of the class and its subclasses, in order."""
+    values: Floats
+    """[instance, path]. A blank is NaN."""
+
+
+def read_numbers(database: Database, catalog: Catalog, cls: str, paths: Sequence[str]) -> Numbers:
+    """Return some numbers of every instance of a class."""
+    reader = NumberReader(database, catalog, cls)
+    values = np.empty((len(reader.instances), len(paths)))
+    for k, path in enumerate(paths):
+        values[:, k] = reader.numbers(path)
+    return Numbers(reader.instances, values)
+
+
+class NumberReader:
+    """Reads columns that have an entry for each instance of a class and its subclasses."""
+
+    def __init__(self, database: Database, catalog: Catalog, cls: str) -> None:
+        self._database, self._catalog, self._cls = database, catalog, cls
+        self.instances: Ints = database.arrays(f"{self._members(cls)} ORDER BY instance")["instance"]
+
+    def numbers(self, path: str) -> Floats:
+        """Return the number at the end of a path, or NaN for a blank."""
+        return self._column(self._along(self._cls, path), np.nan)
+
+    def states(self, path: str, kind: str) -> Ints:
+        """Return the one state that is observed at the end of a path, read as a type; or -1."""
+        return self._column(self._along(self._cls, path, kind), -1)
+
+    def targets(self, route: str) -> Ints:
+        """Return the instance that some single slots lead to, or -1."""
+        reach = self._reach(self._cls, self._catalog.follow(self._cls, route))
+        return self._column(f"SELECT instance, target AS value FROM ({reach})", -1)
+
+    def aggregates(self, slots: Sequence[Slot], aggregates: Sequence[NumberAggregate]) -> Floats:
+        """Return [aggregate, instance] for aggregates that follow the same `slots` with the same cut-off.
+
+        The single slots at the start lead to a *hub*, whose rows are aggregated once for all that share it.
+        With a cut-off, that is a running aggregate, which each instance reads at its own date.
+        """
+        leading = next((k for k, slot in enumerate(slots) if slot.multiple), len(slots) - 1)
+        hub = slots[leading - 1].target if leading else self._cls
+        rows, cut_off = slots[-1].target, aggregates[0].cut_off
+        sources = list(dict.fromkeys((each.source, each.label) for each in aggregates))
+        source_of = [sources.index((each.source, each.label)) for each in aggregates]
+        parts = sorted(
+            {(part, k) for each, k in zip(aggregates, source_of, strict=True) for part in _parts(each)}
+        )
+        joins = [
+            f"({self._source(rows, *source)}) AS v{k} ON v{k}.instance = r.target"
+            for k, source in enumerate(sources)
+        ]
+        taken = ", ".join(f"{part}(v{k}.value) AS {part}{k}" for part, k in parts)
+        gathered = f"({self._reach(hub, slots[leading:])}) AS r LEFT JOIN {' LEFT JOIN '.join(joins)}"
+        owners = f"({self._reach(self._cls, slots[:leading])}) AS owner"
+        if cut_off:
+            dated, before = self._comparable(rows, cut_off.dated, cut_off.before)
+            running = ", ".join(f"{_PARTS[part]}({part}{k}) OVER so_far AS {part}{k}" for part, k in parts)
+            joined = f"""(SELECT owner.*, value AS until FROM {owners} JOIN ({before}) USING (instance))
+                AS owner ASOF LEFT JOIN (
+                    SELECT hub, day, {running}
+                    FROM (
+                        SELECT r.instance AS hub, dated.value AS day, {taken}
+                        FROM {gathered} JOIN ({dated}) AS dated ON dated.instance = r.target
+                        GROUP BY ALL
+                    )
+                    WINDOW so_far AS (PARTITION BY hub ORDER BY day ROWS UNBOUNDED PRECEDING)
+                ) ON hub = owner.target AND until > day"""
+        else:
+            joined = f"""{owners}
+                LEFT JOIN (SELECT r.instance AS hub, {taken} FROM {gathered} GROUP BY ALL)
+                ON hub = owner.target"""
+        results = [f"({_result(each, source_of[j])})::DOUBLE AS a{j}" for j, each in enumerate(aggregates)]
+        instance, *columns = self._database.arrays(
+            f"SELECT owner.instance, {', '.join(results)} FROM {joined}"
+        ).values()
+        values = np.full((len(aggregates), len(self.instances)), np.nan)
+        values[:, self.instances.searchsorted(instance)] = columns
+        values[np.isinf(values)] = np.nan
+        return values
+
+    def _column(self, select: str, blank: float) -> np.ndarray:
+        instance, value = self._database.arrays(f"FROM ({select}) WHERE value IS NOT NULL").values()
+        column = np.full(len(self.instances), blank)
+        column[self.instances.searchsorted(instance)] = value
+        return column
+
+    def _is_of(self, cls: str) -> str:
+        return f"class IN ({', '.join(literal(name) for name, _ in self._catalog.subclasses[cls])})"
+
+    def _members(self, cls: str) -> str:
+        return f"SELECT instance FROM instance WHERE {self._is_of(cls)}"
+
+    def _reach(self, cls: str, slots: Sequence[Slot]) -> str:
+        """Return a SELECT of each (instance, target) that some slots join. An inverse need not be stored."""
+        select = f"SELECT instance, instance AS target FROM ({self._members(cls)})"
+        for k, slot in enumerate(slots):
+            links = f"SELECT instance, target FROM link WHERE slot = {literal(slot.name)}"
+            if slot.inverse:
+                links = f"""SELECT target AS instance, link.instance AS target FROM link
+                    WHERE slot = {literal(slot.inverse)}
+                        AND link.instance IN ({self._members(slot.target)})"""
+            once = "DISTINCT" if any(each.multiple for each in slots[:k]) else ""
+            select = f"""SELECT {once} a.instance, b.target
+                FROM ({select}) AS a JOIN ({links}) AS b ON b.instance = a.target"""
+        return select
+
+    def _along(self, cls: str, path: str, kind: str | None = None) -> str:
+        """Return a SELECT of (instance, value): the number at the end of a path, or the state in a type."""
+        route, _, name = path.rpartition(".")
+        slots = self._catalog.follow(cls, route)
+        end = slots[-1].target if slots else cls
+        values = self._state(end, name, kind) if kind else self._number(end, name)
+        if not slots:
+            return values
+        return f"""SELECT r.instance, value
+            FROM ({self._reach(cls, slots)}) AS r JOIN ({values}) AS v ON v.instance = r.target"""
+
+    def _comparable(self, rows: str, dated: str, before: str) -> list[str]:
+        """Return the SELECTs of the two sides of a cut-off. Beside a plain number, a date is its year."""
+        sides = [(rows, dated), (self._cls, before)]
+        are_dates = [self._is_date(*side) for side in sides]
+        as_year = "year(DATE '1970-01-01' + floor(value)::INTEGER)::DOUBLE"
+        return [
+            f"""SELECT instance, {as_year if is_date and not all(are_dates) else "value"} AS value
+            FROM ({self._along(*side)}) WHERE value IS NOT NULL"""
+            for side, is_date in zip(sides, are_dates, strict=True)
+        ]
+
+    def _is_date(self, cls: str, path: str) -> bool:
+        route, _, name = path.rpartition(".")
+        slots = self._catalog.follow(cls, route)
+        return (slots[-1].target if slots else cls, name) in self._catalog.dates
+
+    def _source(self, cls: str, name: str | None, label: str | None) -> str:
+        """Return a SELECT of (instance, value): a number, one for having a label, or one for being there."""
+        if name is None:
+            return f"SELECT instance, 1 AS value FROM ({self._members(cls)})"
+        if label is None:
+            return self._number(cls, name)
+        kind = self._catalog.type_of(self._catalog.attributes[cls][name])
+        states = self._state(cls, name, kind.name)
+        return f"SELECT instance, (value = {kind.labels.index(label)})::INTEGER AS value FROM ({states})"
+
+    def _number(self, cls: str, name: str) -> str:
+        if name not in self._catalog.attributes[cls]:
+            return f"""SELECT instance, value FROM parameter_value
+                WHERE name = {literal(name)} AND {self._is_of(cls)}"""
+        kind = self._catalog.type_of(self._catalog.attributes[cls][name])
+        if kind.intervals:
+            return f"""SELECT instance, measurement AS value FROM finding JOIN variable USING (variable)
+                WHERE attribute IN ({", ".join(map(str, self._attributes(cls, name)))})"""
+        return f"""SELECT instance, try_cast(label AS DOUBLE) AS value
+            FROM ({self._state(cls, name, kind.name)})
+            JOIN label ON state = value AND type = {literal(kind.name)}"""
+
+    def _attributes(self, cls: str, name: str) -> list[int]:
+        return [self._catalog.attributes[each][name] for each, _ in self._catalog.subclasses[cls]]
+
+    def _state(self, cls: str, name: str, kind: str) -> str:
+        catalog, cases = self._catalog, []
+        for attribute in (attributes := self._attributes(cls, name)):
+            own = catalog.attribute_type[attribute]
+            meant = (
+                "state"
+                if own == kind
+                else f"{list(map(int, dict(ancestors(catalog.types, own))[kind]))}[state + 1]"
+            )
+            cases.append(f"WHEN {attribute} THEN {meant}")
+        return f"""SELECT instance, min(meant) AS value
+            FROM (
+                SELECT instance, CASE attribute {" ".join(cases)} END AS meant
+                FROM finding JOIN variable USING (variable)
+                WHERE attribute IN ({", ".join(map(str, attributes))})
+            )
+            GROUP BY instance HAVING min(meant) = max(meant)"""
+
+
+def _parts(aggregate: NumberAggregate) -> list[str]:
+    """Return the functions from which an aggregate follows."""
+    if aggregate.function in ("mean", "share"):
+        return ["sum", "count"]
+    return ["sum" if aggregate.function == "count" else aggregate.function]
+
+
+def _result(aggregate: NumberAggregate, source: int) -> str:
+    if aggregate.function in ("mean", "share"):
+        return f"sum{source} / nullif(count{source}, 0)"
+    if aggregate.function in ("sum", "count"):
+        return f"coalesce(sum{source}, 0)"
+    return f"{aggregate.function}{source}"
