@@ -15,6 +15,7 @@ from prmkb.planning.consistency import Verdict, risks, support
 from prmkb.planning.planner import compile_query
 from prmkb.store.catalog.steps import FOREVER, STATIC, variable_of
 from prmkb.store.evidence import stored_findings
+from prmkb.store.lookups import FEW, Scope, located, look_up
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.periods import Period
 
@@ -86,10 +87,7 @@ class Checker:
             return NO_INTS
         snapshot, found = self._snapshot, [NO_INTS]
         if not every and (snapshot.catalog.temporal or len(components) > FEW_COMPONENTS or not at_hand):
-            given = {"variable": variable_of(self._given.variable)}
-            components = snapshot.database.columns(
-                "infer/exposed", scope={"component": components}, given=given
-            )["component"]
+            components = self._exposed(components)
         if snapshot.catalog.temporal:
             impossible, components = self._over_time(components)
             found.append(impossible)
@@ -99,6 +97,27 @@ class Checker:
             wide = distinct(component[verdict.unchecked])
             self.unchecked = np.append(self.unchecked, wide[~among(wide, found[-1])])
         return distinct(np.concatenate(found))
+
+    def _exposed(self, components: Ints) -> Ints:
+        """Return those of some components that have a risk, and perhaps others that would have one if the
+        given findings were on other instances."""
+        snapshot, given = self._snapshot, variable_of(self._given.variable)
+
+        def read(scope: Scope) -> dict[str, Ints]:
+            seen = given
+            if len(scope.variable):  # of all components
+                every = located(snapshot, scope.variable)
+                seen = every.variable[among(every.attribute, attributes)]
+            tables = {"scope": {"component": scope.component}, "given": {"variable": seen}}
+            return snapshot.database.columns("infer/exposed", **tables)
+
+        if len(given) > FEW or not snapshot.catalog.temporal:
+            return read(Scope(component=components))["component"]
+        attributes = distinct(located(snapshot, given).attribute)
+        name = ("exposed", attributes.tobytes())
+        return look_up(snapshot, name, read, Scope(component=components), "component", needs_findings=True)[
+            "component"
+        ]
 
     def verdicts(self, components: Ints, solved: Ints = NO_INTS, every: bool = True) -> Iterator[Verdict]:
         """Yield, a chunk at a time, which risks of some components give the evidence probability zero.

@@ -1,6 +1,8 @@
 """Reading components of the ground network into arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,7 +54,7 @@ def read(database: Database, catalog: Catalog, components: RowFilter) -> GroundN
     rows, arcs = (
         components.columns(database, name, "component") for name in ("infer/variables", "infer/all_arcs")
     )
-    return assemble(database, catalog, rows, arcs)
+    return assemble(partial(tables_of, database, catalog), catalog, rows, arcs)
 
 
 def findings_on(database: Database, network: GroundNetwork) -> Findings:
@@ -75,7 +77,11 @@ def all_findings(database: Database) -> Findings:
 
 
 def assemble(
-    database: Database, catalog: Catalog, rows: Columns, arcs: Columns, all_have_tables: bool = True
+    read_tables: Callable[[Ints], Tables],
+    catalog: Catalog,
+    rows: Columns,
+    arcs: Columns,
+    all_have_tables: bool = True,
 ) -> GroundNetwork:
     """Build a network from stored variables and arcs, which are sorted in place.
 
@@ -91,7 +97,7 @@ def assemble(
     require(within(arcs["chain"], len(catalog.chain_states)), "arc", "an unknown chain")
     sort_arcs(arcs)
     used = distinct(np.append(rows["cpt"], rows.get("first_cpt", -1)))
-    tables = tables_of(database, catalog, used[used != -1])
+    tables = read_tables(used[used != -1])
     network = GroundNetwork.of(
         catalog, variables, places(tables.cpt, rows["cpt"]), Arcs(**arcs), tables, NO_FINDINGS
     )

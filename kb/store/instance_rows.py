@@ -1,6 +1,7 @@
 """Reading components as a row for each instance, without the variables and arcs that its class implies."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -119,7 +120,8 @@ class InstanceRows:
             require(within(stored.chain, len(self.catalog.chain_route)), "arc", "an unknown chain")
             arcs += stored[is_inner[stored.chain]]
         columns = vars(variables) | {"cpt": cpt}
-        return ground.assemble(self._database, self.catalog, columns, vars(arcs), all_have_tables=False)
+        read_tables = partial(ground.tables_of, self._database, self.catalog)
+        return ground.assemble(read_tables, self.catalog, columns, vars(arcs), all_have_tables=False)
 
     def _read_variables(self) -> tuple[Variables, Ints]:
         """Read the first variable of each instance and the unusual ones, with their tables."""

@@ -76,7 +76,12 @@ class Snapshot:
             self.database.runtime.limit(duckdb_bytes)
 
     def when_it_pays(
-        self, name: str, price: float, size: float, compute: Callable[[], Value], needs_findings: bool = False
+        self,
+        name: Hashable,
+        price: float,
+        size: float,
+        compute: Callable[[], Value],
+        needs_findings: bool = False,
     ) -> Value | None:
         """Return a large cached value, or None if the caller should make a small read instead.
 

@@ -28,6 +28,7 @@ from prmkb.store.catalog import steps
 from prmkb.store.catalog.steps import STATIC, variable_of
 from prmkb.store.damage import require, within
 from prmkb.store.file.database import Database
+from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.messages import Counted, Message
 from prmkb.temporal.template import Template
 
@@ -46,6 +47,15 @@ class Start(NamedTuple):
     """It is STATIC for those that have no message."""
     tame: float
     components: Ints
+
+
+def are_stored(snapshot: Snapshot) -> bool:
+    """Say whether any component has a stored message."""
+
+    def read() -> bool:
+        return len(snapshot.database.execute("SELECT 1 FROM all_message LIMIT 1")) > 0
+
+    return snapshot.cached("has messages", read)
 
 
 def latest(database: Database, components: Ints, bounds: Ints, eps: float | None) -> Iterator[Start]:

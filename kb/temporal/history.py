@@ -10,6 +10,7 @@ from prmkb.graph.network import GroundNetwork
 from prmkb.store.catalog.steps import FOREVER, PARTITION_STEPS, STATIC, at_step, variable_of
 from prmkb.store.damage import check_findings
 from prmkb.store.evidence import stored_findings
+from prmkb.store.lookups import about_variables
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.populations import Counting, PopulationFactors
 from prmkb.temporal.template import Template
@@ -75,11 +76,11 @@ class History:
         """Return every variable that has a finding at some step, and perhaps some others."""
         if (source := self._source) is None:
             return distinct(variable_of(self._findings.variable))
-        wanted = {"variable": self._template.network.variables.variable}
-        stored = source.snapshot.database.columns("time/observed", wanted=wanted, last=source.until)[
-            "variable"
-        ]
-        return np.append(stored, variable_of(source.given.variable))
+        wanted = self._template.network.variables.variable
+        stored = about_variables(
+            source.snapshot, "time/observed", wanted, needs_findings=True, last=source.until
+        )
+        return np.append(stored["variable"], variable_of(source.given.variable))
 
     def findings(self, first: int, last: int) -> Findings:
         """Return the findings that are static, or in these steps."""
@@ -117,8 +118,8 @@ def _stored(snapshot: Snapshot, network: GroundNetwork, steps: range) -> Finding
     variables = network.variables.variable
 
     def read() -> Findings:
-        rows = snapshot.database.columns(
-            "time/findings", wanted={"variable": variables}, first=steps.start, last=steps.stop - 1
+        rows = about_variables(
+            snapshot, "time/findings", variables, needs_findings=True, first=steps.start, last=steps.stop - 1
         )
         stored = stored_findings.from_rows(rows)
         return check_findings(stored, network.sizes[network.places(variable_of(stored.variable))])

@@ -11,11 +11,12 @@ from prmkb.base.arrays import Ints, distinct, factorize, places, ranges
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
-from prmkb.store.catalog.clock import PLAIN_STEP
+from prmkb.store.catalog.directory import single_variables, step_named
 from prmkb.store.catalog.names import Resolved, describe_variables, find_variables, steps_named
 from prmkb.store.catalog.steps import FOREVER, MAX_STEPS, STATIC, at_step, step_of, variable_of
 from prmkb.store.damage import require
-from prmkb.store.evidence.merging import lives
+from prmkb.store.evidence.merging import lives_in
+from prmkb.store.lookups import about_variables
 from prmkb.store.snapshot import Snapshot
 
 Time = int | str | date
@@ -127,9 +128,7 @@ def _step(snapshot: Snapshot, time: Time, last_evidence: int) -> int:
         text = str(max(last_evidence + shift, 0))
     elif ahead := re.fullmatch(r"\+(\d{1,9})", text):
         text = str(last_evidence + int(ahead[1]))
-    if PLAIN_STEP.fullmatch(text):  # which needs no file
-        return int(text)
-    return int(snapshot.clock.steps(snapshot.database, [text])[0])
+    return step_named(snapshot, text)
 
 
 @dataclass(frozen=True)
@@ -157,6 +156,8 @@ class Targets:
         catalog = snapshot.catalog
 
         def read() -> tuple[Resolved, Ints]:
+            if singles := single_variables(snapshot, names):
+                return singles
             found = find_variables(snapshot.database, catalog, names)
             return found, steps_named(snapshot.database, catalog, snapshot.clock, names)[found.name]
 
@@ -187,7 +188,10 @@ class Targets:
         if (timed := first != STATIC).any():
             variable = self.variables.variable
             born, dies = snapshot.kept_if_repeated(
-                "lives", [variable], lambda: lives(snapshot.database, variable), lambda _: 2 * variable.nbytes
+                "lives",
+                [variable],
+                lambda: lives_in(about_variables(snapshot, "lives", variable), variable),
+                lambda _: 2 * variable.nbytes,
             )
             first, last = np.where(timed, first.clip(min=born), first), last.clip(max=dies)
         counts = (last - first + 1).clip(min=0)

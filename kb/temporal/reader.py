@@ -7,11 +7,10 @@ import numpy as np
 
 from prmkb.base.arrays import Ints, among
 from prmkb.graph.findings import Findings
-from prmkb.graph.network import NO_VARIABLES
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler
-from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import FOREVER, STATIC, step_of
+from prmkb.store.lookups import located
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal import checkpoints
 from prmkb.temporal.dynamic_network import DynamicNetwork
@@ -38,7 +37,7 @@ class NetworkReader:
         given = given[step_of(given.variable) <= until]
         self._settings, self._compile = settings, compiler
         self._source = Source(snapshot, given, until, counting=None, block_steps=settings.strategy.steps)
-        self._given_owners = locate(snapshot.database, given.variable) if len(given) else NO_VARIABLES
+        self._given_owners = located(snapshot, given.variable)
 
     def named(self, instance: Ints, first: Ints, last: Ints) -> NamedMembers:
         """Return the members of populations that must be unrolled one by one: each given `instance` from its
@@ -79,7 +78,7 @@ class NetworkReader:
             step_of(source.given.variable)[touched] - 1,
         )
         starts = [checkpoints.Start(STATIC, checkpoints.EXACT, components)] if len(components) else []
-        if (bounds > STATIC).any():
+        if (bounds > STATIC).any() and checkpoints.are_stored(snapshot):
             stored = list(checkpoints.latest(snapshot.database, components, bounds, self._eps))
             starts = starts if together and len(stored) > 1 else stored
         for start, tame, some in starts:

@@ -7,10 +7,11 @@ import numpy as np
 from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct, places, run_starts, size_of
 from prmkb.base.lazy import cached_property
 from prmkb.graph.findings import Findings
-from prmkb.graph.network import GroundNetwork
+from prmkb.graph.network import GroundNetwork, Tables
 from prmkb.store import ground
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.steps import STATIC, at_step
+from prmkb.store.lookups import Scope, look_up
 from prmkb.store.snapshot import Snapshot
 
 
@@ -67,11 +68,27 @@ class Template:
 
     @staticmethod
     def _read(snapshot: Snapshot, components: Ints, named: NamedMembers | None) -> "Template":
-        database, scope = snapshot.database, {"component": components}
         listed = vars(named or NamedMembers(NO_INTS, NO_INTS, NO_INTS))
-        rows = database.columns("time/template", scope=scope, named=listed, counting=named is not None)
-        into = database.columns("infer/arcs", scope=scope, child={"child": rows["variable"]})
-        network = ground.assemble(database, snapshot.catalog, rows, into)
+
+        def read_variables(some: Scope) -> ground.Columns:
+            tables = {"scope": {"component": some.component}, "named": listed}
+            return snapshot.database.columns("time/template", **tables, counting=named is not None)
+
+        def read_arcs(some: Scope) -> ground.Columns:
+            tables = {"scope": {"component": some.component}, "child": {"child": some.variable}}
+            return snapshot.database.columns("infer/arcs", **tables)
+
+        def read_tables(cpts: Ints) -> Tables:
+            return snapshot.kept_if_repeated(
+                "tables", [cpts], lambda: ground.tables_of(snapshot.database, snapshot.catalog, cpts), size_of
+            )
+
+        if _has_populations(snapshot):  # whose rows depend on who is named
+            rows = read_variables(Scope(component=components))
+        else:
+            rows = look_up(snapshot, "template", read_variables, Scope(component=components), by="component")
+        into = look_up(snapshot, "arcs", read_arcs, Scope(np.sort(rows["variable"]), components), by="child")
+        network = ground.assemble(read_tables, snapshot.catalog, rows, into)
         first_table = places(network.tables.cpt, rows["first_cpt"])
         static, arcs = snapshot.catalog.attribute_static[network.variables.attribute], network.arcs
         lasting = network.mark(arcs.parent[static[arcs.parent] & ~static[arcs.child]])
@@ -170,6 +187,11 @@ class Template:
         return GroundNetwork.of(
             catalog, variables, table, arcs, template.tables, findings.moved(places(keys, findings.variable))
         )
+
+
+def _has_populations(snapshot: Snapshot) -> bool:
+    select = "SELECT 1 FROM variable WHERE population IS NOT NULL LIMIT 1"
+    return snapshot.cached("has populations", lambda: len(snapshot.database.execute(select)) > 0)
 
 
 def fingerprint(*columns: np.ndarray) -> bytes:

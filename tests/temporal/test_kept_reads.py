@@ -1,8 +1,10 @@
 """What repeated questions about a history keep in memory never outlasts a write that changes it."""
 
 import numpy as np
+import pytest
 
 import prmkb
+from prmkb.store import lookups
 
 MODEL = """
 class Pump {
@@ -31,3 +33,27 @@ def test_a_repeated_question_follows_every_write(tmp_path):
             np.testing.assert_allclose(kept.query("Pump.broken", at="0..last").probs, fresh, rtol=1e-12)
         seen.append(tuple(fresh))
     assert len(set(seen)) == len(writes)
+
+
+def test_questions_about_one_instance_after_another_follow_every_write(tmp_path, monkeypatch):
+    monkeypatch.setattr(lookups, "LEAST_LOOKUPS", 0)
+    (model := tmp_path / "pumps.o3prm").write_text(MODEL.replace("true: 0.2, 0.8", "true: 0, 1"))
+    (pumps := tmp_path / "Pump.csv").write_text("id,first_step\na,0\nb,0\nc,2\n")
+    kept, other = prmkb.open(path := tmp_path / "kb.duckdb"), prmkb.open(path)
+    other.load(model, pumps)
+    change, loud = np.array([[0.9, 0.1], [0, 1]]), {True: np.array([0.2, 0.9]), False: np.array([0.8, 0.1])}
+    readings = {}
+    for pump, step, state in [("a", 1, True), ("c", 2, True), ("a", 1, False), ("b", 3, True)]:
+        other.observe({f"Pump[{pump}].loud@{step}": state})
+        readings[pump, step] = state
+        for asked, first in (("a", 0), ("b", 0), ("c", 2)):
+            belief = np.array([0.7, 0.3])
+            for time in range(first, 4):
+                belief = (belief * loud.get(readings.get((asked, time)), 1)) @ change
+            belief *= loud[True]
+            found = kept.query(f"Pump[{asked}].broken@4", given=f"Pump[{asked}].loud@4=true")
+            np.testing.assert_allclose(found.probs, belief / belief.sum(), rtol=1e-12)
+    with pytest.raises(prmkb.PrmkbError, match="outside the life"):
+        kept.query("Pump[c].broken", given="Pump[c].loud@1=true")
+    with pytest.raises(prmkb.ImpossibleEvidenceError):
+        kept.query("Pump[a].broken", given=["Pump[b].broken@1=true", "Pump[b].broken@2=false"])

@@ -7,7 +7,9 @@ import numpy as np
 
 from prmkb.base.arrays import Ints, Texts, factorize, places, places_in_runs
 from prmkb.graph.network import Variables
-from prmkb.store.catalog.names import STORED_ATOM, find_variables, readings_of, split_time
+from prmkb.store.catalog.clock import PLAIN_STEP
+from prmkb.store.catalog.names import STORED_ATOM, Resolved, find_variables, readings_of, split_time
+from prmkb.store.catalog.steps import STATIC
 from prmkb.store.snapshot import Snapshot
 
 BYTES_PER_INSTANCE = 250
@@ -90,6 +92,37 @@ def variables_named(snapshot: Snapshot, names: Sequence[str]) -> Variables:
         return variables[np.sort(factorize(variables.variable)[1])] if len(names) > 1 else variables
 
     return snapshot.cached(("targets", *names), find, lambda found: 32 * len(found))
+
+
+def single_variables(snapshot: Snapshot, names: Sequence[str]) -> tuple[Resolved, Ints] | None:
+    """Resolve a few names that are each of one instance, and return the step after each one's @, or STATIC.
+
+    Return None if that takes SQL.
+    """
+    if not 0 < len(names) <= 100 or not (directory := Directory.of(snapshot)):
+        return None
+    found, steps = [], []
+    for name in names:
+        stem, time = split_time(snapshot.catalog, name)
+        is_whole = any(reading.id is None for reading in readings_of(snapshot.catalog, stem))
+        if is_whole or (variables := directory.find(stem)) is None:
+            return None
+        found.append(variables)
+        steps.append(STATIC if time is None else step_named(snapshot, time))
+    whole = np.zeros(len(names), bool)
+    return Resolved(~whole, whole, sum(found[1:], found[0]), np.arange(len(names))), np.array(steps)
+
+
+def step_named(snapshot: Snapshot, time: str) -> int:
+    """Return the step that a number or a date stands for."""
+    if PLAIN_STEP.fullmatch(time):
+        return int(time)
+
+    def read() -> int:
+        return int(snapshot.clock.steps(snapshot.database, [time])[0])
+
+    # Without a start, the first date that is read would set it.
+    return snapshot.cached(("step", time), read) if snapshot.clock.pattern else read()
 
 
 def owners_of(snapshot: Snapshot, instances: Ints) -> Owners:

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,16 @@ from cachetools import FIFOCache
 
 from prmkb.base.arrays import NO_INTS, Ints, distinct
 from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.graph.network import Variables
 from prmkb.store.catalog.catalog import Catalog
-from prmkb.store.catalog.directory import Directory
-from prmkb.store.catalog.names import locate, resolve
+from prmkb.store.catalog.clock import PLAIN_STEP
+from prmkb.store.catalog.directory import Directory, single_variables
+from prmkb.store.catalog.names import locate, resolve, split_time
+from prmkb.store.catalog.steps import at_step
 from prmkb.store.evidence.meanings import decode
+from prmkb.store.evidence.merging import lives_in
 from prmkb.store.evidence.stated_findings import Statement, read_findings, stated_value
+from prmkb.store.lookups import about_variables
 from prmkb.store.snapshot import Snapshot
 
 MAX_PLAIN, MAX_REMEMBERED = 200, 50_000
@@ -69,7 +75,9 @@ class Vocabulary:
             return None
         else:
             name, stated = key[0], stated_value(key[1])
-        if directory := Directory.of(snapshot) if snapshot else self._directory():
+        if self._catalog.temporal:
+            variables = _at_its_step(snapshot, name) if snapshot else None
+        elif directory := Directory.of(snapshot) if snapshot else self._directory():
             self._directory = weakref.ref(directory)
             variables = directory.find(name)
         else:
@@ -84,6 +92,22 @@ class Vocabulary:
         )
         self._known[key] = plain
         return plain
+
+
+def _at_its_step(snapshot: Snapshot, name: str) -> Variables | None:
+    """Return the one variable of a name in a temporal model, under its key. Give None if the name lacks a
+    step, or the instance does not exist then."""
+    time, clock = split_time(snapshot.catalog, name)[1], snapshot.clock
+    is_readable = time is None or (PLAIN_STEP.fullmatch(time) or clock.pattern)
+    if not is_readable or not (singles := single_variables(snapshot, [name])):
+        return None
+    variables, step = singles[0].variables, singles[1]
+    if snapshot.catalog.attribute_static[variables.attribute[0]]:
+        return variables
+    first, last = lives_in(about_variables(snapshot, "lives", variables.variable), variables.variable)
+    if not max(first[0], 0) <= step[0] <= last[0]:
+        return None
+    return replace(variables, variable=at_step(variables.variable, step))
 
 
 def _keys(findings: Sequence[object]) -> Iterator[Hashable]:
@@ -106,7 +130,7 @@ def read_given(snapshot: Snapshot, findings: Sequence[Statement]) -> tuple[Findi
     """Return the findings, and the components that they lie in."""
     if not findings:
         return NO_FINDINGS, NO_INTS
-    plain = None if snapshot.catalog.temporal else Vocabulary.of(snapshot).read(findings, snapshot)
+    plain = Vocabulary.of(snapshot).read(findings, snapshot)
     if plain is None:
         given = read_findings(snapshot.database, snapshot.catalog, snapshot.clock, findings)
         return given, distinct(locate(snapshot.database, given.variable).component)

@@ -1,6 +1,6 @@
 """From all that people state, in tables and by name, to one finding per variable."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -186,7 +186,12 @@ def _winners(
 
 def lives(database: Database, variable: Ints) -> tuple[Ints, Ints]:
     """Return the first step and the last at which each variable exists."""
-    mortal, first, last = database.columns("lives", wanted={"variable": distinct(variable)}).values()
+    return lives_in(database.columns("lives", wanted={"variable": distinct(variable)}), variable)
+
+
+def lives_in(rows: Mapping[str, Ints], variable: Ints) -> tuple[Ints, Ints]:
+    """Do as `lives`, from the rows of its statement."""
+    mortal, first, last = rows.values()
     row = places(mortal, variable)
     return np.append(first, 0)[row], np.append(last, FOREVER)[row]
 
