@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
@@ -54,33 +55,48 @@ def weather(days: int) -> str:
     return f"{WEATHER}query(weather(sun,{days})).\n"
 
 
-def smokers(people: int) -> str:
-    """Each person is a friend of two earlier ones, who are among the last four."""
+def smokers(friendships: int) -> str:
+    """Each person in turn becomes a friend of two earlier ones, who are among the last four."""
     rng = random.Random(0)
-    pairs = [(a, b) for a in range(1, people) for b in rng.sample(range(max(a - 4, 0), a), min(a, 2))]
-    facts = [f"person({k})." for k in range(people)] + [
-        f"friend({a},{b}). friend({b},{a})." for a, b in pairs
-    ]
+    pairs = [(a, b) for a in range(1, friendships + 1) for b in rng.sample(range(max(a - 4, 0), a), min(a, 2))]
+    pairs = pairs[:friendships]
+    facts = [f"person({k})." for k in range(pairs[-1][0] + 1)]
+    facts += [f"friend({a},{b}). friend({b},{a})." for a, b in pairs]
     return SMOKERS + "\n".join(facts)
 
 
-def paths(nodes: int) -> str:
-    """The first nodes of a grid that is seven wide, whose edges lead right, down and diagonally."""
-    rng = random.Random(0)
-    edges = [
-        f"0.{rng.randint(3, 9)}::edge({node},{node + step})."
-        for node in range(nodes)
-        for step in ((7,) if node % 7 == 6 else (1, 7, 8))
-        if node + step < nodes
-    ]
-    return PATHS + "\n".join(edges) + f"\nquery(path(0,{nodes - 1})).\n"
+def paths(edges: int) -> str:
+    """From corner to corner of a grid of seven by seven. Its first 84 edges lead right or down, and the
+    others diagonally."""
+    rng, side = random.Random(0), 7
+    right = [(node, node + 1) for node in range(side * side) if node % side < side - 1]
+    down = [(node, node + side) for node in range(side * (side - 1))]
+    diagonal = [(start, end + 1) for start, end in down if start % side < side - 1]
+    facts = [f"0.{rng.randint(3, 9)}::edge({start},{end})." for start, end in right + down + diagonal]
+    return PATHS + "\n".join(facts[:edges]) + f"\nquery(path(0,{side * side - 1})).\n"
 
 
-PROGRAMS: dict[str, tuple[Callable[[int], str], list[int]]] = {
-    "smokers": (smokers, [12, 13]),
-    "paths": (paths, [41, 42]),
-    "weather": (weather, [600, 800, 1000]),
+class Family(NamedTuple):
+    """Programs of any size, with the size at which a search starts, and its step."""
+
+    program: Callable[[int], str]
+    unit: str
+    start: int
+    step: int
+
+
+FAMILIES = {
+    "smokers": Family(smokers, "friendships", start=22, step=1),
+    "paths": Family(paths, "edges", start=90, step=1),
+    "weather": Family(weather, "days", start=900, step=50),
 }
+
+
+class Finished(NamedTuple):
+    size: int
+    path: Path
+    cost: Cost
+    answers: dict[str, float]
 
 
 def by_problog(path: Path) -> tuple[Cost, dict[str, float]]:
@@ -100,25 +116,34 @@ def by_us(path: Path) -> tuple[Cost, dict[str, float]]:
     return timed(answer)
 
 
+def largest_finished(family: Family, folder: Path) -> Finished:
+    """Step up or down to the largest size that ProbLog finishes. One that takes most of its time will do."""
+
+    def attempt(size: int) -> Finished | None:
+        (path := folder / f"{family.program.__name__}-{size}.pl").write_text(family.program(size))
+        try:
+            return Finished(size, path, *in_fresh_process(partial(by_problog, path)))
+        except OutOfTime:
+            return None
+
+    size = family.start
+    while not (finished := attempt(size)):
+        size -= family.step
+    if size == family.start:
+        while finished.cost.seconds < 0.7 * PROBLOG_SECONDS and (larger := attempt(finished.size + family.step)):
+            finished = larger
+    return finished
+
+
 def problog_programs(setting: Setting) -> Rows:
     """Programs from file to answers, each at the largest size that ProbLog finishes in 30 seconds"""
     gains = {}
-    for name, (program, sizes) in PROGRAMS.items():
-        finished = None
-        for size in sizes:
-            (path := setting.scratch / f"{name}-{size}.pl").write_text(program(size))
-            try:
-                finished = (size, path, *in_fresh_process(partial(by_problog, path)))
-            except OutOfTime:
-                break
-            if finished[2].seconds > PROBLOG_SECONDS / 3:  # the next size takes over three times as long
-                break
-        assert finished
-        size, path, peer, theirs = finished
+    for name, family in FAMILIES.items():
+        size, path, peer, theirs = largest_finished(family, setting.scratch)
         cost, ours = in_fresh_process(partial(by_us, path))
         check_same(np.array([ours[atom] for atom in theirs]), np.array(list(theirs.values())))
         gains[name] = peer.seconds / cost.seconds
-        yield {"program": name, "size": f"{size:,}", "prmkb": spent(cost), "ProbLog": spent(peer)}
+        yield {"program": name, "size": f"{size:,} {family.unit}", "prmkb": spent(cost), "ProbLog": spent(peer)}
     yield "Targets"
     for name, gain in gains.items():
         yield at_least(f"{name}: ProbLog's time over ours", gain, 20)
