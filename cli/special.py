@@ -154,6 +154,13 @@ def ask(call: Call) -> None:
 
 
 @special
+def load(call: Call) -> None:
+    if not call["paths"] and not call["tables"]:
+        raise BadParameter("name something to load, or give --table", param_hint="PATH")
+    call.run()
+
+
+@special
 def report(call: Call) -> None:
     overwriting.check(call["out"], call.inputs(), call["overwrite"])
     display.require_converged(call.result().goal.converged)

@@ -19,5 +19,6 @@ SELECT
             FROM class LEFT JOIN instance USING (class) WHERE NOT interface GROUP BY class
         )
     ),
-    (SELECT coalesce(list_sort(list(DISTINCT class || '.' || name)), []) FROM learned)
+    (SELECT coalesce(list_sort(list(DISTINCT class || '.' || name)), []) FROM learned
+        SEMI JOIN (SELECT declarer AS class, name, digest FROM attribute JOIN definition USING (attribute)) USING (class, name, digest))
 FROM prmkb;

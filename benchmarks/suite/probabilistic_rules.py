@@ -58,7 +58,9 @@ def weather(days: int) -> str:
 def smokers(friendships: int) -> str:
     """Each person in turn becomes a friend of two earlier ones, who are among the last four."""
     rng = random.Random(0)
-    pairs = [(a, b) for a in range(1, friendships + 1) for b in rng.sample(range(max(a - 4, 0), a), min(a, 2))]
+    pairs = [
+        (a, b) for a in range(1, friendships + 1) for b in rng.sample(range(max(a - 4, 0), a), min(a, 2))
+    ]
     pairs = pairs[:friendships]
     facts = [f"person({k})." for k in range(pairs[-1][0] + 1)]
     facts += [f"friend({a},{b}). friend({b},{a})." for a, b in pairs]
@@ -86,8 +88,8 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    "smokers": Family(smokers, "friendships", start=22, step=1),
-    "paths": Family(paths, "edges", start=90, step=1),
+    "smokers": Family(smokers, "friendships", start=21, step=1),
+    "paths": Family(paths, "edges", start=94, step=1),
     "weather": Family(weather, "days", start=900, step=50),
 }
 
@@ -130,7 +132,9 @@ def largest_finished(family: Family, folder: Path) -> Finished:
     while not (finished := attempt(size)):
         size -= family.step
     if size == family.start:
-        while finished.cost.seconds < 0.7 * PROBLOG_SECONDS and (larger := attempt(finished.size + family.step)):
+        while finished.cost.seconds < 0.7 * PROBLOG_SECONDS and (
+            larger := attempt(finished.size + family.step)
+        ):
             finished = larger
     return finished
 
@@ -143,7 +147,12 @@ def problog_programs(setting: Setting) -> Rows:
         cost, ours = in_fresh_process(partial(by_us, path))
         check_same(np.array([ours[atom] for atom in theirs]), np.array(list(theirs.values())))
         gains[name] = peer.seconds / cost.seconds
-        yield {"program": name, "size": f"{size:,} {family.unit}", "prmkb": spent(cost), "ProbLog": spent(peer)}
+        yield {
+            "program": name,
+            "size": f"{size:,} {family.unit}",
+            "prmkb": spent(cost),
+            "ProbLog": spent(peer),
+        }
     yield "Targets"
     for name, gain in gains.items():
         yield at_least(f"{name}: ProbLog's time over ours", gain, 20)

@@ -18,8 +18,9 @@ from prmkb.rules import datalog
 from prmkb.rules.atoms import Predicate, predicates_of
 from prmkb.rules.choices import choices_of, probabilities_of
 from prmkb.rules.circuits import GroundRules, Stored
+from prmkb.rules.datalog import NEGATED, REQUEST
 from prmkb.rules.evaluation import Evaluation
-from prmkb.rules.expansion import NEGATED, REQUEST, Asked, Choice, Expansion
+from prmkb.rules.expansion import Asked, Choice, Expansion
 from prmkb.rules.resolved import Relation, predicate
 from prmkb.rules.rewriting import is_whole, on_demand
 from prmkb.rules.strata import Program
@@ -146,9 +147,15 @@ class StoredAtoms:
         """Return each choice of one head with the atoms that nothing else derives, and its row for each."""
         causes: dict[Relation, list[list[Ints]]] = {}
         derivations = np.zeros(count, np.int64)
+        program = evaluation.program
         for rule, columns in ground_rules:
             source = rule.atoms[-1].relation if rule.outcome else None
-            if source in evaluation.program.sure_choices and self.choices[source].heads == 1:
+            # A choice that another predicate reads too must be a variable of its own.
+            if (
+                source in program.sure_choices
+                and self.choices[source].heads == 1
+                and program.readers(source) == 1
+            ):
                 causes.setdefault(source, []).append(columns[:2])
             else:
                 derivations += np.bincount(columns[0], minlength=count)

@@ -26,6 +26,8 @@ class Price(NamedTuple):
 
 
 STATEMENT = Price(2e-3)
+ROUND = Price(50e-6)
+"""A round of a recursion, apart from its rows."""
 COMPARED_ROW = Price(10e-9)
 """A row of a join in which two variables are compared, whether it passes or not."""
 JOINED_ROW = Price(0.1e-6)

@@ -47,10 +47,25 @@ OPERATIONS = {
     ("truncate", 1): _Operation("trunc({0})", "whole"),
 }
 """By name and number of operands."""
+PROLOG_OPERATIONS = OPERATIONS | {
+    ("rem", 2): OPERATIONS["mod", 2],
+    ("div", 2): OPERATIONS["//", 2],
+    ("integer", 1): OPERATIONS["truncate", 1],
+    ("float_integer_part", 1): OPERATIONS["truncate", 1],
+    ("float_fractional_part", 1): _Operation("({0} - trunc({0}))", "as operands"),
+    ("sign", 1): _Operation("sign({0})::DOUBLE", "whole"),
+    ("exp", 2): _Operation("pow({0}, {1})", "float"),
+    **dict.fromkeys((("atan", 2), ("atan2", 2)), _Operation("atan2({0}, {1})", "float")),
+    **{
+        (name, 1): _Operation(f"try({name}({{0}}))", "float")
+        for name in ("log10", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
+    },
+}
+"""Those of a ProbLog file, as ProbLog has them: its `rem` has the sign of the divisor."""
 
 
 def computed(operator: str, operands: Sequence[Number]) -> Number:
-    sql, result = OPERATIONS[operator, len(operands)]
+    sql, result = PROLOG_OPERATIONS[operator, len(operands)]
     value, first, last = sql.format(*(each.value for each in operands)), operands[0], operands[-1]
     if result == "as operands":
         return Number(value, f"({' OR '.join(each.is_float for each in operands)})")

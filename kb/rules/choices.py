@@ -10,12 +10,10 @@ from prmkb.graph.unlearned import still_to_be_learned
 from prmkb.model.records import Type
 from prmkb.model.types import BOOLEAN
 from prmkb.rules.evaluation import Evaluation
-from prmkb.rules.expansion import Choice, Expansion
+from prmkb.rules.expansion import ROUNDING, Choice, Expansion
 from prmkb.rules.resolved import Relation, predicate
 
 Choices = Mapping[Relation, Choice]
-ROUNDING = 1e-9
-"""By so much the probabilities of a choice may pass one. What they lack of it is nothing if under 1e-15."""
 LEAST_GUESS = 0.001
 
 

@@ -1,15 +1,20 @@
 """What the trees of `syntax.py` mean. Brackets and `;` are multiplied out, so a body is a conjunction."""
 
 import math
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain, count, product
 from typing import NoReturn
 
 from prmkb.errors import Location, PrmkbError
-from prmkb.rules.arithmetic import OPERATIONS
+from prmkb.rules.arithmetic import OPERATIONS, PROLOG_OPERATIONS
+from prmkb.rules.built_ins import BUILT_IN
 from prmkb.rules.datalog import (
     GOAL,
+    MAX_ALTERNATIVES,
+    TERM_ORDER,
+    UNNAMED_RESULT,
     Arithmetic,
     Atom,
     Body,
@@ -19,7 +24,6 @@ from prmkb.rules.datalog import (
     Count,
     Head,
     Literal,
-    Negation,
     Operation,
     Request,
     Term,
@@ -29,6 +33,7 @@ from prmkb.rules.datalog import (
     flattened,
     follows_prolog,
     is_number,
+    negated,
     truth,
     variables_of,
 )
@@ -38,31 +43,16 @@ from prmkb.store.catalog.atom_names import constant_text
 MAX_CHARACTERS = 2_000_000
 MAX_LITERALS = 50
 """The most conditions in a rule, with those within its counts."""
-MAX_ALTERNATIVES = 256
-"""The most bodies that the `;` of one rule may give."""
-UNNAMED_RESULT = "_ = "
-"""It starts the name of a variable that holds one side of a comparison."""
 _SPELLINGS = {"\\=": "!=", "\\==": "!=", "=<": "<="}
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
-_OPPOSITE = {"<": ">=", ">": "<=", "<=": ">", ">=": "<", "==": "!=", "=:=": "=\\=", "=\\=": "=:="}
-_OPPOSITE |= {"=": "!=", "!=": "=="}
+_NUMBERS = {"pi": math.pi, "e": math.e, "epsilon": sys.float_info.epsilon}
+"""The words that ProbLog's arithmetic takes for numbers."""
+_REQUESTS = {("query", 1), ("evidence", 1), ("evidence", 2)}
 _META_CALLS = {"call", "call_nc", "try_call", "once", "findall", "all", "all_or_none", "forall", "subquery"}
-_BUILT_IN = {
-    *("var", "nonvar", "atom", "atomic", "number", "integer", "float", "rational", "compound", "callable"),
-    *("ground", "simple", "primitive", "is_list", "arg", "functor", "compare", "length", "sort", "succ"),
-    *(
-        "plus",
-        "clause",
-        "consult",
-        "use_module",
-        "unknown",
-        "write",
-        "writeln",
-        "writenl",
-        "nl",
-        "debugprint",
-    ),
-    *("error", "possible", "atom_number", "assertz", "retract", "query", "evidence"),
+_UNREAD_BUILT_INS = {
+    *("primitive", "arg", "functor", "compare", "length", "sort", "atom_number", "possible", "error"),
+    *("clause", "assertz", "retract", "consult", "use_module", "unknown", "query", "evidence"),
+    *("write", "writeln", "writenl", "nl", "debugprint"),
 }
 """Those of ProbLog's that are not read. A file may define one itself, with another number of arguments."""
 
@@ -91,14 +81,24 @@ class _Reader:
         """The one that is being read."""
 
     def clauses(self, trees: Sequence[Tree]) -> tuple[Written, ...]:
+        unknown_fails = False
         for tree in trees:
             self._clause = tree
-            self._add(tree)
-        if self._in_prolog:
-            self._refuse_built_in()
+            if self._in_prolog and str(tree) in (":-(unknown(fail))", ":-(unknown(error))"):
+                unknown_fails = str(tree) == ":-(unknown(fail))"
+            else:
+                self._add(tree)
+        for atom in self._undefined() if self._in_prolog else ():
+            if atom.name in _UNREAD_BUILT_INS or atom.name in _META_CALLS:
+                kind = "meta-call" if atom.name in _META_CALLS else "built-in"
+                raise PrmkbError(f"the {kind} {atom.name}/{len(atom.terms)} is not read", atom.place, BEYOND)
+            if unknown_fails and atom.name[0].islower() and "." not in atom.name:
+                self._add_clause([Head(atom, False, None)], [(truth(False, atom.place),)])
         return tuple(self._read)
 
     def _add(self, tree: Tree) -> None:
+        if tree.is_operator(":-") and len(tree.parts) == 1:
+            self._refuse(f"the directive {tree.parts[0].text}", tree)
         if tree.is_operator("?-"):
             bodies = self._bodies(tree.parts[0])
             named = variables_of([*chain(*bodies)])
@@ -175,6 +175,9 @@ class _Reader:
             return [tuple(chain(*each)) for each in product(*parts)]
         if tree.is_operator("\\+", "not"):
             return [tuple(self._negated(body, self._place(tree)) for body in self._bodies(tree.parts[0]))]
+        if self._in_prolog and tree.is_operator("\\==", *TERM_ORDER):
+            left, right = map(self._term, tree.parts)
+            return [(Comparison(tree.text, left, right, self._place(tree)),)]
         if tree.is_operator("is", *COMPARISONS):
             return [self._comparison(tree)]
         if tree.kind == "word" and tree.text in ("true", "fail", "false"):
@@ -185,14 +188,9 @@ class _Reader:
         return [(self._atom(tree, is_read=True),)]
 
     def _negated(self, body: Body, place: Location) -> Literal:
-        match body:
-            case ():
-                return truth(False, place)
-            case (Atom() as atom,):
-                return Negation(atom)
-            case (Comparison(operator, left, right),):
-                return Comparison(_OPPOSITE[operator], left, right, place)
-        return Count((), body, "<", Constant("1"), place)
+        if self._in_prolog and body:  # what that is depends on which variables have values
+            return Count((), body, "<", Constant("1"), place)
+        return negated(body, place)
 
     def _comparison(self, tree: Tree) -> Body:
         (left, right), place = tree.parts, self._place(tree)
@@ -245,14 +243,17 @@ class _Reader:
         if tree.kind == "aggregate":
             hint = f"name it first, as in N = {tree.text}(...), M is N + 1."
             raise PrmkbError(f"a {tree.text} stands within arithmetic", self._place(tree), hint)
+        if self._in_prolog and tree.kind == "word" and tree.text in _NUMBERS:
+            return Constant(repr(_NUMBERS[tree.text]))
         if not tree.parts:
             term = self._term(tree)
             if isinstance(term, Constant) and not is_number(term.text) and not is_compared:
                 hint = "put text that has signs such as - in quotes."
                 raise PrmkbError(f"{term.text!r} is not a number", self._place(tree), hint)
             return term
-        if (tree.text, len(tree.parts)) not in OPERATIONS:
-            known = ", ".join(dict.fromkeys(name for name, _ in OPERATIONS))
+        operations = PROLOG_OPERATIONS if self._in_prolog else OPERATIONS
+        if (tree.text, len(tree.parts)) not in operations:
+            known = ", ".join(dict.fromkeys(name for name, _ in operations))
             message = f"the function {tree.text}/{len(tree.parts)} is not read"
             raise PrmkbError(message, self._place(tree), f"arithmetic has {known}.")
         return Operation(tree.text, tuple(map(self._expression, tree.parts)))
@@ -290,25 +291,21 @@ class _Reader:
                 raise PrmkbError(message, self._place(tree), "spell both alike, or rename one.")
         return Constant(text)
 
-    def _refuse_built_in(self) -> None:
+    def _undefined(self) -> list[Atom]:
+        """Return the first atom of each predicate that the file reads and does not define."""
         clauses = [each for each in self._read if isinstance(each, Clause)]
-        defined = {(head.atom.name, len(head.atom.terms)) for each in clauses for head in each.heads}
-        for literal in flattened([*chain(*(body for each in self._read for body in each.bodies))]):
-            if not isinstance(literal, Atom) or (literal.name, len(literal.terms)) in defined:
-                continue
-            if literal.name in _BUILT_IN or literal.name in _META_CALLS:
-                kind = "meta-call" if literal.name in _META_CALLS else "built-in"
-                message = f"the {kind} {literal.name}/{len(literal.terms)} is not read"
-                raise PrmkbError(message, literal.place, BEYOND)
+        defined = {head.atom.signature for each in clauses for head in each.heads} | BUILT_IN
+        literals = [literal for each in self._read for body in each.bodies for literal in body]
+        atoms = [each for each in flattened(literals) if isinstance(each, Atom)]
+        atoms += [each.head for each in self._read if isinstance(each, Request)]
+        first = {atom.signature: atom for atom in reversed(atoms) if atom.signature not in defined}
+        return list(reversed(first.values()))
 
     def _place(self, tree: Tree) -> Location:
         return Location(self._path, tree.line)
 
     def _refuse(self, what: str, tree: Tree) -> NoReturn:
         raise PrmkbError(f"{what} is not read", self._place(tree), BEYOND)
-
-
-_REQUESTS = {("query", 1), ("evidence", 1), ("evidence", 2)}
 
 
 def _is_variable(word: str) -> bool:

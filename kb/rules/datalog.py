@@ -8,6 +8,28 @@ from typing import NamedTuple
 from prmkb.errors import Location
 
 GOAL = "?-"
+CHOICE, REQUEST, NEGATED = "choice of ", "request ", "\\+"
+"""How the names of the predicates that `expansion.py` adds start."""
+UNNAMED_RESULT = "_ = "
+"""It starts the name of a variable that holds one side of a comparison."""
+MAX_ALTERNATIVES = 256
+"""The most bodies that one rule may multiply out to."""
+TERM_ORDER = ("@<", "@=<", "@>", "@>=")
+HAS_TYPE, LACKS_TYPE = "has type", "lacks type"
+"""Comparisons of a term with a constant that lists some of Prolog's types."""
+_OPPOSITES = [
+    ("<", ">="),
+    (">", "<="),
+    ("=:=", "=\\="),
+    ("==", "!="),
+    ("@<", "@>="),
+    ("@>", "@=<"),
+    (HAS_TYPE, LACKS_TYPE),
+]
+_OPPOSITE = {"=": "!="} | dict(_OPPOSITES) | {second: first for first, second in _OPPOSITES}
+
+Signature = tuple[str, int]
+"""The name of a predicate, and its number of arguments."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +57,10 @@ class Atom:
     name: str
     terms: tuple[Term, ...]
     place: Location
+
+    @property
+    def signature(self) -> Signature:
+        return self.name, len(self.terms)
 
 
 @dataclass(frozen=True)
@@ -81,8 +107,6 @@ class Rule:
     head: Atom
     """The head of a goal is named GOAL, and has the variables that are shown."""
     body: Body
-    inputs: frozenset[int] = frozenset()
-    """The positions in the head to which a caller must give values, for the rule to mean what Prolog does."""
     outcome: int | None = None
     """If it is set, the body is one atom of a choice, and the rule applies where that has this outcome."""
 
@@ -96,6 +120,8 @@ class Unknown(NamedTuple):
     """Its clause without the layout, by which a learned number knows that it still applies."""
     guess: float | None = None
     """Where learning starts, as in ProbLog's `t(0.9)`."""
+    share: float = 1.0
+    """What the written probabilities of its choice leave over. What is learned is a part of that."""
 
 
 class Head(NamedTuple):
@@ -137,6 +163,18 @@ def follows_prolog(place: Location) -> bool:
 def truth(holds: bool, place: Location) -> Comparison:
     """Return the condition that `true` or `fail` stands for."""
     return Comparison("=" if holds else "!=", Constant(""), Constant(""), place)
+
+
+def negated(body: Body, place: Location) -> Literal:
+    """Return the condition that not all of some conditions hold."""
+    match body:
+        case ():
+            return truth(False, place)
+        case (Atom() as atom,):
+            return Negation(atom)
+        case (Comparison(operator, left, right),):
+            return Comparison(_OPPOSITE[operator], left, right, place)
+    return Count((), body, "<", Constant("1"), place)
 
 
 def operands_of(operation: Term | Operation) -> list[Term]:

@@ -16,6 +16,7 @@ from prmkb.rules.allowance import (
     JOINED_ROW,
     NARROW_IT,
     POSSIBLE_ATOM,
+    ROUND,
     STATEMENT,
     Allowance,
     Price,
@@ -23,7 +24,7 @@ from prmkb.rules.allowance import (
 from prmkb.rules.joins import SEPARATOR
 from prmkb.rules.relations import Context
 from prmkb.rules.resolved import Relation, Rule
-from prmkb.rules.statements import Writer
+from prmkb.rules.statements import MAX_ROUNDS, Writer
 from prmkb.rules.strata import Program
 from prmkb.store.file.database import Database
 
@@ -40,6 +41,7 @@ class Evaluation:
         self.database, self.program, self.allowance = database, program, allowance
         self.writer = Writer(program, context)
         self.catalog, self.scoped = context.catalog, context.scoped
+        self._tables = list(context.tables.values())
         self.atoms: dict[Relation, int] = {}
         """How many atoms each predicate has, once it is computed."""
         database.define("id_key")
@@ -83,12 +85,23 @@ class Evaluation:
         if counting := self.writer.count(names, limit):
             ((rows,),) = self._run(longest, self.database.execute, counting)
             self._spend(longest, rows, price)
-        finding, *selections = self.writer.stratum(names, limit)
+        finding, *selections = self.writer.stratum(names, limit, self._most_rounds(names))
         ((atoms,),) = self._run(longest, self.database.execute, finding)
         if not counting:
             self._spend(longest, atoms, price)
         counts = [self.database.execute(selection)[0][0] for selection in selections]
         self.atoms |= zip(names, counts or [atoms], strict=True)
+
+    def _most_rounds(self, names: list[Relation]) -> int:
+        """Without a limit on the time, a recursion with far more rounds than there is data is taken to be
+        endless."""
+        if not self.writer.makes_numbers(names):
+            return MAX_ROUNDS
+        if self.allowance.seconds < math.inf:
+            return int(self.allowance.steps_left(ROUND))
+        sources = ["instance WHERE naming <> 'atom'", *self._tables]
+        sizes = [self.database.execute(f"SELECT count(*) FROM {each}")[0][0] for each in sources]
+        return MAX_ROUNDS + int(sum(sizes)) + sum(self.atoms.values())
 
     def _pay_for_comparisons(self, names: list[Relation], rule: Rule) -> None:
         limit = self.allowance.steps_left(COMPARED_ROW)

@@ -16,8 +16,11 @@ from typing import NamedTuple
 
 from prmkb.errors import Location, PrmkbError
 from prmkb.model.types import composed
-from prmkb.rules.clauses import UNNAMED_RESULT
 from prmkb.rules.datalog import (
+    CHOICE,
+    NEGATED,
+    REQUEST,
+    UNNAMED_RESULT,
     Arithmetic,
     Atom,
     Body,
@@ -38,11 +41,9 @@ from prmkb.rules.datalog import (
     truth,
     variables_of,
 )
-from prmkb.rules.open_arguments import with_open_calls
-from prmkb.rules.prolog_order import in_prolog_order
 
-CHOICE, REQUEST, NEGATED = "choice of ", "request ", "\\+"
-"""How the names of the added predicates start."""
+ROUNDING = 1e-9
+"""By so much the probabilities of a choice may pass one. What they lack of it is nothing if under 1e-15."""
 
 
 @dataclass(frozen=True)
@@ -86,10 +87,10 @@ class Expansion:
         self._facts = Counter[object]()
         self._ground_requests: dict[object, str] = {}
         heads = [head for each in written if isinstance(each, Clause) for head in each.heads]
-        self.heads = {_signature(head.atom): head.atom for head in reversed(heads)}
+        self.heads = {head.atom.signature: head.atom for head in reversed(heads)}
         """The first head of each name and number of arguments."""
-        self._contested = {_signature(head.atom): head.atom for head in heads if head.is_negated}
-        arities = {_signature(head.atom) for head in heads if follows_prolog(head.atom.place)}
+        self._contested = {head.atom.signature: head.atom for head in heads if head.is_negated}
+        arities = {head.atom.signature for head in heads if follows_prolog(head.atom.place)}
         self.overloaded = {name for name, count in Counter(name for name, _ in arities).items() if count > 1}
         """The names that ProbLog files use with several numbers of arguments."""
         for position, each in enumerate(written):
@@ -104,7 +105,6 @@ class Expansion:
             supported, opposed = (self._derived(Head(general, each, None)) for each in (False, True))
             self._add(general, [(supported, Negation(opposed))])
             self._add(supported, [(truth(False, atom.place),)])
-        self.rules = with_open_calls(self.rules, CHOICE)
 
     def predicate_of(self, name: str, arity: int) -> str:
         """Return the name of the predicate that an atom reads."""
@@ -114,11 +114,10 @@ class Expansion:
         for body in bodies:
             if not body and variables_of([head]):
                 body = (truth(True, head.place),)
-            rule = Rule(head, body, outcome=outcome)
-            self.rules.append(in_prolog_order(rule) if body and follows_prolog(head.place) else rule)
+            self.rules.append(Rule(head, body, outcome))
 
     def _derived(self, head: Head) -> Atom:
-        if _signature(head.atom) not in self._contested:
+        if head.atom.signature not in self._contested:
             return head.atom
         side = "against" if head.is_negated else "for"
         name = head.atom.name.replace(".", " ")
@@ -128,8 +127,8 @@ class Expansion:
         place, heads = clause.head.place, [self._derived(each) for each in clause.heads]
         unknowns = tuple(each.probability for each in clause.heads if isinstance(each.probability, Unknown))
         if 0 < len(unknowns) < len(heads):
-            hint = "write ? before all of its heads, or before none."
-            raise PrmkbError("a choice has both known and unknown probabilities", place, hint)
+            self._add_partly_known_choice(clause)
+            return
         probabilities, arithmetic = list[Term](), list[Arithmetic]()
         for head in clause.heads:
             if isinstance(head.probability, Operation):
@@ -137,7 +136,7 @@ class Expansion:
                 arithmetic.append(Arithmetic(probabilities[-1], head.probability, place))
             elif isinstance(head.probability, Variable | Constant):
                 probabilities.append(head.probability)
-        variables = variables_of([*heads, *chain(*map(_binding, clause.bodies))])
+        variables = _variables_of_choice(clause)
         is_fact = clause.bodies == ((),) and not variables and not unknowns and not arithmetic
         if is_fact:
             self._add_fact(clause, heads, probabilities)
@@ -152,10 +151,31 @@ class Expansion:
         self._add(row, [(*body, *arithmetic) for body in clause.bodies])
         self._add_outcomes(choice, variables, heads)
 
+    def _add_partly_known_choice(self, clause: Clause) -> None:
+        """One choice is among the known heads and the rest, and a second divides the rest."""
+        known, unknown, share, place = list[Head](), list[Head](), 1.0, clause.head.place
+        for head in clause.heads:
+            if isinstance(head.probability, Constant):
+                known.append(head)
+                share -= float(head.probability.text)
+            elif not isinstance(head.probability, Unknown):
+                hint = "write numbers beside a ?, or ? before all heads."
+                raise PrmkbError("a choice has both computed and unknown probabilities", place, hint)
+        if share <= ROUNDING:
+            hint = "make the numbers add up to less than 1."
+            raise PrmkbError("the numbers of the choice leave nothing to be learned", place, hint)
+        for head in clause.heads:
+            if isinstance(each := head.probability, Unknown):
+                guess = None if each.guess is None else each.guess / share
+                unknown.append(head._replace(probability=each._replace(guess=guess, share=share)))
+        rest = Atom(f"rest of choice {len(self.rules)}", tuple(_variables_of_choice(clause)), place)
+        self._add_choice(Clause((*known, Head(rest, False, Constant(repr(share)))), clause.bodies))
+        self._add_choice(Clause(tuple(unknown), ((rest,),)))
+
     def _add_fact(self, clause: Clause, heads: list[Atom], probabilities: list[Term]) -> None:
         """Facts of like heads are rows of one choice. One that is written again starts another."""
         terms, place = tuple(chain(*(each.terms for each in heads))), clause.head.place
-        signatures = (place.path, *map(_signature, heads))
+        signatures = (place.path, *(head.signature for head in heads))
         spelt = [_spelling(each) for each in terms]
         self._facts[signatures, *spelt] += 1
         kind = (signatures, self._facts[signatures, *spelt])
@@ -189,7 +209,7 @@ class Expansion:
             raise PrmkbError("a negated query has a variable", place, "give the query a body that binds it.")
         name = f"{REQUEST}{position.text}"
         if is_ground:
-            kind = (place.path, _signature(atom), request.is_evidence, request.is_negated)
+            kind = (place.path, atom.signature, request.is_evidence, request.is_negated)
             name = self._ground_requests.setdefault(kind, name)
         bodies = request.bodies if is_ground else [(*body, atom) for body in request.bodies]
         self._add(Atom(name, (*atom.terms, position), place), bodies)
@@ -203,20 +223,17 @@ class Expansion:
             self._add(replace(row, terms=(*general.terms, position)), [(general, truth(False, place))])
             if asks_negation:
                 negation = replace(general, name=NEGATED + atom.name)
-                self.heads[_signature(negation)] = negation
+                self.heads[negation.signature] = negation
                 self._add(negation, [(row, Negation(general))])
             else:
                 self._add(replace(row, name=f"{name} answered"), [(row, general)])
 
 
-def _binding(body: Body) -> Body:
-    """Return conditions that have just the variables which the user wrote, and which get values."""
-    variables = tuple(each for each in bound_by(body) if not each.name.startswith(UNNAMED_RESULT))
-    return (Atom("", variables, Location("")),)
-
-
-def _signature(atom: Atom) -> tuple[str, int]:
-    return atom.name, len(atom.terms)
+def _variables_of_choice(clause: Clause) -> list[Variable]:
+    """Return the variables of the heads, and those that the user wrote and to which a body gives values."""
+    bound = [each for body in clause.bodies for each in bound_by(body)]
+    written = [each for each in bound if not each.name.startswith(UNNAMED_RESULT)]
+    return list(dict.fromkeys([*variables_of([head.atom for head in clause.heads]), *written]))
 
 
 def _general(atom: Atom, prefix: str = "") -> Atom:

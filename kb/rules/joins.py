@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from prmkb.errors import PrmkbError
+from prmkb.errors import Location, PrmkbError
 from prmkb.graph.gates import Gate
 from prmkb.rules import arithmetic
-from prmkb.rules.arithmetic import Number
-from prmkb.rules.clauses import UNNAMED_RESULT
-from prmkb.rules.datalog import follows_prolog, is_number
+from prmkb.rules.arithmetic import LARGEST_WHOLE, Number
+from prmkb.rules.datalog import HAS_TYPE, LACKS_TYPE, TERM_ORDER, UNNAMED_RESULT, follows_prolog, is_number
 from prmkb.rules.relations import Relations
 from prmkb.rules.resolved import (
     Arithmetic,
@@ -68,8 +67,6 @@ class Join:
         self._counted, self._in_prolog = counted or {}, follows_prolog(rule.place)
         self._results: dict[Term, Number] = {}
         """The numbers that arithmetic and aggregates give to variables."""
-        self._roundings: list[str] = []
-        """The conditions under which a whole number is too large to be read exactly."""
 
         if any(map(relations.has_missing_instance, [rule.head, *rule.atoms])):
             self.filters.append("false")
@@ -97,7 +94,7 @@ class Join:
     def select(self, columns: Sequence[str]) -> str:
         first, *others = columns
         if self.faults:
-            first = f"CASE {' '.join(self.faults)} ELSE {first} END"
+            first = f"CASE {' '.join(dict.fromkeys(self.faults))} ELSE {first} END"
         lines = [f"SELECT {', '.join([first, *others])}"]
         if self.sources:
             lines.append("FROM " + ",\n    ".join(self.sources))
@@ -188,7 +185,8 @@ class Join:
             raise PrmkbError(f"a {count.function} of instances has no meaning", self._rule.place, hint)
         error = self._error(f"format('''{{}}'' is not a number', {text})", "leave this value out with !=.")
         rows += f" AND NOT {is_blank(text)}"
-        value = f"coalesce(as_number({text}), {error})"
+        rounding = self._rounding_fault(text, f"as_number({text})")
+        value = f"CASE {rounding} ELSE coalesce(as_number({text}), {error}) END"
         if not is_uncertain:
             total = f"round(coalesce(fsum({value}), 0), {DECIMALS})"
             number = f"(SELECT {total if count.function == 'sum' else f'{count.function}({value})'} {rows})"
@@ -227,7 +225,7 @@ class Join:
                 self.filters.append(f"coalesce({self._number(result)} BETWEEN {low} AND {high}, true)")
             return
         number = self._computed(operation)
-        is_exact = f"abs({number.value}) <= {arithmetic.LARGEST_WHOLE} OR {number.is_float}"
+        is_exact = f"abs({number.value}) <= {LARGEST_WHOLE} OR {number.is_float}"
         error = self._error(
             "'the arithmetic has no result, or a whole number over 2^53'",
             "rule out a division by zero and the like with a comparison.",
@@ -268,13 +266,13 @@ class Join:
 
     def _comparison(self, comparison: Comparison) -> str:
         operator, left, right = comparison.operator, comparison.left, comparison.right
+        if operator in (HAS_TYPE, LACKS_TYPE):
+            has_type = f"contains({self._value(right)}, prolog_type({self._text(left)}))"
+            return has_type if operator == HAS_TYPE else f"NOT {has_type}"
+        if operator in TERM_ORDER:
+            return self._term_order(comparison)
         if operator not in ("=", "!="):
-            sign = {"=:=": "=", "=\\=": "<>"}.get(operator, operator)
-            first, second = self._number(left), self._number(right)
-            holds = f"coalesce({first} {sign} {second}, true)"
-            if self._in_prolog and self._roundings:  # a tie may be due to one, so it passes, to be a fault
-                return f"({holds} OR ({first} = {second} AND ({' OR '.join(self._roundings)})))"
-            return holds
+            return self._number_order(comparison)
         if (left.classes is None) != (right.classes is None):
             instance, text = (left, right) if right.classes is None else (right, left)
             names = self._relations.names(instance.classes or frozenset())
@@ -285,6 +283,28 @@ class Join:
         else:
             equal = f"{self._value(left)} = {self._value(right)}"
         return equal if operator == "=" else f"NOT ({equal})"
+
+    def _number_order(self, comparison: Comparison) -> str:
+        """Large whole numbers that round to the same double are compared by their digits."""
+        sides = (comparison.left, comparison.right)
+        sign = {"=:=": "=", "=\\=": "<>"}.get(comparison.operator, comparison.operator)
+        first, second = map(self._number, sides)
+        holds = f"{first} {sign} {second}"
+        if not any(isinstance(each, Constant) and abs(float(each.text)) < LARGEST_WHOLE for each in sides):
+            one, other = (f"as_whole({self._text(each)})" for each in sides)
+            is_tie = f"{first} = {second} AND abs({first}) >= {LARGEST_WHOLE}"
+            holds = f"CASE WHEN {is_tie} THEN coalesce({one} {sign} {other}, {holds}) ELSE {holds} END"
+        return f"coalesce({holds}, true)"
+
+    def _term_order(self, comparison: Comparison) -> str:
+        """Prolog orders numbers by value, and ProbLog as text. Where the two differ, that is a fault."""
+        left, right = self._text(comparison.left), self._text(comparison.right)
+        first, second = f"prolog_number({left})", f"prolog_number({right})"
+        is_disputed = f"coalesce({first} <> {second} AND ({first} < {second}) <> ({left} < {right}), false)"
+        cause = f"format('ProbLog and Prolog put {{}} and {{}} in different orders', {left}, {right})"
+        self.faults.append(f"WHEN {is_disputed} THEN {self._error(cause, 'compare numbers with < or =<.')}")
+        sign = comparison.operator.removeprefix("@").replace("=<", "<=")
+        return f"(prolog_order({left}) {sign} prolog_order({right}) OR {is_disputed})"
 
     def _equals(self, value: str, constant: Constant) -> str:
         """A constant with decimals, such as 0.5, also equals the other spellings of its number."""
@@ -298,17 +318,16 @@ class Join:
         """Return a term as a number. A row in which it is blank is left out.
 
         Other text is NULL. A comparison lets that pass, and it is a fault if its row passes all filters.
-        So is a whole number that would be rounded, in a ProbLog file or if it is needed `exactly`.
+        So is a whole number that would be rounded, if it is needed `exactly`.
         """
-        exactly |= self._in_prolog
         if isinstance(term, Constant) and term.classes is None:
             number = f"{literal(term.text)}::DOUBLE"
-            if exactly and len(term.text) >= len(str(arithmetic.LARGEST_WHOLE)):
-                self._refuse_rounding(literal(term.text), number)
+            if exactly and len(term.text) >= len(str(LARGEST_WHOLE)):
+                self.faults.append(self._rounding_fault(literal(term.text), number))
             return number
         if term in self._results:
             return self._results[term].value
-        text = self._value(term) if term.classes is None else self._id_of(self._value(term))
+        text = self._text(term)
         number = f"prolog_number({text})" if self._in_prolog else f"as_number({text})"
         if term.classes is None and not self._in_prolog:
             self.filters.append(f"NOT {is_blank(text)}")
@@ -316,15 +335,16 @@ class Join:
         error = self._error(cause, "only = and != compare text; leave this value out with one of them.")
         self.faults.append(f"WHEN {number} IS NULL THEN {error}")
         if exactly:
-            self._refuse_rounding(text, number)
+            self.faults.append(self._rounding_fault(text, number))
         return number
 
-    def _refuse_rounding(self, text: str, number: str) -> None:
+    def _rounding_fault(self, text: str, number: str) -> str:
         cause = f"format('{{}} is a whole number over 2^53', {text})"
         error = self._error(cause, "use a larger unit, or write it with a decimal point to have it rounded.")
-        if (is_rounded := arithmetic.is_too_large(text, number)) not in self._roundings:
-            self._roundings.append(is_rounded)
-            self.faults.append(f"WHEN {is_rounded} THEN {error}")
+        return f"WHEN {arithmetic.is_too_large(text, number)} THEN {error}"
+
+    def _text(self, term: Term) -> str:
+        return self._value(term) if term.classes is None else self._id_of(self._value(term))
 
     def _id_of(self, instance: str) -> str:
         """Return the id of an instance. It comes by a join, so that a filter on it can apply early."""
@@ -351,10 +371,13 @@ class Join:
         return f"coalesce(({found}), {self._error(cause, hint)})"
 
     def _error(self, cause: str, hint: str) -> str:
-        """Return an expression that raises an error at the rule's line. The `cause` is SQL too."""
-        place = self._rule.place
-        before = SEPARATOR.join(["", place.path, str(place.line), ""])
-        return f"error({literal(before)} || {cause} || {literal(SEPARATOR + hint)})"
+        return error_at(self._rule.place, cause, hint)
+
+
+def error_at(place: Location, cause: str, hint: str) -> str:
+    """Return an expression that raises an error at a line of the rules. The `cause` is SQL too."""
+    before = SEPARATOR.join(["", place.path, str(place.line), ""])
+    return f"error({literal(before)} || {cause} || {literal(SEPARATOR + hint)})"
 
 
 def is_blank(text: str) -> str:

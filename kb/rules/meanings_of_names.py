@@ -7,7 +7,7 @@ from typing import NamedTuple
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.model.types import ancestors, state_of
 from prmkb.rules import datalog
-from prmkb.rules.expansion import CHOICE, NEGATED
+from prmkb.rules.datalog import CHOICE, NEGATED
 from prmkb.rules.resolved import Classes, Column, Relation, predicate
 from prmkb.store.catalog.catalog import Catalog
 

@@ -116,9 +116,8 @@ class Rule:
     head: Atom
     body: tuple[Condition, ...]
     place: Location
-    inputs: frozenset[int] = frozenset()
     outcome: int | None = None
-    """Both are as in `datalog.Rule`."""
+    """As in `datalog.Rule`."""
     role: Literal["plain", "demand", "choice", "stored"] = "plain"
     """A demand has the rows that hold in any world. Each row of a choice is a random variable. Each atom of a
     stored predicate is a variable, even if it is certain."""
@@ -145,15 +144,13 @@ class Rule:
     def lacking(self, known: Iterable[int] = ()) -> list[Variable]:
         """Return the variables that get no value, if the caller gives those at some positions of the head."""
         terms = [term.variable if isinstance(term, Named) else term for term in self.head.terms]
-        given = {terms[position] for position in known}
-        bound = given | variables_in(*self.atoms)
+        bound = {terms[position] for position in known} | variables_in(*self.atoms)
         others = [each for each in self.body if not isinstance(each, Atom)]
         while ready := [each for each in others if operands_of(each) <= bound]:
             others = [each for each in others if each not in ready]
             bound.update(*map(results_of, ready))
         needed = [*(term for each in others for term in operands_of(each)), *terms]
         lacking = {term for term in needed if term not in bound}
-        lacking |= {terms[position] for position in self.inputs} - given
         return sorted((each for each in lacking if isinstance(each, Variable)), key=lambda each: each.name)
 
 

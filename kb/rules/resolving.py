@@ -12,8 +12,7 @@ from itertools import count
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.rules import datalog
 from prmkb.rules.assignments import without_assignments
-from prmkb.rules.datalog import variables_of
-from prmkb.rules.expansion import CHOICE, REQUEST
+from prmkb.rules.datalog import CHOICE, REQUEST, variables_of
 from prmkb.rules.meanings_of_names import Meaning, Members
 from prmkb.rules.resolved import (
     Arithmetic,
@@ -69,8 +68,8 @@ class Resolver:
         """Return the resolved rules, with those of the predicates that stand for negations and counts."""
         for rule, head in self.heads():
             self._add(head, rule.body, given={}, place=rule.head.place)
-            if rule.inputs or rule.outcome:
-                self._rules[-1] = replace(self._rules[-1], inputs=rule.inputs, outcome=rule.outcome)
+            if rule.outcome:
+                self._rules[-1] = replace(self._rules[-1], outcome=rule.outcome)
         live = {rule.derives for rule in self._rules if _NEVER not in rule.body}
         return [rule for rule in self._rules if _NEVER not in rule.body or rule.derives not in live]
 
@@ -323,7 +322,9 @@ class Resolver:
         for side in sides:
             if isinstance(side, datalog.Variable) and side not in scope.types:
                 raise _unsafe(side, "it is only compared", place)
-        operator = "=" if operator == "==" else operator
+        operator = {"==": "=", "\\==": "!="}.get(operator, operator)
+        if operator in (*datalog.TERM_ORDER, datalog.HAS_TYPE, datalog.LACKS_TYPE):
+            return Comparison(operator, *map(scope.term, sides))
         if operator not in ("=", "!="):
             return Comparison(operator, *(scope.number(side, place) for side in sides))
         variable, other = sides if isinstance(sides[0], datalog.Variable) else sides[::-1]

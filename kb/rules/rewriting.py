@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from prmkb.errors import PrmkbError
 from prmkb.rules.resolved import (
     Atom,
     Comparison,
@@ -133,7 +132,7 @@ class _Demands:
                     rules.append(rule)
                     continue
                 if lacking := rule.lacking(call.known):
-                    raise _without_value(rule, lacking[0])
+                    raise unsafe(lacking[0].name, "no condition gives it a value", rule.place)
                 guard = [_demand(call, rule.head)] if call.known else []
                 rules.append(replace(rule, body=(*guard, *rule.body)))
                 is_in_order = any(atom.relation in self._program.awaiting_values for atom, _ in rule.reads())
@@ -222,9 +221,3 @@ def is_whole(program: Program, name: Relation) -> bool:
     """Say whether a program that `on_demand` has rewritten finds all the atoms of a predicate."""
     prefix = _demand_prefix(name)
     return name in program.rules and not any(each.name.startswith(prefix) for each in program.demands)
-
-
-def _without_value(rule: Rule, variable: Variable) -> PrmkbError:
-    if any(rule.head.terms[position] == variable for position in rule.inputs):
-        return unsafe(variable.name, "it is tested before it has a value", rule.place, ", or in the query")
-    return unsafe(variable.name, "no condition gives it a value", rule.place)

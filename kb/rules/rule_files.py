@@ -3,23 +3,26 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse, suggest, warn
 from prmkb.formats.text import read_text
-from prmkb.rules import datalog, slips
+from prmkb.rules import datalog
 from prmkb.rules.clauses import read_clauses
 from prmkb.rules.constants import classes_with_ids, mistaken
 from prmkb.rules.expansion import Expansion
-from prmkb.rules.flow import Flow
 from prmkb.rules.meanings_of_names import Members
+from prmkb.rules.modes import as_datalog
 from prmkb.rules.resolved import Constant
 from prmkb.rules.resolving import Resolver
 from prmkb.rules.rewriting import linearised
 from prmkb.rules.strata import Program
-from prmkb.rules.texts import Data
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 from prmkb.store.write_report import Changes
+
+if TYPE_CHECKING:
+    from prmkb.rules.slips import Slip
 
 
 def store_files(database: Database, paths: Sequence[Path]) -> Changes:
@@ -58,7 +61,7 @@ def with_learned_numbers(database: Database, name: str, text: str) -> str:
             learned = [number for (number,) in database.run("rules/learned_choice", choice=choice.name)]
             numbers |= zip(choice.unknowns, learned[1:], strict=False)
     for unknown in sorted(numbers, reverse=True):
-        text = f"{text[: unknown.start]}{numbers[unknown]!r}{text[unknown.end :]}"
+        text = f"{text[: unknown.start]}{numbers[unknown] * unknown.share!r}{text[unknown.end :]}"
     return text
 
 
@@ -96,7 +99,15 @@ def program_of(
     members = Members(
         catalog, widths, check_property, partial(classes_with_ids, database), expansion.predicate_of
     )
-    resolver = Resolver(expansion.rules, members)
+    rules = expansion.rules
+    in_prolog = [datalog.follows_prolog(each.head.place) for each in written]
+    if any(in_prolog):
+        has_queries = any(not each.request.is_evidence for each in expansion.asked)
+        rules, faults = as_datalog(rules, {*tables, *catalog.spellings}, has_queries)
+        for problem in (fault.problems[0] for fault in faults[:MAX_LISTED]):
+            if problem.place and problem.place.path in given:
+                warn(f"{problem.message}, but no query reaches this rule", problem.place, problem.hint)
+    resolver = Resolver(rules, members)
     for asked in expansion.asked:
         if resolver.meaning(atom := asked.request.head).relation.kind != "predicate":
             message = f"{atom.name} is no predicate, so it cannot stand in a query or in evidence"
@@ -105,8 +116,22 @@ def program_of(
             )
     program = Program(resolver.rules())
     program.check(catalog)
-    if all(datalog.follows_prolog(clause.head.place) for clause in written):
-        return linearised(program), expansion
+    if not all(in_prolog):
+        _report(_slips(database, catalog, written, resolver, tables, writing), given)
+    return linearised(program), expansion
+
+
+def _slips(
+    database: Database,
+    catalog: Catalog,
+    written: Sequence[datalog.Written],
+    resolver: Resolver,
+    tables: Mapping[str, tuple[str, list[str]]],
+    writing: bool,
+) -> "list[Slip]":
+    from prmkb.rules import slips
+    from prmkb.rules.flow import Flow
+    from prmkb.rules.texts import Data
 
     data = Data(database, catalog, {name: copy for name, (copy, _) in tables.items()})
     flow = Flow(resolver)
@@ -121,8 +146,7 @@ def program_of(
     found += [
         slip for slip in slips.in_ids(flow, data) if not writing or has_instances(database, slip.classes)
     ]
-    _report([*found, *slips.in_letter_case(flow, data)], given)
-    return linearised(program), expansion
+    return [*found, *slips.in_letter_case(flow, data)]
 
 
 def has_instances(database: Database, classes: Collection[str]) -> bool:
@@ -136,7 +160,7 @@ def warn_of_missing(database: Database, catalog: Catalog, missing: Mapping[Const
         warn(f"{problem.message}, so no atom that names it holds", problem.place, problem.hint)
 
 
-def _report(found: Sequence[slips.Slip], given: Collection[str]) -> None:
+def _report(found: "Sequence[Slip]", given: Collection[str]) -> None:
     refuse(slip.problem for slip in found if any(place.path in given for place in slip.places))
     for slip in found[:MAX_LISTED]:
         problem = slip.problem

@@ -167,7 +167,7 @@ class _Unfolding:
 
     def facts(self, rule: Rule, terms: Mapping[Term, Term]) -> list[_Facts] | None:
         """Return what the body of a rule reads, once some of its variables are replaced by other `terms`."""
-        if not rule.body or len(rule.atoms) < len(rule.body) or rule.inputs or rule.lacking():
+        if not rule.body or len(rule.atoms) < len(rule.body) or rule.lacking():
             return None
         found = list[_Facts]()
         for atom in rule.atoms:

@@ -7,7 +7,7 @@ in the column `atom`. `joins.py` has the SQL of a single rule.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from prmkb.rules.joins import Join, StateTest, is_blank
+from prmkb.rules.joins import Join, StateTest, error_at, is_blank
 from prmkb.rules.relations import Context, Relations, column_names
 from prmkb.rules.resolved import Arithmetic, Comparison, Condition, Count, Relation, Rule, Variable
 from prmkb.rules.strata import Program
@@ -17,6 +17,8 @@ MAX_ATOMS = 100_000_000
 """The most rows of certain predicates that call each other."""
 MAX_GROUND_RULES = 20_000_000
 """The most rows of uncertain ones, and the most ground rules of one uncertain rule."""
+MAX_ROUNDS = 20_000
+"""The most rounds of a recursion that makes new numbers, on no data."""
 
 
 class _RecursionLayout:
@@ -89,11 +91,17 @@ class Writer:
             return None
         return _count(selects, limit)
 
-    def stratum(self, names: Sequence[Relation], limit: int) -> list[str]:
+    def makes_numbers(self, names: Sequence[Relation]) -> bool:
+        """Say whether some predicates recur through arithmetic. No other recursion can go on without end."""
+        rules = [rule for name in names for rule in self._program.rules[name] if _calls(rule, names)]
+        return any(isinstance(each, Arithmetic) for rule in rules for each in rule.body)
+
+    def stratum(self, names: Sequence[Relation], limit: int, rounds: int = MAX_ROUNDS) -> list[str]:
         """Return the statements that compute predicates which call each other.
 
-        The first finds all their rows, and stops a recursion that passes the limit. If there are several
-        predicates, a further statement for each picks out its rows.
+        The first finds all their rows, and stops a recursion that passes the limit. One that `makes_numbers`
+        fails after so many `rounds`. If there are several predicates, a further statement for each picks out
+        its rows.
         """
         if not self._is_recursive(names):
             (name,) = names
@@ -101,16 +109,17 @@ class Writer:
             rows = f"FROM ({_union(self._selects(rules))}) AS found({column_names(self._column_types(name))})"
             return [self._create(name, f"SELECT DISTINCT * FROM ({rows})" if _may_repeat(rules) else rows)]
         layout = _RecursionLayout({name: self._column_types(name) for name in names})
-        recursion = f"{self._recursion(names, layout)} LIMIT {limit + 1}"
+        recursion = f"{self._recursion(names, layout, rounds)} LIMIT {limit + 1}"
+        counter = "CREATE OR REPLACE TEMP SEQUENCE rule_round;\n" if self.makes_numbers(names) else ""
         if len(names) == 1:
-            return [self._create(names[0], recursion)]
+            return [counter + self._create(names[0], recursion)]
         parts = [self._create(name, f"FROM {layout.rows_of(name, 'rule_stratum')}") for name in names]
-        return [f"CREATE OR REPLACE TEMP TABLE rule_stratum AS {recursion}", *parts]
+        return [f"{counter}CREATE OR REPLACE TEMP TABLE rule_stratum AS {recursion}", *parts]
 
     def _is_recursive(self, names: Sequence[Relation]) -> bool:
         return len(names) > 1 or any(_calls(rule, names) for rule in self._program.rules[names[0]])
 
-    def _recursion(self, names: Sequence[Relation], layout: _RecursionLayout) -> str:
+    def _recursion(self, names: Sequence[Relation], layout: _RecursionLayout, rounds: int) -> str:
         """Return a query for the least fixed point of some predicates, by semi-naive evaluation.
 
         A rule has a SELECT for each of its recursive atoms. In it, that atom reads the rows of the last
@@ -134,6 +143,8 @@ class Writer:
                 continue
             for k, name in recursive.items():
                 later.append(self._select(rule, layout, so_far | {k: layout.rows_of(name, "r")}))
+        if self.makes_numbers(names):
+            later.append(_round_limit(max(rules, key=lambda each: len(each.body)), layout, rounds))
         later = later or first[:1]  # the predicates only negate each other
         columns = ", ".join(layout.columns)
         return f"WITH RECURSIVE r({columns}) AS (\n({_union(first)})\nUNION\n({_union(later)})\n) FROM r"
@@ -230,6 +241,14 @@ class Writer:
 
     def _join(self, rule: Rule) -> Join:
         return Join(rule, self._relations, self.tests)
+
+
+def _round_limit(rule: Rule, layout: _RecursionLayout, rounds: int) -> str:
+    """Return a SELECT without rows, which runs once in each round, and fails after so many."""
+    cause = literal(f"the recursion still makes new numbers after {rounds:,} rounds")
+    hint = "end it with a comparison, such as N < 100. If it does end, ask with more --seconds."
+    error = error_at(rule.place, cause, hint)
+    return f"SELECT {', '.join(layout.empty_row)} WHERE if(nextval('rule_round') > {rounds}, {error}, false)"
 
 
 def _calls(rule: Rule, names: Sequence[Relation]) -> bool:

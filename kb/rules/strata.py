@@ -116,6 +116,10 @@ class Program:
         """Say whether what a rule counts depends on the rule's own head."""
         return self._cycle[count.atom.relation] == self._cycle[rule.derives]
 
+    def readers(self, name: Relation) -> int:
+        """Return how many predicates, other than demands, read one."""
+        return len(set(self.calls.predecessors(name)) - self.demands)
+
     def storing(self, names: Collection[Relation]) -> "Program":
         """Return the program in which each atom of some predicates is a variable."""
         if self.uncertain.issuperset(names):

@@ -138,7 +138,7 @@ class _Parser:
         if text == "-" and self._next.text == "(" and self._next.start == start + 1:  # but -(2) ** 2 is 4
             return Tree("operator", text, (self._operand(),), line)
         if text in _PREFIX and self._next.text not in (",", ")", "."):
-            if text == ":-" and self._next.kind == "word":
+            if text == ":-" and self._next.kind == "word" and self._next.text != "unknown":
                 self._refuse_by_name(f"the directive {self._next.text}", token)
             return Tree("operator", text, (self._tree(_PREFIX[text]),), line)
         if kind == "aggregate":

@@ -76,7 +76,7 @@ def load(
     self: Base,
     *paths: Annotated[
         str | Path,
-        Argument("Models, tables, Class=TABLE, rules, or folders.", "PATH", required=True, reads_file=True),
+        Argument("Models, tables, Class=TABLE, rules, or folders.", "PATH", reads_file=True),
     ],
     system: System = None,
     classpath: Classpath = (),

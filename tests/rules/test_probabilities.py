@@ -205,6 +205,7 @@ def test_aggregates_agree_with_enumeration(function):
             "n(2). ?- S = sum(X : n(X)), C = count(X : n(X)), _T is S * S + C, U is _T + 1.",
             [("2", "1", "6", 1)],
         ),
+        ("t(9007199254740992). t(9007199254740993). ?- t(X), t(_Y), X > _Y.", [("9007199254740993", 1)]),
         ("0.5::a. 1/4::b. c. ?- \\+ (a, b), (a ; fail ; b), c.", [(0.5,)]),
         ("0.5::a. 0.5::\\+a :- b. 0.4::b. ?- a.", [(0.4,)]),
         (
@@ -216,6 +217,34 @@ def test_aggregates_agree_with_enumeration(function):
 )
 def test_a_goal(text, rows):
     assert [row[:-1] for row in prmkb.open().ask(text)] == [(*row[:-1], close(row[-1])) for row in rows]
+
+
+OPEN_AND_BUILT_IN = [
+    (
+        "alike(X, X). 0.5::p(1). 0.4::p(2). a :- alike(A, B), p(A), B > 1. 0.5::r(X) :- alike(X, Y), p(Y). "
+        "b :- r(_). query(a). query(b). query(r(_)).",
+        {"a": 0.4, "b": 0.4, "r(1)": 0.25, "r(2)": 0.2},
+    ),
+    (
+        "0.3::rain. sets(X) :- rain, X = wet. is_wet(X) :- X == wet. a :- sets(X), is_wet(X). b :- is_wet(X). "
+        "c :- var(X), X \\== Y, sets(X), nonvar(X). d :- X \\= 1. query(a). query(b). query(c). query(d).",
+        {"a": 0.3, "b": 0, "c": 0.3, "d": 0},
+    ),
+    (
+        "0.5::p(1, 2). 0.1::a(1). p(X, Y) :- a(X). r :- p(1, _), \\+p(1, 2). query(r). query(p(1, 2)).",
+        {"r": 0, "p(1,2)": 0.55},
+    ),
+    (
+        "0.4::p(2). a(X) :- p(Y), succ(X, Y). b(X) :- p(Y), plus(Y, X, 7), \\+succ(Y, X). "
+        "c(X) :- X is integer(pi) + -7 rem 3. query(a(_)). query(b(_)). query(c(_)).",
+        {"a(1)": 0.4, "b(5)": 0.4, "c(5)": 1},
+    ),
+    (
+        "v(1). v(1.5). v(b). v(c). a(X) :- v(X), \\+integer(X), X @< c. query(a(_)).",
+        {"a(1.5)": 1, "a(b)": 1},
+    ),
+    (":- unknown(fail). 0.5::b. a :- b, \\+c(1). query(a). query(d).", {"a": 0.5, "d": 0}),
+]
 
 
 @pytest.mark.parametrize(
@@ -243,6 +272,7 @@ def test_a_goal(text, rows):
             {"s(1)": 0.6, "s(3)": 0.2, "t": 0.4},
         ),
         ("0.5::a. evidence(a, none). query(a).", {"a": 0.5}),
+        *(pytest.param(*each, marks=pytest.mark.slow) for each in OPEN_AND_BUILT_IN),
     ],
 )
 def test_a_file_of_problog_means_what_it_does_in_prolog(text, expected, tmp_path):
@@ -258,8 +288,12 @@ def test_a_file_of_problog_means_what_it_does_in_prolog(text, expected, tmp_path
         ("b. a :- call(b).", "the meta-call call/1"),
         ("a :- (b -> c ; d).", "if-then-else"),
         (":- use_module(library(lists)).", "the directive use_module"),
-        ("p(1). a :- p(X), var(X).", "the built-in var/1"),
-        ("p(1). a :- X \\= 1, p(X). query(a).", "X is tested before it has a value"),
+        ("p(1). a :- p(X), write(X).", "the built-in write/1"),
+        ("p(1). a :- X > 0, p(X). query(a).", "X is used before it has a value"),
+        ("p(1, X) :- nonvar(X). a :- p(Y, Y). query(a).", "where ProbLog and Prolog differ"),
+        ("a :- 10 @< 9. query(a).", "put 10 and 9 in different orders"),
+        ("p(_). query(p(X)).", "a variable without a value"),
+        ("0.6::a; 0.4::b; t(_)::c.", "leave nothing to be learned"),
         ("p(1). a(X) :- \\+p(X), p(X). query(a(_)).", "tested before it has a value"),
         ("0.5::p(_). query(p(X)).", "unsafe"),
         ("0.7::a; 0.7::b. query(a).", "0.7, 0.7"),
@@ -267,7 +301,6 @@ def test_a_file_of_problog_means_what_it_does_in_prolog(text, expected, tmp_path
         ("0.5::a. evidence(a). evidence(\\+a).", "both true and false"),
         ("?::a.", "a decision"),
         ("0.5::p(_). a :- p(_). query(a).", "unsafe"),
-        ("p(9007199254740993). a :- p(X), X > 9007199254740992. query(a).", "993 is a whole number over"),
         ("a(X) :- X is 9007199254740993 - 2. query(a(_)).", "993 is a whole number over"),
     ],
 )
@@ -308,3 +341,41 @@ def test_a_constant_that_problog_would_take_for_two_is_refused(tmp_path):
     (tmp_path / "both.pl").write_text("0.3::p(a).\n0.5::p('a').\nquery(p(a)).\n")
     with pytest.raises(prmkb.PrmkbError, match="two constants"):
         prmkb.open(tmp_path / "both.pl")
+
+
+def test_a_fault_that_no_query_reaches_waits_until_one_does(tmp_path):
+    with pytest.warns(prmkb.PrmkbWarning, match="no predicate 'lost', but no query reaches"):
+        kb = opened(tmp_path, "0.5::a. b :- a. b :- lost. query(a).", "p.pl")
+    assert truths(kb.query()) == {"a": 0.5}
+    for asking in (lambda: kb.query("b"), lambda: kb.ask("?- b.")):
+        with pytest.raises(prmkb.PrmkbError, match="no predicate 'lost'"):
+            asking()
+
+
+def test_an_aggregate_rounds_no_whole_number():
+    with pytest.raises(prmkb.PrmkbError, match="993 is a whole number over"):
+        prmkb.open().ask("t(9007199254740993). ?- N = max(T : t(T)).")
+
+
+@pytest.mark.slow
+def test_an_endless_recursion_is_refused_by_its_rounds():
+    with pytest.raises(prmkb.PrmkbError, match="still makes new numbers after 20,000 rounds"):
+        prmkb.open().ask("n(0). n(M) :- n(N), M is N + 1. ?- n(X).")
+
+
+@pytest.mark.slow
+def test_a_choice_with_numbers_and_unknowns_learns_the_rest_until_it_is_removed(tmp_path):
+    kb = opened(tmp_path, "0.2::red; ?::green; ?::blue.")
+    kb.fit(
+        pd.DataFrame({"green": [True, True, False, False], "blue": [False, False, True, False]}).assign(
+            red=False
+        ),
+        prior=0,
+    )
+    kb.export(tmp_path / "out")
+    expected = {"red": 0.2, "green": 0.4, "blue": 0.2}
+    for each in (kb, prmkb.open(tmp_path / "out")):
+        assert truths(each.query(*expected)) == pytest.approx(expected, abs=1e-3)
+    assert kb.info().learned
+    kb.remove("rules.dl")
+    assert not kb.info().learned
