@@ -14,6 +14,7 @@ DELETE FROM attribute WHERE class IN (SELECT class FROM atom_class);
 DELETE FROM parameter WHERE class IN (SELECT class FROM atom_class);
 DELETE FROM lineage WHERE class IN (SELECT class FROM atom_class);
 DELETE FROM class WHERE class IN (SELECT class FROM atom_class);
+DELETE FROM gate;  -- some read the types of choices
 DELETE FROM label WHERE type LIKE 'outcome/%';
 DELETE FROM value_type WHERE type LIKE 'outcome/%';
 DELETE FROM atom_class;

@@ -226,7 +226,7 @@ OPEN_AND_BUILT_IN = [
         {"a": 0.4, "b": 0.4, "r(1)": 0.25, "r(2)": 0.2},
     ),
     (
-        "0.3::rain. sets(X) :- rain, X = wet. is_wet(X) :- X == wet. a :- sets(X), is_wet(X). b :- is_wet(X). "
+        "0.3::rain. sets(X) :- rain, X = up. is_up(X) :- X == up. a :- sets(X), is_up(X). b :- is_up(X). "
         "c :- var(X), X \\== Y, sets(X), nonvar(X). d :- X \\= 1. query(a). query(b). query(c). query(d).",
         {"a": 0.3, "b": 0, "c": 0.3, "d": 0},
     ),
