@@ -14,8 +14,8 @@ import numpy as np
 from prmkb.base.arrays import Floats
 from prmkb.model.records import Type
 from prmkb.model.types import BOOLEAN
-from prmkb.rules.choices import first_guess, outcome_type
-from prmkb.rules.expansion import Choice
+from prmkb.rules.gates.choices import first_guess, outcome_type
+from prmkb.rules.reading.expansion import Choice
 from prmkb.store.file.database import Database
 
 

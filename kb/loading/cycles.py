@@ -61,7 +61,7 @@ def _error(
     end = names[0] if len(cycle) <= MAX_LISTED else f"... ({len(cycle):,} variables in all)"
     path = " depends on ".join([*steps, end])
     if len(derived):
-        from prmkb.rules.resolved import THROUGH_A_TABLE
+        from prmkb.rules.program.resolved import THROUGH_A_TABLE
 
         return PrmkbError(
             f"a cycle of rules passes through a table: {path}", rules[derived[0]], THROUGH_A_TABLE

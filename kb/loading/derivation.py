@@ -15,14 +15,14 @@ from prmkb.graph.gates import BASIC_GATES, GATE_CPT, OR, Circuit, Gate
 from prmkb.loading.stored_atoms import StoredAtoms, requests_for
 from prmkb.rules import fact_tables, rule_files
 from prmkb.rules.allowance import Allowance
-from prmkb.rules.circuits import circuit_of, ground_rules_of
-from prmkb.rules.constants import constants_of, find_instances, mistaken
-from prmkb.rules.evaluation import Evaluation
-from prmkb.rules.placing import Wiring, terminals_of
-from prmkb.rules.relations import MISSING, Context
-from prmkb.rules.resolved import Constant, Relation
-from prmkb.rules.rewriting import on_demand
-from prmkb.rules.strata import Program, reached
+from prmkb.rules.gates.circuits import circuit_of, ground_rules_of
+from prmkb.rules.gates.placing import Wiring, terminals_of
+from prmkb.rules.program.constants import MISSING, constants_of, find_instances, mistaken
+from prmkb.rules.program.resolved import Constant, Relation
+from prmkb.rules.program.rewriting import on_demand
+from prmkb.rules.program.strata import Program, reached
+from prmkb.rules.sql.evaluation import Evaluation
+from prmkb.rules.sql.relations import Context
 from prmkb.store.catalog.atom_names import TypedAtom
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database

@@ -12,7 +12,7 @@ from prmkb.store.write_report import Changes
 
 if TYPE_CHECKING:
     from prmkb.loading.derivation import Derivation
-    from prmkb.rules.resolved import Relation
+    from prmkb.rules.program.resolved import Relation
 
 
 def derive_links(
@@ -64,8 +64,8 @@ def _in_order(
     """
     import networkx as nx
 
-    from prmkb.rules.resolved import Relation
-    from prmkb.rules.strata import in_order
+    from prmkb.rules.program.resolved import Relation
+    from prmkb.rules.program.strata import in_order
 
     filled = {
         Relation("slot", rule.slot, frozenset(name for name, _ in catalog.subclasses[rule.cls])): rule

@@ -14,16 +14,16 @@ from prmkb.base.arrays import Bools, Floats, Ints, factorize_rows, marks
 from prmkb.errors import ImpossibleEvidenceError, Location, PrmkbError, suggest, warn
 from prmkb.loading import atom_classes
 from prmkb.loading.atom_classes import AtomClass
-from prmkb.rules import datalog
 from prmkb.rules.atoms import Predicate, predicates_of
-from prmkb.rules.choices import choices_of, probabilities_of
-from prmkb.rules.circuits import GroundRules, Stored
-from prmkb.rules.datalog import NEGATED, REQUEST
-from prmkb.rules.evaluation import Evaluation
-from prmkb.rules.expansion import Asked, Choice, Expansion
-from prmkb.rules.resolved import Relation, predicate
-from prmkb.rules.rewriting import is_whole, on_demand
-from prmkb.rules.strata import Program
+from prmkb.rules.gates.choices import choices_of, probabilities_of
+from prmkb.rules.gates.circuits import GroundRules, Stored
+from prmkb.rules.program.resolved import Relation, predicate
+from prmkb.rules.program.rewriting import is_whole, on_demand
+from prmkb.rules.program.strata import Program
+from prmkb.rules.reading import datalog
+from prmkb.rules.reading.datalog import NEGATED, REQUEST
+from prmkb.rules.reading.expansion import Asked, Choice, Expansion
+from prmkb.rules.sql.evaluation import Evaluation
 from prmkb.store.catalog.atom_names import TypedAtom, atom_id
 from prmkb.store.file.database import Database, literal
 

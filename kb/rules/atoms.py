@@ -7,11 +7,11 @@ import numpy as np
 
 from prmkb.errors import Location
 from prmkb.model.types import composed
-from prmkb.rules.circuits import Stored
-from prmkb.rules.evaluation import Evaluation
-from prmkb.rules.expansion import Choice, Expansion
-from prmkb.rules.resolved import Relation, predicate
-from prmkb.rules.strata import Program
+from prmkb.rules.gates.circuits import Stored
+from prmkb.rules.program.resolved import Relation, predicate
+from prmkb.rules.program.strata import Program
+from prmkb.rules.reading.expansion import Choice, Expansion
+from prmkb.rules.sql.evaluation import Evaluation
 
 
 @dataclass(frozen=True)

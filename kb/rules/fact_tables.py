@@ -4,7 +4,7 @@ column."""
 from collections.abc import Mapping, Sequence
 
 from prmkb.errors import PrmkbError
-from prmkb.rules import datalog
+from prmkb.rules.reading import datalog
 from prmkb.rules.rule_files import written_rules
 from prmkb.store.file.database import Database, literal
 from prmkb.store.tables.inputs import NamedTable

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING
 
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse, suggest, warn
 from prmkb.formats.text import read_text
-from prmkb.rules import datalog
-from prmkb.rules.clauses import read_clauses
-from prmkb.rules.constants import classes_with_ids, mistaken
-from prmkb.rules.expansion import Expansion
-from prmkb.rules.meanings_of_names import Members
-from prmkb.rules.modes import as_datalog
-from prmkb.rules.resolved import Constant
-from prmkb.rules.resolving import Resolver
-from prmkb.rules.rewriting import linearised
-from prmkb.rules.strata import Program
+from prmkb.rules.program.constants import classes_with_ids, mistaken
+from prmkb.rules.program.meanings_of_names import Members
+from prmkb.rules.program.resolved import Constant
+from prmkb.rules.program.resolving import Resolver
+from prmkb.rules.program.rewriting import linearised
+from prmkb.rules.program.strata import Program
+from prmkb.rules.reading import datalog
+from prmkb.rules.reading.clauses import read_clauses
+from prmkb.rules.reading.expansion import Expansion
+from prmkb.rules.reading.modes import as_datalog
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 from prmkb.store.write_report import Changes
 
 if TYPE_CHECKING:
-    from prmkb.rules.slips import Slip
+    from prmkb.rules.slips.slips import Slip
 
 
 def store_files(database: Database, paths: Sequence[Path]) -> Changes:
@@ -129,9 +129,9 @@ def _slips(
     tables: Mapping[str, tuple[str, list[str]]],
     writing: bool,
 ) -> "list[Slip]":
-    from prmkb.rules import slips
-    from prmkb.rules.flow import Flow
-    from prmkb.rules.texts import Data
+    from prmkb.rules.slips import slips
+    from prmkb.rules.slips.flow import Flow
+    from prmkb.rules.slips.texts import Data
 
     data = Data(database, catalog, {name: copy for name, (copy, _) in tables.items()})
     flow = Flow(resolver)

@@ -8,20 +8,22 @@ from prmkb.base.arrays import Ints, Texts
 from prmkb.errors import Location, PrmkbError, refuse, warn
 from prmkb.graph.gates import Circuit
 from prmkb.graph.network import NO_VARIABLES, Variables
-from prmkb.rules import circuits, datalog, fact_tables, rule_files
+from prmkb.rules import fact_tables, rule_files
 from prmkb.rules.allowance import ANSWER_ROW, Allowance
 from prmkb.rules.atoms import Predicate, predicates_of, stored_rows
-from prmkb.rules.choices import choices_of
-from prmkb.rules.constants import constants_of, find_instances, mistaken
-from prmkb.rules.evaluation import Evaluation
-from prmkb.rules.expansion import Choice
-from prmkb.rules.placing import terminals_of
-from prmkb.rules.relations import MISSING, Context
-from prmkb.rules.resolved import THROUGH_A_TABLE, Constant, Relation, predicate
-from prmkb.rules.rewriting import on_demand
-from prmkb.rules.safe_plans import SafePlan
-from prmkb.rules.slips import unread_heads
-from prmkb.rules.strata import Program, reached
+from prmkb.rules.gates import circuits
+from prmkb.rules.gates.choices import choices_of
+from prmkb.rules.gates.placing import terminals_of
+from prmkb.rules.program.constants import MISSING, constants_of, find_instances, mistaken
+from prmkb.rules.program.resolved import THROUGH_A_TABLE, Constant, Relation, predicate
+from prmkb.rules.program.rewriting import on_demand
+from prmkb.rules.program.strata import Program, reached
+from prmkb.rules.reading import datalog
+from prmkb.rules.reading.expansion import Choice
+from prmkb.rules.slips.slips import unread_heads
+from prmkb.rules.sql.evaluation import Evaluation
+from prmkb.rules.sql.relations import Context
+from prmkb.rules.sql.safe_plans import SafePlan
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 from prmkb.store.tables.user_tables import OwnTables, read_tables

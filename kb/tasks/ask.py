@@ -20,10 +20,10 @@ from prmkb.inference import cost
 from prmkb.inference.subproblem import Subproblem
 from prmkb.results.rows import ArrayRows, Rows
 from prmkb.results.soundness import checked
-from prmkb.rules import tallies
 from prmkb.rules.allowance import TABLE_CELL, Allowance, Price
-from prmkb.rules.clauses import read_clauses
-from prmkb.rules.goal_gates import GoalGates
+from prmkb.rules.gates import tallies
+from prmkb.rules.gates.goal_gates import GoalGates
+from prmkb.rules.reading.clauses import read_clauses
 from prmkb.rules.rule_goals import Goal, GroundGoal
 from prmkb.store.file.database import quote
 from prmkb.store.ground import FEW

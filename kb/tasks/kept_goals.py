@@ -14,8 +14,19 @@ import numpy as np
 from prmkb.errors import InputProblem, PrmkbError, warn, warnings_to
 from prmkb.inference.budget import Budget
 from prmkb.rules.allowance import Allowance
-from prmkb.rules.clauses import read_clauses
-from prmkb.rules.datalog import GOAL, Atom, Body, Clause, Constant, Count, Negation, Term, Variable, Written
+from prmkb.rules.reading.clauses import read_clauses
+from prmkb.rules.reading.datalog import (
+    GOAL,
+    Atom,
+    Body,
+    Clause,
+    Constant,
+    Count,
+    Negation,
+    Term,
+    Variable,
+    Written,
+)
 from prmkb.rules.rule_goals import Goal, GroundGoal
 from prmkb.store.snapshot import Snapshot
 

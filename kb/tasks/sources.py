@@ -123,7 +123,7 @@ def is_program(path: Path) -> bool:
 
 def _has_goal(path: Path) -> bool:
     """A file with a goal is a question for `ask`, and no part of its folder's model."""
-    from prmkb.rules.clauses import read_clauses
-    from prmkb.rules.datalog import GOAL
+    from prmkb.rules.reading.clauses import read_clauses
+    from prmkb.rules.reading.datalog import GOAL
 
     return any(rule.head.name == GOAL for rule in read_clauses(read_text(path), str(path)))

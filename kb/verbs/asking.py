@@ -293,7 +293,7 @@ def ask(
 ) -> Rows | str:
     """Answer a Datalog goal, with a probability for each binding."""
     from prmkb.formats.text import read_text
-    from prmkb.rules.clauses import read_clauses
+    from prmkb.rules.reading.clauses import read_clauses
     from prmkb.rules.rule_goals import Goal
     from prmkb.tasks.ask import ask
 

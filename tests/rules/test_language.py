@@ -3,7 +3,7 @@
 import pytest
 
 import prmkb
-from prmkb.rules import statements
+from prmkb.rules.sql import statements
 from tests.bases import from_files
 from tests.oracle.comparison import close
 from tests.plant import write

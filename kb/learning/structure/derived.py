@@ -19,7 +19,7 @@ def read_by_rules(snapshot: Snapshot) -> Iterator[tuple[Member, Member]]:
     if not snapshot.catalog.attribute_derived.any():
         return
     from prmkb.rules import fact_tables, rule_files
-    from prmkb.rules.strata import reached
+    from prmkb.rules.program.strata import reached
 
     database = snapshot.database
     program, _ = rule_files.program_of(

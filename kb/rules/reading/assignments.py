@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from prmkb.rules.datalog import (
+from prmkb.rules.reading.datalog import (
     Arithmetic,
     Atom,
     Body,

@@ -12,9 +12,9 @@ import numpy as np
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, factorize, float_totals, ranges
 from prmkb.errors import Location, PrmkbError
 from prmkb.graph.gates import AND, NOT, OR, Gate
-from prmkb.rules import tallies
 from prmkb.rules.allowance import ARC, Allowance
-from prmkb.rules.circuit_builder import CircuitBuilder
+from prmkb.rules.gates import tallies
+from prmkb.rules.gates.circuit_builder import CircuitBuilder
 
 MAX_COUNTED = 500_000
 """The most inputs of all thresholds, where the same atoms are compared with many numbers."""

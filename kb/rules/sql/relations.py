@@ -8,13 +8,11 @@ import re
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass, field
 
-from prmkb.rules.resolved import Atom, Classes, Constant, Relation, Term
-from prmkb.rules.strata import Program
+from prmkb.rules.program.constants import MISSING
+from prmkb.rules.program.resolved import Atom, Classes, Constant, Relation, Term
+from prmkb.rules.program.strata import Program
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import literal, quote
-
-MISSING = -1
-"""The number of the instance, for a constant that names none."""
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from itertools import permutations
 from typing import NamedTuple
 
 from prmkb.errors import InputProblem, Location, listing, suggest
-from prmkb.rules import datalog
-from prmkb.rules.constants import no_instance
-from prmkb.rules.flow import Cells, Flow, Junction, Pool
-from prmkb.rules.resolved import Constant, Relation, predicate
-from prmkb.rules.resolving import Resolver
-from prmkb.rules.strata import Program, reached
-from prmkb.rules.texts import Data
+from prmkb.rules.program.constants import no_instance
+from prmkb.rules.program.resolved import Constant, Relation, predicate
+from prmkb.rules.program.resolving import Resolver
+from prmkb.rules.program.strata import Program, reached
+from prmkb.rules.reading import datalog
+from prmkb.rules.slips.flow import Cells, Flow, Junction, Pool
+from prmkb.rules.slips.texts import Data
 
 
 class Slip(NamedTuple):

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from prmkb.errors import InputProblem, Location, listing, refuse, suggest
-from prmkb.rules.relations import MISSING
-from prmkb.rules.resolved import Comparison, Constant, Rule
+from prmkb.rules.program.resolved import Comparison, Constant, Rule
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 
+MISSING = -1
+"""The number of the instance, for a constant that names none."""
 MAX_DESCRIBED = 3
 
 

@@ -17,9 +17,9 @@ from itertools import count
 from typing import NamedTuple
 
 from prmkb.errors import PrmkbError, suggest
-from prmkb.rules.assignments import substituted
-from prmkb.rules.built_ins import BUILT_IN, after_arithmetic, after_built_in, after_comparison
-from prmkb.rules.datalog import (
+from prmkb.rules.reading.assignments import substituted
+from prmkb.rules.reading.built_ins import BUILT_IN, after_arithmetic, after_built_in, after_comparison
+from prmkb.rules.reading.datalog import (
     CHOICE,
     MAX_ALTERNATIVES,
     REQUEST,
@@ -39,10 +39,10 @@ from prmkb.rules.datalog import (
     follows_prolog,
     negated,
     truth,
+    unsafe,
     variables_of,
 )
-from prmkb.rules.proofs import Mode, Proof, Reading
-from prmkb.rules.resolved import unsafe
+from prmkb.rules.reading.proofs import Mode, Proof, Reading
 
 
 class Call(NamedTuple):

@@ -9,8 +9,8 @@ from typing import NoReturn
 
 from prmkb.errors import Location, PrmkbError
 from prmkb.rules.arithmetic import OPERATIONS, PROLOG_OPERATIONS
-from prmkb.rules.built_ins import BUILT_IN
-from prmkb.rules.datalog import (
+from prmkb.rules.reading.built_ins import BUILT_IN
+from prmkb.rules.reading.datalog import (
     GOAL,
     MAX_ALTERNATIVES,
     TERM_ORDER,
@@ -37,7 +37,7 @@ from prmkb.rules.datalog import (
     truth,
     variables_of,
 )
-from prmkb.rules.syntax import BEYOND, COMPARISONS, Tree, read_trees
+from prmkb.rules.reading.syntax import BEYOND, COMPARISONS, Tree, read_trees
 from prmkb.store.catalog.atom_names import constant_text
 
 MAX_CHARACTERS = 2_000_000

@@ -13,9 +13,9 @@ from prmkb.base.arrays import Bools, Floats, Ints, factorize, float_totals, offs
 from prmkb.errors import Location, PrmkbError
 from prmkb.graph.gates import AND, NOT, OR, Gate
 from prmkb.rules.allowance import ARC, Allowance
-from prmkb.rules.circuit_builder import CircuitBuilder
-from prmkb.rules.counts import Comparisons
-from prmkb.rules.joins import DECIMALS
+from prmkb.rules.gates.circuit_builder import CircuitBuilder
+from prmkb.rules.gates.counts import Comparisons
+from prmkb.rules.sql.joins import DECIMALS
 
 LARGEST_SUM = 2.0**50
 """In units of the last decimal place that any weight has."""

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from prmkb.errors import Location
-from prmkb.rules import datalog
-from prmkb.rules.meanings_of_names import Meaning
-from prmkb.rules.resolved import Relation
-from prmkb.rules.resolving import Resolver
+from prmkb.rules.program.meanings_of_names import Meaning
+from prmkb.rules.program.resolved import Relation
+from prmkb.rules.program.resolving import Resolver
+from prmkb.rules.reading import datalog
 
 
 class Cells(NamedTuple):

@@ -8,8 +8,7 @@ import networkx as nx
 
 from prmkb.base.lazy import cached_property
 from prmkb.errors import Location, PrmkbError, listing
-from prmkb.rules.datalog import follows_prolog
-from prmkb.rules.resolved import (
+from prmkb.rules.program.resolved import (
     Atom,
     Constant,
     Count,
@@ -22,6 +21,7 @@ from prmkb.rules.resolved import (
     instance_of,
     predicate,
 )
+from prmkb.rules.reading.datalog import follows_prolog
 from prmkb.store.catalog.catalog import Catalog
 
 

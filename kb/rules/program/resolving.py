@@ -10,11 +10,8 @@ from dataclasses import replace
 from itertools import count
 
 from prmkb.errors import Location, PrmkbError, suggest
-from prmkb.rules import datalog
-from prmkb.rules.assignments import without_assignments
-from prmkb.rules.datalog import CHOICE, REQUEST, variables_of
-from prmkb.rules.meanings_of_names import Meaning, Members
-from prmkb.rules.resolved import (
+from prmkb.rules.program.meanings_of_names import Meaning, Members
+from prmkb.rules.program.resolved import (
     Arithmetic,
     Atom,
     Column,
@@ -31,8 +28,10 @@ from prmkb.rules.resolved import (
     Variable,
     instance_of,
     predicate,
-    unsafe,
 )
+from prmkb.rules.reading import datalog
+from prmkb.rules.reading.assignments import without_assignments
+from prmkb.rules.reading.datalog import CHOICE, REQUEST, unsafe, variables_of
 
 Types = dict[datalog.Variable, Column]
 Literals = Sequence[datalog.Literal]
@@ -176,7 +175,7 @@ class Resolver:
         for written in terms:
             if isinstance(written, datalog.Variable) and written not in types:
                 if not _caller_may_bind(written, relation, body, place):
-                    raise _unsafe(written, "no condition gives it a value", place)
+                    raise unsafe(written.name, "no condition gives it a value", place)
                 types[written] = given.get(written)
         scope = _Scope(types, body, datalog.follows_prolog(place))
         conditions = [each for literal in body for each in self._conditions(literal, body, scope)]
@@ -241,7 +240,7 @@ class Resolver:
             if each in shared:
                 continue
             if not each.name.startswith("_") or each in variables_of(_others(body, negation)):
-                raise _unsafe(each, "it stands only under `not`", place, ", or write _ for any value")
+                raise unsafe(each.name, "it stands only under `not`", place, ", or write _ for any value")
         atom = self._inner_predicate("not", inner, scope, shared=shared, counted=(), place=place)
         return Negation(replace(atom, terms=atom.terms or (NOTHING,)))
 
@@ -321,7 +320,7 @@ class Resolver:
         operator, place, sides = written.operator, written.place, (written.left, written.right)
         for side in sides:
             if isinstance(side, datalog.Variable) and side not in scope.types:
-                raise _unsafe(side, "it is only compared", place)
+                raise unsafe(side.name, "it is only compared", place)
         operator = {"==": "=", "\\==": "!="}.get(operator, operator)
         if operator in (*datalog.TERM_ORDER, datalog.HAS_TYPE, datalog.LACKS_TYPE):
             return Comparison(operator, *map(scope.term, sides))
@@ -389,7 +388,7 @@ class _Scope:
     def number(self, written: datalog.Term, place: Location) -> Term:
         """Return a term that is compared as a number."""
         if isinstance(written, datalog.Variable) and written not in self.types:
-            raise _unsafe(written, "it is only compared", place)
+            raise unsafe(written.name, "it is only compared", place)
         if isinstance(written, datalog.Constant) and not datalog.is_number(written.text):
             raise PrmkbError(f"{written.text!r} is not a number", place, "only = and != compare text.")
         return self.term(written)
@@ -398,7 +397,7 @@ class _Scope:
         operands = list[Term | Operation]()
         for each in written.operands:
             if isinstance(each, datalog.Variable) and each not in self.types:
-                raise _unsafe(each, "it is only computed with", place)
+                raise unsafe(each.name, "it is only computed with", place)
             if isinstance(each, datalog.Operation):
                 operands.append(self.operation(each, place))
             else:
@@ -438,7 +437,3 @@ def _intersection(one: Column, other: Column) -> Column:
 
 def _others(body: Literals, literal: datalog.Literal) -> list[datalog.Literal]:
     return [each for each in body if each is not literal]
-
-
-def _unsafe(variable: datalog.Variable, cause: str, place: Location, advice: str = "") -> PrmkbError:
-    return unsafe(variable.name, cause, place, advice)

@@ -9,9 +9,9 @@ from prmkb.base.directed_graphs import find_cycle
 from prmkb.graph import editing
 from prmkb.graph.gates import BASIC_GATES, CHANCE, OR, Circuit
 from prmkb.graph.network import ADDED, GroundNetwork, Variables
-from prmkb.rules.placing import Wiring
+from prmkb.rules.gates.placing import Wiring
+from prmkb.rules.gates.tallies import Tallies, with_placeholders
 from prmkb.rules.rule_goals import Goal
-from prmkb.rules.tallies import Tallies, with_placeholders
 from prmkb.store.catalog.catalog import Catalog
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.model.types import ancestors, state_of
-from prmkb.rules import datalog
-from prmkb.rules.datalog import CHOICE, NEGATED
-from prmkb.rules.resolved import Classes, Column, Relation, predicate
+from prmkb.rules.program.resolved import Classes, Column, Relation, predicate
+from prmkb.rules.reading import datalog
+from prmkb.rules.reading.datalog import CHOICE, NEGATED
 from prmkb.store.catalog.catalog import Catalog
 
 

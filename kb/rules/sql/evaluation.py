@@ -21,11 +21,11 @@ from prmkb.rules.allowance import (
     Allowance,
     Price,
 )
-from prmkb.rules.joins import SEPARATOR
-from prmkb.rules.relations import Context
-from prmkb.rules.resolved import Relation, Rule
-from prmkb.rules.statements import MAX_ROUNDS, Writer
-from prmkb.rules.strata import Program
+from prmkb.rules.program.resolved import Relation, Rule
+from prmkb.rules.program.strata import Program
+from prmkb.rules.sql.joins import SEPARATOR
+from prmkb.rules.sql.relations import Context
+from prmkb.rules.sql.statements import MAX_ROUNDS, Writer
 from prmkb.store.file.database import Database
 
 MIN_SECONDS, MAX_SECONDS = 0.2, 120

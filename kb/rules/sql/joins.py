@@ -7,9 +7,7 @@ from prmkb.errors import Location, PrmkbError
 from prmkb.graph.gates import Gate
 from prmkb.rules import arithmetic
 from prmkb.rules.arithmetic import LARGEST_WHOLE, Number
-from prmkb.rules.datalog import HAS_TYPE, LACKS_TYPE, TERM_ORDER, UNNAMED_RESULT, follows_prolog, is_number
-from prmkb.rules.relations import Relations
-from prmkb.rules.resolved import (
+from prmkb.rules.program.resolved import (
     Arithmetic,
     Atom,
     Comparison,
@@ -24,6 +22,15 @@ from prmkb.rules.resolved import (
     Variable,
     operands_of,
 )
+from prmkb.rules.reading.datalog import (
+    HAS_TYPE,
+    LACKS_TYPE,
+    TERM_ORDER,
+    UNNAMED_RESULT,
+    follows_prolog,
+    is_number,
+)
+from prmkb.rules.sql.relations import Relations
 from prmkb.store.file.database import literal
 
 SEPARATOR = "\x1f"

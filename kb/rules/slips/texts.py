@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from prmkb.base.arrays import Texts
-from prmkb.rules.flow import Cells
+from prmkb.rules.slips.flow import Cells
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 

@@ -9,9 +9,9 @@ from prmkb.errors import PrmkbError
 from prmkb.graph.unlearned import still_to_be_learned
 from prmkb.model.records import Type
 from prmkb.model.types import BOOLEAN
-from prmkb.rules.evaluation import Evaluation
-from prmkb.rules.expansion import ROUNDING, Choice, Expansion
-from prmkb.rules.resolved import Relation, predicate
+from prmkb.rules.program.resolved import Relation, predicate
+from prmkb.rules.reading.expansion import ROUNDING, Choice, Expansion
+from prmkb.rules.sql.evaluation import Evaluation
 
 Choices = Mapping[Relation, Choice]
 LEAST_GUESS = 0.001

@@ -14,14 +14,14 @@ from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, factorize,
 from prmkb.base.directed_graphs import strong_components
 from prmkb.errors import PrmkbError
 from prmkb.graph.gates import AND, NOT, OR, Circuit, Gate
-from prmkb.rules.choices import Choices, outcome_type, probabilities_of
-from prmkb.rules.circuit_builder import CircuitBuilder
-from prmkb.rules.counts import Comparisons, CountGates
-from prmkb.rules.datalog import follows_prolog
-from prmkb.rules.evaluation import Evaluation
-from prmkb.rules.resolved import Atom, Count, Negation, Relation, Rule
-from prmkb.rules.strata import Program, reached
-from prmkb.rules.sums import WeighedGates
+from prmkb.rules.gates.choices import Choices, outcome_type, probabilities_of
+from prmkb.rules.gates.circuit_builder import CircuitBuilder
+from prmkb.rules.gates.counts import Comparisons, CountGates
+from prmkb.rules.gates.sums import WeighedGates
+from prmkb.rules.program.resolved import Atom, Count, Negation, Relation, Rule
+from prmkb.rules.program.strata import Program, reached
+from prmkb.rules.reading.datalog import follows_prolog
+from prmkb.rules.sql.evaluation import Evaluation
 
 LARGEST_BOUND = 1 << 30
 """No count is as large, so a larger bound compares in the same way."""

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from prmkb.errors import Location, PrmkbError
 from prmkb.model.types import composed
-from prmkb.rules.datalog import (
+from prmkb.rules.reading.datalog import (
     CHOICE,
     NEGATED,
     REQUEST,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from prmkb.errors import Location, PrmkbError
-from prmkb.rules.datalog import (
+from prmkb.rules.reading.datalog import (
     HAS_TYPE,
     Arithmetic,
     Atom,
@@ -13,7 +13,7 @@ from prmkb.rules.datalog import (
     Term,
     operands_of,
 )
-from prmkb.rules.proofs import Proof, Reading
+from prmkb.rules.reading.proofs import Proof, Reading
 
 _ANY_VALUE = ("integer", "float", "string", "atom")
 _TYPES_THAT_PASS = {

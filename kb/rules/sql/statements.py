@@ -7,10 +7,10 @@ in the column `atom`. `joins.py` has the SQL of a single rule.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from prmkb.rules.joins import Join, StateTest, error_at, is_blank
-from prmkb.rules.relations import Context, Relations, column_names
-from prmkb.rules.resolved import Arithmetic, Comparison, Condition, Count, Relation, Rule, Variable
-from prmkb.rules.strata import Program
+from prmkb.rules.program.resolved import Arithmetic, Comparison, Condition, Count, Relation, Rule, Variable
+from prmkb.rules.program.strata import Program
+from prmkb.rules.sql.joins import Join, StateTest, error_at, is_blank
+from prmkb.rules.sql.relations import Context, Relations, column_names
 from prmkb.store.file.database import literal
 
 MAX_ATOMS = 100_000_000

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from prmkb.errors import Location
+from prmkb.errors import Location, PrmkbError
 
 GOAL = "?-"
 CHOICE, REQUEST, NEGATED = "choice of ", "request ", "\\+"
@@ -232,3 +232,8 @@ def occurrences(literals: Sequence[Literal]) -> list[Variable]:
 
 def is_number(text: str) -> bool:
     return bool(re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", text))
+
+
+def unsafe(name: str, cause: str, place: Location, advice: str = "") -> PrmkbError:
+    message = f"the rule is unsafe: {name.partition(' ')[0]} could be anything, since {cause}"
+    return PrmkbError(message, place, f"bind it first with a class, a member or a predicate{advice}.")

@@ -16,11 +16,20 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from prmkb.rules.choices import Choices
-from prmkb.rules.joins import Join
-from prmkb.rules.relations import Context, Relations, column_names
-from prmkb.rules.resolved import Atom, Constant, Relation, Rule, Term, Variable, predicate, variables_in
-from prmkb.rules.strata import Program
+from prmkb.rules.gates.choices import Choices
+from prmkb.rules.program.resolved import (
+    Atom,
+    Constant,
+    Relation,
+    Rule,
+    Term,
+    Variable,
+    predicate,
+    variables_in,
+)
+from prmkb.rules.program.strata import Program
+from prmkb.rules.sql.joins import Join
+from prmkb.rules.sql.relations import Context, Relations, column_names
 from prmkb.store.file.database import Database
 from prmkb.store.tables.user_tables import numeric_table
 

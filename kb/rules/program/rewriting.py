@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from prmkb.rules.resolved import (
+from prmkb.rules.program.resolved import (
     Atom,
     Comparison,
     Condition,
@@ -18,10 +18,10 @@ from prmkb.rules.resolved import (
     operands_of,
     predicate,
     results_of,
-    unsafe,
     variables_in,
 )
-from prmkb.rules.strata import Program, reached
+from prmkb.rules.program.strata import Program, reached
+from prmkb.rules.reading.datalog import unsafe
 
 
 class _Call(NamedTuple):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from prmkb.errors import Location
-from prmkb.rules.assignments import substituted
-from prmkb.rules.datalog import Atom, Body, Comparison, Literal, Term, Variable
+from prmkb.rules.reading.assignments import substituted
+from prmkb.rules.reading.datalog import Atom, Body, Comparison, Literal, Term, Variable
 
 Mode = tuple[int | None, ...]
 """For each argument None if it has a value, and otherwise the first position of its open variable."""

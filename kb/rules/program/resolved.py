@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from prmkb.errors import Location, PrmkbError
+from prmkb.errors import Location
 
 THROUGH_A_TABLE = (
     "only rules can recur: write that table as a rule over an attribute of its own, which holds the chance."
@@ -177,11 +177,6 @@ def results_of(condition: Condition) -> set[Variable]:
         case Count(operator="=", bound=Variable() as result) | Arithmetic(result=Variable() as result):
             return {result}
     return set()
-
-
-def unsafe(name: str, cause: str, place: Location, advice: str = "") -> PrmkbError:
-    message = f"the rule is unsafe: {name.partition(' ')[0]} could be anything, since {cause}"
-    return PrmkbError(message, place, f"bind it first with a class, a member or a predicate{advice}.")
 
 
 def predicate(name: str) -> Relation:

@@ -1,0 +1,1 @@
+"""Slips of the pen that leave a program valid."""
