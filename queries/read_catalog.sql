@@ -5,6 +5,8 @@ SELECT
     plain_class,
     (SELECT count(*) > 0 FROM formula) AS has_formulas,
     (SELECT count(*) > 0 FROM number_aggregate) OR (SELECT count(*) > 0 FROM parameter WHERE kind = 'date') AS has_computed,
+    (SELECT count(*) > 0 FROM additive) AS has_additive,
+    (SELECT count(*) > 0 FROM additive WHERE regexp_matches(inputs, '"kind": "[^v]')) AS has_fixed_inputs,
     (SELECT count(*) > 0 FROM per_table) AS has_per,
     (SELECT count(*) > 0 FROM unknown_table) AS has_unknown,
     greatest(

@@ -37,6 +37,16 @@ SELECT definition, instance, cell, probability, count, written
 FROM learned
 JOIN (SELECT declarer AS class, name, digest, definition FROM attribute JOIN definition USING (attribute)) USING (class, name, digest);
 
+-- Each `logistic` and `ordinal` attribute, with the effects that it now has.
+CREATE VIEW current_additive AS
+SELECT
+    attribute, a.class, declarer, a.name, type, link, inputs, additive.effects AS written,
+    coalesce(fit.effects, additive.effects) AS effects, fit.effects IS NOT NULL AS learned
+FROM additive JOIN attribute AS a USING (attribute)
+JOIN (FROM definition WHERE rank = 0 AND NOT initial) AS d USING (attribute)
+LEFT JOIN (FROM learned_effects SEMI JOIN learned USING (class, name, digest)) AS fit
+    ON (fit.class, fit.name, fit.digest) = (declarer, a.name, d.digest);
+
 -- The definitions whose entries are still a placeholder.
 CREATE VIEW unlearned AS FROM unknown_table ANTI JOIN fitted USING (definition);
 

@@ -86,6 +86,13 @@ CREATE TABLE learned (
     written DOUBLE    -- the number that it replaced in the class's table, if that is known
 );
 
+-- The `logistic` and `ordinal` attributes. Their inputs and their written effects are JSON; the latter are NULL for `?`.
+CREATE TABLE additive (attribute INTEGER, link VARCHAR, inputs VARCHAR, effects VARCHAR);
+-- Fitted effects. They apply for as long as `learned` has the attribute's first table, which has this digest.
+CREATE TABLE learned_effects (class VARCHAR, name VARCHAR, digest VARCHAR, effects VARCHAR);
+-- The CPTs that those attributes have for each set of fixed inputs, each with one of the instances that use it.
+CREATE TABLE cpt_example (cpt INTEGER, instance BIGINT);
+
 -- What `fit --structure` has made of an attribute, and the tables that were written for it, both as JSON.
 CREATE TABLE learned_family (class VARCHAR, attribute VARCHAR, written VARCHAR, learned VARCHAR);
 -- The options of the latest `fit` and of the latest search, and what data they had, as JSON.

@@ -103,7 +103,7 @@ shape AS (
     LEFT JOIN setting USING (cpt)
     LEFT JOIN (FROM cpt_instance JOIN instance USING (instance)) AS owner USING (cpt)
     -- Where a factor does not apply, a table of one cell with no parents takes its place.
-    WHERE a.type <> '(factor)' OR parent.labels IS NOT NULL
+    WHERE (a.type <> '(factor)' OR parent.labels IS NOT NULL) AND cpt NOT IN (SELECT cpt FROM cpt_example)
 )
 SELECT
     class,
@@ -134,6 +134,31 @@ COMMENT ON COLUMN cpt_entries.initially IS 'Whether this table is for the first 
 COMMENT ON COLUMN cpt_entries.learned IS 'Whether this table comes from fit';
 COMMENT ON COLUMN cpt_entries.per IS 'The id of the instance for which this copy of the table was learned; NULL for that of the class';
 COMMENT ON COLUMN cpt_entries.per_class IS 'The class of that instance';
+
+CREATE VIEW effects AS
+SELECT class, name AS attribute, nullif(line.input, '') AS input, line.term, line.level, line.at AS number,
+    CASE WHEN link = 'logistic' OR line.term = 'base' THEN label END AS state, effect, learned
+FROM (
+    SELECT *, unnest(line.values) AS effect, generate_subscripts(line.values, 1) AS state
+    FROM (
+        SELECT *, unnest(lines) AS line, generate_subscripts(lines, 1) AS position
+        FROM (
+            SELECT *, effects::JSON::STRUCT(input VARCHAR, term VARCHAR, level VARCHAR, "at" DOUBLE, "values" DOUBLE[])[] AS lines
+            FROM current_additive
+        )
+    )
+) AS lined
+JOIN label USING (type, state)
+ORDER BY lined.attribute, position, lined.state;
+COMMENT ON COLUMN effects.class IS 'The class that has the attribute, declared or inherited';
+COMMENT ON COLUMN effects.attribute IS 'A logistic or an ordinal attribute';
+COMMENT ON COLUMN effects.input IS 'The input that has the effect; NULL for the base';
+COMMENT ON COLUMN effects.term IS 'base, level, point, slope or blank';
+COMMENT ON COLUMN effects.level IS 'The label of the input, or the id of the instance';
+COMMENT ON COLUMN effects.number IS 'Where on its curve a point is';
+COMMENT ON COLUMN effects.state IS 'The state whose log odds it raises; NULL for an input of an ordinal attribute';
+COMMENT ON COLUMN effects.effect IS 'What it adds to the log odds';
+COMMENT ON COLUMN effects.learned IS 'Whether it comes from fit';
 
 -- The beginning of a step, where steps have dates.
 CREATE MACRO date_of(number) AS (SELECT make_timestamp((start + number * prmkb.step) * 1000000) FROM prmkb);

@@ -261,7 +261,7 @@ class Horizon(Timeframe):
         """
         from_the_start = request.maximise or request.gradients or request.worlds
         # Tables that are learned for each instance set every member of a population apart.
-        is_per_instance = request.gradients and self._snapshot.catalog.has_per
+        is_per_instance = request.gradients and self._snapshot.catalog.learns_own_tables
         everyone = request.maximise or request.worlds or is_per_instance
         named = None if everyone else self.reader.named(instance, request.step, request.step)
         needed = min(

@@ -88,6 +88,10 @@ class Pipeline:
         self.settings = _settings_of(snapshot, query)
         self.interventions = Interventions.of(snapshot, query)
         self.given, self.given_components = self.interventions.given, self.interventions.given_components
+        if snapshot.catalog.reads_numbers:
+            from prmkb.engine.supposed_numbers import check_suppositions
+
+            check_suppositions(snapshot, self.interventions, query.columns)
         self.timeframe = self._timeframe()
         if not query.targets and query.outputs != "none" and not len(snapshot.components[0]):
             hint = "load a table of instances, or name a system or a class with --system."

@@ -10,7 +10,7 @@ import numpy as np
 from prmkb.base.arrays import distinct
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
-from prmkb.errors import PrmkbError, warn
+from prmkb.errors import PrmkbError, listing, warn
 from prmkb.export.flattening import flatten
 from prmkb.formats.models import extension_of
 from prmkb.formats.networks.flat_arrays import FlatNetwork
@@ -20,6 +20,7 @@ from prmkb.graph.network import GroundNetwork
 from prmkb.inference.settings import Settings
 from prmkb.results import overwriting, seals
 from prmkb.results.whole_files import replacing
+from prmkb.store.catalog.stored_effects import stored_additives
 from prmkb.store.catalog.undecided import warn_of_lost_marks
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.periods import Period
@@ -76,6 +77,13 @@ def write_network_file(
             evid.unlink()
 
     warn_of_lost_marks(snapshot)
+    if tabulated := [
+        f"{each.cls}.{each.name}" for each in stored_additives(snapshot.database, snapshot.catalog)
+    ]:
+        message = (
+            f"this format has no effects, so {listing(tabulated)} had to be tabulated at the stored numbers"
+        )
+        warn(message, hint="export to a folder to keep the effects.")
     if lost := len(distinct(findings.variable)) - len(held):
         cause = (
             "a .evid file holds only single states"

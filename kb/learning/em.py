@@ -4,10 +4,11 @@ Each iteration finds the expected counts n = θ · d ln P(data) / dθ, and then 
 of them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +20,10 @@ from prmkb.learning.data import Data
 from prmkb.learning.estimates import Estimate, Estimator
 from prmkb.learning.normaliser import Ascent, Normaliser
 from prmkb.learning.starts import Starts
+
+if TYPE_CHECKING:
+    from prmkb.learning.effects.learner import EffectLearner
+    from prmkb.model.effects import Additive
 
 TOLERANCE = 1e-7
 """EM has converged once an iteration changes the objective by less than this share of it."""
@@ -38,6 +43,8 @@ class Learned:
     objectives: list[float]
     """What EM raises, before each iteration and at the end: the log-likelihood and the log prior."""
     converged: bool
+    effects: "Sequence[Additive | None]" = ()
+    """As `EffectLearner.learned` gives them."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,8 @@ class EM:
     """The most from each start."""
     normaliser: Normaliser | None = None
     """For a model with undirected factors."""
+    effects: "EffectLearner | None" = None
+    """For one with `logistic` or `ordinal` attributes."""
 
     def best(self, restarts: int, seed: int) -> Learned:
         """Run from so many starts, and return the result with the highest objective."""
@@ -66,6 +75,8 @@ class EM:
             if not best or found.objectives[-1] - best.objectives[-1] > MIN_GAIN * abs(best.objectives[-1]):
                 best = found
         assert best
+        if self.effects:
+            self.effects.resume(best.effects)
         with progress.holding("Fitting: finishing", self.iterations, self.iterations):
             return self._finished(best)
 
@@ -84,7 +95,7 @@ class EM:
             return best
         log_likelihood = self.expect(estimate.probs)[0]
         log_likelihood -= self.normaliser.expect(estimate.probs)[0] if self.normaliser else 0
-        return Learned(estimate, totals, log_likelihood, best.objectives, best.converged)
+        return replace(best, estimate=estimate, totals=totals, log_likelihood=log_likelihood)
 
     def _idle(self, probs: Floats) -> Floats:
         """Return the part of the leaning tables' totals that says nothing."""
@@ -93,9 +104,7 @@ class EM:
         definitions = np.flatnonzero(np.isin(parameters.selection.definitions["tie"], ties))
         for part in self.data:
             with suppress(Refused):  # if the limits leave no room to tell, the counts are those of plain EM
-                counts += parameters.tied(
-                    part.tables, part.idle(parameters.within(part.tables, probs), definitions)
-                )
+                counts += parameters.tied(part.tables, part.idle(self._cells(part, probs), definitions))
         return parameters.pooled(counts)
 
     def run(self, start: Floats, stage: str) -> Learned:
@@ -104,13 +113,19 @@ class EM:
         log_likelihoods: list[float] = []
         variances: Floats | None = None
         ascent = self.normaliser and Ascent(self.normaliser)
+        effects = self.effects
+        if effects:
+            effects.restart()
         while True:
+            by_row = effects.no_counts() if effects else None
             state = f"{stage}: iteration {len(objectives)}{shown}", len(objectives), self.iterations
             with progress.holding(*state):
-                log_likelihood, totals = self.expect(estimate.probs)
+                log_likelihood, totals = self.expect(estimate.probs, by_row)
                 log_z, expected = ascent.normaliser.expect(estimate.probs) if ascent else (0.0, totals)
             log_likelihood -= log_z
-            objective = log_likelihood + self.estimator.log_prior(estimate)
+            objective = (
+                log_likelihood + self.estimator.log_prior(estimate) + (effects.log_prior if effects else 0)
+            )
             if ascent:
                 objective += ascent.normaliser.log_prior(estimate.probs)
                 if objectives and (shorter := ascent.retreat(objective, objectives[-1])) is not None:
@@ -122,10 +137,19 @@ class EM:
             is_drifting = len(self.estimator.leaning) > 0 and _has_settled(log_likelihoods, 2)
             converged = _has_settled(objectives, 1) or is_drifting
             if converged or len(objectives) > self.iterations:
-                return Learned(estimate, totals, log_likelihood, objectives, converged)
+                return Learned(
+                    estimate,
+                    totals,
+                    log_likelihood,
+                    objectives,
+                    converged,
+                    effects.learned if effects else (),
+                )
             if len(objectives).bit_count() == 1:  # they change slowly, and cost as much as an iteration
                 with progress.holding(*state):
                     variances = self.variances(estimate.probs, totals)
+            if effects and by_row:
+                effects.maximise(by_row)
             before = estimate.probs
             estimate = self.estimator.estimate(totals, estimate.probs, variances)
             if ascent:
@@ -144,17 +168,26 @@ class EM:
         signs = np.append(np.zeros(shared), np.random.default_rng(0).choice([-1, 1], len(probs) - shared))
         return signs * (self.expect(probs * np.exp(PROBE * signs))[1] - totals) / PROBE
 
-    def expect(self, probs: Floats) -> tuple[float, Floats]:
-        """The E-step: return the log-likelihood, and the totals of the expected counts."""
+    def _cells(self, part: Data, probs: Floats) -> Floats:
+        cells = self.estimator.parameters.within(part.tables, probs)
+        return self.effects.within(part.tables, cells) if self.effects else cells
+
+    def expect(self, probs: Floats, by_row: list[Floats] | None = None) -> tuple[float, Floats]:
+        """The E-step: return the log-likelihood, and the totals of the expected counts.
+
+        Those from which effects are learned are added to `by_row`.
+        """
         parameters = self.estimator.parameters
         log_likelihood = 0.0
         counts = np.zeros(len(probs))
         for tables, (more, expected) in self.executor.map(
-            lambda part: part.expect(parameters.within(part.tables, probs)),
+            lambda part: part.expect(self._cells(part, probs)),
             ((part.tables, part) for part in self.data),
         ):
             log_likelihood += more
             counts += parameters.tied(tables, expected)
+            if self.effects and by_row:
+                self.effects.add(by_row, tables, expected)
         return log_likelihood, self.estimator.totals(counts)
 
 

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_INTS, distinct, ranges
+from prmkb.base.arrays import NO_INTS, Floats, distinct, ranges
 from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
@@ -32,6 +33,9 @@ from prmkb.store.cases.long_tables import Sequences
 from prmkb.store.catalog import stored_arcs
 from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from prmkb.learning.effects.learner import EffectLearner
 
 MAX_UNSEEN_LISTED = 100
 
@@ -90,7 +94,10 @@ def fit(
     if options.prior is None and not options.add:
         _refuse_shares(tables)
     if not catalog.has_per:
-        return _fit(Pipeline(snapshot, query), tables, long, options)
+        fitted = _fit(Pipeline(snapshot, query), tables, long, options)
+        if catalog.has_fixed_inputs:
+            renew_own_tables(database, catalog)
+        return fitted
     # To be counted apart, every instance needs a table of its own. The cached networks have other tables.
     pipeline = Pipeline(Snapshot(lambda: database, Cache(), catalog, snapshot.clock), query)
     give_own_tables(database, catalog, every=True)
@@ -148,18 +155,26 @@ def _fit(
 
     parameters = Parameters(pipeline.snapshot, selection, budget)
     estimator = Estimator(parameters, options.prior, options.trust, options.add, zeros=not complete)
+    effects = _effect_learner(pipeline, parameters, tables, options)
     if complete:
-        learned = _count(estimator, data)
+        learned = _count(estimator, data, effects)
     else:
         executor = Executor() if tables else Executor.within(budget, widest)
         weights = (
             Normaliser(pipeline, parameters, data, estimator.prior, options.trust) if undirected else None
         )
         exact = exact and (not weights or weights.exact)
-        learned = EM(estimator, data, executor, iterations, weights).best(options.restarts, options.seed)
+        learned = EM(estimator, data, executor, iterations, weights, effects).best(
+            options.restarts, options.seed
+        )
     empty = estimator.without_data(learned.totals)
-    selection.keep(empty)
+    derived = np.flatnonzero(effects.blocks()) if effects else NO_INTS
+    selection.keep(np.setdiff1d(empty, derived))
     parameters.store(learned.estimate.probs, learned.totals, skipped=empty)
+    if effects:
+        effects.store()
+        selection.kept = {name: why for name, why in selection.kept.items() if name not in effects.names()}
+        empty = np.union1d(empty, derived)
     is_unseen = estimator.unseen(learned.totals)
     is_unseen[ranges(parameters.starts[empty], np.diff(parameters.starts)[empty])] = False
     unseen = distinct(parameters.row[np.flatnonzero(is_unseen)])
@@ -180,6 +195,24 @@ def _fit(
     )
 
 
+def _effect_learner(
+    pipeline: Pipeline, parameters: Parameters, tables: Sequence[CaseTable], options: Learning
+) -> "EffectLearner | None":
+    if not pipeline.snapshot.catalog.has_additive:
+        return None
+    from prmkb.engine.supposed_numbers import refuse_columns
+    from prmkb.learning.effects.learner import EffectLearner
+
+    if not (effects := EffectLearner(pipeline.snapshot, parameters, is_penalised=options.prior != 0)):
+        return None
+    if options.add:
+        hint = "effects depend on all the data together: run `fit` on all of it, or use --only."
+        raise PrmkbError("--add does not go with logistic and ordinal attributes", hint=hint)
+    for table in tables:
+        refuse_columns(pipeline.snapshot, table.keys)
+    return effects
+
+
 def _affordable(
     data: Iterable[Data], iterations: int, restarts: int, settings: Settings
 ) -> tuple[int, float | None]:
@@ -198,15 +231,23 @@ def _affordable(
     return iterations, float(f"{each.seconds:.3g}")
 
 
-def _count(estimator: Estimator, data: Iterable[Data]) -> Learned:
+def _count(estimator: Estimator, data: Iterable[Data], effects: "EffectLearner | None") -> Learned:
     parameters = estimator.parameters
     counts = np.zeros(len(parameters.probs))
     with progress.holding("Fitting: counting", 0, 1):
+        by_row = effects.no_counts() if effects else []
         for part in data:
-            counts += parameters.tied(part.tables, part.count())
+            counts += parameters.tied(part.tables, met := part.count())
+            if effects:
+                effects.add(by_row, part.tables, met)
+        if effects:
+            effects.maximise(by_row, is_last=True)
         totals = estimator.totals(counts)
         estimate = estimator.leaned(estimator.estimate(totals, estimator.fallback), totals)
-        total = math.fsum(
-            part.log_likelihood(parameters.within(part.tables, estimate.probs)) for part in data
-        )
+
+        def cells(part: Data) -> Floats:
+            found = parameters.within(part.tables, estimate.probs)
+            return effects.within(part.tables, found) if effects else found
+
+        total = math.fsum(part.log_likelihood(cells(part)) for part in data)
     return Learned(estimate, totals, total, [total], converged=True)

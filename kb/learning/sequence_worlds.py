@@ -47,9 +47,9 @@ def read_sequences(snapshot: Snapshot, table: NamedTable, cls: str, is_plain_fit
         )
     sequences = Sequences(snapshot, table, cls)
     is_new = (sequences.instance < 0) & (not sequences.example.is_plain)
-    if catalog.has_per and is_new.any():
+    if catalog.learns_own_tables and is_new.any():
         raise PrmkbError(
-            f"there is no instance {sequences.ids[is_new.argmax()]!r} to keep its `per` tables",
+            f"there is no instance {sequences.ids[is_new.argmax()]!r} to keep its own tables",
             sequences.place(sequences.first_row[is_new.argmax()]),
             "load it first; a table with just an id will do.",
         )

@@ -4,11 +4,12 @@ numbers."""
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Ints, among
-from prmkb.loading.computed_numbers import compute_aggregates, compute_dates, read_by
+from prmkb.loading.computed_numbers import compute_aggregates, compute_dates, ends_of, read_by
 from prmkb.loading.grounding import renew_own_tables
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.stored_aggregates import stored_aggregates
+from prmkb.store.catalog.stored_effects import stored_additives
 from prmkb.store.file.database import Database
 
 
@@ -23,7 +24,7 @@ def after_findings(database: Database, catalog: Catalog) -> Ints:
     """Do likewise after a change to findings alone."""
     if catalog.aggregated:
         compute_aggregates(database, catalog)
-    if not (catalog.aggregated and catalog.has_formulas):
+    if not catalog.has_fixed_inputs and not (catalog.aggregated and catalog.has_formulas):
         return NO_INTS
     return renew_own_tables(database, catalog)
 
@@ -35,6 +36,10 @@ def read_attributes(database: Database, catalog: Catalog) -> Ints:
         for (cls, _), aggregate in stored_aggregates(database).items()
         for each in read_by(catalog, cls, aggregate)
     }
+    for stored in stored_additives(database, catalog):
+        for each in stored.written.inputs:
+            if each.kind in ("number", "given"):
+                members.update(ends_of(catalog, stored.cls, each.name))
     found = [catalog.attributes[cls][name] for cls, name in members if name in catalog.attributes[cls]]
     return np.array(sorted(found), np.int64)
 

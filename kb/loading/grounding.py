@@ -51,7 +51,7 @@ def ground(
     progress.report("Grounding")
     _place(database, catalog, everything)
     if catalog.has_own_tables:
-        give_own_tables(database, catalog, places_of)
+        give_own_tables(database, catalog, places_of, with_effects=False)
     if derivation:
         derivation.place()
     if catalog.longest_route or catalog.gates:

@@ -31,11 +31,16 @@ class _FormulaTable(NamedTuple):
 
 
 def give_own_tables(
-    database: Database, catalog: Catalog, places_of: PlacesOf = lambda _: {}, every: bool = False
+    database: Database,
+    catalog: Catalog,
+    places_of: PlacesOf = lambda _: {},
+    every: bool = False,
+    with_effects: bool = True,
 ) -> None:
     """Store the tables that differ from instance to instance, and make the variables use them.
 
     An instance gets its own version of a `per` table if it has learned one, or with `every` in any case.
+    Effects may read findings, so a load adds their tables only once it has stored those.
     """
     parts: dict[str, list[dict[str, Any]]] = defaultdict(list)
     cpt = database.count("ground/clear_own_tables")
@@ -52,6 +57,10 @@ def give_own_tables(
             database.run("ground/use_own_tables", own=columns)
         else:
             database.insert(table, **columns)
+    if catalog.has_fixed_inputs and with_effects:
+        from prmkb.loading.effect_tables import add_effect_tables
+
+        cpt = add_effect_tables(database, catalog, cpt)
     if catalog.has_per:
         database.run("ground/per_owners", first=cpt, every=every)
         database.run("ground/per_tables")

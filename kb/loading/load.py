@@ -40,7 +40,7 @@ DATA_TABLES = (
     *("learned", "instance", "link", "property", "rule", "finding", "placement", "variable", "arc"),
     *("conflict", "posterior", "pattern", "match", "cached_factor"),
     *("convention", "learned_family", "fit_option", "rule_file", "tie"),
-    *("predicate", "atom_class", "atom_request", "fact_table", "fact", "computed"),
+    *("predicate", "atom_class", "atom_request", "fact_table", "fact", "computed", "learned_effects"),
 )
 PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""

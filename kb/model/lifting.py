@@ -69,6 +69,7 @@ def _flat_network(model: Model) -> Class:
         "has slots": network.slots,
         "has undirected factors": network.factors,
         "is an influence diagram": any(kind_of(each) != "chance" for each in network.attributes),
+        "has effects of numbers": any(each.additive and each.additive.fixed for each in network.attributes),
         "is temporal": model.temporal,
         "has no attributes": not network.attributes,
     }

@@ -7,12 +7,15 @@ inherited ones included, so nothing downstream knows about overloading or import
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.errors import Location
+
+if TYPE_CHECKING:
+    from prmkb.model.effects import Additive
 
 Formula = str
 """Arithmetic over a class's parameters, as postfix tokens joined by spaces: `1.0 $p -`. A linked
@@ -204,6 +207,8 @@ class Attribute:
     """Whether it has one value for all time. This matters only in a temporal model."""
     decision: bool = False
     """Whether it is chosen, knowing its parents. Then its tables are a uniform placeholder."""
+    additive: "Additive | None" = None
+    """Of a `logistic` or an `ordinal` attribute, whose `definitions` follow from it."""
 
     @property
     def all_definitions(self) -> tuple[Definition, ...]:

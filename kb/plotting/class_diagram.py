@@ -109,7 +109,9 @@ def _slot_type(slot: Slot) -> str:
 def _summary(attribute: Attribute) -> str:
     words = ["static"] if attribute.static else []
     words.append(attribute.type.rpartition(".")[2])
-    if attribute.definitions and attribute.definitions[0].parents:
+    if attribute.additive:
+        words.append(attribute.additive.summary())
+    elif attribute.definitions and attribute.definitions[0].parents:
         words.append(attribute.definitions[0].summary())
     return " ".join(words)
 

@@ -7,6 +7,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.plotting.class_diagram import class_diagram
 from prmkb.plotting.courses import courses
+from prmkb.plotting.effect_curves import effect_curves
 from prmkb.plotting.neighbourhood import neighbourhood
 from prmkb.plotting.pattern_graphs import pattern_diagram
 from prmkb.results.picture import Picture
@@ -15,7 +16,13 @@ from prmkb.store.catalog.steps import FOREVER
 from prmkb.tasks.marginals import gathered
 
 
-def plot(pipeline: Pipeline, targets: Sequence[str], patterns: bool) -> Picture:
+def plot(pipeline: Pipeline, targets: Sequence[str], patterns: bool, effects: bool = False) -> Picture:
+    if effects:
+        if patterns or len(pipeline.given):
+            raise PrmkbError(
+                "--effects takes no --patterns or --given", hint="draw those in another picture."
+            )
+        return effect_curves(pipeline.snapshot, targets)
     snapshot, period = pipeline.snapshot, pipeline.query.period
     steps, until = range(1), FOREVER
     if snapshot.catalog.temporal:

@@ -166,7 +166,9 @@ class Reasons(Ranking):
             "finding": finding,
             "without": goal.checked(without),
             "weight": weight,
-            "expected": checked(expected),
+            "expected": np.where(
+                blank := np.isnan(expected), expected, checked(np.where(blank, 0, expected))
+            ),
             "margin": margins,
         }
         reasons = cls(cls.layout.arranged(columns), order, goal)
@@ -380,7 +382,8 @@ _SQL_TYPES = {
 class Derivatives(Ranking):
     """The derivative of a goal by each entry of `cpt_entries` and each parameter, the steepest first.
 
-    A parameter's row has only its class, its name and the derivative.
+    A parameter's row has only its class, its name and the derivative. So has that of an effect, which is
+    named as in `bad: region = north`.
     """
 
     layout = _layout(*_ALWAYS_SHOWN, *_FURTHER_KEYS)
@@ -464,7 +467,8 @@ class Derivatives(Ranking):
 def _described(catalog: Catalog, definition: int, entry: Mapping[str, Any], value: float) -> str:
     """Write a number of the model as in `Pump.runs=false if worn=true (0.8)`."""
     if entry["parameter"]:
-        return f"{entry['class']}.{entry['parameter']} (default {value:.3g})"
+        is_effect = ":" in entry["parameter"]
+        return f"{entry['class']}.{entry['parameter']} ({'' if is_effect else 'default '}{value:.3g})"
     text = catalog.table_name(definition)
     if entry["state"]:
         text += f"={entry['state']}"

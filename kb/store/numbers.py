@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints
+from prmkb.base.arrays import Floats, Ints, places
+from prmkb.model.effects import Input, Values
 from prmkb.model.records import NumberAggregate, Slot
 from prmkb.model.types import ancestors
 from prmkb.store.catalog.catalog import Catalog
@@ -50,7 +51,21 @@ class NumberReader:
         """Return the one state that is observed at the end of a path, read as a type; or -1."""
         return self._column(self._along(self._cls, path, kind), -1)
 
-    def targets(self, route: str) -> Ints:
+    def values(self, each: Input) -> Values:
+        """Return what is given for an input. The levels of `per` are the ids of all that its slot may
+        hold."""
+        if each.kind == "number":
+            return Values(self.numbers(each.name))
+        if each.kind != "per":
+            return Values(self.states(each.name, each.chain.type), each.labels)
+        slots = self._catalog.follow(self._cls, route := ".".join(each.chain.slots))
+        ours = f"{self._is_of(slots[-1].target if slots else self._cls)} AND naming <> 'plain'"
+        instance, ids = self._database.arrays(
+            f"SELECT instance, id FROM instance WHERE {ours} ORDER BY 1"
+        ).values()
+        return Values(places(instance, self._targets(route)), ids.tolist())
+
+    def _targets(self, route: str) -> Ints:
         """Return the instance that some single slots lead to, or -1."""
         reach = self._reach(self._cls, self._catalog.follow(self._cls, route))
         return self._column(f"SELECT instance, target AS value FROM ({reach})", -1)
@@ -101,6 +116,9 @@ class NumberReader:
         values[:, self.instances.searchsorted(instance)] = columns
         values[np.isinf(values)] = np.nan
         return values
+
+    def is_date(self, path: str) -> bool:
+        return self._is_date(self._cls, path)
 
     def _column(self, select: str, blank: float) -> np.ndarray:
         instance, value = self._database.arrays(f"FROM ({select}) WHERE value IS NOT NULL").values()

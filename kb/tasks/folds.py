@@ -170,7 +170,7 @@ class Folds(ABC):
         only = search.only if search else sorted({catalog.table_name(number) for number in learned + unknown})
         database.run("fit/forget", written=database.columns("fit/written_cells"))
         database.clear("learned")
-        if catalog.has_per:
+        if catalog.learns_own_tables:
             renew_own_tables(database, catalog)
         return Learning(**stored_arcs.option(database, "fit") or {}, only=only), search
 

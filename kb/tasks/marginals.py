@@ -18,7 +18,8 @@ def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
     if not query.targets and snapshot.catalog.has_queries:
         asked = snapshot.cached("queries", lambda: snapshot.database.run("rules/queried_atoms"))
         query = replace(query, targets=[name for (name,) in asked])
-    if query.acts or snapshot.catalog.attribute_decision.any():
+    # An open plan has the tables of the stored numbers, which a finding may change.
+    if query.acts or snapshot.catalog.attribute_decision.any() or snapshot.catalog.reads_numbers:
         return gathered(Pipeline(snapshot, query))
     calls = snapshot.cached(("calls", key), lambda: [0], needs_findings=True)
     calls[0] += 1

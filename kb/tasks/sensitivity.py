@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import Floats, distinct, factorize, places, ranges
+from prmkb.base.arrays import Floats, among, distinct, factorize, places, ranges
 from prmkb.errors import TooWideError
 from prmkb.graph.network import GroundNetwork
 from prmkb.model.formulas import evaluate, parameters_of
@@ -14,6 +14,7 @@ from prmkb.model.slopes import slopes
 from prmkb.results.rankings import Derivatives
 from prmkb.store.file.database import statement
 from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.fixed_inputs import EffectSlopes, effect_rows
 from prmkb.tasks.goal_plans import GoalPlan
 from prmkb.tasks.goal_values import Values
 from prmkb.tasks.goals import Question
@@ -32,9 +33,13 @@ def sensitivity(question: Question) -> Derivatives:
     entries = snapshot.cached("cells", lambda: _read(snapshot), lambda found: 600 * len(found["cpt"]))
     _, opens = factorize(entries["cpt"])
     (free, unsure), parts = np.zeros((2, len(entries["cpt"]))), []
+    additive = effect_rows(snapshot) if catalog.has_additive else []
+    by_effect = [EffectSlopes(rows) for rows in additive]
     for ground in pipeline.networks(question.components):
         now, derivatives, margins = _by_cell(question, ground)
         tables = ground.tables
+        for each in by_effect:
+            each.add(tables, derivatives, margins)
         listed = np.flatnonzero((row := places(entries["cpt"][opens], tables.cpt)) >= 0)
         cells = np.diff(tables.starts)[listed]
         stored = ranges(opens[row[listed]], cells)
@@ -49,10 +54,16 @@ def sensitivity(question: Question) -> Derivatives:
     if not pipeline.totals.exact:  # an approximation counts how often an entry is met, and a zero never is
         derivative[(probs == 0) | ((probs == 1) & (states > 1))] = np.nan
     shown = ~(catalog.attribute_decision | catalog.attribute_utility | catalog.attribute_bare)[attribute]
+    effects = []
+    for rows, each in zip(additive, by_effect, strict=True):
+        shown &= ~among(entries["definition"], rows.stored.definitions.ravel())
+        labels = catalog.type_of(rows.stored.attributes[0]).labels
+        effects += [(rows.stored.cls, *effect) for effect in each.listed(labels)]
     columns = {name: column[shown] for name, column in entries.items()} | {"derivative": derivative[shown]}
     by_parameter, all_margins = _by_parameter(snapshot, entries, free), None
+    by_parameter += [effect[:-1] for effect in effects]
     if pipeline.query.is_inexact:
-        more = [margin for *_, margin in _by_parameter(snapshot, entries, unsure, minus=1)]
+        more = [margin for *_, margin in (*_by_parameter(snapshot, entries, unsure, minus=1), *effects)]
         all_margins = np.append(_within_rows(unsure, probs, states, minus=1)[shown], more)
     goal = question.goal(Values.joined(parts).total())
     return Derivatives.ranked(goal, catalog, columns, by_parameter, all_margins)
@@ -132,7 +143,7 @@ def _by_parameter(
     The derivative is Σ free · dp/dθ over the cells. A cell is p = f / F, for its formula f and the sum F of
     its row, so dp/dθ = (df/dθ - p · dF/dθ) / F. `minus` is as in `_within_rows`.
     """
-    if not snapshot.catalog.has_own_tables:
+    if not (snapshot.catalog.has_formulas or snapshot.catalog.has_per):
         return []
     catalog, (written, declared, own, slots) = snapshot.catalog, snapshot.database.run_each("infer/formulas")
     defaults, targets = ({(cls, name): each for cls, name, each in rows} for rows in (declared, slots))

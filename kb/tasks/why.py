@@ -157,6 +157,8 @@ def why(question: Question) -> Reasons:
         parts.append(_weighed(question, stated, places, marks))
         texts.append(stated.texts())
         keys.append(stated.ground.variables.variable[stated.stored_place])
+        if pipeline.snapshot.catalog.has_fixed_inputs and not question.counts:
+            parts[-1] = _with_numbers(question, ground, parts[-1], texts, keys)
     now = Values.joined([part.now for part in parts]).total()
     without = over_all_chunks(now, [part.now for part in parts], [part.without for part in parts])
     margins = np.maximum(np.concatenate([part.margin for part in parts]), without.margin)
@@ -170,6 +172,30 @@ def why(question: Question) -> Reasons:
         np.concatenate([part.expected for part in parts]),
         margins if pipeline.query.is_inexact else None,
         np.concatenate(keys),
+    )
+
+
+def _with_numbers(
+    question: Question, ground: GroundNetwork, found: _Reasons, texts: list[Texts], keys: list[Ints]
+) -> _Reasons:
+    """Add a row for each fixed input of the goal's instance that changes the goal. Nothing foretells
+    those."""
+    from prmkb.tasks.fixed_inputs import each_left_out
+
+    if not (inputs := list(each_left_out(question, ground))):
+        return found
+    interventions = question.pipeline.interventions
+    without = Values.joined([question.by_query(each.network, interventions, len(inputs)) for each in inputs])
+    weight = _difference(found.now.log_odds.item(), without.log_odds)
+    bears = weight != 0
+    texts.append(np.array([each.text for each in inputs], object)[bears])
+    keys.append(np.array([each.key for each in inputs])[bears])
+    return _Reasons(
+        found.now,
+        Values.joined([found.without, without[bears]]),
+        np.append(found.weight, weight[bears]),
+        np.append(found.expected, np.full(bears.sum(), np.nan)),
+        np.append(found.margin, (found.now.log_odds_margin + without.log_odds_margin)[bears]),
     )
 
 

@@ -172,7 +172,7 @@ class FilterChoice:
             return self._unrolled_seconds(cohorts, dynamic.start) > seconds
         # One window is planned once for all the iterations of EM. An instance's own tables, which make it a
         # cohort, are also run with rows that do not sum to one, and so must be pruned.
-        has_own_tables = (cohorts.components == 1) & dynamic.template.catalog.has_per
+        has_own_tables = (cohorts.components == 1) & dynamic.template.catalog.learns_own_tables
         return (self._unrolled_seconds(cohorts, dynamic.start) > GRADIENT_CHAINS * seconds) & ~has_own_tables
 
     def _as_plate(self, dynamic: DynamicNetwork, cohorts: Cohorts, cohort: int) -> Assignment | None:

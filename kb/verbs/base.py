@@ -37,7 +37,11 @@ class Base:
 
         def work_in_the_users_words(snapshot: Snapshot) -> Result:
             with in_the_users_words(snapshot, query):
-                return work(snapshot)
+                if not snapshot.catalog.reads_numbers:
+                    return work(snapshot)
+                from prmkb.tasks.with_numbers import with_supposed_numbers
+
+                return with_supposed_numbers(snapshot, query.settings.budget, work)
 
         def with_atoms(atoms: Sequence[TypedAtom]) -> Result:
             if not atoms:

@@ -111,9 +111,10 @@ def plot(
     self: Base,
     *targets: Targets,
     patterns: Annotated[bool, Option("Draw the mined patterns.")] = False,
+    effects: Annotated[bool, Option("Draw the effects of the targets, such as Loan.bad, or of all.")] = False,
     **options: Unpack[Options],
 ) -> "Picture":
-    """Draw classes, posteriors or patterns.
+    """Draw classes, posteriors, effects or patterns.
 
     With targets, draw their neighbourhood, or their course over --at A..B.
     """
@@ -123,4 +124,4 @@ def plot(
         from prmkb.plotting.plot import plot
 
         query = query_of(options, may_tame=True, outputs="none")
-        return self._run(lambda pipeline: plot(pipeline, targets, patterns), query, views=patterns)
+        return self._run(lambda pipeline: plot(pipeline, targets, patterns, effects), query, views=patterns)

@@ -6,4 +6,5 @@ DELETE FROM entry WHERE cpt IN (SELECT cpt FROM cpt WHERE cpt <> definition);
 DELETE FROM cpt WHERE cpt <> definition;
 DELETE FROM cpt_parameter;
 DELETE FROM cpt_instance;
+DELETE FROM cpt_example;
 SELECT count(*) FROM cpt;

@@ -4,7 +4,7 @@ SELECT cpt, cell, definition, shown.*
 FROM (
     SELECT cpt, cell, definition
     FROM entry JOIN cpt USING (cpt) JOIN definition USING (definition) JOIN attribute USING (attribute)
-    WHERE type <> '(factor)' OR definition IN (SELECT definition FROM chain)
+    WHERE (type <> '(factor)' OR definition IN (SELECT definition FROM chain)) AND cpt NOT IN (SELECT cpt FROM cpt_example)
     ORDER BY cpt, cell
 )
 POSITIONAL JOIN (

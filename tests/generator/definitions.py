@@ -14,6 +14,7 @@ from tests.oracle.description import (
     Noisy,
     Parent,
     Rule,
+    Scored,
     Table,
     Weights,
 )
@@ -80,6 +81,9 @@ class Definer:
             return all(member.follow(parent.chain) for member in members)
 
         tables = class_.definitions[name] = [self.table(class_, name, list(dict.fromkeys(parents)))]
+        inputs = list({(one.chain, one.attribute): one for one in parents if is_always_found(one)}.values())
+        if self.switches.effects and inputs and self.rng.random() < 0.7:
+            tables[0] = self.scored(class_, name, inputs)
         while missing := [parent for parent in tables[-1].parents if not is_always_found(parent)]:
             lost = self.rng.choice(missing).chain
             tables.append(self.table(class_, name, [one for one in tables[-1].parents if one.chain != lost]))
@@ -102,6 +106,20 @@ class Definer:
             formula = rng.choice(formulas)
             rules.append(Rule(labels, self.row(size), formula, self.row(size) if formula else None))
         return Table(parents, rules, raw)
+
+    def scored(self, class_, name, parents):
+        rng, size = self.rng, len(class_.all("types")[name].labels)
+        link = rng.choice(["logistic", "ordinal"])
+
+        def effect():
+            return [rng.randint(-15, 15) / 10 for _ in range(1 if link == "ordinal" else size - 1)]
+
+        base = sorted((each / 10 for each in rng.sample(range(-20, 20), size - 1)), reverse=True)
+        levels = [[effect() for _ in parent.type.labels] for parent in parents]
+        slope = effect() if class_.all("defaults") and math.prod(map(len, levels)) <= 256 else None
+        return Scored(
+            parents, [], False, link, base, levels, slope, {at: effect() for at in (0.25, 0.4, 0.7)}
+        )
 
     def row(self, size):
         """Return hundredths that add up to one. With the switches, some have a zero or a tiny number."""

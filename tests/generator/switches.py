@@ -26,6 +26,8 @@ class Switches:
     decisions: bool = False
     approximation: bool = False
     """Limits so tight that the answer is approximate."""
+    effects: bool = False
+    """Logistic and ordinal attributes, which may read the parameters."""
     choices: bool = False
     """With `rules`, whether an edge is up is the choice of a rule with a probability. That adds variables
     which the oracle does not name, so no seed turns it on."""

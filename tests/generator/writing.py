@@ -5,11 +5,12 @@ import math
 import random
 import re
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
 from tests.generator.programs import program_text
-from tests.oracle.description import BOOLEAN, DERIVED, Aggregate, Chosen, Decision, Noisy
+from tests.oracle.description import BOOLEAN, DERIVED, Aggregate, Chosen, Decision, Noisy, Scored
 
 
 def write_model(model, folder, shuffle=False):
@@ -157,11 +158,28 @@ def definition_text(definition):
                 f"{parents_text([cause])} {raw_text(np.transpose(rows))}" for cause, rows in causes.items()
             ]
             return f"= {function}([{', '.join(texts)}], {leak.tolist()})"
+        case [Scored() as scored]:
+            return scored_text(scored)
         case Chosen():
             return ""
         case Decision(parents):
             return f"dependson {parents_text(parents)}" if parents else ""
     return "" if definition == DERIVED else "\n    otherwise ".join(map(table_text, definition))
+
+
+def scored_text(scored):
+    """A parent with intervals needs a cast, or it would be read as a number."""
+    inputs = parents_text([replace(one, cast=one.cast or bool(one.type.bounds)) for one in scored.parents])
+    lines = {"*": scored.base}
+    for parent, effects in zip(scored.parents, scored.levels, strict=True):
+        name = ".".join([*parent.chain, parent.attribute])
+        levels = parent.type.values if parent.type.bounds else parent.type.labels
+        lines |= {f"{name} = {level}": effect for level, effect in zip(levels, effects, strict=True)}
+    if scored.slope:
+        inputs += ", n, p"
+        lines |= {"n": scored.slope} | {f"p = {at}": effect for at, effect in scored.curve.items()}
+    effects = " ".join(f"{head}: {', '.join(map(str, effect))};" for head, effect in lines.items())
+    return f"= {scored.link}({inputs}) {{ {effects} }}"
 
 
 def parents_text(parents):

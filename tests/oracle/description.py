@@ -84,6 +84,17 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Scored(Table):
+    """A logistic or an ordinal attribute, in place of `rules`. Each effect has a number for each score."""
+
+    link: str
+    base: list[float]
+    levels: list[list[list[float]]]  # for each parent and each of its states
+    slope: list[float] | None  # of the parameter n
+    curve: dict[float, list[float]]  # of the parameter p
+
+
+@dataclass(frozen=True)
 class Aggregate:
     function: str
     inputs: list[Parent]

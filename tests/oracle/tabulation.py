@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from tests.oracle.description import FORMULAS
+from tests.oracle.description import FORMULAS, Scored
 
 
 def cast(states, own_type, wanted_type):
@@ -16,8 +16,26 @@ def cast(states, own_type, wanted_type):
 def tabulate(table, parameters):
     """Return the table as an array with an axis for each parent, and a last one for the attribute."""
     domains = [parent.type.labels for parent in table.parents]
+    if isinstance(table, Scored):
+        rows = [scored(table, states, parameters) for states in np.ndindex(*map(len, domains))]
+        return np.reshape(rows, (*map(len, domains), -1))
     rules = [[rule for rule in table.rules if matches(rule, labels)][-1] for labels in product(*domains)]
     return np.reshape([distribution(rule, parameters) for rule in rules], (*map(len, domains), -1))
+
+
+def scored(table, states, parameters):
+    score = np.array(table.base) + sum(
+        np.array(each[k]) for each, k in zip(table.levels, states, strict=True)
+    )
+    if table.slope:
+        score += np.array(table.slope) * parameters["n"]
+        score += [
+            np.interp(parameters["p"], list(table.curve), own)
+            for own in zip(*table.curve.values(), strict=True)
+        ]
+    if table.link == "ordinal":
+        return -np.diff([1, *(1 / (1 + np.exp(-score))), 0])
+    return np.exp([0, *score]) / np.exp([0, *score]).sum()
 
 
 def matches(rule, labels):

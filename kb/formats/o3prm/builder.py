@@ -199,6 +199,37 @@ class Builder(Transformer[Token, syntax.File]):
         slots = dotted(path).split(".") if path else []
         return syntax.Chain([*slots, str(name)], dotted(type_), self._place(name))
 
+    # Effects
+
+    def additive(
+        self,
+        type_: Token | syntax.Domain,
+        name: Token,
+        link: Token,
+        inputs: list[syntax.Input],
+        lines: list[syntax.Line],
+        initially: list[syntax.Table] | None,
+    ) -> syntax.Additive:
+        written = dotted(type_) if isinstance(type_, Token) else type_
+        return syntax.Additive(
+            str(name), written, cast(Any, link.lower()), inputs, lines, initially or [], self._place(name)
+        )
+
+    def inputs(self, *inputs: syntax.Input) -> list[syntax.Input]:
+        return list(inputs)
+
+    def input(self, given: Token | None, chain: syntax.Chain) -> syntax.Input:
+        return syntax.Input("given" if given else None, chain)
+
+    def per_input(self, path: Token) -> syntax.Input:
+        return syntax.Input("per", self.chain(path))
+
+    def lines(self, _: Token, *lines: syntax.Line) -> list[syntax.Line]:
+        return list(lines)
+
+    def line(self, path: Token, level: Token | None, values: Values) -> syntax.Line:
+        return syntax.Line(dotted(path), self.labels(level)[0] if level else None, values, self._place(path))
+
     # Noisy attributes
 
     def noisy_or(

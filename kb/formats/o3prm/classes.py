@@ -94,6 +94,16 @@ class Definer:
                     for table in noisy.draws(written, result)
                 ]
                 return replace(attribute, definitions=(noisy.stack(tables, written, name),))
+            case syntax.Additive():
+                from prmkb.formats.o3prm.additive import read_additive
+
+                additive = read_additive(written, result, scope)
+                return replace(
+                    attribute,
+                    definitions=additive.tables(),
+                    initially=self._alternatives(written.initially, name, result.labels, scope),
+                    additive=additive,
+                )
             case syntax.Call():
                 return replace(
                     attribute,

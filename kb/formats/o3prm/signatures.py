@@ -5,6 +5,7 @@ Tables come later, because a chain may lead into any class, even one that is dec
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from prmkb.errors import Location, PrmkbError, suggest
@@ -61,6 +62,17 @@ class Signatures:
             self._add(name, declarations[name], bases[name])
         gather(self._fill, self.by_name.values())
         gather(self._check_interfaces, self.by_name.values())
+
+    @cached_property
+    def reads_prev(self) -> bool:
+        """Whether a class reads the step before. Unlike `Model.temporal`, it is known before the tables
+        are."""
+        return any(
+            chain.names[0] == "prev" and len(chain.names) > 1
+            for owner in self.by_name.values()
+            if not isinstance(owner.members.get("prev"), Slot)
+            for chain in syntax.chains_in(owner.declaration.members)
+        )
 
     def _bases(self, declaration: syntax.Class) -> list[str]:
         """Return the parent, if any, and then the interfaces that `declaration` names."""

@@ -1,5 +1,6 @@
 """What an O3PRM file says, as written: no name is resolved yet."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from prmkb.errors import Location
@@ -39,6 +40,15 @@ class Chain(NamedTuple):
     def __str__(self) -> str:
         cast = f"({self.cast})" if self.cast else ""
         return ".".join([*self.names[:-1], cast + self.names[-1]])
+
+
+def chains_in(written: object) -> Iterator[Chain]:
+    """Yield the chains within any of these records, or within a list of them."""
+    if isinstance(written, Chain):
+        yield written
+    elif isinstance(written, tuple | list):
+        for part in written:
+            yield from chains_in(part)
 
 
 class Quoted(NamedTuple):
@@ -129,6 +139,33 @@ class Call(NamedTuple):
     static: bool = False
 
 
+class Input(NamedTuple):
+    mark: Literal["given", "per"] | None
+    chain: Chain
+
+
+class Line(NamedTuple):
+    """`input = level: values;`. The input is `*` for the base, and the level `?` for a blank."""
+
+    input: str
+    level: str | None
+    values: list[float | Quoted]
+    place: Location
+
+
+class Additive(NamedTuple):
+    """`type name = logistic(inputs) { lines };`, which has no lines for `{ ? }`."""
+
+    name: str
+    type: str | Domain
+    link: Literal["logistic", "ordinal"]
+    inputs: list[Input]
+    lines: list[Line]
+    initially: list[Table]
+    place: Location
+    static: bool = False
+
+
 class Factor(NamedTuple):
     name: str
     table: Table
@@ -154,7 +191,7 @@ class Parameter(NamedTuple):
     place: Location
 
 
-Variable = Attribute | Aggregate | NoisyOr | NoisyMax | Call
+Variable = Attribute | Aggregate | NoisyOr | NoisyMax | Additive | Call
 Member = Variable | Factor | Reference | Parameter
 
 

@@ -21,6 +21,10 @@ def check_time(attribute: Attribute, scope: Scope, temporal: bool) -> None:
 
     if not temporal:
         return
+    for each in attribute.additive.inputs if attribute.additive else ():
+        if each.kind == "given" and not scope.reached(each.chain, place).static:
+            hint = "list it among the first inputs and without `given`, or mark it static."
+            raise PrmkbError(f"{name} takes {each.chain} as given, but that changes over time", place, hint)
     for definition in attribute.definitions:
         for parent in definition.parents:
             if attribute.static and not scope.reached(parent, place).static:

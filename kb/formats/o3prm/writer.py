@@ -144,6 +144,12 @@ class Writer:
         for keyword, definitions in (("", attribute.definitions), ("\n    initially", attribute.initially)):
             if definitions:
                 written = [self._definition(each, attribute, owner) for each in definitions]
+                if attribute.additive and not keyword:
+                    from prmkb.formats.o3prm.additive import write_additive
+
+                    written = [
+                        write_additive(attribute.additive, lambda chain: self._chain(chain, owner, True))
+                    ]
                 text += f"{keyword} " + "\n    otherwise ".join(written)
         return text
 
@@ -182,14 +188,16 @@ class Writer:
         weights = f"{{ [{', '.join(map(numeral, factor.weights.tolist()))}] }}"
         return f"factor {factor.name} on {scope} {UNKNOWN if factor.unknown else weights}"
 
-    def _chain(self, chain: Chain, owner: Class) -> str:
+    def _chain(self, chain: Chain, owner: Class, by_states: bool = False) -> str:
+        """To be read `by_states` where a number may stand, an attribute with intervals needs a cast."""
         if chain.previous and any(slot.name == "prev" for slot in owner.slots):
             message = f"O3PRM cannot spell {chain} in {owner.name}, which has a slot named prev"
             raise PrmkbError(message, hint="rename the slot.")
         for name in chain.slots:
             owner = self._model.classes[next(slot.target for slot in owner.slots if slot.name == name)]
         declared = self._attributes[owner.name][chain.attribute].type
-        cast = "" if declared == chain.type else f"({self.types[chain.type]})"
+        is_plain = declared == chain.type and not (by_states and self._model.types[declared].intervals)
+        cast = "" if is_plain else f"({self.types[chain.type]})"
         return str(replace(chain, attribute=cast + chain.attribute))
 
 
@@ -252,7 +260,8 @@ def _meaning(attribute: Attribute) -> object:
         return stored.parents, stored.function, stored.state, stored.unknown, stored.per, numbers
 
     tables = list(map(content, attribute.definitions)), list(map(content, attribute.initially))
-    return attribute.type, attribute.decision, tables
+    additive = attribute.additive and (attribute.additive.summary(), list(attribute.additive.lines()))
+    return attribute.type, attribute.decision, tables, additive
 
 
 def _weighing(factor: Parfactor) -> tuple[str, tuple[Chain, ...], bytes, bool]:

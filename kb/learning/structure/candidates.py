@@ -87,6 +87,7 @@ class Schema:
             for node, attribute in self.declared.items()
             if attribute.definitions
             and not attribute.decision
+            and not attribute.additive
             and all(table.is_plain_table for table in attribute.all_definitions)
         ]
 

@@ -1,4 +1,5 @@
-"""The compiled loops of the search: counting a family with each possible parent, ancestors, and rules."""
+"""The compiled loops of the search: counting a family with each possible parent, ancestors, rules, and
+XᵀWX."""
 
 from cython import address, nogil
 from cython.cimports.buffers import BoolView, FloatView, Int, IntView, Row, Void
@@ -33,6 +34,25 @@ def spread(joined: FloatView, bounds: IntView, targets: IntView, width: Int, cou
                 if count != 0:
                     for entry in range(bounds[k], bounds[k + 1]):
                         counts[row * width + targets[entry]] += count
+
+
+def add_products(
+    columns: IntView, values: FloatView, weights: FloatView, width: Int, sums: FloatView
+) -> Void:
+    """Add weight · x xᵀ of each row x to the upper half of `sums`, which has `width` columns.
+
+    Each row has equally many entries: `values`, in `columns` that ascend.
+    """
+    each: Int = len(columns) // len(weights)
+    with nogil:
+        for row in range(len(weights)):
+            first = row * each
+            for i in range(first, first + each):
+                scaled = weights[row] * values[i]
+                if scaled != 0:
+                    cells: Row = address(sums[columns[i] * width])
+                    for j in range(i, first + each):
+                        cells[columns[j]] += scaled * values[j]
 
 
 def close(reach: IntView, words: Int) -> Void:

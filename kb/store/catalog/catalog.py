@@ -34,6 +34,10 @@ class ModelFacts:
     has_formulas: bool
     has_computed: bool
     """Whether some parameter is an aggregate or a date."""
+    has_additive: bool
+    """Whether some attribute is `logistic` or `ordinal`."""
+    has_fixed_inputs: bool
+    """Whether one of those has an input that is no variable."""
     has_per: bool
     has_unknown: bool
     atom_class_names: list[str]
@@ -60,12 +64,17 @@ class ModelFacts:
     @property
     def has_own_tables(self) -> bool:
         """Whether instances may have other tables than their class's."""
-        return self.has_formulas or self.has_per
+        return self.has_formulas or self.learns_own_tables
+
+    @property
+    def learns_own_tables(self) -> bool:
+        """Whether `fit` gives instances other tables than their class's."""
+        return self.has_per or self.has_fixed_inputs
 
     @property
     def reads_numbers(self) -> bool:
         """Whether anything that is stored follows from numbers, and has to be renewed after a write."""
-        return self.has_computed
+        return self.has_computed or self.has_fixed_inputs
 
 
 @dataclass(eq=False, kw_only=True, repr=False)

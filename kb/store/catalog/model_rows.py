@@ -30,7 +30,7 @@ MODEL_TABLES = (
     *("value_type", "label", "conversion", "class", "lineage", "attribute", "slot", "parameter"),
     *("definition", "chain", "formula", "cpt", "cpt_parameter", "entry"),
     *("display_name", "display_label", "linked_parameter"),
-    *("unknown_table", "per_table", "cpt_instance", "gate", "number_aggregate"),
+    *("unknown_table", "per_table", "cpt_instance", "gate", "number_aggregate", "additive", "cpt_example"),
 )
 FACTOR_TYPE = Type("(factor)", ("",))
 NO_WEIGHT = Table((), np.ones((1, 1)))
@@ -105,7 +105,10 @@ class ModelRows:
             number = self._numbered(
                 "attribute", cls.name, member.name, member.type, position, role, static, declarer
             )
-            self._add_definitions(number, member.type, False, definitions)
+            additive = _additive_row(member)
+            if additive:
+                self.rows["additive"].append((number, *additive))
+            self._add_definitions(number, member.type, False, definitions, additive)
             self._add_definitions(number, member.type, True, member.initially)
 
     def _has_same(self, cls: Class, attribute: Attribute) -> bool:
@@ -115,7 +118,11 @@ class ModelRows:
             return other is attribute
         ours = [self._written(each, attribute.type) for each in attribute.all_definitions]
         theirs = [self._written(each, other.type) for each in other.all_definitions]
-        return other.place == attribute.place and ours == theirs
+        return (
+            other.place == attribute.place
+            and ours == theirs
+            and _additive_row(other) == _additive_row(attribute)
+        )
 
     def _as_attribute(self, cls: Class, factor: Parfactor) -> Attribute:
         """Return an undirected factor as it is stored: a one-state attribute whose parents are its scope.
@@ -140,11 +147,20 @@ class ModelRows:
         return self._members[cls.name][chain.attribute]
 
     def _add_definitions(
-        self, attribute: int, kind: str, initial: bool, definitions: Sequence[Definition]
+        self,
+        attribute: int,
+        kind: str,
+        initial: bool,
+        definitions: Sequence[Definition],
+        origin: object = None,
     ) -> None:
+        """If the tables follow from an `origin`, that is part of their digests."""
         for rank, definition in enumerate(definitions):
             stored = definition.stored()
-            digest = f"{self._written(definition, kind)[:16]} {initial:d} {rank}"
+            written = self._written(definition, kind)
+            if origin:
+                written = _digest((written, origin), np.zeros(0))
+            digest = f"{written[:16]} {initial:d} {rank}"
             number = self._numbered(
                 "definition", attribute, initial, rank, stored.function, stored.state, digest
             )
@@ -178,6 +194,14 @@ class ModelRows:
         number = len(self.rows[table])
         self.rows[table].append((number, *cells))
         return number
+
+
+def _additive_row(attribute: Attribute) -> tuple[Any, ...] | None:
+    if not attribute.additive:
+        return None
+    from prmkb.store.catalog import stored_effects
+
+    return stored_effects.as_row(attribute.additive)
 
 
 def _default(parameter: Parameter) -> float | None:

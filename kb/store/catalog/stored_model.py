@@ -19,6 +19,7 @@ from prmkb.model.records import (
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.model_rows import FACTOR_TYPE
 from prmkb.store.catalog.stored_aggregates import stored_aggregates
+from prmkb.store.catalog.stored_effects import stored_additives
 from prmkb.store.file.named_rows import NamedRows
 from prmkb.store.snapshot import Snapshot
 
@@ -39,6 +40,11 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
     cells = database.columns("fit/written_cells" if written else "export/cells")["probability"]
     defined = _definitions(catalog, rows, cells, written)
 
+    additive = {
+        attribute: each.written if written else each.current
+        for each in stored_additives(database, catalog)
+        for attribute in each.attributes.tolist()
+    }
     attributes: dict[str, list[Attribute]] = defaultdict(list)
     factors: dict[str, list[Parfactor]] = defaultdict(list)
     for row in rows["attributes"].records():
@@ -57,6 +63,7 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
             initially=tuple(each.as_table() for each in first),
             static=row["static"] and catalog.temporal,
             decision=row["role"] == "decision",
+            additive=additive.get(row["attribute"]),
         )
         attributes[row["class"]].append(attribute)
     slots = defaultdict(list)

@@ -1,0 +1,131 @@
+"""`logistic` and `ordinal` attributes, and their written effects."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from prmkb.errors import Location, PrmkbError, listing, suggest, warn
+from prmkb.formats.o3prm import syntax
+from prmkb.formats.o3prm.infix import numeral
+from prmkb.formats.o3prm.labels import Quoted, can_be_label, spelt
+from prmkb.formats.o3prm.numbers import real
+from prmkb.formats.o3prm.problems import gather
+from prmkb.formats.o3prm.scope import Scope
+from prmkb.model import limits
+from prmkb.model.effects import Additive, Input, Line
+from prmkb.model.records import Chain, Parameter, Slot, Type
+from prmkb.model.types import state_of
+
+
+def read_additive(written: syntax.Additive, type_: Type, scope: Scope) -> Additive:
+    subject, place = f"{scope.owner.name}.{written.name}", written.place
+    inputs = tuple(gather(lambda each: _input(each, scope), written.inputs))
+    by_name = {each.name: each for each in inputs}
+    if len(by_name) < len(inputs):
+        hint = f"it reads {listing([str(each) for each in inputs])}."
+        raise PrmkbError(f"{subject} has the same input twice", place, hint)
+    if written.name in by_name:
+        raise PrmkbError(f"{subject} is an input of itself", place, "leave that out.")
+    additive = Additive(written.link, inputs, len(type_.labels)).narrowed()
+    if taken := [new.name for new, old in zip(additive.inputs, inputs, strict=True) if new != old]:
+        hint = (
+            "a blank among those has an effect of its own. List hidden inputs first, and mark others `given`."
+        )
+        warn(f"{subject} has too many inputs to sum over, and takes {listing(taken)} as given", place, hint)
+    rows = math.prod(len(each.labels) for each in additive.inputs if each.kind == "variable")
+    limits.CELLS.check(rows * additive.states * len(additive.alternatives()), subject, place)
+    if not written.lines:
+        return additive
+
+    seen: dict[object, Location] = {}
+
+    def read(each: syntax.Line) -> Line:
+        line = _line(each, by_name, scope)
+        count = additive.states - 1 if line.term == "base" else additive.width
+        if len(line.values) != count:
+            meaning = "one for each state but the first" if count > 1 else "it is added to the log odds"
+            message = f"this effect of {subject} has {len(line.values)} numbers, and needs {count}"
+            raise PrmkbError(message, each.place, f"{meaning}.")
+        if (first := seen.setdefault(line[:-1], each.place)) is not each.place:
+            raise PrmkbError(
+                f"this effect of {subject} is given twice", each.place, f"it is also at {first}."
+            )
+        return line
+
+    additive = additive.with_lines(gather(read, written.lines))
+    assert additive.effects
+    if additive.link == "ordinal" and (np.diff(additive.effects.base) >= 0).any():
+        hint = "each is the log odds of a state after the first, the second, and so on: `*: 1.5, -0.5;`."
+        raise PrmkbError(f"the bases of {subject} do not fall", place, hint)
+    return additive
+
+
+def _input(written: syntax.Input, scope: Scope) -> Input:
+    (*slots, name), cast, place = written.chain
+    if written.mark == "per":
+        return Input("per", Chain(scope.per(str(written.chain), place), "", ""))
+    looks_back = slots[:1] == ["prev"] and not isinstance(scope.owner.members.get("prev"), Slot)
+    if not (looks_back or cast or written.mark):
+        end = scope.at(slots, place, single=True)
+        member = end.owner.members.get(name)
+        # A measurement is one number for all time only if its attribute is static.
+        if isinstance(member, Parameter) or (
+            end.is_number(name, place)
+            and (getattr(member, "static", False) or not scope.signatures.reads_prev)
+        ):
+            return Input("number", Chain(tuple(slots), name, ""))
+    chain = scope.chain(written.chain, multiple=False)
+    return Input(
+        "given" if written.mark else "variable", chain, scope.signatures.types.records[chain.type].labels
+    )
+
+
+def _line(written: syntax.Line, inputs: Mapping[str, Input], scope: Scope) -> Line:
+    name, level, _, place = written
+    values = [value for value in written.values if isinstance(value, float) and math.isfinite(value)]
+    if len(values) < len(written.values):
+        raise PrmkbError("an effect must be a finite number", place, "write it without quotes.")
+    if name == "*" and level is None:
+        return Line("", "base", None, None, values)
+    if (each := inputs.get(name)) is None:
+        raise PrmkbError(f"{name} is no input", place, suggest(name, inputs, "inputs"))
+    if level == "?" and not isinstance(level, Quoted):
+        return Line(name, "blank", None, None, values)
+    if each.kind == "number":
+        if level is None:
+            return Line(name, "slope", None, None, values)
+        return Line(name, "point", None, real(level, f"a point of {name}", place), values)
+    if level is None:
+        raise PrmkbError(f"{name} is no number, and has no slope", place, f"write: {name} = LABEL: 0.5;")
+    if each.kind == "per":
+        return Line(name, "level", str(level), None, values)
+    if (state := state_of(scope.signatures.types.records[each.chain.type], level)) is None:
+        raise PrmkbError(f"{name} has no label {level!r}", place, suggest(level, each.labels, "labels"))
+    return Line(name, "level", each.labels[state], None, values)
+
+
+def write_additive(additive: Additive, spelling: Callable[[Chain], str]) -> str:
+    """Return what follows the name of the attribute. `spelling` writes a chain that is read by its states."""
+
+    def written(each: Input) -> str:
+        if each.kind in ("number", "per"):
+            return str(each)
+        return spelling(each.chain) if each.kind == "variable" else f"given {spelling(each.chain)}"
+
+    head = f"= {additive.link}({', '.join(map(written, additive.inputs))})"
+    if not additive.effects:
+        return f"{head} {{ ? }}"
+    if odd := [line.level for line in additive.lines() if line.level and not can_be_label(line.level)]:
+        raise PrmkbError(f"O3PRM cannot spell the id {odd[0]!r}", hint="export a copy, as .duckdb.")
+    lines = [f"    {line_text(line)}: {', '.join(map(numeral, line.values))};\n" for line in additive.lines()]
+    return f"{head} {{\n{''.join(lines)}  }}"
+
+
+def line_text(line: Line) -> str:
+    """Return what stands before the colon."""
+    if line.level is not None:
+        return f"{line.input} = {spelt(line.level)}"
+    if line.at is not None:
+        return f"{line.input} = {numeral(line.at)}"
+    return f"{line.input} = ?" if line.term == "blank" else line.input or "*"

@@ -1,0 +1,1 @@
+"""Learning the effects of `logistic` and `ordinal` attributes, and searching for their inputs."""
