@@ -43,7 +43,8 @@ class GoalLogic:
     goal: int
     marks: Bools
     """The states of the goal's variable in which it holds."""
-    is_fault_tree: bool
+    is_event: Bools
+    """Marks the causes that are present in their second state, whichever state favours the goal."""
 
 
 class CutPlan:
@@ -114,7 +115,7 @@ class CutPlan:
 
     def _favoured(self, favours: Bools) -> Ints:
         """Return the state in which each cause is present, if only one can favour the goal."""
-        return np.where(favours[:, 0] & (not self._logic.is_fault_tree), 0, 1)
+        return np.where(favours[:, 0] & ~self._logic.is_event, 0, 1)
 
     def on_diagram(
         self, rarer: Callable[[], Ints], order: int | None, most_nodes: float = np.inf
@@ -124,11 +125,11 @@ class CutPlan:
         diagram = self._diagram(most_nodes)
         sets = DiagramCutSets(diagram, replace(self._limit, seconds=self._seconds_left), self.spend)
         favours = self.circuit.favouring() if self.circuit else np.ones((len(logic.causes), 2), bool)
-        unsure = favours[:, 0] & favours[:, 1]
-        if not logic.is_fault_tree and unsure.any():
+        unsure = favours[:, 0] & favours[:, 1] & ~logic.is_event
+        if unsure.any():
             favours = np.where(unsure[:, None], sets.favouring(unsure), favours)
         state = self._favoured(favours)
-        if not logic.is_fault_tree and (either := favours.all(axis=1)).any():
+        if (either := favours.all(axis=1) & ~logic.is_event).any():
             state = np.where(either, rarer(), state)
         sets.find(state, _is_monotone(favours, state), order)
         return sets

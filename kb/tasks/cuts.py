@@ -22,6 +22,7 @@ from prmkb.results.rankings import Goal
 from prmkb.tasks.cause_chances import CauseChances
 from prmkb.tasks.goal_logic import logic_of
 from prmkb.tasks.goals import Question
+from prmkb.tasks.outcome_causes import NO_INDICATORS, Indicators, with_indicators
 
 SHARE_PATIENCE = 10.0
 """After a search, the goal's probability may take so many seconds, unless the user gives a time."""
@@ -31,9 +32,16 @@ _NO_DIAGRAM = "the cut sets of {} need a decision diagram, and none fits"
 class Study:
     """A goal with its logic, and the network that weighs its causes after the action."""
 
-    def __init__(self, question: Question, ground: GroundNetwork, patience: float = PATIENCE) -> None:
+    def __init__(
+        self,
+        question: Question,
+        ground: GroundNetwork,
+        patience: float = PATIENCE,
+        indicators: Indicators = NO_INDICATORS,
+    ) -> None:
         self.question, self.pipeline, self.ground = question, question.pipeline, ground
-        self.logic, self.places = logic_of(question, ground)
+        self.indicators = indicators
+        self.logic, self.places = logic_of(question, ground, indicators)
         self.plan = CutPlan(self.pipeline, self.logic, patience)
 
     @cached_property
@@ -53,7 +61,9 @@ class Study:
 
 
 def _study(question: Question) -> Study:
-    return Study(question, question.pipeline.network(question.components))
+    pipeline = question.pipeline
+    ground, indicators = with_indicators(pipeline.network(question.components), pipeline.snapshot.catalog)
+    return Study(question, ground, indicators=indicators)
 
 
 def counts(question: Question, order: int | None) -> CutCounts:
@@ -87,12 +97,13 @@ def likeliest(question: Question, top: int, order: int | None) -> Cuts:
         np.array([cause for each in members for cause in each], np.int64),
     )
     used = distinct(cuts.variable)
-    variables = study.ground.variables[study.places[used]]
+    places, states = study.indicators.as_choices(study.places[used], sets.state[used])
+    variables = study.ground.variables[places]
     result = Cuts.ranked(
         None if value is None else Goal(question.text, counts=False, value=value),
         cuts.renamed(used.searchsorted(cuts.variable)),
         names_of(snapshot, variables),
-        labels_of(snapshot, variables.attribute, sets.state[used]),
+        labels_of(snapshot, variables.attribute, states),
         log_probs,
         shares,
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints
+from prmkb.base.arrays import NO_INTS, Ints, among, distinct
 from prmkb.engine.cut_plans import GoalLogic
 from prmkb.errors import PrmkbError, listing
 from prmkb.graph import editing
@@ -15,17 +15,18 @@ from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.model.records import FAULT_TREE
 from prmkb.results.answers import names_of
 from prmkb.tasks.goals import Question
+from prmkb.tasks.outcome_causes import Indicators, with_choices_as_functions, with_conjunction
 
 
 class NoLogic(PrmkbError):
     """The goal is no function of two-state causes."""
 
 
-def logic_of(question: Question, ground: GroundNetwork) -> tuple[GoalLogic, Ints]:
+def logic_of(question: Question, ground: GroundNetwork, indicators: Indicators) -> tuple[GoalLogic, Ints]:
     """Return the goal as a function of its causes after the action, and the causes' places in `ground`.
 
     What is forced or decided is a constant. So is a random variable that is observed, if it has more than two
-    states and so is no cause.
+    states and so is no cause. The `indicators` of a choice take its place as causes.
     """
     pipeline, interventions = question.pipeline, question.pipeline.interventions
     if len(question.keys) > 1:
@@ -60,6 +61,8 @@ def logic_of(question: Question, ground: GroundNetwork) -> tuple[GoalLogic, Ints
     if len(undecided := causes[is_decision[causes]]):
         hint = "say what is decided, with --do."
         raise NoLogic(f"{question.name} rests on the open decision {named(undecided)}", hint=hint)
+    indicators = indicators.of(causes)
+    causes = np.append(causes[~among(causes, distinct(indicators.choice))], indicators.place)
     if len(others := causes[ground.sizes[causes] != 2]):
         raise NoLogic(
             f"{question.name} rests on {named(others)}, and a cause in a cut set must have two states",
@@ -68,6 +71,11 @@ def logic_of(question: Question, ground: GroundNetwork) -> tuple[GoalLogic, Ints
 
     network, (even,) = editing.with_tables(network, np.array([2]), np.full(2, 0.5))
     network = editing.with_families(network, causes, int(even))
+    holding = marks > 0
+    if len(indicators.place):
+        network, agreeing = with_choices_as_functions(network, indicators)
+        network, goal = with_conjunction(network, goal, holding, agreeing)
+        is_above, holding = network.ancestors(network.mark(goal)), np.array([False, True])
     timeless = copy.copy(network.definitions)
     timeless.temporal = False  # or else wide aggregates would be set aside for counting
     network = replace(network, definitions=timeless, undirected=network.mark())
@@ -75,4 +83,5 @@ def logic_of(question: Question, ground: GroundNetwork) -> tuple[GoalLogic, Ints
     catalog = pipeline.snapshot.catalog
     trees = [name for name, _ in catalog.subclasses.get(FAULT_TREE, [])]
     is_fault_tree = catalog.attribute_class[question.variables.attribute[0]] in trees
-    return GoalLogic(network, place[causes], int(place[goal[0]]), marks > 0, is_fault_tree), causes
+    is_event = among(causes, indicators.place) | is_fault_tree
+    return GoalLogic(network, place[causes], int(place[goal[0]]), holding, is_event), causes

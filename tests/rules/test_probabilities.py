@@ -379,3 +379,27 @@ def test_a_choice_with_numbers_and_unknowns_learns_the_rest_until_it_is_removed(
     assert kb.info().learned
     kb.remove("rules.dl")
     assert not kb.info().learned
+
+
+@pytest.mark.parametrize("given", [None, pytest.param("seen", marks=pytest.mark.slow)])
+def test_each_head_of_a_choice_is_a_cause_in_cut_sets(given, tmp_path):
+    kb = opened(
+        tmp_path,
+        """0.6::by(air); 0.2::by(sea); 0.1::by(road). 0.1::fog; 0.3::storm. 0.05::strike.
+        late :- by(air), fog ; by(sea), storm ; by(road), strike ; by(air), by(sea) ; fog, storm.
+        seen :- by(air) ; by(sea).""",
+    )
+    expected = {"by#1(air,sea,road)=1, fog#1=1": 0.06, "by#1(air,sea,road)=2, fog#1=2": 0.06}
+    expected["strike=true, by#1(air,sea,road)=3"] = 0.005
+    if given:
+        expected = dict(zip(expected, [0.075, 0.075, 0], strict=True))
+    rows = records(kb.cuts("late=true", given={given: True} if given else None))
+    assert {row["cut"]: row["probability"] for row in rows} == close(expected)
+    total = sum(expected.values())
+    assert {row["cut"]: row["share"] for row in rows} == close(
+        {cut: p / total for cut, p in expected.items()}
+    )
+    assert [row["cut"] for row in records(kb.cuts("late=true", do="by(sea)=true", order=1))] == [
+        "by#1(air,sea,road)=1",
+        "fog#1=2",
+    ]

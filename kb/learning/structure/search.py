@@ -65,7 +65,12 @@ class Structure:
         targets = constraints.children_named(search.targets, "--target")
         children = self._children(search, targets)
         if not children:
-            raise PrmkbError("there is no table that could gain a parent", hint="write one as { ? }.")
+            hint = "write one as { ? }."
+            if catalog.atom_classes:
+                hint += (
+                    " An atom's parents are those that its rules name, so leave out --structure for those."
+                )
+            raise PrmkbError("there is no table that could gain a parent", hint=hint)
         self.searched = {child.node for child in children}
         self._data = data = Observations(snapshot, written, tables, budget)
         most = math.inf if search.max_parents is None else search.max_parents
