@@ -36,7 +36,11 @@ TEMPORAL = """
 class Hub { boolean storm dependson prev.storm { false: 0.9, 0.1; true: 0.4, 0.6; } initially { [0.8, 0.2] };
   boolean many dependson storm { false: 0.9, 0.1; true: 0.3, 0.7; };
   boolean alarm dependson many { false: 0.9, 0.1; true: 0.2, 0.8; }; %s }"""
-DECISION = "decision boolean shut; utility loss dependson shut, storm { [0, -9, -2, -2] };"
+LOSS = "utility loss dependson shut, storm { [0, -9, -2, -2] };"
+DECISIONS = {
+    "`decide`": f"decision boolean shut; {LOSS}",
+    "`decide`, knowing more": f"decision boolean shut dependson many; {LOSS}",
+}
 
 SOLVERS = {
     "Elimination": (Elimination, {"strategy": Strategy(without=("diagram", "sharing"))}),
@@ -68,6 +72,8 @@ VERBS = {
     "`importance`": lambda kb, at, **options: kb.importance(f"{MANY}=true", f"{STORM}{at}=false", **options),
     "`voi`": lambda kb, at, **options: kb.voi(STORM, among=MANY, **options),
     "`decide`": lambda kb, at, **options: kb.decide(**options),
+    "`decide`, knowing more": lambda kb, at, **options: kb.decide(**options),
+    "`cuts`": lambda kb, at, **options: kb.cuts(f"{MANY}{at}=true", **options),
     "`fit`": lambda kb, at, **options: kb.fit(iterations=2, **options),
 }
 
@@ -89,13 +95,14 @@ SUMS_FIRST = (
     "They cannot sum some causes out before that, nor rank several states."
 )
 RAREST = (
-    "A policy has to choose well even in situations that are far rarer than the rows that sparse tables keep."
+    "A policy has to choose well even in situations that are far rarer than the worlds that are kept. "
+    "So sparse tables serve only decisions that know nothing uncertain, with a query for each joint option."
 )
 REASONS = {
-    ("Sparse tables", "`decide`"): RAREST,
+    ("Sparse tables", "`decide`, knowing more"): RAREST,
     **{("Sparse tables", verb): SUMS_FIRST for verb in ("`mpe` of targets", "`mpe --top`")},
-    **{("Plates", verb): TIED for verb in ("`query --joint`", "`ask`", "`why`", "`sensitivity`", "`voi`")},
-    **{("Plates", verb): CHANGED for verb in ("`--do`", "`importance`", "`decide`")},
+    **{("Plates", verb): TIED for verb in ("`query --joint`", "`ask`", "`why`", "`sensitivity`", "`voi`", "`cuts`")},
+    **{("Plates", verb): CHANGED for verb in ("`--do`", "`importance`", *DECISIONS)},
     **{("Plates", verb): MIXED for verb in ("`mpe` of targets", "`mpe --top`")},
 }
 """Why a solver does not serve a verb. It serves all others."""
@@ -104,7 +111,7 @@ REASONS = {
 def serves(solver, verb):
     """Say whether the solver runs when it is forced on the verb."""
     kind, options = SOLVERS[solver]
-    decision = DECISION if verb == "`decide`" else ""
+    decision = DECISIONS.get(verb, "")
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         if solver == "Plates":
             at, kb = "@3", from_files(Path(folder), TEMPORAL % decision, Hub="id a b c")

@@ -209,6 +209,8 @@ class _Solver:
 
     def solve(self) -> Policies:
         """Settle the decisions level by level, and read the expected utilities from one last run."""
+        if found := self._by_options():
+            return found
         levels = self._levels()
         runs = sum(CIRCLE_RUNS if len(circles) else 1 for _, circles in levels) + 1
         self._plan(runs)
@@ -218,6 +220,11 @@ class _Solver:
             if not self._induce_again(levels, expected, runs):
                 break
             expected, margins = self._expected()
+        return self._policies(expected, margins, self._compiled.cost, self._alternatives)
+
+    def _policies(
+        self, expected: Floats, margins: Floats, cost: Cost, alternatives: Callable[[], Alternatives]
+    ) -> Policies:
         tables = replace(self._network.tables, probs=self._probs[: len(self._network.tables.probs)].copy())
         rows = Views.dense(self._network.sizes, self._needed).over(self._seen).cells()
         return Policies(
@@ -230,10 +237,33 @@ class _Solver:
             expected,
             margins,
             self._utilities.scales[self._utilities.table],
-            self._compiled.cost,
+            cost,
             self._total,
-            self._alternatives,
+            alternatives,
         )
+
+    def _by_options(self) -> Policies | None:
+        """Settle decisions on a mesh by a query for each option, if none of them knows anything uncertain."""
+        is_mesh = self._network.is_recursive.any() or self._settings.strategy.forced == "sparse"
+        if not (is_mesh and len(self._decisions) and len(self._utilities.places)) or self._seen.lengths.any():
+            return None
+        from prmkb.causal.options import best_options
+
+        self._pose(self._settings.exactly, runs=1)
+        every, network = np.arange(len(self._decisions)), self._subproblem.network
+
+        def under(choice: Ints) -> Subproblem:
+            self._follow(every, choice)
+            chosen = replace(network, tables=replace(network.tables, probs=self._probs.copy()))
+            outputs = Scopes.singletons(self._utilities.places)
+            return Subproblem(chosen, self._settings.exactly, outputs, need_log_z=False, divisible=False)
+
+        if not (best := best_options(self._sizes, self._group, self._utilities, under)):
+            return None
+        self._follow(every, best.choice)
+        self._total = best.solution
+        alternatives = Alternatives(np.ones(len(every), bool), best.alternatives)
+        return self._policies(best.expected, np.zeros(len(best.expected)), best.cost, lambda: alternatives)
 
     def _induce(self, levels: list[tuple[Ints, Scopes]], keep_ties: bool) -> None:
         for alone, circles in progress.track(levels, "Deciding"):

@@ -63,6 +63,7 @@ class Wanted(TypedDict, total=False):
     maximised: Bools
     varying: range
     wanted: range
+    unit: float
     measured: bool
     flipped: Ints
     worlds: int

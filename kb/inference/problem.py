@@ -63,6 +63,8 @@ class Problem:
     anchors: Bools = field(default_factory=lambda: NO_BOOLS)
     """Marks the likelihoods that split the worlds between runs whose sums the task compares. A bound on an
     error may be small beside the total of those runs, in place of each."""
+    unit: float = 1.0
+    """Where the anchors ask for an expected number, the probability that stands for one instance."""
 
     @property
     def is_mixed(self) -> bool:

@@ -38,6 +38,8 @@ class Subproblem:
     """Those of them whose derivatives are wanted."""
     anchors: range = range(0)
     """Those of them that are the anchors of a `Problem`."""
+    unit: float = 1.0
+    """As in a `Problem`."""
     measured: bool = False
     """Whether approximate derivatives need margins."""
     flipped: Ints = field(default_factory=lambda: NO_INTS)

@@ -124,6 +124,10 @@ class CompiledQuery:
             self.parts[0].program.keep_buffers(keep)
 
     @property
+    def uses_sparse_tables(self) -> bool:
+        return any(stage.stage == "sparse tables" for stage in self.outline().stages)
+
+    @property
     def can_rank(self) -> bool:
         return len(self.parts) == 1 and self.parts[0].program.can_rank
 

@@ -363,10 +363,8 @@ class _Planner:
         context = Context(settings, self.effort, network, graph.factor_owner, subproblem.matches)
         program: Program | TooWide | None
         if mesh:
-            problem.mesh, problem.anchors = (
-                mesh.within(graph),
-                _of_tables(network, graph, subproblem.anchors),
-            )
+            problem.mesh, problem.unit = mesh.within(graph), subproblem.unit
+            problem.anchors = _of_tables(network, graph, subproblem.anchors)
             if not (program := cheapest_for_mesh(problem, context)):
                 return None
         elif approximate:

@@ -120,6 +120,7 @@ class GoalPlan:
             else {"goal": places},
             derivatives="findings" if self._findings else None,
             anchor="goal",
+            unit=expectation.unit(exact) if question.counts else 1.0,
             exact=exact,
             share=share or 1.0,
             settings=settings or self._pipeline.settings,

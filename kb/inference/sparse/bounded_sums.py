@@ -1,7 +1,7 @@
 """Sums over the worlds that sparse tables have kept, with proved bounds on what the others could change.
 
-Let the missing worlds weigh at most δ by the families alone, and let L be the product of the largest cell of
-each likelihood. If the kept worlds add up to Z, the true sum lies between Z and Z · (1 + ε), with ε = δ · L /
+Let the missing worlds weigh at most δ, with each likelihood divided by its largest cell, and let L be the
+product of those cells. If the kept worlds add up to Z, the true sum lies between Z and Z · (1 + ε), with ε = δ · L /
 Z. A posterior p is then off by at most max(p, 1 - p) · ε / (1 + ε). Each missing world weighs less than the
 floor, so a kept one that weighs floor · L or more is the best of all.
 """
@@ -23,6 +23,8 @@ RELATIVE, ABSOLUTE = 1e-9, 1e-18
 """An answer is exact if each probability is off by less than that share of it, or by less than that."""
 SAFETY = 0.1
 """The share of those that the skipped weight may take. Rounding and the tasks' arithmetic have the rest."""
+USUAL_LEAST = 0.01
+"""Until it is known, the least expected number is taken to be this."""
 SETTLED = 0.01
 """With a smaller ε, more rows change Z too little to matter for the choice of a floor."""
 ROUNDING = 1e-12
@@ -90,7 +92,8 @@ class Sums:
         if self._problem.anchors.any():
             if standard is Standard.RELATIVE:
                 return np.where(rows.skipped + self._layout.neglected > 0, np.inf, 0.0)
-            return log(self._anchored_error(rows) / (SAFETY * ABSOLUTE)) / math.log(10)
+            error = self._anchored_error(rows)
+            return log(error / (SAFETY * self._allowed(rows, error))) / math.log(10)
         if self._last and not self._problem.maximised.any() and (self._last[1].error < SETTLED).all():
             earlier, found = self._last
             gained = (finite(log(earlier.skipped)) - log(rows.skipped)) / math.log(10)
@@ -150,13 +153,28 @@ class Sums:
 
     def _anchored_error(self, rows: HeavyRows) -> Floats:
         """Return ε beside the weight of all worlds, whichever the anchors allow, times the leverage."""
+        missing = rows.skipped + self._layout.neglected
+        return self._error(missing, self._unanchored, self._totals(rows)) * self._layout.leverage
+
+    def _totals(self, rows: HeavyRows) -> Floats:
+        """Return ln Z without the anchors, for each component."""
         layout, key = self._layout, self._unanchored.tobytes()
         if key not in rows.totals:
             rows.totals.clear()
             rows.totals[key] = rows.tables.upward(layout.factors, self._unanchored, layout.roots, False)[1]
-        return (
-            self._error(rows.skipped + layout.neglected, self._unanchored, rows.totals[key]) * layout.leverage
-        )
+        return rows.totals[key]
+
+    def _allowed(self, rows: HeavyRows, error: Floats) -> float:
+        """Return how large the `_anchored_error` may be. An expected number needs only nine digits, both as
+        it is and with any one wanted cell in place of its table."""
+        if self._problem.unit == 1:
+            return ABSOLUTE
+        if (error > SAFETY * RELATIVE).any():  # no sum is worth its time yet
+            return RELATIVE * USUAL_LEAST
+        solution, wanted = self.over(rows).solution, self._problem.factors.select(self._problem.is_wanted)
+        log_share = solution.log_z - finite(self._totals(rows)).sum() - math.log(self._problem.unit)
+        log_least = min(log_share, 0) + solution.gradients[wanted.cells()].min(initial=0)
+        return max(RELATIVE * math.exp(log_least), ABSOLUTE)
 
     def _maximum(self, rows: HeavyRows) -> Bounded:
         layout = self._layout

@@ -44,8 +44,10 @@ class HeavyRows:
     tables: Tables
     floors: Floats
     skipped: Floats
-    """For each component, a bound on the weight of the worlds that are missing, before any likelihood."""
+    """For each component, a bound on the weight of the missing worlds, with likelihoods scaled to at most 1."""
     seconds: float
+    most_terms: int
+    """After any sweep."""
     totals: dict[bytes, Floats] = field(default_factory=dict)
     """The last ln Z that several runs share, by the logs of the values."""
 
@@ -83,7 +85,7 @@ class FloorSearch:
                 return True
             if self._only_floor or (best.floors[is_short] <= LOWEST_FLOOR).all():
                 break
-            terms = max(best.tables.size, 1)
+            terms = best.most_terms
             room = math.log(max(min((limit - self.spent) / best.seconds, self._max_terms / terms), 1e-9))
             furthest = digits[np.isfinite(digits)].max(initial=0)
             if self._stages > 1 and not persist and SLOWING * self._growth * furthest > room:
@@ -97,7 +99,7 @@ class FloorSearch:
             planned = best.seconds * math.exp(self._growth * steps.max())
             floors = (best.floors * 10.0**-steps).clip(min=LOWEST_FLOOR)
             if found := self._tried(floors, min(OVERRUN * planned, limit - self.spent)):
-                growth = math.log(max(found.tables.size, 1) / terms) / steps.max()
+                growth = math.log(found.most_terms / terms) / steps.max()
                 # Where all failures are equally likely, the tables grow in jumps.
                 self._growth = max(growth, self._growth / 3, LEAST_GROWTH)
                 self.best, most_digits = found, 4 * steps.max()
@@ -132,11 +134,13 @@ class FloorSearch:
             max_rows=int(min(MAX_ROWS, self._budget.max_table)),
         )
         tables: Tables | None = self._start
+        most_terms = 1
         for sweep in layout.sweeps:
             progress.report("Planning")
             if tables:
                 tables = sweeper.sweep(tables, sweep.is_up, sweep.families, sweep.links, sweep.site)
+                most_terms = max(most_terms, tables.size if tables else 0)
         taken = cost.SPARSE_STEP * sweeper.steps + cost.RUN * len(layout.sweeps)
         self.spent, self._stages = self.spent + taken, self._stages + 1
         excess = (1 + MAX_EXCESS) ** len(layout.component)
-        return HeavyRows(tables, floors, skipped * excess, taken) if tables else None
+        return HeavyRows(tables, floors, skipped * excess, taken, most_terms) if tables else None

@@ -56,7 +56,8 @@ class SparseProgram(Program):
     def __init__(self, problem: Problem, settings: Settings, families: Families, order: Order) -> None:
         self._problem, self._settings, self._families, self._order = problem, settings, families, order
         self._priors: Floats | None = None
-        """The cells of the families for which the rows were found."""
+        """The cells of the families and findings for which the rows were found."""
+        self._weighed = np.append(families.cells, problem.factors.take(families.findings).cells())
         self._search: FloorSearch | None = None
         self._seconds = 0.0
         """What a run may spend on lowering the floor."""
@@ -123,8 +124,8 @@ class SparseProgram(Program):
         return solution, lambda count, rng: sums.draws(rows, count, rng)
 
     def _too_wide(self, needed: Cost) -> TooWide:
-        """Return a refusal that names the widest bucket, with the cells that it has as a dense table."""
-        return TooWide(replace(needed, largest=self._order.largest), self._order.widest, at_least=True)
+        """Return a refusal that names the widest bucket."""
+        return TooWide(needed, self._order.widest, at_least=True)
 
     def _refused(self, needed: Cost) -> Refused:
         """Return the error of a run. It names no variables, since only the planner knows what they stand

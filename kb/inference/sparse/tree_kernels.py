@@ -130,15 +130,17 @@ def schedule(
     needed: IntView,
     node: IntView,
     reader: IntView,
+    earliest: Ints,
 ) -> tuple[Ints, Ints]:
     """Return the sweep in which each unit gets its states, and the units in an order with parents first.
 
     A *unit* is a variable, or all the sites of one mesh. Variable v gets its state at the node home[v]. From
     opens[u] to opens[u + 1] are the uses of unit u: the unit `reader` needs the variable `needed` at a
-    `node`. Units that depend on themselves are missing from the order.
+    `node`. No unit starts before its `earliest` sweep. Units that depend on themselves are missing from the
+    order.
     """
     count: Int = len(opens) - 1
-    sweep: IntView = np.zeros(count, np.int64)
+    sweep: IntView = earliest.copy()
     waiting: IntView = np.bincount(reader, minlength=count)
     ready: list[Int] = np.flatnonzero(np.asarray(waiting) == 0).tolist()
     done: Int = 0
