@@ -11,6 +11,7 @@ from unittest import mock
 
 import pandas as pd
 
+from prmkb.inference.causes.cause_program import CauseProgram
 from prmkb.inference.diagrams.weighted_counting import DiagramProgram
 from prmkb.inference.elimination.variable_elimination import Elimination
 from prmkb.inference.settings import Strategy
@@ -52,6 +53,7 @@ SOLVERS = {
     "Histograms": (HistogramTrees, {"strategy": Strategy(forced="histograms", least_counted=1)}),
     "Diagram": (DiagramProgram, {"strategy": Strategy(forced="diagram", cases="in turn")}),
     "Sparse tables": (SparseProgram, {"strategy": Strategy(forced="sparse", cases="in turn")}),
+    "Search over causes": (CauseProgram, {"strategy": Strategy(forced="causes", cases="copies")}),
     "Plates": (PlateFilter, {"strategy": Strategy(time="plates")}),
 }
 RUNNING = ("solve", "draw", "best_states", "flipped", "run")
@@ -101,7 +103,10 @@ RAREST = (
 REASONS = {
     ("Sparse tables", "`decide`, knowing more"): RAREST,
     **{("Sparse tables", verb): SUMS_FIRST for verb in ("`mpe` of targets", "`mpe --top`")},
-    **{("Plates", verb): TIED for verb in ("`query --joint`", "`ask`", "`why`", "`sensitivity`", "`voi`", "`cuts`")},
+    **{
+        ("Plates", verb): TIED
+        for verb in ("`query --joint`", "`ask`", "`why`", "`sensitivity`", "`voi`", "`cuts`")
+    },
     **{("Plates", verb): CHANGED for verb in ("`--do`", "`importance`", *DECISIONS)},
     **{("Plates", verb): MIXED for verb in ("`mpe` of targets", "`mpe --top`")},
 }

@@ -185,11 +185,20 @@ def outages(setting: Setting) -> Rows:
     goal = next(iter(readings[WATER])).replace(".alarm", ".served=false")
     diagnosis = run_prmkb("query", base(setting, WATER), "Link.up", *stated)
     repairs = run_prmkb("importance", base(setting, WATER), goal, "--among", "Link.up=true", *stated)
+    for_all = run_prmkb(
+        "importance", base(setting, WATER), "Site.served=false", "--among", "Link.up=true", *stated
+    )
     yield "Commands"
-    yield {"Network": WATER, "query": spent(diagnosis), "importance": spent(repairs)}
+    yield {
+        "Network": WATER,
+        "query": spent(diagnosis),
+        "importance": spent(repairs),
+        "for all sites": spent(for_all),
+    }
     yield "Targets"
     yield at_most("The slowest diagnosis", max(cost.seconds for cost, _ in runs), 20, " s")
     yield at_most("importance over one diagnosis", repairs.seconds / diagnosis.seconds, 10)
+    yield at_most("The same for all sites", for_all.seconds / diagnosis.seconds, 10)
 
 
 def rare_causes(setting: Setting) -> Rows:
@@ -198,6 +207,7 @@ def rare_causes(setting: Setting) -> Rows:
     net = setting.faults / "approx-misses-outage/net"
     cost, found = posterior(net, "Link[tie0].up", approximate=True)
     yield row_of("approx-misses-outage", cost, found) | {"Outside their margins": "not known"}
+    margins = []
     for name in ("approx-default", "approx-default-2"):
         cost, found = posterior(setting.faults / name, "V.x", approximate=True)
         truth = pd.read_csv(setting.faults / name / "truth.txt", index_col=0).iloc[:, 0]
@@ -205,3 +215,6 @@ def rare_causes(setting: Setting) -> Rows:
             abs(1 - found["false"][each] - truth[each]) > found["margins"][each] for each in found["false"]
         )
         yield row_of(name, cost, found) | {"Outside their margins": f"{outside} of {len(truth)}"}
+        margins += found["margins"].values()
+    yield "Targets"
+    yield at_most("The widest margin where causes compete", max(margins), 0.02, "")

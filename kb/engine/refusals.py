@@ -45,20 +45,25 @@ def too_wide(snapshot: Snapshot, query: Query, refusal: TooWide) -> TooWideError
         refusal = replace(refusal, cost=replace(refusal.cost, seconds=2 * budget.seconds), at_least=True)
     needed, limits = refusal.cost, _passed_limits(query, refusal)
     is_wide = (
-        needed.largest > 1e4
+        refusal.is_sparse
+        or needed.largest > 1e4
         or list(limits) != ["seconds"]
         or (needed.largest > 256 and needed.seconds > 20 * cost.VARIABLE * needed.variables + 0.1)
     )
     more = " or more" if refusal.at_least and needed.largest <= BEYOND_COUNTING else ""
     message = f"the query is too {'wide' if is_wide else 'slow'} to answer exactly: "
+    if refusal.is_sparse:
+        message += "the worlds with many failures may matter, and to weigh enough of them "
+        needed = needed if "table" in limits else replace(needed, largest=0)
     message += f"it needs {_needs(needed)}{more}, "
     message += f"and the limit is {' and '.join(limit.present for limit in limits.values())}"
     names, kinds = _names(snapshot, refusal)
     is_blamed = bool(names) and is_wide
     if is_blamed:
-        message += f". That table is over {listing(names)}{f' ({kinds})' if kinds else ''}"
+        message += ". The mesh is most tangled at " if refusal.is_sparse else ". That table is over "
+        message += f"{listing(names)}{f' ({kinds})' if kinds else ''}"
 
-    ways = _smaller_questions(snapshot, query, needed, is_blamed)
+    ways = _smaller_questions(snapshot, query, refusal.cost, is_blamed and not refusal.is_sparse)
     if needed.bytes < MAX_MEMORY and not (MAX_SECONDS < needed.seconds < math.inf):
         ways.append("raise " + " and ".join(limit.raised + more for limit in limits.values()))
     if query.may_approximate and not query.settings.approximate and is_wide:

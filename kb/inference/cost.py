@@ -31,6 +31,10 @@ SPARSE_STEP, SPARSE_PASS, SPARSE_NODE = 4e-9, 100e-9, 8e-6
 MAX_SPARSE, SPARSE_SHARE = 20.0, 0.7
 """The most seconds for finding their rows, unless the user gives more; and their share of an
 approximation's."""
+# The search over causes.
+CAUSE_STEP, LEAST_CAUSES, MAX_CAUSES, CAUSES_SHARE = 1.1e-9, 1.0, 30.0, 0.75
+"""A step; the seconds of another plan past which it is tried; the most that it takes, unless the user gives
+more; and its share of an approximation's."""
 SIMULATE = 2.5e-9
 """Simulating one world, for each variable of each factor."""
 # Planning.
@@ -163,6 +167,8 @@ class TooWide:
     """Those of its largest table."""
     at_least: bool = False
     """Whether the search gave up, so that the true cost is higher."""
+    is_sparse: bool = False
+    """Whether it is about sparse tables, whose size does not follow from their variables."""
 
     def renamed(self, names: Ints) -> "TooWide":
         return replace(self, variables=names[self.variables[self.variables < len(names)]])

@@ -35,7 +35,7 @@ class Strategy:
     repeats: Literal["auto", "sliced"] = "auto"
     """`sliced` gives no open plan to a question that is asked again."""
     floor: float | None = None
-    """The one floor that sparse tables try."""
+    """The one floor that sparse tables, or the search over causes, try."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Settings:
     def by_plain_elimination(self) -> "Settings":
         """The same, but with no shared work, counting or diagram, so that every variable has a bucket."""
         plain = replace(self, method="ve", strategy=replace(self.strategy, least_counted=math.inf))
-        return plain.without("diagram", "sparse")
+        return plain.without("diagram", "sparse", "causes")
 
     def without(self, *methods: str) -> "Settings":
         """Return the same, with some solvers and reductions switched off."""

@@ -7,8 +7,12 @@ from functools import partial
 
 import numpy as np
 
+from prmkb.inference import cost
 from prmkb.inference.approximate.approximation import Approximation
 from prmkb.inference.approximate.measured import Measured
+from prmkb.inference.causes.cause_program import CauseProgram
+from prmkb.inference.causes.cause_solver import CauseSolver
+from prmkb.inference.causes.stages import Found, Stages
 from prmkb.inference.cost import TooWide
 from prmkb.inference.factorising.factor_graph import Uncounted
 from prmkb.inference.problem import Problem
@@ -28,11 +32,17 @@ def approximation(
     """Return a program that takes about so many `seconds`. If its derivatives are `measured`, they have
     margins.
 
-    Where parfactors have many histograms, worlds are sampled without them and reweighted. Otherwise all
-    becomes tables, for propagation and sampling.
+    A search over rare causes comes first, if it can give narrow margins. Where parfactors have many
+    histograms, worlds are sampled without them and reweighted. Otherwise all becomes tables, for propagation
+    and sampling.
     """
     if problem.uncounted and (sampled := _reweighted(problem, problem.uncounted, context, seconds, seed)):
         return sampled
+    if "causes" not in context.settings.strategy.without and CauseSolver.supports(problem, context.settings):
+        search = CauseProgram(problem, partial(_if_rare, seconds=cost.CAUSES_SHARE * seconds, seed=seed))
+        if search.planned():
+            return search
+        seconds = max(seconds - search.spent, (1 - cost.CAUSES_SHARE) * seconds)
     # As the model's own tables, those that stand for its factors and aggregates may pass `max_table`.
     roomy = replace(context, settings=context.settings.with_budget(max_table=math.inf))
     steps = list[Reduction]()
@@ -48,6 +58,10 @@ def approximation(
         )
     approximate = partial(Approximation, budget=context.settings.budget, seconds=seconds, seed=seed)
     return Reduced(steps, Measured(problem, approximate) if measured else approximate(problem))
+
+
+def _if_rare(stages: Stages, seconds: float, seed: Sequence[int]) -> Found | None:
+    return stages.approximate(seconds, seed) if stages.are_rare else None
 
 
 def _reweighted(

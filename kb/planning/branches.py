@@ -120,7 +120,7 @@ def _evidence_part(
 ) -> tuple[Part, Scopes] | None:
     """Return a plan whose outputs are *families*, and those: each variable after its separator."""
     settings = subproblem.settings
-    settings = replace(settings, method="ve").without("diagram", "sparse")
+    settings = replace(settings, method="ve").without("diagram", "sparse", "causes")
     parts = compile_(replace(subproblem, settings=settings, outputs=Scopes.singletons(read))).parts
     if not parts or not isinstance(program := parts[0].program, Elimination) or not is_narrow(program.cost):
         return None

@@ -12,6 +12,7 @@ from dataclasses import replace
 from prmkb.base.arrays import NO_INTS
 from prmkb.inference import cost
 from prmkb.inference.budget import Budget
+from prmkb.inference.causes.cause_solver import CauseSolver
 from prmkb.inference.cost import Cost, TooWide, is_narrow
 from prmkb.inference.diagrams.diagram_solver import DiagramSolver
 from prmkb.inference.elimination.variable_elimination import EliminationSolver
@@ -32,7 +33,7 @@ REDUCTIONS: dict[str, Reducer] = {
     "trees": reducers.tabulate_aggregates,
     "sharing": reducers.share_work,
 }
-SOLVERS: list[type[Solver]] = [EliminationSolver, DiagramSolver, SparseSolver]
+SOLVERS: list[type[Solver]] = [EliminationSolver, DiagramSolver, SparseSolver, CauseSolver]
 
 WIDE_TABLE = 1 << 20
 """With a larger table after a reduction, the problem is planned without that reduction too."""

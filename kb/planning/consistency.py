@@ -55,6 +55,12 @@ def risks(network: GroundNetwork) -> Bools:
     ruled_out = any_zero(tables.probs, starts, tables.starts[table + 1], states)
     if functions := network.definitions.functions:  # an aggregate or a noisy table can rule out any state
         ruled_out |= among(tables.definition[table], np.array(list(functions)))
+        # But a leak can bring about the strongest state, whatever the causes are.
+        noisy = np.array([number for number, each in functions.items() if each.noisy], np.int64)
+        backwards = np.array([k for k in noisy.tolist() if functions[k].function == "noisy_min"], np.int64)
+        strongest = np.where(among(tables.definition[table], backwards), 0, states - 1)
+        leaky = np.flatnonzero(among(tables.definition[table], noisy) & (examples.state == strongest))
+        ruled_out[leaky] = tables.probs[(tables.starts[table + 1] - states + strongest)[leaky]] == 0
     return network.mark(suspects.variable[ruled_out[kind]]) | (network.undirected & zero)
 
 

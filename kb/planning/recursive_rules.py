@@ -53,7 +53,9 @@ def cheapest_form(
         return gates if isinstance(gates, Part) else found
     if found and width > MANY_SITES and links > MANY_LINKS:
         return found
-    return as_gates(settings, math.inf)
+    gates = as_gates(settings, math.inf)
+    # The size of a dense table says nothing about what a large mesh would take.
+    return found if found and isinstance(gates, TooWide) and not is_small else gates
 
 
 def _width(mesh: Mesh) -> float:

@@ -97,6 +97,8 @@ def _method(pipeline: Pipeline, outline: Outline) -> tuple[str, str]:
             "sparse",
             "few worlds have nearly all the weight, and what the others could change is proved small",
         )
+    if "cause search" in stages:
+        return "search", "few sets of causes explain the findings, and the others weigh little"
     if "decision diagram" in stages and outline.exact:
         return "bdd", "the tables are mostly logic, and a decision diagram costs less than elimination"
     if "rounds" not in stages:

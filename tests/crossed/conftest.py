@@ -21,6 +21,7 @@ STRATEGIES = {
     "rows in memory": {"strategy": Strategy(forced="rows"), "engine": "numpy"},
     "diagrams": {"strategy": Strategy(forced="diagram", cases="in turn")},
     "sparse": {"strategy": Strategy(forced="sparse", cases="in turn")},
+    "causes": {"strategy": Strategy(forced="causes", cases="copies")},
     "branches": {"strategy": Strategy(branches=True, without=("diagram",), cases="copies")},
     "convolved": {"strategy": Strategy(least_counted=1, cases="axis", cases_per_run=4)},
     "counted": {"strategy": Strategy(forced="histograms", time="windows")},

@@ -1,6 +1,7 @@
 """Meshes on sparse tables, against the enumeration of their worlds and against published answers."""
 
 import csv
+import itertools
 import json
 import random
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ class Worlds:
     """A random mesh with links one way and both, sites that fail, shared ducts and one or two sources."""
 
     kb: prmkb.KnowledgeBase
+    tables: dict
     arcs: list
     sources: list
     up: np.ndarray
@@ -74,9 +76,7 @@ def mesh(request, tmp_path_factory):
     links = [(a, b, rng.randrange(DUCTS), rng.choice([1e-4, 0.02, 0.3]), rng.random() < 0.7) for a, b in ends]
     sources = [0, *rng.sample([1, 2], request.param % 2)]
     (folder / "supply.dl").write_text(RULES)
-    kb = from_files(
-        folder,
-        MODEL,
+    tables = dict(
         Duct="id 0 1",
         Site="id,source " + " ".join(f"{k},{'yes' if k in sources else 'no'}" for k in range(SITES)),
         Link="id,a,b,duct,q,both "
@@ -84,6 +84,7 @@ def mesh(request, tmp_path_factory):
             f"{k},{a},{b},{d},{q},{'yes' if both else 'no'}" for k, (a, b, d, q, both) in enumerate(links)
         ),
     )
+    kb = from_files(folder, MODEL, **tables)
     bits = np.indices([2] * (LINKS + SITES + DUCTS)).reshape(LINKS + SITES + DUCTS, -1).astype(bool)
     up, powered, dug = np.split(bits, [LINKS, LINKS + SITES])
     prior = np.where(dug, DUG, 1 - DUG).prod(axis=0) * np.where(powered, 1 - UNPOWERED, UNPOWERED).prod(
@@ -94,7 +95,7 @@ def mesh(request, tmp_path_factory):
     arcs = [(k, a, b) for k, (a, b, *_) in enumerate(links)]
     arcs += [(k, b, a) for k, (a, b, _, _, both) in enumerate(links) if both]
     with kb:
-        yield Worlds(kb, arcs, sources, up, powered, dug, prior)
+        yield Worlds(kb, tables, arcs, sources, up, powered, dug, prior)
 
 
 ALARMS = {4: True, 3: True, 1: False}
@@ -165,6 +166,28 @@ def test_every_repair_is_weighed(mesh, goal):
         )
 
 
+def test_the_best_repairs_are_chosen_by_their_options(mesh, tmp_path):
+    model = MODEL.replace(
+        "boolean served;", "boolean served; boolean restored; utility loss dependson restored { [-50, 0] };"
+    )
+    model += "class Repair { Link link; decision boolean done; utility cost dependson done { [0, -3] }; }"
+    rules = RULES + RULES.replace("served", "restored").replace("Link.up", "works")
+    (tmp_path / "supply.dl").write_text(
+        rules + "works(L) :- Link.up(L). works(L) :- Repair.link(R, L), Repair.done(R)."
+    )
+    weights, values = mesh.weights(ALARMS), {}
+    for option in itertools.product([False, True], repeat=3):
+        repaired = mesh.up.copy()
+        repaired[1:4] |= np.array(option)[:, None]
+        values[option] = -3 * sum(option) - 50 * sum(chance(weights, ~each) for each in mesh.served(repaired))
+    best = max(values, key=values.get)
+    with from_files(tmp_path, model, Repair="id,link 1,1 2,2 3,3", **mesh.tables) as kb:
+        result = kb.decide(given=GIVEN, strategy=SPARSE)
+
+    assert [row["state"] == "true" for row in records(result.rows())] == list(best)
+    assert result.expected_utility == pytest.approx(values[best], rel=1e-9)
+
+
 def test_findings_that_no_world_allows_are_refused(mesh):
     with pytest.raises(ImpossibleEvidenceError):
         mesh.kb.query("Link.up", given={"Site[4].served": True, "Site[4].powered": False}, strategy=SPARSE)
@@ -210,6 +233,9 @@ def test_an_outage_in_a_real_network_is_found_or_refused(tmp_path):
         result = kb.query("Site[J-140].served", given=given)
         with pytest.raises(TooWideError):
             kb.query("Site[J-140].served", given=given, seconds=0.02)
+        with pytest.raises(TooWideError, match="worlds with many failures") as refusal:
+            kb.query("Site[J-140].served", given=given, memory="8MB")
 
+    assert "cells" not in str(refusal.value)
     assert result.exact
     assert result["Site[J-140].served"]["false"] == pytest.approx(0.999999, abs=1e-6)

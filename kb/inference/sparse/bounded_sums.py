@@ -1,9 +1,9 @@
 """Sums over the worlds that sparse tables have kept, with proved bounds on what the others could change.
 
 Let the missing worlds weigh at most δ, with each likelihood divided by its largest cell, and let L be the
-product of those cells. If the kept worlds add up to Z, the true sum lies between Z and Z · (1 + ε), with ε = δ · L /
-Z. A posterior p is then off by at most max(p, 1 - p) · ε / (1 + ε). Each missing world weighs less than the
-floor, so a kept one that weighs floor · L or more is the best of all.
+product of those cells. If the kept worlds add up to Z, the true sum lies between Z and Z · (1 + ε), with ε =
+δ · L / Z. A posterior p is then off by at most max(p, 1 - p) · ε / (1 + ε). Each missing world weighs less
+than the floor, so a kept one that weighs floor · L or more is the best of all.
 """
 
 import math
@@ -29,6 +29,15 @@ SETTLED = 0.01
 """With a smaller ε, more rows change Z too little to matter for the choice of a floor."""
 ROUNDING = 1e-12
 """The share of a probability that is added to a margin for rounding, where the user asks for margins."""
+
+
+MAX_LOOSE_ERROR = 0.01
+"""With a larger ε the kept worlds are no approximation worth having."""
+
+
+def margins_of(probs: Floats, error: Floats) -> Floats:
+    """Return max(p, 1 - p) · ε / (1 + ε). An infinite ε gives a margin that says nothing."""
+    return widest_margin(probs) * np.divide(error, 1 + error, out=np.ones(len(error)), where=error < np.inf)
 
 
 class Standard(Enum):
@@ -111,8 +120,8 @@ class Sums:
         if not found.error.any() or solution.impossible or (is_exact and self._problem.maximised.any()):
             return solution
         probs = solution.beliefs[self._output_cells]
-        share = 1 / (1 + 1 / found.error.clip(min=1e-300)) * (found.error > 0)
-        margins = widest_margin(probs) * (1.0 if self._problem.maximised.any() else share[self._home])
+        is_maximum = self._problem.maximised.any()
+        margins = widest_margin(probs) if is_maximum else margins_of(probs, found.error[self._home])
         solution.margins = np.zeros(len(solution.beliefs))
         solution.margins[self._output_cells] = margins + ROUNDING * probs if with_rounding else margins
         if len(solution.gradients) and not is_exact:

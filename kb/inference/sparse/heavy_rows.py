@@ -44,7 +44,8 @@ class HeavyRows:
     tables: Tables
     floors: Floats
     skipped: Floats
-    """For each component, a bound on the weight of the missing worlds, with likelihoods scaled to at most 1."""
+    """For each component, a bound on the weight of the missing worlds, with likelihoods scaled to at most
+    1."""
     seconds: float
     most_terms: int
     """After any sweep."""
@@ -112,11 +113,14 @@ class FloorSearch:
         seconds."""
         if self.best is None:
             by_time = self.spent > seconds
+            if not by_time and self._budget.max_table < MAX_ROWS:
+                return Cost(2 * self.spent, largest=2 * self._budget.max_table, searched=self.spent)
             return Cost(2 * self.spent, 0.0 if by_time else 2 * self._room, searched=self.spent)
         times = max(math.exp(SLOWING * self._growth * min(digits, 30)), STAGE_RATIO)
         return Cost(
             self.spent + times * self.best.seconds,
             times * COPIES * self.best.tables.nbytes,
+            largest=times * self.best.tables.most_rows,
             searched=self.spent,
         )
 

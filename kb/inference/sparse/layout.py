@@ -15,7 +15,19 @@ from functools import partial
 
 import numpy as np
 
-from prmkb.base.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, components, distinct, inverse, marks, offsets, owners
+from prmkb.base.arrays import (
+    NO_FLOATS,
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    components,
+    distinct,
+    inverse,
+    marks,
+    offsets,
+    owners,
+)
 from prmkb.base.graph_kernels import reachable
 from prmkb.graph.factors import Factors, Scopes, Views, logs_of, rescaled
 from prmkb.inference.factorising.meshes import SOURCE, Mesh

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -14,7 +13,7 @@ from prmkb.inference.elimination.ordering import Order, best_order
 from prmkb.inference.problem import Problem, Solution, Weights
 from prmkb.inference.program import Program
 from prmkb.inference.settings import Settings
-from prmkb.inference.sparse.bounded_sums import Standard, Sums
+from prmkb.inference.sparse.bounded_sums import MAX_LOOSE_ERROR, Standard, Sums
 from prmkb.inference.sparse.heavy_rows import FloorSearch, HeavyRows
 from prmkb.inference.sparse.layout import Families, lay_out, scopes_of
 from prmkb.inference.subproblem import Refused
@@ -24,8 +23,6 @@ ORDER_SECONDS = 10e-6
 QUICK_SECONDS, STRICT_RATIO = 0.05, 3.0
 """Once the absolute standard is met, the relative one is tried for so long, and so many times as long
 again."""
-MAX_LOOSE_ERROR = 0.01
-"""With a larger bound the tables are no approximation worth having."""
 
 
 def sparse_program(problem: Problem, settings: Settings, seconds: float) -> "SparseProgram | TooWide | None":
@@ -125,12 +122,12 @@ class SparseProgram(Program):
 
     def _too_wide(self, needed: Cost) -> TooWide:
         """Return a refusal that names the widest bucket."""
-        return TooWide(needed, self._order.widest, at_least=True)
+        return TooWide(needed, self._order.widest, at_least=True, is_sparse=True)
 
     def _refused(self, needed: Cost) -> Refused:
         """Return the error of a run. It names no variables, since only the planner knows what they stand
         for."""
-        return Refused(TooWide(self._too_wide(needed).cost, at_least=True))
+        return Refused(TooWide(needed, at_least=True, is_sparse=True))
 
     def _search_for(self, values: Floats) -> FloorSearch | None:
         """Return the search for rows under some values. It starts anew if the families have changed."""
