@@ -38,6 +38,7 @@ class Hub { boolean storm dependson prev.storm { false: 0.9, 0.1; true: 0.4, 0.6
   boolean many dependson storm { false: 0.9, 0.1; true: 0.3, 0.7; };
   boolean alarm dependson many { false: 0.9, 0.1; true: 0.2, 0.8; }; %s }"""
 LOSS = "utility loss dependson shut, storm { [0, -9, -2, -2] };"
+GATE = "boolean flag dependson many { false: 1, 0; true: 0, 1; };"
 DECISIONS = {
     "`decide`": f"decision boolean shut; {LOSS}",
     "`decide`, knowing more": f"decision boolean shut dependson many; {LOSS}",
@@ -75,7 +76,7 @@ VERBS = {
     "`voi`": lambda kb, at, **options: kb.voi(STORM, among=MANY, **options),
     "`decide`": lambda kb, at, **options: kb.decide(**options),
     "`decide`, knowing more": lambda kb, at, **options: kb.decide(**options),
-    "`cuts`": lambda kb, at, **options: kb.cuts(f"{MANY}{at}=true", **options),
+    "`cuts`": lambda kb, at, **options: kb.cuts(f"Hub[a].flag{at}=true", **options),
     "`fit`": lambda kb, at, **options: kb.fit(iterations=2, **options),
 }
 
@@ -100,6 +101,11 @@ RAREST = (
     "A policy has to choose well even in situations that are far rarer than the worlds that are kept. "
     "So sparse tables serve only decisions that know nothing uncertain, with a query for each joint option."
 )
+ONE_RUN = (
+    "The search gives the marginals of one run, and no joint table, maximum, draw or derivative. "
+    "An action above a finding makes two copies of what the causes feed, which are no longer separate trees."
+)
+SEARCHED = ("`query`", "`batch`", "`ask`", "`cuts`")
 REASONS = {
     ("Sparse tables", "`decide`, knowing more"): RAREST,
     **{("Sparse tables", verb): SUMS_FIRST for verb in ("`mpe` of targets", "`mpe --top`")},
@@ -109,6 +115,7 @@ REASONS = {
     },
     **{("Plates", verb): CHANGED for verb in ("`--do`", "`importance`", *DECISIONS)},
     **{("Plates", verb): MIXED for verb in ("`mpe` of targets", "`mpe --top`")},
+    **{("Search over causes", verb): ONE_RUN for verb in VERBS if verb not in SEARCHED},
 }
 """Why a solver does not serve a verb. It serves all others."""
 
@@ -116,13 +123,13 @@ REASONS = {
 def serves(solver, verb):
     """Say whether the solver runs when it is forced on the verb."""
     kind, options = SOLVERS[solver]
-    decision = DECISIONS.get(verb, "")
+    more = (DECISIONS | {"`cuts`": GATE}).get(verb, "")
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         if solver == "Plates":
-            at, kb = "@3", from_files(Path(folder), TEMPORAL % decision, Hub="id a b c")
+            at, kb = "@3", from_files(Path(folder), TEMPORAL % more, Hub="id a b c")
         else:
             units = " ".join(["id,hub", *(f"{k},a" for k in range(40 if solver == "Convolution" else 8))])
-            at, kb = "", from_files(Path(folder), STATIC % decision, Hub="id a", Unit=units)
+            at, kb = "", from_files(Path(folder), STATIC % more, Hub="id a", Unit=units)
             kb.observe("Unit[0].loud=true")
         kb.observe(f"Hub.alarm{at}=true")
         spies = [

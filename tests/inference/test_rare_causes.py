@@ -81,7 +81,7 @@ def plant(request, tmp_path_factory):
             weights *= jams if k > 1 else 1 - jams
         else:
             chances["Belt[0].jams", "true"] = jams
-    truth = {key: weights @ chance / weights.sum() for key, chance in chances.items()}
+    truth = {key: weights @ each / weights.sum() for key, each in chances.items() if key[0] not in given}
     with from_files(tmp_path_factory.mktemp("plant"), MODEL, **tables) as kb:
         yield Plant(kb, given, truth)
 

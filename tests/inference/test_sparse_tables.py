@@ -76,14 +76,14 @@ def mesh(request, tmp_path_factory):
     links = [(a, b, rng.randrange(DUCTS), rng.choice([1e-4, 0.02, 0.3]), rng.random() < 0.7) for a, b in ends]
     sources = [0, *rng.sample([1, 2], request.param % 2)]
     (folder / "supply.dl").write_text(RULES)
-    tables = dict(
-        Duct="id 0 1",
-        Site="id,source " + " ".join(f"{k},{'yes' if k in sources else 'no'}" for k in range(SITES)),
-        Link="id,a,b,duct,q,both "
+    tables = {
+        "Duct": "id 0 1",
+        "Site": "id,source " + " ".join(f"{k},{'yes' if k in sources else 'no'}" for k in range(SITES)),
+        "Link": "id,a,b,duct,q,both "
         + " ".join(
             f"{k},{a},{b},{d},{q},{'yes' if both else 'no'}" for k, (a, b, d, q, both) in enumerate(links)
         ),
-    )
+    }
     kb = from_files(folder, MODEL, **tables)
     bits = np.indices([2] * (LINKS + SITES + DUCTS)).reshape(LINKS + SITES + DUCTS, -1).astype(bool)
     up, powered, dug = np.split(bits, [LINKS, LINKS + SITES])
