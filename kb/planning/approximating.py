@@ -61,7 +61,7 @@ def approximation(
 
 
 def _if_rare(stages: Stages, seconds: float, seed: Sequence[int]) -> Found | None:
-    return stages.approximate(seconds, seed) if stages.are_rare else None
+    return stages.approximate(seconds, seed) if stages.has_many_rare_causes else None
 
 
 def _reweighted(

@@ -43,7 +43,7 @@ class CauseSolver(Solver):
             if is_forced:
                 return stages.exact(seconds, Standard.RELATIVE)
             standard = Standard.RELATIVE if rival_seconds < math.inf else Standard.ABSOLUTE
-            return stages.exact(seconds, standard) if stages.are_rare else None
+            return stages.exact(seconds, standard) if stages.has_many_rare_causes else None
 
         program = CauseProgram(self.problem, search)
         if program.planned():

@@ -32,8 +32,10 @@ SLOWING = 0.7
 """The search grows ever more slowly. It is given up if even this share of its present growth is too much."""
 LEAST_KEPT, EXCESS = 1e-250, 1.01
 """A smaller weight may have lost digits. The bound is widened for rounding, and for rows that pass one."""
-MOST_EXPECTED = 5.0
-"""With more causes present in the mean, before the symptoms are seen, they are not rare."""
+MOST_EXPECTED, MOST_SHARE = 5.0, 0.1
+"""Causes are rare if at most so many, and this share of them, are present in the mean before any symptom."""
+MANY_CAUSES = 12
+"""A table over fewer causes is small, so those need no search."""
 STANDARD_ERRORS, MAX_DRAWN_ERROR = 3.0, 0.03
 """With a larger error, drawing is left to the general approximation."""
 PROVING_SHARE = 0.5
@@ -68,11 +70,12 @@ class Stages:
         self.spent = 0.0
 
     @property
-    def are_rare(self) -> bool:
+    def has_many_rare_causes(self) -> bool:
         causes = self._symptoms.causes
         home = owners(np.diff(causes.first))
         expected = float_totals(home, causes.odds / (1 + causes.odds), len(self._symptoms.owner))
-        return len(home) > 0 and bool(expected.max() <= MOST_EXPECTED)
+        are_rare = expected.max() <= MOST_EXPECTED and expected.sum() <= MOST_SHARE * len(home)
+        return bool(are_rare and np.diff(causes.first).max() >= MANY_CAUSES)
 
     def exact(self, seconds: float, standard: Standard) -> Found | None:
         """Return an answer that meets a standard, if one is found within so many seconds."""
