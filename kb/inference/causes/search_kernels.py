@@ -157,12 +157,10 @@ class Searcher:
         row: Int = depth * self.usual.shape[0]
         self._count_world(odds)
         granted: double = self._raise_odds(row)
-        if granted == INFINITY:
-            return 0
         scale: double = max(odds * exp(-granted), _UNDERFLOW)
         was_drawn: bint = self.is_drawn
         before_draw: double = 0
-        while True:
+        while granted < INFINITY:
             bound: double = scale * self._open_weight(row)
             if bound == 0:
                 break
@@ -271,7 +269,12 @@ class Searcher:
             weight *= self.message[self.slots[self.top[symptom]]]
         if weight == 0 or (weight < min(self.floor, _NEGLIGIBLE * self.kept) and not self.random):
             self.skipped += weight
-            return 0
+        else:
+            self._keep_world(weight)
+
+    @cfunc
+    @nogil
+    def _keep_world(self, weight: double) -> Void:
         self.kept += weight
         for cause in range(self.first_cause[self.part], self.first_cause[self.part + 1]):
             self.mass[self.slots[cause] + self.state[cause]] += weight
