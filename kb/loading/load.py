@@ -239,7 +239,7 @@ class Load:
                 everything = True
                 self._displace(everything=True)
             if self._staging or derivation:
-                had_some = bool(report.rules or report.model.changed)
+                had_some = bool(report.rules or report.model.changed) and not self.was_empty
                 report.links += derive_links(database, self.catalog, derivation, self._places_of, had_some)
             if derivation:
                 self.catalog = derivation.ground()

@@ -36,12 +36,20 @@ EACH = int(os.environ.get("PRMKB_STRATEGIES", 2))
 """So many strategies are tried beside the default, which differ from case to case and from test to test."""
 ONLY = os.environ.get("PRMKB_STRATEGY")
 """The name of one to try in their place."""
+CHOICES = "choices"
+"""The name of one more case, whose rules have probabilities."""
 MARGINS = 2.5
 """A margin holds 95 times in 100, which other tests count. Here no number may be off by more than so many."""
 
 
-@pytest.fixture(scope="package", params=SEEDS, ids=lambda seed: f"{seed}-{Switches.of(seed)}")
+@pytest.fixture(
+    scope="package",
+    params=[*SEEDS, pytest.param(CHOICES, marks=pytest.mark.slow)],
+    ids=lambda seed: seed if seed == CHOICES else f"{seed}-{Switches.of(seed)}",
+)
 def case(request):
+    if request.param == CHOICES:
+        return random_case(SEEDS.start, rules=True, choices=True, soft=True, actions=True)
     return random_case(request.param)
 
 
@@ -49,6 +57,13 @@ def case(request):
 def kb(case, tmp_path_factory):
     with warnings.catch_warnings(action="ignore"), from_case(tmp_path_factory.mktemp("case"), case) as kb:
         yield kb
+
+
+@pytest.fixture
+def without_atoms(case):
+    """For a test that meets every variable or table. The oracle does not name the atoms of rules."""
+    if case.switches.choices:
+        pytest.skip("the oracle names no atoms")
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ def assert_marginals(result, truth, names):
         assert_agrees(list(result[name].values()), truth.marginal(name), result.margins[name])
 
 
+@pytest.mark.usefixtures("without_atoms")
 def test_every_marginal_and_the_weight_of_the_evidence(case, kb, ways):
     for options in ways:
         result = kb.query(**every_step(case), **options)
@@ -47,6 +48,7 @@ def test_a_few_targets_again_and_again(case, kb, ways, rng):
             assert result.log_evidence == (close_in_logs(case.truth.log_evidence) if weighed else None)
 
 
+@pytest.mark.usefixtures("without_atoms")
 def test_the_order_of_rows_changes_no_answer(case, tmp_path):
     with from_case(tmp_path, case, shuffle=True) as kb:
         assert_marginals(kb.query(**every_step(case), **case.options), case.truth, case.truth.labels)
@@ -96,6 +98,7 @@ def test_the_likeliest_states_of_some_targets(case, kb, ways, rng):
                 assert logs[*states] == close_in_logs(each.log_probability)
 
 
+@pytest.mark.usefixtures("without_atoms")
 def test_samples(case, kb, ways, rng):
     truth, names = case.truth, rng.sample(list(case.truth.labels), 2)
     for options in ways:
@@ -195,6 +198,7 @@ def test_impossible_evidence_is_refused_whatever_is_asked(case, kb, ways, rng):
     case.truth.but(given={n: f for n, f in (case.stored | conflicting.given).items() if n not in named})
 
 
+@pytest.mark.usefixtures("without_atoms")
 def test_an_export_loads_to_the_same_answers(case, kb, tmp_path):
     kb.export(tmp_path / "folder")
     with prmkb.open(tmp_path / "folder") as again:

@@ -147,6 +147,7 @@ def test_importance_forces_each_candidate(case, kb, ways, rng):
         assert_actions(case, goal, rows)
 
 
+@pytest.mark.usefixtures("without_atoms")
 def test_importance_by_default_forces_each_cause_towards_the_goal(case, kb, ways, rng):
     goal, nodes = Goal(case, rng), case.ground.nodes
     above = set()
@@ -251,6 +252,7 @@ def is_plain(model, row):
     return not any(rule.formula for table in tables for rule in table.rules)
 
 
+@pytest.mark.usefixtures("without_atoms")
 def test_sensitivity_is_the_slope(case, kb, ways, rng):
     """An action makes a kink where two rows are equal, so the slope is taken on both sides."""
     truth, goal, slopes = case.truth, Goal(case, rng), {}

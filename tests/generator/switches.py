@@ -30,7 +30,7 @@ class Switches:
     """Logistic and ordinal attributes, which may read the parameters."""
     choices: bool = False
     """With `rules`, whether an edge is up is the choice of a rule with a probability. That adds variables
-    which the oracle does not name, so no seed turns it on."""
+    which the oracle does not name, so no seed turns it on, and `tests/crossed` has a case for it."""
     linked: bool = True
     """Classes with inheritance and random slots, to which the mesh, the population and decisions attach."""
 
