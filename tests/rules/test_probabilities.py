@@ -1,7 +1,9 @@
 """Rules with probabilities: their atoms under every verb, their tables, learning, and files of ProbLog."""
 
 import itertools
+import random
 import re
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -403,3 +405,19 @@ def test_each_head_of_a_choice_is_a_cause_in_cut_sets(given, tmp_path):
         "by#1(air,sea,road)=1",
         "fog#1=2",
     ]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_sums_of_several_groups_agree_with_convolution(seed):
+    rng, text, expected = random.Random(seed), "", {}
+    for group, size in enumerate([0, 1, 4, 7]):
+        chances, bound = Counter({0: 1.0}), rng.randint(-1, 2 * size)
+        text += f"bound({group}, {bound}). "
+        for item in range(size):
+            weight, p = rng.choice([-3, 0, 1, 2, 5, 9]), rng.randint(1, 9) / 10
+            text += f"{p}::has({group}, {item}, {weight}). "
+            without = Counter({total: chance * (1 - p) for total, chance in chances.items()})
+            chances = without + Counter({total + weight: chance * p for total, chance in chances.items()})
+        expected[str(group)] = sum(chance for total, chance in chances.items() if total >= bound)
+    rows = prmkb.open().ask(f"{text} ?- bound(G, _B), sum(W, I : has(G, I, W)) >= _B.")
+    assert {group: p for group, p, _ in rows} == close({group: p for group, p in expected.items() if p})

@@ -103,21 +103,26 @@ class WeighedGates:
         """Return the binary digits of the sum of each group of inputs, lowest first.
 
         There is a full adder for each input and digit. It adds the digit so far, the carry, and the input if
-        its weight has that digit.
+        its weight has that digit. The lightest inputs come first, so that the sum so far has few digits.
         """
-        builder, width = self._builder, bits.repeat(sizes)
+        builder, order = self._builder, np.lexsort((weights, owners(sizes)))
+        inputs, weights, rank = inputs[order], weights[order], ranges(0, sizes)
+        so_far = weights.cumsum()
+        so_far -= (so_far - weights)[np.arange(len(rank)) - rank]
+        width = np.frexp(so_far.astype(np.float64))[1].astype(np.int64)
+        earlier_width = np.where(rank > 0, np.roll(width, 1), 0)
         self._allowance.spend(6 * width.sum(), ARC, self._place, "inputs of sums")
         term, digit = owners(width), ranges(0, width)
         digits, carries = builder.gates(PARITY, len(term)), builder.gates(MAJORITY, len(term))
         has_digit = np.flatnonzero((weights[term] >> digit) & 1)
-        has_carry, has_earlier = np.flatnonzero(digit > 0), np.flatnonzero(ranges(0, sizes)[term] > 0)
+        has_carry, has_earlier = np.flatnonzero(digit > 0), np.flatnonzero(digit < earlier_width[term])
         for gates in (digits, carries):
             builder.connect(gates[has_digit], inputs[term[has_digit]])
             builder.connect(gates[has_carry], carries[has_carry - 1])
-            builder.connect(gates[has_earlier], digits[has_earlier - width[term[has_earlier]]])
-        result, is_filled = builder.gates(OR, int(bits.sum())), sizes > 0
-        last = (sizes * bits).cumsum() - bits
-        builder.connect(result[is_filled.repeat(bits)], digits[ranges(last[is_filled], bits[is_filled])])
+            builder.connect(gates[has_earlier], digits[has_earlier - earlier_width[term[has_earlier]]])
+        result, group = builder.gates(OR, int(bits.sum())), owners(sizes)[term]
+        is_last = rank[term] == sizes[group] - 1
+        builder.connect(result[(offsets(bits)[group] + digit)[is_last]], digits[is_last])
         return result
 
     def _at_least(self, digits: Ints, start: Ints, bits: Ints, least: Floats) -> Ints:
