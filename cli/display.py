@@ -63,7 +63,13 @@ def show(result: output.Result, form: Format, dry_run: bool = False) -> None:
 
 
 def _print_posterior(result: Marginals | Joint) -> None:
-    print_rows(result.summary(), bars=True)
+    has_numbers = isinstance(result, Marginals) and result.numeric is not None
+    if not isinstance(result, Marginals) or len(result) or not has_numbers:
+        print_rows(result.summary(), bars=True)
+    if isinstance(result, Marginals) and has_numbers:
+        if len(result):
+            say("")
+        print_rows(result.number_summary())
     if result.log_evidence:
         say("", f"ln P(evidence) {'=' if result.exact else '~'} {result.log_evidence:.6f}")
     if result.exact:

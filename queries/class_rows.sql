@@ -7,7 +7,7 @@ linked AS (
     FROM link SEMI JOIN ours USING (instance) JOIN instance AS other ON other.instance = target
 ),
 found AS (
-    SELECT instance, name, string_agg(label, '|' ORDER BY state) AS value
+    SELECT instance, name, string_agg(if(is_numeric(type), measurement_text(measurement), label), '|' ORDER BY state) AS value
     FROM all_finding JOIN variable USING (variable) SEMI JOIN ours USING (instance)
     JOIN attribute USING (attribute) JOIN label USING (type, state)
     GROUP BY instance, name, step QUALIFY step = max(step) OVER (PARTITION BY instance, name)

@@ -50,6 +50,15 @@ LEFT JOIN (FROM learned_effects SEMI JOIN learned USING (class, name, digest)) A
 -- The definitions whose entries are still a placeholder.
 CREATE VIEW unlearned AS FROM unknown_table ANTI JOIN fitted USING (definition);
 
+-- The cells of the densities as they now are.
+CREATE VIEW density_value AS
+SELECT d.*, fitted.cell IS NOT NULL AS learned, coalesce(probability, value) AS now
+FROM density_cell AS d LEFT JOIN fitted ON fitted.definition = d.definition AND fitted.cell = -1 - d.cell;
+
+CREATE MACRO is_numeric(type) AS prefix(type, '(normal ') OR prefix(type, '(poisson ');
+-- Whether a number can be the value of a numeric attribute.
+CREATE MACRO can_be_value(type, number) AS
+    prefix(type, '(normal ') AND number IS NOT NULL OR prefix(type, '(poisson ') AND number BETWEEN 0 AND 1e15 AND number % 1 = 0;
 CREATE MACRO instance_name(naming, class, id) AS
     CASE naming WHEN 'table' THEN class || '[' || id || ']' WHEN 'plain' THEN class ELSE id END;
 CREATE MACRO variable_name(naming, class, id, attribute) AS

@@ -20,8 +20,8 @@ CREATE VIEW attributes AS
 SELECT
     a.class,
     a.name AS attribute,
-    a.type,
-    (SELECT list(label ORDER BY state) FROM label WHERE label.type = a.type) AS states,
+    CASE family WHEN 'normal' THEN 'real' WHEN 'poisson' THEN 'int' ELSE a.type END AS type,
+    (SELECT list(label ORDER BY state) FROM label WHERE label.type = a.type AND family IS NULL) AS states,
     (
         SELECT coalesce(list(concat_ws('.', CASE WHEN previous THEN 'prev' END, nullif(route, ''), chain.name) ORDER BY chain.position), [])
         FROM chain WHERE chain.definition = d.definition
@@ -30,12 +30,13 @@ SELECT
     NOT a.static AS temporal
 FROM attribute AS a
 LEFT JOIN definition AS d ON d.attribute = a.attribute AND d.rank = 0 AND NOT d.initial
+LEFT JOIN density USING (definition)
 WHERE a.role <> 'factor'
 ORDER BY a.attribute;
 COMMENT ON COLUMN attributes.class IS 'The class or interface that has it, declared or inherited';
 COMMENT ON COLUMN attributes.attribute IS 'The name of the attribute';
 COMMENT ON COLUMN attributes.type IS 'The name of its type';
-COMMENT ON COLUMN attributes.states IS 'Its labels, in order';
+COMMENT ON COLUMN attributes.states IS 'Its labels, in order; NULL for a numeric attribute';
 COMMENT ON COLUMN attributes.parents IS 'The slot chains that its first table or its aggregate reads';
 COMMENT ON COLUMN attributes.aggregate IS 'The function of an aggregate; NULL for an attribute with a table';
 COMMENT ON COLUMN attributes.temporal IS 'Whether it has a value at each time step';
@@ -104,6 +105,7 @@ shape AS (
     LEFT JOIN (FROM cpt_instance JOIN instance USING (instance)) AS owner USING (cpt)
     -- Where a factor does not apply, a table of one cell with no parents takes its place.
     WHERE (a.type <> '(factor)' OR parent.labels IS NOT NULL) AND cpt NOT IN (SELECT cpt FROM cpt_example)
+        AND NOT is_numeric(a.type)
 )
 SELECT
     class,
@@ -160,12 +162,36 @@ COMMENT ON COLUMN effects.state IS 'The state whose log odds it raises; NULL for
 COMMENT ON COLUMN effects.effect IS 'What it adds to the log odds';
 COMMENT ON COLUMN effects.learned IS 'Whether it comes from fit';
 
+CREATE VIEW density_entries AS
+WITH domain AS (SELECT type, list(label ORDER BY state) AS labels FROM label GROUP BY type),
+parent AS (
+    SELECT definition, list(labels ORDER BY position) AS parents
+    FROM chain JOIN domain USING (type) GROUP BY definition
+)
+SELECT
+    class, name AS attribute, family,
+    list_transform(coalesce(parents, []), lambda states, k: states[
+        density_row // list_reduce(list_transform(parents[k + 1:], lambda later: len(later)), lambda x, y: x * y, 1) % len(states) + 1
+    ]) AS parent_states,
+    term, CASE WHEN definition NOT IN (FROM unlearned) THEN now END AS value, learned
+FROM density_value JOIN density USING (definition) JOIN definition USING (definition) JOIN attribute USING (attribute)
+LEFT JOIN parent USING (definition)
+WHERE now IS NOT NULL
+ORDER BY definition, cell;
+COMMENT ON COLUMN density_entries.class IS 'The class that has the numeric attribute';
+COMMENT ON COLUMN density_entries.attribute IS 'The name of the attribute';
+COMMENT ON COLUMN density_entries.family IS 'normal or poisson';
+COMMENT ON COLUMN density_entries.parent_states IS 'A label for each input that is no number';
+COMMENT ON COLUMN density_entries.term IS 'mean, sd or rate; or for an input x that is a number, slope x or blank x';
+COMMENT ON COLUMN density_entries.value IS 'Its value; NULL while it is still to be learned';
+COMMENT ON COLUMN density_entries.learned IS 'Whether it comes from fit';
+
 -- The beginning of a step, where steps have dates.
 CREATE MACRO date_of(number) AS (SELECT make_timestamp((start + number * prmkb.step) * 1000000) FROM prmkb);
 
 CREATE VIEW evidence AS
 SELECT i.class, i.id AS instance, a.name AS attribute, nullif(f.step, -1) AS time, date_of(time) AS date,
-    label.label AS state, f.weight AS likelihood, f.measurement
+    CASE WHEN NOT is_numeric(type) THEN label.label END AS state, f.weight AS likelihood, f.measurement
 FROM all_finding AS f
 JOIN variable AS v USING (variable)
 JOIN instance AS i USING (instance)
@@ -176,7 +202,7 @@ COMMENT ON COLUMN evidence.instance IS 'The id of the instance; empty in a flat 
 COMMENT ON COLUMN evidence.attribute IS 'The observed attribute';
 COMMENT ON COLUMN evidence.time IS 'The step of the finding; NULL for a static attribute';
 COMMENT ON COLUMN evidence.date IS 'When that step begins, in UTC, if steps have dates';
-COMMENT ON COLUMN evidence.state IS 'The observed state, or one of several that the finding allows';
+COMMENT ON COLUMN evidence.state IS 'The observed state, or one of several that the finding allows; NULL for a numeric attribute';
 COMMENT ON COLUMN evidence.likelihood IS 'The weight of that state: 1 unless the finding gave likelihoods';
 COMMENT ON COLUMN evidence.measurement IS 'The number that was given, if it was one';
 

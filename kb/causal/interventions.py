@@ -112,6 +112,7 @@ class Interventions:
         """Read the options of a query. An action must force a single state."""
         given, touched = read_given(snapshot, query.given)
         if not query.acts:
+            given = _weighed(snapshot, given)
             return Interventions(snapshot, given, NO_FINDINGS, NO_FINDINGS, NO_INTS, NO_INTS, touched)
         (forced, acted), (then, seen) = (read_given(snapshot, each) for each in (query.do, query.then))
         ignored = quiet = NO_INTS
@@ -124,6 +125,8 @@ class Interventions:
             sizes, quiet = catalog.attribute_states[variables.attribute], variables.component
             silent = Findings(ignored.repeat(sizes), ranges(0, sizes), np.ones(sizes.sum()))
             given = silent.overridden_by(given)
+        if snapshot.catalog.has_numeric:
+            given, then = _with_measurements(snapshot, given, forced, then)
         components = distinct(np.concatenate([acted, seen, quiet]))
         interventions = Interventions(
             snapshot, given, forced, then, ignored, components, distinct(np.append(touched, quiet))
@@ -380,3 +383,27 @@ class Interventions:
     def _names(self, keys: Ints) -> str:
         names = describe_variables(self.snapshot.database, keys[:4])[1]
         return f"{listing(names)} and {len(keys) - 4:,} more" if len(keys) > 4 else listing(names)
+
+
+def _weighed(snapshot: Snapshot, given: Findings) -> Findings:
+    """Give the findings on numeric attributes their likelihoods."""
+    if not snapshot.catalog.has_numeric or not len(given):
+        return given
+    from prmkb.store.evidence.measurements import Measurements
+
+    return Measurements(snapshot.database, snapshot.catalog, given).weighed_given()
+
+
+def _with_measurements(
+    snapshot: Snapshot, given: Findings, forced: Findings, then: Findings
+) -> tuple[Findings, Findings]:
+    """Weigh the measurements before and after an action, which may force no numeric attribute."""
+    from prmkb.store.evidence.measurements import Measurements
+
+    database, catalog = snapshot.database, snapshot.catalog
+    after = Measurements(database, catalog, given.overridden_by(then).overridden_by(forced))
+    attributes = after.located(forced.variable).attribute
+    if len(numeric := attributes[catalog.attribute_numeric[attributes]]):
+        hint = "nothing depends on it. Act on one of its parents, or state the number with --given."
+        raise PrmkbError(f"--do cannot force the numeric attribute {catalog.subject(numeric[0])}", hint=hint)
+    return _weighed(snapshot, given), after.weighed(then, after.located(then.variable))

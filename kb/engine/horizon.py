@@ -285,7 +285,7 @@ class Horizon(Timeframe):
             return self._targets[np.flatnonzero(among(self._targets.variables.component, components))]
         rows = snapshot.scope(components).columns(snapshot.database, "infer/variables", "component")
         variables = Variables(*(rows[name] for name in ("variable", "attribute", "instance", "component")))
-        variables = variables[~snapshot.catalog.attribute_auxiliary[variables.attribute]]
+        variables = variables[self._is_listed[variables.attribute]]
         return Targets.of(snapshot, variables, Listing.of(variables).rank, self._steps_of)
 
     def _is_lasting(self, variables: Ints, static: np.ndarray) -> np.ndarray:

@@ -39,6 +39,7 @@ from prmkb.inference.totals import GRACE_SECONDS, Totals
 from prmkb.planning.planner import compile_query, shared_work
 from prmkb.results.answers import Listing
 from prmkb.store.catalog import stored_patterns
+from prmkb.store.evidence.meanings import has_no_states
 from prmkb.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from prmkb.engine.subproblems import AnySubproblem
     from prmkb.lifted.mining.boundary_graph import Patterns
     from prmkb.lifted.sharing import Sharing
+    from prmkb.store.evidence.measurements import Measurements
 
 PLANNERS = 2
 """The threads that plan the next chunks while one is in use."""
@@ -127,15 +129,33 @@ class Pipeline:
     def log_evidence(self) -> float:
         """ln P(evidence) of all that has been solved. It is exactly zero where nothing weighs the worlds."""
         is_weighed = self.subproblems.is_weighed or self.timeframe.is_temporal or self.query.maximise
-        return self.totals.log_z if is_weighed else 0.0
+        if not is_weighed:
+            return 0.0
+        if not self.snapshot.catalog.has_numeric:
+            return self.totals.log_z
+        before = self.measurements(after_action=False)
+        return self.totals.log_z - before.shift(self.timeframe.until, also=self.interventions.then)
 
-    def check(self, solves_targets: bool = True) -> None:
+    def measurements(self, after_action: bool = True) -> "Measurements":
+        """Return the densities of the numeric attributes, with the numbers that this query gives."""
+        from prmkb.store.evidence.measurements import Measurements
+
+        given, interventions = self.given, self.interventions
+        if after_action:
+            given = given.overridden_by(interventions.then).overridden_by(interventions.forced)
+        return Measurements(self.snapshot.database, self.snapshot.catalog, given)
+
+    def check(self, solves_targets: bool = True, takes_numbers: bool = False) -> None:
         """Refuse impossible evidence and impossible actions, before any work is done.
 
         If the task `solves_targets` as they stand, a conflict in their components shows then, so only the
-        others are checked here.
+        others are checked here. Unless it `takes_numbers`, a numeric attribute is refused as a target.
         """
-        query, interventions = self.query, self.interventions
+        query, interventions, catalog = self.query, self.interventions, self.snapshot.catalog
+        if catalog.has_numeric and query.targets and not takes_numbers:
+            attributes = self.listed[0].attribute
+            if len(numeric := attributes[catalog.attribute_numeric[attributes]]):
+                raise has_no_states(catalog.subject(numeric[0]))
         # An approximation may miss a conflict, so none is left to it.
         shows = solves_targets and not (len(query.columns) or self.settings.approximate or query.acts)
         touched = NO_INTS if shows and query.need_log_z else self.given_components

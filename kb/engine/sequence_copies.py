@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, distinct, offsets, owners, pack_pairs, places, ranges
+from prmkb.base.arrays import NO_INTS, Bools, Ints, distinct, offsets, owners, pack_pairs, places, ranges
 from prmkb.engine.horizon import Horizon
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.plan import Plan
@@ -37,6 +37,8 @@ class Copies:
     cells: Ints
     keys: Ints
     """The cells of the table that are about these sequences, and the variable and step of each."""
+    is_new: Bools
+    """Marks the sequences whose ids are not stored."""
 
     def latest(self, findings: Findings) -> Ints:
         """Return the last step at which each component has one of some findings, or else 0."""
@@ -96,7 +98,9 @@ class Copier:
         inside = (step == STATIC) | template.alive(place, step)
         sequences.errors[chosen[case[~inside]]] = OUTSIDE
         asked = variable_of_name[:, len(sequences.attributes) :]
-        return Copies(template, stored, asked, cells[inside], at_step(place, step)[inside])
+        return Copies(
+            template, stored, asked, cells[inside], at_step(place, step)[inside], self._is_new[chosen]
+        )
 
     def _components(self, chosen: Ints) -> tuple[Template, Findings, Ints]:
         """Return a component for each sequence, the stored findings there, and its variables for the columns

@@ -105,6 +105,8 @@ class Subproblems:
         query, settings, snapshot = self.query, self.settings, self.snapshot
         if self.timeframe.is_temporal or snapshot.catalog.gates or settings.unlearned:
             return NO_INTS
+        if snapshot.catalog.has_numeric:
+            return NO_INTS
         if settings.method == "ve" or "rows" in settings.strategy.without:
             return NO_INTS
         if query.gradients or query.worlds or (query.maximise and query.targets):

@@ -100,9 +100,17 @@ class Timeframe(ABC):
         """Return how many stored variables `parts` should take at a time, for so many `static` ones."""
         return static
 
+    @property
+    def _is_listed(self) -> Bools:
+        """Marks the attributes that are answered if no target is named. A number has no likeliest state."""
+        catalog = self._snapshot.catalog
+        if self._query.maximise:
+            return ~catalog.attribute_auxiliary & ~catalog.attribute_numeric
+        return ~catalog.attribute_auxiliary
+
     def _every_output(self, network: GroundNetwork) -> tuple[Listing, Ints]:
         """Return all variables of a network but the auxiliary ones, as a listing and as places."""
-        place = np.flatnonzero(~self._snapshot.catalog.attribute_auxiliary[network.variables.attribute])
+        place = np.flatnonzero(self._is_listed[network.variables.attribute])
         variables = network.variables if len(place) == len(network) else network.variables[place]
         return Listing.of(
             variables, place if self._query.worlds else None, step_of(variables.variable)

@@ -73,7 +73,7 @@ class _Flattener:
 
     def __init__(self, snapshot: Snapshot, ground: GroundNetwork) -> None:
         self._catalog, self._ground, self._database = snapshot.catalog, ground, snapshot.database
-        keys = ground.variables.variable
+        self._snapshot, keys = snapshot, ground.variables.variable
         names = describe_variables(snapshot.database, keys[keys < ADDED])[1]
         names += map("(recursion {})".format, range(len(keys) - len(names)))
         self._names: list[Texts] = [np.array(names, object)]
@@ -106,7 +106,9 @@ class _Flattener:
         section = np.select([is_gate, is_factor], [_INNER, _FACTORS], _VARIABLES)
         is_function = ground.defined_by(np.array(list(catalog.functions), np.int64))
         is_empty = is_factor & ((np.diff(ground.arc_bounds) == 0) | ground.is_parfactor)
-        self._add_tables(np.flatnonzero(~is_function & ~is_gate & ~is_empty), section)
+        is_numeric = catalog.attribute_numeric[attribute]
+        self._add_tables(np.flatnonzero(~is_function & ~is_gate & ~is_empty & ~is_numeric), section)
+        self._add_densities(np.flatnonzero(is_numeric))
         self._add_functions(is_function, section)
         self._add_combinations()
 
@@ -149,6 +151,20 @@ class _Flattener:
                 self._forms.append(Form(kind, reads, None))
             else:
                 self._forms.append(Form(kind, reads, self._cells[table]))
+
+    def _add_densities(self, places: Ints) -> None:
+        if not len(places):
+            return
+        from prmkb.export.density_tables import tabulated
+
+        self._types = {name: kind for name, kind in self._types.items() if not kind.is_numeric}
+        for rows, kind, probs in tabulated(self._snapshot, self._ground.variables[places]):
+            self._types[kind.name] = kind
+            arcs = self._ground.arcs_into(places[rows])
+            form = Form(
+                kind.name, tuple(self._catalog.chain_type[arcs.chain[arcs.child == 0]]), probs.ravel()
+            )
+            self._add(places[rows], form, _VARIABLES, places[rows], [*arcs.parent.reshape(len(rows), -1).T])
 
     def _add_functions(self, is_function: Bools, section: Ints) -> None:
         """Give aggregates and noisy variables their tables, after the inner nodes that those need."""

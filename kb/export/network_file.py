@@ -61,7 +61,7 @@ def write_network_file(
     text, findings = write_network(network, extension), ground.findings
     held = NO_FINDINGS
     if extension == ".uai":
-        held = findings[findings.hard & (findings.weight == 1)]
+        held = findings[findings.hard & (findings.weight == 1) & ~findings.measured]
         text += _name_comments(network)
 
     with ExitStack() as stack:

@@ -281,7 +281,7 @@ class GroundNetwork:
             table=np.where(counted, self.table, -1)[kept],
             arcs=Arcs(place[arcs.child], arcs.chain, place[arcs.parent], arcs.conversion),
             tables=self.tables,
-            findings=Findings(moved, self.findings.state, self.findings.weight)[moved >= 0],
+            findings=replace(self.findings, variable=moved)[moved >= 0],
         )
         return network, place
 

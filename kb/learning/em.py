@@ -22,6 +22,7 @@ from prmkb.learning.normaliser import Ascent, Normaliser
 from prmkb.learning.starts import Starts
 
 if TYPE_CHECKING:
+    from prmkb.learning.densities.learner import Densities, DensityLearner
     from prmkb.learning.effects.learner import EffectLearner
     from prmkb.model.effects import Additive
 
@@ -45,6 +46,7 @@ class Learned:
     converged: bool
     effects: "Sequence[Additive | None]" = ()
     """As `EffectLearner.learned` gives them."""
+    densities: "Densities | None" = None
 
 
 @dataclass(frozen=True)
@@ -60,23 +62,31 @@ class EM:
     """For a model with undirected factors."""
     effects: "EffectLearner | None" = None
     """For one with `logistic` or `ordinal` attributes."""
+    densities: "DensityLearner | None" = None
+    """For a model with numeric attributes."""
 
     def best(self, restarts: int, seed: int) -> Learned:
         """Run from so many starts, and return the result with the highest objective."""
         parameters, best = self.estimator.parameters, None
         with progress.holding("Fitting: choosing a start", 0, self.iterations):
+            if self.densities:
+                self.densities.prepare_starts(lambda: self.expect(parameters.probs))
             first_counts = cache(lambda: self.expect(parameters.probs)[1])
             starts = Starts(parameters, first_counts)
             if len(self.estimator.estimated):
                 self.estimator.spread_prior(first_counts())
         for number in range(restarts):
             stage = "Fitting" if restarts == 1 else f"Fitting, start {number + 1} of {restarts}"
+            if self.densities and number:
+                self.densities.start(number, seed)
             found = self.run(starts.draw(number, seed), stage)
             if not best or found.objectives[-1] - best.objectives[-1] > MIN_GAIN * abs(best.objectives[-1]):
                 best = found
         assert best
         if self.effects:
             self.effects.resume(best.effects)
+        if self.densities and best.densities:
+            self.densities.current = best.densities
         with progress.holding("Fitting: finishing", self.iterations, self.iterations):
             return self._finished(best)
 
@@ -137,19 +147,17 @@ class EM:
             is_drifting = len(self.estimator.leaning) > 0 and _has_settled(log_likelihoods, 2)
             converged = _has_settled(objectives, 1) or is_drifting
             if converged or len(objectives) > self.iterations:
-                return Learned(
-                    estimate,
-                    totals,
-                    log_likelihood,
-                    objectives,
-                    converged,
-                    effects.learned if effects else (),
-                )
+                learned = effects.learned if effects else ()
+                densities = self.densities.current if self.densities else None
+                return Learned(estimate, totals, log_likelihood, objectives, converged, learned, densities)
+            densities = self.densities.maximised() if self.densities else None
             if len(objectives).bit_count() == 1:  # they change slowly, and cost as much as an iteration
                 with progress.holding(*state):
                     variances = self.variances(estimate.probs, totals)
             if effects and by_row:
                 effects.maximise(by_row)
+            if self.densities and densities:
+                self.densities.current = densities
             before = estimate.probs
             estimate = self.estimator.estimate(totals, estimate.probs, variances)
             if ascent:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
@@ -31,10 +32,12 @@ from prmkb.results.summaries import Fitted
 from prmkb.store.cache import Cache
 from prmkb.store.cases.long_tables import Sequences
 from prmkb.store.catalog import stored_arcs
+from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from prmkb.learning.densities.learner import DensityLearner
     from prmkb.learning.effects.learner import EffectLearner
 
 MAX_UNSEEN_LISTED = 100
@@ -93,6 +96,10 @@ def fit(
         raise PrmkbError("--add does not go with undirected factors", hint=hint)
     if options.prior is None and not options.add:
         _refuse_shares(tables)
+    if catalog.has_numeric:
+        _refuse_with_densities(catalog, options, has_tables=bool(tables))
+        catalog = replace(catalog, weighs_measurements=False)
+        snapshot = Snapshot(lambda: database, Cache(), catalog, snapshot.clock)
     if not catalog.has_per:
         fitted = _fit(Pipeline(snapshot, query), tables, long, options)
         if catalog.has_fixed_inputs:
@@ -104,6 +111,15 @@ def fit(
     fitted = _fit(pipeline, tables, long, options)
     renew_own_tables(database, catalog)
     return fitted
+
+
+def _refuse_with_densities(catalog: Catalog, options: Learning, has_tables: bool) -> None:
+    if options.add:
+        hint = "their counts are not kept: run `fit` on all the data."
+        raise PrmkbError("--add does not go with normal and poisson attributes", hint=hint)
+    if has_tables and catalog.attribute_undirected.any():
+        message = "a model with both factors and numeric attributes is not learned from a table of cases"
+        raise PrmkbError(message, hint="load the cases as instances, and fit to the stored evidence.")
 
 
 def _refuse_shares(tables: Sequence[CaseTable]) -> None:
@@ -127,7 +143,15 @@ def _fit(
 
             yield from worlds_of(pipeline, sequences)
 
-    data = KeptData(pipeline, [TabledWorlds(pipeline, table) for table in tables if len(table)], worlds)
+    densities = None
+    if pipeline.snapshot.catalog.has_numeric:
+        from prmkb.learning.densities.learner import DensityLearner
+        from prmkb.learning.densities.measured_worlds import measured_worlds
+
+        densities = DensityLearner(pipeline.snapshot)
+        data = KeptData(pipeline, [], partial(measured_worlds, pipeline, densities, tables, long))
+    else:
+        data = KeptData(pipeline, [TabledWorlds(pipeline, table) for table in tables if len(table)], worlds)
     budget, used, complete, widest = pipeline.settings.budget, NO_INTS, True, Cost()
     with progress.holding("Fitting: planning", 0, 1):
         for part in data:
@@ -156,15 +180,17 @@ def _fit(
     parameters = Parameters(pipeline.snapshot, selection, budget)
     estimator = Estimator(parameters, options.prior, options.trust, options.add, zeros=not complete)
     effects = _effect_learner(pipeline, parameters, tables, options)
+    if densities:
+        densities.choose(selection, estimator.prior)
     if complete:
-        learned = _count(estimator, data, effects)
+        learned = _count(estimator, data, effects, densities)
     else:
         executor = Executor() if tables else Executor.within(budget, widest)
         weights = (
             Normaliser(pipeline, parameters, data, estimator.prior, options.trust) if undirected else None
         )
         exact = exact and (not weights or weights.exact)
-        learned = EM(estimator, data, executor, iterations, weights, effects).best(
+        learned = EM(estimator, data, executor, iterations, weights, effects, densities).best(
             options.restarts, options.seed
         )
     empty = estimator.without_data(learned.totals)
@@ -175,6 +201,8 @@ def _fit(
         effects.store()
         selection.kept = {name: why for name, why in selection.kept.items() if name not in effects.names()}
         empty = np.union1d(empty, derived)
+    if densities:
+        densities.store()
     is_unseen = estimator.unseen(learned.totals)
     is_unseen[ranges(parameters.starts[empty], np.diff(parameters.starts)[empty])] = False
     unseen = distinct(parameters.row[np.flatnonzero(is_unseen)])
@@ -231,7 +259,12 @@ def _affordable(
     return iterations, float(f"{each.seconds:.3g}")
 
 
-def _count(estimator: Estimator, data: Iterable[Data], effects: "EffectLearner | None") -> Learned:
+def _count(
+    estimator: Estimator,
+    data: Iterable[Data],
+    effects: "EffectLearner | None",
+    densities: "DensityLearner | None",
+) -> Learned:
     parameters = estimator.parameters
     counts = np.zeros(len(parameters.probs))
     with progress.holding("Fitting: counting", 0, 1):
@@ -242,6 +275,8 @@ def _count(estimator: Estimator, data: Iterable[Data], effects: "EffectLearner |
                 effects.add(by_row, part.tables, met)
         if effects:
             effects.maximise(by_row, is_last=True)
+        if densities:
+            densities.current = densities.maximised()
         totals = estimator.totals(counts)
         estimate = estimator.leaned(estimator.estimate(totals, estimator.fallback), totals)
 

@@ -64,7 +64,7 @@ class Parameters:
     def within(self, tables: Tables, probs: Floats) -> Floats:
         """Return the cells of some tables, with `probs` in place of those that are learned."""
         index = self._index(tables)
-        return np.where(index >= 0, probs[index], tables.probs)
+        return np.where(index >= 0, probs[index], tables.probs) if len(probs) else tables.probs
 
     def tied(self, tables: Tables, counts: Floats) -> Floats:
         """Add up the counts of the cells of some tables by parameter."""

@@ -38,18 +38,21 @@ class Selection:
         """The attributes that keep their tables, each with the reason."""
         for tie in rows["tie"][asked & idle & partly & rows["unlearned"]].tolist():
             self.kept[self.name(tie)] = str(reasons[tie])
-        self.ties = distinct(rows["tie"][learned])
-        """Those that are learned."""
-        if not len(self.ties):
+        is_numeric = catalog.attribute_numeric[rows["attribute"]]
+        self.ties = distinct(rows["tie"][learned & ~is_numeric])
+        """The tables that are learned."""
+        self.densities = distinct(rows["tie"][learned & is_numeric])
+        """The ties of the numeric attributes that are learned."""
+        if not learned.any():
             raise self._nothing_to_learn()
-        self.names: list[str] = list(dict.fromkeys(names[self.ties]))
+        self.names: list[str] = list(dict.fromkeys(names[distinct(rows["tie"][learned])]))
         self.has_noisy = bool((rows["function"][self.ties] != "").any())
         self.lacking: list[str] = names[rows["unlearned"] & ~idle & ~learned].tolist()
         """The tables on which the data bears, and which are to stay a placeholder."""
 
     def keep(self, blocks: Ints) -> None:
         """Report some of the `ties`, given by place, as kept, since their data has turned out to be blank."""
-        learned = set(map(self._catalog.table_name, np.delete(self.ties, blocks).tolist()))
+        learned = set(map(self._catalog.table_name, [*np.delete(self.ties, blocks), *self.densities]))
         self.names = [name for name in self.names if name in learned]
         self.kept |= {self.name(tie): NO_DATA for tie in self.ties[blocks].tolist()}
         if not self.names:

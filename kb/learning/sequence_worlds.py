@@ -28,12 +28,15 @@ class _Worlds(World):
 
     def _impossible(self, solution: Solution) -> ImpossibleEvidenceError:
         count, sequences = len(self._chosen), self._sequences
-        sequence = self._chosen[solution.log_z_by(np.arange(count), count).argmin()]
-        return ImpossibleEvidenceError(
-            f"the tables rule out the rows of {sequences.ids[sequence]!r}",
-            sequences.place(sequences.first_row[sequence]),
-            "EM keeps a table's zeros: correct the rows, or write a small probability for the zero.",
-        )
+        return ruled_out(sequences, self._chosen[solution.log_z_by(np.arange(count), count).argmin()])
+
+
+def ruled_out(sequences: Sequences, sequence: int) -> ImpossibleEvidenceError:
+    return ImpossibleEvidenceError(
+        f"the tables rule out the rows of {sequences.ids[sequence]!r}",
+        sequences.place(sequences.first_row[sequence]),
+        "EM keeps a table's zeros: correct the rows, or write a small probability for the zero.",
+    )
 
 
 def read_sequences(snapshot: Snapshot, table: NamedTable, cls: str, is_plain_fit: bool) -> Sequences:
@@ -66,7 +69,7 @@ def worlds_of(pipeline: Pipeline, sequences: Sequences) -> Iterator[World]:
 
     def subproblem_of(chosen: Ints) -> TemporalSubproblem:
         copies = copier.of(chosen)
-        _refuse_faults(sequences, chosen)
+        refuse_faults(sequences, chosen)
         findings = sequences.findings(copies.cells, copies.keys)
         ends = copies.latest(findings)
         last = int(ends.max())
@@ -87,7 +90,7 @@ def _runs(chosen: Ints, length: int) -> list[Ints]:
     return [chosen[first : first + length] for first in range(0, len(chosen), length)]
 
 
-def _refuse_faults(sequences: Sequences, chosen: Ints) -> None:
+def refuse_faults(sequences: Sequences, chosen: Ints) -> None:
     faulty = chosen[np.not_equal(sequences.errors[chosen], np.array(None))]
     refuse(
         InputProblem(

@@ -31,7 +31,7 @@ Columns = Mapping[str, NDArray[Any]]
 class Type:
     name: str
     labels: tuple[str, ...]
-    kind: Literal["labels", "int", "real"] = "labels"
+    kind: Literal["labels", "int", "real", "normal", "poisson"] = "labels"
     bounds: tuple[float, ...] = ()
     """For a `real` type, the sorted ends of its intervals, one more than there are labels."""
     parent: str | None = None
@@ -46,6 +46,11 @@ class Type:
     def intervals(self) -> tuple[tuple[float, float], ...]:
         """The two ends of each state, if it stands for numbers. An end that two share is in the higher."""
         return self.bins or tuple(pairwise(self.bounds))
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it is that of a `Numeric` attribute, whose states are the rows of a density."""
+        return self.kind in ("normal", "poisson")
 
 
 @dataclass(frozen=True)
@@ -166,6 +171,43 @@ class Noisy(Definition):
         return f"= noisy({self._parent_names()})"
 
 
+DensityFamily = Literal["normal", "poisson"]
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """The distribution of a number, for each combination of some parents' states. `densities.py` has the
+    formulas."""
+
+    family: DensityFamily
+    numbers: tuple[str, ...]
+    """The numbers in which it is linear, as paths such as `load` or `engine.age`."""
+    rows: NDArray[np.float64]
+    """For each combination: the mean or the rate, a slope for each number, an effect for each number's being
+    blank (NaN if none is written), and for a normal the standard deviation."""
+
+    @property
+    def content(self) -> tuple[str, tuple[str, ...], bytes]:
+        return self.family, self.numbers, self.rows.tobytes()
+
+
+@dataclass(frozen=True, eq=False)
+class Numeric(Definition):
+    """An attribute whose value is a number. It is stored as a variable that says which row of its density
+    applies, so a measurement is a likelihood on that variable."""
+
+    parents: tuple[Chain, ...]
+    density: Density
+    unknown: bool = False
+
+    def stored(self) -> "StoredDefinition":
+        rows = np.eye(len(self.density.rows))
+        return StoredDefinition(self.parents, rows, unknown=self.unknown, density=self.density)
+
+    def summary(self) -> str:
+        return f"= {self.density.family}({', '.join([*map(str, self.parents), *self.density.numbers])})"
+
+
 @dataclass(frozen=True, eq=False)
 class StoredDefinition:
     """A table, an aggregate or a noisy-MAX in the one form that the stored tables have for all three."""
@@ -179,12 +221,15 @@ class StoredDefinition:
     formulas: tuple[Formula, ...] = ()
     unknown: bool = False
     per: tuple[str, ...] | None = None
+    density: Density | None = None
 
     def as_table(self) -> Table:
         return Table(self.parents, self.probs, self.formulas, self.unknown, self.per)
 
     def restored(self) -> Definition:
         """Return the definition that is stored in this form."""
+        if self.density:
+            return Numeric(self.parents, self.density, self.unknown)
         if self.function is None:
             return self.as_table()
         if self.function in ("noisy_max", "noisy_min"):
@@ -209,6 +254,13 @@ class Attribute:
     """Whether it is chosen, knowing its parents. Then its tables are a uniform placeholder."""
     additive: "Additive | None" = None
     """Of a `logistic` or an `ordinal` attribute, whose `definitions` follow from it."""
+
+    @property
+    def number_keyword(self) -> str | None:
+        """What stands in place of a type if it is numeric: `real` or `int`."""
+        if self.definitions and isinstance(first := self.definitions[0], Numeric):
+            return "real" if first.density.family == "normal" else "int"
+        return None
 
     @property
     def all_definitions(self) -> tuple[Definition, ...]:

@@ -108,7 +108,7 @@ def _slot_type(slot: Slot) -> str:
 
 def _summary(attribute: Attribute) -> str:
     words = ["static"] if attribute.static else []
-    words.append(attribute.type.rpartition(".")[2])
+    words.append(attribute.number_keyword or attribute.type.rpartition(".")[2])
     if attribute.additive:
         words.append(attribute.additive.summary())
     elif attribute.definitions and attribute.definitions[0].parents:

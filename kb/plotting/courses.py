@@ -51,12 +51,21 @@ class _Curve(NamedTuple):
         return max(self.means)
 
 
+class _Band(NamedTuple):
+    """A number over time: its mean and two quantiles, each as a mean over the variables of a panel."""
+
+    steps: list[int]
+    means: list[float]
+    lows: list[float]
+    highs: list[float]
+
+
 class _Strip(NamedTuple):
     """The steps at which an attribute was read in one state, and for how many instances."""
 
     attribute: str
     state: str | None
-    """None stands for findings that allow several states."""
+    """None stands for findings that allow several states, and '' for measurements of a numeric attribute."""
     steps: list[int]
     counts: list[int]
 
@@ -70,9 +79,9 @@ def courses(pipeline: Pipeline, answer: Answer, names: Sequence[str], steps: ran
     if not len(found.name):
         raise PrmkbError("the targets stand for no variable", hint="load some instances first.")
     marginals = answer(names)
-    curves = marginals.answer.in_sql().run(
-        "plot/courses", shown={"panel": found.name, "rank": Targets.named(snapshot, names, steps).rank}
-    )
+    shown = {"panel": found.name, "rank": Targets.named(snapshot, names, steps).rank}
+    curves = marginals.answer.in_sql().run("plot/courses", shown=shown)
+    bands = marginals.with_numbers.run("plot/number_courses", shown=shown) if marginals.numeric else []
     readings = database.run(
         "plot/readings",
         owner={"panel": found.name, "instance": found.variables.instance},
@@ -97,7 +106,10 @@ def courses(pipeline: Pipeline, answer: Answer, names: Sequence[str], steps: ran
         members = int((found.name == panel).sum())
         summary = f": mean of {counted(members, 'instance')}" if members > 1 else ""
         above.set_title(clipped(name, 50) + summary, loc="left", weight="bold", size=10, color=INK)
-        _draw_curves(above, axis, [_Curve(*cells) for own, *cells in curves if own == panel])
+        if band := next((_Band(*cells) for own, *cells in bands if own == panel), None):
+            _draw_band(above, axis, band)
+        else:
+            _draw_curves(above, axis, [_Curve(*cells) for own, *cells in curves if own == panel])
         _draw_readings(below, axis, strips[panel], members)
         if 0 < last_evidence < steps[-1]:
             axis.shade_after(above, last_evidence)
@@ -154,6 +166,21 @@ def _draw_curves(axes: Axes, axis: _TimeAxis, curves: list[_Curve]) -> None:
             remark = f" (up to {percent(curve.peak)})" if 0 < curve.peak < FLAT else ""
             text.set_text(clipped(curve.state, 20) + remark)
     _scale(axes, [curve.peak for curve in kept])
+    _tidy(axes)
+
+
+def _draw_band(axes: Axes, axis: _TimeAxis, band: _Band) -> None:
+    if band.steps == [STATIC]:
+        band = _Band([axis.steps[0], axis.steps[-1]], band.means * 2, band.lows * 2, band.highs * 2)
+    axes.plot(axis(band.steps), band.means, color=STATE_COLOURS[0], lw=1.6, label="measured, or mean")
+    axes.fill_between(
+        axis(band.steps), band.lows, band.highs, color=STATE_COLOURS[0], alpha=0.15, lw=0, label="5% to 95%"
+    )
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    _tidy(axes)
+
+
+def _tidy(axes: Axes) -> None:
     axes.grid(axis="y", color="#e1e5ea", lw=0.7)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, labelcolor=MUTED)
@@ -194,7 +221,7 @@ def _draw_readings(axes: Axes, axis: _TimeAxis, strips: list[_Strip], members: i
         rows = np.full(len(steps), row)
         axes.scatter(axis(steps), rows, s=areas, c=INK, marker="s", lw=0, rasterized=len(steps) > 1000)
         reading = "(soft)" if state is None else f"= {clipped(state, 14)}"
-        labels.append(f"{clipped(name, 16)} {reading}")
+        labels.append(f"{clipped(name, 16)} {'(measured)' if state == '' else reading}")
     if len(strips) > MAX_STRIPS:
         labels[-1] += f", and {len(strips) - MAX_STRIPS:,} more"
     axes.set_yticks(range(len(labels)), labels, size=8)

@@ -54,7 +54,7 @@ class _Graph:
         findings = stored.overridden_by(pipeline.given)
         findings = findings[step_of(findings.variable) <= until]
         self.observed = np.isin(self.keys, findings.variable)
-        self.certain = np.isin(self.keys, findings.variable[findings.hard])
+        self.certain = np.isin(self.keys, findings.variable[findings.hard | findings.measured])
         self._has_observed_child = ground.mark(self.arcs.parent[self.observed[self.arcs.child]])
 
     def sides(self, place: int, shown: Sequence[int]) -> tuple[Ints, Ints]:
@@ -127,11 +127,13 @@ def _picture(
     for name, place in zip(names, shown, strict=True):
         colours = (BLUE, PALE_BLUE) if place in targets or not targets else (MUTED, FAINT)
         lines, tag = list[Line](), "factor"
-        if not graph.hidden[place]:
+        if summary := marginals.numbers.get(name):
+            lines, tag = _numbers(summary), ""
+        elif not graph.hidden[place]:
             lines, tag = _bars(marginals[name]), "↻" if place in reading_themselves else ""
         if graph.observed[place]:
             colours, tag = (AMBER, PALE_AMBER), "observed" if graph.certain[place] else "soft evidence"
-        if lines and marginals.margins[name] and not graph.certain[place]:
+        if marginals.margins.get(name) and not graph.certain[place]:
             tag = f"{tag} ±{marginals.margins[name]:.1g}".strip()
         footer = _not_shown(*graph.sides(place, shown))
         cards.append(Card(clipped(name, 48), lines, tag=tag, footer=footer, colours=colours))
@@ -174,6 +176,14 @@ def _not_shown(parents: Ints, children: Ints) -> str:
     if len(children):
         more.append(counted(len(children), "more child", "more children"))
     return f"and {', '.join(more)}" if more else ""
+
+
+def _numbers(summary: Mapping[str, float]) -> list[Line]:
+    """Return a measurement, or else the mean and where nine in ten values lie."""
+    if not summary["sd"]:
+        return [Line(f"{summary['mean']:.6g}")]
+    likely = f"{summary['q05']:.4g} to {summary['q95']:.4g}"
+    return [Line("mean", f"{summary['mean']:.4g}"), Line("90%", likely)]
 
 
 def _bars(probs: Mapping[str, float]) -> list[Line]:

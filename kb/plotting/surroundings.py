@@ -6,9 +6,10 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csgraph, csr_array
 
-from prmkb.base.arrays import Bools, Ints
+from prmkb.base.arrays import Bools, Floats, Ints
+from prmkb.engine.pipeline import Pipeline
 from prmkb.graph import editing
-from prmkb.graph.network import GroundNetwork
+from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.plotting.svg_diagram import ARROW, BOTH_WAYS, DASHED, Card, Link, count_columns, svg
 from prmkb.results.answers import names_of
 from prmkb.results.style import (
@@ -58,8 +59,19 @@ def surroundings(question: Question, ground: GroundNetwork, findings: Ints) -> s
         labels, marginal = catalog.type_of(variables.attribute[k]).labels, marginals[k]
         likeliest = np.argsort(-marginal, kind="stable")[: MAX_STATES if marginal.max() < 1 else 1]
         lines = [(clipped(labels[state], 14), float(marginal[state])) for state in np.sort(likeliest)]
+        if catalog.attribute_numeric[variables.attribute[k]]:
+            lines = [_number_line(pipeline, variables[k : k + 1], marginal)]
         cards.append(Card(name, lines, colours(shown[k], variables.variable[k])))
     return svg(cards, links, label="The graph around the goal")
+
+
+def _number_line(pipeline: Pipeline, variable: Variables, rows: Floats) -> tuple[str, float]:
+    """Return the measurement of a numeric variable, or else where nine in ten values lie."""
+    measurements = pipeline.measurements()
+    if not np.isnan(value := measurements.values(variable.variable, pipeline.timeframe.until)[0]):
+        return f"{value:.6g}", 1.0
+    _, _, low, _, high = measurements.components(int(variable.attribute[0]), variable).summary(rows[None])[0]
+    return f"{low:.3g} to {high:.3g}", 0.9
 
 
 class _Graph:

@@ -13,10 +13,11 @@ from prmkb.base.arrays import NO_FLOATS, Floats
 from prmkb.base.lazy import cached_property
 from prmkb.results.answers import Answer
 from prmkb.results.layout import Layout
+from prmkb.results.numbers import COLUMNS, Numbers
 from prmkb.results.rows import NOTEBOOK_ROWS, Rows, Tabular
 from prmkb.results.soundness import checked
 from prmkb.store.catalog.names import split_time
-from prmkb.store.file.database import Database
+from prmkb.store.file.database import Database, statement
 
 MAX_JSON_IN_PYTHON = 1000
 """The JSON of so many variables takes Python less time than DuckDB needs for a single one."""
@@ -39,6 +40,15 @@ def _has_no_stray_name(states: dict[str, str]) -> bool:
 Distribution = Annotated[dict[str, float], _sums_to_one]
 
 
+class _NumberJson(TypedDict):
+    mean: float
+    sd: float
+    q05: float
+    q50: float
+    q95: float
+    margin: NotRequired[float]
+
+
 class _MarginalsJson(TypedDict):
     exact: bool
     log_evidence: float | None
@@ -47,6 +57,7 @@ class _MarginalsJson(TypedDict):
     margins_are_proved: NotRequired[bool]
     marginals: dict[str, Distribution]
     margins: NotRequired[dict[str, float]]
+    numbers: NotRequired[dict[str, _NumberJson]]
 
 
 class _MostProbableJson(TypedDict):
@@ -76,8 +87,8 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
     """`marginals[name][state]` is P(name = state | evidence)."""
 
     layout = Layout(
-        ["class", "instance", "attribute", "time", "state", "probability", "exact", "margin"],
-        optional=["time", "margin"],
+        ["class", "instance", "attribute", "time", "state", "probability", "exact", "margin", *COLUMNS],
+        optional=["time", "margin", *COLUMNS],
         document=_MarginalsJson,
     )
 
@@ -97,6 +108,24 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         them."""
         self.selected: Rows | None = None
         """The rows of the query's `select`."""
+        self.numeric: Numbers | None = None
+
+    @property
+    def numbers(self) -> dict[str, dict[str, float]]:
+        """For each numeric variable, its `mean`, `sd`, and the quantiles `q05`, `q50` and `q95`."""
+        return self.numeric.by_name if self.numeric else {}
+
+    @cached_property
+    def with_numbers(self) -> Database:
+        """A connection that has `answer_number` beside the view `answer`."""
+        assert self.numeric
+        self.numeric.store(database := self.answer.in_sql())
+        return database
+
+    def number_summary(self) -> Rows:
+        """Return a row for each numeric variable, for people to read."""
+        rows = Rows(statement("answer/numbers_summary"), self.with_numbers)
+        return rows if self.answer.has_margins else rows.reshaped("SELECT * EXCLUDE (margin)")
 
     def __len__(self) -> int:
         return self.answer.variables
@@ -112,7 +141,8 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         return {label: weight / total for label, weight in zip(labels, weights, strict=True)}
 
     def __repr__(self) -> str:
-        return f"<Marginals of {len(self):,} variables{'' if self.exact else ', approximate'}>"
+        numbers = f" and {len(self.numeric.summary):,} numbers" if self.numeric else ""
+        return f"<Marginals of {len(self):,} variables{numbers}{'' if self.exact else ', approximate'}>"
 
     def _repr_html_(self) -> str:
         rows = [
@@ -121,7 +151,8 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
             for name, state, prob, *margin in self.summary().texts(NOTEBOOK_ROWS)
         ]
         header = "<tr><th>variable</th><th>state</th><th>probability</th><th></th></tr>"
-        return f"<table>{header}{''.join(rows)}</table><p>{escape(repr(self)[1:-1])}</p>"
+        numbers = self.number_summary()._repr_html_() if self.numeric else ""
+        return f"<table>{header}{''.join(rows)}</table>{numbers}<p>{escape(repr(self)[1:-1])}</p>"
 
     @property
     def probs(self) -> Floats:
@@ -143,8 +174,13 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         return dict(zip(index, np.maximum.reduceat(margins, starts).tolist(), strict=True))
 
     def rows(self) -> Rows:
-        """Return a row for each state of each variable."""
-        return self.answer.table("marginals", self.layout)
+        """Return a row for each state of each variable, and one for each numeric variable."""
+        if not self.numeric:
+            return self.answer.table("marginals", self.layout)
+        has = {"time": self.numeric.names.catalog.temporal, "margin": self.answer.has_margins}
+        columns = ", ".join(self.layout.names(**has, **dict.fromkeys(COLUMNS, True)))
+        select = statement("answer/marginals_and_numbers").format(columns=columns, exact=self.exact)
+        return Rows(select, self.with_numbers)
 
     def summary(self) -> Rows:
         """Return (variable, state, probability) and any margin, for people to read."""
@@ -168,9 +204,13 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
         if self.margins_are_proved:
             head |= {"margins_are_proved": True}
         is_small = len(self) <= MAX_JSON_IN_PYTHON
-        objects = {"marginals": self._distributions() if is_small else self.answer.rows("marginals_json")}
+        objects: dict[str, Rows | dict[str, Any]] = {
+            "marginals": self._distributions() if is_small else self.answer.rows("marginals_json")
+        }
         if self.answer.has_margins:
             objects["margins"] = self.margins if is_small else self.answer.rows("margins_json")
+        if self.numeric:
+            objects["numbers"] = self.numbers
         _write_object(file, head, objects)
 
     def _distributions(self) -> dict[str, Any]:

@@ -27,6 +27,8 @@ class Samples(Tabular):
         self.exact = exact
         self.states = states.T
         """The position of each variable's state, with a row for each world."""
+        self.numbers = np.zeros((len(self.states), 0))
+        """The value of each numeric variable, likewise. Its state is the row of its density."""
         self._catalog = snapshot.catalog
         self._clock = snapshot.clock
         self._variables = variables
@@ -52,11 +54,11 @@ class Samples(Tabular):
                 f"{len(self._variables):,} variables are too many for a table of {MAX_COLUMNS:,} columns"
             )
             raise PrmkbError(message, hint="give --out a folder, to get a table for each class.")
-        return Rows.of(list(zip(self._names, self._labels(self.states).T, strict=True)))
+        return Rows.of(list(zip(self._names, self._labels(slice(None)).T, strict=True)))
 
     def tables(self, world: int = 0) -> dict[str, Rows]:
         """Return one world as a table for each class, as `load` and `observe` read them."""
-        labels = self._labels(self.states[world])
+        labels = self._labels(world)
         tables = {}
         for cls, attributes in self._catalog.attributes.items():
             of_class = np.flatnonzero(np.isin(self._variables.attribute, list(attributes.values())))
@@ -97,10 +99,15 @@ class Samples(Tabular):
             columns.append((name, cells))
         return Rows.of(columns)
 
-    def _labels(self, states: Ints) -> Texts:
+    def _labels(self, worlds: int | slice) -> Texts:
         sizes = self._catalog.attribute_states
         all_labels = self._catalog.labels(np.arange(len(sizes)))
-        return all_labels[offsets(sizes)[self._variables.attribute] + states]
+        labels = all_labels[offsets(sizes)[self._variables.attribute] + self.states[worlds]]
+        if (numbers := self.numbers[worlds]).size:
+            texts = np.strings.replace(np.strings.add(numbers.astype(str), " "), ".0 ", " ")
+            is_numeric = self._catalog.attribute_numeric[self._variables.attribute]
+            labels[..., is_numeric] = np.where(np.isnan(numbers), np.array(None), np.strings.rstrip(texts))
+        return labels
 
 
 def _write_tables(tables: dict[str, Rows], folder: Path) -> None:

@@ -57,18 +57,26 @@ def read(database: Database, catalog: Catalog, components: RowFilter) -> GroundN
     return assemble(partial(tables_of, database, catalog), catalog, rows, arcs)
 
 
-def findings_on(database: Database, network: GroundNetwork) -> Findings:
+def findings_on(database: Database, catalog: Catalog, network: GroundNetwork) -> Findings:
     """Return the stored findings on the static variables of a network, by place."""
     numbers = network.variables.variable
     dense = bool(len(numbers)) and numbers[-1] - numbers[0] < 4 * len(numbers)
     rows = RowFilter(numbers, dense).columns(database, "infer/findings", "variable")
-    return placed(Findings(**rows), network)
+    return placed(lambda: database, catalog, Findings(**rows), network)
 
 
-def placed(stored: Findings, network: GroundNetwork) -> Findings:
-    """Return those of some stored findings that are on a network, by place."""
+def placed(
+    database: Callable[[], Database], catalog: Catalog, stored: Findings, network: GroundNetwork
+) -> Findings:
+    """Return those of some stored findings that are on a network, by place. Only measurements need the
+    database."""
     findings = stored.moved(network.places(stored.variable))
-    return check_findings(findings, network.sizes[findings.variable])
+    findings = check_findings(findings, network.sizes[findings.variable])
+    if not catalog.has_numeric:
+        return findings
+    from prmkb.store.evidence.measurements import Measurements
+
+    return Measurements(database(), catalog).weighed_as_stored(findings, network.variables[findings.variable])
 
 
 def all_findings(database: Database) -> Findings:

@@ -63,9 +63,9 @@ class NumberReader:
         instance, ids = self._database.arrays(
             f"SELECT instance, id FROM instance WHERE {ours} ORDER BY 1"
         ).values()
-        return Values(places(instance, self._targets(route)), ids.tolist())
+        return Values(places(instance, self.targets(route)), ids.tolist())
 
-    def _targets(self, route: str) -> Ints:
+    def targets(self, route: str) -> Ints:
         """Return the instance that some single slots lead to, or -1."""
         reach = self._reach(self._cls, self._catalog.follow(self._cls, route))
         return self._column(f"SELECT instance, target AS value FROM ({reach})", -1)

@@ -197,12 +197,12 @@ class Snapshot:
         def read() -> Findings:
             structure, every = self.structure(components), self._all_findings()
             if not every:
-                return ground.findings_on(self.database, structure)
+                return ground.findings_on(self.database, self.catalog, structure)
             numbers = structure.variables.variable
             first, end = (
                 every.variable.searchsorted([numbers[0], numbers[-1] + 1]) if len(numbers) else (0, 0)
             )
-            return ground.placed(every[first:end], structure)
+            return ground.placed(lambda: self.database, self.catalog, every[first:end], structure)
 
         return self.cached(
             ("findings", components.tobytes()),
@@ -233,7 +233,7 @@ class Snapshot:
             structure, stored = self.structure(components), self.findings(components)
         else:
             structure = ground.read(self.database, self.catalog, self.scope(components))
-            stored = ground.findings_on(self.database, structure)
+            stored = ground.findings_on(self.database, self.catalog, structure)
         return structure.observing(
             stored.overridden_by(given.moved(structure.places(given.variable))) if given else stored
         )

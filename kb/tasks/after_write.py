@@ -17,6 +17,7 @@ from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.directory import Directory
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import STATIC, step_of
+from prmkb.store.catalog.stored_densities import stored_densities
 from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
 
@@ -67,11 +68,12 @@ def after_load(write: Write, load: Load, budget: Budget, replace: bool = False) 
     if load.report:
         anew = replace or bool(load.report.model)
         fresh = load.was_empty and not load.report.model.changed
+        touched = np.append(load.touched, NO_INTS if fresh else _reweighed(load.database, load.catalog, None))
         after_change(
             load.database,
-            lambda touched: write.after(None if anew else touched),
+            lambda changed: write.after(None if anew else changed),
             budget,
-            load.touched,
+            touched,
             load.reobserved,
             fresh,
         )
@@ -86,7 +88,27 @@ def after_observing(write: Write, catalog: Catalog, keys: Ints) -> None:
         if reads_any(write.database, catalog, keys):
             write.change_tables()
             renewed = after_findings(write.database, catalog)
+    renewed = np.append(renewed, _reweighed(write.database, catalog, keys))
     after_change(write.database, write.after, Budget.parse(None), renewed, keys)
+
+
+def _reweighed(database: Database, catalog: Catalog, keys: Ints | None) -> Ints:
+    """Return the components whose densities may read other numbers, after a change to the findings on some
+    keys, or to anything. A measurement of the same instance needs no more than its own change does."""
+    if not catalog.has_numeric:
+        return NO_INTS
+    densities = stored_densities(database)
+    changed = None if keys is None else set(catalog.attribute_name[locate(database, keys).attribute])
+    stale = []
+    for definition, density in densities.items():
+        cls = catalog.attribute_class[attribute := catalog.definition_attribute[definition]]
+        others = {path.rpartition(".")[2] for path in density.numbers if path not in catalog.attributes[cls]}
+        if others and (changed is None or catalog.aggregated or others & changed):
+            stale.append(attribute)
+    if not stale:
+        return NO_INTS
+    select = "SELECT DISTINCT component FROM variable SEMI JOIN wanted USING (attribute) ORDER BY ALL"
+    return database.arrays(select, wanted={"attribute": np.array(stale)})["component"]
 
 
 def read_ahead(snapshot: Snapshot) -> None:

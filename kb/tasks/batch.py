@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,8 +30,11 @@ from prmkb.store.catalog.steps import step_of
 from prmkb.store.file.database import Database, literal, quote
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
-from prmkb.tasks.batch_sequences import batch_sequences
+from prmkb.tasks.batch_sequences import batch_sequences, target_headers
 from prmkb.tasks.best_states import BestStates
+
+if TYPE_CHECKING:
+    from prmkb.tasks.numeric_cases import NumericColumns
 
 MAX_COLUMNS = 5_000
 BYTES_PER_CORE, BYTES_PER_COLUMN = 80e6, 3e6
@@ -89,6 +93,7 @@ class _WhatIf:
         if not len(self._heeded):
             hint = "--until and --filter ignore later evidence; name an earlier step in a column."
             raise PrmkbError("every column is about a step whose evidence is ignored", cases.place(0), hint)
+        self.numeric = _numeric_columns(pipeline, cases, self._heeded, impute)
         subproblem, log_scale = pipeline.subproblems.tied()
         network, targets = subproblem.network, subproblem.outputs.variable
         columns = network.places(cases.keys[self._heeded])
@@ -139,8 +144,9 @@ class _WhatIf:
         self._fixed_margin = fixed.every_margin.max(initial=0)
         self._varies = touched[targets].repeat(self.sizes)
         best_states = len(targets) if self.best else 0
-        self.cells = [f"p{k}" for k in range(len(self._varies) + best_states)]
-        """A column for each state of each target, and then any for their best states."""
+        shown = self.numeric.width if self.numeric else len(self._varies)
+        self.cells = [f"p{k}" for k in range(shown + best_states)]
+        """A column for each state or summary of each target, and then any for their best states."""
 
     def rows(self, some: DistinctCases) -> _Rows:
         likelihoods = self._cases.likelihood_rows(some, self._heeded)
@@ -158,6 +164,14 @@ class _WhatIf:
         probs = np.empty((len(self._varies), beliefs.shape[1]))
         probs[self._varies], probs[~self._varies] = beliefs, self._fixed[:, None]
         return normalised(probs.T, self.sizes).T
+
+
+def _numeric_columns(pipeline: Pipeline, cases: Cases, heeded: Ints, impute: bool) -> "NumericColumns | None":
+    if not cases.measured:
+        return None
+    from prmkb.tasks.numeric_cases import NumericColumns
+
+    return NumericColumns(pipeline, cases.measured, cases.keys, heeded, impute)
 
 
 def posteriors(
@@ -209,6 +223,8 @@ def _store_replies(pipeline: Pipeline, cases: Cases, what_if: _WhatIf) -> int:
         widest = margins[0][answered] if margins else NO_FLOATS
         checked(probs.T[answered], np.tile(what_if.sizes, answered.sum()), widest)
         pipeline.totals.require_converged((widest <= WIDE_MARGIN).all())
+        if what_if.numeric:
+            probs, log_z = what_if.numeric.shown(some, probs), log_z - what_if.numeric.shifts(some)
         if what_if.best:
             asked = what_if.rows(some)
             best = what_if.best.states(
@@ -247,7 +263,7 @@ def _answer(rows: _Rows) -> tuple[Floats, Solution]:
 def _faults(cases: Cases, some: DistinctCases, log_z: Floats) -> Ints:
     """Return for each row why it has no answer, or -1. That is a position in a list of the problems of cells,
     followed by IMPOSSIBLE and TOO_WIDE."""
-    unread, problems = cases.faults(some), len(cases.problems)
+    unread, problems = cases.faults(some, checks_inputs=True), len(cases.problems)
     return np.select([unread >= 0, np.isneginf(log_z), np.isnan(log_z)], [unread, problems, problems + 1], -1)
 
 
@@ -278,11 +294,7 @@ def _answered_rows(
 
 def _headers(snapshot: Snapshot, cases: Cases, keys: Ints, has_margins: bool, best: bool) -> list[str]:
     variables, names = describe_variables(snapshot.database, keys[: MAX_COLUMNS + 1])
-    headers = [
-        f"{name}={label}"
-        for name, a in zip(names, variables.attribute, strict=True)
-        for label in snapshot.catalog.type_of(a).labels
-    ]
+    headers = target_headers(snapshot.catalog, names, variables.attribute, best)
     headers += [f"best_{name}" for name in names if best]
     if len(headers) > MAX_COLUMNS:
         raise PrmkbError(f"the targets need over {MAX_COLUMNS:,} columns", hint="ask for fewer at a time.")

@@ -20,12 +20,15 @@ from prmkb.engine.sequence_copies import Copier, Copies, prepare_copies
 from prmkb.errors import PrmkbError, warn
 from prmkb.graph.findings import Findings
 from prmkb.inference.problem import WIDE_MARGIN, Solution
+from prmkb.results.numbers import COLUMNS
 from prmkb.results.row_answers import CaseAnswers
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.store.cases.long_tables import Sequences
+from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import readings_of
 from prmkb.store.catalog.steps import STATIC
+from prmkb.store.evidence.meanings import has_no_states
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.temporal.driver import Request
@@ -41,6 +44,8 @@ class _Replies:
     sequence: Ints
     step: Ints
     probs: Floats
+    shown: Floats
+    """The same, with the summary of each numeric target."""
     log_evidence: Floats
     margin: Floats
     exact: Bools
@@ -92,7 +97,7 @@ def _targets(snapshot: Snapshot, query: Query) -> tuple[str, Ints]:
 
 class _Scorer:
     def __init__(self, pipeline: Pipeline, sequences: Sequences, targets: Ints, impute: bool) -> None:
-        self._pipeline, self._sequences = pipeline, sequences
+        self._pipeline, self._sequences, self._targets = pipeline, sequences, targets
         self._copier = copier = Copier(pipeline, sequences, targets)
         self._hidden = among(copier.names[sequences.attributes], copier.names[targets]) & (not impute)
 
@@ -112,21 +117,49 @@ class _Scorer:
             template.static[variables] & ~template.lasting[variables], 0, step.repeat(asked.shape[1])
         )
         request = Request(variables, steps, STATIC if period.filter else int(ends.max()), int(ends.max()))
+        findings, shifts = self._weighed(copies, findings)
         if blinded := self._hidden[sequences.column[cells]].any():
             whole = self._solve(copies, findings, replace(request, variable=NO_INTS, step=NO_INTS), ends)
             seen = ~self._hidden[sequences.column[cells]]
             findings = copies.stored.overridden_by(sequences.findings(cells[seen], copies.keys[seen]))
+            findings = self._weighed(copies, findings)[0]
         solution = self._solve(copies, findings, request, ends)
-        log_z = (whole if blinded else solution).log_z_by(np.arange(len(chosen)), len(chosen))
+        log_z = (whole if blinded else solution).log_z_by(np.arange(len(chosen)), len(chosen)) - shifts
         unexplained = np.equal(sequences.errors[chosen], np.array(None))
         sequences.errors[chosen[(log_z == -np.inf) & unexplained]] = IMPOSSIBLE
         margins = np.zeros(len(case))
         if (every := solution.every_margin).any():
             margins = every.reshape(len(case), -1).max(axis=1)
         exact = np.full(len(case), solution.exact)
-        return _Replies(
-            chosen[case], step, solution.beliefs.reshape(len(case), -1), log_z[case], margins, exact
-        )
+        probs = shown = solution.beliefs.reshape(len(case), -1)
+        if self._pipeline.snapshot.catalog.attribute_numeric[self._targets].any():
+            keys = template.keys(variables, step.repeat(asked.shape[1])).reshape(len(case), -1)
+            shown = self._summarised(copies, findings, keys, probs)
+        return _Replies(chosen[case], step, probs, shown, log_z[case], margins, exact)
+
+    def _weighed(self, copies: Copies, findings: Findings) -> tuple[Findings, Floats]:
+        """Give any measurements their likelihoods. Also return the shift of each copy."""
+        if not self._pipeline.snapshot.catalog.has_numeric:
+            return findings, np.zeros(len(copies.is_new))
+        from prmkb.engine.sequence_numbers import CopiedNumbers
+
+        return CopiedNumbers(self._pipeline, copies, findings).weighed(findings)
+
+    def _summarised(self, copies: Copies, findings: Findings, keys: Ints, probs: Floats) -> Floats:
+        """Return `probs` with summaries for the numeric targets. `keys` has a column for each target."""
+        from prmkb.engine.sequence_numbers import CopiedNumbers
+        from prmkb.tasks.numeric_targets import summarised
+
+        catalog, numbers = self._pipeline.snapshot.catalog, CopiedNumbers(self._pipeline, copies, findings)
+        parts = np.split(probs, catalog.attribute_states[self._targets].cumsum()[:-1], axis=1)
+        for k in np.flatnonzero(catalog.attribute_numeric[self._targets]).tolist():
+            weights, parts[k] = parts[k], np.zeros((len(keys), len(COLUMNS)))
+            for attribute, rows in numbers.by_attribute(keys[:, k]):
+                ours = keys[rows, k]
+                parts[k][rows] = summarised(
+                    numbers.components(attribute, ours), weights[rows], numbers.values(ours)
+                )
+        return np.hstack(parts)
 
     def _steps(self, period: Period, latest: Ints) -> tuple[Ints, Ints]:
         """Here the last evidence is each id's own, also where `+N` or nothing is written."""
@@ -142,6 +175,19 @@ class _Scorer:
             return plan.run()
 
 
+def target_headers(catalog: Catalog, names: list[str], attributes: Ints, best: bool) -> list[str]:
+    """Name a column for each state of some targets, and for each summary of a numeric one."""
+    headers = []
+    for name, attribute in zip(names, attributes, strict=True):
+        if not catalog.attribute_numeric[attribute]:
+            headers += [f"{name}={label}" for label in catalog.type_of(attribute).labels]
+        elif best:
+            raise has_no_states(name)
+        else:
+            headers += [f"{column}_{name}" for column in COLUMNS]
+    return headers
+
+
 def _rows(snapshot: Snapshot, query: Query, sequences: Sequences, targets: Ints, found: _Replies) -> Rows:
     catalog, errors = snapshot.catalog, sequences.errors[found.sequence]
     answered = np.equal(errors, np.array(None))
@@ -155,9 +201,9 @@ def _rows(snapshot: Snapshot, query: Query, sequences: Sequences, targets: Ints,
         ("id", sequences.ids[found.sequence]),
         ("time", np.array(shown, object if sequences.clock.pattern else int)[which]),
     ]
-    names = catalog.attribute_name[targets].repeat(catalog.attribute_states[targets])
-    headers = [f"{name}={label}" for name, label in zip(names, catalog.labels(targets), strict=True)]
-    columns += zip(headers, if_answered(found.probs.T), strict=True)
+    names = catalog.attribute_name[targets].tolist()
+    headers = target_headers(catalog, names, targets, query.best)
+    columns += zip(headers, if_answered(found.shown.T), strict=True)
     if query.best:
         if len(targets) > 1 or len(found.step) > len(sequences):
             hint = "ask for one target at one step, or load the table and run mpe."

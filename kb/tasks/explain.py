@@ -21,7 +21,7 @@ def explain(pipeline: Pipeline, sql: bool) -> Explanation:
     starts: list[int] = []
     if pipeline.query.outputs == "joint":
         check_size(pipeline)
-    pipeline.check()
+    pipeline.check(takes_numbers=pipeline.query.outputs != "joint")
     outline, generated = _outline_of_rows(pipeline)
     by_rows = outline.parts
     outline.add(

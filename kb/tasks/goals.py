@@ -29,7 +29,7 @@ from prmkb.results.answers import names_of
 from prmkb.results.rankings import Goal
 from prmkb.store.catalog.names import readings_of, resolve, split_time
 from prmkb.store.catalog.steps import step_of
-from prmkb.store.evidence.meanings import decode
+from prmkb.store.evidence.meanings import decode, has_no_states
 from prmkb.store.evidence.stated_findings import stated_value
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.goal_values import Values
@@ -68,6 +68,8 @@ def states_of(snapshot: Snapshot, attributes: Ints, name: str, state: Any) -> Fl
     sizes = snapshot.catalog.attribute_states[attributes[first]]
     marks = [np.zeros(0)]
     for attribute in attributes[first].tolist():
+        if snapshot.catalog.attribute_numeric[attribute]:
+            raise has_no_states(name)
         (meaning,) = decode(snapshot.catalog.type_of(attribute), [state or ""], name)
         if meaning.problem:
             refuse([meaning.problem])

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import starmap
 
 from prmkb.engine.open_plans import OpenTargets, note_cost
 from prmkb.engine.pipeline import Pipeline
@@ -18,8 +19,9 @@ def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
     if not query.targets and snapshot.catalog.has_queries:
         asked = snapshot.cached("queries", lambda: snapshot.database.run("rules/queried_atoms"))
         query = replace(query, targets=[name for (name,) in asked])
-    # An open plan has the tables of the stored numbers, which a finding may change.
-    if query.acts or snapshot.catalog.attribute_decision.any() or snapshot.catalog.reads_numbers:
+    # An open plan has the tables of the stored numbers, which a finding may change, and answers with states.
+    catalog = snapshot.catalog
+    if query.acts or catalog.attribute_decision.any() or catalog.reads_numbers or catalog.has_numeric:
         return gathered(Pipeline(snapshot, query))
     calls = snapshot.cached(("calls", key), lambda: [0], needs_findings=True)
     calls[0] += 1
@@ -42,16 +44,22 @@ def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
 
 def gathered(pipeline: Pipeline) -> Marginals:
     """Return P(target | evidence) for each target, gathered from the pipeline a chunk at a time."""
-    pipeline.check()
+    pipeline.check(takes_numbers=True)
     gathering = Gathering(pipeline.snapshot, margins=pipeline.query.is_inexact)
     query = pipeline.query
     totals = pipeline.totals
     for rows, solution in pipeline.row_solutions():
         gathering.add_rows(rows.grounded, rows.mixtures, solution)
-    for listing, solution in pipeline.solutions():
+    solutions, numeric = pipeline.solutions(), None
+    if pipeline.snapshot.catalog.has_numeric:
+        from prmkb.tasks.numeric_targets import NumericTargets
+
+        numeric = NumericTargets(pipeline)
+        solutions = starmap(numeric.take, solutions)
+    for listing, solution in solutions:
         gathering.add(listing, solution)
-    answer = gathering.finish(totals.exact)
-    if pipeline.timeframe.is_temporal and not answer.variables:
+    answer, numbers = gathering.finish(totals.exact), numeric.finish() if numeric else None
+    if pipeline.timeframe.is_temporal and not answer.variables and not numbers:
         warn(
             "no target exists at the steps that were asked for",
             hint="choose a step of their lives with --at.",
@@ -61,5 +69,6 @@ def gathered(pipeline: Pipeline) -> Marginals:
     result = Marginals(answer, log_evidence, totals.converged or are_proved, totals.iterations)
     is_bounded = totals.proved and not pipeline.timeframe.is_temporal and result.widest_margin > 0
     result.margins_are_proved = are_proved or is_bounded
+    result.numeric = numbers
     result.is_tamed = bool(query.period.tame)
     return result

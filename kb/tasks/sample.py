@@ -31,5 +31,9 @@ def sample(pipeline: Pipeline) -> Samples:
     if not pipeline.totals.exact:
         warn("these worlds are approximate: they follow the posterior roughly, and are not independent")
     samples = Samples(snapshot, variables[order], np.hstack(states)[:, order].T, pipeline.totals.exact)
+    if len(numeric := np.flatnonzero(snapshot.catalog.attribute_numeric[variables.attribute[order]])):
+        from prmkb.tasks.numeric_targets import drawn
+
+        samples.numbers = drawn(pipeline, variables.variable[order][numeric], samples.states[:, numeric].T).T
     samples.converged = pipeline.totals.converged
     return samples

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -32,8 +33,13 @@ from prmkb.results.rankings import Observations
 from prmkb.store.catalog.steps import step_of
 from prmkb.tasks.goals import named
 
+if TYPE_CHECKING:
+    from prmkb.tasks.numeric_outcomes import Outcomes
+
 MAX_COPIED_VARIABLES = 50_000
 ROUNDING = 1e-12
+FINE, COARSE = 0.02, 0.1
+"""A number is seen within so many standard deviations: for bits, and for a gain, which costs more."""
 
 
 def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
@@ -63,9 +69,12 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
         network, outputs, likelihoods={"target": target}, runs=states + 1, share=1 / (states + 1)
     )
 
+    outcomes = _outcomes(pipeline, variables + ground.variables[place], FINE)
+
     def run(likelihoods: Floats) -> tuple[Floats, Floats]:
         solution = pipeline.note(plan.run(target=likelihoods), counts=False)
-        return normalised(solution.beliefs, sizes), solution.every_margin
+        found = normalised(solution.beliefs, sizes), solution.every_margin
+        return found if outcomes is None else (outcomes.of(found[0]), outcomes.of(found[1]))
 
     prior, margin = run(np.ones(states))
     possible = np.flatnonzero(prior[:states])
@@ -76,7 +85,7 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
     ratio[np.abs(ratio - 1) < ROUNDING] = 1
     # Adding mean - given, which sums to zero, makes each term positive: so tiny values keep their digits.
     terms = (share * (given * np.log(ratio) - np.where(given > 0, mean * (ratio - 1), -mean))).sum(axis=0)
-    owner = owners(sizes)
+    owner = owners(sizes if outcomes is None else outcomes.sizes)
     bits = float_totals(owner, terms, len(sizes))[1:].clip(min=0) / np.log(2)
     doubt = np.zeros(len(prior))
     if not pipeline.totals.exact:  # I(X; T) = H(X) - Σ P(t) H(X | t), and each of these has a margin
@@ -88,6 +97,15 @@ def information(pipeline: Pipeline, among: Sequence[str]) -> Observations:
             place = _candidates(pipeline, other, pipeline.interventions.stage(other, settings), listed)
             found.append((other.variables[place], np.zeros(len(place)), np.zeros(len(place))))
     return _ranked(pipeline, found, "bits", pipeline.query.targets[0])
+
+
+def _outcomes(pipeline: Pipeline, variables: Variables, step: float) -> "Outcomes | None":
+    """Return what can be seen of some variables, if any of them is numeric."""
+    if not pipeline.snapshot.catalog.attribute_numeric[variables.attribute].any():
+        return None
+    from prmkb.tasks.numeric_outcomes import Outcomes
+
+    return Outcomes(pipeline, variables, step)
 
 
 def _last_step(variables: Variables) -> int:
@@ -114,7 +132,13 @@ def _candidates(
     else:
         place = ground.places(listed.variable)
         place = place[place >= 0]
-    return place[~editing.observed(scenario.network)[scenario.after[place]]]
+    network = scenario.network
+    is_known = editing.observed(network)
+    if pipeline.snapshot.catalog.has_numeric:  # its finding leaves several rows possible
+        is_numeric = pipeline.snapshot.catalog.attribute_numeric[ground.variables.attribute[place]]
+        measured = pipeline.measurements().values(ground.variables.variable[place], pipeline.timeframe.until)
+        place = place[~is_numeric | np.isnan(measured)]
+    return place[~is_known[scenario.after[place]]]
 
 
 def _ranked(
@@ -150,12 +174,14 @@ def worth(pipeline: Pipeline, among: Sequence[str], components: Ints | None = No
         place = _candidates(pipeline, ground, scenario, listed)
         is_open = interventions.open_decisions(network)
         place = place[~editing.descendants(network, is_open)[scenario.after[place]]]
-        values, margins = _gains(pipeline, network, scenario.after[place], is_open)
+        values, margins = _gains(pipeline, network, scenario.after[place], ground.variables[place], is_open)
         found.append((ground.variables[place], values, margins))
     return _ranked(pipeline, found, "value", "expected utility")
 
 
-def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open: Bools) -> Floats:
+def _gains(
+    pipeline: Pipeline, network: GroundNetwork, candidates: Ints, variables: Variables, is_open: Bools
+) -> Floats:
     """Return a row with the value of each candidate, and a row with its margin.
 
     Observed variables cut the network into independent *parts*, and a candidate changes only the decisions of
@@ -176,6 +202,8 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
     solution = pipeline.note(pipeline.prepare(network, candidates[rows]).run(), counts=False)
     probs = normalised(solution.beliefs, sizes)
     unsure = float_totals(rows.repeat(sizes), solution.every_margin, len(candidates))[rows]
+    if outcomes := _outcomes(pipeline, variables[rows], COARSE):
+        probs, sizes = outcomes.of(probs), outcomes.sizes
     possible, are_best = probs > 0, base.solution.exact
     row = rows.repeat(sizes)[possible]
     state = ranges(0, sizes)[possible]
@@ -201,7 +229,10 @@ def _gains(pipeline: Pipeline, network: GroundNetwork, candidates: Ints, is_open
         own = label[place] == part[ours]
         copies = _copies(network, copy, place, own)
         seen = np.flatnonzero(place == candidates[row[cases]][copy])
-        findings = copies.findings.overridden_by(editing.certain(seen, state[cases]))
+        stated = editing.certain(seen, state[cases])
+        if outcomes:
+            stated = outcomes.findings(seen, rows.searchsorted(row[cases]), state[cases])
+        findings = copies.findings.overridden_by(stated)
         policies = interventions.policies(copies.observing(findings), settings)
         pipeline.note(policies.solution, counts=False)
         are_best &= policies.solution.exact

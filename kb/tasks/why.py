@@ -103,15 +103,39 @@ class _Evidence:
         first = run_starts(stated.variable)
         values = "=" + labels_of(snapshot, variables.attribute, stated.state[first])
         odd = distinct(stated.variable[~stated.hard | (stated.weight != 1)])
+        if snapshot.catalog.has_numeric:
+            stated.measurement = self._measurements()[stated.variable]
+            odd = np.union1d(odd, np.flatnonzero(snapshot.catalog.attribute_numeric[variables.attribute]))
         values[odd] = stored_findings.values(snapshot.catalog, stated.on(odd), variables.attribute[odd])
         return np.where(self.is_then, "then ", "").astype(object) + names_of(snapshot, variables) + values
 
+    def _measurements(self) -> Floats:
+        """Return the number that each was given as, or NaN."""
+        keys = self.ground.variables.variable[self.stored_place]
+        before, after = (self.pipeline.measurements(after_action=each).values(keys) for each in (False, True))
+        return np.where(self.is_then, after, before)
+
     def scaled(self, expected: Floats) -> Floats:
-        """Turn E[λ] of each finding into its probability: a likelihood over one is first scaled to one."""
+        """Turn E[λ] of each finding into its probability: a likelihood over one is first scaled to one.
+
+        The density of a normal attribute becomes a share of the highest that any of its rows has.
+        """
         opens = offsets(self.scenario.network.sizes[self.place])[:-1]
-        return (
-            expected / np.maximum.reduceat(self.likelihoods(), opens).clip(min=1) if len(opens) else expected
-        )
+        if not len(opens):
+            return expected
+        highest = np.maximum.reduceat(self.likelihoods(), opens)
+        scaled = expected / highest.clip(min=1)
+        if self.pipeline.snapshot.catalog.has_numeric:
+            measurements, values = self.pipeline.measurements(), self._measurements()
+            variables = self.ground.variables[self.stored_place]
+            for attribute, rows in measurements.by_attribute(variables):
+                rows = rows[~np.isnan(values[rows])]
+                components = measurements.components(attribute, variables[rows])
+                logs = components.log_densities(values[rows]).max(axis=1)
+                if components.family == "normal":
+                    logs -= components.log_peaks.max(axis=1)
+                scaled[rows] = expected[rows] / highest[rows] * np.exp(logs)
+        return scaled
 
     def each_left_out(self) -> Iterator[tuple[GroundNetwork, Interventions]]:
         """Yield what to query in order to leave out each finding in turn."""

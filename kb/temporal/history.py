@@ -1,6 +1,6 @@
 """The evidence on a template, read a block of steps at a time, so that memory does not grow with time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -122,7 +122,14 @@ def _stored(snapshot: Snapshot, network: GroundNetwork, steps: range) -> Finding
             snapshot, "time/findings", variables, needs_findings=True, first=steps.start, last=steps.stop - 1
         )
         stored = stored_findings.from_rows(rows)
-        return check_findings(stored, network.sizes[network.places(variable_of(stored.variable))])
+        place = network.places(variable_of(stored.variable))
+        stored = check_findings(stored, network.sizes[place])
+        if not snapshot.catalog.has_numeric:
+            return stored
+        from prmkb.store.evidence.measurements import Measurements
+
+        keyed = replace(network.variables[place], variable=stored.variable)
+        return Measurements(snapshot.database, snapshot.catalog).weighed_as_stored(stored, keyed)
 
     return snapshot.kept_if_repeated(("history", steps), [variables], read, size_of, needs_findings=True)
 

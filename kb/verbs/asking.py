@@ -10,7 +10,7 @@ from prmkb.causal.interventions import Interventions
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.refusals import in_the_users_words
 from prmkb.engine.session import Write
-from prmkb.errors import PrmkbError
+from prmkb.errors import PrmkbError, warn
 from prmkb.formats.tables.frames import Frame
 from prmkb.results.answers import Answer
 from prmkb.results.posteriors import Joint, Marginals, MostProbable
@@ -85,6 +85,8 @@ def query(
 
     def answer(snapshot: Snapshot) -> Marginals:
         result = marginals(snapshot, query, key)
+        if save and result.numeric:
+            warn("--save keeps only the probabilities of states", hint="write the numbers with --out.")
         if save:
             result.answer.save(snapshot.database, Interventions.of(snapshot, query).described())
         if select is not None:

@@ -7,7 +7,7 @@ WITH local AS (FROM variable SEMI JOIN touched USING (component)),
 forgetful AS (
     SELECT instance, component, list_sort(list((attribute, cpt))) AS tables
     FROM local JOIN attribute USING (attribute)
-    GROUP BY ALL HAVING bool_and(NOT static AND role = 'directed' AND cpt = first_cpt)
+    GROUP BY ALL HAVING bool_and(NOT static AND role = 'directed' AND cpt = first_cpt AND NOT is_numeric(type))
 ),
 reading AS MATERIALIZED (
     SELECT r.instance AS reader, p.instance AS read, chain, parent

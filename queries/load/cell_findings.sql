@@ -9,14 +9,15 @@ WITH stated AS (
 ),
 scale AS (SELECT type, list({low: low, high: high, state: state} ORDER BY low) AS bins FROM label WHERE low IS NOT NULL GROUP BY type),
 matched AS (
-    SELECT stated.*, state, bins, CASE WHEN bins IS NOT NULL THEN as_number(value) END AS number
+    SELECT stated.*, state, bins, CASE WHEN bins IS NOT NULL OR is_numeric(stated.type) THEN as_number(value) END AS number
     FROM stated
     LEFT JOIN label ON label.type = stated.type AND label.label = value
     LEFT JOIN scale ON scale.type = stated.type
 )
 SELECT
     source, row, variable, step, attribute,
-    coalesce(state, list_filter(bins, lambda bin: number BETWEEN bin.low AND bin.high)[-1].state, -1) AS found,
-    CASE WHEN matched.state IS NULL THEN value ELSE '' END AS text,
+    coalesce(state, list_filter(bins, lambda bin: number BETWEEN bin.low AND bin.high)[-1].state,
+        if(can_be_value(type, number), 0, -1)) AS found,
+    CASE WHEN found < 0 THEN value ELSE '' END AS text,
     CASE WHEN matched.state IS NULL AND found >= 0 THEN number END AS measurement
 FROM matched;

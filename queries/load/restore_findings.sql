@@ -3,7 +3,8 @@
 -- Returns: (variable, step, state, weight, measurement, instance, text); state is -1 where the finding no longer fits
 WITH scale AS (SELECT type, list({low: low, high: high, state: state} ORDER BY low) AS bins FROM label WHERE low IS NOT NULL GROUP BY type),
 matched AS (
-    SELECT *, list_filter(bins, lambda bin: measurement BETWEEN bin.low AND bin.high)[-1].state AS holding
+    SELECT *,
+        if(can_be_value(type, measurement), 0, list_filter(bins, lambda bin: measurement BETWEEN bin.low AND bin.high)[-1].state) AS holding
     FROM carried
     LEFT JOIN placement USING (instance)
     LEFT JOIN attribute USING (class, name)
@@ -12,8 +13,9 @@ matched AS (
 )
 SELECT
     coalesce(first_variable + position, 0) AS variable, step,
-    CASE WHEN role = 'factor' OR static <> (step < 0) THEN -1 ELSE coalesce(holding, state, -1) END AS fitted, weight,
+    CASE WHEN role = 'factor' OR static <> (step < 0) THEN -1 ELSE coalesce(holding, if(is_numeric(type), -1, state), -1) END AS fitted, weight,
     CASE WHEN holding IS NOT NULL THEN measurement END AS kept, instance,
-    CASE WHEN fitted < 0 THEN format('{}{}={}', if(instance < 0, owner, owner || '.' || name), CASE WHEN step < 0 THEN '' ELSE '@' || step END, label)
+    CASE WHEN fitted < 0 THEN format('{}{}={}', if(instance < 0, owner, owner || '.' || name), CASE WHEN step < 0 THEN '' ELSE '@' || step END,
+        coalesce(measurement_text(measurement), label))
         ELSE '' END AS text
 FROM matched;

@@ -14,8 +14,8 @@ reading AS (
     GROUP BY panel, name, type, step, variable
 ),
 tally AS (
-    SELECT panel, name, label, step, min(state) AS state, count(*) AS readings
-    FROM reading LEFT JOIN label USING (type, state) GROUP BY panel, name, label, step
+    SELECT panel, name, if(is_numeric(type), '', label) AS label, step, min(state) AS state, count(*) AS readings
+    FROM reading LEFT JOIN label USING (type, state) GROUP BY ALL
 )
 SELECT panel, name, label, list(step ORDER BY step), list(readings ORDER BY step)
 FROM tally GROUP BY panel, name, label ORDER BY panel, name, min(state), label;

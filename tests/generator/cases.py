@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, replace
 
 from tests.generator.definitions import Definer
+from tests.generator.gauges import add_gauges, gauge_names, measure
 from tests.generator.parts import add_decisions, add_linked, add_mesh, add_population
 from tests.generator.skeletons import LAST, random_types
 from tests.generator.switches import Switches
@@ -66,7 +67,7 @@ def random_model(rng, switches):
     model.is_system = not (switches.time or switches.rules) and rng.random() < 0.25
     definer = Definer(rng, model, switches)
     parts = {add_linked: switches.linked, add_mesh: switches.rules, add_population: switches.counting}
-    for add, is_wanted in (parts | {add_decisions: switches.decisions}).items():
+    for add, is_wanted in (parts | {add_decisions: switches.decisions, add_gauges: switches.numbers}).items():
         if is_wanted:
             add(definer)
     return model
@@ -83,6 +84,8 @@ def _try_case(rng, seed, switches):
     seen = [name for name in names if rng.random() < share]
     seen.append(rng.choice([name for name in names if (step_of(name) or 0) == last]))
     findings = reveal(rng, ground, world, seen, switches.soft)
+    decided = ground.descendants(ground.decisions)
+    findings |= measure(rng, [name for name in gauge_names(prior.labels) if name not in decided])
 
     do = {}
     if switches.actions:
@@ -98,7 +101,7 @@ def _try_case(rng, seed, switches):
     }
     stored = {name: one for name, one in findings.items() if name not in given}
     if not do:
-        overridden = [name for name in given if rng.random() < 0.3]
+        overridden = [name for name in given if name in names and rng.random() < 0.3]
         stored |= reveal(rng, ground, random_world(rng, prior), overridden, switches.soft)
         prior.but(given=stored)
     truth = prior.but(given=findings, do=do)
@@ -110,8 +113,8 @@ def _try_case(rng, seed, switches):
 
 
 def observable(truth):
-    """Return the variables that no decision affects."""
-    decided = truth.ground.descendants(truth.ground.decisions)
+    """Return the variables that have states, and that no decision affects."""
+    decided = {*truth.ground.descendants(truth.ground.decisions), *gauge_names(truth.labels)}
     return [name for name in truth.labels if name not in decided]
 
 

@@ -31,6 +31,9 @@ class Switches:
     choices: bool = False
     """With `rules`, whether an edge is up is the choice of a rule with a probability. That adds variables
     which the oracle does not name, so no seed turns it on, and `tests/crossed` has a case for it."""
+    numbers: bool = False
+    """Gauges with a normal and a poisson attribute. The oracle has them as tables over a few values, and
+    answers for them in other terms, so no seed turns it on."""
     linked: bool = True
     """Classes with inheritance and random slots, to which the mesh, the population and decisions attach."""
 
@@ -46,5 +49,7 @@ class Switches:
         return Switches(**{name: rng.random() < CHANCES.get(name, 0.4) for name in FEATURES})
 
 
-FEATURES = [each.name for each in fields(Switches) if not each.default and each.name != "choices"]
+FEATURES = [
+    each.name for each in fields(Switches) if not each.default and each.name not in ("choices", "numbers")
+]
 CHANCES = {"approximation": 0.15, "repeats": 0.25, "factors": 0.25}

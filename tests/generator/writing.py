@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from tests.generator.programs import program_text
-from tests.oracle.description import BOOLEAN, DERIVED, Aggregate, Chosen, Decision, Noisy, Scored
+from tests.oracle.description import BOOLEAN, DERIVED, Aggregate, Chosen, Decision, Measured, Noisy, Scored
 
 
 def write_model(model, folder, shuffle=False):
@@ -131,6 +131,8 @@ def member_texts(model, class_):
     for name, type_ in class_.types.items():
         definition, first = class_.definitions[name], class_.initially.get(name)
         text = f"{type_.name} {name} {definition_text(definition)}".rstrip()
+        if isinstance(definition, Measured):
+            text = measured_text(name, definition)
         text = f"decision {text}" if isinstance(definition, Decision) else text
         text = f"static {text}" if name in model.static else text
         yield f"{text}\n    initially {table_text(first)}" if first else text
@@ -138,6 +140,13 @@ def member_texts(model, class_):
         yield f"factor {name} on {parents_text(factor.scope)} {raw_text(factor.numbers)}"
     for name, utility in class_.utilities.items():
         yield f"utility {name} dependson {parents_text(utility.scope)} {raw_text(utility.numbers)}"
+
+
+def measured_text(name, measured):
+    """An interval attribute is read by its states only with a cast."""
+    parents = [replace(each, cast=each.cast or bool(each.type.bounds)) for each in measured[0].parents]
+    call = f"{measured.family}({parents_text(parents)}) {raw_text(np.transpose(measured.rows))}"
+    return f"{'real' if measured.family == 'normal' else 'int'} {name} = {call}"
 
 
 def raw_text(numbers):

@@ -62,6 +62,14 @@ class Parent:
         return PREV in self.chain
 
 
+class Measured(list):
+    """A numeric attribute as its one table. Each label but the last is a value, and has its density."""
+
+    def __init__(self, table, family, rows):
+        super().__init__([table])
+        self.family, self.rows = family, rows
+
+
 class Chosen(list):
     """The one table of a static boolean without parents, where it is written as a rule with a probability."""
 

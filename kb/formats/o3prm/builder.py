@@ -9,7 +9,7 @@ from prmkb.errors import Location, PrmkbError, suggest, warn
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.labels import unquoted
 from prmkb.formats.o3prm.numbers import integer, real
-from prmkb.model.records import CutOff, NumberAggregate, Statistic
+from prmkb.model.records import CutOff, DensityFamily, NumberAggregate, Statistic
 
 Pairs = list[tuple[str, str]]
 Value = float | syntax.Quoted
@@ -188,6 +188,15 @@ class Builder(Transformer[Token, syntax.File]):
         return syntax.Call(
             str(name), dotted(type_), function.lower(), inputs, body, initially or [], self._place(name)
         )
+
+    def numeric(
+        self, kind: Token, name: Token, function: Token, inputs: list[syntax.Chain] | None, body: syntax.Table
+    ) -> syntax.Numeric:
+        if (kind, function.lower()) not in (("real", "normal"), ("int", "poisson")):
+            hint = f"write: real {name} = normal(...) {{ ... }}; or: int {name} = poisson(...) {{ ... }};"
+            raise PrmkbError(f"{kind} {name} cannot be defined by {function}", self._place(name), hint)
+        family: DensityFamily = "normal" if kind == "real" else "poisson"
+        return syntax.Numeric(str(name), family, inputs or [], body, self._place(name))
 
     def chains(self, *chains: syntax.Chain) -> list[syntax.Chain]:
         return list(chains)

@@ -104,6 +104,10 @@ class Definer:
                     initially=self._alternatives(written.initially, name, result.labels, scope),
                     additive=additive,
                 )
+            case syntax.Numeric():
+                from prmkb.formats.o3prm.numeric_attributes import read_numeric
+
+                return read_numeric(written, attribute, scope)
             case syntax.Call():
                 return replace(
                     attribute,

@@ -27,6 +27,9 @@ class Scope:
             slots = slots[1:]
         attribute = self._follow(slots, multiple, str(written), place).get(Attribute, name, place)
         check_readable(attribute, written)
+        if types.records[attribute.type].is_numeric:
+            hint = "read its parents instead, or give it intervals, as in real(0, 10, 20), and a table."
+            raise PrmkbError(f"{written} is a numeric attribute, on which nothing can depend", place, hint)
         if previous and attribute.static:
             hint = f"it has one value for all time; write {str(written).removeprefix('prev.')}."
             raise PrmkbError(f"{written} reads the static attribute {name} at the step before", place, hint)

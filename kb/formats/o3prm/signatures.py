@@ -129,7 +129,9 @@ class Signatures:
         if isinstance(written, syntax.Parameter):
             default = parameter_value(written.default, name, written.kind, place) if written.default else None
             return Parameter(name, written.kind, default, written.aggregate)
-        if isinstance(written.type, syntax.Domain):
+        if isinstance(written, syntax.Numeric):  # its rows are counted once its inputs are resolved
+            type_ = self.types.add_numeric(written.family, 1)
+        elif isinstance(written.type, syntax.Domain):
             type_ = self.types.add_inline(f"{owner.name}.{name}", written.type, place)
         elif written.type == "utility" and not self.types.names.matches(written.type):
             type_ = self.types.records.setdefault(UTILITY.name, UTILITY).name

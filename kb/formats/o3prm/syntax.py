@@ -166,6 +166,17 @@ class Additive(NamedTuple):
     static: bool = False
 
 
+class Numeric(NamedTuple):
+    """`real name = normal(inputs) { body };` or `int name = poisson(inputs) { body };`."""
+
+    name: str
+    family: Literal["normal", "poisson"]
+    inputs: list[Chain]
+    body: Table
+    place: Location
+    static: bool = False
+
+
 class Factor(NamedTuple):
     name: str
     table: Table
@@ -191,7 +202,7 @@ class Parameter(NamedTuple):
     place: Location
 
 
-Variable = Attribute | Aggregate | NoisyOr | NoisyMax | Additive | Call
+Variable = Attribute | Aggregate | NoisyOr | NoisyMax | Additive | Call | Numeric
 Member = Variable | Factor | Reference | Parameter
 
 

@@ -11,7 +11,7 @@ from prmkb.formats.o3prm.numbers import integer, real
 from prmkb.formats.o3prm.problems import gather, parents_first
 from prmkb.model import limits
 from prmkb.model.bins import interval_labels
-from prmkb.model.records import Type
+from prmkb.model.records import DensityFamily, Type
 from prmkb.model.types import state_of
 
 BOOLEAN = syntax.Type("boolean", syntax.Domain("labels", ["false", "true"]), Location("<built in>"))
@@ -40,6 +40,13 @@ class Types:
             name += "'"
         self._add(self._from_domain(name, domain, place), place)
         return name
+
+    def add_numeric(self, family: DensityFamily, rows: int) -> str:
+        """Add the type of a numeric attribute whose density has so many rows, and return its name."""
+        from prmkb.model.densities import numeric_type
+
+        type_ = numeric_type(family, rows)
+        return self.records.setdefault(type_.name, type_).name
 
     def lineage(self, name: str) -> list[str]:
         """Return a type and then its ancestors, nearest first."""

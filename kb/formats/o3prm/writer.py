@@ -25,6 +25,7 @@ from prmkb.model.records import (
     Definition,
     Model,
     Noisy,
+    Numeric,
     Parameter,
     Parfactor,
     Slot,
@@ -52,12 +53,16 @@ class Written(NamedTuple):
 def write_o3prm(model: Model) -> Written:
     """Return everything but the system. What cannot be spelt is refused, unless it is the label of a bin."""
     writer = Writer(model)
-    types = "".join(writer.type(each) for each in model.types.values() if each not in (BOOLEAN, UTILITY))
+    types = "".join(writer.type(each) for each in model.types.values() if _is_declared(each))
     shown = "".join(
         note_lines(name, name_notes(name, name, text)) for name, text in model.display_names.items()
     )
     text = "\n".join(filter(None, [types, *map(writer.class_, model.classes.values()), shown]))
     return Written(text, writer.types, writer.classes)
+
+
+def _is_declared(type_: Type) -> bool:
+    return type_ not in (BOOLEAN, UTILITY) and not type_.is_numeric
 
 
 class Writer:
@@ -72,7 +77,7 @@ class Writer:
         uses = Counter(tails.values())
         wanted = [tail if uses[tail] == 1 else name for name, tail in tails.items()]
         self.classes = dict(zip(tails, DECLARED.aliases(wanted, taken=["boolean"]), strict=True))
-        own = [name for name, each in model.types.items() if each not in (BOOLEAN, UTILITY)]
+        own = [name for name, each in model.types.items() if _is_declared(each)]
         keywords = ["boolean", "utility"] if UTILITY.name in model.types else ["boolean"]
         aliases = DECLARED.aliases(own, taken=[*keywords, *self.classes.values()])
         self.types = {name: name for name in model.types} | dict(zip(own, aliases, strict=True))
@@ -133,7 +138,7 @@ class Writer:
 
     def _attribute(self, attribute: Attribute, owner: Class) -> str:
         kind = "utility" if attribute.type == UTILITY.name else self.types[attribute.type]
-        text = f"{kind} {attribute.name}"
+        text = f"{attribute.number_keyword or kind} {attribute.name}"
         if attribute.decision:
             text = f"decision {text}"
         if attribute.static:
@@ -160,6 +165,8 @@ class Writer:
                 return self._aggregate(definition, parents)
             case Noisy():
                 return self._noisy(definition, attribute, parents)
+            case Numeric():
+                return self._numeric(definition, parents)
             case _:
                 return _table(definition.stored(), parents)
 
@@ -171,6 +178,17 @@ class Writer:
             return f"= {aggregate.function}({inputs})"
         labels = self._model.types[aggregate.parents[0].type].labels
         return f"= {aggregate.function}({inputs}, {spelt(labels[aggregate.state])})"
+
+    def _numeric(self, numeric: Numeric, parents: Sequence[str]) -> str:
+        density, inputs = numeric.density, []
+        for chain, text in zip(numeric.parents, parents, strict=True):
+            if self._model.types[chain.type].intervals:  # without a cast, it would be read as a number
+                text = str(replace(chain, attribute=f"({self.types[chain.type]}){chain.attribute}"))
+            inputs.append(text)
+        rows = density.rows[:, ~np.isnan(density.rows[0])]
+        cells = np.array(list(map(numeral, rows.ravel().tolist())), object).reshape(rows.shape)
+        body = UNKNOWN if numeric.unknown else _raw(cells)
+        return f"= {density.family}({', '.join([*inputs, *density.numbers])}) {body}"
 
     def _noisy(self, noisy: Noisy, attribute: Attribute, parents: Sequence[str]) -> str:
         cells = _cells(noisy.stored())
@@ -256,7 +274,7 @@ def _meaning(attribute: Attribute) -> object:
 
     def content(definition: Definition) -> object:
         stored = definition.stored()
-        numbers = stored.formulas or stored.probs.tobytes()
+        numbers = stored.density.content if stored.density else stored.formulas or stored.probs.tobytes()
         return stored.parents, stored.function, stored.state, stored.unknown, stored.per, numbers
 
     tables = list(map(content, attribute.definitions)), list(map(content, attribute.initially))

@@ -66,8 +66,9 @@ class Schema:
         """Each declaration that rules define, with each that they read."""
 
     def _variables(self, cls: str) -> list[Attribute]:
-        """Return the attributes of a class, but not its utilities, which have no states."""
-        return [a for a in self.model.classes[cls].attributes if a.name in self._catalog.attributes[cls]]
+        """Return the attributes of a class, but not its utilities and numeric ones, which have no states."""
+        named = self._catalog.attributes[cls]
+        return [a for a in self.model.classes[cls].attributes if a.name in named and not a.number_keyword]
 
     def node(self, cls: str, name: str) -> Declaration:
         """Return the declaration that a class has, or inherits, for an attribute."""

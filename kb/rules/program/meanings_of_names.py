@@ -10,6 +10,7 @@ from prmkb.rules.program.resolved import Classes, Column, Relation, predicate
 from prmkb.rules.reading import datalog
 from prmkb.rules.reading.datalog import CHOICE, NEGATED
 from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.evidence.meanings import has_no_states
 
 
 class Meaning(NamedTuple):
@@ -81,6 +82,8 @@ class Members:
         if slot:
             return Meaning(Relation("slot", member, classes), terms, (classes, self.classes(slot.target)))
         if (attribute := self.catalog.attributes[cls].get(member)) is not None:
+            if self.catalog.attribute_numeric[attribute]:
+                raise has_no_states(self.catalog.subject(attribute))
             kind, value = self.catalog.attribute_type[attribute], terms[1]
             if isinstance(value, datalog.Constant):
                 kind, label = self.label(kind, value.text, atom.name, atom.place)

@@ -27,6 +27,8 @@ class Subject:
     states: int | None
     likelihoods: list[int]
     """One for each state, in their order, or none."""
+    number: int | None = None
+    """The column of a numeric attribute, which has no other."""
 
 
 def find_weight(names: list[str], weight: str, header: Location) -> int:
@@ -66,6 +68,12 @@ def _subject(kind: Type, columns: Ints, parts: list[Heading], header: Location) 
     if len(own) > 1:
         raise PrmkbError(f"two columns stand for {parts[own[1]].subject}", header, "keep one of them.")
     states = {k: parts[k].state for k in columns.tolist() if parts[k].sign}
+    if kind.is_numeric:
+        if states:
+            raise PrmkbError(
+                f"{name} is a number, and takes no likelihoods", header, f"name a column {name}."
+            )
+        return Subject(name, kind, None, [], own[0])
     weighed = in_state_order(kind, name, states, header) if states else []
     return Subject(name, kind, own[0] if own else None, weighed)
 

@@ -1,8 +1,9 @@
 """A table of cases: a row for each, with a finding in each cell of a column that is named for a variable."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,9 @@ from prmkb.store.tables.coding import Coding
 from prmkb.store.tables.conventions import Conventions
 from prmkb.store.tables.inputs import NamedTable
 
+if TYPE_CHECKING:
+    from prmkb.store.cases.measured_columns import MeasuredColumns
+
 SLAB_CELLS = 2_000_000
 BLANK, SEVERAL = -1, -2
 """In place of a state: no finding, and one that allows several states."""
@@ -36,7 +40,8 @@ class DistinctCases:
     codes: NDArray[np.unsignedinteger]
     """For each row and variable, its place in that variable's `meanings`."""
     likelihoods: Floats
-    """The cells of the likelihood columns, as `kb/store/tables/likelihoods.py` takes them."""
+    """The cells of the likelihood columns, as `kb/store/tables/likelihoods.py` takes them, and then any of
+    `MeasuredColumns`."""
     rows: Floats
     """How often each counts."""
     first_row: Ints
@@ -85,8 +90,11 @@ class Cases:
             kinds = {each.states: each.kind for each in self._subjects if each.states is not None}
             weighed = [column for each in self._subjects for column in each.likelihoods]
             blanks = self._named_blanks(table)
+            self.measured = self._measured_columns()
+            if self.measured:
+                weighed += self.measured.columns.values()
             self._coding = Coding(database, rows, kinds, weighed, times, blanks)
-        self.state_columns = [each.states for each in self._subjects]
+        self.state_columns = [each.states if each.number is None else each.number for each in self._subjects]
         """For each variable, the position of the column of its states, if it has one."""
         self.passed = [k for k, name in enumerate(self.names) if name and k not in blanks]
         """The positions of the columns that are no findings."""
@@ -106,15 +114,29 @@ class Cases:
         """For each variable and digit, its place in `meanings`."""
         self._first_problem: dict[int, int] = {}
         """For each variable that has likelihood columns, where their problems start."""
+        self._first_number_problem: dict[int, int] = {}
         texts = iter(self._coding.texts)
         for k, each in enumerate(self._subjects):
             if each.states is None:
                 self._add_meanings(each.kind, each.name, [""], [])
             else:
                 self._add_meanings(each.kind, each.name, next(texts), blanks[each.states])
+            if self.measured and each.number is not None:
+                self._first_number_problem[k] = len(self.problems)
+                self.problems += self.measured.problems(k)
             if each.likelihoods:
                 self._first_problem[k] = len(self.problems)
                 self.problems += likelihoods.problems(each.name, each.kind.labels)
+
+    def _measured_columns(self) -> "MeasuredColumns | None":
+        database, catalog = self._snapshot.database, self._snapshot.catalog
+        if not catalog.has_numeric:
+            return None
+        from prmkb.store.cases.measured_columns import MeasuredColumns
+        from prmkb.store.evidence.measurements import Measurements
+
+        keyed = replace(self.variables, variable=self.keys)
+        return MeasuredColumns(catalog, Measurements(database, catalog), self._subjects, keyed)
 
     def likelihood_rows(self, cases: DistinctCases, variables: Iterable[int] | None = None) -> Floats:
         """Return a row for each state of each of some variables, or of all, and a column for each case."""
@@ -126,19 +148,24 @@ class Cases:
         return np.array(
             [
                 _only_states(self._likelihoods(cases, k).T)
-                if k in self._first_problem
+                if k in self._first_problem or k in self._first_number_problem
                 else _only_states(meanings)[cases.codes[:, k]]
                 for k, meanings in enumerate(self.meanings)
             ]
         )
 
-    def faults(self, cases: DistinctCases) -> Ints:
-        """Return for each row a place in `problems`, or NO_FAULT."""
+    def faults(self, cases: DistinctCases, checks_inputs: bool = False) -> Ints:
+        """Return for each row a place in `problems`, or NO_FAULT. If it `checks_inputs`, a measurement needs
+        the numbers that its density reads."""
         if not self.problems:
             return np.full(len(cases.number), NO_FAULT)
         each = [faults[codes] for faults, codes in zip(self._faults, cases.codes.T, strict=True)]
         for k, first in self._first_problem.items():
             faults = likelihoods.faults(self._numbers(cases, k), cases.codes[:, k] > 0)
+            each.append(np.where(faults < 0, NO_FAULT, first + faults))
+        for k, first in self._first_number_problem.items():
+            assert self.measured
+            faults = self.measured.faults(cases.likelihoods, k, checks_inputs)
             each.append(np.where(faults < 0, NO_FAULT, first + faults))
         return np.array(each).max(axis=0)
 
@@ -176,6 +203,9 @@ class Cases:
             numbers = self._numbers(cases, k)
             sound = likelihoods.filled(numbers) & (likelihoods.faults(numbers, cases.codes[:, k] > 0) < 0)
             np.copyto(meant, numbers.T, where=sound)
+        if self.measured and k in self._first_number_problem:
+            sound, found = self.measured.likelihoods(cases.likelihoods, k)
+            meant[:, sound] = found.weights.T
         return meant
 
     def _check_weights(self, column: int) -> None:
@@ -200,7 +230,7 @@ class Cases:
         return {
             column: of_class[cls]
             for subject, cls in zip(self._subjects, classes, strict=True)
-            for column in (subject.states, *subject.likelihoods)
+            for column in (subject.states, subject.number, *subject.likelihoods)
             if column is not None
         }
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, Texts, factorize_rows, offsets, pack_pairs, ranges
+from prmkb.base.arrays import NO_FLOATS, NO_INTS, Ints, Texts, factorize_rows, offsets, pack_pairs, ranges
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.graph.findings import Findings
 from prmkb.store.cases.case_rows import Cases
@@ -171,14 +171,27 @@ class Sequences:
         self.clock = clock
 
         chunks = list(cases.chunks(max(cases.count, 1)))
+        measured, numeric = cases.measured, self._snapshot.catalog.attribute_numeric[self.attributes]
+        self._numbers = {
+            k: np.concatenate([NO_FLOATS, *(measured.values(some.likelihoods, k) for some in chunks)])
+            for k in (measured.columns if measured else ())
+            if measured
+        }
+        """For some columns, the measurement in each distinct case."""
         self._likelihoods = [
-            np.hstack([np.zeros((len(each.T), 0)), *(cases.likelihood_rows(some, [k]) for some in chunks)]).T
+            np.ones((cases.count, 1))
+            if numeric[k]
+            else np.hstack(
+                [np.zeros((len(each.T), 0)), *(cases.likelihood_rows(some, [k]) for some in chunks)]
+            ).T
             for k, each in enumerate(cases.meanings)
         ]
         fault = np.concatenate([NO_INTS, *map(cases.faults, chunks)])[distinct_case]
         messages = np.array([f"{problem.message}: {problem.hint}" for problem in cases.problems], object)
         self.errors[sequence[fault >= 0]] = messages[fault[fault >= 0]]
         filled = np.array([(each != 1).any(axis=1) for each in self._likelihoods]).T
+        for k, numbers in self._numbers.items():
+            filled[:, k] |= ~np.isnan(numbers)
         at, column = np.nonzero(filled[distinct_case])
         sequence, step, distinct_case = (
             sequence[at],
@@ -195,7 +208,10 @@ class Sequences:
             (sequence[1:] > sequence[:-1]) | (within[1:] > within[:-1])
         ).all():  # in order, so none is repeated
             return
-        content = np.array([factorize_rows(*each.T)[0] for each in self._likelihoods])[column, distinct_case]
+        stated = [
+            self._numbers[k][:, None] if numeric[k] else each for k, each in enumerate(self._likelihoods)
+        ]
+        content = np.array([factorize_rows(*each.T)[0] for each in stated])[column, distinct_case]
         cell, first = factorize_rows(sequence, step, column)
         self.errors[sequence[content != content[first][cell]]] = (
             "two rows of this id differ about one variable"
@@ -206,7 +222,8 @@ class Sequences:
         self._distinct_case = distinct_case[first]
 
     def findings(self, cells: Ints, keys: Ints) -> Findings:
-        """Return what some of the cells say, as findings on the variables with these `keys`."""
+        """Return what some of the cells say, as findings on the variables with these `keys`. That on a
+        numeric attribute is as it would be stored: one row, with its measurement."""
         parts = []
         for column, likelihoods in enumerate(self._likelihoods):
             ours = np.flatnonzero(self.column[cells] == column)
@@ -217,7 +234,12 @@ class Sequences:
             )
             own = counts.take(distinct_case)
             rows = ranges(offsets(counts).take(distinct_case), own)
+            numbers = (
+                self._numbers[column].take(distinct_case).repeat(own) if column in self._numbers else None
+            )
             parts.append(
-                Findings(keys[ours].repeat(own), state.take(rows), likelihoods[case, state].take(rows))
+                Findings(
+                    keys[ours].repeat(own), state.take(rows), likelihoods[case, state].take(rows), numbers
+                )
             )
         return Findings.joined(parts).sorted()

@@ -93,6 +93,8 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
     first_gate: int
     """The definition of the first kind of gate."""
     first_gate_chain: int
+    weighs_measurements: bool = True
+    """Whether the findings on numeric attributes are read as likelihoods. Learning wants them as stored."""
 
     @staticmethod
     def read(database: Database) -> "Catalog":
@@ -187,6 +189,16 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
     def parfactors(self) -> Ints:
         """The definitions of the factors that have a chain through a multiple slot."""
         return distinct(self.chain_definition[self.chain_multiple])
+
+    @cached_property
+    def attribute_numeric(self) -> Bools:
+        """Marks the `normal` and `poisson` attributes."""
+        numeric = [name for name, kind in self.types.items() if kind.is_numeric]
+        return np.isin(self.attribute_type, numeric) if numeric else np.zeros(len(self.attribute_type), bool)
+
+    @cached_property
+    def has_numeric(self) -> bool:
+        return bool(self.attribute_numeric.any())
 
     @cached_property
     def longest_route(self) -> int:

@@ -16,6 +16,7 @@ from prmkb.model.records import (
     Chain,
     Class,
     Definition,
+    Density,
     Model,
     Parameter,
     Parfactor,
@@ -31,6 +32,7 @@ MODEL_TABLES = (
     *("definition", "chain", "formula", "cpt", "cpt_parameter", "entry"),
     *("display_name", "display_label", "linked_parameter"),
     *("unknown_table", "per_table", "cpt_instance", "gate", "number_aggregate", "additive", "cpt_example"),
+    *("density", "density_cell"),
 )
 FACTOR_TYPE = Type("(factor)", ("",))
 NO_WEIGHT = Table((), np.ones((1, 1)))
@@ -169,6 +171,8 @@ class ModelRows:
             # Even an empty list of rows is part of the model's digest, and an aggregate adds none.
             if stored.probs.size:
                 self.rows["formula"] += [(number, *cell) for cell in enumerate(stored.formulas)]
+            if stored.density:
+                self._add_density(number, stored.density)
             if stored.unknown:
                 self.rows["unknown_table"].append((number,))
             if stored.per is not None:
@@ -178,11 +182,22 @@ class ModelRows:
                     "chain", number, k, ".".join(chain.slots), chain.attribute, chain.type, chain.previous
                 )
 
+    def _add_density(self, definition: int, density: Density) -> None:
+        from prmkb.model.densities import terms_of
+
+        terms = terms_of(density)
+        self.rows["density"].append((definition, density.family, " ".join(density.numbers)))
+        for cell, value in enumerate(density.rows.ravel().tolist()):
+            row, term = divmod(cell, len(terms))
+            self.rows["density_cell"].append((definition, cell, row, terms[term], value))
+
     def _written(self, definition: Definition, kind: str) -> str:
         """Return a digest of a written definition, by which a learned table knows that it still applies."""
         stored = definition.stored()
         parents = [(str(chain), self._types[chain.type].labels) for chain in stored.parents]
         shape = [self._types[kind].labels, *parents]
+        if stored.density:
+            return _digest((shape, stored.unknown, stored.density.content), stored.probs)
         if not stored.probs.size:
             return _digest((shape, stored.function, stored.state), stored.probs)
         if stored.unknown or stored.per is not None:

@@ -8,6 +8,7 @@ from prmkb.model.records import (
     Attribute,
     Chain,
     Class,
+    Density,
     Model,
     NumberAggregate,
     Parameter,
@@ -19,6 +20,7 @@ from prmkb.model.records import (
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.model_rows import FACTOR_TYPE
 from prmkb.store.catalog.stored_aggregates import stored_aggregates
+from prmkb.store.catalog.stored_densities import stored_densities
 from prmkb.store.catalog.stored_effects import stored_additives
 from prmkb.store.file.named_rows import NamedRows
 from prmkb.store.snapshot import Snapshot
@@ -38,7 +40,8 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
     database, catalog = snapshot.database, snapshot.catalog
     rows = database.run_named("export/model")
     cells = database.columns("fit/written_cells" if written else "export/cells")["probability"]
-    defined = _definitions(catalog, rows, cells, written)
+    densities = stored_densities(database, written) if catalog.has_numeric else {}
+    defined = _definitions(catalog, rows, cells, densities, written)
 
     additive = {
         attribute: each.written if written else each.current
@@ -105,7 +108,7 @@ def _parameters(
 
 
 def _definitions(
-    catalog: Catalog, rows: dict[str, NamedRows], cells: Floats, written: bool
+    catalog: Catalog, rows: dict[str, NamedRows], cells: Floats, densities: dict[int, Density], written: bool
 ) -> dict[tuple[int, bool], list[StoredDefinition]]:
     """Return the definitions by their attribute, and by whether they are for the first step."""
     chains = defaultdict(list)
@@ -126,6 +129,7 @@ def _definitions(
             formulas=tuple(formulas.get(number, ())),
             unknown=row["written_unknown"] if written else row["still_unknown"],
             per=None if row["route"] is None else _slots(row["route"]),
+            density=densities.get(number),
         )
         defined[row["attribute"], row["initial"]].append(stored)
         start = end

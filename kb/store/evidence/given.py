@@ -84,6 +84,8 @@ class Vocabulary:
             variables = resolve(snapshot.database, self._catalog, [name]).variables if snapshot else None
         if variables is None or len(variables) != 1 or stated is None:
             return None
+        if self._catalog.attribute_numeric[variables.attribute[0]]:  # its likelihoods change with each fit
+            return None
         (meaning,) = decode(self._catalog.type_of(variables.attribute[0]), [stated], name)
         if meaning.problem:
             return None

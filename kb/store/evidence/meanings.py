@@ -5,12 +5,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from prmkb.errors import InputProblem, listing, suggest
+from prmkb.errors import InputProblem, PrmkbError, listing, suggest
 from prmkb.formats.tables.cells import MISSING_WORDS, is_ambiguous, plain_number
 from prmkb.model.bins import bin_of
 from prmkb.model.records import Type
 from prmkb.model.types import state_of
 
+MAX_COUNT = 1e15
 Value = str | tuple[float, ...] | frozenset[str]
 """A state or `a|b`, likelihoods in state order, or a set of states."""
 
@@ -35,7 +36,8 @@ class Meaning(NamedTuple):
     """The likelihoods that are given, or a one for each of a set of states."""
     problem: InputProblem | None = None
     measurement: float | None = None
-    """The number that is given, if the state is the interval that holds it."""
+    """The number that is given, if the state is the interval that holds it. A numeric attribute has state
+    0."""
 
     @property
     def is_blank(self) -> bool:
@@ -57,7 +59,10 @@ def decode(
     With `blanks`, the values are cells, which are blank as `is_blank` says. Otherwise none is blank.
     """
     for value in values:
-        if isinstance(value, tuple):
+        if kind.is_numeric:
+            is_empty = blanks is not None and isinstance(value, str) and is_blank(kind, value, blanks)
+            yield Meaning(len(kind.labels)) if is_empty else _of_number(kind, value, subject)
+        elif isinstance(value, tuple):
             yield _of_likelihoods(kind, value, subject)
         elif isinstance(value, frozenset):
             yield _of_set(kind, sorted(value), subject)
@@ -67,6 +72,29 @@ def decode(
             yield Meaning(len(kind.labels), state=state, measurement=_measurement(kind, state, value))
         else:
             yield _of_set(kind, value.split("|"), subject)
+
+
+def _of_number(kind: Type, value: Value, subject: str) -> Meaning:
+    number = float((isinstance(value, str) and plain_number(value)) or "nan")
+    if math.isfinite(number) and (
+        kind.kind == "normal" or (0 <= number <= MAX_COUNT and number.is_integer())
+    ):
+        return Meaning(len(kind.labels), state=0, measurement=number)
+    shown = repr(value) if isinstance(value, str) else "likelihoods or a set"
+    return Meaning(len(kind.labels), problem=no_number(kind, subject, shown))
+
+
+def has_no_states(subject: str) -> PrmkbError:
+    """Return the error for a numeric attribute that is named where states are needed."""
+    hint = "`query` gives its mean, standard deviation and quantiles. Here, name one of its parents."
+    return PrmkbError(f"{subject} is a number, and has no states", hint=hint)
+
+
+def no_number(kind: Type, subject: str, shown: str) -> InputProblem:
+    """Return the problem that what is `shown` cannot be the value of a numeric attribute."""
+    if kind.kind == "normal":
+        return InputProblem(f"{subject} needs a number, not {shown}", hint="write it as in 1250 or -1.25.")
+    return InputProblem(f"{subject} needs a count, not {shown}", hint="write a whole number from 0.")
 
 
 def _measurement(kind: Type, state: int, text: str) -> float | None:

@@ -155,7 +155,15 @@ def settle(database: Database, catalog: Catalog, sources: Sequence[Stated]) -> F
     measurement = np.concatenate([NO_FLOATS, *(each.measurement for each in said)])
     variable = np.concatenate([NO_INTS, *(source.variable for source in sources)])
     whole = np.concatenate([np.zeros(0, bool), *(source.whole for source in sources)])
-    chosen = _winners(database, sources, variable, whole, lambda a, b: soft.differ(outcome[a], outcome[b]))
+    attribute = np.concatenate([NO_INTS, *(source.attribute for source in sources)])
+
+    def differ(one: Ints, other: Ints) -> Bools:
+        differs = soft.differ(outcome[one], outcome[other])
+        if catalog.has_numeric:
+            differs |= catalog.attribute_numeric[attribute[one]] & (measurement[one] != measurement[other])
+        return differs
+
+    chosen = _winners(database, sources, variable, whole, differ)
     findings = soft.findings(variable[chosen], outcome[chosen])
     if np.isnan(measurement).all():
         return findings

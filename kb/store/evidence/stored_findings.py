@@ -101,7 +101,9 @@ def values(catalog: Catalog, findings: Findings, attributes: Ints) -> list[str]:
     for start, end, attribute in zip(first, [*first[1:], len(findings)], attributes, strict=False):
         ours, labels = findings[start:end], catalog.type_of(attribute).labels
         check_findings(ours, np.array(len(labels)))
-        if (ours.weight == 1).all():
+        if catalog.attribute_numeric[attribute] and ours.measured.any():
+            texts.append(f"={ours.measurements[0]:.15g}")
+        elif (ours.weight == 1).all():
             texts.append(f"={'|'.join(labels[state] for state in ours.state)}")
         else:
             weights = np.bincount(ours.state, ours.weight, len(labels))

@@ -1,0 +1,1 @@
+"""Learning the densities of numeric attributes, beside the tables."""

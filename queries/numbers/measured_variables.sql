@@ -1,0 +1,6 @@
+-- The variable that has some name in each instance of `wanted(instance)`.
+-- Params:  $name
+-- Returns: (instance, variable), in order
+SELECT instance, first_variable + position AS variable
+FROM placement JOIN attribute USING (class) SEMI JOIN wanted USING (instance)
+WHERE name = $name ORDER BY instance;
