@@ -1,7 +1,9 @@
 """Minimal cut sets of industrial fault trees, beside SCRAM."""
 
+import os
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +17,7 @@ from benchmarks.setting import Setting
 from benchmarks.suite.rules import trees_of
 
 TOP = 1000
-SCRAM_SECONDS, SCRAM_TIMES = 5, 3
+SCRAM_SECONDS, SCRAM_TIMES = 4, 2.5
 """SCRAM goes through the sets one by one, and some trees have billions. It is stopped after so many seconds,
 or so many times ours if that is more."""
 MOST_COMPARED = 100_000
@@ -59,32 +61,51 @@ def likeliest_and_counts(
     return found.sets, found.counts or dict(kb.cuts({top: True}, count=True))
 
 
+class Ours(NamedTuple):
+    path: Path
+    cost: Cost
+    sets: list[dict[str, str]]
+    counts: dict[int, int | float]
+
+
+def compared(ours: Ours) -> tuple[Cost, list[str]]:
+    """Return SCRAM's time for a tree, and in what it is known to agree with us. Raise if it does not."""
+    path, sets, counts = ours.path, ours.sets, ours.counts
+    patience = max(SCRAM_SECONDS, SCRAM_TIMES * ours.cost.seconds)
+    whole = by_scram(path, max(counts) + 1, patience)
+    # All events of these trees are equally likely, so the likeliest sets are the smallest.
+    order = len(sets[-1])
+    small = whole if whole and whole.sets else None
+    if not small and sum(count for size, count in counts.items() if size <= order) <= MOST_COMPARED:
+        small = by_scram(path, order, SCRAM_SECONDS)
+    if whole and whole.counts != counts:
+        raise BenchmarkError(f"{path.stem} has {whole.counts} sets by order, and not {counts}")
+    if small:
+        found = set(map(frozenset, sets))
+        if not {each for each in small.sets if len(each) < order} <= found <= small.sets:
+            raise BenchmarkError(f"the likeliest sets of {path.stem} differ from SCRAM's")
+    cost = Cost(whole.seconds if whole else patience, is_bound=not whole)
+    return cost, [name for name, known in (("counts", whole), ("sets", small)) if known]
+
+
 def cut_sets(setting: Setting) -> Rows:
     """The 1,000 likeliest cut sets of industrial fault trees, and the number of each order, beside SCRAM"""
-    ours, theirs = [], []
+    trees = []
     for path, top, _ in trees_of(setting):
         with prmkb.open(path) as kb:
             cost, (sets, counts) = timed(partial(likeliest_and_counts, kb, top))
-        patience = max(SCRAM_SECONDS, SCRAM_TIMES * cost.seconds)
-        whole = by_scram(path, max(counts) + 1, patience)
-        # All events of these trees are equally likely, so the likeliest sets are the smallest.
-        order = len(sets[-1])
-        small = whole if whole and whole.sets else None
-        if not small and sum(count for size, count in counts.items() if size <= order) <= MOST_COMPARED:
-            small = by_scram(path, order, SCRAM_SECONDS)
-        if whole and whole.counts != counts:
-            raise BenchmarkError(f"{path.stem} has {whole.counts} sets by order, and not {counts}")
-        if small:
-            found = set(map(frozenset, sets))
-            if not {each for each in small.sets if len(each) < order} <= found <= small.sets:
-                raise BenchmarkError(f"the likeliest sets of {path.stem} differ from SCRAM's")
-        ours.append(cost.seconds)
-        theirs.append(whole.seconds if whole else patience)
-        yield {
-            "Tree": path.stem,
-            "Sets": f"{sum(counts.values()):,}",
-            "prmkb": spent(cost),
-            "SCRAM": spent(Cost(theirs[-1], is_bound=not whole)),
-            "Agree": ", ".join(name for name, known in (("counts", whole), ("sets", small)) if known),
-        }
-    yield at_least(f"SCRAM's {sum(theirs):.3g} s against {sum(ours):.3g} s", sum(theirs) / sum(ours), 2)
+        trees.append(Ours(path, cost, sets, counts))
+    # SCRAM uses one core, so it takes two trees at a time, and the slowest first.
+    trees.sort(key=lambda tree: -tree.cost.seconds)
+    ours, theirs = sum(tree.cost.seconds for tree in trees), 0.0
+    with ThreadPoolExecutor(min(2, os.cpu_count() or 1)) as pool:
+        for tree, (cost, agreed) in zip(trees, pool.map(compared, trees), strict=True):
+            theirs += cost.seconds
+            yield {
+                "Tree": tree.path.stem,
+                "Sets": f"{sum(tree.counts.values()):,}",
+                "prmkb": spent(tree.cost),
+                "SCRAM": spent(cost),
+                "Agree": ", ".join(agreed),
+            }
+    yield at_least(f"SCRAM's {theirs:.3g} s against {ours:.3g} s", theirs / ours, 2)

@@ -76,7 +76,7 @@ class CauseChances:
         for candidate in sets.cheapest_first(costs):
             to_beat = best[0].log_prob + ROUNDING if len(best) == count else None
             by_group: dict[int, list[int]] = defaultdict(list)
-            for cause in candidate.causes:
+            for cause in sorted(candidate.causes, key=log_probs.__getitem__, reverse=True):
                 by_group[group[cause]].append(cause)
             at_most = sum(min(log_probs[cause] for cause in some) for some in by_group.values())
             if to_beat is None or at_most > to_beat:
@@ -103,7 +103,8 @@ class CauseChances:
             return np.exp(log_z[1:] - log_z[0])
 
     def _together(self, causes: list[int], state: Ints) -> float:
-        """Return ln P(all are present | e). Sets that differ only in their last cause share a run."""
+        """Return ln P(all are present | e). Sets that differ only in their last cause share a run, so the
+        causes come likeliest first."""
         *others, last = causes
         if (key := tuple(others)) not in self._given:
             solution = self._run(self._plan, self._likelihoods(key, state))

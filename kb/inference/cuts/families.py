@@ -37,6 +37,11 @@ class _Path(NamedTuple):
     """The positions among the nodes, by what it costs to leave the path there."""
 
 
+def _as_functions(edges: Ints) -> Ints:
+    """Edge 0 is true and edge 1 is false. As functions, those two are the other way round."""
+    return np.where(edges < 2, edges ^ 1, edges)
+
+
 class DiagramCutSets:
     def __init__(self, diagram: GoalDiagram, limit: Cost, spend: Callable[[Cost], None]) -> None:
         """The families may take the seconds and bytes of the `limit`, and `spend` is told of all work."""
@@ -49,8 +54,7 @@ class DiagramCutSets:
     def favouring(self, asked: Bools) -> Bools:
         """Mark for each state of the causes that are asked about whether a change to it can bring the goal
         about. That is so if, at some edge that tests the cause, that case does not imply the other."""
-        diagram, edges = self._diagram, np.arange(len(self._diagram.children))
-        cases = [diagram.children[(edges & ~1) + case] ^ (edges & 1) for case in (1, 0)]
+        diagram, cases = self._diagram, [self._children(1), self._children(0)]
         reached = cut_kernels.below(cases[0], cases[1], np.array([diagram.root]))[2:]
         reached = reached[asked[self._cause[diagram.level[reached >> 1]]]]
         favours = np.zeros((len(asked), 2), bool)
@@ -86,10 +90,11 @@ class DiagramCutSets:
         return self._nodes(np.array([self._root]))
 
     def counts(self) -> list[int | float]:
+        """Count each order twice: in whole numbers, and roughly in floats, which show when those overflow."""
         family, (root,) = self._family, self._family.roots
-        has_empty = np.isfinite(
-            cut_kernels.least_costs(family.low, family.high, np.full(len(family.low), np.inf))
-        )
+        # If every cause costs infinitely much, only the empty set has a finite cost.
+        endless = np.full(len(family.low), np.inf)
+        has_empty = np.isfinite(cut_kernels.least_costs(family.low, family.high, endless))
         whole, rough = has_empty.astype(np.int64), has_empty.astype(float)
         counts: list[int | float] = []
         while rough.any():
@@ -139,15 +144,17 @@ class DiagramCutSets:
 
     def goal(self) -> Functions:
         """Return the goal as a function of which causes are present."""
-        diagram, edges = self._diagram, np.arange(len(self._diagram.children))
-        level = diagram.level[edges >> 1]
+        diagram = self._diagram
+        level = diagram.level.repeat(2)
         present = np.append(self._present, 0)[level]
-        children = (diagram.children[(edges & ~1) + case] ^ (edges & 1) for case in (1 - present, present))
-        # Edge 0 is true, and as a function that is 1.
-        low, high, roots = (
-            np.where(each < 2, each ^ 1, each) for each in (*children, np.array([diagram.root]))
-        )
+        low, high = _as_functions(self._children(1 - present)), _as_functions(self._children(present))
+        roots = _as_functions(np.array([diagram.root]))
         return Functions(Nodes.below(roots, level, low, high), diagram.levels)
+
+    def _children(self, case: Ints | int) -> Ints:
+        """Return where each edge of the diagram leads in a case of its level. A negated edge negates that."""
+        edges = np.arange(len(self._diagram.children))
+        return self._diagram.children[(edges & ~1) + case] ^ (edges & 1)
 
     def unions(self) -> Functions:
         """Return for each cause the function that holds where the goal does, and all of some set with that

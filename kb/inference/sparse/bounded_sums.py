@@ -103,6 +103,7 @@ class Sums:
                 return np.where(rows.skipped + self._layout.neglected > 0, np.inf, 0.0)
             error = self._anchored_error(rows)
             return log(error / (SAFETY * self._allowed(rows, error))) / math.log(10)
+        # The error falls as the skipped weight does.
         if self._last and not self._problem.maximised.any() and (self._last[1].error < SETTLED).all():
             earlier, found = self._last
             gained = (finite(log(earlier.skipped)) - log(rows.skipped)) / math.log(10)

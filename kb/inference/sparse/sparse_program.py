@@ -34,11 +34,10 @@ def sparse_program(problem: Problem, settings: Settings, seconds: float) -> "Spa
     definitions = np.bincount(families.child, minlength=count) + is_site
     if (definitions[scopes.variable] != 1).any() or not families.are_distributions(factors.values):
         return None
-    if (
-        problem.is_mixed
-        and not problem.maximised[families.child[~families.are_functions(factors.values)]].all()
-    ):
-        return None
+    if problem.is_mixed:  # only a function of other variables may be summed before a maximum
+        random = families.child[~families.are_functions(factors.values)]
+        if not problem.maximised[random].all():
+            return None
     if problem.maximised.any() and problem.is_wanted.any():
         return None
     most = min(ORDER_SECONDS * len(families.child), seconds / 4)
