@@ -17,7 +17,7 @@ from benchmarks.setting import Setting
 from benchmarks.suite.rules import trees_of
 
 TOP = 1000
-SCRAM_SECONDS, SCRAM_TIMES = 4, 2.5
+SCRAM_SECONDS, SCRAM_TIMES = 4, 2
 """SCRAM goes through the sets one by one, and some trees have billions. It is stopped after so many seconds,
 or so many times ours if that is more."""
 MOST_COMPARED = 100_000
