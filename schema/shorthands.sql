@@ -31,6 +31,21 @@ UNION ALL
 SELECT instance, name, regexp_replace(value::VARCHAR, '\.0$', '')
 FROM computed JOIN instance USING (instance) SEMI JOIN number_aggregate USING (class, name);
 
+-- The links that hold at some step. One may come several times.
+CREATE VIEW every_link AS
+SELECT instance, slot, target FROM link UNION ALL SELECT instance, name, target FROM span WHERE target IS NOT NULL AND last_step < 1 << 30;
+
+-- Each link and each arc with the steps at which it holds.
+CREATE VIEW timed_link AS
+SELECT instance, slot, target, derived, 0 AS first_step, 1 << 30 AS last_step
+FROM link ANTI JOIN (SELECT instance, name AS slot, target FROM span) USING (instance, slot, target)
+UNION ALL
+SELECT instance, name, target, origin <> 'table', first_step, last_step FROM span WHERE target IS NOT NULL;
+CREATE VIEW timed_arc AS
+SELECT component, child, chain, parent, 0 AS first_step, 1 << 30 AS last_step FROM arc ANTI JOIN dated_arc USING (child, chain, parent)
+UNION ALL
+SELECT component, child, chain, parent, first_step, last_step FROM dated_arc JOIN placement USING (instance);
+
 -- The learned cells under each definition that they apply to.
 CREATE VIEW fitted AS
 SELECT definition, instance, cell, probability, count, written

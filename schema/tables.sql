@@ -116,6 +116,14 @@ CREATE TABLE link (
     derived BOOLEAN  -- whether it comes from a rule or an inverse
 );
 CREATE TABLE property (instance BIGINT, name VARCHAR, value VARCHAR);
+-- Each dated row's word on a slot or a parameter, and under step -1 that of a row without a time. A row with neither a
+-- target nor a value unsets. `link` and `property` have the latest value.
+CREATE TABLE dated_value (instance BIGINT, name VARCHAR, step INTEGER, target BIGINT, value VARCHAR);
+-- The steps at which a link or a parameter's value holds, unless that is all. The last is 2^30 if it holds for good.
+CREATE TABLE span (
+    instance BIGINT, name VARCHAR, target BIGINT, value VARCHAR, first_step INTEGER, last_step INTEGER,
+    origin VARCHAR  -- 'table', 'rule' or 'inverse'
+);
 CREATE TABLE rule (class VARCHAR, slot VARCHAR, statement VARCHAR, origin VARCHAR);
 -- The text of each file of Datalog rules, under the file's name.
 CREATE TABLE rule_file (name VARCHAR, text VARCHAR);
@@ -156,6 +164,20 @@ CREATE TABLE arc (
     component BIGINT, child BIGINT, chain INTEGER, parent BIGINT,
     conversion INTEGER  -- -1 where the parent is read at its own type
 );
+-- Those are the arcs and tables of the last steps. Here are the spans of the arcs that are not there at all steps.
+CREATE TABLE dated_arc (
+    instance BIGINT, child BIGINT, chain INTEGER, parent BIGINT, conversion INTEGER, first_step INTEGER, last_step INTEGER,
+    remembered BOOLEAN  -- whether it takes its parent to a later step
+);
+-- The tables of earlier steps, where they may differ. An era is a span of one instance, with a negative number.
+CREATE TABLE past_table (
+    instance BIGINT, variable BIGINT, initial BOOLEAN, first_step INTEGER, last_step INTEGER,
+    era BIGINT, definition INTEGER,
+    owner BIGINT,  -- whose version of a `per` table applies
+    cpt INTEGER
+);
+-- The parameters that formulas read in those eras.
+CREATE TABLE past_parameter (instance BIGINT, era BIGINT, name VARCHAR, value DOUBLE);
 
 -- What is kept from earlier work. A write drops the rows that it makes stale.
 

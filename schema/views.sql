@@ -1,5 +1,8 @@
 -- The documented views. They show names and labels, never internal numbers.
 
+-- The beginning of a step, where steps have dates.
+CREATE MACRO date_of(number) AS (SELECT make_timestamp((start + number * prmkb.step) * 1000000) FROM prmkb);
+
 CREATE VIEW classes AS
 SELECT
     c.class,
@@ -66,19 +69,36 @@ COMMENT ON COLUMN instances.class IS 'The most specific class of the instance';
 COMMENT ON COLUMN instances.id IS 'Its id in a table, or its name in a system';
 
 CREATE VIEW links AS
-SELECT i.class, i.id, link.slot, t.class AS target_class, t.id AS target_id
-FROM link JOIN instance AS i USING (instance) JOIN instance AS t ON t.instance = link.target;
+SELECT i.class, i.id, link.slot, t.class AS target_class, t.id AS target_id,
+    nullif(first_step, 0) AS first_step, nullif(last_step, 1 << 30) AS last_step,
+    date_of(nullif(link.first_step, 0)) AS first_date, date_of(nullif(link.last_step, 1 << 30)) AS last_date
+FROM timed_link AS link JOIN instance AS i USING (instance) JOIN instance AS t ON t.instance = link.target;
 COMMENT ON COLUMN links.class IS 'The class of the instance that has the slot';
 COMMENT ON COLUMN links.id IS 'The id of that instance';
 COMMENT ON COLUMN links.slot IS 'The name of the slot';
 COMMENT ON COLUMN links.target_class IS 'The class of the instance in the slot';
 COMMENT ON COLUMN links.target_id IS 'The id of the instance in the slot';
+COMMENT ON COLUMN links.first_step IS 'The first step at which the link holds; NULL if it does from the start';
+COMMENT ON COLUMN links.last_step IS 'The last such step; NULL if it holds for good';
+COMMENT ON COLUMN links.first_date IS 'When the first step begins, in UTC, if steps have dates';
+COMMENT ON COLUMN links.last_date IS 'When the last step begins';
 
-CREATE VIEW properties AS SELECT class, id, name, value FROM shown_property JOIN instance USING (instance);
+CREATE VIEW properties AS
+SELECT class, id, name, value, first_step, last_step, date_of(first_step) AS first_date, date_of(last_step) AS last_date
+FROM (
+    SELECT instance, name, value, NULL::INTEGER AS first_step, NULL::INTEGER AS last_step FROM shown_property ANTI JOIN span USING (instance, name)
+    UNION ALL
+    SELECT instance, name, value, nullif(first_step, 0), nullif(last_step, 1 << 30) FROM span WHERE target IS NULL
+)
+JOIN instance USING (instance);
 COMMENT ON COLUMN properties.class IS 'The class of the instance';
 COMMENT ON COLUMN properties.id IS 'The id of the instance';
 COMMENT ON COLUMN properties.name IS 'A parameter set on it, an aggregate of numbers, first_step, last_step, or a column that the model does not know';
 COMMENT ON COLUMN properties.value IS 'The value, as text';
+COMMENT ON COLUMN properties.first_step IS 'The first step at which the value holds; NULL if it does from the start';
+COMMENT ON COLUMN properties.last_step IS 'The last such step; NULL if it holds for good';
+COMMENT ON COLUMN properties.first_date IS 'When the first step begins, in UTC, if steps have dates';
+COMMENT ON COLUMN properties.last_date IS 'When the last step begins';
 
 CREATE VIEW cpt_entries AS
 WITH domain AS (SELECT type, list(label ORDER BY state) AS labels FROM label GROUP BY type),
@@ -186,9 +206,6 @@ COMMENT ON COLUMN density_entries.term IS 'mean, sd or rate; or for an input x t
 COMMENT ON COLUMN density_entries.value IS 'Its value; NULL while it is still to be learned';
 COMMENT ON COLUMN density_entries.learned IS 'Whether it comes from fit';
 
--- The beginning of a step, where steps have dates.
-CREATE MACRO date_of(number) AS (SELECT make_timestamp((start + number * prmkb.step) * 1000000) FROM prmkb);
-
 CREATE VIEW evidence AS
 SELECT i.class, i.id AS instance, a.name AS attribute, nullif(f.step, -1) AS time, date_of(time) AS date,
     CASE WHEN NOT is_numeric(type) THEN label.label END AS state, f.weight AS likelihood, f.measurement
@@ -228,7 +245,7 @@ CREATE VIEW boundary_edges AS
 SELECT
     i.class, i.id, t.class AS target_class, t.id AS target_id,
     list_sort(list(DISTINCT concat_ws('.', CASE WHEN previous THEN 'prev' END, route, chain.name))) AS label
-FROM arc
+FROM timed_arc
 JOIN chain USING (chain)
 JOIN variable AS reader ON reader.variable = child
 JOIN variable AS read ON read.variable = parent

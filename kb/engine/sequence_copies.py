@@ -134,6 +134,7 @@ class Copier:
             *life,
             whole.stands_in[place],
             whole.lasting[place],
+            whole.past and whole.past.of(whole.network, place),
         )
 
         keys = pack_pairs(copy[own], self.names[network.variables.attribute[own]])

@@ -65,9 +65,10 @@ class _Folder:
                 cells = [f"cells[{literal(name)}] AS {quote(name)}" for name in columns]
                 keys = ["id", "time"] if timed else ["id"]
                 self._write_table(cls, "rows", [*keys, *cells, *verbatim], cls=cls)
-            for cls, slot in self._database.run("export/slots"):
+            for cls, slot, is_dated in self._database.run("export/slots"):
+                keys = ["id", "time"] if is_dated else ["id"]
                 self._write_table(
-                    f"{cls}.{slot}", "links", ["id", f"target AS {quote(slot)}"], cls=cls, slot=slot
+                    f"{cls}.{slot}", "links", [*keys, f"target AS {quote(slot)}"], cls=cls, slot=slot
                 )
             self._write_rules(classes)
             if self._catalog.has_per and (text := own_tables.exported(self._database)):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from prmkb.base.arrays import Ints
+from prmkb.base.arrays import Ints, distinct
 from prmkb.base.directed_graphs import find_cycle, on_or_between_cycles
 from prmkb.errors import MAX_LISTED, Location, PrmkbError
 from prmkb.loading.instance_tables import PlacesOf
@@ -25,13 +25,17 @@ def refuse_cycles(
     if not len(chains := _circular_chains(catalog, rules)):
         return
     arcs = database.columns("ground/present_arcs", wanted={"chain": chains}, gates=bool(rules))
-    child, parent, first, later, tabular = arcs.values()
+    child, parent, first, later, tabular, first_step, last_step = arcs.values()
     graphs = [first, later] if catalog.temporal else [later]
     if catalog.temporal and database.execute("FROM life LIMIT 1"):
         graphs = [first | later]  # one instance's first step can be a later step of another
     for present in graphs:
-        if len(cycle := find_cycle(child[present], parent[present], tabular[present])):
-            raise _error(database, catalog, cycle, places_of, rules)
+        if not len(find_cycle(child[present], parent[present], tabular[present])):
+            continue
+        for step in distinct(first_step[present]).tolist():  # the arcs must all be there at one step
+            now = present & (first_step <= step) & (step <= last_step)
+            if len(cycle := find_cycle(child[now], parent[now], tabular[now])):
+                raise _error(database, catalog, cycle, places_of, rules)
 
 
 def _circular_chains(catalog: Catalog, derived: Collection[str]) -> Ints:

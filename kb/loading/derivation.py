@@ -4,16 +4,17 @@ If every rule joins its instances by links, a write bears only on the instances 
 changed, and the rules run on those alone. Findings never change a grounding.
 """
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, factorize, factorize_rows
+from prmkb.base.arrays import NO_INTS, Ints, factorize, factorize_rows, marks
 from prmkb.errors import refuse
-from prmkb.graph.gates import BASIC_GATES, GATE_CPT, OR, Circuit, Gate
+from prmkb.graph.gates import AND, BASIC_GATES, GATE_CPT, OR, Circuit, Gate
 from prmkb.loading.stored_atoms import StoredAtoms, requests_for
-from prmkb.rules import fact_tables, rule_files
+from prmkb.rules import fact_tables, rule_files, varying
 from prmkb.rules.allowance import Allowance
 from prmkb.rules.gates.circuits import circuit_of, ground_rules_of
 from prmkb.rules.gates.placing import Wiring, terminals_of
@@ -25,6 +26,7 @@ from prmkb.rules.sql.evaluation import Evaluation
 from prmkb.rules.sql.relations import Context
 from prmkb.store.catalog.atom_names import TypedAtom
 from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.steps import FOREVER
 from prmkb.store.file.database import Database
 
 
@@ -76,6 +78,12 @@ class Derivation:
         self._owner = NO_INTS
         """The instance that each node of the circuit is stored with."""
 
+    def anew(self) -> "Derivation":
+        """Return a derivation that fills the slots of all instances afresh, and leaves this one as it is."""
+        other = copy.copy(self)
+        other._anew, other._filling = True, None
+        return other
+
     def fill(self, slot: Relation, may_scope: bool) -> None:
         """Add the links of a slot to `derived_link`."""
         if not self._filling:
@@ -103,6 +111,7 @@ class Derivation:
         database, attributes = self._database, self.program.of_kind("attribute")
         if self._filling:
             self._filling.drop()
+        self.program = varying.with_varying_members(database, self._catalog, self.program)
         if self.stores_atoms:
             return self._ground_with_atoms(attributes)
         if self.atoms.list_predicates(None):
@@ -123,7 +132,7 @@ class Derivation:
             self._owner = _owners(self._circuit)
             self._tie_to_owners(self._circuit)
             if attributes:
-                kinds += self._circuit.kinds
+                kinds += varying.at_step(self._circuit, FOREVER).kinds
         self._declare(attributes, list(dict.fromkeys(kinds)))
         return self._catalog
 
@@ -142,9 +151,8 @@ class Derivation:
         evaluation.drop()
         self._owner = _owners(self._circuit)
         self._tie_to_owners(self._circuit)
-        self._declare(
-            attributes, list(self._circuit.kinds) if attributes or self._catalog.atom_classes else []
-        )
+        kinds = list(varying.at_step(self._circuit, FOREVER).kinds)
+        self._declare(attributes, kinds if attributes or self._catalog.atom_classes else [])
         return self._catalog
 
     def place(self) -> None:
@@ -156,7 +164,7 @@ class Derivation:
         if not self._anew:
             database.run("rules/move_gates")
         terminals = terminals_of(database, circuit)
-        wiring = Wiring.of(catalog, circuit, terminals.attribute)
+        wiring = Wiring.of(catalog, varying.at_step(circuit, FOREVER), terminals.attribute)
         first = factorize(circuit.instance)[1]
         component = terminals.component[first][circuit.instance[first].searchsorted(self._owner)]
 
@@ -164,7 +172,14 @@ class Derivation:
         ((first_free,),) = database.execute("SELECT coalesce(max(variable) + 1, 0) FROM variable")
         variable = np.append(terminals.variable, np.zeros(len(gates), np.int64))
         variable[gates] = first_free + np.arange(len(gates))
-        changes_over_time = circuit.below(~catalog.attribute_static[terminals.attribute])
+        dated, first_step, last_step = varying.spans_in(circuit)
+        changing = np.append(np.flatnonzero(~catalog.attribute_static[terminals.attribute]), dated)
+        changes_over_time = circuit.below(marks(len(circuit), changing))
+        if len(dated):
+            during = {"instance": ~self._owner[dated], "variable": variable[dated]}
+            no, yes = (GATE_CPT + catalog.gates.index(gate) for gate in (OR, AND))
+            during |= {"first_step": first_step, "last_step": last_step}
+            database.run("dated/gates", during=during, no=no, yes=yes)
         database.insert(
             "variable",
             variable=variable[gates],

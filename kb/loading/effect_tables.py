@@ -22,7 +22,7 @@ def add_effect_tables(database: Database, catalog: Catalog, first_cpt: int) -> i
 
 def _add_tables(database: Database, catalog: Catalog, stored: StoredAdditive, first_cpt: int) -> int:
     additive, reader = stored.current, NumberReader(database, catalog, stored.cls)
-    instance, definition = database.columns(
+    instance, user, definition = database.columns(
         "numbers/users", wanted={"cpt": stored.definitions.ravel()}
     ).values()
     row = places(reader.instances, instance)
@@ -47,9 +47,7 @@ def _add_tables(database: Database, catalog: Catalog, stored: StoredAdditive, fi
             )
     database.insert("cpt", cpt=cpt, definition=definition[example], cells=cells)
     database.insert("cpt_example", cpt=cpt, instance=instance[example])
-    database.run(
-        "ground/use_own_tables", own={"instance": instance, "definition": definition, "cpt": cpt[table]}
-    )
+    database.run("ground/use_own_tables", own={"instance": user, "definition": definition, "cpt": cpt[table]})
     return first_cpt + len(cpt)
 
 

@@ -50,6 +50,12 @@ def ground(
 
     progress.report("Grounding")
     _place(database, catalog, everything)
+    if catalog.temporal and database.execute(
+        "SELECT 1 FROM span UNION ALL SELECT 1 FROM dated_arc UNION ALL SELECT 1 FROM past_table LIMIT 1"
+    ):
+        from prmkb.loading.dated.grounding import ground_past
+
+        ground_past(database, places_of)
     if catalog.has_own_tables:
         give_own_tables(database, catalog, places_of, with_effects=False)
     if derivation:

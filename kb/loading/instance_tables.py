@@ -12,6 +12,7 @@ from prmkb.model import limits
 from prmkb.model.formulas import evaluate, parameters_of
 from prmkb.model.influence_diagrams import evaluated_rows
 from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.steps import STEP_BITS
 from prmkb.store.file.database import Database
 
 PlacesOf = Callable[[list[int]], dict[int, Location]]
@@ -95,6 +96,8 @@ def _add_tables(
     def describe(row: int) -> tuple[str, Location]:
         chosen = row * states // len(formulas)
         instance = int(instances[first[chosen]])
+        if instance < 0:  # a past era
+            instance = ~instance >> STEP_BITS
         setting = ", ".join(f"{name} = {value:g}" for name, value in zip(names, sets[chosen], strict=True))
         return f"{subject} with {setting}", places_of([instance]).get(instance, Location("stored parameters"))
 

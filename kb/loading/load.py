@@ -8,7 +8,7 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, Ints, among, distinct
-from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, listing, refuse, warn
+from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.loading import dangling, declarations, edits, sql_rules
 from prmkb.loading.grounding import ground, renew_own_tables
@@ -34,6 +34,7 @@ from prmkb.store.tables.staging import Staging, find_targets
 from prmkb.store.write_report import Changes, Report
 
 if TYPE_CHECKING:
+    from prmkb.loading.dated.values import DatedValues
     from prmkb.loading.derivation import Derivation
 
 DATA_TABLES = (
@@ -41,6 +42,7 @@ DATA_TABLES = (
     *("conflict", "posterior", "pattern", "match", "cached_factor"),
     *("convention", "learned_family", "fit_option", "rule_file", "tie"),
     *("predicate", "atom_class", "atom_request", "fact_table", "fact", "computed", "learned_effects"),
+    *("dated_value", "span", "dated_arc", "past_table", "past_parameter"),
 )
 PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""
@@ -58,9 +60,13 @@ class Load:
         allowance: Allowance | None = None,
         atoms: Sequence[TypedAtom] = (),
         has_rules: bool = False,
+        rewrite_past: bool = False,
     ) -> None:
         """The `atoms` of rules are to be stored. A load that `has_rules` needs no model."""
-        self._atoms = list(atoms)
+        self._atoms, self._rewrite_past = list(atoms), rewrite_past
+        self._dated: DatedValues | None = None
+        self.keeps_past = False
+        """Whether the table `component_change` says from which step on the touched components differ."""
         self._allowance = allowance or Allowance()
         self.database, self.report = database, Report()
         self.touched: Ints = NO_INTS
@@ -162,7 +168,7 @@ class Load:
         """Store the tables that an export has for single instances."""
         if sum(own_tables.restore(self.database, path) for path in files):
             self.report.model = self.report.model or Changes(changed=1)
-            self.touched = renew_own_tables(self.database, self.catalog)
+            self.touched, self.keeps_past = renew_own_tables(self.database, self.catalog), False
 
     def remove(self, names: Sequence[str], tables: Sequence[NamedTable]) -> None:
         """Remove instances, given by name or as tables of ids, and rules."""
@@ -196,26 +202,45 @@ class Load:
         if staging.without_ids:
             self._add_stand_in()
         staging.locate()
+        dated = self._dated = self._dated_values(staging)
         if "slot" in staging.roles:
             progress.report("Linking")
             find_targets(database, "load/point")
             report.instances += Changes(dangling.settle(staging))
+            if dated:
+                dated.take_pointers()
             if database.run("load/doubtful_links"):
                 staging.check("load/check_links")
             database.run("load/stated_links")
+            if dated:
+                dated.sort_link_changes()
             database.execute("DROP TABLE pointer")
-            if self.catalog.temporal and (relinked := database.run("load/relinked_history")):
-                names = listing([name for (name,) in relinked])
-                warn(f"links hold for all steps, so earlier readings now go with the new links of {names}")
             report.links += Changes(*database.run("load/write_links")[0])
             database.execute("DROP TABLE link_change")
         if staging.roles & {"parameter", "life"}:
             staging.check("load/check_properties")
+            if dated:
+                dated.sort_settings()
             report.properties += Changes(*database.run("load/write_properties")[0])
+            if dated:
+                dated.note_properties()
+        if dated:
+            dated.store(report)
+
+    def _dated_values(self, staging: Staging) -> "DatedValues | None":
+        """Return what takes care of the past, if the write may bear on one."""
+        may_change = bool(staging.roles - {"attribute"} or self.report.instances)
+        if not (staging.has_dated_values or (self.catalog.temporal and may_change and not self.was_empty)):
+            return None
+        from prmkb.loading.dated.values import DatedValues
+
+        return DatedValues(staging, self.report.instances.added, self._rewrite_past)
 
     def _remove(self, instances: Ints) -> None:
         if len(doomed := distinct(instances)):
             self.report.findings += Changes(removed=self._drop_findings(doomed))
+            if self.catalog.temporal:
+                self.database.run("dated/remove", doomed={"instance": doomed})
             ((gone, links, properties),) = self.database.run(
                 "load/remove_instances", doomed={"instance": doomed}
             )
@@ -240,6 +265,7 @@ class Load:
                 self._displace(everything=True)
             if self._staging or derivation:
                 had_some = bool(report.rules or report.model.changed) and not self.was_empty
+                self._derive_past(derivation, everything)
                 report.links += derive_links(database, self.catalog, derivation, self._places_of, had_some)
             if derivation:
                 self.catalog = derivation.ground()
@@ -249,6 +275,7 @@ class Load:
                 or report.instances
                 or database.execute("FROM dirty UNION ALL SELECT *, true FROM touched LIMIT 1")
             ):
+                self._note_placement(everything)
                 ground(
                     database,
                     self.catalog,
@@ -258,6 +285,8 @@ class Load:
                     derivation=derivation,
                 )
                 self.touched = database.columns("load/touched")["component"]
+                if self._dated and self.keeps_past:
+                    self._dated.note_changed_components(has_rules=self._has_rules(derivation))
         findings, retracted = NO_FINDINGS, NO_INTS
         if self._staging and "attribute" in self._staging.roles:
             progress.report("Reading findings")
@@ -277,6 +306,36 @@ class Load:
             self.touched = distinct(np.append(self.touched, given_numbers.after_load(database, self.catalog)))
         if self.catalog.temporal and len(self.touched):
             self._refuse(database.run("load/check_lives"))
+
+    def _has_rules(self, derivation: "Derivation | None") -> bool:
+        return bool(derivation or self.database.execute("FROM rule LIMIT 1"))
+
+    def _derive_past(self, derivation: "Derivation | None", everything: bool) -> None:
+        """Find the earlier links of the slots that fill themselves, and check the links of all steps."""
+        database, catalog, report = self.database, self.catalog, self.report
+        if self.was_empty and not self._dated:
+            return
+        if not database.execute("SELECT 1 FROM span UNION ALL SELECT 1 FROM dated_value LIMIT 1"):
+            return
+        from prmkb.loading.dated.derived_slots import derive_past
+
+        def derive() -> None:
+            anew = derivation.anew() if derivation else None
+            derive_links(database, catalog, anew, self._places_of, had_some=True)
+
+        is_dated = self._dated and not (everything or report.rules or report.instances or self._displaced)
+        fills_slots = bool(derivation and derivation.slots) or self._has_rules(None)
+        since = self._dated.since if self._dated and is_dated else steps.STATIC
+        derive_past(database, catalog, since, derive if fills_slots or report.rules else None)
+        database.run("numbers/fixed_chains")
+        self._refuse(database.run("dated/check", refit=self._displaced, temporal=catalog.temporal))
+
+    def _note_placement(self, everything: bool) -> None:
+        """Remember the components as they are, if their stored messages may outlive this write."""
+        report = self.report
+        is_anew = everything or self._displaced or self.catalog.reads_numbers
+        if self._dated and not (is_anew or report.rules or report.instances.removed):
+            self.keeps_past = self._dated.note_placement()
 
     def _derivation(self, everything: bool) -> "Derivation | None":
         has_atoms = bool(self.database.execute("FROM atom_class LIMIT 1"))

@@ -15,7 +15,7 @@ from prmkb.results.picture import Picture
 from prmkb.results.posteriors import Marginals
 from prmkb.results.style import AMBER, BLUE, FAINT, MUTED, PALE_AMBER, PALE_BLUE, caveat, clipped, counted
 from prmkb.store.catalog.names import describe_variables
-from prmkb.store.catalog.steps import step_of
+from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.evidence import stored_findings
 from prmkb.temporal.periods import Targets
 from prmkb.temporal.template import Template
@@ -37,9 +37,8 @@ class _Graph:
             template = Template.read(snapshot, components, None)
             ground, every = template.network, np.arange(len(template))
             self.keys, exists = template.keys(every, step), template.static | template.alive(every, step)
-            table = np.where(template.first_step == step, template.first_table, ground.table)
-            arcs = ground.arcs
-            in_use = ground.tables.definition[np.where(template.static, ground.table, table)]
+            table, arcs = template.families(every, np.where(template.static, STATIC, step))
+            in_use = ground.tables.definition[table]
             applies = catalog.chain_definition[arcs.chain] == in_use[arcs.child]
             self.arcs = arcs[applies & exists[arcs.child] & exists[arcs.parent]]
         else:

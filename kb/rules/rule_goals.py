@@ -24,6 +24,7 @@ from prmkb.rules.slips.slips import unread_heads
 from prmkb.rules.sql.evaluation import Evaluation
 from prmkb.rules.sql.relations import Context
 from prmkb.rules.sql.safe_plans import SafePlan
+from prmkb.rules.varying import with_varying_members
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 from prmkb.store.tables.user_tables import OwnTables, read_tables
@@ -97,7 +98,7 @@ class Goal:
         self._refuse_changed_atoms(program, changed, path)
         changed &= program.members.keys()
         self._check(program, changed)
-        program = program.deriving_slots(changed, stated=True)
+        program = with_varying_members(database, catalog, program.deriving_slots(changed, stated=True))
         self.redefined = [name for name in program.of_kind("attribute") if name in changed]
         """The attributes that are to be defined anew."""
         stored = {name for name, each in self._named.items() if each.cls in catalog.atom_classes}

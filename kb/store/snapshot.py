@@ -35,6 +35,8 @@ class Head:
     has_shared_tables: bool
     has_matches: bool
     instances: int
+    has_past: bool
+    """Whether some link or parameter changes over time."""
 
 
 class _Whole(NamedTuple):
@@ -250,7 +252,7 @@ class Snapshot:
         return self.when_it_pays("whole", 3 + instances / 20_000, 400 * instances, read)
 
     def _read_head(self, catalog: Catalog | None) -> Head:
-        ((digest, start, step, has_conflicts, has_shared_tables, has_matches, instances),) = (
+        ((digest, start, step, has_conflicts, has_shared_tables, has_matches, instances, has_past),) = (
             self.database.run("infer/head")
         )
         if digest is None:
@@ -265,4 +267,5 @@ class Snapshot:
             has_shared_tables=has_shared_tables,
             has_matches=has_matches,
             instances=instances,
+            has_past=has_past,
         )

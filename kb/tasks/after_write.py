@@ -16,7 +16,7 @@ from prmkb.store.catalog import stored_patterns
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.directory import Directory
 from prmkb.store.catalog.names import locate
-from prmkb.store.catalog.steps import STATIC, step_of
+from prmkb.store.catalog.steps import FOREVER, STATIC, step_of
 from prmkb.store.catalog.stored_densities import stored_densities
 from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
@@ -32,13 +32,15 @@ def after_change(
     regrounded: Ints,
     reobserved: Ints,
     fresh: bool = False,
+    since: Ints | None = None,
 ) -> None:
     """Mark saved answers as stale, drop the patterns and messages that a change spoils, and check the
     evidence.
 
     `regrounded` are the components that were grounded again, and `reobserved` the keys of the changed
     findings. A `fresh` base has nothing stale. `snapshot_after` gives the base as it now is, given the
-    components that changed.
+    components that changed. `since` has the first step at which each of the `regrounded` differs, if that is
+    known.
     """
     if fresh:
         snapshot = snapshot_after(regrounded)
@@ -48,17 +50,17 @@ def after_change(
     database.execute("UPDATE posterior SET stale = true WHERE NOT stale")
     if len(regrounded):
         stored_patterns.drop_stale(database)
-    # Keys are sorted by step, so a component's first is its earliest.
-    changed, first = np.unique(
-        np.append(regrounded, locate(database, reobserved).component), return_index=True
+    changed, which = np.unique(
+        np.append(regrounded, locate(database, reobserved).component), return_inverse=True
     )
     snapshot = snapshot_after(changed)
     if len(changed) and snapshot.catalog.temporal:
         from prmkb.temporal import checkpoints
 
-        checkpoints.drop(
-            database, changed, np.append(np.full(len(regrounded), STATIC), step_of(reobserved))[first]
-        )
+        stale = np.full(len(changed), FOREVER)
+        since = np.full(len(regrounded), STATIC) if since is None else since
+        np.minimum.at(stale, which, np.append(since, step_of(reobserved)))
+        checkpoints.drop(database, changed, stale)
     if len(changed):
         _check(snapshot, budget, changed)
 
@@ -69,6 +71,13 @@ def after_load(write: Write, load: Load, budget: Budget, replace: bool = False) 
         anew = replace or bool(load.report.model)
         fresh = load.was_empty and not load.report.model.changed
         touched = np.append(load.touched, NO_INTS if fresh else _reweighed(load.database, load.catalog, None))
+        since = None
+        if load.keeps_past:
+            from prmkb.temporal import checkpoints
+
+            since = np.append(
+                checkpoints.carry_over(load.database), np.full(len(touched) - len(load.touched), STATIC)
+            )
         after_change(
             load.database,
             lambda changed: write.after(None if anew else changed),
@@ -76,6 +85,7 @@ def after_load(write: Write, load: Load, budget: Budget, replace: bool = False) 
             touched,
             load.reobserved,
             fresh,
+            since,
         )
 
 

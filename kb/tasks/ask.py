@@ -20,6 +20,7 @@ from prmkb.inference import cost
 from prmkb.inference.subproblem import Subproblem
 from prmkb.results.rows import ArrayRows, Rows
 from prmkb.results.soundness import checked
+from prmkb.rules import varying
 from prmkb.rules.allowance import TABLE_CELL, Allowance, Price
 from prmkb.rules.gates import tallies
 from prmkb.rules.gates.goal_gates import GoalGates
@@ -156,11 +157,14 @@ def _network(
     keys = [pipeline.timeframe.keys_at(terminals, step) for step in steps]
     network = pipeline.subproblems.around(components, distinct(np.concatenate(keys)))[0]
     terminal_places = [network.places(at_one_step) for at_one_step in keys]
-    kinds = tallies.with_placeholders(circuit).kinds
+    circuits = [varying.at_step(circuit, step) for step in steps]
+    kinds = tallies.with_placeholders(circuits[0]).kinds
     catalog = snapshot.cached(("gates", kinds), lambda: snapshot.catalog.with_gates(kinds))
-    gates = GoalGates(goal, circuit, catalog, terminals.attribute)
+    gates = GoalGates(goal, circuits[0], catalog, terminals.attribute)
     network, nodes = replace(network, definitions=gates.catalog), []
-    for at_one_step in terminal_places:
+    for at_one_step, own in zip(terminal_places, circuits, strict=True):
+        if own is not circuit and own is not circuits[0]:  # links change
+            gates = GoalGates(goal, own, catalog, terminals.attribute)
         network, added = gates.add_to(network, at_one_step)
         nodes.append(added)
     return network, np.stack(nodes)

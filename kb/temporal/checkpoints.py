@@ -195,6 +195,16 @@ def drop(database: Database, components: Ints, since: Ints) -> None:
             _drop_unused_shapes(database, part)
 
 
+def carry_over(database: Database) -> Ints:
+    """After a load that has noted its changes, hand the messages of the touched components to those that they
+    are now part of. Return for each of them, in order, the first step whose message is stale."""
+    database.run("dated/merged")
+    for part in steps.partitions(database):
+        database.run("dated/carry_messages", messages=steps.table("message", part))
+        _drop_unused_shapes(database, part)
+    return database.columns("dated/since")["since"]
+
+
 def thin(database: Database, tame: float, spacing: int, since: int, last: int) -> None:
     """Between two steps, keep only the messages of the checkpoints and of the two last steps."""
     for part in steps.partitions(database, since, last):

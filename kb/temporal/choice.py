@@ -267,7 +267,7 @@ class FilterChoice:
         component = template.network.variables.component
         least = 2 if forced == "histograms" else MIN_INDIVIDUALS
         found, remembered = np.unique(component[needed & template.interface], return_counts=True)
-        found = found[remembered >= least]
+        found = found[(remembered >= least) & ~among(found, component[template.changing])]
         if len(found):
             found = found[among(found, component[neighbours(template) >= least])]
         return distinct(np.append(found, dynamic.counted))

@@ -59,7 +59,9 @@ class Cohorts:
         life = pack_pairs(template.first_step, template.last_step)
         always = (template.first_step == 0) & (template.last_step == FOREVER)
         # In a plate, a component has one life, which is all of time if it has a static variable.
-        is_odd = (life != life[first][component]) | (static & ~always) | template.stands_in
+        is_odd = (
+            (life != life[first][component]) | (static & ~always) | template.stands_in | template.changing
+        )
         in_messages = np.where(template.interface, np.where(static, 1, 2), 0)
         bits = float_totals(component, np.log2(template.sizes) * in_messages, count)
         small = ~marks(count, component[is_odd]) & marks(count, component[~static])

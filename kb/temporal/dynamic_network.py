@@ -32,8 +32,9 @@ class DynamicNetwork:
         return np.array([each.component for each in self.message.counted], np.int64)
 
     def anew(self) -> "DynamicNetwork | None":
-        """Return the same components from step 0, if all the evidence since then is at hand."""
-        return replace(self, start=STATIC, message=NO_MESSAGE) if self.history.reaches(STATIC) else None
+        """Return the same components from step 0, if all the evidence and changes since then are at hand."""
+        is_at_hand = self.history.reaches(STATIC) and not self.template.earliest
+        return replace(self, start=STATIC, message=NO_MESSAGE) if is_at_hand else None
 
     def ground(self) -> "DynamicNetwork":
         """Return this network or, if its message is over histograms, the same from step 0."""

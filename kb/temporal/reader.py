@@ -82,8 +82,10 @@ class NetworkReader:
             stored = list(checkpoints.latest(snapshot.database, components, bounds, self._eps))
             starts = starts if together and len(stored) > 1 else stored
         for start, tame, some in starts:
-            template = Template.read(snapshot, some, named)
+            template = Template.read(snapshot, some, named, first=start + 1)
             message = NO_MESSAGE
             if start != STATIC:
                 message = checkpoints.read(snapshot.database, template, some, start, tame)
+            if message.counted and template.earliest:  # it may have to start again from step 0
+                template = Template.read(snapshot, some, named)
             yield DynamicNetwork(template, start, message, History(template, source))

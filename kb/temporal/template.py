@@ -1,18 +1,23 @@
 """One step of the ground network, and unrolling it."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct, places, run_starts, size_of
 from prmkb.base.lazy import cached_property
 from prmkb.graph.findings import Findings
-from prmkb.graph.network import GroundNetwork, Tables
+from prmkb.graph.network import Arcs, GroundNetwork, Tables
 from prmkb.store import ground
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.steps import STATIC, at_step
+from prmkb.store.damage import check_families
 from prmkb.store.lookups import Scope, look_up
 from prmkb.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from prmkb.temporal.past import Past
 
 
 @dataclass(frozen=True)
@@ -54,20 +59,24 @@ class Template:
     """Marks the member of each population that stands for all that are counted."""
     lasting: Bools
     """Marks the static variables that temporal ones read."""
+    past: "Past | None" = None
+    """Where links or parameters change, how the earlier steps differ from the last."""
+    earliest: int = 0
+    """The first step that it can unroll, since it lacks the past before that."""
 
     @staticmethod
-    def read(snapshot: Snapshot, components: Ints, named: NamedMembers | None) -> "Template":
-        """Read some components. Of a population only one member is read, and the `named` ones; without
-        `named`, all are."""
+    def read(snapshot: Snapshot, components: Ints, named: NamedMembers | None, first: int = 0) -> "Template":
+        """Read some components, for the steps from `first` on. Of a population only one member is read, and
+        the `named` ones; without `named`, all are."""
         return snapshot.kept_if_repeated(
-            "template",
+            ("template", first),
             [components, *(vars(named).values() if named else [])],
-            lambda: Template._read(snapshot, components, named),
+            lambda: Template._read(snapshot, components, named, first),
             lambda template: template.network.nbytes + size_of(template),
         )
 
     @staticmethod
-    def _read(snapshot: Snapshot, components: Ints, named: NamedMembers | None) -> "Template":
+    def _read(snapshot: Snapshot, components: Ints, named: NamedMembers | None, first: int) -> "Template":
         listed = vars(named or NamedMembers(NO_INTS, NO_INTS, NO_INTS))
 
         def read_variables(some: Scope) -> ground.Columns:
@@ -89,6 +98,11 @@ class Template:
             rows = look_up(snapshot, "template", read_variables, Scope(component=components), by="component")
         into = look_up(snapshot, "arcs", read_arcs, Scope(np.sort(rows["variable"]), components), by="child")
         network = ground.assemble(read_tables, snapshot.catalog, rows, into)
+        past = None
+        if snapshot.head.has_past:
+            from prmkb.temporal.past import Past
+
+            network, past = Past.read(snapshot.database, snapshot.catalog, network, first)
         first_table = places(network.tables.cpt, rows["first_cpt"])
         static, arcs = snapshot.catalog.attribute_static[network.variables.attribute], network.arcs
         lasting = network.mark(arcs.parent[static[arcs.parent] & ~static[arcs.child]])
@@ -99,7 +113,9 @@ class Template:
             first_step=rows["first_step"],
             last_step=rows["last_step"],
             stands_in=rows["stands_in"],
-            lasting=lasting,
+            lasting=lasting | (static & past.remembered) if past else lasting,
+            past=past,
+            earliest=first if past else 0,
         )
 
     def __len__(self) -> int:
@@ -116,6 +132,7 @@ class Template:
             last_step=self.last_step[kept],
             stands_in=self.stands_in[kept],
             lasting=self.lasting[kept],
+            past=self.past and self.past.of(self.network, np.flatnonzero(kept)),
         )
 
     @cached_property
@@ -133,8 +150,37 @@ class Template:
     @cached_property
     def interface(self) -> Bools:
         """Mark the variables that a later step reads, static ones included."""
-        arcs = self.network.arcs
-        return self.lasting | self.network.mark(arcs.parent[self.catalog.chain_previous[arcs.chain]])
+        return self._read_later | self.past.remembered if self.past else self._read_later
+
+    @cached_property
+    def _read_later(self) -> Bools:
+        """Mark the variables that the template's own arcs take to a later step."""
+        arcs, static = self.network.arcs, self.static
+        is_later = self.catalog.chain_previous[arcs.chain] | (static[arcs.parent] & ~static[arcs.child])
+        read = self.network.mark(arcs.parent[is_later])
+        return read if self.past else read | self.lasting
+
+    @cached_property
+    def changing(self) -> Bools:
+        """Mark the variables that are not the same at every step, or that only an earlier link has put in the
+        interface. Their components can only be unrolled."""
+        if not self.past:
+            return np.zeros(len(self), bool)
+        return self.past.changing(self.network) | (self.interface & ~self._read_later)
+
+    def families(self, place: Ints, step: Ints) -> tuple[Ints, Arcs]:
+        """Return the table of each of some places at its step, and the arcs as `arcs_into` does.
+
+        A static variable has those of step 0.
+        """
+        network, is_first = self.network, step == self.first_step[place]
+        table = np.where(is_first, self.first_table[place], network.table[place])
+        arcs = network.arcs_into(place)
+        if self.past:
+            step = step.clip(min=0)
+            table = self.past.tables_at(place, is_first, step, table)
+            arcs = arcs[self.past.has_arcs(network, place, step[arcs.child])]
+        return table, arcs
 
     def keys(self, place: Ints, step: Ints | int) -> Ints:
         """Return the keys of some places at a step. That of a static variable has no step."""
@@ -165,12 +211,11 @@ class Template:
         # The new place of each variable at each step. The static ones are in the first row.
         place_at = np.full((len(steps), len(self)), -1)
         place_at[np.append(np.zeros_like(static), row), place] = np.arange(len(place))
-        table = np.where(step == self.first_step[place], self.first_table[place], template.table[place])
+        table, arcs = self.families(place, step)
         if first > 0:
             table[step < first] = -1
 
         # Of the arcs for the first step and for the later ones, each variable keeps those of its own table.
-        arcs = template.arcs_into(place)
         definition = np.append(template.tables.definition, -1)[table[arcs.child]]
         arcs = arcs[catalog.chain_definition[arcs.chain] == definition]
         read = np.where(catalog.chain_previous[arcs.chain], step[arcs.child] - 1, step[arcs.child])
@@ -184,9 +229,12 @@ class Template:
             arcs, read = arcs[present], read[present]
         arcs.parent = place_at[np.where(self.static[arcs.parent], 0, read - first + 1), arcs.parent]
         variables = replace(template.variables[place], variable=keys)
-        return GroundNetwork.of(
+        network = GroundNetwork.of(
             catalog, variables, table, arcs, template.tables, findings.moved(places(keys, findings.variable))
         )
+        if self.past:
+            check_families(catalog, network, table)
+        return network
 
 
 def _has_populations(snapshot: Snapshot) -> bool:

@@ -98,6 +98,10 @@ def load(
     ] = None,
     missing: Missing = None,
     append: Append = False,
+    rewrite_past: Annotated[
+        bool,
+        Option("Let a row without a time change a slot or a parameter at all steps, under stored readings."),
+    ] = False,
     tables: Tables = None,
     **by_class: ClassTables,
 ) -> Report:
@@ -131,7 +135,15 @@ def load(
         with self._session.writing(dry_run, create=True, scrub=replace) as write:
             database = write.database
             database.runtime.limit(budget.load_bytes)
-            load = Load(database, model, replace, allowance, atoms, has_rules=bool(sources.programs))
+            load = Load(
+                database,
+                model,
+                replace,
+                allowance,
+                atoms,
+                has_rules=bool(sources.programs),
+                rewrite_past=rewrite_past,
+            )
             if model:
                 load.conventions.forget(UNDECIDED)
             load.conventions.update(noted_in(sources.models))

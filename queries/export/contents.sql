@@ -11,8 +11,17 @@ SELECT
 FROM all_finding JOIN variable USING (variable) JOIN attribute USING (attribute) JOIN label USING (type, state)
 GROUP BY instance, step, variable, name;
 
+-- The earliest dated value also holds before its step, which a row without a time has to say.
+CREATE OR REPLACE TEMP VIEW exported_value AS
+FROM dated_value
+UNION
+SELECT * REPLACE (-1 AS step) FROM dated_value QUALIFY dated_value.step = min(dated_value.step) OVER (PARTITION BY instance, name);
+
 CREATE OR REPLACE TEMP TABLE exported_cell AS
-SELECT instance, -1 AS step, name, value FROM property
+SELECT instance, -1 AS step, name, value FROM property ANTI JOIN dated_value USING (instance, name)
+UNION ALL
+SELECT instance, step, name, CASE WHEN step < 0 THEN value ELSE coalesce(value, '-') END
+FROM exported_value JOIN instance USING (instance) SEMI JOIN parameter USING (class, name)
 UNION ALL
 SELECT instance, step, name, label FROM exported_finding WHERE is_cell;
 

@@ -1,4 +1,4 @@
--- The rows of a class's table: one for each step at which an instance has readings, or else a single one.
+-- The rows of a class's table: one without a time for each instance, and one for each step with readings or changes.
 -- Reads:   exported, exported_cell
 -- Params:  $cls, the written name of the class
 -- Returns: (id, time, cells), where cells maps names of columns to values
@@ -6,9 +6,10 @@ WITH ours AS (FROM exported WHERE written = $cls),
 gathered AS (
     SELECT instance, step, map(list(name), list(value)) AS cells
     FROM exported_cell SEMI JOIN ours USING (instance) GROUP BY instance, step
+),
+written AS (
+    SELECT instance, id, -1 AS step, cells FROM ours LEFT JOIN (FROM gathered WHERE step < 0) USING (instance)
+    UNION ALL
+    SELECT instance, id, step, cells FROM ours JOIN gathered USING (instance) WHERE step >= 0
 )
-SELECT id, reading.step AS time, map_concat(coalesce(lasting.cells, MAP {}), coalesce(reading.cells, MAP {})) AS cells
-FROM ours
-LEFT JOIN (FROM gathered WHERE step < 0) AS lasting USING (instance)
-LEFT JOIN (FROM gathered WHERE step >= 0) AS reading USING (instance)
-ORDER BY instance, time
+SELECT id, nullif(step, -1) AS time, coalesce(cells, MAP {}) AS cells FROM written ORDER BY instance, step

@@ -1,4 +1,10 @@
 -- The slots that have links which no rule or inverse makes.
--- Returns: (written class, slot)
-SELECT DISTINCT written, slot FROM link JOIN exported USING (instance)
-WHERE NOT derived AND naming IN ('table', 'system') ORDER BY ALL;
+-- Returns: (written class, slot, whether it has dated links)
+SELECT written, slot, bool_or(is_dated)
+FROM (
+    SELECT instance, slot, false AS is_dated FROM link WHERE NOT derived
+    UNION ALL
+    SELECT instance, name, true FROM dated_value JOIN instance USING (instance) SEMI JOIN slot ON slot.class = instance.class AND slot = name
+)
+JOIN exported USING (instance)
+WHERE naming IN ('table', 'system') GROUP BY ALL ORDER BY ALL;

@@ -4,3 +4,6 @@ CREATE OR REPLACE TEMP VIEW affected AS SELECT instance, class FROM instance;
 DELETE FROM placement;
 DELETE FROM variable;
 DELETE FROM arc;
+DELETE FROM dated_arc;
+DELETE FROM past_table;
+DELETE FROM past_parameter;

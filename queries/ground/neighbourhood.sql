@@ -1,11 +1,11 @@
 -- The instances whose components may change, with what placing them needs to know.
--- Reads:   affected, link, placement, class
+-- Reads:   affected, every_link, placement, class
 -- Writes:  touched
 -- Returns: (instance, class, first_variable, component, affected), with the class as in `sizes.sql`, and -1 for
 --          what is not placed yet
 INSERT INTO touched
 SELECT DISTINCT component FROM placement
-SEMI JOIN (SELECT instance FROM affected UNION ALL SELECT target FROM link SEMI JOIN affected USING (instance))
+SEMI JOIN (SELECT instance FROM affected UNION ALL SELECT target FROM every_link SEMI JOIN affected USING (instance))
     USING (instance);
 
 WITH nearby AS (

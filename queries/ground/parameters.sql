@@ -14,5 +14,7 @@ setting AS (
     SELECT walk.class, walk.name, walk.instance, value
     FROM walk JOIN parameter_value AS reached ON reached.instance = target AND reached.name = rest[1]
     WHERE len(rest) = 1
+    UNION ALL  -- a past era counts as an instance
+    SELECT class, name, era, value FROM past_parameter JOIN instance USING (instance)
 )
 SELECT class, name, list(instance) AS instances, list(value) AS values FROM setting GROUP BY ALL;

@@ -10,7 +10,10 @@ WITH RECURSIVE walk(instance, definition, owner, rest) AS (
     UNION ALL
     SELECT walk.instance, definition, target, rest[2:] FROM walk JOIN link ON link.instance = owner AND slot = rest[1]
 ),
-reached AS (FROM walk WHERE len(rest) = 0),
+reached AS (
+    SELECT instance, definition, owner FROM walk WHERE len(rest) = 0
+    UNION ALL SELECT DISTINCT era, definition, owner FROM past_table WHERE owner IS NOT NULL
+),
 owned AS (
     SELECT definition, instance AS owner FROM fitted WHERE instance IS NOT NULL
     UNION

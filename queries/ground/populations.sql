@@ -1,5 +1,5 @@
 -- Mark populations in the touched components: many instances with the same tables under the same few parents,
--- which nothing reads and which carry nothing from step to step. Their readings can be counted.
+-- which nothing reads, which never change, and which carry nothing from step to step. Their readings can be counted.
 -- Reads:   variable, arc, attribute, chain, definition
 -- Writes:  variable.population
 CREATE OR REPLACE TEMP TABLE counted AS
@@ -21,7 +21,10 @@ outside AS (
 )
 SELECT instance, min(instance) OVER alike AS population
 FROM forgetful LEFT JOIN outside USING (instance) ANTI JOIN reading ON read = instance
-WHERE unfit IS NOT true
+WHERE unfit IS NOT true AND instance NOT IN (
+    SELECT instance FROM past_table UNION ALL SELECT instance FROM dated_arc
+    UNION ALL SELECT instance FROM local SEMI JOIN dated_arc ON parent = variable
+)
 WINDOW alike AS (PARTITION BY component, tables, parents)
 QUALIFY count(*) OVER alike >= 8;
 

@@ -9,6 +9,7 @@ WITH zero AS MATERIALIZED (
 ours AS MATERIALIZED (
     SELECT variable, component, attribute FROM variable SEMI JOIN scope USING (component)
     WHERE cpt IN (FROM zero) OR first_cpt IN (FROM zero) OR is_gate(cpt)
+        OR variable IN (SELECT variable FROM past_table WHERE cpt IN (FROM zero))
 ),
 seen AS (SELECT variable FROM all_finding UNION ALL FROM given),
 undirected AS (SELECT DISTINCT component FROM ours SEMI JOIN (FROM attribute WHERE role = 'factor') USING (attribute))

@@ -16,7 +16,7 @@ SELECT
     END,
     NULL, NULL
 FROM cell
-WHERE value IS NOT NULL AND CASE
+WHERE value IS NOT NULL AND NOT (step >= 0 AND value = '-') AND CASE
     WHEN role IN ('int', 'real') THEN as_number(value) IS NULL OR (role = 'int' AND as_number(value) % 1 <> 0)
     ELSE role IN ('foreign', 'aggregate')
 END

@@ -1,5 +1,5 @@
 -- What does not fit the instances' lives.
--- Reads:   life, variable, arc, chain, definition, attribute, slot, all_finding
+-- Reads:   life, variable, timed_arc, chain, definition, attribute, slot, all_finding
 -- Returns: (instance, message, hint), one row per fault
 WITH RECURSIVE named AS (SELECT instance, instance_name(naming, class, id) AS owner FROM instance),
 mortal AS MATERIALIZED (FROM variable JOIN life USING (instance) JOIN attribute USING (attribute) WHERE NOT static),
@@ -14,10 +14,10 @@ walk(chain, route, class, depth, multiple) AS (
 reading AS (
     SELECT
         r.instance, route, mortal.instance AS target, mortal.first_step, mortal.last_step,
-        coalesce(own.first_step, 0) + (r.cpt <> r.first_cpt AND NOT initial)::INTEGER - previous::INTEGER AS first_read,
-        CASE WHEN initial THEN coalesce(own.first_step, 0) ELSE coalesce(own.last_step, 1 << 30) END - previous::INTEGER
-            AS last_read
-    FROM arc
+        greatest(coalesce(own.first_step, 0) + (r.cpt <> r.first_cpt AND NOT initial)::INTEGER, arc.first_step) - previous::INTEGER
+            AS first_read,
+        least(CASE WHEN initial THEN coalesce(own.first_step, 0) ELSE own.last_step END, arc.last_step) - previous::INTEGER AS last_read
+    FROM timed_arc AS arc
     JOIN mortal ON mortal.variable = parent
     JOIN chain USING (chain)
     JOIN definition ON definition.definition = chain.definition
@@ -31,8 +31,8 @@ UNION
 SELECT
     reading.instance,
     format('{}.{} reads {} at step {}, outside its life', named.owner, route, t.owner,
-        CASE WHEN first_read < first_step THEN first_read ELSE last_step + 1 END),
-    'give the reader a first_step and a last_step within that life.'
+        CASE WHEN first_read < first_step THEN first_read ELSE greatest(first_read, last_step + 1) END),
+    'give the reader a first_step and a last_step within that life, or another link from that step on.'
 FROM reading JOIN named USING (instance) JOIN named AS t ON t.instance = target
 WHERE first_read <= last_read AND (first_read < first_step OR last_read > last_step)
 UNION

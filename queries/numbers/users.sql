@@ -1,4 +1,5 @@
--- The instances whose variables have some tables.
--- Reads:   variable, wanted(cpt)
--- Returns: (instance, cpt), in order of instance
-SELECT instance, cpt FROM variable SEMI JOIN wanted USING (cpt) ORDER BY instance;
+-- The instances whose variables have some tables, now or in a past era.
+-- Reads:   variable, past_table, wanted(cpt)
+-- Returns: (instance, user, cpt), in order of instance; the user is the instance or its era
+FROM (SELECT instance, instance AS user, cpt FROM variable UNION ALL SELECT DISTINCT instance, era, cpt FROM past_table)
+SEMI JOIN wanted USING (cpt) ORDER BY instance, user DESC;

@@ -7,4 +7,5 @@ DELETE FROM arc WHERE child IN (
     SELECT variable FROM variable WHERE is_gate(cpt) AND greatest(instance, ~instance) IN (FROM rule_scope)
 );
 DELETE FROM variable WHERE ~instance IN (FROM rule_scope);
+DELETE FROM past_table WHERE ~instance IN (FROM rule_scope);
 DELETE FROM tie WHERE instance IN (FROM rule_scope);

@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, replace
 
+from tests.generator.changes import add_changes
 from tests.generator.definitions import Definer
 from tests.generator.gauges import add_gauges, gauge_names, measure
 from tests.generator.parts import add_decisions, add_linked, add_mesh, add_population
@@ -70,6 +71,8 @@ def random_model(rng, switches):
     for add, is_wanted in (parts | {add_decisions: switches.decisions, add_gauges: switches.numbers}).items():
         if is_wanted:
             add(definer)
+    if switches.dated:
+        add_changes(rng, model)
     return model
 
 

@@ -4,8 +4,9 @@ import copy
 from dataclasses import replace
 
 from tests.generator.cases import HORIZON, random_world, reveal
+from tests.generator.changes import random_change
 from tests.generator.skeletons import LAST, random_life, random_links
-from tests.generator.writing import write_findings, write_instances, write_model
+from tests.generator.writing import write_change, write_findings, write_instances, write_model
 from tests.oracle.description import step_of
 from tests.oracle.elimination import Impossible
 from tests.oracle.grounding import Ground, Ungroundable
@@ -50,7 +51,7 @@ class History:
     def add_instance(self):
         def add(instances):
             original = self.rng.choice(instances)
-            new = replace(original, id=f"n{len(instances)}", life=random_life(self.rng))
+            new = replace(original, id=f"n{len(instances)}", life=random_life(self.rng), changes={})
             instances.append(new)
             new.links = random_links(self.rng, new, instances)
             return new
@@ -65,6 +66,15 @@ class History:
 
         self._load_change(relink)
 
+    def change_from_a_step(self):
+        """Load just the dated rows of one change."""
+        for _ in range(ATTEMPTS):
+            model = self._copied_model()
+            if (change := random_change(self.rng, model)) and (ground := solvable(model, self.findings)):
+                self.kb.load(write_change(*change, next(self._folders)))
+                self.ground = ground
+                return
+
     def change_life(self):
         def redraw(instances):
             instance = self.rng.choice(instances)
@@ -72,6 +82,10 @@ class History:
             return instance if instance.life != old else None
 
         self._load_change(redraw)
+
+    def _copied_model(self):
+        classes = {id(class_): class_ for class_ in self.ground.model.classes}
+        return copy.deepcopy(self.ground.model, classes)
 
     def _store(self, findings):
         if findings:
@@ -86,8 +100,7 @@ class History:
     def _load_change(self, change):
         """Load the row of the instance that `change` returns, once it leads to a valid model."""
         for _ in range(ATTEMPTS):
-            classes = {id(class_): class_ for class_ in self.ground.model.classes}
-            model = copy.deepcopy(self.ground.model, classes)
+            model = self._copied_model()
             changed = change(model.instances)
             if not (changed and links_outlive_their_sources(model)):
                 continue
@@ -96,7 +109,7 @@ class History:
             kept = {name: one for name, one in self.findings.items() if name not in ended}
             if ground := solvable(model, kept):
                 self._retract(ended)
-                self.kb.load(write_instances(model, [changed], next(self._folders)))
+                self.kb.load(write_instances(model, [changed], next(self._folders)), rewrite_past=True)
                 self.ground = ground
                 return
 

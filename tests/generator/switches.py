@@ -34,11 +34,13 @@ class Switches:
     numbers: bool = False
     """Gauges with a normal and a poisson attribute. The oracle has them as tables over a few values, and
     answers for them in other terms, so no seed turns it on."""
+    dated: bool = False
+    """With `time`, links and parameters that change from some step on."""
     linked: bool = True
     """Classes with inheritance and random slots, to which the mesh, the population and decisions attach."""
 
     def __str__(self):
-        return "+".join(name for name in FEATURES if getattr(self, name)) or "plain"
+        return "+".join(name for name in (*FEATURES, *LATER) if getattr(self, name)) or "plain"
 
     @staticmethod
     def of(seed):
@@ -46,10 +48,15 @@ class Switches:
         if seed <= len(FEATURES):
             return Switches(**dict.fromkeys(FEATURES[seed : seed + 1], True))
         rng = random.Random(seed)
-        return Switches(**{name: rng.random() < CHANCES.get(name, 0.4) for name in FEATURES})
+        drawn = {name: rng.random() < CHANCES.get(name, 0.4) for name in FEATURES}
+        return Switches(**drawn, dated=drawn["time"] and seed % 2 == 0 and not drawn["approximation"])
 
 
+LATER = ("dated",)
+"""These go with other features, by the number of the seed."""
 FEATURES = [
-    each.name for each in fields(Switches) if not each.default and each.name not in ("choices", "numbers")
+    each.name
+    for each in fields(Switches)
+    if not each.default and each.name not in ("choices", "numbers", *LATER)
 ]
 CHANCES = {"approximation": 0.15, "repeats": 0.25, "factors": 0.25}

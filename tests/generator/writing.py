@@ -42,6 +42,16 @@ def write_instances(model, instances, folder, shuffle=False):
     return folder
 
 
+def write_change(instance, name, step, folder):
+    """Write the rows that give a slot or a parameter its value from one step on into a new folder."""
+    folder.mkdir()
+    is_slot = name in instance.links
+    rows = dated_link_rows(instance, name) if is_slot else dated_rows(instance)
+    stem = f"{instance.of.name}.{name}" if is_slot else instance.of.name
+    write_csv(folder / f"{stem}.csv", [row for row in rows if name in row and row["time"] == step])
+    return folder
+
+
 def shuffled(items):
     return random.Random(0).sample(items, len(items))
 
@@ -61,10 +71,35 @@ def written_slots(class_):
 def tables(model, instances):
     for class_ in dict.fromkeys(instance.of for instance in instances):
         members = [instance for instance in instances if instance.of is class_]
-        yield class_.name, [instance_row(model, member) for member in members]
+        rows = [instance_row(model, member) for member in members]
+        yield class_.name, with_times(rows, [row for member in members for row in dated_rows(member)])
         for name, slot in written_slots(class_).items():
             if slot.multiple:
-                yield f"{class_.name}.{name}", [row for member in members for row in link_rows(member, name)]
+                rows = [row for member in members for row in link_rows(member, name)]
+                dated = [row for member in members for row in dated_link_rows(member, name)]
+                yield f"{class_.name}.{name}", with_times(rows, dated)
+
+
+def with_times(rows, dated):
+    """Return rows without a time and rows with one, all with the same keys."""
+    blanks = dict.fromkeys([*rows[0], "time"], "")
+    return [blanks | row for row in (*rows, *dated)] if dated else rows
+
+
+def dated_rows(instance):
+    """Yield a row for each change of a single slot or a parameter."""
+    for name, changes in instance.changes.items():
+        if name in instance.of.all("defaults"):
+            for step, value in changes.items():
+                yield {"id": instance.id, "time": step, name: "-" if value is None else value}
+        elif not instance.of.all("slots")[name].multiple:
+            yield from dated_link_rows(instance, name)
+
+
+def dated_link_rows(instance, slot):
+    for step, targets in instance.changes.get(slot, {}).items():
+        for cell in target_cells(instance, slot, targets):
+            yield {"id": instance.id, "time": step, slot: cell or "-"}
 
 
 def instance_row(model, instance):
@@ -83,10 +118,11 @@ def link_rows(instance, slot):
     return [{"id": instance.id, slot: cell} for cell in target_cells(instance, slot)]
 
 
-def target_cells(instance, slot):
+def target_cells(instance, slot, targets=None):
     """Return bare ids, or `Class[id]` in a slot for an interface. An empty slot has one empty cell."""
     qualified = instance.of.all("slots")[slot].target.is_interface
-    return [f"{to.of.name}[{to.id}]" if qualified else to.id for to in instance.links[slot]] or [""]
+    targets = instance.links[slot] if targets is None else targets
+    return [f"{to.of.name}[{to.id}]" if qualified else to.id for to in targets] or [""]
 
 
 def system_statements(instance):

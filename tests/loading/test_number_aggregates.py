@@ -104,7 +104,9 @@ def test_a_formula_reads_an_aggregate_of_an_aggregate(tmp_path):
     )
     kb.observe("Item[3].mass=7")
     assert kb.query("Van[v].late")["Van[v].late"]["true"] == pytest.approx(0.7)
-    assert {"class": "Van", "id": "v", "name": "load", "value": "7"} in records(kb.sql("FROM properties"))
+    assert {"class": "Van", "id": "v", "name": "load", "value": "7"} in records(
+        kb.sql("SELECT class, id, name, value FROM properties")
+    )
 
 
 @pytest.mark.parametrize(

@@ -181,12 +181,21 @@ class Instance:
     parameters: dict[str, float] = field(default_factory=dict)
     life: Life = field(default_factory=Life)
     properties: dict[str, int] = field(default_factory=dict)
+    # By slot or parameter, and by step: the links or the value from then on. None is the default.
+    changes: dict[str, dict[int, list["Instance"] | float | None]] = field(default_factory=dict)
 
-    def follow(self, chain):
+    def at(self, name, step):
+        """Return the links of a slot, or the value of a parameter, at a step. What is static has step 0."""
+        changes = self.changes.get(name, {})
+        if earlier := [each for each in changes if each <= (step or 0)]:
+            return changes[max(earlier)]
+        return self.links[name] if name in self.links else self.parameters.get(name)
+
+    def follow(self, chain, step=None):
         """Return the distinct instances at the end of a chain of slots."""
         reached = [self]
         for slot in (slot for slot in chain if slot != PREV):
-            reached = list(dict.fromkeys(target for source in reached for target in source.links[slot]))
+            reached = list(dict.fromkeys(target for source in reached for target in source.at(slot, step)))
         return reached
 
 

@@ -123,11 +123,12 @@ class Ground:
             return Node([], np.ones(len(type_.labels)))
         table = applicable_table(instance, attribute, step)
         parents = [self._single(instance, parent, step) for parent in table.parents]
-        array = self._array(table, instance, attribute)
+        array = self._array(table, instance, attribute, step)
         return Node([name for name, _ in parents], array[tuple(grid([read_as for _, read_as in parents]))])
 
-    def _array(self, table, instance, attribute):
-        parameters = instance.of.all("defaults") | instance.parameters
+    def _array(self, table, instance, attribute, step):
+        parameters = instance.of.all("defaults")
+        parameters |= {name: own for name in parameters if (own := instance.at(name, step)) is not None}
         key = id(table), instance.of, *parameters.values()
         if key not in self._arrays:
             self._arrays[key] = self._edit(instance.of, attribute, table, tabulate(table, parameters))
@@ -141,11 +142,13 @@ class Ground:
 
     def _present(self, instance, parent, step):
         """Read the instances that are alive at the end of a chain. A static attribute sees dead ones too."""
-        owners = instance.follow(parent.chain)
+        owners = instance.follow(parent.chain, step)
         return [self._read(one, parent, step) for one in owners if is_alive(one, parent, step)]
 
     def _single(self, instance, parent, step):
-        (owner,) = instance.follow(parent.chain)
+        if not (owners := instance.follow(parent.chain, step)):
+            raise Ungroundable
+        (owner,) = owners
         if not self.model.is_static(parent.attribute) and not is_alive(owner, parent, step):
             raise Ungroundable
         return self._read(owner, parent, step)
@@ -158,7 +161,7 @@ class Ground:
             return
         ranging = [is_multiple(instance.of, parent.chain) for parent in scope]
         members = [
-            [one for one in instance.follow(parent.chain) if not many or is_alive(one, parent, step)]
+            [one for one in instance.follow(parent.chain, step) if not many or is_alive(one, parent, step)]
             for parent, many in zip(scope, ranging, strict=True)
         ]
         for owners in product(*members):
@@ -183,8 +186,8 @@ class Ground:
             forced = {}
             for (name, one), states in zip(terminals.items(), worlds, strict=True):
                 if one.of.name == "Edge":
-                    facts["Edge.a"][one.id, one.links["a"][0].id] = True
-                    facts["Edge.b"][one.id, one.links["b"][0].id] = True
+                    facts["Edge.a"][one.id, one.at("a", step)[0].id] = True
+                    facts["Edge.b"][one.id, one.at("b", step)[0].id] = True
                     facts["Edge.up"][one.id,] = states == 1
                     continue
                 facts["Node"][one.id,] = facts["Node.size"][one.id, str(one.properties["size"])] = True
@@ -235,6 +238,6 @@ def applicable_table(instance, attribute, step):
     for table in (
         [first] if first and step == instance.life.first else instance.of.all("definitions")[attribute]
     ):
-        if all(instance.follow(parent.chain) for parent in table.parents):
+        if all(instance.follow(parent.chain, step) for parent in table.parents):
             return table
     raise Ungroundable

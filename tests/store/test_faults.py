@@ -34,6 +34,7 @@ WRITES = {
     "structure": ("couriers", "fit", "--structure", "--target", "late"),
     "rules": ("backbone", "load", "up.dl"),
     "no rules": ("backbone", "remove", "supply.dl"),
+    "dated": ("stations", "load", "Pump.csv"),
     "migrate": ("format 2", "info"),
     "save": ("datacenter", "query", "--save"),
 }
@@ -55,6 +56,10 @@ def bases(tmp_path_factory):
     succeed("load", folder / "random", folder / "model")
     succeed("load", folder / "umbrella", folder / "umbrella.o3prm")
     succeed("observe", folder / "umbrella", "umbrella@5=true")
+    succeed(
+        "load", folder / "stations", DATACENTER.parent / "stations", "--step", "1d", "--start", "2026-03-01"
+    )
+    succeed("advance", folder / "stations", "--to", "5", "--every", "1")
     return folder
 
 
@@ -111,7 +116,8 @@ def test_a_killed_or_interrupted_write_leaves_the_state_before_or_after(write, b
     start, verb, *rest = WRITES[write]
     (tmp_path / "Server.csv").write_text("id,rack,ping\n0,1,false\n99,2,true\n")
     (tmp_path / "up.dl").write_text("Site.served(S) :- Link.a(L, S), Link.up(L).")
-    rest = [tmp_path / word if word in ("Server.csv", "up.dl") else word for word in rest]
+    (tmp_path / "Pump.csv").write_text("id,time,station\np1,2026-03-03,south\n")
+    rest = [tmp_path / word if word in ("Server.csv", "up.dl", "Pump.csv") else word for word in rest]
 
     def attempt(name, prepare):
         (folder := tmp_path / name).mkdir()

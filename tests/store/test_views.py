@@ -65,10 +65,10 @@ def test_every_column_can_be_read_and_has_a_comment(stock, view):
         ("FROM slots WHERE class = 'Pump' AND slot = 'above'", [("Pump", "above", "Unit", True, None, None)]),
         ("FROM instances WHERE id > '7'", [("Pump", "9"), ("Unit", "8")]),
         (
-            "FROM links WHERE id = '9'",
+            "SELECT class, id, slot, target_class, target_id FROM links WHERE id = '9'",
             [("Pump", "9", "feed", "Unit", "8"), ("Pump", "9", "hall", "Hall", "2")],
         ),
-        ("FROM properties", [("Unit", "7", "wear", "0.25")]),
+        ("SELECT class, id, name, value FROM properties", [("Unit", "7", "wear", "0.25")]),
         (
             "SELECT parent_states, probability FROM cpt_entries "
             "WHERE parameters.wear = 0.25 AND state = 'true'",

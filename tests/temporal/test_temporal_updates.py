@@ -11,7 +11,6 @@ from tests.oracle.comparison import cells, close, close_in_logs
 from tests.oracle.description import last_step
 from tests.oracle.truth import over_time
 
-# Changing a link under evidence is allowed, with a warning.
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
 CHANGES = [History.observe, History.retract, History.add_instance, History.change_links, History.change_life]

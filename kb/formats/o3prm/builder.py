@@ -96,7 +96,7 @@ class Builder(Transformer[Token, syntax.File]):
         if not isinstance(member, syntax.Reference):
             return member._replace(static=True)
         if member.multiple or member.inverse:
-            hint = "links hold for all steps; only an attribute is marked static."
+            hint = "only an attribute is marked static; a link holds until a dated row changes it."
             raise PrmkbError(f"the slot {member.name} cannot be static", member.place, hint)
         return syntax.Attribute(member.name, member.target, [], [], member.place, static=True)
 

@@ -14,6 +14,7 @@ from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, factorize,
 from prmkb.base.directed_graphs import strong_components
 from prmkb.errors import PrmkbError
 from prmkb.graph.gates import AND, NOT, OR, Circuit, Gate
+from prmkb.rules import varying
 from prmkb.rules.gates.choices import Choices, outcome_type, probabilities_of
 from prmkb.rules.gates.circuit_builder import CircuitBuilder
 from prmkb.rules.gates.counts import Comparisons, CountGates
@@ -110,6 +111,11 @@ class _Grounder:
     def add(self, rule: Rule, columns: list[NDArray[Any]]) -> None:
         """Add the ground rules of one rule, whose `columns` are those of `Writer.ground_rules`."""
         program = self._evaluation.program
+        if rule.role == "varying":
+            atoms = self._evaluation.writer.table(rule.derives)
+            rows, gates = varying.conditions(self._evaluation.database, self.builder, rule, atoms)
+            self.builder.connect(self.atoms(rule.derives, rows), gates)
+            return
         if rule.derives in self._stored and rule.role != "choice":
             is_open = ~self._stored[rule.derives].is_settled[columns[0]]
             columns = [column[is_open] for column in columns]

@@ -54,6 +54,8 @@ class Relation:
     """For an attribute, the type as which it is read."""
     stated: bool = False
     """For a slot, whether to read only the links that tables gave."""
+    varying: bool = False
+    """For a slot or a parameter, whether to read all the values that it may have."""
 
 
 @dataclass(frozen=True)
@@ -118,9 +120,9 @@ class Rule:
     place: Location
     outcome: int | None = None
     """As in `datalog.Rule`."""
-    role: Literal["plain", "demand", "choice", "stored"] = "plain"
+    role: Literal["plain", "demand", "choice", "stored", "varying"] = "plain"
     """A demand has the rows that hold in any world. Each row of a choice is a random variable. Each atom of a
-    stored predicate is a variable, even if it is certain."""
+    stored predicate is a variable, even if it is certain. A varying rule is one of `varying.py`."""
 
     @property
     def derives(self) -> Relation:

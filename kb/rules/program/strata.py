@@ -83,7 +83,7 @@ class Program:
     @cached_property
     def uncertain(self) -> set[Relation]:
         """The predicates whose atoms may differ from world to world."""
-        seeds = {rule.derives for rule in self if rule.role in ("choice", "stored")}
+        seeds = {rule.derives for rule in self if rule.role in ("choice", "stored", "varying")}
         seeds |= {
             rule.derives for rule in self if any(atom.relation.kind == "attribute" for atom in rule.atoms)
         }
@@ -183,7 +183,9 @@ class Program:
 
     def changing(self, catalog: Catalog) -> set[Relation]:
         """Return the predicates whose atoms may differ from step to step."""
-        return self.reading(lambda read: read.kind == "attribute" and not all(_static(catalog, read)))
+        return self.reading(
+            lambda read: read.varying or (read.kind == "attribute" and not all(_static(catalog, read)))
+        )
 
     def is_local(self) -> bool:
         """Say whether every rule joins its instances by links, so that unlinked ones are independent."""

@@ -42,6 +42,11 @@ class Relations:
     def sql(self, relation: Relation) -> str:
         """Return a table or a subquery with the rows of a relation."""
         name = literal(relation.name)
+        if relation.varying:
+            from prmkb.rules.varying import rows_of
+
+            ours = f"SELECT instance FROM instance WHERE {self._is_of(relation.classes)}"
+            return f"(SELECT DISTINCT c0, c1 FROM ({rows_of(relation)}) WHERE c0 IN ({ours}))"
         match relation.kind:
             case "predicate":
                 return self.table(relation)

@@ -8,6 +8,8 @@ STATIC = -1
 FOREVER = 1 << 30
 """In place of a last step, where there is none."""
 MAX_STEPS = 10_000_000
+STEP_BITS = 24
+"""So many bits hold any step."""
 PARTITION_STEPS = 1024
 _VARIABLE_BITS = 38
 _KINDS = ("finding", "message", "shape")

@@ -188,6 +188,16 @@ class Database:
         """Run a file of small queries, and return the rows of each."""
         return [self.execute(text) for text in statement(name).split(";\n")[:-1]]
 
+    def run_in_turn(self, name: str, /, **inputs: Any) -> list[tuple[Any, ...]]:
+        """Do as `run`, for a file in which not only the last statement has values to bind."""
+        rows: list[tuple[Any, ...]] = []
+        for text in re.sub(r"(?m)(^|  )-- .*", "", statement(name)).split(";\n")[:-1]:
+            used = {
+                key: each for key, each in inputs.items() if isinstance(each, Mapping) or f"${key}" in text
+            }
+            rows = self.execute(text, **used)
+        return rows
+
     def run_named(self, name: str) -> dict[str, NamedRows]:
         """Run a file of small queries, each after a line `-- name: NAME`, and return their rows by name."""
         found = {}

@@ -74,6 +74,8 @@ class Staging:
         self.roles: set[str] = set()
         """The kinds of member that some staged column names."""
         self.names_classes = self.has_likelihoods = self._can_misfit = self._may_have_blanks = False
+        self.has_dated_values = False
+        """Whether a table with times has a column for a slot or a parameter."""
         self.unnamed: list[tuple[Location, str]] = []
         """The tables that are taken for the model's only class, each with that class."""
         self.without_ids: list[PrmkbError] = []
@@ -125,8 +127,9 @@ class Staging:
             self._can_misfit |= sets_parameters or len(self.catalog.subclasses[cls]) > 1
             column = {name: f"c{k}" for k, name in enumerate(names)}
             subclass, time = (column.get(name) if name in special else None for name in ("class", "time"))
-            if slot and time:
-                raise PrmkbError("links hold for all steps", rows.place(0), "delete the time column.")
+            self.has_dated_values |= bool(time) and not {"slot", "parameter"}.isdisjoint(
+                map(roles.get, members)
+            )
             if self.sync and time:
                 warn("--sync removes nothing for a table of readings", table.place)
             kind = _Source(

@@ -1,0 +1,19 @@
+"""Grounding the past: each step has the arcs and the tables that its own links and parameters give."""
+
+from prmkb.errors import InputProblem, refuse
+from prmkb.loading.instance_tables import PlacesOf
+from prmkb.store.file.database import Database
+
+
+def ground_past(database: Database, places_of: PlacesOf) -> None:
+    """Store how earlier steps differ from the last, for the affected instances. These are placed, and do not
+    have their own tables yet."""
+    database.run("dated/unground")
+    if not database.execute("FROM span LIMIT 1"):
+        return
+    database.define("dated/macros")
+    if unset := database.run("dated/eras"):
+        places = places_of([instance for instance, _ in unset])
+        hint = "set the slot from an earlier step on, or give the attribute an `otherwise` table."
+        refuse(InputProblem(message, places.get(instance), hint) for instance, message in unset)
+    database.run("dated/ground")
