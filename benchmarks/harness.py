@@ -53,6 +53,7 @@ def run_python(
     command = [str(python or sys.executable), *map(str, arguments)]
     timed = [sys.executable, "-S", "-m", "benchmarks.stopwatch", *command]
     environment = os.environ | dict.fromkeys(THREAD_COUNTS if one_thread else (), "1")
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program does not compile itself each time
     done = subprocess.run(timed, cwd=ROOT, env=environment, capture_output=True, text=True, check=True)
     status, seconds, peak_bytes = done.stdout.split()
     if int(status) == -signal.SIGALRM:

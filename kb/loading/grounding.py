@@ -1,11 +1,11 @@
 """Grounding: from classes, instances and links to variables and arcs, in a fixed number of statements."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_INTS, Ints, among, components, distinct, offsets
+from prmkb.base.arrays import NO_INTS, Ints, among, components, distinct, offsets, pack_pairs
 from prmkb.errors import InputProblem, refuse
 from prmkb.loading.cycles import refuse_cycles
 from prmkb.loading.instance_tables import PlacesOf, give_own_tables
@@ -15,6 +15,15 @@ from prmkb.store.file.database import Database
 
 if TYPE_CHECKING:
     from prmkb.loading.derivation import Derivation
+
+
+class _Placed(NamedTuple):
+    """Rows of `placement`. Classes are numbered in order of name."""
+
+    instance: Ints
+    cls: Ints
+    first_variable: Ints
+    component: Ints
 
 
 def ground(
@@ -77,52 +86,63 @@ def renew_own_tables(database: Database, catalog: Catalog) -> Ints:
 
 def _place(database: Database, catalog: Catalog, everything: bool) -> None:
     """Find each instance's component, and number new variables so that a component's lie together."""
-    rows = database.columns("ground/sizes" if everything else "ground/neighbourhood")
-    order = np.argsort(rows["instance"], kind="stable")
-    rows = {name: column[order] for name, column in rows.items()}
-    instance, cls, classes = rows["instance"], rows["class"], sorted(catalog.subclasses)
+    classes = sorted(catalog.subclasses)
     owner = np.searchsorted(np.array(classes, object), catalog.attribute_class[: catalog.gate_attribute])
-    variables = np.bincount(owner, minlength=len(classes))[cls]
-    first_attribute = np.zeros(len(classes), np.int64)
-    first_attribute[owner[::-1]] = np.arange(len(owner))[::-1]
-    size = int(instance.max(initial=0)) + 1
-    component = components(size, *_ties(database, catalog, None if everything else instance))[instance]
+    variables_of = np.bincount(owner, minlength=len(classes))
+    first_attribute_of = np.zeros(len(classes), np.int32)
+    first_attribute_of[owner[::-1]] = np.arange(len(owner))[::-1]
 
-    free, first, affected = 0, np.full(len(instance), -1), np.ones(len(instance), bool)
-    if not everything:
-        ((free,),) = database.execute("SELECT coalesce(max(variable) + 1, 0) FROM variable")
-        first, affected = rows["first_variable"], rows["affected"]
-        moved = ~affected & (component != rows["component"])
-        database.run(
-            "ground/unground", relabelled={"instance": instance[moved], "component": component[moved]}
-        )
-    order = np.argsort(component, kind="stable")
-    new = order[first[order] < 0]
-    first[new] = free + offsets(variables[new])[:-1]
-    placed = {"instance": instance, "class": cls, "first_variable": first, "component": component}
-    database.run(
-        "ground/place", placed={k: column[affected] for k, column in placed.items()}, classes=classes
-    )
-    database.insert("touched", component=distinct(component))
+    if everything:
+        known = affected = _number_all(database, catalog, variables_of)
+    else:
+        known, affected = _number_nearby(database, catalog, variables_of)
+    database.run("ground/place", placed=affected._asdict(), classes=classes)
+    database.insert("touched", component=distinct(known.component))
 
-    placement = Placement(np.zeros(size, np.int64), np.zeros(size, np.int64))
-    placement.first_variable[instance], placement.first_attribute[instance] = first, first_attribute[cls]
-    order = order[affected[order]]
-    order = order if everything else order[np.lexsort((first[order], component[order]))]
-    instance, component, variables = instance[order], component[order], variables[order]
-    del rows, placed, cls, first, new, order
+    size = int(known.instance.max(initial=0)) + 1
+    placement = Placement(np.zeros(size, np.int64), np.zeros(size, np.int32))
+    placement.first_variable[known.instance] = known.first_variable
+    placement.first_attribute[known.instance] = first_attribute_of[known.cls]
+    instance, component, variables = affected.instance, affected.component, variables_of[affected.cls]
+    del known, affected
     lay_out(database, catalog, placement, instance, component, variables)
 
 
-def _ties(database: Database, catalog: Catalog, nearby: Ints | None) -> tuple[Ints, Ints]:
-    """Return the pairs that slot chains or gates join, from the `nearby` instances or from all."""
-    pairs = [(NO_INTS, NO_INTS)]
-    if catalog.longest_route:
-        instance, target = database.columns("ground/ties").values()
-        pairs.append((instance, target))
+def _number_all(database: Database, catalog: Catalog, variables_of: Ints) -> _Placed:
+    """Place all instances afresh, and return them in their stored order."""
+    instance, cls = database.columns("ground/sizes").values()
+    component = _components(database, catalog, instance, everything=True)
+    order = np.argsort(pack_pairs(component, instance), kind="stable")
+    instance, cls, component = instance[order], cls[order], component[order]
+    del order
+    return _Placed(instance, cls, offsets(variables_of[cls])[:-1], component)
+
+
+def _number_nearby(database: Database, catalog: Catalog, variables_of: Ints) -> tuple[_Placed, _Placed]:
+    """Place the instances near a change. Return them all, and those to be grounded in their stored order."""
+    rows = database.columns("ground/neighbourhood")
+    instance, first, is_affected = rows["instance"], rows["first_variable"], rows["affected"]
+    component = _components(database, catalog, instance, everything=False)
+    ((free,),) = database.execute("SELECT coalesce(max(variable) + 1, 0) FROM variable")
+    moved = ~is_affected & (component != rows["component"])
+    database.run("ground/unground", relabelled={"instance": instance[moved], "component": component[moved]})
+
+    order = np.lexsort((instance, component))
+    new = order[first[order] < 0]
+    first[new] = free + offsets(variables_of[rows["class"][new]])[:-1]
+    known = _Placed(instance, rows["class"], first, component)
+    order = order[is_affected[order]]
+    order = order[np.lexsort((first[order], component[order]))]
+    return known, _Placed(*(column[order] for column in known))
+
+
+def _components(database: Database, catalog: Catalog, instances: Ints, everything: bool) -> Ints:
+    """Return the component of each of some instances, which slot chains and gates join."""
+    tail, head = database.columns("ground/ties").values() if catalog.longest_route else (NO_INTS, NO_INTS)
     if catalog.gates:
-        instance, target = database.arrays("FROM tie").values()
-        pairs.append((instance, target))
-    instance, target = map(np.concatenate, zip(*pairs, strict=True))
-    ours = slice(None) if nearby is None else among(instance, nearby)
-    return instance[ours], target[ours]
+        gate_tail, gate_head = database.arrays("FROM tie").values()
+        tail, head = np.append(tail, gate_tail), np.append(head, gate_head)
+    if not everything:
+        is_ours = among(tail, instances)
+        tail, head = tail[is_ours], head[is_ours]
+    return components(int(instances.max(initial=0)) + 1, tail, head)[instances]

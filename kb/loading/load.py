@@ -46,6 +46,8 @@ DATA_TABLES = (
 )
 PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""
+BYTES_PER_INSTANCE = 90
+"""About what the arrays of grounding take, and then those of the findings."""
 _MISFIT_HINT = "change or retract what is stored first, or start afresh with --replace."
 
 
@@ -153,7 +155,9 @@ class Load:
             for name, path in rule_files:
                 self.report.rules += sql_rules.store_rule(staging, name, path)
             self._merge(staging)
-        self._finish()
+        arrays = BYTES_PER_INSTANCE * self.report.instances.added
+        with self.database.runtime.beside(arrays):
+            self._finish()
 
     def observe(self, findings: Findings) -> None:
         changes, keys = stored_findings.store(self.database, findings)

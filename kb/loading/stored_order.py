@@ -1,9 +1,11 @@
 """The rows of `variable` and `arc`, made in their stored order: a sort would take longer than all else."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prmkb.base.arrays import NO_INTS, Ints, Texts, offsets, owners, places, places_in_runs, ranges
 from prmkb.store.catalog.catalog import Catalog
@@ -18,7 +20,7 @@ class Placement:
     """Arrays that an instance indexes. They are set for each that a chain of a grounded one reaches."""
 
     first_variable: Ints
-    first_attribute: Ints
+    first_attribute: NDArray[np.int32]
     """The first attribute of its class, whose attributes are numbered in a row."""
 
 
@@ -31,20 +33,22 @@ def lay_out(
     variables: Ints,
 ) -> None:
     """Store the variables and arcs of some instances, which are in order of component and first variable."""
+    parents = _Parents(database, catalog, placement)
     starts = offsets(variables)
     _, later, first = database.columns("ground/usual_tables").values()
     unusual = dict.fromkeys(("instance", "attribute", "initial", "definition"), NO_INTS)
     if catalog.longest_route:
         unusual = database.columns("ground/unusual_tables")
-    start_of = np.zeros(len(placement.first_variable), np.int64)
-    start_of[instance] = starts[:-1]
-    row = start_of[unusual["instance"]] + places_in_runs(catalog.attribute_class)[unusual["attribute"]]
-    del start_of
-    parents = _Parents(database, catalog, placement)
-    cuts = np.searchsorted(starts, np.arange(0, starts[-1], CHUNK_VARIABLES)).tolist()
-    for begin, end in pairwise([*cuts, len(instance)]):
+    row = places_in_runs(catalog.attribute_class)[unusual["attribute"]]
+    if len(row):
+        start_of = np.zeros(len(placement.first_variable), np.int64)
+        start_of[instance] = starts[:-1]
+        row += start_of[unusual["instance"]]
+        del start_of
+
+    def tables_of(begin: int, end: int) -> dict[str, dict[str, Ints]]:
         ours, counts = instance[begin:end], variables[begin:end]
-        attribute = ranges(placement.first_attribute[ours], counts)
+        attribute = ranges(placement.first_attribute[ours].astype(np.int64), counts)
         cpt, first_cpt = later[attribute], first[attribute]
         for tables, initial in ((cpt, False), (first_cpt, True)):
             here = (starts[begin] <= row) & (row < starts[end]) & (unusual["initial"] == initial)
@@ -57,16 +61,19 @@ def lay_out(
             "cpt": cpt,
             "first_cpt": np.where(first_cpt < 0, cpt, first_cpt),
         }
-        database.insert("variable", **rows)
         child, chain, parent, conversion = parents.arcs(rows["instance"], cpt, rows["first_cpt"])
-        database.insert(
-            "arc",
-            component=rows["component"][child],
-            child=rows["variable"][child],
-            chain=chain,
-            parent=parent,
-            conversion=conversion,
-        )
+        arcs = {"component": rows["component"][child], "child": rows["variable"][child]}
+        return {"variable": rows, "arc": arcs | {"chain": chain, "parent": parent, "conversion": conversion}}
+
+    cuts = np.searchsorted(starts, np.arange(0, starts[-1], CHUNK_VARIABLES)).tolist()
+    chunks = list(pairwise([*cuts, len(instance)]))
+    with ThreadPoolExecutor(1) as pool:  # the next chunk is made while DuckDB compresses this one
+        ahead = None
+        for chunk, following in zip_longest(chunks, chunks[1:]):
+            tables = ahead.result() if ahead else tables_of(*chunk)
+            ahead = pool.submit(tables_of, *following) if following else None
+            for table, columns in tables.items():
+                database.insert(table, **columns)
 
 
 class _Parents:
@@ -86,10 +93,8 @@ class _Parents:
         self._reach, self._target = NO_INTS, NO_INTS
         """Pairs of an instance and a route as sorted keys, and an instance that each leads to."""
         if catalog.longest_route:
-            reach, target = database.columns("ground/reached", chains=self._chains).values()
+            self._reach, self._target = database.columns("ground/reached", chains=self._chains).values()
             database.execute("DROP TABLE reach")
-            order = np.lexsort((placement.first_variable[target], reach))
-            self._reach, self._target = reach[order], target[order]
 
         self._position = places_in_runs(catalog.attribute_class)
         self._names, (name, self._chain_name) = _numbered(catalog.attribute_name, catalog.chain_name)
@@ -123,10 +128,14 @@ class _Parents:
         target = instance[child]
         target[~self._own[chain]] = self._target[ranges(first, counts[far])]
 
-        member = self._placement.first_attribute[target] * self._names + self._chain_name[chain]
+        member = self._placement.first_attribute[target] * np.int64(self._names) + self._chain_name[chain]
         attribute = self._attribute[places(self._members, member)]
         cast = places(self._casts, self._type[attribute] * self._types + self._chain_type[chain])
         parent = self._placement.first_variable[target] + self._position[attribute]
+        # A chain's targets are in order of instance, and a later write may have numbered them otherwise.
+        if ((parent[1:] < parent[:-1]) & (each[1:] == each[:-1])).any():
+            order = np.lexsort((parent, each))
+            parent, cast = parent[order], cast[order]
         return child, chain, parent, np.append(self._conversion, -1)[cast]
 
 

@@ -1,5 +1,5 @@
 -- Store where the variables of the affected instances are.
--- Reads:   placed(instance, class, first_variable, component), with the class as in `sizes.sql`
+-- Reads:   placed(instance, cls, first_variable, component), with the class as in `sizes.sql`
 -- Writes:  placement
 -- Params:  $classes, in order of name
-INSERT INTO placement SELECT instance, $classes[class + 1], first_variable, component FROM placed;
+INSERT INTO placement SELECT instance, $classes[cls + 1], first_variable, component FROM placed;

@@ -1,11 +1,19 @@
 -- The findings in attribute cells, but for those of likelihood columns.
--- Reads:   cell, placement, attribute, label
+-- Reads:   located, header, placement, attribute, label
 -- Returns: (source, row, variable, step, attribute, found, text, measurement). `found` is the state, or -1 where no
---          label or interval matches. The measurement is NULL unless a number has chosen the interval
+--          label or interval matches. Only there is the text given. The measurement is NULL unless a number
+--          has chosen the interval
 WITH stated AS (
     SELECT source, row, first_variable + position AS variable, step, attribute, type, value
-    FROM cell JOIN placement USING (instance, class) JOIN attribute USING (class, name)
-    WHERE value IS NOT NULL AND cell.role = 'attribute' AND weighs IS NULL
+    FROM (
+        SELECT source, row, instance, step, position, attribute, type, cells[item] AS value
+        FROM located JOIN (
+            SELECT source, header.position AS item, class, attribute.position, attribute, type
+            FROM header JOIN attribute USING (name) WHERE role <> 'factor' AND weighs IS NULL
+        ) USING (source, class)
+    )
+    JOIN placement USING (instance)
+    WHERE value IS NOT NULL
 ),
 scale AS (SELECT type, list({low: low, high: high, state: state} ORDER BY low) AS bins FROM label WHERE low IS NOT NULL GROUP BY type),
 matched AS (
@@ -18,6 +26,6 @@ SELECT
     source, row, variable, step, attribute,
     coalesce(state, list_filter(bins, lambda bin: number BETWEEN bin.low AND bin.high)[-1].state,
         if(can_be_value(type, number), 0, -1)) AS found,
-    CASE WHEN found < 0 THEN value ELSE '' END AS text,
+    CASE WHEN found < 0 THEN value END AS text,
     CASE WHEN matched.state IS NULL AND found >= 0 THEN number END AS measurement
 FROM matched;

@@ -3,8 +3,7 @@
 -- Reads:   pointer, located, header, dirty, source
 -- Writes:  link_change
 CREATE OR REPLACE TEMP TABLE link_change AS
-WITH new AS (SELECT DISTINCT instance, slot, target FROM pointer WHERE target IS NOT NULL),
-mentioned AS (
+WITH mentioned AS (
     SELECT instance, slot FROM pointer
     UNION ALL  -- the slots of the class that an instance has just left
     SELECT instance, name FROM located JOIN header USING (source) SEMI JOIN (FROM dirty WHERE moved) USING (instance)
@@ -16,6 +15,7 @@ mentioned AS (
     WHERE declares AND naming <> 'table'
 ),
 old AS (SELECT instance, slot, target FROM link SEMI JOIN mentioned USING (instance, slot) WHERE NOT derived)
-SELECT *, false AS derived, true AS added FROM new ANTI JOIN old USING (instance, slot, target)
+SELECT DISTINCT instance, slot, target, false AS derived, true AS added
+FROM pointer ANTI JOIN old USING (instance, slot, target) WHERE target IS NOT NULL
 UNION ALL
-SELECT *, false, false FROM old ANTI JOIN new USING (instance, slot, target);
+SELECT *, false, false FROM old ANTI JOIN pointer USING (instance, slot, target);

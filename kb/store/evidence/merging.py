@@ -77,6 +77,8 @@ class _Soft:
 
     def findings(self, variable: Ints, outcome: Ints) -> Findings:
         """Return findings that put each outcome on its variable."""
+        if not self._count:
+            return Findings(variable, outcome, np.ones(len(outcome)))
         lengths = np.concatenate([[1], *(np.full(len(part), part.shape[1]) for part in self._parts)])
         which = np.maximum(-outcome, 0)
         counts = lengths[which]
@@ -137,7 +139,7 @@ def _staged_states(staging: Staging) -> Stated:
         values=texts.tolist(),
         whole=whole,
         place=place,
-        measurement=rows["measurement"],
+        measurement=None if np.isnan(rows["measurement"]).all() else rows["measurement"],
     )
 
 
@@ -153,6 +155,7 @@ def settle(database: Database, catalog: Catalog, sources: Sequence[Stated]) -> F
     said = [_outcomes(catalog, source, soft) for source in sources]
     outcome = np.concatenate([NO_INTS, *(each.outcome for each in said)])
     measurement = np.concatenate([NO_FLOATS, *(each.measurement for each in said)])
+    del said  # a large load's peak of memory is here
     variable = np.concatenate([NO_INTS, *(source.variable for source in sources)])
     whole = np.concatenate([np.zeros(0, bool), *(source.whole for source in sources)])
     attribute = np.concatenate([NO_INTS, *(source.attribute for source in sources)])
@@ -183,7 +186,8 @@ def _winners(
     """Return the row that holds for each variable, in order of the variables. Disagreements are refused."""
     # What is said of one variable comes just before what is said of its whole class.
     order = np.argsort(2 * variable + whole, kind="stable")
-    first = run_starts(variable[order])
+    if (first := run_starts(variable[order])).all():
+        return order
     winner = order[first][np.cumsum(first) - 1]
     disputed = np.flatnonzero(differ(order, winner) & (whole[order] == whole[winner]))
     if len(disputed):

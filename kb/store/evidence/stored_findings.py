@@ -42,7 +42,10 @@ def store(database: Database, findings: Findings, retracted: Ints = NO_INTS) -> 
 
 def _replace(database: Database, keys: Ints, findings: Findings) -> tuple[Changes, Ints]:
     """Make `findings` the only ones on these keys, writing only those that differ from the stored ones."""
-    old = stored_on(database, keys)
+    if not len(old := stored_on(database, keys)):
+        insert(database, findings)
+        added = findings.variable[run_starts(findings.variable)]
+        return Changes(added=len(added)), added
     # Doubling keeps the last old finding apart from the first new one.
     both = Findings.joined(
         [old.moved(2 * places(keys, old.variable)), findings.moved(2 * places(keys, findings.variable) + 1)]

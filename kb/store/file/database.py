@@ -29,6 +29,8 @@ Revision = tuple[int, int]
 SCHEMA = Path(prmkb.schema.__file__).parent
 BYTES_PER_THREAD = 75e6
 """With less than this for each of its threads, DuckDB can run out of memory that it cannot spill."""
+ROOM_FOR_ARRAYS, LEAST_SHARE = 0.5, 0.33
+"""As shares of DuckDB's limit: what a write leaves for arrays in any case, and what DuckDB always keeps."""
 _NAMED_QUERY = re.compile(r"^-- name: (\w+)\n(.*?);$", re.MULTILINE | re.DOTALL)
 _SCRATCH = "prmkb-"
 _sweep_once = cache(WorkFolder.sweep)
@@ -109,6 +111,19 @@ class Runtime:
             if threads != self._threads:
                 self.root.execute(f"SET threads = {threads}")
             self._memory, self._threads = memory, threads
+
+    @contextmanager
+    def beside(self, arrays: float) -> Iterator[None]:
+        """Within the block, give up memory for so many bytes of arrays, beyond what a limit leaves for
+        those."""
+        memory = self._memory
+        if memory:
+            self.limit(min(max(memory * (1 + ROOM_FOR_ARRAYS) - arrays, memory * LEAST_SHARE), memory))
+        try:
+            yield
+        finally:
+            if memory:
+                self.limit(memory)
 
 
 def _plain(column: NDArray[Any]) -> NDArray[Any]:
