@@ -22,16 +22,14 @@ from prmkb.base.arrays import (
     places,
     ranges,
 )
-from prmkb.base.graph_kernels import reachable
 from prmkb.engine.subproblems import Subproblems
 from prmkb.graph.factors import NO_SCOPES, Scopes
-from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost
-from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Subproblem
-from prmkb.lifted.rows.boundary import boundary_network, scopes_of
+from prmkb.lifted.rows import reach
+from prmkb.lifted.rows.boundary import grounded_part, scopes_of, with_units
 from prmkb.lifted.rows.elimination import Computed, Eliminated, RowElimination
 from prmkb.results.answers import ATTRIBUTE_BITS, NO_LISTING, Listing
 from prmkb.results.mixtures import Mixtures
@@ -78,8 +76,9 @@ class _Asked:
 class RowChunks:
     """Reads some components as rows, a chunk at a time, for as long as that succeeds more often than not."""
 
-    def __init__(self, subproblems: Subproblems, settings: Settings, given: Findings) -> None:
-        self._subproblems, self._settings, self._given = subproblems, settings, given
+    def __init__(self, subproblems: Subproblems) -> None:
+        self._subproblems, self._settings = subproblems, subproblems.settings
+        self._interventions = subproblems.interventions
         self._snapshot, self._query = subproblems.snapshot, subproblems.query
         self._lead = 0
         """The chunks that were taken, less twice those that were given back."""
@@ -110,11 +109,17 @@ class RowChunks:
         known, sizes = snapshot.components
         reading = cost.ROW_READ * float(sizes[places(known, components)].sum())
         totals.spend_to_prepare(Cost(reading))
-        rows = InstanceRows(snapshot, components, self._given)
-        is_undirected = rows.classes.totals(rows.catalog.attribute_undirected.astype(np.int64)) > 0
-        weighs = is_undirected[rows.first.attribute] | marks(len(rows), rows.row_of(rows.findings.variable))
+        rows = InstanceRows(snapshot, components, self._interventions.given)
+        weighs, is_seen_after = reach.weighing(rows), reach.having(rows, self._interventions.then.variable)
+        is_pinned = reach.acted_on(rows, self._interventions.forced.variable, weighs) | is_seen_after
+        weighs |= is_seen_after
         inner = RowElimination(
-            snapshot.database, rows, self._settings, self._relevant(rows, weighs), self._query.maximise
+            snapshot.database,
+            rows,
+            self._settings,
+            is_open=self._relevant(rows, weighs),
+            is_pinned=is_pinned,
+            maximise=self._query.maximise,
         )
         pays = inner.run(self._matches(rows))
         totals.spend_to_prepare(Cost(inner.seconds))
@@ -122,9 +127,14 @@ class RowChunks:
             return None
 
         grounded = np.flatnonzero(inner.is_open)
-        network, log_scale = boundary_network(rows, inner.eliminated, grounded)
+        network = grounded_part(rows, inner.eliminated, grounded)
         listing, outputs = self._grounded_outputs(rows, grounded, network)
         mixtures, outputs = self._mixtures(rows, inner.eliminated, network, outputs)
+        after = np.arange(len(network))
+        if is_pinned.any():
+            network, after = self._subproblems.staged(network, after)
+        network, log_scale = with_units(network, rows, inner.eliminated, after)
+        outputs = outputs.renamed(after[outputs.variable])
         forming = sum(cost.ROW_ANSWER * each.variables for each in mixtures) + cost.READ * len(listing)
         totals.spend_to_prepare(Cost(forming))
         seconds = reading + inner.seconds + forming
@@ -137,9 +147,7 @@ class RowChunks:
         """Mark the instances with a target, those that `weigh` the worlds, and all that those read."""
         if self._lists_all:
             return np.ones(len(rows), bool)
-        row = rows.row_of(self._targets_near(rows))
-        bounds = offsets(np.bincount(rows.child_row, minlength=len(rows)))
-        return reachable(weighs | marks(len(rows), row[row >= 0]), bounds, rows.parent_row)
+        return reach.ancestors(rows, weighs | reach.having(rows, self._targets_near(rows)))
 
     def _targets_near(self, rows: InstanceRows) -> Ints:
         """Return the targets whose numbers lie within the range of some rows."""

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_INTS, Bools, Ints
+from prmkb.base.arrays import NO_INTS, Bools, Ints, among
 from prmkb.causal.interventions import Interventions
 from prmkb.engine.evidence_check import Checker
 from prmkb.engine.executors import Executor
@@ -162,7 +162,10 @@ class Pipeline:
         solved = self.listed[1] if shows and not self.timeframe.is_temporal else NO_INTS
         self.checker.refuse_known(touched, solved)
         if len(interventions.forced) or len(interventions.then):
-            for network in self.networks(interventions.components, around=NO_INTS):
+            acted_on = interventions.components
+            if solves_targets and not len(interventions.then):  # rows refuse an action when they are read
+                acted_on = acted_on[~among(acted_on, self.subproblems.fit_for_rows())]
+            for network in self.networks(acted_on, around=NO_INTS):
                 interventions.check(network, self.settings)
 
     def network(self, components: Ints, around: Ints | None = None) -> GroundNetwork:
@@ -251,7 +254,7 @@ class Pipeline:
             return
         from prmkb.engine.by_rows import RowChunks
 
-        chunks = RowChunks(self.subproblems, self.settings, self.given)
+        chunks = RowChunks(self.subproblems)
         for listing, compiled in Executor(PLANNERS).map(compile_query, chunks.of(components)):
             if compiled.refusal:
                 self.totals.seconds += compiled.planning_seconds

@@ -105,7 +105,7 @@ class Subproblems:
         query, settings, snapshot = self.query, self.settings, self.snapshot
         if self.timeframe.is_temporal or snapshot.catalog.gates or settings.unlearned:
             return NO_INTS
-        if snapshot.catalog.has_numeric:
+        if snapshot.catalog.has_numeric or query.unrolled or self.interventions.has_decisions:
             return NO_INTS
         if settings.method == "ve" or "rows" in settings.strategy.without:
             return NO_INTS
@@ -120,7 +120,9 @@ class Subproblems:
         ):
             return NO_INTS
         components, variables = snapshot.components
-        fit = ~self._must_unroll(components) & ~among(components, self.tied_components)
+        fit = ~among(components, self.tied_components)
+        if query.acts and (query.maximise or undecided_chains(snapshot)):
+            fit &= ~among(components, self.interventions.components)
         if not query.needs_all_evidence:
             fit &= among(components, self.timeframe.components)
         return components[fit] if is_forced or variables[fit].sum() >= LEAST_ROW_VARIABLES else NO_INTS
@@ -141,7 +143,7 @@ class Subproblems:
         keys, columns = self.timeframe.listed[1], self.query.columns
         network, log_scale = self.around(self.tied_components, np.append(keys, columns))
         watched = network.places(columns)
-        network, after = self._staged(
+        network, after = self.staged(
             network, network.places(keys), watched[watched >= 0] if len(watched) else None
         )
         outputs = Scopes.repeated(after) if self.query.outputs == "joint" else Scopes.singletons(after)
@@ -150,7 +152,7 @@ class Subproblems:
     def of_network(self, network: GroundNetwork, outputs: Ints, share: float) -> Subproblem:
         """Return the subproblem for some marginals in a task's own network, after the actions. An
         approximation gets this `share` of the time."""
-        network, outputs = self._staged(network, outputs)
+        network, outputs = self.staged(network, outputs)
         settings = self.settings.for_share(share) if self.settings.approximate else self.settings
         seed = (next(self._own_networks),)
         return Subproblem(network, settings, Scopes.singletons(outputs), need_log_z=False, seed=seed)
@@ -191,7 +193,7 @@ class Subproblems:
             Cost(cost.READ * float(variables.sum()), variables=float(variables.sum()))
         )
 
-    def _staged(
+    def staged(
         self, network: GroundNetwork, outputs: Ints, columns: Ints | None = None
     ) -> tuple[GroundNetwork, Ints]:
         """Return a network with the actions applied, and where the outputs are after them.
@@ -244,7 +246,7 @@ class Subproblems:
         return among(components, self.interventions.components)
 
     def _acted_on(self, listing: Listing, grounded: Grounded) -> tuple[Listing, Subproblem]:
-        network, outputs = self._staged(grounded.network, grounded.outputs)
+        network, outputs = self.staged(grounded.network, grounded.outputs)
         if self.query.worlds:  # a world has the state of every place, and the listing says which to show
             return replace(listing, rank=outputs), self._subproblem(network, NO_SCOPES)
         subproblem = self._subproblem(network, Scopes.singletons(outputs))

@@ -60,6 +60,23 @@ def test_matches_with_parameters_findings_and_irregular_slots(engine, tmp_path):
         assert_same(kb.query(*targets, **asked, **options), kb.query(*targets, **asked, method="ve"))
 
 
+@pytest.mark.parametrize(
+    "seed", [*range(2), *(pytest.param(k, marks=pytest.mark.slow) for k in range(2, 8))]
+)
+def test_an_action_grounds_only_what_lies_between_it_and_a_finding(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    source, joint, sink, ignored = rng.integers(12, size=4)
+    options = {"do": [f"Source[{source}].out=high", f"Joint[{joint}].out=true"], "log_evidence": True}
+    options |= {"ignore": f"Sink[{ignored}].seen"} if seed % 2 else {"then": f"Sink[{sink}].out~0.2,0.7"}
+    with prmkb.open(plant(tmp_path, seed, units=12)) as kb:
+        if seed % 3 == 2:
+            kb.mine()
+        by_rows = {"strategy": ROWS, "engine": "numpy"}
+        assert is_by_rows(kb, do=options["do"], **by_rows)
+        for targets in ([], ["Sink.seen"]):
+            assert_same(kb.query(*targets, **options, **by_rows), kb.query(*targets, **options, method="ve"))
+
+
 @pytest.mark.slow
 def test_rows_follow_later_writes(tmp_path):
     """New variables are numbered at the end, so those of a component are no longer in one run."""
@@ -127,11 +144,12 @@ def test_a_large_job_is_read_as_rows_and_its_statements_run_anywhere(datacenter)
 
 @pytest.mark.slow
 def test_rows_and_ground_components_make_one_answer(datacenter):
-    """The component with the action is grounded, and little memory makes several chunks."""
+    """Little memory makes several chunks. A maximum after an action is found on the ground network."""
     options = {"do": "Rack[3].dark=true", "given": "Server[900].disk=worn", "memory": "150MB"}
     with prmkb.open(datacenter) as kb:
-        statements = kb.explain("Server.disk", **options, sql=True).statements
-        assert {"infer/rows.sql", "infer/variables.sql"} <= set(statements)
+        assert is_by_rows(kb, "Server.disk", **options)
+        unseen = {"ignore": "Server[40].ping", "memory": "150MB"}
+        assert kb.mpe(**unseen).log_probability == close(kb.mpe(**unseen, method="ve").log_probability)
         for targets in (["Service.available", "Server.disk"], []):
             result, expected = (kb.query(*targets, **options, method=method) for method in ("auto", "ve"))
             assert result.probs == close(expected.probs)

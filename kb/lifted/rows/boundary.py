@@ -38,17 +38,24 @@ class _Factors:
         return _Factors(unit, table, values_of(scaled).reshape(logs.shape), float(peaks[table].sum()))
 
 
-def boundary_network(
-    rows: InstanceRows, eliminated: Sequence[Eliminated], grounded: Ints
-) -> tuple[GroundNetwork, float]:
-    """Return the network, and what is to be added to its ln Z."""
-    network = rows.grounded(
-        grounded, np.concatenate([NO_INTS, *(each.boundary.ravel() for each in eliminated)])
-    )
-    # A unit's findings are in its table. Those that are hard stay too, so that their variables are sliced
-    # out.
+def grounded_part(rows: InstanceRows, eliminated: Sequence[Eliminated], grounded: Ints) -> GroundNetwork:
+    """Return the network of the `grounded` instances, with the boundaries as variables without tables.
+
+    A unit's findings are in its table. Those that are hard are here too, so that they are sliced out.
+    """
+    boundaries = np.concatenate([NO_INTS, *(each.boundary.ravel() for each in eliminated)])
+    network = rows.grounded(grounded, boundaries)
     findings = rows.findings.moved(network.places(rows.findings.variable))
-    network = network.observing(findings[findings.hard | (network.table[findings.variable] >= 0)])
+    return network.observing(findings[findings.hard | (network.table[findings.variable] >= 0)])
+
+
+def with_units(
+    network: GroundNetwork, rows: InstanceRows, eliminated: Sequence[Eliminated], after: Ints
+) -> tuple[GroundNetwork, float]:
+    """Add the units' factors, and also return what is to be added to ln Z.
+
+    `after` has the place of each variable after the actions, which is where the units read it.
+    """
     factors = [_Factors.of(each) for each in eliminated]
     log_scale = sum(each.log_scale for each in factors)
     pairs = [(units, each) for units, each in zip(eliminated, factors, strict=True) if len(units.chains)]
@@ -59,7 +66,7 @@ def boundary_network(
     first_table = offsets(np.array([len(each.values) for _, each in pairs]))
     variables, arcs = len(network), len(network.arcs.chain)
     network = network.with_factors(
-        scopes,
+        scopes.renamed(after[scopes.variable]),
         table=np.concatenate(
             [first + each.table for first, (_, each) in zip(first_table, pairs, strict=False)]
         ),
@@ -68,10 +75,8 @@ def boundary_network(
     )
     # Each factor stands for its unit, so that patterns can be mined among them.
     owners = rows.first[np.concatenate([units.members[each.unit, 0] for units, each in pairs])]
-    network.variables.instance[variables:], network.variables.attribute[variables:] = (
-        owners.instance,
-        owners.attribute,
-    )
+    network.variables.instance[variables:] = owners.instance
+    network.variables.attribute[variables:] = owners.attribute
     network.arcs.chain[arcs:] = np.concatenate(
         [np.tile(units.chains, len(each.unit)) for units, each in pairs]
     )

@@ -71,6 +71,8 @@ class RowElimination:
     settings: Settings
     is_open: Bools
     """Marks the instances that take part, and are not eliminated yet."""
+    is_pinned: Bools
+    """Marks the instances that must be grounded."""
     maximise: bool
     eliminated: list[Eliminated] = field(default_factory=list)
     computed: list[Computed] = field(default_factory=list)
@@ -108,7 +110,9 @@ class RowElimination:
         cells, members = units.boundary_cells(), units.members
         states = float_totals(members.owner, self._states[members.variable].astype(float), len(units))
         seconds = (cost.ROW + cost.TABLE_CELL * cells) * self._slowness + cost.MIXTURE * cells * states
-        return np.where(cells > MAX_BOUNDARY_CELLS, math.inf, seconds)
+        seconds[cells > MAX_BOUNDARY_CELLS] = math.inf
+        seconds[members.owner[self.is_pinned[members.variable]]] = math.inf
+        return seconds
 
     def _eliminate(self, stage: str, units: Units, gain: Floats) -> float:
         """Eliminate the open units that `gain` by it, shape by shape. Return what is saved."""
