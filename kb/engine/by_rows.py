@@ -177,9 +177,8 @@ class RowChunks:
             return NO_LISTING, NO_SCOPES
         target = places(self._targets.variable, variables.variable)
         is_target = target >= 0
-        return Listing.of(variables[is_target], self._rank[target[is_target]]), Scopes.singletons(
-            place[is_target]
-        )
+        listing = Listing.of(variables[is_target], self._rank[target[is_target]])
+        return listing, Scopes.singletons(place[is_target])
 
     def _mixtures(
         self, rows: InstanceRows, eliminated: list[Eliminated], network: GroundNetwork, outputs: Scopes
@@ -220,6 +219,7 @@ class RowChunks:
         states = self._snapshot.catalog.attribute_states
         attributes, signatures = units.attributes[asked.locals], len(units.log_tables)
         columns = ranges(offsets(states[units.attributes])[asked.locals], states[attributes])
+        conditionals = units.conditionals[:, :, columns].swapaxes(1, 2)
         ranks = attributes if self._lists_all else np.zeros_like(attributes)
         return Mixtures(
             instance=asked.instance,
@@ -229,15 +229,13 @@ class RowChunks:
             outcome=np.tile(ranges(offsets(states)[attributes], states[attributes]), signatures),
             outcome_rank=np.tile(ranks.repeat(states[attributes]), signatures),
             outcome_signature=np.arange(signatures).repeat(len(columns)),
-            conditionals=units.conditionals[:, :, columns]
-            .swapaxes(1, 2)
-            .reshape(signatures * len(columns), -1),
+            conditionals=conditionals.reshape(signatures * len(columns), -1),
             variables=len(attributes) * len(asked.units),
         )
 
     def _subproblem(self, network: GroundNetwork, outputs: Scopes, inner: RowElimination) -> Subproblem:
-        """The planner refuses it if the boundaries would take long beside grounding, since they
-        can be wider than the ground network, and cannot be pruned."""
+        """Return the subproblem of the boundaries. They can be wider than the ground network, and cannot
+        be pruned, so its budget has the planner refuse it if it would take long beside grounding."""
         settings = self._settings.exactly.with_budget(spills=False)
         if settings.strategy.forced != "rows":
             settings = settings.with_budget(seconds=PATIENCE * inner.ground_seconds)

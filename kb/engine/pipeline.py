@@ -264,9 +264,11 @@ class Pipeline:
                 yield listing, Plan(compiled, self.totals)
 
     def row_solutions(self) -> "Iterator[tuple[RowListing, Solution]]":
-        """Solve the `row_plans`, and add each to the `totals`."""
-        for listing, plan in self.row_plans():
-            solution = plan.run()
+        """Solve the `row_plans`, and add each to the `totals`. Unless the user has limited the memory, other
+        threads solve the next ones while one is in use."""
+        plans = ((listing, plan.counted()) for listing, plan in self.row_plans())
+        executor = Executor(PLANNERS if self.settings.budget.is_usual else 1)
+        for listing, solution in executor.map(Plan.run, plans):
             solution.log_z += listing.log_scale
             yield listing, self.note(solution)
 

@@ -60,9 +60,7 @@ def test_matches_with_parameters_findings_and_irregular_slots(engine, tmp_path):
         assert_same(kb.query(*targets, **asked, **options), kb.query(*targets, **asked, method="ve"))
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(2), *(pytest.param(k, marks=pytest.mark.slow) for k in range(2, 8))]
-)
+@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(k, marks=pytest.mark.slow) for k in range(2, 8))])
 def test_an_action_grounds_only_what_lies_between_it_and_a_finding(seed, tmp_path):
     rng = np.random.default_rng(seed)
     source, joint, sink, ignored = rng.integers(12, size=4)

@@ -35,6 +35,8 @@ from prmkb.inference.elimination.buckets import TIE, BucketTree
 
 BLOCK = declare(Int, 512)  # the terms that are worked on at a time, so that they stay in the nearest cache
 MIN_BLOCK, MIN_RUN = declare(Int, 32), declare(Int, 8)
+# With many kinds of bucket, a block is cut so that its offsets are used often enough to repay listing them.
+MANY_KINDS, LEAST_USES = declare(Int, 1000), declare(Int, 16)
 _TIE, _LOG_TINY, LN2 = declare(double, TIE), declare(double, LOG_TINY), declare(double, 0.6931471805599453)
 LOW, HIGH = declare(double, 2.0**-16), declare(double, 2.0**16)  # a message that sums to within these is left
 NEGLIGIBLE = declare(double, -40.0)  # a term that is e to this times another adds nothing to it
@@ -219,7 +221,7 @@ class Kernel:
         self.shape_starts, self.shapes, self.view_starts = plan.shape_starts, plan.shapes, plan.view_starts
         self.message_starts, self.adjoint_starts = plan.message_starts, plan.adjoint_starts
         self.is_twin = other is not None
-        self._project()
+        self._project(plan)
         self.gradients, self.log_gradients = np.zeros((2, plan.gradient_cells + 1))
         self.beliefs = np.zeros(plan.output_cells + 1)
         if other is None:
@@ -252,16 +254,20 @@ class Kernel:
 
     @cfunc
     @exceptval(-1)
-    def _project(self) -> Void:
+    def _project(self, plan: BucketTree) -> Void:
         """Cut each kind of bucket into blocks along its last axes, and list the offsets within a block."""
         kinds: Int = len(self.shape_starts)
         self.inner_axis, self.inner_terms, self.first_projection = np.zeros((3, kinds + 1), np.int64)
+        blocks: IntView = np.full(kinds, BLOCK)
+        if kinds > MANY_KINDS:
+            all_terms = np.bincount(plan.kind, plan.terms, kinds)
+            blocks = np.minimum(all_terms // LEAST_USES, BLOCK).astype(np.int64)
         longest: Int = 1
         most: Int = 1
         for kind in range(kinds):
             at = self.shape_starts[kind]
             axis, terms, operands = self.shapes[at], 1, self.shapes[at + 3] + self.shapes[at + 4]
-            while axis and (terms < MIN_BLOCK or terms * self.shapes[at + 4 + axis] <= BLOCK):
+            while axis and (terms < MIN_BLOCK or terms * self.shapes[at + 4 + axis] <= blocks[kind]):
                 axis, terms = axis - 1, terms * self.shapes[at + 4 + axis]
             self.inner_axis[kind], self.inner_terms[kind] = axis, terms
             self.first_projection[kind + 1] = self.first_projection[kind] + operands * (2 + terms)

@@ -57,8 +57,7 @@ class _Step:
 
 
 class ClassStatement:
-    """One SELECT, whose rows are the `kept` columns, a variable's name, its state, and t(b) · P(state |
-    b)."""
+    """One SELECT. A row has the `kept` columns b, a variable's name, a state, and t(b) · P(state | b)."""
 
     def __init__(
         self,
@@ -131,9 +130,8 @@ class ClassStatement:
             return {name: columns for name, columns in pending.items() if column in columns}
 
         for column in order:
-            if step.inputs and self._rows(step.inputs | having(column)) > max(
-                STEP_ROWS, self._rows(step.inputs)
-            ):
+            most_rows = max(STEP_ROWS, self._rows(step.inputs))
+            if step.inputs and self._rows(step.inputs | having(column)) > most_rows:
                 step = close()
             step.inputs |= {name: pending.pop(name) for name in having(column)}
             step.eliminated.append(column)

@@ -9,8 +9,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, factorize, float_totals, offsets
+from prmkb.base.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    among,
+    distinct,
+    factorize,
+    float_totals,
+    marks,
+    offsets,
+)
 from prmkb.graph.factors import Scopes, finite, log_sum
+from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
 from prmkb.inference.cost import Stage, TooWide
 from prmkb.inference.settings import Settings
@@ -118,42 +130,48 @@ class RowElimination:
         """Eliminate the open units that `gain` by it, shape by shape. Return what is saved."""
         if self._is_forced:
             gain = np.where(gain > -math.inf, math.inf, gain)
-        closed = np.bincount(units.members.owner, ~self.is_open[units.members.variable], len(units))
-        chosen = np.flatnonzero((gain > 0) & (closed == 0))
+        is_whole = ~marks(len(units), units.members.owner[~self.is_open[units.members.variable]])
+        chosen = np.flatnonzero((gain > 0) & is_whole)
         gains = float_totals(units.shape[chosen], gain[chosen], len(units.example))
         shapes = np.flatnonzero(gains > cost.SHAPE)
         if not len(shapes):
             return 0.0
         by_shape = _grouped(chosen, units.shape[chosen], len(gains))
-        network = self.rows.grounded(units.members.take(units.example[shapes]).variable, NO_INTS)
+        examples = self.rows.grounded(units.members.take(units.example[shapes]).variable, NO_INTS)
         saved = 0.0
         for shape in shapes.tolist():
             ours = by_shape.take(np.array([shape])).variable
-            signature, examples = units.signatures(ours)
-            role, first = factorize(units.role[ours])
-            shared = distinct(units.exposed.take(ours[first]).variable)
-            product = Product.of(units, examples, shared, network, self.settings, self.maximise)
-            if product is None or cost.ROW_CELL * product.cells > gains[shape]:
-                continue
-            members = units.members.take(ours[:1]).variable
-            counts = Stage(stage, "numpy", units=len(ours), distinct=len(examples))
-            inner = len(ours) * len(product.attributes) - int(units.exposed.lengths[ours].sum())
-            logs = self._compute(product, members, replace(counts, variables=inner), gains[shape])
-            if logs is None:
-                continue
-            summed = product.summed(logs)
-            for number in range(len(first)):
-                alike = role == number
-                self.eliminated.append(
-                    _in_role(units, ours[alike], signature[alike], shared, product, summed)
-                )
-            self.is_open[units.members.take(ours).variable] = False
-            saved += gains[shape]
+            if self._eliminate_shape(stage, units, ours, examples, gains[shape]):
+                saved += gains[shape]
         return saved
 
+    def _eliminate_shape(
+        self, stage: str, units: Units, ours: Ints, network: GroundNetwork, gain: float
+    ) -> bool:
+        """Eliminate some units of one shape, unless their product would take more than their `gain`.
+
+        The `network` has the shape's example.
+        """
+        signature, examples = units.signatures(ours)
+        role, first = factorize(units.role[ours])
+        shared = distinct(units.exposed.take(ours[first]).variable)
+        product = Product.of(units, examples, shared, network, self.settings, self.maximise)
+        if product is None or cost.ROW_CELL * product.cells > gain:
+            return False
+        inner = len(ours) * len(product.attributes) - int(units.exposed.lengths[ours].sum())
+        counts = Stage(stage, "numpy", units=len(ours), distinct=len(examples), variables=inner)
+        logs = self._compute(product, units.members.take(ours[:1]).variable, counts, gain)
+        if logs is None:
+            return False
+        summed = product.summed(logs)
+        for number in range(len(first)):
+            alike = role == number
+            self.eliminated.append(_in_role(units, ours[alike], signature[alike], shared, product, summed))
+        self.is_open[units.members.take(ours).variable] = False
+        return True
+
     def _compute(self, product: Product, members: Ints, stage: Stage, gain: float) -> Floats | None:
-        """Return the result of a product from the shared tables or an engine, unless it exceeds the
-        `gain`."""
+        """Return a product's result from the shared tables, or from an engine if the `gain` repays that."""
         settings, key = self.settings, product.key
         first = self.rows.first[members]
         name = ", ".join(self.rows.catalog.attribute_class[first.attribute])
@@ -197,26 +215,36 @@ def _in_role(
     units: Units, ours: Ints, signature: Ints, shared: Ints, product: Product, summed: Summed
 ) -> Eliminated:
     """Eliminate those of a shape's `shared` variables that nothing reads in some units of one role."""
-    signature, first = factorize(used := signature)
+    renumbered, first = factorize(signature)
+    used = signature[first]
     exposed, parents = units.exposed.take(ours[:1]).variable, int(units.parents.lengths[ours[0]])
-    hidden = (1 + parents + np.flatnonzero(~among(shared, exposed))).tolist()
-    front = list(range(len(hidden)))
-    logs = np.moveaxis(summed.log_tables[used[first]], hidden, front)
-    conditionals = np.moveaxis(summed.conditionals[used[first]], hidden, front)
-    logs = logs.reshape(math.prod(logs.shape[: len(hidden)]), len(first), -1)
-    conditionals = conditionals.reshape(*logs.shape, -1)
-    if product.maximise:
-        log_tables = logs.max(axis=0)
-        shares = (np.arange(len(logs))[:, None, None] == logs.argmax(axis=0)).astype(float)
-    else:
-        log_tables = log_sum(logs)
-        shares = np.exp(logs - finite(log_tables))
+    unread_axes = 1 + parents + np.flatnonzero(~among(shared, exposed))
+    ours_summed = Summed(summed.log_tables[used], summed.conditionals[used])
+    log_tables, conditionals = _without(unread_axes.tolist(), ours_summed, product.maximise)
     return Eliminated(
         members=units.members.take(ours).variable.reshape(len(ours), -1),
         boundary=units.boundary.take(ours).variable.reshape(len(ours), parents + len(exposed)),
         chains=np.append(units.parent_chain[units.parents.rows(ours[:1])], np.full(len(exposed), -1)),
         attributes=product.attributes,
-        signature=signature,
+        signature=renumbered,
         log_tables=log_tables,
-        conditionals=np.einsum("hsb,hsbx->sbx", shares, conditionals),
+        conditionals=conditionals,
     )
+
+
+def _without(axes: list[int], summed: Summed, maximise: bool) -> tuple[Floats, Floats]:
+    """Take the variables h on some axes out of a boundary. Return ln t(b) and P(x | b), with one axis for b.
+
+    t(b) = Σ_h t(h, b), and P(x | b) = Σ_h P(h | b) · P(x | h, b). Under a maximum the best h has all weight.
+    """
+    front, signatures = list(range(len(axes))), len(summed.log_tables)
+    logs = np.moveaxis(summed.log_tables, axes, front)
+    logs = logs.reshape(math.prod(logs.shape[: len(axes)]), signatures, -1)
+    conditionals = np.moveaxis(summed.conditionals, axes, front).reshape(*logs.shape, -1)
+    if maximise:
+        log_tables = logs.max(axis=0)
+        shares = np.where(np.arange(len(logs))[:, None, None] == logs.argmax(axis=0), 1.0, 0.0)
+    else:
+        log_tables = log_sum(logs)
+        shares = np.exp(logs - finite(log_tables))
+    return log_tables, np.einsum("hsb,hsbx->sbx", shares, conditionals)

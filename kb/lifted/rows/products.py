@@ -13,7 +13,7 @@ from hashlib import sha256
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, marks, offsets, places
+from prmkb.base.arrays import Floats, Ints, distinct, marks, offsets, places
 from prmkb.graph.factors import Scopes, Views, log, normalised
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
@@ -65,8 +65,10 @@ class Product:
         """Of the local variables."""
         self._names = self._name_variables(parents, units.parent_chain[units.parents.rows(example)])
         self._sizes = np.append(graph.factors.sizes, len(examples))
-        """The states of each variable. The signature is the last."""
-        kept = np.append(len(self._sizes) - 1, self._boundary)
+        """The states of each variable."""
+        self._signature = len(graph.factors.sizes)
+        """The variable whose states are the signatures."""
+        kept = np.append(self._signature, self._boundary)
         self._kept = kept[self._sizes[kept] > 1]
         self._asked = self._own[(network.sizes[self._own] > 1) & ~network.mark(self._boundary)[self._own]]
         self._kept_cells = math.prod(self._sizes[kept].tolist())
@@ -86,17 +88,13 @@ class Product:
         """Return the product, unless it is too large or needs counting. The network `of_examples` has the
         shape's own example."""
         members = units.members.take(units.example[units.shape[examples[:1]]]).variable
-        network, _ = of_examples.restricted(
-            of_examples.mark(of_examples.places(units.rows.variables_of(members)))
-        )
+        own = of_examples.places(units.rows.variables_of(members))
+        network, _ = of_examples.restricted(of_examples.mark(own))
         catalog = units.rows.catalog
-        noisy = np.array(
-            [number for number, function in catalog.functions.items() if function.noisy], np.int64
-        )
-        if maximise and catalog.has_own_tables and network.defined_by(noisy).any():
-            return (
-                None  # under a maximum, the numbers of the example's noisy table would be built into its tree
-            )
+        noisy = [number for number, function in catalog.functions.items() if function.noisy]
+        # Under a maximum, the numbers of the example's noisy table would be built into its tree.
+        if maximise and catalog.has_own_tables and network.defined_by(np.array(noisy, np.int64)).any():
+            return None
         graph = factorise(network, settings.budget, maximise)
         if isinstance(graph, TooWide) or graph.uncounted:
             return None
@@ -154,18 +152,16 @@ class Product:
         number = {name: k for k, name in enumerate([WHOLE, *self._columns(self._asked)])}
         table = np.fromiter(map(number.__getitem__, names), np.int64, len(names))
         states = np.append(1, self._sizes[self._asked])
-        starts = offsets(states) * self._kept_cells
         row = np.ravel_multi_index(kept, self._sizes[self._kept].tolist()) if kept else 0
         found, is_row = np.zeros(self.cells), p > 0
-        found[(starts[table] + row * states[table] + state)[is_row]] = p[is_row]
+        found[(self._starts[table] + row * states[table] + state)[is_row]] = p[is_row]
         tables, joints = np.split(found, [self._kept_cells])
         return log(np.append(tables, normalised(joints, states[1:].repeat(self._kept_cells))))
 
     def summed(self, logs: Floats) -> Summed:
         """Lay out what an engine has found, with the conditionals of the local variables that are in b."""
         axes = (len(self._examples), *self._sizes[self._boundary].tolist())
-        ends = offsets(np.append(1, self._sizes[self._asked])) * self._kept_cells
-        log_tables, *inner = np.split(logs, ends[1:-1])
+        log_tables, *inner = np.split(logs, self._starts[1:-1])
         found = dict(zip(self._asked.tolist(), inner, strict=True))
         axis_of = {variable: axis for axis, variable in enumerate(self._boundary.tolist(), 1)}
         conditionals = []
@@ -176,6 +172,11 @@ class Product:
                 shape = [states if axis == axis_of.get(variable) else 1 for axis in range(len(axes))]
                 conditionals.append(np.broadcast_to(np.eye(states).reshape(*shape, states), (*axes, states)))
         return Summed(log_tables.reshape(axes), np.concatenate(conditionals, axis=-1))
+
+    @property
+    def _starts(self) -> Ints:
+        """Where t and then each inner variable's table start in the result."""
+        return offsets(np.append(1, self._sizes[self._asked])) * self._kept_cells
 
     def _columns(self, variables: Ints) -> tuple[str, ...]:
         return tuple(self._names[variable] for variable in variables.tolist())
@@ -209,10 +210,8 @@ class Product:
                 if (starts == starts[0]).all():
                     values = tables.probs[starts[0] + cells]
                 else:
-                    values, scope = (
-                        tables.probs[starts[:, None] + cells],
-                        np.append(len(self._sizes) - 1, scope),
-                    )
+                    values = tables.probs[starts[:, None] + cells]
+                    scope = np.append(self._signature, scope)
             relations.append(self._relation(f"table of {self._names[owner]}", scope, values))
         return relations
 
@@ -227,7 +226,7 @@ class Product:
             weights = np.ones((signatures, self._sizes[variable]))
             weights[marks(signatures, seen.owner[ours])] = 0
             weights[seen.owner[ours], findings.state[ours]] = findings.weight[ours]
-            scope = np.array([len(self._sizes) - 1, variable])
+            scope = np.array([self._signature, variable])
             relations.append(self._relation(f"finding on {self._names[variable]}", scope, weights))
         return relations
 
@@ -240,7 +239,7 @@ class Product:
         used = {column for each in relations for column in each.columns}
         for variable in self._kept.tolist():
             if self._names[variable] not in used:
-                scope, ones = np.append(NO_INTS, variable), np.ones(self._sizes[variable])
+                scope, ones = np.array([variable]), np.ones(self._sizes[variable])
                 relations.append(self._relation(f"states of {self._names[variable]}", scope, ones))
         names = _made_distinct([each.name for each in relations])
         return [Relation(name, each.columns, each.table) for name, each in zip(names, relations, strict=True)]

@@ -62,7 +62,7 @@ class Units:
         self.unusual_table = places(rows.tables.cpt, rows.unusual_cpt[self.unusual.item])
         """The place in `rows.tables` of each of those."""
         self.findings = self._listed(rows.findings.variable, rows.row_of(rows.findings.variable))
-        self._find_parents()
+        self._find_shapes(by_arcs=self._find_parents())
         is_read = self._unit[rows.parent_row] != self._unit[rows.child_row]
         read = distinct(rows.arcs.parent[is_read])
         exposed = self._listed(read, rows.row_of(read))
@@ -91,7 +91,8 @@ class Units:
             unusual.lengths[units], unusual.variable[tables], self.rows.tables.cpt[self.unusual_table[tables]]
         )
         by_findings = _records(seen.lengths[units], seen.variable[seen_rows], found.state, found.weight)
-        records = by_tables.followed_by(Scopes.singletons(np.full(len(units), -1))).followed_by(by_findings)
+        separator = Scopes.singletons(np.full(len(units), -1))
+        records = by_tables.followed_by(separator).followed_by(by_findings)
         signature, first = records.kinds()
         examples = records.take(first)
         order = np.argsort(hash_lists(examples.bounds, examples.variable), kind="stable")
@@ -106,8 +107,8 @@ class Units:
             local, item = local[order], item[order]
         return Listed(Scopes.of(len(self), unit, local), item)
 
-    def _find_parents(self) -> None:
-        """Find the variables of others that each unit reads, and from how it reads them its shape."""
+    def _find_parents(self) -> Ints:
+        """Find the variables of others that each unit reads. Number the units by how they read them."""
         rows = self.rows
         listed = self._listed(rows.arcs.child, rows.child_row)
         arcs, unit, row = rows.arcs[listed.item], listed.local.owner, rows.parent_row[listed.item]
@@ -117,6 +118,7 @@ class Units:
         self.parent_chain = arcs.chain[outer[first]]
         """The first chain that reads each of the parents."""
 
+        # An arc comes from a local variable, or from the unit's k-th parent, which is written ~k.
         source = arcs.parent + self._shift[row]
         source[outer] = ~(number - self.parents.bounds[unit[outer]])
         by_arcs, _ = factorize_records(
@@ -127,6 +129,11 @@ class Units:
             source,
             rows.states_of(arcs.parent),
         )
+        return by_arcs
+
+    def _find_shapes(self, by_arcs: Ints) -> None:
+        """Tell apart the units that differ in their arcs, their classes or their definitions."""
+        rows = self.rows
         by_classes, _ = factorize_lists(self.members.bounds, rows.first.attribute[self.members.variable])
         definition = rows.tables.definition[self.unusual_table]
         is_other = definition != rows.classes.usual[rows.attribute_of(rows.unusual[self.unusual.item])]
