@@ -13,6 +13,7 @@ from benchmarks.setting import Setting
 from benchmarks.suite import (
     BENCHMARKS,
     HUGE,
+    ON_DATA,
     ON_FAULTS,
     ON_MESHES,
     ON_NETWORKS,
@@ -24,6 +25,7 @@ from benchmarks.suite import (
 NEEDS = dict.fromkeys(ON_NETWORKS, "networks") | dict.fromkeys(ON_PROBLEMS, "problems")
 NEEDS |= dict.fromkeys(ON_MESHES, "meshes") | dict.fromkeys(ON_TREES, "trees")
 NEEDS |= dict.fromkeys(ON_UTILITIES, "utilities") | dict.fromkeys(ON_FAULTS, "faults")
+NEEDS |= dict.fromkeys(ON_DATA, "data")
 NEEDS["releases"] = "earlier"
 
 
@@ -52,6 +54,7 @@ def parse_arguments() -> argparse.Namespace:
         "--faults", type=Path, metavar="DIR", help="has the folders approx-*, with their truth"
     )
     parser.add_argument("--trees", type=Path, metavar="DIR", help="has Open-PSA files and an answers.json")
+    parser.add_argument("--data", type=Path, metavar="DIR", help="has the folders f1, lahman and football")
     parser.add_argument("--earlier", type=Path, metavar="PYTHON", help="has an earlier release installed")
     parser.add_argument("--figure", type=Path, metavar="FILE", help="a .png or .svg for 'paper' to draw")
     parser.add_argument("--peer-limit", type=float, default=300, metavar="SECONDS", help="default: 300")
@@ -83,6 +86,7 @@ def main() -> None:
             earlier=given.earlier,
             utilities=given.utilities,
             faults=given.faults,
+            data=given.data,
         )
         for name in given.names:
             print_tables(f"{name}: {BENCHMARKS[name].__doc__}", BENCHMARKS[name](setting))

@@ -32,6 +32,7 @@ class Setting:
     earlier: Path | None = None  # an interpreter that has an earlier release
     utilities: Path | None = None  # real water, power and telephone networks
     faults: Path | None = None  # inputs on which sampling went wrong
+    data: Path | None = None  # real databases to learn from
     _loads: dict[Path, Cost] = field(default_factory=dict)
 
     def workload(self, kind: str, size: int, for_peer: bool = False, **options: Any) -> Path:

@@ -94,6 +94,8 @@ def _print_arcs(fitted: "FittedStructure") -> None:
         )
     else:
         say("No arc was added.")
+    for target, form in fitted.forms.items():
+        say("", f"{printable(target)} is {form}: it adds up an effect for each of these.")
     undecided = [printable(f"{arc.parent} -> {arc.child}") for arc in fitted.arcs if arc.undecided]
     if undecided:
         say(

@@ -11,6 +11,7 @@ from benchmarks.suite import (
     core,
     coverage,
     cut_sets,
+    effects,
     experiments,
     flat,
     growth,
@@ -47,6 +48,7 @@ ON_UTILITIES = by_name(
     real_meshes.availability, real_meshes.widest, real_meshes.graphillion, real_meshes.outages
 )
 ON_FAULTS = by_name(real_meshes.rare_causes)
+ON_DATA = by_name(effects.databases, effects.later_seasons)
 HUGE = by_name(
     growth.million,
     growth.ten_million,
@@ -59,6 +61,8 @@ BENCHMARKS = {
     **by_name(patterns.sharing, patterns.mining, patterns.auto, experiments.paper),
     **by_name(temporal.ktbn, temporal.epidemic, temporal.stepping, taming.taming),
     **by_name(populations.pairs, populations.workshops, populations.contagion),
+    **by_name(effects.effect_growth),
+    **ON_DATA,
     **by_name(large_jobs.rows, large_jobs.releases),
     **by_name(growth.scale, growth.lookup, upkeep.updates),
     **by_name(raw_tables.flights, raw_tables.relational_arcs, raw_tables.draft_growth),

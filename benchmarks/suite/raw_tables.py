@@ -72,7 +72,7 @@ def flights(setting: Setting) -> Rows:
         "Its AUC": f"{area:.3f}",
     }
     own = scores.auc or 0.0
-    yield {"Figure": "AUC", "Measured": f"{own:.3f}", "Target": verdict("at least 0.68", own >= 0.68)}
+    yield {"Figure": "AUC", "Measured": f"{own:.3f}", "Target": verdict("at least 0.70", own >= 0.70)}
     yield at_most("Time of the 5 folds", scoring.seconds / boosting.seconds, 5)
 
 

@@ -10,6 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
+from prmkb.model.effects import Additive, Input, Link
 from prmkb.model.records import (
     Aggregate,
     Attribute,
@@ -17,6 +18,8 @@ from prmkb.model.records import (
     Definition,
     Function,
     Model,
+    NumberAggregate,
+    Parameter,
     Slot,
     Table,
     Type,
@@ -91,6 +94,21 @@ class Arc:
 
 
 @dataclass(frozen=True)
+class FixedInput:
+    """An input that was learned and is no parent. An aggregate becomes a parameter of the class."""
+
+    input: Input
+    gain: float = field(default=0.0, compare=False)
+    aggregate: NumberAggregate | None = None
+    route: tuple[Slot, ...] = ()
+    """The slots of the aggregate. One may be an inverse that the written model lacks."""
+
+    @property
+    def text(self) -> str:
+        return self.aggregate.text() if self.aggregate else self.input.name
+
+
+@dataclass(frozen=True)
 class Family:
     """The learned parents of one attribute, in the class that declares it and those that inherit it."""
 
@@ -100,6 +118,10 @@ class Family:
     arcs: tuple[Arc, ...]
     per: Arc | None = None
     """Its route leads to the instances that get tables of their own."""
+    link: Link | None = None
+    """If there is one, the attribute adds up effects: those of its parents, and those of the `fixed`
+    inputs."""
+    fixed: tuple[FixedInput, ...] = ()
 
     def chains(self, written: Model) -> list[Chain]:
         """Return the parent that each arc adds. An aggregate becomes an attribute of the class."""
@@ -135,7 +157,11 @@ def extended(written: Model, families: Sequence[Family]) -> Model:
                     Attribute(chain.attribute, chain.type, tables, old.place, static=old.static)
                 )
                 slots.append(arc.parent.route[0])
-        new = _with_parents(old, family, chains, types)
+        new = (
+            _with_effects(old, family, chains, types)
+            if family.link
+            else _with_parents(old, family, chains, types)
+        )
         for cls in written.subclasses(family.cls):
             cls = classes[cls.name]
             own = [new if a.name == new.name and cls.name in family.classes else a for a in cls.attributes]
@@ -145,7 +171,39 @@ def extended(written: Model, families: Sequence[Family]) -> Model:
                 attributes=(*own, *(each for each in aggregates if each.name not in have)),
                 slots=(*cls.slots, *dict.fromkeys(slot for slot in slots if slot.name not in have)),
             )
-    return replace(written, types=types, classes=classes)
+    model = replace(written, types=types, classes=classes)
+    for family in families:
+        for each in family.fixed:
+            model = _with_aggregate(model, family.cls, each)
+    return model
+
+
+def _with_effects(
+    old: Attribute, family: Family, chains: list[Chain], types: Mapping[str, Type]
+) -> Attribute:
+    assert family.link
+    variables = [
+        Input("variable", chain, types[chain.type].labels) for chain in (*old.definitions[0].parents, *chains)
+    ]
+    additive = Additive(
+        family.link, (*variables, *(each.input for each in family.fixed)), len(types[old.type].labels)
+    )
+    return replace(old, definitions=additive.tables(), additive=additive)
+
+
+def _with_aggregate(model: Model, owner: str, found: FixedInput) -> Model:
+    """Add the parameter that an input reads, and any slot that it needs, unless the model has them."""
+    if not found.aggregate:
+        return model
+    classes, parameter = dict(model.classes), Parameter(found.input.name, "real", None, found.aggregate)
+    for cls in model.subclasses(owner):
+        if parameter.name not in cls.member_names:
+            classes[cls.name] = replace(cls, parameters=(*cls.parameters, parameter))
+    for holder, slot in zip([owner, *(each.target for each in found.route)], found.route, strict=False):
+        for cls in model.subclasses(holder):
+            if slot.name not in cls.member_names:
+                classes[cls.name] = replace(classes[cls.name], slots=(*classes[cls.name].slots, slot))
+    return replace(model, classes=classes)
 
 
 def _with_parents(
@@ -216,6 +274,7 @@ def stripped(
                 old.get((name, a.name), a) for a in cls.attributes if a.name not in added.get(name, ())
             ),
             slots=tuple(slot for slot in cls.slots if slot.name not in added.get(name, ())),
+            parameters=tuple(each for each in cls.parameters if each.name not in added.get(name, ())),
         )
         for name, cls in model.classes.items()
     }

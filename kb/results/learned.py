@@ -25,6 +25,8 @@ class FittedStructure(Fitted):
     """The targets that got a table for each instance of a slot."""
     left_out: list[str] = field(default_factory=list)
     """Arcs that the data supports, but that would make the model too wide."""
+    forms: dict[str, str] = field(default_factory=dict)
+    """The targets that became `logistic` or `ordinal`. Their inputs are among the `arcs` and `per`."""
 
 
 @dataclass
@@ -75,7 +77,8 @@ class DraftedColumn:
     table: str
     column: str
     role: str
-    """`key`, `slot`, `attribute`, `link` or `property`."""
+    """`key`, `slot`, `attribute`, `link` or `property`. The model declares a property of dates as a
+    parameter."""
     detail: str
 
 

@@ -19,6 +19,7 @@ from prmkb.store.cases.grouping_columns import Grouping, InstanceColumns
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import at_step, step_of, variable_of
+from prmkb.store.catalog.stored_effects import stored_additives
 from prmkb.store.evidence import stored_findings
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
@@ -75,7 +76,10 @@ class EvidenceFolds(Folds):
 
     def per_routes(self) -> list[str]:
         rows = self._database.run("evaluate/per_routes", wanted={"attribute": self._attributes})
-        return [route for (route,) in rows]
+        stored = stored_additives(self._database, self._catalog)
+        ours = [each.written for each in stored if among(each.attributes, self._attributes).any()]
+        inputs = [each for additive in ours for each in additive.inputs if each.kind == "per"]
+        return [*(route for (route,) in rows), *(each.name for each in inputs if each.chain.slots)]
 
     def split(self) -> Split:
         """By default, a target that changes over time is cut into spans of steps."""

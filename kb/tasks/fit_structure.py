@@ -1,7 +1,7 @@
 """`fit --structure`: search for parents, put them in the stored model, and learn its tables."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -66,7 +66,7 @@ def fit_structure(
     kept = [Kept(snapshot, table.keys) for table in tables]
     while True:
         searched = structure.families()
-        families = [family for family in searched if family.arcs or family.per]
+        families = [family for family in searched if family.arcs or family.per or family.link]
         model, catalog = _remodelled(snapshot, query, written, families)
         # By default EM must not start from a parent whose states are equally likely: see `spread_prior`.
         started = searched if learning.prior is None and not learning.only else families
@@ -82,9 +82,11 @@ def fit_structure(
     stored_arcs.set_option(database, "search", asdict(search))
     undecided.replace_noted(database, structure.noted)
 
+    def subject(family: Family) -> str:
+        return snapshot.catalog.subject(snapshot.catalog.attributes[family.cls][family.attribute])
+
     def reported(family: Family, arc: Arc, text: str) -> LearnedArc:
-        child = snapshot.catalog.subject(snapshot.catalog.attributes[family.cls][family.attribute])
-        return LearnedArc(text, child, round(arc.gain, 3), arc.undecided)
+        return LearnedArc(text, subject(family), round(arc.gain, 3), arc.undecided)
 
     arcs = [reported(f, arc, arc.parent.text(written.types)) for f in families for arc in f.arcs]
     per = [
@@ -92,8 +94,20 @@ def fit_structure(
         for f in families
         if f.per
     ]
+    for family in families:
+        for each in family.fixed:
+            arc = LearnedArc(each.text, subject(family), round(each.gain, 3))
+            if each.input.kind == "per":
+                per.append(replace(arc, parent=str(each.input)))
+            else:
+                arcs.append(arc)
+    forms = {subject(family): str(family.link) for family in families if family.link}
     return FittedStructure(
-        **vars(fitted), arcs=sorted(arcs, key=lambda arc: -arc.gain), per=per, left_out=structure.left_out
+        **vars(fitted),
+        arcs=sorted(arcs, key=lambda arc: -arc.gain),
+        per=per,
+        left_out=structure.left_out,
+        forms=forms,
     )
 
 
@@ -139,6 +153,8 @@ def _give_first_tables(
     tables = []
     for family in families:
         attribute = next(a for a in model.classes[family.cls].attributes if a.name == family.attribute)
+        if attribute.additive:
+            continue
         numbers = np.flatnonzero(
             catalog.definition_attribute == catalog.attributes[family.cls][family.attribute]
         )

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from prmkb.formats.o3prm.labels import can_be_label, spelt
 from prmkb.learning.drafting import oddities
+from prmkb.learning.drafting.names import is_year
 from prmkb.learning.drafting.profiles import NUMERIC_SHARE, Column, by_column
 from prmkb.learning.drafting.references import counts_rows, looks_like_ids
 from prmkb.model.bins import number_label
@@ -33,6 +36,11 @@ class Domain:
     detail: str
     """What the account of the draft says about it."""
     doubt: str | None = None
+    is_date: bool = False
+    """Whether it is a parameter, and not an attribute."""
+
+
+TIMES = Domain(None, "dates or times")
 
 
 class _Bin(NamedTuple):
@@ -61,6 +69,7 @@ def domains(database: Database, columns: Sequence[Column]) -> tuple[dict[Column,
     Also return what may be amiss among the numbers.
     """
     found = {column: domain for column in columns if (domain := _without_type(column))}
+    found |= _of_dates(database, [column for column, domain in found.items() if domain == TIMES])
     numeric = [column for column in columns if column not in found and _measures(column)]
     textual = [column for column in columns if column not in found and not _measures(column)]
     bins = by_column(database, "draft/bins", numeric, "bins", list(map(_bins_wanted, numeric)))
@@ -83,7 +92,7 @@ def _without_type(column: Column) -> Domain | None:
     if contents.different == 1 or (contents.numeric and contents.different_numbers == 1):
         return Domain(None, "always the same")
     if contents.dates:
-        return Domain(None, "dates or times")
+        return TIMES
     if contents.ambiguous:
         doubt = "has a number such as 1,250, whose comma could mean two things: write it without, to use it"
         return Domain(None, "unclear numbers", doubt)
@@ -93,6 +102,25 @@ def _without_type(column: Column) -> Domain | None:
     if contents.has_units and not contents.numeric and contents.different > labels_for(contents.filled):
         return Domain(None, "numbers with units", "has units in its cells: write plain numbers, to use it")
     return Domain(None, "free text") if contents.length > MAX_LABEL_LENGTH else None
+
+
+def _of_dates(database: Database, columns: Sequence[Column]) -> dict[Column, Domain]:
+    """Return the domain of each column whose cells can all be read as dates, in one way."""
+    if not columns:
+        return {}
+    written = database.columns("draft/dates", wanted={"col": np.array([column.number for column in columns])})
+    read = database.columns("load/read_times", written=written)
+    found = {}
+    for column in columns:
+        ours = written["source"] == column.number
+        if not np.isnan(read["seconds"][ours]).any():
+            found[column] = Domain("param date", TIMES.detail, is_date=True)
+        elif read["ambiguous"][ours].any():
+            doubt = (
+                "has dates such as 3/4/2026 that can be read in two ways: write them as 2026-04-03, to use it"
+            )
+            found[column] = Domain(None, TIMES.detail, doubt)
+    return found
 
 
 def _has_bracketed_numbers(column: Column) -> bool:
@@ -109,11 +137,24 @@ def _has_bracketed_numbers(column: Column) -> bool:
 def _measures(column: Column) -> bool:
     """Say whether a column's cells are amounts. Codes may be numbers too, but their order means nothing."""
     contents = column.contents
+    if _has_years(column):
+        return True
     if contents.has_numerals and contents.different <= MAX_LEVELS:  # as 1, 2, 3 and 4+ are
         return False
     is_code = contents.whole and (contents.padded or looks_like_ids(column))
     return contents.numeric and (
         not is_code or (contents.different_numbers <= MAX_OWN_BINS and not contents.padded)
+    )
+
+
+def _has_years(column: Column) -> bool:
+    """Tomorrow's rows will have a year that today's lack, so years are never labels."""
+    contents = column.contents
+    return (
+        is_year(column.name)
+        and contents.numeric
+        and contents.whole
+        and 1000 <= contents.low <= contents.high < 3000
     )
 
 
@@ -127,7 +168,7 @@ def _bins_wanted(column: Column) -> int:
 def _of_numbers(column: Column, bins: list[_Bin]) -> Domain:
     contents = column.contents
     values = [each.low for each in bins]
-    if contents.whole and contents.different_numbers == len(bins):
+    if contents.whole and contents.different_numbers == len(bins) and not _has_years(column):
         if values == [0, 1]:
             return Domain("boolean", "0 and 1")
         if (

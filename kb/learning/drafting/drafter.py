@@ -93,6 +93,8 @@ class Draft:
         self._shown: dict[str, str] = {}
         """The header of each member that is spelt otherwise."""
         self.columns: list[DraftedColumn] = []
+        self._dates: list[DraftedColumn] = []
+        """The properties that the model declares as dates."""
         self.classes: dict[str, str] = {}
         self.tables: list[NamedTable] = []
         """The tables to load, each under the name of its class or slot."""
@@ -130,8 +132,10 @@ class Draft:
         for column in table.columns:
             role, detail, kind = self._decided(column)
             self.columns.append(DraftedColumn(table.name, column.name, role, detail))
+            if kind and role == "property":
+                self._dates.append(self.columns[-1])
             if kind:
-                name, body = self._name(column), "" if role == "slot" else " { ? }"
+                name, body = self._name(column), " { ? }" if role == "attribute" else ""
                 self._members[table][name] = _Member(f"{kind} {name}{body};", detail)
                 if name not in (column.name, OTHER_ID):
                     self._shown[name] = column.name
@@ -155,7 +159,7 @@ class Draft:
             return _Decision("property", domain.detail)
         blank = 1 - column.contents.filled / column.table.rows
         detail = f"{domain.detail}; {_percent(blank)} blank" if blank else domain.detail
-        return _Decision("attribute", detail, domain.type)
+        return _Decision("property" if domain.is_date else "attribute", detail, domain.type)
 
     def _naming(self, key: list[Column], dangling: int) -> str:
         """Describe a slot."""
@@ -197,7 +201,11 @@ class Draft:
         for table, cls in self._classes.items():
             lines = [_comment(f"{table.name}: {self.classes[cls]}.", ""), f"class {cls} {{\n"]
             lines += [_declared(member) for member in self._members[table].values()]
-            if others := [c for c in self.columns if c.table == table.name and c.role == "property"]:
+            if others := [
+                c
+                for c in self.columns
+                if c.table == table.name and c.role == "property" and c not in self._dates
+            ]:
                 listed = ", ".join(f"{column.column} ({column.detail})" for column in others)
                 lines.append(_comment(f"Kept as properties: {listed}.", "  "))
             parts.append("".join(lines) + "}\n")

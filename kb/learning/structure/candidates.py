@@ -10,6 +10,7 @@ from prmkb.learning.structure.derived import read_by_rules
 from prmkb.model.aggregate_functions import Combiner
 from prmkb.model.learned_arcs import Parent, route_of
 from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Type
+from prmkb.model.types import has_numbers
 from prmkb.store.snapshot import Snapshot
 
 Declaration = tuple[str, str]
@@ -117,16 +118,37 @@ class Schema:
                 if over_time and not attribute.static:
                     found.append(Parent(slots, attribute.name, attribute.type, previous=True))
         written = {self._meaning(cls, each) for each in self.model.classes[cls].attributes}
-        for slots in self._multiple_chains(self.model.classes[cls]):
+        for slots in self.multiple_chains(self.model.classes[cls]):
             for attribute in self._readable(cls, slots, static or mortal):
                 found += [each for each in self._aggregates(slots, attribute) if each not in written]
+        return found
+
+    def numbers(self, cls: str) -> list[str]:
+        """Return the parameters of a class, and its static attributes whose findings are numbers."""
+        types = self.model.types
+        measured = [a.name for a in self.static_attributes(cls) if has_numbers(types[a.type])]
+        return [*(each.name for each in self.model.classes[cls].parameters), *measured]
+
+    def static_attributes(self, cls: str) -> list[Attribute]:
+        return self._readable(cls, (), only_static=True)
+
+    def descendants(self, node: Declaration) -> set[Declaration]:
+        """Return a declaration, and those that the written model makes depend on it."""
+        arcs = [(source, head) for head, source in self.rule_arcs]
+        for head, attribute in self.declared.items():
+            for chain in chains_of(attribute):
+                route = route_of(self.model, head[0], chain.slots)
+                arcs += [(source, head) for source in self.sources(head[0], route, chain.attribute)]
+        found = {node}
+        while more := {head for source, head in arcs if source in found} - found:
+            found |= more
         return found
 
     def _readable(self, cls: str, slots: tuple[Slot, ...], only_static: bool) -> list[Attribute]:
         attributes = self._variables(slots[-1].target if slots else cls)
         return [each for each in attributes if each.static or not (only_static and self.is_temporal)]
 
-    def _multiple_chains(self, cls: Class) -> Iterator[tuple[Slot, ...]]:
+    def multiple_chains(self, cls: Class) -> Iterator[tuple[Slot, ...]]:
         for first in [*(slot for slot in cls.slots if slot.multiple), *self._new_inverses(cls)]:
             yield (first,)
             for second in self.model.classes[first.target].slots:

@@ -1,13 +1,13 @@
 """What the user says of the arcs: the names in the options of a search, `--forbid` and `--require`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from prmkb.errors import PrmkbError, suggest
 from prmkb.learning.structure.candidates import Child, Declaration, Schema
 from prmkb.learning.structure.class_tables import as_parent
 from prmkb.learning.structure.parent_graph import ParentGraph
-from prmkb.model.learned_arcs import Parent
+from prmkb.model.learned_arcs import FixedInput, Parent
 from prmkb.store.catalog.catalog import Catalog
 
 
@@ -19,6 +19,8 @@ class StatedArc:
     tails: set[Declaration] | str
     """The declarations that the parent may read, or the start of a chain from the heads' class."""
     heads: set[Declaration]
+    is_number: bool = False
+    """Whether the tail is a parameter, which only an attribute with effects can read."""
 
     def covers(self, child: Child, parent: Parent, sources: set[Declaration]) -> bool:
         """Say whether the text stands for an arc. `sources` are the declarations that its parent reads."""
@@ -55,6 +57,17 @@ class Constraints:
     def allows(self, child: Child, parent: Parent, sources: set[Declaration]) -> bool:
         return not any(arc.covers(child, parent, sources) for arc in self._forbidden)
 
+    def required_numbers(self, child: Child) -> list[str]:
+        return [str(arc.tails) for arc in self._required if arc.is_number and child.node in arc.heads]
+
+    def refuse_unmet_numbers(self, inputs: Mapping[Declaration, Sequence[FixedInput]]) -> None:
+        for arc in self._required:
+            if arc.is_number and not any(
+                each.input.name == arc.tails for node in arc.heads for each in inputs.get(node, ())
+            ):
+                hint = "a parameter that varies can be required for a static --target whose table is a `?`."
+                raise PrmkbError(f"--require {arc.text!r} names no arc that can be learned", hint=hint)
+
     def forbids_reverse(self, child: Child, sources: set[Declaration]) -> bool:
         """Say whether none of the declarations that a child reads may read it instead."""
         readers = [each for each in self._children if each.node in sources]
@@ -64,6 +77,8 @@ class Constraints:
         """Put the required arcs in a graph, and return them as (child, parent). Some may be written ones."""
         imposed = set()
         for arc in self._required:
+            if arc.is_number:
+                continue
             heads = [k for k, child in enumerate(graph.children) if child.node in arc.heads]
             meant = [(k, j) for k in heads if (j := self._meant(graph, k, arc)) is not None]
             if not meant:
@@ -127,12 +142,22 @@ class Constraints:
             return True
         return any(slot.name == text for slot in self._schema.model.classes[cls].slots)
 
+    def _parameter_paths(self, cls: str) -> set[str]:
+        classes = self._schema.model.classes
+        return {
+            ".".join([*(slot.name for slot in slots), each.name])
+            for slots in self._schema.single_chains(cls)
+            for each in classes[slots[-1].target if slots else cls].parameters
+        }
+
     def _parsed(self, text: str, option: str) -> StatedArc:
         tail, arrow, head = (part.strip() for part in str(text).partition("->"))
         if not (tail and arrow and head):
             raise PrmkbError(f"{option} takes an arc, and {text!r} is none", hint="write 'A->B', in quotes.")
         every = set(self._schema.declared)
         children = every if head == "*" else self._nodes(head, option)
+        if any(tail in self._parameter_paths(cls) for cls, _ in children):
+            return StatedArc(text, tail, children, is_number=True)
         if tail not in self._catalog.declarers and any(
             self._starts_chain(cls, tail) for cls in {cls for cls, _ in children}
         ):

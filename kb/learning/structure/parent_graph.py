@@ -262,11 +262,14 @@ class ParentGraph:
             return np.zeros(len(child), bool)
         return self._dependencies.depends(self._source[child, parent], self._node[child])
 
+    def is_acyclic_with(self, child: int, parent: int) -> bool:
+        sources, kind = self._arcs[child][parent]
+        return self._dependencies.allows(sources, self._number[self.children[child].node], kind)
+
     def may_add(self, child: int, parent: int) -> bool:
         """Say whether a parent may be added: it closes no cycle, and passes the test of
         `shared_parents.py`."""
-        sources, kind = self._arcs[child][parent]
-        if not self._dependencies.allows(sources, self._number[self.children[child].node], kind):
+        if not self.is_acyclic_with(child, parent):
             return False
         found, rows = self._changed(child), self.rows[child]
         if found.gain[parent] > -np.inf and (key := (child, self.parents[child], parent)) not in self._tested:

@@ -60,10 +60,11 @@ def best_versions(graph: ParentGraph, target: int, slot_chains: list[tuple[Slot,
     return max((each for each in found if each.gain > 0), key=lambda each: each.gain, default=None)
 
 
-def add_children(graph: ParentGraph, target: int, versions: Versions | None, others: list[int]) -> None:
+def add_children(graph: ParentGraph, target: int, versions: Versions | None, others: list[int]) -> float:
     """Make the target a parent of those `others` that lower its leave-one-out log loss, the best first.
 
     Each may also read one of the target's other neighbours, so that what the two share counts once.
+    Return the loss that is left.
     """
     rows, own = graph.rows[target], graph.rows[target].own[graph.children[target].node]
     column, known = rows.place[as_parent(graph.children[target])], own.codes >= 0
@@ -106,6 +107,7 @@ def add_children(graph: ParentGraph, target: int, versions: Versions | None, oth
             above, arc = logs, (target, place)
         before, present = present, loss(above + below)
         graph.predictive[arc] = before - present
+    return present
 
 
 def _family_below(graph: ParentGraph, child: int, column: int, neighbours: list[int]) -> frozenset[int]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -12,15 +13,19 @@ from prmkb.errors import PrmkbError
 from prmkb.inference.budget import Budget
 from prmkb.learning.backoff import backed_off
 from prmkb.learning.case_table import CaseTable
+from prmkb.learning.effects import search as effects
+from prmkb.learning.effects.candidates import Candidates
+from prmkb.learning.effects.events import Events
 from prmkb.learning.structure import prediction
-from prmkb.learning.structure.candidates import Child, Schema
+from prmkb.learning.structure.candidates import Child, Declaration, Schema
 from prmkb.learning.structure.class_tables import as_parent
 from prmkb.learning.structure.climbing import Climber
 from prmkb.learning.structure.constraints import Constraints
 from prmkb.learning.structure.directions import Directions
 from prmkb.learning.structure.observations import Observations
 from prmkb.learning.structure.parent_graph import ParentGraph
-from prmkb.model.learned_arcs import Arc, Family, Parent
+from prmkb.model.effects import Link
+from prmkb.model.learned_arcs import Arc, Family, FixedInput, Parent
 from prmkb.model.records import Chain, Model
 from prmkb.store.catalog import undecided
 from prmkb.store.catalog.undecided import UndecidedArc
@@ -74,7 +79,10 @@ class Structure:
         self.searched = {child.node for child in children}
         self._data = data = Observations(snapshot, written, tables, budget)
         most = math.inf if search.max_parents is None else search.max_parents
-        self._graph = graph = ParentGraph(schema, data, children, constraints.allows, most, whole=not targets)
+        self._events = Events(schema)
+        self._graph = graph = ParentGraph(schema, data, children, self._allows, most, whole=not targets)
+        self._effects: dict[int, tuple[Link, tuple[FixedInput, ...]]] = {}
+        self._snapshot, self._targets, self._has_cases = snapshot, targets, bool(tables)
         self._versions: dict[int, prediction.Versions] = {}
         numbers = [children.index(target) for target in targets]
         self._refuse_idle(search.targets)
@@ -90,9 +98,16 @@ class Structure:
         if most > 0:
             for target in numbers:
                 self._predict(target, data, [k for k in range(len(children)) if k not in numbers])
+        constraints.refuse_unmet_numbers({children[k].node: fixed for k, (_, fixed) in self._effects.items()})
         self.left_out: list[str] = []
         """The arcs that were given up."""
         self._narrow(min(budget.max_table, MAX_CLIQUE_CELLS))
+
+    def _allows(self, child: Child, parent: Parent, sources: set[Declaration]) -> bool:
+        """An aggregate of states has no cut-off, so it would let a dated event see its future."""
+        if parent.function and self._events.is_cut_off(child.node[0], parent.route):
+            return False
+        return self._constraints.allows(child, parent, sources)
 
     def _children(self, search: Search, targets: list[Child]) -> list[Child]:
         """Return the attributes whose parents may change."""
@@ -153,7 +168,26 @@ class Structure:
         has_versions = any(table.per is not None for table in tables)
         if not has_versions and (versions := prediction.best_versions(graph, target, slot_chains)):
             self._versions[target] = versions
-        prediction.add_children(graph, target, self._versions.get(target), others)
+        childless = [k for k in others if not graph.parents[k]]
+        loss = prediction.add_children(graph, target, self._versions.get(target), others)
+        if not self._has_cases and effects.applies(graph, target):
+            self._try_effects(target, loss, childless)
+
+    def _try_effects(self, target: int, table_loss: float, children: list[int]) -> None:
+        """If effects predict a target better, give it those in place of its parents and of some
+        `children`."""
+        graph, child = self._graph, self._graph.children[target]
+        barred = set().union(*(self._schema.descendants(each.node) for each in self._targets))
+        allowed = partial(self._constraints.allows, child)
+        candidates = Candidates(self._snapshot, self._schema, self._events, child, allowed, barred)
+        required = self._constraints.required_numbers(child)
+        if found := effects.better_effects(
+            graph, target, self._data, candidates, required, self._most, table_loss
+        ):
+            for k in (target, *children):
+                graph.assign(k, frozenset())
+            self._versions.pop(target, None)
+            self._effects[target] = found.link, effects.adopt(graph, target, found)
 
     def _name(self, child: int) -> str:
         cls, name = self._graph.children[child].node
@@ -206,7 +240,7 @@ class Structure:
                 for j in sorted([*graph.required[k], *graph.parents[k]])
             )
             per = Arc(Parent(versions.slots, "", ""), False, versions.gain) if versions else None
-            found.append(Family(*child.node, child.classes, arcs, per))
+            found.append(Family(*child.node, child.classes, arcs, per, *self._effects.get(k, (None, ()))))
         return found
 
     def estimate(self, family: Family, chains: Sequence[Chain], prior: float | None) -> Floats | None:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from prmkb.errors import warn
-from prmkb.model.learned_arcs import Arc, Family, Parent, extended, stripped
-from prmkb.model.records import Attribute, Chain, Definition, Model, Slot, Table
+from prmkb.model.learned_arcs import Arc, Family, FixedInput, Parent, extended, stripped
+from prmkb.model.records import Attribute, Chain, CutOff, Definition, Model, NumberAggregate, Slot, Table
+from prmkb.store.catalog.stored_effects import input_of
 from prmkb.store.file.database import Database
 
 
@@ -84,7 +85,7 @@ def _shape(model: Model) -> str:
         return [
             (list(map(str, each.parents)), False if each.reads_sets else (each.is_plain_table, each.per))
             for each in attribute.all_definitions
-        ]
+        ] + ([attribute.additive.summary()] if attribute.additive else [])
 
     temporal = model.temporal
     shape = [
@@ -120,7 +121,7 @@ def _with_tables(attribute: Attribute, text: str) -> Attribute:
         return Table(parents, np.array(fields["probs"]), (), fields["unknown"], per)
 
     later, first = (tuple(map(table, tables)) for tables in json.loads(text))
-    return replace(attribute, definitions=later, initially=first)
+    return replace(attribute, definitions=later, initially=first, additive=None)
 
 
 def _family(fields: dict[str, Any]) -> Family:
@@ -131,4 +132,16 @@ def _family(fields: dict[str, Any]) -> Family:
         return Arc(parent, fields["unset"], fields["gain"], undecided)
 
     arcs, per = tuple(map(arc, fields["arcs"])), fields["per"] and arc(fields["per"])
-    return Family(fields["cls"], fields["attribute"], tuple(fields["classes"]), arcs, per)
+    fixed = tuple(map(_fixed_input, fields.get("fixed", ())))
+    return Family(
+        fields["cls"], fields["attribute"], tuple(fields["classes"]), arcs, per, fields.get("link"), fixed
+    )
+
+
+def _fixed_input(fields: dict[str, Any]) -> FixedInput:
+    aggregate = None
+    if written := fields["aggregate"]:
+        cut_off = written["cut_off"] and CutOff(**written["cut_off"])
+        aggregate = NumberAggregate(**written | {"slots": tuple(written["slots"]), "cut_off": cut_off})
+    route = tuple(Slot(**slot) for slot in fields["route"])
+    return FixedInput(input_of(fields["input"]), fields["gain"], aggregate, route)

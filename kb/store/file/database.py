@@ -74,6 +74,7 @@ class Runtime:
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
                 "disabled_optimizers": "common_subexpressions",  # quadratic in a table's columns
+                "asof_loop_join_threshold": 0,  # a side that is wrongly taken for small makes it quadratic
                 "pandas_analyze_sample": 1 << 62,  # a column of objects is typed by all its cells
                 "temp_directory": str(self.scratch / "spill"),
             }

@@ -1,0 +1,168 @@
+"""The inputs that a target could add up: numbers, states, instances, and aggregates of numbers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from prmkb.base.arrays import Ints
+from prmkb.learning.effects.design import points_of
+from prmkb.learning.effects.events import Events
+from prmkb.learning.structure.candidates import MAX_SOUGHT, Child, Declaration, Schema
+from prmkb.model.effects import Input, Values
+from prmkb.model.learned_arcs import FixedInput, Parent
+from prmkb.model.records import Chain, NumberAggregate, Slot, Statistic
+from prmkb.store.numbers import NumberReader
+from prmkb.store.snapshot import Snapshot
+
+MAX_HUB_SLOTS, MAX_PER_SLOTS = 1, 2
+"""The most single slots before the multiple one of an aggregate, and those of `per`."""
+OF_NUMBERS: tuple[Statistic, ...] = ("mean", "sum", "max", "min")
+SAMPLED = 5000
+"""The bins of a number are made from about so many rows."""
+
+Allowed = Callable[[Parent, set[Declaration]], bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    fixed: FixedInput
+    values: Values
+    bins: np.ndarray
+    """For each row its level, or for a number its rank among a few. The last of `size` is a blank's."""
+    size: int
+    parent: Parent | None = None
+    """What it would be as a parent, if it is the state of an attribute."""
+
+
+def candidate(fixed: FixedInput, values: Values, parent: Parent | None = None) -> Candidate | None:
+    """Return None if the input is the same in every row."""
+    blank = values.blank
+    if blank.all():
+        return None
+    if values.levels is None:
+        known = values.column[~blank]
+        points = points_of(known[:: len(known) // SAMPLED + 1])
+        column, size = ((points[1:] + points[:-1]) / 2).searchsorted(values.column), len(points) + 1
+        values = Values(values.column.astype(np.float32) if np.abs(known).max() < 1e6 else values.column)
+    else:
+        column, size = values.column, len(values.levels) + 1
+    bins = np.where(blank, size - 1, column).astype(np.min_scalar_type(size))
+    return Candidate(fixed, values, bins, size, parent) if bins.min() < bins.max() else None
+
+
+class Candidates:
+    """Reads them for some `rows` of the target's class."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        schema: Schema,
+        events: Events,
+        child: Child,
+        allowed: Allowed,
+        barred: set[Declaration],
+    ) -> None:
+        """Nothing is read of the `barred` attributes, but for what the target was before a cut-off."""
+        self._schema, self._events, self._child, self._cls = schema, events, child, child.node[0]
+        self._allowed, self._barred = allowed, barred
+        self._reader = cache(lambda cls: NumberReader(snapshot.database, snapshot.catalog, cls))
+        self.reader = self._reader(self._cls)
+        self._taken = {name for cls in schema.model.subclasses(self._cls) for name in cls.member_names}
+
+    def read(self, rows: Ints) -> Iterator[Candidate]:
+        for each, parent in self._plain():
+            if found := candidate(FixedInput(each), self.reader.values(each).at(rows), parent):
+                yield found
+            elif each.kind == "number" and parent:  # an earlier format kept only the intervals
+                each = Input("given", parent.chain, self._schema.model.types[parent.type].labels)
+                yield from filter(
+                    None, [candidate(FixedInput(each), self.reader.values(each).at(rows), parent)]
+                )
+        for route in self._routes():
+            if aggregates := self._aggregates(route):
+                for aggregate, column in zip(
+                    aggregates, self.reader.aggregates(route, aggregates), strict=True
+                ):
+                    fixed = FixedInput(
+                        Input("number", Chain((), self._name(aggregate), "")), 0.0, aggregate, route
+                    )
+                    yield from filter(None, [candidate(fixed, Values(column[rows]))])
+
+    def _may_read(self, route: tuple[Slot, ...], name: str, is_past: bool = False) -> bool:
+        end = route[-1].target if route else self._cls
+        is_attribute = any(each.name == name for each in self._schema.static_attributes(end))
+        sources = self._schema.sources(self._cls, route, name) if is_attribute else set()
+        barred = self._barred - {self._child.node} if is_past else self._barred
+        return not sources & barred and self._allowed(Parent(route, name, ""), sources)
+
+    def _plain(self) -> Iterator[tuple[Input, Parent | None]]:
+        model = self._schema.model
+        for route in self._schema.single_chains(self._cls):
+            end, slots = route[-1].target if route else self._cls, tuple(slot.name for slot in route)
+            for parameter in model.classes[end].parameters:
+                if self._may_read(route, parameter.name):
+                    yield Input("number", Chain(slots, parameter.name, "")), None
+            for attribute in self._schema.static_attributes(end):
+                parent, kind = Parent(route, attribute.name, attribute.type), model.types[attribute.type]
+                if not self._may_read(route, attribute.name):
+                    continue
+                if kind.intervals:
+                    yield Input("number", Chain(slots, attribute.name, "")), parent
+                else:
+                    yield Input("given", parent.chain, kind.labels), parent
+            if 0 < len(route) <= MAX_PER_SLOTS and self._may_read(route, ""):
+                yield Input("per", Chain(slots, "", "")), None
+
+    def _routes(self) -> Iterator[tuple[Slot, ...]]:
+        """Yield single slots and then a multiple one. Without a cut-off, the class's own may have a single
+        one after it."""
+        schema = self._schema
+        for start in schema.single_chains(self._cls, MAX_HUB_SLOTS):
+            hub = schema.model.classes[start[-1].target if start else self._cls]
+            for rest in schema.multiple_chains(hub) if not hub.interface else ():
+                if len(rest) == 1 or not (start or self._events.is_cut_off(self._cls, rest)):
+                    yield (*start, *rest)
+
+    def _aggregates(self, route: tuple[Slot, ...]) -> list[NumberAggregate]:
+        schema, rows, slots = self._schema, route[-1].target, tuple(slot.name for slot in route)
+        cut_off = None
+        if is_past := self._events.is_cut_off(self._cls, route):
+            cut_off = self._events.cut_off(self._cls, rows, self._mean)
+        found = [NumberAggregate("count", slots, cut_off=cut_off)] if self._may_read(route, "") else []
+        dates = [each.name for each in schema.model.classes[rows].parameters if each.kind == "date"]
+        for name in schema.numbers(rows):
+            if self._may_read(route, name, is_past):
+                functions = OF_NUMBERS[2:] if name in dates else OF_NUMBERS
+                found += [NumberAggregate(function, slots, name, cut_off=cut_off) for function in functions]
+        for attribute in schema.static_attributes(rows):
+            kind = schema.model.types[attribute.type]
+            if (
+                len(kind.labels) <= MAX_SOUGHT
+                and not kind.intervals
+                and self._may_read(route, attribute.name, is_past)
+            ):
+                for label in kind.labels[::-1]:
+                    found.append(NumberAggregate("count", slots, attribute.name, label, cut_off))
+                    if len(kind.labels) > 2 or label == kind.labels[-1]:
+                        found.append(NumberAggregate("share", slots, attribute.name, label, cut_off))
+        return found
+
+    def _mean(self, cls: str, path: str) -> float:
+        numbers = self._reader(cls).numbers(path)
+        return float(np.nanmean(numbers)) if not np.isnan(numbers).all() else 0.0
+
+    def _name(self, aggregate: NumberAggregate) -> str:
+        label = aggregate.label or ""
+        words = [
+            aggregate.function,
+            *aggregate.slots,
+            aggregate.source,
+            label if label.isascii() and label.isalnum() else "",
+        ]
+        name = "_".join(filter(None, words))
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name

@@ -1,0 +1,122 @@
+"""Choosing the inputs of an attribute that adds up effects, by forward selection.
+
+A candidate is judged without a fit. If the rows in its bin b have the slope g[b] and the curvature h[b], then
+effects with the penalty λ would make the data likelier by about
+
+    Σ (g[b]² / (h[b] + λ) - ln(1 + h[b] / λ)) / 2.
+
+That takes one pass over the rows. A round adds a few of the best, each after allowing for those before it,
+and then the regression takes a few steps.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from prmkb.base import progress
+from prmkb.base.arrays import Floats
+from prmkb.learning.effects.candidates import Candidate
+from prmkb.learning.effects.design import Term
+from prmkb.learning.effects.likelihoods import Likelihood
+from prmkb.learning.effects.regression import Regression
+from prmkb.model.effects import Values
+
+MAX_INPUTS, PER_ROUND, SHORTLIST = 30, 5, 24
+PENALTIES = 4.0 ** np.arange(-2, 7)
+PRICE, MIN_SHARE = 2.0, 0.001
+"""An input must gain the log of the number of candidates and so much more, and this share of the log loss."""
+STEPS_PER_ROUND, SETTLED = 3, 1.0
+MIN_FREE = 0.5
+"""An input that is left with fewer free numbers in the end is dropped again."""
+
+
+@dataclass(frozen=True)
+class Selected:
+    gains: dict[Candidate, float]
+    """What each input gained when it was added."""
+    loss: float
+    """About the log loss of as many new rows."""
+
+
+def select(
+    candidates: Sequence[Candidate], forced: Sequence[Candidate], likelihood: Likelihood, most: float
+) -> Selected:
+    """Choose at `most` so many inputs, beginning with the `forced`."""
+    rest, most = [each for each in candidates if each not in forced], min(most, MAX_INPUTS)
+    regression = Regression([], likelihood)
+    regression.converge(STEPS_PER_ROUND, SETTLED)
+    gains = {
+        each: max(_tried(each, regression.local.slope, regression.local.curvature)[0], 0.0) for each in forced
+    }
+    terms: dict[Candidate, Term] = {}
+    while True:
+        if new := [each for each in gains if each not in terms]:
+            terms |= {each: _term(each) for each in new}
+            regression = Regression(list(terms.values()), likelihood, start=regression)
+            regression.converge(STEPS_PER_ROUND, SETTLED)
+        progress.report("Searching for effects", len(gains), MAX_INPUTS)
+        least = max(math.log(len(candidates) + 1) + PRICE, -MIN_SHARE * regression.local.value)
+        if not (more := _round(rest, regression, least, int(min(PER_ROUND, most - len(gains))))):
+            break
+        gains |= more
+        rest = [each for each in rest if each not in more]
+    regression.converge(2 * STEPS_PER_ROUND, SETTLED)
+    free = {
+        each: sum(
+            f
+            for (name, _), f in zip(regression.design.keys, regression.free, strict=True)
+            if name == term.name
+        )
+        for each, term in terms.items()
+    }
+    kept = {
+        each: gain
+        for each, gain in gains.items()
+        if each in forced or terms[each].is_per or free[each] >= MIN_FREE
+    }
+    return Selected(kept, regression.expected_loss)
+
+
+def _term(each: Candidate) -> Term:
+    column, levels = each.values
+    return Term.of(each.fixed.input, Values(column.astype(float) if levels is None else column, levels))
+
+
+def _round(
+    candidates: Sequence[Candidate], regression: Regression, least: float, count: int
+) -> dict[Candidate, float]:
+    slope, curvature = regression.local.slope, regression.local.curvature
+    found: dict[Candidate, float] = {}
+    while candidates and len(found) < count:
+        tried = {each: _tried(each, slope, curvature) for each in candidates}
+        best, *others = sorted(tried, key=lambda each: -round(tried[each][0], 6))
+        gain, effects = tried[best]
+        if gain <= least:
+            break
+        found[best], slope = gain, slope - curvature * effects[best.bins]
+        candidates = [each for each in others[:SHORTLIST] if tried[each][0] > least]
+    return found
+
+
+def _tried(each: Candidate, slope: Floats, curvature: Floats) -> tuple[float, Floats]:
+    """Return about what a candidate would gain, and its effect in each bin."""
+    bins = each.bins.astype(np.intp)
+    g, h = (
+        np.array([np.bincount(bins, column, each.size) for column in by_row.T]).T
+        for by_row in (slope, curvature)
+    )
+    penalties = PENALTIES[:, None, None]
+    gains = (g**2 / (h + penalties) - np.log1p(h / penalties)).sum(axis=(1, 2)) / 2
+    gain, effects = float(gains.max()), g / (h + PENALTIES[gains.argmax()])
+    if each.values.levels is None:
+        rank = np.arange(each.size - 1.0)[:, None]
+        centred = np.pad(
+            rank - (h[:-1] * rank).sum(axis=0) / h[:-1].sum(axis=0).clip(min=1e-300), ((0, 1), (0, 0))
+        )
+        along, size = (g * centred).sum(axis=0), (h * centred**2).sum(axis=0) + 1
+        squared = np.maximum(along**2 / size, 1)  # the square of the trend's z-score
+        if (straight := float((squared - 1 - np.log(squared)).sum() / 2)) > gain:
+            return straight, centred * along / size
+    return gain, effects

@@ -1,0 +1,124 @@
+"""`draft`, `fit --structure --target` and `evaluate` on raw tables whose signal lies in numbers."""
+
+import datetime
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import prmkb
+from tests.bases import from_files, write_table
+from tests.conftest import SHARED, needs_shared
+
+
+def drafted(folder, **tables):
+    for name, columns in tables.items():
+        write_table(folder / f"{name}.csv", list(columns), zip(*columns.values(), strict=True))
+    kb = prmkb.open()
+    kb.draft(folder)
+    return kb
+
+
+def chances(kb, target):
+    answer = kb.query(target, ignore=target)
+    return np.array([answer[name]["true"] for name in sorted(answer, key=lambda name: (len(name), name))])
+
+
+def separates(kb, target, truth):
+    found = chances(kb, target)
+    return found[truth].min() > found[~truth].max()
+
+
+def test_children_are_counted_past_three_and_their_blanks_skipped(tmp_path):
+    rng = np.random.default_rng(0)
+    visits = rng.integers(5, 30, 200)
+    owner = np.arange(200).repeat(visits)
+    warned = rng.random(200) < 0.3
+    note = np.where(warned[owner] & np.append(True, np.diff(owner) > 0), "warned", "")
+    note[rng.choice(np.flatnonzero(note == ""), 100)] = "fine"
+    members = {"member_id": [f"m{k}" for k in range(200)], "keen": visits > 17, "barred": warned}
+    kb = drafted(tmp_path, member=members, visit={"member_id": [f"m{k}" for k in owner], "note": note})
+    fitted = kb.fit(structure=True, target=["member.keen", "member.barred"])
+    assert fitted.forms == {"member.keen": "logistic", "member.barred": "logistic"}
+    assert separates(kb, "member.keen", visits > 17)
+    assert separates(kb, "member.barred", warned)
+    kb.export(tmp_path / "out")
+    assert chances(prmkb.open(tmp_path / "out"), "member.keen") == pytest.approx(chances(kb, "member.keen"))
+
+
+def test_a_rare_tail_is_not_lost_in_its_bin_and_years_are_numbers(tmp_path):
+    rng = np.random.default_rng(0)
+    level = rng.normal(2000, 900, 1500).round()
+    columns = {
+        "tank_id": range(1500),
+        "yearID": rng.integers(2001, 2005, 1500),
+        "level": level,
+        "dry": level < 0,
+    }
+    kb = drafted(tmp_path, tank=columns)
+    kb.fit(structure=True, target="tank.dry")
+    assert separates(kb, "tank.dry", level < 0)
+    (tmp_path / "next").mkdir()
+    kb.load(write_table(tmp_path / "next/tank.csv", ["tank_id", "yearID", "level"], [[2000, 2031, -400]]))
+    assert kb.query("tank[2000].dry")["tank[2000].dry"]["true"] > 0.9
+    assert list(
+        kb.sql("SELECT measurement FROM evidence WHERE instance = '2000' AND attribute = 'yearID'")
+    ) == [(2031,)]
+
+
+def test_a_dated_event_sees_only_its_past(tmp_path):
+    """A fine follows each bad loan, and would give it away. Earlier payments tell a little."""
+    rng = np.random.default_rng(0)
+    granted, paid = rng.integers(100, 200, 400), rng.normal(size=400).round(2)
+    bad = rng.random(400) < expit(-2 * paid)
+
+    def dates(days):
+        return [str(datetime.date(2025, 1, 1) + datetime.timedelta(int(day))) for day in days]
+
+    ids = [f"a{k}" for k in range(400)]
+    kb = drafted(
+        tmp_path,
+        account={"account_id": ids, "birth_date": dates(rng.integers(-9000, -8000, 400))},
+        loan={"loan_id": range(400), "account_id": ids, "granted": dates(granted), "bad": bad},
+        payment={
+            "account_id": ids * 2,
+            "day": dates([*granted - 30, *granted + 30]),
+            "amount": [*paid, *np.where(bad, -50, 1)],
+            "kind": ["usual"] * 400 + ["fine" if each else "usual" for each in bad],
+        },
+    )
+    fitted = kb.fit(structure=True, target="loan.bad")
+    assert fitted.arcs[0].parent.endswith(".amount) if day before granted")
+    assert np.abs(chances(kb, "loan.bad") - expit(-2 * paid)).mean() < 0.05
+
+
+def test_the_search_keeps_to_what_is_required_and_forbidden(tmp_path):
+    rng = np.random.default_rng(0)
+    x, z, wet = rng.normal(size=500).round(2), rng.normal(size=500).round(2), rng.random(500) < 0.5
+    y = rng.random(500) < expit(2 * x + 2 * wet - 1)
+    write_table(
+        tmp_path / "Row.csv", ["id", "x", "z", "wet", "y"], zip(range(500), x, z, wet, y, strict=True)
+    )
+    kb = from_files(tmp_path, "class Row { param real x; param real z; boolean wet { ? }; boolean y { ? }; }")
+
+    def parents(**options):
+        return {arc.parent for arc in kb.fit(structure=True, target="y", **options).arcs}
+
+    assert parents(forbid="x->y") == {"wet"}
+    assert parents(require=["z->y", "wet->y"]) == {"x", "z", "wet"}
+    wetter = [
+        kb.query("Row[0].y", ignore="Row[0].y", do={"Row[0].wet": k})["Row[0].y"]["true"]
+        for k in (False, True)
+    ]
+    assert np.diff(np.log(np.divide(wetter, np.subtract(1, wetter)))) == pytest.approx(2, abs=0.5)
+    assert parents(max_parents=0) == set()
+    assert not len(kb.sql("FROM effects"))
+
+
+@needs_shared
+@pytest.mark.slow
+def test_all_stars_are_told_by_their_seasons():
+    kb = prmkb.open()
+    kb.draft(SHARED / "corpus/data/lahman")
+    kb.fit(structure=True, target="people.allstar")
+    assert kb.evaluate("people.allstar", folds=2).auc > 0.96
