@@ -43,8 +43,10 @@ def _print_report(report: Report) -> None:
     lines = [
         (kind, ", ".join(f"{count:,} {change}" for change, count in counts.items() if count))
         for kind, counts in asdict(report).items()
-        if any(counts.values())
+        if isinstance(counts, dict) and any(counts.values())
     ]
+    if report.rejected:
+        lines.append(("rows", f"{report.rejected:,} rejected"))
     print_table(lines or [("nothing changed",)])
 
 

@@ -33,8 +33,8 @@ def special(function: Callable[..., None]) -> Callable[..., None]:
 
 @special
 def observe(call: Call) -> None:
-    if not call["findings"] and not call["retract"]:
-        raise BadParameter("give a finding, or --retract")
+    if not (call["findings"] or call["retract"] or call["do"]):
+        raise BadParameter("give a finding, --do or --retract")
     call.run()
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 MAX_LISTED = 10
 _SWITCHES = {"approximate", "dry_run", "filter", "impute", "lift", "log_evidence", "overwrite", "patterns"}
-_SWITCHES |= {"add", "append", "no_fit", "structure", "replace", "save", "sql", "sync"}
+_SWITCHES |= {"add", "append", "future", "no_fit", "structure", "replace", "save", "sql", "sync"}
 _NOT_KEYWORDS = {"joint": "joint()", "out": "prmkb.write()"}
 _FLAG = r"(?<![^\s(`])--(?P<flag>[a-z]+(?:-[a-z]+)*)(?=[.,;:)`]*(?:\s|$))"
 _OPTIONS = re.compile(

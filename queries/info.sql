@@ -11,7 +11,7 @@ SELECT
     (SELECT count(*) FROM rule) + (SELECT count(*) FROM rule_file),
     (SELECT count(*) FROM pattern),
     (SELECT count(DISTINCT step) FROM all_message),
-    (SELECT max(step) FROM all_finding WHERE step >= 0),
+    (SELECT max(step) FROM (SELECT step FROM all_finding UNION ALL SELECT step FROM action) WHERE step >= 0),
     (
         SELECT coalesce(map(list(class ORDER BY class), list(instances ORDER BY class)), map())
         FROM (

@@ -81,3 +81,7 @@ CREATE MACRO variable_name(naming, class, id, attribute) AS
     ELSE instance_name(naming, class, id) || '.' || attribute END;
 CREATE MACRO is_gate(cpt) AS cpt >= 1 << 30;
 CREATE MACRO measurement_text(number) AS regexp_replace(number::DOUBLE::VARCHAR, '\.0$', '');
+
+-- Every stored reading: those that keep their own time, and the other findings as of the beginning of their steps.
+CREATE VIEW all_reading AS
+FROM reading UNION ALL BY NAME SELECT *, 0.0::DOUBLE AS seconds FROM all_finding ANTI JOIN reading USING (step, variable);

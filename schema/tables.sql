@@ -142,6 +142,13 @@ CREATE TABLE finding (
     step INTEGER, variable BIGINT, state INTEGER, weight DOUBLE,
     measurement DOUBLE  -- the number that was given, if it was one
 );
+-- Every reading of a variable at a step, where any of them is later than the step's beginning. The latest is the finding.
+CREATE TABLE reading (
+    step INTEGER, variable BIGINT, state INTEGER, weight DOUBLE, measurement DOUBLE,
+    seconds DOUBLE  -- after the beginning of the step
+);
+-- The actions that were taken, in the same form. Of several on one variable at one step, the latest counts.
+CREATE TABLE action (step INTEGER, variable BIGINT, state INTEGER, weight DOUBLE, measurement DOUBLE, seconds DOUBLE);
 CREATE TABLE part (part INTEGER, first_step INTEGER, last_step INTEGER);
 
 -- The ground network, or one step of it, derived from all of the above and stored by connected component.

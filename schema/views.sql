@@ -223,6 +223,44 @@ COMMENT ON COLUMN evidence.state IS 'The observed state, or one of several that 
 COMMENT ON COLUMN evidence.likelihood IS 'The weight of that state: 1 unless the finding gave likelihoods';
 COMMENT ON COLUMN evidence.measurement IS 'The number that was given, if it was one';
 
+CREATE VIEW readings AS
+SELECT i.class, i.id AS instance, a.name AS attribute, r.step AS time,
+    date_of(time) + to_microseconds(round(seconds * 1e6)::BIGINT) AS date,
+    label.label AS state, r.weight AS likelihood, r.measurement,
+    seconds = max(seconds) OVER (PARTITION BY r.step, variable) AS counts
+FROM all_reading AS r
+JOIN variable AS v USING (variable)
+JOIN instance AS i USING (instance)
+JOIN attribute AS a USING (attribute)
+JOIN label USING (type, state)
+WHERE r.step >= 0;
+COMMENT ON COLUMN readings.class IS 'The class of the observed instance';
+COMMENT ON COLUMN readings.instance IS 'The id of the instance; empty in a flat network';
+COMMENT ON COLUMN readings.attribute IS 'The observed attribute';
+COMMENT ON COLUMN readings.time IS 'The step in which it was read';
+COMMENT ON COLUMN readings.date IS 'When it was read, in UTC, if steps have dates';
+COMMENT ON COLUMN readings.state IS 'The observed state, or one of several that the reading allows';
+COMMENT ON COLUMN readings.likelihood IS 'The weight of that state: 1 unless the reading gave likelihoods';
+COMMENT ON COLUMN readings.measurement IS 'The number that was given, if it was one';
+COMMENT ON COLUMN readings.counts IS 'Whether it is the latest of its step, and so the finding in `evidence`';
+
+CREATE VIEW actions AS
+SELECT i.class, i.id AS instance, a.name AS attribute, nullif(action.step, -1) AS time,
+    date_of(time) + to_microseconds(round(seconds * 1e6)::BIGINT) AS date, label.label AS state,
+    seconds = max(seconds) OVER (PARTITION BY action.step, variable) AS counts
+FROM action
+JOIN variable AS v USING (variable)
+JOIN instance AS i USING (instance)
+JOIN attribute AS a USING (attribute)
+JOIN label USING (type, state);
+COMMENT ON COLUMN actions.class IS 'The class of the instance that was acted on';
+COMMENT ON COLUMN actions.instance IS 'The id of the instance; empty in a flat network';
+COMMENT ON COLUMN actions.attribute IS 'The attribute that was set';
+COMMENT ON COLUMN actions.time IS 'The step of the action; NULL for a static attribute';
+COMMENT ON COLUMN actions.date IS 'When it was taken, in UTC, if steps have dates';
+COMMENT ON COLUMN actions.state IS 'The state that it set';
+COMMENT ON COLUMN actions.counts IS 'Whether it is the latest of its step on that variable';
+
 CREATE VIEW posteriors AS
 SELECT
     class, instance, attribute, step AS time, date_of(time) AS date, state, probability, exact, saved_at, given, stale,

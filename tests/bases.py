@@ -3,6 +3,7 @@
 import csv
 
 import prmkb
+from tests.generator.cases import as_findings
 from tests.generator.writing import write_findings, write_model
 from tests.oracle.networks import bif_text
 
@@ -28,9 +29,11 @@ def from_network(folder, network):
 
 
 def from_case(folder, case, path=None, shuffle=False):
-    """It has the case's stored findings. Without a `path` it is in memory."""
+    """It has the case's stored findings and actions. Without a `path` it is in memory."""
     kb = prmkb.open(path)
     kb.load(write_model(case.model, folder / "model", shuffle))
+    if taken := as_findings(case.model.taken, case.labels):
+        kb.observe(do=write_findings(taken, case.labels, folder / "actions"))
     if case.stored:
         kb.observe(*write_findings(case.stored, case.labels, folder / "findings"))
     return kb

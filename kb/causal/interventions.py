@@ -118,7 +118,7 @@ class Interventions:
         ignored = quiet = NO_INTS
         if query.ignore:
             database, catalog = snapshot.database, snapshot.catalog
-            named = distinct(read_retractions(database, catalog, snapshot.clock, query.ignore))
+            named = distinct(read_retractions(database, catalog, snapshot.clock, query.ignore).key)
             ignored = distinct(stored_findings.stored_on(database, named).variable)
             ignored = ignored[~among(ignored, given.variable)]
             variables = locate(database, ignored)
@@ -231,8 +231,8 @@ class Interventions:
         chosen = network.findings[self.open_decisions(network)[network.findings.variable]]
         return self.policies(self._taken(network, chosen), settings)
 
-    def refuse_unreachable(self, network: GroundNetwork, actions: Ints) -> None:
-        """Refuse actions whose effects meet an undirected factor, or a later stored finding."""
+    def refuse_undirected(self, network: GroundNetwork, actions: Ints) -> None:
+        """Refuse actions whose effects meet an undirected factor."""
         keys = network.variables.variable
         if len(blocked := actions[network.ancestors(network.undirected)[actions]]):
             met = editing.descendants(network, network.mark(blocked[:1])) & network.undirected
@@ -241,13 +241,19 @@ class Interventions:
                 f"{self._factor(network, met)}, which does not say what causes what",
                 hint="use --given to observe it, or write that factor as a table with a direction.",
             )
+
+    def refuse_unreachable(self, network: GroundNetwork, actions: Ints) -> None:
+        """Refuse actions whose effects meet an undirected factor, or a later stored finding."""
+        self.refuse_undirected(network, actions)
+        keys = network.variables.variable
         if len(early := actions[self.precede_stored(network, actions)]):
             later = editing.descendants(network, network.mark(early[:1])) & self._stored(network)
             later &= step_of(keys) > step_of(keys[early[0]])
             raise PrmkbError(
                 f"forcing {self._names(keys[early[:1]])} could change what was stored later: "
                 f"{self._names(keys[later])}",
-                hint="leave those findings out with --ignore or --until, or act at a later step.",
+                hint="leave those findings out with --ignore or --until, or act at a later step. "
+                "If it was really done, store it with `observe --do`.",
             )
 
     def refuse_undecided(

@@ -13,13 +13,17 @@ from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused
 from prmkb.planning.consistency import Verdict, risks, support
 from prmkb.planning.planner import compile_query
-from prmkb.store.catalog.steps import FOREVER, STATIC, variable_of
-from prmkb.store.evidence import stored_findings
+from prmkb.store.catalog.steps import FOREVER, STATIC, step_of, variable_of
+from prmkb.store.evidence import stored_findings, timed_tables
 from prmkb.store.lookups import FEW, Scope, located, look_up
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.periods import Period
 
 HINT = "correct one of these findings, or withdraw it with `observe --retract`; `check` lists the conflicts."
+AFTER_ACTION_HINT = (
+    "withdraw both with `observe --retract`. A variable has one state a step, so store what was seen before "
+    "an action at an earlier step."
+)
 CHECK_SECONDS, CHECK_SHARE, LEAST_CHECK_SECONDS = 10.0, 0.1, 0.1
 """A check may take the first, or that share of the seconds that the user gives, but always the last."""
 """What would take longer than this, for its width, is left unchecked."""
@@ -42,6 +46,8 @@ class Checker:
         self._asked = settings
         self.unchecked: Ints = NO_INTS
         """The components that have proved too wide to check."""
+        self.left_out: Ints = NO_INTS
+        """The components that the query goes without, since their stored findings conflict."""
 
     @property
     def _settings(self) -> Settings:
@@ -59,35 +65,59 @@ class Checker:
         component, checked = self._snapshot.database.columns("infer/conflicts").values()
         return component, checked
 
+    def go_without_conflicts(self, needed: Ints | None) -> None:
+        """Refuse the query if stored findings conflict in a component that is `needed`, or with None in any.
+        Otherwise leave out the components in which they do, with a warning."""
+        component, checked = self.stored()
+        if not checked.any():
+            return
+        self.left_out = self.impossible(np.sort(component[checked]))  # the call may override some findings
+        self.refuse_left_out(needed)
+        if count := len(self.left_out):
+            where = "a component, which is" if count == 1 else f"{count:,} components, which are"
+            warn(f"stored findings conflict in {where} left out", hint="`check` lists the conflicts.")
+
+    def refuse_left_out(self, needed: Ints | None) -> None:
+        if len(met := self.left_out if needed is None else self.left_out[among(self.left_out, needed)]):
+            raise self.error(met)
+
     def refuse_known(self, touched: Ints = NO_INTS, solved: Ints = NO_INTS) -> None:
-        """Refuse the query if the evidence is impossible in a flagged component, or in a `touched` one.
+        """Refuse the query if the evidence is impossible in a `touched` component.
 
         The tables on which the `solved` variables depend are skipped, since the query itself will solve them.
         """
         component, checked = self.stored()
         self.unchecked = component[~checked & ~among(component, touched)]
-        if len(impossible := self.impossible(distinct(np.append(component[checked], touched)), solved)):
+        if len(impossible := self.impossible(touched, solved)):
             raise self.error(impossible)
         if len(self.unchecked):
             warn("some of the evidence is too wide to check; the answer takes it to be possible")
 
     def refuse_all(self) -> ImpossibleEvidenceError:
         """Return the error for evidence that inference has found impossible."""
-        return self.error(self.impossible(self._snapshot.components[0], every=True))
+        impossible = self.impossible(self._snapshot.components[0], every=True, since=STATIC)
+        unknown = impossible[~among(impossible, self.left_out)]
+        return self.error(unknown if len(unknown) else impossible)
 
     def impossible(
-        self, components: Ints, solved: Ints = NO_INTS, every: bool = False, at_hand: bool = True
+        self,
+        components: Ints,
+        solved: Ints = NO_INTS,
+        every: bool = False,
+        at_hand: bool = True,
+        since: int = FOREVER,
     ) -> Ints:
         """Return those of some sorted components whose evidence has probability zero.
 
         A component without findings is taken to be possible, unless `every` one is to be tried. Unless they
-        are in memory, or `at_hand`, SQL first picks the components that have a risk.
+        are in memory, or `at_hand`, SQL first picks the components that have a risk. A write says `since`
+        which step it has changed anything.
         """
         if not len(components):
             return NO_INTS
         snapshot, found = self._snapshot, [NO_INTS]
         if not every and (snapshot.catalog.temporal or len(components) > FEW_COMPONENTS or not at_hand):
-            components = self._exposed(components)
+            components = np.union1d(self._exposed(components), self._contradicted(components, since))
         if snapshot.catalog.temporal:
             impossible, components = self._over_time(components)
             found.append(impossible)
@@ -97,6 +127,17 @@ class Checker:
             wide = distinct(component[verdict.unchecked])
             self.unchecked = np.append(self.unchecked, wide[~among(wide, found[-1])])
         return distinct(np.concatenate(found))
+
+    def _contradicted(self, components: Ints, since: int) -> Ints:
+        """Return those of some components in which a finding may contradict the action on its variable."""
+        if not self._snapshot.head.has_actions:
+            return NO_INTS
+        keys, database = self._given.variable, self._snapshot.database
+        given = {"step": step_of(keys), "variable": variable_of(keys)}
+        rows = database.columns(
+            "evidence/contradicted", scope={"component": components}, given=given, since=since
+        )
+        return rows["component"]
 
     def _exposed(self, components: Ints) -> Ints:
         """Return those of some components that have a risk, and perhaps others that would have one if the
@@ -157,10 +198,24 @@ class Checker:
                     self._snapshot.database, self._snapshot.catalog, findings_on(verdict.network, keys)
                 )
                 named = listing(["".join(text) for text in texts])
+                if self._snapshot.head.has_actions and (actions := self._actions_on(keys)):
+                    message = (
+                        f"the evidence is impossible: {named} cannot hold after the action {actions}{more}"
+                    )
+                    return InputProblem(message, hint=AFTER_ACTION_HINT)
                 return InputProblem(f"the evidence is impossible: {named} cannot hold{more}", hint=HINT)
         return InputProblem(
             "the evidence is impossible, and too wide to say which findings conflict",
             hint="retract some findings.",
+        )
+
+    def _actions_on(self, keys: Ints) -> str:
+        """Name the stored actions on some variables."""
+        database = self._snapshot.database
+        if not len(actions := timed_tables.stored_on(database, timed_tables.ACTIONS, np.sort(keys)).latest):
+            return ""
+        return listing(
+            ["".join(text) for text in stored_findings.describe(database, self._snapshot.catalog, actions)]
         )
 
     def _networks(self, components: Ints) -> Iterator[GroundNetwork]:

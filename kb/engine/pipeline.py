@@ -103,7 +103,7 @@ class Pipeline:
         # An approximation is given its time in shares, and learning stops its iterations in time.
         self.totals = Totals(None if query.settings.approximate or query.gradients else budget.seconds)
         self.subproblems = Subproblems(
-            snapshot, query, self.settings, self.timeframe, self.interventions, self.totals
+            snapshot, query, self.settings, self.timeframe, self.interventions, self.totals, self.checker
         )
         self._cache = PlanCache(snapshot)
 
@@ -150,6 +150,8 @@ class Pipeline:
 
         If the task `solves_targets` as they stand, a conflict in their components shows then, so only the
         others are checked here. Unless it `takes_numbers`, a numeric attribute is refused as a target.
+        Stored findings that conflict in a component that the query does not name are refused only if the task
+        goes on to read it.
         """
         query, interventions, catalog = self.query, self.interventions, self.snapshot.catalog
         if catalog.has_numeric and query.targets and not takes_numbers:
@@ -160,6 +162,11 @@ class Pipeline:
         shows = solves_targets and not (len(query.columns) or self.settings.approximate or query.acts)
         touched = NO_INTS if shows and query.need_log_z else self.given_components
         solved = self.listed[1] if shows and not self.timeframe.is_temporal else NO_INTS
+        if self.snapshot.head.has_conflicts:
+            needed = np.concatenate(
+                [self.timeframe.components, self.given_components, interventions.components]
+            )
+            self.checker.go_without_conflicts(None if query.is_about_everything else needed)
         self.checker.refuse_known(touched, solved)
         if len(interventions.forced) or len(interventions.then):
             acted_on = interventions.components

@@ -49,6 +49,14 @@ class Query(Suppositions):
         return self.need_log_z or not self.targets
 
     @property
+    def is_about_everything(self) -> bool:
+        """Whether the answer is of all variables, or of P(evidence) itself. The likeliest states of some
+        targets are not, though they come with it."""
+        if self.targets:
+            return self.need_log_z and not self.maximise
+        return self.outputs != "none"
+
+    @property
     def is_inexact(self) -> bool:
         """Whether it allows an inexact answer, which then has margins."""
         return self.settings.approximate or bool(self.period.tame)

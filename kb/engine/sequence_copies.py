@@ -31,7 +31,8 @@ class Copies:
 
     template: Template
     stored: Findings
-    """The stored findings of the components that were copied."""
+    actions: Findings
+    """The stored findings and actions of the components that were copied."""
     asked: Ints
     """The variables of the targets, with a row for each sequence."""
     cells: Ints
@@ -41,9 +42,10 @@ class Copies:
     """Marks the sequences whose ids are not stored."""
 
     def latest(self, findings: Findings) -> Ints:
-        """Return the last step at which each component has one of some findings, or else 0."""
+        """Return the last step at which each component has one of some findings or an action, or else 0."""
         latest, component = np.zeros(len(self.asked), np.int64), self.template.network.variables.component
         np.maximum.at(latest, component[variable_of(findings.variable)], step_of(findings.variable))
+        np.maximum.at(latest, component[variable_of(self.actions.variable)], step_of(self.actions.variable))
         return latest
 
     def subproblem(
@@ -54,7 +56,7 @@ class Copies:
         if template.network.undirected.any() or not template.static.any():
             own = np.minimum(template.last_step, ends[template.network.variables.component])
             template = replace(template, last_step=np.where(template.static, template.last_step, own))
-        dynamic = DynamicNetwork(template, STATIC, NO_MESSAGE, History.of(template, findings))
+        dynamic = DynamicNetwork(template, STATIC, NO_MESSAGE, History.of(template, findings, self.actions))
         return TemporalSubproblem([dynamic], request, pipeline.settings, runs=pipeline.query.runs)
 
 
@@ -90,7 +92,7 @@ class Copier:
     def of(self, chosen: Ints) -> Copies:
         """Return the copies for a run of sequences. One with a row outside its life gets an error."""
         sequences = self._sequences
-        template, stored, variable_of_name = self._components(chosen)
+        template, stored, actions, variable_of_name = self._components(chosen)
         cells = np.arange(*sequences.sequence.searchsorted([chosen[0], chosen[-1] + 1]))
         cells = cells[sequences.step[cells] <= self.horizon.until]
         case, step = sequences.sequence[cells] - chosen[0], sequences.step[cells]
@@ -99,12 +101,18 @@ class Copier:
         sequences.errors[chosen[case[~inside]]] = OUTSIDE
         asked = variable_of_name[:, len(sequences.attributes) :]
         return Copies(
-            template, stored, asked, cells[inside], at_step(place, step)[inside], self._is_new[chosen]
+            template,
+            stored,
+            actions,
+            asked,
+            cells[inside],
+            at_step(place, step)[inside],
+            self._is_new[chosen],
         )
 
-    def _components(self, chosen: Ints) -> tuple[Template, Findings, Ints]:
-        """Return a component for each sequence, the stored findings there, and its variables for the columns
-        and the targets. Variables are numbered by their places."""
+    def _components(self, chosen: Ints) -> tuple[Template, Findings, Findings, Ints]:
+        """Return a component for each sequence, the stored findings and actions there, and its variables for
+        the columns and the targets. Variables are numbered by their places."""
         instance, is_new, snapshot = self._instance[chosen], self._is_new[chosen], self._snapshot
         known, homes = snapshot.database.columns(
             "time/homes", wanted={"instance": distinct(instance)}
@@ -147,10 +155,13 @@ class Copier:
                 hint="give each subclass a table of its own.",
             )
 
-        stored = dynamic.history.findings(0, self.horizon.last_evidence)
-        source = whole.network.places(variable_of(stored.variable))
-        counts = np.bincount(source, minlength=len(whole))
-        by_place = np.argsort(source, kind="stable")
-        taken = counts[place] * ~is_new[copy]
-        stored = stored[by_place[ranges(offsets(counts)[place], taken)]]
-        return template, stored.moved(at_step(owners(taken), step_of(stored.variable))), found
+        def copied(stored: Findings) -> Findings:
+            source = whole.network.places(variable_of(stored.variable))
+            counts = np.bincount(source, minlength=len(whole))
+            by_place = np.argsort(source, kind="stable")
+            taken = counts[place] * ~is_new[copy]
+            stored = stored[by_place[ranges(offsets(counts)[place], taken)]]
+            return stored.moved(at_step(owners(taken), step_of(stored.variable)))
+
+        history, last = dynamic.history, self.horizon.last_evidence
+        return template, copied(history.findings(0, last)), copied(history.actions(0, last)), found

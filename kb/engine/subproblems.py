@@ -13,6 +13,7 @@ from prmkb.base import progress
 from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct, places
 from prmkb.base.lazy import cached_property
 from prmkb.causal.interventions import Interventions, Scenario
+from prmkb.engine.evidence_check import Checker
 from prmkb.engine.query import Query
 from prmkb.engine.timeframe import Grounded, Timeframe, Unrolled
 from prmkb.graph.editing import maximised_with
@@ -54,6 +55,7 @@ class Subproblems:
     timeframe: Timeframe
     interventions: Interventions
     totals: Totals
+    checker: Checker
     is_weighed: bool = False
     """Whether Z may differ from one: it does not without a finding or an undirected factor."""
     chunks: int = 1
@@ -123,6 +125,9 @@ class Subproblems:
         fit = ~among(components, self.tied_components)
         if query.acts and (query.maximise or undecided_chains(snapshot)):
             fit &= ~among(components, self.interventions.components)
+        fit &= ~among(components, self.checker.left_out)
+        if snapshot.head.has_actions:
+            fit &= ~among(components, locate(snapshot.database, snapshot.actions().variable).component)
         if not query.needs_all_evidence:
             fit &= among(components, self.timeframe.components)
         return components[fit] if is_forced or variables[fit].sum() >= LEAST_ROW_VARIABLES else NO_INTS
@@ -180,7 +185,9 @@ class Subproblems:
         return max(int(steps.min()), 0) if len(steps) else 0
 
     def count_reading(self, components: Ints | None) -> None:
-        """Count what it takes to read some components, or all, before they are read."""
+        """Count what it takes to read some components, or all, before they are read. Refuse any that
+        are left out for their conflicts."""
+        self.checker.refuse_left_out(components)
         budget = self.settings.budget
         if self.totals.limit is None and budget.network_bytes == math.inf:
             return
@@ -233,9 +240,9 @@ class Subproblems:
             for_each = int(self.snapshot.components[1].sum()) // (2 * query.executor.workers)
             variables = min(variables, max(for_each, LEAST_WORKER_VARIABLES))
         components = None if query.needs_all_evidence else named
-        if self._answered:
+        if len(passed_by := np.concatenate([self.checker.left_out, *self._answered])):
             components = self.snapshot.components[0] if components is None else components
-            components = components[~among(components, np.concatenate(self._answered))]
+            components = components[~among(components, passed_by)]
         self.count_reading(components)
         return self.snapshot.chunks(variables, components)
 

@@ -89,7 +89,9 @@ class _Flattener:
     def _stored(self) -> list[Floats]:
         """The cells as they are stored, in which a utility has its values."""
         tables = self._ground.tables
-        return np.split(entries_of(self._database, tables.cpt, tables.starts), tables.starts[1:-1])
+        cpts = tables.cpt[tables.cpt >= 0]  # those of stored actions follow them
+        cells = entries_of(self._database, cpts, tables.starts[: len(cpts) + 1])
+        return np.split(np.append(cells, tables.probs[len(cells) :]), tables.starts[1:-1])
 
     @cached_property
     def _part(self) -> str:
@@ -143,7 +145,7 @@ class _Flattener:
             kind, reads = catalog.attribute_type[attribute], tuple(types[bounds[place] : bounds[place + 1]])
             if catalog.attribute_utility[attribute]:
                 self._forms.append(Form(kind, reads, self._stored[table], "utility"))
-            elif catalog.attribute_decision[attribute]:
+            elif catalog.attribute_decision[attribute] and ground.tables.definition[table] >= 0:
                 self._forms.append(Form(kind, reads, self._stored[table], "decision"))
             elif catalog.attribute_auxiliary[attribute]:
                 self._forms.append(Form(None, reads, self._cells[table]))

@@ -30,7 +30,7 @@ from prmkb.store.file.database import literal, quote, statement
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.conventions import Conventions, notes
 from prmkb.store.tables.shaping import VERBATIM
-from prmkb.tasks.sources import FINDINGS
+from prmkb.tasks.sources import FINDINGS, HISTORY
 from prmkb.temporal.periods import Period
 
 
@@ -75,6 +75,9 @@ class _Folder:
                 self._write(own_tables.FILE, text)
         self._write_programs(classes)
         self._write_facts()
+        if self._database.execute("FROM reading UNION ALL FROM action LIMIT 1"):
+            with (self._folder / HISTORY).open("wb") as file:
+                Rows(statement("export/history"), self._database).write_parquet(file)
         if others := self._database.run("export/other_findings"):
             findings = {name: likelihoods or label for name, label, likelihoods in others}
             self._write(FINDINGS, json.dumps(findings, indent=2, ensure_ascii=False) + "\n")
@@ -126,7 +129,9 @@ class _Folder:
     def _write_network(self) -> Mapping[str, str]:
         # A network with factors that O3PRM cannot spell came from UAI, so its names are its numbers.
         extension = ".uai" if self._catalog.attribute_undirected.any() else ".xmlbif"
-        network = flatten(self._snapshot, whole_ground(self._snapshot, self._settings, Period()))
+        network = flatten(
+            self._snapshot, whole_ground(self._snapshot.without_actions(), self._settings, Period())
+        )
         undecided.warn_of_lost_marks(self._snapshot)
         self._write(f"model{extension}", write_network(network, extension))
         classes = {name: name for name in self._catalog.subclasses}

@@ -78,7 +78,8 @@ class World:
     @property
     def definitions(self) -> Ints:
         used = self.compiled.tables_used
-        return self.tables.definition[used[used < len(self.tables.definition)]]
+        definitions = self.tables.definition[used[used < len(self.tables.definition)]]
+        return definitions[definitions >= 0]
 
     @property
     def complete(self) -> bool:
@@ -148,7 +149,8 @@ class TabledWorlds:
         """How many there are, by weight."""
         components = distinct(cases.variables.component)
         last = max(int(step_of(cases.keys).max()), 0)
-        network = pipeline.timeframe.network(components, last, keep=False).observing(NO_FINDINGS)
+        timeframe = Pipeline(pipeline.snapshot.without_actions(), pipeline.query).timeframe
+        network = timeframe.network(components, last, keep=False).observing(NO_FINDINGS)
         network, place = network.restricted(
             network.relevant(columns := network.places(cases.keys), need_log_z=True)
         )

@@ -9,7 +9,7 @@ import numpy as np
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, Ints, among, distinct
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse
-from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.graph.findings import Findings
 from prmkb.loading import dangling, declarations, edits, sql_rules
 from prmkb.loading.grounding import ground, renew_own_tables
 from prmkb.loading.saved_findings import saved_findings
@@ -26,7 +26,10 @@ from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.catalog.model_rows import MODEL_TABLES, ModelRows
 from prmkb.store.catalog.names import find_instances
 from prmkb.store.evidence import merging, stored_findings
+from prmkb.store.evidence.retractions import Retracted
 from prmkb.store.evidence.stated_findings import read_findings
+from prmkb.store.evidence.timed_findings import NO_TIMED_FINDINGS, TimedFindings
+from prmkb.store.evidence.updates import put_back, update
 from prmkb.store.file.database import Database
 from prmkb.store.tables.conventions import Conventions
 from prmkb.store.tables.inputs import NamedTable
@@ -43,6 +46,7 @@ DATA_TABLES = (
     *("convention", "learned_family", "fit_option", "rule_file", "tie"),
     *("predicate", "atom_class", "atom_request", "fact_table", "fact", "computed", "learned_effects"),
     *("dated_value", "span", "dated_arc", "past_table", "past_parameter"),
+    *("reading", "action"),
 )
 PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""
@@ -159,14 +163,24 @@ class Load:
         with self.database.runtime.beside(arrays):
             self._finish()
 
-    def observe(self, findings: Findings) -> None:
-        changes, keys = stored_findings.store(self.database, findings)
-        self.report.findings += changes
-        self.reobserved = distinct(np.append(self.reobserved, keys))
-        if changes and self.catalog.reads_numbers:
+    def observe(self, readings: TimedFindings, actions: TimedFindings = NO_TIMED_FINDINGS) -> None:
+        written = update(self.database, readings, actions)
+        self.report.findings += written.findings
+        self.report.actions += written.actions
+        self.reobserved = distinct(np.append(self.reobserved, written.keys))
+        if written.findings and self.catalog.reads_numbers:
             from prmkb.loading.given_numbers import after_findings
 
             self.touched = distinct(np.append(self.touched, after_findings(self.database, self.catalog)))
+
+    def restore_history(self, path: Path) -> None:
+        """Store an export's actions, and its readings in place of those that its tables gave their steps."""
+        from prmkb.store.evidence import history_file
+
+        readings, actions = history_file.read(self.database, self.catalog, path)
+        stored_findings.delete(self.database, keys := distinct(readings.key))
+        self.report.findings += Changes(added=-len(keys))
+        self.observe(readings, actions)
 
     def restore(self, files: Sequence[Path]) -> None:
         """Store the tables that an export has for single instances."""
@@ -242,7 +256,9 @@ class Load:
 
     def _remove(self, instances: Ints) -> None:
         if len(doomed := distinct(instances)):
-            self.report.findings += Changes(removed=self._drop_findings(doomed))
+            findings, actions = self._drop_evidence(doomed)
+            self.report.findings += Changes(removed=findings)
+            self.report.actions += Changes(removed=actions)
             if self.catalog.temporal:
                 self.database.run("dated/remove", doomed={"instance": doomed})
             ((gone, links, properties),) = self.database.run(
@@ -291,19 +307,20 @@ class Load:
                 self.touched = database.columns("load/touched")["component"]
                 if self._dated and self.keeps_past:
                     self._dated.note_changed_components(has_rules=self._has_rules(derivation))
-        findings, retracted = NO_FINDINGS, NO_INTS
+        findings, retracted = NO_TIMED_FINDINGS, NO_INTS
         if self._staging and "attribute" in self._staging.roles:
             progress.report("Reading findings")
             findings = merging.settle(database, self.catalog, merging.staged(self._staging))
             retracted = self._staging.renumbered_blanks()
         if self._saved:
-            findings = saved_findings(database, self.catalog, self._saved).overridden_by(findings)
+            findings = findings.beside(saved_findings(database, self.catalog, self._saved))
         if stated:
-            findings = read_findings(database, self.catalog, self.clock, [stated]).overridden_by(findings)
+            findings = findings.beside(read_findings(database, self.catalog, self.clock, [stated]))
         if self._displaced:
             self._restore_findings(findings)
-        changes, self.reobserved = stored_findings.store(database, findings, retracted)
-        report.findings += changes
+        written = update(database, findings, retracted=Retracted.whole(retracted))
+        report.findings += written.findings
+        self.reobserved = written.keys
         if report and self.catalog.reads_numbers:
             from prmkb.loading import given_numbers
 
@@ -380,28 +397,40 @@ class Load:
 
     def _displace(self, everything: bool) -> None:
         """Set aside the findings of the instances that are to get new variables, for `_restore_findings`."""
-        self._drop_findings(self.database.columns("load/displace", all=everything)["instance"])
+        self._drop_evidence(self.database.columns("load/displace", all=everything)["instance"])
         self._displaced = True
 
-    def _drop_findings(self, instances: Ints) -> int:
+    def _drop_evidence(self, instances: Ints) -> tuple[int, int]:
+        """Return how many findings and how many actions some instances had."""
         keys = steps.at_step(
             **self.database.columns("load/instance_findings", wanted={"instance": instances})
         )
         stored_findings.delete(self.database, np.sort(keys))
-        return len(keys)
+        return len(keys), self.database.count("evidence/forget", wanted={"instance": instances})
 
-    def _restore_findings(self, restated: Findings) -> None:
-        """Put back the findings that were set aside. Refuse one that no longer fits, unless `restated`."""
-        variable, step, state, weight, measurement, instance, text = self.database.columns(
-            "load/restore_findings"
-        ).values()
+    def _restore_findings(self, restated: TimedFindings) -> None:
+        """Put back the readings and actions that were set aside. Refuse one that no longer fits, unless
+        `restated`."""
+        variable, step, state, weight, measurement, seconds, is_action, instance, text = (
+            self.database.columns("load/restore_findings").values()
+        )
         keys = steps.at_step(variable, step)
-        misfits = np.flatnonzero((state < 0) & ~among(keys, restated.variable))[: MAX_LISTED + 1]
+        misfits = np.flatnonzero((state < 0) & (is_action | ~among(keys, restated.key)))[: MAX_LISTED + 1]
         hint = _MISFIT_HINT
         if self.conventions.keeping:
             hint = f"load its table again with the model, {hint}"
-        self._refuse([(instance[k], f"the stored finding {text[k]} no longer fits", hint) for k in misfits])
-        stored_findings.insert(self.database, Findings(keys, state, weight, measurement)[state >= 0].sorted())
+        kind = np.where(is_action[misfits], "action", "finding")
+        self._refuse(
+            [
+                (instance[k], f"the stored {word} {text[k]} no longer fits", hint)
+                for k, word in zip(misfits, kind, strict=True)
+            ]
+        )
+        carried = Findings(keys, state, weight, measurement)
+        readings, actions = (
+            TimedFindings.of(carried[ours], seconds[ours]) for ours in ((state >= 0) & ~is_action, is_action)
+        )
+        put_back(self.database, readings, actions)
 
     def _places_of(self, instances: list[int]) -> dict[int, Location]:
         return self._staging.places_of(instances) if self._staging else {}

@@ -21,6 +21,8 @@ from prmkb.store.file.database import Database, Runtime, literal
 from prmkb.store.write_report import Record
 
 _runtime = cache(Runtime)
+REJECTED_FROM = "rejected_from"
+"""The last column but one of a file of rejected rows."""
 
 
 def layouts() -> list[Layout]:
@@ -74,9 +76,15 @@ def is_earlier(path: Path, columns: Sequence[str] | None = None, record: type[Re
     return first_words <= {header[0], *field_names}
 
 
+def is_rejects(path: Path) -> bool:
+    return _header(path)[-2:-1] == [REJECTED_FROM]
+
+
 def is_answer(path: Path) -> bool:
     """Say whether a table ends as one of our results does, and so, having no ids, cannot hold instances."""
     header = _header(path)
+    if header[-2:-1] == [REJECTED_FROM]:  # the same rows must not be tried again with their folder
+        return True
     if "id" in map(str.casefold, header):
         return False
     variants = [names for layout in layouts() for names in layout.variants()]

@@ -1,16 +1,16 @@
 """The knowledge base as one call sees it. What the cache lacks is read, and only then is the file opened."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, offsets, places, ranges, run_starts
+from prmkb.base.arrays import NO_INTS, Ints, offsets, places, ranges, run_starts, size_of
 from prmkb.base.lazy import cached_property
 from prmkb.errors import PrmkbError
-from prmkb.graph.findings import Findings
+from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.graph.unlearned import Placeholder, Unlearned
 from prmkb.store import ground
@@ -18,6 +18,7 @@ from prmkb.store.cache import MAX_BYTES, Cache
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.clock import Clock
 from prmkb.store.damage import check_model
+from prmkb.store.evidence import stored_actions
 from prmkb.store.file.database import Database, Runtime
 
 Value = TypeVar("Value")
@@ -37,6 +38,7 @@ class Head:
     instances: int
     has_past: bool
     """Whether some link or parameter changes over time."""
+    has_actions: bool
 
 
 class _Whole(NamedTuple):
@@ -63,6 +65,14 @@ class Snapshot:
         self._connect, self.cache, self._duckdb_bytes = connect, cache, 0.0
         self.head = self.cached("head", lambda: self._read_head(catalog), needs_findings=True)
         self.catalog, self.clock = self.head.catalog, clock or self.head.clock
+
+    def without_actions(self) -> "Snapshot":
+        """Return the knowledge base as a case of a table sees it, in which no stored action was taken."""
+        if not self.head.has_actions:
+            return self
+        cache = Cache()
+        cache.put("head", replace(self.head, has_actions=False))
+        return Snapshot(lambda: self.database, cache, self.catalog, self.clock)
 
     @cached_property
     def database(self) -> Database:
@@ -174,9 +184,12 @@ class Snapshot:
         return ground.RowFilter.of(components, every[0] if every else NO_INTS)
 
     def structure(self, components: Ints) -> GroundNetwork:
-        """Return some components of a static model, without their findings."""
+        """Return some components of a static model after their stored actions, without their findings."""
 
         def read() -> GroundNetwork:
+            return stored_actions.applied(as_modelled(), self.actions())
+
+        def as_modelled() -> GroundNetwork:
             if len(components) > ground.FEW or not (whole := self._whole()):
                 return ground.read(self.database, self.catalog, self.scope(components))
             first, end = (
@@ -188,6 +201,17 @@ class Snapshot:
 
         return self.cached(
             ("structure", components.tobytes()), read, lambda network: network.nbytes, components
+        )
+
+    def actions(self, steps: range = range(0)) -> Findings:
+        """Return the stored actions on static variables and in some steps, under their keys."""
+        if not self.head.has_actions:
+            return NO_FINDINGS
+        return self.cached(
+            ("actions", steps),
+            lambda: stored_actions.read(self.database, steps),
+            size_of,
+            needs_findings=True,
         )
 
     def has_read(self, components: Ints) -> bool:
@@ -235,6 +259,7 @@ class Snapshot:
             structure, stored = self.structure(components), self.findings(components)
         else:
             structure = ground.read(self.database, self.catalog, self.scope(components))
+            structure = stored_actions.applied(structure, self.actions())
             stored = ground.findings_on(self.database, self.catalog, structure)
         return structure.observing(
             stored.overridden_by(given.moved(structure.places(given.variable))) if given else stored
@@ -252,9 +277,10 @@ class Snapshot:
         return self.when_it_pays("whole", 3 + instances / 20_000, 400 * instances, read)
 
     def _read_head(self, catalog: Catalog | None) -> Head:
-        ((digest, start, step, has_conflicts, has_shared_tables, has_matches, instances, has_past),) = (
+        ((digest, start, step, has_conflicts, has_shared_tables, has_matches, instances, *history),) = (
             self.database.run("infer/head")
         )
+        has_past, has_actions = history
         if digest is None:
             raise PrmkbError("the knowledge base has no model", hint="load one first.")
         if catalog is None or catalog.digest != digest:
@@ -268,4 +294,5 @@ class Snapshot:
             has_matches=has_matches,
             instances=instances,
             has_past=has_past,
+            has_actions=has_actions,
         )

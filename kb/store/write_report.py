@@ -39,6 +39,9 @@ class Report(Record):
     properties: Changes = Changes()
     rules: Changes = Changes()
     findings: Changes = Changes()
+    actions: Changes = Changes()
+    rejected: int = 0
+    """How many rows were set aside, under `--rejects`."""
 
     def __bool__(self) -> bool:
         return any(vars(self).values())

@@ -1,6 +1,6 @@
 """`advance`: store forward messages, so that later questions compute only the new steps."""
 
-from prmkb.base.arrays import NO_INTS
+from prmkb.base.arrays import NO_INTS, among
 from prmkb.engine.horizon import Horizon
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.plan import Plan
@@ -32,6 +32,7 @@ def advance(pipeline: Pipeline, every: int | None) -> Advanced:
         NO_INTS, NO_INTS, steps.STATIC, None, {*range(spacing, last, spacing), max(last - 1, 0), last}
     )
     chunks = snapshot.chunks(1 << 62 if tame else 4 * settings.budget.chunk_variables)
+    chunks = [chunk[~among(chunk, pipeline.checker.left_out)] for chunk in chunks]
     subproblems = (horizon.subproblem(components, request, NO_INTS, settings) for components in chunks)
     computed, fitness = 0, None
     by_start = (

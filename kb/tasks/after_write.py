@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_INTS, Ints
-from prmkb.engine.evidence_check import HINT, Checker
+from prmkb.base.arrays import NO_INTS, Ints, distinct
+from prmkb.causal.interventions import Interventions, Suppositions
+from prmkb.engine.evidence_check import Checker
 from prmkb.engine.session import Write
 from prmkb.errors import warn
 from prmkb.inference.budget import Budget
@@ -16,8 +17,9 @@ from prmkb.store.catalog import stored_patterns
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.directory import Directory
 from prmkb.store.catalog.names import locate
-from prmkb.store.catalog.steps import FOREVER, STATIC, step_of
+from prmkb.store.catalog.steps import FOREVER, STATIC, step_of, variable_of
 from prmkb.store.catalog.stored_densities import stored_densities
+from prmkb.store.evidence.updates import Update
 from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
 
@@ -45,7 +47,7 @@ def after_change(
     if fresh:
         snapshot = snapshot_after(regrounded)
         if len(reobserved):
-            _check(snapshot, budget, regrounded)
+            _check(snapshot, budget, regrounded, STATIC)
         return
     database.execute("UPDATE posterior SET stale = true WHERE NOT stale")
     if len(regrounded):
@@ -54,6 +56,9 @@ def after_change(
         np.append(regrounded, locate(database, reobserved).component), return_inverse=True
     )
     snapshot = snapshot_after(changed)
+    # Flags are on components, so those that are grounded again have all their findings looked at.
+    is_anew = len(regrounded) and (since is None or snapshot.head.has_conflicts)
+    stated_since = STATIC if is_anew else int(step_of(reobserved).min(initial=FOREVER))
     if len(changed) and snapshot.catalog.temporal:
         from prmkb.temporal import checkpoints
 
@@ -62,7 +67,7 @@ def after_change(
         np.minimum.at(stale, which, np.append(since, step_of(reobserved)))
         checkpoints.drop(database, changed, stale)
     if len(changed):
-        _check(snapshot, budget, changed)
+        _check(snapshot, budget, changed, stated_since)
 
 
 def after_load(write: Write, load: Load, budget: Budget, replace: bool = False) -> None:
@@ -89,9 +94,22 @@ def after_load(write: Write, load: Load, budget: Budget, replace: bool = False) 
         )
 
 
-def after_observing(write: Write, catalog: Catalog, keys: Ints) -> None:
-    """End a write that has changed the findings on some keys. Numbers and tables may follow from those."""
-    renewed = NO_INTS
+def refuse_undirected(snapshot: Snapshot, keys: Ints) -> None:
+    """Refuse to store actions on some keys if their effects meet an undirected factor."""
+    if not len(keys) or not snapshot.catalog.attribute_undirected.any():
+        return
+    from prmkb.temporal.template import Template
+
+    variable = distinct(variable_of(keys))
+    network = Template.read(snapshot, distinct(locate(snapshot.database, variable).component), None).network
+    Interventions.of(snapshot, Suppositions()).refuse_undirected(network, network.places(variable))
+
+
+def after_observing(write: Write, catalog: Catalog, written: Update) -> None:
+    """End a write that has changed findings or actions. Numbers and tables may follow from those."""
+    keys, renewed = written.keys, NO_INTS
+    if written.actions and not catalog.temporal:  # a static network is read with its actions
+        write.change_tables()
     if catalog.reads_numbers:
         from prmkb.loading.given_numbers import after_findings, reads_any
 
@@ -130,11 +148,11 @@ def read_ahead(snapshot: Snapshot) -> None:
             Directory.of(snapshot)
 
 
-def _check(snapshot: Snapshot, budget: Budget, components: Ints) -> None:
-    """Store the verdict on some components, and warn of a conflict."""
+def _check(snapshot: Snapshot, budget: Budget, components: Ints, since: int) -> None:
+    """Store the verdict on some components, whose findings are new `since` a step, and warn of a conflict."""
     progress.report("Checking the evidence")
     database, checker = snapshot.database, Checker(snapshot, Settings(budget))
-    impossible = checker.impossible(components, at_hand=snapshot.has_read(components))
+    impossible = checker.impossible(components, at_hand=snapshot.has_read(components), since=since)
     found = np.append(impossible, checker.unchecked)
     if snapshot.head.has_conflicts:
         database.execute(
@@ -144,9 +162,9 @@ def _check(snapshot: Snapshot, budget: Budget, components: Ints) -> None:
         database.insert("conflict", component=found, checked=np.arange(len(found)) < len(impossible))
         snapshot.cache.drop("head")
     if len(impossible):
+        problem = checker.problem(impossible)
         warn(
-            checker.problem(impossible).message,
-            hint=f"it is stored, but no query is answered until you {HINT}",
+            problem.message, hint=f"it is stored, but its component is not answered until you {problem.hint}"
         )
     elif len(found):
         warn(

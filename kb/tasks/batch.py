@@ -94,6 +94,9 @@ class _WhatIf:
             hint = "--until and --filter ignore later evidence; name an earlier step in a column."
             raise PrmkbError("every column is about a step whose evidence is ignored", cases.place(0), hint)
         self.numeric = _numeric_columns(pipeline, cases, self._heeded, impute)
+        pipeline.checker.go_without_conflicts(
+            np.append(pipeline.subproblems.tied_components, pipeline.given_components)
+        )
         subproblem, log_scale = pipeline.subproblems.tied()
         network, targets = subproblem.network, subproblem.outputs.variable
         columns = network.places(cases.keys[self._heeded])

@@ -57,7 +57,7 @@ class CaseFolds(Folds):
         super().__init__(snapshot, query, trial)
         database = self._database
         database.clear(
-            "conflict", *(steps.table("finding", k) for k in (STATIC, *steps.partitions(database)))
+            "conflict", "action", *(steps.table("finding", k) for k in (STATIC, *steps.partitions(database)))
         )
         self._groupings: dict[str, Grouping] = {}
         self._identities: list[str] = []

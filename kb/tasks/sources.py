@@ -15,6 +15,8 @@ from prmkb.store.tables.inputs import NamedTable, split_name
 
 FINDINGS = "prmkb-findings.json"
 """The one file of findings that a folder stands for. An export puts there what no table can hold."""
+HISTORY = "prmkb-history.parquet"
+"""An export's actions, and its readings that keep a time of their own."""
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".xlsm", ".ods")
 _KINDS = (
     f"a model ends in {', '.join(EXTENSIONS)}, a table in .csv, .tsv, .parquet or .xlsx, "
@@ -47,6 +49,7 @@ class Sources:
     programs: list[Path] = field(default_factory=list)
     """The files of Datalog rules."""
     findings: list[Path] = field(default_factory=list)
+    histories: list[Path] = field(default_factory=list)
     own_tables: list[Path] = field(default_factory=list)
 
     @staticmethod
@@ -79,6 +82,7 @@ class Sources:
             list({(name, path.resolve()): (name, path) for name, path in sources.rules}.values()),
             list({path.resolve(): path for path in sources.programs}.values()),
             sources.findings,
+            sources.histories,
             sources.own_tables,
         )
 
@@ -87,7 +91,9 @@ class Sources:
         models = models_in(folder)
         if not models and (unread := [path for path in files if is_unread_model(path)]):
             raise unread_format(unread[0])
-        tables = [table for path in tables_in(folder) for table in NamedTable.parse(path)]
+        tables = [
+            table for path in tables_in(folder) if path.name != HISTORY for table in NamedTable.parse(path)
+        ]
         saved = {path.stem for path in files if is_table(path)}
         if others := [p.name for p in files if p.suffix.lower() in _OTHER_WORKBOOKS and p.stem not in saved]:
             hint = "save them as .xlsx under the same names, or move them out of the folder."
@@ -103,6 +109,7 @@ class Sources:
         self.rules += rules
         self.programs += programs
         self.findings += [path for path in files if path.name == FINDINGS]
+        self.histories += [path for path in files if path.name == HISTORY]
         self.own_tables += [path for path in files if path.name == own_tables.FILE]
 
 

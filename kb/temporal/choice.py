@@ -274,14 +274,14 @@ class FilterChoice:
 
     def _with_histograms(self, dynamic: DynamicNetwork, pruned: DynamicNetwork) -> list[Assignment]:
         """Return histograms for one component, or windows over its `pruned` form if the histograms do not
-        apply, do not fit, or cost far more."""
+        apply, do not fit, or cost far more. They do not apply across a stored action."""
         subproblem = self._subproblem
         rows, request = self._about(dynamic)
         individuals = None if subproblem.ground else Individuals.of(dynamic.template)
         stored = dynamic.message.counted
         resumes = individuals and stored and np.array_equal(stored[0].variable, individuals.variable)
         start = dynamic if resumes else dynamic.anew()
-        if not individuals or not start:
+        if not individuals or not start or start.history.is_acted_on(start.start + 1, request.end):
             return list(self._in_windows(pruned.ground()))
         counting = HistogramFilter(
             start,

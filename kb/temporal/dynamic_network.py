@@ -7,6 +7,7 @@ import numpy as np
 from prmkb.base.arrays import Floats, Ints
 from prmkb.graph.network import GroundNetwork
 from prmkb.store.catalog.steps import STATIC
+from prmkb.store.evidence import stored_actions
 from prmkb.temporal.history import History
 from prmkb.temporal.messages import NO_MESSAGE, Message
 from prmkb.temporal.template import Template
@@ -41,10 +42,11 @@ class DynamicNetwork:
         return replace(self, start=STATIC, message=NO_MESSAGE) if self.message.counted else self
 
     def unroll(self, first: int, last: int) -> tuple[GroundNetwork, Floats]:
-        """Return the network of the steps from `first` to `last`, with the factors for the readings of
-        populations. Also return, by component, ln of the constant that was divided out of those factors."""
+        """Return the network of the steps from `first` to `last` after their stored actions, with the factors
+        for the readings of populations. Also return, by component, ln of what was divided out of those."""
         network = self.template.unroll(first, last, self.history.findings(first - 1, last))
         populations = self.history.populations(first, last)
-        return (populations.message() if populations else NO_MESSAGE).added_to(
-            network, self.template.components
+        readings = populations.message() if populations else NO_MESSAGE
+        return readings.added_to(
+            stored_actions.applied(network, self.history.actions(first, last)), self.template.components
         )

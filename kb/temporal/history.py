@@ -9,7 +9,7 @@ from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.store.catalog.steps import FOREVER, PARTITION_STEPS, STATIC, at_step, variable_of
 from prmkb.store.damage import check_findings
-from prmkb.store.evidence import stored_findings
+from prmkb.store.evidence import stored_actions, stored_findings
 from prmkb.store.lookups import about_variables
 from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.populations import Counting, PopulationFactors
@@ -35,21 +35,22 @@ class Source:
 
 
 class History:
-    """The findings on a template. It holds one block of steps, and reads another when that is needed."""
+    """The findings and the stored actions on a template. It holds one block of steps, and reads another when
+    that is needed."""
 
     def __init__(self, template: Template, source: Source | None) -> None:
         self._template, self._source = template, source
         self._span = min(max(BLOCK_VARIABLES // max(len(template), 1), 1), PARTITION_STEPS)
         if source and source.block_steps:
             self._span = source.block_steps
-        self._steps, self._findings = range(0), NO_FINDINGS
+        self._steps, self._findings, self._actions = range(0), NO_FINDINGS, NO_FINDINGS
         self._populations: PopulationFactors | None = None
 
     @staticmethod
-    def of(template: Template, findings: Findings) -> "History":
-        """Return a history that needs no database, from all its findings under their keys."""
+    def of(template: Template, findings: Findings, actions: Findings) -> "History":
+        """Return a history that needs no database, from all its findings and actions under their keys."""
         history = History(template, None)
-        history._steps, history._findings = range(STATIC, FOREVER), findings
+        history._steps, history._findings, history._actions = range(STATIC, FOREVER), findings, actions
         return history
 
     def detach(self, first: int, last: int) -> None:
@@ -69,6 +70,7 @@ class History:
         if self._source is None:
             history._steps = self._steps
             history._findings = _on(template, self._findings)
+            history._actions = _on(template, self._actions)
             history._populations = self._populations and self._populations.about(template.components)
         return history
 
@@ -85,11 +87,19 @@ class History:
     def findings(self, first: int, last: int) -> Findings:
         """Return the findings that are static, or in these steps."""
         self._read(first, last)
-        ends = at_step(np.zeros(3, np.int64), np.array([0, max(first, 0), last + 1]))
-        static, start, end = self._findings.variable.searchsorted(ends).tolist()
-        if start == static:
-            return self._findings[:end]
-        return Findings.joined([self._findings[:static], self._findings[start:end]])
+        return _between(self._findings, first, last)
+
+    def actions(self, first: int, last: int) -> Findings:
+        """Return the stored actions that are static, or in these steps."""
+        self._read(first, last)
+        return _between(self._actions, first, last)
+
+    def is_acted_on(self, first: int, last: int) -> bool:
+        """Say whether there are any `actions`, without reading the findings of all these steps."""
+        if (source := self._source) is None:
+            return bool(len(self.actions(first, last)))
+        steps = range(first, min(last, source.until) + 1)
+        return bool(len(_on(self._template, source.snapshot.actions(steps))))
 
     def populations(self, first: int, last: int) -> PopulationFactors | None:
         """Return the factors for the readings of populations in these steps, if there are any."""
@@ -108,6 +118,10 @@ class History:
         template = self._template
         stored = _stored(source.snapshot, template.network, steps)
         self._findings = stored.overridden_by(_on(template, source.given))
+        if source.snapshot.head.has_actions:
+            actions, network = _on(template, source.snapshot.actions(steps)), template.network
+            sizes = network.sizes[network.places(variable_of(actions.variable))]
+            self._actions = stored_actions.checked(actions, sizes)
         if source.counting and template.stands_in.any():
             database = source.snapshot.database
             self._populations = PopulationFactors.read(database, template, steps, source.counting)
@@ -132,6 +146,13 @@ def _stored(snapshot: Snapshot, network: GroundNetwork, steps: range) -> Finding
         return Measurements(snapshot.database, snapshot.catalog).weighed_as_stored(stored, keyed)
 
     return snapshot.kept_if_repeated(("history", steps), [variables], read, size_of, needs_findings=True)
+
+
+def _between(findings: Findings, first: int, last: int) -> Findings:
+    """Keep the findings that are static, or in some steps."""
+    ends = at_step(np.zeros(3, np.int64), np.array([0, max(first, 0), last + 1]))
+    static, start, end = findings.variable.searchsorted(ends).tolist()
+    return findings[:end] if start == static else Findings.joined([findings[:static], findings[start:end]])
 
 
 def _on(template: Template, findings: Findings) -> Findings:

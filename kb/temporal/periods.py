@@ -87,6 +87,8 @@ class Period:
     @staticmethod
     def last_evidence(snapshot: Snapshot, given: Findings, until: int) -> int:
         select = "SELECT max(step) FROM all_finding WHERE step <= $last"
+        if snapshot.head.has_actions:
+            select = f"SELECT greatest(({select}), max(step)) FROM action WHERE step <= $last"
         ((stored,),) = snapshot.cached(
             ("last step", until), lambda: snapshot.database.execute(select, last=until), needs_findings=True
         )

@@ -68,6 +68,8 @@ class NetworkReader:
         snapshot, owners, source = self._snapshot, self._given_owners, self._source
         if not self._settings.strategy.count_populations:
             named = None
+        if named and snapshot.head.has_actions:
+            named = NamedMembers.of(*map(np.append, vars(named).values(), _acted_members(snapshot)))
         if named:
             source = replace(source, counting=Counting(named, self._settings, self._compile, gradients))
         bounds = np.full(len(components), min(latest, source.until))
@@ -89,3 +91,12 @@ class NetworkReader:
             if message.counted and template.earliest:  # it may have to start again from step 0
                 template = Template.read(snapshot, some, named)
             yield DynamicNetwork(template, start, message, History(template, source))
+
+
+def _acted_members(snapshot: Snapshot) -> list[Ints]:
+    """Return the columns of `NamedMembers` for the members of populations that have stored actions."""
+
+    def read() -> list[Ints]:
+        return list(snapshot.database.columns("evidence/acted_members").values())
+
+    return snapshot.cached("acted members", read, needs_findings=True)

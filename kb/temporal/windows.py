@@ -60,7 +60,7 @@ class _Window:
     populations: PopulationFactors | None
     """Where gradients are wanted, the factors for the readings of populations, which then vary too."""
     population_values: Floats
-    """The cells of those factors under the stored tables."""
+    """The cells of the tables of stored actions, and then those of these factors under the stored tables."""
     log_scales: Floats
     """By component, ln of what was divided out of those factors."""
     component: Ints
@@ -249,12 +249,12 @@ class WindowFilter(Filter):
         values, log_scales = window.population_values, window.log_scales
         if window.populations:
             renewed = window.populations.message(self._probs).tables(self._components)
-            values, log_scales = renewed.values, renewed.log_scales
+            fixed = len(values) - len(renewed.values)
+            values, log_scales = np.append(values[:fixed], renewed.values), renewed.log_scales
         solution = window.compiled.run(np.concatenate([self._probs, values, tables.values]))
         if window.populations and job == "answer" and not solution.impossible:
-            own_cells = len(self._probs)
-            by_value = solution.gradients[own_cells : own_cells + len(values)]
-            of_members = window.populations.gradients(self._probs, values, by_value)
+            by_value = solution.gradients[len(self._probs) :][fixed : len(values)]
+            of_members = window.populations.gradients(self._probs, values[fixed:], by_value)
             np.logaddexp(self.solution.gradients, of_members, out=self.solution.gradients)
         if not solution.exact or self.request.worlds:
             self.solution.absorb(solution, counts=False)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Unpack
 
@@ -19,10 +20,11 @@ from prmkb.inference.budget import Budget
 from prmkb.results.rows import Rows
 from prmkb.rules.allowance import Allowance
 from prmkb.store.catalog.atom_names import TypedAtom, with_named_atoms
-from prmkb.store.evidence import stored_findings
 from prmkb.store.evidence.given import read_given
 from prmkb.store.evidence.retractions import read_retractions
-from prmkb.store.evidence.stated_findings import read_findings, reshaped
+from prmkb.store.evidence.stated_findings import read_actions, read_timed, reshaped
+from prmkb.store.evidence.timed_findings import TimedFindings
+from prmkb.store.evidence.updates import update
 from prmkb.store.tables.conventions import UNDECIDED, Dangling, noted_in
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.store.tables.user_tables import own_tables
@@ -54,6 +56,7 @@ from prmkb.verbs.options import (
 
 if TYPE_CHECKING:
     from prmkb.results.summaries import Advanced, Mined
+    from prmkb.tasks.rejects import Rejects
 
 Reshape = Annotated[str | None, Option("Reshape the one table given, seen as `input`.", "SQL")]
 Step = Annotated[str | None, Option("Give steps dates: 15min, 1h, 1d, 1w.", "LENGTH")]
@@ -61,6 +64,17 @@ Start = Annotated[
     str | None,
     Option(
         "When step 0 begins.", "DATE", details="By default, midnight before the earliest date of that write."
+    ),
+]
+Future = Annotated[bool, Option("Allow dates more than a day in the future.")]
+RejectsFile = Annotated[
+    str | Path | None,
+    Option(
+        "Store the good rows of the tables, and write the others to this CSV file.",
+        "FILE",
+        details="See [bad rows](tables.md#bad-rows).",
+        kind=Path,
+        writes_file=True,
     ),
 ]
 
@@ -102,6 +116,8 @@ def load(
         bool,
         Option("Let a row without a time change a slot or a parameter at all steps, under stored readings."),
     ] = False,
+    future: Future = False,
+    rejects: RejectsFile = None,
     tables: Tables = None,
     **by_class: ClassTables,
 ) -> Report:
@@ -117,6 +133,11 @@ def load(
     named = reshaped([*sources.tables, *_named(by_class)], select)
     blanks = named_blanks(missing)
     named = [table.with_blanks(blanks) for table in named]
+    if sync and rejects is not None:
+        hint = "use one of them, since --sync would remove what a rejected row names."
+        raise PrmkbError("--sync and --rejects do not go together", hint=hint)
+    rejected = _rejects(rejects)
+    named = rejected.watching(named) if rejected else named
     facts = list(own_tables(tables, missing).values())
     if (system or lift or mission_time is not None) and not sources.models:
         raise PrmkbError(
@@ -148,24 +169,30 @@ def load(
                 load.conventions.forget(UNDECIDED)
             load.conventions.update(noted_in(sources.models))
             load.conventions.choose(load.catalog, key, dangling)
-            with load.clock.set(database, load.catalog, step, start):
+            with load.clock.set(database, load.catalog, step, start, future):
                 load.add(named, sources.rules, sync, lift, sources.programs, append, facts)
                 load.restore(sources.own_tables)
                 if sources.findings:
                     load.observe(
-                        read_findings(database, load.catalog, load.clock, statements_of(sources.findings))
+                        read_timed(database, load.catalog, load.clock, statements_of(sources.findings))
                     )
+                for path in sources.histories:
+                    load.restore_history(path)
             after_load(write, load, budget, replace)
+            if rejected:
+                load.report.rejected = rejected.write(database)
             if load.was_empty and not dry_run and (model or sources.programs):
                 read_ahead(write.after())
         return load.report
 
-    return with_named_atoms(write_with)
+    attempt = partial(with_named_atoms, write_with)
+    return rejected.until_accepted(attempt) if rejected else attempt()
 
 
 @verb(
     example="prmkb observe dc.duckdb 'Server[7].ping=false'",
-    details="Each [finding](commands.md#findings) takes the place of the one on its variable.",
+    details="Each [finding](commands.md#findings) takes the place of the one on its variable. "
+    "Of the [readings](time.md#readings) in one step, the latest counts.",
     returns="`Report`",
     writes=True,
 )
@@ -177,41 +204,65 @@ def observe(
     retract: Annotated[
         Findings | Rows | Frame,
         Option(
-            "First remove the evidence on this, or on a table.", "TARGET", repeatable=True, reads_file=True
+            "First remove the findings and actions on this, or on a table.",
+            "TARGET",
+            details="A name may have a range of times, as in `Pump.loud@0..90`.",
+            repeatable=True,
+            reads_file=True,
         ),
     ] = (),
+    do: Annotated[
+        Findings | None,
+        Option(
+            "Store an action that was really taken, or a table of them.",
+            "TARGET=STATE",
+            details="See [repairs](time.md#repairs).",
+            repeatable=True,
+            reads_file=True,
+        ),
+    ] = None,
     select: Reshape = None,
     step: Step = None,
     start: Start = None,
     dry_run: DryRun = False,
     missing: Missing = None,
+    future: Future = False,
+    rejects: RejectsFile = None,
     **tables: ClassTables,
 ) -> Report:
-    """Store or retract evidence."""
-    from prmkb.tasks.after_write import after_observing
+    """Store or retract evidence, and actions that were taken."""
+    from prmkb.tasks.after_write import after_observing, refuse_undirected
 
     named = {name: NamedTable.of(name, table).source for name, table in tables.items()}
     blanks = named_blanks(missing)
     stated, targets = statements_of([*findings, named], blanks), retractions_of(listed(retract), blanks)
+    acted, rejected = statements_of(listed(do), blanks), _rejects(rejects)
+    if rejected:
+        stated, acted = rejected.watching(stated), rejected.watching(acted)
+    of_findings, of_actions = (None, select) if acted and not (findings or named) else (select, None)
 
     def store(write: Write) -> Report:
         snapshot = write.before()
         database, catalog = snapshot.database, snapshot.catalog
         write.clock = dataclasses.replace(snapshot.clock)  # a copy, since `set` changes it
-        with write.clock.set(database, catalog, step, start):
-            if named or select is not None or catalog.temporal:
-                new = read_findings(database, catalog, write.clock, stated, select)
+        with write.clock.set(database, catalog, step, start, future):
+            if named or of_findings is not None or catalog.temporal:
+                new = read_timed(database, catalog, write.clock, stated, of_findings)
             else:
-                new, _ = read_given(snapshot, stated)
+                new = TimedFindings.untimed(read_given(snapshot, stated)[0])
+            actions = read_actions(database, catalog, write.clock, acted, of_actions)
+        refuse_undirected(snapshot, actions.key)
         retracted = read_retractions(database, catalog, write.clock, targets)
-        changes, keys = stored_findings.store(database, new, retracted)
-        if changes:
-            after_observing(write, catalog, keys)
+        written = update(database, new, actions, retracted)
+        if len(written.keys):
+            after_observing(write, catalog, written)
         else:
             write.after(NO_INTS)
-        return Report(findings=changes)
+        count = rejected.write(database) if rejected else 0
+        return Report(findings=written.findings, actions=written.actions, rejected=count)
 
-    return self._write(store, dry_run, findings_only=step is None and start is None)
+    attempt = partial(self._write, store, dry_run, findings_only=step is None and start is None)
+    return rejected.until_accepted(attempt) if rejected else attempt()
 
 
 @verb(example="prmkb remove dc.duckdb 'Server[7]'", returns="`Report`", writes=True)
@@ -296,6 +347,14 @@ def advance(  # type: ignore[misc]  # `tame` is one of the options, and has its 
         query = dataclasses.replace(query, period=Period(at=to, tame=tame))
         with in_the_users_words(snapshot, query):
             return advance(Pipeline(snapshot, query), every)
+
+
+def _rejects(path: str | Path | None) -> "Rejects | None":
+    if path is None:
+        return None
+    from prmkb.tasks.rejects import Rejects
+
+    return Rejects(Path(path))
 
 
 def _named(tables: dict[str, str | Path | Frame]) -> list[NamedTable]:

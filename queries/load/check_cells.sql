@@ -21,4 +21,4 @@ WHERE value IS NOT NULL AND NOT (step >= 0 AND value = '-') AND CASE
     ELSE role IN ('foreign', 'aggregate')
 END
 ORDER BY 1, 2
-LIMIT 11;
+LIMIT most_faults();

@@ -15,14 +15,14 @@ repeated AS (
     FROM doubtful WHERE NOT vague
 )
 SELECT source, min(row), 'the row has no id' || in_rows(count(*)), 'fill in its id, or delete the row.', NULL, NULL
-FROM declared WHERE id IS NULL GROUP BY source
+FROM declared WHERE id IS NULL GROUP BY source, each_row(row)
 UNION ALL
 SELECT
     source, min(row),
     format('''{}'' is not a class that a table of {} can hold', coalesce(stated, base), base) || in_rows(count(*)),
     'its class column can name ' || (SELECT string_agg(class, ', ' ORDER BY class) FROM fitting WHERE ancestor = base) || '.',
     NULL, NULL
-FROM declared WHERE NOT fits GROUP BY source, base, stated
+FROM declared WHERE NOT fits GROUP BY source, base, stated, each_row(row)
 UNION ALL
 SELECT
     source, row, format('duplicate id ''{}''', id),
@@ -40,4 +40,4 @@ SELECT
     'rename the instance, or start afresh with --replace.', NULL, NULL
 FROM doubtful AS d JOIN instance AS i USING (naming, id) WHERE naming <> 'table' AND d.instance IS NULL
 ORDER BY 1, 2
-LIMIT 11;
+LIMIT most_faults();

@@ -13,7 +13,8 @@ WITH several AS (
 ),
 dangling AS (
     SELECT source, min(row) AS row, slot, wanted, value, misfit, count(*) AS rows
-    FROM pointer WHERE target IS NULL AND value IS NOT NULL GROUP BY ALL ORDER BY source, row LIMIT 11
+    FROM pointer WHERE target IS NULL AND value IS NOT NULL
+    GROUP BY source, slot, wanted, value, misfit, each_row(pointer.row) ORDER BY source, row LIMIT most_faults()
 )
 SELECT
     source, row,
@@ -30,9 +31,9 @@ SELECT
     source, min(row),
     format('slot {} names ''{}'', which is the id of several instances', slot, value) || in_rows(count(DISTINCT row)),
     format('write it as Class[{}], with the id as the view `instances` spells it.', value), NULL, NULL
-FROM several WHERE one_text GROUP BY source, slot, value
+FROM several WHERE one_text GROUP BY source, slot, value, each_row(row)
 UNION ALL
 SELECT source, row, format('the single slot {} is given two values', slot), 'keep one of them.', first[1], first[2]
 FROM several WHERE NOT one_text AND (source, row) <> first
 ORDER BY 1, 2
-LIMIT 11;
+LIMIT most_faults();

@@ -1,5 +1,5 @@
 -- What does not fit the instances' lives.
--- Reads:   life, variable, timed_arc, chain, definition, attribute, slot, all_finding
+-- Reads:   life, variable, timed_arc, chain, definition, attribute, slot, all_finding, action
 -- Returns: (instance, message, hint), one row per fault
 WITH RECURSIVE named AS (SELECT instance, instance_name(naming, class, id) AS owner FROM instance),
 mortal AS MATERIALIZED (FROM variable JOIN life USING (instance) JOIN attribute USING (attribute) WHERE NOT static),
@@ -40,5 +40,10 @@ SELECT
     instance, format('the stored finding on {}.{}@{} is outside the life of its instance', owner, name, step),
     'retract it first.'
 FROM all_finding JOIN mortal USING (variable) JOIN named USING (instance) WHERE step NOT BETWEEN first_step AND last_step
+UNION
+SELECT
+    instance, format('the stored action on {}.{}@{} is outside the life of its instance', owner, name, step),
+    'retract it first.'
+FROM action JOIN mortal USING (variable) JOIN named USING (instance) WHERE step NOT BETWEEN first_step AND last_step
 ORDER BY 1, 2
 LIMIT 11;

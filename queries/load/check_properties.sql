@@ -25,4 +25,4 @@ SELECT
     'keep one of them; only attributes, and with a time column slots and parameters, can differ from row to row.', first[1], first[2]
 FROM setting WHERE disputed
 ORDER BY 1, 2
-LIMIT 11;
+LIMIT most_faults();

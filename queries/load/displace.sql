@@ -1,10 +1,11 @@
--- Take the variables' numbers from instances that change class, or from all, and set their findings aside by name.
--- Reads:   all_finding, variable, placement, instance, attribute, label
+-- Take the variables' numbers from instances that change class, or from all, and set their readings and actions aside by name.
+-- Reads:   all_reading, action, variable, placement, instance, attribute, label
 -- Writes:  carried, which `restore_findings.sql` puts back; touched
 -- Params:  $all
 -- Returns: (instance), one row per instance displaced
 CREATE TEMP TABLE IF NOT EXISTS carried (
-    instance BIGINT, owner VARCHAR, name VARCHAR, step INTEGER, label VARCHAR, weight DOUBLE, measurement DOUBLE
+    instance BIGINT, owner VARCHAR, name VARCHAR, step INTEGER, label VARCHAR, weight DOUBLE, measurement DOUBLE,
+    seconds DOUBLE, is_action BOOLEAN
 );
 
 WITH displaced AS MATERIALIZED (
@@ -14,8 +15,9 @@ WITH displaced AS MATERIALIZED (
 ),
 held AS (
     INSERT INTO carried
-    SELECT instance, owner, name, step, label, weight, measurement
-    FROM all_finding JOIN variable USING (variable) JOIN displaced USING (instance)
+    SELECT instance, owner, name, step, label, weight, measurement, seconds, is_action
+    FROM (SELECT *, false AS is_action FROM all_reading UNION ALL BY NAME SELECT *, true AS is_action FROM action)
+    JOIN variable USING (variable) JOIN displaced USING (instance)
     JOIN attribute USING (attribute) JOIN label USING (type, state)
 ),
 noted AS (INSERT INTO touched SELECT DISTINCT component FROM displaced)

@@ -3,7 +3,7 @@
 -- Writes:  located, one row per staged row; cell, one per cell; sought, the ids that no instance has
 -- Returns: the number sought
 CREATE OR REPLACE TEMP TABLE located AS
-SELECT s.source, s.row, s.base, s.id, m.instance, m.class, coalesce(moment.step, -1) AS step, s.cells
+SELECT s.source, s.row, s.base, s.id, m.instance, m.class, coalesce(moment.step, -1) AS step, moment.seconds, s.cells
 FROM staged AS s
 LEFT JOIN member AS m ON m.ancestor = s.base AND m.id = s.id
 LEFT JOIN moment USING (source, time);

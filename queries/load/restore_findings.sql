@@ -1,6 +1,6 @@
 -- The carried findings under their variables' new numbers. A measurement gets the interval that now holds it.
 -- Reads:   carried, placement, attribute, label
--- Returns: (variable, step, state, weight, measurement, instance, text); state is -1 where the finding no longer fits
+-- Returns: (variable, step, state, weight, measurement, seconds, is_action, instance, text); state is -1 where the finding no longer fits
 WITH scale AS (SELECT type, list({low: low, high: high, state: state} ORDER BY low) AS bins FROM label WHERE low IS NOT NULL GROUP BY type),
 matched AS (
     SELECT *,
@@ -14,7 +14,7 @@ matched AS (
 SELECT
     coalesce(first_variable + position, 0) AS variable, step,
     CASE WHEN role = 'factor' OR static <> (step < 0) THEN -1 ELSE coalesce(holding, if(is_numeric(type), -1, state), -1) END AS fitted, weight,
-    CASE WHEN holding IS NOT NULL THEN measurement END AS kept, instance,
+    CASE WHEN holding IS NOT NULL THEN measurement END AS kept, seconds, is_action, instance,
     CASE WHEN fitted < 0 THEN format('{}{}={}', if(instance < 0, owner, owner || '.' || name), CASE WHEN step < 0 THEN '' ELSE '@' || step END,
         coalesce(measurement_text(measurement), label))
         ELSE '' END AS text

@@ -18,7 +18,7 @@ CREATE OR REPLACE TEMP TABLE staged (
 -- The texts that stand for a blank in a source, besides `missing_words()`.
 CREATE OR REPLACE TEMP TABLE named_blank (source INTEGER, text VARCHAR);
 CREATE OR REPLACE TEMP TABLE spelling (spelling VARCHAR, class VARCHAR);
--- The step that each text in a column of times stands for.
-CREATE OR REPLACE TEMP TABLE moment (source INTEGER, time VARCHAR, step INTEGER);
+-- The step that each text in a column of times stands for, and the seconds into it, which are -1 for a step number.
+CREATE OR REPLACE TEMP TABLE moment (source INTEGER, time VARCHAR, step INTEGER, seconds DOUBLE);
 -- Ends a message about a fault that several rows share.
 CREATE OR REPLACE TEMP MACRO in_rows(count) AS CASE WHEN count > 1 THEN format(' (in {:,} rows)', count) ELSE '' END;

@@ -1,12 +1,12 @@
 -- The last step with evidence of each of `wanted(instance)`. One without any takes that of its component, kept within
 -- its own life, or else its first step.
--- Reads:   all_finding, given(variable, step), variable, placement, life
+-- Reads:   all_finding, action, given(variable, step), variable, placement, life
 -- Params:  $until, the last step whose evidence counts
 -- Returns: (instance, step), in order
 WITH asked AS (FROM wanted JOIN placement USING (instance)),
 own AS MATERIALIZED (
     SELECT instance, component, max(step) AS step
-    FROM (SELECT variable, step FROM all_finding UNION ALL SELECT variable, step FROM given)
+    FROM (SELECT variable, step FROM all_finding UNION ALL SELECT variable, step FROM action UNION ALL SELECT variable, step FROM given)
     JOIN (FROM variable SEMI JOIN asked USING (component)) USING (variable)
     WHERE step BETWEEN 0 AND $until
     GROUP BY ALL

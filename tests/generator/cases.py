@@ -80,6 +80,9 @@ def _try_case(rng, seed, switches):
     ground = Ground(random_model(rng, switches), HORIZON if switches.time else 0)
     last = LAST if switches.time else 0
     prior = Truth(ground, horizon=last)
+    if switches.repairs:
+        ground = with_repairs(rng, prior)
+        prior = Truth(ground, horizon=last)
     if switches.time:
         prior.but(horizon=HORIZON)
     world, names = random_world(rng, prior), observable(prior)
@@ -113,6 +116,21 @@ def _try_case(rng, seed, switches):
         then = reveal(rng, ground, random_world(rng, truth), [rng.choice(below)], switches.soft)
         truth = truth.but(then=then)
     return Case(seed, switches, ground, stored, given, do, truth.then, truth)
+
+
+def with_repairs(rng, truth):
+    """Return the ground model after a few more stored actions."""
+    if not (choices := forcible(truth)):
+        raise Ungroundable
+    taken = {
+        name: rng.randrange(len(truth.labels[name])) for name in rng.choices(choices, k=rng.randint(1, 5))
+    }
+    model = truth.ground.model
+    return Ground(replace(model, taken=model.taken | taken), truth.ground.horizon)
+
+
+def as_findings(states, labels):
+    return {name: tuple(int(k == state) for k in range(len(labels[name]))) for name, state in states.items()}
 
 
 def observable(truth):

@@ -3,11 +3,11 @@
 import copy
 from dataclasses import replace
 
-from tests.generator.cases import HORIZON, random_world, reveal
+from tests.generator.cases import HORIZON, as_findings, random_world, reveal, with_repairs
 from tests.generator.changes import random_change
 from tests.generator.skeletons import LAST, random_life, random_links
 from tests.generator.writing import write_change, write_findings, write_instances, write_model
-from tests.oracle.description import step_of
+from tests.oracle.description import last_step, step_of
 from tests.oracle.elimination import Impossible
 from tests.oracle.grounding import Ground, Ungroundable
 from tests.oracle.truth import Truth
@@ -40,6 +40,24 @@ class History:
             first = self.rng.choice(list(self.findings))
             alike = [name for name in self.findings if step_of(name) == step_of(first)]
             self._retract(self.rng.choice([[first], alike]))
+
+    def repair(self):
+        """Store some actions, and perhaps take an earlier one back."""
+        for _ in range(ATTEMPTS):
+            before = self.ground.model.taken
+            undone = (
+                self.rng.sample(sorted(set(before) - set(self.findings)), 1)
+                if set(before) - set(self.findings)
+                else []
+            )
+            model = with_repairs(self.rng, Truth(self.ground, horizon=last_step(self.findings))).model
+            taken = {name: state for name, state in model.taken.items() if name not in undone}
+            if ground := solvable(replace(model, taken=taken), self.findings):
+                new = {name: state for name, state in taken.items() if before.get(name) != state}
+                stated = write_findings(as_findings(new, ground.labels), ground.labels, next(self._folders))
+                self.kb.observe(do=stated, retract=undone)
+                self.ground = ground
+                return
 
     def advance(self):
         to, every = self.rng.choice([None, None, *range(STEPS)]), self.rng.choice([None, 1, 2, 3])
@@ -107,7 +125,8 @@ class History:
             owner = model.name(changed, "")
             ended = [name for name in self.findings if name.startswith(owner) and is_over(name, changed)]
             kept = {name: one for name, one in self.findings.items() if name not in ended}
-            if ground := solvable(model, kept):
+            is_acted_on = any(name.startswith(owner) and is_over(name, changed) for name in model.taken)
+            if not is_acted_on and (ground := solvable(model, kept)):
                 self._retract(ended)
                 self.kb.load(write_instances(model, [changed], next(self._folders)), rewrite_past=True)
                 self.ground = ground

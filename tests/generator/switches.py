@@ -36,6 +36,8 @@ class Switches:
     answers for them in other terms, so no seed turns it on."""
     dated: bool = False
     """With `time`, links and parameters that change from some step on."""
+    repairs: bool = False
+    """Actions that were really taken, and are stored."""
     linked: bool = True
     """Classes with inheritance and random slots, to which the mesh, the population and decisions attach."""
 
@@ -49,10 +51,11 @@ class Switches:
             return Switches(**dict.fromkeys(FEATURES[seed : seed + 1], True))
         rng = random.Random(seed)
         drawn = {name: rng.random() < CHANCES.get(name, 0.4) for name in FEATURES}
-        return Switches(**drawn, dated=drawn["time"] and seed % 2 == 0 and not drawn["approximation"])
+        dated = drawn["time"] and seed % 2 == 0 and not drawn["approximation"]
+        return Switches(**drawn, dated=dated, repairs=seed % 3 == 0)
 
 
-LATER = ("dated",)
+LATER = ("dated", "repairs")
 """These go with other features, by the number of the seed."""
 FEATURES = [
     each.name

@@ -208,6 +208,7 @@ class Model:
     is_temporal: bool = False
     static: set[str] = field(default_factory=set)  # the names of the attributes that are static in time
     strata: list[list] = field(default_factory=list)  # of rules, as `datalog.py` has them
+    taken: dict[str, int] = field(default_factory=dict)  # by variable, the state that a stored action set
 
     def is_static(self, attribute):
         return not self.is_temporal or attribute in self.static

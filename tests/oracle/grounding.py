@@ -35,7 +35,7 @@ class Ground:
     """
 
     def __init__(self, model, horizon=0, forced=(), edit=lambda *source: source[-1]):
-        self.model, self.horizon, self._forced, self._edit = model, horizon, dict(forced), edit
+        self.model, self.horizon, self._forced, self._edit = model, horizon, model.taken | dict(forced), edit
         self.labels, self.nodes, self.derived = {}, {}, set()
         self.factors, self.utilities = [], []  # each is (step, scope, numbers)
         self._arrays, self._programs, self._ancestors = {}, {}, {}
@@ -97,6 +97,8 @@ class Ground:
 
     def _node(self, instance, attribute, step):
         definition, type_ = instance.of.all("definitions")[attribute], instance.of.all("types")[attribute]
+        if (state := self.model.taken.get(self.model.name(instance, attribute, step))) is not None:
+            return Node([], np.eye(len(type_.labels))[state])
         if definition == DERIVED:
             self.derived.add(self.model.name(instance, attribute, step))
             return self._function(step, self._least_model(step).holds(f"Node.{attribute}", instance.id))

@@ -26,6 +26,9 @@ WRITES = {
     "create": (None, "load", DATACENTER),
     "load": ("datacenter", "load", "Server.csv", "--sync"),
     "observe": ("datacenter", "observe", "Server.ping=false", "Rack[0].dark=true"),
+    "repair": ("umbrella", "observe", "--do", "rain@3=true", "--retract", "umbrella@0..9"),
+    "late": ("umbrella", "observe", "umbrella@2026-03-10T20:00=true", "--step", "1d"),
+    "rejects": ("datacenter", "observe", "Server.csv", "--rejects", "bad.csv"),
     "remove": ("datacenter", "remove", "Server[7]", "Server[1]"),
     "mine": ("random", "mine"),
     "advance": ("umbrella", "advance", "--every", "2"),
@@ -117,7 +120,9 @@ def test_a_killed_or_interrupted_write_leaves_the_state_before_or_after(write, b
     (tmp_path / "Server.csv").write_text("id,rack,ping\n0,1,false\n99,2,true\n")
     (tmp_path / "up.dl").write_text("Site.served(S) :- Link.a(L, S), Link.up(L).")
     (tmp_path / "Pump.csv").write_text("id,time,station\np1,2026-03-03,south\n")
-    rest = [tmp_path / word if word in ("Server.csv", "up.dl", "Pump.csv") else word for word in rest]
+    rest = [
+        tmp_path / word if word in ("Server.csv", "up.dl", "Pump.csv", "bad.csv") else word for word in rest
+    ]
 
     def attempt(name, prepare):
         (folder := tmp_path / name).mkdir()

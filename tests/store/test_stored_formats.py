@@ -49,7 +49,7 @@ def test_a_temporal_base_keeps_its_dates_and_drops_its_messages(version, tmp_pat
 def test_a_new_base_has_the_views_of_each_format(version, tmp_path):
     old, new = unpacked(version, "temporal", tmp_path), prmkb.open(ROOT / "fixtures/datacenter")
     views = [view for (view,) in old.sql(VIEWS)]
-    assert len(views) == 19
+    assert len(views) == 21
     for view in views:
         assert set(old.sql(f"FROM {view}").columns) <= set(new.sql(f"FROM {view}").columns)
 

@@ -57,14 +57,16 @@ def test_conflicts_are_minimal_and_the_rest_is_possible(seed, tmp_path):
         assert possible(set(states).difference(*conflicts))
 
 
-def test_a_conflict_is_stored_with_a_warning_and_refuses_unrelated_queries(tmp_path):
+def test_a_conflict_is_stored_with_a_warning_and_refuses_the_queries_that_touch_it(tmp_path):
     kb = plant(tmp_path)
     kb.load(*write(tmp_path, {"Hall.csv": "id\n3"}))
     named = r"Pump\[9\].idle=false, Unit\[7\].idle=true cannot hold"
     with pytest.warns(prmkb.PrmkbWarning, match=named):
         kb.observe("Unit[7].idle=true", "Unit[9].idle=false", "Unit.load=low")
     with pytest.raises(prmkb.ImpossibleEvidenceError, match=named):
-        kb.query("Hall[3].dark")
+        kb.query("Unit[7].idle")
+    with pytest.warns(prmkb.PrmkbWarning, match="conflict in a component"):
+        assert kb.query("Hall[3].dark").exact
     kb.load(*write(tmp_path, {"Unit.csv": "id,feed\n8,"}))
     assert list(kb.check()) == []
     assert kb.query("Unit[8].idle")["Unit[8].idle"]["false"] == 1

@@ -38,7 +38,8 @@ PUMP = """class Pump {
 
 @pytest.fixture(scope="module", params=range(int(os.environ.get("PRMKB_SEEDS", "12"))))
 def case(request):
-    return random_case(request.param, time=True, repeats=True, **FEATURES[request.param % len(FEATURES)])
+    features = FEATURES[request.param % len(FEATURES)]
+    return random_case(request.param, time=True, repeats=True, repairs=request.param % 3 == 1, **features)
 
 
 @pytest.fixture(scope="module")

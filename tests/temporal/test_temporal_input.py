@@ -258,7 +258,7 @@ def test_a_table_may_not_read_beyond_the_life_of_its_parent(kb, files):
 
 
 @pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
-@pytest.mark.parametrize("target", ["Machine[lathe].health", "Machine[press].scrap"])
+@pytest.mark.parametrize("target", ["Machine[lathe].health", "Machine.scrap"])
 def test_impossible_evidence_names_its_step_and_instance(fleet, target):
     fleet.observe("Machine[lathe].health@3=broken", "Machine[lathe].health@4=worn")
     with pytest.raises(prmkb.ImpossibleEvidenceError) as error:

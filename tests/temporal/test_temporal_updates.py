@@ -14,6 +14,7 @@ from tests.oracle.truth import over_time
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 
 CHANGES = [History.observe, History.retract, History.add_instance, History.change_links, History.change_life]
+CHANGES += [History.repair]
 
 
 def check_answers(history):

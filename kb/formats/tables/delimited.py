@@ -3,13 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from prmkb.errors import Location, PrmkbError
+from prmkb.base.lazy import cached_property
+from prmkb.errors import InputProblem, Location, PrmkbError
 from prmkb.formats.tables.apostrophes import unmarked
 from prmkb.formats.tables.footers import TAIL_LINES
 from prmkb.formats.tables.header_row import (
@@ -61,18 +62,51 @@ class Delimited:
 
     def line_of(self, row: int) -> int:
         """Return the line on which a data row starts. Both count from one."""
-        starts = (line for line, cells in self._records() if cells or len(self.names) == 1)
-        return next(islice(starts, row - 1, None), self.header_line + row)
+        while len(self._lines) < row and (record := next(self._unread, None)):
+            self._lines.append(record[0])
+        return self._lines[row - 1] if row <= len(self._lines) else self.header_line + row
+
+    @cached_property
+    def _lines(self) -> list[int]:
+        """The lines of the first rows, as far as they have been asked for."""
+        return []
+
+    @cached_property
+    def _unread(self) -> Iterator[tuple[int, list[str]]]:
+        return self._rows()
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Yield the line and the cells of each data row."""
+        return ((line, cells) for line, cells in self._records() if cells or len(self.names) == 1)
+
+    def ragged_rows(self) -> Iterator[tuple[int, list[str], InputProblem]]:
+        """Yield each row that has too few cells or too many, with those."""
+        for row, (line, cells) in enumerate(self._rows(), 1):
+            if problem := self._raggedness(line, cells):
+                yield row, cells, problem
+
+    def copy_without(self, rows: Container[int], copy: Path) -> None:
+        """Write the data rows again, with empty cells in place of some."""
+        with copy.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, delimiter=self.delimiter, lineterminator="\n").writerows(
+                [""] * len(self.names) if row in rows else cells
+                for row, (_, cells) in enumerate(self._rows(), 1)
+            )
+
+    def _raggedness(self, line: int, cells: list[str]) -> InputProblem | None:
+        if not cells or (len(cells) >= len(self.names) and not any(cells[len(self.names) :])):
+            return None
+        return InputProblem(
+            f"the row has {len(cells)} cells, and the header has {len(self.names)}",
+            Location(str(self.path), line),
+            f"give each row every column, and put a cell with {self.delimiter!r} in double quotes.",
+        )
 
     def fault(self) -> PrmkbError:
         """Say what is wrong with a file that DuckDB could not split."""
         for line, cells in self._records():
-            if cells and (len(cells) < len(self.names) or any(cells[len(self.names) :])):
-                return PrmkbError(
-                    f"the row has {len(cells)} cells, and the header has {len(self.names)}",
-                    Location(str(self.path), line),
-                    f"give each row every column, and put a cell with {self.delimiter!r} in double quotes.",
-                )
+            if problem := self._raggedness(line, cells):
+                return PrmkbError(problem.message, problem.place, problem.hint)
             if len(self.delimiter.join(cells).encode()) >= MAX_ROW_BYTES:
                 hint = "shorten its longest cell, or save the table as Parquet."
                 return PrmkbError("the row is longer than 2 MB", Location(str(self.path), line), hint)

@@ -59,7 +59,9 @@ class Observations:
         if tables:
             self._read_cases(tables)
         else:
-            found = stored_findings.from_rows(database.arrays("FROM all_finding"))
+            found = stored_findings.from_rows(
+                database.arrays("FROM all_finding ANTI JOIN action USING (step, variable)")
+            )
             found = found[found.hard]
             cells = self._allocate(found.variable, 1)
             self._states[cells] = found.state[:, None]

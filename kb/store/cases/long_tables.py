@@ -165,9 +165,9 @@ class Sequences:
         texts, rows = database.columns("time/sequence_times").values()
         timed, steps = texts != "", np.full(len(texts), STATIC)
         clock, source = replace(self._snapshot.clock), np.zeros(timed.sum(), np.int64)
-        steps[timed] = clock.steps(
+        steps[timed] = clock.times(
             database, texts[timed].tolist(), source, lambda k: cases.place(rows[timed][k])
-        )
+        ).step
         self.clock = clock
 
         chunks = list(cases.chunks(max(cases.count, 1)))

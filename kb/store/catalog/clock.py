@@ -1,16 +1,20 @@
 """From step numbers and dates as people write them to steps, and back."""
 
+import math
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Ints
-from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse
+from prmkb.base.arrays import Bools, Floats, Ints
+from prmkb.base.faults import first_faults
+from prmkb.errors import InputProblem, Location, PrmkbError, refuse
 from prmkb.formats.tables.delimited import is_parquet
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.steps import MAX_STEPS
@@ -23,6 +27,14 @@ _UNITS = {"s": 1, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 PLAIN_STEP = re.compile(r"[0-9]{1,6}")
 FEW_TIMES = 10_000
 """So many plain steps are read sooner in Python than by a statement."""
+WHOLE_STEP = -1.0
+"""In place of the seconds into a step, where a time is a step number."""
+
+
+class Times(NamedTuple):
+    step: Ints
+    seconds: Floats
+    """How long after the beginning of its step each is, or WHOLE_STEP."""
 
 
 @dataclass
@@ -31,6 +43,8 @@ class Clock:
 
     start: int | None = None
     step: int | None = None
+    latest: float = field(default=math.inf, compare=False)
+    """While a write reads its rows, nothing can have happened after this."""
 
     @staticmethod
     def stored(database: Database) -> "Clock":
@@ -38,11 +52,12 @@ class Clock:
 
     @contextmanager
     def set(
-        self, database: Database, catalog: Catalog, step: str | None, start: str | None
+        self, database: Database, catalog: Catalog, step: str | None, start: str | None, future: bool = False
     ) -> Iterator[None]:
         """Apply `--step` and `--start` for a write, and store the clock at the end of the block.
 
-        Once either is stored, it may be given again, but not changed.
+        Once either is stored, it may be given again, but not changed. Within the block, dates more than a day
+        ahead are refused, unless they may be in the `future`.
         """
         if (step or start) and not catalog.temporal:
             raise PrmkbError(
@@ -59,42 +74,53 @@ class Clock:
             if np.isnan(read["seconds"][0]) or self.step is None:
                 raise PrmkbError(f"cannot start at {start!r}", hint="give --step 1d --start 2026-01-31.")
             self.start = _once("start", self.start, int(read["seconds"][0]))
+        self.latest = math.inf if future else time.time() + DAY
         yield
+        self.latest = math.inf
         if self != before:
-            database.execute("UPDATE prmkb SET start = $start, step = $step", **vars(self))
+            database.execute(
+                "UPDATE prmkb SET start = $start, step = $step", start=self.start, step=self.step
+            )
 
-    def steps(
+    def times(
         self,
         database: Database,
         texts: Sequence[str],
         source: Ints | None = None,
         place: Callable[[int], Location | None] = lambda _: None,
         opens: Bools | bool = False,
-    ) -> Ints:
-        """Return the step of each text. The first dates ever seen fix the start.
+        happened: Bools | bool = True,
+    ) -> Times:
+        """Return the time of each text. The first dates ever seen fix the start.
 
         Whether the day or the month comes first is decided for each `source` as a whole. A date that `opens`
-        a life may lie before the start, and then means step 0.
+        a life may lie before the start, and then means step 0. Only what has not `happened`, such as
+        the end of a life, may always be in the future.
         """
         if texts and source is not None and self.step is not None:
             _refuse_serial_days(texts, source, place, self.step)
         if len(texts) < FEW_TIMES and all(map(PLAIN_STEP.fullmatch, texts)):
-            return np.array(list(map(int, texts)), np.int64)
+            return Times(np.array(list(map(int, texts)), np.int64), np.full(len(texts), WHOLE_STEP))
         read = _read(database, np.zeros(len(texts), np.int64) if source is None else source, texts)
         steps, seconds = read["number"], read["seconds"]
-        dated = ~np.isnan(seconds)
+        dated, within = ~np.isnan(seconds), np.full(len(texts), WHOLE_STEP)
         if self.step is not None and dated.any():
+            hint = "correct the date, or allow it with --future."
+            refuse(
+                InputProblem(f"{texts[k]!r} is more than a day in the future", place(k), hint)
+                for k in first_faults(dated & happened & (seconds > self.latest))
+            )
             if self.start is None:
                 self.start = int(seconds[dated].min() // DAY * DAY)
             steps = np.where(dated, (seconds - self.start) // self.step, steps)
+            within[dated] = ((seconds[dated] - self.start) % self.step).round(6)
             steps = np.where(dated & opens, np.maximum(steps, 0), steps)
-        faulty = np.flatnonzero(~((steps >= 0) & (steps <= MAX_STEPS)))[: MAX_LISTED + 1]
         refuse(
             InputProblem(message, place(k), hint)
-            for k in faulty.tolist()
+            for k in first_faults(~((steps >= 0) & (steps <= MAX_STEPS)))
             for message, hint in [self._fault(texts[k], steps[k], dated[k], read["ambiguous"][k])]
         )
-        return steps.astype(np.int64)
+        return Times(steps.astype(np.int64), within)
 
     @property
     def pattern(self) -> str | None:

@@ -119,7 +119,7 @@ def step_named(snapshot: Snapshot, time: str) -> int:
         return int(time)
 
     def read() -> int:
-        return int(snapshot.clock.steps(snapshot.database, [time])[0])
+        return int(snapshot.clock.times(snapshot.database, [time]).step[0])
 
     # Without a start, the first date that is read would set it.
     return snapshot.cached(("step", time), read) if snapshot.clock.pattern else read()

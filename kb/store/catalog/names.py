@@ -13,7 +13,7 @@ from prmkb.graph.network import Variables
 from prmkb.model.types import composed
 from prmkb.store.catalog.atom_names import AtomsNotStored, TypedAtom, typed_atom
 from prmkb.store.catalog.catalog import Catalog
-from prmkb.store.catalog.clock import Clock
+from prmkb.store.catalog.clock import WHOLE_STEP, Clock, Times
 from prmkb.store.catalog.steps import STATIC, step_of, variable_of
 from prmkb.store.file.database import Database
 
@@ -108,10 +108,15 @@ def _with_known_attribute(catalog: Catalog, name: str) -> str:
 
 def steps_named(database: Database, catalog: Catalog, clock: Clock, names: Sequence[str]) -> Ints:
     """Return the step after each name's @, or STATIC."""
-    times = [split_time(catalog, name)[1] for name in names]
-    written = list(dict.fromkeys(time for time in times if time is not None))
-    step = dict(zip(written, clock.steps(database, written).tolist(), strict=True))
-    return np.array([STATIC if time is None else step[time] for time in times], np.int64)
+    return times_written(database, clock, [split_time(catalog, name)[1] for name in names]).step
+
+
+def times_written(database: Database, clock: Clock, texts: Sequence[str | None]) -> Times:
+    """Return the time of each text. Where there is none, the step is STATIC."""
+    written = {text: k for k, text in enumerate(dict.fromkeys(text for text in texts if text is not None))}
+    step, seconds = clock.times(database, list(written))
+    row = np.array([-1 if text is None else written[text] for text in texts], np.int64)
+    return Times(np.append(step, STATIC)[row], np.append(seconds, WHOLE_STEP)[row])
 
 
 @dataclass(frozen=True)

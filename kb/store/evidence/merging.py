@@ -13,6 +13,7 @@ from prmkb.base.arrays import (
     Bools,
     Floats,
     Ints,
+    among,
     distinct,
     factorize,
     offsets,
@@ -21,13 +22,16 @@ from prmkb.base.arrays import (
     ranges,
     run_starts,
 )
-from prmkb.errors import MAX_LISTED, InputProblem, Location, refuse
+from prmkb.base.faults import first_faults, most_faults, wants_all_faults
+from prmkb.errors import InputProblem, Location, PrmkbError, refuse
 from prmkb.formats.tables.cells import MISSING_WORDS
 from prmkb.graph.findings import Findings
 from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.clock import WHOLE_STEP
 from prmkb.store.catalog.names import describe_variables
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step
 from prmkb.store.evidence.meanings import Meaning, Value, decode, is_blank
+from prmkb.store.evidence.timed_findings import TimedFindings, number_instants
 from prmkb.store.file.database import Database
 from prmkb.store.tables.likelihood_arrays import Weighed, weighed_rows
 from prmkb.store.tables.staging import Staging
@@ -50,12 +54,13 @@ class Stated:
     """In place of `values`: sound likelihoods, with a column for each state."""
     measurement: Floats | None = None
     """As in `Findings`, for the rows whose states are known already."""
+    seconds: Floats | None = None
+    """As in `TimedFindings`. It is left out where all times are step numbers."""
 
     def only(self, rows: Ints) -> "Stated":
-        names = ("variable", "step", "attribute", "state", "whole")
-        columns = {name: getattr(self, name)[rows] for name in names}
-        measurement = None if self.measurement is None else self.measurement[rows]
-        return replace(self, place=lambda k: self.place(rows[k]), measurement=measurement, **columns)
+        names = ("variable", "step", "attribute", "state", "whole", "measurement", "seconds")
+        columns = {name: column[rows] for name in names if (column := getattr(self, name)) is not None}
+        return replace(self, place=lambda k: self.place(rows[k]), **columns)
 
 
 class _Soft:
@@ -117,6 +122,7 @@ def _staged_likelihoods(staging: Staging, rows: Weighed) -> Stated:
         whole=whole,
         place=place,
         likelihoods=rows.likelihoods,
+        seconds=staging.seconds_of(np.full(len(rows.row), rows.source), rows.row),
     )
 
 
@@ -140,23 +146,65 @@ def _staged_states(staging: Staging) -> Stated:
         whole=whole,
         place=place,
         measurement=None if np.isnan(rows["measurement"]).all() else rows["measurement"],
+        seconds=staging.seconds_of(source, row),
     )
 
 
-def settle(database: Database, catalog: Catalog, sources: Sequence[Stated]) -> Findings:
-    """Return one finding per variable. Unknown states and disagreements are refused.
+def settle(
+    database: Database, catalog: Catalog, sources: Sequence[Stated], single_states: bool = False
+) -> TimedFindings:
+    """Return one finding per variable and instant. Unknown states and disagreements are refused, and
+    so are sets and likelihoods where actions need `single_states`.
 
     What is said of one variable overrides what is said of its whole class.
     """
     sources = [_filled(catalog, source) for source in sources]
     if catalog.temporal:
         sources = [_in_time(database, catalog, source) for source in sources]
+    if single_states:
+        for source in sources:
+            _refuse_soft(database, catalog, source)
+    key = np.concatenate([NO_INTS, *(source.variable for source in sources)])
+    if not catalog.temporal or all(source.seconds is None for source in sources):
+        return TimedFindings.untimed(_one_each(database, catalog, sources, key, key))
+    seconds = np.concatenate([_seconds_of(source) for source in sources])
+    if not seconds.any():  # plain dates, each at the beginning of its step
+        findings = _one_each(database, catalog, sources, key, key)
+        return TimedFindings(findings, np.zeros(len(findings)))
+    instant, example = number_instants(key, seconds.clip(min=0))
+    findings = _one_each(database, catalog, sources, key, instant)
+    earliest = seconds[example]
+    earliest[instant[seconds == WHOLE_STEP]] = WHOLE_STEP
+    return TimedFindings(
+        replace(findings, variable=key[example][findings.variable]), earliest[findings.variable]
+    )
+
+
+def _refuse_soft(database: Database, catalog: Catalog, source: Stated) -> None:
+    if len(numeric := source.attribute[catalog.attribute_numeric[source.attribute]]):
+        hint = "store what was measured as a finding, or act on one of its parents."
+        raise PrmkbError(f"{catalog.subject(numeric[0])} is a number, and cannot be forced", hint=hint)
+    if soft := first_faults(_outcomes(catalog, source, _Soft()).outcome < 0):
+        names = describe_variables(database, source.variable[soft])[1]
+        refuse(
+            InputProblem(f"--do must force {name} to a single state", source.place(k), "write TARGET=STATE.")
+            for k, name in zip(soft, names, strict=True)
+        )
+
+
+def _seconds_of(source: Stated) -> Floats:
+    return np.full(len(source.variable), WHOLE_STEP) if source.seconds is None else source.seconds
+
+
+def _one_each(
+    database: Database, catalog: Catalog, sources: Sequence[Stated], key: Ints, variable: Ints
+) -> Findings:
+    """Return a finding for each `variable`, which is a number that the rows of one instant share."""
     soft = _Soft()
     said = [_outcomes(catalog, source, soft) for source in sources]
     outcome = np.concatenate([NO_INTS, *(each.outcome for each in said)])
     measurement = np.concatenate([NO_FLOATS, *(each.measurement for each in said)])
     del said  # a large load's peak of memory is here
-    variable = np.concatenate([NO_INTS, *(source.variable for source in sources)])
     whole = np.concatenate([np.zeros(0, bool), *(source.whole for source in sources)])
     attribute = np.concatenate([NO_INTS, *(source.attribute for source in sources)])
 
@@ -166,7 +214,7 @@ def settle(database: Database, catalog: Catalog, sources: Sequence[Stated]) -> F
             differs |= catalog.attribute_numeric[attribute[one]] & (measurement[one] != measurement[other])
         return differs
 
-    chosen = _winners(database, sources, variable, whole, differ)
+    chosen = _winners(database, sources, key, variable, whole, differ)
     findings = soft.findings(variable[chosen], outcome[chosen])
     if np.isnan(measurement).all():
         return findings
@@ -179,6 +227,7 @@ def settle(database: Database, catalog: Catalog, sources: Sequence[Stated]) -> F
 def _winners(
     database: Database,
     sources: Sequence[Stated],
+    key: Ints,
     variable: Ints,
     whole: Bools,
     differ: Callable[[Ints, Ints], Bools],
@@ -191,8 +240,11 @@ def _winners(
     winner = order[first][np.cumsum(first) - 1]
     disputed = np.flatnonzero(differ(order, winner) & (whole[order] == whole[winner]))
     if len(disputed):
-        pairs = np.stack([order[disputed], winner[disputed]], axis=1)[: MAX_LISTED + 1]
-        _refuse_disputes(describe_variables(database, variable[pairs[:, 0]])[1], pairs, sources)
+        pairs = np.stack([order[disputed], winner[disputed]], axis=1)[: most_faults()]
+        if wants_all_faults():  # every side of a dispute is at fault
+            sides = np.flatnonzero(among(winner, winner[disputed]) & (order != winner))
+            pairs = np.vstack([pairs[:, ::-1], np.stack([order[sides], winner[sides]], axis=1)])
+        _refuse_disputes(describe_variables(database, key[pairs[:, 0]])[1], pairs, sources)
     return order[first]
 
 
@@ -223,16 +275,19 @@ def _in_time(database: Database, catalog: Catalog, source: Stated) -> Stated:
         InputProblem(
             f"a finding on {catalog.subject(source.attribute[k])} needs a time", source.place(k), hint
         )
-        for k in np.flatnonzero(~static & (step == STATIC))[: MAX_LISTED + 1].tolist()
+        for k in first_faults(~static & (step == STATIC))
     )
     keys, exists = at_step(source.variable, step), alive(database, source.variable, step)
-    if len(dead := np.flatnonzero(~exists & ~source.whole)[: MAX_LISTED + 1]):
+    if len(dead := np.flatnonzero(~exists & ~source.whole)[: most_faults()]):
         hint = "correct the time, or the instance's first_step or last_step."
         refuse(
             InputProblem(f"{name} is outside the life of its instance", source.place(k), hint)
             for k, name in zip(dead.tolist(), describe_variables(database, keys[dead])[1], strict=True)
         )
-    return replace(source, variable=keys).only(np.flatnonzero(exists))
+    seconds = None
+    if source.seconds is not None and source.seconds.max(initial=WHOLE_STEP) >= 0:
+        seconds = np.where(static, WHOLE_STEP, source.seconds)
+    return replace(source, variable=keys, seconds=seconds).only(np.flatnonzero(exists))
 
 
 def _filled(catalog: Catalog, source: Stated) -> Stated:
@@ -258,18 +313,21 @@ def _outcomes(catalog: Catalog, source: Stated, soft: _Soft) -> _Said:
         return _Said(soft.add(source.likelihoods)[-1 - source.state], measurement)
     outcome, pending = source.state.copy(), np.flatnonzero(source.state < 0)
     pair, first = factorize(pack_pairs(source.attribute[pending], -source.state[pending]))
-    outcomes, numbers, problems = [], [], []
-    for row, meaning in _meanings(catalog, source, pending[first]):
+    outcomes, numbers, problems = [], [], dict[int, InputProblem]()
+    for number, (_, meaning) in enumerate(_meanings(catalog, source, pending[first])):
         numbers.append(meaning.measurement)
         if meaning.problem:
-            problems.append(replace(meaning.problem, place=source.place(row)))
-            if len(problems) > MAX_LISTED:
+            problems[number] = meaning.problem
+            if len(problems) >= most_faults():
                 break
         elif meaning.state is not None:
             outcomes.append(meaning.state)
         else:
             outcomes.append(int(soft.add(np.array([meaning.weights]))[0]))
-    refuse(sorted(problems, key=lambda p: (p.place.path, p.place.line or 0) if p.place else ("", 0)))
+    faulty = np.array(list(problems), np.int64)
+    rows = np.flatnonzero(among(pair, faulty)) if len(faulty) and wants_all_faults() else first[faulty]
+    placed = [replace(problems[pair[row]], place=source.place(pending[row])) for row in rows.tolist()]
+    refuse(sorted(placed, key=lambda p: (p.place.path, p.place.line or 0) if p.place else ("", 0)))
     outcome[pending] = np.array(outcomes, np.int64)[pair]
     measurement[pending] = np.array(numbers, float)[pair]
     return _Said(outcome, measurement)

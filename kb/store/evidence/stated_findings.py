@@ -10,13 +10,14 @@ import numpy as np
 from prmkb.base.arrays import Bools
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse
 from prmkb.formats.tables.frames import is_missing
-from prmkb.graph.findings import NO_FINDINGS, Findings
+from prmkb.graph.findings import Findings
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.clock import Clock
-from prmkb.store.catalog.names import resolve, steps_named, unknown_name
+from prmkb.store.catalog.names import resolve, split_time, times_written, unknown_name
 from prmkb.store.evidence import merging
 from prmkb.store.evidence.meanings import Value
 from prmkb.store.evidence.merging import Stated
+from prmkb.store.evidence.timed_findings import NO_TIMED_FINDINGS, TimedFindings
 from prmkb.store.file.database import Database
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.store.tables.staging import Staging
@@ -41,6 +42,29 @@ def read_findings(
     select: str | None = None,
 ) -> Findings:
     """Read findings in any of their forms, and return one for each variable. Nothing is stored."""
+    return read_timed(database, catalog, clock, findings, select).latest
+
+
+def read_actions(
+    database: Database,
+    catalog: Catalog,
+    clock: Clock,
+    actions: Iterable[Statement],
+    select: str | None = None,
+) -> TimedFindings:
+    """Read actions, which are written like findings of a single state."""
+    return read_timed(database, catalog, clock, actions, select, single_states=True)
+
+
+def read_timed(
+    database: Database,
+    catalog: Catalog,
+    clock: Clock,
+    findings: Iterable[Statement],
+    select: str | None = None,
+    single_states: bool = False,
+) -> TimedFindings:
+    """Do as `read_findings`, but keep all the readings of a step, each with its time."""
     claims: list[Claim] = []
     tables: list[NamedTable] = []
     for finding in findings:
@@ -58,7 +82,7 @@ def read_findings(
         sources += merging.staged(stage_findings(database, catalog, clock, tables))
     if claims:
         sources.append(_resolved(database, catalog, clock, claims))
-    return merging.settle(database, catalog, sources) if sources else NO_FINDINGS
+    return merging.settle(database, catalog, sources, single_states) if sources else NO_TIMED_FINDINGS
 
 
 def reshaped(tables: list[NamedTable], select: str | None) -> list[NamedTable]:
@@ -119,7 +143,11 @@ def _resolved(database: Database, catalog: Catalog, clock: Clock, claims: list[C
     is_chosen = _chosen_cuts(database, catalog, claims, resolved.known.tolist())
     ours = is_chosen[resolved.name]
     cut, variables = resolved.name[ours], resolved.variables[ours]
-    steps = steps_named(database, catalog, clock, np.where(is_chosen, np.array(names, object), "").tolist())
+    texts = [
+        split_time(catalog, name)[1] if chosen else None
+        for name, chosen in zip(names, is_chosen, strict=True)
+    ]
+    steps, seconds = times_written(database, clock, texts)
     numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
     return Stated(
         variable=variables.variable,
@@ -129,6 +157,7 @@ def _resolved(database: Database, catalog: Catalog, clock: Clock, claims: list[C
         values=list(numbers),
         whole=resolved.whole[cut],
         place=lambda row: places[cut[row]],
+        seconds=seconds[cut],
     )
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import NO_INTS, Ints, distinct, places, run_starts
+from prmkb.base.arrays import NO_INTS, Bools, Ints, distinct, places, run_starts
 from prmkb.graph.findings import Findings
 from prmkb.store.catalog import steps
 from prmkb.store.catalog.catalog import Catalog
@@ -46,26 +46,45 @@ def _replace(database: Database, keys: Ints, findings: Findings) -> tuple[Change
         insert(database, findings)
         added = findings.variable[run_starts(findings.variable)]
         return Changes(added=len(added)), added
-    # Doubling keeps the last old finding apart from the first new one.
-    both = Findings.joined(
-        [old.moved(2 * places(keys, old.variable)), findings.moved(2 * places(keys, findings.variable) + 1)]
+    difference = Difference.of(
+        len(keys), *(each.moved(places(keys, each.variable)) for each in (old, findings))
     )
-    kinds, (which, kind) = np.full(2 * len(keys), -1), both.kinds()
-    kinds[which] = kind
-    before, after = kinds[::2], kinds[1::2]
-    changed, was, stays = before != after, before >= 0, after >= 0
-    if both.measurement is not None:
-        numbers = np.full(2 * len(keys), np.inf)
-        numbers[both.variable[both.measured]] = both.measurement[both.measured]
-        changed |= numbers[::2] != numbers[1::2]
-    delete(database, keys[changed & was])
+    changed = difference.changed
+    delete(database, keys[changed & difference.was])
     insert(database, findings[changed[np.searchsorted(keys, findings.variable)]])
-    changes = Changes(
-        added=int(np.count_nonzero(changed & ~was)),
-        changed=int(np.count_nonzero(changed & was & stays)),
-        removed=int(np.count_nonzero(changed & ~stays)),
-    )
-    return changes, keys[changed]
+    return difference.changes, keys[changed]
+
+
+class Difference(NamedTuple):
+    """Marks on some variables: those whose finding differs, those that had one, and those that have one."""
+
+    changed: Bools
+    was: Bools
+    stays: Bools
+
+    @staticmethod
+    def of(count: int, old: Findings, new: Findings) -> "Difference":
+        """Compare findings on variables that are numbered from zero to `count`."""
+        # Doubling keeps the last old finding apart from the first new one.
+        both = Findings.joined([old.moved(2 * old.variable), new.moved(2 * new.variable + 1)])
+        kinds, (which, kind) = np.full(2 * count, -1), both.kinds()
+        kinds[which] = kind
+        before, after = kinds[::2], kinds[1::2]
+        changed = before != after
+        if both.measurement is not None:
+            numbers = np.full(2 * count, np.inf)
+            numbers[both.variable[both.measured]] = both.measurement[both.measured]
+            changed |= numbers[::2] != numbers[1::2]
+        return Difference(changed, was=before >= 0, stays=after >= 0)
+
+    @property
+    def changes(self) -> Changes:
+        changed, was, stays = self
+        return Changes(
+            added=int(np.count_nonzero(changed & ~was)),
+            changed=int(np.count_nonzero(changed & was & stays)),
+            removed=int(np.count_nonzero(changed & ~stays)),
+        )
 
 
 def insert(database: Database, findings: Findings) -> None:

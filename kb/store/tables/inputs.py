@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -23,6 +24,9 @@ from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.file.database import Database, Table, literal, quote
 from prmkb.store.tables import checks, databases
 from prmkb.store.tables.opened import Input as Input
+
+if TYPE_CHECKING:
+    from prmkb.store.tables.set_aside import SetAside
 
 _FRACTIONAL = re.compile(r"FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
 
@@ -57,6 +61,8 @@ class NamedTable:
     """Whether it is a sheet that is no table unless it is named for a class."""
     missing: tuple[str, ...] = ()
     """The texts that the user has named as blanks."""
+    set_aside: "SetAside | None" = None
+    """Where its bad rows go, if they are not to stop a write."""
 
     @staticmethod
     def parse(text: str | Path) -> "list[NamedTable]":
@@ -166,13 +172,17 @@ class NamedTable:
             return _stored(database, self.source, self.sheet or self.name, str(self.place))
         if delimited.is_workbook(self.source):
             return _sheet(database, self.source, self.sheet or self.name, is_key, self.missing)
-        return _delimited(database, self.source, is_key)
+        return _delimited(database, self.source, is_key, None if self.select else self.set_aside)
 
 
 @contextmanager
-def _delimited(database: Database, path: Path, is_key: Callable[[str], bool]) -> Iterator[Input]:
+def _delimited(
+    database: Database, path: Path, is_key: Callable[[str], bool], set_aside: "SetAside | None"
+) -> Iterator[Input]:
     with database.scratch() as folder:
         layout = delimited.clean_copy(path, folder / "rows.csv", is_key)
+        if set_aside and set_aside.ragged:
+            layout.copy_without(set_aside.ragged, folder / "rows.csv")
         macro = "unmarked" if layout.has_apostrophe else ""
         relation = _split(folder / "rows.csv", len(layout.names), layout.delimiter, macro)
 
@@ -192,6 +202,9 @@ def _delimited(database: Database, path: Path, is_key: Callable[[str], bool]) ->
             checks.refuse_total(database, rows, folder / "rows.csv")
             yield rows
         except duckdb.InvalidInputException:
+            if set_aside:
+                for row, cells, problem in layout.ragged_rows():
+                    set_aside.ragged[row], set_aside.problems[row] = cells, problem
             raise layout.fault() from None
 
 

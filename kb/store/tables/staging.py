@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints
+from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, pack_pairs, places
+from prmkb.base.faults import wants_all_faults
 from prmkb.errors import InputProblem, Location, PrmkbError, refuse, suggest, warn
 from prmkb.formats.tables.cells import MISSING_WORDS
 from prmkb.formats.tables.delimited import table_name
 from prmkb.model.records import Columns, System
 from prmkb.store.catalog.catalog import Catalog
-from prmkb.store.catalog.clock import Clock
+from prmkb.store.catalog.clock import WHOLE_STEP, Clock
 from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.catalog.steps import at_step
 from prmkb.store.file.database import Database
@@ -83,9 +84,12 @@ class Staging:
         self._places: list[Callable[[int], Location]] = []
         self._sources: list[_Source] = []
         self._headers: list[_Header] = []
+        self._seconds = NO_FLOATS
+        """The different times into their steps that the rows have."""
         database.define("id_key")
         database.define("load/cells")
         database.run("load/staging")
+        database.run("load/every_fault" if wants_all_faults() else "load/first_faults")
 
     def add_table(self, table: NamedTable, findings_only: bool = False, ids_suffice: bool = False) -> None:
         """Stage a table's rows, after checking its columns against the model."""
@@ -142,7 +146,8 @@ class Staging:
                 whole=self.sync and not time,
                 verbatim=VERBATIM in names,
             )
-            source = self._add_source(rows.place, kind, members, roles, weighed)
+            place = table.set_aside.noting(rows.place) if table.set_aside else rows.place
+            source = self._add_source(place, kind, members, roles, weighed)
             self._name_blanks(source, shaping.blanks)
             if shaping.moved_from is not None:
                 self._renumbered[source] = shaping.moved_from
@@ -155,6 +160,8 @@ class Staging:
                 time=time,
                 members=map(column.get, members),
             )
+            if table.set_aside:
+                table.set_aside.unstage(self.database, written, source)
             column_names.check_unnamed(self.database, rows)
             if "id" not in names and not time and count > 1:
                 hint = "add an id column for instances. To answer each row as a case, use `batch`."
@@ -227,11 +234,23 @@ class Staging:
         ((has_words,),) = self.database.run("load/blank_rows")
         self._may_have_blanks |= has_words
         if "life" in self.roles or any(source.has_time for source in self._sources):
-            source, time, row, opens = self.database.columns("load/times").values()
-            steps = clock.steps(
-                self.database, time.tolist(), source, lambda k: self.place(source[k], row[k]), opens
-            )
-            self.database.insert("moment", source=source, time=time, step=steps)
+            self._read_times(clock)
+
+    def _read_times(self, clock: Clock) -> None:
+        source, time, row, opens, happened = self.database.columns("load/times").values()
+        step, seconds = clock.times(
+            self.database, time.tolist(), source, lambda k: self.place(source[k], row[k]), opens, happened
+        )
+        self._seconds = np.unique(seconds[happened])
+        moments = {"source": source, "time": time, "step": step, "seconds": seconds}
+        self.database.execute("INSERT INTO moment SELECT DISTINCT * FROM moments", moments=moments)
+
+    def seconds_of(self, source: Ints, row: Ints) -> Floats:
+        """Return how long after the beginning of its step each of some rows with a time is, or WHOLE_STEP."""
+        if len(self._seconds) <= 1:
+            return np.broadcast_to(self._seconds.max(initial=WHOLE_STEP), len(row))
+        *dated, seconds = self.database.columns("load/row_seconds").values()
+        return np.append(seconds, WHOLE_STEP)[places(pack_pairs(*dated), pack_pairs(source, row))]
 
     def locate(self) -> None:
         """Fill `located` and `cell`, and refuse unknown ids and cells that do not fit."""
@@ -247,7 +266,14 @@ class Staging:
 
     def check(self, name: str) -> None:
         """Run a file whose last statement lists faulty rows, and refuse them."""
-        refuse(self._problem(*fault) for fault in self.database.run(name))
+        faults = self.database.run(name)
+        if wants_all_faults():  # both sides of a dispute are at fault
+            faults += [
+                (*other, text, hint, source, row)
+                for source, row, text, hint, *other in faults
+                if other[0] is not None
+            ]
+        refuse(self._problem(*fault) for fault in faults)
 
     def place(self, source: int, row: int) -> Location:
         return self._places[source](row)

@@ -75,20 +75,24 @@ def _rescale(message: Row, cells: Int, total: float, logs: bint) -> float:
     return ilogb(total) * LN2
 
 
-def needs_after(bounds: IntView, own: IntView, passed_on: IntView, following: IntView) -> Ints:
+def needs_after(
+    bounds: IntView, reading: IntView, own: IntView, passed_on: IntView, following: IntView
+) -> Ints:
     """Return for each position the interface variables that its later steps need, as a bit for each.
 
-    Before a position, its `own` are needed, and passed_on[k] if variable k is needed after it. `following`
-    has what each member needs after its last position, and is changed to what it needs before its first.
+    Before a position with `reading` r, own[r] are needed, and passed_on[r, k] if variable k is needed after
+    it. `following` has what each member needs after its last position, and is changed to what it needs before
+    its first.
     """
-    needs: IntView = np.empty(len(own), np.int64)
+    needs: IntView = np.empty(len(reading), np.int64)
+    width: Int = len(passed_on) // len(own)
     with nogil:
         for member in range(len(following)):
             after = following[member]
             for position in range(bounds[member + 1] - 1, bounds[member] - 1, -1):
-                needs[position], before = after, own[position]
-                for k in range(len(passed_on)):
-                    before |= passed_on[k] if after >> k & 1 else 0
+                needs[position], before = after, own[reading[position]]
+                for k in range(width):
+                    before |= passed_on[reading[position] * width + k] if after >> k & 1 else 0
                 after = before
             following[member] = after
     return np.asarray(needs)

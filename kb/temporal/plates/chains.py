@@ -71,10 +71,14 @@ class Kinds:
     def __len__(self) -> int:
         return len(self.reading)
 
-    def by_phase(self, plate: Plate) -> list[tuple[Phase, Ints]]:
+    def by_phase(self, plate: Plate, block: Block) -> list[tuple[Phase, Ints]]:
         """Return each phase that occurs, with its kinds."""
         phases = (plate.first_phase, self.is_first), (plate.later_phase, ~self.is_first)
-        return [(phase, np.flatnonzero(ours)) for phase, ours in phases if ours.any()]
+        return [
+            (own, np.flatnonzero(ours)[rows])
+            for phase, ours in phases
+            for own, rows in block.by_cut(plate, phase, self.reading[ours])
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +160,7 @@ class StepMatrices:
         shape = plate.static_cells, plate.changing_cells, plate.changing_cells
         logs = np.full((len(kinds), *shape), -np.inf)
         conditionals = np.zeros((len(kinds), self.states, *shape))
-        for phase, ours in kinds.by_phase(plate):
+        for phase, ours in kinds.by_phase(plate, block):
             solution = self._axis(phase, block).run([block.likelihoods_in(phase, kinds.reading[ours])], probs)
             before = 1 if phase.is_first else plate.changing_cells
             own_shape = plate.static_cells, before, plate.changing_cells

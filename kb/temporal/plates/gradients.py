@@ -10,6 +10,7 @@ interface the later steps *need*.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class PlateGradients:
 
     def __init__(self, plate: Plate, settings: Settings, compiler: Compiler) -> None:
         self._plate, self._settings, self._compile = plate, settings, compiler
-        self._steps = {phase: _Step(phase) for phase in (plate.first_phase, plate.later_phase)}
+        self._step = cache(_Step)
         self._bits = 1 << np.arange(len(plate.interface))
         self._following = np.zeros(len(plate), np.int64)
         self._terms: dict[Kinds, list[_Term]] = {}
@@ -86,17 +87,19 @@ class PlateGradients:
 
         The stretches of time must be given from the last to the first.
         """
-        phase, block = self._plate.later_phase, positions.block
-        every = np.arange(block.readings)
-        own = self._counted(phase, block, every, np.zeros_like(every))[:, phase.before] @ self._bits
-        passed_on = self._steps[phase].above[np.ix_(phase.after, phase.before)] @ self._bits
-        return needs_after(positions.bounds, own[positions.reading], passed_on, self._following)
+        plate, block = self._plate, positions.block
+        own = np.zeros(block.readings, np.int64)
+        passed_on = np.zeros((block.readings, len(self._bits)), np.int64)
+        for phase, ours in block.by_cut(plate, plate.later_phase, np.arange(block.readings)):
+            own[ours] = self._counted(phase, block, ours, np.zeros_like(ours))[:, phase.before] @ self._bits
+            passed_on[ours] = self._step(phase).above[np.ix_(phase.after, phase.before)] @ self._bits
+        return needs_after(positions.bounds, positions.reading, own, passed_on.ravel(), self._following)
 
     def plan(self, block: Block, kinds: Kinds) -> Outline:
         """Find the terms of some kinds, and return their cost."""
         outline, self._terms[kinds] = Outline(), []
-        for phase, ours in kinds.by_phase(self._plate):
-            step, reading = self._steps[phase], kinds.reading[ours]
+        for phase, ours in kinds.by_phase(self._plate, block):
+            step, reading = self._step(phase), kinds.reading[ours]
             counted = self._counted(phase, block, reading, kinds.needs[ours]) & step.has_table
             is_certain = self._states_left(phase, block, reading) == 1
             self.has_hidden |= bool((counted & ~is_certain & (phase.network.sizes > 1)).any())
@@ -117,7 +120,7 @@ class PlateGradients:
         plate = self._plate
         log_adjoints = log_adjoints.reshape(len(kinds), plate.static_cells, plate.changing_cells, -1)
         for term in self._terms[kinds]:
-            phase, step = term.phase, self._steps[term.phase]
+            phase, step = term.phase, self._step(term.phase)
             logs = log_adjoints[term.kinds, :, :1] if phase.is_first else log_adjoints[term.kinds]
             logs = logs.reshape(len(term.kinds), -1).T
             tables = [block.likelihoods_in(phase, kinds.reading[term.kinds])]
@@ -139,13 +142,13 @@ class PlateGradients:
         of some readings."""
         seeds = (self._states_left(phase, block, reading) > 0) | phase.network.undirected
         seeds[:, phase.after] |= needs[:, None] & self._bits > 0
-        return seeds @ self._steps[phase].above
+        return seeds @ self._step(phase).above
 
     def _axis(self, phase: Phase, block: Block) -> CaseAxis:
         """Compile one step, whose cases differ in their likelihoods and in W."""
         key = phase, block.observed.tobytes()
         if key not in self._axes:
-            network = self._steps[phase].network
+            network = self._step(phase).network
             every = range(len(network.tables.cpt))
             inputs = phase.likelihood_scopes(block.observed)
             if len(phase.ends):

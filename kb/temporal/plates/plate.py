@@ -18,7 +18,11 @@ from prmkb.temporal.template import Template
 
 @dataclass(frozen=True, eq=False)
 class Phase:
-    """One step of the example: either the first of its life, or any later one."""
+    """One step of the example: either the first of its life, or any later one.
+
+    A variable that an action sets is *cut*: it has neither a table nor parents, and its likelihood picks its
+    state.
+    """
 
     is_first: bool
     network: GroundNetwork
@@ -49,6 +53,12 @@ class Phase:
             before=before,
             after=place[interface],
             ends=place[interface] if is_first else np.append(before, place[changing]),
+        )
+
+    def cutting(self, cut: Ints) -> "Phase":
+        """Return the same step with some local variables cut."""
+        return replace(
+            self, network=self.network.only(~self.network.mark(self.place[cut[self.has_table[cut]]]))
         )
 
     def likelihood_scopes(self, observed: Ints) -> Scopes:
@@ -99,6 +109,7 @@ class Plate:
         self.last_step = template.last_step[temporal]
         self.first_phase = Phase.of(self.example, self.interface, is_first=True)
         self.later_phase = Phase.of(self.example, self.interface, is_first=False)
+        self._cut_phases: dict[tuple[Phase, bytes], Phase] = {}
 
     def __len__(self) -> int:
         return len(self.places)
@@ -131,3 +142,11 @@ class Plate:
             (self.later_phase, np.flatnonzero(is_later)),
         )
         return [(phase, positions) for phase, positions in phases if len(positions)]
+
+    def cut_phase(self, phase: Phase, cut: Ints) -> Phase:
+        """Return the first or the later phase with some local variables cut: the same object each time."""
+        if not len(cut):
+            return phase
+        if (key := (phase, cut.tobytes())) not in self._cut_phases:
+            self._cut_phases[key] = phase.cutting(cut)
+        return self._cut_phases[key]

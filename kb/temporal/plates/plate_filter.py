@@ -181,7 +181,7 @@ class PlateFilter(Filter):
         alpha = earlier.alpha.take(earlier.group[examples], axis=1)
         log_sums = np.zeros(len(examples))
         contractions = np.ones(len(examples))
-        for phase, ours in plate.phases(examples, step):
+        for phase, ours in block.phases(plate, examples, step):
             tables = block.tables(phase, alpha[:, ours], block.at(step)[examples[ours]])
             if self._eps and not phase.is_first and not plate.example.lasting.any():
                 joint = self._axis("transition", phase, block.observed).run(tables).log_remainder
@@ -230,7 +230,7 @@ class PlateFilter(Filter):
         beta = np.zeros(alpha.shape) if later is None else later
         output_sizes = plate.example.sizes[self._outputs]
         beliefs = np.empty((output_sizes.sum(), len(asked)))
-        for phase, ours in plate.phases(asked, step):
+        for phase, ours in block.phases(plate, asked, step):
             tables = block.tables(phase, alpha[:, ours], block.at(step)[asked[ours]])
             tables.append(values_of(beta[:, ours]))
             solution = self._axis("answer", phase, block.observed).run(tables)
@@ -260,7 +260,7 @@ class PlateFilter(Filter):
         if self.solution.impossible:
             return interface
         states = np.zeros((len(self._plate.example), len(asked), worlds), np.int64)
-        for phase, ours in self._plate.phases(asked, step):
+        for phase, ours in block.phases(self._plate, asked, step):
             drawn = sampler.draw(
                 phase,
                 block,

@@ -1,7 +1,7 @@
 """The findings on a plate's members, read a block of steps at a time.
 
-All that is found of one member at one step is a *reading*. Equal readings of a block share a number, and the
-number zero stands for no finding at all.
+All that is found of one member at one step, and all that is done to it then, is a *reading*. Equal readings
+of a block share a number, and the number zero stands for no finding and no action.
 """
 
 from dataclasses import dataclass, replace
@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prmkb.base.arrays import (
+    NO_INTS,
     Floats,
     Ints,
+    distinct,
     factorize_records,
     marks,
     offsets,
@@ -19,6 +21,7 @@ from prmkb.base.arrays import (
     run_starts,
 )
 from prmkb.graph.factors import values_of
+from prmkb.graph.findings import Findings
 from prmkb.store.catalog.steps import PARTITION_STEPS, STATIC, step_of, variable_of
 from prmkb.temporal.history import History
 from prmkb.temporal.plates.plate import Phase, Plate
@@ -48,6 +51,10 @@ class Block:
     states_left: Ints
     """How many states each reading leaves each of those variables, or zero where it has no finding on it.
     There is a row for each variable, and a column for each reading."""
+    cuts: list[Ints]
+    """The different sets of local variables that actions set at one step. The first is empty."""
+    cut: Ints
+    """For each reading, which of those it has."""
 
     @property
     def readings(self) -> int:
@@ -60,6 +67,25 @@ class Block:
         numbers = np.zeros(self.members, np.int64)
         numbers[self.member[ours]] = self.number[ours]
         return numbers
+
+    def phases(self, plate: Plate, members: Ints, step: int) -> list[tuple[Phase, Ints | slice]]:
+        """Do as `Plate.phases`, with a phase of their own for the members that have the same actions."""
+        phases = plate.phases(members, step)
+        if len(self.cuts) == 1 or not self.cut[readings := self.at(step)[members]].any():
+            return phases
+        every = np.arange(len(members))
+        return [
+            (own, every[ours][rows])
+            for phase, ours in phases
+            for own, rows in self.by_cut(plate, phase, readings[ours])
+        ]
+
+    def by_cut(self, plate: Plate, phase: Phase, readings: Ints) -> list[tuple[Phase, Ints]]:
+        """Return each form that the actions in some readings give to a phase, with the positions of those."""
+        cut = self.cut[readings]
+        return [
+            (plate.cut_phase(phase, self.cuts[k]), np.flatnonzero(cut == k)) for k in distinct(cut).tolist()
+        ]
 
     def likelihoods_in(self, phase: Phase, readings: Ints) -> Floats:
         """Return the tables of `Phase.likelihood_scopes`, with a column for each of some readings."""
@@ -100,6 +126,10 @@ class Readings:
         0."""
         plate = self.plate
         findings = self._history.findings(steps[0], steps[-1])
+        found = len(findings)
+        if len(actions := self._history.actions(steps[0], steps[-1])):
+            findings = Findings.joined([findings, actions])
+            findings.state[found:] = ~actions.state  # which tells them from findings
         if steps[0] > 0:
             findings = findings[step_of(findings.variable) != STATIC]
         place = plate.template.network.places(variable_of(findings.variable))
@@ -121,8 +151,25 @@ class Readings:
         observed = np.flatnonzero(marks(len(plate.example), examples.variable))
         sizes = plate.example.sizes[observed]
         row = places(observed, examples.variable)
-        states_left = np.zeros((len(observed), len(first) + 1), np.int64)
-        np.add.at(states_left, (row, column), 1)
-        likelihoods = np.where(states_left > 0, 0.0, 1.0).repeat(sizes, axis=0)
-        likelihoods[offsets(sizes)[row] + examples.state, column] = examples.weight
-        return Block(steps, len(plate), step, member, number + 1, observed, sizes, likelihoods, states_left)
+        is_action, count = examples.state < 0, len(first) + 1
+        examples = replace(examples, variable=row, state=np.where(is_action, ~examples.state, examples.state))
+        likelihoods, states_left = _likelihoods(examples[~is_action], column[~is_action], sizes, count)
+        cuts, cut = [NO_INTS], np.zeros(count, np.int64)
+        if is_action.any():
+            forced, is_cut = _likelihoods(examples[is_action], column[is_action], sizes, count)
+            likelihoods, states_left = likelihoods * forced, np.where(is_cut > 0, 1, states_left)
+            patterns, cut = np.unique(is_cut.T, axis=0, return_inverse=True)
+            cuts = [observed[pattern > 0] for pattern in patterns]
+        return Block(
+            steps, len(plate), step, member, number + 1, observed, sizes, likelihoods, states_left, cuts, cut
+        )
+
+
+def _likelihoods(findings: Findings, reading: Ints, sizes: Ints, readings: int) -> tuple[Floats, Ints]:
+    """Return `Block.likelihoods` and `Block.states_left` for rows of findings, each in its `reading`. Their
+    variables are positions in `sizes`."""
+    states_left = np.zeros((len(sizes), readings), np.int64)
+    np.add.at(states_left, (findings.variable, reading), 1)
+    likelihoods = np.where(states_left > 0, 0.0, 1.0).repeat(sizes, axis=0)
+    likelihoods[offsets(sizes)[findings.variable] + findings.state, reading] = findings.weight
+    return likelihoods, states_left

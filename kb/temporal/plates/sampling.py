@@ -9,6 +9,7 @@ worlds that agree on what is given share one case of a set's plan.
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.random import Generator
@@ -44,14 +45,14 @@ class PlateSampler:
 
     def __init__(self, plate: Plate, settings: Settings, compiler: Compiler, steps: int) -> None:
         self._plate, self._settings, self._compile, self._steps = plate, settings, compiler, steps
-        self._sets = {phase: _sets_of(phase) for phase in (plate.first_phase, plate.later_phase)}
+        self._sets = cache(_sets_of)
         self._axes: dict[tuple[Phase, bytes, int], CaseAxis] = {}
 
     def outline(self, worlds: int) -> Outline:
         """Return the cost of one step, as if no two members shared a case."""
         plate, outline = self._plate, Outline()
         everything = np.arange(len(plate.example))
-        for number in range(1, len(self._sets[plate.later_phase])):
+        for number in range(1, len(self._sets(plate.later_phase))):
             axis = self._axis(plate.later_phase, everything, number)
             outline.add(axis.outline(len(plate) * min(worlds, plate.cells)))
         return outline
@@ -71,7 +72,7 @@ class PlateSampler:
         Each member has a `group`, which is its column of the forward messages, and a `reading`. `after` has
         the cell of the interface after the step as [member, world], or UNKNOWN.
         """
-        sizes, sets, worlds = phase.network.sizes, self._sets[phase], after.shape[1]
+        sizes, sets, worlds = phase.network.sizes, self._sets(phase), after.shape[1]
         states = np.zeros((len(sizes), after.size), np.int64)
         case, first = factorize_rows(group, reading)
         tables = block.tables(phase, log_alpha.take(group[first], axis=1), reading[first])
@@ -97,7 +98,7 @@ class PlateSampler:
         """Compile the table of one set, whose cases differ in the states of the sets before it too."""
         key = phase, observed.tobytes(), number
         if key not in self._axes:
-            *earlier, ours = (Scopes.repeated(places) for places in self._sets[phase][: number + 1])
+            *earlier, ours = (Scopes.repeated(places) for places in self._sets(phase)[: number + 1])
             subproblem = Subproblem(phase.network, self._settings, kept=ours, runs=self._steps)
             inputs = Scopes.joined([phase.inputs(observed), *earlier])
             self._axes[key] = CaseAxis(subproblem, inputs, len(self._plate), self._compile)
