@@ -13,7 +13,14 @@ from prmkb.results.rows import Rows
 from prmkb.store.write_report import Record, Report
 
 if TYPE_CHECKING:
-    from prmkb.results.learned import Drafted, Evaluated, FittedStructure, UnseenGroups
+    from prmkb.results.learned import (
+        Drafted,
+        Evaluated,
+        EvaluatedNumber,
+        FittedStructure,
+        UnseenGroups,
+        UnseenNumberGroups,
+    )
     from prmkb.results.summaries import Explanation, Fitted, Mined
 
 
@@ -21,7 +28,7 @@ def print_record(record: Record) -> None:
     if isinstance(record, Report):  # this is what most writes give, so it waits for no other import
         _print_report(record)
         return
-    from prmkb.results.learned import Drafted, Evaluated
+    from prmkb.results.learned import Drafted, Evaluated, EvaluatedNumber
     from prmkb.results.summaries import Explanation, Fitted, Mined
 
     match record:
@@ -33,7 +40,7 @@ def print_record(record: Record) -> None:
             _print_fitted(record)
         case Drafted():
             _print_drafted(record)
-        case Evaluated():
+        case Evaluated() | EvaluatedNumber():
             _print_evaluated(record)
         case _:
             _print_fields(asdict(record))
@@ -120,7 +127,7 @@ def _print_drafted(drafted: "Drafted") -> None:
     _print_report(drafted.loaded)
 
 
-def _print_evaluated(result: "Evaluated") -> None:
+def _print_evaluated(result: "Evaluated | EvaluatedNumber") -> None:
     _print_scores(result)
     say(
         "",
@@ -138,7 +145,7 @@ def _print_evaluated(result: "Evaluated") -> None:
         say(remark)
 
 
-def _print_scores(scores: "Evaluated | UnseenGroups") -> None:
+def _print_scores(scores: "Evaluated | UnseenGroups | EvaluatedNumber | UnseenNumberGroups") -> None:
     rows = [
         (_title(name), _score_text(getattr(scores, name)), _score_text(baseline))
         for name, baseline in vars(scores.baseline).items()

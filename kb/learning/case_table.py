@@ -76,4 +76,6 @@ class CaseTable:
         """Return the table for a model in which its variables have other numbers."""
         cases = copy(self.cases)
         cases.keys, cases.variables = keys, variables
+        if cases.measured:
+            cases.measured = cases.measured.on(replace(variables, variable=keys))
         return replace(self, cases=cases)

@@ -1,16 +1,33 @@
-"""How well a target is predicted: calibration, and the ROC curve."""
+"""How well a target is predicted: calibration and the ROC curve, or for a number truth against prediction."""
 
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
 from prmkb.learning.scoring import Predictions
-from prmkb.results.learned import Evaluated
+from prmkb.results.learned import Evaluated, EvaluatedNumber
 from prmkb.results.picture import Picture
 from prmkb.results.style import LINE, STATE_COLOURS, clipped, counted
+from prmkb.tasks.evaluate import Evaluation
+
+MAX_DOTS = 5000
 
 
-def draw(target: str, labels: Sequence[str], predictions: Predictions, scores: Evaluated) -> Picture:
+def draw(target: str, found: Evaluation) -> Picture:
+    if isinstance(found.predictions, Predictions):
+        assert isinstance(found.scores, Evaluated)
+        return _draw_states(target, found.labels, found.predictions, found.scores)
+    assert isinstance(found.scores, EvaluatedNumber)
+    figure, misses = Figure((5.2, 4.6), layout="constrained"), found.predictions
+    axes, step = figure.subplots(), len(misses.truth) // MAX_DOTS + 1
+    axes.axline((misses.truth[0], misses.truth[0]), slope=1, color=LINE, zorder=0)
+    axes.scatter(misses.means[::step], misses.truth[::step], s=8, color=STATE_COLOURS[0], alpha=0.4, lw=0)
+    title = f"{clipped(target, 30)}: RMSE {found.scores.rmse:.4g}, {counted(found.scores.cases, 'case')}"
+    axes.set(title=title, xlabel="predicted mean", ylabel="true number")
+    return Picture(figure, found.scores.exact, found.scores.converged)
+
+
+def _draw_states(target: str, labels: Sequence[str], predictions: Predictions, scores: Evaluated) -> Picture:
     """Return both charts, with a curve for each state, or for the commonest of many states."""
     figure = Figure((8.4, 4.3), layout="constrained")
     calibration, roc = figure.subplots(1, 2)

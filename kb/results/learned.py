@@ -73,6 +73,42 @@ class Evaluated(Record):
 
 
 @dataclass
+class NumberScores:
+    rmse: float
+    """The root of the mean squared distance from the predicted mean."""
+    log_loss: float
+    """The mean of -ln p(the true number), where p is a density, or for a count a probability."""
+    coverage: float
+    """How often the true number was within the quantiles at 5% and 95%."""
+
+
+@dataclass
+class UnseenNumberGroups(NumberScores):
+    """As `UnseenGroups`."""
+
+    baseline: NumberScores
+    group: str
+    learned_from: str
+
+
+@dataclass
+class EvaluatedNumber(Record):
+    """As `Evaluated`, for a numeric target."""
+
+    cases: int
+    rmse: float
+    log_loss: float
+    coverage: float
+    baseline: NumberScores
+    exact: bool
+    converged: bool
+    widest_margin: float
+    learned_from: str
+    baseline_knows: str
+    unseen_groups: UnseenNumberGroups | None = None
+
+
+@dataclass
 class DraftedColumn:
     table: str
     column: str

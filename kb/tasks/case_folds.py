@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, float_totals, places
+from prmkb.base.arrays import NO_FLOATS, Floats, Ints, float_totals, places
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
 from prmkb.formats.tables.header_row import any_name
 from prmkb.learning.case_table import CaseTable
+from prmkb.learning.densities.misses import Misses, NumberBaseline, strata
 from prmkb.learning.scoring import Baseline, Predictions
 from prmkb.learning.splits import Split
+from prmkb.model.records import DensityFamily
 from prmkb.store.cases.case_rows import Cases
 from prmkb.store.cases.grouping_columns import Grouping, case_grouping, case_identities
 from prmkb.store.catalog import steps
@@ -22,7 +24,7 @@ from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.tasks.batch import posteriors
 from prmkb.tasks.fit_structure import Kept, fresh
-from prmkb.tasks.folds import Folds, Tested, Trial
+from prmkb.tasks.folds import Folds, Tested, TestedNumbers, TestedStates, Trial
 from prmkb.temporal.periods import Period
 
 BYTES_PER_CASE = 64
@@ -40,10 +42,19 @@ class _Labelled:
     last: Ints
     """Likewise, the latest state of the same variable at an earlier step."""
     counts: Floats
+    values: Floats
+    last_values: Floats
+    """For a numeric target, the measurements in place of those states. Its `truth` has their strata."""
 
-    def baseline(self, states: int, counts: Floats) -> Baseline:
+    def baseline(
+        self, states: int, family: DensityFamily | None, counts: Floats
+    ) -> Baseline | NumberBaseline:
         """Learn from the rows, each taken so often."""
         known = self.truth >= 0
+        if family:
+            known &= counts > 0
+            weights = np.broadcast_to(counts, known.shape)[known]
+            return NumberBaseline(family, self.values[known], self.last_values[known], weights)
         return Baseline(
             states, self.truth[known], self.last[known], np.broadcast_to(counts, known.shape)[known]
         )
@@ -94,7 +105,10 @@ class CaseFolds(Folds):
             snapshot = self._learned([whole.table.weighted(rest)])
             moved = replace(whole, table=whole.table.on(*kept.found_in(snapshot)))
             return self._tested(
-                snapshot, moved, counted(split.fold == number), whole.baseline(len(self.labels), rest)
+                snapshot,
+                moved,
+                counted(split.fold == number),
+                whole.baseline(len(self.labels), self.family, rest),
             )
 
         return self._each(split, test_fold)
@@ -105,7 +119,9 @@ class CaseFolds(Folds):
         self._find_target(snapshot)
         other = whole if table is self._table else self._read(table, deals=False)
         counts = np.where((other.truth >= 0).any(axis=0), other.counts, 0)
-        return [self._tested(snapshot, other, counts, whole.baseline(len(self.labels), whole.counts))]
+        return [
+            self._tested(snapshot, other, counts, whole.baseline(len(self.labels), self.family, whole.counts))
+        ]
 
     def _read(self, table: NamedTable, deals: bool) -> _Labelled:
         snapshot = fresh(self._database, self._catalog)
@@ -128,14 +144,25 @@ class CaseFolds(Folds):
         states = np.hstack(
             [np.zeros((len(read), 0), np.int64), *(cases.states(rows)[read] for rows in whole)]
         )
+        values = np.full(states.shape, np.nan)
+        if self.family and cases.measured:
+            for row, subject in enumerate(read.tolist()):
+                own = [cases.measured.values(rows.likelihoods, subject) for rows in whole]
+                values[row] = np.concatenate([NO_FLOATS, *own])
+            states = strata(values)
         truth, last = states[: len(columns)], np.full((len(columns), len(whole)), -1)
+        last_values = np.full(last.shape, np.nan)
         if not (truth >= 0).any():
             hint = "each row needs the true state, to score the prediction against."
             raise PrmkbError(f"the table has no findings on {self._trial.target}", table.place, hint)
-        for key, cells in zip(keys[earlier], states[len(columns) :], strict=True):
-            is_same = variable_of(keys[columns]) == variable_of(key)
-            last = np.where(is_same[:, None] & (cells >= 0), cells, last)
-        return _Labelled(whole, columns, truth, last, np.concatenate([rows.rows for rows in whole]))
+        for row, key in enumerate(keys[earlier], len(columns)):
+            is_later = (variable_of(keys[columns]) == variable_of(key))[:, None] & (states[row] >= 0)
+            last, last_values = (
+                np.where(is_later, states[row], last),
+                np.where(is_later, values[row], last_values),
+            )
+        counts = np.concatenate([rows.rows for rows in whole])
+        return _Labelled(whole, columns, truth, last, counts, values[: len(columns)], last_values)
 
     def _weight_of(self, table: NamedTable) -> str | None:
         """Return the column by which the latest fit weighed its cases, if the table has it."""
@@ -167,14 +194,29 @@ class CaseFolds(Folds):
             names = [*self._identities, *present]
         self._groupings = {name: case_grouping(self._database, cases, name, option) for name in names}
 
-    def _tested(self, snapshot: Snapshot, labelled: _Labelled, counts: Floats, baseline: Baseline) -> Tested:
+    def _tested(
+        self, snapshot: Snapshot, labelled: _Labelled, counts: Floats, baseline: Baseline | NumberBaseline
+    ) -> Tested:
         """Predict the rows of a table, each taken so often."""
         table = labelled.table.weighted(counts)
         probs = self._answered(snapshot, table, table.keys[labelled.columns])
         truth, last = labelled.truth[:, counts > 0], labelled.last[:, counts > 0]
         known = truth >= 0
         weights = np.broadcast_to(counts[counts > 0], truth.shape)[known]
-        return Tested(Predictions(probs[known], truth[known], weights), baseline.predicted(last[known]))
+        if isinstance(baseline, Baseline):
+            return TestedStates(
+                Predictions(probs[known], truth[known], weights), baseline.predicted(last[known])
+            )
+        values, measured, misses = labelled.values[:, counts > 0], table.cases.measured, []
+        assert measured
+        cells = np.concatenate([rows.likelihoods for rows in table])
+        for k, (column, ours) in enumerate(zip(labelled.columns.tolist(), known, strict=True)):
+            variable = measured.measurements.located(table.keys[[column]])
+            inputs = measured.inputs(cells[ours], variable)
+            components = measured.measurements.components(int(variable.attribute[0]), variable[:0], inputs)
+            misses.append(Misses.of(components, probs[k, ours], values[k, ours], counts[counts > 0][ours]))
+        latest = labelled.last_values[:, counts > 0][known]
+        return TestedNumbers(Misses.joined(misses), baseline.misses(values[known], latest, weights))
 
     def _answered(self, snapshot: Snapshot, table: CaseTable, keys: Ints) -> Floats:
         """Return [target, row, state]."""
@@ -190,6 +232,6 @@ class CaseFolds(Folds):
                 place = table.cases.place(rows.first_row[faulty[0]])
                 hint = "learn with a --prior above 0."
                 raise ImpossibleEvidenceError("the tables rule out the other cells of this row", place, hint)
-            parts.append(probs.reshape(len(listed), len(self.labels), -1)[order[places(listed[order], keys)]])
+            parts.append(probs.reshape(len(listed), -1, probs.shape[1])[order[places(listed[order], keys)]])
             self._note(exact, margins)
         return np.concatenate(parts, axis=2).transpose(0, 2, 1)

@@ -13,9 +13,17 @@ from prmkb.errors import PrmkbError, listing, warn
 from prmkb.formats.tables.header_row import any_name
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.inference.subproblem import Refused
+from prmkb.learning.densities.misses import Misses
 from prmkb.learning.scoring import Predictions
 from prmkb.learning.splits import come_in_clumps, is_a_code, together, told_by
-from prmkb.results.learned import Evaluated, Scores, UnseenGroups
+from prmkb.results.learned import (
+    Evaluated,
+    EvaluatedNumber,
+    NumberScores,
+    Scores,
+    UnseenGroups,
+    UnseenNumberGroups,
+)
 from prmkb.results.soundness import checked
 from prmkb.store.cases.grouping_columns import Grouping
 from prmkb.store.cases.long_tables import is_long
@@ -28,7 +36,7 @@ from prmkb.store.tables.inputs import NamedTable
 from prmkb.tasks.case_folds import CaseFolds
 from prmkb.tasks.evidence_folds import EvidenceFolds, load_instances
 from prmkb.tasks.fit_structure import fresh
-from prmkb.tasks.folds import Folds, Tested, Trial
+from prmkb.tasks.folds import Folds, Tested, TestedNumbers, TestedStates, Trial
 
 IDENTITY_SHARE = 0.1
 """A model tells by identity if it owes this share of its lead over the baseline to the groups it has seen."""
@@ -36,15 +44,15 @@ IDENTITY_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Evaluation:
-    scores: Evaluated
-    predictions: Predictions
+    scores: Evaluated | EvaluatedNumber
+    predictions: Predictions | Misses
     labels: tuple[str, ...]
 
 
 class _Scored(NamedTuple):
-    predictions: Predictions
-    model: Scores
-    baseline: Scores
+    predictions: Predictions | Misses
+    model: Scores | NumberScores
+    baseline: Scores | NumberScores
 
     @property
     def lead(self) -> float:
@@ -170,7 +178,7 @@ def _suspect(folds: Folds) -> _Suspect | None:
 
 def _on_unseen_groups(
     folds: Folds, trial: Trial, seen: _Scored, suspect: _Suspect, source: str
-) -> UnseenGroups | None:
+) -> UnseenGroups | UnseenNumberGroups | None:
     """Score the model again on groups that it has not seen, and return that if it tells by identity."""
     name, has_own_tables = suspect.grouping.name, suspect.told == np.inf
     if not has_own_tables and not 0 < IDENTITY_SHARE * seen.lead < suspect.told:
@@ -187,10 +195,15 @@ def _on_unseen_groups(
     if not has_own_tables and unseen.lead > (1 - IDENTITY_SHARE) * seen.lead:
         return None
     learned_from = f"{source}: {split.learned_from}"
-    return UnseenGroups(**vars(unseen.model), baseline=unseen.baseline, group=name, learned_from=learned_from)
+    fields = vars(unseen.model) | {"baseline": unseen.baseline, "group": name, "learned_from": learned_from}
+    return UnseenNumberGroups(**fields) if folds.family else UnseenGroups(**fields)
 
 
-def _scored(parts: list[Tested], folds: Folds, trial: Trial) -> _Scored:
+def _scored(tested: list[Tested], folds: Folds, trial: Trial) -> _Scored:
+    if numbers := [part for part in tested if isinstance(part, TestedNumbers)]:
+        misses, simple = (Misses.joined(list(side)) for side in zip(*numbers, strict=True))
+        return _Scored(misses, misses.scores(), simple.scores())
+    parts = [part for part in tested if isinstance(part, TestedStates)]
     whole = Predictions.joined([part.predictions for part in parts])
     guessed = replace(whole, probs=np.concatenate([part.baseline for part in parts]))
     checked(whole.probs, np.full(len(whole.probs), len(folds.labels)))
@@ -204,17 +217,18 @@ def _scored(parts: list[Tested], folds: Folds, trial: Trial) -> _Scored:
 
 
 def _evaluation(
-    folds: Folds, scored: _Scored, learned_from: str, unseen: UnseenGroups | None = None
+    folds: Folds, scored: _Scored, learned_from: str, unseen: UnseenGroups | UnseenNumberGroups | None = None
 ) -> Evaluation:
-    scores = Evaluated(
-        cases=round(scored.predictions.weights.sum()),
-        **vars(scored.model),
-        baseline=scored.baseline,
-        exact=folds.exact,
-        converged=folds.em_converged and folds.margin <= WIDE_MARGIN,
-        widest_margin=folds.margin,
-        learned_from=learned_from,
-        baseline_knows="the last finding" if folds.over_time else "the shares of the states",
-        unseen_groups=unseen,
-    )
+    knows = "the mean and the spread" if folds.family else "the shares of the states"
+    fields = vars(scored.model) | {
+        "cases": round(scored.predictions.weights.sum()),
+        "baseline": scored.baseline,
+        "exact": folds.exact,
+        "converged": folds.em_converged and folds.margin <= WIDE_MARGIN,
+        "widest_margin": folds.margin,
+        "learned_from": learned_from,
+        "baseline_knows": "the last finding" if folds.over_time else knows,
+        "unseen_groups": unseen,
+    }
+    scores = EvaluatedNumber(**fields) if folds.family else Evaluated(**fields)
     return Evaluation(scores, scored.predictions, folds.labels)

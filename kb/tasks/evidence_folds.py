@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, places
+from prmkb.base.arrays import NO_INTS, Floats, Ints, among, distinct, inverse, places
 from prmkb.base.lazy import cached_property
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.learning import splits
+from prmkb.learning.densities.misses import Misses, NumberBaseline, strata
 from prmkb.learning.scoring import Baseline, Predictions, last_before
 from prmkb.learning.splits import Split
 from prmkb.loading.given_numbers import after_findings, reads_any
@@ -21,12 +22,13 @@ from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import at_step, step_of, variable_of
 from prmkb.store.catalog.stored_effects import stored_additives
 from prmkb.store.evidence import stored_findings
+from prmkb.store.evidence.measurements import Measurements
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.store.tables.numbering import RepeatedRowsError
 from prmkb.tasks.after_write import after_change
 from prmkb.tasks.fit_structure import Kept, fresh
-from prmkb.tasks.folds import Folds, Tested
+from prmkb.tasks.folds import Folds, Tested, TestedNumbers, TestedStates
 from prmkb.temporal.periods import Period
 
 INTERLEAVED = 5
@@ -65,7 +67,7 @@ class EvidenceFolds(Folds):
 
     @property
     def truth(self) -> Ints:
-        return self._ours.state
+        return strata(self._ours.measurements) if self.family else self._ours.state
 
     def grouping(self, name: str, option: str) -> Grouping:
         return self._columns.grouping(name, option)
@@ -161,32 +163,47 @@ class EvidenceFolds(Folds):
 
     def _tested(self, snapshot: Snapshot, tested: Findings, keys: Ints, learned: Findings) -> Tested:
         """Predict some findings, which now have these `keys`. The baseline learns from those `learned`."""
-        database, labelled = self._database, self._labelled
-        last = last_before(learned.variable, learned.variable, learned.state)
-        baseline = Baseline(len(self.labels), learned.state, last)
-        last = np.full(len(keys), -1)
+        database, labelled, ones = self._database, self._labelled, np.ones(len(keys))
+        before = last_before(learned.variable, learned.variable, np.arange(len(learned)))
+        last = np.full(len(keys), -1)  # the place in `labelled` of the latest finding that a prediction sees
         if not self.over_time:
             probs = self._predicted(fresh(database, snapshot.catalog), keys, Period())
         else:
-            step, probs = step_of(keys), np.zeros((len(keys), len(self.labels)))
+            step, parts = step_of(keys), []
             turn = distinct(step).searchsorted(step) % INTERLEAVED
             period = Period(at=f"{step.min()}..{step.max()}", filter=True)
             for rows in (turn == k for k in distinct(turn).tolist()):
                 hidden = tested[rows].moved(keys[rows])
                 stored_findings.delete(database, hidden.variable)
-                probs[rows] = self._predicted(fresh(database, snapshot.catalog), keys[rows], period)
+                parts.append(self._predicted(fresh(database, snapshot.catalog), keys[rows], period))
                 stored_findings.insert(database, hidden)
-                visible = labelled[~among(labelled.variable, tested.variable[rows])]
-                last[rows] = last_before(tested.variable[rows], visible.variable, visible.state)
-        return Tested(Predictions(probs, tested.state, np.ones(len(keys))), baseline.predicted(last))
+                visible = np.flatnonzero(~among(labelled.variable, tested.variable[rows]))
+                last[rows] = last_before(tested.variable[rows], labelled.variable[visible], visible)
+            probs = np.concatenate(parts)[inverse(np.argsort(turn, kind="stable"))]
+        if not self.family:
+            baseline = Baseline(len(self.labels), learned.state, np.append(learned.state, -1)[before])
+            guessed = baseline.predicted(np.append(labelled.state, -1)[last])
+            return TestedStates(Predictions(probs, tested.state, ones), guessed)
+        known, truth = learned.measurements, tested.measurements
+        simple = NumberBaseline(self.family, known, np.append(known, np.nan)[before], np.ones(len(known)))
+        measurements = Measurements(database, snapshot.catalog)
+        variables = measurements.located(keys)
+        misses = [
+            Misses.of(
+                measurements.components(attribute, variables[rows]), probs[rows], truth[rows], ones[rows]
+            )
+            for attribute, rows in measurements.by_attribute(variables)
+        ]
+        latest = np.append(labelled.measurements, np.nan)[last]
+        return TestedNumbers(Misses.joined(misses), simple.misses(truth, latest, ones))
 
     def _predicted(self, snapshot: Snapshot, keys: Ints, period: Period) -> Floats:
-        """Return the posterior of the target at each of some keys."""
+        """Return the posterior of the target at each of some keys, or that of the rows of its density."""
         pipeline = Pipeline(
             snapshot, replace(self._query, targets=[self._trial.target], period=period, only=keys)
         )
-        pipeline.check()
-        states = len(self.labels)
+        pipeline.check(takes_numbers=True)
+        states = int(snapshot.catalog.attribute_states[pipeline.listed[0].attribute[0]])
         order, probs = np.argsort(keys), np.zeros((len(keys), states))
         for listing, solution in pipeline.solutions():
             row = places(keys[order], at_step(variable_of(listing.key), listing.step))

@@ -17,11 +17,13 @@ from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
 from prmkb.learning import splits
 from prmkb.learning.case_table import CaseTable
+from prmkb.learning.densities.misses import Misses
 from prmkb.learning.fitting import Learning, fit
 from prmkb.learning.scoring import Predictions
 from prmkb.learning.splits import Split
 from prmkb.learning.structure.search import Search
 from prmkb.loading.grounding import renew_own_tables
+from prmkb.model.records import DensityFamily
 from prmkb.results.soundness import checked
 from prmkb.results.summaries import Fitted
 from prmkb.store.cases.grouping_columns import Grouping
@@ -60,12 +62,20 @@ class Trial:
         return [name.strip() for name in self.group.split(",")] if self.group else []
 
 
-class Tested(NamedTuple):
+class TestedStates(NamedTuple):
     """The predictions of one fold."""
 
     predictions: Predictions
     baseline: Floats
     """What the baseline predicts in their place."""
+
+
+class TestedNumbers(NamedTuple):
+    misses: Misses
+    baseline: Misses
+
+
+Tested = TestedStates | TestedNumbers
 
 
 class Folds(ABC):
@@ -85,7 +95,7 @@ class Folds(ABC):
     @property
     @abstractmethod
     def truth(self) -> Ints:
-        """The state of each finding that is dealt into the folds."""
+        """The state of each finding that is dealt into the folds, or the stratum of its number."""
 
     @abstractmethod
     def grouping(self, name: str, option: str) -> Grouping:
@@ -151,6 +161,9 @@ class Folds(ABC):
             raise PrmkbError(f"{target} {cause}", hint="name the attribute of one class that has some.")
         (self.labels,), self._variables = kinds, distinct(variables.variable)
         (self._step,) = steps_named(database, catalog, snapshot.clock, [target]).tolist()
+        kind = catalog.type_of(self._attributes[0]).kind
+        self.family: DensityFamily | None = kind if kind in ("normal", "poisson") else None
+        """That of the target's density, if it is numeric."""
         self.over_time = not catalog.attribute_static[self._attributes].all()
 
     def _clear_work(self) -> None:

@@ -33,7 +33,7 @@ from prmkb.verbs.options import (
 )
 
 if TYPE_CHECKING:
-    from prmkb.results.learned import Drafted, Evaluated
+    from prmkb.results.learned import Drafted, Evaluated, EvaluatedNumber
     from prmkb.results.summaries import Fitted
 
 Names = str | Sequence[str]
@@ -222,7 +222,7 @@ def fit(  # type: ignore[misc]  # `seed` is one of the options, and has its own 
     shared=only(*_SHARED),
     details="It hides each fold of the findings, learns again, and predicts them. Nothing is stored. "
     "See [evaluation](evaluation.md).",
-    returns="`Evaluated`: the scores, those of a `baseline`, and what they were `learned_from`",
+    returns="`Evaluated` or `EvaluatedNumber`: the scores, those of a `baseline`, and `learned_from`",
 )
 def evaluate(  # type: ignore[misc]  # `seed` is one of the options, and has its own place here
     self: Base,
@@ -246,7 +246,7 @@ def evaluate(  # type: ignore[misc]  # `seed` is one of the options, and has its
     group: Annotated[str | None, Option("Keep all that share this slot or column in one fold.", "X")] = None,
     by: Annotated[str | None, Option("Predict later values of this column from earlier ones.", "X")] = None,
     **options: Unpack[Options],
-) -> "Evaluated":
+) -> "Evaluated | EvaluatedNumber":
     """Score how well a target is predicted, by cross-validation."""
     from prmkb.results import overwriting
     from prmkb.results.picture import drawing, picture_format
@@ -268,7 +268,7 @@ def evaluate(  # type: ignore[misc]  # `seed` is one of the options, and has its
         with drawing():
             from prmkb.plotting.calibration import draw
 
-            draw(target, found.labels, found.predictions, found.scores).save(out, overwrite)
+            draw(target, found).save(out, overwrite)
     return found.scores
 
 

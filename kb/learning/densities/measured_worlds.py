@@ -210,6 +210,8 @@ def _stored(pipeline: Pipeline) -> Iterator[Source]:
 def _of_cases(pipeline: Pipeline, table: CaseTable) -> Iterator[Source]:
     """Yield a copy of the network for each distinct row."""
     cases = table.cases
+    assert cases.measured
+    cases.measured.measurements = pipeline.measurements()  # a search may have changed the model
     last = max(int(step_of(cases.keys).max()), 0)
     network = pipeline.timeframe.network(distinct(cases.variables.component), last, keep=False)
     network = network.observing(NO_FINDINGS)

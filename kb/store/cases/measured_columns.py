@@ -1,6 +1,7 @@
 """The columns of a table of cases that hold measurements: those of numeric attributes, and their inputs."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 
@@ -36,6 +37,12 @@ class MeasuredColumns:
         """For each subject that has measurements, the position of its column in the table."""
         self._offset = {k: place - len(self.columns) for place, k in enumerate(self.columns)}
         self._stored: dict[int, tuple[Floats, Ints]] = {}
+
+    def on(self, variables: Variables) -> "MeasuredColumns":
+        """Return the columns for a stored model that has changed, in which the subjects are these."""
+        moved = copy(self)
+        moved._variables, moved._stored = variables, {}
+        return moved
 
     def values(self, cells: Floats, subject: int) -> Floats:
         """Return the measurement of a subject in each case, or NaN."""
