@@ -20,7 +20,7 @@ from benchmarks import peer, workloads
 from benchmarks.harness import Cost, best, run_prmkb, timed
 from benchmarks.report import Rows, at_least, at_most, peak, spent, verdict
 from benchmarks.setting import Setting
-from prmkb.results.learned import FittedStructure
+from prmkb.results.learned import Evaluated, FittedStructure
 
 FLIGHTS, CASES, DRAFTED_ROWS = None, 100_000, 30_000
 """None stands for all."""
@@ -71,6 +71,7 @@ def flights(setting: Setting) -> Rows:
         "Gradient boosting, 5 folds": spent(boosting),
         "Its AUC": f"{area:.3f}",
     }
+    assert isinstance(scores, Evaluated)
     own = scores.auc or 0.0
     yield {"Figure": "AUC", "Measured": f"{own:.3f}", "Target": verdict("at least 0.70", own >= 0.70)}
     yield at_most("Time of the 5 folds", scoring.seconds / boosting.seconds, 5)

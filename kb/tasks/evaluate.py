@@ -4,7 +4,7 @@ It all happens in a copy of the knowledge base, from which whatever was learned 
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -195,7 +195,11 @@ def _on_unseen_groups(
     if not has_own_tables and unseen.lead > (1 - IDENTITY_SHARE) * seen.lead:
         return None
     learned_from = f"{source}: {split.learned_from}"
-    fields = vars(unseen.model) | {"baseline": unseen.baseline, "group": name, "learned_from": learned_from}
+    fields: dict[str, Any] = vars(unseen.model) | {
+        "baseline": unseen.baseline,
+        "group": name,
+        "learned_from": learned_from,
+    }
     return UnseenNumberGroups(**fields) if folds.family else UnseenGroups(**fields)
 
 
@@ -220,7 +224,7 @@ def _evaluation(
     folds: Folds, scored: _Scored, learned_from: str, unseen: UnseenGroups | UnseenNumberGroups | None = None
 ) -> Evaluation:
     knows = "the mean and the spread" if folds.family else "the shares of the states"
-    fields = vars(scored.model) | {
+    fields: dict[str, Any] = vars(scored.model) | {
         "cases": round(scored.predictions.weights.sum()),
         "baseline": scored.baseline,
         "exact": folds.exact,

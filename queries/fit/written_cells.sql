@@ -2,7 +2,7 @@
 -- Returns: (cpt, cell, probability), in order of definition and cell
 SELECT
     cpt, entry.cell,
-    CASE WHEN d.definition NOT IN (FROM unknown_table) THEN coalesce(written, entry.probability)
+    CASE WHEN d.definition NOT IN (FROM unknown_table) OR is_numeric(type) THEN coalesce(written, entry.probability)
         WHEN role = 'factor' THEN 1 ELSE 1 / states END AS probability
 FROM entry
 JOIN definition AS d ON cpt = d.definition

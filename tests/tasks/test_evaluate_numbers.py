@@ -56,3 +56,11 @@ def test_learned_densities_beat_the_baseline(flats, tmp_path):
     scores = kb.evaluate("Flat.rent", folds=2, out=tmp_path / "rent.png")
     assert (scores.rmse < 80 < 250 < scores.baseline.rmse, 0.8 < scores.coverage < 0.97) == (True, True)
     assert (tmp_path / "rent.png").stat().st_size
+
+
+@pytest.mark.slow
+def test_a_density_that_is_learned_again_still_reads_its_parent(tmp_path):
+    rows = " ".join(f"{k},{k % 2 == 1},{10 * (k % 2) + k / 40}" for k in range(40))
+    model = "class Lamp { boolean on { ? }; real light = normal(on) { ? }; }"
+    scores = from_files(tmp_path, model, Lamp=f"id,on,light {rows}").evaluate("Lamp.light", folds=2)
+    assert scores.rmse < 0.5 < 4 < scores.baseline.rmse
