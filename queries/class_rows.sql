@@ -4,7 +4,8 @@
 WITH ours AS (FROM member WHERE ancestor = {cls}),
 linked AS (
     SELECT link.instance, slot AS name, target, id AS value
-    FROM link SEMI JOIN ours USING (instance) JOIN instance AS other ON other.instance = target
+    FROM link SEMI JOIN ours USING (instance) ANTI JOIN guarded_link USING (instance, slot, target)
+    JOIN instance AS other ON other.instance = target
 ),
 found AS (
     SELECT instance, name, string_agg(if(is_numeric(type), measurement_text(measurement), label), '|' ORDER BY state) AS value

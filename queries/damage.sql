@@ -14,7 +14,8 @@ placed AS (
 SELECT name, 'numbers that do not run from 0' FROM numbered
 GROUP BY name HAVING count(*) <> count(DISTINCT number) OR min(number) <> 0 OR max(number) <> count(*) - 1
 UNION SELECT 'attribute', 'an unknown class or type' FROM attribute
-WHERE NOT EXISTS (FROM class WHERE class.class = attribute.class) OR NOT EXISTS (FROM label WHERE label.type = attribute.type)
+WHERE (role NOT IN ('auxiliary', 'link') AND NOT EXISTS (FROM class WHERE class.class = attribute.class))
+    OR NOT EXISTS (FROM label WHERE label.type = attribute.type)
 UNION SELECT 'definition', 'an unknown attribute' FROM definition ANTI JOIN attribute USING (attribute)
 UNION SELECT 'chain', 'an unknown definition' FROM chain ANTI JOIN definition USING (definition)
 UNION SELECT 'cpt', 'no table for a definition' FROM definition ANTI JOIN cpt ON cpt = definition.definition AND cells >= 0

@@ -5,7 +5,7 @@ SELECT
     (SELECT count(*) FROM class WHERE NOT interface),
     (SELECT count(*) FROM instance WHERE naming <> 'plain'),
     (SELECT count(*) FROM link),
-    (SELECT count(*) FROM variable SEMI JOIN (FROM attribute WHERE role <> 'factor') USING (attribute)),
+    (SELECT count(*) FROM variable SEMI JOIN (FROM attribute WHERE role NOT IN ('factor', 'auxiliary')) USING (attribute)),
     (SELECT count(*) FROM (SELECT DISTINCT step, variable FROM all_finding)),
     (SELECT count(DISTINCT component) FROM placement),
     (SELECT count(*) FROM rule) + (SELECT count(*) FROM rule_file),

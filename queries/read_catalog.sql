@@ -9,6 +9,7 @@ SELECT
     (SELECT count(*) > 0 FROM additive WHERE regexp_matches(inputs, '"kind": "[^v]')) AS has_fixed_inputs,
     (SELECT count(*) > 0 FROM per_table) AS has_per,
     (SELECT count(*) > 0 FROM unknown_table) AS has_unknown,
+    (SELECT count(*) > 0 FROM link_variable) AS has_uncertain_links,
     greatest(
         (SELECT coalesce(max(len(string_split(name, '.')) - 1), 0) FROM linked_parameter),
         (SELECT max(len(string_split(route, '.'))) FROM per_table WHERE route <> '')
@@ -25,7 +26,7 @@ SELECT NULL AS type, NULL AS state, name, shown FROM display_name UNION ALL SELE
 -- name: types
 SELECT type, kind, parent FROM value_type;
 -- name: labels
-SELECT type, state, label, parent_state, low, high FROM label;
+SELECT type, state, label, parent_state, low, high FROM label WHERE type NOT LIKE 'link/%';
 -- name: conversions
 SELECT conversion, type, ancestor FROM conversion;
 -- name: classes
@@ -33,7 +34,7 @@ SELECT class, interface, family FROM class;
 -- name: lineage
 SELECT class, ancestor FROM lineage;
 -- name: attributes
-SELECT attribute, class, name, type, role, static, declarer FROM attribute;
+SELECT attribute, class, name, type, role, static, declarer FROM attribute WHERE role <> 'link';
 -- name: slots
 SELECT class, slot, inverse, target, multiple FROM slot;
 -- name: parameters

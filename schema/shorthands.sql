@@ -31,9 +31,11 @@ UNION ALL
 SELECT instance, name, regexp_replace(value::VARCHAR, '\.0$', '')
 FROM computed JOIN instance USING (instance) SEMI JOIN number_aggregate USING (class, name);
 
--- The links that hold at some step. One may come several times.
+-- The links that hold at some step or in some world. One may come several times.
 CREATE VIEW every_link AS
-SELECT instance, slot, target FROM link UNION ALL SELECT instance, name, target FROM span WHERE target IS NOT NULL AND last_step < 1 << 30;
+SELECT instance, slot, target FROM link
+UNION ALL SELECT instance, name, target FROM span WHERE target IS NOT NULL AND last_step < 1 << 30
+UNION ALL SELECT instance, slot, target FROM guarded_link WHERE target IS NOT NULL;
 
 -- Each link and each arc with the steps at which it holds.
 CREATE VIEW timed_link AS

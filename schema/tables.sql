@@ -37,7 +37,7 @@ CREATE TABLE attribute (
     attribute INTEGER, class VARCHAR, name VARCHAR, type VARCHAR,
     position INTEGER,  -- within the class
     role VARCHAR,      -- 'directed'; 'free' if only factors weigh it; 'derived' by rules; 'decision';
-                       -- 'factor', also of a utility
+                       -- 'factor', also of a utility; and after the model's, 'auxiliary' and 'link' for uncertain links
     static BOOLEAN,    -- true of all in a model without time
     declarer VARCHAR   -- the class from which it is inherited, or its own
 );
@@ -117,13 +117,15 @@ CREATE TABLE link (
 );
 CREATE TABLE property (instance BIGINT, name VARCHAR, value VARCHAR);
 -- Each dated row's word on a slot or a parameter, and under step -1 that of a row without a time. A row with neither a
--- target nor a value unsets. `link` and `property` have the latest value.
-CREATE TABLE dated_value (instance BIGINT, name VARCHAR, step INTEGER, target BIGINT, value VARCHAR);
+-- target nor a value unsets. Of several in one step the latest is kept, with its `seconds` into the step. `link` and `property` have the latest value.
+CREATE TABLE dated_value (instance BIGINT, name VARCHAR, step INTEGER, target BIGINT, value VARCHAR, seconds DOUBLE);
 -- The steps at which a link or a parameter's value holds, unless that is all. The last is 2^30 if it holds for good.
 CREATE TABLE span (
     instance BIGINT, name VARCHAR, target BIGINT, value VARCHAR, first_step INTEGER, last_step INTEGER,
     origin VARCHAR  -- 'table', 'rule' or 'inverse'
 );
+-- The links that are uncertain. `link` has them too, but of a single slot only the likeliest.
+CREATE TABLE candidate (instance BIGINT, slot VARCHAR, target BIGINT, probability DOUBLE);
 CREATE TABLE rule (class VARCHAR, slot VARCHAR, statement VARCHAR, origin VARCHAR);
 -- The text of each file of Datalog rules, under the file's name.
 CREATE TABLE rule_file (name VARCHAR, text VARCHAR);
@@ -171,7 +173,15 @@ CREATE TABLE arc (
     component BIGINT, child BIGINT, chain INTEGER, parent BIGINT,
     conversion INTEGER  -- -1 where the parent is read at its own type
 );
--- Those are the arcs and tables of the last steps. Here are the spans of the arcs that are not there at all steps.
+-- Each uncertain link, inverses included, is there if a variable of its `owner` is in a `state`. Tables read that
+-- variable as a `type`. The row without a target is for a single slot being unset.
+CREATE TABLE guarded_link (
+    instance BIGINT, slot VARCHAR, target BIGINT, derived BOOLEAN, probability DOUBLE,
+    owner BIGINT, ordinal INTEGER, state INTEGER, type VARCHAR
+);
+-- Those variables. They, and the auxiliary ones through which others read them, are numbered apart from their instances'.
+CREATE TABLE link_variable (variable BIGINT, instance BIGINT, ordinal INTEGER, slot VARCHAR, name VARCHAR, attribute INTEGER);
+-- `arc` and `variable` have the arcs and tables of the last steps. Here are the spans of the arcs that are not there at all steps.
 CREATE TABLE dated_arc (
     instance BIGINT, child BIGINT, chain INTEGER, parent BIGINT, conversion INTEGER, first_step INTEGER, last_step INTEGER,
     remembered BOOLEAN  -- whether it takes its parent to a later step

@@ -34,7 +34,7 @@ SELECT
 FROM attribute AS a
 LEFT JOIN definition AS d ON d.attribute = a.attribute AND d.rank = 0 AND NOT d.initial
 LEFT JOIN density USING (definition)
-WHERE a.role <> 'factor'
+WHERE a.role NOT IN ('factor', 'auxiliary', 'link')
 ORDER BY a.attribute;
 COMMENT ON COLUMN attributes.class IS 'The class or interface that has it, declared or inherited';
 COMMENT ON COLUMN attributes.attribute IS 'The name of the attribute';
@@ -71,8 +71,15 @@ COMMENT ON COLUMN instances.id IS 'Its id in a table, or its name in a system';
 CREATE VIEW links AS
 SELECT i.class, i.id, link.slot, t.class AS target_class, t.id AS target_id,
     nullif(first_step, 0) AS first_step, nullif(last_step, 1 << 30) AS last_step,
-    date_of(nullif(link.first_step, 0)) AS first_date, date_of(nullif(link.last_step, 1 << 30)) AS last_date
-FROM timed_link AS link JOIN instance AS i USING (instance) JOIN instance AS t ON t.instance = link.target;
+    date_of(nullif(link.first_step, 0)) AS first_date, date_of(nullif(link.last_step, 1 << 30)) AS last_date,
+    probability
+FROM (
+    SELECT instance, slot, target, first_step, last_step, 1.0::DOUBLE AS probability
+    FROM timed_link ANTI JOIN guarded_link USING (instance, slot, target)
+    UNION ALL
+    SELECT instance, slot, target, 0, 1 << 30, probability FROM guarded_link
+) AS link
+JOIN instance AS i USING (instance) JOIN instance AS t ON t.instance = link.target;
 COMMENT ON COLUMN links.class IS 'The class of the instance that has the slot';
 COMMENT ON COLUMN links.id IS 'The id of that instance';
 COMMENT ON COLUMN links.slot IS 'The name of the slot';
@@ -82,6 +89,7 @@ COMMENT ON COLUMN links.first_step IS 'The first step at which the link holds; N
 COMMENT ON COLUMN links.last_step IS 'The last such step; NULL if it holds for good';
 COMMENT ON COLUMN links.first_date IS 'When the first step begins, in UTC, if steps have dates';
 COMMENT ON COLUMN links.last_date IS 'When the last step begins';
+COMMENT ON COLUMN links.probability IS 'That the link is there, before any evidence; 1 unless it is uncertain';
 
 CREATE VIEW properties AS
 SELECT class, id, name, value, first_step, last_step, date_of(first_step) AS first_date, date_of(last_step) AS last_date
@@ -124,7 +132,7 @@ shape AS (
     LEFT JOIN setting USING (cpt)
     LEFT JOIN (FROM cpt_instance JOIN instance USING (instance)) AS owner USING (cpt)
     -- Where a factor does not apply, a table of one cell with no parents takes its place.
-    WHERE (a.type <> '(factor)' OR parent.labels IS NOT NULL) AND cpt NOT IN (SELECT cpt FROM cpt_example)
+    WHERE (a.type <> '(factor)' OR parent.labels IS NOT NULL) AND a.role <> 'auxiliary' AND cpt NOT IN (SELECT cpt FROM cpt_example)
         AND NOT is_numeric(a.type)
 )
 SELECT

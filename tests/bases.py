@@ -35,7 +35,7 @@ def from_case(folder, case, path=None, shuffle=False):
     if taken := as_findings(case.model.taken, case.labels):
         kb.observe(do=write_findings(taken, case.labels, folder / "actions"))
     if case.stored:
-        kb.observe(*write_findings(case.stored, case.labels, folder / "findings"))
+        kb.observe(*write_findings(case.stored, case.labels, folder / "findings", case.ground.links))
     return kb
 
 

@@ -3,6 +3,7 @@
 A list of lists is *ragged*: one flat array, and the `bounds` at which each list starts and the last one ends.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -180,3 +181,10 @@ def size_of(*records: object) -> int:
 def noise(numbers: Ints) -> Floats:
     """Hash each number to a float in [0, 1) that looks random, and is the same on every run."""
     return hash_lists(np.arange(len(numbers) + 1), numbers) / 2.0**56
+
+
+def rows_alike(rows: Ints, *columns: Ints | Bools) -> Iterator[Ints]:
+    """Yield some rows in sets that agree in all the columns. Each set keeps their order."""
+    if len(rows):
+        kind, _ = factorize_rows(*(column[rows] for column in columns))
+        yield from np.split(rows[np.argsort(kind, kind="stable")], np.bincount(kind).cumsum()[:-1])

@@ -109,6 +109,8 @@ class Subproblems:
             return NO_INTS
         if snapshot.catalog.has_numeric or query.unrolled or self.interventions.has_decisions:
             return NO_INTS
+        if snapshot.catalog.has_uncertain_links:
+            return NO_INTS
         if settings.method == "ve" or "rows" in settings.strategy.without:
             return NO_INTS
         if query.gradients or query.worlds or (query.maximise and query.targets):
@@ -283,7 +285,7 @@ class Subproblems:
         has_copies = self.interventions and network.variables.variable.max(initial=0) >= ADDED
         if self.query.targets or has_copies:
             return maximised_with(network, outputs.variable)
-        return np.ones(len(network), bool)
+        return ~self.snapshot.catalog.attribute_summed[network.variables.attribute]
 
 
 def _most_inner(catalog: Catalog) -> int:

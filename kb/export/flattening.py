@@ -104,8 +104,9 @@ class _Flattener:
     def network(self) -> FlatNetwork:
         catalog, ground, attribute = self._catalog, self._ground, self._ground.variables.attribute
         is_gate = attribute >= catalog.gate_attribute
-        is_factor = (catalog.attribute_auxiliary & ~catalog.attribute_utility)[attribute] & ~is_gate
-        section = np.select([is_gate, is_factor], [_INNER, _FACTORS], _VARIABLES)
+        is_inner = is_gate | (catalog.attribute_auxiliary & catalog.attribute_of_links)[attribute]
+        is_factor = (catalog.attribute_auxiliary & ~catalog.attribute_utility)[attribute] & ~is_inner
+        section = np.select([is_inner, is_factor], [_INNER, _FACTORS], _VARIABLES)
         is_function = ground.defined_by(np.array(list(catalog.functions), np.int64))
         is_empty = is_factor & ((np.diff(ground.arc_bounds) == 0) | ground.is_parfactor)
         is_numeric = catalog.attribute_numeric[attribute]
@@ -143,11 +144,14 @@ class _Flattener:
         for place in places[first].tolist():
             attribute, table = ground.variables.attribute[place], ground.table[place]
             kind, reads = catalog.attribute_type[attribute], tuple(types[bounds[place] : bounds[place + 1]])
+            if attribute in catalog.links:
+                own = catalog.type_of(attribute)
+                self._types[kind := own.name] = own
             if catalog.attribute_utility[attribute]:
                 self._forms.append(Form(kind, reads, self._stored[table], "utility"))
             elif catalog.attribute_decision[attribute] and ground.tables.definition[table] >= 0:
                 self._forms.append(Form(kind, reads, self._stored[table], "decision"))
-            elif catalog.attribute_auxiliary[attribute]:
+            elif catalog.attribute_auxiliary[attribute] and not catalog.attribute_of_links[attribute]:
                 self._forms.append(Form(None, reads, self._cells[table]))
             elif catalog.attribute_undirected[attribute]:
                 self._forms.append(Form(kind, reads, None))

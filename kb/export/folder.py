@@ -65,8 +65,9 @@ class _Folder:
                 cells = [f"cells[{literal(name)}] AS {quote(name)}" for name in columns]
                 keys = ["id", "time"] if timed else ["id"]
                 self._write_table(cls, "rows", [*keys, *cells, *verbatim], cls=cls)
-            for cls, slot, is_dated in self._database.run("export/slots"):
+            for cls, slot, is_dated, is_uncertain in self._database.run("export/slots"):
                 keys = ["id", "time"] if is_dated else ["id"]
+                keys += ["probability"] if is_uncertain else []
                 self._write_table(
                     f"{cls}.{slot}", "links", [*keys, f"target AS {quote(slot)}"], cls=cls, slot=slot
                 )

@@ -45,7 +45,8 @@ def _circular_chains(catalog: Catalog, derived: Collection[str]) -> Ints:
         return now
     children = catalog.attribute_name[catalog.definition_attribute[catalog.chain_definition[now]]]
     _, names = np.unique(np.append(children, catalog.chain_name[now]), return_inverse=True)
-    return now[on_or_between_cycles(*names.reshape(2, -1))]
+    circular = now[on_or_between_cycles(*names.reshape(2, -1))]
+    return now if len(circular) and catalog.has_uncertain_links else circular  # a select has another name
 
 
 def _error(

@@ -155,9 +155,9 @@ class Derivation:
         self._declare(attributes, kinds if attributes or self._catalog.atom_classes else [])
         return self._catalog
 
-    def place(self) -> None:
+    def place(self, catalog: Catalog) -> None:
         """Store the new gates, once their instances have variables and components."""
-        database, catalog, circuit = self._database, self._catalog, self._circuit
+        database, circuit = self._database, self._circuit
         if not catalog.gates or circuit is None:
             return
         database.run("rules/define", gate=GATE_CPT + catalog.gates.index(OR))

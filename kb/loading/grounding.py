@@ -33,10 +33,11 @@ def ground(
     places_of: PlacesOf,
     removing: bool,
     derivation: "Derivation | None" = None,
-) -> None:
+) -> Catalog:
     """Bring `placement`, `variable` and `arc` up to date, for all instances or for those near a `dirty` one.
 
     Unless it is `everything`, instances that are placed keep their variables. Adds to `touched`.
+    Returns the catalog, which gains attributes if links are uncertain.
     """
     progress.report("Following slot chains")
     if everything:
@@ -65,14 +66,19 @@ def ground(
         from prmkb.loading.dated.grounding import ground_past
 
         ground_past(database, places_of)
+    if everything and database.execute("FROM guarded_link LIMIT 1"):
+        from prmkb.loading.uncertain.grounding import ground_links
+
+        catalog = ground_links(database, catalog, places_of)
     if catalog.has_own_tables:
         give_own_tables(database, catalog, places_of, with_effects=False)
     if derivation:
-        derivation.place()
+        derivation.place(catalog)
     if catalog.longest_route or catalog.gates:
         refuse_cycles(database, catalog, places_of, derivation.places if derivation else {})
     if catalog.temporal:
         database.run("ground/populations")
+    return catalog
 
 
 def renew_own_tables(database: Database, catalog: Catalog) -> Ints:

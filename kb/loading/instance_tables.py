@@ -67,6 +67,8 @@ def give_own_tables(
         database.run("ground/per_tables")
         database.run("ground/use_own_tables")
         database.execute("DROP TABLE own")
+    if catalog.has_uncertain_links:
+        database.run("uncertain/priors")
 
 
 def _add_tables(

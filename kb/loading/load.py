@@ -14,6 +14,7 @@ from prmkb.loading import dangling, declarations, edits, sql_rules
 from prmkb.loading.grounding import ground, renew_own_tables
 from prmkb.loading.saved_findings import saved_findings
 from prmkb.loading.slots import derive_links
+from prmkb.loading.uncertain import candidates
 from prmkb.model.kinds import rewritten
 from prmkb.model.records import Model
 from prmkb.model.types import BOOLEAN
@@ -47,6 +48,7 @@ DATA_TABLES = (
     *("predicate", "atom_class", "atom_request", "fact_table", "fact", "computed", "learned_effects"),
     *("dated_value", "span", "dated_arc", "past_table", "past_parameter"),
     *("reading", "action"),
+    *("candidate", "guarded_link", "link_variable"),
 )
 PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""
@@ -101,6 +103,7 @@ class Load:
             model = Model({BOOLEAN.name: BOOLEAN})
         if model is None and digest is None:
             raise PrmkbError("there is no model", hint="load a model file with or before the tables.")
+        self._was_uncertain = not self.was_empty and bool(database.execute("FROM guarded_link LIMIT 1"))
         if model is not None:
             self._store_model(model, digest)
         self.catalog, self.conventions = Catalog.read(database), Conventions(database)
@@ -225,11 +228,15 @@ class Load:
             progress.report("Linking")
             find_targets(database, "load/point")
             report.instances += Changes(dangling.settle(staging))
+            if staging.with_probabilities:
+                candidates.take_pointers(staging)
             if dated:
                 dated.take_pointers()
             if database.run("load/doubtful_links"):
                 staging.check("load/check_links")
             database.run("load/stated_links")
+            if staging.with_probabilities or self._was_uncertain:
+                report.links += candidates.store(staging)
             if dated:
                 dated.sort_link_changes()
             database.execute("DROP TABLE pointer")
@@ -261,6 +268,8 @@ class Load:
             self.report.actions += Changes(removed=actions)
             if self.catalog.temporal:
                 self.database.run("dated/remove", doomed={"instance": doomed})
+            if self._was_uncertain:
+                self.database.run("uncertain/remove", doomed={"instance": doomed})
             ((gone, links, properties),) = self.database.run(
                 "load/remove_instances", doomed={"instance": doomed}
             )
@@ -279,6 +288,11 @@ class Load:
             if self._displaced:
                 self._refuse([(whose, text, _MISFIT_HINT) for whose, text in database.run("load/check_fit")])
             everything = self.was_empty or self._was_plain or bool(report.model)
+            is_uncertain = self._was_uncertain or bool(self._staging and self._staging.with_probabilities)
+            if is_uncertain:
+                everything = True
+                self._displace(everything=True)
+                self.catalog = candidates.start_afresh(database)
             derivation = self._derivation(everything)
             if derivation and derivation.stores_atoms:
                 everything = True
@@ -287,6 +301,8 @@ class Load:
                 had_some = bool(report.rules or report.model.changed) and not self.was_empty
                 self._derive_past(derivation, everything)
                 report.links += derive_links(database, self.catalog, derivation, self._places_of, had_some)
+            if is_uncertain:
+                self._refuse(candidates.faults(database))
             if derivation:
                 self.catalog = derivation.ground()
                 stated = derivation.atoms.evidence
@@ -296,7 +312,7 @@ class Load:
                 or database.execute("FROM dirty UNION ALL SELECT *, true FROM touched LIMIT 1")
             ):
                 self._note_placement(everything)
-                ground(
+                self.catalog = ground(
                     database,
                     self.catalog,
                     everything=everything,

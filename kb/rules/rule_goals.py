@@ -103,7 +103,9 @@ class Goal:
         """The attributes that are to be defined anew."""
         stored = {name for name, each in self._named.items() if each.cls in catalog.atom_classes}
         self._copies = {name: copy for name, (copy, _) in copies.items()}
-        may_be_safe = copies and not catalog.temporal and not self.redefined
+        may_be_safe = (
+            copies and not catalog.temporal and not self.redefined and not catalog.has_uncertain_links
+        )
         self._safe_plan = SafePlan.of(program, GOAL, self._choices, stored) if may_be_safe else None
         program = on_demand(program, [GOAL, *self.redefined])
         instances = self._instances(program, path)

@@ -1,14 +1,15 @@
 """Rules over slots and parameters that vary.
 
 Such a member is read through a predicate with all the values that it may have. Each atom of that predicate is
-a gate, which holds at the steps of its spans. So rules are grounded once, however often their links change.
+a gate, which holds at the steps of its spans, or if its link is uncertain, in the state that has it.
+ So rules are grounded once, however often their links change.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import Ints
+from prmkb.base.arrays import Ints, rows_alike
 from prmkb.errors import PrmkbError
 from prmkb.graph.gates import AND, BASIC_GATES, OR, Circuit, Gate
 from prmkb.rules.gates.circuit_builder import CircuitBuilder
@@ -28,7 +29,9 @@ def with_varying_members(database: Database, catalog: Catalog, program: Program)
 
     Rules for slots stay as they are, since they run for each step's own links.
     """
-    names = {name for (name,) in database.execute("SELECT DISTINCT name FROM span")}
+    dated = {name for (name,) in database.execute("SELECT DISTINCT name FROM span")}
+    uncertain = {name for (name,) in database.execute("SELECT DISTINCT slot FROM guarded_link")}
+    names = dated | uncertain
     added: dict[Relation, Rule] = {}
 
     def varies(relation: Relation) -> bool:
@@ -39,7 +42,12 @@ def with_varying_members(database: Database, catalog: Catalog, program: Program)
             atom.relation,
             (Variable("A", atom.terms[0].classes), Variable("B", atom.terms[1].classes)),
         )
-        key = replace(read, varying=True, type=str([sorted(end.classes or ()) for end in ends]))
+        key = replace(
+            read,
+            varying=True,
+            dated=read.name in dated,
+            type=str([sorted(end.classes or ()) for end in ends]),
+        )
         head = Atom(predicate(f"{read.name} varying {len(added)}"), ends)
         rows = added.setdefault(key, Rule(head, (Atom(key, ends),), rule.place, role="varying"))
         return replace(atom, relation=rows.head.relation)
@@ -53,6 +61,11 @@ def with_varying_members(database: Database, catalog: Catalog, program: Program)
 
     if not names or not program.reading(varies):
         return program
+    for name in program.reading(lambda read: varies(read) and read.name in uncertain) & set(
+        program.of_kind("slot")
+    ):
+        message = f"the slot {name.name} would be uncertain, since its rules read an uncertain link"
+        raise PrmkbError(message, program.rules[name][0].place, "derive a predicate or an attribute instead.")
     program = Program([*[rewritten(rule) for rule in program], *added.values()])
     _refuse_static_heads(program, catalog)
     return program
@@ -79,9 +92,19 @@ def conditions(database: Database, builder: CircuitBuilder, rule: Rule, atoms: s
     holds."""
     member = next(atom.relation for atom in rule.atoms if atom.relation.varying)
     rows = f"{atoms} JOIN ({rows_of(member)}) USING (c0, c1)"
-    select = f"SELECT atom, first_step, last_step FROM {rows} ORDER BY ALL"
-    atom, first, last = database.arrays(select).values()
-    return atom, builder.gates_with_states(DURING, first << _LAST_BITS | last)
+    select = f"SELECT atom, first_step, last_step, owner, ordinal, state, type FROM {rows} ORDER BY ALL"
+    atom, first, last, owner, ordinal, state, type_ = database.arrays(select).values()
+    gates, is_sure = np.empty(len(atom), np.int64), owner < 0
+    if member.dated:
+        gates[is_sure] = builder.gates_with_states(DURING, (first << _LAST_BITS | last)[is_sure])
+    else:
+        gates[is_sure] = builder.gates(AND, int(is_sure.sum()))
+    types = np.unique(type_, return_inverse=True)[1]
+    for alike in rows_alike(np.flatnonzero(~is_sure), ordinal, state, types):
+        example = alike[0]
+        links = builder.terminals(owner[alike], f"link {ordinal[example]}")
+        gates[alike] = builder.gates_over(Gate("exists", int(state[example]), type_[example]), links)
+    return atom, gates
 
 
 def spans_in(circuit: Circuit) -> tuple[Ints, Ints, Ints]:

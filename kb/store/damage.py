@@ -72,8 +72,12 @@ def check_families(catalog: Catalog, network: GroundNetwork, table: Ints) -> Non
     owner = catalog.definition_attribute[definition]
     attribute = np.minimum(network.variables.attribute, catalog.gate_attribute)
     is_derived = (owner == catalog.gate_attribute) & catalog.attribute_bare[attribute]
+    is_lent = catalog.attribute_of_links[owner] | catalog.attribute_of_links[network.variables.attribute]
+    is_lent &= catalog.attribute_states[owner] == network.sizes
     require(
-        ((owner == attribute) | is_derived | ~has_table).all(), "variable", "a table of another attribute"
+        ((owner == attribute) | is_derived | is_lent | ~has_table).all(),
+        "variable",
+        "a table of another attribute",
     )
 
     is_read = catalog.chain_definition[arcs.chain] == definition[arcs.child]

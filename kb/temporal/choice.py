@@ -1,8 +1,8 @@
 """Choosing how each component goes through time: in a plate, with histograms, or in windows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from prmkb.temporal.plates.plate_filter import PlateFilter
 from prmkb.temporal.plates.readings import Readings
 from prmkb.temporal.template import Template
 from prmkb.temporal.windows import WindowFilter
+
+if TYPE_CHECKING:
+    from prmkb.temporal.known_candidates import Weighed
 
 NARROW_SECONDS = 10 * cost.VARIABLE
 """A way of cutting time that costs no more than this for each variable is taken without trying the others."""
@@ -80,6 +83,12 @@ class FilterChoice:
         template, request = dynamic.template, self._request
         component = template.network.variables.component
         rest = np.ones(len(template), bool)
+        if weighed := self._weighed_links(dynamic):
+            yield from self._with_weighed_links(dynamic, weighed)
+            is_left = ~among(component, weighed.message.component)
+            if is_left.any():
+                yield from self.assignments(dynamic.about(template.subset(is_left)))
+            return
         cohorts = Cohorts.of(template)
         for cohort in self._cohorts_for_plates(dynamic, cohorts).tolist():
             ours = cohorts.of_variable == cohort
@@ -101,6 +110,44 @@ class FilterChoice:
         rest &= ~among(component, crowded)
         if rest.any():
             yield from self._in_windows(dynamic.about(template.subset(rest)))
+
+    def _weighed_links(self, dynamic: DynamicNetwork) -> "Weighed | None":
+        """Sum up the readings on uncertain links whose candidates are observed, if the request is for
+        marginals that see all the evidence."""
+        template, request, settings = dynamic.template, self._request, self._settings
+        if not template.catalog.has_uncertain_links or template.past or dynamic.start != STATIC:
+            return None
+        if request.maximise or request.gradients or request.worlds or request.checkpoints:
+            return None
+        if settings.unlearned or settings.strategy.time == "windows":
+            return None
+        if request.end != request.horizon or request.total_at not in (None, request.horizon):
+            return None
+        if dynamic.history.is_acted_on(0, request.horizon):
+            return None
+        from prmkb.temporal.known_candidates import weigh_links
+
+        asked = template.network.places(request.variable)
+        return weigh_links(dynamic, asked[asked >= 0], request.horizon)
+
+    def _with_weighed_links(self, dynamic: DynamicNetwork, weighed: "Weighed") -> Iterator[Assignment]:
+        """Yield windows for the components with such links. A link that nothing reads needs only step 0."""
+        template, network, message = dynamic.template, dynamic.template.network, weighed.message
+        left = among(network.variables.component, message.component) & ~weighed.dropped
+        links = network.places(message.scopes.variable)
+        is_alone = ~network.mark(network.arcs.parent[left[network.arcs.child]])[links]
+        if is_alone.any():
+            alone = replace(
+                dynamic.about(template.subset(network.mark(links[is_alone]))),
+                message=message.select(is_alone),
+            )
+            rows, request = self._about(alone)
+            total_at = None if request.total_at is None else 0
+            at_first = replace(request, step=np.zeros_like(request.step), horizon=0, total_at=total_at)
+            yield Assignment(rows, self._exact_windows(alone, at_first, np.inf))
+        left[links[is_alone]] = False
+        others = dynamic.about(template.subset(left))
+        yield from self._in_windows(replace(others, message=message.select(~is_alone)))
 
     def _about(self, dynamic: DynamicNetwork) -> tuple[Ints, Request]:
         """Return the rows of the request that concern some components, and the request for just those."""
@@ -267,7 +314,7 @@ class FilterChoice:
         component = template.network.variables.component
         least = 2 if forced == "histograms" else MIN_INDIVIDUALS
         found, remembered = np.unique(component[needed & template.interface], return_counts=True)
-        found = found[(remembered >= least) & ~among(found, component[template.changing])]
+        found = found[(remembered >= least) & ~among(found, component[template.irregular])]
         if len(found):
             found = found[among(found, component[neighbours(template) >= least])]
         return distinct(np.append(found, dynamic.counted))

@@ -60,7 +60,7 @@ class Cohorts:
         always = (template.first_step == 0) & (template.last_step == FOREVER)
         # In a plate, a component has one life, which is all of time if it has a static variable.
         is_odd = (
-            (life != life[first][component]) | (static & ~always) | template.stands_in | template.changing
+            (life != life[first][component]) | (static & ~always) | template.stands_in | template.irregular
         )
         in_messages = np.where(template.interface, np.where(static, 1, 2), 0)
         bits = float_totals(component, np.log2(template.sizes) * in_messages, count)

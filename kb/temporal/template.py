@@ -161,12 +161,13 @@ class Template:
         return read if self.past else read | self.lasting
 
     @cached_property
-    def changing(self) -> Bools:
-        """Mark the variables that are not the same at every step, or that only an earlier link has put in the
-        interface. Their components can only be unrolled."""
+    def irregular(self) -> Bools:
+        """Mark the variables whose components can only be unrolled: those that are not the same at every
+        step, that only an earlier link has put in the interface, or that a maximum has to sum out."""
+        summed = self.catalog.attribute_summed[self.network.variables.attribute]
         if not self.past:
-            return np.zeros(len(self), bool)
-        return self.past.changing(self.network) | (self.interface & ~self._read_later)
+            return summed
+        return summed | self.past.changing(self.network) | (self.interface & ~self._read_later)
 
     def families(self, place: Ints, step: Ints) -> tuple[Ints, Arcs]:
         """Return the table of each of some places at its step, and the arcs as `arcs_into` does.

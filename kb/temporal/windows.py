@@ -318,7 +318,7 @@ class WindowFilter(Filter):
     def _subproblem(self, job: Job, network: GroundNetwork, place: Ints, unobserved: Ints) -> Subproblem:
         subproblem = Subproblem(network, self._settings, runs=self._runs)
         if self.request.maximise:
-            subproblem.maximised = np.ones(len(network), bool)
+            subproblem.maximised = ~self._template.catalog.attribute_summed[network.variables.attribute]
         if job == "answer" and self.request.worlds:
             subproblem.worlds, subproblem.seed = self.request.worlds, self.request.seed
         elif job == "answer":

@@ -5,7 +5,7 @@ SELECT
     (SELECT list(ancestor ORDER BY ancestor) FROM lineage AS l WHERE l.class = c.class AND ancestor <> c.class) AS ancestors
 FROM class AS c ORDER BY rowid;
 -- name: attributes
-SELECT attribute, class, name, type, role, static FROM attribute ORDER BY attribute;
+SELECT attribute, class, name, type, role, static FROM attribute WHERE role NOT IN ('auxiliary', 'link') ORDER BY attribute;
 -- name: slots
 SELECT class, slot, target, multiple, inverse FROM slot ORDER BY rowid;
 -- name: parameters

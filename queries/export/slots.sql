@@ -1,6 +1,6 @@
 -- The slots that have links which no rule or inverse makes.
--- Returns: (written class, slot, whether it has dated links)
-SELECT written, slot, bool_or(is_dated)
+-- Returns: (written class, slot, whether it has dated links, whether it has uncertain ones)
+SELECT written, slot, bool_or(is_dated), bool_or((instance, slot) IN (SELECT (instance, slot) FROM candidate))
 FROM (
     SELECT instance, slot, false AS is_dated FROM link WHERE NOT derived
     UNION ALL

@@ -6,6 +6,7 @@ FROM (
     FROM entry JOIN cpt USING (cpt) JOIN definition USING (definition) JOIN attribute USING (attribute)
     WHERE (type <> '(factor)' OR definition IN (SELECT definition FROM chain)) AND cpt NOT IN (SELECT cpt FROM cpt_example)
         AND NOT is_numeric(type)
+        AND role <> 'auxiliary'
     ORDER BY cpt, cell
 )
 POSITIONAL JOIN (

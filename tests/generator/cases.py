@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, replace
 
+from tests.generator.candidates import add_candidates
 from tests.generator.changes import add_changes
 from tests.generator.definitions import Definer
 from tests.generator.gauges import add_gauges, gauge_names, measure
@@ -65,7 +66,7 @@ def random_case(seed, switches=None, **features):
 
 def random_model(rng, switches):
     model = Model(random_types(rng), is_temporal=switches.time)
-    model.is_system = not (switches.time or switches.rules) and rng.random() < 0.25
+    model.is_system = not (switches.time or switches.rules or switches.uncertain) and rng.random() < 0.25
     definer = Definer(rng, model, switches)
     parts = {add_linked: switches.linked, add_mesh: switches.rules, add_population: switches.counting}
     for add, is_wanted in (parts | {add_decisions: switches.decisions, add_gauges: switches.numbers}).items():
@@ -73,6 +74,8 @@ def random_model(rng, switches):
             add(definer)
     if switches.dated:
         add_changes(rng, model)
+    if switches.uncertain:
+        add_candidates(rng, model)
     return model
 
 
@@ -144,6 +147,8 @@ def forcible(truth):
     ground = truth.ground
     weighed = ground.ancestors(name for _, scope, _ in ground.factors for name in scope)
     attributes = {name.partition("@")[0] for name in weighed}  # an action brings its step's factors in
+    # Two tables of one attribute do not share their chance, as the oracle's one table for all worlds does.
+    attributes |= {name for name, link in ground.links.items() if None in link.targets}
     return [name for name in observable(truth) if name.partition("@")[0] not in attributes]
 
 

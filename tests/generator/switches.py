@@ -38,6 +38,8 @@ class Switches:
     """With `time`, links and parameters that change from some step on."""
     repairs: bool = False
     """Actions that were really taken, and are stored."""
+    uncertain: bool = False
+    """Slots with candidates, single and multiple."""
     linked: bool = True
     """Classes with inheritance and random slots, to which the mesh, the population and decisions attach."""
 
@@ -52,10 +54,10 @@ class Switches:
         rng = random.Random(seed)
         drawn = {name: rng.random() < CHANCES.get(name, 0.4) for name in FEATURES}
         dated = drawn["time"] and seed % 2 == 0 and not drawn["approximation"]
-        return Switches(**drawn, dated=dated, repairs=seed % 3 == 0)
+        return Switches(**drawn, dated=dated, repairs=seed % 3 == 0, uncertain=seed % 4 == 3 and seed % 3 > 0)
 
 
-LATER = ("dated", "repairs")
+LATER = ("dated", "repairs", "uncertain")
 """These go with other features, by the number of the seed."""
 FEATURES = [
     each.name

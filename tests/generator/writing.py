@@ -74,7 +74,12 @@ def tables(model, instances):
         rows = [instance_row(model, member) for member in members]
         yield class_.name, with_times(rows, [row for member in members for row in dated_rows(member)])
         for name, slot in written_slots(class_).items():
-            if slot.multiple:
+            if any(name in member.candidates for member in members):
+                yield (
+                    f"{class_.name}.{name}",
+                    [row for member in members for row in candidate_rows(member, name)],
+                )
+            elif slot.multiple:
                 rows = [row for member in members for row in link_rows(member, name)]
                 dated = [row for member in members for row in dated_link_rows(member, name)]
                 yield f"{class_.name}.{name}", with_times(rows, dated)
@@ -106,12 +111,26 @@ def instance_row(model, instance):
     class_, life = instance.of, instance.life
     row = {"id": instance.id} | instance.properties
     row |= {
-        name: target_cells(instance, name)[0] for name, s in written_slots(class_).items() if not s.multiple
+        name: "" if name in instance.candidates else target_cells(instance, name)[0]
+        for name, s in written_slots(class_).items()
+        if not s.multiple
     }
     row |= {name: instance.parameters.get(name, "") for name in class_.all("defaults")}
     if model.is_temporal:
         row |= {"first_step": life.first or "", "last_step": "" if life.last == math.inf else life.last}
     return row
+
+
+def candidate_rows(instance, slot):
+    """A link that is certain has no probability."""
+    candidates = instance.candidates.get(slot, {})
+    is_whole = candidates and not instance.of.all("slots")[slot].multiple
+    certain = [] if is_whole else [one for one in instance.links[slot] if one not in candidates]
+    cells = target_cells(instance, slot, [*candidates, *certain])
+    probs = [*candidates.values(), *[""] * len(cells)]
+    return [
+        {"id": instance.id, slot: cell, "probability": prob} for cell, prob in zip(cells, probs, strict=False)
+    ]
 
 
 def link_rows(instance, slot):
@@ -260,12 +279,13 @@ def finding_text(name, likelihoods, labels):
     return f"{name}~{','.join(map(str, likelihoods))}"
 
 
-def write_findings(findings, labels, folder):
+def write_findings(findings, labels, folder, as_text=()):
     """Return what to observe: each class's plain readings as a table in a new folder, the rest as text."""
     folder.mkdir()
     readings, others = defaultdict(lambda: defaultdict(dict)), []
     for text in finding_texts(findings, labels):
-        if plain := re.fullmatch(r"(\w+)\[(\w+)\]\.(\w+)(?:@(\d+))?=(\w+)", text):
+        plain = re.fullmatch(r"(\w+)\[(\w+)\]\.(\w+)(?:@(\d+))?=(\w+)", text)
+        if plain and text.partition("=")[0] not in as_text:
             class_, id_, attribute, time, label = plain.groups()
             readings[class_][id_, time] |= {"id": id_, attribute: label} | ({"time": time} if time else {})
         else:

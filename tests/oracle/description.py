@@ -183,6 +183,8 @@ class Instance:
     properties: dict[str, int] = field(default_factory=dict)
     # By slot or parameter, and by step: the links or the value from then on. None is the default.
     changes: dict[str, dict[int, list["Instance"] | float | None]] = field(default_factory=dict)
+    # By slot: each instance that it may hold, with its probability. Its `links` are any one world's.
+    candidates: dict[str, dict["Instance", float]] = field(default_factory=dict)
 
     def at(self, name, step):
         """Return the links of a slot, or the value of a parameter, at a step. What is static has step 0."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from tests.oracle.datalog import LeastModel
 from tests.oracle.description import DERIVED, Aggregate, Decision, Noisy, step_of
+from tests.oracle.links import each_world, link_variables, links_followed, parents_of
 from tests.oracle.tabulation import aggregate, cast, strongest, tabulate
 
 MAX_CELLS = 30_000
@@ -50,8 +51,11 @@ class Ground:
         ]
         for instance, attribute, step in attributes:
             self.labels[model.name(instance, attribute, step)] = instance.of.all("types")[attribute].labels
+        self.links = link_variables(model)
+        for name, link in self.links.items():
+            self.labels[name], self.nodes[name] = link.labels, Node([], link.probs)
         for instance, attribute, step in attributes:
-            self.nodes[model.name(instance, attribute, step)] = self._node(instance, attribute, step)
+            self.nodes[model.name(instance, attribute, step)] = self._mixed_node(instance, attribute, step)
         for instance, step in slices:
             for factor in instance.of.all("factors").values():
                 self.factors += [(step, *each) for each in self._weights(instance, factor, step)]
@@ -95,6 +99,51 @@ class Ground:
         rows = self._least_model(step).answers(variables, body)
         return {row: self._function(step, holds) for row, holds in rows.items()}
 
+    def _mixed_node(self, instance, attribute, step):
+        """Return a node that has the table of each world of the uncertain links that it follows."""
+        definition = instance.of.all("definitions")[attribute]
+        first = instance.of.all("initially").get(attribute)
+        if not (
+            names := links_followed(self.links, instance, [*parents_of(definition), *parents_of([first])])
+        ):
+            return self._node(instance, attribute, step)
+        worlds = {
+            states: (self._node(instance, attribute, step), self._causes(instance, definition, step))
+            for states in each_world(self.model, [self.links[name] for name in names])
+        }
+        mixed = self._mixture(names, {states: node for states, (node, _) in worlds.items()})
+        if not isinstance(definition, Noisy):
+            return mixed
+        nothing = Node([], np.eye(len(definition.leak))[-1 if definition.function == "noisy_min" else 0])
+        causes = dict.fromkeys(cause for _, draws in worlds.values() for cause in draws)
+        draws = [
+            self._mixture(names, {states: draws.get(cause, nothing) for states, (_, draws) in worlds.items()})
+            for cause in causes
+        ]
+        return Node(mixed.parents, mixed.table, definition.function, [*draws, Node([], definition.leak)])
+
+    def _mixture(self, names, nodes):
+        """Return the node that is nodes[states] where the variables `names` are in those states."""
+        parents = list(dict.fromkeys(name for node in nodes.values() for name in node.parents))
+        states = dict(
+            zip(parents, grid([np.arange(len(self.labels[name])) for name in parents]), strict=True)
+        )
+        shape = [len(self.labels[name]) for name in (*names, *parents)]
+        if math.prod(shape) > MAX_CELLS:
+            raise Ungroundable
+        table = np.zeros([*shape, next(iter(nodes.values())).table.shape[-1]])
+        for world, node in nodes.items():
+            table[world] = node.table[tuple(states[name] for name in node.parents)]
+        return Node([*names, *parents], table)
+
+    def _causes(self, instance, definition, step):
+        """Return what each cause of a noisy attribute draws."""
+        return {
+            (cause, name): Node([name], rows[read_as])
+            for cause, rows in (definition.causes.items() if isinstance(definition, Noisy) else ())
+            for name, read_as in self._present(instance, cause, step)
+        }
+
     def _node(self, instance, attribute, step):
         definition, type_ = instance.of.all("definitions")[attribute], instance.of.all("types")[attribute]
         if (state := self.model.taken.get(self.model.name(instance, attribute, step))) is not None:
@@ -109,11 +158,7 @@ class Ground:
             states = grid(list(inputs.values()))
             return Node(list(inputs), np.eye(len(type_.labels))[aggregate(definition, states, type_)])
         if isinstance(definition, Noisy):
-            draws = [
-                Node([name], rows[read_as])
-                for cause, rows in definition.causes.items()
-                for name, read_as in self._present(instance, cause, step)
-            ]
+            draws = list(self._causes(instance, definition, step).values())
             states = grid([np.arange(len(draw.table)) for draw in draws])
             rows = [draw.table[own] for draw, own in zip(draws, states, strict=True)]
             table = strongest(definition.function, [*rows, definition.leak])
@@ -177,7 +222,12 @@ class Ground:
         """Return the variables that rules can read, each with its instance."""
         read = {"Node": "state", "Edge": "up"}
         mesh = [one for one in self.model.instances if one.of.name in read]
-        return {self.model.name(one, read[one.of.name], step): one for one in mesh}
+        ends = {
+            name: link
+            for name, link in self.links.items()
+            if link.instance in mesh and link.slot in ("a", "b")
+        }
+        return {self.model.name(one, read[one.of.name], step): one for one in mesh} | ends
 
     def _least_model(self, step):
         """Return what the rules derive in each joint state of the terminals."""
@@ -187,9 +237,15 @@ class Ground:
             facts = {name: {} for name in ("Node", "Node.size", "Node.state", "Edge.a", "Edge.b", "Edge.up")}
             forced = {}
             for (name, one), states in zip(terminals.items(), worlds, strict=True):
+                if name in self.links:
+                    for state, target in enumerate(one.targets):
+                        facts[f"Edge.{one.slot}"] |= (
+                            {(one.instance.id, target.id): states == state} if target else {}
+                        )
+                    continue
                 if one.of.name == "Edge":
-                    facts["Edge.a"][one.id, one.at("a", step)[0].id] = True
-                    facts["Edge.b"][one.id, one.at("b", step)[0].id] = True
+                    for end in {"a", "b"} - set(one.candidates):
+                        facts[f"Edge.{end}"][one.id, one.at(end, step)[0].id] = True
                     facts["Edge.up"][one.id,] = states == 1
                     continue
                 facts["Node"][one.id,] = facts["Node.size"][one.id, str(one.properties["size"])] = True

@@ -38,6 +38,7 @@ WRITES = {
     "rules": ("backbone", "load", "up.dl"),
     "no rules": ("backbone", "remove", "supply.dl"),
     "dated": ("stations", "load", "Pump.csv"),
+    "candidates": ("feeders", "load", DATACENTER.parent / "feeders" / "doubts" / "Meter.feeder.csv"),
     "migrate": ("format 2", "info"),
     "save": ("datacenter", "query", "--save"),
 }
@@ -63,6 +64,7 @@ def bases(tmp_path_factory):
         "load", folder / "stations", DATACENTER.parent / "stations", "--step", "1d", "--start", "2026-03-01"
     )
     succeed("advance", folder / "stations", "--to", "5", "--every", "1")
+    succeed("load", folder / "feeders", DATACENTER.parent / "feeders")
     return folder
 
 

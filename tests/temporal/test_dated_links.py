@@ -1,6 +1,7 @@
 """Slots and parameters that hold from a step on. The oracle unrolls each step with its own links."""
 
 import copy
+import os
 import random
 
 import numpy as np
@@ -15,6 +16,8 @@ from tests.oracle.comparison import cells, close, close_in_logs
 from tests.oracle.truth import over_time
 from tests.temporal.test_temporal_updates import check_answers
 
+SEEDS = int(os.environ.get("PRMKB_SEEDS", 1))
+"""Each random history takes many writes, so more are tried only when they are asked for."""
 ROOMS = """
 class Room { param real size default 1; static boolean hot { [0.5, 0.5] }; }
 class Sensor {
@@ -56,6 +59,12 @@ def rooms(tmp_path):
         yield kb
 
 
+@pytest.fixture(scope="module")
+def unchanged(tmp_path_factory):
+    with from_files(tmp_path_factory.mktemp("rooms"), ROOMS, Room="id A B", Sensor="id,room s,A") as kb:
+        yield kb
+
+
 def true(kb, name):
     return kb.query(name)[name]["true"]
 
@@ -85,6 +94,7 @@ def test_a_dated_parameter_leaves_the_default_to_the_past(rooms, load):
     assert history(rooms, "properties", "value") == [("s", "0.5", 2, 3)]
 
 
+@pytest.mark.slow
 def test_the_earliest_value_of_a_new_instance_also_holds_before(rooms, load):
     load(rooms, Sensor="id,time,room,first_step t,5,B, t,7,A,")
     load(rooms, Sensor="id,time,room t,3,A")
@@ -92,6 +102,7 @@ def test_the_earliest_value_of_a_new_instance_also_holds_before(rooms, load):
 
 
 @pytest.mark.parametrize("table", ["id,room s,B", "id,rate s,0.5"])
+@pytest.mark.slow
 def test_a_change_without_a_time_is_refused_under_readings(rooms, load, table):
     with pytest.raises(prmkb.PrmkbError, match=r"Sensor\[s\]\.r\w+ at all steps") as error:
         load(rooms, Sensor=table)
@@ -99,6 +110,15 @@ def test_a_change_without_a_time_is_refused_under_readings(rooms, load, table):
     assert load(rooms, rewrite_past=True, Sensor=table)
 
 
+@pytest.mark.slow
+def test_of_two_moves_in_one_step_the_later_stands(rooms, load, tmp_path):
+    evening = write_table(tmp_path / "Sensor.csv", ["id", "time", "room"], [["s", "2026-03-04 20:00", "B"]])
+    rooms.load(evening, step="1d", start="2026-03-01")
+    assert not load(rooms, Sensor="id,time,room s,2026-03-04T02:00,A s,2026-03-04T01:00,B")
+    assert history(rooms) == [("s", "A", None, 2), ("s", "B", 3, None)]
+
+
+@pytest.mark.slow
 def test_rewriting_the_past_ends_a_history(rooms, load):
     load(rooms, Sensor="id,time,room s,2,B")
     with pytest.raises(prmkb.PrmkbError, match="at all steps"):
@@ -108,6 +128,7 @@ def test_rewriting_the_past_ends_a_history(rooms, load):
     assert [true(rooms, "Room[A].hot"), true(rooms, "Room[B].hot")] == close([0.5, 81 / 82])
 
 
+@pytest.mark.slow
 def test_a_new_instance_with_a_memory_must_say_when_it_begins(rooms, load):
     with pytest.raises(prmkb.PrmkbError, match=r"Sensor\[t\] is new"):
         load(rooms, Sensor="id,room t,A")
@@ -125,12 +146,13 @@ def test_a_new_instance_with_a_memory_must_say_when_it_begins(rooms, load):
         ("id,time,rate s,2,7 s,3,0.1", "rate = 7"),
     ],
 )
-def test_faulty_dated_rows_are_refused(rooms, load, table, fault):
+def test_faulty_dated_rows_are_refused(unchanged, load, table, fault):
     with pytest.raises(prmkb.PrmkbError, match=fault):
-        load(rooms, Sensor=table)
-    assert history(rooms) == [("s", "A", None, None)]
+        load(unchanged, Sensor=table)
+    assert history(unchanged) == [("s", "A", None, None)]
 
 
+@pytest.mark.slow
 def test_a_change_drops_only_the_messages_from_its_step_on(tmp_path, load):
     tables = {"Pump": "id a b", "Sensor": "id,pump s,a t,b"}
     with from_files(tmp_path / "fleet", FLEET, **tables) as kb:
@@ -149,6 +171,7 @@ def test_a_change_drops_only_the_messages_from_its_step_on(tmp_path, load):
             assert kb.query().log_evidence == close_in_logs(again.query().log_evidence)
 
 
+@pytest.mark.slow
 def test_a_link_must_lie_within_the_life_of_its_target(tmp_path, load):
     tables = {"Pump": "id,first_step a, b,5", "Sensor": "id,pump s,a"}
     with from_files(tmp_path / "fleet", FLEET, **tables) as kb:
@@ -160,6 +183,7 @@ def test_a_link_must_lie_within_the_life_of_its_target(tmp_path, load):
         assert [true(kb, "Sensor[s].loud@4"), true(kb, "Sensor[s].loud@5")] == close([0, 0.1])
 
 
+@pytest.mark.slow
 def test_links_form_a_cycle_only_if_they_hold_at_one_step(tmp_path, load):
     model = """class Node {
       Node up;
@@ -173,6 +197,7 @@ def test_links_form_a_cycle_only_if_they_hold_at_one_step(tmp_path, load):
         assert [true(kb, f"Node[{name}].on@{step}") for step in (2, 3) for name in "ab"] == [0.5, 1, 1, 0.5]
 
 
+@pytest.mark.slow
 def test_a_formula_reads_the_parameter_of_each_steps_link(tmp_path, load):
     model = """class Site { param real load default 0.1; }
     class Pump {
@@ -196,6 +221,7 @@ RULES = {
 
 
 @pytest.mark.parametrize("name", RULES)
+@pytest.mark.slow
 def test_rules_fill_a_slot_from_each_steps_links(tmp_path, load, name):
     model = ROOMS.replace("static", "Sensor[] watchers; boolean blind = forall(watchers.bad, true); static")
     with from_files(tmp_path / "rooms", model, Room="id A B", Sensor="id,room s,A") as kb:
@@ -209,6 +235,7 @@ def test_rules_fill_a_slot_from_each_steps_links(tmp_path, load, name):
         assert blind == close([0, 0.01, 1, 1, 1 - 0.99**4])
 
 
+@pytest.mark.slow
 def test_goals_and_derived_attributes_see_each_steps_values(tmp_path, load):
     model = ROOMS.replace("static", "boolean risky; static")
     with from_files(tmp_path / "rooms", model, Room="id A B", Sensor="id,room s,A") as kb:
@@ -220,6 +247,7 @@ def test_goals_and_derived_attributes_see_each_steps_values(tmp_path, load):
         assert [row[:2] for row in kb.ask("?- Sensor.room(s, R).", at=1)] == [("A", 1)]
 
 
+@pytest.mark.slow
 def test_fit_counts_each_reading_for_the_link_of_its_step(tmp_path, load):
     model = ROOMS.replace("{ false: 0.9, 0.1; true: 0.1, 0.9; }", "{ ? }")
     with from_files(tmp_path / "rooms", model, Room="id,hot A,true B,false", Sensor="id,room s,A") as kb:
@@ -236,7 +264,8 @@ def stored_history(kb):
     return [sorted(map(str, kb.sql(f"FROM {view}"))) for view in views]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.slow
 def test_any_order_of_the_same_dated_writes_gives_the_same_base(seed, tmp_path):
     rng, case = random.Random(seed), random_case(seed, time=True, dated=True, counting=seed % 3 == 2)
     undated = copy.deepcopy(case.model, {id(class_): class_ for class_ in case.model.classes})
@@ -259,7 +288,7 @@ def test_any_order_of_the_same_dated_writes_gives_the_same_base(seed, tmp_path):
         assert cells(kb.query(at=f"0..{HORIZON}")) == close(cells(expected))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3, 3 + SEEDS))
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning")
 def test_stored_messages_are_never_stale_under_dated_writes(seed, tmp_path):

@@ -204,10 +204,8 @@ def plan_elimination(
     order = order_of(problem, settings.engine == "sql")
     if effort:
         effort.spent[EliminationSolver.name] += order.seconds
-    kept_cells = np.exp2(
-        np.bincount(problem.kept.owner, np.log2(problem.factors.sizes[problem.kept.variable]))
-    )
-    largest = max(order.largest, 0 if problem.factored else kept_cells.max(initial=0))
+    kept_bits = np.bincount(problem.kept.owner, np.log2(problem.factors.sizes[problem.kept.variable]))
+    largest = max(order.largest, 0 if problem.factored else np.exp2(kept_bits).max(initial=0))
     if not order.complete or largest > 2.0**50:
         cells = max(float(order.cells.sum()), largest)
         blamed = order.widest if largest == order.largest else problem.kept.variable

@@ -65,6 +65,9 @@ class Structure:
         if (catalog.attribute_auxiliary & catalog.attribute_undirected).any():
             hint = "the score needs tables that sum to one: learn the arcs in a model without them."
             raise PrmkbError("--structure does not go with undirected factors", hint=hint)
+        if catalog.has_uncertain_links or snapshot.head.has_past:
+            hint = "the score follows each slot to one instance: write the arcs, and learn only the tables."
+            raise PrmkbError("--structure does not go with links that change or are uncertain", hint=hint)
         self._schema = schema = Schema(written, snapshot)
         self._constraints = constraints = Constraints(schema, catalog, search.forbid, search.require)
         targets = constraints.children_named(search.targets, "--target")

@@ -56,6 +56,8 @@ class Relation:
     """For a slot, whether to read only the links that tables gave."""
     varying: bool = False
     """For a slot or a parameter, whether to read all the values that it may have."""
+    dated: bool = False
+    """Whether those differ from step to step."""
 
 
 @dataclass(frozen=True)

@@ -184,7 +184,7 @@ class Program:
     def changing(self, catalog: Catalog) -> set[Relation]:
         """Return the predicates whose atoms may differ from step to step."""
         return self.reading(
-            lambda read: read.varying or (read.kind == "attribute" and not all(_static(catalog, read)))
+            lambda read: read.dated or (read.kind == "attribute" and not all(_static(catalog, read)))
         )
 
     def is_local(self) -> bool:

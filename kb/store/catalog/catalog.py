@@ -16,6 +16,7 @@ from prmkb.model.records import Type
 from prmkb.model.types import BOOLEAN, composed
 from prmkb.store.catalog import declared, numbered
 from prmkb.store.catalog.declared import DeclaredClasses, DeclaredTypes, closest_spelling
+from prmkb.store.catalog.link_attributes import NO_LINKS, OPTION, LinkAttributes
 from prmkb.store.catalog.numbered import AttributeColumns, ChainColumns, DefinitionColumns, with_rows
 from prmkb.store.file.database import Database
 from prmkb.store.file.named_rows import NamedRows
@@ -40,6 +41,7 @@ class ModelFacts:
     """Whether one of those has an input that is no variable."""
     has_per: bool
     has_unknown: bool
+    has_uncertain_links: bool
     atom_class_names: list[str]
     predicate_rows: list[tuple[str, int, bool]]
     has_queries: bool
@@ -64,7 +66,7 @@ class ModelFacts:
     @property
     def has_own_tables(self) -> bool:
         """Whether instances may have other tables than their class's."""
-        return self.has_formulas or self.learns_own_tables
+        return self.has_formulas or self.learns_own_tables or self.has_uncertain_links
 
     @property
     def learns_own_tables(self) -> bool:
@@ -95,6 +97,7 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
     first_gate_chain: int
     weighs_measurements: bool = True
     """Whether the findings on numeric attributes are read as likelihoods. Learning wants them as stored."""
+    links: LinkAttributes = NO_LINKS
 
     @staticmethod
     def read(database: Database) -> "Catalog":
@@ -131,7 +134,29 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
             first_gate=len(definitions),
             first_gate_chain=len(chains),
         )
+        if catalog.has_uncertain_links:
+            catalog = catalog._with_links(LinkAttributes.read(database, len(attributes)))
         return catalog._with_new_gates([Gate(**row) for row in rows["gates"].records()])
+
+    def _with_links(self, links: LinkAttributes) -> "Catalog":
+        attributes = with_rows(
+            self,
+            AttributeColumns,
+            count=len(links),
+            attribute_class=links.cls,
+            attribute_declarer=links.cls,
+            attribute_name=links.name,
+            attribute_type=links.type,
+            attribute_states=np.diff(links.bounds),
+            attribute_static=True,
+            attribute_of_links=True,
+        )
+        return replace(self, **attributes, links=links, gate_attribute=links.first + len(links))
+
+    @cached_property
+    def attribute_summed(self) -> Bools:
+        """Marks the attributes that even the most probable world sums out."""
+        return self.attribute_of_links & self.attribute_auxiliary & (self.attribute_name == OPTION)
 
     def with_gates(self, gates: Sequence[Gate]) -> "Catalog":
         """Return a catalog that has these kinds of gate too."""
@@ -209,7 +234,7 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
     def attributes(self) -> dict[str, dict[str, int]]:
         """The number of each attribute, by class and name."""
         numbers: dict[str, dict[str, int]] = {name: {} for name in self.subclasses}
-        for number in np.flatnonzero(~self.attribute_auxiliary).tolist():
+        for number in np.flatnonzero(~self.attribute_auxiliary & ~self.attribute_of_links).tolist():
             numbers[self.attribute_class[number]][self.attribute_name[number]] = number
         return numbers
 
@@ -283,6 +308,8 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
         return self.subject(self.definition_attribute[definition])
 
     def type_of(self, attribute: int) -> Type:
+        if attribute in self.links:
+            return self.links.type_of(attribute)
         return self.types[self.attribute_type[attribute]]
 
     def labels(self, attributes: Ints) -> Texts:
@@ -291,7 +318,13 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
 
     @cached_property
     def _labels(self) -> Texts:
-        return np.array([label for name in self.attribute_type for label in self.types[name].labels], object)
+        def of(types: Texts) -> Texts:
+            return np.array([label for name in types for label in self.types[name].labels], object)
+
+        before, _, after = np.split(
+            self.attribute_type, [self.links.first, self.links.first + len(self.links)]
+        )
+        return np.concatenate([of(before), self.links.labels, of(after)])
 
     @cached_property
     def _first_label(self) -> Ints:

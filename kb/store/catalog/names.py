@@ -166,7 +166,15 @@ def resolve(database: Database, catalog: Catalog, names: Sequence[str]) -> Resol
     look_up(np.flatnonzero(~whole))
     exact = among(name, np.append(name[whole], name[parts[-1]["reading"]]))
     look_up(_respell(database, cls, ids, np.flatnonzero(~exact)))
-    if len(some := np.flatnonzero(whole)):
+    if catalog.has_uncertain_links:
+        columns = {
+            "reading": np.arange(len(cls)),
+            "class": cls,
+            "id": np.where(whole, "", ids),
+            "name": attribute,
+        }
+        parts.append(database.columns("uncertain/named", reading=columns | {"whole": whole}))
+    if len(some := np.flatnonzero(whole & np.isin(attribute, list(catalog.declarers)))):
         parts.append(database.columns("class_variables", reading=_by_subclass(catalog, some, cls, attribute)))
     rows = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     order = np.argsort(rows["reading"] << 38 | rows["instance"], kind="stable")
@@ -213,7 +221,7 @@ def _by_subclass(catalog: Catalog, readings: Ints, cls: Texts, name: Texts) -> d
         for subclass, _ in catalog.subclasses[cls[k]]
         if name[k] in catalog.attributes[subclass]
     ]
-    reading, attribute = np.array(pairs, np.int64).T
+    reading, attribute = np.array(pairs, np.int64).reshape(-1, 2).T
     classes, position = catalog.attribute_class, places_in_runs(catalog.attribute_class)
     return {
         "reading": reading,
@@ -239,6 +247,7 @@ def readings_of(catalog: Catalog, name: str) -> Iterator[_Reading]:
         yield _Reading(catalog.plain_class, "", name)
     if LIFTED_ATTRIBUTE in catalog.declarers:
         yield _Reading("lifted variable", name, LIFTED_ATTRIBUTE)
+    yield from _link_readings(catalog, name)
     owner, _, attribute = name.rpartition(".")
     if attribute in catalog.declarers:
         yield _Reading("", owner, attribute)
@@ -246,6 +255,21 @@ def readings_of(catalog: Catalog, name: str) -> Iterator[_Reading]:
             yield _Reading(cls, indexed[2], attribute)
         if (cls := _class_named(catalog, owner)) and attribute in catalog.attributes[cls]:
             yield _Reading(cls, None, attribute)
+
+
+def _link_readings(catalog: Catalog, name: str) -> Iterator[_Reading]:
+    """Yield the ways to read a name as uncertain links: `Meter[7].feeder`, `Service[web].replicas[7]`,
+    `Meter.feeder`."""
+    for slot in sorted({slot for _, slot in catalog.links.slots}):
+        if not (parts := re.fullmatch(rf"(.+?)\.({re.escape(slot)}(\[.*\])?)", name, re.DOTALL)):
+            continue
+        owner, link = parts[1], parts[2]
+        yield _Reading("", owner, link)
+        if (indexed := _indexed(owner)) and (cls := _class_named(catalog, indexed[1])):
+            yield _Reading(cls, indexed[2], link)
+        cls = _class_named(catalog, owner)
+        if cls and any((each, slot) in catalog.links.slots for each, _ in catalog.subclasses[cls]):
+            yield _Reading(cls, None, link)
 
 
 def _class_named(catalog: Catalog, spelling: str) -> str | None:
@@ -300,5 +324,8 @@ def unknown_name(
     elif wanted is not None:
         hint = suggest(wanted, [instance for instance, _ in near], "nearest ids")
         return InputProblem(f"there is no {cls} with id {wanted!r}", place, hint)
+    if (cls, slot := attribute.partition("[")[0]) in catalog.slots:
+        hint = f"a link is a variable only if it has a probability in the table {cls}.{slot}."
+        return InputProblem(f"{name} is no uncertain link", place, hint)
     hint = suggest(attribute, catalog.attributes[cls], "attributes")
     return InputProblem(f"{owner} has no attribute {attribute!r}", place, hint)

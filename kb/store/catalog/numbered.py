@@ -26,7 +26,10 @@ class AttributeColumns:
     attribute_states: Ints
     attribute_static: Bools
     attribute_auxiliary: Bools
-    """Whether it stands for a factor, a utility or a gate, and so is no variable that users can name."""
+    """Whether it stands for a factor, a utility, a gate or a select, and so is no variable that users can
+    name."""
+    attribute_of_links: Bools
+    """Whether it is an uncertain link, or an auxiliary attribute through which one is read."""
     attribute_derived: Bools
     """Whether rules define it."""
     attribute_bare: Bools
@@ -107,7 +110,8 @@ def attribute_columns(rows: NamedRows, types: Mapping[str, Type], scopes: Factor
         attribute_declarer=rows.column("declarer"),
         attribute_states=count_states(types, type_),
         attribute_static=rows.column("static", bool),
-        attribute_auxiliary=is_auxiliary,
+        attribute_auxiliary=is_auxiliary | (role == "auxiliary"),
+        attribute_of_links=role == "auxiliary",
         attribute_derived=is_derived,
         attribute_bare=is_derived | is_free,
         attribute_decision=role == "decision",

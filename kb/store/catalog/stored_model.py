@@ -18,6 +18,7 @@ from prmkb.model.records import (
     Type,
 )
 from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.link_attributes import CANDIDATES
 from prmkb.store.catalog.model_rows import FACTOR_TYPE
 from prmkb.store.catalog.stored_aggregates import stored_aggregates
 from prmkb.store.catalog.stored_densities import stored_densities
@@ -92,7 +93,11 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
         )
         if name not in catalog.atom_classes
     }
-    types = {name: kind for name, kind in stored_types(catalog).items() if not name.startswith("outcome/")}
+    types = {
+        name: kind
+        for name, kind in stored_types(catalog).items()
+        if not name.startswith(("outcome/", CANDIDATES))
+    }
     return Model(types, classes, plain_class=catalog.plain_class, display_names=catalog.display_names)
 
 

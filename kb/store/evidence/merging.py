@@ -105,7 +105,23 @@ class _Soft:
 def staged(staging: Staging) -> list[Stated]:
     """Return what the attribute cells of the staged tables say."""
     weighed = weighed_rows(staging) if staging.has_likelihoods else ()
-    return [_staged_states(staging), *(_staged_likelihoods(staging, rows) for rows in weighed)]
+    links = [_staged_links(staging)] if staging.checks_links else []
+    return [_staged_states(staging), *links, *(_staged_likelihoods(staging, rows) for rows in weighed)]
+
+
+def _staged_links(staging: Staging) -> Stated:
+    """Return what cells say of uncertain slots. One whose slot is certain can only repeat its link."""
+    source, row, variable, attribute, text = staging.database.columns("uncertain/cell_findings").values()
+
+    def place(k: int) -> Location:
+        return staging.place(int(source[k]), int(row[k]))
+
+    refuse(
+        InputProblem(f"{text[k]!r} is no candidate: that slot is certain", place(k), "change it with `load`.")
+        for k in first_faults(variable < 0)
+    )
+    steps, state, whole = np.full(len(row), STATIC), -1 - np.arange(len(row)), np.zeros(len(row), bool)
+    return Stated(variable, steps, attribute, state, values=text.tolist(), whole=whole, place=place)
 
 
 def _staged_likelihoods(staging: Staging, rows: Weighed) -> Stated:

@@ -27,6 +27,8 @@ from prmkb.store.tables.numbering import Numbering
 from prmkb.store.tables.opened import Input
 from prmkb.store.tables.shaping import VERBATIM, Shaping
 
+PROBABILITY = "probability"
+
 
 class _Source(NamedTuple):
     """A row of `source` in `queries/load/staging.sql`."""
@@ -77,6 +79,10 @@ class Staging:
         self.names_classes = self.has_likelihoods = self._can_misfit = self._may_have_blanks = False
         self.has_dated_values = False
         """Whether a table with times has a column for a slot or a parameter."""
+        self.with_probabilities: list[int] = []
+        """The sources that are tables of links whose last cell is a probability."""
+        self.checks_links = False
+        """Whether a table of findings has a column for an uncertain slot."""
         self.unnamed: list[tuple[Location, str]] = []
         """The tables that are taken for the model's only class, each with that class."""
         self.without_ids: list[PrmkbError] = []
@@ -101,6 +107,9 @@ class Staging:
         # A member that is really called `class` or `time` wins.
         special = {"class", VERBATIM, "time"} if self.catalog.temporal else {"class", VERBATIM}
         special -= {*roles, *shaping.expected}
+        if slot:
+            special.add(PROBABILITY)
+        checked = self._uncertain_slots(cls) if findings_only and not slot else set()
         flat = cls == self.catalog.plain_class and not slot and not self._has_instances()
         keys = {"id", *map(str.casefold, [*roles, *special, *self.catalog.displayed_as, *shaping.expected])}
         slots = [name for name, role in roles.items() if role == "slot"]
@@ -114,6 +123,8 @@ class Staging:
             names = column_names.member_names(self.catalog, rows, {*roles, *special})
             weighed = {name: parts for name in names if (parts := heading(name))}
             roles = roles | dict.fromkeys(weighed, "attribute")
+            if "time" not in names and not checked.isdisjoint(names):  # beside readings it is a mere label
+                roles, self.checks_links = roles | dict.fromkeys(checked, "attribute"), True
             members = [name for name in names if name not in ("id", "", *special)]
             if "id" not in names:
                 if not flat or not (findings_only or set(map(roles.get, members)) == {"attribute"}):
@@ -151,6 +162,9 @@ class Staging:
             self._name_blanks(source, shaping.blanks)
             if shaping.moved_from is not None:
                 self._renumbered[source] = shaping.moved_from
+            if slot and PROBABILITY in names:
+                self.with_probabilities.append(source)
+                members = [*members, PROBABILITY]
             count = self._add_rows(
                 rows,
                 source,
@@ -302,6 +316,13 @@ class Staging:
         if (found := closest_spelling(slot, slots)) is None:
             raise PrmkbError(f"{cls} has no slot {slot!r}", place, suggest(slot, slots, "slots"))
         return cls, found
+
+    def _uncertain_slots(self, cls: str) -> set[str]:
+        """Return the single slots of a class or its subclasses that have candidates."""
+        catalog, classes = self.catalog, dict(self.catalog.subclasses[cls])
+        return {
+            key[1] for key in catalog.links.slots if key[0] in classes and not catalog.slots[key].multiple
+        }
 
     def _as_agreed(self, table: NamedTable) -> NamedTable:
         """Name a table for what the conventions say that it holds."""

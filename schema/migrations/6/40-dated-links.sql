@@ -1,5 +1,5 @@
 -- Slots and parameters may hold from a step on. Those of earlier formats hold at all steps.
-CREATE TABLE dated_value (instance BIGINT, name VARCHAR, step INTEGER, target BIGINT, value VARCHAR);
+CREATE TABLE dated_value (instance BIGINT, name VARCHAR, step INTEGER, target BIGINT, value VARCHAR, seconds DOUBLE);
 CREATE TABLE span (
     instance BIGINT, name VARCHAR, target BIGINT, value VARCHAR, first_step INTEGER, last_step INTEGER, origin VARCHAR
 );
