@@ -33,6 +33,8 @@ class Query(Suppositions):
     """Whether tables that have not been learned may take part, as uniform ones."""
     only: Ints | None = None
     """In a static model, the keys of those of the targets' variables that are wanted, if not all are."""
+    within: Ints | None = None
+    """Without targets, the sorted components whose variables are wanted, if not all are."""
     worlds: int = 0
     """How many worlds to draw."""
     columns: Ints = field(default_factory=lambda: NO_INTS)

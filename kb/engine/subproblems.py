@@ -132,6 +132,8 @@ class Subproblems:
             fit &= ~among(components, locate(snapshot.database, snapshot.actions().variable).component)
         if not query.needs_all_evidence:
             fit &= among(components, self.timeframe.components)
+        elif query.within is not None:
+            fit &= among(components, query.within)
         return components[fit] if is_forced or variables[fit].sum() >= LEAST_ROW_VARIABLES else NO_INTS
 
     def leave_out(self, components: Ints, is_weighed: bool) -> None:
@@ -241,7 +243,7 @@ class Subproblems:
         if query.executor.is_parallel and not query.worlds:  # so that every worker has some
             for_each = int(self.snapshot.components[1].sum()) // (2 * query.executor.workers)
             variables = min(variables, max(for_each, LEAST_WORKER_VARIABLES))
-        components = None if query.needs_all_evidence else named
+        components = query.within if query.needs_all_evidence else named
         if len(passed_by := np.concatenate([self.checker.left_out, *self._answered])):
             components = self.snapshot.components[0] if components is None else components
             components = components[~among(components, passed_by)]

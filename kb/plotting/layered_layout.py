@@ -38,6 +38,17 @@ class Layout(NamedTuple):
             points += [(self.left[box], y), (self.left[box] + self.width[box], y)]
         return points[1:-1]
 
+    def curve(self, edge: tuple[int, int], heights: tuple[float, float]) -> str:
+        """Return an edge as the data of an SVG path, between the middles of boxes of these heights."""
+        points = self.points(edge, lambda box: heights[edge.index(box)] / 2 if box in edge else 0)
+        if self.paths[edge][0] != edge[0]:
+            points.reverse()
+        curves = []
+        for (x0, y0), (x1, y1) in zip(points[::2], points[1::2], strict=True):
+            middle = (x0 + x1) / 2
+            curves.append(f"{x0:.1f} {y0:.1f}C{middle:.1f} {y0:.1f} {middle:.1f} {y1:.1f} {x1:.1f} {y1:.1f}")
+        return f"M{'L'.join(curves)}"
+
 
 def lay_out(sizes: Sequence[tuple[float, float]], edges: Sequence[tuple[int, int]]) -> Layout:
     """Edges point right, except for those that would close a cycle with earlier ones. There are no loops."""

@@ -15,11 +15,22 @@ from prmkb.engine.refusals import in_the_users_words
 from prmkb.errors import Location, PrmkbError
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
+from prmkb.base.lazy import cached_property
+from prmkb.base.arrays import ranges
+from prmkb.plotting.markup import Html, joined, tag
+from prmkb.plotting.suspect_table import suspect_table
+from prmkb.plotting.time_line import time_line
+from prmkb.results.decisions import Decisions
+from prmkb.tasks.beliefs import Beliefs, beliefs_in, ranks_of
+from prmkb.tasks.suspects import Listed, Suspects, listed
+from prmkb.tasks.goals import states_of
+from prmkb.store.catalog.names import find_instances
+from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.plotting.surroundings import MAX_FINDINGS, surroundings
 from prmkb.results import overwriting, seals
 from prmkb.results.charts import APPROXIMATE, MAX_BARS
 from prmkb.results.rankings import Goal, Reasons
-from prmkb.results.style import BLUE, FAINT, INK, MUTED, PALE_BLUE, RED, clipped, counted
+from prmkb.results.style import AMBER, BLUE, FAINT, GREEN, INK, LINE, MUTED, PALE_AMBER, PALE_BLUE, PALE_GREEN, RED, clipped, counted
 from prmkb.results.whole_files import replacing
 from prmkb.store.catalog.names import locate
 from prmkb.store.snapshot import Snapshot
@@ -30,14 +41,18 @@ from prmkb.tasks.sensitivity import sensitivity
 from prmkb.tasks.voi import information, worth
 from prmkb.tasks.why import why
 
-SECTIONS = 7
+SECTIONS = 10
 """An approximation divides its time among so many sections."""
 MAX_RULES = 3 * MAX_BARS
 """The most rows of a policy that are shown."""
+MAX_TIME_LINES = 3
 MAX_WEIGHED = 2_000
 """Decisions and the value of checks are shown for at most so many variables around the goal."""
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_COLOURS = {"ink": INK, "muted": MUTED, "line": LINE, "faint": FAINT, "red": RED}
+_COLOURS |= {"blue": BLUE, "amber": AMBER, "green": GREEN}
+_COLOURS |= {"pale-blue": PALE_BLUE, "pale-amber": PALE_AMBER, "pale-green": PALE_GREEN}
 _STYLE = f"""
 body {{ font: 15px/1.45 system-ui, sans-serif; color: {INK}; background: white; max-width: 940px;
   margin: 0 auto; padding: 24px 16px 48px; overflow-wrap: anywhere; }}
@@ -49,11 +64,14 @@ section p {{ margin: 4px 0 12px; color: {MUTED}; }}
 .figures div {{ flex: 1 1 180px; padding: 12px 16px; border-radius: 6px; background: {FAINT}; }}
 .figures b {{ display: block; font-size: 32px; }}
 .figures .now {{ background: {PALE_BLUE}; color: {BLUE}; }}
-.wide {{ overflow-x: auto; }}
-.chart {{ font-size: 14px; }}
-table {{ border-collapse: collapse; font-size: 14px; }}
-th, td {{ text-align: left; padding: 3px 20px 3px 0; border-bottom: 1px solid {FAINT}; }}
 """
+
+
+def style_of_parts() -> str:
+    """Return the CSS that the report and the live page share."""
+    colours = " ".join(f"--{name}: {colour};" for name, colour in _COLOURS.items())
+    rules = Path(__file__).with_name("parts.css").read_text(encoding="utf-8").partition("*/")[2]
+    return f":root {{ {colours} }}{rules}"
 
 
 class Page:
@@ -113,31 +131,104 @@ def report(
     reasons = why(question)
     goal = reasons.goal
     prior, unforced = _before(fresh())
-    sections = [
+    outlook = _Outlook(fresh(), query)
+    sections = [section("Where it is likeliest", outlook.worst)] if len(question.keys) > 1 else []
+    sections.append(section("Suspects", outlook.suspects))
+    if (step_of(question.keys) != STATIC).any():
+        sections.append(section("Over time", outlook.time_lines))
+    sections += [
         section("Around it", lambda: _graph(fresh(), reasons)),
         section("Why", lambda: reasons.chart().html("h2")),
-        section("What it rests on", lambda: sensitivity(fresh()).chart().html("h2")),
+        section("What it rests on", lambda: _rests_on(fresh())),
         section("What to check next", lambda: _checks(fresh(), reasons, checks)),
         section("What would change it", lambda: importance(fresh(), actions).chart().html("h2")),
     ]
     if question.pipeline.interventions.has_decisions:
         sections.append(section("What to do", lambda: _decisions(fresh(), checks)))
-    sections.append(_glossary(snapshot.catalog.display_names, "".join(sections)))
+    sections.append(_glossary(snapshot, "".join(sections)))
     title = escape(clipped(goal.text, 200))
     html = (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
         f'<meta name="viewport" content="width=device-width, initial-scale=1">\n<title>{title}</title>\n'
-        f"<style>{_STYLE}</style></head><body>\n<h1>{title}</h1>\n"
+        f"<style>{style_of_parts()}{_STYLE}</style></head><body>\n<h1>{title}</h1>\n"
         f"{_answer(question, reasons, prior, unforced)}\n{''.join(sections)}</body></html>\n"
     )
     return Page(goal, prior, html)
 
 
-def _glossary(display_names: Mapping[str, str], html: str) -> str:
-    """Return a section with the display names of the variables that some HTML shows, if they have any."""
+class _Outlook:
+    """The sections about all the variables of the goal's components, at the goal's last step."""
+
+    def __init__(self, question: Question, query: Query) -> None:
+        self._question, self._query, self._snapshot = question, query, question.pipeline.snapshot
+        last = int(step_of(question.keys).max())
+        self._step = question.pipeline.timeframe.steps[-1] if last == STATIC else last
+
+    @cached_property
+    def _beliefs(self) -> Beliefs:
+        return beliefs_in(self._snapshot, self._query, self._question.components, self._step)
+
+    @cached_property
+    def _worst(self) -> Listed:
+        """The goal's variables that are likeliest to be in its state."""
+        beliefs, question = self._beliefs, self._question
+        is_goal = among(beliefs.rank, ranks_of(question.variables.instance, question.variables.attribute))
+        rows = np.flatnonzero(is_goal)
+        marks = states_of(self._snapshot, beliefs.attribute[rows], question.name, question.state)
+        cells = ranges(beliefs.bounds[rows], np.diff(beliefs.bounds)[rows])[marks > 0]
+        return listed(self._snapshot, Suspects.at(beliefs, cells, beliefs.now.probs[cells]), MAX_BARS)
+
+    def worst(self) -> str:
+        return self._table("Where it is likeliest", "The instances that are likeliest in this state.", self._worst)
+
+    def suspects(self) -> str:
+        found = Suspects.among(self._beliefs, self._snapshot.catalog)
+        # So that many effects of one kind do not crowd out their causes
+        each = MAX_BARS // 2 if len(distinct(found.attribute)) > 1 else None
+        remark = "What the evidence has made much likelier than it was before."
+        if not len(found):
+            remark = "The evidence has made nothing much likelier than it was before."
+        return self._table("Suspects", remark, listed(self._snapshot, found, MAX_BARS, each=each))
+
+    def time_lines(self) -> str:
+        names = list(dict.fromkeys(self._worst.names))[:MAX_TIME_LINES]
+        pictures = [time_line(self._snapshot, self._query, name, self._step)[0] for name in names]
+        return joined(tag("h2", "Over time"), pictures)
+
+    def _table(self, title: str, remark: str, shown: Listed) -> str:
+        if shown.total > len(shown.names):
+            remark += f" These are {len(shown.names)} of {shown.total:,}."
+        table = suspect_table(self._snapshot.catalog, shown) if shown.names else None
+        return joined(tag("h2", title), tag("p", remark), table)
+
+
+def _rests_on(question: Question) -> str:
+    """Chart the sensitivity. A table that only some instances use is shown with their names."""
+
+    def users(cpts: Ints) -> dict[int, str]:
+        rows = question.pipeline.snapshot.database.run(
+            "page/table_users", wanted={"cpt": distinct(cpts)}, scope={"component": question.components}
+        )
+        return {
+            cpt: " and ".join(names) if count <= 2 else f"{names[0]} and {count - 1:,} more"
+            for cpt, count, names in rows
+        }
+
+    return sensitivity(question).chart(users).html("h2")
+
+
+def _glossary(snapshot: Snapshot, html: str) -> str:
+    """Return a section with what people call the variables and instances that some HTML shows, if anything."""
     text = unescape(re.sub("<p>.*?</p>|<[^>]*>", " ", html))  # paragraphs are prose, and name no variable
     words = set(re.split(r"[\s=@,()]+|\]\.", text))
+    display_names, database = dict(snapshot.catalog.display_names), snapshot.database
+    instances, _ = find_instances(database, snapshot.catalog, sorted(set(re.findall(r"[\w.]+\[.*?\]", text))))
+    if len(instances):
+        database.define("page/labels")
+        named = sorted(database.run("page/instances", wanted={"instance": instances}))
+        labels = {name: label for _, name, label, *_ in named if label}
+        display_names, words = display_names | labels, words | set(labels)
     rows = "".join(
         f"<tr><td>{escape(clipped(name, 100))}</td><td>{escape(clipped(shown, 300))}</td></tr>"
         for name, shown in display_names.items()
@@ -223,23 +314,29 @@ def _checks(question: Question, reasons: Reasons, checks: Sequence[str]) -> str:
     return information(pipeline, checks).chart().html("h2")
 
 
-def _decisions(question: Question, checks: Sequence[str]) -> str:
-    """Only the decisions in the goal's components are shown."""
-    decisions = decide(question.pipeline, question.components)
+def decision_table(decisions: Decisions) -> Html:
+    """Return the first rules of some policies, below a line on what they are worth."""
     rules = decisions.summary()
     rows = ""
     for row in rules.texts(MAX_RULES):
         cells = "".join(f"<td>{escape(clipped(cell, 300))}</td>" for cell in row)
         rows += f"<tr>{cells}</tr>"
     more = f" These are the first {MAX_RULES} of {len(rules):,} rules." if len(rules) > MAX_RULES else ""
-    html = (
-        f"<h2>What to do</h2><p>The best choices. Their expected utility is "
+    return Html(
+        f"<p>The best choices. Their expected utility is "
         f"{decisions.expected_utility:,.6g}. {' '.join(decisions.remarks[1:])}{more}</p>"
-        f"<table><tr><th>decision</th><th>if</th><th>choose</th><th>worth</th><th>alternatives</th></tr>"
-        f"{rows}</table>"
+        '<div class="wide"><table class="rules">'
+        "<tr><th>decision</th><th>if</th><th>choose</th><th>worth</th><th>alternatives</th></tr>"
+        f"{rows}</table></div>"
     )
+
+
+def _decisions(question: Question, checks: Sequence[str]) -> str:
+    """Only the decisions in the goal's components are shown."""
+    decisions = decide(question.pipeline, question.components)
+    html = f"<h2>What to do</h2>{decision_table(decisions)}"
     component, sizes = question.pipeline.snapshot.components
-    if rows and sizes[among(component, question.components)].sum() <= MAX_WEIGHED:
+    if len(decisions.rows()) and sizes[among(component, question.components)].sum() <= MAX_WEIGHED:
         chart = worth(question.pipeline, checks, question.components).chart()
         html += f"</section><section>{replace(chart, title='What is worth knowing first').html('h2')}"
     return html

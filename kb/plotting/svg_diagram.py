@@ -56,15 +56,8 @@ def svg(cards: Sequence[Card], links: Sequence[Link], label: str) -> str:
 
 
 def _path(link: Link, cards: Sequence[Card], layout: Layout) -> str:
-    edge = link.parent, link.child
-    points = layout.points(edge, lambda box: cards[box].size[1] / 2 if box in edge else 0)
-    if layout.paths[edge][0] != link.parent:
-        points.reverse()
-    curves = []
-    for (x0, y0), (x1, y1) in zip(points[::2], points[1::2], strict=True):
-        middle = (x0 + x1) / 2
-        curves.append(f"{x0:.1f} {y0:.1f}C{middle:.1f} {y0:.1f} {middle:.1f} {y1:.1f} {x1:.1f} {y1:.1f}")
-    return f'<path d="M{"L".join(curves)}" fill="none" stroke="{LINE}" stroke-width="1.3" {link.style}/>'
+    curve = layout.curve((link.parent, link.child), (cards[link.parent].size[1], cards[link.child].size[1]))
+    return f'<path d="{curve}" fill="none" stroke="{LINE}" stroke-width="1.3" {link.style}/>'
 
 
 def _card(card: Card, left: float, top: float, width: float) -> str:

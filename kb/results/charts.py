@@ -37,13 +37,17 @@ class Chart:
     def html(self, heading: str = "h4") -> str:
         """Return the chart as HTML. Every style is inline, so it looks alike in a notebook and a report."""
         title = f'<{heading} style="overflow-wrap:anywhere">{escape(clipped(self.title, 200))}</{heading}>'
+        return title + self.body()
+
+    def body(self) -> str:
+        """Return the HTML below the title."""
         remarks = f'<p style="color:{MUTED}">{escape(self.remark)}</p>'
         if not self.exact:
             remarks += f'<p style="color:{RED}">{APPROXIMATE}</p>'
         bars = "".join(map(self._bar_html, self.bars))
         grid = "display:grid;grid-template-columns:minmax(0,5fr) minmax(0,5fr) minmax(0,3fr);gap:2px 12px"
         body = f'<div class="chart" style="{grid};align-items:center;max-width:900px">{bars}</div>'
-        return title + remarks + body
+        return remarks + body
 
     def _bar_html(self, bar: Bar) -> str:
         """Return the three cells of a bar's line: its label, the bar on its axis, and its note."""

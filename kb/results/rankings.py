@@ -6,7 +6,7 @@ says how far each row's figures may be from the truth, but for its ratios.
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -391,6 +391,7 @@ class Derivatives(Ranking):
     _values: Floats
     """The number that each row is about: the entry, or the parameter's default."""
     _definitions: Ints
+    _cpts: Ints
     _catalog: Catalog
 
     @classmethod
@@ -425,6 +426,7 @@ class Derivatives(Ranking):
         derivatives = cls(cls.layout.arranged({**columns, "margin": margins}), order, goal)
         derivatives._values = np.append(entries["probability"], default.astype(float))[order]
         derivatives._definitions = np.pad(entries["definition"], (0, len(parameters)))[order]
+        derivatives._cpts = np.pad(entries["cpt"], (0, len(parameters)))[order]
         derivatives._catalog = catalog
         return derivatives
 
@@ -437,15 +439,20 @@ class Derivatives(Ranking):
         further = [name for name in self._columns if name not in (*_ALWAYS_SHOWN, "learned")]
         return [*_ALWAYS_SHOWN, *(name for name in further if self._columns[name].astype(bool).any())]
 
-    def chart(self) -> Chart:
-        """Return a tornado chart. To first order, odds that rise by 10% move an entry p by 0.1 p (1 - p)."""
+    def chart(self, users: Callable[[Ints], Mapping[int, str]] = lambda _: {}) -> Chart:
+        """Return a tornado chart. To first order, odds that rise by 10% move an entry p by 0.1 p (1 - p).
+
+        `users` names the instances that use each of some tables.
+        """
         columns, value = self._columns, self._values
         is_entry = np.not_equal(columns["state"], np.array(None)) & (columns["state"] != "")
         swing = np.nan_to_num(SWING * value * np.where(is_entry, 1 - value, 1) * columns["derivative"])
         # In a distribution over two states both entries swing alike, and only the rarer one gets a bar.
         rarer_first = np.abs(swing) * np.where(value < 0.5, 1 + 1e-8, 1)
         bars, seen = [], set()
-        for row in _descending(rarer_first)[: 4 * MAX_BARS].tolist():
+        rows = _descending(rarer_first)[: 4 * MAX_BARS]
+        users_of = users(self._cpts[rows])
+        for row in rows.tolist():
             entry = {name: column[row] for name, column in columns.items()}
             distribution = tuple(entry[name] for name in _KEYS_OF_A_DISTRIBUTION)
             size = f"{abs(swing[row]):.6g}"
@@ -454,6 +461,8 @@ class Derivatives(Ranking):
             seen.add((distribution, size))
             change = 100 * abs(swing[row]) / self.goal.value if self.goal.value else 0.0
             label = _described(self._catalog, int(self._definitions[row]), entry, value[row])
+            if entry["parameters"] and self._cpts[row] in users_of:
+                label += f" in {users_of[self._cpts[row]]}"
             bars.append(Bar(label, (swing[row], -swing[row]), f"±{change:.2g}% of it"))
         remark = (
             f"How far it would move from {self.goal.shown(self.goal.value)} if one number of the model were "

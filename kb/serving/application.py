@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from starlette.applications import Starlette
@@ -17,12 +18,20 @@ from prmkb.serving import calls, openapi
 from prmkb.serving.arguments import keywords_of, read_object
 from prmkb.serving.failures import Forbidden, NotFound, TooLarge, described, status_of
 from prmkb.serving.lanes import ClientGone, Job, Lanes
+from prmkb.plotting.page import style_of_parts
+from prmkb.serving.page import parts
+from prmkb.serving.page.scene import Asked, Baseline
 from prmkb.serving.policy import Policy
 from prmkb.verbs.declaration import Verb
 
 MAX_REQUEST_BYTES = 1_000_000
 MAX_WARNINGS_HEADER = 4000
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_PAGE_POLICY = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
 
 
 class Application:
@@ -31,11 +40,18 @@ class Application:
     def __init__(self, verbs: Mapping[str, Verb], lanes: Lanes, policy: Policy) -> None:
         self._verbs, self._lanes, self._policy = verbs, lanes, policy
         self._served = {name: verb for name, verb in verbs.items() if calls.is_served(verb, policy)}
+        self._files, self._baseline = _static_files(), Baseline()
+        self._calls: dict[str, Job[bytes]] = {}
+        """The jobs of pages, by the names that their scripts have given them."""
         self._routes = Starlette(
             routes=[
                 Route("/health", self._health),
                 Route("/api/openapi.json", self._openapi),
                 Route("/api/{verb}", self._verb, methods=["POST"]),
+                Route("/", self._file),
+                Route("/static/{name}", self._file),
+                Route("/page/progress", self._progress, methods=["POST"]),
+                Route("/page/{part}", self._part, methods=["POST"]),
             ],
             exception_handlers={
                 PrmkbError: _refusal,
@@ -71,6 +87,30 @@ class Application:
         keywords = keywords_of(verb, given, self._policy)
         return await self._run(request, Job(lambda kb: calls.answer(kb, verb, keywords), verb.writes))
 
+    async def _file(self, request: Request) -> Response:
+        name = request.path_params.get("name", "index.html")
+        if name not in self._files:
+            raise HTTPException(404)
+        headers = {**_HEADERS, "content-security-policy": _PAGE_POLICY, "referrer-policy": "same-origin"}
+        return Response(self._files[name], headers=headers, media_type=_MEDIA_TYPES[Path(name).suffix])
+
+    async def _part(self, request: Request) -> Response:
+        name, given = request.path_params["part"], await self._body(request)
+        if name not in parts.PARTS and name != "box":
+            raise HTTPException(404)
+        asked, call = Asked.of(given), str(given.get("call"))
+        job = self._calls[call] = Job(
+            lambda kb: parts.rendered(kb, name, asked, self._baseline, self._policy.memory)
+        )
+        try:
+            return await self._run(request, job)
+        finally:
+            self._calls.pop(call, None)
+
+    async def _progress(self, request: Request) -> Response:
+        job = self._calls.get(str((await self._body(request)).get("call")))
+        return _json(dict(zip(("stage", "done", "total"), job.stage, strict=True)) if job else {})
+
     def _refuse_verb(self, name: str) -> Verb:
         if name == "observe":
             raise Forbidden("this server stores nothing", hint="use 'given', or start it with --write.")
@@ -102,6 +142,12 @@ class Application:
                 warnings = json.dumps([job.warnings[0][: MAX_WARNINGS_HEADER // 12], "and more"])
             headers = {**headers, "prmkb-warnings": warnings}
         return Response(body, headers=headers, media_type="application/json")
+
+
+def _static_files() -> dict[str, str]:
+    paths = [path for path in Path(__file__).with_name("static").iterdir() if path.suffix in _MEDIA_TYPES]
+    files = {path.name: path.read_text(encoding="utf-8") for path in paths}
+    return files | {"page.css": style_of_parts() + files["page.css"]}
 
 
 def _json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -55,7 +55,7 @@ class Job(Generic[Result]):
             raise TooWideError("the memory ran out", hint="ask for less.") from None
 
     def _note_stage(self, stage: str, done: int, total: int) -> None:
-        self.stage = (stage, done, total)
+        self.stage = (stage, int(done), int(total))
 
     def _note_warning(self, problem: InputProblem) -> None:
         if (text := problem.describe("warning").removeprefix("warning: ")) not in self.warnings:

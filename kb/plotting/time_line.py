@@ -1,0 +1,165 @@
+"""One variable over time, as SVG: its states' probabilities, the forecast, and its instance's readings and
+repairs. It serves the report and the live page. Lengths are in pixels."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import Floats, Ints
+from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.query import Query
+from prmkb.graph.findings import Findings
+from prmkb.plotting.markup import Html, joined, tag
+from prmkb.results.charts import APPROXIMATE
+from prmkb.results.style import FAINT, GREEN, INK, LINE, MUTED, STATE_COLOURS, clipped, percent
+from prmkb.store.catalog.clock import Clock
+from prmkb.store.catalog.steps import step_of, variable_of
+from prmkb.store.lookups import located
+from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.marginals import gathered
+
+WIDTH, LEFT, RIGHT, TOP, HEIGHT, STRIP = 820, 132, 14, 20, 150, 16
+REACH = 120
+"""It shows at most so many steps on either side of the one that is asked about."""
+MAX_STRIPS, MAX_TICKS = 8, 6
+
+
+class _Strip(NamedTuple):
+    text: str
+    steps: list[int]
+    colour: str
+
+
+def forecast_steps(last_evidence: int) -> int:
+    """Return how far to look ahead."""
+    return min(max(last_evidence // 4, 5), 30)
+
+
+def time_line(snapshot: Snapshot, query: Query, name: str, step: int) -> tuple[Html, bool]:
+    """Draw the variable of this name, which has no step, around a `step`. Also say whether that is exact."""
+    last_evidence = Pipeline(snapshot, replace(query, targets=(), outputs="none")).timeframe.last_evidence
+    end = min(max(step, last_evidence) + forecast_steps(last_evidence), step + REACH)
+    period = replace(query.period, at=f"{max(step - REACH, 0)}..{end}")
+    pipeline = Pipeline(snapshot, replace(query, targets=[name], outputs="marginals", period=period))
+    answer = gathered(pipeline).answer
+    listing = answer.names.listing
+    axis = _Axis(int(listing.step[0]), int(listing.step[-1]))
+    probs = answer.probs.reshape(len(listing), -1)
+    labels = snapshot.catalog.type_of(listing.attribute[0]).labels
+    states = np.sort(np.argsort(-probs.max(axis=0), kind="stable")[: len(STATE_COLOURS)]).tolist()
+    strips = _strips(pipeline, int(listing.instance[0]), axis)
+    bottom = TOP + HEIGHT + 8 + STRIP * len(strips)
+
+    parts = [axis.forecast(last_evidence), _grid(), axis.cursor(step, bottom), axis.ticks(snapshot.clock, bottom)]
+    legend, at_step = [], probs[np.clip(step - axis.first, 0, len(probs) - 1)]
+    for state, colour in zip(states, STATE_COLOURS, strict=False):
+        if answer.has_margins and not answer.exact:
+            margins = answer.margins.reshape(probs.shape)[:, state]
+            parts.append(axis.band(listing.step, probs[:, state], margins, colour))
+        points = axis.points(listing.step, probs[:, state])
+        parts.append(tag("polyline", points=points, fill="none", stroke=colour, stroke_width=2))
+        text = f"{clipped(labels[state], 24)} {'' if answer.exact else '≈'}{percent(at_step[state])}"
+        legend.append(tag("span", tag("i", style=f"background:{colour}"), text))
+    parts += [axis.strip(strip, TOP + HEIGHT + 8 + STRIP * row) for row, strip in enumerate(strips)]
+    picture = tag(
+        "svg",
+        parts,
+        viewBox=f"0 0 {WIDTH} {bottom + 22}",
+        role="img",
+        aria_label=f"{name} over time",
+        class_="time-line",
+        data_steps=f"{axis.first} {axis.last} {LEFT / WIDTH} {1 - RIGHT / WIDTH}",
+    )
+    html = joined(
+        tag("div", tag("b", clipped(f"{name}@{snapshot.clock.text(step)}", 90)), legend, class_="legend"),
+        tag("div", picture, class_="wide"),
+        None if answer.exact else tag("p", APPROXIMATE, class_="inexact"),
+    )
+    return html, answer.exact
+
+
+def _strips(pipeline: Pipeline, instance: int, axis: "_Axis") -> list[_Strip]:
+    """Return the steps at which each attribute of an instance was forced, or was read, in each state."""
+    snapshot, interventions = pipeline.snapshot, pipeline.interventions
+    forced, steps_of = interventions.forced, dict[str, list[int]]()
+    variables = located(snapshot, forced.variable)
+    for row in np.flatnonzero(variables.instance == instance).tolist():
+        attribute = variables.attribute[row]
+        label = snapshot.catalog.type_of(attribute).labels[forced.state[row]]
+        text = f"{clipped(snapshot.catalog.attribute_name[attribute], 9)} set {clipped(label, 7)}"
+        steps_of.setdefault(text, []).append(int(step_of(forced.variable)[row]))
+    given = Findings.joined([interventions.given, interventions.then])
+    readings = snapshot.database.run(
+        "plot/readings",
+        owner={"panel": np.zeros(1, np.int64), "instance": np.array([instance])},
+        given={"step": step_of(given.variable), "variable": variable_of(given.variable), "state": given.state},
+        first=axis.first,
+        last=min(axis.last, pipeline.timeframe.until),
+    )
+    strips = [_Strip(text, steps, GREEN) for text, steps in steps_of.items()]
+    for _, attribute, label, steps, _ in readings:
+        strips.append(_Strip(f"{clipped(attribute, 11)} {clipped(label or '(vague)', 9)}", steps, INK))
+    return strips[:MAX_STRIPS]
+
+
+def _y(prob: Floats | float) -> Floats:
+    return TOP + HEIGHT * (1 - np.asarray(prob))
+
+
+def _text(text: str, x: float, y: float, anchor: str) -> Html:
+    return tag("text", text, x=f"{x:.1f}", y=f"{y:.1f}", text_anchor=anchor, fill=MUTED)
+
+
+def _grid() -> list[Html]:
+    parts = []
+    for prob in (0, 0.5, 1):
+        y = float(_y(prob))
+        parts.append(tag("path", d=f"M{LEFT} {y}H{WIDTH - RIGHT}", stroke=LINE, stroke_opacity=0.45))
+        parts.append(_text(f"{prob:.0%}", LEFT - 10, y + 4, "end"))
+    return parts
+
+
+@dataclass(frozen=True)
+class _Axis:
+    first: int
+    last: int
+
+    def x(self, step: float) -> float:
+        return LEFT + (WIDTH - LEFT - RIGHT) * (step - self.first) / max(self.last - self.first, 1)
+
+    def points(self, steps: Ints, probs: Floats) -> str:
+        return " ".join(f"{self.x(step):.1f},{y:.1f}" for step, y in zip(steps, _y(probs), strict=True))
+
+    def band(self, steps: Ints, probs: Floats, margins: Floats, colour: str) -> Html:
+        outline = np.append(probs + margins, (probs - margins)[::-1]).clip(0, 1)
+        return tag("polygon", points=self.points(np.append(steps, steps[::-1]), outline), fill=colour, opacity=0.15)
+
+    def forecast(self, last_evidence: int) -> list[Html]:
+        if last_evidence >= self.last:
+            return []
+        left = self.x(max(last_evidence, self.first))
+        shade = tag("rect", x=left, y=TOP, width=WIDTH - RIGHT - left, height=HEIGHT, fill=FAINT)
+        return [shade, _text("forecast", WIDTH - RIGHT, TOP - 6, "end")]
+
+    def cursor(self, step: int, bottom: float) -> Html | None:
+        if not self.first <= step <= self.last:
+            return None
+        return tag("path", d=f"M{self.x(step):.1f} {TOP}V{bottom}", stroke=MUTED, stroke_dasharray="3 3")
+
+    def ticks(self, clock: Clock, bottom: float) -> list[Html]:
+        rough = max((self.last - self.first) / (MAX_TICKS if len(clock.text(0)) <= 10 else MAX_TICKS / 2), 1)
+        gap = next(gap for gap in (1, 2, 5, 10, 20, 50, 100) if gap >= rough)
+        return [
+            _text(clock.text(step), self.x(step), bottom + 15, "end" if self.x(step) > WIDTH - 60 else "middle")
+            for step in range(self.first + -self.first % gap, self.last + 1, gap)
+        ]
+
+    def strip(self, strip: _Strip, top: float) -> list[Html]:
+        width = min(max(self.x(1) - self.x(0) - 1, 2), 8)
+        marks = "".join(f"M{self.x(step):.1f} {top + 3}v10" for step in strip.steps if self.first <= step <= self.last)
+        return [
+            tag("path", d=f"M{LEFT} {top + 8}H{WIDTH - RIGHT}", stroke=FAINT),
+            tag("path", d=marks, stroke=strip.colour, stroke_width=f"{width:.1f}"),
+            _text(strip.text, LEFT - 10, top + 12, "end"),
+        ]

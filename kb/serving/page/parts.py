@@ -1,0 +1,190 @@
+"""The parts of the page by name, and those that need no file of their own."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from prmkb.engine.pipeline import Pipeline
+from prmkb.plotting.markup import Html, joined, tag
+from prmkb.plotting.suspect_table import suspect_table
+from prmkb.plotting.time_line import forecast_steps
+from prmkb.results.rows import Rows
+from prmkb.results.style import clipped, counted
+from prmkb.serving.page.diagram import diagram
+from prmkb.serving.page.groups import groups
+from prmkb.serving.page.instance_page import InstancePage
+from prmkb.serving.page.scene import Asked, Baseline, Part, Scene, page_number
+from prmkb.serving.page.topology import coloured, geometry, topology_of
+from prmkb.serving.page.widgets import about, exactness, heading, link, pager, remark
+from prmkb.serving.sql_guard import check_select
+from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.conflicts import conflicts
+from prmkb.tasks.suspects import listed
+from prmkb.verbs import asking, showing
+from prmkb.verbs.base import Base
+from prmkb.verbs.finding_files import Typed
+from prmkb.verbs.options import query_of
+
+SUSPECTS, FOUND, KINDS, ROWS = 15, 12, 8, 200
+"""The most that are shown at a time: suspects, other names that are found, attributes, and rows of the box."""
+FEW_VARIABLES, MAX_CARDS = 120, 400
+"""With few variables the page opens on their cards, and with up to so many it offers them."""
+MAX_CONFLICTS = 5
+_SQL = re.compile(r"[\s(]*(select|from|with|values|describe|summarize|pivot)\s|\s*--", re.IGNORECASE)
+
+
+def rendered(kb: Base, name: str, asked: Asked, baseline: Baseline, memory: str | int | None) -> bytes:
+    """Return a part as JSON, with the revision that it shows."""
+    if name == "box":
+        return json.dumps({"html": _box(kb, asked, memory)}).encode()
+    query = query_of(asked.options(memory), outputs="none")
+
+    def render(snapshot: Snapshot) -> bytes:
+        part = PARTS[name](Scene(snapshot, query, asked, baseline))
+        return json.dumps({**part._asdict(), "revision": str(snapshot.cache.revision)}).encode()
+
+    return kb._ask(query, render)
+
+
+def _view(scene: Scene) -> Part:
+    """Show everything in the way that fits its size. Beside an instance's page there is only the map."""
+    asked, auxiliary = scene.asked, scene.catalog.attribute_auxiliary
+    variables = int(scene.snapshot.components[1].sum())
+    if variables <= 20 * MAX_CARDS:
+        variables = int((~auxiliary[scene.structure(scene.components).variables.attribute]).sum())
+    topology = topology_of(scene)
+    views = {"nodes": variables <= MAX_CARDS, "map": bool(topology), "groups": not (topology and topology.is_flat)}
+    views["groups"] &= scene.snapshot.head.instances > 1 or not views["nodes"]
+    offered = [name for name, is_offered in views.items() if is_offered]
+    fitting = offered[0] if variables <= FEW_VARIABLES or len(offered) == 1 else offered[views["nodes"]]
+    chosen = asked.view if asked.view in offered else fitting
+    data = None
+    if topology and chosen == "map":
+        (body, data), exact = coloured(scene, topology)
+    elif asked.about:
+        return Part("")
+    else:
+        body, exact = diagram(scene) if chosen == "nodes" else groups(scene)
+    tabs = [link(name.title(), None, name == chosen, view=name, about=None, state=None, page=None) for name in offered]
+    head = tag("header", tag("nav", tabs, class_="tabs", aria_label="Views"), exactness(exact))
+    return Part(joined(head, body), data)
+
+
+def _clock(scene: Scene) -> Part:
+    """Return the control for the step that is shown."""
+    if not scene.catalog.temporal:
+        return Part("")
+    step, last = scene.step, scene.last_evidence
+    end = max(last + forecast_steps(last), step)
+    slider = tag("input", type="range", id="step", min=0, max=end, value=step, data_sets="at", aria_label="Step")
+    time = scene.snapshot.clock.text(step)
+    when = "latest readings" if step == last else "forecast" if step > last else "hindsight"
+    shown = tag("b", time if scene.snapshot.clock.pattern else f"Step {time}")
+    return Part(joined(slider, shown, tag("span", when, class_="remark"), None if step == last else link("Latest", at=None)))
+
+
+def _suspects(scene: Scene) -> Part:
+    suspects, search, number = scene.suspects, scene.asked.search.strip(), page_number(scene.asked.rank)
+    shown = listed(scene.snapshot, suspects, SUSPECTS, number * SUSPECTS, search)
+    body: list[Html | None] = [_kinds(scene)]
+    if shown.names:
+        body.append(suspect_table(scene.catalog, shown, lambda name, state, text: about(name, text, state)))
+    elif search:
+        body.append(remark("No suspect has that in its name."))
+    elif not len(suspects):
+        body.append(remark("The evidence has made nothing much likelier than before. Click a state that you know."))
+    body.append(pager("rank", number, SUSPECTS, shown.total))
+    if search:
+        scene.snapshot.database.define("page/labels")
+        found = scene.snapshot.database.run("page/search", search=search.lower(), count=FOUND)
+        links = [about(name, clipped(f"{name} {label}".strip(), 80)) for name, label in found]
+        if links:
+            body += [tag("h3", "Go to"), tag("nav", links, class_="chips", aria_label="Found")]
+    total = tag("span", counted(len(suspects), "state"), class_="remark")
+    return Part(joined(tag("header", total, exactness(bool(suspects.exact.all()))), body))
+
+
+def _kinds(scene: Scene) -> Html | None:
+    """Return a link for each attribute with many suspects, which searches for it."""
+    catalog, counts = scene.catalog, np.bincount(scene.suspects.attribute)
+    if len(scene.suspects) <= SUSPECTS or np.count_nonzero(counts) < 2 or counts.max() < 2:
+        return None
+    by_name: dict[str, int] = {}
+    for attribute in np.flatnonzero(counts).tolist():
+        if catalog.attribute_class[attribute] not in catalog.atom_classes:
+            name = f".{catalog.attribute_name[attribute]}"
+            by_name[name] = by_name.get(name, 0) + int(counts[attribute])
+    links = []
+    for name in sorted(by_name, key=lambda name: -by_name[name])[:KINDS]:
+        is_chosen = name == scene.asked.search
+        text = [name[1:], tag("small", f"{by_name[name]:,}")]
+        links.append(link(text, None, is_chosen, search=None if is_chosen else name, rank=None))
+    return tag("nav", links, class_="chips", aria_label="Attributes") if len(links) > 1 else None
+
+
+def _conflict(scene: Scene) -> Part:
+    """Name the findings that cannot hold together, each with a button that takes it back."""
+    asked = scene.asked
+    # What is seen after an action can conflict with the rest too, but `conflicts` looks only before it.
+    rows = list(conflicts(Pipeline(scene.snapshot, replace(scene.query, do=(), then=()))))
+    sets: dict[int, list[tuple[str, str]]] = {}
+    for number, name, finding in rows:
+        sets.setdefault(number, []).append((name, finding))
+    if not sets:
+        sets[0] = [(text.rpartition("=")[0], text) for text in (*asked.do, *asked.then)]
+    lists = [
+        tag("ul", [tag("li", tag("code", finding), tag("button", "Take back", data_retract=name, aria_label=f"Take back {finding}")) for name, finding in findings[:ROWS]])
+        for findings in list(sets.values())[:MAX_CONFLICTS]
+    ]
+    note = remark("Take one back. A stored finding is then left out of this scenario, and stays stored.")
+    return Part(joined(heading("These findings cannot all hold"), lists, note))
+
+
+def _box(kb: Base, asked: Asked, memory: str | int | None) -> Html:
+    """Answer a Datalog goal under the scenario, or run SQL. That sees the scenario's answers as `result`."""
+    text, options = asked.ask.strip(), asked.options(memory)
+    if not text:
+        return Html("")
+    if "?-" in text or not _SQL.match(text):
+        goal = text if "?-" in text else f"?- {text.removesuffix('.')}."
+        rows = asking.ask(kb, Typed(goal), **options)
+    else:
+        check_select(text)
+        if re.search(r"\b(from|join)\s+result\b", text, re.IGNORECASE):
+            marginals = asking.query(kb, select=text, **options)
+            assert marginals.selected is not None
+            return joined(exactness(marginals.exact), _table(marginals.selected))
+        rows = showing.sql(kb, text, memory=memory)
+    return _table(rows)
+
+
+def _table(rows: Rows) -> Html:
+    head = tag("tr", [tag("th", clipped(name, 100)) for name in rows.columns])
+    body = [tag("tr", [tag("td", clipped(cell, 300)) for cell in row]) for row in rows.texts(ROWS)]
+    count = counted(len(rows), "row") + (f", of which these are the first {ROWS}" if len(rows) > ROWS else "")
+    return joined(tag("div", tag("table", head, body), class_="wide rows", tabindex=0), remark(count))
+
+
+def _of_instance(section: Callable[[InstancePage], Part]) -> Callable[[Scene], Part]:
+    return lambda scene: section(InstancePage(scene))
+
+
+PARTS: dict[str, Callable[[Scene], Part]] = {
+    "revision": lambda _: Part(""),
+    "clock": _clock,
+    "view": _view,
+    "geometry": geometry,
+    "suspects": _suspects,
+    "conflict": _conflict,
+    "instance": _of_instance(InstancePage.itself),
+    "time": _of_instance(InstancePage.over_time),
+    "causes": _of_instance(InstancePage.causes),
+    "why": _of_instance(InstancePage.why),
+    "checks": _of_instance(InstancePage.checks),
+    "action": _of_instance(InstancePage.best_action),
+    "levers": _of_instance(InstancePage.levers),
+    "neighbours": _of_instance(InstancePage.neighbours),
+}

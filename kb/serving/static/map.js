@@ -1,0 +1,173 @@
+// The map of a network, on a canvas. Each site or line has a value: a probability, or -1 if it has none.
+
+import { go } from "./scenario.js";
+
+const STOPS = [[0.001, [185, 198, 212]], [0.01, [134, 178, 222]], [0.1, [243, 200, 90]], [0.5, [232, 125, 40]], [1, [190, 30, 40]]];
+const [MARGIN, LEAST_MOVE, MOST_LABELS] = [28, 0.05, 60];
+const frame = document.getElementById("map");
+const [canvas, caption] = frame.children;
+const pen = canvas.getContext("2d");
+let shape, shown, before, chosen, pressed;
+let view = { zoom: 1, x: 0, y: 0 }; // the point of the map that is in the middle
+
+export const geometryKey = () => shape?.key;
+
+export function setGeometry(key, geometry) {
+  const span = (values) => values.reduce((a, b) => Math.max(a, b), 0);
+  shape = { ...geometry, key, width: span(geometry.x), height: span(geometry.y) };
+  shown = null;
+  zoom(0);
+}
+
+/** Show new values, or with null hide the map. */
+export function setValues(data) {
+  frame.hidden = !data;
+  before = data && shown?.colour === data.colour ? shown.values : null;
+  shown = data && { ...data, known: new Set(data.known) };
+  caption.textContent = "";
+  draw();
+}
+
+export function choose(name) {
+  chosen = name;
+  draw();
+}
+
+function colour(prob) {
+  if (prob < 0) return "#dde3e9";
+  const k = Math.max(STOPS.findIndex(([stop]) => prob <= stop + 1e-9), 1);
+  const [[low, from], [high, to]] = STOPS.slice(k - 1, k + 1);
+  const share = Math.max(Math.log(prob / low) / Math.log(high / low), 0);
+  return `rgb(${from.map((part, c) => Math.round(part + share * (to[c] - part)))})`;
+}
+
+function scale() {
+  const room = (pixels, extent) => (pixels - 2 * MARGIN) / (extent || 1e-3);
+  return view.zoom * Math.min(room(canvas.clientWidth, shape.width), room(canvas.clientHeight, shape.height));
+}
+
+/** Return the sites and the lines on the screen, each with the index of its name and value. */
+function marks() {
+  const [factor, left, top] = [scale(), canvas.clientWidth / 2, canvas.clientHeight / 2];
+  const sites = shape.sites.map((index, k) => (
+    { index, x: left + (shape.x[k] - view.x) * factor, y: top + (shape.y[k] - view.y) * factor }));
+  const lines = shape.carrier.map((index, k) => {
+    const ends = [sites[shape.one[k]], sites[shape.other[k]]];
+    return { index, ends, x: (ends[0].x + ends[1].x) / 2, y: (ends[0].y + ends[1].y) / 2 };
+  });
+  return { sites, lines, all: [...sites, ...lines.filter(({ index }) => index >= 0)] };
+}
+
+function circle({ x, y }, radius, fill, stroke) {
+  pen.beginPath();
+  pen.arc(x, y, radius, 0, 2 * Math.PI);
+  Object.assign(pen, { fillStyle: fill, strokeStyle: stroke, lineWidth: 1.3 });
+  if (fill) pen.fill();
+  if (stroke) pen.stroke();
+}
+
+function draw() {
+  if (!shown || frame.hidden) return;
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  const { sites, lines, all } = marks();
+  const value = ({ index }) => shown.values[index] ?? -1;
+  const faintestFirst = (list) => list.toSorted((a, b) => value(a) - value(b));
+  const isVisible = ({ x, y }) => x > 0 && y > 0 && x < width && y < height;
+  const radius = Math.min(Math.max(0.08 * scale() / Math.sqrt(sites.length), 1.8), 9);
+  for (const mark of all) {
+    const moved = before ? value(mark) - before[mark.index] : 0;
+    if (Math.abs(moved) > LEAST_MOVE) circle(mark, radius + 7, moved > 0 ? "#c5303024" : "#2b6cb030");
+  }
+  for (const line of faintestFirst(lines)) {
+    pen.beginPath();
+    line.ends.forEach(({ x, y }) => pen.lineTo(x, y));
+    const lineWidth = Math.max(radius / 3, 1) + 4 * Math.max(value(line), 0);
+    Object.assign(pen, { strokeStyle: colour(value(line)), lineWidth, lineCap: "round" });
+    pen.stroke();
+  }
+  for (const site of faintestFirst(sites.filter(isVisible))) {
+    circle(site, radius + 2 * Math.max(value(site), 0), colour(value(site)));
+  }
+  all.filter(({ index }) => shown.known.has(index)).forEach((mark) => circle(mark, radius + 2, null, "#1f2933"));
+  const visible = all.filter(isVisible);
+  Object.assign(pen, { font: "12px system-ui, sans-serif", textAlign: "center" });
+  for (const mark of visible) {
+    const isChosen = shape.names[mark.index] === chosen;
+    if (isChosen) circle(mark, radius + 8, null, "#2b6cb0");
+    if (isChosen || visible.length <= MOST_LABELS) label(mark, mark.ends && !isChosen ? -6 : radius + 19);
+  }
+}
+
+function label(mark, below) {
+  const text = [shape.names[mark.index].slice(0, 40), mark.x, mark.y + below];
+  Object.assign(pen, { strokeStyle: "white", lineWidth: 3, fillStyle: mark.ends ? "#66727f" : "#1f2933" });
+  pen.strokeText(...text);
+  pen.fillText(...text);
+}
+
+/** Zoom by a factor, keeping a point of the screen still. With 0, show all. */
+export function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
+  if (factor === 0) {
+    view = { zoom: 1, x: shape.width / 2, y: shape.height / 2 };
+    return draw();
+  }
+  const was = scale();
+  view.zoom = Math.min(Math.max(view.zoom * factor, 0.5), 500);
+  const share = scale() / was - 1;
+  pan(share * (canvas.clientWidth / 2 - x), share * (canvas.clientHeight / 2 - y));
+}
+
+function pan(right, down) {
+  view.x -= right / scale();
+  view.y -= down / scale();
+  draw();
+}
+
+function nearest(x, y, within) {
+  const distance = (mark) => Math.hypot(mark.x - x, mark.y - y);
+  const mark = marks().all.reduce((best, each) => (distance(each) < distance(best) ? each : best));
+  return distance(mark) <= within ? mark.index : null;
+}
+
+function describe(index) {
+  const percent = (prob) => `${shown.exact ? "" : "≈"}${Number((100 * prob).toPrecision(3))}%`;
+  const [prob, was] = [shown.values[index], before?.[index]];
+  const moved = was >= 0 && percent(was) !== percent(prob) ? `, from ${percent(was)}` : "";
+  caption.textContent = index === null ? "" : shape.names[index] + (prob < 0 ? "" : `: ${percent(prob)}${moved}`);
+  canvas.style.cursor = index === null ? "" : "pointer";
+}
+
+const open = (index) => index === null || go({ about: shape.names[index], state: null });
+
+canvas.onpointerdown = (event) => {
+  pressed = { x: event.offsetX, y: event.offsetY, travelled: 0 };
+  canvas.setPointerCapture(event.pointerId);
+};
+canvas.onpointermove = ({ offsetX: x, offsetY: y }) => {
+  if (!pressed) return describe(nearest(x, y, 14));
+  pan(x - pressed.x, y - pressed.y);
+  pressed = { x, y, travelled: pressed.travelled + Math.hypot(x - pressed.x, y - pressed.y) };
+};
+canvas.onpointerup = (event) => {
+  if (pressed?.travelled < 5) open(nearest(event.offsetX, event.offsetY, 14));
+  pressed = null;
+};
+canvas.onpointercancel = () => (pressed = null);
+canvas.onwheel = (event) => {
+  event.preventDefault();
+  zoom(Math.exp(-event.deltaY / 400), event.offsetX, event.offsetY);
+};
+canvas.onkeydown = (event) => {
+  const middle = () => nearest(canvas.clientWidth / 2, canvas.clientHeight / 2, Infinity);
+  const action = {
+    ArrowLeft: () => pan(40, 0), ArrowRight: () => pan(-40, 0), ArrowUp: () => pan(0, 40), ArrowDown: () => pan(0, -40),
+    "+": () => zoom(1.6), "=": () => zoom(1.6), "-": () => zoom(0.625), 0: () => zoom(0), Enter: () => open(middle()),
+  }[event.key];
+  if (!action || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  action();
+  describe(middle());
+};
+new ResizeObserver(draw).observe(canvas);

@@ -1,0 +1,44 @@
+// Putting new HTML in the place of the old, so that one sees how each probability moved.
+
+const LEAST_MOVE = 0.005;
+let before = new Map();
+let now = new Map();
+
+/** From here on, probabilities are compared with those that are shown now. */
+export function startComparing() {
+  before = now;
+  now = new Map();
+}
+
+export function replace(section, html) {
+  const active = section.contains(document.activeElement) ? document.activeElement : null;
+  const scrolled = section.querySelector("#board")?.scrollLeft;
+  section.innerHTML = html; // the server has escaped all text
+  if (scrolled) section.querySelector("#board")?.scrollTo(scrolled, 0);
+  section.querySelectorAll("[data-p]").forEach(showMove);
+  if (active && active !== section) refocus(section, active);
+}
+
+function showMove(element) {
+  const prob = Number(element.dataset.p);
+  const was = before.get(element.dataset.key);
+  now.set(element.dataset.key, prob);
+  if (was === undefined || Math.abs(prob - was) < LEAST_MOVE) return;
+  const points = Math.round(100 * Math.abs(prob - was)) || "";
+  const mark = document.createElement("em");
+  mark.className = prob > was ? "move up" : "move down";
+  mark.textContent = `${prob > was ? "▲" : "▼"}${points}`;
+  mark.title = `It was ${(100 * was).toPrecision(3)}%`;
+  element.querySelector(".figure").after(mark);
+  if (!matchMedia("(prefers-reduced-motion)").matches) {
+    const widths = [was, prob].map((each) => `${100 * each}%`);
+    element.querySelector("i").animate({ width: widths }, { duration: 400, easing: "ease-out" });
+  }
+}
+
+/** Give the focus to what has taken the place of an element. */
+function refocus(section, old) {
+  const identity = (element) => element.id || element.dataset.key || element.textContent;
+  const controls = [...section.querySelectorAll("a, button, input, select")];
+  controls.find((element) => identity(element) === identity(old))?.focus({ preventScroll: true });
+}

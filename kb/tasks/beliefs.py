@@ -1,0 +1,155 @@
+"""P(variable | evidence) for every variable of some components at one step, beside P(variable) before any."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from prmkb.base.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, among, distinct, offsets, owners, size_of
+from prmkb.base.lazy import cached_property
+from prmkb.engine.pipeline import Pipeline
+from prmkb.engine.query import Query
+from prmkb.engine.refusals import in_the_users_words
+from prmkb.errors import TooWideError, ignoring_warnings
+from prmkb.results.answers import ATTRIBUTE_BITS
+from prmkb.store.cache import Cache
+from prmkb.store.catalog.steps import STATIC, step_of
+from prmkb.store.file.database import Database, quote, statement
+from prmkb.store.lookups import located
+from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.marginals import gathered
+from prmkb.temporal.periods import Period
+
+
+def ranks_of(instance: Ints, attribute: Ints) -> Ints:
+    """Return a number for each variable, which sorts by instance and then as its class lists it."""
+    return instance << ATTRIBUTE_BITS | attribute
+
+
+@dataclass(frozen=True, eq=False)
+class Distributions:
+    probs: Floats
+    """Those of each variable, end to end."""
+    margins: Floats
+    """One for each probability, or none."""
+    exact: bool
+
+
+UNKNOWN = Distributions(NO_FLOATS, NO_FLOATS, exact=True)
+
+
+@dataclass(eq=False)
+class Beliefs:
+    """A *row* is a position among its variables, and a *cell* one among their states."""
+
+    step: int
+    rank: Ints
+    bounds: Ints
+    """The first cell of each row, and then the number of cells."""
+    now: Distributions
+    prior: Distributions
+    """It is UNKNOWN if the network is too wide without its evidence."""
+    stored: Bools
+    supposed: Bools
+    forced: Bools
+    """These mark the rows with a stored finding, with a finding of this call, and with an action."""
+
+    @cached_property
+    def instance(self) -> Ints:
+        return self.rank >> ATTRIBUTE_BITS
+
+    @cached_property
+    def attribute(self) -> Ints:
+        return self.rank & (1 << ATTRIBUTE_BITS) - 1
+
+    @property
+    def is_known(self) -> Bools:
+        return self.stored | self.supposed | self.forced
+
+    @property
+    def exact(self) -> bool:
+        return self.now.exact and self.prior.exact
+
+    @property
+    def nbytes(self) -> int:
+        return size_of(self, self.now, self.prior)
+
+    @cached_property
+    def before(self) -> Floats:
+        """The prior probabilities or, where those are unknown, equal ones."""
+        sizes = np.diff(self.bounds)
+        return (1 / sizes).repeat(sizes) if self.prior is UNKNOWN else self.prior.probs
+
+    def best_cells(self, values: Floats) -> Ints:
+        """Return the first cell of each row at which some values are greatest."""
+        if not len(values):
+            return NO_INTS
+        row = owners(np.diff(self.bounds))
+        cells = np.flatnonzero(values == np.maximum.reduceat(values, self.bounds[:-1])[row])
+        return cells[row[cells].searchsorted(np.arange(len(self.rank)))]
+
+    def rows_of(self, instance: int) -> range:
+        first, end = self.instance.searchsorted([instance, instance + 1])
+        return range(first, end)
+
+
+def beliefs_in(
+    snapshot: Snapshot, query: Query, components: Ints, step: int, prior: Distributions | None = None
+) -> Beliefs:
+    """Answer for some sorted components under the findings and actions of a query. The `prior` is that of an
+    earlier call about the same components and step."""
+    period = replace(query.period, at=step) if snapshot.catalog.temporal else Period()
+    query = replace(query, targets=(), outputs="marginals", within=components, period=period)
+    pipeline = Pipeline(snapshot, query)
+    rank, now = _solved(pipeline)
+    if prior is None:
+        key = ("prior", components.tobytes(), step, query.settings.approximate)
+        prior = snapshot.cached(key, lambda: _prior(snapshot, query), size_of)
+
+    def marked(keys: Ints) -> Bools:
+        variables = located(snapshot, keys[np.isin(step_of(keys), [STATIC, step])])
+        return among(rank, ranks_of(variables.instance, variables.attribute))
+
+    interventions = pipeline.interventions
+    stored = among(rank, _observed(snapshot, components, step)) if step <= pipeline.timeframe.until else False
+    ignored = marked(interventions.ignored)
+    return Beliefs(
+        step=step,
+        rank=rank,
+        bounds=offsets(snapshot.catalog.attribute_states[rank & (1 << ATTRIBUTE_BITS) - 1]),
+        now=now,
+        prior=prior,
+        stored=stored & ~ignored,
+        supposed=marked(np.append(interventions.given.variable, interventions.then.variable)) & ~ignored,
+        forced=marked(interventions.forced.variable),
+    )
+
+
+def _solved(pipeline: Pipeline) -> tuple[Ints, Distributions]:
+    with ignoring_warnings("no target exists"):
+        answer = gathered(pipeline).answer
+    listing = answer.names.listing
+    margins = answer.margins if answer.has_margins and not answer.exact else NO_FLOATS
+    return ranks_of(listing.instance, listing.attribute), Distributions(answer.probs, margins, answer.exact)
+
+
+def _prior(snapshot: Snapshot, query: Query) -> Distributions:
+    """Answer on a connection that sees no evidence, so that every way of sharing work applies."""
+    ((base,),) = snapshot.database.execute("SELECT current_database()")
+    query = replace(query, given=(), do=(), then=(), ignore=())
+    with Database(snapshot.database.runtime) as database:
+        database.execute(statement("page/without_evidence").format(base=quote(base)))
+        blank = Snapshot(lambda: database, Cache(), snapshot.catalog)
+        try:
+            with in_the_users_words(blank, query):
+                return _solved(Pipeline(blank, query))[1]
+        except TooWideError:
+            return UNKNOWN
+
+
+def _observed(snapshot: Snapshot, components: Ints, step: int) -> Ints:
+    def read() -> Ints:
+        rows = snapshot.database.columns("page/observed", scope={"component": components}, step=step)
+        return distinct(ranks_of(**rows))
+
+    key = ("observed", components.tobytes(), step)
+    return snapshot.cached(key, read, lambda ranks: ranks.nbytes, needs_findings=True)

@@ -1,0 +1,110 @@
+"""Suspects: the states that the evidence has made much likelier than they were.
+
+A state with the posterior p and the prior q has the score p · ln(p / q), which is its term in the divergence
+of the two. So it must be both likely and unexpected. A cause outranks its equally likely effects, since its
+prior is the lower.
+"""
+
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from prmkb.base.arrays import Bools, Floats, Ints
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.beliefs import UNKNOWN, Beliefs
+
+LEAST_RATIO, LEAST_PROBABILITY = 1.5, 0.001
+"""A suspect is at least so many times as likely as before, and at least so likely."""
+LEAST_PRIOR = 1e-300
+"""An action can bring about what was impossible, which then counts as so likely before."""
+DIGITS = 9
+"""Scores that differ only by rounding are taken as equal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Suspects:
+    """A state of each of some variables."""
+
+    instance: Ints
+    attribute: Ints
+    state: Ints
+    probability: Floats
+    prior: Floats
+    has_prior: Bools
+    margin: Floats
+    exact: Bools
+    score: Floats
+
+    @staticmethod
+    def among(beliefs: Beliefs, catalog: Catalog) -> "Suspects":
+        """Return the strongest state of each variable that is suspect. No decision is, and nothing known."""
+        now, before = beliefs.now.probs, beliefs.before.clip(min=LEAST_PRIOR)
+        risen = np.flatnonzero((now >= LEAST_RATIO * before) & (now >= LEAST_PROBABILITY))
+        score = np.zeros(len(now))
+        score[risen] = now[risen] * np.log(now[risen] / before[risen])
+        cell = beliefs.best_cells(score)
+        is_open = ~beliefs.is_known & ~catalog.attribute_decision[beliefs.attribute]
+        cell = cell[is_open & (score[cell] > 0)]
+        return Suspects.at(beliefs, cell, score[cell])
+
+    @staticmethod
+    def at(beliefs: Beliefs, cells: Ints, scores: Floats) -> "Suspects":
+        row, margins = beliefs.bounds.searchsorted(cells, "right") - 1, beliefs.now.margins
+        return Suspects(
+            instance=beliefs.instance[row],
+            attribute=beliefs.attribute[row],
+            state=cells - beliefs.bounds[row],
+            probability=beliefs.now.probs[cells],
+            prior=beliefs.before[cells],
+            has_prior=np.full(len(cells), beliefs.prior is not UNKNOWN),
+            margin=margins[cells] if len(margins) else np.zeros(len(cells)),
+            exact=np.full(len(cells), beliefs.exact),
+            score=scores.round(DIGITS),
+        )
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __getitem__(self, rows: Ints | Bools) -> "Suspects":
+        return Suspects(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __add__(self, other: "Suspects") -> "Suspects":
+        return Suspects(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+class Listed(NamedTuple):
+    """One page of suspects, in order."""
+
+    suspects: Suspects
+    names: list[str]
+    labels: list[str]
+    """What people call each one's instance, or ''."""
+    total: int
+
+
+def listed(
+    snapshot: Snapshot, suspects: Suspects, count: int, offset: int = 0, search: str = "", each: int | None = None
+) -> Listed:
+    """Return the strongest of those whose names contain a text, with at most `each` of one attribute."""
+    if not len(suspects):
+        return Listed(suspects, [], [], 0)
+    snapshot.database.define("page/labels")
+    is_plain = not search and each is None
+    rows = snapshot.database.run(
+        "page/suspects",
+        suspect={
+            "row": np.arange(len(suspects)),
+            "instance": suspects.instance,
+            "attribute": suspects.attribute,
+            "score": suspects.score,
+        },
+        search=search.lower(),
+        considered=offset + count if is_plain else len(suspects),
+        each=each or len(suspects),
+        offset=offset,
+        count=count,
+    )
+    chosen, names, labels, matches = map(list, zip(*rows, strict=True)) if rows else ([], [], [], [0])
+    return Listed(suspects[np.array(chosen, np.int64)], names, labels, matches[0] if search else len(suspects))
