@@ -50,8 +50,13 @@ class Layout(NamedTuple):
         return f"M{'L'.join(curves)}"
 
 
-def lay_out(sizes: Sequence[tuple[float, float]], edges: Sequence[tuple[int, int]]) -> Layout:
-    """Edges point right, except for those that would close a cycle with earlier ones. There are no loops."""
+def lay_out(
+    sizes: Sequence[tuple[float, float]], edges: Sequence[tuple[int, int]], spreading: float = 0.25
+) -> Layout:
+    """Edges point right, except for those that would close a cycle with earlier ones. There are no loops.
+
+    The columns move apart by this share of the height beyond `STEEP_HEIGHT`.
+    """
     column = _columns(len(sizes), edges)
     paths = {}
     for edge in dict.fromkeys(edges):
@@ -67,7 +72,7 @@ def lay_out(sizes: Sequence[tuple[float, float]], edges: Sequence[tuple[int, int
     top -= top.min()
     height = (top + heights).max()
     column_width = np.array([widths[members].max() for members in columns])
-    gap = COLUMN_GAP + max(height - STEEP_HEIGHT, 0) / 4
+    gap = COLUMN_GAP + max(height - STEEP_HEIGHT, 0) * spreading
     left = np.cumsum(column_width + gap) - column_width - gap
     return Layout(left[column], top, column_width[column], paths, size=(left[-1] + column_width[-1], height))
 

@@ -1,43 +1,54 @@
 """`report`: one web page about a goal. It has no script, and its policy forbids it to fetch anything."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from html import escape, unescape
 from pathlib import Path
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, among, distinct
+from prmkb.base.arrays import Ints, among, distinct, ranges
+from prmkb.base.lazy import cached_property
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.engine.refusals import in_the_users_words
 from prmkb.errors import Location, PrmkbError
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
-from prmkb.base.lazy import cached_property
-from prmkb.base.arrays import ranges
 from prmkb.plotting.markup import Html, joined, tag
+from prmkb.plotting.surroundings import MAX_FINDINGS, surroundings
 from prmkb.plotting.suspect_table import suspect_table
 from prmkb.plotting.time_line import time_line
-from prmkb.results.decisions import Decisions
-from prmkb.tasks.beliefs import Beliefs, beliefs_in, ranks_of
-from prmkb.tasks.suspects import Listed, Suspects, listed
-from prmkb.tasks.goals import states_of
-from prmkb.store.catalog.names import find_instances
-from prmkb.store.catalog.steps import STATIC, step_of
-from prmkb.plotting.surroundings import MAX_FINDINGS, surroundings
 from prmkb.results import overwriting, seals
 from prmkb.results.charts import APPROXIMATE, MAX_BARS
+from prmkb.results.decisions import Decisions
 from prmkb.results.rankings import Goal, Reasons
-from prmkb.results.style import AMBER, BLUE, FAINT, GREEN, INK, LINE, MUTED, PALE_AMBER, PALE_BLUE, PALE_GREEN, RED, clipped, counted
+from prmkb.results.style import (
+    AMBER,
+    BLUE,
+    FAINT,
+    GREEN,
+    INK,
+    LINE,
+    MUTED,
+    PALE_AMBER,
+    PALE_BLUE,
+    PALE_GREEN,
+    RED,
+    clipped,
+    counted,
+)
 from prmkb.results.whole_files import replacing
-from prmkb.store.catalog.names import locate
+from prmkb.store.catalog.names import find_instances, locate
+from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.snapshot import Snapshot
+from prmkb.tasks.beliefs import Beliefs, beliefs_in, ranks_of
 from prmkb.tasks.decide import decide
-from prmkb.tasks.goals import Question, Stated, named, split_state
+from prmkb.tasks.goals import Question, Stated, named, split_state, states_of
 from prmkb.tasks.importance import importance
 from prmkb.tasks.sensitivity import sensitivity
+from prmkb.tasks.suspects import Listed, Suspects, listed
 from prmkb.tasks.voi import information, worth
 from prmkb.tasks.why import why
 
@@ -180,7 +191,9 @@ class _Outlook:
         return listed(self._snapshot, Suspects.at(beliefs, cells, beliefs.now.probs[cells]), MAX_BARS)
 
     def worst(self) -> str:
-        return self._table("Where it is likeliest", "The instances that are likeliest in this state.", self._worst)
+        return self._table(
+            "Where it is likeliest", "The instances that are likeliest in this state.", self._worst
+        )
 
     def suspects(self) -> str:
         found = Suspects.among(self._beliefs, self._snapshot.catalog)
@@ -219,7 +232,8 @@ def _rests_on(question: Question) -> str:
 
 
 def _glossary(snapshot: Snapshot, html: str) -> str:
-    """Return a section with what people call the variables and instances that some HTML shows, if anything."""
+    """Return a section with what people call the variables and instances that some HTML shows, if
+    anything."""
     text = unescape(re.sub("<p>.*?</p>|<[^>]*>", " ", html))  # paragraphs are prose, and name no variable
     words = set(re.split(r"[\s=@,()]+|\]\.", text))
     display_names, database = dict(snapshot.catalog.display_names), snapshot.database

@@ -21,7 +21,9 @@ def bar(prob: float, prior: float | None = None) -> Html:
     return tag("span", tag("i", style=f"width:{100 * prob:.1f}%"), tick, class_="bar")
 
 
-def suspect_table(catalog: Catalog, listed: Listed, link: Callable[[str, str, str], str] | None = None) -> Html:
+def suspect_table(
+    catalog: Catalog, listed: Listed, link: Callable[[str, str, str], str] | None = None
+) -> Html:
     """`link` makes a link of a variable's name, its state and the text to show."""
     suspects, rows = listed.suspects, []
     for row, (name, label) in enumerate(zip(listed.names, listed.labels, strict=True)):

@@ -51,7 +51,12 @@ def time_line(snapshot: Snapshot, query: Query, name: str, step: int) -> tuple[H
     strips = _strips(pipeline, int(listing.instance[0]), axis)
     bottom = TOP + HEIGHT + 8 + STRIP * len(strips)
 
-    parts = [axis.forecast(last_evidence), _grid(), axis.cursor(step, bottom), axis.ticks(snapshot.clock, bottom)]
+    parts = [
+        axis.forecast(last_evidence),
+        _grid(),
+        axis.cursor(step, bottom),
+        axis.ticks(snapshot.clock, bottom),
+    ]
     legend, at_step = [], probs[np.clip(step - axis.first, 0, len(probs) - 1)]
     for state, colour in zip(states, STATE_COLOURS, strict=False):
         if answer.has_margins and not answer.exact:
@@ -93,7 +98,11 @@ def _strips(pipeline: Pipeline, instance: int, axis: "_Axis") -> list[_Strip]:
     readings = snapshot.database.run(
         "plot/readings",
         owner={"panel": np.zeros(1, np.int64), "instance": np.array([instance])},
-        given={"step": step_of(given.variable), "variable": variable_of(given.variable), "state": given.state},
+        given={
+            "step": step_of(given.variable),
+            "variable": variable_of(given.variable),
+            "state": given.state,
+        },
         first=axis.first,
         last=min(axis.last, pipeline.timeframe.until),
     )
@@ -133,7 +142,9 @@ class _Axis:
 
     def band(self, steps: Ints, probs: Floats, margins: Floats, colour: str) -> Html:
         outline = np.append(probs + margins, (probs - margins)[::-1]).clip(0, 1)
-        return tag("polygon", points=self.points(np.append(steps, steps[::-1]), outline), fill=colour, opacity=0.15)
+        return tag(
+            "polygon", points=self.points(np.append(steps, steps[::-1]), outline), fill=colour, opacity=0.15
+        )
 
     def forecast(self, last_evidence: int) -> list[Html]:
         if last_evidence >= self.last:
@@ -151,13 +162,17 @@ class _Axis:
         rough = max((self.last - self.first) / (MAX_TICKS if len(clock.text(0)) <= 10 else MAX_TICKS / 2), 1)
         gap = next(gap for gap in (1, 2, 5, 10, 20, 50, 100) if gap >= rough)
         return [
-            _text(clock.text(step), self.x(step), bottom + 15, "end" if self.x(step) > WIDTH - 60 else "middle")
+            _text(
+                clock.text(step), self.x(step), bottom + 15, "end" if self.x(step) > WIDTH - 60 else "middle"
+            )
             for step in range(self.first + -self.first % gap, self.last + 1, gap)
         ]
 
     def strip(self, strip: _Strip, top: float) -> list[Html]:
         width = min(max(self.x(1) - self.x(0) - 1, 2), 8)
-        marks = "".join(f"M{self.x(step):.1f} {top + 3}v10" for step in strip.steps if self.first <= step <= self.last)
+        marks = "".join(
+            f"M{self.x(step):.1f} {top + 3}v10" for step in strip.steps if self.first <= step <= self.last
+        )
         return [
             tag("path", d=f"M{LEFT} {top + 8}H{WIDTH - RIGHT}", stroke=FAINT),
             tag("path", d=marks, stroke=strip.colour, stroke_width=f"{width:.1f}"),

@@ -14,11 +14,11 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from prmkb.errors import PrmkbError, suggest
+from prmkb.plotting.page import style_of_parts
 from prmkb.serving import calls, openapi
 from prmkb.serving.arguments import keywords_of, read_object
 from prmkb.serving.failures import Forbidden, NotFound, TooLarge, described, status_of
 from prmkb.serving.lanes import ClientGone, Job, Lanes
-from prmkb.plotting.page import style_of_parts
 from prmkb.serving.page import parts
 from prmkb.serving.page.scene import Asked, Baseline
 from prmkb.serving.policy import Policy
@@ -98,7 +98,7 @@ class Application:
         name, given = request.path_params["part"], await self._body(request)
         if name not in parts.PARTS and name != "box":
             raise HTTPException(404)
-        asked, call = Asked.of(given), str(given.get("call"))
+        asked, call = Asked.read(given), str(given.get("call"))
         job = self._calls[call] = Job(
             lambda kb: parts.rendered(kb, name, asked, self._baseline, self._policy.memory)
         )

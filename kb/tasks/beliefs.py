@@ -4,7 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, among, distinct, offsets, owners, size_of
+from prmkb.base.arrays import (
+    NO_FLOATS,
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    among,
+    distinct,
+    offsets,
+    owners,
+    size_of,
+)
 from prmkb.base.lazy import cached_property
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query

@@ -17,6 +17,8 @@ from prmkb.tasks.beliefs import UNKNOWN, Beliefs
 
 LEAST_RATIO, LEAST_PROBABILITY = 1.5, 0.001
 """A suspect is at least so many times as likely as before, and at least so likely."""
+LEAST_RATIO_IF_USUAL = 2.5
+"""A state that was the likeliest already must have risen further. Else every sound pump would be suspect."""
 LEAST_PRIOR = 1e-300
 """An action can bring about what was impossible, which then counts as so likely before."""
 DIGITS = 9
@@ -41,7 +43,13 @@ class Suspects:
     def among(beliefs: Beliefs, catalog: Catalog) -> "Suspects":
         """Return the strongest state of each variable that is suspect. No decision is, and nothing known."""
         now, before = beliefs.now.probs, beliefs.before.clip(min=LEAST_PRIOR)
-        risen = np.flatnonzero((now >= LEAST_RATIO * before) & (now >= LEAST_PROBABILITY))
+        has_risen = (now >= LEAST_RATIO * before) & (now >= LEAST_PROBABILITY)
+        usual = beliefs.best_cells(before)
+        others = before.copy()
+        others[usual] = 0
+        usual = usual[before[usual] > others[beliefs.best_cells(others)] + 10.0**-DIGITS]
+        has_risen[usual] &= now[usual] >= LEAST_RATIO_IF_USUAL * before[usual]
+        risen = np.flatnonzero(has_risen)
         score = np.zeros(len(now))
         score[risen] = now[risen] * np.log(now[risen] / before[risen])
         cell = beliefs.best_cells(score)
@@ -85,7 +93,12 @@ class Listed(NamedTuple):
 
 
 def listed(
-    snapshot: Snapshot, suspects: Suspects, count: int, offset: int = 0, search: str = "", each: int | None = None
+    snapshot: Snapshot,
+    suspects: Suspects,
+    count: int,
+    offset: int = 0,
+    search: str = "",
+    each: int | None = None,
 ) -> Listed:
     """Return the strongest of those whose names contain a text, with at most `each` of one attribute."""
     if not len(suspects):
@@ -107,4 +120,6 @@ def listed(
         count=count,
     )
     chosen, names, labels, matches = map(list, zip(*rows, strict=True)) if rows else ([], [], [], [0])
-    return Listed(suspects[np.array(chosen, np.int64)], names, labels, matches[0] if search else len(suspects))
+    return Listed(
+        suspects[np.array(chosen, np.int64)], names, labels, matches[0] if search else len(suspects)
+    )

@@ -31,7 +31,7 @@ class Card(NamedTuple):
 
 class _Lines(NamedTuple):
     html: Html
-    count: int
+    lines: int
 
 
 class Deck:
@@ -65,7 +65,9 @@ class Deck:
 
     def of_instances(self, instances: Sequence[Instance]) -> list[Card]:
         rows = [self.beliefs.rows_of(instance.number) for instance in instances]
-        shown = [row for some in rows for row in some if row < some.start + MAX_VARIABLES or row == self._focus]
+        shown = [
+            row for some in rows for row in some if row < some.start + MAX_VARIABLES or row == self._focus
+        ]
         names = dict(zip(shown, self.names(shown), strict=True))
         return [self._of_instance(*pair, names) for pair in zip(instances, rows, strict=True)]
 
@@ -73,9 +75,11 @@ class Deck:
         cards = []
         for row, name in zip(rows, self.names(rows), strict=True):
             states = self._states(row, name, is_narrow=True)
-            title = tag("h3", about(name, clipped(self._catalog.display_names.get(name, name), 80)), title=name)
+            title = tag(
+                "h3", about(name, clipped(self._catalog.display_names.get(name, name), 80)), title=name
+            )
             html = tag("article", title, tag("div", states.html, class_="variable"), class_="card single")
-            cards.append(Card(html, (VARIABLE_WIDTH, HEAD + LINE * states.count + FOOT)))
+            cards.append(Card(html, (VARIABLE_WIDTH, HEAD + LINE * states.lines + FOOT)))
         return cards
 
     def _of_instance(self, instance: Instance, rows: range, names: dict[int, str]) -> Card:
@@ -86,7 +90,7 @@ class Deck:
             name = tag("span", about(names[row], attribute), class_="name", title=attribute)
             style = "variable focus" if row == self._focus else "variable"
             body.append(tag("div", name, states.html, class_=style))
-            lines += states.count
+            lines += states.lines
         if (more := len(rows) - len(body)) or not body:
             text = f"and {more:,} more" if more else "no variable at this step"
             body.append(tag("div", text, class_="more"))
@@ -108,8 +112,11 @@ class Deck:
         if kind.intervals:
             cells.append(number_field(name, bool(beliefs.stored[row])))
         labels = [*kind.labels[:most], *kind.display_labels[:most]]
-        in_pairs = not is_narrow and beliefs.now.exact and max(map(len, labels)) <= SHORT_LABEL
-        html = tag("div", cells, class_="states pairs" if in_pairs else "states", role="group", aria_label=name)
+        are_short = beliefs.now.exact and max(map(len, labels)) <= SHORT_LABEL
+        in_pairs = are_short and not is_narrow and len(cells) != 3
+        html = tag(
+            "div", cells, class_="states pairs" if in_pairs else "states", role="group", aria_label=name
+        )
         return _Lines(html, math.ceil(len(cells) / 2) if in_pairs else len(cells))
 
     def _button(self, row: int, name: str, state: int) -> Html:

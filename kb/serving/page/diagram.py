@@ -34,7 +34,7 @@ def diagram(scene: Scene) -> tuple[Html, bool]:
     def arrange() -> tuple[Edges, Layout | None]:
         edges = _edges(scene, beliefs.rank, card_of)
         fits = 0 < len(edges) <= MAX_ARROWS
-        return edges, lay_out([card.size for card in cards], list(edges)) if fits else None
+        return edges, lay_out([card.size for card in cards], list(edges), spreading=0.03) if fits else None
 
     key = ("diagram", beliefs.rank.tobytes(), *(card.size for card in cards))
     edges, layout = scene.snapshot.cached(key, arrange, lambda _: 1000 * len(cards))
@@ -59,14 +59,28 @@ def _placed(cards: list[Card], edges: Edges, layout: Layout) -> Html:
         for edge, is_directed in edges.items()
     ]
     tip = tag("path", d="M0 0L8 4L0 8z", fill=LINE, stroke="none")
-    marker = tag("marker", tip, id="tip", viewBox="0 0 8 8", refX=8, refY=4, markerWidth=6, markerHeight=6, orient="auto")
+    marker = tag(
+        "marker",
+        tip,
+        id="tip",
+        viewBox="0 0 8 8",
+        refX=8,
+        refY=4,
+        markerWidth=6,
+        markerHeight=6,
+        orient="auto",
+    )
     width, height = (round(extent) for extent in layout.size)
     # In this order, the keyboard goes down each column.
     order = np.lexsort((layout.top[: len(cards)], layout.left[: len(cards)])).tolist()
     boxes = [
-        tag("div", cards[k].html, style=f"left:{layout.left[k]:.0f}px;top:{layout.top[k]:.0f}px;width:{layout.width[k]:.0f}px")
+        tag(
+            "div",
+            cards[k].html,
+            style=f"left:{layout.left[k]:.0f}px;top:{layout.top[k]:.0f}px;width:{layout.width[k]:.0f}px",
+        )
         for k in order
     ]
     arrows = tag("svg", marker, paths, width=width, height=height, aria_hidden="true")
-    board = tag("div", arrows, boxes, class_="diagram", style=f"width:{width}px;height:{height}px")
+    board = tag("div", arrows, boxes, class_="diagram", style=f"--width:{width}px;height:{height}px")
     return joined(tag("div", board, class_="wide", id="board"))

@@ -35,7 +35,15 @@ def groups(scene: Scene) -> tuple[Html, bool]:
     named = [each for each in ours if asked.by and asked.by == (each.name or _WHOLE_CLASS)]
     chosen = (named or [each for each in ours if each.groups > 1] or ours)[0]
     tabs = [
-        link([each.cls, tag("small", f"{each.members:,}")], None, each.cls == chosen.cls, of=each.cls, by=None, group=None, page=None)
+        link(
+            [each.cls, tag("small", f"{each.members:,}")],
+            None,
+            each.cls == chosen.cls,
+            of=each.cls,
+            by=None,
+            group=None,
+            page=None,
+        )
         for each in every
         if not each.name
     ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, among, places
+from prmkb.base.arrays import Ints, among
 from prmkb.base.lazy import cached_property
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError, suggest
@@ -13,12 +13,12 @@ from prmkb.graph.editing import aggregates
 from prmkb.plotting.markup import Html, joined, tag
 from prmkb.plotting.page import decision_table
 from prmkb.plotting.suspect_table import suspect_table
-from prmkb.plotting.time_line import time_line
-from prmkb.results.charts import Chart
+from prmkb.plotting.time_line import forecast_steps, time_line
+from prmkb.results.charts import MAX_BARS, Chart
 from prmkb.results.style import clipped
 from prmkb.serving.page.arcs import named_arcs
 from prmkb.serving.page.cards import Deck, spread
-from prmkb.serving.page.scene import Instance, Part, Scene, components_of
+from prmkb.serving.page.scene import Part, Scene, components_of
 from prmkb.serving.page.widgets import about, choice, heading, link, remark
 from prmkb.store.catalog.directory import variables_named
 from prmkb.store.catalog.names import find_instances
@@ -61,7 +61,8 @@ class InstancePage:
 
     @cached_property
     def _goal(self) -> tuple[int, int] | None:
-        """The row of the goal's variable, and its state. There is none if the instance has no variable now."""
+        """The row of the goal's variable, and its state. There is none if the instance has no variable
+        now."""
         beliefs, suspects = self._deck.beliefs, self._deck.suspects
         rows = np.array(beliefs.rows_of(self.instance.number), np.int64)
         if self._attribute is not None:
@@ -112,8 +113,19 @@ class InstancePage:
         menu = None
         if goal:
             labels = self._labels(goal[0])
-            states = choice("state", f"{clipped(self._name(), 80)} =", {each: each for each in labels[:500]}, labels[goal[1]])
-            menu = tag("div", "The sections below are about ", states, class_="goal", data_about=self._name(with_step=False))
+            states = choice(
+                "state",
+                f"{clipped(self._name(), 80)} =",
+                {each: each for each in labels[:500]},
+                labels[goal[1]],
+            )
+            menu = tag(
+                "div",
+                "The sections below are about ",
+                states,
+                class_="goal",
+                data_about=self._name(with_step=False),
+            )
         label = instance.label or self._catalog.display_names.get(title)
         html = joined(
             remark(link("← Overview", about=None, state=None)),
@@ -129,7 +141,10 @@ class InstancePage:
             ("properties", number),
             lambda: self._snapshot.database.execute(select, instance=number, count=MAX_PROPERTIES),
         )
-        return tag("dl", [[tag("dt", clipped(name, 60)), tag("dd", clipped(value or "", 200))] for name, value in rows])
+        return tag(
+            "dl",
+            [[tag("dt", clipped(name, 60)), tag("dd", clipped(value or "", 200))] for name, value in rows],
+        )
 
     def neighbours(self) -> Part:
         sides = self._by_arcs() if self.instance.is_flat else self._by_links()
@@ -147,12 +162,14 @@ class InstancePage:
         deck = Deck(scene, scene.beliefs(components_of([self.instance, *every])))
         cards = dict(zip((each.number for each in every), deck.of_instances(every), strict=True))
         for is_outward, cls, slot, count, first in slots:
-            title, rest = f"Its {slot}" if is_outward else f"Each {cls} that has it as {slot}", None
+            title, rest = f"Its {slot}" if is_outward else f"Linked from {cls}.{slot}", None
             if count > len(first) and is_outward:
                 rest = f" · {len(first)} of {count:,}"
             elif count > len(first):
                 place = {"view": "groups", "of": cls, "by": slot, "group": f"={self.instance.id}"}
-                rest = joined(" · ", link(f"all {count:,}", None, False, about=None, state=None, page=None, **place))
+                rest = joined(
+                    " · ", link(f"all {count:,}", None, False, about=None, state=None, page=None, **place)
+                )
             sides.append(tag("div", remark(title, rest), spread([cards[each] for each in first])))
         return [tag("div", sides, class_="spread sides")]
 
@@ -170,7 +187,10 @@ class InstancePage:
         for title, ranks in (
             ("Its parents", arcs.parent[into & arcs.directed]),
             ("Its children", arcs.child[out & arcs.directed]),
-            ("In a factor with it", np.append(arcs.parent[into & ~arcs.directed], arcs.child[out & ~arcs.directed])),
+            (
+                "In a factor with it",
+                np.append(arcs.parent[into & ~arcs.directed], arcs.child[out & ~arcs.directed]),
+            ),
         ):
             if len(rows := np.flatnonzero(among(beliefs.rank, ranks))):
                 rest = f" · {2 * NEIGHBOURS} of {len(rows):,}" if len(rows) > 2 * NEIGHBOURS else ""
@@ -181,7 +201,9 @@ class InstancePage:
     def over_time(self) -> Part:
         if not self._goal or self._catalog.attribute_static[self._deck.beliefs.attribute[self._goal[0]]]:
             return Part("")
-        picture, exact = time_line(self._snapshot, self._scene.query, self._name(with_step=False), self._scene.step)
+        picture, exact = time_line(
+            self._snapshot, self._scene.query, self._name(with_step=False), self._scene.step
+        )
         return Part(joined(heading("Over time", exact), picture))
 
     def causes(self) -> Part:
@@ -191,11 +213,15 @@ class InstancePage:
         rank = ranks_of(network.variables.instance, network.variables.attribute)
         is_goal = rank == self._deck.beliefs.rank[self._goal[0]]
         above = rank[network.ancestors(is_goal) & ~is_goal]
-        shown = listed(self._snapshot, suspects[among(ranks_of(suspects.instance, suspects.attribute), above)], CAUSES)
+        shown = listed(
+            self._snapshot, suspects[among(ranks_of(suspects.instance, suspects.attribute), above)], CAUSES
+        )
+        if not len(above):
+            return Part("")
         if shown.names:
             body = suspect_table(self._catalog, shown, lambda name, state, text: about(name, text, state))
         else:
-            body = remark("None of its causes is suspect." if len(above) else "It depends on nothing else.")
+            body = remark("None of its causes is suspect.")
         return Part(joined(heading("Likely causes", self._deck.beliefs.exact), body))
 
     def why(self) -> Part:
@@ -207,8 +233,13 @@ class InstancePage:
         rows = self._checkable()
         if not len(rows):
             return Part(joined(heading("What to check now"), remark("Nothing is left to check.")))
-        names = [self._deck.at_step(*pair) for pair in zip(rows.tolist(), self._deck.names(rows.tolist()), strict=True)]
-        pipeline = Pipeline(self._snapshot, replace(self._scene.query, targets=[self._name()], outputs="marginals"))
+        names = [
+            self._deck.at_step(*pair)
+            for pair in zip(rows.tolist(), self._deck.names(rows.tolist()), strict=True)
+        ]
+        pipeline = Pipeline(
+            self._snapshot, replace(self._scene.query, targets=[self._name()], outputs="marginals")
+        )
         return _charted("What to check now", information(pipeline, names).chart())
 
     def _checkable(self) -> Ints:
@@ -224,7 +255,9 @@ class InstancePage:
             leaves = ranks_of(network.variables.instance, network.variables.attribute)[is_leaf]
             select = "SELECT DISTINCT attribute FROM variable SEMI JOIN all_finding USING (variable)"
             seen = self._snapshot.cached(
-                "observed attributes", lambda: self._snapshot.database.arrays(select)["attribute"], needs_findings=True
+                "observed attributes",
+                lambda: self._snapshot.database.arrays(select)["attribute"],
+                needs_findings=True,
             )
             is_fit &= among(beliefs.rank, leaves) | among(beliefs.attribute, seen)
         rows = np.flatnonzero(is_fit)
@@ -240,9 +273,20 @@ class InstancePage:
         return Part(joined(heading("What to do", decisions.exact), decision_table(decisions)))
 
     def levers(self) -> Part:
-        if not self._is_open:
+        """Weigh the actions on the goal's causes or, if it has only its own past, on its variable now."""
+        if not self._goal or not self._is_open:
             return Part("")
-        return _charted("What would change it", importance(self._question(), []).chart())
+        if len(actions := importance(self._question(), [])):
+            return _charted("What would change it", actions.chart())
+        if self._name() == self._name(with_step=False):
+            return Part("")
+        later, labels = self._scene.step + forecast_steps(self._scene.step), self._labels(self._goal[0])
+        if self._scene.step < self._scene.last_evidence:  # the past cannot be changed
+            return Part("")
+        name = f"{self._name(with_step=False)}@{self._snapshot.clock.text(later)}"
+        question = Question(self._snapshot, self._scene.query, {name: labels[self._goal[1]]})
+        actions = importance(question, [{self._name(): label} for label in labels[:MAX_BARS]])
+        return _charted(f"What would change {clipped(actions.goal.text, 80)}", actions.chart())
 
 
 def _charted(title: str, chart: Chart) -> Part:

@@ -29,11 +29,14 @@ from prmkb.verbs.finding_files import Typed
 from prmkb.verbs.options import query_of
 
 SUSPECTS, FOUND, KINDS, ROWS = 15, 12, 8, 200
-"""The most that are shown at a time: suspects, other names that are found, attributes, and rows of the box."""
+"""The most that are shown at a time: suspects, other names that are found, attributes, and rows of the
+box."""
 FEW_VARIABLES, MAX_CARDS = 120, 400
 """With few variables the page opens on their cards, and with up to so many it offers them."""
 MAX_CONFLICTS = 5
 _SQL = re.compile(r"[\s(]*(select|from|with|values|describe|summarize|pivot)\s|\s*--", re.IGNORECASE)
+_MARKS = {"suspect": "suspect", "stored": "stored finding", "supposed": "seen", "forced": "forced"}
+_KEY = tag("div", [tag("span", tag("i", class_=mark), word) for mark, word in _MARKS.items()], class_="key")
 
 
 def rendered(kb: Base, name: str, asked: Asked, baseline: Baseline, memory: str | int | None) -> bytes:
@@ -56,7 +59,11 @@ def _view(scene: Scene) -> Part:
     if variables <= 20 * MAX_CARDS:
         variables = int((~auxiliary[scene.structure(scene.components).variables.attribute]).sum())
     topology = topology_of(scene)
-    views = {"nodes": variables <= MAX_CARDS, "map": bool(topology), "groups": not (topology and topology.is_flat)}
+    views = {
+        "nodes": variables <= MAX_CARDS,
+        "map": bool(topology),
+        "groups": not (topology and topology.is_flat),
+    }
     views["groups"] &= scene.snapshot.head.instances > 1 or not views["nodes"]
     offered = [name for name, is_offered in views.items() if is_offered]
     fitting = offered[0] if variables <= FEW_VARIABLES or len(offered) == 1 else offered[views["nodes"]]
@@ -68,8 +75,16 @@ def _view(scene: Scene) -> Part:
         return Part("")
     else:
         body, exact = diagram(scene) if chosen == "nodes" else groups(scene)
-    tabs = [link(name.title(), None, name == chosen, view=name, about=None, state=None, page=None) for name in offered]
-    head = tag("header", tag("nav", tabs, class_="tabs", aria_label="Views"), exactness(exact))
+    tabs = [
+        link(name.title(), None, name == chosen, view=name, about=None, state=None, page=None)
+        for name in offered
+    ]
+    head = tag(
+        "header",
+        tag("nav", tabs, class_="tabs", aria_label="Views"),
+        None if data else _KEY,
+        exactness(exact),
+    )
     return Part(joined(head, body), data)
 
 
@@ -79,11 +94,20 @@ def _clock(scene: Scene) -> Part:
         return Part("")
     step, last = scene.step, scene.last_evidence
     end = max(last + forecast_steps(last), step)
-    slider = tag("input", type="range", id="step", min=0, max=end, value=step, data_sets="at", aria_label="Step")
+    slider = tag(
+        "input", type="range", id="step", min=0, max=end, value=step, data_sets="at", aria_label="Step"
+    )
     time = scene.snapshot.clock.text(step)
     when = "latest readings" if step == last else "forecast" if step > last else "hindsight"
     shown = tag("b", time if scene.snapshot.clock.pattern else f"Step {time}")
-    return Part(joined(slider, shown, tag("span", when, class_="remark"), None if step == last else link("Latest", at=None)))
+    return Part(
+        joined(
+            slider,
+            shown,
+            tag("span", when, class_="remark"),
+            None if step == last else link("Latest", at=None),
+        )
+    )
 
 
 def _suspects(scene: Scene) -> Part:
@@ -95,7 +119,9 @@ def _suspects(scene: Scene) -> Part:
     elif search:
         body.append(remark("No suspect has that in its name."))
     elif not len(suspects):
-        body.append(remark("The evidence has made nothing much likelier than before. Click a state that you know."))
+        body.append(
+            remark("The evidence has made nothing much likelier than before. Click a state that you know.")
+        )
     body.append(pager("rank", number, SUSPECTS, shown.total))
     if search:
         scene.snapshot.database.define("page/labels")
@@ -136,7 +162,17 @@ def _conflict(scene: Scene) -> Part:
     if not sets:
         sets[0] = [(text.rpartition("=")[0], text) for text in (*asked.do, *asked.then)]
     lists = [
-        tag("ul", [tag("li", tag("code", finding), tag("button", "Take back", data_retract=name, aria_label=f"Take back {finding}")) for name, finding in findings[:ROWS]])
+        tag(
+            "ul",
+            [
+                tag(
+                    "li",
+                    tag("code", finding),
+                    tag("button", "Take back", data_retract=name, aria_label=f"Take back {finding}"),
+                )
+                for name, finding in findings[:ROWS]
+            ],
+        )
         for findings in list(sets.values())[:MAX_CONFLICTS]
     ]
     note = remark("Take one back. A stored finding is then left out of this scenario, and stays stored.")

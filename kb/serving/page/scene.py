@@ -57,7 +57,7 @@ class Asked:
     ask: str = ""
 
     @staticmethod
-    def of(members: Mapping[str, Any]) -> "Asked":
+    def read(members: Mapping[str, Any]) -> "Asked":
         """Take the known ones out of a list of texts for each parameter."""
         found: dict[str, Any] = {}
         for field in fields(Asked):
@@ -96,7 +96,8 @@ class Instance(NamedTuple):
 
     @property
     def is_flat(self) -> bool:
-        """Whether its variables stand for themselves, as those of a plain network and the atoms of rules do."""
+        """Whether its variables stand for themselves, as those of a plain network and the atoms of rules
+        do."""
         return self.naming not in ("table", "system")
 
 
@@ -118,7 +119,9 @@ class Baseline:
         key = (snapshot.cache.revision, of_prior, tuple(query.ignore))
         with self._turn():
             if key not in self._suspects:
-                beliefs = beliefs_in(snapshot, query, snapshot.components[0], step, self._priors.get(of_prior))
+                beliefs = beliefs_in(
+                    snapshot, query, snapshot.components[0], step, self._priors.get(of_prior)
+                )
                 self._suspects = {key: Suspects.among(beliefs, snapshot.catalog)}
                 self._priors = {of_prior: beliefs.prior}
             return self._suspects[key]
@@ -179,7 +182,9 @@ class Scene:
     def instances(self, numbers: Sequence[int]) -> list[Instance]:
         def read() -> list[Instance]:
             self.snapshot.database.define("page/labels")
-            rows = self.snapshot.database.run("page/instances", wanted={"instance": np.array(numbers, np.int64)})
+            rows = self.snapshot.database.run(
+                "page/instances", wanted={"instance": np.array(numbers, np.int64)}
+            )
             found = {row[0]: Instance(*row) for row in rows}
             return [found[number] for number in numbers]
 

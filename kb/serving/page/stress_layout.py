@@ -5,6 +5,8 @@ with a few *pivots* that stand for all that is far (Ortmann, Klimenta and Brande
 classical scaling of the distances to the pivots (Brandes and Pich, 2006).
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
@@ -16,11 +18,15 @@ MAX_NEAR_PAIRS = 400_000
 GAP = 2.0
 """Between components, in the lengths of an edge."""
 
+Graph = Any
+"""A symmetric sparse array of booleans."""
 
 
 def lay_out(count: int, one: Ints, other: Ints) -> Floats:
-    """Return x and y for each of so many nodes, which edges join. Components lie in rows, the largest first."""
-    graph = csr_array((np.ones(2 * len(one), bool), (np.append(one, other), np.append(other, one))), (count, count))
+    """Return x and y for each of so many nodes, which edges join. Components lie in rows, the largest
+    first."""
+    ends = np.append(one, other), np.append(other, one)
+    graph: Graph = csr_array((np.ones(2 * len(one), bool), ends), (count, count))
     _, component = csgraph.connected_components(graph, directed=False)
     sizes, order = np.bincount(component), np.argsort(component, kind="stable")
     bounds, graph = offsets(sizes), graph[order][:, order]
@@ -33,13 +39,13 @@ def lay_out(count: int, one: Ints, other: Ints) -> Floats:
     return positions + _shelved(extents + GAP)[component]
 
 
-def _connected(graph: "csr_array[np.bool_]") -> Floats:
+def _connected(graph: Graph) -> Floats:
     count = graph.shape[0]
-    pivots, far = [0], [csgraph.dijkstra(graph, indices=0, unweighted=True)]
+    pivots, far = [0], [_steps_from(graph, 0)]
     nearest = far[0]
     while len(pivots) < min(PIVOTS, count):
         pivots.append(int(nearest.argmax()))
-        far.append(csgraph.dijkstra(graph, indices=pivots[-1], unweighted=True))
+        far.append(_steps_from(graph, pivots[-1]))
         nearest = np.minimum(nearest, far[-1])
     distance = np.array(far)
     squares = distance**2 - (distance**2).mean(axis=0)
@@ -61,13 +67,17 @@ def _connected(graph: "csr_array[np.bool_]") -> Floats:
     return np.column_stack([position.real, position.imag])
 
 
+def _steps_from(graph: Graph, node: int) -> Floats:
+    return csgraph.dijkstra(graph, indices=[node], unweighted=True)[0]
+
+
 def _at_distance(position: np.ndarray, other: np.ndarray, distance: Floats) -> np.ndarray:
     """Return the point at that distance from the other one, in the direction of a position."""
     offset = position - other
     return other + offset * (distance / np.abs(offset).clip(min=1e-9))
 
 
-def _near_pairs(graph: "csr_array[np.bool_]") -> tuple[Ints, Ints, Floats]:
+def _near_pairs(graph: Graph) -> tuple[Ints, Ints, Floats]:
     """Return the pairs that are one step apart and, unless they are too many, those that are two."""
     closeness = 2 * graph.astype(np.int64)
     if (np.diff(graph.indptr).astype(np.int64) ** 2).sum() <= MAX_NEAR_PAIRS:
@@ -87,5 +97,7 @@ def _shelved(extents: Floats) -> Floats:
         before // max(np.sqrt(2 * width @ height), width.max()), return_index=True, return_inverse=True
     )
     corners = np.empty_like(extents)
-    corners[order] = np.column_stack([before - before[first][row], (height[first].cumsum() - height[first])[row]])
+    corners[order] = np.column_stack(
+        [before - before[first][row], (height[first].cumsum() - height[first])[row]]
+    )
     return corners

@@ -10,14 +10,13 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, Texts, distinct, marks, places
 from prmkb.base.lazy import cached_property
-from prmkb.plotting.markup import joined, tag
+from prmkb.plotting.markup import tag
 from prmkb.results.answers import Listing, Names
 from prmkb.serving.page import stress_layout
 from prmkb.serving.page.arcs import named_arcs
 from prmkb.serving.page.scene import Part, Scene
-from prmkb.serving.page.widgets import choice, exactness
+from prmkb.serving.page.widgets import choice
 from prmkb.store.catalog.catalog import Catalog
-from prmkb.store.file.database import statement
 from prmkb.tasks.beliefs import Beliefs, ranks_of
 
 MAX_SITES, MAX_INSTANCES, MAX_LINES = 10_000, 50_000, 60_000
@@ -64,7 +63,9 @@ def topology_of(scene: Scene) -> Topology | None:
 
     if scene.snapshot.head.instances > MAX_INSTANCES:
         return None
-    found = scene.snapshot.cached("topology", read, lambda found: sum(200 * len(each.names) for each in found))
+    found = scene.snapshot.cached(
+        "topology", read, lambda found: sum(200 * len(each.names) for each in found)
+    )
     return found[0] if found else None
 
 
@@ -74,10 +75,14 @@ def _of_instances(scene: Scene) -> Topology | None:
     numbers, is_placed = rows["instance"], np.isfinite(rows["x"]) & np.isfinite(rows["y"])
     cls, first, second = np.array(_joining_slots(scene.catalog), object).reshape(-1, 3).T
     joining = {"cls": cls.tolist(), "first": first.tolist(), "second": second.tolist()}
-    one, other, carrier = (places(numbers, column) for column in database.columns("page/lines", **joining).values())
+    one, other, carrier = (
+        places(numbers, column) for column in database.columns("page/lines", **joining).values()
+    )
     if not len(one) and not is_placed.any():
         return None
-    is_site = ~marks(len(numbers), carrier[carrier >= 0]) & ~np.isin(rows["class"], list(scene.catalog.atom_classes))
+    is_site = ~marks(len(numbers), carrier[carrier >= 0]) & ~np.isin(
+        rows["class"], list(scene.catalog.atom_classes)
+    )
     # A class that no line reaches, such as the ducts of pipes, would only lie beside the network.
     is_site &= np.isin(rows["class"], np.unique(rows["class"][marks(len(numbers), one, other) | is_placed]))
     has_coordinates = 2 * is_placed[is_site].sum() > is_site.sum()
@@ -89,12 +94,19 @@ def _of_instances(scene: Scene) -> Topology | None:
         x, y = rows["x"][sites], rows["y"][sites]
         squeeze = np.cos(np.radians(y.mean())) if rows["on_earth"].any() else 1
         coordinates = np.column_stack([x * squeeze, -y])
-    return Topology(False, numbers, rows["name"], sites, one[drawn], other[drawn], carrier[drawn], coordinates)
+    return Topology(
+        False, numbers, rows["name"], sites, one[drawn], other[drawn], carrier[drawn], coordinates
+    )
 
 
 def _joining_slots(catalog: Catalog) -> list[tuple[str, str, str]]:
     """Return each class that nothing links to and that has just two single slots to one class, with those."""
-    targets = {cls for slot in catalog.slots.values() if not slot.inverse for cls, _ in catalog.subclasses[slot.target]}
+    targets = {
+        cls
+        for slot in catalog.slots.values()
+        if not slot.inverse
+        for cls, _ in catalog.subclasses[slot.target]
+    }
     by_target: dict[tuple[str, str], list[str]] = {}
     for (cls, name), slot in catalog.slots.items():
         if cls not in targets and not slot.multiple:
@@ -155,11 +167,22 @@ def coloured(scene: Scene, topology: Topology) -> tuple[Part, bool]:
     }
     buttons = [
         tag("button", sign, data_zoom=factor, data_key=word, aria_label=word, title=word)
-        for sign, factor, word in (("+", 1.6, "Zoom in"), ("\N{MINUS SIGN}", 0.625, "Zoom out"), ("Fit", 0, "Show all"))
+        for sign, factor, word in (
+            ("+", 1.6, "Zoom in"),
+            ("\N{MINUS SIGN}", 0.625, "Zoom out"),
+            ("Fit", 0, "Show all"),
+        )
     ]
     scale = tag("span", [tag("span", text) for text in _LEGEND], class_="scale")
     menu = choice("colour", "Probability of", colourings, chosen)
-    controls = tag("div", menu, scale, tag("span", "◯ observed", class_="remark"), tag("span", buttons, class_="zoom"), class_="controls")
+    controls = tag(
+        "div",
+        menu,
+        scale,
+        tag("span", "◯ observed", class_="remark"),
+        tag("span", buttons, class_="zoom"),
+        class_="controls",
+    )
     return Part(controls, data), beliefs.now.exact
 
 

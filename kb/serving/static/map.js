@@ -2,8 +2,10 @@
 
 import { go } from "./scenario.js";
 
-const STOPS = [[0.001, [185, 198, 212]], [0.01, [134, 178, 222]], [0.1, [243, 200, 90]], [0.5, [232, 125, 40]], [1, [190, 30, 40]]];
-const [MARGIN, LEAST_MOVE, MOST_LABELS] = [28, 0.05, 60];
+const STOPS = [
+  [0.001, [194, 204, 215]], [0.01, [226, 217, 174]], [0.1, [243, 190, 70]], [0.5, [228, 110, 40]], [1, [176, 24, 32]],
+];
+const [MARGIN, LEAST_MOVE, MOST_LABELS] = [46, 0.05, 60];
 const frame = document.getElementById("map");
 const [canvas, caption] = frame.children;
 const pen = canvas.getContext("2d");
