@@ -5,7 +5,7 @@ from collections.abc import Callable
 from prmkb.plotting.markup import Html, tag
 from prmkb.results.style import clipped, percent
 from prmkb.store.catalog.catalog import Catalog
-from prmkb.tasks.suspects import Listed
+from prmkb.tasks.suspects import Listed, root_causes
 
 
 def figure(prob: float, exact: bool = True, margin: float = 0.0) -> str:
@@ -26,16 +26,20 @@ def suspect_table(
 ) -> Html:
     """`link` makes a link of a variable's name, its state and the text to show."""
     suspects, rows = listed.suspects, []
+    is_root = root_causes(catalog)[suspects.attribute]
     for row, (name, label) in enumerate(zip(listed.names, listed.labels, strict=True)):
         state = catalog.type_of(suspects.attribute[row]).labels[suspects.state[row]]
         prob, exact = float(suspects.probability[row]), bool(suspects.exact[row])
         prior = float(suspects.prior[row]) if suspects.has_prior[row] else None
         label, text = label or catalog.display_names.get(name, ""), clipped(name, 80)
+        # Where all are root causes, the word would say nothing.
+        kind = "root cause" if is_root[row] and not is_root.all() else ""
+        notes = " · ".join(filter(None, [clipped(label, 80), kind]))
         subject = [
             link(name, state, text) if link else text,
             " ",
             tag("b", clipped(state, 40)),
-            tag("small", clipped(label, 80)) if label else None,
+            tag("small", notes) if notes else None,
         ]
         now = tag("span", figure(prob, exact, suspects.margin[row]), class_="figure")
         cells = [

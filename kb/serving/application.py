@@ -20,7 +20,8 @@ from prmkb.serving.arguments import keywords_of, read_object
 from prmkb.serving.failures import Forbidden, NotFound, TooLarge, described, status_of
 from prmkb.serving.lanes import ClientGone, Job, Lanes
 from prmkb.serving.page import parts
-from prmkb.serving.page.scene import Asked, Baseline
+from prmkb.serving.page.baseline import Baseline
+from prmkb.serving.page.scene import Asked
 from prmkb.serving.policy import Policy
 from prmkb.verbs.declaration import Verb
 

@@ -103,18 +103,14 @@ class Beliefs:
         return range(first, end)
 
 
-def beliefs_in(
-    snapshot: Snapshot, query: Query, components: Ints, step: int, prior: Distributions | None = None
-) -> Beliefs:
-    """Answer for some sorted components under the findings and actions of a query. The `prior` is that of an
-    earlier call about the same components and step."""
+def beliefs_in(snapshot: Snapshot, query: Query, components: Ints, step: int) -> Beliefs:
+    """Answer for some sorted components under the findings and actions of a query."""
     period = replace(query.period, at=step) if snapshot.catalog.temporal else Period()
     query = replace(query, targets=(), outputs="marginals", within=components, period=period)
     pipeline = Pipeline(snapshot, query)
     rank, now = _solved(pipeline)
-    if prior is None:
-        key = ("prior", components.tobytes(), step, query.settings.approximate)
-        prior = snapshot.cached(key, lambda: _prior(snapshot, query), size_of)
+    key = ("prior", components.tobytes(), step, query.settings.approximate)
+    prior = snapshot.cached(key, lambda: _prior(snapshot, query), size_of)
 
     def marked(keys: Ints) -> Bools:
         variables = located(snapshot, keys[np.isin(step_of(keys), [STATIC, step])])
@@ -150,6 +146,7 @@ def _prior(snapshot: Snapshot, query: Query) -> Distributions:
     with Database(snapshot.database.runtime) as database:
         database.execute(statement("page/without_evidence").format(base=quote(base)))
         blank = Snapshot(lambda: database, Cache(), snapshot.catalog)
+        blank.cached("components", lambda: snapshot.components)
         try:
             with in_the_users_words(blank, query):
                 return _solved(Pipeline(blank, query))[1]

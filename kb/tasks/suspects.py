@@ -1,8 +1,9 @@
 """Suspects: the states that the evidence has made much likelier than they were.
 
-A state with the posterior p and the prior q has the score p · ln(p / q), which is its term in the divergence
-of the two. So it must be both likely and unexpected. A cause outranks its equally likely effects, since its
-prior is the lower.
+A state with the posterior p and the prior q has the score p · ln min(p / q, 100), so it must be both likely
+and unexpected. One broken pipe can cut off a hundred sites, and should come before them. So the score of a
+*root cause*, which depends on nothing else, is doubled, and that of an aggregate or an atom of rules is
+halved.
 """
 
 from dataclasses import dataclass, fields
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints
+from prmkb.base.arrays import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Floats, Ints, among, distinct, marks
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.beliefs import UNKNOWN, Beliefs
@@ -19,10 +20,23 @@ LEAST_RATIO, LEAST_PROBABILITY = 1.5, 0.001
 """A suspect is at least so many times as likely as before, and at least so likely."""
 LEAST_RATIO_IF_USUAL = 2.5
 """A state that was the likeliest already must have risen further. Else every sound pump would be suspect."""
-LEAST_PRIOR = 1e-300
-"""An action can bring about what was impossible, which then counts as so likely before."""
+GREATEST_RATIO = 100
 DIGITS = 9
 """Scores that differ only by rounding are taken as equal."""
+
+
+def root_causes(catalog: Catalog) -> Bools:
+    """Mark the attributes that depend on nothing but their own past."""
+    reader = catalog.definition_attribute[catalog.chain_definition]
+    is_own_past = (catalog.chain_route == "") & (catalog.chain_name == catalog.attribute_name[reader])
+    return ~marks(len(catalog.attribute_name), reader[~is_own_past]) & ~catalog.attribute_bare
+
+
+def _is_logic(catalog: Catalog) -> Bools:
+    aggregates = np.array([number for number, each in catalog.functions.items() if not each.noisy], np.int64)
+    return catalog.attribute_derived | marks(
+        len(catalog.attribute_name), catalog.definition_attribute[aggregates]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +56,7 @@ class Suspects:
     @staticmethod
     def among(beliefs: Beliefs, catalog: Catalog) -> "Suspects":
         """Return the strongest state of each variable that is suspect. No decision is, and nothing known."""
-        now, before = beliefs.now.probs, beliefs.before.clip(min=LEAST_PRIOR)
+        now, before = beliefs.now.probs, beliefs.before
         has_risen = (now >= LEAST_RATIO * before) & (now >= LEAST_PROBABILITY)
         usual = beliefs.best_cells(before)
         others = before.copy()
@@ -51,11 +65,14 @@ class Suspects:
         has_risen[usual] &= now[usual] >= LEAST_RATIO_IF_USUAL * before[usual]
         risen = np.flatnonzero(has_risen)
         score = np.zeros(len(now))
-        score[risen] = now[risen] * np.log(now[risen] / before[risen])
+        score[risen] = now[risen] * np.log(
+            now[risen] / np.maximum(before[risen], now[risen] / GREATEST_RATIO)
+        )
         cell = beliefs.best_cells(score)
         is_open = ~beliefs.is_known & ~catalog.attribute_decision[beliefs.attribute]
-        cell = cell[is_open & (score[cell] > 0)]
-        return Suspects.at(beliefs, cell, score[cell])
+        rows = np.flatnonzero(is_open & (score[cell] > 0))
+        weight = np.select([root_causes(catalog), _is_logic(catalog)], [2, 0.5], 1)[beliefs.attribute[rows]]
+        return Suspects.at(beliefs, cell[rows], weight * score[cell[rows]])
 
     @staticmethod
     def at(beliefs: Beliefs, cells: Ints, scores: Floats) -> "Suspects":
@@ -72,6 +89,10 @@ class Suspects:
             score=scores.round(DIGITS),
         )
 
+    def updated(self, beliefs: Beliefs, catalog: Catalog) -> "Suspects":
+        """Return these with the suspects of some newer beliefs, in the place of those on their instances."""
+        return self[~among(self.instance, distinct(beliefs.instance))] + Suspects.among(beliefs, catalog)
+
     def __len__(self) -> int:
         return len(self.score)
 
@@ -80,6 +101,19 @@ class Suspects:
 
     def __add__(self, other: "Suspects") -> "Suspects":
         return Suspects(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+NO_SUSPECTS = Suspects(
+    instance=NO_INTS,
+    attribute=NO_INTS,
+    state=NO_INTS,
+    probability=NO_FLOATS,
+    prior=NO_FLOATS,
+    has_prior=NO_BOOLS,
+    margin=NO_FLOATS,
+    exact=NO_BOOLS,
+    score=NO_FLOATS,
+)
 
 
 class Listed(NamedTuple):

@@ -33,6 +33,7 @@ from prmkb.tasks.why import why
 NEIGHBOURS, CAUSES = 12, 8
 """The most that are shown: of each slot, and in each list."""
 MAX_CHECKS, MAX_PROPERTIES = 2000, 24
+LEAST_BITS = 1e-4
 
 
 class InstancePage:
@@ -240,7 +241,10 @@ class InstancePage:
         pipeline = Pipeline(
             self._snapshot, replace(self._scene.query, targets=[self._name()], outputs="marginals")
         )
-        return _charted("What to check now", information(pipeline, names).chart())
+        chart = information(pipeline, names).chart()
+        if not chart.bars or chart.bars[0].ends[0] < LEAST_BITS:
+            chart = replace(chart, bars=[], remark=f"No check would tell even {LEAST_BITS:g} bits about it.")
+        return _charted("What to check now", chart)
 
     def _checkable(self) -> Ints:
         """Return the rows that could be observed at this step. In a relational model, those are of the

@@ -13,10 +13,11 @@ from prmkb.plotting.suspect_table import suspect_table
 from prmkb.plotting.time_line import forecast_steps
 from prmkb.results.rows import Rows
 from prmkb.results.style import clipped, counted
+from prmkb.serving.page.baseline import Baseline
 from prmkb.serving.page.diagram import diagram
 from prmkb.serving.page.groups import groups
 from prmkb.serving.page.instance_page import InstancePage
-from prmkb.serving.page.scene import Asked, Baseline, Part, Scene, page_number
+from prmkb.serving.page.scene import Asked, Part, Scene, page_number
 from prmkb.serving.page.topology import coloured, geometry, topology_of
 from prmkb.serving.page.widgets import about, exactness, heading, link, pager, remark
 from prmkb.serving.sql_guard import check_select
@@ -40,14 +41,21 @@ _KEY = tag("div", [tag("span", tag("i", class_=mark), word) for mark, word in _M
 
 
 def rendered(kb: Base, name: str, asked: Asked, baseline: Baseline, memory: str | int | None) -> bytes:
-    """Return a part as JSON, with the revision that it shows."""
+    """Return a part as JSON, with the revision that it shows. It is to be asked for again until it is
+    `done`."""
     if name == "box":
         return json.dumps({"html": _box(kb, asked, memory)}).encode()
     query = query_of(asked.options(memory), outputs="none")
 
     def render(snapshot: Snapshot) -> bytes:
-        part = PARTS[name](Scene(snapshot, query, asked, baseline))
-        return json.dumps({**part._asdict(), "revision": str(snapshot.cache.revision)}).encode()
+        html, data = PARTS[name](scene := Scene(snapshot, query, asked, baseline))
+        if scene.done < 1:
+            html = joined(
+                tag("p", f"Still looking: {int(100 * scene.done)}% is searched.", class_="remark warning"),
+                html,
+            )
+        reply = {"html": html, "data": data, "revision": str(snapshot.cache.revision), "done": scene.done}
+        return json.dumps(reply).encode()
 
     return kb._ask(query, render)
 

@@ -1,24 +1,22 @@
 """What one request of the page asks for, and the answers that its parts share."""
 
-import threading
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from prmkb.base import progress
-from prmkb.base.arrays import Ints, among, distinct
+from prmkb.base.arrays import Ints, distinct
 from prmkb.base.lazy import cached_property
 from prmkb.causal.interventions import Interventions
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
+from prmkb.serving.page.baseline import Baseline
 from prmkb.store.catalog.steps import FOREVER
 from prmkb.store.snapshot import Snapshot
-from prmkb.tasks.beliefs import Beliefs, Distributions, beliefs_in
+from prmkb.tasks.beliefs import Beliefs, beliefs_in
 from prmkb.tasks.suspects import Suspects
 from prmkb.temporal.periods import Period
 from prmkb.temporal.template import Template
@@ -101,41 +99,6 @@ class Instance(NamedTuple):
         return self.naming not in ("table", "system")
 
 
-class Baseline:
-    """The suspects of the whole knowledge base under its stored evidence. All threads share them.
-
-    A scenario then needs answers only for the components that it touches.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._suspects: dict[Hashable, Suspects] = {}
-        self._priors: dict[Hashable, Distributions] = {}
-        """Each has only its latest entry."""
-
-    def suspects(self, snapshot: Snapshot, query: Query, step: int) -> Suspects:
-        assert snapshot.cache.revision
-        of_prior = (snapshot.cache.revision[0], step, query.settings.approximate)
-        key = (snapshot.cache.revision, of_prior, tuple(query.ignore))
-        with self._turn():
-            if key not in self._suspects:
-                beliefs = beliefs_in(
-                    snapshot, query, snapshot.components[0], step, self._priors.get(of_prior)
-                )
-                self._suspects = {key: Suspects.among(beliefs, snapshot.catalog)}
-                self._priors = {of_prior: beliefs.prior}
-            return self._suspects[key]
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        while not self._lock.acquire(timeout=0.05):
-            progress.report("Looking for suspects")
-        try:
-            yield
-        finally:
-            self._lock.release()
-
-
 class Scene:
     """One state of the knowledge base under the scenario of a request."""
 
@@ -143,6 +106,8 @@ class Scene:
         self.snapshot, self.catalog, self.asked, self._baseline = snapshot, snapshot.catalog, asked, baseline
         self.step = self.last_evidence = 0
         """The step that is shown, and the last with stored evidence."""
+        self.done = 1.0
+        """The share of the components in which `suspects` has looked."""
         query.period.check(snapshot)
         if self.catalog.temporal:
             self.last_evidence = Period.last_evidence(snapshot, NO_FINDINGS, FOREVER)
@@ -165,6 +130,7 @@ class Scene:
 
     @cached_property
     def suspects(self) -> Suspects:
+        """The suspects of the whole knowledge base under the scenario, as far as they are known yet."""
         interventions = Interventions.of(self.snapshot, self.query)
         touched = distinct(np.append(interventions.components, interventions.given_components))
         if len(touched) == len(self.components) or len(self.components) == 1:
@@ -172,12 +138,10 @@ class Scene:
         # Stored findings that conflict have no baseline until some are left out.
         ignore = self.query.ignore if self.snapshot.head.has_conflicts else ()
         stored = replace(self.query, given=(), do=(), then=(), ignore=ignore)
-        suspects = self._baseline.suspects(self.snapshot, stored, self.step)
-        if not len(touched):
-            return suspects
-        beliefs = self.beliefs(touched)
-        untouched = ~among(suspects.instance, distinct(beliefs.instance))
-        return suspects[untouched] + Suspects.among(beliefs, self.catalog)
+        suspects, self.done = self._baseline.found(self.snapshot, stored, self.step)
+        if len(touched):
+            suspects = suspects.updated(self.beliefs(touched), self.catalog)
+        return suspects
 
     def instances(self, numbers: Sequence[int]) -> list[Instance]:
         def read() -> list[Instance]:

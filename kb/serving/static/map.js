@@ -30,8 +30,17 @@ export function setValues(data) {
   draw();
 }
 
+/** Mark a site or a line, and in a large map move close to it. With null, mark none. */
 export function choose(name) {
+  const isNew = name !== chosen;
   chosen = name;
+  if (!isNew || !shown) return;
+  const mark = marks().all.find(({ index }) => shape.names[index] === name);
+  if (name === null) zoom(0);
+  else if (mark && shape.sites.length > MOST_LABELS) {
+    pan(canvas.clientWidth / 2 - mark.x, canvas.clientHeight / 2 - mark.y);
+    view.zoom = Math.max(view.zoom, Math.sqrt(shape.sites.length) / 4);
+  }
   draw();
 }
 

@@ -20,8 +20,9 @@ const WATCH_MILLISECONDS = 3000;
 
 const $ = (id) => document.getElementById(id);
 const shown = new Map(); // for each part, the parameters that it shows
+const unfinished = new Set();
 let work = new AbortController();
-let revision, compared;
+let revision, compared, subject;
 
 function element(name, properties, ...children) {
   const made = Object.assign(document.createElement(name), properties);
@@ -35,6 +36,7 @@ const wanted = (name) => valuesOf(READS[name]) + (name === "view" && scenario.pa
 
 async function load(name, signal) {
   const key = wanted(name);
+  unfinished.delete(name);
   if (shown.get(name) === key) return;
   const reply = await fetchPart(name, signal);
   if (name === "view" && reply.data && reply.data.geometry !== map.geometryKey()) {
@@ -44,9 +46,10 @@ async function load(name, signal) {
   replace($(name), reply.html);
   for (const text of reply.warnings ?? []) $(name).append(element("p", { className: "remark warning" }, text));
   if (name === "view") map.setValues(reply.data);
-  if (name === "instance") map.choose(reply.data.name);
+  if (name === "instance") subject = reply.data.name;
   revision ??= reply.revision;
-  shown.set(name, key);
+  shown.set(name, reply.done < 1 ? null : key);
+  if (reply.done < 1) unfinished.add(name);
   $(name).classList.remove("stale");
   $(name).dispatchEvent(new Event("shown", { bubbles: true }));
 }
@@ -79,7 +82,6 @@ async function update() {
     }
     $(name).classList.toggle("stale", shown.get(name) !== wanted(name));
   }
-  if (!about) map.choose(null);
   document.body.classList.toggle("about", Boolean(about));
   document.body.ariaBusy = "true";
   try {
@@ -87,7 +89,10 @@ async function update() {
     await load(about ? "instance" : "view", signal);
     $("trouble").hidden = true;
     if (about) await loadEach(["view"], signal);
+    map.choose(about ? subject : null);
     await Promise.all([loadEach(["suspects", "box"], signal), loadEach(OF_INSTANCE, signal)]);
+    // In a large knowledge base, the suspects are shown as they are found.
+    while (unfinished.size > 0) await loadEach([...unfinished], signal);
   } catch (error) {
     if (!signal.aborted) await showTrouble(error, signal);
   }
