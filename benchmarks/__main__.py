@@ -58,6 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--earlier", type=Path, metavar="PYTHON", help="has an earlier release installed")
     parser.add_argument("--figure", type=Path, metavar="FILE", help="a .png or .svg for 'paper' to draw")
     parser.add_argument("--peer-limit", type=float, default=300, metavar="SECONDS", help="default: 300")
+    parser.add_argument("--soak", type=float, default=300, metavar="SECONDS", help="for 'soak'; default: 300")
     given = parser.parse_args()
     unavailable = [name for name, need in NEEDS.items() if not getattr(given, need)]
     given.names = given.names or [name for name in BENCHMARKS if name not in [*HUGE, *unavailable]]
@@ -87,6 +88,7 @@ def main() -> None:
             utilities=given.utilities,
             faults=given.faults,
             data=given.data,
+            soak_seconds=given.soak,
         )
         for name in given.names:
             print_tables(f"{name}: {BENCHMARKS[name].__doc__}", BENCHMARKS[name](setting))

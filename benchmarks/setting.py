@@ -33,6 +33,7 @@ class Setting:
     utilities: Path | None = None  # real water, power and telephone networks
     faults: Path | None = None  # inputs on which sampling went wrong
     data: Path | None = None  # real databases to learn from
+    soak_seconds: float = 300
     _loads: dict[Path, Cost] = field(default_factory=dict)
 
     def workload(self, kind: str, size: int, for_peer: bool = False, **options: Any) -> Path:

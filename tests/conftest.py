@@ -18,6 +18,16 @@ needs_shared = pytest.mark.skipif(
 )
 
 
+@pytest.fixture(scope="session")
+def browser():
+    from benchmarks.browser import chromium, is_installed
+
+    if not is_installed() and not os.environ.get("CI"):
+        pytest.skip("chromedriver or selenium is not installed")
+    with chromium() as chrome:
+        yield chrome
+
+
 def pytest_collection_finish():
     """Spare the collector of garbage a search of all the imported modules, again and again."""
     gc.freeze()

@@ -27,6 +27,7 @@ from benchmarks.suite import (
     real_meshes,
     rules,
     sequences,
+    serving,
     taming,
     temporal,
     upkeep,
@@ -48,6 +49,7 @@ ON_TREES = by_name(rules.fault_trees, rules.rare_events, acting.explaining_fault
 ON_UTILITIES = by_name(
     real_meshes.availability, real_meshes.widest, real_meshes.graphillion, real_meshes.outages
 )
+ON_UTILITIES |= by_name(serving.clicks_water)
 ON_FAULTS = by_name(real_meshes.rare_causes)
 ON_DATA = by_name(effects.databases, effects.later_seasons)
 HUGE = by_name(
@@ -56,6 +58,8 @@ HUGE = by_name(
     growth.thirty_million,
     taming.taming_million,
     approximation.propagation,
+    serving.clicks_million,
+    serving.soak,
 )
 BENCHMARKS = {
     **by_name(core.peer, core.startup, core.engines, interactive.turns_at_scale, sequences.hmm),
@@ -73,6 +77,7 @@ BENCHMARKS = {
     **by_name(probabilistic_rules.problog_programs, probabilistic_rules.learning_rules),
     **by_name(probabilistic_rules.uncertain_table, probabilistic_rules.repeated_goals),
     **by_name(acting.explaining, acting.decide, verbs.verbs),
+    **by_name(serving.api, serving.clicks),
     **ON_NETWORKS,
     **ON_PROBLEMS,
     **ON_MESHES,

@@ -1,15 +1,13 @@
 """The report in a real browser, and results that draw themselves."""
 
-import os
-import shutil
 from html import unescape
-from importlib.util import find_spec
 
 import pytest
 from lxml import html as pages
 from pytest import approx
 
 import prmkb
+from benchmarks.browser import resize
 from prmkb import PrmkbError
 from tests.bases import from_files, from_network
 from tests.conftest import ROOT
@@ -31,28 +29,11 @@ return {
 """
 
 
-@pytest.fixture(scope="module")
-def browser():
-    driver = shutil.which("chromedriver")
-    if not (driver and find_spec("selenium")) and not os.environ.get("CI"):
-        pytest.skip("chromedriver or selenium is not installed")
-    assert driver
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    for flag in ("--headless", "--no-sandbox", "--disable-background-networking", "--disable-dev-shm-usage"):
-        options.add_argument(flag)
-    options.binary_location = shutil.which("chromium") or ""
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome
-
-
 def shown(browser, path):
     """Return the text of a page, once it is seen to fit a desk and a phone, and to fetch nothing."""
     browser.get(path.as_uri())
     for width in (1100, 400):
-        size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        resize(browser, width)
         assert not any((found := browser.execute_script(MEASURE)).values()), found
     return browser.execute_script("return document.body.innerText")
 
@@ -158,3 +139,30 @@ def test_display_names_are_explained_and_a_small_change_is_given_by_its_size(tmp
     page = pages.fromstring(prmkb.open(tmp_path / "tree.xml").report("top=true").html)
     assert [cell.text for cell in page.iter("td")] == ["e1", "<i>Leak"]
     assert "by -5e-07" in page.text_content()
+
+
+@pytest.mark.filterwarnings("ignore:.*kept as properties")
+def test_a_report_names_the_broken_pipe_before_the_sites_that_it_cuts_off(tmp_path):
+    (tmp_path / "supply.dl").write_text(
+        "Site.served(s0). Site.served(B) :- Site.served(A), Link.a(L, A), Link.b(L, B), Link.up(L)."
+    )
+    model = """class Site { boolean served; }
+    class Link { Site a; Site b; param real q default 0.0001; boolean up { ["q", "1 - q"] }; }"""
+    links = " ".join(f"{k},s{k},s{k + 1},," for k in range(20)).replace("3,s3,s4,,", "3,s3,s4,0.02,Culvert")
+    sites = " ".join(f"s{k}" for k in range(21))
+    kb = from_files(tmp_path, model, Site=f"id {sites}", Link=f"id,a,b,q,name {links}")
+    page = pages.fromstring(kb.report("Site[s9].served=false", given="Site[s15].served=false").html)
+    first = page.find(".//table[@class='suspects']/tbody/tr")
+    broken = 0.02 / (1 - 0.98 * 0.9999**14)
+    assert first[0].text_content() == "Link[3].up falseCulvert · root cause"
+    assert (float(first[1].get("data-p")), first[2].text) == (approx(broken), "2.00%")
+    assert "q=0.02) in Link[3]" in page.text_content()
+
+
+def test_the_report_of_a_fleet_has_its_worst_pumps_over_time():
+    kb = prmkb.open(ROOT / "fixtures" / "pumps")
+    page, now = pages.fromstring(kb.report("Pump.health=broken").html), kb.query("Pump.health")
+    worst = [float(prob) for prob in page.xpath("(.//table[@class='suspects'])[1]//@data-p")]
+    assert worst == approx(sorted((probs["broken"] for probs in now.values()), reverse=True))
+    lines = page.xpath(".//svg[@class='time-line']/@aria-label")
+    assert lines[0] == "Pump[a].health over time" and "left out" not in page.text_content()

@@ -1,0 +1,121 @@
+"""The parts of the page, without a browser: what they show is what the verbs answer."""
+
+import json
+
+import numpy as np
+import pytest
+from lxml import html as pages
+from pytest import approx
+from scipy.spatial.distance import pdist
+
+import prmkb
+from prmkb.serving.page import baseline, parts, stress_layout
+from prmkb.serving.page.scene import Asked
+from tests.bases import from_files
+from tests.conftest import ROOT
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*kept as properties")
+
+FLEET = """class Yard { boolean dusty { [0.9, 0.1] }; }
+class Pump {
+  Yard yard;
+  boolean worn dependson yard.dusty { false: 0.95, 0.05; true: 0.6, 0.4; };
+  boolean loud dependson worn { false: 0.99, 0.01; true: 0.1, 0.9; };
+}"""
+
+
+class Page:
+    def __init__(self, kb):
+        self.kb, self._baseline = kb, baseline.Baseline()
+
+    def reply(self, part, **parameters):
+        lists = {name: value if isinstance(value, list) else [value] for name, value in parameters.items()}
+        return json.loads(parts.rendered(self.kb, part, Asked.read(lists), self._baseline, None))
+
+    def html(self, part, **parameters):
+        return pages.fragment_fromstring(self.reply(part, **parameters)["html"], create_parent=True)
+
+    def shown(self, part, **parameters):
+        """Return the probability of each state that a part shows, in order."""
+        cells = self.html(part, **parameters).xpath(".//*[@data-p]")
+        return {cell.get("data-key"): float(cell.get("data-p")) for cell in cells}
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    """Pump k is in yard k mod 30. Those of yard 7 are loud, and so is pump 3."""
+    pumps = " ".join(f"{k},y{k % 30},{'true' if k % 30 == 7 or k == 3 else ''},no.{k}" for k in range(240))
+    yards = " ".join(f"y{k}" for k in range(30))
+    return from_files(
+        tmp_path_factory.mktemp("fleet"), FLEET, Yard=f"id {yards}", Pump=f"id,yard,loud,name {pumps}"
+    )
+
+
+def test_suspects_are_ranked_paged_and_found(fleet):
+    page, given = Page(fleet), "Pump[5].loud=true"
+    shown = page.shown("suspects", given=given) | page.shown("suspects", given=given, rank="1")
+    marginals = fleet.query(given=given)
+    assert next(iter(shown)) == "Yard[y7].dusty=true" and len(shown) == 2 * parts.SUSPECTS
+    assert shown == approx({key: marginals[key.partition("=")[0]]["true"] for key in shown})
+    assert "Pump[5].worn=true" in shown and "Pump[5].loud=true" not in shown
+    assert "Pump[5].worn=true" not in page.shown("suspects")
+    assert list(page.shown("suspects", search="NO.67")) == ["Pump[67].worn=true"]
+    assert page.html("suspects", search="pump[100").xpath(".//nav[@aria-label='Found']/a/text()") == [
+        "Pump[100] no.100"
+    ]
+    assert page.html("suspects").xpath(".//tbody/tr[1]/td[2]/text()") == ["10.0%"]
+
+
+def test_groups_open_into_their_members(fleet):
+    page = Page(fleet)
+    assert list(page.shown("view", view="groups"))[:2] == ["Pump.yard=y7", "Pump.yard=y3"]
+    members = page.shown("view", view="groups", of="Pump", by="yard", group="=y3")
+    assert next(iter(members)) == "Pump[3].worn=false" and len(members) == 8 * 4
+    assert members["Pump[33].worn=true"] == approx(fleet.query("Pump[33].worn").probs[1])
+
+
+def test_the_search_for_suspects_goes_on_and_follows_a_write(fleet, tmp_path, monkeypatch):
+    monkeypatch.setattr(baseline, "CHUNK_VARIABLES", 200)
+    monkeypatch.setattr(baseline, "PATIENCE_SECONDS", 0)
+    fleet.export(path := tmp_path / "fleet.duckdb")
+    page = Page(prmkb.open(path))
+    assert [page.reply("suspects")["done"] for _ in range(3)] == approx([1 / 3, 2 / 3, 1])
+    prmkb.open(path).observe("Pump[8].loud=true", retract="Pump[3].loud")
+    assert page.reply("suspects")["done"] == 1
+    shown = page.shown("suspects")
+    assert "Pump[8].worn=true" in shown and "Pump[3].worn=true" not in shown
+
+
+def test_a_map_uses_coordinates_and_draws_pipes_as_lines(tmp_path):
+    model = (
+        "class Site { boolean dry { [0.9, 0.1] }; } class Pipe { Site a; Site b; boolean up { [0.2, 0.8] }; }"
+    )
+    page = Page(from_files(tmp_path, model, Site="id,x,y s,10,0 t,30,0 u,30,10", Pipe="id,a,b p,s,t q,t,u"))
+    shape = page.reply("geometry")["data"]
+    names = shape["names"]
+    places = {names[site]: place for site, *place in zip(shape["sites"], shape["x"], shape["y"], strict=True)}
+    assert places == {"Site[s]": [0, 0.5], "Site[t]": [1, 0.5], "Site[u]": [1, 0]}
+    assert [names[carrier] for carrier in shape["carrier"]] == ["Pipe[p]", "Pipe[q]"]
+    colours = page.reply("view", view="map", given="Pipe[q].up=false")["data"]
+    expected = dict.fromkeys(places, 0.1) | {"Pipe[p]": 0.2, "Pipe[q]": 1}
+    assert dict(zip(names, colours["values"], strict=True)) == approx(expected)
+
+
+def test_a_grid_is_laid_out_as_a_grid_beside_other_components():
+    cells = np.arange(144).reshape(12, 12)
+    one, other = np.append(cells[:-1], cells[:, :-1]), np.append(cells[1:], cells[:, 1:])
+    positions = stress_layout.lay_out(147, np.append(one, 144), np.append(other, 145))
+    truth = np.column_stack(np.divmod(cells.ravel(), 12))
+    assert np.corrcoef(pdist(positions[:144]), pdist(truth))[0, 1] > 0.99
+    assert pdist(positions).min() > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["backbone", "datacenter", "outbreak", "pumps", "waterworks"])
+def test_every_part_shows_an_example(name):
+    page = Page(prmkb.open(ROOT / "fixtures" / name))
+    cards = page.html("view", view="nodes")
+    about = json.loads(cards.xpath(".//h3/a/@data-go")[-1])["about"]
+    for part in parts.PARTS:
+        assert page.reply(part, about=about)["done"] == 1
+    assert page.shown("instance", about=about).items() <= page.shown("view", view="nodes").items()
