@@ -67,7 +67,10 @@ def served(kb: Path) -> Iterator[Server]:
 
 
 def _send(connection: HTTPConnection, path: str, body: object = None) -> tuple[int, Any]:
-    connection.request("GET" if body is None else "POST", path, body and json.dumps(body).encode())
+    if body is None:
+        connection.request("GET", path)
+    else:
+        connection.request("POST", path, json.dumps(body).encode())
     response = connection.getresponse()
     return response.status, json.loads(response.read())
 

@@ -29,6 +29,8 @@ def test_the_beliefs_of_some_components(case, kb, ways, rng):
     beliefs, names = kb._ask(query, answer)
     prior = Truth(case.ground, horizon=step)
     for row, name in enumerate(names):
+        if name not in case.truth.labels:  # an atom of the rules
+            continue
         cells = slice(*beliefs.bounds[row : row + 2])
         for found, truth in ((beliefs.now, case.truth), (beliefs.prior, prior)):
             assert_agrees(found.probs[cells], truth.marginal(name), found.margins[cells].max(initial=0))
