@@ -125,6 +125,7 @@ def test_an_error_has_its_status_and_a_hint(client):
         (400, "must be text", "query", {"targets": [[WORN]]}),
         (400, "at least 1", "mpe", {"top": 0}),
         (400, "whole number", "sample", {"count": 10**30}),
+        (400, "not numbers", "query", {"given": {WORN: [10**400, 1]}}),
         (400, "one of auto", "query", {"engine": ["sql"]}),
         (400, "needs the keyword", "sensitivity", {}),
         (400, "syntax error", "sql", {"statement": "SELEC 1"}),

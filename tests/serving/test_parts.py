@@ -86,6 +86,24 @@ def test_the_search_for_suspects_goes_on_and_follows_a_write(fleet, tmp_path, mo
     assert "Pump[8].worn=true" in shown and "Pump[3].worn=true" not in shown
 
 
+def test_a_stored_conflict_is_named_and_can_be_left_out(tmp_path):
+    model = (
+        "class Lamp { boolean on { [0.5, 0.5] }; boolean lit dependson on { false: 1, 0; true: 0.1, 0.9; }; }"
+    )
+    with pytest.warns(prmkb.PrmkbWarning, match="impossible"):
+        page = Page(from_files(tmp_path, model, Lamp="id,on,lit a,false,true b,,true"))
+    assert page.html("conflict").xpath(".//@data-retract") == ["Lamp[a].on", "Lamp[a].lit"]
+    assert page.shown("suspects", ignore="Lamp[a].on") == {"Lamp[a].on=true": 1, "Lamp[b].on=true": 1}
+
+
+@pytest.mark.slow
+def test_a_scenario_may_name_an_atom_that_is_not_stored(tmp_path):
+    (program := tmp_path / "lawn.pl").write_text("0.1::rain. 0.5::sun. wet :- rain. query(rain). query(sun).")
+    page = Page(prmkb.open(program))
+    assert page.shown("suspects", given="wet=true") == {"rain=true": 1}
+    assert page.reply("view", view="map", given="wet=true")["data"]["known"]
+
+
 def test_a_map_uses_coordinates_and_draws_pipes_as_lines(tmp_path):
     model = (
         "class Site { boolean dry { [0.9, 0.1] }; } class Pipe { Site a; Site b; boolean up { [0.2, 0.8] }; }"

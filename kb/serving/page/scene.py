@@ -133,7 +133,8 @@ class Scene:
         """The suspects of the whole knowledge base under the scenario, as far as they are known yet."""
         interventions = Interventions.of(self.snapshot, self.query)
         touched = distinct(np.append(interventions.components, interventions.given_components))
-        if len(touched) == len(self.components) or len(self.components) == 1:
+        is_a_copy = self.snapshot.cache.revision is None  # with atoms that only this scenario names
+        if len(self.components) in (1, len(touched)) or is_a_copy:
             return Suspects.among(self.beliefs(self.components), self.catalog)
         # Stored findings that conflict have no baseline until some are left out.
         ignore = self.query.ignore if self.snapshot.head.has_conflicts else ()

@@ -157,9 +157,9 @@ def coloured(scene: Scene, topology: Topology) -> tuple[Part, bool]:
     np.maximum.at(values, owner[rows[~is_known]], probs[~is_known])
     is_spare = is_known & (values[owner[rows]] < 0)
     np.maximum.at(values, owner[rows[is_spare]], probs[is_spare])
-    assert scene.snapshot.cache.revision
+    revision = scene.snapshot.cache.revision
     data = {
-        "geometry": str(scene.snapshot.cache.revision[0]),
+        "geometry": f"{revision and revision[0]} {len(values)}",
         "colour": chosen,
         "exact": beliefs.now.exact,
         "values": values.tolist(),

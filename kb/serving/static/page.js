@@ -95,6 +95,7 @@ async function update() {
     while (unfinished.size > 0) await loadEach([...unfinished], signal);
   } catch (error) {
     if (!signal.aborted) await showTrouble(error, signal);
+    if (!signal.aborted) await loadEach(["box"], signal).catch(() => null); // SQL may work even so
   }
   if (signal === work.signal) document.body.ariaBusy = "false";
 }

@@ -130,7 +130,7 @@ def _label(value: Any) -> str:
 def _numbers(values: Iterable[Any]) -> tuple[float, ...] | None:
     try:
         return tuple(map(float, values))
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         return None
 
 
