@@ -2,6 +2,7 @@
 repairs. It serves the report and the live page. Lengths are in pixels."""
 
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,12 @@ class _Strip(NamedTuple):
     text: str
     steps: list[int]
     colour: str
+    values: list[float] | None = None
+    """The measurements at those steps, which are drawn as a small curve."""
+
+    @property
+    def height(self) -> int:
+        return 2 * STRIP if self.values else STRIP
 
 
 def forecast_steps(last_evidence: int) -> int:
@@ -49,7 +56,7 @@ def time_line(snapshot: Snapshot, query: Query, name: str, step: int) -> tuple[H
     labels = snapshot.catalog.type_of(listing.attribute[0]).labels
     states = np.sort(np.argsort(-probs.max(axis=0), kind="stable")[: len(STATE_COLOURS)]).tolist()
     strips = _strips(pipeline, int(listing.instance[0]), axis)
-    bottom = TOP + HEIGHT + 8 + STRIP * len(strips)
+    *tops, bottom = accumulate((strip.height for strip in strips), initial=TOP + HEIGHT + 8)
 
     parts = [
         axis.forecast(last_evidence),
@@ -66,7 +73,10 @@ def time_line(snapshot: Snapshot, query: Query, name: str, step: int) -> tuple[H
         parts.append(tag("polyline", points=points, fill="none", stroke=colour, stroke_width=2))
         text = f"{clipped(labels[state], 24)} {'' if answer.exact else '≈'}{percent(at_step[state])}"
         legend.append(tag("span", tag("i", style=f"background:{colour}"), text))
-    parts += [axis.strip(strip, TOP + HEIGHT + 8 + STRIP * row) for row, strip in enumerate(strips)]
+    parts += [
+        axis.curve(strip, top) if strip.values else axis.marks(strip, top)
+        for strip, top in zip(strips, tops, strict=True)
+    ]
     picture = tag(
         "svg",
         parts,
@@ -95,20 +105,24 @@ def _strips(pipeline: Pipeline, instance: int, axis: "_Axis") -> list[_Strip]:
         text = f"{clipped(snapshot.catalog.attribute_name[attribute], 9)} set {clipped(label, 7)}"
         steps_of.setdefault(text, []).append(int(step_of(forced.variable)[row]))
     given = Findings.joined([interventions.given, interventions.then])
+    keys = {"step": step_of(given.variable), "variable": variable_of(given.variable)}
+    span = {"first": axis.first, "last": min(axis.last, pipeline.timeframe.until)}
+    owner = {"panel": np.zeros(1, np.int64), "instance": np.array([instance])}
     readings = snapshot.database.run(
-        "plot/readings",
-        owner={"panel": np.zeros(1, np.int64), "instance": np.array([instance])},
-        given={
-            "step": step_of(given.variable),
-            "variable": variable_of(given.variable),
-            "state": given.state,
-        },
-        first=axis.first,
-        last=min(axis.last, pipeline.timeframe.until),
+        "plot/readings", owner=owner, given=keys | {"state": given.state}, **span
+    )
+    measured = snapshot.database.run(
+        "plot/measurements", instance=instance, given=keys | {"measurement": given.measurements}, **span
     )
     strips = [_Strip(text, steps, GREEN) for text, steps in steps_of.items()]
+    strips += [_Strip(clipped(attribute, 18), steps, INK, values) for attribute, steps, values in measured]
+    counts = {attribute: len(steps) for attribute, steps, _ in measured}
     for _, attribute, label, steps, _ in readings:
-        strips.append(_Strip(f"{clipped(attribute, 11)} {clipped(label or '(vague)', 9)}", steps, INK))
+        # The curve says it all, unless some findings on the attribute are no measurements.
+        if label != "" and counts.get(attribute) != sum(
+            len(row[3]) for row in readings if row[1] == attribute
+        ):
+            strips.append(_Strip(f"{clipped(attribute, 11)} {clipped(label or '(vague)', 9)}", steps, INK))
     return strips[:MAX_STRIPS]
 
 
@@ -168,7 +182,26 @@ class _Axis:
             for step in range(self.first + -self.first % gap, self.last + 1, gap)
         ]
 
-    def strip(self, strip: _Strip, top: float) -> list[Html]:
+    def curve(self, strip: _Strip, top: float) -> list[Html]:
+        values = np.array(strip.values)
+        heights = (
+            top + strip.height - 4 - (strip.height - 8) * (values - values.min()) / (np.ptp(values) or 1)
+        )
+        points = [f"{self.x(step):.1f} {y:.1f}" for step, y in zip(strip.steps, heights, strict=True)]
+        return [
+            tag("path", d=f"M{'L'.join(points)}", stroke=LINE, fill="none"),
+            tag(
+                "path",
+                d="".join(f"M{each}h0" for each in points),
+                stroke=INK,
+                stroke_width=3,
+                stroke_linecap="round",
+            ),
+            _text(strip.text, LEFT - 10, top + 14, "end"),
+            _text(f"{values.min():.3g} to {values.max():.3g}", LEFT - 10, top + 27, "end"),
+        ]
+
+    def marks(self, strip: _Strip, top: float) -> list[Html]:
         width = min(max(self.x(1) - self.x(0) - 1, 2), 8)
         marks = "".join(
             f"M{self.x(step):.1f} {top + 3}v10" for step in strip.steps if self.first <= step <= self.last

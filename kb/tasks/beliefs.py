@@ -50,8 +50,12 @@ UNKNOWN = Distributions(NO_FLOATS, NO_FLOATS, exact=True)
 
 @dataclass(eq=False)
 class Beliefs:
-    """A *row* is a position among its variables, and a *cell* one among their states."""
+    """A *row* is a position among its variables, and a *cell* one among their states.
 
+    The states of a numeric variable are the rows of its density.
+    """
+
+    components: Ints
     step: int
     rank: Ints
     bounds: Ints
@@ -120,6 +124,7 @@ def beliefs_in(snapshot: Snapshot, query: Query, components: Ints, step: int) ->
     stored = among(rank, _observed(snapshot, components, step)) if step <= pipeline.timeframe.until else False
     ignored = marked(interventions.ignored)
     return Beliefs(
+        components=components,
         step=step,
         rank=rank,
         bounds=offsets(snapshot.catalog.attribute_states[rank & (1 << ATTRIBUTE_BITS) - 1]),
@@ -133,7 +138,7 @@ def beliefs_in(snapshot: Snapshot, query: Query, components: Ints, step: int) ->
 
 def _solved(pipeline: Pipeline) -> tuple[Ints, Distributions]:
     with ignoring_warnings("no target exists"):
-        answer = gathered(pipeline).answer
+        answer = gathered(pipeline, summarises=False).answer
     listing = answer.names.listing
     margins = answer.margins if answer.has_margins and not answer.exact else NO_FLOATS
     return ranks_of(listing.instance, listing.attribute), Distributions(answer.probs, margins, answer.exact)

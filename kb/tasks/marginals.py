@@ -42,8 +42,11 @@ def marginals(snapshot: Snapshot, query: Query, key: Hashable) -> Marginals:
     return result
 
 
-def gathered(pipeline: Pipeline) -> Marginals:
-    """Return P(target | evidence) for each target, gathered from the pipeline a chunk at a time."""
+def gathered(pipeline: Pipeline, summarises: bool = True) -> Marginals:
+    """Return P(target | evidence) for each target, gathered from the pipeline a chunk at a time.
+
+    Unless it `summarises` them, numeric variables have the rows of their densities as states.
+    """
     pipeline.check(takes_numbers=True)
     gathering = Gathering(pipeline.snapshot, margins=pipeline.query.is_inexact)
     query = pipeline.query
@@ -51,7 +54,7 @@ def gathered(pipeline: Pipeline) -> Marginals:
     for rows, solution in pipeline.row_solutions():
         gathering.add_rows(rows.grounded, rows.mixtures, solution)
     solutions, numeric = pipeline.solutions(), None
-    if pipeline.snapshot.catalog.has_numeric:
+    if summarises and pipeline.snapshot.catalog.has_numeric:
         from prmkb.tasks.numeric_targets import NumericTargets
 
         numeric = NumericTargets(pipeline)

@@ -25,6 +25,11 @@ DIGITS = 9
 """Scores that differ only by rounding are taken as equal."""
 
 
+def may_be_suspect(catalog: Catalog) -> Bools:
+    """Mark the attributes that have states, and that nobody chooses."""
+    return ~catalog.attribute_decision & ~catalog.attribute_numeric
+
+
 def root_causes(catalog: Catalog) -> Bools:
     """Mark the attributes that depend on nothing but their own past."""
     reader = catalog.definition_attribute[catalog.chain_definition]
@@ -55,7 +60,7 @@ class Suspects:
 
     @staticmethod
     def among(beliefs: Beliefs, catalog: Catalog) -> "Suspects":
-        """Return the strongest state of each variable that is suspect. No decision is, and nothing known."""
+        """Return the strongest state of each variable that is suspect. Nothing that is known is."""
         now, before = beliefs.now.probs, beliefs.before
         has_risen = (now >= LEAST_RATIO * before) & (now >= LEAST_PROBABILITY)
         usual = beliefs.best_cells(before)
@@ -69,7 +74,7 @@ class Suspects:
             now[risen] / np.maximum(before[risen], now[risen] / GREATEST_RATIO)
         )
         cell = beliefs.best_cells(score)
-        is_open = ~beliefs.is_known & ~catalog.attribute_decision[beliefs.attribute]
+        is_open = ~beliefs.is_known & may_be_suspect(catalog)[beliefs.attribute]
         rows = np.flatnonzero(is_open & (score[cell] > 0))
         weight = np.select([root_causes(catalog), _is_logic(catalog)], [2, 0.5], 1)[beliefs.attribute[rows]]
         return Suspects.at(beliefs, cell[rows], weight * score[cell[rows]])

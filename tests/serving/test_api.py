@@ -202,6 +202,7 @@ def test_an_address_beyond_loopback_needs_a_token():
         policy.check_place({"host": "other.example"})
 
 
+@pytest.mark.slow
 def test_a_token_is_asked_for_and_observe_stores(base):
     with serving(prmkb.open(base), token="secret", may_write=True) as client:
         body = json.dumps({"findings": {"Server[7].ping": False}, "retract": ["Server[4].ping"]})
@@ -215,6 +216,7 @@ def test_a_token_is_asked_for_and_observe_stores(base):
     assert ("7", "false") in list(prmkb.open(base).sql("SELECT instance, state FROM evidence"))
 
 
+@pytest.mark.slow
 def test_threads_get_their_own_answers_and_see_each_write(base):
     other, target = prmkb.open(base), "Rack[2].dark"
     findings = [{f"Server[{server}].ping": state} for server in (8, 9, 11) for state in (True, False)]
@@ -229,6 +231,7 @@ def test_threads_get_their_own_answers_and_see_each_write(base):
             assert list(pool.map(ask, findings * 3)) == approx(expected * 3, rel=1e-9)
 
 
+@pytest.mark.slow
 def test_warnings_come_with_the_answer(base):
     with serving(prmkb.open(base), may_write=True) as client:
         impossible = [f"Server[{server}].state=down" for server in (0, 4, 8)] + [
@@ -248,6 +251,7 @@ def test_slow_work_holds_nobody_up_and_stops_when_its_client_goes(client):
     client.until_working(0)
 
 
+@pytest.mark.slow
 def test_the_limits_on_time_size_and_waiting(base, monkeypatch):
     with serving(prmkb.open(base), seconds=0.2) as client:
         for verb, keywords in [
@@ -265,6 +269,7 @@ def test_the_limits_on_time_size_and_waiting(base, monkeypatch):
         assert (reply.status, reply.headers["retry-after"]) == (503, "1")
 
 
+@pytest.mark.slow
 def test_what_cannot_be_served_is_refused_at_the_start(client, base, tmp_path):
     assert "no such knowledge base" in run("serve", tmp_path / "none.duckdb", "--port", 0).err
     taken = client.address.rstrip("/").rpartition(":")[2]

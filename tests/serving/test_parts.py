@@ -104,6 +104,26 @@ def test_a_scenario_may_name_an_atom_that_is_not_stored(tmp_path):
     assert page.reply("view", view="map", given="wet=true")["data"]["known"]
 
 
+def test_a_number_shows_its_measurement_or_what_to_expect(tmp_path):
+    model = """class Engine {
+      boolean worn dependson prev.worn { false: 0.9, 0.1; true: 0, 1; } initially { [1, 0] };
+      real(0, 20, 40) load { [0.5, 0.5] };
+      real heat = normal(worn) { false: 20, 2; true: 26, 3; };
+      real fuel = normal(worn, load) { false: 20, 0.5, 1; true: 24, 0.6, 1; };
+    }"""
+    page = Page(from_files(tmp_path, model, Engine="id,time,heat,load e,0,19.5, e,1,27,12.5"))
+
+    def fields(**parameters):
+        found = page.html("instance", about="Engine[e]", **parameters).iter("input")
+        return [field.get("value") or field.get("placeholder") for field in found]
+
+    assert fields(at="0") == ["Type a value", "19.5", "an input is blank"]
+    assert fields(at="0", given="Engine[e].load@0=10")[::2] == ["10", "90%: 23.36 to 26.64"]
+    assert list(page.shown("suspects")) == ["Engine[e].worn=true"]
+    assert "19.5 to 30" in page.html("time", about="Engine[e]", given="Engine[e].heat@1=30").text_content()
+    assert "Engine[e].fuel@1" in page.html("checks", about="Engine[e]").text_content()
+
+
 def test_a_map_uses_coordinates_and_draws_pipes_as_lines(tmp_path):
     model = (
         "class Site { boolean dry { [0.9, 0.1] }; } class Pipe { Site a; Site b; boolean up { [0.2, 0.8] }; }"

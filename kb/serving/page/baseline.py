@@ -78,5 +78,7 @@ class Baseline:
             observed, digest = snapshot.database.columns("page/evidence_digests").values()
             digests = np.append(digest, 0)[places(observed, components)]
             search.pending |= digests != search.digests
+            if snapshot.catalog.has_numeric and snapshot.catalog.slots:
+                search.pending[:] = True  # a density may read a measurement in another component
             search.digests, search.revision = digests, revision
         return search

@@ -11,6 +11,7 @@ from prmkb.plotting.markup import Html, tag
 from prmkb.plotting.suspect_table import figure
 from prmkb.results.answers import Listing, Names
 from prmkb.results.style import clipped
+from prmkb.serving.page.numbers import number_texts
 from prmkb.serving.page.scene import Instance, Scene
 from prmkb.serving.page.widgets import about
 from prmkb.store.catalog.steps import STATIC
@@ -40,6 +41,7 @@ class Deck:
     def __init__(self, scene: Scene, beliefs: Beliefs, focus: int | None = None) -> None:
         """The variable in the row `focus` stands out, and shows all its states."""
         self._scene, self._catalog, self.beliefs, self._focus = scene, scene.catalog, beliefs, focus
+        self._numbers: dict[int, str] = {}
 
     @cached_property
     def suspects(self) -> Suspects:
@@ -69,10 +71,12 @@ class Deck:
             row for some in rows for row in some if row < some.start + MAX_VARIABLES or row == self._focus
         ]
         names = dict(zip(shown, self.names(shown), strict=True))
+        self._numbers |= number_texts(self._scene, self.beliefs, shown)
         return [self._of_instance(*pair, names) for pair in zip(instances, rows, strict=True)]
 
     def of_variables(self, rows: Sequence[int]) -> list[Card]:
         cards = []
+        self._numbers |= number_texts(self._scene, self.beliefs, rows)
         for row, name in zip(rows, self.names(rows), strict=True):
             states = self._states(row, name, is_narrow=True)
             title = tag(
@@ -102,6 +106,8 @@ class Deck:
     def _states(self, row: int, name: str, is_narrow: bool) -> _Lines:
         beliefs = self.beliefs
         kind, first = self._catalog.type_of(beliefs.attribute[row]), int(beliefs.bounds[row])
+        if kind.is_numeric:
+            return _Lines(tag("div", self._field(row, self.at_step(row, name)), class_="states"), 1)
         probs = beliefs.now.probs[first : beliefs.bounds[row + 1]]
         most = 25 * MAX_STATES if row == self._focus else MAX_STATES
         shown = np.sort(np.argsort(-probs, kind="stable")[:most]).tolist()
@@ -110,7 +116,7 @@ class Deck:
         if len(shown) < len(probs):
             cells.append(tag("span", f"{len(probs) - len(shown):,} more states", class_="more"))
         if kind.intervals:
-            cells.append(number_field(name, bool(beliefs.stored[row])))
+            cells.append(self._field(row, name))
         labels = [*kind.labels[:most], *kind.display_labels[:most]]
         are_short = beliefs.now.exact and max(map(len, labels)) <= SHORT_LABEL
         in_pairs = are_short and not is_narrow and len(cells) != 3
@@ -125,8 +131,7 @@ class Deck:
         kind, prob = self._catalog.type_of(attribute), float(now.probs[cell])
         label = kind.labels[state]
         shown = (kind.display_labels[state] if kind.display_labels else "") or label
-        sources = {"forced": beliefs.forced, "supposed": beliefs.supposed, "stored": beliefs.stored}
-        mark = next((word for word, marked in sources.items() if marked[row] and prob > 0), "")
+        mark = source = self._source(row) if prob > 0 else ""
         if (int(beliefs.instance[row]), attribute, state) in self._suspect_states:
             mark = "suspect"
         text = figure(prob, now.exact, now.margins[cell] if len(now.margins) else 0)
@@ -140,25 +145,34 @@ class Deck:
             tag("span", text, class_="figure"),
             class_=f"state {mark}".strip(),
             title=", ".join(filter(None, notes)),
-            aria_pressed="true" if mark in sources else "false",
+            aria_pressed="true" if source else "false",
             data_name=name,
             data_key=f"{name}={label}",
             data_p=prob,
             data_stored=bool(beliefs.stored[row]),
         )
 
+    def _field(self, row: int, name: str) -> Html:
+        """Return a field that has the measurement of a variable, or else says what to expect."""
+        source, text = self._source(row), self._numbers.get(row)
+        return tag(
+            "input",
+            class_=f"measurement {source if text else ''}".strip(),
+            inputmode="decimal",
+            value=text if source else None,
+            placeholder="Type a value" if source or not text else text,
+            title=f"Type a measurement of {name}, and press Enter",
+            aria_label=f"A measurement of {name}",
+            data_name=name,
+            data_key=name,
+            data_stored=bool(self.beliefs.stored[row]),
+        )
 
-def number_field(name: str, is_stored: bool) -> Html:
-    return tag(
-        "input",
-        class_="measurement",
-        inputmode="decimal",
-        placeholder="Type a value",
-        aria_label=f"A measurement of {name}",
-        data_name=name,
-        data_key=name,
-        data_stored=is_stored,
-    )
+    def _source(self, row: int) -> str:
+        """Return the word for how a variable is known, or nothing."""
+        beliefs = self.beliefs
+        sources = {"forced": beliefs.forced, "supposed": beliefs.supposed, "stored": beliefs.stored}
+        return next((word for word, marked in sources.items() if marked[row]), "")
 
 
 def spread(cards: Sequence[Card]) -> Html:

@@ -66,7 +66,10 @@ class InstancePage:
         now."""
         beliefs, suspects = self._deck.beliefs, self._deck.suspects
         rows = np.array(beliefs.rows_of(self.instance.number), np.int64)
-        if self._attribute is not None:
+        has_states = ~self._catalog.attribute_numeric[beliefs.attribute[rows]]
+        if has_states.any() and not self.instance.is_flat:
+            rows = rows[has_states]
+        if self._attribute in beliefs.attribute[rows]:
             rows = rows[beliefs.attribute[rows] == self._attribute]
         if not len(rows):
             return None
@@ -101,7 +104,13 @@ class InstancePage:
     @property
     def _is_open(self) -> bool:
         """Whether there is a goal, and something to ask about it."""
-        return self._goal is not None and not self._deck.beliefs.is_known[self._goal[0]]
+        return self._goal is not None and not (self._is_number or self._deck.beliefs.is_known[self._goal[0]])
+
+    @property
+    def _is_number(self) -> bool:
+        """Whether the page is about a numeric variable, which has no state to ask about."""
+        assert self._goal
+        return bool(self._catalog.attribute_numeric[self._deck.beliefs.attribute[self._goal[0]]])
 
     def itself(self) -> Part:
         instance, beliefs, goal = self.instance, self._deck.beliefs, self._goal
@@ -112,7 +121,7 @@ class InstancePage:
         elif goal:
             title, cards = self._name(with_step=False), deck.of_variables([goal[0]])
         menu = None
-        if goal:
+        if goal and not self._is_number:
             labels = self._labels(goal[0])
             states = choice(
                 "state",
@@ -200,7 +209,7 @@ class InstancePage:
         return sides
 
     def over_time(self) -> Part:
-        if not self._goal or self._catalog.attribute_static[self._deck.beliefs.attribute[self._goal[0]]]:
+        if not self._goal or self._is_number or self._name() == self._name(with_step=False):
             return Part("")
         picture, exact = time_line(
             self._snapshot, self._scene.query, self._name(with_step=False), self._scene.step

@@ -18,6 +18,7 @@ from prmkb.serving.page.scene import Part, Scene
 from prmkb.serving.page.widgets import choice
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.tasks.beliefs import Beliefs, ranks_of
+from prmkb.tasks.suspects import may_be_suspect
 
 MAX_SITES, MAX_INSTANCES, MAX_LINES = 10_000, 50_000, 60_000
 MAX_PIECES = 500
@@ -145,6 +146,7 @@ def coloured(scene: Scene, topology: Topology) -> tuple[Part, bool]:
     colourings = {
         f"{attribute}.{state}": f"{catalog.subject(attribute)} = {label}"
         for attribute in ([] if topology.is_flat else distinct(beliefs.attribute).tolist())
+        if not catalog.attribute_numeric[attribute]
         for state, label in enumerate(catalog.type_of(attribute).labels[:10])
     }
     colourings = {"": "any unusual state"} | dict(list(colourings.items())[:MAX_COLOURINGS])
@@ -193,5 +195,5 @@ def _probabilities(beliefs: Beliefs, catalog: Catalog, colouring: str) -> tuple[
         attribute, state = map(int, colouring.split("."))
         rows = np.flatnonzero(beliefs.attribute == attribute)
         return rows, beliefs.now.probs[beliefs.bounds[rows] + state]
-    rows = np.flatnonzero(~catalog.attribute_decision[beliefs.attribute])
+    rows = np.flatnonzero(may_be_suspect(catalog)[beliefs.attribute])
     return rows, (1 - beliefs.now.probs[beliefs.best_cells(beliefs.before)[rows]]).clip(min=0)

@@ -158,6 +158,13 @@ function clickState(state, force) {
   else scenario.suppose(name, key, { force, isStored: stored !== undefined });
 }
 
+function typeMeasurement(field, force) {
+  const { name, stored } = field.dataset;
+  const value = field.value.trim();
+  if (value) scenario.suppose(name, `${name}=${value}`, { force, isStored: stored !== undefined });
+  else if (field.defaultValue) scenario.retract(name);
+}
+
 function clickTimeLine(picture, event) {
   const [first, last, left, right] = picture.dataset.steps.split(" ").map(Number);
   const box = picture.getBoundingClientRect();
@@ -195,10 +202,8 @@ document.addEventListener("change", ({ target }) => {
 document.addEventListener("keydown", (event) => {
   const { target, key } = event;
   const isTyping = target.matches("textarea, input:not([type=radio], [type=range])");
-  if (key === "Enter" && target.matches(".measurement") && target.value.trim()) {
-    const { name, stored } = target.dataset;
-    scenario.suppose(name, `${name}=${target.value.trim()}`, { force: forces(event), isStored: stored !== undefined });
-  } else if (key === "Enter" && target === $("ask") && !event.shiftKey) $("asking").requestSubmit();
+  if (key === "Enter" && target.matches(".measurement")) typeMeasurement(target, forces(event));
+  else if (key === "Enter" && target === $("ask") && !event.shiftKey) $("asking").requestSubmit();
   else if (key === "z" && (event.ctrlKey || event.metaKey) && !isTyping) scenario.undo();
   else if (key === "/" && !isTyping) $("search").focus();
   else if (key === "Escape" && !$("progress").hidden) $("cancel").click();
