@@ -63,6 +63,8 @@ class Beliefs:
     now: Distributions
     prior: Distributions
     """It is UNKNOWN if the network is too wide without its evidence."""
+    first_state: Ints
+    """By attribute: the state in which an instance of a temporal model usually begins, or -1."""
     stored: Bools
     supposed: Bools
     forced: Bools
@@ -102,6 +104,12 @@ class Beliefs:
         cells = np.flatnonzero(values == np.maximum.reduceat(values, self.bounds[:-1])[row])
         return cells[row[cells].searchsorted(np.arange(len(self.rank)))]
 
+    @cached_property
+    def usual_cells(self) -> Ints:
+        """For each row, the state in which it usually begins or, if there is none, its likeliest before."""
+        first = self.first_state[self.attribute]
+        return np.where(first < 0, self.best_cells(self.before), self.bounds[:-1] + first)
+
     def rows_of(self, instance: int) -> range:
         first, end = self.instance.searchsorted([instance, instance + 1])
         return range(first, end)
@@ -130,6 +138,7 @@ def beliefs_in(snapshot: Snapshot, query: Query, components: Ints, step: int) ->
         bounds=offsets(snapshot.catalog.attribute_states[rank & (1 << ATTRIBUTE_BITS) - 1]),
         now=now,
         prior=prior,
+        first_state=snapshot.cached("first states", lambda: _first_states(snapshot)),
         stored=stored & ~ignored,
         supposed=marked(np.append(interventions.given.variable, interventions.then.variable)) & ~ignored,
         forced=marked(interventions.forced.variable),
@@ -157,6 +166,14 @@ def _prior(snapshot: Snapshot, query: Query) -> Distributions:
                 return _solved(Pipeline(blank, query))[1]
         except TooWideError:
             return UNKNOWN
+
+
+def _first_states(snapshot: Snapshot) -> Ints:
+    states = np.full(len(snapshot.catalog.attribute_name), -1)
+    if snapshot.catalog.temporal:
+        attribute, state = snapshot.database.columns("page/first_states").values()
+        states[attribute] = state
+    return states
 
 
 def _observed(snapshot: Snapshot, components: Ints, step: int) -> Ints:

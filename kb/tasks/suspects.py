@@ -68,6 +68,7 @@ class Suspects:
         others[usual] = 0
         usual = usual[before[usual] > others[beliefs.best_cells(others)] + 10.0**-DIGITS]
         has_risen[usual] &= now[usual] >= LEAST_RATIO_IF_USUAL * before[usual]
+        has_risen[beliefs.usual_cells[beliefs.first_state[beliefs.attribute] >= 0]] = False  # as good as new
         risen = np.flatnonzero(has_risen)
         score = np.zeros(len(now))
         score[risen] = now[risen] * np.log(

@@ -104,6 +104,7 @@ def test_a_scenario_may_name_an_atom_that_is_not_stored(tmp_path):
     assert page.reply("view", view="map", given="wet=true")["data"]["known"]
 
 
+@pytest.mark.slow
 def test_a_number_shows_its_measurement_or_what_to_expect(tmp_path):
     model = """class Engine {
       boolean worn dependson prev.worn { false: 0.9, 0.1; true: 0, 1; } initially { [1, 0] };
@@ -120,6 +121,7 @@ def test_a_number_shows_its_measurement_or_what_to_expect(tmp_path):
     assert fields(at="0") == ["Type a value", "19.5", "an input is blank"]
     assert fields(at="0", given="Engine[e].load@0=10")[::2] == ["10", "90%: 23.36 to 26.64"]
     assert list(page.shown("suspects")) == ["Engine[e].worn=true"]
+    assert not page.shown("suspects", at="30", given="Engine[e].heat@30=12", ignore="Engine[e].heat@1")
     assert "19.5 to 30" in page.html("time", about="Engine[e]", given="Engine[e].heat@1=30").text_content()
     assert "Engine[e].fuel@1" in page.html("checks", about="Engine[e]").text_content()
 

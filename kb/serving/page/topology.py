@@ -190,10 +190,10 @@ def coloured(scene: Scene, topology: Topology) -> tuple[Part, bool]:
 
 def _probabilities(beliefs: Beliefs, catalog: Catalog, colouring: str) -> tuple[Ints, Floats]:
     """Return the rows that a colouring is about, with the probability of its state. The *unusual* states are
-    all but the likeliest before any evidence."""
+    all but the `usual_cells`."""
     if colouring:
         attribute, state = map(int, colouring.split("."))
         rows = np.flatnonzero(beliefs.attribute == attribute)
         return rows, beliefs.now.probs[beliefs.bounds[rows] + state]
     rows = np.flatnonzero(may_be_suspect(catalog)[beliefs.attribute])
-    return rows, (1 - beliefs.now.probs[beliefs.best_cells(beliefs.before)[rows]]).clip(min=0)
+    return rows, (1 - beliefs.now.probs[beliefs.usual_cells[rows]]).clip(min=0)
