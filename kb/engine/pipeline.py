@@ -166,7 +166,7 @@ class Pipeline:
             needed = np.concatenate(
                 [self.timeframe.components, self.given_components, interventions.components]
             )
-            self.checker.go_without_conflicts(None if query.is_about_everything else needed)
+            self.checker.go_without_conflicts(query.within if query.is_about_everything else needed)
         self.checker.refuse_known(touched, solved)
         if len(interventions.forced) or len(interventions.then):
             acted_on = interventions.components

@@ -97,7 +97,8 @@ def time_line(snapshot: Snapshot, query: Query, name: str, step: int) -> tuple[H
 def _strips(pipeline: Pipeline, instance: int, axis: "_Axis") -> list[_Strip]:
     """Return the steps at which each attribute of an instance was forced, or was read, in each state."""
     snapshot, interventions = pipeline.snapshot, pipeline.interventions
-    forced, steps_of = interventions.forced, dict[str, list[int]]()
+    forced = snapshot.actions(range(axis.first, axis.last + 1)).overridden_by(interventions.forced)
+    steps_of: dict[str, list[int]] = {}
     variables = located(snapshot, forced.variable)
     for row in np.flatnonzero(variables.instance == instance).tolist():
         attribute = variables.attribute[row]

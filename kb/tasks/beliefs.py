@@ -121,8 +121,9 @@ def beliefs_in(snapshot: Snapshot, query: Query, components: Ints, step: int) ->
     query = replace(query, targets=(), outputs="marginals", within=components, period=period)
     pipeline = Pipeline(snapshot, query)
     rank, now = _solved(pipeline)
-    key = ("prior", components.tobytes(), step, query.settings.approximate)
-    prior = snapshot.cached(key, lambda: _prior(snapshot, query), size_of)
+    has_actions = snapshot.head.has_actions  # which are written as findings are
+    key = ("prior", components.tobytes(), step, query.settings.approximate, has_actions)
+    prior = snapshot.cached(key, lambda: _prior(snapshot, query), size_of, needs_findings=has_actions)
 
     def marked(keys: Ints) -> Bools:
         variables = located(snapshot, keys[np.isin(step_of(keys), [STATIC, step])])
@@ -141,7 +142,9 @@ def beliefs_in(snapshot: Snapshot, query: Query, components: Ints, step: int) ->
         first_state=snapshot.cached("first states", lambda: _first_states(snapshot)),
         stored=stored & ~ignored,
         supposed=marked(np.append(interventions.given.variable, interventions.then.variable)) & ~ignored,
-        forced=marked(interventions.forced.variable),
+        forced=marked(
+            np.append(interventions.forced.variable, snapshot.actions(range(step, step + 1)).variable)
+        ),
     )
 
 

@@ -1,4 +1,5 @@
 -- Hides all evidence from this connection, and all that was computed from it. A temporary view goes before a table.
+-- The stored actions stay, since they are a part of the world.
 -- Fields:  the database in use
 USE {base};
 CREATE TEMP VIEW finding AS FROM {base}.main.finding WHERE false;

@@ -93,6 +93,9 @@ def test_a_stored_conflict_is_named_and_can_be_left_out(tmp_path):
     with pytest.warns(prmkb.PrmkbWarning, match="impossible"):
         page = Page(from_files(tmp_path, model, Lamp="id,on,lit a,false,true b,,true"))
     assert page.html("conflict").xpath(".//@data-retract") == ["Lamp[a].on", "Lamp[a].lit"]
+    with pytest.warns(prmkb.PrmkbWarning, match="left out"):
+        assert page.shown("suspects") == {"Lamp[b].on=true": 1}
+    assert "See Lamp[a]." in page.html("suspects").text_content()
     assert page.shown("suspects", ignore="Lamp[a].on") == {"Lamp[a].on=true": 1, "Lamp[b].on=true": 1}
 
 
@@ -124,6 +127,18 @@ def test_a_number_shows_its_measurement_or_what_to_expect(tmp_path):
     assert not page.shown("suspects", at="30", given="Engine[e].heat@30=12", ignore="Engine[e].heat@1")
     assert "19.5 to 30" in page.html("time", about="Engine[e]", given="Engine[e].heat@1=30").text_content()
     assert "Engine[e].fuel@1" in page.html("checks", about="Engine[e]").text_content()
+
+
+@pytest.mark.slow
+def test_a_stored_repair_clears_its_suspect_and_is_on_the_time_line():
+    page = Page(kb := prmkb.open(ROOT / "fixtures" / "pumps"))
+    assert list(page.shown("suspects")) == ["Pump[a].health=broken"]
+    kb.observe(do="Pump[a].health@19=good")
+    assert not page.shown("suspects")
+    assert page.html("instance", about="Pump[a]").xpath(".//*[@class='state forced']/@data-key") == [
+        "Pump[a].health@19=good"
+    ]
+    assert "health set good" in page.html("time", about="Pump[a]").text_content()
 
 
 def test_a_map_uses_coordinates_and_draws_pipes_as_lines(tmp_path):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import Bools, Ints, among, places
+from prmkb.base.arrays import NO_INTS, Bools, Ints, among, places
 from prmkb.engine.query import Query
 from prmkb.store.file.database import Revision
 from prmkb.store.snapshot import Snapshot
@@ -43,6 +43,18 @@ class _Search:
     suspects: Suspects = NO_SUSPECTS
 
 
+def in_conflict(snapshot: Snapshot) -> Ints:
+    """Return the components whose stored findings conflict."""
+
+    def read() -> Ints:
+        component, checked = snapshot.database.columns("infer/conflicts").values()
+        return np.sort(component[checked])
+
+    return (
+        snapshot.cached("in conflict", read, needs_findings=True) if snapshot.head.has_conflicts else NO_INTS
+    )
+
+
 class Baseline:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -70,7 +82,7 @@ class Baseline:
         """Return the search for this state of the knowledge base, with all that is out of date pending."""
         revision, components = snapshot.cache.revision, snapshot.components[0]
         assert revision
-        key = (revision[0], step, query.settings.approximate, tuple(query.ignore))
+        key = (revision[0], step, query.settings.approximate)
         search = self._searches.pop(key, None)
         search = search or _Search(np.zeros(len(components), np.int64), np.ones(len(components), bool))
         self._searches = dict([*self._searches.items(), (key, search)][-KEPT:])
@@ -80,5 +92,11 @@ class Baseline:
             search.pending |= digests != search.digests
             if snapshot.catalog.has_numeric and snapshot.catalog.slots:
                 search.pending[:] = True  # a density may read a measurement in another component
+            conflicted = in_conflict(snapshot)
+            if len(conflicted):
+                instances = snapshot.database.columns("page/members_of", scope={"component": conflicted})
+                search.suspects = search.suspects[~among(search.suspects.instance, instances["instance"])]
+                search.pending &= ~among(components, conflicted)
+                digests[among(components, conflicted)] = -1  # which no evidence has
             search.digests, search.revision = digests, revision
         return search

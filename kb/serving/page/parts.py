@@ -121,7 +121,7 @@ def _clock(scene: Scene) -> Part:
 def _suspects(scene: Scene) -> Part:
     suspects, search, number = scene.suspects, scene.asked.search.strip(), page_number(scene.asked.rank)
     shown = listed(scene.snapshot, suspects, SUSPECTS, number * SUSPECTS, search)
-    body: list[Html | None] = [_kinds(scene)]
+    body: list[Html | None] = [_left_out(scene), _kinds(scene)]
     if shown.names:
         body.append(suspect_table(scene.catalog, shown, lambda name, state, text: about(name, text, state)))
     elif search:
@@ -139,6 +139,16 @@ def _suspects(scene: Scene) -> Part:
             body += [tag("h3", "Go to"), tag("nav", links, class_="chips", aria_label="Found")]
     total = tag("span", counted(len(suspects), "state"), class_="remark")
     return Part(joined(tag("header", total, exactness(bool(suspects.exact.all()))), body))
+
+
+def _left_out(scene: Scene) -> Html | None:
+    """Return a note on the components with a conflict, and a link to a page that will name one."""
+    if not len(scene.left_out):
+        return None
+    members = scene.snapshot.database.columns("page/members_of", scope={"component": scene.left_out[:1]})
+    (first,) = scene.instances(members["instance"][:1].tolist())
+    text = f"Stored findings conflict in {counted(len(scene.left_out), 'component')}, which this list leaves out. See "
+    return tag("p", text, about(first.name), ".", class_="remark warning")
 
 
 def _kinds(scene: Scene) -> Html | None:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, distinct
+from prmkb.base.arrays import NO_INTS, Ints, distinct
 from prmkb.base.lazy import cached_property
 from prmkb.causal.interventions import Interventions
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
-from prmkb.serving.page.baseline import Baseline
+from prmkb.serving.page.baseline import Baseline, in_conflict
 from prmkb.store.catalog.steps import FOREVER
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.beliefs import Beliefs, beliefs_in
@@ -108,6 +108,8 @@ class Scene:
         """The step that is shown, and the last with stored evidence."""
         self.done = 1.0
         """The share of the components in which `suspects` has looked."""
+        self.left_out = NO_INTS
+        """The components that `suspects` goes without, since their stored findings conflict."""
         query.period.check(snapshot)
         if self.catalog.temporal:
             self.last_evidence = Period.last_evidence(snapshot, NO_FINDINGS, FOREVER)
@@ -136,10 +138,9 @@ class Scene:
         is_a_copy = self.snapshot.cache.revision is None  # with atoms that only this scenario names
         if len(self.components) in (1, len(touched)) or is_a_copy:
             return Suspects.among(self.beliefs(self.components), self.catalog)
-        # Stored findings that conflict have no baseline until some are left out.
-        ignore = self.query.ignore if self.snapshot.head.has_conflicts else ()
-        stored = replace(self.query, given=(), do=(), then=(), ignore=ignore)
+        stored = replace(self.query, given=(), do=(), then=(), ignore=())
         suspects, self.done = self._baseline.found(self.snapshot, stored, self.step)
+        self.left_out = np.setdiff1d(in_conflict(self.snapshot), touched)
         if len(touched):
             suspects = suspects.updated(self.beliefs(touched), self.catalog)
         return suspects

@@ -154,7 +154,8 @@ const forces = (event) => event.shiftKey || document.querySelector("[name=mode]:
 function clickState(state, force) {
   const { name, key, stored } = state.dataset;
   const isTheSame = state.ariaPressed === "true" && (!force || state.classList.contains("forced"));
-  if (isTheSame && Number(state.dataset.p) > 1 - 1e-9) scenario.retract(name);
+  const isStoredAction = stored === undefined && !scenario.entries().some(({ text }) => text.startsWith(name));
+  if (isTheSame && !isStoredAction && Number(state.dataset.p) > 1 - 1e-9) scenario.retract(name);
   else scenario.suppose(name, key, { force, isStored: stored !== undefined });
 }
 
