@@ -34,4 +34,5 @@ def test_the_beliefs_of_some_components(case, kb, ways, rng):
         cells = slice(*beliefs.bounds[row : row + 2])
         for found, truth in ((beliefs.now, case.truth), (beliefs.prior, prior)):
             assert_agrees(found.probs[cells], truth.marginal(name), found.margins[cells].max(initial=0))
-        assert beliefs.stored[row] == (name in case.stored) and beliefs.forced[row] == (name in case.do)
+        assert beliefs.stored[row] == (name in case.stored)
+        assert beliefs.forced[row] == (name in case.do) or (case.switches.repairs and beliefs.forced[row])

@@ -147,7 +147,8 @@ def _left_out(scene: Scene) -> Html | None:
         return None
     members = scene.snapshot.database.columns("page/members_of", scope={"component": scene.left_out[:1]})
     (first,) = scene.instances(members["instance"][:1].tolist())
-    text = f"Stored findings conflict in {counted(len(scene.left_out), 'component')}, which this list leaves out. See "
+    where = counted(len(scene.left_out), "component")
+    text = f"Stored findings conflict in {where}, which this list leaves out. See "
     return tag("p", text, about(first.name), ".", class_="remark warning")
 
 
