@@ -141,6 +141,21 @@ def test_a_stored_repair_clears_its_suspect_and_is_on_the_time_line():
     assert "health set good" in page.html("time", about="Pump[a]").text_content()
 
 
+@pytest.mark.slow
+def test_an_uncertain_link_is_shown_and_may_be_suspect(tmp_path):
+    model = """class Feeder { boolean out { [0.5, 0.5] }; } class Meter { Feeder feeder;
+      boolean dark dependson feeder.out { false: 0.99, 0.01; true: 0.01, 0.99; }; }"""
+    tables = {"Feeder": "id,out f,false g,true", "Meter": "id,dark m,true"}
+    page = Page(from_files(tmp_path, model, **tables, Meter_feeder="id,feeder,probability m,f,0.9 m,g,0.1"))
+    assert page.shown("suspects") == {"Meter[m].feeder=g": approx(0.099 / (0.099 + 0.009))}
+    assert page.shown("view", given="Meter[m].feeder=f")["Meter[m].feeder=f"] == 1
+    assert page.html("neighbours", about="Meter[m].feeder").xpath(".//h3/@title") == [
+        "Feeder[f]",
+        "Feeder[g]",
+    ]
+    assert all(page.reply(part, about="Meter[m]")["done"] == 1 for part in parts.PARTS)
+
+
 def test_a_map_uses_coordinates_and_draws_pipes_as_lines(tmp_path):
     model = (
         "class Site { boolean dry { [0.9, 0.1] }; } class Pipe { Site a; Site b; boolean up { [0.2, 0.8] }; }"

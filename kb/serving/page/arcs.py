@@ -13,7 +13,7 @@ from prmkb.tasks.beliefs import ranks_of
 
 
 class NamedArcs(NamedTuple):
-    """Variables are given by their ranks. An arc that passes through the gates of rules counts as one."""
+    """Variables are given by their ranks. An arc through the gates of rules or of links counts as one."""
 
     parent: Ints
     child: Ints
@@ -24,7 +24,7 @@ class NamedArcs(NamedTuple):
 def named_arcs(network: GroundNetwork, catalog: Catalog) -> NamedArcs:
     attribute, arcs, count = network.variables.attribute, network.arcs, len(network)
     hidden = catalog.attribute_auxiliary[attribute]
-    is_gate = hidden & aggregates(network)
+    is_gate = hidden & (aggregates(network) | catalog.attribute_of_links[attribute])
 
     def matrix(kept: Bools) -> "csr_array[np.bool_]":
         return csr_array((kept[kept], (arcs.child[kept], arcs.parent[kept])), shape=(count, count))

@@ -49,7 +49,7 @@ class InstancePage:
         instances, _ = find_instances(self._snapshot.database, self._catalog, [name])
         if len(instances):
             return int(instances[0]), None
-        if name.endswith("]") and not self._catalog.predicates:
+        if name.endswith("]") and not (self._catalog.predicates or self._catalog.has_uncertain_links):
             raise PrmkbError(f"there is no instance {name!r}", hint="search for it by a part of its name.")
         variables = variables_named(self._snapshot, [name])
         if len(variables) != 1:

@@ -158,7 +158,7 @@ def _kinds(scene: Scene) -> Html | None:
     if len(scene.suspects) <= SUSPECTS or np.count_nonzero(counts) < 2 or counts.max() < 2:
         return None
     by_name: dict[str, int] = {}
-    for attribute in np.flatnonzero(counts).tolist():
+    for attribute in np.flatnonzero((counts > 0) & ~catalog.attribute_of_links[: len(counts)]).tolist():
         if catalog.attribute_class[attribute] not in catalog.atom_classes:
             name = f".{catalog.attribute_name[attribute]}"
             by_name[name] = by_name.get(name, 0) + int(counts[attribute])

@@ -146,7 +146,7 @@ def coloured(scene: Scene, topology: Topology) -> tuple[Part, bool]:
     colourings = {
         f"{attribute}.{state}": f"{catalog.subject(attribute)} = {label}"
         for attribute in ([] if topology.is_flat else distinct(beliefs.attribute).tolist())
-        if not catalog.attribute_numeric[attribute]
+        if not (catalog.attribute_numeric[attribute] or catalog.attribute_of_links[attribute])
         for state, label in enumerate(catalog.type_of(attribute).labels[:10])
     }
     colourings = {"": "any unusual state"} | dict(list(colourings.items())[:MAX_COLOURINGS])
