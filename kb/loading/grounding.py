@@ -6,6 +6,7 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, Ints, among, components, distinct, offsets, pack_pairs
+from prmkb.base.faults import most_faults
 from prmkb.errors import InputProblem, refuse
 from prmkb.loading.cycles import refuse_cycles
 from prmkb.loading.instance_tables import PlacesOf, give_own_tables
@@ -51,7 +52,7 @@ def ground(
         database.run("ground/affected", longest=longest, deep=deep)
     if catalog.longest_route:
         database.run("ground/reach", deep=catalog.longest_route > 1)
-        if unset := database.run("ground/fallback"):
+        if unset := database.run("ground/fallback", most=most_faults()):
             places = places_of([instance for instance, _ in unset])
             hint = "set the slot, or give the attribute an `otherwise` table."
             if removing:

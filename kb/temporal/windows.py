@@ -359,7 +359,10 @@ class WindowFilter(Filter):
         cells = float(window.sent.cells.sum())
         outline.cost += Cost(cost.WINDOW + cost.LOG_CELL * cells, BYTES_PER_MESSAGE_CELL * cells)
         self.complete &= compiled.complete
-        self.tables_used = distinct(np.append(self.tables_used, compiled.tables_used))
+        used = compiled.tables_used  # which has those of stored actions after the model's
+        self.tables_used = distinct(
+            np.append(self.tables_used, used[used < len(self._template.network.tables.cpt)])
+        )
         if window.populations:
             self.complete &= window.populations.likelihoods.is_complete
             self.tables_used = distinct(np.append(self.tables_used, window.populations.tables_used))

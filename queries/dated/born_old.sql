@@ -8,4 +8,4 @@ WHERE instance >= $first_new AND last > 0
     AND class IN (SELECT class FROM chain JOIN definition USING (definition) JOIN attribute USING (attribute) WHERE previous AND route = '')
     AND instance NOT IN (SELECT instance FROM located SEMI JOIN (FROM header WHERE name = 'first_step') USING (source))
 ORDER BY instance
-LIMIT 11;
+LIMIT most_faults();

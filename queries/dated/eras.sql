@@ -3,6 +3,7 @@
 -- Writes:  timed_reach, like `span`, with a row for each instance that a route leads to; the empty route leads to itself;
 --          era(instance, class, first_step, last_step, era), only of the instances that have several;
 --          era_table, with the definition of each attribute in each era, or NULL where none can be grounded
+-- Params:  $most, the faults to list
 -- Returns: (instance, message), one row per variable that needs a table and has none
 CREATE OR REPLACE TEMP TABLE followed AS  -- `shapes` says whether the route bears on tables, and not just on arcs
 SELECT class, route, bool_or(shapes) AS shapes FROM (
@@ -80,4 +81,4 @@ FROM lacking JOIN instance AS i USING (instance) JOIN attribute USING (attribute
 WHERE greatest(first_step, first_use) <= least(last_step, last_use)
 GROUP BY instance, naming, i.class, id, route, name
 ORDER BY ALL
-LIMIT 11;
+LIMIT $most;

@@ -21,4 +21,4 @@ read AS (FROM variable SEMI JOIN near USING (component) SEMI JOIN (FROM all_find
 SELECT DISTINCT instance, instance_name(naming, class, id) || '.' || name
 FROM near SEMI JOIN read USING (component) JOIN instance ON instance = changed
 ORDER BY ALL
-LIMIT 11;
+LIMIT most_faults();

@@ -1,6 +1,7 @@
 -- Where a table's chain meets an unset slot, find the first table of that attribute that can be grounded.
 -- Reads:   chain, definition, attribute, affected, route, reach
 -- Writes:  fallback(instance, attribute, initial, definition); definition is NULL where no table can
+-- Params:  $most, the faults to list
 -- Returns: (instance, message), one row per variable without a table
 CREATE OR REPLACE TEMP TABLE fallback AS
 WITH need AS (
@@ -24,4 +25,4 @@ SELECT DISTINCT instance, format('{0}.{1} is not set, but {0}.{2} needs it', ins
 FROM fallback JOIN instance AS i USING (instance) JOIN attribute USING (attribute)
 WHERE definition IS NULL
 ORDER BY ALL
-LIMIT 11;
+LIMIT $most;

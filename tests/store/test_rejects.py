@@ -75,6 +75,13 @@ def test_a_load_goes_without_bad_rows_and_those_that_need_them(kb, tmp_path):
         assert [row["id"] for row in csv.DictReader(file)] == ["b", "b", "2", "3", "4"]
 
 
+def test_a_change_of_the_past_is_rejected_and_not_the_readings_beside_it(kb, tmp_path):
+    kb.observe("Sensor[s].on@0=true")
+    table = written(tmp_path / "Sensor.csv", "id,time,room,on", "s,1,,true", "s,,q,", "t,2,r,false")
+    report = kb.load(table, rejects=tmp_path / "bad.csv")
+    assert (report.findings.added, report.links.changed, list(rejected(tmp_path / "bad.csv"))) == (2, 1, [3])
+
+
 def test_a_corrected_file_can_be_given_again(kb, tmp_path):
     frame = pd.DataFrame({"id": ["s", "t"], "time": 0, "on": ["true", "flase"]})
     assert kb.observe(do={"Sensor": frame}, rejects=tmp_path / "bad.csv").rejected == 1

@@ -1,5 +1,6 @@
 """Grounding the past: each step has the arcs and the tables that its own links and parameters give."""
 
+from prmkb.base.faults import most_faults
 from prmkb.errors import InputProblem, refuse
 from prmkb.loading.instance_tables import PlacesOf
 from prmkb.store.file.database import Database
@@ -12,7 +13,7 @@ def ground_past(database: Database, places_of: PlacesOf) -> None:
     if not database.execute("FROM span LIMIT 1"):
         return
     database.define("dated/macros")
-    if unset := database.run("dated/eras"):
+    if unset := database.run("dated/eras", most=most_faults()):
         places = places_of([instance for instance, _ in unset])
         hint = "set the slot from an earlier step on, or give the attribute an `otherwise` table."
         refuse(InputProblem(message, places.get(instance), hint) for instance, message in unset)

@@ -293,12 +293,9 @@ class Staging:
         return self._places[source](row)
 
     def places_of(self, instances: Iterable[int]) -> dict[int, Location]:
-        """Return the first row that mentions each of a few instances, where this write has one."""
+        """Return the row to blame for a fault of each of some instances, where this write has one."""
         wanted = {"instance": np.array(list(instances), np.int64)}
-        rows = self.database.execute(
-            "SELECT instance, min((source, row)) FROM located SEMI JOIN wanted USING (instance) GROUP BY ALL",
-            wanted=wanted,
-        )
+        rows = self.database.run("load/blamed_rows", wanted=wanted)
         return {instance: self.place(*origin) for instance, origin in rows}
 
     def _problem(self, source: int, row: int, message: str, hint: str, *other: Any) -> InputProblem:
