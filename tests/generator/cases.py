@@ -123,13 +123,23 @@ def _try_case(rng, seed, switches):
 
 def with_repairs(rng, truth):
     """Return the ground model after a few more stored actions."""
-    if not (choices := forcible(truth)):
+    ground, model = truth.ground, truth.ground.model
+    # A parfactor stands in the way even while it has too few members to weigh anything.
+    members = {
+        model.name(owner, parent.attribute, step)
+        for instance in model.instances
+        for factor in instance.of.all("factors").values()
+        for parent in factor.scope
+        for step in ground.steps
+        for owner in instance.follow(parent.chain, step)
+    }
+    weighed = {name.partition("@")[0] for name in ground.ancestors(members & set(ground.labels))}
+    if not (choices := [name for name in forcible(truth) if name.partition("@")[0] not in weighed]):
         raise Ungroundable
     taken = {
         name: rng.randrange(len(truth.labels[name])) for name in rng.choices(choices, k=rng.randint(1, 5))
     }
-    model = truth.ground.model
-    return Ground(replace(model, taken=model.taken | taken), truth.ground.horizon)
+    return Ground(replace(model, taken=model.taken | taken), ground.horizon)
 
 
 def as_findings(states, labels):

@@ -28,7 +28,7 @@ WRITES = {
     "observe": ("datacenter", "observe", "Server.ping=false", "Rack[0].dark=true"),
     "repair": ("umbrella", "observe", "--do", "rain@3=true", "--retract", "umbrella@0..9"),
     "late": ("umbrella", "observe", "umbrella@2026-03-10T20:00=true", "--step", "1d"),
-    "rejects": ("datacenter", "observe", "Server.csv", "--rejects", "bad.csv"),
+    "rejects": ("datacenter", "observe", "Rack.csv", "--rejects", "bad.csv"),
     "remove": ("datacenter", "remove", "Server[7]", "Server[1]"),
     "mine": ("random", "mine"),
     "advance": ("umbrella", "advance", "--every", "2"),
@@ -120,11 +120,10 @@ def signalling(sign, moment, delay=0.0):
 def test_a_killed_or_interrupted_write_leaves_the_state_before_or_after(write, bases, tmp_path):
     start, verb, *rest = WRITES[write]
     (tmp_path / "Server.csv").write_text("id,rack,ping\n0,1,false\n99,2,true\n")
+    (tmp_path / "Rack.csv").write_text("id,dark\n0,true\n99,true\n")
     (tmp_path / "up.dl").write_text("Site.served(S) :- Link.a(L, S), Link.up(L).")
     (tmp_path / "Pump.csv").write_text("id,time,station\np1,2026-03-03,south\n")
-    rest = [
-        tmp_path / word if word in ("Server.csv", "up.dl", "Pump.csv", "bad.csv") else word for word in rest
-    ]
+    rest = [tmp_path / word if str(word).endswith(".csv") or word == "up.dl" else word for word in rest]
 
     def attempt(name, prepare):
         (folder := tmp_path / name).mkdir()
