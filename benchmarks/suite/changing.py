@@ -14,7 +14,7 @@ from benchmarks.workloads import Rng
 
 Columns = dict[str, np.ndarray]
 
-PUMPS, DAYS, EARLY_DAY, SWAPPED = 10_000, 365, 30, 100
+PUMPS, DAYS, EARLY_DAY, SWAPPED, REPAIRED = 10_000, 365, 30, 100, 100
 METERS, METERS_PER_FEEDER, OUTAGE_DAYS = 100_000, 50, 30
 PRIOR = (0.6, 0.2, 0.2)
 
@@ -50,7 +50,17 @@ def swaps(setting: Setting) -> Rows:
     yield at_most("Day 365 against day 30", late.seconds / early.seconds, 1.2)
 
 
-def _day(folder: Path, days: int, swapped: int) -> Cost:
+def repairs(setting: Setting) -> Rows:
+    """10,000 pumps, of which 1% are repaired each day: a day's observe, advance and query"""
+    still = _day(setting.scratch / "unrepaired", DAYS)
+    early = _day(setting.scratch / "repaired early", EARLY_DAY, repaired=REPAIRED)
+    late = _day(setting.scratch / "repaired late", DAYS, repaired=REPAIRED)
+    yield {"No repairs, day 365": spent(still), "Day 30": spent(early), "Day 365": spent(late)}
+    yield at_most("With repairs against without", late.seconds / still.seconds, 2)
+    yield at_most("Day 365 against day 30", late.seconds / early.seconds, 1.2)
+
+
+def _day(folder: Path, days: int, swapped: int = 0, repaired: int = 0) -> Cost:
     """Return the least cost of the last three days. Each day's swaps are loaded before its readings."""
     rng, pumps = np.random.default_rng(0), np.arange(PUMPS)
     stations = {"id": np.arange(100), "grit": 0.01 * (1 + np.arange(100) % 4)}
@@ -59,14 +69,18 @@ def _day(folder: Path, days: int, swapped: int) -> Cost:
         moved = np.concatenate([rng.choice(PUMPS, swapped, replace=False) for _ in steps])
         return {"id": moved, "time": np.repeat(steps, swapped), "station": rng.integers(100, size=len(moved))}
 
+    def mended(steps: range) -> Columns:
+        ids = np.concatenate([rng.choice(PUMPS, repaired, replace=False) for _ in steps])
+        return {"id": ids, "time": np.repeat(steps, repaired), "health": np.full(len(ids), "good", object)}
+
     def readings(steps: range) -> Columns:
         read = np.concatenate([rng.choice(PUMPS, PUMPS // 10, replace=False) for _ in steps])
         return {"id": read, "time": np.repeat(steps, PUMPS // 10), "loud": rng.random(len(read)) < 0.2}
 
     with _base(folder, FLEET, Station=stations, Pump={"id": pumps, "station": pumps % 100}) as kb:
 
-        def routine(today: Path) -> None:
-            kb.observe(Pump=today)
+        def routine(today: Path, done: Path | None) -> None:
+            kb.observe(Pump=today, do=done and {"Pump": done})
             kb.advance()
             if not kb.query("Pump.health").exact:
                 raise BenchmarkError("the answer is not exact")
@@ -76,7 +90,8 @@ def _day(folder: Path, days: int, swapped: int) -> Cost:
             if swapped:
                 kb.load(Pump=_table(folder / "moves", moves(steps)))
             today = _table(folder / "today", readings(steps))
-            costs.append(timed(partial(routine, today))[0])
+            done = _table(folder / "done", mended(steps)) if repaired else None
+            costs.append(timed(partial(routine, today, done))[0])
     return best(costs[1:])
 
 

@@ -36,7 +36,7 @@ class Ground:
     """
 
     def __init__(self, model, horizon=0, forced=(), edit=lambda *source: source[-1]):
-        self.model, self.horizon, self._forced, self._edit = model, horizon, model.taken | dict(forced), edit
+        self.model, self.horizon, self._forced, self._edit = model, horizon, dict(forced), edit
         self.labels, self.nodes, self.derived = {}, {}, set()
         self.factors, self.utilities = [], []  # each is (step, scope, numbers)
         self._arrays, self._programs, self._ancestors = {}, {}, {}
@@ -101,6 +101,8 @@ class Ground:
 
     def _mixed_node(self, instance, attribute, step):
         """Return a node that has the table of each world of the uncertain links that it follows."""
+        if (name := self.model.name(instance, attribute, step)) in self.model.taken:
+            return Node([], np.eye(len(self.labels[name]))[self.model.taken[name]])
         definition = instance.of.all("definitions")[attribute]
         first = instance.of.all("initially").get(attribute)
         if not (
@@ -146,8 +148,6 @@ class Ground:
 
     def _node(self, instance, attribute, step):
         definition, type_ = instance.of.all("definitions")[attribute], instance.of.all("types")[attribute]
-        if (state := self.model.taken.get(self.model.name(instance, attribute, step))) is not None:
-            return Node([], np.eye(len(type_.labels))[state])
         if definition == DERIVED:
             self.derived.add(self.model.name(instance, attribute, step))
             return self._function(step, self._least_model(step).holds(f"Node.{attribute}", instance.id))
@@ -251,7 +251,8 @@ class Ground:
                 facts["Node"][one.id,] = facts["Node.size"][one.id, str(one.properties["size"])] = True
                 facts["Node.state"] |= {(one.id, s): states == k for k, s in enumerate(self.labels[name])}
                 for attribute in one.of.types:
-                    if (state := self._forced.get(self.model.name(one, attribute, step))) is not None:
+                    state = (self.model.taken | self._forced).get(self.model.name(one, attribute, step))
+                    if state is not None and one.of.definitions[attribute] == DERIVED:
                         forced[f"Node.{attribute}", one.id] = bool(state)
             self._programs[step] = LeastModel(worlds.shape[1], facts, self.model.strata, forced)
         return self._programs[step]
