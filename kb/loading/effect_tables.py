@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, factorize, places
+from prmkb.base.arrays import Ints, factorize
 from prmkb.errors import PrmkbError
 from prmkb.model import limits
 from prmkb.model.effects import Values
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.stored_effects import StoredAdditive, stored_additives
+from prmkb.store.dated_numbers import DatedReader
 from prmkb.store.file.database import Database
-from prmkb.store.numbers import NumberReader
 
 
 def add_effect_tables(database: Database, catalog: Catalog, first_cpt: int) -> int:
@@ -21,12 +21,10 @@ def add_effect_tables(database: Database, catalog: Catalog, first_cpt: int) -> i
 
 
 def _add_tables(database: Database, catalog: Catalog, stored: StoredAdditive, first_cpt: int) -> int:
-    additive, reader = stored.current, NumberReader(database, catalog, stored.cls)
-    instance, user, definition = database.columns(
-        "numbers/users", wanted={"cpt": stored.definitions.ravel()}
-    ).values()
-    row = places(reader.instances, instance)
-    fixed = [reader.values(additive.inputs[k]).at(row) for k in additive.fixed]
+    additive = stored.current
+    user, definition = database.columns("numbers/users", wanted={"cpt": stored.definitions.ravel()}).values()
+    reader = DatedReader.of_users(database, catalog, stored.cls, user)
+    fixed = [reader.values(additive.inputs[k]) for k in additive.fixed]
     table, example = _distinct_rows(definition, fixed)
     cells = catalog.definition_cells[definition[example]]
     if cells.sum() > limits.CELLS.most:
@@ -46,7 +44,7 @@ def _add_tables(database: Database, catalog: Catalog, stored: StoredAdditive, fi
                 probability=probs,
             )
     database.insert("cpt", cpt=cpt, definition=definition[example], cells=cells)
-    database.insert("cpt_example", cpt=cpt, instance=instance[example])
+    database.insert("cpt_example", cpt=cpt, instance=user[example])
     database.run("ground/use_own_tables", own={"instance": user, "definition": definition, "cpt": cpt[table]})
     return first_cpt + len(cpt)
 

@@ -7,8 +7,8 @@ from prmkb.graph.network import Tables
 from prmkb.model.effects import Additive, Values
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.stored_effects import StoredAdditive
+from prmkb.store.dated_numbers import DatedReader
 from prmkb.store.file.database import Database
-from prmkb.store.numbers import NumberReader
 
 
 class EffectRows:
@@ -22,9 +22,8 @@ class EffectRows:
         definition = np.append(definitions, own["definition"])
         self._alternative = places(definitions, definition) % stored.definitions.shape[1]
         self._starts = offsets(catalog.definition_cells[definition] // self._additive.states)
-        reader = NumberReader(database, catalog, stored.cls)
-        row = np.append(np.full(len(definitions), -1), places(reader.instances, own["instance"]))
-        self.fixed = [reader.values(self._additive.inputs[k]).at(row) for k in self._additive.fixed]
+        reader = DatedReader.of_users(database, catalog, stored.cls, own["instance"], blanks=len(definitions))
+        self.fixed = [reader.values(self._additive.inputs[k]) for k in self._additive.fixed]
         """The fixed inputs of each table."""
 
     def __len__(self) -> int:

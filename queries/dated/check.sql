@@ -29,8 +29,8 @@ WHERE (class, name) IN (
 UNION ALL
 SELECT
     min(instance), format('{} takes {} for given, but that changes over time', reader, name),
-    'aggregates of numbers and effects have one value for all steps: read a dated parameter in a formula instead.'
-FROM span JOIN instance USING (instance) JOIN fixed_member USING (class, name) GROUP BY reader, name
+    'an aggregate of numbers has one value for all steps: give that number as a dated parameter instead.'
+FROM span JOIN instance USING (instance) JOIN fixed_member USING (class, name) WHERE kind = 'aggregate' GROUP BY reader, name
 UNION ALL
 SELECT
     one.instance, format('{}.{} is a single slot, but holds two instances at {}', one.owner, one.slot, step_text(min(other.first_step))),

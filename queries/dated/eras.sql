@@ -1,15 +1,20 @@
 -- Cut the time of each affected instance into eras, within which its tables stay the same, and find those tables.
--- Reads:   affected, timed_link, span, life, and the model's tables
+-- Reads:   affected, timed_link, span, life, fixed_path, and the model's tables
 -- Writes:  timed_reach, like `span`, with a row for each instance that a route leads to; the empty route leads to itself;
 --          era(instance, class, first_step, last_step, era), only of the instances that have several;
 --          era_table, with the definition of each attribute in each era, or NULL where none can be grounded
 -- Params:  $most, the faults to list
 -- Returns: (instance, message), one row per variable that needs a table and has none
+CREATE OR REPLACE TEMP VIEW effect_input AS
+SELECT class, array_to_string(names, '.') AS name, coalesce(array_to_string(names[:-2], '.'), '') AS route, names[-1] AS own_name
+FROM fixed_path WHERE kind = 'effect';
+
 CREATE OR REPLACE TEMP TABLE followed AS  -- `shapes` says whether the route bears on tables, and not just on arcs
 SELECT class, route, bool_or(shapes) AS shapes FROM (
     SELECT class, route, function IS NULL AS shapes FROM chain JOIN definition USING (definition) JOIN attribute USING (attribute)
     UNION ALL SELECT class, regexp_replace(name, '\.[^.]*$', ''), true FROM linked_parameter
     UNION ALL SELECT class, route, true FROM per_table JOIN definition USING (definition) JOIN attribute USING (attribute)
+    UNION ALL SELECT class, route, true FROM effect_input
     UNION ALL SELECT class, '', true FROM class
 )
 GROUP BY ALL;
@@ -32,7 +37,9 @@ SELECT instance, name AS route, target, first_step, last_step FROM joined_spans(
 CREATE OR REPLACE TEMP VIEW read_parameter AS  -- `own_name` is what the instance at the end of the route calls it
 SELECT class, name, '' AS route, name AS own_name FROM parameter
 UNION ALL
-SELECT class, name, regexp_replace(name, '\.[^.]*$', ''), regexp_extract(name, '[^.]*$') FROM linked_parameter;
+SELECT class, name, regexp_replace(name, '\.[^.]*$', ''), regexp_extract(name, '[^.]*$') FROM linked_parameter
+UNION
+FROM effect_input;
 
 CREATE OR REPLACE TEMP TABLE era AS
 WITH reach AS (FROM timed_reach JOIN affected USING (instance)),

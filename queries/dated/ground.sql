@@ -12,7 +12,9 @@ SELECT
     first_step, last_step, t.era, definition, r.target, definition
 FROM compared AS t JOIN placement USING (instance) JOIN attribute USING (attribute)
 LEFT JOIN per_table AS per USING (definition) LEFT JOIN era_reach AS r ON r.era = t.era AND r.route = per.route
-WHERE last_step < 1 << 30 AND (changes OR per.route IS NOT NULL OR definition IN (SELECT definition FROM formula));
+WHERE last_step < 1 << 30 AND (
+    changes OR per.route IS NOT NULL OR definition IN (SELECT definition FROM formula) OR attribute IN (SELECT attribute FROM additive)
+);
 
 INSERT INTO past_parameter
 SELECT era.instance, era, p.name, CASE WHEN dated.name IS NULL THEN held.value ELSE coalesce(span.value::DOUBLE, default_value) END

@@ -1,23 +1,25 @@
--- The slots and members that count as given, and so must have one value for all steps and in all worlds.
--- Writes:  fixed_member(reader, class, name): the aggregate or the attribute that reads each
-CREATE OR REPLACE TEMP TABLE fixed_member AS
-WITH RECURSIVE input AS (
+-- The slots and members that count as given, and so must be the same in all worlds. Those of aggregates must also be at all steps.
+-- Writes:  fixed_path(class, name, names, kind), the slots and the member of each such chain of an 'aggregate', an 'effect' or a 'density';
+--          fixed_member(reader, kind, class, name), each of those with the aggregate or the attribute that reads it
+CREATE OR REPLACE TEMP TABLE fixed_path AS
+WITH input AS (
     SELECT attribute, unnest(from_json(inputs, '[{"kind": "VARCHAR", "chain": {"slots": ["VARCHAR"], "attribute": "VARCHAR"}}]')) AS input
     FROM additive
-),
-path AS (
-    SELECT class, name, string_split(unnest([concat_ws('.', route, source), concat_ws('.', route, dated), until]), '.') AS names
-    FROM number_aggregate
-    UNION ALL
-    SELECT class, name, list_append(input.chain.slots, input.chain.attribute)
-    FROM input JOIN attribute USING (attribute) WHERE input.kind <> 'variable'
-    UNION ALL
-    SELECT class, name, string_split(unnest(string_split(numbers, ' ')), '.')
-    FROM density JOIN definition USING (definition) JOIN attribute USING (attribute)
-),
-walk(reader, class, rest) AS (
-    SELECT class || '.' || name, class, names FROM path
-    UNION
-    SELECT reader, lineage.class, rest[2:] FROM walk JOIN slot ON slot.class = walk.class AND slot = rest[1] JOIN lineage ON ancestor = target
 )
-SELECT DISTINCT reader, class, rest[1] AS name FROM walk;
+SELECT class, name, string_split(unnest([concat_ws('.', route, source), concat_ws('.', route, dated), until]), '.') AS names, 'aggregate' AS kind
+FROM number_aggregate
+UNION ALL
+SELECT class, name, list_append(input.chain.slots, input.chain.attribute), 'effect'
+FROM input JOIN attribute USING (attribute) WHERE input.kind <> 'variable'
+UNION ALL
+SELECT class, name, string_split(unnest(string_split(numbers, ' ')), '.'), 'density'
+FROM density JOIN definition USING (definition) JOIN attribute USING (attribute);
+
+CREATE OR REPLACE TEMP TABLE fixed_member AS
+WITH RECURSIVE walk(reader, kind, class, rest) AS (
+    SELECT class || '.' || name, kind, class, names FROM fixed_path
+    UNION
+    SELECT reader, kind, lineage.class, rest[2:]
+    FROM walk JOIN slot ON slot.class = walk.class AND slot = rest[1] JOIN lineage ON ancestor = target
+)
+SELECT DISTINCT reader, kind, class, rest[1] AS name FROM walk;

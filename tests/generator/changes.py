@@ -1,7 +1,7 @@
 """Links and parameters that change over time, added to a finished model."""
 
 from tests.generator.skeletons import BACK, LAST
-from tests.oracle.description import Life, Scored
+from tests.oracle.description import Life
 
 STEPS = range(LAST + 2)
 
@@ -17,7 +17,7 @@ def random_change(rng, model):
         (instance, name)
         for instance in model.instances
         for name in (*instance.of.all("slots"), *instance.of.all("defaults"))
-        if may_change(instance.of, name)
+        if name in instance.of.all("defaults") or not instance.of.all("slots")[name].inverse
     ]
     if not members:
         return None
@@ -29,14 +29,6 @@ def random_change(rng, model):
     instance.changes.setdefault(name, {})[step] = value
     fill_inverses(model)
     return instance, name, step
-
-
-def may_change(class_, name):
-    """An inverse follows from other slots, and the numbers that have effects are fixed."""
-    if name in class_.all("slots"):
-        return not class_.all("slots")[name].inverse
-    tables = [each[0] for each in class_.all("definitions").values() if isinstance(each, list) and each]
-    return not any(isinstance(table, Scored) and table.slope for table in tables)
 
 
 def possible_targets(model, instance, name):

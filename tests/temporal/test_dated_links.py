@@ -259,6 +259,25 @@ def test_fit_counts_each_reading_for_the_link_of_its_step(tmp_path, load):
         ] == close([0, 2 / 3])
 
 
+@pytest.mark.slow
+def test_effects_and_densities_read_the_numbers_of_each_step(tmp_path, load):
+    model = """class Site { param real load default 1; }
+    class Pump {
+      Site site;
+      boolean old dependson prev.old { [0.5, 0.5, 0.5, 0.5] } initially { [0.5, 0.5] };
+      boolean hot = logistic(site.load, per site) { *: 0; site.load: 1; site = y: 0.5; };
+      real heat = normal(old, site.load) { false: 0, 10, 1; true: 0, 10, 1; };
+    }"""
+    with from_files(tmp_path / "pumps", model, Site="id,load x, y,2", Pump="id,site a,x") as kb:
+        load(kb, Pump="id,time,site a,2,y", Site="id,time,load x,1,-1 y,3,0")
+        scores = np.array([1, -1, 2.5, 0.5])
+        assert [true(kb, f"Pump[a].hot@{step}") for step in range(4)] == close(
+            list(1 / (1 + np.exp(-scores)))
+        )
+        heat = kb.query("Pump[a].heat", at="0..3").rows().to_numpy()["mean"]
+        assert list(heat) == pytest.approx([10, -10, 20, 0])
+
+
 def stored_history(kb):
     views = ("links", "properties", "boundary_edges")
     return [sorted(map(str, kb.sql(f"FROM {view}"))) for view in views]

@@ -18,6 +18,9 @@ def derive_past(database: Database, catalog: Catalog, since: int, derive: Callab
     `property`.
     """
     database.define("dated/macros")
+    if catalog.has_fixed_inputs:  # their chains may be longer than any that leads to a variable
+        classes = "SELECT class FROM additive JOIN attribute USING (attribute)"
+        database.execute(f"INSERT INTO dirty SELECT instance, false FROM instance WHERE class IN ({classes})")
     if derive:
         _run_rules(database, catalog, since, derive)
     if catalog.has_inverses or database.execute("FROM span WHERE origin = 'inverse' LIMIT 1"):

@@ -13,6 +13,7 @@ def ground_past(database: Database, places_of: PlacesOf) -> None:
     if not database.execute("FROM span LIMIT 1"):
         return
     database.define("dated/macros")
+    database.run("numbers/fixed_chains")
     if unset := database.run("dated/eras", most=most_faults()):
         places = places_of([instance for instance, _ in unset])
         hint = "set the slot from an earlier step on, or give the attribute an `otherwise` table."

@@ -22,9 +22,9 @@ from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import describe_variables, locate
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
 from prmkb.store.catalog.stored_densities import stored_densities
+from prmkb.store.dated_numbers import DatedReader
 from prmkb.store.evidence import stored_findings
 from prmkb.store.file.database import Database
-from prmkb.store.numbers import NumberReader
 
 MAX_LOG_PEAK = 30.0
 """A finding is shifted if the log of its highest likelihood is further than this from zero."""
@@ -69,7 +69,6 @@ class Measurements:
             for definition, density in stored_densities(database).items()
         }
         """By attribute."""
-        self._readers: dict[str, NumberReader] = {}
 
     def by_attribute(self, variables: Variables) -> Iterator[tuple[int, Ints]]:
         """Yield each numeric attribute that some of the variables have, with their positions."""
@@ -89,17 +88,14 @@ class Measurements:
         found = Inputs(np.full(shape, np.nan), np.full(shape, NO_KEY))
         if not paths:
             return found
-        if cls not in self._readers:
-            self._readers[cls] = NumberReader(self._database, catalog, cls)
-        reader = self._readers[cls]
-        row = reader.instances.searchsorted(variables.instance)
+        reader = DatedReader(self._database, catalog, cls, variables.instance, step_of(variables.variable))
         for k, path in enumerate(paths):
             route, _, name = path.rpartition(".")
             owner = catalog.follow(cls, route)[-1].target if route else cls
             if name not in catalog.attributes[owner]:
-                found.values[:, k] = reader.numbers(path)[row]
+                found.values[:, k] = reader.numbers(path)
                 continue
-            instance = reader.targets(route)[row] if route else variables.instance
+            instance = reader.targets(route)
             known, variable = self._database.columns(
                 "numbers/measured_variables", wanted={"instance": distinct(instance)}, name=name
             ).values()
