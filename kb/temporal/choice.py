@@ -384,6 +384,9 @@ class FilterChoice:
         """Return the cheapest of three plans: wide windows, one step at a time, or all steps as one network.
         A plan is given up once it takes longer than the best so far, or than the rival."""
         settings, steps = self._settings.exactly, request.end - dynamic.start
+        catalog = dynamic.template.catalog
+        if catalog.has_uncertain_links and not catalog.gates and not settings.strategy.forced:
+            settings = settings.without("diagram")  # selects look like logic, but keep no diagram small
         widest = min(window_width(dynamic, settings), max(steps, 1))
         widths: list[int | None] = [widest] if widest == 1 else [widest, 1]
         if not request.checkpoints and (steps > widest or len(request.stops(dynamic.start)) > 1):

@@ -154,6 +154,22 @@ def test_fit_learns_a_table_in_spite_of_uncertain_links(tmp_path):
         assert marginal(kb, "Meter[0].feeder", ignore="Meter.dark") == close({"a": 0.8, "b": 0.2})
 
 
+@pytest.mark.slow
+def test_margins_hold_where_the_candidates_are_hidden():
+    folder = ROOT / "fixtures" / "feeders"
+    with prmkb.open(folder) as kb:
+        kb.load(folder / "doubts")
+        kb.observe(folder / "outages" / "Meter.csv")
+        exact = kb.query("Meter.feeder")
+        rough = kb.query("Meter.feeder", approximate=True, max_table=64, seconds=1)
+    assert exact.exact and not rough.exact
+    for name in exact:
+        for found, true, margin in zip(
+            rough[name].values(), exact[name].values(), rough.margins[name], strict=True
+        ):
+            assert abs(found - true) <= 2 * margin + 1e-9
+
+
 FEATURES = [{}, {"time": True}, {"rules": True}, {"counting": True}, {"time": True, "counting": True}]
 
 
