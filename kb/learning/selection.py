@@ -85,7 +85,7 @@ class Selection:
             cls = catalog.spellings.get(owner, "")
             named = catalog.attribute_name == attribute
             if cls not in catalog.attribute_class[named]:
-                known = map(catalog.subject, np.flatnonzero(~catalog.attribute_of_links))
+                known = map(catalog.subject, np.flatnonzero(~catalog.attribute_of_links).tolist())
                 raise PrmkbError(f"there is no attribute {name!r}", hint=suggest(name, known, "attributes"))
             subclasses = {subclass for subclass, _ in catalog.subclasses[cls]}
             attributes += [

@@ -164,10 +164,7 @@ def test_margins_hold_where_the_candidates_are_hidden():
         rough = kb.query("Meter.feeder", approximate=True, max_table=64, seconds=1)
     assert exact.exact and not rough.exact
     for name in exact:
-        for found, true, margin in zip(
-            rough[name].values(), exact[name].values(), rough.margins[name], strict=True
-        ):
-            assert abs(found - true) <= 2 * margin + 1e-9
+        assert dict(rough[name]) == pytest.approx(dict(exact[name]), abs=2 * rough.margins[name] + 1e-9)
 
 
 FEATURES = [{}, {"time": True}, {"rules": True}, {"counting": True}, {"time": True, "counting": True}]
