@@ -156,7 +156,7 @@ def test_a_changed_parameter_drops_stored_messages(tmp_path):
     kb = from_files(tmp_path, model, Engine="id,age a,3")
     kb.observe("Engine[a].fuel@0=13", "Engine[a].load@0=20", "Engine[a].load@2=1")
     kb.advance()
-    kb.load(write_table(tmp_path / "Engine.csv", ["id", "age"], [["a", 4]]))
+    kb.load(write_table(tmp_path / "Engine.csv", ["id", "age"], [["a", 4]]), rewrite_past=True)
     assert kb.query("Engine[a].wear@2")["Engine[a].wear@2"]["worn"] == posterior(fuel(13, 20, 4))
 
 
