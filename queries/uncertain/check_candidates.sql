@@ -27,7 +27,7 @@ SELECT first[1], first[2], format('the probabilities of {} add up to {:.6g}', su
     'one candidate is true, so they may add up to 1 at most.', NULL, NULL
 FROM total
 UNION ALL
-SELECT p.source, p.row, format('{} is given both a link and candidates', subject), 'keep one of them.', min(c.source), min(c.row)
-FROM pointer AS p JOIN named AS c USING (instance, slot) WHERE p.target IS NOT NULL GROUP BY p.source, p.row, subject
+SELECT p.source, p.row, format('{} is given a link that is none of its candidates', subject), 'add it to them, or keep one table.', min(c.source), min(c.row)
+FROM (FROM pointer ANTI JOIN stated_candidate USING (instance, slot, target)) AS p JOIN named AS c USING (instance, slot) WHERE p.target IS NOT NULL GROUP BY p.source, p.row, subject
 ORDER BY 1, 2
 LIMIT most_faults();

@@ -157,8 +157,8 @@ def test_fit_learns_a_table_in_spite_of_uncertain_links(tmp_path):
 @pytest.mark.slow
 def test_margins_hold_where_the_candidates_are_hidden():
     folder = ROOT / "fixtures" / "feeders"
-    with prmkb.open(folder) as kb:
-        kb.load(folder / "doubts")
+    with prmkb.open() as kb:
+        kb.load(folder, folder / "doubts")
         kb.observe(folder / "outages" / "Meter.csv")
         exact = kb.query("Meter.feeder")
         rough = kb.query("Meter.feeder", approximate=True, max_table=64, seconds=1)
