@@ -54,7 +54,9 @@ def parse_arguments() -> argparse.Namespace:
         "--faults", type=Path, metavar="DIR", help="has the folders approx-*, with their truth"
     )
     parser.add_argument("--trees", type=Path, metavar="DIR", help="has Open-PSA files and an answers.json")
-    parser.add_argument("--data", type=Path, metavar="DIR", help="has the folders f1, lahman and football")
+    parser.add_argument(
+        "--data", type=Path, metavar="DIR", help="has f1, lahman, football, cmapss and occupancy"
+    )
     parser.add_argument("--earlier", type=Path, metavar="PYTHON", help="has an earlier release installed")
     parser.add_argument("--figure", type=Path, metavar="FILE", help="a .png or .svg for 'paper' to draw")
     parser.add_argument("--peer-limit", type=float, default=300, metavar="SECONDS", help="default: 300")

@@ -70,7 +70,7 @@ CREATE TABLE unknown_table (definition INTEGER);
 -- The tables that are learned for each instance at the end of `route`, which is empty for `per instance`.
 CREATE TABLE per_table (definition INTEGER, route VARCHAR);
 -- A numeric attribute. Its table is the identity: it copies the joint state of the parents, which is a row of the density.
-CREATE TABLE density (definition INTEGER, family VARCHAR, numbers VARCHAR);  -- the paths of its inputs that are numbers, joined by blanks
+CREATE TABLE density (definition INTEGER, family VARCHAR, numbers VARCHAR);  -- its inputs that are numbers, a line for each
 -- The numbers of the rows as they are written, row-major. Once learned, each is in `learned` under the cell -1 - cell.
 CREATE TABLE density_cell (definition INTEGER, cell INTEGER, density_row INTEGER, term VARCHAR, value DOUBLE);
 

@@ -26,6 +26,7 @@ from benchmarks.suite import (
     raw_tables,
     real_meshes,
     rules,
+    sensors,
     sequences,
     serving,
     taming,
@@ -51,7 +52,7 @@ ON_UTILITIES = by_name(
 )
 ON_UTILITIES |= by_name(serving.clicks_water)
 ON_FAULTS = by_name(real_meshes.rare_causes)
-ON_DATA = by_name(effects.databases, effects.later_seasons)
+ON_DATA = by_name(effects.databases, effects.later_seasons, sensors.sensors)
 HUGE = by_name(
     growth.million,
     growth.ten_million,

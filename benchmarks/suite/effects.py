@@ -14,6 +14,7 @@ import prmkb
 from benchmarks.harness import run_prmkb, timed
 from benchmarks.report import Rows, at_most, spent, verdict
 from benchmarks.setting import Setting
+from prmkb.results.learned import Evaluated
 
 FOOTBALL = """
 class Team { }
@@ -59,6 +60,7 @@ def databases(setting: Setting) -> Rows:
             "Boosting, 5 folds": spent(boosting),
             "Its AUC": f"{area:.3f}",
         }
+        assert isinstance(scores, Evaluated)
         yield _score("AUC", scores.auc, least)
         yield at_most("Time of the 5 folds", scoring.seconds / boosting.seconds, 1)
 
@@ -76,7 +78,9 @@ def later_seasons(setting: Setting) -> Rows:
     with prmkb.open() as kb, warnings.catch_warnings(action="ignore"):
         kb.draft(*others, results=results[~is_late])
         kb.fit(structure=True, target="results.podium")
-        yield _score("f1: AUC", kb.evaluate("results.podium", test=test).auc, 0.92)
+        scores = kb.evaluate("results.podium", test=test)
+        assert isinstance(scores, Evaluated)
+        yield _score("f1: AUC", scores.auc, 0.92)
 
     games = pd.read_csv(data / "football/results.csv.gz").dropna(subset="home_score")
     result = np.array(["loss", "draw", "win"])[np.sign(games.home_score - games.away_score).astype(int) + 1]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, float_totals, places, unpack_pairs
+from prmkb.base.arrays import Floats, Ints, distinct, float_totals, places, unpack_pairs
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.sequence_copies import Copies
 from prmkb.errors import PrmkbError
@@ -12,7 +12,7 @@ from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
 from prmkb.model.densities import Components
 from prmkb.store.catalog.steps import step_of, variable_of
-from prmkb.store.evidence.measurements import Likelihoods, spread
+from prmkb.store.evidence.measurements import Likelihoods, cannot_vary, spread
 
 
 class CopiedNumbers:
@@ -22,6 +22,10 @@ class CopiedNumbers:
         """The measurements of the `findings` override the stored ones."""
         self._catalog, self._measurements = pipeline.snapshot.catalog, pipeline.measurements()
         self._copies, self._variables = copies, copies.template.network.variables
+        self._stated = set(
+            self._catalog.attribute_name[distinct(self._variables.attribute[variable_of(copies.keys)])]
+        )
+        """The attributes that the table has cells for."""
         self._measured = findings[findings.measured]
 
     def values(self, keys: Ints) -> Floats:
@@ -41,6 +45,8 @@ class CopiedNumbers:
                 place = variable_of(keys) + own[path] - attribute
                 values = self.values(self._copies.template.keys(place, step_of(keys)))
                 inputs[:, k] = np.where(is_new | ~np.isnan(values), values, inputs[:, k])
+            elif (name := path.partition("=")[0]) in own and name in self._stated:
+                raise cannot_vary(catalog.subject(attribute), name)
             elif is_new.any():
                 message = f"{catalog.subject(attribute)} reads {path}, which an id that is not stored lacks"
                 raise PrmkbError(message, hint="load the instances first, with their links and parameters.")

@@ -447,6 +447,7 @@ class Load:
             TimedFindings.of(carried[ours], seconds[ours]) for ours in ((state >= 0) & ~is_action, is_action)
         )
         put_back(self.database, readings, actions)
+        self.database.clear("carried")  # the same write may load again
 
     def _places_of(self, instances: list[int]) -> dict[int, Location]:
         return self._staging.places_of(instances) if self._staging else {}

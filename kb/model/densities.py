@@ -8,6 +8,7 @@ mixture of the rows.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,11 @@ MAX_DEVIATIONS = 1e150
 def numeric_type(family: DensityFamily, rows: int) -> Type:
     """Return the type of the variable that says which row applies. No cell or name can spell its labels."""
     return Type(f"({family} {rows})", tuple(f" {row}" for row in range(rows)), family)
+
+
+def flags_of(path: str, labels: Sequence[str]) -> list[str]:
+    """Return the numbers that stand for a given state: one for each label but the first."""
+    return [f"{path}={label}" for label in labels[1:]]
 
 
 def width_of(family: DensityFamily, numbers: int) -> int:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from prmkb.model.records import (
     Function,
     Model,
     NumberAggregate,
+    Numeric,
     Parameter,
     Slot,
     Table,
@@ -118,9 +120,9 @@ class Family:
     arcs: tuple[Arc, ...]
     per: Arc | None = None
     """Its route leads to the instances that get tables of their own."""
-    link: Link | None = None
+    link: Link | Literal["normal"] | None = None
     """If there is one, the attribute adds up effects: those of its parents, and those of the `fixed`
-    inputs."""
+    inputs. With `normal` it is a numeric attribute that is linear in those."""
     fixed: tuple[FixedInput, ...] = ()
 
     def chains(self, written: Model) -> list[Chain]:
@@ -157,11 +159,12 @@ def extended(written: Model, families: Sequence[Family]) -> Model:
                     Attribute(chain.attribute, chain.type, tables, old.place, static=old.static)
                 )
                 slots.append(arc.parent.route[0])
-        new = (
-            _with_effects(old, family, chains, types)
-            if family.link
-            else _with_parents(old, family, chains, types)
-        )
+        if family.link == "normal":
+            new = _with_density(old, family, types)
+        elif family.link:
+            new = _with_effects(old, family, chains, types)
+        else:
+            new = _with_parents(old, family, chains, types)
         for cls in written.subclasses(family.cls):
             cls = classes[cls.name]
             own = [new if a.name == new.name and cls.name in family.classes else a for a in cls.attributes]
@@ -181,7 +184,7 @@ def extended(written: Model, families: Sequence[Family]) -> Model:
 def _with_effects(
     old: Attribute, family: Family, chains: list[Chain], types: Mapping[str, Type]
 ) -> Attribute:
-    assert family.link
+    assert family.link and family.link != "normal"
     variables = [
         Input("variable", chain, types[chain.type].labels) for chain in (*old.definitions[0].parents, *chains)
     ]
@@ -189,6 +192,21 @@ def _with_effects(
         family.link, (*variables, *(each.input for each in family.fixed)), len(types[old.type].labels)
     )
     return replace(old, definitions=additive.tables(), additive=additive)
+
+
+def _with_density(old: Attribute, family: Family, types: dict[str, Type]) -> Attribute:
+    """Return a numeric attribute that reads the fixed inputs too. Its type is added to the `types`."""
+    from prmkb.model.densities import flags_of, numeric_type, placeholder
+
+    (written,) = old.definitions
+    density = written.density if isinstance(written, Numeric) else placeholder("normal", (), 1)
+    numbers = list(density.numbers)
+    for each in (fixed.input for fixed in family.fixed):
+        numbers += flags_of(each.name, each.labels) if each.kind == "given" else [each.name]
+    kind = numeric_type(density.family, len(density.rows))
+    types[kind.name] = kind
+    density = placeholder(density.family, tuple(numbers), len(density.rows))
+    return replace(old, type=kind.name, definitions=(Numeric(written.parents, density, unknown=True),))
 
 
 def _with_aggregate(model: Model, owner: str, found: FixedInput) -> Model:

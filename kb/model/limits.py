@@ -22,6 +22,7 @@ LABELS = Limit(1_000_000, "values of int types", "use a narrower range, or inter
 STATES = Limit(1_000_000, "states", "check the sizes that follow the number of variables.")
 CELLS = Limit(50_000_000, "table cells", "give the attribute fewer parents, or combine them in an aggregate.")
 DENSITY_ROWS = Limit(1_024, "combinations of its parents' states", "give it fewer parents.")
+DENSITY_NUMBERS = Limit(500, "slopes", "give it fewer inputs, or inputs with fewer labels.")
 ANCESTORS = Limit(1_000, "ancestors", "make the hierarchy flatter.")
 FORMULA = Limit(10_000, "characters", "work out its constant parts beforehand.")
 INSTANCES = Limit(10_000_000, "instances", "load the instances from tables instead.")

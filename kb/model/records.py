@@ -181,10 +181,22 @@ class Density:
 
     family: DensityFamily
     numbers: tuple[str, ...]
-    """The numbers in which it is linear, as paths such as `load` or `engine.age`."""
+    """The numbers in which it is linear, as paths such as `load` or `engine.age`. One such as `region=north`
+    is 1 where the finding on that path has the label, and 0 where it has another."""
     rows: NDArray[np.float64]
     """For each combination: the mean or the rate, a slope for each number, an effect for each number's being
     blank (NaN if none is written), and for a normal the standard deviation."""
+
+    @property
+    def paths(self) -> list[str]:
+        """The path that each of the numbers reads."""
+        return [number.partition("=")[0] for number in self.numbers]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The numbers as a model lists them."""
+        spelt = (f"given {number.partition('=')[0]}" if "=" in number else number for number in self.numbers)
+        return list(dict.fromkeys(spelt))
 
     @property
     def content(self) -> tuple[str, tuple[str, ...], bytes]:
@@ -205,7 +217,7 @@ class Numeric(Definition):
         return StoredDefinition(self.parents, rows, unknown=self.unknown, density=self.density)
 
     def summary(self) -> str:
-        return f"= {self.density.family}({', '.join([*map(str, self.parents), *self.density.numbers])})"
+        return f"= {self.density.family}({', '.join([*map(str, self.parents), *self.density.inputs])})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,4 +66,8 @@ def _only(states: list[int]) -> int | None:
 
 def has_numbers(kind: Type) -> bool:
     """Say whether findings of a type are numbers: it has intervals, or all its labels are numerals."""
-    return bool(kind.intervals) or all(re.fullmatch(r"[+-]?\d+(\.\d+)?", label) for label in kind.labels)
+    return (
+        bool(kind.intervals)
+        or kind.is_numeric
+        or all(re.fullmatch(r"[+-]?\d+(\.\d+)?", label) for label in kind.labels)
+    )

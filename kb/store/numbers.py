@@ -188,7 +188,7 @@ class NumberReader:
             return f"""SELECT instance, value FROM parameter_value
                 WHERE name = {literal(name)} AND {self._is_of(cls)}"""
         kind = self._catalog.type_of(self._catalog.attributes[cls][name])
-        if kind.intervals:
+        if kind.intervals or kind.is_numeric:
             return f"""SELECT instance, measurement AS value FROM finding JOIN variable USING (variable)
                 WHERE attribute IN ({", ".join(map(str, self._attributes(cls, name)))})"""
         return f"""SELECT instance, try_cast(label AS DOUBLE) AS value

@@ -130,7 +130,7 @@ def _reweighed(database: Database, catalog: Catalog, keys: Ints | None) -> Ints:
     stale = []
     for definition, density in densities.items():
         cls = catalog.attribute_class[attribute := catalog.definition_attribute[definition]]
-        others = {path.rpartition(".")[2] for path in density.numbers if path not in catalog.attributes[cls]}
+        others = {path.rpartition(".")[2] for path in density.paths if path not in catalog.attributes[cls]}
         if others and (changed is None or catalog.aggregated or others & changed):
             stale.append(attribute)
     if not stale:

@@ -11,12 +11,15 @@ from prmkb.errors import PrmkbError, listing
 from prmkb.graph.network import Variables
 from prmkb.inference.subproblem import Refused
 from prmkb.learning.case_table import CaseTable
+from prmkb.learning.densities.search import numeric_families, numeric_targets
 from prmkb.learning.fitting import Learning, fit
+from prmkb.learning.structure.candidates import Declaration
 from prmkb.learning.structure.search import Search, Structure
 from prmkb.loading.load import Load
 from prmkb.model.learned_arcs import Arc, Family
 from prmkb.model.records import Model
 from prmkb.results.learned import FittedStructure, LearnedArc
+from prmkb.results.summaries import Fitted
 from prmkb.store.cache import Cache
 from prmkb.store.catalog import stored_arcs, undecided
 from prmkb.store.catalog.catalog import Catalog
@@ -61,8 +64,19 @@ def fit_structure(
     """The search starts from the written arcs, and so replaces those of an earlier one."""
     database = snapshot.database
     written = stored_arcs.without_learned(database, stored_model(snapshot, written=True))
+    earlier = stored_arcs.families(database)
+    if not tables and (targets := numeric_targets(snapshot, written, search)):
+        _refuse_lost_arcs(earlier, {target.node for target in targets}, search)
+        families = numeric_families(snapshot, written, targets, search)
+        snapshot = fresh(database, _remodelled(snapshot, query, written, families)[1])
+        stored_arcs.set_option(database, "search", asdict(search))
+        return _reported(fit(snapshot, query, tables, learning), snapshot.catalog, written, families, [])
+    if any(family.link == "normal" for family in earlier):  # the search needs their intervals back
+        _refuse_cases(tables)
+        others = [family for family in earlier if family.link != "normal"]
+        snapshot = fresh(database, _remodelled(snapshot, query, written, others)[1])
     structure = Structure(snapshot, written, tables, search, query.settings.budget)
-    _refuse_lost_arcs(stored_arcs.families(database), structure, search)
+    _refuse_lost_arcs(earlier, structure.searched, search)
     kept = [Kept(snapshot, table.keys) for table in tables]
     while True:
         searched = structure.families()
@@ -81,9 +95,20 @@ def fit_structure(
                 raise
     stored_arcs.set_option(database, "search", asdict(search))
     undecided.replace_noted(database, structure.noted)
+    return _reported(fitted, snapshot.catalog, written, families, structure.left_out)
 
+
+def _refuse_cases(tables: Sequence[CaseTable]) -> None:
+    if tables:
+        hint = "load the rows as instances; or first search on the stored evidence, without that target."
+        raise PrmkbError("the inputs of a number were learned, so a search cannot read cases", hint=hint)
+
+
+def _reported(
+    fitted: Fitted, catalog: Catalog, written: Model, families: list[Family], left_out: list[str]
+) -> FittedStructure:
     def subject(family: Family) -> str:
-        return snapshot.catalog.subject(snapshot.catalog.attributes[family.cls][family.attribute])
+        return catalog.subject(catalog.attributes[family.cls][family.attribute])
 
     def reported(family: Family, arc: Arc, text: str) -> LearnedArc:
         return LearnedArc(text, subject(family), round(arc.gain, 3), arc.undecided)
@@ -106,14 +131,14 @@ def fit_structure(
         **vars(fitted),
         arcs=sorted(arcs, key=lambda arc: -arc.gain),
         per=per,
-        left_out=structure.left_out,
+        left_out=left_out,
         forms=forms,
     )
 
 
-def _refuse_lost_arcs(earlier: list[Family], structure: Structure, search: Search) -> None:
+def _refuse_lost_arcs(earlier: list[Family], searched: set[Declaration], search: Search) -> None:
     """With --only the other tables must stay, and so must their parents."""
-    lost = [f"{f.cls}.{f.attribute}" for f in earlier if (f.cls, f.attribute) not in structure.searched]
+    lost = [f"{f.cls}.{f.attribute}" for f in earlier if (f.cls, f.attribute) not in searched]
     if search.only and lost:
         message = f"a new search drops the learned arcs of {listing(lost)}, whose tables --only holds fixed"
         raise PrmkbError(message, hint="name those with --only too, or leave it out.")

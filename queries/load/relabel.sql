@@ -3,7 +3,7 @@
 -- Writes:  carried
 CREATE OR REPLACE TEMP TABLE carried AS
 SELECT instance, owner, carried.name, step, coalesce(new::VARCHAR, carried.label) AS label, max(weight) AS weight,
-    measurement
+    measurement, seconds, is_action
 FROM carried LEFT JOIN keeper USING (instance)
 LEFT JOIN relabelled AS r ON r.class::VARCHAR = keeper.class AND r.name::VARCHAR = carried.name AND r.label::VARCHAR = carried.label
 GROUP BY ALL;

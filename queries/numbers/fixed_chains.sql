@@ -12,7 +12,7 @@ UNION ALL
 SELECT class, name, list_append(input.chain.slots, input.chain.attribute), 'effect'
 FROM input JOIN attribute USING (attribute) WHERE input.kind <> 'variable'
 UNION ALL
-SELECT class, name, string_split(unnest(string_split(numbers, ' ')), '.'), 'density'
+SELECT class, name, string_split(split_part(unnest(string_split(numbers, chr(10))), '=', 1), '.'), 'density'
 FROM density JOIN definition USING (definition) JOIN attribute USING (attribute);
 
 CREATE OR REPLACE TEMP TABLE fixed_member AS

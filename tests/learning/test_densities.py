@@ -63,6 +63,7 @@ def test_em_over_time_takes_the_steps_of_hmmlearn(is_count, is_stored, tmp_path)
         )
 
 
+@pytest.mark.slow
 def test_slopes_and_blanks_are_those_of_plain_regressions(tmp_path):
     linear = pytest.importorskip("sklearn.linear_model")
     rng = np.random.default_rng(1)
@@ -102,6 +103,7 @@ def fish(count):
     return kind, rng.normal(10 + 8 * kind, 1.5).round(), rng.poisson(1 + 4 * kind)
 
 
+@pytest.mark.slow
 def test_a_hidden_parent_gets_states_in_ascending_order_and_weights_count(tmp_path):
     _, length, spots = fish(600)
     kb = from_files(tmp_path / "model", MIXTURE)
@@ -116,6 +118,7 @@ def test_a_hidden_parent_gets_states_in_ascending_order_and_weights_count(tmp_pa
     assert fitted.log_likelihood == pytest.approx(kb.batch(table, "kind").to_numpy()["log_evidence"] @ times)
 
 
+@pytest.mark.slow
 def test_a_few_labels_give_the_states_their_meaning(tmp_path):
     kind, length, spots = fish(600)
     labels = np.where(np.arange(600) < 6, np.array(["high", "middle", "low"])[kind], "")
@@ -131,6 +134,7 @@ def test_a_few_labels_give_the_states_their_meaning(tmp_path):
     assert learned(kb, "mean") == pytest.approx([10, 26, 18], abs=0.4)
 
 
+@pytest.mark.slow
 def test_equal_measurements_and_a_row_without_any(tmp_path):
     model = """class Lamp { boolean on { [0.5, 0.5] };
       real light = normal(on) { ? }; int hum = poisson(on) { *: 7; }; }"""
@@ -140,6 +144,7 @@ def test_equal_measurements_and_a_row_without_any(tmp_path):
     assert 0 < learned(kb, "rate")[0] < 1 < learned(kb, "rate")[1] == 7
 
 
+@pytest.mark.slow
 def test_densities_alone_are_learned_under_a_hidden_parent(tmp_path):
     _, length, _ = fish(300)
     kb = from_files(tmp_path / "model", MIXTURE.replace("kind { ? }", "kind { [0.5, 0.3, 0.2] }"))

@@ -22,6 +22,7 @@ def flats(tmp_path):
     return from_files(tmp_path / "model", MODEL), table, size, rent, calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_stored", [True, False])
 def test_written_densities_get_the_scores_of_their_mixtures(flats, is_stored, tmp_path):
     kb, table, size, rent, calls = flats

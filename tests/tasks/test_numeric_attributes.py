@@ -103,6 +103,7 @@ def test_voi_weighs_the_number_and_not_its_parents(kb):
     assert row["bits"] == pytest.approx(integrate.quad(term, 0, 60)[0], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_worth_of_a_number_for_a_decision(tmp_path):
     more = """decision boolean repair;
       utility cost dependson repair, wear { false, ok: 0; false, worn: -100; true, *: -30; };"""
@@ -126,6 +127,7 @@ def test_why_and_sensitivity(kb):
     assert "wear" in {row["attribute"] for row in records(kb.sensitivity("Engine[a].wear=worn"))}
 
 
+@pytest.mark.slow
 def test_a_flat_export_says_what_it_tabulates(tmp_path):
     kb = from_files(tmp_path / "model", ENGINE % "", Engine="id,age a,1 b,2")
     with pytest.warns(prmkb.PrmkbWarning, match="is a number, so it is written as a table") as caught:
@@ -136,6 +138,7 @@ def test_a_flat_export_says_what_it_tabulates(tmp_path):
         assert prob == pytest.approx(np.array([0.8, 0.2]) @ (HEAT.cdf(high) - HEAT.cdf(low)))
 
 
+@pytest.mark.slow
 def test_a_long_table_has_inputs_at_each_step(tmp_path):
     kb = from_files(tmp_path / "model", ENGINE % OVER_TIME, Engine="id,age a,3 b,1")
     rows = [["a", 0, 10, 9.9, ""], ["b", 0, "", 12.5, ""], ["b", 1, 20, 9, 1e4]]
@@ -149,6 +152,7 @@ def test_a_long_table_has_inputs_at_each_step(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_changed_parameter_drops_stored_messages(tmp_path):
     model = (ENGINE % "").replace(
         "state wear {", "state wear dependson prev.wear { ok: 1, 0; worn: 0, 1; } initially {"
@@ -158,6 +162,16 @@ def test_a_changed_parameter_drops_stored_messages(tmp_path):
     kb.advance()
     kb.load(write_table(tmp_path / "Engine.csv", ["id", "age"], [["a", 4]]), rewrite_past=True)
     assert kb.query("Engine[a].wear@2")["Engine[a].wear@2"]["worn"] == posterior(fuel(13, 20, 4))
+
+
+@pytest.mark.slow
+def test_a_density_reads_the_parameters_and_the_links_of_its_step(tmp_path):
+    model = f"""class Site {{ param real height default 1; }}
+      class Probe {{ Site site; {OVER_TIME} real cold = normal(site.height) {{ [0, 1, 1] }}; }}"""
+    kb = from_files(
+        tmp_path, model, Site="id,time,height s,0,5 s,1,7 t,0,9", Probe="id,time,site p,0,s p,2,t"
+    )
+    assert [each["mean"] for each in kb.query("Probe.cold", at="0..3").numbers.values()] == [5, 7, 9, 9]
 
 
 @pytest.mark.slow

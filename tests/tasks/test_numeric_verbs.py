@@ -1,6 +1,7 @@
 """Every verb on random models with numeric attributes, against the same models with plain tables."""
 
 import math
+import os
 import random
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import stats
 import prmkb
 from tests.bases import from_case, records, write_table
 from tests.crossed.conftest import OVER_TIME, STRATEGIES, assert_agrees, every_step
+from tests.crossed.conftest import SEEDS as MORE_SEEDS
 from tests.generator.cases import observable, random_case
 from tests.generator.gauges import VALUES, gauge_names
 from tests.generator.switches import Switches
@@ -18,7 +20,9 @@ from tests.oracle.comparison import assert_fits, close_in_logs
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning", "error::RuntimeWarning")
 
 FEATURES = ["time", "soft", "factors", "actions", "decisions", "counting", "zeros", "rules"]
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 9))]
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 4))]
+if os.environ.get("PRMKB_SEEDS"):
+    SEEDS = list(MORE_SEEDS)
 WORLDS = 1000
 
 
@@ -89,6 +93,7 @@ def test_marginals_numbers_and_the_weight_of_the_evidence(case, kb):
         assert_answers(kb.query(**every_step(case), **case.options, **STRATEGIES.get(name, {})), case)
 
 
+@pytest.mark.slow
 def test_an_export_loads_to_the_same_answers(case, kb, tmp_path):
     kb.export(tmp_path / "folder")
     with prmkb.open(tmp_path / "folder") as again:
@@ -123,6 +128,7 @@ def test_why_leaves_out_each_measurement(case, kb):
         assert_agrees(row["without"], without.marginal(goal)[0])
 
 
+@pytest.mark.slow
 def test_a_batch(case, kb, tmp_path):
     truth, target = case.truth, observable(case.truth)[0]
     free = [

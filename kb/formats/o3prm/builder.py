@@ -190,7 +190,7 @@ class Builder(Transformer[Token, syntax.File]):
         )
 
     def numeric(
-        self, kind: Token, name: Token, function: Token, inputs: list[syntax.Chain] | None, body: syntax.Table
+        self, kind: Token, name: Token, function: Token, inputs: list[syntax.Input] | None, body: syntax.Table
     ) -> syntax.Numeric:
         if (kind, function.lower()) not in (("real", "normal"), ("int", "poisson")):
             hint = f"write: real {name} = normal(...) {{ ... }}; or: int {name} = poisson(...) {{ ... }};"

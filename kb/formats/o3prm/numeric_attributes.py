@@ -11,29 +11,19 @@ from prmkb.formats.o3prm.scope import Scope
 from prmkb.formats.o3prm.table_layout import Layout
 from prmkb.formats.o3prm.table_numbers import read_constants
 from prmkb.model import limits
-from prmkb.model.densities import placeholder, width_of
+from prmkb.model.densities import flags_of, placeholder, width_of
 from prmkb.model.records import Attribute, Density, Numeric
 
 
 def read_numeric(written: syntax.Numeric, attribute: Attribute, scope: Scope) -> Attribute:
     """Return an attribute with its definition, and with a type that has a state for each row."""
     subject, body, place = f"{scope.owner.name}.{written.name}", written.body, written.place
-    for each in written.inputs:
-        if each.names[:-1][:1] == ["prev"] and "prev" not in scope.owner.members:
-            hint = "let an attribute with a table carry the earlier state forward, and read that."
-            raise PrmkbError(f"{subject} cannot read {each}, which is at the step before", place, hint)
-    are_numbers = [_is_number(each, scope) for each in written.inputs]
-    numbers = tuple(
-        str(each) for each, is_number in zip(written.inputs, are_numbers, strict=True) if is_number
-    )
+    read = [_numbers_of(each, written, scope) for each in written.inputs]
+    numbers = tuple(number for own in read for number in own)
     if len(set(numbers)) < len(numbers):
         raise PrmkbError(f"{subject} has the same input twice", place, f"it reads {listing(numbers)}.")
-    for path in numbers if written.static else ():
-        *slots, name = path.split(".")
-        if isinstance(read := scope.at(slots, place).owner.members[name], Attribute) and not read.static:
-            message = f"{subject} is static, but depends on {path}, which is not"
-            raise PrmkbError(message, place, f"mark {name} static too, or neither of them.")
-    parents = [each for each, is_number in zip(written.inputs, are_numbers, strict=True) if not is_number]
+    limits.DENSITY_NUMBERS.check(len(numbers), subject, place)
+    parents = [each.chain for each, own in zip(written.inputs, read, strict=True) if not own]
     body = body._replace(parents=parents)
     layout = Layout(body, subject, ("row",), scope)
     limits.DENSITY_ROWS.check(rows := layout.cells, subject, place)
@@ -48,10 +38,27 @@ def read_numeric(written: syntax.Numeric, attribute: Attribute, scope: Scope) ->
     )
 
 
-def _is_number(written: syntax.Chain, scope: Scope) -> bool:
-    """Say whether an input is a number. With a cast, an interval attribute is read by its states."""
-    *slots, name = written.names
-    return written.cast is None and scope.at(slots, written.place, single=True).is_number(name, written.place)
+def _numbers_of(each: syntax.Input, written: syntax.Numeric, scope: Scope) -> list[str]:
+    """Return the numbers that an input stands for. A parent has none: so has an interval attribute with a
+    cast."""
+    (*slots, name), subject, place = each.chain.names, f"{scope.owner.name}.{written.name}", written.place
+    if each.mark == "per":
+        raise PrmkbError(f"{subject} cannot have a `per` input", place, "read an aggregate of that instance.")
+    if slots[:1] == ["prev"] and "prev" not in scope.owner.members:
+        hint = "let an attribute with a table carry the earlier state forward, and read that."
+        raise PrmkbError(f"{subject} cannot read {each.chain}, which is at the step before", place, hint)
+    owner, path = scope.at(slots, place, single=True), ".".join(each.chain.names)
+    if each.mark:
+        kind = scope.chain(each.chain._replace(cast=None), multiple=False).type
+        numbers = flags_of(path, scope.signatures.types.records[kind].labels)
+    elif each.chain.cast is None and owner.is_number(name, place):
+        numbers = [path]
+    else:
+        return []
+    if written.static and isinstance(member := owner.owner.members[name], Attribute) and not member.static:
+        message = f"{subject} is static, but depends on {path}, which is not"
+        raise PrmkbError(message, place, f"mark {name} static too, or neither of them.")
+    return numbers
 
 
 def _rows(

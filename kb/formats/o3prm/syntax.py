@@ -171,7 +171,7 @@ class Numeric(NamedTuple):
 
     name: str
     family: Literal["normal", "poisson"]
-    inputs: list[Chain]
+    inputs: list[Input]
     body: Table
     place: Location
     static: bool = False

@@ -188,7 +188,7 @@ class Writer:
         rows = density.rows[:, ~np.isnan(density.rows[0])]
         cells = np.array(list(map(numeral, rows.ravel().tolist())), object).reshape(rows.shape)
         body = UNKNOWN if numeric.unknown else _raw(cells)
-        return f"= {density.family}({', '.join([*inputs, *density.numbers])}) {body}"
+        return f"= {density.family}({', '.join([*inputs, *density.inputs])}) {body}"
 
     def _noisy(self, noisy: Noisy, attribute: Attribute, parents: Sequence[str]) -> str:
         cells = _cells(noisy.stored())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, factorize, float_totals, pack_pairs
+from prmkb.base.arrays import Floats, Ints, factorize, float_totals, pack_pairs, ranges
 from prmkb.errors import PrmkbError
 from prmkb.learning.densities.first_shares import first_shares
 from prmkb.learning.densities.regression import Regression
@@ -45,6 +45,8 @@ class DensityLearner:
         self._noted: dict[int, Posteriors] = {}
         self._regressions: dict[int, Regression] = {}
         self._flat: dict[int, Posteriors] = {}
+        self._joined: dict[tuple[int, ...], Floats] = {}
+        """The posteriors of all worlds, for the samples that have a measurement at every factor."""
 
     def choose(self, selection: Selection, prior: float) -> None:
         """Say which densities are learned. The others stay as they are."""
@@ -70,6 +72,7 @@ class DensityLearner:
             if self._rows["unlearned"][tie]:
                 groups[self._parents_of(tie)].append(tie)
         fitted = {}
+        self._joined.clear()
         for ties in groups.values():
             found = [self._gathered(tie, self._flat) for tie in ties]
             factors = [self._factors(tie, self._flat) for tie in ties]
@@ -88,6 +91,7 @@ class DensityLearner:
     def maximised(self) -> Densities:
         """Return the densities that best fit the posteriors of the latest E-step."""
         fitted = {}
+        self._joined.clear()
         for tie in self._ties:
             regression, shares = self._gathered(tie, self._noted)
             fitted[tie] = regression.fitted(shares, None if self._rows["unknown"][tie] else self._stored[tie])
@@ -103,16 +107,19 @@ class DensityLearner:
                     f"the learned density of {self._catalog.table_name(tie)} is beyond the range of floats"
                 )
                 raise PrmkbError(message, hint="subtract a typical value from each number that it reads.")
-            cells = density.rows.ravel()
-            new = {
-                "definition": np.full(len(cells), tie),
-                "instance": np.full(len(cells), -1),
-                "cell": -1 - np.arange(len(cells)),
-                "probability": cells,
-                "count": np.full(len(cells), np.nan),  # which arrives as NULL
-                "written": np.full(len(cells), np.nan),
-            }
-            self._database.run("fit/store", new=new)
+        if not self._ties:
+            return
+        sizes = np.array([self.current[tie].rows.size for tie in self._ties])
+        none = np.full(sizes.sum(), np.nan)  # which arrives as NULL
+        new = {
+            "definition": np.repeat(self._ties, sizes),
+            "instance": np.full(len(none), -1),
+            "cell": -1 - ranges(0, sizes),
+            "probability": np.concatenate([self.current[tie].rows.ravel() for tie in self._ties]),
+            "count": none,
+            "written": none,
+        }
+        self._database.run("fit/store", new=new)
 
     def _with(self, fitted: Densities, others: Densities) -> Densities:
         return {number: fitted.get(self._rows["tie"][number], each) for number, each in others.items()}
@@ -143,4 +150,8 @@ class DensityLearner:
             inputs = np.concatenate([each.inputs for _, each, _ in samples])
             self._regressions[tie] = Regression(self._stored[tie], values, inputs, self._prior)
         shares = [found if each.is_in_order else found[each.factor] for _, each, found in samples]
-        return self._regressions[tie], shares[0] if len(shares) == 1 else np.concatenate(shares)
+        if not all(each.is_in_order for _, each, _ in samples):
+            return self._regressions[tie], np.concatenate(shares)
+        if (key := tuple(map(id, shares))) not in self._joined:
+            self._joined[key] = np.concatenate(shares)
+        return self._regressions[tie], self._joined[key]

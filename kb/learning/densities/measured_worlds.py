@@ -8,9 +8,8 @@ and f(k) · d ln Z / df(k) is the posterior of the row. So a step with many sens
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +33,7 @@ from prmkb.store.cases.case_rows import Cases, DistinctCases
 from prmkb.store.cases.long_tables import Sequences
 from prmkb.store.catalog.steps import step_of
 from prmkb.store.evidence.measurements import LEAST_LOG
+from prmkb.temporal.driver import Request
 
 InputsOf = Callable[[int, Ints], Floats]
 """Gives the numbers that the variables at some places read, which are all of one attribute."""
@@ -120,12 +120,12 @@ class MeasuredWorld(World):
         counts = (
             np.exp(solution.gradients[: len(all_logs)] + all_logs) if len(solution.gradients) else 0 * probs
         )
-        noted, start = [], self._cells
+        noted, start = list[tuple[Sample, Floats]](), self._cells
         for block, own, used in zip(self._blocks, logs, floored, strict=True):
             posteriors, start = counts[start : start + own.size], start + own.size
             # A row that is certain for other reasons may have been given more than its density.
             log_likelihood += dot(posteriors, own.ravel() - used)
-            noted += [(sample, posteriors.reshape(own.shape)) for sample in block.samples]
+            noted += zip(block.samples, repeat(posteriors.reshape(own.shape)))
         self._learner.note(self._number, noted)
         return log_likelihood + self._log_z(solution), counts[: self._cells]
 
@@ -266,16 +266,11 @@ def _of_sequences(pipeline: Pipeline, sequences: Sequences) -> Iterator[Source]:
 def _unrolled(pipeline: Pipeline, copier: Copier, sequences: Sequences, chosen: Ints) -> Source:
     copies = copier.of(chosen)
     refuse_faults(sequences, chosen)
-    findings, template = sequences.findings(copies.cells, copies.keys), copies.template
-    ends = copies.latest(findings)[template.network.variables.component]
-    template = replace(
-        template,
-        last_step=np.where(template.static, template.last_step, np.minimum(template.last_step, ends)),
-    )
-    network, numbers = (
-        template.unroll(0, int(ends.max()), findings),
-        CopiedNumbers(pipeline, copies, findings),
-    )
+    findings = sequences.findings(copies.cells, copies.keys)
+    ends = copies.latest(findings)
+    last = int(ends.max())
+    (dynamic,) = copies.subproblem(pipeline, findings, Request(NO_INTS, NO_INTS, last, last), ends).networks
+    network, numbers = dynamic.unroll(0, last)[0], CopiedNumbers(pipeline, copies, findings)
 
     def inputs(attribute: int, places: Ints) -> Floats:
         return numbers.inputs(attribute, network.variables.variable[places])

@@ -5,9 +5,9 @@ the posterior probability that row k applied to it.
               var[k] = (that Σ + prior · σ²) / (Σ r[i, k] + prior),   λ = prior · σ² / Var y
     poisson:  β[k] maximises Σ r[i, k] · ln p(y[i] | exp(z[i] · β[k])) - prior · |β[k] - β̄|² / 2
 
-z has a one, the standardised numbers and a flag for each blank. β̄ is the fit with all rows pooled, and σ²
-the variance within the rows. So a row with little data leans on the others, and a prior of 0 gives the
-maximum likelihood.
+z has a one, the standardised numbers and a flag for each blank. β̄ is the fit with all rows pooled, which
+leans on zero, and σ² the variance within the rows. So a row with little data leans on the others, and a prior
+of 0 gives the maximum likelihood.
 """
 
 from dataclasses import replace
@@ -66,11 +66,13 @@ class Regression:
         counts, total = moments[:, 0, 0], moments.sum(axis=0, keepdims=True)
         is_seen, zero = counts >= UNSEEN, np.zeros(self._z.shape[1])
         pooled, spread = _least_squares(total, LEAST_PENALTY, zero)
+        effects, squares = _least_squares(moments, LEAST_PENALTY, pooled)
         free = float((counts - 1 - len(self._centres)).clip(min=0).sum())
-        within = _least_squares(moments, LEAST_PENALTY, pooled)[1].sum()
-        variance = within / free if free >= 1 else spread[0] / counts.sum()
-        penalty = max(self._prior * min(variance, 1.0), LEAST_PENALTY)
-        effects, squares = _least_squares(moments, penalty, pooled)
+        variance = squares.sum() / free if free >= 1 else 1.0
+        if (penalty := self._prior * min(variance, 1.0)) > LEAST_PENALTY:
+            if len(self._centres):
+                pooled, spread = _least_squares(total, penalty, zero)
+            effects, squares = _least_squares(moments, penalty, pooled)
         variances = (squares + self._prior * variance) / np.maximum(counts + self._prior, UNSEEN)
         effects[~is_seen], variances[~is_seen] = pooled, spread[0] / counts.sum()
         rows = self._in_own_units(effects * self._sd)

@@ -92,7 +92,7 @@ class Candidates:
 
     def _may_read(self, route: tuple[Slot, ...], name: str, is_past: bool = False) -> bool:
         end = route[-1].target if route else self._cls
-        is_attribute = any(each.name == name for each in self._schema.static_attributes(end))
+        is_attribute = any(each.name == name for each in self._schema.model.classes[end].attributes)
         sources = self._schema.sources(self._cls, route, name) if is_attribute else set()
         barred = self._barred - {self._child.node} if is_past else self._barred
         return not sources & barred and self._allowed(Parent(route, name, ""), sources)

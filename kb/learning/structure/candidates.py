@@ -67,9 +67,8 @@ class Schema:
         """Each declaration that rules define, with each that they read."""
 
     def _variables(self, cls: str) -> list[Attribute]:
-        """Return the attributes of a class, but not its utilities and numeric ones, which have no states."""
-        named = self._catalog.attributes[cls]
-        return [a for a in self.model.classes[cls].attributes if a.name in named and not a.number_keyword]
+        """Return the attributes of a class, but not its utilities, which have no states."""
+        return [a for a in self.model.classes[cls].attributes if a.name in self._catalog.attributes[cls]]
 
     def node(self, cls: str, name: str) -> Declaration:
         """Return the declaration that a class has, or inherits, for an attribute."""
@@ -126,7 +125,8 @@ class Schema:
     def numbers(self, cls: str) -> list[str]:
         """Return the parameters of a class, and its static attributes whose findings are numbers."""
         types = self.model.types
-        measured = [a.name for a in self.static_attributes(cls) if has_numbers(types[a.type])]
+        lasting = [a for a in self._variables(cls) if a.static or not self.is_temporal]
+        measured = [a.name for a in lasting if has_numbers(types[a.type])]
         return [*(each.name for each in self.model.classes[cls].parameters), *measured]
 
     def static_attributes(self, cls: str) -> list[Attribute]:
@@ -145,7 +145,7 @@ class Schema:
         return found
 
     def _readable(self, cls: str, slots: tuple[Slot, ...], only_static: bool) -> list[Attribute]:
-        attributes = self._variables(slots[-1].target if slots else cls)
+        attributes = [a for a in self._variables(slots[-1].target if slots else cls) if not a.number_keyword]
         return [each for each in attributes if each.static or not (only_static and self.is_temporal)]
 
     def multiple_chains(self, cls: Class) -> Iterator[tuple[Slot, ...]]:

@@ -42,12 +42,13 @@ class Constraints:
         for arc in self._required:
             if "*" in map(str.strip, arc.text.split("->")):
                 raise PrmkbError(f"--require takes no *, as {arc.text!r} has", hint="name both attributes.")
-            self.required_children += self.children_named([arc.text.partition("->")[2]], "--require")
+            if not all(schema.declared[node].number_keyword for node in arc.heads):
+                self.required_children += self.children_named([arc.text.partition("->")[2]], "--require")
 
     def children_named(self, names: Sequence[str], option: str) -> list[Child]:
         found = []
         for name in names:
-            nodes = self._nodes(name, option)
+            nodes = self.nodes(name, option)
             if not (named := [child for child in self._children if child.node in nodes]):
                 hint = "only an attribute with a table of numbers, or of `?`, can gain parents."
                 raise PrmkbError(f"the parents of {name.strip()} cannot be learned", hint=hint)
@@ -56,6 +57,9 @@ class Constraints:
 
     def allows(self, child: Child, parent: Parent, sources: set[Declaration]) -> bool:
         return not any(arc.covers(child, parent, sources) for arc in self._forbidden)
+
+    def requirements(self, child: Child) -> list[StatedArc]:
+        return [arc for arc in self._required if child.node in arc.heads]
 
     def required_numbers(self, child: Child) -> list[str]:
         return [str(arc.tails) for arc in self._required if arc.is_number and child.node in arc.heads]
@@ -117,7 +121,7 @@ class Constraints:
             hint = "leave it out, or take another arc out of --require or the model."
             raise PrmkbError(f"the required arc {text!r} would {obstacle}", hint=hint)
 
-    def _nodes(self, name: str, option: str) -> set[Declaration]:
+    def nodes(self, name: str, option: str) -> set[Declaration]:
         """Return the declarations that `late` or `Flight.late` stands for."""
         catalog = self._catalog
         real = catalog.real_name(name.strip())
@@ -155,11 +159,11 @@ class Constraints:
         if not (tail and arrow and head):
             raise PrmkbError(f"{option} takes an arc, and {text!r} is none", hint="write 'A->B', in quotes.")
         every = set(self._schema.declared)
-        children = every if head == "*" else self._nodes(head, option)
+        children = every if head == "*" else self.nodes(head, option)
         if any(tail in self._parameter_paths(cls) for cls, _ in children):
             return StatedArc(text, tail, children, is_number=True)
         if tail not in self._catalog.declarers and any(
             self._starts_chain(cls, tail) for cls in {cls for cls, _ in children}
         ):
             return StatedArc(text, tail, children)
-        return StatedArc(text, every if tail == "*" else self._nodes(tail, option), children)
+        return StatedArc(text, every if tail == "*" else self.nodes(tail, option), children)

@@ -12,7 +12,7 @@ from prmkb.model.densities import Components, lacks_effect
 from prmkb.store.cases.case_columns import Subject
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.evidence.meanings import MAX_COUNT, no_number
-from prmkb.store.evidence.measurements import Likelihoods, Measurements
+from prmkb.store.evidence.measurements import Likelihoods, Measurements, cannot_vary
 
 
 class MeasuredColumns:
@@ -57,6 +57,10 @@ class MeasuredColumns:
         if (key := int(variable.variable[0])) not in self._stored:
             self._stored[key] = self.measurements.inputs(int(variable.attribute[0]), variable)
         stored, keys = self._stored[key]
+        density = self.measurements.densities[int(variable.attribute[0])]
+        for number in np.flatnonzero(np.isin(keys[0], self._variables.variable)).tolist():
+            if density.numbers[number] != density.paths[number]:
+                raise cannot_vary(self._catalog.subject(variable.attribute[0]), density.paths[number])
         inputs = stored.repeat(len(cells), axis=0)
         for subject in self.columns:
             for number in np.flatnonzero(keys[0] == self._variables.variable[subject]).tolist():
@@ -114,7 +118,8 @@ class MeasuredColumns:
 
     def refuse_stale(self) -> None:
         """Refuse a column that holds the input of a finding which is not in the table."""
-        if len(self.columns) == len(self.numeric):
+        names = self._catalog.attribute_name[self._variables.attribute]
+        if self.measurements.measured_names().isdisjoint(names):
             return
         measurements, (variables, _) = self.measurements, self.measurements.every()
         for attribute, rows in measurements.by_attribute(variables):

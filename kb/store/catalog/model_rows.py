@@ -186,7 +186,7 @@ class ModelRows:
         from prmkb.model.densities import terms_of
 
         terms = terms_of(density)
-        self.rows["density"].append((definition, density.family, " ".join(density.numbers)))
+        self.rows["density"].append((definition, density.family, "\n".join(density.numbers)))
         for cell, value in enumerate(density.rows.ravel().tolist()):
             row, term = divmod(cell, len(terms))
             self.rows["density_cell"].append((definition, cell, row, terms[term], value))

@@ -13,7 +13,18 @@ import numpy as np
 
 from prmkb.errors import warn
 from prmkb.model.learned_arcs import Arc, Family, FixedInput, Parent, extended, stripped
-from prmkb.model.records import Attribute, Chain, CutOff, Definition, Model, NumberAggregate, Slot, Table
+from prmkb.model.records import (
+    Attribute,
+    Chain,
+    CutOff,
+    Definition,
+    Density,
+    Model,
+    NumberAggregate,
+    Numeric,
+    Slot,
+    Table,
+)
 from prmkb.store.catalog.stored_effects import input_of
 from prmkb.store.file.database import Database
 
@@ -82,10 +93,12 @@ def _shape(model: Model) -> str:
     """Return a digest of all that the learned arcs rest on: the model apart from its numbers."""
 
     def tables(attribute: Attribute) -> list[object]:
-        return [
+        shapes: list[object] = [
             (list(map(str, each.parents)), False if each.reads_sets else (each.is_plain_table, each.per))
             for each in attribute.all_definitions
-        ] + ([attribute.additive.summary()] if attribute.additive else [])
+        ]
+        shapes += [attribute.additive.summary()] if attribute.additive else []
+        return shapes + [each.summary() for each in attribute.definitions if isinstance(each, Numeric)]
 
     temporal = model.temporal
     shape = [
@@ -106,12 +119,12 @@ def _shape(model: Model) -> str:
 
 def _tables_text(attribute: Attribute) -> str:
     tables = [[_fields(table) for table in tables] for tables in (attribute.definitions, attribute.initially)]
-    return json.dumps(tables, default=np.ndarray.tolist)
+    return json.dumps([*tables, attribute.type], default=np.ndarray.tolist)
 
 
 def _fields(table: Definition) -> dict[str, Any]:
     fields = asdict(table.stored())
-    return {name: fields[name] for name in ("parents", "probs", "formulas", "unknown", "per")}
+    return {name: fields[name] for name in ("parents", "probs", "formulas", "unknown", "per", "density")}
 
 
 def _with_tables(attribute: Attribute, text: str) -> Attribute:
@@ -120,8 +133,20 @@ def _with_tables(attribute: Attribute, text: str) -> Attribute:
         per = None if fields["per"] is None else tuple(fields["per"])
         return Table(parents, np.array(fields["probs"]), (), fields["unknown"], per)
 
-    later, first = (tuple(map(table, tables)) for tables in json.loads(text))
-    return replace(attribute, definitions=later, initially=first, additive=None)
+    def definition(fields: dict[str, Any]) -> Definition:
+        if not (own := fields.get("density")):
+            return table(fields)
+        density = Density(own["family"], tuple(own["numbers"]), np.array(own["rows"]))
+        return Numeric(table(fields).parents, density, fields["unknown"])
+
+    later, first, *kind = json.loads(text)  # up to format 5, the type never changed
+    return replace(
+        attribute,
+        type=kind[0] if kind else attribute.type,
+        definitions=tuple(map(definition, later)),
+        initially=tuple(map(table, first)),
+        additive=None,
+    )
 
 
 def _family(fields: dict[str, Any]) -> Family:

@@ -18,6 +18,7 @@ from prmkb.errors import PrmkbError
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import Variables
 from prmkb.model.densities import Components, lacks_effect
+from prmkb.model.types import ancestors
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import describe_variables, locate
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
@@ -77,38 +78,70 @@ class Measurements:
                 yield attribute, np.flatnonzero(variables.attribute == attribute)
 
     def measured_names(self) -> set[str]:
-        """Return the names of the attributes whose measurements some density reads."""
-        names = {path.rpartition(".")[2] for each in self.densities.values() for path in each.numbers}
+        """Return the names of the attributes whose findings some density reads."""
+        names = {path.rpartition(".")[2] for each in self.densities.values() for path in each.paths}
         return names & set(self._catalog.declarers)
 
     def inputs(self, attribute: int, variables: Variables) -> Inputs:
         """Return the inputs of some variables of one attribute."""
-        catalog, paths = self._catalog, self.densities[attribute].numbers
+        catalog, paths = self._catalog, self.densities[attribute].paths
         shape, cls = (len(variables), len(paths)), catalog.attribute_class[attribute]
         found = Inputs(np.full(shape, np.nan), np.full(shape, NO_KEY))
-        if not paths:
-            return found
-        reader = DatedReader(self._database, catalog, cls, variables.instance, step_of(variables.variable))
-        for k, path in enumerate(paths):
+        step = step_of(variables.variable)
+        reader = DatedReader(self._database, catalog, cls, variables.instance, step)
+        for path in dict.fromkeys(paths):
             route, _, name = path.rpartition(".")
+            columns = [k for k, own in enumerate(paths) if own == path]
             owner = catalog.follow(cls, route)[-1].target if route else cls
-            if name not in catalog.attributes[owner]:
-                found.values[:, k] = reader.numbers(path)
+            if (read := catalog.attributes[owner].get(name)) is None:
+                found.values[:, columns] = reader.numbers(path)[:, None]
                 continue
             instance = reader.targets(route)
-            known, variable = self._database.columns(
-                "numbers/measured_variables", wanted={"instance": distinct(instance)}, name=name
-            ).values()
-            is_set, is_static = instance >= 0, catalog.attribute_static[catalog.attributes[owner][name]]
-            step = STATIC if is_static else step_of(variables.variable[is_set])
-            found.keys[is_set, k] = keys = at_step(variable[places(known, instance[is_set])], step)
-            found.values[is_set, k] = self.values(keys)
+            ours = np.flatnonzero(instance >= 0)
+            keys, values, states = self._findings_of(read, instance[ours], step[ours])
+            for k in columns:
+                found.keys[ours, k], found.values[ours, k] = keys, values
+                if label := self.densities[attribute].numbers[k].partition("=")[2]:
+                    is_it = states == catalog.type_of(read).labels.index(label)
+                    found.values[ours, k] = np.where(states < 0, np.nan, is_it)
         return found
+
+    def _findings_of(self, attribute: int, instance: Ints, step: Ints) -> tuple[Ints, Floats, Ints]:
+        """Return the keys of an attribute in some instances, their measurements, and their states or -1."""
+        catalog = self._catalog
+        known, variable, own = self._database.columns(
+            "numbers/measured_variables",
+            wanted={"instance": distinct(instance)},
+            name=catalog.attribute_name[attribute],
+        ).values()
+        which = places(known, instance)
+        keys = at_step(variable[which], STATIC if catalog.attribute_static[attribute] else step)
+        findings = self._on(keys)
+        at, states = (
+            places(findings.variable, keys),
+            np.append(np.where(findings.hard, findings.state, -1), -1),
+        )
+        return (
+            keys,
+            np.append(findings.measurements, np.nan)[at],
+            self._as_states_of(attribute, own[which], states[at]),
+        )
+
+    def _as_states_of(self, declared: int, attributes: Ints, states: Ints) -> Ints:
+        """Turn the states of attributes that narrow a `declared` one into its own. -1 stays."""
+        catalog, kind = self._catalog, self._catalog.attribute_type[declared]
+        for attribute in distinct(attributes).tolist():
+            if catalog.attribute_type[attribute] != kind:
+                meant = np.append(dict(ancestors(catalog.types, catalog.attribute_type[attribute]))[kind], -1)
+                states[attributes == attribute] = meant[states[attributes == attribute]]
+        return states
+
+    def _on(self, keys: Ints) -> Findings:
+        return stored_findings.stored_on(self._database, distinct(keys)).overridden_by(self._given)
 
     def values(self, keys: Ints, until: int = FOREVER) -> Floats:
         """Return the measurement on each key, or NaN if there is none up to a step."""
-        stored = stored_findings.stored_on(self._database, distinct(keys))
-        found = stored.overridden_by(self._given)
+        found = self._on(keys)
         found = found[step_of(found.variable) <= until]
         return np.append(found.measurements, np.nan)[places(found.variable, keys)]
 
@@ -122,7 +155,7 @@ class Measurements:
             if len(variables) == len(inputs):
                 (name,) = describe_variables(self._database, variables.variable[[row]])[1]
             hint = "give the number; or write an effect for its being blank after the slopes, or run `fit`."
-            raise PrmkbError(f"{name} reads {density.numbers[number]}, which is blank", hint=hint)
+            raise PrmkbError(f"{name} reads {density.paths[number]}, which is blank", hint=hint)
         return Components.of(density, inputs)
 
     def weighed(self, findings: Findings, variables: Variables) -> Findings:
@@ -188,6 +221,12 @@ class Measurements:
             peaks = self.components(attribute, variables[rows]).log_densities(values[rows]).max(axis=1)
             total += float((peaks.clip(-MAX_LOG_PEAK, MAX_LOG_PEAK) - peaks).sum())
         return total
+
+
+def cannot_vary(subject: str, path: str) -> PrmkbError:
+    """Return the error for a table of cases with a column for a state that a density takes as given."""
+    hint = "load the rows as instances; or leave out `given` in the model, which makes it a parent."
+    return PrmkbError(f"{subject} reads {path} as given, so that cannot differ from case to case", hint=hint)
 
 
 def spread(findings: Findings, weights: list[tuple[Ints, Floats]]) -> Findings:
