@@ -62,6 +62,7 @@ def test_each_kind_of_bad_reading_is_set_aside(kb, tmp_path):
         assert [rows[line]["id"], rows[line]["time"]] == text.split(",")[:2]
 
 
+@pytest.mark.slow
 def test_a_load_goes_without_bad_rows_and_those_that_need_them(kb, tmp_path):
     rooms = written(tmp_path / "Room.csv", "id", "a", "b", "b")
     sensors = written(
@@ -75,6 +76,7 @@ def test_a_load_goes_without_bad_rows_and_those_that_need_them(kb, tmp_path):
         assert [row["id"] for row in csv.DictReader(file)] == ["b", "b", "2", "3", "4"]
 
 
+@pytest.mark.slow
 def test_a_change_of_the_past_is_rejected_and_not_the_readings_beside_it(kb, tmp_path):
     kb.observe("Sensor[s].on@0=true")
     table = written(tmp_path / "Sensor.csv", "id,time,room,on", "s,1,,true", "s,,q,", "t,2,r,false")
@@ -82,6 +84,7 @@ def test_a_change_of_the_past_is_rejected_and_not_the_readings_beside_it(kb, tmp
     assert (report.findings.added, report.links.changed, list(rejected(tmp_path / "bad.csv"))) == (2, 1, [3])
 
 
+@pytest.mark.slow
 def test_a_corrected_file_can_be_given_again(kb, tmp_path):
     frame = pd.DataFrame({"id": ["s", "t"], "time": 0, "on": ["true", "flase"]})
     assert kb.observe(do={"Sensor": frame}, rejects=tmp_path / "bad.csv").rejected == 1
@@ -97,6 +100,7 @@ def test_a_corrected_file_can_be_given_again(kb, tmp_path):
         kb.observe(Sensor=mended, rejects=mended)
 
 
+@pytest.mark.slow
 def test_what_no_row_is_to_blame_for_is_refused(kb, tmp_path):
     table, bad = written(tmp_path / "Sensor.csv", "id,time,on", "s,0,true", "x,0,true"), tmp_path / "bad.csv"
     for attempt, message in (
@@ -146,6 +150,7 @@ def test_a_conflict_blocks_only_its_component(tmp_path):
     assert kb.query("Room[r].hot", given="Room[r].alarm=false")["Room[r].hot"]["true"] == 0
 
 
+@pytest.mark.slow
 def test_a_fleet_advances_past_a_conflict(kb):
     with pytest.warns(prmkb.PrmkbWarning, match="cannot hold"):
         kb.observe("Room[r].hot@0=true", "Room[r].hot@2=false", "Sensor[t].on@0=true")

@@ -85,6 +85,7 @@ def test_marginals_and_the_best_course(kb, strategy):
         assert weights[np.ravel_multi_index(found, (3,) * STEPS)] == close(weights.max())
 
 
+@pytest.mark.slow
 def test_drawn_worlds_follow_the_repairs(kb):
     worlds = kb.sample(1000, 1, strategy=WAYS[0]).rows().to_numpy()
     for pump, step in CELLS:
@@ -94,6 +95,7 @@ def test_drawn_worlds_follow_the_repairs(kb):
 
 
 @pytest.mark.parametrize("strategy", WAYS[1:], ids=lambda each: each.time)
+@pytest.mark.slow
 def test_fit_counts_no_move_into_a_repair(tmp_path, strategy):
     counts = np.zeros((3, 3))
     for pump, step in CELLS:
@@ -110,6 +112,7 @@ def test_fit_counts_no_move_into_a_repair(tmp_path, strategy):
     assert list(learned["Pump[0].health@21"].values()) == close(counts[0] / counts[0].sum())
 
 
+@pytest.mark.slow
 def test_a_repair_drops_only_the_messages_from_its_step_on(tmp_path):
     def stored():
         return sorted(
@@ -156,6 +159,7 @@ def test_a_batch_goes_on_from_the_repairs_of_a_stored_id(kb):
     assert row[2:5] == close(tuple(np.bincount(paths[-1], weights) / weights.sum()))
 
 
+@pytest.mark.slow
 def test_an_action_is_the_latest_evidence_and_a_backtest_goes_without_it(tmp_path):
     with from_files(tmp_path, MODEL, Pump="id a") as kb:
         kb.observe("Pump[a].loud@0=true", do="Pump[a].health@2=good")
@@ -166,6 +170,7 @@ def test_an_action_is_the_latest_evidence_and_a_backtest_goes_without_it(tmp_pat
         )
 
 
+@pytest.mark.slow
 def test_a_finding_against_an_action_is_a_conflict(tmp_path):
     with from_files(tmp_path, MODEL, Pump="id a b") as kb:
         kb.observe(do="Pump[a].loud@2=false")
@@ -179,6 +184,7 @@ def test_a_finding_against_an_action_is_a_conflict(tmp_path):
         assert len(kb.query()) == 4
 
 
+@pytest.mark.slow
 def test_a_counted_member_that_is_acted_on_is_taken_apart(tmp_path):
     model = """class Sky { boolean wet dependson prev.wet { false: 0.8, 0.2; true: 0.3, 0.7; }
       initially { [0.5, 0.5] }; }
@@ -195,6 +201,7 @@ def test_a_counted_member_that_is_acted_on_is_taken_apart(tmp_path):
         assert kb.query("Sky[s].wet", ignore="Gauge.full")["Sky[s].wet@0"]["true"] == close(8 / 9)
 
 
+@pytest.mark.slow
 def test_what_cannot_be_an_action_is_refused(tmp_path):
     with from_files(tmp_path, MODEL, Pump="id,last_step a,5") as kb:
         for action, message in {
@@ -209,6 +216,7 @@ def test_what_cannot_be_an_action_is_refused(tmp_path):
             kb.load(Pump=pd.DataFrame({"id": ["a"], "last_step": [4]}))
 
 
+@pytest.mark.slow
 def test_without_time_an_action_holds_for_all_questions_but_not_in_cases(tmp_path):
     model = """class Lawn { boolean rain { [0.8, 0.2] };
       boolean wet dependson rain { false: 0.9, 0.1; true: 0.1, 0.9; };
