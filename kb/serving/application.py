@@ -86,7 +86,8 @@ class Application:
             name = "joint"
         verb = self._served.get(name) or self._refuse_verb(name)
         keywords = keywords_of(verb, given, self._policy)
-        return await self._run(request, Job(lambda kb: calls.answer(kb, verb, keywords), verb.writes))
+        job = Job(lambda kb: calls.answer(kb, verb, keywords), verb.writes, calls.shortcut(verb, keywords))
+        return await self._run(request, job)
 
     async def _file(self, request: Request) -> Response:
         name = request.path_params.get("name", "index.html")

@@ -14,8 +14,10 @@ from prmkb.results.picture import Picture
 from prmkb.results.posteriors import Marginals
 from prmkb.results.row_answers import Conflicts
 from prmkb.serving.arguments import InlineTable, forms_of
+from prmkb.serving.lanes import Shortcut
 from prmkb.serving.policy import Policy
 from prmkb.serving.sql_guard import check_select
+from prmkb.verbs import asking
 from prmkb.verbs.base import Base
 from prmkb.verbs.declaration import Verb
 
@@ -47,6 +49,21 @@ def answer(kb: Base, verb: Verb, keywords: dict[str, Any]) -> bytes:
                 for each in error.problems
             ]
             raise
+
+
+def shortcut(verb: Verb, keywords: dict[str, Any]) -> Shortcut[bytes] | None:
+    """Return a way to answer a repeated query from its kept plans, which waits for nothing."""
+    if verb.function is not asking.query or "select" in keywords or "tables" in keywords:
+        return None
+    options = dict(keywords)
+    given, targets = options.pop("given", []), tuple(options.pop("targets", ()))
+    key = asking.open_plans_key(targets, options.pop("log_evidence", False), options)
+
+    def attempt(kb: Base) -> bytes | None:
+        marginals = asking.from_open_plans(kb, key, given)
+        return None if marginals is None else _json_of(marginals)
+
+    return Shortcut(hash(key), attempt)
 
 
 def _call(kb: Base, verb: Verb, keywords: dict[str, Any]) -> Any:

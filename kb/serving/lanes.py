@@ -6,6 +6,7 @@ plans of the first lane, and a slow one holds nobody up.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from threading import Event
 from typing import Any, Generic, TypeVar
+
+from cachetools import FIFOCache
 
 from prmkb.base import progress
 from prmkb.errors import BusyError, InputProblem, TooWideError, warnings_to
@@ -27,10 +30,22 @@ QUICK_SECONDS = 0.25
 """Work that has taken less than this is worth waiting for."""
 UNWATCHED_SECONDS = 0.02
 """Watching a connection has a cost, which work that ends within this is spared."""
+INSTANT_SECONDS = 0.002
+"""Work that took less last time is tried without a thread, since handing it over would take longer."""
+MAX_KINDS = 10_000
 
 
 class ClientGone(Exception):
     """Nobody waits for the answer any more."""
+
+
+@dataclass(frozen=True)
+class Shortcut(Generic[Result]):
+    """A way to a job's result that waits for nothing, and may give None instead."""
+
+    kind: int
+    """Jobs of one kind take about as long."""
+    attempt: Callable[[Base], Result | None]
 
 
 @dataclass(eq=False)
@@ -39,10 +54,13 @@ class Job(Generic[Result]):
 
     work: Callable[[Base], Result]
     writes: bool = False
+    shortcut: Shortcut[Result] | None = None
     warnings: list[str] = field(default_factory=list)
     stage: tuple[str, int, int] = ("Waiting", 0, 1)
     """The latest report of progress."""
     stop: Event = field(default_factory=Event)
+    seconds: float = math.inf
+    """The processor time that it took, once it has succeeded."""
 
     def run(self, kb: Base) -> Result:
         self.stage = ("Working", 0, 1)
@@ -50,7 +68,9 @@ class Job(Generic[Result]):
         progress.stop.set(self.stop)
         try:
             with warnings_to(self._note_warning):
-                return self.work(kb)
+                start, result = time.thread_time(), self.work(kb)
+                self.seconds = time.thread_time() - start
+                return result
         except MemoryError:
             raise TooWideError("the memory ran out", hint="ask for less.") from None
 
@@ -80,6 +100,7 @@ class Lanes:
         self._queue, self._waiting = asyncio.Lock(), 0
         self._freed = asyncio.Event()
         self._is_stopping = False
+        self._last_seconds: FIFOCache[int, float] = FIFOCache(MAX_KINDS)
 
     @property
     def working(self) -> int:
@@ -87,6 +108,19 @@ class Lanes:
 
     async def run(self, job: Job[Result], until_gone: Callable[[], Awaitable[object]]) -> Result:
         """Return the job's result. It is stopped when its time is up, or once `until_gone` has returned."""
+        if not (shortcut := job.shortcut):
+            return await self._in_a_lane(job, until_gone)
+        first, result = self._lanes[0], None
+        was_instant = self._last_seconds.get(shortcut.kind, math.inf) < INSTANT_SECONDS
+        if was_instant and first.job is None and not self._waiting:
+            start, result = time.thread_time(), shortcut.attempt(first.kb)
+            job.seconds = time.thread_time() - start
+        if result is None:
+            result = await self._in_a_lane(job, until_gone)
+        self._last_seconds[shortcut.kind] = job.seconds
+        return result
+
+    async def _in_a_lane(self, job: Job[Result], until_gone: Callable[[], Awaitable[object]]) -> Result:
         loop, deadline = asyncio.get_running_loop(), time.monotonic() + self._seconds
         watcher: asyncio.Future[object] | None = None
 

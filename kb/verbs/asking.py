@@ -75,9 +75,9 @@ def query(
     if tables and select is None:
         raise PrmkbError("--table is read only by --select", hint="give a SELECT, or leave the table out.")
     given = listed(options.pop("given", None))
-    key = ("open plans", targets, log_evidence, repr(options))
+    key = open_plans_key(targets, log_evidence, options)
     if select is None and not save:
-        remembered = _from_open_plans(self, key, given)
+        remembered = from_open_plans(self, key, given)
         if remembered is not None:
             return remembered
     options["given"] = given
@@ -105,7 +105,12 @@ def query(
     return self._write(answer_and_save, dry_run=False, findings_only=True, views=select is not None)
 
 
-def _from_open_plans(self: Base, key: tuple[object, ...], given: list[Finding]) -> Marginals | None:
+def open_plans_key(targets: tuple[str, ...], log_evidence: bool, options: object) -> tuple[object, ...]:
+    """Return what the plans of a query are kept under. The `options` are all but `given`."""
+    return ("open plans", targets, log_evidence, repr(options))
+
+
+def from_open_plans(self: Base, key: tuple[object, ...], given: list[Finding]) -> Marginals | None:
     """Answer a repeated question from its cached plans, without opening the file, if that is possible now."""
     if not self._storage.lock.acquire(blocking=False):
         return None

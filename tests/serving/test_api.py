@@ -76,6 +76,17 @@ def test_a_verb_gives_the_json_of_its_method(client, waterworks):
         assert rounded(json.dumps(client.answer(name, **keywords))) == rounded(expected), name
 
 
+def test_a_repeated_question_follows_its_findings_and_each_write(base):
+    other, target = prmkb.open(base), "Rack[2].dark"
+    with serving(prmkb.open(base)) as client:
+        for stored in (True, False):
+            other.observe({"Server[10].ping": stored})
+            for state in (True, False) * 5:
+                given = {"Server[11].ping": state}
+                found = client.answer("query", targets=target, given=given)["marginals"][target]
+                assert found == approx(other.query(target, given=given)[target], rel=1e-9)
+
+
 def test_the_description_has_every_verb_that_only_reads(client):
     paths = client.request("GET", "/api/openapi.json").body["paths"]
     reading = {name for name, verb in METHODS.items() if not verb.writes} - {"export", "serve"}
