@@ -151,3 +151,10 @@ def test_densities_alone_are_learned_under_a_hidden_parent(tmp_path):
     fitted = kb.fit(write_table(tmp_path / "cases.csv", ["length"], length[:, None]), only="length", prior=0)
     assert (np.diff(fitted.log_likelihoods) > -1e-9).all()
     assert learned(kb, "mean") == pytest.approx([26, 10, 18], abs=0.5)
+
+
+@pytest.mark.slow
+def test_a_number_whose_square_would_overflow_is_refused(tmp_path):
+    kb = from_files(tmp_path, "class Probe { real level = normal() { ? }; }", Probe="id,level a,1e308 b,3")
+    with pytest.raises(prmkb.PrmkbError, match="beyond 1e"):
+        kb.fit()

@@ -18,7 +18,7 @@ from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, dot, factorize_re
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.sequence_copies import Copier
 from prmkb.engine.sequence_numbers import CopiedNumbers
-from prmkb.errors import ImpossibleEvidenceError
+from prmkb.errors import ImpossibleEvidenceError, PrmkbError
 from prmkb.graph.factors import Scopes, log
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import GroundNetwork
@@ -35,6 +35,8 @@ from prmkb.store.catalog.steps import step_of
 from prmkb.store.evidence.measurements import LEAST_LOG
 from prmkb.temporal.driver import Request
 
+MAX_NUMBER = 1e100
+"""Sums of squares of larger ones could overflow."""
 InputsOf = Callable[[int, Ints], Floats]
 """Gives the numbers that the variables at some places read, which are all of one attribute."""
 
@@ -69,6 +71,11 @@ class MeasuredWorld(World):
         measured = measured[np.argsort(network.sizes[measured.variable], kind="stable")]
         factor, examples = _factors_of(network, measured.variable)
         self._blocks = list(self._blocks_of(measured, factor, examples))
+        for sample in (each for block in self._blocks for each in block.samples):
+            if (np.abs(np.append(sample.values, sample.inputs)) > MAX_NUMBER).any():
+                name = pipeline.snapshot.catalog.table_name(sample.definition)
+                hint = "use a larger unit; or if it stands for a blank, name it with --missing."
+                raise PrmkbError(f"{name} cannot be learned from a number beyond {MAX_NUMBER:g}", hint=hint)
 
         self._cells = len(network.tables.probs)
         plain = _with_factors(network.observing(findings[~is_numeric]), examples)

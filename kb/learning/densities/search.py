@@ -199,4 +199,4 @@ def _chosen(
 
     while needless := [k for k in chosen if k not in kept and worth(k) <= 0]:
         chosen.remove(min(needless, key=worth))
-    return [replace(offered[k].fixed, gain=worth(k)) for k in chosen]
+    return [replace(offered[k].fixed, gain=float(worth(k))) for k in chosen]
