@@ -73,7 +73,7 @@ def test_it_finds_keys_references_and_links_and_stores_every_cell(drafted):
     assert [c.column for c in report.columns if c.role == "property"] == ["Unnamed: 0", "day", "note"]
 
     _, links, properties, evidence = contents(kb)
-    stored = {(cls, row, name): value for cls, row, name, value in properties}
+    stored = {(cls, row, name): value for cls, row, name, value, *_ in properties}
     stored |= {(cls, row, slot): target for cls, row, slot, _, target in links}
     stored |= {(cls, row, name): state for cls, row, name, _, _, state, _, _ in evidence}
     for number, order in enumerate(shop()["orders"].to_dict("records"), 1):
