@@ -37,7 +37,7 @@ def read_attributes(database: Database, catalog: Catalog) -> Ints:
         for each in read_by(catalog, cls, aggregate)
     }
     for stored in stored_additives(database, catalog):
-        for each in stored.written.inputs:
+        for each in (part for whole in stored.written.inputs for part in whole.parts):
             if each.kind in ("number", "given"):
                 members.update(ends_of(catalog, stored.cls, each.name))
     found = [catalog.attributes[cls][name] for cls, name in members if name in catalog.attributes[cls]]

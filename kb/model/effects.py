@@ -23,6 +23,7 @@ MAX_OWN_ROWS, MAX_SHARED_ROWS = 256, 65_536
 """The most combinations of the variables' states: if instances have tables of their own, and if not."""
 MAX_ROUTES = 6
 """The most slot chains that lead to variables. There is a table for each way in which they can be unset."""
+AND = " & "
 SLOPE, BLANK = -2, -1
 """The last two rows of an effect's values."""
 
@@ -33,10 +34,17 @@ class Input:
     chain: Chain
     """That of `per` has only slots, and that of a number has no type."""
     labels: tuple[str, ...] = ()
+    by: "Input | None" = None
+    """For `given` and `per`: a given attribute, for each of whose states the input has other effects."""
 
     @property
     def name(self) -> str:
-        return ".".join(self.chain.slots) or "instance" if self.kind == "per" else str(self.chain)
+        own = ".".join(self.chain.slots) or "instance" if self.kind == "per" else str(self.chain)
+        return f"{own} by {self.by.name}" if self.by else own
+
+    @property
+    def parts(self) -> "list[Input]":
+        return [replace(self, by=None), self.by] if self.by else [self]
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}" if self.kind in ("given", "per") else self.name
@@ -55,6 +63,19 @@ class Values(NamedTuple):
     @property
     def blank(self) -> np.ndarray:
         return np.isnan(self.column) if self.levels is None else self.column < 0
+
+
+def crossed(first: Values, second: Values) -> Values:
+    """Return the pairs of two inputs' levels, each named as in `north & wet`. A blank in either is one in
+    all."""
+    assert first.levels is not None and second.levels is not None
+    pairs = np.where(first.blank | second.blank, -1, first.column * len(second.levels) + second.column)
+    met, column = np.unique(np.append(-1, pairs), return_inverse=True)
+    own, other = np.divmod(met[1:], len(second.levels))
+    levels = [
+        f"{first.levels[j]}{AND}{second.levels[k]}" for j, k in zip(own.tolist(), other.tolist(), strict=True)
+    ]
+    return Values(column[1:] - 1, levels)
 
 
 class Share(NamedTuple):

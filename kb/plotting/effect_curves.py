@@ -82,7 +82,7 @@ def _draw_curve(axes: Axes, effect: Effect, numbers: np.ndarray, is_date: bool) 
 
 def _draw_levels(axes: Axes, each: Input, effect: Effect) -> None:
     """Draw a dot for each level. Of many, draw those with the largest effects."""
-    levels = each.labels or effect.levels
+    levels = effect.levels if each.by or not each.labels else each.labels
     values = effect.of(Values(np.arange(len(levels)), levels))
     kept = np.arange(len(levels))
     if len(levels) > MAX_LEVELS:

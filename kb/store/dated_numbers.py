@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, places
-from prmkb.model.effects import Input, Values
+from prmkb.model.effects import Input, Values, crossed
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.steps import FOREVER, STEP_BITS
 from prmkb.store.file.database import Database
@@ -61,6 +61,8 @@ class DatedReader:
 
     def values(self, each: Input) -> Values:
         """Return what is given for an input."""
+        if each.by:
+            return crossed(*map(self.values, each.parts))
         if each.kind == "number":
             return Values(self.numbers(each.name))
         if not self._has_past:

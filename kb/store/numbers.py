@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, places
-from prmkb.model.effects import Input, Values
+from prmkb.model.effects import Input, Values, crossed
 from prmkb.model.records import NumberAggregate, Slot
 from prmkb.model.types import ancestors
 from prmkb.store.catalog.catalog import Catalog
@@ -54,6 +54,8 @@ class NumberReader:
     def values(self, each: Input) -> Values:
         """Return what is given for an input. The levels of `per` are the ids of all that its slot may
         hold."""
+        if each.by:
+            return crossed(*map(self.values, each.parts))
         if each.kind == "number":
             return Values(self.numbers(each.name))
         if each.kind != "per":

@@ -81,7 +81,7 @@ class EvidenceFolds(Folds):
         stored = stored_additives(self._database, self._catalog)
         ours = [each.written for each in stored if among(each.attributes, self._attributes).any()]
         inputs = [each for additive in ours for each in additive.inputs if each.kind == "per"]
-        return [*(route for (route,) in rows), *(each.name for each in inputs if each.chain.slots)]
+        return [*(route for (route,) in rows), *(each.parts[0].name for each in inputs if each.chain.slots)]
 
     def split(self) -> Split:
         """By default, a target that changes over time is cut into spans of steps."""

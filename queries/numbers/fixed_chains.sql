@@ -3,7 +3,8 @@
 --          fixed_member(reader, kind, class, name), each of those with the aggregate or the attribute that reads it
 CREATE OR REPLACE TEMP TABLE fixed_path AS
 WITH input AS (
-    SELECT attribute, unnest(from_json(inputs, '[{"kind": "VARCHAR", "chain": {"slots": ["VARCHAR"], "attribute": "VARCHAR"}}]')) AS input
+    SELECT attribute, unnest(from_json(inputs, '[{"kind": "VARCHAR", "chain": {"slots": ["VARCHAR"], "attribute": "VARCHAR"},
+        "by": {"chain": {"slots": ["VARCHAR"], "attribute": "VARCHAR"}}}]')) AS input
     FROM additive
 )
 SELECT class, name, string_split(unnest([concat_ws('.', route, source), concat_ws('.', route, dated), until]), '.') AS names, 'aggregate' AS kind
@@ -11,6 +12,9 @@ FROM number_aggregate
 UNION ALL
 SELECT class, name, list_append(input.chain.slots, input.chain.attribute), 'effect'
 FROM input JOIN attribute USING (attribute) WHERE input.kind <> 'variable'
+UNION ALL
+SELECT class, name, list_append(input['by'].chain.slots, input['by'].chain.attribute), 'effect'
+FROM input JOIN attribute USING (attribute) WHERE input['by'] IS NOT NULL
 UNION ALL
 SELECT class, name, string_split(split_part(unnest(string_split(numbers, chr(10))), '=', 1), '.'), 'density'
 FROM density JOIN definition USING (definition) JOIN attribute USING (attribute);

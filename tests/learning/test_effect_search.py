@@ -122,3 +122,15 @@ def test_all_stars_are_told_by_their_seasons():
     kb.draft(SHARED / "corpus/data/lahman")
     kb.fit(structure=True, target="people.allstar")
     assert kb.evaluate("people.allstar", folds=2).auc > 0.96
+
+
+def test_an_interaction_is_found_beside_a_curve(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b, x = rng.integers(2, size=1500), rng.integers(2, size=1500), rng.normal(size=1500).round(2)
+    truth = expit(3 * a * b + 2 * x - 1)
+    columns = {"id": range(1500), "a": a, "b": b, "x": x, "y": rng.random(1500) < truth}
+    kb = drafted(tmp_path, row=columns)
+    assert any(" by " in arc.parent for arc in kb.fit(structure=True, target="y").arcs)
+    assert np.abs((found := chances(kb, "row.y")) - truth).mean() < 0.03
+    kb.export(tmp_path / "out")
+    assert chances(prmkb.open(tmp_path / "out"), "row.y") == pytest.approx(found)

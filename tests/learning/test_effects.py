@@ -16,9 +16,10 @@ class Loan {
   param real amount;
   real(0, 30, 99) age { [0.5, 0.5] };
   labels(car, home) use { [0.5, 0.5] };
-  boolean bad = logistic(amount, age, branch.region, given use, per branch) {
+  boolean bad = logistic(amount, age, branch.region, given use, per branch, per branch by use) {
     *: -1;  amount: 0.01;  amount = ?: 0.7;  age = 20: 1;  age = 60: -1;
     branch.region = south: 0.5;  branch.region = ?: -0.25;  use = home: -0.3;  branch = b: 0.2;
+    branch by use = "a & car": 2;
   };
 }"""
 
@@ -43,13 +44,14 @@ def test_written_effects_add_up_and_survive_an_export(loans, tmp_path):
         assert [bad(kb, k) for k in (1, 2, 3)] == pytest.approx(expected, rel=1e-12)
     shown = loans.sql("SELECT term, number, state, effect FROM effects WHERE input = 'age'")
     assert list(map(tuple, shown)) == [("point", 20, "true", 1), ("point", 60, "true", -1)]
-    assert len(loans.plot("Loan.bad", effects=True).figure.axes) == 5
+    assert len(loans.plot("Loan.bad", effects=True).figure.axes) == 6
 
 
 def test_a_number_may_be_supposed_or_observed(loans, tmp_path):
     before = bad(loans, 1)
     assert bad(loans, 1, given="Loan[1].age=50") == pytest.approx(expit(-0.8))
     assert bad(loans, 1, ignore="Loan[1].use") == pytest.approx(expit(0.5))
+    assert bad(loans, 1, given="Loan[1].use=car") == pytest.approx(expit(2.5))
     assert bad(loans, 1) == before
     loans.observe("Loan[1].age=40")
     assert bad(loans, 1) == pytest.approx(expit(-0.3))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from prmkb.formats.o3prm.numbers import real
 from prmkb.formats.o3prm.problems import gather
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.model import limits
-from prmkb.model.effects import Additive, Input, Line
+from prmkb.model.effects import AND, Additive, Input, Line
 from prmkb.model.records import Chain, Parameter, Slot, Type
 from prmkb.model.types import state_of
 
@@ -25,7 +26,7 @@ def read_additive(written: syntax.Additive, type_: Type, scope: Scope) -> Additi
     if len(by_name) < len(inputs):
         hint = f"it reads {listing([str(each) for each in inputs])}."
         raise PrmkbError(f"{subject} has the same input twice", place, hint)
-    if written.name in by_name:
+    if any(part.name == written.name for each in inputs for part in each.parts):
         raise PrmkbError(f"{subject} is an input of itself", place, "leave that out.")
     additive = Additive(written.link, inputs, len(type_.labels)).narrowed()
     if taken := [new.name for new, old in zip(additive.inputs, inputs, strict=True) if new != old]:
@@ -62,6 +63,11 @@ def read_additive(written: syntax.Additive, type_: Type, scope: Scope) -> Additi
 
 
 def _input(written: syntax.Input, scope: Scope) -> Input:
+    if written.by:
+        return replace(
+            _input(written._replace(by=None), scope),
+            by=_input(syntax.Input("given", written.by, None), scope),
+        )
     (*slots, name), cast, place = written.chain
     if written.mark == "per":
         return Input("per", Chain(scope.per(str(written.chain), place), "", ""))
@@ -98,17 +104,31 @@ def _line(written: syntax.Line, inputs: Mapping[str, Input], scope: Scope) -> Li
         return Line(name, "point", None, real(level, f"a point of {name}", place), values)
     if level is None:
         raise PrmkbError(f"{name} is no number, and has no slope", place, f"write: {name} = LABEL: 0.5;")
+    if not each.by:
+        return Line(name, "level", _level(each, level, scope, place), None, values)
+    label = next((label for label in each.by.labels if level.endswith(AND + label)), level.rpartition(AND)[2])
+    if label == level:
+        raise PrmkbError(f"{name} needs two levels, and has {level!r}", place, f'write them as "a{AND}b".')
+    pair = zip(each.parts, (level.removesuffix(AND + label), label), strict=True)
+    return Line(
+        name, "level", AND.join(_level(part, text, scope, place) for part, text in pair), None, values
+    )
+
+
+def _level(each: Input, text: str, scope: Scope, place: Location) -> str:
     if each.kind == "per":
-        return Line(name, "level", str(level), None, values)
-    if (state := state_of(scope.signatures.types.records[each.chain.type], level)) is None:
-        raise PrmkbError(f"{name} has no label {level!r}", place, suggest(level, each.labels, "labels"))
-    return Line(name, "level", each.labels[state], None, values)
+        return str(text)
+    if (state := state_of(scope.signatures.types.records[each.chain.type], text)) is None:
+        raise PrmkbError(f"{each.name} has no label {text!r}", place, suggest(text, each.labels, "labels"))
+    return each.labels[state]
 
 
 def write_additive(additive: Additive, spelling: Callable[[Chain], str]) -> str:
     """Return what follows the name of the attribute. `spelling` writes a chain that is read by its states."""
 
     def written(each: Input) -> str:
+        if each.by:
+            return f"{written(each.parts[0])} by {spelling(each.by.chain)}"
         if each.kind in ("number", "per"):
             return str(each)
         return spelling(each.chain) if each.kind == "variable" else f"given {spelling(each.chain)}"

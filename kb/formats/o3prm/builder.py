@@ -227,17 +227,18 @@ class Builder(Transformer[Token, syntax.File]):
     def inputs(self, *inputs: syntax.Input) -> list[syntax.Input]:
         return list(inputs)
 
-    def input(self, given: Token | None, chain: syntax.Chain) -> syntax.Input:
-        return syntax.Input("given" if given else None, chain)
+    def input(self, given: Token | None, chain: syntax.Chain, by: syntax.Chain | None) -> syntax.Input:
+        return syntax.Input("given" if given or by else None, chain, by)
 
-    def per_input(self, path: Token) -> syntax.Input:
-        return syntax.Input("per", self.chain(path))
+    def per_input(self, path: Token, by: syntax.Chain | None) -> syntax.Input:
+        return syntax.Input("per", self.chain(path), by)
 
     def lines(self, _: Token, *lines: syntax.Line) -> list[syntax.Line]:
         return list(lines)
 
-    def line(self, path: Token, level: Token | None, values: Values) -> syntax.Line:
-        return syntax.Line(dotted(path), self.labels(level)[0] if level else None, values, self._place(path))
+    def line(self, path: Token, by: Token | None, level: Token | None, values: Values) -> syntax.Line:
+        name = f"{dotted(path)} by {dotted(by)}" if by else dotted(path)
+        return syntax.Line(name, self.labels(level)[0] if level else None, values, self._place(path))
 
     # Noisy attributes
 

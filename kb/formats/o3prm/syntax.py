@@ -142,6 +142,7 @@ class Call(NamedTuple):
 class Input(NamedTuple):
     mark: Literal["given", "per"] | None
     chain: Chain
+    by: Chain | None
 
 
 class Line(NamedTuple):

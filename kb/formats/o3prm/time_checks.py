@@ -21,7 +21,8 @@ def check_time(attribute: Attribute, scope: Scope, temporal: bool) -> None:
 
     if not temporal:
         return
-    for each in attribute.additive.inputs if attribute.additive else ():
+    inputs = attribute.additive.inputs if attribute.additive else ()
+    for each in (part for whole in inputs for part in whole.parts):
         if each.kind == "given" and not scope.reached(each.chain, place).static:
             hint = "list it among the first inputs and without `given`, or mark it static."
             raise PrmkbError(f"{name} takes {each.chain} as given, but that changes over time", place, hint)

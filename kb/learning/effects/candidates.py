@@ -1,8 +1,9 @@
 """The inputs that a target could add up: numbers, states, instances, and aggregates of numbers."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from prmkb.base.arrays import Ints
 from prmkb.learning.effects.design import points_of
 from prmkb.learning.effects.events import Events
 from prmkb.learning.structure.candidates import MAX_SOUGHT, Child, Declaration, Schema
-from prmkb.model.effects import Input, Values
+from prmkb.model.effects import Input, Values, crossed
 from prmkb.model.learned_arcs import FixedInput, Parent
 from prmkb.model.records import Chain, NumberAggregate, Slot, Statistic
 from prmkb.store.numbers import NumberReader
@@ -19,6 +20,8 @@ from prmkb.store.snapshot import Snapshot
 MAX_HUB_SLOTS, MAX_PER_SLOTS = 1, 2
 """The most single slots before the multiple one of an aggregate, and those of `per`."""
 OF_NUMBERS: tuple[Statistic, ...] = ("mean", "sum", "max", "min")
+MAX_PAIRED, ROWS_PER_PAIR = 8, 20
+"""So many inputs are tried two at a time, if their pairs of levels have so many rows on average."""
 SAMPLED = 5000
 """The bins of a number are made from about so many rows."""
 
@@ -89,6 +92,26 @@ class Candidates:
                         Input("number", Chain((), self._name(aggregate), "")), 0.0, aggregate, route
                     )
                     yield from filter(None, [candidate(fixed, Values(column[rows]))])
+
+    def pairs(self, chosen: Sequence[Candidate], rows: Ints) -> list[Candidate]:
+        """Return the interactions of some inputs. A measurement takes part by its intervals."""
+        levelled: dict[Input, Values] = {}
+        for each in chosen:
+            if each.values.levels is not None:
+                levelled[each.fixed.input] = each.values
+            elif each.parent:
+                by_states = Input(
+                    "given", each.parent.chain, self._schema.model.types[each.parent.type].labels
+                )
+                levelled[by_states] = self.reader.values(by_states).at(rows)
+        found = []
+        for pair in combinations(list(levelled)[:MAX_PAIRED], 2):
+            first, second = sorted(pair, key=lambda each: each.kind != "per")
+            if second.kind == "given":
+                values = crossed(levelled[first], levelled[second])
+                if len(values.levels or ()) <= len(rows) / ROWS_PER_PAIR:
+                    found.append(candidate(FixedInput(replace(first, by=second)), values))
+        return list(filter(None, found))
 
     def _may_read(self, route: tuple[Slot, ...], name: str, is_past: bool = False) -> bool:
         end = route[-1].target if route else self._cls

@@ -77,7 +77,13 @@ def better_effects(
     link: Link = "ordinal" if kind.kind != "labels" and len(kind.labels) > 2 else "logistic"
     likelihood = likelihood_of(link, np.eye(len(kind.labels))[states[rows]], FLOOR)
     forced = [each for each in offered if each.fixed.input.name in required]
-    selected = select(offered, [*stated, *forced], likelihood, most)
+    selected = select(
+        offered,
+        [*stated, *forced],
+        likelihood,
+        most,
+        lambda chosen: candidates.pairs([each for each in chosen if each not in stated], rows),
+    )
     if not forced and selected.loss > table_loss - max(LEAD, LEAD_SHARE * table_loss):
         return None
     return Found(link, {each: gain for each, gain in selected.gains.items() if each not in stated})
@@ -89,6 +95,8 @@ def adopt(graph: ParentGraph, target: int, found: Found) -> tuple[FixedInput, ..
     rows, fixed = graph.rows[target], []
     states = rows.own[graph.children[target].node].size
     most = min(MAX_OWN_ROWS, MAX_CELLS / (len(rows.weights) * states))
+
+    paired = {part for each in found.inputs if each.fixed.input.by for part in each.fixed.input.parts}
 
     def fits(parent: Parent, each: Candidate) -> bool:
         family = [*(rows.parents[k] for k in graph.family(target)), parent]
@@ -102,7 +110,13 @@ def adopt(graph: ParentGraph, target: int, found: Found) -> tuple[FixedInput, ..
 
     for each, gain in sorted(found.inputs.items(), key=lambda item: -item[1]):
         parent = each.parent
-        if each.fixed.input.kind == "given" and parent and parent in rows.place and fits(parent, each):
+        if (
+            each.fixed.input.kind == "given"
+            and each.fixed.input not in paired
+            and parent
+            and parent in rows.place
+            and fits(parent, each)
+        ):
             graph.assign(target, graph.parents[target] | {rows.place[parent]})
             graph.predictive[target, rows.place[parent]] = gain
         else:

@@ -10,7 +10,7 @@ and then the regression takes a few steps.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,7 +25,7 @@ from prmkb.model.effects import Values
 
 MAX_INPUTS, PER_ROUND, SHORTLIST = 30, 5, 24
 PENALTIES = 4.0 ** np.arange(-2, 7)
-PRICE, MIN_SHARE = 2.0, 0.001
+PRICE, MIN_SHARE = 2.0, 0.0002
 """An input must gain the log of the number of candidates and so much more, and this share of the log loss."""
 STEPS_PER_ROUND, SETTLED = 3, 1.0
 MIN_FREE = 0.5
@@ -41,9 +41,14 @@ class Selected:
 
 
 def select(
-    candidates: Sequence[Candidate], forced: Sequence[Candidate], likelihood: Likelihood, most: float
+    candidates: Sequence[Candidate],
+    forced: Sequence[Candidate],
+    likelihood: Likelihood,
+    most: float,
+    pairs_of: Callable[[list[Candidate]], list[Candidate]],
 ) -> Selected:
-    """Choose at `most` so many inputs, beginning with the `forced`."""
+    """Choose at `most` so many inputs, beginning with the `forced`. Once no candidate gains, the interactions
+    of the chosen are candidates too."""
     rest, most = [each for each in candidates if each not in forced], min(most, MAX_INPUTS)
     regression = Regression([], likelihood)
     regression.converge(STEPS_PER_ROUND, SETTLED)
@@ -51,6 +56,7 @@ def select(
         each: max(_tried(each, regression.local.slope, regression.local.curvature)[0], 0.0) for each in forced
     }
     terms: dict[Candidate, Term] = {}
+    has_pairs = False
     while True:
         if new := [each for each in gains if each not in terms]:
             terms |= {each: _term(each) for each in new}
@@ -59,7 +65,9 @@ def select(
         progress.report("Searching for effects", len(gains), MAX_INPUTS)
         least = max(math.log(len(candidates) + 1) + PRICE, -MIN_SHARE * regression.local.value)
         if not (more := _round(rest, regression, least, int(min(PER_ROUND, most - len(gains))))):
-            break
+            if has_pairs or not (pairs := pairs_of(sorted(gains, key=lambda each: -gains[each]))):
+                break
+            rest, has_pairs = pairs, True
         gains |= more
         rest = [each for each in rest if each not in more]
     regression.converge(2 * STEPS_PER_ROUND, SETTLED)

@@ -38,7 +38,9 @@ def effects_text(additive: Additive) -> str | None:
 
 def input_of(fields: dict[str, Any]) -> Input:
     chain = Chain(**fields["chain"] | {"slots": tuple(fields["chain"]["slots"])})
-    return Input(fields["kind"], chain, tuple(fields["labels"]))
+    return Input(
+        fields["kind"], chain, tuple(fields["labels"]), input_of(by) if (by := fields.get("by")) else None
+    )
 
 
 def stored_additives(database: Database, catalog: Catalog) -> list[StoredAdditive]:
