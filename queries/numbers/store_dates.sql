@@ -1,9 +1,7 @@
 -- Store the number of each date.
--- Reads:   date_text, read(row, days), property, instance
+-- Reads:   date_cell, date_text, read(row, days)
 -- Writes:  computed
 INSERT INTO computed
-SELECT instance, name, days
-FROM (SELECT instance, class, name, value AS text FROM property JOIN instance USING (instance))
-JOIN date_text USING (class, name, text) JOIN read USING (row)
-WHERE NOT isnan(days);
+SELECT instance, name, days FROM date_cell JOIN date_text USING (class, name, text) JOIN read USING (row) WHERE NOT isnan(days);
+DROP TABLE date_cell;
 DROP TABLE date_text;
