@@ -4,6 +4,7 @@ import random
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import prmkb
@@ -133,6 +134,28 @@ def test_a_repeated_question_does_not_reach_duckdb(path, monkeypatch):
         monkeypatch.setattr(Database, "__init__", None)
 
         assert kb.query("g0", given={"g15": "on"})["g0"] == close(expected)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {np.str_("g15"): np.str_("on")},
+        {"g15": {"on"}},
+        {"g15": (0.2, 0.7)},
+        {"g15": np.array([0.2, 0.7])},
+        {"g15": [np.float32(0.25), np.int64(1)]},
+        {"g15": "on", "g14": None, "g13": np.nan, "g12": ""},
+        "g15~0.2,0.7",
+    ],
+    ids=str,
+)
+def test_no_form_of_a_single_finding_reaches_duckdb(given, path, monkeypatch):
+    with warmed(path) as kb:
+        # A finding that is given twice, in two forms, is read in SQL.
+        expected = prmkb.open(path).query("g0", given=[given, "g0~1,1", {"g0": [1, 1]}])["g0"]
+        monkeypatch.setattr(Database, "__init__", None)
+
+        assert kb.query("g0", given=given)["g0"] == close(expected)
 
 
 def test_an_earlier_answer_does_not_change(path):

@@ -27,6 +27,11 @@ MAX_LOG = 600.0
 WHOLE = "(boundary)"
 """What the result has in place of a variable's name in the rows of t(b)."""
 LINE = 110
+_HEADER = f"""\
+-- The inner variables are eliminated for each state b of the columns before `variable`. States count from 0.
+-- A `signature` stands for the instances that have the same findings and parameters.
+-- Returns: p = t(b), the table that is left, where `variable` is '{WHOLE}'; else t(b) · P(state | b)
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +116,7 @@ class ClassStatement:
                     f"FROM {self._joint_of(step)} UNPIVOT (state FOR variable IN ({', '.join(asked)}))\n"
                     "GROUP BY ALL"
                 )
-        return "WITH\n" + ",\n".join(parts) + "\n" + "\nUNION ALL\n".join(results) + ";\n"
+        return _HEADER + "WITH\n" + ",\n".join(parts) + "\n" + "\nUNION ALL\n".join(results) + ";\n"
 
     def _rows(self, inputs: Mapping[str, tuple[str, ...]]) -> int:
         return math.prod(self._sizes[column] for column in _union([*inputs.values(), self._kept]))

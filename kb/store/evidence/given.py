@@ -1,7 +1,7 @@
 """The findings of one call. Plain ones, which each name one variable, are read without SQL and kept."""
 
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from cachetools import FIFOCache
 
 from prmkb.base.arrays import NO_INTS, Ints, distinct
+from prmkb.formats.tables.frames import is_missing
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import Variables
 from prmkb.store.catalog.catalog import Catalog
@@ -18,11 +19,13 @@ from prmkb.store.catalog.names import locate, resolve, split_time
 from prmkb.store.catalog.steps import at_step
 from prmkb.store.evidence.meanings import decode
 from prmkb.store.evidence.merging import lives_in
-from prmkb.store.evidence.stated_findings import Statement, read_findings, stated_value
+from prmkb.store.evidence.stated_findings import Statement, read_findings, stated_value, typed_claim
 from prmkb.store.lookups import about_variables
 from prmkb.store.snapshot import Snapshot
 
 MAX_PLAIN, MAX_REMEMBERED = 200, 50_000
+_VALUES = (str, int, float, list, tuple, Set, np.ndarray, np.generic)
+"""What a plain entry of a mapping may hold. Anything else may be a table."""
 
 
 class Plain(NamedTuple):
@@ -65,12 +68,11 @@ class Vocabulary:
 
     def _learn(self, key: Any, snapshot: Snapshot | None) -> Plain | None:
         if isinstance(key, str):
-            name, sign, value = key.partition("=")
             if not snapshot:  # it may yet prove to name a file
                 return None
-            if not sign or "~" in key or "=" in value:  # it may be cut elsewhere
+            if key.count("=") + key.count("~") != 1:  # it may be cut elsewhere
                 return None
-            stated = stated_value(value.strip())
+            ((name, stated),) = typed_claim(key).cuts
         elif key is None:
             return None
         else:
@@ -117,13 +119,11 @@ def _keys(findings: Sequence[object]) -> Iterator[Hashable]:
     for finding in findings:
         if type(finding) is dict or isinstance(finding, Mapping):
             for name, value in finding.items():
-                kind = type(value)
-                if kind is str and type(name) is str:
+                if type(value) is str and type(name) is str and value:
                     yield name, value
-                elif kind is list and all(type(weight) in (int, float) for weight in value):
-                    yield str(name), tuple(value)
-                else:
-                    yield (str(name), value, kind.__name__) if kind in (bool, int) else None
+                elif not is_missing(value):
+                    stated = stated_value(value) if isinstance(value, _VALUES) else None
+                    yield None if stated is None else (str(name), stated)
         else:
             yield finding if isinstance(finding, str) else None
 

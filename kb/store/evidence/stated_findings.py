@@ -69,7 +69,7 @@ def read_timed(
     tables: list[NamedTable] = []
     for finding in findings:
         if isinstance(finding, str):
-            claims.append(_typed(finding))
+            claims.append(typed_claim(finding))
         elif isinstance(finding, NamedTable):
             tables.append(finding)
         elif isinstance(finding, Claim):
@@ -105,7 +105,8 @@ def stage_findings(
     return staging
 
 
-def _typed(text: str) -> Claim:
+def typed_claim(text: str) -> Claim:
+    """Read text such as `TARGET=STATE` or `TARGET~0.2,0.8`."""
     cuts: list[tuple[str, Value | None]] = []
     for sign in re.finditer("[=~]", text):
         name, value = text[: sign.start()], text[sign.end() :]
