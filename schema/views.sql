@@ -72,7 +72,7 @@ CREATE VIEW links AS
 SELECT i.class, i.id, link.slot, t.class AS target_class, t.id AS target_id,
     nullif(first_step, 0) AS first_step, nullif(last_step, 1 << 30) AS last_step,
     date_of(nullif(link.first_step, 0)) AS first_date, date_of(nullif(link.last_step, 1 << 30)) AS last_date,
-    probability
+    probability AS prior
 FROM (
     SELECT instance, slot, target, first_step, last_step, 1.0::DOUBLE AS probability
     FROM timed_link ANTI JOIN guarded_link USING (instance, slot, target)
@@ -89,7 +89,7 @@ COMMENT ON COLUMN links.first_step IS 'The first step at which the link holds; N
 COMMENT ON COLUMN links.last_step IS 'The last such step; NULL if it holds for good';
 COMMENT ON COLUMN links.first_date IS 'When the first step begins, in UTC, if steps have dates';
 COMMENT ON COLUMN links.last_date IS 'When the last step begins';
-COMMENT ON COLUMN links.probability IS 'That the link is there, before any evidence; 1 unless it is uncertain';
+COMMENT ON COLUMN links.prior IS 'That the link is there, before any evidence; 1 unless it is uncertain';
 
 CREATE VIEW properties AS
 SELECT class, id, name, value, first_step, last_step, date_of(first_step) AS first_date, date_of(last_step) AS last_date
@@ -165,7 +165,7 @@ COMMENT ON COLUMN cpt_entries.learned IS 'Whether this table comes from fit';
 COMMENT ON COLUMN cpt_entries.per IS 'The id of the instance for which this copy of the table was learned; NULL for that of the class';
 COMMENT ON COLUMN cpt_entries.per_class IS 'The class of that instance';
 
-CREATE VIEW effects AS
+CREATE VIEW effect_entries AS
 SELECT class, name AS attribute, nullif(line.input, '') AS input, line.term, line.level, line.at AS number,
     CASE WHEN link = 'logistic' OR line.term = 'base' THEN label END AS state, effect, learned
 FROM (
@@ -180,15 +180,15 @@ FROM (
 ) AS lined
 JOIN label USING (type, state)
 ORDER BY lined.attribute, position, lined.state;
-COMMENT ON COLUMN effects.class IS 'The class that has the attribute, declared or inherited';
-COMMENT ON COLUMN effects.attribute IS 'A logistic or an ordinal attribute';
-COMMENT ON COLUMN effects.input IS 'The input that has the effect; NULL for the base';
-COMMENT ON COLUMN effects.term IS 'base, level, point, slope or blank';
-COMMENT ON COLUMN effects.level IS 'The label of the input, or the id of the instance';
-COMMENT ON COLUMN effects.number IS 'Where on its curve a point is';
-COMMENT ON COLUMN effects.state IS 'The state whose log odds it raises; NULL for an input of an ordinal attribute';
-COMMENT ON COLUMN effects.effect IS 'What it adds to the log odds';
-COMMENT ON COLUMN effects.learned IS 'Whether it comes from fit';
+COMMENT ON COLUMN effect_entries.class IS 'The class that has the attribute, declared or inherited';
+COMMENT ON COLUMN effect_entries.attribute IS 'A logistic or an ordinal attribute';
+COMMENT ON COLUMN effect_entries.input IS 'The input that has the effect; NULL for the base';
+COMMENT ON COLUMN effect_entries.term IS 'base, level, point, slope or blank';
+COMMENT ON COLUMN effect_entries.level IS 'The label of the input, or the id of the instance';
+COMMENT ON COLUMN effect_entries.number IS 'Where on its curve a point is';
+COMMENT ON COLUMN effect_entries.state IS 'The state whose log odds it raises; NULL for an input of an ordinal attribute';
+COMMENT ON COLUMN effect_entries.effect IS 'What it adds to the log odds';
+COMMENT ON COLUMN effect_entries.learned IS 'Whether it comes from fit';
 
 CREATE VIEW density_entries AS
 WITH domain AS (SELECT type, list(label ORDER BY state) AS labels FROM label GROUP BY type),
@@ -231,7 +231,7 @@ COMMENT ON COLUMN evidence.state IS 'The observed state, or one of several that 
 COMMENT ON COLUMN evidence.likelihood IS 'The weight of that state: 1 unless the finding gave likelihoods';
 COMMENT ON COLUMN evidence.measurement IS 'The number that was given, if it was one';
 
-CREATE VIEW readings AS
+CREATE VIEW reading_log AS
 SELECT i.class, i.id AS instance, a.name AS attribute, r.step AS time,
     date_of(time) + to_microseconds(round(seconds * 1e6)::BIGINT) AS date,
     label.label AS state, r.weight AS likelihood, r.measurement,
@@ -242,17 +242,17 @@ JOIN instance AS i USING (instance)
 JOIN attribute AS a USING (attribute)
 JOIN label USING (type, state)
 WHERE r.step >= 0;
-COMMENT ON COLUMN readings.class IS 'The class of the observed instance';
-COMMENT ON COLUMN readings.instance IS 'The id of the instance; empty in a flat network';
-COMMENT ON COLUMN readings.attribute IS 'The observed attribute';
-COMMENT ON COLUMN readings.time IS 'The step in which it was read';
-COMMENT ON COLUMN readings.date IS 'When it was read, in UTC, if steps have dates';
-COMMENT ON COLUMN readings.state IS 'The observed state, or one of several that the reading allows';
-COMMENT ON COLUMN readings.likelihood IS 'The weight of that state: 1 unless the reading gave likelihoods';
-COMMENT ON COLUMN readings.measurement IS 'The number that was given, if it was one';
-COMMENT ON COLUMN readings.counts IS 'Whether it is the latest of its step, and so the finding in `evidence`';
+COMMENT ON COLUMN reading_log.class IS 'The class of the observed instance';
+COMMENT ON COLUMN reading_log.instance IS 'The id of the instance; empty in a flat network';
+COMMENT ON COLUMN reading_log.attribute IS 'The observed attribute';
+COMMENT ON COLUMN reading_log.time IS 'The step in which it was read';
+COMMENT ON COLUMN reading_log.date IS 'When it was read, in UTC, if steps have dates';
+COMMENT ON COLUMN reading_log.state IS 'The observed state, or one of several that the reading allows';
+COMMENT ON COLUMN reading_log.likelihood IS 'The weight of that state: 1 unless the reading gave likelihoods';
+COMMENT ON COLUMN reading_log.measurement IS 'The number that was given, if it was one';
+COMMENT ON COLUMN reading_log.counts IS 'Whether it is the latest of its step, and so the finding in `evidence`';
 
-CREATE VIEW actions AS
+CREATE VIEW action_log AS
 SELECT i.class, i.id AS instance, a.name AS attribute, nullif(action.step, -1) AS time,
     date_of(time) + to_microseconds(round(seconds * 1e6)::BIGINT) AS date, label.label AS state,
     seconds = max(seconds) OVER (PARTITION BY action.step, variable) AS counts
@@ -261,13 +261,13 @@ JOIN variable AS v USING (variable)
 JOIN instance AS i USING (instance)
 JOIN attribute AS a USING (attribute)
 JOIN label USING (type, state);
-COMMENT ON COLUMN actions.class IS 'The class of the instance that was acted on';
-COMMENT ON COLUMN actions.instance IS 'The id of the instance; empty in a flat network';
-COMMENT ON COLUMN actions.attribute IS 'The attribute that was set';
-COMMENT ON COLUMN actions.time IS 'The step of the action; NULL for a static attribute';
-COMMENT ON COLUMN actions.date IS 'When it was taken, in UTC, if steps have dates';
-COMMENT ON COLUMN actions.state IS 'The state that it set';
-COMMENT ON COLUMN actions.counts IS 'Whether it is the latest of its step on that variable';
+COMMENT ON COLUMN action_log.class IS 'The class of the instance that was acted on';
+COMMENT ON COLUMN action_log.instance IS 'The id of the instance; empty in a flat network';
+COMMENT ON COLUMN action_log.attribute IS 'The attribute that was set';
+COMMENT ON COLUMN action_log.time IS 'The step of the action; NULL for a static attribute';
+COMMENT ON COLUMN action_log.date IS 'When it was taken, in UTC, if steps have dates';
+COMMENT ON COLUMN action_log.state IS 'The state that it set';
+COMMENT ON COLUMN action_log.counts IS 'Whether it is the latest of its step on that variable';
 
 CREATE VIEW posteriors AS
 SELECT

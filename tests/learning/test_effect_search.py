@@ -112,7 +112,7 @@ def test_the_search_keeps_to_what_is_required_and_forbidden(tmp_path):
     ]
     assert np.diff(np.log(np.divide(wetter, np.subtract(1, wetter)))) == pytest.approx(2, abs=0.5)
     assert parents(max_parents=0) == set()
-    assert not len(kb.sql("FROM effects"))
+    assert not len(kb.sql("FROM effect_entries"))
 
 
 @needs_shared

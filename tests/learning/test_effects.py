@@ -42,7 +42,7 @@ def test_written_effects_add_up_and_survive_an_export(loans, tmp_path):
     assert any("Loan.bad had to be tabulated" in str(each.message) for each in said)
     for kb in (loans, prmkb.open(tmp_path / "out")):
         assert [bad(kb, k) for k in (1, 2, 3)] == pytest.approx(expected, rel=1e-12)
-    shown = loans.sql("SELECT term, number, state, effect FROM effects WHERE input = 'age'")
+    shown = loans.sql("SELECT term, number, state, effect FROM effect_entries WHERE input = 'age'")
     assert list(map(tuple, shown)) == [("point", 20, "true", 1), ("point", 60, "true", -1)]
     assert len(loans.plot("Loan.bad", effects=True).figure.axes) == 6
 
@@ -128,7 +128,7 @@ def test_curves_blanks_and_instances_are_learned(tmp_path):
     kb = from_files(tmp_path, model)
     kb.fit()
     assert np.abs((found := predicted(kb, 2))[:, 1] - truth).mean() < 0.045
-    assert next(iter(kb.sql("SELECT stddev(effect) FROM effects WHERE input = 'shop'")))[0] < 0.3
+    assert next(iter(kb.sql("SELECT stddev(effect) FROM effect_entries WHERE input = 'shop'")))[0] < 0.3
     kb.export(tmp_path / "out")
     assert predicted(prmkb.open(tmp_path / "out"), 2) == pytest.approx(found, rel=1e-12)
 

@@ -65,7 +65,7 @@ def test_a_slot_is_a_target_a_finding_and_an_action(kb, tmp_path):
 
 
 def test_the_views_and_a_network_file_have_the_candidates(kb, tmp_path):
-    links = kb.sql("SELECT id, target_id, probability FROM links WHERE slot = 'feeder' ORDER BY ALL")
+    links = kb.sql("SELECT id, target_id, prior FROM links WHERE slot = 'feeder' ORDER BY ALL")
     assert list(links) == [("7", "a", 0.75), ("7", "b", 0.25), ("8", "b", 1)]
     with pytest.warns(prmkb.PrmkbWarning, match="no evidence"):
         kb.export(tmp_path / "ground.xmlbif")

@@ -40,7 +40,7 @@ def contents(kb):
 
 
 def hours(kb):
-    return [hour for (hour,) in kb.sql("SELECT 24 * time + hour(date) FROM readings ORDER BY date")]
+    return [hour for (hour,) in kb.sql("SELECT 24 * time + hour(date) FROM reading_log ORDER BY date")]
 
 
 def write(kb, rng, events):
@@ -84,7 +84,7 @@ def test_any_order_of_the_same_writes_gives_the_same_base(seed, new_base, tmp_pa
     assert contents(piecemeal) == contents(at_once) == contents(exported)
     assert contents(piecemeal)[1] == contents(plain)[1]
     assert (
-        len(piecemeal.sql("SELECT DISTINCT instance, attribute, date FROM readings"))
+        len(piecemeal.sql("SELECT DISTINCT instance, attribute, date FROM reading_log"))
         + len(contents(piecemeal)[2])
         == 24
     )

@@ -82,3 +82,17 @@ def test_a_migration_keeps_what_users_added(version, tmp_path):
     with duckdb.connect(tmp_path / "kb.duckdb") as client:
         client.execute("CREATE TABLE notes AS SELECT '7' AS id; CREATE VIEW mine AS FROM notes")
     assert list(kb.sql("FROM mine")) == [("7",)]
+
+
+def test_a_users_table_or_view_keeps_its_rows_where_a_later_format_needs_its_name(version, tmp_path):
+    kb, new = unpacked(version, "static", tmp_path), prmkb.open(tmp_path / "new.duckdb")
+    new.load(ROOT / "fixtures/datacenter")
+    names = "SELECT table_name FROM information_schema.tables WHERE table_catalog = current_database()"
+    with duckdb.connect(tmp_path / "kb.duckdb") as client:
+        needed = sorted(set(new.sql(names)) - set(client.execute(names).fetchall()))
+        for number, (name,) in enumerate(needed):
+            client.execute(f"CREATE {'VIEW' if number % 2 else 'TABLE'} {name} AS SELECT {number} AS number")
+    with pytest.warns(prmkb.PrmkbWarning, match="is now called"):
+        assert kb.info().instances == 19
+    kept = " UNION ALL ".join(f"FROM {name}_of_user" for (name,) in needed)
+    assert list(kb.sql(kept)) == [(number,) for number in range(len(needed))]

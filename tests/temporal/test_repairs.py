@@ -149,7 +149,7 @@ def test_repairs_outlast_a_new_model_and_an_export(tmp_path):
         with pytest.raises(prmkb.PrmkbError, match=r"the stored action Pump.*=good no longer fits"):
             kb.load(model)
         assert kb.remove("Pump[0]", "Pump[1]").actions.removed == sum(pump < 2 for pump, _ in REPAIRS)
-        assert len(kb.sql("FROM actions")) == sum(pump >= 2 for pump, _ in REPAIRS)
+        assert len(kb.sql("FROM action_log")) == sum(pump >= 2 for pump, _ in REPAIRS)
 
 
 def test_a_batch_goes_on_from_the_repairs_of_a_stored_id(kb):

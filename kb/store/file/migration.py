@@ -8,9 +8,20 @@ import re
 
 from prmkb.errors import Location, warn
 from prmkb.store.catalog import steps
-from prmkb.store.file.database import SCHEMA, Database, schema
+from prmkb.store.file.database import SCHEMA, Database, quote, schema
 
 FORMAT_VERSION = 6
+_NEW_NAMES = {
+    2: """cpt_instance display_label display_name display_names fitted linked_parameter per_table
+        unknown_table unlearned""",
+    3: "convention fit_option gate learned_family rule_file rule_files tie",
+    5: "atom_class atom_request fact fact_table predicate",
+    6: """action action_log additive all_reading candidate computed cpt_example current_additive dated_arc
+        dated_value density density_cell density_entries density_value effect_entries every_link guarded_link
+        learned_effects link_variable number_aggregate parameter_value past_parameter past_table reading
+        reading_log shown_property span timed_arc timed_link""",
+}
+"""The tables and views that each format added."""
 
 
 def create(database: Database) -> None:
@@ -21,12 +32,13 @@ def create(database: Database) -> None:
     )
 
 
-def migrate(database: Database, version: int) -> None:
+def migrate(database: Database, version: int, place: Location) -> None:
     """Bring a knowledge base from format `version` to the current one, within the caller's transaction.
 
     What the older code computed is dropped or marked stale. Users' own tables and views stay.
     """
     for later in range(version + 1, FORMAT_VERSION + 1):
+        _make_room(database, _NEW_NAMES.get(later, "").split(), place)
         for step in sorted((SCHEMA / "migrations" / str(later)).glob("*.sql")):
             text = step.read_text(encoding="utf-8")
             if "$finding" not in text:
@@ -41,6 +53,16 @@ def migrate(database: Database, version: int) -> None:
     for name in ("shorthands", "views"):
         database.execute(re.sub(r"(?m)^CREATE (?=VIEW|MACRO)", "CREATE OR REPLACE ", schema(name)))
     database.run("drop_orphaned_answers")
+
+
+def _make_room(database: Database, names: list[str], place: Location) -> None:
+    """Rename the user's own tables and views that have one of some names."""
+    select = """SELECT table_name, if(table_type = 'VIEW', 'VIEW', 'TABLE') FROM information_schema.tables
+        WHERE table_catalog = current_database() AND table_schema = 'main' AND lower(table_name) IN $names"""
+    for name, kind in database.execute(select, names=names) if names else []:
+        database.execute(f"ALTER {kind} {quote(name)} RENAME TO {quote(f'{name}_of_user')}")
+        message = f"your {kind.lower()} {name!r} is now called {name}_of_user, since prmkb needs that name"
+        warn(message, place, "use the new name in your own SQL.")
 
 
 def warn_of_misreadings(database: Database, version: int, place: Location) -> None:

@@ -318,6 +318,6 @@ def _revising(database: Database, keep: bool = True, findings_only: bool = False
 def _bring_up_to_date(database: Database, version: int, place: Location) -> None:
     if version < FORMAT_VERSION:
         with _revising(database):
-            migration.migrate(database, version)
+            migration.migrate(database, version, place)
         database.revision = database.next_revision
         migration.warn_of_misreadings(database, version, place)
