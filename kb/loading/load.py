@@ -427,6 +427,10 @@ class Load:
     def _restore_findings(self, restated: TimedFindings) -> None:
         """Put back the readings and actions that were set aside. Refuse one that no longer fits, unless
         `restated`."""
+        if self._was_uncertain:
+            ((findings, acts),) = self.database.run("uncertain/borne_out")
+            self.report.findings += Changes(removed=findings)
+            self.report.actions += Changes(removed=acts)
         variable, step, state, weight, measurement, seconds, is_action, instance, text = (
             self.database.columns("load/restore_findings").values()
         )

@@ -18,11 +18,9 @@ from prmkb.results.overwriting import head_of
 from prmkb.results.record_rows import RECORD_LAYOUT
 from prmkb.results.seals import is_sealed
 from prmkb.store.file.database import Database, Runtime, literal
-from prmkb.store.write_report import Record
+from prmkb.store.write_report import REJECTED_FROM, Record
 
 _runtime = cache(Runtime)
-REJECTED_FROM = "rejected_from"
-"""The last column but one of a file of rejected rows."""
 
 
 def layouts() -> list[Layout]:

@@ -6,6 +6,9 @@ from typing import BinaryIO
 
 from prmkb.base.json_output import JsonOutput
 
+REJECTED_FROM = "rejected_from"
+"""The last column but one in a file of rejected rows. The last has their causes."""
+
 
 @dataclass(frozen=True)
 class Changes:

@@ -15,12 +15,13 @@ import numpy as np
 from prmkb.base.faults import finding_all_faults
 from prmkb.errors import InputProblem, Location, PrmkbError, warn, warnings_to, worded
 from prmkb.results import overwriting
-from prmkb.results.earlier_results import REJECTED_FROM, is_rejects
+from prmkb.results.earlier_results import is_rejects
 from prmkb.results.rows import Rows
 from prmkb.results.whole_files import replacing
 from prmkb.store.file.database import Database
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.store.tables.set_aside import SetAside
+from prmkb.store.write_report import REJECTED_FROM
 
 Result = TypeVar("Result")
 Stated = TypeVar("Stated")

@@ -194,3 +194,39 @@ def test_readings_under_known_candidates_are_summed_to_what_unrolling_gives():
         unrolled = kb.query(*targets, log_evidence=True, strategy=Strategy(time="windows"))
     assert cells(summed) == close(cells(unrolled))
     assert summed.log_evidence == close_in_logs(unrolled.log_evidence)
+
+
+def test_a_link_that_was_found_can_be_made_certain(tmp_path):
+    kb = grid(tmp_path / "grid")
+    kb.observe("Meter[7].feeder=b")
+    with pytest.raises(prmkb.PrmkbError, match="feeder=b no longer fits"):
+        kb.load(table(tmp_path, "Meter", "id,feeder 7,a"))
+    assert kb.load(table(tmp_path, "Meter", "id,feeder 7,b")).findings.removed == 1
+    assert marginal(kb, "Meter[7].dark")["true"] == close(0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("found", "right", "wrong"), [("true", "web,7", "web,8"), ("false", "web,8", "web,7")]
+)
+def test_so_can_one_of_a_multiple_slot(tmp_path, found, right, wrong):
+    kb = from_files(tmp_path / "web", SERVICES % "boolean hit = or(replicas.down);", **REPLICAS)
+    kb.observe(do=f"Service[web].replicas[7]={found}")
+    with pytest.raises(prmkb.PrmkbError, match="no longer fits"):
+        kb.load(table(tmp_path, "Service.replicas", f"id,replicas {wrong}"))
+    assert kb.load(table(tmp_path, "Service.replicas", f"id,replicas {right}")).actions.removed == 1
+
+
+@pytest.mark.slow
+def test_candidates_do_not_move_past_readings_in_silence(tmp_path):
+    memory = "dependson prev.down { *: 0.8, 0.2; } initially { [0.8, 0.2] }"
+    model = GRID.replace("{ [0.8, 0.2] }", memory)
+    kb = from_files(tmp_path / "grid", model, Feeder="id a b c", Meter="id,feeder 7,a")
+    kb.observe("Meter[7].dark@1=true")
+    elsewhere = table(tmp_path, "Meter.feeder", "id,feeder,probability 7,b,0.5 7,c,0.5")
+    with pytest.raises(prmkb.PrmkbError, match="at all steps"):
+        kb.load(elsewhere)
+    assert kb.load(elsewhere, rewrite_past=True, dry_run=True)
+    assert kb.load(table(tmp_path, "Meter.feeder", "id,feeder,probability 7,a,0.5 7,c,0.5"))
+    with pytest.raises(prmkb.PrmkbError, match="is a slot, and no variable of a step"):
+        kb.observe("Feeder[a].meters@1=7")

@@ -89,8 +89,7 @@ def test_a_corrected_file_can_be_given_again(kb, tmp_path):
     frame = pd.DataFrame({"id": ["s", "t"], "time": 0, "on": ["true", "flase"]})
     assert kb.observe(do={"Sensor": frame}, rejects=tmp_path / "bad.csv").rejected == 1
     mended = written(tmp_path / "mended.csv", (tmp_path / "bad.csv").read_text().replace("flase", "false"))
-    with warnings.catch_warnings(action="ignore"):  # of the two further columns
-        report = kb.observe(Sensor=mended, rejects=tmp_path / "bad.csv")
+    report = kb.observe(Sensor=mended, rejects=tmp_path / "bad.csv")
     assert (report.findings.added, report.rejected) == (1, 0)
     assert (tmp_path / "bad.csv").read_text() == "id,time,on,rejected_from,cause\n"
     with (
@@ -160,3 +159,33 @@ def test_a_fleet_advances_past_a_conflict(kb):
     assert kb.query("Room.hot", until=1)["Room[r].hot@0"]["true"] == 1
     kb.observe(retract="Room.hot@2")
     assert kb.query("Room.hot", at=2)["Room[r].hot@2"]["true"] == close(1)
+
+
+CREWS = """class Site { boolean down { [0.9, 0.1] }; }
+class Crew { Site[] sites; Site home; boolean busy = exists(sites.down, true); }"""
+
+
+@pytest.mark.parametrize(
+    ("slot", "bad"), [("home", "x,0.3"), pytest.param("sites", "b,0.3,9", marks=pytest.mark.slow)]
+)
+def test_the_links_of_one_id_are_rejected_and_corrected_together(tmp_path, slot, bad):
+    kb = from_files(tmp_path / "crews", CREWS, Site="id a b", Crew="id day night")
+    rows = (f"id,{slot},probability", "day,a,0.7", f"day,{bad}", "night,a,0.5")
+    table = written(tmp_path / f"Crew.{slot}.csv", *rows)
+    links = "SELECT id, target_id, prior FROM links ORDER BY ALL"
+    assert kb.load(table, rejects=tmp_path / "bad.csv").rejected == 2
+    assert list(kb.sql(links)) == [("night", "a", 0.5)]
+
+    kb.load(
+        written(table, (tmp_path / "bad.csv").read_text().replace(",x,", ",b,").replace('"0.3,9"', "0.3"))
+    )
+    assert list(kb.sql(links)) == [("day", "a", 0.7), ("day", "b", 0.3), ("night", "a", 0.5)]
+
+
+@pytest.mark.slow
+def test_the_file_keeps_surplus_cells_and_its_causes_become_no_properties(kb, tmp_path):
+    table = written(tmp_path / "Sensor.csv", "id,room,noise", "u,r,0,25")
+    kb.load(table, rejects=tmp_path / "bad.csv")
+    assert rejected(tmp_path / "bad.csv")[2]["noise"] == "0,25"
+    kb.load(Sensor=tmp_path / "bad.csv")
+    assert list(kb.sql("SELECT name, value FROM properties WHERE id = 'u'")) == [("noise", "0.25")]

@@ -37,6 +37,8 @@ class DatedValues:
 
     def sort_link_changes(self) -> None:
         self._database.run_in_turn("dated/undated_links", first_new=self.first_new)
+        if self._staging.with_probabilities:
+            self._database.run("dated/ruled_out")
 
     def sort_settings(self) -> None:
         self._database.run("dated/undated_settings")

@@ -324,6 +324,9 @@ def unknown_name(
     elif wanted is not None:
         hint = suggest(wanted, [instance for instance, _ in near], "nearest ids")
         return InputProblem(f"there is no {cls} with id {wanted!r}", place, hint)
+    if "@" in attribute and (cls, slot := attribute.partition("@")[0]) in catalog.slots:
+        hint = f"to change it from a step on, or to correct that, `load` a row with id, time and {slot}."
+        return InputProblem(f"{owner}.{slot} is a slot, and no variable of a step", place, hint)
     if (cls, slot := attribute.partition("[")[0]) in catalog.slots:
         hint = f"a link is a variable only if it has a probability in the table {cls}.{slot}."
         return InputProblem(f"{name} is no uncertain link", place, hint)

@@ -36,6 +36,23 @@ class SetAside:
         if problem.place and (row := self._rows_at.get(problem.place)):
             self.problems.setdefault(row, problem)
 
+    def complete_sets(
+        self, database: Database, rows: Input, source: int, names: list[str], slot: str
+    ) -> None:
+        """In a table of links, set aside all rows of an id and time if one is. Together they are the slot's
+        value, so the good ones alone would be another value, and the corrected one would replace them."""
+        if not self.problems:
+            return
+        ragged = [dict(zip(names, cells, strict=False)) for cells in self.ragged.values()]
+        unread = {
+            key: np.array([row.get(key, "").strip() for row in ragged], object) for key in ("id", "time")
+        }
+        message = f"another row for the {slot} of this id is rejected, and they only count together"
+        for (row,) in database.run(
+            "load/same_set", source=source, wanted={"row": np.array(list(self.problems))}, unread=unread
+        ):
+            self.problems.setdefault(row, InputProblem(message, rows.place(row)))
+
     def unstage(self, database: Database, written: Input, source: int) -> None:
         """Delete the rows from those that were staged of an open table, and keep their cells."""
         self.names = written.names
@@ -52,4 +69,9 @@ class SetAside:
         if len(rows) < len(self.problems):
             hint = "give a file, or a table that can be read again: a stream cannot."
             raise PrmkbError("the table changed while its bad rows were set aside", written.place(0), hint)
-        self.cells = dict(rows) | {row: list(cells) for row, cells in self.ragged.items()}
+        self.cells = dict(rows) | {row: self._fitted(cells) for row, cells in self.ragged.items()}
+
+    def _fitted(self, cells: list[str]) -> list[str | None]:
+        """Return a row whose surplus cells are joined to that of the last column."""
+        last = len(self.names) - 1
+        return [*cells[:last], ",".join(cells[last:])]

@@ -26,6 +26,7 @@ from prmkb.store.tables.likelihoods import Heading
 from prmkb.store.tables.numbering import Numbering
 from prmkb.store.tables.opened import Input
 from prmkb.store.tables.shaping import VERBATIM, Shaping
+from prmkb.store.write_report import REJECTED_FROM
 
 PROBABILITY = "probability"
 
@@ -125,7 +126,8 @@ class Staging:
             roles = roles | dict.fromkeys(weighed, "attribute")
             if "time" not in names and not checked.isdisjoint(names):  # beside readings it is a mere label
                 roles, self.checks_links = roles | dict.fromkeys(checked, "attribute"), True
-            members = [name for name in names if name not in ("id", "", *special)]
+            own = names[:-2] if names[-2:-1] == [REJECTED_FROM] else names  # without a rejection's cause
+            members = [name for name in own if name not in ("id", "", *special)]
             if "id" not in names:
                 if not flat or not (findings_only or set(map(roles.get, members)) == {"attribute"}):
                     raise column_names.no_id(rows)
@@ -175,6 +177,8 @@ class Staging:
                 members=map(column.get, members),
             )
             if table.set_aside:
+                if slot:
+                    table.set_aside.complete_sets(self.database, rows, source, names, slot)
                 table.set_aside.unstage(self.database, written, source)
             column_names.check_unnamed(self.database, rows)
             if "id" not in names and not time and count > 1:
