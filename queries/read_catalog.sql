@@ -1,26 +1,25 @@
 -- The names and types of the stored model, a table at a time: joins and sorting would cost more than they save.
 -- name: head
+-- Each part has one row. They are joined by position, since DuckDB would search for an order of joining subqueries.
 SELECT
-    model_digest || coalesce(rules_revision, 0) AS digest,
-    plain_class,
-    (SELECT count(*) > 0 FROM formula) AS has_formulas,
-    (SELECT count(*) > 0 FROM number_aggregate) OR (SELECT count(*) > 0 FROM parameter WHERE kind = 'date') AS has_computed,
-    (SELECT count(*) > 0 FROM additive) AS has_additive,
-    (SELECT count(*) > 0 FROM additive WHERE regexp_matches(inputs, '"kind": "[^v]')) AS has_fixed_inputs,
-    (SELECT count(*) > 0 FROM per_table) AS has_per,
-    (SELECT count(*) > 0 FROM unknown_table) AS has_unknown,
-    (SELECT count(*) > 0 FROM link_variable) AS has_uncertain_links,
-    greatest(
-        (SELECT coalesce(max(len(string_split(name, '.')) - 1), 0) FROM linked_parameter),
-        (SELECT max(len(string_split(route, '.'))) FROM per_table WHERE route <> '')
-    ) AS longest_parameter_route
-FROM prmkb;
+    digest, plain_class, has_formulas, has_aggregates OR has_dates AS has_computed, has_additive, has_fixed_inputs, has_per,
+    has_unknown, has_uncertain_links, has_queries, greatest(linked_route, per_route, 0) AS longest_parameter_route
+FROM (SELECT model_digest || coalesce(rules_revision, 0) AS digest, plain_class FROM prmkb)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_formulas FROM formula)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_aggregates FROM number_aggregate)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_dates FROM parameter WHERE kind = 'date')
+POSITIONAL JOIN (
+    SELECT count(*) > 0 AS has_additive, count(*) FILTER (regexp_matches(inputs, '"kind": "[^v]')) > 0 AS has_fixed_inputs FROM additive
+)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_per, max(len(string_split(nullif(route, ''), '.'))) AS per_route FROM per_table)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_unknown FROM unknown_table)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_uncertain_links FROM link_variable)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_queries FROM atom_request WHERE state IS NULL)
+POSITIONAL JOIN (SELECT max(len(string_split(name, '.')) - 1) AS linked_route FROM linked_parameter);
 -- name: atom_classes
 SELECT class FROM atom_class;
 -- name: predicates
 SELECT name, arity, whole FROM predicate;
--- name: queries
-SELECT position FROM atom_request WHERE state IS NULL LIMIT 1;
 -- name: shown
 SELECT NULL AS type, NULL AS state, name, shown FROM display_name UNION ALL SELECT type, state, NULL, shown FROM display_label;
 -- name: types

@@ -121,7 +121,6 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
             **head,
             atom_class_names=[row["class"] for row in rows["atom_classes"].records()],
             predicate_rows=list(rows["predicates"].cells("name", "arity", "whole")),
-            has_queries=len(rows["queries"]) > 0,
             **vars(types),
             **vars(classes),
             **vars(numbered.attribute_columns(attributes, types.types, scopes)),
