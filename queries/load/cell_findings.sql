@@ -21,11 +21,14 @@ matched AS (
     FROM stated
     LEFT JOIN label ON label.type = stated.type AND label.label = value
     LEFT JOIN scale ON scale.type = stated.type
+),
+chosen AS (
+    SELECT *, coalesce(state, list_filter(bins, lambda bin: number BETWEEN bin.low AND bin.high)[-1].state,
+        if(can_be_value(type, number), 0, -1)) AS found
+    FROM matched
 )
 SELECT
-    source, row, variable, step, attribute,
-    coalesce(state, list_filter(bins, lambda bin: number BETWEEN bin.low AND bin.high)[-1].state,
-        if(can_be_value(type, number), 0, -1)) AS found,
+    source, row, variable, step, attribute, found,
     CASE WHEN found < 0 THEN value END AS text,
-    CASE WHEN matched.state IS NULL AND found >= 0 THEN number END AS measurement
-FROM matched;
+    CASE WHEN state IS NULL AND found >= 0 THEN number END AS measurement
+FROM chosen;
