@@ -13,7 +13,7 @@ from prmkb.engine.query import Query
 from prmkb.graph.findings import Findings
 from prmkb.plotting.markup import Html, joined, tag
 from prmkb.results.charts import APPROXIMATE
-from prmkb.results.style import FAINT, GREEN, INK, LINE, MUTED, STATE_COLOURS, clipped, percent
+from prmkb.results.style import FAINT, GREEN, INK, LINE, MUTED, STATE_COLOURS, clipped, percent, span_text
 from prmkb.store.catalog.clock import Clock
 from prmkb.store.catalog.steps import step_of, variable_of
 from prmkb.store.lookups import located
@@ -171,7 +171,8 @@ class _Axis:
     def cursor(self, step: int, bottom: float) -> Html | None:
         if not self.first <= step <= self.last:
             return None
-        return tag("path", d=f"M{self.x(step):.1f} {TOP}V{bottom}", stroke=MUTED, stroke_dasharray="3 3")
+        line = f"M{self.x(step):.1f} {TOP}V{bottom}"
+        return tag("path", d=line, stroke=MUTED, stroke_dasharray="3 3", class_="cursor")
 
     def ticks(self, clock: Clock, bottom: float) -> list[Html]:
         rough = max((self.last - self.first) / (MAX_TICKS if len(clock.text(0)) <= 10 else MAX_TICKS / 2), 1)
@@ -199,7 +200,7 @@ class _Axis:
                 stroke_linecap="round",
             ),
             _text(strip.text, LEFT - 10, top + 14, "end"),
-            _text(f"{values.min():.3g} to {values.max():.3g}", LEFT - 10, top + 27, "end"),
+            _text(span_text(values.min(), values.max(), 3), LEFT - 10, top + 27, "end"),
         ]
 
     def marks(self, strip: _Strip, top: float) -> list[Html]:

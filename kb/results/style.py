@@ -40,3 +40,13 @@ def caveat(marginals: Marginals) -> str:
     if marginals.exact:
         return ""
     return "Approximate, not exact" + ("" if marginals.converged else ", and not converged")
+
+
+def span_text(low: float, high: float, digits: int) -> str:
+    """Return "LOW to HIGH" to at least so many digits, and to more if that spares an exponent or tells the
+    two apart."""
+    if (largest := max(abs(low), abs(high))) < 1e7:
+        digits = max(digits, len(f"{largest:.0f}"))
+    while low != high and f"{low:.{digits}g}" == f"{high:.{digits}g}" and digits < 12:
+        digits += 1
+    return f"{low:.{digits}g} to {high:.{digits}g}"

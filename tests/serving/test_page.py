@@ -211,3 +211,14 @@ def test_names_stay_text_and_a_measurement_is_typed_behind_a_token(tab, tmp_path
         page.shows(kb.query(given={f"Part[{HOSTILE}].warmth": 71.5}))
         page.fits()
         assert all(HOSTILE in page.find(part).text for part in ("#scenario", "#instance", "#box"))
+
+
+def test_a_typed_finding_replaces_the_last_and_a_phone_shows_the_present(tab, tmp_path):
+    model = """class Room { labels("<5", ">=5") air dependson prev.air { [0.9, 0.2, 0.1, 0.8] }
+      initially { [0.5, 0.5] }; }"""
+    with serving(from_files(tmp_path, model, Room="id,time,air a=b,60,<5")) as client:
+        page = Visit(tab, client, about="Room[a=b]", given="Room[a=b].air@59=<5")
+        resize(tab, 380)
+        page.type("#typed input", f"Room[a=b].air@59=>=5{ENTER}")
+        assert page.parameters["given"] == ["Room[a=b].air@59=>=5"]
+        assert 0 < page.find(".time-line .cursor").rect["x"] < 380

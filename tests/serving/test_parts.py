@@ -156,6 +156,38 @@ def test_an_uncertain_link_is_shown_and_may_be_suspect(tmp_path):
     assert all(page.reply(part, about="Meter[m]")["done"] == 1 for part in parts.PARTS)
 
 
+def test_a_failure_that_was_seen_has_its_repairs_and_long_labels_their_names(tmp_path):
+    events = "".join(
+        f'<define-basic-event name="{name}"><label>The contacts of the relay {name} stick</label>'
+        f'<float value="{prob}"/></define-basic-event>'
+        for name, prob in (("K1", 0.1), ("K2", 0.2))
+    )
+    (tree := tmp_path / "tree.xml").write_text(
+        '<opsa-mef><define-fault-tree name="t"><define-gate name="top"><or><basic-event name="K1"/>'
+        f'<basic-event name="K2"/></or></define-gate>{events}</define-fault-tree></opsa-mef>'
+    )
+    page = Page(prmkb.open(tree))
+    assert sorted(page.html("view").xpath(".//h3/a/text()")) == ["K1", "K2", "top"]
+    levers = page.html("levers", about="top", given="top=true").text_content()
+    assert "K2=false" in levers and f"100% → {0.1 / 0.28:.1%}" in levers
+    assert page.html("instance", about="top", given="top=false").xpath(".//option[@selected]/@value") == [
+        "false"
+    ]
+    assert not page.reply("levers", about="top", do="top=true")["html"]
+
+
+def test_large_measurements_keep_their_digits(tmp_path):
+    model = """class Tank {
+      boolean full dependson prev.full { false: 0.9, 0.1; true: 0, 1; } initially { [1, 0] };
+      real pressure = normal(full) { false: 101325, 10; true: 101400, 10; };
+    }"""
+    page = Page(from_files(tmp_path, model, Tank="id,time,pressure t,0,101320 t,1,101330.25"))
+    assert page.html("instance", about="Tank[t]").xpath(".//input/@value") == ["101330.25"]
+    assert "101320 to 101330" in page.html("time", about="Tank[t]").text_content()
+    unread = page.html("instance", about="Tank[t]", at="0", ignore="Tank[t].pressure@0")
+    assert unread.xpath(".//input/@placeholder") == ["90%: 101309 to 101341"]
+
+
 def test_a_map_uses_coordinates_and_draws_pipes_as_lines(tmp_path):
     model = (
         "class Site { boolean dry { [0.9, 0.1] }; } class Pipe { Site a; Site b; boolean up { [0.2, 0.8] }; }"

@@ -23,6 +23,8 @@ MAX_STATES, MAX_VARIABLES = 8, 40
 """A card has the likeliest so many states of a variable, and the first so many variables of an instance."""
 SHORT_LABEL = 7
 """States whose labels are no longer go two to a line."""
+SHORT_TITLE = 20
+"""A variable's card has room for so many characters."""
 
 
 class Card(NamedTuple):
@@ -79,9 +81,7 @@ class Deck:
         self._numbers |= number_texts(self._scene, self.beliefs, rows)
         for row, name in zip(rows, self.names(rows), strict=True):
             states = self._states(row, name, is_narrow=True)
-            title = tag(
-                "h3", about(name, clipped(self._catalog.display_names.get(name, name), 80)), title=name
-            )
+            title = _title(name, self._catalog.display_names.get(name, name))
             html = tag("article", title, tag("div", states.html, class_="variable"), class_="card single")
             cards.append(Card(html, (VARIABLE_WIDTH, HEAD + LINE * states.lines + FOOT)))
         return cards
@@ -173,6 +173,16 @@ class Deck:
         beliefs = self.beliefs
         sources = {"forced": beliefs.forced, "supposed": beliefs.supposed, "stored": beliefs.stored}
         return next((word for word, marked in sources.items() if marked[row]), "")
+
+
+def _title(name: str, shown: str) -> Html:
+    """Return a variable's heading. Display names that are cut may look alike, so they follow the name."""
+    if shown.replace(" ", "_") == name.replace(" ", "_"):
+        return tag("h3", about(name, clipped(shown, 80)), title=name)
+    whole = f"{name} · {clipped(shown, 300)}"
+    if len(shown) <= SHORT_TITLE:
+        return tag("h3", about(name, shown), title=whole)
+    return tag("h3", about(name, clipped(name, 80)), tag("small", clipped(shown, 80)), title=whole)
 
 
 def spread(cards: Sequence[Card]) -> Html:

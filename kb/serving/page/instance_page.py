@@ -80,7 +80,9 @@ class InstancePage:
         else:
             is_settled = beliefs.is_known[rows] | self._catalog.attribute_decision[beliefs.attribute[rows]]
             row = int(rows[is_settled.argmin()])
-            state = int(beliefs.before[beliefs.bounds[row] : beliefs.bounds[row + 1]].argmin())
+            cells = slice(beliefs.bounds[row], beliefs.bounds[row + 1])
+            is_seen = beliefs.is_known[row]
+            state = int(beliefs.now.probs[cells].argmax() if is_seen else beliefs.before[cells].argmin())
         labels, asked = self._labels(row), self._scene.asked.state
         if asked and self._attribute is not None:
             if asked not in labels:
@@ -286,8 +288,9 @@ class InstancePage:
         return Part(joined(heading("What to do", decisions.exact), decision_table(decisions)))
 
     def levers(self) -> Part:
-        """Weigh the actions on the goal's causes or, if it has only its own past, on its variable now."""
-        if not self._goal or not self._is_open:
+        """Weigh the actions on the goal's causes or, if it has only its own past, on its variable now.
+        A goal that was seen, such as a failure, can still be changed."""
+        if not self._goal or self._is_number or self._deck.beliefs.forced[self._goal[0]]:
             return Part("")
         if len(actions := importance(self._question(), [])):
             return _charted("What would change it", actions.chart())

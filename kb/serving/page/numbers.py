@@ -7,6 +7,7 @@ import numpy as np
 from prmkb.base.arrays import places
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
+from prmkb.results.style import span_text
 from prmkb.serving.page.scene import Scene
 from prmkb.tasks.beliefs import Beliefs, ranks_of
 
@@ -32,7 +33,7 @@ def number_texts(scene: Scene, beliefs: Beliefs, shown: Sequence[int]) -> dict[i
         zip(rows, measurements.values(variables.variable).tolist(), strict=True)
     ):
         if is_known[row] and not np.isnan(value):
-            texts[row] = f"{value:.6g}"
+            texts[row] = f"{value:.12g}"
         elif catalog.attribute_numeric[attribute := int(beliefs.attribute[row])]:
             weights = beliefs.now.probs[None, beliefs.bounds[row] : beliefs.bounds[row + 1]]
             try:
@@ -42,5 +43,5 @@ def number_texts(scene: Scene, beliefs: Beliefs, shown: Sequence[int]) -> dict[i
             except PrmkbError:
                 texts[row] = "an input is blank"
             else:
-                texts[row] = f"{'' if beliefs.now.exact else '≈'}90%: {low:.4g} to {high:.4g}"
+                texts[row] = f"{'' if beliefs.now.exact else '≈'}90%: {span_text(low, high, 4)}"
     return texts

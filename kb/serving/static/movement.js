@@ -15,8 +15,15 @@ export function replace(section, html) {
   const scrolled = section.querySelector("#board")?.scrollLeft;
   section.innerHTML = html; // the server has escaped all text
   if (scrolled) section.querySelector("#board")?.scrollTo(scrolled, 0);
+  section.querySelectorAll(".time-line .cursor").forEach(centre);
   section.querySelectorAll("[data-p]").forEach(showMove);
   if (active && active !== section) refocus(section, active);
+}
+
+/** In a narrow window, scroll a time line to the step that is shown. */
+function centre(cursor) {
+  const frame = cursor.closest(".wide");
+  frame.scrollLeft = cursor.getBoundingClientRect().left - frame.getBoundingClientRect().left - frame.clientWidth / 2;
 }
 
 function showMove(element) {

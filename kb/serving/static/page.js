@@ -154,7 +154,7 @@ const forces = (event) => event.shiftKey || document.querySelector("[name=mode]:
 function clickState(state, force) {
   const { name, key, stored } = state.dataset;
   const isTheSame = state.ariaPressed === "true" && (!force || state.classList.contains("forced"));
-  const isStoredAction = stored === undefined && !scenario.entries().some(({ text }) => text.startsWith(name));
+  const isStoredAction = stored === undefined && !scenario.entries().some(scenario.isAbout(name));
   if (isTheSame && !isStoredAction && Number(state.dataset.p) > 1 - 1e-9) scenario.retract(name);
   else scenario.suppose(name, key, { force, isStored: stored !== undefined });
 }
@@ -223,7 +223,7 @@ $("search").oninput = ({ target }) => scenario.go({ search: target.value, rank: 
 $("typed").onsubmit = (event) => {
   event.preventDefault();
   const text = event.target.finding.value.trim();
-  if (text) scenario.suppose(text.replace(/[=~][^=~]*$/, ""), text, { force: forces(event) });
+  if (text) scenario.suppose(scenario.nameIn(text), text, { force: forces(event) });
   event.target.reset();
 };
 $("asking").onsubmit = (event) => {

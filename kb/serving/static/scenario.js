@@ -49,7 +49,10 @@ export function undo() {
   if (canUndo()) show(earlier.pop() ?? entries().slice(0, -1));
 }
 
-const isAbout = (name) => ({ kind, text }) =>
+/** Return the variable that a finding names. Its id, or its state as in `CO2=>=7.5`, may hold an equals sign. */
+export const nameIn = (finding) => finding.match(/^(?:[^=~[(]*(?:\[.*\]\.|\(.*\)(?=[=~@])))?[^=~]*/)[0];
+
+export const isAbout = (name) => ({ kind, text }) =>
   kind === "ignore" ? text === name : text.startsWith(`${name}=`) || text.startsWith(`${name}~`);
 
 /** Put a finding or an action in the place of what the scenario says of its variable. */
