@@ -11,6 +11,7 @@ from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.loading.given_numbers import read_attributes
 from prmkb.store.catalog.names import locate
+from prmkb.store.catalog.undecided import predicted_attributes
 from prmkb.store.evidence import stored_findings
 from prmkb.store.snapshot import Snapshot
 
@@ -30,6 +31,7 @@ def check_suppositions(snapshot: Snapshot, stated: Interventions, columns: Ints)
     if len(acted := acted[_are_read(snapshot, acted)]):
         hint = "a number is never inferred, and no action changes it. Suppose another value with --given."
         raise PrmkbError(f"the model reads {_name(snapshot, acted)} as given", hint=hint)
+    _refuse_predicted(snapshot, stated.forced.variable)
     given = stated.given[_are_read(snapshot, stated.given.variable)]
     if not len(given):
         return
@@ -51,10 +53,28 @@ def refuse_columns(snapshot: Snapshot, keys: Ints) -> None:
         raise PrmkbError(message, hint=hint)
 
 
+def _refuse_predicted(snapshot: Snapshot, forced: Ints) -> None:
+    """Refuse an action on what a search predicts from findings: no arc would carry its effect on those."""
+    if not len(forced) or not len(_read(snapshot)):
+        return
+    predicted = np.array(predicted_attributes(snapshot), np.int64)
+    if len(forced := forced[among(locate(snapshot.database, forced).attribute, predicted)]):
+        raise PrmkbError(
+            f"the effect of an action here rests on the direction of the arcs into {_name(snapshot, forced)} "
+            "from the numbers that the search for parents found",
+            hint="say which is the cause: run `fit --structure` again with --require, and without that "
+            "--target. To see a variable rather than force it, use --given.",
+        )
+
+
+def _read(snapshot: Snapshot) -> Ints:
+    return snapshot.cached("read as given", lambda: read_attributes(snapshot.database, snapshot.catalog))
+
+
 def _are_read(snapshot: Snapshot, keys: Ints) -> Bools:
     if not len(keys):
         return np.zeros(0, bool)
-    read = snapshot.cached("read as given", lambda: read_attributes(snapshot.database, snapshot.catalog))
+    read = _read(snapshot)
     return among(locate(snapshot.database, keys).attribute, read) if len(read) else np.zeros(len(keys), bool)
 
 

@@ -42,7 +42,7 @@ def approximation(
         search = CauseProgram(problem, partial(_if_rare, seconds=cost.CAUSES_SHARE * seconds, seed=seed))
         if search.planned():
             return search
-        seconds = max(seconds - search.spent, (1 - cost.CAUSES_SHARE) * seconds)
+        seconds = max(seconds - search.searched, (1 - cost.CAUSES_SHARE) * seconds)
     # As the model's own tables, those that stand for its factors and aggregates may pass `max_table`.
     roomy = replace(context, settings=context.settings.with_budget(max_table=math.inf))
     steps = list[Reduction]()

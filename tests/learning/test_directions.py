@@ -249,7 +249,7 @@ def test_across_instances_the_data_tells_only_where_many_share_one(tmp_path, eac
         assert kb.fit(structure=True, **options).arcs
         kb.export(tmp_path / "out")
         for loaded, (goal, do) in itertools.product((kb, prmkb.open(tmp_path / "out")), actions):
-            with pytest.raises(PrmkbError, match=RESTS):
+            with pytest.raises(PrmkbError, match=f"{RESTS}|reads Tree.sick as given"):
                 loaded.query(goal, do=do)
     for required in ("farm.wet->sick", "Farm.wet->Tree.sick", "Tree_farm.sick->Farm.wet"):
         kb.fit(structure=True, require=required)

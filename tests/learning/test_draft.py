@@ -74,7 +74,7 @@ def test_it_finds_keys_references_and_links_and_stores_every_cell(drafted):
 
     _, links, properties, evidence = contents(kb)
     stored = {(cls, row, name): value for cls, row, name, value, *_ in properties}
-    stored |= {(cls, row, slot): target for cls, row, slot, _, target in links}
+    stored |= {(cls, row, slot): target for cls, row, slot, _, target, *_ in links}
     stored |= {(cls, row, name): state for cls, row, name, _, _, state, _, _ in evidence}
     for number, order in enumerate(shop()["orders"].to_dict("records"), 1):
         cells = {
@@ -91,7 +91,7 @@ def test_it_finds_keys_references_and_links_and_stores_every_cell(drafted):
             "id_": order["id"],
             **{name: str(order[name]) for name in ("bought", "stars", "day")},
         }
-    wished = {(int(row), target) for _, row, slot, _, target in links if slot == "sku"}
+    wished = {(int(row), target) for _, row, slot, _, target, *_ in links if slot == "sku"}
     assert wished == set(shop()["wishes"].itertuples(index=False, name=None))
     assert [stored["customers", str(k), "class"] for k in range(1, 31)] == list(shop()["customers"]["class"])
 

@@ -104,6 +104,7 @@ class Run:
     def __init__(self, rng, folder, temporal):
         self.rng, self.folder, self.temporal, self.count = rng, folder, temporal, 10
         self.data = Data({"prior": "0.9, 0.1", "extra": "", **(TEMPORAL if temporal else STATIC)})
+        self.lives = ["first_step"] if temporal else []
         self.path = folder / "kb.duckdb"
         self.kb = prmkb.open(self.path)
         for cls in ["Site"] * 5 + ["Unit"] * (4 if temporal else 9):
@@ -131,8 +132,8 @@ class Run:
         return self.rng.choice(list(self.data.rows[cls]))
 
     def loading(self, cls, rows, columns=None, **options):
-        path = write_table(self.folder / f"{cls}.csv", rows, columns or COLUMNS[cls])
-        return lambda **more: self.kb.load(path, **options, **more)
+        path = write_table(self.folder / f"{cls}.csv", rows, columns or [*COLUMNS[cls], *self.lives])
+        return lambda **more: self.kb.load(path, rewrite_past=self.temporal, **options, **more)
 
     def add(self):
         cls = self.rng.choice(["Site", "Unit", "Unit"])
@@ -156,7 +157,7 @@ class Run:
         unit, sync = self.pick("Unit"), self.rng.random() < 0.4
         self.data.watched = ({} if sync else self.data.watched) | {unit: {self.pick("Site") for _ in "ab"}}
         path = self.data.watched_table(self.folder, [unit])
-        return lambda **more: self.kb.load(path, sync=sync, **more)
+        return lambda **more: self.kb.load(path, sync=sync, rewrite_past=self.temporal, **more)
 
     def sync(self):
         self.data.drop("Unit", self.rng.choice([self.pick("Unit"), max(self.data.rows["Unit"])]))

@@ -22,6 +22,8 @@ class CauseProgram(Program):
         self._problem, self._search = problem, search
         self._first_run: Solution | None = None
         self.spent = 0.0
+        self.searched = 0.0
+        """The part of those seconds that went into the search itself."""
 
     def planned(self) -> "CauseProgram | None":
         """Search under the problem's own values. Return itself if the answer will do."""
@@ -58,6 +60,7 @@ class CauseProgram(Program):
         stages = Stages(symptoms)
         found = self._search(stages)
         self.spent += stages.spent
+        self.searched += stages.spent
         return self._solution(symptoms, found) if found else None
 
     def _solution(self, symptoms: Symptoms, found: Found) -> Solution:

@@ -13,6 +13,9 @@ from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.conventions import UNDECIDED, Conventions, Stated
 
+GIVEN_INPUTS = "(given)"
+"""In place of a chain: the inputs of an attribute that a search found, and that are read as given."""
+
 
 class UndecidedArc(NamedTuple):
     cls: str
@@ -48,8 +51,11 @@ def as_conventions(arcs: list[UndecidedArc]) -> Stated:
 
 def undecided_arcs(snapshot: Snapshot) -> list[UndecidedArc]:
     database, found = snapshot.database, noted(snapshot.database)
-    families = [each for each in stored_arcs.families(database) if any(arc.undecided for arc in each.arcs)]
-    for family in families:
+    for family in stored_arcs.families(database):
+        if family.fixed:
+            found.append(UndecidedArc(family.cls, family.attribute, GIVEN_INPUTS, GIVEN_INPUTS))
+        if not any(arc.undecided for arc in family.arcs):
+            continue
         # The learned parents are the last of the first table, in their order.
         catalog = snapshot.catalog
         attribute = catalog.attributes[family.cls][family.attribute]
@@ -74,6 +80,17 @@ def undecided_chains(snapshot: Snapshot) -> dict[int, str]:
         return {chain: _text(catalog, arc) for arc in arcs for chain in _chains(catalog, arc)}
 
     return snapshot.cached("undecided", read, needs_findings=True)
+
+
+def predicted_attributes(snapshot: Snapshot) -> list[int]:
+    """Return the attributes with given inputs that a search found. Those may as well be their effects."""
+    catalog = snapshot.catalog
+    return [
+        catalog.attributes[cls][arc.attribute]
+        for arc in undecided_arcs(snapshot)
+        if arc.chain == GIVEN_INPUTS and arc.attribute in catalog.attributes.get(arc.cls, ())
+        for cls, _ in catalog.subclasses[arc.cls]
+    ]
 
 
 def warn_of_lost_marks(snapshot: Snapshot) -> None:
