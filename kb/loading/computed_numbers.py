@@ -29,7 +29,7 @@ def compute_dates(database: Database) -> None:
     if not len(texts["row"]):
         return
     read = database.columns(
-        "load/read_times", written={name: texts[name] for name in ("row", "source", "text")}
+        "load/read_times", written={name: texts[name] for name in ("row", "source", "text")}, compact=True
     )
     days = read["seconds"] / DAY
     lenient = set(Conventions(database).keeping)

@@ -143,7 +143,7 @@ class Components:
             middle = np.ceil((low + high) / 2) if is_whole else (low + high) / 2
             is_enough = (weights * self.below(middle)).sum(axis=1) >= share
             low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
-        return high
+        return high + 0.0  # rounding up may have left -0.0
 
     def draw(self, rows: Ints, rng: np.random.Generator) -> Floats:
         """Return a value for each of some `rows`, which are [variable, world]."""

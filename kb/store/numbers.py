@@ -160,15 +160,22 @@ class NumberReader:
             FROM ({self._reach(cls, slots)}) AS r JOIN ({values}) AS v ON v.instance = r.target"""
 
     def _comparable(self, rows: str, dated: str, before: str) -> list[str]:
-        """Return the SELECTs of the two sides of a cut-off. Beside a plain number, a date is its year."""
+        """Return the SELECTs of the two sides of a cut-off. Beside a plain number, a date is its year.
+
+        If no row has a time of day, the event loses its own: a row of the same day may have come after it.
+        """
         sides = [(rows, dated), (self._cls, before)]
         are_dates = [self._is_date(*side) for side in sides]
         as_year = "year(DATE '1970-01-01' + floor(value)::INTEGER)::DOUBLE"
-        return [
+        theirs, ours = (
             f"""SELECT instance, {as_year if is_date and not all(are_dates) else "value"} AS value
             FROM ({self._along(*side)}) WHERE value IS NOT NULL"""
             for side, is_date in zip(sides, are_dates, strict=True)
-        ]
+        )
+        if all(are_dates):
+            has_times = f"EXISTS (FROM ({theirs}) WHERE value <> floor(value))"
+            ours = f"SELECT instance, if({has_times}, value, floor(value)) AS value FROM ({ours})"
+        return [theirs, ours]
 
     def _is_date(self, cls: str, path: str) -> bool:
         route, _, name = path.rpartition(".")

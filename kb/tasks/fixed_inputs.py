@@ -58,6 +58,8 @@ def each_left_out(question: Question, ground: GroundNetwork) -> Iterator[LeftOut
                 network, (table,) = editing.with_tables(ground, np.array([len(cells)]), cells)
                 network = replace(network, table=np.where(network.mark(ours), table, network.table))
                 text = owner + _stated(additive.inputs[additive.fixed[k]], value)
+                if not among(variables.attribute[ours], question.variables.attribute).any():
+                    text += f" in {rows.stored.name}"
                 yield LeftOut(text, int(variables.variable[ours[0]]), network)
 
 

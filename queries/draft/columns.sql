@@ -14,10 +14,13 @@ SELECT
     coalesce(max(number), 0) AS high,
     bool_or(regexp_full_match(text, '0\d+')) AS padded,
     bool_or(regexp_full_match(text, '-?[1-9]\d{0,2},\d{3}')) AS ambiguous,
-    bool_and(
-        missing OR regexp_matches(text, '^(\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4}|\d\d?:\d\d)(\D|$)')
+    coalesce(sum(rows) FILTER (
+        regexp_matches(text, '^(\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4}|\d\d?:\d\d)(\D|$)')
         OR regexp_matches(text, '^(\pL+, )?(\d\d?\.?[ -]\pL{3,9}\.?[ -]|\pL{3,9}\.? \d\d?, )(19|20)\d\d(\D|$)')
-    ) AS dates,
+    ), 0)::BIGINT AS dates,
+    coalesce(sum(rows) FILTER (regexp_full_match(text, '(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])')), 0)::BIGINT
+        AS compact_dates,
+    bool_and(missing OR regexp_full_match(text, '(19|20)\d\d-(0[1-9]|1[0-2])')) AS months,
     bool_and(missing OR regexp_full_match(text, '-?\p{Sc} ?-?[\d.,]+|-?[\d.,]+( ?[\p{Sc}%°]| \pL)[\pL/]{0,5}')) AS has_units,
     coalesce(sum(rows) FILTER (number IS NULL AND regexp_full_match(text, '\([\d.,]+\)|[\d.,]+-')), 0)::BIGINT AS bracketed,
     bool_or(number IS NULL AND NOT missing AND regexp_matches(text, '\d')) AS has_numerals,

@@ -1,5 +1,5 @@
 -- Number the different texts of a column: numbers, dates and months in their order, and then the others.
--- Reads:   grouped_cell(k, text, low, times), with the lower end of an interval, and how often the row counts
+-- Reads:   grouped_cell(k, text, low, times), with the lower end of an interval or a date's number, and how often the row counts
 -- Returns: (rank, times, is_ordered), in order of k. A blank has the rank -1, and counts as ordered
 WITH
     meant AS (

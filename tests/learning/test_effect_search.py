@@ -92,6 +92,63 @@ def test_a_dated_event_sees_only_its_past(tmp_path):
     assert np.abs(chances(kb, "loan.bad") - expit(-2 * paid)).mean() < 0.05
 
 
+def loans_and_later_fines(folder, granted, before, after):
+    """Only the payment `after` each loan says anything of it."""
+    rng = np.random.default_rng(0)
+    ids, bad = [f"a{k}" for k in range(len(granted))], rng.random(len(granted)) < 0.5
+    amounts = rng.normal(size=2 * len(ids)).round(2) - 50 * np.append(np.zeros(len(ids)), bad)
+    return drafted(
+        folder,
+        account={"account_id": ids, "kind": rng.choice(["own", "joint"], len(ids))},
+        loan={"loan_id": range(len(ids)), "account_id": ids, "granted": granted, "bad": bad},
+        payment={"account_id": ids * 2, "day": before + after, "amount": amounts},
+    )
+
+
+def days(first, spelling="%Y-%m-%d"):
+    return [
+        (datetime.date(2025, 1, 1) + datetime.timedelta(first + 2 * k)).strftime(spelling) for k in range(80)
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:.*which is no date")
+@pytest.mark.parametrize(
+    "dates",
+    [
+        (["pending", *days(9)[1:]], ["2025-02-30", *days(0)[1:]], days(20)),
+        (days(9, "%Y%m%d"), days(0, "%Y%m%d"), days(20)),
+        (days(9, "%Y-%m-%d 09:00"), days(0), days(9)),
+    ],
+    ids=["stray cells", "compact", "the same day"],
+)
+def test_the_future_stays_hidden_however_dates_are_written(tmp_path, dates):
+    assert not loans_and_later_fines(tmp_path, *dates).fit(structure=True, target="loan.bad").arcs
+
+
+@pytest.mark.filterwarnings("ignore:.*which is no date")
+def test_evaluate_orders_dates_as_the_model_reads_them(tmp_path):
+    late = [k >= 60 or k % 8 == 0 for k in range(81)]
+    sale = {"sale_id": range(81), "day": [*days(0, "%d.%m.%Y"), "pending"], "late": late}
+    scores = drafted(tmp_path, sale=sale).evaluate("sale.late", by="day", folds=2)
+    assert scores.cases == 53
+    assert scores.accuracy == pytest.approx(29 / 53)  # of days 27 to 59, all but four are on time
+
+
+def test_why_tells_apart_the_uses_of_one_number(tmp_path):
+    write_table(tmp_path / "Row.csv", ["id", "x", "b"], [[1, 2, True]])
+    model = "class Row { param real x; boolean a = logistic(x) { x: 1; }; boolean b = logistic(x, a) "
+    kb = from_files(tmp_path, model + "{ x: 1; a = true: 1; }; }")
+    found = {row[0] for row in kb.why("Row[1].a=true")}
+    assert found == {"Row[1].b=true", "Row[1].x=2", "Row[1].x=2 in b"}
+
+
+def test_draft_doubts_dates_that_it_cannot_read(tmp_path):
+    rows = zip(days(0, "%y%m%d"), days(0, "%Y-%m"), days(0, "%d.%m.%Y"), strict=True)
+    kb = prmkb.open()
+    unsure = kb.draft(write_table(tmp_path / "sale.csv", ["date", "period", "paid"], [*rows] * 2)).unsure
+    assert [each.split()[0] for each in unsure if "may hold dates" in each] == ["sale.date", "sale.period"]
+
+
 def test_the_search_keeps_to_what_is_required_and_forbidden(tmp_path):
     rng = np.random.default_rng(0)
     x, z, wet = rng.normal(size=500).round(2), rng.normal(size=500).round(2), rng.random(500) < 0.5

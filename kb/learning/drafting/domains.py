@@ -11,8 +11,8 @@ import numpy as np
 
 from prmkb.formats.o3prm.labels import can_be_label, spelt
 from prmkb.learning.drafting import oddities
-from prmkb.learning.drafting.names import is_year
-from prmkb.learning.drafting.profiles import NUMERIC_SHARE, Column, by_column
+from prmkb.learning.drafting.names import is_date, is_year
+from prmkb.learning.drafting.profiles import DATE_SHARE, NUMERIC_SHARE, Column, by_column
 from prmkb.learning.drafting.references import counts_rows, looks_like_ids
 from prmkb.model.bins import number_label
 from prmkb.store.file.database import Database
@@ -80,6 +80,12 @@ def domains(database: Database, columns: Sequence[Column]) -> tuple[dict[Column,
     not_codes = [column for column in textual if not (looks_like_ids(column) or column.contents.padded)]
     doubts = oddities.stray_words(database, numeric, taken_for_numbers=True)
     doubts += oddities.stray_words(database, not_codes, taken_for_numbers=False)
+    doubts += [
+        f"{column} may hold dates, but is not read so, and an aggregate could then see later rows: "
+        "write them as 2026-04-03"
+        for column in (*numeric, *textual)
+        if column.contents.months or (is_date(column.name) and not _has_years(column))
+    ]
     return found, doubts + oddities.spikes(database, numeric)
 
 
@@ -91,7 +97,8 @@ def _without_type(column: Column) -> Domain | None:
         return Domain(None, "it counts the rows")
     if contents.different == 1 or (contents.numeric and contents.different_numbers == 1):
         return Domain(None, "always the same")
-    if contents.dates:
+    dates = contents.dates + (0 if looks_like_ids(column) else contents.compact_dates)
+    if dates >= DATE_SHARE * contents.filled:
         return TIMES
     if contents.ambiguous:
         doubt = "has a number such as 1,250, whose comma could mean two things: write it without, to use it"
@@ -105,21 +112,21 @@ def _without_type(column: Column) -> Domain | None:
 
 
 def _of_dates(database: Database, columns: Sequence[Column]) -> dict[Column, Domain]:
-    """Return the domain of each column whose cells can all be read as dates, in one way."""
+    """Return the domain of each column whose cells can nearly all be read as dates, in one way."""
     if not columns:
         return {}
     written = database.columns("draft/dates", wanted={"col": np.array([column.number for column in columns])})
-    read = database.columns("load/read_times", written=written)
+    read = database.columns("load/read_times", written=written, compact=True)
     found = {}
     for column in columns:
         ours = written["source"] == column.number
-        if not np.isnan(read["seconds"][ours]).any():
-            found[column] = Domain("param date", TIMES.detail, is_date=True)
-        elif read["ambiguous"][ours].any():
+        if read["ambiguous"][ours].any():
             doubt = (
                 "has dates such as 3/4/2026 that can be read in two ways: write them as 2026-04-03, to use it"
             )
             found[column] = Domain(None, TIMES.detail, doubt)
+        elif written["rows"][ours & ~np.isnan(read["seconds"])].sum() >= DATE_SHARE * column.contents.filled:
+            found[column] = Domain("param date", TIMES.detail, is_date=True)
     return found
 
 

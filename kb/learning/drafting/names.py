@@ -3,6 +3,7 @@
 import re
 
 YEAR_WORDS = {"year", "yr", "season"}
+DATE_WORDS = {"date", "datetime", "timestamp"}
 BIRTH_WORDS = {
     "birth",
     "birthday",
@@ -20,6 +21,11 @@ BIRTH_WORDS = {
 
 def is_year(name: str) -> bool:
     return bool(YEAR_WORDS & _words(name)) and "per" not in _words(name)
+
+
+def is_date(name: str) -> bool:
+    """Say whether a name is that of the date of an event."""
+    return bool(DATE_WORDS & _words(name)) and not is_of_birth(name)
 
 
 def is_of_birth(name: str) -> bool:

@@ -21,6 +21,8 @@ from prmkb.store.tables.shaping import column_names
 
 NUMERIC_SHARE, MAX_STRAY_WORDS = 0.8, 3
 """A column is of numbers although it has a few different words, such as `?`, or hardly any rows with one."""
+DATE_SHARE = 0.8
+"""The share of the rows that must be dates, if the others, such as `pending`, are to count as blank."""
 PROSE_WORDS = 4
 """Cells that have so many words on average are free text."""
 _DATED = re.compile(r"(.*?[^\W\d_].*?)[\W_]+(\d\d?[\W_]){0,2}(19|20)\d\d(\d\d)*([\W_][\W\d_]*)?")
@@ -47,7 +49,12 @@ class Contents:
     """Whether a number has a zero in front, as codes do."""
     ambiguous: bool = False
     """Whether it has a number such as 1,250."""
-    dates: bool = False
+    dates: int = 0
+    """The rows that look like a date or a time of day."""
+    compact_dates: int = 0
+    """The rows with a date such as 20260131."""
+    months: bool = False
+    """Whether each cell is a month such as 2026-01."""
     has_units: bool = False
     """Whether each cell is a number with a unit, as `12 kg` and `$5` are."""
     bracketed: int = 0
@@ -69,6 +76,10 @@ class Contents:
     @property
     def integers(self) -> bool:
         return self.numeric and self.whole
+
+    @property
+    def has_dates(self) -> bool:
+        return self.dates > 0 and self.dates + self.compact_dates >= DATE_SHARE * self.filled
 
     @property
     def is_prose(self) -> bool:

@@ -219,7 +219,9 @@ def merit(column: Column) -> Merit:
         return Merit.FIRST_ID_LIKE
     if looks_like_ids(column) and has_many_rows:
         return Merit.ID_LIKE
-    if not contents.numeric and (is_first or (has_many_rows and not contents.spaces and not contents.dates)):
+    if not contents.numeric and (
+        is_first or (has_many_rows and not contents.spaces and not contents.has_dates)
+    ):
         return Merit.TEXT
     return Merit.NONE
 
@@ -282,7 +284,7 @@ def _could_be_own_key(column: Column) -> bool:
     contents = column.contents
     if looks_like_ids(column) or merit(column) > Merit.TEXT:
         return True
-    if contents.dates or not MEASURES.isdisjoint(words_of(column.name)):
+    if contents.has_dates or not MEASURES.isdisjoint(words_of(column.name)):
         return False
     if contents.numeric:
         return _is_first(column) or _is_unique_by_design(column)
