@@ -8,7 +8,7 @@ import prmkb
 from prmkb.engine import plan_cache
 from prmkb.engine.query import Query
 from prmkb.inference.budget import PLANNING_SHARE, Budget
-from prmkb.inference.settings import Settings
+from prmkb.inference.settings import Settings, Strategy
 from prmkb.planning import planner
 from prmkb.temporal.counting.step_builder import StepBuilder
 from tests.bases import from_files, from_network, grid
@@ -96,13 +96,13 @@ def test_a_component_that_would_not_fit_in_memory_is_refused_before_it_is_read(t
 @needs_shared
 @pytest.mark.slow
 def test_a_diagram_serves_marginal_map_and_a_table_of_cases():
-    with prmkb.open(SHARED / "corpus/faulttrees/cea9601.xml") as kb:
-        events, given = ("e1", "e2", "e3"), {"r1": "true"}
-        joint = kb.joint(*events, given=given, log_evidence=True)
-        best = kb.mpe(*events, given=given)
+    with prmkb.open(SHARED / "corpus/faulttrees/baobab1.xml") as kb:
+        events, given, diagram = ("e1", "e2", "e3"), {"r1": "true"}, Strategy(forced="diagram")
+        joint = kb.joint(*events, given=given, log_evidence=True, strategy=Strategy(without=("diagram",)))
+        best = kb.mpe(*events, given=given, strategy=diagram)
         assert best.log_probability == close(np.log(joint.probs.max()) + joint.log_evidence)
         cases = pd.DataFrame({"r1": [True, True], "e1": [True, False]})
-        for row, state in zip(kb.batch(cases, "e2"), (1, 0), strict=True):
+        for row, state in zip(kb.batch(cases, "e2", strategy=diagram), (1, 0), strict=True):
             assert row[3] == close(joint.probs[state, 1].sum() / joint.probs[state].sum())
 
 

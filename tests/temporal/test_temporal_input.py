@@ -195,8 +195,8 @@ def test_the_length_of_a_step_cannot_change(fleet, files):
 # A table with one good row and one fault, the options of the write, and what the error must quote.
 FAULTY_READINGS = {
     "two-readings-at-one-step": (vibrations(0, 3) + "press,3,false\n", {}, "vibration"),
-    "two-readings-in-one-day": (
-        vibrations("2024-03-01 08:00:00") + "press,2024-03-01 17:00:00,false\n",
+    "two-readings-at-one-instant": (
+        vibrations("2024-03-01 08:00:00") + "press,2024-03-01 08:00:00,false\n",
         {"step": "1d"},
         "vibration",
     ),
