@@ -126,6 +126,18 @@ def test_the_future_stays_hidden_however_dates_are_written(tmp_path, dates):
 
 
 @pytest.mark.filterwarnings("ignore:.*which is no date")
+@pytest.mark.parametrize(("shift", "is_found"), [(400, False), (-800, True)], ids=["later", "earlier"])
+def test_a_date_after_the_event_is_no_input(tmp_path, shift, is_found):
+    ids, bad = [f"a{k}" for k in range(80)], np.random.default_rng(0).random(80) < 0.5
+    kb = drafted(
+        tmp_path,
+        account={"account_id": ids, "seen": np.where(bad, days(shift), days(shift + 300))},
+        loan={"loan_id": range(160), "account_id": ids * 2, "granted": days(0) * 2, "bad": [*bad, *bad]},
+    )
+    arcs = kb.fit(structure=True, target="loan.bad").arcs
+    assert any(arc.parent.endswith("seen") for arc in arcs) == is_found
+
+
 def test_evaluate_orders_dates_as_the_model_reads_them(tmp_path):
     late = [k >= 60 or k % 8 == 0 for k in range(81)]
     sale = {"sale_id": range(81), "day": [*days(0, "%d.%m.%Y"), "pending"], "late": late}

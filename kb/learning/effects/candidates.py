@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from prmkb.base.arrays import Ints
+from prmkb.learning.drafting.names import is_of_birth
 from prmkb.learning.effects.design import points_of
 from prmkb.learning.effects.events import Events
 from prmkb.learning.structure.candidates import MAX_SOUGHT, Child, Declaration, Schema
@@ -125,8 +126,10 @@ class Candidates:
         for route in self._schema.single_chains(self._cls):
             end, slots = route[-1].target if route else self._cls, tuple(slot.name for slot in route)
             for parameter in model.classes[end].parameters:
-                if self._may_read(route, parameter.name):
-                    yield Input("number", Chain(slots, parameter.name, "")), None
+                chain = Chain(slots, parameter.name, "")
+                is_later = parameter.kind == "date" and self._may_follow_the_event(str(chain))
+                if not is_later and self._may_read(route, parameter.name):
+                    yield Input("number", chain), None
             for attribute in self._schema.static_attributes(end):
                 parent, kind = Parent(route, attribute.name, attribute.type), model.types[attribute.type]
                 if not self._may_read(route, attribute.name):
@@ -137,6 +140,15 @@ class Candidates:
                     yield Input("given", parent.chain, kind.labels), parent
             if 0 < len(route) <= MAX_PER_SLOTS and self._may_read(route, ""):
                 yield Input("per", Chain(slots, "", "")), None
+
+    def _may_follow_the_event(self, date: str) -> bool:
+        """Say whether a date can lie after that of the event, as the day on which a loan was closed does."""
+        if not self._events.dates(self._cls):
+            return False
+        own = self._events.earliest(self._cls, self._mean)
+        if self._events.is_year(self._cls):
+            return not is_of_birth(date.rpartition(".")[2])
+        return bool((self.reader.numbers(date) > self.reader.numbers(own)).any())
 
     def _routes(self) -> Iterator[tuple[Slot, ...]]:
         """Yield single slots and then a multiple one. Without a cut-off, the class's own may have a single

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 from prmkb.learning.drafting.names import is_of_birth, is_year
 from prmkb.learning.structure.candidates import Schema
@@ -10,14 +11,30 @@ from prmkb.model.records import CutOff, Slot
 MAX_SLOTS = 2
 
 
+class _Dates(NamedTuple):
+    paths: list[str]
+    are_years: bool
+
+
 class Events:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self.dates = cache(self._dates)
+        self._nearest = cache(self._find_nearest)
 
-    def _dates(self, cls: str) -> list[str]:
+    def dates(self, cls: str) -> list[str]:
         """Return the paths of the nearest dates of a class, or else of its nearest years. There may be
         none."""
+        return self._nearest(cls).paths
+
+    def is_year(self, cls: str) -> bool:
+        return self._nearest(cls).are_years
+
+    def earliest(self, cls: str, mean_of: Callable[[str, str], float]) -> str:
+        """Return the path of the date that counts as that of an event."""
+        ours = self.dates(cls)
+        return min(ours, key=lambda path: mean_of(cls, path)) if len(ours) > 1 else ours[0]
+
+    def _find_nearest(self, cls: str) -> _Dates:
         schema = self._schema
         found: dict[tuple[int, bool], list[str]] = {}
         for slots in schema.single_chains(cls, MAX_SLOTS):
@@ -31,7 +48,10 @@ class Events:
                 if (name in dates or is_year(name)) and not is_of_birth(name) and name not in computed:
                     path = ".".join([*(slot.name for slot in slots), name])
                     found.setdefault((len(slots), name not in dates), []).append(path)
-        return found[min(found)] if found else []
+        if not found:
+            return _Dates([], are_years=False)
+        _, are_years = nearest = min(found)
+        return _Dates(found[nearest], are_years)
 
     def is_cut_off(self, cls: str, route: tuple[Slot, ...]) -> bool:
         """Say whether an aggregate along a route needs a cut-off: the class and the rows are both dated."""
@@ -40,7 +60,6 @@ class Events:
 
     def cut_off(self, cls: str, rows: str, mean_of: Callable[[str, str], float]) -> CutOff:
         """Of several dates, take the event's earliest and the rows' latest, which is the safe side."""
-        ours, theirs = self.dates(cls), self.dates(rows)
-        before = min(ours, key=lambda path: mean_of(cls, path)) if len(ours) > 1 else ours[0]
+        theirs = self.dates(rows)
         dated = max(theirs, key=lambda path: mean_of(rows, path)) if len(theirs) > 1 else theirs[0]
-        return CutOff(dated, before)
+        return CutOff(dated, self.earliest(cls, mean_of))
