@@ -72,7 +72,7 @@ BENCHMARKS = {
     **by_name(large_jobs.rows, large_jobs.releases),
     **by_name(growth.scale, growth.lookup, upkeep.updates),
     **by_name(raw_tables.flights, raw_tables.relational_arcs, raw_tables.draft_growth),
-    **by_name(changing.swaps, changing.repairs, changing.feeders),
+    **by_name(changing.swaps, changing.repaired_fleet, changing.feeders),
     **by_name(coverage.coverage),
     **by_name(rules.closure, rules.goals),
     **by_name(probabilistic_rules.problog_programs, probabilistic_rules.learning_rules),

@@ -50,7 +50,7 @@ def swaps(setting: Setting) -> Rows:
     yield at_most("Day 365 against day 30", late.seconds / early.seconds, 1.2)
 
 
-def repairs(setting: Setting) -> Rows:
+def repaired_fleet(setting: Setting) -> Rows:
     """10,000 pumps, of which 1% are repaired each day: a day's observe, advance and query"""
     still = _day(setting.scratch / "unrepaired", DAYS)
     early = _day(setting.scratch / "repaired early", EARLY_DAY, repaired=REPAIRED)

@@ -12,7 +12,7 @@ from tests.generator.cases import random_case
 from tests.generator.skeletons import LAST
 from tests.generator.switches import Switches
 
-SEEDS = range(int(os.environ.get("PRMKB_FIRST_SEED", 0)), int(os.environ.get("PRMKB_SEEDS", 20)))
+SEEDS = range(int(os.environ.get("PRMKB_FIRST_SEED", 0)), int(os.environ.get("PRMKB_SEEDS", 24)))
 STRATEGIES = {
     "sql": {"engine": "sql"},
     "shared": {"method": "sve", "engine": "numpy"},

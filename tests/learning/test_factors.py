@@ -83,6 +83,7 @@ class Citation { Paper a; Paper b; factor alike on a.topic, b.topic { ? }; }"""
 
 
 @needs_shared
+@pytest.mark.slow
 def test_the_topics_of_cora(tmp_path):
     pd = pytest.importorskip("pandas")
     papers, words, edges = (

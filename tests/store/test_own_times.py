@@ -36,7 +36,7 @@ def new_base(tmp_path):
 
 
 def contents(kb):
-    return [list(kb.sql(f"FROM {view} ORDER BY ALL")) for view in ("readings", "evidence", "actions")]
+    return [list(kb.sql(f"FROM {view} ORDER BY ALL")) for view in ("reading_log", "evidence", "action_log")]
 
 
 def hours(kb):
