@@ -90,7 +90,7 @@ class Family(NamedTuple):
 FAMILIES = {
     "smokers": Family(smokers, "friendships", start=21, step=1),
     "paths": Family(paths, "edges", start=94, step=1),
-    "weather": Family(weather, "days", start=900, step=50),
+    "weather": Family(weather, "days", start=750, step=50),
 }
 
 
