@@ -69,6 +69,28 @@ def lacks_effect(density: Density, inputs: Floats) -> Bools:
     return np.asarray(np.isnan(inputs) & is_unwritten)
 
 
+def chained_to_rows(
+    density: Density, inputs: Floats, values: Floats, weights: Floats, signed: bool = True
+) -> Floats:
+    """Return Σ weights[i, k] · d ln p(values[i] | row k) / dθ for each cell θ of `Density.rows`.
+
+    Unless it is `signed`, every term counts as positive, which carries margins along.
+    """
+    components, size = Components.of(density, inputs), np.positive if signed else np.abs
+    gaps, rows = values[:, None] - components.means, np.zeros(density.rows.shape)
+    if density.family == "normal":
+        with np.errstate(over="ignore"):
+            deviations = (gaps / components.sds).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+        by_level = weights * size(deviations) / components.sds
+        rows[:, 0] = by_level.sum(axis=0)
+        rows[:, -1] = (weights * size(deviations**2 - 1)).sum(axis=0) / density.rows[:, -1]
+    else:
+        by_level = weights * size(gaps)
+        rows[:, 0] = by_level.sum(axis=0) / density.rows[:, 0]
+    rows[:, 1 : 1 + 2 * len(density.numbers)] = by_level.T @ size(design(inputs))
+    return rows
+
+
 @dataclass(frozen=True, eq=False)
 class Components:
     """The distribution of some variables under each row of their density."""

@@ -22,7 +22,7 @@ def plot(pipeline: Pipeline, targets: Sequence[str], patterns: bool, effects: bo
             raise PrmkbError(
                 "--effects takes no --patterns or --given", hint="draw those in another picture."
             )
-        return effect_curves(pipeline.snapshot, targets)
+        return effect_curves(pipeline, targets)
     snapshot, period = pipeline.snapshot, pipeline.query.period
     steps, until = range(1), FOREVER
     if snapshot.catalog.temporal:

@@ -383,7 +383,7 @@ class Derivatives(Ranking):
     """The derivative of a goal by each entry of `cpt_entries` and each parameter, the steepest first.
 
     A parameter's row has only its class, its name and the derivative. So has that of an effect, which is
-    named as in `bad: region = north`.
+    named as in `bad: region = north`. An entry of `density_entries` has its term as the `parameter`.
     """
 
     layout = _layout(*_ALWAYS_SHOWN, *_FURTHER_KEYS)
@@ -395,38 +395,23 @@ class Derivatives(Ranking):
     _catalog: Catalog
 
     @classmethod
-    def ranked(
-        cls,
-        goal: Goal,
-        catalog: Catalog,
-        entries: Columns,
-        parameters: list[tuple[str, str, float, float]],
-        margins: Floats | None,
-    ) -> Self:
-        """Rank entries and parameters. Each parameter is its class, name, default and derivative.
+    def ranked(cls, goal: Goal, catalog: Catalog, groups: Sequence[Columns], has_margins: bool) -> Self:
+        """Rank some groups of rows, such as the entries and the parameters. Each has a `value` and a
+        `margin`, and is blank in the columns that it lacks."""
+        groups = [groups[0], *(group for group in groups[1:] if len(group["class"]))]
 
-        `margins` are those of the entries, and then of the parameters.
-        """
-        owner, name, default, derivative = np.array(parameters, object).reshape(-1, 4).T
-        columns = entries | {"parameter": np.full(len(entries["class"]), None)}
-        if parameters:
-            blank = np.full(len(parameters), None)
-            of_parameters = {
-                "class": owner,
-                "parameter": name,
-                "derivative": derivative.astype(float),
-                "probability": np.full(len(parameters), np.nan),
-            }
-            columns = {
-                key: np.append(columns[key], of_parameters.get(key, blank)) for key in cls.layout.names()
-            }
+        def joined(name: str, blank: object = None) -> NDArray[Any]:
+            return np.concatenate([group.get(name, np.full(len(group["class"]), blank)) for group in groups])
+
+        columns = {name: joined(name) for name in cls.layout.names()}
+        columns["probability"] = joined("probability", np.nan)
         order = _descending(np.abs(columns["derivative"]))
-        if margins is not None:
-            margins = np.where(np.isfinite(columns["derivative"]), margins, 0.0)  # a blank has none
-        derivatives = cls(cls.layout.arranged({**columns, "margin": margins}), order, goal)
-        derivatives._values = np.append(entries["probability"], default.astype(float))[order]
-        derivatives._definitions = np.pad(entries["definition"], (0, len(parameters)))[order]
-        derivatives._cpts = np.pad(entries["cpt"], (0, len(parameters)))[order]
+        margins = np.where(np.isfinite(columns["derivative"]), joined("margin"), 0.0)  # a blank has none
+        arranged = cls.layout.arranged({**columns, "margin": margins if has_margins else None})
+        derivatives = cls(arranged, order, goal)
+        derivatives._values = joined("value")[order]
+        derivatives._definitions = joined("definition", 0)[order]
+        derivatives._cpts = joined("cpt", 0)[order]
         derivatives._catalog = catalog
         return derivatives
 
@@ -475,10 +460,12 @@ class Derivatives(Ranking):
 
 def _described(catalog: Catalog, definition: int, entry: Mapping[str, Any], value: float) -> str:
     """Write a number of the model as in `Pump.runs=false if worn=true (0.8)`."""
-    if entry["parameter"]:
+    if entry["parameter"] and not entry["attribute"]:
         is_effect = ":" in entry["parameter"]
         return f"{entry['class']}.{entry['parameter']} ({'' if is_effect else 'default '}{value:.3g})"
     text = catalog.table_name(definition)
+    if entry["parameter"]:
+        text = f"{entry['parameter']} of {text}"
     if entry["state"]:
         text += f"={entry['state']}"
     parents = map(catalog.chain_text, np.flatnonzero(catalog.chain_definition == definition).tolist())

@@ -111,7 +111,9 @@ def plot(
     self: Base,
     *targets: Targets,
     patterns: Annotated[bool, Option("Draw the mined patterns.")] = False,
-    effects: Annotated[bool, Option("Draw the effects of the targets, such as Loan.bad, or of all.")] = False,
+    effects: Annotated[
+        bool, Option("Draw the effects or densities of targets such as Loan.bad, or all.")
+    ] = False,
     **options: Unpack[Options],
 ) -> "Picture":
     """Draw classes, posteriors, effects or patterns.

@@ -244,7 +244,7 @@ def is_plain(model, row):
     """Say whether a row is about a middling entry of a table without formulas."""
     class_ = next(each for each in model.classes if each.name == row["class"])
     tables = class_.all("definitions").get(row["attribute"])
-    if not isinstance(tables, list) or not 0.005 < row["probability"] < 0.995:
+    if row["parameter"] or not isinstance(tables, list) or not 0.005 < row["probability"] < 0.995:
         return False
     tables = [
         each for each in [*tables, class_.all("initially").get(row["attribute"])] if isinstance(each, Table)

@@ -117,14 +117,36 @@ def test_the_worth_of_a_number_for_a_decision(tmp_path):
     assert row["value"] == pytest.approx(integrate.quad(best, 0, 60, limit=200)[0] + 20, rel=2e-3)
 
 
-def test_why_and_sensitivity(kb):
+def test_why_weighs_a_measurement(kb):
     rows = {row["finding"]: row for row in records(kb.why("Engine[a].wear=worn"))}
     assert rows["Engine[a].heat=25"]["without"] == posterior(fuel(9.9, 10, 3))
     share = np.array([0.8, 0.2]) * fuel(9.9, 10, 3)
     assert rows["Engine[a].heat=25"]["expected"] == pytest.approx(
         share @ HEAT.pdf(25) / share.sum() / HEAT.pdf(20)[0]
     )
-    assert "wear" in {row["attribute"] for row in records(kb.sensitivity("Engine[a].wear=worn"))}
+
+
+def test_sensitivity_covers_slopes_and_blanks(kb):
+    """The count of worn engines is a sum of posteriors p, and each moves by p (1 - p) · d ln density."""
+    found = kb.sensitivity("Engine.wear=worn")
+    rows = {
+        (row["attribute"], *(row["parent_states"] or ()), row["parameter"]): row for row in records(found)
+    }
+    a, c = (p * (1 - p) for p in (worn(kb, "a"), worn(kb, "c")))
+    by_a, by_c = a * (9.9 - 12) / 0.25, c * (12.5 - 16) / 0.25
+    expected = {"mean": by_a + by_c, "slope load": 10 * by_a, "blank load": by_c, "blank age": 0}
+    for term, slope in expected.items():
+        assert rows["fuel", "worn", term]["derivative"] == pytest.approx(slope, rel=1e-9)
+    assert any(bar.label.startswith("mean of fuel if wear=") for bar in found.chart().bars)
+
+
+def test_a_plot_draws_each_row_of_a_density(kb):
+    heat, _, by_load, _ = kb.plot("Engine.heat", "Engine.fuel", effects=True).figure.axes
+    assert [text.get_text() for text in heat.get_legend().get_texts()] == ["ok", "worn"]
+    at, curve = heat.lines[1].get_data()
+    assert curve == pytest.approx(stats.norm(26, 3).pdf(at))
+    at, curve = by_load.lines[1].get_data()
+    assert curve == pytest.approx(7 + 0.2 * at + 2)  # the median age is 2
 
 
 @pytest.mark.slow

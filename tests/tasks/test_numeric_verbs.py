@@ -13,9 +13,10 @@ from tests.bases import from_case, records, write_table
 from tests.crossed.conftest import OVER_TIME, STRATEGIES, assert_agrees, every_step
 from tests.crossed.conftest import SEEDS as MORE_SEEDS
 from tests.generator.cases import observable, random_case
-from tests.generator.gauges import VALUES, gauge_names
+from tests.generator.gauges import VALUES, density, gauge_names
 from tests.generator.switches import Switches
 from tests.oracle.comparison import assert_fits, close_in_logs
+from tests.oracle.grounding import Ground
 
 pytestmark = pytest.mark.filterwarnings("ignore::prmkb.PrmkbWarning", "error::RuntimeWarning")
 
@@ -126,6 +127,39 @@ def test_why_leaves_out_each_measurement(case, kb):
         without = truth.but(given={other: each for other, each in truth.given.items() if other != name})
         row = rows.get(f"{name}={VALUES[truth.given[name].index(1)]}", {"without": truth.marginal(goal)[0]})
         assert_agrees(row["without"], without.marginal(goal)[0])
+
+
+def nudging(definition, row, step):
+    """Return an edit of the oracle's tables that raises one term of a density."""
+    (table,) = definition
+    k = [rule.labels for rule in table.rules].index(tuple(row["parent_states"]))
+    terms = np.add(
+        definition.rows[k], step * (np.arange(len(definition.rows[k])) == (row["parameter"] == "sd"))
+    )
+    densities = [density(definition.family, terms, value) for value in VALUES]
+
+    def edit(class_, attribute, own, array):
+        if own is table:
+            array = array.copy()
+            array.reshape(-1, len(VALUES) + 1)[k] = [*densities, 1 - sum(densities)]
+        return array
+
+    return edit
+
+
+def test_sensitivity_is_the_slope_by_each_term_of_a_density(case, kb):
+    truth, definitions = case.truth, case.model.classes[-1].definitions
+    measured = [name for name in gauge_names(truth.labels) if name in truth.given]
+    goal = next((each for name in measured for each in case.ground.nodes[name].parents), observable(truth)[0])
+    found = records(kb.sensitivity({goal: case.labels[goal][0]}, **case.options))
+    rows = [row for row in found if row["class"] == "Gauge"]
+    assert len(rows) == sum(np.size(each.rows) for each in definitions.values())
+    for term in ("mean", "sd", "rate"):
+        row = next(row for row in rows if row["parameter"] == term)
+        edits = [nudging(definitions[row["attribute"]], row, step) for step in (1e-5, -1e-5)]
+        up, down = (truth.but(ground=Ground(case.model, truth.horizon, edit=each)) for each in edits)
+        slope = (up.marginal(goal)[0] - down.marginal(goal)[0]) / 2e-5
+        assert row["derivative"] == pytest.approx(slope, rel=1e-6, abs=1e-9)
 
 
 @pytest.mark.slow
