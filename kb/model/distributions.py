@@ -1,10 +1,14 @@
 """The checks that rows of numbers are probability distributions, or weights."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from prmkb.base.arrays import offsets
 from prmkb.errors import Location, PrmkbError, listing, warn
 
 ALLOWED_MISS = 0.01
@@ -41,6 +45,42 @@ def normalise(
         warn(message, place, "each distribution of this table was divided by its sum.")
     probs /= totals
     return probs
+
+
+def normalise_all(
+    tables: Sequence[NDArray[np.float64]],
+    describe: Callable[[int, int], tuple[str, Location]],
+    scaled: Callable[[NDArray[np.float64]], NDArray[np.float64]] | None = None,
+) -> list[NDArray[np.float64]]:
+    """Do as `normalise` for each of many tables, in one pass over all rows of the same length.
+
+    `describe(table, row)` names a row. If `scaled` is given, it changes the rows before they are checked.
+    """
+    found, flawed = list(tables), list[int]()
+    for members, rows in stacked(tables):
+        rows = scaled(rows) if scaled else rows
+        bounds = offsets(np.array([len(tables[k]) for k in members]))
+        with np.errstate(all="ignore"):
+            totals = rows.sum(axis=1)
+        is_sound = ((rows >= 0) & (rows <= 1)).all(axis=1) & (np.abs(totals - 1) <= SILENT_MISS)
+        is_sound = np.logical_and.reduceat(is_sound, bounds[:-1])
+        divisors = np.where(is_sound.repeat(np.diff(bounds)), totals, 1.0)
+        rows = np.maximum(rows, 0.0, where=rows == 0, out=rows) / divisors[:, None]  # -0 becomes 0
+        for k, (start, end) in zip(members, pairwise(bounds.tolist()), strict=True):
+            found[k] = rows[start:end]
+        flawed += np.array(members)[~is_sound].tolist()
+    for k in sorted(flawed):
+        found[k] = normalise(found[k], partial(describe, k))
+    return found
+
+
+def stacked(tables: Sequence[NDArray[np.float64]]) -> Iterator[tuple[list[int], NDArray[np.float64]]]:
+    """Yield, for each length of a row, the positions of the tables that have it, and all their rows."""
+    by_length = defaultdict(list)
+    for k, table in enumerate(tables):
+        by_length[table.shape[1]].append(k)
+    for members in by_length.values():
+        yield members, np.concatenate([tables[k] for k in members])
 
 
 def within_rounding(rows: NDArray[np.float64]) -> NDArray[np.bool_]:

@@ -35,7 +35,11 @@ def parse(path: Path, grammar: str, builder: Transformer[Token, Result], example
         return cast(Result, parser.parse(text))
     except UnexpectedInput as error:
         at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
-        rest = text[error.pos_in_stream :][:50].partition("\n")[0]
-        message = "the file ends inside a block" if at_end else f"cannot read the text from {rest!r} on"
-        hint = f"a block looks like: {example}. A ';' may be missing."
-        raise PrmkbError(message, Location(str(path), error.line), hint) from None
+        rest = "" if at_end else text[error.pos_in_stream :][:50].partition("\n")[0]
+        raise unreadable(rest, Location(str(path), error.line), example) from None
+
+
+def unreadable(rest: str, place: Location, example: str) -> PrmkbError:
+    """Return the error for text that is no block. `rest` is its start, or '' at the end of the file."""
+    message = f"cannot read the text from {rest!r} on" if rest else "the file ends inside a block"
+    return PrmkbError(message, place, f"a block looks like: {example}. A ';' may be missing.")

@@ -4,8 +4,8 @@ import graphlib
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +13,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from prmkb.base.arrays import inverse, offsets, owners
+from prmkb.base.directed_graphs import find_cycle
+from prmkb.base.graph_kernels import depth_first
 from prmkb.errors import InputProblem, Location, PrmkbError, listing, refuse, suggest, warn
-from prmkb.formats.networks.format_notes import DISPLAY_NAME, FORGETS, NAME, Notes, noted, restored
+from prmkb.formats.networks.format_notes import (
+    DISPLAY_NAME,
+    FORGETS,
+    NAME,
+    TYPE_NOTES,
+    Notes,
+    noted,
+    restored,
+)
 from prmkb.formats.networks.states import States, numbers
 from prmkb.model import limits
-from prmkb.model.distributions import check_weights, normalise
+from prmkb.model.distributions import check_weights, normalise, normalise_all
 from prmkb.model.influence_diagrams import UTILITY, Kind, check_utilities
 from prmkb.model.records import (
     Attribute,
@@ -39,16 +50,12 @@ class Variable(NamedTuple):
     type: Type
     positions: Mapping[str, int]
     """The position of each label, as the file spells it."""
+    size: int
+    chain: Chain
+    """How a table of the same step reads it."""
     place: Location
-    static: bool = False
-    kind: Kind = "chance"
-
-    @property
-    def size(self) -> int:
-        return len(self.positions)
-
-    def chain(self, previous: bool = False) -> Chain:
-        return Chain((), self.name, self.type.name, previous)
+    static: bool
+    kind: Kind
 
     def position(self, label: str, table: str, place: Location) -> int:
         if label not in self.positions:
@@ -57,8 +64,7 @@ class Variable(NamedTuple):
         return self.positions[label]
 
 
-@dataclass(frozen=True)
-class Family:
+class Family(NamedTuple):
     """A variable with its parents. The last `previous` of them are read at the step before."""
 
     child: Variable
@@ -68,12 +74,14 @@ class Family:
 
     @property
     def rows(self) -> int:
-        return math.prod(parent.size for parent in self.parents)
+        return math.prod([parent.size for parent in self.parents])
 
     @property
     def chains(self) -> tuple[Chain, ...]:
-        present = len(self.parents) - self.previous
-        return tuple(parent.chain(at >= present) for at, parent in enumerate(self.parents))
+        chains = [parent.chain for parent in self.parents]
+        if self.previous:
+            chains[-self.previous :] = [replace(chain, previous=True) for chain in chains[-self.previous :]]
+        return tuple(chains)
 
     def row_name(self, row: int) -> str:
         given = []
@@ -121,6 +129,15 @@ class Family:
         return Table(self.chains, probs)
 
 
+class _Written(NamedTuple):
+    """A table that is not yet checked."""
+
+    family: Family
+    values: NDArray[np.float64]
+    place: Callable[[int], Location]
+    """Gives the place of a row."""
+
+
 def leave_out(nodes: Sequence[tuple[str, Sequence[str], Location]], spare: Set[str], kind: str) -> set[str]:
     """Return, with a warning, those of `spare` on which no other node depends, even through one of them.
 
@@ -149,12 +166,17 @@ def refuse_kinds(nodes: Iterable[tuple[str, str, Location]]) -> None:
 class Network:
     """Collects variables, and then their tables or factors. Each is asked for by its name in the file."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, scaled: Callable[[NDArray[np.float64]], NDArray[np.float64]] | None = None
+    ) -> None:
+        """If the format's rows are not probabilities as they stand, `scaled` makes them so."""
+        self.path, self._scaled = path, scaled
         self.variables: dict[str, Variable] = {}
         self._names: set[str] = set()
         self._types: dict[Type, Type] = {}
-        self._positions: dict[tuple[str, ...], dict[str, int]] = {}
+        self._declared: dict[object, tuple[Type, dict[str, int]]] = {}
+        """The type and the positions of its labels, for each way in which states have been declared."""
+        self._written: dict[str, _Written] = {}
         self._definitions: dict[str, Definition] = {}
         self._transitions: dict[str, Table] = {}
         self._factors: list[Parfactor] = []
@@ -182,22 +204,29 @@ class Network:
             raise PrmkbError(message, place, "a variable has a name and at least one state.")
         if written in self.variables or name in self._names:
             raise PrmkbError(f"variable {name} is declared twice", place, "rename one of them.")
+        key = (role, spelt, tuple(states.bins), tuple(states.display_labels), *map(notes.get, TYPE_NOTES))
+        if (declared := self._declared.get(key)) is None:
+            declared = self._declared[key] = self._type_of(name, states, notes, role, place)
+        if FORGETS in notes:
+            self._forgetful.add(name)
+        self._names.add(name)
+        if display_name := noted(notes, DISPLAY_NAME, display_name):
+            self.display(name, display_name)
+        chain = Chain((), name, declared[0].name)
+        self.variables[written] = Variable(name, *declared, len(spelt), chain, place, static, role)
+
+    def _type_of(
+        self, name: str, states: States, notes: Notes, role: Kind, place: Location
+    ) -> tuple[Type, dict[str, int]]:
+        spelt = tuple(states.labels)
         shown = tuple(map(_shown, states.display_labels, spelt))
         kind = Type("", spelt, bins=tuple(states.bins), display_labels=shown if any(shown) else ())
         kind = self._types.setdefault(UTILITY, UTILITY) if role == "utility" else restored(kind, notes, place)
-        if FORGETS in notes:
-            self._forgetful.add(name)
-        if spelt not in self._positions or kind not in self._types:
-            for label, uses in Counter(spelt).most_common(1) + Counter(kind.labels).most_common(1):
-                if uses > 1:
-                    raise PrmkbError(f"variable {name} has the state {label!r} twice", place, "rename one.")
-            self._positions[spelt] = {label: position for position, label in enumerate(spelt)}
-            self._types.setdefault(kind, replace(kind, name=f"{name}.states"))
-        self._names.add(name)
-        self.display(name, noted(notes, DISPLAY_NAME, display_name))
-        self.variables[written] = Variable(
-            name, self._types[kind], self._positions[spelt], place, static, role
-        )
+        for label, uses in Counter(spelt).most_common(1) + Counter(kind.labels).most_common(1):
+            if uses > 1:
+                raise PrmkbError(f"variable {name} has the state {label!r} twice", place, "rename one.")
+        kind = self._types.setdefault(kind, replace(kind, name=f"{name}.states"))
+        return kind, {label: position for position, label in enumerate(spelt)}
 
     def display(self, name: str, text: str) -> None:
         """Give a variable a display name."""
@@ -205,37 +234,71 @@ class Network:
             self._display_names[name] = shown
 
     def find(self, names: Sequence[str], place: Location) -> list[Variable]:
-        for name in names:
-            if name not in self.variables:
-                hint = suggest(name, self.variables, "variables")
-                raise PrmkbError(f"there is no variable {name!r}", place, hint)
+        try:
+            found = [self.variables[name] for name in names]
+        except KeyError as error:
+            hint = suggest(name := error.args[0], self.variables, "variables")
+            raise PrmkbError(f"there is no variable {name!r}", place, hint) from None
         if len(set(names)) < len(names):
             raise PrmkbError(f"a table is over {listing(names)}", place, "name each variable once.")
-        return [self.variables[name] for name in names]
+        return found
 
     def family(self, names: Sequence[str], place: Location, previous: Sequence[str] = ()) -> Family:
         """Return the family of the first of `names`, once it is known that its full table will fit."""
-        child, *parents = self.find(names, place) + self.find(previous, place)
+        scope = self.find(names, place)
+        if previous:
+            scope += self.find(previous, place)
+        child, *parents = scope
         if valued := [parent.name for parent in parents if parent.kind == "utility"]:
             message = f"{child.name} depends on the utility {valued[0]}"
             raise PrmkbError(message, place, "nothing can depend on a utility; all utilities are added up.")
-        self.reserve([child, *parents], child.name, place)
+        self.reserve(scope, child.name, place)
         return Family(child, parents, place, len(previous))
 
     def reserve(self, scope: Sequence[Variable], name: str, place: Location) -> int:
         """Return the size of a table over `scope`, which counts towards the limit."""
-        cells = math.prod(variable.size for variable in scope)
+        cells = math.prod([variable.size for variable in scope])
         self._cells += cells
         limits.CELLS.check(self._cells, f"with {name}, the network", place)
         return cells
 
     def define(self, family: Family, definition: Definition) -> None:
-        if self._definitions.setdefault(family.child.name, definition) is not definition:
+        self._refuse_second_table(family)
+        self._definitions[family.child.name] = definition
+
+    def define_rows(
+        self, family: Family, values: NDArray[np.float64], place: Location | Callable[[int], Location]
+    ) -> None:
+        """Define a variable as by `family.table`. `place` is that of the table, or gives that of each row.
+
+        The rows of all tables are checked together, once they are needed.
+        """
+        self._refuse_second_table(family)
+        if not isinstance(place, Location):
+            self._written[family.child.name] = _Written(family, values, place)
+        elif family.child.kind == "utility":
+            self._definitions[family.child.name] = family.table(values, place)
+        else:
+            self._written[family.child.name] = _Written(family, values, lambda _: place)
+
+    def _refuse_second_table(self, family: Family) -> None:
+        if family.child.name in self._definitions or family.child.name in self._written:
             raise PrmkbError(f"{family.child.name} has a second table", family.place, "remove one of them.")
+
+    def _check_rows(self) -> None:
+        written, self._written = list(self._written.values()), {}
+
+        def describe(table: int, row: int) -> tuple[str, Location]:
+            return written[table].family.row_name(row), written[table].place(row)
+
+        tables = normalise_all([each.values for each in written], describe, self._scaled)
+        for (family, _, _), probs in zip(written, tables, strict=True):
+            self._definitions[family.child.name] = Table(family.chains, probs)
 
     def define_transition(self, family: Family, table: Table) -> None:
         """Give the table of the later steps to a variable that has one for the first."""
         name = family.child.name
+        self._check_rows()
         if name not in self._definitions or not self._definitions[name].is_plain_table:
             message = f"{name} is a noisy-MAX node with a table for later steps"
             raise PrmkbError(message, family.place, "make it a general chance node.")
@@ -248,7 +311,7 @@ class Network:
         self, name: str, scope: Sequence[Variable], weights: NDArray[np.float64], place: Location
     ) -> None:
         check_weights(weights, name, place)
-        self._factors.append(Parfactor(name, tuple(variable.chain() for variable in scope), weights, place))
+        self._factors.append(Parfactor(name, tuple(variable.chain for variable in scope), weights, place))
 
     def observe(self, variable: Variable, likelihoods: NDArray[np.float64], place: Location) -> None:
         """Add a finding that the file was saved with."""
@@ -277,6 +340,7 @@ class Network:
         if not self.variables:
             raise PrmkbError("the file declares no variables", Location(str(self.path)))
         if directed:
+            self._check_rows()
             decisions = {each.name: each for each in self.variables.values() if each.kind == "decision"}
             for each in decisions.values():
                 self._definitions.setdefault(each.name, Family(each, (), each.place).uniform())
@@ -295,7 +359,7 @@ class Network:
         )
 
     def _attribute(self, variable: Variable) -> Attribute:
-        name, type_, _, place, static, kind = variable
+        name, type_, _, _, _, place, static, kind = variable
         first = self._definitions.get(name)
         if first and name in self._transitions:
             initially = (first.stored().as_table(),)
@@ -306,6 +370,8 @@ class Network:
 
     def _remember(self, decisions: Sequence[Variable]) -> None:
         """Give each decision the one before it as a parent, and all that that one knew."""
+        if not decisions:
+            return
         parents, known = _parents(self._definitions), list[str]()
         by_name = {each.name: each for each in self.variables.values()}
         for decision in _along_paths(decisions, parents):
@@ -326,13 +392,17 @@ class Network:
         self.refuse_cycles(self._definitions)
 
     def refuse_cycles(self, definitions: Mapping[str, Definition]) -> None:
-        try:
-            graphlib.TopologicalSorter(_parents(definitions)).prepare()
-        except graphlib.CycleError as error:
-            cycle = error.args[1][:-1]
-            message = f"these variables form a cycle: {listing(cycle)}"
-            place = next(each.place for each in self.variables.values() if each.name == cycle[0])
-            raise PrmkbError(message, place, "remove one of the arcs between them.") from None
+        variables = list(self.variables.values())
+        number = {each.name: k for k, each in enumerate(variables)}
+        parents = [definitions[each.name].parents for each in variables]
+        parent = np.array([number[chain.attribute] for chains in parents for chain in chains], np.int64)
+        counts = np.array(list(map(len, parents)), np.int64)
+        # A search puts every parent before its children, unless there is a cycle.
+        child, rank = owners(counts), inverse(depth_first(np.arange(len(counts)), offsets(counts), parent))
+        if (rank[parent] >= rank[child]).any():
+            cycle = [variables[k] for k in find_cycle(parent, child)]
+            message = f"these variables form a cycle: {listing([each.name for each in cycle])}"
+            raise PrmkbError(message, cycle[0].place, "remove one of the arcs between them.")
 
 
 def _parents(definitions: Mapping[str, Definition]) -> dict[str, list[str]]:

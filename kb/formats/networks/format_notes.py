@@ -14,10 +14,12 @@ from prmkb.model.records import Type
 
 NAME, DISPLAY_NAME = "prmkb_name", "prmkb_display_name"
 LABELS, DISPLAY_LABELS, BINS = "prmkb_labels", "prmkb_display_labels", "prmkb_bins"
+TYPE_NOTES = (LABELS, DISPLAY_LABELS, BINS)
 FORGETS = "prmkb_forgets"
 """In XDSL, on a decision that knows only its own parents."""
 NOTE = re.compile(r'\b(prmkb_\w+)\s*=\s*"([^"]*)"')
 """A note in the form of a BIF or XMLBIF property."""
+_UNSAFE = re.compile(r"[^][()@+:\w.~-]+", re.ASCII)
 
 Notes = Mapping[str, str]
 
@@ -76,4 +78,4 @@ def _bins(texts: Sequence[str], place: Location) -> tuple[Bin, ...]:
 
 def escaped(text: str) -> str:
     """Return text that needs no further escaping in the strings of any format."""
-    return quote(text, safe="[]()@+:")
+    return _UNSAFE.sub(lambda run: quote(run[0], safe=""), text)

@@ -1,20 +1,30 @@
 """Hugin's NET language, for networks of discrete chance, decision and utility nodes."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from lark import Token, Transformer, v_args
 
+from prmkb.base.arrays import Floats
 from prmkb.errors import Location, PrmkbError
-from prmkb.formats.networks.blocks import Field, by_name, parse
+from prmkb.formats.networks.blocks import Field, by_name, unreadable
 from prmkb.formats.networks.flat_network import Family, Network, refuse_kinds
+from prmkb.formats.networks.scanner import Scanner, Statements
 from prmkb.formats.networks.states import States, intervals, points
+from prmkb.formats.text import read_text
 from prmkb.model.bins import INTERVAL
 from prmkb.model.influence_diagrams import Kind
-from prmkb.model.records import Model, Table
+from prmkb.model.records import Model
 
+_GAP, _WORD = r"(?:\s+|%[^\n]*)*+", r'[^\s(){}|=;"%]++'
+# The ";" of an interval such as [0;5[ does not end a value.
+_VALUE = r'(?:[=!<>]=|[^;{}="%!<>]++|[!<>]|"(?:[^"\\]++|\\[\s\S])*+"|%[^\n]*+|;(?=[-+.\w]++[\[\])]))*+'
+HEADING = Statements(
+    rf"(?P<words>(?:{_WORD}{_GAP})++)(?:(?P<family>\((?:[^(){{}};%]++|%[^\n]*+)*+\)){_GAP})?", _GAP
+)
+FIELD = Statements(rf"(?P<name>{_WORD}){_GAP}(?:=(?P<value>{_VALUE})(?P<end>;)?)?", _GAP)
 # aGrUM leaves the quotes off its labels, even where they are intervals.
 STRING_OR_WORD = re.compile(
     rf'%[^\n]*|"((?:[^"\\]++|\\.)*+)"|((?<=[\s(]){INTERVAL.pattern}(?=[\s)])|[^\s()"%]+)', re.DOTALL
@@ -40,14 +50,15 @@ class Block(NamedTuple):
 
     def items(self, field: str) -> list[str]:
         """Return the strings and words of a field, or none. Brackets only group them."""
-        found = STRING_OR_WORD.finditer(self.fields[field].text if field in self.fields else "")
+        if field not in self.fields:
+            return []
+        found = STRING_OR_WORD.finditer(self.fields[field].text)
         return [each[2] or ESCAPE.sub(_unescaped, each[1]) for each in found if each.lastindex]
 
 
 def read_hugin(path: Path) -> Model:
-    network = Network(path)
-    parsed = parse(path, "hugin.lark", Builder(str(path)), 'node Rain { states = ("no" "yes"); }')
-    blocks = [block for block in parsed if block.heading != ["net"]]
+    network = Network(path, scaled=_as_shares)
+    blocks = [block for block in _blocks(Scanner(path, read_text(path))) if block.heading != ["net"]]
     nodes = [block for block in blocks if block.heading != ["potential"]]
     for heading, names, _, place in nodes:
         if len(heading) < 2 or names is not None:
@@ -63,8 +74,7 @@ def read_hugin(path: Path) -> Model:
         if heading == ["potential"]:
             if not names:
                 raise PrmkbError("this potential names no node", place, "write: potential (child | a b)")
-            family = network.family(names, place)
-            network.define(family, _table(family, fields))
+            _define(network, network.family(names, place), fields)
     return network.model()
 
 
@@ -80,64 +90,59 @@ def _states(node: Block) -> States:
     return States([label or str(position) for position, label in enumerate(labels)])
 
 
-def _table(family: Family, fields: dict[str, Field]) -> Table:
-    """Rows are weights, to be divided by their sum. Without any, they are uniform, and utilities zero."""
+def _define(network: Network, family: Family, fields: dict[str, Field]) -> None:
+    """Without any rows, a table is uniform, and utilities are zero."""
     if family.child.kind == "decision":
-        return family.uniform()
-    if "data" not in fields:
-        if "model_data" in fields:
-            message = f"the table of {family.child.name} is given only as a formula"
-            raise PrmkbError(
-                message, family.place, "let Hugin generate the table, and save the file with it."
-            )
-        is_utility = family.child.kind == "utility"
-        return family.table(np.zeros((family.rows, 1)), family.place) if is_utility else family.uniform()
-    place = fields["data"].place
-    words = COMMENT.sub("", fields["data"].text).replace("(", " ").replace(")", " ").split()
-    values = family.values(words, family.rows, place)
-    if family.child.kind == "utility":
-        return family.table(values, place)
+        network.define(family, family.uniform())
+    elif data := fields.get("data"):
+        words = COMMENT.sub("", data.text).replace("(", " ").replace(")", " ").split()
+        network.define_rows(family, family.values(words, family.rows, data.place), data.place)
+    elif "model_data" in fields:
+        message = f"the table of {family.child.name} is given only as a formula"
+        raise PrmkbError(message, family.place, "let Hugin generate the table, and save the file with it.")
+    elif family.child.kind == "utility":
+        network.define_rows(family, np.zeros((family.rows, 1)), family.place)
+    else:
+        network.define(family, family.uniform())
+
+
+def _as_shares(rows: Floats) -> Floats:
+    """Divide rows of weights by their sums. Faulty rows stay, so that the error shows what was written."""
     with np.errstate(all="ignore"):
-        totals = values.sum(axis=1, keepdims=True)
-    # Faulty rows stay as they are, so that the error shows what was written.
-    sound = (values >= 0).all(axis=1, keepdims=True) & (totals > 0) & np.isfinite(totals)
-    return family.table(values / np.where(sound, totals, 1), place)
+        totals = rows.sum(axis=1, keepdims=True)
+    sound = (rows >= 0).all(axis=1, keepdims=True) & (totals > 0) & np.isfinite(totals)
+    return rows / np.where(sound, totals, 1)
 
 
 def _unescaped(escape: re.Match[str]) -> str:
     return " " if escape[1] == "n" else escape[1]
 
 
-@v_args(inline=True)
-class Builder(Transformer[Token, list[Block]]):
-    """One method for each rule of `hugin.lark`."""
+def _blocks(scanner: Scanner) -> Iterator[Block]:
+    def refusal() -> PrmkbError:
+        return unreadable(*scanner.rest(), 'node Rain { states = ("no" "yes"); }')
 
-    def __init__(self, path: str) -> None:
-        super().__init__(visit_tokens=False)
-        self._path = path
-
-    def start(self, *blocks: Block) -> list[Block]:
-        return list(blocks)
-
-    def block(self, heading: tuple[Token, ...], family: Token | None, *fields: Field) -> Block:
-        place = Location(self._path, heading[0].line)
-        if heading[0] == "node" and len(heading) > 2:
-            message = f"the name {' '.join(heading[1:])[:200]!r} has a blank, which NET does not allow"
+    while heading := scanner.take(HEADING):
+        words, place = COMMENT.sub("", heading["words"]).split(), scanner.place(heading.start(1))
+        if not scanner.closes(HEADING, "{"):
+            raise refusal()
+        if words[0] == "class" and len(words) == 2:
+            message = f"{' '.join(words)} is an object-oriented network"
+            raise PrmkbError(message, place, "save it as a plain domain in Hugin.")
+        if words[0] == "node" and len(words) > 2:
+            message = f"the name {' '.join(words[1:])[:200]!r} has a blank, which NET does not allow"
             raise PrmkbError(message, place, "rename the node, or save the network as XMLBIF.")
-        names = _names(family, place) if family else None
-        return Block(
-            list(map(str, heading)), names, by_name(fields, ("states", "state_values", "data")), place
-        )
-
-    def heading(self, *words: Token) -> tuple[Token, ...]:
-        return words
-
-    def field(self, name: Token, value: Token) -> Field:
-        return Field(str(name), value[1:], Location(self._path, name.line))
-
-    def class_(self, text: Token) -> None:
-        message = f"{' '.join(text.partition('{')[0].split())} is an object-oriented network"
-        raise PrmkbError(message, Location(self._path, text.line), "save it as a plain domain in Hugin.")
+        fields = []
+        while field := scanner.take(FIELD):
+            if not field["end"]:
+                raise refusal()
+            fields.append(Field(field["name"], field["value"], scanner.place(field.start(1))))
+        if not scanner.closes(FIELD, "}"):
+            raise refusal()
+        names = _names(heading["family"], place) if heading["family"] else None
+        yield Block(words, names, by_name(fields, ("states", "state_values", "data")), place)
+    if not scanner.closes(HEADING, ""):
+        raise refusal()
 
 
 def _names(family: str, place: Location) -> list[str]:

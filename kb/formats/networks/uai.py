@@ -50,14 +50,18 @@ class Words:
         return self._words[self._taken - count : self._taken]
 
     def integer(self, what: str) -> int:
-        place, [word] = self.place, self.take(1, what)
-        if not (word.isascii() and word.isdigit() and len(word) < 19):
-            raise PrmkbError(f"expected a whole number as {what}, but found {word[:50]!r}", place)
-        return int(word)
+        return self._whole(1, what)[0]
 
     def integers(self, what: str) -> list[int]:
         """Take a count, and then as many whole numbers."""
-        return [self.integer(what) for _ in range(self.integer(f"the length of {what}"))]
+        return self._whole(self.integer(f"the length of {what}"), what)
+
+    def _whole(self, count: int, what: str) -> list[int]:
+        for at, word in enumerate(self._words[self._taken : self._taken + count]):
+            if not (word.isascii() and word.isdigit() and len(word) < 19):
+                self._taken += at
+                raise PrmkbError(f"expected a whole number as {what}, but found {word[:50]!r}", self.place)
+        return list(map(int, self.take(count, what)))
 
     def finish(self) -> None:
         if self.left:
@@ -78,12 +82,11 @@ def read_uai(path: Path) -> Model:
     for name, text in (layout.agrum_names | _exported_names(words.lines)).items():
         network.display(name, text)
     if layout.bayes:
-        odd = next((each for each in functions if not are_conditional([each])), None)
-        if odd is None:
+        if are_conditional(functions):
             for _, (*parents, child), values, place, _ in functions:
-                family = Family(child, parents, place)
-                network.define(family, family.table(values.reshape(-1, child.size), place))
+                network.define_rows(Family(child, parents, place), values.reshape(-1, child.size), place)
             return network.model()
+        odd = next(each for each in functions if not are_conditional([each]))
         message = "the file says BAYES, but the rows of this table are not distributions"
         warn(message, odd.place, "it is read as MARKOV, with every table as written.")
     for name, scope, values, place, _ in functions:

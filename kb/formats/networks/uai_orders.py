@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from prmkb.base.lazy import cached_property
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.formats.networks.flat_network import Variable
-from prmkb.model.distributions import ROUNDING, SILENT_MISS, within_rounding
+from prmkb.model.distributions import ROUNDING, SILENT_MISS, stacked, within_rounding
 
 ORDERS = ("standard", "pgmpy", "pyagrum")
 CHOICE = re.compile(r"\s*#\s*order\s*:\s*(\w+)\s*", re.IGNORECASE)
@@ -128,9 +128,8 @@ def in_standard_order(layout: Layout) -> list[Function]:
 
 def are_conditional(functions: Sequence[Function]) -> bool:
     """Say whether every table has a distribution over its last variable in each row."""
-    return all(
-        each.scope and (np.abs(each.values) <= 1 + ROUNDING).all() and within_rounding(_rows(each)).all()
-        for each in functions
+    return all(each.scope for each in functions) and all(
+        (np.abs(rows) <= 1 + ROUNDING).all() and within_rounding(rows).all() for rows in _rows(functions)
     )
 
 
@@ -138,12 +137,13 @@ def _fit(functions: Sequence[Function]) -> int:
     """Return 2 if all rows are distributions, 1 if they are so but for rounding, and otherwise 0."""
     if not are_conditional(functions):
         return 0
-    are_exact = all(np.abs(_rows(each).sum(axis=1) - 1).max() <= SILENT_MISS for each in functions)
+    are_exact = all(np.abs(rows.sum(axis=1) - 1).max() <= SILENT_MISS for rows in _rows(functions))
     return 2 if are_exact else 1
 
 
-def _rows(function: Function) -> NDArray[np.float64]:
-    return function.values.reshape(-1, function.scope[-1].size)
+def _rows(functions: Sequence[Function]) -> list[NDArray[np.float64]]:
+    """Return the rows of all tables, as one array for each length."""
+    return [rows for _, rows in stacked([each.values.reshape(-1, each.scope[-1].size) for each in functions])]
 
 
 def _refuse_if_different(standard: list[Function], other: list[Function], writer: str) -> None:

@@ -2,7 +2,8 @@
 
 import math
 
-from prmkb.errors import PrmkbError, warn
+from prmkb.base.arrays import Floats
+from prmkb.errors import Location, PrmkbError, warn
 from prmkb.formats.networks.flat_network import Family, Network, leave_out, refuse_kinds
 from prmkb.formats.networks.states import States, intervals, numbers
 from prmkb.formats.networks.xmltree import Document, Element, text_of
@@ -11,6 +12,8 @@ from prmkb.model.influence_diagrams import Kind
 from prmkb.model.records import Model, Noisy, Table
 
 ROLES: dict[object, Kind] = {"decision": "decision", "utility": "utility"}
+NUMBERS: dict[object, str] = {"cpt": "probabilities", "utility": "utilities"}
+"""The element that holds the numbers of each kind of node."""
 
 
 def read_xdsl(document: Document) -> Model:
@@ -22,11 +25,9 @@ class Reader:
         self._document, self._network, self._place = document, Network(document.path), document.place
         nodes = list(document.only(document.root, "nodes"))
         self._transitions = document.root.findall("dynamic/*")
-        unneeded = leave_out(
-            [(_id(node), _words(node, "parents"), self._place(node)) for node in nodes],
-            {_id(node) for node in nodes if node.tag == "equation"},
-            "equation",
-        )
+        if unneeded := {_id(node) for node in nodes if node.tag == "equation"}:
+            families = [(_id(node), _words(node, "parents"), self._place(node)) for node in nodes]
+            unneeded = leave_out(families, unneeded, "equation")
         self._nodes = [node for node in nodes if node.tag != "equation" or _id(node) not in unneeded]
         self._weights = self._weighed([node for node in nodes if node.tag == "mau"])
         self._nodes = [node for node in self._nodes if node.tag != "mau"]
@@ -35,9 +36,9 @@ class Reader:
     def model(self) -> Model:
         self._check_kinds()
         drawn = self._document.root.iterfind("extensions/genie//node")
-        display_names = {_id(node): node.findtext("name", "") for node in drawn}
+        display_names = {_id(node): next(map(text_of, node.iterchildren("name")), "") for node in drawn}
         for node in self._nodes:
-            notes = {_id(each): text_of(each) for each in node.iterfind("property")}
+            notes = {_id(each): text_of(each) for each in node.iterchildren("property")}
             shown = display_names.get(_id(node), "")
             static = bool(self._transitions) and node.get("dynamic") is None
             states, role = self._states(node), ROLES.get(node.tag, "chance")
@@ -89,7 +90,7 @@ class Reader:
         refuse_kinds((_id(node), kind, self._place(node)) for node, kind in kinds)
 
     def _states(self, node: Element) -> States:
-        labels = [_id(state) for state in node.iterfind("state")]
+        labels = [_id(state) for state in node.iterchildren("state")]
         if bounds := _words(node, "intervals"):
             return intervals(labels, bounds, _id(node), self._place(node))
         if "" in labels:
@@ -102,6 +103,9 @@ class Reader:
             child, *parents = self._network.find(names, place)
             family = Family(child, parents, place)
             self._network.define(family, self._noisy(node, family))
+        elif node.tag in NUMBERS:
+            family = self._network.family(names, place)
+            self._network.define_rows(family, *self._values(node, family))
         else:
             family = self._network.family(names, place)
             self._network.define(family, self._table(node, family))
@@ -126,13 +130,18 @@ class Reader:
     def _table(self, node: Element, family: Family) -> Table:
         if node.tag == "decision":
             return family.uniform()
-        tag = {"cpt": "probabilities", "utility": "utilities"}.get(str(node.tag), "resultingstates")
-        content = self._document.only(node, tag)
-        words, place = text_of(content).split(), self._place(content)
-        if tag == "resultingstates":
-            return family.function(words, place)
-        values = family.values(words, family.rows, place) * self._weights.get(_id(node), 1.0)
-        return family.table(family.reordered(values) if self._by_agrum else values, place)
+        if node.tag in NUMBERS:
+            return family.table(*self._values(node, family))
+        content = self._document.only(node, "resultingstates")
+        return family.function(text_of(content).split(), self._place(content))
+
+    def _values(self, node: Element, family: Family) -> tuple[Floats, Location]:
+        content = self._document.only(node, NUMBERS[node.tag])
+        place = self._place(content)
+        values = family.values(text_of(content).split(), family.rows, place)
+        if _id(node) in self._weights:
+            values *= self._weights[_id(node)]
+        return family.reordered(values) if self._by_agrum else values, place
 
     def _noisy(self, node: Element, family: Family) -> Table | Noisy:
         """The file lists each parent's rows in order of strength, and the record in order of state."""

@@ -1,6 +1,8 @@
 """XML documents, read without expanding an entity or opening another file."""
 
 import re
+from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 
 from lxml import etree
@@ -9,6 +11,7 @@ from prmkb.errors import Location, PrmkbError
 from prmkb.formats.text import decode, read_bytes
 
 Element = etree._Element
+Children = defaultdict[object, list[Element]]
 
 LEGACY_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!utf|us-ascii)""", re.IGNORECASE)
 
@@ -28,7 +31,8 @@ class Document:
                 message, Location(self._path), "entities are never expanded; write its text in place."
             )
         for element in self.root.iter(etree.Element):
-            element.tag = str(element.tag).rpartition("}")[2].lower()
+            if (plain := _plain(tag := element.tag)) != tag:
+                element.tag = plain
         self.comments = [str(each.text) for each in self.root.itersiblings(etree.Comment, preceding=True)]
         """Those before the root."""
         etree.strip_tags(self.root, etree.Comment)
@@ -58,22 +62,34 @@ class Document:
     def place(self, element: Element) -> Location:
         return Location(self._path, element.sourceline)
 
-    def only(self, parent: Element, tag: str) -> Element:
-        """Return the one child with this tag."""
-        found = parent.findall(tag)
+    def only(self, parent: Element, tag: str, among: Children | None = None) -> Element:
+        """Return the one child with this tag. `among` are the parent's children, if those are at hand."""
+        found = list(parent.iterchildren(tag)) if among is None else among[tag]
         if len(found) != 1:
             message = f"<{parent.tag!s}> needs one <{tag}>, but has {len(found)}"
             raise PrmkbError(message, self.place(parent))
         return found[0]
 
-    def check_children(self, parent: Element, *tags: str) -> None:
-        """Refuse a child with any other tag, so that nothing is passed over unnoticed."""
+    def children(self, parent: Element, *tags: str) -> Children:
+        """Return the children by their tags. If `tags` are given, a child with any other is refused, so that
+        nothing is passed over unnoticed."""
+        found = Children(list)
         for child in parent:
-            if child.tag not in tags:
-                hint = f"it may hold {', '.join(f'<{tag}>' for tag in tags)}."
-                raise PrmkbError(f"cannot read <{child.tag!s}> in <{parent.tag!s}>", self.place(child), hint)
+            found[child.tag].append(child)
+        for tag in found if tags else ():
+            if tag not in tags:
+                hint = f"it may hold {', '.join(f'<{each}>' for each in tags)}."
+                raise PrmkbError(
+                    f"cannot read <{tag!s}> in <{parent.tag!s}>", self.place(found[tag][0]), hint
+                )
+        return found
 
 
 def text_of(element: Element) -> str:
     """Return the text of an element, trimmed."""
-    return "".join(element.itertext()).strip()
+    return ("".join(element.itertext()) if len(element) else element.text or "").strip()
+
+
+@lru_cache
+def _plain(tag: object) -> str:
+    return str(tag).rpartition("}")[2].lower()

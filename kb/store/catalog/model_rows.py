@@ -20,6 +20,7 @@ from prmkb.model.records import (
     Model,
     Parameter,
     Parfactor,
+    StoredDefinition,
     Table,
     Type,
 )
@@ -118,8 +119,8 @@ class ModelRows:
         other = self._members[cls.name].get(attribute.name)
         if other is None or other is attribute:
             return other is attribute
-        ours = [self._written(each, attribute.type) for each in attribute.all_definitions]
-        theirs = [self._written(each, other.type) for each in other.all_definitions]
+        ours = [self._written(each.stored(), attribute.type) for each in attribute.all_definitions]
+        theirs = [self._written(each.stored(), other.type) for each in other.all_definitions]
         return (
             other.place == attribute.place
             and ours == theirs
@@ -159,7 +160,7 @@ class ModelRows:
         """If the tables follow from an `origin`, that is part of their digests."""
         for rank, definition in enumerate(definitions):
             stored = definition.stored()
-            written = self._written(definition, kind)
+            written = self._written(stored, kind)
             if origin:
                 written = _digest((written, origin), np.zeros(0))
             digest = f"{written[:16]} {initial:d} {rank}"
@@ -191,9 +192,8 @@ class ModelRows:
             row, term = divmod(cell, len(terms))
             self.rows["density_cell"].append((definition, cell, row, terms[term], value))
 
-    def _written(self, definition: Definition, kind: str) -> str:
+    def _written(self, stored: StoredDefinition, kind: str) -> str:
         """Return a digest of a written definition, by which a learned table knows that it still applies."""
-        stored = definition.stored()
         parents = [(str(chain), self._types[chain.type].labels) for chain in stored.parents]
         shape = [self._types[kind].labels, *parents]
         if stored.density:
