@@ -16,7 +16,7 @@ _SWITCHES = {"approximate", "dry_run", "filter", "impute", "lift", "log_evidence
 _SWITCHES |= {"add", "append", "future", "no_fit", "structure", "replace", "save", "sql", "sync"}
 _NOT_KEYWORDS = {"joint": "joint()", "out": "prmkb.write()"}
 _FLAG = r"(?<![^\s(`])--(?P<flag>[a-z]+(?:-[a-z]+)*)(?=[.,;:)`]*(?:\s|$))"
-_OPTIONS = re.compile(
+OPTIONS = re.compile(
     rf"""(?<!\w)(?:'[^'\n]*'|"[^"\n]*")(?!\w)  # the user's own text, which stays
     | `(?:prmkb\ )?(?P<verb>[a-z]+)(?P<options>(?:\ --[a-z-]+)+)`
     | `prmkb\ (?P<command>[a-z]+)`
@@ -24,6 +24,8 @@ _OPTIONS = re.compile(
     re.VERBOSE,
 )
 _on_command_line = False
+wording: ContextVar[Callable[[str], str] | None] = ContextVar("wording", default=None)
+"""What words the messages of this thread, if it works for a client of the server."""
 
 
 @contextmanager
@@ -39,7 +41,9 @@ def naming_flags() -> Iterator[None]:
 
 def worded(text: str) -> str:
     """Return a message for its reader: in Python, `--dry-run` becomes `dry_run=True`."""
-    return text if _on_command_line else _OPTIONS.sub(_in_python, text)
+    if for_a_client := wording.get():
+        return for_a_client(text)
+    return text if _on_command_line else OPTIONS.sub(_in_python, text)
 
 
 def _in_python(found: re.Match[str]) -> str:

@@ -16,13 +16,14 @@ from starlette.types import Receive, Scope, Send
 from prmkb.errors import PrmkbError, suggest
 from prmkb.plotting.page import style_of_parts
 from prmkb.serving import calls, openapi
-from prmkb.serving.arguments import keywords_of, read_object
-from prmkb.serving.failures import Forbidden, NotFound, TooLarge, described, status_of
+from prmkb.serving.arguments import as_declared, forms_of, keywords_of, read_object
+from prmkb.serving.failures import Forbidden, NotFound, TooLarge, described, status_of, warning_text
 from prmkb.serving.lanes import ClientGone, Job, Lanes
 from prmkb.serving.page import parts
 from prmkb.serving.page.baseline import Baseline
 from prmkb.serving.page.scene import Asked
 from prmkb.serving.policy import Policy
+from prmkb.serving.wording import Wording
 from prmkb.verbs.declaration import Verb
 
 MAX_REQUEST_BYTES = 1_000_000
@@ -41,6 +42,8 @@ class Application:
     def __init__(self, verbs: Mapping[str, Verb], lanes: Lanes, policy: Policy) -> None:
         self._verbs, self._lanes, self._policy = verbs, lanes, policy
         self._served = {name: verb for name, verb in verbs.items() if calls.is_served(verb, policy)}
+        keywords = {each.name for verb in self._served.values() for each in verb.parameters if forms_of(each)}
+        self._for_api, self._for_page = Wording(keywords), Wording(())
         self._files, self._baseline = _static_files(), Baseline()
         self._calls: dict[str, Job[bytes]] = {}
         """The jobs of pages, by the names that their scripts have given them."""
@@ -55,7 +58,7 @@ class Application:
                 Route("/page/{part}", self._part, methods=["POST"]),
             ],
             exception_handlers={
-                PrmkbError: _refusal,
+                PrmkbError: self._refusal,
                 HTTPException: _no_route,
                 ClientGone: _nothing,
                 ClientDisconnect: _nothing,
@@ -70,7 +73,7 @@ class Application:
             if scope["method"] not in ("GET", "HEAD") or scope["path"].startswith("/api"):
                 self._policy.check_token(headers)
         except Forbidden as error:
-            await _json(described(error), 403)(scope, receive, send)
+            await _json(described(error, self._for_api), 403)(scope, receive, send)
         else:
             await self._routes(scope, receive, send)
 
@@ -81,9 +84,7 @@ class Application:
         return _json(openapi.description(self._served.values(), needs_token=bool(self._policy.token)))
 
     async def _verb(self, request: Request) -> Response:
-        name, given = request.path_params["verb"], await self._body(request)
-        if name == "query" and isinstance(given.get("joint"), bool) and given.pop("joint"):
-            name = "joint"
+        name, given = as_declared(request.path_params["verb"], await self._body(request))
         verb = self._served.get(name) or self._refuse_verb(name)
         keywords = keywords_of(verb, given, self._policy)
         job = Job(lambda kb: calls.answer(kb, verb, keywords), verb.writes, calls.shortcut(verb, keywords))
@@ -115,35 +116,47 @@ class Application:
 
     def _refuse_verb(self, name: str) -> Verb:
         if name == "observe":
-            raise Forbidden("this server stores nothing", hint="use 'given', or start it with --write.")
+            hint = "suppose findings with 'given', or start it as `prmkb serve --write`."
+            raise Forbidden("this server stores nothing", hint=hint)
         if name in self._verbs:
             raise Forbidden(f"{name} is not served, since it writes", hint="use the command line for that.")
         raise NotFound(f"there is no verb {name!r}", hint=suggest(name, self._served, "verbs"))
 
     async def _body(self, request: Request) -> dict[str, Any]:
+        """Read a body to its end even if it is too large: a client that is still sending hears no answer."""
         body = bytearray()
         try:
             async with asyncio.timeout(self._policy.seconds):
                 async for chunk in request.stream():
-                    body += chunk
-                    if len(body) > MAX_REQUEST_BYTES:
-                        message = f"the request is over {MAX_REQUEST_BYTES // 10**6} MB"
-                        raise TooLarge(message, hint="send it in parts, or use the command line.")
+                    if len(body) <= MAX_REQUEST_BYTES:
+                        body += chunk
         except TimeoutError:
             raise PrmkbError("the request did not arrive in time") from None
+        if len(body) > MAX_REQUEST_BYTES:
+            message = f"the request is over {MAX_REQUEST_BYTES // 10**6} MB"
+            raise TooLarge(message, hint="send it in parts, or use the command line.")
         return read_object(bytes(body))
 
     async def _run(self, request: Request, job: Job[bytes]) -> Response:
         """Answer with the JSON that a job gives. Once the body is read, all that can arrive is the end."""
         body, headers = await self._lanes.run(job, until_gone=request.receive), _HEADERS
         if job.warnings:
-            warnings = json.dumps(job.warnings)
+            texts = list(dict.fromkeys(warning_text(each, self._wording(request)) for each in job.warnings))
+            warnings = json.dumps(texts)
             if body.startswith(b"{"):
                 body = b'{"warnings": %s, %s' % (warnings.encode(), body[1:])
             if len(warnings) > MAX_WARNINGS_HEADER:
-                warnings = json.dumps([job.warnings[0][: MAX_WARNINGS_HEADER // 12], "and more"])
+                warnings = json.dumps([texts[0][: MAX_WARNINGS_HEADER // 12], "and more"])
             headers = {**headers, "prmkb-warnings": warnings}
         return Response(body, headers=headers, media_type="application/json")
+
+    async def _refusal(self, request: Request, error: Any) -> Response:
+        status = status_of(error)
+        headers = {"retry-after": "1"} if status == 503 else None
+        return _json(described(error, self._wording(request)), status, headers)
+
+    def _wording(self, request: Request) -> Wording:
+        return self._for_page if request.scope["path"].startswith("/page") else self._for_api
 
 
 def _static_files() -> dict[str, str]:
@@ -154,11 +167,6 @@ def _static_files() -> dict[str, str]:
 
 def _json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(json.dumps(value) + "\n", status, {**_HEADERS, **(headers or {})}, "application/json")
-
-
-async def _refusal(_: Request, error: Any) -> Response:
-    status = status_of(error)
-    return _json(described(error), status, {"retry-after": "1"} if status == 503 else None)
 
 
 async def _no_route(request: Request, error: Any) -> Response:

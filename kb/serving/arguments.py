@@ -18,6 +18,7 @@ from prmkb.errors import PrmkbError, suggest
 from prmkb.inference.budget import Budget
 from prmkb.serving.failures import Forbidden
 from prmkb.serving.policy import Policy
+from prmkb.serving.wording import help_of
 from prmkb.verbs.declaration import DECLARED, Parameter, Verb
 from prmkb.verbs.finding_files import Typed
 
@@ -104,6 +105,12 @@ TABLES = Form(
         name: InlineTable(each) if _is_rows(each) else _refuse_file(each) for name, each in value.items()
     },
 )
+CLASS_TABLES = Form(
+    "an object of classes and rows",
+    TABLES.schema,
+    lambda value: type(value) is dict and all(map(_is_rows, value.values())),
+    TABLES.convert,
+)
 
 
 def forms_of(parameter: Parameter) -> list[Form]:
@@ -111,8 +118,10 @@ def forms_of(parameter: Parameter) -> list[Form]:
     option, kind = parameter.option, parameter.kind
     if option.python_only or option.writes_file or option.stores or option.connects:
         return []
+    if parameter.name == "overwrite":
+        return []
     if parameter.name in _FINDINGS:
-        return [TYPED, STATES]
+        return [TYPED, STATES, CLASS_TABLES]
     if parameter.name in _NEVER_PATHS:
         return [TYPED]
     if option.by_name:
@@ -168,6 +177,27 @@ def _finite(text: str) -> float:
 _DECODER = json.JSONDecoder(object_pairs_hook=_members, parse_float=_finite, parse_constant=_finite)
 
 
+def as_declared(name: str, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return the verb and the keywords that a request stands for.
+
+    As on the command line, `query` takes `joint`. As other verbs do, `ask` takes a `goal`.
+    """
+    given = dict(given)
+    if name == "query" and isinstance(given.get("joint"), bool) and given.pop("joint"):
+        return "joint", given
+    if name == "ask" and (goal := given.pop("goal", None)) is not None:
+        rules = given.get("rules") or ""
+        if not (TEXT.fits(goal) and TEXT.fits(rules)):
+            raise PrmkbError("'goal' and 'rules' must be text", hint='write {"goal": "Pump.worn(P)"}.')
+        given["rules"] = f"{_typed(rules)}\n{as_goal(goal)}".lstrip()
+    return name, given
+
+
+def as_goal(text: str) -> str:
+    """Return a Datalog goal with its `?-` and its point, which may have been left out."""
+    return text if "?-" in text else f"?- {text.strip().removesuffix('.')}."
+
+
 def keywords_of(verb: Verb, given: dict[str, Any], policy: Policy) -> dict[str, Any]:
     """Check the members of a request, and return the values for the verb. A null counts as left out."""
     parameters, keywords = _parameters(verb.function), dict[str, Any]()
@@ -189,7 +219,7 @@ def keywords_of(verb: Verb, given: dict[str, Any], policy: Policy) -> dict[str, 
             keywords[name] = _converted(parameter, forms, value)
     for name, (parameter, forms) in parameters.items():
         if forms and name not in keywords and parameter.is_required:
-            raise PrmkbError(f"{verb.name} needs the keyword {name!r}", hint=parameter.option.help)
+            raise PrmkbError(f"{verb.name} needs the keyword {name!r}", hint=help_of(parameter))
     _check_limits(keywords, policy)
     if policy.memory is not None and "memory" in parameters:
         keywords.setdefault("memory", policy.memory)
@@ -207,12 +237,12 @@ def _converted(parameter: Parameter, forms: list[Form], value: Any) -> Any:
         _refuse_file(value)
     words = " or ".join(form.words for form in forms)
     several = ", or a list of such" if takes_list(parameter) else ""
-    raise PrmkbError(f"{parameter.name!r} must be {words}{several}", hint=parameter.option.help)
+    raise PrmkbError(f"{parameter.name!r} must be {words}{several}", hint=help_of(parameter))
 
 
 def _check_limits(keywords: dict[str, Any], policy: Policy) -> None:
     if "memory" in keywords and Budget.parse(keywords["memory"]).bytes > Budget.parse(policy.memory).bytes:
-        hint = "ask for less, or start the server with a higher --memory."
+        hint = "ask for less, or give `prmkb serve --memory` more."
         raise Forbidden("the request asks for more memory than the server allows", hint=hint)
     if "workers" in keywords and keywords["workers"] > (cores := max(os.cpu_count() or 0, 2)):
         raise Forbidden(f"a request may have at most {cores} workers")

@@ -2,14 +2,14 @@
 
 import csv
 import json
-from dataclasses import replace
+import re
 from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from prmkb.base.json_output import JsonOutput
-from prmkb.errors import PrmkbError, TooWideError, warn
+from prmkb.errors import InputProblem, Location, PrmkbError, TooWideError, warn, warnings_to
 from prmkb.results.picture import Picture
 from prmkb.results.posteriors import Marginals
 from prmkb.results.row_answers import Conflicts
@@ -36,24 +36,41 @@ def answer(kb: Base, verb: Verb, keywords: dict[str, Any]) -> bytes:
     for parameter in verb.own:
         if parameter.option.metavar in ("SQL", "STATEMENT") and parameter.name in keywords:
             check_select(keywords[parameter.name])
-    if "tables" not in keywords and not any(isinstance(each, InlineTable) for each in keywords.values()):
+    if not _has_tables(keywords):
         return _json_of(_call(kb, verb, keywords))
     with TemporaryDirectory(prefix="prmkb-request-") as folder:
+        warnings: list[InputProblem] = []
         try:
-            return _json_of(_call(kb, verb, _with_files(keywords, Path(folder))))
-        except PrmkbError as error:  # the client knows nothing of these files
-            error.problems = [
-                replace(each, place=replace(each.place, path=Path(each.place.path).stem))
-                if each.place and each.place.path.startswith(folder)
-                else each
-                for each in error.problems
-            ]
+            with warnings_to(warnings.append):
+                return _json_of(_call(kb, verb, _with_files(keywords, "", Path(folder))))
+        except PrmkbError as error:
+            error.problems = [_without_files(each, folder) for each in error.problems]
             raise
+        finally:
+            for each in (_without_files(each, folder) for each in warnings):
+                warn(each.message, each.place, each.hint)
+
+
+def _without_files(problem: InputProblem, folder: str) -> InputProblem:
+    """Name a request's tables as it does, and count their rows from 1: it knows of no file or header."""
+    path = re.compile(rf"{re.escape(folder)}\W\w+\W(\w+)\.csv(?::(\d+))?")
+
+    def name(found: re.Match[str]) -> str:
+        row = int(found[2] or 1) - 1
+        return f"{found[1]}, row {row}" if row else found[1]
+
+    place = problem.place and Location(path.sub(name, str(problem.place)))
+    return InputProblem(path.sub(name, problem.message), place, problem.hint and path.sub(name, problem.hint))
 
 
 def shortcut(verb: Verb, keywords: dict[str, Any]) -> Shortcut[bytes] | None:
     """Return a way to answer a repeated query from its kept plans, which waits for nothing."""
-    if verb.function is not asking.query or "select" in keywords or "tables" in keywords:
+    if (
+        verb.function is not asking.query
+        or "select" in keywords
+        or "tables" in keywords
+        or _has_tables(keywords)
+    ):
         return None
     options = dict(keywords)
     given, targets = options.pop("given", []), tuple(options.pop("targets", ()))
@@ -76,18 +93,22 @@ def _call(kb: Base, verb: Verb, keywords: dict[str, Any]) -> Any:
     return verb.function(kb, *arguments, **keywords)
 
 
-def _with_files(keywords: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Write each table to a file, so that it is read by the same rules as any other."""
-    changed = dict(keywords)
-    for name, value in keywords.items():
-        if isinstance(value, InlineTable):
-            changed[name] = _written(value, folder / f"{name}.csv")
-        elif name == "tables":
-            changed[name] = {
-                own: _written(table, folder / f"table {number}.csv")
-                for number, (own, table) in enumerate(value.items(), 1)
-            }
-    return changed
+def _has_tables(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_tables, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, InlineTable)
+
+
+def _with_files(value: Any, name: str, folder: Path) -> Any:
+    """Write each table within a value to a file, so that it is read by the same rules as any other."""
+    if isinstance(value, dict):
+        return {own: _with_files(each, own, folder) for own, each in value.items()}
+    if isinstance(value, list):
+        return [_with_files(each, name, folder) for each in value]
+    if isinstance(value, InlineTable):
+        stem = re.sub(r"\W", "_", name, flags=re.ASCII)[:100] or "rows"
+        return _written(value, Path(mkdtemp(dir=folder)) / f"{stem}.csv")
+    return value
 
 
 def _written(table: InlineTable, path: Path) -> Path:

@@ -1,6 +1,16 @@
 """Why a request gets no answer, and the status and the JSON that say so."""
 
-from prmkb.errors import MAX_LISTED, BusyError, ImpossibleEvidenceError, PrmkbError, TooWideError, worded
+from dataclasses import replace
+
+from prmkb.errors import (
+    MAX_LISTED,
+    BusyError,
+    ImpossibleEvidenceError,
+    InputProblem,
+    PrmkbError,
+    TooWideError,
+)
+from prmkb.serving.wording import Wording, in_keywords
 
 
 class Forbidden(PrmkbError):
@@ -31,9 +41,14 @@ def status_of(error: PrmkbError) -> int:
     return next(status for kind, (status, _) in STATUSES.items() if isinstance(error, kind))
 
 
-def described(error: PrmkbError) -> dict[str, str | None]:
+def described(error: PrmkbError, wording: Wording) -> dict[str, str | None]:
     """Return `error` and `hint`. Several problems that were found together get a line each."""
     problems = error.problems[:MAX_LISTED]
     lines = [f"{each.place}: {each.message}" if each.place else each.message for each in problems]
-    hints = dict.fromkeys(each.hint for each in problems if each.hint)
-    return {"error": worded("\n".join(lines)), "hint": worded("\n".join(hints)) or None}
+    hints = dict.fromkeys(wording.hint(each.hint) for each in problems if each.hint)
+    return {"error": in_keywords("\n".join(lines)), "hint": "\n".join(filter(None, hints)) or None}
+
+
+def warning_text(problem: InputProblem, wording: Wording) -> str:
+    problem = replace(problem, message=in_keywords(problem.message), hint=wording.hint(problem.hint or ""))
+    return problem.describe("warning").removeprefix("warning: ")

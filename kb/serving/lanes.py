@@ -18,7 +18,8 @@ from typing import Any, Generic, TypeVar
 from cachetools import FIFOCache
 
 from prmkb.base import progress
-from prmkb.errors import BusyError, InputProblem, TooWideError, warnings_to
+from prmkb.errors import BusyError, InputProblem, TooWideError, warnings_to, wording
+from prmkb.serving.wording import in_keywords
 from prmkb.verbs.base import Base
 
 Result = TypeVar("Result")
@@ -55,7 +56,7 @@ class Job(Generic[Result]):
     work: Callable[[Base], Result]
     writes: bool = False
     shortcut: Shortcut[Result] | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[InputProblem] = field(default_factory=list)
     stage: tuple[str, int, int] = ("Waiting", 0, 1)
     """The latest report of progress."""
     stop: Event = field(default_factory=Event)
@@ -66,8 +67,9 @@ class Job(Generic[Result]):
         self.stage = ("Working", 0, 1)
         progress.listener.set(self._note_stage)
         progress.stop.set(self.stop)
+        wording.set(in_keywords)
         try:
-            with warnings_to(self._note_warning):
+            with warnings_to(self.warnings.append):
                 start, result = time.thread_time(), self.work(kb)
                 self.seconds = time.thread_time() - start
                 return result
@@ -76,10 +78,6 @@ class Job(Generic[Result]):
 
     def _note_stage(self, stage: str, done: int, total: int) -> None:
         self.stage = (stage, int(done), int(total))
-
-    def _note_warning(self, problem: InputProblem) -> None:
-        if (text := problem.describe("warning").removeprefix("warning: ")) not in self.warnings:
-            self.warnings.append(text)
 
 
 @dataclass(eq=False)
@@ -143,7 +141,7 @@ class Lanes:
                 raise ClientGone from None
             if self._is_stopping:
                 raise BusyError("the server is stopping") from None
-            hint = "ask for less, or start the server with a higher --time-limit."
+            hint = "ask for less, or give `prmkb serve --time-limit` more seconds."
             raise TooWideError(
                 f"the request was stopped after {self._seconds:g} seconds", hint=hint
             ) from None

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from prmkb.serving.arguments import Schema, forms_of, takes_list
 from prmkb.serving.failures import STATUSES
+from prmkb.serving.wording import help_of, in_keywords
 from prmkb.verbs.declaration import Parameter, Verb
 
 _ERROR = {
@@ -37,11 +38,11 @@ def _operation(verb: Verb) -> Schema:
     }
     error = _as_json({"$ref": "#/components/schemas/Error"})
     responses = {str(status): {"description": meaning, **error} for status, meaning in STATUSES.values()}
-    answer = {"description": "What `--format json` prints", **_as_json({"type": ["object", "array"]})}
+    answer = {"description": "The result", **_as_json({"type": ["object", "array"]})}
     return {
         "operationId": verb.name,
         "summary": verb.summary,
-        "description": verb.help,
+        "description": in_keywords(verb.help),
         "requestBody": _as_json(body),
         "responses": {"200": answer, **responses},
     }
@@ -56,7 +57,7 @@ def _schema(parameter: Parameter) -> Schema:
         schema = {"anyOf": [*choices, {"type": "array", "items": schema}]}
     if isinstance(parameter.default, str | int | float):
         schema = {**schema, "default": parameter.default}
-    return {"description": parameter.option.help, **schema}
+    return {"description": help_of(parameter), **schema}
 
 
 def _as_json(schema: Schema) -> Schema:

@@ -45,7 +45,7 @@ class Policy:
         """
         host, origin = headers.get("host", ""), headers.get("origin")
         if not self._is_ours(_name_in(host)):
-            hint = "use the address that it printed, or start it with --allow-host."
+            hint = "use the address that it printed, or give that name to `prmkb serve --allow-host`."
             raise Forbidden(f"this server is not {host!r}", hint=hint)
         if origin is not None and origin.lower() not in (f"http://{host.lower()}", f"https://{host.lower()}"):
             raise Forbidden(f"pages of {origin!r} may not ask this server", hint="use its own page.")

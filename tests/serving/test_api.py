@@ -107,6 +107,45 @@ def test_tables_come_as_rows(client, waterworks):
     assert reply.status == 400 and "prmkb-request" not in json.dumps(reply.body)
 
 
+def test_findings_come_as_the_rows_of_a_class(client, waterworks):
+    rows = [{"id": "A", "rattles": True}, {"id": "B", "rattles": False}]
+    found = client.answer("query", targets=WORN, given={"Pump": rows})["marginals"][WORN]
+    given = {"Pump[A].rattles": True, "Pump[B].rattles": False}
+    assert found == approx(waterworks.query(WORN, given=given)[WORN])
+    reply = client.post("query", given={"Pump": [*rows, {"id": "Z", "rattles": True}]})
+    assert reply.body["error"].startswith("Pump, row 3: ")
+
+
+def test_ask_takes_a_goal_with_or_without_rules(client):
+    expected = client.answer("ask", rules="?- Pump.worn(P).")
+    assert len(expected) == 4 and client.answer("ask", goal="Pump.worn(P)") == expected
+    assert client.answer("ask", goal="?- bad(P).", rules="bad(P) :- Pump.worn(P).") == expected
+
+
+def test_messages_offer_only_what_a_request_can_do(client):
+    hint = client.post("query", max_table=1).body["hint"]
+    assert "raise 'max_table' to" in hint and hint.endswith("with 'approximate'.")
+    assert client.post("query", given="worn").body["hint"].endswith("ping=false'.")
+    (row,) = client.answer(
+        "batch", cases=[{"Pump[A].rattles": True}], targets="District.supplied", max_table=1
+    )
+    assert "'max_table'" in row["error"]
+    described = json.dumps(client.request("GET", "/api/openapi.json").body["paths"])
+    assert "--" not in described and "a file" not in described and ".dl" not in described
+
+
+@pytest.mark.slow
+def test_a_file_that_is_held_makes_the_server_busy_for_a_while(base):
+    holding = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with serving(prmkb.open(base, wait=0.05)) as client:
+        with subprocess.Popen([sys.executable, "-c", holding, base], **pipes) as holder:
+            holder.stdout.readline()
+            reply = client.post("info")
+        assert (reply.status, reply.body["hint"]) == (503, "let it finish or close it there.")
+        assert client.answer("info")["instances"]
+
+
 @pytest.mark.slow
 def test_results_that_are_no_tables(client, base):
     assert DRY in client.answer("report", goal=DRY)["html"]
@@ -154,6 +193,7 @@ def test_a_body_that_is_no_object_is_refused(client):
     for body in ["{", "[]", b"\xff", "[" * 100_000, '{"seconds": NaN}', repeated, surrogate]:
         assert client.request("POST", "/api/query", body).status == 400
     assert client.request("POST", "/api/query", " " * 1_000_001).status == 413
+    assert client.request("POST", "/api/query", " " * 30_000_000, Connection="close").status == 413
     assert client.request("GET", "/api/query").status == 405
 
 

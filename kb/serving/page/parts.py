@@ -13,6 +13,7 @@ from prmkb.plotting.suspect_table import suspect_table
 from prmkb.plotting.time_line import forecast_steps
 from prmkb.results.rows import Rows
 from prmkb.results.style import clipped, counted
+from prmkb.serving.arguments import as_goal
 from prmkb.serving.page.baseline import Baseline
 from prmkb.serving.page.diagram import diagram
 from prmkb.serving.page.groups import groups
@@ -204,8 +205,7 @@ def _box(kb: Base, asked: Asked, memory: str | int | None) -> Html:
     if not text:
         return Html("")
     if "?-" in text or not _SQL.match(text):
-        goal = text if "?-" in text else f"?- {text.removesuffix('.')}."
-        rows = asking.ask(kb, Typed(goal), **options)
+        rows = asking.ask(kb, Typed(as_goal(text)), **options)
     else:
         check_select(text)
         if re.search(r"\b(from|join)\s+result\b", text, re.IGNORECASE):
