@@ -163,6 +163,10 @@ def _fit(
             "there is nothing to learn from", hint="observe some findings, or give a table of cases."
         )
     selection = Selection(pipeline.snapshot, options.only, used)
+    if pipeline.snapshot.catalog.aggregated:
+        from prmkb.learning.effects.own_findings import refuse_own_findings
+
+        refuse_own_findings(pipeline.snapshot, distinct(np.append(selection.ties, selection.densities)))
     undirected = bool(pipeline.snapshot.catalog.attribute_undirected.any())
     complete = complete and not selection.has_noisy and not undirected
     exact = complete or all(part.outline().exact for part in data)

@@ -10,8 +10,8 @@ from prmkb.base.arrays import Floats, Ints, places
 from prmkb.errors import PrmkbError, warn
 from prmkb.model.records import NumberAggregate
 from prmkb.store.catalog.catalog import Catalog
-from prmkb.store.catalog.clock import DAY
 from prmkb.store.catalog.stored_aggregates import stored_aggregates
+from prmkb.store.dates import LAST_DAY, read_dates
 from prmkb.store.file.database import Database
 from prmkb.store.numbers import NumberReader
 from prmkb.store.tables.conventions import Conventions
@@ -28,19 +28,17 @@ def compute_dates(database: Database) -> None:
     texts = database.columns("numbers/date_texts")
     if not len(texts["row"]):
         return
-    read = database.columns(
-        "load/read_times", written={name: texts[name] for name in ("row", "source", "text")}, compact=True
-    )
-    days = read["seconds"] / DAY
+    read = read_dates(database, texts)
     lenient = set(Conventions(database).keeping)
-    unread = np.flatnonzero(np.isnan(days))
+    unread = np.flatnonzero(np.isnan(read.days))
     for k in unread[np.unique(texts["source"][unread], return_index=True)[1]].tolist():
-        fault = "could be two dates" if read["ambiguous"][k] else "is no date"
+        fault = "could be two dates" if read.ambiguous[k] else "is no date"
         message = f"{texts['class'][k]}.{texts['name'][k]} has {texts['text'][k]!r}, which {fault}"
         if texts["class"][k] not in lenient:
             raise PrmkbError(message, hint=_DATE_HINT)
         warn(f"{message}, and counts as blank", hint=_DATE_HINT)
-    database.run("numbers/store_dates", read={"row": texts["row"], "days": days})
+    days = {"row": texts["row"], "days": read.days, "last_days": read.last_days}
+    database.run_in_turn("numbers/store_dates", read=days, last_day=LAST_DAY)
 
 
 def compute_aggregates(database: Database, catalog: Catalog) -> None:

@@ -11,9 +11,11 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, places
 from prmkb.model.effects import Input, Values, crossed
-from prmkb.model.records import NumberAggregate, Slot
+from prmkb.model.records import CutOff, NumberAggregate, Slot
 from prmkb.model.types import ancestors
 from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.stored_aggregates import stored_aggregates
+from prmkb.store.dates import LAST_DAY
 from prmkb.store.file.database import Database, literal
 
 _PARTS = {"min": "min", "max": "max", "sum": "sum", "count": "sum"}
@@ -78,7 +80,7 @@ class NumberReader:
         The single slots at the start lead to a *hub*, whose rows are aggregated once for all that share it.
         With a cut-off, that is a running aggregate, which each instance reads at its own date.
         """
-        leading = next((k for k, slot in enumerate(slots) if slot.multiple), len(slots) - 1)
+        leading = _leading(slots)
         hub = slots[leading - 1].target if leading else self._cls
         rows, cut_off = slots[-1].target, aggregates[0].cut_off
         sources = list(dict.fromkeys((each.source, each.label) for each in aggregates))
@@ -94,7 +96,7 @@ class NumberReader:
         gathered = f"({self._reach(hub, slots[leading:])}) AS r LEFT JOIN {' LEFT JOIN '.join(joins)}"
         owners = f"({self._reach(self._cls, slots[:leading])}) AS owner"
         if cut_off:
-            dated, before = self._comparable(rows, cut_off.dated, cut_off.before)
+            dated, before = self._comparable(self._cls, rows, cut_off)
             running = ", ".join(f"{_PARTS[part]}({part}{k}) OVER so_far AS {part}{k}" for part, k in parts)
             joined = f"""(SELECT owner.*, value AS until FROM {owners} JOIN ({before}) USING (instance))
                 AS owner ASOF LEFT JOIN (
@@ -118,6 +120,39 @@ class NumberReader:
         values[:, self.instances.searchsorted(instance)] = columns
         values[np.isinf(values)] = np.nan
         return values
+
+    def counts_own(self, path: str, attribute: str) -> bool:
+        """Say whether a path ends in an aggregate that reads some instance's own finding on an attribute.
+
+        An aggregate of aggregates is followed unless it has a cut-off.
+        """
+        aggregates = stored_aggregates(self._database) if self._catalog.aggregated else {}
+        route, _, name = path.rpartition(".")
+        start = list(self._catalog.follow(self._cls, route))
+        while aggregate := aggregates.get((holder := start[-1].target if start else self._cls, name)):
+            slots = self._catalog.follow(holder, ".".join(aggregate.slots))
+            if aggregate.source == attribute and self.reaches_itself(start, slots, aggregate.cut_off):
+                return True
+            if aggregate.cut_off or not aggregate.source:
+                break
+            start, name = [*start, *slots], aggregate.source
+        return False
+
+    def reaches_itself(self, start: Sequence[Slot], slots: Sequence[Slot], cut_off: CutOff | None) -> bool:
+        """Say whether some instance is among the rows of an aggregate that the slots `start` lead it to."""
+        holder, rows, leading = start[-1].target if start else self._cls, slots[-1].target, _leading(slots)
+        if set(self._catalog.subclasses[rows]).isdisjoint(self._catalog.subclasses[self._cls]):
+            return False
+        hub = slots[leading - 1].target if leading else holder
+        select = f"""SELECT 1 FROM ({self._reach(self._cls, start)}) AS own
+            JOIN ({self._reach(holder, slots[:leading])}) AS owner ON owner.instance = own.target
+            JOIN ({self._reach(hub, slots[leading:])}) AS r
+                ON r.instance = owner.target AND r.target = own.instance"""
+        if cut_off:
+            dated, before = self._comparable(holder, rows, cut_off)
+            select += f""" JOIN ({dated}) AS dated ON dated.instance = own.instance
+                JOIN ({before}) AS until ON until.instance = own.target WHERE dated.value < until.value"""
+        return bool(self._database.execute(f"{select} LIMIT 1"))
 
     def is_date(self, path: str) -> bool:
         return self._is_date(self._cls, path)
@@ -159,18 +194,19 @@ class NumberReader:
         return f"""SELECT r.instance, value
             FROM ({self._reach(cls, slots)}) AS r JOIN ({values}) AS v ON v.instance = r.target"""
 
-    def _comparable(self, rows: str, dated: str, before: str) -> list[str]:
+    def _comparable(self, cls: str, rows: str, cut_off: CutOff) -> list[str]:
         """Return the SELECTs of the two sides of a cut-off. Beside a plain number, a date is its year.
 
-        If no row has a time of day, the event loses its own: a row of the same day may have come after it.
+        A row that is dated by a period counts from its last day. If no row has a time of day, the event loses
+        its own: a row of the same day may have come after it.
         """
-        sides = [(rows, dated), (self._cls, before)]
-        are_dates = [self._is_date(*side) for side in sides]
+        are_dates = [self._is_date(rows, cut_off.dated), self._is_date(cls, cut_off.before)]
+        dated = cut_off.dated + LAST_DAY if are_dates[0] else cut_off.dated
         as_year = "year(DATE '1970-01-01' + floor(value)::INTEGER)::DOUBLE"
         theirs, ours = (
             f"""SELECT instance, {as_year if is_date and not all(are_dates) else "value"} AS value
             FROM ({self._along(*side)}) WHERE value IS NOT NULL"""
-            for side, is_date in zip(sides, are_dates, strict=True)
+            for side, is_date in zip([(rows, dated), (cls, cut_off.before)], are_dates, strict=True)
         )
         if all(are_dates):
             has_times = f"EXISTS (FROM ({theirs}) WHERE value <> floor(value))"
@@ -193,6 +229,9 @@ class NumberReader:
         return f"SELECT instance, (value = {kind.labels.index(label)})::INTEGER AS value FROM ({states})"
 
     def _number(self, cls: str, name: str) -> str:
+        if name.endswith(LAST_DAY):
+            return f"""SELECT instance, max(value) AS value FROM computed
+                WHERE name IN ({literal(name)}, {literal(name.removesuffix(LAST_DAY))}) GROUP BY instance"""
         if name not in self._catalog.attributes[cls]:
             return f"""SELECT instance, value FROM parameter_value
                 WHERE name = {literal(name)} AND {self._is_of(cls)}"""
@@ -224,6 +263,11 @@ class NumberReader:
                 WHERE attribute IN ({", ".join(map(str, attributes))})
             )
             GROUP BY instance HAVING min(meant) = max(meant)"""
+
+
+def _leading(slots: Sequence[Slot]) -> int:
+    """Return how many slots lead to the hub of an aggregate."""
+    return next((k for k, slot in enumerate(slots) if slot.multiple), len(slots) - 1)
 
 
 def _parts(aggregate: NumberAggregate) -> list[str]:

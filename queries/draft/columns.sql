@@ -20,7 +20,10 @@ SELECT
     ), 0)::BIGINT AS dates,
     coalesce(sum(rows) FILTER (regexp_full_match(text, '(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])')), 0)::BIGINT
         AS compact_dates,
-    bool_and(missing OR regexp_full_match(text, '(19|20)\d\d-(0[1-9]|1[0-2])')) AS months,
+    coalesce(sum(rows) FILTER (number IS NULL AND regexp_full_match(
+        text, '(19|20)\d\d[ /-]?\w{1,9}|\w{1,9}[ ,./-]{0,2}(19|20)\d\d|\pL{3}-\d\d'
+    )), 0)::BIGINT AS periods,
+    bool_and(missing OR regexp_matches(text, '^(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)', 'i')) AS month_names,
     bool_and(missing OR regexp_full_match(text, '-?\p{Sc} ?-?[\d.,]+|-?[\d.,]+( ?[\p{Sc}%°]| \pL)[\pL/]{0,5}')) AS has_units,
     coalesce(sum(rows) FILTER (number IS NULL AND regexp_full_match(text, '\([\d.,]+\)|[\d.,]+-')), 0)::BIGINT AS bracketed,
     bool_or(number IS NULL AND NOT missing AND regexp_matches(text, '\d')) AS has_numerals,

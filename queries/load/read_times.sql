@@ -1,11 +1,11 @@
 -- Times as people write them.
--- Reads:   written(row, source, text). With $compact, 20260131 is a date too
+-- Reads:   written(row, source, text)
 -- Returns: (number, seconds, ambiguous), in order of row: a step number, or seconds from 1970 in UTC; else NaN
 SET TimeZone = 'UTC';
 
 WITH cut AS (
     -- A date with the year last or the month by name is put in ISO order, in front of its time of day.
-    SELECT *, regexp_extract(CASE WHEN $compact THEN regexp_replace(text, '^((?:19|20)\d\d)(\d\d)(\d\d)$', '\1-\2-\3') ELSE text END,
+    SELECT *, regexp_extract(text,
         '^(\d{1,2}[./-]\d{1,2}[./-]\d{2,4}|\d{1,2}[ -]\pL+[ -]\d{2,4}|\pL+ \d{1,2},? \d{4}|\d{4}[./-]\d{1,2}[./-]\d{1,2})(.*)$',
         ['date', 'rest']) AS part
     FROM written

@@ -154,11 +154,62 @@ def test_why_tells_apart_the_uses_of_one_number(tmp_path):
     assert found == {"Row[1].b=true", "Row[1].x=2", "Row[1].x=2 in b"}
 
 
-def test_draft_doubts_dates_that_it_cannot_read(tmp_path):
-    rows = zip(days(0, "%y%m%d"), days(0, "%Y-%m"), days(0, "%d.%m.%Y"), strict=True)
-    kb = prmkb.open()
-    unsure = kb.draft(write_table(tmp_path / "sale.csv", ["date", "period", "paid"], [*rows] * 2)).unsure
-    assert [each.split()[0] for each in unsure if "may hold dates" in each] == ["sale.date", "sale.period"]
+def test_no_aggregate_is_offered_where_dates_cannot_be_read(tmp_path):
+    ids, bad = [f"a{k}" for k in range(80)], np.random.default_rng(0).random(80) < 0.5
+    payment = {
+        "account_id": ids * 2,
+        "date": [f"0{1 + k % 5}/07/2026" for k in range(160)],
+        "fine": [*bad, *bad],
+    }
+    loan = {"loan_id": range(80), "account_id": ids, "granted": days(0), "bad": bad}
+    kb = drafted(
+        tmp_path, account={"account_id": ids, "kind": ["own", "joint"] * 40}, loan=loan, payment=payment
+    )
+    assert not kb.fit(structure=True, target="loan.bad").arcs
+
+
+@pytest.mark.parametrize(
+    ("spelling", "columns"),
+    [("%Y-%m", ["when"]), ("%Y %m", ["year", "month"]), ("%m", ["month"])],
+    ids=["months", "two columns", "a counter"],
+)
+def test_rows_of_the_events_own_month_are_not_seen(tmp_path, spelling, columns):
+    def dated(spelt):
+        return dict(zip(columns, zip(*map(str.split, spelt), strict=True), strict=True))
+
+    rng, ids = np.random.default_rng(0), [f"a{k}" for k in range(80)]
+    bad, warned = rng.random((2, 80)) < 0.5
+    granted = dated(days(70, spelling)) if columns == ["month"] else {"granted": days(70)}
+    amounts = rng.normal(size=160).round(2) + 50 * np.append(warned, bad)
+    kb = drafted(
+        tmp_path,
+        account={"account_id": ids, "kind": ["own", "joint"] * 40},
+        loan={"loan_id": range(80), "account_id": ids, "bad": bad, "warned": warned} | granted,
+        payment={"account_id": ids * 2, "amount": amounts} | dated(days(10, spelling) + days(70, spelling)),
+    )
+    arcs = kb.fit(structure=True, target=["loan.bad", "loan.warned"]).arcs
+    assert {arc.child for arc in arcs} == {"loan.warned"}
+
+
+def test_a_written_aggregate_does_not_give_a_row_its_own_target(tmp_path):
+    won = np.random.default_rng(0).random(60) < 0.5
+    write_table(tmp_path / "Team.csv", ["id"], [[k] for k in range(30)])
+    write_table(tmp_path / "Game.csv", ["id", "team", "won"], [[k, k // 2, won[k]] for k in range(60)])
+    model = """class Team { Game[] games inverse team; param real rate = share(games.won, true); }
+        class Game { Team team; param real form = share(team.games.won, true); boolean won %s { ? }; }"""
+    assert not from_files(tmp_path, model % "").fit(structure=True, target="Game.won").arcs
+    for path in ("form", "team.rate"):
+        with pytest.raises(prmkb.PrmkbError, match=f"from {path}, which counts an instance's own finding"):
+            from_files(tmp_path, model % f"= logistic({path})").evaluate("Game.won")
+
+
+def test_a_cut_off_that_lets_a_row_see_itself_hides_the_target(tmp_path):
+    rng = np.random.default_rng(0)
+    won, is_early = rng.random(80) < 0.5, np.arange(80) % 4 > 0
+    ended = np.where(is_early, days(-1), days(300))
+    game = {"game_id": range(80), "team_id": np.arange(80) // 2, "began": days(0), "ended": ended, "won": won}
+    kb = drafted(tmp_path, team={"team_id": range(40), "kind": ["a", "b"] * 20}, game=game)
+    assert not kb.fit(structure=True, target="game.won").arcs
 
 
 def test_the_search_keeps_to_what_is_required_and_forbidden(tmp_path):

@@ -87,10 +87,11 @@ def numeric_families(
     """Return the inputs of each target."""
     bare = [Family(*child.node, child.classes, (), link="normal") for child in targets]
     schema = Schema(extended(written, bare), snapshot)
-    constraints, events = Constraints(schema, snapshot.catalog, search.forbid, search.require), Events(schema)
+    constraints = Constraints(schema, snapshot.catalog, search.forbid, search.require)
+    events = Events(schema, snapshot)
     families, barred = [], {child.node for child in targets}
     for child, family in zip(targets, bare, strict=True):
-        candidates = Candidates(snapshot, schema, events, child, partial(constraints.allows, child), barred)
+        candidates = Candidates(schema, events, child, partial(constraints.allows, child), barred)
         values = candidates.reader.numbers(child.attribute.name)
         if len(rows := np.flatnonzero(~np.isnan(values))) < 2:
             hint = "the search needs instances in which it is measured."

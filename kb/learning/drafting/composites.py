@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from prmkb.learning.drafting.profiles import Column, Profile, read_rows, words_of
+from prmkb.learning.drafting.names import words_of
+from prmkb.learning.drafting.profiles import Column, Profile, read_rows
 from prmkb.learning.drafting.references import NAMED_SHARE, SURE_SHARE, Relations, counts_rows
 from prmkb.store.file.database import Database
 from prmkb.store.tables.shaping import joined_key

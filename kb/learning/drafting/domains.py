@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from prmkb.formats.o3prm.labels import can_be_label, spelt
 from prmkb.learning.drafting import oddities
+from prmkb.learning.drafting.dates import find_dates, look_like_dates
 from prmkb.learning.drafting.names import is_date, is_year
-from prmkb.learning.drafting.profiles import DATE_SHARE, NUMERIC_SHARE, Column, by_column
+from prmkb.learning.drafting.profiles import NUMERIC_SHARE, Column, by_column
 from prmkb.learning.drafting.references import counts_rows, looks_like_ids
 from prmkb.model.bins import number_label
 from prmkb.store.file.database import Database
@@ -41,6 +40,12 @@ class Domain:
 
 
 TIMES = Domain(None, "dates or times")
+DATES = Domain("param date", TIMES.detail, is_date=True)
+AMBIGUOUS_DATES = Domain(
+    None,
+    TIMES.detail,
+    "has dates such as 3/4/2026 that can be read in two ways: write them as 2026-04-03, to use it",
+)
 
 
 class _Bin(NamedTuple):
@@ -69,7 +74,8 @@ def domains(database: Database, columns: Sequence[Column]) -> tuple[dict[Column,
     Also return what may be amiss among the numbers.
     """
     found = {column: domain for column in columns if (domain := _without_type(column))}
-    found |= _of_dates(database, [column for column, domain in found.items() if domain == TIMES])
+    dates = find_dates(database, [column for column in columns if found.get(column, TIMES) == TIMES])
+    found |= dict.fromkeys(dates.dates, DATES) | dict.fromkeys(dates.ambiguous, AMBIGUOUS_DATES)
     numeric = [column for column in columns if column not in found and _measures(column)]
     textual = [column for column in columns if column not in found and not _measures(column)]
     bins = by_column(database, "draft/bins", numeric, "bins", list(map(_bins_wanted, numeric)))
@@ -81,10 +87,10 @@ def domains(database: Database, columns: Sequence[Column]) -> tuple[dict[Column,
     doubts = oddities.stray_words(database, numeric, taken_for_numbers=True)
     doubts += oddities.stray_words(database, not_codes, taken_for_numbers=False)
     doubts += [
-        f"{column} may hold dates, but is not read so, and an aggregate could then see later rows: "
+        f"{column} may hold dates, but is not read so, and no aggregate can be cut off by it: "
         "write them as 2026-04-03"
         for column in (*numeric, *textual)
-        if column.contents.months or (is_date(column.name) and not _has_years(column))
+        if is_date(column.name) and not _has_years(column)
     ]
     return found, doubts + oddities.spikes(database, numeric)
 
@@ -97,8 +103,7 @@ def _without_type(column: Column) -> Domain | None:
         return Domain(None, "it counts the rows")
     if contents.different == 1 or (contents.numeric and contents.different_numbers == 1):
         return Domain(None, "always the same")
-    dates = contents.dates + (0 if looks_like_ids(column) else contents.compact_dates)
-    if dates >= DATE_SHARE * contents.filled:
+    if look_like_dates(column):
         return TIMES
     if contents.ambiguous:
         doubt = "has a number such as 1,250, whose comma could mean two things: write it without, to use it"
@@ -109,25 +114,6 @@ def _without_type(column: Column) -> Domain | None:
     if contents.has_units and not contents.numeric and contents.different > labels_for(contents.filled):
         return Domain(None, "numbers with units", "has units in its cells: write plain numbers, to use it")
     return Domain(None, "free text") if contents.length > MAX_LABEL_LENGTH else None
-
-
-def _of_dates(database: Database, columns: Sequence[Column]) -> dict[Column, Domain]:
-    """Return the domain of each column whose cells can nearly all be read as dates, in one way."""
-    if not columns:
-        return {}
-    written = database.columns("draft/dates", wanted={"col": np.array([column.number for column in columns])})
-    read = database.columns("load/read_times", written=written, compact=True)
-    found = {}
-    for column in columns:
-        ours = written["source"] == column.number
-        if read["ambiguous"][ours].any():
-            doubt = (
-                "has dates such as 3/4/2026 that can be read in two ways: write them as 2026-04-03, to use it"
-            )
-            found[column] = Domain(None, TIMES.detail, doubt)
-        elif written["rows"][ours & ~np.isnan(read["seconds"])].sum() >= DATE_SHARE * column.contents.filled:
-            found[column] = Domain("param date", TIMES.detail, is_date=True)
-    return found
 
 
 def _has_bracketed_numbers(column: Column) -> bool:

@@ -13,7 +13,8 @@ from prmkb.formats.networks.format_notes import name_notes
 from prmkb.formats.o3prm.notes import note_lines
 from prmkb.formats.o3prm.writer import RESERVED
 from prmkb.learning.drafting.composites import CompositeReference, composite_references
-from prmkb.learning.drafting.domains import domains
+from prmkb.learning.drafting.dates import split_dates
+from prmkb.learning.drafting.domains import DATES, domains
 from prmkb.learning.drafting.flaws import missed_links, refuse_flawed_key
 from prmkb.learning.drafting.profiles import Column, Profile, profiles
 from prmkb.learning.drafting.references import doubt_key, relations
@@ -98,8 +99,11 @@ class Draft:
         self.classes: dict[str, str] = {}
         self.tables: list[NamedTable] = []
         """The tables to load, each under the name of its class or slot."""
+        dates = [column for column, domain in self._domains.items() if domain.is_date]
         for table in self._kept:
             self._add_class(table)
+            for name, parts in split_dates(table, dates):
+                self._add_date(name, parts)
         for reference in composites:
             self._add_composite(reference)
         for table in found.links:
@@ -169,6 +173,16 @@ class Draft:
     def _taken(self, table: Profile) -> set[str]:
         """Return the names that a new member of a table's class cannot have."""
         return {*self._members[table], *(column.name for column in table.columns), *MEMBER_WORDS, "id"}
+
+    def _add_date(self, name: str, parts: list[Column]) -> None:
+        table, detail = parts[0].table, f"the date that {_listed(parts)} spell"
+        (name,) = _aliases([name], self._taken(table))
+        self._members[table][name] = _Member(f"{DATES.type} {name};", detail)
+        self._conventions[f"{self._classes[table]}.{name}", "columns"] = [c.name for c in parts]
+        self._dates.append(
+            DraftedColumn(table.name, _listed(parts), "property", f"together the date `{name}`")
+        )
+        self.columns.append(self._dates[-1])
 
     def _add_composite(self, reference: CompositeReference) -> None:
         table, target = reference.columns[0].table, self._classes[reference.key[0].table]

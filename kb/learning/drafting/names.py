@@ -4,6 +4,11 @@ import re
 
 YEAR_WORDS = {"year", "yr", "season"}
 DATE_WORDS = {"date", "datetime", "timestamp"}
+TIME_WORDS = {"time", "ts", "dt", "at", "on", "when", "epoch", "unix", "day", "month", "period", "yearmonth"}
+PART_WORDS = {"year": "year", "yr": "year", "month": "month", "mon": "month", "mo": "month", "day": "day"}
+COUNTERS = ("time", "period", "quarter", "month", "week", "day", "step", "tick")
+"""The names of numbers that count time from some start. A month comes before the day, which may lie in it."""
+NUMBER_WORDS = {"id", "no", "num", "number", "index"}
 BIRTH_WORDS = {
     "birth",
     "birthday",
@@ -19,19 +24,35 @@ BIRTH_WORDS = {
 }
 
 
+def words_of(name: str) -> list[str]:
+    """Return `order`, `id` for `OrderID`, `order_id` and `Order Id`."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
 def is_year(name: str) -> bool:
-    return bool(YEAR_WORDS & _words(name)) and "per" not in _words(name)
+    return _has(name, YEAR_WORDS) and not _has(name, {"per"})
 
 
 def is_date(name: str) -> bool:
     """Say whether a name is that of the date of an event."""
-    return bool(DATE_WORDS & _words(name)) and not is_of_birth(name)
+    return _has(name, DATE_WORDS) and not _has(name, {"to"}) and not is_of_birth(name)
+
+
+def may_be_a_time(name: str) -> bool:
+    """Say whether a name is one such as `created_at`, under which large numbers are likely to be dates."""
+    return _has(name, TIME_WORDS | BIRTH_WORDS)
+
+
+def counter_of(name: str) -> str | None:
+    """Return `week` for `week`, `WeekNo` and `week_id`, and likewise for the other counters of time."""
+    words = [word for word in words_of(name) if word not in NUMBER_WORDS]
+    return words[0] if len(words) == 1 and words[0] in COUNTERS else None
 
 
 def is_of_birth(name: str) -> bool:
     """Say whether a date or a year is when a thing began to exist, which dates no event."""
-    return bool(BIRTH_WORDS & _words(name))
+    return _has(name, BIRTH_WORDS)
 
 
-def _words(name: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+def _has(name: str, words: set[str]) -> bool:
+    return any(word.rstrip("0123456789") in words for word in words_of(name))

@@ -53,8 +53,9 @@ class Contents:
     """The rows that look like a date or a time of day."""
     compact_dates: int = 0
     """The rows with a date such as 20260131."""
-    months: bool = False
-    """Whether each cell is a month such as 2026-01."""
+    periods: int = 0
+    """The rows that have the shape of 2026-01, Q1 2026 or Jan-26."""
+    month_names: bool = False
     has_units: bool = False
     """Whether each cell is a number with a unit, as `12 kg` and `$5` are."""
     bracketed: int = 0
@@ -111,11 +112,6 @@ class Profile:
     different_pairs: int
     """In a table of two columns, the number of different rows."""
     columns: list[Column] = field(default_factory=list)
-
-
-def words_of(name: str) -> list[str]:
-    """Return `order`, `id` for `OrderID`, `order_id` and `Order Id`."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def profiles(database: Database, tables: Sequence[NamedTable]) -> list[Profile]:

@@ -10,7 +10,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from prmkb.learning.drafting.profiles import Column, Profile, words_of
+from prmkb.learning.drafting.names import words_of
+from prmkb.learning.drafting.profiles import Column, Profile
 from prmkb.store.file.database import Database
 
 ID_WORDS = {"id", "key", "code", "no", "nr", "num", "number", "ref", "pk", "fk", "uuid"}

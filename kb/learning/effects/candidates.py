@@ -2,21 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import combinations
 
 import numpy as np
 
 from prmkb.base.arrays import Ints
-from prmkb.learning.drafting.names import is_of_birth
 from prmkb.learning.effects.design import points_of
 from prmkb.learning.effects.events import Events
 from prmkb.learning.structure.candidates import MAX_SOUGHT, Child, Declaration, Schema
 from prmkb.model.effects import Input, Values, crossed
 from prmkb.model.learned_arcs import FixedInput, Parent
 from prmkb.model.records import Chain, NumberAggregate, Slot, Statistic
-from prmkb.store.numbers import NumberReader
-from prmkb.store.snapshot import Snapshot
 
 MAX_HUB_SLOTS, MAX_PER_SLOTS = 1, 2
 """The most single slots before the multiple one of an aggregate, and those of `per`."""
@@ -61,7 +57,6 @@ class Candidates:
 
     def __init__(
         self,
-        snapshot: Snapshot,
         schema: Schema,
         events: Events,
         child: Child,
@@ -71,8 +66,7 @@ class Candidates:
         """Nothing is read of the `barred` attributes, but for what the target was before a cut-off."""
         self._schema, self._events, self._child, self._cls = schema, events, child, child.node[0]
         self._allowed, self._barred = allowed, barred
-        self._reader = cache(lambda cls: NumberReader(snapshot.database, snapshot.catalog, cls))
-        self.reader = self._reader(self._cls)
+        self.reader = events.reader(self._cls)
         self._taken = {name for cls in schema.model.subclasses(self._cls) for name in cls.member_names}
 
     def read(self, rows: Ints) -> Iterator[Candidate]:
@@ -127,8 +121,9 @@ class Candidates:
             end, slots = route[-1].target if route else self._cls, tuple(slot.name for slot in route)
             for parameter in model.classes[end].parameters:
                 chain = Chain(slots, parameter.name, "")
-                is_later = parameter.kind == "date" and self._may_follow_the_event(str(chain))
-                if not is_later and self._may_read(route, parameter.name):
+                is_later = parameter.kind == "date" and self._events.may_follow(self._cls, str(chain))
+                is_own = self.reader.counts_own(str(chain), self._child.attribute.name)
+                if not (is_later or is_own) and self._may_read(route, parameter.name):
                     yield Input("number", chain), None
             for attribute in self._schema.static_attributes(end):
                 parent, kind = Parent(route, attribute.name, attribute.type), model.types[attribute.type]
@@ -140,15 +135,6 @@ class Candidates:
                     yield Input("given", parent.chain, kind.labels), parent
             if 0 < len(route) <= MAX_PER_SLOTS and self._may_read(route, ""):
                 yield Input("per", Chain(slots, "", "")), None
-
-    def _may_follow_the_event(self, date: str) -> bool:
-        """Say whether a date can lie after that of the event, as the day on which a loan was closed does."""
-        if not self._events.dates(self._cls):
-            return False
-        own = self._events.earliest(self._cls, self._mean)
-        if self._events.is_year(self._cls):
-            return not is_of_birth(date.rpartition(".")[2])
-        return bool((self.reader.numbers(date) > self.reader.numbers(own)).any())
 
     def _routes(self) -> Iterator[tuple[Slot, ...]]:
         """Yield single slots and then a multiple one. Without a cut-off, the class's own may have a single
@@ -162,9 +148,11 @@ class Candidates:
 
     def _aggregates(self, route: tuple[Slot, ...]) -> list[NumberAggregate]:
         schema, rows, slots = self._schema, route[-1].target, tuple(slot.name for slot in route)
-        cut_off = None
-        if is_past := self._events.is_cut_off(self._cls, route):
-            cut_off = self._events.cut_off(self._cls, rows, self._mean)
+        cut_off, is_past = None, False
+        if self._events.is_cut_off(self._cls, route):
+            if not (cut_off := self._events.cut_off(self._cls, rows)):
+                return []
+            is_past = cut_off.dated == cut_off.before or not self.reader.reaches_itself((), route, cut_off)
         found = [NumberAggregate("count", slots, cut_off=cut_off)] if self._may_read(route, "") else []
         dates = [each.name for each in schema.model.classes[rows].parameters if each.kind == "date"]
         for name in schema.numbers(rows):
@@ -183,10 +171,6 @@ class Candidates:
                     if len(kind.labels) > 2 or label == kind.labels[-1]:
                         found.append(NumberAggregate("share", slots, attribute.name, label, cut_off))
         return found
-
-    def _mean(self, cls: str, path: str) -> float:
-        numbers = self._reader(cls).numbers(path)
-        return float(np.nanmean(numbers)) if not np.isnan(numbers).all() else 0.0
 
     def _name(self, aggregate: NumberAggregate) -> str:
         label = aggregate.label or ""

@@ -82,7 +82,7 @@ class Structure:
         self.searched = {child.node for child in children}
         self._data = data = Observations(snapshot, written, tables, budget)
         most = math.inf if search.max_parents is None else search.max_parents
-        self._events = Events(schema)
+        self._events = Events(schema, snapshot)
         self._graph = graph = ParentGraph(schema, data, children, self._allows, most, whole=not targets)
         self._effects: dict[int, tuple[Link, tuple[FixedInput, ...]]] = {}
         self._snapshot, self._targets, self._has_cases = snapshot, targets, bool(tables)
@@ -182,7 +182,7 @@ class Structure:
         graph, child = self._graph, self._graph.children[target]
         barred = set().union(*(self._schema.descendants(each.node) for each in self._targets))
         allowed = partial(self._constraints.allows, child)
-        candidates = Candidates(self._snapshot, self._schema, self._events, child, allowed, barred)
+        candidates = Candidates(self._schema, self._events, child, allowed, barred)
         required = self._constraints.required_numbers(child)
         if found := effects.better_effects(
             graph, target, self._data, candidates, required, self._most, table_loss

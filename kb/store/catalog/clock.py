@@ -157,7 +157,7 @@ class Clock:
 
 def _read(database: Database, source: Ints, texts: Sequence[str]) -> dict[str, np.ndarray]:
     columns = {"row": np.arange(len(texts)), "source": source, "text": np.array(texts, object)}
-    return database.columns("load/read_times", written=columns, compact=False)
+    return database.columns("load/read_times", written=columns)
 
 
 def _refuse_serial_days(

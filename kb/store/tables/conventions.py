@@ -87,13 +87,17 @@ class Conventions:
         return blank_spellings([*(self.of_class(catalog, cls, "missing") or ()), *named])
 
     def spelt_slots(self, catalog: Catalog, cls: str) -> dict[str, list[str]]:
-        """Return each slot of a class whose target several columns spell together, with those columns."""
+        """Return each slot or date of a class that several columns spell together, with those columns."""
         found = {}
         for (subject, name), columns in self.stated.items():
             owner, _, slot = subject.rpartition(".")
             if name == "columns" and cls in dict(catalog.subclasses.get(owner, ())):
                 found[slot] = columns
-        return {slot: columns for slot, columns in found.items() if catalog.roles(cls).get(slot) == "slot"}
+        return {
+            name: columns
+            for name, columns in found.items()
+            if catalog.roles(cls).get(name) == "slot" or (cls, name) in catalog.dates
+        }
 
     @property
     def dangling(self) -> Dangling:

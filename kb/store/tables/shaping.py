@@ -131,12 +131,14 @@ class Shaping:
         return joined_key([f"c{names.index(name)}" for name in found if name])
 
     def _spelt_slots(self, names: list[str]) -> dict[str, str]:
-        """Return the SQL for the target of each slot that several columns spell, if the table has those."""
+        """Return the SQL for the target of each slot, or each date, that several columns spell."""
         slots = {}
         for slot, columns in self._spelling.items():
             found = [name for column in columns if (name := closest_spelling(column, names))]
             if len(found) == len(columns) and slot not in names:
                 slots[slot] = joined_key([f"c{names.index(name)}" for name in found])
+                if (self._cls, slot) in self._catalog.dates:
+                    slots[slot] = f"replace({slots[slot]}, '|', '-')"
         return slots
 
     def _keep_unlisted(self, rows: Input, names: list[str], cells: list[str]) -> None:
