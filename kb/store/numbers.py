@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, places
+from prmkb.base.lazy import cached_property
 from prmkb.model.effects import Input, Values, crossed
 from prmkb.model.records import CutOff, NumberAggregate, Slot
 from prmkb.model.types import ancestors
@@ -121,22 +122,28 @@ class NumberReader:
         values[np.isinf(values)] = np.nan
         return values
 
-    def counts_own(self, path: str, attribute: str) -> bool:
-        """Say whether a path ends in an aggregate that reads some instance's own finding on an attribute.
+    def counts_own(self, route: Sequence[Slot], name: str, attribute: str) -> bool:
+        """Say whether the number at the end of a route aggregates an instance's own finding on an attribute.
 
-        An aggregate of aggregates is followed unless it has a cut-off.
+        A cut-off within another is taken to leave the instance out.
         """
-        aggregates = stored_aggregates(self._database) if self._catalog.aggregated else {}
-        route, _, name = path.rpartition(".")
-        start = list(self._catalog.follow(self._cls, route))
-        while aggregate := aggregates.get((holder := start[-1].target if start else self._cls, name)):
-            slots = self._catalog.follow(holder, ".".join(aggregate.slots))
-            if aggregate.source == attribute and self.reaches_itself(start, slots, aggregate.cut_off):
-                return True
-            if aggregate.cut_off or not aggregate.source:
+        is_cut_off = False
+        while aggregate := self._aggregates.get((holder := route[-1].target if route else self._cls, name)):
+            if not aggregate.source or (is_cut_off and aggregate.cut_off):
                 break
-            start, name = [*start, *slots], aggregate.source
+            slots = self._catalog.follow(holder, ".".join(aggregate.slots))
+            if aggregate.source == attribute and self.reaches_itself(route, slots, aggregate.cut_off):
+                return True
+            route, name, is_cut_off = (
+                [*route, *slots],
+                aggregate.source,
+                is_cut_off or bool(aggregate.cut_off),
+            )
         return False
+
+    @cached_property
+    def _aggregates(self) -> dict[tuple[str, str], NumberAggregate]:
+        return stored_aggregates(self._database) if self._catalog.aggregated else {}
 
     def reaches_itself(self, start: Sequence[Slot], slots: Sequence[Slot], cut_off: CutOff | None) -> bool:
         """Say whether some instance is among the rows of an aggregate that the slots `start` lead it to."""

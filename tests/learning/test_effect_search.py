@@ -168,6 +168,7 @@ def test_no_aggregate_is_offered_where_dates_cannot_be_read(tmp_path):
     assert not kb.fit(structure=True, target="loan.bad").arcs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spelling", "columns"),
     [("%Y-%m", ["when"]), ("%Y %m", ["year", "month"]), ("%m", ["month"])],
@@ -180,12 +181,13 @@ def test_rows_of_the_events_own_month_are_not_seen(tmp_path, spelling, columns):
     rng, ids = np.random.default_rng(0), [f"a{k}" for k in range(80)]
     bad, warned = rng.random((2, 80)) < 0.5
     granted = dated(days(70, spelling)) if columns == ["month"] else {"granted": days(70)}
-    amounts = rng.normal(size=160).round(2) + 50 * np.append(warned, bad)
+    amounts = rng.normal(size=240).round(2) + 50 * np.concatenate([warned, bad, bad])
     kb = drafted(
         tmp_path,
         account={"account_id": ids, "kind": ["own", "joint"] * 40},
         loan={"loan_id": range(80), "account_id": ids, "bad": bad, "warned": warned} | granted,
-        payment={"account_id": ids * 2, "amount": amounts} | dated(days(10, spelling) + days(70, spelling)),
+        payment={"account_id": ids * 3, "amount": amounts}
+        | dated(days(10, spelling) + 2 * days(70, spelling)),
     )
     arcs = kb.fit(structure=True, target=["loan.bad", "loan.warned"]).arcs
     assert {arc.child for arc in arcs} == {"loan.warned"}

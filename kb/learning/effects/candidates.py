@@ -109,6 +109,8 @@ class Candidates:
         return list(filter(None, found))
 
     def _may_read(self, route: tuple[Slot, ...], name: str, is_past: bool = False) -> bool:
+        if self.reader.counts_own(route, name, self._child.attribute.name):
+            return False
         end = route[-1].target if route else self._cls
         is_attribute = any(each.name == name for each in self._schema.model.classes[end].attributes)
         sources = self._schema.sources(self._cls, route, name) if is_attribute else set()
@@ -122,8 +124,7 @@ class Candidates:
             for parameter in model.classes[end].parameters:
                 chain = Chain(slots, parameter.name, "")
                 is_later = parameter.kind == "date" and self._events.may_follow(self._cls, str(chain))
-                is_own = self.reader.counts_own(str(chain), self._child.attribute.name)
-                if not (is_later or is_own) and self._may_read(route, parameter.name):
+                if not is_later and self._may_read(route, parameter.name):
                     yield Input("number", chain), None
             for attribute in self._schema.static_attributes(end):
                 parent, kind = Parent(route, attribute.name, attribute.type), model.types[attribute.type]

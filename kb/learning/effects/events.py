@@ -86,7 +86,7 @@ class Events:
         }
 
     def _own_times(self, cls: str) -> list[tuple[str, str, bool]]:
-        """Return the name and the scale of each column of a class that says when, and whether it is a year."""
+        """Return the name and the scale of each column that says when, and whether it is a year."""
         declared = self._schema.model.classes[cls]
         dates = {each.name for each in declared.parameters if each.kind == "date"}
         aggregates = {each.name for each in declared.parameters if each.aggregate}

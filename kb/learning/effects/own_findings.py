@@ -15,8 +15,9 @@ def refuse_own_findings(snapshot: Snapshot, learned: Ints) -> None:
     catalog = snapshot.catalog
     for definition, path in _numbers_read(snapshot, learned):
         attribute = catalog.definition_attribute[definition]
-        reader = NumberReader(snapshot.database, catalog, catalog.attribute_class[attribute])
-        if reader.counts_own(path, catalog.attribute_name[attribute]):
+        cls, (route, _, name) = catalog.attribute_class[attribute], path.rpartition(".")
+        reader = NumberReader(snapshot.database, catalog, cls)
+        if reader.counts_own(catalog.follow(cls, route), name, catalog.attribute_name[attribute]):
             raise PrmkbError(
                 f"{catalog.subject(attribute)} cannot be learned from {path}, which counts an instance's own "
                 "finding on it",
