@@ -219,17 +219,18 @@ class RowChunks:
         states = self._snapshot.catalog.attribute_states
         attributes, signatures = units.attributes[asked.locals], len(units.log_tables)
         columns = ranges(offsets(states[units.attributes])[asked.locals], states[attributes])
-        conditionals = units.conditionals[:, :, columns].swapaxes(1, 2)
+        conditionals = units.conditionals[:, :, columns].swapaxes(0, 1)
         ranks = attributes if self._lists_all else np.zeros_like(attributes)
         return Mixtures(
             instance=asked.instance,
             rank=asked.rank,
             signature=units.signature[asked.units],
             start=start[asked.units],
-            outcome=np.tile(ranges(offsets(states)[attributes], states[attributes]), signatures),
-            outcome_rank=np.tile(ranks.repeat(states[attributes]), signatures),
-            outcome_signature=np.arange(signatures).repeat(len(columns)),
-            conditionals=conditionals.reshape(signatures * len(columns), -1),
+            local_attribute=np.tile(attributes, signatures),
+            local_rank=np.tile(ranks, signatures),
+            local_signature=np.arange(signatures).repeat(len(attributes)),
+            conditionals=conditionals.reshape(-1, signatures * len(columns)),
+            states=states,
             variables=len(attributes) * len(asked.units),
         )
 

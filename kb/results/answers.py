@@ -8,10 +8,9 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from prmkb.base.arrays import (
     NO_FLOATS,
@@ -30,15 +29,16 @@ from prmkb.graph.factors import normalised
 from prmkb.graph.network import Variables
 from prmkb.inference.problem import Solution
 from prmkb.results.layout import Layout
+from prmkb.results.mixtures import Mixtures, PendingMixtures
 from prmkb.results.rows import Rows
+from prmkb.results.runs import Runs
 from prmkb.results.soundness import checked
+from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.clock import Clock
 from prmkb.store.catalog.directory import Owners, owners_of
 from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.file.database import Database, literal, statement
 from prmkb.store.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from prmkb.results.mixtures import Mixtures
 
 MAX_PENDING_CELLS = 2_000_000
 """With more probabilities than this, an answer is gathered in DuckDB."""
@@ -200,8 +200,6 @@ class Answer:
     """The probabilities of some variables. It holds all that it needs, so it stays valid after the file is
     closed."""
 
-    _view_for_parquet = "answer"
-
     def __init__(
         self,
         names: Names,
@@ -230,11 +228,12 @@ class Answer:
         """Return the rows of a file of `queries/answer/`, which reads the view `answer`."""
         return Rows(statement(f"answer/{name}"), self.in_sql())
 
-    def table(self, name: str, layout: Layout) -> Rows:
-        """Return the rows of such a file that leaves its columns to a layout."""
-        columns = ", ".join(layout.names(time=self._temporal, margin=self.has_margins))
-        select = partial(statement(f"answer/{name}").format, columns=columns)
-        return Rows(select(answer="answer"), self.in_sql(), coded=select(answer=self._view_for_parquet))
+    def table(self, layout: Layout) -> Rows:
+        """Return a row for each cell, with the columns of a layout."""
+        return self._cells(", ".join(layout.names(time=self._temporal, margin=self.has_margins)))
+
+    def _cells(self, columns: str) -> Rows:
+        return Rows(statement("answer/table").format(columns=columns), self.in_sql())
 
     def save(self, database: Database, given: list[str]) -> None:
         self.in_sql(database).run("answer/save", given=given)
@@ -243,45 +242,52 @@ class Answer:
         """Return a connection that has the view `answer`."""
         if self._database is None:
             database = database or Database(self.names.runtime)
-            _create(database, self.has_margins)
+            database.run("answer/runs")
             database.run("answer/given_owners", owners=self.names.owners._asdict())
             cells = _Cells(self.names.listing, self.probs, self.margins if self.has_margins else NO_FLOATS)
-            _insert(database, self.names.catalog.attribute_states, cells, self._only_best)
-            self._database = _with_view(database, self.names, self.exact, self.has_margins)
+            _insert(database, self.names.catalog.attribute_states, cells)
+            _create_view(database, self.names.catalog, _fields(self.names.clock, self.exact, self._only_best))
+            self._database = database
         return self._database
 
 
 class _LargeAnswer(Answer):
     """An answer whose cells are in DuckDB, and are fetched only if Python asks for them."""
 
-    _view_for_parquet = "coded_answer"
-
-    def __init__(self, snapshot: Snapshot, variables: int, exact: bool, has_margins: bool) -> None:
+    def __init__(
+        self, snapshot: Snapshot, variables: int, exact: bool, only_best: bool, has_margins: bool
+    ) -> None:
         no_owners = Owners(NO_INTS, np.zeros(0, object), np.zeros(0, object))
         self._no_names = Names(snapshot, NO_LISTING, no_owners)
         self.variables = variables
         self.exact = exact
         self._temporal = snapshot.catalog.temporal
         self.has_margins = has_margins
-        self._database = _with_view(snapshot.database, self._no_names, exact, has_margins, coded=True)
+        self._fields = _fields(snapshot.clock, exact, only_best)
+        self._database = snapshot.database
+        _create_view(self._database, snapshot.catalog, self._fields)
+
+    def _cells(self, columns: str) -> Rows:
+        database, catalog = self.in_sql(), self._no_names.catalog
+        database.define("answer/labels")
+        states = catalog.labels(np.arange(len(catalog.attribute_states)))
+        labels = dict.fromkeys(np.concatenate([catalog.attribute_class, catalog.attribute_name, states]))
+        select = partial(statement("answer/in_order").format, columns=columns, **self._fields)
+        coded = select(label=f"ENUM({', '.join(map(literal, labels))})")
+        return Rows(select(label="VARCHAR"), database, coded=coded)
 
     @cached_property
     def weights(self) -> Floats:
-        return self.in_sql().columns("answer/probabilities")["probability"]
+        return self._cells("probability").to_numpy()["probability"]
 
     @cached_property
     def margins(self) -> Floats:
-        if not self.has_margins:
-            return NO_FLOATS
-        return self.in_sql().arrays("SELECT margin FROM answer ORDER BY rank, step, outcome")["margin"]
+        return self._cells("margin").to_numpy()["margin"] if self.has_margins else NO_FLOATS
 
     @cached_property
     def names(self) -> Names:
         database = self.in_sql()
-        rank, step, instance, outcome = database.columns("answer/listing").values()
-        first_outcomes = offsets(self._no_names.catalog.attribute_states)
-        attribute = first_outcomes.searchsorted(outcome, "right") - 1
-        listing = Listing(rank=rank, step=step, instance=instance, attribute=attribute, key=NO_INTS)
+        listing = Listing(**database.columns("answer/listing"), key=NO_INTS)
         return self._no_names.of_others(
             listing, Owners(**database.arrays("FROM answer_owner ORDER BY instance"))
         )
@@ -298,6 +304,7 @@ class Gathering:
         self._pending: list[_Cells] = []
         self._bounded: list[_Cells] = []
         """Those that are exact but have proved margins, which get no column."""
+        self._mixtures = PendingMixtures(snapshot.database)
         self._spilled = False
         self._is_owner = np.zeros(0, bool)
         """For each instance, whether one of its variables has gone to DuckDB."""
@@ -311,16 +318,16 @@ class Gathering:
         if sum(len(cells.probs) for cells in self._pending) > MAX_PENDING_CELLS:
             self._spill()
 
-    def add_rows(self, grounded: Listing, mixtures: "Sequence[Mixtures]", solution: Solution) -> None:
+    def add_rows(self, grounded: Listing, mixtures: Sequence[Mixtures], solution: Solution) -> None:
         """Add the exact solution of some rows. Its first beliefs are those of the `grounded` variables."""
         cells = self._snapshot.catalog.attribute_states[grounded.attribute].sum()
         self.add(grounded, Solution(solution.log_z, solution.beliefs[:cells]))
-        beliefs = np.append(solution.beliefs, 1.0)
         for each in mixtures:
-            self._spill()
             self._note_owners(each.instance)
-            each.insert(self._snapshot.database, beliefs, self._has_margins, self._only_best)
             self._variables += each.variables
+        if mixtures:
+            self._spill()
+            self._mixtures.add(mixtures, solution.beliefs)
 
     def finish(self, exact: bool) -> Answer:
         answer = self._gathered(exact)
@@ -347,21 +354,24 @@ class Gathering:
                     margins=cells.margins if self._has_margins else None,
                 )
         self._spill()
+        self._mixtures.insert()
         snapshot.database.run("answer/keep_owners", wanted={"instance": np.flatnonzero(self._is_owner)})
-        return _LargeAnswer(snapshot, self._variables, exact, self._has_margins)
+        return _LargeAnswer(
+            snapshot, self._variables, exact=exact, only_best=self._only_best, has_margins=self._has_margins
+        )
 
     def _spill(self) -> None:
         """Move the pending cells to DuckDB."""
         database, states = self._snapshot.database, self._snapshot.catalog.attribute_states
         if not self._spilled:
-            _create(database, self._has_margins)
+            database.run("answer/runs")
             self._spilled = True
         while self._pending:
             cells = self._pending.pop(0)
             self._note_owners(cells.listing.instance)
             sizes = states[cells.listing.attribute]
             probs = normalised(checked(cells.probs, sizes, cells.margins), sizes)
-            _insert(database, states, cells._replace(probs=probs), self._only_best)
+            _insert(database, states, cells._replace(probs=probs))
 
     def _note_owners(self, instances: Ints) -> None:
         if (missing := instances.max(initial=0) + 1 - len(self._is_owner)) > 0:
@@ -369,64 +379,55 @@ class Gathering:
         self._is_owner[instances] = True
 
 
-def _create(database: Database, has_margins: bool) -> None:
-    database.run("answer/cells")
-    if has_margins:
-        database.execute("ALTER TABLE answer_cell ADD margin DOUBLE")
-
-
-def _insert(database: Database, states: Ints, cells: _Cells, only_best: bool) -> None:
-    """Add a row to `answer_cell` for each cell, or for the certain ones. An outcome numbers a state among
-    those of all attributes."""
+def _insert(database: Database, states: Ints, cells: _Cells) -> None:
+    """Add some cells to `answer_run`."""
     starts = offsets(states[cells.listing.attribute])
     variables_at_once = max(MAX_PENDING_CELLS // int(states.max()), 1)
     for first in range(0, len(cells.listing), variables_at_once):
         some = cells.listing[first : first + variables_at_once]
-        sizes = states[some.attribute]
-        ours = slice(starts[first], starts[first] + sizes.sum())
-        columns: dict[str, NDArray[Any]] = {
-            "rank": some.rank.repeat(sizes),
-            "step": some.step.astype(np.int32).repeat(sizes),
-            "instance": some.instance.repeat(sizes),
-            "outcome": ranges(offsets(states)[some.attribute], sizes).astype(np.int32),
-            "probability": cells.probs[ours],
+        ours = slice(starts[first], starts[first + len(some)])
+        is_static = some.step == STATIC
+        may_join = (np.diff(some.instance) == 0) & is_static[1:] & is_static[:-1]
+        runs = Runs.of(states, some.attribute, some.rank, may_join)
+        probs = runs.columns("p", cells.probs[ours])
+        margins = runs.columns("m", cells.margins[ours]) if len(cells.margins) else {}
+        heads = some[runs.variable]
+        columns = {
+            "rank": heads.rank,
+            "step": heads.step,
+            "instance": heads.instance,
+            "attribute": heads.attribute,
+            "outcome": runs.outcome,
+            "length": runs.length,
         }
-        if len(cells.margins):
-            columns["margin"] = cells.margins[ours]
-        if only_best:
-            is_certain = columns["probability"] > 0.5
-            columns = {name: column[is_certain] for name, column in columns.items()}
-        database.insert("answer_cell", **columns)
+        text = statement("answer/add_runs").format(probabilities=", ".join(probs), margins=", ".join(margins))
+        database.execute(text, runs=columns | probs | margins)
 
 
-def _with_view(
-    database: Database, names: Names, exact: bool, has_margins: bool, coded: bool = False
-) -> Database:
-    """Create the view `answer`, and if it is to be `coded` also `coded_answer`, whose labels are an ENUM."""
-    catalog, clock, sizes = names.catalog, names.clock, names.catalog.attribute_states
-    outcomes = {
-        "outcome": np.arange(sizes.sum()),
-        "class": catalog.attribute_class.repeat(sizes),
-        "attribute": catalog.attribute_name.repeat(sizes),
-        "state": catalog.labels(np.arange(len(sizes))),
-        "leads": ranges(0, sizes) == 0,
-    }
+def _fields(clock: Clock, exact: bool, only_best: bool) -> dict[str, Any]:
+    """Return the fields of `answer/view.sql`."""
     time = text = "nullif(step, -1)"
     if clock.pattern:
         time = f"make_timestamp(({clock.start} + {time} * {clock.step}::BIGINT) * 1000000)"
         text = f"strftime({time}, {literal(clock.pattern)})"
         if "H" not in clock.pattern:  # the steps are whole days
             time += "::DATE"
-    view = partial(
-        statement("answer/view").format,
-        time=time,
-        text=text,
-        exact=exact,
-        margin="margin" if has_margins else "0.0::DOUBLE",
-    )
-    database.execute(view(answer="answer", label="VARCHAR"), outcomes=outcomes)
-    if coded:
-        texts = dict.fromkeys(np.concatenate([outcomes[name] for name in ("class", "attribute", "state")]))
-        label = f"ENUM({', '.join(map(literal, texts))})"
-        database.execute(view(answer="coded_answer", label=label), outcomes=outcomes)
-    return database
+    return {
+        "time": time,
+        "text": text,
+        "exact": exact,
+        "listed": "probability > 0.5" if only_best else "true",
+    }
+
+
+def _create_view(database: Database, catalog: Catalog, fields: dict[str, Any]) -> None:
+    sizes = catalog.attribute_states
+    outcomes = {
+        "outcome": np.arange(sizes.sum()),
+        "number": np.arange(len(sizes)).repeat(sizes),
+        "class": catalog.attribute_class.repeat(sizes),
+        "attribute": catalog.attribute_name.repeat(sizes),
+        "state": catalog.labels(np.arange(len(sizes))),
+        "leads": ranges(0, sizes) == 0,
+    }
+    database.execute(statement("answer/view").format(**fields), outcomes=outcomes)

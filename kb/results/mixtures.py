@@ -1,21 +1,26 @@
 """Forming the marginals of inner variables inside DuckDB: P(x) = Σ_b P(b) · P(x | b).
 
 One relation has a row for each instance, with its belief P(b). The other has a row for each signature and
-each state of x, with P(x | b). Both have a column for each b, so the sum is one expression over their join.
+each run of outcomes, with P(x | b). Both have columns for each b, so each sum is one expression over their
+join.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, offsets
+from prmkb.base.lazy import cached_property
+from prmkb.results.runs import WIDEST, Runs
 from prmkb.results.soundness import checked
 from prmkb.store.catalog.steps import STATIC
 from prmkb.store.file.database import Database, statement
 
-BELIEF_CELLS = 1 << 21
-"""So many cells of beliefs go to DuckDB at a time."""
+BELIEF_CELLS = 1 << 22
+"""At most so many cells of beliefs go to DuckDB at a time."""
+MAX_TERMS = 256
+"""Runs are kept so short that a statement has at most so many products, or just one sum."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,20 +29,23 @@ class Mixtures:
 
     instance: Ints
     rank: Ints
-    """With the `outcome_rank` added, this is the rank of a variable in the answer."""
+    """With the `local_rank` added, this is the rank of a variable in the answer."""
     signature: Ints
     start: Ints
     """Where each instance's P(b) starts among the beliefs of a solution. It is -1 for an empty boundary."""
-    outcome: Ints
-    outcome_rank: Ints
-    outcome_signature: Ints
+    local_attribute: Ints
+    """This and the next two have an item for each variable of each signature."""
+    local_rank: Ints
+    local_signature: Ints
     conditionals: Floats
-    """With a row for each outcome of each signature, and a column for each b."""
+    """With a row for each b, and a column for each state of each variable of each signature."""
+    states: Ints
+    """The number of states of each attribute of the model."""
     variables: int
 
     @property
     def cells(self) -> int:
-        return int(self.conditionals.shape[1])
+        return int(self.conditionals.shape[0])
 
     @staticmethod
     def by_cells(parts: Sequence["Mixtures"]) -> list["Mixtures"]:
@@ -47,37 +55,46 @@ class Mixtures:
 
     @staticmethod
     def _joined(parts: Sequence["Mixtures"]) -> "Mixtures":
-        shifts = offsets(np.array([part.outcome_signature.max() + 1 for part in parts]))
+        shifts = offsets(np.array([part.local_signature.max() + 1 for part in parts]))
         shifted = list(zip(shifts, parts, strict=False))
         return Mixtures(
             instance=np.concatenate([part.instance for part in parts]),
             rank=np.concatenate([part.rank for part in parts]),
             signature=np.concatenate([shift + part.signature for shift, part in shifted]),
             start=np.concatenate([part.start for part in parts]),
-            outcome=np.concatenate([part.outcome for part in parts]),
-            outcome_rank=np.concatenate([part.outcome_rank for part in parts]),
-            outcome_signature=np.concatenate([shift + part.outcome_signature for shift, part in shifted]),
-            conditionals=np.concatenate([part.conditionals for part in parts]),
+            local_attribute=np.concatenate([part.local_attribute for part in parts]),
+            local_rank=np.concatenate([part.local_rank for part in parts]),
+            local_signature=np.concatenate([shift + part.local_signature for shift, part in shifted]),
+            conditionals=np.concatenate([part.conditionals for part in parts], axis=1),
+            states=parts[0].states,
             variables=sum(part.variables for part in parts),
         )
 
-    def statement(self, has_margins: bool = False, only_best: bool = False) -> str:
-        terms = " + ".join(f"b{cell} * c{cell}" for cell in range(self.cells))
-        return statement("answer/mix").format(
-            terms=terms,
-            step=STATIC,
-            margin=", 0" if has_margins else "",
-            listed="probability > 0.5" if only_best else "true",
-        )
+    @cached_property
+    def _runs(self) -> Runs:
+        may_join = np.diff(self.local_signature) == 0
+        widest = min(max(MAX_TERMS // self.cells, 1), WIDEST)
+        return Runs.of(self.states, self.local_attribute, self.local_rank, may_join, widest)
 
-    def insert(self, database: Database, beliefs: Floats, has_margins: bool, only_best: bool) -> None:
-        """Add their cells to `answer_cell`. `beliefs` ends with a one, which serves the empty boundaries."""
-        conditional = {
-            "signature": self.outcome_signature,
-            "rank": self.outcome_rank,
-            "outcome": self.outcome,
+    def statement(self) -> str:
+        sums = []
+        for place in range(self._runs.width):
+            terms = " + ".join(f"b{cell} * c{cell}_{place}" for cell in range(self.cells))
+            sums.append(f"({terms}) / total")
+        return statement("answer/mix").format(sums=",\n    ".join(sums), step=STATIC)
+
+    def insert(self, database: Database, beliefs: Floats) -> None:
+        """Add their cells to `answer_run`. `beliefs` ends with a one, which serves the empty boundaries."""
+        runs = self._runs
+        conditional: dict[str, Ints | Floats] = {
+            "signature": self.local_signature[runs.variable],
+            "rank": self.local_rank[runs.variable],
+            "attribute": self.local_attribute[runs.variable],
+            "outcome": runs.outcome,
+            "length": runs.length,
         }
-        conditional |= {f"c{cell}": column for cell, column in enumerate(checked(self.conditionals.T))}
+        for cell, probs in enumerate(checked(self.conditionals)):
+            conditional |= runs.columns(f"c{cell}_", probs)
         at_once = BELIEF_CELLS // self.cells
         for first in range(0, len(self.instance), at_once):
             some = slice(first, first + at_once)
@@ -91,8 +108,30 @@ class Mixtures:
                 "instance": self.instance[some],
             }
             belief |= {f"b{cell}": column for cell, column in enumerate(weights)}
-            database.execute(
-                self.statement(has_margins, only_best),
-                belief=belief | {"total": total},
-                conditional=conditional,
-            )
+            database.execute(self.statement(), belief=belief | {"total": total}, conditional=conditional)
+
+
+class PendingMixtures:
+    """The mixtures of several chunks, which wait for one statement. DuckDB then plans it once, and has
+    enough rows for all its threads."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._mixtures: list[Mixtures] = []
+        self._beliefs: list[Floats] = []
+
+    def add(self, mixtures: Sequence[Mixtures], beliefs: Floats) -> None:
+        """Add the mixtures of a chunk, with the `beliefs` of its solution."""
+        shift = sum(map(len, self._beliefs))
+        for each in mixtures:
+            self._mixtures.append(replace(each, start=np.where(each.start < 0, -1, each.start + shift)))
+        self._beliefs.append(beliefs)
+        cells = sum(len(each.instance) * each.cells + each.conditionals.size for each in self._mixtures)
+        if max(cells, shift + len(beliefs)) > BELIEF_CELLS // 2:
+            self.insert()
+
+    def insert(self) -> None:
+        beliefs = np.concatenate([*self._beliefs, [1.0]])
+        for each in Mixtures.by_cells(self._mixtures):
+            each.insert(self._database, beliefs)
+        self._mixtures, self._beliefs = [], []

@@ -176,7 +176,7 @@ class Marginals(Tabular, Mapping[str, Mapping[str, float]]):
     def rows(self) -> Rows:
         """Return a row for each state of each variable, and one for each numeric variable."""
         if not self.numeric:
-            return self.answer.table("marginals", self.layout)
+            return self.answer.table(self.layout)
         has = {"time": self.numeric.names.catalog.temporal, "margin": self.answer.has_margins}
         columns = ", ".join(self.layout.names(**has, **dict.fromkeys(COLUMNS, True)))
         select = statement("answer/marginals_and_numbers").format(columns=columns, exact=self.exact)
@@ -248,7 +248,7 @@ class MostProbable(Tabular):
 
     def rows(self) -> Rows:
         """Return a row for each variable."""
-        return self.answer.table("states", self.layout)
+        return self.answer.table(self.layout)
 
     def summary(self) -> Rows:
         return self.answer.rows("states_summary")

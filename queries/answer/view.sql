@@ -1,16 +1,21 @@
 -- An answer's cells with their names. The other files of this folder read it.
--- Reads:   answer_cell, answer_owner, outcomes(outcome, class, attribute, state, leads)
--- Fields:  the view's name; the type of its labels (an ENUM goes to Parquet much faster); how a step is shown as a
---          value and as text; whether the answer is exact; and the margin
-CREATE OR REPLACE TEMP TABLE {answer}_outcome AS
-SELECT outcome, class::{label} AS class, attribute::{label} AS attribute, state::{label} AS state, leads FROM outcomes;
+-- Reads:   answer_run, answer_owner, outcomes(outcome, number, class, attribute, state, leads), with the attribute's number
+-- Fields:  how a step is shown as a value and as text; whether the answer is exact; and which cells are listed
+CREATE OR REPLACE TEMP TABLE answer_outcome AS
+SELECT outcome, number, class::VARCHAR AS class, attribute::VARCHAR AS attribute, state::VARCHAR AS state, leads FROM outcomes;
 
-CREATE OR REPLACE TEMP VIEW {answer} AS
+CREATE OR REPLACE TEMP VIEW answer AS
+WITH cell AS (
+    SELECT
+        rank - attribute AS base, step, instance, unnest(range(outcome, outcome + len(probabilities))) AS outcome,
+        unnest(probabilities) AS probability, unnest(margins) AS margin
+    FROM answer_run
+)
 SELECT
-    rank, step, outcome, leads, class, id AS instance, attribute, {time} AS time, state, probability, {exact} AS exact,
-    {margin} AS margin,
+    base + number AS rank, step, outcome, leads, class, id AS instance, attribute, {time} AS time, state, probability,
+    {exact} AS exact, coalesce(margin, 0) AS margin,
     CASE naming
         WHEN 'table' THEN class || '[' || id || '].' || attribute WHEN 'system' THEN id || '.' || attribute
         WHEN 'lifted' THEN id WHEN 'atom' THEN id ELSE attribute
     END || coalesce('@' || {text}, '') AS name
-FROM answer_cell JOIN answer_owner USING (instance) JOIN {answer}_outcome USING (outcome);
+FROM cell JOIN answer_owner USING (instance) JOIN answer_outcome USING (outcome) WHERE {listed};
