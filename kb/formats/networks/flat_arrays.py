@@ -117,7 +117,7 @@ class Export:
         shown = own_array
         if network.display_names:
             given = np.array(list(map(network.display_names.get, own, [""] * len(own))), object)
-            fields[_DISPLAY_NOTE], shown = list(map(escaped, given)), np.where(given == "", own_array, given)
+            fields[_DISPLAY_NOTE], shown = _mapped(escaped, given), np.where(given == "", own_array, given)
         if display_names:
             spelt = np.flatnonzero(display_names.accepts_each(shown.tolist()))
             fields[_DISPLAY_NAME, spelt] = _mapped(quoted, shown[spelt])
@@ -205,6 +205,8 @@ def _mark(number: int) -> str:
 
 
 def _mapped(function: Callable[[str], str], texts: Sequence[str] | Texts) -> Sequence[str] | Texts:
-    """Apply a function that escapes characters, unless it would change none."""
-    whole = "".join(texts)
-    return texts if function(whole) == whole else list(map(function, texts))
+    """Apply a function that escapes characters. None escapes `~`, so many texts can go as one."""
+    whole = "~".join(texts)
+    if (changed := function(whole)) == whole:
+        return texts
+    return changed.split("~") if whole.count("~") == len(texts) - 1 else list(map(function, texts))

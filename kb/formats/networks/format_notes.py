@@ -19,7 +19,7 @@ FORGETS = "prmkb_forgets"
 """In XDSL, on a decision that knows only its own parents."""
 NOTE = re.compile(r'\b(prmkb_\w+)\s*=\s*"([^"]*)"')
 """A note in the form of a BIF or XMLBIF property."""
-_UNSAFE = re.compile(r"[^][()@+:\w.~-]+", re.ASCII)
+_UNSAFE = re.compile(r"[^][()@+:\w.~-]", re.ASCII)
 
 Notes = Mapping[str, str]
 
@@ -78,4 +78,6 @@ def _bins(texts: Sequence[str], place: Location) -> tuple[Bin, ...]:
 
 def escaped(text: str) -> str:
     """Return text that needs no further escaping in the strings of any format."""
-    return _UNSAFE.sub(lambda run: quote(run[0], safe=""), text)
+    for sign in sorted(set(_UNSAFE.findall(text)), key=lambda sign: sign != "%"):  # the escapes have % too
+        text = text.replace(sign, quote(sign, safe=""))
+    return text
