@@ -1,5 +1,6 @@
 """The user's predicates, and which of their atoms are stored as variables."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,8 +11,10 @@ from prmkb.model.types import composed
 from prmkb.rules.gates.circuits import Stored
 from prmkb.rules.program.resolved import Relation, predicate
 from prmkb.rules.program.strata import Program
+from prmkb.rules.reading.datalog import NEGATED
 from prmkb.rules.reading.expansion import Choice, Expansion
 from prmkb.rules.sql.evaluation import Evaluation
+from prmkb.store.catalog.atom_names import PREDICATE
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ def predicates_of(expansion: Expansion, program: Program) -> dict[Relation, Pred
     found = {
         predicate(expansion.predicate_of(name, arity)): Predicate(composed(name), arity, head.place)
         for (name, arity), head in expansion.heads.items()
-        if name.removeprefix("\\+").isidentifier()
+        if re.fullmatch(PREDICATE, composed(name.removeprefix(NEGATED)))
     }
     return {name: found[name] for name in program.rules if name in found}
 

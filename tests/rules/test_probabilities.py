@@ -274,6 +274,14 @@ OPEN_AND_BUILT_IN = [
             {"s(1)": 0.6, "s(3)": 0.2, "t": 0.4},
         ),
         ("0.5::a. evidence(a, none). query(a).", {"a": 0.5}),
+        (
+            "0.3::p(k). f(X) :- X == k. f(X) :- p(X), f(X). g :- f(k). query(f(_)). query(g).",
+            {"f(k)": 0.3, "g": 1},
+        ),
+        (
+            "0.3::'Rain'. 'lawn'(1). 0.5::'is wet'(X) :- lawn(X), 'Rain'. query('is wet'(_)).",
+            {"'is wet'(1)": 0.15},
+        ),
         *(pytest.param(*each, marks=pytest.mark.slow) for each in OPEN_AND_BUILT_IN),
     ],
 )
@@ -296,7 +304,8 @@ def test_a_file_of_problog_means_what_it_does_in_prolog(text, expected, tmp_path
         ("a :- 10 @< 9. query(a).", "put 10 and 9 in different orders"),
         ("p(_). query(p(X)).", "a variable without a value"),
         ("0.6::a; 0.4::b; t(_)::c.", "leave nothing to be learned"),
-        ("p(1). a(X) :- \\+p(X), p(X). query(a(_)).", "tested before it has a value"),
+        ("p(1). a(X) :- \\+p(X), p(X). query(a(_)). query(a(1)).", "tested before it has a value"),
+        ("'a.b'(1).", "the quoted predicate 'a.b'"),
         ("0.5::p(_). query(p(X)).", "unsafe"),
         ("0.7::a; 0.7::b. query(a).", "0.7, 0.7"),
         ("a :- X is 1 / 0, X > 1. query(a).", "has no result"),

@@ -1,6 +1,7 @@
 """What the trees of `syntax.py` mean. Brackets and `;` are multiplied out, so a body is a conjunction."""
 
 import math
+import re
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
@@ -38,7 +39,7 @@ from prmkb.rules.reading.datalog import (
     variables_of,
 )
 from prmkb.rules.reading.syntax import BEYOND, COMPARISONS, Tree, read_trees
-from prmkb.store.catalog.atom_names import constant_text
+from prmkb.store.catalog.atom_names import PREDICATE, constant_text
 
 MAX_CHARACTERS = 2_000_000
 MAX_LITERALS = 50
@@ -92,7 +93,7 @@ class _Reader:
             if atom.name in _UNREAD_BUILT_INS or atom.name in _META_CALLS:
                 kind = "meta-call" if atom.name in _META_CALLS else "built-in"
                 raise PrmkbError(f"the {kind} {atom.name}/{len(atom.terms)} is not read", atom.place, BEYOND)
-            if unknown_fails and atom.name[0].islower() and "." not in atom.name:
+            if unknown_fails and not _is_variable(atom.name) and "." not in atom.name:
                 self._add_clause([Head(atom, False, None)], [(truth(False, atom.place),)])
         return tuple(self._read)
 
@@ -262,6 +263,8 @@ class _Reader:
         if tree.kind == "operator":
             names = {"->": "if-then-else (->)", ":": "a module or a scope (:)"}
             self._refuse(names.get(tree.text, f"the operator {tree.text} in this place"), tree)
+        if self._in_prolog and tree.text[0] == "'":
+            return Atom(self._quoted_name(tree), tuple(map(self._term, tree.parts)), self._place(tree))
         if tree.kind not in ("word", "call") or tree.text == "?":
             raise PrmkbError(f"{tree.text} is no atom", self._place(tree), "write one like near(A, B).")
         if tree.text[0] in "'\"":
@@ -272,6 +275,16 @@ class _Reader:
         if is_read and is_meta_call:
             self._refuse(f"the meta-call {tree.text}/{len(tree.parts)}", tree)
         return Atom(tree.text, tuple(map(self._term, tree.parts)), self._place(tree))
+
+    def _quoted_name(self, tree: Tree) -> str:
+        """Return the name of a predicate in quotes. It keeps them, unless it needs none."""
+        if not re.fullmatch(PREDICATE, tree.text):
+            message = f"the quoted predicate {tree.text} is not read"
+            raise PrmkbError(message, self._place(tree), "a name has only letters, digits, blanks, _ and -.")
+        bare = tree.text[1:-1]
+        if bare in ("query", "evidence"):
+            self._refuse(f"the built-in {bare} in quotes", tree)
+        return bare if bare.isidentifier() and not _is_variable(bare) else tree.text
 
     def _term(self, tree: Tree) -> Term:
         if tree.kind not in ("word", "number", "text") or tree.text == "?":

@@ -10,6 +10,8 @@ from prmkb.errors import Location, PrmkbError
 GOAL = "?-"
 CHOICE, REQUEST, NEGATED = "choice of ", "request ", "\\+"
 """How the names of the predicates that `expansion.py` adds start."""
+ANSWERS = "answers of "
+"""It starts the name of a predicate that `open_queries.py` adds."""
 UNNAMED_RESULT = "_ = "
 """It starts the name of a variable that holds one side of a comparison."""
 MAX_ALTERNATIVES = 256

@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import count
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from prmkb.errors import PrmkbError, suggest
 from prmkb.rules.reading.assignments import substituted
 from prmkb.rules.reading.built_ins import BUILT_IN, after_arithmetic, after_built_in, after_comparison
 from prmkb.rules.reading.datalog import (
+    ANSWERS,
     CHOICE,
     MAX_ALTERNATIVES,
     REQUEST,
@@ -42,7 +44,11 @@ from prmkb.rules.reading.datalog import (
     unsafe,
     variables_of,
 )
+from prmkb.rules.reading.open_queries import answering, has_one_reader
 from prmkb.rules.reading.proofs import Mode, Proof, Reading
+
+_UNCALLED = (REQUEST, ANSWERS)
+"""How the names start of the predicates whose arguments get no values from a caller."""
 
 
 class Call(NamedTuple):
@@ -86,6 +92,8 @@ def as_datalog(rules: Sequence[Rule], stored: Collection[str], has_queries: bool
     As in ProbLog, a fault is refused only if it can be reached. Without queries, anything can be.
     """
     calls = _Calls(rules, stored)
+    if subjects := [each for each in calls.tested_while_open if has_one_reader(rules, each)]:
+        calls = _Calls(reduce(answering, subjects, rules), stored)
     reached = calls.reached() if has_queries else calls.outcomes
     faults = {call: each.fault for call, each in calls.outcomes.items() if each.fault}
     for call in reached:
@@ -101,6 +109,8 @@ class _Calls:
         for rule in rules:
             self._rules_of[rule.head.signature].append(rule)
         self._helpers: dict[str, Rule] = {}
+        self.tested_while_open: dict[Signature, None] = {}
+        """The subjects of requests whose answers may differ from those of the ground calls."""
         self._callers = defaultdict[Call, dict[Call, None]](dict)
         self.outcomes = {_own_call(each[0].head): _Outcome() for each in self._rules_of.values()}
         self._waiting = dict.fromkeys(self.outcomes)
@@ -169,7 +179,7 @@ class _Calls:
     def _add_answer(self, rule: Rule, proof: Proof) -> None:
         outcome, head = self.outcomes[self._call], proof.head
         if open_variables := proof.open_among(head.terms):
-            if head.name.startswith(REQUEST):
+            if head.name.startswith(_UNCALLED):
                 hint = "give the variable a value in the query, or in each rule that answers it."
                 raise PrmkbError("an answer to the query has a variable without a value", head.place, hint)
             if head.name.startswith(CHOICE):
@@ -232,6 +242,8 @@ class _Calls:
         confirming = []
         if needs_atoms:
             if found.reading == Reading.OWN_MEANING:
+                if rule.outcome is None:
+                    self.tested_while_open[atom.signature] = None
                 name = atom.name if rule.outcome is None else "a rule with a probability"
                 message = f"an argument of {name} is tested before it has a value"
                 raise PrmkbError(
@@ -300,13 +312,15 @@ class _Calls:
 
 def _is_predicate(atom: Atom) -> bool:
     """Say whether an atom is neither a member of a class nor a request, whose rules no call goes through."""
-    return "." not in atom.name and not atom.name.startswith(REQUEST)
+    return "." not in atom.name and not atom.name.startswith(_UNCALLED)
 
 
 def _own_call(head: Atom) -> Call:
     """Return the call that a predicate's own rules answer. Nothing gives values to a request."""
     return (
-        Call(head.name, tuple(range(len(head.terms)))) if head.name.startswith(REQUEST) else Call.ground(head)
+        Call(head.name, tuple(range(len(head.terms))))
+        if head.name.startswith(_UNCALLED)
+        else Call.ground(head)
     )
 
 

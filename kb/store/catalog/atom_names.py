@@ -14,8 +14,9 @@ Result = TypeVar("Result")
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _QUOTED = r""""(?:[^"\\]|\\.|"")*+"|'(?:[^'\\]|\\.|'')*+'"""
 _ARGUMENT = rf"""{_QUOTED}|[^\s,()'"](?:[^,()'"]*[^\s,()'"])?"""
+PREDICATE = r"[^\W\d]\w*|'\w[\w -]*'"
 _ATOM = re.compile(
-    rf"(\\\+)?\s*([^\W\d]\w*(?:#\d+)?)\s*(?:\(\s*((?:{_ARGUMENT})(?:\s*,\s*(?:{_ARGUMENT}))*)\s*\))?"
+    rf"(\\\+)?\s*((?:{PREDICATE})(?:#\d+)?)\s*(?:\(\s*((?:{_ARGUMENT})(?:\s*,\s*(?:{_ARGUMENT}))*)\s*\))?"
 )
 _BARE = re.compile(rf"""[a-z][a-zA-Z0-9_]*|_|{NUMBER}|".*"|'.*'""")
 
