@@ -13,6 +13,7 @@ from prmkb.inference.cost import MAX_SEARCH
 
 if TYPE_CHECKING:
     from prmkb.inference.factorising.factor_graph import Uncounted
+    from prmkb.inference.factorising.lined_up import LinedUp
     from prmkb.inference.factorising.meshes import Mesh
 
 TIMELESS = 1 << 24
@@ -60,6 +61,8 @@ class Problem:
     """The aggregates and parfactors that hold in it, but have no factors. No solver takes those."""
     mesh: "Mesh | None" = None
     """The recursive rules that hold in it, but have no factors. No reduction takes those, and few solvers."""
+    lined_up: "LinedUp | None" = None
+    """The order that the trees of its aggregates were shaped for."""
     anchors: Bools = field(default_factory=lambda: NO_BOOLS)
     """Marks the likelihoods that split the worlds between runs whose sums the task compares. A bound on an
     error may be small beside the total of those runs, in place of each."""

@@ -125,6 +125,7 @@ def _problem_of(
         worlds=subproblem.worlds,
         child=graph.child,
         uncounted=graph.uncounted,
+        lined_up=graph.lined_up,
     )
     if network.definitions.temporal:
         step = step_of(network.variables.variable)

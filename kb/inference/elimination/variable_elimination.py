@@ -238,8 +238,13 @@ def order_of(problem: Problem, in_sql: bool) -> Order:
         outputs.variable[outputs.bounds[:-1]]
     ]
     scopes = factors.scopes + outputs.select(alone) if alone.any() else factors.scopes
-    return best_order(
+    order = best_order(
         factors.sizes, scopes, kept, block, problem.step, in_sql, problem.runs, problem.max_search
+    )
+    return (
+        problem.lined_up.if_cheaper(order, problem, scopes, kept)
+        if problem.lined_up and not in_sql
+        else order
     )
 
 

@@ -23,6 +23,7 @@ from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.elimination.ordering import best_order
 from prmkb.inference.factorising import pairing_kernels
+from prmkb.inference.factorising.lined_up import LinedUp
 from prmkb.model.aggregate_functions import Combiner
 
 MAX_UNGUIDED_INPUTS = 3
@@ -172,27 +173,15 @@ class Trees:
     """For each factor, the variable that it makes a function of the others."""
     aggregate: Ints
     """The aggregate of each factor. The first factors are those of the new nodes, in order."""
-    lined_up: "LinedUp | None" = None
+    lined_up: LinedUp | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class LinedUp:
-    """The order of elimination that some trees were shaped for, with their nodes put into it."""
-
-    order: Ints
-    firsts: Ints
-    """One of each two nodes that are combined. The other comes just after it in the order."""
-
-
-def decompose(
-    aggregation: Aggregation, rest: Views, kept: Ints | None, budget: Budget, ordered: bool = False
-) -> Trees | TooWide:
+def decompose(aggregation: Aggregation, rest: Views, kept: Ints | None, budget: Budget) -> Trees | TooWide:
     """Turn each aggregate into a binary tree of factors, or say that their tables would be too large.
 
     An inner node has the factor [node = left ⊕ right], and the root gives the aggregate's result. The trees
     are shaped to suit an elimination of the other factors, `rest`, that leaves the `kept` variables. With
-    `kept` None they are simply balanced. If they are to be `ordered`, they come with that elimination's
-    order.
+    `kept` None they are simply balanced.
     """
     tables = _Tables(aggregation, budget)
     aggregate = aggregation.aggregate
@@ -229,29 +218,11 @@ def decompose(
     trees = Trees(
         factors, np.append(inner, aggregation.variable), np.append(owner, np.arange(len(aggregation)))
     )
-    if rank is None or not ordered:
+    if rank is None:
         return trees
     pairs = np.vstack([np.column_stack([left, right]), tops.reshape(-1, 2)])
     is_wide = (counts > MAX_UNGUIDED_INPUTS)[trees.aggregate]
-    return replace(trees, lined_up=_lined_up(rank, meets, nodes, pairs, is_wide))
-
-
-def _lined_up(rank: Ints, meets: Ints, nodes: Ints, pairs: Ints, is_wide: Bools) -> LinedUp:
-    """Put each of the `pairs` of nodes just before the bucket where they meet. The inputs of an aggregate
-    that is not wide keep their own `rank`. The first pairs are those that make new nodes."""
-    inputs, made = len(meets), len(nodes) - 1 - len(meets)
-    first_input = np.append(np.arange(inputs), pairs[:made, 0])
-    for _ in range(made.bit_length()):
-        first_input = first_input[first_input]
-    is_pair = (pairs >= 0).all(axis=1)
-    pairs, is_wide = pairs[is_pair], is_wide[is_pair]
-    moves = is_wide[:, None] | (pairs >= inputs)
-    variables = nodes[pairs[moves]]
-    bucket = np.append(rank, np.full(made, len(rank)))
-    turn = np.full(len(bucket), pairs.size)
-    bucket[variables] = meets[first_input[pairs[:, 1]]].repeat(2)[moves.ravel()]
-    turn[variables] = np.flatnonzero(moves)
-    return LinedUp(np.lexsort((turn, bucket)), nodes[pairs[is_wide, 0]])
+    return replace(trees, lined_up=LinedUp.of(rank, meets, nodes, pairs, is_wide))
 
 
 def _outsized(states: Ints, aggregate: Ints, aggregates: int) -> Bools:

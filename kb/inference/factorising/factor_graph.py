@@ -28,9 +28,10 @@ from prmkb.graph.findings import Findings
 from prmkb.graph.network import Definitions, GroundNetwork
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import TooWide
-from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Aggregation, LinedUp, decompose
+from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Aggregation, decompose
 from prmkb.inference.factorising.families import Families
 from prmkb.inference.factorising.ground_parfactors import Parfactors
+from prmkb.inference.factorising.lined_up import LinedUp
 from prmkb.inference.factorising.shared_counts import with_shared_counts
 
 MAX_GLUING_INPUTS = 8
@@ -165,7 +166,7 @@ def factorise(
             small, guides = aggregation.select(~left) if left.any() else aggregation, factors
             if len(ties):
                 guides += Views.dense(sizes, ties).given(states).holding(NO_FLOATS)
-            trees = decompose(small, guides, kept, budget, ordered=len(ties) > 0)
+            trees = decompose(small, guides, kept, budget)
             if isinstance(trees, TooWide):
                 return trees.renamed(owner)
             nodes, lined_up = trees.factors.sizes[len(sizes) :], trees.lined_up

@@ -16,7 +16,6 @@ from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import TooWide
-from prmkb.inference.factorising.aggregate_trees import LinedUp
 from prmkb.inference.factorising.equation_kernels import TRUE
 from prmkb.inference.factorising.factor_graph import FactorGraph, factorise, likelihood_factors
 from prmkb.inference.factorising.recursion import System
@@ -33,8 +32,6 @@ class Mesh:
     """A site, or SOURCE."""
     head: Ints
     conditions: Scopes
-    lined_up: LinedUp | None = None
-    """The order that suits the wide aggregates around it, if there are any."""
 
     @staticmethod
     def none() -> "Mesh":
@@ -56,7 +53,7 @@ class Mesh:
         conditions, observed = self.conditions, graph.states[self.conditions.variable]
         may_open = ~marks(len(conditions), conditions.owner[observed == 0])
         unobserved = conditions.where(observed < 0).select(may_open)
-        return Mesh(self.sites, self.tail[may_open], self.head[may_open], unobserved, graph.lined_up)
+        return Mesh(self.sites, self.tail[may_open], self.head[may_open], unobserved)
 
     @staticmethod
     def of(network: GroundNetwork, needed: Ints) -> "Mesh | None":

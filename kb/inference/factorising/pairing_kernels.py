@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 from cython import nogil
-from cython.cimports.buffers import Int, IntView
+from cython.cimports.buffers import FloatView, Int, IntView
 from cython.cimports.prmkb.base.graph_kernels import find_root
 
-from prmkb.base.array_types import Ints
+from prmkb.base.array_types import Floats, Ints
 from prmkb.graph.factors import Scopes
 
 
@@ -110,3 +110,36 @@ def propagate(domains: Ints, left: IntView, right: IntView, join: Callable[[int,
             known[key] = join(pair, a, b)
         domain[inputs + pair] = known[key]
     return np.asarray(domain)
+
+
+def bucket_cells(scopes: Scopes, sizes: Ints, rank: Ints, buckets: Int, limit: float) -> Floats:
+    """Return the cells of each bucket, if the variables of the first so many ranks are eliminated in turn.
+
+    A variable is in every bucket on the way from the first of a scope that has it up to its own (Liu, 1990).
+    The count stops once a bucket is over the `limit`.
+    """
+    ranks = rank[scopes.variable]
+    by_rank = np.argsort(ranks, kind="stable")
+    member: IntView = ranks[by_rank]
+    scope: IntView = scopes.owner[by_rank]
+    states: IntView = sizes[scopes.variable[by_rank]]
+    first: IntView = np.full(len(scopes), -1)
+    parent: IntView = np.full(len(rank), -1)
+    latest: IntView = np.full(len(rank), -1)
+    cells: FloatView = np.ones(buckets)
+    largest = 0.0
+    with nogil:
+        for i in range(len(member)):
+            if first[scope[i]] < 0:
+                first[scope[i]] = member[i]
+            bucket = first[scope[i]]
+            while bucket < buckets and latest[bucket] != member[i]:
+                latest[bucket] = member[i]
+                cells[bucket] *= states[i]
+                largest = max(largest, cells[bucket])
+                if parent[bucket] < 0 and bucket != member[i]:
+                    parent[bucket] = member[i]
+                bucket = parent[bucket] if bucket != member[i] else bucket
+            if largest > limit:
+                break
+    return np.asarray(cells)

@@ -140,7 +140,7 @@ def lay_out(problem: Problem, families: Families, order: Ints, values: Floats) -
     were shaped for is tried too.
     """
     layouts = [_along(problem, families, order, NO_INTS, values)]
-    if problem.mesh and (lined_up := problem.mesh.lined_up):
+    if problem.mesh and (lined_up := problem.lined_up):
         own = lined_up.order[marks(len(lined_up.order), order)[lined_up.order]]
         layouts.append(_along(problem, families, own, lined_up.firsts, values))
     return min(filter(None, layouts), key=lambda layout: len(layout.sweeps), default=None)

@@ -39,7 +39,7 @@ class Tabulated(Reduction):
         nodes = trees.aggregate[: len(trees.factors.sizes) - len(problem.factors.sizes)]
         maximised = problem.follow_maxima(Scopes(offsets(aggregation.free), aggregation.input))[nodes]
         rest = problem.extended(trees.factors, maximised=maximised, child=trees.child)
-        self.rest = replace(rest, uncounted=uncounted.without(chosen))
+        self.rest = replace(rest, uncounted=uncounted.without(chosen), lined_up=trees.lined_up)
         self.origin = np.append(np.arange(len(problem.factors)), uncounted.anchor[chosen][trees.aggregate])
 
     @staticmethod
