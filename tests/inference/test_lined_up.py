@@ -37,7 +37,7 @@ def test_importance_over_a_class_is_the_same_in_that_order(tmp_path, monkeypatch
     monkeypatch.setattr(LinedUp, "if_cheaper", noting)
     workloads.write(workloads.generate("datacenter", 341), tmp_path)
     with prmkb.open(tmp_path) as kb:
-        rows = kb.importance("Service.available=true", among="Site[0].outage=true").to_numpy()
-        after = kb.query("Service.available", do="Site[0].outage=true")
+        rows = kb.importance("Service.available=true").to_numpy()
+        after = kb.query("Service.available", do={rows["variable"][0]: rows["state"][0]})
     assert any(taken)
     assert rows["if_so"][0] == pytest.approx(sum(probs["true"] for probs in after.values()), rel=1e-9)
