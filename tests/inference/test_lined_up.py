@@ -1,6 +1,7 @@
 """The order that the trees of aggregates were shaped for."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -27,14 +28,16 @@ def test_the_cells_of_an_order_are_those_of_eliminating_sets(seed):
     assert bucket_cells(scopes, sizes, np.argsort(order), eliminated, math.inf).tolist() == expected
 
 
+@pytest.mark.slow
 def test_importance_over_a_class_is_the_same_in_that_order(tmp_path, monkeypatch):
     taken, if_cheaper = [], LinedUp.if_cheaper
 
-    def noting(self, found, *others):
+    def forced(self, found, *others):
+        found = replace(found, cells=found.cells * 1e6)
         taken.append((order := if_cheaper(self, found, *others)) is not found)
         return order
 
-    monkeypatch.setattr(LinedUp, "if_cheaper", noting)
+    monkeypatch.setattr(LinedUp, "if_cheaper", forced)
     workloads.write(workloads.generate("datacenter", 341), tmp_path)
     with prmkb.open(tmp_path) as kb:
         rows = kb.importance("Service.available=true").to_numpy()
