@@ -84,9 +84,9 @@ def _members(snapshot: Snapshot, cls: Class, classes: Mapping[str, Class]) -> di
     """Return a line for each member that the class does not just inherit."""
     catalog, parent = snapshot.catalog, classes[cls.parent] if cls.parent else Class("", ())
     lines = {slot.name: _slot_type(slot) for slot in cls.slots if slot not in parent.slots}
-    for attribute in cls.attributes:
-        if catalog.attribute_declarer[catalog.attributes[cls.name][attribute.name]] == cls.name:
-            lines[attribute.name] = _summary(attribute)
+    is_own = (catalog.attribute_class == cls.name) & (catalog.attribute_declarer == cls.name)
+    declared = set(catalog.attribute_name[is_own])
+    lines |= {each.name: _summary(each) for each in cls.attributes if each.name in declared}
     inherited = {(factor.name, factor.scope) for factor in parent.factors}
     for factor in cls.factors:
         if (factor.name, factor.scope) not in inherited:
@@ -108,7 +108,9 @@ def _slot_type(slot: Slot) -> str:
 
 def _summary(attribute: Attribute) -> str:
     words = ["static"] if attribute.static else []
-    words.append(attribute.number_keyword or attribute.type.rpartition(".")[2])
+    if attribute.decision:
+        words.append("decision")
+    words.append(attribute.number_keyword or attribute.type.rpartition(".")[2].strip("()"))
     if attribute.additive:
         words.append(attribute.additive.summary())
     elif attribute.definitions and attribute.definitions[0].parents:

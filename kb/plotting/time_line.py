@@ -1,6 +1,7 @@
 """One variable over time, as SVG: its states' probabilities, the forecast, and its instance's readings and
 repairs. It serves the report and the live page. Lengths are in pixels."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -23,7 +24,7 @@ from prmkb.tasks.marginals import gathered
 WIDTH, LEFT, RIGHT, TOP, HEIGHT, STRIP = 820, 132, 14, 20, 150, 16
 REACH = 120
 """It shows at most so many steps on either side of the one that is asked about."""
-MAX_STRIPS, MAX_TICKS = 8, 6
+MAX_STRIPS, MAX_SENSORS, MAX_TICKS = 8, 3, 6
 
 
 class _Strip(NamedTuple):
@@ -36,6 +37,11 @@ class _Strip(NamedTuple):
     @property
     def height(self) -> int:
         return 2 * STRIP if self.values else STRIP
+
+    def within(self, steps: set[int]) -> "_Strip":
+        kept = [k for k, step in enumerate(self.steps) if step in steps]
+        values = self.values and [self.values[k] for k in kept]
+        return self._replace(steps=[self.steps[k] for k in kept], values=values)
 
 
 def forecast_steps(last_evidence: int) -> int:
@@ -95,9 +101,22 @@ def time_line(snapshot: Snapshot, query: Query, name: str, step: int) -> tuple[H
 
 
 def _strips(pipeline: Pipeline, instance: int, axis: "_Axis") -> list[_Strip]:
-    """Return the steps at which each attribute of an instance was forced, or was read, in each state."""
-    snapshot, interventions = pipeline.snapshot, pipeline.interventions
-    forced = snapshot.actions(range(axis.first, axis.last + 1)).overridden_by(interventions.forced)
+    """Return an instance's repairs and readings. If it has no reading, those of its sensors stand in."""
+    span = {"first": axis.first, "last": min(axis.last, pipeline.timeframe.until)}
+    readings = _readings(pipeline, instance, span)
+    if not readings and pipeline.snapshot.catalog.slots:
+        sensors = pipeline.snapshot.database.run("plot/sensors", instance=instance, count=MAX_SENSORS, **span)
+        for sensor, id_, steps in sensors:
+            own = _readings(pipeline, sensor, span, prefix=f"{clipped(id_, 6)} ")
+            readings += [strip.within(set(steps)) for strip in own]
+    strips = _repairs(pipeline, instance, axis) + readings
+    return [strip for strip in strips if strip.steps][:MAX_STRIPS]
+
+
+def _repairs(pipeline: Pipeline, instance: int, axis: "_Axis") -> list[_Strip]:
+    """Return the steps at which each attribute of an instance was forced into each state."""
+    snapshot = pipeline.snapshot
+    forced = snapshot.actions(range(axis.first, axis.last + 1)).overridden_by(pipeline.interventions.forced)
     steps_of: dict[str, list[int]] = {}
     variables = located(snapshot, forced.variable)
     for row in np.flatnonzero(variables.instance == instance).tolist():
@@ -105,26 +124,32 @@ def _strips(pipeline: Pipeline, instance: int, axis: "_Axis") -> list[_Strip]:
         label = snapshot.catalog.type_of(attribute).labels[forced.state[row]]
         text = f"{clipped(snapshot.catalog.attribute_name[attribute], 9)} set {clipped(label, 7)}"
         steps_of.setdefault(text, []).append(int(step_of(forced.variable)[row]))
+    return [_Strip(text, steps, GREEN) for text, steps in steps_of.items()]
+
+
+def _readings(pipeline: Pipeline, instance: int, span: dict[str, int], prefix: str = "") -> list[_Strip]:
+    """Return an instance's measurements, and the steps at which each attribute was seen in each state."""
+    database, interventions = pipeline.snapshot.database, pipeline.interventions
     given = Findings.joined([interventions.given, interventions.then])
     keys = {"step": step_of(given.variable), "variable": variable_of(given.variable)}
-    span = {"first": axis.first, "last": min(axis.last, pipeline.timeframe.until)}
     owner = {"panel": np.zeros(1, np.int64), "instance": np.array([instance])}
-    readings = snapshot.database.run(
-        "plot/readings", owner=owner, given=keys | {"state": given.state}, **span
-    )
-    measured = snapshot.database.run(
+    readings = database.run("plot/readings", owner=owner, given=keys | {"state": given.state}, **span)
+    measured = database.run(
         "plot/measurements", instance=instance, given=keys | {"measurement": given.measurements}, **span
     )
-    strips = [_Strip(text, steps, GREEN) for text, steps in steps_of.items()]
-    strips += [_Strip(clipped(attribute, 18), steps, INK, values) for attribute, steps, values in measured]
-    counts = {attribute: len(steps) for attribute, steps, _ in measured}
+    strips = [
+        _Strip(clipped(prefix + attribute, 18), steps, INK, values) for attribute, steps, values in measured
+    ]
+    unmeasured = Counter[str]()
+    for _, attribute, _, steps, _ in readings:
+        unmeasured[attribute] += len(steps)
+    unmeasured.subtract({attribute: len(steps) for attribute, steps, _ in measured})
     for _, attribute, label, steps, _ in readings:
         # The curve says it all, unless some findings on the attribute are no measurements.
-        if label != "" and counts.get(attribute) != sum(
-            len(row[3]) for row in readings if row[1] == attribute
-        ):
-            strips.append(_Strip(f"{clipped(attribute, 11)} {clipped(label or '(vague)', 9)}", steps, INK))
-    return strips[:MAX_STRIPS]
+        if label != "" and unmeasured[attribute]:
+            text = f"{clipped(prefix + attribute, 11)} {clipped(label or '(vague)', 9)}"
+            strips.append(_Strip(text, steps, INK))
+    return strips
 
 
 def _y(prob: Floats | float) -> Floats:

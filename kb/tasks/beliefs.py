@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prmkb.base.arrays import (
+    NO_BOOLS,
     NO_FLOATS,
     NO_INTS,
     Bools,
@@ -14,6 +15,7 @@ from prmkb.base.arrays import (
     distinct,
     offsets,
     owners,
+    places,
     size_of,
 )
 from prmkb.base.lazy import cached_property
@@ -117,6 +119,10 @@ class Beliefs:
 
 def beliefs_in(snapshot: Snapshot, query: Query, components: Ints, step: int) -> Beliefs:
     """Answer for some sorted components under the findings and actions of a query."""
+    if not (places(snapshot.components[0], components) >= 0).any():  # they have no variables
+        first_state = np.full(len(snapshot.catalog.attribute_name), -1)
+        nothing = {"stored": NO_BOOLS, "supposed": NO_BOOLS, "forced": NO_BOOLS}
+        return Beliefs(components, step, NO_INTS, offsets(NO_INTS), UNKNOWN, UNKNOWN, first_state, **nothing)
     period = replace(query.period, at=step) if snapshot.catalog.temporal else Period()
     query = replace(query, targets=(), outputs="marginals", within=components, period=period)
     pipeline = Pipeline(snapshot, query)

@@ -25,9 +25,16 @@ DIGITS = 9
 """Scores that differ only by rounding are taken as equal."""
 
 
+def is_helper(catalog: Catalog) -> Bools:
+    """Mark the attributes that the author has not named: auxiliary ones, and choices such as `wet#1`."""
+    of_atoms = (pair for cls in catalog.atom_classes for pair in catalog.attributes[cls].items())
+    choices = np.array([number for name, number in of_atoms if "#" in name], np.int64)
+    return catalog.attribute_auxiliary | marks(len(catalog.attribute_name), choices)
+
+
 def may_be_suspect(catalog: Catalog) -> Bools:
-    """Mark the attributes that have states, and that nobody chooses."""
-    return ~catalog.attribute_decision & ~catalog.attribute_numeric
+    """Mark the attributes that the author has named, that have states, and that nobody decides."""
+    return ~is_helper(catalog) & ~catalog.attribute_decision & ~catalog.attribute_numeric
 
 
 def root_causes(catalog: Catalog) -> Bools:
@@ -42,6 +49,24 @@ def _is_logic(catalog: Catalog) -> Bools:
     return catalog.attribute_derived | marks(
         len(catalog.attribute_name), catalog.definition_attribute[aggregates]
     )
+
+
+def _has_risen(beliefs: Beliefs) -> Bools:
+    """Mark the states that have become much likelier."""
+    now, before = beliefs.now.probs, beliefs.before
+    has_risen = (now >= LEAST_RATIO * before) & (now >= LEAST_PROBABILITY)
+    likeliest = beliefs.best_cells(before)
+    others = before.copy()
+    others[likeliest] = 0
+    stands_out = before[likeliest] > others[beliefs.best_cells(others)] + 10.0**-DIGITS
+    begins_well = beliefs.first_state[beliefs.attribute] >= 0
+    usual = likeliest[stands_out & ~begins_well]
+    has_risen[usual] &= now[usual] >= LEAST_RATIO_IF_USUAL * before[usual]
+    # In time a failure becomes so likely that it cannot rise by much. Then the doubt about it must shrink.
+    late = likeliest[begins_well & (before[likeliest] < 1 - LEAST_PROBABILITY)]
+    has_risen[late] |= LEAST_RATIO_IF_USUAL * (1 - now[late]) <= 1 - before[late]
+    has_risen[beliefs.usual_cells[begins_well]] = False  # as good as new
+    return has_risen
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +87,7 @@ class Suspects:
     def among(beliefs: Beliefs, catalog: Catalog) -> "Suspects":
         """Return the strongest state of each variable that is suspect. Nothing that is known is."""
         now, before = beliefs.now.probs, beliefs.before
-        has_risen = (now >= LEAST_RATIO * before) & (now >= LEAST_PROBABILITY)
-        usual = beliefs.best_cells(before)
-        others = before.copy()
-        others[usual] = 0
-        usual = usual[before[usual] > others[beliefs.best_cells(others)] + 10.0**-DIGITS]
-        has_risen[usual] &= now[usual] >= LEAST_RATIO_IF_USUAL * before[usual]
-        has_risen[beliefs.usual_cells[beliefs.first_state[beliefs.attribute] >= 0]] = False  # as good as new
-        risen = np.flatnonzero(has_risen)
+        risen = np.flatnonzero(_has_risen(beliefs))
         score = np.zeros(len(now))
         score[risen] = now[risen] * np.log(
             now[risen] / np.maximum(before[risen], now[risen] / GREATEST_RATIO)

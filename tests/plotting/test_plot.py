@@ -26,6 +26,12 @@ def test_the_class_diagram_has_members_and_counts(datacenter):
     assert {"Server", "12 instances", "replicas", "status ← rack.dark"} <= set(texts(datacenter.plot()))
 
 
+def test_the_class_diagram_has_decisions_and_utilities():
+    shown = texts(prmkb.open(ROOT / "fixtures/waterworks").plot())
+    assert shown[shown.index("replace") + 1] == "decision boolean"
+    assert shown[shown.index("bill") + 1] == "utility ← replace"
+
+
 def test_a_neighbourhood_shows_the_posterior_and_the_evidence(datacenter):
     given = "Server[7].ping~0.2,0.8"
     shown = texts(datacenter.plot("Rack[1].dark", given=given))

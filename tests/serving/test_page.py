@@ -147,6 +147,19 @@ def test_a_flat_network_by_keyboard(tab, tmp_path):
         assert "given" not in page.parameters and page.find("#instance .badge").text == "exact"
 
 
+def test_a_deep_fault_tree_opens_on_its_top_event(tab, tmp_path):
+    gates = [f"boolean g{k} = or([g{k - 1}, e{k}]); boolean e{k} {{ [0.9, 0.1] }};" for k in range(1, 12)]
+    (tree := tmp_path / "tree.o3prm").write_text(
+        f"class Tree {{ boolean g0 {{ [0.9, 0.1] }}; {' '.join(gates)} }}"
+    )
+    with serving(prmkb.open(tree)) as client:
+        page = Visit(tab, client)
+        for _ in range(2):
+            top = page.find(state("g11=true")).rect
+            assert 0 < top["x"] < 1300 and 0 < top["y"] < 800
+            page.click(state("g11=true"))
+
+
 def test_a_rule_defined_network_on_its_map_and_in_the_box(tab):
     kb, seen = prmkb.open(ROOT / "fixtures" / "backbone"), "Site[lake].answers=false"
     with serving(kb) as client:

@@ -40,6 +40,13 @@ class Page:
         cells = self.html(part, **parameters).xpath(".//*[@data-p]")
         return {cell.get("data-key"): float(cell.get("data-p")) for cell in cells}
 
+    def lines(self, **parameters):
+        """Return the ends of each line of the map, with whether it is sure."""
+        shape, now = self.reply("geometry")["data"], self.reply("view", view="map", **parameters)["data"]
+        names = [shape["names"][site] for site in shape["sites"]]
+        lines = shape["lines"] + now["lines"]
+        return {" ".join(sorted([names[one], names[other]])): is_sure for one, other, _, is_sure in lines}
+
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
@@ -129,6 +136,16 @@ def test_a_number_shows_its_measurement_or_what_to_expect(tmp_path):
     assert "Engine[e].fuel@1" in page.html("checks", about="Engine[e]").text_content()
 
 
+def test_a_failure_is_suspect_even_at_an_age_when_most_have_failed(tmp_path):
+    model = """class Lamp {
+      boolean dead dependson prev.dead { false: 0.5, 0.5; true: 0, 1; } initially { [1, 0] };
+      boolean dark dependson dead { false: 0.99, 0.01; true: 0.01, 0.99; };
+    }"""
+    page = Page(from_files(tmp_path, model, Lamp="id,time,dark a,3,true b,3,false c,3,"))
+    assert page.shown("suspects") == {"Lamp[a].dead=true": approx(7 * 0.99 / (7 * 0.99 + 0.01))}
+    assert page.html("instance", about="Lamp[c]").xpath(".//option[@selected]/@value") == ["true"]
+
+
 @pytest.mark.slow
 def test_a_stored_repair_clears_its_suspect_and_is_on_the_time_line():
     page = Page(kb := prmkb.open(ROOT / "fixtures" / "pumps"))
@@ -154,6 +171,34 @@ def test_an_uncertain_link_is_shown_and_may_be_suspect(tmp_path):
         "Feeder[g]",
     ]
     assert all(page.reply(part, about="Meter[m]")["done"] == 1 for part in parts.PARTS)
+    assert page.lines() == {"Feeder[f] Meter[m]": False, "Feeder[g] Meter[m]": False}
+    assert page.lines(given="Meter[m].feeder=g") == {"Feeder[g] Meter[m]": True}
+
+
+@pytest.mark.slow
+def test_every_view_has_the_links_of_its_step(tmp_path):
+    model = (ROOT / "fixtures" / "stations" / "model.o3prm").read_text()
+    tables = {"Station": "id,time,grit n,0,0.01 n,2,0.3", "Pump": "id,station a,n b,n"}
+    page = Page(from_files(tmp_path, model, **tables, Sensor="id,time,pump,loud s,0,a,true s,2,b,false"))
+    for at, pump, grit in (("1", "a", "0.01"), ("2", "b", "0.3")):
+        assert {line for line in page.lines(at=at) if "Sensor" in line} == {f"Pump[{pump}] Sensor[s]"}
+        assert page.html("neighbours", about="Sensor[s]", at=at).xpath(".//h3/@title") == [f"Pump[{pump}]"]
+        assert list(page.shown("view", view="groups", of="Sensor", by="pump", at=at)) == [
+            f"Sensor.pump={pump}"
+        ]
+        assert page.html("instance", about="Station[n]", at=at).xpath(".//dd/text()") == [grit]
+    arrows = [page.html("view", view="nodes", at=at).xpath(".//path[@marker-end]/@d") for at in "12"]
+    assert len(arrows[0]) == len(arrows[1]) == 1 and arrows[0] != arrows[1]
+    assert all(page.reply(part, about="Station[n]")["done"] == 1 for part in parts.PARTS)
+    course = page.html("time", about="Pump[a]").text_content()
+    assert "s loud true" in course and "false" not in course
+
+
+def test_the_choices_of_rules_are_no_nodes(tmp_path):
+    (program := tmp_path / "lawn.pl").write_text("0.1::rain. 0.5::wet :- rain. evidence(wet).")
+    page = Page(prmkb.open(program))
+    assert page.html("view").xpath(".//h3/@title") == ["rain", "wet"] and page.lines() == {"rain wet": True}
+    assert page.shown("suspects") == {"rain=true": 1}
 
 
 def test_a_failure_that_was_seen_has_its_repairs_and_long_labels_their_names(tmp_path):
@@ -197,7 +242,7 @@ def test_a_map_uses_coordinates_and_draws_pipes_as_lines(tmp_path):
     names = shape["names"]
     places = {names[site]: place for site, *place in zip(shape["sites"], shape["x"], shape["y"], strict=True)}
     assert places == {"Site[s]": [0, 0.5], "Site[t]": [1, 0.5], "Site[u]": [1, 0]}
-    assert [names[carrier] for carrier in shape["carrier"]] == ["Pipe[p]", "Pipe[q]"]
+    assert [names[carrier] for _, _, carrier, _ in shape["lines"]] == ["Pipe[p]", "Pipe[q]"]
     colours = page.reply("view", view="map", given="Pipe[q].up=false")["data"]
     expected = dict.fromkeys(places, 0.1) | {"Pipe[p]": 0.2, "Pipe[q]": 1}
     assert dict(zip(names, colours["values"], strict=True)) == approx(expected)

@@ -10,6 +10,7 @@ from prmkb.graph.editing import aggregates
 from prmkb.graph.network import GroundNetwork
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.tasks.beliefs import ranks_of
+from prmkb.tasks.suspects import is_helper
 
 
 class NamedArcs(NamedTuple):
@@ -33,7 +34,7 @@ def named_arcs(network: GroundNetwork, catalog: Catalog) -> NamedArcs:
     while (further := reached + reached @ into_gates).nnz > reached.nnz:
         reached = further
     child, parent = (end.astype(np.int64) for end in reached.nonzero())
-    kept = ~hidden[parent] & (parent != child)
+    kept = ~is_helper(catalog)[attribute[parent]] & (parent != child)
     # Each variable of a factor is joined to the next.
     scopes = arcs[(hidden & ~is_gate & ~catalog.attribute_utility[attribute])[arcs.child]]
     follows = np.flatnonzero(scopes.child[1:] == scopes.child[:-1])

@@ -95,8 +95,9 @@ class Deck:
             style = "variable focus" if row == self._focus else "variable"
             body.append(tag("div", name, states.html, class_=style))
             lines += states.lines
-        if (more := len(rows) - len(body)) or not body:
-            text = f"and {more:,} more" if more else "no variable at this step"
+        more = len(rows) - len(body)
+        if more or (not body and self._catalog.attributes[instance.cls]):
+            text = f"and {more:,} more" if more else "does not exist at this step"
             body.append(tag("div", text, class_="more"))
             lines += 1
         label = tag("small", clipped(instance.label, 80)) if instance.label else None

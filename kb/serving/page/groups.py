@@ -57,9 +57,11 @@ def groups(scene: Scene) -> tuple[Html, bool]:
 
 def _rows(scene: Scene, name: str, grouping: Grouping, count: int, **inputs: str) -> list[tuple[Any, ...]]:
     suspects = scene.suspects
+    scene.snapshot.database.define("page/labels")
     return scene.snapshot.database.execute(
         statement("page/membership") + statement(name),
         suspect={"instance": suspects.instance, "score": suspects.score, "probability": suspects.probability},
+        step=scene.step,
         count=count,
         offset=page_number(scene.asked.page) * count,
         **{"class": grouping.cls, "name": grouping.name},

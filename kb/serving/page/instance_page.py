@@ -26,7 +26,7 @@ from prmkb.tasks.beliefs import ranks_of
 from prmkb.tasks.decide import decide
 from prmkb.tasks.goals import Question
 from prmkb.tasks.importance import importance
-from prmkb.tasks.suspects import listed
+from prmkb.tasks.suspects import is_helper, listed
 from prmkb.tasks.voi import information
 from prmkb.tasks.why import why
 
@@ -34,6 +34,8 @@ NEIGHBOURS, CAUSES = 12, 8
 """The most that are shown: of each slot, and in each list."""
 MAX_CHECKS, MAX_PROPERTIES = 2000, 24
 LEAST_BITS = 1e-4
+SHORT_LABEL = 29
+"""A longer label in a chart gets a line of its own."""
 
 
 class InstancePage:
@@ -80,9 +82,11 @@ class InstancePage:
         else:
             is_settled = beliefs.is_known[rows] | self._catalog.attribute_decision[beliefs.attribute[rows]]
             row = int(rows[is_settled.argmin()])
-            cells = slice(beliefs.bounds[row], beliefs.bounds[row + 1])
-            is_seen = beliefs.is_known[row]
-            state = int(beliefs.now.probs[cells].argmax() if is_seen else beliefs.before[cells].argmin())
+            first = beliefs.bounds[row]
+            probs = beliefs.now.probs[first : beliefs.bounds[row + 1]].copy()
+            if not beliefs.is_known[row]:
+                probs[beliefs.usual_cells[row] - first] = -1
+            state = int(probs.argmax())
         labels, asked = self._labels(row), self._scene.asked.state
         if asked and self._attribute is not None:
             if asked not in labels:
@@ -147,12 +151,15 @@ class InstancePage:
         return Part(html, {"name": title})
 
     def _properties(self) -> Html:
-        select = "SELECT name, value FROM property WHERE instance = $instance ORDER BY name LIMIT $count"
-        number = self.instance.number
-        rows = self._snapshot.cached(
-            ("properties", number),
-            lambda: self._snapshot.database.execute(select, instance=number, count=MAX_PROPERTIES),
-        )
+        number, step = self.instance.number, self._scene.step
+
+        def read() -> list[tuple[str, str | None]]:
+            self._snapshot.database.define("page/labels")
+            return self._snapshot.database.run(
+                "page/properties", instance=number, step=step, count=MAX_PROPERTIES
+            )
+
+        rows = self._snapshot.cached(("properties", number, step), read)
         return tag(
             "dl",
             [[tag("dt", clipped(name, 60)), tag("dd", clipped(value or "", 200))] for name, value in rows],
@@ -165,8 +172,10 @@ class InstancePage:
     def _by_links(self) -> list[Html]:
         scene, number, sides = self._scene, self.instance.number, []
         slots = self._snapshot.cached(
-            ("neighbours", number),
-            lambda: self._snapshot.database.run("page/neighbours", instance=number, count=NEIGHBOURS),
+            ("neighbours", number, scene.step),
+            lambda: self._snapshot.database.run(
+                "page/neighbours", instance=number, step=scene.step, count=NEIGHBOURS
+            ),
         )
         if not slots:
             return []
@@ -262,16 +271,15 @@ class InstancePage:
         attributes that have a finding somewhere, and the variables on which nothing depends."""
         assert self._goal
         beliefs, catalog = self._deck.beliefs, self._catalog
-        is_fit = ~beliefs.is_known & ~catalog.attribute_decision[beliefs.attribute]
+        is_fit = ~beliefs.is_known & ~(catalog.attribute_decision | is_helper(catalog))[beliefs.attribute]
         is_fit[self._goal[0]] = False
         if not self.instance.is_flat:
             network = self._scene.structure(self._components)
             is_leaf = ~network.mark(network.arcs.parent) & ~aggregates(network)
             leaves = ranks_of(network.variables.instance, network.variables.attribute)[is_leaf]
-            select = "SELECT DISTINCT attribute FROM variable SEMI JOIN all_finding USING (variable)"
             seen = self._snapshot.cached(
                 "observed attributes",
-                lambda: self._snapshot.database.arrays(select)["attribute"],
+                lambda: self._snapshot.database.columns("page/observed_attributes")["attribute"],
                 needs_findings=True,
             )
             is_fit &= among(beliefs.rank, leaves) | among(beliefs.attribute, seen)
@@ -306,4 +314,10 @@ class InstancePage:
 
 
 def _charted(title: str, chart: Chart) -> Part:
-    return Part(joined(heading(title, chart.exact), Html(chart.body())))
+    is_long = any(len(bar.label) > SHORT_LABEL for bar in chart.bars)
+    return Part(
+        joined(
+            heading(title, chart.exact),
+            tag("div", Html(chart.body()), class_="bars stacked" if is_long else "bars"),
+        )
+    )

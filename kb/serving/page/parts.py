@@ -24,7 +24,7 @@ from prmkb.serving.page.widgets import about, exactness, heading, link, pager, r
 from prmkb.serving.sql_guard import check_select
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.conflicts import conflicts
-from prmkb.tasks.suspects import listed
+from prmkb.tasks.suspects import is_helper, listed
 from prmkb.verbs import asking, showing
 from prmkb.verbs.base import Base
 from prmkb.verbs.finding_files import Typed
@@ -63,10 +63,10 @@ def rendered(kb: Base, name: str, asked: Asked, baseline: Baseline, memory: str 
 
 def _view(scene: Scene) -> Part:
     """Show everything in the way that fits its size. Beside an instance's page there is only the map."""
-    asked, auxiliary = scene.asked, scene.catalog.attribute_auxiliary
+    asked, is_named = scene.asked, ~is_helper(scene.catalog)
     variables = int(scene.snapshot.components[1].sum())
     if variables <= 20 * MAX_CARDS:
-        variables = int((~auxiliary[scene.structure(scene.components).variables.attribute]).sum())
+        variables = int(is_named[scene.structure(scene.components).variables.attribute].sum())
     topology = topology_of(scene)
     views = {
         "nodes": variables <= MAX_CARDS,

@@ -157,10 +157,21 @@ class Scene:
         return self.snapshot.cached(("instances", *numbers), read, lambda found: 400 * len(found))
 
     def structure(self, components: Ints) -> GroundNetwork:
-        """Return some components, or one step of them."""
+        """Return some components, or one step of them with the arcs of all steps."""
         if self.catalog.temporal:
             return Template.read(self.snapshot, components, None).network
         return self.snapshot.structure(components)
+
+    def structure_now(self, components: Ints) -> GroundNetwork:
+        """Return the `structure` with only the arcs of the step that is shown."""
+        if not self.snapshot.head.has_past:
+            return self.structure(components)
+        template = Template.read(self.snapshot, components, None)
+        network, past = template.network, template.past
+        assert past
+        return replace(
+            network, arcs=network.arcs[(past.arc_first <= self.step) & (self.step <= past.arc_last)]
+        )
 
 
 def components_of(instances: Sequence[Instance]) -> Ints:

@@ -8,23 +8,62 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, Texts, distinct, marks, places
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, Texts, distinct, marks, places
 from prmkb.base.lazy import cached_property
-from prmkb.plotting.markup import tag
+from prmkb.plotting.markup import Html, tag
 from prmkb.results.answers import Listing, Names
 from prmkb.serving.page import stress_layout
 from prmkb.serving.page.arcs import named_arcs
+from prmkb.serving.page.candidates import candidates
 from prmkb.serving.page.scene import Part, Scene
 from prmkb.serving.page.widgets import choice
 from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.catalog.steps import FOREVER
 from prmkb.tasks.beliefs import Beliefs, ranks_of
-from prmkb.tasks.suspects import may_be_suspect
+from prmkb.tasks.suspects import is_helper, may_be_suspect
 
 MAX_SITES, MAX_INSTANCES, MAX_LINES = 10_000, 50_000, 60_000
 MAX_PIECES = 500
 """A network that falls into more pieces is better seen as groups."""
 MAX_COLOURINGS = 200
+UNLIKELY = 0.05
+"""A link that is less likely is not drawn. Unless its absence is, it is dashed."""
 _LEGEND = ("0.1%", "1%", "10%", "50%", "100%")
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    one: Ints
+    other: Ints
+    """The ends of each line, as positions among the sites."""
+    carrier: Ints
+    """The instance that each line stands for, or -1."""
+    first: Ints
+    last: Ints
+    """The steps at which it is there."""
+    is_sure: Bools
+
+    @staticmethod
+    def plain(one: Ints, other: Ints, is_sure: Bools) -> "Lines":
+        """Return lines that stand for no instance, and that are there at all steps."""
+        count = len(one)
+        return Lines(
+            one, other, np.full(count, -1), np.zeros(count, np.int64), np.full(count, FOREVER), is_sure
+        )
+
+    def __len__(self) -> int:
+        return len(self.one)
+
+    def __getitem__(self, kept: Bools) -> "Lines":
+        return Lines(*(column[kept] for column in vars(self).values()))
+
+    @property
+    def is_fixed(self) -> Bools:
+        return self.is_sure & (self.first <= 0) & (self.last >= FOREVER)
+
+    def rows(self) -> list[list[int]]:
+        """Return them as the script takes them."""
+        return np.column_stack([self.one, self.other, self.carrier, self.is_sure]).tolist()
 
 
 @dataclass(eq=False)
@@ -34,19 +73,18 @@ class Topology:
     """The instances, or if it is flat the ranks of the variables, in order. The other fields index them."""
     names: Texts
     sites: Ints
-    one: Ints
-    other: Ints
-    """The ends of each line, as positions among the sites."""
-    carrier: Ints
-    """The instance that each line stands for, or -1."""
-    coordinates: Floats | None
+    lines: Lines
+    """Those of all steps, so that the sites stay in their places."""
+    coordinates: Floats | None = None
+    lives: tuple[Ints, Ints] = (NO_INTS, NO_INTS)
+    """The first and the last step of each instance."""
 
     @cached_property
     def positions(self) -> Floats:
         """Those of the sites, within the unit square."""
         found = self.coordinates
         if found is None:
-            found = stress_layout.lay_out(len(self.sites), self.one, self.other)
+            found = stress_layout.lay_out(len(self.sites), self.lines.one, self.lines.other)
         found = found - found.min(axis=0)
         return found / (found.max() or 1)
 
@@ -56,10 +94,10 @@ def topology_of(scene: Scene) -> Topology | None:
 
     def read() -> list[Topology]:
         found = _of_instances(scene) or _of_variables(scene)
-        if not found or len(found.sites) > MAX_SITES or len(found.one) > MAX_LINES:
+        if not found or len(found.sites) > MAX_SITES or len(found.lines) > MAX_LINES:
             return []
-        pieces = len(found.sites) - len(found.one)  # at least
-        is_connected = len(found.one) > 0 and max(pieces, len(scene.components)) <= MAX_PIECES
+        pieces = len(found.sites) - len(found.lines)  # at least
+        is_connected = len(found.lines) > 0 and max(pieces, len(scene.components)) <= MAX_PIECES
         return [found] if is_connected or found.coordinates is not None else []
 
     if scene.snapshot.head.instances > MAX_INSTANCES:
@@ -76,9 +114,8 @@ def _of_instances(scene: Scene) -> Topology | None:
     numbers, is_placed = rows["instance"], np.isfinite(rows["x"]) & np.isfinite(rows["y"])
     cls, first, second = np.array(_joining_slots(scene.catalog), object).reshape(-1, 3).T
     joining = {"cls": cls.tolist(), "first": first.tolist(), "second": second.tolist()}
-    one, other, carrier = (
-        places(numbers, column) for column in database.columns("page/lines", **joining).values()
-    )
+    links = database.columns("page/lines", **joining, least=UNLIKELY)
+    one, other, carrier = (places(numbers, links[name]) for name in ("one", "other", "carrier"))
     if not len(one) and not is_placed.any():
         return None
     is_site = ~marks(len(numbers), carrier[carrier >= 0]) & ~np.isin(
@@ -89,14 +126,15 @@ def _of_instances(scene: Scene) -> Topology | None:
     has_coordinates = 2 * is_placed[is_site].sum() > is_site.sum()
     sites = np.flatnonzero(is_site & is_placed if has_coordinates else is_site)
     one, other = places(sites, one), places(sites, other)
-    drawn = (one >= 0) & (other >= 0) & (one != other)
+    lines = Lines(one, other, carrier, links["first_step"], links["last_step"], links["is_sure"])
+    lines = lines[(one >= 0) & (other >= 0) & (one != other)]
     coordinates = None
     if has_coordinates:
         x, y = rows["x"][sites], rows["y"][sites]
         squeeze = np.cos(np.radians(y.mean())) if rows["on_earth"].any() else 1
         coordinates = np.column_stack([x * squeeze, -y])
     return Topology(
-        False, numbers, rows["name"], sites, one[drawn], other[drawn], carrier[drawn], coordinates
+        False, numbers, rows["name"], sites, lines, coordinates, (rows["first_step"], rows["last_step"])
     )
 
 
@@ -120,14 +158,16 @@ def _of_variables(scene: Scene) -> Topology | None:
     if scene.snapshot.components[1].sum() > MAX_INSTANCES:
         return None
     network = scene.structure(scene.components)
-    variables = network.variables[~scene.catalog.attribute_auxiliary[network.variables.attribute]]
+    variables = network.variables[~is_helper(scene.catalog)[network.variables.attribute]]
     variables = variables[np.argsort(ranks_of(variables.instance, variables.attribute))]
     names = Names(scene.snapshot, Listing.of(variables))
     if np.isin(names.owners.naming, ["table", "system"]).any():
         return None
     arcs, rank = named_arcs(network, scene.catalog), names.listing.rank
     one, other = places(rank, arcs.parent), places(rank, arcs.child)
-    return Topology(True, rank, names.texts, np.arange(len(rank)), one, other, np.full(len(one), -1), None)
+    return Topology(
+        True, rank, names.texts, np.arange(len(rank)), Lines.plain(one, other, np.ones(len(one), bool))
+    )
 
 
 def geometry(scene: Scene) -> Part:
@@ -136,37 +176,58 @@ def geometry(scene: Scene) -> Part:
         return Part("")
     x, y = topology.positions.round(5).T
     columns = {"names": topology.names, "sites": topology.sites, "x": x, "y": y}
-    columns |= {"one": topology.one, "other": topology.other, "carrier": topology.carrier}
-    return Part("", {name: column.tolist() for name, column in columns.items()})
+    lines = topology.lines[topology.lines.is_fixed]
+    return Part("", {name: column.tolist() for name, column in columns.items()} | {"lines": lines.rows()})
 
 
 def coloured(scene: Scene, topology: Topology) -> tuple[Part, bool]:
     """Return the view with a probability for each instance or variable, and whether those are exact."""
     beliefs, catalog = scene.beliefs(scene.components), scene.catalog
+    is_colourless = catalog.attribute_numeric | catalog.attribute_of_links | is_helper(catalog)
     colourings = {
         f"{attribute}.{state}": f"{catalog.subject(attribute)} = {label}"
         for attribute in ([] if topology.is_flat else distinct(beliefs.attribute).tolist())
-        if not (catalog.attribute_numeric[attribute] or catalog.attribute_of_links[attribute])
+        if not is_colourless[attribute]
         for state, label in enumerate(catalog.type_of(attribute).labels[:10])
     }
     colourings = {"": "any unusual state"} | dict(list(colourings.items())[:MAX_COLOURINGS])
     chosen = scene.asked.colour if scene.asked.colour in colourings else ""
-    rows, probs = _probabilities(beliefs, catalog, chosen)
+    revision, (first, last) = scene.snapshot.cache.revision, topology.lives
     owner = places(topology.numbers, beliefs.rank if topology.is_flat else beliefs.instance)
-    values = np.full(len(topology.numbers), -1.0)
+    data = {
+        "geometry": f"{revision and revision[0]} {len(topology.numbers)}",
+        "colour": chosen,
+        "exact": beliefs.now.exact,
+        "values": _values(beliefs, catalog, chosen, owner, len(topology.numbers)).tolist(),
+        "known": distinct(owner[beliefs.is_known]).tolist(),
+        "absent": np.flatnonzero((scene.step < first) | (last < scene.step)).tolist(),
+        "lines": _changing_lines(scene, topology, beliefs),
+    }
+    return Part(_controls(colourings, chosen, catalog), data), beliefs.now.exact
+
+
+def _changing_lines(scene: Scene, topology: Topology, beliefs: Beliefs) -> list[list[int]]:
+    """Return the dated lines that are there at this step, and the uncertain ones that may well be."""
+    lines, links = topology.lines, candidates(scene, beliefs)
+    dated = lines[lines.is_sure & ~lines.is_fixed & (lines.first <= scene.step) & (scene.step <= lines.last)]
+    one, other = (places(topology.numbers[topology.sites], ends) for ends in (links.instance, links.target))
+    uncertain = Lines.plain(one, other, is_sure=links.probability > 1 - UNLIKELY)
+    return dated.rows() + uncertain[(one >= 0) & (other >= 0) & (links.probability >= UNLIKELY)].rows()
+
+
+def _values(beliefs: Beliefs, catalog: Catalog, colouring: str, owner: Ints, count: int) -> Floats:
+    """Return the greatest probability of each of so many owners, or -1. Each row has an `owner`."""
+    rows, probs = _probabilities(beliefs, catalog, colouring)
+    values = np.full(count, -1.0)
     # What is known counts only for those that have nothing else.
     is_known = beliefs.is_known[rows]
     np.maximum.at(values, owner[rows[~is_known]], probs[~is_known])
     is_spare = is_known & (values[owner[rows]] < 0)
     np.maximum.at(values, owner[rows[is_spare]], probs[is_spare])
-    revision = scene.snapshot.cache.revision
-    data = {
-        "geometry": f"{revision and revision[0]} {len(values)}",
-        "colour": chosen,
-        "exact": beliefs.now.exact,
-        "values": values.tolist(),
-        "known": distinct(owner[beliefs.is_known]).tolist(),
-    }
+    return values
+
+
+def _controls(colourings: dict[str, str], chosen: str, catalog: Catalog) -> Html:
     buttons = [
         tag("button", sign, data_zoom=factor, data_key=word, aria_label=word, title=word)
         for sign, factor, word in (
@@ -177,15 +238,15 @@ def coloured(scene: Scene, topology: Topology) -> tuple[Part, bool]:
     ]
     scale = tag("span", [tag("span", text) for text in _LEGEND], class_="scale")
     menu = choice("colour", "Probability of", colourings, chosen)
-    controls = tag(
+    return tag(
         "div",
         menu,
         scale,
         tag("span", "◯ observed", class_="remark"),
+        tag("span", "┄ uncertain link", class_="remark") if catalog.has_uncertain_links else None,
         tag("span", buttons, class_="zoom"),
         class_="controls",
     )
-    return Part(controls, data), beliefs.now.exact
 
 
 def _probabilities(beliefs: Beliefs, catalog: Catalog, colouring: str) -> tuple[Ints, Floats]:

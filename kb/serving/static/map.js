@@ -25,7 +25,7 @@ export function setGeometry(key, geometry) {
 export function setValues(data) {
   frame.hidden = !data;
   before = data && shown?.colour === data.colour ? shown.values : null;
-  shown = data && { ...data, known: new Set(data.known) };
+  shown = data && { ...data, known: new Set(data.known), absent: new Set(data.absent) };
   caption.textContent = "";
   draw();
 }
@@ -45,7 +45,7 @@ export function choose(name) {
 }
 
 function colour(prob) {
-  if (prob < 0) return "#dde3e9";
+  if (prob < 0) return "#d3dae2";
   const k = Math.max(STOPS.findIndex(([stop]) => prob <= stop + 1e-9), 1);
   const [[low, from], [high, to]] = STOPS.slice(k - 1, k + 1);
   const share = Math.max(Math.log(prob / low) / Math.log(high / low), 0);
@@ -60,12 +60,14 @@ function scale() {
 /** Return the sites and the lines on the screen, each with the index of its name and value. */
 function marks() {
   const [factor, left, top] = [scale(), canvas.clientWidth / 2, canvas.clientHeight / 2];
-  const sites = shape.sites.map((index, k) => (
+  const placed = shape.sites.map((index, k) => (
     { index, x: left + (shape.x[k] - view.x) * factor, y: top + (shape.y[k] - view.y) * factor }));
-  const lines = shape.carrier.map((index, k) => {
-    const ends = [sites[shape.one[k]], sites[shape.other[k]]];
-    return { index, ends, x: (ends[0].x + ends[1].x) / 2, y: (ends[0].y + ends[1].y) / 2 };
-  });
+  const exists = ({ index }) => !shown.absent.has(index);
+  const sites = placed.filter(exists);
+  const lines = [...shape.lines, ...shown.lines].map(([one, other, index, isSure]) => {
+    const ends = [placed[one], placed[other]];
+    return { index, ends, isSure, x: (ends[0].x + ends[1].x) / 2, y: (ends[0].y + ends[1].y) / 2 };
+  }).filter((line) => exists(line) && line.ends.every(exists));
   return { sites, lines, all: [...sites, ...lines.filter(({ index }) => index >= 0)] };
 }
 
@@ -86,7 +88,7 @@ function draw() {
   const value = ({ index }) => shown.values[index] ?? -1;
   const faintestFirst = (list) => list.toSorted((a, b) => value(a) - value(b));
   const isVisible = ({ x, y }) => x > 0 && y > 0 && x < width && y < height;
-  const radius = Math.min(Math.max(0.08 * scale() / Math.sqrt(sites.length), 1.8), 9);
+  const radius = Math.min(Math.max(0.08 * scale() / Math.sqrt(shape.sites.length), 1.8), 9);
   for (const mark of all) {
     const moved = before ? value(mark) - before[mark.index] : 0;
     if (Math.abs(moved) > LEAST_MOVE) circle(mark, radius + 7, moved > 0 ? "#c5303024" : "#2b6cb030");
@@ -96,23 +98,38 @@ function draw() {
     line.ends.forEach(({ x, y }) => pen.lineTo(x, y));
     const lineWidth = Math.max(radius / 3, 1) + 4 * Math.max(value(line), 0);
     Object.assign(pen, { strokeStyle: colour(value(line)), lineWidth, lineCap: "round" });
+    pen.setLineDash(line.isSure ? [] : [lineWidth, 2.5 * lineWidth]);
     pen.stroke();
   }
+  pen.setLineDash([]);
   for (const site of faintestFirst(sites.filter(isVisible))) {
     circle(site, radius + 2 * Math.max(value(site), 0), colour(value(site)));
   }
   all.filter(({ index }) => shown.known.has(index)).forEach((mark) => circle(mark, radius + 2, null, "#1f2933"));
   const visible = all.filter(isVisible);
   Object.assign(pen, { font: "12px system-ui, sans-serif", textAlign: "center" });
-  for (const mark of visible) {
-    const isChosen = shape.names[mark.index] === chosen;
-    if (isChosen) circle(mark, radius + 8, null, "#2b6cb0");
-    if (isChosen || visible.length <= MOST_LABELS) label(mark, mark.ends && !isChosen ? -6 : radius + 19);
+  const taken = [];
+  const marked = visible.find(({ index }) => shape.names[index] === chosen);
+  if (marked) {
+    circle(marked, radius + 8, null, "#2b6cb0");
+    label(marked, [radius + 19], taken);
+  }
+  if (visible.length > MOST_LABELS) return;
+  for (const mark of faintestFirst(visible).reverse()) {
+    if (mark !== marked) label(mark, mark.ends ? [-6, 15] : [radius + 17, -radius - 8], taken);
   }
 }
 
-function label(mark, below) {
-  const text = [shape.names[mark.index].slice(0, 40), mark.x, mark.y + below];
+/** Write a name at the first of some distances below its mark at which it covers none that is `taken`. */
+function label(mark, distances, taken) {
+  const name = shape.names[mark.index].slice(0, 40);
+  const half = pen.measureText(name).width / 2 + 2;
+  const x = Math.min(Math.max(mark.x, half), canvas.clientWidth - half);
+  const isFree = (y) => taken.every((other) => Math.abs(other.y - y) > 13 || Math.abs(other.x - x) > other.half + half);
+  const y = distances.map((below) => mark.y + below).find(isFree);
+  if (y === undefined) return;
+  taken.push({ x, y, half });
+  const text = [name, x, y];
   Object.assign(pen, { strokeStyle: "white", lineWidth: 3, fillStyle: mark.ends ? "#66727f" : "#1f2933" });
   pen.strokeText(...text);
   pen.fillText(...text);
@@ -138,7 +155,8 @@ function pan(right, down) {
 
 function nearest(x, y, within) {
   const distance = (mark) => Math.hypot(mark.x - x, mark.y - y);
-  const mark = marks().all.reduce((best, each) => (distance(each) < distance(best) ? each : best));
+  const nowhere = { index: null, x: Infinity, y: Infinity };
+  const mark = marks().all.reduce((best, each) => (distance(each) < distance(best) ? each : best), nowhere);
   return distance(mark) <= within ? mark.index : null;
 }
 

@@ -12,12 +12,20 @@ export function startComparing() {
 
 export function replace(section, html) {
   const active = section.contains(document.activeElement) ? document.activeElement : null;
-  const scrolled = section.querySelector("#board")?.scrollLeft;
+  const old = section.querySelector("#board");
+  const scrolled = old && [old.scrollLeft, old.scrollTop];
   section.innerHTML = html; // the server has escaped all text
-  if (scrolled) section.querySelector("#board")?.scrollTo(scrolled, 0);
+  const board = section.querySelector("#board");
+  board?.scrollTo(...(scrolled ?? towardsFirstCard(board)));
   section.querySelectorAll(".time-line .cursor").forEach(centre);
   section.querySelectorAll("[data-p]").forEach(showMove);
   if (active && active !== section) refocus(section, active);
+}
+
+/** Return how far to scroll a diagram, to have its first card in the middle. */
+function towardsFirstCard(board) {
+  const [frame, card] = [board, board.querySelector(".card")].map((each) => each.getBoundingClientRect());
+  return [card.x - frame.x + (card.width - frame.width) / 2, card.y - frame.y + (card.height - frame.height) / 2];
 }
 
 /** In a narrow window, scroll a time line to the step that is shown. */
