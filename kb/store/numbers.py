@@ -4,7 +4,8 @@ A *number* is a parameter, or what the stored finding on a static attribute meas
 and then a name, as in `account.opened`. The statements are made from the model's slots.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.stored_aggregates import stored_aggregates
 from prmkb.store.dates import LAST_DAY
 from prmkb.store.file.database import Database, literal
+from prmkb.store.remembered import Key, remembered
 
 _PARTS = {"min": "min", "max": "max", "sum": "sum", "count": "sum"}
 """The functions that are taken of each date's rows, each with the one that joins the dates."""
@@ -44,15 +46,19 @@ class NumberReader:
 
     def __init__(self, database: Database, catalog: Catalog, cls: str) -> None:
         self._database, self._catalog, self._cls = database, catalog, cls
-        self.instances: Ints = database.arrays(f"{self._members(cls)} ORDER BY instance")["instance"]
+        self._remembered = remembered(database)
+        self.instances: Ints = self._remembered.column(
+            Key(("instances", cls), frozenset()),
+            lambda: database.arrays(f"{self._members(cls)} ORDER BY 1")["instance"],
+        )
 
     def numbers(self, path: str) -> Floats:
         """Return the number at the end of a path, or NaN for a blank."""
-        return self._column(self._along(self._cls, path), np.nan)
+        return self._column("numbers", path, self._along(self._cls, path), np.nan)
 
     def states(self, path: str, kind: str) -> Ints:
         """Return the one state that is observed at the end of a path, read as a type; or -1."""
-        return self._column(self._along(self._cls, path, kind), -1)
+        return self._column(("states", kind), path, self._along(self._cls, path, kind), -1)
 
     def values(self, each: Input) -> Values:
         """Return what is given for an input. The levels of `per` are the ids of all that its slot may
@@ -73,12 +79,21 @@ class NumberReader:
     def targets(self, route: str) -> Ints:
         """Return the instance that some single slots lead to, or -1."""
         reach = self._reach(self._cls, self._catalog.follow(self._cls, route))
-        return self._column(f"SELECT instance, target AS value FROM ({reach})", -1)
+        return self._column("targets", route, f"SELECT instance, target AS value FROM ({reach})", -1)
 
     def aggregates(self, slots: Sequence[Slot], aggregates: Sequence[NumberAggregate]) -> Floats:
-        """Return [aggregate, instance] for aggregates that follow the same `slots` with the same cut-off.
+        """Return [aggregate, instance] for aggregates that follow the same `slots` with the same cut-off."""
+        keys = [self._key(each, _paths(each)) for each in aggregates]
+        lacking = [each for each, key in zip(aggregates, keys, strict=True) if key not in self._remembered]
+        read = dict(zip(lacking, self._aggregated(slots, lacking), strict=True)) if lacking else {}
+        columns = (
+            self._remembered.column(key, partial(read.__getitem__, each))
+            for each, key in zip(aggregates, keys, strict=True)
+        )
+        return np.array(list(columns))
 
-        The single slots at the start lead to a *hub*, whose rows are aggregated once for all that share it.
+    def _aggregated(self, slots: Sequence[Slot], aggregates: Sequence[NumberAggregate]) -> Floats:
+        """The single slots at the start lead to a *hub*, whose rows are aggregated once for all that share it.
         With a cut-off, that is a running aggregate, which each instance reads at its own date.
         """
         leading = _leading(slots)
@@ -148,6 +163,8 @@ class NumberReader:
     def reaches_itself(self, start: Sequence[Slot], slots: Sequence[Slot], cut_off: CutOff | None) -> bool:
         """Say whether some instance is among the rows of an aggregate that the slots `start` lead it to."""
         holder, rows, leading = start[-1].target if start else self._cls, slots[-1].target, _leading(slots)
+        if cut_off and not start and cut_off.dated == cut_off.before:
+            return False
         if set(self._catalog.subclasses[rows]).isdisjoint(self._catalog.subclasses[self._cls]):
             return False
         hub = slots[leading - 1].target if leading else holder
@@ -164,7 +181,18 @@ class NumberReader:
     def is_date(self, path: str) -> bool:
         return self._is_date(self._cls, path)
 
-    def _column(self, select: str, blank: float) -> np.ndarray:
+    def _key(self, what: Hashable, paths: Sequence[str]) -> Key:
+        """Return the key of a column that reads some paths. It has the aggregates behind those too."""
+        names, behind = {path.rpartition(".")[2] for path in paths}, set[NumberAggregate]()
+        while more := {each for (_, name), each in self._aggregates.items() if name in names} - behind:
+            behind |= more
+            names |= {path.rpartition(".")[2] for each in more for path in _paths(each)}
+        return Key((self._cls, what, *paths, frozenset(behind)), frozenset(names))
+
+    def _column(self, what: Hashable, path: str, select: str, blank: float) -> np.ndarray:
+        return self._remembered.column(self._key(what, [path]), partial(self._read, select, blank))
+
+    def _read(self, select: str, blank: float) -> np.ndarray:
         instance, value = self._database.arrays(f"FROM ({select}) WHERE value IS NOT NULL").values()
         column = np.full(len(self.instances), blank)
         column[self.instances.searchsorted(instance)] = value
@@ -270,6 +298,12 @@ class NumberReader:
                 WHERE attribute IN ({", ".join(map(str, attributes))})
             )
             GROUP BY instance HAVING min(meant) = max(meant)"""
+
+
+def _paths(aggregate: NumberAggregate) -> list[str]:
+    """Return the paths that an aggregate reads: from its rows, and from its own instance."""
+    cut_off = aggregate.cut_off
+    return [aggregate.source or "", *((cut_off.dated, cut_off.before) if cut_off else ())]
 
 
 def _leading(slots: Sequence[Slot]) -> int:

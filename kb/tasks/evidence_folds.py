@@ -23,11 +23,12 @@ from prmkb.store.catalog.steps import at_step, step_of, variable_of
 from prmkb.store.catalog.stored_effects import stored_additives
 from prmkb.store.evidence import stored_findings
 from prmkb.store.evidence.measurements import Measurements
+from prmkb.store.remembered import remembered, remembering
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.inputs import NamedTable
 from prmkb.store.tables.numbering import RepeatedRowsError
 from prmkb.tasks.after_write import after_change
-from prmkb.tasks.fit_structure import Kept, fresh
+from prmkb.tasks.fit_structure import Kept, drop_inputs, fresh
 from prmkb.tasks.folds import Folds, Tested, TestedNumbers, TestedStates
 from prmkb.temporal.periods import Period
 
@@ -117,7 +118,22 @@ class EvidenceFolds(Folds):
             self._renew_numbers(snapshot.catalog, seen.variable)
             return self._tested(snapshot, tested, kept_tested.found_in(snapshot)[0], learned)
 
-        return self._each(split, test_fold)
+        changing = self._changing(split)
+        if self._search:
+            self._catalog = drop_inputs(fresh(self._database, self._catalog), self._query, changing)
+        with remembering(self._database, changing, room=self._query.settings.budget.bytes / 4):
+            return self._each(split, test_fold)
+
+    def _changing(self, split: Split) -> set[str]:
+        """Return the attributes whose findings some fold withholds, and those that findings may imply."""
+        catalog = self._catalog
+        if split.keeps_together == "steps" or catalog.gates:
+            return set(catalog.attribute_name)
+        withheld = self._attributes
+        if split.keeps_together == "instances":
+            withheld = np.flatnonzero(np.isin(catalog.attribute_class, catalog.attribute_class[withheld]))
+        implied = catalog.definition_attribute[list(catalog.functions)]
+        return set(catalog.attribute_name[np.append(withheld, implied)])
 
     def _withheld(self, split: Split, number: int) -> tuple[Findings, Findings]:
         """Return the findings that a fold does not learn from, and those of them that it predicts with."""
@@ -158,6 +174,8 @@ class EvidenceFolds(Folds):
 
     def _renew_numbers(self, catalog: Catalog, keys: Ints) -> None:
         """Bring up to date what follows from the findings on some keys, which have changed."""
+        if len(keys):
+            remembered(self._database).forget_changing()
         if catalog.reads_numbers and reads_any(self._database, catalog, keys):
             after_findings(self._database, catalog)
 

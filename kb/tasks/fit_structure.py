@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from prmkb.base.arrays import Ints
+from prmkb.base.arrays import NO_INTS, Ints, distinct
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, listing
 from prmkb.graph.network import Variables
@@ -16,14 +16,15 @@ from prmkb.learning.fitting import Learning, fit
 from prmkb.learning.structure.candidates import Declaration
 from prmkb.learning.structure.search import Search, Structure
 from prmkb.loading.load import Load
-from prmkb.model.learned_arcs import Arc, Family
+from prmkb.loading.other_inputs import has_same_network, store_inputs
+from prmkb.model.learned_arcs import Arc, Family, FixedInput, extended
 from prmkb.model.records import Model
 from prmkb.results.learned import FittedStructure, LearnedArc
 from prmkb.results.summaries import Fitted
 from prmkb.store.cache import Cache
 from prmkb.store.catalog import stored_arcs, undecided
 from prmkb.store.catalog.catalog import Catalog
-from prmkb.store.catalog.names import locate
+from prmkb.store.catalog.names import find_variables, locate
 from prmkb.store.catalog.steps import at_step, step_of
 from prmkb.store.catalog.stored_model import stored_model
 from prmkb.store.file.database import Database
@@ -59,18 +60,31 @@ class Kept:
 
 
 def fit_structure(
-    snapshot: Snapshot, query: Query, tables: Sequence[CaseTable], learning: Learning, search: Search
+    snapshot: Snapshot,
+    query: Query,
+    tables: Sequence[CaseTable],
+    learning: Learning,
+    search: Search,
+    only_for_targets: bool = False,
 ) -> FittedStructure:
-    """The search starts from the written arcs, and so replaces those of an earlier one."""
-    database = snapshot.database
-    written = stored_arcs.without_learned(database, stored_model(snapshot, written=True))
+    """The search starts from the written arcs, and so replaces those of an earlier one.
+
+    With `only_for_targets`, the stored evidence that cannot bear on the targets' tables is not read.
+    """
+
+    def learned(snapshot: Snapshot, tables: Sequence[CaseTable]) -> Fitted:
+        if only_for_targets and not tables and not snapshot.catalog.gates:
+            return fit(snapshot, replace(query, within=_bearing_on(snapshot, search.targets)), [], learning)
+        return fit(snapshot, query, tables, learning)
+
+    database, written = snapshot.database, _written(snapshot)
     earlier = stored_arcs.families(database)
     if not tables and (targets := numeric_targets(snapshot, written, search)):
         _refuse_lost_arcs(earlier, {target.node for target in targets}, search)
         families = numeric_families(snapshot, written, targets, search)
         snapshot = fresh(database, _remodelled(snapshot, query, written, families)[1])
         stored_arcs.set_option(database, "search", asdict(search))
-        return _reported(fit(snapshot, query, tables, learning), snapshot.catalog, written, families, [])
+        return _reported(learned(snapshot, tables), snapshot.catalog, written, families, [])
     if any(family.link == "normal" for family in earlier):  # the search needs their intervals back
         _refuse_cases(tables)
         others = [family for family in earlier if family.link != "normal"]
@@ -88,7 +102,7 @@ def fit_structure(
         snapshot = fresh(database, catalog)
         moved = [table.on(*each.found_in(snapshot)) for table, each in zip(tables, kept, strict=True)]
         try:
-            fitted = fit(snapshot, query, moved, learning)
+            fitted = learned(snapshot, moved)
             break
         except Refused:
             if not structure.loosen():
@@ -96,6 +110,38 @@ def fit_structure(
     stored_arcs.set_option(database, "search", asdict(search))
     undecided.replace_noted(database, structure.noted)
     return _reported(fitted, snapshot.catalog, written, families, structure.left_out)
+
+
+def drop_inputs(snapshot: Snapshot, query: Query, attributes: set[str]) -> Catalog:
+    """Take out the learned inputs that read some attributes, so that no write has to keep those current.
+
+    The variables keep their numbers: where they would not, the inputs stay.
+    """
+
+    def stays(each: FixedInput) -> bool:
+        read = [each.aggregate.source] if each.aggregate else [p.chain.attribute for p in each.input.parts]
+        return attributes.isdisjoint(read)
+
+    families, written = stored_arcs.families(snapshot.database), _written(snapshot)
+    fewer = [replace(family, fixed=tuple(filter(stays, family.fixed))) for family in families]
+    if fewer == families or not has_same_network(
+        snapshot, extended(written, families), extended(written, fewer)
+    ):
+        return snapshot.catalog
+    return _remodelled(snapshot, query, written, fewer)[1]
+
+
+def _written(snapshot: Snapshot) -> Model:
+    return stored_arcs.without_learned(snapshot.database, stored_model(snapshot, written=True))
+
+
+def _bearing_on(snapshot: Snapshot, targets: Sequence[str]) -> Ints:
+    """Return the components of some targets, and all that may share a table with one of those."""
+    database = snapshot.database
+    found = distinct(find_variables(database, snapshot.catalog, targets).variables.component)
+    while len(more := database.columns("fit/bearing", wanted={"component": found})["component"]) > len(found):
+        found = more
+    return found
 
 
 def _refuse_cases(tables: Sequence[CaseTable]) -> None:
@@ -157,12 +203,13 @@ def _remodelled(
                 cls=family.cls,
                 name=family.attribute,
             )
-        load = Load(database, written)
-        load.add([], [], sync=False, lifted=False)
-        catalog = load.catalog
-        after_change(
-            database, lambda _: fresh(database, catalog), query.settings.budget, load.touched, load.reobserved
-        )
+        if has_same_network(snapshot, extended(written, earlier), model):
+            (catalog, touched), reobserved = store_inputs(database, catalog, model), NO_INTS
+        else:
+            load = Load(database, written)
+            load.add([], [], sync=False, lifted=False)
+            catalog, touched, reobserved = load.catalog, load.touched, load.reobserved
+        after_change(database, lambda _: fresh(database, catalog), query.settings.budget, touched, reobserved)
     return model, catalog
 
 

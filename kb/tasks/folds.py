@@ -201,7 +201,8 @@ class Folds(ABC):
             query = self._learning.query(self._query)
             fitted: Fitted
             if self._search:
-                fitted = fit_structure(snapshot, query, tables, self._learning, self._search)
+                is_searched = self._trial.target in self._search.targets
+                fitted = fit_structure(snapshot, query, tables, self._learning, self._search, is_searched)
             else:
                 fitted = fit(snapshot, query, tables, self._learning)
             self.exact &= fitted.exact

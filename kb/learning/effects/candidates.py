@@ -153,7 +153,7 @@ class Candidates:
         if self._events.is_cut_off(self._cls, route):
             if not (cut_off := self._events.cut_off(self._cls, rows)):
                 return []
-            is_past = cut_off.dated == cut_off.before or not self.reader.reaches_itself((), route, cut_off)
+            is_past = not self.reader.reaches_itself((), route, cut_off)
         found = [NumberAggregate("count", slots, cut_off=cut_off)] if self._may_read(route, "") else []
         dates = [each.name for each in schema.model.classes[rows].parameters if each.kind == "date"]
         for name in schema.numbers(rows):

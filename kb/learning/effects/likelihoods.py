@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import expit, log_softmax
 
-from prmkb.base.arrays import Floats
+from prmkb.base.arrays import Floats, dot
 from prmkb.model.effects import Link, log_probs
 
 
@@ -105,7 +105,7 @@ class Ordinal:
 
     def _value(self, scores: Floats, thresholds: Floats) -> float:
         gaps = np.log(-np.expm1(np.diff(thresholds))).sum()
-        return float(np.vdot(self.counts, log_probs("ordinal", scores + thresholds)) + self._floor * gaps)
+        return dot(self.counts, log_probs("ordinal", scores + thresholds)) + float(self._floor * gaps)
 
     def at(self, scores: Floats) -> Local:
         slope, curvature = (each.sum(axis=1, keepdims=True) for each in self._sides(scores))

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from prmkb.base.arrays import Bools, Floats, float_totals
+from prmkb.base.arrays import Bools, Floats, dot, float_totals
 from prmkb.learning.effects.design import Design, Term
 from prmkb.learning.effects.likelihoods import Likelihood, Local
 from prmkb.learning.structure.family_kernels import add_products
@@ -146,17 +146,17 @@ class Regression:
 
         residual = self._back(local.slope) - penalty * self.u
         change, direction = np.zeros_like(residual), preconditioned(residual)
-        first = size = float(np.vdot(residual, direction))
+        first = size = dot(residual, direction)
         for _ in range(MAX_STEPS):
             if size <= 1e-3 * first:
                 break
             bent = self._back(local.bent(self._scores(direction))) + penalty * direction
-            if (curvature := float(np.vdot(direction, bent))) <= 0:
+            if (curvature := dot(direction, bent)) <= 0:
                 break
             change += size / curvature * direction
             residual = residual - size / curvature * bent
             ahead = preconditioned(residual)
-            earlier, size = size, float(np.vdot(residual, ahead))
+            earlier, size = size, dot(residual, ahead)
             direction = ahead + size / earlier * direction
         return change
 

@@ -1,6 +1,7 @@
 """What the search sees: the state of each variable in each case, and the links between the instances."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,7 @@ from prmkb.model.records import Aggregate, Attribute, Chain, Model, Slot, Type
 from prmkb.model.types import ancestors
 from prmkb.store.catalog.steps import step_of, variable_of
 from prmkb.store.evidence import stored_findings
+from prmkb.store.remembered import Key, remembered
 from prmkb.store.snapshot import Snapshot
 
 States = NDArray[np.signedinteger]
@@ -48,7 +50,9 @@ class Observations:
         rows = database.columns("fit/placements", classes=self._classes)
         self._instance, self._class, self._first = rows["instance"], rows["class"], rows["first_variable"]
         self.has_lives = self._catalog.temporal and bool(database.execute("FROM life LIMIT 1"))
+        self._placed: dict[str, Ints] = {}
         self._links: dict[str, tuple[Ints, Ints]] = {}
+        self._followed: dict[tuple[str, tuple[Slot, ...]], tuple[Ints, Ints]] = {}
         self._observed: Ints
         """The variables that have a finding, in order."""
         self._states: States
@@ -114,8 +118,10 @@ class Observations:
             raise PrmkbError(message, hint="raise --memory, name a --target, or learn from less data.")
 
     def _places(self, cls: str) -> Ints:
-        below = [self._classes.index(name) for name, _ in self._catalog.subclasses[cls]]
-        return np.flatnonzero(np.isin(self._class, below))
+        if cls not in self._placed:
+            below = [self._classes.index(name) for name, _ in self._catalog.subclasses[cls]]
+            self._placed[cls] = np.flatnonzero(np.isin(self._class, below))
+        return self._placed[cls]
 
     def members(self, cls: str) -> Ints:
         """Return the instances of a class and its subclasses, in order."""
@@ -137,6 +143,11 @@ class Observations:
 
         Each is given by its index among the `members` of its class.
         """
+        if (key := (cls, tuple(slots))) not in self._followed:
+            self._followed = {key: self._follow(cls, slots)}  # the candidates of one route come together
+        return self._followed[key]
+
+    def _follow(self, cls: str, slots: Sequence[Slot]) -> tuple[Ints, Ints]:
         members = self.members(cls)
         start = end = np.arange(len(members))
         for slot in slots:
@@ -199,6 +210,17 @@ class Observations:
         self, cls: str, inputs: Sequence[tuple[Sequence[Slot], Chain]], aggregate: Aggregate, result: Type
     ) -> States:
         """Return an aggregate for the members of a class. It is known where the blanks make no difference."""
+        key = Key(
+            (cls, aggregate.parents, aggregate.function, aggregate.state, result.name, self.steps),
+            frozenset(chain.attribute for _, chain in inputs),
+        )
+        return remembered(self._database).column(
+            key, partial(self._aggregated, cls, inputs, aggregate, result)
+        )
+
+    def _aggregated(
+        self, cls: str, inputs: Sequence[tuple[Sequence[Slot], Chain]], aggregate: Aggregate, result: Type
+    ) -> States:
         combiner = Combiner(aggregate.function, aggregate.state, self.model.types[inputs[0][1].type], result)
         owners, columns = [], []
         for slots, chain in inputs:
