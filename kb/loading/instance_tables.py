@@ -50,7 +50,8 @@ def give_own_tables(
         (cls, name): (np.asarray(instances, np.int64), np.asarray(values))
         for cls, name, instances, values in zip(*rows.values(), strict=True)
     }
-    for row in zip(*database.columns("ground/formulas").values(), strict=True):
+    formulas = database.columns("ground/formulas") if catalog.has_formulas else {}
+    for row in zip(*formulas.values(), strict=True):
         cpt += _add_tables(_FormulaTable(*row), parts, cpt, catalog, settings, places_of)
     for table, chunks in parts.items():
         columns = {name: np.concatenate([part[name] for part in chunks]) for name in chunks[0]}

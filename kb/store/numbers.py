@@ -93,8 +93,8 @@ class NumberReader:
         return np.array(list(columns))
 
     def _aggregated(self, slots: Sequence[Slot], aggregates: Sequence[NumberAggregate]) -> Floats:
-        """The single slots at the start lead to a *hub*, whose rows are aggregated once for all that share it.
-        With a cut-off, that is a running aggregate, which each instance reads at its own date.
+        """Compute them. The single slots at the start lead to a *hub*, whose rows are aggregated once for all
+        that share it. With a cut-off, that is a running aggregate, which each instance reads at its own date.
         """
         leading = _leading(slots)
         hub = slots[leading - 1].target if leading else self._cls

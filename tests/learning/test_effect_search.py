@@ -3,10 +3,13 @@
 import datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
 import prmkb
+from prmkb.learning.splits import Split
+from prmkb.tasks.evidence_folds import EvidenceFolds
 from tests.bases import from_files, write_table
 from tests.conftest import SHARED, needs_shared
 
@@ -212,6 +215,40 @@ def test_a_cut_off_that_lets_a_row_see_itself_hides_the_target(tmp_path):
     game = {"game_id": range(80), "team_id": np.arange(80) // 2, "began": days(0), "ended": ended, "won": won}
     kb = drafted(tmp_path, team={"team_id": range(40), "kind": ["a", "b"] * 20}, game=game)
     assert not kb.fit(structure=True, target="game.won").arcs
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("by", [None, "day"])
+def test_a_fold_scores_as_a_base_that_never_had_its_findings(tmp_path, monkeypatch, by):
+    """The folds share what they read, and the model's inputs change in place. The oracle starts afresh."""
+    rng = np.random.default_rng(0)
+    team, pace = rng.integers(40, size=800), rng.normal(size=800).round(2)
+    won = rng.random(800) < expit(2 * rng.normal(size=40)[team] + pace)
+    game = {"game_id": range(800), "team_id": team, "day": np.repeat(days(0), 10), "pace": pace, "won": won}
+    teams = {"team_id": range(40), "kind": ["a", "b"] * 20}
+    options = {"structure": True, "target": "game.won"}
+    kb = drafted(tmp_path, team=teams, game=game)
+    kb.fit(**options)
+    fold = np.arange(800) // 267 - 1 if by else np.arange(800) % 2
+    split = Split(fold, "others", is_forward=bool(by), keeps_together="instances" if by else "findings")
+    monkeypatch.setattr(EvidenceFolds, "split", lambda _: split)
+    scores, losses = kb.evaluate("game.won", folds=2, by=by), []
+    for number in range(2):
+        is_known = fold < number if by else fold != number
+        other = prmkb.open()
+        (model := tmp_path / "model.o3prm").write_text(prmkb.open().draft(tmp_path, dry_run=True).model)
+        rows = pd.DataFrame(game).assign(won=np.where(is_known, won.astype(str), None))
+        other.load(
+            model, team=pd.DataFrame(teams), game=rows.assign(pace=rows.pace.where(is_known | (not by)))
+        )
+        other.fit(**options)
+        other.load(game=rows[fold == number])
+        answer = other.query("game.won")
+        losses += [
+            -np.log(answer[f"game[{k}].won"][str(won[k]).lower()]) for k in np.flatnonzero(fold == number)
+        ]
+        model.unlink()
+    assert scores.log_loss == pytest.approx(np.mean(losses), rel=1e-6)
 
 
 def test_the_search_keeps_to_what_is_required_and_forbidden(tmp_path):
