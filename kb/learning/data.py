@@ -26,8 +26,11 @@ from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Outline, Subproblem
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.idle import Switched, idle_in
-from prmkb.store.cases.case_rows import BLANK, SEVERAL, DistinctCases
+from prmkb.store.cases.case_rows import BLANK, SEVERAL, Cases, DistinctCases
 from prmkb.store.catalog.steps import step_of
+
+RuledOut = Callable[[Solution], ImpossibleEvidenceError]
+"""Names the rows of a table that made a solution impossible."""
 
 
 class Data(Protocol):
@@ -71,9 +74,9 @@ def _counts(solution: Solution, probs: Floats) -> Floats:
 class World:
     """Some components, with their stored evidence."""
 
-    def __init__(self, pipeline: Pipeline, plan: Plan) -> None:
+    def __init__(self, pipeline: Pipeline, plan: Plan, ruled_out: RuledOut | None = None) -> None:
         self._pipeline, self.tables, self.compiled = pipeline, plan.tables, plan.compiled
-        self._plan = plan
+        self._plan, self._ruled_out = plan, ruled_out
 
     @property
     def definitions(self) -> Ints:
@@ -96,17 +99,22 @@ class World:
         return self.expect(probs)[0]
 
     def expect(self, probs: Floats) -> tuple[float, Floats]:
-        solution = self._plan.run(probs)
-        if solution.impossible:
-            raise self._impossible(solution)
+        solution = self._possible(self._plan.run(probs))
         return solution.log_z, _counts(solution, probs)
 
-    def _impossible(self, solution: Solution) -> ImpossibleEvidenceError:
-        return self._pipeline.checker.refuse_all()
+    def _possible(self, solution: Solution) -> Solution:
+        if solution.impossible:
+            raise self._ruled_out(solution) if self._ruled_out else self._pipeline.checker.refuse_all()
+        return solution
 
     def idle(self, probs: Floats, definitions: Ints) -> Floats:
         """There is none, since idle variables are pruned from the network of one world."""
         return np.zeros(len(probs))
+
+
+def impossible_row(cases: Cases, row: int) -> ImpossibleEvidenceError:
+    hint = "EM keeps a table's zeros: correct the row, or write a small probability for the zero."
+    return ImpossibleEvidenceError("the tables rule out this row", cases.place(row), hint)
 
 
 def stored_worlds(pipeline: Pipeline) -> Iterator[World]:
@@ -233,10 +241,7 @@ class TabledWorlds:
             progress.report("Fitting", int(rows.number[0]), len(self))
             (log_z,) = solution.log_remainder
             if log_z.min() == -np.inf:
-                hint = "EM keeps a table's zeros: correct the row, or write a small probability for the zero."
-                raise ImpossibleEvidenceError(
-                    "the tables rule out this row", self._cases.place(rows.first_row[log_z.argmin()]), hint
-                )
+                raise impossible_row(self._cases, rows.first_row[log_z.argmin()])
             log_likelihood = log_likelihood + dot(log_z, rows.rows)
             counts = counts + _counts(solution, probs)
         return log_likelihood, counts

@@ -1,15 +1,17 @@
 """A long table as data for `fit`: each id is a world of its own, with just the findings of its rows."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Ints
 from prmkb.engine.horizon import PLATE_STEPS
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.plan import Plan
-from prmkb.engine.sequence_copies import Copier, prepare_copies
+from prmkb.engine.sequence_copies import Copier, Copies, prepare_copies
 from prmkb.errors import MAX_LISTED, ImpossibleEvidenceError, InputProblem, PrmkbError, refuse
+from prmkb.graph.findings import Findings
 from prmkb.inference.problem import Solution
 from prmkb.learning.data import World
 from prmkb.store.cases.long_tables import Sequences
@@ -19,19 +21,9 @@ from prmkb.temporal.choice import TemporalSubproblem, components_for_chains
 from prmkb.temporal.driver import Request
 
 
-class _Worlds(World):
-    """A run of the sequences."""
-
-    def __init__(self, pipeline: Pipeline, plan: Plan, sequences: Sequences, chosen: Ints) -> None:
-        super().__init__(pipeline, plan)
-        self._sequences, self._chosen = sequences, chosen
-
-    def _impossible(self, solution: Solution) -> ImpossibleEvidenceError:
-        count, sequences = len(self._chosen), self._sequences
-        return ruled_out(sequences, self._chosen[solution.log_z_by(np.arange(count), count).argmin()])
-
-
-def ruled_out(sequences: Sequences, sequence: int) -> ImpossibleEvidenceError:
+def ruled_out(sequences: Sequences, chosen: Ints, copy: Ints, solution: Solution) -> ImpossibleEvidenceError:
+    """Return the error for one of the `chosen` sequences. `copy` says which owns each scale of a solution."""
+    sequence = chosen[solution.log_z_by(copy, len(chosen)).argmin()]
     return ImpossibleEvidenceError(
         f"the tables rule out the rows of {sequences.ids[sequence]!r}",
         sequences.place(sequences.first_row[sequence]),
@@ -59,43 +51,61 @@ def read_sequences(snapshot: Snapshot, table: NamedTable, cls: str, is_plain_fit
     return sequences
 
 
+class CopiedRun(NamedTuple):
+    """The copies of a run of sequences with the findings of their rows, and the request for an E-step."""
+
+    copies: Copies
+    findings: Findings
+    subproblem: TemporalSubproblem
+
+
+class SequenceRuns:
+    """Cuts a long table into runs of sequences: long ones for plates, and ones that fit a window."""
+
+    def __init__(self, pipeline: Pipeline, sequences: Sequences) -> None:
+        self._pipeline, self._sequences = pipeline, sequences
+        self._copier = Copier(pipeline, sequences, NO_INTS)
+        self._steps = max(int(sequences.step.max(initial=0)), 0) + 1
+        self._variables = int(pipeline.snapshot.components[1].max())
+
+    def for_plates(self) -> list[Ints]:
+        return self._runs(np.arange(len(self._sequences)), max(self._steps / PLATE_STEPS, 1))
+
+    def for_windows(self, chosen: Ints) -> list[Ints]:
+        return self._runs(chosen, self._steps)
+
+    def _runs(self, chosen: Ints, steps: float) -> list[Ints]:
+        length = int(self._pipeline.settings.budget.chunk_variables // (steps * self._variables)) + 1
+        return [chosen[first : first + length] for first in range(0, len(chosen), length)]
+
+    def copied(self, chosen: Ints) -> CopiedRun:
+        sequences, copies = self._sequences, self._copier.of(chosen)
+        faulty = chosen[np.not_equal(sequences.errors[chosen], np.array(None))]
+        refuse(
+            InputProblem(
+                f"the rows of {sequences.ids[each]!r} cannot be learned from: {sequences.errors[each]}",
+                sequences.place(sequences.first_row[each]),
+            )
+            for each in faulty[: MAX_LISTED + 1]
+        )
+        findings = sequences.findings(copies.cells, copies.keys)
+        ends = copies.latest(findings)
+        request = Request(NO_INTS, NO_INTS, int(ends.max()), int(ends.max()), gradients=True)
+        return CopiedRun(copies, findings, copies.subproblem(self._pipeline, findings, request, ends))
+
+
 def worlds_of(pipeline: Pipeline, sequences: Sequences) -> Iterator[World]:
     """Yield the sequences a run at a time: long runs if they go as plates, and else those that fit a
     window."""
-    copier = Copier(pipeline, sequences, NO_INTS)
-    steps = int(sequences.step.max(initial=0)) + 1
-    static, variables = pipeline.settings.budget.chunk_variables, int(pipeline.snapshot.components[1].max())
-    in_window = static // (steps * variables) + 1
+    runs = SequenceRuns(pipeline, sequences)
 
-    def subproblem_of(chosen: Ints) -> TemporalSubproblem:
-        copies = copier.of(chosen)
-        refuse_faults(sequences, chosen)
-        findings = sequences.findings(copies.cells, copies.keys)
-        ends = copies.latest(findings)
-        last = int(ends.max())
-        return copies.subproblem(
-            pipeline, findings, Request(NO_INTS, NO_INTS, last, last, gradients=True), ends
-        )
+    def world(chosen: Ints, subproblem: TemporalSubproblem) -> World:
+        error = partial(ruled_out, sequences, chosen, np.arange(len(chosen)))
+        return World(pipeline, prepare_copies(pipeline, subproblem), error)
 
-    for wide in _runs(np.arange(len(sequences)), min(PLATE_STEPS * in_window, static // variables + 1)):
-        subproblem = subproblem_of(wide)
-        if len(wide) <= in_window or len(components_for_chains(subproblem)) == len(wide):
-            yield _Worlds(pipeline, prepare_copies(pipeline, subproblem), sequences, wide)
-            continue
-        for chosen in _runs(wide, in_window):
-            yield _Worlds(pipeline, prepare_copies(pipeline, subproblem_of(chosen)), sequences, chosen)
-
-
-def _runs(chosen: Ints, length: int) -> list[Ints]:
-    return [chosen[first : first + length] for first in range(0, len(chosen), length)]
-
-
-def refuse_faults(sequences: Sequences, chosen: Ints) -> None:
-    faulty = chosen[np.not_equal(sequences.errors[chosen], np.array(None))]
-    refuse(
-        InputProblem(
-            f"the rows of {sequences.ids[each]!r} cannot be learned from: {sequences.errors[each]}",
-            sequences.place(sequences.first_row[each]),
-        )
-        for each in faulty[: MAX_LISTED + 1]
-    )
+    for wide in runs.for_plates():
+        subproblem, narrow = runs.copied(wide).subproblem, runs.for_windows(wide)
+        if len(narrow) == 1 or len(components_for_chains(subproblem)) == len(wide):
+            yield world(wide, subproblem)
+        else:
+            yield from (world(chosen, runs.copied(chosen).subproblem) for chosen in narrow)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import special
 
 from prmkb.base.arrays import Bools, Floats, Ints
+from prmkb.model.density_kernels import add_normal_logs
 from prmkb.model.records import Density, DensityFamily, Type
 
 QUANTILES = (0.05, 0.5, 0.95)
@@ -118,14 +119,26 @@ class Components:
 
     def log_densities(self, values: Floats) -> Floats:
         """Return ln p(value | row), as [variable, row]."""
-        value = values[:, None]
         if self.family == "poisson":
+            value = values[:, None]
             return np.asarray(value * np.log(self.means) - self.means - special.gammaln(value + 1))
-        logs = value - self.means
+        logs = np.zeros((len(values), self.means.shape[1]))
+        self.add_log_densities(values, logs, np.arange(len(values)))
+        return logs
+
+    def add_log_densities(self, values: Floats, logs: Floats, lines: Ints) -> None:
+        """Add the `log_densities` of each value to its line of `logs`."""
+        if self.family == "poisson":
+            for row, own in enumerate(self.log_densities(values).T):
+                logs[:, row] += np.bincount(lines, own, len(logs))
+            return
+        assert len(self.means) in (1, len(values))
         with np.errstate(over="ignore"):
-            logs /= self.sds * math.sqrt(2)
-        np.square(logs.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS, out=logs), out=logs)
-        return np.asarray(np.subtract(self.log_peaks, logs, out=logs))
+            inverse_sds = (1 / self.sds[0]).clip(max=np.finfo(float).max)
+        means, values = self.means.flatten(), np.array(values, float)
+        add_normal_logs(
+            logs.reshape(-1), lines, values, means, inverse_sds, self.log_peaks[0], MAX_DEVIATIONS
+        )
 
     @property
     def log_peaks(self) -> Floats:

@@ -132,8 +132,9 @@ def _stored(snapshot: Snapshot, network: GroundNetwork, steps: range) -> Finding
     variables = network.variables.variable
 
     def read() -> Findings:
+        query = "time/measured_findings" if snapshot.catalog.has_numeric else "time/findings"
         rows = about_variables(
-            snapshot, "time/findings", variables, needs_findings=True, first=steps.start, last=steps.stop - 1
+            snapshot, query, variables, needs_findings=True, first=steps.start, last=steps.stop - 1
         )
         stored = stored_findings.from_rows(rows)
         place = network.places(variable_of(stored.variable))

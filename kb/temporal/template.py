@@ -58,7 +58,7 @@ class Template:
     stands_in: Bools
     """Marks the member of each population that stands for all that are counted."""
     lasting: Bools
-    """Marks the static variables that temporal ones read."""
+    """Marks the static variables that temporal ones read, and any others that are wanted in the interface."""
     past: "Past | None" = None
     """Where links or parameters change, how the earlier steps differ from the last."""
     earliest: int = 0

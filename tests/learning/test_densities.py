@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import prmkb
+from prmkb.inference.settings import Strategy
 from tests.bases import from_files, write_table
 
 CHAIN = """
@@ -30,7 +31,8 @@ def readings(rng, is_count):
 
 @pytest.mark.parametrize("is_count", [False, True])
 @pytest.mark.parametrize("is_stored", [True, False])
-def test_em_over_time_takes_the_steps_of_hmmlearn(is_count, is_stored, tmp_path):
+@pytest.mark.parametrize("time", ["chains", "windows"])
+def test_em_over_time_takes_the_steps_of_hmmlearn(is_count, is_stored, time, tmp_path):
     hmm = pytest.importorskip("hmmlearn.hmm")
     values = readings(np.random.default_rng(0), is_count)
     if is_count:
@@ -48,7 +50,7 @@ def test_em_over_time_takes_the_steps_of_hmmlearn(is_count, is_stored, tmp_path)
     table = write_table(tmp_path / "Unit.csv", ["id", "time", "x", "y"], rows)
     if is_stored:
         kb.observe(table)
-    fitted = kb.fit(*([] if is_stored else [table]), prior=0, iterations=4)
+    fitted = kb.fit(*([] if is_stored else [table]), prior=0, iterations=4, strategy=Strategy(time=time))
     assert fitted.log_likelihood == pytest.approx(peer.score(values, LENGTHS), rel=1e-8)
     if is_count:
         assert learned(kb, "rate") == pytest.approx(peer.lambdas_.ravel(), rel=1e-7)
@@ -61,6 +63,68 @@ def test_em_over_time_takes_the_steps_of_hmmlearn(is_count, is_stored, tmp_path)
         assert result["Unit[0].mode@1"]["b"] == pytest.approx(
             peer.predict_proba(values, LENGTHS)[1, 1], rel=1e-6
         )
+
+
+@pytest.mark.parametrize("steps", [None, 7])
+def test_chains_weigh_measurements_that_contradict_each_other_beyond_floats(steps, tmp_path):
+    """Wear only grows. One unit looks worn for a while and then new, by thousands of nats each."""
+    hmm = pytest.importorskip("hmmlearn.hmm")
+    looks = np.repeat([0, 1, 0, 0, 1, 0, 1, 0], [2, 8, 10, 9, 11, 3, 1, 16])
+    values = np.random.default_rng(0).normal(30 * looks)[:, None]
+    peer = hmm.GaussianHMM(2, "diag", min_covar=0, covars_prior=0, n_iter=1, init_params="")
+    peer.means_, peer.covars_ = np.array([[0.0], [30]]), np.ones((2, 1))
+    peer.startprob_, peer.transmat_ = np.array([0.6, 0.4]), np.array([[0.8, 0.2], [0, 1]])
+    peer.fit(values, [20, 20, 20])
+    model = CHAIN.replace("0.3, 0.7", "0, 1") % "real x = normal(mode) { a: 0, 1; b: 30, 1; };"
+    kb = from_files(tmp_path / "model", model, Unit="id 0")
+    table = write_table(
+        tmp_path / "Unit.csv", ["id", "time", "x"], [(k // 20, k % 20, x) for k, (x,) in enumerate(values)]
+    )
+    fitted = kb.fit(table, prior=0, iterations=1, strategy=Strategy(time="chains", steps=steps))
+    assert fitted.log_likelihoods[0] == pytest.approx(peer.monitor_.history[0], rel=1e-12)
+    assert learned(kb, "mean") == pytest.approx(peer.means_.ravel(), rel=1e-9)
+
+
+PLANT = """
+type stage labels(new, used, worn);
+type rough extends boolean (smooth: false, dull: true, harsh: true);
+class Unit {
+  boolean big { [0.6, 0.4] };
+  stage wear dependson prev.wear { new: 0.8, 0.2, 0; used: 0, 0.7, 0.3; worn: 0.1, 0, 0.9; }
+    initially { [0.7, 0.2, 0.1] };
+  rough noise dependson wear { new: 0.6, 0.3, 0.1; *: 0.2, 0.4, 0.4; };
+  real(0, 5, 10) load { [0.5, 0.5] };
+  real heat = normal(big, wear, load) { ? };
+  real shake = normal(big, wear) { ? };
+  int knocks = poisson((boolean)noise) { false: 1; true: 4; };
+}
+class Site { boolean cold { [0.5, 0.5] }; real frost = normal() { [0, 1] }; }
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("steps", [None, 4])
+def test_chains_learn_what_the_unrolled_network_does(steps, tmp_path):
+    """With static, cast and observed parents, numbers, blanks, ragged ends, an action and another class."""
+    rng = np.random.default_rng(3)
+    keys = [(unit, step) for unit, length in enumerate([12, 5, 9, 1]) for step in range(length)]
+    cells = np.column_stack(
+        [rng.uniform(0, 10, 27), rng.normal(size=(27, 2)), rng.poisson(2, 27), np.full(27, "used", object)]
+    )
+    cells[rng.random(cells.shape) < [0.2, 0.3, 0.3, 0.5, 0.9]] = ""
+    header = ["id", "time", "load", "heat", "shake", "knocks", "wear"]
+    table = write_table(
+        tmp_path / "Unit.csv", header, [[*k, *row] for k, row in zip(keys, cells, strict=True)]
+    )
+    found = []
+    for strategy in (Strategy(time="windows"), Strategy(time="chains", steps=steps)):
+        kb = from_files(tmp_path / strategy.time, PLANT, Site="id,time,frost s,0,1 t,3,2.5")
+        kb.load(table)
+        kb.observe(do="Unit[0].noise@6=dull")
+        fitted = kb.fit(iterations=3, strategy=strategy)
+        numbers = kb.sql("SELECT value FROM density_entries UNION ALL SELECT probability FROM cpt_entries")
+        found.append([*fitted.log_likelihoods, *(value for (value,) in numbers)])
+    assert found[1] == pytest.approx(found[0], rel=1e-8)
 
 
 @pytest.mark.slow

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, factorize, float_totals, pack_pairs, ranges
 from prmkb.errors import PrmkbError
+from prmkb.learning.densities.blocks import Block, Sample
 from prmkb.learning.densities.first_shares import first_shares
 from prmkb.learning.densities.regression import Regression
 from prmkb.learning.selection import Selection
@@ -18,22 +18,8 @@ from prmkb.store.snapshot import Snapshot
 Densities = dict[int, Density]
 """By the number of their definition."""
 
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """The measurements of one attribute in one world."""
-
-    definition: int
-    values: Floats
-    inputs: Floats
-    factor: Ints
-    """For each, its factor among those of its size. Measurements with the same parents share one."""
-    is_in_order: bool
-    """Whether it has one measurement for each of those factors, in their order."""
-
-
-Posteriors = Sequence[tuple[Sample, Floats]]
-"""Each sample of a world, with the weighted posterior of the rows at each factor."""
+Posteriors = Sequence[tuple[Block, Floats]]
+"""Each block of a world, with the weighted posterior of the rows at each factor."""
 
 
 class DensityLearner:
@@ -130,17 +116,19 @@ class DensityLearner:
         return self._rows["declarer"][tie], *((catalog.chain_text(k), catalog.chain_type[k]) for k in chains)
 
     def _samples(self, tie: int, noted: dict[int, Posteriors]) -> list[tuple[int, Sample, Floats]]:
+        """Return the samples of a density, each between the number of its block and the posteriors."""
+        blocks = (each for world in sorted(noted) for each in noted[world])
         return [
-            (world, sample, posteriors)
-            for world in sorted(noted)
-            for sample, posteriors in noted[world]
+            (number, sample, posteriors)
+            for number, (block, posteriors) in enumerate(blocks)
+            for sample in block.samples
             if self._rows["tie"][sample.definition] == tie
         ]
 
     def _factors(self, tie: int, noted: dict[int, Posteriors]) -> Ints:
-        """Return a number for the factor of each measurement, which no other world has."""
+        """Return a number for the factor of each measurement, which no other block has."""
         samples = self._samples(tie, noted)
-        return np.concatenate([pack_pairs(np.array(world), each.factor) for world, each, _ in samples])
+        return np.concatenate([pack_pairs(np.array(block), each.factor) for block, each, _ in samples])
 
     def _gathered(self, tie: int, noted: dict[int, Posteriors]) -> tuple[Regression, Floats]:
         """Return the measurements of a density in all worlds, and the posterior of its rows at each."""
@@ -153,5 +141,5 @@ class DensityLearner:
         if not all(each.is_in_order for _, each, _ in samples):
             return self._regressions[tie], np.concatenate(shares)
         if (key := tuple(map(id, shares))) not in self._joined:
-            self._joined[key] = np.concatenate(shares)
+            self._joined[key] = shares[0] if len(shares) == 1 else np.concatenate(shares)
         return self._regressions[tie], self._joined[key]

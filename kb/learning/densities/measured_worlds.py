@@ -1,44 +1,47 @@
 """The data of a model with numeric attributes, as networks whose likelihoods change with each iteration.
 
-The numeric variables are left out. Those with the same parents become one factor on these,
-
-    f(k) = Π p(y | row k),
-
-and f(k) · d ln Z / df(k) is the posterior of the row. So a step with many sensors costs one factor.
+The numeric variables are left out, and the factors of `blocks.py` take their place. What cannot go through
+time as chains (`measured_chains.py`) is unrolled.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import count, repeat
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, dot, factorize_records, offsets
+from prmkb.base.arrays import (
+    NO_INTS,
+    Floats,
+    Ints,
+    among,
+    distinct,
+    dot,
+    factorize_records,
+    offsets,
+    rows_alike,
+)
+from prmkb.engine.horizon import Horizon
 from prmkb.engine.pipeline import Pipeline
-from prmkb.engine.sequence_copies import Copier
 from prmkb.engine.sequence_numbers import CopiedNumbers
-from prmkb.errors import ImpossibleEvidenceError, PrmkbError
+from prmkb.errors import ImpossibleEvidenceError
 from prmkb.graph.factors import Scopes, log
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Subproblem
 from prmkb.learning.case_table import CaseTable
-from prmkb.learning.data import World
-from prmkb.learning.densities.learner import DensityLearner, Sample
-from prmkb.learning.sequence_worlds import refuse_faults, ruled_out
-from prmkb.model.densities import Components
+from prmkb.learning.data import World, impossible_row
+from prmkb.learning.densities.blocks import Block, InputsOf, Measured
+from prmkb.learning.densities.learner import DensityLearner
+from prmkb.learning.densities.measured_chains import Chained, MeasuredChains, chained
+from prmkb.learning.sequence_worlds import CopiedRun, SequenceRuns, ruled_out
 from prmkb.store.cases.case_rows import Cases, DistinctCases
 from prmkb.store.cases.long_tables import Sequences
-from prmkb.store.catalog.steps import step_of
+from prmkb.store.catalog.steps import STATIC, step_of, variable_of
 from prmkb.store.evidence.measurements import LEAST_LOG
-from prmkb.temporal.driver import Request
-
-MAX_NUMBER = 1e100
-"""Sums of squares of larger ones could overflow."""
-InputsOf = Callable[[int, Ints], Floats]
-"""Gives the numbers that the variables at some places read, which are all of one attribute."""
 
 
 class Source(NamedTuple):
@@ -46,124 +49,71 @@ class Source(NamedTuple):
 
     network: GroundNetwork
     inputs: InputsOf
+    """It takes places."""
     weights: Floats | None = None
     """How often each component counts, if they are numbered from zero and not all count once."""
-    impossible: Callable[[int], ImpossibleEvidenceError] | None = None
-    """Gives the error for one of those components."""
-
-
-class _Block(NamedTuple):
-    """The factors that have so many `rows`."""
-
-    rows: int
-    samples: list[Sample]
-    weights: Floats
+    ruled_out: Callable[[Ints, Solution], ImpossibleEvidenceError] | None = None
+    """Does as `RuledOut`, given the component of each owner of a scale."""
 
 
 class MeasuredWorld(World):
     def __init__(self, pipeline: Pipeline, learner: DensityLearner, number: int, source: Source) -> None:
-        self._learner, self._number, self._source = learner, number, source
-        network, findings = source.network, source.network.findings
-        is_numeric = pipeline.snapshot.catalog.attribute_numeric[
-            network.variables.attribute[findings.variable]
-        ]
-        measured = findings[is_numeric]
-        measured = measured[np.argsort(network.sizes[measured.variable], kind="stable")]
-        factor, examples = _factors_of(network, measured.variable)
-        self._blocks = list(self._blocks_of(measured, factor, examples))
-        for sample in (each for block in self._blocks for each in block.samples):
-            if (np.abs(np.append(sample.values, sample.inputs)) > MAX_NUMBER).any():
-                name = pipeline.snapshot.catalog.table_name(sample.definition)
-                hint = "use a larger unit; or if it stands for a blank, name it with --missing."
-                raise PrmkbError(f"{name} cannot be learned from a number beyond {MAX_NUMBER:g}", hint=hint)
+        self._learner, self._number, self._weights = learner, number, source.weights
+        catalog, network, findings = pipeline.snapshot.catalog, source.network, source.network.findings
+        is_numeric = catalog.attribute_numeric[network.variables.attribute[findings.variable]]
+        self._blocks, examples = list[tuple[Block, Floats]](), [NO_INTS]
+        for ours in rows_alike(np.flatnonzero(is_numeric), network.sizes[findings.variable]):
+            place = findings.variable[ours]
+            factor, example = _factors_of(network, place)
+            measured = Measured(place, network.variables.attribute[place], findings.measurements[ours])
+            component = network.variables.component[example]
+            weights = np.ones(len(example)) if source.weights is None else source.weights[component]
+            self._blocks.append((Block.of(catalog, measured, factor, len(example), source.inputs), weights))
+            examples.append(example)
 
-        self._cells = len(network.tables.probs)
-        plain = _with_factors(network.observing(findings[~is_numeric]), examples)
+        plain = _with_factors(network.observing(findings[~is_numeric]), np.concatenate(examples))
         plain = plain.restricted(plain.relevant(NO_INTS, need_log_z=True))[0]
         self._component = plain.variables.component
         every = range(len(plain.tables.cpt))
         subproblem = Subproblem(
             plain, pipeline.settings, varying=every, wanted=every, runs=pipeline.query.runs
         )
-        super().__init__(pipeline, pipeline.prepare(subproblem))
+        error = partial(source.ruled_out, self._component) if source.ruled_out else None
+        super().__init__(pipeline, pipeline.prepare(subproblem), error)
         self.tables = network.tables
-
-    def _blocks_of(self, measured: Findings, factor: Ints, examples: Ints) -> Iterator[_Block]:
-        network, weights = self._source.network, self._source.weights
-        sizes, attribute = network.sizes[examples], network.variables.attribute[measured.variable]
-        for rows in distinct(sizes).tolist():
-            first, end = sizes.searchsorted([rows, rows + 1])
-            samples = []
-            for number in distinct(attribute[network.sizes[measured.variable] == rows]).tolist():
-                ours = np.flatnonzero(attribute == number)
-                place, own = measured.variable[ours], factor[ours] - first
-                samples.append(
-                    Sample(
-                        definition=int(network.tables.definition[network.table[place[0]]]),
-                        values=measured.measurements[ours],
-                        inputs=self._source.inputs(number, place),
-                        factor=own,
-                        is_in_order=np.array_equal(own, np.arange(end - first)),
-                    )
-                )
-            component = network.variables.component[examples[first:end]]
-            yield _Block(rows, samples, np.ones(end - first) if weights is None else weights[component])
 
     @property
     def definitions(self) -> Ints:
-        measured = [sample.definition for block in self._blocks for sample in block.samples]
-        return np.append(super().definitions, np.array(measured, np.int64))
+        return np.concatenate([super().definitions, *(block.definitions for block, _ in self._blocks)])
 
     def expect(self, probs: Floats) -> tuple[float, Floats]:
         log_likelihood, logs, floored = 0.0, [], []
-        for block in self._blocks:
-            own = self._log_factors(block)
+        for block, weights in self._blocks:
+            own = block.logs(self._learner.current)
             peaks = own.max(axis=1)
-            log_likelihood += dot(peaks, block.weights)
+            log_likelihood += dot(peaks, weights)
             logs.append(np.subtract(own, peaks[:, None], out=own))
             floored.append(own.clip(min=LEAST_LOG).ravel())
         all_logs = np.concatenate([log(probs), *floored])
-        solution = self._run(np.concatenate([probs, np.exp(all_logs[len(probs) :])]))
-        counts = (
-            np.exp(solution.gradients[: len(all_logs)] + all_logs) if len(solution.gradients) else 0 * probs
-        )
-        noted, start = list[tuple[Sample, Floats]](), self._cells
-        for block, own, used in zip(self._blocks, logs, floored, strict=True):
+        log_z, gradients = self._run(np.concatenate([probs, np.exp(all_logs[len(probs) :])]))
+        counts = np.exp(gradients[: len(all_logs)] + all_logs) if len(gradients) else 0 * probs
+        noted, start = [], len(probs)
+        for (block, _), own, used in zip(self._blocks, logs, floored, strict=True):
             posteriors, start = counts[start : start + own.size], start + own.size
             # A row that is certain for other reasons may have been given more than its density.
             log_likelihood += dot(posteriors, own.ravel() - used)
-            noted += zip(block.samples, repeat(posteriors.reshape(own.shape)))
+            noted.append((block, posteriors.reshape(own.shape)))
         self._learner.note(self._number, noted)
-        return log_likelihood + self._log_z(solution), counts[: self._cells]
+        return log_likelihood + log_z, counts[: len(probs)]
 
-    def _log_factors(self, block: _Block) -> Floats:
-        """Return ln f, as [factor, row]."""
-        logs = np.zeros((len(block.weights), block.rows))
-        for sample in block.samples:
-            components = Components.of(self._learner.current[sample.definition], sample.inputs)
-            own = components.log_densities(sample.values)
-            if sample.is_in_order:
-                logs += own
-            else:
-                logs += np.column_stack([np.bincount(sample.factor, each, len(logs)) for each in own.T])
-        return logs
-
-    def _run(self, probs: Floats) -> Solution:
-        weights, impossible = self._source.weights, self._source.impossible
-        if weights is None:
-            solution = self._plan.run(probs, again=True)
-        else:
-            solution = self._plan.counted().compiled.run(probs, Weights(others=weights[self._component]))
-        if solution.impossible and impossible:
-            raise impossible(int(solution.log_z_by(self._component, self._component.max() + 1).argmin()))
-        if solution.impossible:
-            raise self._impossible(solution)
-        return solution
-
-    def _log_z(self, solution: Solution) -> float:
-        if (weights := self._source.weights) is None:
-            return solution.log_z
-        return dot(solution.log_z_by(self._component, len(weights)), weights)
+    def _run(self, probs: Floats) -> tuple[float, Floats]:
+        """Return ln Z with each component at its weight, and ln of the derivatives of that."""
+        if (weights := self._weights) is None:
+            solution = self._possible(self._plan.run(probs, again=True))
+            return solution.log_z, solution.gradients
+        compiled = self._plan.counted().compiled
+        solution = self._possible(compiled.run(probs, Weights(others=weights[self._component])))
+        return dot(solution.log_z_by(self._component, len(weights)), weights), solution.gradients
 
 
 def _factors_of(network: GroundNetwork, places: Ints) -> tuple[Ints, Ints]:
@@ -195,26 +145,40 @@ def measured_worlds(
     pipeline: Pipeline, learner: DensityLearner, tables: Sequence[CaseTable], long: Sequence[Sequences]
 ) -> Iterator[World]:
     """Yield the tables of cases and the `long` ones, or else the stored evidence, a chunk at a time."""
-    sources = [_of_cases(pipeline, table) for table in tables] + [
-        _of_sequences(pipeline, each) for each in long
-    ]
-    numbers = count()
-    for chunks in sources or [_stored(pipeline)]:
-        for source in chunks:
-            if len(source.network.findings):
-                yield MeasuredWorld(pipeline, learner, next(numbers), source)
+    parts = [_of_cases(pipeline, table) for table in tables]
+    parts += [_of_sequences(pipeline, each) for each in long]
+    for number, source in enumerate(chain(*parts) if parts else _stored(pipeline)):
+        if isinstance(source, Chained):
+            yield MeasuredChains(pipeline, learner, number, source)
+        elif len(source.network.findings):
+            yield MeasuredWorld(pipeline, learner, number, source)
 
 
-def _stored(pipeline: Pipeline) -> Iterator[Source]:
-    measurements = pipeline.measurements()
+def _stored(pipeline: Pipeline) -> Iterator[Source | Chained]:
+    measurements, timeframe, snapshot = pipeline.measurements(), pipeline.timeframe, pipeline.snapshot
 
     def inputs(network: GroundNetwork, attribute: int, places: Ints) -> Floats:
         return measurements.inputs(attribute, network.variables[places]).values
 
-    return (Source(network, partial(inputs, network)) for network in pipeline.networks())
+    def inputs_by_key(network: GroundNetwork, attribute: int, keys: Ints) -> Floats:
+        variables = network.variables[network.places(variable_of(keys))]
+        return measurements.inputs(attribute, replace(variables, variable=keys)).values
+
+    left = snapshot.components[0]
+    if isinstance(timeframe, Horizon):
+        for components in snapshot.chunks(
+            timeframe.chunk_variables(pipeline.settings.budget.chunk_variables)
+        ):
+            (dynamic,) = timeframe.reader.of(components, STATIC, None)
+            by_key = partial(inputs_by_key, dynamic.template.network)
+            if found := chained(pipeline, dynamic, timeframe.last_step, by_key):
+                left = left[~among(left, found.components)]
+                yield found
+    if len(left):
+        yield from (Source(network, partial(inputs, network)) for network in pipeline.networks(left))
 
 
-def _of_cases(pipeline: Pipeline, table: CaseTable) -> Iterator[Source]:
+def _of_cases(pipeline: Pipeline, table: CaseTable) -> Iterator[Source | Chained]:
     """Yield a copy of the network for each distinct row."""
     cases = table.cases
     assert cases.measured
@@ -251,35 +215,32 @@ def _copied(cases: Cases, network: GroundNetwork, rows: DistinctCases) -> Source
             found[ours] = measured.inputs(rows.likelihoods[case[ours]], network.variables[own : own + 1])
         return found
 
-    def impossible(case: int) -> ImpossibleEvidenceError:
-        hint = "EM keeps a table's zeros: correct the row, or write a small probability for the zero."
-        return ImpossibleEvidenceError(
-            "the tables rule out this row", cases.place(rows.first_row[case]), hint
-        )
+    def impossible(case: Ints, solution: Solution) -> ImpossibleEvidenceError:
+        return impossible_row(cases, rows.first_row[solution.log_z_by(case, len(rows.rows)).argmin()])
 
     return Source(copies.observing(Findings.joined(parts).sorted()), inputs, rows.rows, impossible)
 
 
-def _of_sequences(pipeline: Pipeline, sequences: Sequences) -> Iterator[Source]:
-    """Yield the unrolled copies for runs of ids."""
-    copier, budget = Copier(pipeline, sequences, NO_INTS), pipeline.settings.budget
-    steps = np.ones(len(sequences), np.int64)
-    np.maximum.at(steps, sequences.sequence, sequences.step + 1)
-    run = offsets(steps * int(pipeline.snapshot.components[1].max()))[:-1] // budget.chunk_variables
-    for chosen in np.split(np.arange(len(sequences)), np.flatnonzero(np.diff(run)) + 1):
-        yield _unrolled(pipeline, copier, sequences, chosen)
+def _of_sequences(pipeline: Pipeline, sequences: Sequences) -> Iterator[Source | Chained]:
+    """Yield the copies for runs of ids: long runs if they go as chains, and else unrolled."""
+    runs = SequenceRuns(pipeline, sequences)
+    for wide in runs.for_plates():
+        copies, findings, subproblem = run = runs.copied(wide)
+        numbers = CopiedNumbers(pipeline, copies, findings)
+        found = chained(pipeline, subproblem.networks[0], subproblem.request.horizon, numbers.inputs)
+        if found and len(found.components) == len(wide):
+            yield found._replace(ruled_out=partial(ruled_out, sequences, wide, np.arange(len(wide))))
+            continue
+        for chosen in runs.for_windows(wide):
+            own = run if len(chosen) == len(wide) else runs.copied(chosen)
+            yield _unrolled(pipeline, own)._replace(ruled_out=partial(ruled_out, sequences, chosen))
 
 
-def _unrolled(pipeline: Pipeline, copier: Copier, sequences: Sequences, chosen: Ints) -> Source:
-    copies = copier.of(chosen)
-    refuse_faults(sequences, chosen)
-    findings = sequences.findings(copies.cells, copies.keys)
-    ends = copies.latest(findings)
-    last = int(ends.max())
-    (dynamic,) = copies.subproblem(pipeline, findings, Request(NO_INTS, NO_INTS, last, last), ends).networks
-    network, numbers = dynamic.unroll(0, last)[0], CopiedNumbers(pipeline, copies, findings)
+def _unrolled(pipeline: Pipeline, run: CopiedRun) -> Source:
+    (dynamic,), numbers = run.subproblem.networks, CopiedNumbers(pipeline, run.copies, run.findings)
+    network = dynamic.unroll(0, run.subproblem.request.horizon)[0]
 
     def inputs(attribute: int, places: Ints) -> Floats:
         return numbers.inputs(attribute, network.variables.variable[places])
 
-    return Source(network, inputs, impossible=lambda copy: ruled_out(sequences, chosen[copy]))
+    return Source(network, inputs)

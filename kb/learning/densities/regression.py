@@ -107,8 +107,8 @@ class Regression:
 
     def _in_own_units(self, effects: Floats) -> Floats:
         """Turn the effects of z into a level, and the slopes and blanks of the numbers as they are given."""
-        slopes, blanks = np.split(effects[:, 1:], 2, axis=1)
-        slopes = slopes / self._scales
+        first_blank = 1 + len(self._scales)
+        slopes, blanks = effects[:, 1:first_blank] / self._scales, effects[:, first_blank:]
         return np.column_stack(
             [effects[:, 0] - slopes @ self._centres, slopes, blanks + slopes * self._centres]
         )

@@ -87,6 +87,8 @@ class Measurements:
         catalog, paths = self._catalog, self.densities[attribute].paths
         shape, cls = (len(variables), len(paths)), catalog.attribute_class[attribute]
         found = Inputs(np.full(shape, np.nan), np.full(shape, NO_KEY))
+        if not paths:
+            return found
         step = step_of(variables.variable)
         reader = DatedReader(self._database, catalog, cls, variables.instance, step)
         for path in dict.fromkeys(paths):
@@ -168,10 +170,11 @@ class Measurements:
         return spread(findings, list(weights.values()))
 
     def weighed_as_stored(self, findings: Findings, variables: Variables) -> Findings:
-        """Do as `weighed` for stored findings that were read without their measurements."""
+        """Do as `weighed` for stored findings, which may have been read without their measurements."""
         is_numeric = self._catalog.attribute_numeric[variables.attribute]
-        measurement = np.full(len(findings), np.nan)
-        measurement[is_numeric] = self.values(variables.variable[is_numeric])
+        measurement = np.where(is_numeric, findings.measurements, np.nan)
+        if findings.measurement is None:
+            measurement[is_numeric] = self.values(variables.variable[is_numeric])
         findings = Findings(findings.variable, findings.state, findings.weight, measurement)
         return self.weighed(findings, variables) if self._catalog.weighs_measurements else findings
 

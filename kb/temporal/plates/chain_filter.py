@@ -18,11 +18,40 @@ from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline
 from prmkb.temporal.driver import Request
 from prmkb.temporal.dynamic_network import DynamicNetwork
-from prmkb.temporal.plates.chain_kernels import Chains
+from prmkb.temporal.plates.chain_kernels import Chains, emissions_from
 from prmkb.temporal.plates.chains import Positions, StepMatrices, Stretch
 from prmkb.temporal.plates.gradients import PlateGradients
 from prmkb.temporal.plates.plate_filter import Groups, PlateFilter
 from prmkb.temporal.plates.readings import Readings
+
+
+class Emissions:
+    """A further factor on the interface after some steps, which may change from run to run. A *point* is one
+    step of one member, and must have a finding."""
+
+    def __init__(self, member: Ints, step: Ints) -> None:
+        self._member, self._step = member, step
+        self._points: dict[Stretch, Ints] = {}
+        self.plain = self.logs = self.posteriors = NO_FLOATS
+        """As [point, cell]. A run with gradients fills the posteriors."""
+
+    def __len__(self) -> int:
+        return len(self._step)
+
+    def fill(self, logs: Floats) -> float:
+        """Take the factors of the next run, and return ln of the constant that was divided out of them."""
+        log_scale, self.plain = emissions_from(logs.reshape(-1), logs.shape[1])
+        self.logs, self.posteriors = logs, np.zeros(logs.shape)
+        return log_scale
+
+    def points(self, stretch: Stretch) -> Ints:
+        """Return the point at each position, or -1."""
+        if stretch not in self._points:
+            position, bounds = stretch.origin[self._member] + self._step, stretch.bounds
+            ours = np.flatnonzero((bounds[self._member] <= position) & (position < bounds[self._member + 1]))
+            self._points[stretch] = np.full(bounds[-1], -1)
+            self._points[stretch][position[ours]] = ours
+        return self._points[stretch]
 
 
 class ChainFilter(PlateFilter):
@@ -41,7 +70,8 @@ class ChainFilter(PlateFilter):
         compiler: Compiler,
         runs: float,
     ) -> None:
-        self._horizon = request.horizon
+        self._horizon, self.plate = request.horizon, readings.plate
+        self.emissions = Emissions(NO_INTS, NO_INTS)
         self._gradients: PlateGradients | None = None
         self._kept: dict[int, Stretch] = {}
         """By their first steps: with gradients all the stretches, and otherwise the latest."""
@@ -101,6 +131,8 @@ class ChainFilter(PlateFilter):
             chains.look_back(log_beta, self._horizon)
             chains.ask(rows, self._row_member, self.request.step, self._row_local, self._row_starts)
             chains.write_to(self.solution.beliefs, plate.strides, self._first_state, self._matrices.states)
+        if emissions := self.emissions:
+            chains.weigh(emissions.points(stretch), emissions.plain, emissions.logs, emissions.posteriors)
         for kinds in stretch.runs:
             matrices = self._matrices.of(stretch.block, kinds, self._probs)
             adjoints = np.zeros(matrices.plain.shape) if gradients else NO_FLOATS

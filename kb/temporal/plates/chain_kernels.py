@@ -8,6 +8,10 @@ Z_t is d ln Z / d M_t.
 
 A *position* is one step of one member. A member runs in plain numbers, scaled by powers of two. If one of
 them leaves the range of floats, that member runs the same loops again in logs.
+
+A position may have an *emission* e(s, j), by which its matrix is multiplied. Measurements soon make a state
+too unlikely for a float. So with emissions, a run that looks back raises whatever is not zero to at least
+FLOOR. That adds about FLOOR / Z_t to Z for each cell, as a share of it, so a Z_t near FLOOR calls for logs.
 """
 
 import numpy as np
@@ -31,6 +35,8 @@ from prmkb.base.array_types import Floats, Ints
 LN2 = declare(double, 0.6931471805599453)
 LOW, HIGH = declare(double, 2.0**-40), declare(double, 2.0**16)  # a message that sums to within these is left
 LEAST_Z = declare(double, 1e-200)  # dividing by less could overflow
+FLOOR, LEAST_FLOORED_Z = declare(double, 1e-140), declare(double, 1e-110)
+NEGLIGIBLE = declare(double, 40.0)  # a term that is e to this power smaller changes no digit of a sum
 NONE = declare(Int, -1)
 
 
@@ -55,7 +61,7 @@ def _plus(a: float, b: float, logs: bint) -> float:
     if not logs:
         return a + b
     high, low = max(a, b), min(a, b)
-    return high if low == -INFINITY else high + log1p(exp(low - high))
+    return high + log1p(exp(low - high)) if low > high - NEGLIGIBLE else high
 
 
 @cfunc
@@ -73,6 +79,33 @@ def _rescale(message: Row, cells: Int, total: float, logs: bint) -> float:
     for cell in range(cells):
         message[cell] *= scale
     return ilogb(total) * LN2
+
+
+@cfunc
+@inline
+@nogil
+def _raise_to_floor(message: Row, cells: Int) -> Void:
+    for cell in range(cells):
+        weight = message[cell]
+        message[cell] = max(weight, FLOOR) if weight > 0 else 0.0
+
+
+def emissions_from(logs: FloatView, cells: Int) -> tuple[float, Floats]:
+    """Subtract from each run of so many `cells` its largest. Return the sum of those, and the emissions as
+    plain numbers, none of which is much below FLOOR."""
+    raised: FloatView = np.empty(len(logs))
+    total, least = 0.0, log(FLOOR) - 1
+    with nogil:
+        for point in range(len(logs) // cells):
+            own: Row = address(logs[point * cells])
+            peak = own[0]
+            for cell in range(cells):
+                peak = max(peak, own[cell])
+            total += peak
+            for cell in range(cells):
+                own[cell] -= peak
+                raised[point * cells + cell] = max(own[cell], least)
+    return total, np.exp(raised, out=np.asarray(raised))
 
 
 def needs_after(
@@ -116,6 +149,11 @@ class Chains:
     # By position.
     kind: IntView
     first_row: IntView
+    point: IntView  # among the emissions, or NONE. It is empty if there are none
+    # By point, and cell of the interface after its step.
+    emissions: FloatView
+    log_emissions: FloatView
+    point_posteriors: FloatView
     # By kind of step. Each matrix was divided by its largest cell.
     matrices: FloatView
     log_matrices: FloatView
@@ -139,6 +177,7 @@ class Chains:
     totals: FloatView
     posterior: FloatView
     horizon: Int
+    is_floored: bint
 
     def __init__(
         self, statics: Int, width: Int, bounds: Ints, origin: Ints, kind: Ints, log_alpha: Floats
@@ -151,12 +190,19 @@ class Chains:
         self.alphas, self.betas = np.empty((2, longest * self.cells))
         self.totals, self.posterior = np.empty(longest), np.empty(self.joint)
         self.log_z, self.log_beta = np.zeros(len(origin)), np.zeros(0)
+        self.point, self.is_floored = np.zeros(0, np.int64), False
 
     def look_back(self, log_beta: Floats, horizon: Int) -> None:
         """Have each run go back too. No step sees evidence after both itself and the `horizon`. `log_beta` is
         changed to the backward messages before these steps."""
         self.log_beta, self.horizon = log_beta.reshape(-1), horizon
         self.first_row = np.full(len(self.kind), NONE)
+
+    def weigh(self, point: IntView, plain: Floats, logs: Floats, posteriors: Floats) -> None:
+        """Take the emissions, after any `look_back`. That fills the `posteriors` of the points."""
+        self.point, self.is_floored = point, len(self.log_beta) > 0
+        self.emissions, self.log_emissions = plain.reshape(-1), logs.reshape(-1)
+        self.point_posteriors = posteriors.reshape(-1)
 
     def ask(self, rows: IntView, member: IntView, step: IntView, local: IntView, starts: IntView) -> None:
         """Take some `rows` of the request. The other arrays have an entry for every row of it."""
@@ -224,13 +270,27 @@ class Chains:
     @cfunc
     @inline
     @nogil
+    def _emission(self, point: Int, logs: bint) -> Row:
+        start = point * self.cells
+        return address(self.log_emissions[start]) if logs else address(self.emissions[start])
+
+    @cfunc
+    @inline
+    @nogil
+    def _plain(self, log_weight: float) -> float:
+        """Return the cell of a message that came in logs."""
+        return FLOOR if self.is_floored and -INFINITY < log_weight < log(FLOOR) else exp(log_weight)
+
+    @cfunc
+    @inline
+    @nogil
     def _forward(self, member: Int, logs: bint) -> bint:
         """Fill `alphas`, and the member's ln Z. Give up at a matrix that needs logs."""
         width, cells, zero = self.width, self.cells, -INFINITY if logs else 0.0
         before: Row = address(self.alphas[0])
         for cell in range(cells):
             before[cell] = self.log_alpha[member * cells + cell]
-            before[cell] = before[cell] if logs else exp(before[cell])
+            before[cell] = before[cell] if logs else self._plain(before[cell])
         log_z = 0.0
         for position in range(self.bounds[member], self.bounds[member + 1]):
             kind = self.kind[position]
@@ -244,7 +304,16 @@ class Chains:
                         weight = _plus(weight, _times(before[i], matrix[i * width + j], logs), logs)
                     after[s * width + j], total = weight, _plus(total, weight, logs)
                 before, matrix = before + width, matrix + width * width
+            if len(self.point) and self.point[position] != NONE:
+                emission, total = self._emission(self.point[position], logs), zero
+                for cell in range(cells):
+                    if not logs and not self.is_floored and emission[cell] < FLOOR:
+                        return False
+                    after[cell] = _times(after[cell], emission[cell], logs)
+                    total = _plus(total, after[cell], logs)
             log_z += self.log_peaks[kind] + _rescale(after, cells, total, logs)
+            if self.is_floored and not logs:
+                _raise_to_floor(after, cells)
         self.log_z[member] = log_z
         return True
 
@@ -258,12 +327,14 @@ class Chains:
         after: Row = address(self.betas[steps * cells])
         for cell in range(cells):
             after[cell] = self.log_beta[member * cells + cell]
-            after[cell] = after[cell] if logs else exp(after[cell])
+            after[cell] = after[cell] if logs else self._plain(after[cell])
         for t in range(steps - 1, -1, -1):
             after = address(self.betas[(t + 1) * cells])
             if first + t - self.origin[member] >= self.horizon:
                 for cell in range(cells):
                     after[cell] = 0.0 if logs else 1.0
+            if len(self.point) and self.point[first + t] != NONE:
+                self._emit_back(t, self.point[first + t], logs)
             alpha: Row = address(self.alphas[t * cells])
             matrix, before, z, total = self._matrix(self.kind[first + t], logs), after - cells, zero, zero
             for s in range(self.statics):
@@ -274,11 +345,32 @@ class Chains:
                     before[i], total = weight, _plus(total, weight, logs)
                     z, matrix = _plus(z, _times(alpha[i], weight, logs), logs), matrix + width
                 after += width
-            if not logs and 0 < z < LEAST_Z:
+            if not logs and 0 < z < (LEAST_FLOORED_Z if self.is_floored else LEAST_Z):
                 return False
             self.totals[t] = z
             _rescale(before, cells, total, logs)
+            if self.is_floored and not logs:
+                _raise_to_floor(before, cells)
         return True
+
+    @cfunc
+    @inline
+    @nogil
+    def _emit_back(self, t: Int, point: Int, logs: bint) -> Void:
+        """Write the posterior of the interface after a step, and multiply its beta by the emission."""
+        cells, emission, total = self.cells, self._emission(point, logs), -INFINITY if logs else 0.0
+        alpha: Row = address(self.alphas[(t + 1) * cells])
+        beta: Row = address(self.betas[(t + 1) * cells])
+        posterior: Row = address(self.point_posteriors[point * cells])
+        for cell in range(cells):
+            posterior[cell] = _times(alpha[cell], beta[cell], logs)
+            total = _plus(total, posterior[cell], logs)
+            beta[cell] = _times(beta[cell], emission[cell], logs)
+        if not logs:
+            _raise_to_floor(beta, cells)
+        share = _over(0.0 if logs else 1.0, total, logs)
+        for cell in range(cells):
+            posterior[cell] = exp(posterior[cell] + share) if logs else posterior[cell] * share
 
     @cfunc
     @inline
