@@ -80,6 +80,8 @@ def in_branches(
     if below[outputs.variable].sum() < (1 if settings.strategy.branches else MIN_OUTPUTS):
         return None
     exact = replace(settings, approximate=False, strategy=replace(settings.strategy, branches=False))
+    if settings.method == "pd" and subproblem.matches is not None:
+        exact = replace(exact, method="sve")  # stored matches do not fit copies, and there is to be no search
     alone = replace(subproblem, settings=exact, divisible=False, partial=False, matches=None)
     read = network.mark(network.arcs.parent[below[network.arcs.child]], outputs.variable) & ~below
     if not (

@@ -10,6 +10,7 @@ from networkx.algorithms.isomorphism import DiGraphMatcher
 
 import prmkb
 from benchmarks import workloads
+from prmkb.inference.settings import Strategy
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph
 from prmkb.lifted.mining.gspan import SearchTree
 from prmkb.store.file.database import Database
@@ -295,3 +296,14 @@ def test_pigs_lifts_to_two_classes_with_patterns():
         assert lifted.info().classes == 2
         assert lifted.mine().coverage > 0.6
         assert_same(lifted.query(given=given, method="pd"), flat.query(given=given))
+
+
+def test_a_query_in_branches_does_not_mine_again(tmp_path, monkeypatch):
+    prmkb.generate(tmp_path / "random", instances=250, seed=1)
+    with prmkb.open(tmp_path / "random.duckdb") as kb:
+        kb.load(tmp_path / "random")
+        assert kb.mine().described
+        expected = kb.query(method="ve").probs
+        monkeypatch.setattr("prmkb.lifted.sharing.discover", lambda *_: pytest.fail("it has mined again"))
+        found = kb.query(method="pd", strategy=Strategy(branches=True)).probs
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
