@@ -93,22 +93,14 @@ class Copier:
         """Return the copies for a run of sequences. One with a row outside its life gets an error."""
         sequences = self._sequences
         template, stored, actions, variable_of_name = self._components(chosen)
-        cells = np.arange(*sequences.sequence.searchsorted([chosen[0], chosen[-1] + 1]))
-        cells = cells[sequences.step[cells] <= self.horizon.until]
-        case, step = sequences.sequence[cells] - chosen[0], sequences.step[cells]
-        place = variable_of_name[case, sequences.column[cells]]
-        inside = (step == STATIC) | template.alive(place, step)
-        sequences.errors[chosen[case[~inside]]] = OUTSIDE
-        asked = variable_of_name[:, len(sequences.attributes) :]
-        return Copies(
-            template,
-            stored,
-            actions,
-            asked,
-            cells[inside],
-            at_step(place, step)[inside],
-            self._is_new[chosen],
-        )
+        first, end = sequences.sequence.searchsorted([chosen[0], chosen[-1] + 1])
+        case, step = sequences.sequence[first:end] - chosen[0], sequences.step[first:end]
+        place = variable_of_name.take(case * variable_of_name.shape[1] + sequences.column[first:end])
+        is_seen, is_inside = step <= self.horizon.until, (step == STATIC) | template.alive(place, step)
+        sequences.errors[chosen[case[is_seen & ~is_inside]]] = OUTSIDE
+        kept, asked = np.flatnonzero(is_seen & is_inside), variable_of_name[:, len(sequences.attributes) :]
+        keys = at_step(place, step).take(kept)
+        return Copies(template, stored, actions, asked, first + kept, keys, self._is_new[chosen])
 
     def _components(self, chosen: Ints) -> tuple[Template, Findings, Findings, Ints]:
         """Return a component for each sequence, the stored findings and actions there, and its variables for

@@ -12,6 +12,7 @@ from prmkb.base.arrays import (
     Ints,
     among,
     owners,
+    places,
     ranges,
 )
 from prmkb.engine.pipeline import Pipeline
@@ -21,7 +22,7 @@ from prmkb.errors import PrmkbError, warn
 from prmkb.graph.findings import Findings
 from prmkb.inference.problem import WIDE_MARGIN, Solution
 from prmkb.results.numbers import COLUMNS
-from prmkb.results.row_answers import CaseAnswers
+from prmkb.results.row_answers import SequenceAnswers
 from prmkb.results.rows import Rows
 from prmkb.results.soundness import checked
 from prmkb.store.cases.long_tables import Sequences
@@ -112,7 +113,7 @@ class _Scorer:
         counts = (last.clip(born, dies) - first + 1).clip(min=1)
         case, step = owners(counts), ranges(first, counts)
         ends = np.maximum(latest, first + counts - 1)
-        variables = asked[case].ravel()
+        variables = asked.take(case, axis=0).ravel()
         steps = np.where(
             template.static[variables] & ~template.lasting[variables], 0, step.repeat(asked.shape[1])
         )
@@ -190,16 +191,16 @@ def target_headers(catalog: Catalog, names: list[str], attributes: Ints, best: b
 
 def _rows(snapshot: Snapshot, query: Query, sequences: Sequences, targets: Ints, found: _Replies) -> Rows:
     catalog, errors = snapshot.catalog, sequences.errors[found.sequence]
-    answered = np.equal(errors, np.array(None))
+    answered = np.equal(sequences.errors, np.array(None))[found.sequence]
 
     def if_answered(numbers: Floats) -> Floats:
         return np.where(answered, numbers, np.nan)  # which arrives as NULL
 
-    steps, which = np.unique(found.step, return_inverse=True)
+    steps = np.flatnonzero(np.bincount(found.step))
     shown = [sequences.clock.shown(step) for step in steps.tolist()]
     columns = [
         ("id", sequences.ids[found.sequence]),
-        ("time", np.array(shown, object if sequences.clock.pattern else int)[which]),
+        ("time", np.array(shown, object if sequences.clock.pattern else int)[places(steps, found.step)]),
     ]
     names = catalog.attribute_name[targets].tolist()
     headers = target_headers(catalog, names, targets, query.best)
@@ -219,8 +220,8 @@ def _rows(snapshot: Snapshot, query: Query, sequences: Sequences, targets: Ints,
         "error": errors,
         "margin": margin,
     }
-    sizes = np.tile(catalog.attribute_states[targets], answered.sum())
-    checked(found.probs[answered], sizes, found.margin[answered])
-    rows = CaseAnswers.of([*columns, *CaseAnswers.layout.arranged(last)])
-    rows.converged = bool((found.margin[answered] <= WIDE_MARGIN).all())
+    probs, margins = (each.compress(answered, axis=0) for each in (found.probs, found.margin))
+    checked(probs, np.tile(catalog.attribute_states[targets], len(probs)), margins)
+    rows = SequenceAnswers.of([*columns, *SequenceAnswers.layout.arranged(last)])
+    rows.converged = bool((margins <= WIDE_MARGIN).all())
     return rows

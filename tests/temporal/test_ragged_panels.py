@@ -103,7 +103,13 @@ def test_a_faulty_sequence_spoils_only_its_own_row(kb):
         columns=["id", "time", "noise", "wear"],
     )
     with pytest.warns(prmkb.PrmkbWarning, match="3 ids have no answer"):
-        x, y, w, z = kb.batch(table, "wear", impute=True)
+        x, y, w, z = answers = kb.batch(table, "wear", impute=True)
+    assert list(zip(*(column.tolist() for column in answers.to_numpy().values()), strict=True)) == [
+        x,
+        y,
+        w,
+        z,
+    ]
     assert "impossible" in x[-1] and "'lowd'" in y[-1] and "two rows" in w[-1] and x[2] is None
     assert z[5] == close(filtered(["loud"])[1])
     with pytest.raises(prmkb.PrmkbError, match="cannot have the target"):

@@ -7,10 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import NO_FLOATS, NO_INTS, Ints, Texts, factorize_rows, offsets, pack_pairs, ranges
+from prmkb.base.arrays import (
+    NO_INTS,
+    Ints,
+    Texts,
+    factorize_records,
+    factorize_rows,
+    offsets,
+    pack_pairs,
+    ranges,
+)
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.graph.findings import Findings
-from prmkb.store.cases.case_rows import Cases
+from prmkb.store.cases.case_rows import Cases, DistinctCases
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.steps import STATIC
 from prmkb.store.file.database import Database, Table
@@ -159,87 +168,77 @@ class Sequences:
     def _read(self, cases: Cases) -> None:
         """Make a list of the cells that are not blank, sorted by sequence."""
         database, static = self._snapshot.database, self._snapshot.catalog.attribute_static[self.attributes]
-        cells = database.columns("time/sequence_cells", **self._patterns)
-        order = np.argsort(pack_pairs(cells["sequence"], cells["row"]), kind="stable")
-        sequence, distinct_case, time, row = (column.take(order) for column in cells.values())
-        texts, rows = database.columns("time/sequence_times").values()
-        timed, steps = texts != "", np.full(len(texts), STATIC)
-        clock, source = replace(self._snapshot.clock), np.zeros(timed.sum(), np.int64)
-        steps[timed] = clock.times(
-            database, texts[timed].tolist(), source, lambda k: cases.place(rows[timed][k])
-        ).step
-        self.clock = clock
+        rows = database.columns("time/sequence_cells", **self._patterns)
+        order = np.argsort(pack_pairs(rows["sequence"], rows["row"]), kind="stable")
+        sequence, case, time = (rows[name].take(order) for name in ("sequence", "distinct_case", "time"))
 
         chunks = list(cases.chunks(max(cases.count, 1)))
-        measured, numeric = cases.measured, self._snapshot.catalog.attribute_numeric[self.attributes]
-        self._numbers = {
-            k: np.concatenate([NO_FLOATS, *(measured.values(some.likelihoods, k) for some in chunks)])
-            for k in (measured.columns if measured else ())
-            if measured
-        }
-        """For some columns, the measurement in each distinct case."""
-        self._likelihoods = [
-            np.ones((cases.count, 1))
-            if numeric[k]
-            else np.hstack(
-                [np.zeros((len(each.T), 0)), *(cases.likelihood_rows(some, [k]) for some in chunks)]
-            ).T
-            for k, each in enumerate(cases.meanings)
-        ]
-        fault = np.concatenate([NO_INTS, *map(cases.faults, chunks)])[distinct_case]
+        fault = np.concatenate([NO_INTS, *map(cases.faults, chunks)])[case]
         messages = np.array([f"{problem.message}: {problem.hint}" for problem in cases.problems], object)
         self.errors[sequence[fault >= 0]] = messages[fault[fault >= 0]]
-        filled = np.array([(each != 1).any(axis=1) for each in self._likelihoods]).T
-        for k, numbers in self._numbers.items():
-            filled[:, k] |= ~np.isnan(numbers)
-        at, column = np.nonzero(filled[distinct_case])
-        sequence, step, distinct_case = (
-            sequence[at],
-            np.where(static[column], STATIC, steps[time[at]]),
-            distinct_case[at],
+
+        self._stated = Findings.joined(
+            [_stated(cases, some, k) for some in chunks for k in range(len(static))]
         )
-        if (timeless := (step == STATIC) & ~static[column]).any():
-            raise PrmkbError(
-                "this row has a reading but no time", cases.place(row[at[timeless.argmax()]]), "fill it in."
-            )
-        self.sequence, self.step, self.column, self._distinct_case = sequence, step, column, distinct_case
-        within = (step - STATIC) * len(static) + column
-        if (
-            (sequence[1:] > sequence[:-1]) | (within[1:] > within[:-1])
-        ).all():  # in order, so none is repeated
+        """What each column says in each distinct case, under the number column · cases + case."""
+        self._bounds = offsets(np.bincount(self._stated.variable, minlength=len(static) * cases.count))
+        is_filled = np.diff(self._bounds).reshape(len(static), cases.count).T > 0
+        row, self.column = np.divmod(np.flatnonzero(is_filled.take(case, axis=0)), len(static))
+        self.sequence, self._statement = sequence.take(row), self.column * cases.count + case.take(row)
+        is_static = static.take(self.column)
+        self.step = np.where(is_static, STATIC, self._steps(cases).take(time.take(row)))
+        if (timeless := (self.step == STATIC) & ~is_static).any():
+            place = cases.place(rows["row"][order[row[timeless.argmax()]]])
+            raise PrmkbError("this row has a reading but no time", place, "fill it in.")
+        self._drop_repeats()
+
+    def _steps(self, cases: Cases) -> Ints:
+        """Return the step of each distinct time, or STATIC for a blank. This may set the `clock`."""
+        database, self.clock = self._snapshot.database, replace(self._snapshot.clock)
+        texts, rows = database.columns("time/sequence_times").values()
+        timed, steps = texts != "", np.full(len(texts), STATIC)
+        source = np.zeros(timed.sum(), np.int64)
+        steps[timed] = self.clock.times(
+            database, texts[timed].tolist(), source, lambda k: cases.place(rows[timed][k])
+        ).step
+        return steps
+
+    def _drop_repeats(self) -> None:
+        """Keep one of the cells about each variable. If they differ, the sequence gets an error."""
+        sequence, within = self.sequence, (self.step - STATIC) * len(self.attributes) + self.column
+        is_in_order = (sequence[1:] > sequence[:-1]) | (within[1:] > within[:-1])
+        if is_in_order.all():
             return
-        stated = [
-            self._numbers[k][:, None] if numeric[k] else each for k, each in enumerate(self._likelihoods)
-        ]
-        content = np.array([factorize_rows(*each.T)[0] for each in stated])[column, distinct_case]
-        cell, first = factorize_rows(sequence, step, column)
-        self.errors[sequence[content != content[first][cell]]] = (
-            "two rows of this id differ about one variable"
-        )
-        self.sequence = sequence[first]
-        self.step = step[first]
-        self.column = column[first]
-        self._distinct_case = distinct_case[first]
+        stated = self._stated
+        content = factorize_records(self._bounds, stated.state, stated.weight, stated.measurements)[0]
+        content, (cell, first) = content[self._statement], factorize_rows(sequence, within)
+        differs = content != content[first][cell]
+        self.errors[sequence[differs]] = "two rows of this id differ about one variable"
+        self.sequence, self.step, self.column = sequence[first], self.step[first], self.column[first]
+        self._statement = self._statement[first]
 
     def findings(self, cells: Ints, keys: Ints) -> Findings:
         """Return what some of the cells say, as findings on the variables with these `keys`. That on a
         numeric attribute is as it would be stored: one row, with its measurement."""
-        parts = []
-        for column, likelihoods in enumerate(self._likelihoods):
-            ours = np.flatnonzero(self.column[cells] == column)
-            case, state = np.nonzero(likelihoods)
-            counts, distinct_case = (
-                np.bincount(case, minlength=len(likelihoods)),
-                self._distinct_case[cells[ours]],
-            )
-            own = counts.take(distinct_case)
-            rows = ranges(offsets(counts).take(distinct_case), own)
-            numbers = (
-                self._numbers[column].take(distinct_case).repeat(own) if column in self._numbers else None
-            )
-            parts.append(
-                Findings(
-                    keys[ours].repeat(own), state.take(rows), likelihoods[case, state].take(rows), numbers
-                )
-            )
-        return Findings.joined(parts).sorted()
+        order = np.argsort(keys)
+        statement, keys = self._statement.take(cells.take(order)), keys.take(order)
+        rows = self._bounds.take(statement)
+        if not self._stated.hard.all():
+            counts = self._bounds.take(statement + 1) - rows
+            rows, keys = ranges(rows, counts), keys.repeat(counts)
+        return replace(self._stated[rows], variable=keys)
+
+
+def _stated(cases: Cases, rows: DistinctCases, column: int) -> Findings:
+    """Return what one column says in those of the distinct rows where it is not blank."""
+    measured, values = cases.measured, None
+    if measured and column in measured.columns:
+        values = measured.values(rows.likelihoods, column)
+    is_numeric = measured is not None and column in measured.numeric
+    likelihoods = np.ones((len(rows.number), 1)) if is_numeric else cases.likelihood_rows(rows, [column]).T
+    is_filled = (likelihoods != 1).any(axis=1)
+    if values is not None:
+        is_filled |= ~np.isnan(values)
+    case, state = np.nonzero(likelihoods * is_filled[:, None])
+    numbers = None if values is None else values[case]
+    return Findings(column * cases.count + rows.number[case], state, likelihoods[case, state], numbers)

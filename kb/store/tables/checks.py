@@ -76,4 +76,7 @@ def has_numbers_as_text(database: Database, reader: str, columns: list[int]) -> 
     numeric = [k for k, has_number in zip(columns, found, strict=True) if has_number is not False]
     if not numeric:
         return False
-    return any(database.execute(f"SELECT {tests(numeric)} FROM {reader}", pattern=_DOUBTFUL)[0])
+    dotted = " OR ".join(f"contains(#{k + 1}::VARCHAR, '.')" for k in numeric)  # far quicker than the pattern
+    return any(
+        database.execute(f"SELECT {tests(numeric)} FROM {reader} WHERE {dotted}", pattern=_DOUBTFUL)[0]
+    )
