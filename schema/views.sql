@@ -108,13 +108,13 @@ COMMENT ON COLUMN properties.last_step IS 'The last such step; NULL if it holds 
 COMMENT ON COLUMN properties.first_date IS 'When the first step begins, in UTC, if steps have dates';
 COMMENT ON COLUMN properties.last_date IS 'When the last step begins';
 
+-- The labels of each type, and those of each parent of each definition that has any.
+CREATE MACRO labels_of_types() AS TABLE SELECT type, list(label ORDER BY state) AS labels FROM label GROUP BY type;
+CREATE MACRO labels_of_parents() AS TABLE
+SELECT definition, list(labels ORDER BY position) AS labels FROM chain JOIN labels_of_types() USING (type) GROUP BY definition;
+
 CREATE VIEW cpt_entries AS
-WITH domain AS (SELECT type, list(label ORDER BY state) AS labels FROM label GROUP BY type),
-parent AS (
-    SELECT definition, list(labels ORDER BY position) AS labels
-    FROM chain JOIN domain USING (type) GROUP BY definition
-),
-setting AS (SELECT cpt, map(list(name ORDER BY name), list(value ORDER BY name)) AS parameters FROM cpt_parameter GROUP BY cpt),
+WITH setting AS (SELECT cpt, map(list(name ORDER BY name), list(value ORDER BY name)) AS parameters FROM cpt_parameter GROUP BY cpt),
 shape AS (
     SELECT
         cpt, a.class, a.name, d.rank, d.initial, d.function IS NOT NULL AS noisy,
@@ -127,8 +127,8 @@ shape AS (
     FROM cpt
     JOIN definition AS d USING (definition)
     JOIN attribute AS a USING (attribute)
-    JOIN domain AS own USING (type)
-    LEFT JOIN parent USING (definition)
+    JOIN labels_of_types() AS own USING (type)
+    LEFT JOIN labels_of_parents() AS parent USING (definition)
     LEFT JOIN setting USING (cpt)
     LEFT JOIN (FROM cpt_instance JOIN instance USING (instance)) AS owner USING (cpt)
     -- Where a factor does not apply, a table of one cell with no parents takes its place.
@@ -191,11 +191,6 @@ COMMENT ON COLUMN effect_entries.effect IS 'What it adds to the log odds';
 COMMENT ON COLUMN effect_entries.learned IS 'Whether it comes from fit';
 
 CREATE VIEW density_entries AS
-WITH domain AS (SELECT type, list(label ORDER BY state) AS labels FROM label GROUP BY type),
-parent AS (
-    SELECT definition, list(labels ORDER BY position) AS parents
-    FROM chain JOIN domain USING (type) GROUP BY definition
-)
 SELECT
     class, name AS attribute, family,
     list_transform(coalesce(parents, []), lambda states, k: states[
@@ -203,7 +198,7 @@ SELECT
     ]) AS parent_states,
     term, CASE WHEN definition NOT IN (FROM unlearned) THEN now END AS value, learned
 FROM density_value JOIN density USING (definition) JOIN definition USING (definition) JOIN attribute USING (attribute)
-LEFT JOIN parent USING (definition)
+LEFT JOIN labels_of_parents() AS parent(definition, parents) USING (definition)
 WHERE now IS NOT NULL
 ORDER BY definition, cell;
 COMMENT ON COLUMN density_entries.class IS 'The class that has the numeric attribute';

@@ -71,6 +71,10 @@ class _Evidence:
         """The place of each one's variable in the stored network."""
         return self.scenario.before[self.place]
 
+    @property
+    def keys(self) -> Ints:
+        return self.ground.variables.variable[self.stored_place]
+
     def _sides(self) -> list[tuple[Findings, Ints]]:
         """Return all the findings before the action, and all after it, each with the places of these."""
         return [
@@ -111,8 +115,8 @@ class _Evidence:
 
     def _measurements(self) -> Floats:
         """Return the number that each was given as, or NaN."""
-        keys = self.ground.variables.variable[self.stored_place]
-        before, after = (self.pipeline.measurements(after_action=each).values(keys) for each in (False, True))
+        before = self.pipeline.measurements(after_action=False).values(self.keys)
+        after = self.pipeline.measurements(after_action=True).values(self.keys)
         return np.where(self.is_then, after, before)
 
     def scaled(self, expected: Floats) -> Floats:
@@ -164,6 +168,8 @@ class _Reasons:
     """The goal's value within one network, and a row for each finding that bears on it."""
 
     now: Values
+    text: Texts
+    key: Ints
     without: Values
     weight: Floats
     expected: Floats
@@ -173,16 +179,15 @@ class _Reasons:
 
 def why(question: Question) -> Reasons:
     """Return the findings that bear on a goal, each with `without`, `weight` and `expected`."""
-    pipeline, parts, texts, keys = question.pipeline, list[_Reasons](), [], []
+    pipeline, parts = question.pipeline, list[_Reasons]()
     for ground in pipeline.networks(question.components):
         stated, (places, marks) = _Evidence.of(pipeline, ground), question.within(ground)
         places = stated.scenario.after[places]
         stated = stated.only(_bearing_on(pipeline, stated.scenario.network, places)[stated.place])
-        parts.append(_weighed(question, stated, places, marks))
-        texts.append(stated.texts())
-        keys.append(stated.ground.variables.variable[stated.stored_place])
+        found = _weighed(question, stated, places, marks)
         if pipeline.snapshot.catalog.has_fixed_inputs and not question.counts:
-            parts[-1] = _with_numbers(question, ground, parts[-1], texts, keys)
+            found = _with_numbers(question, ground, found)
+        parts.append(found)
     now = Values.joined([part.now for part in parts]).total()
     without = over_all_chunks(now, [part.now for part in parts], [part.without for part in parts])
     margins = np.maximum(np.concatenate([part.margin for part in parts]), without.margin)
@@ -190,20 +195,18 @@ def why(question: Question) -> Reasons:
         pipeline.totals.require_converged((margins <= WIDE_MARGIN).all())
     return Reasons.ranked(
         question.goal(now),
-        np.concatenate(texts),
+        np.concatenate([part.text for part in parts]),
         without.value,
         np.concatenate([part.weight for part in parts]),
         np.concatenate([part.expected for part in parts]),
         margins if pipeline.query.is_inexact else None,
-        np.concatenate(keys),
+        np.concatenate([part.key for part in parts]),
     )
 
 
-def _with_numbers(
-    question: Question, ground: GroundNetwork, found: _Reasons, texts: list[Texts], keys: list[Ints]
-) -> _Reasons:
-    """Add a row for each fixed input of the goal's instance that changes the goal. Nothing foretells
-    those."""
+def _with_numbers(question: Question, ground: GroundNetwork, found: _Reasons) -> _Reasons:
+    """Add a row for each fixed input of the goal's instance that changes the goal. Its `expected` is blank,
+    since the model gives it no probability."""
     from prmkb.tasks.fixed_inputs import each_left_out
 
     if not (inputs := list(each_left_out(question, ground))):
@@ -212,14 +215,14 @@ def _with_numbers(
     without = Values.joined([question.by_query(each.network, interventions, len(inputs)) for each in inputs])
     weight = _difference(found.now.log_odds.item(), without.log_odds)
     bears = weight != 0
-    texts.append(np.array([each.text for each in inputs], object)[bears])
-    keys.append(np.array([each.key for each in inputs])[bears])
     return _Reasons(
-        found.now,
-        Values.joined([found.without, without[bears]]),
-        np.append(found.weight, weight[bears]),
-        np.append(found.expected, np.full(bears.sum(), np.nan)),
-        np.append(found.margin, (found.now.log_odds_margin + without.log_odds_margin)[bears]),
+        now=found.now,
+        text=np.append(found.text, np.array([each.text for each in inputs], object)[bears]),
+        key=np.append(found.key, np.array([each.key for each in inputs])[bears]),
+        without=Values.joined([found.without, without[bears]]),
+        weight=np.append(found.weight, weight[bears]),
+        expected=np.append(found.expected, np.full(bears.sum(), np.nan)),
+        margin=np.append(found.margin, (found.now.log_odds_margin + without.log_odds_margin)[bears]),
     )
 
 
@@ -239,7 +242,8 @@ def _bearing_on(pipeline: Pipeline, network: GroundNetwork, goals: Ints) -> Bool
 
 
 def _weighed(question: Question, stated: _Evidence, places: Ints, marks: Floats) -> _Reasons:
-    """Each finding needs a query of its own in an approximation, and where a policy may change without it."""
+    """Leave out each finding in turn. Each needs a query of its own in an approximation, and where a policy
+    may change without it."""
     pipeline, involved = question.pipeline, np.append(places, stated.place)
     if pipeline.interventions.depends_on_policies(stated.scenario.network, involved).any():
         return _by_queries(question, stated)
@@ -264,7 +268,7 @@ def _by_derivatives(question: Question, stated: _Evidence, places: Ints, marks: 
     else:
         weight = _difference(found.log_odds, found.log_yes - found.log_no)
     expected = stated.scaled(np.exp(-np.logaddexp(found.log_yes, found.log_no)))
-    return _Reasons(found.now, found.changed, weight, expected, np.zeros(count))
+    return _Reasons(found.now, stated.texts(), stated.keys, found.changed, weight, expected, np.zeros(count))
 
 
 def _by_queries(question: Question, stated: _Evidence) -> _Reasons:
@@ -280,7 +284,7 @@ def _by_queries(question: Question, stated: _Evidence) -> _Reasons:
     else:
         weight = _difference(now.log_odds.item(), without.log_odds)
         own = now.log_odds_margin + without.log_odds_margin
-    return _Reasons(now, without, weight, expected, np.maximum(margin, own))
+    return _Reasons(now, stated.texts(), stated.keys, without, weight, expected, np.maximum(margin, own))
 
 
 def _difference(log_odds: float, without: Floats) -> Floats:

@@ -108,9 +108,8 @@ def _fit_for_chains(template: Template) -> Template:
     template = replace(template, lasting=template.lasting | network.mark(arcs.parent))
     cohorts = Cohorts.of(template)
     is_unfit = is_numeric & ~network.mark(arcs.child[~template.static[arcs.parent]])
-    is_unfit[arcs.child[template.catalog.chain_previous[arcs.chain] | ~template.interface[arcs.parent]]] = (
-        True
-    )
+    is_out_of_reach = template.catalog.chain_previous[arcs.chain] | ~template.interface[arcs.parent]
+    is_unfit |= network.mark(arcs.child[is_out_of_reach])
     is_unfit |= ~cohorts.small[cohorts.of_variable]
     return _only(template, np.setdiff1d(template.components, network.variables.component[is_unfit]))
 
