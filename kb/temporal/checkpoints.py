@@ -61,12 +61,16 @@ def are_stored(snapshot: Snapshot) -> bool:
 def latest(database: Database, components: Ints, bounds: Ints, eps: float | None) -> Iterator[Start]:
     """Find for each component its last stored message that is no later than its bound. A tamed message serves
     only a query with the same `eps`."""
-    for part in steps.partitions(database, 0, int(bounds.max(initial=STATIC)))[::-1]:
+    last = int(bounds.max(initial=STATIC))
+    parts = steps.partitions(database, 0, last)[::-1]
+    # From day to day all have a recent message, and then the earlier checkpoints are not read.
+    searches = [(part, last - 1) for part in parts[:1]] + [(part, 0) for part in parts]
+    for part, earliest in searches:
         if not len(components):
             return
         scope, table = {"component": components, "bound": bounds}, steps.table("message", part)
         component, step, tame = database.columns(
-            "time/latest", scope=scope, messages=table, eps=eps or EXACT
+            "time/latest", scope=scope, messages=table, eps=eps or EXACT, first=earliest
         ).values()
         kind, first = factorize(pack_pairs(step, (tame > 0).astype(np.int64)))
         for number, row in enumerate(first):
@@ -208,10 +212,9 @@ def carry_over(database: Database) -> Ints:
 def thin(database: Database, tame: float, spacing: int, since: int, last: int) -> None:
     """Between two steps, keep only the messages of the checkpoints and of the two last steps."""
     for part in steps.partitions(database, since, last):
-        if database.count(
-            "time/thin_messages", messages=steps.table("message", part), tame=tame, spacing=spacing, last=last
-        ):
-            _drop_unused_shapes(database, part)
+        for kind in ("message", "shape"):
+            table = steps.table(kind, part)
+            database.run("time/thin_messages", partition=table, tame=tame, spacing=spacing, last=last)
 
 
 def _drop_unused_shapes(database: Database, part: int) -> None:
