@@ -194,6 +194,8 @@ class EliminationSolver(Solver):
         seconds = min(
             self.problem.max_search, cost.QUICK_SEARCH if hurry else cost.SEARCH_SHARE * rival_seconds
         )
+        if not self.settings.budget.wait:  # each search gets half of what the earlier ones have left
+            seconds = min(seconds, max(cost.MAX_SEARCH - self.effort.spent[self.name] / 2, cost.FIRST_SEARCH))
         return plan_elimination(replace(self.problem, max_search=seconds), self.settings, self.effort)
 
 
