@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
@@ -16,6 +17,7 @@ Columns = dict[str, np.ndarray]
 
 PUMPS, DAYS, EARLY_DAY, SWAPPED, REPAIRED = 10_000, 365, 30, 100, 100
 METERS, METERS_PER_FEEDER, OUTAGE_DAYS = 100_000, 50, 30
+HIDDEN_METERS = 10_000
 PRIOR = (0.6, 0.2, 0.2)
 
 FLEET = """\
@@ -108,10 +110,21 @@ def feeders(setting: Setting) -> Rows:
     }
     yield at_most("Uncertain links against certain ones", whole.seconds / certain.seconds, 5)
     yield at_most("Four times the meters", whole.seconds / quarter.seconds, 5)
+    yield from _hidden_feeders(setting.scratch / "hidden")
 
 
-def _inventory(folder: Path, count: int, is_uncertain: bool) -> tuple[Cost, float]:
-    """Return the cost of a query that weighs all outages, and the share of meters whose feeder it finds."""
+class _Grid(NamedTuple):
+    """The truth behind a knowledge base of meters."""
+
+    candidates: np.ndarray
+    """The feeders of each meter, of which the one at position `true` is its own."""
+    true: np.ndarray
+    down: np.ndarray
+    dark: np.ndarray
+    """By day and feeder, and by day and meter."""
+
+
+def _grid(folder: Path, count: int, is_uncertain: bool = True, is_hidden: bool = False) -> _Grid:
     rng, meters, feeder_count = np.random.default_rng(0), np.arange(count), count // METERS_PER_FEEDER
     candidates = np.sort((meters[:, None] // METERS_PER_FEEDER + np.arange(3)) % feeder_count, axis=1)
     true = rng.choice(3, count, p=PRIOR)
@@ -122,7 +135,25 @@ def _inventory(folder: Path, count: int, is_uncertain: bool) -> tuple[Cost, floa
         links = {"id": meters.repeat(3), "feeder": candidates.ravel(), "probability": np.tile(PRIOR, count)}
     tables = {"Feeder": {"id": np.arange(feeder_count)}, "Meter": {"id": meters}, "Meter.feeder": links}
     with _base(folder, GRID, **tables) as kb:
-        kb.observe(Feeder=_outages(folder, "down", down), Meter=_outages(folder, "dark", dark))
+        kb.observe(Meter=_outages(folder, "dark", dark))
+        if not is_hidden:
+            kb.observe(Feeder=_outages(folder, "down", down))
+    return _Grid(candidates, true, down, dark)
+
+
+def _hidden_feeders(folder: Path) -> Rows:
+    grid = _grid(folder, HIDDEN_METERS, is_hidden=True)
+    with prmkb.open(folder / "kb.duckdb") as kb:
+        cost, result = timed(partial(kb.query, "Meter.feeder", approximate=True))
+    rows = result.rows().to_numpy()
+    right = (rows["probability"].reshape(-1, 3).argmax(axis=1) == grid.true).mean()
+    yield {f"{HIDDEN_METERS:,} meters, hidden feeders": spent(cost), "Right": f"{right:.1%}"}
+    yield at_most("Mean margin", rows["margin"].mean(), 0.1, "")
+
+
+def _inventory(folder: Path, count: int, is_uncertain: bool) -> tuple[Cost, float]:
+    """Return the cost of a query that weighs all outages, and the share of meters whose feeder it finds."""
+    candidates, true, down, dark = _grid(folder, count, is_uncertain)
 
     def query() -> np.ndarray:
         with prmkb.open(folder / "kb.duckdb") as kb:

@@ -53,6 +53,9 @@ class Settings:
     """The tables of classes and patterns that are known already, in logs, by a digest of their inputs."""
     unlearned: Unlearned = ()
     """The tables on which the answer must not rest."""
+    restarts: bool = False
+    """Whether an approximation must look for other modes from random starts. Hidden candidates of uncertain
+    links need that, since they may trade their readers."""
 
     @property
     def exactly(self) -> "Settings":

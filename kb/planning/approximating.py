@@ -56,7 +56,7 @@ def approximation(
         return (
             program if isinstance(program := cheapest(problem, context), TooWide) else Reduced(steps, program)
         )
-    approximate = partial(Approximation, budget=context.settings.budget, seconds=seconds, seed=seed)
+    approximate = partial(Approximation, settings=context.settings, seconds=seconds, seed=seed)
     return Reduced(steps, Measured(problem, approximate) if measured else approximate(problem))
 
 

@@ -12,7 +12,7 @@ from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler
 from prmkb.lifted.reducers import MIN_INDIVIDUALS
 from prmkb.planning.planner import compile_query
-from prmkb.store.catalog.steps import STATIC
+from prmkb.store.catalog.steps import STATIC, variable_of
 from prmkb.temporal.cohorts import Cohorts
 from prmkb.temporal.counting.histogram_filter import HistogramFilter
 from prmkb.temporal.counting.individuals import Individuals, neighbours
@@ -25,7 +25,7 @@ from prmkb.temporal.template import Template
 from prmkb.temporal.windows import WindowFilter
 
 if TYPE_CHECKING:
-    from prmkb.temporal.known_candidates import Weighed
+    from prmkb.temporal.link_readings import Weighed
 
 NARROW_SECONDS = 10 * cost.VARIABLE
 """A way of cutting time that costs no more than this for each variable is taken without trying the others."""
@@ -85,7 +85,7 @@ class FilterChoice:
         rest = np.ones(len(template), bool)
         if weighed := self._weighed_links(dynamic):
             yield from self._with_weighed_links(dynamic, weighed)
-            is_left = ~among(component, weighed.message.component)
+            is_left = ~among(component, weighed.on_links.component)
             if is_left.any():
                 yield from self.assignments(dynamic.about(template.subset(is_left)))
             return
@@ -112,8 +112,7 @@ class FilterChoice:
             yield from self._in_windows(dynamic.about(template.subset(rest)))
 
     def _weighed_links(self, dynamic: DynamicNetwork) -> "Weighed | None":
-        """Sum up the readings on uncertain links whose candidates are observed, if the request is for
-        marginals that see all the evidence."""
+        """Make factors of the readings through uncertain links, for a request of marginals from step 0."""
         template, request, settings = dynamic.template, self._request, self._settings
         if not template.catalog.has_uncertain_links or template.past or dynamic.start != STATIC:
             return None
@@ -121,21 +120,22 @@ class FilterChoice:
             return None
         if settings.unlearned or settings.strategy.time == "windows":
             return None
-        if request.end != request.horizon or request.total_at not in (None, request.horizon):
+        if not 0 <= request.horizon <= request.end or request.total_at not in (None, request.horizon):
             return None
-        if dynamic.history.is_acted_on(0, request.horizon):
+        if dynamic.history.is_acted_on(0, request.end):
             return None
-        from prmkb.temporal.known_candidates import weigh_links
+        from prmkb.temporal.link_readings import weigh_links
 
         asked = template.network.places(request.variable)
-        return weigh_links(dynamic, asked[asked >= 0], request.horizon)
+        return weigh_links(dynamic, asked[asked >= 0], request.horizon, request.end)
 
     def _with_weighed_links(self, dynamic: DynamicNetwork, weighed: "Weighed") -> Iterator[Assignment]:
         """Yield windows for the components with such links. A link that nothing reads needs only step 0."""
-        template, network, message = dynamic.template, dynamic.template.network, weighed.message
+        template, network, message = dynamic.template, dynamic.template.network, weighed.on_links
         left = among(network.variables.component, message.component) & ~weighed.dropped
         links = network.places(message.scopes.variable)
-        is_alone = ~network.mark(network.arcs.parent[left[network.arcs.child]])[links]
+        paired = network.places(variable_of(weighed.pairs.factors.scopes.variable))
+        is_alone = ~network.mark(network.arcs.parent[left[network.arcs.child]], paired)[links]
         if is_alone.any():
             alone = replace(
                 dynamic.about(template.subset(network.mark(links[is_alone]))),
@@ -147,7 +147,7 @@ class FilterChoice:
             yield Assignment(rows, self._exact_windows(alone, at_first, np.inf))
         left[links[is_alone]] = False
         others = dynamic.about(template.subset(left))
-        yield from self._in_windows(replace(others, message=message.select(~is_alone)))
+        yield from self._in_windows(replace(others, message=message.select(~is_alone), pairs=weighed.pairs))
 
     def _about(self, dynamic: DynamicNetwork) -> tuple[Ints, Request]:
         """Return the rows of the request that concern some components, and the request for just those."""
@@ -410,6 +410,7 @@ class FilterChoice:
         if not self._settings.approximate or request.checkpoints:
             return None
         settings = self._settings.for_share(1 / max(len(request.stops(dynamic.start)), 1))
+        settings = replace(settings, restarts=bool(len(dynamic.pairs.step)))
         windows = WindowFilter(
             dynamic, request, settings, self._compile, width=None, runs=self._subproblem.runs
         )

@@ -9,8 +9,11 @@ from prmkb.graph.network import GroundNetwork
 from prmkb.store.catalog.steps import STATIC
 from prmkb.store.evidence import stored_actions
 from prmkb.temporal.history import History
-from prmkb.temporal.messages import NO_MESSAGE, Message
+from prmkb.temporal.messages import NO_MESSAGE, NO_STEP_FACTORS, Message, StepFactors
 from prmkb.temporal.template import Template
+
+PAIR_SIZE = 2
+"""To approximate a network, a factor of a link and a candidate takes as much memory as so many variables."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +24,13 @@ class DynamicNetwork:
     start: int
     message: Message
     history: History
+    pairs: StepFactors = NO_STEP_FACTORS
+    """What stands for readings through uncertain links that the template goes without."""
 
     def about(self, template: Template) -> "DynamicNetwork":
         """Return the dynamic network of a part of the template."""
-        message = self.message.about(template.components)
-        return DynamicNetwork(template, self.start, message, self.history.about(template))
+        message, pairs = self.message.about(template.components), self.pairs.about(template.components)
+        return DynamicNetwork(template, self.start, message, self.history.about(template), pairs)
 
     @property
     def counted(self) -> Ints:
@@ -41,12 +46,18 @@ class DynamicNetwork:
         """Return this network or, if its message is over histograms, the same from step 0."""
         return replace(self, start=STATIC, message=NO_MESSAGE) if self.message.counted else self
 
+    def size(self, first: int, last: int) -> int:
+        """Return about how many variables the steps from `first` to `last` unroll to."""
+        static = int(self.template.static.sum())
+        return static + (last - first + 1) * (len(self.template) - static) + PAIR_SIZE * len(self.pairs.step)
+
     def unroll(self, first: int, last: int) -> tuple[GroundNetwork, Floats]:
         """Return the network of the steps from `first` to `last` after their stored actions, with the factors
-        for the readings of populations. Also return, by component, ln of what was divided out of those."""
+        that stand for readings. Also return, by component, ln of what was divided out of those."""
         network = self.template.unroll(first, last, self.history.findings(first - 1, last))
         populations = self.history.populations(first, last)
         readings = populations.message() if populations else NO_MESSAGE
+        readings += self.pairs.between(first, last)
         return readings.added_to(
             stored_actions.applied(network, self.history.actions(first, last)), self.template.components
         )

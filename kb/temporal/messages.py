@@ -134,3 +134,21 @@ class Message:
 
 
 NO_MESSAGE = Message(NO_SCOPES, NO_INTS, NO_INTS, NO_INTS, np.zeros(0))
+
+
+@dataclass(frozen=True, eq=False)
+class StepFactors:
+    """Factors that each belong to a step, and join the window that has it."""
+
+    factors: Message
+    step: Ints
+
+    def about(self, components: Ints) -> "StepFactors":
+        ours = among(self.factors.component, components)
+        return self if ours.all() else StepFactors(self.factors.select(ours), self.step[ours])
+
+    def between(self, first: int, last: int) -> Message:
+        return self.factors.select((first <= self.step) & (self.step <= last))
+
+
+NO_STEP_FACTORS = StepFactors(NO_MESSAGE, NO_INTS)

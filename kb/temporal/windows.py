@@ -270,7 +270,7 @@ class WindowFilter(Filter):
 
     def _plan(self, job: Job, first: int, last: int, message: Message, keys: Ints) -> _Window:
         """Unroll a window and compile its query."""
-        needed = (last - first + 1) * len(self._template) * cost.BYTES_PER_VARIABLE
+        needed = self.dynamic.size(first, last) * cost.BYTES_PER_VARIABLE
         if not self.passes_messages and needed > self._settings.budget.bytes:
             # The pass needs some window before it can stop, so it gets the smallest.
             self.outline.refusal = TooWide(Cost(np.inf, needed))
@@ -309,7 +309,9 @@ class WindowFilter(Filter):
             certain=_as_message(network, Scopes.singletons(certain), np.where(is_possible, 0.0, -np.inf)),
         )
         is_shared = len(network) <= MAX_LIKE_VARIABLES and self._bytes_offered < self._room
-        if self._has_room_for(2000 + 50 * len(network) + (0 if is_shared else compiled.nbytes)):
+        has_room = self._has_room_for(2000 + 50 * len(network) + (0 if is_shared else compiled.nbytes))
+        is_only = job == "answer" and first == 0 and last == self.request.end == self.request.horizon
+        if has_room or is_only:
             self._windows[job, first, last] = window
         if self._probs is None:
             self._add_to_outline(window, last)

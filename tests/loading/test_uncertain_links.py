@@ -1,5 +1,8 @@
 """Slots with candidates. The oracle has one table for each attribute, made by enumerating them."""
 
+import itertools
+
+import numpy as np
 import pytest
 
 import prmkb
@@ -167,6 +170,59 @@ def test_margins_hold_where_the_candidates_are_hidden():
         assert dict(rough[name]) == pytest.approx(dict(exact[name]), abs=2 * rough.margins[name] + 1e-9)
 
 
+OUTAGES = """
+class Feeder {
+  boolean down dependson prev.down { false: 0.9, 0.1;  true: 0.7, 0.3; } initially { [0.9, 0.1] };
+}
+class Meter { Feeder feeder; boolean dark dependson feeder.down { false: 0.99, 0.01;  true: 0.1, 0.9; }; }
+"""
+
+
+def hidden_feeders(folder, priors, days):
+    """Return a base in which three feeders are never observed, and each meter's posterior by enumeration."""
+    rng, meters = np.random.default_rng(0), len(priors)
+    true = [rng.choice(3, p=prior) for prior in priors]
+    dark = rng.random((days, meters)) < np.where(np.eye(days, 3, dtype=bool)[:, true], 0.9, 0.01)
+    links = " ".join(f"{m},{k},{p}" for (m, k), p in np.ndenumerate(priors))
+    ids = " ".join(map(str, range(meters)))
+    kb = from_files(
+        folder, OUTAGES, Feeder="id 0 1 2", Meter=f"id {ids}", Meter_feeder=f"id,feeder,probability {links}"
+    )
+    kb.observe(*(f"Meter[{m}].dark@{t}={str(state).lower()}" for (t, m), state in np.ndenumerate(dark)))
+
+    down = np.array(list(itertools.product([False, True], repeat=3 * days))).reshape(-1, 3, days)
+    chance = np.full(down.shape, 0.1)
+    chance[:, :, 1:][down[:, :, :-1]] = 0.3
+    weight = np.where(down, chance, 1 - chance).prod(axis=(1, 2))
+    if_dark = np.where(down, 0.9, 0.01)[:, None]
+    joint = priors * np.where(dark.T[None, :, None], if_dark, 1 - if_dark).prod(axis=3)
+    weight *= joint.sum(axis=2).prod(axis=1)
+    return kb, np.einsum("w,wmk->mk", weight / weight.sum(), joint / joint.sum(axis=2, keepdims=True))
+
+
+@pytest.mark.parametrize("options", [{}, {"at": "+1"}, {"strategy": Strategy(steps=2)}])
+def test_readings_under_hidden_candidates_give_what_enumeration_does(tmp_path, options):
+    kb, expected = hidden_feeders(tmp_path, np.tile([0.5, 0.3, 0.2], (5, 1)), days=3)
+    with kb:
+        result = kb.query("Meter.feeder", "Feeder.down", **options)
+    found = [list(result[f"Meter[{m}].feeder"].values()) for m in range(5)]
+    assert np.array(found) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("can_trade", [False, True])
+def test_margins_are_narrow_unless_hidden_feeders_can_trade_their_meters(tmp_path, can_trade):
+    priors = np.tile([0.6, 0.2, 0.2], (90, 1)) if can_trade else np.tile(0.1 + 0.7 * np.eye(3), (30, 1))
+    kb, expected = hidden_feeders(tmp_path, priors, days=4)
+    with kb:
+        result = kb.query(
+            *(f"Meter[{m}].feeder" for m in range(90)), approximate=True, max_table=16, seconds=1
+        )
+    rows = result.rows().to_numpy()
+    assert not result.exact and result.converged != can_trade
+    assert (np.abs(rows["probability"] - expected.ravel()) <= rows["margin"]).all()
+
+
 FEATURES = [{}, {"time": True}, {"rules": True}, {"counting": True}, {"time": True, "counting": True}]
 
 
@@ -183,7 +239,7 @@ def test_marginals_equal_enumeration_of_the_candidates(seed, tmp_path):
 
 @pytest.mark.slow
 def test_readings_under_known_candidates_are_summed_to_what_unrolling_gives():
-    """A meter with a reading at a step at which one of its candidates is hidden is unrolled."""
+    """One feeder is hidden at one step. A meter with a likelihood, or that is asked about, is unrolled."""
     folder = ROOT / "fixtures" / "feeders"
     with prmkb.open(folder) as kb:
         kb.load(folder / "doubts")

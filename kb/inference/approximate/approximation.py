@@ -16,20 +16,23 @@ from prmkb.graph.factors import NO_SCOPES, Views, logs_of, values_of
 from prmkb.inference import cost
 from prmkb.inference.approximate import margins
 from prmkb.inference.approximate.ensemble import RUNS, Ensemble
+from prmkb.inference.approximate.modes import Modes
 from prmkb.inference.approximate.propagation import Propagation, by_rank
 from prmkb.inference.approximate.runs import Run
 from prmkb.inference.approximate.simulation import Simulation
-from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost, Stage
 from prmkb.inference.diagrams.logic import Logic
 from prmkb.inference.elimination.variable_elimination import order_of
 from prmkb.inference.problem import WIDE_MARGIN, Problem, Solution, Weights, widest_margin
 from prmkb.inference.program import Program
+from prmkb.inference.settings import Settings
 
 MIN_ITERATIONS, MAX_ITERATIONS = 30, 200
 PROPAGATION_SHARE, RARE_SHARE = 0.15, 0.4
 """Of the time. The second is set aside if there are at most a few outputs, and a state seems RARE."""
 RARE = 1e-2
+RESTARTS_SHARE = 0.4
+"""Of the time, where other modes are sought."""
 LEARNING_STEPS, LEARNING_ITERATIONS = 150, 2
 """Learning chooses its split as if it would take so many steps, each of at least so many iterations."""
 
@@ -39,13 +42,17 @@ class Approximation(Program):
 
     exact = False
 
-    def __init__(self, problem: Problem, budget: Budget, seconds: float, seed: Sequence[int]) -> None:
+    def __init__(self, problem: Problem, settings: Settings, seconds: float, seed: Sequence[int]) -> None:
         child, worlds = problem.child, problem.worlds
         logic = Logic.of(problem)
         self._is_logic = logic is not None
         self._simulation = None if worlds else Simulation.within(logic, seconds, seed)
         self._variables = len(problem.factors.sizes)
-        self._seconds = seconds
+        self._seed = seed
+        are_single = bool((problem.outputs.scopes.lengths == 1).all())
+        restarts = settings.restarts and problem.only_posteriors and are_single
+        self._restart_seconds = RESTARTS_SHARE * seconds if restarts else 0.0
+        self._seconds = seconds - self._restart_seconds
         self._worlds = worlds
         self._order = order_of(replace(problem, runs=1, max_search=seconds / 20), False).variables
         self._problem = by_rank(problem, self._order)
@@ -54,7 +61,7 @@ class Approximation(Program):
         passes = LEARNING_STEPS * LEARNING_ITERATIONS if self._learns else MIN_ITERATIONS / PROPAGATION_SHARE
         rank = np.full(self._variables + 1, -1)
         rank[self._order] = np.arange(len(self._order))
-        self._ensemble = Ensemble.within(self._problem, rank[child], budget, seconds / passes, seed)
+        self._ensemble = Ensemble.within(self._problem, rank[child], settings.budget, seconds / passes, seed)
         share, least = (
             (1 / LEARNING_STEPS, LEARNING_ITERATIONS) if self._learns else (PROPAGATION_SHARE, MIN_ITERATIONS)
         )
@@ -71,7 +78,7 @@ class Approximation(Program):
         seconds = (
             split.seconds * self._iterations * runs
             if self._learns
-            else max(self._seconds, split.seconds * MIN_ITERATIONS)
+            else max(self._seconds + self._restart_seconds, split.seconds * MIN_ITERATIONS)
         )
         largest = max(
             self._ensemble.limit, float(self._ensemble.scopes.cells(self._problem.factors.sizes).max())
@@ -94,6 +101,10 @@ class Approximation(Program):
         if self._simulation and (simulated := self._simulation.solve(values)):
             return simulated
         propagation = self._kept or self._ensemble.propagation()
+        modes = None
+        if self._restart_seconds:
+            modes = Modes(self._problem.factors.holding(values), self._restart_seconds, self._seed)
+            propagation.start_from(modes.leanings)
         iterations = self._iterations if self._kept else max(self._iterations, MIN_ITERATIONS)
         iterations = 1 if self._maximises else iterations
         self._kept = propagation if self._learns else None
@@ -101,14 +112,20 @@ class Approximation(Program):
         solution = propagation.run(values, iterations, counts if self._learns else None)
         singles = self._problem.outputs.select(self._problem.outputs.scopes.lengths == 1)
         solution.beliefs[singles.cells()] = propagation.marginals(singles.scopes.variable)
-        if not self._learns and not solution.impossible:
-            (self._search if self._maximises else self._sample)(propagation, values, solution)
+        if self._learns or solution.impossible:
+            return solution
+        if self._maximises:
+            self._search(propagation, values, solution)
+        else:
+            self._sample(propagation, values, solution, modes)
         return solution
 
     def draw(self, values: Floats, count: int, rng: "np.random.Generator") -> Solution:
         return self.solve(values)
 
-    def _sample(self, propagation: Propagation, values: Floats, solution: Solution) -> None:
+    def _sample(
+        self, propagation: Propagation, values: Floats, solution: Solution, modes: Modes | None
+    ) -> None:
         """Correct the `solution` of propagation by runs of sampling, and give it margins."""
         outputs, seconds = self._problem.outputs, self._seconds * (1 - PROPAGATION_SHARE)
         cells = outputs.cells()
@@ -152,6 +169,8 @@ class Approximation(Program):
             margin = np.where(shares.sum(axis=0)[component] > 0, margin, widest_margin(estimate))
         elif rare and missed.max() <= WIDE_MARGIN:
             self._refine(values, seconds * RARE_SHARE, output, log_z[:, component], estimate, margin)
+        if modes:
+            margin = np.maximum(margin, modes.margins(outputs.scopes.variable, estimate))
         solution.margins = np.zeros(len(solution.beliefs))
         margin = np.minimum(margins.consistent(margin, output), widest_margin(estimate))
         solution.beliefs[cells], solution.margins[cells] = estimate, margin

@@ -103,11 +103,12 @@ class Ensemble:
         left = seconds / RUNS - (guiding if anew else self.split.seconds / 2)
         efforts = [sampler.effort(left, room, annealed, -(-worlds // 4)) for annealed in (False, True)]
         shared = [] if anew else [sampler.guide(settled, values, effort) for effort in efforts]
+        held = sampler.held(values)
 
         def run(number: int, annealed: bool) -> Run:
             effort = efforts[annealed]
             guide = shared[annealed] if shared else self._guide(values, number, effort)
-            return sampler.run(guide, effort, self.seeds[number], worlds)
+            return sampler.run(guide, effort, self.seeds[number], held, worlds)
 
         runs = _in_threads(lambda number: run(number, number % 2 == 1), range(TRIALS))
         kinds = _promising(np.array([each.log_z for each in runs])) if anew else (False, True)

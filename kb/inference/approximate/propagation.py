@@ -13,6 +13,7 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Floats, Ints, offsets, ranges
+from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Factors
 from prmkb.inference.approximate.compensation_kernels import compensate
 from prmkb.inference.approximate.relaxations import JoinGraph, Loopy, Relaxation, Split
@@ -38,6 +39,10 @@ class Propagation:
         self._clone_weights = np.ones(self._sizes[split.rank].sum())
         self._beliefs = np.zeros(self._sizes.sum())
         self._damping = 0.0
+
+    def start_from(self, leanings: Floats, damping: float = 0.0) -> None:
+        """Forget the earlier runs. Each clone starts with its variable's part of the `leanings`."""
+        self._clone_weights, self._damping = leanings[self._belief_cells], damping
 
     def run(
         self, values: Floats, iterations: int, counts: Floats | None = None, strength: float = 1
@@ -80,6 +85,16 @@ class Propagation:
 
     def marginals(self, variables: Ints) -> Floats:
         return self._beliefs[ranges(offsets(self._sizes)[variables], self._sizes[variables])]
+
+    def expected(self, values: Floats) -> Floats:
+        """Return the mean of each factor of a loopy problem, if its variables follow their beliefs apart."""
+        solution, _ = self._relaxation.solve(values, self._beliefs[self._belief_cells], None)
+        return np.exp(solution.log_scales)
+
+    @cached_property
+    def _belief_cells(self) -> Ints:
+        """For each weight of a clone, the cell of its variable's belief."""
+        return ranges(offsets(self._sizes)[:-1].repeat(self._clones), self._sizes.repeat(self._clones))
 
     def messages(self, values: Floats, compensated: bool) -> tuple[Factors, Ints]:
         return self._relaxation.messages(

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_FLOATS, Floats, Ints, offsets, ranges
+from prmkb.base.arrays import NO_FLOATS, Bools, Floats, Ints, marks, offsets, ranges
 from prmkb.graph.factors import NO_SCOPES, Factors, Scopes, Views, logs_of, values_of
 from prmkb.inference import cost
 from prmkb.inference.approximate.annealing import Annealing
@@ -33,6 +33,8 @@ FEW_JOINTS = 8
 """So many joint tables are counted after every sweep. More would take longer than the sweeps."""
 FROZEN = 0.125
 """What a draw counts for if sweeps cannot move its variable. It may come from too narrow a guide."""
+AS_ZERO = 27.0
+"""A cell whose logarithm is further than this from zero holds a variable fast, as a zero does."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,14 @@ class Sampler:
             particles, sweeps - 3 * temperatures // 2, temperatures, charged * (draw + sweep * sweeps)
         )
 
-    def run(self, guide: Guide, effort: Workload, seed: int, kept: int = 0) -> Run:
+    def held(self, values: Floats) -> Bools:
+        """Mark the variables that a single table may hold fast. Any other is free even if it never moves,
+        since it takes many tables that agree to make it so certain."""
+        factors = self._factors.select(self._factors.scopes.lengths > 1)
+        is_rigid = factors.holding((np.abs(logs_of(values)) < AS_ZERO).astype(float)).has_zero()
+        return marks(len(factors.sizes), factors.scopes.select(is_rigid).variable)
+
+    def run(self, guide: Guide, effort: Workload, seed: int, held: Bools, kept: int = 0) -> Run:
         """Estimate the outputs, and keep so many particles."""
         particles, log_z, lineages = self._start(guide, effort, seed)
         sizes, outputs = self._factors.sizes, self._outputs
@@ -135,7 +144,7 @@ class Sampler:
         asked = (singles := outputs.select(single)).scopes.variable
         beliefs /= -(-counted // stretch)
         beliefs[singles.cells()] = marginals[ranges(offsets(sizes)[asked], sizes[asked])] / counted
-        draws = lineages[self.component].astype(float) * freedom.clip(min=FROZEN)
+        draws = lineages[self.component].astype(float) * np.where(held, freedom.clip(min=FROZEN), counted)
         if effort.temperatures and self.annealing:  # its moves do not freeze
             draws = np.maximum(draws, effort.particles / 2)
         some = np.random.default_rng(seed).permutation(effort.particles)[:kept]
