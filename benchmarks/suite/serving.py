@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection
@@ -22,7 +22,7 @@ import psutil
 
 import prmkb
 from benchmarks import browser
-from benchmarks.harness import ROOT, BenchmarkError, best, check_same, repeats, timed
+from benchmarks.harness import ROOT, BenchmarkError, Cost, best, check_same, repeats, timed
 from benchmarks.report import Row, Rows, at_least, at_most, verdict
 from benchmarks.setting import Setting
 from benchmarks.suite import real_meshes
@@ -80,6 +80,22 @@ def _each(connection: HTTPConnection, path: str, bodies: Sequence[object]) -> li
     if failed := [reply for status, reply in replies if status != 200]:
         raise BenchmarkError(f"{path} failed: {failed[0]}")
     return [reply for _, reply in replies]
+
+
+def first_page(kb: Path) -> tuple[Cost, Cost]:
+    """Return the time until a new server listens, and from then until it has sent all of its first page."""
+
+    def open_page() -> None:
+        _each(connection, "/page/clock", [{}])
+        if _each(connection, "/page/view", [{}])[0]["data"]:
+            _each(connection, "/page/geometry", [{}])
+        while _each(connection, "/page/suspects", [{}])[0]["done"] < 1:
+            pass
+
+    with ExitStack() as stack:
+        started, server = timed(lambda: stack.enter_context(served(kb)))
+        connection = stack.enter_context(closing(server.connect()))
+        return started, timed(open_page)[0]
 
 
 def _check(kb: Path, questions: Sequence[dict[str, Any]], replies: Sequence[Any]) -> None:

@@ -1,8 +1,9 @@
-"""Every verb, reader and writer, by command and by call, on each kind of model at three sizes.
+"""Every verb, reader and writer, on each kind of model at three sizes.
 
 The *floor* of a job is what DuckDB takes, in the same run, to write as a CSV file and to read again as many
 cells as the job has: its variables, or the cells of its result if those are more. A command also has the
-start of a Python that imports DuckDB and NumPy.
+start of a Python that imports DuckDB and NumPy. Commands run at the smallest size, since
+at the others they only add that start to the call.
 """
 
 import shutil
@@ -10,6 +11,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,36 +21,20 @@ import pandas as pd
 
 import prmkb
 from benchmarks.harness import Cost, best, repeats, run_prmkb, run_python, timed
-from benchmarks.report import Rows, ratio, spent
+from benchmarks.plants import DECISIONS, LEARNING, STEPS, Kind, Plant
+from benchmarks.report import Row, Rows, ratio, spent
 from benchmarks.setting import Setting
+from benchmarks.suite.serving import first_page
 
-KINDS = ("static", "temporal", "rules", "flat")
 SIZES = {"tiny": 12, "medium": 1200, "large": 60_000}
-"""Units. A temporal model has a tenth of them, over STEPS steps, and a flat network a tenth too."""
-STEPS, UNITS_IN_A_HALL, ROWS = 10, 6, 100
+"""Units."""
+FEWER: dict[Kind, int] = {"static": 1, "numeric": 3, "uncertain": 3, "rules": 1}
+FEWER |= {"temporal": STEPS, "dated": 3 * STEPS, "flat": 10, "ProbLog": 10}
+"""Each kind has so many times fewer units, so that the whole takes a few minutes."""
+CASES = 100
 MAX_FLAT_SAMPLE = 1500
-"""Units. A sample of a flat network has a column for each variable."""
-FORMATS = ("bif", "xmlbif", "net", "xdsl", "uai")
-
-MODEL = """class Hall {{ boolean damp {{ [0.85, 0.15] }}; }}
-class Unit {{
-  Hall hall;  Unit feed;  Unit spare;
-  boolean broken {broken};
-  boolean live {live};
-  boolean alarm dependson live, broken {{ *, *: 0.2, 0.8;  true, false: 0.93, 0.07; }};
-  {decisions}
-}}
-"""
-BROKEN = "dependson hall.damp { false: 0.97, 0.03;  true: 0.8, 0.2; }"
-WEARING = "dependson prev.broken { false: 0.96, 0.04;  true: 0.3, 0.7; } initially { [0.9, 0.1] }"
-FED = """dependson broken, feed.live { *, *: 0.95, 0.05;  false, true: 0.02, 0.98; }
-    otherwise dependson broken { false: 0.02, 0.98;  true: 0.95, 0.05; }"""
-DECISIONS = """decision boolean mend dependson alarm;
-  utility cost dependson mend, broken { false, false: 0;  false, true: -9;  true, *: -2; };"""
-RULES = """Unit.live(U) :- Unit(U), not Unit.feed(U, _), Unit.broken(U, false).
-Unit.live(U) :- Unit.feed(U, V), Unit.live(V), Unit.broken(U, false).
-Unit.live(U) :- Unit.spare(U, V), Unit.live(V), Unit.broken(U, false).
-"""
+"""Units. A sample of a model without classes has a column for each variable."""
+FORMATS = (".bif", ".xmlbif", ".net", ".xdsl", ".uai")
 
 
 @dataclass(frozen=True)
@@ -63,102 +49,79 @@ class Job:
     """The extension of the command's --out, if it has one."""
 
 
-@dataclass(frozen=True)
-class Plant:
-    """Halls of units. Each unit but a hall's first is fed by an earlier one, and has any as a spare."""
+def writes(plant: Plant, source: Path) -> Iterator[Job]:
+    fresh, broken = plant.folder / "fresh.duckdb", plant.name(3, "broken")
+    yield Job("load", (source,), base=fresh, out=None)
+    yield Job("observe", (f"{broken}=true",), out=None)
+    if plant.has_classes:
+        yield Job("remove", ("Unit[5]",), out=None)
+    if plant.kind in ("static", "temporal", "numeric"):
+        yield Job("draft", (source / "Unit.csv", source / "Hall.csv"), base=fresh, out=None)
+    if plant.is_temporal:
+        yield Job("observe", options={"do": f"{broken}=false"}, name="observe --do", out=None)
+    if plant.kind == "dated":
+        (moved := plant.folder / "Unit.csv").write_text(f"id,time,feed\n4,{STEPS // 2},3\n")
+        yield Job("load", (moved,), name="load, one link that moves", out=None)
+    yield Job("advance" if plant.is_temporal else "mine", out=None)
+    learning = plant.base("learning", program=LEARNING)[0] if plant.kind == "ProbLog" else None
+    yield Job("fit", options={"iterations": 2}, base=learning, out=None)
 
-    folder: Path
-    kind: str
-    units: int
 
-    def write(self, name: str, decisions: str = "") -> Path:
-        (folder := self.folder / name).mkdir(parents=True)
-        rng, unit, temporal = (
-            np.random.default_rng(self.units),
-            np.arange(self.units),
-            self.kind == "temporal",
-        )
-        place = unit % UNITS_IN_A_HALL
-        feed = pd.Series(unit - place + rng.integers(0, place.clip(min=1)), dtype="Int64").where(place > 0)
-        spare = (unit - place + rng.integers(0, UNITS_IN_A_HALL, self.units)).clip(max=self.units - 1)
-        table = pd.DataFrame({"id": unit, "hall": unit // UNITS_IN_A_HALL, "feed": feed, "spare": spare})
-        if temporal:
-            table = table.merge(pd.DataFrame({"time": range(STEPS)}), how="cross")
-        table["alarm"] = rng.choice(["true", "false", ""], len(table), p=[0.15, 0.55, 0.3])
-        table.to_csv(folder / "Unit.csv", index=False)
-        pd.DataFrame({"id": table["hall"].unique()}).to_csv(folder / "Hall.csv", index=False)
-        parts = {"broken": WEARING if temporal else BROKEN, "live": "" if self.kind == "rules" else FED}
-        (folder / "model.o3prm").write_text(MODEL.format(decisions=decisions, **parts))
-        if self.kind == "rules":
-            (folder / "supply.dl").write_text(RULES)
-        return folder
+def questions(plant: Plant) -> Iterator[Job]:
+    one, mended = plant.name(4, "live"), f"{plant.name(0, 'broken')}=false"
+    goal, cases = f"{one}=false", plant.folder / "cases.csv"
+    columns = {plant.name(k, "alarm"): np.random.default_rng(k).random(CASES) < 0.3 for k in range(5)}
+    pd.DataFrame(columns).to_csv(cases, index=False)
+    yield Job("query", (one,), name="query, one target")
+    yield Job("query", name="query, all")
+    yield Job("query", (one, plant.name(3, "live")), {"joint": True}, name="query --joint")
+    yield Job("query", (one,), {"do": mended}, name="query --do")
+    yield from (Job(verb, out="json") for verb in ("explain", "info"))
+    yield from (Job(verb) for verb in ("mpe", "check"))
+    if plant.has_classes or plant.units <= MAX_FLAT_SAMPLE:
+        yield Job("sample", options={"count": 2, "seed": 0}, out="" if plant.has_classes else "parquet")
+    yield Job("batch", (cases, one))
+    yield from (Job(verb, (goal,)) for verb in ("why", "sensitivity"))
+    yield Job("importance", (goal,), {"among": mended})
+    yield Job("voi", (one,))
+    if plant.kind in ("rules", "ProbLog"):  # only there is the goal logic over its causes
+        yield Job("cuts", (goal,))
+        yield Job("cuts", (goal,), {"count": True}, name="cuts --count")
+    if plant.kind == "ProbLog":
+        yield Job("ask", ("?- unit(U, 0), broken(U).",))
+    if plant.has_classes:
+        yield Job("ask", ("?- Hall(H), count(U : Unit.hall(U, H), Unit.broken(U)) >= 2.",))
+        yield Job("evaluate", ("Unit.alarm",), {"folds": 2, "no_fit": True}, out="json")
+    if plant.kind in ("static", "rules", "flat"):
+        yield Job("decide", base=plant.base("deciding", DECISIONS)[0])
+    yield Job("report", (goal,), out="html")
+    yield Job("plot", (one,), out="png")
+    if plant.kind == "numeric":
+        yield Job("query", ("Unit.heat",), {"ignore": "Unit.heat"}, name="query, all numbers")
+        yield Job("plot", options={"effects": True}, name="plot --effects", out="png")
+    yield Job("sql", ("FROM evidence",))
 
-    def base(self, name: str, decisions: str = "") -> tuple[Path, Path]:
-        """Return a knowledge base, and the files that it was loaded from."""
-        files, path = self.write(name, decisions), self.folder / f"{name}.duckdb"
-        if self.kind == "flat":
-            with prmkb.open(files) as kb:
-                seen = {
-                    f"Unit[{k}].alarm": state for k, state in kb.sql("SELECT instance, state FROM evidence")
-                }
-                kb.export(files := self.folder / f"{name}.xmlbif")
-        with prmkb.open(path) as kb:
-            kb.load(files)
-            if self.kind == "flat":
-                kb.observe(seen)
-        return path, files
 
-    def jobs(self, files: Path) -> Iterator[Job]:
-        folder, flat, at = self.folder, self.kind == "flat", f"@{STEPS - 1}" * (self.kind == "temporal")
-        one, fresh = "Unit[4].live", folder / "fresh.duckdb"
-        goal, cases = f"{one}=false", folder / "cases.csv"
-        columns = {f"Unit[{k}].alarm{at}": np.random.default_rng(k).random(ROWS) < 0.3 for k in range(5)}
-        pd.DataFrame(columns).to_csv(cases, index=False)
-        yield Job("load", (files,), base=fresh, out=None)
-        yield Job("observe", (f"Unit[3].broken{at}=true",), out=None)
-        if not flat:
-            yield Job("remove", ("Unit[5]",), out=None)
-            yield Job("draft", (files / "Unit.csv", files / "Hall.csv"), base=fresh, out=None)
-            yield Job("ask", ("?- Hall(H), count(U : Unit.hall(U, H), Unit.broken(U)) >= 2.",))
-            yield Job("evaluate", ("Unit.alarm",), {"folds": 2, "no_fit": True}, out="json")
-        yield Job("advance" if self.kind == "temporal" else "mine", out=None)
-        yield Job("fit", options={"iterations": 2}, out=None)
-        yield Job("query", (one,), name="query, one target")
-        yield Job("query", name="query, all")
-        yield Job("query", (one, "Unit[3].live"), {"joint": True}, name="query --joint")
-        yield Job("query", (one,), {"do": f"Unit[0].broken{at}=false"}, name="query --do")
-        yield from (Job(verb, out="json") for verb in ("explain", "info"))
-        yield from (Job(verb) for verb in ("mpe", "check"))
-        if not flat or self.units <= MAX_FLAT_SAMPLE:
-            yield Job("sample", options={"count": 2, "seed": 0}, out="parquet" if flat else "")
-        yield Job("batch", (cases, one))
-        yield from (Job(verb, (goal,)) for verb in ("why", "sensitivity"))
-        yield Job("importance", (goal,), {"among": f"Unit[0].broken{at}=false"})
-        yield Job("voi", (one,))
-        if self.kind == "rules":  # only there is the goal logic over its causes
-            yield Job("cuts", (goal,))
-        if self.kind != "temporal":
-            yield Job("decide", base=self.base("deciding", DECISIONS)[0])
-        yield Job("report", (goal,), out="html")
-        yield Job("plot", (one,), out="png")
-        yield Job("sql", ("FROM evidence",))
-        for extension in ("", *(f".{each}" for each in FORMATS)):
-            yield Job(
-                "export", (written := folder / f"exported{extension}",), name=f"export {extension}", out=None
-            )
-            if flat or not extension:
-                yield Job("load", (written,), name=f"load {extension or 'an export'}", base=fresh, out=None)
+def exports(plant: Plant) -> Iterator[Job]:
+    """The writers of networks differ only in their last step, so just the flat model goes to each."""
+    networks = {"flat": FORMATS, "numeric": ()}.get(plant.kind, FORMATS[:1])
+    for extension in ("", *networks):
+        written, fresh = plant.folder / f"exported{extension}", plant.folder / "fresh.duckdb"
+        yield Job("export", (written,), name=f"export {extension}", out=None)
+        if plant.kind == "flat" or not extension:
+            yield Job("load", (written,), name=f"load {extension or 'an export'}", base=fresh, out=None)
 
 
 def prepared(job: Job, base: Path) -> Path:
     """Return the file that a job may change, and clear what an earlier run of it wrote."""
-    for old in [
-        *base.parent.glob("out*"),
-        *base.parent.glob("fresh*"),
-        *base.parent.glob("*.evid"),
-        *job.arguments[: job.verb == "export"],
-    ]:
-        shutil.rmtree(old) if Path(old).is_dir() else Path(old).unlink(missing_ok=True)
+    written = [path for pattern in ("out*", "fresh*", "*.evid") for path in base.parent.glob(pattern)]
+    if job.verb == "export":
+        written.append(Path(job.arguments[0]))
+    for path in written:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
     return job.base or shutil.copyfile(base, base.with_name("fresh-copy.duckdb"))
 
 
@@ -184,8 +147,10 @@ def by_call(job: Job, base: Path) -> tuple[Cost, int]:
 def by_command(job: Job, base: Path) -> Cost:
     flags: list[str | Path] = []
     for name, value in job.options.items():
-        flags += [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)]
-    flags += [] if job.out is None else ["--out", base.with_name(f"out.{job.out}".rstrip("."))]
+        flag = f"--{name.replace('_', '-')}"
+        flags += [flag] if value is True else [flag, str(value)]
+    if job.out is not None:
+        flags += ["--out", base.with_name(f"out.{job.out}".rstrip("."))]
     unsettled = 3 if job.verb == "fit" else 0
     return run_prmkb(job.verb, prepared(job, base), *job.arguments, *flags, expected_status=unsettled)
 
@@ -204,29 +169,39 @@ def floor(cells: int, scratch: Path) -> float:
         return best(timed(round_trip)[0] for _ in repeats()).seconds
 
 
+def _row(job: str, call: Cost, command: Cost | None, least: float, start: float) -> Row:
+    return {
+        "Job": job,
+        "The call": spent(call),
+        "Against its floor": ratio(call, Cost(least)),
+        "The command": spent(command) if command else "",
+        "Against the floor and the start": ratio(command, Cost(least + start)),
+    }
+
+
 def verbs_at(size: str, setting: Setting) -> Rows:
     start = best(run_python("-c", "import duckdb, numpy") for _ in repeats()).seconds
-    for kind in KINDS:
-        units = max(SIZES[size] // (10 if kind in ("temporal", "flat") else 1), SIZES["tiny"])
-        plant = Plant(setting.scratch / f"plant-{kind}-{size}", kind, units)
-        base, files = plant.base("plant")
+    for kind, fewer in FEWER.items():
+        plant = Plant(
+            setting.scratch / f"plant-{kind}-{size}", kind, max(SIZES[size] // fewer, SIZES["tiny"])
+        )
+        base, source = plant.base("plant")
         with prmkb.open(base) as kb:
-            variables = kb.info().variables * (STEPS if kind == "temporal" else 1)
+            variables = kb.info().variables * (STEPS if plant.is_temporal else 1)
         yield f"A {size} {kind} model, of {variables:,} variables"
-        for job in plant.jobs(files):
-            (call, cells), command = by_call(job, base), by_command(job, base)
-            least = floor(max(4 * variables, cells), setting.scratch)
-            yield {
-                "Job": job.name or job.verb,
-                "The call": spent(call),
-                "Against its floor": ratio(call, Cost(least)),
-                "The command": spent(command),
-                "Against the floor and the start": ratio(command, Cost(least + start)),
-            }
+        for job in chain(writes(plant, source), questions(plant), exports(plant)):
+            call, cells = by_call(job, base)
+            command = by_command(job, base) if size == "tiny" else None
+            yield _row(
+                job.name or job.verb, call, command, floor(max(4 * variables, cells), setting.scratch), start
+            )
+        started, opened = first_page(base)
+        least = floor(4 * variables, setting.scratch)
+        yield _row("serve, the first page", opened, Cost(started.seconds + opened.seconds), least, start)
         shutil.rmtree(plant.folder)
 
 
 def verbs(setting: Setting) -> Rows:
-    """Every verb, reader and writer, on static, temporal, rule-defined and flat models of three sizes"""
+    """Every verb, reader and writer, and the server's first page, on eight kinds of model at three sizes"""
     for size in SIZES:
         yield from verbs_at(size, setting)
