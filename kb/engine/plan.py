@@ -66,7 +66,9 @@ class Plan:
         """
         self.compiled, self.cost = compiled, compiled.cost
         self._totals, self._likelihoods = totals, likelihoods
-        planning = compiled.planning_seconds if isinstance(compiled, CompiledQuery) else 0.0
+        self._static = compiled if isinstance(compiled, CompiledQuery) else None
+        """The plan, if it is of one ground network. Any other can only be run."""
+        planning = self._static.planning_seconds if self._static else 0.0
         if compiled.refusal:
             totals.seconds += planning
             raise Refused(compiled.refusal)
@@ -87,7 +89,7 @@ class Plan:
     @property
     def only_eliminates(self) -> bool:
         """Whether every part of it is solved by elimination."""
-        return isinstance(self.compiled, CompiledQuery) and all(p.elimination for p in self.compiled.parts)
+        return self._static is not None and all(part.elimination for part in self._static.parts)
 
     def run(self, probs: Floats | None = None, /, again: bool = False, **likelihoods: Floats) -> Solution:
         """Solve it, with other `probs` for all tables if given, and with likelihoods by their names.
@@ -100,8 +102,8 @@ class Plan:
             probs = (self.tables.probs if probs is None else probs).copy()
             for name, values in likelihoods.items():
                 probs[self._likelihoods.cells[name]] = values
-        if isinstance(self.compiled, CompiledQuery):
-            self.compiled.keep_buffers(again)
+        if self._static:
+            self._static.keep_buffers(again)
         solution = self.compiled.run(probs)
         self._totals.require_exact(solution.exact)
         if (asked := self._likelihoods.asked_cells) is not None:
@@ -114,18 +116,18 @@ class Plan:
 
     def best_states(self, count: int, places: Ints = NO_INTS) -> Ranked | None:
         """Return the best joint states of some maximised variables, if its solver can rank them."""
-        if not isinstance(self.compiled, CompiledQuery) or not self.compiled.can_rank:
+        if not self._static or not self._static.can_rank:
             return None
         self.counted()
-        return self.compiled.best_states(count, places)
+        return self._static.best_states(count, places)
 
     def flipped(self, counted: Sequence[Bools]) -> list[Flipped] | None:
         """Answer `Subproblem.flipped` for each of some sets of `counted` cells, unless that is too costly."""
-        assert isinstance(self.compiled, CompiledQuery)
+        assert self._static
         self.counted()
         found = []
         for cells in counted:
-            if not (flipped := self.compiled.flipped(cells)):
+            if not (flipped := self._static.flipped(cells)):
                 return None
             self._totals.spend(Cost(flipped.seconds))
             found.append(flipped)
@@ -133,9 +135,9 @@ class Plan:
 
     def goal_diagram(self) -> GoalDiagram:
         """Do as `Program.goal_diagram`."""
-        assert isinstance(self.compiled, CompiledQuery)
+        assert self._static
         self.counted()
-        (part,) = self.compiled.parts
+        (part,) = self._static.parts
         return part.program.goal_diagram()
 
     def counted(self) -> "Plan":

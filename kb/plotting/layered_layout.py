@@ -1,12 +1,14 @@
-"""A layered layout from left to right, after Sugiyama, Tagawa and Toda (1981), for a few dozen boxes."""
+"""A layered layout from left to right, after Sugiyama, Tagawa and Toda (1981), for a few dozen boxes.
+
+Importing NetworkX and SciPy's optimisers for it would take several times as long as a layout.
+"""
 
 from collections.abc import Callable, Sequence
+from graphlib import TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from prmkb.base.arrays import Floats
 
@@ -79,19 +81,19 @@ def lay_out(
 
 def _columns(count: int, edges: Sequence[tuple[int, int]]) -> list[int]:
     """Return the column of each box, such that no edge stays within one."""
-    graph: nx.DiGraph[int] = nx.DiGraph()
-    graph.add_nodes_from(range(count))
-    for start, end in edges:
-        if nx.has_path(graph, end, start):
-            graph.add_edge(end, start)
-        else:
-            graph.add_edge(start, end)
-    column, order = [0] * count, list(nx.topological_sort(graph))
+    parents, children = ([set[int]() for _ in range(count)] for _ in range(2))
+    reaches = np.eye(count, dtype=bool)
+    for edge in edges:
+        start, end = edge[::-1] if reaches[edge[1], edge[0]] else edge
+        parents[end].add(start)
+        children[start].add(end)
+        reaches[reaches[:, start]] |= reaches[end]
+    column, order = [0] * count, list(TopologicalSorter(dict(enumerate(parents))).static_order())
     for box in order:
-        column[box] = max((column[parent] + 1 for parent in graph.pred[box]), default=0)
+        column[box] = max((column[parent] + 1 for parent in parents[box]), default=0)
     for box in order[::-1]:  # where that shortens more edges than it lengthens, move up to the children
-        if len(graph.succ[box]) > len(graph.pred[box]):
-            column[box] = min(column[child] for child in graph.succ[box]) - 1
+        if len(children[box]) > len(parents[box]):
+            column[box] = min(column[child] for child in children[box]) - 1
     return np.unique(column, return_inverse=True)[1].tolist()
 
 
@@ -109,5 +111,18 @@ def _middles(columns: list[list[int]], heights: Floats, links: list[tuple[int, i
             members.sort(key=wanted.__getitem__)
             room = heights[members] + np.where(heights[members] > 0, ROW_GAP, EDGE_GAP)
             packed = np.cumsum(room) - room / 2
-            middle[members] = isotonic_regression([wanted[box] for box in members] - packed).x + packed
+            middle[members] = _nearest_rising([wanted[box] for box in members] - packed) + packed
     return middle
+
+
+def _nearest_rising(values: Floats) -> Floats:
+    """Return the sequence that never falls and is nearest to some values, by pooling those out of order."""
+    means, counts = list[float](), list[int]()
+    for mean in values.tolist():
+        count = 1
+        while means and means[-1] > mean:
+            mean = (mean * count + means.pop() * counts[-1]) / (count + counts[-1])
+            count += counts.pop()
+        means.append(mean)
+        counts.append(count)
+    return np.repeat(means, counts)

@@ -16,25 +16,20 @@ from prmkb.engine.refusals import in_the_users_words
 from prmkb.errors import Location, PrmkbError
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
-from prmkb.plotting.markup import Html, joined, tag
+from prmkb.plotting.markup import joined, tag
+from prmkb.plotting.parts import decision_table, style_of_parts
 from prmkb.plotting.surroundings import MAX_FINDINGS, surroundings
 from prmkb.plotting.suspect_table import suspect_table
 from prmkb.plotting.time_line import time_line
 from prmkb.results import overwriting, seals
 from prmkb.results.charts import APPROXIMATE, MAX_BARS
-from prmkb.results.decisions import Decisions
 from prmkb.results.rankings import Goal, Reasons
 from prmkb.results.style import (
-    AMBER,
     BLUE,
     FAINT,
-    GREEN,
     INK,
-    LINE,
     MUTED,
-    PALE_AMBER,
     PALE_BLUE,
-    PALE_GREEN,
     RED,
     clipped,
     counted,
@@ -54,16 +49,11 @@ from prmkb.tasks.why import why
 
 SECTIONS = 10
 """An approximation divides its time among so many sections."""
-MAX_RULES = 3 * MAX_BARS
-"""The most rows of a policy that are shown."""
 MAX_TIME_LINES = 3
 MAX_WEIGHED = 2_000
 """Decisions and the value of checks are shown for at most so many variables around the goal."""
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_COLOURS = {"ink": INK, "muted": MUTED, "line": LINE, "faint": FAINT, "red": RED}
-_COLOURS |= {"blue": BLUE, "amber": AMBER, "green": GREEN}
-_COLOURS |= {"pale-blue": PALE_BLUE, "pale-amber": PALE_AMBER, "pale-green": PALE_GREEN}
 _STYLE = f"""
 body {{ font: 15px/1.45 system-ui, sans-serif; color: {INK}; background: white; max-width: 940px;
   margin: 0 auto; padding: 24px 16px 48px; overflow-wrap: anywhere; }}
@@ -76,13 +66,6 @@ section p {{ margin: 4px 0 12px; color: {MUTED}; }}
 .figures b {{ display: block; font-size: 32px; }}
 .figures .now {{ background: {PALE_BLUE}; color: {BLUE}; }}
 """
-
-
-def style_of_parts() -> str:
-    """Return the CSS that the report and the live page share."""
-    colours = " ".join(f"--{name}: {colour};" for name, colour in _COLOURS.items())
-    rules = Path(__file__).with_name("parts.css").read_text(encoding="utf-8").partition("*/")[2]
-    return f":root {{ {colours} }}{rules}"
 
 
 class Page:
@@ -326,23 +309,6 @@ def _checks(question: Question, reasons: Reasons, checks: Sequence[str]) -> str:
         name = question.most_doubtful(pipeline.network(_nearest(question, reasons)))
         pipeline = Pipeline(pipeline.snapshot, replace(pipeline.query, targets=[name]))
     return information(pipeline, checks).chart().html("h2")
-
-
-def decision_table(decisions: Decisions) -> Html:
-    """Return the first rules of some policies, below a line on what they are worth."""
-    rules = decisions.summary()
-    rows = ""
-    for row in rules.texts(MAX_RULES):
-        cells = "".join(f"<td>{escape(clipped(cell, 300))}</td>" for cell in row)
-        rows += f"<tr>{cells}</tr>"
-    more = f" These are the first {MAX_RULES} of {len(rules):,} rules." if len(rules) > MAX_RULES else ""
-    return Html(
-        f"<p>The best choices. Their expected utility is "
-        f"{decisions.expected_utility:,.6g}. {' '.join(decisions.remarks[1:])}{more}</p>"
-        '<div class="wide"><table class="rules">'
-        "<tr><th>decision</th><th>if</th><th>choose</th><th>worth</th><th>alternatives</th></tr>"
-        f"{rows}</table></div>"
-    )
 
 
 def _decisions(question: Question, checks: Sequence[str]) -> str:

@@ -3,7 +3,6 @@
 from itertools import pairwise, product
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csgraph, csr_array
 
 from prmkb.base.arrays import Bools, Floats, Ints
@@ -116,19 +115,25 @@ class _Graph:
 
     def _links(self, shown: list[int], steps: list[tuple[int, int]]) -> list[Link]:
         """Return a link for each arc, and for those `steps` of the paths whose ends nothing else connects."""
-        styles, connected = dict[tuple[int, int], str](), DisjointSet(shown)
+        styles, connected = dict[tuple[int, int], str](), {place: {place} for place in shown}
+
+        def connect(one: int, other: int) -> None:
+            both = connected[one] | connected[other]
+            connected.update(dict.fromkeys(both, both))
+
         for child in shown:
             for parent in self._next_to(child, self._parents):
                 if parent not in shown:
                     continue
-                connected.merge(parent, child)
+                connect(parent, child)
                 if (child, parent) in styles:
                     styles[child, parent] = BOTH_WAYS
                 else:
                     styles[parent, child] = ARROW
-        for step in steps:
-            if connected.merge(*step):
-                styles[step] = DASHED
+        for start, end in steps:
+            if end not in connected[start]:
+                connect(start, end)
+                styles[start, end] = DASHED
         return [
             Link(shown.index(parent), shown.index(child), styles[parent, child]) for parent, child in styles
         ]

@@ -14,7 +14,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from prmkb.errors import PrmkbError, suggest
-from prmkb.plotting.page import style_of_parts
+from prmkb.plotting.parts import style_of_parts
 from prmkb.serving import calls, openapi
 from prmkb.serving.arguments import as_declared, forms_of, keywords_of, read_object
 from prmkb.serving.failures import Forbidden, NotFound, TooLarge, described, status_of, warning_text
@@ -85,7 +85,9 @@ class Application:
 
     async def _verb(self, request: Request) -> Response:
         name, given = as_declared(request.path_params["verb"], await self._body(request))
-        verb = self._served.get(name) or self._refuse_verb(name)
+        verb = self._served.get(name)
+        if not verb:
+            raise self._not_served(name)
         keywords = keywords_of(verb, given, self._policy)
         job = Job(lambda kb: calls.answer(kb, verb, keywords), verb.writes, calls.shortcut(verb, keywords))
         return await self._run(request, job)
@@ -112,15 +114,15 @@ class Application:
 
     async def _progress(self, request: Request) -> Response:
         job = self._calls.get(str((await self._body(request)).get("call")))
-        return _json(dict(zip(("stage", "done", "total"), job.stage, strict=True)) if job else {})
+        return _json(job.stage._asdict() if job else {})
 
-    def _refuse_verb(self, name: str) -> Verb:
+    def _not_served(self, name: str) -> PrmkbError:
         if name == "observe":
             hint = "suppose findings with 'given', or start it as `prmkb serve --write`."
-            raise Forbidden("this server stores nothing", hint=hint)
+            return Forbidden("this server stores nothing", hint=hint)
         if name in self._verbs:
-            raise Forbidden(f"{name} is not served, since it writes", hint="use the command line for that.")
-        raise NotFound(f"there is no verb {name!r}", hint=suggest(name, self._served, "verbs"))
+            return Forbidden(f"{name} is not served, since it writes", hint="use the command line for that.")
+        return NotFound(f"there is no verb {name!r}", hint=suggest(name, self._served, "verbs"))
 
     async def _body(self, request: Request) -> dict[str, Any]:
         """Read a body to its end even if it is too large: a client that is still sending hears no answer."""

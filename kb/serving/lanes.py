@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from threading import Event
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachetools import FIFOCache
 
@@ -40,6 +40,15 @@ class ClientGone(Exception):
     """Nobody waits for the answer any more."""
 
 
+class Stage(NamedTuple):
+    stage: str
+    done: int = 0
+    total: int = 1
+
+
+_WAITING = Stage("Waiting")
+
+
 @dataclass(frozen=True)
 class Shortcut(Generic[Result]):
     """A way to a job's result that waits for nothing, and may give None instead."""
@@ -57,14 +66,14 @@ class Job(Generic[Result]):
     writes: bool = False
     shortcut: Shortcut[Result] | None = None
     warnings: list[InputProblem] = field(default_factory=list)
-    stage: tuple[str, int, int] = ("Waiting", 0, 1)
+    stage: Stage = _WAITING
     """The latest report of progress."""
     stop: Event = field(default_factory=Event)
     seconds: float = math.inf
     """The processor time that it took, once it has succeeded."""
 
     def run(self, kb: Base) -> Result:
-        self.stage = ("Working", 0, 1)
+        self.stage = Stage("Working")
         progress.listener.set(self._note_stage)
         progress.stop.set(self.stop)
         wording.set(in_keywords)
@@ -77,7 +86,7 @@ class Job(Generic[Result]):
             raise TooWideError("the memory ran out", hint="ask for less.") from None
 
     def _note_stage(self, stage: str, done: int, total: int) -> None:
-        self.stage = (stage, int(done), int(total))
+        self.stage = Stage(stage, int(done), int(total))
 
 
 @dataclass(eq=False)

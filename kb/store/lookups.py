@@ -49,13 +49,12 @@ def look_up(
         return rows
 
     key = ("all rows", name)
-    if (every := snapshot.cache.get(key)) is None:
-        lookups = snapshot.cached(("lookups", name), lambda: [0], needs_findings=needs_findings)
-        lookups[0] += 1
-        if lookups[0] >= LEAST_LOOKUPS:
-            count = _count(snapshot, "variable") + (_count(snapshot, "all_finding") if needs_findings else 0)
-            price, size = count / ROWS_PER_LOOKUP, count * BYTES_PER_ROW / (2 if needs_findings else 1)
-            every = snapshot.when_it_pays(key, price, size, read_all, needs_findings)
+    every = snapshot.cache.get(key)
+    # Counting the rows takes statements too, so the first few lookups go without.
+    if every is None and snapshot.is_due(("row count", name), LEAST_LOOKUPS, needs_findings):
+        count = _count(snapshot, "variable") + (_count(snapshot, "all_finding") if needs_findings else 0)
+        price, size = count / ROWS_PER_LOOKUP, count * BYTES_PER_ROW / (2 if needs_findings else 1)
+        every = snapshot.when_it_pays(key, price, size, read_all, needs_findings)
     if every is None:
         return read(scope)
     first, end = every[by].searchsorted(numbers), every[by].searchsorted(numbers, "right")

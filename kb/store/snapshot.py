@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -100,12 +100,16 @@ class Snapshot:
         The value costs as much as `price` small reads, so it is computed on the `price`-th call. That wastes
         at most about half of the time. It is never computed if its `size` is too large to be cached.
         """
-        if (value := self.cache.get(name)) is None and size < self.cache.limit / 4:
-            misses = self.cached(("misses", name), lambda: [0], needs_findings=needs_findings)
-            misses[0] += 1
-            if misses[0] >= price:
-                value = self.cached(name, compute, lambda _: int(size), needs_findings=needs_findings)
+        value = self.cache.get(name)
+        if value is None and size < self.cache.limit / 4 and self.is_due(name, price, needs_findings):
+            value = self.cached(name, compute, lambda _: int(size), needs_findings=needs_findings)
         return value
+
+    def is_due(self, name: Hashable, price: float, needs_findings: bool = False) -> bool:
+        """Count a call that the cache could not serve, and say whether there have been `price` of them."""
+        misses = self.cached(("misses", name), lambda: [0], needs_findings=needs_findings)
+        misses[0] += 1
+        return misses[0] >= price
 
     def cached(
         self,
@@ -135,17 +139,17 @@ class Snapshot:
         """
         digests = (sha256(np.ascontiguousarray(each).data).digest() for each in inputs)
         key = (name, *digests)
-        if self.cache.get(("asked", key)):
+        if self.cache.get(key) is not None or self.is_due(key, 2, needs_findings):
             return self.cached(key, read, size, needs_findings=needs_findings)
-        self.cache.put(("asked", key), True, needs_findings=needs_findings)
         return read()
 
     @property
     def components(self) -> tuple[Ints, Ints]:
         """The components that have variables, in order, and the number of variables of each."""
 
-        def read() -> Any:
-            return tuple(self.database.columns("infer/components").values())
+        def read() -> tuple[Ints, Ints]:
+            component, variables = self.database.columns("infer/components").values()
+            return component, variables
 
         return self.cached("components", read, lambda found: 2 * found[0].nbytes)
 
@@ -192,10 +196,7 @@ class Snapshot:
         def as_modelled() -> GroundNetwork:
             if len(components) > ground.FEW or not (whole := self._whole()):
                 return ground.read(self.database, self.catalog, self.scope(components))
-            first, end = (
-                whole.component.searchsorted(components),
-                whole.component.searchsorted(components + 1),
-            )
+            first, end = whole.component.searchsorted([components, components + 1])
             place = np.sort(whole.order[ranges(first, end - first)])
             return whole.network.copies(np.zeros_like(place), place)
 
@@ -277,22 +278,10 @@ class Snapshot:
         return self.when_it_pays("whole", 3 + instances / 20_000, 400 * instances, read)
 
     def _read_head(self, catalog: Catalog | None) -> Head:
-        ((digest, start, step, has_conflicts, has_shared_tables, has_matches, instances, *history),) = (
-            self.database.run("infer/head")
-        )
-        has_past, has_actions = history
+        (row,) = self.database.run_named("infer/head")["head"].records()
+        digest, clock = row.pop("digest"), Clock(row.pop("start"), row.pop("step"))
         if digest is None:
             raise PrmkbError("the knowledge base has no model", hint="load one first.")
         if catalog is None or catalog.digest != digest:
             catalog = check_model(Catalog.read(self.database))
-        return Head(
-            catalog=catalog,
-            clock=Clock(start, step),
-            runtime=self.database.runtime,
-            has_conflicts=has_conflicts,
-            has_shared_tables=has_shared_tables,
-            has_matches=has_matches,
-            instances=instances,
-            has_past=has_past,
-            has_actions=has_actions,
-        )
+        return Head(catalog, clock, self.database.runtime, **row)

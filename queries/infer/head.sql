@@ -1,10 +1,11 @@
 -- What every query needs to know first.
--- Returns: one row: the digest of the catalog, the clock, whether there are conflicts, shared tables and patterns,
---          the number of instances, whether any changes over time, and whether there are actions
-FROM (SELECT model_digest || coalesce(rules_revision, 0), start, step FROM prmkb)
-POSITIONAL JOIN (SELECT count(*) > 0 FROM conflict)
-POSITIONAL JOIN (SELECT count(*) > 0 FROM cached_factor)
-POSITIONAL JOIN (SELECT count(*) > 0 FROM pattern)
-POSITIONAL JOIN (SELECT count(*) FROM instance)
-POSITIONAL JOIN (SELECT count(*) > 0 FROM span)
-POSITIONAL JOIN (SELECT count(*) > 0 FROM action);
+-- Returns: one row: the digest of the catalog, the start and the step of the clock, and the other fields of `Head`
+
+-- name: head
+FROM (SELECT model_digest || coalesce(rules_revision, 0) AS digest, start, step FROM prmkb)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_conflicts FROM conflict)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_shared_tables FROM cached_factor)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_matches FROM pattern)
+POSITIONAL JOIN (SELECT count(*) AS instances FROM instance)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_past FROM span)
+POSITIONAL JOIN (SELECT count(*) > 0 AS has_actions FROM action);

@@ -50,9 +50,9 @@ def in_conflict(snapshot: Snapshot) -> Ints:
         component, checked = snapshot.database.columns("infer/conflicts").values()
         return np.sort(component[checked])
 
-    return (
-        snapshot.cached("in conflict", read, needs_findings=True) if snapshot.head.has_conflicts else NO_INTS
-    )
+    if not snapshot.head.has_conflicts:
+        return NO_INTS
+    return snapshot.cached("in conflict", read, needs_findings=True)
 
 
 class Baseline:

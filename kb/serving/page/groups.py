@@ -37,8 +37,7 @@ def groups(scene: Scene) -> tuple[Html, bool]:
     tabs = [
         link(
             [each.cls, tag("small", f"{each.members:,}")],
-            None,
-            each.cls == chosen.cls,
+            is_current=each.cls == chosen.cls,
             of=each.cls,
             by=None,
             group=None,
@@ -77,7 +76,9 @@ def _tiles(scene: Scene, grouping: Grouping) -> tuple[Html, bool]:
         strongest = tag("span", figure(prob, exact) if suspects else "", class_="figure")
         key = f"{grouping.cls}.{grouping.name}={value}"
         content = [title, count, tag("div", strongest, bar(prob), data_key=key, data_p=prob)]
-        tiles.append(link(content, "tile", of=grouping.cls, by=grouping.name, group=f"={value}", page=None))
+        tiles.append(
+            link(content, class_="tile", of=grouping.cls, by=grouping.name, group=f"={value}", page=None)
+        )
     note = remark("Each group shows the probability of its strongest suspect.")
     pages = pager("page", page_number(scene.asked.page), GROUPS, rows[0][-1] if rows else 0)
     return joined(note, tag("div", tiles, class_="tiles"), pages), exact

@@ -11,7 +11,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError, suggest
 from prmkb.graph.editing import aggregates
 from prmkb.plotting.markup import Html, joined, tag
-from prmkb.plotting.page import decision_table
+from prmkb.plotting.parts import decision_table
 from prmkb.plotting.suspect_table import suspect_table
 from prmkb.plotting.time_line import forecast_steps, time_line
 from prmkb.results.charts import MAX_BARS, Chart
@@ -188,9 +188,7 @@ class InstancePage:
                 rest = f" · {len(first)} of {count:,}"
             elif count > len(first):
                 place = {"view": "groups", "of": cls, "by": slot, "group": f"={self.instance.id}"}
-                rest = joined(
-                    " · ", link(f"all {count:,}", None, False, about=None, state=None, page=None, **place)
-                )
+                rest = joined(" · ", link(f"all {count:,}", about=None, state=None, page=None, **place))
             sides.append(tag("div", remark(title, rest), spread([cards[each] for each in first])))
         return [tag("div", sides, class_="spread sides")]
 

@@ -29,19 +29,18 @@ def number_texts(scene: Scene, beliefs: Beliefs, shown: Sequence[int]) -> dict[i
     pipeline = Pipeline(scene.snapshot, scene.query)
     variables.variable = pipeline.timeframe.keys_at(variables, scene.step)
     measurements, texts = pipeline.measurements(), {}
-    for k, (row, value) in enumerate(
-        zip(rows, measurements.values(variables.variable).tolist(), strict=True)
-    ):
+    values = measurements.values(variables.variable).tolist()
+    for k, (row, value) in enumerate(zip(rows, values, strict=True)):
+        attribute = int(beliefs.attribute[row])
         if is_known[row] and not np.isnan(value):
             texts[row] = f"{value:.12g}"
-        elif catalog.attribute_numeric[attribute := int(beliefs.attribute[row])]:
+        elif catalog.attribute_numeric[attribute]:
             weights = beliefs.now.probs[None, beliefs.bounds[row] : beliefs.bounds[row + 1]]
             try:
-                _, _, low, _, high = measurements.components(attribute, variables[k : k + 1]).summary(
-                    weights
-                )[0]
+                (summary,) = measurements.components(attribute, variables[k : k + 1]).summary(weights)
             except PrmkbError:
                 texts[row] = "an input is blank"
             else:
+                _, _, low, _, high = summary
                 texts[row] = f"{'' if beliefs.now.exact else '≈'}90%: {span_text(low, high, 4)}"
     return texts

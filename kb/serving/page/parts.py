@@ -9,6 +9,7 @@ import numpy as np
 
 from prmkb.engine.pipeline import Pipeline
 from prmkb.plotting.markup import Html, joined, tag
+from prmkb.plotting.parts import table_of
 from prmkb.plotting.suspect_table import suspect_table
 from prmkb.plotting.time_line import forecast_steps
 from prmkb.results.rows import Rows
@@ -19,7 +20,7 @@ from prmkb.serving.page.diagram import diagram
 from prmkb.serving.page.groups import groups
 from prmkb.serving.page.instance_page import InstancePage
 from prmkb.serving.page.scene import Asked, Part, Scene, page_number
-from prmkb.serving.page.topology import coloured, geometry, topology_of
+from prmkb.serving.page.topology import Topology, coloured, geometry, topology_of
 from prmkb.serving.page.widgets import about, exactness, heading, link, pager, remark
 from prmkb.serving.sql_guard import check_select
 from prmkb.store.snapshot import Snapshot
@@ -61,21 +62,25 @@ def rendered(kb: Base, name: str, asked: Asked, baseline: Baseline, memory: str 
     return kb._ask(query, render)
 
 
+def _offered_views(scene: Scene, topology: Topology | None) -> tuple[list[str], str]:
+    """Return the views that are possible, and the one that fits the size best."""
+    variables = int(scene.snapshot.components[1].sum())
+    if variables <= 20 * MAX_CARDS:  # most may be helpers, which get no card
+        attributes = scene.structure(scene.components).variables.attribute
+        variables = int((~is_helper(scene.catalog)[attributes]).sum())
+    has_nodes = variables <= MAX_CARDS
+    overviews = ["map"] if topology else []
+    is_flat_map = topology is not None and topology.is_flat
+    if not is_flat_map and (scene.snapshot.head.instances > 1 or not has_nodes):
+        overviews.append("groups")
+    fitting = overviews[0] if overviews and variables > FEW_VARIABLES else "nodes"
+    return ["nodes", *overviews] if has_nodes else overviews, fitting
+
+
 def _view(scene: Scene) -> Part:
     """Show everything in the way that fits its size. Beside an instance's page there is only the map."""
-    asked, is_named = scene.asked, ~is_helper(scene.catalog)
-    variables = int(scene.snapshot.components[1].sum())
-    if variables <= 20 * MAX_CARDS:
-        variables = int(is_named[scene.structure(scene.components).variables.attribute].sum())
-    topology = topology_of(scene)
-    views = {
-        "nodes": variables <= MAX_CARDS,
-        "map": bool(topology),
-        "groups": not (topology and topology.is_flat),
-    }
-    views["groups"] &= scene.snapshot.head.instances > 1 or not views["nodes"]
-    offered = [name for name, is_offered in views.items() if is_offered]
-    fitting = offered[0] if variables <= FEW_VARIABLES or len(offered) == 1 else offered[views["nodes"]]
+    asked, topology = scene.asked, topology_of(scene)
+    offered, fitting = _offered_views(scene, topology)
     chosen = asked.view if asked.view in offered else fitting
     data = None
     if topology and chosen == "map":
@@ -85,7 +90,7 @@ def _view(scene: Scene) -> Part:
     else:
         body, exact = diagram(scene) if chosen == "nodes" else groups(scene)
     tabs = [
-        link(name.title(), None, name == chosen, view=name, about=None, state=None, page=None)
+        link(name.title(), is_current=name == chosen, view=name, about=None, state=None, page=None)
         for name in offered
     ]
     head = tag(
@@ -167,7 +172,7 @@ def _kinds(scene: Scene) -> Html | None:
     for name in sorted(by_name, key=lambda name: -by_name[name])[:KINDS]:
         is_chosen = name == scene.asked.search
         text = [name[1:], tag("small", f"{by_name[name]:,}")]
-        links.append(link(text, None, is_chosen, search=None if is_chosen else name, rank=None))
+        links.append(link(text, is_current=is_chosen, search=None if is_chosen else name, rank=None))
     return tag("nav", links, class_="chips", aria_label="Attributes") if len(links) > 1 else None
 
 
@@ -217,10 +222,10 @@ def _box(kb: Base, asked: Asked, memory: str | int | None) -> Html:
 
 
 def _table(rows: Rows) -> Html:
-    head = tag("tr", [tag("th", clipped(name, 100)) for name in rows.columns])
-    body = [tag("tr", [tag("td", clipped(cell, 300)) for cell in row]) for row in rows.texts(ROWS)]
     count = counted(len(rows), "row") + (f", of which these are the first {ROWS}" if len(rows) > ROWS else "")
-    return joined(tag("div", tag("table", head, body), class_="wide rows", tabindex=0), remark(count))
+    return joined(
+        tag("div", table_of(rows, rows.columns, ROWS), class_="wide rows", tabindex=0), remark(count)
+    )
 
 
 def _of_instance(section: Callable[[InstancePage], Part]) -> Callable[[Scene], Part]:

@@ -12,7 +12,6 @@ from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, Texts, distinct, mar
 from prmkb.base.lazy import cached_property
 from prmkb.plotting.markup import Html, tag
 from prmkb.results.answers import Listing, Names
-from prmkb.serving.page import stress_layout
 from prmkb.serving.page.arcs import named_arcs
 from prmkb.serving.page.candidates import candidates
 from prmkb.serving.page.scene import Part, Scene
@@ -84,7 +83,9 @@ class Topology:
         """Those of the sites, within the unit square."""
         found = self.coordinates
         if found is None:
-            found = stress_layout.lay_out(len(self.sites), self.lines.one, self.lines.other)
+            from prmkb.serving.page.stress_layout import lay_out  # whose imports are slow
+
+            found = lay_out(len(self.sites), self.lines.one, self.lines.other)
         found = found - found.min(axis=0)
         return found / (found.max() or 1)
 

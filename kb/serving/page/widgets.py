@@ -1,12 +1,13 @@
 """The small pieces that the parts of the page are made of."""
 
 import json
+from typing import Any
 from urllib.parse import urlencode
 
 from prmkb.plotting.markup import Content, Html, tag
 
 
-def link(text: Content, /, class_: str | None = None, is_current: bool = False, **changes: object) -> Html:
+def link(text: Content, /, *, class_: str | None = None, is_current: bool = False, **changes: object) -> Html:
     """Return a link that changes some parameters of the URL, and keeps the rest. None takes one away."""
     kept = {name: value for name, value in changes.items() if value is not None}
     return tag(
@@ -29,8 +30,8 @@ def exactness(exact: bool) -> Html:
     return tag("span", word, class_=f"badge {word}")
 
 
-def heading(title: str, exact: bool | None = None, level: str = "h2") -> Html:
-    return tag("header", tag(level, title), None if exact is None else exactness(exact))
+def heading(title: str, exact: bool | None = None) -> Html:
+    return tag("header", tag("h2", title), None if exact is None else exactness(exact))
 
 
 def remark(*contents: Content) -> Html:
@@ -42,8 +43,13 @@ def pager(parameter: str, number: int, size: int, total: int) -> Html | None:
     if total <= size and not number:
         return None
     first, end = number * size, min((number + 1) * size, total)
-    earlier = link("← Previous", None, False, **{parameter: number - 1 or None}) if number else None
-    later = link("Next →", None, False, **{parameter: number + 1}) if end < total else None
+
+    def to_page(text: str, other: int) -> Html:
+        changes: dict[str, Any] = {parameter: other or None}
+        return link(text, **changes)
+
+    earlier = to_page("← Previous", number - 1) if number else None
+    later = to_page("Next →", number + 1) if end < total else None
     position = f"{first + 1:,} to {end:,} of {total:,}" if first < end else "There are no more"
     return tag("nav", tag("span", position), earlier, later, class_="pager", aria_label="Pages")
 
