@@ -1,4 +1,4 @@
-"""Every verb, reader and writer, on each kind of model at three sizes.
+"""Every verb, reader and writer, on each kind of model at up to three sizes.
 
 The *floor* of a job is what DuckDB takes, in the same run, to write as a CSV file and to read again as many
 cells as the job has: its variables, or the cells of its result if those are more. A command also has the
@@ -31,6 +31,8 @@ SIZES = {"tiny": 12, "medium": 1200, "large": 60_000}
 FEWER: dict[Kind, int] = {"static": 1, "numeric": 3, "uncertain": 3, "rules": 1}
 FEWER |= {"temporal": STEPS, "dated": 3 * STEPS, "flat": 10, "ProbLog": 10}
 """Each kind has so many times fewer units, so that the whole takes a few minutes."""
+AS_COMMANDS = ("static", "rules", "temporal", "flat", "ProbLog")
+"""The kinds that also have the tiny size."""
 CASES = 100
 MAX_FLAT_SAMPLE = 1500
 """Units. A sample of a model without classes has a column for each variable."""
@@ -182,6 +184,8 @@ def _row(job: str, call: Cost, command: Cost | None, least: float, start: float)
 def verbs_at(size: str, setting: Setting) -> Rows:
     start = best(run_python("-c", "import duckdb, numpy") for _ in repeats()).seconds
     for kind, fewer in FEWER.items():
+        if size == "tiny" and kind not in AS_COMMANDS:
+            continue
         plant = Plant(
             setting.scratch / f"plant-{kind}-{size}", kind, max(SIZES[size] // fewer, SIZES["tiny"])
         )
@@ -202,6 +206,6 @@ def verbs_at(size: str, setting: Setting) -> Rows:
 
 
 def verbs(setting: Setting) -> Rows:
-    """Every verb, reader and writer, and the server's first page, on eight kinds of model at three sizes"""
+    """Every verb, reader and writer, and the server's first page, on eight kinds of model at up to three sizes"""
     for size in SIZES:
         yield from verbs_at(size, setting)

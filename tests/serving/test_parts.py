@@ -190,6 +190,8 @@ def test_every_view_has_the_links_of_its_step(tmp_path):
     arrows = [page.html("view", view="nodes", at=at).xpath(".//path[@marker-end]/@d") for at in "12"]
     assert len(arrows[0]) == len(arrows[1]) == 1 and arrows[0] != arrows[1]
     assert all(page.reply(part, about="Station[n]")["done"] == 1 for part in parts.PARTS)
+    typed = ["Pump.health@0=worn", "Pump[a].health@01=good"]
+    assert page.html("conflict", given=typed).xpath(".//@data-entry") == typed
     course = page.html("time", about="Pump[a]").text_content()
     assert "s loud true" in course and "false" not in course
 

@@ -3,11 +3,9 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from prmkb.engine.pipeline import Pipeline
 from prmkb.plotting.markup import Html, joined, tag
 from prmkb.plotting.parts import table_of
 from prmkb.plotting.suspect_table import suspect_table
@@ -16,15 +14,15 @@ from prmkb.results.rows import Rows
 from prmkb.results.style import clipped, counted
 from prmkb.serving.arguments import as_goal
 from prmkb.serving.page.baseline import Baseline
+from prmkb.serving.page.conflict import conflict
 from prmkb.serving.page.diagram import diagram
 from prmkb.serving.page.groups import groups
 from prmkb.serving.page.instance_page import InstancePage
 from prmkb.serving.page.scene import Asked, Part, Scene, page_number
 from prmkb.serving.page.topology import Topology, coloured, geometry, topology_of
-from prmkb.serving.page.widgets import about, exactness, heading, link, pager, remark
+from prmkb.serving.page.widgets import about, exactness, link, pager, remark
 from prmkb.serving.sql_guard import check_select
 from prmkb.store.snapshot import Snapshot
-from prmkb.tasks.conflicts import conflicts
 from prmkb.tasks.suspects import is_helper, listed
 from prmkb.verbs import asking, showing
 from prmkb.verbs.base import Base
@@ -36,7 +34,6 @@ SUSPECTS, FOUND, KINDS, ROWS = 15, 12, 8, 200
 box."""
 FEW_VARIABLES, MAX_CARDS = 120, 400
 """With few variables the page opens on their cards, and with up to so many it offers them."""
-MAX_CONFLICTS = 5
 _SQL = re.compile(r"[\s(]*(select|from|with|values|describe|summarize|pivot)\s|\s*--", re.IGNORECASE)
 _MARKS = {"suspect": "suspect", "stored": "stored finding", "supposed": "seen", "forced": "forced"}
 _KEY = tag("div", [tag("span", tag("i", class_=mark), word) for mark, word in _MARKS.items()], class_="key")
@@ -176,34 +173,6 @@ def _kinds(scene: Scene) -> Html | None:
     return tag("nav", links, class_="chips", aria_label="Attributes") if len(links) > 1 else None
 
 
-def _conflict(scene: Scene) -> Part:
-    """Name the findings that cannot hold together, each with a button that takes it back."""
-    asked = scene.asked
-    # What is seen after an action can conflict with the rest too, but `conflicts` looks only before it.
-    rows = list(conflicts(Pipeline(scene.snapshot, replace(scene.query, do=(), then=()))))
-    sets: dict[int, list[tuple[str, str]]] = {}
-    for number, name, finding in rows:
-        sets.setdefault(number, []).append((name, finding))
-    if not sets:
-        sets[0] = [(text.rpartition("=")[0], text) for text in (*asked.do, *asked.then)]
-    lists = [
-        tag(
-            "ul",
-            [
-                tag(
-                    "li",
-                    tag("code", finding),
-                    tag("button", "Take back", data_retract=name, aria_label=f"Take back {finding}"),
-                )
-                for name, finding in findings[:ROWS]
-            ],
-        )
-        for findings in list(sets.values())[:MAX_CONFLICTS]
-    ]
-    note = remark("Take one back. A stored finding is then left out of this scenario, and stays stored.")
-    return Part(joined(heading("These findings cannot all hold"), lists, note))
-
-
 def _box(kb: Base, asked: Asked, memory: str | int | None) -> Html:
     """Answer a Datalog goal under the scenario, or run SQL. That sees the scenario's answers as `result`."""
     text, options = asked.ask.strip(), asked.options(memory)
@@ -238,7 +207,7 @@ PARTS: dict[str, Callable[[Scene], Part]] = {
     "view": _view,
     "geometry": geometry,
     "suspects": _suspects,
-    "conflict": _conflict,
+    "conflict": conflict,
     "instance": _of_instance(InstancePage.itself),
     "time": _of_instance(InstancePage.over_time),
     "causes": _of_instance(InstancePage.causes),

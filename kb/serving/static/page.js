@@ -176,7 +176,7 @@ function clickTimeLine(picture, event) {
 document.addEventListener("click", (event) => {
   const target = event.target.closest(".state, [data-go], [data-retract], [data-zoom], .time-line");
   if (!target) return;
-  const { go, retract, zoom } = target.dataset;
+  const { go, entry, retract, zoom } = target.dataset;
   if (go) {
     const changes = JSON.parse(go);
     target.href = scenario.urlWith(changes); // so that a new tab gets the scenario too
@@ -187,7 +187,8 @@ document.addEventListener("click", (event) => {
       $("instance").focus({ preventScroll: true });
       document.querySelector("main").scrollIntoView();
     }
-  } else if (retract) scenario.retract(retract);
+  } else if (entry) scenario.change(scenario.entries().filter(({ text }) => text !== entry));
+  else if (retract) scenario.retract(retract);
   else if (zoom) map.zoom(Number(zoom));
   else if (target.matches(".state")) clickState(target, forces(event));
   else clickTimeLine(target, event);
