@@ -206,6 +206,6 @@ def verbs_at(size: str, setting: Setting) -> Rows:
 
 
 def verbs(setting: Setting) -> Rows:
-    """Every verb, reader and writer, and the server's first page, on eight kinds of model at up to three sizes"""
+    """Every verb, reader and writer, and the server's first page, on eight kinds of model"""
     for size in SIZES:
         yield from verbs_at(size, setting)
