@@ -76,7 +76,7 @@ class _Folder:
                 self._write(own_tables.FILE, text)
         self._write_programs(classes)
         self._write_facts()
-        if self._database.execute("FROM reading UNION ALL FROM action LIMIT 1"):
+        if self._database.execute(f"{statement('export/history')} LIMIT 1"):
             with (self._folder / HISTORY).open("wb") as file:
                 Rows(statement("export/history"), self._database).write_parquet(file)
         if others := self._database.run("export/other_findings"):

@@ -1,5 +1,6 @@
 """Loading and removing: merge a change into what is stored, then ground what it affects."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -54,6 +55,7 @@ PLAIN_INSTANCE = 0
 """The number of the one instance that stands in for a plain network."""
 BYTES_PER_INSTANCE = 90
 """About what the arrays of grounding take, and then those of the findings."""
+_CHANGE = re.compile(r".+\.\w+\s*@[^@]+")
 _MISFIT_HINT = "change or retract what is stored first, or start afresh with --replace."
 
 
@@ -192,15 +194,22 @@ class Load:
             self.touched, self.keeps_past = renew_own_tables(self.database, self.catalog), False
 
     def remove(self, names: Sequence[str], tables: Sequence[NamedTable]) -> None:
-        """Remove instances, given by name or as tables of ids, and rules."""
+        """Remove instances, given by name or as tables of ids, rules, and dated changes."""
         self._staging = staging = Staging(self.database, self.catalog)
         for table in tables:
             staging.add_ids(table)
         staging.finish(self.clock)
         staging.locate()
         instances, others = find_instances(self.database, self.catalog, names)
+        changes = [name for name in others if self.catalog.temporal and _CHANGE.fullmatch(name)]
+        if changes:
+            from prmkb.loading.dated.values import DatedValues
+
+            self._dated = DatedValues(staging, added=0, rewrite_past=True)
+            self._dated.retract(changes, self.clock, self.report)
         for name in others:
-            self.report.rules += sql_rules.remove_rule(staging, name)
+            if name not in changes:
+                self.report.rules += sql_rules.remove_rule(staging, name)
         self._remove(np.append(instances, self.database.columns("load/located")["instance"]))
         self._finish()
 

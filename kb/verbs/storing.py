@@ -275,7 +275,8 @@ def remove(
             "NAME",
             required=True,
             reads_file=True,
-            details="A file of rules goes by its name, as in `supply.dl`.",
+            details="A file of rules goes by its name, as in `supply.dl`, "
+            "and a [dated change](time.md#links-and-parameters-that-change) as in `Sensor[s1].pump@5`.",
         ),
     ],
     dry_run: DryRun = False,

@@ -116,6 +116,30 @@ def test_of_two_moves_in_one_step_the_later_stands(rooms, load, tmp_path):
     rooms.load(evening, step="1d", start="2026-03-01")
     assert not load(rooms, Sensor="id,time,room s,2026-03-04T02:00,A s,2026-03-04T01:00,B")
     assert history(rooms) == [("s", "A", None, 2), ("s", "B", 3, None)]
+    rooms.export(tmp_path / "export")
+    with prmkb.open() as copy:
+        copy.load(tmp_path / "export", step="1d", start="2026-03-01")
+        assert not load(copy, Sensor="id,time,room s,2026-03-04T02:00,A")
+        assert load(copy, Sensor="id,time,room s,2026-03-04T21:00,A")
+
+
+@pytest.mark.slow
+def test_a_change_can_be_taken_back(rooms, load):
+    names = ("Room[A].hot", "Room[B].hot", "Sensor[s].bad@4")
+    rooms.observe("Sensor[s].high@3=true", "Sensor[s].high@4=false")
+    before = cells(rooms.query(*names))
+    load(rooms, Sensor="id,time,room,rate s,2,B,0.5 s,4,A,0.2")
+    rooms.advance(every=1)
+    assert rooms.remove("Sensor[s].room@4").links.changed == 1
+    assert history(rooms) == [("s", "A", None, 1), ("s", "B", 2, None)]
+    assert checkpoints(rooms)[-1] == 3
+    assert true(rooms, "Room[B].hot") == close(0.5)
+    for name, fault in (("Sensor[s].room@3", "no stored change"), ("Sensor[t].room@2", "no instance")):
+        with pytest.raises(prmkb.PrmkbError, match=fault):
+            rooms.remove(name)
+    rooms.remove("Sensor[s].room@2", "Sensor[s].rate@1..")
+    assert history(rooms) == [("s", "A", None, None)]
+    assert cells(rooms.query(*names)) == close(before)
 
 
 @pytest.mark.slow

@@ -4,8 +4,15 @@ The value at step t is that of the latest row dated t or earlier; failing that, 
 failing that, of the earliest row. All rows are kept, so the order in which they arrive does not matter.
 """
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from prmkb.errors import InputProblem, refuse
-from prmkb.store.catalog.steps import STATIC
+from prmkb.store.catalog.clock import Clock
+from prmkb.store.catalog.names import find_instances
+from prmkb.store.catalog.steps import FOREVER, STATIC
+from prmkb.store.evidence.retractions import time_ranges
 from prmkb.store.tables.staging import Staging
 from prmkb.store.write_report import Changes, Report
 
@@ -53,15 +60,42 @@ class DatedValues:
             self._staging.check("dated/check_said")
         if self._staging.has_dated_values or database.execute("FROM dated_value, said LIMIT 1"):
             database.run_in_turn("dated/store", first_new=self.first_new, always=self._rewrite_past)
-            database.run("dated/spans")
-            database.run_in_turn("dated/write_spans", origin="table")
-            for is_slot, *counts in database.run("dated/write_latest"):
-                if is_slot:
-                    report.links += Changes(*counts)
-                else:
-                    report.properties += Changes(*counts)
+            self._renew_spans(report)
         if not self._rewrite_past:
             self._refuse_rewriting(report)
+
+    def retract(self, names: Sequence[str], clock: Clock, report: Report) -> None:
+        """In place of all the above, take back changes that are named as in `Sensor[s1].pump@5..9`."""
+        database = self._database
+        owners, members, times = zip(*(_parts(name) for name in names), strict=True)
+        instances, unknown = find_instances(database, self._staging.catalog, owners)
+        refuse(
+            InputProblem(f"there is no instance {owner}", hint="write it as in Sensor[s1].pump@5.")
+            for owner in unknown
+        )
+        first, last = time_ranges(database, clock, names, times)
+        named = {
+            "item": np.arange(len(names)),
+            "instance": instances,
+            "name": np.array(members, object),
+            "first": first.step.clip(min=0),
+            "last": np.where(last.step == STATIC, FOREVER, last.step),
+        }
+        hint = "the views `links` and `properties` show when each slot and parameter changes."
+        refuse(
+            InputProblem(f"{names[item]} is no stored change", hint=hint)
+            for (item,) in database.run("dated/retract", named=named)
+        )
+        self._renew_spans(report)
+
+    def _renew_spans(self, report: Report) -> None:
+        self._database.run("dated/spans")
+        self._database.run_in_turn("dated/write_spans", origin="table")
+        for is_slot, *counts in self._database.run("dated/write_latest"):
+            if is_slot:
+                report.links += Changes(*counts)
+            else:
+                report.properties += Changes(*counts)
 
     @property
     def since(self) -> int:
@@ -104,3 +138,10 @@ class DatedValues:
             ]
         places = self._staging.places_of([instance for instance, _, _ in faults]) if faults else {}
         refuse(InputProblem(message, places.get(instance), hint) for instance, message, hint in faults)
+
+
+def _parts(name: str) -> tuple[str, str, str]:
+    """Cut `Sensor[s1].pump@5` into the instance, the slot or parameter, and the time."""
+    stem, _, time = name.rpartition("@")
+    owner, _, member = stem.strip().rpartition(".")
+    return owner, member, time.strip()

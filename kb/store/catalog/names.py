@@ -55,7 +55,9 @@ def find_instances(database: Database, catalog: Catalog, names: Sequence[str]) -
     if len(rows := _respell(database, cls, ids, np.flatnonzero([k not in found for k in name]))):
         named = {"name": name[rows], "class": cls[rows], "id": ids[rows]}
         found |= database.run("load/find_instances", named=named)
-    return np.array(list(found.values()), np.int64), [name for k, name in enumerate(names) if k not in found]
+    return np.array([found[k] for k in sorted(found)], np.int64), [
+        name for k, name in enumerate(names) if k not in found
+    ]
 
 
 def _respell(database: Database, cls: Texts, ids: Texts, unknown: Ints) -> Ints:

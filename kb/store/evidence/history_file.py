@@ -1,4 +1,4 @@
-"""The file in which an export has its actions, and the readings that keep a time of their own.
+"""The file in which an export has its actions, and the readings and changes that keep a time of their own.
 
 The tables of the classes have only the reading that counts in each step, so that they load without a clock.
 """
@@ -36,6 +36,7 @@ class Restored(NamedTuple):
 
 
 def read(database: Database, catalog: Catalog, path: Path) -> Restored:
+    """Return the readings and the actions. The times of dated values are stored at once."""
     with NamedTable("history", path).open(database, lambda _: False) as written:
         if written.names != list(_COLUMNS):
             raise PrmkbError("this is not a file of readings and actions", Location(str(path)), _HINT)
@@ -43,6 +44,7 @@ def read(database: Database, catalog: Catalog, path: Path) -> Restored:
             f"try_cast(r{k} AS {kind}) AS {name}" for k, (name, kind) in enumerate(_COLUMNS.items())
         )
         database.execute(f"CREATE OR REPLACE TEMP TABLE history AS SELECT {cells} FROM ({written.relation})")
+    database.run("dated/restore_times")
     names = database.arrays("SELECT DISTINCT target FROM history WHERE target IS NOT NULL")["target"]
     found = find_variables(database, catalog, names.tolist())
     named = {

@@ -1,6 +1,6 @@
 """The variables whose findings are to be taken back, or left out of one call."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,21 +86,23 @@ def read_retractions(
     if names:
         found = find_variables(database, catalog, names)
         name = np.where(catalog.attribute_static[found.variables.attribute], -1, found.name)
+        written = [split_time(catalog, each)[1] for each in names]
         first, last = (
             Times(np.append(step, STATIC)[name], np.append(seconds, WHOLE_STEP)[name])
-            for step, seconds in _ranges(database, catalog, clock, names)
+            for step, seconds in time_ranges(database, clock, names, written)
         )
         parts.append(_between(database, catalog, found.variables.variable, first, last))
     key, since, until = map(np.concatenate, zip(*parts, strict=True))
     return Retracted(key, since, until)
 
 
-def _ranges(database: Database, catalog: Catalog, clock: Clock, names: list[str]) -> tuple[Times, Times]:
-    """Return the first and the last time after each name's @. An end that is left open has the step
-    STATIC."""
+def time_ranges(
+    database: Database, clock: Clock, names: Sequence[str], written: Sequence[str | None]
+) -> tuple[Times, Times]:
+    """Return the first and the last time of what is `written` after each name's @. An end that is left open
+    has the step STATIC."""
     firsts, lasts = list[str | None](), list[str | None]()
-    for name in names:
-        time = split_time(catalog, name)[1]
+    for time in written:
         first, dots, last = (time or "").partition("..")
         firsts.append(first.strip() or None if dots else time)
         lasts.append(last.strip() or None if dots else time)
