@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, marks
+from prmkb.graph import editing
 from prmkb.inference import cost
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler
@@ -321,14 +322,14 @@ class FilterChoice:
 
     def _with_histograms(self, dynamic: DynamicNetwork, pruned: DynamicNetwork) -> list[Assignment]:
         """Return histograms for one component, or windows over its `pruned` form if the histograms do not
-        apply, do not fit, or cost far more. They do not apply across a stored action."""
+        apply, do not fit, or cost far more."""
         subproblem = self._subproblem
         rows, request = self._about(dynamic)
         individuals = None if subproblem.ground else Individuals.of(dynamic.template)
         stored = dynamic.message.counted
         resumes = individuals and stored and np.array_equal(stored[0].variable, individuals.variable)
         start = dynamic if resumes else dynamic.anew()
-        if not individuals or not start or start.history.is_acted_on(start.start + 1, request.end):
+        if not individuals or not start or _sets_an_aggregate(start, request.end):
             return list(self._in_windows(pruned.ground()))
         counting = HistogramFilter(
             start,
@@ -434,6 +435,14 @@ def _rank(windows: WindowFilter) -> tuple[bool, float]:
     """Order plans by their time, with those that are refused last."""
     refusal = windows.outline.refusal
     return refusal is not None, (refusal or windows.outline).cost.seconds
+
+
+def _sets_an_aggregate(dynamic: DynamicNetwork, last: int) -> bool:
+    """Say whether an action up to step `last` is on an aggregate, which then follows from no histogram."""
+    if not dynamic.history.is_acted_on(dynamic.start + 1, last):
+        return False
+    network, actions = dynamic.template.network, dynamic.history.actions(dynamic.start + 1, last)
+    return bool(editing.aggregates(network)[network.places(variable_of(actions.variable))].any())
 
 
 def _evened(template: Template, needed: Bools) -> Bools:

@@ -2,6 +2,7 @@
 count."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,6 @@ from tests.bases import from_case
 from tests.commands import run
 from tests.generator.cases import random_case
 from tests.generator.skeletons import LAST
-from tests.generator.writing import write_model
 from tests.oracle.comparison import close, close_in_logs
 from tests.oracle.description import up_to
 from tests.oracle.elimination import log_best, log_weight
@@ -27,7 +27,9 @@ STEPS = LAST + 1
 
 class Town:
     def __init__(self, seed, folder):
-        self.case = case = random_case(seed, time=True, counting=True, zeros=seed % 2 == 1, linked=False)
+        self.case = case = random_case(
+            seed, time=True, counting=True, zeros=seed % 2 == 1, repairs=seed == 4, linked=False
+        )
         self.findings, self.kb = case.truth.given, from_case(folder, case)
         self.kb.observe(*case.texts(self.findings))
         self.truth = self.solved(STEPS)
@@ -93,7 +95,7 @@ def test_tamed_answers_lie_within_their_margins(town, options):
 
 
 def test_a_checkpoint_is_split_by_later_findings(town, tmp_path):
-    with prmkb.open(write_model(town.case.model, tmp_path / "town")) as kb:
+    with from_case(tmp_path, replace(town.case, stored={})) as kb:
         if early := up_to(town.findings, 1):
             kb.observe(*town.case.texts(early))
         kb.advance(to=1, **COUNTED)
@@ -133,6 +135,17 @@ def log_sums_of_binomials(n, if_ill, if_well):
     for j in range(n + 1):
         table[:, j:] = np.logaddexp(table[:, j:], ill[:, j, None] + well[:, : n + 1 - j])
     return table
+
+
+@pytest.mark.slow
+def test_a_village_advances_across_a_cure(tmp_path):
+    """Before any news, the cure takes one person's chance out of the expected count."""
+    kb, _ = village(tmp_path, 60, {0: 0})
+    ill = kb.query("Person[0].ill@1")["Person[0].ill@1"]["true"]
+    kb.observe(do="Person[0].ill@1=false")
+    assert kb.advance().exact
+    assert kb.query("Town.sick@1").probs @ np.arange(61) == close(59 * ill)
+    assert kb.explain(at=2).time.first_step == 2
 
 
 def test_a_village_matches_a_chain_on_the_count_far_into_its_tails(tmp_path):

@@ -222,7 +222,9 @@ class HistogramFilter(Filter):
             if part not in paid:
                 outline.cost += part.plan.cost
                 outline.refusal = outline.refusal or part.plan.refusal
-                self.tables_used = distinct(np.append(self.tables_used, part.plan.tables_used))
+                used = part.plan.tables_used  # which has those of actions after the model's
+                used = used[used < len(self._template.network.tables.cpt)]
+                self.tables_used = distinct(np.append(self.tables_used, used))
                 paid.add(part)
 
     def _blamed(self, time: int, examples: Ints) -> Ints:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Floats, Ints, among, components, marks
-from prmkb.graph.editing import descendants
+from prmkb.graph.editing import descendants, with_constants
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import ADDED, Arcs, GroundNetwork
@@ -23,6 +23,7 @@ from prmkb.inference.problem import Solution, Weights
 from prmkb.inference.subproblem import Compiler, Subproblem
 from prmkb.model.aggregate_functions import Combiner
 from prmkb.store.catalog.steps import step_of, variable_of
+from prmkb.temporal.counting.events import Event
 from prmkb.temporal.counting.individuals import HUB, Individuals
 from prmkb.temporal.counting.nodes import in_step_before, node_at
 
@@ -191,13 +192,13 @@ class TimeSlice:
 
 
 class CompiledPart:
-    """A part of a slice under some findings, compiled."""
+    """A part of a slice under an event, compiled."""
 
     def __init__(
         self,
         whole: TimeSlice,
         part: SlicePart,
-        findings: Findings,
+        event: Event,
         common: Subproblem,
         compiler: Compiler,
         asks: bool,
@@ -207,7 +208,13 @@ class CompiledPart:
         If it `asks`, the posteriors of all the part's variables are outputs. If not, tables that sum to one
         are pruned, and add nothing to expected counts.
         """
-        network = whole.network.only(part.tables).observing(findings.moved(whole.places(findings.variable)))
+        findings, actions = event
+        network = with_constants(
+            whole.network.only(part.tables), whole.places(actions.variable), actions.state
+        )
+        network = network.observing(findings.moved(whole.places(findings.variable)))
+        self._constants = network.tables.probs[len(whole.network.tables.probs) :]
+        """The cells of the tables of the actions."""
         kept = whole.places(np.append(part.given, part.new))
         outputs = np.flatnonzero(part.tables & (network.sizes > 1)) if asks else NO_INTS
         self.part, self._keeps = part, bool(len(kept))
@@ -225,10 +232,12 @@ class CompiledPart:
 
     def table(self, probs: Floats) -> Floats:
         """Return ln t(given, new) in row-major order, under the model's numbers `probs`."""
-        solution = self.plan.run(probs)
+        solution = self.plan.run(np.append(probs, self._constants))
         return solution.log_z + (solution.log_remainder if self._keeps else np.zeros(1))
 
     def expect(self, probs: Floats, weights: Floats) -> Solution:
         """Return the expected counts of its variables' states, and the derivatives of Σ weights · ln t.
         `weights` has the expected number of times that each cell of t is used."""
-        return self.plan.run(probs, Weights(weights.ravel() if self._keeps else 1.0, float(weights.sum())))
+        uses = Weights(weights.ravel() if self._keeps else 1.0, float(weights.sum()))
+        solution = self.plan.run(np.append(probs, self._constants), uses)
+        return replace(solution, gradients=solution.gradients[: len(probs)])

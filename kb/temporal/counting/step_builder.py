@@ -11,7 +11,7 @@ from prmkb.inference.subproblem import Compiler, Subproblem
 from prmkb.lifted.counting.joint_states import joint_states
 from prmkb.store.catalog.steps import variable_of
 from prmkb.temporal.counting.emissions import Emissions
-from prmkb.temporal.counting.events import Evidence
+from prmkb.temporal.counting.events import Event, Evidence
 from prmkb.temporal.counting.groups import Group, Interface
 from prmkb.temporal.counting.individuals import HUB, Individuals
 from prmkb.temporal.counting.moves import Move
@@ -59,15 +59,16 @@ class StepBuilder:
         whose findings are those of all. Nothing large is made until the step runs."""
         populations = self._history.populations(time, time) if self._template.stands_in.any() else None
         whole = self._slice(time, populations)
-        findings = self._evidence.of(time)
+        event = self._evidence.of(time)
+        findings = event.findings
         moves: dict[tuple[str, int], Move] = {}
         moved: list[Group] = []
         emitted: list[Group] = []
         for number, (old, example) in enumerate(zip(before.groups, examples.tolist(), strict=True)):
             own = self._evidence.of(time, example)
-            new = _with_states(old, whole, whole.states[old.cohort], own)
+            new = _with_states(old, whole, whole.states[old.cohort], own.findings)
             moves["group", number] = Move(self._compiled(whole, whole.kernels[old.cohort], own), old, new)
-            emission = _with_states(old, whole, whole.emitted[old.cohort], own)
+            emission = _with_states(old, whole, whole.emitted[old.cohort], own.findings)
             if emission.nodes:
                 compiled = self._compiled(whole, whole.emissions[old.cohort], own)
                 moves["emission", number] = Move(compiled, new, emission)
@@ -87,8 +88,8 @@ class StepBuilder:
             ),
             findings=findings,
             hub={
-                "before": self._compiled(whole, whole.before, findings),
-                "after": self._compiled(whole, whole.after, findings),
+                "before": self._compiled(whole, whole.before, event),
+                "after": self._compiled(whole, whole.after, event),
             },
             moves=moves,
             populations=populations,
@@ -109,15 +110,17 @@ class StepBuilder:
                 self.slices[key, idle] = TimeSlice(self._individuals, network, time, idle)
             return self.slices[key, idle]
 
-        seen = self._evidence.of(time).variable
+        seen = self._evidence.of(time).findings.variable
         idle = (node for node in without(()).unread if node not in seen and (time, node) not in self._asked)
         return without(tuple(idle))
 
-    def _compiled(self, whole: TimeSlice, part: SlicePart, findings: Findings) -> CompiledPart:
-        """Return a part compiled under those of some findings that fall in it."""
-        ours, own = whole.on(findings, part), len(self._template.network.tables.cpt)
+    def _compiled(self, whole: TimeSlice, part: SlicePart, event: Event) -> CompiledPart:
+        """Return a part compiled under as much of an event as falls in it."""
+        ours = Event(whole.on(event.findings, part), whole.on(event.actions, part))
+        own = len(self._template.network.tables.cpt)
         varying = range(0 if self._gradients else own, len(whole.network.tables.cpt))
-        key = part, ours.variable.tobytes(), ours.state.tobytes(), ours.weight.tobytes()
+        found, done = ours
+        key = part, fingerprint(found.variable, found.state, found.weight, done.variable, done.state)
         subproblem = replace(
             self._subproblem, varying=varying, wanted=varying if self._gradients else range(0)
         )
