@@ -92,7 +92,7 @@ def read(database: Database, template: Template, components: Ints, step: int, ta
         "time/shapes", shapes=steps.table("shape", part), step=step, tame=tame
     ).values()
     rows, scale, bounded = factor >= 0, factor == SCALE, factor == BOUND
-    owner, first = factorize(component[rows] << 26 | factor[rows])
+    owner, first = factorize(pack_pairs(component[rows], factor[rows]))
     place = template.network.places(variable[rows])
     require(within(place, len(template)), "message", "a variable that is not of its component")
     keys = template.keys(place, step)

@@ -98,14 +98,14 @@ class _Weighing:
     link, and the others are its candidates."""
 
     def __init__(self, template: Template, select: Ints, select_of: Ints, horizon: int) -> None:
-        self._horizon = horizon
-        self._template, self._select, self._select_of = template, select, select_of
+        self._template, self._horizon = template, horizon
+        self._select, self._select_of = select, select_of
         network = self._network = template.network
-        self._first_arc = network.arc_bounds[select]
-        self._link = network.arcs.parent[self._first_arc]
+        first_arc = network.arc_bounds[select]
+        self._link = network.arcs.parent[first_arc]
         self._counts = network.sizes[self._link]
         self._starts = offsets(self._counts)
-        self._candidates = network.arcs.parent[ranges(self._first_arc + 1, self._counts)]
+        self._candidates = network.arcs.parent[ranges(first_arc + 1, self._counts)]
         """The place of each candidate of each select. Those of one select begin at its start."""
         self._log_probs = log(network.tables.probs)
         self._logs = np.zeros(len(self._candidates))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, distinct, offsets, ranges
+from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, offsets, ranges
 from prmkb.graph.factors import NO_SCOPES
 from prmkb.graph.network import GroundNetwork, Tables
 from prmkb.inference import cost
@@ -68,33 +68,23 @@ class Timeline:
             if self.subproblem.eps and isinstance(chosen, WindowFilter):
                 _pass_on_bounds(chosen, solution)
         taming = Solution(0.0, exact=self.subproblem.eps is None)
-        whole = Solution.joined([taming, *solutions])
+        draws = self.subproblem.request.worlds > 0
+        whole = Solution.joined([*solutions, taming], [] if draws else self._cells())
         for (_, chosen), solution in zip(self.filters, solutions, strict=True):
             for step, message in solution.messages.items():
                 if step > self._last_stored(chosen):
                     whole.messages[step] = whole.messages.get(step, NO_MESSAGE) + message
-        if not self.subproblem.request.worlds:
-            self._join_beliefs(solutions, whole)
-        elif not whole.impossible:
+        if draws and not whole.impossible:
             self._join_draws(solutions, whole)
         return whole
 
-    def _join_beliefs(self, solutions: list[Solution], whole: Solution) -> None:
-        if len(solutions) == 1:
-            whole.beliefs = solutions[0].beliefs
-            whole.margins = NO_FLOATS if whole.exact else solutions[0].every_margin
-            return
+    def _cells(self) -> list[Ints]:
+        """Return for each filter where its beliefs go among those of the whole request."""
         sizes = np.zeros(len(self.subproblem.request.variable), np.int64)
         for rows, chosen in self.filters:
             sizes[rows] = _row_sizes(chosen)
         starts = offsets(sizes)
-        whole.beliefs = np.zeros(starts[-1])
-        whole.margins = NO_FLOATS if whole.exact else np.zeros(starts[-1])
-        for (rows, _), solution in zip(self.filters, solutions, strict=True):
-            cells = ranges(starts[rows], sizes[rows])
-            whole.beliefs[cells] = solution.beliefs
-            if not whole.exact:
-                whole.margins[cells] = solution.every_margin
+        return [ranges(starts[rows], sizes[rows]) for rows, _ in self.filters]
 
     def _join_draws(self, solutions: list[Solution], whole: Solution) -> None:
         request = self.subproblem.request

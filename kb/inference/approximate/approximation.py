@@ -58,16 +58,14 @@ class Approximation(Program):
         self._problem = by_rank(problem, self._order)
         self._learns = bool(problem.wanted.any())
         self._maximises = bool(problem.maximised.any())
-        passes = LEARNING_STEPS * LEARNING_ITERATIONS if self._learns else MIN_ITERATIONS / PROPAGATION_SHARE
+        # The seconds of one propagation, and the least iterations that those must suffice for.
+        share, least = seconds * PROPAGATION_SHARE, MIN_ITERATIONS
+        if self._learns:
+            share, least = seconds / LEARNING_STEPS, LEARNING_ITERATIONS
         rank = np.full(self._variables + 1, -1)
         rank[self._order] = np.arange(len(self._order))
-        self._ensemble = Ensemble.within(self._problem, rank[child], settings.budget, seconds / passes, seed)
-        share, least = (
-            (1 / LEARNING_STEPS, LEARNING_ITERATIONS) if self._learns else (PROPAGATION_SHARE, MIN_ITERATIONS)
-        )
-        self._iterations = int(
-            min(max(seconds * share / self._ensemble.split.seconds, least), MAX_ITERATIONS)
-        )
+        self._ensemble = Ensemble.within(self._problem, rank[child], settings.budget, share / least, seed)
+        self._iterations = int(np.clip(share / self._ensemble.split.seconds, least, MAX_ITERATIONS))
         self._kept: Propagation | None = None
         self.cost = self._estimate()
 

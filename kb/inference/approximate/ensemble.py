@@ -42,14 +42,11 @@ class Ensemble:
         best = Ensemble(
             problem, child, budget, 0, np.random.default_rng(list(seed)).integers(1, 1 << 62, RUNS).tolist()
         )
-        while (
-            best.limit < budget.max_table
-            and best.split.seconds * (1 if best.limit else 4) < seconds
-            and best.split.splits
-        ):
-            wider = replace(
-                best, limit=min(best.limit * (4 if best.limit < 1024 else 2) or 4, budget.max_table)
-            )
+        if 4 * best.split.seconds >= seconds:  # the least relaxation with a plan takes about that
+            return best
+        while best.limit < budget.max_table and best.split.seconds < seconds and best.split.splits:
+            growth = 4 if best.limit < 1024 else 2
+            wider = replace(best, limit=min(max(best.limit, 1) * growth, budget.max_table))
             if wider.split.seconds > seconds or 3 * wider.split.bytes > budget.table_bytes:
                 break
             best = wider

@@ -86,18 +86,14 @@ class _Families:
     def __init__(
         self, database: Database, catalog: Catalog, auxiliaries: Auxiliaries, guards: Guards
     ) -> None:
-        self._database, self._catalog, self._auxiliaries, self._guards = (
-            database,
-            catalog,
-            auxiliaries,
-            guards,
-        )
+        self._database, self._catalog = database, catalog
+        self._auxiliaries, self._guards = auxiliaries, guards
         options = database.arrays(
             "SELECT child, instance, attribute, initial, definition, is_last FROM option ORDER BY option"
         )
-        self._child, self._instance, self._attribute, self._initial, self._definition, self._is_last = (
-            options.values()
-        )
+        self._child, self._instance = options["child"], options["instance"]
+        self._attribute, self._definition = options["attribute"], options["definition"]
+        self._initial, self._is_last = options["initial"], options["is_last"]
         self._holder = self._child.copy()
         """The variable that has each option's table: the child itself, unless it has several options."""
 

@@ -92,19 +92,19 @@ def insert(database: Database, findings: Findings) -> None:
     for table, rows in _by_table(database, findings.variable):
         ours = findings[rows]
         numbers = {} if ours.measurement is None else {"measurement": ours.measurement}
-        database.insert(table, **_columns(ours.variable), state=ours.state, weight=ours.weight, **numbers)
+        database.insert(table, **key_columns(ours.variable), state=ours.state, weight=ours.weight, **numbers)
 
 
 def delete(database: Database, keys: Ints) -> None:
     for table, rows in _by_table(database, keys):
-        database.run("load/delete_findings", findings=table, wanted=_columns(keys[rows]))
+        database.run("load/delete_findings", findings=table, wanted=key_columns(keys[rows]))
 
 
 def stored_on(database: Database, keys: Ints) -> Findings:
     """Return the findings on some sorted keys."""
     return Findings.joined(
         [
-            from_rows(database.columns("load/findings_on", findings=table, wanted=_columns(keys[rows])))
+            from_rows(database.columns("load/findings_on", findings=table, wanted=key_columns(keys[rows])))
             for table, rows in _by_table(database, keys)
         ]
     )
@@ -142,5 +142,6 @@ def _by_table(database: Database, keys: Ints) -> Iterator[tuple[Table, slice]]:
             yield steps.table("finding", number), slice(first, end)
 
 
-def _columns(keys: Ints) -> dict[str, Ints]:
+def key_columns(keys: Ints) -> dict[str, Ints]:
+    """Return some keys as the tables of evidence have them."""
     return {"step": step_of(keys), "variable": variable_of(keys)}
