@@ -298,6 +298,7 @@ def test_pigs_lifts_to_two_classes_with_patterns():
         assert_same(lifted.query(given=given, method="pd"), flat.query(given=given))
 
 
+@pytest.mark.slow
 def test_a_query_in_branches_does_not_mine_again(tmp_path, monkeypatch):
     prmkb.generate(tmp_path / "random", instances=250, seed=1)
     with prmkb.open(tmp_path / "random.duckdb") as kb:
