@@ -32,7 +32,7 @@ def pairs(setting: Setting) -> Rows:
     """A factor on all pairs of people, each with their own rate and finding: all marginals"""
     costs = []
     for people in (2500, 5000, 10_000):
-        costs.append(ours.inference(_smokers(setting, people), len)[0])
+        costs.append(ours.inference(smokers(setting, people), len)[0])
         yield {"People": f"{people:,}", "Inference alone": spent(costs[-1])}
     yield at_most("Memory for 10,000 people", peak(costs[-1]) / 1e9, 2, " GB")
     yield at_most("Time for four times the people", costs[-1].seconds / costs[0].seconds, 16)
@@ -40,7 +40,7 @@ def pairs(setting: Setting) -> Rows:
     yield "Beside pyAgrum, which has an observed link for each pair. Inference alone."
     speed_up = 0.0
     for people in PEER_SIZES:
-        cost, answers = ours.inference(_smokers(setting, people), ours.answers)
+        cost, answers = ours.inference(smokers(setting, people), ours.answers)
         theirs = peer.solve(*_linked_smokers(setting, people), setting.peer_limit)
         yield {"People": str(people)} | peer.comparison(
             cost, answers, theirs.inference, theirs.answers and _of_people(theirs.answers)
@@ -58,7 +58,7 @@ def _people(count: int) -> tuple[list[float], list[str], float]:
     return rates.tolist(), rng.choice(workloads.BOOLEAN, count).tolist(), 1 - 0.5 ** count.bit_length()
 
 
-def _smokers(setting: Setting, count: int) -> Path:
+def smokers(setting: Setting, count: int) -> Path:
     rates, coughs, weight = _people(count)
     people = {
         "id": ids(np.arange(count)),
@@ -140,7 +140,7 @@ def contagion(setting: Setting) -> Rows:
     targets = ["Town.cases", *(f"Person[{k}].ill" for k in range(TESTED + 1))]
     filtered, smoothed = [], []
     for steps in (100, 200):
-        folder = _outbreak(setting, steps)
+        folder = outbreak(setting, steps)
         filtered.append(ours.inference(folder, len, *targets)[0])
         smoothed.append(ours.inference(folder, len, *targets, at=f"0..{steps - 1}")[0])
         yield {"Steps": str(steps), "The last step": spent(filtered[-1]), "All steps": spent(smoothed[-1])}
@@ -148,7 +148,7 @@ def contagion(setting: Setting) -> Rows:
         yield at_most(f"Time for twice the steps: {name}", many.seconds / few.seconds, 2.2)
 
 
-def _outbreak(setting: Setting, steps: int) -> Path:
+def outbreak(setting: Setting, steps: int) -> Path:
     """Draw an outbreak. The sewage is read at every step, and each of a few people is tested at a fifth."""
     rng, share = np.random.default_rng(0), np.arange(RESIDENTS + 1) / RESIDENTS
     catches, sewage = 0.001 + 0.3 * share, np.array([binom.pmf([0, 1, 2], 2, 0.05 + 0.9 * x) for x in share])
