@@ -24,11 +24,9 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import (
-    NO_INTS,
     Bools,
     Floats,
     Ints,
-    components,
     distinct,
     factorize,
     factorize_records,
@@ -40,13 +38,12 @@ from prmkb.base.arrays import (
     ranges,
     unpack_pairs,
 )
-from prmkb.base.directed_graphs import strong_components
 from prmkb.causal import expectation
-from prmkb.causal.bayes_ball_kernels import needless_arcs
+from prmkb.causal.decision_graphs import groups_of, informed, levels_of, parents_of, reduced
 from prmkb.causal.joint_policies import best_by_row, best_jointly
 from prmkb.causal.utilities import GAIN, LOSS, STATES, Utilities, ties_with
 from prmkb.graph import editing
-from prmkb.graph.editing import with_families, with_tables, with_variables
+from prmkb.graph.editing import with_tables
 from prmkb.graph.factors import Scopes, Views
 from prmkb.graph.network import Arcs, GroundNetwork
 from prmkb.inference.cost import Cost
@@ -138,13 +135,13 @@ class _Solver:
         known = network.arcs_into(decisions)
         once = factorize_rows(known.child, known.parent, known.conversion)[1]
         self._known = known[np.sort(once)]
-        network = self._informed(network)
-        self._seen = self._parents(network)
-        self._group, utility_group = self._groups(network, utilities)
+        network = informed(network, decisions, self._known)
+        self._seen = parents_of(network, decisions)
+        self._group, utility_group = groups_of(network, decisions, utilities)
         groups = int(self._group.max(initial=-1)) + 1
         self._utilities = Utilities.of(network, utilities, values, utility_group, groups)
-        network, self._relies = self._reduced(network)
-        self._needed = self._parents(network)
+        network, self._relies = reduced(network, decisions, self._group, self._utilities.places)
+        self._needed = parents_of(network, decisions)
         self._families = self._needed.followed_by(Scopes.singletons(decisions))
         self._sizes = network.sizes[decisions]
         self._rows = self._needed.cells(network.sizes)
@@ -159,59 +156,11 @@ class _Solver:
         """The chance that each takes a state which its policy does not choose."""
         self._total = Solution(0.0)
 
-    def _informed(self, network: GroundNetwork) -> GroundNetwork:
-        """Drop the decisions' observed parents. One that is read as an ancestor type becomes a variable."""
-        known = self._known[~editing.observed(network)[self._known.parent]]
-        parent, axes = known.parent.copy(), editing.states_read(network, known)
-        for states in distinct(axes[known.conversion >= 0]).tolist():
-            cast = (known.conversion >= 0) & (axes == states)
-            network, parent[cast] = with_variables(network, axes[cast], known.parent[cast])
-            network, (same,) = with_tables(network, np.array([states**2]), np.eye(states).ravel())
-            network = with_families(
-                network, parent[cast], int(same), replace(known[cast], child=parent[cast])
-            )
-        arcs = editing.arcs_between(parent, self._decisions[known.child])
-        return with_families(network, self._decisions, network.table[self._decisions], arcs)
-
-    def _parents(self, network: GroundNetwork) -> Scopes:
-        arcs = network.arcs_into(self._decisions)
-        return Scopes.of(len(self._decisions), arcs.child, arcs.parent)
-
-    def _groups(self, network: GroundNetwork, utilities: Ints) -> tuple[Ints, Ints]:
-        """Number the decisions and the utilities so that a decision affects only those of its own group."""
-        arcs = network.arcs
-        below = editing.descendants(network, network.mark(self._decisions))
-        inner = (below & network.ancestors(network.mark(utilities)))[arcs.child] & below[arcs.parent]
-        label = components(len(network), arcs.child[inner], arcs.parent[inner])
-        group, first = factorize(label[self._decisions])
-        of_label = np.full(len(network), -1)
-        of_label[label[self._decisions[first]]] = np.arange(len(first))
-        return group, of_label[label[utilities]]
-
-    def _reduced(self, network: GroundNetwork) -> tuple[GroundNetwork, Ints]:
-        """Drop the parents that cannot change a choice. Also return pairs: a decision, one it relies on."""
-        several = self._decisions[np.bincount(self._group)[self._group] > 1]
-        if not len(several):
-            return network, NO_INTS.reshape(0, 2)
-        graph = _without_cycles(network)
-        marks = graph.mark(self._decisions), graph.mark(self._utilities.places), editing.observed(graph)
-        weighed = graph.mark(graph.findings.variable) | graph.undirected
-        above = graph.ancestors(weighed)
-        while True:
-            arcs = graph.arc_bounds, graph.arcs.parent, *editing.children_of(graph)
-            needless, pairs = needless_arcs(several, *arcs, *marks, weighed, above)
-            if not needless.any():
-                break
-            graph = replace(graph, arcs=graph.arcs[~needless])
-        needed = graph.arcs[graph.mark(several)[graph.arcs.child]]
-        network = with_families(network, several, network.table[several], needed)
-        return network, self._decisions.searchsorted(pairs)
-
     def solve(self) -> Policies:
         """Settle the decisions level by level, and read the expected utilities from one last run."""
         if found := self._by_options():
             return found
-        levels = self._levels()
+        levels = levels_of(len(self._decisions), self._relies)
         runs = sum(CIRCLE_RUNS if len(circles) else 1 for _, circles in levels) + 1
         self._plan(runs)
         self._induce(levels, keep_ties=False)
@@ -331,9 +280,8 @@ class _Solver:
         with self._slipping([]):
             joint = posterior()
             weights = joint.sum(axis=1)
-            is_weighed = weights > 1e-300 / self._slip[0] / expectation.unit(
-                exact=True
-            )  # else digits underflow
+            least = 1e-300 / self._slip[0] / expectation.unit(exact=True)  # below it, digits underflow
+            is_weighed = weights > least
             possible = weights > 0
             if not possible.all():
                 self._follow(every, None)
@@ -344,27 +292,6 @@ class _Solver:
         utilities = centres[group] + self._scales[group] * surplus
         utilities[np.abs(utilities) < 1e-14 * np.abs(centres[group])] = 0  # what is left is rounding
         return Alternatives(np.logical_or.reduceat(possible, offsets(widths)[:-1]), utilities)
-
-    def _levels(self) -> list[tuple[Ints, Scopes]]:
-        """Return the levels in the order of settling. Each has the single decisions, and the circles, that
-        rely only on earlier levels."""
-        left, pairs, levels = np.ones(len(self._decisions), bool), self._relies, []
-        circle = np.arange(len(left))
-        while left.any():
-            waits = np.zeros(len(left), bool)
-            waits[circle[pairs[:, 0]]] = True
-            ready = np.flatnonzero(left & ~waits[circle])
-            if not len(ready):
-                circle = strong_components(len(left), pairs[:, 0], pairs[:, 1])
-                pairs = pairs[circle[pairs[:, 0]] != circle[pairs[:, 1]]]
-                continue
-            is_alone = np.bincount(circle)[circle[ready]] == 1
-            tied = ready[~is_alone][np.argsort(circle[ready[~is_alone]], kind="stable")]
-            number, first = factorize(circle[tied])
-            levels.append((ready[is_alone], Scopes.of(len(first), number, tied)))
-            left[ready] = False
-            pairs = pairs[left[pairs[:, 1]]]
-        return levels
 
     def _plan(self, runs: int) -> None:
         """Plan for each decision's Q, and for each utility. Approximate only if there is no exact plan."""
@@ -505,19 +432,3 @@ class _Solver:
             if not changed:
                 return
         self._total.converged = False
-
-
-def _without_cycles(network: GroundNetwork) -> GroundNetwork:
-    """Return a graph on which d-separation holds. The variables of a cycle of rules are functions of all its
-    inputs, so they become the children of one new variable, which has those inputs as its parents."""
-    cyclic = network.arcs[network.is_recursive]
-    members = distinct(cyclic.child)
-    if not len(members):
-        return network
-    label = strong_components(len(network), cyclic.child, cyclic.parent)
-    cycle, first = factorize(label[members])
-    inputs = network.arcs_into(members)
-    inputs = inputs[label[inputs.parent] != label[members[inputs.child]]]
-    network, hubs = with_variables(network, np.ones_like(first), members[first])
-    arcs = editing.arcs_between(inputs.parent, hubs[cycle[inputs.child]])
-    return with_families(network, members, -1, arcs + editing.arcs_between(hubs[cycle], members))

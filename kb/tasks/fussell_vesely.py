@@ -9,10 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, places
+from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import TooWideError
 from prmkb.graph import editing
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
+from prmkb.inference.cuts.families import DiagramCutSets
 from prmkb.inference.cuts.functions import Functions
 from prmkb.inference.settings import Strategy
 from prmkb.inference.subproblem import Refused
@@ -44,35 +46,45 @@ def fussell_vesely(question: Question, ground: GroundNetwork, place: Ints, state
         return None
     try:
         sets = study.plan.on_diagram(study.rarer_states, None, QUICK_NODES if is_hurried else np.inf)
-        network, (goal, marks) = study.scenario.network, question.within(ground)
-        goal = study.scenario.after[goal]
-        if marks.sum() == 1:  # given the goal, a finding on it says nothing more
-            network = network.observing(network.findings[network.findings.variable != goal])
-        chances = study.chances_in(network)
-        if chances.are_independent:
-            probs = chances.absent_and_present(sets.state)
-            unions, whole = sets.unions().chances(probs), sets.goal().chances(probs)[0]
-        else:
-            functions = sets.unions()
-            if is_hurried and len(functions.nodes.low) > QUICK_GATES:
-                return None
-            network, roots = _with_gates(network, functions, study.scenario.after[study.places], sets.state)
-            settings = pipeline.settings.with_budget(max_search=cost.QUICK_SEARCH)
-            if is_hurried:
-                settings = settings.with_budget(max_table=min(settings.budget.max_table, QUICK_NODES))
-            settings = replace(settings, strategy=Strategy(forced="diagram"))
-            plan = pipeline.prepare(
-                network, np.append(roots, goal), exact=True, settings=settings, divisible=False
-            )
-            beliefs = plan.run().beliefs
-            unions, whole = beliefs[1 : 2 * len(roots) : 2], beliefs[2 * len(roots) :] @ marks
+        shares = _shares(study, sets, is_hurried)
     except (Refused, TooWideError):
+        return None
+    if shares is None:
         return None
     rows = np.flatnonzero(cause >= 0)
     rows = rows[sets.state[cause[rows]] == state[rows]]
-    if whole > 0:
-        found[rows] = unions[cause[rows]] / whole
+    found[rows] = shares[cause[rows]]
     return found
+
+
+def _shares(study: Study, sets: DiagramCutSets, is_hurried: bool) -> Floats | None:
+    """Return the importance of every cause, which is NaN if the goal is impossible."""
+    network, (goal, marks) = study.scenario.network, study.question.within(study.ground)
+    goal = study.scenario.after[goal]
+    if marks.sum() == 1:  # given the goal, a finding on it says nothing more
+        network = network.observing(network.findings[network.findings.variable != goal])
+    chances, functions = study.chances_in(network), sets.unions()
+    if chances.are_independent:
+        probs = chances.absent_and_present(sets.state)
+        unions, whole = functions.chances(probs), sets.goal().chances(probs)[0]
+    elif is_hurried and len(functions.nodes.low) > QUICK_GATES:
+        return None
+    else:
+        network, roots = _with_gates(network, functions, study.scenario.after[study.places], sets.state)
+        beliefs = _beliefs_on_diagram(study.pipeline, network, np.append(roots, goal), is_hurried)
+        of_roots, of_goal = np.split(beliefs, [2 * len(roots)])
+        unions, whole = of_roots[1::2], of_goal @ marks
+    return unions / whole if whole > 0 else np.full(len(unions), np.nan)
+
+
+def _beliefs_on_diagram(
+    pipeline: Pipeline, network: GroundNetwork, outputs: Ints, is_hurried: bool
+) -> Floats:
+    settings = pipeline.settings.with_budget(max_search=cost.QUICK_SEARCH)
+    if is_hurried:
+        settings = settings.with_budget(max_table=min(settings.budget.max_table, QUICK_NODES))
+    settings = replace(settings, strategy=Strategy(forced="diagram"))
+    return pipeline.prepare(network, outputs, exact=True, settings=settings, divisible=False).run().beliefs
 
 
 def _with_gates(

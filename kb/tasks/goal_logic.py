@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Ints, among, distinct
+from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct
+from prmkb.causal.interventions import Interventions
 from prmkb.engine.cut_plans import GoalLogic
 from prmkb.errors import PrmkbError, listing
 from prmkb.graph import editing
-from prmkb.graph.findings import NO_FINDINGS
+from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.model.records import FAULT_TREE
@@ -39,14 +40,7 @@ def logic_of(question: Question, ground: GroundNetwork, indicators: Indicators) 
 
     is_decision = interventions.open_decisions(ground)
     is_random = ~editing.functions(ground) | editing.aggregates(ground, only_noisy=True) | ground.undirected
-    findings = ground.findings[ground.findings.hard]
-    forced, then = (
-        each.moved(ground.places(each.variable)) for each in (interventions.forced, interventions.then)
-    )
-    is_changed = editing.descendants(ground, ground.mark(forced.variable))
-    is_known = is_decision | (is_random & (ground.sizes > 2))
-    fixed = findings[(is_decision | (is_known & ~is_changed))[findings.variable]]
-    fixed = fixed.overridden_by(then[then.hard & is_known[then.variable]]).overridden_by(forced)
+    fixed = _fixed(ground, interventions, is_random=is_random, is_decision=is_decision)
     network = editing.with_constants(ground.observing(NO_FINDINGS), fixed.variable, fixed.state)
     is_random = (is_random | is_decision) & ~ground.mark(fixed.variable)
 
@@ -85,3 +79,16 @@ def logic_of(question: Question, ground: GroundNetwork, indicators: Indicators) 
     is_fault_tree = catalog.attribute_class[question.variables.attribute[0]] in trees
     is_event = among(causes, indicators.place) | is_fault_tree
     return GoalLogic(network, place[causes], int(place[goal[0]]), holding, is_event), causes
+
+
+def _fixed(
+    ground: GroundNetwork, interventions: Interventions, *, is_random: Bools, is_decision: Bools
+) -> Findings:
+    """Return the states of what is constant after the action."""
+    findings = ground.findings[ground.findings.hard]
+    forced = interventions.forced.moved(ground.places(interventions.forced.variable))
+    then = interventions.then.moved(ground.places(interventions.then.variable))
+    is_changed = editing.descendants(ground, ground.mark(forced.variable))
+    is_no_cause = is_decision | (is_random & (ground.sizes > 2))
+    still_true = findings[(is_decision | (is_no_cause & ~is_changed))[findings.variable]]
+    return still_true.overridden_by(then[then.hard & is_no_cause[then.variable]]).overridden_by(forced)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from prmkb.inference.diagrams.logic import HEURISTICS, Logic
-from prmkb.inference.diagrams.weighted_counting import Search
+from prmkb.inference.diagrams.order_search import Search
 from tests.inference.test_adjoint import ROOMY, problem_of, product, random_tables
 from tests.oracle.comparison import close
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.errors import Location, PrmkbError, listing
-from prmkb.formats.networks.flat_network import Family, Network
+from prmkb.formats.networks.flat_families import Family
+from prmkb.formats.networks.flat_network import Network
 from prmkb.formats.networks.format_notes import NOTE
 from prmkb.formats.networks.scanner import Scanner, Statements
 from prmkb.formats.networks.states import States, numbers

@@ -1,12 +1,10 @@
 """Building and checking a flat network, whatever its format. It becomes a model of one class."""
 
-import graphlib
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +14,8 @@ from numpy.typing import NDArray
 from prmkb.base.arrays import inverse, offsets, owners
 from prmkb.base.directed_graphs import find_cycle
 from prmkb.base.graph_kernels import depth_first
-from prmkb.errors import InputProblem, Location, PrmkbError, listing, refuse, suggest, warn
+from prmkb.errors import Location, PrmkbError, listing, suggest, warn
+from prmkb.formats.networks.flat_families import Family, Variable
 from prmkb.formats.networks.format_notes import (
     DISPLAY_NAME,
     FORGETS,
@@ -26,10 +25,11 @@ from prmkb.formats.networks.format_notes import (
     noted,
     restored,
 )
-from prmkb.formats.networks.states import States, numbers
+from prmkb.formats.networks.node_kinds import along_paths
+from prmkb.formats.networks.states import States
 from prmkb.model import limits
-from prmkb.model.distributions import check_weights, normalise, normalise_all
-from prmkb.model.influence_diagrams import UTILITY, Kind, check_utilities
+from prmkb.model.distributions import check_weights, normalise_all
+from prmkb.model.influence_diagrams import UTILITY, Kind
 from prmkb.model.records import (
     Attribute,
     Chain,
@@ -45,90 +45,6 @@ from prmkb.model.records import (
 OBSERVED = re.compile(r'observed\s+(?!=\s)"?(.+?)"?')
 
 
-class Variable(NamedTuple):
-    name: str
-    type: Type
-    positions: Mapping[str, int]
-    """The position of each label, as the file spells it."""
-    size: int
-    chain: Chain
-    """How a table of the same step reads it."""
-    place: Location
-    static: bool
-    kind: Kind
-
-    def position(self, label: str, table: str, place: Location) -> int:
-        if label not in self.positions:
-            message = f"in the table of {table}, {self.name} has no state {label!r}"
-            raise PrmkbError(message, place, suggest(label, self.positions, "states"))
-        return self.positions[label]
-
-
-class Family(NamedTuple):
-    """A variable with its parents. The last `previous` of them are read at the step before."""
-
-    child: Variable
-    parents: Sequence[Variable]
-    place: Location
-    previous: int = 0
-
-    @property
-    def rows(self) -> int:
-        return math.prod([parent.size for parent in self.parents])
-
-    @property
-    def chains(self) -> tuple[Chain, ...]:
-        chains = [parent.chain for parent in self.parents]
-        if self.previous:
-            chains[-self.previous :] = [replace(chain, previous=True) for chain in chains[-self.previous :]]
-        return tuple(chains)
-
-    def row_name(self, row: int) -> str:
-        given = []
-        for parent, chain in zip(self.parents[::-1], self.chains[::-1], strict=True):
-            row, state = divmod(row, parent.size)
-            given.append(f"{chain} = {parent.type.labels[state]}")
-        return f"{self.child.name} given {', '.join(given[::-1])}" if given else self.child.name
-
-    def values(
-        self, words: Sequence[str], rows: int, place: Location, child_slowest: bool = False
-    ) -> NDArray[np.float64]:
-        """Return the numbers in `words` as rows over the child's states."""
-        name, expected = self.child.name, rows * self.child.size
-        if len(words) != expected:
-            message = f"the table of {name} has {len(words):,} numbers, not {expected:,}"
-            hint = f"that is {rows:,} times one for each state: {listing(self.child.type.labels)}."
-            hint = "give one for each combination of its parents." if self.child.kind == "utility" else hint
-            raise PrmkbError(message, place, hint)
-        values = np.array(numbers(words, f"the table of {name}", place))
-        return values.reshape(-1, rows).T.copy() if child_slowest else values.reshape(rows, -1)
-
-    def reordered(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Return rows in which the first parent varies fastest, with the last parent fastest instead."""
-        rows = np.zeros(1, np.int64)
-        for parent in self.parents:
-            rows = np.add.outer(rows, len(rows) * np.arange(parent.size)).ravel()
-        return values[rows]
-
-    def table(self, values: NDArray[np.float64], place: Location) -> Table:
-        """Return the table that has a row of `values` for each combination, the last parent fastest."""
-        checked = check_utilities if self.child.kind == "utility" else normalise
-        return Table(self.chains, checked(values, lambda row: (self.row_name(row), place)))
-
-    def uniform(self) -> Table:
-        return Table(self.chains, np.full((self.rows, self.child.size), 1 / self.child.size))
-
-    def function(self, labels: Sequence[str], place: Location) -> Table:
-        """Return the table in which each combination of parents, the last fastest, gives one of `labels`."""
-        child = self.child
-        if len(labels) != self.rows:
-            message = f"{child.name} has {len(labels):,} resulting states, not {self.rows:,}"
-            raise PrmkbError(message, place, "give one for each combination of its parents' states.")
-        probs = np.zeros((self.rows, child.size))
-        probs[np.arange(self.rows), [child.position(label, child.name, place) for label in labels]] = 1
-        return Table(self.chains, probs)
-
-
 class _Written(NamedTuple):
     """A table that is not yet checked."""
 
@@ -136,31 +52,6 @@ class _Written(NamedTuple):
     values: NDArray[np.float64]
     place: Callable[[int], Location]
     """Gives the place of a row."""
-
-
-def leave_out(nodes: Sequence[tuple[str, Sequence[str], Location]], spare: Set[str], kind: str) -> set[str]:
-    """Return, with a warning, those of `spare` on which no other node depends, even through one of them.
-
-    `nodes` has the name, parents and place of every node. Unobserved, these change no other's distribution.
-    """
-    parents, unneeded = {name: each for name, each, _ in nodes}, set(spare)
-    needed = [name for name in parents if name not in spare]
-    for name in needed:
-        reached = unneeded.intersection(parents[name])
-        unneeded -= reached
-        needed += reached
-    if places := {name: place for name, _, place in nodes if name in unneeded}:
-        message = f"these {kind} nodes are left out: {listing(list(places))}"
-        warn(message, next(iter(places.values())), "no discrete node depends on them, so no answer changes.")
-    return unneeded
-
-
-def refuse_kinds(nodes: Iterable[tuple[str, str, Location]]) -> None:
-    """Refuse all nodes, given by name, kind and place, that a discrete network cannot hold."""
-    hint = (
-        "prmkb reads discrete chance, decision and utility nodes; remove this one, or make it one of those."
-    )
-    refuse(InputProblem(f"node {name!r} is of the kind {kind!r}", place, hint) for name, kind, place in nodes)
 
 
 class Network:
@@ -374,7 +265,7 @@ class Network:
             return
         parents, known = _parents(self._definitions), list[str]()
         by_name = {each.name: each for each in self.variables.values()}
-        for decision in _along_paths(decisions, parents):
+        for decision in along_paths(decisions, parents):
             known = list(dict.fromkeys([*known, *parents[decision.name]]))
             family = Family(decision, [by_name[name] for name in known], decision.place)
             if len(known) > len(parents[decision.name]):
@@ -407,26 +298,6 @@ class Network:
 
 def _parents(definitions: Mapping[str, Definition]) -> dict[str, list[str]]:
     return {name: [chain.attribute for chain in each.parents] for name, each in definitions.items()}
-
-
-def _along_paths(decisions: Sequence[Variable], parents: Mapping[str, Sequence[str]]) -> list[Variable]:
-    """Return the decisions from first to last. Two that no path of arcs puts in an order are refused."""
-    if len(decisions) < 2:
-        return list(decisions)
-    names = {decision.name for decision in decisions}
-    earlier: dict[str, set[str]] = {}
-    for name in graphlib.TopologicalSorter(parents).static_order():
-        earlier[name] = names.intersection(parents[name]).union(*(earlier[each] for each in parents[name]))
-    ordered = sorted(decisions, key=lambda decision: len(earlier[decision.name]))
-    for first, second in pairwise(ordered):
-        if first.name not in earlier[second.name]:
-            raise PrmkbError(
-                f"no path of arcs says which of the decisions {first.name} and {second.name} comes first",
-                second.place,
-                "in this format a decision remembers the earlier ones, so add an arc from the earlier to the "
-                "later. If neither knows of the other, save the diagram as .net or .xmlbif.",
-            )
-    return ordered
 
 
 def _shown(text: str, name: str) -> str:

@@ -10,7 +10,9 @@ import numpy as np
 from prmkb.base.arrays import Floats
 from prmkb.errors import Location, PrmkbError
 from prmkb.formats.networks.blocks import Field, by_name, unreadable
-from prmkb.formats.networks.flat_network import Family, Network, refuse_kinds
+from prmkb.formats.networks.flat_families import Family
+from prmkb.formats.networks.flat_network import Network
+from prmkb.formats.networks.node_kinds import refuse_kinds
 from prmkb.formats.networks.scanner import Scanner, Statements
 from prmkb.formats.networks.states import States, intervals, points
 from prmkb.formats.text import read_text

@@ -6,9 +6,11 @@ import numpy as np
 
 from prmkb.base.arrays import Floats
 from prmkb.errors import PrmkbError, listing, suggest
-from prmkb.formats.networks.flat_network import Network, Variable, leave_out, refuse_kinds
+from prmkb.formats.networks.flat_families import Variable
+from prmkb.formats.networks.flat_network import Network
 from prmkb.formats.networks.netica_nodes import IMPOSSIBLE, ROLES, Node, nodes_of, only_net, state_named
 from prmkb.formats.networks.netica_tables import table_of
+from prmkb.formats.networks.node_kinds import leave_out, refuse_kinds
 from prmkb.formats.networks.states import States, intervals, numbers, points
 from prmkb.model import limits
 from prmkb.model.records import Model

@@ -9,7 +9,7 @@ from lark import Token, Transformer, v_args
 
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.formats.networks.blocks import Field, by_name, parse
-from prmkb.formats.networks.flat_network import Variable
+from prmkb.formats.networks.flat_families import Variable
 from prmkb.model.influence_diagrams import Kind
 from prmkb.model.types import state_of
 

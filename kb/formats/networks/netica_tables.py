@@ -9,7 +9,7 @@ import numpy as np
 
 from prmkb.base.arrays import Bools
 from prmkb.errors import Location, PrmkbError, warn
-from prmkb.formats.networks.flat_network import Family
+from prmkb.formats.networks.flat_families import Family
 from prmkb.formats.networks.netica_nodes import COMMENT, IMPOSSIBLE, UNDEFINED, Node, state_named
 from prmkb.formats.networks.reachable_rows import reachable_rows
 from prmkb.formats.networks.states import numbers

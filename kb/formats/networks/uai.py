@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from prmkb.errors import Location, PrmkbError, warn
-from prmkb.formats.networks.flat_network import Family, Network
+from prmkb.formats.networks.flat_families import Family
+from prmkb.formats.networks.flat_network import Network
 from prmkb.formats.networks.states import States, numbers
 from prmkb.formats.networks.uai_orders import Function, Layout, are_conditional, in_standard_order
 from prmkb.formats.text import read_text

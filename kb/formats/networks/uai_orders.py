@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from prmkb.base.lazy import cached_property
 from prmkb.errors import Location, PrmkbError, suggest
-from prmkb.formats.networks.flat_network import Variable
+from prmkb.formats.networks.flat_families import Variable
 from prmkb.model.distributions import ROUNDING, SILENT_MISS, stacked, within_rounding
 
 ORDERS = ("standard", "pgmpy", "pyagrum")

@@ -4,7 +4,9 @@ import math
 
 from prmkb.base.arrays import Floats
 from prmkb.errors import Location, PrmkbError, warn
-from prmkb.formats.networks.flat_network import Family, Network, leave_out, refuse_kinds
+from prmkb.formats.networks.flat_families import Family
+from prmkb.formats.networks.flat_network import Network
+from prmkb.formats.networks.node_kinds import leave_out, refuse_kinds
 from prmkb.formats.networks.states import States, intervals, numbers
 from prmkb.formats.networks.xmltree import Document, Element, text_of
 from prmkb.model.distributions import normalise

@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from prmkb.errors import Location, listing, warn
-from prmkb.formats.networks.flat_network import Network, refuse_kinds
+from prmkb.formats.networks.flat_network import Network
 from prmkb.formats.networks.format_notes import NOTE
+from prmkb.formats.networks.node_kinds import refuse_kinds
 from prmkb.formats.networks.states import States
 from prmkb.formats.networks.xmltree import Children, Document, Element, text_of
 from prmkb.model.influence_diagrams import Kind

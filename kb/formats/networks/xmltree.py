@@ -31,7 +31,7 @@ class Document:
                 message, Location(self._path), "entities are never expanded; write its text in place."
             )
         for element in self.root.iter(etree.Element):
-            if (plain := _plain(tag := element.tag)) != tag:
+            if (plain := _plain(tag := str(element.tag))) != tag:
                 element.tag = plain
         self.comments = [str(each.text) for each in self.root.itersiblings(etree.Comment, preceding=True)]
         """Those before the root."""
@@ -91,5 +91,5 @@ def text_of(element: Element) -> str:
 
 
 @lru_cache
-def _plain(tag: object) -> str:
-    return str(tag).rpartition("}")[2].lower()
+def _plain(tag: str) -> str:
+    return tag.rpartition("}")[2].lower()

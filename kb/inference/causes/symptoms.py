@@ -119,20 +119,14 @@ def symptoms_of(problem: Problem, values: Floats) -> Symptoms | None:
     if ((cells != 0) & (cells < LEAST_CELL)).any() or not families.are_distributions(values):
         return None
 
-    # The gates: the families of all but causes, the likelihoods that are not on one variable, and a table of
-    # ones on top of each variable that nothing reads.
     is_inner = ~is_cause[families.child]
     is_weight = (factors.scopes.lengths == 1) & ~marks(len(factors), families.factor[is_inner])
     tops = np.flatnonzero(~is_weight & ~marks(len(factors), families.factor))
-    views = families.views.select(is_inner).beside(factors.take(tops))
-    results = families.child[is_inner]
-    unread = results[np.bincount(views.scopes.variable, minlength=len(is_cause))[results] == 1]
-    ones = Views(factors.sizes, Scopes.singletons(unread), np.full(len(unread), len(values)), 0 * unread)
-    views = views.beside(ones)
-    added = len(is_cause) + np.arange(len(tops) + len(unread))
-    out, sizes = np.append(results, added), np.append(factors.sizes, np.ones_like(added))
+    views, out = _gate_tables(families, is_inner, factors.take(tops), cell_of_one=len(values))
+    added = out[out >= len(is_cause)]
+    sizes = np.append(factors.sizes, np.ones_like(added))
 
-    # Number the variables by component, and the gates from the leaves up.
+    # Number the variables by component, with the causes first.
     label = components(len(sizes), views.scopes.variable, out[views.scopes.owner])
     used = np.append(families.child, added)
     component = np.full(len(sizes), -1)
@@ -144,39 +138,22 @@ def symptoms_of(problem: Problem, values: Floats) -> Symptoms | None:
     out, slots, count = number[out], offsets(sizes), int(is_cause.sum())
 
     # Scale the weights of each variable, and each top gate, by their largest.
-    unary = factors.select(is_weight)
-    weighed = number[unary.scopes.variable]
-    logs = float_totals(ranges(slots[weighed], sizes[weighed]), log(values[unary.cells()]), slots[-1])
-    logs, peaks = rescaled(logs, sizes)
     log_scales = np.zeros(len(factors))
-    once = factorize(weighed)[1]
-    log_scales[np.flatnonzero(is_weight)[once]] = peaks[weighed[once]]
+    logs, log_scales[is_weight] = _scaled_weights(factors.select(is_weight), values, number, sizes)
     log_scales[tops] = _log_peaks(factors.take(tops), values)
     logs[slots[number[added[: len(tops)]]]] = -log_scales[tops]
     if not np.isfinite(log_scales).all() or (np.isfinite(logs) & (logs < np.log(LEAST_CELL))).any():
         return None
     weights = np.exp(logs)
 
-    usual = np.lexsort((-weights, owners(sizes)))[slots[:count]] - slots[:count]
-    odds = weights.copy()
-    odds[slots[:count] + usual] = 0
     top = np.sort(number[added])
     order, reader, symptom = _trees(views.scopes, out, top, count)
     if len(order) < len(out):
         return None
-    views, out, values = views.take(order), out[order], np.append(values, 1.0)
-    is_use = views.scopes.variable < count
-    use_gate, use_cause = views.scopes.owner[is_use], views.scopes.variable[is_use]
-    by_cause = np.argsort(use_cause, kind="stable")
-    parts = len(example)
-    causes = Causes(
-        first=offsets(np.bincount(component[:count], minlength=parts)),
-        usual=usual,
-        odds=float_totals(owners(sizes), odds, len(sizes))[:count],
-        uses=Scopes.of(count, use_cause[by_cause], use_gate[by_cause]),
-        strides=views.strides[is_use][by_cause],
-    )
-    absent = views.given(np.append(usual, np.full(len(sizes) - count, -1)))
+    views, out, values, parts = views.take(order), out[order], np.append(values, 1.0), len(example)
+    causes = _causes(views, weights, first=offsets(np.bincount(component[:count], minlength=parts)))
+    use_cause, use_gate = causes.uses.owner, causes.uses.variable
+    absent = views.given(np.append(causes.usual, np.full(len(sizes) - count, -1)))
     has_causes = marks(len(out), use_gate)
 
     asked = number[problem.outputs.scopes.variable]
@@ -200,6 +177,51 @@ def symptoms_of(problem: Problem, values: Floats) -> Symptoms | None:
         output_component=component[asked].repeat(sizes[asked]),
         log_scales=log_scales,
         owner=owner,
+    )
+
+
+def _gate_tables(families: Families, is_inner: Bools, tops: Views, cell_of_one: int) -> tuple[Views, Ints]:
+    """Return the tables of the gates, and the variable that is the result of each.
+
+    The gates are the inner families, the likelihoods that are not on one variable, and a table of ones on top
+    of each variable that nothing reads. The results of the last two kinds are new variables.
+    """
+    count, results = len(tops.sizes), families.child[is_inner]
+    views = families.views.select(is_inner).beside(tops)
+    unread = results[np.bincount(views.scopes.variable, minlength=count)[results] == 1]
+    ones = Views(
+        tops.sizes, Scopes.singletons(unread), np.full(len(unread), cell_of_one), np.zeros_like(unread)
+    )
+    return views.beside(ones), np.append(results, count + np.arange(len(tops) + len(unread)))
+
+
+def _scaled_weights(unary: Views, values: Floats, number: Ints, sizes: Ints) -> tuple[Floats, Floats]:
+    """Multiply the factors on each variable, which has a new `number`, and divide by the largest product.
+
+    Return the logs for each slot. Also return ln of each divisor, under the first factor of its variable.
+    """
+    weighed, slots = number[unary.scopes.variable], offsets(sizes)
+    logs = float_totals(ranges(slots[weighed], sizes[weighed]), log(values[unary.cells()]), slots[-1])
+    logs, peaks = rescaled(logs, sizes)
+    log_scales, once = np.zeros(len(weighed)), factorize(weighed)[1]
+    log_scales[once] = peaks[weighed[once]]
+    return logs, log_scales
+
+
+def _causes(gates: Views, weights: Floats, first: Ints) -> Causes:
+    """Return the causes, given the tables of the `gates` and the weight of each slot."""
+    sizes, slots, count = gates.sizes, offsets(gates.sizes), int(first[-1])
+    usual = np.lexsort((-weights, owners(sizes)))[slots[:count]] - slots[:count]
+    odds = weights.copy()
+    odds[slots[:count] + usual] = 0
+    uses = np.flatnonzero(gates.scopes.variable < count)
+    uses = uses[np.argsort(gates.scopes.variable[uses], kind="stable")]
+    return Causes(
+        first=first,
+        usual=usual,
+        odds=float_totals(owners(sizes), odds, len(sizes))[:count],
+        uses=Scopes.of(count, gates.scopes.variable[uses], gates.scopes.owner[uses]),
+        strides=gates.strides[uses],
     )
 
 

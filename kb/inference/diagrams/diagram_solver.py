@@ -13,7 +13,7 @@ from prmkb.inference.reduction import Reduced, Reduction
 from prmkb.inference.settings import Settings
 
 if TYPE_CHECKING:
-    from prmkb.inference.diagrams.weighted_counting import Search
+    from prmkb.inference.diagrams.order_search import Search
 
 MAX_JOINT_CELLS = 1 << 12
 """A marginal MAP is read from the joint table of its targets, and each cell of that takes a diagram."""
@@ -69,7 +69,7 @@ class DiagramSolver(Solver):
             if not (joint := MaximumOfJoint.of(problem, logic.component, MAX_JOINT_CELLS)):
                 return None
             logic, reductions = Logic(joint.rest), [joint]
-        from prmkb.inference.diagrams.weighted_counting import Search
+        from prmkb.inference.diagrams.order_search import Search
 
         return Search(logic, self.settings.budget), reductions
 

@@ -15,12 +15,12 @@ from prmkb.graph.gates import AND, NOT, OR, Gate
 from prmkb.rules.allowance import ARC, Allowance
 from prmkb.rules.gates.circuit_builder import CircuitBuilder
 from prmkb.rules.gates.counts import Comparisons
+from prmkb.rules.reading.datalog import MIRRORED
 from prmkb.rules.sql.joins import DECIMALS
 
 LARGEST_SUM = 2.0**50
 """In units of the last decimal place that any weight has."""
 PARITY, MAJORITY = Gate("xor", 1), Gate("atleast", 2)
-_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
 
 class WeighedGates:
@@ -33,7 +33,7 @@ class WeighedGates:
         """Return a gate for each comparison. `weights` has one for each of their members."""
         builder = self._builder
         if function == "min":
-            operator, weights = _MIRRORED.get(operator, operator), -weights
+            operator, weights = MIRRORED.get(operator, operator), -weights
             comparisons = replace(comparisons, bound=-comparisons.bound)
         if function == "sum":
             reached, passed = self._sums(comparisons, weights)

@@ -21,7 +21,6 @@ from prmkb.rules.program.resolved import (
     Count,
     Named,
     Negation,
-    Operation,
     Relation,
     Rule,
     Term,
@@ -29,12 +28,11 @@ from prmkb.rules.program.resolved import (
     instance_of,
     predicate,
 )
+from prmkb.rules.program.scope import Literals, Scope, Types
 from prmkb.rules.reading import datalog
 from prmkb.rules.reading.assignments import without_assignments
 from prmkb.rules.reading.datalog import CHOICE, REQUEST, unsafe, variables_of
 
-Types = dict[datalog.Variable, Column]
-Literals = Sequence[datalog.Literal]
 MAX_RULES = 2000
 """The most rules in a program. Facts do not count."""
 NOTHING = Constant("")
@@ -177,7 +175,7 @@ class Resolver:
                 if not _caller_may_bind(written, relation, body, place):
                     raise unsafe(written.name, "no condition gives it a value", place)
                 types[written] = given.get(written)
-        scope = _Scope(types, body, datalog.follows_prolog(place))
+        scope = Scope(types, body, datalog.follows_prolog(place))
         conditions = [each for literal in body for each in self._conditions(literal, body, scope)]
         head = list[Term]()
         for written, column in zip(terms, columns, strict=True):
@@ -204,7 +202,7 @@ class Resolver:
         conditions.append(Atom(Relation("names", "", instance.classes or frozenset()), (instance, text)))
         return other
 
-    def _conditions(self, literal: datalog.Literal, body: Literals, scope: "_Scope") -> list[Condition]:
+    def _conditions(self, literal: datalog.Literal, body: Literals, scope: Scope) -> list[Condition]:
         """Return the conditions that one literal of a body stands for."""
         match literal:
             case datalog.Atom():
@@ -219,7 +217,7 @@ class Resolver:
                 return [*conditions, Arithmetic(result, scope.operation(literal.operation, literal.place))]
         return [self._count(literal, body, scope)]
 
-    def _atom(self, atom: datalog.Atom, scope: "_Scope") -> list[Condition]:
+    def _atom(self, atom: datalog.Atom, scope: Scope) -> list[Condition]:
         """Return an atom, after the conditions that turn its terms into instances of the right classes."""
         conditions = list[Condition]()
         relation, written, columns = self.meaning(atom)
@@ -233,7 +231,7 @@ class Resolver:
                     conditions.append(instance_of(column, term))
         return [*conditions, Atom(relation, tuple(terms) or (NOTHING,))]
 
-    def _negation(self, negation: datalog.Negation, body: Literals, scope: "_Scope") -> Negation:
+    def _negation(self, negation: datalog.Negation, body: Literals, scope: Scope) -> Negation:
         inner, place = [negation.atom], negation.atom.place
         shared = [each for each in variables_of(inner) if each in scope.types]
         for each in variables_of(inner):
@@ -241,10 +239,15 @@ class Resolver:
                 continue
             if not each.name.startswith("_") or each in variables_of(_others(body, negation)):
                 raise unsafe(each.name, "it stands only under `not`", place, ", or write _ for any value")
-        atom = self._inner_predicate("not", inner, scope, shared=shared, counted=(), place=place)
+        return self._none_of(inner, scope, shared, place)
+
+    def _none_of(
+        self, body: Literals, scope: Scope, shared: Sequence[datalog.Variable], place: Location
+    ) -> Negation:
+        atom = self._inner_predicate("not", body, scope, shared=shared, counted=(), place=place)
         return Negation(replace(atom, terms=atom.terms or (NOTHING,)))
 
-    def _count(self, count: datalog.Count, body: Literals, scope: "_Scope") -> Count | Negation:
+    def _count(self, count: datalog.Count, body: Literals, scope: Scope) -> Count | Negation:
         counted, place, bound_before = count.counted, count.place, scope.bound_before(count)
         shared = [
             each
@@ -254,8 +257,7 @@ class Resolver:
         headless = datalog.Rule(datalog.Atom("", (), place), count.body)
         inner = list(without_assignments(headless, bound=[*shared, *counted]).body)
         if not counted:
-            atom = self._inner_predicate("not", inner, scope, shared=shared, counted=(), place=place)
-            return Negation(replace(atom, terms=atom.terms or (NOTHING,)))
+            return self._none_of(inner, scope, shared, place)
         inner += self._context(body, missing=set(shared) - set(self._types(inner, {})))
         atom = self._inner_predicate("count", inner, scope, shared=shared, counted=counted, place=place)
         return Count(atom, count.operator, scope.number(count.bound, place), count.function)
@@ -264,7 +266,7 @@ class Resolver:
         self,
         word: str,
         body: Literals,
-        scope: "_Scope",
+        scope: Scope,
         *,
         shared: Sequence[datalog.Variable],
         counted: Sequence[datalog.Variable],
@@ -280,7 +282,7 @@ class Resolver:
         self._add(Meaning(relation, variables, tuple(map(types.get, variables))), body, given, place)
         return Atom(relation, tuple(map(scope.term, shared)))
 
-    def _in_another_state(self, atom: datalog.Atom, scope: "_Scope") -> list[Condition]:
+    def _in_another_state(self, atom: datalog.Atom, scope: Scope) -> list[Condition]:
         """Return the negation of a state as the other states, if the instance is sure to have the attribute.
 
         So neither holds at a step outside the instance's life.
@@ -316,7 +318,7 @@ class Resolver:
             missing = missing - supplied
         return found
 
-    def _comparison(self, written: datalog.Comparison, body: Literals, scope: "_Scope") -> Comparison:
+    def _comparison(self, written: datalog.Comparison, body: Literals, scope: Scope) -> Comparison:
         operator, place, sides = written.operator, written.place, (written.left, written.right)
         for side in sides:
             if isinstance(side, datalog.Variable) and side not in scope.types:
@@ -359,58 +361,6 @@ class Resolver:
             return not any(classes <= each.relation.classes for classes in implied[each.terms[0]])
 
         return tuple(filter(is_needed, dict.fromkeys(conditions)))
-
-
-class _Scope:
-    """The variables of one body. An instance that is said to equal a constant becomes that constant."""
-
-    def __init__(self, types: Types, body: Literals, verbatim: bool) -> None:
-        self.types, self._body, self._verbatim = types, body, verbatim
-        self._fixed: dict[datalog.Variable, datalog.Constant] = {}
-        for literal in body:
-            match literal:
-                case datalog.Comparison("=", datalog.Variable() as variable, datalog.Constant() as constant):
-                    self._fix(variable, constant)
-                case datalog.Comparison("=", datalog.Constant() as constant, datalog.Variable() as variable):
-                    self._fix(variable, constant)
-
-    def _fix(self, variable: datalog.Variable, constant: datalog.Constant) -> None:
-        if self.types.get(variable):
-            self._fixed[variable] = constant
-
-    def term(self, written: datalog.Term, column: Column = None) -> Variable | Constant:
-        if isinstance(written, datalog.Constant):
-            return Constant(written.text, column, self._verbatim)
-        if written in self._fixed:
-            return Constant(self._fixed[written].text, self.types[written])
-        return Variable(written.name, self.types[written])
-
-    def number(self, written: datalog.Term, place: Location) -> Term:
-        """Return a term that is compared as a number."""
-        if isinstance(written, datalog.Variable) and written not in self.types:
-            raise unsafe(written.name, "it is only compared", place)
-        if isinstance(written, datalog.Constant) and not datalog.is_number(written.text):
-            raise PrmkbError(f"{written.text!r} is not a number", place, "only = and != compare text.")
-        return self.term(written)
-
-    def operation(self, written: datalog.Operation, place: Location) -> Operation:
-        operands = list[Term | Operation]()
-        for each in written.operands:
-            if isinstance(each, datalog.Variable) and each not in self.types:
-                raise unsafe(each.name, "it is only computed with", place)
-            if isinstance(each, datalog.Operation):
-                operands.append(self.operation(each, place))
-            else:
-                operands.append(self.number(each, place))
-        return Operation(written.operator, tuple(operands))
-
-    def bound_before(self, literal: datalog.Count) -> set[datalog.Variable]:
-        """Return the variables that have values, but for those which only this count and later ones bind."""
-        later = self._body[self._body.index(literal) :]
-        counts = [each for each in later if isinstance(each, datalog.Count) and each.operator == "="]
-        binding = [each for each in self._body if isinstance(each, datalog.Atom | datalog.Count)]
-        others = variables_of([each for each in binding if each not in counts and each != literal])
-        return set(self.types) - (set(variables_of(counts)) - set(others))
 
 
 def _caller_may_bind(variable: datalog.Variable, head: Relation, body: Literals, place: Location) -> bool:

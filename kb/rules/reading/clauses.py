@@ -14,6 +14,7 @@ from prmkb.rules.reading.built_ins import BUILT_IN
 from prmkb.rules.reading.datalog import (
     GOAL,
     MAX_ALTERNATIVES,
+    MIRRORED,
     TERM_ORDER,
     UNNAMED_RESULT,
     Arithmetic,
@@ -45,7 +46,6 @@ MAX_CHARACTERS = 2_000_000
 MAX_LITERALS = 50
 """The most conditions in a rule, with those within its counts."""
 _SPELLINGS = {"\\=": "!=", "\\==": "!=", "=<": "<="}
-_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 _NUMBERS = {"pi": math.pi, "e": math.e, "epsilon": sys.float_info.epsilon}
 """The words that ProbLog's arithmetic takes for numbers."""
 _REQUESTS = {("query", 1), ("evidence", 1), ("evidence", 2)}
@@ -197,7 +197,7 @@ class _Reader:
         (left, right), place = tree.parts, self._place(tree)
         operator = _SPELLINGS.get(tree.text, tree.text)
         if right.kind == "aggregate":
-            left, operator, right = right, _MIRRORED.get(operator, operator), left
+            left, operator, right = right, MIRRORED.get(operator, operator), left
         if right.kind == "aggregate":
             hint = "name one first: N = count(...), count(...) > N."
             raise PrmkbError("two counts are compared", place, hint)

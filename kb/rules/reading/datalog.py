@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from prmkb.errors import Location, PrmkbError
+from prmkb.store.catalog.atom_names import NUMBER
 
 GOAL = "?-"
 CHOICE, REQUEST, NEGATED = "choice of ", "request ", "\\+"
@@ -19,6 +20,8 @@ MAX_ALTERNATIVES = 256
 TERM_ORDER = ("@<", "@=<", "@>", "@>=")
 HAS_TYPE, LACKS_TYPE = "has type", "lacks type"
 """Comparisons of a term with a constant that lists some of Prolog's types."""
+MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
+"""What an order becomes if its two sides change places."""
 _OPPOSITES = [
     ("<", ">="),
     (">", "<="),
@@ -233,7 +236,7 @@ def occurrences(literals: Sequence[Literal]) -> list[Variable]:
 
 
 def is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", text))
+    return bool(re.fullmatch(NUMBER, text))
 
 
 def unsafe(name: str, cause: str, place: Location, advice: str = "") -> PrmkbError:
