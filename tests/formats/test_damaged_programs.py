@@ -12,6 +12,9 @@ from lxml import etree
 
 import prmkb
 from prmkb.errors import PrmkbError
+from prmkb.rules.reading.clauses import read_clauses
+from prmkb.rules.reading.expansion import Expansion
+from prmkb.rules.reading.modes import as_datalog
 from tests.conftest import ROOT
 from tests.formats.test_damaged_files import ODD, damaged
 from tests.formats.test_influence_diagrams import dne, net, xdsl
@@ -27,6 +30,11 @@ near(A, B) :- Link.a(L, A), Link.b(L, B), Link.km(L, K), K < 26.5, Link.up(L).
 far(A, C) :- near(A, C).  far(A, C) :- far(A, B), near(B, C), A != C.
 watched(lake).  watched("Site[quarry]").  % facts
 lonely(S) :- Site(S), watched(S), not Site.served(S), count(T : far(T, S)) = N, N <= 1.
+"""
+PROBLOG = """0.3::'Rain'.  t(0.2)::hose(1); 0.5::hose(2).  0.5::\\+wet(2) :- 'Rain'.
+P::wet(X) :- between(1, 3, X), P is 1 / (X + 1), (hose(X); 'Rain').
+seen(X) :- var(X), wet(X), \\+ hose(X), succ(X, Y), Y @< 4.
+query(seen(_)).  evidence(wet(1), true).
 """
 SPARE = """<define-parameter name="rate" unit="hours-1"><float value="1e-5"/></define-parameter>
 <define-basic-event name="d"><label>Spare</label>
@@ -101,6 +109,16 @@ def test_a_model(name, tmp_path):
             assert all(sum(probs.values()) == pytest.approx(1) for probs in kb.query().values())
 
     assert_damage_is_answered_or_refused(use, tmp_path / name, MODELS[name])
+
+
+def test_a_file_of_problog():
+    generator, refused = random.Random(0), 0
+    for _ in range(20 * ROUNDS):
+        try:
+            as_datalog(Expansion(read_clauses(damaged(PROBLOG, generator), "p.pl")).rules, (), True)
+        except PrmkbError:
+            refused += 1
+    assert 0 < refused < 20 * ROUNDS
 
 
 def test_a_goal(backbone, tmp_path):
