@@ -214,7 +214,7 @@ def test_a_target_gets_two_parents_that_tell_nothing_alone(tmp_path):
 
 def test_numbers_too_long_for_a_median_do_not_stop_the_search():
     rng, kb = np.random.default_rng(0), prmkb.open()
-    millis = 1_700_000_000_000 + rng.integers(0, 10**7, 200)
+    millis = 7_700_000_000_000 + rng.integers(0, 10**7, 200)
     trips = pd.DataFrame({"van": rng.choice([*"abc"], 200), "at": millis, "late": millis > np.median(millis)})
     kb.draft(trips=trips, vans=pd.DataFrame({"van": [*"abc"], "old": [True, False, True]}))
     assert arcs(kb.fit(structure=True)) == {"at > trips.late"}

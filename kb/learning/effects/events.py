@@ -16,6 +16,8 @@ from prmkb.store.tables.conventions import Conventions
 MAX_SLOTS = 2
 CALENDAR, UNREAD = "calendar", "unread"
 """The scale of dates and years, and that of a column which is named as a date and is none."""
+SURE_COUNTERS = ("month", "week")
+"""These come before a date that is further away. The others may count within it, as a game's periods do."""
 
 
 class _Time(NamedTuple):
@@ -48,7 +50,9 @@ class Events:
         Of several dates, take the event's earliest and the rows' latest, which is the safe side.
         """
         ours, theirs = self._times(cls), self._times(rows)
-        for scale in (CALENDAR, *names.COUNTERS):
+        calendar = ours[CALENDAR][0].slots if CALENDAR in ours else 0
+        nearer = [scale for scale in SURE_COUNTERS if scale in ours and ours[scale][0].slots < calendar]
+        for scale in (*nearer, CALENDAR, *names.COUNTERS):
             if scale in ours and scale in theirs:
                 return CutOff(self._in_order(rows, scale)[-1], self._in_order(cls, scale)[0])
         return None

@@ -87,6 +87,24 @@ class Regression:
         self.free = float_totals(self.design.group, (1 - penalty * variances).clip(min=0).sum(axis=1), 0)
         return gain + self._tune()
 
+    def free_in(self, term: Term) -> float:
+        """Return how many of a term's coefficients the data determines."""
+        return float(self.free[[name == term.name for name, _ in self.design.keys]].sum())
+
+    def beside(self, columns: Floats) -> tuple[Floats, Floats]:
+        """Return the slope and the curvature by the coefficient of each further column, as [score, column],
+        if the narrow coefficients make way for it."""
+        local, narrow, penalty = self.local, ~self.design.is_wide, self.penalties[self.design.group]
+        gradient = (self._back(local.slope) - penalty[:, None] * self.u)[narrow]
+        slopes, curvatures = [], []
+        for k, inverse in enumerate(self._inverse(local, penalty)[0]):
+            weighted = local.curvature[:, k, None] * columns
+            shared = self._back(weighted)[narrow]
+            yielded = inverse @ shared
+            slopes.append(local.slope[:, k] @ columns - gradient[:, k] @ yielded)
+            curvatures.append((weighted * columns).sum(axis=0) - (shared * yielded).sum(axis=0))
+        return np.array(slopes), np.array(curvatures)
+
     def _tune(self) -> float:
         if not self._is_penalised or self._tunings >= MAX_TUNINGS:
             return 0.0

@@ -19,7 +19,7 @@ MAX_STATES = 20
 MAX_CELLS, MAX_ROUTES = 500_000, 2
 """An attribute is a parent while the instances' tables have no more cells than this, and the parents no more
 slot chains. Otherwise it is given."""
-LEAD, LEAD_SHARE = 3.0, 0.005
+LEAD, LEAD_SHARE = 3.0, 0.001
 """A table is plainer, so effects must save so many nats, and this share of its log loss."""
 
 

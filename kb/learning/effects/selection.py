@@ -6,7 +6,8 @@ effects with the penalty λ would make the data likelier by about
     Σ (g[b]² / (h[b] + λ) - ln(1 + h[b] / λ)) / 2.
 
 That takes one pass over the rows. A round adds a few of the best, each after allowing for those before it,
-and then the regression takes a few steps.
+and then the regression takes a few steps. That underrates a number which is much like the chosen inputs, so
+before the search ends, the trend of each is judged with those free to give way.
 """
 
 import math
@@ -25,8 +26,12 @@ from prmkb.model.effects import Values
 
 MAX_INPUTS, PER_ROUND, SHORTLIST = 30, 5, 24
 PENALTIES = 4.0 ** np.arange(-2, 7)
-PRICE, MIN_SHARE = 2.0, 0.0002
-"""An input must gain the log of the number of candidates and so much more, and this share of the log loss."""
+FIRST_PRICE, LEAST_PRICE, MIN_SHARE = 2.0, 1.0, 0.00005
+"""See `_price`. An input must also gain this share of the log loss."""
+AGGREGATE_SHARE = 0.8
+"""An aggregate that gains hardly more than a plain input is often a stand-in for it, and cannot be paired."""
+MAX_TREND_CELLS = 2_000_000
+"""Trends are judged beside the chosen inputs while rows times candidates are no more than this."""
 STEPS_PER_ROUND, SETTLED = 3, 1.0
 MIN_FREE = 0.5
 """An input that is left with fewer free numbers in the end is dropped again."""
@@ -63,28 +68,31 @@ def select(
             regression = Regression(list(terms.values()), likelihood, start=regression)
             regression.converge(STEPS_PER_ROUND, SETTLED)
         progress.report("Searching for effects", len(gains), MAX_INPUTS)
-        least = max(math.log(len(candidates) + 1) + PRICE, -MIN_SHARE * regression.local.value)
-        if not (more := _round(rest, regression, least, int(min(PER_ROUND, most - len(gains))))):
+        least = max(_price(len(candidates), len(gains)), -MIN_SHARE * regression.local.value)
+        more = _round(rest, regression, least, int(min(PER_ROUND, most - len(gains))))
+        if not more and 0 < len(gains) < most:
+            more = _best_trend(rest, regression, least)
+        if not more:
             if has_pairs or not (pairs := pairs_of(sorted(gains, key=lambda each: -gains[each]))):
                 break
             rest, has_pairs = pairs, True
         gains |= more
         rest = [each for each in rest if each not in more]
     regression.converge(2 * STEPS_PER_ROUND, SETTLED)
-    free = {
-        each: sum(
-            f
-            for (name, _), f in zip(regression.design.keys, regression.free, strict=True)
-            if name == term.name
-        )
-        for each, term in terms.items()
-    }
     kept = {
         each: gain
         for each, gain in gains.items()
-        if each in forced or terms[each].is_per or free[each] >= MIN_FREE
+        if each in forced or terms[each].is_per or regression.free_in(terms[each]) >= MIN_FREE
     }
     return Selected(kept, regression.expected_loss)
+
+
+def _price(candidates: int, chosen: int) -> float:
+    """Return what one more input must gain: the log odds against it, if any number of inputs is as likely as
+    any other (Scott and Berger, 2010). The first costs more, so that noise gets none."""
+    if not chosen:
+        return math.log(candidates + 1) + FIRST_PRICE
+    return max(math.log(max(candidates - chosen, 1) / (chosen + 1)), LEAST_PRICE)
 
 
 def _term(each: Candidate) -> Term:
@@ -99,13 +107,37 @@ def _round(
     found: dict[Candidate, float] = {}
     while candidates and len(found) < count:
         tried = {each: _tried(each, slope, curvature) for each in candidates}
-        best, *others = sorted(tried, key=lambda each: -round(tried[each][0], 6))
+        best, *others = sorted(tried, key=lambda each: -round(_merit(each, tried[each][0], least), 6))
         gain, effects = tried[best]
         if gain <= least:
             break
         found[best], slope = gain, slope - curvature * effects[best.bins]
         candidates = [each for each in others[:SHORTLIST] if tried[each][0] > least]
     return found
+
+
+def _merit(each: Candidate, gain: float, least: float) -> float:
+    return (gain - least) * (AGGREGATE_SHARE if each.fixed.aggregate else 1)
+
+
+def _best_trend(
+    candidates: Sequence[Candidate], regression: Regression, least: float
+) -> dict[Candidate, float]:
+    """Return the number whose trend gains most beside the chosen inputs, if it gains enough."""
+    numbers = [each for each in candidates if each.values.levels is None]
+    if not 0 < len(numbers) * regression.scores.size <= MAX_TREND_CELLS:
+        return {}
+    ranks = np.column_stack([np.where(each.values.blank, each.size / 2 - 1, each.bins) for each in numbers])
+    along, size = regression.beside(ranks - ranks.mean(axis=0))
+    gains = _trend_gain(along, size + 1).sum(axis=0)
+    best = int(gains.round(6).argmax())
+    return {numbers[best]: float(gains[best])} if gains[best] > least else {}
+
+
+def _trend_gain(slope: Floats, curvature: Floats) -> Floats:
+    """Return what one coefficient gains under the penalty that suits it best."""
+    squared = np.maximum(slope**2 / curvature, 1)  # the square of its z-score
+    return np.asarray((squared - 1 - np.log(squared)) / 2)
 
 
 def _tried(each: Candidate, slope: Floats, curvature: Floats) -> tuple[float, Floats]:
@@ -124,7 +156,6 @@ def _tried(each: Candidate, slope: Floats, curvature: Floats) -> tuple[float, Fl
             rank - (h[:-1] * rank).sum(axis=0) / h[:-1].sum(axis=0).clip(min=1e-300), ((0, 1), (0, 0))
         )
         along, size = (g * centred).sum(axis=0), (h * centred**2).sum(axis=0) + 1
-        squared = np.maximum(along**2 / size, 1)  # the square of the trend's z-score
-        if (straight := float((squared - 1 - np.log(squared)).sum() / 2)) > gain:
+        if (straight := float(_trend_gain(along, size).sum())) > gain:
             return straight, centred * along / size
     return gain, effects

@@ -84,13 +84,17 @@ def undecided_chains(snapshot: Snapshot) -> dict[int, str]:
 
 def predicted_attributes(snapshot: Snapshot) -> list[int]:
     """Return the attributes with given inputs that a search found. Those may as well be their effects."""
-    catalog = snapshot.catalog
-    return [
-        catalog.attributes[cls][arc.attribute]
-        for arc in undecided_arcs(snapshot)
-        if arc.chain == GIVEN_INPUTS and arc.attribute in catalog.attributes.get(arc.cls, ())
-        for cls, _ in catalog.subclasses[arc.cls]
-    ]
+
+    def read() -> list[int]:
+        catalog = snapshot.catalog
+        return [
+            catalog.attributes[cls][arc.attribute]
+            for arc in undecided_arcs(snapshot)
+            if arc.chain == GIVEN_INPUTS and arc.attribute in catalog.attributes.get(arc.cls, ())
+            for cls, _ in catalog.subclasses[arc.cls]
+        ]
+
+    return snapshot.cached("predicted", read, needs_findings=True)
 
 
 def warn_of_lost_marks(snapshot: Snapshot) -> None:
