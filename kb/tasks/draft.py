@@ -74,7 +74,7 @@ def draft(
         (path := folder / "the draft.o3prm").write_bytes(text.encode())
         load = Load(database, read_model([path]), replace)
         load.conventions.update(noted_in([path]))
-    with ignoring_warnings("is left unset|has no state for"):  # the report has these
+    with ignoring_warnings("is left unset|has no state for|could be two dates"):  # the report has these
         load.add(found.tables, [], sync=False, lifted=False, append=append)
     after_load(write, load, budget, replace)
     return Drafted(found.classes, found.columns, found.unsure, load.report, text)

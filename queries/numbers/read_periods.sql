@@ -34,7 +34,8 @@ readings(row, source, form, start, span) AS (
     UNION ALL
     SELECT row, source, 8, try_strptime(digits, '%Y%m'), INTERVAL 1 MONTH FROM spelt WHERE number BETWEEN 190001 AND 209912
     UNION ALL  -- as a number, 050131 has lost its zero
-    SELECT row, source, 9, try_strptime(lpad(digits, 6, '0'), '%y%m%d'), INTERVAL 1 DAY FROM spelt WHERE number < 1e6
+    SELECT row, source, 9, try_strptime(lpad(digits, 6, '0'), '%y%m%d'), INTERVAL 1 DAY
+    FROM spelt WHERE number < 1e6 QUALIFY max(number) OVER (PARTITION BY source) >= 10101
     UNION ALL
     SELECT row, source, 10, try_strptime(rpad(digits, 14, '0'), '%Y%m%d%H%M%S'), INTERVAL 1 DAY
     FROM spelt WHERE regexp_full_match(digits, '(19|20)(\d\d){3,6}')

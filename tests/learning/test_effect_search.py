@@ -157,11 +157,13 @@ def test_why_tells_apart_the_uses_of_one_number(tmp_path):
     assert found == {"Row[1].b=true", "Row[1].x=2", "Row[1].x=2 in b"}
 
 
-def test_no_aggregate_is_offered_where_dates_cannot_be_read(tmp_path):
+@pytest.mark.filterwarnings("ignore:.*could be two dates")
+@pytest.mark.parametrize(("name", "spelling"), [("paid", "0{}/07/2026"), ("date", "day {} of July")])
+def test_no_aggregate_is_offered_where_dates_cannot_be_read(tmp_path, name, spelling):
     ids, bad = [f"a{k}" for k in range(80)], np.random.default_rng(0).random(80) < 0.5
     payment = {
         "account_id": ids * 2,
-        "date": [f"0{1 + k % 5}/07/2026" for k in range(160)],
+        name: [spelling.format(1 + k % 5) for k in range(160)],
         "fine": [*bad, *bad],
     }
     loan = {"loan_id": range(80), "account_id": ids, "granted": days(0), "bad": bad}

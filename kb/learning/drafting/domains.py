@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -41,11 +41,11 @@ class Domain:
 
 TIMES = Domain(None, "dates or times")
 DATES = Domain("param date", TIMES.detail, is_date=True)
-AMBIGUOUS_DATES = Domain(
-    None,
-    TIMES.detail,
-    "has dates such as 3/4/2026 that can be read in two ways: write them as 2026-04-03, to use it",
+AMBIGUOUS_DATES = replace(
+    DATES,
+    doubt="has dates such as 3/4/2026 that can be read in two ways, and count as blank: write 2026-04-03",
 )
+"""They are declared all the same, so that no aggregate takes their rows for undated."""
 
 
 class _Bin(NamedTuple):

@@ -26,7 +26,7 @@ from prmkb.model.effects import Values
 
 MAX_INPUTS, PER_ROUND, SHORTLIST = 30, 5, 24
 PENALTIES = 4.0 ** np.arange(-2, 7)
-FIRST_PRICE, LEAST_PRICE, MIN_SHARE = 2.0, 1.0, 0.00005
+FIRST_PRICE, LATER_PRICE, MIN_SHARE = 2.0, 1.0, 0.00005
 """See `_price`. An input must also gain this share of the log loss."""
 AGGREGATE_SHARE = 0.8
 """An aggregate that gains hardly more than a plain input is often a stand-in for it, and cannot be paired."""
@@ -89,10 +89,11 @@ def select(
 
 def _price(candidates: int, chosen: int) -> float:
     """Return what one more input must gain: the log odds against it, if any number of inputs is as likely as
-    any other (Scott and Berger, 2010). The first costs more, so that noise gets none."""
+    any other (Scott and Berger, 2010). A gain is that of the best penalty, so the price is a little higher;
+    for the first most of all, so that noise gets none."""
     if not chosen:
         return math.log(candidates + 1) + FIRST_PRICE
-    return max(math.log(max(candidates - chosen, 1) / (chosen + 1)), LEAST_PRICE)
+    return math.log(max((candidates - chosen) / (chosen + 1), 1)) + LATER_PRICE
 
 
 def _term(each: Candidate) -> Term:
