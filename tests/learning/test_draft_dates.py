@@ -60,6 +60,17 @@ def test_amounts_and_codes_are_no_dates(tmp_path):
     assert {column.role for column in drafted.columns} == {"attribute"}
 
 
+def test_a_key_that_is_a_date_dates_its_rows(tmp_path):
+    kb = prmkb.open()
+    rows = zip(spelt("%Y-%m-%d"), [True, False] * 60, strict=True)
+    drafted = kb.draft(write_table(tmp_path / "sale.csv", ["paid", "late"], rows))
+    assert drafted.classes == {"sale": "120 rows, key paid"}
+    kb.export(tmp_path / "out")
+    for base in (kb, prmkb.open(tmp_path / "out")):
+        read = [day for (day,) in base.sql("SELECT value FROM parameter_value ORDER BY value")]
+        assert read == [day.timestamp() / 86400 for day in DAYS]
+
+
 def test_many_columns_of_dates_are_drafted(tmp_path):
     """A plan that joined rows to texts by their class alone would not end."""
     days = np.datetime64("2000-01-01") + np.random.default_rng(0).integers(9000, size=(1000, 30))

@@ -47,6 +47,10 @@ def test_children_are_counted_past_three_and_their_blanks_skipped(tmp_path):
     assert separates(kb, "member.barred", warned)
     kb.export(tmp_path / "out")
     assert chances(prmkb.open(tmp_path / "out"), "member.keen") == pytest.approx(chances(kb, "member.keen"))
+    slots = "SELECT slot, count(*) FROM links GROUP BY slot ORDER BY slot"
+    assert list(kb.sql(slots)) == [("member_id", len(owner)), ("visit_member_id", len(owner))]
+    kb.fit(structure=True, target="member.keen", max_parents=0)
+    assert list(kb.sql(slots)) == [("member_id", len(owner))]
 
 
 def test_a_rare_tail_is_not_lost_in_its_bin_and_years_are_numbers(tmp_path):

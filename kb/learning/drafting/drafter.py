@@ -13,7 +13,7 @@ from prmkb.formats.networks.format_notes import name_notes
 from prmkb.formats.o3prm.notes import note_lines
 from prmkb.formats.o3prm.writer import RESERVED
 from prmkb.learning.drafting.composites import CompositeReference, composite_references
-from prmkb.learning.drafting.dates import split_dates
+from prmkb.learning.drafting.dates import find_dates, split_dates
 from prmkb.learning.drafting.domains import DATES, domains
 from prmkb.learning.drafting.flaws import missed_links, refuse_flawed_key
 from prmkb.learning.drafting.profiles import Column, Profile, profiles
@@ -99,7 +99,11 @@ class Draft:
         self.classes: dict[str, str] = {}
         self.tables: list[NamedTable] = []
         """The tables to load, each under the name of its class or slot."""
-        dates = [column for column, domain in self._domains.items() if domain.is_date]
+        keys_of_one = [
+            key[0] for key in found.keys.values() if len(key) == 1 and self._name(key[0]) != OTHER_ID
+        ]
+        self._dated_keys = find_dates(database, keys_of_one).dates
+        dates = [*self._dated_keys, *(column for column, domain in self._domains.items() if domain.is_date)]
         for table in self._kept:
             self._add_class(table)
             for name, parts in split_dates(table, dates):
@@ -156,7 +160,11 @@ class Draft:
             target = self._classes[reference.key.table]
             return _Decision("slot", self._naming([reference.key], reference.dangling), target)
         if (domain := self._domains.get(column)) is None:
-            return _Decision("key", "")
+            return (
+                _Decision("key", DATES.detail, DATES.type)
+                if column in self._dated_keys
+                else _Decision("key", "")
+            )
         if domain.doubt and column not in self._in_composites:
             self.unsure.append(f"{column} {domain.doubt}")
         if not domain.type:

@@ -71,22 +71,18 @@ class Candidates:
 
     def read(self, rows: Ints) -> Iterator[Candidate]:
         for each, parent in self._plain():
-            if found := candidate(FixedInput(each), self.reader.values(each).at(rows), parent):
+            found = candidate(FixedInput(each), self.reader.values(each).at(rows), parent)
+            if not found and each.kind == "number" and parent:  # an earlier format kept only the intervals
+                given = self._given(parent)
+                found = candidate(FixedInput(given), self.reader.values(given).at(rows), parent)
+            if found:
                 yield found
-            elif each.kind == "number" and parent:  # an earlier format kept only the intervals
-                each = Input("given", parent.chain, self._schema.model.types[parent.type].labels)
-                yield from filter(
-                    None, [candidate(FixedInput(each), self.reader.values(each).at(rows), parent)]
-                )
         for route in self._routes():
-            if aggregates := self._aggregates(route):
-                for aggregate, column in zip(
-                    aggregates, self.reader.aggregates(route, aggregates), strict=True
-                ):
-                    fixed = FixedInput(
-                        Input("number", Chain((), self._name(aggregate), "")), 0.0, aggregate, route
-                    )
-                    yield from filter(None, [candidate(fixed, Values(column[rows]))])
+            aggregates = self._aggregates(route)
+            for aggregate, column in zip(aggregates, self.reader.aggregates(route, aggregates), strict=True):
+                each = Input("number", Chain((), self._name(aggregate), ""))
+                if found := candidate(FixedInput(each, 0.0, aggregate, route), Values(column[rows])):
+                    yield found
 
     def pairs(self, chosen: Sequence[Candidate], rows: Ints) -> list[Candidate]:
         """Return the interactions of some inputs. A measurement takes part by its intervals."""
@@ -95,10 +91,8 @@ class Candidates:
             if each.values.levels is not None:
                 levelled[each.fixed.input] = each.values
             elif each.parent:
-                by_states = Input(
-                    "given", each.parent.chain, self._schema.model.types[each.parent.type].labels
-                )
-                levelled[by_states] = self.reader.values(by_states).at(rows)
+                given = self._given(each.parent)
+                levelled[given] = self.reader.values(given).at(rows)
         found = []
         for pair in combinations(list(levelled)[:MAX_PAIRED], 2):
             first, second = sorted(pair, key=lambda each: each.kind != "per")
@@ -107,6 +101,9 @@ class Candidates:
                 if len(values.levels or ()) <= len(rows) / ROWS_PER_PAIR:
                     found.append(candidate(FixedInput(replace(first, by=second)), values))
         return list(filter(None, found))
+
+    def _given(self, parent: Parent) -> Input:
+        return Input("given", parent.chain, self._schema.model.types[parent.type].labels)
 
     def _may_read(self, route: tuple[Slot, ...], name: str, is_past: bool = False) -> bool:
         if self.reader.counts_own(route, name, self._child.attribute.name):
@@ -133,7 +130,7 @@ class Candidates:
                 if kind.intervals:
                     yield Input("number", Chain(slots, attribute.name, "")), parent
                 else:
-                    yield Input("given", parent.chain, kind.labels), parent
+                    yield self._given(parent), parent
             if 0 < len(route) <= MAX_PER_SLOTS and self._may_read(route, ""):
                 yield Input("per", Chain(slots, "", "")), None
 

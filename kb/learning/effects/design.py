@@ -5,11 +5,10 @@ are in *groups*, each with a normal prior of its own:
 
 - The levels of an input are one group.
 - A curve is a trend, which is straight in the number and in its rank, plus cosines whose size falls with
-their
-  frequency. The trend is one group and the cosines another, so a curve bends only as far as the data says.
+  their frequency. The trend is one group and the cosines another, so a curve bends only as far as the data
+  says.
 - Two `per` inputs of one class have a group for the difference of an instance's two effects, and one for
-their
-  sum. So what a team does at home also tells of what it does away.
+  their sum. So what a team does at home also tells of what it does away.
 """
 
 from collections.abc import Sequence
@@ -64,10 +63,8 @@ class Term:
         blank = values.blank
         if values.levels is not None:
             size = len(values.levels) + 1
-            column, groups = (
-                np.where(blank, size - 1, values.column),
-                {"levels": Matrix(sparse.eye_array(size, size - 1))},
-            )
+            column = np.where(blank, size - 1, values.column)
+            groups = {"levels": Matrix(sparse.eye_array(size, size - 1))}
             groups |= {"blank": _last(size)} if blank.any() else {}
             return Term(
                 each.name,

@@ -1,5 +1,4 @@
-"""The part of `fit` that learns effects. Its M-step is a regression on the expected counts of the tables'
-rows.
+"""The part of `fit` that learns effects. Its M-step is a regression on the tables' expected counts.
 
 `Parameters` takes the class's tables of such an attribute for ordinary ones. That gives EM its starts; from
 the first M-step on, the cells come from the effects instead.
@@ -14,7 +13,7 @@ from prmkb.base.arrays import Bools, Floats, Ints, among
 from prmkb.graph.network import Tables
 from prmkb.learning.effects.design import Term
 from prmkb.learning.effects.likelihoods import Ordinal, likelihood_of
-from prmkb.learning.effects.regression import Regression
+from prmkb.learning.effects.regression import MAX_STEPS, Regression
 from prmkb.learning.parameters import UNSEEN, Parameters
 from prmkb.model.effects import SLOPE, Additive
 from prmkb.store.catalog.stored_effects import StoredAdditive, effects_text, stored_additives
@@ -36,7 +35,7 @@ class _Attribute:
         self.probs: Floats | None = None
         self.regression: Regression | None = None
 
-    def maximise(self, counts: Floats, steps: int | None) -> None:
+    def maximise(self, counts: Floats, steps: int) -> None:
         written = self.rows.stored.written
         if self.regression is None:
             if counts.sum() < UNSEEN:
@@ -53,7 +52,7 @@ class _Attribute:
             if isinstance(likelihood, Ordinal) and isinstance(self.regression.likelihood, Ordinal):
                 likelihood.thresholds = self.regression.likelihood.thresholds
             self.regression.recount(likelihood)
-        self.regression.converge(*([steps] if steps else []))
+        self.regression.converge(steps)
         self.learned = replace(written, effects=self.regression.effects())
         self.probs = self.rows.probs(self.learned)
 
@@ -112,7 +111,7 @@ class EffectLearner:
 
     def maximise(self, totals: list[Floats], is_last: bool = False) -> None:
         for each, counts in zip(self._attributes, totals, strict=True):
-            each.maximise(counts, None if is_last else STEPS_IN_EM)
+            each.maximise(counts, MAX_STEPS if is_last else STEPS_IN_EM)
 
     @property
     def log_prior(self) -> float:

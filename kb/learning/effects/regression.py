@@ -43,18 +43,20 @@ class Regression:
         self.penalties[0] = min(self.penalties[0], BASE_PENALTY)
         self.free = np.zeros(len(design.keys))
         self._tunings = 0
-        for old, key in enumerate(start.design.keys) if start else ():
-            if start and key in design.keys:
-                new = design.keys.index(key)
-                self.u[design.group == new], self.penalties[new] = (
-                    start.u[start.design.group == old],
-                    start.penalties[old],
-                )
+        if start:
+            self._resume(start)
         self._narrow = (design.t @ _picking(~design.is_wide))[: design.narrow].toarray()
         self._wide = design.t.power(2).T
         self._xt, self._tt = design.x.T, design.t.T
         self.scores = self._scores(self.u)
         self.local = likelihood.at(self.scores)
+
+    def _resume(self, start: "Regression") -> None:
+        for old, key in enumerate(start.design.keys):
+            if key in self.design.keys:
+                new = self.design.keys.index(key)
+                self.u[self.design.group == new] = start.u[start.design.group == old]
+                self.penalties[new] = start.penalties[old]
 
     def recount(self, likelihood: Likelihood) -> None:
         """Go on with other counts in the same rows."""

@@ -93,14 +93,14 @@ def adopt(graph: ParentGraph, target: int, found: Found) -> tuple[FixedInput, ..
     """Make parents of the attributes that are never blank, while the tables stay small. Return the other
     inputs."""
     rows, fixed = graph.rows[target], []
-    states = rows.own[graph.children[target].node].size
+    states = graph.own(target).size
     most = min(MAX_OWN_ROWS, MAX_CELLS / (len(rows.weights) * states))
 
     paired = {part for each in found.inputs if each.fixed.input.by for part in each.fixed.input.parts}
 
     def fits(parent: Parent, each: Candidate) -> bool:
         family = [*(rows.parents[k] for k in graph.family(target)), parent]
-        is_unset = rows.owners(parent.route)[rows.own[graph.children[target].node].codes >= 0] < 0
+        is_unset = rows.owners(parent.route)[graph.own(target).codes >= 0] < 0
         return (
             math.prod(map(rows.states_of, family)) <= most
             and len({one.route for one in family} - {()}) <= MAX_ROUTES

@@ -175,9 +175,7 @@ class ParentGraph:
 
     def _scored(self, child: int) -> scores.Changes:
         rows = self.rows[child]
-        return scores.changes(
-            rows, rows.own[self.children[child].node], self.family(child), self._cells(child)
-        )
+        return scores.changes(rows, self.own(child), self.family(child), self._cells(child))
 
     def plain_gains(self, child: int) -> Floats:
         """Return what adding or removing each parent does to the BIC, whether or not that is allowed."""
@@ -233,7 +231,7 @@ class ParentGraph:
     def complexity(self, child: int) -> float:
         """Return the score's penalty for a child's table and learned parents."""
         rows, learned = self.rows[child], sorted(self.parents[child])
-        free = rows.sizes[self.family(child)].prod() * (rows.own[self.children[child].node].size - 1)
+        free = rows.sizes[self.family(child)].prod() * (self.own(child).size - 1)
         return float(free * scores.penalty(self._known[child].max()) + self._costs[child][learned].sum())
 
     def toggle(self, child: int, parent: int) -> float:
@@ -285,12 +283,16 @@ class ParentGraph:
         if (variables := rows.variables(parent)) is None:
             return True
         self.work += 5 * len(variables)
-        own = rows.own[self.children[child].node]
+        own = self.own(child)
         tried = len([each for each in rows.parents if each.is_afar])
         chance = shared_parents.chance_of(
             rows, own, self.family(child), new=parent, fit=fit, variables=variables
         )
         return chance * max(tried, 1) < FALSE_ALARM
+
+    def own(self, child: int) -> Column:
+        """Return a child's own states in its rows."""
+        return self.rows[child].own[self.children[child].node]
 
     def is_unset(self, child: int, parent: int) -> bool:
         """Say whether a parent's slots end nowhere for some instance."""

@@ -41,7 +41,7 @@ def best_versions(graph: ParentGraph, target: int, slot_chains: list[tuple[Slot,
     """
     from prmkb.learning.shrinkage import concentration, log_likelihood
 
-    rows, own = graph.rows[target], graph.rows[target].own[graph.children[target].node]
+    rows, own = graph.rows[target], graph.own(target)
     cell, size = rows.cells([*(rows.columns[k] for k in graph.family(target)), own])
     means = _normalised(float_totals(cell, rows.weights, size + 1)[:size].reshape(-1, own.size), 0).ravel()
     declared = math.prod(rows.states_of(rows.parents[k]) for k in graph.family(target)) * own.size
@@ -66,7 +66,7 @@ def add_children(graph: ParentGraph, target: int, versions: Versions | None, oth
     Each may also read one of the target's other neighbours, so that what the two share counts once.
     Return the loss that is left.
     """
-    rows, own = graph.rows[target], graph.rows[target].own[graph.children[target].node]
+    rows, own = graph.rows[target], graph.own(target)
     column, known = rows.place[as_parent(graph.children[target])], own.codes >= 0
     truth, weights = own.codes[known], rows.weights[known]
     above = _own_logs(graph, target, versions)[:, known]
@@ -146,7 +146,7 @@ def _table_rows(rows: ClassTable, parents: list[int]) -> tuple[Ints, int]:
 
 def _own_logs(graph: ParentGraph, target: int, versions: Versions | None) -> Floats:
     """Return ln P(each state | parents) for each row, learned without it. A blank parent gives the prior."""
-    rows, own = graph.rows[target], graph.rows[target].own[graph.children[target].node]
+    rows, own = graph.rows[target], graph.own(target)
     row, size = _table_rows(rows, graph.family(target))
     counts = np.where(
         row >= 0, _counts_of_others(rows, row, own), _counts_of_others(rows, np.zeros_like(row), own)
@@ -161,7 +161,7 @@ def _own_logs(graph: ParentGraph, target: int, versions: Versions | None) -> Flo
 
 def _child_logs(graph: ParentGraph, child: int, column: int, target: Column) -> Floats:
     """Return ln P(the child's state | each state of the target) for each row, learned without it."""
-    rows, own = graph.rows[child], graph.rows[child].own[graph.children[child].node]
+    rows, own = graph.rows[child], graph.own(child)
     row, _ = _table_rows(rows, [k for k in graph.family(child) if k != column])
     known = (row >= 0) & (own.codes >= 0)
     same = _counts_of_others(rows, np.where(known, row * own.size + own.codes, -1), target)

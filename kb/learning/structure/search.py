@@ -132,7 +132,7 @@ class Structure:
 
         def has_data(k: int) -> bool:
             rows = graph.rows[k]
-            columns = [*(rows.columns[j] for j in graph.written[k]), rows.own[graph.children[k].node]]
+            columns = [*(rows.columns[j] for j in graph.written[k]), graph.own(k)]
             return bool(np.logical_and.reduce([column.codes >= 0 for column in columns]).any())
 
         for name in names:
@@ -156,10 +156,7 @@ class Structure:
         """Give a target's table versions, and the target children among the `others`, where that predicts
         it."""
         graph, child = self._graph, self._graph.children[target]
-        if (
-            graph.rows[target].own[child.node].size < 2
-            or not graph.rows[target].sizes[graph.written[target]].all()
-        ):
+        if graph.own(target).size < 2 or not graph.rows[target].sizes[graph.written[target]].all():
             return
         slot_chains = [
             slots
