@@ -104,22 +104,28 @@ class NumberReader:
         parts = sorted(
             {(part, k) for each, k in zip(aggregates, source_of, strict=True) for part in _parts(each)}
         )
-        joins = [
-            f"({self._source(rows, *source)}) AS v{k} ON v{k}.instance = r.target"
-            for k, source in enumerate(sources)
-        ]
-        taken = ", ".join(f"{part}(v{k}.value) AS {part}{k}" for part, k in parts)
-        gathered = f"({self._reach(hub, slots[leading:])}) AS r LEFT JOIN {' LEFT JOIN '.join(joins)}"
+        reader = NumberReader(self._database, self._catalog, rows)
+        read = {"instance": reader.instances} | {
+            f"v{k}": reader._source(*each) for k, each in enumerate(sources)
+        }
+        tables = {"read": read}
+        taken = ", ".join(f"{part}(nullif(v{k}, 'nan')) AS {part}{k}" for part, k in parts)
+        gathered = f"({self._reach(hub, slots[leading:])}) AS r JOIN read ON read.instance = r.target"
         owners = f"({self._reach(self._cls, slots[:leading])}) AS owner"
         if cut_off:
             dated, before = self._comparable(self._cls, rows, cut_off)
+            read["day"] = reader._column(("rows of", self._cls, cut_off), cut_off.dated, dated, np.nan)
+            until = self._column(("event for", rows, cut_off), cut_off.before, before, np.nan)
+            tables["events"] = {
+                "instance": self.instances[~np.isnan(until)],
+                "until": until[~np.isnan(until)],
+            }
             running = ", ".join(f"{_PARTS[part]}({part}{k}) OVER so_far AS {part}{k}" for part, k in parts)
-            joined = f"""(SELECT owner.*, value AS until FROM {owners} JOIN ({before}) USING (instance))
+            joined = f"""(FROM {owners} JOIN events USING (instance))
                 AS owner ASOF LEFT JOIN (
                     SELECT hub, day, {running}
                     FROM (
-                        SELECT r.instance AS hub, dated.value AS day, {taken}
-                        FROM {gathered} JOIN ({dated}) AS dated ON dated.instance = r.target
+                        SELECT r.instance AS hub, day, {taken} FROM {gathered} WHERE NOT isnan(day)
                         GROUP BY ALL
                     )
                     WINDOW so_far AS (PARTITION BY hub ORDER BY day ROWS UNBOUNDED PRECEDING)
@@ -130,7 +136,7 @@ class NumberReader:
                 ON hub = owner.target"""
         results = [f"({_result(each, source_of[j])})::DOUBLE AS a{j}" for j, each in enumerate(aggregates)]
         instance, *columns = self._database.arrays(
-            f"SELECT owner.instance, {', '.join(results)} FROM {joined}"
+            f"SELECT owner.instance, {', '.join(results)} FROM {joined}", **tables
         ).values()
         values = np.full((len(aggregates), len(self.instances)), np.nan)
         values[:, self.instances.searchsorted(instance)] = columns
@@ -253,15 +259,15 @@ class NumberReader:
         slots = self._catalog.follow(cls, route)
         return (slots[-1].target if slots else cls, name) in self._catalog.dates
 
-    def _source(self, cls: str, name: str | None, label: str | None) -> str:
-        """Return a SELECT of (instance, value): a number, one for having a label, or one for being there."""
+    def _source(self, name: str | None, label: str | None) -> Floats:
+        """Return what an aggregate takes of each row: a number, one for a label, or one for being there."""
         if name is None:
-            return f"SELECT instance, 1 AS value FROM ({self._members(cls)})"
+            return np.ones(len(self.instances))
         if label is None:
-            return self._number(cls, name)
-        kind = self._catalog.type_of(self._catalog.attributes[cls][name])
-        states = self._state(cls, name, kind.name)
-        return f"SELECT instance, (value = {kind.labels.index(label)})::INTEGER AS value FROM ({states})"
+            return self.numbers(name)
+        kind = self._catalog.type_of(self._catalog.attributes[self._cls][name])
+        states = self.states(name, kind.name)
+        return np.where(states < 0, np.nan, states == kind.labels.index(label))
 
     def _number(self, cls: str, name: str) -> str:
         if name.endswith(LAST_DAY):

@@ -49,6 +49,10 @@ def remembered(database: Database) -> Remembered:
 
 @contextmanager
 def remembering(database: Database, changing: Iterable[str], room: float) -> Iterator[None]:
+    """Keep columns meanwhile, unless that is being done already."""
+    if database in _IN_USE:
+        yield
+        return
     _IN_USE[database] = Remembered(changing, room)
     try:
         yield

@@ -28,6 +28,7 @@ from prmkb.store.catalog.names import find_variables, locate
 from prmkb.store.catalog.steps import at_step, step_of
 from prmkb.store.catalog.stored_model import stored_model
 from prmkb.store.file.database import Database
+from prmkb.store.remembered import remembering
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.after_write import after_change
 
@@ -89,7 +90,8 @@ def fit_structure(
         _refuse_cases(tables)
         others = [family for family in earlier if family.link != "normal"]
         snapshot = fresh(database, _remodelled(snapshot, query, written, others)[1])
-    structure = Structure(snapshot, written, tables, search, query.settings.budget)
+    with remembering(database, (), room=query.settings.budget.bytes / 4):
+        structure = Structure(snapshot, written, tables, search, query.settings.budget)
     _refuse_lost_arcs(earlier, structure.searched, search)
     kept = [Kept(snapshot, table.keys) for table in tables]
     while True:
