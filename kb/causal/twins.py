@@ -29,6 +29,7 @@ from prmkb.base.arrays import (
     offsets,
     ranges,
 )
+from prmkb.causal.merged_options import merge_options
 from prmkb.graph import editing
 from prmkb.graph.editing import (
     arcs_between,
@@ -154,6 +155,10 @@ class Twins:
         """Build the world after. A variable has up to three places: its old one; `natural`, its value after
         the action if its own dial rests; and `after`, which is what its children read."""
         reached, twinned = _extent(self.network, np.append(forced.variable, candidates), watched)
+        is_option = self.network.definitions.attribute_summed[self.network.variables.attribute]
+        if (is_option & twinned).any():
+            self.network, self._copied = merge_options(self.network, is_option, reached, twinned)
+            reached, twinned = _extent(self.network, np.append(forced.variable, candidates), watched)
         noisy = twinned & editing.aggregates(self.network, True) & ~self.network.mark(forced.variable)
         if noisy.any():
             self._add_draws(np.flatnonzero(noisy), watched)

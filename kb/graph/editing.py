@@ -69,6 +69,14 @@ def functions(network: GroundNetwork) -> Bools:
     return np.append(uncertain_cells == 0, False)[network.table]
 
 
+def with_holders(network: GroundNetwork, marked: Bools, is_option: Bools) -> Bools:
+    """Also mark the variables that have a marked *option*. Where an uncertain slot may be unset, each table
+    that may apply to a variable is that of an option, and the variable only copies one of those."""
+    if not is_option.any():
+        return marked
+    return marked | descendants(replace(network, arcs=network.arcs[is_option[network.arcs.parent]]), marked)
+
+
 def observed(network: GroundNetwork) -> Bools:
     """Mark the variables whose finding leaves them a single state."""
     return network.mark(network.findings.variable[network.findings.hard])

@@ -40,6 +40,8 @@ def logic_of(question: Question, ground: GroundNetwork, indicators: Indicators) 
 
     is_decision = interventions.open_decisions(ground)
     is_random = ~editing.functions(ground) | editing.aggregates(ground, only_noisy=True) | ground.undirected
+    is_option = ground.definitions.attribute_summed[ground.variables.attribute]
+    is_random = editing.with_holders(ground, is_random, is_option)
     fixed = _fixed(ground, interventions, is_random=is_random, is_decision=is_decision)
     network = editing.with_constants(ground.observing(NO_FINDINGS), fixed.variable, fixed.state)
     is_random = (is_random | is_decision) & ~ground.mark(fixed.variable)

@@ -139,6 +139,7 @@ def _causes(question: Question, ground: GroundNetwork) -> Ints:
     above = ground.ancestors(ground.mark(ground.arcs.parent[effects[ground.arcs.child]]))
     above |= interventions.possible_causes(ground, effects) & ~effects
     is_random = ~editing.functions(ground) & (ground.table >= 0) & ~interventions.open_decisions(ground)
+    is_random = editing.with_holders(ground, is_random, catalog.attribute_summed[ground.variables.attribute])
     is_random &= ~catalog.attribute_numeric[ground.variables.attribute]
     is_random &= (ground.sizes == 2) & ~catalog.attribute_auxiliary[ground.variables.attribute]
     places = np.flatnonzero(above & is_random & ~ground.ancestors(ground.undirected))

@@ -11,6 +11,7 @@ from tests.bases import from_case
 from tests.generator.cases import random_case
 from tests.generator.skeletons import LAST
 from tests.generator.switches import Switches
+from tests.oracle.grounding import Ungroundable
 
 SEEDS = range(int(os.environ.get("PRMKB_FIRST_SEED", 0)), int(os.environ.get("PRMKB_SEEDS", 24)))
 STRATEGIES = {
@@ -86,6 +87,8 @@ def pytest_runtest_call(item):
     """With its tiny budget, an approximation may find no world that hard factors allow. It then says so."""
     try:
         return (yield)
+    except Ungroundable:
+        pytest.skip("the question is too wide for the oracle")
     except TooWideError as error:
         if "approximation" not in item.name or "no world was found" not in str(error):
             raise

@@ -157,6 +157,26 @@ def test_fit_learns_a_table_in_spite_of_uncertain_links(tmp_path):
         assert marginal(kb, "Meter[0].feeder", ignore="Meter.dark") == close({"a": 0.8, "b": 0.2})
 
 
+def test_an_attribute_whose_slot_may_be_unset_is_a_cause(tmp_path):
+    model = GRID.replace("0.2, 0.8; };", "0.2, 0.8; } otherwise { [0.5, 0.5] };")
+    with grid(tmp_path, model, "id,feeder,probability 7,a,0.5 8,b,") as kb:
+        assert "Meter[7].dark" in kb.importance("Feeder[a].called=true").to_numpy()["variable"]
+        assert [row[-1] for row in kb.cuts("Feeder[a].called=true")] == [
+            "Meter[7].dark=true, Meter[7].feeder=a"
+        ]
+
+
+def test_an_action_that_sets_a_slot_changes_as_little_as_it_can(tmp_path):
+    """The chance of a dark meter rises from 0.5 to 0.8, so one that was dark stays so."""
+    model = GRID.replace("0.2, 0.8; };", "0.2, 0.8; } otherwise { [0.5, 0.5] };")
+    with grid(tmp_path, model, "id,feeder,probability 7,a,0.5 8,b,") as kb:
+        for was, expected in (("true", 1), ("false", 0.3 / 0.5)):
+            given = ["Meter[7].feeder=-", f"Meter[7].dark={was}"]
+            assert marginal(kb, "Meter[7].dark", given=given, do="Meter[7].feeder=a")["true"] == close(
+                expected
+            )
+
+
 @pytest.mark.slow
 def test_margins_hold_where_the_candidates_are_hidden():
     folder = ROOT / "fixtures" / "feeders"
