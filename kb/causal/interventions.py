@@ -7,11 +7,11 @@ after the action | evidence before it, findings after it). `twins.py` builds tha
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, factorize_rows, ranges
-from prmkb.causal.policies import Entangled, Policies, best_policies
 from prmkb.causal.twins import Twins
 from prmkb.causal.undecided_arcs import UndecidedArcs
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError, TooWideError, listing
@@ -31,6 +31,9 @@ from prmkb.store.evidence.given import read_given
 from prmkb.store.evidence.retractions import Retraction, read_retractions
 from prmkb.store.evidence.stated_findings import Statement
 from prmkb.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from prmkb.causal.policies import Policies
 
 _CANNOT_HOLD = "check the findings of --then: they describe the world after the action."
 
@@ -226,7 +229,7 @@ class Interventions:
         catalog = self.snapshot.catalog
         return np.flatnonzero(self._defined(network, catalog.attribute_decision | catalog.attribute_utility))
 
-    def decided(self, network: GroundNetwork, settings: Settings) -> Policies:
+    def decided(self, network: GroundNetwork, settings: Settings) -> "Policies":
         """Return the best policies once the decisions that have findings are taken."""
         chosen = network.findings[self.open_decisions(network)[network.findings.variable]]
         return self.policies(self._taken(network, chosen), settings)
@@ -334,8 +337,10 @@ class Interventions:
         policies = self.policies(network, settings, among(component, component[needed]))
         return replace(scenario, network=policies.network, exact=policies.solution.exact)
 
-    def policies(self, network: GroundNetwork, settings: Settings, within: Bools | bool = True) -> Policies:
+    def policies(self, network: GroundNetwork, settings: Settings, within: Bools | bool = True) -> "Policies":
         """Return the best policies for the open decisions `within` some places, or for all."""
+        from prmkb.causal.policies import Entangled, best_policies
+
         keys, snapshot = network.variables.variable, self.snapshot
         decisions = self.open_decisions(network) & within
         utilities = self._defined(network, snapshot.catalog.attribute_utility) & within
