@@ -12,8 +12,8 @@ twice AS (
     FROM named WHERE target IS NOT NULL GROUP BY instance, subject, target HAVING count(*) > 1
 ),
 total AS (
-    SELECT subject, min((source, row)) AS first, sum(probability) AS total
-    FROM named WHERE NOT multiple AND probability BETWEEN 0 AND 1 GROUP BY instance, subject HAVING total > 1 + 1e-6
+    SELECT subject, min((source, row)) AS first, sum(probability) AS total, count(*) AS candidates
+    FROM named WHERE NOT multiple AND probability BETWEEN 0 AND 1 GROUP BY instance, subject
 )
 SELECT source, row, format('{} is no probability', coalesce('''' || text || '''', 'an empty cell')), 'write a number from 0 to 1.', NULL, NULL
 FROM named WHERE coalesce(probability NOT BETWEEN 0 AND 1, text IS NOT NULL OR (target IS NOT NULL AND NOT multiple))
@@ -25,7 +25,10 @@ SELECT last[1], last[2], format('{} has the candidate {} twice', subject, value)
 UNION ALL
 SELECT first[1], first[2], format('the probabilities of {} add up to {:.6g}', subject, total),
     'one candidate is true, so they may add up to 1 at most.', NULL, NULL
-FROM total
+FROM total WHERE total > 1 + 1e-6
+UNION ALL  -- each candidate has a table over all of them, and a model may have 50,000,000 cells
+SELECT first[1], first[2], format('{} has {:,} candidates; the limit is 5,000', subject, candidates), 'keep the likeliest.', NULL, NULL
+FROM total WHERE candidates > 5000
 UNION ALL
 SELECT p.source, p.row, format('{} is given a link that is none of its candidates', subject), 'add it to them, or keep one table.', min(c.source), min(c.row)
 FROM (FROM pointer ANTI JOIN stated_candidate USING (instance, slot, target)) AS p JOIN named AS c USING (instance, slot) WHERE p.target IS NOT NULL GROUP BY p.source, p.row, subject

@@ -306,3 +306,14 @@ def test_candidates_do_not_move_past_readings_in_silence(tmp_path):
     assert kb.load(table(tmp_path, "Meter.feeder", "id,feeder,probability 7,a,0.5 7,c,0.5"))
     with pytest.raises(prmkb.PrmkbError, match="is a slot, and no variable of a step"):
         kb.observe("Feeder[a].meters@1=7")
+
+
+def test_too_many_candidates_are_refused(tmp_path):
+    feeders = range(5001)
+    tables = {
+        "Feeder": " ".join(["id", *map(str, feeders)]),
+        "Meter": "id 7",
+        "Meter_feeder": " ".join(["id,feeder,probability", *(f"7,{k},{1 / len(feeders)}" for k in feeders)]),
+    }
+    with pytest.raises(prmkb.PrmkbError, match="5,001 candidates; the limit is 5,000"):
+        from_files(tmp_path, GRID, **tables)

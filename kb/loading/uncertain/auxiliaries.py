@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints
+from prmkb.base.arrays import NO_FLOATS, Floats, Ints, owners, ranges
 from prmkb.graph.network import Arcs
 from prmkb.model.types import BOOLEAN
 from prmkb.store.catalog.catalog import Catalog
@@ -48,6 +48,8 @@ class Auxiliaries:
         self._definitions: dict[Hashable, int] = {}
         self._first_chain: dict[int, int] = {}
         self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        self._cells: list[Floats] = []
+        """Those of each definition."""
         self._variables: list[dict[str, Ints]] = []
         self._arcs: list[Arcs] = []
 
@@ -103,6 +105,13 @@ class Auxiliaries:
         self._database.run("ground/clear_own_tables")
         for table, rows in self._rows.items():
             self._database.insert_rows(table, rows)
+        counts = np.array(list(map(len, self._cells)), np.int64)
+        self._database.insert(
+            "entry",
+            cpt=self._catalog.first_gate + owners(counts),
+            cell=ranges(0, counts),
+            probability=np.concatenate([NO_FLOATS, *self._cells]),
+        )
 
     def store_network(self) -> None:
         """Store the variables and the arcs. Every child that is no auxiliary variable must be stored
@@ -135,5 +144,5 @@ class Auxiliaries:
                 (first + k, number, k, read.route, NAME, read.type, False) for k, read in enumerate(reads)
             ]
             rows["cpt"].append((number, number, len(cells)))
-            rows["entry"] += [(number, *cell) for cell in enumerate(cells.tolist())]
+            self._cells.append(cells)
         return self._definitions[key]
