@@ -72,8 +72,13 @@ def parse_with(grammar: str, builder: Transformer[Token, Result], path: Path, ex
 
 @functools.cache
 def _parser(grammar: str, extension: str) -> Lark:
+    """Building a parser takes longer than a small query, so Lark keeps it beside the bytecode if it can."""
     path = Path(__file__).with_name(grammar)
-    return Lark(path.read_text(encoding="utf-8") + extension, parser="lalr", source_path=str(path))
+    text, cache = (
+        path.read_text(encoding="utf-8") + extension,
+        path.parent / "__pycache__" / f"{grammar}.tables",
+    )
+    return Lark(text, parser="lalr", source_path=str(path), cache=str(cache))
 
 
 def _blank_comments(text: str, path: str) -> str:
