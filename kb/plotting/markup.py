@@ -9,7 +9,7 @@ class Html(str):
 
 
 Content = str | None | Iterable["Content"]
-_WITHOUT_END = {"input"}
+_WITHOUT_END = {"input", "wbr"}
 
 
 def joined(*contents: Content) -> Html:

@@ -10,6 +10,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.graph.editing import aggregates, through_gates
 from prmkb.graph.network import Arcs
+from prmkb.plotting.choice_texts import choices_in
 from prmkb.plotting.diagram import Arrow, Card, Line, Section, Stroke, draw
 from prmkb.results.picture import Picture
 from prmkb.results.posteriors import Marginals
@@ -130,6 +131,7 @@ def _picture(
             lines, tag = _numbers(summary), ""
         elif not graph.hidden[place]:
             lines, tag = _bars(marginals[name]), "↻" if place in reading_themselves else ""
+        lines += [Line(clipped(rule, 60)) for rule in choices_in(pipeline.snapshot, name).values()]
         if graph.observed[place]:
             colours, tag = (AMBER, PALE_AMBER), "observed" if graph.certain[place] else "soft evidence"
         if marginals.margins.get(name) and not graph.certain[place]:
@@ -142,6 +144,8 @@ def _picture(
         remarks.append("Blue: asked for.")
     if graph.observed[shown].any():
         remarks.append("Amber: observed.")
+    if choices_in(pipeline.snapshot, " ".join(names)):
+        remarks.append("#: the choice of the rule below its bars.")
     if from_step_before.any():
         remarks.append("Dashed or ↻: read at the step before.")
     section = Section("", cards, _arrows(graph, shown, arcs, from_step_before))

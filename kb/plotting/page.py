@@ -16,6 +16,7 @@ from prmkb.engine.refusals import in_the_users_words
 from prmkb.errors import Location, PrmkbError
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
+from prmkb.plotting.choice_texts import choices_in
 from prmkb.plotting.markup import joined, tag
 from prmkb.plotting.parts import decision_table, style_of_parts
 from prmkb.plotting.surroundings import MAX_FINDINGS, surroundings
@@ -226,6 +227,8 @@ def _glossary(snapshot: Snapshot, html: str) -> str:
         named = sorted(database.run("page/instances", wanted={"instance": instances}))
         labels = {name: label for _, name, label, *_ in named if label}
         display_names, words = display_names | labels, words | set(labels)
+    choices = {name: f"the choice of {rule}" for name, rule in choices_in(snapshot, text).items()}
+    display_names, words = display_names | choices, words | set(choices)
     rows = "".join(
         f"<tr><td>{escape(clipped(name, 100))}</td><td>{escape(clipped(shown, 300))}</td></tr>"
         for name, shown in display_names.items()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from prmkb.plotting.markup import Html, tag
+from prmkb.plotting.markup import Html, joined, tag
 from prmkb.results.style import clipped, percent
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.tasks.suspects import Listed, root_causes
@@ -21,6 +21,12 @@ def bar(prob: float, prior: float | None = None) -> Html:
     return tag("span", tag("i", style=f"width:{100 * prob:.1f}%"), tick, class_="bar")
 
 
+def _breakable(name: str) -> Html:
+    """Let a line break before the attribute, and so not within a word."""
+    owner, dot, attribute = name.rpartition(".")
+    return joined(owner, tag("wbr"), dot, attribute) if owner.endswith("]") else joined(name)
+
+
 def suspect_table(
     catalog: Catalog, listed: Listed, link: Callable[[str, str, str], str] | None = None
 ) -> Html:
@@ -31,7 +37,7 @@ def suspect_table(
         state = catalog.type_of(suspects.attribute[row]).labels[suspects.state[row]]
         prob, exact = float(suspects.probability[row]), bool(suspects.exact[row])
         prior = float(suspects.prior[row]) if suspects.has_prior[row] else None
-        label, text = label or catalog.display_names.get(name, ""), clipped(name, 80)
+        label, text = label or catalog.display_names.get(name, ""), _breakable(clipped(name, 80))
         # Where all are root causes, the word would say nothing.
         kind = "root cause" if is_root[row] and not is_root.all() else ""
         notes = " · ".join(filter(None, [clipped(label, 80), kind]))

@@ -12,7 +12,7 @@ from prmkb.base.arrays import Floats, Ints
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.graph.findings import Findings
-from prmkb.plotting.markup import Html, joined, tag
+from prmkb.plotting.markup import Content, Html, joined, tag
 from prmkb.results.charts import APPROXIMATE
 from prmkb.results.style import FAINT, GREEN, INK, LINE, MUTED, STATE_COLOURS, clipped, percent, span_text
 from prmkb.store.catalog.clock import Clock
@@ -32,11 +32,8 @@ class _Strip(NamedTuple):
     steps: list[int]
     colour: str
     values: list[float] | None = None
-    """The measurements at those steps, which are drawn as a small curve."""
-
-    @property
-    def height(self) -> int:
-        return 2 * STRIP if self.values else STRIP
+    """The measurements at those steps, which are drawn as a curve."""
+    height: int = STRIP
 
     def within(self, steps: set[int]) -> "_Strip":
         kept = [k for k, step in enumerate(self.steps) if step in steps]
@@ -62,14 +59,8 @@ def time_line(snapshot: Snapshot, query: Query, name: str, step: int) -> tuple[H
     labels = snapshot.catalog.type_of(listing.attribute[0]).labels
     states = np.sort(np.argsort(-probs.max(axis=0), kind="stable")[: len(STATE_COLOURS)]).tolist()
     strips = _strips(pipeline, int(listing.instance[0]), axis)
-    *tops, bottom = accumulate((strip.height for strip in strips), initial=TOP + HEIGHT + 8)
 
-    parts = [
-        axis.forecast(last_evidence),
-        _grid(),
-        axis.cursor(step, bottom),
-        axis.ticks(snapshot.clock, bottom),
-    ]
+    parts: list[Content] = [axis.forecast(last_evidence), _grid()]
     legend, at_step = [], probs[np.clip(step - axis.first, 0, len(probs) - 1)]
     for state, colour in zip(states, STATE_COLOURS, strict=False):
         if answer.has_margins and not answer.exact:
@@ -79,25 +70,45 @@ def time_line(snapshot: Snapshot, query: Query, name: str, step: int) -> tuple[H
         parts.append(tag("polyline", points=points, fill="none", stroke=colour, stroke_width=2))
         text = f"{clipped(labels[state], 24)} {'' if answer.exact else '≈'}{percent(at_step[state])}"
         legend.append(tag("span", tag("i", style=f"background:{colour}"), text))
-    parts += [
-        axis.curve(strip, top) if strip.values else axis.marks(strip, top)
-        for strip, top in zip(strips, tops, strict=True)
+    picture = _picture(name, axis, snapshot.clock, step, parts, strips, top=TOP + HEIGHT + 8)
+    html = joined(
+        tag("div", tag("b", clipped(f"{name}@{snapshot.clock.text(step)}", 90)), legend, class_="legend"),
+        picture,
+        None if answer.exact else tag("p", APPROXIMATE, class_="inexact"),
+    )
+    return html, answer.exact
+
+
+def readings_line(snapshot: Snapshot, query: Query, instance: int, step: int) -> Html | None:
+    """Draw only the readings of an instance around a `step`, if it has any."""
+    pipeline = Pipeline(snapshot, replace(query, targets=(), outputs="none"))
+    axis = _Axis(max(step - REACH, 0), min(max(step, pipeline.timeframe.last_evidence), step + REACH))
+    strips = [
+        strip._replace(height=HEIGHT // 2) if strip.values else strip
+        for strip in _strips(pipeline, instance, axis)
+    ]
+    return _picture("Readings", axis, snapshot.clock, step, [], strips, top=TOP) if strips else None
+
+
+def _picture(
+    name: str, axis: "_Axis", clock: Clock, step: int, parts: Content, strips: list[_Strip], top: int
+) -> Html:
+    """Return some parts, and from `top` down the strips and the times."""
+    *tops, bottom = accumulate((strip.height for strip in strips), initial=top)
+    drawn = [
+        axis.curve(strip, y) if strip.values else axis.marks(strip, y)
+        for strip, y in zip(strips, tops, strict=True)
     ]
     picture = tag(
         "svg",
-        parts,
+        [parts, axis.cursor(step, bottom), axis.ticks(clock, bottom), drawn],
         viewBox=f"0 0 {WIDTH} {bottom + 22}",
         role="img",
         aria_label=f"{name} over time",
         class_="time-line",
         data_steps=f"{axis.first} {axis.last} {LEFT / WIDTH} {1 - RIGHT / WIDTH}",
     )
-    html = joined(
-        tag("div", tag("b", clipped(f"{name}@{snapshot.clock.text(step)}", 90)), legend, class_="legend"),
-        tag("div", picture, class_="wide"),
-        None if answer.exact else tag("p", APPROXIMATE, class_="inexact"),
-    )
-    return html, answer.exact
+    return tag("div", picture, class_="wide")
 
 
 def _strips(pipeline: Pipeline, instance: int, axis: "_Axis") -> list[_Strip]:
@@ -138,7 +149,8 @@ def _readings(pipeline: Pipeline, instance: int, span: dict[str, int], prefix: s
         "plot/measurements", instance=instance, given=keys | {"measurement": given.measurements}, **span
     )
     strips = [
-        _Strip(clipped(prefix + attribute, 18), steps, INK, values) for attribute, steps, values in measured
+        _Strip(clipped(prefix + attribute, 18), steps, INK, values, 2 * STRIP)
+        for attribute, steps, values in measured
     ]
     unmeasured = Counter[str]()
     for _, attribute, _, steps, _ in readings:

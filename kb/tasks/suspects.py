@@ -3,7 +3,7 @@
 A state with the posterior p and the prior q has the score p · ln min(p / q, 100), so it must be both likely
 and unexpected. One broken pipe can cut off a hundred sites, and should come before them. So the score of a
 *root cause*, which depends on nothing else, is doubled, and that of an aggregate or an atom of rules is
-halved.
+halved. So is that of a mere symptom of those, which would otherwise come before what it shows.
 """
 
 from dataclasses import dataclass, fields
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Floats, Ints, among, distinct, marks
+from prmkb.base.arrays import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Floats, Ints, Texts, among, distinct, marks
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.beliefs import UNKNOWN, Beliefs
@@ -49,6 +49,18 @@ def _is_logic(catalog: Catalog) -> Bools:
     return catalog.attribute_derived | marks(
         len(catalog.attribute_name), catalog.definition_attribute[aggregates]
     )
+
+
+def _is_symptom_of_logic(catalog: Catalog) -> Bools:
+    """Mark the attributes that read an aggregate or an atom of rules, and that no table reads."""
+    names = catalog.attribute_name
+    reads_logic = _is_among(catalog.chain_name, names[_is_logic(catalog) & ~catalog.attribute_auxiliary])
+    readers = catalog.definition_attribute[catalog.chain_definition[reads_logic]]
+    return marks(len(names), readers) & ~_is_among(names, catalog.chain_name)
+
+
+def _is_among(names: Texts, others: Texts) -> Bools:
+    return np.fromiter(map(set(others).__contains__, names), bool, len(names))
 
 
 def _has_risen(beliefs: Beliefs) -> Bools:
@@ -95,7 +107,8 @@ class Suspects:
         cell = beliefs.best_cells(score)
         is_open = ~beliefs.is_known & may_be_suspect(catalog)[beliefs.attribute]
         rows = np.flatnonzero(is_open & (score[cell] > 0))
-        weight = np.select([root_causes(catalog), _is_logic(catalog)], [2, 0.5], 1)[beliefs.attribute[rows]]
+        is_effect = _is_logic(catalog) | _is_symptom_of_logic(catalog)
+        weight = np.select([root_causes(catalog), is_effect], [2, 0.5], 1)[beliefs.attribute[rows]]
         return Suspects.at(beliefs, cell[rows], weight * score[cell[rows]])
 
     @staticmethod

@@ -137,3 +137,11 @@ def test_arcs_pass_through_the_gates_of_rules():
     shown = texts(prmkb.open(ROOT / "fixtures/backbone").plot("Site[lake].served"))
     assert {"Link[L11].up", "Site[ridge].served", "Duct[shore].dug"} <= set(shown)
     assert not any("rule" in text or text == "factor" for text in shown)
+
+
+def test_a_choice_is_shown_with_its_rule(tmp_path):
+    rules = "0.3::rain. 0.1::wet(a). lawn(a). 0.8::wet(X) :- lawn(X), \\+ rain, X \\== b. query(wet(a))."
+    (program := tmp_path / "lawn.pl").write_text(rules)
+    kb = prmkb.open(program)
+    assert {"a fact in lawn.pl", "wet(X) :- lawn(X), not rain, …"} <= set(texts(kb.plot("wet(a)")))
+    assert "<td>wet#2</td><td>the choice of wet(X) :- lawn(X)" in kb.report("wet(a)=true").html

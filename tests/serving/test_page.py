@@ -235,3 +235,5 @@ def test_a_typed_finding_replaces_the_last_and_a_phone_shows_the_present(tab, tm
         page.type("#typed input", f"Room[a=b].air@59=>=5{ENTER}")
         assert page.parameters["given"] == ["Room[a=b].air@59=>=5"]
         assert 0 < page.find(".time-line .cursor").rect["x"] < 380
+        page.type("#typed input", f"Room[a=b].air=>=5{ENTER}")
+        assert page.parameters["given"] == ["Room[a=b].air@59=>=5", "Room[a=b].air@60=>=5"]

@@ -1,6 +1,7 @@
 """The parts of the page, without a browser: what they show is what the verbs answer."""
 
 import json
+from itertools import compress, product
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from pytest import approx
 from scipy.spatial.distance import pdist
 
 import prmkb
-from prmkb.serving.page import baseline, parts, stress_layout
+from prmkb.serving.page import baseline, instance_page, parts, stress_layout
 from prmkb.serving.page.scene import Asked
 from tests.bases import from_files
 from tests.conftest import ROOT
@@ -79,6 +80,12 @@ def test_groups_open_into_their_members(fleet):
     members = page.shown("view", view="groups", of="Pump", by="yard", group="=y3")
     assert next(iter(members)) == "Pump[3].worn=false" and len(members) == 8 * 4
     assert members["Pump[33].worn=true"] == approx(fleet.query("Pump[33].worn").probs[1])
+
+
+def test_groups_do_not_open_on_a_class_whose_groups_have_one_member_each(tmp_path):
+    tables = {"Yard": "id a b c", "Pump": "id,yard 1,a 2,a 3,b 4,c", "Gauge": "id,yard g,a h,b"}
+    page = Page(from_files(tmp_path, FLEET + "class Gauge { Yard yard; }", **tables))
+    assert page.html("view", view="groups").xpath(".//@data-of") == ["Pump"]
 
 
 def test_the_search_for_suspects_goes_on_and_follows_a_write(fleet, tmp_path, monkeypatch):
@@ -201,6 +208,63 @@ def test_the_choices_of_rules_are_no_nodes(tmp_path):
     page = Page(prmkb.open(program))
     assert page.html("view").xpath(".//h3/@title") == ["rain", "wet"] and page.lines() == {"rain wet": True}
     assert page.shown("suspects") == {"rain=true": 1}
+    for part, about in (("levers", "wet"), ("instance", "wet#1")):
+        assert "wet#1 is the choice of wet :- rain" in page.html(part, about=about).text_content()
+
+
+@pytest.mark.slow
+def test_a_dead_end_is_no_cause_and_a_symptom_follows_what_it_shows(tmp_path, monkeypatch):
+    """A source feeds a ring, from which three branches lead. The oracle tries every set of blocked pipes."""
+    model = """class Site { boolean fed; boolean calls dependson fed { false: 0.4, 0.6; true: 1, 0; }; }
+    class Pipe { Site a; Site b; boolean blocked { [0.99, 0.01] };
+      boolean hums dependson blocked { false: 0.99, 0.01; true: 0.5, 0.5; }; }"""
+    pipes = ["sa", "ab", "bc", "ca", "cd", "de", "bf", "sg"]
+    rules = """Site.fed("s").
+    Site.fed(B) :- Site.fed(A), not Pipe.blocked(P),
+      (Pipe.a(P, A), Pipe.b(P, B); Pipe.a(P, B), Pipe.b(P, A))."""
+    (tmp_path / "fed.dl").write_text(rules)
+    rows = " ".join(f"{pipe},{pipe[0]},{pipe[1]}" for pipe in pipes)
+    kb = from_files(tmp_path, model, Site="id s a b c d e f g", Pipe=f"id,a,b {rows}")
+    kb.load(tmp_path / "fed.dl")
+
+    def fed(working):
+        sites = {"s"}
+        for pipe in list(working) * len(working):
+            sites |= set(pipe) if sites & set(pipe) else set()
+        return sites
+
+    worlds = [set(compress(pipes, flags)) for flags in product((0, 1), repeat=len(pipes))]
+    page, given = Page(kb), "Pipe.hums=true"
+    monkeypatch.setattr(instance_page, "CAUSES", 100)
+    for site in "adfg":
+        shown = page.shown("causes", about=f"Site[{site}].calls", given=given)
+        matter = {pipe for pipe in pipes for on in worlds if site in fed(on) - fed(on - {pipe})}
+        assert {key[5:7] for key in shown if key.startswith("Pipe")} == matter
+        assert {key[5] for key in shown if key.startswith("Site")} == set("".join(matter)) - {"s"}
+    order = list(page.shown("suspects", given="Site[e].calls=true"))
+    assert order.index("Site[d].fed=false") < order.index("Site[d].calls=true")
+
+
+@pytest.mark.slow
+def test_a_sensor_has_its_readings_and_a_part_that_wears_is_mended_now(tmp_path):
+    model = """class Main { boolean leaks dependson prev.leaks { false: 0.9, 0.1; true: 0, 1; }
+      initially { [1, 0] }; }
+    class Logger { Main main; real ppm = normal(main.leaks) { false: 5, 3; true: 12, 5; }; }"""
+    page = Page(from_files(tmp_path, model, Main="id m", Logger="id,time,main,ppm g,0,m,4 g,3,,15"))
+    assert "4 to 15" in page.html("time", about="Logger[g]").text_content()
+    levers = page.html("levers", about="Main[m]").text_content()
+    assert "Main[m].leaks@3=false" in levers and "@2" not in levers
+
+
+def test_a_link_in_doubt_colours_the_map_only_if_it_is_suspect(tmp_path):
+    model = """class Feeder { boolean out { [0.99, 0.01] }; } class Meter { Feeder feeder;
+      boolean dark dependson feeder.out { false: 1, 0; true: 0, 1; }; }"""
+    links = "id,feeder,probability m,f,0.6 m,g,0.4"
+    page = Page(from_files(tmp_path, model, Feeder="id f g", Meter="id m", Meter_feeder=links))
+    meter = page.reply("geometry")["data"]["names"].index("Meter[m]")
+    assert page.reply("view", view="map")["data"]["values"][meter] == approx(0.01)
+    seen = ["Feeder[f].out=true", "Meter[m].dark=false"]
+    assert page.reply("view", view="map", given=seen)["data"]["values"][meter] == approx(1)
 
 
 def test_a_failure_that_was_seen_has_its_repairs_and_long_labels_their_names(tmp_path):

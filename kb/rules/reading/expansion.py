@@ -57,6 +57,7 @@ class Choice:
     """So many columns tell its rows apart. The probability of each head follows, unless those are unknown."""
     unknowns: tuple[Unknown, ...]
     place: Location
+    clause: Clause
 
     @property
     def predicate(self) -> str:
@@ -191,7 +192,7 @@ class Expansion:
         stem = stem if stem.isidentifier() else "choice"
         self._numbers[stem] += 1
         name = f"{stem}#{self._numbers[stem]}"
-        self.choices.append(Choice(name, len(clause.heads), arity, unknowns, clause.head.place))
+        self.choices.append(Choice(name, len(clause.heads), arity, unknowns, clause.head.place, clause))
         return self.choices[-1]
 
     def _add_outcomes(self, choice: Choice, variables: Sequence[Variable], heads: Sequence[Atom]) -> None:

@@ -33,7 +33,8 @@ def groups(scene: Scene) -> tuple[Html, bool]:
         return remark("This network is too large to draw. Search for a variable by its name."), True
     ours = [each for each in every if each.cls == asked.of] or every
     named = [each for each in ours if asked.by and asked.by == (each.name or _WHOLE_CLASS)]
-    chosen = (named or [each for each in ours if each.groups > 1] or ours)[0]
+    dividing = [each for each in ours if each.groups > 1]
+    chosen = (named or [each for each in dividing if each.groups < each.members] or dividing or ours)[0]
     tabs = [
         link(
             [each.cls, tag("small", f"{each.members:,}")],

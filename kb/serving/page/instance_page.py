@@ -10,14 +10,16 @@ from prmkb.base.lazy import cached_property
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError, suggest
 from prmkb.graph.editing import aggregates
+from prmkb.plotting.choice_texts import choices_in
 from prmkb.plotting.markup import Html, joined, tag
 from prmkb.plotting.parts import decision_table
 from prmkb.plotting.suspect_table import suspect_table
-from prmkb.plotting.time_line import forecast_steps, time_line
+from prmkb.plotting.time_line import forecast_steps, readings_line, time_line
 from prmkb.results.charts import MAX_BARS, Chart
 from prmkb.results.style import clipped
 from prmkb.serving.page.arcs import named_arcs
 from prmkb.serving.page.cards import Deck, spread
+from prmkb.serving.page.causes import causes_of
 from prmkb.serving.page.scene import Part, Scene, components_of
 from prmkb.serving.page.widgets import about, choice, heading, link, remark
 from prmkb.store.catalog.directory import variables_named
@@ -26,7 +28,7 @@ from prmkb.tasks.beliefs import ranks_of
 from prmkb.tasks.decide import decide
 from prmkb.tasks.goals import Question
 from prmkb.tasks.importance import importance
-from prmkb.tasks.suspects import is_helper, listed
+from prmkb.tasks.suspects import is_helper, listed, root_causes
 from prmkb.tasks.voi import information
 from prmkb.tasks.why import why
 
@@ -118,6 +120,11 @@ class InstancePage:
         assert self._goal
         return bool(self._catalog.attribute_numeric[self._deck.beliefs.attribute[self._goal[0]]])
 
+    @property
+    def _varies(self) -> bool:
+        """Whether the goal's variable exists at each step."""
+        return self._name() != self._name(with_step=False)
+
     def itself(self) -> Part:
         instance, beliefs, goal = self.instance, self._deck.beliefs, self._goal
         deck = Deck(self._scene, beliefs, focus=goal[0] if goal else None)
@@ -146,6 +153,7 @@ class InstancePage:
         html = joined(
             remark(link("← Overview", about=None, state=None)),
             heading(clipped(f"{title} · {label}" if label else title, 160), beliefs.now.exact),
+            self._choices(title),
             tag("div", [card.html for card in cards], tag("div", facts, menu), class_="subject"),
         )
         return Part(html, {"name": title})
@@ -218,8 +226,13 @@ class InstancePage:
         return sides
 
     def over_time(self) -> Part:
-        if not self._goal or self._is_number or self._name() == self._name(with_step=False):
+        if not self._goal or not self._varies:
             return Part("")
+        if self._is_number:
+            readings = readings_line(
+                self._snapshot, self._scene.query, self.instance.number, self._scene.step
+            )
+            return Part(joined(heading("Over time"), readings) if readings else "")
         picture, exact = time_line(
             self._snapshot, self._scene.query, self._name(with_step=False), self._scene.step
         )
@@ -231,7 +244,7 @@ class InstancePage:
         network, suspects = self._scene.structure(self._components), self._deck.suspects
         rank = ranks_of(network.variables.instance, network.variables.attribute)
         is_goal = rank == self._deck.beliefs.rank[self._goal[0]]
-        above = rank[network.ancestors(is_goal) & ~is_goal]
+        above = rank[causes_of(network, is_goal)]
         shown = listed(
             self._snapshot, suspects[among(ranks_of(suspects.instance, suspects.attribute), above)], CAUSES
         )
@@ -244,7 +257,7 @@ class InstancePage:
         return Part(joined(heading("Likely causes", self._deck.beliefs.exact), body))
 
     def why(self) -> Part:
-        return _charted("Why", why(self._question()).chart()) if self._is_open else Part("")
+        return self._charted("Why", why(self._question()).chart()) if self._is_open else Part("")
 
     def checks(self) -> Part:
         if not self._is_open:
@@ -262,7 +275,7 @@ class InstancePage:
         chart = information(pipeline, names).chart()
         if not chart.bars or chart.bars[0].ends[0] < LEAST_BITS:
             chart = replace(chart, bars=[], remark=f"No check would tell even {LEAST_BITS:g} bits about it.")
-        return _charted("What to check now", chart)
+        return self._charted("What to check now", chart)
 
     def _checkable(self) -> Ints:
         """Return the rows that could be observed at this step. In a relational model, those are of the
@@ -298,9 +311,10 @@ class InstancePage:
         A goal that was seen, such as a failure, can still be changed."""
         if not self._goal or self._is_number or self._deck.beliefs.forced[self._goal[0]]:
             return Part("")
-        if len(actions := importance(self._question(), [])):
-            return _charted("What would change it", actions.chart())
-        if self._name() == self._name(with_step=False):
+        is_root = root_causes(self._catalog)[self._deck.beliefs.attribute[self._goal[0]]]
+        if not is_root and len(actions := importance(self._question(), [])):
+            return self._charted("What would change it", actions.chart())
+        if not self._varies:
             return Part("")
         later, labels = self._scene.step + forecast_steps(self._scene.step), self._labels(self._goal[0])
         if self._scene.step < self._scene.last_evidence:  # the past cannot be changed
@@ -308,14 +322,17 @@ class InstancePage:
         name = f"{self._name(with_step=False)}@{self._snapshot.clock.text(later)}"
         question = Question(self._snapshot, self._scene.query, {name: labels[self._goal[1]]})
         actions = importance(question, [{self._name(): label} for label in labels[:MAX_BARS]])
-        return _charted(f"What would change {clipped(actions.goal.text, 80)}", actions.chart())
+        return self._charted(f"What would change {clipped(actions.goal.text, 80)}", actions.chart())
 
+    def _charted(self, title: str, chart: Chart) -> Part:
+        labels = [bar.label for bar in chart.bars]
+        is_long = any(len(label) > SHORT_LABEL for label in labels)
+        bars = tag("div", Html(chart.body()), class_="bars stacked" if is_long else "bars")
+        return Part(joined(heading(title, chart.exact), bars, self._choices(" ".join(labels))))
 
-def _charted(title: str, chart: Chart) -> Part:
-    is_long = any(len(bar.label) > SHORT_LABEL for bar in chart.bars)
-    return Part(
-        joined(
-            heading(title, chart.exact),
-            tag("div", Html(chart.body()), class_="bars stacked" if is_long else "bars"),
-        )
-    )
+    def _choices(self, text: str) -> list[Html]:
+        """Return a line for each choice of a rule that a text names."""
+        return [
+            remark(tag("b", name), " is the choice of ", clipped(rule, 200))
+            for name, rule in choices_in(self._snapshot, text).items()
+        ]

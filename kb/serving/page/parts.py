@@ -100,10 +100,10 @@ def _view(scene: Scene) -> Part:
 
 
 def _clock(scene: Scene) -> Part:
-    """Return the control for the step that is shown."""
+    """Return the control for the step that is shown, and what the script needs to date a typed finding."""
     if not scene.catalog.temporal:
         return Part("")
-    step, last = scene.step, scene.last_evidence
+    step, last, catalog = scene.step, scene.last_evidence, scene.catalog
     end = max(last + forecast_steps(last), step)
     slider = tag(
         "input", type="range", id="step", min=0, max=end, value=step, data_sets="at", aria_label="Step"
@@ -117,7 +117,8 @@ def _clock(scene: Scene) -> Part:
             shown,
             tag("span", when, class_="remark"),
             None if step == last else link("Latest", at=None),
-        )
+        ),
+        {"time": time, "varying": sorted(set(catalog.attribute_name[~catalog.attribute_static]))},
     )
 
 

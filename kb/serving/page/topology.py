@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, Texts, distinct, marks, places
+from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, Texts, among, distinct, marks, places
 from prmkb.base.lazy import cached_property
 from prmkb.plotting.markup import Html, tag
 from prmkb.results.answers import Listing, Names
@@ -19,7 +19,7 @@ from prmkb.serving.page.widgets import choice
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.steps import FOREVER
 from prmkb.tasks.beliefs import Beliefs, ranks_of
-from prmkb.tasks.suspects import is_helper, may_be_suspect
+from prmkb.tasks.suspects import Suspects, is_helper, may_be_suspect
 
 MAX_SITES, MAX_INSTANCES, MAX_LINES = 10_000, 50_000, 60_000
 MAX_PIECES = 500
@@ -252,10 +252,15 @@ def _controls(colourings: dict[str, str], chosen: str, catalog: Catalog) -> Html
 
 def _probabilities(beliefs: Beliefs, catalog: Catalog, colouring: str) -> tuple[Ints, Floats]:
     """Return the rows that a colouring is about, with the probability of its state. The *unusual* states are
-    all but the `usual_cells`."""
+    all but the `usual_cells`. That a link is in doubt is not unusual, so it counts only if it is suspect."""
     if colouring:
         attribute, state = map(int, colouring.split("."))
         rows = np.flatnonzero(beliefs.attribute == attribute)
         return rows, beliefs.now.probs[beliefs.bounds[rows] + state]
-    rows = np.flatnonzero(may_be_suspect(catalog)[beliefs.attribute])
+    counts = may_be_suspect(catalog)[beliefs.attribute]
+    if catalog.has_uncertain_links:
+        suspects = Suspects.among(beliefs, catalog)
+        is_suspect = among(beliefs.rank, ranks_of(suspects.instance, suspects.attribute))
+        counts &= is_suspect | ~catalog.attribute_of_links[beliefs.attribute]
+    rows = np.flatnonzero(counts)
     return rows, (1 - beliefs.now.probs[beliefs.usual_cells[rows]]).clip(min=0)

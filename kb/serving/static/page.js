@@ -22,7 +22,7 @@ const $ = (id) => document.getElementById(id);
 const shown = new Map(); // for each part, the parameters that it shows
 const unfinished = new Set();
 let work = new AbortController();
-let revision, compared, subject;
+let revision, compared, subject, clock;
 
 function element(name, properties, ...children) {
   const made = Object.assign(document.createElement(name), properties);
@@ -46,6 +46,7 @@ async function load(name, signal) {
   replace($(name), reply.html);
   for (const text of reply.warnings ?? []) $(name).append(element("p", { className: "remark warning" }, text));
   if (name === "view") map.setValues(reply.data);
+  if (name === "clock") clock = reply.data;
   if (name === "instance") subject = reply.data.name;
   revision ??= reply.revision;
   shown.set(name, reply.done < 1 ? null : key);
@@ -166,6 +167,13 @@ function typeMeasurement(field, force) {
   else if (field.defaultValue) scenario.retract(name);
 }
 
+/** Return a finding with the step that is shown, if it needs one and names none. */
+function dated(finding) {
+  const name = scenario.nameIn(finding).trimEnd();
+  const attribute = name.replace(/\(.*\)$/, "").split(".").pop();
+  return clock?.varying.includes(attribute) ? `${name}@${clock.time}${finding.slice(name.length).trim()}` : finding;
+}
+
 function clickTimeLine(picture, event) {
   const [first, last, left, right] = picture.dataset.steps.split(" ").map(Number);
   const box = picture.getBoundingClientRect();
@@ -223,7 +231,7 @@ $("cancel").onclick = () => {
 $("search").oninput = ({ target }) => scenario.go({ search: target.value, rank: null }, { replace: true });
 $("typed").onsubmit = (event) => {
   event.preventDefault();
-  const text = event.target.finding.value.trim();
+  const text = dated(event.target.finding.value.trim());
   if (text) scenario.suppose(scenario.nameIn(text), text, { force: forces(event) });
   event.target.reset();
 };
