@@ -59,7 +59,7 @@ class Derivation:
         self.program, expansion = rule_files.program_of(
             database, catalog, written, given, tables, writing=True, new_model=new_model
         )
-        self.atoms = StoredAtoms(database, self.program, expansion)
+        self.atoms = StoredAtoms(database, self.program, expansion, named)
         self.stores_atoms = bool(
             expansion.choices or expansion.asked or database.execute("FROM atom_class LIMIT 1")
         )

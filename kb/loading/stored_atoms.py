@@ -57,8 +57,10 @@ def requests_for(atoms: Sequence[TypedAtom], written: Sequence[datalog.Written])
 class StoredAtoms:
     """The atoms of one write: `program` says what to ground, and `store` makes instances of its rows."""
 
-    def __init__(self, database: Database, program: Program, expansion: Expansion) -> None:
-        self._database, self._expansion = database, expansion
+    def __init__(
+        self, database: Database, program: Program, expansion: Expansion, named: Sequence[TypedAtom]
+    ) -> None:
+        self._database, self._expansion, self._named = database, expansion, named
         self.predicates, self.choices = predicates_of(expansion, program), choices_of(expansion)
         self.evidence: dict[str, bool] = {}
         """What the rules state and did not state before, once the atoms are stored."""
@@ -237,6 +239,7 @@ class StoredAtoms:
         select = f"SELECT DISTINCT id FROM ({rows}) ANTI JOIN ({atoms}) USING (id) ORDER BY id"
         impossible = database.arrays(select)["id"]
         if len(impossible) and not is_written:
+            self._refuse_variables(set(impossible))
             self._warn_of_impossible(impossible[0], subject)
         database.insert(
             "instance",
@@ -248,6 +251,17 @@ class StoredAtoms:
         if is_written:
             state = str(not request.is_negated) if request.is_evidence else "NULL"
             database.execute(f"INSERT INTO atom_request SELECT position, id, {state} FROM ({rows})")
+
+    def _refuse_variables(self, impossible: set[str]) -> None:
+        """Refuse a name such as `path(a,X)` that no rule derives. "False" would answer another question."""
+        for atom in self._named:
+            if atom.seems_to_have_variables and not impossible.isdisjoint(atom.ids):
+                typed = f"{atom.predicate}({', '.join(atom.arguments)})"
+                hint = (
+                    f"ask the goal `?- {typed}.`, or write {atom.predicate} alone for all its atoms. "
+                    "A constant with a capital goes in quotes."
+                )
+                raise PrmkbError(f"{typed} has a variable, but the name of an atom has constants", hint=hint)
 
     def _warn_of_impossible(self, name: str, subject: Predicate) -> None:
         select = "SELECT id FROM instance WHERE naming = 'atom' AND starts_with(class, $cls) LIMIT 1000"

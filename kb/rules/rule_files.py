@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prmkb.base.garbage import uncollected
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse, suggest, warn
 from prmkb.formats.text import read_text
 from prmkb.rules.program.constants import classes_with_ids, mistaken
@@ -16,6 +17,7 @@ from prmkb.rules.program.strata import Program
 from prmkb.rules.reading import datalog
 from prmkb.rules.reading.clauses import read_clauses
 from prmkb.rules.reading.expansion import Expansion
+from prmkb.rules.reading.folding import with_facts_folded, with_rules_folded
 from prmkb.rules.reading.modes import as_datalog
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
@@ -65,6 +67,7 @@ def with_learned_numbers(database: Database, name: str, text: str) -> str:
     return text
 
 
+@uncollected()
 def program_of(
     database: Database,
     catalog: Catalog,
@@ -107,6 +110,10 @@ def program_of(
         for problem in (fault.problems[0] for fault in faults[:MAX_LISTED]):
             if problem.place and problem.place.path in given:
                 warn(f"{problem.message}, but no query reaches this rule", problem.place, problem.hint)
+        if not members.everything:
+            rules = with_rules_folded(rules)
+            if all(in_prolog):  # otherwise the search for slips reads each fact
+                rules = with_facts_folded(rules)
     resolver = Resolver(rules, members)
     for asked in expansion.asked:
         if resolver.meaning(atom := asked.request.head).relation.kind != "predicate":

@@ -54,6 +54,11 @@ def test_atoms_are_names_under_every_verb(lawns):
 def test_names_that_are_no_atoms(lawns):
     with pytest.warns(prmkb.PrmkbWarning, match=r"(?s)no rule can derive wet\(frnt\).*wet\(front\)"):
         assert truths(lawns.query("wet(frnt)")) == {"wet(frnt)": 0}
+    for name in ("wet(X)", "wet(_)"):
+        with pytest.raises(prmkb.PrmkbError, match=r"(?s)has a variable.*ask the goal"):
+            lawns.query(name)
+    with pytest.raises(prmkb.PrmkbError, match=r"as in wet\(back\)=true"):
+        lawns.query("rain", given="wet(back)")
     with pytest.raises(prmkb.PrmkbError, match="wet takes 1 arguments"):
         lawns.query("wet(a,b)")
     with pytest.raises(prmkb.PrmkbError, match=r"(?s)no predicate 'wett'.*did you mean 'wet'"):
@@ -430,3 +435,9 @@ def test_the_sums_of_several_groups_agree_with_convolution(seed):
         expected[str(group)] = sum(chance for total, chance in chances.items() if total >= bound)
     rows = prmkb.open().ask(f"{text} ?- bound(G, _B), sum(W, I : has(G, I, W)) >= _B.")
     assert {group: p for group, p, _ in rows} == close({group: p for group, p in expected.items() if p})
+
+
+def test_ground_rules_that_are_alike_pass_the_limit_on_rules(tmp_path):
+    text = "0.5::c(0). 0.2::c(1). 0.1::c(2). query(p(2499)).\n"
+    text += "".join(f"p({k}) :- c({k % 3}), c({(k + 1) % 3}), \\+c({(k + 2) % 3}).\n" for k in range(2500))
+    assert truths(opened(tmp_path, text, "ground.pl").query()) == close({"p(2499)": 0.5 * 0.2 * 0.9})

@@ -1,5 +1,7 @@
 """Random programs with probabilities, against enumeration of their choices and against ProbLog."""
 
+import itertools
+import math
 import os
 import random
 
@@ -108,3 +110,38 @@ def test_a_safe_plan_agrees_with_the_circuit(seed):
     text += f"both(_X) :- {', '.join(atoms)}. ?- both({rng.choice(['X', 'X', '_', '2'])})."
     found, expected = (prmkb.open().ask(text, tables=tables, **limit) for limit in ({}, {"seconds": 60}))
     assert list(found) == [(*row[:-2], close(row[-2]), True) for row in expected], text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", SEEDS)
+def test_many_ground_rules_agree_with_enumeration(seed, tmp_path):
+    """They are folded into facts. The bodies have cycles, negations and atoms that cannot hold."""
+    rng, strata = random.Random(seed), []
+    chances = {f"c({k})": rng.randint(3, 9) / 10 for k in range(6)}
+    for head, reads in (("p({})", ["c({})", "\\+c({})", "p({})"]), ("q({})", ["\\+p({})", "q({})", "rain"])):
+        rules = []
+        for _ in range(120):
+            body = [rng.choice(reads).format(rng.randrange(12)) for _ in range(rng.randint(1, 5))]
+            rules.append((head.format(rng.randrange(30)), [f"c({rng.randrange(7)})", *body]))
+        strata.append(rules)
+    expected = {f"{rng.choice('pq')}({k})": 0.0 for k in range(30)}
+    for outcomes in itertools.product([False, True], repeat=len(chances)):
+        true = {"rain", "p(3)", "p(4)", *itertools.compress(chances, outcomes)}
+        for rules in strata:
+            true = least_model(true, rules)
+        for atom in true & expected.keys():
+            expected[atom] += math.prod(p if fact in true else 1 - p for fact, p in chances.items())
+
+    text = "rain. p(3). p(4).\n" + "".join(f"{p}::{fact}.\n" for fact, p in chances.items())
+    text += "".join(f"{head} :- {', '.join(body)}.\n" for rules in strata for head, body in rules)
+    text += "".join(f"query({atom}).\n" for atom in expected)
+    assert truths(prmkb.open(*write(tmp_path, {"program.pl": text})).query()) == close(expected), text
+
+
+def least_model(true, rules):
+    def holds(literal):
+        return literal[2:] not in true if literal.startswith("\\+") else literal in true
+
+    while new := {head for head, body in rules if head not in true and all(map(holds, body))}:
+        true = true | new
+    return true

@@ -125,6 +125,8 @@ class Rule:
     role: Literal["plain", "demand", "choice", "stored", "varying"] = "plain"
     """A demand has the rows that hold in any world. Each row of a choice is a random variable. Each atom of a
     stored predicate is a variable, even if it is certain. A varying rule is one of `varying.py`."""
+    further_facts: tuple[tuple[str, ...], ...] = ()
+    """As in `datalog.Rule`."""
 
     @property
     def derives(self) -> Relation:

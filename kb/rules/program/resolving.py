@@ -47,7 +47,10 @@ class Resolver:
         rules = [rule for rule in written if rule.body]
         if len(rules) > MAX_RULES:
             message = f"there are over {MAX_RULES:,} rules"
-            raise PrmkbError(message, rules[MAX_RULES].head.place, "merge some of them.")
+            hint = (
+                "write those that differ only in their constants as one rule, which reads facts or a table."
+            )
+            raise PrmkbError(message, rules[MAX_RULES].head.place, hint)
         self._members, self._fresh = members, count(1)
         self._written = [without_assignments(rule) for rule in written]
         self._heads = [members.derived(rule.head) for rule in self._written]
@@ -65,8 +68,9 @@ class Resolver:
         """Return the resolved rules, with those of the predicates that stand for negations and counts."""
         for rule, head in self.heads():
             self._add(head, rule.body, given={}, place=rule.head.place)
-            if rule.outcome:
-                self._rules[-1] = replace(self._rules[-1], outcome=rule.outcome)
+            if rule.outcome or rule.further_facts:
+                added = self._rules[-1]
+                self._rules[-1] = replace(added, outcome=rule.outcome, further_facts=rule.further_facts)
         live = {rule.derives for rule in self._rules if _NEVER not in rule.body}
         return [rule for rule in self._rules if _NEVER not in rule.body or rule.derives not in live]
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import chain, count, product
 from typing import NoReturn
 
+from prmkb.base.garbage import uncollected
 from prmkb.errors import Location, PrmkbError
 from prmkb.rules.arithmetic import OPERATIONS, PROLOG_OPERATIONS
 from prmkb.rules.reading.built_ins import BUILT_IN
@@ -59,6 +60,7 @@ _UNREAD_BUILT_INS = {
 
 
 @lru_cache(maxsize=16)
+@uncollected()
 def read_clauses(text: str, path: str) -> tuple[Written, ...]:
     if len(text) > MAX_CHARACTERS:
         message = f"the rules have {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}"
@@ -78,6 +80,8 @@ class _Reader:
         self._read: list[Written] = []
         self._spellings: dict[str, str] = {}
         """How each constant was first written."""
+        self._constants: dict[str, Constant] = {}
+        """What each spelling so far stands for."""
         self._clause: Tree | None = None
         """The one that is being read."""
 
@@ -85,7 +89,8 @@ class _Reader:
         unknown_fails = False
         for tree in trees:
             self._clause = tree
-            if self._in_prolog and str(tree) in (":-(unknown(fail))", ":-(unknown(error))"):
+            is_directive = self._in_prolog and tree.is_operator(":-")
+            if is_directive and str(tree) in (":-(unknown(fail))", ":-(unknown(error))"):
                 unknown_fails = str(tree) == ":-(unknown(fail))"
             else:
                 self._add(tree)
@@ -119,7 +124,7 @@ class _Reader:
         self._add_clause(heads, bodies)
 
     def _add_clause(self, heads: Sequence[Head], bodies: Sequence[Body]) -> None:
-        if (size := max(sum(1 for _ in flattened(body)) for body in bodies)) > MAX_LITERALS:
+        if any(bodies) and (size := max(sum(1 for _ in flattened(body)) for body in bodies)) > MAX_LITERALS:
             message = f"the rule has {size:,} conditions, and the limit is {MAX_LITERALS}"
             raise PrmkbError(message, heads[0].atom.place, "give some of them a predicate of their own.")
         self._read.append(Clause(tuple(heads), tuple(bodies)))
@@ -153,7 +158,9 @@ class _Reader:
             return Unknown(tree.start, tree.end, str(self._clause))
         if tree.kind == "call" and tree.text == "t":
             if len(tree.parts) != 1:
-                self._refuse("a probability that is learned for each value of a variable", tree)
+                message = "a probability that is learned for each value of a variable is not read"
+                hint = "write the rule once for each value, with t(_) before each."
+                raise PrmkbError(message, self._place(tree), hint)
             guess = self._probability(tree.parts[0])
             number = float(guess.text) if isinstance(guess, Constant) else None
             return Unknown(tree.start, tree.end, str(self._clause), number)
@@ -287,6 +294,8 @@ class _Reader:
         return bare if bare.isidentifier() and not _is_variable(bare) else tree.text
 
     def _term(self, tree: Tree) -> Term:
+        if tree.kind in ("word", "number", "text") and tree.text in self._constants:
+            return self._constants[tree.text]
         if tree.kind not in ("word", "number", "text") or tree.text == "?":
             if tree.kind == "operator" and not self._in_prolog:
                 hint = "name the result first, as in M is N + 1; or put text that has such signs in quotes."
@@ -302,7 +311,7 @@ class _Reader:
             if earlier != tree.text:
                 message = f"ProbLog takes {earlier} and {tree.text} for two constants, and Prolog for one"
                 raise PrmkbError(message, self._place(tree), "spell both alike, or rename one.")
-        return Constant(text)
+        return self._constants.setdefault(tree.text, Constant(text))
 
     def _undefined(self) -> list[Atom]:
         """Return the first atom of each predicate that the file reads and does not define."""

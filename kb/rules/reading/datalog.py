@@ -114,6 +114,8 @@ class Rule:
     body: Body
     outcome: int | None = None
     """If it is set, the body is one atom of a choice, and the rule applies where that has this outcome."""
+    further_facts: tuple[tuple[str, ...], ...] = ()
+    """A fact may stand for others of its predicate too. These are their constants, all printable ASCII."""
 
 
 class Unknown(NamedTuple):

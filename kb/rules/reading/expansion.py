@@ -113,7 +113,7 @@ class Expansion:
 
     def _add(self, head: Atom, bodies: Sequence[Body], outcome: int | None = None) -> None:
         for body in bodies:
-            if not body and variables_of([head]):
+            if not body and any(isinstance(term, Variable) for term in head.terms):
                 body = (truth(True, head.place),)
             self.rules.append(Rule(head, body, outcome))
 

@@ -184,7 +184,7 @@ class _Parser:
     def _refuse(self, token: _Token) -> NoReturn:
         place = Location(self._path, token.line)
         if token.kind == "end":
-            raise PrmkbError("the last rule does not end", place, _FORM)
+            raise PrmkbError("the last rule does not end", place, f"{_FORM} A goal is like `?- head(X).`")
         near = self._text[max(token.start - 1, 0) : token.start + 6]
         hint = next((hint for signs, hint in _HINTS.items() if re.search(signs, near)), _FORM)
         raise PrmkbError(f"cannot read {self._text[token.start :].splitlines()[0][:30]!r}", place, hint)

@@ -224,6 +224,7 @@ class Writer:
                 values = list(map(relations.constant, rule.head.terms))
                 facts.append(f"({', '.join(layout.row(rule.derives, values) if layout else values)})")
         selects = [f"FROM (VALUES {', '.join(facts)})"] if facts else []
+        selects += [_further_facts(rule, layout) for rule in rules if rule.further_facts]
         selects += [self._select(rule, layout) for rule in rules if rule.body]
         if rules and not selects:  # no fact can hold, so one of them serves as a query without rows
             return [self._select(rules[0], layout)]
@@ -241,6 +242,13 @@ class Writer:
 
     def _join(self, rule: Rule) -> Join:
         return Join(rule, self._relations, self.tests)
+
+
+def _further_facts(rule: Rule, layout: _RecursionLayout | None) -> str:
+    """Return a SELECT of the facts that one stands for. A column is one text, which is quick to parse."""
+    texts = [literal("\n".join(column)) for column in zip(*rule.further_facts, strict=True)]
+    values = [f"unnest(string_split({text}, chr(10)))" for text in texts]
+    return f"SELECT {', '.join(layout.row(rule.derives, values) if layout else values)}"
 
 
 def _round_limit(rule: Rule, layout: _RecursionLayout, rounds: int) -> str:

@@ -32,6 +32,10 @@ class TypedAtom(NamedTuple):
         return [constant_text(each, in_prolog) for each in self.arguments]
 
     @property
+    def seems_to_have_variables(self) -> bool:
+        return any(each[0] == "_" or each[0].isupper() for each in self.arguments)
+
+    @property
     def ids(self) -> list[str]:
         """The id that it has in a file of Datalog and, if that differs, in one of ProbLog."""
         plain = [re.sub(r"^(0|-?[1-9]\d*)\.00?$", r"\1", each) for each in self.constants(in_prolog=False)]

@@ -113,6 +113,8 @@ def typed_claim(text: str) -> Claim:
         cuts.append((name, value.strip() if sign[0] == "=" else _numbers(value.split(","))))
     if not cuts:
         hint = "write TARGET=STATE, as in 'Server[7].ping=false', or name a table or a .json file."
+        if text.endswith(")"):
+            hint = f"an atom needs its state too, as in {text}=true."
         raise PrmkbError(f"{text!r} is not a finding", hint=hint)
     return Claim(cuts)
 
