@@ -6,7 +6,6 @@ and then a name, as in `account.opened`. The statements are made from the model'
 
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,22 +22,6 @@ from prmkb.store.remembered import Key, remembered
 
 _PARTS = {"min": "min", "max": "max", "sum": "sum", "count": "sum"}
 """The functions that are taken of each date's rows, each with the one that joins the dates."""
-
-
-class Numbers(NamedTuple):
-    instance: Ints
-    """All of the class and its subclasses, in order."""
-    values: Floats
-    """[instance, path]. A blank is NaN."""
-
-
-def read_numbers(database: Database, catalog: Catalog, cls: str, paths: Sequence[str]) -> Numbers:
-    """Return some numbers of every instance of a class."""
-    reader = NumberReader(database, catalog, cls)
-    values = np.empty((len(reader.instances), len(paths)))
-    for k, path in enumerate(paths):
-        values[:, k] = reader.numbers(path)
-    return Numbers(reader.instances, values)
 
 
 class NumberReader:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from prmkb.errors import listing, warn
-from prmkb.store.catalog import stored_arcs
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 from prmkb.store.snapshot import Snapshot
@@ -50,6 +49,8 @@ def as_conventions(arcs: list[UndecidedArc]) -> Stated:
 
 
 def undecided_arcs(snapshot: Snapshot) -> list[UndecidedArc]:
+    from prmkb.store.catalog import stored_arcs
+
     database, found = snapshot.database, noted(snapshot.database)
     for family in stored_arcs.families(database):
         if family.fixed:
