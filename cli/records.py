@@ -113,6 +113,8 @@ def _print_arcs(fitted: "FittedStructure") -> None:
         )
     for arc in fitted.left_out:
         say(f"left out, to keep the model narrow: {printable(arc)}")
+    if fitted.withheld:
+        say("", *(f"not read, to keep the future out: {printable(each)}" for each in fitted.withheld))
     say()
 
 

@@ -27,6 +27,8 @@ class FittedStructure(Fitted):
     """Arcs that the data supports, but that would make the model too wide."""
     forms: dict[str, str] = field(default_factory=dict)
     """The targets that became `logistic` or `ordinal`. Their inputs are among the `arcs` and `per`."""
+    withheld: list[str] = field(default_factory=list)
+    """The slots and dates that the search did not read, since they may tell of a dated event's future."""
 
 
 @dataclass

@@ -82,10 +82,10 @@ def fit_structure(
     earlier = stored_arcs.families(database)
     if not tables and (targets := numeric_targets(snapshot, written, search)):
         _refuse_lost_arcs(earlier, {target.node for target in targets}, search)
-        families = numeric_families(snapshot, written, targets, search)
+        families, withheld = numeric_families(snapshot, written, targets, search)
         snapshot = fresh(database, _remodelled(snapshot, query, written, families)[1])
         stored_arcs.set_option(database, "search", asdict(search))
-        return _reported(learned(snapshot, tables), snapshot.catalog, written, families, [])
+        return _reported(learned(snapshot, tables), snapshot.catalog, written, families, [], withheld)
     if any(family.link == "normal" for family in earlier):  # the search needs their intervals back
         _refuse_cases(tables)
         others = [family for family in earlier if family.link != "normal"]
@@ -111,7 +111,7 @@ def fit_structure(
                 raise
     stored_arcs.set_option(database, "search", asdict(search))
     undecided.replace_noted(database, structure.noted)
-    return _reported(fitted, snapshot.catalog, written, families, structure.left_out)
+    return _reported(fitted, snapshot.catalog, written, families, structure.left_out, structure.withheld)
 
 
 def drop_inputs(snapshot: Snapshot, query: Query, attributes: set[str]) -> Catalog:
@@ -153,7 +153,12 @@ def _refuse_cases(tables: Sequence[CaseTable]) -> None:
 
 
 def _reported(
-    fitted: Fitted, catalog: Catalog, written: Model, families: list[Family], left_out: list[str]
+    fitted: Fitted,
+    catalog: Catalog,
+    written: Model,
+    families: list[Family],
+    left_out: list[str],
+    withheld: list[str],
 ) -> FittedStructure:
     def subject(family: Family) -> str:
         return catalog.subject(catalog.attributes[family.cls][family.attribute])
@@ -181,6 +186,7 @@ def _reported(
         per=per,
         left_out=left_out,
         forms=forms,
+        withheld=withheld,
     )
 
 

@@ -51,7 +51,7 @@ def split_state(snapshot: Snapshot, stated: Stated, needs_state: bool = True) ->
         return str(name), stated_value(state)
     signs = [k for k, sign in enumerate(stated) if sign == "="] if isinstance(stated, str) else []
     if not isinstance(stated, str) or (needs_state and not signs):
-        hint = "write TARGET=STATE, as in 'Rack[1].dark=true'."
+        hint = "write TARGET=STATE, as in 'Rack[1].dark=true'. For a number, see `plot --effects`."
         raise PrmkbError(f"{stated!r} is not a variable with a state", hint=hint)
     cuts: list[tuple[str, Any]] = [(stated[:k].strip(), stated[k + 1 :].strip()) for k in signs]
     if not needs_state:

@@ -18,7 +18,6 @@ import numpy as np
 from prmkb.base.arrays import Floats, Ints, offsets
 from prmkb.errors import PrmkbError
 from prmkb.learning.effects.candidates import Candidate, Candidates
-from prmkb.learning.effects.events import Events
 from prmkb.learning.structure.candidates import Child, Schema
 from prmkb.learning.structure.constraints import Constraints, StatedArc
 from prmkb.learning.structure.search import Search
@@ -46,7 +45,7 @@ def numeric_targets(snapshot: Snapshot, written: Model, search: Search) -> list[
     if not search.targets:
         return []
     schema, catalog = Schema(written, snapshot), snapshot.catalog
-    constraints, drafted = Constraints(schema, catalog, (), ()), Conventions(snapshot.database).keeping
+    constraints, drafted = Constraints(schema, snapshot, (), ()), Conventions(snapshot.database).keeping
     nodes = sorted({node for name in search.targets for node in constraints.nodes(name, "--target")})
     targets = [Child(node, schema.declared[node], tuple(schema.users[node])) for node in nodes]
 
@@ -83,15 +82,14 @@ def _reads(model: Model, name: str) -> list[bool]:
 
 def numeric_families(
     snapshot: Snapshot, written: Model, targets: Sequence[Child], search: Search
-) -> list[Family]:
-    """Return the inputs of each target."""
+) -> tuple[list[Family], list[str]]:
+    """Return the inputs of each target, and what was withheld from the search."""
     bare = [Family(*child.node, child.classes, (), link="normal") for child in targets]
     schema = Schema(extended(written, bare), snapshot)
-    constraints = Constraints(schema, snapshot.catalog, search.forbid, search.require)
-    events = Events(schema, snapshot)
+    constraints = Constraints(schema, snapshot, search.forbid, search.require)
     families, barred = [], {child.node for child in targets}
     for child, family in zip(targets, bare, strict=True):
-        candidates = Candidates(schema, events, child, partial(constraints.allows, child), barred)
+        candidates = Candidates(schema, constraints.events, child, partial(constraints.allows, child), barred)
         values = candidates.reader.numbers(child.attribute.name)
         if len(rows := np.flatnonzero(~np.isnan(values))) < 2:
             hint = "the search needs instances in which it is measured."
@@ -112,7 +110,7 @@ def numeric_families(
         families.append(
             replace(family, fixed=tuple(each for each in chosen if each.input.name not in stated))
         )
-    return families
+    return families, constraints.withheld(targets)
 
 
 def _is_meant(arc: StatedArc, schema: Schema, child: Child, each: Candidate) -> bool:

@@ -48,6 +48,12 @@ def find_dates(database: Database, columns: Sequence[Column]) -> Found:
     return found
 
 
+def dated_keys(database: Database, keys: Sequence[Column]) -> list[Column]:
+    """Return the keys that are dates. A year counts as one, since a key cannot be an attribute."""
+    years = [key for key in keys if names.is_year(key.name) and _lie_in(key, 1900, 2099)]
+    return [*years, *find_dates(database, [key for key in keys if key not in years]).dates]
+
+
 def _are_expected(column: Column) -> bool:
     contents = column.contents
     if look_like_dates(column) or (names.is_date(column.name) and not names.is_year(column.name)):

@@ -13,7 +13,7 @@ from prmkb.formats.networks.format_notes import name_notes
 from prmkb.formats.o3prm.notes import note_lines
 from prmkb.formats.o3prm.writer import RESERVED
 from prmkb.learning.drafting.composites import CompositeReference, composite_references
-from prmkb.learning.drafting.dates import find_dates, split_dates
+from prmkb.learning.drafting.dates import dated_keys, split_dates
 from prmkb.learning.drafting.domains import DATES, domains
 from prmkb.learning.drafting.flaws import missed_links, refuse_flawed_key
 from prmkb.learning.drafting.profiles import Column, Profile, profiles
@@ -102,7 +102,7 @@ class Draft:
         keys_of_one = [
             key[0] for key in found.keys.values() if len(key) == 1 and self._name(key[0]) != OTHER_ID
         ]
-        self._dated_keys = find_dates(database, keys_of_one).dates
+        self._dated_keys = dated_keys(database, keys_of_one)
         dates = [*self._dated_keys, *(column for column, domain in self._domains.items() if domain.is_date)]
         for table in self._kept:
             self._add_class(table)

@@ -9,6 +9,19 @@ PART_WORDS = {"year": "year", "yr": "year", "month": "month", "mon": "month", "m
 COUNTERS = ("time", "period", "quarter", "month", "week", "day", "step", "tick")
 """The names of numbers that count time from some start. A month comes before the day, which may lie in it."""
 NUMBER_WORDS = {"id", "no", "num", "number", "index"}
+END_WORDS = {
+    "last",
+    "latest",
+    "next",
+    "update",
+    "updated",
+    "modified",
+    "end",
+    "closed",
+    "expiry",
+    "expires",
+    "until",
+}
 BIRTH_WORDS = {
     "birth",
     "birthday",
@@ -52,6 +65,11 @@ def counter_of(name: str) -> str | None:
 def is_of_birth(name: str) -> bool:
     """Say whether a date or a year is when a thing began to exist, which dates no event."""
     return _has(name, BIRTH_WORDS)
+
+
+def is_of_an_end(name: str) -> bool:
+    """Say whether a date is one such as `last_update` or `end_date`, before which its row was there."""
+    return _has(name, END_WORDS)
 
 
 def _has(name: str, words: set[str]) -> bool:

@@ -119,10 +119,8 @@ class Candidates:
         for route in self._schema.single_chains(self._cls):
             end, slots = route[-1].target if route else self._cls, tuple(slot.name for slot in route)
             for parameter in model.classes[end].parameters:
-                chain = Chain(slots, parameter.name, "")
-                is_later = parameter.kind == "date" and self._events.may_follow(self._cls, str(chain))
-                if not is_later and self._may_read(route, parameter.name):
-                    yield Input("number", chain), None
+                if self._may_read(route, parameter.name):
+                    yield Input("number", Chain(slots, parameter.name, "")), None
             for attribute in self._schema.static_attributes(end):
                 parent, kind = Parent(route, attribute.name, attribute.type), model.types[attribute.type]
                 if not self._may_read(route, attribute.name):
@@ -148,7 +146,7 @@ class Candidates:
         schema, rows, slots = self._schema, route[-1].target, tuple(slot.name for slot in route)
         cut_off, is_past = None, False
         if self._events.is_cut_off(self._cls, route):
-            if not (cut_off := self._events.cut_off(self._cls, rows)):
+            if not (cut_off := self._events.cut_off(self._cls, route)):
                 return []
             is_past = not self.reader.reaches_itself((), route, cut_off)
         found = [NumberAggregate("count", slots, cut_off=cut_off)] if self._may_read(route, "") else []

@@ -1,14 +1,15 @@
-"""What the user says of the arcs: the names in the options of a search, `--forbid` and `--require`."""
+"""Which arcs a search may add: what `--forbid` and `--require` say, and none from an event's future."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from prmkb.errors import PrmkbError, suggest
+from prmkb.learning.effects.events import Events
 from prmkb.learning.structure.candidates import Child, Declaration, Schema
 from prmkb.learning.structure.class_tables import as_parent
 from prmkb.learning.structure.parent_graph import ParentGraph
 from prmkb.model.learned_arcs import FixedInput, Parent
-from prmkb.store.catalog.catalog import Catalog
+from prmkb.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ class StatedArc:
 
 class Constraints:
     def __init__(
-        self, schema: Schema, catalog: Catalog, forbid: Sequence[str], require: Sequence[str]
+        self, schema: Schema, snapshot: Snapshot, forbid: Sequence[str], require: Sequence[str]
     ) -> None:
-        self._schema, self._catalog, self._children = schema, catalog, schema.children()
+        self._schema, self._catalog, self._children = schema, snapshot.catalog, schema.children()
+        self.events = Events(schema, snapshot)
         self._forbidden = [self._parsed(text, "--forbid") for text in forbid]
         self._required = [self._parsed(text, "--require") for text in require]
         self.required_children: list[Child] = []
@@ -56,7 +58,19 @@ class Constraints:
         return list(dict.fromkeys(found))
 
     def allows(self, child: Child, parent: Parent, sources: set[Declaration]) -> bool:
-        return not any(arc.covers(child, parent, sources) for arc in self._forbidden)
+        if any(arc.covers(child, parent, sources) for arc in self._forbidden):
+            return False
+        cls = child.node[0]
+        if parent.function and self.events.is_cut_off(cls, parent.route):
+            return False  # an aggregate of states has no cut-off
+        if any(arc.covers(child, parent, sources) for arc in self._required):
+            return True
+        return not self.events.is_future(cls, parent.route, parent.attribute)
+
+    def withheld(self, children: Iterable[Child]) -> list[str]:
+        """Say what some attributes were not allowed to read, for the sake of time."""
+        classes = {child.node[0] for child in children}
+        return [f"{cls}.{path} {why}" for (cls, path), why in self.events.withheld.items() if cls in classes]
 
     def requirements(self, child: Child) -> list[StatedArc]:
         return [arc for arc in self._required if child.node in arc.heads]

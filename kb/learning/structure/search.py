@@ -15,9 +15,8 @@ from prmkb.learning.backoff import backed_off
 from prmkb.learning.case_table import CaseTable
 from prmkb.learning.effects import search as effects
 from prmkb.learning.effects.candidates import Candidates
-from prmkb.learning.effects.events import Events
 from prmkb.learning.structure import prediction
-from prmkb.learning.structure.candidates import Child, Declaration, Schema
+from prmkb.learning.structure.candidates import Child, Schema
 from prmkb.learning.structure.class_tables import as_parent
 from prmkb.learning.structure.climbing import Climber
 from prmkb.learning.structure.constraints import Constraints
@@ -69,7 +68,7 @@ class Structure:
             hint = "the score follows each slot to one instance: write the arcs, and learn only the tables."
             raise PrmkbError("--structure does not go with links that change or are uncertain", hint=hint)
         self._schema = schema = Schema(written, snapshot)
-        self._constraints = constraints = Constraints(schema, catalog, search.forbid, search.require)
+        self._constraints = constraints = Constraints(schema, snapshot, search.forbid, search.require)
         targets = constraints.children_named(search.targets, "--target")
         children = self._children(search, targets)
         if not children:
@@ -82,8 +81,7 @@ class Structure:
         self.searched = {child.node for child in children}
         self._data = data = Observations(snapshot, written, tables, budget)
         most = math.inf if search.max_parents is None else search.max_parents
-        self._events = Events(schema, snapshot)
-        self._graph = graph = ParentGraph(schema, data, children, self._allows, most, whole=not targets)
+        self._graph = graph = ParentGraph(schema, data, children, constraints.allows, most, whole=not targets)
         self._effects: dict[int, tuple[Link, tuple[FixedInput, ...]]] = {}
         self._snapshot, self._targets, self._has_cases = snapshot, targets, bool(tables)
         self._versions: dict[int, prediction.Versions] = {}
@@ -99,18 +97,18 @@ class Structure:
         if targets:
             climber.add_pairs()
         if most > 0:
+            others = [
+                k
+                for k, child in enumerate(children)
+                if k not in numbers and not constraints.events.is_future(child.node[0], (), child.node[1])
+            ]
             for target in numbers:
-                self._predict(target, data, [k for k in range(len(children)) if k not in numbers])
+                self._predict(target, data, others)
+        self.withheld = constraints.withheld(targets or children)
         constraints.refuse_unmet_numbers({children[k].node: fixed for k, (_, fixed) in self._effects.items()})
         self.left_out: list[str] = []
         """The arcs that were given up."""
         self._narrow(min(budget.max_table, MAX_CLIQUE_CELLS))
-
-    def _allows(self, child: Child, parent: Parent, sources: set[Declaration]) -> bool:
-        """An aggregate of states has no cut-off, so it would let a dated event see its future."""
-        if parent.function and self._events.is_cut_off(child.node[0], parent.route):
-            return False
-        return self._constraints.allows(child, parent, sources)
 
     def _children(self, search: Search, targets: list[Child]) -> list[Child]:
         """Return the attributes whose parents may change."""
@@ -179,7 +177,7 @@ class Structure:
         graph, child = self._graph, self._graph.children[target]
         barred = set().union(*(self._schema.descendants(each.node) for each in self._targets))
         allowed = partial(self._constraints.allows, child)
-        candidates = Candidates(self._schema, self._events, child, allowed, barred)
+        candidates = Candidates(self._schema, self._constraints.events, child, allowed, barred)
         required = self._constraints.required_numbers(child)
         if found := effects.better_effects(
             graph, target, self._data, candidates, required, self._most, table_loss

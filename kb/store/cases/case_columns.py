@@ -17,6 +17,8 @@ from prmkb.store.evidence.merging import alive
 from prmkb.store.snapshot import Snapshot
 from prmkb.store.tables.likelihoods import Heading, heading_of, headings, in_state_order
 
+AS_INSTANCES = "If each row is an instance, `load` the table, and then `query` or `fit`."
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -125,6 +127,8 @@ def _find_columns(
     found = resolve(database, catalog, [parts[k].subject for k in columns])
     counts = np.bincount(found.name, minlength=len(columns))
     hint = "name one variable, as in Server[7].ping, or rename the column."
+    if counts.max(initial=0) > 1:
+        hint += f" {AS_INSTANCES}"
     refuse(
         InputProblem(f"the column {names[k]} stands for {count:,} variables", header, hint)
         for k, count in zip(columns, counts, strict=True)
@@ -140,6 +144,8 @@ def _find_columns(
     )
     if not columns:
         hint = suggest(names[0], catalog.declarers, "attributes")
+        if not catalog.plain_class:
+            hint += f" {AS_INSTANCES}"
         raise PrmkbError("no column is named for a variable", header, hint)
     if passed := [names[k] for k in others if names[k].casefold() != "id"]:
         warn(f"these columns name no variable, so they are not findings: {listing(passed)}", header)
