@@ -57,6 +57,14 @@ def test_the_previous_order_is_read_and_the_next_is_not(tmp_path):
     assert fitted.withheld == ["order.next_order leads to later rows"]
 
 
+def test_an_event_with_a_counter_is_not_dated_by_its_return(tmp_path):
+    back = np.flatnonzero(bad := coins())
+    order = {"order_id": keys("o"), "day": np.arange(COUNT) // 2, "bad": bad}
+    order["return_id"] = np.where(bad, keys("r"), "")
+    returns = {"return_id": keys("r", back), "sent": np.array(days(9))[back], "paid": back % 2}
+    assert not parents(drafted(tmp_path, order=order, returns=returns).fit(structure=True, target="bad"))
+
+
 def test_a_line_reads_its_order_and_its_product_but_not_its_return(tmp_path):
     rushed, broken = coins(), coins(2 * COUNT, seed=1)
     back = np.flatnonzero(broken)
@@ -66,7 +74,8 @@ def test_a_line_reads_its_order_and_its_product_but_not_its_return(tmp_path):
     kb = drafted(
         tmp_path,
         line=line,
-        order={"order_id": keys("o"), "placed": days(100), "rushed": rushed},
+        order={"order_id": keys("o"), "visit_id": keys("v"), "rushed": rushed},
+        visit={"visit_id": keys("v"), "began": days(100), "wet": coins(seed=2)},
         product={"product_id": keys("p", range(20)), "launched": days(0)[:20]},
         returns={"return_id": keys("r", back), "sent": np.array(days(110) * 2)[back], "paid": back % 2},
     )

@@ -125,8 +125,7 @@ class Events:
         end = route[-1].target
         if not self._times(end):
             return False
-        linked = self._linked(cls, route)
-        is_shared = len(linked) >= MIN_SHARING * len(np.unique(linked))
+        linked, is_shared = self._linked(cls, route), self._is_shared(cls, route)
         scales = self._common_scales(cls, end)
         for scale in scales:
             times = self._in_order(end, scale)
@@ -146,6 +145,14 @@ class Events:
     def _linked(self, cls: str, route: Route) -> Ints:
         targets = self.reader(cls).targets(_path(route))
         return targets[targets >= 0]
+
+    def _is_shared(self, cls: str, route: Route) -> bool:
+        linked = self._linked(cls, route)
+        return len(linked) >= MIN_SHARING * len(np.unique(linked))
+
+    def _is_set(self, cls: str, route: Route) -> bool:
+        """Say whether some slots lead somewhere from nearly every instance."""
+        return len(self._linked(cls, route)) >= (1 - STRAY_SHARE) * len(self.reader(cls).instances)
 
     def _has_only_years(self, cls: str) -> bool:
         return all(each.is_year for each in self._anchors(cls, CALENDAR))
@@ -167,8 +174,11 @@ class Events:
                 continue
             first, linked = self._in_order(route[-1].target, scale)[0], self._linked(cls, route)
             path = _path(route, first.name)
-            is_set = len(linked) >= (1 - STRAY_SHARE) * len(self.reader(cls).instances)
-            if is_set and len(np.unique(linked)) < len(linked) and not names.is_of_an_end(path):
+            if (
+                self._is_set(cls, route)
+                and len(np.unique(linked)) < len(linked)
+                and not names.is_of_an_end(path)
+            ):
                 found.append(_Time(len(route), first.is_year, path))
         return found if earliest in found else [earliest, *found]
 
@@ -274,15 +284,25 @@ class Events:
         return [slots for slots in chains if not any(slot.target == cls or slot.inverse for slot in slots)]
 
     def _nearest_times(self, cls: str) -> dict[str, list[_Time]]:
-        """Return for each scale the times that the fewest slots lead to. Dates come before years."""
+        """Return for each scale the times that the fewest slots lead to. Dates come before years.
+
+        A row that only some instances have, each its own, may be their sequel, as a return is. Its time
+        never displaces another, and does not count beside a column of the class itself.
+        """
         found: dict[str, list[_Time]] = {}
+        of_sequels: dict[str, list[_Time]] = {}
         for slots in self._ways_to_times(cls):
             for name, scale, is_year in self._own_times(slots[-1].target if slots else cls):
-                if not names.is_of_birth(name):
-                    found.setdefault(scale, []).append(_Time(len(slots), is_year, _path(slots, name)))
-        return {
-            scale: [each for each in times if each[:2] == min(times)[:2]] for scale, times in found.items()
-        }
+                if names.is_of_birth(name):
+                    continue
+                is_sequel = slots and not self._is_set(cls, slots) and not self._is_shared(cls, slots)
+                time = _Time(len(slots), is_year, _path(slots, name))
+                (of_sequels if is_sequel else found).setdefault(scale, []).append(time)
+        nearest = {scale: _nearest(times) for scale, times in found.items()}
+        if all(times[0].slots for times in nearest.values()):
+            for scale, times in of_sequels.items():
+                nearest[scale] = [*nearest.get(scale, ()), *_nearest(times)]
+        return nearest
 
     def _columns_of_time(self, cls: str) -> list[tuple[str, str, bool]]:
         """Return the name and the scale of each column that says when, and whether it is a year."""
@@ -310,6 +330,10 @@ class Events:
 
 def _path(route: Route, name: str = "") -> str:
     return ".".join(filter(None, [*(slot.name for slot in route), name]))
+
+
+def _nearest(times: list[_Time]) -> list[_Time]:
+    return [each for each in times if each[:2] == min(times)[:2]]
 
 
 def _first_of_each_route(times: list[_Time]) -> list[_Time]:
