@@ -362,24 +362,33 @@ class FilterChoice:
     def _in_windows(self, dynamic: DynamicNetwork, rival_seconds: float = np.inf) -> Iterator[Assignment]:
         """Yield exact windows, if they fit or there is a rival.
 
-        Otherwise, if an inexact or partial answer will do, the cohorts are planned apart, so that only the
-        wide ones are approximated or left out.
+        Otherwise, if an inexact or partial answer will do, only the wide cohorts are approximated or left
+        out. They share the time by their sizes.
         """
-        rows, request = self._about(dynamic)
-        exact = self._exact_windows(dynamic, request, rival_seconds)
-        may_give_way = self._may_be_inexact or self._subproblem.partial
-        if not exact.outline.refusal or not may_give_way or rival_seconds < np.inf:
-            yield Assignment(rows, exact)
+        if rival_seconds < np.inf or not (self._may_be_inexact or self._subproblem.partial):
+            rows, request = self._about(dynamic)
+            yield Assignment(rows, self._exact_windows(dynamic, request, rival_seconds))
             return
-        cohort = Cohorts.of(dynamic.template).of_variable
-        if cohort.max() > 0:
+        parts = list(self._apart_if_wide(dynamic))
+        wide_variables = sum(len(exact.dynamic.template) for _, exact in parts if exact.outline.refusal)
+        for rows, exact in parts:
+            inexact = None
+            if exact.outline.refusal:
+                part, request = exact.dynamic, exact.request
+                share = len(part.template) / wide_variables
+                inexact = self._approximated(part, request, share) or self._projected(part, request)
+            yield Assignment(rows, inexact or exact)
+
+    def _apart_if_wide(self, dynamic: DynamicNetwork) -> Iterator[tuple[Ints, WindowFilter]]:
+        """Yield exact windows with their rows of the request. A refused set of cohorts is halved."""
+        rows, request = self._about(dynamic)
+        exact = self._exact_windows(dynamic, request, np.inf)
+        if exact.outline.refusal and (cohort := Cohorts.of(dynamic.template).of_variable).max() > 0:
             in_first_half = cohort <= cohort.max() // 2
             for half in (in_first_half, ~in_first_half):
-                yield from self._in_windows(dynamic.about(dynamic.template.subset(half)))
+                yield from self._apart_if_wide(dynamic.about(dynamic.template.subset(half)))
         else:
-            yield Assignment(
-                rows, self._approximated(dynamic, request) or self._projected(dynamic, request) or exact
-            )
+            yield rows, exact
 
     def _exact_windows(self, dynamic: DynamicNetwork, request: Request, rival_seconds: float) -> WindowFilter:
         """Return the cheapest of three plans: wide windows, one step at a time, or all steps as one network.
@@ -405,12 +414,12 @@ class FilterChoice:
                 break
         return min(tries, key=_rank)
 
-    def _approximated(self, dynamic: DynamicNetwork, request: Request) -> WindowFilter | None:
-        """Approximate all steps as one network, if that is allowed and fits. Unlike a projection, this has
-        margins."""
+    def _approximated(self, dynamic: DynamicNetwork, request: Request, share: float) -> WindowFilter | None:
+        """Approximate all steps as one network, in a `share` of the time, if that is allowed and fits. Unlike
+        a projection, this has margins."""
         if not self._settings.approximate or request.checkpoints:
             return None
-        settings = self._settings.for_share(1 / max(len(request.stops(dynamic.start)), 1))
+        settings = self._settings.for_share(share / max(len(request.stops(dynamic.start)), 1))
         settings = replace(settings, restarts=bool(len(dynamic.pairs.step)))
         windows = WindowFilter(
             dynamic, request, settings, self._compile, width=None, runs=self._subproblem.runs

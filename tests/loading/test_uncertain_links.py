@@ -243,6 +243,23 @@ def test_margins_are_narrow_unless_hidden_feeders_can_trade_their_meters(tmp_pat
     assert (np.abs(rows["probability"] - expected.ravel()) <= rows["margin"]).all()
 
 
+def test_wide_components_of_different_sizes_share_the_seconds(tmp_path):
+    group = np.arange(6).repeat(np.arange(4, 10))
+    links = " ".join(
+        f"{m},{3 * g + k},{p}" for m, g in enumerate(group) for k, p in enumerate([0.5, 0.3, 0.2])
+    )
+    tables = {
+        "Feeder": " ".join(["id", *map(str, range(18))]),
+        "Meter": " ".join(["id", *map(str, range(len(group)))]),
+        "Meter_feeder": f"id,feeder,probability {links}",
+    }
+    with from_files(tmp_path, OUTAGES, **tables) as kb:
+        kb.observe("Meter.dark@0=false", "Meter.dark@1=true", "Meter.dark@2=false")
+        plan = kb.explain("Meter.feeder", approximate=True, max_table=16, seconds=3)
+    assert not plan.exact and plan.parts == 6
+    assert plan.seconds <= 3
+
+
 FEATURES = [{}, {"time": True}, {"rules": True}, {"counting": True}, {"time": True, "counting": True}]
 
 
