@@ -5,12 +5,8 @@ from typing import TypeVar
 
 from prmkb.engine.supposed_numbers import SupposedNumbers
 from prmkb.inference.budget import Budget
-from prmkb.loading.given_numbers import after_findings
 from prmkb.store.cache import Cache
-from prmkb.store.evidence import stored_findings
-from prmkb.store.file.copies import copied
 from prmkb.store.snapshot import Snapshot
-from prmkb.tasks.after_write import after_change
 
 Result = TypeVar("Result")
 
@@ -20,6 +16,12 @@ def with_supposed_numbers(snapshot: Snapshot, budget: Budget, work: Callable[[Sn
         return work(snapshot)
     except SupposedNumbers as supposed:
         findings, retracted = supposed.findings, supposed.retracted
+    # Most questions suppose none, and need not wait for the import of what writes.
+    from prmkb.loading.given_numbers import after_findings
+    from prmkb.store.evidence import stored_findings
+    from prmkb.store.file.copies import copied
+    from prmkb.tasks.after_write import after_change
+
     database = snapshot.database
     with database.scratch() as folder, copied(database, folder / "copy"):
         with database.transaction():
