@@ -110,10 +110,10 @@ def program_of(
         for problem in (fault.problems[0] for fault in faults[:MAX_LISTED]):
             if problem.place and problem.place.path in given:
                 warn(f"{problem.message}, but no query reaches this rule", problem.place, problem.hint)
-        if not members.everything:
-            rules = with_rules_folded(rules)
-            if all(in_prolog):  # otherwise the search for slips reads each fact
-                rules = with_facts_folded(rules)
+    if not members.everything:
+        rules = with_rules_folded(rules)
+        if all(in_prolog):  # otherwise the search for slips reads each fact
+            rules = with_facts_folded(rules)
     resolver = Resolver(rules, members)
     for asked in expansion.asked:
         if resolver.meaning(atom := asked.request.head).relation.kind != "predicate":

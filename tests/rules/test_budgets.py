@@ -126,3 +126,11 @@ def test_a_wide_recursion_past_the_memory_is_refused(mesh):
 def test_a_wide_recursion_past_the_seconds_is_refused(mesh):
     with pytest.raises(prmkb.TooWideError, match=r"too wide.*the limit is 0.3 seconds"):
         mesh.query("Node[575].reached", seconds=0.3)
+
+
+def test_a_recursion_joins_each_condition_to_an_earlier_one():
+    """In the order written, each round would pair all its new atoms with all of `open`."""
+    rules = "open(2). step(1, 2). at(1). at(B) :- open(B), at(A), step(A, B). ?- at(X)."
+    sql = prmkb.open().ask(rules, sql=True)
+    recursion = sql[sql.index("WITH RECURSIVE") :]
+    assert recursion.index(': open"') < recursion.index(': step"') < recursion.index(" r AS t")

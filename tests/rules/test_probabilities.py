@@ -441,3 +441,12 @@ def test_ground_rules_that_are_alike_pass_the_limit_on_rules(tmp_path):
     text = "0.5::c(0). 0.2::c(1). 0.1::c(2). query(p(2499)).\n"
     text += "".join(f"p({k}) :- c({k % 3}), c({(k + 1) % 3}), \\+c({(k + 2) % 3}).\n" for k in range(2500))
     assert truths(opened(tmp_path, text, "ground.pl").query()) == close({"p(2499)": 0.5 * 0.2 * 0.9})
+
+
+@pytest.mark.slow
+def test_a_recursion_through_many_rules_with_probabilities_fits_in_memory(tmp_path):
+    """`problog ground` writes such files. Each rule's choice is a predicate of the one recursion."""
+    text = "0.5::on(0). query(on(3)).\n" + "".join(
+        f"0.9::on({(k + 1) % 130}) :- on({k}).\n" for k in range(130)
+    )
+    assert truths(opened(tmp_path, text, "ring.pl").query()) == close({"on(3)": 0.5 * 0.9**3})

@@ -135,7 +135,8 @@ def test_many_ground_rules_agree_with_enumeration(seed, tmp_path):
     text = "rain. p(3). p(4).\n" + "".join(f"{p}::{fact}.\n" for fact, p in chances.items())
     text += "".join(f"{head} :- {', '.join(body)}.\n" for rules in strata for head, body in rules)
     text += "".join(f"query({atom}).\n" for atom in expected)
-    assert truths(prmkb.open(*write(tmp_path, {"program.pl": text})).query()) == close(expected), text
+    name = "program.dl" if seed % 2 else "program.pl"
+    assert truths(prmkb.open(*write(tmp_path, {name: text})).query()) == close(expected), text
 
 
 def least_model(true, rules):

@@ -241,6 +241,10 @@ def is_number(text: str) -> bool:
     return bool(re.fullmatch(NUMBER, text))
 
 
+def has_decimals(text: str) -> bool:
+    return is_number(text) and not text.lstrip("+-").isdecimal()
+
+
 def unsafe(name: str, cause: str, place: Location, advice: str = "") -> PrmkbError:
     message = f"the rule is unsafe: {name.partition(' ')[0]} could be anything, since {cause}"
     return PrmkbError(message, place, f"bind it first with a class, a member or a predicate{advice}.")

@@ -1,4 +1,4 @@
-r"""The many ground rules and facts of a generated ProbLog file, as a few rules with many rows.
+r"""The many ground rules and facts of a generated file, as a few rules with many rows.
 
 Each rule costs a SELECT, and a fact only a row. So rules that differ only in their constants become one:
 
@@ -16,6 +16,7 @@ from itertools import chain, count
 
 from prmkb.rules.reading.datalog import (
     CHOICE,
+    GOAL,
     REQUEST,
     Atom,
     Constant,
@@ -26,11 +27,12 @@ from prmkb.rules.reading.datalog import (
     Variable,
     flattened,
     follows_prolog,
+    has_decimals,
     variables_of,
 )
 
-LEAST_GAIN = 2
-"""The ground rules of a predicate stay as they are, unless they become so many times fewer."""
+LEAST_RULES, LEAST_GAIN = 20, 2
+"""A predicate's ground rules are folded if there are so many, and they become so many times fewer."""
 
 
 def with_facts_folded(rules: Sequence[Rule]) -> list[Rule]:
@@ -70,7 +72,7 @@ def with_rules_folded(rules: Sequence[Rule]) -> list[Rule]:
         shapes = defaultdict[object, list[Rule]](list)
         for rule in _in_pairs(own, f"start of a rule for {name}/{arity}"):
             shapes[_shape(rule)].append(rule)
-        if len(shapes) * LEAST_GAIN < len(own):
+        if len(own) >= LEAST_RULES and len(shapes) * LEAST_GAIN < len(own):
             replacements[name, arity] = [
                 rule
                 for number, alike in enumerate(shapes.values())
@@ -87,13 +89,15 @@ def with_rules_folded(rules: Sequence[Rule]) -> list[Rule]:
 
 
 def _is_ground(rule: Rule) -> bool:
-    """Say whether a plain rule of a ProbLog file has only atoms and their negations, and no variable."""
-    if not rule.body or rule.outcome or not follows_prolog(rule.head.place):
+    """Say whether a plain rule has only atoms and their negations, and constants that a fact can hold."""
+    if not rule.body or rule.outcome or rule.head.name.startswith((CHOICE, REQUEST, GOAL)):
         return False
-    if rule.head.name.startswith((CHOICE, REQUEST)):
+    if not all(isinstance(each, Atom | Negation) for each in rule.body):
         return False
-    has_only_atoms = all(isinstance(each, Atom | Negation) for each in rule.body)
-    return has_only_atoms and not variables_of([rule.head, *rule.body])
+    terms = [term for atom in _atoms(rule) for term in atom.terms]
+    in_prolog = follows_prolog(rule.head.place)
+    # In Datalog, 0.5 in a condition also matches 0.50, and a variable that holds 0.5 does not.
+    return all(isinstance(each, Constant) and (in_prolog or not has_decimals(each.text)) for each in terms)
 
 
 def _in_pairs(rules: Sequence[Rule], name: str) -> Iterator[Rule]:
@@ -113,8 +117,8 @@ def _atoms(rule: Rule) -> list[Atom]:
 
 
 def _shape(rule: Rule) -> object:
-    """Return all of a rule but its constants."""
-    return tuple(atom.signature for atom in _atoms(rule)), tuple(map(type, rule.body))
+    """Return all of a rule but its constants and its line."""
+    return rule.head.place.path, tuple(atom.signature for atom in _atoms(rule)), tuple(map(type, rule.body))
 
 
 def _as_facts(alike: Sequence[Rule], name: str) -> Iterator[Rule]:

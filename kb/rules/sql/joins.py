@@ -1,6 +1,6 @@
 """The body of one rule as a join: its atoms are the sources, and its shared variables are equalities."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from prmkb.errors import Location, PrmkbError
@@ -21,6 +21,7 @@ from prmkb.rules.program.resolved import (
     Term,
     Variable,
     operands_of,
+    variables_in,
 )
 from prmkb.rules.reading.datalog import (
     HAS_TYPE,
@@ -28,7 +29,7 @@ from prmkb.rules.reading.datalog import (
     TERM_ORDER,
     UNNAMED_RESULT,
     follows_prolog,
-    is_number,
+    has_decimals,
 )
 from prmkb.rules.sql.relations import Relations
 from prmkb.store.file.database import literal
@@ -114,7 +115,7 @@ class Join:
 
     def _add_atoms(self, replacements: Mapping[int, str]) -> None:
         relations, tests = self._relations, dict[Atom, str]()
-        for k, atom in enumerate(self._rule.atoms):
+        for k, atom in _connected(self._rule.atoms):
             relation, alias = atom.relation, f"t{k}"
             if relation.kind == "attribute":
                 tests[atom] = self._state_test(atom, alias)
@@ -316,8 +317,7 @@ class Join:
     def _equals(self, value: str, constant: Constant) -> str:
         """A constant with decimals, such as 0.5, also equals the other spellings of its number."""
         equal, text = f"{value} = {self._relations.constant(constant)}", constant.text
-        has_decimals = is_number(text) and not text.lstrip("+-").isdecimal()
-        if constant.classes is None and has_decimals and not constant.verbatim:
+        if constant.classes is None and has_decimals(text) and not constant.verbatim:
             return f"({equal} OR as_number({value}) IS NOT DISTINCT FROM {literal(text)}::DOUBLE)"
         return equal
 
@@ -379,6 +379,21 @@ class Join:
 
     def _error(self, cause: str, hint: str) -> str:
         return error_at(self._rule.place, cause, hint)
+
+
+def _connected(atoms: Sequence[Atom]) -> Iterator[tuple[int, Atom]]:
+    """Yield atoms with their positions, each sharing a variable with an earlier one where that can be.
+
+    In a recursion DuckDB may join them in the order written, and so multiply out two that share none.
+    """
+    waiting, seen = dict(enumerate(atoms)), set[Variable]()
+    while waiting:
+        joining = (k for k, atom in waiting.items() if seen & variables_in(atom))
+        position = next(joining, min(waiting))
+        atom = waiting.pop(position)
+        if atom.relation.kind != "attribute":  # that is no source of rows
+            seen |= variables_in(atom)
+        yield position, atom
 
 
 def error_at(place: Location, cause: str, hint: str) -> str:

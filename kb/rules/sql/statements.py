@@ -22,32 +22,37 @@ MAX_ROUNDS = 20_000
 
 
 class _RecursionLayout:
-    """The columns of one recursion. If several predicates share it, each has columns of its own, which are
-    NULL in the rows of the others, and the column `tag` says whose row it is."""
+    """The columns of one recursion. If several predicates share it, the column `tag` says whose row it is.
+
+    Their arguments of one position and type share a column, since each SELECT takes memory for every column.
+    """
 
     def __init__(self, types: Mapping[Relation, list[str]]) -> None:
-        self._names, self._is_shared = list(types), len(types) > 1
-        self._nulls = {name: [f"NULL::{kind}" for kind in types[name]] for name in types}
-        self._own_columns = {}
-        for tag, name in enumerate(types):
-            prefix = f"p{tag}" if self._is_shared else ""
-            self._own_columns[name] = [f"{prefix}c{k}" for k in range(len(types[name]))]
-        self.columns = [column for name in types for column in self._own_columns[name]]
+        self._tags, self._is_shared = {name: tag for tag, name in enumerate(types)}, len(types) > 1
+        self._own_columns: dict[Relation, list[str]] = {name: [] for name in types}
+        self._nulls: dict[str, str] = {}
+        for name, kinds in types.items():
+            for k, kind in enumerate(kinds):
+                column = f"{kind.lower()}{k}" if self._is_shared else f"c{k}"
+                self._own_columns[name].append(column)
+                self._nulls[column] = f"NULL::{kind}"
+        self.columns = list(self._nulls)
+        self.empty_row = list(self._nulls.values())
         if self._is_shared:
             self.columns.append("tag")
-        self.empty_row = self.row(self._names[0], self._nulls[self._names[0]])
+            self.empty_row.append("0")
 
     def row(self, name: Relation, values: list[str]) -> list[str]:
         """Return all the cells of a row in which a predicate has these values."""
-        cells = [cell for each in self._names for cell in (values if each == name else self._nulls[each])]
-        return [*cells, str(self._names.index(name))] if self._is_shared else cells
+        cells = self._nulls | dict(zip(self._own_columns[name], values, strict=True))
+        return [*cells.values(), str(self._tags[name])] if self._is_shared else list(cells.values())
 
     def rows_of(self, name: Relation, source: str) -> str:
         """Return a relation of one predicate's rows among those of `source`, with the columns c0, c1, ..."""
         if not self._is_shared:
             return source
         columns = ", ".join(f"{column} AS c{k}" for k, column in enumerate(self._own_columns[name]))
-        return f"(SELECT {columns} FROM {source} WHERE tag = {self._names.index(name)})"
+        return f"(SELECT {columns} FROM {source} WHERE tag = {self._tags[name]})"
 
 
 class Writer:
