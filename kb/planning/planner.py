@@ -60,7 +60,8 @@ def _cheapest(planner: "_Planner") -> CompiledQuery:
     if planner.divisible and (is_forced or not _is_narrow(whole)):
         from prmkb.planning.branches import in_branches
 
-        branched = in_branches(subproblem, counted, math.inf if is_forced else _seconds(whole), compile_query)
+        rival_seconds = math.inf if is_forced else _seconds(whole)
+        branched = in_branches(subproblem, counted, rival_seconds, planner.compile_another)
     if branched and (is_forced or cost.SEARCH_SHARE * branched.cost.seconds < cost.FIRST_SEARCH):
         return branched
     cut_short = may_branch and _is_worth_more_search(whole)
@@ -173,6 +174,14 @@ class _Planner:
         """What an approximation may take."""
         hurried = subproblem.settings.approximate
         self.effort = Effort(EXACT_SHARE * self._seconds if hurried else budget.seconds_to_plan(variables))
+
+    def compile_another(self, subproblem: Subproblem) -> CompiledQuery:
+        """Plan a subproblem that stands in for this one, with the effort that is left, or a share of all."""
+        other = _Planner(subproblem)
+        other.effort.limit = max(self.effort.left, EXACT_SHARE * self.effort.limit)
+        compiled = _cheapest(other)
+        self.effort.spent["branches"] += other.effort.total
+        return compiled
 
     def relevant(self, counted: Bools, rows: Ints, need_log_z: bool) -> Bools:
         """Mark those of the `counted` tables on which some outputs depend, and with `need_log_z` all that Z
