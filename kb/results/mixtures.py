@@ -19,7 +19,7 @@ from prmkb.store.file.database import Database, statement
 
 BELIEF_CELLS = 1 << 22
 """At most so many cells of beliefs go to DuckDB at a time."""
-MAX_TERMS = 256
+MAX_TERMS = 128
 """Runs are kept so short that a statement has at most so many products, or just one sum."""
 
 

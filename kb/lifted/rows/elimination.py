@@ -153,6 +153,9 @@ class RowElimination:
         The `network` has the shape's example.
         """
         signature, examples = units.signatures(ours)
+        gain *= 1 - (len(examples) - 1) / len(ours)  # a unit that is like no other gains nothing
+        if gain <= cost.SHAPE:
+            return False
         role, first = factorize(units.role[ours])
         shared = distinct(units.exposed.take(ours[first]).variable)
         product = Product.of(units, examples, shared, network, self.settings, self.maximise)
