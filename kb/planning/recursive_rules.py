@@ -22,7 +22,8 @@ from prmkb.planning.compiled import Part
 FEW_SITES, MANY_SITES = 4, 12
 """The sites in a bucket up to which gates come first, and past which they are not tried."""
 FEW_LINKS, MANY_LINKS = 100, 1500
-"""A mesh with so few links is tried as gates whatever its width. One with so many fits no diagram."""
+"""A mesh with so few links in each connected part is tried as gates, whatever its width. One with so many
+in all fits no diagram."""
 LEAST_SECONDS = 0.3
 
 Planned = Part | TooWide
@@ -37,7 +38,7 @@ def cheapest_form(
     """Return the better plan. `as_gates` is given settings, and the most seconds that it may search."""
     is_forced = settings.strategy.forced == SparseSolver.name
     width, links = _width(mesh), len(mesh.head)
-    is_small = width <= FEW_SITES or links <= FEW_LINKS
+    is_small = width <= FEW_SITES or _most_connected_links(mesh) <= FEW_LINKS
     if is_small and not is_forced:
         quick = as_gates(settings.without("diagram"), math.inf if width <= FEW_SITES else cost.QUICK_SEARCH)
         if isinstance(quick, Part) and is_narrow(quick.program.cost):
@@ -56,6 +57,11 @@ def cheapest_form(
     gates = as_gates(settings, math.inf)
     # The size of a dense table says nothing about what a large mesh would take.
     return found if found and isinstance(gates, TooWide) and not is_small else gates
+
+
+def _most_connected_links(mesh: Mesh) -> int:
+    part = mesh.ends.components(int(mesh.sites.max(initial=0)) + 1)
+    return int(np.bincount(part[mesh.head]).max(initial=0))
 
 
 def _width(mesh: Mesh) -> float:
