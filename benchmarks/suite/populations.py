@@ -148,25 +148,25 @@ def contagion(setting: Setting) -> Rows:
         yield at_most(f"Time for twice the steps: {name}", many.seconds / few.seconds, 2.2)
 
 
-def outbreak(setting: Setting, steps: int) -> Path:
+def outbreak(setting: Setting, steps: int, residents: int = RESIDENTS) -> Path:
     """Draw an outbreak. The sewage is read at every step, and each of a few people is tested at a fifth."""
-    rng, share = np.random.default_rng(0), np.arange(RESIDENTS + 1) / RESIDENTS
+    rng, share = np.random.default_rng(0), np.arange(residents + 1) / residents
     catches, sewage = 0.001 + 0.3 * share, np.array([binom.pmf([0, 1, 2], 2, 0.05 + 0.9 * x) for x in share])
     model = CONTAGION.format(
-        people=RESIDENTS,
+        people=residents,
         sewage=" ".join(f"{k}: {str(row)[1:-1]};" for k, row in enumerate(sewage.tolist())),
         catching=" ".join(f"false, {k}: {1 - p}, {p};" for k, p in enumerate(catches.tolist())),
     )
-    ill, readings, tests = rng.random(RESIDENTS) < 0.01, [], []
+    ill, readings, tests = rng.random(residents) < 0.01, [], []
     for _ in range(steps):
         readings.append(rng.choice(["low", "some", "high"], p=sewage[ill.sum()]))
         positive = workloads.coin(rng, np.where(ill[:TESTED], 0.85, 0.03))
         tests += workloads.seen(rng, positive, workloads.BOOLEAN, 0.2)
-        ill = rng.random(RESIDENTS) < np.where(ill, 0.8, catches[ill.sum()])
+        ill = rng.random(residents) < np.where(ill, 0.8, catches[ill.sum()])
     time, who = np.divmod(np.arange(steps * TESTED), TESTED)
-    others = np.arange(TESTED, RESIDENTS)
+    others = np.arange(TESTED, residents)
     people = {"id": ids(np.append(who, others)), "time": ids(np.append(time, 0 * others))}
     people |= {"town": ["0"] * len(people["id"]), "test": tests + [""] * len(others)}
     town = {"id": ["0"] * steps, "time": ids(np.arange(steps)), "sewage": readings}
     tables = {"Town": town, "Person": people}
-    return workloads.write(Workload(model, tables), setting.scratch / f"outbreak-{steps}")
+    return workloads.write(Workload(model, tables), setting.scratch / f"outbreak-{residents}-{steps}")

@@ -11,7 +11,7 @@ import numpy as np
 
 import prmkb
 from benchmarks.cases import leaves, write_cases
-from benchmarks.harness import Cost, OutOfTime, check_same, in_fresh_process, timed
+from benchmarks.harness import BenchmarkError, Cost, OutOfTime, check_same, in_fresh_process, timed
 from benchmarks.report import Rows, ratio, spent
 from benchmarks.setting import Setting
 from benchmarks.suite import populations, real_meshes
@@ -22,7 +22,7 @@ from prmkb.inference.settings import Strategy
 
 LIMIT_SECONDS = 10
 TURNS = 200
-TREE = "edf9202"
+TREE = "cea9601"
 Job = Callable[[prmkb.KnowledgeBase, Strategy], np.ndarray]
 
 
@@ -40,6 +40,8 @@ def switches(setting: Setting) -> Rows:
     """What each solver, reduction and way of running gains, on a job that it is there for"""
     for switch in _switches(setting):
         on, expected = in_fresh_process(partial(_run, switch.source, switch.job, switch.on))
+        if expected is None:
+            raise BenchmarkError(f"{switch.workload} is refused, even with {switch.name}")
         row = {"Switched off": switch.name, "Job": switch.workload, "With it": spent(on)}
         try:
             off, probs = in_fresh_process(partial(_run, switch.source, switch.job, switch.off))
@@ -48,7 +50,6 @@ def switches(setting: Setting) -> Rows:
         if probs is None:
             yield row | {"Without": "refused"}
         else:
-            assert expected is not None
             check_same(expected, probs)
             yield row | {"Without": ratio(off, on)}
 
@@ -60,12 +61,10 @@ def _switches(setting: Setting) -> Iterator[Switch]:
     yield without("rows", "generate 30000", loaded(setting, generated(setting, 30_000)))
     yield without("sharing", "pipeline 3000, 32 states", setting.base("pipeline", 3000, domain=32))
     yield without("convolution", "2,500 smokers", populations.smokers(setting, 2500))
-    outbreak, course = (
-        populations.outbreak(setting, steps=3),
-        partial(_query, ("Town.cases",), {"at": "0..2"}),
-    )
+    outbreak = populations.outbreak(setting, steps=8, residents=40)
+    course = partial(_query, ("Town.cases",), {"at": "0..7"})
     unrolled = Strategy(time="windows")
-    yield Switch("histograms over time", "contagion, 3 steps", outbreak, course, unrolled)
+    yield Switch("histograms over time", "contagion among 40, 8 steps", outbreak, course, unrolled)
     off = replace(unrolled, without=("histograms",))
     yield Switch("histograms", "The same, unrolled", outbreak, course, off, on=unrolled)
     fleet, smoothing = setting.base("machines", 2000, steps=100), partial(_query, (), {"at": "0..99"})
