@@ -304,7 +304,7 @@ class Gathering:
         self._pending: list[_Cells] = []
         self._bounded: list[_Cells] = []
         """Those that are exact but have proved margins, which get no column."""
-        self._mixtures = PendingMixtures(snapshot.database)
+        self._mixtures = PendingMixtures()
         self._spilled = False
         self._is_owner = np.zeros(0, bool)
         """For each instance, whether one of its variables has gone to DuckDB."""
@@ -327,7 +327,7 @@ class Gathering:
             self._variables += each.variables
         if mixtures:
             self._spill()
-            self._mixtures.add(mixtures, solution.beliefs)
+            self._mixtures.add(self._snapshot.database, mixtures, solution.beliefs)
 
     def finish(self, exact: bool) -> Answer:
         answer = self._gathered(exact)
@@ -354,7 +354,7 @@ class Gathering:
                     margins=cells.margins if self._has_margins else None,
                 )
         self._spill()
-        self._mixtures.insert()
+        self._mixtures.insert(snapshot.database)
         snapshot.database.run("answer/keep_owners", wanted={"instance": np.flatnonzero(self._is_owner)})
         return _LargeAnswer(
             snapshot, self._variables, exact=exact, only_best=self._only_best, has_margins=self._has_margins

@@ -115,12 +115,11 @@ class PendingMixtures:
     """The mixtures of several chunks, which wait for one statement. DuckDB then plans it once, and has
     enough rows for all its threads."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self) -> None:
         self._mixtures: list[Mixtures] = []
         self._beliefs: list[Floats] = []
 
-    def add(self, mixtures: Sequence[Mixtures], beliefs: Floats) -> None:
+    def add(self, database: Database, mixtures: Sequence[Mixtures], beliefs: Floats) -> None:
         """Add the mixtures of a chunk, with the `beliefs` of its solution."""
         shift = sum(map(len, self._beliefs))
         for each in mixtures:
@@ -128,10 +127,10 @@ class PendingMixtures:
         self._beliefs.append(beliefs)
         cells = sum(len(each.instance) * each.cells + each.conditionals.size for each in self._mixtures)
         if max(cells, shift + len(beliefs)) > BELIEF_CELLS // 2:
-            self.insert()
+            self.insert(database)
 
-    def insert(self) -> None:
+    def insert(self, database: Database) -> None:
         beliefs = np.concatenate([*self._beliefs, [1.0]])
         for each in Mixtures.by_cells(self._mixtures):
-            each.insert(self._database, beliefs)
+            each.insert(database, beliefs)
         self._mixtures, self._beliefs = [], []

@@ -5,6 +5,7 @@ import pytest
 
 import prmkb
 from prmkb.store import lookups
+from prmkb.store.file.database import Database
 
 MODEL = """
 class Pump {
@@ -57,3 +58,17 @@ def test_questions_about_one_instance_after_another_follow_every_write(tmp_path,
         kept.query("Pump[c].broken", given="Pump[c].loud@1=true")
     with pytest.raises(prmkb.ImpossibleEvidenceError):
         kept.query("Pump[a].broken", given=["Pump[b].broken@1=true", "Pump[b].broken@2=false"])
+
+
+def test_once_all_is_kept_a_question_about_another_instance_runs_no_statement(tmp_path, monkeypatch):
+    (model := tmp_path / "pumps.o3prm").write_text(MODEL)
+    (pumps := tmp_path / "Pump.csv").write_text(
+        "id,time,loud\n" + "".join(f"{k},0,true\n" for k in range(40))
+    )
+    with prmkb.open() as kb:
+        kb.load(model, pumps)
+        *_, expected = (kb.query(f"Pump[{k}].broken@1", given=f"Pump[{k}].loud@1=true") for k in range(39))
+        with monkeypatch.context() as patch:
+            patch.setattr(Database, "fetch", lambda *_, **__: pytest.fail("a statement was run"))
+            found = kb.query("Pump[39].broken@1", given="Pump[39].loud@1=true")
+    assert found.probs.tolist() == expected.probs.tolist()
