@@ -164,3 +164,15 @@ def test_a_number_that_is_only_named_like_a_year_dates_nothing(tmp_path, name):
         | {name: 1 + np.arange(COUNT) % 4},
     )
     assert not parents(kb.fit(structure=True, target="bad"))
+
+
+def test_one_later_row_among_many_is_enough_to_withhold_a_slot(tmp_path):
+    keen, sold = coins(), days(10)
+    kb = drafted(
+        tmp_path,
+        customer={"customer_id": keys("c"), "keen": keen, "joined": [*days(0)[:-1], days(900)[-1]]},
+        sale={"customer_id": keys("c") * 2, "sold": sold * 2, "big": [*keen, *keen]},
+    )
+    fitted = kb.fit(structure=True, target="big")
+    assert "customer_id.keen" not in parents(fitted)
+    assert "sale.customer_id leads to later rows" in fitted.withheld

@@ -29,7 +29,7 @@ SURE_COUNTERS = ("month", "week")
 IN_A_YEAR = {"quarter": 4, "month": 12, "week": 53, "day": 366}
 """A counter that never passes this may start again each year."""
 STRAY_SHARE = 0.01
-"""If no more than this share of a slot's links lead to later rows, their dates are taken for slips."""
+"""A slot that is unset in no more than this share of the instances counts as always set."""
 MIN_SHARING = 2
 """Rows are *shared* if so many events lead to each, on average."""
 
@@ -125,7 +125,7 @@ class Events:
         end = route[-1].target
         if not self._times(end):
             return False
-        linked, is_shared = self._linked(cls, route), self._is_shared(cls, route)
+        is_shared = self._is_shared(cls, route)
         scales = self._common_scales(cls, end)
         for scale in scales:
             times = self._in_order(end, scale)
@@ -136,7 +136,7 @@ class Events:
                 if CALENDAR in scales and self._restarts(cls, scale):
                     year = self._in_order(end, CALENDAR)[0]
                     is_later &= ~(self._lead(cls, CALENDAR, _path(route, year.path)) < 0)
-                if is_later.sum() > STRAY_SHARE * len(linked):
+                if is_later.any():
                     return True
             if scale == CALENDAR and not self._has_only_years(cls):
                 break
