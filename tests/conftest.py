@@ -11,7 +11,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 THOROUGH = bool(os.environ.get("CI") or os.environ.get("PRMKB_SEEDS"))
-FEW_CASES = 3
+FEW_CASES = 2
 
 needs_shared = pytest.mark.skipif(
     not SHARED.is_dir() and not os.environ.get("CI"), reason="the corpora in ../shared are absent"
@@ -40,14 +40,14 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """A quick run leaves out the slow tests. Of a test with many cases, it tries every fifth."""
+    """A quick run leaves out the slow tests. Of a test with many cases, it tries every eighth."""
     cases = defaultdict(list)
     for item in items:
         cases[item.function].append(item)
         if item.path.parent.name == "crossed":  # so that only one worker loads each model
             item.add_marker(pytest.mark.xdist_group(str(item.callspec.params["case"])))
     if not config.getoption("thorough"):
-        tried = {item for own in cases.values() for item in (own[::5] if len(own) > FEW_CASES else own)}
+        tried = {item for own in cases.values() for item in (own[::8] if len(own) > FEW_CASES else own)}
         quick = {item for item in tried if not item.get_closest_marker("slow")}
         config.hook.pytest_deselected(items=[item for item in items if item not in quick])
         items[:] = [item for item in items if item in quick]
