@@ -1,12 +1,12 @@
 """One call of a command: the values from its command line, and the steps that every command takes."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from typer import BadParameter
 
 from prmkb import knowledge_base
+from prmkb.base.frozen import frozen
 from prmkb.cli import display
 from prmkb.inference.budget import Budget
 from prmkb.knowledge_base import OPENING, KnowledgeBase
@@ -18,7 +18,7 @@ from prmkb.tasks.sources import is_program, models_in, tables_in
 from prmkb.verbs.declaration import Verb
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     verb: Verb
     values: dict[str, Any]

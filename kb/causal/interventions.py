@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, factorize_rows, ranges
+from prmkb.base.frozen import frozen
 from prmkb.causal.twins import Twins
 from prmkb.causal.undecided_arcs import UndecidedArcs
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError, TooWideError, listing
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 _CANNOT_HOLD = "check the findings of --then: they describe the world after the action."
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@frozen(eq=False, kw_only=True)
 class Suppositions:
     """The findings and actions of one call, as the user states them."""
 
@@ -94,7 +95,7 @@ class Scenario:
         return self.network.observing(findings)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Interventions:
     """The findings and actions of one call. They name variables by their keys, and not by places.
 

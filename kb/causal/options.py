@@ -8,12 +8,12 @@ queries need only the marginals of the utilities, so they serve a mesh that no o
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Floats, Ints, owners, ranges
+from prmkb.base.frozen import frozen
 from prmkb.causal.utilities import GAIN, LOSS, STATES, Utilities, first_best
 from prmkb.graph.factors import Scopes, Views
 from prmkb.inference.cost import Cost
@@ -26,7 +26,7 @@ MAX_SPAN = 1e9
 """Past this `Utilities.span`, an error of 1e-18 in a probability could change a choice."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class BestOptions:
     choice: Ints
     """The state of each decision."""

@@ -38,6 +38,7 @@ from prmkb.base.arrays import (
     ranges,
     unpack_pairs,
 )
+from prmkb.base.frozen import frozen
 from prmkb.causal import expectation
 from prmkb.causal.decision_graphs import groups_of, informed, levels_of, parents_of, reduced
 from prmkb.causal.joint_policies import best_by_row, best_jointly
@@ -76,7 +77,7 @@ class Entangled(Exception):
         self.decisions = decisions
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Alternatives:
     """What each state of a decision is worth in each *situation*, a joint state of its unobserved parents."""
 

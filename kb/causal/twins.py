@@ -29,6 +29,7 @@ from prmkb.base.arrays import (
     offsets,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.causal.merged_options import merge_options
 from prmkb.graph import editing
 from prmkb.graph.editing import (
@@ -48,7 +49,7 @@ from prmkb.inference.cost import Cost, TooWide
 from prmkb.inference.subproblem import Refused
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Coupling:
     """Some tables P(y' | p, p', y) of the maximal coupling, which follow each other from the cell `start`.
 

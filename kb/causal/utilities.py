@@ -6,7 +6,7 @@ choice. Gains and losses are added up apart (`expectation.py`), so a huge penalt
 no digit of the other utilities.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from prmkb.base.arrays import (
     owners,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.causal import expectation
 from prmkb.errors import PrmkbError
 from prmkb.graph.editing import arcs_between, states_read, with_families, with_tables, with_variables
@@ -34,7 +35,7 @@ MAX_UTILITY = 1e100
 """Beside a larger one, the probabilities that stand for ordinary utilities would underflow."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Utilities:
     """The utilities of a network, and the distinct tables that they use."""
 

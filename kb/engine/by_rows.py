@@ -5,7 +5,7 @@ grounded after all, and then the boundary of each unit that has a target.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from prmkb.base.arrays import (
     places,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.engine.subproblems import Subproblems
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.network import GroundNetwork
@@ -46,7 +47,7 @@ GROUNDED_SHARE = 0.25
 """If no more of the variables are grounded, no further shared work is sought among the boundaries."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class RowListing:
     """What makes the answer for some components out of the solution of their boundaries."""
 
@@ -62,7 +63,7 @@ class RowListing:
     """An estimate for reading the rows, eliminating their inner variables and forming the answer."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Asked:
     """Some local variables whose marginals are wanted, in some of the units of one shape and role."""
 

@@ -1,11 +1,12 @@
 """The choice between the two ways to a goal's minimal cut sets: its decision diagram, or a search."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.refusals import seconds_text
@@ -34,7 +35,7 @@ MAX_LEVELS = 20_000
 """The operations on families go a few calls deeper for each cause."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class GoalLogic:
     """A goal as a function of two-state roots, the `causes`. The network has nothing else."""
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 from prmkb.base import progress
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError, missing_extra
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost
@@ -24,7 +24,7 @@ _Pool = tuple[Callable[..., Any], int]
 CONNECT_SECONDS = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class Executor:
     workers: int = 1
     scheduler: str | None = None

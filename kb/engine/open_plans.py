@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, offsets, ranges
+from prmkb.base.frozen import frozen
 from prmkb.base.graph_kernels import totals_below
 from prmkb.engine.query import Query
 from prmkb.graph.factors import Scopes
@@ -176,7 +177,7 @@ class OpenPlan:
         return found
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Opened:
     """The targets in one component, and what its open plan must run for them."""
 
@@ -216,7 +217,7 @@ class _Either:
         return self.opened.solve(given)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Aim:
     """What answers the targets in one component."""
 

@@ -1,11 +1,12 @@
 """A plan as a task gets it from `Pipeline.prepare`: ready to run any number of times."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints
+from prmkb.base.frozen import frozen
 from prmkb.graph import editing
 from prmkb.graph.factors import Scopes
 from prmkb.graph.network import Tables
@@ -18,7 +19,7 @@ from prmkb.inference.totals import Totals
 from prmkb.planning.compiled import CompiledQuery
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Likelihoods:
     """The factors that `prepare` has added to a network, whose values each run may give by name."""
 

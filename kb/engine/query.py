@@ -1,17 +1,18 @@
 """What a verb asks of the pipeline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from prmkb.base.arrays import NO_INTS, Ints
+from prmkb.base.frozen import frozen
 from prmkb.causal.interventions import Suppositions
 from prmkb.engine.executors import Executor
 from prmkb.inference.settings import Settings
 from prmkb.temporal.periods import Period
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Query(Suppositions):
     settings: Settings
     executor: Executor = field(default_factory=Executor)

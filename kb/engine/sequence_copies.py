@@ -1,11 +1,12 @@
 """The sequences of a long table as components: each id gets a copy of its stored instance's component, or of
 a new instance. The copies go through time together, as the components of a knowledge base would."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Ints, distinct, offsets, owners, pack_pairs, places, ranges
+from prmkb.base.frozen import frozen
 from prmkb.engine.horizon import Horizon
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.plan import Plan
@@ -25,7 +26,7 @@ from prmkb.temporal.template import Template
 OUTSIDE = "a row of this id is outside the life of its instance"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Copies:
     """A component for each of some sequences. Variables and components are numbered from zero."""
 

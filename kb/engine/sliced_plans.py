@@ -8,12 +8,12 @@ uses the same plan if only the states of the findings differ.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, marks, size_of
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Factors, Scopes, Views
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
@@ -44,7 +44,7 @@ class _Finding(NamedTuple):
     """Whether its likelihood is a factor. That of a plain observation is not."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Planned:
     """A plan for findings on certain variables, whatever their states."""
 

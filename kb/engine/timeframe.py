@@ -3,12 +3,12 @@ model has time. The temporal one is in `horizon.py`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct
+from prmkb.base.frozen import frozen
 from prmkb.engine.query import Query
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     Part = tuple[Listing, "Grounded | TemporalSubproblem"]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Grounded:
     """Some components as one network before any action, with the places whose posteriors are wanted."""
 
@@ -35,7 +35,7 @@ class Grounded:
     """False for the network of a filtered step that later ones follow. Its Z is not P(evidence)."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Unrolled:
     """Which of some components must come as networks, as for an action, and from which step on."""
 

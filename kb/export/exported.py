@@ -1,8 +1,8 @@
 """`export`: the kind of export that a path asks for, and what was written."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError
 from prmkb.formats.models import NETWORK_EXTENSIONS, extension_of
 from prmkb.inference.settings import Settings
@@ -13,7 +13,7 @@ from prmkb.store.snapshot import Snapshot
 from prmkb.temporal.periods import Period
 
 
-@dataclass(frozen=True)
+@frozen
 class Exported:
     files: list[Path]
     command: str | None = None

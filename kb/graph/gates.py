@@ -1,11 +1,12 @@
 """Ground rules as a circuit of gates, each of which is an aggregate with a boolean result."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, Texts, components, factorize, marks, offsets, pack_pairs
+from prmkb.base.frozen import frozen
 from prmkb.base.graph_kernels import reachable
 
 GATE_CPT = 1 << 30
@@ -27,7 +28,7 @@ CHANCE = Gate("chance", 1)
 """A random node without inputs. Only the circuit of a goal has any, since a stored choice is a terminal."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Circuit:
     """The first nodes are *terminals*, which are attributes of instances. The others are gates.
 

@@ -23,6 +23,7 @@ from prmkb.base.arrays import (
     ranges,
     size_of,
 )
+from prmkb.base.frozen import frozen
 from prmkb.base.graph_kernels import any_zero, reachable
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Scopes
@@ -33,7 +34,7 @@ ADDED = 1 << 62
 """Variables that inference adds to a network have numbers from here on."""
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredFunction:
     """An aggregate or a noisy table."""
 

@@ -7,10 +7,11 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError
 from prmkb.inference.cost import BYTES_PER_VARIABLE, PATIENCE_PER_VARIABLE, Cost, TooWide
 
@@ -35,7 +36,7 @@ _CONTAINER_FILES = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Budget:
     """Of the memory, up to three quarters go to a plan's tables, and a quarter to the arrays of chunks.
     DuckDB spills what passes a third."""

@@ -4,9 +4,10 @@ Times are in seconds on one core of a recent server. No choice reads the clock, 
 one joint state of a bucket's variables, and a *visit* reads or writes one table at one term.
 """
 
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, field, replace
 
 from prmkb.base.arrays import NO_INTS, Ints
+from prmkb.base.frozen import frozen
 
 # The engine in memory. The reverse pass takes REVERSE times as long as the forward pass.
 VISIT, BUCKET, REVERSE = 0.35e-9, 60e-9, 2.0
@@ -119,7 +120,7 @@ CELL = 3 * VISIT * (1 + REVERSE)
 """One cell of a typical bucket, forward and back: for what is known of a plan before it is laid out."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Cost:
     """The estimated time, memory and disk space of a plan."""
 
@@ -158,7 +159,7 @@ def is_narrow(estimate: Cost) -> bool:
     return estimate.largest <= NARROW_TABLE or due_to_width < WORTH_AVOIDING
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class TooWide:
     """In place of a plan: what the best one that was found would cost."""
 
@@ -174,7 +175,7 @@ class TooWide:
         return replace(self, variables=names[self.variables[self.variables < len(names)]])
 
 
-@dataclass(frozen=True)
+@frozen
 class Stage:
     """One stage of a plan. Operations are table cells visited."""
 

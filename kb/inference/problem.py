@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from prmkb.base.arrays import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Floats, Ints, float_totals, marks
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import NO_SCOPES, Factors, Scopes, Views
 from prmkb.inference.cost import MAX_SEARCH
 
@@ -249,7 +250,7 @@ class Solution:
         self.iterations = max(self.iterations, other.iterations)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Ranked:
     """Joint states of some variables, best first."""
 
@@ -259,7 +260,7 @@ class Ranked:
     """A row for each joint state, and a column for each variable."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Weights:
     """With these, gradients and posteriors are those of Σ weight · ln Z, over several cases or worlds."""
 

@@ -2,12 +2,12 @@
 factors."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.inference.budget import Budget, Effort
 from prmkb.inference.cost import Cost, Stage, TooWide
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Flipped:
     """The expected number of some cells of the outputs that hold, given the evidence."""
 
@@ -28,7 +28,7 @@ class Flipped:
     seconds: float
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class GoalDiagram:
     """The worlds in which a two-state output is in its second state, as a function of `Problem.flipped`.
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import MutableMapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal
 
 from prmkb.base.arrays import Floats
+from prmkb.base.frozen import frozen
 from prmkb.graph.unlearned import Unlearned
 from prmkb.inference.budget import Budget
 
@@ -13,7 +14,7 @@ Method = Literal["auto", "ve", "sve", "pd"]
 Engine = Literal["auto", "sql", "numpy"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Strategy:
     """Overrules choices that the planner makes by cost. Tests and benchmarks use it to reach every path."""
 
@@ -38,7 +39,7 @@ class Strategy:
     """The one floor that sparse tables, or the search over causes, try."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     """The options of inference that every verb shares."""
 

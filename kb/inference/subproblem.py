@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Floats, Ints, factorize
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.network import GroundNetwork, Tables
 from prmkb.inference.budget import Effort
@@ -72,7 +73,7 @@ class Subproblem:
         return not (len(self.kept) or self.wanted or self.maximised.any() or self.worlds or len(self.flipped))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Context:
     """What planning a problem needs besides: its limits, and the network that its factors came from."""
 

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints
+from prmkb.base.frozen import frozen
 from prmkb.errors import MAX_LISTED, refuse
 from prmkb.graph.network import Variables
 from prmkb.inference.budget import Budget
@@ -18,7 +19,7 @@ from prmkb.store.tables.inputs import NamedTable
 STEP_CELLS = 1 << 21
 
 
-@dataclass(frozen=True)
+@frozen
 class CaseTable:
     """A table of cases. Its distinct rows are held in memory if they fit, or else read for each pass."""
 

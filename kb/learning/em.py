@@ -6,7 +6,7 @@ of them.
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Floats
+from prmkb.base.frozen import frozen
 from prmkb.engine.executors import Executor
 from prmkb.inference.subproblem import Refused
 from prmkb.learning.data import Data
@@ -33,7 +34,7 @@ MIN_GAIN = 1e-5
 PROBE = 0.02
 
 
-@dataclass(frozen=True)
+@frozen
 class Learned:
     """The tables that one run of EM, or counting, ends with."""
 
@@ -49,7 +50,7 @@ class Learned:
     densities: "Densities | None" = None
 
 
-@dataclass(frozen=True)
+@frozen
 class EM:
     """Each iteration finds the expected counts under the tables (E-step), and tables from those (M-step)."""
 

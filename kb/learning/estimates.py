@@ -4,11 +4,10 @@
 prior.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, dot, float_totals
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError
 from prmkb.graph.factors import log
 from prmkb.learning.backoff import backed_off
@@ -17,7 +16,7 @@ from prmkb.learning.parameters import UNSEEN, Parameters
 DEFAULT_PRIOR = 1.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Estimate:
     probs: Floats
     concentrations: Floats

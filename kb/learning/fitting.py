@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, Floats, distinct, ranges
+from prmkb.base.frozen import frozen
 from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
 MAX_UNSEEN_LISTED = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Learning:
     """The options of `fit` that are not about inference."""
 

@@ -1,10 +1,9 @@
 """How good some predicted probabilities are, given the true states."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, float_totals
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import log
 from prmkb.results.learned import Scores
 from prmkb.store.catalog.steps import MAX_STEPS, step_of, variable_of
@@ -13,7 +12,7 @@ DIGITS = 12
 """Probabilities that agree to so many places are tied."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Predictions:
     probs: Floats
     """[prediction, state]"""

@@ -1,11 +1,11 @@
 """The ways to deal findings into the folds of a cross-validation."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, distinct, factorize, factorize_rows
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError
 from prmkb.graph.factors import log
 from prmkb.store.cases.grouping_columns import MIN_GROUPS, Grouping
@@ -17,7 +17,7 @@ CODE_SHARE = 0.7
 SHRINKAGES = (1.0, 10.0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Split:
     fold: Ints
     """Of each finding."""

@@ -4,11 +4,10 @@ Algorithm 4 of Torti, Gonzales and Wuillemin forces every inner variable out fir
 wider than it was. We plan one example, and take only the subtrees of that plan that pay.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, factorize_rows, float_totals, marks, offsets, ranges
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import NO_SCOPES, Scopes, Views
 from prmkb.inference import cost
 from prmkb.inference.elimination.buckets import BucketTree, lay_out
@@ -22,7 +21,7 @@ MAX_POPULATION_BOUNDARY = 1 << 16
 MAX_BUCKET_CELLS, MAX_PLANNED_CELLS = 1 << 24, 2.0**50
 
 
-@dataclass(frozen=True)
+@frozen
 class Savings:
     """What sharing saves, for each signature. Times are in seconds, and for one subnetwork."""
 

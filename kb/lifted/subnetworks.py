@@ -7,7 +7,7 @@ same scopes in their own numbering.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from hashlib import sha256
 
@@ -25,13 +25,14 @@ from prmkb.base.arrays import (
     offsets,
     pack_pairs,
 )
+from prmkb.base.frozen import frozen
 from prmkb.base.hash_kernels import hash_lists
 from prmkb.graph.factors import Factors, Scopes
 from prmkb.inference.problem import Problem
 from prmkb.lifted.signature_kernels import cut
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Labelled:
     """A problem, with what it takes to see that parts of it are alike."""
 
@@ -102,7 +103,7 @@ class Labelled:
         return Scopes(factors.bounds[instances.bounds], factors.variable)
 
 
-@dataclass(frozen=True)
+@frozen
 class Examples:
     """One subnetwork for each of some signatures, with variables of its own."""
 

@@ -1,13 +1,13 @@
 """The rows of `variable` and `arc`, made in their stored order: a sort would take longer than all else."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.base.arrays import NO_INTS, Ints, Texts, offsets, owners, places, places_in_runs, ranges
+from prmkb.base.frozen import frozen
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 
@@ -15,7 +15,7 @@ CHUNK_VARIABLES = 245_000
 """Few enough to stay in the processor's cache, and about two of DuckDB's row groups."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Placement:
     """Arrays that an instance indexes. They are set for each that a chain of a grounded one reaches."""
 

@@ -9,12 +9,12 @@ mixture of the rows.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from prmkb.base.arrays import Bools, Floats, Ints
+from prmkb.base.frozen import frozen
 from prmkb.model.density_kernels import add_normal_logs
 from prmkb.model.records import Density, DensityFamily, Type
 
@@ -92,7 +92,7 @@ def chained_to_rows(
     return rows
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Components:
     """The distribution of some variables under each row of their density."""
 

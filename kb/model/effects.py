@@ -9,13 +9,14 @@ number, the state that is `given` by a stored finding, or the instance that a sl
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints
+from prmkb.base.frozen import frozen
 from prmkb.model.records import Chain, Table
 
 Link = Literal["logistic", "ordinal"]
@@ -28,7 +29,7 @@ SLOPE, BLANK = -2, -1
 """The last two rows of an effect's values."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Input:
     kind: Literal["variable", "given", "number", "per"]
     chain: Chain
@@ -93,7 +94,7 @@ def between(points: Floats, numbers: Floats) -> tuple[Ints, Floats]:
     return before, np.nan_to_num((numbers - points[before]) / np.diff(points)[before]).clip(0, 1)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Effect:
     """What one input adds to the score."""
 
@@ -133,7 +134,7 @@ class Line(NamedTuple):
     values: list[float]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Effects:
     base: Floats
     """One for each state but the first."""
@@ -141,7 +142,7 @@ class Effects:
     """One for each input."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Additive:
     link: Link
     inputs: tuple[Input, ...]

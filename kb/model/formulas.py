@@ -4,11 +4,11 @@ A formula is postfix text. A token is a number, `$name` for a parameter, or a ke
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from prmkb.base.frozen import frozen
 from prmkb.model.records import Formula
 
 Numbers = NDArray[np.float64] | float
@@ -27,7 +27,7 @@ OPERATORS: Mapping[str, np.ufunc] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class _Sum:
     """A number in two parts, so that `1 - exp(-x)` and `1 - (1 - q)^n` keep their digits however tiny."""
 

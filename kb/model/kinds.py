@@ -5,15 +5,16 @@ knows of it: the solvers, `fit` and `export` meet only the definitions that it h
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from prmkb.base.arrays import Floats
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError
 from prmkb.model.records import Attribute, Chain, Definition, Model, Table, Type
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Call:
     """What a model says of an attribute of some `Kind`, with its names resolved."""
 

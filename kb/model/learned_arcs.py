@@ -5,12 +5,13 @@ The *written* model is the user's own, without them.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import combinations
 from typing import Literal
 
 import numpy as np
 
+from prmkb.base.frozen import frozen
 from prmkb.model.effects import Additive, Input, Link
 from prmkb.model.records import (
     Aggregate,
@@ -43,7 +44,7 @@ def route_of(model: Model, cls: str, names: Sequence[str]) -> tuple[Slot, ...]:
     return tuple(slots)
 
 
-@dataclass(frozen=True)
+@frozen
 class Parent:
     """A possible parent: the attribute at the end of a `route` of slots, or an aggregate `function` of it.
 
@@ -82,7 +83,7 @@ class Parent:
         return f"{self.function}({self.chain}{sought})" if self.function else str(self.chain)
 
 
-@dataclass(frozen=True)
+@frozen
 class Arc:
     """A parent that was learned."""
 
@@ -95,7 +96,7 @@ class Arc:
     """Whether the data could not tell its direction."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FixedInput:
     """An input that was learned and is no parent. An aggregate becomes a parameter of the class."""
 
@@ -110,7 +111,7 @@ class FixedInput:
         return self.aggregate.text() if self.aggregate else self.input.name
 
 
-@dataclass(frozen=True)
+@frozen
 class Family:
     """The learned parents of one attribute, in the class that declares it and those that inherit it."""
 

@@ -5,13 +5,14 @@ inherited ones included, so nothing downstream knows about overloading or import
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ Columns = Mapping[str, NDArray[Any]]
 """A table as equally long arrays. Text has dtype object."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Type:
     name: str
     labels: tuple[str, ...]
@@ -53,7 +54,7 @@ class Type:
         return self.kind in ("normal", "poisson")
 
 
-@dataclass(frozen=True)
+@frozen
 class Chain:
     """A parent or an aggregate's input: follow `slots`, then read `attribute` as a `type`."""
 
@@ -104,7 +105,7 @@ class Definition:
         return ", ".join(map(str, self.parents))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Table(Definition):
     """A conditional probability table."""
 
@@ -127,7 +128,7 @@ class Table(Definition):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Aggregate(Definition):
     """A deterministic function of the set of variables that `parents` reach, all read as one type."""
 
@@ -145,7 +146,7 @@ class Aggregate(Definition):
         return f"= {self.function}({self._parent_names()})"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Noisy(Definition):
     """A noisy-MAX: each input, and the leak, draws a state of the attribute, and the strongest wins.
 
@@ -174,7 +175,7 @@ class Noisy(Definition):
 DensityFamily = Literal["normal", "poisson"]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Density:
     """The distribution of a number, for each combination of some parents' states. `densities.py` has the
     formulas."""
@@ -203,7 +204,7 @@ class Density:
         return self.family, self.numbers, self.rows.tobytes()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Numeric(Definition):
     """An attribute whose value is a number. It is stored as a variable that says which row of its density
     applies, so a measurement is a likelihood on that variable."""
@@ -220,7 +221,7 @@ class Numeric(Definition):
         return f"= {self.density.family}({', '.join([*map(str, self.parents), *self.density.inputs])})"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class StoredDefinition:
     """A table, an aggregate or a noisy-MAX in the one form that the stored tables have for all three."""
 
@@ -250,7 +251,7 @@ class StoredDefinition:
         return Aggregate(self.parents, cast(Function, self.function), self.state)
 
 
-@dataclass(frozen=True)
+@frozen
 class Attribute:
     name: str
     type: str
@@ -280,7 +281,7 @@ class Attribute:
         return (*self.definitions, *self.initially)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Parfactor:
     """Undirected weights over local attributes and single chains. Without a needed slot it is left out."""
 
@@ -293,7 +294,7 @@ class Parfactor:
     """Whether it is still to be learned. Then `weights` are a placeholder of ones."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Slot:
     name: str
     target: str
@@ -305,7 +306,7 @@ class Slot:
 Statistic = Literal["min", "max", "mean", "sum", "count", "share"]
 
 
-@dataclass(frozen=True)
+@frozen
 class CutOff:
     """A row counts if its number `dated` is less than the owner's number `before`. Both are chains of single
     slots that end in a number, such as `race.date`."""
@@ -314,7 +315,7 @@ class CutOff:
     before: str
 
 
-@dataclass(frozen=True)
+@frozen
 class NumberAggregate:
     """A function of what is given for the instances that some `slots` lead to. It skips blanks."""
 
@@ -336,7 +337,7 @@ class NumberAggregate:
         return f"{self.function}({self.chain}{sought}){condition}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Parameter:
     name: str
     kind: Literal["int", "real", "date"]
@@ -351,7 +352,7 @@ FAULT_TREE = "FaultTree"
 occurs."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Class:
     """A class or an interface. Members are in order of declaration, inherited ones first."""
 
@@ -374,7 +375,7 @@ class Class:
         return {member.name for members in kinds for member in members}
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class System:
     """The instances that a model file declares, with arrays expanded: `ps[0]` is an id."""
 
@@ -388,7 +389,7 @@ class System:
     """(class, id, name, value, line), where value is a float."""
 
 
-@dataclass(frozen=True)
+@frozen
 class SavedFinding:
     """The evidence that a network file holds on one of its variables."""
 
@@ -398,7 +399,7 @@ class SavedFinding:
     place: Location
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Model:
     types: Mapping[str, Type]
     classes: Mapping[str, Class] = field(default_factory=dict)

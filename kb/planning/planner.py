@@ -7,13 +7,14 @@ wide ones are approximated.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Ints, among, distinct
+from prmkb.base.frozen import frozen
 from prmkb.graph import editing
 from prmkb.graph.factors import NO_SCOPES, Scopes, Views
 from prmkb.graph.network import GroundNetwork
@@ -143,7 +144,7 @@ def _of_tables(network: GroundNetwork, graph: FactorGraph, tables: range) -> Boo
     return (table >= tables.start) & (table < tables.stop) & is_view
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Piece:
     """The part of a subproblem's network that some of its outputs need."""
 

@@ -1,7 +1,6 @@
 """Cards joined by arrows. Lengths are in points, and y grows downwards."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +10,7 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon, Rectangle
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
+from prmkb.base.frozen import frozen
 from prmkb.plotting.layered_layout import Layout, Point, lay_out
 from prmkb.results.style import FAINT, INK, LINE, MUTED, RED, clipped, percent
 
@@ -33,7 +33,7 @@ class Line(NamedTuple):
     prob: float | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Card:
     title: str
     lines: Sequence[Line] = ()

@@ -2,13 +2,14 @@
 repairs. It serves the report and the live page. Lengths are in pixels."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints
+from prmkb.base.frozen import frozen
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.graph.findings import Findings
@@ -181,7 +182,7 @@ def _grid() -> list[Html]:
     return parts
 
 
-@dataclass(frozen=True)
+@frozen
 class _Axis:
     first: int
     last: int

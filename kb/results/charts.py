@@ -1,10 +1,10 @@
 """Bar charts of results, as plain data. They are shown as HTML, which needs no library, or drawn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
 
+from prmkb.base.frozen import frozen
 from prmkb.results.picture import Picture, drawing
 from prmkb.results.rows import Rows
 from prmkb.results.style import AMBER, BLUE, INK, LINE, MUTED, RED, clipped
@@ -27,7 +27,7 @@ class Bar(NamedTuple):
         return [(end, BLUE if end >= 0 else AMBER) for end in self.ends]
 
 
-@dataclass(frozen=True)
+@frozen
 class Chart:
     title: str
     remark: str

@@ -5,19 +5,21 @@ A result arranges its rows by its layout. By the same layout, a file is later kn
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import is_dataclass
 from itertools import product
 from types import NoneType, UnionType
 from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 from numpy.typing import NDArray
 
+from prmkb.base.frozen import frozen
+
 Column = tuple[str, NDArray[Any]]
 Shape = Callable[[Any], bool]
 """A test of a value that was read from JSON."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     columns: Sequence[str]
     optional: Sequence[str] = ()

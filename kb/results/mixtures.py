@@ -6,11 +6,12 @@ join.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, offsets
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.results.runs import WIDEST, Runs
 from prmkb.results.soundness import checked
@@ -23,7 +24,7 @@ MAX_TERMS = 128
 """Runs are kept so short that a statement has at most so many products, or just one sum."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Mixtures:
     """Some variables of many instances, whose boundaries have the same number of cells."""
 

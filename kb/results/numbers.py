@@ -1,10 +1,9 @@
 """What is known of numeric variables: the mean, the standard deviation and three quantiles of each."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import Floats, places
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.results.answers import Names
 from prmkb.store.catalog.steps import STATIC
@@ -13,7 +12,7 @@ from prmkb.store.file.database import Database
 COLUMNS: tuple[str, ...] = ("mean", "sd", "q05", "q50", "q95")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Numbers:
     names: Names
     summary: Floats

@@ -3,13 +3,13 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from html import escape
 from typing import Annotated, Any, BinaryIO, NotRequired, TypedDict
 
 import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, Floats
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.results.answers import Answer
 from prmkb.results.layout import Layout
@@ -258,7 +258,7 @@ class MostProbable(Tabular):
         _write_object(file, head, {"states": self.answer.rows("states_json")})
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Joint(Tabular):
     """`joint[a, b]` is P(first target = a, second target = b | evidence)."""
 

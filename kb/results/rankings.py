@@ -7,13 +7,13 @@ says how far each row's figures may be from the truth, but for its ratios.
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.base.arrays import Bools, Floats, Ints, Texts
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.inference.totals import Totals
 from prmkb.results.charts import APPROXIMATE, MAX_BARS, Bar, Chart, Charted
@@ -38,7 +38,7 @@ def _layout(*columns: str) -> Layout:
     return Layout([*columns, "margin"], optional=["margin"])
 
 
-@dataclass(frozen=True)
+@frozen
 class Goal:
     text: str
     counts: bool

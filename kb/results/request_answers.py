@@ -1,11 +1,11 @@
 """What a request file returns."""
 
 import json
-from dataclasses import dataclass
 from typing import BinaryIO, TypedDict
 
 import numpy as np
 
+from prmkb.base.frozen import frozen
 from prmkb.results.layout import Layout
 from prmkb.results.posteriors import Distribution, Marginals
 from prmkb.results.rows import Rows, Tabular
@@ -22,7 +22,7 @@ class _RequestsJson(TypedDict):
     requests: dict[str, list[_AnsweredJson]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Answered:
     """One `?` line, or the part of it that is about one system."""
 
@@ -32,7 +32,7 @@ class Answered:
     marginals: Marginals
 
 
-@dataclass(frozen=True)
+@frozen
 class RequestAnswers(Tabular):
     layout = Layout(["request", "line", "system", "variable", "state", "probability"], document=_RequestsJson)
 

@@ -4,18 +4,18 @@ An *outcome* numbers a state among those of all attributes. A run has the probab
 outcomes of one instance, as a list. A large answer is sorted as runs, which are far fewer than its cells.
 """
 
-from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, offsets, ranges
+from prmkb.base.frozen import frozen
 
 WIDEST = 32
 """The most cells in a run."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Runs:
     """A division of the cells of some variables into runs."""
 

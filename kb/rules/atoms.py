@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location
 from prmkb.model.types import composed
 from prmkb.rules.gates.circuits import Stored
@@ -17,7 +17,7 @@ from prmkb.rules.sql.evaluation import Evaluation
 from prmkb.store.catalog.atom_names import PREDICATE
 
 
-@dataclass(frozen=True)
+@frozen
 class Predicate:
     name: str
     arity: int

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from prmkb.base.arrays import Ints, Texts
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError, refuse, warn
 from prmkb.graph.gates import Circuit
 from prmkb.graph.network import NO_VARIABLES, Variables
@@ -33,7 +34,7 @@ GOAL = predicate(datalog.GOAL)
 RESERVED = ("probability", "exact")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class GroundGoal:
     """The bindings of a goal that may hold. Those of an uncertain goal need the database no more."""
 

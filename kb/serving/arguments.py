@@ -9,11 +9,11 @@ import math
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError, suggest
 from prmkb.inference.budget import Budget
 from prmkb.serving.failures import Forbidden
@@ -32,14 +32,14 @@ _FILE = re.compile(r"\.(csv|tsv|txt|parquet|xlsx?|json|evid|duckdb|dl|pl)(\.gz)?
 _CELL = {"type": ["string", "number", "boolean", "null"]}
 
 
-@dataclass(frozen=True)
+@frozen
 class InlineTable:
     """A table that comes with the request: an object for each row."""
 
     rows: list[dict[str, Any]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Form:
     """One kind of JSON value."""
 

@@ -18,6 +18,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from cachetools import FIFOCache
 
 from prmkb.base import progress
+from prmkb.base.frozen import frozen
 from prmkb.errors import BusyError, InputProblem, TooWideError, warnings_to, wording
 from prmkb.serving.wording import in_keywords
 from prmkb.verbs.base import Base
@@ -49,7 +50,7 @@ class Stage(NamedTuple):
 _WAITING = Stage("Waiting")
 
 
-@dataclass(frozen=True)
+@frozen
 class Shortcut(Generic[Result]):
     """A way to a job's result that waits for nothing, and may give None instead."""
 

@@ -1,7 +1,7 @@
 """Reading components of the ground network into arrays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.base.arrays import Floats, Ints, distinct, offsets, places
+from prmkb.base.frozen import frozen
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.gates import GATE_CPT
 from prmkb.graph.network import Arcs, GroundNetwork, Tables, Variables
@@ -20,7 +21,7 @@ Columns = dict[str, NDArray[Any]]
 FEW = 64
 
 
-@dataclass(frozen=True)
+@frozen
 class RowFilter:
     """A SQL condition that a column has one of some sorted numbers.
 

@@ -1,13 +1,14 @@
 """The knowledge base as one call sees it. What the cache lacks is read, and only then is the file opened."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from hashlib import sha256
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Ints, offsets, places, ranges, run_starts, size_of
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import NO_FINDINGS, Findings
@@ -25,7 +26,7 @@ Value = TypeVar("Value")
 BYTES_PER_FINDING = 25
 
 
-@dataclass(frozen=True)
+@frozen
 class Head:
     """What every call needs to know of a knowledge base."""
 

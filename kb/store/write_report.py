@@ -4,13 +4,14 @@ import json
 from dataclasses import asdict, astuple, dataclass
 from typing import BinaryIO
 
+from prmkb.base.frozen import frozen
 from prmkb.base.json_output import JsonOutput
 
 REJECTED_FROM = "rejected_from"
 """The last column but one in a file of rejected rows. The last has their causes."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Changes:
     added: int = 0
     changed: int = 0

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_FLOATS, Floats, Ints, among
+from prmkb.base.frozen import frozen
 from prmkb.engine.case_plans import CasePlan
 from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
@@ -73,7 +74,7 @@ def _make_room(database: Database, settings: Settings, columns: int) -> None:
     database.runtime.limit(min(settings.budget.duckdb_bytes, needed))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Rows:
     """Some distinct rows, as a worker gets them."""
 

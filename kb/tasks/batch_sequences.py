@@ -1,6 +1,6 @@
 """`batch` over a long table: a case for each id, with the likelihood of its sequence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from prmkb.base.arrays import (
     places,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.engine.sequence_copies import Copier, Copies, prepare_copies
@@ -38,7 +39,7 @@ from prmkb.temporal.periods import Period
 IMPOSSIBLE = "the evidence of this id is impossible"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Replies:
     """A row for each sequence and step that is asked about."""
 

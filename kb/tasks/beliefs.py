@@ -18,6 +18,7 @@ from prmkb.base.arrays import (
     places,
     size_of,
 )
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
@@ -38,7 +39,7 @@ def ranks_of(instance: Ints, attribute: Ints) -> Ints:
     return instance << ATTRIBUTE_BITS | attribute
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Distributions:
     probs: Floats
     """Those of each variable, end to end."""

@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, float_totals, offsets, ranges
+from prmkb.base.frozen import frozen
 from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import PLANNERS
 from prmkb.engine.plan import Plan
@@ -37,7 +38,7 @@ class HasPlan(Protocol):
 Prepared = TypeVar("Prepared", bound=HasPlan)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Changes:
     """The changes of some candidates, and the plan that weighs them."""
 

@@ -1,10 +1,11 @@
 """The folds of a table of cases, in which each row is a world. A row is predicted from its other cells."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, Floats, Ints, float_totals, places
+from prmkb.base.frozen import frozen
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import ImpossibleEvidenceError, PrmkbError
@@ -30,7 +31,7 @@ from prmkb.temporal.periods import Period
 BYTES_PER_CASE = 64
 
 
-@dataclass(frozen=True)
+@frozen
 class _Labelled:
     """A table of cases, with the target's findings in each of its distinct rows."""
 

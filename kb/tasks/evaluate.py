@@ -3,11 +3,12 @@
 It all happens in a copy of the knowledge base, from which whatever was learned is taken out first.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from prmkb.base.frozen import frozen
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.formats.tables.header_row import any_name
@@ -42,7 +43,7 @@ IDENTITY_SHARE = 0.1
 """A model tells by identity if it owes this share of its lead over the baseline to the groups it has seen."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Evaluation:
     scores: Evaluated | EvaluatedNumber
     predictions: Predictions | Misses

@@ -5,7 +5,7 @@ The knowledge base is a copy, and what is written for one fold is rolled back be
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Bools, Floats, Ints, among, distinct
+from prmkb.base.frozen import frozen
 from prmkb.engine.query import Query
 from prmkb.errors import PrmkbError
 from prmkb.learning import splits
@@ -35,7 +36,7 @@ from prmkb.store.tables.inputs import NamedTable
 from prmkb.tasks.fit_structure import fit_structure, fresh
 
 
-@dataclass(frozen=True)
+@frozen
 class Trial:
     """The options of `evaluate` that are not about inference."""
 

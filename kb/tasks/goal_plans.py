@@ -8,7 +8,6 @@ any one table. The expected number of instances in a state is made such a probab
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from prmkb.base.arrays import (
     offsets,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.causal import expectation
 from prmkb.graph import editing
 from prmkb.graph.network import GroundNetwork
@@ -32,7 +32,7 @@ FAINT = 1e-150
 """See `GoalPlan.slopes`."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Opened:
     """Some findings as likelihoods. Their variables are not sliced out, so each state has a derivative."""
 
@@ -40,7 +40,7 @@ class Opened:
     likelihoods: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Slopes:
     """ln Y and ln N, scaled so that Y + N = 1.
 

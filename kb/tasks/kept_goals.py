@@ -11,6 +11,7 @@ from itertools import count
 
 import numpy as np
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import InputProblem, PrmkbError, warn, warnings_to
 from prmkb.inference.budget import Budget
 from prmkb.rules.allowance import Allowance
@@ -37,7 +38,7 @@ FIRST_TRY = 4
 MAX_GENERAL_NODES = 500_000
 
 
-@dataclass(frozen=True)
+@frozen
 class _Kept:
     goal: GroundGoal
     warnings: Sequence[InputProblem]

@@ -4,18 +4,17 @@ Where probabilities are found, indicator k is the function [choice = k]. In the 
 other way round: the choice is the k whose indicator is present, or none. The goal fails if two are present.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, among, distinct, ranges
+from prmkb.base.frozen import frozen
 from prmkb.graph import editing
 from prmkb.graph.gates import AND
 from prmkb.graph.network import GroundNetwork
 from prmkb.store.catalog.catalog import Catalog
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Indicators:
     """Each has a place, and says whether the choice at some place has a state."""
 

@@ -6,12 +6,13 @@ and unexpected. One broken pipe can cut off a hundred sites, and should come bef
 halved. So is that of a mere symptom of those, which would otherwise come before what it shows.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Floats, Ints, Texts, among, distinct, marks
+from prmkb.base.frozen import frozen
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.beliefs import UNKNOWN, Beliefs
@@ -81,7 +82,7 @@ def _has_risen(beliefs: Beliefs) -> Bools:
     return has_risen
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Suspects:
     """A state of each of some variables."""
 

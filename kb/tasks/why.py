@@ -23,6 +23,7 @@ from prmkb.base.arrays import (
     ranges,
     run_starts,
 )
+from prmkb.base.frozen import frozen
 from prmkb.causal.interventions import Interventions, Scenario
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.plan import Plan
@@ -163,7 +164,7 @@ class _Evidence:
         return self.scaled(expected), self.scaled(margins)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Reasons:
     """The goal's value within one network, and a row for each finding that bears on it."""
 
@@ -311,7 +312,7 @@ def surprises(pipeline: Pipeline) -> Surprises:
     return Surprises.ranked(texts, expected, margins if pipeline.query.is_inexact else None, pipeline.totals)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Opened:
     """Some findings, and a plan for the derivatives of Z by their likelihoods."""
 

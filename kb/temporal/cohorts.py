@@ -1,7 +1,5 @@
 """Finding the components of a template that are built alike, and small enough to go as a plate."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import (
@@ -17,6 +15,7 @@ from prmkb.base.arrays import (
     pack_pairs,
     places_in_runs,
 )
+from prmkb.base.frozen import frozen
 from prmkb.store.catalog.steps import FOREVER
 from prmkb.temporal.template import Template
 
@@ -28,7 +27,7 @@ MAX_VARIABLES = 200
 """The most variables that a component of a plate may have."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Cohorts:
     """The cohorts of a template. A cohort is all the components that have the same tables and arcs."""
 

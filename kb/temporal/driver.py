@@ -9,13 +9,14 @@ them, `plates/` runs one of them with a case for each of the others, and `counti
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct
+from prmkb.base.frozen import frozen
 from prmkb.inference.problem import Solution
 from prmkb.inference.subproblem import Outline
 from prmkb.store.catalog.steps import STATIC
@@ -23,7 +24,7 @@ from prmkb.temporal.dynamic_network import DynamicNetwork
 from prmkb.temporal.messages import Message
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """What one pass through time is to compute."""
 

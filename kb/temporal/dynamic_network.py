@@ -1,10 +1,11 @@
 """What a pass through time works on: one step of the network, its evidence, and a message to start from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints
+from prmkb.base.frozen import frozen
 from prmkb.graph.network import GroundNetwork
 from prmkb.store.catalog.steps import STATIC
 from prmkb.store.evidence import stored_actions
@@ -16,7 +17,7 @@ PAIR_SIZE = 2
 """To approximate a network, a factor of a link and a candidate takes as much memory as so many variables."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class DynamicNetwork:
     """Some components, with the message after the step from which they start."""
 

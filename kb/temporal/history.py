@@ -1,10 +1,11 @@
 """The evidence on a template, read a block of steps at a time, so that memory does not grow with time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import Ints, distinct, size_of
+from prmkb.base.frozen import frozen
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.store.catalog.steps import FOREVER, PARTITION_STEPS, STATIC, at_step, variable_of
@@ -19,7 +20,7 @@ BLOCK_VARIABLES = 16_000_000
 """A block has the findings of about so many variables at their steps."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Source:
     """Where evidence is read from: the stored findings up to step `until`, overridden by the `given` ones.
 

@@ -6,11 +6,10 @@ So a reading ties the link to each candidate apart, and not the candidates to ea
 candidates that are observed weigh only the link, and are multiplied into one.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, factorize, factorize_rows, float_totals, offsets, ranges
+from prmkb.base.frozen import frozen
 from prmkb.graph import editing
 from prmkb.graph.factors import Scopes, log
 from prmkb.graph.findings import Findings
@@ -24,7 +23,7 @@ BLOCK_CELLS = 1 << 24
 """The findings of so many variables times steps are taken at a time."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Weighed:
     """What is left of some selects and of their readings."""
 
@@ -36,7 +35,7 @@ class Weighed:
     """A factor for each reading and each candidate that is hidden at its step."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Hidden:
     """Readings, each with one candidate that is not observed at its step."""
 

@@ -1,6 +1,6 @@
 """Messages between steps: sets of small factors, never one table over the whole interface."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from prmkb.base.arrays import (
     offsets,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import NO_SCOPES, Scopes, rescaled, values_of
 from prmkb.graph.network import GroundNetwork
 
 
-@dataclass(frozen=True)
+@frozen
 class Counted:
     """The message of one component, as a table over the histograms of its groups and over its hub's
     interface."""
@@ -35,7 +36,7 @@ class Counted:
     log_values: Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class ScaledTables:
     """The distinct tables of a message, each divided by its largest cell."""
 
@@ -48,7 +49,7 @@ class ScaledTables:
     """For each component, ln of the product of its factors' divisors."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Message:
     """Row-major factors over keys, in logs. A factor without variables holds a scale of its component."""
 
@@ -136,7 +137,7 @@ class Message:
 NO_MESSAGE = Message(NO_SCOPES, NO_INTS, NO_INTS, NO_INTS, np.zeros(0))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class StepFactors:
     """Factors that each belong to a step, and join the window that has it."""
 

@@ -4,11 +4,12 @@ At step t a variable has the table whose span holds t, and the arcs whose spans 
 adds nothing to the width of a step.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, distinct, factorize_rows, offsets, owners, places, ranges
+from prmkb.base.frozen import frozen
 from prmkb.graph.network import Arcs, GroundNetwork
 from prmkb.store import ground
 from prmkb.store.catalog.catalog import Catalog
@@ -17,7 +18,7 @@ from prmkb.store.damage import check_arcs, require, within
 from prmkb.store.file.database import Database
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class PastTables:
     """Tables that apply for a span of steps, sorted by place, by `initial` and by step."""
 
@@ -32,7 +33,7 @@ class PastTables:
         return PastTables(*(column[rows] for column in vars(self).values()))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Past:
     arc_first: Ints
     arc_last: Ints

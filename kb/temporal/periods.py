@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
 
 from prmkb.base.arrays import Ints, distinct, factorize, places, ranges
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
@@ -27,7 +28,7 @@ Steps = range | Callable[[Variables], tuple[Ints, Ints] | tuple[int, int]]
 _OWN = re.compile(r"\s*last\s*(?:([+-])\s*(\d{1,7}))?\s*", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Period:
     """The options that say which steps are asked about, and which evidence they see."""
 
@@ -133,7 +134,7 @@ def _step(snapshot: Snapshot, time: Time, last_evidence: int) -> int:
     return step_named(snapshot, text)
 
 
-@dataclass(frozen=True)
+@frozen
 class Targets:
     """Variables, each for a range of steps. That of a static variable is just STATIC."""
 

@@ -10,7 +10,7 @@ posterior of the parents:
 """
 
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from prmkb.base.arrays import (
     ranges,
     unpack_pairs,
 )
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.graph.editing import observed
 from prmkb.graph.factors import Scopes, logs_of, rescaled
@@ -105,7 +106,7 @@ class _Likelihoods:
         return logs, peaks + solution.log_z_by(self._copy, len(self.cells))
 
 
-@dataclass(frozen=True)
+@frozen
 class Counting:
     """How the readings of populations are counted."""
 
@@ -116,7 +117,7 @@ class Counting:
     gradients: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class PopulationFactors:
     """The factors of some populations at some steps. A *term* is one reading of one population at one step,
     and the terms of a step and a population that have the same parents make up one factor."""
@@ -219,7 +220,7 @@ class PopulationFactors:
         return self.template.network.variables.component[_first_places(self.template, population)]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Terms:
     """Where each term goes."""
 

@@ -11,12 +11,13 @@ on its own.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, components, factorize, factorize_rows, owners, totals
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import finite, log, log_sum
 from prmkb.inference.problem import widest_margin
@@ -39,7 +40,7 @@ class Fitness(NamedTuple):
     p: float
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Taming:
     """A clustering of the groups' `messages`, each of which stands for a count of instances."""
 

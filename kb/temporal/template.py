@@ -1,11 +1,12 @@
 """One step of the ground network, and unrolling it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Ints, among, distinct, places, run_starts, size_of
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Arcs, GroundNetwork, Tables
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from prmkb.temporal.past import Past
 
 
-@dataclass(frozen=True)
+@frozen
 class NamedMembers:
     """The members of populations that are wanted one by one, each for a range of steps."""
 
@@ -42,7 +43,7 @@ class NamedMembers:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Template:
     """The ground network of some components without its time steps. A *place* is a position in it, and a
     *key* names a variable at a step."""

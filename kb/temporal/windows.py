@@ -7,7 +7,7 @@ each window costs a plan. Where even the message is too wide, it can be projecte
 and Koller, 1998).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from prmkb.base.arrays import (
     offsets,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.graph.editing import observed
 from prmkb.graph.factors import NO_SCOPES, Scopes, log
 from prmkb.graph.network import GroundNetwork
@@ -50,7 +51,7 @@ Job = Literal["forward", "backward", "project", "answer", "total"]
 """The first three make a message. `answer` gives marginals, derivatives or worlds, and `total` just ln Z."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Window:
     """The compiled query of one window, and what is needed to make a message of its solution."""
 

@@ -7,15 +7,16 @@ reference pages are made from that.
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+from prmkb.base.frozen import frozen
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 NO_DEFAULT: Any = inspect.Parameter.empty
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Option:
     """What a signature does not say about a parameter. A command takes it as `--name VALUE`."""
 
@@ -51,7 +52,7 @@ class Argument(Option):
     """An option that a command takes by position. In a signature, arguments come first."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Parameter:
     """An option, together with what the signature says about it."""
 
@@ -82,7 +83,7 @@ class Parameter:
         return self.option.required or (self.default is NO_DEFAULT and not self.variadic)
 
 
-@dataclass(frozen=True)
+@frozen
 class Verb:
     """One row of the table of verbs."""
 

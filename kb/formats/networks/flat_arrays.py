@@ -5,7 +5,7 @@ node, with marks in the places of its names, and those are filled in for all nod
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import chain
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from prmkb.base.arrays import (
     pack_pairs,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.base.graph_kernels import depth_first
 from prmkb.formats.networks.format_notes import DISPLAY_NAME, NAME, escaped, type_notes
 from prmkb.formats.networks.spelling import Spelling
@@ -49,7 +50,7 @@ class Form(NamedTuple):
     kind: Kind = "chance"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class FlatNetwork:
     """The nodes are the variables, and then the factors. Node k has the parent[bounds[k] : bounds[k + 1]]."""
 

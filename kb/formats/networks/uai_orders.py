@@ -8,13 +8,13 @@ variables from fastest to slowest in a comment.
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.formats.networks.flat_families import Variable
@@ -42,7 +42,7 @@ class Function(NamedTuple):
         return self._replace(values=self.values[cells])
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """How a file is laid out, which is all that can show its writer."""
 

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from lark import Token, Transformer, v_args
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError, listing, suggest
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.builder import dotted
@@ -18,7 +18,7 @@ from prmkb.formats.o3prm.parser import parse_with
 from prmkb.formats.o3prm.problems import gather
 
 
-@dataclass(frozen=True)
+@frozen
 class Observe:
     system: str
     target: str
@@ -26,14 +26,14 @@ class Observe:
     place: Location
 
 
-@dataclass(frozen=True)
+@frozen
 class Unobserve:
     system: str
     target: str
     place: Location
 
 
-@dataclass(frozen=True)
+@frozen
 class Query:
     """Asks for the marginal of each target, not for their joint."""
 
@@ -45,13 +45,13 @@ class Query:
 Command = Observe | Unobserve | Query
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     name: str
     commands: tuple[Command, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Requests:
     """`read_model(models, command.system, classpath)` gives the system that a command is about."""
 

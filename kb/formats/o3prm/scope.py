@@ -1,8 +1,9 @@
 """What the names in a table or an aggregate mean, seen from the class that wrote it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.decision_tables import check_readable
@@ -13,7 +14,7 @@ _ONE_VALUE = "a formula reads a parameter through single slots only."
 _ONE_INSTANCE = "`per` is followed by single slots, or by the word `instance`."
 
 
-@dataclass(frozen=True)
+@frozen
 class Scope:
     signatures: Signatures
     owner: Signature

@@ -10,9 +10,9 @@ m = C(n - 1, k - 1) and the factors f (NUREG/CR-5485):
 """
 
 import math
-from dataclasses import dataclass
 from itertools import combinations
 
+from prmkb.base.frozen import frozen
 from prmkb.formats.networks.xmltree import Element
 from prmkb.formats.open_psa.expressions import Expressions
 from prmkb.formats.open_psa.files import Files
@@ -24,7 +24,7 @@ MAX_EVENTS, MAX_MEMBERS = 20_000, 1000
 PHI_TOLERANCE = 1e-4
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Group:
     element: Element
     name: str

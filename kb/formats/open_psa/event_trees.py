@@ -7,10 +7,11 @@ Of paths with the same formulas, one is drawn by those weights, so that their se
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import listing, suggest, warn
 from prmkb.formats.networks.xmltree import Element
 from prmkb.formats.open_psa.expressions import Expressions, Situation
@@ -26,7 +27,7 @@ ROUNDING = 1e-9
 _PARTS = ("define-functional-event", "define-sequence", "define-branch", "initial-state")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Path:
     """What has been collected so far, and where."""
 

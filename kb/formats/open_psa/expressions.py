@@ -3,11 +3,12 @@
 import math
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import warn
 from prmkb.formats.networks.xmltree import Element
 from prmkb.formats.open_psa import laws
@@ -70,7 +71,7 @@ _FUNCTIONS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Situation:
     """What has happened so far on a path of an event tree."""
 
@@ -78,7 +79,7 @@ class Situation:
     functional_events: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Context:
     scope: tuple[str, ...]
     situation: Situation

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError, listing, suggest
 from prmkb.formats.networks.xmltree import Element
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Defined:
     """A gate, an event or a parameter."""
 

@@ -4,11 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.errors import InputProblem, Location, PrmkbError
 from prmkb.formats.tables.apostrophes import unmarked
@@ -47,7 +47,7 @@ def table_name(path: Path) -> str:
     return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
 
 
-@dataclass(frozen=True)
+@frozen
 class Delimited:
     """The layout of a CSV or TSV file."""
 

@@ -11,7 +11,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
@@ -27,6 +26,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError, cause_of, listing
 from prmkb.formats.tables.delimited import may_have_two_marks
 from prmkb.formats.tables.footers import TAIL_LINES, id_column
@@ -38,7 +38,7 @@ _Range = tuple[tuple[int, int], tuple[int, int]]
 """The row and column of the first cell and of the last, from zero."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Sheet:
     origin: str
     names: list[str]

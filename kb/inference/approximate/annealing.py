@@ -10,12 +10,11 @@ their rows is raised to β and normalised again. The product of the mean weights
 Moral, Doucet and Jasra, 2006).
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Floats, Ints, factorize_rows, marks, offsets, owners
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Factors, Views, log, log_sum, logs_of
 from prmkb.inference import cost
@@ -28,7 +27,7 @@ PILOT_STEPS = 4
 LAST_SWEEPS = 2
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Sharpened:
     """The cells of the tables at one power, in the three forms that `Mover.sweep` takes."""
 

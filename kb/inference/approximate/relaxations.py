@@ -1,11 +1,12 @@
 """A relaxed problem: the variables are split into clones, and each clone has a table of weights."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, Floats, Ints, factorize, inverse, offsets, pack_pairs
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Factors, Scopes, Views, log, values_of
 from prmkb.inference import cost
 from prmkb.inference.approximate.loopy_kernels import run_factors
@@ -14,7 +15,7 @@ from prmkb.inference.elimination.variable_elimination import in_memory
 from prmkb.inference.problem import Problem, Solution, Weights
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Split:
     """How variables are split into clones. Those are numbered by rank, so a variable's are neighbours."""
 

@@ -9,12 +9,11 @@ finds modes that the messages hide. Where gates would hold it fast, `annealing.p
 with sweeps of Gibbs sampling, whose conditionals are averaged.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_FLOATS, Bools, Floats, Ints, marks, offsets, ranges
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import NO_SCOPES, Factors, Scopes, Views, logs_of, values_of
 from prmkb.inference import cost
 from prmkb.inference.approximate.annealing import Annealing
@@ -37,7 +36,7 @@ AS_ZERO = 27.0
 """A cell whose logarithm is further than this from zero holds a variable fast, as a zero does."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Workload:
     particles: int
     sweeps: int
@@ -46,7 +45,7 @@ class Workload:
     seconds: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     """What one run of sampling estimates."""
 
@@ -60,7 +59,7 @@ class Run:
     annealed: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Guide:
     """The factors and the relaxed problem's messages, from which a run draws its first particles."""
 

@@ -7,12 +7,12 @@ latter cover the worlds that no draw has met.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Floats, float_totals, owners
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import log
 from prmkb.inference import cost
 from prmkb.inference.causes.search_kernels import Searcher
@@ -42,7 +42,7 @@ PROVING_SHARE = 0.5
 """Of the time for an approximation, the most that goes to a proved bound."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Found:
     """What a stage gives. The first four fields have an entry for each component."""
 

@@ -10,7 +10,7 @@ The variables are numbered anew, with the causes first, and each top gate gets o
 result. Every state of every variable has a *slot*.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from prmkb.base.arrays import (
     ranges,
     unpack_pairs,
 )
+from prmkb.base.frozen import frozen
 from prmkb.base.graph_kernels import depth_first
 from prmkb.graph.factors import Scopes, Views, log, rescaled
 from prmkb.inference.problem import Problem
@@ -41,7 +42,7 @@ LEAST_CELL = 1e-100
 MAX_CELLS = 1 << 22
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Causes:
     first: Ints
     """Those of component k are first[k] to first[k + 1]."""
@@ -54,7 +55,7 @@ class Causes:
     """The gates that read each, with its stride in their tables."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Gates:
     """Each comes before its reader. A *term* is a cell of a gate's table while all causes are absent."""
 
@@ -70,7 +71,7 @@ class Gates:
     """The slots of each term's result and inputs."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Symptoms:
     """The arrays of the search."""
 

@@ -4,11 +4,11 @@ P(node) = P(cause is absent) · P(low) + P(cause is present) · P(high). Node 0 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, inverse, offsets
+from prmkb.base.frozen import frozen
 from prmkb.inference.cost import Cost
 from prmkb.inference.cuts import cut_kernels
 
@@ -16,7 +16,7 @@ WEIGH_SECONDS = 2e-9
 """Weighing one node."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Nodes:
     """Some families or functions. The nodes of the last level come first, after the two constants."""
 

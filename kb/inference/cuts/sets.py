@@ -1,15 +1,15 @@
 """What both ways of finding cut sets give. Causes are numbered from zero, in the order of their places."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints
+from prmkb.base.frozen import frozen
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Costs:
     """Two lower bounds on what the causes of one `group` cost together: the sum of their `each`, and the
     largest of their `alone`. Groups add up. All are finite, and none is negative."""

@@ -4,8 +4,6 @@ Cycles of rules stay as they are, and have their least values. A *literal* is tw
 stands for the node's negation.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import (
@@ -23,6 +21,7 @@ from prmkb.base.arrays import (
     run_starts,
 )
 from prmkb.base.directed_graphs import strong_components
+from prmkb.base.frozen import frozen
 from prmkb.base.graph_kernels import depth_first, reachable
 from prmkb.graph import editing
 from prmkb.graph.network import GroundNetwork
@@ -30,7 +29,7 @@ from prmkb.graph.network import GroundNetwork
 MAX_TABLE_INPUTS = 10
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class ThresholdCircuit:
     """The first nodes are the causes, which are true in their second state. The others are gates."""
 

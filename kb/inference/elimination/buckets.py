@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, dot, factorize_lists, offsets, ranges, size_of
+from prmkb.base.frozen import frozen
 from prmkb.base.graph_kernels import heights
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Scopes
@@ -25,7 +26,7 @@ TIE = 1e-12
 SUM, MAX = 0, 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Shape:
     """What buckets of one kind have in common."""
 

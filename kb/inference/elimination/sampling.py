@@ -4,18 +4,17 @@ Against the order of elimination, each variable is drawn from P(v | later variab
 are the operands of its bucket and m is its message.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.random import Generator
 
 from prmkb.base.arrays import Ints, offsets, ranges
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Factors, Scopes
 from prmkb.inference.elimination.sampling_kernels import ancestral_order, draw
 from prmkb.inference.factorising.factor_graph import FactorGraph
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Conditionals:
     """A distribution as a chain: P(group k | the groups before it) ∝ Π of its factors.
 

@@ -10,13 +10,14 @@ Each node of a tree is a variable that holds a running state of the combiner. It
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, factorize_rows, marks, offsets
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Factors, Scopes, Views
 from prmkb.inference import cost
 from prmkb.inference.budget import Budget
@@ -32,7 +33,7 @@ COPIES = 3
 """How often the cells of the trees' tables are in memory at once."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Aggregates:
     """Ground aggregates, and their inputs sorted by aggregate and variable."""
 
@@ -68,7 +69,7 @@ class Domains:
         return np.array([len(states) for _, states in self.known], np.int64)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Aggregation:
     """Aggregates whose observed inputs are already combined into a `constant` running state.
 
@@ -163,7 +164,7 @@ class Aggregation:
         return Aggregation(self.domains, *own, aggregate, self.input[rows], self.domain[rows])
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Trees:
     """The factors that take the place of some aggregates."""
 

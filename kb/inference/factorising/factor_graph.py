@@ -5,7 +5,7 @@ sliced out.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -23,6 +23,7 @@ from prmkb.base.arrays import (
     offsets,
     places,
 )
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import NO_SCOPES, Factors, Scopes, Views
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Definitions, GroundNetwork
@@ -39,7 +40,7 @@ MAX_GLUING_INPUTS = 8
 counted."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Uncounted:
     """The large aggregates and the parfactors, which have no tables and are left to `lifted/counting`."""
 
@@ -58,7 +59,7 @@ class Uncounted:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class FactorGraph:
     """Its variables are those of the ground network, and after them those that aggregates need."""
 

@@ -2,16 +2,16 @@
 combinations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, among, distinct, factorize, pack_pairs
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes
 from prmkb.graph.network import Arcs, GroundNetwork
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Parfactors:
     """Those of one definition."""
 

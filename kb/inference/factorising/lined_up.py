@@ -4,12 +4,13 @@ A greedy search takes the nodes of a wide tree for cheap, and removes them first
 together. In this order each node goes just before the bucket where its inputs meet, and adds little to that.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, inverse, marks
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes
 from prmkb.inference import cost
 from prmkb.inference.elimination.ordering import MAX_BUCKET, Order
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from prmkb.inference.problem import Problem
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class LinedUp:
     order: Ints
     """All variables, with the nodes of the trees."""

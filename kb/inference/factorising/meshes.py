@@ -7,11 +7,12 @@ provided that no AND has two recursive inputs. Unlike the gates of `recursion.py
 its rules, but only sparse tables can solve it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Ints, marks
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.budget import Budget
@@ -23,7 +24,7 @@ from prmkb.inference.factorising.recursion import System
 SOURCE = -1
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Mesh:
     """The sites are variables without factors of their own. Link k leads from tail[k] to head[k]."""
 

@@ -6,11 +6,12 @@ module sets up the equations, orders the unknowns, and puts the new gates into t
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Ints, components, distinct, offsets, run_starts
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes
 from prmkb.graph.gates import AND, BASIC_GATES, OR
 from prmkb.graph.network import Arcs, GroundNetwork
@@ -60,7 +61,7 @@ def acyclic(
     return rewired.only(is_kept), np.append(np.arange(len(network)), solution.gate_owner)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Order:
     """Component k has the unknowns[bounds[k] : bounds[k + 1]], in their order of elimination."""
 
@@ -72,7 +73,7 @@ class _Order:
     """An estimate of how many the elimination makes."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Solution:
     """Each of the `solved` variables equals its `value`: a node, or a negative number for a constant."""
 

@@ -7,13 +7,14 @@ than the floor, so a kept one that weighs floor · L or more is the best of all.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 
 import numpy as np
 from numpy.random import Generator
 
 from prmkb.base.arrays import Floats, Ints, float_totals, marks, offsets
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import finite, log, logs_of
 from prmkb.inference.problem import Problem, Solution, Weights, widest_margin
 from prmkb.inference.sparse.heavy_rows import HeavyRows
@@ -47,7 +48,7 @@ class Standard(Enum):
     ABSOLUTE = "every probability has nine digits, or is off by under 1e-18"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Bounded:
     """A solution over the kept worlds. The other fields have an entry for each component."""
 

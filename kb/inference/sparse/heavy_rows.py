@@ -6,12 +6,13 @@ planned from how fast the tables grew between the two before it.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Floats
+from prmkb.base.frozen import frozen
 from prmkb.inference import cost
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost
@@ -37,7 +38,7 @@ COPIES = 3.5
 moved."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class HeavyRows:
     """The tables under some floors, one for each component."""
 

@@ -10,7 +10,7 @@ and its other cells. While it is on they weigh about one, and at most one switch
 world.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -28,6 +28,7 @@ from prmkb.base.arrays import (
     offsets,
     owners,
 )
+from prmkb.base.frozen import frozen
 from prmkb.base.graph_kernels import reachable
 from prmkb.graph.factors import Factors, Scopes, Views, logs_of, rescaled
 from prmkb.inference.factorising.meshes import SOURCE, Mesh
@@ -49,7 +50,7 @@ _NOBODY = -1
 """The user of a scope that is only read."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Families:
     """The families of a problem, and its findings."""
 
@@ -89,7 +90,7 @@ class Families:
         return ~marks(len(self.factor), self.family_of_cell[(probs != 0) & (probs != 1)])
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Sweep:
     """The arguments of `Sweeper.sweep`."""
 
@@ -99,7 +100,7 @@ class Sweep:
     site: Ints
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Layout:
     """All that does not depend on the floor, nor on the likelihoods that vary."""
 
@@ -236,7 +237,7 @@ def _along(
     )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Nodes:
     """The tree of an order, and where each variable is in it. The arrays have a last entry for SOURCE."""
 
@@ -286,7 +287,7 @@ class _Nodes:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Uses:
     """The states of each scope are needed at a node, to give a state to its `user`."""
 
@@ -295,7 +296,7 @@ class _Uses:
     user: Ints
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Timing:
     """For each variable, the sweep in which it gets its state, and a turn that comes after its parents'."""
 

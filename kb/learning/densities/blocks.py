@@ -4,12 +4,12 @@ f(k) · d ln Z / df(k) is the posterior of the row. So a step with many sensors 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, rows_alike
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError
 from prmkb.model.densities import Components
 from prmkb.model.records import Density
@@ -42,7 +42,7 @@ class Measured(NamedTuple):
     values: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Block:
     """Some `factors` that each have so many `rows`."""
 

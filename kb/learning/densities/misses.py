@@ -1,11 +1,10 @@
 """How good some predicted distributions are, given the true numbers."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import special
 
 from prmkb.base.arrays import Bools, Floats, Ints, dot
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import log
 from prmkb.learning.densities.regression import Regression
 from prmkb.model.densities import QUANTILES, Components, placeholder
@@ -15,7 +14,7 @@ from prmkb.results.learned import NumberScores
 STRATA = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Misses:
     """An entry for each prediction."""
 

@@ -6,9 +6,9 @@ same names, and most of its rows are found by them.
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
+from prmkb.base.frozen import frozen
 from prmkb.learning.drafting.names import words_of
 from prmkb.learning.drafting.profiles import Column, Profile, read_rows
 from prmkb.learning.drafting.references import NAMED_SHARE, SURE_SHARE, Relations, counts_rows
@@ -19,7 +19,7 @@ MAX_PARTS, MAX_SHARED = 4, 8
 """A key has so many columns at most, from the first so many that two tables share."""
 
 
-@dataclass(frozen=True)
+@frozen
 class CompositeReference:
     """Some `columns` that together name rows of another table by its `key`."""
 

@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from prmkb.base.frozen import frozen
 from prmkb.formats.o3prm.labels import can_be_label, spelt
 from prmkb.learning.drafting import oddities
 from prmkb.learning.drafting.dates import find_dates, look_like_dates
@@ -26,7 +27,7 @@ MAX_LEVELS, MIN_LEVEL_ROWS = 12, 5
 """So few whole numbers, each in so many rows, are taken to be all that there are."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Domain:
     """What a column becomes."""
 

@@ -3,11 +3,12 @@
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from anyascii import anyascii
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError, printable, suggest
 from prmkb.formats.networks.format_notes import name_notes
 from prmkb.formats.o3prm.notes import note_lines
@@ -37,7 +38,7 @@ HEADING = """\
 FOOTING = "// These lines tell `load` how to read the tables.\n"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Member:
     declaration: str
     remark: str

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prmkb.base import progress
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError
 from prmkb.formats.tables.cells import blank_spellings
 from prmkb.formats.tables.delimited import table_name
@@ -29,7 +30,7 @@ _DATED = re.compile(r"(.*?[^\W\d_].*?)[\W_]+(\d\d?[\W_]){0,2}(19|20)\d\d(\d\d)*(
 """A name, and then a year, a date or a time."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Contents:
     """A summary of the cells of one column."""
 

@@ -10,6 +10,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from prmkb.base.frozen import frozen
 from prmkb.learning.drafting.names import words_of
 from prmkb.learning.drafting.profiles import Column, Profile
 from prmkb.store.file.database import Database
@@ -31,7 +32,7 @@ NEARLY_UNIQUE = 0.8
 """A column with so many different ids for each row may be a key that has a few faults."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Reference:
     """A column whose cells may name rows of a table, since so many `rows` and distinct `texts` are in its
     `key`."""

@@ -1,12 +1,13 @@
 """The inputs that a target could add up: numbers, states, instances, and aggregates of numbers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from prmkb.base.arrays import Ints
+from prmkb.base.frozen import frozen
 from prmkb.learning.effects.design import points_of
 from prmkb.learning.effects.events import Events
 from prmkb.learning.structure.candidates import MAX_SOUGHT, Child, Declaration, Schema
@@ -25,7 +26,7 @@ SAMPLED = 5000
 Allowed = Callable[[Parent, set[Declaration]], bool]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Candidate:
     fixed: FixedInput
     values: Values

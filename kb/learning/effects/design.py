@@ -12,13 +12,13 @@ are in *groups*, each with a normal prior of its own:
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from prmkb.base.arrays import Bools, Floats, Ints, offsets
+from prmkb.base.frozen import frozen
 from prmkb.model.effects import Effect, Input, Values, between
 
 Matrix = sparse.coo_array
@@ -38,7 +38,7 @@ class Group(NamedTuple):
     """For each term that it moves, [its columns, coefficient]."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Term:
     """One input's columns of X, of which the last is for a blank."""
 

@@ -1,16 +1,16 @@
 """The log-likelihood of counts of states given their scores, and its first two derivatives by those."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from scipy.special import expit, log_softmax
 
 from prmkb.base.arrays import Floats, dot
+from prmkb.base.frozen import frozen
 from prmkb.model.effects import Link, log_probs
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Local:
     """The log-likelihood near some scores. The arrays are [row, score]."""
 

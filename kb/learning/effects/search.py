@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from prmkb.base.frozen import frozen
 from prmkb.learning.effects.candidates import Candidate, Candidates, candidate
 from prmkb.learning.effects.learner import FLOOR
 from prmkb.learning.effects.likelihoods import likelihood_of
@@ -23,7 +24,7 @@ LEAD, LEAD_SHARE = 3.0, 0.001
 """A table is plainer, so effects must save so many nats, and this share of its log loss."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Found:
     link: Link
     inputs: dict[Candidate, float]

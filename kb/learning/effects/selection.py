@@ -12,12 +12,12 @@ before the search ends, the trend of each is judged with those free to give way.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import Floats
+from prmkb.base.frozen import frozen
 from prmkb.learning.effects.candidates import Candidate
 from prmkb.learning.effects.design import Term
 from prmkb.learning.effects.likelihoods import Likelihood
@@ -37,7 +37,7 @@ MIN_FREE = 0.5
 """An input that is left with fewer free numbers in the end is dropped again."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Selected:
     gains: dict[Candidate, float]
     """What each input gained when it was added."""

@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError
 from prmkb.learning.structure.derived import read_by_rules
 from prmkb.model.aggregate_functions import Combiner
@@ -22,7 +22,7 @@ MAX_SOUGHT = 6
 """An aggregate looks for a label only in a type that has no more than these."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Child:
     """An attribute that may gain parents."""
 

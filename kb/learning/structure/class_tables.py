@@ -1,12 +1,12 @@
 """The data of one class as a table: a row for each instance, step and case, and a column for each parent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, float_totals, offsets
+from prmkb.base.frozen import frozen
 from prmkb.learning.structure.candidates import Child
 from prmkb.learning.structure.family_kernels import spread, tally
 from prmkb.learning.structure.observations import Observations, States
@@ -19,7 +19,7 @@ MAX_JOINED = 100
 """Columns share a byte while they have at most so many joint states."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     """The states of one parent or child in every row."""
 

@@ -1,8 +1,8 @@
 """Which arcs a search may add: what `--forbid` and `--require` say, and none from an event's future."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError, suggest
 from prmkb.learning.effects.events import Events
 from prmkb.learning.structure.candidates import Child, Declaration, Schema
@@ -12,7 +12,7 @@ from prmkb.model.learned_arcs import FixedInput, Parent
 from prmkb.store.snapshot import Snapshot
 
 
-@dataclass(frozen=True)
+@frozen
 class StatedArc:
     """The arcs that a text `A->B` stands for."""
 

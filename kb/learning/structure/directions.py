@@ -9,13 +9,13 @@ proves nothing, so a collider has to pass a test of its own. No other rule rests
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, distinct
+from prmkb.base.frozen import frozen
 from prmkb.learning.structure import scores
 from prmkb.learning.structure.candidates import Declaration, chains_of
 from prmkb.learning.structure.observations import Observations
@@ -38,7 +38,7 @@ class _Vertex(NamedTuple):
     previous: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class _Arc:
     """An arc between declarations. `child` and `parent` are its numbers in the graph."""
 

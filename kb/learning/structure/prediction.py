@@ -7,11 +7,11 @@ parent would multiply the size of the target's.
 
 import heapq
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, dot, factorize, float_totals
+from prmkb.base.frozen import frozen
 from prmkb.learning.structure import scores
 from prmkb.learning.structure.class_tables import ClassTable, Column, as_parent
 from prmkb.learning.structure.parent_graph import ParentGraph
@@ -25,7 +25,7 @@ PARENT_SHARE = 0.6
 """For that reason it becomes a parent instead, if it then gains this share of what it would as a child."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Versions:
     """A choice to give a table a version for each instance at the end of some `slots`."""
 

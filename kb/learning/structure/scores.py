@@ -5,11 +5,11 @@ the table. N counts the rows in which Y, P and X are all known, so with and with
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base.arrays import Floats
+from prmkb.base.frozen import frozen
 from prmkb.learning.structure.class_tables import ClassTable, Column
 
 MAX_CELLS = 100_000
@@ -18,7 +18,7 @@ MAX_CROSSED = 20_000_000
 """If crossing a table with all the columns takes more counts than this, only removals are scored."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Changes:
     """What changing one parent does to a family. Each array has an entry for each column."""
 

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 
 import numpy as np
 
 from prmkb.base.arrays import Floats
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError
 from prmkb.inference.budget import Budget
 from prmkb.learning.backoff import backed_off
@@ -36,7 +36,7 @@ MAX_PER_SLOTS = 2
 """The most slots that lead to the instances for which a table gets versions."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Search:
     """The options of `fit --structure`."""
 

@@ -7,11 +7,11 @@ Here y is the clique's node, x that of its parent, and c the hubs that it reads 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, owners, places
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import NO_SCOPES, Scopes, Views
 from prmkb.inference.elimination.variable_elimination import Elimination
 from prmkb.inference.problem import Problem, Weights
@@ -21,7 +21,7 @@ from prmkb.lifted.counting.interchangeable import Group
 from prmkb.lifted.counting.joint_states import joint_states, kernel_cells
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Edge:
     """One clique of one group."""
 

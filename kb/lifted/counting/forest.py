@@ -5,7 +5,7 @@ takes n² / 2 terms. States of several dimensions take their members one by one.
 one leaf, whose table is the multinomial.
 """
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from prmkb.base.arrays import (
     places_in_runs,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.inference import cost
 from prmkb.inference.budget import Budget
 from prmkb.inference.cost import Cost
@@ -46,7 +47,7 @@ LEEWAY = 20
 """An estimate of the states that can be reached may be too high by this factor."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Leaves:
     """The members, sorted by bundle."""
 
@@ -58,7 +59,7 @@ class Leaves:
     domains: list[tuple[Tally, Ints]]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Equals:
     """Sets of equal members, of one size, domain and operator. Each set enters its tree as one of the
     `nodes`, with a cell for each histogram h in `counts`: M(h) Π_x m(x) ^ h_x, for the multinomial

@@ -4,8 +4,6 @@ Two members are interchangeable if swapping them changes no factor: they have th
 hubs, and the same aggregates read the same variables of each.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import (
@@ -17,13 +15,14 @@ from prmkb.base.arrays import (
     marks,
     offsets,
 )
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes
 from prmkb.inference.factorising.aggregate_trees import NO_AGGREGATES, Aggregation
 from prmkb.inference.problem import Problem
 from prmkb.lifted.counting.members import MAX_MEMBER_BITS, Members, sets
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Group:
     """Some interchangeable members. Each array has a row for each of them, and like things share a column."""
 

@@ -3,8 +3,6 @@
 Given the hubs, members are independent, so what they add to an aggregate can be combined by convolution.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import (
@@ -22,6 +20,7 @@ from prmkb.base.arrays import (
     places_in_runs,
     unpack_pairs,
 )
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes, Views
 from prmkb.inference.factorising.aggregate_trees import Aggregation
 from prmkb.inference.problem import Problem
@@ -35,7 +34,7 @@ def sets(count: int, owner: Ints, items: Ints) -> Scopes:
     return Scopes.of(count, *unpack_pairs(distinct(pack_pairs(owner, items)[owner >= 0])))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Members:
     """The member of each variable, factor and output, or -1 for those that are in none."""
 

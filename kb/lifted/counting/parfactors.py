@@ -11,7 +11,7 @@ members has a factor of its own.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -28,6 +28,7 @@ from prmkb.base.arrays import (
     marks,
     offsets,
 )
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Factors, Scopes, Views, finite, logs_of, values_of
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, Stage, TooWide
@@ -45,7 +46,7 @@ from prmkb.lifted.counting.histograms import (
 from prmkb.lifted.counting.regions import Region, Regions, exponents
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Power:
     """The table t[h, s] = Π_x values[cells[x, s]] ^ exponents[h, x]."""
 
@@ -53,7 +54,7 @@ class _Power:
     cells: Ints
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Added:
     """Some new factors, each of which is a table of powers."""
 

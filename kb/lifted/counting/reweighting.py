@@ -9,7 +9,7 @@ mixture of fields.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from numpy.random import Generator
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_BOOLS, Floats, Ints, factorize, float_totals, marks, offsets
+from prmkb.base.frozen import frozen
 from prmkb.errors import TooWideError
 from prmkb.graph.factors import Scopes, Views, finite, log, log_sum, logs_of, values_of
 from prmkb.inference import cost
@@ -37,7 +38,7 @@ Planner = Callable[[Problem], Program | TooWide]
 """Plans a problem exactly, without its parfactors, and perhaps for drawing worlds."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Ground:
     """One parfactor. Its last region has one member: the joint state of its single chains."""
 

@@ -2,12 +2,12 @@
 up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, factorize_rows, offsets
+from prmkb.base.frozen import frozen
 from prmkb.lifted.counting.histograms import histogram_count
 from prmkb.model.aggregate_functions import Combiner
 
@@ -65,7 +65,7 @@ class Tally:
         return np.minimum(box, [histogram_count(count, len(leaves)) for count in members.tolist()])
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Sum:
     """The pair (a, b) of two lists of states gives states[outcomes[left[a] + right[b]]]."""
 

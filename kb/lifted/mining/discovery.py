@@ -5,12 +5,11 @@ factors. So the boundary, the evidence and the sizes of multiple slots all count
 real plans.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, float_totals, pack_pairs, unpack_pairs
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.inference import cost
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph
@@ -29,7 +28,7 @@ PATIENCE = 2
 """How many edges in a row may add nothing."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Matches:
     """Sets of instances, by their position in the pattern."""
 

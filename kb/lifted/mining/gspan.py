@@ -1,10 +1,9 @@
 """The search tree of gSpan, a level at a time. SQL holds the graph and the embeddings, Python the codes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import Ints
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph
 from prmkb.lifted.mining.dfs_codes import Code, Edge, is_minimal, rightmost_path
@@ -15,7 +14,7 @@ MAX_ALIKE_EDGES = 8
 MAX_INSTANCES = 6
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     """A pattern, with its parent in the search tree and the number of its embeddings."""
 

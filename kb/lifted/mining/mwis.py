@@ -5,8 +5,6 @@ NP-hard. A greedy choice in parallel rounds (Luby, 1986) is improved by swaps th
 the place of one, after Chandra and Halldórsson (2001).
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import (
@@ -22,6 +20,7 @@ from prmkb.base.arrays import (
     pack_pairs,
     unpack_pairs,
 )
+from prmkb.base.frozen import frozen
 
 LEVELS_PER_DOUBLING = 16
 """Scores on one level count as equal, so that slowly rising ones do not wait for each other."""
@@ -50,7 +49,7 @@ def mwis(match: Ints, member: Ints, weights: Floats) -> Bools:
     return _improve(matches, matches.disjoint(matches.scores()), MIN_GAIN)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Matches:
     match: Ints
     member: Ints

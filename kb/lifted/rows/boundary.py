@@ -5,18 +5,18 @@ were not eliminated are grounded.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Floats, Ints, factorize_rows, offsets
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes, rescaled, values_of
 from prmkb.graph.network import GroundNetwork
 from prmkb.lifted.rows.elimination import Eliminated
 from prmkb.store.instance_rows import InstanceRows
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Factors:
     """The factors of some units of one shape and role."""
 

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.base.arrays import Floats
+from prmkb.base.frozen import frozen
 from prmkb.inference import cost
 from prmkb.store.file.database import quote
 
@@ -34,7 +35,7 @@ _HEADER = f"""\
 """
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Relation:
     """A factor under a name, with an axis for each of its columns."""
 

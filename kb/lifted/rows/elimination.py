@@ -21,6 +21,7 @@ from prmkb.base.arrays import (
     marks,
     offsets,
 )
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes, finite, log_sum
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
@@ -38,7 +39,7 @@ SQL_SHARE = 0.1
 """By default a product is SQL's, unless that would take more than this share of what the shape saves."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Eliminated:
     """Units of one shape and role, without their inner variables."""
 
@@ -57,7 +58,7 @@ class Eliminated:
     """P(x | b) by signature, by b, and by the states of all local variables end to end."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Computed:
     """The product of one shape."""
 

@@ -8,12 +8,12 @@ the weight to one best x.
 """
 
 import math
-from dataclasses import dataclass
 from hashlib import sha256
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, distinct, marks, offsets, places
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes, Views, log, normalised
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference import cost
@@ -32,7 +32,7 @@ MAX_CELLS = 1 << 25
 """Of the tables of all signatures of a shape, on the way in or out."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Summed:
     """What is left of each signature. The axes are the signature, and then each variable of b."""
 

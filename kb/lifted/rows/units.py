@@ -7,7 +7,6 @@ Units of one *shape* have the same classes, definitions and arcs. Those of one *
 tables and findings. Those of one *role* have the same local variables on their boundaries.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from prmkb.base.arrays import (
     pack_pairs,
     places,
 )
+from prmkb.base.frozen import frozen
 from prmkb.base.hash_kernels import hash_lists
 from prmkb.graph.factors import Scopes
 from prmkb.store.instance_rows import InstanceRows
@@ -34,7 +34,7 @@ from prmkb.store.instance_rows import InstanceRows
 MAX_BITS = 60
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Listed:
     """Some items that are each about a variable, listed by the unit that has it."""
 

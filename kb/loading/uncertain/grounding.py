@@ -10,8 +10,6 @@ effect. Where a slot may be unset, each table that may then apply gets a variabl
 select of those.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import (
@@ -26,6 +24,7 @@ from prmkb.base.arrays import (
     rows_alike,
     run_starts,
 )
+from prmkb.base.frozen import frozen
 from prmkb.errors import InputProblem, PrmkbError, refuse
 from prmkb.loading.instance_tables import PlacesOf
 from prmkb.loading.uncertain.auxiliaries import Auxiliaries, Read, Sources
@@ -60,7 +59,7 @@ def ground_links(database: Database, catalog: Catalog, places_of: PlacesOf) -> C
     return Catalog.read(database)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Inputs:
     """Rows of `uncertain/inputs.sql`."""
 

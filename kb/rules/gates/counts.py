@@ -5,11 +5,10 @@ k_1, ..., k_m on the same atoms have Π (k_j + 1) joint running states. Where th
 itself has, they share a *tally* instead: one variable that holds the count. See `tallies.py`.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, distinct, factorize, float_totals, ranges
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError
 from prmkb.graph.gates import AND, NOT, OR, Gate
 from prmkb.rules.allowance import ARC, Allowance
@@ -20,7 +19,7 @@ MAX_COUNTED = 500_000
 """The most inputs of all thresholds, where the same atoms are compared with many numbers."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Comparisons:
     """Comparison k is between bound[k] and how many of members[start[k] : start[k] + size[k]] hold.
 

@@ -1,11 +1,10 @@
 """A circuit as variables and arcs of the ground network."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import Ints, factorize_rows
 from prmkb.base.directed_graphs import strong_components
+from prmkb.base.frozen import frozen
 from prmkb.graph.gates import Circuit
 from prmkb.graph.network import Arcs, Variables
 from prmkb.store.catalog.catalog import Catalog
@@ -24,7 +23,7 @@ def terminals_of(database: Database, circuit: Circuit) -> Variables:
     return Variables(**rows)[order]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Wiring:
     """The nodes and arcs of a circuit, in the terms of a catalog."""
 

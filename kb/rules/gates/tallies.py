@@ -4,11 +4,12 @@ It is read only by the gates [T = k] and [T >= k]. Where such a gate [T = k] is 
 probability is P(T = k), so the distribution of a count is the marginal of one variable.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, distinct, factorize_rows, marks, owners, ranges
+from prmkb.base.frozen import frozen
 from prmkb.graph import editing
 from prmkb.graph.gates import BASIC_GATES, CHANCE, OR, Circuit
 from prmkb.graph.network import GroundNetwork
@@ -43,7 +44,7 @@ def with_placeholders(circuit: Circuit) -> Circuit:
     return replace(circuit, kinds=kinds, kind=renumbered[circuit.kind])
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Tallies:
     """The tallies of a circuit, and the gates that read them, which are called `tests`."""
 

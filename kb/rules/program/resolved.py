@@ -1,9 +1,10 @@
 """Rules whose names are resolved and whose terms have types. Negation and counts read only predicates."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location
 
 THROUGH_A_TABLE = (
@@ -17,13 +18,13 @@ Column = Classes | None
 """What a term or an argument holds: an instance, or with None text."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Variable:
     name: str
     classes: Column
 
 
-@dataclass(frozen=True)
+@frozen
 class Constant:
     text: str
     classes: Column = None
@@ -32,7 +33,7 @@ class Constant:
     """Whether it equals only this spelling, as in Prolog."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Named:
     """In a head, the instance that a variable's text names."""
 
@@ -43,7 +44,7 @@ class Named:
 Term = Variable | Constant | Named
 
 
-@dataclass(frozen=True)
+@frozen
 class Relation:
     kind: Literal["predicate", "class", "slot", "attribute", "parameter", "property", "table", "names"]
     """`names` pairs each instance with the texts that name it."""
@@ -60,25 +61,25 @@ class Relation:
     """Whether those differ from step to step."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Atom:
     relation: Relation
     terms: tuple[Term, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Negation:
     atom: Atom
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     operator: str
     left: Term
     right: Term
 
 
-@dataclass(frozen=True)
+@frozen
 class Operation:
     operator: str
     operands: "tuple[Term | Operation, ...]"
@@ -90,13 +91,13 @@ class Operation:
         ]
 
 
-@dataclass(frozen=True)
+@frozen
 class Arithmetic:
     result: Term
     operation: Operation
 
 
-@dataclass(frozen=True)
+@frozen
 class Count:
     """How many rows of a predicate begin with the terms of `atom`. An unbound `bound` takes that number."""
 
@@ -115,7 +116,7 @@ class Count:
 Condition = Atom | Negation | Comparison | Arithmetic | Count
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     head: Atom
     body: tuple[Condition, ...]

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError
 from prmkb.store.catalog.atom_names import NUMBER
 
@@ -37,13 +37,13 @@ Signature = tuple[str, int]
 """The name of a predicate, and its number of arguments."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Variable:
     name: str
     """Each `_` gets a name of its own."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Constant:
     text: str
 
@@ -51,13 +51,13 @@ class Constant:
 Term = Variable | Constant
 
 
-@dataclass(frozen=True)
+@frozen
 class Operation:
     operator: str
     operands: "tuple[Term | Operation, ...]"
 
 
-@dataclass(frozen=True)
+@frozen
 class Atom:
     name: str
     terms: tuple[Term, ...]
@@ -68,12 +68,12 @@ class Atom:
         return self.name, len(self.terms)
 
 
-@dataclass(frozen=True)
+@frozen
 class Negation:
     atom: Atom
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     operator: str
     left: Term
@@ -81,7 +81,7 @@ class Comparison:
     place: Location
 
 
-@dataclass(frozen=True)
+@frozen
 class Arithmetic:
     """result is operation"""
 
@@ -90,7 +90,7 @@ class Arithmetic:
     place: Location
 
 
-@dataclass(frozen=True)
+@frozen
 class Count:
     """function(counted : body) operator bound. With nothing `counted`, it stands for `not (body)`."""
 
@@ -107,7 +107,7 @@ Literal = Atom | Negation | Comparison | Arithmetic | Count
 Body = tuple[Literal, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     head: Atom
     """The head of a goal is named GOAL, and has the variables that are shown."""
@@ -137,7 +137,7 @@ class Head(NamedTuple):
     probability: Term | Operation | Unknown | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Clause:
     """A rule as the user wrote it: any one of the `bodies` gives one of the `heads`."""
 
@@ -149,7 +149,7 @@ class Clause:
         return self.heads[0].atom
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """`query(atom)` or `evidence(atom, state)`, for each way in which one of the `bodies` may hold."""
 

@@ -10,10 +10,11 @@ has a negated head becomes `h :- h for, \+ h against`, as in ProbLog.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError
 from prmkb.model.types import composed
 from prmkb.rules.reading.datalog import (
@@ -46,7 +47,7 @@ ROUNDING = 1e-9
 """By so much the probabilities of a choice may pass one. What they lack of it is nothing if under 1e-15."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     """A rule with probabilities, or the facts of like heads that have them."""
 

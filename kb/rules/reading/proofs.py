@@ -4,9 +4,10 @@ A `Proof` knows no values. It knows only which variables have one by now, and wh
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import IntEnum
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location
 from prmkb.rules.reading.assignments import substituted
 from prmkb.rules.reading.datalog import Atom, Body, Comparison, Literal, Term, Variable
@@ -26,7 +27,7 @@ class Reading(IntEnum):
     """It tests an open argument, and so may have other answers than the ground calls have."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Proof:
     head: Atom
     body: Body = ()

@@ -6,8 +6,9 @@ Every relation has the columns c0, c1, and so on. An instance is its number. Tex
 
 import re
 from collections.abc import Mapping, Sized
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from prmkb.base.frozen import frozen
 from prmkb.rules.program.constants import MISSING
 from prmkb.rules.program.resolved import Atom, Classes, Constant, Relation, Term
 from prmkb.rules.program.strata import Program
@@ -15,7 +16,7 @@ from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import literal, quote
 
 
-@dataclass(frozen=True)
+@frozen
 class Context:
     """What a program is evaluated on."""
 

@@ -1,12 +1,13 @@
 """What one request of the page asks for, and the answers that its parts share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Ints, distinct
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.causal.interventions import Interventions
 from prmkb.engine.query import Query
@@ -26,7 +27,7 @@ from prmkb.verbs.options import Options
 MAX_PAGE = 10**7
 
 
-@dataclass(frozen=True)
+@frozen
 class Asked:
     """The parameters of the page's URL."""
 

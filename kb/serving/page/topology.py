@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, Texts, among, distinct, marks, places
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.plotting.markup import Html, tag
 from prmkb.results.answers import Listing, Names
@@ -30,7 +31,7 @@ UNLIKELY = 0.05
 _LEGEND = ("0.1%", "1%", "10%", "50%", "100%")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Lines:
     one: Ints
     other: Ints

@@ -1,11 +1,11 @@
 """Which variable each column of a table of cases speaks of."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
 from prmkb.base.arrays import Ints
+from prmkb.base.frozen import frozen
 from prmkb.errors import InputProblem, Location, PrmkbError, listing, refuse, suggest, warn
 from prmkb.graph.network import Variables
 from prmkb.model.records import Type
@@ -20,7 +20,7 @@ from prmkb.store.tables.likelihoods import Heading, heading_of, headings, in_sta
 AS_INSTANCES = "If each row is an instance, `load` the table, and then `query` or `fit`."
 
 
-@dataclass(frozen=True)
+@frozen
 class Subject:
     """A variable at a step, with the positions of the columns of its `states` and `likelihoods`."""
 

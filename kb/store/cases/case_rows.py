@@ -1,7 +1,7 @@
 """A table of cases: a row for each, with a finding in each cell of a column that is named for a variable."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmkb.base.arrays import Floats, Ints, offsets
+from prmkb.base.frozen import frozen
 from prmkb.errors import InputProblem, refuse
 from prmkb.model.records import Type
 from prmkb.store.cases.case_columns import find_subjects, find_weight
@@ -32,7 +33,7 @@ NO_FAULT = -1
 _kept = count()
 
 
-@dataclass(frozen=True)
+@frozen
 class DistinctCases:
     """Some distinct rows of a table of cases. Equal rows are one case, which is solved only once."""
 

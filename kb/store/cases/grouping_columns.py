@@ -1,10 +1,11 @@
 """The columns by which `evaluate` groups or orders its findings: of instances, or of a table of cases."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError, suggest
 from prmkb.store.cases.case_rows import Cases
 from prmkb.store.catalog.catalog import Catalog
@@ -16,7 +17,7 @@ MIN_GROUPS = 8
 """A column with fewer different values is taken for a trait, and not for an identity."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Grouping:
     """The values of a column, for some findings."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from prmkb.base.arrays import (
     pack_pairs,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError, listing, warn
 from prmkb.graph.findings import Findings
 from prmkb.store.cases.case_rows import Cases, DistinctCases
@@ -94,7 +95,7 @@ def _subject(catalog: Catalog, own: Collection[str], header: str) -> tuple[str, 
     return catalog.column_name(subject, own), sign, state
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Renamed(NamedTable):
     rename: Callable[[Input], list[str]] = lambda rows: rows.names
 

@@ -3,11 +3,10 @@
 There may be as many as instances, so they are read as arrays, and their types are made only when asked for.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Ints, Texts, offsets
+from prmkb.base.frozen import frozen
 from prmkb.model.records import Type
 from prmkb.model.types import BOOLEAN
 from prmkb.store.file.database import Database
@@ -20,7 +19,7 @@ function of the user's variables, so the most probable world sums them out."""
 _NO_TEXTS = np.zeros(0, object)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class LinkAttributes:
     first: int
     """The number of the first. They follow all the others but those of gates."""

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Ints, Texts, among, distinct, places_in_runs
+from prmkb.base.frozen import frozen
 from prmkb.errors import MAX_LISTED, InputProblem, Location, refuse, suggest
 from prmkb.graph.network import Variables
 from prmkb.model.types import composed
@@ -121,7 +121,7 @@ def times_written(database: Database, clock: Clock, texts: Sequence[str | None])
     return Times(np.append(step, STATIC)[row], np.append(seconds, WHOLE_STEP)[row])
 
 
-@dataclass(frozen=True)
+@frozen
 class Resolved:
     """What each of some names stands for."""
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, Texts
+from prmkb.base.frozen import frozen
 from prmkb.model.influence_diagrams import UTILITY
 from prmkb.model.records import Type
 from prmkb.store.catalog.declared import DeclaredClasses
@@ -69,7 +70,7 @@ class ChainColumns:
         return ".".join(filter(None, (previous, self.chain_route[chain], self.chain_name[chain])))
 
 
-@dataclass(frozen=True)
+@frozen
 class FactorScopes:
     """What the chains of the undirected factors lead to."""
 

@@ -1,12 +1,13 @@
 """What the learned tables were learned from. `evaluate` says so, and `fit --add` counts nothing twice."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError
 from prmkb.store.catalog import stored_arcs
 from prmkb.store.file.database import Database
@@ -22,7 +23,7 @@ def source_of(table: NamedTable) -> str:
     return table.source.name if isinstance(table.source, Path) else FRAME
 
 
-@dataclass(frozen=True)
+@frozen
 class Provenance:
     """The data behind the learned tables: none if nothing was learned, or in an earlier stored format."""
 

@@ -1,19 +1,20 @@
 """The `logistic` and `ordinal` attributes, as rows of the table `additive` and back."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from prmkb.base.arrays import Ints
+from prmkb.base.frozen import frozen
 from prmkb.model.effects import Additive, Input, Line
 from prmkb.model.records import Chain
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class StoredAdditive:
     """One declaration, which subclasses may inherit."""
 

@@ -1,7 +1,7 @@
 """From all that people state, in tables and by name, to one finding per variable."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from prmkb.base.arrays import (
     run_starts,
 )
 from prmkb.base.faults import first_faults, most_faults, wants_all_faults
+from prmkb.base.frozen import frozen
 from prmkb.errors import InputProblem, Location, PrmkbError, refuse
 from prmkb.formats.tables.cells import MISSING_WORDS
 from prmkb.graph.findings import Findings
@@ -37,7 +38,7 @@ from prmkb.store.tables.likelihood_arrays import Weighed, weighed_rows
 from prmkb.store.tables.staging import Staging
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Stated:
     """What one source says, a row for each variable that it speaks of."""
 

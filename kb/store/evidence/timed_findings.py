@@ -1,15 +1,16 @@
 """Findings that keep their own time, so that a variable may have several in one step."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, Bools, Floats, Ints, among, run_starts
+from prmkb.base.frozen import frozen
 from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.store.catalog.clock import WHOLE_STEP
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class TimedFindings:
     """The rows of some findings, sorted by key, by time and by state. An *instant* is a key with a time."""
 

@@ -4,12 +4,12 @@ Each is kept under its own instant, and only one of the same instant replaces it
 not matter. A time that is a step number is the exception: it stands for every instant of its step.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Ints, among, distinct
+from prmkb.base.frozen import frozen
 from prmkb.store.catalog.clock import WHOLE_STEP
 from prmkb.store.catalog.steps import step_of
 from prmkb.store.evidence import stored_findings, timed_tables
@@ -20,7 +20,7 @@ from prmkb.store.file.database import Database
 from prmkb.store.write_report import Changes
 
 
-@dataclass(frozen=True)
+@frozen
 class Update:
     findings: Changes
     actions: Changes

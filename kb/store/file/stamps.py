@@ -2,8 +2,9 @@
 
 import os
 import time
-from dataclasses import dataclass
 from pathlib import Path
+
+from prmkb.base.frozen import frozen
 
 _Status = tuple[int, int, int, int] | None
 """When a file was written, when it last changed in any way, its inode and its size."""
@@ -12,7 +13,7 @@ _SECOND = 10**9
 _FINE_TICK, _COARSE_TICK = _SECOND // 50, 2 * _SECOND
 
 
-@dataclass(frozen=True)
+@frozen
 class Stamp:
     """The status of a file and of its log."""
 

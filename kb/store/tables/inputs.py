@@ -6,12 +6,13 @@ import re
 import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import duckdb
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location, PrmkbError, cause_of, warn
 from prmkb.formats.tables import delimited
 from prmkb.formats.tables.cells import Missing, named_blanks
@@ -45,7 +46,7 @@ def split_name(text: str | Path) -> tuple[str | None, Path]:
     return (name, Path(path)) if path and not os.path.lexists(text) else (None, Path(text))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class NamedTable:
     """A table with what it holds: the instances of `Server`, or the links of `Service.replicas`."""
 

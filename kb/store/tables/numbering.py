@@ -5,9 +5,10 @@ before. It keeps its numbers, also if it has grown at its end. The convention `n
 tables.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from typing import Any, NamedTuple
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError
 from prmkb.store.file.database import Database
 from prmkb.store.tables.conventions import Conventions
@@ -24,7 +25,7 @@ class RepeatedRowsError(PrmkbError):
     """A table seems to have rows that were loaded before."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Loaded:
     """A table whose rows were numbered."""
 

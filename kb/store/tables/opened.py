@@ -1,9 +1,9 @@
 """The rows of a user's table while it is open for reading."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import Any
 
+from prmkb.base.frozen import frozen
 from prmkb.errors import Location
 from prmkb.formats.tables.header_row import Edges
 from prmkb.store.file.database import Database, statement
@@ -12,7 +12,7 @@ FIRST_ROWS = 2000
 """So many rows mostly show what a column holds."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Input:
     """The rows of a table that is open for reading."""
 

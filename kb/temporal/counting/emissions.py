@@ -6,10 +6,10 @@ the same convolution as a transition. A finding on the count leaves only the few
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.lifted.counting.joint_states import joint_states
 from prmkb.temporal.counting.groups import Columns, Group, counted, group_axis
@@ -18,7 +18,7 @@ from prmkb.temporal.counting.slices import Count
 MAX_LISTED = 1 << 22
 
 
-@dataclass(frozen=True)
+@frozen
 class Emissions:
     """The histograms of emissions that one step can have."""
 

@@ -3,12 +3,13 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, factorize_rows
+from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.lifted.counting.histograms import histogram_count, histograms, log_arrangements, numbers_of
 from prmkb.lifted.counting.joint_states import cell_numbers
@@ -26,7 +27,7 @@ def group_axis(group: int) -> int:
     return -1 - group
 
 
-@dataclass(frozen=True)
+@frozen
 class Group:
     """`size` interchangeable individuals of one cohort, counted by the variables in `nodes`."""
 
@@ -70,7 +71,7 @@ def counted(count: Count, groups: Sequence[Group], columns: Columns) -> Ints:
     return combiner.finish(combiner.clip(running), inputs).astype(np.int64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Interface:
     """The axes of a forward message: the histogram of each group, and then the variables of the hub that the
     next step reads. The `sender` is the slice that has sent the message."""

@@ -9,7 +9,7 @@ draw, or earlier if they are asked about in hindsight. `merging.py` merges them 
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from prmkb.base.arrays import (
     offsets,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import finite, log_sum
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost, Stage, TooWide
@@ -58,7 +59,7 @@ MAX_FORESEEN = 3
 """Under taming, so many futures of individuals that are asked about are set apart for hindsight."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Forward:
     """A forward message over histograms, with the groups that it counts."""
 
@@ -74,7 +75,7 @@ class _Forward:
     """The sum of the bounds of the groups that have split, which bears on all answers."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _StepRun:
     """A step that has run."""
 

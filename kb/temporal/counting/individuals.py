@@ -5,7 +5,7 @@ An individual is an instance, or a few that belong together. It may remember its
 which is all else. The hub reads individuals only through aggregates.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from prmkb.base.arrays import (
     places_in_runs,
     unpack_pairs,
 )
+from prmkb.base.frozen import frozen
 from prmkb.temporal.template import Template
 
 HUB = -1
@@ -40,7 +41,7 @@ def neighbours(template: Template) -> Ints:
     return np.bincount(np.concatenate(unpack_pairs(pairs)), minlength=len(first))[instance]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Individuals:
     """A component's template, divided into the hub and the individuals."""
 

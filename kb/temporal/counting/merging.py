@@ -9,12 +9,13 @@ group is its *bound*, which bears on its own members only, until a finding split
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, factorize
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import finite
 from prmkb.lifted.counting.convolution_kernels import pooled
 from prmkb.temporal.counting.groups import Group, Interface
@@ -24,7 +25,7 @@ TAMED_TERMS, TAMED_CELLS = 4e7, 1 << 16
 under TAMED_TERMS."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Merge:
     """The merging of some groups, and the message `alpha` after it. If it `is_free`, it changes no answer."""
 

@@ -1,7 +1,6 @@
 """What a group does in one step, and the cost of its transition."""
 
-from dataclasses import dataclass
-
+from prmkb.base.frozen import frozen
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost
 from prmkb.lifted.counting.transitions import row_terms
@@ -9,7 +8,7 @@ from prmkb.temporal.counting.groups import Group
 from prmkb.temporal.counting.slices import CompiledPart
 
 
-@dataclass(frozen=True)
+@frozen
 class Move:
     """Each member of a group goes from a state `before` to one `after`, with the weights of a compiled part
     of the slice."""

@@ -7,12 +7,13 @@ Variables are known by their nodes (`nodes.py`), so steps that are alike share a
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import NO_BOOLS, NO_INTS, Bools, Floats, Ints, among, components, marks
+from prmkb.base.frozen import frozen
 from prmkb.graph.editing import descendants, with_constants
 from prmkb.graph.factors import NO_SCOPES, Scopes
 from prmkb.graph.findings import Findings
@@ -37,7 +38,7 @@ class CountInput(NamedTuple):
     """What each state of the variable adds to the aggregate's running state."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Count:
     """An aggregate over individuals."""
 
@@ -50,7 +51,7 @@ class Count:
     """Whether the aggregate reads what the individuals do not remember. See `emissions.py`."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class SlicePart:
     """A part of a slice, which computes t(given, new) = Σ Π of its `tables`, summed over all their other
     variables. `given` and `new` are nodes."""

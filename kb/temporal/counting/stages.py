@@ -6,12 +6,12 @@ over the entries e with the target o, where o stands for the columns that are st
 ones.
 """
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Ints, factorize_rows
+from prmkb.base.frozen import frozen
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost
 from prmkb.lifted.counting.joint_states import cell_numbers, joint_states
@@ -21,7 +21,7 @@ from prmkb.temporal.counting.nodes import in_step_before
 from prmkb.temporal.counting.slices import Count, SlicePart, TimeSlice
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Stage:
     """One product and sum over the entries. Each entry has a `row` of the stage's table, and one of its
     `targets`.

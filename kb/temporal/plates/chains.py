@@ -7,13 +7,13 @@ the same phase and the same reading are of one *kind*, and share a matrix. The k
 plan.
 """
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, number_pairs, offsets, run_starts
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import LOG_TINY, Scopes, finite
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline, Subproblem
@@ -25,7 +25,7 @@ MAX_TABLE_CELLS = 1 << 21
 """The members are taken in runs whose kinds need tables of about so many cells."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Positions:
     """Some steps of every member, one member after another. A *position* is one step of one member."""
 
@@ -56,7 +56,7 @@ class Positions:
         return Positions(block, bounds, origin, reading, is_first)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Kinds:
     """The kinds of step that a run of members has."""
 
@@ -81,7 +81,7 @@ class Kinds:
         ]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Stretch:
     """The positions of some steps, with the kind of each."""
 

@@ -9,12 +9,13 @@ variable's table *counts* only in some kinds: that depends on the reading, and o
 interface the later steps *need*.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints, distinct, factorize_records, offsets, owners, ranges
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes, finite, values_of
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiler, Outline, Subproblem
@@ -55,7 +56,7 @@ class _Step:
         """A row for each place, which marks it and its ancestors."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Term:
     """Some kinds of one phase, and the cells of the copied tables that count in just those."""
 

@@ -4,11 +4,12 @@ The components are the plate's *members*. A variable's *local* number is its pla
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Ints
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes
 from prmkb.graph.findings import NO_FINDINGS
 from prmkb.graph.network import GroundNetwork
@@ -16,7 +17,7 @@ from prmkb.store.catalog.steps import FOREVER
 from prmkb.temporal.template import Template
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Phase:
     """One step of the example: either the first of its life, or any later one.
 

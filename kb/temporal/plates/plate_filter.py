@@ -9,7 +9,7 @@ groups again.
 Arrays of messages hold logs, with a row for each cell of the interface and a column for each group or member.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -28,6 +28,7 @@ from prmkb.base.arrays import (
     places,
     ranges,
 )
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes, Views, finite, log_sum, values_of
 from prmkb.inference import cost
 from prmkb.inference.cost import Cost
@@ -47,7 +48,7 @@ from prmkb.temporal.taming import LARGE_BOUND, Taming, contraction, margin_of, t
 Job = Literal["forward", "transition", "answer"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Groups:
     """The forward messages of a plate."""
 
@@ -61,7 +62,7 @@ class Groups:
     """How far taming may have moved each member's message."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Recalled:
     """What the way back needs of the forward messages of the members that are asked about."""
 

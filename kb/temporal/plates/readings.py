@@ -4,7 +4,7 @@ All that is found of one member at one step, and all that is done to it then, is
 of a block share a number, and the number zero stands for no finding and no action.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from prmkb.base.arrays import (
     ranges,
     run_starts,
 )
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import values_of
 from prmkb.graph.findings import Findings
 from prmkb.store.catalog.steps import PARTITION_STEPS, STATIC, step_of, variable_of
@@ -32,7 +33,7 @@ MEMBER_CELLS = 1 << 20
 """A block is longer than a stored partition while the matrices of one member have at most so many cells."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Block:
     """The readings of some steps."""
 

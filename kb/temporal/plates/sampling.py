@@ -8,13 +8,13 @@ worlds that agree on what is given share one case of a set's plan.
 """
 
 import math
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from numpy.random import Generator
 
 from prmkb.base.arrays import Floats, Ints, factorize_rows
+from prmkb.base.frozen import frozen
 from prmkb.graph.factors import Scopes, Views, finite, values_of
 from prmkb.inference.elimination.sampling import Conditionals
 from prmkb.inference.settings import Settings
@@ -30,7 +30,7 @@ UNKNOWN = -1
 """In place of a cell of the interface, where no later step has drawn one."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Drawn:
     """One step of some members in every world."""
 
