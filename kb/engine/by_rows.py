@@ -32,7 +32,7 @@ from prmkb.inference.subproblem import Subproblem
 from prmkb.lifted.rows import reach
 from prmkb.lifted.rows.boundary import grounded_part, scopes_of, with_units
 from prmkb.lifted.rows.elimination import Computed, Eliminated, RowElimination
-from prmkb.results.answers import ATTRIBUTE_BITS, NO_LISTING, Listing
+from prmkb.results.listings import ATTRIBUTE_BITS, NO_LISTING, Listing
 from prmkb.results.mixtures import Mixtures
 from prmkb.store.catalog import stored_patterns
 from prmkb.store.damage import require

@@ -15,7 +15,7 @@ from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
 from prmkb.inference.settings import Settings
 from prmkb.planning.planner import compile_query
-from prmkb.results.answers import NO_LISTING, Listing
+from prmkb.results.listings import NO_LISTING, Listing
 from prmkb.store.catalog.names import locate
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
 from prmkb.store.snapshot import Snapshot

@@ -26,7 +26,7 @@ from prmkb.inference.settings import Settings, Strategy
 from prmkb.inference.subproblem import Subproblem
 from prmkb.planning.consistency import exposed, risks
 from prmkb.planning.planner import compile_query
-from prmkb.results.answers import Listing, Names
+from prmkb.results.listings import Listing, Names
 from prmkb.store.catalog.directory import variables_named
 from prmkb.store.evidence.given import Plain, Vocabulary
 from prmkb.store.snapshot import Snapshot

@@ -37,7 +37,7 @@ from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Compiled, Compiler, Outline, Refused, Subproblem
 from prmkb.inference.totals import GRACE_SECONDS, Totals
 from prmkb.planning.planner import compile_query, shared_work
-from prmkb.results.answers import Listing
+from prmkb.results.listings import Listing
 from prmkb.store.catalog import stored_patterns
 from prmkb.store.evidence.meanings import has_no_states
 from prmkb.store.snapshot import Snapshot

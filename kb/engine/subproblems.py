@@ -24,7 +24,7 @@ from prmkb.inference.cost import Cost
 from prmkb.inference.settings import Settings
 from prmkb.inference.subproblem import Refused, Subproblem
 from prmkb.inference.totals import Totals
-from prmkb.results.answers import Listing
+from prmkb.results.listings import Listing
 from prmkb.store.catalog import stored_patterns
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import locate

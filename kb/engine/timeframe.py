@@ -13,7 +13,7 @@ from prmkb.engine.query import Query
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
 from prmkb.inference.settings import Settings
-from prmkb.results.answers import NO_LISTING, Listing
+from prmkb.results.listings import NO_LISTING, Listing
 from prmkb.store.catalog.directory import variables_named
 from prmkb.store.catalog.steps import FOREVER, step_of
 from prmkb.store.damage import require, within

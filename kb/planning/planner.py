@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 EXACT_SHARE = 0.15
 """Of the time for an approximation, so much may go to seeking an exact plan."""
+BRANCH_SHARE = 0.15
+"""Of the effort of planning, the branches get at least so much, even if all of it is spent."""
 MINED_FOR = 5
 """Patterns that are stored are expected to serve so many queries."""
 
@@ -179,7 +181,7 @@ class _Planner:
     def compile_another(self, subproblem: Subproblem) -> CompiledQuery:
         """Plan a subproblem that stands in for this one, with the effort that is left, or a share of all."""
         other = _Planner(subproblem)
-        other.effort.limit = max(self.effort.left, EXACT_SHARE * self.effort.limit)
+        other.effort.limit = max(self.effort.left, BRANCH_SHARE * self.effort.limit)
         compiled = _cheapest(other)
         self.effort.spent["branches"] += other.effort.total
         return compiled

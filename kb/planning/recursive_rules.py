@@ -59,13 +59,17 @@ def cheapest_form(
     return found if found and isinstance(gates, TooWide) and not is_small else gates
 
 
+def _sites(mesh: Mesh) -> int:
+    return int(mesh.sites.max(initial=0)) + 1
+
+
 def _most_connected_links(mesh: Mesh) -> int:
-    part = mesh.ends.components(int(mesh.sites.max(initial=0)) + 1)
+    part = mesh.ends.components(_sites(mesh))
     return int(np.bincount(part[mesh.head]).max(initial=0))
 
 
 def _width(mesh: Mesh) -> float:
     """Return the most sites in a bucket, in an order that is quickly found."""
-    count = int(mesh.sites.max(initial=0)) + 1
+    count = _sites(mesh)
     order = best_order(np.full(count, 2), mesh.ends, marks(count), max_search=cost.QUICK_SEARCH)
     return math.log2(max(order.largest, 1))

@@ -10,7 +10,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.graph import editing
 from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.plotting.svg_diagram import ARROW, BOTH_WAYS, DASHED, Card, Link, count_columns, svg
-from prmkb.results.answers import names_of
+from prmkb.results.listings import names_of
 from prmkb.results.style import (
     AMBER,
     BLUE,

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from prmkb.base.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, Texts, marks, offsets, owners, totals
 from prmkb.base.lazy import cached_property
-from prmkb.results.answers import Names
 from prmkb.results.charts import MAX_BARS, Bar, Chart, Charted
 from prmkb.results.layout import Layout
+from prmkb.results.listings import Names
 from prmkb.results.rows import Rows, Tabular
 from prmkb.results.soundness import checked
 from prmkb.results.style import percent

@@ -5,7 +5,7 @@ import numpy as np
 from prmkb.base.arrays import Floats, places
 from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
-from prmkb.results.answers import Names
+from prmkb.results.listings import Names
 from prmkb.store.catalog.steps import STATIC
 from prmkb.store.file.database import Database
 

@@ -24,7 +24,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.engine.refusals import in_the_users_words
 from prmkb.errors import TooWideError, ignoring_warnings
-from prmkb.results.answers import ATTRIBUTE_BITS
+from prmkb.results.listings import ATTRIBUTE_BITS
 from prmkb.store.cache import Cache
 from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.file.database import Database, quote, statement

@@ -16,8 +16,8 @@ from prmkb.graph.network import GroundNetwork
 from prmkb.inference.cuts.families import DiagramCutSets
 from prmkb.inference.cuts.sets import CutSets
 from prmkb.inference.subproblem import Refused
-from prmkb.results.answers import labels_of, names_of
 from prmkb.results.cut_sets import CutCounts, Cuts
+from prmkb.results.listings import labels_of, names_of
 from prmkb.results.rankings import Goal
 from prmkb.tasks.cause_chances import CauseChances
 from prmkb.tasks.goal_logic import logic_of

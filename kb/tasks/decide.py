@@ -10,8 +10,8 @@ from prmkb.errors import PrmkbError
 from prmkb.graph import editing
 from prmkb.graph.factors import Scopes, Views
 from prmkb.graph.network import GroundNetwork
-from prmkb.results.answers import labels_of, names_of
 from prmkb.results.decisions import Decisions, Rules
+from prmkb.results.listings import labels_of, names_of
 
 
 def decide(pipeline: Pipeline, components: Ints | None = None) -> Decisions:

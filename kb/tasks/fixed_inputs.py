@@ -12,7 +12,7 @@ from prmkb.formats.o3prm.additive import line_text
 from prmkb.graph import editing
 from prmkb.graph.network import GroundNetwork, Tables
 from prmkb.model.effects import SLOPE, Input, Line, Link, Values, lines_of
-from prmkb.results.answers import names_of
+from prmkb.results.listings import names_of
 from prmkb.store.catalog.stored_effects import stored_additives
 from prmkb.store.effect_rows import EffectRows
 from prmkb.store.snapshot import Snapshot

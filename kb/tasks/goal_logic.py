@@ -14,7 +14,7 @@ from prmkb.graph.findings import NO_FINDINGS, Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.model.records import FAULT_TREE
-from prmkb.results.answers import names_of
+from prmkb.results.listings import names_of
 from prmkb.tasks.goals import Question
 from prmkb.tasks.outcome_causes import Indicators, with_choices_as_functions, with_conjunction
 

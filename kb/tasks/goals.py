@@ -25,7 +25,7 @@ from prmkb.graph.factors import normalised
 from prmkb.graph.network import GroundNetwork, Variables
 from prmkb.inference.cost import TooWide
 from prmkb.inference.subproblem import Refused
-from prmkb.results.answers import names_of
+from prmkb.results.listings import names_of
 from prmkb.results.rankings import Goal
 from prmkb.store.catalog.names import readings_of, resolve, split_time
 from prmkb.store.catalog.steps import step_of

@@ -30,7 +30,7 @@ from prmkb.graph.findings import Findings
 from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
 from prmkb.graph.unlearned import refuse_unlearned
 from prmkb.inference.subproblem import Refused
-from prmkb.results.answers import labels_of, names_of
+from prmkb.results.listings import labels_of, names_of
 from prmkb.results.rankings import ROUNDING, Actions, Effects
 from prmkb.tasks.candidates import over_all_chunks
 from prmkb.tasks.forced_candidates import ForcedCandidates

@@ -8,7 +8,8 @@ from prmkb.engine.open_plans import OpenTargets, note_cost
 from prmkb.engine.pipeline import Pipeline
 from prmkb.engine.query import Query
 from prmkb.errors import warn
-from prmkb.results.answers import Answer, Gathering
+from prmkb.results.answers import Answer
+from prmkb.results.gathering import Gathering
 from prmkb.results.posteriors import Marginals
 from prmkb.store.snapshot import Snapshot
 

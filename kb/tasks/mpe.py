@@ -19,8 +19,9 @@ from prmkb.graph import editing
 from prmkb.inference.budget import bytes_text
 from prmkb.inference.problem import Ranked, Solution
 from prmkb.inference.subproblem import Refused, Subproblem
-from prmkb.results.answers import NO_LISTING, Gathering, Listing, Names
 from prmkb.results.decisions import Explanations
+from prmkb.results.gathering import Gathering
+from prmkb.results.listings import NO_LISTING, Listing, Names
 from prmkb.results.posteriors import MostProbable
 
 DRAWS, MORE_CANDIDATES = 2_000, 4

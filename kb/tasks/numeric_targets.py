@@ -11,7 +11,7 @@ from prmkb.graph import editing
 from prmkb.graph.factors import normalised
 from prmkb.inference.problem import Solution
 from prmkb.model.densities import Components
-from prmkb.results.answers import NO_LISTING, Listing, Names
+from prmkb.results.listings import NO_LISTING, Listing, Names
 from prmkb.results.numbers import COLUMNS, Numbers
 from prmkb.results.soundness import checked
 from prmkb.store.catalog.steps import at_step, variable_of

@@ -6,7 +6,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError, warn
 from prmkb.graph.network import NO_VARIABLES, Variables
 from prmkb.inference.budget import bytes_text
-from prmkb.results.answers import Listing
+from prmkb.results.listings import Listing
 from prmkb.results.samples import Samples
 
 BYTES_PER_STATE = 40

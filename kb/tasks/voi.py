@@ -28,7 +28,7 @@ from prmkb.graph.network import NO_VARIABLES, GroundNetwork, Variables
 from prmkb.inference import cost
 from prmkb.inference.budget import EXACT_SECONDS
 from prmkb.inference.cost import Cost
-from prmkb.results.answers import names_of
+from prmkb.results.listings import names_of
 from prmkb.results.rankings import Observations
 from prmkb.store.catalog.steps import step_of
 from prmkb.tasks.goals import named

@@ -32,7 +32,7 @@ from prmkb.graph.findings import Findings
 from prmkb.graph.network import GroundNetwork
 from prmkb.inference.problem import WIDE_MARGIN
 from prmkb.inference.settings import Settings
-from prmkb.results.answers import labels_of, names_of
+from prmkb.results.listings import labels_of, names_of
 from prmkb.results.rankings import Reasons, Surprises
 from prmkb.store.evidence import stored_findings
 from prmkb.tasks.candidates import Changes, in_sets, log_sums, over_all_chunks, weigh

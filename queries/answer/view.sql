@@ -4,18 +4,21 @@
 CREATE OR REPLACE TEMP TABLE answer_outcome AS
 SELECT outcome, number, class::VARCHAR AS class, attribute::VARCHAR AS attribute, state::VARCHAR AS state, leads FROM outcomes;
 
-CREATE OR REPLACE TEMP VIEW answer AS
-WITH cell AS (
+CREATE OR REPLACE TEMP VIEW answer_cell AS
+WITH opened AS (
     SELECT
         rank - attribute AS base, step, instance, unnest(range(outcome, outcome + len(probabilities))) AS outcome,
         unnest(probabilities) AS probability, unnest(margins) AS margin
     FROM answer_run
 )
+SELECT base + number AS rank, * EXCLUDE (base) FROM opened JOIN answer_outcome USING (outcome);
+
+CREATE OR REPLACE TEMP VIEW answer AS
 SELECT
-    base + number AS rank, step, outcome, leads, class, id AS instance, attribute, {time} AS time, state, probability,
+    rank, step, outcome, leads, class, id AS instance, attribute, {time} AS time, state, probability,
     {exact} AS exact, coalesce(margin, 0) AS margin,
     CASE naming
         WHEN 'table' THEN class || '[' || id || '].' || attribute WHEN 'system' THEN id || '.' || attribute
         WHEN 'lifted' THEN id WHEN 'atom' THEN id ELSE attribute
     END || coalesce('@' || {text}, '') AS name
-FROM cell JOIN answer_owner USING (instance) JOIN answer_outcome USING (outcome) WHERE {listed};
+FROM answer_cell JOIN answer_owner USING (instance) WHERE {listed};

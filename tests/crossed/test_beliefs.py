@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from prmkb.results.answers import Listing, Names
+from prmkb.results.listings import Listing, Names
 from prmkb.store.catalog.steps import STATIC
 from prmkb.tasks.beliefs import beliefs_in
 from prmkb.verbs.options import query_of

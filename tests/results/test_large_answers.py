@@ -7,7 +7,7 @@ import pytest
 
 import prmkb
 from prmkb.inference.settings import Strategy
-from prmkb.results import answers, mixtures
+from prmkb.results import cells, gathering, mixtures
 from prmkb.results.runs import WIDEST
 from tests.commands import DATACENTER
 
@@ -37,8 +37,9 @@ def test_a_large_answer_has_the_rows_of_a_small_one(name, monkeypatch):
     fixture, verb, targets, options = QUESTIONS[name]
     with prmkb.open(DATACENTER.parent / fixture) as kb:
         small = getattr(kb, verb)(*targets, **options)
-    monkeypatch.setattr(answers, "MAX_PENDING_CELLS", 40)
-    monkeypatch.setattr(answers, "MAX_SMALL_OWNERS", 0)
+    monkeypatch.setattr(gathering, "MAX_PENDING_CELLS", 40)
+    monkeypatch.setattr(cells, "MAX_CELLS_AT_ONCE", 40)
+    monkeypatch.setattr(gathering, "MAX_SMALL_OWNERS", 0)
     with prmkb.open(DATACENTER.parent / fixture) as kb:
         large = getattr(kb, verb)(*targets, **options)
     assert type(large.answer) is not type(small.answer)

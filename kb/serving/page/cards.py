@@ -9,7 +9,7 @@ import numpy as np
 from prmkb.base.lazy import cached_property
 from prmkb.plotting.markup import Html, tag
 from prmkb.plotting.suspect_table import figure
-from prmkb.results.answers import Listing, Names
+from prmkb.results.listings import Listing, Names
 from prmkb.results.style import clipped
 from prmkb.serving.page.numbers import number_texts
 from prmkb.serving.page.scene import Instance, Scene

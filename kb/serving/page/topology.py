@@ -12,7 +12,7 @@ from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, Texts, among, distin
 from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.plotting.markup import Html, tag
-from prmkb.results.answers import Listing, Names
+from prmkb.results.listings import Listing, Names
 from prmkb.serving.page.arcs import named_arcs
 from prmkb.serving.page.candidates import candidates
 from prmkb.serving.page.scene import Part, Scene
