@@ -24,6 +24,9 @@ class Changes:
         return Changes(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
+NO_CHANGES = Changes()
+
+
 @dataclass(init=False, repr=False, eq=False)
 class Record(JsonOutput):
     """A result that is a few named fields, and no table."""
@@ -36,14 +39,14 @@ class Record(JsonOutput):
 
 @dataclass
 class Report(Record):
-    model: Changes = Changes()
-    instances: Changes = Changes()
+    model: Changes = NO_CHANGES
+    instances: Changes = NO_CHANGES
     """An instance counts as changed when it moves to another class."""
-    links: Changes = Changes()
-    properties: Changes = Changes()
-    rules: Changes = Changes()
-    findings: Changes = Changes()
-    actions: Changes = Changes()
+    links: Changes = NO_CHANGES
+    properties: Changes = NO_CHANGES
+    rules: Changes = NO_CHANGES
+    findings: Changes = NO_CHANGES
+    actions: Changes = NO_CHANGES
     rejected: int = 0
     """How many rows were set aside, under `--rejects`."""
 
