@@ -1,16 +1,17 @@
-"""How many faults a check of rows reports: a few, to show them, or all, to set their rows aside."""
+"""How the checks of rows report their faults: a few, to show them, or all, to set their rows aside."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numpy as np
 
 from prmkb.base.arrays import Bools
-from prmkb.errors import MAX_LISTED
+from prmkb.errors import MAX_LISTED, InputProblem, PrmkbError, refuse
 
 _wants_all = ContextVar("all faults", default=False)
+_put_off: ContextVar[list[InputProblem] | None] = ContextVar("put off", default=None)
 
 
 @contextmanager
@@ -20,6 +21,39 @@ def finding_all_faults() -> Iterator[None]:
         yield
     finally:
         _wants_all.reset(token)
+
+
+@contextmanager
+def reporting_together() -> Iterator[None]:
+    """At the end, refuse what `refuse_later` was given, with any later problems of the same files."""
+    token = _put_off.set(problems := [])
+    try:
+        yield
+    except PrmkbError as error:
+        if not problems:
+            raise
+        files = {_position(problem)[0] for problem in problems}
+        problems += [problem for problem in error.problems if _position(problem)[0] in files]
+    finally:
+        _put_off.reset(token)
+    refuse(in_file_order(problems))
+
+
+def refuse_later(problems: Sequence[InputProblem]) -> None:
+    """Refuse some rows. Within `reporting_together`, the caller may first go on without them."""
+    earlier = _put_off.get()
+    if earlier is None or wants_all_faults() or len(problems) > MAX_LISTED:
+        refuse(problems)
+    else:
+        earlier += problems
+
+
+def in_file_order(problems: Sequence[InputProblem]) -> list[InputProblem]:
+    return sorted(problems, key=_position)
+
+
+def _position(problem: InputProblem) -> tuple[str, int]:
+    return (problem.place.path, problem.place.line or 0) if problem.place else ("", 0)
 
 
 def wants_all_faults() -> bool:

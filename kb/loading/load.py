@@ -9,6 +9,7 @@ import numpy as np
 
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, Ints, among, distinct
+from prmkb.base.faults import reporting_together
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse
 from prmkb.graph.findings import Findings
 from prmkb.loading import dangling, declarations, edits, sql_rules
@@ -123,6 +124,7 @@ class Load:
             self.database.clear("computed")
         self.report.model = Changes(changed=1) if replacing else Changes(added=1)
 
+    @reporting_together()
     def add(
         self,
         tables: Sequence[NamedTable],

@@ -38,11 +38,13 @@ WRITES = {
     "rules": ("backbone", "load", "up.dl"),
     "no rules": ("backbone", "remove", "supply.dl"),
     "dated": ("stations", "load", "Pump.csv"),
+    "no longer dated": ("moved", "remove", "Pump[p1].station@2026-03-03"),
     "candidates": ("feeders", "load", DATACENTER.parent / "feeders" / "doubts" / "Meter.feeder.csv"),
     "migrate": ("format 2", "info"),
     "save": ("datacenter", "query", "--save"),
 }
 REPEATABLE = "COLUMNS(lambda c: c NOT IN ('saved_at', 'revision', 'structure_revision', 'rules_revision'))"
+MOVE = "id,time,station\np1,2026-03-03,south\n"
 ENDLESS = "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n FROM r) SELECT max(n) id, 0 replicas FROM r"
 
 
@@ -63,6 +65,10 @@ def bases(tmp_path_factory):
     succeed(
         "load", folder / "stations", DATACENTER.parent / "stations", "--step", "1d", "--start", "2026-03-01"
     )
+    shutil.copy(folder / "stations", folder / "moved")
+    (folder / "Pump.csv").write_text(MOVE)
+    succeed("load", folder / "moved", folder / "Pump.csv")
+    succeed("advance", folder / "moved", "--to", "5", "--every", "1")
     succeed("advance", folder / "stations", "--to", "5", "--every", "1")
     succeed("load", folder / "feeders", DATACENTER.parent / "feeders")
     return folder
@@ -122,7 +128,7 @@ def test_a_killed_or_interrupted_write_leaves_the_state_before_or_after(write, b
     (tmp_path / "Server.csv").write_text("id,rack,ping\n0,1,false\n99,2,true\n")
     (tmp_path / "Rack.csv").write_text("id,dark\n0,true\n99,true\n")
     (tmp_path / "up.dl").write_text("Site.served(S) :- Link.a(L, S), Link.up(L).")
-    (tmp_path / "Pump.csv").write_text("id,time,station\np1,2026-03-03,south\n")
+    (tmp_path / "Pump.csv").write_text(MOVE)
     rest = [tmp_path / word if str(word).endswith(".csv") or word == "up.dl" else word for word in rest]
 
     def attempt(name, prepare):

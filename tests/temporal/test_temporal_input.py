@@ -311,3 +311,24 @@ def test_a_coupled_population_over_many_steps_is_refused_unless_it_may_be_inexac
 
         assert not result.exact
         assert [sum(probs.values()) for probs in result.values()] == close([1] * 61)
+
+
+@pytest.mark.parametrize("verb", ["load", "observe"])
+def test_a_bad_time_does_not_hide_the_other_bad_rows(kb, files, verb):
+    kb.load(*files(UMBRELLA, Day="id\na\n"), step="1d", start="2020-01-01")
+    rows = "a,2020-01-02,maybe\na,2020-02-30,true\na,2999-01-01,true\n,2020-01-03,true\na,2020-01-04,true\n"
+    with pytest.raises(prmkb.PrmkbError) as raised:
+        getattr(kb, verb)(*files(Day="id,time,umbrella\n" + rows))
+    found = {problem.place.line: problem.message for problem in raised.value.problems}
+    assert "is not a time" in found[3] and "in the future" in found[4] and "no id" in found[5]
+    if verb == "observe":  # a load stops at a row that declares nothing
+        assert list(found) == [2, 3, 4, 5] and "maybe" in found[2]
+    assert not len(kb.sql("FROM evidence"))
+
+
+def test_a_bad_time_does_not_hide_the_other_bad_dated_rows(kb, files):
+    model = UMBRELLA.replace("class Day {", "class Town {}\nclass Day { Town town;")
+    dated = "id,time,town\na,0,x\na,soon,x\na,2,nowhere\n"
+    with pytest.raises(prmkb.PrmkbError) as raised:
+        kb.load(*files(model, Town="id\nx\n", Day=dated))
+    assert [problem.place.line for problem in raised.value.problems] == [3, 4]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmkb.base.arrays import Bools, Floats, Ints
-from prmkb.base.faults import first_faults
+from prmkb.base.faults import first_faults, refuse_later
 from prmkb.errors import InputProblem, Location, PrmkbError, refuse
 from prmkb.formats.tables.delimited import is_parquet
 from prmkb.store.catalog.catalog import Catalog
@@ -29,6 +29,8 @@ FEW_TIMES = 10_000
 """So many plain steps are read sooner in Python than by a statement."""
 WHOLE_STEP = -1.0
 """In place of the seconds into a step, where a time is a step number."""
+BAD_STEP = -2
+"""In place of the step of a time that will be refused."""
 
 
 class Times(NamedTuple):
@@ -95,7 +97,8 @@ class Clock:
 
         Whether the day or the month comes first is decided for each `source` as a whole. A date that `opens`
         a life may lie before the start, and then means step 0. Only what has not `happened`, such as
-        the end of a life, may always be in the future.
+        the end of a life, may always be in the future. The bad times of rows, which have a `source`, may be
+        refused later, and have BAD_STEP until then.
         """
         if texts and source is not None and self.step is not None:
             _refuse_serial_days(texts, source, place, self.step)
@@ -104,23 +107,23 @@ class Clock:
         read = _read(database, np.zeros(len(texts), np.int64) if source is None else source, texts)
         steps, seconds = read["number"], read["seconds"]
         dated, within = ~np.isnan(seconds), np.full(len(texts), WHOLE_STEP)
+        is_ahead = np.zeros(len(texts), bool)
         if self.step is not None and dated.any():
-            hint = "correct the date, or allow it with --future."
-            refuse(
-                InputProblem(f"{texts[k]!r} is more than a day in the future", place(k), hint)
-                for k in first_faults(dated & happened & (seconds > self.latest))
-            )
+            is_ahead = dated & happened & (seconds > self.latest)
             if self.start is None:
                 self.start = int(seconds[dated].min() // DAY * DAY)
             steps = np.where(dated, (seconds - self.start) // self.step, steps)
             within[dated] = ((seconds[dated] - self.start) % self.step).round(6)
             steps = np.where(dated & opens, np.maximum(steps, 0), steps)
-        refuse(
-            InputProblem(message, place(k), hint)
-            for k in first_faults(~((steps >= 0) & (steps <= MAX_STEPS)))
-            for message, hint in [self._fault(texts[k], steps[k], dated[k], read["ambiguous"][k])]
-        )
-        return Times(steps.astype(np.int64), within)
+        is_bad = is_ahead | ~((steps >= 0) & (steps <= MAX_STEPS))
+        problems = []
+        for k in first_faults(is_bad):
+            message, hint = self._fault(texts[k], steps[k], dated[k], read["ambiguous"][k], is_ahead[k])
+            problems.append(InputProblem(message, place(k), hint))
+        if source is None or (is_bad & np.logical_not(happened)).any():  # other checks need the lives
+            refuse(problems)
+        refuse_later(problems)
+        return Times(np.where(is_bad, BAD_STEP, steps).astype(np.int64), within)
 
     @property
     def pattern(self) -> str | None:
@@ -137,7 +140,12 @@ class Clock:
             return str(step)
         return datetime.fromtimestamp(self.start + step * self.step, UTC).strftime(self.pattern or "")
 
-    def _fault(self, text: str, step: float, dated: bool, ambiguous: bool) -> tuple[str, str]:
+    def _fault(self, text: str, step: float, dated: bool, ambiguous: bool, is_ahead: bool) -> tuple[str, str]:
+        if is_ahead:
+            return (
+                f"{text!r} is more than a day in the future",
+                "correct the date, or allow it with --future.",
+            )
         if ambiguous:
             return f"the day and the month of {text!r} cannot be told apart", "write dates as 2026-01-31."
         if dated and self.step is None:

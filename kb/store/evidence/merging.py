@@ -22,7 +22,7 @@ from prmkb.base.arrays import (
     ranges,
     run_starts,
 )
-from prmkb.base.faults import first_faults, most_faults, wants_all_faults
+from prmkb.base.faults import first_faults, in_file_order, most_faults, wants_all_faults
 from prmkb.base.frozen import frozen
 from prmkb.errors import InputProblem, Location, PrmkbError, refuse
 from prmkb.formats.tables.cells import MISSING_WORDS
@@ -344,7 +344,7 @@ def _outcomes(catalog: Catalog, source: Stated, soft: _Soft) -> _Said:
     faulty = np.array(list(problems), np.int64)
     rows = np.flatnonzero(among(pair, faulty)) if len(faulty) and wants_all_faults() else first[faulty]
     placed = [replace(problems[pair[row]], place=source.place(pending[row])) for row in rows.tolist()]
-    refuse(sorted(placed, key=lambda p: (p.place.path, p.place.line or 0) if p.place else ("", 0)))
+    refuse(in_file_order(placed))
     outcome[pending] = np.array(outcomes, np.int64)[pair]
     measurement[pending] = np.array(numbers, float)[pair]
     return _Said(outcome, measurement)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prmkb.base.arrays import Bools
+from prmkb.base.faults import reporting_together
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse
 from prmkb.formats.tables.frames import is_missing
 from prmkb.graph.findings import Findings
@@ -56,6 +57,7 @@ def read_actions(
     return read_timed(database, catalog, clock, actions, select, single_states=True)
 
 
+@reporting_together()
 def read_timed(
     database: Database,
     catalog: Catalog,

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, pack_pairs, places
-from prmkb.base.faults import wants_all_faults
+from prmkb.base.faults import refuse_later, wants_all_faults
 from prmkb.errors import InputProblem, Location, PrmkbError, refuse, suggest, warn
 from prmkb.formats.tables.cells import MISSING_WORDS
 from prmkb.formats.tables.delimited import table_name
 from prmkb.model.records import Columns, System
 from prmkb.store.catalog.catalog import Catalog
-from prmkb.store.catalog.clock import WHOLE_STEP, Clock
+from prmkb.store.catalog.clock import BAD_STEP, WHOLE_STEP, Clock
 from prmkb.store.catalog.declared import closest_spelling
 from prmkb.store.catalog.steps import at_step
 from prmkb.store.file.database import Database
@@ -91,6 +91,8 @@ class Staging:
         self._places: list[Callable[[int], Location]] = []
         self._sources: list[_Source] = []
         self._headers: list[_Header] = []
+        self._has_bad_rows = False
+        """Whether some rows are to be left out of the further checks, and refused after those."""
         self._seconds = NO_FLOATS
         """The different times into their steps that the rows have."""
         database.define("id_key")
@@ -259,6 +261,7 @@ class Staging:
         step, seconds = clock.times(
             self.database, time.tolist(), source, lambda k: self.place(source[k], row[k]), opens, happened
         )
+        self._has_bad_rows = BAD_STEP in step
         self._seconds = np.unique(seconds[happened])
         moments = {"source": source, "time": time, "step": step, "seconds": seconds}
         self.database.execute("INSERT INTO moment SELECT DISTINCT * FROM moments", moments=moments)
@@ -276,7 +279,13 @@ class Staging:
             raise self.without_ids[0]
         if self.database.count("load/locate"):
             self.database.run("load/seek")
-            self.check("load/relocate")
+            unknown = self._problems("load/relocate")
+            if not any(source.has_time for source in self._sources):
+                refuse(unknown)
+            refuse_later(unknown)
+            self._has_bad_rows |= bool(unknown)
+        if self._has_bad_rows:
+            self.database.execute("DELETE FROM located WHERE instance IS NULL OR step = $bad", bad=BAD_STEP)
         if self._may_have_blanks:
             self.database.run("load/blank_cells")
         if self._can_misfit:
@@ -284,6 +293,9 @@ class Staging:
 
     def check(self, name: str) -> None:
         """Run a file whose last statement lists faulty rows, and refuse them."""
+        refuse(self._problems(name))
+
+    def _problems(self, name: str) -> list[InputProblem]:
         faults = self.database.run(name)
         if wants_all_faults():  # both sides of a dispute are at fault
             faults += [
@@ -291,7 +303,7 @@ class Staging:
                 for source, row, text, hint, *other in faults
                 if other[0] is not None
             ]
-        refuse(self._problem(*fault) for fault in faults)
+        return [self._problem(*fault) for fault in faults]
 
     def place(self, source: int, row: int) -> Location:
         return self._places[source](row)
