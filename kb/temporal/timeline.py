@@ -69,7 +69,7 @@ class Timeline:
                 _pass_on_bounds(chosen, solution)
         taming = Solution(0.0, exact=self.subproblem.eps is None)
         draws = self.subproblem.request.worlds > 0
-        whole = Solution.joined([*solutions, taming], [] if draws else self._cells())
+        whole = Solution.joined([*solutions, taming], [] if draws else self._cells(solutions))
         for (_, chosen), solution in zip(self.filters, solutions, strict=True):
             for step, message in solution.messages.items():
                 if step > self._last_stored(chosen):
@@ -78,8 +78,10 @@ class Timeline:
             self._join_draws(solutions, whole)
         return whole
 
-    def _cells(self) -> list[Ints]:
+    def _cells(self, solutions: list[Solution]) -> list[Ints]:
         """Return for each filter where its beliefs go among those of the whole request."""
+        if len(solutions) == 1:
+            return [np.arange(len(solutions[0].beliefs))]
         sizes = np.zeros(len(self.subproblem.request.variable), np.int64)
         for rows, chosen in self.filters:
             sizes[rows] = _row_sizes(chosen)

@@ -153,7 +153,7 @@ def load(
         model = lifted(model)
 
     def write_with(atoms: Sequence[TypedAtom]) -> Report:
-        with self._session.writing(dry_run, create=True, scrub=replace) as write:
+        with self._session.writing(dry_run, create=True, views=select is not None, scrub=replace) as write:
             database = write.database
             database.runtime.limit(budget.load_bytes)
             load = Load(

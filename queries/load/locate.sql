@@ -1,9 +1,12 @@
 -- Give every staged row its instance, and every cell its role.
 -- Reads:   staged, header, moment, member, attribute, slot, parameter
--- Writes:  located, one row per staged row; cell, one per cell; sought, the ids that no instance has
+-- Writes:  located, one row per staged row, with its base and id only if no instance has them;
+--          cell, one per cell; sought, the ids that no instance has
 -- Returns: the number sought
 CREATE OR REPLACE TEMP TABLE located AS
-SELECT s.source, s.row, s.base, s.id, m.instance, m.class, coalesce(moment.step, -1) AS step, moment.seconds, s.cells
+SELECT
+    s.source, s.row, m.instance, m.class, coalesce(moment.step, -1) AS step, moment.seconds, s.cells,
+    CASE WHEN m.instance IS NULL THEN s.base END AS base, CASE WHEN m.instance IS NULL THEN s.id END AS id
 FROM staged AS s
 LEFT JOIN member AS m ON m.ancestor = s.base AND m.id = s.id
 LEFT JOIN moment USING (source, time);

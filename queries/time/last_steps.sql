@@ -4,13 +4,15 @@
 -- Params:  $until, the last step whose evidence counts
 -- Returns: (instance, step), in order
 WITH asked AS (FROM wanted JOIN placement USING (instance)),
-own AS MATERIALIZED (
-    SELECT instance, component, max(step) AS step
+ours AS MATERIALIZED (SELECT variable, instance, component FROM variable SEMI JOIN asked USING (component)),
+latest AS (
+    SELECT variable, max(step) AS step
     FROM (SELECT variable, step FROM all_finding UNION ALL SELECT variable, step FROM action UNION ALL SELECT variable, step FROM given)
-    JOIN (FROM variable SEMI JOIN asked USING (component)) USING (variable)
+    SEMI JOIN ours USING (variable)
     WHERE step BETWEEN 0 AND $until
     GROUP BY ALL
 ),
+own AS MATERIALIZED (SELECT instance, component, max(step) AS step FROM latest JOIN ours USING (variable) GROUP BY ALL),
 shared AS (SELECT component, max(step) AS step FROM own GROUP BY ALL)
 SELECT asked.instance, greatest(least(coalesce(own.step, shared.step, 0), last_step), first_step)::BIGINT AS step
 FROM asked LEFT JOIN own USING (instance) LEFT JOIN shared ON shared.component = asked.component LEFT JOIN life USING (instance)

@@ -140,7 +140,9 @@ def test_a_killed_or_interrupted_write_leaves_the_state_before_or_after(write, b
     before = start and contents(bases / start)
     whole, after = attempt("whole", partial(listing_statements, tmp_path / "statements"))
     assert (whole.status, after != before) == (0, True), whole.err
-    commit = (tmp_path / "statements").read_text().split().index("COMMIT")
+    words = (tmp_path / "statements").read_text().split()
+    commits = [k for k, word in enumerate(words) if word == "COMMIT"]
+    commit = commits[0] if start else commits[1]  # a new file first commits its views
 
     killed, state = attempt("before", partial(signalling, signal.SIGKILL, commit))
     assert (killed.status, state) == (-signal.SIGKILL, before)

@@ -206,3 +206,12 @@ def test_a_table_of_ids_is_never_taken_for_an_earlier_result(base, tmp_path):
     (tmp_path / "mine.csv").write_text("id\nprecious\n")
     assert run("sql", base, "SELECT id FROM instances", "--out", "mine.csv").status == 1
     assert (tmp_path / "mine.csv").read_text() == "id\nprecious\n"
+
+
+@pytest.mark.parametrize("name", ["kb.duckdb", None])
+def test_the_select_of_a_first_load_may_read_the_views(name, tmp_path):
+    (model := tmp_path / "m.o3prm").write_text("class Lamp { boolean lit { [0.5, 0.5] }; }")
+    (table := tmp_path / "Lamp.csv").write_text("id\na\n")
+    with prmkb.open(name and tmp_path / name) as kb:
+        kb.load(model, table, select="FROM input ANTI JOIN instances USING (id)")
+        assert kb.sql("SELECT id FROM instances").to_numpy()["id"].tolist() == ["a"]

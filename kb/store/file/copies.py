@@ -8,8 +8,9 @@ from pathlib import Path
 from prmkb.store.file import atomic_write
 from prmkb.store.file.database import Database, literal, quote
 
-NEW_FILE = "TYPE duckdb, STORAGE_VERSION 'v1.4.0'"
-"""The older storage version costs nothing, and older stock clients can open it."""
+NEW_FILE = "TYPE duckdb, STORAGE_VERSION 'v1.4.0', RECOVERY_MODE 'no_wal_writes'"
+"""The older storage version costs nothing, and older stock clients can open it. A new file needs no log,
+since it is moved into place only after a checkpoint."""
 
 
 def write_copy(database: Database, target: Path, let_go: Callable[[], None] = lambda: None) -> None:

@@ -27,9 +27,15 @@ _NEW_NAMES = {
 def create(database: Database) -> None:
     """Make the tables of an empty knowledge base, without the documented views."""
     database.execute(
-        f"""{schema("tables")}; {schema("shorthands")};
-        INSERT INTO prmkb (format_version, revision, structure_revision) VALUES ({FORMAT_VERSION}, 0, 0)"""
+        f"""BEGIN; {schema("tables")}; {schema("shorthands")};
+        INSERT INTO prmkb (format_version, revision, structure_revision) VALUES ({FORMAT_VERSION}, 0, 0);
+        COMMIT"""
     )
+
+
+def create_views(database: Database) -> None:
+    with database.transaction():
+        database.execute(schema("views"))
 
 
 def migrate(database: Database, version: int, place: Location) -> None:

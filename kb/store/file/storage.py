@@ -16,7 +16,7 @@ from prmkb.formats.models import is_model, is_unread_model, unread_format
 from prmkb.formats.tables.delimited import is_table
 from prmkb.store.file import atomic_write, locks, migration
 from prmkb.store.file.copies import NEW_FILE, copied, write_copy
-from prmkb.store.file.database import Database, Revision, Runtime, literal, schema
+from prmkb.store.file.database import Database, Revision, Runtime, literal, quote
 from prmkb.store.file.migration import FORMAT_VERSION
 from prmkb.store.file.stamps import Stamp, stamp_of
 
@@ -62,8 +62,7 @@ class Memory:
             database.revision = self._revision
             database.execute("USE base")
             if views and not self._has_views:  # making them takes longer than a small query
-                with database.transaction():
-                    database.execute(schema("views"))
+                migration.create_views(database)
                 self._has_views = True
             try:
                 yield database
@@ -153,12 +152,13 @@ class File:
     ) -> Iterator[Database]:
         """Give a connection in a transaction, which is committed if `keep` and nothing is raised.
 
+        Only with `views` can it read the documented views of a file that it creates.
         With `scrub`, the file is then written anew, so that nothing stays of what was removed.
         """
         with self.lock, self._turn(True, self.wait) as (deadline, queued):
             self._seen = None
             if create and not self.path.exists():
-                with self._draft(keep) as database:
+                with self._draft(keep, views) as database:
                     yield database
             else:
                 with ExitStack() as hold:
@@ -205,7 +205,7 @@ class File:
                 self._has_turn = nested
 
     @contextmanager
-    def _draft(self, keep: bool) -> Iterator[Database]:
+    def _draft(self, keep: bool, views: bool) -> Iterator[Database]:
         """Create the knowledge base in a hidden folder, and move it into place once it is whole."""
         if is_model(self.path) or is_unread_model(self.path) or is_table(self.path):
             raise self._not_ours()
@@ -213,9 +213,10 @@ class File:
             draft, database = folder / "draft", Database(Runtime.new())
             with self._attached(database, draft, NEW_FILE):
                 database.revision = (0, 0)
-                with _revising(database):
-                    migration.create(database)
-                    database.execute(schema("views"))
+                migration.create(database)
+                if views:
+                    migration.create_views(database)
+                with _revising(database), nullcontext() if views else _making_views(database):
                     yield database
                 database.execute("CHECKPOINT")
             if self.path.exists():
@@ -313,6 +314,17 @@ def _revising(database: Database, keep: bool = True, findings_only: bool = False
         yield
         structure, _ = database.next_revision
         database.execute(f"UPDATE prmkb SET structure_revision = {structure}, revision = {new}")
+
+
+@contextmanager
+def _making_views(database: Database) -> Iterator[None]:
+    """Meanwhile, make the documented views of a new file in another thread. The write does not see them."""
+    ((name,),) = database.execute("SELECT current_database()")
+    with Database(database.runtime) as other, ThreadPoolExecutor(1) as pool:
+        other.execute(f"USE {quote(name)}")
+        made = pool.submit(migration.create_views, other)
+        yield
+        made.result()
 
 
 def _bring_up_to_date(database: Database, version: int, place: Location) -> None:
