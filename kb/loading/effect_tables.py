@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, factorize
+from prmkb.base.arrays import Ints, factorize_rows, inverse
 from prmkb.errors import PrmkbError
 from prmkb.model import limits
 from prmkb.model.effects import Values
@@ -51,9 +51,6 @@ def _add_tables(database: Database, catalog: Catalog, stored: StoredAdditive, fi
 
 def _distinct_rows(definition: Ints, fixed: list[Values]) -> tuple[Ints, Ints]:
     """Number the distinct rows, in order of definition. Return each row's number, and an example of each."""
-    number, example = factorize(definition)
-    for each in fixed:
-        if len(example) < len(number):
-            kinds, kind = np.unique(each.column, return_inverse=True)
-            number, example = factorize(number * len(kinds) + kind)
-    return number, example
+    number, example = factorize_rows(definition, *(each.column for each in fixed))
+    order = np.argsort(definition[example], kind="stable")
+    return inverse(order)[number], example[order]

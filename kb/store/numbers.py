@@ -52,12 +52,20 @@ class NumberReader:
             return Values(self.numbers(each.name))
         if each.kind != "per":
             return Values(self.states(each.name, each.chain.type), each.labels)
-        slots = self._catalog.follow(self._cls, route := ".".join(each.chain.slots))
-        ours = f"{self._is_of(slots[-1].target if slots else self._cls)} AND naming <> 'plain'"
-        instance, ids = self._database.arrays(
-            f"SELECT instance, id FROM instance WHERE {ours} ORDER BY 1"
-        ).values()
-        return Values(places(instance, self.targets(route)), ids.tolist())
+        route = ".".join(each.chain.slots)
+        slots = self._catalog.follow(self._cls, route)
+        end = slots[-1].target if slots else self._cls
+        level = self._remembered.column(
+            self._key("levels", [route]), lambda: places(self._named(end, "instance"), self.targets(route))
+        )
+        return Values(level, self._named(end, "id").tolist())
+
+    def _named(self, cls: str, column: str) -> np.ndarray:
+        """Return a column of the table `instance`, for those of a class that have ids, in their order."""
+        ours = f"{self._is_of(cls)} AND naming <> 'plain'"
+        select = f"SELECT {column} FROM instance WHERE {ours} ORDER BY instance"
+        key = Key(("named", cls, column), frozenset())
+        return self._remembered.column(key, lambda: self._database.arrays(select)[column])
 
     def targets(self, route: str) -> Ints:
         """Return the instance that some single slots lead to, or -1."""
@@ -122,7 +130,7 @@ class NumberReader:
             f"SELECT owner.instance, {', '.join(results)} FROM {joined}", **tables
         ).values()
         values = np.full((len(aggregates), len(self.instances)), np.nan)
-        values[:, self.instances.searchsorted(instance)] = columns
+        values[:, places(self.instances, instance)] = columns
         values[np.isinf(values)] = np.nan
         return values
 
@@ -184,7 +192,7 @@ class NumberReader:
     def _read(self, select: str, blank: float) -> np.ndarray:
         instance, value = self._database.arrays(f"FROM ({select}) WHERE value IS NOT NULL").values()
         column = np.full(len(self.instances), blank)
-        column[self.instances.searchsorted(instance)] = value
+        column[places(self.instances, instance)] = value
         return column
 
     def _is_of(self, cls: str) -> str:

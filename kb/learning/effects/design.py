@@ -166,8 +166,10 @@ class Design:
         entries = 1 + sum(len(term.columns) for term in terms if not term.is_wide)
         self.narrow_columns, self.narrow_values = index[:, :entries].ravel(), values[:, :entries].ravel()
         self.wide_columns = index[:, entries:]
-        bounds = np.arange(rows + 1) * len(columns)
-        self.x = sparse.csr_array((values.ravel(), index.ravel(), bounds), shape=(rows, starts[-1]))
+        index_type = np.int32 if max(index.size, starts[-1]) < 2**31 else np.int64  # less to read is quicker
+        bounds = np.arange(rows + 1, dtype=index_type) * len(columns)
+        stored = values.ravel(), index.ravel().astype(index_type), bounds
+        self.x = sparse.csr_array(stored, shape=(rows, starts[-1]))
 
         groups = _groups(terms)
         self.keys = [("", "base"), *(group.key for group in groups)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints
+from prmkb.base.arrays import Floats, Ints, distinct, factorize_rows
 from prmkb.learning.drafting import names
 from prmkb.learning.structure.candidates import Schema
 from prmkb.model.records import CutOff, Slot
@@ -60,6 +60,7 @@ class Events:
         self._own_times = cache(self._columns_of_time)
         self._anchors = cache(self._times_passed)
         self._is_later = cache(self._ends_later)
+        self._has_own_calendar = cache(self._calendar_is_own)
         self.reader: Callable[[str], NumberReader] = cache(
             lambda cls: NumberReader(snapshot.database, snapshot.catalog, cls)
         )
@@ -79,7 +80,7 @@ class Events:
         rows = route[-1].target
         for scale in self._common_scales(cls, rows):
             if scale == CALENDAR:
-                is_sound = self._calendar_is_own(rows)
+                is_sound = self._has_own_calendar(rows)
             else:
                 restarts = self._restarts(cls, scale) or self._restarts(rows, scale)
                 is_sound = not restarts or self._share_a_year(cls, route)
@@ -148,7 +149,7 @@ class Events:
 
     def _is_shared(self, cls: str, route: Route) -> bool:
         linked = self._linked(cls, route)
-        return len(linked) >= MIN_SHARING * len(np.unique(linked))
+        return len(linked) >= MIN_SHARING * len(distinct(linked))
 
     def _is_set(self, cls: str, route: Route) -> bool:
         """Say whether some slots lead somewhere from nearly every instance."""
@@ -176,7 +177,7 @@ class Events:
             path = _path(route, first.name)
             if (
                 self._is_set(cls, route)
-                and len(np.unique(linked)) < len(linked)
+                and len(distinct(linked)) < len(linked)
                 and not names.is_of_an_end(path)
             ):
                 found.append(_Time(len(route), first.is_year, path))
@@ -225,7 +226,7 @@ class Events:
             return False
         if CALENDAR not in times:  # a slot such as `season` may still tell years apart, in no known order
             seasons = [way for way in self._ways_to_times(cls) if way and names.is_year(way[-1].name)]
-            return any(len(np.unique(self._linked(cls, way))) > 1 for way in seasons)
+            return any(len(distinct(self._linked(cls, way))) > 1 for way in seasons)
         return len(np.unique(_known(self._years(cls, self._in_order(cls, CALENDAR)[0].path)))) > 1
 
     def _share_a_year(self, cls: str, route: Route) -> bool:
@@ -255,14 +256,13 @@ class Events:
             return True
         time, reader = self._in_order(cls, CALENDAR)[-1], self.reader(cls)
         counter = self._times(cls)[counters[0]][0].path
-        rows = np.column_stack(
-            [reader.numbers(time.path), reader.targets(time.route), reader.numbers(counter)]
-        )
-        rows = rows[~np.isnan(rows).any(axis=1)]
-        moments, holders = len(np.unique(rows[:, 0])), len(np.unique(rows[:, 1]))
+        moment, holder, count = reader.numbers(time.path), reader.targets(time.route), reader.numbers(counter)
+        is_known = ~np.isnan(moment) & ~np.isnan(count)
+        moment, holder, count = moment[is_known], holder[is_known], count[is_known]
+        moments, holders = len(np.unique(moment)), len(distinct(holder))
         if names.is_year(time.name) and (moments == holders or names.is_year(time.route.rpartition(".")[2])):
-            return not (rows[:, 2] > IN_A_YEAR[counters[0]]).any()
-        return len(np.unique(rows[:, 1:], axis=0)) == holders and len(rows) >= MIN_SHARING * holders
+            return not (count > IN_A_YEAR[counters[0]]).any()
+        return len(factorize_rows(holder, count)[1]) == holders and len(holder) >= MIN_SHARING * holders
 
     def _in_order(self, cls: str, scale: str) -> list[_Time]:
         """Return a class's times on a scale. One that mostly comes before another in a row is the earlier."""

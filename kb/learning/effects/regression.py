@@ -25,6 +25,8 @@ PRIOR_FREE, PRIOR_SQUARES = 0.02, 2e-5
 MAX_STEPS, MAX_TUNINGS = 100, 25
 SETTLED, EXACTLY = 0.02, 1e-12
 """A step that gains less, in nats, is the last: with penalties, and without."""
+LEFT_UNSOLVED = 0.01
+"""Conjugate gradients stop once the residual's square has fallen to this share. Later steps do the rest."""
 
 
 class Regression:
@@ -168,7 +170,7 @@ class Regression:
         change, direction = np.zeros_like(residual), preconditioned(residual)
         first = size = dot(residual, direction)
         for _ in range(MAX_STEPS):
-            if size <= 1e-3 * first:
+            if size <= LEFT_UNSOLVED * first:
                 break
             bent = self._back(local.bent(self._scores(direction))) + penalty * direction
             if (curvature := dot(direction, bent)) <= 0:
