@@ -13,6 +13,7 @@ import pytest
 from lxml import etree
 
 import prmkb
+from prmkb.inference.cuts.functions import Nodes
 from prmkb.inference.settings import Strategy
 from tests.bases import from_files, records
 from tests.conftest import ROOT, SHARED, needs_shared
@@ -258,3 +259,11 @@ def test_published_trees_have_the_sets_that_scram_finds(tmp_path, name):
     assert dict(kb.cuts(goal, count=True)) == Counter(map(len, theirs))
     searched = kb.cuts(goal, top=10_000, order=3, **WAYS[1])
     assert set(map(frozenset, searched.sets)) == {each for each in theirs if len(each) <= 3}
+
+
+def test_nodes_are_in_the_order_of_their_levels_however_many_there_are():
+    levels = 70_000
+    level = np.append([levels, levels], np.arange(levels)[::-1])
+    low, high = np.append([0, 1, 0], np.arange(2, levels + 1)), np.append(0, np.ones(levels + 1, np.int64))
+    nodes = Nodes.below(np.array([levels + 1]), level, low, high)
+    assert (nodes.level == level).all() and (nodes.low == low).all()

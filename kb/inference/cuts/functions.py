@@ -29,7 +29,8 @@ class Nodes:
     def below(roots: Ints, level: Ints, low: Ints, high: Ints) -> "Nodes":
         """Take the nodes that some roots reach, out of nodes that each come after their children."""
         kept = cut_kernels.below(low, high, roots)
-        kept = kept[np.argsort((level[0] - level[kept]).astype(np.uint16), kind="stable")]
+        height = (level[0] - level[kept]).astype(np.min_scalar_type(level[0]))  # a small type sorts faster
+        kept = kept[np.argsort(height, kind="stable")]
         number = np.zeros(len(low), np.int64)
         number[kept] = np.arange(len(kept))
         return Nodes(level[kept], number[low[kept]], number[high[kept]], number[roots])
