@@ -15,8 +15,15 @@ from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.evidence.measurements import Measurements
 
 Panel = Callable[[Axes], None]
+TITLE_WIDTH = 36
 POINTS, REACH = 200, 4
 """A curve has so many points for each row, within so many standard deviations of its mean."""
+
+
+def panel_title(cause: str, effect: str) -> str:
+    """Return "cause → effect", on two lines if one would be wider than a panel."""
+    separator = " " if len(cause) + len(effect) + 3 <= TITLE_WIDTH else "\n"
+    return f"{clipped(cause, TITLE_WIDTH)}{separator}→ {clipped(effect, TITLE_WIDTH - 2)}"
 
 
 def density_panels(catalog: Catalog, measurements: Measurements, attribute: int) -> Iterator[Panel]:
@@ -63,4 +70,4 @@ def _draw_means(density: Density, inputs: Floats, number: int, name: str, axes: 
     for means, colour in zip(Components.of(density, inputs).means.T, STATE_COLOURS, strict=False):
         axes.plot(inputs[:, number], means, color=colour)
     axes.set_ylabel("mean")
-    axes.set_title(f"{clipped(density.numbers[number], 36)} → {name}", fontsize="medium")
+    axes.set_title(panel_title(density.numbers[number], name), fontsize="medium")

@@ -12,7 +12,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError, suggest
 from prmkb.graph.unlearned import still_to_be_learned
 from prmkb.model.effects import BLANK, Effect, Input, Values
-from prmkb.plotting.density_curves import Panel, density_panels
+from prmkb.plotting.density_curves import Panel, density_panels, panel_title
 from prmkb.results.picture import Picture
 from prmkb.results.style import LINE, STATE_COLOURS, clipped
 from prmkb.store.catalog.stored_effects import StoredAdditive, stored_additives
@@ -73,7 +73,7 @@ def _draw_input(snapshot: Snapshot, stored: StoredAdditive, k: int, axes: Axes) 
         _draw_curve(axes, effect, reader.numbers(each.name), reader.is_date(each.name))
     else:
         _draw_levels(axes, each, effect)
-    axes.set_title(f"{clipped(str(each), 36)} → {clipped(stored.name, 16)}", fontsize="medium")
+    axes.set_title(panel_title(str(each), stored.name), fontsize="medium")
     if additive.width > 1 and k == 0:
         labels = snapshot.catalog.type_of(stored.attributes[0]).labels[1 : 1 + len(STATE_COLOURS)]
         axes.legend(

@@ -314,6 +314,21 @@ def test_a_map_uses_coordinates_and_draws_pipes_as_lines(tmp_path):
     assert dict(zip(names, colours["values"], strict=True)) == approx(expected)
 
 
+def test_a_map_keeps_the_sites_that_have_no_coordinates(tmp_path):
+    model = "class Site { boolean dry { [0.9, 0.1] }; } class Pipe { Site a; Site b; }"
+    sites = "id,x,y s,0,0 t,10,0 u,10,10 v,0,10 between,, beyond,, apart,,"
+    page = Page(
+        from_files(tmp_path, model, Site=sites, Pipe="id,a,b p,s,between q,between,t r,between,beyond")
+    )
+    shape = page.reply("geometry")["data"]
+    names = [shape["names"][site] for site in shape["sites"]]
+    places = dict(zip(names, np.column_stack([shape["x"], shape["y"]]), strict=True))
+    assert len(places) == 7 and len(shape["lines"]) == 3
+    assert pdist(list(places.values())).min() > 0.01
+    for name in ("Site[between]", "Site[beyond]"):
+        assert places[name] == approx((places["Site[s]"] + places["Site[t]"]) / 2, abs=0.05)
+
+
 def test_a_grid_is_laid_out_as_a_grid_beside_other_components():
     cells = np.arange(144).reshape(12, 12)
     one, other = np.append(cells[:-1], cells[:, :-1]), np.append(cells[1:], cells[:, 1:])

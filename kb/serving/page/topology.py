@@ -28,6 +28,8 @@ MAX_PIECES = 500
 MAX_COLOURINGS = 200
 UNLIKELY = 0.05
 """A link that is less likely is not drawn. Unless its absence is, it is dashed."""
+NEAR, GOLDEN_ANGLE = 0.02, 2.39996
+"""A site without coordinates lies so far from the middle of its neighbours, as a share of the map."""
 _LEGEND = ("0.1%", "1%", "10%", "50%", "100%")
 
 
@@ -126,18 +128,36 @@ def _of_instances(scene: Scene) -> Topology | None:
     # A class that no line reaches, such as the ducts of pipes, would only lie beside the network.
     is_site &= np.isin(rows["class"], np.unique(rows["class"][marks(len(numbers), one, other) | is_placed]))
     has_coordinates = 2 * is_placed[is_site].sum() > is_site.sum()
-    sites = np.flatnonzero(is_site & is_placed if has_coordinates else is_site)
+    sites = np.flatnonzero(is_site)
     one, other = places(sites, one), places(sites, other)
     lines = Lines(one, other, carrier, links["first_step"], links["last_step"], links["is_sure"])
     lines = lines[(one >= 0) & (other >= 0) & (one != other)]
     coordinates = None
     if has_coordinates:
         x, y = rows["x"][sites], rows["y"][sites]
-        squeeze = np.cos(np.radians(y.mean())) if rows["on_earth"].any() else 1
-        coordinates = np.column_stack([x * squeeze, -y])
+        squeeze = np.cos(np.radians(y[is_placed[sites]].mean())) if rows["on_earth"].any() else 1
+        coordinates = _all_placed(np.column_stack([x * squeeze, -y]), is_placed[sites], lines)
     return Topology(
         False, numbers, rows["name"], sites, lines, coordinates, (rows["first_step"], rows["last_step"])
     )
+
+
+def _all_placed(coordinates: Floats, is_placed: Bools, lines: Lines) -> Floats:
+    """Give coordinates to the sites that have none: near their neighbours, or else in a row below the map."""
+    low, high = coordinates[is_placed].min(axis=0), coordinates[is_placed].max(axis=0)
+    gap = NEAR * ((high - low).max() or 1)
+    angle = GOLDEN_ANGLE * np.arange(len(coordinates))  # so that no two with the same neighbours coincide
+    aside = gap * np.column_stack([np.cos(angle), np.sin(angle)])
+    tail, head = np.append(lines.one, lines.other), np.append(lines.other, lines.one)
+    while (leads_on := is_placed[tail] & ~is_placed[head]).any():
+        reached, which, neighbours = np.unique(head[leads_on], return_inverse=True, return_counts=True)
+        sums = np.zeros((len(reached), 2))
+        np.add.at(sums, which, coordinates[tail[leads_on]])
+        coordinates[reached] = sums / neighbours[:, None] + aside[reached]
+        is_placed[reached] = True
+    coordinates[~is_placed, 0] = np.linspace(low[0], max(high[0], low[0] + gap), (~is_placed).sum())
+    coordinates[~is_placed, 1] = high[1] + 3 * gap
+    return coordinates
 
 
 def _joining_slots(catalog: Catalog) -> list[tuple[str, str, str]]:
