@@ -9,7 +9,7 @@ import numpy as np
 from cython import cast, cclass, cfunc, final, inline, nogil
 from cython.cimports.buffers import Bits, FloatView, Int, IntView, Void
 from cython.cimports.libc.math import INFINITY, exp
-from cython.cimports.prmkb.inference.approximate.particle_kernels import uniform_at
+from cython.cimports.prmkb.base.number_kernels import uniform_at
 
 from prmkb.base.array_types import Floats, Ints
 from prmkb.graph.factors import Views

@@ -9,21 +9,10 @@ import numpy as np
 from cython import address, bint, cast, cclass, cfunc, final, inline, nogil
 from cython.cimports.buffers import Bits, FloatView, Int, IntRow, IntView, Row, Void
 from cython.cimports.libc.math import INFINITY, exp, log
+from cython.cimports.prmkb.base.number_kernels import uniform_at
 
 from prmkb.base.array_types import Floats, Ints
 from prmkb.graph.factors import Scopes, Views
-
-
-def uniform_at(seed: Bits, position: Bits) -> float:
-    """Return one number of a random stream in [0, 1).
-
-    This is SplitMix64 (Steele, Lea and Flood, 2014), with smaller constants. Only compiled loops can call
-    it: a file in `base/typings/` declares it for them.
-    """
-    mixed: Bits = seed + position * cast(Bits, 0x4F1BBCDCBFA53E0B)
-    mixed = (mixed ^ mixed >> 30) * cast(Bits, 0x5851F42D4C957F2D)
-    mixed = (mixed ^ mixed >> 27) * cast(Bits, 0x2545F4914F6CDD1D)
-    return cast(Int, (mixed ^ mixed >> 31) >> 11) / 9007199254740992.0
 
 
 @final

@@ -29,6 +29,7 @@ from cython.cimports.buffers import (
     fetestexcept,
 )
 from cython.cimports.libc.math import INFINITY, exp, log
+from cython.cimports.prmkb.base.number_kernels import uniform_at
 
 if TYPE_CHECKING:
     from prmkb.inference.causes.symptoms import Symptoms
@@ -92,7 +93,8 @@ class Searcher:
     skipped: double
     squares: double
     is_drawn: bint
-    random: Bits
+    seed: Bits
+    draws: Bits
     mass: FloatView
     steps = declare(Int, visibility="readonly")
     max_steps: Int
@@ -137,7 +139,8 @@ class Searcher:
         With a `seed` other than zero, branches under the floor are drawn, and `squares` gets the sum of the
         squares of what each draw has added, in floors. Once the steps run out, all that is left is skipped.
         """
-        self.mass, self.steps, self.max_steps, self.random = mass, 0, max_steps, seed
+        self.mass, self.steps, self.max_steps = mass, 0, max_steps
+        self.seed, self.draws = seed, 0
         with nogil:
             for part in range(floors.shape[0]):
                 self.part, self.floor = part, floors[part]
@@ -165,11 +168,12 @@ class Searcher:
             if bound == 0:
                 break
             is_light: bint = bound <= self.floor
-            if self.steps > self.max_steps or depth == _MOST_PRESENT or (is_light and not self.random):
+            if self.steps > self.max_steps or depth == _MOST_PRESENT or (is_light and not self.seed):
                 self.skipped += bound
                 break
             if is_light:
-                if self._uniform() * self.floor >= bound:
+                self.draws += 1
+                if uniform_at(self.seed, self.draws) * self.floor >= bound:
                     break
                 odds, scale = odds * (self.floor / bound), scale * (self.floor / bound)
                 if not self.is_drawn:
@@ -218,15 +222,6 @@ class Searcher:
 
     @cfunc
     @nogil
-    def _uniform(self) -> double:
-        """Return a number from [0, 1), by Marsaglia's xorshift."""
-        self.random ^= self.random << 13
-        self.random ^= self.random >> 7
-        self.random ^= self.random << 17
-        return (self.random >> 11) / 9007199254740992.0
-
-    @cfunc
-    @nogil
     def _raise_odds(self, row: Int) -> double:
         """Write w(c) to a row of `raised`, and return Σ t(g) n(g), or infinity if no world is possible.
 
@@ -267,7 +262,7 @@ class Searcher:
         weight: double = odds
         for symptom in range(self.first_symptom[self.part], self.first_symptom[self.part + 1]):
             weight *= self.message[self.slots[self.top[symptom]]]
-        if weight == 0 or (weight < min(self.floor, _NEGLIGIBLE * self.kept) and not self.random):
+        if weight == 0 or (weight < min(self.floor, _NEGLIGIBLE * self.kept) and not self.seed):
             self.skipped += weight
         else:
             self._keep_world(weight)

@@ -5,11 +5,16 @@ other has the sets of low[n], and those of high[n] with level[n] added. Nodes co
 """
 
 import numpy as np
-from cython import bint, cast, cclass, cfunc, exceptval, final, inline, nogil
+from cython import bint, cast, cclass, cfunc, declare, exceptval, final, inline, nogil
 from cython.cimports.buffers import Bits, BoolView, FloatView, Int, IntView
 from cython.cimports.libc.math import INFINITY
 
 from prmkb.base.array_types import Bools, Floats, Ints
+
+# The operations whose results are remembered.
+WITHOUT, WITHOUT_SUPERSETS = declare(Int, 1), declare(Int, 2)
+UP_TO, WITH, CLOSURE = declare(Int, 3), declare(Int, 4), declare(Int, 5)
+AND, OR, IMPLIES = declare(Int, 6), declare(Int, 7), declare(Int, 8)
 
 
 @final
@@ -95,24 +100,24 @@ class Families:
         """Return the sets of a family that are not in the other or, with `supersets`, contain none of it."""
         if family == 0:
             return 0
-        level: Int = self.rows[3 * family]
-        while self.rows[3 * other] < level:
-            other = self.rows[3 * other + 1]
+        level: Int = self._level(family)
+        while self._level(other) < level:
+            other = self._low(other)
         if family == other or (supersets and other == 1):
             return 0
         if other == 0:
             return family
-        key: Int = _key(2 if supersets else 1, family, other)
+        key: Int = _key(WITHOUT_SUPERSETS if supersets else WITHOUT, family, other)
         result: Int = self._recall(key)
         if result >= 0:
             return result
-        high: Int = self.rows[3 * family + 2]
-        if self.rows[3 * other] == level:
-            high = self._without(high, self.rows[3 * other + 2], supersets)
-            other = self.rows[3 * other + 1]
+        high: Int = self._high(family)
+        if self._level(other) == level:
+            high = self._without(high, self._high(other), supersets)
+            other = self._low(other)
         if supersets:
             high = self._without(high, other, supersets)
-        low: Int = self._without(self.rows[3 * family + 1], other, supersets)
+        low: Int = self._without(self._low(family), other, supersets)
         return self._remember(key, self._family(level, low, high))
 
     @cfunc
@@ -120,27 +125,27 @@ class Families:
     def _up_to(self, family: Int, order: Int) -> Int:
         if order < 0 or family < 2:
             return 0 if order < 0 else family
-        key: Int = _key(3, family, order)
+        key: Int = _key(UP_TO, family, order)
         result: Int = self._recall(key)
         if result >= 0:
             return result
-        low: Int = self._up_to(self.rows[3 * family + 1], order)
-        high: Int = self._up_to(self.rows[3 * family + 2], order - 1)
-        return self._remember(key, self._family(self.rows[3 * family], low, high))
+        low: Int = self._up_to(self._low(family), order)
+        high: Int = self._up_to(self._high(family), order - 1)
+        return self._remember(key, self._family(self._level(family), low, high))
 
     @cfunc
     @exceptval(-1)
     def _with(self, family: Int, member: Int) -> Int:
         """Return the sets that have a member."""
-        level: Int = self.rows[3 * family]
+        level: Int = self._level(family)
         if level >= member:
-            return self._family(level, 0, self.rows[3 * family + 2]) if level == member else 0
-        key: Int = _key(4, family, member)
+            return self._family(level, 0, self._high(family)) if level == member else 0
+        key: Int = _key(WITH, family, member)
         result: Int = self._recall(key)
         if result >= 0:
             return result
-        low: Int = self._with(self.rows[3 * family + 1], member)
-        high: Int = self._with(self.rows[3 * family + 2], member)
+        low: Int = self._with(self._low(family), member)
+        high: Int = self._with(self._high(family), member)
         return self._remember(key, self._family(level, low, high))
 
     @cfunc
@@ -149,13 +154,13 @@ class Families:
         """Return the function that holds where all members of some set are present."""
         if family < 2:
             return family
-        key: Int = _key(5, family, 0)
+        key: Int = _key(CLOSURE, family, 0)
         result: Int = self._recall(key)
         if result >= 0:
             return result
-        low: Int = self._closure(self.rows[3 * family + 1])
-        high: Int = self._combine(False, low, self._closure(self.rows[3 * family + 2]))
-        return self._remember(key, self._decision(self.rows[3 * family], low, high))
+        low: Int = self._closure(self._low(family))
+        high: Int = self._combine(False, low, self._closure(self._high(family)))
+        return self._remember(key, self._decision(self._level(family), low, high))
 
     @cfunc
     @exceptval(-1)
@@ -164,11 +169,11 @@ class Families:
         one, other = min(one, other), max(one, other)
         if one < 2 or one == other:
             return other if one == (1 if is_and else 0) else one
-        key: Int = _key(6 if is_and else 7, one, other)
+        key: Int = _key(AND if is_and else OR, one, other)
         result: Int = self._recall(key)
         if result >= 0:
             return result
-        level: Int = min(self.rows[3 * one], self.rows[3 * other])
+        level: Int = min(self._level(one), self._level(other))
         low: Int = self._combine(is_and, self._case(one, level, 0), self._case(other, level, 0))
         high: Int = self._combine(is_and, self._case(one, level, 1), self._case(other, level, 1))
         return self._remember(key, self._decision(level, low, high))
@@ -191,7 +196,7 @@ class Families:
             return 1
         if edge == 0 or other == 1 or edge == other ^ 1:
             return 0
-        key: Int = _key(8, edge, other)
+        key: Int = _key(IMPLIES, edge, other)
         result: Int = self._recall(key)
         if result >= 0:
             return result
@@ -203,13 +208,30 @@ class Families:
 
     @cfunc
     @inline
+    def _level(self, node: Int) -> Int:
+        return self.rows[3 * node]
+
+    @cfunc
+    @inline
+    def _low(self, node: Int) -> Int:
+        return self.rows[3 * node + 1]
+
+    @cfunc
+    @inline
+    def _high(self, node: Int) -> Int:
+        return self.rows[3 * node + 2]
+
+    @cfunc
+    @inline
     def _child(self, edge: Int, level: Int, case: Int) -> Int:
         return self.children[(edge & ~1) + case] ^ edge & 1 if self.tested[edge >> 1] == level else edge
 
     @cfunc
     @inline
     def _case(self, function: Int, level: Int, case: Int) -> Int:
-        return self.rows[3 * function + 1 + case] if self.rows[3 * function] == level else function
+        if self._level(function) != level:
+            return function
+        return self._high(function) if case else self._low(function)
 
     @cfunc
     @exceptval(-1)
@@ -255,9 +277,7 @@ class Families:
         self.table, self.cache = np.zeros(2 * capacity, np.int64), np.zeros(4 * capacity, np.int64)
         node: Int
         for node in range(2, self.count):
-            self.table[self._slot(self.rows[3 * node], self.rows[3 * node + 1], self.rows[3 * node + 2])] = (
-                node
-            )
+            self.table[self._slot(self._level(node), self._low(node), self._high(node))] = node
         return 0
 
     @cfunc

@@ -9,7 +9,8 @@ one, or under a maximum the larger is one, so that a path may skip a level at no
 import numpy as np
 from cython import bint, cast, cclass, cfunc, exceptval, final, inline, nogil
 from cython.cimports.buffers import Bits, BoolView, FloatView, Int, IntView
-from cython.cimports.libc.math import INFINITY, exp, log1p
+from cython.cimports.libc.math import INFINITY, exp
+from cython.cimports.prmkb.base.number_kernels import log_add
 
 from prmkb.base.array_types import Floats
 
@@ -27,7 +28,7 @@ def upward(level: IntView, children: IntView, weights: FloatView, maximise: bint
             node = edge >> 1
             low = weights[2 * level[node]] + value[children[2 * node] ^ edge & 1]
             high = weights[2 * level[node] + 1] + value[children[2 * node + 1] ^ edge & 1]
-            value[edge] = max(low, high) if maximise else _log_add(low, high)
+            value[edge] = max(low, high) if maximise else log_add(low, high)
     return np.asarray(value)
 
 
@@ -56,8 +57,8 @@ def downward(
                 for case in range(2):
                     below = children[(edge & ~1) + case] ^ edge & 1
                     through = adjoint[edge] + value[below]
-                    gradient[2 * own + case] = _log_add(gradient[2 * own + case], through)
-                    adjoint[below] = _log_add(adjoint[below], adjoint[edge] + weights[2 * own + case])
+                    gradient[2 * own + case] = log_add(gradient[2 * own + case], through)
+                    adjoint[below] = log_add(adjoint[below], adjoint[edge] + weights[2 * own + case])
                     reached = min(level[below >> 1], end[own])
                     if reached > own + 1 and below != 1:
                         _add_to_range(skipped, own + 1, reached, exp(through + weights[2 * own + case]))
@@ -143,7 +144,7 @@ class Pairs:
             end: Int = len(self.skipped) // 2
             if g != 0:
                 pair: Int = self._pair(e, g)
-                self.flow[pair] = _log_add(self.flow[pair], through)
+                self.flow[pair] = log_add(self.flow[pair], through)
                 end = min(self.level[e >> 1], self.level[g >> 1])
             _add_to_range(self.skipped, first, end, exp(through + self._weight(e, g)))
         return 0
@@ -173,7 +174,7 @@ class Pairs:
         for case in range(2):
             if self.weights[2 * own + case] > -INFINITY:
                 below: float = self._weight(self._child(e, own, case), self._child(g, own, case))
-                total = _log_add(total, self.weights[2 * own + case] + below)
+                total = log_add(total, self.weights[2 * own + case] + below)
         self.is_full = self.count + 1 == len(self.keys)
         if self.is_full:
             return 0
@@ -225,14 +226,6 @@ def descend(
                     else:
                         bits[at] = share > weights[2 * level[edge >> 1]] + value[low]
                     edge = high if bits[at] else low
-
-
-@cfunc
-@inline
-@nogil
-def _log_add(one: float, other: float) -> float:
-    larger, smaller = max(one, other), min(one, other)
-    return larger if smaller < larger - 40 or smaller == -INFINITY else larger + log1p(exp(smaller - larger))
 
 
 @cfunc

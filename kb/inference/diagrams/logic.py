@@ -111,10 +111,8 @@ class Logic:
         Of inputs that the heuristic takes for equal, the one with most readers comes first.
         """
         scopes, variables = self.problem.factors.scopes, len(self.free)
-        node = self._node
+        node, reader, read = self._node, self._reader, self._read
         count = variables + len(scopes)
-        reader = self._reader
-        read = self._read
         component = np.append(self.component, self.component[self.last])
 
         def walk(key: Floats) -> Ints:
@@ -125,8 +123,8 @@ class Logic:
 
         inputs = Scopes.of(count, np.sort(reader), read[np.argsort(reader, kind="stable")])
         leaves = diagram_kernels.leaves_below(walk(np.zeros(count)), inputs.bounds, inputs.variable)
-        keys = -leaves, -leaves, leaves, (leaves == 1).astype(float)
-        order = walk(keys[HEURISTICS.index(heuristic)])
+        keys = {"small inputs first": leaves, "gates first": (leaves == 1).astype(float)}
+        order = walk(keys.get(heuristic, -leaves))
         if heuristic == "sweep":
             order = self._swept(order, component, inputs)
 

@@ -27,12 +27,20 @@ from cython.cimports.buffers import (
     feclearexcept,
     fetestexcept,
 )
-from cython.cimports.libc.math import INFINITY, exp, fabs, ilogb, ldexp, log, log1p
+from cython.cimports.libc.math import INFINITY, exp, fabs, ilogb, ldexp, log
+from cython.cimports.prmkb.base.number_kernels import log_add
 
 from prmkb.base.array_types import Floats
 from prmkb.graph.factors import LOG_TINY
+from prmkb.inference.elimination import shape_fields
 from prmkb.inference.elimination.buckets import TIE, BucketTree
 
+AXES = declare(Int, shape_fields.AXES)
+ELIMINATED = declare(Int, shape_fields.ELIMINATED)
+OPERATOR = declare(Int, shape_fields.OPERATOR)
+INPUTS = declare(Int, shape_fields.INPUTS)
+OUTPUTS = declare(Int, shape_fields.OUTPUTS)
+SIZES = declare(Int, shape_fields.SIZES)
 BLOCK = declare(Int, 512)  # the terms that are worked on at a time, so that they stay in the nearest cache
 MIN_BLOCK, MIN_RUN = declare(Int, 32), declare(Int, 8)
 # With many kinds of bucket, a block is cut so that its offsets are used often enough to repay listing them.
@@ -53,9 +61,11 @@ def _log_of(cell: float) -> float:
 @cfunc
 @inline
 @nogil
-def _log_add(a: float, b: float) -> float:
-    high, low = max(a, b), min(a, b)
-    return high if not low - high > NEGLIGIBLE else high + log1p(exp(low - high))
+def _is_best(term: float, scale: float, best: float, logs: bint) -> bint:
+    """Say whether a term, once it is scaled, ties with the cell of a message that is a maximum."""
+    if not logs:
+        return term * scale >= best * (1 - _TIE)
+    return term > -INFINITY and term + scale >= _log_of(best) - _TIE * max(1.0, fabs(term), fabs(scale))
 
 
 @cfunc
@@ -121,7 +131,7 @@ def _add(cells: Row, row: Row, projection: IntRow, count: Int, logs: bint) -> Vo
     run, offsets = projection[0], projection + 2
     if logs:
         for t in range(count):
-            cells[offsets[t]] = _log_add(cells[offsets[t]], row[t])
+            cells[offsets[t]] = log_add(cells[offsets[t]], row[t])
     elif run < MIN_RUN:
         for t in range(count):
             cells[offsets[t]] += row[t]
@@ -266,24 +276,25 @@ class Kernel:
         most: Int = 1
         for kind in range(kinds):
             at = self.shape_starts[kind]
-            axis, terms, operands = self.shapes[at], 1, self.shapes[at + 3] + self.shapes[at + 4]
-            while axis and (terms < MIN_BLOCK or terms * self.shapes[at + 4 + axis] <= blocks[kind]):
-                axis, terms = axis - 1, terms * self.shapes[at + 4 + axis]
+            axis, terms = self.shapes[at + AXES], 1
+            operands = self.shapes[at + INPUTS] + self.shapes[at + OUTPUTS]
+            while axis and (terms < MIN_BLOCK or terms * self.shapes[at + SIZES + axis - 1] <= blocks[kind]):
+                axis, terms = axis - 1, terms * self.shapes[at + SIZES + axis - 1]
             self.inner_axis[kind], self.inner_terms[kind] = axis, terms
             self.first_projection[kind + 1] = self.first_projection[kind] + operands * (2 + terms)
-            longest, most = max(longest, (2 * self.shapes[at + 3] + 4) * terms), max(most, operands)
+            longest, most = max(longest, (2 * self.shapes[at + INPUTS] + 4) * terms), max(most, operands)
         self.rows, self.offsets = np.empty(longest), np.zeros(most, np.int64)
         self.projections = np.empty(self.first_projection[kinds] + 1, np.int64)
         for kind in range(kinds):
             at = self.shape_starts[kind]
-            width = self.shapes[at]
-            for operand in range(self.shapes[at + 3] + self.shapes[at + 4]):
+            width = self.shapes[at + AXES]
+            for operand in range(self.shapes[at + INPUTS] + self.shapes[at + OUTPUTS]):
                 projection: IntRow = self._projection(kind, operand)
-                strides = at + 5 + width * (1 + operand)
+                strides = at + SIZES + width * (1 + operand)
                 step = self.shapes[strides + width - 1] if width else 0
                 projection[0], projection[1], projection[2], done = 1, step, 0, 1
                 for axis in range(width - 1, self.inner_axis[kind] - 1, -1):
-                    size, stride = self.shapes[at + 5 + axis], self.shapes[strides + axis]
+                    size, stride = self.shapes[at + SIZES + axis], self.shapes[strides + axis]
                     for t in range(done, done * size):
                         projection[2 + t] = projection[2 + t - done] + stride
                     if step <= 1 and projection[0] == done and stride == step * done:
@@ -355,7 +366,7 @@ class Kernel:
     @nogil
     def _is_plain(self, bucket: Int) -> bint:
         first, tiny = self.operand_bounds[bucket], 0
-        for operand in range(first, first + self.shapes[self.shape_starts[self.kind[bucket]] + 3]):
+        for operand in range(first, first + self.shapes[self.shape_starts[self.kind[bucket]] + INPUTS]):
             source = self.source[operand]
             tiny |= self.tiny_factor[source] if source >= 0 else self.tiny_message[~source]
         return not tiny
@@ -374,25 +385,25 @@ class Kernel:
     def _locate(self, kind: Int, kept: Int, eliminated: Int) -> Void:
         """Find each operand's offset at a block, from its number along the outer axes of either sort."""
         shape: IntRow = address(self.shapes[self.shape_starts[kind]])
-        width, operands = shape[0], shape[3] + shape[4]
+        width, operands = shape[AXES], shape[INPUTS] + shape[OUTPUTS]
         for operand in range(operands):
             self.offsets[operand] = 0
         for axis in range(self.inner_axis[kind] - 1, -1, -1):
-            size = shape[5 + axis]
-            if axis < shape[1]:
+            size = shape[SIZES + axis]
+            if axis < shape[ELIMINATED]:
                 state, eliminated = eliminated % size, eliminated // size
             else:
                 state, kept = kept % size, kept // size
             for operand in range(operands):
-                self.offsets[operand] += state * shape[5 + width * (1 + operand) + axis]
+                self.offsets[operand] += state * shape[SIZES + width * (1 + operand) + axis]
 
     @cfunc
     @inline
     @nogil
     def _outer_eliminated(self, kind: Int) -> Int:
         at, blocks = self.shape_starts[kind], 1
-        for axis in range(min(self.inner_axis[kind], self.shapes[at + 1])):
-            blocks *= self.shapes[at + 5 + axis]
+        for axis in range(min(self.inner_axis[kind], self.shapes[at + ELIMINATED])):
+            blocks *= self.shapes[at + SIZES + axis]
         return blocks
 
     @cfunc
@@ -401,7 +412,8 @@ class Kernel:
         """Multiply and reduce, for the parts of the message from `first` to `end`, or with -1 to the last."""
         kind, sources = self.kind[bucket], self.operand_bounds[bucket]
         at, terms = self.shape_starts[kind], self.inner_terms[kind]
-        maximise, inputs, width = self.shapes[at + 2], self.shapes[at + 3], min(self.cells[bucket], terms)
+        maximise, inputs = self.shapes[at + OPERATOR], self.shapes[at + INPUTS]
+        width = min(self.cells[bucket], terms)
         product: Row = address(self.rows[0])
         row: Row = product + terms
         if end < 0:
@@ -425,7 +437,7 @@ class Kernel:
                             message[t] = max(message[t], part[t])
                     elif logs:
                         for t in range(width):
-                            message[t] = _log_add(message[t], part[t])
+                            message[t] = log_add(message[t], part[t])
                     else:
                         for t in range(width):
                             message[t] += part[t]
@@ -530,7 +542,7 @@ class Kernel:
             for t in range(count):
                 adjoint[t] = log(adjoint[t])
         first = self.operand_bounds[bucket]
-        for operand in range(first, first + self.shapes[self.shape_starts[self.kind[bucket]] + 3]):
+        for operand in range(first, first + self.shapes[self.shape_starts[self.kind[bucket]] + INPUTS]):
             child = ~self.source[operand]
             if child >= 0 and self.needed[child]:
                 self.log_adjoint[child] = logs
@@ -578,7 +590,7 @@ class Kernel:
     def _distribute(self, bucket: Int, first: Int, end: Int, logs: bint) -> Void:
         kind, sources = self.kind[bucket], self.operand_bounds[bucket]
         shape: IntRow = address(self.shapes[self.shape_starts[kind]])
-        terms, inputs, outputs = self.inner_terms[kind], shape[3], shape[4]
+        terms, inputs, outputs = self.inner_terms[kind], shape[INPUTS], shape[OUTPUTS]
         width = min(self.cells[bucket], terms)
         # Row i of `before` is the product of inputs 0 to i. `after` is g · s times the later ones.
         after: Row = address(self.rows[0])
@@ -599,10 +611,10 @@ class Kernel:
                 for i in range(inputs):
                     cells: Row = self._input(self.source[sources + i]) + self.offsets[i]
                     _read(rows + i * terms, cells, self._projection(kind, i), terms, logs)
-                    if i and (i + 1 < inputs or shape[2]):
+                    if i and (i + 1 < inputs or shape[OPERATOR]):
                         earlier = before + (i - 1) * terms if i > 1 else rows
                         _times(before + i * terms, earlier, rows + i * terms, terms, logs)
-                if shape[2]:
+                if shape[OPERATOR]:
                     product = before + (inputs - 1) * terms if inputs > 1 else rows
                     self._choose(bucket, kept * width, width, terms, product, scale, logs)
                 else:
@@ -617,7 +629,9 @@ class Kernel:
                             _times(
                                 derivative, after, before + (i - 1) * terms if i > 1 else rows, terms, logs
                             )
-                        stride = shape[5 + shape[0] * (1 + i) + shape[1]] if self.is_twin else 0
+                        stride = (
+                            shape[SIZES + shape[AXES] * (1 + i) + shape[ELIMINATED]] if self.is_twin else 0
+                        )
                         cells = self._adjoint_of(source, stride, logs) + self.offsets[i]
                         _add(cells, derivative if i else after, self._projection(kind, i), terms, logs)
                     if i or outputs:
@@ -644,12 +658,6 @@ class Kernel:
         while t < terms:
             for cell in range(width):
                 after[t] = nothing
-                if weights[cell] != nothing and (
-                    product[t] + scale
-                    >= _log_of(message[cell]) - _TIE * max(1.0, fabs(product[t]), fabs(scale))
-                    and product[t] > nothing
-                    if logs
-                    else product[t] * scale >= message[cell] * (1 - _TIE)
-                ):
+                if weights[cell] != nothing and _is_best(product[t], scale, message[cell], logs):
                     after[t], weights[cell] = weights[cell], nothing
                 t += 1

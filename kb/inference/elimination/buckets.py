@@ -19,6 +19,7 @@ from prmkb.base.graph_kernels import heights
 from prmkb.base.lazy import cached_property
 from prmkb.graph.factors import Scopes
 from prmkb.inference.elimination.layout_kernels import Layout
+from prmkb.inference.elimination.shape_fields import INPUTS, SIZES
 from prmkb.inference.problem import Problem
 
 TIE = 1e-12
@@ -59,7 +60,7 @@ class BucketTree:
     operand_bounds: Ints
     source: Ints
     """A view, or for the message of bucket b the negative number ~b."""
-    # For each kind of bucket: (axes, eliminated, operator, inputs, outputs, *sizes, *strides).
+    # For each kind of bucket, a row with the fields of `shape_fields.py`.
     shape_starts: Ints
     shapes: Ints
     # For each view: the factors, and then the outputs.
@@ -91,7 +92,7 @@ class BucketTree:
     @cached_property
     def inputs(self) -> Ints:
         """How many each bucket has."""
-        return self.shapes[self.shape_starts + 3][self.kind]
+        return self.shapes[self.shape_starts + INPUTS][self.kind]
 
     @cached_property
     def rounds(self) -> Ints:
@@ -114,8 +115,8 @@ class BucketTree:
 
     def shape(self, kind: int) -> Shape:
         at = int(self.shape_starts[kind])
-        width, eliminated, operator, inputs, outputs = self.shapes[at : at + 5].tolist()
-        rows = self.shapes[at + 5 : at + 5 + width * (1 + inputs + outputs)].reshape(
+        width, eliminated, operator, inputs, outputs = self.shapes[at : at + SIZES].tolist()
+        rows = self.shapes[at + SIZES : at + SIZES + width * (1 + inputs + outputs)].reshape(
             1 + inputs + outputs, width
         )
         return Shape(tuple(rows[0].tolist()), eliminated, operator, inputs, rows[1:])

@@ -13,7 +13,14 @@ from cython import bint, cclass, cfunc, declare, exceptval, final, gil, inline, 
 from cython.cimports.buffers import BoolView, Int, IntView, Void
 
 from prmkb.base.array_types import Ints
+from prmkb.inference.elimination import shape_fields
 
+AXES = declare(Int, shape_fields.AXES)
+ELIMINATED = declare(Int, shape_fields.ELIMINATED)
+OPERATOR = declare(Int, shape_fields.OPERATOR)
+INPUTS = declare(Int, shape_fields.INPUTS)
+OUTPUTS = declare(Int, shape_fields.OUTPUTS)
+SIZES = declare(Int, shape_fields.SIZES)
 ONE = declare(Int, 1)  # with 64 bits
 FAN = declare(Int, 16)  # more operands than this over one scope are multiplied in a tree, for accuracy
 MAX_SCOPES = declare(Int, 64)  # of one bucket, for which that is done
@@ -403,7 +410,7 @@ class Layout:
                 operands = self._length(self.inputs[bucket]) + self._length(self.outputs[bucket])
                 axis_bounds[number + 1] = axis_bounds[number] + width
                 operand_bounds[number + 1] = operand_bounds[number] + operands
-                shape_bounds[number + 1] = shape_bounds[number] + 5 + width * (1 + operands)
+                shape_bounds[number + 1] = shape_bounds[number] + SIZES + width * (1 + operands)
         axis_variable: IntView = np.empty(axis_bounds[count], np.int64)
         source: IntView = np.empty(operand_bounds[count], np.int64)
         shapes: IntView = np.zeros(shape_bounds[count], np.int64)
@@ -413,14 +420,14 @@ class Layout:
                 bucket, at = old[number], shape_bounds[number]
                 first, width = self.first_axis[bucket], axis_bounds[number + 1] - axis_bounds[number]
                 inputs, row = self._length(self.inputs[bucket]), operand_bounds[number]
-                shapes[at], shapes[at + 1] = width, self.eliminated[bucket]
-                shapes[at + 2] = self.operator[self.axes[first]] if self.eliminated[bucket] else 0
-                shapes[at + 3], shapes[at + 4] = inputs, operand_bounds[number + 1] - row - inputs
+                shapes[at + AXES], shapes[at + ELIMINATED] = width, self.eliminated[bucket]
+                shapes[at + OPERATOR] = self.operator[self.axes[first]] if self.eliminated[bucket] else 0
+                shapes[at + INPUTS], shapes[at + OUTPUTS] = inputs, operand_bounds[number + 1] - row - inputs
                 for axis in range(width):
                     rank = self.axes[first + axis]
-                    self.axis_of[rank], shapes[at + 5 + axis] = axis, self.size[rank]
+                    self.axis_of[rank], shapes[at + SIZES + axis] = axis, self.size[rank]
                     axis_variable[axis_bounds[number] + axis] = self.variable[rank]
-                at += 5
+                at += SIZES
                 for side in range(2):
                     operand = self.outputs[bucket] if side else self.inputs[bucket]
                     while operand >= 0:

@@ -169,16 +169,7 @@ class Search:
     @exceptval(-1)
     def _try(self, turn: Int, limit: float) -> float:
         """Eliminate by the heuristic of this turn. Return the cost, or INFINITY once it passes `limit`."""
-        sweep = GREEDY
-        self.score, self.seed = (WEIGHTED_FILL if turn % 2 else FILL), turn if turn > 2 else 0
-        if turn == 0:
-            self.score = SHALLOW if self.round_cells else SIZE
-        elif turn == 3 and len(self.step):
-            sweep = IN_TIME
-        elif turn % 8 == 4:
-            sweep = ACROSS
-        elif turn == 5:
-            self.score = SIZE
+        sweep = self._choose_heuristic(turn)
         self._build()
         self._set_levels(sweep)
         self.waiting = 0
@@ -211,6 +202,24 @@ class Search:
                 return cost + HOPELESS
             self._eliminate(v, degree)
         return cost + rounds * self.round_cells
+
+    @cfunc
+    @nogil
+    def _choose_heuristic(self, turn: Int) -> Int:
+        """Set the score and the seed of a turn, and return its sweep.
+
+        The first three turns try the scores as they are. Later ones add noise, and some of them sweep.
+        """
+        self.seed = turn if turn > 2 else 0
+        if turn == 0:
+            self.score = SHALLOW if self.round_cells else SIZE
+        elif turn == 5:
+            self.score = SIZE
+        else:
+            self.score = WEIGHTED_FILL if turn % 2 else FILL
+        if turn == 3 and len(self.step):
+            return IN_TIME
+        return ACROSS if turn % 8 == 4 else GREEDY
 
     @cfunc
     @nogil
@@ -317,7 +326,10 @@ class Search:
         slot = self._slot(a, b)
         if a != b and not self.table[slot]:
             if self.score >= FILL:
-                self._close_triangles(a if self.degree[a] <= self.degree[b] else b, a + b)
+                if self.degree[a] <= self.degree[b]:
+                    self._close_triangles(a, b)
+                else:
+                    self._close_triangles(b, a)
             self.table[slot] = min(a, b) << 32 | max(a, b)
             self._link(a, b)
             self._link(b, a)
@@ -336,9 +348,9 @@ class Search:
 
     @cfunc
     @nogil
-    def _close_triangles(self, a: Int, both: Int) -> Void:
-        """Count the triangles that a new edge from `a` completes, and unlink its neighbours that are gone."""
-        b, edge, before = both - a, self.first_edge[a], -1
+    def _close_triangles(self, a: Int, b: Int) -> Void:
+        """Count the triangles that a new edge completes, and unlink the neighbours of `a` that are gone."""
+        edge, before = self.first_edge[a], -1
         while edge >= 0:
             c = self.head[edge]
             if not self.gone[c]:

@@ -11,6 +11,7 @@ from prmkb.base.arrays import NO_FLOATS, NO_INTS, Floats, Ints, distinct, factor
 from prmkb.base.progress import track
 from prmkb.graph.factors import Scopes, Views, logs_of
 from prmkb.inference.elimination.buckets import MAX, TIE, BucketTree
+from prmkb.inference.elimination.shape_fields import AXES, OPERATOR, SIZES
 from prmkb.store.file.database import Database
 
 LAST = -1
@@ -41,7 +42,7 @@ class SqlRun:
             round=plan.rounds,
             bucket=np.arange(len(plan)),
             next_round=np.append(plan.rounds, LAST)[plan.parent],
-            maximise=plan.shapes[plan.shape_starts + 2][plan.kind] == MAX,
+            maximise=plan.shapes[plan.shape_starts + OPERATOR][plan.kind] == MAX,
             needed=plan.needed,
         )
         self._insert_operands(len(values))
@@ -124,9 +125,11 @@ class SqlRun:
         The axes are split in two halves whose offsets add up, so n terms need about 2 √n rows.
         """
         plan, at = self._plan, self._plan.shape_starts[self._plan.kind[bucket]]
-        width, terms = plan.shapes[at], plan.terms[bucket]
-        sizes = plan.shapes[ranges(at + 5, width)]
-        strides = plan.shapes[ranges(at + 5 + width * (1 + position), width)] * (position >= 0).repeat(width)
+        width, terms = plan.shapes[at + AXES], plan.terms[bucket]
+        sizes = plan.shapes[ranges(at + SIZES, width)]
+        strides = plan.shapes[ranges(at + SIZES + width * (1 + position), width)] * (position >= 0).repeat(
+            width
+        )
         axes = Scopes(offsets(width), np.arange(len(sizes)))
         term_strides = Views.dense(sizes, axes).strides
         outer = (term_strides**2.0 >= terms[axes.owner]) & (terms[axes.owner] > 64)

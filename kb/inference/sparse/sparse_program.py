@@ -129,8 +129,8 @@ class SparseProgram(Program):
         return Refused(TooWide(needed, at_least=True, is_sparse=True))
 
     def _search_for(self, values: Floats) -> FloorSearch | None:
-        """Return the search for rows under some values. It starts anew if the families have changed."""
-        priors = values[self._families.cells]
+        """Return the search for rows under some values. It starts anew if what they weigh has changed."""
+        priors = values[self._weighed]
         if self._priors is None or not np.array_equal(priors, self._priors):
             self._priors, self._search = priors, None
             if self._families.are_distributions(values) and (

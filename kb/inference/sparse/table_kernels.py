@@ -17,7 +17,8 @@ next sweep down then knows whether a site is served, from the sites above it.
 import numpy as np
 from cython import address, bint, cast, cclass, cfunc, declare, double, exceptval, final, inline, nogil
 from cython.cimports.buffers import Bits, BoolView, FloatView, Int, IntRow, IntView, Row, Void
-from cython.cimports.libc.math import INFINITY, exp, log1p
+from cython.cimports.libc.math import exp
+from cython.cimports.prmkb.base.number_kernels import log_add
 
 from prmkb.base.array_types import Floats, Ints
 
@@ -28,6 +29,8 @@ _ROW_BITS, _ROW_MASK = declare(Int, 21), declare(Int, MAX_ROWS)
 _ROWS, _FEEDERS, _TERM_STATES = declare(Int, 1), declare(Int, 2), declare(Int, 3)
 _OLD_ROW, _ROW_STATES = declare(Int, 1), declare(Int, 2)
 _SOURCE = declare(Int, 1)
+# The three rows of a term, and the lists of sites: those of each row, and those of the whole node.
+_OWN, _LEFT, _RIGHT, _WHOLE = declare(Int, 0), declare(Int, 1), declare(Int, 2), declare(Int, 3)
 _LEAST_WEIGHT = declare(double, 1e-300)
 _TERM_STEPS, _NODE_STEPS = declare(Int, 20), declare(Int, 60)
 """A step is what one more site adds to the work on a term."""
@@ -52,7 +55,7 @@ def _weight(record: IntRow) -> Row:
 @inline
 @nogil
 def _row(term: IntRow, which: Int) -> Int:
-    """Return a term's own row for 0, its left row for 1, and its right row for 2."""
+    """Return one of a term's three rows."""
     return term[_ROWS] >> which * _ROW_BITS & _ROW_MASK
 
 
@@ -306,14 +309,14 @@ class Tables:
             for node in range(self.left.shape[0]):
                 for number in range(self.term_start[node], self.term_end[node]):
                     term = self.terms.at(number)
-                    row = self.row_start[node] + _row(term, 0)
+                    row = self.row_start[node] + _row(term, _OWN)
                     value = self._value(node, term, factors, logs, inside)
-                    inside[row] = max(inside[row], value) if maximise else _log_add(inside[row], value)
+                    inside[row] = max(inside[row], value) if maximise else log_add(inside[row], value)
             for k in range(roots.shape[0]):
                 for row in range(
                     self.row_start[roots[k]], self.row_start[roots[k]] + self.row_count[roots[k]]
                 ):
-                    log_z[k] = max(log_z[k], inside[row]) if maximise else _log_add(log_z[k], inside[row])
+                    log_z[k] = max(log_z[k], inside[row]) if maximise else log_add(log_z[k], inside[row])
         return np.asarray(inside), np.asarray(log_z)
 
     @cfunc
@@ -337,8 +340,8 @@ class Tables:
     @inline
     @nogil
     def _value(self, node: Int, term: IntRow, factors: Reader, logs: FloatView, inside: FloatView) -> double:
-        left = self._inside(self.left[node], _row(term, 1), inside)
-        right = self._inside(self.right[node], _row(term, 2), inside)
+        left = self._inside(self.left[node], _row(term, _LEFT), inside)
+        right = self._inside(self.right[node], _row(term, _RIGHT), inside)
         return self._own(node, term, factors, logs, -1) + left + right
 
     def downward(
@@ -364,16 +367,16 @@ class Tables:
                 left, right = self.left[node], self.right[node]
                 for number in range(self.term_start[node], self.term_end[node]):
                     term = self.terms.at(number)
-                    above = outside[self.row_start[node] + _row(term, 0)]
-                    on_left = self._inside(left, _row(term, 1), inside)
-                    on_right = self._inside(right, _row(term, 2), inside)
+                    above = outside[self.row_start[node] + _row(term, _OWN)]
+                    on_left = self._inside(left, _row(term, _LEFT), inside)
+                    on_right = self._inside(right, _row(term, _RIGHT), inside)
                     own = self._own(node, term, factors, logs, -1)
                     if left >= 0:
-                        row = self.row_start[left] + _row(term, 1)
-                        outside[row] = _log_add(outside[row], above + own + on_right)
+                        row = self.row_start[left] + _row(term, _LEFT)
+                        outside[row] = log_add(outside[row], above + own + on_right)
                     if right >= 0:
-                        row = self.row_start[right] + _row(term, 2)
-                        outside[row] = _log_add(outside[row], above + own + on_left)
+                        row = self.row_start[right] + _row(term, _RIGHT)
+                        outside[row] = log_add(outside[row], above + own + on_left)
                     around = above + on_left + on_right
                     for output in range(outputs.opens[node], outputs.opens[node + 1]):
                         beliefs[outputs.cell(output, term + _TERM_STATES)] += exp(around + own)
@@ -381,7 +384,7 @@ class Tables:
                         if is_wanted[factor]:
                             cell = factors.cell(factor, term + _TERM_STATES)
                             others = self._own(node, term, factors, logs, factor)
-                            gradients[cell] = _log_add(gradients[cell], around + others)
+                            gradients[cell] = log_add(gradients[cell], around + others)
 
     def worlds(
         self,
@@ -404,14 +407,14 @@ class Tables:
             rows: IntView = np.empty(end - start, np.int64)
             for number in range(start, end):
                 values[number - start] = self._value(node, self.terms.at(number), factors, logs, inside)
-                rows[number - start] = _row(self.terms.at(number), 0) if node in chosen else 0
+                rows[number - start] = _row(self.terms.at(number), _OWN) if node in chosen else 0
             wanted = chosen.pop(node) if node in chosen else np.zeros(count, np.int64)
             picked: IntView = _picked(np.asarray(values), np.asarray(rows), wanted, rng)
             on_left: IntView = np.empty(count, np.int64)
             on_right: IntView = np.empty(count, np.int64)
             for world in range(count):
                 term = self.terms.at(start + picked[world])
-                on_left[world], on_right[world] = _row(term, 1), _row(term, 2)
+                on_left[world], on_right[world] = _row(term, _LEFT), _row(term, _RIGHT)
                 for view in range(variables.opens[node], variables.opens[node + 1]):
                     column = variables.starts[view]
                     states[world * columns + column] = variables.cell(view, term + _TERM_STATES) - column
@@ -431,14 +434,6 @@ def _picked(values: Floats, rows: Ints, wanted: Ints, rng: object) -> Ints:
             points = rng.random(len(takers)) * shares[len(shares) - 1]  # type: ignore[attr-defined]
             picked[takers] = terms[shares.searchsorted(points, "right")]
     return picked
-
-
-@cfunc
-@inline
-@nogil
-def _log_add(one: double, other: double) -> double:
-    high, low = max(one, other), min(one, other)
-    return high if low == -INFINITY or low < high - 45 else high + log1p(exp(low - high))
 
 
 @final
@@ -548,15 +543,17 @@ class Sweeper:
         on_left: _Records = rows.pop(left) if left >= 0 else nothing
         on_right: _Records = rows.pop(right) if right >= 0 else nothing
         above, to_left, to_right = self._sites_above(node), self._sites_above(left), self._sites_above(right)
-        self._list_sites(0, above)
-        self._list_sites(1, to_left)
-        self._list_sites(2, to_right)
-        self._list_sites(3, above | to_left | to_right | cast(Int, 1) << self.site[node] & self.site_bits)
-        self.target = self.right_target = self._rows(self.site_count[0])
+        self._list_sites(_OWN, above)
+        self._list_sites(_LEFT, to_left)
+        self._list_sites(_RIGHT, to_right)
+        self._list_sites(
+            _WHOLE, above | to_left | to_right | cast(Int, 1) << self.site[node] & self.site_bits
+        )
+        self.target = self.right_target = self._rows(self.site_count[_OWN])
         for number in range(self.old.term_start[node], self.old.term_end[node]):
             self.term = self.old.terms.at(number)
-            outside = self.old.weight(node, _row(self.term, 0))
-            if not self._split(on_left, _row(self.term, 1), on_right, _row(self.term, 2), outside):
+            outside = self.old.weight(node, _row(self.term, _OWN))
+            if not self._split(on_left, _row(self.term, _LEFT), on_right, _row(self.term, _RIGHT), outside):
                 return False
         self._finish(node, self.target, rows)
         if left >= 0:
@@ -581,8 +578,10 @@ class Sweeper:
         self.target, self.right_target = self._rows(0), self._rows(0)
         for number in range(self.old.term_start[node], self.old.term_end[node]):
             self.term = self.old.terms.at(number)
-            inside = self.old.weight(left, _row(self.term, 1)) * self.old.weight(right, _row(self.term, 2))
-            if not self._split(nothing, 0, above, _row(self.term, 0), inside):
+            inside = self.old.weight(left, _row(self.term, _LEFT)) * self.old.weight(
+                right, _row(self.term, _RIGHT)
+            )
+            if not self._split(nothing, 0, above, _row(self.term, _OWN), inside):
                 return False
         self._finish(left, self.target, rows)
         self._finish(right, self.right_target, rows)
@@ -683,23 +682,23 @@ class Sweeper:
     @cfunc
     @exceptval(-1)
     def _add_going_up(self, own: double) -> Void:
-        key, feeders = self._key(self.node, _row(self.term, 0)), self.term[_FEEDERS]
+        key, feeders = self._key(self.node, _row(self.term, _OWN)), self.term[_FEEDERS]
         if self.has_links:
             self._find_paths()
             shared = self.separator[self.node * self.words] | _SOURCE
-            for k in range(self.site_count[0]):
+            for k in range(self.site_count[_OWN]):
                 key[_ROW_STATES + self.words + k] = self.reached_from[self.sites[k]] & shared
             if self.site[self.node]:
                 feeders = self.reached_from[self.site[self.node]]
         row = self.target.accumulate(key, own * _weight(self.one)[0] * _weight(self.other)[0])
         self.new.add_term(row, self.one_number, self.other_number, own, feeders, address(self.states[0]))
-        self.steps += _TERM_STEPS + 3 * self.site_count[3]
+        self.steps += _TERM_STEPS + 3 * self.site_count[_WHOLE]
 
     @cfunc
     @exceptval(-1)
     def _add_going_down(self, own: double) -> Void:
         left, right = self.old.left[self.node], self.old.right[self.node]
-        on_left, on_right = _row(self.term, 1), _row(self.term, 2)
+        on_left, on_right = _row(self.term, _LEFT), _row(self.term, _RIGHT)
         outside = own * _weight(self.other)[0]
         for_left, for_right = (
             outside * self.old.weight(right, on_right),
@@ -719,19 +718,19 @@ class Sweeper:
         """For each site of the node, find those from which open links at or below the node lead to it. If
         they lead to it from a source, nothing else matters."""
         reached_from: IntRow = address(self.reached_from[0])
-        every: IntRow = address(self.sites[3 * 64])
-        for k in range(self.site_count[3]):
+        every: IntRow = address(self.sites[64 * _WHOLE])
+        for k in range(self.site_count[_WHOLE]):
             reached_from[every[k]] = cast(Int, 1) << every[k]
-        for k in range(self.site_count[1]):
-            reached_from[self.sites[64 + k]] |= self.one[_ROW_STATES + self.words + k]
-        for k in range(self.site_count[2]):
-            reached_from[self.sites[128 + k]] |= self.other[_ROW_STATES + self.words + k]
+        for k in range(self.site_count[_LEFT]):
+            reached_from[self.sites[64 * _LEFT + k]] |= self.one[_ROW_STATES + self.words + k]
+        for k in range(self.site_count[_RIGHT]):
+            reached_from[self.sites[64 * _RIGHT + k]] |= self.other[_ROW_STATES + self.words + k]
         for link in range(self.links.opens[self.node], self.links.opens[self.node + 1]):
             if self.links.cell(link, address(self.states[0])) == 0:
                 head = self.links.bounds[link + 1] - 1
                 reached_from[self.links.position[head]] |= cast(Int, 1) << self.links.position[head - 1]
         closed: Int = 0
-        for k in range(self.site_count[3]):
+        for k in range(self.site_count[_WHOLE]):
             found, followed = reached_from[every[k]], cast(Int, 1) << every[k]
             while found & ~followed and not found & _SOURCE:
                 site = _lowest_bit(found & ~followed)

@@ -28,7 +28,8 @@ from cython.cimports.buffers import (
     feclearexcept,
     fetestexcept,
 )
-from cython.cimports.libc.math import INFINITY, exp, ilogb, ldexp, log, log1p
+from cython.cimports.libc.math import INFINITY, exp, ilogb, ldexp, log
+from cython.cimports.prmkb.base.number_kernels import log_add
 
 from prmkb.base.array_types import Floats, Ints
 
@@ -36,7 +37,6 @@ LN2 = declare(double, 0.6931471805599453)
 LOW, HIGH = declare(double, 2.0**-40), declare(double, 2.0**16)  # a message that sums to within these is left
 LEAST_Z = declare(double, 1e-200)  # dividing by less could overflow
 FLOOR, LEAST_FLOORED_Z = declare(double, 1e-140), declare(double, 1e-110)
-NEGLIGIBLE = declare(double, 40.0)  # a term that is e to this power smaller changes no digit of a sum
 NONE = declare(Int, -1)
 
 
@@ -58,10 +58,7 @@ def _over(a: float, b: float, logs: bint) -> float:
 @inline
 @nogil
 def _plus(a: float, b: float, logs: bint) -> float:
-    if not logs:
-        return a + b
-    high, low = max(a, b), min(a, b)
-    return high + log1p(exp(low - high)) if low > high - NEGLIGIBLE else high
+    return log_add(a, b) if logs else a + b
 
 
 @cfunc
