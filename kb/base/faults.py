@@ -26,7 +26,8 @@ def finding_all_faults() -> Iterator[None]:
 @contextmanager
 def reporting_together() -> Iterator[None]:
     """At the end, refuse what `refuse_later` was given, with any later problems of the same files."""
-    token = _put_off.set(problems := [])
+    problems: list[InputProblem] = []
+    token = _put_off.set(problems)
     try:
         yield
     except PrmkbError as error:

@@ -7,7 +7,7 @@ import numpy as np
 from prmkb.base.arrays import Ints, distinct
 from prmkb.base.directed_graphs import find_cycle, on_or_between_cycles
 from prmkb.errors import MAX_LISTED, Location, PrmkbError
-from prmkb.loading.instance_tables import PlacesOf
+from prmkb.loading.blame import PlacesOf
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import describe_variables, locate
 from prmkb.store.file.database import Database

@@ -14,6 +14,7 @@ from prmkb.base.arrays import NO_INTS, Ints, factorize, factorize_rows, marks
 from prmkb.errors import refuse
 from prmkb.graph.gates import AND, BASIC_GATES, GATE_CPT, OR, Circuit, Gate
 from prmkb.loading.stored_atoms import StoredAtoms, requests_for
+from prmkb.loading.stored_order import next_variable
 from prmkb.rules import fact_tables, rule_files, varying
 from prmkb.rules.allowance import Allowance
 from prmkb.rules.gates.circuits import circuit_of, ground_rules_of
@@ -129,7 +130,6 @@ class Derivation:
         if self._has_instances:
             self._circuit = circuit_of(evaluation, ground_rules_of(evaluation, attributes), {}, {})
             evaluation.drop()
-            self._owner = _owners(self._circuit)
             self._tie_to_owners(self._circuit)
             if attributes:
                 kinds += varying.at_step(self._circuit, FOREVER).kinds
@@ -149,7 +149,6 @@ class Derivation:
         evaluation.catalog = self._catalog = Catalog.read(database)
         self._circuit = circuit_of(evaluation, ground_rules, stored, self.atoms.choices)
         evaluation.drop()
-        self._owner = _owners(self._circuit)
         self._tie_to_owners(self._circuit)
         kinds = list(varying.at_step(self._circuit, FOREVER).kinds)
         self._declare(attributes, kinds if attributes or self._catalog.atom_classes else [])
@@ -169,9 +168,8 @@ class Derivation:
         component = terminals.component[first][circuit.instance[first].searchsorted(self._owner)]
 
         gates = circuit.terminals + np.argsort(component[circuit.terminals :], kind="stable")
-        ((first_free,),) = database.execute("SELECT coalesce(max(variable) + 1, 0) FROM variable")
         variable = np.append(terminals.variable, np.zeros(len(gates), np.int64))
-        variable[gates] = first_free + np.arange(len(gates))
+        variable[gates] = next_variable(database) + np.arange(len(gates))
         dated, first_step, last_step = varying.spans_in(circuit)
         changing = np.append(np.flatnonzero(~catalog.attribute_static[terminals.attribute]), dated)
         changes_over_time = circuit.below(marks(len(circuit), changing))
@@ -219,7 +217,8 @@ class Derivation:
         return instances
 
     def _tie_to_owners(self, circuit: Circuit) -> None:
-        """Put the instance of each terminal into the same component as the owner of its gates."""
+        """Find the owner of each node, and put each terminal's instance into its owner's component."""
+        self._owner = _owners(circuit)
         owner = self._owner[: circuit.terminals]
         first = factorize_rows(owner, circuit.instance)[1]
         ties = {"instance": owner[first], "target": circuit.instance[first]}

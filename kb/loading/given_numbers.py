@@ -14,14 +14,14 @@ from prmkb.store.file.database import Database
 
 
 def after_load(database: Database, catalog: Catalog) -> Ints:
-    """Bring all up to date. Return the components whose tables may have changed."""
+    """Compute the dates, and then do as `after_findings`."""
     if catalog.has_computed:
         compute_dates(database)
     return after_findings(database, catalog)
 
 
 def after_findings(database: Database, catalog: Catalog) -> Ints:
-    """Do likewise after a change to findings alone."""
+    """Compute the aggregates, and the tables that read numbers. Return the components that may differ."""
     if catalog.aggregated:
         compute_aggregates(database, catalog)
     if not catalog.has_fixed_inputs and not (catalog.aggregated and catalog.has_formulas):

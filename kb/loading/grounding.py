@@ -7,10 +7,10 @@ import numpy as np
 from prmkb.base import progress
 from prmkb.base.arrays import NO_INTS, Ints, among, components, distinct, offsets, pack_pairs
 from prmkb.base.faults import most_faults
-from prmkb.errors import InputProblem, refuse
+from prmkb.loading.blame import PlacesOf, refuse_instances
 from prmkb.loading.cycles import refuse_cycles
-from prmkb.loading.instance_tables import PlacesOf, give_own_tables
-from prmkb.loading.stored_order import Placement, lay_out
+from prmkb.loading.instance_tables import give_own_tables
+from prmkb.loading.stored_order import Placement, lay_out, next_variable
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 
@@ -52,12 +52,11 @@ def ground(
         database.run("ground/affected", longest=longest, deep=deep)
     if catalog.longest_route:
         database.run("ground/reach", deep=catalog.longest_route > 1)
-        if unset := database.run("ground/fallback", most=most_faults()):
-            places = places_of([instance for instance, _ in unset])
-            hint = "set the slot, or give the attribute an `otherwise` table."
-            if removing:
-                hint = "this write removes instances; first link this one elsewhere, or remove it too."
-            refuse(InputProblem(message, places.get(instance), hint) for instance, message in unset)
+        unset = database.run("ground/fallback", most=most_faults())
+        hint = "set the slot, or give the attribute an `otherwise` table."
+        if removing:
+            hint = "this write removes instances; first link this one elsewhere, or remove it too."
+        refuse_instances(((instance, message, hint) for instance, message in unset), places_of)
 
     progress.report("Grounding")
     _place(database, catalog, everything)
@@ -130,7 +129,7 @@ def _number_nearby(database: Database, catalog: Catalog, variables_of: Ints) -> 
     rows = database.columns("ground/neighbourhood")
     instance, first, is_affected = rows["instance"], rows["first_variable"], rows["affected"]
     component = _components(database, catalog, instance, everything=False)
-    ((free,),) = database.execute("SELECT coalesce(max(variable) + 1, 0) FROM variable")
+    free = next_variable(database)
     moved = ~is_affected & (component != rows["component"])
     database.run("ground/unground", relabelled={"instance": instance[moved], "component": component[moved]})
 

@@ -1,13 +1,13 @@
 """Instances' own tables: one for each distinct set of parameter values, and those learned `per` instance."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct
 from prmkb.errors import Location, PrmkbError
+from prmkb.loading.blame import PlacesOf, no_places
 from prmkb.model import limits
 from prmkb.model.formulas import evaluate, parameters_of
 from prmkb.model.influence_diagrams import evaluated_rows
@@ -15,7 +15,6 @@ from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.steps import STEP_BITS
 from prmkb.store.file.database import Database
 
-PlacesOf = Callable[[list[int]], dict[int, Location]]
 _Settings = dict[tuple[str, str], tuple[Ints, Floats]]
 """By class and parameter: the instances that set it, and their values."""
 
@@ -34,7 +33,7 @@ class _FormulaTable(NamedTuple):
 def give_own_tables(
     database: Database,
     catalog: Catalog,
-    places_of: PlacesOf = lambda _: {},
+    places_of: PlacesOf = no_places,
     every: bool = False,
     with_effects: bool = True,
 ) -> None:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_INTS, Ints, among, distinct
+from prmkb.base.arrays import NO_INTS, Ints, distinct
 from prmkb.base.faults import reporting_together
-from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse
-from prmkb.graph.findings import Findings
-from prmkb.loading import dangling, declarations, edits, sql_rules
+from prmkb.errors import Location, PrmkbError
+from prmkb.loading import carried_evidence, dangling, declarations, edits, sql_rules
+from prmkb.loading.blame import refuse_instances
 from prmkb.loading.grounding import ground, renew_own_tables
 from prmkb.loading.saved_findings import saved_findings
 from prmkb.loading.slots import derive_links
@@ -32,7 +32,7 @@ from prmkb.store.evidence import merging, stored_findings
 from prmkb.store.evidence.retractions import Retracted
 from prmkb.store.evidence.stated_findings import read_findings
 from prmkb.store.evidence.timed_findings import NO_TIMED_FINDINGS, TimedFindings
-from prmkb.store.evidence.updates import put_back, update
+from prmkb.store.evidence.updates import update
 from prmkb.store.file.database import Database
 from prmkb.store.tables.conventions import Conventions
 from prmkb.store.tables.inputs import NamedTable
@@ -61,7 +61,7 @@ _MISFIT_HINT = "change or retract what is stored first, or start afresh with --r
 
 
 class Load:
-    """One change, inside the caller's transaction. It skips each stage that has nothing to do."""
+    """One load or removal, inside the caller's transaction. It skips each stage that has nothing to do."""
 
     def __init__(
         self,
@@ -236,23 +236,7 @@ class Load:
         staging.locate()
         dated = self._dated = self._dated_values(staging)
         if "slot" in staging.roles:
-            progress.report("Linking")
-            find_targets(database, "load/point")
-            report.instances += Changes(dangling.settle(staging))
-            if staging.with_probabilities:
-                candidates.take_pointers(staging)
-            if dated:
-                dated.take_pointers()
-            if database.run("load/doubtful_links"):
-                staging.check("load/check_links")
-            database.run("load/stated_links")
-            if staging.with_probabilities or self._was_uncertain:
-                report.links += candidates.store(staging)
-            if dated:
-                dated.sort_link_changes()
-            database.execute("DROP TABLE pointer")
-            report.links += Changes(*database.run("load/write_links")[0])
-            database.execute("DROP TABLE link_change")
+            self._merge_links(staging)
         if staging.roles & {"parameter", "life"}:
             staging.check("load/check_properties")
             if dated:
@@ -262,6 +246,26 @@ class Load:
                 dated.note_properties()
         if dated:
             dated.store(report)
+
+    def _merge_links(self, staging: Staging) -> None:
+        database, report, dated = self.database, self.report, self._dated
+        progress.report("Linking")
+        find_targets(database, "load/point")
+        report.instances += Changes(dangling.settle(staging))
+        if staging.with_probabilities:
+            candidates.take_pointers(staging)
+        if dated:
+            dated.take_pointers()
+        if database.run("load/doubtful_links"):
+            staging.check("load/check_links")
+        database.run("load/stated_links")
+        if staging.with_probabilities or self._was_uncertain:
+            report.links += candidates.store(staging)
+        if dated:
+            dated.sort_link_changes()
+        database.execute("DROP TABLE pointer")
+        report.links += Changes(*database.run("load/write_links")[0])
+        database.execute("DROP TABLE link_change")
 
     def _dated_values(self, staging: Staging) -> "DatedValues | None":
         """Return what takes care of the past, if the write may bear on one."""
@@ -274,7 +278,7 @@ class Load:
 
     def _remove(self, instances: Ints) -> None:
         if len(doomed := distinct(instances)):
-            findings, actions = self._drop_evidence(doomed)
+            findings, actions = carried_evidence.drop(self.database, doomed)
             self.report.findings += Changes(removed=findings)
             self.report.actions += Changes(removed=actions)
             if self.catalog.temporal:
@@ -291,49 +295,63 @@ class Load:
             self.report.properties += Changes(removed=properties)
 
     def _finish(self) -> None:
-        """Derive links, ground the instances that are affected, and then store the findings."""
+        """Ground the instances that are affected, and then store the findings."""
         database, report = self.database, self.report
-        stated: dict[str, bool] = {}
-        if report or self._atoms:
-            self._settle_plain_network()
-            if self._displaced:
-                self._refuse([(whose, text, _MISFIT_HINT) for whose, text in database.run("load/check_fit")])
-            everything = self.was_empty or self._was_plain or bool(report.model)
-            is_uncertain = self._was_uncertain or bool(self._staging and self._staging.with_probabilities)
-            if is_uncertain:
-                everything = True
-                self._displace(everything=True)
-                self.catalog = candidates.start_afresh(database)
-            derivation = self._derivation(everything)
-            if derivation and derivation.stores_atoms:
-                everything = True
-                self._displace(everything=True)
-            if self._staging or derivation:
-                had_some = bool(report.rules or report.model.changed) and not self.was_empty
-                self._derive_past(derivation, everything)
-                report.links += derive_links(database, self.catalog, derivation, self._places_of, had_some)
-            if is_uncertain:
-                self._refuse(candidates.faults(database))
-            if derivation:
-                self.catalog = derivation.ground()
-                stated = derivation.atoms.evidence
-            if (
-                everything
-                or report.instances
-                or database.execute("FROM dirty UNION ALL SELECT *, true FROM touched LIMIT 1")
-            ):
-                self._note_placement(everything)
-                self.catalog = ground(
-                    database,
-                    self.catalog,
-                    everything=everything,
-                    places_of=self._places_of,
-                    removing=report.instances.removed > 0,
-                    derivation=derivation,
-                )
-                self.touched = database.columns("load/touched")["component"]
-                if self._dated and self.keeps_past:
-                    self._dated.note_changed_components(has_rules=self._has_rules(derivation))
+        derivation = self._ground() if report or self._atoms else None
+        self._store_findings(of_rules=derivation.atoms.evidence if derivation else {})
+        if report and self.catalog.reads_numbers:
+            from prmkb.loading import given_numbers
+
+            self.touched = distinct(np.append(self.touched, given_numbers.after_load(database, self.catalog)))
+        if self.catalog.temporal and len(self.touched):
+            self._refuse(database.run("load/check_lives"))
+
+    def _ground(self) -> "Derivation | None":
+        """Derive links, and ground the affected instances. Return what has run the Datalog rules, if any."""
+        database, report = self.database, self.report
+        self._settle_plain_network()
+        if self._displaced:
+            self._refuse([(whose, text, _MISFIT_HINT) for whose, text in database.run("load/check_fit")])
+        everything = self.was_empty or self._was_plain or bool(report.model)
+        is_uncertain = self._was_uncertain or bool(self._staging and self._staging.with_probabilities)
+        if is_uncertain:
+            everything = True
+            self._displace(everything=True)
+            self.catalog = candidates.start_afresh(database)
+        derivation = self._derivation(everything)
+        if derivation and derivation.stores_atoms:
+            everything = True
+            self._displace(everything=True)
+        if self._staging or derivation:
+            had_some = bool(report.rules or report.model.changed) and not self.was_empty
+            self._derive_past(derivation, everything)
+            report.links += derive_links(database, self.catalog, derivation, self._places_of, had_some)
+        if is_uncertain:
+            self._refuse(candidates.faults(database))
+        if derivation:
+            self.catalog = derivation.ground()
+        if (
+            everything
+            or report.instances
+            or database.execute("FROM dirty UNION ALL SELECT *, true FROM touched LIMIT 1")
+        ):
+            self._note_placement(everything)
+            self.catalog = ground(
+                database,
+                self.catalog,
+                everything=everything,
+                places_of=self._places_of,
+                removing=report.instances.removed > 0,
+                derivation=derivation,
+            )
+            self.touched = database.columns("load/touched")["component"]
+            if self._dated and self.keeps_past:
+                self._dated.note_changed_components(has_rules=self._has_rules(derivation))
+        return derivation
+
+    def _store_findings(self, of_rules: dict[str, bool]) -> None:
+        """Store the findings of the tables, and on other variables those of the model and the rules."""
+        database, report = self.database, self.report
         findings, retracted = NO_TIMED_FINDINGS, NO_INTS
         if self._staging and "attribute" in self._staging.roles:
             progress.report("Reading findings")
@@ -341,19 +359,13 @@ class Load:
             retracted = self._staging.renumbered_blanks()
         if self._saved:
             findings = findings.beside(saved_findings(database, self.catalog, self._saved))
-        if stated:
-            findings = findings.beside(read_findings(database, self.catalog, self.clock, [stated]))
+        if of_rules:
+            findings = findings.beside(read_findings(database, self.catalog, self.clock, [of_rules]))
         if self._displaced:
             self._restore_findings(findings)
         written = update(database, findings, retracted=Retracted.whole(retracted))
         report.findings += written.findings
         self.reobserved = written.keys
-        if report and self.catalog.reads_numbers:
-            from prmkb.loading import given_numbers
-
-            self.touched = distinct(np.append(self.touched, given_numbers.after_load(database, self.catalog)))
-        if self.catalog.temporal and len(self.touched):
-            self._refuse(database.run("load/check_lives"))
 
     def _has_rules(self, derivation: "Derivation | None") -> bool:
         return bool(derivation or self.database.execute("FROM rule LIMIT 1"))
@@ -423,50 +435,22 @@ class Load:
             self._was_plain = True
 
     def _displace(self, everything: bool) -> None:
-        """Set aside the findings of the instances that are to get new variables, for `_restore_findings`."""
-        self._drop_evidence(self.database.columns("load/displace", all=everything)["instance"])
+        """Set aside the evidence on the instances that are to get new variables."""
+        carried_evidence.set_aside(self.database, everything)
         self._displaced = True
 
-    def _drop_evidence(self, instances: Ints) -> tuple[int, int]:
-        """Return how many findings and how many actions some instances had."""
-        keys = steps.at_step(
-            **self.database.columns("load/instance_findings", wanted={"instance": instances})
-        )
-        stored_findings.delete(self.database, np.sort(keys))
-        return len(keys), self.database.count("evidence/forget", wanted={"instance": instances})
-
     def _restore_findings(self, restated: TimedFindings) -> None:
-        """Put back the readings and actions that were set aside. Refuse one that no longer fits, unless
-        `restated`."""
         if self._was_uncertain:
             ((findings, acts),) = self.database.run("uncertain/borne_out")
             self.report.findings += Changes(removed=findings)
             self.report.actions += Changes(removed=acts)
-        variable, step, state, weight, measurement, seconds, is_action, instance, text = (
-            self.database.columns("load/restore_findings").values()
-        )
-        keys = steps.at_step(variable, step)
-        misfits = np.flatnonzero((state < 0) & (is_action | ~among(keys, restated.key)))[: MAX_LISTED + 1]
         hint = _MISFIT_HINT
         if self.conventions.keeping:
             hint = f"load its table again with the model, {hint}"
-        kind = np.where(is_action[misfits], "action", "finding")
-        self._refuse(
-            [
-                (instance[k], f"the stored {word} {text[k]} no longer fits", hint)
-                for k, word in zip(misfits, kind, strict=True)
-            ]
-        )
-        carried = Findings(keys, state, weight, measurement)
-        readings, actions = (
-            TimedFindings.of(carried[ours], seconds[ours]) for ours in ((state >= 0) & ~is_action, is_action)
-        )
-        put_back(self.database, readings, actions)
-        self.database.clear("carried")  # the same write may load again
+        carried_evidence.put_back(self.database, restated.key, hint, self._places_of)
 
     def _places_of(self, instances: list[int]) -> dict[int, Location]:
         return self._staging.places_of(instances) if self._staging else {}
 
     def _refuse(self, faults: Sequence[tuple[int, str, str]]) -> None:
-        places = self._places_of([instance for instance, _, _ in faults]) if faults else {}
-        refuse(InputProblem(message, places.get(instance), hint) for instance, message, hint in faults)
+        refuse_instances(faults, self._places_of)

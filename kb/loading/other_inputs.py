@@ -4,6 +4,7 @@ Its variables and arcs are the same, so the findings stay where they are, and no
 """
 
 from prmkb.base.arrays import Ints
+from prmkb.loading.blame import no_places
 from prmkb.loading.computed_numbers import compute_aggregates
 from prmkb.loading.grounding import renew_own_tables
 from prmkb.loading.slots import derive_links
@@ -17,7 +18,7 @@ _NETWORK = ("value_type", "label", "conversion", "class", "attribute", "chain", 
 
 
 def has_same_network(snapshot: Snapshot, stored: Model, new: Model) -> bool:
-    """Say whether `store_inputs` will do. Rules, time and uncertain links add to what a model grounds."""
+    """Say whether two models ground the same network. With rules, time or uncertain links it is not known."""
     if snapshot.catalog.temporal or snapshot.catalog.has_uncertain_links:
         return False
     if snapshot.database.execute("SELECT 1 FROM rule UNION ALL SELECT 1 FROM rule_file LIMIT 1"):
@@ -34,7 +35,7 @@ def store_inputs(database: Database, before: Catalog, model: Model) -> tuple[Cat
     catalog = Catalog.read(database)
     if catalog.slots != before.slots:
         database.run("load/changes")
-        derive_links(database, catalog, None, lambda _: {}, had_some=True)
+        derive_links(database, catalog, None, no_places, had_some=True)
     if catalog.aggregated:
         compute_aggregates(database, catalog)
     return catalog, renew_own_tables(database, catalog)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from prmkb.errors import InputProblem, Location, PrmkbError, refuse
-from prmkb.loading.instance_tables import PlacesOf
+from prmkb.errors import Location, PrmkbError
+from prmkb.loading.blame import PlacesOf, refuse_instances
 from prmkb.loading.sql_rules import SqlRule
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
@@ -37,9 +37,7 @@ def derive_links(
             derivation.fill(step, may_scope=not rules)
         if catalog.has_inverses and (rules or done == len(steps)):
             database.run("load/derived_inverses")
-    if faults := database.run("load/derived_finish"):
-        places = places_of([instance for instance, _, _ in faults])
-        refuse(InputProblem(message, places.get(instance), hint) for instance, message, hint in faults)
+    refuse_instances(database.run("load/derived_finish"), places_of)
     return Changes(*database.run("load/write_links")[0])
 
 

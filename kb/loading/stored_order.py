@@ -24,6 +24,12 @@ class Placement:
     """The first attribute of its class, whose attributes are numbered in a row."""
 
 
+def next_variable(database: Database) -> int:
+    """Return the first number that no stored variable has reached."""
+    ((number,),) = database.execute("SELECT coalesce(max(variable) + 1, 0) FROM variable")
+    return int(number)
+
+
 def lay_out(
     database: Database,
     catalog: Catalog,

@@ -222,7 +222,7 @@ class Template:
         arcs = arcs[catalog.chain_definition[arcs.chain] == definition]
         read = np.where(catalog.chain_previous[arcs.chain], step[arcs.child] - 1, step[arcs.child])
         if catalog.functions or len(catalog.parfactors):
-            # An aggregate or a parfactor goes without the inputs that do not exist at its step
+            # An aggregate or a parfactor goes without the inputs that do not exist at its step.
             aggregates = among(
                 catalog.chain_definition[arcs.chain], np.array(list(catalog.functions), np.int64)
             )

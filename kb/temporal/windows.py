@@ -343,7 +343,7 @@ class WindowFilter(Filter):
         ]
         key = fingerprint(
             *(network.table, network.sizes, tables.starts, fixed),
-            *(arcs.child, arcs.chain, arcs.parent),
+            *(arcs.child, arcs.chain, arcs.parent, arcs.conversion),
             *(findings.variable, findings.state, findings.weight),
             *(subproblem.outputs.bounds, subproblem.outputs.variable),
             *(subproblem.kept.bounds, subproblem.kept.variable),

@@ -14,12 +14,15 @@ matched AS (
     LEFT JOIN (SELECT attribute, type, role, static FROM attribute) USING (attribute)
     LEFT JOIN label USING (type, label)
     LEFT JOIN scale USING (type)
+),
+judged AS (
+    SELECT *, CASE WHEN role = 'factor' OR static <> (step < 0) THEN -1 ELSE coalesce(holding, if(is_numeric(type), -1, state), -1) END AS fitted
+    FROM matched
 )
 SELECT
-    coalesce(number, 0) AS variable, step,
-    CASE WHEN role = 'factor' OR static <> (step < 0) THEN -1 ELSE coalesce(holding, if(is_numeric(type), -1, state), -1) END AS fitted, weight,
-    CASE WHEN holding IS NOT NULL THEN measurement END AS kept, seconds, is_action, instance,
+    coalesce(number, 0) AS variable, step, fitted AS state, weight,
+    CASE WHEN holding IS NOT NULL THEN judged.measurement END AS measurement, seconds, is_action, instance,
     CASE WHEN fitted < 0 THEN format('{}{}={}', if(instance < 0, owner, owner || '.' || name), CASE WHEN step < 0 THEN '' ELSE '@' || step END,
-        coalesce(measurement_text(measurement), label))
+        coalesce(measurement_text(judged.measurement), label))
         ELSE '' END AS text
-FROM matched;
+FROM judged;

@@ -316,13 +316,12 @@ def test_a_coupled_population_over_many_steps_is_refused_unless_it_may_be_inexac
 @pytest.mark.parametrize("verb", ["load", "observe"])
 def test_a_bad_time_does_not_hide_the_other_bad_rows(kb, files, verb):
     kb.load(*files(UMBRELLA, Day="id\na\n"), step="1d", start="2020-01-01")
-    rows = "a,2020-01-02,maybe\na,2020-02-30,true\na,2999-01-01,true\n,2020-01-03,true\na,2020-01-04,true\n"
+    rows = "a,2020-01-02,maybe\na,2020-02-30,true\na,2999-01-01,true\na,2020-01-04,true\nb,2020-01-03,true\n"
     with pytest.raises(prmkb.PrmkbError) as raised:
         getattr(kb, verb)(*files(Day="id,time,umbrella\n" + rows))
     found = {problem.place.line: problem.message for problem in raised.value.problems}
-    assert "is not a time" in found[3] and "in the future" in found[4] and "no id" in found[5]
-    if verb == "observe":  # a load stops at a row that declares nothing
-        assert list(found) == [2, 3, 4, 5] and "maybe" in found[2]
+    assert "maybe" in found[2] and "is not a time" in found[3] and "in the future" in found[4]
+    assert list(found) == ([2, 3, 4] if verb == "load" else [2, 3, 4, 6])  # a load may add the instance b
     assert not len(kb.sql("FROM evidence"))
 
 

@@ -1,8 +1,7 @@
 """Grounding the past: each step has the arcs and the tables that its own links and parameters give."""
 
 from prmkb.base.faults import most_faults
-from prmkb.errors import InputProblem, refuse
-from prmkb.loading.instance_tables import PlacesOf
+from prmkb.loading.blame import PlacesOf, refuse_instances
 from prmkb.store.file.database import Database
 
 
@@ -14,8 +13,7 @@ def ground_past(database: Database, places_of: PlacesOf) -> None:
         return
     database.define("dated/macros")
     database.run("numbers/fixed_chains")
-    if unset := database.run("dated/eras", most=most_faults()):
-        places = places_of([instance for instance, _ in unset])
-        hint = "set the slot from an earlier step on, or give the attribute an `otherwise` table."
-        refuse(InputProblem(message, places.get(instance), hint) for instance, message in unset)
+    unset = database.run("dated/eras", most=most_faults())
+    hint = "set the slot from an earlier step on, or give the attribute an `otherwise` table."
+    refuse_instances(((instance, message, hint) for instance, message in unset), places_of)
     database.run("dated/ground")

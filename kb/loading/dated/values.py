@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from prmkb.errors import InputProblem, refuse
+from prmkb.loading.blame import refuse_instances
 from prmkb.store.catalog.clock import Clock
 from prmkb.store.catalog.names import find_instances
 from prmkb.store.catalog.steps import FOREVER, STATIC
@@ -136,8 +137,7 @@ class DatedValues:
                 (instance, f"{name} is new, and nothing says when it begins: readings go up to {last}", hint)
                 for instance, name, last in database.run("dated/born_old", first_new=self.first_new)
             ]
-        places = self._staging.places_of([instance for instance, _, _ in faults]) if faults else {}
-        refuse(InputProblem(message, places.get(instance), hint) for instance, message, hint in faults)
+        refuse_instances(faults, self._staging.places_of)
 
 
 def _parts(name: str) -> tuple[str, str, str]:

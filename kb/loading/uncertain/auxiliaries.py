@@ -8,12 +8,13 @@ import numpy as np
 
 from prmkb.base.arrays import NO_FLOATS, Floats, Ints, owners, ranges
 from prmkb.graph.network import Arcs
+from prmkb.loading.stored_order import next_variable
 from prmkb.model.types import BOOLEAN
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 
 CLASS, NAME = "(links)", "(link)"
-"""Those of an auxiliary attribute that is a function of other variables."""
+"""The class and the name of an auxiliary attribute that is a function of other variables."""
 
 
 class Read(NamedTuple):
@@ -39,17 +40,17 @@ class Sources(NamedTuple):
 
 
 class Auxiliaries:
-    """They are numbered after the stored variables, and their definitions after the model's."""
+    """Collects auxiliary variables, numbered after the stored ones, and definitions, after the model's."""
 
     def __init__(self, database: Database, catalog: Catalog) -> None:
         self._database, self._catalog = database, catalog
-        ((self._free,),) = database.execute("SELECT coalesce(max(variable) + 1, 0) FROM variable")
+        self._free = next_variable(database)
         self._attributes: dict[tuple[str, bool, str], int] = {}
         self._definitions: dict[Hashable, int] = {}
         self._first_chain: dict[int, int] = {}
         self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
         self._cells: list[Floats] = []
-        """Those of each definition."""
+        """The cells of each definition's table."""
         self._variables: list[dict[str, Ints]] = []
         self._arcs: list[Arcs] = []
 

@@ -25,8 +25,8 @@ from prmkb.base.arrays import (
     run_starts,
 )
 from prmkb.base.frozen import frozen
-from prmkb.errors import InputProblem, PrmkbError, refuse
-from prmkb.loading.instance_tables import PlacesOf
+from prmkb.errors import PrmkbError
+from prmkb.loading.blame import PlacesOf, refuse_instances
 from prmkb.loading.uncertain.auxiliaries import Auxiliaries, Read, Sources
 from prmkb.loading.uncertain.guards import Guards
 from prmkb.model.aggregate_functions import Combiner
@@ -45,8 +45,7 @@ def ground_links(database: Database, catalog: Catalog, places_of: PlacesOf) -> C
     hint = "make the probabilities add up to 1, or give the attribute an `otherwise` table."
     faults = [(instance, message, hint) for instance, message in database.run("uncertain/paths")]
     faults = faults or database.run("uncertain/unfit_readers", parfactors=catalog.parfactors.tolist())
-    rows = places_of([instance for instance, _, _ in faults]) if faults else {}
-    refuse(InputProblem(message, rows.get(instance), hint) for instance, message, hint in faults)
+    refuse_instances(faults, places_of)
 
     auxiliaries = Auxiliaries(database, catalog)
     guards = Guards(database, auxiliaries)
@@ -80,7 +79,10 @@ class _Inputs:
 
 
 class _Families:
-    """An *option* is a table or an aggregate that may apply to a variable which reads an uncertain link."""
+    """Rewrites the families of the variables that read an uncertain link.
+
+    An *option* is a table or an aggregate that may apply to such a variable.
+    """
 
     def __init__(
         self, database: Database, catalog: Catalog, auxiliaries: Auxiliaries, guards: Guards

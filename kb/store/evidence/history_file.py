@@ -6,13 +6,11 @@ The tables of the classes have only the reading that counts in each step, so tha
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from prmkb.errors import Location, PrmkbError
-from prmkb.graph.findings import Findings
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.names import find_variables
-from prmkb.store.catalog.steps import MAX_STEPS, at_step
+from prmkb.store.catalog.steps import MAX_STEPS
+from prmkb.store.evidence import stored_findings
 from prmkb.store.evidence.merging import alive
 from prmkb.store.evidence.timed_findings import TimedFindings
 from prmkb.store.file.database import Database
@@ -55,9 +53,8 @@ def read(database: Database, catalog: Catalog, path: Path) -> Restored:
     rows = database.columns("load/history_rows", named=named, last=MAX_STEPS)
     if not (rows["fits"].all() and alive(database, rows["variable"], rows["step"]).all()):
         raise PrmkbError("a reading or an action does not fit the model", Location(str(path)), _HINT)
-    measurement = None if np.isnan(rows["measurement"]).all() else rows["measurement"]
-    every = Findings(at_step(rows["variable"], rows["step"]), rows["state"], rows["weight"], measurement)
-    is_action = rows["is_action"]
+    every, seconds, is_action = stored_findings.unsorted(rows), rows["seconds"], rows["is_action"]
     return Restored(
-        *(TimedFindings.of(every[ours], rows["seconds"][ours]) for ours in (~is_action, is_action))
+        readings=TimedFindings.of(every[~is_action], seconds[~is_action]),
+        actions=TimedFindings.of(every[is_action], seconds[is_action]),
     )

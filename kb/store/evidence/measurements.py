@@ -119,15 +119,10 @@ class Measurements:
         which = places(known, instance)
         keys = at_step(variable[which], STATIC if catalog.attribute_static[attribute] else step)
         findings = self._on(keys)
-        at, states = (
-            places(findings.variable, keys),
-            np.append(np.where(findings.hard, findings.state, -1), -1),
-        )
-        return (
-            keys,
-            np.append(findings.measurements, np.nan)[at],
-            self._as_states_of(attribute, own[which], states[at]),
-        )
+        row = places(findings.variable, keys)
+        values = np.append(findings.measurements, np.nan)[row]
+        states = np.append(np.where(findings.hard, findings.state, -1), -1)[row]
+        return keys, values, self._as_states_of(attribute, own[which], states)
 
     def _as_states_of(self, declared: int, attributes: Ints, states: Ints) -> Ints:
         """Turn the states of attributes that narrow a `declared` one into its own. -1 stays."""
@@ -163,11 +158,11 @@ class Measurements:
     def weighed(self, findings: Findings, variables: Variables) -> Findings:
         """Give the findings on numeric attributes their likelihoods. Each of those has one row, with its
         measurement, and `variables` has the variable of each row."""
-        weights = {}
+        weights = []
         for attribute, rows in self.by_attribute(variables):
             logs = self.components(attribute, variables[rows]).log_densities(findings.measurements[rows])
-            weights[attribute] = rows, Likelihoods.of(logs).weights
-        return spread(findings, list(weights.values()))
+            weights.append((rows, Likelihoods.of(logs).weights))
+        return spread(findings, weights)
 
     def weighed_as_stored(self, findings: Findings, variables: Variables) -> Findings:
         """Do as `weighed` for stored findings, which may have been read without their measurements."""
@@ -181,16 +176,14 @@ class Measurements:
     def weighed_given(self) -> Findings:
         """Return the given findings with their likelihoods, and with them the stored ones whose densities
         read one of their numbers."""
-        given, catalog = self._given, self._catalog
-        if self.measured_names() & set(
-            catalog.attribute_name[locate(self._database, given.variable).attribute]
-        ):
+        given = self._given
+        given_names = self._catalog.attribute_name[locate(self._database, given.variable).attribute]
+        if not self.measured_names().isdisjoint(given_names):
             variables, values = self.stored()
             reads = np.zeros(len(variables), bool)
             for attribute, rows in self.by_attribute(variables):
-                reads[rows] = np.isin(self.inputs(attribute, variables[rows]).keys, given.variable).any(
-                    axis=1
-                )
+                inputs = self.inputs(attribute, variables[rows])
+                reads[rows] = np.isin(inputs.keys, given.variable).any(axis=1)
             keys = variables.variable[reads]
             stored = Findings(keys, np.zeros_like(keys), np.ones(len(keys)), values[reads]).sorted()
             given = stored.overridden_by(given)
@@ -238,9 +231,9 @@ def spread(findings: Findings, weights: list[tuple[Ints, Floats]]) -> Findings:
     counts = np.ones(len(findings), np.int64)
     for rows, likelihoods in weights:
         counts[rows] = likelihoods.shape[1]
-    starts, spread = offsets(counts), findings[np.arange(len(counts)).repeat(counts)]
+    starts, longer = offsets(counts), findings[np.arange(len(counts)).repeat(counts)]
     for rows, likelihoods in weights:
         cells = ranges(starts[rows], counts[rows])
-        spread.state[cells] = np.tile(np.arange(likelihoods.shape[1]), len(rows))
-        spread.weight[cells] = likelihoods.ravel()
-    return spread
+        longer.state[cells] = np.tile(np.arange(likelihoods.shape[1]), len(rows))
+        longer.weight[cells] = likelihoods.ravel()
+    return longer

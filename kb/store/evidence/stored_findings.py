@@ -23,10 +23,24 @@ SLAB_KEYS = 250_000
 
 def from_rows(rows: dict[str, NDArray[Any]]) -> Findings:
     """Return findings from the columns of a table of them."""
+    return unsorted(rows).sorted()
+
+
+def unsorted(rows: dict[str, NDArray[Any]]) -> Findings:
+    """Do as `from_rows`, but keep the order of the rows."""
     keys, measurement = at_step(rows["variable"], rows["step"]), rows.get("measurement")
     if measurement is not None and np.isnan(measurement).all():
         measurement = None
-    return Findings(keys, rows["state"], rows["weight"], measurement).sorted()
+    return Findings(keys, rows["state"], rows["weight"], measurement)
+
+
+def as_rows(findings: Findings) -> dict[str, NDArray[Any]]:
+    """Return findings as the columns of a table of them."""
+    rows: dict[str, NDArray[Any]] = key_columns(findings.variable)
+    rows |= {"state": findings.state, "weight": findings.weight}
+    if findings.measurement is not None:
+        rows["measurement"] = findings.measurement
+    return rows
 
 
 def store(database: Database, findings: Findings, retracted: Ints = NO_INTS) -> tuple[Changes, Ints]:
@@ -90,9 +104,7 @@ class Difference(NamedTuple):
 def insert(database: Database, findings: Findings) -> None:
     steps.provide(database, step_of(findings.variable))
     for table, rows in _by_table(database, findings.variable):
-        ours = findings[rows]
-        numbers = {} if ours.measurement is None else {"measurement": ours.measurement}
-        database.insert(table, **key_columns(ours.variable), state=ours.state, weight=ours.weight, **numbers)
+        database.insert(table, **as_rows(findings[rows]))
 
 
 def delete(database: Database, keys: Ints) -> None:

@@ -1,11 +1,7 @@
 """The two tables whose rows have a time of their own: `reading` and `action`."""
 
-import numpy as np
-
 from prmkb.base.arrays import Ints
-from prmkb.graph.findings import Findings
-from prmkb.store.catalog.steps import at_step
-from prmkb.store.evidence.stored_findings import key_columns
+from prmkb.store.evidence.stored_findings import as_rows, key_columns, unsorted
 from prmkb.store.evidence.timed_findings import NO_TIMED_FINDINGS, TimedFindings
 from prmkb.store.file.database import Database, Table
 
@@ -21,9 +17,7 @@ def stored_on(database: Database, table: Table, keys: Ints) -> TimedFindings:
     if not len(keys):
         return NO_TIMED_FINDINGS
     rows = database.columns("evidence/timed_on", timed=table, wanted=key_columns(keys))
-    measurement = None if np.isnan(rows["measurement"]).all() else rows["measurement"]
-    findings = Findings(at_step(rows["variable"], rows["step"]), rows["state"], rows["weight"], measurement)
-    return TimedFindings.of(findings, rows["seconds"])
+    return TimedFindings.of(unsorted(rows), rows["seconds"])
 
 
 def replace(database: Database, table: Table, keys: Ints, new: TimedFindings) -> None:
@@ -34,8 +28,4 @@ def replace(database: Database, table: Table, keys: Ints, new: TimedFindings) ->
 
 
 def insert(database: Database, table: Table, new: TimedFindings) -> None:
-    rows = new.rows
-    numbers = {} if rows.measurement is None else {"measurement": rows.measurement}
-    database.insert(
-        table, **key_columns(new.key), state=rows.state, weight=rows.weight, seconds=new.seconds, **numbers
-    )
+    database.insert(table, **as_rows(new.rows), seconds=new.seconds)

@@ -25,7 +25,7 @@ class Update:
     findings: Changes
     actions: Changes
     keys: Ints
-    """Of the variables whose finding or action is now another."""
+    """The keys of the variables whose finding or action is now another."""
 
 
 class _Merged(NamedTuple):
@@ -78,7 +78,7 @@ def _update_readings(database: Database, new: TimedFindings, retracted: Retracte
 
 
 def _merged(old: TimedFindings, new: TimedFindings, retracted: Retracted) -> _Merged:
-    """`old` has all that is stored on the keys of the others."""
+    """Apply a write to the `old` rows, which are all that is stored on the keys that it names."""
     gone = retracted.marks(old) | among(old.key, new.key[new.seconds == WHOLE_STEP])
     new = TimedFindings(new.rows, new.seconds.clip(min=0))
     key = np.append(old.key, new.key)

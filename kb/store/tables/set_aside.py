@@ -10,7 +10,7 @@ from prmkb.store.tables.opened import Input
 
 
 class SetAside:
-    """It outlasts the attempts at one write. Rows count from one, as those of an `Input` do."""
+    """The rejected rows of a table, over all the attempts at one write. Rows count from one."""
 
     def __init__(self) -> None:
         self.problems: dict[int, InputProblem] = {}

@@ -77,7 +77,12 @@ class Staging:
         """For each source that a sync has numbered anew, the first row whose number may have moved."""
         self.roles: set[str] = set()
         """The kinds of member that some staged column names."""
-        self.names_classes = self.has_likelihoods = self._can_misfit = self._may_have_blanks = False
+        self.names_classes = False
+        """Whether some row may name its own class, and so move an instance to another."""
+        self.has_likelihoods = False
+        self._can_misfit = False
+        """Whether a cell may be for a member that its row's class lacks or computes."""
+        self._may_have_blanks = False
         self.has_dated_values = False
         """Whether a table with times has a column for a slot or a parameter."""
         self.with_probabilities: list[int] = []

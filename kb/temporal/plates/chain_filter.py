@@ -6,6 +6,7 @@ This suits a small interface and readings that repeat. It is also how a plate gi
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Emissions:
 
 
 class ChainFilter(PlateFilter):
-    """Its windows are the blocks of readings, and each member is a group of its own.
+    """A filter of a plate whose windows are the blocks of readings. Each member is a group of its own.
 
     The loop tells hindsight from filtering by itself, so the driver is given a request whose horizon is its
     end.
@@ -164,7 +165,7 @@ class ChainFilter(PlateFilter):
         return self._kept[first]
 
     def _plan(self, runs: float) -> Outline:
-        """Without gradients, the readings of the first block are taken to be typical of all."""
+        """Estimate the cost. Without gradients, the readings of the first block are taken as typical."""
         plate, request, steps = self._plate, self.request, self._steps
         outputs = self._outputs[~among(self._outputs, plate.interface)]
         self._first_state = np.zeros(len(plate.example), np.int64)
@@ -174,7 +175,7 @@ class ChainFilter(PlateFilter):
         once = Outline()
         if request.gradients:
             self._gradients = PlateGradients(plate, self._settings, self._compile)
-            for before, last in list(zip([self.dynamic.start, *ends], ends, strict=False))[::-1]:
+            for before, last in reversed(list(pairwise([self.dynamic.start, *ends]))):
                 stretch = self._stretch(before + 1, last)
                 for kinds in stretch.runs:
                     once.add(self._matrices.outline(stretch.block, len(kinds)))
