@@ -6,7 +6,7 @@ from itertools import pairwise, zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import NO_INTS, Ints, Texts, offsets, owners, places, places_in_runs, ranges
+from prmkb.base.arrays import NO_INTS, Ints, Texts, factorize, offsets, owners, places, places_in_runs, ranges
 from prmkb.base.frozen import frozen
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
@@ -92,7 +92,7 @@ class _Parents:
         )
         self._first_chain = offsets(self._chain_counts)
         self._own = catalog.chain_route == ""
-        _, first, route = np.unique(catalog.chain_route, return_index=True, return_inverse=True)
+        route, first = factorize(_numbered(catalog.chain_route)[1][0])
         self._route = first[route]
         """As in `reach`, a route has the number of the first chain that follows it."""
 
@@ -147,5 +147,5 @@ class _Parents:
 
 def _numbered(*columns: Texts) -> tuple[int, list[Ints]]:
     """Return the number of distinct texts, and each column with a number in place of each text."""
-    texts, numbers = np.unique(np.concatenate(columns), return_inverse=True)
-    return len(texts), np.split(numbers, np.cumsum([len(column) for column in columns[:-1]]))
+    number = {text: k for k, text in enumerate(dict.fromkeys(np.concatenate(columns)))}
+    return len(number), [np.fromiter(map(number.__getitem__, column), np.int64) for column in columns]

@@ -66,7 +66,7 @@ class Chain:
     """Whether it is read at the step before."""
 
     def __str__(self) -> str:
-        text = ".".join((*self.slots, self.attribute))
+        text = ".".join((*self.slots, self.attribute)) if self.slots else self.attribute
         return f"prev.{text}" if self.previous else text
 
 

@@ -41,6 +41,7 @@ ENTRY = _statements(
     rf"(?P<numbers>{_until(';{}()')})(?:;|(?=\}}))"
 )
 ITEM = re.compile(r'"([^"\n]*)"|([^",\s](?:[^",]*[^",\s])?)')
+BRACKET = re.compile(r"[][(]")
 BRACKETED_ITEM = re.compile(rf"(?:{INTERVAL.pattern}|\([^()]*+\)|\[[^][]*+\]|[^,])++")
 PROPERTY_OR_OTHER = re.compile(rf"{_COMMENT}|type\b{_until('{}')}\{{{_until('{}')}|({_PROPERTY})")
 """Within the block of a variable. The group is empty for what is no property."""
@@ -91,6 +92,8 @@ def _labels(text: str, expected: int) -> list[str]:
         return labels
     if len(labels) == 1:
         return text.split()
+    if not BRACKET.search(text):
+        return labels
     whole = [item[0].strip() for item in BRACKETED_ITEM.finditer(text) if item[0].strip()]
     return whole if len(whole) == expected else labels
 

@@ -4,10 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 import numpy as np
 
 from prmkb.base.arrays import Bools, Ints, Texts, distinct, ranges
+from prmkb.base.garbage import uncollected
 from prmkb.base.lazy import cached_property
 from prmkb.errors import damaged
 from prmkb.graph.gates import BASIC_GATES, Gate
@@ -100,6 +102,7 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
     links: LinkAttributes = NO_LINKS
 
     @staticmethod
+    @uncollected()
     def read(database: Database) -> "Catalog":
         rows = database.run_named("read_catalog")
         attributes = rows["attributes"].sorted_by("attribute")
@@ -233,30 +236,27 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
     def attributes(self) -> dict[str, dict[str, int]]:
         """The number of each attribute, by class and name."""
         numbers: dict[str, dict[str, int]] = {name: {} for name in self.subclasses}
-        for number in np.flatnonzero(~self.attribute_auxiliary & ~self.attribute_of_links).tolist():
-            numbers[self.attribute_class[number]][self.attribute_name[number]] = number
+        named = np.flatnonzero(~self.attribute_auxiliary & ~self.attribute_of_links)
+        classes, names = self.attribute_class[named], self.attribute_name[named]
+        for cls, name, number in zip(classes, names, named.tolist(), strict=True):
+            numbers[cls][name] = number
         return numbers
 
     @cached_property
     def declarers(self) -> dict[str, list[str]]:
         """For each attribute name, the classes and interfaces that have it without inheriting it."""
-        inherited = {
-            (subclass, name)
-            for cls, names in self.attributes.items()
-            for subclass, _ in self.subclasses[cls]
-            if subclass != cls
-            for name in names
-        }
-        declarers = defaultdict(list)
+        inherited = defaultdict[str, set[str]](set)
         for cls, names in self.attributes.items():
-            for name in names:
-                if (cls, name) not in inherited:
-                    declarers[name].append(cls)
+            for subclass, _ in self.subclasses[cls]:
+                if subclass != cls:
+                    inherited[subclass].update(names)
+        of_model, of_atoms = defaultdict(list), defaultdict(list)
+        for cls, names in self.attributes.items():
+            declarers = of_atoms if cls in self.atom_classes else of_model
+            for name in filterfalse(inherited[cls].__contains__, names):
+                declarers[name].append(cls)
         # An attribute of the model keeps its name, if a predicate has that too.
-        return {
-            name: [cls for cls in classes if cls not in self.atom_classes] or classes
-            for name, classes in declarers.items()
-        }
+        return {**of_atoms, **of_model}
 
     @cached_property
     def displayed_as(self) -> dict[str, list[str]]:

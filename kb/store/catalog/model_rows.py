@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from prmkb.model.records import (
     Attribute,
     Chain,
     Class,
-    Definition,
     Density,
     Model,
     Parameter,
@@ -54,9 +52,10 @@ class ModelRows:
             self.rows["display_name"].append((name, shown))
         plain = model.classes.get(model.plain_class or "")
         self.plain_class = plain.name if plain and _stands_alone(plain) else None
-        self.probs = np.concatenate(self._tables)
+        self.probs = np.concatenate(self._tables, axis=None)
         self.digest = _digest((self.rows, self.plain_class), self.probs)
 
+    @uncollected()
     def write(self, database: Database, replacing: bool) -> None:
         if replacing:
             database.clear(*MODEL_TABLES)
@@ -82,7 +81,7 @@ class ModelRows:
         for state, shown in enumerate(kind.display_labels):
             self.rows["display_label"].append((kind.name, state, shown))
         for ancestor, _ in ancestors(self._types, kind.name):
-            self._numbered("conversion", kind.name, ancestor)
+            self.rows["conversion"].append((len(self.rows["conversion"]), kind.name, ancestor))
 
     def _add_class(self, cls: Class) -> None:
         line = [cls]
@@ -98,21 +97,30 @@ class ModelRows:
         for linked in cls.linked:
             self.rows["linked_parameter"].append((cls.name, linked.name, _default(linked)))
         factors = [self._as_attribute(cls, factor) for factor in cls.factors]
+        superclasses = line[:0:-1]
         for position, member in enumerate([*cls.attributes, *factors]):
-            role, definitions = _role(member), member.definitions
-            if not definitions and not cls.interface:
-                ones = np.ones((1, len(self._types[member.type].labels)))
-                role, definitions = "free", (Table((), ones),)
-            declarer = next((c.name for c in line[::-1] if self._has_same(c, member)), cls.name)
-            static = member.static or not self._temporal
-            number = self._numbered(
-                "attribute", cls.name, member.name, member.type, position, role, static, declarer
-            )
-            additive = _additive_row(member)
-            if additive:
-                self.rows["additive"].append((number, *additive))
-            self._add_definitions(number, member.type, False, definitions, additive)
-            self._add_definitions(number, member.type, True, member.initially)
+            self._add_attribute(cls, superclasses, position, member)
+
+    def _add_attribute(self, cls: Class, superclasses: list[Class], position: int, member: Attribute) -> None:
+        """Add a member of `cls`, whose `superclasses` are listed from the topmost down."""
+        role, definitions = _role(member), member.definitions
+        if not definitions and not cls.interface:
+            ones = np.ones((1, len(self._types[member.type].labels)))
+            role, definitions = "free", (Table((), ones),)
+        declarer = cls.name
+        for superclass in superclasses:
+            if self._has_same(superclass, member):
+                declarer = superclass.name
+                break
+        static = member.static or not self._temporal
+        number = len(attributes := self.rows["attribute"])
+        attributes.append((number, cls.name, member.name, member.type, position, role, static, declarer))
+        if additive := _additive_row(member):
+            self.rows["additive"].append((number, *additive))
+        for rank, definition in enumerate(definitions):
+            self._add_definition(number, member.type, definition.stored(), rank, origin=additive)
+        for rank, definition in enumerate(member.initially):
+            self._add_definition(number, member.type, definition.stored(), rank, initial=True)
 
     def _has_same(self, cls: Class, attribute: Attribute) -> bool:
         """Say whether `cls` has the same declaration of an attribute, not just one of that name."""
@@ -149,39 +157,37 @@ class ModelRows:
             cls = self._model.classes[next(slot.target for slot in cls.slots if slot.name == name)]
         return self._members[cls.name][chain.attribute]
 
-    def _add_definitions(
+    def _add_definition(
         self,
         attribute: int,
         kind: str,
-        initial: bool,
-        definitions: Sequence[Definition],
+        stored: StoredDefinition,
+        rank: int,
+        initial: bool = False,
         origin: object = None,
     ) -> None:
-        """If the tables follow from an `origin`, that is part of their digests."""
-        for rank, definition in enumerate(definitions):
-            stored = definition.stored()
-            written = self._written(stored, kind)
-            if origin:
-                written = _digest((written, origin), np.zeros(0))
-            digest = f"{written[:16]} {initial:d} {rank}"
-            number = self._numbered(
-                "definition", attribute, initial, rank, stored.function, stored.state, digest
-            )
-            self._numbered("cpt", number, stored.probs.size)
-            self._tables.append(stored.probs.ravel())
-            # Even an empty list of rows is part of the model's digest, and an aggregate adds none.
-            if stored.probs.size:
-                self.rows["formula"] += [(number, *cell) for cell in enumerate(stored.formulas)]
-            if stored.density:
-                self._add_density(number, stored.density)
-            if stored.unknown:
-                self.rows["unknown_table"].append((number,))
-            if stored.per is not None:
-                self.rows["per_table"].append((number, ".".join(stored.per)))
-            for k, chain in enumerate(definition.parents):
-                self._numbered(
-                    "chain", number, k, ".".join(chain.slots), chain.attribute, chain.type, chain.previous
-                )
+        """If the table follows from an `origin`, that is part of its digest."""
+        rows, written = self.rows, self._written(stored, kind)
+        if origin:
+            written = _digest((written, origin), np.zeros(0))
+        number, digest = len(rows["definition"]), f"{written[:16]} {int(initial)} {rank}"
+        rows["definition"].append((number, attribute, initial, rank, stored.function, stored.state, digest))
+        rows["cpt"].append((number, number, stored.probs.size))
+        self._tables.append(stored.probs)
+        # Even an empty list of rows is part of the model's digest, and an aggregate adds none.
+        if stored.probs.size:
+            formulas = rows["formula"]
+            for cell, formula in enumerate(stored.formulas):
+                formulas.append((number, cell, formula))
+        if stored.density:
+            self._add_density(number, stored.density)
+        if stored.unknown:
+            rows["unknown_table"].append((number,))
+        if stored.per is not None:
+            rows["per_table"].append((number, ".".join(stored.per)))
+        for k, chain in enumerate(stored.parents):
+            chains, route = rows["chain"], ".".join(chain.slots)
+            chains.append((len(chains), number, k, route, chain.attribute, chain.type, chain.previous))
 
     def _add_density(self, definition: int, density: Density) -> None:
         from prmkb.model.densities import terms_of
@@ -203,12 +209,6 @@ class ModelRows:
         if stored.unknown or stored.per is not None:
             return _digest((shape, stored.unknown, stored.per), stored.probs)
         return _digest((shape, stored.formulas), stored.probs)
-
-    def _numbered(self, table: str, *cells: Any) -> int:
-        """Add a row that starts with its own number, and return that."""
-        number = len(self.rows[table])
-        self.rows[table].append((number, *cells))
-        return number
 
 
 def _additive_row(attribute: Attribute) -> tuple[Any, ...] | None:
@@ -236,7 +236,7 @@ def _digest(shape: object, values: np.ndarray) -> str:
 
 def _stands_alone(cls: Class) -> bool:
     """Say whether an instance with no slot set can be grounded."""
-    return all(
+    return not cls.slots or all(
         any(each.reads_sets or not any(chain.slots for chain in each.parents) for each in definitions)
         for attribute in cls.attributes
         for definitions in (attribute.definitions, attribute.initially)

@@ -101,9 +101,8 @@ def attribute_columns(rows: NamedRows, types: Mapping[str, Type], scopes: Factor
     is_utility = type_ == UTILITY.name
     is_undefined = np.zeros(len(rows), bool)
     for number in np.flatnonzero(is_free).tolist():
-        is_undefined[number] = (cls[number], name[number]) not in scopes.weighed and not name[
-            number
-        ].isdecimal()
+        is_weighed = (cls[number], name[number]) in scopes.weighed
+        is_undefined[number] = not is_weighed and not name[number].isdecimal()
     return AttributeColumns(
         attribute_class=cls,
         attribute_name=name,

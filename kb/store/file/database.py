@@ -136,6 +136,12 @@ def _plain(column: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(column)
 
 
+def _as_array(cells: tuple[Any, ...]) -> NDArray[Any]:
+    """Return Python values as a column. DuckDB looks twice at each cell of one that holds objects."""
+    kinds = set(map(type, cells))
+    return np.fromiter(cells, kinds.pop() if kinds in ({int}, {bool}) else object, len(cells))
+
+
 def _no_room(error: Exception) -> PrmkbError:
     hint = "free some disk space, or name another folder in TMPDIR."
     return PrmkbError(f"cannot write a temporary file: {cause_of(error)}", hint=hint)
@@ -301,7 +307,7 @@ class Database:
     def insert_rows(self, table: str, rows: list[tuple[Any, ...]]) -> None:
         """Insert whole rows that are Python values already, as those of a model are."""
         if rows:
-            columns = {f"c{k}": np.array(column, object) for k, column in enumerate(zip(*rows, strict=True))}
+            columns = {f"c{k}": _as_array(column) for k, column in enumerate(zip(*rows, strict=True))}
             self.execute(f"INSERT INTO {quote(table)} FROM new_rows", new_rows=columns)
 
     def clear(self, *tables: str) -> None:
