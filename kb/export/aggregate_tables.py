@@ -12,7 +12,7 @@ from prmkb.model.aggregate_functions import Combiner
 from prmkb.store.catalog.stored_model import STORED
 
 MAX_ROWS = 256
-"""Of a function that is written as one table."""
+"""The most rows of a function that is written as one table."""
 MAX_INNER_ROWS = 16
 CELLS = limits.CELLS._replace(hint="give it a type with fewer states, or export to a folder.")
 

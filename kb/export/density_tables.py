@@ -15,7 +15,7 @@ from prmkb.store.evidence.measurements import Measurements
 from prmkb.store.snapshot import Snapshot
 
 INTERVALS = 20
-"""At most so many. Under an even mixture of the rows, they are about equally likely."""
+"""The most intervals of an attribute. Under an even mixture of the rows, they are about equally likely."""
 SAMPLED = 100
 """The intervals are chosen for so many of an attribute's variables."""
 
@@ -35,9 +35,8 @@ def tabulated(snapshot: Snapshot, variables: Variables) -> Iterator[tuple[Ints, 
         )
         _, first, own = np.unique(components.means, axis=0, return_index=True, return_inverse=True)
         order = np.argsort(own := np.broadcast_to(own, len(rows)), kind="stable")
-        for example, ours in zip(
-            first.tolist(), np.split(rows[order], np.bincount(own).cumsum()[:-1]), strict=True
-        ):
+        groups = np.split(rows[order], np.bincount(own).cumsum()[:-1])
+        for example, ours in zip(first.tolist(), groups, strict=True):
             yield ours, kind, components[example : example + 1].shares(cuts)
 
 

@@ -33,7 +33,7 @@ from prmkb.inference.factorising.recursion import acyclic
 from prmkb.inference.subproblem import Refused
 from prmkb.model.aggregate_functions import Combiner, strongest_of
 from prmkb.model.records import Type
-from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.names import variable_names
 from prmkb.store.catalog.stored_model import stored_types
 from prmkb.store.ground import entries_of
 from prmkb.store.snapshot import Snapshot
@@ -74,7 +74,7 @@ class _Flattener:
     def __init__(self, snapshot: Snapshot, ground: GroundNetwork) -> None:
         self._catalog, self._ground, self._database = snapshot.catalog, ground, snapshot.database
         self._snapshot, keys = snapshot, ground.variables.variable
-        names = describe_variables(snapshot.database, keys[keys < ADDED])[1]
+        names = variable_names(snapshot.database, keys[keys < ADDED])
         names += map("(recursion {})".format, range(len(keys) - len(names)))
         self._names: list[Texts] = [np.array(names, object)]
         self._types, self._count = stored_types(snapshot.catalog), len(ground)
@@ -83,7 +83,7 @@ class _Flattener:
         self._nodes: list[_Nodes] = []
         self._children: list[Ints] = []
         self._parents: list[Ints] = []
-        """The two ends of the arcs between the nodes."""
+        """With `_children`, the two ends of the arcs between the nodes."""
 
     @cached_property
     def _stored(self) -> list[Floats]:

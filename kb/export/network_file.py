@@ -58,11 +58,11 @@ def write_network_file(
 
     ground = whole_ground(snapshot, settings, period)
     network = flatten(snapshot, ground)
-    text, findings = write_network(network, extension), ground.findings
+    data, findings = write_network(network, extension).encode(), ground.findings
     held = NO_FINDINGS
     if extension == ".uai":
         held = findings[findings.hard & (findings.weight == 1) & ~findings.measured]
-        text += _name_comments(network)
+        data += _name_comments(network).encode()
 
     with ExitStack() as stack:
         draft, beside = stack.enter_context(replacing(path)), []
@@ -71,25 +71,28 @@ def write_network_file(
             pairs = np.column_stack([number[held.variable], held.state]).ravel().tolist()
             beside.append(stack.enter_context(replacing(evid)))
             beside[0].write_text(" ".join(map(str, [len(held), *pairs])) + "\n", encoding="ascii")
-        data = seals.sealed(text, extension, beside).encode()
-        draft.write_bytes(gzip.compress(data, 6, mtime=0) if path.suffix.lower() == ".gz" else data)
+        parts = [data, seals.seal_line(data, extension, beside).encode()]
+        if path.suffix.lower() == ".gz":
+            parts = [gzip.compress(b"".join(parts), 6, mtime=0)]
+        with draft.open("wb") as file:
+            file.writelines(parts)
         if earlier and not beside:
             evid.unlink()
 
-    warn_of_lost_marks(snapshot)
-    if tabulated := [
-        f"{each.cls}.{each.name}" for each in stored_additives(snapshot.database, snapshot.catalog)
-    ]:
-        message = (
-            f"this format has no effects, so {listing(tabulated)} had to be tabulated at the stored numbers"
-        )
-        warn(message, hint="export to a folder to keep the effects.")
-    if lost := len(distinct(findings.variable)) - len(held):
-        cause = (
-            "a .evid file holds only single states"
-            if extension == ".uai"
-            else "this format holds no evidence"
-        )
-        counted = "1 finding is" if lost == 1 else f"{lost:,} findings are"
-        warn(f"{cause}, so {counted} left out", hint="export to a folder to keep everything.")
+    _warn_of_losses(snapshot, extension, findings=len(distinct(findings.variable)) - len(held))
     return [path, evid] if beside else [path]
+
+
+def _warn_of_losses(snapshot: Snapshot, extension: str, findings: int) -> None:
+    """Say what the format could not hold, which includes so many `findings`."""
+    warn_of_lost_marks(snapshot)
+    if additives := stored_additives(snapshot.database, snapshot.catalog):
+        names = listing([f"{each.cls}.{each.name}" for each in additives])
+        message = f"this format has no effects, so {names} had to be tabulated at the stored numbers"
+        warn(message, hint="export to a folder to keep the effects.")
+    if findings:
+        cause = "this format holds no evidence"
+        if extension == ".uai":
+            cause = "a .evid file holds only single states"
+        counted = "1 finding is" if findings == 1 else f"{findings:,} findings are"
+        warn(f"{cause}, so {counted} left out", hint="export to a folder to keep everything.")

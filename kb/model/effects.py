@@ -33,7 +33,7 @@ SLOPE, BLANK = -2, -1
 class Input:
     kind: Literal["variable", "given", "number", "per"]
     chain: Chain
-    """That of `per` has only slots, and that of a number has no type."""
+    """The chain of a `per` input has only slots, and that of a number has no type."""
     labels: tuple[str, ...] = ()
     by: "Input | None" = None
     """For `given` and `per`: a given attribute, for each of whose states the input has other effects."""
@@ -101,7 +101,7 @@ class Effect:
     levels: tuple[str, ...]
     """The labels, or the ids of the instances, that have an effect. Any other has none."""
     points: Floats
-    """Of a number's curve, in order. It is straight between them, and level beyond them."""
+    """The points of a number's curve, in order. It is straight between them, and level beyond them."""
     values: Floats
     """A row for each level or point, then the `SLOPE` of a number, and last the effect of a `BLANK`."""
 
@@ -127,7 +127,7 @@ class Line(NamedTuple):
     """One line of the written effects: `region = north: 0.3`."""
 
     input: str
-    """Empty for the base."""
+    """The name of the input, which is empty for the base."""
     term: Literal["base", "level", "point", "slope", "blank"]
     level: str | None
     at: float | None
@@ -137,9 +137,9 @@ class Line(NamedTuple):
 @frozen(eq=False)
 class Effects:
     base: Floats
-    """One for each state but the first."""
+    """A base for each state but the first."""
     each: tuple[Effect, ...]
-    """One for each input."""
+    """An effect for each input."""
 
 
 @frozen(eq=False)
@@ -148,7 +148,7 @@ class Additive:
     inputs: tuple[Input, ...]
     states: int
     effects: Effects | None = None
-    """None while they are still to be learned."""
+    """None while the effects are still to be learned."""
 
     @property
     def width(self) -> int:
@@ -185,9 +185,9 @@ class Additive:
     def offsets(self, fixed: Sequence[Values], rows: int) -> Floats:
         """Return [row, score]: the sum of the effects of the fixed inputs."""
         total = np.zeros((rows, self.width))
-        for k, values in zip(self.fixed, fixed, strict=True) if self.effects else ():
-            assert self.effects
-            total += self.effects.each[k].of(values)
+        if self.effects:
+            for k, values in zip(self.fixed, fixed, strict=True):
+                total += self.effects.each[k].of(values)
         return total
 
     def probs(self, variables: Sequence[int], offsets: Floats) -> Floats:

@@ -4,7 +4,7 @@ Every name of a type, class or interface is its full one. Each class lists all o
 inherited ones included, so nothing downstream knows about overloading or imports.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import field, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
@@ -115,7 +115,7 @@ class Table(Definition):
     (the last parent varies fastest) and one column per state. Rows sum to one."""
     formulas: tuple[Formula, ...] = ()
     unknown: bool = False
-    """If so, `probs` are a uniform placeholder."""
+    """Whether the table is still to be learned. Then `probs` are a uniform placeholder."""
     per: tuple[str, ...] | None = None
 
     @property
@@ -259,6 +259,7 @@ class Attribute:
     """The first whose single chains can all be followed applies. None in an interface, or where only
     factors weigh the attribute."""
     place: Location
+    """Where it is declared. A subclass that inherits the attribute has the very same object here."""
     initially: tuple[Table, ...] = ()
     """If any, these stand in for `definitions` at an instance's first step. They read no earlier step."""
     static: bool = False
@@ -266,7 +267,7 @@ class Attribute:
     decision: bool = False
     """Whether it is chosen, knowing its parents. Then its tables are a uniform placeholder."""
     additive: "Additive | None" = None
-    """Of a `logistic` or an `ordinal` attribute, whose `definitions` follow from it."""
+    """The effects of a `logistic` or an `ordinal` attribute, from which its `definitions` follow."""
 
     @property
     def number_keyword(self) -> str | None:
@@ -277,7 +278,7 @@ class Attribute:
 
     @property
     def all_definitions(self) -> tuple[Definition, ...]:
-        """Those for the later steps and then those for the first, which is the order of their numbers."""
+        """The definitions for the later steps and then for the first, which is the order of their numbers."""
         return (*self.definitions, *self.initially)
 
 
@@ -324,7 +325,7 @@ class NumberAggregate:
     source: str | None = None
     """The number or the attribute that is read. A count of the instances has none."""
     label: str | None = None
-    """The one that `count` or `share` looks for."""
+    """The label that `count` or `share` looks for."""
     cut_off: CutOff | None = None
 
     @property
@@ -343,7 +344,7 @@ class Parameter:
     kind: Literal["int", "real", "date"]
     """The number of a date is its days since 1970."""
     default: float | None
-    """Without one, the parameter may be blank."""
+    """A parameter without a default may be blank."""
     aggregate: NumberAggregate | None = None
 
 
@@ -395,7 +396,7 @@ class SavedFinding:
 
     name: str
     likelihoods: tuple[float, ...]
-    """One for each state."""
+    """A likelihood for each state."""
     place: Location
 
 
@@ -410,7 +411,7 @@ class Model:
     display_names: Mapping[str, str] = field(default_factory=dict)
     """For variables of a flat network, by name: the text that a network editor shows instead."""
     findings: tuple[SavedFinding, ...] = ()
-    """Those that a flat network was saved with. They are stored as evidence, and not as part of the model."""
+    """The findings that a flat network was saved with. They are stored as evidence, apart from the model."""
 
     @property
     def temporal(self) -> bool:
@@ -423,6 +424,12 @@ class Model:
     def subclasses(self, name: str) -> list[Class]:
         """Return a class or an interface, and all that extend or implement it."""
         return [cls for cls in self.classes.values() if name in (cls.name, *cls.ancestors)]
+
+    def reached(self, start: Class, slots: Iterable[str]) -> Class:
+        """Return the class or the interface to which some slots lead, one after another."""
+        for name in slots:
+            start = self.classes[next(slot.target for slot in start.slots if slot.name == name)]
+        return start
 
     def declarable(self, type_: Type) -> Type:
         """Return a type under a name that no class and no different type of the model has."""

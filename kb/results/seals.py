@@ -33,12 +33,17 @@ class _BinarySeal(NamedTuple):
 
 def sealed(text: str, extension: str, beside: Sequence[Path] = ()) -> str:
     """Add a last line that vouches for `text`, which ends with a newline, and for the files `beside` it."""
-    digest = hashlib.sha256(text.encode())
+    return text + seal_line(text.encode(), extension, beside)
+
+
+def seal_line(data: bytes, extension: str, beside: Sequence[Path] = ()) -> str:
+    """Return the line that `sealed` adds to an encoded text."""
+    digest = hashlib.sha256(data)
     for path in sorted(beside):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     comment = _COMMENTS.get(extension, "<!-- {} -->")
-    return text + comment.format(_REMARK + digest.hexdigest()[:_DIGITS]) + "\n"
+    return comment.format(_REMARK + digest.hexdigest()[:_DIGITS]) + "\n"
 
 
 def seal_file(path: Path) -> None:

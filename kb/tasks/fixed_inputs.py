@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmkb.base.arrays import Floats, among, distinct
-from prmkb.formats.o3prm.additive import line_text
+from prmkb.formats.o3prm.writer import line_text
 from prmkb.graph import editing
 from prmkb.graph.network import GroundNetwork, Tables
 from prmkb.model.effects import SLOPE, Input, Line, Link, Values, lines_of

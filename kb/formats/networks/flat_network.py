@@ -250,20 +250,20 @@ class Network:
         )
 
     def _attribute(self, variable: Variable) -> Attribute:
-        name, type_, _, _, _, place, static, kind = variable
+        name, type_, place = variable.name, variable.type.name, variable.place
         first = self._definitions.get(name)
         if first and name in self._transitions:
             initially = (first.stored().as_table(),)
-            return Attribute(name, type_.name, (self._transitions[name],), place, initially)
-        return Attribute(
-            name, type_.name, (first,) if first else (), place, static=static, decision=kind == "decision"
-        )
+            return Attribute(name, type_, (self._transitions[name],), place, initially)
+        definitions, is_decision = (first,) if first else (), variable.kind == "decision"
+        return Attribute(name, type_, definitions, place, static=variable.static, decision=is_decision)
 
     def _remember(self, decisions: Sequence[Variable]) -> None:
         """Give each decision the one before it as a parent, and all that that one knew."""
         if not decisions:
             return
-        parents, known = _parents(self._definitions), list[str]()
+        parents = {name: [c.attribute for c in each.parents] for name, each in self._definitions.items()}
+        known: list[str] = []
         by_name = {each.name: each for each in self.variables.values()}
         for decision in along_paths(decisions, parents):
             known = list(dict.fromkeys([*known, *parents[decision.name]]))
@@ -294,10 +294,6 @@ class Network:
             cycle = [variables[k] for k in find_cycle(parent, child)]
             message = f"these variables form a cycle: {listing([each.name for each in cycle])}"
             raise PrmkbError(message, cycle[0].place, "remove one of the arcs between them.")
-
-
-def _parents(definitions: Mapping[str, Definition]) -> dict[str, list[str]]:
-    return {name: [chain.attribute for chain in each.parents] for name, each in definitions.items()}
 
 
 def _shown(text: str, name: str) -> str:

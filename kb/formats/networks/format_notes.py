@@ -78,6 +78,7 @@ def _bins(texts: Sequence[str], place: Location) -> tuple[Bin, ...]:
 
 def escaped(text: str) -> str:
     """Return text that needs no further escaping in the strings of any format."""
-    for sign in sorted(set(_UNSAFE.findall(text)), key=lambda sign: sign != "%"):  # the escapes have % too
+    signs = _UNSAFE.findall("".join(set(text)))
+    for sign in sorted(signs, key=lambda sign: sign != "%"):  # the escapes have % too
         text = text.replace(sign, quote(sign, safe=""))
     return text

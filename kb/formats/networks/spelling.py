@@ -1,6 +1,5 @@
 """Names that a format cannot spell, and the aliases that stand in for them."""
 
-import operator
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -12,11 +11,12 @@ class Spelling:
 
     def __init__(self, valid: str, kept: str = "") -> None:
         self._valid = re.compile(valid, re.ASCII)
-        self._others = re.compile(rf"[^\w\0{re.escape(kept)}]+", re.ASCII)
+        others = re.findall(rf"[^\w\0{re.escape(kept)}]", bytes(range(128)).decode(), re.ASCII)
+        self._to_blanks = str.maketrans(dict.fromkeys(others, " "))
 
     def accepts_each(self, names: Sequence[str]) -> list[bool]:
-        matches = map(bool, map(self._valid.fullmatch, names))
-        return list(map(operator.and_, map(str.isprintable, names), matches))
+        fullmatch = self._valid.fullmatch
+        return [fullmatch(name) is not None and name.isprintable() for name in names]
 
     def aliases(self, names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
         """Return a different valid name for each of `names`, which keeps its own where it can."""
@@ -36,8 +36,9 @@ class Spelling:
 
     def _simplified(self, names: Sequence[str]) -> list[str]:
         """A network may have millions of names, so they are changed as one text."""
-        text = "\0".join([*map(operator.methodcaller("replace", "\0", " "), names), ""])
+        text = "\0".join([name.replace("\0", " ") for name in [*names, ""]])
         text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-        simple = self._others.sub("_", text.replace("].", ".").replace("]\0", "\0")).split("\0")[:-1]
+        text = text.replace("].", ".").replace("]\0", "\0").translate(self._to_blanks)
+        simple = re.sub("  +", " ", text).replace(" ", "_").split("\0")[:-1]
         pairs = zip(simple, self.accepts_each(simple), strict=True)
         return [name if valid and name[:1].isalpha() else f"x_{name.lstrip('_')}" for name, valid in pairs]

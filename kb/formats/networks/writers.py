@@ -8,9 +8,10 @@ from html import escape
 import numpy as np
 
 from prmkb.errors import PrmkbError, warn
-from prmkb.formats.networks.flat_arrays import Export, FlatNetwork, Node
+from prmkb.formats.networks.flat_arrays import FlatNetwork
 from prmkb.formats.networks.format_notes import DISPLAY_NAME, FORGETS, NAME
 from prmkb.formats.networks.spelling import Spelling
+from prmkb.formats.networks.templates import Export, Node
 
 _BIF_WORD = r"(?!(network|variable|probability|property|type|discrete|default|table)$)[A-Za-z_][\w.-]*"
 BIF_NAME = Spelling(_BIF_WORD, kept=".-")
@@ -53,9 +54,8 @@ def _bif(network: FlatNetwork) -> str:
 
     _refuse_decisions(network, "BIF")
     export = Export(_directed(network, "BIF"), BIF_NAME, BIF_LABEL)
-    return (
-        f"network {BIF_NAME.aliases([network.name])[0]} {{\n}}\n{export.text(variable)}{export.text(table)}"
-    )
+    [name] = BIF_NAME.aliases([network.name])
+    return f"network {name} {{\n}}\n{export.text(variable)}{export.text(table)}"
 
 
 def _xmlbif(network: FlatNetwork) -> str:

@@ -2,8 +2,7 @@
 
 import re
 
-import numpy as np
-
+from prmkb.base.arrays import Floats
 from prmkb.errors import Location, listing, warn
 from prmkb.formats.networks.flat_network import Network
 from prmkb.formats.networks.format_notes import NOTE
@@ -55,15 +54,17 @@ def read_xmlbif(document: Document) -> Model:
         words, place = text_of(table).split(), document.place(table)
         # Version 0.2 calls it a probability, and orders it as BIF does.
         values = family.values(words, family.rows, place, child_slowest=definition.tag == "probability")
-        if family.child.kind == "chance" and all(
-            abs(sum(row) - 100) < 1e-6 for row in map(np.ndarray.tolist, values)
-        ):
+        if family.child.kind == "chance" and _is_in_percent(values):
             values, in_percent[family.child.name] = values / 100, place
         network.define_rows(family, values, place)
     if in_percent:
         message = f"the tables of {listing(list(in_percent))} are read as percentages"
         warn(message, next(iter(in_percent.values())), "each of their rows sums to 100.")
     return network.model(next(map(text_of, body.iterchildren("name")), ""))
+
+
+def _is_in_percent(rows: Floats) -> bool:
+    return all(abs(sum(row.tolist()) - 100) < 1e-6 for row in rows)
 
 
 def _kinds(variable: Element, parts: Children) -> set[str]:

@@ -34,7 +34,7 @@ class Document:
             if (plain := _plain(tag := str(element.tag))) != tag:
                 element.tag = plain
         self.comments = [str(each.text) for each in self.root.itersiblings(etree.Comment, preceding=True)]
-        """Those before the root."""
+        """The comments before the root."""
         etree.strip_tags(self.root, etree.Comment)
 
     def _parse(self, data: bytes) -> Element:

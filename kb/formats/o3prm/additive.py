@@ -1,21 +1,20 @@
 """`logistic` and `ordinal` attributes, and their written effects."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from prmkb.errors import Location, PrmkbError, listing, suggest, warn
 from prmkb.formats.o3prm import syntax
-from prmkb.formats.o3prm.infix import numeral
-from prmkb.formats.o3prm.labels import Quoted, can_be_label, spelt
+from prmkb.formats.o3prm.labels import Quoted
 from prmkb.formats.o3prm.numbers import real
-from prmkb.formats.o3prm.problems import gather
+from prmkb.formats.o3prm.problems import gather, refuse_repeated
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.model import limits
 from prmkb.model.effects import AND, Additive, Input, Line
-from prmkb.model.records import Chain, Parameter, Slot, Type
+from prmkb.model.records import Attribute, Chain, Type
 from prmkb.model.types import state_of
 
 
@@ -23,9 +22,7 @@ def read_additive(written: syntax.Additive, type_: Type, scope: Scope) -> Additi
     subject, place = f"{scope.owner.name}.{written.name}", written.place
     inputs = tuple(gather(lambda each: _input(each, scope), written.inputs))
     by_name = {each.name: each for each in inputs}
-    if len(by_name) < len(inputs):
-        hint = f"it reads {listing([str(each) for each in inputs])}."
-        raise PrmkbError(f"{subject} has the same input twice", place, hint)
+    refuse_repeated([each.name for each in inputs], subject, place)
     if any(part.name == written.name for each in inputs for part in each.parts):
         raise PrmkbError(f"{subject} is an input of itself", place, "leave that out.")
     additive = Additive(written.link, inputs, len(type_.labels)).narrowed()
@@ -48,7 +45,9 @@ def read_additive(written: syntax.Additive, type_: Type, scope: Scope) -> Additi
             meaning = "one for each state but the first" if count > 1 else "it is added to the log odds"
             message = f"this effect of {subject} has {len(line.values)} numbers, and needs {count}"
             raise PrmkbError(message, each.place, f"{meaning}.")
-        if (first := seen.setdefault(line[:-1], each.place)) is not each.place:
+        if (
+            first := seen.setdefault((line.input, line.term, line.level, line.at), each.place)
+        ) is not each.place:
             raise PrmkbError(
                 f"this effect of {subject} is given twice", each.place, f"it is also at {first}."
             )
@@ -71,15 +70,12 @@ def _input(written: syntax.Input, scope: Scope) -> Input:
     (*slots, name), cast, place = written.chain
     if written.mark == "per":
         return Input("per", Chain(scope.per(str(written.chain), place), "", ""))
-    looks_back = slots[:1] == ["prev"] and not isinstance(scope.owner.members.get("prev"), Slot)
-    if not (looks_back or cast or written.mark):
+    if not (scope.looks_back(written.chain) or cast or written.mark):
         end = scope.at(slots, place, single=True)
         member = end.owner.members.get(name)
         # A measurement is one number for all time only if its attribute is static.
-        if isinstance(member, Parameter) or (
-            end.is_number(name, place)
-            and (getattr(member, "static", False) or not scope.signatures.reads_prev)
-        ):
+        may_change = isinstance(member, Attribute) and not member.static
+        if end.is_number(name, place) and not (may_change and scope.signatures.reads_prev):
             return Input("number", Chain(tuple(slots), name, ""))
     chain = scope.chain(written.chain, multiple=False)
     return Input(
@@ -121,31 +117,3 @@ def _level(each: Input, text: str, scope: Scope, place: Location) -> str:
     if (state := state_of(scope.signatures.types.records[each.chain.type], text)) is None:
         raise PrmkbError(f"{each.name} has no label {text!r}", place, suggest(text, each.labels, "labels"))
     return each.labels[state]
-
-
-def write_additive(additive: Additive, spelling: Callable[[Chain], str]) -> str:
-    """Return what follows the name of the attribute. `spelling` writes a chain that is read by its states."""
-
-    def written(each: Input) -> str:
-        if each.by:
-            return f"{written(each.parts[0])} by {spelling(each.by.chain)}"
-        if each.kind in ("number", "per"):
-            return str(each)
-        return spelling(each.chain) if each.kind == "variable" else f"given {spelling(each.chain)}"
-
-    head = f"= {additive.link}({', '.join(map(written, additive.inputs))})"
-    if not additive.effects:
-        return f"{head} {{ ? }}"
-    if odd := [line.level for line in additive.lines() if line.level and not can_be_label(line.level)]:
-        raise PrmkbError(f"O3PRM cannot spell the id {odd[0]!r}", hint="export a copy, as .duckdb.")
-    lines = [f"    {line_text(line)}: {', '.join(map(numeral, line.values))};\n" for line in additive.lines()]
-    return f"{head} {{\n{''.join(lines)}  }}"
-
-
-def line_text(line: Line) -> str:
-    """Return what stands before the colon."""
-    if line.level is not None:
-        return f"{line.input} = {spelt(line.level)}"
-    if line.at is not None:
-        return f"{line.input} = {numeral(line.at)}"
-    return f"{line.input} = ?" if line.term == "blank" else line.input or "*"

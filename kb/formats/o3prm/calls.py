@@ -3,9 +3,8 @@
 import numpy as np
 
 from prmkb.base.arrays import Floats
-from prmkb.errors import PrmkbError, listing
 from prmkb.formats.o3prm import syntax
-from prmkb.formats.o3prm.problems import gather
+from prmkb.formats.o3prm.problems import gather, refuse_repeated
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.formats.o3prm.table_layout import Layout
 from prmkb.formats.o3prm.table_numbers import read_constants
@@ -20,9 +19,7 @@ def read_call(written: syntax.Call, type_: Type, scope: Scope) -> Kind:
     kind = KINDS[written.function]
     subject = f"{scope.owner.name}.{written.name}"
     inputs = tuple(gather(lambda chain: scope.chain(chain, multiple=kind.reads_sets), written.inputs))
-    if len(set(inputs)) < len(inputs):
-        hint = f"it reads {listing([str(chain) for chain in inputs])}."
-        raise PrmkbError(f"{subject} has the same input twice", written.place, hint)
+    refuse_repeated(inputs, subject, written.place)
     call = Call(
         subject=subject,
         type=type_,

@@ -1,11 +1,10 @@
 """From a checked system to columns with a row for each instance, link and parameter value."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from prmkb.base.arrays import Ints, Texts, factorize_rows, owners, ranges
 from prmkb.formats.o3prm.systems import CheckedSystem, Group, Links
 from prmkb.model.records import Columns, System
 
@@ -37,7 +36,7 @@ def _links(statements: Sequence[Links], instances: Columns) -> Columns:
     slots, slot_numbers = np.unique(_texts([each.slot for each in statements]), return_inverse=True)
 
     # A slot is a set, so a link that is stated again is dropped.
-    kept = _first_occurrences(source * len(instances["id"]) + target, slot_numbers[statement])
+    kept = factorize_rows(source, slot_numbers[statement], target)[1]
     statement, source, target = statement[kept], source[kept], target[kept]
     return {
         "class": instances["class"][source],
@@ -62,24 +61,15 @@ def _parameters(groups: Sequence[Group], instances: Columns) -> Columns:
     }
 
 
-def _unroll(sizes: Sequence[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _unroll(sizes: Sequence[int]) -> tuple[Ints, Ints]:
     """Return each item's run and its offset in it. Sizes 2, 3 give [0, 0, 1, 1, 1] and [0, 1, 0, 1, 2]."""
     counts = _integers(sizes)
-    run = np.repeat(np.arange(len(counts)), counts)
-    return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
+    return owners(counts), ranges(0, counts)
 
 
-def _first_occurrences(*keys: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Return a mask of the rows whose keys no earlier row has."""
-    order = np.lexsort(keys)
-    first = np.ones(len(order), dtype=bool)
-    first[order[1:]] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
-    return first
-
-
-def _texts(values: Sequence[str]) -> NDArray[Any]:
+def _texts(values: Sequence[str]) -> Texts:
     return np.array(values, dtype=object)
 
 
-def _integers(values: Sequence[int | None]) -> NDArray[np.int64]:
+def _integers(values: Sequence[int | None]) -> Ints:
     return np.array(values, dtype=np.int64)

@@ -66,10 +66,8 @@ def _choose_class(
     place = Location(str(paths[0]))
     concrete = [name for name, declaration in classes.declarations.items() if not declaration.interface]
     if wanted is None:
-        named_like_a_file = {name for path in paths for name in classes.matches(path.stem)}.intersection(
-            concrete
-        )
-        candidates = list(named_like_a_file or concrete)
+        named_like_a_file = {name for path in paths for name in classes.matches(path.stem)}
+        candidates = list(named_like_a_file.intersection(concrete) or concrete)
         return candidates[0] if len(candidates) == 1 else None
     if classes.matches(wanted) and (name := classes.resolve(wanted, place)) in concrete:
         return name

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prmkb.errors import PrmkbError, listing
+from prmkb.errors import PrmkbError
 from prmkb.formats.o3prm import syntax
 from prmkb.formats.o3prm.aggregates import check_positions
 from prmkb.formats.o3prm.expressions import to_postfix
+from prmkb.formats.o3prm.problems import refuse_repeated
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.model.records import Noisy, Table, Type
 
@@ -49,9 +50,7 @@ def draws(written: syntax.NoisyMax, result: Type) -> list[syntax.Table]:
 
 def stack(tables: Sequence[Table], written: syntax.NoisyMax, name: str) -> Noisy:
     parents = tuple(parent for table in tables for parent in table.parents)
-    if len(set(parents)) < len(parents):
-        hint = f"it reads {listing([str(parent) for parent in parents])}."
-        raise PrmkbError(f"{name} has the same input twice", written.place, hint)
+    refuse_repeated(parents, name, written.place)
     formulas: list[str] = []
     if any(table.formulas for table in tables):
         for table in tables:

@@ -17,11 +17,9 @@ def read_parameters(scope: Scope, parent: Class | None) -> tuple[Parameter, ...]
     inherited = {each.name: each for each in parent.parameters} if parent else {}
 
     def read(parameter: Parameter) -> Parameter:
-        return (
-            _resolved(parameter, scope, places[parameter.name])
-            if parameter.name in places
-            else inherited[parameter.name]
-        )
+        if parameter.name not in places:
+            return inherited[parameter.name]
+        return _resolved(parameter, scope, places[parameter.name])
 
     return tuple(gather(read, scope.owner.all(Parameter)))
 
@@ -41,11 +39,17 @@ def _resolved(parameter: Parameter, scope: Scope, place: Location) -> Parameter:
     rows = scope.at(aggregate.slots, place)
     if aggregate.source:
         _check_source(aggregate, rows, subject, place)
-    if aggregate.cut_off:
-        for start, path in ((rows, aggregate.cut_off.dated), (scope, aggregate.cut_off.before)):
-            *slots, name = path.split(".")
-            _check_number(start.at(slots, place, single=True), name, subject, place)
+    for end, name in _compared(aggregate, scope, place):
+        _check_number(end, name, subject, place)
     return replace(parameter, aggregate=aggregate)
+
+
+def _compared(aggregate: NumberAggregate, scope: Scope, place: Location) -> Iterator[tuple[Scope, str]]:
+    """Yield the two members that a cut-off compares, if there is one, each with its class."""
+    if cut_off := aggregate.cut_off:
+        for start, path in ((scope.at(aggregate.slots, place), cut_off.dated), (scope, cut_off.before)):
+            *slots, name = path.split(".")
+            yield start.at(slots, place, single=True), name
 
 
 def _check_source(aggregate: NumberAggregate, rows: Scope, subject: str, place: Location) -> None:
@@ -95,10 +99,6 @@ def check_aggregates(classes: Mapping[str, Class], signatures: Signatures, tempo
 def _read(parameter: Parameter, scope: Scope, place: Location) -> Iterator[tuple[Scope, str]]:
     """Yield each member that an aggregate reads, with its class."""
     if aggregate := parameter.aggregate:
-        rows = scope.at(aggregate.slots, place)
         if aggregate.source:
-            yield rows, aggregate.source
-        if aggregate.cut_off:
-            for start, path in ((rows, aggregate.cut_off.dated), (scope, aggregate.cut_off.before)):
-                *slots, name = path.split(".")
-                yield start.at(slots, place), name
+            yield scope.at(aggregate.slots, place), aggregate.source
+        yield from _compared(aggregate, scope, place)

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from prmkb.base.arrays import Floats
-from prmkb.errors import PrmkbError, listing
+from prmkb.errors import PrmkbError
 from prmkb.formats.o3prm import syntax
+from prmkb.formats.o3prm.problems import refuse_repeated
 from prmkb.formats.o3prm.scope import Scope
 from prmkb.formats.o3prm.table_layout import Layout
 from prmkb.formats.o3prm.table_numbers import read_constants
@@ -20,8 +21,7 @@ def read_numeric(written: syntax.Numeric, attribute: Attribute, scope: Scope) ->
     subject, body, place = f"{scope.owner.name}.{written.name}", written.body, written.place
     read = [_numbers_of(each, written, scope) for each in written.inputs]
     numbers = tuple(number for own in read for number in own)
-    if len(set(numbers)) < len(numbers):
-        raise PrmkbError(f"{subject} has the same input twice", place, f"it reads {listing(numbers)}.")
+    refuse_repeated(numbers, subject, place)
     limits.DENSITY_NUMBERS.check(len(numbers), subject, place)
     parents = [each.chain for each, own in zip(written.inputs, read, strict=True) if not own]
     body = body._replace(parents=parents)
@@ -39,12 +39,14 @@ def read_numeric(written: syntax.Numeric, attribute: Attribute, scope: Scope) ->
 
 
 def _numbers_of(each: syntax.Input, written: syntax.Numeric, scope: Scope) -> list[str]:
-    """Return the numbers that an input stands for. A parent has none: so has an interval attribute with a
-    cast."""
+    """Return the numbers that an input stands for, or none if it is a parent.
+
+    An attribute with intervals is a number, unless it has a cast.
+    """
     (*slots, name), subject, place = each.chain.names, f"{scope.owner.name}.{written.name}", written.place
     if each.mark == "per":
         raise PrmkbError(f"{subject} cannot have a `per` input", place, "read an aggregate of that instance.")
-    if slots[:1] == ["prev"] and "prev" not in scope.owner.members:
+    if scope.looks_back(each.chain):
         hint = "let an attribute with a table carry the earlier state forward, and read that."
         raise PrmkbError(f"{subject} cannot read {each.chain}, which is at the step before", place, hint)
     owner, path = scope.at(slots, place, single=True), ".".join(each.chain.names)

@@ -74,10 +74,8 @@ def parse_with(grammar: str, builder: Transformer[Token, Result], path: Path, ex
 def _parser(grammar: str, extension: str) -> Lark:
     """Building a parser takes longer than a small query, so Lark keeps it beside the bytecode if it can."""
     path = Path(__file__).with_name(grammar)
-    text, cache = (
-        path.read_text(encoding="utf-8") + extension,
-        path.parent / "__pycache__" / f"{grammar}.tables",
-    )
+    text = path.read_text(encoding="utf-8") + extension
+    cache = path.parent / "__pycache__" / f"{grammar}.tables"
     return Lark(text, parser="lalr", source_path=str(path), cache=str(cache))
 
 

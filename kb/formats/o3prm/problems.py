@@ -1,7 +1,7 @@
 """Running checks so that a file's problems are reported together."""
 
 import graphlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, listing, refuse
@@ -23,6 +23,12 @@ def gather(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
                 break
     refuse(problems)
     return results
+
+
+def refuse_repeated(inputs: Sequence[Hashable], subject: str, place: Location) -> None:
+    if len(set(inputs)) < len(inputs):
+        hint = f"it reads {listing(list(map(str, inputs)))}."
+        raise PrmkbError(f"{subject} has the same input twice", place, hint)
 
 
 def parents_first(

@@ -69,9 +69,9 @@ class Statement(NamedTuple):
     """A command as written. It is a query if it `asks`, else an observation if it has a `label`."""
 
     targets: list[str]
-    label: str | None
-    asks: bool
     place: Location
+    label: str | None = None
+    asks: bool = False
 
 
 class File(NamedTuple):
@@ -119,7 +119,7 @@ class Systems:
 
     def commands(self, statement: Statement) -> list[Command]:
         """Return one command, or for a query about several systems, one for each."""
-        targets, label, asks, place = statement
+        targets, place, label, asks = statement
         located = [self._locate(target, place) for target in targets]
         if asks:
             return [
@@ -157,6 +157,9 @@ class Builder(Transformer[Token, File]):
         super().__init__(visit_tokens=False)
         self._path = path
 
+    def _place(self, token: Token) -> Location:
+        return Location(self._path, token.line)
+
     def start(
         self, package: Token | None, imports: list[Import], *requests: tuple[str, list[Statement]]
     ) -> File:
@@ -166,20 +169,20 @@ class Builder(Transformer[Token, File]):
         return list(imports)
 
     def import_(self, module: Token, alias: Token | None) -> Import:
-        statement = syntax.Import(dotted(module), Location(self._path, module.line))
+        statement = syntax.Import(dotted(module), self._place(module))
         return Import(statement, str(alias) if alias else None)
 
     def request(self, name: Token, *statements: Statement | None) -> tuple[str, list[Statement]]:
         return str(name), [statement for statement in statements if statement]
 
     def observe(self, target: Token, label: Token) -> Statement:
-        return self.unobserve(target)._replace(label=str(unquoted(label, Location(self._path, label.line))))
+        return Statement([dotted(target)], self._place(target), str(unquoted(label, self._place(label))))
 
     def unobserve(self, target: Token) -> Statement:
-        return self.query(target)._replace(asks=False)
+        return Statement([dotted(target)], self._place(target))
 
     def query(self, *targets: Token) -> Statement:
-        return Statement(list(map(dotted, targets)), None, True, Location(self._path, targets[0].line))
+        return Statement(list(map(dotted, targets)), self._place(targets[0]), asks=True)
 
     def engine(self, _: Token) -> None:
         """An engine chooses only the algorithm, which changes no answer."""

@@ -23,8 +23,7 @@ class Scope:
         """Resolve a parent or an input. It may pass through multiple slots only if `multiple`."""
         (*slots, name), cast, place = written
         types = self.signatures.types
-        previous = slots[:1] == ["prev"] and not isinstance(self.owner.members.get("prev"), Slot)
-        if previous:
+        if previous := self.looks_back(written):
             slots = slots[1:]
         attribute = self._follow(slots, multiple, str(written), place).get(Attribute, name, place)
         check_readable(attribute, written)
@@ -42,6 +41,11 @@ class Scope:
                 hint = f"a cast leads to the attribute's own type or an ancestor: {', '.join(lineage)}."
                 raise PrmkbError(f"cannot cast {name} from {lineage[0]} to {type_}", place, hint)
         return Chain(tuple(slots), name, type_, previous)
+
+    def looks_back(self, written: syntax.Chain) -> bool:
+        """Say whether a chain starts with the keyword `prev`. A slot of that name hides the keyword."""
+        starts_with_prev = written.names[0] == "prev" and len(written.names) > 1
+        return starts_with_prev and not isinstance(self.owner.members.get("prev"), Slot)
 
     def reached(self, chain: Chain, place: Location) -> Attribute:
         """Return the declaration of the attribute at the end of `chain`."""

@@ -111,9 +111,10 @@ class CheckedSystem:
             raise PrmkbError(message, place, f"choose an element, such as {target.name}[0].")
         # The key None stands for every element.
         earlier = self._assigned.setdefault((name, written.slot), {})
-        clash = (
-            next(iter(earlier.values()), None) if element is None else earlier.get(element, earlier.get(None))
-        )
+        if element is None:
+            clash = next(iter(earlier.values()), None)
+        else:
+            clash = earlier.get(element) or earlier.get(None)
         if clash:
             raise PrmkbError(f"{slot} is set twice", place, f"it is first set at {clash}.")
         earlier[element] = place

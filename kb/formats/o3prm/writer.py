@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from prmkb.formats.networks.spelling import Spelling
 from prmkb.formats.o3prm.infix import numeral, to_infix
 from prmkb.formats.o3prm.labels import BARE, can_be_label, spelt
 from prmkb.formats.o3prm.notes import note_lines
+from prmkb.model.effects import Additive, Input, Line
 from prmkb.model.influence_diagrams import UTILITY
 from prmkb.model.records import (
     Aggregate,
@@ -146,17 +147,39 @@ class Writer:
         if attribute.decision:
             known = ", ".join(self._chain(parent, owner) for parent in attribute.definitions[0].parents)
             return f"{text} dependson {known}" if known else text
-        for keyword, definitions in (("", attribute.definitions), ("\n    initially", attribute.initially)):
-            if definitions:
-                written = [self._definition(each, attribute, owner) for each in definitions]
-                if attribute.additive and not keyword:
-                    from prmkb.formats.o3prm.additive import write_additive
-
-                    written = [
-                        write_additive(attribute.additive, lambda chain: self._chain(chain, owner, True))
-                    ]
-                text += f"{keyword} " + "\n    otherwise ".join(written)
+        if attribute.additive:
+            text += f" {self._additive(attribute.additive, owner)}"
+        elif attribute.definitions:
+            text += f" {self._alternatives(attribute.definitions, attribute, owner)}"
+        if attribute.initially:
+            text += f"\n    initially {self._alternatives(attribute.initially, attribute, owner)}"
         return text
+
+    def _alternatives(self, definitions: Sequence[Definition], attribute: Attribute, owner: Class) -> str:
+        return "\n    otherwise ".join(self._definition(each, attribute, owner) for each in definitions)
+
+    def _additive(self, additive: Additive, owner: Class) -> str:
+        head = f"= {additive.link}({', '.join(self._input(each, owner) for each in additive.inputs)})"
+        if not additive.effects:
+            return f"{head} {UNKNOWN}"
+        lines = []
+        for line in additive.lines():
+            if line.level and not can_be_label(line.level):
+                raise PrmkbError(
+                    f"O3PRM cannot spell the id {line.level!r}", hint="export a copy, as .duckdb."
+                )
+            lines.append(f"    {line_text(line)}: {', '.join(map(numeral, line.values))};\n")
+        return f"{head} {{\n{''.join(lines)}  }}"
+
+    def _input(self, each: Input, owner: Class) -> str:
+        if each.by:
+            return (
+                f"{self._input(each.parts[0], owner)} by {self._chain(each.by.chain, owner, by_states=True)}"
+            )
+        if each.kind in ("number", "per"):
+            return str(each)
+        chain = self._chain(each.chain, owner, by_states=True)
+        return chain if each.kind == "variable" else f"given {chain}"
 
     def _definition(self, definition: Definition, attribute: Attribute, owner: Class) -> str:
         parents = [self._chain(parent, owner) for parent in definition.parents]
@@ -166,7 +189,7 @@ class Writer:
             case Noisy():
                 return self._noisy(definition, attribute, parents)
             case Numeric():
-                return self._numeric(definition, parents)
+                return self._numeric(definition, owner)
             case _:
                 return _table(definition.stored(), parents)
 
@@ -179,12 +202,9 @@ class Writer:
         labels = self._model.types[aggregate.parents[0].type].labels
         return f"= {aggregate.function}({inputs}, {spelt(labels[aggregate.state])})"
 
-    def _numeric(self, numeric: Numeric, parents: Sequence[str]) -> str:
-        density, inputs = numeric.density, []
-        for chain, text in zip(numeric.parents, parents, strict=True):
-            if self._model.types[chain.type].intervals:  # without a cast, it would be read as a number
-                text = str(replace(chain, attribute=f"({self.types[chain.type]}){chain.attribute}"))
-            inputs.append(text)
+    def _numeric(self, numeric: Numeric, owner: Class) -> str:
+        density = numeric.density
+        inputs = [self._chain(parent, owner, by_states=True) for parent in numeric.parents]
         rows = density.rows[:, ~np.isnan(density.rows[0])]
         cells = np.array(list(map(numeral, rows.ravel().tolist())), object).reshape(rows.shape)
         body = UNKNOWN if numeric.unknown else _raw(cells)
@@ -211,12 +231,19 @@ class Writer:
         if chain.previous and any(slot.name == "prev" for slot in owner.slots):
             message = f"O3PRM cannot spell {chain} in {owner.name}, which has a slot named prev"
             raise PrmkbError(message, hint="rename the slot.")
-        for name in chain.slots:
-            owner = self._model.classes[next(slot.target for slot in owner.slots if slot.name == name)]
-        declared = self._attributes[owner.name][chain.attribute].type
+        declared = self._attributes[self._model.reached(owner, chain.slots).name][chain.attribute].type
         is_plain = declared == chain.type and not (by_states and self._model.types[declared].intervals)
         cast = "" if is_plain else f"({self.types[chain.type]})"
         return str(replace(chain, attribute=cast + chain.attribute))
+
+
+def line_text(line: Line) -> str:
+    """Return what stands before the colon in a line of effects."""
+    if line.level is not None:
+        return f"{line.input} = {spelt(line.level)}"
+    if line.at is not None:
+        return f"{line.input} = {numeral(line.at)}"
+    return f"{line.input} = ?" if line.term == "blank" else line.input or "*"
 
 
 def _parameter(parameter: Parameter) -> str:
@@ -225,9 +252,8 @@ def _parameter(parameter: Parameter) -> str:
         text += f" = {parameter.aggregate.text(spelt)}"
     if parameter.default is None:
         return text
-    return (
-        f"{text} default {int(parameter.default) if parameter.kind == 'int' else numeral(parameter.default)}"
-    )
+    default = int(parameter.default) if parameter.kind == "int" else numeral(parameter.default)
+    return f"{text} default {default}"
 
 
 def _table(table: StoredDefinition, parents: Sequence[str]) -> str:
@@ -270,7 +296,10 @@ def _is_noisy_or(noisy: Noisy, cells: NDArray[np.object_]) -> bool:
 
 
 def _meaning(attribute: Attribute) -> object:
-    """Return what is equal in two attributes if one can inherit from the other."""
+    """Return what is equal in two attributes if one inherits from the other.
+
+    That includes the place, since a subclass that declares the same table again learns it separately.
+    """
 
     def content(definition: Definition) -> object:
         stored = definition.stored()
@@ -279,8 +308,9 @@ def _meaning(attribute: Attribute) -> object:
 
     tables = list(map(content, attribute.definitions)), list(map(content, attribute.initially))
     additive = attribute.additive and (attribute.additive.summary(), list(attribute.additive.lines()))
-    return attribute.type, attribute.decision, tables, additive
+    return id(attribute.place), attribute.type, attribute.decision, tables, additive
 
 
-def _weighing(factor: Parfactor) -> tuple[str, tuple[Chain, ...], bytes, bool]:
-    return factor.name, factor.scope, factor.weights.tobytes(), factor.unknown
+def _weighing(factor: Parfactor) -> Hashable:
+    """Return what is equal in two factors if one inherits from the other."""
+    return id(factor.place), factor.name, factor.scope, factor.weights.tobytes(), factor.unknown

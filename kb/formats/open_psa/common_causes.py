@@ -35,11 +35,9 @@ class Group:
 
     @staticmethod
     def of(files: Files, element: Element, scope: tuple[str, ...], private: bool) -> "Group":
-        """The members are basic events that the group defines."""
-        name, parts = (
-            files.name(element),
-            files.content(element, "members", "distribution", "factors", "factor"),
-        )
+        """Read the form of a group. Its members are basic events that it defines."""
+        name = files.name(element)
+        parts = files.content(element, "members", "distribution", "factors", "factor")
         if [each.tag for each in parts[:2]] != ["members", "distribution"] or len(parts) != 3:
             hint = "give it <members>, <distribution> and <factors>, in that order."
             raise files.error(element, f"the common-cause group {name} is incomplete", hint)
@@ -64,9 +62,8 @@ class Group:
         for size, share in shares.items():
             for some in combinations(self.members, size):
                 words = ["all"] if size == len(self.members) else [member.name for member in some]
-                event = gates.define(
-                    gates.reserve("_".join([self.name, *words])), chance(share * total), self.element
-                )
+                event = gates.reserve("_".join([self.name, *words]))
+                gates.define(event, chance(share * total), self.element)
                 for member in some:
                     events[member].append(event)
         for member, own in events.items():

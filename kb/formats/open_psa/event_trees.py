@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import field, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from prmkb.model.records import Aggregate, Definition, Table
 
 DEFINITIONS = ("define-initiating-event", "define-event-tree", "define-rule")
 MAX_STEPS, MAX_LENGTH = 500_000, 1000
-"""The branches and instructions of all paths together, and the branches of one."""
+"""The most branches and instructions of all paths together, and the most branches of one path."""
 ROUNDING = 1e-9
 _PARTS = ("define-functional-event", "define-sequence", "define-branch", "initial-state")
 
@@ -48,10 +49,10 @@ class EventTrees:
     ) -> None:
         self._files, self._events, self._expressions, self._gates = files, events, expressions, gates
         self._named: dict[tuple[str, str], dict[str, Element]] = defaultdict(dict)
-        """By their kind, and the tree to which their names are private, if any."""
+        """The definitions by their kind and the tree to which they are private, if any, and then by name."""
         self._starts: dict[str, Element] = {}
         self._tree_of: dict[str, str] = {}
-        """For each sequence."""
+        """The tree that defines each sequence."""
         self._collected: dict[Element, str] = {}
         self._variants: dict[frozenset[tuple[str, float]], dict[str, str]] = {}
         self._steps = 0
@@ -77,18 +78,17 @@ class EventTrees:
             is_link = any(each.tag == "event-tree" for each in self._files.content(element))
             if sequence not in events and (ways or not is_link):
                 gates.define(gates.reserve(sequence), any_of(variable for _, variable in ways[:1]), element)
-            for start, variable in ways if len(ways) > 1 or sequence in events else []:
+            if len(ways) == 1 and sequence not in events:
+                continue
+            for start, variable in ways:
                 name = gates.reserve(f"{start.situation.initiating_event or start.tree}.{sequence}")
                 gates.define(name, any_of([variable]), element)
                 if sequence in events:
                     clashes.append(name)
         if clashes:
             message = f"some sequences are named like events, and so are called {listing(clashes)}"
-            warn(
-                message,
-                gates.attributes[clashes[0]].place,
-                "rename them, to ask for them by their own names.",
-            )
+            hint = "rename them, to ask for them by their own names."
+            warn(message, gates.attributes[clashes[0]].place, hint)
 
     def _add(self, element: Element, tree: str = "") -> str:
         name, kind = self._files.name(element), str(element.tag).removeprefix("define-")
@@ -144,12 +144,11 @@ class EventTrees:
         for formulas, by_sequence in weights.items():
             for sequence, drawn in self._drawn(by_sequence).items():
                 terms[sequence].append((*formulas, drawn))
-        return {
-            sequence: self._joined(
-                sequence, [self._joined(sequence, list(term), all_of) for term in own], any_of
-            )
-            for sequence, own in terms.items()
-        }
+        variables = {}
+        for sequence, own in terms.items():
+            paths = [self._joined(sequence, list(term), all_of) for term in own]
+            variables[sequence] = self._joined(sequence, paths, any_of)
+        return variables
 
     def _joined(self, sequence: str, names: list[str], join: Callable[[list[str]], Definition]) -> str:
         return names[0] if len(names) == 1 else self._part(sequence, join(names))
@@ -168,9 +167,9 @@ class EventTrees:
         total = math.fsum(weights.values())
         if total > 1 + ROUNDING:
             return {name: self._part(name, chance(min(weight, 1))) for name, weight in weights.items()}
-        left = np.cumsum([1 - total if total < 1 - 1e-15 else 0.0, *reversed(weights.values())])[
-            ::-1
-        ].tolist()
+        none_drawn = 1 - total if total < 1 - 1e-15 else 0.0
+        # left[k] is the probability that no sequence before the k-th is drawn.
+        left = list(accumulate(reversed(weights.values()), initial=none_drawn))[::-1]
         drawn: dict[str, str] = {}
         earlier: list[str] = []
         for k, (sequence, weight) in enumerate(weights.items()):
@@ -272,9 +271,8 @@ class EventTrees:
 
     def _collect(self, element: Element, path: _Path) -> str:
         if element not in self._collected:
-            self._collected[element] = self._gates.variable(
-                self._files.arguments(element, 1)[0], Owner(path.tree)
-            )
+            (formula,) = self._files.arguments(element, 1)
+            self._collected[element] = self._gates.variable(formula, Owner(path.tree))
         return self._variant(self._collected[element], path.houses, element)
 
     def _variant(self, name: str, houses: Mapping[str, float], element: Element) -> str:

@@ -16,7 +16,7 @@ from prmkb.formats.open_psa.files import CONSTANTS, MAX_DEPTH, TIMES, Files
 from prmkb.formats.open_psa.names import Defined, Names
 
 YEAR = 8760.0
-"""In hours."""
+"""The hours of a year."""
 _IN_HOURS = {"hours": 1.0, "hours-1": 1.0, "years": YEAR, "years-1": 1 / YEAR, "fit": 1e-9}
 _UNITS = ("bool", "int", "float", "demands", *_IN_HOURS)
 
@@ -32,7 +32,7 @@ def _folded(combine: Callable[[float, float], float]) -> _Function:
 
 
 def _lognormal_mean(first: float, second: float, level: float | None = None) -> float:
-    """It is given by its mean, an error factor and their level, or by the mean and deviation of its log."""
+    """A lognormal is given by its mean, an error factor and a level, or by its log's mean and deviation."""
     return first if level is not None else math.exp(first + second**2 / 2)
 
 
@@ -169,7 +169,7 @@ class Expressions:
         return [self._files.arguments(each, 2) for each in elements]
 
     def _histogram_mean(self, element: Element, context: _Context) -> float:
-        """It starts with its lower bound, and each bin has its upper bound and its weight."""
+        """A histogram starts with its lower bound, and each bin has its upper bound and its weight."""
         lowest, *rest = self._files.arguments(element)
         bins = self._pairs(rest, "bin")
         bounds = [self._value(each, context) for each in (lowest, *(upper for upper, _ in bins))]

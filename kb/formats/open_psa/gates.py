@@ -54,6 +54,11 @@ def all_of(names: Iterable[str]) -> Definition:
     return Aggregate(inputs, "forall", 1) if inputs else chance(1.0)
 
 
+def _truth_table(inputs: tuple[Chain, ...], values: list[bool]) -> Table:
+    """Return the table that has one of `values` for each combination of the inputs, the last fastest."""
+    return Table(inputs, np.array([[not value, value] for value in values], float))
+
+
 class Gates:
     def __init__(self, files: Files, events: Names, expressions: Expressions) -> None:
         self._files, self._events, self._expressions = files, events, expressions
@@ -100,9 +105,8 @@ class Gates:
             files.arguments(element, 0)
             kind = element.get("type") if element.tag == "event" else str(element.tag)
             kinds = [kind] if kind else EVENTS
-            return self.titles[
-                self._events.find(files.name(element), kinds, owner.scope, files.place(element))
-            ]
+            event = self._events.find(files.name(element), kinds, owner.scope, files.place(element))
+            return self.titles[event]
         if depth >= MAX_DEPTH:
             raise files.error(element, f"the formula of {owner.name} is nested too deeply", "name its parts.")
         return self.part(owner.name, self.formula(element, owner, depth + 1), element)
@@ -122,7 +126,7 @@ class Gates:
         if tag in _PLAIN_GATES:
             return Aggregate(tuple(dict.fromkeys(inputs)), *_PLAIN_GATES[tag])
         if tag == "imply":
-            return Table(inputs, np.eye(2)[[1, 1, 0, 1]])
+            return _truth_table(inputs, [True, True, False, True])
         if tag == "iff":  # true where an even number of inputs is false
             odd = Aggregate(inputs, "xor")
             if len(inputs) % 2:
@@ -142,7 +146,7 @@ class Gates:
             return enough
         too_many = Aggregate(inputs, "atleast", most + 1)
         parts = tuple(chain(self.part(owner.name, each, element)) for each in (enough, too_many))
-        return Table(parts, np.eye(2)[[0, 0, 1, 0]])
+        return _truth_table(parts, [False, False, True, False])
 
     def refuse_cycles(self) -> None:
         try:

@@ -44,6 +44,8 @@ class ModelRows:
         self._model, self._temporal, self._tables = model, model.temporal, [np.zeros(0)]
         self._types = {**model.types, FACTOR_TYPE.name: FACTOR_TYPE}
         self._members = {cls.name: {a.name: a for a in cls.attributes} for cls in model.classes.values()}
+        for cls in model.classes.values():
+            self._members[cls.name] |= {each.name: self._as_attribute(cls, each) for each in cls.factors}
         for kind in self._types.values():
             self._add_type(kind)
         for cls in model.classes.values():
@@ -96,9 +98,8 @@ class ModelRows:
                 self.rows["number_aggregate"].append((cls.name, parameter.name, *as_row(parameter.aggregate)))
         for linked in cls.linked:
             self.rows["linked_parameter"].append((cls.name, linked.name, _default(linked)))
-        factors = [self._as_attribute(cls, factor) for factor in cls.factors]
         superclasses = line[:0:-1]
-        for position, member in enumerate([*cls.attributes, *factors]):
+        for position, member in enumerate(self._members[cls.name].values()):
             self._add_attribute(cls, superclasses, position, member)
 
     def _add_attribute(self, cls: Class, superclasses: list[Class], position: int, member: Attribute) -> None:
@@ -125,15 +126,13 @@ class ModelRows:
     def _has_same(self, cls: Class, attribute: Attribute) -> bool:
         """Say whether `cls` has the same declaration of an attribute, not just one of that name."""
         other = self._members[cls.name].get(attribute.name)
-        if other is None or other is attribute:
-            return other is attribute
+        if other is attribute:
+            return True
+        if other is None or other.place is not attribute.place:
+            return False
         ours = [self._written(each.stored(), attribute.type) for each in attribute.all_definitions]
         theirs = [self._written(each.stored(), other.type) for each in other.all_definitions]
-        return (
-            other.place == attribute.place
-            and ours == theirs
-            and _additive_row(other) == _additive_row(attribute)
-        )
+        return ours == theirs and _additive_row(other) == _additive_row(attribute)
 
     def _as_attribute(self, cls: Class, factor: Parfactor) -> Attribute:
         """Return an undirected factor as it is stored: a one-state attribute whose parents are its scope.
@@ -153,9 +152,7 @@ class ModelRows:
         )
 
     def _reached(self, cls: Class, chain: Chain) -> Attribute:
-        for name in chain.slots:
-            cls = self._model.classes[next(slot.target for slot in cls.slots if slot.name == name)]
-        return self._members[cls.name][chain.attribute]
+        return self._members[self._model.reached(cls, chain.slots).name][chain.attribute]
 
     def _add_definition(
         self,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Ints, Texts, among, distinct, places_in_runs
+from prmkb.base.arrays import NO_INTS, Bools, Ints, Texts, among, distinct, factorize, places_in_runs
 from prmkb.base.frozen import frozen
 from prmkb.errors import MAX_LISTED, InputProblem, Location, refuse, suggest
 from prmkb.graph.network import Variables
@@ -33,13 +33,20 @@ def locate(database: Database, keys: Ints) -> Variables:
 
 def describe_variables(database: Database, keys: Ints) -> tuple[Variables, list[str]]:
     """Return `locate` of some keys, and their names as users type them."""
-    variables = locate(database, keys)
-    names = dict(database.run("variable_names", wanted={"variable": variables.variable}))
-    clock = Clock.stored(database)
-    return variables, [
-        names[variable] + ("" if step == STATIC else f"@{clock.text(step)}")
-        for variable, step in zip(variables.variable.tolist(), step_of(keys).tolist(), strict=True)
-    ]
+    return locate(database, keys), variable_names(database, keys)
+
+
+def variable_names(database: Database, keys: Ints) -> list[str]:
+    """Return the names of the variables of some keys, as users type them."""
+    if not len(keys):
+        return []
+    variable, name = database.columns("variable_names", wanted={"variable": variable_of(keys)}).values()
+    names = name[np.searchsorted(variable, variable_of(keys))]
+    if len(timed := np.flatnonzero(step_of(keys) != STATIC)):
+        clock, steps = Clock.stored(database), step_of(keys[timed])
+        number, first = factorize(steps)
+        names[timed] += np.array([f"@{clock.text(step)}" for step in steps[first].tolist()], object)[number]
+    return list(names.tolist())
 
 
 def find_instances(database: Database, catalog: Catalog, names: Sequence[str]) -> tuple[Ints, list[str]]:

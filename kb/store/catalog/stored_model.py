@@ -51,11 +51,14 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
     }
     attributes: dict[str, list[Attribute]] = defaultdict(list)
     factors: dict[str, list[Parfactor]] = defaultdict(list)
+    # A member is inherited if it has the very same place as in the superclass.
+    places = {declarer: Location(STORED.path) for declarer in set(catalog.attribute_declarer)}
     for row in rows["attributes"].records():
         later, first = defined[row["attribute"], False], defined[row["attribute"], True]
+        place = places[catalog.attribute_declarer[row["attribute"]]]
         if row["type"] == FACTOR_TYPE.name:
             table = later[0]
-            factor = Parfactor(row["name"], table.parents, table.probs.ravel(), STORED, table.unknown)
+            factor = Parfactor(row["name"], table.parents, table.probs.ravel(), place, table.unknown)
             factors[row["class"]].append(factor)
             continue
         is_bare = row["role"] in ("free", "derived")
@@ -63,7 +66,7 @@ def stored_model(snapshot: Snapshot, written: bool = False) -> Model:
             row["name"],
             row["type"],
             definitions=() if is_bare else tuple(each.restored() for each in later),
-            place=STORED,
+            place=place,
             initially=tuple(each.as_table() for each in first),
             static=row["static"] and catalog.temporal,
             decision=row["role"] == "decision",
