@@ -78,6 +78,18 @@ def paths(edges: int) -> str:
     return PATHS + "\n".join(facts[:edges]) + f"\nquery(path(0,{side * side - 1})).\n"
 
 
+def small_rules(rules: int) -> str:
+    """Each rule has a fact of its own, and reads or negates one or two of the last six predicates."""
+    rng, lines, head = random.Random(0), ["0.5::p0."], 0
+    for k in range(rules):
+        if k % 4 != 3:  # so every third predicate has two rules
+            head += 1
+        earlier = [rng.randrange(max(head - 6, 0), head) for _ in range(rng.randint(1, 2))]
+        body = [f"\\+p{each}" if rng.random() < 0.3 else f"p{each}" for each in earlier]
+        lines += [f"0.{rng.randint(1, 9)}::f{k}.", f"p{head} :- f{k}, {', '.join(body)}."]
+    return "\n".join([*lines, *(f"query(p{head - k})." for k in range(5))]) + "\n"
+
+
 class Family(NamedTuple):
     """Programs of any size, with the size at which a search starts, and its step."""
 
@@ -85,12 +97,14 @@ class Family(NamedTuple):
     unit: str
     start: int
     step: int
+    """With 0, the size is fixed."""
 
 
 FAMILIES = {
     "smokers": Family(smokers, "friendships", start=21, step=1),
     "paths": Family(paths, "edges", start=94, step=1),
     "weather": Family(weather, "days", start=750, step=50),
+    "small rules": Family(small_rules, "rules", start=300, step=0),
 }
 
 
@@ -130,8 +144,10 @@ def largest_finished(family: Family, folder: Path) -> Finished:
 
     size = family.start
     while not (finished := attempt(size)):
+        if not family.step:
+            raise BenchmarkError(f"ProbLog did not finish {size} {family.unit}")
         size -= family.step
-    if size == family.start:
+    if size == family.start and family.step:
         while finished.cost.seconds < 0.7 * PROBLOG_SECONDS and (
             larger := attempt(finished.size + family.step)
         ):
@@ -140,13 +156,14 @@ def largest_finished(family: Family, folder: Path) -> Finished:
 
 
 def problog_programs(setting: Setting) -> Rows:
-    """Programs from file to answers, each at the largest size that ProbLog finishes in 30 seconds"""
+    """Programs from file to answers, most at the largest size that ProbLog finishes in 30 seconds"""
     gains = {}
     for name, family in FAMILIES.items():
         size, path, peer, theirs = largest_finished(family, setting.scratch)
         cost, ours = in_fresh_process(partial(by_us, path))
         check_same(np.array([ours[atom] for atom in theirs]), np.array(list(theirs.values())))
-        gains[name] = peer.seconds / cost.seconds
+        if family.step:
+            gains[name] = peer.seconds / cost.seconds
         yield {
             "program": name,
             "size": f"{size:,} {family.unit}",

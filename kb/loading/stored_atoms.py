@@ -4,9 +4,11 @@ A program with `query(...)` stores what its queries and its evidence rest on. On
 probabilities, stores all its uncertain atoms. Any other atom is stored once a finding names it.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,6 +56,15 @@ def requests_for(atoms: Sequence[TypedAtom], written: Sequence[datalog.Written])
     return requests
 
 
+class _Rows(NamedTuple):
+    """The rows of a predicate or of a choice, each with its instance or -1, and the number of its class."""
+
+    label: str
+    arity: int
+    instance: Ints
+    cls: Ints
+
+
 class StoredAtoms:
     """The atoms of one write: `program` says what to ground, and `store` makes instances of its rows."""
 
@@ -65,6 +76,9 @@ class StoredAtoms:
         self.evidence: dict[str, bool] = {}
         """What the rules state and did not state before, once the atoms are stored."""
         self._classes: list[AtomClass] = []
+        self._rows: dict[Relation, _Rows] = {}
+        self._parameters = defaultdict[str, list[tuple[Ints, Floats]]](list)
+        """For each parameter, the instances that set it, and their values."""
         self._next_instance = 0
 
     def program(self, program: Program, attributes: list[Relation]) -> tuple[Program, list[Relation]]:
@@ -110,10 +124,14 @@ class StoredAtoms:
         ((attributes, definitions, self._next_instance),) = database.run("rules/clear_atoms")
         changing = program.changing(evaluation.catalog)
         stored, needed = dict[Relation, Stored](), dict[Relation, list[Ints]]()
+        own = defaultdict[Relation, list[GroundRules]](list)
+        for found in ground_rules:
+            own[found.rule.derives].append(found)
         for name in self.predicates:
             if name in evaluation.atoms and name in program.uncertain:
-                own = [found for found in ground_rules if found.rule.derives == name]
-                stored[name] = self._store_predicate(evaluation, name, own, is_static=name not in changing)
+                stored[name] = self._store_predicate(
+                    evaluation, name, own[name], is_static=name not in changing
+                )
         for rule, columns in ground_rules:
             if rule.outcome:
                 is_open = (
@@ -123,6 +141,7 @@ class StoredAtoms:
         for name, rows in needed.items():
             if (is_needed := marks(evaluation.atoms[name], *rows)).any():
                 stored[name] = self._store_choice(evaluation, name, is_needed)
+        self._insert(evaluation)
         for asked in self._expansion.asked:
             self._store_request(evaluation, asked)
         atom_classes.declare(database, self._classes, attributes, definitions)
@@ -140,7 +159,7 @@ class StoredAtoms:
             is_settled[atoms], cls[atoms] = True, len(self._classes)
             declared = AtomClass(f"{each.cls} by {choice.name}", each.name, parent=each.cls)
             self._add_class_of_choice(evaluation, declared, choice, rows, instance[atoms])
-        self._insert(evaluation.writer.ids(name, each.name, each.arity), instance, cls)
+        self._rows[name] = _Rows(each.name, each.arity, instance, cls)
         return Stored(each.name, instance, is_settled)
 
     def _sole_causes(
@@ -182,7 +201,7 @@ class StoredAtoms:
         self._add_class_of_choice(
             evaluation, AtomClass(choice.cls, choice.name), choice, rows, instance[rows]
         )
-        self._insert(evaluation.writer.ids(name, choice.name, choice.arity), instance, cls)
+        self._rows[name] = _Rows(choice.name, choice.arity, instance, cls)
         return Stored(choice.name, instance, is_needed)
 
     def _add_class_of_choice(
@@ -196,26 +215,35 @@ class StoredAtoms:
             usual = probs[:, 0]
             for parameter, outcome in atom_classes.parameters_of(choice).items():
                 if (differs := probs[outcome] != usual[outcome]).any():
-                    own = {"instance": instances[differs], "value": probs[outcome, differs]}
-                    insert = (
-                        f"INSERT INTO property SELECT instance, {literal(parameter)}, value::VARCHAR FROM own"
-                    )
-                    self._database.execute(insert, own=own)
+                    self._parameters[parameter].append((instances[differs], probs[outcome, differs]))
         self._classes.append(declared._replace(choice=choice, probs=usual))
 
     def _new_instances(self, count: int) -> Ints:
         self._next_instance += count
         return np.arange(self._next_instance - count, self._next_instance)
 
-    def _insert(self, rows: str, instance: Ints, cls: Ints) -> None:
-        """Store those of some `rows` that have an instance, each in the class with some number."""
-        atom = np.flatnonzero(instance >= 0)
+    def _insert(self, evaluation: Evaluation) -> None:
+        """Store the rows that have an instance, and the parameters of those."""
+        if not self._rows:
+            return
+        ids = evaluation.ids({name: (each.label, each.arity) for name, each in self._rows.items()})
+        counts = [len(each.instance) for each in self._rows.values()]
+        new = {
+            "position": np.repeat(np.arange(len(counts)), counts),
+            "atom": np.concatenate([np.arange(count) for count in counts]),
+            "instance": np.concatenate([each.instance for each in self._rows.values()]),
+            "class": np.concatenate([each.cls for each in self._rows.values()]),
+        }
         self._database.execute(
             f"""INSERT INTO instance SELECT instance, $classes[class + 1], id, 'atom'
-            FROM (SELECT atom, id FROM ({rows})) JOIN new USING (atom) ORDER BY instance""",
-            new={"atom": atom, "instance": instance[atom], "class": cls[atom]},
+            FROM ({ids}) JOIN new USING (position, atom) WHERE instance >= 0 ORDER BY instance""",
+            new=new,
             classes=[each.name for each in self._classes],
         )
+        for parameter, parts in self._parameters.items():
+            instance, value = map(np.concatenate, zip(*parts, strict=True))
+            insert = f"INSERT INTO property SELECT instance, {literal(parameter)}, value::VARCHAR FROM own"
+            self._database.execute(insert, own={"instance": instance, "value": value})
 
     def _store_request(self, evaluation: Evaluation, asked: Asked) -> None:
         """Store the atoms of some queries or evidence. One that cannot hold is an atom without rules."""

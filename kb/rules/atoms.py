@@ -43,13 +43,20 @@ def stored_rows(
     evaluation: Evaluation, named: Mapping[Relation, Predicate | Choice]
 ) -> dict[Relation, Stored]:
     """Find the rows of an evaluation that the knowledge base has as variables."""
-    stored = {}
-    for name, each in named.items():
-        if name in evaluation.atoms and each.cls in evaluation.catalog.atom_classes:
-            rows = evaluation.writer.ids(name, each.name, each.arity)
-            select = f"SELECT atom, instance FROM ({rows}) JOIN instance USING (id) WHERE naming = 'atom'"
-            row, found = evaluation.database.arrays(select).values()
-            instance = np.full(evaluation.atoms[name], -1)
-            instance[row] = found
-            stored[name] = Stored(each.name, instance, is_settled=instance >= 0)
-    return stored
+    wanted = {
+        name: (each.name, each.arity)
+        for name, each in named.items()
+        if name in evaluation.atoms and each.cls in evaluation.catalog.atom_classes
+    }
+    if not wanted:
+        return {}
+    rows = f"({evaluation.ids(wanted)}) JOIN instance USING (id) WHERE naming = 'atom'"
+    position, row, found = evaluation.database.arrays(f"SELECT position, atom, instance FROM {rows}").values()
+    counts = [evaluation.atoms[name] for name in wanted]
+    starts = np.cumsum([0, *counts])
+    instances = np.full(starts[-1], -1)
+    instances[starts[position] + row] = found
+    return {
+        name: Stored(named[name].name, instance, is_settled=instance >= 0)
+        for name, instance in zip(wanted, np.split(instances, starts[1:-1]), strict=True)
+    }

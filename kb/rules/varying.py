@@ -42,8 +42,7 @@ def with_varying_members(database: Database, catalog: Catalog, program: Program)
             atom.relation,
             (Variable("A", atom.terms[0].classes), Variable("B", atom.terms[1].classes)),
         )
-        key = replace(
-            read,
+        key = read._replace(
             varying=True,
             dated=read.name in dated,
             type=str([sorted(end.classes or ()) for end in ends]),

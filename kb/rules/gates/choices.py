@@ -50,21 +50,13 @@ def probabilities_of(evaluation: Evaluation, choice: Choice) -> Floats:
     terms = evaluation.program.rules[name][0].head.terms
     if any(term.classes is not None for term in terms[choice.arity :]):
         raise PrmkbError("the probability is an instance", choice.place, "give a number from 0 to 1.")
-    texts = [f"c{choice.arity + k}" for k in range(choice.heads)]
-    table = evaluation.writer.table(name)
-    heads = f"unnest(range({choice.heads})) AS head, unnest([{', '.join(texts)}]) AS text"
-    cells = f"SELECT atom, {heads} FROM {table}"
-    row, head, number = database.arrays(
-        f"SELECT atom, head, coalesce(as_number(text), -1) FROM ({cells})"
-    ).values()
-    probs = np.empty((choice.heads, evaluation.atoms[name]))
-    probs[head, row] = number
+    positions = range(choice.arity, choice.arity + choice.heads)
+    probs = evaluation.numbers(name, positions)
     total = probs.sum(axis=0)
     if len(wrong := np.flatnonzero((probs < 0).any(axis=0) | (total > 1 + ROUNDING))):
         rows = evaluation.writer.ids(name, choice.name, choice.arity)
-        ((subject, *given),) = database.execute(
-            f"SELECT id, {', '.join(texts)} FROM ({rows}) WHERE atom = {wrong[0]}"
-        )
+        texts = ", ".join(f"c{k}" for k in positions)
+        ((subject, *given),) = database.execute(f"SELECT id, {texts} FROM ({rows}) WHERE atom = {wrong[0]}")
         message = f"the probability of {subject} is {given[0]!r}"
         if choice.heads > 1:
             message = f"the probabilities of {subject} are {', '.join(given)}"

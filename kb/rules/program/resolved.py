@@ -1,11 +1,14 @@
 """Rules whose names are resolved and whose terms have types. Negation and counts read only predicates."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from prmkb.base.frozen import frozen
+from prmkb.base.lazy import cached_property
 from prmkb.errors import Location
+from prmkb.rules.reading.datalog import has_decimals
 
 THROUGH_A_TABLE = (
     "only rules can recur: write that table as a rule over an attribute of its own, which holds the chance."
@@ -32,6 +35,20 @@ class Constant:
     verbatim: bool = field(default=False, compare=False)
     """Whether it equals only this spelling, as in Prolog."""
 
+    @property
+    def is_its_own_key(self) -> bool:
+        """Whether `id_key` is sure to leave the text as it is. It turns 7.0 into 7."""
+        return self.text.isascii() and (self.verbatim or not re.search(r"[.,]0+$", self.text))
+
+    @property
+    def matches_by_value(self) -> bool:
+        """Whether the constant also equals other spellings of its number, as 0.5 does 0.50."""
+        return self.classes is None and not self.verbatim and has_decimals(self.text)
+
+
+NOTHING = Constant("")
+"""The one argument of a predicate that is written without any."""
+
 
 @frozen
 class Named:
@@ -44,8 +61,7 @@ class Named:
 Term = Variable | Constant | Named
 
 
-@frozen
-class Relation:
+class Relation(NamedTuple):
     kind: Literal["predicate", "class", "slot", "attribute", "parameter", "property", "table", "names"]
     """`names` pairs each instance with the texts that name it."""
     name: str = ""
@@ -129,7 +145,7 @@ class Rule:
     further_facts: tuple[tuple[str, ...], ...] = ()
     """As in `datalog.Rule`."""
 
-    @property
+    @cached_property
     def derives(self) -> Relation:
         """The predicate that holds the rule's results. For a slot or an attribute, it has their classes."""
         relation = self.head.relation

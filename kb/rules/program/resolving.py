@@ -12,6 +12,7 @@ from itertools import count
 from prmkb.errors import Location, PrmkbError, suggest
 from prmkb.rules.program.meanings_of_names import Meaning, Members
 from prmkb.rules.program.resolved import (
+    NOTHING,
     Arithmetic,
     Atom,
     Column,
@@ -35,8 +36,6 @@ from prmkb.rules.reading.datalog import CHOICE, REQUEST, unsafe, variables_of
 
 MAX_RULES = 2000
 """The most rules in a program. Facts do not count."""
-NOTHING = Constant("")
-"""The one argument of a predicate that is written without any."""
 _NEVER = Comparison("!=", NOTHING, NOTHING)
 
 

@@ -48,14 +48,20 @@ class Program:
             for atom, _ in rule.reads()
             if atom.relation.kind == "predicate"
         )
-        self.needs = self.calls.copy()
+
+    @cached_property
+    def needs(self) -> "nx.DiGraph[Relation]":
         """Like `calls`, with further arcs to the derived slots and attributes that the rules read."""
-        self.needs.add_edges_from(
+        if not self.members:
+            return self.calls
+        needs = self.calls.copy()
+        needs.add_edges_from(
             (rule.derives, member)
             for rule in self
             for atom, _ in rule.reads()
             for member in self.deriving(atom)
         )
+        return needs
 
     def __iter__(self) -> Iterator[Rule]:
         return (rule for rules in self.rules.values() for rule in rules)
@@ -139,7 +145,12 @@ class Program:
 
     def strata(self, wanted: Iterable[Relation]) -> list[list[Relation]]:
         """Return the predicates that some need, in sets that call each other, each after its callees."""
-        return in_order(self.calls.subgraph(reached(self.calls, wanted)), list(self.rules))
+        needed = reached(self.calls, wanted)
+        return [names for names in self._strata if names[0] in needed]
+
+    @cached_property
+    def _strata(self) -> list[list[Relation]]:
+        return in_order(self.calls, list(self.rules))
 
     def unstratified(
         self, graph: "nx.DiGraph[Relation]", any_count: bool = False
@@ -148,14 +159,15 @@ class Program:
 
         A count that can only help is left out, unless it is to be `any_count`.
         """
-        component = _numbered_components(graph)
-        return [
+        arcs = [
             (rule, other)
             for rule in self
             for atom in _not_monotone(rule, any_count)
             for other in self.deriving(atom)
-            if graph.has_edge(rule.derives, other) and component[other] == component[rule.derives]
+            if graph.has_edge(rule.derives, other)
         ]
+        component = _numbered_components(graph) if arcs else {}
+        return [(rule, other) for rule, other in arcs if component[other] == component[rule.derives]]
 
     def check(self, catalog: Catalog) -> None:
         """Refuse rules that are not stratified, uncertain slots, and static attributes that read changing
@@ -220,9 +232,9 @@ def _union_of_links(atom: Atom, sources: list[Relation], place: Location) -> lis
     union = predicate(f"{slot.name} of {', '.join(sorted(slot.classes))}")
     owner, target = Variable("A", slot.classes), Variable("B", atom.terms[1].classes)
     uncovered = slot.classes.difference(*(source.classes for source in sources))
-    parts = [(source, slot.classes) for source in (*sources, replace(slot, stated=True))]
+    parts = [(source, slot.classes) for source in (*sources, slot._replace(stated=True))]
     if uncovered:
-        parts.append((replace(slot, classes=uncovered), uncovered))
+        parts.append((slot._replace(classes=uncovered), uncovered))
     return [
         Rule(
             Atom(union, (owner, target)), (Atom(source, (owner, target)), instance_of(classes, owner)), place

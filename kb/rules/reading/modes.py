@@ -127,9 +127,11 @@ class _Calls:
             for rule in rules
             if not _is_predicate(rule.head) or not follows_prolog(rule.head.place)
         ]
-        found = list(dict.fromkeys(roots))
+        found, seen = list(dict.fromkeys(roots)), set(roots)
         for call in found:  # the list grows meanwhile
-            found += [each for each in self.outcomes[call].callees if each not in found]
+            new = [each for each in self.outcomes[call].callees if each not in seen]
+            found += new
+            seen.update(new)
         return found
 
     def rules(self) -> list[Rule]:

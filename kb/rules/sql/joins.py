@@ -7,6 +7,7 @@ from prmkb.errors import Location, PrmkbError
 from prmkb.graph.gates import Gate
 from prmkb.rules import arithmetic
 from prmkb.rules.arithmetic import LARGEST_WHOLE, Number
+from prmkb.rules.program.pools import POOL
 from prmkb.rules.program.resolved import (
     Arithmetic,
     Atom,
@@ -29,7 +30,6 @@ from prmkb.rules.reading.datalog import (
     TERM_ORDER,
     UNNAMED_RESULT,
     follows_prolog,
-    has_decimals,
 )
 from prmkb.rules.sql.relations import Relations
 from prmkb.store.file.database import literal
@@ -121,8 +121,11 @@ class Join:
                 tests[atom] = self._state_test(atom, alias)
                 continue
             self.sources.append(f"{replacements.get(k) or relations.sql(relation)} AS {alias}")
-            for position, term in enumerate(atom.terms):
-                self._unify(f"{alias}.c{position}", term)
+            terms = {f"{alias}.c{position}": term for position, term in enumerate(atom.terms)}
+            if relation.name.startswith(POOL):
+                terms = self._join_on_one_key(terms)
+            for column, term in terms.items():
+                self._unify(column, term)
             if relation.kind == "names" and relations.ids_may_clash(relation.classes):
                 cause = f"format('''{{}}'' is the id of several instances', {alias}.c1)"
                 error = self._error(cause, 'write it with its class, as in "Class[id]".')
@@ -131,6 +134,17 @@ class Join:
                 self.gate_columns[atom] = f"{alias}.atom", "0"
         for atom, test in tests.items():  # by now, other atoms have given the instance its value
             self.gate_columns[atom] = self._value(atom.terms[0]), test
+
+    def _join_on_one_key(self, terms: dict[str, Term]) -> dict[str, Term]:
+        """Compare the columns whose variables have values as one list, and return the others.
+
+        DuckDB could otherwise join two atoms of a pool on an argument alone, whatever their predicates.
+        """
+        known = {column: self._values[term] for column, term in terms.items() if term in self._values}
+        if len(known) < 2:
+            return terms
+        self.filters.append(f"[{', '.join(known)}] = [{', '.join(known.values())}]")
+        return {column: term for column, term in terms.items() if column not in known}
 
     def _unify(self, column: str, term: Term) -> None:
         """Make a column equal to a term. The first column in which a variable stands gives it its value."""
@@ -315,9 +329,8 @@ class Join:
         return f"(prolog_order({left}) {sign} prolog_order({right}) OR {is_disputed})"
 
     def _equals(self, value: str, constant: Constant) -> str:
-        """A constant with decimals, such as 0.5, also equals the other spellings of its number."""
         equal, text = f"{value} = {self._relations.constant(constant)}", constant.text
-        if constant.classes is None and has_decimals(text) and not constant.verbatim:
+        if constant.matches_by_value:
             return f"({equal} OR as_number({value}) IS NOT DISTINCT FROM {literal(text)}::DOUBLE)"
         return equal
 

@@ -4,7 +4,6 @@ Every relation has the columns c0, c1, and so on. An instance is its number. Tex
 `id_key`, so that it compares as ids do. Users' text enters a statement only as quoted text.
 """
 
-import re
 from collections.abc import Mapping, Sized
 from dataclasses import field
 
@@ -35,10 +34,12 @@ class Relations:
     def __init__(self, program: Program, context: Context) -> None:
         self.program, self.context = program, context
         self._numbers = {name: number for number, name in enumerate(program.rules)}
+        self.views: dict[Relation, str] = {}
+        """A subquery for each predicate whose rows are in a pool."""
 
     def table(self, name: Relation) -> str:
-        """Return the temporary table of a predicate."""
-        return quote(f"rule {self._numbers[name]}: {name.name}")
+        """Return the temporary table of a predicate, or the subquery that stands for one."""
+        return self.views.get(name) or quote(f"rule {self._numbers[name]}: {name.name}")
 
     def sql(self, relation: Relation) -> str:
         """Return a table or a subquery with the rows of a relation."""
@@ -95,9 +96,7 @@ class Relations:
         assert isinstance(term, Constant)
         if term.classes is not None:
             return f"{self.context.instances[term]}::BIGINT"
-        # `id_key` turns 7.0 into 7.
-        is_its_own_key = term.text.isascii() and (term.verbatim or not re.search(r"[.,]0+$", term.text))
-        return literal(term.text) if is_its_own_key else f"id_key({literal(term.text)})"
+        return literal(term.text) if term.is_its_own_key else f"id_key({literal(term.text)})"
 
     def has_missing_instance(self, atom: Atom) -> bool:
         """Say whether an atom cannot hold, since one of its constants names no instance."""

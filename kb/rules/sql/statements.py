@@ -66,6 +66,14 @@ class Writer:
     def table(self, name: Relation) -> str:
         return self._relations.table(name)
 
+    def read_from_pool(self, name: Relation, pool: Relation, atoms: range) -> None:
+        """From now on, find the rows of a predicate among these atoms of a pool."""
+        columns = ", ".join(f"c{k + 1} AS c{k}" for k in range(len(self._column_types(name))))
+        if name in self._program.uncertain:
+            columns += f", atom - {atoms.start} AS atom"
+        rows = f"{self.table(pool)} AS pool WHERE pool.atom >= {atoms.start} AND pool.atom < {atoms.stop}"
+        self._relations.views[name] = f"(SELECT {columns} FROM {rows})"
+
     def limit(self, name: Relation) -> int:
         """Return the most rows that a predicate may have, however much memory and time there is."""
         return MAX_GROUND_RULES if name in self._program.uncertain else MAX_ATOMS
@@ -210,9 +218,7 @@ class Writer:
     def ids(self, name: Relation, predicate: str, arity: int) -> str:
         """Return a query for the rows of a predicate, each with the `id` that its first columns give it."""
         cells, source = self.shown(name, arity)
-        arguments = " || ',' || ".join(f"atom_argument({cell})" for cell in cells)
-        text = f"{literal(predicate + '(')} || {arguments} || ')'" if cells else literal(predicate)
-        return f"SELECT found.*, {text} AS id {source}"
+        return f"SELECT found.*, {id_text(literal(predicate), cells)} AS id {source}"
 
     def _column_types(self, name: Relation) -> list[str]:
         terms = self._program.rules[name][0].head.terms
@@ -247,6 +253,12 @@ class Writer:
 
     def _join(self, rule: Rule) -> Join:
         return Join(rule, self._relations, self.tests)
+
+
+def id_text(predicate: str, cells: Sequence[str]) -> str:
+    """Return an expression for the id of an atom, given those for its predicate and its arguments."""
+    arguments = " || ',' || ".join(f"atom_argument({cell})" for cell in cells)
+    return f"{predicate} || '(' || {arguments} || ')'" if cells else predicate
 
 
 def _further_facts(rule: Rule, layout: _RecursionLayout | None) -> str:
