@@ -250,7 +250,8 @@ class Catalog(ModelFacts, DeclaredTypes, DeclaredClasses, AttributeColumns, Defi
             for subclass, _ in self.subclasses[cls]:
                 if subclass != cls:
                     inherited[subclass].update(names)
-        of_model, of_atoms = defaultdict(list), defaultdict(list)
+        of_model: dict[str, list[str]] = defaultdict(list)
+        of_atoms: dict[str, list[str]] = defaultdict(list)
         for cls, names in self.attributes.items():
             declarers = of_atoms if cls in self.atom_classes else of_model
             for name in filterfalse(inherited[cls].__contains__, names):
