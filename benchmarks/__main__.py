@@ -33,7 +33,7 @@ def listing() -> str:
     notes = dict.fromkeys(HUGE, " (only when named)") | {
         name: f" (needs --{need})" for name, need in NEEDS.items()
     }
-    return "\n".join(f"  {name:16}{run.__doc__}{notes.get(name, '')}" for name, run in BENCHMARKS.items())
+    return "\n".join(f"  {name:19}{run.__doc__}{notes.get(name, '')}" for name, run in BENCHMARKS.items())
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -15,6 +15,7 @@ import prmkb
 from benchmarks.harness import BenchmarkError, Cost, check_same, in_fresh_process, run_prmkb, timed
 from benchmarks.report import Rows, at_least, at_most, peak, spent
 from benchmarks.setting import Setting
+from prmkb.inference.settings import Strategy
 
 WIDEST = ("power_3120sp", "tel_world", "power_9241pegase")
 WATER, LARGE_WATER = "water_ky4", "water_Net6"
@@ -216,5 +217,9 @@ def rare_causes(setting: Setting) -> Rows:
         )
         yield row_of(name, cost, found) | {"Outside their margins": f"{outside} of {len(truth)}"}
         margins += found["margins"].values()
+    unsearched = Strategy(without=("causes",))
+    cost, found = posterior(setting.faults / "approx-default", "V.x", approximate=True, strategy=unsearched)
+    yield "Without the search over causes"
+    yield row_of("approx-default", cost, found)
     yield "Targets"
     yield at_most("The widest margin where causes compete", max(margins), 0.02, "")
