@@ -27,8 +27,9 @@ def layouts() -> list[Layout]:
     """Return the layouts of all kinds of result. Their modules are imported only now, for a quick start."""
     from prmkb.results.cut_sets import CutCounts, Cuts
     from prmkb.results.decisions import Decisions, Explanations
+    from prmkb.results.derivatives import Derivatives
     from prmkb.results.posteriors import Joint, Marginals, MostProbable
-    from prmkb.results.rankings import Actions, Derivatives, Observations, Reasons, Surprises
+    from prmkb.results.rankings import Actions, Observations, Reasons, Surprises
     from prmkb.results.request_answers import RequestAnswers
     from prmkb.results.row_answers import CaseAnswers, Conflicts
 

@@ -11,7 +11,7 @@ from prmkb.errors import TooWideError
 from prmkb.graph.network import GroundNetwork
 from prmkb.model.formulas import evaluate, parameters_of
 from prmkb.model.slopes import slopes
-from prmkb.results.rankings import Derivatives
+from prmkb.results.derivatives import Derivatives
 from prmkb.store.file.database import statement
 from prmkb.store.snapshot import Snapshot
 from prmkb.tasks.density_slopes import DensitySlopes, MeasuredFactors, with_measured_factors

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from prmkb.plotting.page import Page
     from prmkb.results.cut_sets import Cuts
     from prmkb.results.decisions import Decisions
-    from prmkb.results.rankings import Actions, Derivatives, Observations, Reasons, Surprises
+    from prmkb.results.derivatives import Derivatives
+    from prmkb.results.rankings import Actions, Observations, Reasons, Surprises
     from prmkb.results.rows import Rows
 
 Stated = str | Mapping[str, Any]

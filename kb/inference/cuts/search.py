@@ -19,7 +19,7 @@ import numpy as np
 
 from prmkb.base.arrays import Floats, Ints, offsets, owners
 from prmkb.inference.cost import Cost
-from prmkb.inference.cuts.cut_kernels import Prover
+from prmkb.inference.cuts.proof_kernels import Prover
 from prmkb.inference.cuts.sets import Costs, CutSet
 from prmkb.inference.cuts.thresholds import ThresholdCircuit
 

@@ -118,11 +118,11 @@ def factorise(
         if isinstance(rewritten, TooWide):
             return rewritten
         wider, served = rewritten
-        masks = (
-            each if isinstance(each, bool | None) else wider.mark(np.flatnonzero(each))
-            for each in (maximise, unsliced)
-        )
-        graph = factorise(wider, budget, *masks, kept, least_counted, None, ties)  # type: ignore[arg-type,call-arg]
+        if not isinstance(maximise, bool):
+            maximise = wider.mark(np.flatnonzero(maximise))
+        if unsliced is not None:
+            unsliced = wider.mark(np.flatnonzero(unsliced))
+        graph = factorise(wider, budget, maximise, unsliced, kept, least_counted, needed=None, ties=ties)
         if isinstance(graph, TooWide):
             return graph.renamed(served)
         return replace(
