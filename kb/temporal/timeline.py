@@ -67,21 +67,29 @@ class Timeline:
             solutions.append(solution := chosen.run(probs))
             if self.subproblem.eps and isinstance(chosen, WindowFilter):
                 _pass_on_bounds(chosen, solution)
-        taming = Solution(0.0, exact=self.subproblem.eps is None)
-        draws = self.subproblem.request.worlds > 0
-        whole = Solution.joined([*solutions, taming], [] if draws else self._cells(solutions))
+        whole = self._joined(solutions)
         for (_, chosen), solution in zip(self.filters, solutions, strict=True):
             for step, message in solution.messages.items():
                 if step > self._last_stored(chosen):
                     whole.messages[step] = whole.messages.get(step, NO_MESSAGE) + message
-        if draws and not whole.impossible:
+        if self.subproblem.request.worlds and not whole.impossible:
             self._join_draws(solutions, whole)
         return whole
 
-    def _cells(self, solutions: list[Solution]) -> list[Ints]:
+    def _joined(self, solutions: list[Solution]) -> Solution:
+        """Return the whole solution, without its messages and draws."""
+        parts = [*solutions, Solution(0.0, exact=self.subproblem.eps is None)]
+        if self.subproblem.request.worlds:
+            return Solution.joined(parts)
+        if len(solutions) != 1:
+            return Solution.joined(parts, self._cells())
+        whole, (only,) = Solution.joined(parts), solutions
+        whole.beliefs = only.beliefs  # they are in order already, and may be many
+        whole.margins = only.margins if whole.exact else only.every_margin
+        return whole
+
+    def _cells(self) -> list[Ints]:
         """Return for each filter where its beliefs go among those of the whole request."""
-        if len(solutions) == 1:
-            return [np.arange(len(solutions[0].beliefs))]
         sizes = np.zeros(len(self.subproblem.request.variable), np.int64)
         for rows, chosen in self.filters:
             sizes[rows] = _row_sizes(chosen)
