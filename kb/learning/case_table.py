@@ -66,9 +66,7 @@ class CaseTable:
             if self.weights is None:
                 yield rows
             elif (weights := self.weights[rows.number]).any():
-                yield DistinctCases(
-                    *(column[weights > 0] for column in vars(replace(rows, rows=weights)).values())
-                )
+                yield replace(rows, rows=weights)[weights > 0]
 
     def weighted(self, weights: Floats) -> "CaseTable":
         return replace(self, weights=weights)

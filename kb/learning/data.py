@@ -64,11 +64,9 @@ class Data(Protocol):
 
 def _counts(solution: Solution, probs: Floats) -> Floats:
     """Return the expected count θ · d ln Z / dθ of each cell θ."""
-    return (
-        np.exp(solution.gradients[: len(probs)] + log(probs))
-        if len(solution.gradients)
-        else np.zeros(len(probs))
-    )
+    if not len(solution.gradients):
+        return np.zeros(len(probs))
+    return np.exp(solution.gradients[: len(probs)] + log(probs))
 
 
 class World:
@@ -159,9 +157,8 @@ class TabledWorlds:
         last = max(int(step_of(cases.keys).max()), 0)
         timeframe = Pipeline(pipeline.snapshot.without_actions(), pipeline.query).timeframe
         network = timeframe.network(components, last, keep=False).observing(NO_FINDINGS)
-        network, place = network.restricted(
-            network.relevant(columns := network.places(cases.keys), need_log_z=True)
-        )
+        columns = network.places(cases.keys)
+        network, place = network.restricted(network.relevant(columns, need_log_z=True))
         self.network = network
         self._columns = place[columns]
         self.tables = network.tables
@@ -184,9 +181,8 @@ class TabledWorlds:
             return False
         for rows in self._rows:
             states = self._cases.states(rows)[column]
-            if (states == SEVERAL).any() or (
-                (states[network.arcs.child] >= 0) & (states[network.arcs.parent] < 0)
-            ).any():
+            lacks_parent = (states[network.arcs.child] >= 0) & (states[network.arcs.parent] < 0)
+            if (states == SEVERAL).any() or lacks_parent.any():
                 return False
         return True
 
@@ -203,13 +199,10 @@ class TabledWorlds:
         """
         met = self._counted > 0
         total = dot(self._counted[met], log(probs[met]))
-        return (
-            self.expect(probs)[0]
-            if total == -np.inf
-            or self._cases.likelihood_columns
-            or not np.diff(self.tables.starts)[self.network.table].all()
-            else total
-        )
+        has_aggregates = not np.diff(self.tables.starts)[self.network.table].all()
+        if has_aggregates or self._cases.likelihood_columns or total == -np.inf:
+            return self.expect(probs)[0]
+        return total
 
     @cached_property
     def _counted(self) -> Floats:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import NO_INTS, Floats, distinct, ranges
+from prmkb.base.arrays import NO_INTS, Floats, Ints, distinct, ranges
 from prmkb.base.frozen import frozen
 from prmkb.engine.executors import Executor
 from prmkb.engine.pipeline import Pipeline
@@ -198,19 +198,10 @@ def _fit(
         learned = EM(estimator, data, executor, iterations, weights, effects, densities).best(
             options.restarts, options.seed
         )
-    empty = estimator.without_data(learned.totals)
-    derived = np.flatnonzero(effects.blocks()) if effects else NO_INTS
-    selection.keep(np.setdiff1d(empty, derived))
-    parameters.store(learned.estimate.probs, learned.totals, skipped=empty)
-    if effects:
-        effects.store()
-        selection.kept = {name: why for name, why in selection.kept.items() if name not in effects.names()}
-        empty = np.union1d(empty, derived)
+    skipped = _store(estimator, learned, effects)
     if densities:
         densities.store()
-    is_unseen = estimator.unseen(learned.totals)
-    is_unseen[ranges(parameters.starts[empty], np.diff(parameters.starts)[empty])] = False
-    unseen = distinct(parameters.row[np.flatnonzero(is_unseen)])
+    unseen = _unseen_rows(estimator, learned.totals, skipped)
     shrunk = zip(selection.ties.tolist(), learned.estimate.concentrations.tolist(), strict=True)
     return Fitted(
         tables=selection.names,
@@ -226,6 +217,26 @@ def _fit(
         exact=exact,
         shrinkage={selection.name(tie): cases for tie, cases in shrunk if cases},
     )
+
+
+def _store(estimator: Estimator, learned: Learned, effects: "EffectLearner | None") -> Ints:
+    """Store the tables and the effects. Return the blocks that have no data, or that follow from effects."""
+    parameters, selection = estimator.parameters, estimator.parameters.selection
+    empty = estimator.without_data(learned.totals)
+    derived = np.flatnonzero(effects.blocks()) if effects else NO_INTS
+    selection.keep(np.setdiff1d(empty, derived))
+    parameters.store(learned.estimate.probs, learned.totals, skipped=empty)
+    if effects:
+        effects.store()
+        selection.kept = {name: why for name, why in selection.kept.items() if name not in effects.names()}
+    return np.union1d(empty, derived)
+
+
+def _unseen_rows(estimator: Estimator, totals: Floats, skipped: Ints) -> Ints:
+    """Return the rows of which the data says nothing, outside some blocks."""
+    parameters, is_unseen = estimator.parameters, estimator.unseen(totals)
+    is_unseen[ranges(parameters.starts[skipped], np.diff(parameters.starts)[skipped])] = False
+    return distinct(parameters.row[np.flatnonzero(is_unseen)])
 
 
 def _effect_learner(

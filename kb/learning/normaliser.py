@@ -13,7 +13,7 @@ from functools import reduce
 
 import numpy as np
 
-from prmkb.base.arrays import NO_FLOATS, Bools, Floats, dot, float_totals
+from prmkb.base.arrays import NO_FLOATS, Bools, Floats, dot, float_totals, owners
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.graph.factors import log
@@ -37,10 +37,8 @@ class Normaliser:
         networks = [(_unobserved(network), cases) for network, cases in _networks(pipeline, data)]
         self._worlds = [(_world(pipeline, network), cases) for network, cases in networks]
         self.exact = all(world.outline().exact for world, _ in self._worlds)
-        self._is_factor = (
-            ~parameters.directed & (parameters.states.repeat(np.diff(parameters.starts)) == 1)
-        )[:shared]
-        block = np.arange(len(parameters.starts) - 1).repeat(np.diff(parameters.starts))[:shared]
+        block = owners(np.diff(parameters.starts))[:shared]
+        self._is_factor = ~parameters.directed[:shared] & (parameters.states[block] == 1)
         self._row = np.where(
             self._is_factor, parameters.row[parameters.starts[block]], parameters.row[:shared]
         )
@@ -101,19 +99,15 @@ class Normaliser:
     def closed_form(self, counted: Floats, seen: Floats) -> Floats:
         """Return `counted` with each factor set to P(x_1, ..., x_k) / Π P(x_i), from its counts in `seen`."""
         parameters, probs = self._parameters, counted.copy()
-        for block in np.flatnonzero(
-            self._is_factor[parameters.starts[: len(parameters.selection.ties)]]
-        ).tolist():
+        first_cells = parameters.starts[: len(parameters.selection.ties)]
+        for block in np.flatnonzero(self._is_factor[first_cells]).tolist():
             cells = slice(*parameters.starts[block : block + 2])
             if seen[cells].sum() >= UNSEEN:
-                joint = (seen[cells] + self._pseudo[cells]).reshape(
+                counts = seen[cells] + self._pseudo[cells]
+                joint = (counts / counts.sum()).reshape(
                     parameters.catalog.chain_states[parameters.chains(block)]
                 )
-                joint, axes = joint / joint.sum(), range(joint.ndim)
-                apart = reduce(
-                    np.multiply.outer,
-                    (np.moveaxis(joint, k, 0).reshape(joint.shape[k], -1).sum(axis=1) for k in axes),
-                )
+                apart = reduce(np.multiply.outer, [_marginal(joint, axis) for axis in range(joint.ndim)])
                 probs[cells] = np.divide(joint, apart, out=np.zeros_like(joint), where=apart > 0).ravel()
         return probs
 
@@ -174,6 +168,10 @@ class Ascent:
         for (taken, fall), share in zip(self._history, reversed(shares), strict=True):
             direction += (share - dot(fall, direction) / dot(taken, fall)) * taken
         return direction / max(abs(direction).max(initial=0) / np.log(MAX_RATIO), 1)
+
+
+def _marginal(joint: Floats, axis: int) -> Floats:
+    return np.asarray(np.moveaxis(joint, axis, 0).reshape(joint.shape[axis], -1).sum(axis=1))
 
 
 def _has_only_roots(network: GroundNetwork) -> bool:

@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, factorize, float_totals, offsets, owners, places, ranges
+from prmkb.base.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    factorize,
+    float_totals,
+    offsets,
+    owners,
+    pack_pairs,
+    places,
+    ranges,
+)
 from prmkb.errors import PrmkbError
 from prmkb.graph.network import Tables
 from prmkb.inference.budget import Budget, bytes_text
@@ -29,7 +40,7 @@ class Parameters:
         cpt, definition, instance = self._database.columns("fit/own_tables").values()
         tie = places(ties, rows["tie"][definition])
         cpt, tie, instance = cpt[tie >= 0], tie[tie >= 0], instance[tie >= 0]
-        block, first = factorize(tie << 40 | instance)
+        block, first = factorize(pack_pairs(tie, instance))
         self._own_cpt, self._own_block = cpt, np.append(len(ties) + block, -1)
 
         self.shared_block: Ints = np.append(np.arange(len(ties)), tie[first])

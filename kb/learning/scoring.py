@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, float_totals
+from prmkb.base.arrays import Bools, Floats, Ints, distinct, dot, factorize, float_totals
 from prmkb.base.frozen import frozen
 from prmkb.graph.factors import log
 from prmkb.results.learned import Scores
@@ -40,7 +40,7 @@ class Predictions:
         states = self.probs.shape[1]
         true = np.arange(states) == self.truth[:, None]
         parts = [self]
-        if fold is not None and len(distinct(fold * states + self.truth)) >= 2 * len(distinct(fold)):
+        if fold is not None:
             apart = [self[fold == number] for number in distinct(fold)]
             parts = apart if all(part.judged for part in apart) else parts
         areas = [_area(parts, state) for state in self.judged]
@@ -56,7 +56,9 @@ class Predictions:
         """The states that get a ROC curve: the second of two, or else each that occurs. None if only one
         occurs."""
         occurring = np.flatnonzero(np.bincount(self.truth)).tolist()
-        return [] if len(occurring) < 2 else occurring[1:] if self.probs.shape[1] == 2 else occurring
+        if len(occurring) < 2:
+            return []
+        return occurring[1:] if self.probs.shape[1] == 2 else occurring
 
     def roc(self, state: int) -> tuple[Floats, Floats]:
         """Return the false and the true positive rates for `state`, at each threshold from the
@@ -70,9 +72,8 @@ class Predictions:
         """Return the mean prediction and the true share of `state`, in bins of about equally many cases."""
         values, rank = np.unique(self.probs[:, state].round(DIGITS), return_inverse=True)
         weights = float_totals(rank, self.weights, 0)
-        part = np.unique(
-            (bins * (weights.cumsum() - weights / 2) / weights.sum()).astype(int), return_inverse=True
-        )[1]
+        middles = weights.cumsum() - weights / 2
+        part = factorize((bins * middles / weights.sum()).astype(np.int64))[0]
         totals = float_totals(part, weights, 0)
         hits = float_totals(part[rank], np.where(self.truth == state, self.weights, 0), 0)
         return float_totals(part, weights * values, 0) / totals, hits / totals

@@ -13,12 +13,15 @@ from prmkb.store.cases.grouping_columns import MIN_GROUPS, Grouping
 LEARNED_FROM, LEFT_OUT = -1, 1 << 30
 """In place of a fold: what is never tested but learned from, and what is neither."""
 CODE_SHARE = 0.7
-"""See `is_a_code`."""
+"""Values are codes if, joined in pairs, they keep less than this share of what they tell."""
 SHRINKAGES = (1.0, 10.0)
+"""A group's shares lean on the overall ones, which count as so many findings. The better is taken."""
 
 
 @frozen
 class Split:
+    """Which findings are predicted together, and what may be learned from for that."""
+
     fold: Ints
     """Of each finding."""
     learned_from: str
@@ -38,16 +41,16 @@ class Split:
 
 
 def at_random(truth: Ints, folds: int, seed: int) -> Split:
-    """All folds get the states in the same shares."""
+    """Deal the findings at random, so that all folds get the states in the same shares."""
     fold = _dealt(truth, folds, seed)
     others = int(fold.max())
     return Split(fold, f"the other {others:,} of {others + 1:,} random folds")
 
 
 def by_group(truth: Ints, grouping: Grouping, folds: int, seed: int) -> Split:
-    """The findings that share a value stay together, and one without a value is a group of its own."""
+    """Deal the findings that share a value into one fold. One without a value is a group of its own."""
     name, rank = grouping.name, grouping.rank
-    if len(distinct(rank[rank >= 0])) < 2:
+    if grouping.values < 2:
         raise _too_few_values("--group", name)
     group, first = factorize(np.where(rank < 0, -1 - np.arange(len(rank)), rank) + len(rank))
     states = int(truth.max()) + 1
@@ -60,12 +63,12 @@ def by_group(truth: Ints, grouping: Grouping, folds: int, seed: int) -> Split:
 
 
 def by_order(grouping: Grouping, folds: int) -> Split:
-    """Later values are predicted from earlier ones."""
+    """Cut the findings into spans of their values, so that later ones are predicted from earlier ones."""
     name, known = grouping.name, grouping.rank >= 0
     if not grouping.is_ordered:
         hint = "it takes numbers, and dates written as 2026-03-31. To keep like values together, use --group."
         raise PrmkbError(f"--by cannot put the values of {name} in order", hint=hint)
-    if len(distinct(grouping.rank[known])) < 2:
+    if grouping.values < 2:
         raise _too_few_values("--by", name)
     fold = np.full(len(known), LEFT_OUT)
     fold[known] = spans(grouping.rank[known], folds)
@@ -101,11 +104,7 @@ def told_by(truth: Ints, grouping: Grouping) -> float:
 
     It is zero if the groups are too few to be identities.
     """
-    return (
-        _saved(truth, grouping.rank)
-        if len(distinct(grouping.rank[grouping.rank >= 0])) >= MIN_GROUPS
-        else 0.0
-    )
+    return _saved(truth, grouping.rank) if grouping.values >= MIN_GROUPS else 0.0
 
 
 def is_a_code(truth: Ints, grouping: Grouping) -> bool:
@@ -120,6 +119,7 @@ def is_a_code(truth: Ints, grouping: Grouping) -> bool:
 
 
 def _saved(truth: Ints, rank: Ints) -> float:
+    """Return the mean log loss that is saved by predicting each finding from the others of its rank."""
     known = rank >= 0
     share = (np.bincount(truth) / len(truth))[truth[known]]
     group = factorize(rank[known])[0]

@@ -4,7 +4,7 @@ Every name of a type, class or interface is its full one. Each class lists all o
 inherited ones included, so nothing downstream knows about overloading or imports.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
@@ -302,6 +302,11 @@ class Slot:
     multiple: bool
     inverse: str | None = None
     """The slot of `target` from which this one is filled."""
+
+
+def end_of(cls: str, slots: Sequence[Slot]) -> str:
+    """Return the class that some slots lead to from `cls`."""
+    return slots[-1].target if slots else cls
 
 
 Statistic = Literal["min", "max", "mean", "sum", "count", "share"]

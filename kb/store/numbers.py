@@ -12,7 +12,7 @@ import numpy as np
 from prmkb.base.arrays import Floats, Ints, places
 from prmkb.base.lazy import cached_property
 from prmkb.model.effects import Input, Values, crossed
-from prmkb.model.records import CutOff, NumberAggregate, Slot
+from prmkb.model.records import CutOff, NumberAggregate, Slot, end_of
 from prmkb.model.types import ancestors
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.stored_aggregates import stored_aggregates
@@ -54,7 +54,7 @@ class NumberReader:
             return Values(self.states(each.name, each.chain.type), each.labels)
         route = ".".join(each.chain.slots)
         slots = self._catalog.follow(self._cls, route)
-        end = slots[-1].target if slots else self._cls
+        end = end_of(self._cls, slots)
         level = self._remembered.column(
             self._key("levels", [route]), lambda: places(self._named(end, "instance"), self.targets(route))
         )
@@ -140,7 +140,7 @@ class NumberReader:
         A cut-off within another is taken to leave the instance out.
         """
         is_cut_off = False
-        while aggregate := self._aggregates.get((holder := route[-1].target if route else self._cls, name)):
+        while aggregate := self._aggregates.get((holder := end_of(self._cls, route), name)):
             if not aggregate.source or (is_cut_off and aggregate.cut_off):
                 break
             slots = self._catalog.follow(holder, ".".join(aggregate.slots))
@@ -159,7 +159,7 @@ class NumberReader:
 
     def reaches_itself(self, start: Sequence[Slot], slots: Sequence[Slot], cut_off: CutOff | None) -> bool:
         """Say whether some instance is among the rows of an aggregate that the slots `start` lead it to."""
-        holder, rows, leading = start[-1].target if start else self._cls, slots[-1].target, _leading(slots)
+        holder, rows, leading = end_of(self._cls, start), slots[-1].target, _leading(slots)
         if cut_off and not start and cut_off.dated == cut_off.before:
             return False
         if set(self._catalog.subclasses[rows]).isdisjoint(self._catalog.subclasses[self._cls]):
@@ -219,7 +219,7 @@ class NumberReader:
         """Return a SELECT of (instance, value): the number at the end of a path, or the state in a type."""
         route, _, name = path.rpartition(".")
         slots = self._catalog.follow(cls, route)
-        end = slots[-1].target if slots else cls
+        end = end_of(cls, slots)
         values = self._state(end, name, kind) if kind else self._number(end, name)
         if not slots:
             return values
@@ -248,7 +248,7 @@ class NumberReader:
     def _is_date(self, cls: str, path: str) -> bool:
         route, _, name = path.rpartition(".")
         slots = self._catalog.follow(cls, route)
-        return (slots[-1].target if slots else cls, name) in self._catalog.dates
+        return (end_of(cls, slots), name) in self._catalog.dates
 
     def _source(self, name: str | None, label: str | None) -> Floats:
         """Return what an aggregate takes of each row: a number, one for a label, or one for being there."""

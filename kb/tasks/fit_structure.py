@@ -244,6 +244,11 @@ def _give_first_tables(
     if tables:
         definition, cell, probs = map(np.concatenate, zip(*tables, strict=True))
         none = np.zeros(len(cell))
-        new = {"definition": definition, "instance": cell * 0 - 1, "cell": cell, "probability": probs}
+        new = {
+            "definition": definition,
+            "instance": np.full(len(cell), -1),
+            "cell": cell,
+            "probability": probs,
+        }
         database.run("fit/store", new=new | {"count": none, "written": none})
         database.run("fit/apply")

@@ -54,7 +54,7 @@ class Chained(NamedTuple):
     components: Ints
     measured: Findings
     inputs: InputsOf
-    """It takes keys."""
+    """The variables are given to it by their keys."""
     ruled_out: RuledOut | None = None
 
 
@@ -129,6 +129,8 @@ def _open_parents(template: Template, measured: Findings) -> Findings:
 
 
 class MeasuredChains(World):
+    """Chains that measurements weigh. They note the posteriors of those under their `number`."""
+
     def __init__(self, pipeline: Pipeline, learner: DensityLearner, number: int, source: Chained) -> None:
         super().__init__(pipeline, source.plan, source.ruled_out)
         self._learner, self._number = learner, number

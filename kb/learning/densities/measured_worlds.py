@@ -49,7 +49,7 @@ class Source(NamedTuple):
 
     network: GroundNetwork
     inputs: InputsOf
-    """It takes places."""
+    """The variables are given to it by their places in the network."""
     weights: Floats | None = None
     """How often each component counts, if they are numbered from zero and not all count once."""
     ruled_out: Callable[[Ints, Solution], ImpossibleEvidenceError] | None = None
@@ -57,6 +57,8 @@ class Source(NamedTuple):
 
 
 class MeasuredWorld(World):
+    """A network with factors in place of its measurements. It notes their posteriors under its `number`."""
+
     def __init__(self, pipeline: Pipeline, learner: DensityLearner, number: int, source: Source) -> None:
         self._learner, self._number, self._weights = learner, number, source.weights
         catalog, network, findings = pipeline.snapshot.catalog, source.network, source.network.findings
@@ -96,7 +98,7 @@ class MeasuredWorld(World):
             floored.append(own.clip(min=LEAST_LOG).ravel())
         all_logs = np.concatenate([log(probs), *floored])
         log_z, gradients = self._run(np.concatenate([probs, np.exp(all_logs[len(probs) :])]))
-        counts = np.exp(gradients[: len(all_logs)] + all_logs) if len(gradients) else 0 * probs
+        counts = np.exp(gradients[: len(all_logs)] + all_logs) if len(gradients) else np.zeros(len(probs))
         noted, start = [], len(probs)
         for (block, _), own, used in zip(self._blocks, logs, floored, strict=True):
             posteriors, start = counts[start : start + own.size], start + own.size
@@ -135,9 +137,8 @@ def _with_factors(network: GroundNetwork, examples: Ints) -> GroundNetwork:
     scopes = Scopes.of(len(examples), owner[order], np.append(arcs.parent, examples[alone])[order])
     bounds = offsets(network.sizes[examples])
     wider = network.with_factors(scopes, np.arange(len(examples)), bounds, np.ones(bounds[-1]))
-    wider.arcs.conversion[len(network.arcs.child) :] = np.append(arcs.conversion, np.full(len(alone), -1))[
-        order
-    ]
+    conversions = np.append(arcs.conversion, np.full(len(alone), -1))
+    wider.arcs.conversion[len(network.arcs.child) :] = conversions[order]
     return wider
 
 

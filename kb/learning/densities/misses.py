@@ -6,7 +6,7 @@ from scipy import special
 from prmkb.base.arrays import Bools, Floats, Ints, dot
 from prmkb.base.frozen import frozen
 from prmkb.graph.factors import log
-from prmkb.learning.densities.regression import Regression
+from prmkb.learning.densities.regression import WeightedRegression
 from prmkb.model.densities import QUANTILES, Components, placeholder
 from prmkb.model.records import DensityFamily
 from prmkb.results.learned import NumberScores
@@ -54,7 +54,9 @@ class NumberBaseline:
     def __init__(self, family: DensityFamily, truth: Floats, last: Floats, weights: Floats) -> None:
         """It learns from some measurements. `last` has the one before each, or NaN."""
         self._family = family
-        regression = Regression(placeholder(family, ("last",), 1), truth, self._inputs(last), prior=1.0)
+        regression = WeightedRegression(
+            placeholder(family, ("last",), 1), truth, self._inputs(last), prior=1.0
+        )
         self._density = regression.fitted(weights[:, None], None)
 
     def misses(self, truth: Floats, last: Floats, weights: Floats) -> Misses:

@@ -26,7 +26,7 @@ LEAST_VARIANCE = 1e-10
 NEWTON_STEPS, NEWTON_TOLERANCE = 50, 1e-10
 
 
-class Regression:
+class WeightedRegression:
     """The measurements of one density, with their inputs."""
 
     def __init__(self, density: Density, values: Floats, inputs: Floats, prior: float) -> None:
@@ -141,7 +141,8 @@ def _least_squares(moments: Floats, penalty: float, towards: Floats) -> tuple[Fl
     """Return the effects of each row, and its sum of squared residuals. The last column is the
     measurement."""
     gram, cross, squares = moments[:, :-1, :-1], moments[:, :-1, -1], moments[:, -1, -1]
-    ridge = penalty * np.maximum(1e-3 * gram[:, :1, :1] if penalty <= LEAST_PENALTY else 1, 1)
+    # The least penalty grows with the count, so that rounding does not swallow it.
+    ridge = penalty if penalty > LEAST_PENALTY else penalty * np.maximum(1e-3 * gram[:, :1, :1], 1)
     pull = cross - (gram @ towards.reshape(-1, 1))[..., 0]
     effects = towards + np.linalg.solve(gram + ridge * np.eye(gram.shape[1]), pull[..., None])[..., 0]
     explained = (effects * (2 * cross - (gram @ effects[..., None])[..., 0])).sum(axis=1)

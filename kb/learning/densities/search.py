@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints, offsets
+from prmkb.base.arrays import NO_INTS, Floats, Ints, offsets
 from prmkb.errors import PrmkbError
 from prmkb.learning.effects.candidates import Candidate, Candidates
 from prmkb.learning.structure.candidates import Child, Schema
@@ -63,21 +63,21 @@ def numeric_targets(snapshot: Snapshot, written: Model, search: Search) -> list[
             and bool(written.types[attribute.type].intervals)
             and not (attribute.additive or child.chains or attribute.definitions[0].per is not None)
             and schema.descendants(child.node) == {child.node}
-            and not any(_reads(written, attribute.name))
+            and not _is_read(written, attribute.name)
             and not snapshot.database.run("numbers/unmeasured", wanted=wanted)
         )
 
     return targets if all(map(is_number, targets)) else []
 
 
-def _reads(model: Model, name: str) -> list[bool]:
-    """Say of each input of an effect or a density whether it ends in a name."""
+def _is_read(model: Model, name: str) -> bool:
+    """Say whether some input of an effect or a density ends in a name."""
     attributes = [attribute for cls in model.classes.values() for attribute in cls.attributes]
     paths = [each.name for a in attributes if a.additive for each in a.additive.inputs]
     paths += [
         path for a in attributes for d in a.definitions if isinstance(d, Numeric) for path in d.density.paths
     ]
-    return [path.rpartition(".")[2] == name for path in paths]
+    return any(path.rpartition(".")[2] == name for path in paths)
 
 
 def numeric_families(
@@ -94,7 +94,7 @@ def numeric_families(
         if len(rows := np.flatnonzero(~np.isnan(values))) < 2:
             hint = "the search needs instances in which it is measured."
             raise PrmkbError(f"the data says nothing of what predicts {'.'.join(child.node)}", hint=hint)
-        rows = rows[:: -(-len(rows) // MAX_ROWS)]
+        rows = rows[:: math.ceil(len(rows) / MAX_ROWS)]
         old = child.attribute.definitions[0]
         stated = {*map(str, old.parents), *(old.density.paths if isinstance(old, Numeric) else ())}
         offered = [each for each in candidates.read(rows) if _is_usable(each)]
@@ -135,15 +135,14 @@ def _columns(each: Candidate, rows: slice) -> Floats:
     if each.values.levels is not None:
         own = (column[:, None] == np.unique(column)[1:]).astype(float)
     else:
-        own = np.column_stack(
-            [np.where(blank, column[~blank].mean(dtype=float) if not blank.all() else 0, column), blank]
-        )
+        mean = 0 if blank.all() else column[~blank].mean(dtype=float)
+        own = np.column_stack([np.where(blank, mean, column), blank])
     own = own[:, np.ptp(own, axis=0) > 0]
     return np.asarray((own - own.mean(axis=0)) / own.std(axis=0))
 
 
 def _width(each: Candidate) -> int:
-    """Return how many slopes it needs."""
+    """Return how many slopes a candidate needs."""
     return 1 if each.values.levels is None else len(each.values.levels) - 1
 
 
@@ -154,48 +153,59 @@ def _chosen(
     if not offered or not np.ptp(values):
         return [each.fixed for each in forced]
     y = (values - values.mean()) / values.std()
-    if sum(map(_width, offered)) > MAX_COLUMNS:  # keep those that say most alone
-        alone = [((_columns(each, slice(None)).T @ y) ** 2).max(initial=0) for each in offered]
-        ranked = [offered[k] for k in np.argsort(alone)[::-1] if offered[k] not in forced]
-        offered = [*forced, *ranked[: np.cumsum(list(map(_width, ranked))).searchsorted(MAX_COLUMNS)]]
-    rows = slice(None, None, len(y) * sum(_width(each) + 1 for each in offered) // MAX_CELLS + 1)
-    blocks, y = [_columns(each, rows) for each in offered], y[rows] - y[rows].mean()
-    bounds, table = offsets(np.array([block.shape[1] for block in blocks])), np.column_stack([*blocks, y])
-    gram, count = table.T @ table, len(y)
-
-    def columns(chosen: Sequence[int]) -> Ints:
-        return np.concatenate([np.zeros(0, np.int64), *(np.arange(*bounds[k : k + 2]) for k in chosen)])
-
-    def explained(products: Floats, own: Ints, by: Ints | slice) -> Floats:
-        inner = products[np.ix_(own, own)] + RIDGE * count * np.eye(len(own))
-        return np.asarray(products[by][:, own] @ np.linalg.solve(inner, products[own][:, by]))
-
-    def gain(k: int, before: float, after: float) -> float:
-        fit = count / 2 * math.log(max(before, RIDGE * count) / max(after, RIDGE * count))
-        return fit - (bounds[k + 1] - bounds[k]) / 2 * math.log(count) - math.log(len(offered))
-
-    last = np.array([len(gram) - 1])
+    if sum(map(_width, offered)) > MAX_COLUMNS:
+        offered = _shortlist(offered, forced, y)
+    sums = _Sums(offered, y)
     kept = [k for k, each in enumerate(offered) if each in forced]
-    chosen, left = list(kept), gram - explained(gram, columns(kept), slice(None))
+    chosen, left = list(kept), sums.left(sums.products, kept)
     while len(chosen) < most:
-        room = min(DENSITY_NUMBERS.most, count // 3) - sum(_width(offered[k]) for k in chosen)
-        gains = {
-            k: gain(k, left[-1, -1], left[-1, -1] - explained(left, columns([k]), last).item())
-            for k, each in enumerate(offered)
-            if k not in chosen and _width(each) <= room
-        }
+        room = min(DENSITY_NUMBERS.most, sums.rows // 3) - sum(_width(offered[k]) for k in chosen)
+        fitting = [k for k, each in enumerate(offered) if k not in chosen and _width(each) <= room]
+        gains = {k: sums.gain(k, left[-1, -1], sums.squares(left, [k])) for k in fitting}
         if max(gains.values(), default=0) <= 0:
             break
         chosen.append(max(gains, key=gains.__getitem__))
-        left = left - explained(left, columns(chosen[-1:]), slice(None))
+        left = sums.left(left, chosen[-1:])
+    while needless := [k for k in chosen if k not in kept and sums.worth(k, chosen) <= 0]:
+        chosen.remove(min(needless, key=lambda k: sums.worth(k, chosen)))
+    return [replace(offered[k].fixed, gain=sums.worth(k, chosen)) for k in chosen]
 
-    def worth(k: int) -> float:
+
+def _shortlist(offered: list[Candidate], forced: list[Candidate], y: Floats) -> list[Candidate]:
+    """Return the forced candidates, and `MAX_COLUMNS` of the others that say most alone."""
+    alone = [((_columns(each, slice(None)).T @ y) ** 2).max(initial=0) for each in offered]
+    ranked = [offered[k] for k in np.argsort(alone)[::-1] if offered[k] not in forced]
+    return [*forced, *ranked[: np.cumsum(list(map(_width, ranked))).searchsorted(MAX_COLUMNS)]]
+
+
+class _Sums:
+    """The sums of `products` of all the candidates' columns, and last the target. Any regression of one on
+    some others follows from those. Candidates are given by number."""
+
+    def __init__(self, offered: list[Candidate], y: Floats) -> None:
+        rows = slice(None, None, len(y) * sum(_width(each) + 1 for each in offered) // MAX_CELLS + 1)
+        blocks = [_columns(each, rows) for each in offered]
+        table = np.column_stack([*blocks, y[rows] - y[rows].mean()])
+        self._bounds = offsets(np.array([block.shape[1] for block in blocks]))
+        self.products, self.rows = table.T @ table, len(table)
+
+    def left(self, products: Floats, inputs: Sequence[int], of: slice = slice(None)) -> Floats:
+        """Return the products `of` the residuals that a regression on some inputs leaves."""
+        own: Ints = np.concatenate([NO_INTS, *(np.arange(*self._bounds[k : k + 2]) for k in inputs)])
+        inner = products[np.ix_(own, own)] + RIDGE * self.rows * np.eye(len(own))
+        return np.asarray(products[of, of] - products[of, own] @ np.linalg.solve(inner, products[own, of]))
+
+    def squares(self, products: Floats, inputs: Sequence[int]) -> float:
+        """Return the sum of the target's squared residuals, after a regression on some inputs."""
+        return float(self.left(products, inputs, of=slice(-1, None)).item())
+
+    def gain(self, k: int, before: float, after: float) -> float:
+        """Return the gain of an input that takes the sum of squares from `before` to `after`."""
+        least, columns = RIDGE * self.rows, int(self._bounds[k + 1] - self._bounds[k])
+        fit = self.rows / 2 * math.log(max(before, least) / max(after, least))
+        return fit - columns / 2 * math.log(self.rows) - math.log(len(self._bounds) - 1)
+
+    def worth(self, k: int, chosen: Sequence[int]) -> float:
+        """Return the gain of one of the chosen inputs, beside the others."""
         others = [each for each in chosen if each != k]
-        without, now = (
-            gram[-1, -1] - explained(gram, columns(each), last).item() for each in (others, chosen)
-        )
-        return gain(k, without, now)
-
-    while needless := [k for k in chosen if k not in kept and worth(k) <= 0]:
-        chosen.remove(min(needless, key=worth))
-    return [replace(offered[k].fixed, gain=float(worth(k))) for k in chosen]
+        return self.gain(k, self.squares(self.products, others), self.squares(self.products, chosen))

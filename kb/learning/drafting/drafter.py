@@ -64,7 +64,8 @@ class Draft:
         dangling: Dangling,
     ) -> None:
         self.unsure: list[str] = []
-        self._tables = self._usable(profiles(database, tables))
+        self._tables = profiles(database, tables)
+        self._check_tables(self._tables)
         given = _given(self._tables, keys)
         self._relations = found = relations(database, self._tables, given)
         self._kept = [table for table in self._tables if table not in found.links]
@@ -114,7 +115,8 @@ class Draft:
         for table in found.links:
             self._add_link(table)
 
-    def _usable(self, tables: list[Profile]) -> list[Profile]:
+    def _check_tables(self, tables: list[Profile]) -> None:
+        """Note the tables that come in parts or have no rows. Refuse them if none has any."""
         self.unsure += [
             f"{len(table.sources)} tables are taken for parts of {table.name}: NAME=PATH keeps one apart"
             for table in tables
@@ -125,7 +127,6 @@ class Draft:
         ]
         if not any(table.rows for table in tables):
             raise PrmkbError("the table has no rows to draft a model from", tables[0].sources[0].place)
-        return tables
 
     def _name(self, column: Column) -> str:
         return OTHER_ID if column.name.casefold() == "id" else self._aliases[column.name]
@@ -161,11 +162,9 @@ class Draft:
             target = self._classes[reference.key.table]
             return _Decision("slot", self._naming([reference.key], reference.dangling), target)
         if (domain := self._domains.get(column)) is None:
-            return (
-                _Decision("key", DATES.detail, DATES.type)
-                if column in self._dated_keys
-                else _Decision("key", "")
-            )
+            if column in self._dated_keys:
+                return _Decision("key", DATES.detail, DATES.type)
+            return _Decision("key", "")
         if domain.doubt and column not in self._in_composites:
             self.unsure.append(f"{column} {domain.doubt}")
         if not domain.type:
@@ -224,11 +223,8 @@ class Draft:
         for table, cls in self._classes.items():
             lines = [_comment(f"{table.name}: {self.classes[cls]}.", ""), f"class {cls} {{\n"]
             lines += [_declared(member) for member in self._members[table].values()]
-            if others := [
-                c
-                for c in self.columns
-                if c.table == table.name and c.role == "property" and c not in self._dates
-            ]:
+            properties = [c for c in self.columns if c.table == table.name and c.role == "property"]
+            if others := [column for column in properties if column not in self._dates]:
                 listed = ", ".join(f"{column.column} ({column.detail})" for column in others)
                 lines.append(_comment(f"Kept as properties: {listed}.", "  "))
             parts.append("".join(lines) + "}\n")

@@ -9,15 +9,16 @@ import numpy as np
 from prmkb.base.arrays import Ints
 from prmkb.base.frozen import frozen
 from prmkb.learning.effects.design import points_of
-from prmkb.learning.effects.events import Events
-from prmkb.learning.structure.candidates import MAX_SOUGHT, Child, Declaration, Schema
+from prmkb.learning.structure.candidates import MAX_PER_SLOTS, MAX_SOUGHT, Child, Declaration, Schema
+from prmkb.learning.structure.events import Events
 from prmkb.model.effects import Input, Values, crossed
 from prmkb.model.learned_arcs import FixedInput, Parent
-from prmkb.model.records import Chain, NumberAggregate, Slot, Statistic
+from prmkb.model.records import Chain, NumberAggregate, Slot, Statistic, end_of
 
-MAX_HUB_SLOTS, MAX_PER_SLOTS = 1, 2
-"""The most single slots before the multiple one of an aggregate, and those of `per`."""
-OF_NUMBERS: tuple[Statistic, ...] = ("mean", "sum", "max", "min")
+MAX_HUB_SLOTS = 1
+"""The most single slots before the multiple one of an aggregate."""
+OF_DATES: tuple[Statistic, ...] = ("max", "min")
+OF_NUMBERS: tuple[Statistic, ...] = ("mean", "sum", *OF_DATES)
 MAX_PAIRED, ROWS_PER_PAIR = 8, 20
 """So many inputs are tried two at a time, if their pairs of levels have so many rows on average."""
 SAMPLED = 5000
@@ -28,6 +29,8 @@ Allowed = Callable[[Parent, set[Declaration]], bool]
 
 @frozen(eq=False)
 class Candidate:
+    """An input that the search may choose, with its values in the rows that are learned from."""
+
     fixed: FixedInput
     values: Values
     bins: np.ndarray
@@ -38,7 +41,7 @@ class Candidate:
 
 
 def candidate(fixed: FixedInput, values: Values, parent: Parent | None = None) -> Candidate | None:
-    """Return None if the input is the same in every row."""
+    """Put the values of an input into bins. Return None if that leaves it the same in every row."""
     blank = values.blank
     if blank.all():
         return None
@@ -54,7 +57,7 @@ def candidate(fixed: FixedInput, values: Values, parent: Parent | None = None) -
 
 
 class Candidates:
-    """Reads them for some `rows` of the target's class."""
+    """Reads the possible inputs of one target, for some rows of its class."""
 
     def __init__(
         self,
@@ -109,7 +112,7 @@ class Candidates:
     def _may_read(self, route: tuple[Slot, ...], name: str, is_past: bool = False) -> bool:
         if self.reader.counts_own(route, name, self._child.attribute.name):
             return False
-        end = route[-1].target if route else self._cls
+        end = end_of(self._cls, route)
         is_attribute = any(each.name == name for each in self._schema.model.classes[end].attributes)
         sources = self._schema.sources(self._cls, route, name) if is_attribute else set()
         barred = self._barred - {self._child.node} if is_past else self._barred
@@ -118,7 +121,7 @@ class Candidates:
     def _plain(self) -> Iterator[tuple[Input, Parent | None]]:
         model = self._schema.model
         for route in self._schema.single_chains(self._cls):
-            end, slots = route[-1].target if route else self._cls, tuple(slot.name for slot in route)
+            end, slots = end_of(self._cls, route), tuple(slot.name for slot in route)
             for parameter in model.classes[end].parameters:
                 if self._may_read(route, parameter.name):
                     yield Input("number", Chain(slots, parameter.name, "")), None
@@ -138,7 +141,7 @@ class Candidates:
         one after it."""
         schema = self._schema
         for start in schema.single_chains(self._cls, MAX_HUB_SLOTS):
-            hub = schema.model.classes[start[-1].target if start else self._cls]
+            hub = schema.model.classes[end_of(self._cls, start)]
             for rest in schema.multiple_chains(hub) if not hub.interface else ():
                 if len(rest) == 1 or not (start or self._events.is_cut_off(self._cls, rest)):
                     yield (*start, *rest)
@@ -154,7 +157,7 @@ class Candidates:
         dates = [each.name for each in schema.model.classes[rows].parameters if each.kind == "date"]
         for name in schema.numbers(rows):
             if self._may_read(route, name, is_past):
-                functions = OF_NUMBERS[2:] if name in dates else OF_NUMBERS
+                functions = OF_DATES if name in dates else OF_NUMBERS
                 found += [NumberAggregate(function, slots, name, cut_off=cut_off) for function in functions]
         for attribute in schema.static_attributes(rows):
             kind = schema.model.types[attribute.type]

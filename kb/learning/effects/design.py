@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from prmkb.base.arrays import Bools, Floats, Ints, offsets
+from prmkb.base.arrays import NO_FLOATS, Bools, Floats, Ints, offsets
 from prmkb.base.frozen import frozen
 from prmkb.model.effects import Effect, Input, Values, between
 
@@ -60,48 +60,20 @@ class Term:
 
     @staticmethod
     def of(each: Input, values: Values, is_straight: bool = False) -> "Term":
-        blank = values.blank
-        if values.levels is not None:
-            size = len(values.levels) + 1
-            column = np.where(blank, size - 1, values.column)
-            groups = {"levels": Matrix(sparse.eye_array(size, size - 1))}
-            groups |= {"blank": _last(size)} if blank.any() else {}
-            return Term(
-                each.name,
-                size,
-                [column],
-                [np.ones(len(blank))],
-                groups,
-                values,
-                np.zeros(0),
-                is_per=each.kind == "per",
-            )
-        known = values.column[~blank] if not blank.all() else np.zeros(1)
-        mean, spread = known.mean(), known.std() or 1.0
-        if is_straight:
-            points, shapes = np.array([mean, mean + spread]), {"trend": np.array([[0.0], [1.0]])}
-            before, part = np.zeros(len(blank), np.int64), (values.column - mean) / spread
-        else:
-            points = points_of(known)
-            before, part = between(points, values.column)
-            shapes = _shapes(
-                points, spread, np.bincount(before[~blank] + (part[~blank] > 0.5), minlength=len(points))
-            )
-        size = len(points) + 1
-        curves: dict[str, Matrix] = {
-            name: Matrix(np.pad(shape, ((0, 1), (0, 0)))) for name, shape in shapes.items()
-        }
-        curves |= {"blank": _last(size)} if blank.any() else {}
-        columns = [before, np.where(blank, size - 1, before + 1)]
-        weights = [np.where(blank, 0.0, 1 - part), np.where(blank, 1.0, part)]
-        return Term(each.name, size, columns, weights, curves, values, points, is_straight)
+        if values.levels is None:
+            return _term_of_number(each.name, values, is_straight)
+        blank, size = values.blank, len(values.levels) + 1
+        groups = {"levels": Matrix(sparse.eye_array(size, size - 1))}
+        if blank.any():
+            groups["blank"] = _last(size)
+        columns, weights = [np.where(blank, size - 1, values.column)], [np.ones(len(blank))]
+        return Term(each.name, size, columns, weights, groups, values, NO_FLOATS, is_per=each.kind == "per")
 
     def effect(self, beta: Floats, counts: Floats) -> Effect:
         """Return the effect with these values by column. A blank that the data lacks gets the mean effect."""
-        met = sum(
-            np.bincount(c, w * counts, self.size) for c, w in zip(self.columns, self.weights, strict=True)
-        )
-        assert isinstance(met, np.ndarray)
+        met = np.zeros(self.size)
+        for column, weight in zip(self.columns, self.weights, strict=True):
+            met += np.bincount(column, weight * counts, self.size)
         blank = beta[-1] if "blank" in self.groups else met @ beta / max(met.sum(), 1e-300)
         none = np.zeros(beta.shape[1])
         if self.is_straight:
@@ -120,7 +92,32 @@ class Term:
         return beta[0] - (beta[1] - beta[0]) / (self.points[1] - self.points[0]) * self.points[0]
 
 
+def _term_of_number(name: str, values: Values, is_straight: bool) -> Term:
+    """Share each row between the two points that its number lies between."""
+    blank = values.blank
+    known = np.zeros(1) if blank.all() else values.column[~blank]
+    mean, spread = known.mean(), known.std() or 1.0
+    if is_straight:
+        points, shapes = np.array([mean, mean + spread]), {"trend": np.array([[0.0], [1.0]])}
+        before, part = np.zeros(len(blank), np.int64), (values.column - mean) / spread
+    else:
+        points = points_of(known)
+        before, part = between(points, values.column)
+        nearest = np.where(part > 0.5, before + 1, before)[~blank]
+        shapes = _shapes(points, spread, np.bincount(nearest, minlength=len(points)))
+    size = len(points) + 1
+    groups: dict[str, Matrix] = {
+        key: Matrix(np.pad(shape, ((0, 1), (0, 0)))) for key, shape in shapes.items()
+    }
+    if blank.any():
+        groups["blank"] = _last(size)
+    columns = [before, np.where(blank, size - 1, before + 1)]
+    weights = [np.where(blank, 0.0, 1 - part), np.where(blank, 1.0, part)]
+    return Term(name, size, columns, weights, groups, values, points, is_straight=is_straight)
+
+
 def _last(size: int) -> Matrix:
+    """Return the group of a blank: one coefficient, which moves only the last column."""
     return Matrix(sparse.eye_array(size, 1, k=1 - size))
 
 
@@ -151,7 +148,8 @@ def _shapes(points: Floats, spread: float, rows: Ints) -> dict[str, Floats]:
 
 
 class Design:
-    """The first column is the base. The narrow terms come next, and the wide ones last."""
+    """X and T for some terms. The first column of X is the base, the narrow terms come next, and the wide
+    ones last."""
 
     def __init__(self, terms: Sequence[Term], rows: int) -> None:
         self.terms = terms

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Floats, Ints, among
+from prmkb.base.arrays import Bools, Floats, Ints, among, ranges
 from prmkb.graph.network import Tables
 from prmkb.learning.effects.design import Term
 from prmkb.learning.effects.likelihoods import Ordinal, likelihood_of
@@ -26,6 +26,8 @@ FLOOR, TINY_FLOOR = 0.5, 1e-9
 
 
 class _Attribute:
+    """One attribute's regression, and the effects and the probabilities of its rows that it last gave."""
+
     def __init__(self, snapshot: Snapshot, stored: StoredAdditive, is_penalised: bool) -> None:
         self.rows, self._is_penalised = EffectRows(snapshot.database, snapshot.catalog, stored), is_penalised
         self.restart()
@@ -57,7 +59,7 @@ class _Attribute:
         self.probs = self.rows.probs(self.learned)
 
     def _is_straight(self, k: int) -> bool:
-        """A curve needs a penalty. And a number that is written with just a slope stays so."""
+        """Say whether input k gets no curve: it is written with just a slope, or there is no penalty."""
         effects = self.rows.stored.written.effects
         has_slope = (
             effects is not None and not len(effects.each[k].points) and effects.each[k].values[SLOPE].any()
@@ -142,23 +144,20 @@ class EffectLearner:
         """Store the effects, and the class's tables that follow from them."""
         for each in self._attributes:
             if each.learned:
-                stored = each.rows.stored
-                tables, written = (
-                    [t.probs.ravel() for t in a.tables()] for a in (each.learned, stored.written)
-                )
-                probs = np.concatenate(tables)
-                new = {
-                    "definition": stored.definitions[0].repeat(list(map(len, tables))),
-                    "instance": np.full(len(probs), -1),
-                    "cell": np.concatenate([np.arange(len(table)) for table in tables]),
-                    "probability": probs,
-                    "count": np.zeros(len(probs)),
-                    "written": np.concatenate(written),
-                }
-                self._database.run("fit/store", new=new)
-                first = {
-                    "definition": stored.definitions[0, :1],
-                    "effects": np.array([effects_text(each.learned)], object),
-                }
-                self._database.run("fit/store_effects", new=first)
+                self._store(each.rows.stored, each.learned)
         self._database.run("fit/apply")
+
+    def _store(self, stored: StoredAdditive, learned: Additive) -> None:
+        definitions, tables = stored.definitions[0], [table.probs.ravel() for table in learned.tables()]
+        cells = np.array([len(table) for table in tables])
+        new = {
+            "definition": definitions.repeat(cells),
+            "instance": np.full(cells.sum(), -1),
+            "cell": ranges(0, cells),
+            "probability": np.concatenate(tables),
+            "count": np.zeros(cells.sum()),
+            "written": np.concatenate([table.probs.ravel() for table in stored.written.tables()]),
+        }
+        self._database.run("fit/store", new=new)
+        effects = {"definition": definitions[:1], "effects": np.array([effects_text(learned)], object)}
+        self._database.run("fit/store_effects", new=effects)

@@ -25,11 +25,8 @@ class Local:
         """Return minus the Hessian, times a change of the scores."""
         if self.probs is None:
             return self.curvature * change
-        return (
-            self.curvature
-            / (1 - self.probs).clip(min=1e-12)
-            * (change - (self.probs * change).sum(axis=1, keepdims=True))
-        )
+        expected = self.curvature / (1 - self.probs).clip(min=1e-12)
+        return expected * (change - (self.probs * change).sum(axis=1, keepdims=True))
 
 
 class Likelihood(Protocol):
@@ -40,8 +37,8 @@ class Likelihood(Protocol):
 
     def at(self, scores: Floats) -> Local: ...
 
-    def adjust(self, scores: Floats) -> None:
-        """Improve any parameters of its own."""
+    def adjust(self, scores: Floats) -> bool:
+        """Improve any parameters of its own, and say whether they have moved."""
 
     def relative(self, values: Floats) -> Floats:
         """Turn [..., score] into the effects of the model, which are relative to the first state."""
@@ -51,7 +48,8 @@ class Likelihood(Protocol):
 
 
 def likelihood_of(link: Link, counts: Floats, floor: float) -> Likelihood:
-    """`counts` are [row, state]. An ordinal state counts `floor` more, so that none is impossible."""
+    """Return the likelihood of counts[row, state]. Each ordinal state counts `floor` more, so that none is
+    impossible."""
     return Ordinal(counts, floor) if link == "ordinal" or counts.shape[1] == 2 else Softmax(counts)
 
 
@@ -72,8 +70,8 @@ class Softmax:
             probs,
         )
 
-    def adjust(self, scores: Floats) -> None:
-        pass
+    def adjust(self, scores: Floats) -> bool:
+        return False
 
     def relative(self, values: Floats) -> Floats:
         return values[..., 1:] - values[..., :1]
@@ -111,10 +109,10 @@ class Ordinal:
         slope, curvature = (each.sum(axis=1, keepdims=True) for each in self._sides(scores))
         return Local(self._value(scores, self.thresholds), slope, curvature)
 
-    def adjust(self, scores: Floats) -> None:
-        """Take a step of Newton's method on the thresholds."""
+    def adjust(self, scores: Floats) -> bool:
+        """Take a step of Newton's method on the thresholds. A single one is left to the base."""
         if not len(self._inner):
-            return
+            return False
         slope, curvature = (each.sum(axis=0) for each in self._sides(scores))
         odds, difference = 1 / np.expm1(-np.diff(self.thresholds)), -np.diff(np.eye(len(slope)), axis=0)
         hessian = (
@@ -126,8 +124,9 @@ class Ordinal:
             moved = self.thresholds + step
             if (np.diff(moved) < 0).all() and self._value(scores, moved) >= now:
                 self.thresholds = moved
-                return
+                return True
             step /= 2
+        return False
 
     def relative(self, values: Floats) -> Floats:
         return values

@@ -9,27 +9,52 @@ is the number of its coefficients that the data determines.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from prmkb.base.arrays import Bools, Floats, dot, float_totals
 from prmkb.learning.effects.design import Design, Term
-from prmkb.learning.effects.likelihoods import Likelihood, Local
+from prmkb.learning.effects.likelihoods import Likelihood
 from prmkb.learning.structure.family_kernels import add_products
 from prmkb.model.effects import Effects
 
 FIRST_PENALTY, LEAST_PENALTY, BASE_PENALTY, NO_PENALTY = 4.0, 1e-3, 1e-2, 1e-7
 PRIOR_FREE, PRIOR_SQUARES = 0.02, 2e-5
 """These are added to both sides of the ratio, so that a penalty stays finite."""
-MAX_STEPS, MAX_TUNINGS = 100, 25
+MAX_STEPS, MAX_TUNINGS, MAX_HALVINGS = 100, 25, 20
 SETTLED, EXACTLY = 0.02, 1e-12
 """A step that gains less, in nats, is the last: with penalties, and without."""
 LEFT_UNSOLVED = 0.01
 """Conjugate gradients stop once the residual's square has fallen to this share. Later steps do the rest."""
 
 
+class _Inverse(NamedTuple):
+    """Nearly the inverse Hessian, which is both the preconditioner and the posterior covariance."""
+
+    is_wide: Bools
+    narrow: list[Floats]
+    """For each score, the inverse of the block of the narrow coefficients."""
+    wide: Floats
+    """[wide coefficient, score]: one over the diagonal."""
+
+    def times(self, vector: Floats) -> Floats:
+        product, part = np.empty_like(vector), vector[~self.is_wide]
+        product[~self.is_wide] = np.column_stack([block @ part[:, k] for k, block in enumerate(self.narrow)])
+        product[self.is_wide] = self.wide * vector[self.is_wide]
+        return product
+
+    def diagonal(self) -> Floats:
+        diagonal = np.empty((len(self.is_wide), len(self.narrow)))
+        diagonal[~self.is_wide] = np.column_stack([block.diagonal() for block in self.narrow])
+        diagonal[self.is_wide] = self.wide
+        return diagonal
+
+
 class Regression:
+    """The coefficients `u`, as [coefficient, score], and the `penalties` of their groups, while they are
+    fitted."""
+
     def __init__(
         self,
         terms: Sequence[Term],
@@ -47,7 +72,7 @@ class Regression:
         self._tunings = 0
         if start:
             self._resume(start)
-        self._narrow = (design.t @ _picking(~design.is_wide))[: design.narrow].toarray()
+        self._narrow = design.t[: design.narrow, np.flatnonzero(~design.is_wide)].toarray()
         self._wide = design.t.power(2).T
         self._xt, self._tt = design.x.T, design.t.T
         self.scores = self._scores(self.u)
@@ -71,25 +96,25 @@ class Regression:
 
     def step(self) -> float:
         """Improve the coefficients, and then the penalties. Return about how much that gains."""
-        penalty = self.penalties[self.design.group, None]
-        before = self.local.value - self._cost(self.u)
-        self.likelihood.adjust(self.scores)
-        local = self.local = self.likelihood.at(self.scores)
-        inverses, wide = self._inverse(local, penalty[:, 0])
-        change = self._solved(local, penalty, inverses, wide)
-        moved, now = self._scores(change), local.value - self._cost(self.u)
-        for size in 0.5 ** np.arange(20):
-            trial = self.likelihood.at(scores := self.scores + size * moved)
-            if trial.value - self._cost(u := self.u + size * change) >= now:
-                self.u, self.scores, self.local = u, scores, trial
-                break
-        gain = self.local.value - self._cost(self.u) - before
-
-        variances = np.empty_like(self.u)
-        variances[~self.design.is_wide] = np.array([inverse.diagonal() for inverse in inverses]).T
-        variances[self.design.is_wide] = wide
-        self.free = float_totals(self.design.group, (1 - penalty * variances).clip(min=0).sum(axis=1), 0)
+        before = self._objective
+        if self.likelihood.adjust(self.scores):
+            self.local = self.likelihood.at(self.scores)
+        inverse = self._inverse()
+        self._move(self._newton_step(inverse))
+        gain = self._objective - before
+        determined = (1 - self._penalty * inverse.diagonal()).clip(min=0)
+        self.free = float_totals(self.design.group, determined.sum(axis=1), 0)
         return gain + self._tune()
+
+    def _move(self, change: Floats) -> None:
+        """Add a change to the coefficients, halved until it does no harm."""
+        moved = self._scores(change)
+        for size in 0.5 ** np.arange(MAX_HALVINGS):
+            u, scores = self.u + size * change, self.scores + size * moved
+            local = self.likelihood.at(scores)
+            if local.value - self._cost(u) >= self._objective:
+                self.u, self.scores, self.local = u, scores, local
+                return
 
     def free_in(self, term: Term) -> float:
         """Return how many of a term's coefficients the data determines."""
@@ -97,11 +122,11 @@ class Regression:
 
     def beside(self, columns: Floats) -> tuple[Floats, Floats]:
         """Return the slope and the curvature by the coefficient of each further column, as [score, column],
-        if the narrow coefficients make way for it."""
-        local, narrow, penalty = self.local, ~self.design.is_wide, self.penalties[self.design.group]
-        gradient = (self._back(local.slope) - penalty[:, None] * self.u)[narrow]
+        if the narrow coefficients are fitted again with it."""
+        local, narrow = self.local, ~self.design.is_wide
+        gradient = self._gradient()[narrow]
         slopes, curvatures = [], []
-        for k, inverse in enumerate(self._inverse(local, penalty)[0]):
+        for k, inverse in enumerate(self._inverse().narrow):
             weighted = local.curvature[:, k, None] * columns
             shared = self._back(weighted)[narrow]
             yielded = inverse @ shared
@@ -110,6 +135,7 @@ class Regression:
         return np.array(slopes), np.array(curvatures)
 
     def _tune(self) -> float:
+        """Move the penalties, and return about how much that gains."""
         if not self._is_penalised or self._tunings >= MAX_TUNINGS:
             return 0.0
         self._tunings += 1
@@ -124,7 +150,20 @@ class Regression:
         return np.asarray(self.design.x @ (self.design.t @ u))
 
     def _back(self, by_row: Floats) -> Floats:
+        """Turn derivatives by the scores into those by the coefficients."""
         return np.asarray(self._tt @ (self._xt @ by_row))
+
+    def _gradient(self) -> Floats:
+        return self._back(self.local.slope) - self._penalty * self.u
+
+    @property
+    def _penalty(self) -> Floats:
+        """That of each coefficient, as a column."""
+        return self.penalties[self.design.group, None]
+
+    @property
+    def _objective(self) -> float:
+        return self.local.value + self.log_prior
 
     def _cost(self, u: Floats) -> float:
         return float(self.penalties[self.design.group] @ (u**2).sum(axis=1)) / 2
@@ -138,11 +177,10 @@ class Regression:
         """About the log loss that as many new rows would have: each free number adds one (Akaike, 1974)."""
         return float(self.free.sum()) - self.local.value
 
-    def _inverse(self, local: Local, penalty: Floats) -> tuple[list[Floats], Floats]:
-        """Return nearly the inverse Hessian: for each score that of the narrow terms, and a diagonal for the
-        wide."""
-        design, inverses, diagonals = self.design, [], []
-        for curvature in np.ascontiguousarray(local.curvature.T):
+    def _inverse(self) -> _Inverse:
+        design, penalty = self.design, self._penalty[:, 0]
+        inverses, diagonals = [], []
+        for curvature in np.ascontiguousarray(self.local.curvature.T):
             half = np.zeros((design.narrow, design.narrow))
             add_products(
                 design.narrow_columns, design.narrow_values, curvature, design.narrow, half.reshape(-1)
@@ -154,20 +192,12 @@ class Regression:
             for column in design.wide_columns.T:
                 by_column += np.bincount(column, curvature, len(by_column))
             diagonals.append(1 / (self._wide @ by_column + penalty)[design.is_wide])
-        return inverses, np.array(diagonals).T
+        return _Inverse(design.is_wide, inverses, np.column_stack(diagonals))
 
-    def _solved(self, local: Local, penalty: Floats, inverses: list[Floats], wide: Floats) -> Floats:
-        """Return Newton's step. With one score and no wide term, the first conjugate gradient is exact."""
-        is_wide = self.design.is_wide
-
-        def preconditioned(residual: Floats) -> Floats:
-            found, narrow = np.empty_like(residual), residual[~is_wide]
-            found[~is_wide] = np.array([inverse @ narrow[:, k] for k, inverse in enumerate(inverses)]).T
-            found[is_wide] = wide * residual[is_wide]
-            return found
-
-        residual = self._back(local.slope) - penalty * self.u
-        change, direction = np.zeros_like(residual), preconditioned(residual)
+    def _newton_step(self, inverse: _Inverse) -> Floats:
+        """Solve by conjugate gradients. With one score and no wide term, the first of them is exact."""
+        local, penalty, residual = self.local, self._penalty, self._gradient()
+        change, direction = np.zeros_like(residual), inverse.times(residual)
         first = size = dot(residual, direction)
         for _ in range(MAX_STEPS):
             if size <= LEFT_UNSOLVED * first:
@@ -177,7 +207,7 @@ class Regression:
                 break
             change += size / curvature * direction
             residual = residual - size / curvature * bent
-            ahead = preconditioned(residual)
+            ahead = inverse.times(residual)
             earlier, size = size, dot(residual, ahead)
             direction = ahead + size / earlier * direction
         return change
@@ -187,9 +217,3 @@ class Regression:
         parts = [(term, beta[design.columns_of(k)]) for k, term in enumerate(design.terms)]
         base = self.likelihood.bases(beta[0] + sum(term.constant(own) for term, own in parts))
         return Effects(base, tuple(term.effect(own, self.likelihood.rows) for term, own in parts))
-
-
-def _picking(marked: Bools) -> sparse.csr_array:
-    """Return the matrix that keeps some columns of what it multiplies."""
-    rows = np.flatnonzero(marked)
-    return sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), (len(marked), len(rows)))

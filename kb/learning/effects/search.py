@@ -26,6 +26,8 @@ LEAD, LEAD_SHARE = 3.0, 0.001
 
 @frozen
 class Found:
+    """The effects that predict a target best."""
+
     link: Link
     inputs: dict[Candidate, float]
     """Each with its gain. The written and the required parents are not among them."""
@@ -66,9 +68,8 @@ def better_effects(
     rows = np.flatnonzero((states >= 0) & data.belong_to(child.node[0], child.classes))
     written = [graph.rows[target].parents[k] for k in graph.written[target]]
     inputs = [Input("given", parent.chain, types[parent.type].labels) for parent in written]
-    stated = list(
-        filter(None, (candidate(FixedInput(each), reader.values(each).at(rows)) for each in inputs))
-    )
+    of_written = [candidate(FixedInput(each), reader.values(each).at(rows)) for each in inputs]
+    stated = [each for each in of_written if each]
     offered: list[Candidate] = []
     for each in candidates.read(rows):
         data.check_size(len(rows) * len(offered))
@@ -96,7 +97,6 @@ def adopt(graph: ParentGraph, target: int, found: Found) -> tuple[FixedInput, ..
     rows, fixed = graph.rows[target], []
     states = graph.own(target).size
     most = min(MAX_OWN_ROWS, MAX_CELLS / (len(rows.weights) * states))
-
     paired = {part for each in found.inputs if each.fixed.input.by for part in each.fixed.input.parts}
 
     def fits(parent: Parent, each: Candidate) -> bool:
@@ -110,14 +110,8 @@ def adopt(graph: ParentGraph, target: int, found: Found) -> tuple[FixedInput, ..
         )
 
     for each, gain in sorted(found.inputs.items(), key=lambda item: -item[1]):
-        parent = each.parent
-        if (
-            each.fixed.input.kind == "given"
-            and each.fixed.input not in paired
-            and parent
-            and parent in rows.place
-            and fits(parent, each)
-        ):
+        parent, is_plain = each.parent, each.fixed.input.kind == "given" and each.fixed.input not in paired
+        if is_plain and parent and parent in rows.place and fits(parent, each):
             graph.assign(target, graph.parents[target] | {rows.place[parent]})
             graph.predictive[target, rows.place[parent]] = gain
         else:

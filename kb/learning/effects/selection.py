@@ -12,6 +12,7 @@ before the search ends, the trend of each is judged with those free to give way.
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +27,10 @@ from prmkb.model.effects import Values
 
 MAX_INPUTS, PER_ROUND, SHORTLIST = 30, 5, 24
 PENALTIES = 4.0 ** np.arange(-2, 7)
-FIRST_PRICE, LATER_PRICE, MIN_SHARE = 2.0, 1.0, 0.00005
-"""See `_price`. An input must also gain this share of the log loss."""
+FIRST_PRICE, LATER_PRICE = 2.0, 1.0
+"""The nats that the first input, and each later one, must gain beyond the odds against it."""
+MIN_SHARE = 0.00005
+"""An input must also gain this share of the log loss."""
 AGGREGATE_SHARE = 0.8
 """An aggregate that gains hardly more than a plain input is often a stand-in for it, and cannot be paired."""
 MAX_TREND_CELLS = 2_000_000
@@ -45,6 +48,13 @@ class Selected:
     """About the log loss of as many new rows."""
 
 
+class _Trial(NamedTuple):
+    """About what a candidate would gain, and its `effects` as [bin, score]."""
+
+    gain: float
+    effects: Floats
+
+
 def select(
     candidates: Sequence[Candidate],
     forced: Sequence[Candidate],
@@ -57,9 +67,8 @@ def select(
     rest, most = [each for each in candidates if each not in forced], min(most, MAX_INPUTS)
     regression = Regression([], likelihood)
     regression.converge(STEPS_PER_ROUND, SETTLED)
-    gains = {
-        each: max(_tried(each, regression.local.slope, regression.local.curvature)[0], 0.0) for each in forced
-    }
+    slope, curvature = regression.local.slope, regression.local.curvature
+    gains = {each: max(_tried(each, slope, curvature).gain, 0.0) for each in forced}
     terms: dict[Candidate, Term] = {}
     has_pairs = False
     while True:
@@ -104,16 +113,17 @@ def _term(each: Candidate) -> Term:
 def _round(
     candidates: Sequence[Candidate], regression: Regression, least: float, count: int
 ) -> dict[Candidate, float]:
+    """Return up to `count` candidates that each gain more than `least`, after those before them."""
     slope, curvature = regression.local.slope, regression.local.curvature
     found: dict[Candidate, float] = {}
     while candidates and len(found) < count:
         tried = {each: _tried(each, slope, curvature) for each in candidates}
-        best, *others = sorted(tried, key=lambda each: -round(_merit(each, tried[each][0], least), 6))
+        best, *others = sorted(tried, key=lambda each: -round(_merit(each, tried[each].gain, least), 6))
         gain, effects = tried[best]
         if gain <= least:
             break
         found[best], slope = gain, slope - curvature * effects[best.bins]
-        candidates = [each for each in others[:SHORTLIST] if tried[each][0] > least]
+        candidates = [each for each in others[:SHORTLIST] if tried[each].gain > least]
     return found
 
 
@@ -141,22 +151,24 @@ def _trend_gain(slope: Floats, curvature: Floats) -> Floats:
     return np.asarray((squared - 1 - np.log(squared)) / 2)
 
 
-def _tried(each: Candidate, slope: Floats, curvature: Floats) -> tuple[float, Floats]:
-    """Return about what a candidate would gain, and its effect in each bin."""
+def _tried(each: Candidate, slope: Floats, curvature: Floats) -> _Trial:
+    """Judge a candidate with an effect for each bin. For a number, take its trend if that gains more."""
     bins = each.bins.astype(np.intp)
-    g, h = (
-        np.array([np.bincount(bins, column, each.size) for column in by_row.T]).T
-        for by_row in (slope, curvature)
-    )
+    g = np.column_stack([np.bincount(bins, column, each.size) for column in slope.T])
+    h = np.column_stack([np.bincount(bins, column, each.size) for column in curvature.T])
     penalties = PENALTIES[:, None, None]
     gains = (g**2 / (h + penalties) - np.log1p(h / penalties)).sum(axis=(1, 2)) / 2
-    gain, effects = float(gains.max()), g / (h + PENALTIES[gains.argmax()])
-    if each.values.levels is None:
-        rank = np.arange(each.size - 1.0)[:, None]
-        centred = np.pad(
-            rank - (h[:-1] * rank).sum(axis=0) / h[:-1].sum(axis=0).clip(min=1e-300), ((0, 1), (0, 0))
-        )
-        along, size = (g * centred).sum(axis=0), (h * centred**2).sum(axis=0) + 1
-        if (straight := float(_trend_gain(along, size).sum())) > gain:
-            return straight, centred * along / size
-    return gain, effects
+    by_bin = _Trial(float(gains.max()), g / (h + PENALTIES[gains.argmax()]))
+    if each.values.levels is not None:
+        return by_bin
+    trend = _trend(g, h)
+    return trend if trend.gain > by_bin.gain else by_bin
+
+
+def _trend(g: Floats, h: Floats) -> _Trial:
+    """Judge effects that are straight in the rank of a bin. The last bin is a blank's, and gets none."""
+    rank, weights = np.arange(len(h) - 1.0)[:, None], h[:-1]
+    centred = np.zeros_like(h)
+    centred[:-1] = rank - (weights * rank).sum(axis=0) / weights.sum(axis=0).clip(min=1e-300)
+    along, size = (g * centred).sum(axis=0), (h * centred**2).sum(axis=0) + 1
+    return _Trial(float(_trend_gain(along, size).sum()), centred * along / size)

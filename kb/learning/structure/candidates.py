@@ -9,7 +9,7 @@ from prmkb.errors import PrmkbError
 from prmkb.learning.structure.derived import read_by_rules
 from prmkb.model.aggregate_functions import Combiner
 from prmkb.model.learned_arcs import Parent, route_of
-from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Type
+from prmkb.model.records import Aggregate, Attribute, Chain, Class, Model, Slot, Type, end_of
 from prmkb.model.types import has_numbers
 from prmkb.store.snapshot import Snapshot
 
@@ -18,6 +18,8 @@ Declaration = tuple[str, str]
 
 MAX_SLOTS = 3
 """The most slots in a chain of single ones."""
+MAX_PER_SLOTS = 2
+"""The most slots that lead to instances which each get a table, or an effect, of their own."""
 MAX_SOUGHT = 6
 """An aggregate looks for a label only in a type that has no more than these."""
 
@@ -80,7 +82,7 @@ class Schema:
 
     def sources(self, cls: str, slots: tuple[Slot, ...], name: str) -> set[Declaration]:
         """Return the declarations that a chain may end in."""
-        return {self.node(each, name) for each in self.below(slots[-1].target if slots else cls)}
+        return {self.node(each, name) for each in self.below(end_of(cls, slots))}
 
     def children(self) -> list[Child]:
         return [
@@ -99,7 +101,7 @@ class Schema:
             yield (slots := pending.popleft())
             if len(slots) == length:
                 continue
-            for slot in self.model.classes[slots[-1].target if slots else cls].slots:
+            for slot in self.model.classes[end_of(cls, slots)].slots:
                 if not slot.multiple and slot not in slots and not (slots and _undoes(slots[-1], slot)):
                     pending.append((*slots, slot))
 
@@ -145,7 +147,7 @@ class Schema:
         return found
 
     def _readable(self, cls: str, slots: tuple[Slot, ...], only_static: bool) -> list[Attribute]:
-        attributes = [a for a in self._variables(slots[-1].target if slots else cls) if not a.number_keyword]
+        attributes = [a for a in self._variables(end_of(cls, slots)) if not a.number_keyword]
         return [each for each in attributes if each.static or not (only_static and self.is_temporal)]
 
     def multiple_chains(self, cls: Class) -> Iterator[tuple[Slot, ...]]:

@@ -11,7 +11,7 @@ from prmkb.learning.structure.candidates import Child
 from prmkb.learning.structure.family_kernels import spread, tally
 from prmkb.learning.structure.observations import Observations, States
 from prmkb.model.learned_arcs import Parent
-from prmkb.model.records import Slot
+from prmkb.model.records import Slot, end_of
 
 MAX_STATES = 255
 """A parent that is learned has fewer states than this."""
@@ -84,7 +84,7 @@ class ClassTable:
         if parent.function:
             result = parent.result(data.model.types)
             return data.aggregated(self.cls, [(slots, parent.chain)], parent.aggregate, result), slice(None)
-        states = data.states(slots[-1].target if slots else self.cls, parent.chain)
+        states = data.states(end_of(self.cls, slots), parent.chain)
         return states, self._reached(slots) if slots else slice(None)
 
     def _reached(self, slots: Sequence[Slot]) -> Ints:

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError, suggest
-from prmkb.learning.effects.events import Events
 from prmkb.learning.structure.candidates import Child, Declaration, Schema
 from prmkb.learning.structure.class_tables import as_parent
+from prmkb.learning.structure.events import Events
 from prmkb.learning.structure.parent_graph import ParentGraph
 from prmkb.model.learned_arcs import FixedInput, Parent
+from prmkb.model.records import end_of
 from prmkb.store.snapshot import Snapshot
 
 
@@ -165,7 +166,7 @@ class Constraints:
         return {
             ".".join([*(slot.name for slot in slots), each.name])
             for slots in self._schema.single_chains(cls)
-            for each in classes[slots[-1].target if slots else cls].parameters
+            for each in classes[end_of(cls, slots)].parameters
         }
 
     def _parsed(self, text: str, option: str) -> StatedArc:

@@ -23,7 +23,7 @@ from prmkb.learning.case_table import CaseTable
 from prmkb.learning.structure.derived import Gates
 from prmkb.model.aggregate_functions import Combiner
 from prmkb.model.learned_arcs import route_of
-from prmkb.model.records import Aggregate, Attribute, Chain, Model, Slot, Type
+from prmkb.model.records import Aggregate, Attribute, Chain, Model, Slot, Type, end_of
 from prmkb.model.types import ancestors
 from prmkb.store.catalog.steps import step_of, variable_of
 from prmkb.store.evidence import stored_findings
@@ -225,7 +225,7 @@ class Observations:
         owners, columns = [], []
         for slots, chain in inputs:
             start, end = self.follow(cls, slots)
-            states = self.states(slots[-1].target if slots else cls, chain)
+            states = self.states(end_of(cls, slots), chain)
             self.check_size(len(end) * states[:1].size * combiner.leaves.shape[1])
             owners.append(start)
             columns.append(states[end])

@@ -128,11 +128,8 @@ def _counts_of_others(rows: ClassTable, row: Ints, own: Column) -> Floats:
     """Return [state, data row]: how often the others in the same `row` of a table have that state."""
     known = (row >= 0) & (own.codes >= 0)
     cells = row[known] * own.size + own.codes[known]
-    counts = (
-        float_totals(cells, rows.weights[known], (int(row.max()) + 2) * own.size)
-        .reshape(-1, own.size)
-        .T[:, row]
-    )
+    table = float_totals(cells, rows.weights[known], (int(row.max()) + 2) * own.size).reshape(-1, own.size)
+    counts = table.T[:, row]
     counts[own.codes[known], np.flatnonzero(known)] -= rows.weights[known].clip(max=1)
     return counts
 

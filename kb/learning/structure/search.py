@@ -16,7 +16,7 @@ from prmkb.learning.case_table import CaseTable
 from prmkb.learning.effects import search as effects
 from prmkb.learning.effects.candidates import Candidates
 from prmkb.learning.structure import prediction
-from prmkb.learning.structure.candidates import Child, Schema
+from prmkb.learning.structure.candidates import MAX_PER_SLOTS, Child, Schema
 from prmkb.learning.structure.class_tables import as_parent
 from prmkb.learning.structure.climbing import Climber
 from prmkb.learning.structure.constraints import Constraints
@@ -32,8 +32,6 @@ from prmkb.store.snapshot import Snapshot
 
 MAX_CLIQUE_CELLS = 10_000_000
 """Arcs are given up until no clique of a class has more cells than this."""
-MAX_PER_SLOTS = 2
-"""The most slots that lead to the instances for which a table gets versions."""
 
 
 @frozen

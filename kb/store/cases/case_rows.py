@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from prmkb.base.arrays import Floats, Ints, offsets
+from prmkb.base.arrays import Bools, Floats, Ints, offsets
 from prmkb.base.frozen import frozen
 from prmkb.errors import InputProblem, refuse
 from prmkb.model.records import Type
@@ -47,7 +47,7 @@ class DistinctCases:
     """How often each counts."""
     first_row: Ints
 
-    def __getitem__(self, rows: slice) -> "DistinctCases":
+    def __getitem__(self, rows: slice | Bools) -> "DistinctCases":
         return DistinctCases(*(column[rows] for column in vars(self).values()))
 
 

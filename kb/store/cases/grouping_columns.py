@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from prmkb.base.arrays import Bools, Ints
+from prmkb.base.arrays import Bools, Ints, distinct
 from prmkb.base.frozen import frozen
 from prmkb.errors import PrmkbError, suggest
 from prmkb.store.cases.case_rows import Cases
@@ -27,6 +27,11 @@ class Grouping:
     is_ordered: bool
     """Whether all are numbers or dates, and ranked as such."""
 
+    @property
+    def values(self) -> int:
+        """How many different values there are."""
+        return len(distinct(self.rank[self.rank >= 0]))
+
     def only(self, rows: Ints | Bools) -> "Grouping":
         return replace(self, rank=self.rank[rows])
 
@@ -47,7 +52,7 @@ class InstanceColumns:
         return {"k": np.arange(len(self._instances)), "instance": self._instances}
 
     def identities(self) -> list[str]:
-        """Return the names of those that may say whose a finding is."""
+        """Return the names of the columns that may say whose a finding is."""
         catalog = self._catalog
         labelled = [
             name
@@ -56,10 +61,9 @@ class InstanceColumns:
             if _has_many_labels(catalog, attribute)
         ]
         slots = [name for name, slot in self._slots.items() if not slot.multiple]
-        kept = {f"{name}_text" for name in self._members}
-        return list(
-            dict.fromkeys([*slots, *labelled, *(each for each in self._properties if each not in kept)])
-        )
+        texts_of_members = {f"{name}_text" for name in self._members}
+        properties = [name for name in self._properties if name not in texts_of_members]
+        return list(dict.fromkeys([*slots, *labelled, *properties]))
 
     def grouping(self, text: str, option: str) -> Grouping:
         """Read a column, such as `patient`, `Visit.patient` or `race.year`."""

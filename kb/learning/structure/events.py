@@ -10,7 +10,7 @@ import numpy as np
 from prmkb.base.arrays import Floats, Ints, distinct, factorize_rows
 from prmkb.learning.drafting import names
 from prmkb.learning.structure.candidates import Schema
-from prmkb.model.records import CutOff, Slot
+from prmkb.model.records import CutOff, Slot, end_of
 from prmkb.store.dates import LAST_DAY
 from prmkb.store.numbers import NumberReader
 from prmkb.store.snapshot import Snapshot
@@ -35,7 +35,7 @@ MIN_SHARING = 2
 
 
 class _Time(NamedTuple):
-    """A column that says when. The least of a scale is the one that counts."""
+    """A column that says when, so many `slots` away. These sort by how well they date an event."""
 
     slots: int
     is_year: bool
@@ -51,7 +51,10 @@ class _Time(NamedTuple):
 
 
 class Events:
-    """A class may be dated on several *scales*: by the calendar, or by a counter such as `week`."""
+    """Answers what the instances of a class could have known when they happened.
+
+    A class may be dated on several *scales*: by the calendar, or by a counter such as `week`.
+    """
 
     def __init__(self, schema: Schema, snapshot: Snapshot) -> None:
         self._schema, self._snapshot = schema, snapshot
@@ -73,7 +76,8 @@ class Events:
         return bool(self._times(cls)) and bool(self._times(rows))
 
     def cut_off(self, cls: str, route: Route) -> CutOff | None:
-        """Return None if no scale puts the rows at the end of a route in order with the event.
+        """Return the cut-off that keeps only the earlier rows at the end of a route, or None if no scale puts
+        them in order with the event.
 
         Of several dates, take the event's earliest and the rows' latest, which is the safe side.
         """
@@ -107,7 +111,7 @@ class Events:
         """Say whether a column is a date or a year that ever lies after the event, or spells part of one."""
         if CALENDAR not in self._times(cls):
             return False
-        end = route[-1].target if route else cls
+        end = end_of(cls, route)
         for column, scale, is_year in self._own_times(end):
             parts = self._conventions.get(f"{end}.{column}", "columns") or ()
             if scale == CALENDAR and name in (column, *parts):
@@ -232,7 +236,7 @@ class Events:
     def _share_a_year(self, cls: str, route: Route) -> bool:
         """Say whether an aggregate's rows get their year where the event does, as the games of its season."""
         *start, last = route
-        hub = start[-1].target if start else cls
+        hub = end_of(cls, start)
         if start and names.is_year(start[-1].name):
             return True
 
@@ -292,7 +296,7 @@ class Events:
         found: dict[str, list[_Time]] = {}
         of_sequels: dict[str, list[_Time]] = {}
         for slots in self._ways_to_times(cls):
-            for name, scale, is_year in self._own_times(slots[-1].target if slots else cls):
+            for name, scale, is_year in self._own_times(end_of(cls, slots)):
                 if names.is_of_birth(name):
                     continue
                 is_sequel = slots and not self._is_set(cls, slots) and not self._is_shared(cls, slots)
@@ -333,7 +337,8 @@ def _path(route: Route, name: str = "") -> str:
 
 
 def _nearest(times: list[_Time]) -> list[_Time]:
-    return [each for each in times if each[:2] == min(times)[:2]]
+    best = min(times)
+    return [each for each in times if each.slots == best.slots and each.is_year == best.is_year]
 
 
 def _first_of_each_route(times: list[_Time]) -> list[_Time]:
