@@ -50,22 +50,19 @@ class _Labelled:
     def baseline(
         self, states: int, family: DensityFamily | None, counts: Floats
     ) -> Baseline | NumberBaseline:
-        """Learn from the rows, each taken so often."""
-        known = self.truth >= 0
+        """Return the baseline that is learned from the rows, each taken `counts` times."""
+        known = (self.truth >= 0) & (counts > 0)
+        weights = np.broadcast_to(counts, known.shape)[known]
         if family:
-            known &= counts > 0
-            weights = np.broadcast_to(counts, known.shape)[known]
             return NumberBaseline(family, self.values[known], self.last_values[known], weights)
-        return Baseline(
-            states, self.truth[known], self.last[known], np.broadcast_to(counts, known.shape)[known]
-        )
+        return Baseline(states, self.truth[known], self.last[known], weights)
 
 
 class CaseFolds(Folds):
     def __init__(
         self, snapshot: Snapshot, query: Query, trial: Trial, table: NamedTable, deals: bool
     ) -> None:
-        """Unless it `deals` the table into folds, it learns from all of it."""
+        """The table is dealt into folds if `deals` is set, and else learned from as a whole."""
         super().__init__(snapshot, query, trial)
         database = self._database
         database.clear(
@@ -105,12 +102,8 @@ class CaseFolds(Folds):
             rest = whole.counts - counted(split.withheld(number))
             snapshot = self._learned([whole.table.weighted(rest)])
             moved = replace(whole, table=whole.table.on(*kept.found_in(snapshot)))
-            return self._tested(
-                snapshot,
-                moved,
-                counted(split.fold == number),
-                whole.baseline(len(self.labels), self.family, rest),
-            )
+            baseline = whole.baseline(len(self.labels), self.family, rest)
+            return self._tested(snapshot, moved, counted(split.fold == number), baseline)
 
         return self._each(split, test_fold)
 
@@ -120,9 +113,8 @@ class CaseFolds(Folds):
         self._find_target(snapshot)
         other = whole if table is self._table else self._read(table, deals=False)
         counts = np.where((other.truth >= 0).any(axis=0), other.counts, 0)
-        return [
-            self._tested(snapshot, other, counts, whole.baseline(len(self.labels), self.family, whole.counts))
-        ]
+        baseline = whole.baseline(len(self.labels), self.family, whole.counts)
+        return [self._tested(snapshot, other, counts, baseline)]
 
     def _read(self, table: NamedTable, deals: bool) -> _Labelled:
         snapshot = fresh(self._database, self._catalog)
@@ -158,10 +150,8 @@ class CaseFolds(Folds):
             raise PrmkbError(f"the table has no findings on {self._trial.target}", table.place, hint)
         for row, key in enumerate(keys[earlier], len(columns)):
             is_later = (variable_of(keys[columns]) == variable_of(key))[:, None] & (states[row] >= 0)
-            last, last_values = (
-                np.where(is_later, states[row], last),
-                np.where(is_later, values[row], last_values),
-            )
+            last = np.where(is_later, states[row], last)
+            last_values = np.where(is_later, values[row], last_values)
         counts = np.concatenate([rows.rows for rows in whole])
         return _Labelled(whole, columns, truth, last, counts, values[: len(columns)], last_values)
 
@@ -220,7 +210,7 @@ class CaseFolds(Folds):
         return TestedNumbers(Misses.joined(misses), baseline.misses(values[known], latest, weights))
 
     def _answered(self, snapshot: Snapshot, table: CaseTable, keys: Ints) -> Floats:
-        """Return [target, row, state]."""
+        """Return the posteriors at some keys in the rows of a table, as [key, row, state]."""
         period = Period(at=int(step_of(keys[0])), filter=True) if self.over_time else Period()
         query = replace(self._query, targets=[self._trial.target], period=period, need_log_z=True)
         # A column that was blank in all the cases learned from leaves a table unlearned, and says nothing.
