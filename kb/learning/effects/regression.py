@@ -179,7 +179,7 @@ class Regression:
 
     def _inverse(self) -> _Inverse:
         design, penalty = self.design, self._penalty[:, 0]
-        inverses, diagonals = [], []
+        inverses, diagonals = list[Floats](), []
         for curvature in np.ascontiguousarray(self.local.curvature.T):
             half = np.zeros((design.narrow, design.narrow))
             add_products(
@@ -187,7 +187,7 @@ class Regression:
             )
             hessian = self._narrow.T @ (half + np.triu(half, 1).T) @ self._narrow
             hessian[np.diag_indices_from(hessian)] *= 1 + 1e-12
-            inverses.append(np.linalg.inv(hessian + np.diag(penalty[~design.is_wide])))
+            inverses.append(np.asarray(np.linalg.inv(hessian + np.diag(penalty[~design.is_wide]))))
             by_column = np.zeros(design.x.shape[1])
             for column in design.wide_columns.T:
                 by_column += np.bincount(column, curvature, len(by_column))

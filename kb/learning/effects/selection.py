@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmkb.base import progress
-from prmkb.base.arrays import Floats
+from prmkb.base.arrays import Floats, float_totals
 from prmkb.base.frozen import frozen
 from prmkb.learning.effects.candidates import Candidate
 from prmkb.learning.effects.design import Term
@@ -153,9 +153,9 @@ def _trend_gain(slope: Floats, curvature: Floats) -> Floats:
 
 def _tried(each: Candidate, slope: Floats, curvature: Floats) -> _Trial:
     """Judge a candidate with an effect for each bin. For a number, take its trend if that gains more."""
-    bins = each.bins.astype(np.intp)
-    g = np.column_stack([np.bincount(bins, column, each.size) for column in slope.T])
-    h = np.column_stack([np.bincount(bins, column, each.size) for column in curvature.T])
+    bins = each.bins.astype(np.int64)
+    g = np.column_stack([float_totals(bins, column, each.size) for column in slope.T])
+    h = np.column_stack([float_totals(bins, column, each.size) for column in curvature.T])
     penalties = PENALTIES[:, None, None]
     gains = (g**2 / (h + penalties) - np.log1p(h / penalties)).sum(axis=(1, 2)) / 2
     by_bin = _Trial(float(gains.max()), g / (h + PENALTIES[gains.argmax()]))
