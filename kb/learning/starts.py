@@ -14,7 +14,7 @@ for one state of a hidden cause.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,18 +86,27 @@ class Starts:
                 by_size[len(cells)].append([cells])
         return [np.array(each) for each in by_size.values()]
 
-    def _blind_axes(self) -> Iterator[_Axis]:
-        parameters, selection = self._parameters, self._parameters.selection
-        for block, tie in enumerate(selection.ties.tolist()):
-            cells = np.arange(*parameters.starts[block : block + 2])
-            chains = parameters.chains(block)
-            if selection.definitions["function"][tie] or not parameters.directed[cells[0]]:
-                continue
-            cells = cells.reshape(*parameters.catalog.chain_states[chains], -1)
-            for k, chain in enumerate(chains.tolist()):
-                turned = np.moveaxis(cells, k, 0).reshape(cells.shape[k], -1, cells.shape[-1])
-                if _repeated(group := _kinds(parameters.probs[turned])).any():
-                    yield _Axis(block, chain, turned, group)
+    def _blind_axes(self) -> list[_Axis]:
+        """Return the parents to some of whose states a table is blind. Tables of one shape go together."""
+        parameters, ties = self._parameters, self._parameters.selection.ties
+        catalog, starts = parameters.catalog, parameters.starts[: len(ties)]
+        is_table = ~parameters.selection.definitions["function"][ties].astype(bool)
+        bounds = catalog.chain_definition.searchsorted([ties, ties + 1]).T.tolist()
+        by_shape = defaultdict(list)
+        sizes, states = catalog.chain_states.tolist(), parameters.states.tolist()
+        for block in np.flatnonzero(is_table & parameters.directed[starts]).tolist():
+            by_shape[*sizes[slice(*bounds[block])], states[block]].append(block)
+        axes = []
+        for shape, blocks in by_shape.items():
+            cells = np.add.outer(starts[blocks], np.arange(math.prod(shape)).reshape(shape))
+            for k, size in enumerate(shape[:-1]):
+                turned = np.moveaxis(cells, k + 1, 1).reshape(len(blocks), size, -1, shape[-1])
+                kinds = _kinds(parameters.probs[turned].reshape(len(blocks) * size, -1))
+                ordered = np.sort(kinds.reshape(len(blocks), size), axis=1)
+                for at in np.flatnonzero((np.diff(ordered) == 0).any(axis=1)).tolist():
+                    group = _kinds(parameters.probs[turned[at]])
+                    axes.append(_Axis(blocks[at], bounds[blocks[at]][0] + k, turned[at], group))
+        return sorted(axes, key=lambda axis: (axis.block, axis.chain))
 
     def _break_ties(self, axes: list[_Axis], counts: Floats) -> None:
         """Decide how to tilt the tables that are blind to one attribute, and which states get noise.
