@@ -24,7 +24,7 @@ from prmkb.inference.settings import Settings
 from prmkb.planning.consistency import Verdict, risks, support
 from prmkb.planning.planner import compile_query
 from prmkb.store import ground
-from prmkb.store.catalog.names import describe_variables, locate
+from prmkb.store.catalog.names import locate, variable_names
 from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.catalog.undecided import undecided_chains
 from prmkb.store.evidence import stored_findings
@@ -393,7 +393,7 @@ class Interventions:
         return self._names(one.variable) if one.variable[0] < ADDED else catalog.subject(one.attribute[0])
 
     def _names(self, keys: Ints) -> str:
-        names = describe_variables(self.snapshot.database, keys[:4])[1]
+        names = variable_names(self.snapshot.database, keys[:4])
         return f"{listing(names)} and {len(keys) - 4:,} more" if len(keys) > 4 else listing(names)
 
 

@@ -15,7 +15,7 @@ from prmkb.plotting.diagram import Arrow, Card, Line, Section, Stroke, draw
 from prmkb.results.picture import Picture
 from prmkb.results.posteriors import Marginals
 from prmkb.results.style import AMBER, BLUE, FAINT, MUTED, PALE_AMBER, PALE_BLUE, caveat, clipped, counted
-from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.names import variable_names
 from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.evidence import stored_findings
 from prmkb.temporal.periods import Targets
@@ -117,7 +117,7 @@ def neighbourhood(
 def _picture(
     pipeline: Pipeline, answer: Answer, graph: _Graph, shown: list[int], targets: list[int], title: str
 ) -> Picture:
-    names = describe_variables(pipeline.snapshot.database, graph.keys[shown])[1]
+    names = variable_names(pipeline.snapshot.database, graph.keys[shown])
     marginals = answer([name for name, place in zip(names, shown, strict=True) if not graph.hidden[place]])
     arcs = graph.arcs[np.isin(graph.arcs.child, shown) & np.isin(graph.arcs.parent, shown)]
     from_step_before = pipeline.snapshot.catalog.chain_previous[arcs.chain]

@@ -10,7 +10,7 @@ from prmkb.errors import PrmkbError
 from prmkb.formats.networks.spelling import Spelling
 from prmkb.graph.network import Variables
 from prmkb.results.rows import Rows, Tabular
-from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.names import variable_names
 from prmkb.store.catalog.steps import STATIC, step_of
 from prmkb.store.snapshot import Snapshot
 
@@ -34,7 +34,7 @@ class Samples(Tabular):
         self._variables = variables
         self._names = None
         if len(variables) <= MAX_COLUMNS:
-            _, self._names = describe_variables(snapshot.database, variables.variable)
+            self._names = variable_names(snapshot.database, variables.variable)
         self._owner, first = factorize(variables.instance)
         owners = snapshot.database.columns("answer/ids", wanted={"instance": variables.instance[first]})
         self._ids = owners["id"]

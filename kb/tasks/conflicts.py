@@ -7,7 +7,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import TooWideError, listing
 from prmkb.graph.findings import Findings
 from prmkb.results.row_answers import Conflicts
-from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.names import variable_names
 from prmkb.store.damage import audit
 from prmkb.store.evidence import stored_findings
 
@@ -45,7 +45,7 @@ def conflicts(pipeline: Pipeline) -> Conflicts:
         Conflicts.layout.arranged({"conflict": number, "target": name, "finding": name + value})
     )
     if len(unchecked) or (len(checker.unchecked) and not findings):
-        names = describe_variables(snapshot.database, distinct(unchecked)[:3])[1]
+        names = variable_names(snapshot.database, distinct(unchecked)[:3])
         where = (
             f"{len(distinct(unchecked)):,} findings, such as those on {listing(names)},"
             if names

@@ -5,7 +5,7 @@ import math
 from prmkb.engine.pipeline import Pipeline
 from prmkb.errors import PrmkbError
 from prmkb.results.posteriors import Joint
-from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.names import variable_names
 
 MAX_CELLS = 1 << 22
 
@@ -34,7 +34,7 @@ def joint(pipeline: Pipeline) -> Joint:
     probs = pipeline.note(solution).beliefs.reshape(snapshot.catalog.attribute_states[variables.attribute])
     pipeline.weigh_the_rest()
     labels = tuple(snapshot.catalog.type_of(attribute).labels for attribute in variables.attribute)
-    names = tuple(describe_variables(snapshot.database, keys)[1])
+    names = tuple(variable_names(snapshot.database, keys))
     log_evidence = pipeline.log_evidence if pipeline.query.need_log_z else None
     margins = solution.every_margin.reshape(probs.shape) if pipeline.query.is_inexact else None
     return Joint(

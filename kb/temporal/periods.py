@@ -13,7 +13,12 @@ from prmkb.errors import PrmkbError
 from prmkb.graph.findings import Findings
 from prmkb.graph.network import Variables
 from prmkb.store.catalog.directory import single_variables, step_named
-from prmkb.store.catalog.names import Resolved, describe_variables, find_variables, steps_named
+from prmkb.store.catalog.names import (
+    Resolved,
+    find_variables,
+    steps_named,
+    variable_names,
+)
 from prmkb.store.catalog.steps import FOREVER, MAX_STEPS, STATIC, at_step, step_of, variable_of
 from prmkb.store.damage import require
 from prmkb.store.evidence.merging import lives_in
@@ -176,7 +181,7 @@ class Targets:
         single = targets[np.flatnonzero(~found.whole[found.name])]
         if catalog.temporal and len(missing := np.setdiff1d(single.rank, single.listed(snapshot)[0])):
             lost = single[np.flatnonzero(single.rank == missing[0])[:1]]
-            _, (name,) = describe_variables(snapshot.database, at_step(lost.variables.variable, lost.first))
+            (name,) = variable_names(snapshot.database, at_step(lost.variables.variable, lost.first))
             raise PrmkbError(
                 f"{name} is outside the life of its instance", hint="ask for another step with --at."
             )

@@ -7,7 +7,7 @@ from prmkb.engine.pipeline import Pipeline
 from prmkb.plotting.markup import Html, joined, tag
 from prmkb.serving.page.scene import Part, Scene
 from prmkb.serving.page.widgets import heading, remark
-from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.names import variable_names
 from prmkb.tasks.conflicts import conflicts
 
 MAX_CONFLICTS, MAX_FINDINGS = 5, 200
@@ -31,9 +31,7 @@ def _entries(scene: Scene) -> dict[str, str]:
     entries = dict[str, str]()
     for text in scene.asked.given:
         given = Pipeline(scene.snapshot, replace(scene.query, given=[text], do=(), then=())).given
-        entries |= dict.fromkeys(
-            describe_variables(scene.snapshot.database, distinct(given.variable))[1], text
-        )
+        entries |= dict.fromkeys(variable_names(scene.snapshot.database, distinct(given.variable)), text)
     return entries
 
 

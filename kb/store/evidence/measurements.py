@@ -20,7 +20,7 @@ from prmkb.graph.network import Variables
 from prmkb.model.densities import Components, lacks_effect
 from prmkb.model.types import ancestors
 from prmkb.store.catalog.catalog import Catalog
-from prmkb.store.catalog.names import describe_variables, locate
+from prmkb.store.catalog.names import locate, variable_names
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step, step_of
 from prmkb.store.catalog.stored_densities import stored_densities
 from prmkb.store.dated_numbers import DatedReader
@@ -150,7 +150,7 @@ class Measurements:
             row, number = np.argwhere(is_lacking)[0]
             name = self._catalog.subject(attribute)
             if len(variables) == len(inputs):
-                (name,) = describe_variables(self._database, variables.variable[[row]])[1]
+                (name,) = variable_names(self._database, variables.variable[[row]])
             hint = "give the number; or write an effect for its being blank after the slopes, or run `fit`."
             raise PrmkbError(f"{name} reads {density.paths[number]}, which is blank", hint=hint)
         return Components.of(density, inputs)

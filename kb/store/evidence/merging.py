@@ -29,7 +29,7 @@ from prmkb.formats.tables.cells import MISSING_WORDS
 from prmkb.graph.findings import Findings
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.catalog.clock import WHOLE_STEP
-from prmkb.store.catalog.names import describe_variables
+from prmkb.store.catalog.names import variable_names
 from prmkb.store.catalog.steps import FOREVER, STATIC, at_step
 from prmkb.store.evidence.meanings import Meaning, Value, decode, is_blank
 from prmkb.store.evidence.timed_findings import TimedFindings, number_instants
@@ -202,7 +202,7 @@ def _refuse_soft(database: Database, catalog: Catalog, source: Stated) -> None:
         hint = "store what was measured as a finding, or act on one of its parents."
         raise PrmkbError(f"{catalog.subject(numeric[0])} is a number, and cannot be forced", hint=hint)
     if soft := first_faults(_outcomes(catalog, source, _Soft()).outcome < 0):
-        names = describe_variables(database, source.variable[soft])[1]
+        names = variable_names(database, source.variable[soft])
         refuse(
             InputProblem(f"--do must force {name} to a single state", source.place(k), "write TARGET=STATE.")
             for k, name in zip(soft, names, strict=True)
@@ -261,7 +261,7 @@ def _winners(
         if wants_all_faults():  # every side of a dispute is at fault
             sides = np.flatnonzero(among(winner, winner[disputed]) & (order != winner))
             pairs = np.vstack([pairs[:, ::-1], np.stack([order[sides], winner[sides]], axis=1)])
-        _refuse_disputes(describe_variables(database, key[pairs[:, 0]])[1], pairs, sources)
+        _refuse_disputes(variable_names(database, key[pairs[:, 0]]), pairs, sources)
     return order[first]
 
 
@@ -299,7 +299,7 @@ def _in_time(database: Database, catalog: Catalog, source: Stated) -> Stated:
         hint = "correct the time, or the instance's first_step or last_step."
         refuse(
             InputProblem(f"{name} is outside the life of its instance", source.place(k), hint)
-            for k, name in zip(dead.tolist(), describe_variables(database, keys[dead])[1], strict=True)
+            for k, name in zip(dead.tolist(), variable_names(database, keys[dead]), strict=True)
         )
     seconds = None
     if source.seconds is not None and source.seconds.max(initial=WHOLE_STEP) >= 0:
