@@ -9,7 +9,7 @@ SELECT
     (SELECT count(*) FROM (SELECT DISTINCT step, variable FROM all_finding)),
     (SELECT count(DISTINCT component) FROM placement),
     (SELECT count(*) FROM rule) + (SELECT count(*) FROM rule_file),
-    (SELECT count(*) FROM pattern),
+    (SELECT count(*) FROM pattern WHERE pattern > 0),
     (SELECT count(DISTINCT step) FROM all_message),
     (SELECT max(step) FROM (SELECT step FROM all_finding UNION ALL SELECT step FROM action) WHERE step >= 0),
     (

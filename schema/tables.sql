@@ -204,6 +204,7 @@ CREATE TABLE posterior (
     class VARCHAR, instance VARCHAR, attribute VARCHAR, step INTEGER, state VARCHAR, probability DOUBLE,
     exact BOOLEAN, saved_at TIMESTAMP, given VARCHAR[], stale BOOLEAN, margin DOUBLE
 );
+-- The number 0, which has no matches, says that `mine` found no pattern.
 CREATE TABLE pattern (
     pattern INTEGER, classes VARCHAR[], edges VARCHAR[], boundary VARCHAR[], saving DOUBLE  -- per match
 );

@@ -143,7 +143,8 @@ class Subproblems:
 
     def matches_in(self, network: GroundNetwork) -> Scopes | None:
         """Return the stored matches among the instances of a network, if the method uses any."""
-        if not self.snapshot.head.has_matches or self.settings.method not in ("auto", "pd"):
+        head, method = self.snapshot.head, self.settings.method
+        if not ((method == "pd" and head.is_mined) or (method == "auto" and head.has_matches)):
             return None
         return stored_patterns.matches(self.snapshot.database, network.variables.instance)
 

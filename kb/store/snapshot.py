@@ -36,6 +36,7 @@ class Head:
     has_conflicts: bool
     has_shared_tables: bool
     has_matches: bool
+    is_mined: bool
     instances: int
     has_past: bool
     """Whether some link or parameter changes over time."""

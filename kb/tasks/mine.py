@@ -108,6 +108,8 @@ class _Miner:
         if described:
             database.insert("match", **joined(self._matches))
             database.run("mine/store_patterns", patterns=[vars(pattern) for pattern in described])
+        else:
+            database.execute("INSERT INTO pattern (pattern) VALUES (0)")
         self._note_products(database)
         if any(len(rows["key"]) for rows in self._tables):
             computed = joined(self._tables)

@@ -5,7 +5,7 @@
 FROM (SELECT model_digest || coalesce(rules_revision, 0) AS digest, start, step FROM prmkb)
 POSITIONAL JOIN (SELECT count(*) > 0 AS has_conflicts FROM conflict)
 POSITIONAL JOIN (SELECT count(*) > 0 AS has_shared_tables FROM cached_factor)
-POSITIONAL JOIN (SELECT count(*) > 0 AS has_matches FROM pattern)
+POSITIONAL JOIN (SELECT count(*) FILTER (pattern > 0) > 0 AS has_matches, count(*) > 0 AS is_mined FROM pattern)
 POSITIONAL JOIN (SELECT count(*) AS instances FROM instance)
 POSITIONAL JOIN (SELECT count(*) > 0 AS has_past FROM span)
 POSITIONAL JOIN (SELECT count(*) > 0 AS has_actions FROM action);

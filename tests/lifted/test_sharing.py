@@ -11,6 +11,7 @@ from networkx.algorithms.isomorphism import DiGraphMatcher
 import prmkb
 from benchmarks import workloads
 from prmkb.inference.settings import Strategy
+from prmkb.lifted import sharing
 from prmkb.lifted.mining.boundary_graph import BoundaryGraph
 from prmkb.lifted.mining.gspan import SearchTree
 from prmkb.store.file.database import Database
@@ -260,6 +261,23 @@ def test_a_hub_stays_on_the_boundary(tmp_path):
             kb.query(given="Node[9000].state=true", method="pd"),
             kb.query(given="Node[9000].state=true", method="ve"),
         )
+
+
+def test_pd_does_not_search_where_mine_found_nothing_until_the_model_changes(tmp_path, monkeypatch):
+    model = "class Node { Node up; boolean on { [0.3, 0.7] }; }"
+    (tmp_path / "model.o3prm").write_text(model)
+    (table := tmp_path / "Node.csv").write_text("id,up\n0,\n1,0\n2,1\n")
+    with prmkb.open(tmp_path) as kb:
+        assert kb.mine().patterns == 0
+        assert not list(kb.sql("FROM patterns"))
+        searches, discover = [], sharing.discover
+        monkeypatch.setattr(sharing, "discover", lambda *given: searches.append(given) or discover(*given))
+        assert_same(kb.query(method="pd"), kb.query(method="ve"))
+        assert not searches
+        table.write_text("id,up\n3,2\n")
+        kb.load(table)
+        assert_same(kb.query(method="pd"), kb.query(method="ve"))
+        assert searches
 
 
 def test_a_model_too_wide_to_answer_can_still_be_mined(tmp_path):

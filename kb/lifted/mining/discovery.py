@@ -86,8 +86,8 @@ class _Search:
         """The mean gain of each node's embeddings."""
         self._idle = {0: 0}
         """For each node, how many edges in a row have gained nothing."""
-        self._spent = 0
-        """The embeddings that have been tried."""
+        self._tried: list[int] = []
+        """The number of embeddings on each level so far."""
         self._savable = savable(labelled)
         self._sets, self._gains = NO_SCOPES, np.zeros(0)
         """Each set of instances whose saving is estimated, with its gain."""
@@ -96,31 +96,37 @@ class _Search:
         """Estimate what the embeddings of one level of patterns save, and return the patterns of the next
         level that are worth trying."""
         node, instances = self.tree.add(nodes)
-        self._spent += len(node)
+        self._tried.append(len(node))
+        gain = self._appraise(node, instances)
+        parents, allowed = self._unpruned(node, instances, gain), self._allowed()
+        if not parents or (sum(self._tried) >= FREE_EMBEDDINGS and allowed < len(node) / 2):
+            return []
+        return _within(self.tree.children(parents), self.promise, allowed)
+
+    def _appraise(self, node: Ints, instances: Scopes) -> Floats:
+        """Return the gain of each embedding. The sets of instances that are new may become matches."""
         known, sets = len(self._sets), instances.sorted()
-        new = (self._sets + sets).kinds()[1][known:] - known
+        number, first = (self._sets + sets).kinds()
+        new = first[known:] - known
         gains, matches = _estimate(self.labelled, node[new], instances.take(new))
         self.found += matches
         self._sets, self._gains = self._sets + sets.take(new), np.append(self._gains, gains)
-        parents, found = self._unpruned(node, instances), self.found
-        left = (
-            self._savable
-            - found.relief[greedy(found.instances.owner, found.instances.variable, found.gain)].sum()
-        )
-        allowed = min(
-            max(FREE_EMBEDDINGS - self._spent, self._queries * left / cost.EMBEDDING),
-            MAX_EMBEDDINGS - self._spent,
-        )
-        if not parents or (self._spent >= FREE_EMBEDDINGS and allowed < len(node) / 2):
-            return []
-        return _within(self.tree.children(parents), self.promise, allowed)
+        return self._gains[number[known:]]
+
+    def _allowed(self) -> float:
+        """Return how many embeddings the next level may have. All levels but the first share one budget."""
+        found, tried = self.found, sum(self._tried)
+        chosen = greedy(found.instances.owner, found.instances.variable, found.gain)
+        seconds = self._queries * (self._savable - found.relief[chosen].sum())
+        paying = seconds / cost.EMBEDDING - sum(self._tried[1:])
+        return float(min(max(FREE_EMBEDDINGS - tried, paying), MAX_EMBEDDINGS - tried))
 
     def _gain_of(self, instances: Scopes) -> Floats:
         """Return the estimated gain of each set of instances, or zero if it has not been met."""
         number = (self._sets + instances.sorted()).kinds()[0][len(self._sets) :]
         return np.append(self._gains, 0.0)[np.minimum(number, len(self._gains))]
 
-    def _unpruned(self, node: Ints, instances: Scopes) -> list[int]:
+    def _unpruned(self, node: Ints, instances: Scopes, gain: Floats) -> list[int]:
         """Return the nodes to extend, by the rule of the paper's section 5.2.
 
         alpha is the gain of a node's embeddings without their last instance, less their gain with it. A node
@@ -130,7 +136,7 @@ class _Search:
         grew = np.array([n.code[-1].target > n.code[-1].source for n in nodes[1:]])[node - 1]
         earlier = np.ones(len(instances.variable), bool)
         earlier[instances.bounds[1:][grew] - 1] = False
-        gain, before = self._gain_of(instances), self._gain_of(instances.where(earlier))
+        before = self._gain_of(instances.where(earlier))
         alpha, gains = (float_totals(node, values, len(nodes)) for values in (before - gain, gain))
         kept = []
         for k in distinct(node).tolist():

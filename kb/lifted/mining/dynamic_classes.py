@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Ints, among, distinct, factorize_records, offsets, places_in_runs
+from prmkb.base.arrays import (
+    Ints,
+    among,
+    distinct,
+    factorize_records,
+    factorize_rows,
+    offsets,
+    places_in_runs,
+)
 from prmkb.graph.factors import Scopes
 from prmkb.graph.network import GroundNetwork
 from prmkb.store.catalog.catalog import Catalog
@@ -22,27 +30,22 @@ def dynamic_classes(
     network: GroundNetwork, catalog: Catalog, instance: Ints, matches: Scopes
 ) -> tuple[Ints, list[DynamicClass]]:
     """Return the dynamic class of each match, and those classes. `instance` is that of each variable."""
-    of_instance = np.full((2, instance.max() + 1), -1)
-    of_instance[:, matches.variable] = matches.owner, places_in_runs(matches.owner) + 1
-    (match, position), attribute, arcs = of_instance[:, instance], network.variables.attribute, network.arcs
-    arcs = arcs[match[arcs.parent] >= 0]
+    match, position = np.full(instance.max() + 1, -1), np.full(instance.max() + 1, -1)
+    match[matches.variable], position[matches.variable] = matches.owner, places_in_runs(matches.owner) + 1
+    match, position, attribute = match[instance], position[instance], network.variables.attribute
+    arcs = network.arcs[match[network.arcs.parent] >= 0]
     inside = match[arcs.child] == match[arcs.parent]
     edges = arcs[inside & (position[arcs.child] != position[arcs.parent])]
     outer = distinct(arcs.parent[~inside])
-    # Each edge and each boundary variable is a row. Matches with the same sorted rows are of one class.
-    edge_rows = np.column_stack(
-        [
-            match[edges.child],
-            position[edges.child],
-            position[edges.parent],
-            edges.chain,
-            attribute[edges.parent],
-        ]
-    )
-    none = np.zeros_like(outer)
-    boundary_rows = np.column_stack([match[outer], none, position[outer], none, attribute[outer]])
-    rows = np.vstack([edge_rows, boundary_rows])
-    owner, *columns = rows[np.lexsort(rows.T[::-1])].T
+    # Each edge and each boundary variable is a row. Matches with the same set of rows are of one class.
+    cls = np.unique(catalog.attribute_class.astype(str), return_inverse=True)[1][attribute]
+    route = np.unique(catalog.chain_route.astype(str), return_inverse=True)[1][edges.chain]
+    child, parent, none = edges.child, edges.parent, np.zeros_like(outer)
+    edge_rows = np.vstack([match[child], position[child], cls[child], route, position[parent], cls[parent]])
+    boundary_rows = np.vstack([match[outer], none, none, none, position[outer], attribute[outer]])
+    rows = np.hstack([edge_rows, boundary_rows])
+    rows = rows[:, factorize_rows(*rows)[1]]
+    owner, *columns = rows[:, np.lexsort(rows[::-1])]
     kind, examples = factorize_records(offsets(np.bincount(owner, minlength=len(matches))), *columns)
 
     def class_of(variable: int) -> str:
