@@ -4,7 +4,8 @@ import numpy as np
 
 from prmkb.base.arrays import NO_INTS, Bools, Ints
 
-MAX_PEELS = 30
+LEAST_PEELS, PEELED_ARCS = 30, 1_000_000
+"""A graph is peeled so often, or a small one until about so many arcs have been looked at."""
 
 
 def strong_components(count: int, tails: Ints, heads: Ints) -> Ints:
@@ -22,10 +23,10 @@ def strong_components(count: int, tails: Ints, heads: Ints) -> Ints:
 def on_or_between_cycles(child: Ints, parent: Ints) -> Ints:
     """Return the arcs that are left after dropping, again and again, those from roots and into leaves.
 
-    A shallow graph is gone in less time than SciPy takes to load.
+    A shallow or small graph is gone in less time than SciPy takes to load.
     """
     size, arcs = int(max(child.max(initial=0), parent.max(initial=0))) + 1, np.arange(len(child))
-    for _ in range(MAX_PEELS):
+    for _ in range(max(LEAST_PEELS, PEELED_ARCS // (size + len(child)))):
         has_parent, has_child = np.zeros(size, bool), np.zeros(size, bool)
         has_parent[child] = has_child[parent] = True
         inner = np.flatnonzero(has_parent[parent] & has_child[child])

@@ -26,7 +26,7 @@ class AtomClass(NamedTuple):
     parent: str | None = None
     choice: Choice | None = None
     probs: Floats | None = None
-    """Of each outcome of the choice, where an instance does not set its own. None if they are unknown."""
+    """P(outcome) of the choice, where an instance does not set its own. None if that is unknown."""
 
 
 def parameters_of(choice: Choice) -> dict[str, int]:

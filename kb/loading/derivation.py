@@ -19,7 +19,14 @@ from prmkb.rules import fact_tables, rule_files, varying
 from prmkb.rules.allowance import Allowance
 from prmkb.rules.gates.circuits import circuit_of, ground_rules_of
 from prmkb.rules.gates.placing import Wiring, terminals_of
-from prmkb.rules.program.constants import MISSING, constants_of, find_instances, mistaken
+from prmkb.rules.program.constants import (
+    MISSING,
+    constants_of,
+    find_instances,
+    has_instances,
+    mistaken,
+    warn_of_missing,
+)
 from prmkb.rules.program.resolved import Constant, Relation
 from prmkb.rules.program.rewriting import on_demand
 from prmkb.rules.program.strata import Program, reached
@@ -209,11 +216,11 @@ class Derivation:
         misspelt = {
             each: place
             for each, place in missing.items()
-            if place.path in new_files and rule_files.has_instances(database, each.classes or ())
+            if place.path in new_files and has_instances(database, each.classes or ())
         }
         refuse(mistaken(database, catalog, misspelt))
         if self._has_instances:
-            rule_files.warn_of_missing(database, catalog, missing)
+            warn_of_missing(database, catalog, missing)
         return instances
 
     def _tie_to_owners(self, circuit: Circuit) -> None:

@@ -134,12 +134,12 @@ class StoredAtoms:
                 )
         for rule, columns in ground_rules:
             if rule.outcome:
-                is_open = (
-                    ~stored[rule.derives].is_settled[columns[0]] if rule.derives in stored else slice(None)
-                )
-                needed.setdefault(rule.atoms[-1].relation, []).append(columns[1][is_open])
-        for name, rows in needed.items():
-            if (is_needed := marks(evaluation.atoms[name], *rows)).any():
+                heads, rows = columns[:2]
+                if rule.derives in stored:
+                    rows = rows[~stored[rule.derives].is_settled[heads]]
+                needed.setdefault(rule.atoms[-1].relation, []).append(rows)
+        for name, parts in needed.items():
+            if (is_needed := marks(evaluation.atoms[name], *parts)).any():
                 stored[name] = self._store_choice(evaluation, name, is_needed)
         self._insert(evaluation)
         for asked in self._expansion.asked:

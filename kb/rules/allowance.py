@@ -33,7 +33,7 @@ COMPARED_ROW = Price(10e-9)
 JOINED_ROW = Price(0.1e-6)
 """A row of a certain predicate, before those that repeat are dropped."""
 POSSIBLE_ATOM = Price(0.3e-6, 100)
-"""The same of an uncertain predicate, whose atoms are numbered and become gates."""
+"""A row of an uncertain predicate, whose atoms are numbered and become gates."""
 ARC = Price(0.5e-6, 150)
 """An arc of the circuit, from a condition to its ground rule or from that to its head."""
 TABLE_CELL = Price(0.02e-6, 40)

@@ -1,5 +1,4 @@
-"""The user's tables that are stored for rules to read. Each is a predicate, with an argument for each
-column."""
+"""The user's tables that are stored for rules. Each is a predicate, with an argument for each column."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,8 +17,10 @@ Copies = dict[str, tuple[str, list[str]]]
 def store(database: Database, tables: Sequence[NamedTable]) -> Changes:
     """Store each table under its name, in place of an earlier one of that name."""
     changes, by_name = Changes(), {table.name: table for table in tables}
-    for table in (each for each in tables if by_name[each.name] is not each):
-        raise PrmkbError(f"two tables are named {table.name}", table.place, "load one, or join them first.")
+    for table in tables:
+        if by_name[table.name] is not table:
+            message = f"two tables are named {table.name}"
+            raise PrmkbError(message, table.place, "load one, or join them first.")
     for name, (copy, columns) in read_tables(database, by_name).items():
         cells = ", ".join(f"c{k}" for k in range(len(columns)))
         changes += Changes(changed=1) if remove(database, name) else Changes(added=1)

@@ -3,14 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from prmkb.base.garbage import uncollected
 from prmkb.errors import MAX_LISTED, InputProblem, Location, PrmkbError, refuse, suggest, warn
 from prmkb.formats.text import read_text
-from prmkb.rules.program.constants import classes_with_ids, mistaken
+from prmkb.rules.program.constants import classes_with_ids, has_instances
 from prmkb.rules.program.meanings_of_names import Members
-from prmkb.rules.program.resolved import Constant
 from prmkb.rules.program.resolving import Resolver
 from prmkb.rules.program.rewriting import linearised
 from prmkb.rules.program.strata import Program
@@ -22,9 +20,6 @@ from prmkb.rules.reading.modes import as_datalog
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
 from prmkb.store.write_report import Changes
-
-if TYPE_CHECKING:
-    from prmkb.rules.slips.slips import Slip
 
 
 def store_files(database: Database, paths: Sequence[Path]) -> Changes:
@@ -86,16 +81,8 @@ def program_of(
 
     def check_property(cls: str, name: str, place: Location) -> None:
         is_new = place.path in given or new_model
-        if not is_new and not writing:
-            return
-        if database.run("rules/has_property", cls=cls, name=name):
-            return
-        known = [*catalog.roles(cls), *(each for (each,) in database.run("rules/properties", cls=cls))]
-        hint = suggest(name, known, "members and properties")
-        is_filled = has_instances(database, [each for each, _ in catalog.subclasses[cls]])
-        if is_new and (is_filled or name in known or hint.startswith("did you mean")):
-            raise PrmkbError(f"{cls} has no member or property {name!r}", place, hint)
-        warn(f"no {cls} has the property {name!r}, so this condition never holds", place, hint)
+        if is_new or writing:
+            _check_property(database, catalog, cls, name, place, is_new)
 
     widths = {name: len(columns) for name, (_, columns) in tables.items()}
     expansion = Expansion(written)
@@ -124,52 +111,23 @@ def program_of(
     program = Program(resolver.rules())
     program.check(catalog)
     if not all(in_prolog):
-        _report(_slips(database, catalog, written, resolver, tables, writing), given)
+        from prmkb.rules.slips.slips import report_slips
+        from prmkb.rules.slips.texts import Data
+
+        data = Data(database, catalog, {name: copy for name, (copy, _) in tables.items()})
+        report_slips(written, resolver, data, given, writing)
     return linearised(program), expansion
 
 
-def _slips(
-    database: Database,
-    catalog: Catalog,
-    written: Sequence[datalog.Written],
-    resolver: Resolver,
-    tables: Mapping[str, tuple[str, list[str]]],
-    writing: bool,
-) -> "list[Slip]":
-    from prmkb.rules.slips import slips
-    from prmkb.rules.slips.flow import Flow
-    from prmkb.rules.slips.texts import Data
-
-    data = Data(database, catalog, {name: copy for name, (copy, _) in tables.items()})
-    flow = Flow(resolver)
-    clauses = [
-        clause
-        for clause in written
-        if isinstance(clause, datalog.Clause) and any(clause.bodies) and " " not in clause.head.name
-        if not datalog.follows_prolog(clause.head.place)
-    ]
-    found = [slip for clause in clauses for slip in slips.in_variables(clause, resolver, data)]
-    # A write may bring the rules before the first instances that they name.
-    found += [
-        slip for slip in slips.in_ids(flow, data) if not writing or has_instances(database, slip.classes)
-    ]
-    return [*found, *slips.in_letter_case(flow, data)]
-
-
-def has_instances(database: Database, classes: Collection[str]) -> bool:
-    select = "FROM instance WHERE class IN (SELECT unnest($classes::VARCHAR[])) LIMIT 1"
-    return bool(database.execute(select, classes=sorted(classes)))
-
-
-def warn_of_missing(database: Database, catalog: Catalog, missing: Mapping[Constant, Location]) -> None:
-    """Warn of the ids in stored rules that name no instance."""
-    for problem in mistaken(database, catalog, missing):
-        warn(f"{problem.message}, so no atom that names it holds", problem.place, problem.hint)
-
-
-def _report(found: "Sequence[Slip]", given: Collection[str]) -> None:
-    refuse(slip.problem for slip in found if any(place.path in given for place in slip.places))
-    for slip in found[:MAX_LISTED]:
-        problem = slip.problem
-        advice = " Then load the file again; the view rule_files has its text." if slip.places else ""
-        warn(problem.message, problem.place, f"{problem.hint}{advice}")
+def _check_property(
+    database: Database, catalog: Catalog, cls: str, name: str, place: Location, is_new: bool
+) -> None:
+    """Refuse a new rule that reads a property which no instance has, unless instances are yet to come."""
+    if database.run("rules/has_property", cls=cls, name=name):
+        return
+    known = [*catalog.roles(cls), *(each for (each,) in database.run("rules/properties", cls=cls))]
+    hint = suggest(name, known, "members and properties")
+    is_filled = has_instances(database, [each for each, _ in catalog.subclasses[cls]])
+    if is_new and (is_filled or name in known or hint.startswith("did you mean")):
+        raise PrmkbError(f"{cls} has no member or property {name!r}", place, hint)
+    warn(f"no {cls} has the property {name!r}, so this condition never holds", place, hint)

@@ -15,7 +15,7 @@ from prmkb.rules.atoms import Predicate, predicates_of, stored_rows
 from prmkb.rules.gates import circuits
 from prmkb.rules.gates.choices import choices_of
 from prmkb.rules.gates.placing import terminals_of
-from prmkb.rules.program.constants import MISSING, constants_of, find_instances, mistaken
+from prmkb.rules.program.constants import MISSING, constants_of, find_instances, mistaken, warn_of_missing
 from prmkb.rules.program.resolved import THROUGH_A_TABLE, Constant, Relation, predicate
 from prmkb.rules.program.rewriting import on_demand
 from prmkb.rules.program.strata import Program, reached
@@ -122,7 +122,7 @@ class Goal:
         missing = {each: place for each, place in places.items() if instances[each] == MISSING}
         new = {each: place for each, place in missing.items() if place.path == path}
         refuse(mistaken(database, catalog, new))
-        rule_files.warn_of_missing(database, catalog, missing)
+        warn_of_missing(database, catalog, missing)
         return instances
 
     def _refuse_changed_atoms(self, program: Program, changed: set[Relation], path: str) -> None:
@@ -197,9 +197,9 @@ class Goal:
 
 def _columns(written: Sequence[datalog.Written], path: str, temporal: bool) -> list[str]:
     """Return the names of the variables that the one goal among some rules shows."""
-    for request in (each for each in written if isinstance(each, datalog.Request)):
+    if requests := [each for each in written if isinstance(each, datalog.Request)]:
         hint = "write a goal after ?-, and give findings with --given; or load the file, and run `query`."
-        raise PrmkbError("`ask` takes no query(...) and no evidence(...)", request.head.place, hint)
+        raise PrmkbError("`ask` takes no query(...) and no evidence(...)", requests[0].head.place, hint)
     goals = [rule.head for rule in written if rule.head.name == datalog.GOAL]
     if len(goals) != 1:
         place = goals[1].place if goals else Location(path)

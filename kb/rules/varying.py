@@ -2,7 +2,7 @@
 
 Such a member is read through a predicate with all the values that it may have. Each atom of that predicate is
 a gate, which holds at the steps of its spans, or if its link is uncertain, in the state that has it.
- So rules are grounded once, however often their links change.
+So rules are grounded once, however often their links change.
 """
 
 from dataclasses import replace
@@ -38,15 +38,11 @@ def with_varying_members(database: Database, catalog: Catalog, program: Program)
         return relation.kind in ("slot", "parameter") and relation.name in names
 
     def through_predicate(atom: Atom, rule: Rule) -> Atom:
-        read, ends = (
-            atom.relation,
-            (Variable("A", atom.terms[0].classes), Variable("B", atom.terms[1].classes)),
-        )
-        key = read._replace(
-            varying=True,
-            dated=read.name in dated,
-            type=str([sorted(end.classes or ()) for end in ends]),
-        )
+        read, (owner, value) = atom.relation, atom.terms
+        ends = (Variable("A", owner.classes), Variable("B", value.classes))
+        # Atoms whose terms have other classes need predicates of their own, so the key tells those apart.
+        classes = str([sorted(end.classes or ()) for end in ends])
+        key = read._replace(varying=True, dated=read.name in dated, type=classes)
         head = Atom(predicate(f"{read.name} varying {len(added)}"), ends)
         rows = added.setdefault(key, Rule(head, (Atom(key, ends),), rule.place, role="varying"))
         return replace(atom, relation=rows.head.relation)
@@ -60,25 +56,15 @@ def with_varying_members(database: Database, catalog: Catalog, program: Program)
 
     if not names or not program.reading(varies):
         return program
-    for name in program.reading(lambda read: varies(read) and read.name in uncertain) & set(
-        program.of_kind("slot")
-    ):
-        message = f"the slot {name.name} would be uncertain, since its rules read an uncertain link"
-        raise PrmkbError(message, program.rules[name][0].place, "derive a predicate or an attribute instead.")
+    doubtful = program.reading(lambda read: varies(read) and read.name in uncertain)
+    for name in program.of_kind("slot"):
+        if name in doubtful:
+            message = f"the slot {name.name} would be uncertain, since its rules read an uncertain link"
+            hint = "derive a predicate or an attribute instead."
+            raise PrmkbError(message, program.rules[name][0].place, hint)
     program = Program([*[rewritten(rule) for rule in program], *added.values()])
-    _refuse_static_heads(program, catalog)
+    program.refuse_static_heads(catalog, "a slot or a parameter")
     return program
-
-
-def _refuse_static_heads(program: Program, catalog: Catalog) -> None:
-    changing = program.changing(catalog)
-    for name in program.of_kind("attribute"):
-        is_static = any(catalog.attribute_static[catalog.attributes[cls][name.name]] for cls in name.classes)
-        if is_static and name in changing:
-            message = (
-                f"{name.name} is static, but its rules read a slot or a parameter that changes over time"
-            )
-            raise PrmkbError(message, program.rules[name][0].place, "remove `static` from its declaration.")
 
 
 def rows_of(member: Relation) -> str:

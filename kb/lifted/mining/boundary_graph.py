@@ -21,7 +21,7 @@ class BoundaryGraph(NamedTuple):
 
     @staticmethod
     def of(network: GroundNetwork, instance: Ints) -> "BoundaryGraph":
-        """Return that of a query's own network, in which `instance` numbers the instance of each variable."""
+        """Return the graph of a query's network. `instance` numbers the instance of each variable."""
         arcs = network.arcs
         arcs = arcs[(instance[arcs.child] != instance[arcs.parent]) & (arcs.chain >= 0)]
         cls = _classes(network.definitions)[network.variables.attribute]
@@ -31,7 +31,7 @@ class BoundaryGraph(NamedTuple):
 
     @staticmethod
     def stored(snapshot: Snapshot, components: Ints, instances: Ints) -> "BoundaryGraph":
-        """Return that of some stored components, whose sorted `instances` are known by their places."""
+        """Return the graph of some stored components. Their sorted `instances` are known by their places."""
         rows = snapshot.scope(components).columns(snapshot.database, "mine/readings", "component")
         cls = _classes(snapshot.catalog)
         return BoundaryGraph(

@@ -37,7 +37,7 @@ class Matches:
     """Each match's node of the search tree."""
     gain: Floats
     relief: Floats
-    """As in `Savings`."""
+    """The seconds that each match gains, and those that it no longer takes, as in `Savings`."""
 
     def __add__(self, other: "Matches") -> "Matches":
         return Matches(

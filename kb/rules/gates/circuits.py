@@ -31,7 +31,7 @@ LARGEST_BOUND = 1 << 30
 class GroundRules(NamedTuple):
     rule: Rule
     columns: list[NDArray[Any]]
-    """Those of `Writer.ground_rules`."""
+    """The columns that `Writer.ground_rules` gives."""
 
 
 class Stored(NamedTuple):
@@ -39,7 +39,7 @@ class Stored(NamedTuple):
 
     attribute: str
     instance: Ints
-    """For each row, or -1 if it is not stored."""
+    """The instance of each row, or -1 if it is not stored."""
     is_settled: Bools
     """Marks the atoms that have their definitions already, and so need no ground rules."""
 

@@ -54,7 +54,7 @@ class Tallies:
     tested: Ints
     """The tally that each test reads."""
     table: Ints
-    """Of each test. The last three fields have a row for each table."""
+    """The number of each test's table. The last three fields have a row for each table."""
     rows: Ints
     least: Ints
     most: Ints

@@ -1,12 +1,12 @@
 """The instances that the constants of rules name, and the errors for those that name none or several."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from prmkb.errors import InputProblem, Location, listing, refuse, suggest
+from prmkb.errors import InputProblem, Location, listing, refuse, suggest, warn
 from prmkb.rules.program.resolved import Comparison, Constant, Rule
 from prmkb.store.catalog.catalog import Catalog
 from prmkb.store.file.database import Database
@@ -103,6 +103,17 @@ def mistaken(
 
     wrong = [constant for constant in missing if not is_of_related_class(constant)]
     return [no_instance(database, constant, missing[constant]) for constant in wrong[:MAX_DESCRIBED]]
+
+
+def warn_of_missing(database: Database, catalog: Catalog, missing: Mapping[Constant, Location]) -> None:
+    """Warn of the ids in stored rules that name no instance."""
+    for problem in mistaken(database, catalog, missing):
+        warn(f"{problem.message}, so no atom that names it holds", problem.place, problem.hint)
+
+
+def has_instances(database: Database, classes: Collection[str]) -> bool:
+    select = "FROM instance WHERE class IN (SELECT unnest($classes::VARCHAR[])) LIMIT 1"
+    return bool(database.execute(select, classes=sorted(classes)))
 
 
 def no_instance(database: Database, constant: Constant, place: Location) -> InputProblem:

@@ -151,7 +151,7 @@ def pools_of(program: Program) -> list[Pool]:
         rules = [rule for name in names for rule in program.rules[name]]
         if is_plain := all(_is_plain(program.rules[name]) for name in names):
             plain.update(names)
-        own = 0
+        own = 0  # a stratum comes a stage after any that it reads and cannot share a recursion with
         for atom, is_negated in (read for rule in rules for read in rule.reads()):
             if atom.relation in stage:
                 needs_all_rows = is_negated and atom.relation not in program.uncertain

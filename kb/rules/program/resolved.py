@@ -74,7 +74,7 @@ class Relation(NamedTuple):
     varying: bool = False
     """For a slot or a parameter, whether to read all the values that it may have."""
     dated: bool = False
-    """Whether those differ from step to step."""
+    """Whether the values of a varying member differ from step to step."""
 
 
 @frozen
@@ -121,7 +121,7 @@ class Count:
     operator: str
     bound: Term
     function: str = "count"
-    """Or else the sum, min or max of the next column of those rows."""
+    """With sum, min or max, that is taken of the next column of those rows."""
 
     @property
     def is_monotone(self) -> bool:
@@ -138,12 +138,12 @@ class Rule:
     body: tuple[Condition, ...]
     place: Location
     outcome: int | None = None
-    """As in `datalog.Rule`."""
+    """The outcome of a choice under which the rule applies, as in `datalog.Rule`."""
     role: Literal["plain", "demand", "choice", "stored", "varying"] = "plain"
     """A demand has the rows that hold in any world. Each row of a choice is a random variable. Each atom of a
     stored predicate is a variable, even if it is certain. A varying rule is one of `varying.py`."""
     further_facts: tuple[tuple[str, ...], ...] = ()
-    """As in `datalog.Rule`."""
+    """The constants of the other facts that a fact stands for."""
 
     @cached_property
     def derives(self) -> Relation:

@@ -180,18 +180,23 @@ class Program:
             message = f"the rules are not stratified: a negation or a count lies on the cycle through {names}"
             hint = "derive what is negated or counted without this rule's head, or compare a count by >=."
             raise PrmkbError(message, rule.place, hint)
+        for name in self.of_kind("slot"):
+            for rule in self.rules[name]:
+                reads = [atom.relation for atom, _ in rule.reads()]
+                if any(each.kind == "attribute" or each in self.uncertain for each in reads):
+                    message = (
+                        f"the slot {name.name} would be uncertain, since it rests on an attribute or a choice"
+                    )
+                    raise PrmkbError(message, rule.place, "derive a predicate instead, or read a property.")
+        self.refuse_static_heads(catalog, "an attribute")
+
+    def refuse_static_heads(self, catalog: Catalog, cause: str) -> None:
+        """Refuse a static attribute whose rules read something that changes, which `cause` names."""
         changing = self.changing(catalog)
-        for rule in (rule for name in self.members for rule in self.rules[name]):
-            head, reads = rule.head.relation, [atom.relation for atom, _ in rule.reads()]
-            is_uncertain = any(each.kind == "attribute" or each in self.uncertain for each in reads)
-            if head.kind == "slot" and is_uncertain:
-                message = (
-                    f"the slot {head.name} would be uncertain, since it rests on an attribute or a choice"
-                )
-                raise PrmkbError(message, rule.place, "derive a predicate instead, or read a property.")
-            if head.kind == "attribute" and rule.derives in changing and any(_static(catalog, head)):
-                message = f"{head.name} is static, but its rules read an attribute that changes over time"
-                raise PrmkbError(message, rule.place, "remove `static` from its declaration.")
+        for name in self.of_kind("attribute"):
+            if name in changing and any(_static(catalog, name)):
+                message = f"{name.name} is static, but its rules read {cause} that changes over time"
+                raise PrmkbError(message, self.rules[name][0].place, "remove `static` from its declaration.")
 
     def changing(self, catalog: Catalog) -> set[Relation]:
         """Return the predicates whose atoms may differ from step to step."""

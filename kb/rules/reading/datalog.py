@@ -83,7 +83,7 @@ class Comparison:
 
 @frozen
 class Arithmetic:
-    """result is operation"""
+    """The condition `result is operation`."""
 
     result: Term
     operation: Operation
@@ -100,7 +100,7 @@ class Count:
     bound: Term
     place: Location
     function: str = "count"
-    """Or else sum, min or max, of the first of the `counted` variables."""
+    """With sum, min or max, that is taken of the first of the `counted` variables."""
 
 
 Literal = Atom | Negation | Comparison | Arithmetic | Count

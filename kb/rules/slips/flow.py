@@ -22,7 +22,7 @@ class Cells(NamedTuple):
     position: int
 
 
-class Pool(NamedTuple):
+class TextSet(NamedTuple):
     """Some texts: constants, each with where it is written, and whatever some columns hold."""
 
     constants: Mapping[str, Location] = {}
@@ -58,7 +58,7 @@ class Junction:
     """The variables that it is compared with."""
     excluded: set[str] = field(default_factory=set)
     """The constants that it is said to differ from."""
-    held: Pool = field(default_factory=Pool)
+    held: TextSet = field(default_factory=TextSet)
     """The texts that it may take."""
 
 
@@ -75,7 +75,7 @@ class Flow:
         self._resolver = resolver
         self.junctions: list[Junction] = []
         self._heads: dict[Relation, list[_Head]] = defaultdict(list)
-        self._givers: dict[Argument, tuple[Pool, list[Junction]]] = {}
+        self._givers: dict[Argument, tuple[TextSet, list[Junction]]] = {}
         for rule, head in resolver.heads():
             scope = self._add_body(rule.body, {}, rule.head.place, datalog.variables_of([rule.head]))
             self._add_head(head, scope, rule.head.place)
@@ -83,16 +83,16 @@ class Flow:
             junction.classes.update(*(each.classes for each in junction.partners if each.is_instance))
         self._spread()
 
-    def pool(self, argument: Argument) -> Pool:
+    def texts_in(self, argument: Argument) -> TextSet:
         """Return what an argument may hold."""
         if argument.cells.relation.kind != "predicate":
-            return Pool({}, frozenset([argument.cells]))
+            return TextSet({}, frozenset([argument.cells]))
         if argument not in self._givers:
             self._givers[argument] = self._find_givers(argument)
         written, variables = self._givers[argument]
         return _union([written, *(each.held for each in variables)])
 
-    def _find_givers(self, argument: Argument) -> tuple[Pool, list[Junction]]:
+    def _find_givers(self, argument: Argument) -> tuple[TextSet, list[Junction]]:
         """Return the constants and the variables that the heads which fit an atom have in its argument."""
         constants, variables = dict[str, Location](), list[Junction]()
         for terms, place in self._heads[argument.cells.relation]:
@@ -102,7 +102,7 @@ class Flow:
                     constants.setdefault(term, place)
                 else:
                     variables.append(term)
-        return Pool(constants), variables
+        return TextSet(constants), variables
 
     def _spread(self) -> None:
         """Pass texts from the sources of each variable to the variable, until nothing changes."""
@@ -111,7 +111,7 @@ class Flow:
         while grown:
             grown = False
             for junction in carriers:
-                held = _common([self.pool(each) for each in junction.sources], junction.excluded)
+                held = _common([self.texts_in(each) for each in junction.sources], junction.excluded)
                 grown |= held.constants.keys() != junction.held.constants.keys()
                 grown |= held.cells != junction.held.cells
                 junction.held = held
@@ -194,20 +194,20 @@ def _may_equal(term: str | Junction, text: str) -> bool:
     return not isinstance(term, str) or term == text or (datalog.is_number(term) and datalog.is_number(text))
 
 
-def _union(pools: Iterable[Pool]) -> Pool:
+def _union(text_sets: Iterable[TextSet]) -> TextSet:
     constants, cells = dict[str, Location](), set[Cells]()
-    for pool in pools:
-        constants |= pool.constants
-        cells |= pool.cells
-    return Pool(constants, frozenset(cells))
+    for text_set in text_sets:
+        constants |= text_set.constants
+        cells |= text_set.cells
+    return TextSet(constants, frozenset(cells))
 
 
-def _common(pools: Sequence[Pool], excluded: set[str]) -> Pool:
-    """Return what all of some pools may hold. A column of data may hold any text."""
-    every, listed = _union(pools), [pool.constants for pool in pools if not pool.cells]
+def _common(text_sets: Sequence[TextSet], excluded: set[str]) -> TextSet:
+    """Return what all of some sets may hold. A column of data may hold any text."""
+    every, listed = _union(text_sets), [text_set.constants for text_set in text_sets if not text_set.cells]
     constants = {
         text: place
         for text, place in every.constants.items()
         if text not in excluded and all(text in each for each in listed)
     }
-    return Pool(constants, frozenset() if listed else every.cells)
+    return TextSet(constants, frozenset() if listed else every.cells)

@@ -1,23 +1,20 @@
-"""Slips of the pen that leave a program valid and change its answers: in variables, ids and letter case.
-
-The caller decides which of them are refused, since rules that are stored already must stay usable.
-"""
+"""Slips of the pen that leave a program valid and change its answers: in variables, ids and letter case."""
 
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import permutations
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
-from prmkb.errors import InputProblem, Location, listing, suggest
-from prmkb.rules.program.constants import no_instance
+from prmkb.errors import MAX_LISTED, InputProblem, Location, listing, refuse, suggest, warn
+from prmkb.rules.program.constants import has_instances, no_instance
 from prmkb.rules.program.resolved import Constant, Relation, predicate
 from prmkb.rules.program.resolving import Resolver
 from prmkb.rules.program.strata import Program, reached
 from prmkb.rules.reading import datalog
-from prmkb.rules.slips.flow import Cells, Flow, Junction, Pool
+from prmkb.rules.slips.flow import Cells, Flow, Junction, TextSet
 from prmkb.rules.slips.texts import Data
 
 
@@ -29,7 +26,32 @@ class Slip(NamedTuple):
     """If it is an unknown id, the classes that lack it."""
 
 
-def in_variables(clause: datalog.Clause, resolver: Resolver, data: Data) -> Iterator[Slip]:
+def report_slips(
+    written: Sequence[datalog.Written], resolver: Resolver, data: Data, given: Collection[str], writing: bool
+) -> None:
+    """Refuse the slips that involve a file which is `given` in this call, and warn of the others."""
+    flow, found = Flow(resolver), list[Slip]()
+    for clause in filter(_is_users_rule, written):
+        found += _in_variables(clause, resolver, data)
+    # A write may bring the rules before the first instances that they name.
+    found += [
+        slip for slip in _in_ids(flow, data) if not writing or has_instances(data.database, slip.classes)
+    ]
+    found += _in_letter_case(flow, data)
+    refuse(slip.problem for slip in found if any(place.path in given for place in slip.places))
+    for problem, places, _ in found[:MAX_LISTED]:
+        advice = " Then load the file again; the view rule_files has its text." if places else ""
+        warn(problem.message, problem.place, f"{problem.hint}{advice}")
+
+
+def _is_users_rule(written: datalog.Written) -> TypeGuard[datalog.Clause]:
+    """Say whether a clause is a rule that the user wrote in Datalog. Users' names have no blank."""
+    if not isinstance(written, datalog.Clause) or datalog.follows_prolog(written.head.place):
+        return False
+    return any(written.bodies) and " " not in written.head.name
+
+
+def _in_variables(clause: datalog.Clause, resolver: Resolver, data: Data) -> Iterator[Slip]:
     """Yield the variables that occur once, and those that are spelt like a value which they could take."""
     rule = _as_one_rule(clause)
     place, uses = rule.head.place, Counter(datalog.occurrences([rule.head, *rule.body]))
@@ -103,16 +125,16 @@ def _written(text: str) -> str:
     return text if re.fullmatch(r"[a-z]\w*", text) else f'"{text}"'
 
 
-def in_ids(flow: Flow, data: Data) -> Iterator[Slip]:
+def _in_ids(flow: Flow, data: Data) -> Iterator[Slip]:
     """Yield the constants of heads, and the cells of tables, that are taken for instances and name none."""
     takers: dict[str | Cells, list[Junction]] = defaultdict(list)
     places, excused = dict[str, Location](), set[str | Cells]()
     for junction in flow.junctions:
         if junction.classes or junction.may_be_no_id:
-            for pool in [junction.held, *map(flow.pool, junction.tests)]:
-                places |= pool.constants
-                tables = [cells for cells in pool.cells if cells.relation.kind == "table"]
-                texts: list[str | Cells] = [*pool.constants, *tables]
+            for text_set in [junction.held, *map(flow.texts_in, junction.tests)]:
+                places |= text_set.constants
+                tables = [cells for cells in text_set.cells if cells.relation.kind == "table"]
+                texts: list[str | Cells] = [*text_set.constants, *tables]
                 for each in texts:
                     takers[each].append(junction)
                 if junction.may_be_no_id:
@@ -146,17 +168,17 @@ def _in_table(cells: Cells, classes: frozenset[str], takers: list[Junction], dat
         yield Slip(replace(problem, message=message, hint=f"{problem.hint}{advice}"), unguarded, classes)
 
 
-def in_letter_case(flow: Flow, data: Data) -> Iterator[Slip]:
+def _in_letter_case(flow: Flow, data: Data) -> Iterator[Slip]:
     """Yield the constants that meet only other spellings of themselves."""
     seen = set[frozenset[str]]()
     for junction in (each for each in flow.junctions if not each.classes):
-        pools = [
-            *map(flow.pool, junction.sources + junction.tests),
+        text_sets = [
+            *map(flow.texts_in, junction.sources + junction.tests),
             *(each.held for each in junction.partners),
         ]
         if not any(each.cells.relation.kind == "attribute" for each in junction.sources):
-            pools.append(Pool(junction.constants))  # a state is found in any letter case
-        for ours, theirs in permutations(pools, 2):
+            text_sets.append(TextSet(junction.constants))  # a state is found in any letter case
+        for ours, theirs in permutations(text_sets, 2):
             for text, other in _respelt(ours, theirs, data):
                 if (pair := frozenset([text, other])) not in seen:
                     seen.add(pair)
@@ -166,7 +188,7 @@ def in_letter_case(flow: Flow, data: Data) -> Iterator[Slip]:
                     )
 
 
-def _respelt(ours: Pool, theirs: Pool, data: Data) -> list[tuple[str, str]]:
+def _respelt(ours: TextSet, theirs: TextSet, data: Data) -> list[tuple[str, str]]:
     """Return each of our constants that they hold only in another letter case, with that spelling."""
     texts = [text for text in ours.constants if text not in theirs.constants and text.lower() != text.upper()]
     if not texts:

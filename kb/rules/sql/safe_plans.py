@@ -18,6 +18,7 @@ import networkx as nx
 
 from prmkb.rules.gates.choices import Choices
 from prmkb.rules.program.resolved import (
+    NOTHING,
     Atom,
     Constant,
     Relation,
@@ -70,12 +71,10 @@ class SafePlan:
         if others or not facts or goal not in program.uncertain:
             return None
         plan = SafePlan(program, rule, facts)
-        is_shown = plan._shown == list(rule.head.terms) or rule.head.terms == (Constant(""),)
-        return (
-            plan
-            if is_shown and plan._select(dict.fromkeys(range(len(facts)), ""), set(plan._shown))
-            else None
-        )
+        if plan._shown != list(rule.head.terms) and rule.head.terms != (NOTHING,):
+            return None
+        is_hierarchical = plan._select(dict.fromkeys(range(len(facts)), ""), set(plan._shown)) is not None
+        return plan if is_hierarchical else None
 
     def bindings(self, database: Database, context: Context, copies: Mapping[str, str]) -> str | None:
         """Return a SELECT of the bindings in order, with the cells v0, v1, ... and their `probability`.
@@ -87,11 +86,8 @@ class SafePlan:
         sources = {}
         for number, facts in enumerate(self._facts):
             variables = tuple(each for each in self._column if each in facts.variables)
-            join = Join(
-                Rule(Atom(predicate(""), (*variables, facts.probability)), (facts.atom,), self._goal.place),
-                relations,
-                {},
-            )
+            head = Atom(predicate(""), (*variables, facts.probability))
+            join = Join(Rule(head, (facts.atom,), self._goal.place), relations, {})
             *cells, text = join.head()
             is_numeric = numeric and isinstance(facts.probability, Variable)
             probability = f"{text}::DOUBLE" if is_numeric else f"as_number({text})"
@@ -134,9 +130,8 @@ class SafePlan:
     ) -> str:
         joined, known = "", set[str]()
         for k, (part, select) in enumerate(zip(parts, selects, strict=True)):
-            own = {
-                self._column[each] for number in part for each in self._facts[number].variables
-            }.intersection(keys)
+            variables = {each for number in part for each in self._facts[number].variables}
+            own = {self._column[each] for each in variables}.intersection(keys)
             if not k:
                 joined = f"({select}) AS part0"
             elif own & known:

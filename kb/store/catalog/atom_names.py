@@ -1,4 +1,4 @@
-"""How ground atoms are named, as in `path(1,5)`. `queries/rules/atom_names.sql` names alike.
+"""How ground atoms are named, as in `path(1,5)`. `queries/rules/macros.sql` names alike.
 
 Each stored atom is an instance whose id is that name. So is each choice of a rule, as in `wet#1(front)`.
 """
