@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from prmkb.base.arrays import Floats, Ints
+from prmkb.base.arrays import Floats, Ints, factorize
 from prmkb.base.frozen import frozen
 from prmkb.model.records import Chain, Table
 
@@ -71,8 +71,8 @@ def crossed(first: Values, second: Values) -> Values:
     all."""
     assert first.levels is not None and second.levels is not None
     pairs = np.where(first.blank | second.blank, -1, first.column * len(second.levels) + second.column)
-    met, column = np.unique(np.append(-1, pairs), return_inverse=True)
-    own, other = np.divmod(met[1:], len(second.levels))
+    column, example = factorize(np.append(-1, pairs))
+    own, other = np.divmod(pairs[example[1:] - 1], len(second.levels))
     levels = [
         f"{first.levels[j]}{AND}{second.levels[k]}" for j, k in zip(own.tolist(), other.tolist(), strict=True)
     ]

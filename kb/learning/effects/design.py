@@ -160,14 +160,14 @@ class Design:
         """The number of columns that are not wide."""
         columns = [np.zeros(rows, np.int64), *(self._start[k] + c for k in order for c in terms[k].columns)]
         weights = [np.ones(rows), *(w for k in order for w in terms[k].weights)]
-        index, values = np.array(columns).T.copy(), np.array(weights).T.copy()
-        entries = 1 + sum(len(term.columns) for term in terms if not term.is_wide)
-        self.narrow_columns, self.narrow_values = index[:, :entries].ravel(), values[:, :entries].ravel()
-        self.wide_columns = index[:, entries:]
-        index_type = np.int32 if max(index.size, starts[-1]) < 2**31 else np.int64  # less to read is quicker
+        # Each product with X reads all of it, so its indices are as small as they can be.
+        index_type = sparse.get_index_dtype(maxval=max(rows * len(columns), starts[-1]))
+        index, values = np.array(columns, index_type).T.copy(), np.array(weights).T.copy()
         bounds = np.arange(rows + 1, dtype=index_type) * len(columns)
-        stored = values.ravel(), index.ravel().astype(index_type), bounds
-        self.x = sparse.csr_array(stored, shape=(rows, starts[-1]))
+        self.x = sparse.csr_array((values.ravel(), index.ravel(), bounds), shape=(rows, starts[-1]))
+        entries = 1 + sum(len(term.columns) for term in terms if not term.is_wide)
+        self.narrow_columns: Ints = index[:, :entries].astype(np.int64).ravel()
+        self.narrow_values = values[:, :entries].ravel()
 
         groups = _groups(terms)
         self.keys = [("", "base"), *(group.key for group in groups)]

@@ -188,9 +188,9 @@ class Regression:
             hessian = self._narrow.T @ (half + np.triu(half, 1).T) @ self._narrow
             hessian[np.diag_indices_from(hessian)] *= 1 + 1e-12
             inverses.append(np.asarray(np.linalg.inv(hessian + np.diag(penalty[~design.is_wide]))))
-            by_column = np.zeros(design.x.shape[1])
-            for column in design.wide_columns.T:
-                by_column += np.bincount(column, curvature, len(by_column))
+            by_column = (
+                self._xt @ curvature
+            )  # the entries of a wide column are ones, and so their own squares
             diagonals.append(1 / (self._wide @ by_column + penalty)[design.is_wide])
         return _Inverse(design.is_wide, inverses, np.column_stack(diagonals))
 
