@@ -86,14 +86,16 @@ def circuit_of(
 
 def _refuse_negative_cycles(program: Program, circuit: Circuit) -> None:
     """Refuse ground rules in which an atom depends on its own negation. Only a ProbLog file can have any."""
-    rules = [rule for rule, _ in program.unstratified(program.needs) if follows_prolog(rule.place)]
-    if not rules:
+    negating = [pair for pair in program.unstratified(program.needs) if follows_prolog(pair[0].place)]
+    if not negating:
         return
     strong = strong_components(len(circuit), circuit.child, circuit.parent)
     recursive = circuit.child[strong[circuit.child] == strong[circuit.parent]]
     if not all(circuit.kinds[kind] in (AND, OR) for kind in distinct(circuit.kind[recursive]).tolist()):
-        message = "the rules have a negative cycle: an atom depends on its own negation"
-        raise PrmkbError(message, rules[0].place, "derive what is negated without this rule's head.")
+        rule, negated = negating[0]
+        names = program.names_on_cycle(rule, negated)
+        message = f"the rules have a negative cycle through {names}: an atom depends on its own negation"
+        raise PrmkbError(message, rule.place, "derive what is negated without this rule's head.")
 
 
 class _Grounder:

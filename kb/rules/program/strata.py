@@ -169,14 +169,18 @@ class Program:
         component = _numbered_components(graph) if arcs else {}
         return [(rule, other) for rule, other in arcs if component[other] == component[rule.derives]]
 
+    def names_on_cycle(self, rule: Rule, other: Relation) -> str:
+        """List the user's predicates on a cycle through a rule and an `other` predicate that it reads."""
+        cycle = [each.name for each in nx.shortest_path(self.needs, other, rule.derives)]
+        return listing([name for name in cycle if " " not in name])  # users' names have no blank
+
     def check(self, catalog: Catalog) -> None:
         """Refuse rules that are not stratified, uncertain slots, and static attributes that read changing
         ones."""
         for rule, other in self.unstratified(self.needs):
             if follows_prolog(rule.place) and not other.classes:  # its ground rules are checked instead
                 continue
-            cycle = [each.name for each in nx.shortest_path(self.needs, other, rule.derives)]
-            names = listing([name for name in cycle if " " not in name])  # users' names have no blank
+            names = self.names_on_cycle(rule, other)
             message = f"the rules are not stratified: a negation or a count lies on the cycle through {names}"
             hint = "derive what is negated or counted without this rule's head, or compare a count by >=."
             raise PrmkbError(message, rule.place, hint)
