@@ -329,6 +329,17 @@ def test_a_map_keeps_the_sites_that_have_no_coordinates(tmp_path):
         assert places[name] == approx((places["Site[s]"] + places["Site[t]"]) / 2, abs=0.05)
 
 
+def test_a_map_marks_a_site_that_is_sure_to_be_unlike_its_class(tmp_path):
+    model = """class Site { param real p default 0.1; boolean dry { ["1 - p", "p"] }; }
+    class Pipe { Site a; Site b; }"""
+    sites = "id,x,y,p s,0,0, t,1,0, u,2,0, v,3,0, w,4,0, z,5,0, dead,,,1"
+    page = Page(from_files(tmp_path, model, Site=sites, Pipe="id,a,b p,s,t"))
+    names, view = page.reply("geometry")["data"]["names"], page.reply("view", view="map")
+    colours = dict(zip(names, view["data"]["values"], strict=True))
+    assert (colours["Site[dead]"], colours["Site[s]"]) == approx((1, 0.1))
+    assert "Places guessed: 1" in view["html"]
+
+
 def test_a_grid_is_laid_out_as_a_grid_beside_other_components():
     cells = np.arange(144).reshape(12, 12)
     one, other = np.append(cells[:-1], cells[:, :-1]), np.append(cells[1:], cells[:, 1:])

@@ -8,7 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmkb.base.arrays import NO_INTS, Bools, Floats, Ints, Texts, among, distinct, marks, places
+from prmkb.base.arrays import (
+    NO_INTS,
+    Bools,
+    Floats,
+    Ints,
+    Texts,
+    among,
+    distinct,
+    factorize_rows,
+    marks,
+    places,
+    ranges,
+)
 from prmkb.base.frozen import frozen
 from prmkb.base.lazy import cached_property
 from prmkb.plotting.markup import Html, tag
@@ -28,6 +40,7 @@ MAX_PIECES = 500
 MAX_COLOURINGS = 200
 UNLIKELY = 0.05
 """A link that is less likely is not drawn. Unless its absence is, it is dashed."""
+RARE_IN_CLASS = 0.25
 NEAR, GOLDEN_ANGLE = 0.02, 2.39996
 """A site without coordinates lies so far from the middle of its neighbours, as a share of the map."""
 _LEGEND = ("0.1%", "1%", "10%", "50%", "100%")
@@ -80,6 +93,8 @@ class Topology:
     coordinates: Floats | None = None
     lives: tuple[Ints, Ints] = (NO_INTS, NO_INTS)
     """The first and the last step of each instance."""
+    guessed: int = 0
+    """How many sites have no coordinates, though most do."""
 
     @cached_property
     def positions(self) -> Floats:
@@ -132,14 +147,14 @@ def _of_instances(scene: Scene) -> Topology | None:
     one, other = places(sites, one), places(sites, other)
     lines = Lines(one, other, carrier, links["first_step"], links["last_step"], links["is_sure"])
     lines = lines[(one >= 0) & (other >= 0) & (one != other)]
-    coordinates = None
+    coordinates, guessed = None, 0
     if has_coordinates:
+        guessed = int((~is_placed[sites]).sum())
         x, y = rows["x"][sites], rows["y"][sites]
         squeeze = np.cos(np.radians(y[is_placed[sites]].mean())) if rows["on_earth"].any() else 1
         coordinates = _all_placed(np.column_stack([x * squeeze, -y]), is_placed[sites], lines)
-    return Topology(
-        False, numbers, rows["name"], sites, lines, coordinates, (rows["first_step"], rows["last_step"])
-    )
+    lives = rows["first_step"], rows["last_step"]
+    return Topology(False, numbers, rows["name"], sites, lines, coordinates, lives, guessed)
 
 
 def _all_placed(coordinates: Floats, is_placed: Bools, lines: Lines) -> Floats:
@@ -225,7 +240,7 @@ def coloured(scene: Scene, topology: Topology) -> tuple[Part, bool]:
         "absent": np.flatnonzero((scene.step < first) | (last < scene.step)).tolist(),
         "lines": _changing_lines(scene, topology, beliefs),
     }
-    return Part(_controls(colourings, chosen, catalog), data), beliefs.now.exact
+    return Part(_controls(colourings, chosen, catalog, topology.guessed), data), beliefs.now.exact
 
 
 def _changing_lines(scene: Scene, topology: Topology, beliefs: Beliefs) -> list[list[int]]:
@@ -249,7 +264,7 @@ def _values(beliefs: Beliefs, catalog: Catalog, colouring: str, owner: Ints, cou
     return values
 
 
-def _controls(colourings: dict[str, str], chosen: str, catalog: Catalog) -> Html:
+def _controls(colourings: dict[str, str], chosen: str, catalog: Catalog, guessed: int) -> Html:
     buttons = [
         tag("button", sign, data_zoom=factor, data_key=word, aria_label=word, title=word)
         for sign, factor, word in (
@@ -266,6 +281,7 @@ def _controls(colourings: dict[str, str], chosen: str, catalog: Catalog) -> Html
         scale,
         tag("span", "◯ observed", class_="remark"),
         tag("span", "┄ uncertain link", class_="remark") if catalog.has_uncertain_links else None,
+        tag("span", f"Places guessed: {guessed:,}", class_="remark") if guessed else None,
         tag("span", buttons, class_="zoom"),
         class_="controls",
     )
@@ -273,7 +289,7 @@ def _controls(colourings: dict[str, str], chosen: str, catalog: Catalog) -> Html
 
 def _probabilities(beliefs: Beliefs, catalog: Catalog, colouring: str) -> tuple[Ints, Floats]:
     """Return the rows that a colouring is about, with the probability of its state. The *unusual* states are
-    all but the `usual_cells`. That a link is in doubt is not unusual, so it counts only if it is suspect."""
+    all but the ordinary ones. That a link is in doubt is not unusual, so it counts only if it is suspect."""
     if colouring:
         attribute, state = map(int, colouring.split("."))
         rows = np.flatnonzero(beliefs.attribute == attribute)
@@ -284,4 +300,14 @@ def _probabilities(beliefs: Beliefs, catalog: Catalog, colouring: str) -> tuple[
         is_suspect = among(beliefs.rank, ranks_of(suspects.instance, suspects.attribute))
         counts &= is_suspect | ~catalog.attribute_of_links[beliefs.attribute]
     rows = np.flatnonzero(counts)
-    return rows, (1 - beliefs.now.probs[beliefs.usual_cells[rows]]).clip(min=0)
+    return rows, (1 - beliefs.now.probs[_ordinary_cells(beliefs)[rows]]).clip(min=0)
+
+
+def _ordinary_cells(beliefs: Beliefs) -> Ints:
+    """Return the `usual_cells`. Where such a state is rare in its class, as for a site that nothing can ever
+    serve, take the likeliest state of the class instead."""
+    sizes, attribute = np.diff(beliefs.bounds), beliefs.attribute
+    outcome, _ = factorize_rows(attribute.repeat(sizes), ranges(0, sizes))
+    share = (np.bincount(outcome, beliefs.before) / np.bincount(outcome))[outcome]
+    is_rare = (share[beliefs.usual_cells] < RARE_IN_CLASS) & (beliefs.first_state[attribute] < 0)
+    return np.where(is_rare, beliefs.best_cells(share), beliefs.usual_cells)
