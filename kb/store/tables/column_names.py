@@ -8,6 +8,9 @@ from prmkb.store.file.database import Database
 from prmkb.store.tables.likelihoods import Heading, heading_of
 from prmkb.store.tables.opened import Input
 
+SHOWN = ("name", "lon", "lat", "longitude", "latitude")
+"""The properties that pages and reports show, and that are therefore no slips."""
+
 
 def no_id(rows: Input) -> PrmkbError:
     hint = f"its columns are {listing(rows.names)}. Name the key with --key CLASS=COLUMN, or use --select."
@@ -57,7 +60,7 @@ def check_columns(
             )
         if ignored := [name for name in others if name != slot and roles.get(name) != "attribute"]:
             warn(f"a table of links holds only id and {slot}; passed over: {listing(ignored)}", place)
-    elif unknown := [name for name in others if name not in roles]:
+    elif unknown := [name for name in others if name not in roles and name.lower() not in SHOWN]:
         warn(
             f"the model does not know these columns, which are kept as properties: {listing(unknown)}", place
         )
