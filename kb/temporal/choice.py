@@ -262,7 +262,9 @@ class FilterChoice:
 
     def _readings(self, dynamic: DynamicNetwork) -> Readings:
         steps = range(dynamic.start + 1, self._request.end + 1)
-        return Readings(Plate(dynamic.template), dynamic.history, steps, self._settings.strategy.steps)
+        goes_back = self._request.earliest < self._request.horizon
+        plate, block_steps = Plate(dynamic.template), self._settings.strategy.steps
+        return Readings(plate, dynamic.history, steps, block_steps, goes_back)
 
     def _chains_may_win(self, readings: Readings, request: Request, rival: float) -> bool:
         """Say whether chains are worth planning, given the seconds of a rival. This may read findings."""

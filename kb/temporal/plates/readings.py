@@ -30,7 +30,8 @@ from prmkb.temporal.plates.plate import Phase, Plate
 BLOCK_CELLS = 1 << 22
 """The findings of so many members times steps are read at a time."""
 MEMBER_CELLS = 1 << 20
-"""A block is longer than a stored partition while the matrices of one member have at most so many cells."""
+"""A block is longer than a stored partition while the matrices of one member have at most so many cells.
+In a pass that only goes forward, those of all members count."""
 
 
 @frozen(eq=False)
@@ -101,9 +102,13 @@ class Block:
 class Readings:
     """The readings of a plate over some steps. It holds the block that was last read."""
 
-    def __init__(self, plate: Plate, history: History, steps: range, block_steps: int | None) -> None:
+    def __init__(
+        self, plate: Plate, history: History, steps: range, block_steps: int | None, goes_back: bool
+    ) -> None:
+        """A pass that `goes_back` has to read each block but the last again, so it gets longer ones."""
         self.plate, self.steps, self._history = plate, steps, history
-        longest = max(MEMBER_CELLS // plate.joint_cells, PARTITION_STEPS)
+        members = 1 if goes_back else len(plate)
+        longest = max(MEMBER_CELLS // (members * plate.joint_cells), PARTITION_STEPS)
         self._block_steps = block_steps or min(max(BLOCK_CELLS // len(plate), 1), longest)
         self._block: Block | None = None
 
