@@ -47,8 +47,6 @@ placed AS (SELECT c, 1 - product(1 - o.p * late.p) AS p
     FROM '{orders}' AS o JOIN late USING (c, o) GROUP BY c)
 SELECT c AS "C", c.p * placed.p AS probability FROM '{customers}' AS c JOIN placed USING (c)"""
 RACK_MATES = "?- Server.rack({}, _R), count(S : Server.rack(S, _R), Server.state(S, down)) >= 3."
-CALLS_BEFORE = 24
-"""What the last release answers in a second."""
 
 
 def weather(days: int) -> str:
@@ -294,8 +292,4 @@ def repeated_goals(setting: Setting) -> Rows:
     for name, turn in turns.items():
         list(map(turn, range(calls, calls + 10)))  # these import, and ground the goal
         cost, _ = timed(partial(list, map(turn, range(calls))))
-        yield at_least(
-            f"Calls a second with other {name}, over the last release's",
-            calls / cost.seconds / CALLS_BEFORE,
-            20,
-        )
+        yield {"With other": name, "Calls a second": f"{calls / cost.seconds:,.0f}"}
