@@ -119,9 +119,7 @@ class Subproblems:
         asked = snapshot.head.instances if query.needs_all_evidence else len(self.timeframe.listed[0])
         if (asked < LEAST_ROWS and not is_forced) or not (self.has_outputs or query.need_log_z):
             return NO_INTS
-        if not (
-            is_forced or snapshot.head.has_matches or _most_inner(snapshot.catalog) * cost.GROUND > cost.ROW
-        ):
+        if not (is_forced or snapshot.head.has_matches or _rows_may_pay(snapshot)):
             return NO_INTS
         components, variables = snapshot.components
         fit = ~among(components, self.tied_components)
@@ -289,6 +287,20 @@ class Subproblems:
         if self.query.targets or has_copies:
             return maximised_with(network, outputs.variable)
         return ~self.snapshot.catalog.attribute_summed[network.variables.attribute]
+
+
+def _rows_may_pay(snapshot: Snapshot) -> bool:
+    """Say whether classes have enough inner variables, and whether enough instances share their tables."""
+    catalog = snapshot.catalog
+    if _most_inner(catalog) * cost.GROUND <= cost.ROW:
+        return False
+    if not catalog.has_own_tables:
+        return True
+    definition, tables = snapshot.database.columns("infer/table_counts").values()
+    cls = np.unique(catalog.attribute_class, return_inverse=True)[1]
+    attributes = np.bincount(cls)[cls[catalog.definition_attribute[definition]]]
+    unshared = (tables * attributes).max(initial=0)
+    return bool(unshared < (1 - cost.ROWS_SHARE) * snapshot.components[1].sum())
 
 
 def _most_inner(catalog: Catalog) -> int:
