@@ -296,9 +296,10 @@ def _rows_may_pay(snapshot: Snapshot) -> bool:
         return False
     if not catalog.has_own_tables:
         return True
+    from prmkb.store.instance_rows import Classes
+
     definition, tables = snapshot.database.columns("infer/table_counts").values()
-    cls = np.unique(catalog.attribute_class, return_inverse=True)[1]
-    attributes = np.bincount(cls)[cls[catalog.definition_attribute[definition]]]
+    attributes = Classes.of(catalog).counts[catalog.definition_attribute[definition]]
     unshared = (tables * attributes).max(initial=0)
     return bool(unshared < (1 - cost.ROWS_SHARE) * snapshot.components[1].sum())
 
