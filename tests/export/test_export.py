@@ -244,26 +244,29 @@ def test_a_wrong_export_writes_nothing(tmp_path, name, at, cause):
     assert not list(tmp_path.iterdir())
 
 
+def learned_both_ways(tmp_path, model, rows_of_b):
+    """Yield the chance of x that `fit` gives a new A and a new B: after an export, and without one."""
+    kb = opened(tmp_path, model)
+    (tmp_path / "A.csv").write_text("id,x\n1,true\n2,true\n3,true\n4,false\n5,\n")
+    (tmp_path / "B.csv").write_text(f"id,x\n{rows_of_b}10,\n")
+    kb.load(tmp_path / "A.csv", tmp_path / "B.csv")
+    for each in (reloaded(kb, tmp_path), kb):
+        each.fit(prior=0)
+        yield [each.query(name)[name]["true"] for name in ("A[5].x", "B[10].x")]
+
+
 @pytest.mark.parametrize(
     ("members", "tied"), [("", True), ("boolean x { ? };", False)], ids=["inherited", "declared again"]
 )
 def test_a_subclass_shares_a_table_or_not_as_before_the_export(tmp_path, members, tied):
-    kb = opened(tmp_path, f"class A {{ boolean x {{ ? }}; }} class B extends A {{ {members} }}")
-    (tmp_path / "A.csv").write_text("id,x\n1,true\n2,true\n3,true\n4,false\n5,\n")
-    (tmp_path / "B.csv").write_text("id,x\n6,true\n7,false\n8,false\n9,false\n10,\n")
-    kb.load(tmp_path / "A.csv", tmp_path / "B.csv")
-    for each in (reloaded(kb, tmp_path), kb):
-        each.fit(prior=0)
-        learned = [each.query(name)[name]["true"] for name in ("A[5].x", "B[10].x")]
+    model = f"class A {{ boolean x {{ ? }}; }} class B extends A {{ {members} }}"
+    after, before = learned_both_ways(tmp_path, model, "6,true\n7,false\n8,false\n9,false\n")
+    for learned in (after, before):
         assert learned == pytest.approx([0.5, 0.5] if tied else [0.75, 0.25])
 
 
 def test_a_subclass_shares_an_inherited_factor_before_and_after_the_export(tmp_path):
-    kb = opened(tmp_path, "class A { boolean x; factor f on x { ? }; } class B extends A { }")
-    (tmp_path / "A.csv").write_text("id,x\n1,true\n2,true\n3,true\n4,false\n5,\n")
-    (tmp_path / "B.csv").write_text("id,x\n6,true\n7,true\n8,false\n9,false\n10,\n")
-    kb.load(tmp_path / "A.csv", tmp_path / "B.csv")
-    for each in (reloaded(kb, tmp_path), kb):
-        each.fit(prior=0)
-        learned = [each.query(name)[name]["true"] for name in ("A[5].x", "B[10].x")]
+    model = "class A { boolean x; factor f on x { ? }; } class B extends A { }"
+    after, before = learned_both_ways(tmp_path, model, "6,true\n7,true\n8,false\n9,false\n")
+    for learned in (after, before):
         assert learned == pytest.approx([5 / 8, 5 / 8], abs=1e-3)
